@@ -1,0 +1,74 @@
+//! What a plugin said, exactly as it said it. Nothing here has been checked.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use crate::api::Condition;
+
+#[derive(Clone, Debug, Default)]
+pub struct Answer {
+    pub children: Vec<AnsweredChild>,
+    pub deletes: Vec<ObjectRef>,
+    /// JSON. `None` leaves the status as it is.
+    pub status: Option<String>,
+    pub conditions: Vec<Condition>,
+    pub events: Vec<Event>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub delete_parent: bool,
+    pub requeue_after: Option<Duration>,
+    /// `finalize` returned `done`.
+    pub done: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct AnsweredChild {
+    pub body: Body,
+    pub options: Options,
+}
+
+#[derive(Clone, Debug)]
+pub enum Body {
+    /// JSON.
+    Manifest(String),
+    Keep(ObjectRef),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub recreate: bool,
+    pub create_only: bool,
+    pub retain: bool,
+    pub ready: Option<bool>,
+    /// Indexes into the answer's children.
+    pub after: Vec<usize>,
+    pub update_after: Vec<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ObjectRef {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Event {
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LogLine {
+    pub level: Level,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Level {
+    Debug,
+    Info,
+    Warn,
+    Error,
+}

@@ -1,0 +1,29 @@
+//! The vocabulary that every other module shares. Nothing here does I/O.
+//!
+//! An [`Object`] is something seen in a cluster or a file, named by an [`ObjectKey`]. A plugin sees
+//! objects through a [`View`], within a [`Grant`], and gives an [`Answer`] or ends in a [`Problem`].
+
+mod answer;
+mod digest;
+pub mod fields;
+mod grant;
+mod health;
+mod key;
+pub mod marks;
+mod mask;
+mod object;
+mod problem;
+mod selector;
+pub mod text;
+mod view;
+
+pub use answer::{Answer, AnsweredChild, Body, Event, Level, LogLine, ObjectRef, Options};
+pub use digest::{Digest, quick_hash};
+pub use grant::{Grant, Home, Namespaces, ParentScope};
+pub use health::Health;
+pub use key::{GroupKind, ObjectKey};
+pub use mask::Mask;
+pub use object::Object;
+pub use problem::{Problem, reason};
+pub use selector::Selector;
+pub use view::{Query, Snapshot, View};

@@ -1,0 +1,206 @@
+//! One observed object: compact JSON, and the few parsed fields that planning needs.
+
+use std::{
+    hash::{DefaultHasher, Hasher},
+    ops::Deref,
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::{
+    GroupKind, Health, ObjectKey, Selector, fields,
+    marks::{self, Marks},
+};
+
+/// Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Object {
+    data: Arc<Data>,
+    baseline: Baseline,
+    /// The `orphan` finalizer was seen on it. It is there for milliseconds, so this outlasts it.
+    pub orphaning: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Data {
+    pub key: ObjectKey,
+    pub api_version: Box<str>,
+    pub uid: Box<str>,
+    /// The resourceVersion, which grows with each change to objects of one kind.
+    pub version: u64,
+    pub generation: Option<i64>,
+    pub deleting: bool,
+    pub paused: bool,
+    pub finalizers: Box<[Box<str>]>,
+    /// Its controller ownerReference.
+    pub owner: Option<Owner>,
+    pub marks: Option<Marks>,
+    pub health: Health,
+    /// The field manager, other than Oarlock's, that last changed more than its status.
+    pub last_editor: Option<Box<str>>,
+    labels: Box<[(Box<str>, Box<str>)]>,
+    /// The field set that its controller applied, as JSON.
+    applied: Box<str>,
+    fingerprint: u64,
+    /// Without managedFields.
+    json: Box<str>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Owner {
+    pub kind: GroupKind,
+    pub name: Box<str>,
+    pub uid: Box<str>,
+}
+
+/// The fingerprint that the applied fields are expected to have.
+#[derive(Clone, Copy, Debug)]
+enum Baseline {
+    FirstSeen(u64),
+    Applied(u64),
+}
+
+impl Deref for Object {
+    type Target = Data;
+
+    fn deref(&self) -> &Data {
+        &self.data
+    }
+}
+
+impl Object {
+    pub fn parse(mut value: Value) -> Result<Self> {
+        let managers = value.get_mut("metadata").and_then(Value::as_object_mut).and_then(|m| m.remove("managedFields"));
+        let managers = managers.unwrap_or_default();
+        let metadata = &value["metadata"];
+        let api_version = value["apiVersion"].as_str().context("it has no apiVersion")?;
+        let kind = GroupKind::new(api_version, value["kind"].as_str().context("it has no kind")?);
+        let name = metadata["name"].as_str().context("it has no metadata.name")?;
+        let key = ObjectKey::new(kind, text(&metadata["namespace"]), name);
+
+        let manager = marks::field_manager(text(&metadata["labels"][marks::CONTROLLER]));
+        let applied = items(&managers).find(|entry| entry["manager"] == *manager && entry["operation"] == "Apply");
+        let applied = applied.map_or(&Value::Null, |entry| &entry["fieldsV1"]);
+        let mut hasher = DefaultHasher::new();
+        fields::fingerprint(applied, if applied.is_null() { applied } else { &value }, &mut hasher);
+        let editors = items(&managers).filter(|entry| entry["manager"] != *manager && entry["subresource"] != "status");
+        let labels = metadata["labels"].as_object().into_iter().flatten();
+
+        let data = Data {
+            api_version: api_version.into(),
+            uid: text(&metadata["uid"]).into(),
+            version: text(&metadata["resourceVersion"]).parse().unwrap_or(0),
+            generation: metadata["generation"].as_i64(),
+            deleting: !metadata["deletionTimestamp"].is_null(),
+            paused: metadata["annotations"][marks::PAUSED] == "true",
+            finalizers: items(&metadata["finalizers"]).map(|name| text(name).into()).collect(),
+            owner: items(&metadata["ownerReferences"]).find(|owner| owner["controller"] == true).map(|owner| Owner {
+                kind: GroupKind::new(text(&owner["apiVersion"]), text(&owner["kind"])),
+                name: text(&owner["name"]).into(),
+                uid: text(&owner["uid"]).into(),
+            }),
+            marks: Marks::read(&key, &metadata["annotations"]),
+            health: Health::of(&key.kind, &value),
+            // An edit through the scale subresource is recorded without a time.
+            last_editor: editors
+                .max_by_key(|entry| (entry["subresource"] == "scale", text(&entry["time"])))
+                .map(|entry| text(&entry["manager"]).into()),
+            labels: labels.map(|(name, value)| (name.as_str().into(), text(value).into())).collect(),
+            applied: applied.to_string().into(),
+            fingerprint: hasher.finish(),
+            json: value.to_string().into(),
+            key,
+        };
+        let orphaning = data.deleting && data.has_finalizer("orphan");
+        Ok(Self { baseline: Baseline::FirstSeen(data.fingerprint), orphaning, data: Arc::new(data) })
+    }
+
+    /// Records that this is the API server's reply to an apply, so its fields are as they should be.
+    pub fn into_applied(mut self) -> Self {
+        self.baseline = Baseline::Applied(self.fingerprint);
+        self
+    }
+
+    /// Carries over what was known of the object before this sighting.
+    pub fn succeed(&mut self, earlier: &Self) {
+        if self.uid == earlier.uid {
+            self.orphaning |= earlier.orphaning;
+            if matches!(self.baseline, Baseline::FirstSeen(_)) {
+                self.baseline = earlier.baseline;
+            }
+        }
+    }
+
+    /// Learns from a reply that the watch has overtaken.
+    pub fn learn_from(&mut self, reply: &Self) {
+        if self.uid == reply.uid && matches!(reply.baseline, Baseline::Applied(_)) {
+            self.baseline = reply.baseline;
+        }
+    }
+
+    /// Whether the fields of `manifest`, which the host applied earlier, have been changed since.
+    pub fn has_drifted(&self, manifest: &Value) -> bool {
+        let intact = match self.baseline {
+            Baseline::Applied(expected) => expected == self.fingerprint,
+            Baseline::FirstSeen(expected) => {
+                let applied = serde_json::from_str(&self.applied).unwrap_or_default();
+                expected == self.fingerprint && fields::covers(&applied, manifest, &self.value())
+            }
+        };
+        !intact
+    }
+
+    /// The same object without its content, for one that only needs to be known by name.
+    pub fn without_content(&self) -> Self {
+        Self { data: Arc::new(Data { json: "{}".into(), ..Data::clone(&self.data) }), ..self.clone() }
+    }
+}
+
+impl Data {
+    pub fn json(&self) -> &str {
+        &self.json
+    }
+
+    pub fn value(&self) -> Value {
+        serde_json::from_str(&self.json).unwrap_or_default()
+    }
+
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.labels.iter().find(|(key, _)| **key == *name).map(|(_, value)| &**value)
+    }
+
+    pub fn matches(&self, selector: &Selector) -> bool {
+        selector.matches(|name| self.label(name))
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers.iter().any(|finalizer| **finalizer == *name)
+    }
+
+    pub fn is_retained(&self) -> bool {
+        self.marks.as_ref().is_some_and(|marks| marks.retain)
+    }
+
+    pub fn order(&self) -> u32 {
+        self.marks.as_ref().map_or(0, |marks| marks.order)
+    }
+
+    /// The parent, of this kind and scope, that it says it belongs to.
+    pub fn claimed_parent(&self, kind: &GroupKind, namespaced: bool) -> Option<ObjectKey> {
+        match &self.owner {
+            Some(owner) => (owner.kind == *kind)
+                .then(|| ObjectKey::new(kind.clone(), if namespaced { &self.key.namespace } else { "" }, &owner.name)),
+            None => self.marks.as_ref().map(|marks| marks.parent.clone()).filter(|parent| parent.kind == *kind),
+        }
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}

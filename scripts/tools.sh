@@ -1,0 +1,86 @@
+#!/usr/bin/env bash
+# Makes groups of tools available in .tools/bin, which the Makefile puts first on PATH.
+# A group that is already on PATH in a suitable version is left alone; any other comes from
+# conda-forge into a cache folder, without root.
+#
+# Usage: scripts/tools.sh GROUP...    (rust, kubernetes, kubectl, postgres, lint)
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+bin=$root/.tools/bin
+cache=${OARLOCK_TOOLS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/oarlock-tools}
+mkdir -p "$bin" "$cache"
+PATH=$bin:$PATH
+
+have() {
+  local tool
+  for tool in "$@"; do command -v "$tool" >/dev/null || return 1; done
+}
+
+# at_least MINOR COMMAND...: whether the first 1.x version that COMMAND prints is 1.MINOR or later.
+at_least() {
+  local minor
+  minor=$("${@:2}" 2>/dev/null | grep -oE '1\.[0-9]+\.[0-9]+' | sed -n '1s/^1\.\([0-9]*\).*/\1/p') || return 1
+  [ "${minor:-0}" -ge "$1" ]
+}
+
+suitable() {
+  case $1 in
+    rust)
+      have cargo cargo-clippy rustfmt && at_least 95 rustc --version &&
+        [ -d "$(rustc --print target-libdir --target wasm32-unknown-unknown)" ]
+      ;;
+    kubernetes) have etcd kube-controller-manager && at_least 31 kube-apiserver --version ;;
+    kubectl) at_least 33 kubectl version --client ;;
+    postgres) have postgres initdb pg_ctl pg_basebackup pg_isready psql ;;
+    lint) have shellcheck ruff mypy && ruff --version >/dev/null 2>&1 && mypy --version >/dev/null 2>&1 ;;
+    *) echo "tools.sh: unknown group '$1'" >&2 && exit 2 ;;
+  esac
+}
+
+create_environment() {
+  local prefix=$1 client
+  shift
+  for client in micromamba mamba conda; do
+    if have "$client"; then
+      "$client" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+      return
+    fi
+  done
+  if ! have python3; then
+    echo "tools.sh: install micromamba, conda or python3, then run this again" >&2
+    exit 2
+  fi
+  [ -d "$cache/py-rattler/rattler" ] || python3 -m pip install --quiet --target "$cache/py-rattler" py-rattler
+  PYTHONPATH=$cache/py-rattler python3 "$root/scripts/conda_install.py" "$prefix" "$@"
+}
+
+# provide "PACKAGES" TOOL...: installs the packages once and links the tools into .tools/bin.
+provide() {
+  local packages tool
+  read -ra packages <<<"$1"
+  prefix=$cache/$(cksum <<<"$1" | cut -d' ' -f1)
+  if [ ! -e "$prefix/.complete" ]; then
+    echo "Installing $1 from conda-forge" >&2
+    rm -rf "$prefix"
+    create_environment "$prefix" "${packages[@]}" >&2
+    touch "$prefix/.complete"
+  fi
+  for tool in "${@:2}"; do ln -sf "$prefix/bin/$tool" "$bin/$tool"; done
+}
+
+for group in "$@"; do
+  suitable "$group" && continue
+  case $group in
+    rust)
+      provide "rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0" \
+        cargo cargo-clippy cargo-fmt clippy-driver rustc rustdoc rustfmt
+      have cc || ln -sf "$prefix"/bin/*-conda-*-cc "$bin/cc"
+      have ar || ln -sf "$prefix"/bin/*-conda-*-gnu-ar "$bin/ar"
+      ;;
+    kubernetes) provide "kubernetes-server=1.34.3 etcd=3.4.16" etcd kube-apiserver kube-controller-manager ;;
+    kubectl) provide "kubernetes-client=1.34.3" kubectl ;;
+    postgres) provide "postgresql=18" postgres initdb pg_ctl pg_basebackup pg_isready psql ;;
+    lint) provide "shellcheck=0.11 ruff=0.16 mypy=2.3" shellcheck ruff mypy ;;
+  esac
+done
