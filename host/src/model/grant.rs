@@ -42,7 +42,7 @@ impl ParentScope {
 }
 
 /// The namespaces that "." stands for, for one parent.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Home(Vec<Arc<str>>);
 
 impl Home {

@@ -110,7 +110,7 @@ impl fmt::Display for ContentDigest {
 
 /// An encoding that depends on no library's formatting or map order: were a digest to change
 /// between releases, an upgrade would recreate every `recreate` child.
-fn canonical(value: &Value, out: &mut Vec<u8>) {
+pub fn canonical(value: &Value, out: &mut Vec<u8>) {
     fn tagged(tag: u8, length: usize, out: &mut Vec<u8>) {
         out.push(tag);
         out.extend((length as u64).to_be_bytes());

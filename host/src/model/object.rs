@@ -171,6 +171,12 @@ impl Data {
         self.labels.iter().find(|(key, _)| **key == *name).map(|(_, value)| &**value)
     }
 
+    pub fn annotation(&self, name: &str) -> Option<String> {
+        // Searching the text first spares the parse in the usual case, where it is absent.
+        let present = name.contains(['"', '\\']) || self.json.contains(&format!("\"{name}\":"));
+        present.then(|| self.value()["metadata"]["annotations"][name].as_str().map(str::to_owned))?
+    }
+
     pub fn matches(&self, selector: &Selector) -> bool {
         selector.matches(|name| self.label(name))
     }

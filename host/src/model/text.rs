@@ -21,6 +21,13 @@ pub fn clipped(text: &str, limit: usize) -> String {
     text
 }
 
+/// Whether it can be the reason of a condition or an event.
+pub fn is_reason(word: &str) -> bool {
+    word.len() <= 128
+        && word.starts_with(|c: char| c.is_ascii_alphabetic())
+        && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
 /// Names the first few items and counts the rest.
 pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
     const SHOWN: usize = 3;

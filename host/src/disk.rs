@@ -1,0 +1,126 @@
+//! The cache folder, for modules and their compiled code. Losing any of it costs only time.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, Read, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use crate::model::Digest;
+
+/// Entries that were not read for this long are removed.
+const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Beyond this size, the entries that were read longest ago are removed.
+const KEPT_BYTES: u64 = 1 << 30;
+
+#[derive(Clone)]
+pub struct DiskCache(Option<Arc<Path>>);
+
+impl DiskCache {
+    /// A cache below `folder`, or else below the user's cache folder. If that cannot be used, it
+    /// holds nothing.
+    pub fn open(folder: Option<PathBuf>) -> Self {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let default = || Some(variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")))?.join("oarlock"));
+        let Some(folder) = folder.or_else(default).map(|folder| folder.join("entries")) else { return Self(None) };
+        match make_private(&folder) {
+            Ok(()) => Self(Some(folder.into())),
+            Err(error) => {
+                tracing::warn!("nothing is cached, since {} cannot be used: {error}", folder.display());
+                Self(None)
+            }
+        }
+    }
+
+    /// `None` if the entry is missing or corrupt.
+    pub async fn get(&self, name: &str) -> Option<Vec<u8>> {
+        let path = self.0.as_ref()?.join(name);
+        tokio::task::spawn_blocking(move || read(&path).ok()?).await.ok()?
+    }
+
+    pub async fn put(&self, name: &str, content: Vec<u8>) {
+        let (Some(folder), name) = (self.0.clone(), name.to_owned()) else { return };
+        let written = tokio::task::spawn_blocking(move || {
+            evict(&folder, KEPT_BYTES.saturating_sub(content.len() as u64))?;
+            write(&folder, &name, &content)
+        });
+        if let Ok(Err(error)) = written.await {
+            tracing::warn!("could not write to the cache: {error}");
+        }
+    }
+}
+
+/// Whoever can write compiled code here can run anything as the host.
+fn make_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let metadata = fs::metadata(folder)?;
+    if metadata.uid() != rustix::process::geteuid().as_raw() || metadata.mode() & 0o002 != 0 {
+        return Err(io::Error::other("other users can write to it"));
+    }
+    Ok(())
+}
+
+fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    let (mut file, mut checksum, mut content) = (File::open(path)?, [0; 32], Vec::new());
+    file.read_exact(&mut checksum)?;
+    file.read_to_end(&mut content)?;
+    file.set_modified(SystemTime::now()).ok();
+    Ok((Digest::of(&content) == Digest(checksum)).then_some(content))
+}
+
+fn write(folder: &Path, name: &str, content: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(&Digest::of(content).0)?;
+    file.write_all(content)?;
+    file.persist(folder.join(name))?;
+    Ok(())
+}
+
+fn evict(folder: &Path, mut room: u64) -> io::Result<()> {
+    let describe = |entry: io::Result<fs::DirEntry>| {
+        let (path, metadata) = entry.and_then(|entry| Ok((entry.path(), entry.metadata()?))).ok()?;
+        Some((metadata.modified().ok()?.elapsed().unwrap_or_default(), metadata.len(), path))
+    };
+    let mut entries: Vec<_> = fs::read_dir(folder)?.filter_map(describe).collect();
+    entries.sort();
+    for (age, size, path) in entries {
+        match room.checked_sub(size).filter(|_| age < KEPT_FOR) {
+            Some(left) => room = left,
+            None => drop(fs::remove_file(path)),
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_corrupt_entry_reads_as_missing() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = DiskCache::open(Some(folder.path().into()));
+        cache.put("a", b"content".into()).await;
+        assert_eq!(cache.get("a").await.unwrap(), b"content");
+        File::options().append(true).open(folder.path().join("entries/a")).unwrap().write_all(b"!").unwrap();
+        assert_eq!(cache.get("a").await, None);
+    }
+
+    #[test]
+    fn the_entries_read_longest_ago_leave_first() {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, days) in [("new", 0), ("older", 2), ("old", 1), ("ancient", 31)] {
+            write(folder.path(), name, &[0; 68]).unwrap();
+            let time = SystemTime::now() - Duration::from_secs(days * 24 * 3600);
+            File::open(folder.path().join(name)).unwrap().set_modified(time).unwrap();
+        }
+        let left = || ["new", "old", "older", "ancient"].map(|name| folder.path().join(name).exists());
+        evict(folder.path(), 1000).unwrap();
+        assert_eq!(left(), [true, true, true, false]);
+        evict(folder.path(), 250).unwrap();
+        assert_eq!(left(), [true, true, false, false]);
+    }
+}

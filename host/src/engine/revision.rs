@@ -1,0 +1,45 @@
+//! A module together with its config.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::{Map, Value};
+
+use crate::{
+    api::{PluginSource, RevisionRecord},
+    model::{Digest, marks},
+    sandbox::Plugin,
+};
+
+#[derive(Clone)]
+pub struct Revision {
+    pub id: Arc<str>,
+    pub plugin: Arc<Plugin>,
+    /// JSON.
+    pub config: Arc<str>,
+}
+
+impl Revision {
+    pub fn new(plugin: Arc<Plugin>, config: &Map<String, Value>) -> Result<Self> {
+        plugin.description.check_config(config)?;
+        let config = Value::Object(config.clone());
+        Ok(Self { id: Self::id(plugin.digest, &config).into(), config: config.to_string().into(), plugin })
+    }
+
+    /// It is stored in status, so it must come out the same in every release.
+    pub fn id(module: Digest, config: &Value) -> String {
+        let mut bytes = module.0.to_vec();
+        marks::canonical(config, &mut bytes);
+        Digest::of(bytes).short()
+    }
+
+    pub fn record(&self, source: &PluginSource) -> RevisionRecord {
+        RevisionRecord {
+            revision: self.id.to_string(),
+            sha256: self.plugin.digest.to_string(),
+            version: crate::model::text::printable(&self.plugin.description.version),
+            plugin: source.clone(),
+            config: serde_json::from_str(&self.config).unwrap_or_default(),
+        }
+    }
+}

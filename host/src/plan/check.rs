@@ -1,0 +1,180 @@
+//! Checks a whole answer before the first write. What passes is a [`Checked`].
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::Value;
+
+use super::{Scene, manifest, order, status};
+use crate::model::{
+    Answer, AnsweredChild, Body, GroupKind, Home, Object, ObjectKey, ObjectRef, Options, Problem, marks, text,
+};
+
+/// An answer that is well-formed and within the grant.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Checked {
+    pub children: Vec<Wanted>,
+    pub deletes: Vec<Object>,
+    pub said: status::Said,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub delete_parent: bool,
+    pub done: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    pub key: ObjectKey,
+    /// `None` for a kept child.
+    pub manifest: Option<Value>,
+    pub options: Options,
+    pub order: u32,
+}
+
+pub fn check(answer: Answer, scene: Scene<'_>) -> Result<Checked, Problem> {
+    let said = status::Said::check(answer.status.as_deref(), answer.conditions)?;
+    let children = answer.children.into_iter().enumerate().map(|(index, child)| parse(index, child, scene));
+    let mut children = children.collect::<Result<Vec<_>, _>>()?;
+    let mut indexes = HashMap::new();
+    for (index, child) in children.iter().enumerate() {
+        if indexes.insert(child.key.clone(), index).is_some() {
+            return Err(Problem::invalid_output(format!("{} is in the answer twice", child.key)));
+        }
+    }
+    put_in_order(&mut children, &indexes)?;
+
+    let home = home(&children, scene);
+    children.iter().try_for_each(|child| check_grant(child, &home, scene))?;
+    let mut deletes = BTreeMap::new();
+    for target in &answer.deletes {
+        let key = resolve(target, scene)?;
+        if indexes.contains_key(&key) {
+            return Err(Problem::invalid_output(format!("{key} is both wanted and deleted")));
+        }
+        if !scene.grant.may_prune(&key, &scene.family.home) && !scene.grant.may_prune(&key, &home) {
+            return Err(not_granted(&key, scene));
+        }
+        deletes.extend(scene.family.get(&key).map(|(object, _)| (key, object.clone())));
+    }
+
+    let grant = scene.grant;
+    check_keys(&answer.labels, "label", "allowLabels", |key| grant.may_label(key))?;
+    check_keys(&answer.annotations, "annotation", "allowAnnotations", |key| grant.may_annotate(key))?;
+    if answer.delete_parent && !grant.parent.allow_delete {
+        return Err(Problem::not_granted("the plugin deletes its parent, which needs spec.parent.allowDelete"));
+    }
+    Ok(Checked {
+        children,
+        deletes: deletes.into_values().collect(),
+        said,
+        labels: answer.labels,
+        annotations: answer.annotations,
+        delete_parent: answer.delete_parent,
+        done: answer.done,
+    })
+}
+
+fn parse(index: usize, child: AnsweredChild, scene: Scene<'_>) -> Result<Wanted, Problem> {
+    let (key, manifest) = match child.body {
+        Body::Keep(target) => {
+            let key = resolve(&target, scene)?;
+            if scene.family.get(&key).is_none() {
+                return Err(Problem::invalid_output(format!("{key} cannot be kept: it is not an observed child")));
+            }
+            (key, None)
+        }
+        Body::Manifest(json) => {
+            let unnamed = |fault| Problem::invalid_output(format!("child {} of the answer {fault}", index + 1));
+            let mut manifest = manifest::parse_object(&json).map_err(unnamed)?;
+            let key = resolve(&manifest::reference(&manifest).map_err(unnamed)?, scene)?;
+            manifest::clean(&mut manifest, &key).map_err(|fault| Problem::invalid_output(format!("{key} {fault}")))?;
+            if let Some(fault) = manifest::forbidden(&manifest, &key.kind) {
+                return Err(Problem::not_granted(format!("{key} {fault}")));
+            }
+            (key, Some(manifest))
+        }
+    };
+    if key == scene.parent.key {
+        return Err(Problem::invalid_output(format!("{key} cannot be its own child")));
+    }
+    Ok(Wanted { key, manifest, options: child.options, order: 0 })
+}
+
+fn resolve(target: &ObjectRef, scene: Scene<'_>) -> Result<ObjectKey, Problem> {
+    let kind = GroupKind::new(&target.api_version, &target.kind);
+    let invalid = |fault: &str| {
+        Problem::invalid_output(format!("{} {:?} {fault}", target.kind, text::clipped(&target.name, 256)))
+    };
+    let is_segment = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['/', '%']) && part.len() <= 253;
+    if !is_segment(&target.name) {
+        return Err(invalid("does not have a name that Kubernetes allows"));
+    }
+    if target.api_version.split('/').count() > 2 || !target.api_version.split('/').all(is_segment) {
+        return Err(invalid("has a malformed apiVersion"));
+    }
+    let given = target.namespace.as_deref().filter(|namespace| !namespace.is_empty());
+    let namespace = given.unwrap_or(scene.parent.key.default_namespace());
+    // The scope of a kind whose CRD is not there yet is a guess, and nothing is written on it.
+    if !scene.view.is_namespaced(&kind).unwrap_or(!namespace.is_empty()) {
+        return Ok(ObjectKey::new(kind, "", &target.name));
+    }
+    if namespace.is_empty() {
+        return Err(invalid("needs a namespace, as its parent has none"));
+    }
+    if !namespace.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) {
+        return Err(invalid("has a malformed namespace"));
+    }
+    Ok(ObjectKey::new(kind, namespace, &target.name))
+}
+
+fn put_in_order(children: &mut [Wanted], indexes: &HashMap<ObjectKey, usize>) -> Result<(), Problem> {
+    for child in children.iter_mut().filter(|child| !child.key.namespace.is_empty()) {
+        child.options.after.extend(indexes.get(&ObjectKey::of_namespace(&child.key.namespace)));
+    }
+    let before = |child: &Wanted| [&child.options.after[..], &child.options.update_after].concat();
+    let depths = order::depths(&children.iter().map(before).collect::<Vec<_>>()).map_err(|index| {
+        Problem::invalid_output(format!("{} is ordered after itself, through a cycle", children[index].key))
+    })?;
+    children.iter_mut().zip(depths).for_each(|(child, depth)| child.order = depth);
+    Ok(())
+}
+
+/// What "." means for this answer. A Namespace of the answer counts because what is inside it
+/// waits until it has become the parent's.
+fn home(children: &[Wanted], scene: Scene<'_>) -> Home {
+    let mut home = Home::of(&scene.parent.key);
+    let keys = children.iter().map(|child| &child.key).chain(scene.family.children().map(|child| &child.key));
+    keys.filter(|key| key.kind.is_namespace()).for_each(|key| home.add(&key.name));
+    home
+}
+
+fn check_grant(child: &Wanted, home: &Home, scene: Scene<'_>) -> Result<(), Problem> {
+    let granted = match child.manifest {
+        Some(_) => scene.grant.may_write(&child.key, home),
+        None => scene.grant.may_prune(&child.key, home),
+    };
+    if granted { Ok(()) } else { Err(not_granted(&child.key, scene)) }
+}
+
+fn not_granted(key: &ObjectKey, scene: Scene<'_>) -> Problem {
+    let remedy = if !scene.grant.children.iter().any(|rule| rule.group_kind() == key.kind) {
+        format!("the kind {} is not among them", key.kind)
+    } else if scene.grant.is_protected(key.default_namespace()) {
+        format!("the namespace {} is granted only by its literal name", key.default_namespace())
+    } else {
+        "its kind is granted, but not that name or namespace".into()
+    };
+    let controller = &scene.grant.controller;
+    Problem::not_granted(format!("{key} is outside spec.children of WasmController {controller}: {remedy}"))
+}
+
+fn check_keys(
+    entries: &BTreeMap<String, String>,
+    what: &str,
+    field: &str,
+    allowed: impl Fn(&str) -> bool,
+) -> Result<(), Problem> {
+    let Some(key) = entries.keys().find(|key| marks::is_reserved(key) || !allowed(key)) else { return Ok(()) };
+    let remedy = if marks::is_reserved(key) { "is the host's".into() } else { format!("needs spec.parent.{field}") };
+    Err(Problem::not_granted(format!("the plugin sets the {what} {key} on its parent, which {remedy}")))
+}

@@ -1,0 +1,76 @@
+//! Which objects are a parent's.
+
+use std::collections::BTreeMap;
+
+use crate::model::{Grant, Home, Object, ObjectKey, View, marks};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    Child,
+    /// It belonged to an earlier parent of the same name. It may be reclaimed, and is never pruned.
+    Earlier,
+}
+
+/// The objects that the plugin is shown as a parent's children.
+#[derive(Clone, Debug)]
+pub struct Family {
+    members: BTreeMap<ObjectKey, (Object, Standing)>,
+    /// The parent's namespace, and those among the members.
+    pub home: Home,
+}
+
+impl Family {
+    pub fn of(parent: &Object, grant: &Grant, view: &dyn View) -> Self {
+        let mut family = Self { members: BTreeMap::new(), home: Home::of(&parent.key) };
+        let mut claimants = view.claimants(&parent.key);
+        // A Namespace that is a member brings what is in it within the grant.
+        claimants.sort_by_key(|object| !object.key.kind.is_namespace());
+        for object in claimants {
+            let granted = object.key != parent.key && grant.may_prune(&object.key, &family.home);
+            let Some(standing) = standing(&object, parent, grant).filter(|_| granted) else { continue };
+            if object.key.kind.is_namespace() {
+                family.home.add(&object.key.name);
+            }
+            family.members.insert(object.key.clone(), (object, standing));
+        }
+        family
+    }
+
+    pub fn get(&self, key: &ObjectKey) -> Option<(&Object, Standing)> {
+        self.members.get(key).map(|(object, standing)| (object, *standing))
+    }
+
+    /// Sorted by key.
+    pub fn members(&self) -> impl Iterator<Item = &Object> {
+        self.members.values().map(|(object, _)| object)
+    }
+
+    /// The members that are this very parent's.
+    pub fn children(&self) -> impl Iterator<Item = &Object> {
+        self.members.values().filter(|(_, standing)| *standing == Standing::Child).map(|(object, _)| object)
+    }
+
+    /// The children that go when they are no longer wanted.
+    pub fn removable(&self) -> impl Iterator<Item = &Object> {
+        self.children().filter(|child| !child.is_retained())
+    }
+}
+
+fn standing(object: &Object, parent: &Object, grant: &Grant) -> Option<Standing> {
+    let controller = object.label(marks::CONTROLLER);
+    if controller.is_some_and(|name| grant.peers.iter().any(|peer| peer == name)) {
+        return None;
+    }
+    // A decorated kind has a controller of its own, whose children name the same owner.
+    if grant.decorates() && object.marks.is_none() && controller != Some(&grant.controller) {
+        return None;
+    }
+    let uid = match &object.owner {
+        Some(owner) => {
+            let named = owner.kind == parent.key.kind && *owner.name == *parent.key.name;
+            (named && parent.key.can_own(&object.key)).then_some(&owner.uid)?
+        }
+        None => &object.marks.as_ref().filter(|marks| marks.parent == parent.key)?.parent_uid,
+    };
+    Some(if *uid == parent.uid { Standing::Child } else { Standing::Earlier })
+}
