@@ -7,12 +7,12 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Bytes, ControllerStatus, Period};
+use super::{Bytes, ControllerStatus, Period, PluginSource, RolloutSpec};
 
 const API_VERSION_PATTERN: &str = r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 const KIND_PATTERN: &str = r"^[A-Za-z][-A-Za-z0-9]*$";
 const LABEL_PATTERN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
-const SUBDOMAIN_PATTERN: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
+pub(super) const SUBDOMAIN_PATTERN: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 
 /// Which plugin runs, for which parents, and what it is granted.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +27,7 @@ const SUBDOMAIN_PATTERN: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
         .message("the name must be at most 63 characters"),
     printcolumn = r#"{"name":"Parent","type":"string","jsonPath":".spec.parent.kind"}"#,
     printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.current.version"}"#,
+    printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.rollout.phase"}"#,
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Parents","type":"integer","jsonPath":".status.parents.total"}"#,
     printcolumn = r#"{"name":"Parents-Ready","type":"integer","jsonPath":".status.parents.ready"}"#,
@@ -59,10 +60,13 @@ pub struct ControllerSpec {
     /// What one call may use.
     #[serde(default)]
     pub limits: Limits,
+    /// How a new module or config reaches the parents.
+    #[serde(default)]
+    pub rollout: RolloutSpec,
     /// How often every child is applied again, changed or not.
     #[serde(default = "default_resync_period")]
     pub resync_period: Period,
-    /// Load the plugin, but write to no parent or child.
+    /// Load and rehearse the plugin, but write to no parent or child.
     #[serde(default)]
     pub suspend: bool,
 }
@@ -75,48 +79,6 @@ impl WasmController {
     pub fn service_account(&self) -> String {
         self.spec.service_account_name.clone().unwrap_or_else(|| format!("controller-{}", self.name()))
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "[has(self.configMap), has(self.file)].filter(set, set).size() == 1",
-    "message": "set exactly one of configMap and file",
-}]))]
-pub struct PluginSource {
-    /// A key of a ConfigMap in the host's namespace. The module may be gzipped.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub config_map: Option<ConfigMapSource>,
-    /// A file below the host's --plugin-dir.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub file: Option<FileSource>,
-    /// Refuse any module that does not have this SHA-256, taken after unzipping.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(pattern("^[0-9a-f]{64}$"))]
-    pub sha256: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ConfigMapSource {
-    /// The ConfigMap's name.
-    #[schemars(length(max = 253), pattern(SUBDOMAIN_PATTERN))]
-    pub name: String,
-    /// The key in its binaryData.
-    #[serde(default = "ConfigMapSource::default_key")]
-    pub key: String,
-}
-
-impl ConfigMapSource {
-    pub fn default_key() -> String {
-        "plugin.wasm".into()
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct FileSource {
-    /// The path, relative to --plugin-dir.
-    #[schemars(length(min = 1))]
-    pub path: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -274,7 +236,7 @@ impl Default for Limits {
     }
 }
 
-pub fn default_resync_period() -> Period {
+fn default_resync_period() -> Period {
     Period::seconds(10 * 3600)
 }
 
@@ -282,6 +244,6 @@ pub(super) fn free_form(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -5,7 +5,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{ChildRule, ParentSpec, ReadRule};
+use super::{ChildRule, Match, ParentSpec, ReadRule};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,6 +21,10 @@ pub struct Description {
     pub children: Vec<ChildRule>,
     #[serde(default)]
     pub reads: Vec<ReadRule>,
+    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
+    pub matches: Option<Match>,
+    #[serde(default)]
+    pub mutating: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_schema: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,12 +1,18 @@
-//! What users write and store: the `WasmController` resource, and what a plugin's `describe` returns.
+//! What users write and store: the two resources, and what a plugin's `describe` returns.
 
 mod controller;
 mod description;
+mod policy;
+mod rollout;
+mod source;
 mod status;
 mod units;
 
 pub use controller::*;
 pub use description::Description;
+pub use policy::*;
+pub use rollout::*;
+pub use source::*;
 pub use status::*;
 pub use units::{Bytes, Period};
 
@@ -17,5 +23,5 @@ pub const API_VERSION: &str = "oarlock.dev/v1alpha1";
 /// Oarlock's CustomResourceDefinitions.
 pub fn crds() -> Vec<serde_json::Value> {
     use kube::CustomResourceExt;
-    vec![serde_json::json!(WasmController::crd())]
+    vec![serde_json::json!(WasmController::crd()), serde_json::json!(WasmPolicy::crd())]
 }

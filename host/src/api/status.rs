@@ -1,10 +1,10 @@
-//! The status of a `WasmController`: all that a host needs to carry on after a restart.
+//! The status of Oarlock's resources: all that a host needs to carry on after a restart.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{ChildRule, PluginSource, controller::free_form};
+use super::{ChildRule, PluginSource, RolloutStatus, controller::free_form};
 
 /// What the host has made of the spec.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,6 +19,15 @@ pub struct ControllerStatus {
     /// The revision that serves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current: Option<RevisionRecord>,
+    /// The revision that is being rolled out, or that was rolled back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<RevisionRecord>,
+    /// The revision that served before the current one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous: Option<RevisionRecord>,
+    /// The latest rollout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutStatus>,
     /// How the parents are doing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parents: Option<ParentCounts>,
@@ -30,13 +39,23 @@ pub struct ControllerStatus {
     pub parent_namespaces: Vec<String>,
 }
 
-impl ControllerStatus {
-    pub fn condition(&self, name: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.name == name)
-    }
+/// What the host has made of the spec.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyStatus {
+    /// The generation of the spec that this status is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready: the spec's revision is the one that serves. Reconciling and Stalled appear when true.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// The revision that serves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current: Option<RevisionRecord>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct RevisionRecord {
     /// Identifies the module together with its config.
     pub revision: String,
@@ -47,6 +66,12 @@ pub struct RevisionRecord {
     pub version: String,
     /// Where to get the module again.
     pub plugin: PluginSource,
+    /// The digest of the OCI manifest that the image stood for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<String>,
+    /// The generation of the spec for which that was looked up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resolved_for: Option<i64>,
     /// The config that it runs with.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "free_form")]

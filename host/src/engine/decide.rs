@@ -4,17 +4,18 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use serde_json::Value;
 
-use super::Revision;
+use super::{Policies, Revision, policing};
 use crate::{
     api::Limits,
     model::{Answer, Body, Event, Grant, LogLine, Mask, Object, Problem, Query, Reads, View, text},
     plan::{self, Family, Plan, Scene, Stage, status},
-    sandbox::Call,
+    sandbox::{Call, Usage},
 };
 
 #[derive(Clone)]
 pub struct Question {
     pub revision: Revision,
+    pub policies: Policies,
     pub grant: Arc<Grant>,
     pub limits: Limits,
     pub parent: Object,
@@ -34,7 +35,10 @@ pub struct Decision {
     pub requeue_after: Option<Duration>,
     /// The reads on which the decision depends.
     pub queries: HashSet<Query>,
+    /// What those reads gave the plugin.
+    pub seen: Vec<Object>,
     pub log: Vec<LogLine>,
+    pub usage: Option<Usage>,
     /// Already applied to the problem, the events and the log.
     pub mask: Mask,
     pub now: jiff::Timestamp,
@@ -44,14 +48,17 @@ pub struct Decision {
 pub fn decide(question: &Question) -> Decision {
     let Question { grant, parent, view, revision, .. } = question;
     let family = Family::of(parent, grant, &**view);
-    let scene = Scene { grant, parent, family: &family, view: &**view, finalizes: revision.plugin.finalizes() };
+    let (finalizes, budget) = (revision.plugin.finalizes(), question.limits.children);
+    let scene = Scene { grant, parent, family: &family, view: &**view, finalizes, budget };
     let mut decision = Decision {
         stage: Stage::of(scene),
         plan: Ok(Plan::default()),
         events: Vec::new(),
         requeue_after: None,
         queries: HashSet::new(),
+        seen: Vec::new(),
         log: Vec::new(),
+        usage: None,
         mask: Mask::default(),
         now: question.now,
     };
@@ -69,7 +76,7 @@ pub fn decide(question: &Question) -> Decision {
 
 impl Decision {
     fn ask(&mut self, question: &Question, scene: Scene<'_>) -> Result<Plan, Problem> {
-        let Question { grant, parent, view, revision, limits, now, seed, resync } = question;
+        let Question { grant, parent, view, revision, limits, now, seed, resync, .. } = question;
         let reads = Reads::new(view.clone(), grant.clone(), scene.family.home.clone(), parent.key.default_namespace());
         let call = Call { config: revision.config.clone(), limits: *limits, now: *now, seed: *seed, reads };
         let finalizing = self.stage == Stage::Finalize;
@@ -77,11 +84,14 @@ impl Decision {
 
         let seen = ran.reads.seen.values().chain(scene.family.members()).chain([parent]);
         seen.filter(|object| object.key.kind.is_secret()).for_each(|secret| self.mask.learn(&secret.value()));
-        (self.queries, self.log) = (ran.reads.queries, ran.log);
+        (self.queries, self.log, self.usage) = (ran.reads.queries, ran.log, Some(ran.usage));
+        self.seen = ran.reads.seen.into_values().collect();
         let mut answer = ran.result?;
         self.learn_written_secrets(&answer);
-        let (events, requeue_after) = (std::mem::take(&mut answer.events), answer.requeue_after);
+        let (mut events, requeue_after) = (std::mem::take(&mut answer.events), answer.requeue_after);
+        events.extend(policing::mutate(&mut answer, question, scene)?);
         let checked = plan::check(answer, scene)?;
+        events.extend(policing::validate(&checked, question, scene)?);
         (self.events, self.requeue_after) = (events, requeue_after);
         Ok(if finalizing { Plan::finalize(checked, scene) } else { Plan::serve(checked, scene, *resync) })
     }

@@ -1,9 +1,16 @@
-//! One decision, with no I/O: call the plugin, check its answer, and plan.
+//! One decision, with no I/O: call the plugin, run the policies, check the answer, and plan.
 //!
-//! The live loop executes a [`Decision`]. The other commands print it.
+//! The live loop executes a [`Decision`]. A rehearsal counts it, and the other commands print it.
 
 mod decide;
+mod policing;
+mod policy;
+mod rehearsal;
+mod review;
 mod revision;
 
 pub use decide::{Decision, Question, decide};
+pub use policy::{Judgement, Policies, Policy};
+pub use rehearsal::{Change, Effect, Tally, Verb, rehearse};
+pub use review::Review;
 pub use revision::Revision;

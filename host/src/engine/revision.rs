@@ -6,7 +6,6 @@ use anyhow::Result;
 use serde_json::{Map, Value};
 
 use crate::{
-    api::{PluginSource, RevisionRecord},
     model::{Digest, marks},
     sandbox::Plugin,
 };
@@ -31,15 +30,5 @@ impl Revision {
         let mut bytes = module.0.to_vec();
         marks::canonical(config, &mut bytes);
         Digest::of(bytes).short()
-    }
-
-    pub fn record(&self, source: &PluginSource) -> RevisionRecord {
-        RevisionRecord {
-            revision: self.id.to_string(),
-            sha256: self.plugin.digest.to_string(),
-            version: crate::model::text::printable(&self.plugin.description.version),
-            plugin: source.clone(),
-            config: serde_json::from_str(&self.config).unwrap_or_default(),
-        }
     }
 }

@@ -59,6 +59,21 @@ pub struct Event {
     pub message: String,
 }
 
+/// What a policy said about one object.
+#[derive(Clone, Debug, Default)]
+pub struct Verdict {
+    pub denials: Vec<Denial>,
+    pub warnings: Vec<String>,
+    /// JSON.
+    pub replacement: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Denial {
+    pub message: String,
+    pub field: Option<String>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct LogLine {
     pub level: Level,

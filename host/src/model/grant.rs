@@ -20,6 +20,8 @@ pub struct Grant {
     pub elders: Vec<ParentScope>,
     /// Other controllers that may serve the same parent at once, and whose children are theirs.
     pub peers: Vec<String>,
+    /// Child kinds that are parents themselves, and whose descendants can be of the parent's kind.
+    pub breeding: Vec<GroupKind>,
 }
 
 /// The parents that a controller selects.

@@ -25,6 +25,17 @@ impl GroupKind {
         self.is("", "Secret")
     }
 
+    /// Right for every built-in kind, and for nearly every other.
+    pub fn usual_plural(&self) -> String {
+        let kind = self.kind.to_lowercase();
+        match kind.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'i', 'o', 'u'])) {
+            Some(stem) => format!("{stem}ies"),
+            None if kind == "endpoints" => kind,
+            None if ["s", "x", "ch", "sh"].iter().any(|end| kind.ends_with(end)) => kind + "es",
+            None => kind + "s",
+        }
+    }
+
     pub fn is_crd(&self) -> bool {
         self.is("apiextensions.k8s.io", "CustomResourceDefinition")
     }

@@ -16,6 +16,12 @@ pub const DIGEST: &str = "oarlock.dev/digest";
 /// The length of the longest chain of children that come before this one. Absent: 0.
 pub const ORDER: &str = "oarlock.dev/order";
 pub const RETAIN: &str = "oarlock.dev/retain";
+/// On a child that is itself a parent and may breed: how many such descendants it may have.
+pub const BUDGET: &str = "oarlock.dev/budget";
+/// Annotation that releases a WasmController's held rollout.
+pub const APPROVE: &str = "oarlock.dev/approve";
+/// Label: the shard that serves a WasmController.
+pub const SHARD: &str = "oarlock.dev/shard";
 /// Annotation that users put on a parent.
 pub const PAUSED: &str = "oarlock.dev/paused";
 /// Finalizer on a WasmController whose parents may carry its finalizer.
@@ -43,6 +49,7 @@ pub struct Marks {
     pub digest: Option<ContentDigest>,
     pub order: u32,
     pub retain: bool,
+    pub budget: Option<u32>,
 }
 
 impl Marks {
@@ -58,6 +65,7 @@ impl Marks {
             digest: text(DIGEST).and_then(ContentDigest::parse),
             order: text(ORDER).and_then(|order| order.parse().ok()).unwrap_or(0),
             retain: text(RETAIN) == Some("true"),
+            budget: text(BUDGET).and_then(|budget| budget.parse().ok()),
         })
     }
 
@@ -70,6 +78,7 @@ impl Marks {
             (DIGEST, self.digest.map(|digest| digest.to_string())),
             (ORDER, (self.order > 0).then(|| self.order.to_string())),
             (RETAIN, self.retain.then(|| "true".to_owned())),
+            (BUDGET, self.budget.map(|budget| budget.to_string())),
         ];
         entries.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect()
     }
@@ -166,7 +175,7 @@ mod tests {
     fn marks_that_were_copied_to_another_object_are_not_read() {
         let key = ObjectKey::of_namespace("a");
         let digest = Some(ContentDigest { body: 1, metadata: 2 });
-        let marks = Marks { parent: ObjectKey::of_namespace("p"), parent_uid: "u".into(), digest, order: 2, retain: true };
+        let marks = Marks { parent: ObjectKey::of_namespace("p"), parent_uid: "u".into(), digest, order: 2, retain: true, budget: Some(3) };
         let annotations = Value::Object(marks.annotations(&key));
         assert_eq!(Marks::read(&key, &annotations), Some(marks));
         assert_eq!(Marks::read(&ObjectKey::of_namespace("b"), &annotations), None);

@@ -29,6 +29,10 @@ impl Mask {
         values("stringData").for_each(|plain| self.add(plain.as_bytes()));
     }
 
+    pub fn extend(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
     fn add(&mut self, plain: &[u8]) {
         if plain.len() < SHORTEST {
             return;

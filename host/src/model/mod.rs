@@ -18,7 +18,7 @@ mod selector;
 pub mod text;
 mod view;
 
-pub use answer::{Answer, AnsweredChild, Body, Event, Level, LogLine, ObjectRef, Options};
+pub use answer::{Answer, AnsweredChild, Body, Denial, Event, Level, LogLine, ObjectRef, Options, Verdict};
 pub use digest::{Digest, quick_hash};
 pub use grant::{Grant, Home, Namespaces, ParentScope};
 pub use health::Health;

@@ -167,6 +167,14 @@ impl Data {
         serde_json::from_str(&self.json).unwrap_or_default()
     }
 
+    pub fn status(&self) -> Value {
+        #[derive(serde::Deserialize)]
+        struct Parts {
+            status: Value,
+        }
+        serde_json::from_str(&self.json).map_or(Value::Null, |parts: Parts| parts.status)
+    }
+
     pub fn label(&self, name: &str) -> Option<&str> {
         self.labels.iter().find(|(key, _)| **key == *name).map(|(_, value)| &**value)
     }

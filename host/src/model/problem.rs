@@ -7,6 +7,7 @@ pub mod reason {
     pub const PLUGIN_OUT_OF_MEMORY: &str = "PluginOutOfMemory";
     pub const INVALID_OUTPUT: &str = "InvalidOutput";
     pub const NOT_GRANTED: &str = "NotGranted";
+    pub const POLICY_DENIED: &str = "PolicyDenied";
     pub const NAME_TAKEN: &str = "NameTaken";
     pub const APPLY_FAILED: &str = "ApplyFailed";
     pub const CHILD_FAILED: &str = "ChildFailed";
@@ -14,6 +15,15 @@ pub mod reason {
     pub const RECONCILED: &str = "Reconciled";
     pub const PROGRESSING: &str = "Progressing";
     pub const DELETING: &str = "Deleting";
+
+    /// A plugin's own reasons are too many for a metric's label, so they count as one.
+    pub fn of_host(reason: &str) -> &'static str {
+        let failures = [
+            PLUGIN_TIMEOUT, PLUGIN_OUT_OF_MEMORY, INVALID_OUTPUT, NOT_GRANTED, POLICY_DENIED, NAME_TAKEN, APPLY_FAILED,
+            CHILD_FAILED, CONTENDED,
+        ];
+        failures.into_iter().find(|known| *known == reason).unwrap_or(PLUGIN_FAILED)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Hash, thiserror::Error)]

@@ -39,6 +39,15 @@ pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
     }
 }
 
+/// "1 child", or "1,204 children".
+pub fn count(number: impl ToString, one: &str, many: &str) -> String {
+    let mut digits = number.to_string();
+    for position in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(position, ',');
+    }
+    format!("{digits} {}", if digits == "1" { one } else { many })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -48,5 +57,6 @@ mod tests {
         assert_eq!(printable("a\x1b[2Jb\nc\n"), "a\u{fffd}[2Jb c");
         assert_eq!(clipped("ééééé", 8), "éé…");
         assert_eq!(some_of(1..=5), "1, 2, 3 and 2 more");
+        assert_eq!([count(1, "a", "b"), count(999, "a", "b"), count(1_234_567, "a", "b")], ["1 a", "999 b", "1,234,567 b"]);
     }
 }

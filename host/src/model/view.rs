@@ -8,6 +8,11 @@ pub trait View: Send + Sync {
     /// `None` for a kind that is not known.
     fn is_namespaced(&self, kind: &GroupKind) -> Option<bool>;
 
+    /// The kind's name in RBAC and admission rules.
+    fn plural(&self, kind: &GroupKind) -> String {
+        kind.usual_plural()
+    }
+
     /// The objects that claim this parent. Some may be lying.
     fn claimants(&self, parent: &ObjectKey) -> Vec<Object>;
 

@@ -29,6 +29,7 @@ pub struct Wanted {
     pub manifest: Option<Value>,
     pub options: Options,
     pub order: u32,
+    pub budget: Option<u32>,
 }
 
 pub fn check(answer: Answer, scene: Scene<'_>) -> Result<Checked, Problem> {
@@ -42,6 +43,7 @@ pub fn check(answer: Answer, scene: Scene<'_>) -> Result<Checked, Problem> {
         }
     }
     put_in_order(&mut children, &indexes)?;
+    share_budget(&mut children, scene)?;
 
     let home = home(&children, scene);
     children.iter().try_for_each(|child| check_grant(child, &home, scene))?;
@@ -97,7 +99,12 @@ fn parse(index: usize, child: AnsweredChild, scene: Scene<'_>) -> Result<Wanted,
     if key == scene.parent.key {
         return Err(Problem::invalid_output(format!("{key} cannot be its own child")));
     }
-    Ok(Wanted { key, manifest, options: child.options, order: 0 })
+    Ok(Wanted { key, manifest, options: child.options, order: 0, budget: None })
+}
+
+/// The key that a manifest would have as a child, if it is well-formed.
+pub fn key_of(manifest: &Value, scene: Scene<'_>) -> Option<ObjectKey> {
+    resolve(&manifest::reference(manifest).ok()?, scene).ok()
 }
 
 fn resolve(target: &ObjectRef, scene: Scene<'_>) -> Result<ObjectKey, Problem> {
@@ -136,6 +143,22 @@ fn put_in_order(children: &mut [Wanted], indexes: &HashMap<ObjectKey, usize>) ->
         Problem::invalid_output(format!("{} is ordered after itself, through a cycle", children[index].key))
     })?;
     children.iter_mut().zip(depths).for_each(|(child, depth)| child.order = depth);
+    Ok(())
+}
+
+/// Children that can breed split what is left of their parent's budget, so a whole lineage is no
+/// larger than one answer may be.
+fn share_budget(children: &mut [Wanted], scene: Scene<'_>) -> Result<(), Problem> {
+    let breeders: Vec<_> = children.iter_mut().filter(|child| scene.grant.breeding.contains(&child.key.kind)).collect();
+    let budget = scene.parent.marks.as_ref().and_then(|marks| marks.budget).unwrap_or(scene.budget);
+    let count = breeders.len() as u32;
+    let Some(left) = budget.checked_sub(count) else {
+        return Err(Problem::invalid_output(format!(
+            "the answer has {count} children that are parents in turn, and this one's share of its \
+             lineage's limits.children is {budget}"
+        )));
+    };
+    breeders.into_iter().for_each(|child| child.budget = Some(left / count));
     Ok(())
 }
 

@@ -12,12 +12,13 @@ mod laws;
 mod manifest;
 mod order;
 mod ownership;
+pub mod rollout;
 pub mod status;
 mod steps;
 mod teardown;
 
-pub use check::{Checked, check};
-pub use manifest::owner_reference;
+pub use check::{Checked, check, key_of};
+pub use manifest::{owner_reference, parse_object};
 pub use ownership::Family;
 pub use steps::{Claim, ParentEdit, Plan, State, Step, Write};
 pub use teardown::Stage;
@@ -33,4 +34,6 @@ pub struct Scene<'a> {
     pub view: &'a dyn View,
     /// The plugin exports `finalizer`.
     pub finalizes: bool,
+    /// The budget of a parent that is nobody's child.
+    pub budget: u32,
 }

@@ -91,6 +91,18 @@ fn waiting(plan: &Plan) -> Option<Problem> {
     Some(Problem::waiting(if plan.leaving.is_some() { reason::DELETING } else { reason::PROGRESSING }, message))
 }
 
+/// The obstacle that a stored status reports.
+pub fn reported_obstacle(status: &Value) -> Option<Problem> {
+    let conditions: Vec<Condition> = serde_json::from_value(status["conditions"].clone()).unwrap_or_default();
+    let find = |name: &str| conditions.iter().find(|condition| condition.name == name);
+    match (find("Ready"), find("Stalled").filter(|stalled| stalled.is_true())) {
+        (Some(ready), _) if ready.is_true() => None,
+        (_, Some(stalled)) => Some(Problem::stalled(&stalled.reason, &stalled.message)),
+        (Some(ready), _) => Some(Problem::waiting(&ready.reason, &ready.message)),
+        (None, None) => Some(Problem::waiting(reason::PROGRESSING, "no host has reported on it yet")),
+    }
+}
+
 /// `Ready`, and `Stalled` or `Reconciling` where one is true.
 pub fn conditions(obstacle: Option<&Problem>, ready_message: &str) -> Vec<Condition> {
     let Some(Problem { reason, message, stalled, .. }) = obstacle else {

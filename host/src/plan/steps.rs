@@ -169,6 +169,7 @@ fn step(wanted: &mut Wanted, scene: Scene<'_>, resync: bool) -> Step {
         // A kept child is left as it is, which includes being retained and its place in the order.
         order: old.filter(|_| manifest.is_none() && wanted.order == 0).map_or(wanted.order, |old| old.order),
         retain: options.retain || (manifest.is_none() && old.is_some_and(|old| old.retain)),
+        budget: wanted.budget,
     };
     let owned = !marks.retain && scene.parent.key.can_own(key);
     if let Some(manifest) = &mut manifest {
@@ -212,9 +213,10 @@ fn claim(step: &Step, object: &Object, standing: Option<Standing>, scene: Scene<
     if standing == Standing::Earlier || controller.is_some_and(|name| name != scene.grant.controller) {
         return Some(Claim::Reclaim);
     }
-    let loses_order = object.order() > 0 && step.marks.order == 0;
+    let loses_budget = step.marks.budget.is_none() && object.marks.as_ref().is_some_and(|old| old.budget.is_some());
+    let loses_mark = loses_budget || (object.order() > 0 && step.marks.order == 0);
     let changes_hands = object.owner.is_some() != step.owned || object.is_retained() != step.marks.retain;
-    (controller.is_none() || changes_hands || loses_order).then_some(Claim::Mark)
+    (controller.is_none() || changes_hands || loses_mark).then_some(Claim::Mark)
 }
 
 fn write(step: &Step, object: &Object, wanted: &Wanted, claim: Option<Claim>, resync: bool) -> Option<Write> {

@@ -5,11 +5,12 @@ wasmtime::component::bindgen!({
     interfaces: "
         import oarlock:plugin/context@1.0.0;
         import oarlock:plugin/reconciliation@1.0.0;
+        import oarlock:plugin/admission@1.0.0;
     ",
     imports: { default: trappable },
 });
 
-pub use oarlock::plugin::{context, reconciliation, types};
+pub use oarlock::plugin::{admission, context, reconciliation, types};
 use wasmtime::component::{ComponentType, Lift};
 
 use crate::model::{ObjectRef, Problem};

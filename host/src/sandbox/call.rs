@@ -8,13 +8,14 @@ use wasmtime::{
 };
 
 use super::{
+    Subject,
     bindings::types::Failure,
-    limits::{Meter, Ticker},
+    limits::{Meter, Ticker, Usage},
     log::Log,
 };
 use crate::{
     api::Limits,
-    model::{Answer, LogLine, Object, Problem, Reads, reason, text},
+    model::{Answer, LogLine, Object, Problem, Reads, Verdict, reason, text},
 };
 
 /// Handles that a plugin may hold, besides one for each child that it observes or adds.
@@ -37,6 +38,7 @@ pub struct Ran<T> {
     pub result: Result<T, Problem>,
     pub reads: Reads,
     pub log: Vec<LogLine>,
+    pub usage: Usage,
 }
 
 /// The host's side of an instance.
@@ -47,6 +49,8 @@ pub struct State {
     pub parent: Option<Object>,
     pub children: Vec<Object>,
     pub answer: Answer,
+    pub subject: Subject,
+    pub verdict: Verdict,
     seeded: Option<fastrand::Rng>,
     pub insecure: fastrand::Rng,
 }
@@ -79,6 +83,8 @@ impl Call {
             parent: None,
             children: Vec::new(),
             answer: Answer::default(),
+            subject: Subject::default(),
+            verdict: Verdict::default(),
             seeded: self.seed.map(fastrand::Rng::with_seed),
             insecure: fastrand::Rng::with_seed(0),
             call: self,
@@ -100,7 +106,7 @@ impl Call {
             Ok(result) => result.map_err(failed),
             Err(error) => Err(crashed(&error, &mut state)),
         };
-        Ran { result, reads: state.call.reads, log: state.log.finish() }
+        Ran { result, usage: state.meter.usage(), reads: state.call.reads, log: state.log.finish() }
     }
 }
 

@@ -14,6 +14,13 @@ use crate::{
 /// What an item costs the host besides its text, so that a flood of empty ones is bounded too.
 const ITEM: usize = 64;
 
+/// What one call used.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub time: Duration,
+    pub memory: usize,
+}
+
 pub struct Meter {
     pub limits: Limits,
     memory: usize,
@@ -27,8 +34,12 @@ impl Meter {
         Self { limits, memory: 0, output: 0, started: thread_time() }
     }
 
+    pub fn usage(&self) -> Usage {
+        Usage { time: thread_time().saturating_sub(self.started), memory: self.memory }
+    }
+
     pub fn check_time(&self) -> Result<(), Problem> {
-        if thread_time().saturating_sub(self.started) <= self.limits.timeout.0 {
+        if self.usage().time <= self.limits.timeout.0 {
             return Ok(());
         }
         let message = format!("the plugin used more than {} of CPU time (limits.timeout)", self.limits.timeout);

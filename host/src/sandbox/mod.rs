@@ -3,6 +3,7 @@
 //! A [`Runtime`] lives as long as the process and loads [`Plugin`]s. A plugin lives as long as a
 //! revision uses it. Each call gets a fresh instance, and all that it may do is in its [`Call`].
 
+mod admission;
 mod bindings;
 mod call;
 pub mod compiler;
@@ -14,6 +15,8 @@ mod reconciliation;
 mod runtime;
 mod wasi;
 
+pub use admission::Subject;
 pub use call::{Call, Ran};
-pub use plugin::Plugin;
+pub use limits::Usage;
+pub use plugin::{Plugin, World};
 pub use runtime::Runtime;

@@ -8,9 +8,9 @@ use wasmtime::component::{
 };
 
 use super::{
-    Call, Ran,
+    Call, Ran, Subject,
     bindings::{
-        PACKAGE, Progress, VERSION, context,
+        PACKAGE, Progress, VERSION, admission, context,
         reconciliation::{self, Request, Response},
         types::{self, Failure},
     },
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     api::{Description, Limits},
-    model::{Answer, Digest, Grant, Home, Object, Reads, Snapshot, text},
+    model::{Answer, Digest, Grant, Home, Object, Reads, Snapshot, Verdict, text},
 };
 
 const LONGEST_DESCRIPTION: usize = 4 << 20;
@@ -30,8 +30,16 @@ pub struct Plugin {
     pub description: Description,
     pre: InstancePre<State>,
     ticker: Ticker,
-    reconcile: ComponentExportIndex,
+    reconcile: Option<ComponentExportIndex>,
     finalize: Option<ComponentExportIndex>,
+    evaluate: Option<ComponentExportIndex>,
+}
+
+/// What a plugin is used as.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum World {
+    Reconciler,
+    Policy,
 }
 
 type Handles = (Resource<Request>, Resource<Response>);
@@ -43,17 +51,18 @@ impl Plugin {
             let interface = component.get_export_index(None, format!("{PACKAGE}/{interface}@{VERSION}"))?;
             component.get_export_index(Some(&interface), function)
         };
-        let (Some(describe), Some(reconcile)) = (export("metadata", "describe"), export("reconciler", "reconcile")) else {
+        let (reconcile, evaluate) = (export("reconciler", "reconcile"), export("policy", "evaluate"));
+        let Some(describe) = export("metadata", "describe").filter(|_| reconcile.or(evaluate).is_some()) else {
             let ty = component.component_type();
             let exports = text::some_of(ty.exports(component.engine()).map(|(name, _)| name));
             bail!(
-                "it is not a reconcile plugin: it exports [{exports}], not {PACKAGE}/metadata and \
-                 {PACKAGE}/reconciler; build it for the world reconcile-plugin or finalizing-plugin"
+                "it is not an Oarlock plugin: it exports [{exports}]; build it for the world reconcile-plugin, \
+                 finalizing-plugin or policy-plugin of {PACKAGE}"
             );
         };
         let pre = link(component)?;
         let description = self::describe(&pre, &ticker, describe)?;
-        Ok(Self { digest, description, pre, ticker, reconcile, finalize: export("finalizer", "finalize") })
+        Ok(Self { digest, description, pre, ticker, reconcile, evaluate, finalize: export("finalizer", "finalize") })
     }
 
     pub fn finalizes(&self) -> bool {
@@ -61,7 +70,36 @@ impl Plugin {
     }
 
     pub fn exports(&self) -> Vec<&'static str> {
-        ["metadata", "reconciler"].into_iter().chain(self.finalizes().then_some("finalizer")).collect()
+        let optional = [("reconciler", self.reconcile), ("finalizer", self.finalize), ("policy", self.evaluate)];
+        ["metadata"].into_iter().chain(optional.into_iter().filter_map(|(name, export)| export.and(Some(name)))).collect()
+    }
+
+    /// What it is, when nothing else says how it is to be used.
+    pub fn world(&self) -> World {
+        if self.reconcile.is_some() { World::Reconciler } else { World::Policy }
+    }
+
+    pub fn require(&self, world: World) -> Result<()> {
+        match world {
+            World::Reconciler if self.reconcile.is_none() => {
+                bail!("it is a policy, not a reconcile plugin; use it in a WasmPolicy, or with `oarlock check`")
+            }
+            World::Policy if self.evaluate.is_none() => {
+                bail!("it is a reconcile plugin, not a policy; use it in a WasmController, or with `oarlock render`")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Calls `evaluate`. Blocks for up to the time limit.
+    pub fn judge(&self, call: Call, subject: Subject) -> Ran<Verdict> {
+        call.run(&self.pre, &self.ticker, 0, |store, instance| {
+            store.data_mut().subject = subject;
+            let handles = (Resource::<admission::Review>::new_borrow(0), Resource::<admission::Verdict>::new_borrow(0));
+            let evaluate = self.evaluate.ok_or_else(|| wasmtime::format_err!("it is not a policy"))?;
+            let function = instance.get_typed_func::<_, (Result<(), Failure>,)>(&mut *store, evaluate)?;
+            Ok(function.call(&mut *store, handles)?.0.map(|()| std::mem::take(&mut store.data_mut().verdict)))
+        })
     }
 
     /// Calls `reconcile`, or `finalize` if `finalizing`. Blocks for up to the time limit.
@@ -76,7 +114,8 @@ impl Plugin {
                     (function.call(&mut *store, handles)?.0.map(|progress| progress == Progress::Done),)
                 }
                 None => {
-                    let function = instance.get_typed_func::<_, (Result<(), Failure>,)>(&mut *store, self.reconcile)?;
+                    let reconcile = self.reconcile.ok_or_else(|| wasmtime::format_err!("it is not a reconciler"))?;
+                    let function = instance.get_typed_func::<_, (Result<(), Failure>,)>(&mut *store, reconcile)?;
                     (function.call(&mut *store, handles)?.0.map(|()| false),)
                 }
             };
@@ -108,6 +147,7 @@ fn link(component: &Component) -> Result<InstancePre<State>> {
     types::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
     context::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
     reconciliation::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    admission::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
     for (name, import) in component.component_type().imports(engine) {
         match import.ty {
             ComponentItem::ComponentInstance(instance) if wasi::is_wasi(name) => {

@@ -1,0 +1,121 @@
+//! How a new revision reaches the parents, and how far it has come.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use super::Period;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RolloutSpec {
+    /// Growing shares of the parents. If the last is not 100, that follows.
+    #[schemars(length(max = 20))]
+    pub steps: Vec<RolloutStep>,
+    /// How long a step may take before the rollout is held.
+    pub step_timeout: Period,
+    /// Hold a revision that would delete or recreate more children than this: a number, or a
+    /// percentage of all children.
+    pub max_deletes: Amount,
+    /// Manual: hold every revision until it is approved.
+    pub approval: Approval,
+}
+
+impl Default for RolloutSpec {
+    fn default() -> Self {
+        Self {
+            steps: vec![RolloutStep { percent: 100 }],
+            step_timeout: Period::seconds(600),
+            max_deletes: Amount::Count(0),
+            approval: Approval::Auto,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RolloutStep {
+    /// The share of the parents that the candidate serves in this step.
+    #[schemars(range(min = 1, max = 100))]
+    pub percent: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Approval {
+    Auto,
+    Manual,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Amount {
+    Count(i64),
+    Percentage(String),
+}
+
+impl Amount {
+    /// Rounded down.
+    pub fn of(&self, total: i64) -> i64 {
+        match self {
+            Self::Count(count) => *count,
+            Self::Percentage(text) => total * text.trim_end_matches('%').parse().unwrap_or(0) / 100,
+        }
+    }
+}
+
+impl JsonSchema for Amount {
+    fn schema_name() -> Cow<'static, str> {
+        "Amount".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-int-or-string": true, "pattern": "^(100|[1-9]?[0-9])%$", "minimum": 0})
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    #[default]
+    Rehearsing,
+    Held,
+    Progressing,
+    Complete,
+    RolledBack,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RolloutStatus {
+    /// Where the rollout stands.
+    pub phase: Phase,
+    /// Why it is held or was rolled back.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// The parents that were rehearsed.
+    pub parents: i64,
+    /// The children that the candidate would create.
+    pub create: i64,
+    /// The children that it would change in place.
+    pub update: i64,
+    /// The children that it would delete or recreate.
+    pub delete: i64,
+    /// The parents that work today and would fail.
+    pub failed: i64,
+    /// A few of those failures and deletions.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<String>,
+    /// The generation of the spec that was rehearsed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rehearsed_for: Option<i64>,
+    /// The share of the parents that the candidate serves.
+    pub percent: i64,
+    /// When the step began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step_started: Option<String>,
+    /// The value of the annotation oarlock.dev/approve that has been used up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spent_approval: Option<String>,
+    /// The parents that count for nothing in a step, as eight hex digits of a hash each.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub exempt: String,
+}

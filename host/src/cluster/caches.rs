@@ -1,0 +1,141 @@
+//! All the caches that one grant needs, as a view.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{Api, Cache, Listener, Loading, Resource, Scope};
+use crate::model::{Grant, GroupKind, Namespaces, Object, ObjectKey, Problem, Query, Selector, View, marks};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Parents,
+    Children,
+    Reads,
+}
+
+#[derive(Clone, Default)]
+pub struct Caches {
+    pub parents: Option<Arc<Cache>>,
+    children: BTreeMap<GroupKind, Arc<Cache>>,
+    /// The kinds among the children that are only pruned.
+    retired: Vec<GroupKind>,
+    reads: Vec<Arc<Cache>>,
+}
+
+impl Caches {
+    /// Keeps those of the `old` caches that still fit, so a change of the grant lists only what is
+    /// new. `parent` is `None` for a policy.
+    pub fn start(api: &Api, grant: &Grant, parent: Option<&Resource>, old: &Self, listener: impl Fn(Role) -> Listener) -> Self {
+        let start = |role: Role, scope: Scope, old: &mut dyn Iterator<Item = &Arc<Cache>>| {
+            let kept = old.filter(|cache| cache.scope == scope).last().cloned();
+            kept.inspect(|cache| cache.hurry()).unwrap_or_else(|| Cache::start(api, scope, listener(role)))
+        };
+        let namespaced = parent.is_none_or(|parent| parent.namespaced);
+        let parents = parent.map(|_| Scope {
+            namespaces: Namespaces::listed(&grant.parent.watch_namespaces),
+            // Unfiltered, since a parent that leaves the selector must be told from one that is gone.
+            content_for: Some(((&grant.parent.selector).into(), marks::finalizer(&grant.controller))),
+            ..Scope::all(&grant.parent.api_version, &grant.parent.kind)
+        });
+        let mut children: BTreeMap<_, Scope> = BTreeMap::new();
+        for rule in grant.children.iter().chain(&grant.retired) {
+            let scope = children.entry(rule.group_kind()).or_insert_with(|| Scope {
+                namespaces: Namespaces::none(),
+                labels: Selector::equals(marks::CONTROLLER, &grant.controller),
+                parent: Some((grant.parent.group_kind(), namespaced)),
+                ..Scope::all(&rule.api_version, &rule.kind)
+            });
+            scope.namespaces = scope.namespaces.clone().union(grant.span(&rule.namespaces, namespaced));
+        }
+        let reads = grant.reads.iter().map(|rule| Scope {
+            namespaces: grant.span(&rule.namespaces, namespaced),
+            names: rule.literal_names().unwrap_or_default().to_vec(),
+            labels: (&rule.selector).into(),
+            ..Scope::all(&rule.api_version, &rule.kind)
+        });
+        let is_granted = |kind: &GroupKind| grant.children.iter().any(|rule| rule.group_kind() == *kind);
+        Self {
+            parents: parents.map(|scope| start(Role::Parents, scope, &mut old.parents.iter())),
+            retired: children.keys().filter(|kind| !is_granted(kind)).cloned().collect(),
+            children: children
+                .into_iter()
+                .map(|(kind, scope)| (kind, start(Role::Children, scope, &mut old.children.values())))
+                .collect(),
+            reads: reads.map(|scope| start(Role::Reads, scope, &mut old.reads.iter())).collect(),
+        }
+    }
+
+    /// A view of one cache's objects, for reading.
+    pub fn reading(cache: Arc<Cache>) -> Self {
+        Self { reads: vec![cache], ..Self::default() }
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Arc<Cache>> {
+        self.parents.iter().chain(self.children.values()).chain(&self.reads)
+    }
+
+    pub fn children(&self, kind: &GroupKind) -> Option<&Arc<Cache>> {
+        self.children.get(kind)
+    }
+
+    /// Why no decision can be made on them yet.
+    pub fn unready(&self) -> Option<Problem> {
+        let problem = |cache: &Arc<Cache>| match cache.loading() {
+            Loading::Underway => Some(Problem::waiting("Loading", format!("listing {}", cache.scope.kind))),
+            // Children that can no longer be seen can only go unpruned.
+            Loading::Failed(_) if self.retired.iter().any(|kind| Arc::ptr_eq(&self.children[kind], cache)) => None,
+            Loading::Failed(_) => cannot_watch(cache),
+            Loading::Done | Loading::NotServed => None,
+        };
+        self.all().filter_map(problem).max_by_key(|problem| (problem.stalled, problem.reason != "Loading"))
+    }
+
+    /// A watch that is refused, though decisions go on without it.
+    pub fn refused(&self) -> Option<Problem> {
+        self.all().filter_map(cannot_watch).find(|problem| problem.stalled)
+    }
+
+    /// Shows a reply in every cache that holds such objects. Returns whether the children do.
+    pub fn learn(&self, object: &Object) -> bool {
+        self.parents.iter().chain(&self.reads).for_each(|cache| _ = cache.learn(object));
+        self.children.get(&object.key.kind).is_some_and(|cache| cache.learn(object))
+    }
+
+    pub fn forget(&self, gone: &Object) {
+        self.all().for_each(|cache| cache.forget(gone));
+    }
+
+    fn resource(&self, kind: &GroupKind) -> Option<Arc<Resource>> {
+        let of_kind = self.all().filter(|cache| *cache.scope.kind == *kind.kind);
+        of_kind.filter_map(|cache| cache.resource()).find(|resource| resource.kind == *kind)
+    }
+}
+
+fn cannot_watch(cache: &Arc<Cache>) -> Option<Problem> {
+    let (fault, kind) = (cache.fault()?, &cache.scope.kind);
+    Some(match fault.code {
+        403 => Problem::stalled("Forbidden", format!("{kind} cannot be watched: {fault}; add the RBAC, as `oarlock load` does")),
+        _ => Problem::waiting("WatchFailed", format!("{kind} cannot be watched: {fault}")),
+    })
+}
+
+impl View for Caches {
+    fn is_namespaced(&self, kind: &GroupKind) -> Option<bool> {
+        self.resource(kind).map(|resource| resource.namespaced)
+    }
+
+    fn plural(&self, kind: &GroupKind) -> String {
+        self.resource(kind).map_or_else(|| kind.usual_plural(), |resource| resource.plural.clone())
+    }
+
+    fn claimants(&self, parent: &ObjectKey) -> Vec<Object> {
+        self.children.values().flat_map(|cache| cache.claimants(parent)).collect()
+    }
+
+    fn occupant(&self, key: &ObjectKey) -> Option<Object> {
+        self.children.get(&key.kind)?.get(key)
+    }
+
+    fn read(&self, query: &Query) -> Vec<Object> {
+        self.reads.iter().flat_map(|cache| cache.read(query)).collect()
+    }
+}

@@ -1,0 +1,138 @@
+//! The objects of one kind, merged from two feeds that overtake each other: the watch, and the
+//! replies to the host's own requests. Whichever has the later resourceVersion wins.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::model::{GroupKind, Object, ObjectKey};
+
+/// What stood under a key before and after.
+pub type Swap = (Option<Object>, Option<Object>);
+
+#[derive(Default)]
+pub struct Store {
+    pub objects: BTreeMap<ObjectKey, Object>,
+    /// The kind of parent to index by, and whether it is namespaced.
+    parent: Option<(GroupKind, bool)>,
+    by_parent: HashMap<ObjectKey, Vec<ObjectKey>>,
+    /// The UIDs of objects that are known to be gone, until the watch agrees.
+    buried: HashMap<ObjectKey, Box<str>>,
+}
+
+impl Store {
+    pub fn indexed_by(parent: Option<(GroupKind, bool)>) -> Self {
+        Self { parent, ..Self::default() }
+    }
+
+    pub fn claimants(&self, parent: &ObjectKey) -> impl Iterator<Item = &Object> {
+        self.by_parent.get(parent).into_iter().flatten().filter_map(|key| self.objects.get(key))
+    }
+
+    /// Whether this version says nothing new. Some aggregated servers have no usable versions.
+    pub fn knows(&self, key: &ObjectKey, uid: &str, version: u64) -> bool {
+        self.buried.get(key).is_some_and(|buried| **buried == *uid)
+            || (version > 0 && self.objects.get(key).is_some_and(|known| known.version >= version))
+    }
+
+    pub fn put(&mut self, mut object: Object) -> Option<Swap> {
+        if self.knows(&object.key, &object.uid, object.version) {
+            self.objects.get_mut(&object.key)?.learn_from(&object);
+            return None;
+        }
+        if let Some(old) = self.objects.get(&object.key) {
+            object.succeed(old);
+        }
+        let old = self.objects.insert(object.key.clone(), object.clone());
+        self.reindex(old.as_ref(), Some(&object));
+        Some((old, Some(object)))
+    }
+
+    /// The watch reports that it went, or left the selector, at this version.
+    pub fn saw_deletion(&mut self, key: &ObjectKey, uid: &str, version: u64) -> Option<Swap> {
+        if self.buried.get(key).is_some_and(|buried| **buried == *uid) {
+            self.buried.remove(key);
+        }
+        self.objects.get(key).filter(|known| known.version <= version || version == 0)?;
+        self.remove(key)
+    }
+
+    /// A reply shows that it is gone.
+    pub fn bury(&mut self, key: &ObjectKey, uid: &str) -> Option<Swap> {
+        self.objects.get(key).filter(|known| *known.uid == *uid)?;
+        self.buried.insert(key.clone(), uid.into());
+        self.remove(key)
+    }
+
+    /// Takes a list, made at `version`, as the truth about the keys that it `covers`.
+    pub fn replace(&mut self, listed: Vec<Object>, version: u64, covers: impl Fn(&ObjectKey) -> bool) -> Vec<Swap> {
+        let uids: HashMap<_, _> = listed.iter().map(|object| (&object.key, &object.uid)).collect();
+        self.buried.retain(|key, uid| !covers(key) || uids.get(key) == Some(&&*uid));
+        let is_gone = |known: &&Object| covers(&known.key) && known.version <= version && !uids.contains_key(&known.key);
+        let gone: Vec<_> = self.objects.values().filter(is_gone).map(|known| known.key.clone()).collect();
+        let mut swaps: Vec<_> = gone.iter().filter_map(|key| self.remove(key)).collect();
+        swaps.extend(listed.into_iter().filter_map(|object| self.put(object)));
+        swaps
+    }
+
+    fn remove(&mut self, key: &ObjectKey) -> Option<Swap> {
+        let old = self.objects.remove(key)?;
+        self.reindex(Some(&old), None);
+        Some((Some(old), None))
+    }
+
+    fn reindex(&mut self, old: Option<&Object>, new: Option<&Object>) {
+        let Some((kind, namespaced)) = &self.parent else { return };
+        let [before, after] = [old, new].map(|child| child.and_then(|child| child.claimed_parent(kind, *namespaced)));
+        if before == after {
+            return;
+        }
+        if let Some((parent, child)) = before.zip(old)
+            && let Some(keys) = self.by_parent.get_mut(&parent)
+        {
+            keys.retain(|key| *key != child.key);
+            if keys.is_empty() {
+                self.by_parent.remove(&parent);
+            }
+        }
+        if let Some((parent, child)) = after.zip(new) {
+            self.by_parent.entry(parent).or_insert_with(|| Vec::with_capacity(1)).push(child.key.clone());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn object(name: &str, uid: &str, version: u64) -> Object {
+        let metadata = json!({"name": name, "uid": uid, "resourceVersion": version.to_string()});
+        Object::parse(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).unwrap()
+    }
+
+    fn versions(store: &Store) -> Vec<u64> {
+        store.objects.values().map(|object| object.version).collect()
+    }
+
+    #[test]
+    fn a_lagging_watch_undoes_neither_a_write_nor_a_delete() {
+        let (mut store, key) = (Store::default(), ObjectKey::of_namespace("a"));
+        store.put(object("a", "first", 5));
+        assert!(store.put(object("a", "first", 4)).is_none());
+        store.bury(&key, "first");
+        assert!(store.put(object("a", "first", 6)).is_none());
+        store.put(object("a", "second", 9));
+        assert!(store.saw_deletion(&key, "first", 7).is_none());
+        assert_eq!(versions(&store), [9]);
+    }
+
+    #[test]
+    fn a_relist_reports_what_went_and_keeps_what_was_written_meanwhile() {
+        let mut store = Store::default();
+        for (name, version) in [("a", 1), ("b", 2), ("c", 11)] {
+            store.put(object(name, name, version));
+        }
+        assert_eq!(store.replace(vec![object("b", "b", 2)], 10, |_| true).len(), 1);
+        assert_eq!(versions(&store), [2, 11]);
+    }
+}

@@ -1,0 +1,172 @@
+//! Paged lists and watch streams.
+
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use http::Method;
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::{Api, ApiError, Resource, api, resource::encode};
+use crate::model::{Object, ObjectKey};
+
+const PAGE: usize = 500;
+
+/// The objects that one list or watch request covers.
+#[derive(Clone, Copy, Default)]
+pub struct Slice<'a> {
+    /// Empty: all.
+    pub namespace: &'a str,
+    pub name: Option<&'a str>,
+    pub labels: &'a str,
+    pub metadata_only: bool,
+}
+
+impl Slice<'_> {
+    pub(super) fn holds(&self, key: &ObjectKey) -> bool {
+        (self.namespace.is_empty() || *self.namespace == *key.namespace) && self.name.is_none_or(|name| *name == *key.name)
+    }
+
+    fn path(&self, resource: &Resource) -> String {
+        let fields = self.name.map(|name| format!("metadata.name={}", name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=")));
+        let (labels, fields) = (encode(self.labels), fields.unwrap_or_default());
+        format!("{}?labelSelector={labels}&fieldSelector={}", resource.collection(self.namespace), encode(&fields))
+    }
+
+    fn accept(&self, wrapper: &str) -> String {
+        match self.metadata_only {
+            true => format!("application/json;as=PartialObjectMetadata{wrapper};g=meta.k8s.io;v=v1"),
+            false => api::JSON.into(),
+        }
+    }
+}
+
+/// An object of which only the identity has been parsed, since most are echoes of the host's writes.
+pub(super) struct Sighting<'a> {
+    pub key: ObjectKey,
+    pub uid: String,
+    pub version: u64,
+    pub deleted: bool,
+    raw: &'a RawValue,
+}
+
+impl Sighting<'_> {
+    pub fn parse(&self, resource: &Resource) -> Option<Object> {
+        parse(resource, self.raw)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    namespace: String,
+    uid: String,
+    resource_version: String,
+    r#continue: String,
+}
+
+/// One object that cannot be parsed must not hide all the others.
+fn parse(resource: &Resource, raw: &RawValue) -> Option<Object> {
+    let parsed = serde_json::from_str(raw.get()).map_err(anyhow::Error::from).and_then(|mut value: Value| {
+        anyhow::ensure!(value.is_object(), "it is not an object");
+        // The items of a list of a built-in kind have neither.
+        value["apiVersion"] = resource.api_version.as_str().into();
+        value["kind"] = (*resource.kind.kind).into();
+        Object::parse(value)
+    });
+    parsed.inspect_err(|error| tracing::warn!("skipping a {} that cannot be read: {error}", resource.kind)).ok()
+}
+
+impl Api {
+    /// Everything that has these labels, in one namespace or, if that is empty, in all.
+    pub async fn list(&self, resource: &Resource, namespace: &str, labels: &str) -> Result<Vec<Object>, ApiError> {
+        let mut all = Vec::new();
+        self.list_slice(resource, Slice { namespace, labels, ..Slice::default() }, |object| all.push(object)).await?;
+        Ok(all)
+    }
+
+    /// Returns the resourceVersion of the list.
+    pub(super) async fn list_slice(
+        &self,
+        resource: &Resource,
+        slice: Slice<'_>,
+        mut each: impl FnMut(Object),
+    ) -> Result<String, ApiError> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            metadata: Metadata,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        let mut token = String::new();
+        loop {
+            let path = format!("{}&limit={PAGE}&continue={}", slice.path(resource), encode(&token));
+            let body = api::collect(self.open(Method::GET, &path, &slice.accept("List"), None).await?).await?;
+            let page: Page<'_> = serde_json::from_slice(&body).map_err(ApiError::no_reply)?;
+            for raw in page.items.unwrap_or_default() {
+                parse(resource, raw).map(&mut each);
+                tokio::task::coop::consume_budget().await;
+            }
+            if page.metadata.r#continue.is_empty() {
+                return Ok(page.metadata.resource_version);
+            }
+            token = page.metadata.r#continue;
+        }
+    }
+
+    /// Follows changes after `version`, which it keeps up to date, until the server ends the stream.
+    pub(super) async fn watch(
+        &self,
+        resource: &Resource,
+        slice: Slice<'_>,
+        version: &mut String,
+        opened: impl FnOnce(),
+        mut each: impl FnMut(Sighting<'_>),
+    ) -> Result<(), ApiError> {
+        let seconds = fastrand::u64(240..290);
+        let query = format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}", encode(version));
+        let reply = self.open(Method::GET, &format!("{}&{query}", slice.path(resource)), &slice.accept(""), None).await?;
+        opened();
+        let follow = async {
+            let (mut chunks, mut buffer) = (reply.into_body().into_data_stream(), Vec::new());
+            while let Some(chunk) = chunks.try_next().await.map_err(ApiError::no_reply)? {
+                for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
+                    buffer.extend_from_slice(piece);
+                    if piece.ends_with(b"\n") {
+                        read_event(resource, &std::mem::take(&mut buffer), version, &mut each)?;
+                    }
+                }
+            }
+            Ok(())
+        };
+        // A connection can die without a sign.
+        tokio::time::timeout(Duration::from_secs(seconds + 10), follow).await.unwrap_or(Ok(()))
+    }
+}
+
+fn read_event(resource: &Resource, line: &[u8], version: &mut String, each: &mut impl FnMut(Sighting<'_>)) -> Result<(), ApiError> {
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        r#type: &'a str,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+    #[derive(Deserialize)]
+    struct Head {
+        metadata: Metadata,
+    }
+    let Event { r#type, object: raw } = serde_json::from_slice(line).map_err(ApiError::no_reply)?;
+    if r#type == "ERROR" {
+        let status: Value = serde_json::from_str(raw.get()).unwrap_or_default();
+        return Err(ApiError::from_status(status["code"].as_u64().unwrap_or(500) as u16, &status, ""));
+    }
+    let Head { metadata } = serde_json::from_str(raw.get()).map_err(ApiError::no_reply)?;
+    if r#type != "BOOKMARK" {
+        let (key, number) = (resource.key(&metadata.namespace, &metadata.name), metadata.resource_version.parse().unwrap_or(0));
+        each(Sighting { key, uid: metadata.uid, version: number, deleted: r#type == "DELETED", raw });
+    }
+    *version = metadata.resource_version;
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! How soon a parent is tried again: after failures, and while it keeps causing writes.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::model::{ObjectKey, Problem, reason};
+
+/// Passes that write in vain before the parent is slowed.
+const STRIKES: u32 = 8;
+const LONGEST_HOLD: Duration = Duration::from_secs(30);
+const SHORTEST_CALM: Duration = Duration::from_secs(20);
+
+/// Doubles with each failure, with jitter.
+pub fn backoff(failures: u32, first: Duration, longest: Duration) -> Duration {
+    first.saturating_mul(1 << failures.min(20)).min(longest).mul_f64(0.75 + fastrand::f64() / 4.0)
+}
+
+/// Why a pass wrote though nothing that the user asked for had changed.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Strike {
+    /// With the field manager that changed it, unless it was deleted.
+    Fight(ObjectKey, Option<Box<str>>),
+    /// With what changes.
+    Unstable(String),
+    Impatient,
+}
+
+#[derive(Clone, Default)]
+pub struct Pace(Option<Box<Streak>>);
+
+#[derive(Clone)]
+struct Streak {
+    count: u32,
+    last: Strike,
+    at: Instant,
+}
+
+impl Pace {
+    pub fn strike(&mut self, strike: Strike) {
+        self.expire();
+        let count = self.0.as_ref().map_or(0, |streak| streak.count) + 1;
+        self.0 = Some(Box::new(Streak { count, last: strike, at: Instant::now() }));
+    }
+
+    /// A pass found nothing to do. That clears the plugin, but not whoever it is fighting with.
+    pub fn rest(&mut self) {
+        self.expire();
+        self.0.take_if(|streak| !matches!(streak.last, Strike::Fight(..)));
+    }
+
+    pub fn expire(&mut self) {
+        if self.calm_in().is_some_and(|left| left.is_zero()) {
+            self.0 = None;
+        }
+    }
+
+    pub fn hold(&self) -> Option<Duration> {
+        let over = self.0.as_ref()?.count.checked_sub(STRIKES)?;
+        Some((Duration::from_millis(500) * (1 << over.min(6))).min(LONGEST_HOLD))
+    }
+
+    /// How long it must stay quiet for the streak to end.
+    pub fn calm_in(&self) -> Option<Duration> {
+        let calm = SHORTEST_CALM.max(self.hold().unwrap_or_default() * 2);
+        Some(calm.saturating_sub(self.0.as_ref()?.at.elapsed()))
+    }
+
+    pub fn problem(&self) -> Option<Problem> {
+        self.hold()?;
+        let cause = match &self.0.as_ref()?.last {
+            Strike::Fight(key, Some(manager)) => {
+                format!("{manager} keeps changing fields of {key} that the plugin sets; only one of the two should set them")
+            }
+            Strike::Fight(key, None) => format!("{key} keeps being deleted or changed by someone else"),
+            Strike::Unstable(what) => format!("the plugin's output is unstable: {what} differs on every call"),
+            Strike::Impatient => "the plugin's output is unstable: it keeps asking to be requeued at once".into(),
+        };
+        Some(Problem::stalled(reason::CONTENDED, format!("slowed down, since {cause}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_fight_outlasts_quiet_passes_and_ends_after_a_calm() {
+        let mut pace = Pace::default();
+        for _ in 0..STRIKES {
+            assert!(pace.problem().is_none());
+            pace.strike(Strike::Fight(ObjectKey::of_namespace("a"), Some("rival".into())));
+            pace.rest();
+        }
+        assert!(pace.problem().unwrap().message.contains("rival"));
+        tokio::time::advance(SHORTEST_CALM).await;
+        pace.rest();
+        assert_eq!(pace.hold(), None);
+    }
+}

@@ -1,0 +1,89 @@
+//! Writes the status of a WasmController or a WasmPolicy, and tells of what is new in it.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::time::Instant;
+
+use super::Host;
+use crate::{
+    api::{Condition, ControllerStatus, Phase},
+    cluster::{ApiError, Cache, Recorder, Resource},
+    model::{Event, Object, Problem, text},
+    plan::{rollout, status},
+};
+
+pub const LOADING: &str = "Loading";
+
+pub struct Reporter {
+    recorder: Recorder,
+    loading_since: Option<Instant>,
+}
+
+impl Reporter {
+    pub fn new(host: &Host) -> Self {
+        Self { recorder: Recorder::start(host.api.clone(), "oarlock".into()), loading_since: None }
+    }
+
+    /// `None` leaves the conditions as they are: a short load is not worth a write, least of all
+    /// the one after a restart.
+    pub fn conditions(&mut self, object: &Object, old: &[Condition], obstacle: Option<&Problem>, ready: &str) -> Option<Vec<Condition>> {
+        let is_loading = obstacle.is_some_and(|obstacle| obstacle.reason == LOADING);
+        self.loading_since = is_loading.then(|| self.loading_since.unwrap_or_else(Instant::now));
+        let is_reported = old.first().is_some_and(|ready| ready.observed_generation == object.generation);
+        let patience = Duration::from_secs(if is_reported { 120 } else { 1 });
+        if self.loading_since.is_some_and(|since| since.elapsed() < patience) {
+            return None;
+        }
+        let mut conditions = status::conditions(obstacle, ready);
+        status::stamp(&mut conditions, old, object.generation, jiff::Timestamp::now());
+        Some(conditions)
+    }
+
+    /// `warning` is told if the status did not hold it before.
+    pub async fn write(&self, host: &Host, cache: &Cache, object: &Object, status: &impl Serialize, warning: Option<&Problem>) -> Result<(), ApiError> {
+        let (resource, status) = (Resource::own(&object.key.kind.kind), serde_json::json!(status));
+        let reply = match host.api.set_status(&resource, object, "oarlock", &status).await {
+            Err(error) if error.is_conflict() => {
+                host.api.get(&resource, &object.key).await?.and_then(|live| Object::parse(live).ok()).inspect(|live| _ = cache.learn(live));
+                return Err(error);
+            }
+            reply => reply?,
+        };
+        Object::parse(reply).ok().inspect(|reply| _ = cache.learn(reply));
+        let was_told = |it: &&Problem| {
+            let old = object.status()["conditions"][0]["message"].take();
+            old.as_str().is_some_and(|old| old.contains(text::printable(&it.message).as_str()))
+        };
+        if let Some(Problem { reason, message, .. }) = warning.filter(|it| it.stalled && !was_told(it)) {
+            tracing::warn!("{reason}: {}", text::printable(message));
+            self.recorder.record(object, &Event { warning: true, reason: reason.clone(), message: message.clone() }, false);
+        }
+        Ok(())
+    }
+
+    pub fn announce(&self, object: &Object, revision: &str) {
+        tracing::info!(revision, "the revision serves");
+        let event = Event { warning: false, reason: "Loaded".into(), message: format!("the revision {revision} serves") };
+        self.recorder.record(object, &event, false);
+    }
+}
+
+/// Why the candidate does not serve yet, if there is one.
+pub fn rollout_obstacle(name: &str, status: &ControllerStatus) -> Option<Problem> {
+    let (id, state) = (&status.candidate.as_ref()?.revision, status.rollout.as_ref()?);
+    Some(match state.phase {
+        Phase::Complete => return None,
+        Phase::Rehearsing => Problem::waiting("Rehearsing", format!("the revision {id} is being rehearsed")),
+        Phase::Progressing => Problem::waiting("Progressing", format!("the revision {id} serves {}% of the parents", state.percent)),
+        Phase::RolledBack => Problem::stalled("RolledBack", format!("the revision {id} was rolled back: {}", state.message)),
+        Phase::Held => Problem::stalled(
+            "Held",
+            format!(
+                "the revision {id} is held: {}. To release it, run `oarlock rollout approve {name}` or annotate oarlock.dev/approve={}",
+                state.message,
+                rollout::approval_for(id, state),
+            ),
+        ),
+    })
+}

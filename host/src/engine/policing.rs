@@ -1,0 +1,123 @@
+//! Runs the policies on the children of one answer: the mutating ones first, then all validate.
+
+use serde_json::{Value, json};
+
+use super::{Judgement, Policy, Question, Review, review::has_labels};
+use crate::{
+    api::Target,
+    model::{Answer, Body, Event, ObjectKey, Problem, Query, Selector, reason, text},
+    plan::{self, Checked, Scene},
+};
+
+pub(super) fn mutate(answer: &mut Answer, question: &Question, scene: Scene<'_>) -> Result<Vec<Event>, Problem> {
+    let mut court = Court { question, scene, namespaces: Vec::new(), events: Vec::new() };
+    let mutating: Vec<_> = court.policies().filter(|policy| policy.spec.mutating).collect();
+    if mutating.is_empty() {
+        return Ok(Vec::new());
+    }
+    // What is malformed is left for the check to report.
+    let parsed = answer.children.iter_mut().filter_map(|child| {
+        let Body::Manifest(json) = &mut child.body else { return None };
+        let manifest = plan::parse_object(json).ok()?;
+        Some((plan::key_of(&manifest, scene)?, manifest, json))
+    });
+    let parsed: Vec<_> = parsed.collect();
+    court.note_namespaces(parsed.iter().map(|(key, manifest, _)| (key, manifest)));
+    for (key, manifest, json) in parsed {
+        // Always as a create, or the child's content would change once it existed.
+        let mut review = court.review(&key, manifest, Value::Null);
+        for policy in &mutating {
+            let Some(judgement) = court.judge(policy, &key, &review, &["CREATE", "UPDATE"]) else { continue };
+            if judgement.failed {
+                court.settle(&key, judgement)?;
+            } else if let Some(replacement) = judgement.replacement {
+                *json = replacement.to_string();
+                review.object = replacement;
+            }
+        }
+    }
+    Ok(court.events)
+}
+
+pub(super) fn validate(checked: &Checked, question: &Question, scene: Scene<'_>) -> Result<Vec<Event>, Problem> {
+    let mut court = Court { question, scene, namespaces: Vec::new(), events: Vec::new() };
+    let policies: Vec<_> = court.policies().collect();
+    if policies.is_empty() {
+        return Ok(Vec::new());
+    }
+    let manifests = || checked.children.iter().filter_map(|child| Some((&child.key, child.manifest.as_ref()?, child)));
+    court.note_namespaces(manifests().map(|(key, manifest, _)| (key, manifest)));
+    for (key, manifest, child) in manifests() {
+        let old = scene.family.get(key).map_or(Value::Null, |(object, _)| object.value());
+        let review = court.review(key, manifest.clone(), old);
+        // A child that is recreated is first seen as an update, and must not be deleted in vain.
+        let operations = [review.operation(), if child.options.recreate { "CREATE" } else { review.operation() }];
+        for policy in &policies {
+            if let Some(judgement) = court.judge(policy, key, &review, &operations) {
+                court.settle(key, judgement)?;
+            }
+        }
+    }
+    Ok(court.events)
+}
+
+struct Court<'a> {
+    question: &'a Question,
+    scene: Scene<'a>,
+    /// The Namespaces of the answer, which may not exist yet.
+    namespaces: Vec<Value>,
+    events: Vec<Event>,
+}
+
+impl<'a> Court<'a> {
+    fn policies(&self) -> impl Iterator<Item = &'a Policy> + use<'a> {
+        let all = self.question.policies.all.iter().map(|policy| &**policy);
+        all.filter(|policy| policy.spec.applies_to.contains(&Target::Children))
+    }
+
+    fn note_namespaces<'m>(&mut self, manifests: impl Iterator<Item = (&'m ObjectKey, &'m Value)>) {
+        self.namespaces = manifests.filter(|(key, _)| key.kind.is_namespace()).map(|(_, value)| value.clone()).collect();
+    }
+
+    fn review(&self, key: &ObjectKey, manifest: Value, old: Value) -> Review {
+        let user = crate::model::marks::field_manager(&self.scene.grant.controller);
+        Review::of_write(key, &self.scene.view.plural(&key.kind), manifest, old, &user)
+    }
+
+    fn judge(&self, policy: &Policy, key: &ObjectKey, review: &Review, operations: &[&str]) -> Option<Judgement> {
+        let matches = &policy.spec.matches;
+        let applies = review.fits(matches, operations) && self.is_in(key, &Selector::from(&matches.namespace_selector));
+        applies.then(|| policy.judge(review, self.question.now, self.question.seed))
+    }
+
+    /// A namespace counts if it has the labels now or would have them after this answer. So does
+    /// one of which nothing is known yet.
+    fn is_in(&self, key: &ObjectKey, selector: &Selector) -> bool {
+        let name = key.default_namespace();
+        if selector.is_empty() || name.is_empty() {
+            return true;
+        }
+        let live = self.question.policies.namespaces.read(&Query::Get(ObjectKey::of_namespace(name))).pop();
+        let wanted = self.namespaces.iter().find(|namespace| namespace["metadata"]["name"] == name).map(|namespace| {
+            let mut labels = namespace["metadata"]["labels"].as_object().cloned().unwrap_or_default();
+            labels.insert("kubernetes.io/metadata.name".into(), name.into());
+            has_labels(&json!({"metadata": {"labels": labels}}), selector)
+        });
+        match (live.map(|live| live.matches(selector)), wanted) {
+            (None, None) => true,
+            (live, wanted) => live == Some(true) || wanted == Some(true),
+        }
+    }
+
+    fn settle(&mut self, key: &ObjectKey, judgement: Judgement) -> Result<(), Problem> {
+        if !judgement.denials.is_empty() {
+            let message = format!("{key} is denied by the policy {}", text::some_of(&judgement.denials));
+            return Err(Problem { retry: judgement.failed, ..Problem::stalled(reason::POLICY_DENIED, message) });
+        }
+        if !judgement.warnings.is_empty() && self.events.len() < 16 {
+            let message = format!("{key}: the policy {}", text::some_of(&judgement.warnings));
+            self.events.push(Event { warning: true, reason: "PolicyWarning".into(), message });
+        }
+        Ok(())
+    }
+}

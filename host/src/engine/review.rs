@@ -1,0 +1,128 @@
+//! One object put to the policies, in the terms of an admission request.
+
+use serde_json::{Value, json};
+
+use crate::{
+    api::{Match, MatchRule},
+    model::{ObjectKey, Selector},
+    sandbox::Subject,
+};
+
+#[derive(Clone)]
+pub struct Review {
+    /// Null for a delete.
+    pub object: Value,
+    /// Null for a create.
+    pub old_object: Value,
+    /// The other fields of an AdmissionRequest.
+    pub attributes: Value,
+}
+
+impl Review {
+    /// The request that would write `object`, over `old_object` if that is not null.
+    pub fn of_write(key: &ObjectKey, plural: &str, object: Value, old_object: Value, user: &str) -> Self {
+        let version = object["apiVersion"].as_str().and_then(|text| text.rsplit('/').next()).unwrap_or_default();
+        let attributes = json!({
+            "kind": {"group": *key.kind.group, "version": version, "kind": *key.kind.kind},
+            "resource": {"group": *key.kind.group, "version": version, "resource": plural},
+            "namespace": *key.namespace,
+            "name": *key.name,
+            "operation": if old_object.is_null() { "CREATE" } else { "UPDATE" },
+            "userInfo": {"username": user},
+            "dryRun": false,
+        });
+        Self { object, old_object, attributes }
+    }
+
+    fn text(&self, pointer: &str) -> &str {
+        self.attributes.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    pub fn operation(&self) -> &str {
+        self.text("/operation")
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.text("/namespace")
+    }
+
+    /// Whether the rules and the object selector take it in, were it one of these operations.
+    pub fn fits(&self, matches: &Match, operations: &[&str]) -> bool {
+        let listed = |list: &[String], value: &str| list.iter().any(|entry| entry == "*" || entry == value);
+        let names_resource = |entry: &String| {
+            let (resource, part) = entry.split_once('/').unwrap_or((entry, ""));
+            [("/resource/resource", resource), ("/subResource", part)]
+                .iter()
+                .all(|(pointer, wanted)| *wanted == "*" || *wanted == self.text(pointer))
+        };
+        let fits_rule = |rule: &MatchRule| {
+            listed(&rule.api_groups, self.text("/resource/group"))
+                && listed(&rule.api_versions, self.text("/resource/version"))
+                && operations.iter().any(|operation| listed(&rule.operations, operation))
+                && rule.resources.iter().any(names_resource)
+        };
+        let selector = Selector::from(&matches.object_selector);
+        let selected = |object: &&Value| !object.is_null() && has_labels(object, &selector);
+        matches.rules.iter().any(fits_rule) && [&self.object, &self.old_object].iter().any(selected)
+    }
+
+    /// An update that only removes finalizers. Denying it would keep the object from ever going.
+    pub fn only_releases(&self) -> bool {
+        let finalizers = |object: &Value| object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
+        let (new, old) = (finalizers(&self.object), finalizers(&self.old_object));
+        if self.object.is_null() || new.len() >= old.len() || !new.iter().all(|finalizer| old.contains(finalizer)) {
+            return false;
+        }
+        let rest = |object: &Value| {
+            let mut object = object.clone();
+            if let Some(metadata) = object["metadata"].as_object_mut() {
+                if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
+                    annotations.retain(|key, _| !old.iter().any(|finalizer| finalizer == key));
+                }
+                let is_empty = |value: &Value| value.as_object().is_some_and(|map| map.is_empty());
+                metadata.retain(|key, value| !["finalizers", "managedFields"].contains(&&**key) && !is_empty(value));
+            }
+            object
+        };
+        rest(&self.object) == rest(&self.old_object)
+    }
+
+    pub(super) fn subject(&self) -> Subject {
+        let json = |object: &Value| (!object.is_null()).then(|| object.to_string());
+        Subject { object: json(&self.object), old_object: json(&self.old_object), attributes: self.attributes.to_string() }
+    }
+}
+
+pub(super) fn has_labels(object: &Value, selector: &Selector) -> bool {
+    selector.matches(|name| object["metadata"]["labels"][name].as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::GroupKind;
+
+    fn review(object: Value, old: Value) -> Review {
+        Review::of_write(&ObjectKey::new(GroupKind::new("v1", "Pod"), "shop", "a"), "pods", object, old, "")
+    }
+
+    #[test]
+    fn resources_match_as_in_an_admission_webhook() {
+        let fits = |resource: &str, part: &str| {
+            let matches = json!({"rules": [{"apiGroups": [""], "resources": [resource]}]});
+            let mut review = review(json!({"apiVersion": "v1"}), Value::Null);
+            review.attributes["subResource"] = part.into();
+            review.fits(&serde_json::from_value(matches).unwrap(), &["CREATE"])
+        };
+        assert!(fits("pods", "") && fits("*", "") && fits("pods/*", "status") && fits("*/*", ""));
+        assert!(!fits("pods", "status") && !fits("*", "status") && !fits("services", ""));
+    }
+
+    #[test]
+    fn removing_a_finalizer_is_a_release_only_if_nothing_else_changes() {
+        let old = json!({"metadata": {"finalizers": ["a/b"], "annotations": {"a/b": "done"}}, "spec": 1});
+        assert!(review(json!({"metadata": {}, "spec": 1}), old.clone()).only_releases());
+        assert!(!review(json!({"metadata": {}, "spec": 2}), old.clone()).only_releases());
+        assert!(!review(old.clone(), old).only_releases());
+    }
+}
