@@ -3,7 +3,7 @@
 # A group that is already on PATH in a suitable version is left alone; any other comes from
 # conda-forge into a cache folder, without root.
 #
-# Usage: scripts/tools.sh GROUP...    (rust, kubernetes, kubectl, postgres, lint)
+# Usage: scripts/tools.sh GROUP...    (see `suitable` below)
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -34,6 +34,12 @@ suitable() {
     kubectl) at_least 33 kubectl version --client ;;
     postgres) have postgres initdb pg_ctl pg_basebackup pg_isready psql ;;
     lint) have shellcheck ruff mypy && ruff --version >/dev/null 2>&1 && mypy --version >/dev/null 2>&1 ;;
+    helm) have helm ;;
+    registry) have oras cosign-2 cosign-3 docker-registry ;;
+    prometheus) have prometheus promtool ;;
+    python) have componentize-py ;;
+    node) have npm && [ "$(node -p 'parseInt(process.versions.node)')" -ge 20 ] ;;
+    go) at_least 24 go version ;;
     *) echo "tools.sh: unknown group '$1'" >&2 && exit 2 ;;
   esac
 }
@@ -69,6 +75,21 @@ provide() {
   for tool in "${@:2}"; do ln -sf "$prefix/bin/$tool" "$bin/$tool"; done
 }
 
+# provide_from_debian PACKAGE: unpacks a package whose program has its name, without installing it.
+provide_from_debian() {
+    local folder=$cache/debian-$1
+    if [ ! -x "$folder/usr/bin/$1" ]; then
+        if ! have apt-get dpkg; then
+            echo "tools.sh: put $1 on PATH, then run this again" >&2
+            exit 2
+        fi
+        local apt=(apt-get -qq -o "Dir::State::Lists=$folder/lists" -o "Dir::Cache=$folder" -o "APT::Sandbox::User=$(id -un)")
+        mkdir -p "$folder/lists/partial"
+        (cd "$folder" && "${apt[@]}" update && "${apt[@]}" download "$1" && dpkg -x "$1"_*.deb .) >&2
+    fi
+    ln -sf "$folder/usr/bin/$1" "$bin/$1"
+}
+
 for group in "$@"; do
   suitable "$group" && continue
   case $group in
@@ -81,6 +102,22 @@ for group in "$@"; do
     kubernetes) provide "kubernetes-server=1.34.3 etcd=3.4.16" etcd kube-apiserver kube-controller-manager ;;
     kubectl) provide "kubernetes-client=1.34.3" kubectl ;;
     postgres) provide "postgresql=18" postgres initdb pg_ctl pg_basebackup pg_isready psql ;;
+    helm) provide "kubernetes-helm=4.2" helm ;;
+    prometheus) provide "prometheus=2.34" prometheus promtool ;;
+    node) provide "nodejs=22" node npm npx ;;
+    go) provide "go-nocgo=1.26" go gofmt ;;
+    python)
+        have pip3 || provide "python=3.12 pip" python3 pip3
+        pip3 install --quiet --upgrade --target "$cache/componentize-py" "componentize-py==0.25.*" >&2
+        printf '#!/bin/sh\nPYTHONPATH="%s" exec "%s/bin/componentize-py" "$@"\n' "$cache/componentize-py"{,} >"$bin/componentize-py"
+        chmod +x "$bin/componentize-py"
+        ;;
+    registry)
+        have oras || provide "oras=1" oras
+        provide "cosign=2.6.0" && ln -sf "$prefix/bin/cosign" "$bin/cosign-2"
+        provide "cosign=3.0.4" && ln -sf "$prefix/bin/cosign" "$bin/cosign-3"
+        have docker-registry || provide_from_debian docker-registry
+        ;;
     lint) provide "shellcheck=0.11 ruff=0.16 mypy=2.3" shellcheck ruff mypy ;;
   esac
 done

@@ -24,8 +24,16 @@ impl DiskCache {
     /// holds nothing.
     pub fn open(folder: Option<PathBuf>) -> Self {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let default = || Some(variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")))?.join("oarlock"));
-        let Some(folder) = folder.or_else(default).map(|folder| folder.join("entries")) else { return Self(None) };
+        let default = || {
+            Some(
+                variable("XDG_CACHE_HOME")
+                    .or_else(|| Some(variable("HOME")?.join(".cache")))?
+                    .join("oarlock"),
+            )
+        };
+        let Some(folder) = folder.or_else(default).map(|folder| folder.join("entries")) else {
+            return Self(None);
+        };
         match make_private(&folder) {
             Ok(()) => Self(Some(folder.into())),
             Err(error) => {

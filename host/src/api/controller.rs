@@ -232,7 +232,12 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { memory: Bytes(128 << 20), timeout: Period::seconds(2), children: 2000, output: Bytes(16 << 20) }
+        Self {
+            memory: Bytes(128 << 20),
+            timeout: Period::seconds(2),
+            children: 2000,
+            output: Bytes(16 << 20),
+        }
     }
 }
 

@@ -47,20 +47,16 @@ impl Description {
     /// The parent that the plugin was written for.
     pub fn required_parent(&self) -> Result<&ParentSpec> {
         self.parent.as_ref().with_context(|| {
-            format!("the plugin {} does not name its parent kind; add `parent` to what it describes", self.name)
+            format!(
+                "the plugin {} does not name its parent kind; add `parent` to what it describes",
+                self.name
+            )
         })
     }
 
     pub fn check_config(&self, config: &Map<String, Value>) -> Result<()> {
-        const LOCATION: &str = "urn:oarlock:config";
         let Some(schema) = &self.config_schema else { return Ok(()) };
-        let mut schemas = boon::Schemas::new();
-        let mut compiler = boon::Compiler::new();
-        // The default loader follows `$ref`s to files, and the schema is the plugin's.
-        compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
-        let index = compiler
-            .add_resource(LOCATION, schema.clone())
-            .and_then(|()| compiler.compile(LOCATION, &mut schemas))
+        let (schemas, index) = compile_schema(schema.clone(), boon::Draft::V2020_12)
             .map_err(|error| anyhow!("the plugin's configSchema is not a usable JSON Schema: {error}"))?;
         let config = Value::Object(config.clone());
         schemas.validate(&config, index).map_err(|error| {
@@ -68,6 +64,25 @@ impl Description {
             anyhow!("the config does not fit the plugin's configSchema: {}", causes.join("; "))
         })
     }
+}
+
+/// For a schema that a plugin supplies. `draft` applies unless it names another.
+pub fn compile_schema(schema: Value, draft: boon::Draft) -> Result<(boon::Schemas, boon::SchemaIndex)> {
+    const LOCATION: &str = "urn:oarlock:schema";
+    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    // The default loader follows `$ref`s to files.
+    compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
+    compiler.set_default_draft(draft);
+    compiler.add_resource(LOCATION, schema).map_err(|error| anyhow!("{error}"))?;
+    let index = compiler.compile(LOCATION, &mut schemas).map_err(|error| anyhow!("{error}"))?;
+    Ok((schemas, index))
+}
+
+/// The OpenAPI schema that a CRD gives one version. Null if it has none.
+pub fn schema_of<'a>(crd: &'a Value, api_version: &str) -> &'a Value {
+    let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
+    let version = versions.find(|version| version["name"].as_str() == api_version.rsplit('/').next());
+    version.map_or(&Value::Null, |version| &version["schema"]["openAPIV3Schema"])
 }
 
 #[cfg(test)]

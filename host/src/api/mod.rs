@@ -9,7 +9,7 @@ mod status;
 mod units;
 
 pub use controller::*;
-pub use description::Description;
+pub use description::{Description, compile_schema, schema_of};
 pub use policy::*;
 pub use rollout::*;
 pub use source::*;

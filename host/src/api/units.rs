@@ -82,7 +82,8 @@ impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let millis = self.0.as_millis();
         let units = [("h", 3_600_000), ("m", 60_000), ("s", 1_000)];
-        let (suffix, unit) = units.into_iter().find(|(_, unit)| millis.is_multiple_of(*unit)).unwrap_or(("ms", 1));
+        let (suffix, unit) =
+            units.into_iter().find(|(_, unit)| millis.is_multiple_of(*unit)).unwrap_or(("ms", 1));
         write!(f, "{}{suffix}", millis / unit)
     }
 }

@@ -31,11 +31,21 @@ impl Api {
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
         config.headers.push((header::USER_AGENT, concat!("oarlock/", env!("CARGO_PKG_VERSION")).try_into()?));
-        Ok(Self { client: config.try_into()?, user: None, fence: None, series: Series::of_host(), discovery: Arc::default() })
+        Ok(Self {
+            client: config.try_into()?,
+            user: None,
+            fence: None,
+            series: Series::of_host(),
+            discovery: Arc::default(),
+        })
     }
 
     pub fn impersonating(&self, namespace: &str, service_account: &str, series: Arc<Series>) -> Self {
-        Self { user: Some(format!("system:serviceaccount:{namespace}:{service_account}").into()), series, ..self.clone() }
+        Self {
+            user: Some(format!("system:serviceaccount:{namespace}:{service_account}").into()),
+            series,
+            ..self.clone()
+        }
     }
 
     /// The same, but sending no write while the fence is closed.
@@ -63,7 +73,9 @@ impl Api {
             request = request.header("Impersonate-User", &**user);
         }
         let request = match body {
-            Some((kind, body)) => request.header(header::CONTENT_TYPE, kind).body(body.to_string().into_bytes().into()),
+            Some((kind, body)) => {
+                request.header(header::CONTENT_TYPE, kind).body(body.to_string().into_bytes().into())
+            }
             None => request.body(Body::empty()),
         };
         let request = request.map_err(|error| ApiError { code: 400, message: format!("{path}: {error}") })?;
@@ -75,12 +87,22 @@ impl Api {
         }
         let code = reply.status().as_u16();
         let body = collect(reply).await?;
-        Err(ApiError::from_status(code, &serde_json::from_slice(&body).unwrap_or_default(), &String::from_utf8_lossy(&body)))
+        Err(ApiError::from_status(
+            code,
+            &serde_json::from_slice(&body).unwrap_or_default(),
+            &String::from_utf8_lossy(&body),
+        ))
     }
 
-    pub(super) async fn send(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Value, ApiError> {
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<Value, ApiError> {
         let span = tracing::debug_span!("request", %method, path);
-        let bytes = async { collect(self.open(method, path, JSON, body).await?).await }.instrument(span).await?;
+        let bytes =
+            async { collect(self.open(method, path, JSON, body).await?).await }.instrument(span).await?;
         serde_json::from_slice(&bytes).map_err(ApiError::no_reply)
     }
 }

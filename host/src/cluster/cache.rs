@@ -46,14 +46,21 @@ impl Scope {
 
     pub(super) fn slices<'a>(&'a self, resource: &Resource, labels: &'a str) -> Vec<Slice<'a>> {
         let namespaces = if resource.namespaced { self.namespaces.each() } else { vec![None] };
-        let names: Vec<_> = if self.names.is_empty() { vec![None] } else { self.names.iter().map(|name| Some(&**name)).collect() };
+        let names: Vec<_> = if self.names.is_empty() {
+            vec![None]
+        } else {
+            self.names.iter().map(|name| Some(&**name)).collect()
+        };
         let slice = |namespace: Option<&'a str>, name| Slice {
             namespace: namespace.unwrap_or_default(),
             name,
             labels,
             metadata_only: self.metadata_only,
         };
-        namespaces.into_iter().flat_map(|namespace| names.iter().map(move |name| slice(namespace, *name))).collect()
+        namespaces
+            .into_iter()
+            .flat_map(|namespace| names.iter().map(move |name| slice(namespace, *name)))
+            .collect()
     }
 }
 
@@ -76,7 +83,11 @@ pub enum Origin {
 }
 
 pub enum Notice<'a> {
-    Changed { old: Option<&'a Object>, new: Option<&'a Object>, origin: Origin },
+    Changed {
+        old: Option<&'a Object>,
+        new: Option<&'a Object>,
+        origin: Origin,
+    },
     /// [`Cache::loading`] or [`Cache::fault`] has changed.
     Loading,
 }
@@ -165,8 +176,10 @@ impl Cache {
             Query::Select { kind, namespace, .. } => (kind, namespace.as_deref()),
         };
         let state = self.state.lock();
-        let from = state.store.objects.range(ObjectKey::new(kind.clone(), namespace.unwrap_or_default(), "")..);
-        let within = from.take_while(|(key, _)| namespace.is_none_or(|namespace| *key.namespace == *namespace));
+        let from =
+            state.store.objects.range(ObjectKey::new(kind.clone(), namespace.unwrap_or_default(), "")..);
+        let within =
+            from.take_while(|(key, _)| namespace.is_none_or(|namespace| *key.namespace == *namespace));
         within.map(|(_, object)| object).filter(|object| query.matches(object)).cloned().collect()
     }
 
@@ -196,7 +209,9 @@ impl Cache {
 
     pub(super) fn trim(&self, object: Object) -> Object {
         match &self.scope.content_for {
-            Some((labels, finalizer)) if !object.matches(labels) && !object.has_finalizer(finalizer) => object.without_content(),
+            Some((labels, finalizer)) if !object.matches(labels) && !object.has_finalizer(finalizer) => {
+                object.without_content()
+            }
             _ => object,
         }
     }

@@ -24,7 +24,13 @@ pub struct Caches {
 impl Caches {
     /// Keeps those of the `old` caches that still fit, so a change of the grant lists only what is
     /// new. `parent` is `None` for a policy.
-    pub fn start(api: &Api, grant: &Grant, parent: Option<&Resource>, old: &Self, listener: impl Fn(Role) -> Listener) -> Self {
+    pub fn start(
+        api: &Api,
+        grant: &Grant,
+        parent: Option<&Resource>,
+        old: &Self,
+        listener: impl Fn(Role) -> Listener,
+    ) -> Self {
         let start = |role: Role, scope: Scope, old: &mut dyn Iterator<Item = &Arc<Cache>>| {
             let kept = old.filter(|cache| cache.scope == scope).last().cloned();
             kept.inspect(|cache| cache.hurry()).unwrap_or_else(|| Cache::start(api, scope, listener(role)))
@@ -82,7 +88,11 @@ impl Caches {
         let problem = |cache: &Arc<Cache>| match cache.loading() {
             Loading::Underway => Some(Problem::waiting("Loading", format!("listing {}", cache.scope.kind))),
             // Children that can no longer be seen can only go unpruned.
-            Loading::Failed(_) if self.retired.iter().any(|kind| Arc::ptr_eq(&self.children[kind], cache)) => None,
+            Loading::Failed(_)
+                if self.retired.iter().any(|kind| Arc::ptr_eq(&self.children[kind], cache)) =>
+            {
+                None
+            }
             Loading::Failed(_) => cannot_watch(cache),
             Loading::Done | Loading::NotServed => None,
         };
@@ -113,7 +123,10 @@ impl Caches {
 fn cannot_watch(cache: &Arc<Cache>) -> Option<Problem> {
     let (fault, kind) = (cache.fault()?, &cache.scope.kind);
     Some(match fault.code {
-        403 => Problem::stalled("Forbidden", format!("{kind} cannot be watched: {fault}; add the RBAC, as `oarlock load` does")),
+        403 => Problem::stalled(
+            "Forbidden",
+            format!("{kind} cannot be watched: {fault}; add the RBAC, as `oarlock load` does"),
+        ),
         _ => Problem::waiting("WatchFailed", format!("{kind} cannot be watched: {fault}")),
     })
 }

@@ -13,7 +13,14 @@ pub struct ApiError {
 impl ApiError {
     pub(super) fn from_status(code: u16, status: &Value, text: &str) -> Self {
         let message = status["message"].as_str().filter(|message| !message.is_empty()).unwrap_or(text.trim());
-        Self { code, message: if message.is_empty() { format!("the API server answered {code}") } else { message.into() } }
+        Self {
+            code,
+            message: if message.is_empty() {
+                format!("the API server answered {code}")
+            } else {
+                message.into()
+            },
+        }
     }
 
     pub(super) fn no_reply(cause: impl Into<anyhow::Error>) -> Self {

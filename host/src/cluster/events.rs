@@ -39,7 +39,8 @@ impl Recorder {
         let (key, now) = (&about.key, format!("{:.0}", jiff::Timestamp::now()));
         let reason = if text::is_reason(&event.reason) { &event.reason } else { "Plugin" };
         let message = text::clipped(&event.message, 1024);
-        let stem: String = key.name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).take(63).collect();
+        let stem: String =
+            key.name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).take(63).collect();
         let id = Digest::of(format!("{}\n{}\n{reason}\n{message}", about.uid, self.source)).short();
         let manifest = json!({
             "apiVersion": "v1",
@@ -61,7 +62,9 @@ impl Recorder {
             "count": 1,
         });
         let queue = &mut self.waiting.queues.lock()[usize::from(!event.warning)];
-        if queue.len() < MOST_WAITING && queue.iter().all(|(other, _)| other["metadata"] != manifest["metadata"]) {
+        if queue.len() < MOST_WAITING
+            && queue.iter().all(|(other, _)| other["metadata"] != manifest["metadata"])
+        {
             queue.push_back((manifest, maybe_told));
             self.waiting.added.notify_one();
         }
@@ -86,7 +89,9 @@ async fn drain(api: Api, waiting: Arc<Waiting>) {
 }
 
 async fn send(api: &Api, manifest: &Value, maybe_told: bool) -> Result<(), ApiError> {
-    let (events, text) = (Resource::known("v1", "Event", true), |field: &str| manifest["metadata"][field].as_str().unwrap_or_default());
+    let (events, text) = (Resource::known("v1", "Event", true), |field: &str| {
+        manifest["metadata"][field].as_str().unwrap_or_default()
+    });
     let key = events.key(text("namespace"), text("name"));
     if maybe_told && api.get(&events, &key).await?.is_some() {
         return Ok(());

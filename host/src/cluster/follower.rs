@@ -53,7 +53,10 @@ impl Follower {
                         (state.progress, state.faults) = (vec![None; slices.len()], Default::default());
                         Vec::new()
                     });
-                    let follow = slices.into_iter().enumerate().map(|(index, slice)| self.follow(&resource, index, slice));
+                    let follow = slices
+                        .into_iter()
+                        .enumerate()
+                        .map(|(index, slice)| self.follow(&resource, index, slice));
                     if futures::future::try_join_all(follow).await.is_ok() {
                         // The scope has no namespace, so there is nothing to follow.
                         return;
@@ -78,13 +81,17 @@ impl Follower {
                 if version.is_empty() {
                     version = self.list(resource, index, slice).await?;
                 }
-                let see = |seen: Sighting<'_>| drop(self.cache.upgrade().inspect(|cache| cache.see(index, resource, &seen)));
+                let see = |seen: Sighting<'_>| {
+                    drop(self.cache.upgrade().inspect(|cache| cache.see(index, resource, &seen)))
+                };
                 self.api.watch(resource, slice, &mut version, || self.set_fault(index, None), see).await
             };
             match ended.await {
                 Ok(()) => {}
                 Err(fault) if fault.is_not_found() => return Err(fault),
-                Err(fault) if fault.code == 410 || fault.message.contains("Too large resource version") => version.clear(),
+                Err(fault) if fault.code == 410 || fault.message.contains("Too large resource version") => {
+                    version.clear()
+                }
                 Err(fault) => {
                     tracing::debug!("the watch of {} failed: {fault}", resource.kind);
                     self.set_fault(index, Some(fault));
@@ -104,7 +111,8 @@ impl Follower {
         let number = version.parse().unwrap_or(u64::MAX);
         self.change(|state| {
             // Versions go back when etcd is restored, and then nothing that was known holds.
-            let mut swaps = match state.progress[index].replace(number).is_some_and(|before| before > number) {
+            let mut swaps = match state.progress[index].replace(number).is_some_and(|before| before > number)
+            {
                 true => state.store.replace(Vec::new(), u64::MAX, |key| slice.holds(key)),
                 false => Vec::new(),
             };

@@ -27,6 +27,12 @@ impl Fence {
     }
 }
 
+pub fn lease_of(namespace: &str, shard: Option<&str>) -> (Resource, ObjectKey) {
+    let leases = Resource::known("coordination.k8s.io/v1", "Lease", true);
+    let key = leases.key(namespace, &shard.map_or("oarlock".into(), |shard| format!("oarlock-{shard}")));
+    (leases, key)
+}
+
 pub struct Election {
     api: Api,
     leases: Resource,
@@ -40,11 +46,11 @@ pub struct Election {
 }
 
 impl Election {
-    pub fn new(api: Api, namespace: &str, name: &str) -> Self {
-        let leases = Resource::known("coordination.k8s.io/v1", "Lease", true);
+    pub fn new(api: Api, namespace: &str, shard: Option<&str>) -> Self {
+        let (leases, key) = lease_of(namespace, shard);
         let machine = std::env::var("HOSTNAME").unwrap_or_else(|_| "host".into());
         let identity = format!("{machine}_{:08x}", fastrand::u32(..));
-        let (key, leading) = (leases.key(namespace, name), watch::Sender::new(false));
+        let leading = watch::Sender::new(false);
         Self { api, leases, key, identity, fence: Fence::default(), leading, seen: None }
     }
 
@@ -60,11 +66,17 @@ impl Election {
                 Ok(leads) => {
                     *self.fence.0.lock() = leads.then_some(started + TRUSTED);
                     if self.leading.send_if_modified(|leading| std::mem::replace(leading, *leads) != *leads) {
-                        tracing::info!("{} {}", if *leads { "leading under" } else { "another host has taken" }, self.key);
+                        tracing::info!(
+                            "{} {}",
+                            if *leads { "leading under" } else { "another host has taken" },
+                            self.key
+                        );
                     }
                 }
                 Err(error) if error.is_conflict() || last_error.as_ref() == Some(error) => {}
-                Err(error) if error.is_not_found() => tracing::info!("waiting for the namespace {}", self.key.namespace),
+                Err(error) if error.is_not_found() => {
+                    tracing::info!("waiting for the namespace {}", self.key.namespace)
+                }
                 Err(error) => tracing::warn!("{} cannot be held: {error}", self.key),
             }
             telemetry::set_leader(self.fence.is_open());
@@ -75,7 +87,9 @@ impl Election {
 
     async fn contend(&mut self) -> Result<bool, ApiError> {
         let lease = self.api.get(&self.leases, &self.key).await?;
-        if let Some(lease) = lease.as_ref().filter(|lease| self.seen.as_ref().is_none_or(|(seen, _)| seen != *lease)) {
+        if let Some(lease) =
+            lease.as_ref().filter(|lease| self.seen.as_ref().is_none_or(|(seen, _)| seen != *lease))
+        {
             self.seen = Some((lease.clone(), Instant::now()));
         }
         // A lease that was deleted still binds those who saw it.
@@ -88,7 +102,8 @@ impl Election {
         let mut spec = json!({"holderIdentity": self.identity, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": now});
         if holder != self.identity {
             spec["acquireTime"] = now.into();
-            spec["leaseTransitions"] = last["spec"]["leaseTransitions"].as_i64().map_or(0, |count| count + 1).into();
+            spec["leaseTransitions"] =
+                last["spec"]["leaseTransitions"].as_i64().map_or(0, |count| count + 1).into();
         }
         let written = match lease {
             Some(lease) => self.update(&lease, spec).await?,
@@ -102,7 +117,8 @@ impl Election {
     }
 
     async fn update(&self, lease: &Value, spec: Value) -> Result<Value, ApiError> {
-        let patch = json!({"metadata": {"resourceVersion": lease["metadata"]["resourceVersion"]}, "spec": spec});
+        let patch =
+            json!({"metadata": {"resourceVersion": lease["metadata"]["resourceVersion"]}, "spec": spec});
         self.api.patch(&self.leases, &self.key, "oarlock", Patch::Merge(&patch)).await
     }
 

@@ -20,6 +20,6 @@ pub use cache::{Cache, Listener, Loading, Notice, Origin, Scope};
 pub use caches::{Caches, Role};
 pub use error::ApiError;
 pub use events::Recorder;
-pub use lease::{Election, Fence};
+pub use lease::{Election, Fence, lease_of};
 pub use resource::Resource;
 pub use verbs::Patch;

@@ -25,7 +25,13 @@ impl Resource {
     /// One that is served wherever Oarlock can run.
     pub fn known(api_version: &str, kind: &str, namespaced: bool) -> Self {
         let kind = GroupKind::new(api_version, kind);
-        Self { api_version: api_version.into(), plural: kind.usual_plural(), kind, namespaced, has_status: true }
+        Self {
+            api_version: api_version.into(),
+            plural: kind.usual_plural(),
+            kind,
+            namespaced,
+            has_status: true,
+        }
     }
 
     pub fn crds() -> Self {
@@ -94,7 +100,9 @@ impl Api {
         let (name, group) = name.split_once('.').map_or((name, None), |(name, group)| (name, Some(group)));
         let entries = self.entries(api_version).await?;
         let is_named = |entry: &&Value| {
-            let names = [&entry["name"], &entry["kind"]].into_iter().chain(entry["shortNames"].as_array().into_iter().flatten());
+            let names = [&entry["name"], &entry["kind"]]
+                .into_iter()
+                .chain(entry["shortNames"].as_array().into_iter().flatten());
             names.filter_map(Value::as_str).any(|known| known.eq_ignore_ascii_case(name))
         };
         let found = entries.iter().filter(is_named).find_map(|entry| read(api_version, entry, &entries));
@@ -117,7 +125,9 @@ fn read(api_version: &str, entry: &Value, all: &[Value]) -> Option<Arc<Resource>
         kind: GroupKind::new(api_version, entry["kind"].as_str()?),
         plural: plural.into(),
         namespaced: entry["namespaced"] == true,
-        has_status: all.iter().any(|other| other["name"].as_str().and_then(|name| name.strip_prefix(plural)) == Some("/status")),
+        has_status: all.iter().any(|other| {
+            other["name"].as_str().and_then(|name| name.strip_prefix(plural)) == Some("/status")
+        }),
     }))
 }
 

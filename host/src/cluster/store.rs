@@ -63,10 +63,17 @@ impl Store {
     }
 
     /// Takes a list, made at `version`, as the truth about the keys that it `covers`.
-    pub fn replace(&mut self, listed: Vec<Object>, version: u64, covers: impl Fn(&ObjectKey) -> bool) -> Vec<Swap> {
+    pub fn replace(
+        &mut self,
+        listed: Vec<Object>,
+        version: u64,
+        covers: impl Fn(&ObjectKey) -> bool,
+    ) -> Vec<Swap> {
         let uids: HashMap<_, _> = listed.iter().map(|object| (&object.key, &object.uid)).collect();
         self.buried.retain(|key, uid| !covers(key) || uids.get(key) == Some(&&*uid));
-        let is_gone = |known: &&Object| covers(&known.key) && known.version <= version && !uids.contains_key(&known.key);
+        let is_gone = |known: &&Object| {
+            covers(&known.key) && known.version <= version && !uids.contains_key(&known.key)
+        };
         let gone: Vec<_> = self.objects.values().filter(is_gone).map(|known| known.key.clone()).collect();
         let mut swaps: Vec<_> = gone.iter().filter_map(|key| self.remove(key)).collect();
         swaps.extend(listed.into_iter().filter_map(|object| self.put(object)));
@@ -81,7 +88,8 @@ impl Store {
 
     fn reindex(&mut self, old: Option<&Object>, new: Option<&Object>) {
         let Some((kind, namespaced)) = &self.parent else { return };
-        let [before, after] = [old, new].map(|child| child.and_then(|child| child.claimed_parent(kind, *namespaced)));
+        let [before, after] =
+            [old, new].map(|child| child.and_then(|child| child.claimed_parent(kind, *namespaced)));
         if before == after {
             return;
         }

@@ -25,17 +25,30 @@ impl Api {
     /// The name under which the API server knows whoever this is.
     pub async fn who_am_i(&self) -> Result<String, ApiError> {
         let reviews = Resource::known("authentication.k8s.io/v1", "SelfSubjectReview", false);
-        let review = self.create(&reviews, &json!({"apiVersion": reviews.api_version, "kind": "SelfSubjectReview"}), false).await?;
+        let review = self
+            .create(&reviews, &json!({"apiVersion": reviews.api_version, "kind": "SelfSubjectReview"}), false)
+            .await?;
         Ok(review["status"]["userInfo"]["username"].as_str().unwrap_or_default().into())
     }
 
-    pub async fn create(&self, resource: &Resource, manifest: &Value, dry_run: bool) -> Result<Value, ApiError> {
+    pub async fn create(
+        &self,
+        resource: &Resource,
+        manifest: &Value,
+        dry_run: bool,
+    ) -> Result<Value, ApiError> {
         let collection = resource.collection(manifest["metadata"]["namespace"].as_str().unwrap_or_default());
         let query = if dry_run { "?dryRun=All&fieldValidation=Strict" } else { "" };
         self.send(Method::POST, &format!("{collection}{query}"), Some((JSON, manifest))).await
     }
 
-    pub async fn patch(&self, resource: &Resource, key: &ObjectKey, manager: &str, patch: Patch<'_>) -> Result<Value, ApiError> {
+    pub async fn patch(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+        manager: &str,
+        patch: Patch<'_>,
+    ) -> Result<Value, ApiError> {
         let (kind, options, body) = match patch {
             Patch::Apply(body) => ("application/apply-patch+yaml", "&force=true", body),
             Patch::DryApply(body) => ("application/apply-patch+yaml", "&force=true&dryRun=All", body),
@@ -46,17 +59,32 @@ impl Api {
     }
 
     /// Replaces the whole status, if the object is still at the version that was seen.
-    pub async fn set_status(&self, resource: &Resource, seen: &Object, manager: &str, status: &Value) -> Result<Value, ApiError> {
+    pub async fn set_status(
+        &self,
+        resource: &Resource,
+        seen: &Object,
+        manager: &str,
+        status: &Value,
+    ) -> Result<Value, ApiError> {
         let patch = json!([
             {"op": "replace", "path": "/metadata/resourceVersion", "value": seen.version.to_string()},
             {"op": "add", "path": "/status", "value": status},
         ]);
-        let path = format!("{}/status?fieldManager={}&fieldValidation=Strict", resource.path(&seen.key), encode(manager));
+        let path = format!(
+            "{}/status?fieldManager={}&fieldValidation=Strict",
+            resource.path(&seen.key),
+            encode(manager)
+        );
         self.send(Method::PATCH, &path, Some(("application/json-patch+json", &patch))).await
     }
 
     /// Deletes it if it is still as it was `seen`. Returns the object if it lingers.
-    pub async fn delete(&self, resource: &Resource, key: &ObjectKey, seen: Option<&Object>) -> Result<Option<Value>, ApiError> {
+    pub async fn delete(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+        seen: Option<&Object>,
+    ) -> Result<Option<Value>, ApiError> {
         // Without a policy, a Job's Pods would be orphaned.
         let mut options = json!({"propagationPolicy": "Background"});
         if let Some(seen) = seen {
@@ -64,7 +92,8 @@ impl Api {
         }
         match self.send(Method::DELETE, &resource.path(key), Some((JSON, &options))).await {
             Err(error) if error.is_not_found() => Ok(None),
-            other => other.map(|reply| Some(reply).filter(|reply| !reply["metadata"]["deletionTimestamp"].is_null())),
+            other => other
+                .map(|reply| Some(reply).filter(|reply| !reply["metadata"]["deletionTimestamp"].is_null())),
         }
     }
 }

@@ -25,13 +25,20 @@ pub struct Slice<'a> {
 
 impl Slice<'_> {
     pub(super) fn holds(&self, key: &ObjectKey) -> bool {
-        (self.namespace.is_empty() || *self.namespace == *key.namespace) && self.name.is_none_or(|name| *name == *key.name)
+        (self.namespace.is_empty() || *self.namespace == *key.namespace)
+            && self.name.is_none_or(|name| *name == *key.name)
     }
 
     fn path(&self, resource: &Resource) -> String {
-        let fields = self.name.map(|name| format!("metadata.name={}", name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=")));
+        let fields = self.name.map(|name| {
+            format!("metadata.name={}", name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\="))
+        });
         let (labels, fields) = (encode(self.labels), fields.unwrap_or_default());
-        format!("{}?labelSelector={labels}&fieldSelector={}", resource.collection(self.namespace), encode(&fields))
+        format!(
+            "{}?labelSelector={labels}&fieldSelector={}",
+            resource.collection(self.namespace),
+            encode(&fields)
+        )
     }
 
     fn accept(&self, wrapper: &str) -> String {
@@ -76,14 +83,22 @@ fn parse(resource: &Resource, raw: &RawValue) -> Option<Object> {
         value["kind"] = (*resource.kind.kind).into();
         Object::parse(value)
     });
-    parsed.inspect_err(|error| tracing::warn!("skipping a {} that cannot be read: {error}", resource.kind)).ok()
+    parsed
+        .inspect_err(|error| tracing::warn!("skipping a {} that cannot be read: {error}", resource.kind))
+        .ok()
 }
 
 impl Api {
     /// Everything that has these labels, in one namespace or, if that is empty, in all.
-    pub async fn list(&self, resource: &Resource, namespace: &str, labels: &str) -> Result<Vec<Object>, ApiError> {
+    pub async fn list(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Vec<Object>, ApiError> {
         let mut all = Vec::new();
-        self.list_slice(resource, Slice { namespace, labels, ..Slice::default() }, |object| all.push(object)).await?;
+        self.list_slice(resource, Slice { namespace, labels, ..Slice::default() }, |object| all.push(object))
+            .await?;
         Ok(all)
     }
 
@@ -103,7 +118,8 @@ impl Api {
         let mut token = String::new();
         loop {
             let path = format!("{}&limit={PAGE}&continue={}", slice.path(resource), encode(&token));
-            let body = api::collect(self.open(Method::GET, &path, &slice.accept("List"), None).await?).await?;
+            let body =
+                api::collect(self.open(Method::GET, &path, &slice.accept("List"), None).await?).await?;
             let page: Page<'_> = serde_json::from_slice(&body).map_err(ApiError::no_reply)?;
             for raw in page.items.unwrap_or_default() {
                 parse(resource, raw).map(&mut each);
@@ -126,8 +142,13 @@ impl Api {
         mut each: impl FnMut(Sighting<'_>),
     ) -> Result<(), ApiError> {
         let seconds = fastrand::u64(240..290);
-        let query = format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}", encode(version));
-        let reply = self.open(Method::GET, &format!("{}&{query}", slice.path(resource)), &slice.accept(""), None).await?;
+        let query = format!(
+            "watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}",
+            encode(version)
+        );
+        let reply = self
+            .open(Method::GET, &format!("{}&{query}", slice.path(resource)), &slice.accept(""), None)
+            .await?;
         opened();
         let follow = async {
             let (mut chunks, mut buffer) = (reply.into_body().into_data_stream(), Vec::new());
@@ -146,7 +167,12 @@ impl Api {
     }
 }
 
-fn read_event(resource: &Resource, line: &[u8], version: &mut String, each: &mut impl FnMut(Sighting<'_>)) -> Result<(), ApiError> {
+fn read_event(
+    resource: &Resource,
+    line: &[u8],
+    version: &mut String,
+    each: &mut impl FnMut(Sighting<'_>),
+) -> Result<(), ApiError> {
     #[derive(Deserialize)]
     struct Event<'a> {
         r#type: &'a str,
@@ -164,7 +190,10 @@ fn read_event(resource: &Resource, line: &[u8], version: &mut String, each: &mut
     }
     let Head { metadata } = serde_json::from_str(raw.get()).map_err(ApiError::no_reply)?;
     if r#type != "BOOKMARK" {
-        let (key, number) = (resource.key(&metadata.namespace, &metadata.name), metadata.resource_version.parse().unwrap_or(0));
+        let (key, number) = (
+            resource.key(&metadata.namespace, &metadata.name),
+            metadata.resource_version.parse().unwrap_or(0),
+        );
         each(Sighting { key, uid: metadata.uid, version: number, deleted: r#type == "DELETED", raw });
     }
     *version = metadata.resource_version;

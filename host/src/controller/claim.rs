@@ -18,7 +18,8 @@ impl Executor<'_> {
         let (api, key) = (&self.setup.api, &step.key);
         let resource = self.resource(key, &seen.api_version).await?;
         let live = api.get(&resource, key).await.map_err(|error| self.failed(key, "read", &error))?;
-        let is_as_seen = |live: &Value| live["metadata"]["resourceVersion"].as_str() == Some(&seen.version.to_string());
+        let is_as_seen =
+            |live: &Value| live["metadata"]["resourceVersion"].as_str() == Some(&seen.version.to_string());
         let live = live.filter(is_as_seen).ok_or_else(|| self.is_stale(key))?;
         if step.owned && seen.owner.as_ref().is_none_or(|owner| owner.uid != self.parent.uid) {
             self.confirm_parent().await?;
@@ -26,7 +27,8 @@ impl Executor<'_> {
         tracing::debug!(child = %key, "{claim:?}");
 
         let is_foreign = |owner: &&Value| owner["controller"] != true && owner["uid"] != *self.parent.uid;
-        let mut owners: Vec<_> = items(&live["metadata"]["ownerReferences"]).filter(is_foreign).cloned().collect();
+        let mut owners: Vec<_> =
+            items(&live["metadata"]["ownerReferences"]).filter(is_foreign).cloned().collect();
         owners.extend(step.owned.then(|| owner_reference(&self.parent)));
         // The digest says what was last sent, and nothing has been yet.
         let marks = Marks { digest: seen.marks.as_ref().and_then(|old| old.digest), ..step.marks.clone() };
@@ -41,7 +43,8 @@ impl Executor<'_> {
         {
             metadata["managedFields"] = hand_over(&live["metadata"]["managedFields"], ours, claim).into();
         }
-        let reply = api.patch(&resource, key, &self.manager, Patch::Merge(&json!({"metadata": metadata}))).await;
+        let reply =
+            api.patch(&resource, key, &self.manager, Patch::Merge(&json!({"metadata": metadata}))).await;
         let reply = self.parse(key, "claimed", reply)?;
         self.learn(reply.clone(), Some(seen));
         Ok(reply)
@@ -53,19 +56,33 @@ impl Executor<'_> {
         let look = async || {
             let live = self.setup.api.get(&self.setup.resource, &self.parent.key).await.ok().flatten();
             let live = live.and_then(|live| Object::parse(live).ok());
-            live.is_some_and(|live| live.uid == self.parent.uid && live.deleting == self.parent.deleting && !live.orphaning)
+            live.is_some_and(|live| {
+                live.uid == self.parent.uid && live.deleting == self.parent.deleting && !live.orphaning
+            })
         };
-        if *self.parent_confirmed.get_or_init(look).await { Ok(()) } else { Err(self.is_stale(&self.parent.key)) }
+        if *self.parent_confirmed.get_or_init(look).await {
+            Ok(())
+        } else {
+            Err(self.is_stale(&self.parent.key))
+        }
     }
 
     /// The managedFields entry that applying the step would leave.
     async fn fields_of(&self, step: &Step, resource: &Resource, seen: &Object) -> Option<Value> {
-        let manifest = step.write.and(step.manifest.as_ref()).filter(|it| it["apiVersion"] == *resource.api_version)?;
+        let manifest =
+            step.write.and(step.manifest.as_ref()).filter(|it| it["apiVersion"] == *resource.api_version)?;
         let mut manifest = conditional(manifest, Some(seen));
         // The object may still have an earlier parent as its controller, and can have only one.
         manifest["metadata"].as_object_mut()?.remove("ownerReferences");
-        let reply = self.setup.api.patch(resource, &step.key, &self.manager, Patch::DryApply(&manifest)).await.ok()?;
-        items(&reply["metadata"]["managedFields"]).find(|it| it["manager"] == *self.manager && it["operation"] == "Apply").cloned()
+        let reply = self
+            .setup
+            .api
+            .patch(resource, &step.key, &self.manager, Patch::DryApply(&manifest))
+            .await
+            .ok()?;
+        items(&reply["metadata"]["managedFields"])
+            .find(|it| it["manager"] == *self.manager && it["operation"] == "Apply")
+            .cloned()
     }
 }
 

@@ -60,7 +60,9 @@ impl<'a> Executor<'a> {
         }
         let mut edit = plan.edit.clone();
         if stage == Stage::Finalize && self.outcome.get_mut().namespace_terminating {
-            tracing::warn!("clean-up is skipped: its children cannot be created in a namespace that is being deleted");
+            tracing::warn!(
+                "clean-up is skipped: its children cannot be created in a namespace that is being deleted"
+            );
             self.outcome.get_mut().failures.clear();
             edit.record_done(&self.fleet.name, &self.parent);
         } else if !whole {
@@ -80,13 +82,16 @@ impl<'a> Executor<'a> {
     async fn take_steps(&self, steps: &[Step]) -> bool {
         let mut done: Vec<_> = steps.iter().map(|step| (!step.acts()).then_some(true)).collect();
         loop {
-            let is_due = |index: &usize| done[*index].is_none() && steps[*index].needs.iter().all(|need| done[*need] == Some(true));
+            let is_due = |index: &usize| {
+                done[*index].is_none() && steps[*index].needs.iter().all(|need| done[*need] == Some(true))
+            };
             let wave: Vec<_> = (0..steps.len()).filter(is_due).collect();
             if wave.is_empty() {
                 return done.iter().all(|done| *done == Some(true));
             }
             let take = |index: usize| async move { (index, self.take_step(&steps[index]).await.is_ok()) };
-            let ended: Vec<_> = futures::stream::iter(wave).map(take).buffer_unordered(AT_ONCE).collect().await;
+            let ended: Vec<_> =
+                futures::stream::iter(wave).map(take).buffer_unordered(AT_ONCE).collect().await;
             ended.into_iter().for_each(|(index, succeeded)| done[index] = Some(succeeded));
         }
     }
@@ -123,7 +128,10 @@ impl<'a> Executor<'a> {
             self.delete_as(&*self.resource(&child.key, &child.api_version).await?, child).await
         };
         let deletes: Vec<_> = children.iter().map(delete).collect();
-        futures::stream::iter(deletes).buffer_unordered(AT_ONCE).fold(true, |all, one| std::future::ready(all && one.is_ok())).await
+        futures::stream::iter(deletes)
+            .buffer_unordered(AT_ONCE)
+            .fold(true, |all, one| std::future::ready(all && one.is_ok()))
+            .await
     }
 
     async fn delete_as(&self, resource: &Resource, object: &Object) -> Result<(), Failed> {
@@ -181,9 +189,16 @@ impl<'a> Executor<'a> {
         })
     }
 
-    pub fn parse(&self, key: &ObjectKey, verb: &str, reply: Result<Value, ApiError>) -> Result<Object, Failed> {
+    pub fn parse(
+        &self,
+        key: &ObjectKey,
+        verb: &str,
+        reply: Result<Value, ApiError>,
+    ) -> Result<Object, Failed> {
         let unreadable = |error| ApiError { code: 0, message: format!("the reply is malformed: {error}") };
-        reply.and_then(|reply| Object::parse(reply).map_err(unreadable)).map_err(|error| self.failed(key, verb, &error))
+        reply
+            .and_then(|reply| Object::parse(reply).map_err(unreadable))
+            .map_err(|error| self.failed(key, verb, &error))
     }
 
     pub(super) fn is_stale(&self, key: &ObjectKey) -> Failed {
@@ -222,7 +237,8 @@ pub(super) fn edit_of(edit: &ParentEdit, parent: &Object, controller: &str) -> V
     let mut metadata = json!({"labels": edit.labels, "annotations": edit.annotations});
     if edit.remove_finalizer {
         let finalizer = marks::finalizer(controller);
-        metadata["finalizers"] = json!(parent.finalizers.iter().filter(|name| ***name != *finalizer).collect::<Vec<_>>());
+        metadata["finalizers"] =
+            json!(parent.finalizers.iter().filter(|name| ***name != *finalizer).collect::<Vec<_>>());
     }
     metadata
 }

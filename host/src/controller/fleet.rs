@@ -53,7 +53,12 @@ pub struct Setup {
 impl Setup {
     /// `None` if that revision's module is not at hand.
     pub fn revision_for(&self, parent: &Object) -> Option<&Revision> {
-        if self.percent > 0 && Ticket::of(&parent.uid).is_within(self.percent) { &self.candidate } else { &self.current }.as_ref()
+        if self.percent > 0 && Ticket::of(&parent.uid).is_within(self.percent) {
+            &self.candidate
+        } else {
+            &self.current
+        }
+        .as_ref()
     }
 }
 
@@ -132,9 +137,17 @@ impl Fleet {
     pub async fn work(self: Arc<Self>) {
         let (mut workers, busy) = (JoinSet::new(), Arc::new(AtomicUsize::new(0)));
         // The last worker is kept for edits, so that one never waits for a backlog.
-        let least = || if self.workers > 1 && busy.load(Ordering::Relaxed) + 1 >= self.workers { Priority::Edit } else { Priority::Backlog };
+        let least = || {
+            if self.workers > 1 && busy.load(Ordering::Relaxed) + 1 >= self.workers {
+                Priority::Edit
+            } else {
+                Priority::Backlog
+            }
+        };
         loop {
-            while workers.try_join_next().is_some() || (workers.len() >= self.workers && workers.join_next().await.is_some()) {}
+            while workers.try_join_next().is_some()
+                || (workers.len() >= self.workers && workers.join_next().await.is_some())
+            {}
             let turn = self.queue.pop(least).await;
             busy.fetch_add(1, Ordering::Relaxed);
             let (fleet, busy) = (self.clone(), busy.clone());
@@ -155,11 +168,18 @@ impl Fleet {
             let Some(fleet) = Weak::upgrade(&fleet) else { return };
             match (notice, role) {
                 (Notice::Loading, _) => fleet.poke.notify_one(),
-                (Notice::Changed { old, new, origin }, Role::Parents) => fleet.parent_changed(old, new, origin),
-                (Notice::Changed { old, new, origin }, Role::Children) => fleet.child_changed(old, new, origin, &kind, namespaced),
+                (Notice::Changed { old, new, origin }, Role::Parents) => {
+                    fleet.parent_changed(old, new, origin)
+                }
+                (Notice::Changed { old, new, origin }, Role::Children) => {
+                    fleet.child_changed(old, new, origin, &kind, namespaced)
+                }
                 (Notice::Changed { old, new, .. }, Role::Reads) => {
                     let readers = |object| fleet.subscriptions.lock().readers_of(object);
-                    old.into_iter().chain(new).flat_map(readers).for_each(|reader| fleet.queue.wake(&reader, Priority::Event));
+                    old.into_iter()
+                        .chain(new)
+                        .flat_map(readers)
+                        .for_each(|reader| fleet.queue.wake(&reader, Priority::Event));
                 }
             }
         })
@@ -168,7 +188,8 @@ impl Fleet {
     fn parent_changed(&self, old: Option<&Object>, new: Option<&Object>, origin: Origin) {
         let Some(parent) = new.or(old) else { return };
         let is_edit = |(old, new): (&Object, &Object)| {
-            (&old.uid, old.generation, old.deleting, old.paused) != (&new.uid, new.generation, new.deleting, new.paused)
+            (&old.uid, old.generation, old.deleting, old.paused)
+                != (&new.uid, new.generation, new.deleting, new.paused)
         };
         match origin {
             Origin::List if old.is_none() => self.queue.wake(&parent.key, Priority::Backlog),
@@ -178,11 +199,19 @@ impl Fleet {
         }
     }
 
-    fn child_changed(&self, old: Option<&Object>, new: Option<&Object>, origin: Origin, kind: &GroupKind, namespaced: bool) {
+    fn child_changed(
+        &self,
+        old: Option<&Object>,
+        new: Option<&Object>,
+        origin: Origin,
+        kind: &GroupKind,
+        namespaced: bool,
+    ) {
         for child in old.into_iter().chain(new) {
             let Some(parent) = child.claimed_parent(kind, namespaced) else { continue };
             // It may only have lost its label, or its parent may have gone first.
-            let disowned = new.is_none_or(|new| new.claimed_parent(kind, namespaced).as_ref() != Some(&parent));
+            let disowned =
+                new.is_none_or(|new| new.claimed_parent(kind, namespaced).as_ref() != Some(&parent));
             if origin != Origin::Reply && disowned {
                 let mut errands = self.errands.lock();
                 let errands = errands.entry(parent.clone()).or_default();
@@ -212,7 +241,12 @@ impl Fleet {
 
     /// `None` forgets the parent.
     pub fn remember(&self, key: &ObjectKey, track: Option<Track>) {
-        let summary = |track: &Track| track.standing.as_ref().map(|it| (it.revision.clone(), it.edited, it.obstacle.as_ref().map(|it| it.stalled)));
+        let summary = |track: &Track| {
+            track
+                .standing
+                .as_ref()
+                .map(|it| (it.revision.clone(), it.edited, it.obstacle.as_ref().map(|it| it.stalled)))
+        };
         let after = track.as_ref().and_then(summary);
         let before = match track {
             Some(track) => self.tracks.lock().insert(key.clone(), track),
@@ -221,7 +255,8 @@ impl Fleet {
                 self.tracks.lock().remove(key)
             }
         };
-        let was_last = self.unseen.lock().as_mut().is_some_and(|unseen| unseen.remove(key) && unseen.is_empty());
+        let was_last =
+            self.unseen.lock().as_mut().is_some_and(|unseen| unseen.remove(key) && unseen.is_empty());
         if was_last || before.as_ref().and_then(summary) != after {
             self.poke.notify_one();
         }

@@ -28,15 +28,19 @@ pub struct Kin {
 impl Kin {
     pub fn of(this: &WasmController, all: &[WasmController]) -> Self {
         let kind = this.spec.parent.group_kind();
-        let others = || all.iter().filter(|other| other.name() != this.name() && other.spec.parent.group_kind() == kind);
-        let both_own = |other: &WasmController| [this, other].iter().all(|it| it.spec.parent.role == Role::Own);
+        let others = || {
+            all.iter().filter(|other| other.name() != this.name() && other.spec.parent.group_kind() == kind)
+        };
+        let both_own =
+            |other: &WasmController| [this, other].iter().all(|it| it.spec.parent.role == Role::Own);
         let age = |it: &WasmController| (it.metadata.creation_timestamp.clone(), it.metadata.name.clone());
         let elders = others().filter(|other| both_own(other) && age(other) < age(this));
 
         // The kinds from which some chain of controllers leads to this one's parent kind.
         let mut leading_here = BTreeSet::from([kind.clone()]);
         let leads_on = |it: &&WasmController, known: &BTreeSet<GroupKind>| {
-            !known.contains(&it.spec.parent.group_kind()) && it.spec.children.iter().any(|rule| known.contains(&rule.group_kind()))
+            !known.contains(&it.spec.parent.group_kind())
+                && it.spec.children.iter().any(|rule| known.contains(&rule.group_kind()))
         };
         while let Some(next) = all.iter().find(|it| leads_on(it, &leading_here)) {
             leading_here.insert(next.spec.parent.group_kind());
@@ -44,7 +48,13 @@ impl Kin {
         Self {
             elders: elders.map(|elder| ParentScope::of(&elder.spec.parent)).collect(),
             peers: others().filter(|other| !both_own(other)).map(|peer| peer.name().to_owned()).collect(),
-            breeding: this.spec.children.iter().map(ChildRule::group_kind).filter(|kind| leading_here.contains(kind)).collect(),
+            breeding: this
+                .spec
+                .children
+                .iter()
+                .map(ChildRule::group_kind)
+                .filter(|kind| leading_here.contains(kind))
+                .collect(),
         }
     }
 }
@@ -73,7 +83,9 @@ pub(super) fn is_in_use(rule: &ChildRule, grant: &Grant, caches: &Caches, parent
     }
     let Some((kind, namespaced)) = &cache.scope.parent else { return false };
     cache.all().iter().any(|child| {
-        let Some(parent) = child.claimed_parent(kind, *namespaced).and_then(|key| parents.get(&key)) else { return false };
+        let Some(parent) = child.claimed_parent(kind, *namespaced).and_then(|key| parents.get(&key)) else {
+            return false;
+        };
         let family = Family::of(&parent, grant, caches);
         family.removable().any(|member| member.key == child.key) && !grant.may_write(&child.key, &family.home)
     })

@@ -65,7 +65,9 @@ impl Host {
     fn impersonate(&self, service_account: &str, series: &Arc<Series>) -> Result<Api, crate::model::Problem> {
         let api = self.api.impersonating(&self.namespace, service_account, series.clone());
         if api.user() == Some(&self.user) {
-            let message = format!("{service_account} is the host's own service account; name another in serviceAccountName");
+            let message = format!(
+                "{service_account} is the host's own service account; name another in serviceAccountName"
+            );
             return Err(crate::model::Problem::stalled("InvalidSpec", message));
         }
         Ok(api)

@@ -70,11 +70,17 @@ impl Pace {
         self.hold()?;
         let cause = match &self.0.as_ref()?.last {
             Strike::Fight(key, Some(manager)) => {
-                format!("{manager} keeps changing fields of {key} that the plugin sets; only one of the two should set them")
+                format!(
+                    "{manager} keeps changing fields of {key} that the plugin sets; only one of the two should set them"
+                )
             }
             Strike::Fight(key, None) => format!("{key} keeps being deleted or changed by someone else"),
-            Strike::Unstable(what) => format!("the plugin's output is unstable: {what} differs on every call"),
-            Strike::Impatient => "the plugin's output is unstable: it keeps asking to be requeued at once".into(),
+            Strike::Unstable(what) => {
+                format!("the plugin's output is unstable: {what} differs on every call")
+            }
+            Strike::Impatient => {
+                "the plugin's output is unstable: it keeps asking to be requeued at once".into()
+            }
         };
         Some(Problem::stalled(reason::CONTENDED, format!("slowed down, since {cause}")))
     }

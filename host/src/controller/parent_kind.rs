@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    api::{Description, ParentSpec, Role},
+    api::{Description, ParentSpec, Role, schema_of},
     cluster::{Api, ApiError, Resource},
     model::{Problem, text},
 };
@@ -22,7 +22,10 @@ fn unreachable(error: ApiError) -> Problem {
 pub async fn find(api: &Api, spec: &ParentSpec) -> Result<Arc<Resource>, Problem> {
     let (kind, version) = (&spec.kind, &spec.api_version);
     let resource = api.discover(version, kind).await.map_err(unreachable)?.ok_or_else(|| {
-        Problem::stalled(INVALID, format!("the cluster serves no {kind} in {version}; install its CRD, or correct spec.parent"))
+        Problem::stalled(
+            INVALID,
+            format!("the cluster serves no {kind} in {version}; install its CRD, or correct spec.parent"),
+        )
     })?;
     if spec.role == Role::Own && !resource.has_status {
         let remedy = "add `subresources: {status: {}}` to its CRD, or use role: Decorate";
@@ -32,9 +35,18 @@ pub async fn find(api: &Api, spec: &ParentSpec) -> Result<Arc<Resource>, Problem
 }
 
 /// The API server would drop a field that the live CRD lacks, without a word.
-pub async fn check(api: &Api, spec: &ParentSpec, resource: &Resource, plugin: &Description) -> Result<(), Problem> {
+pub async fn check(
+    api: &Api,
+    spec: &ParentSpec,
+    resource: &Resource,
+    plugin: &Description,
+) -> Result<(), Problem> {
     if let Some(meant) = plugin.parent.as_ref().filter(|meant| meant.group_kind() != resource.kind) {
-        let message = format!("the plugin was written for {}, and spec.parent is {}", meant.group_kind(), resource.kind);
+        let message = format!(
+            "the plugin was written for {}, and spec.parent is {}",
+            meant.group_kind(),
+            resource.kind
+        );
         return Err(Problem::stalled("InvalidPlugin", message));
     }
     let (crds, name) = (Resource::crds(), format!("{}.{}", resource.plural, resource.kind.group));
@@ -44,9 +56,9 @@ pub async fn check(api: &Api, spec: &ParentSpec, resource: &Resource, plugin: &D
         Ok(None) | Err(ApiError { code: 403, .. }) => return Ok(()),
         Err(error) => return Err(unreachable(error)),
     };
-    let (live, mut missing) = (schema(&live, &spec.api_version), Vec::new());
+    let (live, mut missing) = (schema_of(&live, &spec.api_version), Vec::new());
     if let Some(crd) = &plugin.crd {
-        collect_missing(schema(crd, &spec.api_version), live, "", &mut missing);
+        collect_missing(schema_of(crd, &spec.api_version), live, "", &mut missing);
     } else if spec.role == Role::Own {
         let host_fields = serde_json::json!({"properties": {"status": {"properties": {"conditions": {}, "observedGeneration": {}}}}});
         collect_missing(&host_fields, live, "", &mut missing);
@@ -55,21 +67,20 @@ pub async fn check(api: &Api, spec: &ParentSpec, resource: &Resource, plugin: &D
         return Ok(());
     }
     let missing = text::some_of(missing);
-    Err(Problem::stalled(INVALID, format!("the CRD {name} lacks {missing}; update it, as `oarlock load` does")))
-}
-
-fn schema<'a>(crd: &'a Value, api_version: &str) -> &'a Value {
-    let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
-    let version = versions.find(|version| version["name"].as_str() == api_version.rsplit('/').next());
-    version.map_or(&Value::Null, |version| &version["schema"]["openAPIV3Schema"])
+    Err(Problem::stalled(
+        INVALID,
+        format!("the CRD {name} lacks {missing}; update it, as `oarlock load` does"),
+    ))
 }
 
 fn collect_missing(wanted: &Value, live: &Value, path: &str, missing: &mut Vec<String>) {
-    let is_open = live["x-kubernetes-preserve-unknown-fields"] == true || live["additionalProperties"].is_object();
+    let is_open =
+        live["x-kubernetes-preserve-unknown-fields"] == true || live["additionalProperties"].is_object();
     for (name, wanted) in wanted["properties"].as_object().into_iter().flatten() {
         match live["properties"].get(name) {
             Some(live) => collect_missing(wanted, live, &format!("{path}{name}."), missing),
-            None if is_open || (path.is_empty() && ["apiVersion", "kind", "metadata"].contains(&&**name)) => {}
+            None if is_open || (path.is_empty() && ["apiVersion", "kind", "metadata"].contains(&&**name)) => {
+            }
             None => missing.push(format!("{path}{name}")),
         }
     }

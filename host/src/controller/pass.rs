@@ -42,8 +42,13 @@ pub async fn run(fleet: &Arc<Fleet>, turn: &Turn) -> Next {
         fleet.remember(key, None);
         return Next::default();
     }
-    let parent = if key.namespace.is_empty() { key.name.to_string() } else { format!("{}/{}", key.namespace, key.name) };
-    let span = tracing::info_span!("reconcile", controller = %fleet.name, %parent, revision = tracing::field::Empty);
+    let parent = if key.namespace.is_empty() {
+        key.name.to_string()
+    } else {
+        format!("{}/{}", key.namespace, key.name)
+    };
+    let span =
+        tracing::info_span!("reconcile", controller = %fleet.name, %parent, revision = tracing::field::Empty);
     let track = fleet.tracks.lock().get(key).cloned().unwrap_or_default();
     let mut pass = Pass { fleet, setup: &setup, key, errands, track, error: None };
     let started = Instant::now();
@@ -114,7 +119,8 @@ impl Pass<'_> {
         self.keep_pace(&decision, &parent, &view, &outcome);
         if !outcome.stale {
             self.tell(&decision, &parent, obstacle.as_ref(), &outcome);
-            self.error = obstacle.as_ref().filter(|it| it.stalled || it.retry).map(|it| reason::of_host(&it.reason));
+            self.error =
+                obstacle.as_ref().filter(|it| it.stalled || it.retry).map(|it| reason::of_host(&it.reason));
             self.stand((decision.stage == Stage::Serve).then_some(revision), obstacle.clone());
         }
         Some(self.next(&decision, obstacle.as_ref(), &outcome, !view.strays.is_empty()))
@@ -124,15 +130,34 @@ impl Pass<'_> {
     fn greet(&mut self, parent: &Object, status: &Value) {
         if self.track.uid != parent.uid {
             let edited = match self.setup.grant.decorates() {
-                true => parent.value()["metadata"]["creationTimestamp"].as_str().and_then(|time| time.parse().ok()),
-                false => (status["observedGeneration"].as_i64() != parent.generation).then(jiff::Timestamp::now),
+                true => parent.value()["metadata"]["creationTimestamp"]
+                    .as_str()
+                    .and_then(|time| time.parse().ok()),
+                false => {
+                    (status["observedGeneration"].as_i64() != parent.generation).then(jiff::Timestamp::now)
+                }
             };
             let obstacle = Some(Problem::waiting(reason::PROGRESSING, ""));
-            let standing = Standing { key: self.key.clone(), ticket: Ticket::of(&parent.uid), revision: None, obstacle, edited };
-            self.track = Track { uid: parent.uid.clone(), generation: parent.generation, standing: Some(standing), ..Track::default() };
+            let standing = Standing {
+                key: self.key.clone(),
+                ticket: Ticket::of(&parent.uid),
+                revision: None,
+                obstacle,
+                edited,
+            };
+            self.track = Track {
+                uid: parent.uid.clone(),
+                generation: parent.generation,
+                standing: Some(standing),
+                ..Track::default()
+            };
         } else if self.track.generation != parent.generation {
-            (self.track.generation, self.track.failures, self.track.pace) = (parent.generation, 0, Default::default());
-            self.track.standing.iter_mut().for_each(|standing| standing.edited = Some(jiff::Timestamp::now()));
+            (self.track.generation, self.track.failures, self.track.pace) =
+                (parent.generation, 0, Default::default());
+            self.track
+                .standing
+                .iter_mut()
+                .for_each(|standing| standing.edited = Some(jiff::Timestamp::now()));
         }
     }
 
@@ -146,7 +171,10 @@ impl Pass<'_> {
     fn put_off(&mut self, first_delay: Option<Duration>) -> Next {
         self.fleet.doubt(self.key, std::mem::take(&mut self.errands.doubts));
         self.track.failures += 1;
-        Next { after: first_delay.map(|first| backoff(self.track.failures, first, Duration::from_secs(30))), hold: None }
+        Next {
+            after: first_delay.map(|first| backoff(self.track.failures, first, Duration::from_secs(30))),
+            hold: None,
+        }
     }
 
     async fn decide(&self, revision: &Revision, parent: &Object, view: &Arc<PassView>) -> Option<Decision> {
@@ -161,8 +189,11 @@ impl Pass<'_> {
             seed: None,
             resync: self.errands.resync,
         };
-        let last = self.track.standing.as_ref().filter(|standing| standing.revision.as_ref() == Some(&revision.id));
-        let was_slow = last.and_then(|standing| standing.obstacle.as_ref()).is_some_and(|it| it.reason == reason::PLUGIN_TIMEOUT);
+        let last =
+            self.track.standing.as_ref().filter(|standing| standing.revision.as_ref() == Some(&revision.id));
+        let was_slow = last
+            .and_then(|standing| standing.obstacle.as_ref())
+            .is_some_and(|it| it.reason == reason::PLUGIN_TIMEOUT);
         let _turn = if was_slow { &self.fleet.slow_lane } else { &self.fleet.lane }.acquire().await;
         let span = tracing::debug_span!("decide");
         let decision = match tokio::task::spawn_blocking(move || span.in_scope(|| decide(&question))).await {
@@ -175,7 +206,13 @@ impl Pass<'_> {
         Some(decision)
     }
 
-    async fn write_status(&mut self, executor: &mut Executor<'_>, decision: &Decision, old: &Value, obstacle: &mut Option<Problem>) {
+    async fn write_status(
+        &mut self,
+        executor: &mut Executor<'_>,
+        decision: &Decision,
+        old: &Value,
+        obstacle: &mut Option<Problem>,
+    ) {
         let (setup, parent) = (self.setup, executor.parent.clone());
         let mut status = decision.status(old, &parent, obstacle.as_ref());
         // A CRD's defaults can make what is stored differ for good from what is sent.
@@ -190,7 +227,14 @@ impl Pass<'_> {
             let mut message = format!("the status that the plugin set does not fit the CRD: {error}");
             decision.mask.text(&mut message);
             *obstacle = Some(Problem::invalid_output(message).retried());
-            status = status::compose(old, parent.generation, &Default::default(), obstacle.as_ref(), &decision.mask, decision.now);
+            status = status::compose(
+                old,
+                parent.generation,
+                &Default::default(),
+                obstacle.as_ref(),
+                &decision.mask,
+                decision.now,
+            );
             if status == *old {
                 return;
             }
@@ -207,14 +251,20 @@ impl Pass<'_> {
 
     /// No watch reports on a stray, so it stays in doubt for as long as it matters.
     fn keep_doubts(&self, decision: &Decision, view: &PassView, outcome: &Outcome) {
-        let is_named = |key: &ObjectKey| decision.plan.as_ref().map_or(true, |plan| plan.steps.iter().any(|step| step.key == *key));
+        let is_named = |key: &ObjectKey| {
+            decision.plan.as_ref().map_or(true, |plan| plan.steps.iter().any(|step| step.key == *key))
+        };
         let strays = view.strays.values().filter(|stray| claims(stray, self.key) || is_named(&stray.key));
-        self.fleet.doubt(self.key, strays.map(|stray| stray.key.clone()).chain(outcome.doubts.iter().cloned()));
+        self.fleet
+            .doubt(self.key, strays.map(|stray| stray.key.clone()).chain(outcome.doubts.iter().cloned()));
     }
 
     fn keep_pace(&mut self, decision: &Decision, parent: &Object, view: &PassView, outcome: &Outcome) {
-        let sum = |versions: &HashMap<&ObjectKey, Option<u64>>| versions.values().flatten().fold(0, |sum, version| sum ^ quick_hash(version));
-        let mut versions: HashMap<_, _> = view.claimants.iter().chain([parent]).map(|it| (&it.key, Some(it.version))).collect();
+        let sum = |versions: &HashMap<&ObjectKey, Option<u64>>| {
+            versions.values().flatten().fold(0, |sum, version| sum ^ quick_hash(version))
+        };
+        let mut versions: HashMap<_, _> =
+            view.claimants.iter().chain([parent]).map(|it| (&it.key, Some(it.version))).collect();
         let caused_itself = sum(&versions) == self.track.left;
         versions.extend(outcome.changed.iter().map(|(key, version)| (key, *version)));
         self.track.left = sum(&versions);
@@ -223,17 +273,28 @@ impl Pass<'_> {
         let plan = decision.plan.as_ref().unwrap_or(&nothing);
         let fight = plan.steps.iter().find_map(|step| match (step.due()?, &step.existing) {
             (Write::Repair, Some(child)) => Some(Strike::Fight(step.key.clone(), child.last_editor.clone())),
-            (Write::Create, _) if self.errands.vanished.contains(&step.key) => Some(Strike::Fight(step.key.clone(), None)),
+            (Write::Create, _) if self.errands.vanished.contains(&step.key) => {
+                Some(Strike::Fight(step.key.clone(), None))
+            }
             _ => None,
         });
         let writes: Vec<_> = plan.steps.iter().filter_map(|step| step.due()).collect();
-        let only_grows = plan.prunes.is_empty() && !writes.is_empty() && writes.iter().all(|write| *write == Write::Create);
-        let changed = outcome.changed.first().map(|(key, _)| if key == self.key { "the status".into() } else { key.to_string() });
+        let only_grows = plan.prunes.is_empty()
+            && !writes.is_empty()
+            && writes.iter().all(|write| *write == Write::Create);
+        let changed = outcome
+            .changed
+            .first()
+            .map(|(key, _)| if key == self.key { "the status".into() } else { key.to_string() });
         match (fight, changed) {
             _ if outcome.stale => {}
             (Some(fight), Some(_)) => self.track.pace.strike(fight),
-            (_, Some(what)) if caused_itself && !only_grows && plan.leaving.is_none() => self.track.pace.strike(Strike::Unstable(what)),
-            _ if decision.requeue_after.is_some_and(|delay| delay < SOON) => self.track.pace.strike(Strike::Impatient),
+            (_, Some(what)) if caused_itself && !only_grows && plan.leaving.is_none() => {
+                self.track.pace.strike(Strike::Unstable(what))
+            }
+            _ if decision.requeue_after.is_some_and(|delay| delay < SOON) => {
+                self.track.pace.strike(Strike::Impatient)
+            }
             (_, Some(_)) => {}
             (_, None) => self.track.pace.rest(),
         }
@@ -243,10 +304,16 @@ impl Pass<'_> {
         let (decorates, wrote) = (self.setup.grant.decorates(), !outcome.changed.is_empty());
         let trouble = obstacle.filter(|it| it.stalled || it.retry);
         let own = match trouble {
-            Some(it) => (it.stalled || decorates).then(|| Event { warning: true, reason: it.reason.clone(), message: it.message.clone() }),
-            None if decorates && decision.stage == Stage::Serve && obstacle.is_none() => {
-                Some(Event { warning: false, reason: reason::RECONCILED.into(), message: "every child is up to date and ready".into() })
-            }
+            Some(it) => (it.stalled || decorates).then(|| Event {
+                warning: true,
+                reason: it.reason.clone(),
+                message: it.message.clone(),
+            }),
+            None if decorates && decision.stage == Stage::Serve && obstacle.is_none() => Some(Event {
+                warning: false,
+                reason: reason::RECONCILED.into(),
+                message: "every child is up to date and ready".into(),
+            }),
             None => None,
         };
         let events: Vec<_> = own.iter().chain(&decision.events).collect();
@@ -262,7 +329,13 @@ impl Pass<'_> {
         }
     }
 
-    fn next(&mut self, decision: &Decision, obstacle: Option<&Problem>, outcome: &Outcome, has_strays: bool) -> Next {
+    fn next(
+        &mut self,
+        decision: &Decision,
+        obstacle: Option<&Problem>,
+        outcome: &Outcome,
+        has_strays: bool,
+    ) -> Next {
         let (first, longest) = match &decision.plan {
             _ if outcome.stale => (Duration::from_millis(2), Duration::from_secs(5)),
             Err(_) => (Duration::from_millis(500), Duration::from_secs(300)),
@@ -276,6 +349,9 @@ impl Pass<'_> {
         let calm = hold.and(self.track.pace.calm_in());
         // A call that ran out of time is too dear to repeat for every event.
         let rest = retry.filter(|_| obstacle.is_some_and(|it| it.reason == reason::PLUGIN_TIMEOUT));
-        Next { after: [retry, decision.requeue_after, calm].into_iter().flatten().min(), hold: hold.max(rest) }
+        Next {
+            after: [retry, decision.requeue_after, calm].into_iter().flatten().min(),
+            hold: hold.max(rest),
+        }
     }
 }

@@ -9,7 +9,10 @@ use std::{
     time::Duration,
 };
 
-use tokio::{sync::{Notify, Semaphore}, time::Instant};
+use tokio::{
+    sync::{Notify, Semaphore},
+    time::Instant,
+};
 
 use super::{
     Host, parse,
@@ -38,14 +41,30 @@ pub struct PolicySet {
 
 impl PolicySet {
     fn covering(&self, grant: &Grant, view: &dyn View) -> Vec<Option<u64>> {
-        let kinds: Vec<_> = grant.children.iter().map(|rule| (view.plural(&rule.group_kind()), rule.group_kind().group)).collect();
-        let listed = |list: &[String], name: &str| list.iter().any(|it| [Some("*"), Some(name)].contains(&it.split('/').next()));
+        let kinds: Vec<_> = grant
+            .children
+            .iter()
+            .map(|rule| (view.plural(&rule.group_kind()), rule.group_kind().group))
+            .collect();
+        let listed = |list: &[String], name: &str| {
+            list.iter().any(|it| [Some("*"), Some(name)].contains(&it.split('/').next()))
+        };
         let covers = |policy: &Policy| {
             let mut rules = policy.spec.matches.rules.iter();
             policy.spec.applies_to.contains(&Target::Children)
-                && rules.any(|rule| kinds.iter().any(|(plural, group)| listed(&rule.api_groups, group) && listed(&rule.resources, plural)))
+                && rules.any(|rule| {
+                    kinds.iter().any(|(plural, group)| {
+                        listed(&rule.api_groups, group) && listed(&rule.resources, plural)
+                    })
+                })
         };
-        self.policies.all.iter().zip(&self.states).filter(|(policy, _)| covers(policy)).map(|(_, state)| *state).collect()
+        self.policies
+            .all
+            .iter()
+            .zip(&self.states)
+            .filter(|(policy, _)| covers(policy))
+            .map(|(_, state)| *state)
+            .collect()
     }
 
     /// Changes when the parents under this grant must be decided again.
@@ -68,7 +87,11 @@ impl PolicySet {
     }
 
     pub fn is_pending(&self, name: &str) -> bool {
-        self.policies.all.iter().zip(&self.states).any(|(policy, state)| policy.name == name && state.is_none())
+        self.policies
+            .all
+            .iter()
+            .zip(&self.states)
+            .any(|(policy, state)| policy.name == name && state.is_none())
     }
 }
 
@@ -96,7 +119,8 @@ struct Keeper {
 pub async fn keep_policies(host: Arc<Host>, pending: Pending) {
     let (poke, relabelled) = (Arc::new(Notify::new()), Arc::<AtomicU64>::default());
     let signal = poke.clone();
-    let cache = Cache::signalling(&host.api, Scope::all(API_VERSION, "WasmPolicy"), move || signal.notify_one());
+    let cache =
+        Cache::signalling(&host.api, Scope::all(API_VERSION, "WasmPolicy"), move || signal.notify_one());
     let (mut keepers, mut namespaces) = (BTreeMap::<Arc<str>, Keeper>::new(), None::<Arc<Cache>>);
     let (mut leading, mut pending, mut is_busy) = (host.leading.clone(), Some(pending), false);
     loop {
@@ -109,34 +133,44 @@ pub async fn keep_policies(host: Arc<Host>, pending: Pending) {
             continue;
         }
         let objects = cache.all();
-        keepers.retain(|name, keeper| objects.iter().any(|object| object.key.name == *name && object.uid == keeper.uid));
+        keepers.retain(|name, keeper| {
+            objects.iter().any(|object| object.key.name == *name && object.uid == keeper.uid)
+        });
         let mut reports = Vec::new();
         for object in &objects {
-            let keeper = keepers.entry(object.key.name.clone()).or_insert_with(|| Keeper::new(&host, object, &poke));
+            let keeper =
+                keepers.entry(object.key.name.clone()).or_insert_with(|| Keeper::new(&host, object, &poke));
             reports.push(keeper.update(&host, object, &poke));
         }
         let serving = || keepers.values().filter_map(|keeper| Some((keeper, keeper.serving.as_ref()?)));
         let selects = |policy: &Policy| !policy.spec.matches.namespace_selector.is_empty();
         if namespaces.is_none() && serving().any(|(_, (policy, _))| selects(policy)) {
-            namespaces = Some(Cache::start(&host.api, namespaces_scope(), counting(&relabelled, &poke, true)));
+            namespaces =
+                Some(Cache::start(&host.api, namespaces_scope(), counting(&relabelled, &poke, true)));
         }
         let knows_namespaces = namespaces.as_ref().is_none_or(|cache| cache.loading() != Loading::Underway);
         let state = |(keeper, (policy, generation)): (&Keeper, &(Arc<Policy>, Option<i64>))| {
-            let waits = policy.revision.as_ref().is_err_and(|cause| cause == STILL_LOADING) && keeper.born.elapsed() < GRACE;
+            let waits = policy.revision.as_ref().is_err_and(|cause| cause == STILL_LOADING)
+                && keeper.born.elapsed() < GRACE;
             let labels = selects(policy).then(|| relabelled.load(Ordering::Relaxed));
             let revision = policy.revision.as_ref().map(|revision| &revision.id);
-            (!waits && (knows_namespaces || !selects(policy)))
-                .then(|| quick_hash((&keeper.uid, generation, revision, keeper.reads.load(Ordering::Relaxed), labels)))
+            (!waits && (knows_namespaces || !selects(policy))).then(|| {
+                quick_hash((&keeper.uid, generation, revision, keeper.reads.load(Ordering::Relaxed), labels))
+            })
         };
         let view = namespaces.clone().map(Caches::reading).unwrap_or_default();
-        let policies = Policies { all: serving().map(|(_, (policy, _))| policy.clone()).collect(), namespaces: Arc::new(view) };
+        let policies = Policies {
+            all: serving().map(|(_, (policy, _))| policy.clone()).collect(),
+            namespaces: Arc::new(view),
+        };
         let lanes = keepers.iter().map(|(name, keeper)| (name.clone(), keeper.lane.clone())).collect();
         let set = PolicySet { policies, states: serving().map(state).collect(), lanes };
         is_busy = set.states.contains(&None);
         if !is_busy {
             pending.take();
         }
-        host.policies.send_if_modified(|old| old.replace(set.clone()).is_none_or(|old| old.states != set.states));
+        host.policies
+            .send_if_modified(|old| old.replace(set.clone()).is_none_or(|old| old.states != set.states));
 
         if *leading.borrow_and_update() && host.shard.is_none() {
             for ((object, keeper), report) in objects.iter().zip(keepers.values_mut()).zip(reports) {
@@ -199,10 +233,17 @@ impl Keeper {
             self.caches = Caches::default();
         }
         if let Ok(api) = &api {
-            self.caches = Caches::start(api, &grant, None, &self.caches, |_| counting(&self.reads, poke, false));
+            self.caches =
+                Caches::start(api, &grant, None, &self.caches, |_| counting(&self.reads, poke, false));
         }
-        let load = self.shelf.follow(&spec.plugin, &spec.config, object.generation, &Vec::from_iter(&status.current));
-        let fallback = status.current.as_ref().filter(|_| load.loaded.is_none()).map(|record| self.shelf.recall(record));
+        let load = self.shelf.follow(
+            &spec.plugin,
+            &spec.config,
+            object.generation,
+            &Vec::from_iter(&status.current),
+        );
+        let fallback =
+            status.current.as_ref().filter(|_| load.loaded.is_none()).map(|record| self.shelf.recall(record));
         let unready = api.err().or_else(|| self.caches.unready());
         let is_loading = load.is_pending() || fallback.as_ref().is_some_and(|it| it.is_pending());
         let loading = is_loading.then(|| Problem::waiting(LOADING, STILL_LOADING));
@@ -210,12 +251,15 @@ impl Keeper {
 
         let revision = match (load.revision().or_else(|| fallback?.revision()), &unready) {
             (Some(revision), None) => Ok(revision),
-            _ if loading.iter().chain(&unready).any(|it| it.reason == LOADING) => Err(STILL_LOADING.to_owned()),
+            _ if loading.iter().chain(&unready).any(|it| it.reason == LOADING) => {
+                Err(STILL_LOADING.to_owned())
+            }
             _ => Err(unready.as_ref().or(obstacle.as_ref()).map(|it| it.message.clone()).unwrap_or_default()),
         };
         let is_swapping = load.is_pending() || revision.as_ref().is_err_and(|cause| cause == STILL_LOADING);
         if !is_swapping || self.serving.as_ref().is_none_or(|(serving, _)| serving.revision.is_err()) {
-            status.current = load.loaded.map(|(_, record)| record).filter(|_| revision.is_ok()).or(status.current);
+            status.current =
+                load.loaded.map(|(_, record)| record).filter(|_| revision.is_ok()).or(status.current);
             let policy = Policy::new(grant, spec.clone(), revision, Arc::new(self.caches.clone()));
             self.serving = Some((Arc::new(policy.counted_in(self.series.clone())), object.generation));
         }
@@ -224,10 +268,23 @@ impl Keeper {
     }
 
     /// Returns whether the status is up to date.
-    async fn report(&mut self, host: &Host, cache: &Cache, object: &Object, report: Report) -> Result<bool, ApiError> {
+    async fn report(
+        &mut self,
+        host: &Host,
+        cache: &Cache,
+        object: &Object,
+        report: Report,
+    ) -> Result<bool, ApiError> {
         let Report { mut status, obstacle } = report;
-        let ready = format!("the revision {} serves", status.current.as_ref().map_or("", |current| &current.revision));
-        let Some(conditions) = self.reporter.conditions(object, &status.conditions, obstacle.as_ref(), &ready) else { return Ok(false) };
+        let ready = format!(
+            "the revision {} serves",
+            status.current.as_ref().map_or("", |current| &current.revision)
+        );
+        let Some(conditions) =
+            self.reporter.conditions(object, &status.conditions, obstacle.as_ref(), &ready)
+        else {
+            return Ok(false);
+        };
         (status.conditions, status.observed_generation) = (conditions, object.generation);
         if serde_json::json!(status) != object.status() {
             self.reporter.write(host, cache, object, &status, obstacle.as_ref()).await?;

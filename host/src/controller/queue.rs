@@ -126,7 +126,10 @@ impl State {
         if entry.wanted.is_some_and(|(wanted, _)| wanted <= priority) {
             return;
         }
-        if let Some(until) = entry.held_until.filter(|until| *until > now && priority == Priority::Event && entry.active.is_none()) {
+        if let Some(until) = entry
+            .held_until
+            .filter(|until| *until > now && priority == Priority::Event && entry.active.is_none())
+        {
             return self.set_timer(key, until);
         }
         let earlier = entry.wanted.replace((priority, entry.wanted.map_or(now, |(_, since)| since)));
@@ -138,7 +141,10 @@ impl State {
 
     /// Keeps an earlier one.
     fn set_timer(&mut self, key: &ObjectKey, due: Instant) {
-        let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.timer.is_none_or(|set| due < set)) else { return };
+        let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.timer.is_none_or(|set| due < set))
+        else {
+            return;
+        };
         if let Some(later) = entry.timer.replace(due) {
             self.timers.remove(&(later, key.clone()));
         }
@@ -160,8 +166,12 @@ impl State {
         }
         for priority in order.into_iter().filter(|priority| *priority <= least && self.open) {
             while let Some(key) = self.lanes[priority as usize].pop_front() {
-                let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.active.is_none()) else { continue };
-                let Some((_, since)) = entry.wanted.take_if(|(wanted, _)| *wanted == priority) else { continue };
+                let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.active.is_none()) else {
+                    continue;
+                };
+                let Some((_, since)) = entry.wanted.take_if(|(wanted, _)| *wanted == priority) else {
+                    continue;
+                };
                 entry.active = Some(priority);
                 if let Some(timer) = entry.timer.take() {
                     self.timers.remove(&(timer, key.clone()));

@@ -32,7 +32,8 @@ pub async fn rehearse_fleet(
         && let Some(chunk) = effects.next().await
     {
         for effect in chunk? {
-            let timed_out = effect.failure.as_ref().is_some_and(|failure| failure.reason == reason::PLUGIN_TIMEOUT);
+            let timed_out =
+                effect.failure.as_ref().is_some_and(|failure| failure.reason == reason::PLUGIN_TIMEOUT);
             timeouts += usize::from(timed_out && (effect.works || is_first));
             each(effect);
         }

@@ -27,7 +27,13 @@ impl Reporter {
 
     /// `None` leaves the conditions as they are: a short load is not worth a write, least of all
     /// the one after a restart.
-    pub fn conditions(&mut self, object: &Object, old: &[Condition], obstacle: Option<&Problem>, ready: &str) -> Option<Vec<Condition>> {
+    pub fn conditions(
+        &mut self,
+        object: &Object,
+        old: &[Condition],
+        obstacle: Option<&Problem>,
+        ready: &str,
+    ) -> Option<Vec<Condition>> {
         let is_loading = obstacle.is_some_and(|obstacle| obstacle.reason == LOADING);
         self.loading_since = is_loading.then(|| self.loading_since.unwrap_or_else(Instant::now));
         let is_reported = old.first().is_some_and(|ready| ready.observed_generation == object.generation);
@@ -41,11 +47,22 @@ impl Reporter {
     }
 
     /// `warning` is told if the status did not hold it before.
-    pub async fn write(&self, host: &Host, cache: &Cache, object: &Object, status: &impl Serialize, warning: Option<&Problem>) -> Result<(), ApiError> {
+    pub async fn write(
+        &self,
+        host: &Host,
+        cache: &Cache,
+        object: &Object,
+        status: &impl Serialize,
+        warning: Option<&Problem>,
+    ) -> Result<(), ApiError> {
         let (resource, status) = (Resource::own(&object.key.kind.kind), serde_json::json!(status));
         let reply = match host.api.set_status(&resource, object, "oarlock", &status).await {
             Err(error) if error.is_conflict() => {
-                host.api.get(&resource, &object.key).await?.and_then(|live| Object::parse(live).ok()).inspect(|live| _ = cache.learn(live));
+                host.api
+                    .get(&resource, &object.key)
+                    .await?
+                    .and_then(|live| Object::parse(live).ok())
+                    .inspect(|live| _ = cache.learn(live));
                 return Err(error);
             }
             reply => reply?,
@@ -57,14 +74,22 @@ impl Reporter {
         };
         if let Some(Problem { reason, message, .. }) = warning.filter(|it| it.stalled && !was_told(it)) {
             tracing::warn!("{reason}: {}", text::printable(message));
-            self.recorder.record(object, &Event { warning: true, reason: reason.clone(), message: message.clone() }, false);
+            self.recorder.record(
+                object,
+                &Event { warning: true, reason: reason.clone(), message: message.clone() },
+                false,
+            );
         }
         Ok(())
     }
 
     pub fn announce(&self, object: &Object, revision: &str) {
         tracing::info!(revision, "the revision serves");
-        let event = Event { warning: false, reason: "Loaded".into(), message: format!("the revision {revision} serves") };
+        let event = Event {
+            warning: false,
+            reason: "Loaded".into(),
+            message: format!("the revision {revision} serves"),
+        };
         self.recorder.record(object, &event, false);
     }
 }
@@ -75,8 +100,13 @@ pub fn rollout_obstacle(name: &str, status: &ControllerStatus) -> Option<Problem
     Some(match state.phase {
         Phase::Complete => return None,
         Phase::Rehearsing => Problem::waiting("Rehearsing", format!("the revision {id} is being rehearsed")),
-        Phase::Progressing => Problem::waiting("Progressing", format!("the revision {id} serves {}% of the parents", state.percent)),
-        Phase::RolledBack => Problem::stalled("RolledBack", format!("the revision {id} was rolled back: {}", state.message)),
+        Phase::Progressing => Problem::waiting(
+            "Progressing",
+            format!("the revision {id} serves {}% of the parents", state.percent),
+        ),
+        Phase::RolledBack => {
+            Problem::stalled("RolledBack", format!("the revision {id} was rolled back: {}", state.message))
+        }
         Phase::Held => Problem::stalled(
             "Held",
             format!(

@@ -39,7 +39,9 @@ impl Load {
 
     /// The fault, unless the spec pins the very module that is loaded.
     pub fn obstacle(&self) -> Option<Problem> {
-        self.fault.clone().filter(|_| self.loaded.as_ref().is_none_or(|(_, record)| record.plugin.sha256.is_none()))
+        self.fault
+            .clone()
+            .filter(|_| self.loaded.as_ref().is_none_or(|(_, record)| record.plugin.sha256.is_none()))
     }
 }
 
@@ -62,17 +64,28 @@ impl Shelf {
     }
 
     /// The spec's revision. `stored` are the records in status, the newest first; others are dropped.
-    pub fn follow(&mut self, source: &PluginSource, config: &Map<String, Value>, generation: Option<i64>, stored: &[&RevisionRecord]) -> Load {
+    pub fn follow(
+        &mut self,
+        source: &PluginSource,
+        config: &Map<String, Value>,
+        generation: Option<i64>,
+        stored: &[&RevisionRecord],
+    ) -> Load {
         if self.followed.as_ref().is_none_or(|(followed, _)| *followed != generation) {
             let loader = self.loader(source, config, generation);
-            let resolved = stored.iter().find(|record| record.manifest.is_some() && record.resolved_for == generation);
-            self.followed = Some((generation, spawn(loader.load.clone(), loader.follow(resolved.map(|it| (*it).clone())))));
+            let resolved =
+                stored.iter().find(|record| record.manifest.is_some() && record.resolved_for == generation);
+            self.followed = Some((
+                generation,
+                spawn(loader.load.clone(), loader.follow(resolved.map(|it| (*it).clone()))),
+            ));
         }
         self.recalled.retain(|id, _| stored.iter().any(|record| record.revision == *id));
         let load = self.followed.as_ref().map(|(_, job)| job.load.lock().clone()).unwrap_or_default();
         if let Some((revision, _)) = &load.loaded {
             let whole = Load { loaded: load.loaded.clone(), fault: None };
-            self.recalled.insert(revision.id.to_string(), Job { load: Arc::new(Mutex::new(whole)), _task: None });
+            self.recalled
+                .insert(revision.id.to_string(), Job { load: Arc::new(Mutex::new(whole)), _task: None });
         }
         load
     }
@@ -80,13 +93,15 @@ impl Shelf {
     pub fn recall(&mut self, record: &RevisionRecord) -> Load {
         if !self.recalled.contains_key(&record.revision) {
             let loader = self.loader(&record.plugin, &record.config, record.resolved_for);
-            self.recalled.insert(record.revision.clone(), spawn(loader.load.clone(), loader.recall(record.clone())));
+            self.recalled
+                .insert(record.revision.clone(), spawn(loader.load.clone(), loader.recall(record.clone())));
         }
         self.recalled[&record.revision].load.lock().clone()
     }
 
     fn loader(&self, source: &PluginSource, config: &Map<String, Value>, generation: Option<i64>) -> Loader {
-        let (host, poke, source, config) = (self.host.clone(), self.poke.clone(), source.clone(), config.clone());
+        let (host, poke, source, config) =
+            (self.host.clone(), self.poke.clone(), source.clone(), config.clone());
         Loader { host, world: self.world, poke, source, config, generation, load: Arc::default() }
     }
 }
@@ -110,7 +125,11 @@ impl Loader {
     async fn follow(self, resolved: Option<RevisionRecord>) {
         let sources = &self.host.sources;
         let mut known = match &resolved {
-            Some(record) => sources.recall(record).await.ok().map(|module| Fetched { module, manifest: record.manifest.clone() }),
+            Some(record) => sources
+                .recall(record)
+                .await
+                .ok()
+                .map(|module| Fetched { module, manifest: record.manifest.clone() }),
             None => None,
         };
         let mut failures = 0;
@@ -121,7 +140,9 @@ impl Loader {
                 None => sources.fetch(&self.source, None).await,
             };
             let manifest = fetched.as_ref().ok().and_then(|fetched| fetched.manifest.clone());
-            let retry = fetched.is_err().then(|| backoff(failures, Duration::from_millis(500), Duration::from_secs(60)));
+            let retry = fetched
+                .is_err()
+                .then(|| backoff(failures, Duration::from_millis(500), Duration::from_secs(60)));
             failures = if fetched.is_err() { failures + 1 } else { 0 };
             match fetched {
                 Ok(fetched) => self.publish(self.build(fetched).await),
@@ -137,7 +158,8 @@ impl Loader {
     /// A module that the spec pins is as good from the cache, unless its signature must be checked.
     async fn fall_back(&self) {
         let unsigned = self.source.oci.as_ref().is_none_or(|oci| oci.public_keys.is_empty());
-        if let Some(sha256) = self.source.sha256.as_ref().filter(|_| unsigned && self.load.lock().loaded.is_none())
+        if let Some(sha256) =
+            self.source.sha256.as_ref().filter(|_| unsigned && self.load.lock().loaded.is_none())
             && let Some(module) = self.host.sources.kept(sha256).await
         {
             let loaded = self.build(Fetched { module, manifest: None }).await.ok();
@@ -148,7 +170,8 @@ impl Loader {
     async fn until_changed(&self, stamp: Option<u64>, manifest: Option<String>, retry: Option<Duration>) {
         let (sources, started) = (&self.host.sources, Instant::now());
         let Some(oci) = &self.source.oci else {
-            while sources.stamp(&self.source) == stamp && retry.is_none_or(|retry| started.elapsed() < retry) {
+            while sources.stamp(&self.source) == stamp && retry.is_none_or(|retry| started.elapsed() < retry)
+            {
                 tokio::time::sleep(LOOK_EVERY).await;
             }
             return;
@@ -168,9 +191,14 @@ impl Loader {
     async fn recall(self, record: RevisionRecord) {
         for failures in 0.. {
             match self.host.sources.recall(&record).await {
-                Ok(module) => return self.publish(self.build(Fetched { module, manifest: record.manifest }).await),
+                Ok(module) => {
+                    return self.publish(self.build(Fetched { module, manifest: record.manifest }).await);
+                }
                 Err(error) => {
-                    let what = format!("no longer gives the revision {}, whose parents are left untouched", record.revision);
+                    let what = format!(
+                        "no longer gives the revision {}, whose parents are left untouched",
+                        record.revision
+                    );
                     self.publish(Err(self.problem("RevisionLost", &what, &error)));
                 }
             }
@@ -178,11 +206,20 @@ impl Loader {
         }
     }
 
-    async fn build(&self, Fetched { module, manifest }: Fetched) -> Result<(Revision, RevisionRecord), Problem> {
-        let plugin = self.host.runtime.load(&module).await.and_then(|plugin| plugin.require(self.world).map(|()| plugin));
+    async fn build(
+        &self,
+        Fetched { module, manifest }: Fetched,
+    ) -> Result<(Revision, RevisionRecord), Problem> {
+        let plugin = self
+            .host
+            .runtime
+            .load(&module)
+            .await
+            .and_then(|plugin| plugin.require(self.world).map(|()| plugin));
         let plugin = plugin.map_err(|error| self.problem("InvalidPlugin", "cannot be loaded", &error))?;
         self.host.sources.keep(plugin.digest, module).await;
-        let revision = Revision::new(plugin, &self.config).map_err(|error| Problem::stalled("InvalidConfig", error.to_string()))?;
+        let revision = Revision::new(plugin, &self.config)
+            .map_err(|error| Problem::stalled("InvalidConfig", error.to_string()))?;
         let record = RevisionRecord {
             revision: revision.id.to_string(),
             sha256: revision.plugin.digest.to_string(),

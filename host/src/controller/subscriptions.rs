@@ -14,7 +14,9 @@ pub struct Subscriptions {
 fn topic(query: &Query) -> ObjectKey {
     match query {
         Query::Get(key) => key.clone(),
-        Query::Select { kind, namespace, .. } => ObjectKey::new(kind.clone(), namespace.as_deref().unwrap_or_default(), ""),
+        Query::Select { kind, namespace, .. } => {
+            ObjectKey::new(kind.clone(), namespace.as_deref().unwrap_or_default(), "")
+        }
     }
 }
 
@@ -22,7 +24,12 @@ impl Subscriptions {
     /// Must come before the read, or a change between the two is lost.
     pub fn add(&mut self, parent: &ObjectKey, query: &Query) {
         if self.by_parent.entry(parent.clone()).or_default().insert(query.clone()) {
-            self.by_topic.entry(topic(query)).or_default().entry(query.clone()).or_default().insert(parent.clone());
+            self.by_topic
+                .entry(topic(query))
+                .or_default()
+                .entry(query.clone())
+                .or_default()
+                .insert(parent.clone());
         }
     }
 
@@ -45,8 +52,15 @@ impl Subscriptions {
 
     pub fn readers_of(&self, object: &Object) -> Vec<ObjectKey> {
         let key = &object.key;
-        let topics = [key.clone(), ObjectKey::new(key.kind.clone(), &key.namespace, ""), ObjectKey::new(key.kind.clone(), "", "")];
+        let topics = [
+            key.clone(),
+            ObjectKey::new(key.kind.clone(), &key.namespace, ""),
+            ObjectKey::new(key.kind.clone(), "", ""),
+        ];
         let queries = topics.iter().filter_map(|topic| self.by_topic.get(topic)).flatten();
-        queries.filter(|(query, _)| query.matches(object)).flat_map(|(_, parents)| parents.iter().cloned()).collect()
+        queries
+            .filter(|(query, _)| query.matches(object))
+            .flat_map(|(_, parents)| parents.iter().cloned())
+            .collect()
     }
 }

@@ -30,7 +30,8 @@ pub async fn supervise(host: Arc<Host>, stop: CancellationToken, pending: Pendin
     let (stewards, signal) = (running.clone(), changed.clone());
     let listen = move |notice: Notice<'_>| {
         let Notice::Changed { old, new, .. } = notice else { return signal.notify_one() };
-        let essence = |it: &Object| (it.uid.clone(), it.generation, it.label(marks::SHARD).map(str::to_owned));
+        let essence =
+            |it: &Object| (it.uid.clone(), it.generation, it.label(marks::SHARD).map(str::to_owned));
         if old.map(essence) != new.map(essence) {
             signal.notify_one();
         } else if let Some(steward) = stewards.lock().get(new.map_or("", |new| &new.uid)) {
@@ -53,15 +54,31 @@ pub async fn supervise(host: Arc<Host>, stop: CancellationToken, pending: Pendin
         pending.take();
         let objects = controllers.all();
         let all: Vec<WasmController> = objects.iter().filter_map(|object| parse(object).ok()).collect();
-        let ours: Vec<_> = objects.iter().filter(|object| object.label(marks::SHARD) == host.shard.as_deref()).collect();
+        let ours: Vec<_> =
+            objects.iter().filter(|object| object.label(marks::SHARD) == host.shard.as_deref()).collect();
         let mut running = running.lock();
         running.retain(|uid, _| ours.iter().any(|object| object.uid == *uid));
         for object in ours {
-            let kin = all.iter().find(|it| *it.name() == *object.key.name).map(|it| Kin::of(it, &all)).unwrap_or_default();
+            let kin = all
+                .iter()
+                .find(|it| *it.name() == *object.key.name)
+                .map(|it| Kin::of(it, &all))
+                .unwrap_or_default();
             let steward = running.entry(object.uid.clone()).or_insert_with(|| {
-                let (kin, poke, stop) = (watch::Sender::new(kin.clone()), Arc::<Notify>::default(), stop.child_token());
-                let steward = Steward::new(host.clone(), controllers.clone(), object.key.clone(), kin.subscribe(), poke.clone());
-                tasks.spawn(steward.run(stop.clone()).instrument(tracing::info_span!("controller", controller = &*object.key.name)));
+                let (kin, poke, stop) =
+                    (watch::Sender::new(kin.clone()), Arc::<Notify>::default(), stop.child_token());
+                let steward = Steward::new(
+                    host.clone(),
+                    controllers.clone(),
+                    object.key.clone(),
+                    kin.subscribe(),
+                    poke.clone(),
+                );
+                tasks.spawn(
+                    steward
+                        .run(stop.clone())
+                        .instrument(tracing::info_span!("controller", controller = &*object.key.name)),
+                );
                 Running { kin, poke, _stop: stop.drop_guard() }
             });
             steward.kin.send_replace(kin);

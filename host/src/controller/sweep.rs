@@ -15,21 +15,25 @@ use crate::{
 pub async fn sweep(api: &Api, controller: &WasmController, kept: &Namespaces) -> Result<(), ApiError> {
     let (spec, finalizer) = (&controller.spec.parent, marks::finalizer(controller.name()));
     let Some(resource) = api.discover(&spec.api_version, &spec.kind).await? else { return Ok(()) };
-    let served = controller.status.as_ref().map_or(&spec.watch_namespaces, |status| &status.parent_namespaces);
+    let served =
+        controller.status.as_ref().map_or(&spec.watch_namespaces, |status| &status.parent_namespaces);
     for namespace in Namespaces::listed(served).each() {
         if namespace.is_some_and(|namespace| kept.contains(namespace)) {
             continue;
         }
         let mut parents = api.list(&resource, namespace.unwrap_or_default(), "").await?;
         parents.retain(|parent| parent.has_finalizer(&finalizer) && !kept.contains(&parent.key.namespace));
-        let releases: Vec<_> = parents.into_iter().map(|parent| release(api, &resource, parent, controller.name())).collect();
+        let releases: Vec<_> =
+            parents.into_iter().map(|parent| release(api, &resource, parent, controller.name())).collect();
         futures::stream::iter(releases).buffer_unordered(16).try_collect::<()>().await?;
     }
     Ok(())
 }
 
 async fn release(api: &Api, resource: &Resource, parent: Object, controller: &str) -> Result<(), ApiError> {
-    edit(api, resource, parent, |parent| edit_of(&ParentEdit::release(controller), parent, controller)).await.map(drop)
+    edit(api, resource, parent, |parent| edit_of(&ParentEdit::release(controller), parent, controller))
+        .await
+        .map(drop)
 }
 
 /// Lets a WasmController go, once its parents have been swept.
@@ -48,7 +52,12 @@ pub(super) async fn guard_controller(api: &Api, controller: Object) -> Result<Op
 }
 
 /// Patches an object's metadata, looking again after a conflict. `None` if it is gone.
-async fn edit(api: &Api, resource: &Resource, mut object: Object, metadata: impl Fn(&Object) -> serde_json::Value) -> Result<Option<Object>, ApiError> {
+async fn edit(
+    api: &Api,
+    resource: &Resource,
+    mut object: Object,
+    metadata: impl Fn(&Object) -> serde_json::Value,
+) -> Result<Option<Object>, ApiError> {
     let mut attempts = 0;
     loop {
         let mut patch = json!({"metadata": metadata(&object)});
@@ -58,7 +67,10 @@ async fn edit(api: &Api, resource: &Resource, mut object: Object, metadata: impl
             Err(error) if error.is_not_found() => None,
             reply => return Ok(Object::parse(reply?).ok()),
         };
-        let Some(live) = live.and_then(|live| Object::parse(live).ok()).filter(|live| live.uid == object.uid) else { return Ok(None) };
+        let Some(live) = live.and_then(|live| Object::parse(live).ok()).filter(|live| live.uid == object.uid)
+        else {
+            return Ok(None);
+        };
         (object, attempts) = (live, attempts + 1);
     }
 }

@@ -43,17 +43,32 @@ struct Rehearsal {
 impl Term {
     pub fn start(fleet: Arc<Fleet>) -> Self {
         let _workers = AbortOnDropHandle::new(tokio::spawn(fleet.clone().work()));
-        Self { fleet, caches: Arc::default(), user: None, policies: 0, rehearsal: None, resynced: Instant::now(), _workers }
+        Self {
+            fleet,
+            caches: Arc::default(),
+            user: None,
+            policies: 0,
+            rehearsal: None,
+            resynced: Instant::now(),
+            _workers,
+        }
     }
 
     pub fn caches(&mut self, api: &Api, grant: &Grant, parent: &Resource) -> Arc<Caches> {
-        let is_same = self.fleet.setup.lock().as_ref().is_some_and(|setup| *setup.grant == *grant && *setup.resource == *parent);
+        let is_same = self
+            .fleet
+            .setup
+            .lock()
+            .as_ref()
+            .is_some_and(|setup| *setup.grant == *grant && *setup.resource == *parent);
         if self.user.as_deref() != api.user() {
             (self.user, self.caches) = (api.user().map(str::to_owned), Arc::default());
         } else if is_same {
             return self.caches.clone();
         }
-        self.caches = Arc::new(Caches::start(api, grant, Some(parent), &self.caches, |role| self.fleet.listener(role, parent)));
+        self.caches = Arc::new(Caches::start(api, grant, Some(parent), &self.caches, |role| {
+            self.fleet.listener(role, parent)
+        }));
         self.caches.clone()
     }
 
@@ -63,12 +78,25 @@ impl Term {
         let old = fleet.setup.lock().replace(setup.clone());
         let policies = policies.map_or(0, |set| set.fingerprint_for(&setup.grant, &*setup.caches));
         let same_policies = std::mem::replace(&mut self.policies, policies) == policies;
-        let old = old.filter(|old| same_policies && (&old.grant, old.limits, old.guarded) == (&setup.grant, setup.limits, setup.guarded));
-        let ids = |it: &Setup| ([&it.current, &it.candidate].map(|it| it.as_ref().map(|it| it.id.clone())), it.percent);
+        let old = old.filter(|old| {
+            same_policies
+                && (&old.grant, old.limits, old.guarded) == (&setup.grant, setup.limits, setup.guarded)
+        });
+        let ids = |it: &Setup| {
+            ([&it.current, &it.candidate].map(|it| it.as_ref().map(|it| it.id.clone())), it.percent)
+        };
         if old.as_ref().is_none_or(|old| ids(old) != ids(&setup)) {
-            let id = |setup: &Setup, parent: &Object| setup.revision_for(parent).map(|revision| revision.id.clone());
-            let differs = |parent: &Object| old.as_ref().is_none_or(|old| id(old, parent) != id(&setup, parent));
-            setup.parents.all().into_iter().filter(differs).for_each(|parent| fleet.queue.wake(&parent.key, Priority::Backlog));
+            let id = |setup: &Setup, parent: &Object| {
+                setup.revision_for(parent).map(|revision| revision.id.clone())
+            };
+            let differs =
+                |parent: &Object| old.as_ref().is_none_or(|old| id(old, parent) != id(&setup, parent));
+            setup
+                .parents
+                .all()
+                .into_iter()
+                .filter(differs)
+                .for_each(|parent| fleet.queue.wake(&parent.key, Priority::Backlog));
         }
         if old.is_none() {
             // Those of namespaces that are no longer watched, so that they are forgotten.
@@ -76,7 +104,10 @@ impl Term {
             tracked.iter().for_each(|key| fleet.queue.wake(key, Priority::Backlog));
         }
         if open {
-            fleet.unseen.lock().get_or_insert_with(|| setup.parents.all().iter().map(|parent| parent.key.clone()).collect());
+            fleet
+                .unseen
+                .lock()
+                .get_or_insert_with(|| setup.parents.all().iter().map(|parent| parent.key.clone()).collect());
         }
         fleet.queue.set_open(open);
     }
@@ -96,9 +127,11 @@ impl Term {
         let of = (candidate.id.clone(), generation);
         if self.rehearsal.as_ref().is_none_or(|rehearsal| rehearsal.of != of) {
             let result = Arc::<Mutex<_>>::default();
-            let (setup, slot, poke, now) = (setup.clone(), result.clone(), self.fleet.poke.clone(), jiff::Timestamp::now());
+            let (setup, slot, poke, now) =
+                (setup.clone(), result.clone(), self.fleet.poke.clone(), jiff::Timestamp::now());
             let task = tokio::spawn(async move {
-                let (mut tally, parents, current) = (Tally::default(), setup.parents.all(), setup.current.clone());
+                let (mut tally, parents, current) =
+                    (Tally::default(), setup.parents.all(), setup.current.clone());
                 let ask = move |parent: Object| Question {
                     revision: candidate.clone(),
                     policies: setup.policies.clone(),

@@ -24,11 +24,19 @@ pub struct PassView {
 }
 
 impl PassView {
-    pub async fn new(fleet: &Arc<Fleet>, setup: &Setup, parent: &ObjectKey, doubts: &HashSet<ObjectKey>) -> Result<Self, ApiError> {
+    pub async fn new(
+        fleet: &Arc<Fleet>,
+        setup: &Setup,
+        parent: &ObjectKey,
+        doubts: &HashSet<ObjectKey>,
+    ) -> Result<Self, ApiError> {
         let mut strays = HashMap::new();
         if !doubts.is_empty() {
             let watched = doubts.iter().filter_map(|key| Some((key, setup.caches.children(&key.kind)?)));
-            let looks: Vec<_> = watched.filter(|(key, _)| *key != parent).map(|(key, cache)| look(setup, cache, key)).collect();
+            let looks: Vec<_> = watched
+                .filter(|(key, _)| *key != parent)
+                .map(|(key, cache)| look(setup, cache, key))
+                .collect();
             let found: Vec<_> = futures::stream::iter(looks).buffer_unordered(16).try_collect().await?;
             strays.extend(found.into_iter().flatten().map(|stray| (stray.key.clone(), stray)));
             // Last, so that it is no older than what its children show.
@@ -37,7 +45,13 @@ impl PassView {
         let mut claimants = setup.caches.claimants(parent);
         claimants.retain(|child| !strays.contains_key(&child.key));
         claimants.extend(strays.values().filter(|stray| claims(stray, parent)).cloned());
-        Ok(Self { fleet: fleet.clone(), caches: setup.caches.clone(), parent: parent.clone(), strays, claimants })
+        Ok(Self {
+            fleet: fleet.clone(),
+            caches: setup.caches.clone(),
+            parent: parent.clone(),
+            strays,
+            claimants,
+        })
     }
 }
 
@@ -47,7 +61,9 @@ pub fn claims(object: &Object, parent: &ObjectKey) -> bool {
 
 /// Brings the cache up to date on one object. Returns it if the cache cannot hold it.
 async fn look(setup: &Setup, cache: &Cache, key: &ObjectKey) -> Result<Option<Object>, ApiError> {
-    let Some(resource) = cache.resource().filter(|it| it.namespaced != key.namespace.is_empty()) else { return Ok(None) };
+    let Some(resource) = cache.resource().filter(|it| it.namespaced != key.namespace.is_empty()) else {
+        return Ok(None);
+    };
     let cached = cache.get(key);
     let live = match setup.api.get(&resource, key).await {
         // A kind that has left the grant may have left the RBAC too.
@@ -78,7 +94,8 @@ impl View for PassView {
 
     fn occupant(&self, key: &ObjectKey) -> Option<Object> {
         // A child of this parent that has only just appeared is not a name that is taken.
-        let is_settled = |object: &Object| !claims(object, &self.parent) || self.claimants.iter().any(|it| it.key == *key);
+        let is_settled =
+            |object: &Object| !claims(object, &self.parent) || self.claimants.iter().any(|it| it.key == *key);
         self.strays.get(key).cloned().or_else(|| self.caches.occupant(key).filter(is_settled))
     }
 

@@ -77,7 +77,12 @@ pub fn decide(question: &Question) -> Decision {
 impl Decision {
     fn ask(&mut self, question: &Question, scene: Scene<'_>) -> Result<Plan, Problem> {
         let Question { grant, parent, view, revision, limits, now, seed, resync, .. } = question;
-        let reads = Reads::new(view.clone(), grant.clone(), scene.family.home.clone(), parent.key.default_namespace());
+        let reads = Reads::new(
+            view.clone(),
+            grant.clone(),
+            scene.family.home.clone(),
+            parent.key.default_namespace(),
+        );
         let call = Call { config: revision.config.clone(), limits: *limits, now: *now, seed: *seed, reads };
         let finalizing = self.stage == Stage::Finalize;
         let ran = revision.plugin.answer(call, parent, scene.family.members().cloned().collect(), finalizing);
@@ -116,7 +121,12 @@ impl Decision {
     }
 
     /// What keeps the parent from being ready, given how this pass's writes went.
-    pub fn obstacle(&self, parent: &Object, failures: &[Problem], contended: Option<Problem>) -> Option<Problem> {
+    pub fn obstacle(
+        &self,
+        parent: &Object,
+        failures: &[Problem],
+        contended: Option<Problem>,
+    ) -> Option<Problem> {
         let mut obstacle = match &self.plan {
             Ok(plan) => status::obstacle(plan, parent, failures, contended)?,
             Err(problem) => problem.clone(),

@@ -9,7 +9,11 @@ use crate::{
     plan::{self, Checked, Scene},
 };
 
-pub(super) fn mutate(answer: &mut Answer, question: &Question, scene: Scene<'_>) -> Result<Vec<Event>, Problem> {
+pub(super) fn mutate(
+    answer: &mut Answer,
+    question: &Question,
+    scene: Scene<'_>,
+) -> Result<Vec<Event>, Problem> {
     let mut court = Court { question, scene, namespaces: Vec::new(), events: Vec::new() };
     let mutating: Vec<_> = court.policies().filter(|policy| policy.spec.mutating).collect();
     if mutating.is_empty() {
@@ -39,19 +43,25 @@ pub(super) fn mutate(answer: &mut Answer, question: &Question, scene: Scene<'_>)
     Ok(court.events)
 }
 
-pub(super) fn validate(checked: &Checked, question: &Question, scene: Scene<'_>) -> Result<Vec<Event>, Problem> {
+pub(super) fn validate(
+    checked: &Checked,
+    question: &Question,
+    scene: Scene<'_>,
+) -> Result<Vec<Event>, Problem> {
     let mut court = Court { question, scene, namespaces: Vec::new(), events: Vec::new() };
     let policies: Vec<_> = court.policies().collect();
     if policies.is_empty() {
         return Ok(Vec::new());
     }
-    let manifests = || checked.children.iter().filter_map(|child| Some((&child.key, child.manifest.as_ref()?, child)));
+    let manifests =
+        || checked.children.iter().filter_map(|child| Some((&child.key, child.manifest.as_ref()?, child)));
     court.note_namespaces(manifests().map(|(key, manifest, _)| (key, manifest)));
     for (key, manifest, child) in manifests() {
         let old = scene.family.get(key).map_or(Value::Null, |(object, _)| object.value());
         let review = court.review(key, manifest.clone(), old);
         // A child that is recreated is first seen as an update, and must not be deleted in vain.
-        let operations = [review.operation(), if child.options.recreate { "CREATE" } else { review.operation() }];
+        let operations =
+            [review.operation(), if child.options.recreate { "CREATE" } else { review.operation() }];
         for policy in &policies {
             if let Some(judgement) = court.judge(policy, key, &review, &operations) {
                 court.settle(key, judgement)?;
@@ -76,7 +86,8 @@ impl<'a> Court<'a> {
     }
 
     fn note_namespaces<'m>(&mut self, manifests: impl Iterator<Item = (&'m ObjectKey, &'m Value)>) {
-        self.namespaces = manifests.filter(|(key, _)| key.kind.is_namespace()).map(|(_, value)| value.clone()).collect();
+        self.namespaces =
+            manifests.filter(|(key, _)| key.kind.is_namespace()).map(|(_, value)| value.clone()).collect();
     }
 
     fn review(&self, key: &ObjectKey, manifest: Value, old: Value) -> Review {
@@ -84,9 +95,16 @@ impl<'a> Court<'a> {
         Review::of_write(key, &self.scene.view.plural(&key.kind), manifest, old, &user)
     }
 
-    fn judge(&self, policy: &Policy, key: &ObjectKey, review: &Review, operations: &[&str]) -> Option<Judgement> {
+    fn judge(
+        &self,
+        policy: &Policy,
+        key: &ObjectKey,
+        review: &Review,
+        operations: &[&str],
+    ) -> Option<Judgement> {
         let matches = &policy.spec.matches;
-        let applies = review.fits(matches, operations) && self.is_in(key, &Selector::from(&matches.namespace_selector));
+        let applies =
+            review.fits(matches, operations) && self.is_in(key, &Selector::from(&matches.namespace_selector));
         applies.then(|| policy.judge(review, self.question.now, self.question.seed))
     }
 
@@ -98,11 +116,12 @@ impl<'a> Court<'a> {
             return true;
         }
         let live = self.question.policies.namespaces.read(&Query::Get(ObjectKey::of_namespace(name))).pop();
-        let wanted = self.namespaces.iter().find(|namespace| namespace["metadata"]["name"] == name).map(|namespace| {
-            let mut labels = namespace["metadata"]["labels"].as_object().cloned().unwrap_or_default();
-            labels.insert("kubernetes.io/metadata.name".into(), name.into());
-            has_labels(&json!({"metadata": {"labels": labels}}), selector)
-        });
+        let wanted =
+            self.namespaces.iter().find(|namespace| namespace["metadata"]["name"] == name).map(|namespace| {
+                let mut labels = namespace["metadata"]["labels"].as_object().cloned().unwrap_or_default();
+                labels.insert("kubernetes.io/metadata.name".into(), name.into());
+                has_labels(&json!({"metadata": {"labels": labels}}), selector)
+            });
         match (live.map(|live| live.matches(selector)), wanted) {
             (None, None) => true,
             (live, wanted) => live == Some(true) || wanted == Some(true),
@@ -112,7 +131,10 @@ impl<'a> Court<'a> {
     fn settle(&mut self, key: &ObjectKey, judgement: Judgement) -> Result<(), Problem> {
         if !judgement.denials.is_empty() {
             let message = format!("{key} is denied by the policy {}", text::some_of(&judgement.denials));
-            return Err(Problem { retry: judgement.failed, ..Problem::stalled(reason::POLICY_DENIED, message) });
+            return Err(Problem {
+                retry: judgement.failed,
+                ..Problem::stalled(reason::POLICY_DENIED, message)
+            });
         }
         if !judgement.warnings.is_empty() && self.events.len() < 16 {
             let message = format!("{key}: the policy {}", text::some_of(&judgement.warnings));

@@ -50,10 +50,20 @@ pub struct Judgement {
 
 impl Policy {
     pub fn grant(name: &str, spec: &PolicySpec, host_namespace: &str) -> Grant {
-        Grant { controller: name.into(), host_namespace: host_namespace.into(), reads: spec.reads.clone(), ..Grant::default() }
+        Grant {
+            controller: name.into(),
+            host_namespace: host_namespace.into(),
+            reads: spec.reads.clone(),
+            ..Grant::default()
+        }
     }
 
-    pub fn new(grant: Grant, spec: PolicySpec, revision: Result<Revision, String>, view: Arc<dyn View>) -> Self {
+    pub fn new(
+        grant: Grant,
+        spec: PolicySpec,
+        revision: Result<Revision, String>,
+        view: Arc<dyn View>,
+    ) -> Self {
         Self { name: grant.controller.clone(), spec, revision, grant: Arc::new(grant), view, series: None }
     }
 
@@ -71,20 +81,25 @@ impl Policy {
         };
         match verdict.and_then(|verdict| Ok((self.replacement(&verdict, review)?, verdict))) {
             Ok((replacement, verdict)) => {
-                let denial = |Denial { message, field }| field.map_or(message.clone(), |field| format!("{field}: {message}"));
+                let denial = |Denial { message, field }| {
+                    field.map_or(message.clone(), |field| format!("{field}: {message}"))
+                };
                 judgement.denials = verdict.denials.into_iter().map(denial).map(line).collect();
                 judgement.warnings = verdict.warnings.into_iter().map(line).collect();
                 judgement.replacement = replacement;
             }
             Err(cause) => {
                 judgement.failed = true;
-                let lines = if self.spec.fails_closed() { &mut judgement.denials } else { &mut judgement.warnings };
+                let lines =
+                    if self.spec.fails_closed() { &mut judgement.denials } else { &mut judgement.warnings };
                 lines.push(line(cause));
             }
         }
         if self.spec.mode == Mode::Warn {
             judgement.warnings.append(&mut judgement.denials);
-            judgement.warnings.extend(judgement.replacement.take().map(|_| line("it would change this object".into())));
+            judgement
+                .warnings
+                .extend(judgement.replacement.take().map(|_| line("it would change this object".into())));
         }
         judgement.log.iter_mut().for_each(|entry| entry.text = line(std::mem::take(&mut entry.text)));
         if let Some(series) = &self.series {
@@ -110,7 +125,11 @@ impl Policy {
         let call = Call { config: revision.config.clone(), limits: self.spec.limits, now, seed, reads };
         let ran = revision.plugin.judge(call, review.subject());
         [&review.object, &review.old_object].into_iter().for_each(|object| mask.learn(object));
-        ran.reads.seen.values().filter(|seen| seen.key.kind.is_secret()).for_each(|secret| mask.learn(&secret.value()));
+        ran.reads
+            .seen
+            .values()
+            .filter(|seen| seen.key.kind.is_secret())
+            .for_each(|secret| mask.learn(&secret.value()));
         *log = ran.log;
         (ran.result.map_err(|problem: Problem| problem.to_string()), Some(ran.usage))
     }
@@ -121,10 +140,13 @@ impl Policy {
         if !self.spec.mutating {
             return Err("NotGranted: the policy replaces the object, which needs spec.mutating".into());
         }
-        let parsed = plan::parse_object(json).map_err(|fault| format!("InvalidOutput: its replacement {fault}"))?;
+        let parsed =
+            plan::parse_object(json).map_err(|fault| format!("InvalidOutput: its replacement {fault}"))?;
         let same = |pointer: &&str| parsed.pointer(pointer) == review.object.pointer(pointer);
         if !["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"].iter().all(same) {
-            return Err("InvalidOutput: its replacement has another apiVersion, kind, namespace or name".into());
+            return Err(
+                "InvalidOutput: its replacement has another apiVersion, kind, namespace or name".into()
+            );
         }
         // As it was sent, since an API request's nulls are not the policy's to drop.
         Ok(serde_json::from_str(json).ok().filter(|object| *object != review.object))

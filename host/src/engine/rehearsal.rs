@@ -44,7 +44,11 @@ pub struct Effect {
 pub fn rehearse(question: &Question, current: Option<&Revision>) -> Option<Effect> {
     // Both revisions must see the same children, the same time and the same random bytes.
     let key = question.parent.key.clone();
-    let view = Arc::new(Frozen { claimants: question.view.claimants(&key), parent: key, rest: question.view.clone() });
+    let view = Arc::new(Frozen {
+        claimants: question.view.claimants(&key),
+        parent: key,
+        rest: question.view.clone(),
+    });
     let question = Question { view: view.clone(), seed: Some(0), resync: false, ..question.clone() };
     let parent = &question.parent;
     let candidate = decide(&question);
@@ -52,9 +56,16 @@ pub fn rehearse(question: &Question, current: Option<&Revision>) -> Option<Effec
         return None;
     }
     let failure = failure(&candidate, parent);
-    let mut changes = candidate.plan.as_ref().map(|plan| changes(plan, parent, &view.claimants)).unwrap_or_default();
-    let mut effect =
-        Effect { parent: parent.clone(), children: view.claimants.len(), failure, works: true, changes: vec![], mask: candidate.mask };
+    let mut changes =
+        candidate.plan.as_ref().map(|plan| changes(plan, parent, &view.claimants)).unwrap_or_default();
+    let mut effect = Effect {
+        parent: parent.clone(),
+        children: view.claimants.len(),
+        failure,
+        works: true,
+        changes: vec![],
+        mask: candidate.mask,
+    };
     if effect.failure.is_none() && changes.is_empty() {
         return Some(effect);
     }
@@ -62,7 +73,9 @@ pub fn rehearse(question: &Question, current: Option<&Revision>) -> Option<Effec
         Some(today) => {
             // A grant that was narrowed for the candidate has only just broken the current revision.
             let broken = self::failure(&today, parent);
-            let is_new = |problem: &Problem| problem.reason == reason::NOT_GRANTED && Some(problem) != effect.failure.as_ref();
+            let is_new = |problem: &Problem| {
+                problem.reason == reason::NOT_GRANTED && Some(problem) != effect.failure.as_ref()
+            };
             effect.works = broken.as_ref().is_none_or(is_new);
             if let Ok(plan) = &today.plan {
                 compare(&mut changes, plan, &self::changes(plan, parent, &view.claimants));
@@ -76,7 +89,8 @@ pub fn rehearse(question: &Question, current: Option<&Revision>) -> Option<Effec
 
 fn failure(decision: &Decision, parent: &Object) -> Option<Problem> {
     let obstacle = decision.obstacle(parent, &[], None)?;
-    (decision.plan.is_err() || (obstacle.stalled && obstacle.reason != reason::CHILD_FAILED)).then_some(obstacle)
+    (decision.plan.is_err() || (obstacle.stalled && obstacle.reason != reason::CHILD_FAILED))
+        .then_some(obstacle)
 }
 
 /// Those that wait their turn count too.
@@ -88,7 +102,13 @@ fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
             Write::Recreate => Verb::Recreate,
             Write::Repair | Write::Resync => return None,
         };
-        Some(Change { verb, key: step.key.clone(), before: None, live: step.existing.clone(), after: step.manifest.clone() })
+        Some(Change {
+            verb,
+            key: step.key.clone(),
+            before: None,
+            live: step.existing.clone(),
+            after: step.manifest.clone(),
+        })
     });
     let with_parent = [parent].into_iter().chain(children.iter().filter(|child| !child.is_retained()));
     let deleted = plan.deletes.iter().chain(&plan.prunes).chain(with_parent.filter(|_| plan.delete_parent));
@@ -106,7 +126,9 @@ fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
 fn compare(changes: &mut Vec<Change>, today: &Plan, pending: &[Change]) {
     let wanted: HashMap<_, _> = today.steps.iter().map(|step| (&step.key, &step.manifest)).collect();
     let pending: HashMap<_, _> = pending.iter().map(|change| (&change.key, change)).collect();
-    changes.retain(|change| pending.get(&change.key).is_none_or(|same| (same.verb, &same.after) != (change.verb, &change.after)));
+    changes.retain(|change| {
+        pending.get(&change.key).is_none_or(|same| (same.verb, &same.after) != (change.verb, &change.after))
+    });
     for change in changes {
         change.before = wanted.get(&change.key).and_then(|manifest| (*manifest).clone());
     }
@@ -134,7 +156,9 @@ impl View for Frozen {
     fn occupant(&self, key: &ObjectKey) -> Option<Object> {
         // One that has appeared since is the parent's own work, not a name that is taken.
         let namespaced = !self.parent.namespace.is_empty();
-        let is_own = |object: &Object| object.claimed_parent(&self.parent.kind, namespaced).as_ref() == Some(&self.parent);
+        let is_own = |object: &Object| {
+            object.claimed_parent(&self.parent.kind, namespaced).as_ref() == Some(&self.parent)
+        };
         self.rest.occupant(key).filter(|occupant| !is_own(occupant))
     }
 

@@ -21,7 +21,8 @@ pub struct Review {
 impl Review {
     /// The request that would write `object`, over `old_object` if that is not null.
     pub fn of_write(key: &ObjectKey, plural: &str, object: Value, old_object: Value, user: &str) -> Self {
-        let version = object["apiVersion"].as_str().and_then(|text| text.rsplit('/').next()).unwrap_or_default();
+        let version =
+            object["apiVersion"].as_str().and_then(|text| text.rsplit('/').next()).unwrap_or_default();
         let attributes = json!({
             "kind": {"group": *key.kind.group, "version": version, "kind": *key.kind.kind},
             "resource": {"group": *key.kind.group, "version": version, "resource": plural},
@@ -68,9 +69,13 @@ impl Review {
 
     /// An update that only removes finalizers. Denying it would keep the object from ever going.
     pub fn only_releases(&self) -> bool {
-        let finalizers = |object: &Value| object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
+        let finalizers =
+            |object: &Value| object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
         let (new, old) = (finalizers(&self.object), finalizers(&self.old_object));
-        if self.object.is_null() || new.len() >= old.len() || !new.iter().all(|finalizer| old.contains(finalizer)) {
+        if self.object.is_null()
+            || new.len() >= old.len()
+            || !new.iter().all(|finalizer| old.contains(finalizer))
+        {
             return false;
         }
         let rest = |object: &Value| {
@@ -80,7 +85,9 @@ impl Review {
                     annotations.retain(|key, _| !old.iter().any(|finalizer| finalizer == key));
                 }
                 let is_empty = |value: &Value| value.as_object().is_some_and(|map| map.is_empty());
-                metadata.retain(|key, value| !["finalizers", "managedFields"].contains(&&**key) && !is_empty(value));
+                metadata.retain(|key, value| {
+                    !["finalizers", "managedFields"].contains(&&**key) && !is_empty(value)
+                });
             }
             object
         };
@@ -89,7 +96,11 @@ impl Review {
 
     pub(super) fn subject(&self) -> Subject {
         let json = |object: &Value| (!object.is_null()).then(|| object.to_string());
-        Subject { object: json(&self.object), old_object: json(&self.old_object), attributes: self.attributes.to_string() }
+        Subject {
+            object: json(&self.object),
+            old_object: json(&self.old_object),
+            attributes: self.attributes.to_string(),
+        }
     }
 }
 

@@ -36,7 +36,8 @@ fn covers_value(set: &Value, value: &Value, live: &Value) -> bool {
     match value {
         Value::Object(map) => map.iter().all(|(name, value)| covers_field(set, name, value, live)),
         Value::Array(items) => {
-            let members: Vec<_> = members.iter().filter_map(|(name, set)| Some((Item::parse(name)?, set))).collect();
+            let members: Vec<_> =
+                members.iter().filter_map(|(name, set)| Some((Item::parse(name)?, set))).collect();
             // A port's key gains a defaulted protocol, so the key may say more than the item does.
             items.iter().all(|item| {
                 members.iter().any(|(id, set)| id.fits(item, true) && covers_value(set, item, id.find(live)))
@@ -88,7 +89,9 @@ impl Item {
     }
 
     fn find<'a>(&self, list: &'a Value) -> &'a Value {
-        list.as_array().and_then(|items| items.iter().find(|item| self.fits(item, false))).unwrap_or(&Value::Null)
+        list.as_array()
+            .and_then(|items| items.iter().find(|item| self.fits(item, false)))
+            .unwrap_or(&Value::Null)
     }
 }
 
@@ -103,7 +106,8 @@ pub fn fingerprint(set: &Value, live: &Value, hasher: &mut impl Hasher) {
     };
     members.keys().for_each(|name| name.hash(hasher));
     if let Some(items) = live.as_array() {
-        let members: Vec<_> = members.iter().filter_map(|(name, set)| Some((Item::parse(name)?, set))).collect();
+        let members: Vec<_> =
+            members.iter().filter_map(|(name, set)| Some((Item::parse(name)?, set))).collect();
         for item in items {
             if let Some((_, set)) = members.iter().find(|(id, _)| id.fits(item, false)) {
                 fingerprint(set, item, hasher);
@@ -128,7 +132,9 @@ fn is_leaf(set: &Value) -> bool {
 
 /// Whether the two sets have a leaf in common.
 pub fn overlaps(a: &Value, b: &Value) -> bool {
-    members(a).any(|(name, a)| name != "." && b.get(name).is_some_and(|b| (is_leaf(a) && is_leaf(b)) || overlaps(a, b)))
+    members(a).any(|(name, a)| {
+        name != "." && b.get(name).is_some_and(|b| (is_leaf(a) && is_leaf(b)) || overlaps(a, b))
+    })
 }
 
 pub fn add(set: &mut Value, other: &Value) {
@@ -215,7 +221,8 @@ mod tests {
     #[test]
     fn subtracting_leaves_what_only_the_other_writer_set() {
         let ours = json!({"f:data": {"f:a": {}}, "f:list": {"k:{}": {".": {}}}});
-        let mut theirs = json!({"f:data": {".": {}, "f:a": {}, "f:b": {}}, "f:list": {".": {}, "k:{}": {"f:x": {}}}});
+        let mut theirs =
+            json!({"f:data": {".": {}, "f:a": {}, "f:b": {}}, "f:list": {".": {}, "k:{}": {"f:x": {}}}});
         assert!(overlaps(&ours, &theirs));
         subtract(&mut theirs, &ours);
         assert_eq!(theirs, json!({"f:data": {".": {}, "f:b": {}}}));

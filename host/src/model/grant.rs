@@ -38,7 +38,9 @@ impl ParentScope {
 
     pub fn selects(&self, parent: &Object) -> bool {
         let namespace = &*parent.key.namespace;
-        let watched = self.namespaces.is_empty() || namespace.is_empty() || self.namespaces.iter().any(|n| n == namespace);
+        let watched = self.namespaces.is_empty()
+            || namespace.is_empty()
+            || self.namespaces.iter().any(|n| n == namespace);
         watched && parent.matches(&self.selector)
     }
 }
@@ -112,7 +114,9 @@ fn is_glob(pattern: &str) -> bool {
 }
 
 fn any_glob(patterns: &[String], text: &str) -> bool {
-    patterns.iter().any(|pattern| if is_glob(pattern) { WildMatch::new(pattern).matches(text) } else { pattern == text })
+    patterns
+        .iter()
+        .any(|pattern| if is_glob(pattern) { WildMatch::new(pattern).matches(text) } else { pattern == text })
 }
 
 impl ChildRule {
@@ -144,7 +148,8 @@ impl Grant {
     }
 
     pub fn selects(&self, parent: &Object) -> bool {
-        ParentScope::of(&self.parent).selects(parent) && !self.elders.iter().any(|elder| elder.selects(parent))
+        ParentScope::of(&self.parent).selects(parent)
+            && !self.elders.iter().any(|elder| elder.selects(parent))
     }
 
     pub fn is_protected(&self, namespace: &str) -> bool {
@@ -183,13 +188,15 @@ impl Grant {
     }
 
     pub fn may_adopt(&self, key: &ObjectKey, home: &Home) -> bool {
-        let adopts = |rule: &ChildRule| rule.adoption == Adoption::Uncontrolled && self.covers(rule, key, home);
+        let adopts =
+            |rule: &ChildRule| rule.adoption == Adoption::Uncontrolled && self.covers(rule, key, home);
         !key.kind.is_namespace() && self.children.iter().any(adopts)
     }
 
     /// Whether the rule lets the plugin ask for this key. Its selector may still hide the object.
     pub fn may_read(&self, rule: &ReadRule, key: &ObjectKey, home: &Home) -> bool {
-        self.names(&rule.names, key) && (key.namespace.is_empty() || self.reaches(&rule.namespaces, &key.namespace, home))
+        self.names(&rule.names, key)
+            && (key.namespace.is_empty() || self.reaches(&rule.namespaces, &key.namespace, home))
     }
 
     pub fn may_label(&self, key: &str) -> bool {
@@ -202,7 +209,8 @@ impl Grant {
 
     /// Every namespace that these patterns could reach, for any parent.
     pub fn span(&self, patterns: &[String], parent_is_namespaced: bool) -> Namespaces {
-        let makes_namespaces = self.children.iter().chain(&self.retired).any(|rule| rule.group_kind().is_namespace());
+        let makes_namespaces =
+            self.children.iter().chain(&self.retired).any(|rule| rule.group_kind().is_namespace());
         let dot = match (makes_namespaces || self.parent.group_kind().is_namespace(), parent_is_namespaced) {
             (true, _) => Namespaces::All,
             (false, true) => Namespaces::listed(&self.parent.watch_namespaces),

@@ -16,7 +16,8 @@ impl Health {
     pub fn of(kind: &GroupKind, object: &Value) -> Self {
         let status = &object["status"];
         let behind = status["observedGeneration"].as_i64().zip(object["metadata"]["generation"].as_i64());
-        if !object["metadata"]["deletionTimestamp"].is_null() || behind.is_some_and(|(seen, now)| seen < now) {
+        if !object["metadata"]["deletionTimestamp"].is_null() || behind.is_some_and(|(seen, now)| seen < now)
+        {
             return Self::Progressing;
         }
         rule(kind).unwrap_or(by_conditions)(&object["spec"], status)
@@ -35,7 +36,8 @@ impl Health {
     }
 
     fn failed(cause: &Value) -> Self {
-        let text = ["message", "reason"].iter().find_map(|field| cause[field].as_str().filter(|t| !t.is_empty()));
+        let text =
+            ["message", "reason"].iter().find_map(|field| cause[field].as_str().filter(|t| !t.is_empty()));
         Self::Failed(text.unwrap_or("it gives no reason").into())
     }
 }
@@ -56,7 +58,9 @@ fn rule(kind: &GroupKind) -> Option<Rule> {
             Some("Lost") => Health::Failed("its volume is lost".into()),
             phase => Health::when(phase == Some("Bound")),
         },
-        _ if kind.is_crd() => |_, status| until("Established", condition(status, "NamesAccepted", "False"), status),
+        _ if kind.is_crd() => {
+            |_, status| until("Established", condition(status, "NamesAccepted", "False"), status)
+        }
         _ => return None,
     })
 }
@@ -78,11 +82,13 @@ fn replicas(spec: &Value) -> i64 {
 }
 
 fn all_at(wanted: i64, status: &Value, counts: &[&str]) -> bool {
-    !status["observedGeneration"].is_null() && counts.iter().all(|count| status[count].as_i64().unwrap_or(0) == wanted)
+    !status["observedGeneration"].is_null()
+        && counts.iter().all(|count| status[count].as_i64().unwrap_or(0) == wanted)
 }
 
 fn deployment(spec: &Value, status: &Value) -> Health {
-    let stuck = condition(status, "Progressing", "False").filter(|c| c["reason"] == "ProgressDeadlineExceeded");
+    let stuck =
+        condition(status, "Progressing", "False").filter(|c| c["reason"] == "ProgressDeadlineExceeded");
     let counts = ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"];
     stuck.map_or_else(|| Health::when(all_at(replicas(spec), status, &counts)), Health::failed)
 }
@@ -90,7 +96,8 @@ fn deployment(spec: &Value, status: &Value) -> Health {
 fn stateful_set(spec: &Value, status: &Value) -> Health {
     let strategy = &spec["updateStrategy"];
     let to_update = replicas(spec) - strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
-    let updated = strategy["type"] == "OnDelete" || status["updatedReplicas"].as_i64().unwrap_or(0) >= to_update;
+    let updated =
+        strategy["type"] == "OnDelete" || status["updatedReplicas"].as_i64().unwrap_or(0) >= to_update;
     Health::when(updated && all_at(replicas(spec), status, &["replicas", "readyReplicas"]))
 }
 

@@ -20,6 +20,8 @@ pub const RETAIN: &str = "oarlock.dev/retain";
 pub const BUDGET: &str = "oarlock.dev/budget";
 /// Annotation that releases a WasmController's held rollout.
 pub const APPROVE: &str = "oarlock.dev/approve";
+/// Annotation on a WasmController or WasmPolicy: what its plugin asked for at the last `load`.
+pub const REQUESTED: &str = "oarlock.dev/requested";
 /// Label: the shard that serves a WasmController.
 pub const SHARD: &str = "oarlock.dev/shard";
 /// Annotation that users put on a parent.
@@ -107,7 +109,10 @@ impl ContentDigest {
 
     fn parse(text: &str) -> Option<Self> {
         let (body, metadata) = text.split_once('.')?;
-        Some(Self { body: u64::from_str_radix(body, 16).ok()?, metadata: u64::from_str_radix(metadata, 16).ok()? })
+        Some(Self {
+            body: u64::from_str_radix(body, 16).ok()?,
+            metadata: u64::from_str_radix(metadata, 16).ok()?,
+        })
     }
 }
 
@@ -175,7 +180,14 @@ mod tests {
     fn marks_that_were_copied_to_another_object_are_not_read() {
         let key = ObjectKey::of_namespace("a");
         let digest = Some(ContentDigest { body: 1, metadata: 2 });
-        let marks = Marks { parent: ObjectKey::of_namespace("p"), parent_uid: "u".into(), digest, order: 2, retain: true, budget: Some(3) };
+        let marks = Marks {
+            parent: ObjectKey::of_namespace("p"),
+            parent_uid: "u".into(),
+            digest,
+            order: 2,
+            retain: true,
+            budget: Some(3),
+        };
         let annotations = Value::Object(marks.annotations(&key));
         assert_eq!(Marks::read(&key, &annotations), Some(marks));
         assert_eq!(Marks::read(&ObjectKey::of_namespace("b"), &annotations), None);

@@ -20,7 +20,8 @@ impl Mask {
         if object["kind"] != "Secret" || object["apiVersion"] != "v1" {
             return;
         }
-        let values = |field: &str| object[field].as_object().into_iter().flatten().filter_map(|(_, v)| v.as_str());
+        let values =
+            |field: &str| object[field].as_object().into_iter().flatten().filter_map(|(_, v)| v.as_str());
         for encoded in values("data") {
             // A plugin may have forgotten to encode it.
             let plain = BASE64_STANDARD.decode(encoded).unwrap_or_else(|_| encoded.into());
@@ -44,7 +45,9 @@ impl Mask {
             // Output is logged a line at a time.
             forms.extend(text.lines().map(|line| line.trim().to_owned()));
         }
-        self.0.extend(forms.into_iter().filter(|form| form.len() >= SHORTEST).map(|form| (Reverse(form.len()), form)));
+        self.0.extend(
+            forms.into_iter().filter(|form| form.len() >= SHORTEST).map(|form| (Reverse(form.len()), form)),
+        );
     }
 
     pub fn text(&self, text: &mut String) {
@@ -76,7 +79,8 @@ mod tests {
         let mut mask = Mask::default();
         mask.learn(&json!({"apiVersion": "v1", "kind": "Secret",
             "data": {"a": "aHVudGVyMjI="}, "stringData": {"b": "say \"hi\"\n", "port": "5432"}}));
-        let mut status = json!({"urls": ["db://u:hunter22@h:5432"], "raw": "aHVudGVyMjI=", "json": r#"say \"hi\"\n"#});
+        let mut status =
+            json!({"urls": ["db://u:hunter22@h:5432"], "raw": "aHVudGVyMjI=", "json": r#"say \"hi\"\n"#});
         mask.value(&mut status);
         assert_eq!(status, json!({"urls": ["db://u:***@h:5432"], "raw": "***", "json": "***"}));
     }

@@ -72,7 +72,8 @@ impl Deref for Object {
 
 impl Object {
     pub fn parse(mut value: Value) -> Result<Self> {
-        let managers = value.get_mut("metadata").and_then(Value::as_object_mut).and_then(|m| m.remove("managedFields"));
+        let managers =
+            value.get_mut("metadata").and_then(Value::as_object_mut).and_then(|m| m.remove("managedFields"));
         let managers = managers.unwrap_or_default();
         let metadata = &value["metadata"];
         let api_version = value["apiVersion"].as_str().context("it has no apiVersion")?;
@@ -81,11 +82,13 @@ impl Object {
         let key = ObjectKey::new(kind, text(&metadata["namespace"]), name);
 
         let manager = marks::field_manager(text(&metadata["labels"][marks::CONTROLLER]));
-        let applied = items(&managers).find(|entry| entry["manager"] == *manager && entry["operation"] == "Apply");
+        let applied =
+            items(&managers).find(|entry| entry["manager"] == *manager && entry["operation"] == "Apply");
         let applied = applied.map_or(&Value::Null, |entry| &entry["fieldsV1"]);
         let mut hasher = DefaultHasher::new();
         fields::fingerprint(applied, if applied.is_null() { applied } else { &value }, &mut hasher);
-        let editors = items(&managers).filter(|entry| entry["manager"] != *manager && entry["subresource"] != "status");
+        let editors =
+            items(&managers).filter(|entry| entry["manager"] != *manager && entry["subresource"] != "status");
         let labels = metadata["labels"].as_object().into_iter().flatten();
 
         let data = Data {
@@ -96,11 +99,13 @@ impl Object {
             deleting: !metadata["deletionTimestamp"].is_null(),
             paused: metadata["annotations"][marks::PAUSED] == "true",
             finalizers: items(&metadata["finalizers"]).map(|name| text(name).into()).collect(),
-            owner: items(&metadata["ownerReferences"]).find(|owner| owner["controller"] == true).map(|owner| Owner {
-                kind: GroupKind::new(text(&owner["apiVersion"]), text(&owner["kind"])),
-                name: text(&owner["name"]).into(),
-                uid: text(&owner["uid"]).into(),
-            }),
+            owner: items(&metadata["ownerReferences"]).find(|owner| owner["controller"] == true).map(
+                |owner| Owner {
+                    kind: GroupKind::new(text(&owner["apiVersion"]), text(&owner["kind"])),
+                    name: text(&owner["name"]).into(),
+                    uid: text(&owner["uid"]).into(),
+                },
+            ),
             marks: Marks::read(&key, &metadata["annotations"]),
             health: Health::of(&key.kind, &value),
             // An edit through the scale subresource is recorded without a time.
@@ -204,9 +209,12 @@ impl Data {
     /// The parent, of this kind and scope, that it says it belongs to.
     pub fn claimed_parent(&self, kind: &GroupKind, namespaced: bool) -> Option<ObjectKey> {
         match &self.owner {
-            Some(owner) => (owner.kind == *kind)
-                .then(|| ObjectKey::new(kind.clone(), if namespaced { &self.key.namespace } else { "" }, &owner.name)),
-            None => self.marks.as_ref().map(|marks| marks.parent.clone()).filter(|parent| parent.kind == *kind),
+            Some(owner) => (owner.kind == *kind).then(|| {
+                ObjectKey::new(kind.clone(), if namespaced { &self.key.namespace } else { "" }, &owner.name)
+            }),
+            None => {
+                self.marks.as_ref().map(|marks| marks.parent.clone()).filter(|parent| parent.kind == *kind)
+            }
         }
     }
 }

@@ -19,8 +19,15 @@ pub mod reason {
     /// A plugin's own reasons are too many for a metric's label, so they count as one.
     pub fn of_host(reason: &str) -> &'static str {
         let failures = [
-            PLUGIN_TIMEOUT, PLUGIN_OUT_OF_MEMORY, INVALID_OUTPUT, NOT_GRANTED, POLICY_DENIED, NAME_TAKEN, APPLY_FAILED,
-            CHILD_FAILED, CONTENDED,
+            PLUGIN_TIMEOUT,
+            PLUGIN_OUT_OF_MEMORY,
+            INVALID_OUTPUT,
+            NOT_GRANTED,
+            POLICY_DENIED,
+            NAME_TAKEN,
+            APPLY_FAILED,
+            CHILD_FAILED,
+            CONTENDED,
         ];
         failures.into_iter().find(|known| *known == reason).unwrap_or(PLUGIN_FAILED)
     }

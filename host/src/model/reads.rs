@@ -30,7 +30,8 @@ impl Reads {
 
     pub fn get(&mut self, target: &ObjectRef) -> Result<Option<Object>, Problem> {
         let kind = GroupKind::new(&target.api_version, &target.kind);
-        let key = ObjectKey::new(kind.clone(), self.namespace(&kind, target.namespace.as_deref()), &target.name);
+        let key =
+            ObjectKey::new(kind.clone(), self.namespace(&kind, target.namespace.as_deref()), &target.name);
         let grant = self.grant.clone();
         let mut rules = rules(&grant, &target.api_version, &target.kind)?;
         rules.retain(|rule| grant.may_read(rule, &key, &self.home));
@@ -47,11 +48,13 @@ impl Reads {
         namespace: Option<&str>,
         selector: &str,
     ) -> Result<Vec<Object>, Problem> {
-        let selector = Selector::parse(selector).map_err(|fault| Problem::stalled(reason::PLUGIN_FAILED, fault))?;
+        let selector =
+            Selector::parse(selector).map_err(|fault| Problem::stalled(reason::PLUGIN_FAILED, fault))?;
         let grant = self.grant.clone();
         let rules = rules(&grant, api_version, kind)?;
         let kind = GroupKind::new(api_version, kind);
-        let namespace = Some(self.namespace(&kind, namespace)).filter(|namespace| !matches!(*namespace, "" | "*"));
+        let namespace =
+            Some(self.namespace(&kind, namespace)).filter(|namespace| !matches!(*namespace, "" | "*"));
         if let Some(namespace) = namespace
             && !rules.iter().any(|rule| grant.reaches(&rule.namespaces, namespace, &self.home))
         {
@@ -69,15 +72,19 @@ impl Reads {
 
     fn ask(&mut self, query: Query, rules: &[&ReadRule]) -> Result<Vec<Object>, Problem> {
         if self.queries.len() >= Self::MOST_QUERIES && !self.queries.contains(&query) {
-            let message = format!("the plugin makes more than {} different reads; use select", Self::MOST_QUERIES);
+            let message =
+                format!("the plugin makes more than {} different reads; use select", Self::MOST_QUERIES);
             return Err(Problem::stalled(reason::PLUGIN_FAILED, message));
         }
         let rules: Vec<_> = rules.iter().map(|rule| (rule, Selector::from(&rule.selector))).collect();
         let granted = |object: &Object| {
             let mut rules = rules.iter();
-            rules.any(|(rule, selector)| object.matches(selector) && self.grant.may_read(rule, &object.key, &self.home))
+            rules.any(|(rule, selector)| {
+                object.matches(selector) && self.grant.may_read(rule, &object.key, &self.home)
+            })
         };
-        let found = self.view.read(&query).into_iter().filter(granted).map(|object| (object.key.clone(), object));
+        let found =
+            self.view.read(&query).into_iter().filter(granted).map(|object| (object.key.clone(), object));
         let found: BTreeMap<_, _> = found.collect();
         self.queries.insert(query);
         self.seen.extend(found.clone());
@@ -86,7 +93,8 @@ impl Reads {
 }
 
 fn rules<'a>(grant: &'a Grant, api_version: &str, kind: &str) -> Result<Vec<&'a ReadRule>, Problem> {
-    let rules: Vec<_> = grant.reads.iter().filter(|rule| rule.api_version == api_version && rule.kind == kind).collect();
+    let rules: Vec<_> =
+        grant.reads.iter().filter(|rule| rule.api_version == api_version && rule.kind == kind).collect();
     if rules.is_empty() { Err(not_granted(grant, &format!("{kind} ({api_version})"))) } else { Ok(rules) }
 }
 

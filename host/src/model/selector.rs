@@ -19,7 +19,8 @@ impl Selector {
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|requirement| {
             let value = label(&requirement.key);
-            let listed = || value.is_some_and(|value| requirement.values.iter().any(|listed| listed == value));
+            let listed =
+                || value.is_some_and(|value| requirement.values.iter().any(|listed| listed == value));
             match requirement.operator {
                 Operator::In => listed(),
                 Operator::NotIn => !listed(),
@@ -55,7 +56,8 @@ fn requirement<'a>(key: &str, operator: Operator, values: impl IntoIterator<Item
 fn parse_term(term: &str) -> Option<Requirement> {
     if let Some((head, set)) = term.split_once('(') {
         let (key, word) = head.trim_end().rsplit_once(' ')?;
-        let operator = [("in", Operator::In), ("notin", Operator::NotIn)].into_iter().find(|(w, _)| *w == word)?.1;
+        let operator =
+            [("in", Operator::In), ("notin", Operator::NotIn)].into_iter().find(|(w, _)| *w == word)?.1;
         return Some(requirement(key, operator, set.strip_suffix(')')?.split(',')));
     }
     for (sign, operator) in [("!=", Operator::NotIn), ("==", Operator::In), ("=", Operator::In)] {
@@ -76,7 +78,8 @@ fn is_well_formed(requirement: &Requirement) -> bool {
 
 impl From<&LabelSelector> for Selector {
     fn from(selector: &LabelSelector) -> Self {
-        let labels = selector.match_labels.iter().map(|(key, value)| requirement(key, Operator::In, [&**value]));
+        let labels =
+            selector.match_labels.iter().map(|(key, value)| requirement(key, Operator::In, [&**value]));
         Self(labels.chain(selector.match_expressions.iter().cloned()).collect())
     }
 }

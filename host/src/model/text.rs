@@ -28,6 +28,15 @@ pub fn is_reason(word: &str) -> bool {
         && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
+/// Whether it is a DNS label, as most names in Kubernetes must be.
+pub fn is_label(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    (1..=63).contains(&name.len())
+        && name.chars().all(is_allowed)
+        && !name.starts_with('-')
+        && !name.ends_with('-')
+}
+
 /// Names the first few items and counts the rest.
 pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
     const SHOWN: usize = 3;
@@ -57,6 +66,9 @@ mod tests {
         assert_eq!(printable("a\x1b[2Jb\nc\n"), "a\u{fffd}[2Jb c");
         assert_eq!(clipped("ééééé", 8), "éé…");
         assert_eq!(some_of(1..=5), "1, 2, 3 and 2 more");
-        assert_eq!([count(1, "a", "b"), count(999, "a", "b"), count(1_234_567, "a", "b")], ["1 a", "999 b", "1,234,567 b"]);
+        assert_eq!(
+            [count(1, "a", "b"), count(999, "a", "b"), count(1_234_567, "a", "b")],
+            ["1 a", "999 b", "1,234,567 b"]
+        );
     }
 }

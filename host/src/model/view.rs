@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{GroupKind, Object, ObjectKey, Selector};
+use crate::api::Description;
 
 pub trait View: Send + Sync {
     /// `None` for a kind that is not known.
@@ -31,13 +32,6 @@ pub enum Query {
 }
 
 impl Query {
-    pub fn kind(&self) -> &GroupKind {
-        match self {
-            Self::Get(key) => &key.kind,
-            Self::Select { kind, .. } => kind,
-        }
-    }
-
     pub fn matches(&self, object: &Object) -> bool {
         match self {
             Self::Get(key) => *key == object.key,
@@ -59,6 +53,15 @@ pub struct Snapshot {
     pub scopes: BTreeMap<GroupKind, bool>,
 }
 
+impl Snapshot {
+    /// An empty one that knows the scope of the plugin's own kind.
+    pub fn knowing(plugin: &Description) -> Self {
+        let scope = plugin.parent.as_ref().zip(plugin.crd.as_ref());
+        let scopes = scope.map(|(parent, crd)| (parent.group_kind(), crd["spec"]["scope"] != "Cluster"));
+        Self { scopes: scopes.into_iter().collect(), ..Self::default() }
+    }
+}
+
 impl View for Snapshot {
     fn is_namespaced(&self, kind: &GroupKind) -> Option<bool> {
         self.scopes.get(kind).copied().or_else(|| is_built_in_and_cluster_scoped(kind).then_some(false))
@@ -66,7 +69,8 @@ impl View for Snapshot {
 
     fn claimants(&self, parent: &ObjectKey) -> Vec<Object> {
         let namespaced = !parent.namespace.is_empty();
-        let claims = |child: &&Object| child.claimed_parent(&parent.kind, namespaced).as_ref() == Some(parent);
+        let claims =
+            |child: &&Object| child.claimed_parent(&parent.kind, namespaced).as_ref() == Some(parent);
         self.children.values().filter(claims).cloned().collect()
     }
 
@@ -83,7 +87,9 @@ fn is_built_in_and_cluster_scoped(kind: &GroupKind) -> bool {
     let kinds: &[&str] = match &*kind.group {
         "" => &["Namespace", "Node", "PersistentVolume"],
         "rbac.authorization.k8s.io" => &["ClusterRole", "ClusterRoleBinding"],
-        "storage.k8s.io" => &["StorageClass", "CSIDriver", "CSINode", "VolumeAttachment", "VolumeAttributesClass"],
+        "storage.k8s.io" => {
+            &["StorageClass", "CSIDriver", "CSINode", "VolumeAttachment", "VolumeAttributesClass"]
+        }
         "snapshot.storage.k8s.io" => &["VolumeSnapshotClass", "VolumeSnapshotContent"],
         "networking.k8s.io" => &["IngressClass", "IPAddress", "ServiceCIDR"],
         "gateway.networking.k8s.io" => &["GatewayClass"],

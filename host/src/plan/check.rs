@@ -63,7 +63,9 @@ pub fn check(answer: Answer, scene: Scene<'_>) -> Result<Checked, Problem> {
     check_keys(&answer.labels, "label", "allowLabels", |key| grant.may_label(key))?;
     check_keys(&answer.annotations, "annotation", "allowAnnotations", |key| grant.may_annotate(key))?;
     if answer.delete_parent && !grant.parent.allow_delete {
-        return Err(Problem::not_granted("the plugin deletes its parent, which needs spec.parent.allowDelete"));
+        return Err(Problem::not_granted(
+            "the plugin deletes its parent, which needs spec.parent.allowDelete",
+        ));
     }
     Ok(Checked {
         children,
@@ -81,15 +83,19 @@ fn parse(index: usize, child: AnsweredChild, scene: Scene<'_>) -> Result<Wanted,
         Body::Keep(target) => {
             let key = resolve(&target, scene)?;
             if scene.family.get(&key).is_none() {
-                return Err(Problem::invalid_output(format!("{key} cannot be kept: it is not an observed child")));
+                return Err(Problem::invalid_output(format!(
+                    "{key} cannot be kept: it is not an observed child"
+                )));
             }
             (key, None)
         }
         Body::Manifest(json) => {
-            let unnamed = |fault| Problem::invalid_output(format!("child {} of the answer {fault}", index + 1));
+            let unnamed =
+                |fault| Problem::invalid_output(format!("child {} of the answer {fault}", index + 1));
             let mut manifest = manifest::parse_object(&json).map_err(unnamed)?;
             let key = resolve(&manifest::reference(&manifest).map_err(unnamed)?, scene)?;
-            manifest::clean(&mut manifest, &key).map_err(|fault| Problem::invalid_output(format!("{key} {fault}")))?;
+            manifest::clean(&mut manifest, &key)
+                .map_err(|fault| Problem::invalid_output(format!("{key} {fault}")))?;
             if let Some(fault) = manifest::forbidden(&manifest, &key.kind) {
                 return Err(Problem::not_granted(format!("{key} {fault}")));
             }
@@ -112,7 +118,8 @@ fn resolve(target: &ObjectRef, scene: Scene<'_>) -> Result<ObjectKey, Problem> {
     let invalid = |fault: &str| {
         Problem::invalid_output(format!("{} {:?} {fault}", target.kind, text::clipped(&target.name, 256)))
     };
-    let is_segment = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['/', '%']) && part.len() <= 253;
+    let is_segment =
+        |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['/', '%']) && part.len() <= 253;
     if !is_segment(&target.name) {
         return Err(invalid("does not have a name that Kubernetes allows"));
     }
@@ -149,7 +156,8 @@ fn put_in_order(children: &mut [Wanted], indexes: &HashMap<ObjectKey, usize>) ->
 /// Children that can breed split what is left of their parent's budget, so a whole lineage is no
 /// larger than one answer may be.
 fn share_budget(children: &mut [Wanted], scene: Scene<'_>) -> Result<(), Problem> {
-    let breeders: Vec<_> = children.iter_mut().filter(|child| scene.grant.breeding.contains(&child.key.kind)).collect();
+    let breeders: Vec<_> =
+        children.iter_mut().filter(|child| scene.grant.breeding.contains(&child.key.kind)).collect();
     let budget = scene.parent.marks.as_ref().and_then(|marks| marks.budget).unwrap_or(scene.budget);
     let count = breeders.len() as u32;
     let Some(left) = budget.checked_sub(count) else {
@@ -197,7 +205,10 @@ fn check_keys(
     field: &str,
     allowed: impl Fn(&str) -> bool,
 ) -> Result<(), Problem> {
-    let Some(key) = entries.keys().find(|key| marks::is_reserved(key) || !allowed(key)) else { return Ok(()) };
-    let remedy = if marks::is_reserved(key) { "is the host's".into() } else { format!("needs spec.parent.{field}") };
+    let Some(key) = entries.keys().find(|key| marks::is_reserved(key) || !allowed(key)) else {
+        return Ok(());
+    };
+    let remedy =
+        if marks::is_reserved(key) { "is the host's".into() } else { format!("needs spec.parent.{field}") };
     Err(Problem::not_granted(format!("the plugin sets the {what} {key} on its parent, which {remedy}")))
 }

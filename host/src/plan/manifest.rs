@@ -50,7 +50,8 @@ pub fn reference(manifest: &Value) -> Result<ObjectRef, String> {
     let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
     let metadata = &manifest["metadata"];
     let kind = text(&manifest["kind"]).ok_or("has no kind")?;
-    let api_version = text(&manifest["apiVersion"]).ok_or_else(|| format!("is a {kind} with no apiVersion"))?;
+    let api_version =
+        text(&manifest["apiVersion"]).ok_or_else(|| format!("is a {kind} with no apiVersion"))?;
     let name = text(&metadata["name"]).ok_or_else(|| match metadata.get("generateName") {
         Some(_) => format!("is a {kind} with generateName; names must be stable, so set metadata.name"),
         None => format!("is a {kind} with no metadata.name"),
@@ -93,7 +94,7 @@ pub fn clean(manifest: &mut Value, key: &ObjectKey) -> Result<(), String> {
 }
 
 /// `stringData` is write-only, so it would hide drift and leave dropped keys behind.
-fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
+pub fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
     let Some(plain) = secret.remove("stringData") else { return Ok(()) };
     let data = secret.entry("data").or_insert_with(|| json!({}));
     let data = data.as_object_mut().ok_or("has data that is not a map")?;
@@ -109,7 +110,9 @@ pub fn forbidden(manifest: &Value, kind: &GroupKind) -> Option<String> {
     let metadata = &manifest["metadata"];
     let keys = |part: &str| metadata[part].as_object().into_iter().flatten().map(|(key, _)| key.as_str());
     let finalizers = metadata["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    if let Some(key) = keys("labels").chain(keys("annotations")).chain(finalizers).find(|k| marks::is_reserved(k)) {
+    if let Some(key) =
+        keys("labels").chain(keys("annotations")).chain(finalizers).find(|k| marks::is_reserved(k))
+    {
         return Some(format!("sets {key}, and {GROUP} keys are the host's"));
     }
     if *kind.group == *GROUP || (kind.is_crd() && manifest["spec"]["group"] == GROUP) {
@@ -153,7 +156,10 @@ mod tests {
         let mut manifest = parse_object(&json.to_string()).unwrap();
         clean(&mut manifest, &ObjectKey::new(GroupKind::new("v1", "Secret"), "shop", "s")).unwrap();
         let metadata = json!({"name": "s", "namespace": "shop", "annotations": {"k": "v"}});
-        assert_eq!(manifest, json!({"kind": "Secret", "apiVersion": "v1", "data": {"a": "Yg=="}, "metadata": metadata}));
+        assert_eq!(
+            manifest,
+            json!({"kind": "Secret", "apiVersion": "v1", "data": {"a": "Yg=="}, "metadata": metadata})
+        );
     }
 
     #[test]

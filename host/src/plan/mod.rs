@@ -13,12 +13,13 @@ mod manifest;
 mod order;
 mod ownership;
 pub mod rollout;
+mod simulate;
 pub mod status;
 mod steps;
 mod teardown;
 
 pub use check::{Checked, check, key_of};
-pub use manifest::{owner_reference, parse_object};
+pub use manifest::{fold_string_data, owner_reference, parse_object};
 pub use ownership::Family;
 pub use steps::{Claim, ParentEdit, Plan, State, Step, Write};
 pub use teardown::Stage;

@@ -73,7 +73,8 @@ pub struct Facts<'a> {
 
 /// Takes note of the revision that the spec stands for.
 pub fn propose(status: &mut ControllerStatus, wanted: &RevisionRecord) {
-    let is_wanted = |record: &Option<RevisionRecord>| record.as_ref().is_some_and(|it| it.revision == wanted.revision);
+    let is_wanted =
+        |record: &Option<RevisionRecord>| record.as_ref().is_some_and(|it| it.revision == wanted.revision);
     if is_wanted(&status.current) {
         status.current = Some(wanted.clone());
         return withdraw(status);
@@ -87,7 +88,8 @@ pub fn propose(status: &mut ControllerStatus, wanted: &RevisionRecord) {
 /// Drops a candidate that the spec no longer asks for.
 pub fn withdraw(status: &mut ControllerStatus) {
     if status.candidate.take().is_some() {
-        status.rollout = status.current.as_ref().map(|_| RolloutStatus { phase: Phase::Complete, ..Default::default() });
+        status.rollout =
+            status.current.as_ref().map(|_| RolloutStatus { phase: Phase::Complete, ..Default::default() });
     }
 }
 
@@ -107,7 +109,9 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
     let approved = approval.is_some() && approval != rollout.spent_approval.as_deref();
     let goes_on = match rollout.phase {
         Phase::Complete | Phase::RolledBack => false,
-        Phase::Rehearsing => facts.rehearsed.is_some_and(|rehearsed| review(rollout, rehearsed, approved, facts)),
+        Phase::Rehearsing => {
+            facts.rehearsed.is_some_and(|rehearsed| review(rollout, rehearsed, approved, facts))
+        }
         Phase::Held if rollout.percent == 0 && rollout.rehearsed_for != facts.generation => {
             *rollout = RolloutStatus::default();
             false
@@ -120,7 +124,8 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
     }
     // The first revision has nothing to return to, so it has no steps.
     if status.current.is_none() || rollout.percent >= 100 {
-        (rollout.phase, rollout.percent, rollout.step_started, rollout.spent_approval) = (Phase::Complete, 100, None, None);
+        (rollout.phase, rollout.percent, rollout.step_started, rollout.spent_approval) =
+            (Phase::Complete, 100, None, None);
         (rollout.message, rollout.exempt) = Default::default();
         status.previous = std::mem::replace(&mut status.current, status.candidate.take());
     } else if let Some(fleet) = facts.fleet {
@@ -133,13 +138,30 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
 fn review(rollout: &mut RolloutStatus, rehearsed: &Rehearsed, approved: bool, facts: &Facts<'_>) -> bool {
     let Rehearsed { parents, create, update, delete, failed, .. } = *rehearsed;
     let (samples, rehearsed_for) = (rehearsed.samples.clone(), facts.generation);
-    *rollout = RolloutStatus { parents, create, update, delete, failed, samples, rehearsed_for, ..Default::default() };
+    *rollout = RolloutStatus {
+        parents,
+        create,
+        update,
+        delete,
+        failed,
+        samples,
+        rehearsed_for,
+        ..Default::default()
+    };
     exempt(rollout, rehearsed.failing.iter().map(|uid| Ticket::of(uid)));
     let allowed = facts.spec.max_deletes.of(rehearsed.children);
     let objections = [
-        (failed > 0 && !approved).then(|| format!("{} would fail", text::count(failed, "parent that works today", "parents that work today"))),
+        (failed > 0 && !approved).then(|| {
+            format!(
+                "{} would fail",
+                text::count(failed, "parent that works today", "parents that work today")
+            )
+        }),
         (delete > allowed && !approved).then(|| {
-            format!("{} would be deleted or recreated, and maxDeletes allows {allowed}", text::count(delete, "child", "children"))
+            format!(
+                "{} would be deleted or recreated, and maxDeletes allows {allowed}",
+                text::count(delete, "child", "children")
+            )
         }),
         (facts.spec.approval == Approval::Manual && !approved).then(|| "approval is Manual".into()),
         facts.suspended.then(|| "the controller is suspended".into()),
@@ -153,9 +175,17 @@ fn review(rollout: &mut RolloutStatus, rehearsed: &Rehearsed, approved: bool, fa
 
 fn begin_step(rollout: &mut RolloutStatus, fleet: &[Standing], facts: &Facts<'_>) {
     let before = rollout.percent;
-    let percent = facts.spec.steps.iter().map(|step| step.percent).filter(|percent| *percent > before).min().unwrap_or(100);
+    let percent = facts
+        .spec
+        .steps
+        .iter()
+        .map(|step| step.percent)
+        .filter(|percent| *percent > before)
+        .min()
+        .unwrap_or(100);
     // A grant that was narrowed for the candidate has only just stalled the current revision.
-    let was_ready = |parent: &&Standing| parent.obstacle.as_ref().is_none_or(|it| it.reason == reason::NOT_GRANTED);
+    let was_ready =
+        |parent: &&Standing| parent.obstacle.as_ref().is_none_or(|it| it.reason == reason::NOT_GRANTED);
     let unready = fleet.iter().filter(|parent| parent.ticket.is_within(percent) && !was_ready(parent));
     exempt(rollout, unready.map(|parent| parent.ticket));
     (rollout.phase, rollout.percent, rollout.message) = (Phase::Progressing, percent, String::new());
@@ -167,12 +197,15 @@ fn watch_step(rollout: &mut RolloutStatus, candidate: &str, approved: bool, fact
     let Some(fleet) = facts.fleet.filter(|_| !facts.suspended) else { return false };
     let started = rollout.step_started.as_ref().and_then(|time| time.parse().ok()).unwrap_or(facts.now);
     let percent = rollout.percent;
-    let share = || fleet.iter().filter(move |parent| parent.ticket.is_within(percent) && parent.revision.is_some());
-    let exempt = exempt(rollout, share().filter(|parent| parent.edited >= Some(started)).map(|parent| parent.ticket));
+    let share =
+        || fleet.iter().filter(move |parent| parent.ticket.is_within(percent) && parent.revision.is_some());
+    let exempt =
+        exempt(rollout, share().filter(|parent| parent.edited >= Some(started)).map(|parent| parent.ticket));
     let is_moved = |parent: &Standing| parent.revision.as_deref() == Some(candidate);
     let counted = || share().filter(|parent| !exempt.contains(&parent.ticket));
 
-    let stall = |parent: &Standing| parent.obstacle.clone().filter(|obstacle| obstacle.stalled && is_moved(parent));
+    let stall =
+        |parent: &Standing| parent.obstacle.clone().filter(|obstacle| obstacle.stalled && is_moved(parent));
     if let Some((parent, obstacle)) = counted().find_map(|parent| Some((parent, stall(parent)?))) {
         (rollout.phase, rollout.percent, rollout.step_started) = (Phase::RolledBack, 0, None);
         rollout.message = text::clipped(&format!("it stalled {}: {obstacle}", parent.key), 1024);

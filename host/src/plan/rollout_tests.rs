@@ -26,7 +26,14 @@ fn rig() -> Rig {
     let mut status = ControllerStatus { current: Some(record("old")), ..Default::default() };
     propose(&mut status, &record("new"));
     let spec = RolloutSpec { steps: vec![RolloutStep { percent: 10 }], ..Default::default() };
-    Rig { status, spec, fleet: (0..100).map(parent).collect(), rehearsed: Rehearsed::default(), approval: None, second: 0 }
+    Rig {
+        status,
+        spec,
+        fleet: (0..100).map(parent).collect(),
+        rehearsed: Rehearsed::default(),
+        approval: None,
+        second: 0,
+    }
 }
 
 impl Rig {

@@ -21,13 +21,19 @@ pub struct Said {
 
 impl Said {
     pub(super) fn check(status: Option<&str>, conditions: Vec<Condition>) -> Result<Self, Problem> {
-        let parse = |json| manifest::parse_object(json).map_err(|e| Problem::invalid_output(format!("the status {e}")));
-        let fields = status.map(parse).transpose()?.as_mut().and_then(Value::as_object_mut).map(std::mem::take);
+        let parse = |json| {
+            manifest::parse_object(json).map_err(|e| Problem::invalid_output(format!("the status {e}")))
+        };
+        let fields =
+            status.map(parse).transpose()?.as_mut().and_then(Value::as_object_mut).map(std::mem::take);
         if conditions.len() > MOST_CONDITIONS {
-            return Err(Problem::invalid_output(format!("the answer sets more than {MOST_CONDITIONS} conditions")));
+            return Err(Problem::invalid_output(format!(
+                "the answer sets more than {MOST_CONDITIONS} conditions"
+            )));
         }
         for Condition { name, reason, .. } in &conditions {
-            let is_name = name.len() <= 316 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+            let is_name =
+                name.len() <= 316 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
             if name.is_empty() || !is_name || !text::is_reason(reason) {
                 let (name, reason) = (text::clipped(name, 64), text::clipped(reason, 64));
                 return Err(Problem::invalid_output(format!(
@@ -44,14 +50,21 @@ impl Said {
 }
 
 /// What keeps the parent from being ready, if anything. `failures` are those of this pass's writes.
-pub fn obstacle(plan: &Plan, parent: &Object, failures: &[Problem], contended: Option<Problem>) -> Option<Problem> {
+pub fn obstacle(
+    plan: &Plan,
+    parent: &Object,
+    failures: &[Problem],
+    contended: Option<Problem>,
+) -> Option<Problem> {
     let claimed = |name: &str, met: bool, make: fn(&str, String) -> Problem| {
         let condition = plan.said.condition(name).filter(|condition| condition.is_true() == met)?;
         Some(make(&condition.reason, condition.message.clone()))
     };
     let failed = || {
         plan.steps.iter().find_map(|step| match &step.state {
-            State::Failed(cause) => Some(Problem::stalled(reason::CHILD_FAILED, format!("{} failed: {cause}", step.key))),
+            State::Failed(cause) => {
+                Some(Problem::stalled(reason::CHILD_FAILED, format!("{} failed: {cause}", step.key)))
+            }
             _ => None,
         })
     };
@@ -88,7 +101,10 @@ fn waiting(plan: &Plan) -> Option<Problem> {
         (true, true) if plan.leaving.is_some() => "the plugin is cleaning up".into(),
         (true, true) => return None,
     };
-    Some(Problem::waiting(if plan.leaving.is_some() { reason::DELETING } else { reason::PROGRESSING }, message))
+    Some(Problem::waiting(
+        if plan.leaving.is_some() { reason::DELETING } else { reason::PROGRESSING },
+        message,
+    ))
 }
 
 /// The obstacle that a stored status reports.
@@ -116,7 +132,8 @@ pub fn conditions(obstacle: Option<&Problem>, ready_message: &str) -> Vec<Condit
 pub fn stamp(conditions: &mut [Condition], old: &[Condition], generation: Option<i64>, now: jiff::Timestamp) {
     for condition in conditions {
         let same = old.iter().find(|old| old.name == condition.name && old.status == condition.status);
-        condition.last_transition_time = same.map_or_else(|| format!("{now:.0}"), |old| old.last_transition_time.clone());
+        condition.last_transition_time =
+            same.map_or_else(|| format!("{now:.0}"), |old| old.last_transition_time.clone());
         condition.observed_generation = generation;
         condition.message = text::clipped(&condition.message, LONGEST_MESSAGE);
     }
@@ -131,7 +148,8 @@ pub fn compose(
     mask: &Mask,
     now: jiff::Timestamp,
 ) -> Value {
-    let old_conditions: Vec<Condition> = serde_json::from_value(old["conditions"].clone()).unwrap_or_default();
+    let old_conditions: Vec<Condition> =
+        serde_json::from_value(old["conditions"].clone()).unwrap_or_default();
     let is_plugins = |condition: &&Condition| !HOST_CONDITIONS.contains(&&*condition.name);
     let mut conditions = conditions(obstacle, "every child is up to date and ready");
     if let Some(ready) = said.condition("Ready").filter(|ready| ready.is_true() == obstacle.is_none())
@@ -171,12 +189,18 @@ mod tests {
     }
 
     fn said(status: Value, conditions: &[(&str, bool)]) -> Said {
-        let conditions = conditions.iter().map(|(name, met)| Condition::new(name, *met, "Because", "")).collect();
+        let conditions =
+            conditions.iter().map(|(name, met)| Condition::new(name, *met, "Because", "")).collect();
         Said::check(Some(&status.to_string()), conditions).unwrap()
     }
 
     fn names(status: &Value) -> Vec<&str> {
-        status["conditions"].as_array().unwrap().iter().map(|condition| condition["type"].as_str().unwrap()).collect()
+        status["conditions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|condition| condition["type"].as_str().unwrap())
+            .collect()
     }
 
     #[test]
@@ -190,7 +214,8 @@ mod tests {
     #[test]
     fn a_failure_keeps_what_the_plugin_last_said_and_an_answer_replaces_it() {
         let mask = Mask::default();
-        let first = compose(&Value::Null, Some(1), &said(json!({"a": 1}), &[("Backup", true)]), None, &mask, at(0));
+        let first =
+            compose(&Value::Null, Some(1), &said(json!({"a": 1}), &[("Backup", true)]), None, &mask, at(0));
         let problem = Problem::invalid_output("bad");
         let failed = compose(&first, Some(2), &Said::default(), Some(&problem), &mask, at(1));
         assert_eq!((&failed["a"], names(&failed)), (&json!(1), vec!["Ready", "Stalled", "Backup"]));

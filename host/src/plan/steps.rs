@@ -44,6 +44,7 @@ pub struct Step {
     pub marks: Marks,
     /// It should have an ownerReference to the parent.
     pub owned: bool,
+    pub create_only: bool,
     /// Done before the write, and even while the write waits its turn.
     pub claim: Option<Claim>,
     pub write: Option<Write>,
@@ -110,9 +111,11 @@ impl Plan {
             return Self { add_finalizer, delete_parent: true, said: checked.said, ..Self::default() };
         }
         let mut plan = Self::write(checked, scene, resync);
-        let named = plan.steps.iter().map(|step| &step.key).chain(plan.deletes.iter().map(|child| &child.key));
+        let named =
+            plan.steps.iter().map(|step| &step.key).chain(plan.deletes.iter().map(|child| &child.key));
         let named: HashSet<_> = named.collect();
-        let left_out = scene.family.removable().filter(|child| !child.deleting && !named.contains(&child.key));
+        let left_out =
+            scene.family.removable().filter(|child| !child.deleting && !named.contains(&child.key));
         plan.prunes = left_out.cloned().collect();
 
         let wanted = plan.steps.iter().filter(|step| !step.marks.retain).map(|step| &step.key);
@@ -151,7 +154,9 @@ impl Plan {
     }
 
     pub fn may_prune(&self) -> bool {
-        self.steps.iter().all(|step| matches!(step.state, State::Ready | State::Progressing | State::Failed(_)))
+        self.steps
+            .iter()
+            .all(|step| matches!(step.state, State::Ready | State::Progressing | State::Failed(_)))
     }
 }
 
@@ -176,7 +181,18 @@ fn step(wanted: &mut Wanted, scene: Scene<'_>, resync: bool) -> Step {
         manifest::mark(manifest, key, &scene.grant.controller, &marks, owned.then_some(scene.parent));
     }
     let (key, state) = (key.clone(), State::Progressing);
-    let mut step = Step { key, existing, manifest, marks, owned, claim: None, write: None, state, needs: vec![] };
+    let mut step = Step {
+        key,
+        existing,
+        manifest,
+        marks,
+        owned,
+        create_only: options.create_only,
+        claim: None,
+        write: None,
+        state,
+        needs: vec![],
+    };
 
     match &step.existing {
         None => step.write = Some(Write::Create),
@@ -213,7 +229,8 @@ fn claim(step: &Step, object: &Object, standing: Option<Standing>, scene: Scene<
     if standing == Standing::Earlier || controller.is_some_and(|name| name != scene.grant.controller) {
         return Some(Claim::Reclaim);
     }
-    let loses_budget = step.marks.budget.is_none() && object.marks.as_ref().is_some_and(|old| old.budget.is_some());
+    let loses_budget =
+        step.marks.budget.is_none() && object.marks.as_ref().is_some_and(|old| old.budget.is_some());
     let loses_mark = loses_budget || (object.order() > 0 && step.marks.order == 0);
     let changes_hands = object.owner.is_some() != step.owned || object.is_retained() != step.marks.retain;
     (controller.is_none() || changes_hands || loses_mark).then_some(Claim::Mark)

@@ -83,7 +83,11 @@ impl Plan {
 
 impl ParentEdit {
     pub fn release(controller: &str) -> Self {
-        Self { annotations: [(marks::finalizer(controller), None)].into(), remove_finalizer: true, ..Self::default() }
+        Self {
+            annotations: [(marks::finalizer(controller), None)].into(),
+            remove_finalizer: true,
+            ..Self::default()
+        }
     }
 
     /// Without this record, `finalize` would be asked again once its clean-up children were

@@ -43,6 +43,9 @@ impl From<Problem> for types::Failure {
 
 impl types::ObjectRef {
     pub fn size(&self) -> usize {
-        self.api_version.len() + self.kind.len() + self.namespace.as_ref().map_or(0, String::len) + self.name.len()
+        self.api_version.len()
+            + self.kind.len()
+            + self.namespace.as_ref().map_or(0, String::len)
+            + self.name.len()
     }
 }

@@ -61,7 +61,8 @@ impl State {
         let mut bytes = vec![0; length];
         match &mut self.seeded {
             Some(seeded) => seeded.fill(&mut bytes),
-            None => getrandom::fill(&mut bytes).map_err(|error| wasmtime::format_err!("no randomness: {error}"))?,
+            None => getrandom::fill(&mut bytes)
+                .map_err(|error| wasmtime::format_err!("no randomness: {error}"))?,
         }
         Ok(bytes)
     }
@@ -132,7 +133,9 @@ fn crashed(error: &wasmtime::Error, state: &mut State) -> Problem {
         return Problem::stalled(reason::PLUGIN_OUT_OF_MEMORY, format!("the plugin is too large: {cause}"));
     }
     let message = match (error.downcast_ref::<Trap>(), state.log.last_words()) {
-        (Some(Trap::StackOverflow), _) => "the plugin overflowed its stack; look for endless recursion".into(),
+        (Some(Trap::StackOverflow), _) => {
+            "the plugin overflowed its stack; look for endless recursion".into()
+        }
         (Some(Trap::UnreachableCodeReached), Some(words)) => format!("the plugin crashed: {words}"),
         (_, Some(words)) => format!("the plugin crashed: {cause}; its last output was: {words}"),
         (_, None) => format!("the plugin crashed: {cause}"),

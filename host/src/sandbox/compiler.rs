@@ -43,7 +43,8 @@ pub(super) async fn compile(module: &[u8]) -> Result<Vec<u8>> {
     let mut input = child.stdin.take().context("the compiler has no input")?;
     let feed = async move { input.write_all(module).await };
     let (_, output) = tokio::join!(feed, tokio::time::timeout(CPU_TIME, child.wait_with_output()));
-    let over_limit = || anyhow!("compiling it takes more than {} s or {} GiB", CPU_TIME.as_secs(), MEMORY >> 30);
+    let over_limit =
+        || anyhow!("compiling it takes more than {} s or {} GiB", CPU_TIME.as_secs(), MEMORY >> 30);
     let output = output.map_err(|_| over_limit())??;
     match output.status.code() {
         Some(0) => Ok(output.stdout),
@@ -55,7 +56,9 @@ pub(super) async fn compile(module: &[u8]) -> Result<Vec<u8>> {
 /// The child process: a module on standard input, native code on standard output.
 pub fn main() -> ExitCode {
     let run = || -> Result<()> {
-        for (resource, limit) in [(Resource::Cpu, CPU_TIME.as_secs()), (Resource::Data, MEMORY), (Resource::Core, 0)] {
+        for (resource, limit) in
+            [(Resource::Cpu, CPU_TIME.as_secs()), (Resource::Data, MEMORY), (Resource::Core, 0)]
+        {
             // This fails only where the limit is lower already.
             setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) }).ok();
         }
@@ -87,5 +90,7 @@ fn precompile(mut module: Vec<u8>) -> Result<Vec<u8>> {
             explain(format!("{error:#}"), advice)
         })?;
     }
-    engine()?.precompile_component(&module).map_err(|error| explain(format!("{error:#}"), "it is not a valid component"))
+    engine()?
+        .precompile_component(&module)
+        .map_err(|error| explain(format!("{error:#}"), "it is not a valid component"))
 }

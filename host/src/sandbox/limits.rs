@@ -42,7 +42,8 @@ impl Meter {
         if self.usage().time <= self.limits.timeout.0 {
             return Ok(());
         }
-        let message = format!("the plugin used more than {} of CPU time (limits.timeout)", self.limits.timeout);
+        let message =
+            format!("the plugin used more than {} of CPU time (limits.timeout)", self.limits.timeout);
         Err(Problem::stalled(reason::PLUGIN_TIMEOUT, message).retried())
     }
 
@@ -56,7 +57,10 @@ impl Meter {
     }
 
     pub fn too_much_output(&self) -> Problem {
-        Problem::invalid_output(format!("the plugin's output is larger than {} (limits.output)", self.limits.output))
+        Problem::invalid_output(format!(
+            "the plugin's output is larger than {} (limits.output)",
+            self.limits.output
+        ))
     }
 
     /// Fails if the plugin could not hold this much more.

@@ -57,7 +57,10 @@ impl Log {
     pub fn finish(mut self) -> Vec<LogLine> {
         self.end_line();
         if self.dropped > 0 {
-            self.lines.push(LogLine { level: Level::Warn, text: format!("{} more lines were dropped", self.dropped) });
+            self.lines.push(LogLine {
+                level: Level::Warn,
+                text: format!("{} more lines were dropped", self.dropped),
+            });
         }
         self.lines
     }

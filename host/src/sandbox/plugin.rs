@@ -52,7 +52,8 @@ impl Plugin {
             component.get_export_index(Some(&interface), function)
         };
         let (reconcile, evaluate) = (export("reconciler", "reconcile"), export("policy", "evaluate"));
-        let Some(describe) = export("metadata", "describe").filter(|_| reconcile.or(evaluate).is_some()) else {
+        let Some(describe) = export("metadata", "describe").filter(|_| reconcile.or(evaluate).is_some())
+        else {
             let ty = component.component_type();
             let exports = text::some_of(ty.exports(component.engine()).map(|(name, _)| name));
             bail!(
@@ -62,7 +63,15 @@ impl Plugin {
         };
         let pre = link(component)?;
         let description = self::describe(&pre, &ticker, describe)?;
-        Ok(Self { digest, description, pre, ticker, reconcile, evaluate, finalize: export("finalizer", "finalize") })
+        Ok(Self {
+            digest,
+            description,
+            pre,
+            ticker,
+            reconcile,
+            evaluate,
+            finalize: export("finalizer", "finalize"),
+        })
     }
 
     pub fn finalizes(&self) -> bool {
@@ -70,8 +79,12 @@ impl Plugin {
     }
 
     pub fn exports(&self) -> Vec<&'static str> {
-        let optional = [("reconciler", self.reconcile), ("finalizer", self.finalize), ("policy", self.evaluate)];
-        ["metadata"].into_iter().chain(optional.into_iter().filter_map(|(name, export)| export.and(Some(name)))).collect()
+        let optional =
+            [("reconciler", self.reconcile), ("finalizer", self.finalize), ("policy", self.evaluate)];
+        ["metadata"]
+            .into_iter()
+            .chain(optional.into_iter().filter_map(|(name, export)| export.and(Some(name))))
+            .collect()
     }
 
     /// What it is, when nothing else says how it is to be used.
@@ -82,10 +95,14 @@ impl Plugin {
     pub fn require(&self, world: World) -> Result<()> {
         match world {
             World::Reconciler if self.reconcile.is_none() => {
-                bail!("it is a policy, not a reconcile plugin; use it in a WasmPolicy, or with `oarlock check`")
+                bail!(
+                    "it is a policy, not a reconcile plugin; use it in a WasmPolicy, or with `oarlock check`"
+                )
             }
             World::Policy if self.evaluate.is_none() => {
-                bail!("it is a reconcile plugin, not a policy; use it in a WasmController, or with `oarlock render`")
+                bail!(
+                    "it is a reconcile plugin, not a policy; use it in a WasmController, or with `oarlock render`"
+                )
             }
             _ => Ok(()),
         }
@@ -95,7 +112,8 @@ impl Plugin {
     pub fn judge(&self, call: Call, subject: Subject) -> Ran<Verdict> {
         call.run(&self.pre, &self.ticker, 0, |store, instance| {
             store.data_mut().subject = subject;
-            let handles = (Resource::<admission::Review>::new_borrow(0), Resource::<admission::Verdict>::new_borrow(0));
+            let handles =
+                (Resource::<admission::Review>::new_borrow(0), Resource::<admission::Verdict>::new_borrow(0));
             let evaluate = self.evaluate.ok_or_else(|| wasmtime::format_err!("it is not a policy"))?;
             let function = instance.get_typed_func::<_, (Result<(), Failure>,)>(&mut *store, evaluate)?;
             Ok(function.call(&mut *store, handles)?.0.map(|()| std::mem::take(&mut store.data_mut().verdict)))
@@ -103,19 +121,28 @@ impl Plugin {
     }
 
     /// Calls `reconcile`, or `finalize` if `finalizing`. Blocks for up to the time limit.
-    pub fn answer(&self, call: Call, parent: &Object, children: Vec<Object>, finalizing: bool) -> Ran<Answer> {
+    pub fn answer(
+        &self,
+        call: Call,
+        parent: &Object,
+        children: Vec<Object>,
+        finalizing: bool,
+    ) -> Ran<Answer> {
         call.run(&self.pre, &self.ticker, children.len(), |store, instance| {
             let state = store.data_mut();
             (state.parent, state.children) = (Some(parent.clone()), children);
             let handles: Handles = (Resource::new_borrow(0), Resource::new_borrow(0));
             let (done,) = match self.finalize.filter(|_| finalizing) {
                 Some(finalize) => {
-                    let function = instance.get_typed_func::<_, (Result<Progress, Failure>,)>(&mut *store, finalize)?;
+                    let function =
+                        instance.get_typed_func::<_, (Result<Progress, Failure>,)>(&mut *store, finalize)?;
                     (function.call(&mut *store, handles)?.0.map(|progress| progress == Progress::Done),)
                 }
                 None => {
-                    let reconcile = self.reconcile.ok_or_else(|| wasmtime::format_err!("it is not a reconciler"))?;
-                    let function = instance.get_typed_func::<_, (Result<(), Failure>,)>(&mut *store, reconcile)?;
+                    let reconcile =
+                        self.reconcile.ok_or_else(|| wasmtime::format_err!("it is not a reconciler"))?;
+                    let function =
+                        instance.get_typed_func::<_, (Result<(), Failure>,)>(&mut *store, reconcile)?;
                     (function.call(&mut *store, handles)?.0.map(|()| false),)
                 }
             };
@@ -127,7 +154,9 @@ impl Plugin {
 fn check_versions(component: &Component) -> Result<()> {
     let (ty, engine) = (component.component_type(), component.engine());
     for (name, _) in ty.imports(engine).chain(ty.exports(engine)) {
-        let Some(interface) = name.strip_prefix(PACKAGE).and_then(|rest| rest.strip_prefix('/')) else { continue };
+        let Some(interface) = name.strip_prefix(PACKAGE).and_then(|rest| rest.strip_prefix('/')) else {
+            continue;
+        };
         let version = interface.split_once('@').and_then(|(_, version)| semver::Version::parse(version).ok());
         match version {
             Some(version) if version > VERSION => bail!(
@@ -159,10 +188,16 @@ fn link(component: &Component) -> Result<InstancePre<State>> {
             ),
         }
     }
-    linker.instantiate_pre(component).map_err(|error| anyhow!("it does not fit {PACKAGE}@{VERSION}: {error:#}"))
+    linker
+        .instantiate_pre(component)
+        .map_err(|error| anyhow!("it does not fit {PACKAGE}@{VERSION}: {error:#}"))
 }
 
-fn describe(pre: &InstancePre<State>, ticker: &Ticker, function: ComponentExportIndex) -> Result<Description> {
+fn describe(
+    pre: &InstancePre<State>,
+    ticker: &Ticker,
+    function: ComponentExportIndex,
+) -> Result<Description> {
     let reads = Reads::new(Arc::new(Snapshot::default()), Arc::new(Grant::default()), Home::default(), "");
     let (limits, now) = (Limits::default(), jiff::Timestamp::UNIX_EPOCH);
     let call = Call { config: "{}".into(), limits, now, seed: Some(0), reads };
@@ -170,7 +205,9 @@ fn describe(pre: &InstancePre<State>, ticker: &Ticker, function: ComponentExport
         let (json,) = instance.get_typed_func::<(), (String,)>(&mut *store, function)?.call(store, ())?;
         Ok(Ok(json))
     });
-    let json = ran.result.map_err(|problem| anyhow!("its describe failed: {}", text::clipped(&problem.message, 1024)))?;
+    let json = ran
+        .result
+        .map_err(|problem| anyhow!("its describe failed: {}", text::clipped(&problem.message, 1024)))?;
     ensure!(json.len() <= LONGEST_DESCRIPTION, "what its describe returns is larger than 4 MiB");
     Description::parse(&json).context("what its describe returns is malformed")
 }

@@ -35,7 +35,9 @@ impl State {
         self.meter.count_item(size)?;
         let (index, most) = (self.answer.children.len() as u32, self.meter.limits.children);
         if index >= most {
-            Err(Problem::invalid_output(format!("the answer has more than {most} children (limits.children)")))?;
+            Err(Problem::invalid_output(format!(
+                "the answer has more than {most} children (limits.children)"
+            )))?;
         }
         self.answer.children.push(AnsweredChild { body, options: Options::default() });
         Ok(Resource::new_own(index))
@@ -154,11 +156,23 @@ impl wit::HostResponse for State {
             ConditionStatus::Unknown => "Unknown",
         };
         self.answer.conditions.retain(|condition| condition.name != name);
-        self.answer.conditions.push(Condition { name, status: status.into(), reason, message, ..Condition::default() });
+        self.answer.conditions.push(Condition {
+            name,
+            status: status.into(),
+            reason,
+            message,
+            ..Condition::default()
+        });
         Ok(())
     }
 
-    fn emit_event(&mut self, _: Resource<Response>, kind: EventType, reason: String, message: String) -> Result<()> {
+    fn emit_event(
+        &mut self,
+        _: Resource<Response>,
+        kind: EventType,
+        reason: String,
+        message: String,
+    ) -> Result<()> {
         self.meter.count_item(reason.len() + message.len())?;
         if self.answer.events.len() < MOST_EVENTS {
             self.answer.events.push(Event { warning: kind == EventType::Warning, reason, message });
@@ -185,7 +199,8 @@ impl wit::HostResponse for State {
 
     fn requeue_after(&mut self, _: Resource<Response>, milliseconds: u64) -> Result<()> {
         let delay = Duration::from_millis(milliseconds);
-        self.answer.requeue_after = Some(self.answer.requeue_after.map_or(delay, |earlier| earlier.min(delay)));
+        self.answer.requeue_after =
+            Some(self.answer.requeue_after.map_or(delay, |earlier| earlier.min(delay)));
         Ok(())
     }
 

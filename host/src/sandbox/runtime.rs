@@ -41,7 +41,8 @@ impl Runtime {
             None => self.compile(module, &entry).await?,
         };
         let ticker = self.ticker.clone();
-        let plugin = Arc::new(tokio::task::spawn_blocking(move || Plugin::new(&component, digest, ticker)).await??);
+        let plugin =
+            Arc::new(tokio::task::spawn_blocking(move || Plugin::new(&component, digest, ticker)).await??);
         let mut loaded = self.loaded.lock();
         loaded.retain(|_, plugin| plugin.strong_count() > 0);
         loaded.insert(digest, Arc::downgrade(&plugin));

@@ -30,12 +30,19 @@ pub fn is_wasi(import: &str) -> bool {
     parts.is_some_and(|(package, rest)| PACKAGES.contains(&package) && rest.contains("@0.2."))
 }
 
-pub fn define(linker: &mut Linker<State>, engine: &Engine, import: &str, instance: &ComponentInstance) -> Result<()> {
+pub fn define(
+    linker: &mut Linker<State>,
+    engine: &Engine,
+    import: &str,
+    instance: &ComponentInstance,
+) -> Result<()> {
     let interface = import.split(['/', '@']).nth(1).unwrap_or_default();
     let mut definitions = linker.instance(import)?;
     for (name, export) in instance.exports(engine) {
         match export.ty {
-            ComponentItem::Resource(_) => definitions.resource(name, ResourceType::host::<Inert>(), |_, _| Ok(()))?,
+            ComponentItem::Resource(_) => {
+                definitions.resource(name, ResourceType::host::<Inert>(), |_, _| Ok(()))?
+            }
             ComponentItem::ComponentFunc(_) => {
                 let (interface, function) = (interface.to_owned(), name.to_owned());
                 definitions.func_new(name, move |mut store, ty, params, results| {
@@ -58,7 +65,10 @@ fn answer(state: &mut State, interface: &str, function: &str, params: &[Val]) ->
     let ok = |value: Option<Val>| Val::Result(Ok(value.map(Box::new)));
     let bytes = |bytes: Vec<u8>| Val::List(bytes.into_iter().map(Val::U8).collect());
     let time = |seconds: u64, nanoseconds: u32| {
-        Val::Record(vec![("seconds".into(), Val::U64(seconds)), ("nanoseconds".into(), Val::U32(nanoseconds))])
+        Val::Record(vec![
+            ("seconds".into(), Val::U64(seconds)),
+            ("nanoseconds".into(), Val::U32(nanoseconds)),
+        ])
     };
     let now = state.call.now.as_duration().unsigned_abs();
     let method = function.strip_prefix("[method]output-stream.").unwrap_or(function);
@@ -67,11 +77,15 @@ fn answer(state: &mut State, interface: &str, function: &str, params: &[Val]) ->
         ("streams", "check-write", _) => ok(Some(Val::U64(4096))),
         ("streams", "flush" | "blocking-flush", _) => ok(None),
         ("streams", "write" | "blocking-write-and-flush", [_, Val::List(contents)]) => {
-            state.log.print(contents.iter().filter_map(|byte| if let Val::U8(byte) = byte { Some(*byte) } else { None }));
+            state.log.print(
+                contents.iter().filter_map(|byte| if let Val::U8(byte) = byte { Some(*byte) } else { None }),
+            );
             ok(None)
         }
         // Every wait is over at once.
-        ("poll", "poll", [Val::List(pollables)]) => Val::List((0..pollables.len() as u32).map(Val::U32).collect()),
+        ("poll", "poll", [Val::List(pollables)]) => {
+            Val::List((0..pollables.len() as u32).map(Val::U32).collect())
+        }
         ("poll", "[method]pollable.ready", _) => Val::Bool(true),
         ("wall-clock", "now", _) => time(now.as_secs(), now.subsec_nanos()),
         ("wall-clock", "resolution", _) => time(0, 1_000_000),
@@ -117,7 +131,9 @@ fn nothing(store: &mut Store<'_>, ty: &Type) -> Result<Val> {
         Type::Flags(_) => Val::Flags(Vec::new()),
         Type::Option(_) => Val::Option(None),
         Type::Result(result) => Val::Result(Err(payload(result.err())?)),
-        Type::Enum(cases) => Val::Enum(cases.names().min_by_key(|name| !REFUSALS.contains(name)).unwrap_or("").into()),
+        Type::Enum(cases) => {
+            Val::Enum(cases.names().min_by_key(|name| !REFUSALS.contains(name)).unwrap_or("").into())
+        }
         Type::Variant(variant) => match variant.cases().min_by_key(|case| !REFUSALS.contains(&case.name)) {
             Some(case) => Val::Variant(case.name.into(), payload(case.ty)?),
             None => bail!("it imports an empty variant"),

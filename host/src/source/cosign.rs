@@ -24,14 +24,18 @@ struct Signed {
 
 pub(super) async fn verify(repository: &Repository, digest: &str, keys: &[String]) -> Result<()> {
     let parse = |(index, pem): (usize, &String)| {
-        SubjectPublicKeyInfoDer::from_pem_slice(pem.as_bytes()).with_context(|| format!("publicKeys[{index}] is not a PEM public key"))
+        SubjectPublicKeyInfoDer::from_pem_slice(pem.as_bytes())
+            .with_context(|| format!("publicKeys[{index}] is not a PEM public key"))
     };
     let keys = keys.iter().enumerate().map(parse).collect::<Result<Vec<_>>>()?;
     let mut found = simple_signatures(repository, digest).await?;
     if !found.iter().any(|signed| is_by(signed, &keys)) {
         found.extend(bundles(repository, digest).await?);
     }
-    ensure!(!found.is_empty(), "it has no cosign signature, and publicKeys demands one; sign {digest} with `cosign sign --key`");
+    ensure!(
+        !found.is_empty(),
+        "it has no cosign signature, and publicKeys demands one; sign {digest} with `cosign sign --key`"
+    );
     if !found.iter().any(|signed| is_by(signed, &keys)) {
         bail!("its signature is by none of the publicKeys");
     }
@@ -48,7 +52,9 @@ fn is_by(signed: &Signed, keys: &[SubjectPublicKeyInfoDer<'_>]) -> bool {
         algorithm::RSA_PKCS1_2048_8192_SHA256,
     ];
     keys.iter().filter_map(|key| RawPublicKeyEntity::try_from(key).ok()).any(|key| {
-        algorithms.iter().any(|algorithm| key.verify_signature(*algorithm, &signed.message, &signed.signature).is_ok())
+        algorithms
+            .iter()
+            .any(|algorithm| key.verify_signature(*algorithm, &signed.message, &signed.signature).is_ok())
     })
 }
 
@@ -69,7 +75,9 @@ async fn simple_signatures(repository: &Repository, digest: &str) -> Result<Vec<
     let (manifest, _) = repository.manifest(&tagged(repository, digest, ".sig")).await?.unwrap_or_default();
     let mut found = Vec::new();
     for layer in newest(&manifest["layers"]) {
-        let Some(signature) = decode(&layer["annotations"]["dev.cosignproject.cosign/signature"]) else { continue };
+        let Some(signature) = decode(&layer["annotations"]["dev.cosignproject.cosign/signature"]) else {
+            continue;
+        };
         let message = repository.blob(layer, LARGEST_BLOB).await?;
         let payload: Value = serde_json::from_slice(&message).unwrap_or_default();
         if payload["critical"]["image"]["docker-manifest-digest"] == digest {
@@ -87,10 +95,17 @@ async fn bundles(repository: &Repository, digest: &str) -> Result<Vec<Signed>> {
     };
     let mut found = Vec::new();
     for entry in newest(&index["manifests"]) {
-        let (manifest, _) = repository.manifest(&by_digest(entry["digest"].as_str().unwrap_or_default())).await?.unwrap_or_default();
+        let (manifest, _) = repository
+            .manifest(&by_digest(entry["digest"].as_str().unwrap_or_default()))
+            .await?
+            .unwrap_or_default();
         let layer = &manifest["layers"][0];
-        if layer["mediaType"].as_str().is_some_and(|name| name.starts_with("application/vnd.dev.sigstore.bundle")) {
-            let bundle: Value = serde_json::from_slice(&repository.blob(layer, LARGEST_BLOB).await?).unwrap_or_default();
+        if layer["mediaType"]
+            .as_str()
+            .is_some_and(|name| name.starts_with("application/vnd.dev.sigstore.bundle"))
+        {
+            let bundle: Value =
+                serde_json::from_slice(&repository.blob(layer, LARGEST_BLOB).await?).unwrap_or_default();
             found.extend(open_envelope(&bundle["dsseEnvelope"], digest).unwrap_or_default());
         }
     }
@@ -102,7 +117,8 @@ fn open_envelope(envelope: &Value, digest: &str) -> Option<Vec<Signed>> {
     let (payload, kind) = (decode(&envelope["payload"])?, envelope["payloadType"].as_str()?);
     let statement: Value = serde_json::from_slice(&payload).ok()?;
     let is_subject = |subject: &Value| subject["digest"]["sha256"].as_str() == digest.strip_prefix("sha256:");
-    (statement["predicateType"] == SIGNING_PREDICATE && newest(&statement["subject"]).any(is_subject)).then_some(())?;
+    (statement["predicateType"] == SIGNING_PREDICATE && newest(&statement["subject"]).any(is_subject))
+        .then_some(())?;
     let message = [format!("DSSEv1 {} {kind} {} ", kind.len(), payload.len()).into_bytes(), payload].concat();
     let signatures = newest(&envelope["signatures"]).filter_map(|entry| decode(&entry["sig"]));
     Some(signatures.map(|signature| Signed { message: message.clone(), signature }).collect())

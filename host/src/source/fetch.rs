@@ -49,11 +49,16 @@ impl Sources {
     /// With `manifest`, that one is pulled in place of whatever the image's tag stands for now.
     pub async fn fetch(&self, source: &PluginSource, manifest: Option<&str>) -> Result<Fetched> {
         let fetched = match (&source.oci, &source.config_map, &source.file) {
-            (Some(oci), _, _) => self.registries.open(oci, self.pull_secret(oci).await?)?.pull(manifest, &self.cache).await?,
+            (Some(oci), _, _) => {
+                self.registries.open(oci, self.pull_secret(oci).await?)?.pull(manifest, &self.cache).await?
+            }
             (_, Some(map), _) => Fetched { module: self.read_config_map(map).await?, manifest: None },
             (_, _, Some(file)) => {
                 let path = self.locate(&file.path)?;
-                Fetched { module: tokio::task::spawn_blocking(move || module::read(&path)).await??, manifest: None }
+                Fetched {
+                    module: tokio::task::spawn_blocking(move || module::read(&path)).await??,
+                    manifest: None,
+                }
             }
             _ => bail!("it names no source"),
         };
@@ -103,7 +108,12 @@ impl Sources {
         let folder = self.plugin_dir.as_ref().context("the host has no --plugin-dir")?;
         let folder = folder.canonicalize().with_context(|| format!("--plugin-dir {}", folder.display()))?;
         let outside = "it is not below --plugin-dir";
-        ensure!(Path::new(path).components().all(|part| matches!(part, std::path::Component::Normal(_) | std::path::Component::CurDir)), outside);
+        ensure!(
+            Path::new(path)
+                .components()
+                .all(|part| matches!(part, std::path::Component::Normal(_) | std::path::Component::CurDir)),
+            outside
+        );
         let path = folder.join(path).canonicalize().context("it is not in --plugin-dir")?;
         ensure!(path.starts_with(&folder), outside);
         Ok(path)
@@ -112,7 +122,8 @@ impl Sources {
     async fn read_config_map(&self, source: &ConfigMapSource) -> Result<Vec<u8>> {
         let map = self.get(&config_maps(), &source.name).await?;
         let encoded = map["binaryData"][&source.key].as_str();
-        let bytes = BASE64_STANDARD.decode(encoded.with_context(|| format!("it has no binaryData with the key {}", source.key))?)?;
+        let bytes = BASE64_STANDARD
+            .decode(encoded.with_context(|| format!("it has no binaryData with the key {}", source.key))?)?;
         tokio::task::spawn_blocking(|| module::unzip(bytes)).await?
     }
 
@@ -120,7 +131,8 @@ impl Sources {
         let Some(name) = oci.pull_secret_ref.as_ref().map(|secret| &secret.name) else { return Ok(None) };
         let read = async {
             let secret = self.get(&Resource::known("v1", "Secret", true), name).await?;
-            let encoded = secret["data"][".dockerconfigjson"].as_str().context("it has no .dockerconfigjson")?;
+            let encoded =
+                secret["data"][".dockerconfigjson"].as_str().context("it has no .dockerconfigjson")?;
             anyhow::Ok(Some(BASE64_STANDARD.decode(encoded)?))
         };
         read.await.with_context(|| format!("its pull secret {name}"))

@@ -27,7 +27,8 @@ pub fn unzip(bytes: Vec<u8>) -> Result<Vec<u8>> {
     }
     let open = || flate2::read::MultiGzDecoder::new(&bytes[..]).take(LARGEST + 1);
     // Counted first, so that a bomb takes no memory.
-    let size = std::io::copy(&mut open(), &mut std::io::sink()).context("its gzip data is cut short or damaged")?;
+    let size =
+        std::io::copy(&mut open(), &mut std::io::sink()).context("its gzip data is cut short or damaged")?;
     check_size(size).context("unzipped")?;
     let mut module = Vec::with_capacity(size as usize);
     open().read_to_end(&mut module)?;

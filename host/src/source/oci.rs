@@ -21,8 +21,11 @@ use crate::{
 };
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
-const ACCEPTED: [&str; 3] =
-    [MANIFEST, "application/vnd.oci.image.index.v1+json", "application/vnd.docker.distribution.manifest.v2+json"];
+const ACCEPTED: [&str; 3] = [
+    MANIFEST,
+    "application/vnd.oci.image.index.v1+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+];
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
 const LAYER: &str = "application/wasm";
 
@@ -47,13 +50,19 @@ pub struct Repository {
 impl Registries {
     pub fn open(&self, source: &OciSource, docker_config: Option<Vec<u8>>) -> Result<Repository> {
         let image = source.image.strip_prefix("oci://").unwrap_or(&source.image);
-        let image: Reference = image.parse().map_err(|error| anyhow!("it is not an OCI reference such as registry.example/name:tag: {error}"))?;
-        let server = if image.registry() == "docker.io" { "https://index.docker.io/v1/" } else { image.registry() };
+        let image: Reference = image.parse().map_err(|error| {
+            anyhow!("it is not an OCI reference such as registry.example/name:tag: {error}")
+        })?;
+        let server =
+            if image.registry() == "docker.io" { "https://index.docker.io/v1/" } else { image.registry() };
         let credential = match docker_config {
             Some(config) => {
                 // Only its `auths`: a credential helper that it named would be a program to run.
                 let config: Value = serde_json::from_slice(&config).context("its pull secret is not JSON")?;
-                let found = docker_credential::get_credential_from_reader(json!({"auths": config["auths"]}).to_string().as_bytes(), server);
+                let found = docker_credential::get_credential_from_reader(
+                    json!({"auths": config["auths"]}).to_string().as_bytes(),
+                    server,
+                );
                 Some(found.map_err(|_| anyhow!("its pull secret has no credentials for {server}"))?)
             }
             None => self.use_docker_config.then(|| docker_credential::get_credential(server).ok()).flatten(),
@@ -63,7 +72,8 @@ impl Registries {
             Some(DockerCredential::IdentityToken(token)) => RegistryAuth::Basic("<token>".into(), token),
             None => RegistryAuth::Anonymous,
         };
-        let certificate = |pem: &Vec<u8>| Certificate { encoding: CertificateEncoding::Pem, data: pem.clone() };
+        let certificate =
+            |pem: &Vec<u8>| Certificate { encoding: CertificateEncoding::Pem, data: pem.clone() };
         let client = Client::try_from(ClientConfig {
             protocol: ClientProtocol::HttpsExcept(self.insecure.clone()),
             extra_root_certificates: self.authorities.iter().map(certificate).collect(),
@@ -83,18 +93,32 @@ impl Repository {
     }
 
     pub async fn pull(&self, pinned: Option<&str>, cache: &DiskCache) -> Result<Fetched> {
-        let image = pinned.map_or_else(|| self.image.clone(), |digest| self.image.clone_with_digest(digest.into()));
-        let (manifest, digest) = self.manifest(&image).await?.context("the registry has no such repository, tag or digest")?;
+        let image =
+            pinned.map_or_else(|| self.image.clone(), |digest| self.image.clone_with_digest(digest.into()));
+        let (manifest, digest) =
+            self.manifest(&image).await?.context("the registry has no such repository, tag or digest")?;
         if !self.public_keys.is_empty() {
             cosign::verify(self, &digest, &self.public_keys).await?;
         }
-        let layers: Vec<_> = manifest["layers"].as_array().into_iter().flatten().filter(|layer| layer["mediaType"] == LAYER).collect();
-        let [layer] = layers[..] else { bail!("it is not a Wasm artifact, which has one layer of the type {LAYER}; publish it with `oarlock push`") };
+        let layers: Vec<_> = manifest["layers"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|layer| layer["mediaType"] == LAYER)
+            .collect();
+        let [layer] = layers[..] else {
+            bail!(
+                "it is not a Wasm artifact, which has one layer of the type {LAYER}; publish it with `oarlock push`"
+            )
+        };
         let module = match cache.get(&format!("{}.wasm", sha256_of(layer)?)).await {
             Some(module) => module,
             None => self.blob(layer, module::LARGEST).await?,
         };
-        Ok(Fetched { module: tokio::task::spawn_blocking(|| module::unzip(module)).await??, manifest: Some(digest) })
+        Ok(Fetched {
+            module: tokio::task::spawn_blocking(|| module::unzip(module)).await??,
+            manifest: Some(digest),
+        })
     }
 
     /// The manifest and its digest, which is computed here rather than taken from the registry.
@@ -105,27 +129,44 @@ impl Repository {
             Err(error) => return Err(explain(error)),
         };
         let digest = format!("sha256:{}", Digest::of(&bytes));
-        ensure!(image.digest().is_none_or(|wanted| wanted == digest), "the registry sent another manifest than {image}");
+        ensure!(
+            image.digest().is_none_or(|wanted| wanted == digest),
+            "the registry sent another manifest than {image}"
+        );
         Ok(Some((serde_json::from_slice(&bytes).context("its manifest is not JSON")?, digest)))
     }
 
     pub(super) async fn blob(&self, layer: &Value, limit: u64) -> Result<Vec<u8>> {
-        let (digest, size) = (sha256_of(layer)?, layer["size"].as_u64().context("its manifest gives no size")?);
+        let (digest, size) =
+            (sha256_of(layer)?, layer["size"].as_u64().context("its manifest gives no size")?);
         module::check_size(size)?;
         ensure!(size <= limit, "a layer is larger than {limit} bytes");
         // By digest alone: a layer's `urls` would let whoever can push aim the host at any address.
-        let mut stream = self.client.pull_blob_stream(&self.image, &*format!("sha256:{digest}")).await.map_err(explain)?.stream;
+        let mut stream = self
+            .client
+            .pull_blob_stream(&self.image, &*format!("sha256:{digest}"))
+            .await
+            .map_err(explain)?
+            .stream;
         let mut bytes = Vec::new();
         while let Some(chunk) = stream.try_next().await.context("its download failed")? {
             bytes.extend_from_slice(&chunk);
             ensure!(bytes.len() as u64 <= size, "a layer is larger than its manifest says");
         }
-        ensure!(Digest::of(&bytes).to_string() == digest, "a layer does not have the digest that its manifest gives");
+        ensure!(
+            Digest::of(&bytes).to_string() == digest,
+            "a layer does not have the digest that its manifest gives"
+        );
         Ok(bytes)
     }
 
     /// Returns the reference by digest. The same module always gives the same one.
-    pub async fn push(&self, module: Vec<u8>, description: &Description, exports: &[String]) -> Result<String> {
+    pub async fn push(
+        &self,
+        module: Vec<u8>,
+        description: &Description,
+        exports: &[String],
+    ) -> Result<String> {
         self.client.store_auth_if_needed(self.image.resolve_registry(), &self.auth).await;
         self.client.auth(&self.image, &self.auth, RegistryOperation::Push).await.map_err(explain)?;
         let is_component = module.get(6) == Some(&1);
@@ -139,7 +180,8 @@ impl Repository {
         if is_component {
             config["component"] = json!({"exports": exports, "imports": []});
         }
-        let title: String = description.name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).collect();
+        let title: String =
+            description.name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).collect();
         layer["annotations"] = json!({"org.opencontainers.image.title": format!("{title}.wasm")});
         let manifest = json!({
             "schemaVersion": 2,
@@ -176,7 +218,11 @@ fn is_missing(error: &OciDistributionError) -> bool {
         OciDistributionError::RegistryError { envelope, .. } => {
             envelope.errors.iter().any(|error| matches!(error.code, ManifestUnknown | NameUnknown | NotFound))
         }
-        other => matches!(other, OciDistributionError::ImageManifestNotFoundError(_) | OciDistributionError::ServerError { code: 404, .. }),
+        other => matches!(
+            other,
+            OciDistributionError::ImageManifestNotFoundError(_)
+                | OciDistributionError::ServerError { code: 404, .. }
+        ),
     }
 }
 
@@ -184,7 +230,9 @@ fn explain(error: OciDistributionError) -> anyhow::Error {
     use OciDistributionError::{AuthenticationFailure, RequestError, ServerError, UnauthorizedError};
     match error {
         UnauthorizedError { .. } | AuthenticationFailure(_) | ServerError { code: 401 | 403, .. } => {
-            anyhow!("the registry refuses access; give the host a pullSecretRef, or run `docker login` for a command")
+            anyhow!(
+                "the registry refuses access; give the host a pullSecretRef, or run `docker login` for a command"
+            )
         }
         RequestError(error) => {
             let cause = anyhow::Error::from(error).root_cause().to_string();

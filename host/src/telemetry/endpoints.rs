@@ -22,12 +22,17 @@ pub async fn serve(listener: TcpListener, readiness: Readiness) -> std::io::Resu
         }
     };
     // The probes run on the runtime that does the work, so an answer shows that it is alive.
-    let routes = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics));
+    let routes = Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics));
     axum::serve(listener, routes).await
 }
 
 /// Prometheus's older format differs from OpenMetrics in naming a counter's family with `_total`.
 fn to_plain(open: &str) -> String {
     let counters = open.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
-    counters.fold(open.replace("# EOF\n", ""), |text, name| text.replace(&format!(" {name} "), &format!(" {name}_total ")))
+    counters.fold(open.replace("# EOF\n", ""), |text, name| {
+        text.replace(&format!(" {name} "), &format!(" {name}_total "))
+    })
 }

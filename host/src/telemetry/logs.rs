@@ -34,7 +34,9 @@ pub fn start(format: Format, level: &str, traces: bool) -> Result<Flush> {
     let filter = EnvFilter::new(is_set("RUST_LOG").unwrap_or_else(|| format!("off,oarlock={level}")));
     let lines = fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     let lines = match format {
-        Format::Text => lines.with_ansi(std::io::stderr().is_terminal() && is_set("NO_COLOR").is_none()).boxed(),
+        Format::Text => {
+            lines.with_ansi(std::io::stderr().is_terminal() && is_set("NO_COLOR").is_none()).boxed()
+        }
         Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
     };
     let provider = if traces { exporter()? } else { None };
@@ -57,13 +59,15 @@ pub fn relay(line: &LogLine) {
 }
 
 fn exporter() -> Result<Option<SdkTracerProvider>> {
-    let endpoint = is_set("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").or_else(|| is_set("OTEL_EXPORTER_OTLP_ENDPOINT"));
+    let endpoint =
+        is_set("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").or_else(|| is_set("OTEL_EXPORTER_OTLP_ENDPOINT"));
     let off = [("OTEL_SDK_DISABLED", "true"), ("OTEL_TRACES_EXPORTER", "none")];
     if endpoint.is_none() || off.iter().any(|(variable, value)| is_set(variable).as_deref() == Some(value)) {
         return Ok(None);
     }
     let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build();
-    let exporter = exporter.context("the OTEL_ variables are not usable; traces are sent as OTLP over HTTP")?;
+    let exporter =
+        exporter.context("the OTEL_ variables are not usable; traces are sent as OTLP over HTTP")?;
     let name = is_set("OTEL_SERVICE_NAME").unwrap_or_else(|| "oarlock".into());
     let resource = Resource::builder().with_service_name(name).build();
     Ok(Some(SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource).build()))

@@ -42,20 +42,32 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         registry.register(name, help, metric.clone());
         metric
     }
-    let seconds = || Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_25, 4.0, 10)));
-    let bytes = Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(f64::from(1 << 20), 2.0, 10)));
+    let seconds =
+        || Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_25, 4.0, 10)));
+    let bytes =
+        Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(f64::from(1 << 20), 2.0, 10)));
     let mut registry = Registry::with_prefix("oarlock");
     let r = &mut registry;
     Metrics {
         leader: add(r, "leader", "Whether this replica holds its shard's lease", Gauge::default()),
         reconciles: add(r, "reconciles", "Passes over a parent", Family::default()),
         errors: add(r, "reconcile_errors", "Passes that failed, by reason", Family::default()),
-        requests: add(r, "api_requests", "Requests to the API server, by method and status code", Family::default()),
+        requests: add(
+            r,
+            "api_requests",
+            "Requests to the API server, by method and status code",
+            Family::default(),
+        ),
         verdicts: add(r, "policy_verdicts", "Objects that a policy judged, by verdict", Family::default()),
         depth: add(r, "queue_depth", "Parents that are waiting for a worker", Family::default()),
         parents: add(r, "parents", "Parents by state", Family::default()),
         phase: add(r, "rollout_phase", "1 for the phase of the latest rollout", Family::default()),
-        ready: add(r, "ready", "Whether a controller or policy serves its spec's revision", Family::default()),
+        ready: add(
+            r,
+            "ready",
+            "Whether a controller or policy serves its spec's revision",
+            Family::default(),
+        ),
         duration: add(r, "reconcile_duration_seconds", "How long a pass takes, writes included", seconds()),
         wait: add(r, "queue_wait_seconds", "How long a parent waits for a worker", seconds()),
         plugin_time: add(r, "plugin_cpu_seconds", "CPU time of one plugin call", seconds()),
@@ -92,7 +104,12 @@ impl Series {
     }
 
     fn with(&self, more: &[(&'static str, &str)]) -> Labels {
-        let labels: Labels = self.owner.iter().cloned().chain(more.iter().map(|(name, value)| (*name, (*value).into()))).collect();
+        let labels: Labels = self
+            .owner
+            .iter()
+            .cloned()
+            .chain(more.iter().map(|(name, value)| (*name, (*value).into())))
+            .collect();
         let mut used = self.used.lock();
         if !used.contains(&labels) {
             used.insert(labels.clone());

@@ -8,13 +8,14 @@ mod tls;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+pub use configurations::{API_VERSION, KINDS, name_of};
 use tokio::{net::TcpListener, sync::watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{controller::Host, telemetry::Pending};
 
 /// The name of the Service, of the Secret and of both webhook configurations.
-const NAME: &str = "oarlock-webhook";
+pub const NAME: &str = "oarlock-webhook";
 
 /// How the API server reaches the webhook.
 #[derive(Clone)]
@@ -28,7 +29,10 @@ impl Address {
     pub fn parse(url: Option<&str>) -> Result<Self> {
         let Some(url) = url else { return Ok(Self::Service) };
         let url: http::Uri = url.parse().context("--webhook-url is not a URL")?;
-        ensure!(url.scheme_str() == Some("https") && url.host().is_some(), "--webhook-url must start with https://");
+        ensure!(
+            url.scheme_str() == Some("https") && url.host().is_some(),
+            "--webhook-url must start with https://"
+        );
         Ok(Self::Url(url))
     }
 
@@ -41,10 +45,17 @@ impl Address {
 }
 
 /// Returns after `stop`, once the requests under way have been answered.
-pub async fn serve(host: Arc<Host>, listener: TcpListener, address: Address, stop: CancellationToken, pending: Pending) -> Result<()> {
+pub async fn serve(
+    host: Arc<Host>,
+    listener: TcpListener,
+    address: Address,
+    stop: CancellationToken,
+    pending: Pending,
+) -> Result<()> {
     let (identity, identities) = watch::channel(None);
     let routes = reviews::routes(host.policies.subscribe());
-    let server = axum::serve(tls::Listener::new(listener, identities.clone()), routes).with_graceful_shutdown(stop.cancelled_owned());
+    let server = axum::serve(tls::Listener::new(listener, identities.clone()), routes)
+        .with_graceful_shutdown(stop.cancelled_owned());
     tokio::select! {
         served = server => Ok(served?),
         () = certificates::keep(&host, address.host_name(&host.namespace), identity, pending) => Ok(()),

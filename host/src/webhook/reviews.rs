@@ -31,36 +31,71 @@ type Policies = watch::Receiver<Option<PolicySet>>;
 pub fn routes(policies: Policies) -> Router {
     let review = async |State(policies), Path((verb, name)): Path<(String, String)>, body: Bytes| {
         let response = answer(policies, &verb, &name, &body).await?;
-        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
+        let review =
+            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
         Ok::<_, (StatusCode, &str)>(([(CONTENT_TYPE, "application/json")], review.to_string()))
     };
-    Router::new().route("/{verb}/{name}", post(review)).layer(DefaultBodyLimit::max(LARGEST_REVIEW)).with_state(policies)
+    Router::new()
+        .route("/{verb}/{name}", post(review))
+        .layer(DefaultBodyLimit::max(LARGEST_REVIEW))
+        .with_state(policies)
 }
 
-async fn answer(mut policies: Policies, verb: &str, name: &str, body: &[u8]) -> Result<Value, (StatusCode, &'static str)> {
-    let mutates = [("mutate", true), ("validate", false)].iter().find(|it| it.0 == verb).ok_or((StatusCode::NOT_FOUND, "no such path"))?.1;
-    let request = serde_json::from_slice::<Value>(body).ok().and_then(|mut review| Some(review.get_mut("request")?.take()));
-    let mut attributes = request.filter(Value::is_object).ok_or((StatusCode::BAD_REQUEST, "this is not an AdmissionReview"))?;
-    let mut take = |field| attributes.as_object_mut().and_then(|fields| fields.remove(field)).unwrap_or_default();
+async fn answer(
+    mut policies: Policies,
+    verb: &str,
+    name: &str,
+    body: &[u8],
+) -> Result<Value, (StatusCode, &'static str)> {
+    let mutates = [("mutate", true), ("validate", false)]
+        .iter()
+        .find(|it| it.0 == verb)
+        .ok_or((StatusCode::NOT_FOUND, "no such path"))?
+        .1;
+    let request = serde_json::from_slice::<Value>(body)
+        .ok()
+        .and_then(|mut review| Some(review.get_mut("request")?.take()));
+    let mut attributes = request
+        .filter(Value::is_object)
+        .ok_or((StatusCode::BAD_REQUEST, "this is not an AdmissionReview"))?;
+    let mut take =
+        |field| attributes.as_object_mut().and_then(|fields| fields.remove(field)).unwrap_or_default();
     let review = Review { object: take("object"), old_object: take("oldObject"), attributes };
     let uid = review.attributes["uid"].clone();
 
     let is_known = |set: &Option<PolicySet>| set.as_ref().is_some_and(|set| !set.is_pending(name));
     tokio::time::timeout(PATIENCE, async { policies.wait_for(is_known).await.map(drop) }).await.ok();
-    let set = policies.borrow().clone().ok_or((StatusCode::SERVICE_UNAVAILABLE, "the policies are not known yet"))?;
+    let set = policies
+        .borrow()
+        .clone()
+        .ok_or((StatusCode::SERVICE_UNAVAILABLE, "the policies are not known yet"))?;
     // The API server may go on calling for a moment after a policy is deleted.
-    let Some(policy) = set.policies.all.iter().find(|policy| policy.name == name).filter(|_| !review.only_releases()).cloned() else {
+    let Some(policy) = set
+        .policies
+        .all
+        .iter()
+        .find(|policy| policy.name == name)
+        .filter(|_| !review.only_releases())
+        .cloned()
+    else {
         return Ok(json!({"uid": uid, "allowed": true}));
     };
     let turn = set.lane(name).acquire_owned().await;
-    let span = tracing::info_span!("admit", policy = name, namespace = review.namespace(), name = review.attributes["name"].as_str());
+    let span = tracing::info_span!(
+        "admit",
+        policy = name,
+        namespace = review.namespace(),
+        name = review.attributes["name"].as_str()
+    );
     let judge = move || {
         let judgement = policy.judge(&review, jiff::Timestamp::now(), None);
         span.in_scope(|| judgement.log.iter().for_each(crate::telemetry::logs::relay));
         drop(turn);
         respond(judgement, &review, mutates)
     };
-    let mut response = tokio::task::spawn_blocking(judge).await.map_err(|_| (StatusCode::INTERNAL_SERVER_ERROR, "the host failed"))?;
+    let mut response = tokio::task::spawn_blocking(judge)
+        .await
+        .map_err(|_| (StatusCode::INTERNAL_SERVER_ERROR, "the host failed"))?;
     response["uid"] = uid;
     Ok(response)
 }
@@ -74,7 +109,8 @@ fn respond(judgement: Judgement, review: &Review, mutates: bool) -> Value {
     match judgement.replacement {
         Some(replacement) if mutates => {
             response["patchType"] = "JSONPatch".into();
-            response["patch"] = BASE64_STANDARD.encode(json_patch::diff(&review.object, &replacement).to_string()).into();
+            response["patch"] =
+                BASE64_STANDARD.encode(json_patch::diff(&review.object, &replacement).to_string()).into();
         }
         _ if mutates => {}
         _ => {

@@ -1,0 +1,70 @@
+//! What Oarlock's tests, demo and benchmark run on: a real control plane on loopback.
+//!
+//! A [`Cluster`] is etcd and kube-apiserver, and on request kube-controller-manager. A [`Kubelet`]
+//! stands in for the nodes, and a [`Proxy`] puts faults between a host and the API server. All of it
+//! blocks, and panics where it cannot go on. No [`Process`] outlives the program that started it.
+
+mod audit;
+mod client;
+mod cluster;
+mod kubelet;
+mod process;
+mod proxy;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{LazyLock, Once},
+    time::{Duration, Instant},
+};
+
+pub use audit::{Audit, Entry};
+pub use client::Client;
+pub use cluster::{Cluster, HOST_USER, Pki};
+pub use kubelet::{Fate, Kubelet};
+pub use process::{Process, Scratch, free_port};
+pub use proxy::{Fault, Proxy};
+pub use rustix::process::Signal;
+
+const DEADLINE: Duration = Duration::from_secs(90);
+
+pub static RUNTIME: LazyLock<tokio::runtime::Runtime> =
+    LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+
+/// Polls until there is an `Ok`. The last `Err` explains a timeout.
+#[track_caller]
+pub fn until<T, E: std::fmt::Display>(what: &str, mut probe: impl FnMut() -> Result<T, E>) -> T {
+    let started = Instant::now();
+    loop {
+        match probe() {
+            Ok(value) => return value,
+            Err(last) => assert!(started.elapsed() < DEADLINE, "timed out waiting until {what}: {last:#}"),
+        }
+        std::thread::sleep(
+            (started.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)),
+        );
+    }
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    until(what, || holds().then_some(()).ok_or("it never held"));
+}
+
+/// The root of the checkout.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+}
+
+pub fn target_dir() -> PathBuf {
+    std::env::var_os("CARGO_TARGET_DIR").map_or(root().join("target"), PathBuf::from)
+}
+
+/// The module of one of the workspace's Rust plugins, which are built first.
+pub fn plugin(name: &str) -> String {
+    static BUILT: Once = Once::new();
+    BUILT.call_once(|| {
+        let built = std::process::Command::new("cargo").arg("plugins").current_dir(root()).output().unwrap();
+        assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    });
+    format!("{}/wasm32-unknown-unknown/plugin/{}.wasm", target_dir().display(), name.replace('-', "_"))
+}

@@ -1,0 +1,1444 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: wasmcontrollers.oarlock.dev
+spec:
+  group: oarlock.dev
+  names:
+    categories:
+    - oarlock
+    kind: WasmController
+    plural: wasmcontrollers
+    singular: wasmcontroller
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: ".spec.parent.kind"
+      name: Parent
+      type: string
+    - jsonPath: ".status.current.version"
+      name: Version
+      type: string
+    - jsonPath: ".status.rollout.phase"
+      name: Phase
+      type: string
+    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+      name: Ready
+      type: string
+    - jsonPath: ".status.parents.total"
+      name: Parents
+      type: integer
+    - jsonPath: ".status.parents.ready"
+      name: Parents-Ready
+      type: integer
+    - jsonPath: ".metadata.creationTimestamp"
+      name: Age
+      type: date
+    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Runs a WebAssembly plugin as the controller of a kind, within a grant.
+        properties:
+          spec:
+            description: Which plugin runs, for which parents, and what it is granted.
+            properties:
+              children:
+                description: The objects that the plugin may have the host write.
+                items:
+                  properties:
+                    adoption:
+                      description: "Uncontrolled: take over an existing object that has no controller. The default is Never."
+                      enum:
+                      - Never
+                      - Uncontrolled
+                      type: string
+                    apiVersion:
+                      description: The group, and the version in which the plugin is shown these children.
+                      maxLength: 317
+                      pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                      type: string
+                    kind:
+                      description: The children's kind.
+                      maxLength: 63
+                      pattern: "^[A-Za-z][-A-Za-z0-9]*$"
+                      type: string
+                    names:
+                      description: Globs. The default is every name.
+                      items:
+                        type: string
+                      type: array
+                    namespaces:
+                      description: |-
+                        Globs. The default is ".": the parent's namespace, the parent itself if it is a Namespace, and
+                        Namespaces that are its children. kube-* and the host's namespace must be named literally.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - apiVersion
+                  - kind
+                  type: object
+                  x-kubernetes-validations:
+                  - message: Oarlock's own kinds cannot be children
+                    rule: "!self.apiVersion.startsWith('oarlock.dev/')"
+                  - message: Namespace children need names, and are never adopted
+                    rule: self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0 && (!has(self.adoption) || self.adoption == 'Never'))
+                maxItems: 128
+                type: array
+              config:
+                description: The plugin's own settings, checked against its configSchema.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              limits:
+                default:
+                  children: 2000
+                  memory: 128Mi
+                  output: 16Mi
+                  timeout: 2s
+                description: What one call may use.
+                properties:
+                  children:
+                    default: 2000
+                    description: The number of children in one answer.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  memory:
+                    default: 128Mi
+                    description: All of the plugin's memories and tables together.
+                    pattern: "^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$"
+                    type: string
+                  output:
+                    default: 16Mi
+                    description: Everything that the plugin hands to the host.
+                    pattern: "^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$"
+                    type: string
+                  timeout:
+                    default: 2s
+                    description: CPU time, so a busy neighbour cannot cause a timeout.
+                    pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                    type: string
+                type: object
+              parent:
+                description: The objects that the plugin is asked about.
+                properties:
+                  allowAnnotations:
+                    description: Globs for the annotation keys that the plugin may set on a parent.
+                    items:
+                      type: string
+                    type: array
+                  allowDelete:
+                    description: Whether the plugin may delete a parent.
+                    type: boolean
+                  allowLabels:
+                    description: Globs for the label keys that the plugin may set on a parent.
+                    items:
+                      type: string
+                    type: array
+                  apiVersion:
+                    description: The parent's group and version. The group is immutable.
+                    maxLength: 317
+                    pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                    type: string
+                  kind:
+                    description: The parent's kind. Immutable.
+                    maxLength: 63
+                    pattern: "^[A-Za-z][-A-Za-z0-9]*$"
+                    type: string
+                  role:
+                    default: Own
+                    description: |-
+                      Own: the host writes the parent's status. Decorate: the kind is someone else's, and the
+                      host reports by events. Immutable.
+                    enum:
+                    - Own
+                    - Decorate
+                    type: string
+                  selector:
+                    description: Only parents with these labels.
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              description: The label's key.
+                              type: string
+                            operator:
+                              description: How the label must relate to the values.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: For In and NotIn.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have these values.
+                        type: object
+                    type: object
+                  watchNamespaces:
+                    description: "Only parents in these namespaces. Empty: all."
+                    items:
+                      maxLength: 63
+                      pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                      type: string
+                    type: array
+                required:
+                - apiVersion
+                - kind
+                type: object
+                x-kubernetes-validations:
+                - message: the parent's group, kind and role are immutable; make a new WasmController
+                  rule: self.kind == oldSelf.kind && self.role == oldSelf.role && self.apiVersion.find('^.*/') == oldSelf.apiVersion.find('^.*/')
+                - message: Oarlock's own kinds cannot be parents
+                  rule: "!self.apiVersion.startsWith('oarlock.dev/')"
+              plugin:
+                description: Where the module comes from.
+                properties:
+                  configMap:
+                    description: A key of a ConfigMap in the host's namespace. The module may be gzipped.
+                    nullable: true
+                    properties:
+                      key:
+                        default: plugin.wasm
+                        description: The key in its binaryData.
+                        type: string
+                      name:
+                        description: The ConfigMap's name.
+                        maxLength: 253
+                        pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  file:
+                    description: A file below the host's --plugin-dir.
+                    nullable: true
+                    properties:
+                      path:
+                        description: The path, relative to --plugin-dir.
+                        minLength: 1
+                        type: string
+                    required:
+                    - path
+                    type: object
+                  oci:
+                    description: An artifact in an OCI registry.
+                    nullable: true
+                    properties:
+                      image:
+                        description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      pollInterval:
+                        description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                        nullable: true
+                        pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                        type: string
+                      publicKeys:
+                        description: Require a cosign signature by one of these PEM public keys.
+                        items:
+                          type: string
+                        type: array
+                      pullSecretRef:
+                        description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                        nullable: true
+                        properties:
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - image
+                    type: object
+                  sha256:
+                    description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                    nullable: true
+                    pattern: "^[0-9a-f]{64}$"
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of oci, configMap and file
+                  rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
+              reads:
+                description: The objects that the plugin may read.
+                items:
+                  properties:
+                    apiVersion:
+                      description: The group and version that the plugin reads.
+                      maxLength: 317
+                      pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                      type: string
+                    kind:
+                      description: The kind that the plugin reads.
+                      maxLength: 63
+                      pattern: "^[A-Za-z][-A-Za-z0-9]*$"
+                      type: string
+                    names:
+                      description: Globs. The default is every name.
+                      items:
+                        type: string
+                      type: array
+                    namespaces:
+                      description: Globs, as for children.
+                      items:
+                        type: string
+                      type: array
+                    selector:
+                      description: Only objects with these labels.
+                      properties:
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          items:
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                              operator:
+                                description: How the label must relate to the values.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: For In and NotIn.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that must have these values.
+                          type: object
+                      type: object
+                  required:
+                  - apiVersion
+                  - kind
+                  type: object
+                maxItems: 128
+                type: array
+              resyncPeriod:
+                default: 10h
+                description: How often every child is applied again, changed or not.
+                pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                type: string
+              rollout:
+                default:
+                  approval: Auto
+                  maxDeletes: 0
+                  stepTimeout: 10m
+                  steps:
+                  - percent: 100
+                description: How a new module or config reaches the parents.
+                properties:
+                  approval:
+                    default: Auto
+                    description: "Manual: hold every revision until it is approved."
+                    enum:
+                    - Auto
+                    - Manual
+                    type: string
+                  maxDeletes:
+                    default: 0
+                    description: |-
+                      Hold a revision that would delete or recreate more children than this: a number, or a
+                      percentage of all children.
+                    minimum: 0.0
+                    nullable: true
+                    pattern: "^(100|[1-9]?[0-9])%$"
+                    x-kubernetes-int-or-string: true
+                  stepTimeout:
+                    default: 10m
+                    description: How long a step may take before the rollout is held.
+                    pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                    type: string
+                  steps:
+                    default:
+                    - percent: 100
+                    description: Growing shares of the parents. If the last is not 100, that follows.
+                    items:
+                      properties:
+                        percent:
+                          description: The share of the parents that the candidate serves in this step.
+                          format: int64
+                          maximum: 100.0
+                          minimum: 1.0
+                          type: integer
+                      required:
+                      - percent
+                      type: object
+                    maxItems: 20
+                    type: array
+                type: object
+              serviceAccountName:
+                description: |-
+                  The service account, in the host's namespace, that every request for this controller
+                  impersonates. The default is controller-NAME.
+                maxLength: 253
+                nullable: true
+                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                type: string
+              suspend:
+                default: false
+                description: Load and rehearse the plugin, but write to no parent or child.
+                type: boolean
+            required:
+            - parent
+            - plugin
+            type: object
+          status:
+            description: What the host has made of the spec.
+            nullable: true
+            properties:
+              candidate:
+                description: The revision that is being rolled out, or that was rolled back.
+                nullable: true
+                properties:
+                  config:
+                    description: The config that it runs with.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  manifest:
+                    description: The digest of the OCI manifest that the image stood for.
+                    nullable: true
+                    type: string
+                  plugin:
+                    description: Where to get the module again.
+                    properties:
+                      configMap:
+                        description: A key of a ConfigMap in the host's namespace. The module may be gzipped.
+                        nullable: true
+                        properties:
+                          key:
+                            default: plugin.wasm
+                            description: The key in its binaryData.
+                            type: string
+                          name:
+                            description: The ConfigMap's name.
+                            maxLength: 253
+                            pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      file:
+                        description: A file below the host's --plugin-dir.
+                        nullable: true
+                        properties:
+                          path:
+                            description: The path, relative to --plugin-dir.
+                            minLength: 1
+                            type: string
+                        required:
+                        - path
+                        type: object
+                      oci:
+                        description: An artifact in an OCI registry.
+                        nullable: true
+                        properties:
+                          image:
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          pollInterval:
+                            description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                            nullable: true
+                            pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                            type: string
+                          publicKeys:
+                            description: Require a cosign signature by one of these PEM public keys.
+                            items:
+                              type: string
+                            type: array
+                          pullSecretRef:
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        required:
+                        - image
+                        type: object
+                      sha256:
+                        description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                        nullable: true
+                        pattern: "^[0-9a-f]{64}$"
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of oci, configMap and file
+                      rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
+                  resolvedFor:
+                    description: The generation of the spec for which that was looked up.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  revision:
+                    description: Identifies the module together with its config.
+                    type: string
+                  sha256:
+                    description: The module's digest.
+                    type: string
+                  version:
+                    description: The version that the plugin gives itself.
+                    type: string
+                required:
+                - plugin
+                - revision
+                - sha256
+                type: object
+              childKinds:
+                description: The granted kinds, and retired ones that still have children.
+                items:
+                  properties:
+                    adoption:
+                      description: "Uncontrolled: take over an existing object that has no controller. The default is Never."
+                      enum:
+                      - Never
+                      - Uncontrolled
+                      type: string
+                    apiVersion:
+                      description: The group, and the version in which the plugin is shown these children.
+                      maxLength: 317
+                      pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                      type: string
+                    kind:
+                      description: The children's kind.
+                      maxLength: 63
+                      pattern: "^[A-Za-z][-A-Za-z0-9]*$"
+                      type: string
+                    names:
+                      description: Globs. The default is every name.
+                      items:
+                        type: string
+                      type: array
+                    namespaces:
+                      description: |-
+                        Globs. The default is ".": the parent's namespace, the parent itself if it is a Namespace, and
+                        Namespaces that are its children. kube-* and the host's namespace must be named literally.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - apiVersion
+                  - kind
+                  type: object
+                  x-kubernetes-validations:
+                  - message: Oarlock's own kinds cannot be children
+                    rule: "!self.apiVersion.startsWith('oarlock.dev/')"
+                  - message: Namespace children need names, and are never adopted
+                    rule: self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0 && (!has(self.adoption) || self.adoption == 'Never'))
+                type: array
+              conditions:
+                description: "Ready: the spec's revision is the one that serves. Reconciling and Stalled appear when true."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      default: ""
+                      description: When the status last changed.
+                      type: string
+                    message:
+                      default: ""
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that the condition is about.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      default: ""
+                      description: The cause, as one CamelCase word.
+                      type: string
+                    status:
+                      default: ""
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      default: ""
+                      description: What the condition is about.
+                      type: string
+                  type: object
+                type: array
+              current:
+                description: The revision that serves.
+                nullable: true
+                properties:
+                  config:
+                    description: The config that it runs with.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  manifest:
+                    description: The digest of the OCI manifest that the image stood for.
+                    nullable: true
+                    type: string
+                  plugin:
+                    description: Where to get the module again.
+                    properties:
+                      configMap:
+                        description: A key of a ConfigMap in the host's namespace. The module may be gzipped.
+                        nullable: true
+                        properties:
+                          key:
+                            default: plugin.wasm
+                            description: The key in its binaryData.
+                            type: string
+                          name:
+                            description: The ConfigMap's name.
+                            maxLength: 253
+                            pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      file:
+                        description: A file below the host's --plugin-dir.
+                        nullable: true
+                        properties:
+                          path:
+                            description: The path, relative to --plugin-dir.
+                            minLength: 1
+                            type: string
+                        required:
+                        - path
+                        type: object
+                      oci:
+                        description: An artifact in an OCI registry.
+                        nullable: true
+                        properties:
+                          image:
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          pollInterval:
+                            description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                            nullable: true
+                            pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                            type: string
+                          publicKeys:
+                            description: Require a cosign signature by one of these PEM public keys.
+                            items:
+                              type: string
+                            type: array
+                          pullSecretRef:
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        required:
+                        - image
+                        type: object
+                      sha256:
+                        description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                        nullable: true
+                        pattern: "^[0-9a-f]{64}$"
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of oci, configMap and file
+                      rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
+                  resolvedFor:
+                    description: The generation of the spec for which that was looked up.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  revision:
+                    description: Identifies the module together with its config.
+                    type: string
+                  sha256:
+                    description: The module's digest.
+                    type: string
+                  version:
+                    description: The version that the plugin gives itself.
+                    type: string
+                required:
+                - plugin
+                - revision
+                - sha256
+                type: object
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                nullable: true
+                type: integer
+              parentNamespaces:
+                description: Where parents may carry this controller's finalizer. "*" is every namespace.
+                items:
+                  type: string
+                type: array
+              parents:
+                description: How the parents are doing.
+                nullable: true
+                properties:
+                  ready:
+                    description: Those that are ready.
+                    format: int64
+                    type: integer
+                  stalled:
+                    description: Those that need a person.
+                    format: int64
+                    type: integer
+                  total:
+                    description: The parents that this controller serves.
+                    format: int64
+                    type: integer
+                required:
+                - ready
+                - stalled
+                - total
+                type: object
+              previous:
+                description: The revision that served before the current one.
+                nullable: true
+                properties:
+                  config:
+                    description: The config that it runs with.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  manifest:
+                    description: The digest of the OCI manifest that the image stood for.
+                    nullable: true
+                    type: string
+                  plugin:
+                    description: Where to get the module again.
+                    properties:
+                      configMap:
+                        description: A key of a ConfigMap in the host's namespace. The module may be gzipped.
+                        nullable: true
+                        properties:
+                          key:
+                            default: plugin.wasm
+                            description: The key in its binaryData.
+                            type: string
+                          name:
+                            description: The ConfigMap's name.
+                            maxLength: 253
+                            pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      file:
+                        description: A file below the host's --plugin-dir.
+                        nullable: true
+                        properties:
+                          path:
+                            description: The path, relative to --plugin-dir.
+                            minLength: 1
+                            type: string
+                        required:
+                        - path
+                        type: object
+                      oci:
+                        description: An artifact in an OCI registry.
+                        nullable: true
+                        properties:
+                          image:
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          pollInterval:
+                            description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                            nullable: true
+                            pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                            type: string
+                          publicKeys:
+                            description: Require a cosign signature by one of these PEM public keys.
+                            items:
+                              type: string
+                            type: array
+                          pullSecretRef:
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        required:
+                        - image
+                        type: object
+                      sha256:
+                        description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                        nullable: true
+                        pattern: "^[0-9a-f]{64}$"
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of oci, configMap and file
+                      rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
+                  resolvedFor:
+                    description: The generation of the spec for which that was looked up.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  revision:
+                    description: Identifies the module together with its config.
+                    type: string
+                  sha256:
+                    description: The module's digest.
+                    type: string
+                  version:
+                    description: The version that the plugin gives itself.
+                    type: string
+                required:
+                - plugin
+                - revision
+                - sha256
+                type: object
+              rollout:
+                description: The latest rollout.
+                nullable: true
+                properties:
+                  create:
+                    default: 0
+                    description: The children that the candidate would create.
+                    format: int64
+                    type: integer
+                  delete:
+                    default: 0
+                    description: The children that it would delete or recreate.
+                    format: int64
+                    type: integer
+                  exempt:
+                    description: The parents that count for nothing in a step, as eight hex digits of a hash each.
+                    type: string
+                  failed:
+                    default: 0
+                    description: The parents that work today and would fail.
+                    format: int64
+                    type: integer
+                  message:
+                    description: Why it is held or was rolled back.
+                    type: string
+                  parents:
+                    default: 0
+                    description: The parents that were rehearsed.
+                    format: int64
+                    type: integer
+                  percent:
+                    default: 0
+                    description: The share of the parents that the candidate serves.
+                    format: int64
+                    type: integer
+                  phase:
+                    default: Rehearsing
+                    description: Where the rollout stands.
+                    enum:
+                    - Rehearsing
+                    - Held
+                    - Progressing
+                    - Complete
+                    - RolledBack
+                    type: string
+                  rehearsedFor:
+                    description: The generation of the spec that was rehearsed.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  samples:
+                    description: A few of those failures and deletions.
+                    items:
+                      type: string
+                    type: array
+                  spentApproval:
+                    description: The value of the annotation oarlock.dev/approve that has been used up.
+                    nullable: true
+                    type: string
+                  stepStarted:
+                    description: When the step began.
+                    nullable: true
+                    type: string
+                  update:
+                    default: 0
+                    description: The children that it would change in place.
+                    format: int64
+                    type: integer
+                type: object
+            type: object
+        required:
+        - spec
+        title: WasmController
+        type: object
+        x-kubernetes-validations:
+        - message: the name must be at most 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: wasmpolicies.oarlock.dev
+spec:
+  group: oarlock.dev
+  names:
+    categories:
+    - oarlock
+    kind: WasmPolicy
+    plural: wasmpolicies
+    singular: wasmpolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: ".spec.mode"
+      name: Mode
+      type: string
+    - jsonPath: ".spec.appliesTo"
+      name: Applies-To
+      type: string
+    - jsonPath: ".status.current.version"
+      name: Version
+      type: string
+    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+      name: Ready
+      type: string
+    - jsonPath: ".metadata.creationTimestamp"
+      name: Age
+      type: date
+    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Runs a WebAssembly plugin as a policy on other plugins' children, or on API requests.
+        properties:
+          spec:
+            description: Which plugin judges which objects, and what follows from its verdict.
+            properties:
+              appliesTo:
+                default:
+                - Children
+                description: "Children: what reconcile plugins return. Admission: all API requests."
+                items:
+                  enum:
+                  - Children
+                  - Admission
+                  type: string
+                maxItems: 2
+                minItems: 1
+                type: array
+              config:
+                description: The plugin's own settings, checked against its configSchema.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              failurePolicy:
+                default: Fail
+                description: Whether an object is denied when the plugin fails or is not loaded.
+                enum:
+                - Fail
+                - Ignore
+                type: string
+              limits:
+                default:
+                  children: 2000
+                  memory: 128Mi
+                  output: 16Mi
+                  timeout: 2s
+                description: What one call may use.
+                properties:
+                  children:
+                    default: 2000
+                    description: The number of children in one answer.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  memory:
+                    default: 128Mi
+                    description: All of the plugin's memories and tables together.
+                    pattern: "^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$"
+                    type: string
+                  output:
+                    default: 16Mi
+                    description: Everything that the plugin hands to the host.
+                    pattern: "^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$"
+                    type: string
+                  timeout:
+                    default: 2s
+                    description: CPU time, so a busy neighbour cannot cause a timeout.
+                    pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                    type: string
+                type: object
+              match:
+                description: The objects that the plugin is asked about, as in an admission webhook.
+                properties:
+                  namespaceSelector:
+                    description: Only objects in namespaces with these labels.
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              description: The label's key.
+                              type: string
+                            operator:
+                              description: How the label must relate to the values.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: For In and NotIn.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have these values.
+                        type: object
+                    type: object
+                  objectSelector:
+                    description: Only objects that have or had these labels.
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              description: The label's key.
+                              type: string
+                            operator:
+                              description: How the label must relate to the values.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: For In and NotIn.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have these values.
+                        type: object
+                    type: object
+                  rules:
+                    description: An object must match one of these.
+                    items:
+                      properties:
+                        apiGroups:
+                          description: "\"\" is the core group, and \"*\" is every group."
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                        apiVersions:
+                          default:
+                          - "*"
+                          description: The default is every version.
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                        operations:
+                          default:
+                          - CREATE
+                          - UPDATE
+                          description: The default is CREATE and UPDATE.
+                          items:
+                            pattern: "^(CREATE|UPDATE|DELETE|CONNECT|\\*)$"
+                            type: string
+                          minItems: 1
+                          type: array
+                        resources:
+                          description: Plural names such as pods or pods/ephemeralcontainers, or "*".
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                      required:
+                      - apiGroups
+                      - resources
+                      type: object
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                required:
+                - rules
+                type: object
+              mode:
+                default: Enforce
+                description: "Warn: report violations, and neither deny nor change anything."
+                enum:
+                - Enforce
+                - Warn
+                type: string
+              mutating:
+                default: false
+                description: Whether the plugin may replace the object.
+                type: boolean
+              plugin:
+                description: Where the module comes from.
+                properties:
+                  configMap:
+                    description: A key of a ConfigMap in the host's namespace. The module may be gzipped.
+                    nullable: true
+                    properties:
+                      key:
+                        default: plugin.wasm
+                        description: The key in its binaryData.
+                        type: string
+                      name:
+                        description: The ConfigMap's name.
+                        maxLength: 253
+                        pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  file:
+                    description: A file below the host's --plugin-dir.
+                    nullable: true
+                    properties:
+                      path:
+                        description: The path, relative to --plugin-dir.
+                        minLength: 1
+                        type: string
+                    required:
+                    - path
+                    type: object
+                  oci:
+                    description: An artifact in an OCI registry.
+                    nullable: true
+                    properties:
+                      image:
+                        description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      pollInterval:
+                        description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                        nullable: true
+                        pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                        type: string
+                      publicKeys:
+                        description: Require a cosign signature by one of these PEM public keys.
+                        items:
+                          type: string
+                        type: array
+                      pullSecretRef:
+                        description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                        nullable: true
+                        properties:
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - image
+                    type: object
+                  sha256:
+                    description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                    nullable: true
+                    pattern: "^[0-9a-f]{64}$"
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of oci, configMap and file
+                  rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
+              reads:
+                description: The objects that the plugin may read.
+                items:
+                  properties:
+                    apiVersion:
+                      description: The group and version that the plugin reads.
+                      maxLength: 317
+                      pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                      type: string
+                    kind:
+                      description: The kind that the plugin reads.
+                      maxLength: 63
+                      pattern: "^[A-Za-z][-A-Za-z0-9]*$"
+                      type: string
+                    names:
+                      description: Globs. The default is every name.
+                      items:
+                        type: string
+                      type: array
+                    namespaces:
+                      description: Globs, as for children.
+                      items:
+                        type: string
+                      type: array
+                    selector:
+                      description: Only objects with these labels.
+                      properties:
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          items:
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                              operator:
+                                description: How the label must relate to the values.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: For In and NotIn.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that must have these values.
+                          type: object
+                      type: object
+                  required:
+                  - apiVersion
+                  - kind
+                  type: object
+                maxItems: 128
+                type: array
+              serviceAccountName:
+                description: |-
+                  The service account, in the host's namespace, that reads for this policy impersonate. The
+                  default is policy-NAME.
+                maxLength: 253
+                nullable: true
+                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                type: string
+            required:
+            - match
+            - plugin
+            type: object
+          status:
+            description: What the host has made of the spec.
+            nullable: true
+            properties:
+              conditions:
+                description: "Ready: the spec's revision is the one that serves. Reconciling and Stalled appear when true."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      default: ""
+                      description: When the status last changed.
+                      type: string
+                    message:
+                      default: ""
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that the condition is about.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      default: ""
+                      description: The cause, as one CamelCase word.
+                      type: string
+                    status:
+                      default: ""
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      default: ""
+                      description: What the condition is about.
+                      type: string
+                  type: object
+                type: array
+              current:
+                description: The revision that serves.
+                nullable: true
+                properties:
+                  config:
+                    description: The config that it runs with.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  manifest:
+                    description: The digest of the OCI manifest that the image stood for.
+                    nullable: true
+                    type: string
+                  plugin:
+                    description: Where to get the module again.
+                    properties:
+                      configMap:
+                        description: A key of a ConfigMap in the host's namespace. The module may be gzipped.
+                        nullable: true
+                        properties:
+                          key:
+                            default: plugin.wasm
+                            description: The key in its binaryData.
+                            type: string
+                          name:
+                            description: The ConfigMap's name.
+                            maxLength: 253
+                            pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      file:
+                        description: A file below the host's --plugin-dir.
+                        nullable: true
+                        properties:
+                          path:
+                            description: The path, relative to --plugin-dir.
+                            minLength: 1
+                            type: string
+                        required:
+                        - path
+                        type: object
+                      oci:
+                        description: An artifact in an OCI registry.
+                        nullable: true
+                        properties:
+                          image:
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          pollInterval:
+                            description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                            nullable: true
+                            pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                            type: string
+                          publicKeys:
+                            description: Require a cosign signature by one of these PEM public keys.
+                            items:
+                              type: string
+                            type: array
+                          pullSecretRef:
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        required:
+                        - image
+                        type: object
+                      sha256:
+                        description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                        nullable: true
+                        pattern: "^[0-9a-f]{64}$"
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of oci, configMap and file
+                      rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
+                  resolvedFor:
+                    description: The generation of the spec for which that was looked up.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  revision:
+                    description: Identifies the module together with its config.
+                    type: string
+                  sha256:
+                    description: The module's digest.
+                    type: string
+                  version:
+                    description: The version that the plugin gives itself.
+                    type: string
+                required:
+                - plugin
+                - revision
+                - sha256
+                type: object
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: WasmPolicy
+        type: object
+        x-kubernetes-validations:
+        - message: the name must be at most 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,90 @@
+{{- range $shard := prepend .Values.shards "" }}
+{{- $name := trimSuffix "-" (printf "oarlock-%s" $shard) }}
+{{- $labels := dict "app.kubernetes.io/name" "oarlock" "app.kubernetes.io/instance" $name }}
+{{- $webhook := and $.Values.webhook.enabled (not $shard) }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace }}
+  labels: {{- toYaml $labels | nindent 4 }}
+spec:
+  replicas: {{ $.Values.replicas }}
+  selector:
+    matchLabels: {{- toYaml $labels | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- toYaml $labels | nindent 8 }}
+      annotations: {{- toYaml $.Values.podAnnotations | nindent 8 }}
+    spec:
+      serviceAccountName: oarlock
+      # A Service named oarlock-… would otherwise set OARLOCK_… variables.
+      enableServiceLinks: false
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
+      {{- with index $.Values $field }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels: {{- toYaml $labels | nindent 12 }}
+      containers:
+      - name: oarlock
+        image: {{ $.Values.image | quote }}
+        args:
+        - run
+        - --host-namespace={{ $.Release.Namespace }}
+        - --listen=:8080
+        - --cache-dir=/cache
+        - --log-format=json
+        {{- if $shard }}
+        - --shard={{ $shard }}
+        {{- end }}
+        {{- if $webhook }}
+        - --webhook-listen=:8443
+        {{- end }}
+        {{- range $.Values.args }}
+        - {{ quote . }}
+        {{- end }}
+        {{- with $.Values.env }}
+        env: {{- toYaml . | nindent 8 }}
+        {{- end }}
+        ports:
+        - {name: metrics, containerPort: 8080}
+        {{- if $webhook }}
+        - {name: webhook, containerPort: 8443}
+        {{- end }}
+        livenessProbe:
+          httpGet: {path: /healthz, port: metrics}
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet: {path: /readyz, port: metrics}
+          periodSeconds: 2
+          timeoutSeconds: 2
+        resources: {{- toYaml $.Values.resources | nindent 10 }}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        volumeMounts: {{- toYaml (prepend $.Values.volumeMounts (dict "name" "cache" "mountPath" "/cache")) | nindent 8 }}
+      volumes: {{- toYaml (prepend $.Values.volumes (dict "name" "cache" "emptyDir" (dict "sizeLimit" "2Gi"))) | nindent 6 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- toYaml $labels | nindent 6 }}
+{{- end }}

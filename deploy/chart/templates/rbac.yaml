@@ -1,0 +1,70 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: oarlock
+  namespace: {{ .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: oarlock
+rules:
+- apiGroups: [oarlock.dev]
+  resources: [wasmcontrollers, wasmpolicies]
+  verbs: [get, list, watch]
+# On a WasmController itself, only to add and remove the host's finalizer.
+- apiGroups: [oarlock.dev]
+  resources: [wasmcontrollers, wasmcontrollers/status, wasmpolicies/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [get, create, patch]
+{{- if .Values.webhook.enabled }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [oarlock-webhook]
+  verbs: [get, list, watch, create, patch]
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: oarlock
+  namespace: {{ .Release.Namespace }}
+rules:
+# Everything that is done for a controller or a policy is done as its service account.
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [impersonate]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, watch]
+# Pull secrets.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, patch]
+{{- if .Values.webhook.enabled }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [oarlock-webhook]
+  verbs: [list, watch, create, patch]
+{{- end }}
+{{- range list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ . }}Binding
+metadata:
+  name: oarlock
+  {{- if eq . "Role" }}
+  namespace: {{ $.Release.Namespace }}
+  {{- end }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ . }}, name: oarlock}
+subjects:
+- {kind: ServiceAccount, name: oarlock, namespace: {{ $.Release.Namespace }}}
+{{- end }}

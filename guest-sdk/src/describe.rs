@@ -1,0 +1,142 @@
+//! Builds what `describe` returns. Each method is a key that `plugin!` takes.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::declare::Known;
+
+pub struct Description(Value);
+
+impl Description {
+    pub fn new(name: &str, version: &str, about: &str) -> Self {
+        Self(json!({"name": name, "version": version, "description": about, "children": [], "reads": []}))
+    }
+
+    pub fn finish(self) -> Value {
+        self.0
+    }
+
+    fn with(mut self, field: &str, value: Value) -> Self {
+        self.0[field] = value;
+        self
+    }
+
+    pub fn name(self, name: &str) -> Self {
+        self.with("name", name.into())
+    }
+
+    pub fn parent(self, rule: ParentRule, crd: impl Serialize) -> Self {
+        let mut crd = json!(crd);
+        if let Some(versions) = crd.pointer_mut("/spec/versions").and_then(Value::as_array_mut) {
+            versions.iter_mut().for_each(add_host_fields);
+        }
+        self.with("parent", rule.0).with("crd", crd)
+    }
+
+    pub fn decorates(self, mut rule: ParentRule) -> Self {
+        rule.0["role"] = "Decorate".into();
+        self.with("parent", rule.0)
+    }
+
+    pub fn children(self, rules: impl IntoIterator<Item = ChildRule>) -> Self {
+        self.with("children", rules.into_iter().map(|rule| rule.0).collect())
+    }
+
+    pub fn reads(self, rules: impl IntoIterator<Item = ReadRule>) -> Self {
+        self.with("reads", rules.into_iter().map(|rule| rule.0).collect())
+    }
+
+    pub fn config(self, schema: impl Serialize) -> Self {
+        self.with("configSchema", json!(schema))
+    }
+
+    pub fn rbac_rules(self, rules: impl Serialize) -> Self {
+        self.with("rbacRules", json!(rules))
+    }
+
+    pub fn mutating(self, mutating: bool) -> Self {
+        self.with("mutating", mutating.into())
+    }
+
+    pub fn judges(self, resources: impl IntoIterator<Item = &'static str>, operations: &[&str]) -> Self {
+        let mut groups = std::collections::BTreeMap::<_, Vec<_>>::new();
+        for resource in resources {
+            let (name, group) = resource.split_once('.').unwrap_or((resource, ""));
+            groups.entry(group).or_default().push(name);
+        }
+        let rules = groups.iter().map(
+            |(group, names)| json!({"apiGroups": [group], "resources": names, "operations": operations}),
+        );
+        self.with("match", json!({"rules": rules.collect::<Vec<_>>()}))
+    }
+}
+
+fn add_host_fields(version: &mut Value) {
+    let text = json!({"type": "string"});
+    let condition = json!({"type": "object", "required": ["type", "status"], "properties": {
+        "type": text, "status": text, "reason": text, "message": text,
+        "lastTransitionTime": {"type": "string", "format": "date-time"}, "observedGeneration": {"type": "integer", "format": "int64"},
+    }});
+    let status = &mut version["schema"]["openAPIV3Schema"]["properties"]["status"];
+    if status.is_null() {
+        *status = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    }
+    // The host must be able to report a failure before the plugin has ever answered.
+    status.as_object_mut().map(|status| status.remove("required"));
+    status["properties"]["observedGeneration"] = json!({"type": "integer", "format": "int64"});
+    status["properties"]["conditions"] = json!({"type": "array", "items": condition, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]});
+    version["subresources"]["status"] = json!({});
+
+    let mut columns = version["additionalPrinterColumns"].as_array().cloned().unwrap_or_default();
+    let ready = |field| format!(".status.conditions[?(@.type==\"Ready\")].{field}");
+    for (name, kind, path) in [
+        ("Ready", "string", ready("status")),
+        ("Reason", "string", ready("reason")),
+        ("Age", "date", ".metadata.creationTimestamp".into()),
+    ] {
+        if columns.iter().all(|column| column["name"] != name) {
+            columns.push(json!({"name": name, "type": kind, "jsonPath": path}));
+        }
+    }
+    version["additionalPrinterColumns"] = columns.into();
+}
+
+macro_rules! rule {
+    ($rule:ident { $($method:ident($value:ident: $type:ty) $field:literal = $json:expr;)* }) => {
+        pub struct $rule(Value);
+
+        impl $rule {
+            pub fn new(known: Known) -> Self {
+                Self(json!({"apiVersion": known.api_version, "kind": known.kind}))
+            }
+
+            $(pub fn $method(mut self, $value: $type) -> Self {
+                self.0[$field] = $json;
+                self
+            })*
+        }
+    };
+}
+
+fn match_labels(labels: impl IntoIterator<Item = (&'static str, &'static str)>) -> Value {
+    json!({"matchLabels": labels.into_iter().collect::<Value>()})
+}
+
+rule!(ParentRule {
+    labelled(labels: impl IntoIterator<Item = (&'static str, &'static str)>) "selector" = match_labels(labels);
+    allow_labels(keys: impl IntoIterator<Item = &'static str>) "allowLabels" = keys.into_iter().collect();
+    allow_annotations(keys: impl IntoIterator<Item = &'static str>) "allowAnnotations" = keys.into_iter().collect();
+    allow_delete(allow: bool) "allowDelete" = allow.into();
+});
+
+rule!(ChildRule {
+    namespaces(globs: impl IntoIterator<Item = &'static str>) "namespaces" = globs.into_iter().collect();
+    names(globs: impl IntoIterator<Item = &'static str>) "names" = globs.into_iter().collect();
+    adopt(adopt: bool) "adoption" = if adopt { "Uncontrolled" } else { "Never" }.into();
+});
+
+rule!(ReadRule {
+    namespaces(globs: impl IntoIterator<Item = &'static str>) "namespaces" = globs.into_iter().collect();
+    names(globs: impl IntoIterator<Item = &'static str>) "names" = globs.into_iter().collect();
+    labelled(labels: impl IntoIterator<Item = (&'static str, &'static str)>) "selector" = match_labels(labels);
+});

@@ -1,0 +1,134 @@
+//! The global flags, and what they give access to: the cluster, registries and plugins.
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+use super::output::spinner;
+use crate::{
+    api::OciSource,
+    cluster::Api,
+    disk::DiskCache,
+    sandbox::{Plugin, Runtime, World},
+    source::{Registries, Sources, module},
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the Pod's service account]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+    /// The namespace of the host, its service accounts and its modules
+    #[arg(
+        long,
+        global = true,
+        env = "OARLOCK_HOST_NAMESPACE",
+        default_value = "oarlock-system",
+        value_name = "NAME"
+    )]
+    pub host_namespace: String,
+    /// Speak plain HTTP to this registry; may be repeated
+    #[arg(
+        long,
+        global = true,
+        env = "OARLOCK_INSECURE_REGISTRY",
+        value_delimiter = ',',
+        value_name = "HOST"
+    )]
+    insecure_registry: Vec<String>,
+    /// Also trust the PEM certificates in this file for registries
+    #[arg(long, global = true, env = "OARLOCK_REGISTRY_CA", value_name = "FILE")]
+    registry_ca: Option<PathBuf>,
+    /// Where modules and their compiled code are kept [default: ~/.cache/oarlock]
+    #[arg(long, global = true, env = "OARLOCK_CACHE_DIR", value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+}
+
+/// A PLUGIN argument, loaded.
+pub struct Opened {
+    pub plugin: Arc<Plugin>,
+    pub module: Vec<u8>,
+    /// Set if it came from a registry.
+    pub image: Option<String>,
+}
+
+impl Global {
+    /// With the namespace that the context names.
+    pub async fn connect_in(&self) -> Result<(Api, String)> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let config = async {
+            anyhow::Ok(match (&self.kubeconfig, &self.context) {
+                (Some(path), _) => {
+                    kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
+                }
+                (None, None)
+                    if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+                        && std::env::var_os("KUBECONFIG").is_none() =>
+                {
+                    kube::Config::infer().await?
+                }
+                (None, _) => kube::Config::from_kubeconfig(&options).await?,
+            })
+        };
+        let config = config.await.map_err(|error| {
+            anyhow::anyhow!("no cluster is configured: {error}; set KUBECONFIG or --kubeconfig")
+        })?;
+        let namespace = config.default_namespace.clone();
+        Ok((Api::new(config)?, namespace))
+    }
+
+    pub async fn connect(&self) -> Result<Api> {
+        Ok(self.connect_in().await?.0)
+    }
+
+    pub fn cache(&self) -> DiskCache {
+        DiskCache::open(self.cache_dir.clone())
+    }
+
+    /// With the caller's Docker credentials.
+    pub fn registries(&self) -> Result<Registries> {
+        let read =
+            |path: &PathBuf| std::fs::read(path).with_context(|| format!("--registry-ca {}", path.display()));
+        let authorities = self.registry_ca.iter().map(read).collect::<Result<_>>()?;
+        Ok(Registries { insecure: self.insecure_registry.clone(), authorities, use_docker_config: true })
+    }
+
+    pub fn sources(&self, api: &Api) -> Result<Sources> {
+        let (api, namespace) = (api.clone(), self.host_namespace.clone());
+        let plugin_dir = std::env::var_os("OARLOCK_PLUGIN_DIR").map(PathBuf::from);
+        Ok(Sources {
+            api,
+            namespace,
+            plugin_dir,
+            registries: self.registries()?,
+            cache: self.cache(),
+            config_maps: None,
+        })
+    }
+
+    pub async fn open(&self, argument: &str, world: Option<World>) -> Result<Opened> {
+        let _spinner = spinner(&format!("loading {argument}"));
+        let (image, cache) = (argument.strip_prefix("oci://").map(str::to_owned), self.cache());
+        let open = async {
+            let module = match image.clone() {
+                Some(image) => {
+                    self.registries()?
+                        .open(&OciSource { image, ..OciSource::default() }, None)?
+                        .pull(None, &cache)
+                        .await?
+                        .module
+                }
+                None => module::read(argument.as_ref())?,
+            };
+            let plugin = Runtime::new(cache.clone())?.load(&module).await?;
+            world.map_or(Ok(()), |world| plugin.require(world))?;
+            anyhow::Ok(Opened { plugin, module, image })
+        };
+        open.await.with_context(|| format!("{argument} cannot be loaded"))
+    }
+}

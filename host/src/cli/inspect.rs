@@ -1,0 +1,55 @@
+//! `oarlock inspect`.
+
+use serde_json::json;
+
+use super::{
+    Global, Outcome,
+    install::{Request, access},
+    output::{Output, PLAIN, paint},
+};
+use crate::model::Snapshot;
+
+/// Show what a plugin is and the access that it asks for; needs no cluster
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  oarlock inspect webapp.wasm
+  oarlock inspect oci://registry.example/team/webapp:stable -o json")]
+pub struct Args {
+    /// A .wasm file, or oci://REFERENCE
+    plugin: String,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> Outcome {
+        let opened = global.open(&self.plugin, None).await?;
+        let (plugin, description) = (&opened.plugin, &opened.plugin.description);
+        let access = access(&Request::of(description, plugin.world()), &Snapshot::knowing(description));
+        let mut report = json!(description);
+        (report["sha256"], report["exports"], report["access"]) =
+            (plugin.digest.to_string().into(), json!(plugin.exports()), json!(access));
+        if self.output.report(&report) {
+            return Ok(true);
+        }
+        let settings = report["configSchema"]["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.keys().cloned());
+        for (label, text) in [
+            ("Name:", description.name.clone()),
+            ("Version:", description.version.clone()),
+            ("About:", description.description.clone()),
+            ("Digest:", format!("sha256:{}", plugin.digest)),
+            ("Exports:", plugin.exports().join(", ")),
+            ("Config:", settings.collect::<Vec<_>>().join(", ")),
+        ] {
+            if !text.is_empty() {
+                say!("{label:9} {}", paint(PLAIN, text));
+            }
+        }
+        say!("Asks to:{}", if access.is_empty() { "  do nothing" } else { "" });
+        access.iter().for_each(|line| say!("{line}"));
+        Ok(true)
+    }
+}

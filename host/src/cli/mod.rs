@@ -1,0 +1,154 @@
+//! The command line: one file for each command, and what several of them share.
+//!
+//! [`files`] reads what users save, [`offline`] decides without a cluster, [`install`] works out
+//! what a plugin needs in one, and [`live`] decides on a cluster's objects with the caller's rights.
+
+#[macro_use]
+mod output;
+
+mod capture;
+mod check;
+mod context;
+mod diff;
+mod files;
+mod inspect;
+mod install;
+mod live;
+mod load;
+mod new;
+mod offline;
+mod push;
+mod render;
+mod rollout;
+mod run;
+mod supply;
+mod target;
+mod test;
+mod unload;
+mod why;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use context::Global;
+
+use crate::{sandbox::compiler, telemetry::logs};
+
+const ABOUT: &str = "\
+PLUGIN is a .wasm file or oci://REFERENCE. NAME is controller/x, policy/x, or x if that is unambiguous.
+Exit status: 0 success, 1 a negative result (a difference, denial, failed case or held rollout), 2 could not run.
+
+Examples:
+  oarlock run                          Start the host
+  oarlock load webapp.wasm             Install a plugin, or swap it
+  oarlock new greeter                  Start writing one";
+
+/// Runs Kubernetes reconcile and policy logic as sandboxed WebAssembly plugins.
+#[derive(Parser)]
+#[command(name = "oarlock", version, after_help = ABOUT)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Load(load::Args),
+    Unload(unload::Args),
+    Diff(diff::Args),
+    Rollout(rollout::Args),
+    Why(why::Args),
+    New(new::Args),
+    Inspect(inspect::Args),
+    Render(render::Args),
+    Check(check::Args),
+    Test(test::Args),
+    Push(push::Args),
+    /// Print Oarlock's CustomResourceDefinitions
+    #[command(after_help = "Examples:\n  oarlock crds | kubectl apply --server-side -f -")]
+    Crds(output::Output),
+    /// Print a script that makes a shell complete these commands
+    #[command(after_help = "Examples:\n  source <(oarlock completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Whether the result is a positive one.
+type Outcome = Result<bool>;
+
+pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|command| command == compiler::COMMAND) {
+        return compiler::main();
+    }
+    match start(Cli::parse()) {
+        Ok(positive) => ExitCode::from(u8::from(!positive)),
+        Err(error) => {
+            output::error(&error);
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn start(Cli { command, global }: Cli) -> Outcome {
+    #[allow(deprecated, reason = "the other provider needs a C++ toolchain and minutes to build")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    let _flush = match &command {
+        Command::Run(args) => logs::start(args.log_format, "info", true)?,
+        _ => logs::start(logs::Format::Text, "warn", false)?,
+    };
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let outcome = runtime.block_on(dispatch(command, &global));
+    // A plugin that is still spinning is not worth waiting for.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn dispatch(command: Command, global: &Global) -> Outcome {
+    match command {
+        Command::Run(args) => args.run(global).await,
+        Command::Load(args) => args.run(global).await,
+        Command::Unload(args) => args.run(global).await,
+        Command::Diff(args) => args.run(global).await,
+        Command::Rollout(args) => args.run(global).await,
+        Command::Why(args) => args.run(global).await,
+        Command::New(args) => args.run(),
+        Command::Inspect(args) => args.run(global).await,
+        Command::Render(args) => args.run(global).await,
+        Command::Check(args) => args.run(global).await,
+        Command::Test(args) => args.run(global).await,
+        Command::Push(args) => args.run(global).await,
+        Command::Crds(output) => {
+            output.objects(&crate::api::crds());
+            Ok(true)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "oarlock", &mut script);
+            say!("{}", String::from_utf8_lossy(&script));
+            Ok(true)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_examples_and_every_flag_has_help() {
+        Cli::command().debug_assert();
+        for command in Cli::command().get_subcommands() {
+            assert!(
+                command.get_after_help().is_some_and(|help| help.to_string().contains("Examples:")),
+                "{command}"
+            );
+            assert!(command.get_arguments().all(|argument| argument.get_help().is_some()), "{command}");
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! `oarlock new`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use include_dir::{Dir, include_dir};
+
+use super::Outcome;
+use crate::model::text;
+
+static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
+static WIT: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/wit");
+
+/// Make a plugin project that builds and passes its case
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  oarlock new greeter
+  oarlock new require-owner --policy --lang python")]
+pub struct Args {
+    /// The folder to make; its last part is the plugin's name
+    name: PathBuf,
+    /// The language
+    #[arg(long, default_value = "rust")]
+    lang: Language,
+    /// Make a policy, not a reconciler
+    #[arg(long)]
+    policy: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Language {
+    Rust,
+    Python,
+    Js,
+}
+
+impl Args {
+    pub fn run(self) -> Outcome {
+        let name = self.name.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let is_usable =
+            text::is_label(name) && name.len() <= 48 && name.starts_with(|c: char| c.is_ascii_lowercase());
+        ensure!(
+            is_usable,
+            "{name:?} cannot name a plugin; use at most 48 lower-case letters, digits and dashes, starting with a letter"
+        );
+        let is_free = !self.name.exists()
+            || std::fs::read_dir(&self.name).is_ok_and(|mut entries| entries.next().is_none());
+        ensure!(is_free, "{} exists already; choose another name", self.name.display());
+
+        let snake = name.replace('-', "_");
+        let (language, build, module, placement) = match self.lang {
+            Language::Rust => (
+                "rust",
+                "cargo build --release --target wasm32-unknown-unknown",
+                format!("target/wasm32-unknown-unknown/release/{snake}.wasm"),
+                "",
+            ),
+            Language::Python => ("python", "sh build.sh", format!("{name}.wasm"), " --plugin-dir DIR"),
+            Language::Js => {
+                ("js", "npm install && npm run build", format!("{name}.wasm"), " --plugin-dir DIR")
+            }
+        };
+        let (role, world) =
+            if self.policy { ("policy", "policy-plugin") } else { ("reconciler", "reconcile-plugin") };
+        let kind: String = name
+            .split('-')
+            .filter(|word| !word.is_empty())
+            .map(|word| word[..1].to_uppercase() + &word[1..])
+            .collect();
+        let plural = crate::model::GroupKind::new("v1", &kind).usual_plural();
+        let part = |file: &str| {
+            TEMPLATES
+                .get_file(format!("{language}/{file}"))
+                .and_then(|file| file.contents_utf8())
+                .unwrap_or_default()
+        };
+        let words = [
+            ("needs", part("needs.md").trim_end()),
+            ("name", name),
+            ("kind", &kind),
+            ("singular", &kind.to_lowercase()),
+            ("plural", &plural),
+            ("world", world),
+            ("build", build),
+            ("module", &module),
+            ("placement", placement),
+            ("version", env!("CARGO_PKG_VERSION")),
+        ];
+        let write = || {
+            for folder in [format!("any/{role}"), format!("{language}/common"), format!("{language}/{role}")]
+            {
+                copy(
+                    TEMPLATES.get_dir(&folder).context("a template is missing")?,
+                    folder.as_ref(),
+                    &self.name,
+                    &words,
+                )?;
+            }
+            let wit = if language == "rust" { "oarlock-sdk/wit" } else { "wit" };
+            copy(&WIT, "".as_ref(), &self.name.join(wit), &[])
+        };
+        write().with_context(|| self.name.display().to_string())?;
+        say!("Made {}. Next:\n  cd {0}\n  {build}\n  oarlock test {module} cases", self.name.display());
+        Ok(true)
+    }
+}
+
+/// Fills in each `@word@`. A template whose own name would confuse Cargo or git ends in `.in`.
+fn copy(from: &Dir<'_>, root: &Path, to: &Path, words: &[(&str, &str)]) -> Result<()> {
+    for file in from.files() {
+        let mut path = to.join(file.path().strip_prefix(root)?);
+        if path.extension().is_some_and(|end| end == "in") {
+            path.set_extension("");
+        }
+        let text = file.contents_utf8().context("a template is not text")?.to_owned();
+        std::fs::create_dir_all(path.parent().unwrap_or(to))?;
+        std::fs::write(
+            path,
+            words.iter().fold(text, |text, (word, value)| text.replace(&format!("@{word}@"), value)),
+        )?;
+    }
+    from.dirs()
+        .filter(|below| !below.path().ends_with("__pycache__"))
+        .try_for_each(|below| copy(below, root, to, words))
+}

@@ -1,0 +1,90 @@
+//! `oarlock rollout`.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::{Global, Outcome, target::Target};
+use crate::{
+    api::{ControllerStatus, Phase},
+    model::marks,
+    plan::rollout::approval_for,
+    sandbox::World,
+};
+
+/// Follow, release or revert a rollout
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  oarlock rollout status webapp
+  oarlock rollout approve webapp
+  oarlock rollout undo webapp")]
+pub struct Args {
+    /// What to do; each then waits until the rollout has ended or is held
+    verb: Verb,
+    /// controller/NAME, policy/NAME or NAME
+    name: String,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Verb {
+    /// Change nothing
+    Status,
+    /// Release a held revision
+    Approve,
+    /// Give up the candidate if there is one, or else return to the previous revision
+    Undo,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> Outcome {
+        let api = global.connect().await?;
+        let (target, object) = Target::find(&api, &self.name).await?;
+        let old = object.with_context(|| format!("{target} is not loaded"))?;
+        ensure!(
+            self.verb == Verb::Status || target.world == World::Reconciler,
+            "a policy swaps at once and has no rollout; to go back, load its earlier module"
+        );
+        let (status, mut new) =
+            (serde_json::from_value(old["status"].clone()).unwrap_or_default(), old.clone());
+        match self.verb {
+            Verb::Status => {}
+            Verb::Approve => {
+                approve(&mut new, &status).with_context(|| format!("{target} cannot be approved"))?
+            }
+            Verb::Undo => undo(&mut new, &status).with_context(|| format!("{target} cannot be reverted"))?,
+        }
+        target.store(&api, &old, &new).await?;
+        Ok(target.follow(&api, &global.host_namespace).await?.is_some())
+    }
+}
+
+fn approve(object: &mut Value, status: &ControllerStatus) -> Result<()> {
+    let (candidate, rollout) =
+        status.candidate.as_ref().zip(status.rollout.as_ref()).context("it has no rollout under way")?;
+    ensure!(rollout.phase == Phase::Held, "its rollout is {:?}, not Held", rollout.phase);
+    ensure!(object["spec"]["suspend"] != true, "it is suspended; set spec.suspend to false");
+    object["metadata"]["annotations"][marks::APPROVE] = approval_for(&candidate.revision, rollout).into();
+    Ok(())
+}
+
+/// Pins the spec to the revision, so that a tag or a file that has moved on does not bring the other back.
+fn undo(object: &mut Value, status: &ControllerStatus) -> Result<()> {
+    let spec = &mut object["spec"];
+    let is_served = status.current.as_ref().is_some_and(|it| {
+        json!(it.plugin) == spec["plugin"]
+            && it.config == spec["config"].as_object().cloned().unwrap_or_default()
+    });
+    let record = if is_served && status.candidate.is_none() { &status.previous } else { &status.current };
+    let record = record.as_ref().context("it has no earlier revision")?;
+    let mut source = record.plugin.clone();
+    source.sha256 = Some(record.sha256.clone());
+    if let Some((oci, manifest)) = source.oci.as_mut().zip(record.manifest.as_ref()) {
+        oci.image = format!("{}@{manifest}", oci.image.split('@').next().unwrap_or_default());
+        if oci.poll_interval.take().is_some() {
+            note!(
+                "it no longer follows its tag; to resume, restore spec.plugin.oci.image and pollInterval, and remove sha256"
+            );
+        }
+    }
+    (spec["plugin"], spec["config"]) = (json!(source), json!(record.config));
+    Ok(())
+}

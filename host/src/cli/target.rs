@@ -1,0 +1,222 @@
+//! A WasmController or WasmPolicy, as the commands name it, change it and wait for it.
+
+use std::{fmt, time::Duration};
+
+use anyhow::{Result, bail, ensure};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::output::{GREEN, PLAIN, RED, paint, spinner};
+use crate::{
+    api::ControllerStatus,
+    cluster::{Api, Patch, Resource, lease_of},
+    model::{ObjectKey, marks, text},
+    plan::status::reported_obstacle,
+    sandbox::World,
+};
+
+pub const POLL: Duration = Duration::from_millis(100);
+/// New RBAC and new CRDs take a moment to hold, and the host a moment to try again.
+const SETTLING: Duration = Duration::from_secs(4);
+/// A leader renews its lease at least twice in this time.
+const SILENCE: Duration = Duration::from_secs(5);
+pub const MANAGER: &str = "oarlock-cli";
+
+#[derive(Clone)]
+pub struct Target {
+    pub world: World,
+    pub name: String,
+}
+
+impl Target {
+    pub fn new(world: World, name: &str) -> Result<Self> {
+        ensure!(
+            name.len() <= 63 && name.split('.').all(text::is_label),
+            "{name:?} cannot be a name; use at most 63 lower-case letters, digits and dashes"
+        );
+        Ok(Self { world, name: name.into() })
+    }
+
+    /// With the object, which may be missing only if NAME says which kind it is.
+    pub async fn find(api: &Api, argument: &str) -> Result<(Self, Option<Value>)> {
+        let (worlds, name) = match argument.split_once('/') {
+            None => (vec![World::Reconciler, World::Policy], argument),
+            Some(("controller" | "wasmcontroller", name)) => (vec![World::Reconciler], name),
+            Some(("policy" | "wasmpolicy", name)) => (vec![World::Policy], name),
+            Some(_) => bail!("{argument} is not controller/NAME, policy/NAME or NAME"),
+        };
+        let mut found = Vec::new();
+        for world in &worlds {
+            let target = Self::new(*world, name)?;
+            let object = target.get(api).await?;
+            found.extend((object.is_some() || worlds.len() == 1).then_some((target, object)));
+        }
+        ensure!(
+            found.len() < 2,
+            "both a controller and a policy are named {name}; say controller/{name} or policy/{name}"
+        );
+        found.pop().ok_or_else(|| {
+            anyhow::anyhow!("no controller or policy is named {name}; `kubectl get oarlock` lists them")
+        })
+    }
+
+    pub fn kind(&self) -> &'static str {
+        if self.world == World::Policy { "WasmPolicy" } else { "WasmController" }
+    }
+
+    fn word(&self) -> &'static str {
+        if self.world == World::Policy { "policy" } else { "controller" }
+    }
+
+    pub fn account(&self) -> String {
+        format!("{}-{}", self.word(), self.name)
+    }
+
+    /// The key of the label on what `load` made for it.
+    pub fn label(&self) -> String {
+        format!("oarlock.dev/for-{}", self.word())
+    }
+
+    pub fn address(&self) -> (Resource, ObjectKey) {
+        let resource = Resource::own(self.kind());
+        let key = resource.key("", &self.name);
+        (resource, key)
+    }
+
+    pub async fn get(&self, api: &Api) -> Result<Option<Value>> {
+        let (resource, key) = self.address();
+        Ok(api.get(&resource, &key).await?)
+    }
+
+    /// Stores the change from `old` to `new`, unless someone else has changed the spec meanwhile.
+    pub async fn store(&self, api: &Api, old: &Value, new: &Value) -> Result<()> {
+        if old == new {
+            return Ok(());
+        }
+        let ((resource, key), mut patch) = (self.address(), merge_patch(old, new));
+        let mut live = old.clone();
+        loop {
+            patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+            match api.patch(&resource, &key, MANAGER, Patch::Merge(&patch)).await {
+                // The host has written its status.
+                Err(error) if error.code == 409 => live = self.get(api).await?.unwrap_or_default(),
+                other => return Ok(other.map(drop)?),
+            }
+            ensure!(live["spec"] == old["spec"], "someone else has just changed {self}; try again");
+        }
+    }
+
+    /// Tells how the rollout goes until it has ended. Returns the object, if its spec's revision serves.
+    pub async fn follow(&self, api: &Api, host_namespace: &str) -> Result<Option<Value>> {
+        let (spinner, mut pulse) = (spinner("waiting for the host"), Pulse::default());
+        let (mut last, mut since) = (None, Instant::now());
+        loop {
+            let Some(object) = self.get(api).await? else { bail!("{self} is gone") };
+            let status: ControllerStatus =
+                serde_json::from_value(object["status"].clone()).unwrap_or_default();
+            if status.observed_generation == object["metadata"]["generation"].as_i64() {
+                let Some(obstacle) = reported_obstacle(&object["status"]) else {
+                    drop(spinner);
+                    let (revision, version) =
+                        status.current.map(|it| (it.revision, it.version)).unwrap_or_default();
+                    let parents = status
+                        .parents
+                        .map(|it| format!(" {}", text::count(it.total, "parent", "parents")))
+                        .unwrap_or_default();
+                    say!(
+                        "{self} is {}: {}",
+                        paint(GREEN, "Ready"),
+                        paint(PLAIN, format!("version {version}, revision {revision}, serves{parents}"))
+                    );
+                    return Ok(Some(object));
+                };
+                if last.replace(obstacle.clone()).as_ref() != Some(&obstacle) {
+                    since = Instant::now();
+                    spinner.set_message(text::printable(&obstacle.message));
+                    if obstacle.reason == "Progressing" {
+                        spinner.suspend(|| note!("{}", paint(PLAIN, &obstacle.message)));
+                    }
+                }
+                let may_pass = ["Forbidden", "InvalidParent", "SourceFailed"].contains(&&*obstacle.reason)
+                    && since.elapsed() < SETTLING;
+                if obstacle.stalled && !may_pass && !is_released(&object, &status) {
+                    drop(spinner);
+                    say!("{self} is {}: {}", paint(RED, "not Ready"), paint(PLAIN, &obstacle));
+                    let samples =
+                        status.rollout.filter(|_| obstacle.reason == "Held").map(|rollout| rollout.samples);
+                    samples.iter().flatten().for_each(|sample| say!("  {}", paint(PLAIN, sample)));
+                    return Ok(None);
+                }
+            }
+            if pulse.has_stopped(api, host_namespace, &object).await {
+                drop(spinner);
+                say!("{self} is stored, but no host is running; start one with `{}`", host_command(&object));
+                return Ok(None);
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+}
+
+/// A hold that has been approved, which the host has yet to notice.
+fn is_released(object: &Value, status: &ControllerStatus) -> bool {
+    let Some((candidate, rollout)) = status.candidate.as_ref().zip(status.rollout.as_ref()) else {
+        return false;
+    };
+    rollout.phase == crate::api::Phase::Held
+        && object["spec"]["suspend"] != true
+        && status.conditions.first().is_some_and(|ready| ready.reason == "Held")
+        && object["metadata"]["annotations"][marks::APPROVE]
+            == crate::plan::rollout::approval_for(&candidate.revision, rollout)
+}
+
+fn shard(object: &Value) -> Option<&str> {
+    object["metadata"]["labels"][marks::SHARD].as_str().filter(|_| object["kind"] == "WasmController")
+}
+
+fn host_command(object: &Value) -> String {
+    shard(object).map_or("oarlock run".into(), |shard| format!("oarlock run --shard {shard}"))
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.word(), self.name)
+    }
+}
+
+/// Tells whether a host is running from whether its lease keeps changing.
+#[derive(Default)]
+pub struct Pulse {
+    last: Option<(Value, Instant)>,
+    pub is_alive: bool,
+}
+
+impl Pulse {
+    pub async fn has_stopped(&mut self, api: &Api, host_namespace: &str, object: &Value) -> bool {
+        let (leases, key) = lease_of(host_namespace, shard(object));
+        // A caller who may not see the lease can only wait.
+        let Ok(lease) = api.get(&leases, &key).await else {
+            self.is_alive = true;
+            return false;
+        };
+        let spec = lease.map(|mut lease| lease["spec"].take()).unwrap_or_default();
+        let is_held = spec["holderIdentity"].is_string();
+        if self.last.as_ref().is_none_or(|(last, _)| *last != spec) {
+            self.is_alive = self.last.replace((spec, Instant::now())).is_some() && is_held;
+        }
+        // A standby takes this long to replace a leader that has died.
+        self.last
+            .as_ref()
+            .is_some_and(|(_, since)| since.elapsed() > if is_held { SILENCE * 4 } else { SILENCE })
+    }
+}
+
+fn merge_patch(old: &Value, new: &Value) -> Value {
+    let (Value::Object(old), Value::Object(new)) = (old, new) else { return new.clone() };
+    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
+    changed
+        .map(|(key, value)| (key.clone(), merge_patch(old.get(key).unwrap_or(&Value::Null), value)))
+        .chain(removed)
+        .collect()
+}

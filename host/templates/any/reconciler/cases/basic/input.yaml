@@ -1,0 +1,6 @@
+apiVersion: example.com/v1
+kind: "@kind@"
+metadata:
+  name: sample
+spec:
+  to: world

@@ -1,0 +1,190 @@
+// What a JavaScript plugin is written against: functions from plain objects to plain objects.
+// What a plugin prints with console.log goes to the host's log.
+
+// @ts-expect-error The host provides this module.
+import * as host from "oarlock:plugin/context@1.0.0";
+
+/** @typedef {Record<string, any>} Json */
+
+/**
+ * What any plugin may ask of the host.
+ * @typedef {object} Context
+ * @property {Json} config
+ * @property {Date} now
+ * @property {(length: number) => Uint8Array} randomBytes Fit for passwords, which Math.random is not.
+ * @property {(apiVersion: string, kind: string, name: string, namespace?: string) => Json | null} get
+ * @property {(apiVersion: string, kind: string, labels?: string, namespace?: string) => Json[]} select
+ */
+
+/** @typedef {{object: Json, ready: boolean, failed: boolean}} Observed */
+
+/**
+ * @typedef {Context & {
+ *   parent: Json, name: string, children: Observed[], child: (kind: string, name: string) => Observed | undefined,
+ * }} Request
+ */
+
+/**
+ * A child that should exist: a manifest, or an observed one that is kept as it is.
+ * @typedef {object} Child
+ * @property {Json} [manifest]
+ * @property {Observed} [keep]
+ * @property {Child[]} [after]
+ * @property {Child[]} [updateAfter]
+ * @property {boolean} [recreate]
+ * @property {boolean} [createOnly]
+ * @property {boolean} [retain]
+ * @property {boolean} [ready]
+ */
+
+/**
+ * The desired state. An observed child that is neither added, kept nor retained is deleted.
+ * @typedef {object} Answer
+ * @property {Child[]} [children]
+ * @property {Observed[]} [deletes]
+ * @property {Json} [status]
+ * @property {{type: string, met?: boolean, reason: string, message: string}[]} [conditions]
+ * @property {{warning?: boolean, reason: string, message: string}[]} [events]
+ * @property {Record<string, string>} [parentLabels]
+ * @property {Record<string, string>} [parentAnnotations]
+ * @property {boolean} [deleteParent]
+ * @property {number} [requeueAfter] In milliseconds.
+ * @property {boolean} [done] From a finalizer: the clean-up is over.
+ */
+
+/** @typedef {Context & {object: Json | null, oldObject: Json | null, attributes: Json}} Review */
+
+/** @typedef {{denials?: {field?: string, message: string}[], warnings?: string[], replacement?: Json}} Verdict */
+
+/** Throw it to give no answer. */
+export class Failure extends Error {
+  /**
+   * @param {string} reason One CamelCase word.
+   * @param {string} message
+   */
+  constructor(reason, message, retry = false) {
+    super(message);
+    this.payload = { reason, message, retry };
+  }
+}
+
+/**
+ * The export `metadata`.
+ * @param {Json} description
+ */
+export const describes = (description) => ({ describe: () => JSON.stringify(description) });
+
+/**
+ * The export `reconciler`.
+ * @param {(request: Request) => Answer} logic
+ */
+export const reconciles = (logic) => ({
+  reconcile: guarded((request, response) => void answer(logic, request, response)),
+});
+
+/**
+ * The export `finalizer`, for the world finalizing-plugin.
+ * @param {(request: Request) => Answer} logic
+ */
+export const finalizes = (logic) => ({
+  finalize: guarded((request, response) => (answer(logic, request, response).done ? "done" : "pending")),
+});
+
+/**
+ * The export `policy`. An empty verdict accepts the object.
+ * @param {(review: Review) => Verdict | undefined} logic
+ */
+export const judges = (logic) => ({
+  evaluate: guarded((review, out) => {
+    const [object, oldObject, attributes] = [review.object(), review.oldObject(), review.attributes()].map(parse);
+    const verdict = logic({ ...context(), object, oldObject, attributes });
+    verdict?.denials?.forEach(({ field, message }) => out.deny(message, field));
+    verdict?.warnings?.forEach((warning) => out.warn(warning));
+    if (verdict?.replacement) out.replace(JSON.stringify(verdict.replacement));
+  }),
+});
+
+/**
+ * The `parent` and `crd` of a description, for a namespaced kind whose spec has this schema.
+ * @param {string} apiVersion
+ * @param {string} kind
+ * @param {string} plural
+ * @param {Json} spec
+ */
+export function parent(apiVersion, kind, plural, spec) {
+  const [group, name] = apiVersion.split("/");
+  const status = { type: "object", "x-kubernetes-preserve-unknown-fields": true };
+  const schema = { openAPIV3Schema: { type: "object", required: ["spec"], properties: { spec, status } } };
+  const ready = { name: "Ready", type: "string", jsonPath: '.status.conditions[?(@.type=="Ready")].status' };
+  const version = { name, served: true, storage: true, schema, subresources: { status: {} }, additionalPrinterColumns: [ready] };
+  return { parent: { apiVersion, kind }, crd: { spec: { group, names: { kind, plural }, scope: "Namespaced", versions: [version] } } };
+}
+
+/** @param {string | undefined} text */
+function parse(text) {
+  return JSON.parse(text ?? "null");
+}
+
+/** @returns {Context} */
+function context() {
+  return {
+    config: parse(host.config()),
+    now: new Date(Number(host.now())),
+    randomBytes: (length) => host.randomBytes(length),
+    get: (apiVersion, kind, name, namespace) => parse(host.get({ apiVersion, kind, name, namespace })),
+    select: (apiVersion, kind, labels = "", namespace) => host.select(apiVersion, kind, namespace, labels).map(parse),
+  };
+}
+
+/** @param {(question: any, out: any) => unknown} call */
+function guarded(call) {
+  return (/** @type {any} */ question, /** @type {any} */ out) => {
+    try {
+      return call(question, out);
+    } catch (/** @type {any} */ error) {
+      const place = /([^/@]+:\d+):\d+/.exec(error?.stack ?? "");
+      throw error?.payload ?? { reason: "PluginFailed", message: `${error}${place ? `, at ${place[1]}` : ""}`, retry: false };
+    }
+  };
+}
+
+/** @param {Observed} child */
+function reference({ object: { apiVersion, kind, metadata } }) {
+  return { apiVersion, kind, namespace: metadata.namespace, name: metadata.name };
+}
+
+/**
+ * @param {(request: Request) => Answer} logic
+ * @param {any} request
+ * @param {any} out
+ */
+function answer(logic, request, out) {
+  const subject = parse(request.parent());
+  /** @type {Observed[]} */
+  const children = request.children().map((/** @type {any} */ it) => ({ object: parse(it.object()), ready: it.ready(), failed: it.failed() }));
+  /** @type {Request["child"]} */
+  const child = (kind, name) => children.find(({ object }) => object.kind === kind && object.metadata.name === name);
+  const given = logic({ ...context(), parent: subject, name: subject.metadata.name, children, child });
+
+  const handles = new Map();
+  for (const it of given.children ?? []) {
+    if (!it.keep && !it.manifest) throw new TypeError("each child must be {manifest: …} or {keep: …}");
+    handles.set(it, it.keep ? out.keepChild(reference(it.keep)) : out.addChild(JSON.stringify(it.manifest)));
+  }
+  for (const [it, handle] of handles) {
+    for (const option of ["recreate", "createOnly", "retain"]) if (it[option]) handle[option]();
+    for (const order of ["after", "updateAfter"]) for (const other of it[order] ?? []) handle[order](handles.get(other));
+    if (it.ready !== undefined) handle.setReady(it.ready);
+  }
+  given.deletes?.forEach((it) => out.deleteChild(reference(it)));
+  if (given.status) out.setStatus(JSON.stringify(given.status));
+  for (const { type, met, reason, message } of given.conditions ?? []) {
+    out.setCondition(type, met === undefined ? "unknown" : met ? "met" : "unmet", reason, message);
+  }
+  given.events?.forEach(({ warning, reason, message }) => out.emitEvent(warning ? "warning" : "normal", reason, message));
+  Object.entries(given.parentLabels ?? {}).forEach(([key, value]) => out.setParentLabel(key, value));
+  Object.entries(given.parentAnnotations ?? {}).forEach(([key, value]) => out.setParentAnnotation(key, value));
+  if (given.deleteParent) out.deleteParent();
+  if (given.requeueAfter !== undefined) out.requeueAfter(BigInt(Math.max(0, Math.round(given.requeueAfter))));
+  return given;
+}

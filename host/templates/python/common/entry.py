@@ -1,0 +1,107 @@
+"""Connects plugin.py to the host. componentize-py finds these classes by their names."""
+
+import json
+import traceback
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import oarlock
+import plugin
+from componentize_py_types import Err
+from wit_world import exports
+from wit_world.imports import context, types
+
+try:
+    from wit_world.imports import reconciliation as wit
+except ImportError:
+    pass  # A policy has no such import.
+
+T = TypeVar("T")
+
+
+def guarded(call: Callable[[], T]) -> T:
+    try:
+        return call()
+    except Err:
+        raise
+    except oarlock.Failure as failure:
+        raise Err(types.Failure(failure.reason, failure.message, failure.retry)) from None
+    except Exception as error:  # noqa: BLE001 - the host must hear of every exception
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        message = f"{type(error).__name__}: {error}, at {place.filename.rsplit('/', 1)[-1]}:{place.lineno}"
+        raise Err(types.Failure("PluginFailed", message, False)) from None
+
+
+def reference(manifest: oarlock.Object) -> Any:
+    metadata = manifest["metadata"]
+    return types.ObjectRef(manifest["apiVersion"], manifest["kind"], metadata.get("namespace"), metadata["name"])
+
+
+def answer(function: Callable[[oarlock.Request, oarlock.Response], T], asked: Any, out: Any) -> T:
+    children = [oarlock.Observed(json.loads(it.object()), it.ready(), it.failed()) for it in asked.children()]
+    response = oarlock.Response()
+    result = function(oarlock.Request(context, types, json.loads(asked.parent()), children), response)
+
+    handles = {}
+    for child in response.children:
+        manifest = child.manifest
+        handle = out.keep_child(reference(manifest)) if child.kept else out.add_child(json.dumps(manifest))
+        handles[child] = handle
+        for option in ("recreate", "create_only", "retain"):
+            if getattr(child, option):
+                getattr(handle, option)()
+        if child.ready is not None:
+            handle.set_ready(child.ready)
+        for other in child.after:
+            handle.after(handles[other])
+        for other in child.update_after:
+            handle.update_after(handles[other])
+    for gone in response.deletes:
+        out.delete_child(reference(gone.object))
+    if response.status is not None:
+        out.set_status(json.dumps(response.status))
+    statuses = {True: wit.ConditionStatus.MET, False: wit.ConditionStatus.UNMET, None: wit.ConditionStatus.UNKNOWN}
+    for name, (met, reason, message) in response.conditions.items():
+        out.set_condition(name, statuses[met], reason, message)
+    for kind, events in ((wit.EventType.NORMAL, response.events), (wit.EventType.WARNING, response.warnings)):
+        for reason, message in events:
+            out.emit_event(kind, reason, message)
+    for key, value in response.parent_labels.items():
+        out.set_parent_label(key, value)
+    for key, value in response.parent_annotations.items():
+        out.set_parent_annotation(key, value)
+    if response.delete_parent:
+        out.delete_parent()
+    if response.requeue_after is not None:
+        out.requeue_after(max(0, int(response.requeue_after.total_seconds() * 1000)))
+    return result
+
+
+class Metadata:
+    def describe(self) -> str:
+        return json.dumps(plugin.DESCRIPTION)
+
+
+class Reconciler:
+    def reconcile(self, request: Any, response: Any) -> None:
+        guarded(lambda: answer(vars(plugin)["reconcile"], request, response))
+
+
+class Finalizer:
+    def finalize(self, request: Any, response: Any) -> Any:
+        done = guarded(lambda: answer(vars(plugin)["finalize"], request, response))
+        return exports.finalizer.Progress.DONE if done else exports.finalizer.Progress.PENDING
+
+
+class Policy:
+    def evaluate(self, review: Any, out: Any) -> None:
+        new, old = (json.loads(text or "null") for text in (review.object(), review.old_object()))
+        verdict = oarlock.Verdict()
+        question = oarlock.Review(context, types, new, old, json.loads(review.attributes()))
+        guarded(lambda: vars(plugin)["evaluate"](question, verdict))
+        for field, message in verdict.denials:
+            out.deny(message, field or None)
+        for warning in verdict.warnings:
+            out.warn(warning)
+        if verdict.replacement is not None:
+            out.replace(json.dumps(verdict.replacement))

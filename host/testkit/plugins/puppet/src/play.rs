@@ -1,0 +1,142 @@
+//! Plays a script: the parent's spec, overlaid with the config's `all` and then its entry for that
+//! parent. In its text, `$name`, `$now` and `$random` are filled in.
+
+#[path = "mischief.rs"]
+mod mischief;
+
+use serde_json::{Value, json};
+
+use crate::{
+    exports::oarlock::plugin::{metadata, reconciler},
+    oarlock::plugin::{
+        context,
+        reconciliation::{ConditionStatus, EventType, Request, Response},
+        types::{Failure, ObjectRef},
+    },
+};
+
+pub struct Puppet;
+
+impl metadata::Guest for Puppet {
+    fn describe() -> String {
+        json!({"name": "puppet", "version": "1.0.0"}).to_string()
+    }
+}
+
+impl reconciler::Guest for Puppet {
+    fn reconcile(request: &Request, response: &Response) -> Result<(), Failure> {
+        play(&script(request), request, response)
+    }
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+fn parse(json: &str) -> Value {
+    serde_json::from_str(json).unwrap()
+}
+
+pub fn config() -> Value {
+    parse(&context::config())
+}
+
+pub fn script(request: &Request) -> Value {
+    let (parent, config) = (parse(&request.parent()), config());
+    let name = text(&parent["metadata"]["name"]);
+    let layers = [&parent["spec"], &config["all"], &config[name]].into_iter().filter_map(Value::as_object);
+    let script = Value::Object(layers.flatten().map(|(key, value)| (key.clone(), value.clone())).collect())
+        .to_string();
+    let random: String = context::random_bytes(8).iter().map(|byte| format!("{byte:02x}")).collect();
+    parse(
+        &script
+            .replace("$name", name)
+            .replace("$now", &context::now().to_string())
+            .replace("$random", &random),
+    )
+}
+
+fn target(value: &Value) -> ObjectRef {
+    let [api_version, kind, name] =
+        ["apiVersion", "kind", "name"].map(|field| text(&value[field]).to_owned());
+    ObjectRef { api_version, kind, name, namespace: value["namespace"].as_str().map(Into::into) }
+}
+
+/// The part that needs no response. Returns what the reads gave.
+pub fn begin(script: &Value) -> Result<Vec<Value>, Failure> {
+    std::panic::set_hook(Box::new(|panic| context::log(context::Level::Error, &panic.to_string())));
+    list(&script["log"]).for_each(|line| context::log(context::Level::Info, text(line)));
+    let mut found =
+        Vec::from_iter(script.get("mischief").map(|name| mischief::make(text(name), &script["amount"])));
+    for read in list(&script["reads"]) {
+        let ObjectRef { api_version, kind, namespace, .. } = target(read);
+        let objects = match read["selector"].as_str() {
+            Some(selector) => context::select(&api_version, &kind, namespace.as_deref(), selector)?,
+            None => Vec::from_iter(context::get(&target(read))?),
+        };
+        found.push(objects.iter().map(|json| parse(json)["data"].take()).collect());
+    }
+    match script["fail"].as_str() {
+        Some(message) => Err(Failure {
+            reason: "Scripted".into(),
+            message: format!("{message} {}", json!(found)),
+            retry: script["retry"] == true,
+        }),
+        None => Ok(found),
+    }
+}
+
+pub fn play(script: &Value, request: &Request, response: &Response) -> Result<(), Failure> {
+    let found = begin(script)?;
+    let add = |child: &Value| match (child.get("keep"), child["raw"].as_str()) {
+        (Some(kept), _) => response.keep_child(&target(kept)),
+        (_, Some(raw)) => response.add_child(raw),
+        _ => response.add_child(&child["manifest"].to_string()),
+    };
+    let handles: Vec<_> = list(&script["children"]).map(add).collect();
+    for (child, handle) in list(&script["children"]).zip(&handles) {
+        let other = |index: &Value| &handles[index.as_u64().unwrap() as usize];
+        (child["recreate"] == true).then(|| handle.recreate());
+        (child["createOnly"] == true).then(|| handle.create_only());
+        (child["retain"] == true).then(|| handle.retain());
+        child["ready"].as_bool().inspect(|ready| handle.set_ready(*ready));
+        list(&child["after"]).for_each(|index| handle.after(other(index)));
+        list(&child["updateAfter"]).for_each(|index| handle.update_after(other(index)));
+    }
+    for index in 0..script["many"].as_u64().unwrap_or(0) {
+        response.add_child(
+            &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("many-{index}")}})
+                .to_string(),
+        );
+    }
+    list(&script["deletes"]).for_each(|child| response.delete_child(&target(child)));
+    if let Some(status) =
+        script.get("status").cloned().or((!found.is_empty()).then(|| json!({"found": found})))
+    {
+        response.set_status(&status.to_string());
+    }
+    for condition in list(&script["conditions"]) {
+        let status = if condition[1] == true { ConditionStatus::Met } else { ConditionStatus::Unmet };
+        response.set_condition(text(&condition[0]), status, "Scripted", "as the script says");
+    }
+    list(&script["events"])
+        .for_each(|message| response.emit_event(EventType::Warning, "Scripted", text(message)));
+    list(&script["labels"]).for_each(|pair| response.set_parent_label(text(&pair[0]), text(&pair[1])));
+    list(&script["annotations"])
+        .for_each(|pair| response.set_parent_annotation(text(&pair[0]), text(&pair[1])));
+    (script["deleteParent"] == true).then(|| response.delete_parent());
+    script["requeue"].as_u64().inspect(|milliseconds| response.requeue_after(*milliseconds));
+    for index in 0..script["amount"].as_u64().unwrap_or(0) {
+        match text(&script["flood"]) {
+            "output" => response.set_status(&json!({"filler": "x".repeat(1024)}).to_string()),
+            "events" => response.emit_event(EventType::Warning, "Flood", &index.to_string()),
+            "handles" => std::mem::forget(request.children()),
+            _ => break,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! The host's requests, from the API server's audit log.
+
+use std::{
+    io::{BufRead, BufReader, Seek, SeekFrom},
+    path::PathBuf,
+};
+
+use serde_json::Value;
+
+pub struct Audit {
+    path: PathBuf,
+    start: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub verb: String,
+    /// Such as `configmaps` or `webapps/status`.
+    pub resource: String,
+    /// `namespace/name`, or `name`.
+    pub name: String,
+    pub code: u64,
+    /// Whom the host impersonated, if anyone.
+    pub user: String,
+    pub uri: String,
+}
+
+impl Entry {
+    pub fn is_write(&self) -> bool {
+        !["get", "list", "watch"].contains(&&*self.verb) && !self.uri.contains("dryRun")
+    }
+
+    /// It is neither an event, nor about the host or Oarlock's own resources.
+    pub fn is_work(&self) -> bool {
+        !self.user.is_empty()
+    }
+}
+
+impl Audit {
+    pub(crate) fn from_now(path: PathBuf) -> Self {
+        Self { start: std::fs::metadata(&path).map_or(0, |file| file.len()), path }
+    }
+
+    pub fn entries(&self) -> Vec<Entry> {
+        let mut file = std::fs::File::open(&self.path).unwrap();
+        file.seek(SeekFrom::Start(self.start)).unwrap();
+        let events =
+            BufReader::new(file).lines().filter_map(|line| serde_json::from_str::<Value>(&line.ok()?).ok());
+        let entry = |event: Value| {
+            let text =
+                |pointer: &str| event.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
+            let join = |parts: [&str; 2]| {
+                parts.map(|part| text(&format!("/objectRef/{part}"))).join("/").trim_matches('/').to_owned()
+            };
+            let name = if text("/objectRef/resource") == "namespaces" {
+                text("/objectRef/name")
+            } else {
+                join(["namespace", "name"])
+            };
+            let (code, user) =
+                (event["responseStatus"]["code"].as_u64().unwrap_or(0), text("/impersonatedUser/username"));
+            Entry {
+                verb: text("/verb"),
+                resource: join(["resource", "subresource"]),
+                name,
+                code,
+                user,
+                uri: text("/requestURI"),
+            }
+        };
+        events
+            .filter(|event| (event["stage"] == "ResponseStarted") == (event["verb"] == "watch"))
+            .map(entry)
+            .collect()
+    }
+
+    /// Attempts to write a parent or a child.
+    pub fn writes(&self) -> Vec<Entry> {
+        self.entries().into_iter().filter(|entry| entry.is_write() && entry.is_work()).collect()
+    }
+}

@@ -1,0 +1,190 @@
+//! Blocking requests. An object is named by its kind and by `namespace/name` or `name`.
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+
+use crate::{RUNTIME, until};
+
+const GROUPS: [(&str, &str); 11] = [
+    ("apps/v1", "Deployment StatefulSet"),
+    ("batch/v1", "Job CronJob"),
+    ("coordination.k8s.io/v1", "Lease"),
+    ("rbac.authorization.k8s.io/v1", "Role RoleBinding ClusterRole ClusterRoleBinding"),
+    ("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
+    ("apiregistration.k8s.io/v1", "APIService"),
+    ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration MutatingWebhookConfiguration"),
+    ("snapshot.storage.k8s.io/v1", "VolumeSnapshot VolumeSnapshotContent"),
+    ("oarlock.dev/v1alpha1", "WasmController WasmPolicy"),
+    ("examples.oarlock.dev/v1", "WebApp BusRoute TestEnvironment PostgresCluster"),
+    ("test.example/v1", "Puppet Giant Widget"),
+];
+
+#[derive(Clone)]
+pub struct Client(pub kube::Client);
+
+impl Client {
+    pub fn new(kubeconfig: &str) -> Self {
+        RUNTIME.block_on(async {
+            let file = kube::config::Kubeconfig::read_from(kubeconfig).unwrap();
+            let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap();
+            (config.default_retry, config.proxy_url) = (false, None);
+            Self(config.try_into().unwrap())
+        })
+    }
+
+    pub fn api_version(kind: &str) -> &'static str {
+        GROUPS
+            .iter()
+            .find(|(_, kinds)| kinds.split(' ').any(|known| known == kind))
+            .map_or("v1", |(version, _)| version)
+    }
+
+    /// `namespace/` and the empty name stand for collections.
+    pub fn path(kind: &str, name: &str) -> String {
+        let (version, plural) =
+            (Self::api_version(kind), format!("{}s", kind.to_lowercase()).replace("cys", "cies"));
+        let (namespace, name) = name
+            .split_once('/')
+            .map_or((String::new(), name), |(namespace, name)| (format!("/namespaces/{namespace}"), name));
+        format!(
+            "/{}/{version}{namespace}/{plural}{}{name}",
+            if version == "v1" { "api" } else { "apis" },
+            if name.is_empty() { "" } else { "/" }
+        )
+    }
+
+    /// `body` is a content type, less `application/`, and the content.
+    pub async fn send(&self, method: &str, path: &str, body: Option<(&str, &Value)>) -> Result<Value> {
+        let (kind, content) =
+            body.map_or(("json", Vec::new()), |(kind, value)| (kind, value.to_string().into_bytes()));
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .header("content-type", format!("application/{kind}"));
+        let reply = self.0.send(request.body(content.into())?).await?;
+        let (status, bytes) = (reply.status(), reply.into_body().collect_bytes().await?);
+        let value =
+            serde_json::from_slice(&bytes).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&bytes)));
+        if !status.is_success() {
+            bail!(
+                "{}: {}",
+                status.as_u16(),
+                value["message"].as_str().or(value.as_str()).unwrap_or_default()
+            );
+        }
+        Ok(value)
+    }
+
+    pub fn call(&self, method: &str, path: &str, body: Option<(&str, &Value)>) -> Result<Value> {
+        RUNTIME.block_on(self.send(method, path, body))
+    }
+
+    /// Null if it is not there.
+    #[track_caller]
+    pub fn get(&self, kind: &str, name: &str) -> Value {
+        match self.call("GET", &Self::path(kind, name), None) {
+            Err(error) if error.to_string().starts_with("404") => Value::Null,
+            other => other.unwrap(),
+        }
+    }
+
+    pub fn has(&self, kind: &str, name: &str) -> bool {
+        !self.get(kind, name).is_null()
+    }
+
+    /// The empty namespace is all of them.
+    pub fn list(&self, kind: &str, namespace: &str) -> Vec<Value> {
+        let mut list =
+            self.get(kind, &if namespace.is_empty() { String::new() } else { format!("{namespace}/") });
+        list["items"].as_array_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    pub fn name_of(object: &Value) -> String {
+        ["namespace", "name"]
+            .iter()
+            .filter_map(|field| object["metadata"][field].as_str())
+            .collect::<Vec<_>>()
+            .join("/")
+    }
+
+    /// Server-side. `apiVersion` is filled in.
+    pub async fn apply_soon(&self, mut object: Value) -> Result<Value> {
+        let kind = object["kind"].as_str().unwrap().to_owned();
+        object["apiVersion"] = Self::api_version(&kind).into();
+        let path = format!("{}?fieldManager=test&force=true", Self::path(&kind, &Self::name_of(&object)));
+        self.send("PATCH", &path, Some(("apply-patch+yaml", &object))).await
+    }
+
+    pub fn try_apply(&self, object: Value) -> Result<Value> {
+        RUNTIME.block_on(self.apply_soon(object))
+    }
+
+    #[track_caller]
+    pub fn apply(&self, object: Value) -> Value {
+        self.try_apply(object).unwrap()
+    }
+
+    pub fn apply_all(&self, objects: impl IntoIterator<Item = Value>) {
+        use futures::StreamExt;
+        RUNTIME.block_on(
+            futures::stream::iter(objects)
+                .for_each_concurrent(32, async |object| drop(self.apply_soon(object).await.unwrap())),
+        );
+    }
+
+    /// A merge patch. `name` may end in a subresource.
+    #[track_caller]
+    pub fn patch(&self, kind: &str, name: &str, patch: Value) -> Value {
+        self.call(
+            "PATCH",
+            &format!("{}?fieldManager=someone", Self::path(kind, name)),
+            Some(("merge-patch+json", &patch)),
+        )
+        .unwrap()
+    }
+
+    #[track_caller]
+    pub fn delete(&self, kind: &str, name: &str) {
+        self.delete_with(kind, name, "Background");
+    }
+
+    #[track_caller]
+    pub fn delete_with(&self, kind: &str, name: &str, propagation: &str) {
+        self.call(
+            "DELETE",
+            &Self::path(kind, name),
+            Some(("json", &json!({"propagationPolicy": propagation}))),
+        )
+        .unwrap();
+    }
+
+    /// With the service account that Pods need.
+    pub fn namespace(&self, name: &str) {
+        self.apply(json!({"kind": "Namespace", "metadata": {"name": name}}));
+        self.apply(json!({"kind": "ServiceAccount", "metadata": {"name": "default", "namespace": name}}));
+    }
+
+    /// Returns the object, or null if it is absent, once `holds` is true of that.
+    #[track_caller]
+    pub fn wait(&self, kind: &str, name: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        until(&format!("{kind} {name} is as expected"), || {
+            let mut object = self.get(kind, name);
+            let is_done = holds(&object);
+            object
+                .get_mut("metadata")
+                .and_then(Value::as_object_mut)
+                .map(|metadata| metadata.remove("managedFields"));
+            if is_done { Ok(object) } else { Err(object) }
+        })
+    }
+
+    #[track_caller]
+    pub fn wait_there(&self, kind: &str, name: &str) -> Value {
+        self.wait(kind, name, |object| !object.is_null())
+    }
+
+    #[track_caller]
+    pub fn wait_gone(&self, kind: &str, name: &str) {
+        self.wait(kind, name, Value::is_null);
+    }
+}

@@ -1,0 +1,210 @@
+//! etcd, kube-apiserver and kube-controller-manager on loopback, with RBAC on.
+
+use std::{ops::Deref, process::Command};
+
+use serde_json::json;
+
+use crate::{Audit, Client, Process, Scratch, free_port, until};
+
+/// Has only the rights that a manifest gives it. Its token is `host`.
+pub const HOST_USER: &str = "system:serviceaccount:oarlock-system:oarlock";
+
+/// A certificate authority, and a certificate from it for 127.0.0.1. Each is the path of a PEM file.
+pub struct Pki {
+    pub authority: String,
+    pub certificate: String,
+    pub key: String,
+}
+
+impl Pki {
+    pub fn new(scratch: &Scratch) -> Self {
+        let mut params = rcgen::CertificateParams::default();
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        params.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
+        let authority =
+            rcgen::CertifiedIssuer::self_signed(params, rcgen::KeyPair::generate().unwrap()).unwrap();
+        let key = rcgen::KeyPair::generate().unwrap();
+        let certificate = rcgen::CertificateParams::new(["127.0.0.1".to_owned()])
+            .unwrap()
+            .signed_by(&key, &authority)
+            .unwrap();
+        Self {
+            authority: scratch.write("ca.crt", authority.pem()),
+            certificate: scratch.write("tls.crt", certificate.pem()),
+            key: scratch.write("tls.key", key.serialize_pem()),
+        }
+    }
+}
+
+pub struct Cluster {
+    /// As an administrator.
+    client: Client,
+    controllers: Option<Process>,
+    api_server: Option<Process>,
+    _etcd: Process,
+    arguments: Vec<String>,
+    pki: Pki,
+    secret: String,
+    pub url: String,
+    /// An administrator's.
+    pub kubeconfig: String,
+    pub scratch: Scratch,
+}
+
+impl Deref for Cluster {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl Cluster {
+    pub fn start() -> Self {
+        let (scratch, [port, etcd, peer]) = (Scratch::default(), [(); 3].map(|()| free_port()));
+        let (pki, [etcd, peer]) =
+            (Pki::new(&scratch), [etcd, peer].map(|port| format!("http://127.0.0.1:{port}")));
+        let mut command = Command::new("etcd");
+        command.args([
+            "--data-dir",
+            &scratch.path("etcd"),
+            "--unsafe-no-fsync",
+            "--listen-client-urls",
+            &etcd,
+            "--advertise-client-urls",
+            &etcd,
+        ]);
+        command.args([
+            "--listen-peer-urls",
+            &peer,
+            "--initial-advertise-peer-urls",
+            &peer,
+            "--initial-cluster",
+            &format!("default={peer}"),
+        ]);
+        let _etcd = Process::start(
+            command.args(["--heartbeat-interval=10", "--election-timeout=100"]),
+            scratch.path("etcd.log").into(),
+        );
+
+        // Other users of this machine can reach loopback too, so the tokens are not guessable.
+        let signer = rcgen::KeyPair::generate().unwrap();
+        let secret: String = rcgen::KeyPair::generate()
+            .unwrap()
+            .public_key_raw()
+            .iter()
+            .take(16)
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
+        let users = [
+            ("admin", "admin", "system:masters"),
+            ("host", HOST_USER, "system:serviceaccounts"),
+            ("root-host", HOST_USER, "system:masters"),
+        ];
+        let tokens =
+            users.map(|(token, user, group)| format!("{token}-{secret},{user},{token},{group}\n")).concat();
+        let rules = json!([{"level": "Metadata", "users": [HOST_USER]}, {"level": "None"}]);
+        let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules});
+        let arguments = [
+            format!("--etcd-servers={etcd}"),
+            format!("--secure-port={port}"),
+            format!("--tls-cert-file={}", pki.certificate),
+            format!("--tls-private-key-file={}", pki.key),
+            format!("--token-auth-file={}", scratch.write("tokens.csv", tokens)),
+            format!(
+                "--service-account-signing-key-file={}",
+                scratch.write("signer.key", signer.serialize_pem())
+            ),
+            format!("--service-account-key-file={}", scratch.write("signer.pub", signer.public_key_pem())),
+            format!("--audit-policy-file={}", scratch.write("audit-policy.json", policy.to_string())),
+            format!("--audit-log-path={}", scratch.path("audit.log")),
+        ];
+        let fixed = "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --authorization-mode=RBAC \
+                     --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range=10.96.0.0/16 --allow-privileged \
+                     --enable-admission-plugins=OwnerReferencesPermissionEnforcement --audit-log-maxsize=4096";
+        let arguments = arguments.into_iter().chain(fixed.split_whitespace().map(Into::into)).collect();
+
+        let url = format!("https://127.0.0.1:{port}");
+        let kubeconfig = write_kubeconfig(&scratch, "admin", &url, &pki, &format!("admin-{secret}"));
+        let client = Client::new(&kubeconfig);
+        let mut cluster = Self {
+            client,
+            controllers: None,
+            api_server: None,
+            _etcd,
+            arguments,
+            pki,
+            secret,
+            url,
+            kubeconfig,
+            scratch,
+        };
+        cluster.restart_api_server();
+        cluster
+    }
+
+    /// Kills it if it runs, and returns once a new one serves.
+    pub fn restart_api_server(&mut self) {
+        self.api_server = None;
+        let log = self.scratch.path("kube-apiserver.log");
+        let server = self
+            .api_server
+            .insert(Process::start(Command::new("kube-apiserver").args(&self.arguments), log.into()));
+        for path in ["/readyz", "/api/v1/namespaces/default"] {
+            until("the API server is ready", || {
+                assert!(server.exit_status().is_none(), "kube-apiserver has ended:\n{}", server.log());
+                self.client.call("GET", path, None).map(drop)
+            });
+        }
+    }
+
+    /// Starts kube-controller-manager. Its garbage collector takes up to 30 s to notice a CRD that
+    /// comes later.
+    pub fn start_controllers(&mut self) {
+        let mut command = Command::new("kube-controller-manager");
+        command.args([
+            "--kubeconfig",
+            &self.kubeconfig,
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=500",
+            "--kube-api-burst=500",
+        ]);
+        command.arg("--controllers=garbagecollector,namespace,serviceaccount,deployment,replicaset,statefulset,job,pvc-protection,clusterrole-aggregation");
+        self.controllers =
+            Some(Process::start(&mut command, self.scratch.path("kube-controller-manager.log").into()));
+        let canary = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "canary", "namespace": "default", "ownerReferences": [
+            {"apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": "00000000-0000-0000-0000-000000000000"},
+        ]}});
+        self.apply(canary);
+        self.wait_gone("ConfigMap", "default/canary");
+    }
+
+    /// The path of a kubeconfig for a user: `admin`, `host`, or `root-host`, who is the host with
+    /// every right. Any other name is taken as a token.
+    pub fn kubeconfig_for(&self, user: &str, url: &str) -> String {
+        let token = if user.contains('.') { user.into() } else { format!("{user}-{}", self.secret) };
+        write_kubeconfig(&self.scratch, &format!("kubeconfig-{}", free_port()), url, &self.pki, &token)
+    }
+
+    /// The host's requests from now on, as the API server records them.
+    pub fn audit(&self) -> Audit {
+        Audit::from_now(self.scratch.path("audit.log").into())
+    }
+
+    pub fn kubectl(&self) -> Command {
+        let mut command = Command::new("kubectl");
+        command.args(["--kubeconfig", &self.kubeconfig, "--cache-dir", &self.scratch.path("kubectl-cache")]);
+        command
+    }
+}
+
+fn write_kubeconfig(scratch: &Scratch, name: &str, url: &str, pki: &Pki, token: &str) -> String {
+    let config = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "local",
+        "clusters": [{"name": "local", "cluster": {"server": url, "certificate-authority": pki.authority}}],
+        "users": [{"name": "local", "user": {"token": token}}],
+        "contexts": [{"name": "local", "context": {"cluster": "local", "user": "local"}}],
+    });
+    scratch.write(name, config.to_string())
+}

@@ -1,0 +1,145 @@
+//! Child processes and folders that go when this program does, even if it is killed.
+
+use std::{
+    fs::File,
+    io::Write,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus, Stdio},
+    sync::atomic::{AtomicU16, Ordering},
+};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+/// A shell that runs its script once its standard input closes, which even SIGKILL brings about.
+struct Reaper(Child);
+
+impl Reaper {
+    fn start(script: &str, argument: impl AsRef<std::ffi::OsStr>) -> Self {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("read -r _ || {{ {script}; }}")]).arg(argument);
+        // In a group of its own, so that Ctrl-C does not reach it.
+        Self(
+            shell
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .process_group(0)
+                .spawn()
+                .unwrap(),
+        )
+    }
+}
+
+impl Drop for Reaper {
+    /// Its owner has cleaned up by itself.
+    fn drop(&mut self) {
+        self.0.stdin.take().map(|mut input| input.write_all(b"\n"));
+        self.0.wait().ok();
+    }
+}
+
+pub struct Process {
+    child: Child,
+    log: PathBuf,
+    _reaper: Reaper,
+}
+
+impl Process {
+    /// Its output replaces the file `log`.
+    pub fn start(command: &mut Command, log: PathBuf) -> Self {
+        let file = File::create(&log).unwrap();
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(file.try_clone().unwrap())
+            .stderr(file)
+            .process_group(0)
+            .spawn();
+        let child = child.unwrap_or_else(|error| {
+            panic!("{:?} cannot be started: {error}; `make test` gets the tools", command.get_program())
+        });
+        Self { _reaper: Reaper::start("kill -s KILL -- \"-$0\"", child.id().to_string()), child, log }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().unwrap()
+    }
+
+    /// Sends SIGTERM and waits.
+    pub fn stop(&mut self) -> ExitStatus {
+        self.signal(Signal::TERM);
+        crate::until("the process has ended", || self.exit_status().ok_or("it still runs"))
+    }
+
+    /// A field of /proc/PID/status, such as VmRSS, in MiB.
+    pub fn memory(&self, field: &str) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        status
+            .lines()
+            .find(|line| line.starts_with(field))
+            .and_then(|line| line.split_whitespace().nth(1)?.parse::<f64>().ok())
+            .unwrap()
+            / 1024.0
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if self.exit_status().is_none() {
+            kill_process_group(Pid::from_child(&self.child), Signal::KILL).ok();
+            self.child.wait().ok();
+        }
+    }
+}
+
+pub struct Scratch {
+    folder: tempfile::TempDir,
+    _reaper: Reaper,
+}
+
+impl Default for Scratch {
+    fn default() -> Self {
+        let folder = tempfile::Builder::new().prefix("oarlock-").tempdir().unwrap();
+        Self { _reaper: Reaper::start("sleep 1; rm -rf \"$0\"", folder.path()), folder }
+    }
+}
+
+impl Scratch {
+    pub fn root(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.root().join(name).display().to_string()
+    }
+
+    /// Returns the path.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        let path = self.path(name);
+        std::fs::create_dir_all(Path::new(&path).parent().unwrap()).unwrap();
+        std::fs::write(&path, content).unwrap();
+        path
+    }
+}
+
+/// From below the range that the kernel hands to outgoing connections, and never the same one twice.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    let next =
+        || 10_000 + ((std::process::id() % 40) as u16 * 500 + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000;
+    std::iter::repeat_with(next)
+        .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
+}

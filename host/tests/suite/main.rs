@@ -1,0 +1,25 @@
+//! The built binary against a real control plane, with real compiled plugins. Each test starts its own.
+
+mod support;
+
+mod admission;
+mod authoring;
+mod bad_input;
+mod containment;
+mod deletion;
+mod failover;
+mod faults;
+mod files;
+mod grant;
+mod hot_swap;
+mod install;
+mod lifecycle;
+mod main_job;
+mod observing;
+mod ownership;
+mod pod_security;
+mod policies;
+mod postgres;
+mod quirks;
+mod registries;
+mod toolchains;

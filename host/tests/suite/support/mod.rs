@@ -1,0 +1,161 @@
+//! What the tests share: a cluster with Oarlock installed, hosts, commands and scripted parents.
+
+mod host;
+pub mod oracle;
+mod world;
+
+use std::process::{Command, Stdio};
+
+pub use host::{Host, http_get};
+pub use oarlock_testkit::*;
+pub use serde_json::{Value, json};
+pub use world::World;
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn ok(self) -> String {
+        self.exits(0, "").out
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("{self:#?}"))
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32, words: &str) -> Self {
+        assert!(
+            self.code == code && (self.out.contains(words) || self.err.contains(words)),
+            "wanted {code} and {words:?}, got {}:\n{}\n{}",
+            self.code,
+            self.out,
+            self.err
+        );
+        self
+    }
+}
+
+pub fn run(command: &mut Command) -> Ran {
+    let output = command.output().unwrap_or_else(|error| {
+        panic!("{:?} cannot be run: {error}; `make test` gets the tools", command.get_program())
+    });
+    Ran {
+        code: output.status.code().unwrap_or(-1),
+        out: String::from_utf8_lossy(&output.stdout).into(),
+        err: String::from_utf8_lossy(&output.stderr).into(),
+    }
+}
+
+/// `OARLOCK_TEST_BINARY` puts an installed one to the same tests.
+pub fn binary_path() -> String {
+    std::env::var("OARLOCK_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_oarlock").into())
+}
+
+/// With no cluster, and a compile cache that all tests share.
+pub fn binary() -> Command {
+    let mut command = Command::new(binary_path());
+    command
+        .env("KUBECONFIG", "/nonexistent")
+        .env("DOCKER_CONFIG", "/nonexistent")
+        .env("OARLOCK_CACHE_DIR", target_dir().join("test-cache"));
+    command.env("NO_PROXY", "127.0.0.1").stdin(Stdio::null());
+    command
+}
+
+pub fn offline(arguments: &[&str]) -> Ran {
+    run(binary().args(arguments))
+}
+
+pub fn in_repo(path: &str) -> String {
+    root().join(path).display().to_string()
+}
+
+/// The same plugin under another digest.
+pub fn variant(module: &str, tag: u8) -> Vec<u8> {
+    [std::fs::read(module).unwrap(), vec![0, 3, 1, b'v', tag]].concat()
+}
+
+pub fn merged(mut base: Value, more: Value) -> Value {
+    json_patch::merge(&mut base, &more);
+    base
+}
+
+pub fn object(kind: &str, name: &str, fields: Value) -> Value {
+    let metadata = name
+        .split_once('/')
+        .map_or(json!({"name": name}), |(namespace, name)| json!({"namespace": namespace, "name": name}));
+    merged(json!({"apiVersion": Client::api_version(kind), "kind": kind, "metadata": metadata}), fields)
+}
+
+/// A child in a puppet's script.
+pub fn child(kind: &str, name: &str, fields: Value) -> Value {
+    json!({"manifest": object(kind, name, fields)})
+}
+
+pub fn config_map(name: &str, value: &str) -> Value {
+    child("ConfigMap", name, json!({"data": {"key": value}}))
+}
+
+pub fn pod_spec(image: &str) -> Value {
+    json!({"spec": {"containers": [{"name": "main", "image": image}]}})
+}
+
+pub fn deployment_spec(pod: Value) -> Value {
+    json!({"spec": {"selector": {"matchLabels": {"app": "a"}}, "template": merged(pod, json!({"metadata": {"labels": {"app": "a"}}}))}})
+}
+
+pub fn rule(kind: &str) -> Value {
+    json!({"apiVersion": Client::api_version(kind), "kind": kind})
+}
+
+pub fn rules(kinds: &[&str]) -> Value {
+    kinds.iter().map(|kind| rule(kind)).collect()
+}
+
+pub fn crd(kind: &str, scope: &str, has_status: bool) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let (group, version) = Client::api_version(kind).split_once('/').unwrap();
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version = json!({"name": version, "served": true, "storage": true, "schema": schema, "subresources": if has_status { json!({"status": {}}) } else { json!({}) }});
+    let spec = json!({"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [version]});
+    object("CustomResourceDefinition", &format!("{plural}.{group}"), json!({"spec": spec}))
+}
+
+/// Null unless it is about the object's present spec.
+pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions
+        .find(|it| it["type"] == name && it["observedGeneration"] == object["metadata"]["generation"])
+        .unwrap_or(&Value::Null)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn uid(object: &Value) -> String {
+    object["metadata"]["uid"].as_str().unwrap().into()
+}
+
+/// Each as "verb resource name".
+pub fn brief(entries: &[Entry]) -> Vec<String> {
+    entries.iter().map(|entry| format!("{} {} {}", entry.verb, entry.resource, entry.name)).collect()
+}
+
+/// The writes of children.
+pub fn child_writes(audit: &Audit) -> Vec<String> {
+    let mut writes = audit.writes();
+    writes.retain(|entry| {
+        !["puppets", "webapps", "giants"].iter().any(|parent| entry.resource.starts_with(parent))
+    });
+    brief(&writes)
+}
+
+pub const NONE: [&str; 0] = [];

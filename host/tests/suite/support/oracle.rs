@@ -1,0 +1,150 @@
+//! The one judge of every fault test: a disturbed run must end as an undisturbed one does.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::*;
+
+/// What a stretch of a run came to.
+#[derive(Debug, PartialEq)]
+pub struct Record {
+    /// Each parent and child, without what differs between any two runs.
+    state: BTreeMap<String, Value>,
+    creates: BTreeMap<String, usize>,
+    deletes: BTreeSet<String>,
+}
+
+impl Record {
+    /// Also asserts that no Secret was changed, and that a new host finds nothing to write.
+    #[track_caller]
+    pub fn take(
+        world: &World,
+        audit: &Audit,
+        kinds: &[&str],
+        host: &mut Host,
+        start: impl FnOnce() -> Host,
+    ) -> Self {
+        host.settle(0);
+        let done: Vec<_> = audit.writes().into_iter().filter(|entry| entry.code < 300).collect();
+        let key = |entry: &Entry| format!("{} {}", entry.resource, entry.name);
+        let changed: Vec<_> = done
+            .iter()
+            .filter(|entry| entry.resource == "secrets" && entry.verb == "patch" && entry.code != 201)
+            .collect();
+        assert!(changed.is_empty(), "a password may have changed: {changed:?}");
+        let mut creates = BTreeMap::new();
+        done.iter()
+            .filter(|entry| entry.code == 201)
+            .for_each(|entry| *creates.entry(key(entry)).or_default() += 1);
+        let deletes = done.iter().filter(|entry| entry.verb == "delete").map(key).collect();
+
+        assert!(host.process.stop().success());
+        let after = world.audit();
+        *host = start();
+        eventually("the new host leads", || host.metric("oarlock_ready", "") > 0.0);
+        host.settle(world.list(kinds[0], "").len());
+        assert_eq!(brief(&after.writes()), NONE, "further reconciles wrote");
+
+        let mut state = BTreeMap::new();
+        for (index, kind) in kinds.iter().enumerate() {
+            for object in world
+                .list(kind, "")
+                .into_iter()
+                .filter(|it| index == 0 || it["metadata"]["labels"]["oarlock.dev/controller"].is_string())
+            {
+                state.insert(format!("{kind} {}", Client::name_of(&object)), steady(object, index == 0));
+            }
+        }
+        Self { state, creates, deletes }
+    }
+
+    #[track_caller]
+    pub fn assert_equals(&self, undisturbed: &Self, what: &str) {
+        assert_eq!(self.creates, undisturbed.creates, "{what}: other children were created, or some twice");
+        assert_eq!(self.deletes, undisturbed.deletes, "{what}: other children were deleted");
+        let difference = json_patch::diff(&json!(undisturbed.state), &json!(self.state));
+        assert!(difference.is_empty(), "{what}: the state differs by {difference:#}");
+    }
+}
+
+fn steady(mut object: Value, is_parent: bool) -> Value {
+    const FLEETING: [&str; 12] = [
+        "uid",
+        "resourceVersion",
+        "creationTimestamp",
+        "managedFields",
+        "lastTransitionTime",
+        "expiresAt",
+        "clusterIP",
+        "clusterIPs",
+        "oarlock.dev/parent-uid",
+        "deployment.kubernetes.io/revision",
+        "generation",
+        "volumeMounts",
+    ];
+    fn scrub(value: &mut Value) {
+        match value {
+            Value::Object(map) => {
+                map.retain(|key, _| !FLEETING.contains(&key.as_str()));
+                map.values_mut().for_each(scrub);
+            }
+            Value::Array(items) => {
+                items.retain(|item| !text(&item["name"]).starts_with("kube-api-access"));
+                items.iter_mut().for_each(scrub);
+            }
+            _ => {}
+        }
+    }
+    if let Some(password) = object.pointer_mut("/data/password") {
+        *password = text(password).len().into();
+        object["metadata"]["annotations"]["oarlock.dev/digest"].take();
+    }
+    if !is_parent {
+        object["status"].take();
+    }
+    scrub(&mut object);
+    object
+}
+
+/// A host behind a proxy, started again whenever the proxy has killed it.
+pub struct Ordeal<'a> {
+    pub world: &'a World,
+    pub proxy: Proxy,
+    pub host: Host,
+}
+
+impl<'a> Ordeal<'a> {
+    pub fn new(world: &'a World) -> Self {
+        let proxy = Proxy::start(world, "host");
+        Self { world, host: world.host_behind(&proxy), proxy }
+    }
+
+    #[track_caller]
+    pub fn wait(&mut self, kind: &str, name: &str, holds: impl Fn(&Value) -> bool) {
+        // Each crash is progress, so each gets a deadline of its own.
+        while !until(&format!("{kind} {name} is as expected"), || {
+            let object = self.world.get(kind, name);
+            let is_done = holds(&object);
+            if is_done || self.revive() { Ok(is_done) } else { Err(object["status"].clone()) }
+        }) {}
+    }
+
+    fn revive(&mut self) -> bool {
+        let is_dead = self.host.process.exit_status().is_some();
+        if is_dead {
+            self.world.forget_leader();
+            self.host = self.world.host_behind(&self.proxy);
+        }
+        is_dead
+    }
+
+    /// Ends the faults, and takes the record.
+    #[track_caller]
+    pub fn record(&mut self, audit: &Audit, kinds: &[&str]) -> Record {
+        self.proxy.strike(None);
+        self.proxy.hold(None);
+        // A write that is under way may yet be the host's last.
+        self.proxy.aim_at(self.host.process.id());
+        eventually("a host is running", || !self.revive() && self.host.is_ready());
+        Record::take(self.world, audit, kinds, &mut self.host, || self.world.host_behind(&self.proxy))
+    }
+}

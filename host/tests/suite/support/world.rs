@@ -1,0 +1,192 @@
+//! A cluster with Oarlock's manifest applied, so that a host has only the rights that it has in production.
+
+use std::{
+    ops::{Deref, DerefMut},
+    process::Command,
+};
+
+use super::*;
+
+pub struct World(pub Cluster);
+
+impl Deref for World {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.0
+    }
+}
+
+impl DerefMut for World {
+    fn deref_mut(&mut self) -> &mut Cluster {
+        &mut self.0
+    }
+}
+
+impl World {
+    /// With the namespace `shop`, and the kinds Puppet and, cluster-scoped, Giant.
+    pub fn new() -> Self {
+        let world = Self::bare();
+        world.kubectl(&["apply", "--server-side", "-k", &in_repo("deploy")]).ok();
+        world.delete("Deployment", "oarlock-system/oarlock");
+        world.define(crd("Puppet", "Namespaced", true));
+        world.define(crd("Giant", "Cluster", true));
+        world
+    }
+
+    pub fn bare() -> Self {
+        let world = Self(Cluster::start());
+        world.namespace("shop");
+        for name in ["puppet", "puppet-finalizing"] {
+            world.scratch.write(&format!("plugins/{name}.wasm"), std::fs::read(plugin(name)).unwrap());
+        }
+        world
+    }
+
+    pub fn define(&self, crd: Value) {
+        let kind = text(&crd["spec"]["names"]["kind"]).to_owned();
+        self.apply(crd);
+        until("the kind is served", || self.call("GET", &Client::path(&kind, ""), None));
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = binary();
+        command.env("KUBECONFIG", &self.kubeconfig).current_dir(self.scratch.root());
+        command
+    }
+
+    pub fn oarlock(&self, arguments: &[&str]) -> Ran {
+        run(self.command().args(arguments))
+    }
+
+    pub fn kubectl(&self, arguments: &[&str]) -> Ran {
+        run(self.0.kubectl().args(arguments))
+    }
+
+    #[track_caller]
+    pub fn load(&self, name: &str) {
+        self.oarlock(&["load", &plugin(name), "--yes"]).exits(0, "is Ready");
+    }
+
+    pub fn host_command(&self, user: &str, url: &str) -> Command {
+        let mut command = self.command();
+        command
+            .args(["run", "--plugin-dir", &self.scratch.path("plugins")])
+            .env("KUBECONFIG", self.kubeconfig_for(user, url));
+        command
+    }
+
+    pub fn host(&self) -> Host {
+        self.host_with(&[])
+    }
+
+    pub fn host_with(&self, arguments: &[&str]) -> Host {
+        Host::start(self.host_command("host", &self.url).args(arguments), &self.scratch)
+    }
+
+    pub fn host_behind(&self, proxy: &Proxy) -> Host {
+        let host = Host::start(&mut self.host_command("host", &proxy.url), &self.scratch);
+        proxy.aim_at(host.process.id());
+        host
+    }
+
+    /// Spares the next host the wait for a dead leader's lease to run out.
+    pub fn forget_leader(&self) {
+        self.call("DELETE", &Client::path("Lease", "oarlock-system/oarlock"), None).ok();
+    }
+
+    /// Kills the host, and starts another.
+    pub fn restart(&self, host: Host) -> Host {
+        drop(host);
+        self.forget_leader();
+        self.host()
+    }
+
+    /// Gives a service account every right, so that only the grant stands in the way.
+    pub fn empower(&self, account: &str) {
+        let subject = json!({"kind": "ServiceAccount", "name": account, "namespace": "oarlock-system"});
+        self.apply(object(
+            "ClusterRoleBinding",
+            account,
+            json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": [subject]}),
+        ));
+    }
+
+    /// A WasmController for Puppets and their ConfigMaps, unless `spec` says otherwise.
+    pub fn declare(&self, name: &str, spec: Value) {
+        self.empower(&format!("controller-{name}"));
+        let base = json!({"plugin": {"file": {"path": "puppet.wasm"}}, "parent": rule("Puppet"), "children": [rule("ConfigMap")]});
+        self.apply(object("WasmController", name, json!({"spec": merged(base, spec)})));
+    }
+
+    /// Declares the controller `puppet`, and waits until it serves.
+    #[track_caller]
+    pub fn controller(&self, spec: Value) {
+        self.declare("puppet", spec);
+        self.ready("WasmController", "puppet");
+    }
+
+    /// A WasmPolicy on ConfigMaps that plays this script, unless `spec` says otherwise.
+    pub fn policy(&self, name: &str, script: Value, spec: Value) {
+        self.empower(&format!("policy-{name}"));
+        let base = json!({"plugin": {"file": {"path": "puppet.wasm"}}, "config": script, "match": {"rules": [{"apiGroups": [""], "resources": ["configmaps"]}]}});
+        self.apply(object("WasmPolicy", name, json!({"spec": merged(base, spec)})));
+    }
+
+    /// Sets the script of a Puppet in `shop`.
+    pub fn script(&self, name: &str, script: Value) -> Value {
+        let mut parent = object("Puppet", &format!("shop/{name}"), json!({}));
+        parent["spec"] = script;
+        self.apply(parent)
+    }
+
+    #[track_caller]
+    pub fn ready(&self, kind: &str, name: &str) -> Value {
+        self.wait(kind, name, |object| condition(object, "Ready")["status"] == "True")
+    }
+
+    /// Waits until it is unready for this reason, with these words in the message.
+    #[track_caller]
+    pub fn unready(&self, kind: &str, name: &str, reason: &str, words: &str) -> Value {
+        self.wait(kind, name, |object| {
+            Some(condition(object, "Ready"))
+                .is_some_and(|it| it["reason"] == reason && text(&it["message"]).contains(words))
+        })
+    }
+
+    #[track_caller]
+    pub fn plays(&self, name: &str, script: Value) -> Value {
+        self.script(name, script);
+        self.ready("Puppet", &format!("shop/{name}"))
+    }
+
+    #[track_caller]
+    pub fn fails(&self, name: &str, script: Value, reason: &str, words: &str) -> Value {
+        self.script(name, script);
+        self.unready("Puppet", &format!("shop/{name}"), reason, words)
+    }
+
+    /// Waits until a ConfigMap's `key` has this value.
+    #[track_caller]
+    pub fn holds(&self, name: &str, value: &str) -> Value {
+        self.wait("ConfigMap", name, |map| map["data"]["key"] == value)
+    }
+
+    #[track_caller]
+    pub fn event(&self, reason: &str, words: &str) -> Value {
+        until(&format!("there is an event {reason}"), || {
+            self.list("Event", "")
+                .into_iter()
+                .find(|event| event["reason"] == reason && text(&event["message"]).contains(words))
+                .ok_or("there is none")
+        })
+    }
+
+    pub fn set_pod_ready(&self, name: &str) {
+        self.patch(
+            "Pod",
+            &format!("{name}/status"),
+            json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}),
+        );
+    }
+}

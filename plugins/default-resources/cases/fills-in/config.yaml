@@ -1,0 +1,1 @@
+requests: {cpu: 0.25, memory: 256Mi}

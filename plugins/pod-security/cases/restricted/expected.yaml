@@ -1,0 +1,9 @@
+denials:
+- "pod-security: spec.containers[0].securityContext.runAsNonRoot: must be true, here or for the whole Pod"
+- "pod-security: spec.containers[0].securityContext.seccompProfile.type: must be RuntimeDefault or Localhost, here or for the whole Pod"
+- "pod-security: spec.containers[0].securityContext.allowPrivilegeEscalation: must be false"
+- "pod-security: spec.containers[0].securityContext.capabilities.drop: must include ALL"
+kind: Pod
+name: plain
+namespace: default
+verdict: denied

@@ -1,0 +1,98 @@
+//! The baseline standard: no known way to escalate privileges.
+
+use crate::pod::{Field, Pod};
+
+const CAPABILITIES: [&str; 13] = [
+    "AUDIT_WRITE",
+    "CHOWN",
+    "DAC_OVERRIDE",
+    "FOWNER",
+    "FSETID",
+    "KILL",
+    "MKNOD",
+    "NET_BIND_SERVICE",
+    "SETFCAP",
+    "SETGID",
+    "SETPCAP",
+    "SETUID",
+    "SYS_CHROOT",
+];
+const SELINUX_TYPES: [&str; 4] = ["container_t", "container_init_t", "container_kvm_t", "container_engine_t"];
+const SYSCTLS: [&str; 12] = [
+    "kernel.shm_rmid_forced",
+    "net.ipv4.ip_local_port_range",
+    "net.ipv4.ip_local_reserved_ports",
+    "net.ipv4.ip_unprivileged_port_start",
+    "net.ipv4.ping_group_range",
+    "net.ipv4.tcp_fin_timeout",
+    "net.ipv4.tcp_keepalive_intvl",
+    "net.ipv4.tcp_keepalive_probes",
+    "net.ipv4.tcp_keepalive_time",
+    "net.ipv4.tcp_rmem",
+    "net.ipv4.tcp_syncookies",
+    "net.ipv4.tcp_wmem",
+];
+
+pub fn check(pod: &mut Pod<'_>) {
+    for field in ["hostNetwork", "hostPID", "hostIPC"].map(|name| pod.spec.get(name)) {
+        pod.deny_if(*field.value == true, &field, "sharing the node's namespaces is not allowed");
+    }
+    for path in pod.spec.get("volumes").items().iter().map(|volume| volume.get("hostPath")) {
+        pod.deny_if(path.is_set(), &path, "hostPath volumes are not allowed");
+    }
+    for sysctl in pod.spec.get("securityContext").get("sysctls").items() {
+        pod.allow_only(&sysctl.get("name"), &SYSCTLS);
+    }
+    let annotations = pod.metadata.get("annotations");
+    for key in annotations.value.as_object().into_iter().flat_map(|map| map.keys()) {
+        let profile = annotations.get(key);
+        if key.starts_with("container.apparmor.security.beta.kubernetes.io/")
+            && !profile.text().starts_with("localhost/")
+        {
+            pod.allow_only(&profile, &["runtime/default"]);
+        }
+    }
+    pod.contexts().iter().for_each(|context| check_context(pod, context));
+    pod.containers().iter().for_each(|container| check_container(pod, container));
+}
+
+fn check_context(pod: &mut Pod<'_>, context: &Field<'_>) {
+    let host_process = context.get("windowsOptions").get("hostProcess");
+    pod.deny_if(*host_process.value == true, &host_process, "Windows host processes are not allowed");
+    for profile in ["appArmorProfile", "seccompProfile"]
+        .map(|name| context.get(name))
+        .iter()
+        .filter(|profile| profile.is_set())
+    {
+        let kind = profile.get("type");
+        pod.deny_if(
+            !["RuntimeDefault", "Localhost"].contains(&kind.text()),
+            &kind,
+            "must be RuntimeDefault or Localhost",
+        );
+    }
+    let selinux = context.get("seLinuxOptions");
+    pod.allow_only(&selinux.get("type"), &SELINUX_TYPES);
+    pod.allow_only(&selinux.get("user"), &[]);
+    pod.allow_only(&selinux.get("role"), &[]);
+}
+
+fn check_container(pod: &mut Pod<'_>, container: &Field<'_>) {
+    let context = container.get("securityContext");
+    let privileged = context.get("privileged");
+    pod.deny_if(*privileged.value == true, &privileged, "privileged containers are not allowed");
+    pod.allow_only(&context.get("procMount"), &["Default"]);
+    for capability in context.get("capabilities").get("add").items() {
+        pod.allow_only(&capability, &CAPABILITIES);
+    }
+    for port in container.get("ports").items().iter().map(|port| port.get("hostPort")) {
+        pod.deny_if(port.is_set() && *port.value != 0, &port, "host ports are not allowed");
+    }
+    let hooks = ["postStart", "preStop"].map(|name| container.get("lifecycle").get(name));
+    let probes = ["livenessProbe", "readinessProbe", "startupProbe"].map(|name| container.get(name));
+    for handler in probes.iter().chain(&hooks).filter(|handler| handler.is_set()) {
+        ["httpGet", "tcpSocket"]
+            .iter()
+            .for_each(|action| pod.allow_only(&handler.get(action).get("host"), &[]));
+    }
+}

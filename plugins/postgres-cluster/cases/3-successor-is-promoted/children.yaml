@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: Pod
+metadata:
+  name: db-2
+  labels: {examples.oarlock.dev/role: replica}
+status:
+  conditions: [{type: Ready, status: "True"}]

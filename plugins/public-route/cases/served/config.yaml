@@ -1,0 +1,1 @@
+domain: apps.corp.example

@@ -1,0 +1,6 @@
+apiVersion: v1
+kind: Secret
+metadata:
+  name: registry-credentials
+  namespace: shared-secrets
+stringData: {token: example}

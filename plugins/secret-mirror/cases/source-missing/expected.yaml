@@ -1,0 +1,6 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  labels:
+    examples.oarlock.dev/mirror: "true"
+  name: shop

@@ -1,0 +1,6 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: tier-small
+  namespace: platform
+data: {pods: "10"}

@@ -1,0 +1,5 @@
+apiVersion: examples.oarlock.dev/v1
+kind: TeamQuota
+metadata:
+  name: checkout
+spec: {tier: huge}
