@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionSpec;
 use serde_json::{Value, json};
 
 use super::{
@@ -241,11 +242,10 @@ impl Args {
 fn parent_crd(description: &Description) -> Result<Option<Value>> {
     let Some(crd) = &description.crd else { return Ok(None) };
     let (parent, spec) = (description.required_parent()?.group_kind(), &crd["spec"]);
-    let name = format!("{}.{}", spec["names"]["plural"].as_str().unwrap_or_default(), parent.group);
-    if spec["group"] != *parent.group
-        || spec["names"]["kind"] != *parent.kind
-        || *parent.group == *crate::api::GROUP
-    {
+    let typed: CustomResourceDefinitionSpec =
+        serde_path_to_error::deserialize(spec).context("the plugin's crd is malformed")?;
+    let name = format!("{}.{}", typed.names.plural, typed.group);
+    if typed.group != *parent.group || typed.names.kind != *parent.kind || typed.group == crate::api::GROUP {
         bail!("the plugin's crd does not define its parent, {parent}");
     }
     ensure!(

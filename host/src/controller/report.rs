@@ -69,8 +69,9 @@ impl Reporter {
         };
         Object::parse(reply).ok().inspect(|reply| _ = cache.learn(reply));
         let was_told = |it: &&Problem| {
-            let old = object.status()["conditions"][0]["message"].take();
-            old.as_str().is_some_and(|old| old.contains(text::printable(&it.message).as_str()))
+            object.status()["conditions"][0]["message"]
+                .as_str()
+                .is_some_and(|old| old.contains(text::printable(&it.message).as_str()))
         };
         if let Some(Problem { reason, message, .. }) = warning.filter(|it| it.stalled && !was_told(it)) {
             tracing::warn!("{reason}: {}", text::printable(message));

@@ -1,10 +1,12 @@
 //! Looks after one WasmController: loads its revisions, sets up its fleet, and keeps its status.
 
 use std::{
+    panic::AssertUnwindSafe,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
+use futures::FutureExt;
 use tokio::{
     sync::{Notify, watch},
     time::Instant,
@@ -94,8 +96,11 @@ impl Steward {
             loop {
                 let (started, setbacks) = (Instant::now(), self.setbacks);
                 self.wake_in = IDLE;
-                if let Err(error) = self.step().await {
-                    tracing::debug!("the step failed: {error}");
+                // A panic has been logged already, and must not be the end of the controller.
+                let stepped = AssertUnwindSafe(self.step()).catch_unwind().await;
+                if !stepped.is_ok_and(|it| {
+                    it.inspect_err(|error| tracing::debug!("the step failed: {error}")).is_ok()
+                }) {
                     self.try_again();
                 }
                 self.setbacks = if self.setbacks > setbacks { setbacks + 1 } else { 0 };

@@ -173,7 +173,7 @@ mod tests {
             "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"},
             "spec": {"list": [1, 0.5, true, "x"]},
         });
-        assert_eq!(ContentDigest::of(&manifest).to_string(), "PINNED");
+        assert_eq!(ContentDigest::of(&manifest).to_string(), "59aa572b29a6206b.e518d589ea68d786");
     }
 
     #[test]

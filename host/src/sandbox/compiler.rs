@@ -82,7 +82,11 @@ fn precompile(mut module: Vec<u8>) -> Result<Vec<u8>> {
         true => anyhow!("it is cut short; copy or build it again"),
         false => anyhow!("{otherwise}: {error}"),
     };
+    let engine = engine()?;
     if module.get(4..8) == Some(&[1, 0, 0, 0]) {
+        // The encoder trusts the lengths of sections.
+        wasmtime::Module::validate(&engine, &module)
+            .map_err(|error| explain(format!("{error:#}"), "it is not a valid module"))?;
         let mut encoder = wit_component::ComponentEncoder::default();
         module = encoder.module(&module).and_then(|encoder| encoder.validate(true).encode()).map_err(|error| {
             let advice = "it is a core module that cannot be made a component; build it with wit-bindgen for \
@@ -90,7 +94,7 @@ fn precompile(mut module: Vec<u8>) -> Result<Vec<u8>> {
             explain(format!("{error:#}"), advice)
         })?;
     }
-    engine()?
+    engine
         .precompile_component(&module)
         .map_err(|error| explain(format!("{error:#}"), "it is not a valid component"))
 }

@@ -25,7 +25,12 @@ pub use process::{Process, Scratch, free_port};
 pub use proxy::{Fault, Proxy};
 pub use rustix::process::Signal;
 
-const DEADLINE: Duration = Duration::from_secs(90);
+/// `OARLOCK_TEST_DEADLINE`, in seconds, makes a failure show sooner, or a slow machine pass.
+static DEADLINE: LazyLock<Duration> = LazyLock::new(|| {
+    Duration::from_secs(
+        std::env::var("OARLOCK_TEST_DEADLINE").ok().and_then(|it| it.parse().ok()).unwrap_or(120),
+    )
+});
 
 pub static RUNTIME: LazyLock<tokio::runtime::Runtime> =
     LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
@@ -37,7 +42,7 @@ pub fn until<T, E: std::fmt::Display>(what: &str, mut probe: impl FnMut() -> Res
     loop {
         match probe() {
             Ok(value) => return value,
-            Err(last) => assert!(started.elapsed() < DEADLINE, "timed out waiting until {what}: {last:#}"),
+            Err(last) => assert!(started.elapsed() < *DEADLINE, "timed out waiting until {what}: {last}"),
         }
         std::thread::sleep(
             (started.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)),

@@ -54,10 +54,10 @@ struct Shared {
     weather: watch::Sender<Weather>,
 }
 
+#[derive(Clone)]
 pub struct Proxy {
     pub url: String,
     shared: Arc<Shared>,
-    task: tokio::task::JoinHandle<()>,
 }
 
 impl Proxy {
@@ -72,7 +72,7 @@ impl Proxy {
         });
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let (url, state) = (format!("http://{}", listener.local_addr().unwrap()), shared.clone());
-        let task = RUNTIME.spawn(async move {
+        RUNTIME.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 stream.set_nodelay(true).ok();
                 let state = state.clone();
@@ -87,7 +87,7 @@ impl Proxy {
                 );
             }
         });
-        Self { url, shared, task }
+        Self { url, shared }
     }
 
     /// From now on every `nth` write of a parent, a child or a WasmController meets the fault.
@@ -109,6 +109,7 @@ impl Proxy {
 
     /// Holds back the watch events of one resource, such as `secrets`, until it is called with `None`.
     pub fn hold(&self, resource: Option<&str>) {
+        self.shared.plot.lock().struck += usize::from(resource.is_some());
         self.shared.weather.send_modify(|weather| weather.held = resource.map(Into::into));
     }
 
@@ -120,12 +121,6 @@ impl Proxy {
     /// While it is cut, no request gets through and no watch delivers.
     pub fn cut(&self, is_cut: bool) {
         self.shared.weather.send_modify(|weather| weather.is_cut = is_cut);
-    }
-}
-
-impl Drop for Proxy {
-    fn drop(&mut self) {
-        self.task.abort();
     }
 }
 

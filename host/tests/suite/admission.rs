@@ -1,1 +1,183 @@
+//! The webhook, through the real API server.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::support::*;
+
+/// With the rights that the chart gives when the webhook is on.
+fn stage() -> (World, u16) {
+    let world = World::new();
+    let chart = run(std::process::Command::new("helm").args([
+        "template",
+        "oarlock",
+        &in_repo("deploy/chart"),
+        "-n",
+        "oarlock-system",
+        "--set",
+        "webhook.enabled=true",
+        "-s",
+        "templates/rbac.yaml",
+    ]));
+    world.kubectl(&["apply", "--server-side", "-f", &world.scratch.write("rbac.yaml", chart.ok())]).ok();
+    (world, free_port())
+}
+
+fn start(world: &World, listen: u16, called: u16) -> Host {
+    world.host_with(&[
+        "--webhook-listen",
+        &format!("127.0.0.1:{listen}"),
+        "--webhook-url",
+        &format!("https://127.0.0.1:{called}"),
+    ])
+}
+
+fn admission(more: Value) -> Value {
+    merged(json!({"appliesTo": ["Admission"]}), more)
+}
+
+fn attempt(world: &World, name: &str, value: &str) -> Result<Value, String> {
+    let path = format!("{}?dryRun=All", Client::path("ConfigMap", &name[..=name.find('/').unwrap()]));
+    world
+        .call("POST", &path, Some(("json", &object("ConfigMap", name, json!({"data": {"key": value}})))))
+        .map_err(|error| error.to_string())
+}
+
+#[track_caller]
+fn wait_denied(world: &World, words: &str) {
+    until("it is denied", || match attempt(world, "shop/a", "bad") {
+        Err(refusal) if refusal.contains(words) => Ok(()),
+        other => Err(format!("{other:?}")),
+    });
+}
+
+#[test]
+fn kubectl_is_denied_warned_and_mutated_as_the_policies_say() {
+    let (world, port) = stage();
+    let _host = start(&world, port, port);
+    for name in ["pod-security", "default-resources"] {
+        world.load(name);
+        world.patch("WasmPolicy", name, json!({"spec": admission(json!({}))}));
+    }
+    let pod = |namespace: &str, flags: &[&str]| {
+        world.kubectl(
+            &[&["run", "p", "--image=a", "-n", namespace, "--dry-run=server", "-o", "json"], flags].concat(),
+        )
+    };
+    eventually("it is denied", || {
+        pod("shop", &["--privileged"])
+            .err
+            .contains("pod-security: spec.containers[0].securityContext.privileged")
+    });
+    eventually("it is mutated", || {
+        pod("shop", &[]).json()["spec"]["containers"][0]["resources"]["requests"]["cpu"] == "100m"
+    });
+    world.namespace("kube-system");
+    pod("kube-system", &["--privileged"]).ok();
+
+    world.patch("WasmPolicy", "pod-security", json!({"spec": {"mode": "Warn"}}));
+    eventually("it is only warned", || {
+        Some(pod("shop", &["--privileged"]))
+            .is_some_and(|ran| ran.code == 0 && ran.err.starts_with("Warning: pod-security:"))
+    });
+
+    let long: Vec<_> = (0..40).map(|index| format!("{index} {}", "x".repeat(1000))).collect();
+    world.policy("wordy", json!({"warn": long}), admission(json!({})));
+    let warnings = until("it is warned", || {
+        Some(world.kubectl(&["create", "configmap", "a", "-n", "shop", "--dry-run=server"]).err)
+            .filter(|err| !err.is_empty())
+            .ok_or("it is not")
+    });
+    let lengths: Vec<_> = warnings.lines().map(|line| line.trim_start_matches("Warning: ").len()).collect();
+    assert_eq!(lengths, [256; 16]);
+
+    world.policy("wordy", json!({"mischief": "spin"}), admission(json!({"limits": {"timeout": "200ms"}})));
+    wait_denied(&world, "wordy: PluginTimeout: the plugin used more than 200ms");
+    attempt(&world, "oarlock-system/a", "bad").unwrap();
+    world.oarlock(&["unload", "wordy"]).ok();
+    world.wait("ValidatingWebhookConfiguration", "oarlock-webhook", |it| {
+        it["webhooks"].as_array().unwrap().len() == 2
+    });
+}
+
+#[test]
+fn no_request_fails_while_a_policy_swaps_the_certificate_rotates_or_the_leader_leaves() {
+    let (world, port) = stage();
+    let mut leader = start(&world, free_port(), port);
+    eventually("it leads", || leader.metric("oarlock_leader", "") == 1.0);
+    world.policy("guard", json!({"when": "bad", "deny": ["version 0"]}), admission(json!({})));
+    // The API server calls the standby, so every replica must serve.
+    let standby = start(&world, port, port);
+    eventually("the standby is ready", || standby.is_ready());
+    assert_eq!(standby.metric("oarlock_ready", "guard"), 1.0);
+    wait_denied(&world, "version 0");
+
+    let is_over = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let load = scope.spawn(|| {
+            let round = |_| {
+                assert!(
+                    attempt(&world, "shop/a", "good").inspect_err(|error| eprintln!("{error}")).is_ok()
+                        && attempt(&world, "shop/a", "bad").unwrap_err().contains("version")
+                )
+            };
+            std::iter::repeat(())
+                .take_while(|()| !is_over.load(Ordering::Relaxed))
+                .take(50_000)
+                .map(round)
+                .count()
+        });
+        for version in 1..=3 {
+            world.scratch.write(&format!("plugins/{version}.wasm"), variant(&plugin("puppet"), version));
+            let source = json!({"plugin": {"file": {"path": format!("{version}.wasm")}}});
+            world.policy(
+                "guard",
+                json!({"when": "bad", "deny": [format!("version {version}")]}),
+                admission(source),
+            );
+            wait_denied(&world, &format!("version {version}"));
+
+            let before = world.patch(
+                "Secret",
+                "oarlock-system/oarlock-webhook",
+                json!({"metadata": {"annotations": {"oarlock.dev/rotate-after": "2000-01-01T00:00:00Z"}}}),
+            );
+            let secret = world.wait("Secret", "oarlock-system/oarlock-webhook", |it| {
+                it["data"]["tls.crt"] == before["data"]["next.crt"]
+            });
+            world.wait("ValidatingWebhookConfiguration", "oarlock-webhook", |it| {
+                it["webhooks"][0]["clientConfig"]["caBundle"] == secret["data"]["ca.crt"]
+            });
+        }
+        assert!(leader.process.stop().success());
+        is_over.store(true, Ordering::Relaxed);
+        assert!(load.join().unwrap() > 10);
+    });
+}
+
+#[test]
+fn a_stopping_host_drains_and_with_none_running_a_warn_policy_blocks_nothing() {
+    let (world, port) = stage();
+    world.apply(object(
+        "ConfigMap",
+        "shop/old",
+        json!({"metadata": {"finalizers": ["test.example/hold"]}, "data": {"key": "bad"}}),
+    ));
+    let mut host = start(&world, port, port);
+    world.policy("guard", json!({"when": "bad", "deny": ["refused"]}), admission(json!({"match": {"objectSelector": {"matchExpressions": [{"key": "free", "operator": "DoesNotExist"}]}}})));
+    world.policy("adviser", json!({"deny": ["advised"]}), admission(json!({"mode": "Warn"})));
+    wait_denied(&world, "refused");
+    world.wait("ValidatingWebhookConfiguration", "oarlock-webhook", |it| {
+        it["webhooks"].as_array().unwrap().len() == 2
+    });
+    world.kubectl(&["label", "configmap", "old", "-n", "shop", "a=b"]).exits(1, "refused");
+    world.patch("ConfigMap", "shop/old", json!({"metadata": {"finalizers": null}}));
+
+    host.process.signal(Signal::TERM);
+    eventually("it reports that it is stopping", || !host.is_ready());
+    attempt(&world, "shop/a", "good").unwrap();
+    assert!(host.process.stop().success());
+    world.apply(object("ConfigMap", "shop/free", json!({"metadata": {"labels": {"free": "yes"}}})));
+    assert!(attempt(&world, "shop/a", "good").unwrap_err().contains("failed calling webhook"));
+    world.oarlock(&["unload", "guard", "--force"]).ok();
+    until("nothing is blocked", || attempt(&world, "shop/a", "good"));
+}

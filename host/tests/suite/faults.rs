@@ -1,1 +1,212 @@
+//! A test environment's whole life under each fault, judged by the oracle.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::support::{
+    oracle::{Ordeal, Record},
+    *,
+};
+
+const KINDS: [&str; 11] = [
+    "TestEnvironment",
+    "Namespace",
+    "RoleBinding",
+    "Secret",
+    "VolumeSnapshotContent",
+    "VolumeSnapshot",
+    "PersistentVolumeClaim",
+    "StatefulSet",
+    "Deployment",
+    "Service",
+    "Job",
+];
+const PARENT: &str = "shop/pr";
+
+pub fn define_snapshots(world: &World) {
+    for (kind, scope) in [("VolumeSnapshot", "Namespaced"), ("VolumeSnapshotContent", "Cluster")] {
+        world.define(merged(
+            crd(kind, scope, true),
+            json!({"metadata": {"annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"}}}),
+        ));
+    }
+}
+
+fn stage() -> (World, Kubelet) {
+    let mut world = World::new();
+    define_snapshots(&world);
+    let mut host = world.host();
+    world.load("test-environment");
+    host.process.stop();
+    world.start_controllers();
+    let kubelet = Kubelet::start(&world);
+    (world, kubelet)
+}
+
+fn environment(more: Value) -> Value {
+    object(
+        "TestEnvironment",
+        PARENT,
+        json!({"spec": merged(json!({"team": "checkout", "image": "shop:1", "snapshot": "nightly"}), more)}),
+    )
+}
+
+/// Creation, update and deletion. `meanwhile` runs beside each, until its flag is set.
+fn life(
+    ordeal: &mut Ordeal<'_>,
+    fault: Option<(Fault, usize)>,
+    meanwhile: impl Fn(&Proxy, &AtomicBool) + Sync,
+) -> Vec<Record> {
+    let world = ordeal.world;
+    let specs = [Some(json!({})), Some(json!({"image": "shop:2", "team": "payments"})), None];
+    let stretch = |spec: Option<Value>| {
+        let (audit, is_over, proxy) = (world.audit(), AtomicBool::new(false), ordeal.proxy.clone());
+        proxy.strike(fault);
+        match &spec {
+            Some(spec) => drop(world.apply(environment(spec.clone()))),
+            None => world.delete("TestEnvironment", PARENT),
+        }
+        std::thread::scope(|scope| {
+            scope.spawn(|| meanwhile(&proxy, &is_over));
+            let is_done = |it: &Value| {
+                if spec.is_some() { condition(it, "Ready")["status"] == "True" } else { it.is_null() }
+            };
+            let waited = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                ordeal.wait("TestEnvironment", PARENT, is_done)
+            }));
+            is_over.store(true, Ordering::Relaxed);
+            waited.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        });
+        ordeal.record(&audit, &KINDS)
+    };
+    specs.into_iter().map(stretch).collect()
+}
+
+fn assert_same(disturbed: &[Record], undisturbed: &[Record], what: &str) {
+    for ((one, other), stretch) in disturbed.iter().zip(undisturbed).zip(["creation", "update", "deletion"]) {
+        one.assert_equals(other, &format!("{what}, in the {stretch}"));
+    }
+}
+
+fn survives(faults: &[(Fault, usize)]) {
+    let (world, _kubelet) = stage();
+    let mut ordeal = Ordeal::new(&world);
+    let undisturbed = life(&mut ordeal, None, |_, _| {});
+    for (fault, nth) in faults {
+        let before = ordeal.proxy.struck();
+        assert_same(
+            &life(&mut ordeal, Some((*fault, *nth)), |_, _| {}),
+            &undisturbed,
+            &format!("{fault:?} at every {nth}"),
+        );
+        let struck = ordeal.proxy.struck() - before;
+        println!("faults: {struck} of {fault:?} at every {nth}");
+        assert!(struck >= 25 / nth);
+    }
+}
+
+#[test]
+fn a_crash_at_every_write_changes_nothing() {
+    survives(&[(Fault::Crash, 1), (Fault::Crash, 3)]);
+}
+
+#[test]
+fn lost_replies_and_refused_writes_change_nothing() {
+    survives(&[(Fault::LoseReply, 1), (Fault::Refuse(429), 2), (Fault::Refuse(500), 3)]);
+}
+
+#[test]
+fn lagging_watches_and_relists_change_nothing() {
+    let (world, _kubelet) = stage();
+    let mut ordeal = Ordeal::new(&world);
+    let undisturbed = life(&mut ordeal, None, |_, _| {});
+    for (what, relists) in [("a lagging watch", false), ("a relist that drops events", true)] {
+        let lag = |proxy: &Proxy, is_over: &AtomicBool| {
+            let resources = [
+                "secrets",
+                "testenvironments",
+                "namespaces",
+                "rolebindings",
+                "jobs",
+                "statefulsets",
+                "deployments",
+            ];
+            for resource in resources.iter().cycle().take_while(|_| !is_over.load(Ordering::Relaxed)) {
+                proxy.hold(Some(resource));
+                // The lag is the fault, not a wait for anything.
+                std::thread::sleep(std::time::Duration::from_millis(700));
+                relists.then(|| proxy.expire_watches());
+            }
+        };
+        let before = ordeal.proxy.struck();
+        assert_same(&life(&mut ordeal, None, lag), &undisturbed, what);
+        println!("faults: {} for {what}", ordeal.proxy.struck() - before);
+    }
+}
+
+#[test]
+fn an_environment_comes_up_in_order_expires_and_retries_its_clean_up() {
+    let (world, kubelet) = stage();
+    let (host, inside) = (world.host(), |name: &str| format!("env-shop-pr/{name}"));
+    kubelet.judge(|_| Fate::Pending);
+    world.apply(environment(json!({})));
+    world.unready("TestEnvironment", PARENT, "Progressing", "StatefulSet");
+    host.settle(1);
+    assert!(!world.has("Deployment", &inside("app")));
+    assert_eq!(world.get("PersistentVolumeClaim", &inside("data"))["spec"]["dataSource"]["name"], "seed");
+
+    kubelet.judge(|pod| {
+        if text(&pod["metadata"]["name"]).starts_with("clean-up-1") {
+            Fate::Failed
+        } else if pod["spec"]["restartPolicy"] == "Never" {
+            Fate::Pending
+        } else {
+            Fate::Ready
+        }
+    });
+    let parent = world.ready("TestEnvironment", PARENT);
+    let time = |value: &Value| text(value).parse::<jiff::Timestamp>().unwrap();
+    assert_eq!(
+        time(&parent["status"]["expiresAt"])
+            .duration_since(time(&parent["metadata"]["creationTimestamp"]))
+            .as_hours(),
+        7 * 24
+    );
+    assert_eq!(
+        json!([parent["status"]["phase"], parent["status"]["url"]]),
+        json!(["Ready", "http://app.env-shop-pr.svc:8080"])
+    );
+    let may = || {
+        world
+            .kubectl(&[
+                "auth",
+                "can-i",
+                "get",
+                "secrets",
+                "-n",
+                "env-shop-pr",
+                "--as=someone",
+                "--as-group=checkout",
+            ])
+            .code
+            == 0
+    };
+    assert!(may());
+
+    let audit = world.audit();
+    let lifetime =
+        jiff::Timestamp::now().duration_since(time(&parent["metadata"]["creationTimestamp"])).as_secs() + 2;
+    world.apply(environment(json!({"timeToLive": format!("{lifetime}s")})));
+    world.wait("TestEnvironment", PARENT, |it| {
+        it["status"]["phase"] == "CleanUpFailed"
+            && text(&condition(it, "CleanedUp")["message"]).contains("clean-up-1")
+    });
+    world.wait_there("Job", &inside("clean-up-2"));
+    assert!(!may() && world.has("StatefulSet", &inside("database")));
+    let steps: Vec<_> =
+        child_writes(&audit).into_iter().filter(|write| !write.contains("testenvironments")).collect();
+    assert_eq!(steps[..2], ["delete rolebindings env-shop-pr/team", "patch jobs env-shop-pr/clean-up-1"]);
+
+    kubelet.judge(|_| Fate::Ready);
+    world.wait_gone("TestEnvironment", PARENT);
+    assert!(!world.has("Namespace", "env-shop-pr") && !world.has("VolumeSnapshotContent", "env-shop-pr"));
+}

@@ -1,1 +1,128 @@
+//! Every way out of the grant is refused, with nothing written.
 
+use crate::support::*;
+
+#[test]
+fn an_answer_with_anything_outside_the_grant_is_refused_whole() {
+    let world = World::new();
+    let _host = world.host();
+    let limited = |kind: &str, limits: Value| merged(rule(kind), limits);
+    let children = json!([
+        limited("ConfigMap", json!({"namespaces": ["*"], "names": ["ok-*"]})),
+        rule("Secret"),
+        limited("Namespace", json!({"names": ["*"]})),
+        rule("CustomResourceDefinition")
+    ]);
+    world.controller(json!({"children": children, "reads": [limited("ConfigMap", json!({"names": ["public"]}))], "parent": {"allowLabels": ["*.dev/*"]}}));
+    let writing = |child: Value| json!({"children": [config_map("ok-first", ""), child]});
+    let also = |more: Value| merged(json!({"children": [config_map("ok-first", "")]}), more);
+    let audit = world.audit();
+    for (script, words) in [
+        (writing(child("Pod", "a", pod_spec("a"))), "the kind Pod is not among them"),
+        (writing(config_map("other", "")), "not that name or namespace"),
+        (writing(child("Secret", "default/a", json!({}))), "not that name or namespace"),
+        (writing(config_map("kube-system/ok-a", "")), "kube-system is granted only by its literal name"),
+        (
+            writing(config_map("oarlock-system/ok-a", "")),
+            "oarlock-system is granted only by its literal name",
+        ),
+        (writing(child("Namespace", "kube-new", json!({}))), "kube-new is granted only by its literal name"),
+        (writing(child("ClusterRole", "a", json!({}))), "is not among them"),
+        (writing(child("WasmController", "a", json!({}))), "never granted"),
+        (writing(json!({"manifest": crd("WasmPolicy", "Cluster", true)})), "never granted"),
+        (
+            writing(child("Secret", "a", json!({"type": "kubernetes.io/service-account-token"}))),
+            "service account token",
+        ),
+        (
+            writing(child(
+                "Secret",
+                "a",
+                json!({"metadata": {"labels": {"oarlock.dev/controller": "other"}}}),
+            )),
+            "keys are the host's",
+        ),
+        (also(json!({"deletes": [merged(rule("Pod"), json!({"name": "a"}))]})), "is not among them"),
+        (also(json!({"labels": [["tier", "a"]]})), "needs spec.parent.allowLabels"),
+        (also(json!({"labels": [["oarlock.dev/shard", "a"]]})), "is the host's"),
+        (also(json!({"annotations": [["a", "b"]]})), "needs spec.parent.allowAnnotations"),
+        (also(json!({"deleteParent": true})), "needs spec.parent.allowDelete"),
+        (
+            also(json!({"reads": [merged(rule("ConfigMap"), json!({"name": "private"}))]})),
+            "outside spec.reads",
+        ),
+        (
+            also(
+                json!({"reads": [merged(rule("ConfigMap"), json!({"selector": "", "namespace": "default"}))]}),
+            ),
+            "outside spec.reads",
+        ),
+        (also(json!({"reads": [merged(rule("Secret"), json!({"name": "public"}))]})), "outside spec.reads"),
+    ] {
+        world.fails("p", script, "NotGranted", words);
+    }
+    assert!(audit.writes().iter().all(|write| write.resource == "puppets/status"));
+
+    ["shop/public", "shop/private", "default/public"]
+        .iter()
+        .for_each(|name| _ = world.apply(object("ConfigMap", name, json!({"data": {"key": name}}))));
+    let owner =
+        json!([{"apiVersion": "v1", "kind": "Pod", "name": "other", "uid": "other", "controller": true}]);
+    let script = json!({"children": [child("Secret", "a", json!({"metadata": {"ownerReferences": owner, "uid": "x"}}))], "reads": [merged(rule("ConfigMap"), json!({"selector": "", "namespace": "*"}))]});
+    world.script("p", script);
+    let parent =
+        world.wait("Puppet", "shop/p", |it| it["status"]["found"] == json!([[{"key": "shop/public"}]]));
+    assert_eq!(world.get("Secret", "shop/a")["metadata"]["ownerReferences"][0]["uid"], uid(&parent));
+
+    world.declare("puppet", json!({}));
+    world.unready("Puppet", "shop/p", "NotGranted", "");
+}
+
+#[test]
+fn a_grant_that_is_wider_than_the_service_accounts_rights_meets_the_api_servers_refusal() {
+    let world = World::new();
+    let _host = world.host();
+    let rights = json!([{"apiGroups": ["test.example"], "resources": ["*"], "verbs": ["*"]}, {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "watch"]}]);
+    world.apply(object("ClusterRole", "reader", json!({"rules": rights})));
+    world
+        .kubectl(&[
+            "create",
+            "clusterrolebinding",
+            "reader",
+            "--clusterrole=reader",
+            "--serviceaccount=oarlock-system:reader",
+        ])
+        .ok();
+    world.controller(json!({"serviceAccountName": "reader"}));
+    world.fails(
+        "p",
+        json!({"children": [config_map("a", "")]}),
+        "ApplyFailed",
+        r#"User "system:serviceaccount:oarlock-system:reader" cannot patch"#,
+    );
+    assert!(!world.has("ConfigMap", "shop/a"));
+}
+
+#[test]
+fn inspect_marks_what_is_dangerous() {
+    let dangers = |name: &str| {
+        let report = offline(&["inspect", &plugin(name), "-o", "json"]).json();
+        report["access"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|line| line["dangers"].as_array().unwrap())
+            .map(|danger| text(danger).to_owned())
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    let marked = dangers("test-environment");
+    assert!(
+        ["write Secrets", "RBAC", "a workload", "rbacRules"].iter().all(|words| marked.contains(words)),
+        "{marked}"
+    );
+    assert_eq!(
+        [dangers("secret-mirror"), dangers("pod-security")],
+        ["it can write Secrets\nit can read Secrets", ""]
+    );
+}

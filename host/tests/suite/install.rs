@@ -1,1 +1,121 @@
+//! The chart and the manifest.
 
+use std::process::Command;
+
+use crate::{main_job::webapp, support::*};
+
+#[test]
+fn the_checked_in_manifests_are_what_the_host_and_the_chart_give() {
+    let scratch = Scratch::default();
+    run(Command::new("cp").args(["-R", &in_repo("deploy"), &scratch.path("deploy")])).ok();
+    run(Command::new(in_repo("scripts/manifests.sh")).args([binary_path(), scratch.path("deploy")])).ok();
+    let difference = run(Command::new("diff").args(["-ru", &in_repo("deploy"), &scratch.path("deploy")]));
+    assert!(difference.code == 0, "run `make manifests`:\n{}", difference.out);
+}
+
+#[test]
+fn the_chart_installs_in_a_restricted_namespace_and_its_account_can_do_the_job_and_no_more() {
+    let mut world = World::bare();
+    world.start_controllers();
+    world.apply(object(
+        "Namespace",
+        "ops",
+        json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}),
+    ));
+    let helm = |arguments: &[&str]| {
+        run(Command::new("helm").args(arguments).args(["-n", "ops", "--kubeconfig", &world.kubeconfig])).ok()
+    };
+    helm(&["install", "oarlock", &in_repo("deploy/chart"), "--set", "shards={blue}"]);
+    eventually("its Pods are admitted", || world.list("Pod", "ops").len() == 4);
+
+    let may = |what: &str| {
+        let review = format!("auth can-i {what} --as=system:serviceaccount:ops:oarlock");
+        world.kubectl(&review.split(' ').collect::<Vec<_>>()).code == 0
+    };
+    assert!(may("impersonate serviceaccounts -n ops"));
+    let webhooks = "patch validatingwebhookconfigurations/oarlock-webhook";
+    for what in [
+        "list secrets -A",
+        "list secrets -n ops",
+        "create pods -n ops",
+        "create pods -n shop",
+        "impersonate serviceaccounts -n kube-system",
+        "impersonate users",
+        "impersonate groups",
+        "create wasmcontrollers",
+        webhooks,
+    ] {
+        assert!(!may(what), "{what}");
+    }
+
+    let port = free_port();
+    let arguments =
+        world.get("Deployment", "ops/oarlock")["spec"]["template"]["spec"]["containers"][0]["args"].take();
+    // A container has its own ports and its own /cache.
+    let local = |argument: &Value| {
+        text(argument)
+            .replace(":8080", &format!("127.0.0.1:{port}"))
+            .replace("/cache", &target_dir().join("test-cache").display().to_string())
+    };
+    let token = world.kubectl(&["create", "token", "oarlock", "-n", "ops"]).ok();
+    let mut command = binary();
+    command
+        .args(arguments.as_array().unwrap().iter().map(local))
+        .env("KUBECONFIG", world.kubeconfig_for(token.trim(), &world.url));
+    let host = Host { process: Process::start(&mut command, world.scratch.path("host.log").into()), port };
+    eventually("it is ready", || host.is_ready());
+    world.oarlock(&["load", &plugin("webapp"), "--yes", "--host-namespace", "ops"]).ok();
+    world.apply(webapp("web", "shop:1"));
+    world.holds("shop/web", "one");
+    world.patch("ConfigMap", "shop/web", json!({"data": {"key": "drifted"}}));
+    world.holds("shop/web", "one");
+    world.oarlock(&["unload", "webapp", "--host-namespace", "ops"]).ok();
+
+    helm(&["upgrade", "oarlock", &in_repo("deploy/chart"), "--set", "webhook.enabled=true"]);
+    eventually("it has the webhook's rights", || may(webhooks));
+    helm(&["uninstall", "oarlock"]);
+    assert!(
+        !world.has("ValidatingWebhookConfiguration", "oarlock-webhook")
+            && world.has("Deployment", "shop/web")
+    );
+}
+
+#[test]
+fn the_docs_name_every_flag_and_every_field() {
+    fn fields(schema: &Value, names: &mut Vec<String>) {
+        for (name, below) in schema["properties"].as_object().into_iter().flatten() {
+            assert!(
+                below["description"].is_string() || ["spec", "status"].contains(&&**name),
+                "{name} has no description"
+            );
+            names.push(name.clone());
+            [below, &below["items"]].iter().for_each(|below| fields(below, names));
+        }
+    }
+    let (mut names, page) =
+        (Vec::new(), |name: &str| std::fs::read_to_string(in_repo(&format!("docs/{name}.md"))).unwrap());
+    for crd in offline(&["crds", "-o", "json"]).json()["items"].as_array().unwrap() {
+        fields(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], &mut names);
+    }
+    let resources = page("resources");
+    names.retain(|name| !resources.contains(name));
+
+    let help = offline(&["--help"]).ok();
+    let commands =
+        help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    for command in commands
+        .filter(|line| !line.starts_with("   "))
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|name| *name != "help")
+    {
+        let help = offline(&[command, "-h"]).ok();
+        let flags = help
+            .split("Examples:")
+            .next()
+            .unwrap()
+            .split([' ', '\n', ',', ']'])
+            .filter(|word| word.starts_with("--") && *word != "--help");
+        names.extend(flags.chain([command]).filter(|word| !page("commands").contains(word)).map(Into::into));
+    }
+    assert_eq!(names, NONE);
+}

@@ -1,1 +1,169 @@
+//! OCI sources, against a real registry and the real oras and cosign.
 
+use std::process::Command;
+
+use base64::prelude::*;
+
+use crate::support::*;
+
+/// The user `team` with the password `test-only`.
+const USERS: &str = "team:$2b$04$1yg47Tq6QufHuRB7P6io.u2mMqUGkaHt7dUeSny3xAGIo1Eo5tt8W";
+
+struct Registry {
+    process: Option<Process>,
+    host: String,
+    authority: String,
+    scratch: Scratch,
+}
+
+impl Registry {
+    /// A private one has TLS under its own authority, and asks for a password.
+    fn start(is_private: bool) -> Self {
+        let (scratch, port) = (Scratch::default(), free_port());
+        let (pki, host) = (Pki::new(&scratch), format!("127.0.0.1:{port}"));
+        let mut config = json!({"version": 0.1, "storage": {"filesystem": {"rootdirectory": scratch.path("blobs")}}, "http": {"addr": host}});
+        if is_private {
+            config["http"]["tls"] = json!({"certificate": pki.certificate, "key": pki.key});
+            config["auth"] = json!({"htpasswd": {"realm": "test", "path": scratch.write("users", USERS)}});
+        }
+        scratch.write(
+            "docker/config.json",
+            json!({"auths": {&host: {"auth": BASE64_STANDARD.encode("team:test-only")}}}).to_string(),
+        );
+        let process = Process::start(
+            Command::new("docker-registry").args(["serve", &scratch.write("config.yml", config.to_string())]),
+            scratch.path("log").into(),
+        );
+        until("the registry listens", || std::net::TcpStream::connect(&host));
+        Self { process: Some(process), host, authority: pki.authority, scratch }
+    }
+
+    /// As a team that can push, and has no cluster.
+    fn run(&self, mut command: Command, arguments: &[&str]) -> Ran {
+        command.envs([
+            ("DOCKER_CONFIG", self.scratch.path("docker")),
+            ("HOME", self.scratch.path("")),
+            ("OARLOCK_REGISTRY_CA", self.authority.clone()),
+        ]);
+        run(command.env("COSIGN_PASSWORD", "").current_dir(self.scratch.root()).args(arguments))
+    }
+
+    fn push(&self, tag: u8, image: &str, flags: &[&str]) -> String {
+        let module = self.scratch.write("module.wasm", variant(&plugin("puppet"), tag));
+        self.run(binary(), &[&["push", &module, image], flags].concat()).ok().trim().into()
+    }
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    hex::encode(<sha2::Sha256 as sha2::Digest>::digest(bytes))
+}
+
+fn wait_serving(world: &World, tag: u8) {
+    let digest = sha256(&variant(&plugin("puppet"), tag));
+    world.wait("WasmController", "puppet", |it| {
+        it["status"]["current"]["sha256"] == digest && condition(it, "Ready")["status"] == "True"
+    });
+}
+
+#[test]
+fn a_team_with_only_push_rights_ships_through_a_private_registry_and_a_restart_outlasts_its_outage() {
+    let (world, mut registry) = (World::new(), Registry::start(true));
+    let image = format!("{}/team/puppet:stable", registry.host);
+    offline(&["push", &plugin("puppet"), &image]).exits(2, "--registry-ca");
+    offline(&["push", &plugin("puppet"), &image, "--registry-ca", &registry.authority])
+        .exits(2, "docker login");
+    registry.push(1, &image, &[]);
+
+    let (cache, authority) = (world.scratch.path("cache"), registry.authority.clone());
+    let start = || world.host_with(&["--registry-ca", &authority, "--cache-dir", &cache]);
+    let mut host = start();
+    let source = |more: Value| json!({"plugin": {"file": null, "oci": merged(json!({"image": image, "pollInterval": "1s"}), more)}});
+    world.declare("puppet", source(json!({})));
+    world.unready("WasmController", "puppet", "SourceFailed", "pullSecretRef");
+    let credentials = std::fs::read_to_string(registry.scratch.path("docker/config.json")).unwrap();
+    world.apply(object(
+        "Secret",
+        "oarlock-system/pull",
+        json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": credentials}}),
+    ));
+    world.declare("puppet", source(json!({"pullSecretRef": {"name": "pull"}})));
+    wait_serving(&world, 1);
+
+    registry.push(2, &image, &[]);
+    wait_serving(&world, 2);
+
+    host.process.stop();
+    registry.process = None;
+    let _host = start();
+    world.plays("p", json!({"children": [config_map("a", "one")]}));
+    world.unready("WasmController", "puppet", "SourceFailed", "the registry cannot be reached");
+}
+
+#[test]
+fn oras_pulls_what_push_pushed_and_the_host_runs_what_oras_pushed() {
+    let (world, registry) = (World::new(), Registry::start(false));
+    let (image, insecure) =
+        (|name: &str| format!("{}/{name}", registry.host), ["--insecure-registry", &registry.host]);
+    let pinned = registry.push(1, &image("ours:1"), &insecure);
+    registry.run(Command::new("oras"), &["pull", "--plain-http", &pinned, "-o", "pulled"]).ok();
+    assert_eq!(
+        std::fs::read(registry.scratch.path("pulled/puppet.wasm")).unwrap(),
+        variant(&plugin("puppet"), 1)
+    );
+
+    registry.scratch.write("theirs.wasm", variant(&plugin("puppet"), 2));
+    registry.scratch.write("config.json", "{}");
+    let config = "config.json:application/vnd.wasm.config.v0+json";
+    registry
+        .run(
+            Command::new("oras"),
+            &["push", "--plain-http", &image("theirs:1"), "--config", config, "theirs.wasm:application/wasm"],
+        )
+        .ok();
+    registry.run(Command::new("oras"), &["push", "--plain-http", &image("other:1"), "config.json"]).ok();
+    offline(&[&["inspect", &format!("oci://{}", image("other:1"))], &insecure[..]].concat())
+        .exits(2, "not a Wasm artifact");
+
+    let _host = world.host_with(&insecure);
+    for (image, tag) in [(image("theirs:1"), 2), (pinned, 1)] {
+        world.declare("puppet", json!({"plugin": {"file": null, "oci": {"image": image}}}));
+        wait_serving(&world, tag);
+    }
+    world.oarlock(&["rollout", "undo", "puppet"]).ok();
+    wait_serving(&world, 2);
+
+    registry
+        .run(binary(), &[&["push", &plugin("pod-security"), &image("policy:1")], &insecure[..]].concat())
+        .ok();
+    world
+        .oarlock(&[&["load", &format!("oci://{}", image("policy:1")), "--yes"], &insecure[..]].concat())
+        .exits(0, "policy/pod-security is Ready");
+}
+
+#[test]
+fn only_a_module_that_is_signed_by_a_listed_key_is_run_in_either_layout() {
+    let (world, registry) = (World::new(), Registry::start(false));
+    let insecure = ["--insecure-registry", &registry.host];
+    let _host = world.host_with(&insecure);
+    for key in ["trusted", "stranger"] {
+        registry.run(Command::new("cosign-2"), &["generate-key-pair", "--output-key-prefix", key]).ok();
+    }
+    let trusted = std::fs::read_to_string(registry.scratch.path("trusted.pub")).unwrap();
+    // Neither signing nor verifying may turn to a public service.
+    let unlogged = ["--tlog-upload=false", "--allow-http-registry", "--yes"];
+    for (tag, cosign, flags) in [(1, "cosign-2", &[][..]), (2, "cosign-3", &["--use-signing-config=false"])] {
+        let image = registry.push(tag, &format!("{}/signed:{tag}", registry.host), &insecure);
+        let sign = |key: &str| {
+            registry
+                .run(Command::new(cosign), &[&["sign", "--key", key, &image], &unlogged[..], flags].concat())
+                .ok()
+        };
+        world.declare("puppet", json!({"plugin": {"file": null, "oci": {"image": image, "pollInterval": "1s", "publicKeys": [trusted]}}}));
+        world.unready("WasmController", "puppet", "SourceFailed", "it has no cosign signature");
+        sign("stranger.key");
+        let refused = world.unready("WasmController", "puppet", "SourceFailed", "by none of the publicKeys");
+        assert_ne!(refused["status"]["current"]["sha256"], sha256(&variant(&plugin("puppet"), tag)));
+        sign("trusted.key");
+        wait_serving(&world, tag);
+    }
+}

@@ -257,7 +257,7 @@ mod tests {
             ("{\"a\": 1}\n{\"b\": 1,\n\"b\": 2}", 3, "duplicate key"),
             ("a:\n\tb: 1\n", 2, "tab"),
             ("a: &a [*a]\n", 1, "its own anchor"),
-            (&"[".repeat(200), 1, "levels deep"),
+            (&("[".repeat(200) + &"]".repeat(200)), 1, "levels deep"),
             (&bomb, 17, "expand to more"),
         ] {
             let fault = parse(text).err().unwrap();

@@ -64,7 +64,7 @@ impl Drop for Host {
         if std::thread::panicking() {
             let log = self.process.log();
             let lines: Vec<_> = log.lines().collect();
-            eprintln!("The end of a host's log:\n{}", lines[lines.len().saturating_sub(25)..].join("\n"));
+            eprintln!("The end of a host's log:\n{}", lines[lines.len().saturating_sub(12)..].join("\n"));
         }
     }
 }

@@ -2,3 +2,5 @@ apiVersion: v1
 kind: Service
 metadata:
   name: web
+spec:
+  ports: [{port: 80}]

@@ -113,6 +113,9 @@ pub fn play(script: &Value, request: &Request, response: &Response) -> Result<()
                 .to_string(),
         );
     }
+    if script["toggle"] == true && request.children().is_empty() {
+        response.add_child(r#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "toggle"}}"#);
+    }
     list(&script["deletes"]).for_each(|child| response.delete_child(&target(child)));
     if let Some(status) =
         script.get("status").cloned().or((!found.is_empty()).then(|| json!({"found": found})))

@@ -1,0 +1,36 @@
+# Each target gets the tools that it needs; see scripts/tools.sh.
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+SHELL := /usr/bin/env bash
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+
+.PHONY: build demo playground test test-toolchains lint manifests bench
+
+# With the tests, since their features would otherwise have everything built twice.
+build:
+	scripts/tools.sh rust
+	cargo build --workspace --all-targets --locked
+	cargo plugins --locked
+
+demo playground: build
+	scripts/tools.sh kubernetes kubectl
+	scripts/$@.sh
+
+test: build
+	scripts/tools.sh kubernetes kubectl helm postgres prometheus registry python node
+	cargo test --workspace --locked -- $(TESTS)
+
+test-toolchains: build
+	scripts/tools.sh kubernetes kubectl
+	scripts/toolchains.sh
+
+lint:
+	scripts/tools.sh rust lint node go
+	scripts/lint.sh
+
+manifests: build
+	scripts/tools.sh helm
+	scripts/manifests.sh $(TARGET)/debug/oarlock deploy
+
+bench:
+	scripts/tools.sh rust kubernetes kubectl go python node
+	host/bench/run.sh $(BENCH)

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# The linters and type checkers of every language in the project.
+set -euxo pipefail
+cd "$(dirname "$0")/.."
+
+cargo fmt --all --check
+cargo clippy --workspace --all-targets --locked -- --deny warnings
+cargo clippy --workspace --exclude oarlock --exclude oarlock-testkit --target wasm32-unknown-unknown --locked -- --deny warnings
+RUSTDOCFLAGS="--deny warnings" cargo doc --no-deps --package oarlock-sdk --locked
+shellcheck --external-sources .ci/run scripts/*.sh host/bench/*.sh host/templates/python/common/*.sh plugins/*/*.sh plugins/*/src/*.sh
+
+ruff check .
+ruff format --check .
+mypy scripts/*.py plugins/team-quota/*.py
+for role in reconciler policy; do
+    MYPYPATH=host/templates/python/common mypy "host/templates/python/$role/plugin.py"
+done
+
+npm ci --silent --prefix scripts/js
+scripts/js/node_modules/.bin/eslint --config scripts/js/eslint.config.js .
+scripts/js/node_modules/.bin/tsc --project scripts/js
+
+(cd host/bench/go && test -z "$(gofmt -l .)" && go vet ./...)
