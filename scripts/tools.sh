@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Makes groups of tools available in .tools/bin, which the Makefile puts first on PATH.
 # A group that is already on PATH in a suitable version is left alone; any other comes from
-# conda-forge into a cache folder, without root.
+# conda-forge (or, where that lacks it, from Debian or PyPI) into a cache folder, without root.
 #
 # Usage: scripts/tools.sh GROUP...    (see `suitable` below)
 set -euo pipefail
@@ -13,8 +13,8 @@ mkdir -p "$bin" "$cache"
 PATH=$bin:$PATH
 
 have() {
-  local tool
-  for tool in "$@"; do command -v "$tool" >/dev/null || return 1; done
+    local tool
+    for tool in "$@"; do [ -x "$(command -v "$tool")" ] || return 1; done
 }
 
 # at_least MINOR COMMAND...: whether the first 1.x version that COMMAND prints is 1.MINOR or later.
@@ -75,9 +75,9 @@ provide() {
   for tool in "${@:2}"; do ln -sf "$prefix/bin/$tool" "$bin/$tool"; done
 }
 
-# provide_from_debian PACKAGE: unpacks a package whose program has its name, without installing it.
+# provide_from_debian PACKAGE TOOL...: unpacks a package without installing it, and links the tools.
 provide_from_debian() {
-    local folder=$cache/debian-$1
+    local folder=$cache/debian-$1 tool
     if [ ! -x "$folder/usr/bin/$1" ]; then
         if ! have apt-get dpkg; then
             echo "tools.sh: put $1 on PATH, then run this again" >&2
@@ -87,7 +87,7 @@ provide_from_debian() {
         mkdir -p "$folder/lists/partial"
         (cd "$folder" && "${apt[@]}" update && "${apt[@]}" download "$1" && dpkg -x "$1"_*.deb .) >&2
     fi
-    ln -sf "$folder/usr/bin/$1" "$bin/$1"
+    for tool in "${@:2}"; do ln -sf "$folder/usr/bin/$tool" "$bin/$tool"; done
 }
 
 for group in "$@"; do
@@ -103,7 +103,10 @@ for group in "$@"; do
     kubectl) provide "kubernetes-client=1.34.3" kubectl ;;
     postgres) provide "postgresql=18" postgres initdb pg_ctl pg_basebackup pg_isready psql ;;
     helm) provide "kubernetes-helm=4.2" helm ;;
-    prometheus) provide "prometheus=2.34" prometheus promtool ;;
+    prometheus)
+        provide_from_debian prometheus prometheus promtool
+        have promtool || provide_from_debian promtool promtool
+        ;;
     node) provide "nodejs=22" node npm npx ;;
     go) provide "go-nocgo=1.26" go gofmt ;;
     python)
@@ -116,7 +119,7 @@ for group in "$@"; do
         have oras || provide "oras=1" oras
         provide "cosign=2.6.0" && ln -sf "$prefix/bin/cosign" "$bin/cosign-2"
         provide "cosign=3.0.4" && ln -sf "$prefix/bin/cosign" "$bin/cosign-3"
-        have docker-registry || provide_from_debian docker-registry
+        have docker-registry || provide_from_debian docker-registry docker-registry
         ;;
     lint) provide "shellcheck=0.11 ruff=0.16 mypy=2.3" shellcheck ruff mypy ;;
   esac

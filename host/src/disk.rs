@@ -9,7 +9,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use crate::model::Digest;
+use sha2::{Digest, Sha256};
 
 /// Entries that were not read for this long are removed.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -46,7 +46,17 @@ impl DiskCache {
     /// `None` if the entry is missing or corrupt.
     pub async fn get(&self, name: &str) -> Option<Vec<u8>> {
         let path = self.0.as_ref()?.join(name);
-        tokio::task::spawn_blocking(move || read(&path).ok()?).await.ok()?
+        let read = move || {
+            let mut content = Vec::new();
+            read(&path, |chunk| content.extend(chunk)).ok()?.then_some(content)
+        };
+        tokio::task::spawn_blocking(read).await.ok()?
+    }
+
+    /// Like [`Self::get`], for a caller that maps the file and can ignore the checksum at its end.
+    pub async fn locate(&self, name: &str) -> Option<PathBuf> {
+        let path = self.0.as_ref()?.join(name);
+        tokio::task::spawn_blocking(move || read(&path, |_| {}).ok()?.then_some(path)).await.ok()?
     }
 
     pub async fn put(&self, name: &str, content: Vec<u8>) {
@@ -71,18 +81,24 @@ fn make_private(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
-    let (mut file, mut checksum, mut content) = (File::open(path)?, [0; 32], Vec::new());
-    file.read_exact(&mut checksum)?;
-    file.read_to_end(&mut content)?;
+/// Copies the content, and returns whether it has the checksum that follows it.
+fn read(path: &Path, mut into: impl FnMut(&[u8])) -> io::Result<bool> {
+    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 16]);
+    let mut content = (&file).take(file.metadata()?.len().saturating_sub(32));
+    while let length @ 1.. = content.read(&mut buffer)? {
+        hasher.update(&buffer[..length]);
+        into(&buffer[..length]);
+    }
+    file.read_exact(&mut buffer[..32])?;
     file.set_modified(SystemTime::now()).ok();
-    Ok((Digest::of(&content) == Digest(checksum)).then_some(content))
+    Ok(hasher.finalize()[..] == buffer[..32])
 }
 
+/// An entry is never changed in place, so one that is mapped into memory stays whole.
 fn write(folder: &Path, name: &str, content: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&Digest::of(content).0)?;
     file.write_all(content)?;
+    file.write_all(&Sha256::digest(content))?;
     file.persist(folder.join(name))?;
     Ok(())
 }

@@ -43,7 +43,8 @@ impl ApiError {
     /// The same request will fail again until a person changes something.
     pub fn is_permanent(&self) -> bool {
         match self.code {
-            403 => !self.is_namespace_terminating(),
+            // The admission plugin that checks ownerReferences learns of a new CRD only after a while.
+            403 => !self.is_namespace_terminating() && !self.message.contains("cannot find RESTMapping"),
             400 | 405 | 413 | 415 | 422 => true,
             // An apply that does not fit the schema is reported as the server's fault.
             500 => self.message.contains("failed to create typed"),

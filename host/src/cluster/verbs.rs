@@ -50,7 +50,10 @@ impl Api {
         patch: Patch<'_>,
     ) -> Result<Value, ApiError> {
         let (kind, options, body) = match patch {
-            Patch::Apply(body) => ("application/apply-patch+yaml", "&force=true", body),
+            // An apply refuses unknown fields anyway, and checking for them would parse the body twice.
+            Patch::Apply(body) => {
+                ("application/apply-patch+yaml", "&force=true&fieldValidation=Ignore", body)
+            }
             Patch::DryApply(body) => ("application/apply-patch+yaml", "&force=true&dryRun=All", body),
             Patch::Merge(body) => ("application/merge-patch+json", "", body),
         };

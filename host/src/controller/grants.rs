@@ -13,7 +13,7 @@ use crate::{
 
 /// One of Oarlock's own resources.
 pub fn parse<T: DeserializeOwned>(object: &Object) -> Result<T, Problem> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(object.json()))
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&object.json()))
         .map_err(|error| Problem::stalled("InvalidSpec", error.to_string()))
 }
 

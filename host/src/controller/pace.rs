@@ -1,6 +1,6 @@
 //! How soon a parent is tried again: after failures, and while it keeps causing writes.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
@@ -20,7 +20,7 @@ pub fn backoff(failures: u32, first: Duration, longest: Duration) -> Duration {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Strike {
     /// With the field manager that changed it, unless it was deleted.
-    Fight(ObjectKey, Option<Box<str>>),
+    Fight(ObjectKey, Option<Arc<str>>),
     /// With what changes.
     Unstable(String),
     Impatient,

@@ -2,6 +2,8 @@
 
 use std::{fmt, sync::Arc};
 
+use super::compact::shared;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupKind {
     pub group: Arc<str>,
@@ -10,7 +12,10 @@ pub struct GroupKind {
 
 impl GroupKind {
     pub fn new(api_version: &str, kind: &str) -> Self {
-        Self { group: api_version.rsplit_once('/').map_or("", |(group, _)| group).into(), kind: kind.into() }
+        Self {
+            group: shared(api_version.rsplit_once('/').map_or("", |(group, _)| group)),
+            kind: shared(kind),
+        }
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {
@@ -61,7 +66,7 @@ pub struct ObjectKey {
 
 impl ObjectKey {
     pub fn new(kind: GroupKind, namespace: &str, name: &str) -> Self {
-        Self { kind, namespace: namespace.into(), name: name.into() }
+        Self { kind, namespace: shared(namespace), name: name.into() }
     }
 
     pub fn of_namespace(name: &str) -> Self {
@@ -77,7 +82,7 @@ impl ObjectKey {
         let (kind, rest) = mark.split_once('/')?;
         let (namespace, name) = rest.split_once('/')?;
         let (kind, group) = kind.split_once('.').unwrap_or((kind, ""));
-        Some(Self::new(GroupKind { group: group.into(), kind: kind.into() }, namespace, name))
+        Some(Self::new(GroupKind { group: shared(group), kind: shared(kind) }, namespace, name))
     }
 
     /// Whether Kubernetes lets `child` have an ownerReference to this object.

@@ -4,6 +4,7 @@
 //! objects through a [`View`], within a [`Grant`], and gives an [`Answer`] or ends in a [`Problem`].
 
 mod answer;
+mod compact;
 mod digest;
 pub mod fields;
 mod grant;

@@ -10,7 +10,9 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{
-    GroupKind, Health, ObjectKey, Selector, fields,
+    GroupKind, Health, ObjectKey, Selector,
+    compact::{Packed, shared},
+    fields,
     marks::{self, Marks},
 };
 
@@ -26,7 +28,7 @@ pub struct Object {
 #[derive(Clone, Debug)]
 pub struct Data {
     pub key: ObjectKey,
-    pub api_version: Box<str>,
+    pub api_version: Arc<str>,
     pub uid: Box<str>,
     /// The resourceVersion, which grows with each change to objects of one kind.
     pub version: u64,
@@ -39,13 +41,13 @@ pub struct Data {
     pub marks: Option<Marks>,
     pub health: Health,
     /// The field manager, other than Oarlock's, that last changed more than its status.
-    pub last_editor: Option<Box<str>>,
-    labels: Box<[(Box<str>, Box<str>)]>,
-    /// The field set that its controller applied, as JSON.
-    applied: Box<str>,
+    pub last_editor: Option<Arc<str>>,
+    labels: Box<[(Arc<str>, Box<str>)]>,
+    /// The field set that its controller applied, as JSON. Less its owner, it is the same for many.
+    applied: Arc<str>,
     fingerprint: u64,
     /// Without managedFields.
-    json: Box<str>,
+    json: Packed,
 }
 
 #[derive(Clone, Debug)]
@@ -74,7 +76,7 @@ impl Object {
     pub fn parse(mut value: Value) -> Result<Self> {
         let managers =
             value.get_mut("metadata").and_then(Value::as_object_mut).and_then(|m| m.remove("managedFields"));
-        let managers = managers.unwrap_or_default();
+        let mut managers = managers.unwrap_or_default();
         let metadata = &value["metadata"];
         let api_version = value["apiVersion"].as_str().context("it has no apiVersion")?;
         let kind = GroupKind::new(api_version, value["kind"].as_str().context("it has no kind")?);
@@ -82,17 +84,21 @@ impl Object {
         let key = ObjectKey::new(kind, text(&metadata["namespace"]), name);
 
         let manager = marks::field_manager(text(&metadata["labels"][marks::CONTROLLER]));
-        let applied =
-            items(&managers).find(|entry| entry["manager"] == *manager && entry["operation"] == "Apply");
-        let applied = applied.map_or(&Value::Null, |entry| &entry["fieldsV1"]);
+        let mut entries = managers.as_array_mut().into_iter().flatten();
+        let applied = entries.find(|entry| entry["manager"] == *manager && entry["operation"] == "Apply");
+        let mut applied = applied.map(|entry| entry["fieldsV1"].take()).unwrap_or_default();
         let mut hasher = DefaultHasher::new();
-        fields::fingerprint(applied, if applied.is_null() { applied } else { &value }, &mut hasher);
+        fields::fingerprint(&applied, if applied.is_null() { &applied } else { &value }, &mut hasher);
+        applied
+            .get_mut("f:metadata")
+            .and_then(Value::as_object_mut)
+            .map(|set| set.remove("f:ownerReferences"));
         let editors =
             items(&managers).filter(|entry| entry["manager"] != *manager && entry["subresource"] != "status");
         let labels = metadata["labels"].as_object().into_iter().flatten();
 
         let data = Data {
-            api_version: api_version.into(),
+            api_version: shared(api_version),
             uid: text(&metadata["uid"]).into(),
             version: text(&metadata["resourceVersion"]).parse().unwrap_or(0),
             generation: metadata["generation"].as_i64(),
@@ -111,11 +117,11 @@ impl Object {
             // An edit through the scale subresource is recorded without a time.
             last_editor: editors
                 .max_by_key(|entry| (entry["subresource"] == "scale", text(&entry["time"])))
-                .map(|entry| text(&entry["manager"]).into()),
-            labels: labels.map(|(name, value)| (name.as_str().into(), text(value).into())).collect(),
-            applied: applied.to_string().into(),
+                .map(|entry| shared(text(&entry["manager"]))),
+            labels: labels.map(|(name, value)| (shared(name), text(value).into())).collect(),
+            applied: shared(&applied.to_string()),
             fingerprint: hasher.finish(),
-            json: value.to_string().into(),
+            json: Packed::new(&key.kind, !applied.is_null(), &value.to_string()),
             key,
         };
         let orphaning = data.deleting && data.has_finalizer("orphan");
@@ -132,7 +138,8 @@ impl Object {
     pub fn succeed(&mut self, earlier: &Self) {
         if self.uid == earlier.uid {
             self.orphaning |= earlier.orphaning;
-            if matches!(self.baseline, Baseline::FirstSeen(_)) {
+            // New marks are the work of an apply whose reply was lost.
+            if matches!(self.baseline, Baseline::FirstSeen(_)) && self.marks == earlier.marks {
                 self.baseline = earlier.baseline;
             }
         }
@@ -159,17 +166,22 @@ impl Object {
 
     /// The same object without its content, for one that only needs to be known by name.
     pub fn without_content(&self) -> Self {
-        Self { data: Arc::new(Data { json: "{}".into(), ..Data::clone(&self.data) }), ..self.clone() }
+        Self { data: Arc::new(Data { json: Packed::empty(), ..Data::clone(&self.data) }), ..self.clone() }
     }
 }
 
 impl Data {
-    pub fn json(&self) -> &str {
-        &self.json
+    pub fn json(&self) -> String {
+        self.json.unpack()
+    }
+
+    /// The length of its JSON.
+    pub fn size(&self) -> usize {
+        self.json.length
     }
 
     pub fn value(&self) -> Value {
-        serde_json::from_str(&self.json).unwrap_or_default()
+        serde_json::from_str(&self.json()).unwrap_or_default()
     }
 
     pub fn status(&self) -> Value {
@@ -177,7 +189,7 @@ impl Data {
         struct Parts {
             status: Value,
         }
-        serde_json::from_str(&self.json).map_or(Value::Null, |parts: Parts| parts.status)
+        serde_json::from_str(&self.json()).map_or(Value::Null, |parts: Parts| parts.status)
     }
 
     pub fn label(&self, name: &str) -> Option<&str> {
@@ -186,7 +198,7 @@ impl Data {
 
     pub fn annotation(&self, name: &str) -> Option<String> {
         // Searching the text first spares the parse in the usual case, where it is absent.
-        let present = name.contains(['"', '\\']) || self.json.contains(&format!("\"{name}\":"));
+        let present = name.contains(['"', '\\']) || self.json().contains(&format!("\"{name}\":"));
         present.then(|| self.value()["metadata"]["annotations"][name].as_str().map(str::to_owned))?
     }
 

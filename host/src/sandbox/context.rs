@@ -21,7 +21,7 @@ impl context::Host for State {
     fn get(&mut self, target: types::ObjectRef) -> Result<Result<Option<String>, Failure>> {
         self.meter.count_output(target.size())?;
         let found = self.call.reads.get(&target.into());
-        Ok(found.map(|found| found.map(|object| object.json().to_owned())).map_err(Failure::from))
+        Ok(found.map(|found| found.map(|object| object.json())).map_err(Failure::from))
     }
 
     fn select(
@@ -36,8 +36,8 @@ impl context::Host for State {
             Ok(found) => found,
             Err(problem) => return Ok(Err(problem.into())),
         };
-        self.meter.check_room(found.iter().map(|object| object.json().len()).sum())?;
-        Ok(Ok(found.iter().map(|object| object.json().to_owned()).collect()))
+        self.meter.check_room(found.iter().map(|object| object.size()).sum())?;
+        Ok(Ok(found.iter().map(|object| object.json()).collect()))
     }
 
     fn now(&mut self) -> Result<u64> {

@@ -58,7 +58,7 @@ impl wit::HostObservedChild for State {
     }
 
     fn object(&mut self, child: Resource<ObservedChild>) -> Result<String> {
-        Ok(self.observed(&child)?.json().to_owned())
+        Ok(self.observed(&child)?.json())
     }
 
     fn ready(&mut self, child: Resource<ObservedChild>) -> Result<bool> {
@@ -76,7 +76,7 @@ impl wit::HostObservedChild for State {
 
 impl wit::HostRequest for State {
     fn parent(&mut self, _: Resource<Request>) -> Result<String> {
-        Ok(self.parent.as_ref().ok_or_else(|| format_err!("this call has no parent"))?.json().to_owned())
+        Ok(self.parent.as_ref().ok_or_else(|| format_err!("this call has no parent"))?.json())
     }
 
     fn children(&mut self, _: Resource<Request>) -> Result<Vec<Resource<ObservedChild>>> {

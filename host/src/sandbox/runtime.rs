@@ -49,10 +49,16 @@ impl Runtime {
         Ok(plugin)
     }
 
+    /// Mapped from its file, so that only the code that runs takes memory.
+    #[allow(unsafe_code)]
     async fn cached(&self, entry: &str) -> Option<Component> {
-        self.deserialize(&self.cache.get(entry).await?).ok()
+        let path = self.cache.locate(entry).await?;
+        // SAFETY: only the host's user can write the cache, and it holds the output of the host's own
+        // compiler under a checksum that has just been verified.
+        unsafe { Component::deserialize_file(&self.engine, path) }.ok()
     }
 
+    #[allow(unsafe_code)]
     async fn compile(&self, module: &[u8], entry: &str) -> Result<Component> {
         let _turn = self.compiler.lock().await;
         // Another controller may have compiled the same module in the meantime.
@@ -60,16 +66,10 @@ impl Runtime {
             return Ok(component);
         }
         let code = compiler::compile(module).await?;
-        let component = self.deserialize(&code)?;
+        // SAFETY: the code is the output of the host's own compiler.
+        let in_memory = unsafe { Component::deserialize(&self.engine, &code) }?;
         self.cache.put(entry, code).await;
-        Ok(component)
-    }
-
-    #[allow(unsafe_code)]
-    fn deserialize(&self, code: &[u8]) -> Result<Component> {
-        // SAFETY: the code is the output of the host's own compiler, either directly or through the
-        // cache, which only the host's user can write and which verifies a checksum.
-        Ok(unsafe { Component::deserialize(&self.engine, code) }?)
+        Ok(self.cached(entry).await.unwrap_or(in_memory))
     }
 
     fn engine_hash(&self) -> u64 {

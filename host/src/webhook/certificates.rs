@@ -17,7 +17,7 @@ use tokio::sync::{Notify, watch};
 
 use super::NAME;
 use crate::{
-    cluster::{Cache, Loading, Patch, Resource, Scope},
+    cluster::{ApiError, Cache, Loading, Patch, Resource, Scope},
     controller::Host,
     model::{Namespaces, Object},
     telemetry::Pending,
@@ -80,6 +80,10 @@ pub async fn keep(
             };
             match write.await {
                 Ok(_) => tracing::info!("the webhook has a new certificate"),
+                // Another replica was first.
+                Err(error) if error.downcast_ref().is_some_and(ApiError::is_conflict) => {
+                    wait = Duration::from_secs(1)
+                }
                 Err(error) => {
                     tracing::warn!("the webhook's certificate cannot be stored: {error:#}");
                     wait = Duration::from_secs(1);

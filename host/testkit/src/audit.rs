@@ -23,6 +23,7 @@ pub struct Entry {
     /// Whom the host impersonated, if anyone.
     pub user: String,
     pub uri: String,
+    pub at: jiff::Timestamp,
 }
 
 impl Entry {
@@ -66,6 +67,7 @@ impl Audit {
                 code,
                 user,
                 uri: text("/requestURI"),
+                at: text("/stageTimestamp").parse().unwrap(),
             }
         };
         events

@@ -15,7 +15,7 @@ const GROUPS: [(&str, &str); 11] = [
     ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration MutatingWebhookConfiguration"),
     ("snapshot.storage.k8s.io/v1", "VolumeSnapshot VolumeSnapshotContent"),
     ("oarlock.dev/v1alpha1", "WasmController WasmPolicy"),
-    ("examples.oarlock.dev/v1", "WebApp BusRoute TestEnvironment PostgresCluster"),
+    ("examples.oarlock.dev/v1", "WebApp BusRoute TestEnvironment PostgresCluster TeamQuota PublicRoute"),
     ("test.example/v1", "Puppet Giant Widget"),
 ];
 

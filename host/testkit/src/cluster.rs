@@ -121,7 +121,7 @@ impl Cluster {
         ];
         let fixed = "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --authorization-mode=RBAC \
                      --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range=10.96.0.0/16 --allow-privileged \
-                     --enable-admission-plugins=OwnerReferencesPermissionEnforcement --audit-log-maxsize=4096";
+                     --audit-log-maxsize=4096";
         let arguments = arguments.into_iter().chain(fixed.split_whitespace().map(Into::into)).collect();
 
         let url = format!("https://127.0.0.1:{port}");

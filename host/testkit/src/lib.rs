@@ -7,6 +7,7 @@
 mod audit;
 mod client;
 mod cluster;
+mod host;
 mod kubelet;
 mod process;
 mod proxy;
@@ -20,6 +21,7 @@ use std::{
 pub use audit::{Audit, Entry};
 pub use client::Client;
 pub use cluster::{Cluster, HOST_USER, Pki};
+pub use host::{Host, http_get};
 pub use kubelet::{Fate, Kubelet};
 pub use process::{Process, Scratch, free_port};
 pub use proxy::{Fault, Proxy};

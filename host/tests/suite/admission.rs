@@ -44,7 +44,7 @@ fn attempt(world: &World, name: &str, value: &str) -> Result<Value, String> {
 
 #[track_caller]
 fn wait_denied(world: &World, words: &str) {
-    until("it is denied", || match attempt(world, "shop/a", "bad") {
+    until("it is denied", || match attempt(world, "shop/a", "wicked") {
         Err(refusal) if refusal.contains(words) => Ok(()),
         other => Err(format!("{other:?}")),
     });
@@ -92,7 +92,7 @@ fn kubectl_is_denied_warned_and_mutated_as_the_policies_say() {
 
     world.policy("wordy", json!({"mischief": "spin"}), admission(json!({"limits": {"timeout": "200ms"}})));
     wait_denied(&world, "wordy: PluginTimeout: the plugin used more than 200ms");
-    attempt(&world, "oarlock-system/a", "bad").unwrap();
+    attempt(&world, "oarlock-system/a", "wicked").unwrap();
     world.oarlock(&["unload", "wordy"]).ok();
     world.wait("ValidatingWebhookConfiguration", "oarlock-webhook", |it| {
         it["webhooks"].as_array().unwrap().len() == 2
@@ -104,7 +104,7 @@ fn no_request_fails_while_a_policy_swaps_the_certificate_rotates_or_the_leader_l
     let (world, port) = stage();
     let mut leader = start(&world, free_port(), port);
     eventually("it leads", || leader.metric("oarlock_leader", "") == 1.0);
-    world.policy("guard", json!({"when": "bad", "deny": ["version 0"]}), admission(json!({})));
+    world.policy("guard", json!({"when": "wicked", "deny": ["version 0"]}), admission(json!({})));
     // The API server calls the standby, so every replica must serve.
     let standby = start(&world, port, port);
     eventually("the standby is ready", || standby.is_ready());
@@ -117,7 +117,7 @@ fn no_request_fails_while_a_policy_swaps_the_certificate_rotates_or_the_leader_l
             let round = |_| {
                 assert!(
                     attempt(&world, "shop/a", "good").inspect_err(|error| eprintln!("{error}")).is_ok()
-                        && attempt(&world, "shop/a", "bad").unwrap_err().contains("version")
+                        && attempt(&world, "shop/a", "wicked").unwrap_err().contains("version")
                 )
             };
             std::iter::repeat(())
@@ -131,7 +131,7 @@ fn no_request_fails_while_a_policy_swaps_the_certificate_rotates_or_the_leader_l
             let source = json!({"plugin": {"file": {"path": format!("{version}.wasm")}}});
             world.policy(
                 "guard",
-                json!({"when": "bad", "deny": [format!("version {version}")]}),
+                json!({"when": "wicked", "deny": [format!("version {version}")]}),
                 admission(source),
             );
             wait_denied(&world, &format!("version {version}"));
@@ -160,10 +160,10 @@ fn a_stopping_host_drains_and_with_none_running_a_warn_policy_blocks_nothing() {
     world.apply(object(
         "ConfigMap",
         "shop/old",
-        json!({"metadata": {"finalizers": ["test.example/hold"]}, "data": {"key": "bad"}}),
+        json!({"metadata": {"finalizers": ["test.example/hold"]}, "data": {"key": "wicked"}}),
     ));
     let mut host = start(&world, port, port);
-    world.policy("guard", json!({"when": "bad", "deny": ["refused"]}), admission(json!({"match": {"objectSelector": {"matchExpressions": [{"key": "free", "operator": "DoesNotExist"}]}}})));
+    world.policy("guard", json!({"when": "wicked", "deny": ["refused"]}), admission(json!({"match": {"objectSelector": {"matchExpressions": [{"key": "free", "operator": "DoesNotExist"}]}}})));
     world.policy("adviser", json!({"deny": ["advised"]}), admission(json!({"mode": "Warn"})));
     wait_denied(&world, "refused");
     world.wait("ValidatingWebhookConfiguration", "oarlock-webhook", |it| {

@@ -101,13 +101,13 @@ pub fn assert_renders_as_live(world: &World, module: &str, controller: &str, cas
             .collect::<Vec<_>>()
             .join(",");
         let live = world.kubectl(&["get", &kinds, "-A", "-l", &label, "-o", "json"]);
-        // With its Secrets, since no two calls make the same password.
+        // With its Secrets and their Namespace, since no two calls make the same password.
         let secrets: Vec<_> = live.json()["items"]
             .as_array()
             .unwrap()
             .iter()
-            .filter(|it| it["kind"] == "Secret")
-            .map(|it| object("Secret", &Client::name_of(it), json!({"data": it["data"]})))
+            .filter(|it| it["kind"] == "Secret" || it["kind"] == "Namespace")
+            .map(|it| object(text(&it["kind"]), &Client::name_of(it), json!({"data": it["data"]})))
             .collect();
         let fresh = std::fs::read_to_string(&input).unwrap().contains("PostgresCluster");
         let mut rendered = render(&[

@@ -87,17 +87,21 @@ impl<'a> Reader<'a> {
                 Some(Ok((Event::Comment(..), _))) => continue,
                 Some(Ok((event, span))) => Ok((event, self.first_line + span.start.line())),
                 Some(Err(error)) => {
-                    let line = error.marker().line();
-                    let source = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-                    let has_tab = source[..source.len() - source.trim_start().len()].contains('\t');
-                    Err((
-                        self.first_line + line,
-                        if has_tab {
-                            "this line is indented with a tab; YAML needs spaces".into()
-                        } else {
-                            error.info()
-                        },
-                    ))
+                    // Within a scalar, the error is reported where that began.
+                    let (line, cause) = (error.marker().line(), error.info());
+                    let mut lines = self
+                        .text
+                        .lines()
+                        .zip(1..)
+                        .skip(line.saturating_sub(1))
+                        .take(if cause.contains("tab") { usize::MAX } else { 1 });
+                    Err(match lines.find(|(text, _)| text.trim_start_matches(' ').starts_with('\t')) {
+                        Some((_, line)) => (
+                            self.first_line + line,
+                            "this line is indented with a tab; YAML needs spaces".into(),
+                        ),
+                        None => (self.first_line + line, cause),
+                    })
                 }
             };
         }

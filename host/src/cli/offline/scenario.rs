@@ -10,8 +10,8 @@ use crate::{
     api::schema_of,
     cli::files::{Document, Schema},
     engine::{Decision, Policies, Question, decide},
-    model::{Grant, Object, Problem, Snapshot, marks},
-    plan::{Stage, State},
+    model::{Grant, Object, Problem, Snapshot, View, marks},
+    plan::{Family, Stage, State},
     sandbox::Plugin,
 };
 
@@ -155,6 +155,12 @@ impl Scenario {
     pub fn render(&self) -> Rendered {
         let (decision, parent) = (self.decide(), &self.question.parent);
         let (mut objects, mut remarks, mut written) = (Vec::new(), Vec::new(), self.written.clone());
+        let family = Family::of(parent, &self.question.grant, &self.snapshot);
+        for stray in
+            self.snapshot.claimants(&parent.key).iter().filter(|child| family.get(&child.key).is_none())
+        {
+            remarks.push(format!("{} is outside the grant, so the plugin is not shown it", stray.key));
+        }
         if let Ok(plan) = &decision.plan {
             for step in &plan.steps {
                 let stays =

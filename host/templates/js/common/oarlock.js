@@ -142,8 +142,9 @@ function guarded(call) {
     try {
       return call(question, out);
     } catch (/** @type {any} */ error) {
-      const place = /([^/@]+:\d+):\d+/.exec(error?.stack ?? "");
-      throw error?.payload ?? { reason: "PluginFailed", message: `${error}${place ? `, at ${place[1]}` : ""}`, retry: false };
+      // The bundler has renumbered the lines, so only the function's name is of use.
+      const place = /^([\w$]+)[^@]*@/.exec(error?.stack ?? "");
+      throw error?.payload ?? { reason: "PluginFailed", message: `${error}${place ? `, in ${place[1]}` : ""}`, retry: false };
     }
   };
 }

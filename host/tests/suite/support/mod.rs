@@ -1,12 +1,10 @@
 //! What the tests share: a cluster with Oarlock installed, hosts, commands and scripted parents.
 
-mod host;
 pub mod oracle;
 mod world;
 
 use std::process::{Command, Stdio};
 
-pub use host::{Host, http_get};
 pub use oarlock_testkit::*;
 pub use serde_json::{Value, json};
 pub use world::World;

@@ -1,4 +1,4 @@
-//! A running `oarlock run`.
+//! A running `oarlock run`, or another program that takes `--listen` and serves /metrics there.
 
 use std::{
     io::{Read, Write},
@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::*;
+use crate::{Process, Scratch, eventually, free_port};
 
 pub struct Host {
     pub process: Process,
@@ -16,7 +16,7 @@ pub struct Host {
 /// The status code and the body.
 pub fn http_get(port: u16, path: &str) -> std::io::Result<(u16, String)> {
     let (mut stream, mut reply) = (std::net::TcpStream::connect(("127.0.0.1", port))?, String::new());
-    write!(stream, "GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")?;
+    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").as_bytes())?;
     stream.read_to_string(&mut reply)?;
     let (head, body) = reply.split_once("\r\n\r\n").ok_or(std::io::ErrorKind::UnexpectedEof)?;
     Ok((head[9..12].parse().unwrap(), body.into()))

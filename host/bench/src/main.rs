@@ -1,0 +1,86 @@
+//! `make bench`: the same WebApp workload for each contender, each on a fresh control plane.
+//!
+//! The arguments choose among the parts `1000`, `10000` and `alone`; `quick` is one small run of each.
+
+mod alone;
+mod race;
+mod report;
+mod stage;
+mod workload;
+
+use oarlock_testkit::target_dir;
+
+/// Each measure with the value from each run.
+#[derive(Default)]
+pub struct Figures(Vec<(String, Vec<f64>)>);
+
+impl Figures {
+    fn add(&mut self, measure: &str, value: f64) {
+        eprintln!("  {measure}: {value:.3}");
+        match self.0.iter_mut().find(|(name, _)| name == measure) {
+            Some((_, values)) => values.push(value),
+            None => self.0.push((measure.into(), vec![value])),
+        }
+    }
+}
+
+fn best_concurrency(choices: &[usize]) -> usize {
+    let rate = |concurrency: &usize| {
+        eprintln!("the floor at a concurrency of {concurrency}");
+        let mut figures = Figures::default();
+        race::floor(1000, *concurrency, false, &mut figures);
+        (figures.median("convergence, parents/s").unwrap_or(0.0) as usize, *concurrency)
+    };
+    if let [only] = choices { *only } else { choices.iter().map(rate).max().map_or(32, |(_, best)| best) }
+}
+
+fn side_by_side(parents: usize, runs: usize, concurrency: usize) -> std::io::Result<()> {
+    let names = race::OPERATORS.map(|(name, ..)| name).into_iter().chain(["floor", "floor by apply"]);
+    let mut columns: Vec<_> = names.map(|name| (name, Figures::default())).collect();
+    // In turns, so that a slow stretch of the machine falls on all of them.
+    for run in 1..=runs {
+        for (index, (name, figures)) in columns.iter_mut().enumerate() {
+            eprintln!("{name}, {parents} parents, run {run} of {runs}");
+            match race::OPERATORS.get(index) {
+                Some(operator) => race::operator(*operator, parents, figures),
+                None => race::floor(parents, concurrency, name.ends_with("apply"), figures),
+            }
+        }
+    }
+    let title = format!("{parents} parents");
+    println!("{}", report::table(&title, &columns));
+    let path = target_dir().join(format!("bench-{parents}.svg"));
+    eprintln!("the chart is {}", path.display());
+    std::fs::write(path, report::chart(&title, &columns))
+}
+
+fn main() -> anyhow::Result<()> {
+    let mut parts: Vec<_> = std::env::args().skip(1).collect();
+    let is_quick = parts.extract_if(.., |part| part == "quick").count() > 0;
+    if parts.is_empty() {
+        parts = if is_quick { vec!["1000", "alone"] } else { vec!["1000", "10000", "alone"] }
+            .into_iter()
+            .map(Into::into)
+            .collect();
+    }
+    let (runs, mut concurrency) = (if is_quick { 1 } else { 3 }, None);
+    for part in parts {
+        if part != "alone" {
+            let parents = part
+                .parse()
+                .map_err(|_| anyhow::anyhow!("{part} is not quick, alone or a number of parents"))?;
+            let choices: &[usize] = if is_quick { &[32] } else { &[8, 16, 32, 64] };
+            side_by_side(parents, runs, *concurrency.get_or_insert_with(|| best_concurrency(choices)))?;
+            continue;
+        }
+        let mut figures = Figures::default();
+        for _ in 0..runs {
+            alone::many_controllers(if is_quick { 10 } else { 100 }, &mut figures);
+            [200, 2000].into_iter().for_each(|count| alone::many_children(count, &mut figures));
+            alone::webhook(&mut figures);
+            (!is_quick).then(|| alone::other_languages(&mut figures));
+        }
+        println!("{}", report::table("measure", &[("Oarlock", figures)]));
+    }
+    Ok(())
+}

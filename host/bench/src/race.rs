@@ -1,0 +1,160 @@
+//! One contender's run on the WebApp workload.
+
+use std::collections::HashSet;
+
+use futures::StreamExt;
+use oarlock_testkit::{Audit, Client, Host, RUNTIME, eventually};
+use serde_json::{Value, json};
+
+use crate::{
+    Figures,
+    stage::{Stage, percentile, timed},
+    workload,
+};
+
+const EDITS: usize = 300;
+
+/// A name, its program, and the metric that counts its reconciles.
+pub const OPERATORS: [(&str, &str, &str); 3] = [
+    ("Oarlock", "oarlock", "oarlock_reconciles_total"),
+    ("kube-rs", "kube-operator", "reconciles_total"),
+    ("controller-runtime", "go-operator", "controller_runtime_reconcile_total"),
+];
+
+fn writes(audit: &Audit) -> Vec<oarlock_testkit::Entry> {
+    let workload = ["webapps", "configmaps", "deployments", "services"];
+    audit
+        .entries()
+        .into_iter()
+        .filter(|entry| entry.is_write() && workload.iter().any(|it| entry.resource.starts_with(it)))
+        .collect()
+}
+
+/// Waits until every parent has its status, and records how long that took from `started`.
+fn converge(stage: &Stage, parents: usize, audit: &Audit, started: jiff::Timestamp, figures: &mut Figures) {
+    let (all, last) = loop {
+        stage.wait_for_quiet();
+        let (all, mut reported) = (writes(audit), HashSet::new());
+        let firsts = all.iter().filter(|entry| {
+            entry.resource == "webapps/status" && entry.code == 200 && reported.insert(entry.name.clone())
+        });
+        let last = firsts.map(|entry| entry.at).max();
+        if let Some(last) = last.filter(|_| reported.len() == parents) {
+            break (all, last);
+        }
+        assert!(jiff::Timestamp::now().duration_since(started).as_mins() < 30, "it does not converge");
+    };
+    let seconds = last.duration_since(started).as_secs_f64();
+    figures.add("convergence, s", seconds);
+    figures.add("convergence, parents/s", parents as f64 / seconds);
+    figures.add("writes for a new parent", all.len() as f64 / parents as f64);
+}
+
+/// With `applies` it creates by server-side apply, as Oarlock must; otherwise by plain POST.
+pub fn floor(parents: usize, concurrency: usize, applies: bool, figures: &mut Figures) {
+    let stage = Stage::new();
+    stage.populate(parents);
+    let (client, audit, started) =
+        (Client::new(&stage.kubeconfig()), stage.0.audit(), jiff::Timestamp::now());
+    let serve = async |app: Value| {
+        let (name, namespace) = (Client::name_of(&app), app["metadata"]["namespace"].as_str().unwrap());
+        for child in workload::children(&app) {
+            let collection = Client::path(child["kind"].as_str().unwrap(), &format!("{namespace}/"));
+            if applies {
+                client.apply_soon(child).await
+            } else {
+                client.send("POST", &collection, Some(("json", &child))).await
+            }
+            .unwrap();
+        }
+        client
+            .send(
+                "PATCH",
+                &Client::path("WebApp", &format!("{name}/status")),
+                Some(("merge-patch+json", &workload::status(&app, 0))),
+            )
+            .await
+            .unwrap();
+    };
+    let apps = client.list("WebApp", "");
+    RUNTIME.block_on(futures::stream::iter(apps).for_each_concurrent(concurrency, serve));
+    converge(&stage, parents, &audit, started, figures);
+    stage.assert_converged();
+    if !applies {
+        let write = |index: usize| {
+            timed(|| {
+                drop(client.patch("ConfigMap", "probe/app-0", json!({"data": {"n": index.to_string()}})))
+            })
+        };
+        figures.add("one unloaded write, ms", percentile(&(0..EDITS).map(write).collect::<Vec<_>>(), 50));
+    }
+}
+
+pub fn operator((_, program, counter): (&str, &str, &str), parents: usize, figures: &mut Figures) {
+    let stage = Stage::new();
+    stage.populate(parents);
+    let (audit, started) = (stage.0.audit(), jiff::Timestamp::now());
+    let mut host = stage.start(program, &[]);
+    converge(&stage, parents, &audit, started, figures);
+    let audit = stage.0.audit();
+    stage.assert_converged();
+    figures.add("writes when settled", writes(&audit).len() as f64);
+    let peak = host.process.memory("VmHWM");
+    host.process.stop();
+
+    let audit = stage.0.audit();
+    let restart = timed(|| {
+        host = stage.start(program, &[]);
+        while host.metric(counter, "") < parents as f64 {
+            std::thread::sleep(std::time::Duration::from_millis(25));
+        }
+    });
+    figures.add("restart, s", restart / 1000.0);
+    stage.wait_for_quiet();
+    figures.add("writes after a restart", writes(&audit).len() as f64);
+    let edits = stage.edits(EDITS, || true);
+    figures.add("edit p50, ms", percentile(&edits, 50));
+    figures.add("edit p99, ms", percentile(&edits, 99));
+    figures.add("peak memory, MiB", peak.max(host.process.memory("VmHWM")));
+    if program == "oarlock" {
+        under_pressure(&stage, host, parents, figures);
+    }
+}
+
+fn under_pressure(stage: &Stage, mut host: Host, parents: usize, figures: &mut Figures) {
+    crate::alone::puppets(stage);
+    stage.0.apply_all((0..1000).map(|index| json!({"kind": "Puppet", "metadata": {"name": format!("p{index}")}, "spec": {"mischief": "spin"}})));
+    eventually("they are timing out", || {
+        host.metric("oarlock_reconcile_errors_total", "PluginTimeout") > 0.0
+    });
+    figures.add("edit p99 beside a spinning plugin, ms", percentile(&stage.edits(EDITS, || true), 99));
+    stage.0.delete("WasmController", "puppet");
+
+    // With one worker, a pass that writes nothing is one decision and no waiting.
+    host.process.stop();
+    host = stage.start("oarlock", &["--workers", "1"]);
+    host.settle(parents);
+    figures.add(
+        "one decision, ms",
+        1000.0 * host.metric("oarlock_reconcile_duration_seconds_sum", "webapp") / host.passes(),
+    );
+    host.process.stop();
+    host = stage.start("oarlock", &[]);
+    host.settle(parents);
+
+    let rehearsal = timed(|| {
+        stage.0.patch(
+            "WasmController",
+            "webapp",
+            json!({"spec": {"config": {"registry": "mirror"}, "rollout": {"approval": "Manual"}}}),
+        );
+        eventually("it is held", || stage.controller("webapp")["status"]["rollout"]["phase"] == "Held");
+    });
+    figures.add("rehearsal, s", rehearsal / 1000.0);
+    stage.0.patch("WasmController", "webapp", json!({"spec": {"rollout": {"approval": "Auto"}}}));
+    eventually("every parent has a Deployment to update", || {
+        host.metric("oarlock_queue_depth", "webapp") > parents as f64 / 2.0
+    });
+    let edits = stage.edits(EDITS, || host.metric("oarlock_queue_depth", "webapp") > 0.0);
+    figures.add("edit p99 during a backlog, ms", percentile(&edits, 99));
+}

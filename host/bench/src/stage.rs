@@ -1,0 +1,157 @@
+//! A fresh control plane with the WebApp kind, and the means to measure what happens on it.
+
+use std::{
+    collections::HashMap,
+    process::Command,
+    sync::mpsc,
+    time::{Duration, Instant},
+};
+
+use futures::StreamExt;
+use http_body_util::BodyExt;
+use oarlock_testkit::{Client, Cluster, HOST_USER, Host, RUNTIME, plugin, target_dir};
+use serde_json::{Value, json};
+
+use crate::workload;
+
+/// The first of the parents are in a namespace of their own, for timing edits.
+const PROBES: usize = 10;
+
+pub struct Stage(pub Cluster);
+
+pub fn built(name: &str) -> Command {
+    let mut command = Command::new(target_dir().join("release").join(name));
+    command.env("OARLOCK_CACHE_DIR", target_dir().join("bench-cache"));
+    command
+}
+
+pub fn percentile(values: &[f64], percent: usize) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() * percent).div_ceil(100).max(1) - 1]
+}
+
+/// In milliseconds.
+pub fn timed(work: impl FnOnce()) -> f64 {
+    let started = Instant::now();
+    work();
+    started.elapsed().as_secs_f64() * 1000.0
+}
+
+impl Stage {
+    /// Every contender is the same ordinary user, with a binding that allows everything.
+    pub fn new() -> Self {
+        let stage = Self(Cluster::start());
+        let (role, user) = (
+            json!({"kind": "ClusterRole", "name": "cluster-admin"}),
+            json!({"kind": "User", "name": HOST_USER}),
+        );
+        stage.0.apply(json!({"kind": "ClusterRoleBinding", "metadata": {"name": "contender"}, "roleRef": role, "subjects": [user]}));
+        stage.0.scratch.write("plugins/.keep", "");
+        let mut host = stage.start("oarlock", &[]);
+        stage.load(&plugin("webapp"), &[]);
+        host.process.stop();
+        stage
+    }
+
+    pub fn load(&self, module: &str, flags: &[&str]) {
+        let loaded = built("oarlock")
+            .args(["load", module, "--yes", "--kubeconfig", &self.0.kubeconfig])
+            .args(flags)
+            .output()
+            .unwrap();
+        assert!(loaded.status.success(), "{loaded:?}");
+    }
+
+    pub fn kubeconfig(&self) -> String {
+        self.0.kubeconfig_for("host", &self.0.url)
+    }
+
+    pub fn start(&self, program: &str, flags: &[&str]) -> Host {
+        let mut command = built(program);
+        if program == "oarlock" {
+            command.args(["run", "--plugin-dir", &self.0.scratch.path("plugins")]);
+        }
+        Host::start(command.args(flags).env("KUBECONFIG", self.kubeconfig()), &self.0.scratch)
+    }
+
+    pub fn populate(&self, parents: usize) {
+        let namespace =
+            |index: usize| if index < PROBES { "probe".into() } else { format!("team-{}", index % 20) };
+        (0..PROBES + 20).for_each(|index| self.0.namespace(&namespace(index)));
+        self.0.apply_all((0..parents).map(|index| {
+            let spec = json!({"image": format!("shop:{index}"), "replicas": 2, "settings": {"MODE": "production", "SHARD": index.to_string()}});
+            json!({"kind": "WebApp", "metadata": {"namespace": namespace(index), "name": format!("app-{index}")}, "spec": spec})
+        }));
+    }
+
+    /// Returns once the contender has made next to no request for two seconds. It costs the API server nothing.
+    pub fn wait_for_quiet(&self) {
+        let size = || std::fs::metadata(self.0.scratch.path("audit.log")).unwrap().len();
+        loop {
+            let before = size();
+            std::thread::sleep(Duration::from_secs(2));
+            if size() - before < 8000 {
+                return;
+            }
+        }
+    }
+
+    pub fn assert_converged(&self) {
+        let all = |kind: &str| {
+            self.0
+                .list(kind, "")
+                .into_iter()
+                .map(|object| (Client::name_of(&object), object))
+                .collect::<HashMap<_, _>>()
+        };
+        let children = ["ConfigMap", "Deployment", "Service"].map(all);
+        for (name, app) in all("WebApp") {
+            assert_eq!(
+                json!([app["status"]["observedGeneration"], app["status"]["readyReplicas"]]),
+                json!([1, 0]),
+                "{name}"
+            );
+            for (mut wanted, live) in workload::children(&app).into_iter().zip(&children) {
+                wanted.as_object_mut().unwrap().retain(|field, _| field != "kind" && field != "apiVersion");
+                assert!(workload::contains(&live[&name], &wanted), "{name} differs: {}", live[&name]);
+            }
+        }
+    }
+
+    /// The milliseconds from each change of a spec until a watch shows the changed Deployment.
+    pub fn edits(&self, most: usize, mut goes_on: impl FnMut() -> bool) -> Vec<f64> {
+        let (client, (sender, events)) = ((*self.0).0.clone(), mpsc::channel());
+        let watch = RUNTIME.spawn(async move {
+            let request =
+                http::Request::get("/apis/apps/v1/namespaces/probe/deployments?watch=true&resourceVersion=0")
+                    .body(Vec::new().into());
+            let mut chunks = client.send(request.unwrap()).await.unwrap().into_body().into_data_stream();
+            while let Some(Ok(chunk)) = chunks.next().await {
+                sender.send(String::from_utf8_lossy(&chunk).into_owned()).ok();
+            }
+        });
+        events.recv().unwrap();
+        let edit = |index: usize| {
+            // Lets the last edit's status be written first.
+            std::thread::sleep(Duration::from_millis(25));
+            let image = format!("edited:{}", jiff::Timestamp::now().as_microsecond());
+            timed(|| {
+                self.0.patch(
+                    "WebApp",
+                    &format!("probe/app-{}", index % PROBES),
+                    json!({"spec": {"image": image}}),
+                );
+                while !events.recv_timeout(Duration::from_secs(300)).unwrap().contains(&image) {}
+            })
+        };
+        let times =
+            (0..most).take_while(|index| *index == 0 || index % 20 != 0 || goes_on()).map(edit).collect();
+        watch.abort();
+        times
+    }
+
+    pub fn controller(&self, name: &str) -> Value {
+        self.0.get("WasmController", name)
+    }
+}

@@ -1,0 +1,2 @@
+// The host provides these modules.
+export default { external: [/^oarlock:/] };

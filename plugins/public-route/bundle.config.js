@@ -1,0 +1,1 @@
+../../host/templates/js/common/bundle.config.js
