@@ -7,13 +7,11 @@ import asyncio
 import os
 import sys
 
-from rattler import VirtualPackage, install, solve  # type: ignore[import-not-found]
+from rattler import VirtualPackage, install, solve
 
 
 async def create_environment(prefix: str, packages: list[str]) -> None:
-    records = await solve(
-        ["conda-forge"], packages, virtual_packages=VirtualPackage.detect()
-    )
+    records = await solve(["conda-forge"], packages, virtual_packages=VirtualPackage.detect())
     await install(records, target_prefix=prefix, show_progress=False)
 
 

@@ -12,7 +12,7 @@ show() {
     "$@"
 }
 # refused COMMAND...: shows a command that must end in a negative result.
-refused() { show "$@" && exit 1 || [ $? = 1 ]; }
+refused() { if show "$@"; then exit 1; else [ $? = 1 ]; fi; }
 # is KIND PATH VALUE
 is() { [ "$(kubectl get "$1" shop -o "jsonpath={$2}")" = "$3" ]; }
 is_gone() { [ -z "$(kubectl get deployment,service,configmap -l oarlock.dev/controller -o name)" ]; }

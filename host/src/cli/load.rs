@@ -14,10 +14,10 @@ use super::{
     Global, Outcome,
     context::Opened,
     files,
-    install::{Dropped, Install, Request, access},
+    install::{Access, Dropped, Install, Request, access},
     output::{self, Output},
     supply::{self, Kinds},
-    target::Target,
+    target::{Target, forget_approval},
 };
 use crate::{api::Description, engine::Revision, model::View, sandbox::World};
 
@@ -120,7 +120,21 @@ impl Args {
         let kinds = Kinds::discover(&api, description, &resource).await?;
         let rights = install.rights(&resource, plugin.finalizes(), &kinds)?;
         supply::check_namespaces(&api, &rights, &global.host_namespace).await?;
-        self.confirm(&target, old.as_ref(), &resource, crd.as_ref(), &kinds)?;
+        let mut asked = new_access(old.as_ref(), &resource, &kinds);
+        if let Some(crd) = &crd
+            && supply::takes_over(&api, crd).await?
+        {
+            asked.push(Access {
+                access: format!("change the CRD {}", crd["metadata"]["name"]),
+                dangers: vec!["someone else has installed it"],
+            });
+        }
+        self.confirm(&target, old.is_none(), &asked)?;
+        if old.as_ref().is_some_and(|old| request.reselects(old)) {
+            note!(
+                "this version selects other parents; spec.parent.selector and watchNamespaces stay as they are until you edit them"
+            );
+        }
 
         supply::prepare(&api, &global.host_namespace).await?;
         if let Some((folder, path)) =
@@ -138,7 +152,13 @@ impl Args {
             None => api.create(&target.address().0, &resource, false).await.map(drop).map_err(Into::into),
         }
         .with_context(|| format!("{target} cannot be stored"))?;
+        let digest = plugin.digest.to_string();
+        target.wait_for_poll(&api, &digest).await?;
         let Some(serving) = target.follow(&api, &global.host_namespace).await? else { return Ok(false) };
+        if serving["status"]["current"]["sha256"] != digest {
+            say!("that is not the module that was given, sha256:{digest}");
+            return Ok(false);
+        }
 
         // Only now does no revision need what the plugin has stopped asking for.
         let mut narrowed = serving.clone();
@@ -196,37 +216,16 @@ impl Args {
             module = Some(map);
         }
         spec["plugin"] = source;
+        forget_approval(&mut resource);
         Ok((resource, module))
     }
 
-    fn confirm(
-        &self,
-        target: &Target,
-        old: Option<&Value>,
-        new: &Value,
-        crd: Option<&Value>,
-        kinds: &dyn View,
-    ) -> Result<()> {
-        let granted = old.map(|old| access(&Request::granted_by(old), kinds)).unwrap_or_default();
-        let mut asked = access(&Request::granted_by(new), kinds);
-        asked.retain(|access| !granted.contains(access));
-        let drops_keys = |old: &Value| {
-            old["spec"]["plugin"]["oci"]["publicKeys"].is_array() && new["spec"]["plugin"]["oci"].is_null()
-        };
-        if old.is_some_and(drops_keys) {
-            asked.push(super::install::Access {
-                access: "run an unsigned module".into(),
-                dangers: vec!["spec.plugin.oci.publicKeys is dropped"],
-            });
-        }
+    fn confirm(&self, target: &Target, is_first: bool, asked: &[Access]) -> Result<()> {
         if asked.is_empty() {
             return Ok(());
         }
-        note!("{target} asks{} to:", if old.is_some() { " also" } else { "" });
+        note!("{target} asks{} to:", if is_first { "" } else { " also" });
         asked.iter().for_each(|access| note!("{access}"));
-        if let Some(name) = crd.filter(|_| old.is_none()).and_then(|crd| crd["metadata"]["name"].as_str()) {
-            note!("    define the CRD {}", crate::model::text::printable(name));
-        }
         if self.yes {
             return Ok(());
         }
@@ -236,6 +235,22 @@ impl Args {
         ensure!(["y", "yes"].contains(&&*answer.trim().to_lowercase()), "nothing was changed");
         Ok(())
     }
+}
+
+/// What storing `new` would allow that `old` does not.
+fn new_access(old: Option<&Value>, new: &Value, kinds: &dyn View) -> Vec<Access> {
+    let granted = old.map(|old| access(&Request::granted_by(old), kinds)).unwrap_or_default();
+    let mut asked = access(&Request::granted_by(new), kinds);
+    asked.retain(|access| !granted.contains(access));
+    if old.is_some_and(|old| old["spec"]["plugin"]["oci"]["publicKeys"].is_array())
+        && new["spec"]["plugin"]["oci"].is_null()
+    {
+        asked.push(Access {
+            access: "run an unsigned module".into(),
+            dangers: vec!["spec.plugin.oci.publicKeys is dropped"],
+        });
+    }
+    asked
 }
 
 /// It is applied with the caller's rights, so it must be the parent's CRD and nothing else.

@@ -68,12 +68,24 @@ fn approve(object: &mut Value, status: &ControllerStatus) -> Result<()> {
 
 /// Pins the spec to the revision, so that a tag or a file that has moved on does not bring the other back.
 fn undo(object: &mut Value, status: &ControllerStatus) -> Result<()> {
+    object["metadata"]
+        .get_mut("annotations")
+        .and_then(Value::as_object_mut)
+        .map(|annotations| annotations.remove(marks::APPROVE));
     let spec = &mut object["spec"];
+    // Its tag or file has moved on to something that does not load.
+    let is_refused = status.conditions.first().is_some_and(|it| {
+        ["SourceFailed", "InvalidPlugin", "InvalidConfig", "InvalidParent"].contains(&&*it.reason)
+    });
     let is_served = status.current.as_ref().is_some_and(|it| {
         json!(it.plugin) == spec["plugin"]
             && it.config == spec["config"].as_object().cloned().unwrap_or_default()
     });
-    let record = if is_served && status.candidate.is_none() { &status.previous } else { &status.current };
+    let record = if is_served && !is_refused && status.candidate.is_none() {
+        &status.previous
+    } else {
+        &status.current
+    };
     let record = record.as_ref().context("it has no earlier revision")?;
     let mut source = record.plugin.clone();
     source.sha256 = Some(record.sha256.clone());

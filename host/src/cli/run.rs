@@ -156,6 +156,7 @@ impl Args {
             },
             leading: election.leading.subscribe(),
             policies: watch::Sender::new(None),
+            refused_webhooks: watch::Sender::new(self.webhook_listen.map(|_| Default::default())),
         })
     }
 }

@@ -16,6 +16,8 @@ use crate::{
     model::{GroupKind, Health, Object, ObjectKey, Query, Snapshot, View},
 };
 
+const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
+
 /// The scopes and plurals of the kinds in a grant. It holds no objects.
 pub struct Kinds {
     scopes: Snapshot,
@@ -150,6 +152,26 @@ pub async fn apply_all(api: &Api, objects: impl IntoIterator<Item = &Value>) -> 
     Ok(())
 }
 
+/// Whether applying it would change a CRD that `load` did not make.
+pub async fn takes_over(api: &Api, crd: &Value) -> Result<bool> {
+    let ((resource, key), mut crd) = (address(crd)?, crd.clone());
+    let Some(live) = api.get(&resource, &key).await? else { return Ok(false) };
+    if live["metadata"]["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .any(|entry| entry["manager"] == MANAGER)
+    {
+        return Ok(false);
+    }
+    keep_versions(&mut crd["spec"]["versions"], &live["spec"]["versions"]);
+    let applied = api
+        .patch(&resource, &key, MANAGER, Patch::DryApply(&crd))
+        .await
+        .with_context(|| format!("{key} cannot be applied"))?;
+    Ok(applied["spec"] != live["spec"])
+}
+
 /// Returns once the kind is served. Fields that the live CRD has stay: the revision that still serves
 /// may need them, and the API server would drop their values.
 pub async fn apply_crd(api: &Api, crd: &Value) -> Result<()> {
@@ -200,6 +222,18 @@ fn keep_versions(versions: &mut Value, live: &Value) {
 }
 
 fn keep_fields(schema: &mut Value, live: &Value) {
+    // A schema has either named fields or a map's values, so between the two only an open one keeps both.
+    if schema["type"] == "object" && live["type"] == "object" {
+        let has = |schema: &Value, keyword: &str| !schema[keyword].is_null();
+        let is_open =
+            live[OPEN] == true || (has(live, "additionalProperties") && !has(schema, "additionalProperties"));
+        if is_open {
+            schema[OPEN] = true.into();
+        }
+        if has(live, "properties") && !has(schema, "properties") && !has(schema, "additionalProperties") {
+            schema["properties"] = json!({});
+        }
+    }
     if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) {
         for (name, live) in live["properties"].as_object().into_iter().flatten() {
             keep_fields(fields.entry(name).or_insert_with(|| live.clone()), live);
@@ -237,4 +271,23 @@ pub async fn remove_parts(
         }
     }
     Ok(removed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_schema_keeps_room_for_all_that_the_live_one_can_hold() {
+        let object = |fields: Value| json!({"type": "object", "properties": fields});
+        let (open, text) = (json!({"type": "object", OPEN: true}), json!({"type": "string"}));
+        let live = object(json!({"dropped": text, "free": open, "typed": object(json!({"a": text}))}));
+        let mut schema = object(json!({"free": object(json!({"b": text})), "typed": {"type": "object"}}));
+        keep_fields(&mut schema, &live);
+        let fields = &schema["properties"];
+        assert_eq!(
+            json!([fields["dropped"], fields["free"][OPEN], fields["typed"]["properties"]["a"]]),
+            json!([text, true, text])
+        );
+    }
 }

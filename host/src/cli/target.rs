@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::output::{GREEN, PLAIN, RED, paint, spinner};
 use crate::{
-    api::ControllerStatus,
+    api::{ControllerStatus, Period},
     cluster::{Api, Patch, Resource, lease_of},
     model::{ObjectKey, marks, text},
     plan::status::reported_obstacle,
@@ -106,6 +106,24 @@ impl Target {
         }
     }
 
+    /// A spec that follows a tag does not change with it, so its status is of the last poll.
+    pub async fn wait_for_poll(&self, api: &Api, sha256: &str) -> Result<()> {
+        let (_spinner, started) = (spinner("waiting for the host to poll the tag"), Instant::now());
+        while let Some(object) = self.get(api).await? {
+            let interval =
+                serde_json::from_value::<Period>(object["spec"]["plugin"]["oci"]["pollInterval"].clone());
+            let is_seen = ["current", "candidate"].iter().any(|it| object["status"][it]["sha256"] == sha256);
+            if is_seen
+                || object["status"]["observedGeneration"] != object["metadata"]["generation"]
+                || !interval.is_ok_and(|it| started.elapsed() < it.0 + SILENCE * 6)
+            {
+                break;
+            }
+            tokio::time::sleep(POLL * 5).await;
+        }
+        Ok(())
+    }
+
     /// Tells how the rollout goes until it has ended. Returns the object, if its spec's revision serves.
     pub async fn follow(&self, api: &Api, host_namespace: &str) -> Result<Option<Value>> {
         let (spinner, mut pulse) = (spinner("waiting for the host"), Pulse::default());
@@ -155,6 +173,17 @@ impl Target {
             }
             tokio::time::sleep(POLL).await;
         }
+    }
+}
+
+/// An approval of a revision that has served must not release it again, should it come back.
+pub fn forget_approval(object: &mut Value) {
+    let approved =
+        object["metadata"]["annotations"][marks::APPROVE].as_str().and_then(|value| value.split('.').next());
+    if approved.is_some() && approved != object["status"]["candidate"]["revision"].as_str() {
+        object["metadata"]["annotations"]
+            .as_object_mut()
+            .map(|annotations| annotations.remove(marks::APPROVE));
     }
 }
 

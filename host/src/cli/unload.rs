@@ -63,7 +63,8 @@ impl Args {
 
         let (resource, key) = target.address();
         let mut lingering = api.delete(&resource, &key, None).await?;
-        if let Some(object) = lingering.clone().filter(|_| self.force && target.world == World::Reconciler) {
+        if self.force && target.world == World::Reconciler {
+            let object = lingering.clone().unwrap_or_else(|| object.clone());
             sweep(api, &serde_json::from_value(object.clone())?, &Namespaces::none())
                 .await
                 .context("its parents cannot be released")?;

@@ -87,11 +87,29 @@ impl Api {
         }
         let code = reply.status().as_u16();
         let body = collect(reply).await?;
-        Err(ApiError::from_status(
+        let error = ApiError::from_status(
             code,
             &serde_json::from_slice(&body).unwrap_or_default(),
             &String::from_utf8_lossy(&body),
-        ))
+        );
+        let is_refused = code == 403 && self.user.is_some() && !error.is_namespace_terminating();
+        Err(if is_refused && self.is_doomed(path).await { ApiError::namespace_terminating() } else { error })
+    }
+
+    /// Whether the path is in a namespace that is going or gone, which takes its RoleBindings along.
+    async fn is_doomed(&self, path: &str) -> bool {
+        let Some((namespace, _)) = path.split_once("/namespaces/").and_then(|(_, rest)| rest.split_once('/'))
+        else {
+            return false;
+        };
+        let Ok(request) = Request::get(format!("/api/v1/namespaces/{namespace}")).body(Body::empty()) else {
+            return false;
+        };
+        let Ok(reply) = within_time(self.client.send(request)).await else { return false };
+        let is_terminating = |body: Bytes| {
+            serde_json::from_slice::<Value>(&body).is_ok_and(|it| it["status"]["phase"] == "Terminating")
+        };
+        reply.status() == 404 || collect(reply).await.is_ok_and(is_terminating)
     }
 
     pub(super) async fn send(

@@ -127,6 +127,7 @@ fn cannot_watch(cache: &Arc<Cache>) -> Option<Problem> {
             "Forbidden",
             format!("{kind} cannot be watched: {fault}; add the RBAC, as `oarlock load` does"),
         ),
+        404 => Problem::stalled("WatchFailed", format!("{kind} cannot be watched: {fault}")),
         _ => Problem::waiting("WatchFailed", format!("{kind} cannot be watched: {fault}")),
     })
 }

@@ -27,6 +27,18 @@ impl ApiError {
         Self { code: 0, message: format!("no reply from the API server: {}", cause.into().root_cause()) }
     }
 
+    pub(super) fn namespace_terminating() -> Self {
+        Self {
+            code: 403,
+            message: "its namespace is closed because it is being terminated, or is gone".into(),
+        }
+    }
+
+    /// The object is not there, or is about to go with its namespace.
+    pub(super) fn is_gone(&self) -> bool {
+        self.is_not_found() || self.is_namespace_terminating()
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.code == 404
     }

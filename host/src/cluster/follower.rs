@@ -45,7 +45,17 @@ impl Follower {
     pub async fn run(self) {
         let (labels, mut attempts) = (self.scope.labels.to_string(), 0);
         loop {
-            match self.api.discover(&self.scope.api_version, &self.scope.kind).await {
+            match self.api.discover_in_group(&self.scope.api_version, &self.scope.kind).await {
+                // The objects live on, so the cache must not pass for an empty one.
+                Ok(Some(other)) if other.api_version != self.scope.api_version => self.change(|state| {
+                    let message = format!(
+                        "it is served in {}, not in {}; correct the grant",
+                        other.api_version, self.scope.api_version
+                    );
+                    (state.resource, state.not_served, state.faults) =
+                        (None, false, [(0, ApiError { code: 404, message })].into());
+                    Vec::new()
+                }),
                 Ok(Some(resource)) => {
                     let slices = self.scope.slices(&resource, &labels);
                     self.change(|state| {
@@ -89,6 +99,12 @@ impl Follower {
             match ended.await {
                 Ok(()) => {}
                 Err(fault) if fault.is_not_found() => return Err(fault),
+                Err(fault) if fault.is_namespace_terminating() => self.change(|state| {
+                    version.clear();
+                    state.progress[index] = Some(0);
+                    state.faults.remove(&index);
+                    state.store.replace(Vec::new(), u64::MAX, |key| slice.holds(key))
+                }),
                 Err(fault) if fault.code == 410 || fault.message.contains("Too large resource version") => {
                     version.clear()
                 }

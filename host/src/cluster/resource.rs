@@ -94,6 +94,30 @@ impl Api {
         Ok(found)
     }
 
+    /// In the given version if it is served there, and otherwise in any other of its group.
+    pub async fn discover_in_group(
+        &self,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Option<Arc<Resource>>, ApiError> {
+        let found = self.discover(api_version, kind).await?;
+        let Some((group, _)) = api_version.split_once('/').filter(|_| found.is_none()) else {
+            return Ok(found);
+        };
+        let group = match self.send(Method::GET, &format!("/apis/{}", encode(group)), None).await {
+            Err(error) if error.is_not_found() => return Ok(None),
+            group => group?,
+        };
+        for version in
+            group["versions"].as_array().into_iter().flatten().filter_map(|it| it["groupVersion"].as_str())
+        {
+            if let Some(found) = self.discover(version, kind).await? {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
     /// The resource that kubectl would take this name to mean: a kind, or a plural or short name,
     /// perhaps followed by its group.
     pub async fn resolve(&self, name: &str, api_version: &str) -> Result<Option<Arc<Resource>>, ApiError> {

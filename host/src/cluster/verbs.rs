@@ -17,7 +17,7 @@ pub enum Patch<'a> {
 impl Api {
     pub async fn get(&self, resource: &Resource, key: &ObjectKey) -> Result<Option<Value>, ApiError> {
         match self.send(Method::GET, &resource.path(key), None).await {
-            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) if error.is_gone() => Ok(None),
             other => other.map(Some),
         }
     }
@@ -94,7 +94,7 @@ impl Api {
             options["preconditions"] = json!({"uid": *seen.uid, "resourceVersion": seen.version.to_string()});
         }
         match self.send(Method::DELETE, &resource.path(key), Some((JSON, &options))).await {
-            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) if error.is_gone() => Ok(None),
             other => other
                 .map(|reply| Some(reply).filter(|reply| !reply["metadata"]["deletionTimestamp"].is_null())),
         }

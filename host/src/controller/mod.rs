@@ -28,7 +28,7 @@ mod sweep;
 mod term;
 mod verify;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 pub use grants::{Kin, grant_of, parse};
 pub use policies::{PolicySet, keep_policies, namespaces_scope};
@@ -59,6 +59,8 @@ pub struct Host {
     pub leading: watch::Receiver<bool>,
     /// `None` until the policies are known.
     pub policies: watch::Sender<Option<PolicySet>>,
+    /// The policies whose webhooks the API server refuses, with the cause. `None` if the webhook is off.
+    pub refused_webhooks: watch::Sender<Option<BTreeMap<String, String>>>,
 }
 
 impl Host {

@@ -95,12 +95,15 @@ impl Pass<'_> {
         };
         Span::current().record("revision", &*revision.id);
         let decision = self.decide(revision, &parent, &view).await?;
-        if decision.plan.as_ref().is_ok_and(|plan| plan.add_finalizer) && !setup.guarded {
+        let adds_finalizer = decision.plan.as_ref().is_ok_and(|plan| plan.add_finalizer);
+        // After a restore, the parents may have their finalizers already.
+        if !setup.guarded && (adds_finalizer || parent.has_finalizer(&marks::finalizer(&fleet.name))) {
             fleet.wants_guard.store(true, Ordering::Relaxed);
             fleet.poke.notify_one();
-            return Some(self.put_off(None));
+            if adds_finalizer {
+                return Some(self.put_off(None));
+            }
         }
-
         let mut executor = Executor::new(fleet, setup, parent.clone());
         if let Ok(plan) = &decision.plan {
             executor.execute(plan, decision.stage).await.ok();

@@ -123,9 +123,11 @@ pub async fn keep_policies(host: Arc<Host>, pending: Pending) {
         Cache::signalling(&host.api, Scope::all(API_VERSION, "WasmPolicy"), move || signal.notify_one());
     let (mut keepers, mut namespaces) = (BTreeMap::<Arc<str>, Keeper>::new(), None::<Arc<Cache>>);
     let (mut leading, mut pending, mut is_busy) = (host.leading.clone(), Some(pending), false);
+    let mut refused = host.refused_webhooks.subscribe();
     loop {
         tokio::select! {
             () = poke.notified() => {}
+            Ok(()) = refused.changed() => {}
             Ok(()) = leading.changed() => {}
             () = tokio::time::sleep(Duration::from_secs(1)), if is_busy => {}
         }
@@ -263,6 +265,18 @@ impl Keeper {
             let policy = Policy::new(grant, spec.clone(), revision, Arc::new(self.caches.clone()));
             self.serving = Some((Arc::new(policy.counted_in(self.series.clone())), object.generation));
         }
+        let uncalled = match &*host.refused_webhooks.borrow() {
+            _ if !spec.applies_to.contains(&Target::Admission) || host.shard.is_some() => None,
+            Some(refused) => {
+                refused.get(resource.name()).map(|cause| format!("the API server refuses its match: {cause}"))
+            }
+            None => Some(
+                "the host serves no webhook; set the chart's webhook.enabled, or pass --webhook-listen"
+                    .into(),
+            ),
+        };
+        let obstacle = obstacle.or(uncalled
+            .map(|cause| Problem::stalled("NotCalled", format!("it judges no API request, since {cause}"))));
         self.series.set_ready(obstacle.is_none());
         Report { status, obstacle }
     }

@@ -14,7 +14,7 @@ use crate::{
 /// Releases the parents outside `kept`, in every namespace that the controller has served.
 pub async fn sweep(api: &Api, controller: &WasmController, kept: &Namespaces) -> Result<(), ApiError> {
     let (spec, finalizer) = (&controller.spec.parent, marks::finalizer(controller.name()));
-    let Some(resource) = api.discover(&spec.api_version, &spec.kind).await? else { return Ok(()) };
+    let Some(resource) = api.discover_in_group(&spec.api_version, &spec.kind).await? else { return Ok(()) };
     let served =
         controller.status.as_ref().map_or(&spec.watch_namespaces, |status| &status.parent_namespaces);
     for namespace in Namespaces::listed(served).each() {

@@ -1,10 +1,10 @@
 //! One object put to the policies, in the terms of an admission request.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::{
     api::{Match, MatchRule},
-    model::{ObjectKey, Selector},
+    model::{ObjectKey, Selector, marks},
     sandbox::Subject,
 };
 
@@ -67,31 +67,26 @@ impl Review {
         matches.rules.iter().any(fits_rule) && [&self.object, &self.old_object].iter().any(selected)
     }
 
-    /// An update that only removes finalizers. Denying it would keep the object from ever going.
+    /// An update that only removes finalizers, or records that a plugin's clean-up is done. Denying it
+    /// would keep the object from ever going.
     pub fn only_releases(&self) -> bool {
-        let finalizers =
-            |object: &Value| object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
-        let (new, old) = (finalizers(&self.object), finalizers(&self.old_object));
-        if self.object.is_null()
-            || new.len() >= old.len()
-            || !new.iter().all(|finalizer| old.contains(finalizer))
-        {
-            return false;
-        }
-        let rest = |object: &Value| {
-            let mut object = object.clone();
-            if let Some(metadata) = object["metadata"].as_object_mut() {
-                if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
-                    annotations.retain(|key, _| !old.iter().any(|finalizer| finalizer == key));
-                }
-                let is_empty = |value: &Value| value.as_object().is_some_and(|map| map.is_empty());
-                metadata.retain(|key, value| {
-                    !["finalizers", "managedFields"].contains(&&**key) && !is_empty(value)
-                });
+        let split = |object: &Value| {
+            let (mut object, mut records) = (object.clone(), Map::new());
+            let metadata = object.get_mut("metadata")?.as_object_mut()?;
+            let finalizers =
+                metadata.remove("finalizers").and_then(|list| list.as_array().cloned()).unwrap_or_default();
+            if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
+                (records, *annotations) = std::mem::take(annotations)
+                    .into_iter()
+                    .partition(|(key, _)| key.starts_with(&marks::finalizer("")));
             }
-            object
+            metadata.retain(|key, value| {
+                key != "managedFields" && value.as_object().is_none_or(|map| !map.is_empty())
+            });
+            Some((object, finalizers, records))
         };
-        rest(&self.object) == rest(&self.old_object)
+        let Some((new, old)) = split(&self.object).zip(split(&self.old_object)) else { return false };
+        new != old && new.0 == old.0 && new.1.iter().all(|finalizer| old.1.contains(finalizer))
     }
 
     pub(super) fn subject(&self) -> Subject {
@@ -131,7 +126,12 @@ mod tests {
 
     #[test]
     fn removing_a_finalizer_is_a_release_only_if_nothing_else_changes() {
-        let old = json!({"metadata": {"finalizers": ["a/b"], "annotations": {"a/b": "done"}}, "spec": 1});
+        let old = json!({"metadata": {"finalizers": ["a/b"], "annotations": {"controller.oarlock.dev/a": "1"}}, "spec": 1});
+        assert!(review(json!({"metadata": {"finalizers": ["a/b"]}, "spec": 1}), old.clone()).only_releases());
+        assert!(
+            !review(json!({"metadata": {"annotations": {"a/b": "smuggled"}}, "spec": 1}), old.clone())
+                .only_releases()
+        );
         assert!(review(json!({"metadata": {}, "spec": 1}), old.clone()).only_releases());
         assert!(!review(json!({"metadata": {}, "spec": 2}), old.clone()).only_releases());
         assert!(!review(old.clone(), old).only_releases());

@@ -30,11 +30,13 @@ pub fn is_reason(word: &str) -> bool {
 
 /// Whether it is a DNS label, as most names in Kubernetes must be.
 pub fn is_label(name: &str) -> bool {
+    name.len() <= 63 && is_name_part(name)
+}
+
+/// The same, of any length.
+pub fn is_name_part(name: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    (1..=63).contains(&name.len())
-        && name.chars().all(is_allowed)
-        && !name.starts_with('-')
-        && !name.ends_with('-')
+    !name.is_empty() && name.chars().all(is_allowed) && !name.starts_with('-') && !name.ends_with('-')
 }
 
 /// Names the first few items and counts the rest.

@@ -115,6 +115,11 @@ pub fn forbidden(manifest: &Value, kind: &GroupKind) -> Option<String> {
     {
         return Some(format!("sets {key}, and {GROUP} keys are the host's"));
     }
+    forbidden_kind(manifest, kind)
+}
+
+/// Why no such object may be written or adopted, if that is so.
+pub fn forbidden_kind(manifest: &Value, kind: &GroupKind) -> Option<String> {
     if *kind.group == *GROUP || (kind.is_crd() && manifest["spec"]["group"] == GROUP) {
         return Some(format!("is one of Oarlock's own, and {GROUP} kinds are never granted"));
     }

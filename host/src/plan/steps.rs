@@ -216,7 +216,10 @@ fn step(wanted: &mut Wanted, scene: Scene<'_>, resync: bool) -> Step {
 }
 
 fn is_adoptable(object: &Object, scene: Scene<'_>) -> bool {
-    object.owner.is_none() && object.marks.is_none() && scene.grant.may_adopt(&object.key, &scene.family.home)
+    let is_free = object.owner.is_none() && object.marks.is_none();
+    is_free
+        && scene.grant.may_adopt(&object.key, &scene.family.home)
+        && manifest::forbidden_kind(&object.value(), &object.key.kind).is_none()
 }
 
 fn has_marks(object: &Object, wanted: &Marks) -> bool {

@@ -1,7 +1,7 @@
 //! Keeps the API server's two webhook configurations in step with the policies. Each policy is a
 //! webhook of its own, so the API server does the matching and applies its failure policy.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
@@ -9,7 +9,7 @@ use tokio::sync::{Notify, watch};
 use super::{Address, NAME, certificates::Identity};
 use crate::{
     api::{Operator, Requirement, Target},
-    cluster::{Cache, Patch, Resource, Scope},
+    cluster::{Api, ApiError, Cache, Patch, Resource, Scope},
     controller::Host,
     engine::Policy,
     model::Object,
@@ -19,62 +19,96 @@ pub const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 pub const KINDS: [(&str, &str); 2] =
     [("MutatingWebhookConfiguration", "mutate"), ("ValidatingWebhookConfiguration", "validate")];
 
+/// Each policy's name and webhook.
+type Webhooks = Vec<(String, Value)>;
+
+/// One of the two.
+struct Configuration {
+    resource: Resource,
+    verb: &'static str,
+    cache: Arc<Cache>,
+    /// What was last wanted, and the version that applying it gave.
+    applied: Option<(Webhooks, Option<u64>)>,
+    refused: BTreeMap<String, String>,
+}
+
+impl Configuration {
+    async fn keep(&mut self, api: &Api, wanted: Webhooks) -> Result<(), ApiError> {
+        let (resource, key) = (&self.resource, self.resource.key("", NAME));
+        if self.applied.as_ref().is_some_and(|(last, version)| {
+            *last == wanted && *version == self.cache.get(&key).map(|live| live.version)
+        }) {
+            return Ok(());
+        }
+        let manifest = |webhooks: Vec<&Value>| json!({"apiVersion": API_VERSION, "kind": *key.kind.kind, "metadata": {"name": NAME}, "webhooks": webhooks});
+        self.refused.clear();
+        let mut reply = api
+            .patch(
+                resource,
+                &key,
+                "oarlock",
+                Patch::Apply(&manifest(wanted.iter().map(|it| &it.1).collect())),
+            )
+            .await;
+        // One policy that the API server finds invalid must not keep out the others.
+        if reply.as_ref().is_err_and(|error| error.code == 422) {
+            for (name, webhook) in &wanted {
+                if let Err(ApiError { code: 422, message }) =
+                    api.patch(resource, &key, "oarlock", Patch::DryApply(&manifest(vec![webhook]))).await
+                {
+                    self.refused.insert(name.clone(), message);
+                }
+            }
+            let valid =
+                wanted.iter().filter(|(name, _)| !self.refused.contains_key(name)).map(|it| &it.1).collect();
+            reply = api.patch(resource, &key, "oarlock", Patch::Apply(&manifest(valid))).await;
+        }
+        let stored = Object::parse(reply?).ok().filter(|stored| self.cache.learn(stored));
+        self.applied = Some((wanted, stored.map(|stored| stored.version)));
+        Ok(())
+    }
+}
+
 /// Never returns.
 pub async fn keep(host: &Host, address: &Address, mut identity: watch::Receiver<Option<Identity>>) {
     let poke = Arc::new(Notify::new());
     let (mut policies, mut leading) = (host.policies.subscribe(), host.leading.clone());
-    let watch = |(kind, _)| {
+    let mut configurations = KINDS.map(|(kind, verb)| {
         let (scope, signal) =
             (Scope { names: vec![NAME.into()], ..Scope::all(API_VERSION, kind) }, poke.clone());
-        Cache::signalling(&host.api, scope, move || signal.notify_one())
-    };
-    // For each, what was last applied and the version that this gave.
-    let (caches, mut applied, mut has_started) = (KINDS.map(watch), [const { None }; 2], false);
+        let cache = Cache::signalling(&host.api, scope, move || signal.notify_one());
+        Configuration {
+            resource: Resource::known(API_VERSION, kind, false),
+            verb,
+            cache,
+            applied: None,
+            refused: BTreeMap::new(),
+        }
+    });
+    let mut has_started = false;
     loop {
-        let (set, bundle) = (
-            policies.borrow_and_update().clone(),
-            identity.borrow_and_update().as_ref().map(|it| it.bundle.clone()),
-        );
+        let set = policies.borrow_and_update().clone();
+        let bundle = identity.borrow_and_update().as_ref().map(|it| it.bundle.clone());
         // After a restart, a policy that is only loading must not drop out of the configurations.
         has_started |= set.as_ref().is_some_and(|set| set.settled().count() == set.policies.all.len());
         let mut failed = false;
         if let Some((set, bundle)) = set.zip(bundle).filter(|_| has_started && *leading.borrow_and_update()) {
-            for (((kind, verb), cache), applied) in KINDS.iter().zip(&caches).zip(&mut applied) {
-                let is_called = |it: &&Arc<Policy>| {
+            for configuration in &mut configurations {
+                let verb = configuration.verb;
+                let called = set.settled().filter(|it| {
                     it.spec.applies_to.contains(&Target::Admission)
-                        && (it.spec.mutating || *verb == "validate")
-                };
-                let webhooks: Vec<_> = set
-                    .settled()
-                    .filter(is_called)
-                    .map(|it| webhook(it, verb, address, &host.namespace, &bundle))
+                        && (it.spec.mutating || verb == "validate")
+                });
+                let wanted = called
+                    .map(|it| (it.name.clone(), webhook(it, verb, address, &host.namespace, &bundle)))
                     .collect();
-                let resource = Resource::known(API_VERSION, kind, false);
-                let (key, manifest) = (
-                    resource.key("", NAME),
-                    json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": NAME}, "webhooks": webhooks}),
-                );
-                if applied.as_ref() == Some(&(manifest.clone(), cache.get(&key).map(|live| live.version))) {
-                    continue;
-                }
-                match host
-                    .api
-                    .patch(&resource, &key, "oarlock", Patch::Apply(&manifest))
-                    .await
-                    .map(Object::parse)
-                {
-                    Ok(reply) => {
-                        *applied = Some((
-                            manifest,
-                            reply.ok().filter(|reply| cache.learn(reply)).map(|reply| reply.version),
-                        ))
-                    }
-                    Err(error) => {
-                        tracing::warn!("{key} cannot be applied: {error}");
-                        failed = true;
-                    }
+                if let Err(error) = configuration.keep(&host.api, wanted).await {
+                    tracing::warn!("the {} cannot be applied: {error}", configuration.resource.kind.kind);
+                    failed = true;
                 }
             }
+            let refused = Some(configurations.iter().flat_map(|it| it.refused.clone()).collect());
+            host.refused_webhooks.send_if_modified(|old| std::mem::replace(old, refused.clone()) != refused);
         }
         tokio::select! {
             () = poke.notified() => {}

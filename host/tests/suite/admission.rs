@@ -163,6 +163,12 @@ fn a_stopping_host_drains_and_with_none_running_a_warn_policy_blocks_nothing() {
         json!({"metadata": {"finalizers": ["test.example/hold"]}, "data": {"key": "wicked"}}),
     ));
     let mut host = start(&world, port, port);
+    world.policy(
+        "askew",
+        json!({}),
+        admission(json!({"match": {"rules": [{"apiGroups": ["*", "apps"], "resources": ["*"]}]}})),
+    );
+    world.unready("WasmPolicy", "askew", "NotCalled", "the API server refuses its match");
     world.policy("guard", json!({"when": "wicked", "deny": ["refused"]}), admission(json!({"match": {"objectSelector": {"matchExpressions": [{"key": "free", "operator": "DoesNotExist"}]}}})));
     world.policy("adviser", json!({"deny": ["advised"]}), admission(json!({"mode": "Warn"})));
     wait_denied(&world, "refused");

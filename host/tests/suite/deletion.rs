@@ -139,3 +139,51 @@ fn a_cluster_scoped_parent_owns_its_namespace_and_what_is_in_it() {
     world.apply(object("Giant", "g", json!({"spec": {"children": [config_map("homeless", "")]}})));
     world.unready("Giant", "g", "InvalidOutput", "needs a namespace");
 }
+
+#[test]
+fn a_namespace_that_takes_the_controllers_rights_with_it_still_goes_and_stops_no_other() {
+    let mut world = World::new();
+    world.start_controllers();
+    let host = world.host();
+    world.namespace("other");
+    let everything =
+        |group: &str| json!({"rules": [{"apiGroups": [group], "resources": ["*"], "verbs": ["*"]}]});
+    world.apply(object("ClusterRole", "parents", everything("test.example")));
+    world.apply(object("ClusterRole", "children", everything("")));
+    for binding in [
+        "clusterrolebinding parents --clusterrole=parents",
+        "rolebinding children --clusterrole=children -n shop",
+        "rolebinding children --clusterrole=children -n other",
+    ] {
+        world
+            .kubectl(
+                &format!("create {binding} --serviceaccount=oarlock-system:narrow")
+                    .split(' ')
+                    .collect::<Vec<_>>(),
+            )
+            .ok();
+    }
+    world.controller(finalizing(
+        json!({"serviceAccountName": "narrow", "parent": {"watchNamespaces": ["shop", "other"]}}),
+    ));
+    world.plays("p", json!({"children": [config_map("a", "")], "finalize": {"children": [config_map("clean-up", "")], "until": "clean-up"}}));
+
+    // The order in which the namespace is emptied must not matter.
+    world.delete("RoleBinding", "shop/children");
+    world.delete("Namespace", "shop");
+    world.wait_gone("Namespace", "shop");
+    let _host = world.restart(host);
+    world.apply(object("Puppet", "other/p", json!({"spec": {"children": [config_map("a", "one")]}})));
+    world.holds("other/a", "one");
+}
+
+#[test]
+fn a_restored_parents_finalizer_is_not_stranded_either() {
+    let world = World::new();
+    let _host = world.host();
+    world.apply(object("Puppet", "shop/p", json!({"metadata": {"finalizers": [FINALIZER]}})));
+    world.controller(finalizing(json!({})));
+    world.wait("WasmController", "puppet", |it| it["metadata"]["finalizers"].is_array());
+    world.oarlock(&["unload", "puppet"]).ok();
+    assert!(finalizers(&world, "shop/p").is_null());
+}

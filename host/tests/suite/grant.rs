@@ -74,6 +74,16 @@ fn an_answer_with_anything_outside_the_grant_is_refused_whole() {
         world.wait("Puppet", "shop/p", |it| it["status"]["found"] == json!([[{"key": "shop/public"}]]));
     assert_eq!(world.get("Secret", "shop/a")["metadata"]["ownerReferences"][0]["uid"], uid(&parent));
 
+    let token = json!({"type": "kubernetes.io/service-account-token", "metadata": {"annotations": {"kubernetes.io/service-account.name": "default"}}});
+    world.apply(object("Secret", "shop/token", token));
+    world.controller(json!({"children": [limited("Secret", json!({"adoption": "Uncontrolled"}))]}));
+    world.fails(
+        "thief",
+        json!({"children": [merged(child("Secret", "token", json!({})), json!({"createOnly": true}))]}),
+        "NameTaken",
+        "token",
+    );
+
     world.declare("puppet", json!({}));
     world.unready("Puppet", "shop/p", "NotGranted", "");
 }

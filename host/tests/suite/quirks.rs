@@ -140,3 +140,23 @@ fn children_of_a_kind_that_both_logic_and_grant_drop_are_pruned_after_a_restart(
     world.ready("WasmController", "puppet");
     world.wait("WasmController", "puppet", |it| it["status"]["childKinds"] == rules(&["ConfigMap"]));
 }
+
+#[test]
+fn a_kind_that_has_moved_to_another_version_does_not_read_as_having_no_objects() {
+    let world = World::new();
+    let _host = world.host();
+    let mut widgets = crd("Widget", "Namespaced", false);
+    world.define(widgets.clone());
+    world.apply(object("Widget", "shop/w", json!({"data": "here"})));
+    world.controller(json!({"reads": rules(&["Widget"])}));
+    world.plays("p", json!({"reads": [merged(rule("Widget"), json!({"selector": ""}))]}));
+
+    let first = widgets["spec"]["versions"][0].take();
+    widgets["spec"]["versions"] = json!([
+        merged(first.clone(), json!({"name": "v2"})),
+        merged(first, json!({"served": false, "storage": false}))
+    ]);
+    world.apply(widgets);
+    world.unready("WasmController", "puppet", "WatchFailed", "it is served in test.example/v2");
+    assert_eq!(world.get("Puppet", "shop/p")["status"]["found"], json!([["here"]]));
+}

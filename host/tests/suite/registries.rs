@@ -92,6 +92,16 @@ fn a_team_with_only_push_rights_ships_through_a_private_registry_and_a_restart_o
     registry.push(2, &image, &[]);
     wait_serving(&world, 2);
 
+    // Undo after a push that does not load keeps what serves.
+    registry.run(binary(), &["push", &plugin("pod-security"), &image]).ok();
+    world.unready("WasmController", "puppet", "InvalidPlugin", "it is a policy");
+    world.oarlock(&["rollout", "undo", "puppet"]).exits(0, "no longer follows its tag");
+    wait_serving(&world, 2);
+    registry.push(2, &image, &[]);
+    world.patch("WasmController", "puppet", json!({"spec": {"plugin": {"sha256": null}}}));
+    world.declare("puppet", source(json!({"pullSecretRef": {"name": "pull"}})));
+    wait_serving(&world, 2);
+
     host.process.stop();
     registry.process = None;
     let _host = start();

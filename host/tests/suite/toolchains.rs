@@ -61,7 +61,12 @@ fn starts_anew(language: &str, source: &str, broken: &str, example: &str, case: 
 
     // The example, and beside it a parent on which it throws.
     let folder = world.scratch.path(example);
-    run(Command::new("cp").args(["-RL", &in_repo(&format!("plugins/{example}")), &folder])).ok();
+    shell(
+        &world,
+        &world.scratch.path(""),
+        &format!("tar -chC '{}' --exclude node_modules {example} | tar -x", in_repo("plugins")),
+    )
+    .ok();
     let build = commands(&world.scratch.path("greeter/README.md")).lines().next().unwrap().to_owned();
     let prepare = format!("kubectl create namespace platform; kubectl apply -f cases/{case}/reads.yaml");
     shell(&world, &folder, &format!("{build}; oarlock test {example}.wasm cases; {prepare}; oarlock load {example}.wasm --plugin-dir $PLUGINS --yes")).ok();

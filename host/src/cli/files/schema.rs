@@ -5,6 +5,7 @@ use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 
 use super::Document;
+use crate::model::text;
 
 pub struct Schema {
     open_api: Value,
@@ -24,6 +25,13 @@ impl Schema {
     }
 
     pub fn admit(&self, document: &mut Document) -> Result<()> {
+        let name = document.value["metadata"]["name"].as_str().unwrap_or_default();
+        if name.len() > 253 || !name.split('.').all(text::is_name_part) {
+            return Err(document.fault(
+                &["metadata", "name"],
+                format!("metadata.name {name:?} must be lower-case letters, digits, dashes and dots"),
+            ));
+        }
         let mut path = Vec::new();
         if !fill(&self.open_api, &mut document.value, &mut path) {
             return Err(document.fault(&path, format!("unknown field {}", path.join("."))));

@@ -134,13 +134,24 @@ pub fn access(request: &Request, kinds: &dyn View) -> Vec<Access> {
         let (words, wide) = reach(&rule.api_version, &rule.kind, &rule.namespaces, &rule.names, kinds);
         add(format!("read {words}{}", labelled(&rule.selector)), &[reading(rule.group_kind()), wide]);
     }
-    for rule in request.matches.iter().flat_map(|matches| &matches.rules) {
+    for (matches, rule) in
+        request.matches.iter().flat_map(|matches| matches.rules.iter().map(move |rule| (matches, rule)))
+    {
         let groups: Vec<_> =
             rule.api_groups.iter().map(|group| if group.is_empty() { "core" } else { group }).collect();
         let sees_secrets = rule.resources.iter().any(|it| it == "secrets" || it.starts_with('*'))
             && groups.iter().any(|it| ["core", "*"].contains(it));
+        let versions = if rule.api_versions == ["*"] {
+            String::new()
+        } else {
+            format!("; {}", rule.api_versions.join(", "))
+        };
+        let (objects, namespaces) = (
+            labelled(&matches.object_selector),
+            labelled(&matches.namespace_selector).replacen(", ", ", in namespaces ", 1),
+        );
         let words = format!(
-            "{} of {} ({})",
+            "{} of {} ({}{versions}){objects}{namespaces}",
             rule.operations.join(", "),
             rule.resources.join(", "),
             groups.join(", ")

@@ -61,17 +61,6 @@ impl Builder<'_> {
     fn allow_controller(&mut self, controller: &WasmController, grant: &Grant, finalizes: bool) {
         let (parent, kind) = (&grant.parent, grant.parent.group_kind());
         let namespaced = self.is_namespaced(&kind);
-        // Finalizers must be removable from where the controller no longer watches. An owned kind is
-        // the controller's anywhere; of another's kind, it gets only what its status names.
-        let served = controller
-            .status
-            .as_ref()
-            .map(|status| &status.parent_namespaces)
-            .filter(|served| !served.is_empty());
-        let watched = Namespaces::listed(&parent.watch_namespaces)
-            .union(served.map_or(Namespaces::none(), |served| Namespaces::listed(served)));
-        let reach = if grant.decorates() { watched } else { Namespaces::All };
-
         let is_unowned = |rule: &ChildRule| {
             !self.is_namespaced(&rule.group_kind()) || rule.namespaces.iter().any(|pattern| pattern != ".")
         };
@@ -79,6 +68,13 @@ impl Builder<'_> {
             controller.metadata.finalizers.iter().flatten().any(|name| name == marks::RELEASE_PARENTS);
         let needs_finalizer =
             finalizes || has_finalizers || (namespaced && grant.children.iter().any(is_unowned));
+        // A finalizer must be removable where the controller no longer watches, and in a namespace that
+        // is being deleted with its RoleBindings.
+        let reach = if grant.decorates() && !needs_finalizer {
+            Namespaces::listed(&parent.watch_namespaces)
+        } else {
+            Namespaces::All
+        };
         let patches = !grant.decorates()
             || needs_finalizer
             || !parent.allow_labels.is_empty()

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     api::{ChildRule, Description, Match, ParentSpec, ReadRule},
-    model::{GroupKind, marks},
+    model::{GroupKind, ParentScope, marks},
     sandbox::World,
 };
 
@@ -51,6 +51,12 @@ impl Request {
 
     fn last(resource: &Value) -> Option<Self> {
         serde_json::from_str(resource["metadata"]["annotations"][marks::REQUESTED].as_str()?).ok()
+    }
+
+    /// Whether it asks for other parents than it did at the last load.
+    pub fn reselects(&self, resource: &Value) -> bool {
+        let scope = |request: &Self| request.parent.as_ref().map(ParentScope::of);
+        Self::last(resource).is_some_and(|last| scope(&last) != scope(self))
     }
 
     /// What a WasmController or WasmPolicy grants.
@@ -118,11 +124,8 @@ impl Request {
                 .or_insert_with(|| new["parent"].clone())
                 .as_object_mut()
                 .context("its parent is malformed")?;
+            // Not the selector: a parent that left it would be torn down, and no rehearsal would see that.
             for field in ["apiVersion", "allowLabels", "allowAnnotations", "allowDelete"] {
-                merge_field(parent, field, &old["parent"], &new["parent"]);
-            }
-            // Whom a hand-written controller serves is not the plugin's to say.
-            for field in ["selector", "watchNamespaces"].into_iter().filter(|_| last.is_some()) {
                 merge_field(parent, field, &old["parent"], &new["parent"]);
             }
         }
