@@ -17,7 +17,7 @@ demo playground: build
 
 test: build
 	scripts/tools.sh kubernetes kubectl helm postgres prometheus registry python node
-	cargo test --workspace --locked -- $(TESTS)
+	cargo test --workspace --locked --no-fail-fast -- $(TESTS)
 
 test-toolchains: build
 	scripts/tools.sh kubernetes kubectl

@@ -137,14 +137,10 @@ impl Target {
                     drop(spinner);
                     let (revision, version) =
                         status.current.map(|it| (it.revision, it.version)).unwrap_or_default();
-                    let parents = status
-                        .parents
-                        .map(|it| format!(" {}", text::count(it.total, "parent", "parents")))
-                        .unwrap_or_default();
                     say!(
                         "{self} is {}: {}",
                         paint(GREEN, "Ready"),
-                        paint(PLAIN, format!("version {version}, revision {revision}, serves{parents}"))
+                        paint(PLAIN, format!("the revision {revision} serves (version {version})"))
                     );
                     return Ok(Some(object));
                 };

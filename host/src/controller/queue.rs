@@ -12,6 +12,9 @@ use crate::model::ObjectKey;
 
 /// Every so many turns the least urgent goes first, so that it is not starved.
 const YIELD_EVERY: u32 = 8;
+/// For this long after an edit, only so many of the backlog run at once. Its writes would otherwise
+/// make the edits that follow wait at the API server.
+const COURTESY: (Duration, usize) = (Duration::from_secs(1), 2);
 
 /// The most urgent is first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +55,8 @@ struct State {
     timers: BTreeSet<(Instant, ObjectKey)>,
     depth: usize,
     turns: u32,
+    last_edit: Option<Instant>,
+    backlog_active: usize,
     open: bool,
 }
 
@@ -105,13 +110,15 @@ impl Queue {
     pub fn done(&self, key: &ObjectKey, next: Next) {
         let (mut state, now) = (self.state.lock(), Instant::now());
         let entry = state.entries.entry(key.clone()).or_default();
-        (entry.active, entry.held_until) = (None, next.hold.map(|hold| now + hold));
+        let was_backlog = entry.active.take() == Some(Priority::Backlog);
+        entry.held_until = next.hold.map(|hold| now + hold);
         match entry.wanted.take() {
             Some((Priority::Backlog, _)) if next.hold.is_some() => state.wake(key, Priority::Event),
             Some((priority, _)) => state.wake(key, priority),
             None if next.after.is_none() && next.hold.is_none() => drop(state.entries.remove(key)),
             None => {}
         }
+        state.backlog_active -= usize::from(was_backlog);
         if let Some(due) = next.after.and_then(|after| now.checked_add(after)) {
             state.set_timer(key, due);
         }
@@ -158,6 +165,9 @@ impl State {
             self.entries.entry(key.clone()).or_default().timer = None;
             self.wake(&key, Priority::Event);
         }
+        let holds_back =
+            self.last_edit.is_some_and(|at| now - at < COURTESY.0) && self.backlog_active >= COURTESY.1;
+        let least = if holds_back { least.min(Priority::Event) } else { least };
         let mut order = [Priority::Edit, Priority::Event, Priority::Backlog];
         match self.turns % (2 * YIELD_EVERY) {
             0 => order.rotate_right(1),
@@ -177,6 +187,8 @@ impl State {
                     self.timers.remove(&(timer, key.clone()));
                 }
                 (self.depth, self.turns) = (self.depth - 1, self.turns.wrapping_add(1));
+                self.backlog_active += usize::from(priority == Priority::Backlog);
+                self.last_edit = self.last_edit.max((priority == Priority::Edit).then_some(now));
                 return Some(Turn { key, priority, waited: now - since });
             }
         }
@@ -226,6 +238,19 @@ mod tests {
         queue.done(&key("a"), hold);
         queue.wake(&key("a"), Priority::Edit);
         assert_eq!(next(&queue, 1).await.unwrap(), "a");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_backlog_narrows_while_edits_come_and_widens_again() {
+        let queue = open();
+        ["a", "b", "c", "d", "e"].iter().for_each(|name| queue.wake(&key(name), Priority::Backlog));
+        queue.wake(&key("edit"), Priority::Edit);
+        let due = || std::iter::from_fn(|| queue.state.lock().pop(Priority::Backlog)).count();
+        assert_eq!(due(), 3);
+        queue.done(&key("a"), Next::default());
+        assert_eq!(due(), 1);
+        tokio::time::advance(COURTESY.0).await;
+        assert_eq!(due(), 2);
     }
 
     #[tokio::test(start_paused = true)]

@@ -71,7 +71,10 @@ impl Sources {
 
     /// Keeps a module that has loaded, for [`Self::recall`].
     pub async fn keep(&self, digest: Digest, module: Vec<u8>) {
-        self.cache.put(&format!("{digest}.wasm"), module).await;
+        let entry = format!("{digest}.wasm");
+        if self.cache.locate(&entry).await.is_none() {
+            self.cache.put(&entry, module).await;
+        }
     }
 
     pub async fn kept(&self, sha256: &str) -> Option<Vec<u8>> {

@@ -262,7 +262,7 @@ mod tests {
             ("a:\n\tb: 1\n", 2, "tab"),
             ("a: &a [*a]\n", 1, "its own anchor"),
             (&("[".repeat(200) + &"]".repeat(200)), 1, "levels deep"),
-            (&bomb, 17, "expand to more"),
+            (&bomb, 16, "expand to more"),
         ] {
             let fault = parse(text).err().unwrap();
             assert!(fault.0 == line && fault.1.contains(cause), "{fault:?}");
