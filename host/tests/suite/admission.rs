@@ -106,10 +106,10 @@ fn no_request_fails_while_a_policy_swaps_the_certificate_rotates_or_the_leader_l
     eventually("it leads", || leader.metric("oarlock_leader", "") == 1.0);
     world.policy("guard", json!({"when": "wicked", "deny": ["version 0"]}), admission(json!({})));
     // The API server calls the standby, so every replica must serve.
+    wait_denied(&world, "failed calling webhook");
     let standby = start(&world, port, port);
     eventually("the standby is ready", || standby.is_ready());
-    assert_eq!(standby.metric("oarlock_ready", "guard"), 1.0);
-    wait_denied(&world, "version 0");
+    assert!(attempt(&world, "shop/a", "wicked").unwrap_err().contains("version 0"));
 
     let is_over = AtomicBool::new(false);
     std::thread::scope(|scope| {
