@@ -30,7 +30,8 @@ use crate::{
 const SOON: Duration = Duration::from_millis(100);
 
 pub async fn run(fleet: &Arc<Fleet>, turn: &Turn) -> Next {
-    let (key, setup) = (&turn.key, fleet.setup.lock().clone());
+    // The queue may have been closed since this turn was taken, for a setup that is not to serve.
+    let (key, setup) = (&turn.key, fleet.setup.lock().as_ref().filter(|_| fleet.queue.is_open()).cloned());
     let Some(setup) = setup.filter(|setup| fleet.fence.is_open() && setup.caches.unready().is_none()) else {
         fleet.queue.set_open(false);
         fleet.queue.wake(key, turn.priority);

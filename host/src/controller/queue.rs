@@ -75,6 +75,10 @@ impl Queue {
         self.changed.notify_one();
     }
 
+    pub fn is_open(&self) -> bool {
+        self.state.lock().open
+    }
+
     pub fn depth(&self) -> usize {
         self.state.lock().depth
     }

@@ -75,6 +75,9 @@ impl Term {
     /// Wakes the parents for which the new setup differs from the last. Only while `open` do they run.
     pub fn install(&mut self, setup: Arc<Setup>, policies: Option<&PolicySet>, open: bool) {
         let fleet = &self.fleet;
+        if !open {
+            fleet.queue.set_open(false);
+        }
         let old = fleet.setup.lock().replace(setup.clone());
         let policies = policies.map_or(0, |set| set.fingerprint_for(&setup.grant, &*setup.caches));
         let same_policies = std::mem::replace(&mut self.policies, policies) == policies;
