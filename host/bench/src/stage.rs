@@ -121,7 +121,7 @@ impl Stage {
 
     /// The milliseconds from each change of a spec until a watch shows the changed Deployment.
     pub fn edits(&self, most: usize, mut goes_on: impl FnMut() -> bool) -> Vec<f64> {
-        let (client, (sender, events)) = ((*self.0).0.clone(), mpsc::channel());
+        let (client, (sender, events)) = (self.0.0.clone(), mpsc::channel());
         let watch = RUNTIME.spawn(async move {
             let request =
                 http::Request::get("/apis/apps/v1/namespaces/probe/deployments?watch=true&resourceVersion=0")
