@@ -140,10 +140,10 @@ fn generated_pods_get_the_api_servers_verdict() {
         let mut denied = 0;
         for (pod, ours) in pods.iter().zip(results["results"].as_array().unwrap()) {
             let theirs = create(level, pod).map(drop).map_err(|error| error.to_string());
-            // The rule on the hosts of probes came with Kubernetes 1.34.
-            let is_newer = ours["denials"]
-                .as_array()
-                .is_some_and(|all| all.iter().all(|it| text(it).contains(".host: ")));
+            // An older API server has no rule on the hosts of probes, and may drop procMount unseen.
+            let is_newer = ours["denials"].as_array().is_some_and(|all| {
+                all.iter().all(|it| [".host: ", ".procMount: "].iter().any(|field| text(it).contains(field)))
+            });
             let is_older = text(&world.call("GET", "/version", None).unwrap()["minor"]) < "34";
             assert!(
                 theirs.is_err() == (ours["verdict"] == "denied") || (is_newer && is_older),
