@@ -101,7 +101,12 @@ for group in "$@"; do
       ;;
     kubernetes) provide "kubernetes-server=1.34.3 etcd=3.4.16" etcd kube-apiserver kube-controller-manager ;;
     kubectl) provide "kubernetes-client=1.34.3" kubectl ;;
-    postgres) provide "postgresql=18" postgres initdb pg_ctl pg_basebackup pg_isready psql ;;
+    postgres)
+        # PostgreSQL refuses to run as root, and no other user can read root's home.
+        folder=$cache
+        [ "$(id -u)" != 0 ] || folder=/var/cache/oarlock-tools
+        cache=$folder provide "postgresql=18" postgres initdb pg_ctl pg_basebackup pg_isready psql
+        ;;
     helm) provide "kubernetes-helm=4.2" helm ;;
     prometheus)
         provide_from_debian prometheus prometheus promtool
