@@ -16,10 +16,15 @@ use super::{
     files,
     install::{Access, Dropped, Install, Request, access},
     output::{self, Output},
-    supply::{self, Kinds},
+    supply,
     target::{Target, forget_approval},
 };
-use crate::{api::Description, engine::Revision, model::View, sandbox::World};
+use crate::{
+    api::Description,
+    engine::Revision,
+    model::{Snapshot, View},
+    sandbox::World,
+};
 
 /// Install a plugin or swap it, with your credentials, and wait until it serves
 ///
@@ -103,7 +108,7 @@ impl Args {
 
         if self.dry_run {
             let (resource, module) = self.compose(&install, &opened, &request, install.blank())?;
-            let rights = install.rights(&resource, plugin.finalizes(), &Kinds::guessed(description))?;
+            let rights = install.rights(&resource, plugin.finalizes(), &Snapshot::knowing(description))?;
             self.output
                 .objects(&crd.into_iter().chain(rights).chain(module).chain([resource]).collect::<Vec<_>>());
             return Ok(true);
@@ -117,7 +122,7 @@ impl Args {
         );
         let (resource, module) =
             self.compose(&install, &opened, &request, old.clone().unwrap_or_else(|| install.blank()))?;
-        let kinds = Kinds::discover(&api, description, &resource).await?;
+        let kinds = supply::discover_kinds(&api, description, &resource).await?;
         let rights = install.rights(&resource, plugin.finalizes(), &kinds)?;
         supply::check_namespaces(&api, &rights, &global.host_namespace).await?;
         let mut asked = new_access(old.as_ref(), &resource, &kinds);

@@ -1,6 +1,6 @@
 //! Puts into the cluster, and takes out again, what `install` has worked out.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
@@ -13,83 +13,43 @@ use super::{
 use crate::{
     api::{self, Description},
     cluster::{Api, Patch, Resource},
-    model::{GroupKind, Health, Object, ObjectKey, Query, Snapshot, View},
+    model::{GroupKind, Health, Object, ObjectKey, Snapshot},
 };
 
 const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
 
-/// The scopes and plurals of the kinds in a grant. It holds no objects.
-pub struct Kinds {
-    scopes: Snapshot,
-    plurals: BTreeMap<GroupKind, String>,
-}
-
-impl Kinds {
-    pub fn guessed(plugin: &Description) -> Self {
-        let own = plugin.parent.as_ref().zip(plugin.crd.as_ref());
-        let plurals = own.and_then(|(parent, crd)| {
-            Some((parent.group_kind(), crd["spec"]["names"]["plural"].as_str()?.to_owned()))
-        });
-        Self { scopes: Snapshot::knowing(plugin), plurals: plurals.into_iter().collect() }
-    }
-
-    pub async fn discover(api: &Api, plugin: &Description, resource: &Value) -> Result<Self> {
-        let (mut kinds, granted) = (Self::guessed(plugin), Request::granted_by(resource));
-        let retired: Vec<api::ChildRule> =
-            serde_json::from_value(resource["status"]["childKinds"].clone()).unwrap_or_default();
-        let parent = granted
-            .parent
-            .iter()
-            .filter(|_| plugin.crd.is_none())
-            .map(|it| (&it.api_version, &it.kind, true));
-        let children = granted.children.iter().chain(&retired).map(|it| (&it.api_version, &it.kind, false));
-        for (version, kind, is_parent) in
-            parent.chain(children).chain(granted.reads.iter().map(|it| (&it.api_version, &it.kind, false)))
-        {
-            match api.find(version, kind).await? {
-                Some(found) => {
-                    kinds.scopes.scopes.insert(found.kind.clone(), found.namespaced);
-                    kinds.plurals.insert(found.kind.clone(), found.plural.clone());
-                }
-                None if is_parent => bail!(
-                    "the cluster serves no {kind} in {version}, and the plugin brings no CRD for it; install that first"
-                ),
-                None if kinds.plurals.contains_key(&GroupKind::new(version, kind)) => {}
-                None => note!(
-                    "{}",
-                    paint(
-                        YELLOW,
-                        format!(
-                            "the cluster serves no {kind} in {version} yet; load again once it does, if its plural is unusual"
-                        )
-                    )
-                ),
+/// The scopes and plurals of the kinds in a grant.
+pub async fn discover_kinds(api: &Api, plugin: &Description, resource: &Value) -> Result<Snapshot> {
+    let (mut kinds, granted) = (Snapshot::knowing(plugin), Request::granted_by(resource));
+    let retired: Vec<api::ChildRule> =
+        serde_json::from_value(resource["status"]["childKinds"].clone()).unwrap_or_default();
+    let parent =
+        granted.parent.iter().filter(|_| plugin.crd.is_none()).map(|it| (&it.api_version, &it.kind, true));
+    let children = granted.children.iter().chain(&retired).map(|it| (&it.api_version, &it.kind, false));
+    for (version, kind, is_parent) in
+        parent.chain(children).chain(granted.reads.iter().map(|it| (&it.api_version, &it.kind, false)))
+    {
+        match api.find(version, kind).await? {
+            Some(found) => {
+                kinds.scopes.insert(found.kind.clone(), found.namespaced);
+                kinds.plurals.insert(found.kind.clone(), found.plural.clone());
             }
+            None if is_parent => bail!(
+                "the cluster serves no {kind} in {version}, and the plugin brings no CRD for it; install that first"
+            ),
+            None if kinds.plurals.contains_key(&GroupKind::new(version, kind)) => {}
+            None => note!(
+                "{}",
+                paint(
+                    YELLOW,
+                    format!(
+                        "the cluster serves no {kind} in {version} yet; load again once it does, if its plural is unusual"
+                    )
+                )
+            ),
         }
-        Ok(kinds)
     }
-}
-
-impl View for Kinds {
-    fn is_namespaced(&self, kind: &GroupKind) -> Option<bool> {
-        self.scopes.is_namespaced(kind)
-    }
-
-    fn plural(&self, kind: &GroupKind) -> String {
-        self.plurals.get(kind).cloned().unwrap_or_else(|| kind.usual_plural())
-    }
-
-    fn claimants(&self, _: &ObjectKey) -> Vec<Object> {
-        Vec::new()
-    }
-
-    fn occupant(&self, _: &ObjectKey) -> Option<Object> {
-        None
-    }
-
-    fn read(&self, _: &Query) -> Vec<Object> {
-        Vec::new()
-    }
+    Ok(kinds)
 }
 
 fn address(object: &Value) -> Result<(Resource, ObjectKey)> {

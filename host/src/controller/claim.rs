@@ -6,7 +6,8 @@ use super::execute::{Executor, Failed, conditional};
 use crate::{
     cluster::{Patch, Resource},
     model::{
-        Object, fields,
+        Object,
+        fields::{self, items},
         marks::{self, Marks},
     },
     plan::{Claim, Step, owner_reference},
@@ -84,10 +85,6 @@ impl Executor<'_> {
             .find(|it| it["manager"] == *self.manager && it["operation"] == "Apply")
             .cloned()
     }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 /// Makes the host the only manager of its fields, since an apply removes no field that another

@@ -122,6 +122,11 @@ pub fn fingerprint(set: &Value, live: &Value, hasher: &mut impl Hasher) {
     }
 }
 
+/// The items of a list. Anything else has none.
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
 fn members(set: &Value) -> impl Iterator<Item = (&String, &Value)> {
     set.as_object().into_iter().flatten()
 }

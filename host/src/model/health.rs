@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::GroupKind;
+use super::{GroupKind, fields::items};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Health {
@@ -63,10 +63,6 @@ fn rule(kind: &GroupKind) -> Option<Rule> {
         }
         _ => return None,
     })
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 fn condition<'a>(status: &'a Value, name: &str, value: &str) -> Option<&'a Value> {

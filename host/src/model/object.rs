@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{
     GroupKind, Health, ObjectKey, Selector,
     compact::{Packed, shared},
-    fields,
+    fields::{self, items},
     marks::{self, Marks},
 };
 
@@ -233,8 +233,4 @@ impl Data {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

@@ -51,18 +51,31 @@ pub struct Snapshot {
     pub reads: Vec<Object>,
     /// Whether a custom kind is namespaced. One that is not listed is taken to be.
     pub scopes: BTreeMap<GroupKind, bool>,
+    /// One that is not listed has the usual plural.
+    pub plurals: BTreeMap<GroupKind, String>,
 }
 
 impl Snapshot {
-    /// An empty one that knows the scope of the plugin's own kind.
+    /// An empty one that knows the scope and the plural of the plugin's own kind.
     pub fn knowing(plugin: &Description) -> Self {
-        let scope = plugin.parent.as_ref().zip(plugin.crd.as_ref());
-        let scopes = scope.map(|(parent, crd)| (parent.group_kind(), crd["spec"]["scope"] != "Cluster"));
-        Self { scopes: scopes.into_iter().collect(), ..Self::default() }
+        let own = plugin.parent.as_ref().zip(plugin.crd.as_ref());
+        let scopes = own.map(|(parent, crd)| (parent.group_kind(), crd["spec"]["scope"] != "Cluster"));
+        let plurals = own.and_then(|(parent, crd)| {
+            Some((parent.group_kind(), crd["spec"]["names"]["plural"].as_str()?.to_owned()))
+        });
+        Self {
+            scopes: scopes.into_iter().collect(),
+            plurals: plurals.into_iter().collect(),
+            ..Self::default()
+        }
     }
 }
 
 impl View for Snapshot {
+    fn plural(&self, kind: &GroupKind) -> String {
+        self.plurals.get(kind).cloned().unwrap_or_else(|| kind.usual_plural())
+    }
+
     fn is_namespaced(&self, kind: &GroupKind) -> Option<bool> {
         self.scopes.get(kind).copied().or_else(|| is_built_in_and_cluster_scoped(kind).then_some(false))
     }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     api::{ChildRule, Description, Match, ParentSpec, ReadRule},
-    model::{GroupKind, ParentScope, marks},
+    model::{ParentScope, marks},
     sandbox::World,
 };
 
@@ -78,13 +78,12 @@ impl Request {
                 old.role,
             );
         }
-        let kind = |api_version: &str, kind: &str| GroupKind::new(api_version, kind);
         merge_rules(
             &mut granted.children,
             last.as_ref().map(|it| &it.children[..]),
             &mut record.children,
             dropped,
-            |it| kind(&it.api_version, &it.kind),
+            ChildRule::group_kind,
         );
         merge_rules(
             &mut granted.reads,
