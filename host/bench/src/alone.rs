@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use oarlock_testkit::{Client, Host, RUNTIME, eventually, free_port, plugin, root, until};
+use oarlock_testkit::{Client, RUNTIME, eventually, free_port, plugin, root, until};
 use serde_json::{Value, json};
 
 use crate::{
@@ -34,14 +34,6 @@ pub fn puppets(stage: &Stage) {
     declare(stage, "puppet", std::fs::read(plugin("puppet")).unwrap(), spec);
 }
 
-fn cpu_seconds(host: &Host) -> f64 {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", host.process.id())).unwrap();
-    let nanoseconds = |thread: std::fs::DirEntry| {
-        std::fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
-    };
-    threads.flatten().filter_map(nanoseconds).sum::<f64>() / 1e9
-}
-
 /// Each has its own copy of the webapp plugin, its own watches and one parent.
 pub fn many_controllers(count: usize, figures: &mut Figures) {
     let stage = Stage::new();
@@ -65,11 +57,9 @@ pub fn many_controllers(count: usize, figures: &mut Figures) {
         "memory for each further controller, MiB",
         (host.process.memory("VmRSS") - before) / count as f64,
     );
-    // Threads that have been idle for ten seconds end, and would take their time with them.
-    std::thread::sleep(Duration::from_secs(11));
-    let before = cpu_seconds(&host);
-    std::thread::sleep(Duration::from_secs(10));
-    figures.add("idle CPU with them all, % of a core", (cpu_seconds(&host) - before) * 10.0);
+    let before = host.process.cpu_time();
+    std::thread::sleep(Duration::from_secs(20));
+    figures.add("idle CPU with them all, % of a core", (host.process.cpu_time() - before) / 200.0);
 }
 
 pub fn many_children(count: usize, figures: &mut Figures) {

@@ -30,11 +30,13 @@ fn writes(audit: &Audit) -> Vec<oarlock_testkit::Entry> {
         .collect()
 }
 
-/// Waits until every parent has its status, and records how long that took from `started`.
-fn converge(stage: &Stage, parents: usize, audit: &Audit, started: jiff::Timestamp, figures: &mut Figures) {
+/// Calls `start`, waits until every parent has its status, and records what that took.
+fn converge<T>(stage: &Stage, parents: usize, figures: &mut Figures, start: impl FnOnce() -> T) -> T {
+    let (audit, cpu_before, started) = (stage.0.audit(), stage.0.cpu_time(), jiff::Timestamp::now());
+    let contender = start();
     let (all, last) = loop {
         stage.wait_for_quiet();
-        let (all, mut reported) = (writes(audit), HashSet::new());
+        let (all, mut reported) = (writes(&audit), HashSet::new());
         let firsts = all.iter().filter(|entry| {
             entry.resource == "webapps/status" && entry.code == 200 && reported.insert(entry.name.clone())
         });
@@ -48,20 +50,26 @@ fn converge(stage: &Stage, parents: usize, audit: &Audit, started: jiff::Timesta
     figures.add("convergence, s", seconds);
     figures.add("convergence, parents/s", parents as f64 / seconds);
     figures.add("writes for a new parent", all.len() as f64 / parents as f64);
+    figures
+        .add("control plane's CPU for a new parent, ms", (stage.0.cpu_time() - cpu_before) / parents as f64);
+    contender
 }
 
 /// With `applies` it creates by server-side apply, as Oarlock must; otherwise by plain POST.
 pub fn floor(parents: usize, concurrency: usize, applies: bool, figures: &mut Figures) {
     let stage = Stage::new();
     stage.populate(parents);
-    let (client, audit, started) =
-        (Client::new(&stage.kubeconfig()), stage.0.audit(), jiff::Timestamp::now());
+    let client = Client::new(&stage.kubeconfig());
     let serve = async |app: Value| {
         let (name, namespace) = (Client::name_of(&app), app["metadata"]["namespace"].as_str().unwrap());
         for child in workload::children(&app) {
             let collection = Client::path(child["kind"].as_str().unwrap(), &format!("{namespace}/"));
             if applies {
-                client.apply_soon(child).await
+                let path = format!(
+                    "{collection}/{}?fieldManager=floor&fieldValidation=Ignore",
+                    child["metadata"]["name"].as_str().unwrap()
+                );
+                client.send("PATCH", &path, Some(("apply-patch+yaml", &child))).await
             } else {
                 client.send("POST", &collection, Some(("json", &child))).await
             }
@@ -76,9 +84,10 @@ pub fn floor(parents: usize, concurrency: usize, applies: bool, figures: &mut Fi
             .await
             .unwrap();
     };
-    let apps = client.list("WebApp", "");
-    RUNTIME.block_on(futures::stream::iter(apps).for_each_concurrent(concurrency, serve));
-    converge(&stage, parents, &audit, started, figures);
+    converge(&stage, parents, figures, || {
+        let apps = client.list("WebApp", "");
+        RUNTIME.block_on(futures::stream::iter(apps).for_each_concurrent(concurrency, serve));
+    });
     stage.assert_converged();
     if !applies {
         let write = |index: usize| {
@@ -93,9 +102,8 @@ pub fn floor(parents: usize, concurrency: usize, applies: bool, figures: &mut Fi
 pub fn operator((_, program, counter): (&str, &str, &str), parents: usize, figures: &mut Figures) {
     let stage = Stage::new();
     stage.populate(parents);
-    let (audit, started) = (stage.0.audit(), jiff::Timestamp::now());
-    let mut host = stage.start(program, &[]);
-    converge(&stage, parents, &audit, started, figures);
+    let mut host = converge(&stage, parents, figures, || stage.start(program, &[]));
+    figures.add("own CPU for a new parent, ms", host.process.cpu_time() / parents as f64);
     let audit = stage.0.audit();
     stage.assert_converged();
     figures.add("writes when settled", writes(&audit).len() as f64);

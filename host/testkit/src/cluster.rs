@@ -41,7 +41,7 @@ pub struct Cluster {
     client: Client,
     controllers: Option<Process>,
     api_server: Option<Process>,
-    _etcd: Process,
+    etcd: Process,
     arguments: Vec<String>,
     pki: Pki,
     secret: String,
@@ -82,7 +82,7 @@ impl Cluster {
             "--initial-cluster",
             &format!("default={peer}"),
         ]);
-        let _etcd = Process::start(
+        let store = Process::start(
             command.args(["--heartbeat-interval=10", "--election-timeout=100"]),
             scratch.path("etcd.log").into(),
         );
@@ -131,7 +131,7 @@ impl Cluster {
             client,
             controllers: None,
             api_server: None,
-            _etcd,
+            etcd: store,
             arguments,
             pki,
             secret,
@@ -190,6 +190,11 @@ impl Cluster {
     /// The host's requests from now on, as the API server records them.
     pub fn audit(&self) -> Audit {
         Audit::from_now(self.scratch.path("audit.log").into())
+    }
+
+    /// The CPU time that etcd and the API server have used, in milliseconds.
+    pub fn cpu_time(&self) -> f64 {
+        self.api_server.iter().chain([&self.etcd]).map(Process::cpu_time).sum()
     }
 
     pub fn kubectl(&self) -> Command {

@@ -83,6 +83,13 @@ impl Process {
         crate::until("the process has ended", || self.exit_status().ok_or("it still runs"))
     }
 
+    /// The CPU time that it has used, in milliseconds.
+    pub fn cpu_time(&self) -> f64 {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap();
+        let user_and_system = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2);
+        user_and_system.map(|ticks| ticks.parse::<f64>().unwrap() * 10.0).sum()
+    }
+
     /// A field of /proc/PID/status, such as VmRSS, in MiB.
     pub fn memory(&self, field: &str) -> f64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
