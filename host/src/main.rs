@@ -16,6 +16,12 @@ mod source;
 mod telemetry;
 mod webhook;
 
+/// Most of the host's time goes into JSON trees, which are made of many small blocks.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
+    // Freed pages go back at once. Holding them would keep the peak of a large list resident.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     cli::main()
 }
