@@ -1,6 +1,6 @@
 //! The identity of kinds and objects. An API version is never part of it.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, ops::Deref, sync::Arc};
 
 use super::compact::shared;
 
@@ -55,18 +55,29 @@ impl fmt::Display for GroupKind {
     }
 }
 
-/// Sorts by group, kind, namespace and name.
+/// Sorts by group, kind, namespace and name. It is one pointer, since every index and queue holds it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ObjectKey {
+pub struct ObjectKey(Arc<Parts>);
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Parts {
     pub kind: GroupKind,
     /// Empty for a cluster-scoped object.
     pub namespace: Arc<str>,
     pub name: Arc<str>,
 }
 
+impl Deref for ObjectKey {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
 impl ObjectKey {
     pub fn new(kind: GroupKind, namespace: &str, name: &str) -> Self {
-        Self { kind, namespace: shared(namespace), name: name.into() }
+        Self(Arc::new(Parts { kind, namespace: shared(namespace), name: name.into() }))
     }
 
     pub fn of_namespace(name: &str) -> Self {

@@ -220,14 +220,13 @@ impl Data {
 
     /// The parent, of this kind and scope, that it says it belongs to.
     pub fn claimed_parent(&self, kind: &GroupKind, namespaced: bool) -> Option<ObjectKey> {
-        match &self.owner {
-            Some(owner) => (owner.kind == *kind).then(|| {
-                ObjectKey::new(kind.clone(), if namespaced { &self.key.namespace } else { "" }, &owner.name)
-            }),
-            None => {
-                self.marks.as_ref().map(|marks| marks.parent.clone()).filter(|parent| parent.kind == *kind)
-            }
-        }
+        let marked = self.marks.as_ref().map(|marks| &marks.parent).filter(|parent| parent.kind == *kind);
+        let Some(owner) = &self.owner else { return marked.cloned() };
+        let namespace = if namespaced { &self.key.namespace } else { "" };
+        // The marks nearly always agree with the owner, and then their key is shared.
+        let agreed = marked.filter(|parent| *parent.namespace == *namespace && *parent.name == *owner.name);
+        (owner.kind == *kind)
+            .then(|| agreed.cloned().unwrap_or_else(|| ObjectKey::new(kind.clone(), namespace, &owner.name)))
     }
 }
 
