@@ -13,11 +13,14 @@ use wasmtime::{Engine, component::Component};
 use super::{Plugin, compiler, limits::Ticker};
 use crate::{disk::DiskCache, model::Digest};
 
+/// Locked while its module loads, so that all who ask for it meanwhile share the result.
+type Slot = Arc<tokio::sync::Mutex<Weak<Plugin>>>;
+
 pub struct Runtime {
     engine: Engine,
     ticker: Ticker,
     cache: DiskCache,
-    loaded: Mutex<HashMap<Digest, Weak<Plugin>>>,
+    loaded: Mutex<HashMap<Digest, Slot>>,
     /// Held while compiling, so that there is one compiler at a time.
     compiler: tokio::sync::Mutex<()>,
 }
@@ -32,7 +35,8 @@ impl Runtime {
     /// The error completes a sentence about the module, such as "it is not WebAssembly".
     pub async fn load(&self, module: &[u8]) -> Result<Arc<Plugin>> {
         let digest = Digest::of(module);
-        if let Some(plugin) = self.loaded.lock().get(&digest).and_then(Weak::upgrade) {
+        let mut slot = self.slot(digest).lock_owned().await;
+        if let Some(plugin) = slot.upgrade() {
             return Ok(plugin);
         }
         let entry = format!("{digest}-{:016x}.code", self.engine_hash());
@@ -43,10 +47,16 @@ impl Runtime {
         let ticker = self.ticker.clone();
         let plugin =
             Arc::new(tokio::task::spawn_blocking(move || Plugin::new(&component, digest, ticker)).await??);
-        let mut loaded = self.loaded.lock();
-        loaded.retain(|_, plugin| plugin.strong_count() > 0);
-        loaded.insert(digest, Arc::downgrade(&plugin));
+        *slot = Arc::downgrade(&plugin);
         Ok(plugin)
+    }
+
+    fn slot(&self, digest: Digest) -> Slot {
+        let mut loaded = self.loaded.lock();
+        loaded.retain(|_, slot| {
+            Arc::strong_count(slot) > 1 || slot.try_lock().is_ok_and(|plugin| plugin.strong_count() > 0)
+        });
+        loaded.entry(digest).or_default().clone()
     }
 
     /// Mapped from its file, so that only the code that runs takes memory.
@@ -61,10 +71,6 @@ impl Runtime {
     #[allow(unsafe_code)]
     async fn compile(&self, module: &[u8], entry: &str) -> Result<Component> {
         let _turn = self.compiler.lock().await;
-        // Another controller may have compiled the same module in the meantime.
-        if let Some(component) = self.cached(entry).await {
-            return Ok(component);
-        }
         let code = compiler::compile(module).await?;
         // SAFETY: the code is the output of the host's own compiler.
         let in_memory = unsafe { Component::deserialize(&self.engine, &code) }?;
