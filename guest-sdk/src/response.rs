@@ -36,27 +36,16 @@ impl<P> std::fmt::Debug for Response<P> {
 
 impl<P> Response<P> {
     pub(crate) fn new() -> Self {
-        let (
-            children,
-            deletes,
-            status,
-            conditions,
-            events,
-            labels,
-            annotations,
-            delete_parent,
-            requeue_after,
-        ) = Default::default();
         Self {
-            children,
-            deletes,
-            status,
-            conditions,
-            events,
-            labels,
-            annotations,
-            delete_parent,
-            requeue_after,
+            children: Vec::new(),
+            deletes: Vec::new(),
+            status: None,
+            conditions: Vec::new(),
+            events: Vec::new(),
+            labels: BTreeMap::new(),
+            annotations: BTreeMap::new(),
+            delete_parent: false,
+            requeue_after: None,
             plugin: PhantomData,
         }
     }

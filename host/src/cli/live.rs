@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::{
     Global,
     output::{YELLOW, paint, spinner},
-    target::POLL,
 };
 use crate::{
     api::{RevisionRecord, Target, WasmController, WasmPolicy},
@@ -37,13 +36,7 @@ pub async fn controllers(api: &Api) -> Result<Vec<WasmController>> {
 }
 
 async fn loaded(caches: Caches) -> Result<Arc<Caches>> {
-    while let Some(problem) = caches.unready() {
-        if problem.reason != "Loading" {
-            bail!("{}", problem.message.trim_end_matches("; add the RBAC, as `oarlock load` does"));
-        }
-        tokio::time::sleep(POLL / 5).await;
-    }
-    Ok(Arc::new(caches))
+    caches.loaded().await.map(Arc::new).map_err(anyhow::Error::msg)
 }
 
 impl Live {

@@ -6,21 +6,19 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionSpec;
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
 use super::{
     Global, Outcome,
     context::Opened,
-    files,
+    crd, files,
     install::{Access, Dropped, Install, Request, access},
     output::{self, Output},
     supply,
     target::{Target, forget_approval},
 };
 use crate::{
-    api::Description,
     engine::Revision,
     model::{Snapshot, View},
     sandbox::World,
@@ -104,7 +102,7 @@ impl Args {
             Install { target: &target, host_namespace: &global.host_namespace },
             Request::of(description, target.world),
         );
-        let crd = parent_crd(description)?;
+        let crd = crd::of_parent(description)?;
 
         if self.dry_run {
             let (resource, module) = self.compose(&install, &opened, &request, install.blank())?;
@@ -127,7 +125,7 @@ impl Args {
         supply::check_namespaces(&api, &rights, &global.host_namespace).await?;
         let mut asked = new_access(old.as_ref(), &resource, &kinds);
         if let Some(crd) = &crd
-            && supply::takes_over(&api, crd).await?
+            && crd::takes_over(&api, crd).await?
         {
             asked.push(Access {
                 access: format!("change the CRD {}", crd["metadata"]["name"]),
@@ -149,7 +147,7 @@ impl Args {
                 .with_context(|| format!("--plugin-dir {}", folder.display()))?;
         }
         if let Some(crd) = &crd {
-            supply::apply_crd(&api, crd).await?;
+            crd::apply(&api, crd).await?;
         }
         supply::apply_all(&api, rights.iter().chain(&module)).await?;
         match &old {
@@ -256,25 +254,6 @@ fn new_access(old: Option<&Value>, new: &Value, kinds: &dyn View) -> Vec<Access>
         });
     }
     asked
-}
-
-/// It is applied with the caller's rights, so it must be the parent's CRD and nothing else.
-fn parent_crd(description: &Description) -> Result<Option<Value>> {
-    let Some(crd) = &description.crd else { return Ok(None) };
-    let (parent, spec) = (description.required_parent()?.group_kind(), &crd["spec"]);
-    let typed: CustomResourceDefinitionSpec =
-        serde_path_to_error::deserialize(spec).context("the plugin's crd is malformed")?;
-    let name = format!("{}.{}", typed.names.plural, typed.group);
-    if typed.group != *parent.group || typed.names.kind != *parent.kind || typed.group == crate::api::GROUP {
-        bail!("the plugin's crd does not define its parent, {parent}");
-    }
-    ensure!(
-        spec["conversion"]["webhook"].is_null(),
-        "the plugin's crd has a conversion webhook; install it yourself, and leave it out of the plugin"
-    );
-    Ok(Some(
-        json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}, "spec": spec}),
-    ))
 }
 
 fn too_big(plugin: &str, size: usize) -> anyhow::Error {

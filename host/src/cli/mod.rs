@@ -9,6 +9,7 @@ mod output;
 mod capture;
 mod check;
 mod context;
+mod crd;
 mod diff;
 mod files;
 mod inspect;

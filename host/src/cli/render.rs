@@ -36,8 +36,8 @@ impl Args {
             let rendered = scenario.render();
             rendered.decision.log.iter().for_each(|line| note!("{}", log_line(line)));
             rendered.remarks.iter().for_each(|remark| note!("{}", paint(DIM, remark)));
-            rendered.failure.iter().for_each(|failure| note!("{}", paint(RED, failure)));
-            answered &= rendered.failure.is_none();
+            rendered.failure().iter().for_each(|failure| note!("{}", paint(RED, failure)));
+            answered &= rendered.failure().is_none();
             objects.extend(rendered.objects);
         }
         self.output.objects(&objects);

@@ -1,22 +1,18 @@
 //! Puts into the cluster, and takes out again, what `install` has worked out.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{
     install::{PARTS, Request},
     output::{YELLOW, paint},
-    target::{MANAGER, POLL, Target},
+    target::{MANAGER, Target},
 };
 use crate::{
     api::{self, Description},
     cluster::{Api, Patch, Resource},
-    model::{GroupKind, Health, Object, ObjectKey, Snapshot},
+    model::{GroupKind, Object, ObjectKey, Snapshot},
 };
-
-const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
 
 /// The scopes and plurals of the kinds in a grant.
 pub async fn discover_kinds(api: &Api, plugin: &Description, resource: &Value) -> Result<Snapshot> {
@@ -52,7 +48,7 @@ pub async fn discover_kinds(api: &Api, plugin: &Description, resource: &Value) -
     Ok(kinds)
 }
 
-fn address(object: &Value) -> Result<(Resource, ObjectKey)> {
+pub fn address(object: &Value) -> Result<(Resource, ObjectKey)> {
     let object = Object::parse(object.clone())?;
     Ok((
         Resource::known(&object.api_version, &object.key.kind.kind, !object.key.namespace.is_empty()),
@@ -94,7 +90,7 @@ pub async fn prepare(api: &Api, host_namespace: &str) -> Result<()> {
             if object["kind"] == "Namespace" {
                 apply_all(api, [&object]).await?
             } else {
-                apply_crd(api, &object).await?
+                super::crd::apply(api, &object).await?
             }
             note!("installed {}", address(&object)?.1);
         }
@@ -110,98 +106,6 @@ pub async fn apply_all(api: &Api, objects: impl IntoIterator<Item = &Value>) -> 
             .with_context(|| format!("{key} cannot be applied"))?;
     }
     Ok(())
-}
-
-/// Whether applying it would change a CRD that `load` did not make.
-pub async fn takes_over(api: &Api, crd: &Value) -> Result<bool> {
-    let ((resource, key), mut crd) = (address(crd)?, crd.clone());
-    let Some(live) = api.get(&resource, &key).await? else { return Ok(false) };
-    if live["metadata"]["managedFields"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .any(|entry| entry["manager"] == MANAGER)
-    {
-        return Ok(false);
-    }
-    keep_versions(&mut crd["spec"]["versions"], &live["spec"]["versions"]);
-    let applied = api
-        .patch(&resource, &key, MANAGER, Patch::DryApply(&crd))
-        .await
-        .with_context(|| format!("{key} cannot be applied"))?;
-    Ok(applied["spec"] != live["spec"])
-}
-
-/// Returns once the kind is served. Fields that the live CRD has stay: the revision that still serves
-/// may need them, and the API server would drop their values.
-pub async fn apply_crd(api: &Api, crd: &Value) -> Result<()> {
-    let ((resource, key), mut crd) = (address(crd)?, crd.clone());
-    if let Some(live) = api.get(&resource, &key).await? {
-        keep_versions(&mut crd["spec"]["versions"], &live["spec"]["versions"]);
-    }
-    apply_all(api, [&crd]).await?;
-    let spec = &crd["spec"];
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let (version, kind) = (
-        format!("{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"])),
-        text(&spec["names"]["kind"]),
-    );
-    let served = async {
-        loop {
-            match api.get(&resource, &key).await?.map(|live| Health::of(&key.kind, &live)) {
-                Some(Health::Failed(cause)) => bail!("{key} is not accepted: {cause}"),
-                Some(Health::Ready)
-                    if spec["versions"][0]["served"] != true
-                        || api.discover(&version, &kind).await?.is_some() =>
-                {
-                    return Ok(());
-                }
-                _ => tokio::time::sleep(POLL).await,
-            }
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(60), served)
-        .await
-        .with_context(|| format!("{key} is not established"))?
-}
-
-fn keep_versions(versions: &mut Value, live: &Value) {
-    let Some(versions) = versions.as_array_mut() else { return };
-    for live in live.as_array().into_iter().flatten() {
-        match versions.iter_mut().find(|version| version["name"] == live["name"]) {
-            Some(version) => {
-                keep_fields(&mut version["schema"]["openAPIV3Schema"], &live["schema"]["openAPIV3Schema"])
-            }
-            None => {
-                let mut older = live.clone();
-                older["storage"] = false.into();
-                versions.push(older);
-            }
-        }
-    }
-}
-
-fn keep_fields(schema: &mut Value, live: &Value) {
-    // A schema has either named fields or a map's values, so between the two only an open one keeps both.
-    if schema["type"] == "object" && live["type"] == "object" {
-        let has = |schema: &Value, keyword: &str| !schema[keyword].is_null();
-        let is_open =
-            live[OPEN] == true || (has(live, "additionalProperties") && !has(schema, "additionalProperties"));
-        if is_open {
-            schema[OPEN] = true.into();
-        }
-        if has(live, "properties") && !has(schema, "properties") && !has(schema, "additionalProperties") {
-            schema["properties"] = json!({});
-        }
-    }
-    if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) {
-        for (name, live) in live["properties"].as_object().into_iter().flatten() {
-            keep_fields(fields.entry(name).or_insert_with(|| live.clone()), live);
-        }
-    }
-    for part in ["items", "additionalProperties"] {
-        schema.get_mut(part).into_iter().for_each(|below| keep_fields(below, &live[part]));
-    }
 }
 
 /// Deletes what `load` made for the target, except what is `needed` and the modules that `resource`
@@ -231,23 +135,4 @@ pub async fn remove_parts(
         }
     }
     Ok(removed)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_new_schema_keeps_room_for_all_that_the_live_one_can_hold() {
-        let object = |fields: Value| json!({"type": "object", "properties": fields});
-        let (open, text) = (json!({"type": "object", OPEN: true}), json!({"type": "string"}));
-        let live = object(json!({"dropped": text, "free": open, "typed": object(json!({"a": text}))}));
-        let mut schema = object(json!({"free": object(json!({"b": text})), "typed": {"type": "object"}}));
-        keep_fields(&mut schema, &live);
-        let fields = &schema["properties"];
-        assert_eq!(
-            json!([fields["dropped"], fields["free"][OPEN], fields["typed"]["properties"]["a"]]),
-            json!([text, true, text])
-        );
-    }
 }

@@ -185,19 +185,15 @@ fn run(plugin: &Arc<Plugin>, case: &Path, host_namespace: &str) -> Result<Run> {
                 .log
                 .iter()
                 .map(log_line)
-                .chain(rendered.failure.iter().map(|failure| paint(RED, failure))),
+                .chain(rendered.failure().iter().map(|failure| paint(RED, failure))),
         );
         run.misconduct.extend(scenario.misconduct(&rendered).unwrap_or_default());
         // A decorator's parent has no status to show it in, and a failure must not pass for an empty answer.
         let has_no_status =
             rendered.objects.last().is_some_and(|parent| parent["status"]["conditions"].is_null());
-        run.values.extend(rendered.objects);
-        run.values.extend(
-            rendered
-                .failure
-                .filter(|_| has_no_status)
-                .map(|failure| serde_json::json!({"failure": failure.to_string()})),
-        );
+        let failure = rendered.failure().filter(|_| has_no_status);
+        let failure = failure.map(|failure| serde_json::json!({"failure": failure.to_string()}));
+        run.values.extend(rendered.objects.into_iter().chain(failure));
     }
     Ok(run)
 }

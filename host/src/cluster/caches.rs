@@ -1,9 +1,11 @@
 //! All the caches that one grant needs, as a view.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{Api, Cache, Listener, Loading, Resource, Scope};
-use crate::model::{Grant, GroupKind, Namespaces, Object, ObjectKey, Problem, Query, Selector, View, marks};
+use crate::model::{
+    Grant, GroupKind, Namespaces, Object, ObjectKey, Problem, Query, Selector, View, marks, reason::LOADING,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -83,25 +85,46 @@ impl Caches {
         self.children.get(kind)
     }
 
-    /// Why no decision can be made on them yet.
+    /// Why they do not show everything yet.
     pub fn unready(&self) -> Option<Problem> {
+        self.unready_among(self.all())
+    }
+
+    /// Whether the parents that have been listed so far can be decided on.
+    pub fn lack_only_parents(&self) -> bool {
+        self.parents.as_ref().is_some_and(|parents| parents.loading() == Loading::Underway)
+            && self.unready_among(self.children.values().chain(&self.reads)).is_none()
+    }
+
+    fn unready_among<'a>(&self, caches: impl Iterator<Item = &'a Arc<Cache>>) -> Option<Problem> {
         let problem = |cache: &Arc<Cache>| match cache.loading() {
-            Loading::Underway => Some(Problem::waiting("Loading", format!("listing {}", cache.scope.kind))),
+            Loading::Underway => Some(Problem::waiting(LOADING, format!("listing {}", cache.scope.kind))),
             // Children that can no longer be seen can only go unpruned.
             Loading::Failed(_)
                 if self.retired.iter().any(|kind| Arc::ptr_eq(&self.children[kind], cache)) =>
             {
                 None
             }
-            Loading::Failed(_) => cannot_watch(cache),
+            Loading::Failed(_) => watch_problem(cache),
             Loading::Done | Loading::NotServed => None,
         };
-        self.all().filter_map(problem).max_by_key(|problem| (problem.stalled, problem.reason != "Loading"))
+        caches.filter_map(problem).max_by_key(|problem| (problem.stalled, problem.reason != LOADING))
+    }
+
+    /// Waits until all have loaded, or until one has failed to.
+    pub async fn loaded(self) -> Result<Self, String> {
+        while let Some(problem) = self.unready() {
+            if problem.reason != LOADING {
+                return Err(self.all().find_map(cannot_watch).map_or(problem.message, |(_, words)| words));
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        Ok(self)
     }
 
     /// A watch that is refused, though decisions go on without it.
     pub fn refused(&self) -> Option<Problem> {
-        self.all().filter_map(cannot_watch).find(|problem| problem.stalled)
+        self.all().filter_map(watch_problem).find(|problem| problem.stalled)
     }
 
     /// Shows a reply in every cache that holds such objects. Returns whether the children do.
@@ -120,15 +143,16 @@ impl Caches {
     }
 }
 
-fn cannot_watch(cache: &Arc<Cache>) -> Option<Problem> {
-    let (fault, kind) = (cache.fault()?, &cache.scope.kind);
-    Some(match fault.code {
-        403 => Problem::stalled(
-            "Forbidden",
-            format!("{kind} cannot be watched: {fault}; add the RBAC, as `oarlock load` does"),
-        ),
-        404 => Problem::stalled("WatchFailed", format!("{kind} cannot be watched: {fault}")),
-        _ => Problem::waiting("WatchFailed", format!("{kind} cannot be watched: {fault}")),
+/// The status code, and the cause in words.
+fn cannot_watch(cache: &Arc<Cache>) -> Option<(u16, String)> {
+    cache.fault().map(|fault| (fault.code, format!("{} cannot be watched: {fault}", cache.scope.kind)))
+}
+
+fn watch_problem(cache: &Arc<Cache>) -> Option<Problem> {
+    Some(match cannot_watch(cache)? {
+        (403, words) => Problem::stalled("Forbidden", words + "; add the RBAC, as `oarlock load` does"),
+        (404, words) => Problem::stalled("WatchFailed", words),
+        (_, words) => Problem::waiting("WatchFailed", words),
     })
 }
 

@@ -122,7 +122,15 @@ impl Follower {
 
     async fn list(&self, resource: &Resource, index: usize, slice: Slice<'_>) -> Result<String, ApiError> {
         let mut listed = Vec::new();
-        let keep = |object| listed.extend(self.cache.upgrade().map(|cache| cache.trim(object)));
+        let keep = |object| {
+            let Some(object) = self.cache.upgrade().map(|cache| cache.trim(object)) else { return };
+            // A first list shows as it arrives, so that work can begin before its last page.
+            self.change(|state| match state.progress[index] {
+                None => Vec::from_iter(state.store.put(object.clone())),
+                Some(_) => Vec::new(),
+            });
+            listed.push(object);
+        };
         let version = self.api.list_slice(resource, slice, keep).await?;
         let number = version.parse().unwrap_or(u64::MAX);
         self.change(|state| {

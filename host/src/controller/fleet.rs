@@ -53,12 +53,8 @@ pub struct Setup {
 impl Setup {
     /// `None` if that revision's module is not at hand.
     pub fn revision_for(&self, parent: &Object) -> Option<&Revision> {
-        if self.percent > 0 && Ticket::of(&parent.uid).is_within(self.percent) {
-            &self.candidate
-        } else {
-            &self.current
-        }
-        .as_ref()
+        let is_moved = Ticket::of(&parent.uid).is_within(self.percent);
+        if is_moved { self.candidate.as_ref() } else { self.current.as_ref() }
     }
 }
 
@@ -94,7 +90,7 @@ pub struct Fleet {
     pub errands: Mutex<HashMap<ObjectKey, Errands>>,
     pub subscriptions: Mutex<Subscriptions>,
     /// The parents that were there at the start and have had no pass yet.
-    pub unseen: Mutex<Option<HashSet<ObjectKey>>>,
+    unseen: Mutex<Option<HashSet<ObjectKey>>>,
     pub wants_guard: AtomicBool,
     pub recorder: Recorder,
     pub series: Arc<Series>,
@@ -124,7 +120,7 @@ impl Fleet {
             recorder: Recorder::start(host.api.clone(), crate::model::marks::field_manager(name)),
             series,
             poke,
-            lane: Semaphore::new(super::cores().clamp(2, 8)),
+            lane: super::lane(),
             slow_lane: Semaphore::new(1),
             writes: Semaphore::new(host.workers * 4),
             passes: RwLock::default(),
@@ -237,6 +233,23 @@ impl Fleet {
             self.errands.lock().entry(parent.key.clone()).or_default().resync = true;
             self.queue.wake(&parent.key, Priority::Backlog);
         }
+    }
+
+    /// Passes need not wait for the end of the first list of parents. They do wait for a later one,
+    /// or they would forget the parents that it has yet to show.
+    pub fn can_decide_on(&self, caches: &Caches) -> bool {
+        // In this order, since the list may end between the two looks.
+        (self.unseen.lock().is_none() && caches.lack_only_parents()) || caches.unready().is_none()
+    }
+
+    /// Takes note, once, of the parents that must have had a pass before any count holds.
+    pub fn call_roll(&self, parents: &Cache) {
+        self.unseen.lock().get_or_insert_with(|| {
+            let (parents, tracks) = (parents.all(), self.tracks.lock());
+            let unseen = parents.iter().map(|parent| &parent.key).filter(|key| !tracks.contains_key(key));
+            // One that a pass has found to be another controller's has left no track.
+            unseen.inspect(|key| self.queue.wake(key, Priority::Backlog)).cloned().collect()
+        });
     }
 
     /// `None` forgets the parent.

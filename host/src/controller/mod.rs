@@ -17,6 +17,7 @@ mod pace;
 mod parent_kind;
 mod pass;
 mod policies;
+mod policy_set;
 mod queue;
 mod rehearsal;
 mod report;
@@ -31,11 +32,12 @@ mod verify;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use grants::{Kin, grant_of, parse};
-pub use policies::{PolicySet, keep_policies, namespaces_scope};
+pub use policies::{keep_policies, namespaces_scope};
+pub use policy_set::PolicySet;
 pub use rehearsal::rehearse_fleet;
 pub use supervisor::supervise;
 pub use sweep::{release_controller, sweep};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use crate::{
     cluster::{Api, Fence},
@@ -74,6 +76,11 @@ impl Host {
         }
         Ok(api)
     }
+}
+
+/// The threads on which one controller or policy may call its plugin.
+fn lane() -> Semaphore {
+    Semaphore::new(cores().clamp(2, 8))
 }
 
 fn cores() -> usize {

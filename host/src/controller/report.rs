@@ -9,11 +9,9 @@ use super::Host;
 use crate::{
     api::{Condition, ControllerStatus, Phase},
     cluster::{ApiError, Cache, Recorder, Resource},
-    model::{Event, Object, Problem, text},
+    model::{Event, Object, Problem, reason::LOADING, text},
     plan::{rollout, status},
 };
-
-pub const LOADING: &str = "Loading";
 
 pub struct Reporter {
     recorder: Recorder,

@@ -106,11 +106,8 @@ impl Term {
             let tracked: Vec<_> = fleet.tracks.lock().keys().cloned().collect();
             tracked.iter().for_each(|key| fleet.queue.wake(key, Priority::Backlog));
         }
-        if open {
-            fleet
-                .unseen
-                .lock()
-                .get_or_insert_with(|| setup.parents.all().iter().map(|parent| parent.key.clone()).collect());
+        if open && setup.caches.unready().is_none() {
+            fleet.call_roll(&setup.parents);
         }
         fleet.queue.set_open(open);
     }

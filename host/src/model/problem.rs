@@ -1,6 +1,6 @@
 //! Why a parent or a controller is not as it should be, in the form that reaches its status.
 
-/// The reasons that the host gives in a parent's conditions.
+/// The reasons that the host gives in conditions.
 pub mod reason {
     pub const PLUGIN_FAILED: &str = "PluginFailed";
     pub const PLUGIN_TIMEOUT: &str = "PluginTimeout";
@@ -15,6 +15,7 @@ pub mod reason {
     pub const RECONCILED: &str = "Reconciled";
     pub const PROGRESSING: &str = "Progressing";
     pub const DELETING: &str = "Deleting";
+    pub const LOADING: &str = "Loading";
 
     /// A plugin's own reasons are too many for a metric's label, so they count as one.
     pub fn of_host(reason: &str) -> &'static str {

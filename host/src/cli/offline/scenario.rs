@@ -31,8 +31,13 @@ pub struct Rendered {
     pub objects: Vec<Value>,
     /// What else would happen.
     pub remarks: Vec<String>,
-    pub failure: Option<Problem>,
     pub decision: Decision,
+}
+
+impl Rendered {
+    pub fn failure(&self) -> Option<&Problem> {
+        self.decision.plan.as_ref().err()
+    }
 }
 
 impl Scenario {
@@ -204,7 +209,7 @@ impl Scenario {
             }
         }
         objects.push(written);
-        Rendered { objects, remarks, failure: decision.plan.as_ref().err().cloned(), decision }
+        Rendered { objects, remarks, decision }
     }
 }
 

@@ -23,7 +23,7 @@ impl Scenario {
                 [headline].into_iter().chain(difference(&documents(&one), &documents(&other))).collect(),
             );
         }
-        first.failure.is_none().then(|| self.unrest(first.objects.len() * 2 + SPARE_ROUNDS))?
+        first.failure().is_none().then(|| self.unrest(first.objects.len() * 2 + SPARE_ROUNDS))?
     }
 
     fn reseeded(&self) -> Self {

@@ -89,7 +89,7 @@ impl Steward {
         let (mut leading, mut policies) = (self.host.leading.clone(), self.host.policies.subscribe());
         let work = async {
             loop {
-                let (started, setbacks) = (Instant::now(), self.setbacks);
+                let setbacks = self.setbacks;
                 self.wake_in = IDLE;
                 // A panic has been logged already, and must not be the end of the controller.
                 let stepped = AssertUnwindSafe(self.step()).catch_unwind().await;
@@ -100,10 +100,8 @@ impl Steward {
                 }
                 self.setbacks = if self.setbacks > setbacks { setbacks + 1 } else { 0 };
                 // Passes poke far more often than a large fleet is worth counting.
-                tokio::time::sleep(
-                    (started.elapsed() * 10).clamp(Duration::from_millis(5), Duration::from_millis(250)),
-                )
-                .await;
+                let tracked = self.term.as_ref().map_or(0, |term| term.fleet.tracks.lock().len());
+                tokio::time::sleep(Duration::from_millis(2 + (tracked as u64 / 50).min(250))).await;
                 tokio::select! {
                     () = self.poke.notified() => {}
                     () = tokio::time::sleep(self.wake_in) => {}

@@ -12,12 +12,12 @@ use crate::{
     controller::{
         fleet::{Fleet, Setup},
         grant_of, grants, parent_kind,
-        report::{LOADING, rollout_obstacle},
+        report::rollout_obstacle,
         shelf::Load,
         sweep::{guard_controller, sweep},
         term::Term,
     },
-    model::{Namespaces, Object, Problem, marks},
+    model::{Namespaces, Object, Problem, marks, reason::LOADING},
     plan::rollout::{self, Facts, Standing},
 };
 
@@ -84,7 +84,8 @@ impl Steward {
         let is_stored = before.as_ref() == Some(&reached)
             && spec.children.iter().all(|rule| status.child_kinds.contains(rule));
         let may_write = is_stored && !spec.suspend && status.current.is_some();
-        let open = may_write && unready.is_none() && self.host.fence.is_open();
+        let can_decide = fleet.can_decide_on(&caches) && !is_loading && knows_policies;
+        let open = may_write && can_decide && self.host.fence.is_open();
         term.install(setup.clone(), policies.as_ref(), open);
         let next_resync = term.resync_if_due(&setup, spec.resync_period.0);
 

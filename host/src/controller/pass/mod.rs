@@ -1,7 +1,8 @@
 //! One pass over one parent: look, decide, write, report, and say when to come back.
 
+mod aftermath;
+
 use std::{
-    collections::HashMap,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
@@ -11,17 +12,17 @@ use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use super::{
-    execute::{Executor, Outcome},
+    execute::Executor,
     fleet::{Errands, Fleet, Setup, Track},
-    pace::{Strike, backoff},
+    pace::backoff,
     queue::{Next, Turn},
-    verify::{PassView, claims},
+    verify::PassView,
 };
 use crate::{
     engine::{Decision, Question, Revision, decide},
-    model::{Event, Object, ObjectKey, Problem, View, marks, quick_hash, reason},
+    model::{Object, ObjectKey, Problem, View, marks, quick_hash, reason},
     plan::{
-        Plan, Stage, Write,
+        Stage,
         rollout::{Standing, Ticket},
         status,
     },
@@ -32,7 +33,8 @@ const SOON: Duration = Duration::from_millis(100);
 pub async fn run(fleet: &Arc<Fleet>, turn: &Turn) -> Next {
     // The queue may have been closed since this turn was taken, for a setup that is not to serve.
     let (key, setup) = (&turn.key, fleet.setup.lock().as_ref().filter(|_| fleet.queue.is_open()).cloned());
-    let Some(setup) = setup.filter(|setup| fleet.fence.is_open() && setup.caches.unready().is_none()) else {
+    let Some(setup) = setup.filter(|setup| fleet.fence.is_open() && fleet.can_decide_on(&setup.caches))
+    else {
         fleet.queue.set_open(false);
         fleet.queue.wake(key, turn.priority);
         fleet.poke.notify_one();
@@ -250,112 +252,6 @@ impl Pass<'_> {
                 executor.learn_parent(reply);
             }
             Err(_) => *obstacle = executor.outcome.get_mut().failures.last().cloned().or(obstacle.take()),
-        }
-    }
-
-    /// No watch reports on a stray, so it stays in doubt for as long as it matters.
-    fn keep_doubts(&self, decision: &Decision, view: &PassView, outcome: &Outcome) {
-        let is_named = |key: &ObjectKey| {
-            decision.plan.as_ref().map_or(true, |plan| plan.steps.iter().any(|step| step.key == *key))
-        };
-        let strays = view.strays.values().filter(|stray| claims(stray, self.key) || is_named(&stray.key));
-        self.fleet
-            .doubt(self.key, strays.map(|stray| stray.key.clone()).chain(outcome.doubts.iter().cloned()));
-    }
-
-    fn keep_pace(&mut self, decision: &Decision, parent: &Object, view: &PassView, outcome: &Outcome) {
-        let sum = |versions: &HashMap<&ObjectKey, Option<u64>>| {
-            versions.values().flatten().fold(0, |sum, version| sum ^ quick_hash(version))
-        };
-        let mut versions: HashMap<_, _> =
-            view.claimants.iter().chain([parent]).map(|it| (&it.key, Some(it.version))).collect();
-        let caused_itself = sum(&versions) == self.track.left;
-        versions.extend(outcome.changed.iter().map(|(key, version)| (key, *version)));
-        self.track.left = sum(&versions);
-
-        let nothing = Plan::default();
-        let plan = decision.plan.as_ref().unwrap_or(&nothing);
-        let fight = plan.steps.iter().find_map(|step| match (step.due()?, &step.existing) {
-            (Write::Repair, Some(child)) => Some(Strike::Fight(step.key.clone(), child.last_editor.clone())),
-            (Write::Create, _) if self.errands.vanished.contains(&step.key) => {
-                Some(Strike::Fight(step.key.clone(), None))
-            }
-            _ => None,
-        });
-        let writes: Vec<_> = plan.steps.iter().filter_map(|step| step.due()).collect();
-        let only_grows = plan.prunes.is_empty()
-            && !writes.is_empty()
-            && writes.iter().all(|write| *write == Write::Create);
-        let changed = outcome
-            .changed
-            .first()
-            .map(|(key, _)| if key == self.key { "the status".into() } else { key.to_string() });
-        match (fight, changed) {
-            _ if outcome.stale => {}
-            (Some(fight), Some(_)) => self.track.pace.strike(fight),
-            (_, Some(what)) if caused_itself && !only_grows && plan.leaving.is_none() => {
-                self.track.pace.strike(Strike::Unstable(what))
-            }
-            _ if decision.requeue_after.is_some_and(|delay| delay < SOON) => {
-                self.track.pace.strike(Strike::Impatient)
-            }
-            (_, Some(_)) => {}
-            (_, None) => self.track.pace.rest(),
-        }
-    }
-
-    fn tell(&mut self, decision: &Decision, parent: &Object, obstacle: Option<&Problem>, outcome: &Outcome) {
-        let (decorates, wrote) = (self.setup.grant.decorates(), !outcome.changed.is_empty());
-        let trouble = obstacle.filter(|it| it.stalled || it.retry);
-        let own = match trouble {
-            Some(it) => (it.stalled || decorates).then(|| Event {
-                warning: true,
-                reason: it.reason.clone(),
-                message: it.message.clone(),
-            }),
-            None if decorates && decision.stage == Stage::Serve && obstacle.is_none() => Some(Event {
-                warning: false,
-                reason: reason::RECONCILED.into(),
-                message: "every child is up to date and ready".into(),
-            }),
-            None => None,
-        };
-        let events: Vec<_> = own.iter().chain(&decision.events).collect();
-        let earlier = self.track.told.replace(quick_hash((&events, trouble)));
-        if earlier == self.track.told {
-            return;
-        }
-        trouble.inspect(|trouble| tracing::warn!("{trouble}"));
-        // After a restart, a parent that needs no write has been told all this before.
-        let maybe_told = earlier.is_none() && !wrote;
-        for event in events.into_iter().filter(|event| !maybe_told || (decorates && event.warning)) {
-            self.fleet.recorder.record(parent, event, maybe_told);
-        }
-    }
-
-    fn next(
-        &mut self,
-        decision: &Decision,
-        obstacle: Option<&Problem>,
-        outcome: &Outcome,
-        has_strays: bool,
-    ) -> Next {
-        let (first, longest) = match &decision.plan {
-            _ if outcome.stale => (Duration::from_millis(2), Duration::from_secs(5)),
-            Err(_) => (Duration::from_millis(500), Duration::from_secs(300)),
-            Ok(_) => (SOON, Duration::from_secs(30)),
-        };
-        let unsure = outcome.stale || has_strays || !outcome.doubts.is_empty();
-        let retries = unsure || !outcome.failures.is_empty() || obstacle.is_some_and(|it| it.retry);
-        let retry = retries.then(|| backoff(self.track.failures, first, longest));
-        self.track.failures = if retries { self.track.failures + 1 } else { 0 };
-        let hold = self.track.pace.hold();
-        let calm = hold.and(self.track.pace.calm_in());
-        // A call that ran out of time is too dear to repeat for every event.
-        let rest = retry.filter(|_| obstacle.is_some_and(|it| it.reason == reason::PLUGIN_TIMEOUT));
-        Next {
-            after: [retry, decision.requeue_after, calm].into_iter().flatten().min(),
-            hold: hold.max(rest),
         }
     }
 }

@@ -1,0 +1,147 @@
+//! Installs a CRD without taking anything away from the live one.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionSpec;
+use serde_json::{Value, json};
+
+use super::{
+    supply::{address, apply_all},
+    target::{MANAGER, POLL},
+};
+use crate::{
+    api::Description,
+    cluster::{Api, Patch},
+    model::{Health, fields::items},
+};
+
+const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
+
+/// It is applied with the caller's rights, so it must be the parent's CRD and nothing else.
+pub fn of_parent(description: &Description) -> Result<Option<Value>> {
+    let Some(crd) = &description.crd else { return Ok(None) };
+    let (parent, spec) = (description.required_parent()?.group_kind(), &crd["spec"]);
+    let typed: CustomResourceDefinitionSpec =
+        serde_path_to_error::deserialize(spec).context("the plugin's crd is malformed")?;
+    let name = format!("{}.{}", typed.names.plural, typed.group);
+    if typed.group != *parent.group || typed.names.kind != *parent.kind || typed.group == crate::api::GROUP {
+        bail!("the plugin's crd does not define its parent, {parent}");
+    }
+    ensure!(
+        spec["conversion"]["webhook"].is_null(),
+        "the plugin's crd has a conversion webhook; install it yourself, and leave it out of the plugin"
+    );
+    Ok(Some(
+        json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}, "spec": spec}),
+    ))
+}
+
+/// Whether applying it would change a CRD that `load` did not make.
+pub async fn takes_over(api: &Api, crd: &Value) -> Result<bool> {
+    let ((resource, key), (crd, live)) = (address(crd)?, widened(api, crd).await?);
+    if live.is_null() || items(&live["metadata"]["managedFields"]).any(|entry| entry["manager"] == MANAGER) {
+        return Ok(false);
+    }
+    let applied = api
+        .patch(&resource, &key, MANAGER, Patch::DryApply(&crd))
+        .await
+        .with_context(|| format!("{key} cannot be applied"))?;
+    Ok(applied["spec"] != live["spec"])
+}
+
+/// Returns once the kind is served.
+pub async fn apply(api: &Api, crd: &Value) -> Result<()> {
+    let ((resource, key), (crd, _)) = (address(crd)?, widened(api, crd).await?);
+    apply_all(api, [&crd]).await?;
+    let spec = &crd["spec"];
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let (version, kind) = (
+        format!("{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"])),
+        text(&spec["names"]["kind"]),
+    );
+    let served = async {
+        loop {
+            match api.get(&resource, &key).await?.map(|live| Health::of(&key.kind, &live)) {
+                Some(Health::Failed(cause)) => bail!("{key} is not accepted: {cause}"),
+                Some(Health::Ready)
+                    if spec["versions"][0]["served"] != true
+                        || api.discover(&version, &kind).await?.is_some() =>
+                {
+                    return Ok(());
+                }
+                _ => tokio::time::sleep(POLL).await,
+            }
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), served)
+        .await
+        .with_context(|| format!("{key} is not established"))?
+}
+
+/// The CRD with the live one's versions and fields, and the live one or null. The revision that still
+/// serves may need those fields, and the API server would drop their values.
+async fn widened(api: &Api, crd: &Value) -> Result<(Value, Value)> {
+    let ((resource, key), mut crd) = (address(crd)?, crd.clone());
+    let live = api.get(&resource, &key).await?.unwrap_or_default();
+    keep_versions(&mut crd["spec"]["versions"], &live["spec"]["versions"]);
+    Ok((crd, live))
+}
+
+fn keep_versions(versions: &mut Value, live: &Value) {
+    let Some(versions) = versions.as_array_mut() else { return };
+    for live in items(live) {
+        match versions.iter_mut().find(|version| version["name"] == live["name"]) {
+            Some(version) => {
+                keep_fields(&mut version["schema"]["openAPIV3Schema"], &live["schema"]["openAPIV3Schema"])
+            }
+            None => {
+                let mut older = live.clone();
+                older["storage"] = false.into();
+                versions.push(older);
+            }
+        }
+    }
+}
+
+fn keep_fields(schema: &mut Value, live: &Value) {
+    // A schema has either named fields or a map's values, so between the two only an open one keeps both.
+    if schema["type"] == "object" && live["type"] == "object" {
+        let has = |schema: &Value, keyword: &str| !schema[keyword].is_null();
+        let is_open =
+            live[OPEN] == true || (has(live, "additionalProperties") && !has(schema, "additionalProperties"));
+        if is_open {
+            schema[OPEN] = true.into();
+        }
+        if has(live, "properties") && !has(schema, "properties") && !has(schema, "additionalProperties") {
+            schema["properties"] = json!({});
+        }
+    }
+    if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) {
+        for (name, live) in live["properties"].as_object().into_iter().flatten() {
+            keep_fields(fields.entry(name).or_insert_with(|| live.clone()), live);
+        }
+    }
+    for part in ["items", "additionalProperties"] {
+        schema.get_mut(part).into_iter().for_each(|below| keep_fields(below, &live[part]));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_schema_keeps_room_for_all_that_the_live_one_can_hold() {
+        let object = |fields: Value| json!({"type": "object", "properties": fields});
+        let (open, text) = (json!({"type": "object", OPEN: true}), json!({"type": "string"}));
+        let live = object(json!({"dropped": text, "free": open, "typed": object(json!({"a": text}))}));
+        let mut schema = object(json!({"free": object(json!({"b": text})), "typed": {"type": "object"}}));
+        keep_fields(&mut schema, &live);
+        let fields = &schema["properties"];
+        assert_eq!(
+            json!([fields["dropped"], fields["free"][OPEN], fields["typed"]["properties"]["a"]]),
+            json!([text, true, text])
+        );
+    }
+}
