@@ -42,6 +42,19 @@ fn each_limit_ends_in_its_own_reason_and_the_host_stays_as_it_was() {
 }
 
 #[test]
+fn a_call_may_make_4096_different_reads_and_no_more() {
+    let world = World::new();
+    let _host = world.host();
+    world.controller(json!({"reads": rules(&["ConfigMap"]), "limits": {"timeout": "30s"}}));
+    let script = |count: usize| {
+        let read = |index| merged(rule("ConfigMap"), json!({"name": format!("m{index}")}));
+        json!({"reads": (0..count).map(read).collect::<Value>(), "status": {}})
+    };
+    world.plays("p", script(4096));
+    world.fails("p", script(4097), "PluginFailed", "more than 4096 different reads");
+}
+
+#[test]
 fn wasi_gives_no_files_environment_network_sleep_or_terminal() {
     let world = World::new();
     let host = world.host();

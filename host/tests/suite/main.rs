@@ -14,6 +14,7 @@ mod grant;
 mod hot_swap;
 mod install;
 mod lifecycle;
+mod loading;
 mod main_job;
 mod observing;
 mod ownership;
