@@ -58,13 +58,11 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     until(what, || holds().then_some(()).ok_or("it never held"));
 }
 
-/// Whether `live` has every field of `wanted`.
+/// Whether `live` has every field and item of `wanted`. The API server may have added more.
 pub fn contains(live: &Value, wanted: &Value) -> bool {
     match wanted {
         Value::Object(fields) => fields.iter().all(|(name, wanted)| contains(&live[name], wanted)),
-        Value::Array(items) => live.as_array().is_some_and(|live| {
-            live.len() == items.len() && live.iter().zip(items).all(|(live, wanted)| contains(live, wanted))
-        }),
+        Value::Array(items) => items.iter().enumerate().all(|(index, wanted)| contains(&live[index], wanted)),
         _ => live == wanted,
     }
 }
