@@ -92,9 +92,11 @@ fn keep_versions(versions: &mut Value, live: &Value) {
     let Some(versions) = versions.as_array_mut() else { return };
     for live in items(live) {
         match versions.iter_mut().find(|version| version["name"] == live["name"]) {
-            Some(version) => {
-                keep_fields(&mut version["schema"]["openAPIV3Schema"], &live["schema"]["openAPIV3Schema"])
-            }
+            Some(version) => keep_fields(
+                &mut version["schema"]["openAPIV3Schema"],
+                &live["schema"]["openAPIV3Schema"],
+                true,
+            ),
             None => {
                 let mut older = live.clone();
                 older["storage"] = false.into();
@@ -104,26 +106,31 @@ fn keep_versions(versions: &mut Value, live: &Value) {
     }
 }
 
-fn keep_fields(schema: &mut Value, live: &Value) {
+fn keep_fields(schema: &mut Value, live: &Value, is_root: bool) {
+    let has = |schema: &Value, keyword: &str| !schema[keyword].is_null();
     // A schema has either named fields or a map's values, so between the two only an open one keeps both.
-    if schema["type"] == "object" && live["type"] == "object" {
-        let has = |schema: &Value, keyword: &str| !schema[keyword].is_null();
-        let is_open =
-            live[OPEN] == true || (has(live, "additionalProperties") && !has(schema, "additionalProperties"));
-        if is_open {
+    if schema["type"] == "object" {
+        if live[OPEN] == true || (has(live, "additionalProperties") && !has(schema, "additionalProperties")) {
             schema[OPEN] = true.into();
         }
         if has(live, "properties") && !has(schema, "properties") && !has(schema, "additionalProperties") {
             schema["properties"] = json!({});
         }
     }
+    // Below an open schema, a field that it does not name can hold anything at any depth.
+    let anything = json!({OPEN: live[OPEN]});
+    let part = |keyword: &str| live.get(keyword).unwrap_or(&anything);
+    let is_resource = is_root || schema["x-kubernetes-embedded-resource"] == true;
     if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) {
         for (name, live) in live["properties"].as_object().into_iter().flatten() {
-            keep_fields(fields.entry(name).or_insert_with(|| live.clone()), live);
+            fields.entry(name).or_insert_with(|| live.clone());
+        }
+        for (name, field) in fields.iter_mut().filter(|(name, _)| !is_resource || *name != "metadata") {
+            keep_fields(field, live["properties"].get(name).unwrap_or(part("additionalProperties")), false);
         }
     }
-    for part in ["items", "additionalProperties"] {
-        schema.get_mut(part).into_iter().for_each(|below| keep_fields(below, &live[part]));
+    for keyword in ["items", "additionalProperties"] {
+        schema.get_mut(keyword).into_iter().for_each(|below| keep_fields(below, part(keyword), false));
     }
 }
 
@@ -137,11 +144,25 @@ mod tests {
         let (open, text) = (json!({"type": "object", OPEN: true}), json!({"type": "string"}));
         let live = object(json!({"dropped": text, "free": open, "typed": object(json!({"a": text}))}));
         let mut schema = object(json!({"free": object(json!({"b": text})), "typed": {"type": "object"}}));
-        keep_fields(&mut schema, &live);
+        keep_fields(&mut schema, &live, true);
         let fields = &schema["properties"];
         assert_eq!(
             json!([fields["dropped"], fields["free"][OPEN], fields["typed"]["properties"]["a"]]),
             json!([text, true, text])
+        );
+    }
+
+    #[test]
+    fn what_an_open_schema_held_is_kept_at_every_depth() {
+        let (object, list) =
+            (json!({"type": "object"}), json!({"type": "array", "items": {"type": "object"}}));
+        let spec = json!({"type": "object", "properties": {"list": list}});
+        let mut schema = json!({"type": "object", "properties": {"metadata": object, "spec": spec}});
+        keep_fields(&mut schema, &json!({"type": "object", OPEN: true}), true);
+        let (fields, spec) = (&schema["properties"], &schema["properties"]["spec"]);
+        assert_eq!(
+            json!([spec[OPEN], spec["properties"]["list"]["items"][OPEN], fields["metadata"]]),
+            json!([true, true, object])
         );
     }
 }
