@@ -22,7 +22,11 @@ const MEMORY: u64 = 4 << 30;
 
 pub(super) fn engine() -> Result<Engine> {
     let mut config = Config::new();
-    config.epoch_interruption(true).wasm_backtrace_max_frames(None).generate_address_map(false);
+    config
+        .epoch_interruption(true)
+        .wasm_backtrace_max_frames(None)
+        .generate_address_map(false)
+        .native_unwind_info(false);
     Ok(Engine::new(&config)?)
 }
 

@@ -45,7 +45,13 @@ pub enum World {
 type Handles = (Resource<Request>, Resource<Response>);
 
 impl Plugin {
-    pub(super) fn new(component: &Component, digest: Digest, ticker: Ticker) -> Result<Self> {
+    /// Calls `describe`, unless its result is `known`.
+    pub(super) fn new(
+        component: &Component,
+        digest: Digest,
+        ticker: Ticker,
+        known: Option<Description>,
+    ) -> Result<Self> {
         check_versions(component)?;
         let export = |interface: &str, function: &str| {
             let interface = component.get_export_index(None, format!("{PACKAGE}/{interface}@{VERSION}"))?;
@@ -62,7 +68,7 @@ impl Plugin {
             );
         };
         let pre = link(component)?;
-        let description = self::describe(&pre, &ticker, describe)?;
+        let description = known.map_or_else(|| self::describe(&pre, &ticker, describe), Ok)?;
         Ok(Self {
             digest,
             description,

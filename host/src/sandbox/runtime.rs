@@ -44,9 +44,16 @@ impl Runtime {
             Some(component) => component,
             None => self.compile(module, &entry).await?,
         };
-        let ticker = self.ticker.clone();
-        let plugin =
-            Arc::new(tokio::task::spawn_blocking(move || Plugin::new(&component, digest, ticker)).await??);
+        let link = |component: Component, known| {
+            let ticker = self.ticker.clone();
+            tokio::task::spawn_blocking(move || Plugin::new(&component, digest, ticker, known))
+        };
+        let mut plugin = link(component, None).await??;
+        // `describe` runs once, and a new mapping leaves its code out of memory.
+        if let Some(component) = self.cached(&entry).await {
+            plugin = link(component, Some(plugin.description)).await??;
+        }
+        let plugin = Arc::new(plugin);
         *slot = Arc::downgrade(&plugin);
         Ok(plugin)
     }
