@@ -35,7 +35,9 @@ fn best_concurrency(choices: &[usize]) -> usize {
 }
 
 fn side_by_side(parents: usize, runs: usize, concurrency: usize) -> std::io::Result<()> {
-    let names = race::OPERATORS.map(|(name, ..)| name).into_iter().chain(["floor", "floor by apply"]);
+    let names = race::OPERATORS.map(|(name, ..)| name).into_iter().chain(["floor"]);
+    // It shows what applying costs the API server, and the small size is enough for that.
+    let names = names.chain((parents <= 1000).then_some("floor by apply"));
     let mut columns: Vec<_> = names.map(|name| (name, Figures::default())).collect();
     // In turns, so that a slow stretch of the machine falls on all of them.
     for run in 1..=runs {

@@ -24,6 +24,8 @@ pub struct Scope {
     pub names: Vec<String>,
     pub labels: Selector,
     pub metadata_only: bool,
+    /// Show the first list as it arrives, so that work can begin before its last page.
+    pub early: bool,
     /// Hold the content only of objects with these labels or this finalizer.
     pub content_for: Option<(Selector, String)>,
     /// Index by the parent of this kind, namespaced or not, that an object claims.
@@ -39,6 +41,7 @@ impl Scope {
             names: Vec::new(),
             labels: Selector::default(),
             metadata_only: false,
+            early: false,
             content_for: None,
             parent: None,
         }

@@ -40,6 +40,7 @@ impl Caches {
         let namespaced = parent.is_none_or(|parent| parent.namespaced);
         let parents = parent.map(|_| Scope {
             namespaces: Namespaces::listed(&grant.parent.watch_namespaces),
+            early: true,
             // Unfiltered, since a parent that leaves the selector must be told from one that is gone.
             content_for: Some(((&grant.parent.selector).into(), marks::finalizer(&grant.controller))),
             ..Scope::all(&grant.parent.api_version, &grant.parent.kind)

@@ -124,10 +124,9 @@ impl Follower {
         let mut listed = Vec::new();
         let keep = |object| {
             let Some(object) = self.cache.upgrade().map(|cache| cache.trim(object)) else { return };
-            // A first list shows as it arrives, so that work can begin before its last page.
             self.change(|state| match state.progress[index] {
-                None => Vec::from_iter(state.store.put(object.clone())),
-                Some(_) => Vec::new(),
+                None if self.scope.early => Vec::from_iter(state.store.put(object.clone())),
+                _ => Vec::new(),
             });
             listed.push(object);
         };

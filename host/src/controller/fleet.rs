@@ -236,7 +236,7 @@ impl Fleet {
     }
 
     /// Passes need not wait for the end of the first list of parents. They do wait for a later one,
-    /// or they would forget the parents that it has yet to show.
+    /// since no roll call follows that.
     pub fn can_decide_on(&self, caches: &Caches) -> bool {
         // In this order, since the list may end between the two looks.
         (self.unseen.lock().is_none() && caches.lack_only_parents()) || caches.unready().is_none()
@@ -245,7 +245,10 @@ impl Fleet {
     /// Takes note, once, of the parents that must have had a pass before any count holds.
     pub fn call_roll(&self, parents: &Cache) {
         self.unseen.lock().get_or_insert_with(|| {
-            let (parents, tracks) = (parents.all(), self.tracks.lock());
+            let (errands, tracks) = (Vec::from_iter(self.errands.lock().keys().cloned()), self.tracks.lock());
+            let unlisted = errands.iter().chain(tracks.keys()).filter(|key| parents.get(key).is_none());
+            unlisted.for_each(|key| self.queue.wake(key, Priority::Backlog));
+            let parents = parents.all();
             let unseen = parents.iter().map(|parent| &parent.key).filter(|key| !tracks.contains_key(key));
             // One that a pass has found to be another controller's has left no track.
             unseen.inspect(|key| self.queue.wake(key, Priority::Backlog)).cloned().collect()

@@ -153,6 +153,14 @@ impl Plan {
         Self { steps, deletes, edit, said: checked.said, ..Self::default() }
     }
 
+    pub fn writes(&self) -> bool {
+        let edits_parent = self.add_finalizer || self.delete_parent || self.edit != ParentEdit::default();
+        edits_parent
+            || !self.deletes.is_empty()
+            || !self.prunes.is_empty()
+            || self.steps.iter().any(Step::acts)
+    }
+
     pub fn may_prune(&self) -> bool {
         self.steps
             .iter()

@@ -44,6 +44,7 @@ struct Weather {
     held: Option<String>,
     expiries: usize,
     is_cut: bool,
+    holds_pages: bool,
 }
 
 struct Shared {
@@ -113,6 +114,11 @@ impl Proxy {
         self.shared.weather.send_modify(|weather| weather.held = resource.map(Into::into));
     }
 
+    /// Holds back every page of a list but the first.
+    pub fn hold_pages(&self, holds: bool) {
+        self.shared.weather.send_modify(|weather| weather.holds_pages = holds);
+    }
+
     /// Ends every watch with 410 Gone, dropping the events that are held back.
     pub fn expire_watches(&self) {
         self.shared.weather.send_modify(|weather| weather.expiries += 1);
@@ -131,6 +137,9 @@ impl Shared {
         let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
         let is_write = head.method != Method::GET
             && !["/leases", "/events", "/selfsubjectreviews"].iter().any(|part| path.contains(part));
+        if head.uri.query().is_some_and(|query| query.contains("continue=") && !query.ends_with('=')) {
+            self.weather.subscribe().wait_for(|weather| !weather.holds_pages).await?;
+        }
         let victim = self.plot.lock().victim;
         let _turn = if is_write { Some(self.turn.lock().await) } else { None };
         if self.weather.borrow().is_cut {

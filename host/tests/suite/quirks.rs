@@ -160,3 +160,34 @@ fn a_kind_that_has_moved_to_another_version_does_not_read_as_having_no_objects()
     world.unready("WasmController", "puppet", "WatchFailed", "it is served in test.example/v2");
     assert_eq!(world.get("Puppet", "shop/p")["status"]["found"], json!([["here"]]));
 }
+
+#[test]
+fn parents_are_served_before_their_list_ends_and_never_by_what_it_showed_earlier() {
+    let world = World::new();
+    let mut host = world.host();
+    world.controller(json!({}));
+    // The first page has these three and 497 others.
+    for name in ["a", "b", "c"] {
+        world.plays(name, json!({"children": [config_map(name, "wanted")]}));
+    }
+    host.process.stop();
+    world.apply_all((0..510).map(|index| object("Puppet", &format!("shop/p{index}"), json!({}))));
+    let proxy = Proxy::start(&world, "host");
+    proxy.hold_pages(true);
+    let host = world.host_behind(&proxy);
+    host.settle(500);
+
+    world.patch("Puppet", "shop/a", json!({"metadata": {"annotations": {"oarlock.dev/paused": "true"}}}));
+    world.delete("Puppet", "shop/b");
+    let audit = world.audit();
+    for name in ["shop/a", "shop/b", "shop/c"] {
+        world.patch("ConfigMap", name, json!({"data": {"key": "edited"}}));
+    }
+    world.holds("shop/c", "wanted");
+    host.settle(0);
+    let counted = world.get("WasmController", "puppet")["status"]["parents"]["total"].as_i64();
+    assert!(counted <= Some(3), "a part of the list is not counted");
+    proxy.hold_pages(false);
+    world.wait("WasmController", "puppet", |it| it["status"]["parents"]["total"] == 512);
+    assert_eq!(child_writes(&audit), ["patch configmaps shop/c"]);
+}

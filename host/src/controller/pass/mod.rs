@@ -19,10 +19,11 @@ use super::{
     verify::PassView,
 };
 use crate::{
+    cluster::Loading,
     engine::{Decision, Question, Revision, decide},
     model::{Object, ObjectKey, Problem, View, marks, quick_hash, reason},
     plan::{
-        Stage,
+        Plan, Stage,
         rollout::{Standing, Ticket},
         status,
     },
@@ -40,8 +41,13 @@ pub async fn run(fleet: &Arc<Fleet>, turn: &Turn) -> Next {
         fleet.poke.notify_one();
         return Next::default();
     };
+    let (is_early, listed) = (setup.parents.loading() == Loading::Underway, setup.parents.get(key));
+    // A later page may have it. If none does, the roll call wakes it.
+    if is_early && listed.is_none() {
+        return Next::default();
+    }
     let errands = fleet.errands.lock().remove(key).unwrap_or_default();
-    if !setup.parents.get(key).is_some_and(|parent| concerns(&setup, &parent)) {
+    if !listed.is_some_and(|parent| concerns(&setup, &parent)) {
         fleet.remember(key, None);
         return Next::default();
     }
@@ -53,7 +59,7 @@ pub async fn run(fleet: &Arc<Fleet>, turn: &Turn) -> Next {
     let span =
         tracing::info_span!("reconcile", controller = %fleet.name, %parent, revision = tracing::field::Empty);
     let track = fleet.tracks.lock().get(key).cloned().unwrap_or_default();
-    let mut pass = Pass { fleet, setup: &setup, key, errands, track, error: None };
+    let mut pass = Pass { fleet, setup: &setup, key, errands, track, is_early, error: None };
     let started = Instant::now();
     let next = pass.run().instrument(span).await;
     fleet.series.reconciled(turn.waited, started.elapsed(), pass.error);
@@ -73,6 +79,8 @@ struct Pass<'a> {
     key: &'a ObjectKey,
     errands: Errands,
     track: Track,
+    /// The parents are still being listed, so no watch reports on them yet.
+    is_early: bool,
     /// For the metrics.
     error: Option<&'static str>,
 }
@@ -98,6 +106,12 @@ impl Pass<'_> {
         };
         Span::current().record("revision", &*revision.id);
         let decision = self.decide(revision, &parent, &view).await?;
+        // Before it is acted on, a parent that no watch vouches for is looked at live.
+        if self.is_early && self.errands.doubts.is_empty() && decision.plan.as_ref().is_ok_and(Plan::writes) {
+            fleet.doubt(self.key, [self.key.clone()]);
+            fleet.queue.follow_up(self.key);
+            return Some(Next::default());
+        }
         let adds_finalizer = decision.plan.as_ref().is_ok_and(|plan| plan.add_finalizer);
         // After a restore, the parents may have their finalizers already.
         if !setup.guarded && (adds_finalizer || parent.has_finalizer(&marks::finalizer(&fleet.name))) {
@@ -147,7 +161,8 @@ impl Pass<'_> {
             let standing = Standing {
                 key: self.key.clone(),
                 ticket: Ticket::of(&parent.uid),
-                revision: None,
+                // A rollout must wait for it even if this pass comes to nothing.
+                revision: self.setup.revision_for(parent).map(|revision| revision.id.clone()),
                 obstacle,
                 edited,
             };
