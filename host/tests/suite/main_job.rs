@@ -75,6 +75,8 @@ fn a_new_webapp_costs_four_writes_and_neither_rest_nor_a_restart_costs_any() {
     );
 
     world.wait("WasmController", "webapp", |it| it["status"]["parents"]["total"] == 1);
+    // The API server logs a write only after it shows.
+    host.settle(1);
     let (audit, passes) = (world.audit(), host.passes() as usize);
     world.patch("WebApp", "shop/web", json!({"metadata": {"annotations": {"poke": "1"}}}));
     host.settle(passes + 1);
