@@ -51,6 +51,7 @@ fn side_by_side(parents: usize, runs: usize, concurrency: usize) -> std::io::Res
     }
     let title = format!("{parents} parents");
     println!("{}", report::table(&title, &columns));
+    println!("The floor served {concurrency} parents at once.\n");
     let path = target_dir().join(format!("bench-{parents}.svg"));
     eprintln!("the chart is {}", path.display());
     std::fs::write(path, report::chart(&title, &columns))

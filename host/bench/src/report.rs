@@ -19,9 +19,19 @@ fn rounded(value: f64) -> String {
     )
 }
 
+/// The median, and the range if the runs differ.
+fn summary(values: &[f64]) -> String {
+    let [least, median, most] = [0, 50, 100].map(|percent| rounded(percentile(values, percent)));
+    if least == most { median } else { format!("{median} ({least}–{most})") }
+}
+
 impl Figures {
     pub fn median(&self, measure: &str) -> Option<f64> {
-        self.0.iter().find(|(name, _)| name == measure).map(|(_, values)| percentile(values, 50))
+        self.values(measure).map(|values| percentile(values, 50))
+    }
+
+    fn values(&self, measure: &str) -> Option<&[f64]> {
+        self.0.iter().find(|(name, _)| name == measure).map(|(_, values)| &values[..])
     }
 }
 
@@ -34,7 +44,7 @@ pub fn table(title: &str, columns: &[(&str, Figures)]) -> String {
         format!("| {first} | {} |\n", columns.iter().map(cell).collect::<Vec<_>>().join(" | "))
     };
     let rows = measures.iter().map(|measure| {
-        row(measure, &|(_, figures)| figures.median(measure).map(rounded).unwrap_or_default())
+        row(measure, &|(_, figures)| figures.values(measure).map(summary).unwrap_or_default())
     });
     [row(title, &|(name, _)| (*name).into()), row("---", &|_| "--:".into())].into_iter().chain(rows).collect()
 }
