@@ -97,7 +97,8 @@ fn read(path: &Path, mut into: impl FnMut(&[u8])) -> io::Result<bool> {
 /// An entry is never changed in place, so one that is mapped into memory stays whole.
 fn write(folder: &Path, name: &str, content: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(content)?;
+    // Linux caches a file in pieces as large as its writes, and maps a piece whole when one page of it runs.
+    content.chunks(16 << 10).try_for_each(|chunk| file.write_all(chunk))?;
     file.write_all(&Sha256::digest(content))?;
     file.persist(folder.join(name))?;
     Ok(())
