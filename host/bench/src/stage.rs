@@ -9,7 +9,7 @@ use std::{
 
 use futures::StreamExt;
 use http_body_util::BodyExt;
-use oarlock_testkit::{Client, Cluster, HOST_USER, Host, RUNTIME, contains, plugin, target_dir};
+use oarlock_testkit::{Client, Cluster, HOST_USER, Host, RUNTIME, plugin, target_dir};
 use serde_json::{Value, json};
 
 use crate::workload;
@@ -114,7 +114,7 @@ impl Stage {
             );
             for (mut wanted, live) in workload::children(&app).into_iter().zip(&children) {
                 wanted.as_object_mut().unwrap().retain(|field, _| field != "kind" && field != "apiVersion");
-                assert!(contains(&live[&name], &wanted), "{name} differs: {}", live[&name]);
+                assert!(workload::contains(&live[&name], &wanted), "{name} differs: {}", live[&name]);
             }
         }
     }

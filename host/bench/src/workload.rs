@@ -31,3 +31,14 @@ pub fn status(app: &Value, ready: i32) -> Value {
     });
     json!({"status": {"observedGeneration": generation, "readyReplicas": ready, "conditions": [condition]}})
 }
+
+/// Whether `live` has every field of `wanted`.
+pub fn contains(live: &Value, wanted: &Value) -> bool {
+    match wanted {
+        Value::Object(fields) => fields.iter().all(|(name, wanted)| contains(&live[name], wanted)),
+        Value::Array(items) => live.as_array().is_some_and(|live| {
+            live.len() == items.len() && live.iter().zip(items).all(|(live, wanted)| contains(live, wanted))
+        }),
+        _ => live == wanted,
+    }
+}

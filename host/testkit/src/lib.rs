@@ -26,7 +26,6 @@ pub use kubelet::{Fate, Kubelet};
 pub use process::{Process, Scratch, free_port};
 pub use proxy::{Fault, Proxy};
 pub use rustix::process::Signal;
-use serde_json::Value;
 
 /// `OARLOCK_TEST_DEADLINE`, in seconds, makes a failure show sooner, or a slow machine pass.
 static DEADLINE: LazyLock<Duration> = LazyLock::new(|| {
@@ -56,15 +55,6 @@ pub fn until<T, E: std::fmt::Display>(what: &str, mut probe: impl FnMut() -> Res
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     until(what, || holds().then_some(()).ok_or("it never held"));
-}
-
-/// Whether `live` has every field and item of `wanted`. The API server may have added more.
-pub fn contains(live: &Value, wanted: &Value) -> bool {
-    match wanted {
-        Value::Object(fields) => fields.iter().all(|(name, wanted)| contains(&live[name], wanted)),
-        Value::Array(items) => items.iter().enumerate().all(|(index, wanted)| contains(&live[index], wanted)),
-        _ => live == wanted,
-    }
 }
 
 /// The root of the checkout.

@@ -60,6 +60,15 @@ fn test_shows_a_difference_updates_it_and_fails_an_answer_that_is_random_or_neve
     offline(&["test", &plugin("puppet"), &scratch.path("case")]).exits(2, "unknown field `nwo`");
 }
 
+/// Whether `live` has everything that `rendered` has.
+fn contains(live: &Value, rendered: &Value) -> bool {
+    match rendered {
+        Value::Object(fields) => fields.iter().all(|(name, value)| contains(&live[name], value)),
+        Value::Array(items) => items.iter().enumerate().all(|(index, item)| contains(&live[index], item)),
+        _ => live == rendered,
+    }
+}
+
 /// Creates the parent of a case, and compares its children with what `render` prints for it.
 #[track_caller]
 pub fn assert_renders_as_live(world: &World, module: &str, controller: &str, case: &str) {

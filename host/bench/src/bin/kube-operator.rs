@@ -110,7 +110,7 @@ async fn ensure<K: Kind>(
     let (name, namespace) = (app.name_any(), app.namespace().unwrap_or_default());
     if let Some(live) = store
         .get(&ObjectRef::new(&name).within(&namespace))
-        .filter(|live| oarlock_testkit::contains(&json!(**live), wanted))
+        .filter(|live| workload::contains(&json!(**live), wanted))
     {
         return Ok(live);
     }
