@@ -123,11 +123,14 @@ impl Follower {
     async fn list(&self, resource: &Resource, index: usize, slice: Slice<'_>) -> Result<String, ApiError> {
         let mut listed = Vec::new();
         let keep = |object| {
-            let Some(object) = self.cache.upgrade().map(|cache| cache.trim(object)) else { return };
-            self.change(|state| match state.progress[index] {
-                None if self.scope.early => Vec::from_iter(state.store.put(object.clone())),
-                _ => Vec::new(),
-            });
+            let Some(cache) = self.cache.upgrade() else { return };
+            let object = cache.trim(object);
+            if self.scope.early {
+                cache.change(|state| match state.progress[index] {
+                    None => Vec::from_iter(state.store.put(object.clone())),
+                    Some(_) => Vec::new(),
+                });
+            }
             listed.push(object);
         };
         let version = self.api.list_slice(resource, slice, keep).await?;

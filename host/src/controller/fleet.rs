@@ -53,7 +53,7 @@ pub struct Setup {
 impl Setup {
     /// `None` if that revision's module is not at hand.
     pub fn revision_for(&self, parent: &Object) -> Option<&Revision> {
-        let is_moved = Ticket::of(&parent.uid).is_within(self.percent);
+        let is_moved = self.percent > 0 && Ticket::of(&parent.uid).is_within(self.percent);
         if is_moved { self.candidate.as_ref() } else { self.current.as_ref() }
     }
 }
