@@ -55,6 +55,19 @@ fn converge<T>(stage: &Stage, parents: usize, figures: &mut Figures, start: impl
     contender
 }
 
+/// Spares the API server what it can: no field is validated, and the reply is metadata in protobuf.
+async fn bare_write(client: &Client, method: &str, path: &str, format: &str, body: &Value) {
+    let request = http::Request::builder()
+        .method(method)
+        .uri(format!("{path}?fieldManager=floor&fieldValidation=Ignore"))
+        .header("content-type", format!("application/{format}"))
+        .header("accept", "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
+        .body(body.to_string().into_bytes().into());
+    let reply = client.0.send(request.unwrap()).await.unwrap();
+    assert!(reply.status().is_success(), "{method} {path}: {}", reply.status());
+    reply.into_body().collect_bytes().await.unwrap();
+}
+
 /// With `applies` it creates by server-side apply, as Oarlock must; otherwise by plain POST.
 pub fn floor(parents: usize, concurrency: usize, applies: bool, figures: &mut Figures) {
     let stage = Stage::new();
@@ -65,24 +78,14 @@ pub fn floor(parents: usize, concurrency: usize, applies: bool, figures: &mut Fi
         for child in workload::children(&app) {
             let collection = Client::path(child["kind"].as_str().unwrap(), &format!("{namespace}/"));
             if applies {
-                let path = format!(
-                    "{collection}/{}?fieldManager=floor&fieldValidation=Ignore",
-                    child["metadata"]["name"].as_str().unwrap()
-                );
-                client.send("PATCH", &path, Some(("apply-patch+yaml", &child))).await
+                let path = format!("{collection}/{}", child["metadata"]["name"].as_str().unwrap());
+                bare_write(&client, "PATCH", &path, "apply-patch+yaml", &child).await;
             } else {
-                client.send("POST", &collection, Some(("json", &child))).await
+                bare_write(&client, "POST", &collection, "json", &child).await;
             }
-            .unwrap();
         }
-        client
-            .send(
-                "PATCH",
-                &Client::path("WebApp", &format!("{name}/status")),
-                Some(("merge-patch+json", &workload::status(&app, 0))),
-            )
-            .await
-            .unwrap();
+        let path = Client::path("WebApp", &format!("{name}/status"));
+        bare_write(&client, "PATCH", &path, "merge-patch+json", &workload::status(&app, 0)).await;
     };
     converge(&stage, parents, figures, || {
         let apps = client.list("WebApp", "");
