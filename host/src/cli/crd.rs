@@ -7,7 +7,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde_json::{Value, json};
 
 use super::{
-    supply::{address, apply_all},
+    apply::{address, apply_all},
     target::{MANAGER, POLL},
 };
 use crate::{

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::{
     Global, Outcome,
+    apply::apply_all,
     context::Opened,
     crd, files,
     install::{Access, Dropped, Install, Request, access},
@@ -149,7 +150,7 @@ impl Args {
         if let Some(crd) = &crd {
             crd::apply(&api, crd).await?;
         }
-        supply::apply_all(&api, rights.iter().chain(&module)).await?;
+        apply_all(&api, rights.iter().chain(&module)).await?;
         match &old {
             Some(old) => target.store(&api, old, &resource).await,
             None => api.create(&target.address().0, &resource, false).await.map(drop).map_err(Into::into),
@@ -168,7 +169,7 @@ impl Args {
         request.merge_into(&mut narrowed, Dropped::Removed)?;
         target.store(&api, &serving, &narrowed).await?;
         let needed = install.rights(&narrowed, plugin.finalizes(), &kinds)?;
-        supply::apply_all(&api, needed.iter().filter(|object| !rights.contains(object))).await?;
+        apply_all(&api, needed.iter().filter(|object| !rights.contains(object))).await?;
         supply::remove_parts(&api, &target, &global.host_namespace, &needed, &narrowed).await?;
         Ok(true)
     }

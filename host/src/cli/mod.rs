@@ -6,6 +6,7 @@
 #[macro_use]
 mod output;
 
+mod apply;
 mod capture;
 mod check;
 mod context;

@@ -4,14 +4,16 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{
+    apply::{address, apply_all},
+    crd,
     install::{PARTS, Request},
     output::{YELLOW, paint},
-    target::{MANAGER, Target},
+    target::Target,
 };
 use crate::{
     api::{self, Description},
-    cluster::{Api, Patch, Resource},
-    model::{GroupKind, Object, ObjectKey, Snapshot},
+    cluster::{Api, Resource},
+    model::{GroupKind, Snapshot},
 };
 
 /// The scopes and plurals of the kinds in a grant.
@@ -48,14 +50,6 @@ pub async fn discover_kinds(api: &Api, plugin: &Description, resource: &Value) -
     Ok(kinds)
 }
 
-pub fn address(object: &Value) -> Result<(Resource, ObjectKey)> {
-    let object = Object::parse(object.clone())?;
-    Ok((
-        Resource::known(&object.api_version, &object.key.kind.kind, !object.key.namespace.is_empty()),
-        object.key.clone(),
-    ))
-}
-
 /// What the caller may not look at is taken to be there.
 async fn is_missing(api: &Api, object: &Value) -> Result<bool> {
     let (resource, key) = address(object)?;
@@ -90,20 +84,10 @@ pub async fn prepare(api: &Api, host_namespace: &str) -> Result<()> {
             if object["kind"] == "Namespace" {
                 apply_all(api, [&object]).await?
             } else {
-                super::crd::apply(api, &object).await?
+                crd::apply(api, &object).await?
             }
             note!("installed {}", address(&object)?.1);
         }
-    }
-    Ok(())
-}
-
-pub async fn apply_all(api: &Api, objects: impl IntoIterator<Item = &Value>) -> Result<()> {
-    for object in objects {
-        let (resource, key) = address(object)?;
-        api.patch(&resource, &key, MANAGER, Patch::Apply(object))
-            .await
-            .with_context(|| format!("{key} cannot be applied"))?;
     }
     Ok(())
 }

@@ -1,0 +1,28 @@
+//! Applies manifests with the caller's rights.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::target::MANAGER;
+use crate::{
+    cluster::{Api, Patch, Resource},
+    model::{Object, ObjectKey},
+};
+
+pub fn address(object: &Value) -> Result<(Resource, ObjectKey)> {
+    let object = Object::parse(object.clone())?;
+    Ok((
+        Resource::known(&object.api_version, &object.key.kind.kind, !object.key.namespace.is_empty()),
+        object.key.clone(),
+    ))
+}
+
+pub async fn apply_all(api: &Api, objects: impl IntoIterator<Item = &Value>) -> Result<()> {
+    for object in objects {
+        let (resource, key) = address(object)?;
+        api.patch(&resource, &key, MANAGER, Patch::Apply(object))
+            .await
+            .with_context(|| format!("{key} cannot be applied"))?;
+    }
+    Ok(())
+}
