@@ -32,3 +32,16 @@ impl Revision {
         Digest::of(bytes).short()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_id_of_a_revision_is_the_same_in_every_release() {
+        assert_eq!(
+            Revision::id(Digest::of("module"), &serde_json::json!({"registry": "mirror"})),
+            "91c12ab422e6"
+        );
+    }
+}

@@ -177,6 +177,17 @@ mod tests {
     }
 
     #[test]
+    fn marks_are_spelt_the_same_in_every_release() {
+        let stored = json!({
+            "oarlock.dev/identity": "Namespace//env", "oarlock.dev/parent": "WebApp.example.com/shop/web",
+            "oarlock.dev/parent-uid": "u", "oarlock.dev/digest": "0000000000000001.00000000000000ff",
+            "oarlock.dev/order": "2", "oarlock.dev/retain": "true", "oarlock.dev/budget": "3",
+        });
+        let key = ObjectKey::of_namespace("env");
+        assert_eq!(Value::Object(Marks::read(&key, &stored).unwrap().annotations(&key)), stored);
+    }
+
+    #[test]
     fn marks_that_were_copied_to_another_object_are_not_read() {
         let key = ObjectKey::of_namespace("a");
         let digest = Some(ContentDigest { body: 1, metadata: 2 });
