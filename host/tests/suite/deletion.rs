@@ -31,7 +31,10 @@ fn background_foreground_and_orphan_deletion_each_do_their_own() {
 
     let after = |name: &str, index: usize| merged(config_map(name, ""), json!({"after": [index]}));
     let script = json!({"children": [child("ClusterRole", "$name", json!({})), after("default/$name", 0), after("$name", 1), merged(config_map("$name-kept", ""), json!({"retain": true}))]});
-    for (name, policy) in [("background", "Background"), ("foreground", "Foreground"), ("orphan", "Orphan")] {
+    // In the foreground, the garbage collector deletes the child that has an ownerReference.
+    for (name, policy, not_by_the_host) in
+        [("background", "Background", 0), ("foreground", "Foreground", 1), ("orphan", "Orphan", 3)]
+    {
         world.plays(name, script.clone());
         assert_eq!(finalizers(&world, &format!("shop/{name}")), json!([FINALIZER]));
         let audit = world.audit();
@@ -49,11 +52,7 @@ fn background_foreground_and_orphan_deletion_each_do_their_own() {
             format!("delete configmaps default/{name}"),
             format!("delete clusterroles {name}"),
         ];
-        assert_eq!(
-            child_writes(&audit),
-            in_reverse
-                [["Background", "Foreground", "", "Orphan"].iter().position(|it| *it == policy).unwrap()..]
-        );
+        assert_eq!(child_writes(&audit), in_reverse[not_by_the_host..]);
     }
     let orphan = uid(&world.get("ConfigMap", "shop/orphan"));
     world.plays("orphan", script);

@@ -22,15 +22,6 @@ const KINDS: [&str; 11] = [
 ];
 const PARENT: &str = "shop/pr";
 
-pub fn define_snapshots(world: &World) {
-    for (kind, scope) in [("VolumeSnapshot", "Namespaced"), ("VolumeSnapshotContent", "Cluster")] {
-        world.define(merged(
-            crd(kind, scope, true),
-            json!({"metadata": {"annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"}}}),
-        ));
-    }
-}
-
 fn stage() -> (World, Kubelet) {
     let mut world = World::new();
     define_snapshots(&world);
@@ -175,21 +166,7 @@ fn an_environment_comes_up_in_order_expires_and_retries_its_clean_up() {
         json!([parent["status"]["phase"], parent["status"]["url"]]),
         json!(["Ready", "http://app.env-shop-pr.svc:8080"])
     );
-    let may = || {
-        world
-            .kubectl(&[
-                "auth",
-                "can-i",
-                "get",
-                "secrets",
-                "-n",
-                "env-shop-pr",
-                "--as=someone",
-                "--as-group=checkout",
-            ])
-            .code
-            == 0
-    };
+    let may = || world.allows("get secrets -n env-shop-pr --as=someone --as-group=checkout");
     assert!(may());
 
     let audit = world.audit();

@@ -1,9 +1,6 @@
 //! Rehearse, hold, step, roll back.
 
-use crate::{
-    main_job::{image_of, webapp},
-    support::*,
-};
+use crate::support::*;
 
 const CONTROLLER: (&str, &str) = ("WasmController", "puppet");
 
@@ -227,11 +224,12 @@ fn diff_groups_what_would_change_and_undo_returns_to_the_previous_revision() {
         told.out
     );
 
+    // No Pod runs, so no WebApp is ready, and the rollout ends without waiting for them.
     world.oarlock(&["load", &module, "--config", &config]).ok();
-    assert_eq!(image_of(&world.get("Deployment", "shop/w3")), "mirror/shop:3");
+    world.wait("Deployment", "shop/w3", |it| image_of(it) == "mirror/shop:3");
     world.oarlock(&["rollout", "approve", "webapp"]).exits(2, "no rollout under way");
     world.oarlock(&["rollout", "undo", "webapp"]).ok();
-    assert_eq!(image_of(&world.get("Deployment", "shop/w3")), "shop:3");
+    world.wait("Deployment", "shop/w3", |it| image_of(it) == "shop:3");
     world.patch("WasmController", "webapp", json!({"spec": {"rollout": {"approval": "Manual"}}}));
     world.oarlock(&["load", &module, "--config", &config]).exits(1, "is held: approval is Manual");
 }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::{main_job::webapp, support::*};
+use crate::support::*;
 
 #[test]
 fn the_checked_in_manifests_are_what_the_host_and_the_chart_give() {
@@ -28,10 +28,7 @@ fn the_chart_installs_in_a_restricted_namespace_and_its_account_can_do_the_job_a
     helm(&["install", "oarlock", &in_repo("deploy/chart"), "--set", "shards={blue}"]);
     eventually("its Pods are admitted", || world.list("Pod", "ops").len() == 4);
 
-    let may = |what: &str| {
-        let review = format!("auth can-i {what} --as=system:serviceaccount:ops:oarlock");
-        world.kubectl(&review.split(' ').collect::<Vec<_>>()).code == 0
-    };
+    let may = |what: &str| world.allows(&format!("{what} --as=system:serviceaccount:ops:oarlock"));
     assert!(may("impersonate serviceaccounts -n ops"));
     let webhooks = "patch validatingwebhookconfigurations/oarlock-webhook";
     for what in [

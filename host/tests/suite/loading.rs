@@ -1,9 +1,6 @@
 //! What `load` and `unload` keep, and what they ask about.
 
-use crate::{
-    main_job::{image_of, webapp},
-    support::*,
-};
+use crate::support::*;
 
 #[test]
 fn load_keeps_an_administrators_settings_and_unload_leaves_only_the_parents_and_children() {
@@ -42,20 +39,9 @@ fn load_keeps_an_administrators_settings_and_unload_leaves_only_the_parents_and_
     );
     assert_eq!(world.list("ConfigMap", "oarlock-system").len(), 2, "the current module and the previous one");
 
-    let may = |what: &str, namespace: &str| {
-        world
-            .kubectl(&[
-                "auth",
-                "can-i",
-                "create",
-                what,
-                "-n",
-                namespace,
-                "--as=system:serviceaccount:oarlock-system:controller-webapp",
-            ])
-            .code
-            == 0
-    };
+    let account = "system:serviceaccount:oarlock-system:controller-webapp";
+    let may =
+        |what: &str, namespace: &str| world.allows(&format!("create {what} -n {namespace} --as={account}"));
     assert_eq!(
         [may("deployments", "shop"), may("deployments", "default"), may("secrets", "shop")],
         [true, false, false]

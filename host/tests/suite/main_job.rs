@@ -2,18 +2,6 @@
 
 use crate::support::*;
 
-pub fn webapp(name: &str, image: &str) -> Value {
-    object(
-        "WebApp",
-        &format!("shop/{name}"),
-        json!({"spec": {"image": image, "replicas": 2, "settings": {"key": "one"}}}),
-    )
-}
-
-pub fn image_of(deployment: &Value) -> &str {
-    text(&deployment["spec"]["template"]["spec"]["containers"][0]["image"])
-}
-
 #[test]
 fn a_webapp_is_created_updated_repaired_and_deleted_on_a_cluster_that_had_no_oarlock() {
     let mut world = World::bare();

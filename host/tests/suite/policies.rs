@@ -1,6 +1,6 @@
 //! Policies on what other plugins answer.
 
-use crate::{main_job::webapp, support::*};
+use crate::support::*;
 
 #[test]
 fn a_denied_answer_names_policy_object_and_field_and_removes_no_running_child() {
@@ -42,8 +42,8 @@ fn a_mutating_policy_shapes_the_children_and_a_rehearsal_and_diff_meet_the_polic
     world.wait("Deployment", "shop/web", |it| requests(it) == json!({"cpu": "100m", "memory": "128Mi"}));
     host.settle(0);
     let audit = world.audit();
-    let _host = world.restart(host);
-    _host.settle(1);
+    let host = world.restart(host);
+    host.settle(1);
 
     world.policy(
         "no-mirror",

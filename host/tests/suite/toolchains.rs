@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::{authoring::assert_renders_as_live, support::*};
+use crate::support::*;
 
 /// A shell in which `oarlock` is the binary under test, outside the checkout.
 fn shell(world: &World, folder: &str, script: &str) -> Ran {

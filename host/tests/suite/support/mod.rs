@@ -1,10 +1,12 @@
 //! What the tests share: a cluster with Oarlock installed, hosts, commands and scripted parents.
 
+mod examples;
 pub mod oracle;
 mod world;
 
 use std::process::{Command, Stdio};
 
+pub use examples::*;
 pub use oarlock_testkit::*;
 pub use serde_json::{Value, json};
 pub use world::World;

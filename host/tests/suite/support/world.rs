@@ -63,6 +63,11 @@ impl World {
         run(self.0.kubectl().args(arguments))
     }
 
+    /// Asks `kubectl auth can-i`, with these arguments.
+    pub fn allows(&self, arguments: &str) -> bool {
+        self.kubectl(&["auth", "can-i"].into_iter().chain(arguments.split(' ')).collect::<Vec<_>>()).code == 0
+    }
+
     #[track_caller]
     pub fn load(&self, name: &str) {
         self.oarlock(&["load", &plugin(name), "--yes"]).exits(0, "is Ready");

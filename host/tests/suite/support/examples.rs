@@ -1,0 +1,106 @@
+//! What tests of the example plugins share.
+
+use super::*;
+
+pub fn webapp(name: &str, image: &str) -> Value {
+    object(
+        "WebApp",
+        &format!("shop/{name}"),
+        json!({"spec": {"image": image, "replicas": 2, "settings": {"key": "one"}}}),
+    )
+}
+
+pub fn image_of(deployment: &Value) -> &str {
+    text(&deployment["spec"]["template"]["spec"]["containers"][0]["image"])
+}
+
+pub fn define_snapshots(world: &World) {
+    for (kind, scope) in [("VolumeSnapshot", "Namespaced"), ("VolumeSnapshotContent", "Cluster")] {
+        world.define(merged(
+            crd(kind, scope, true),
+            json!({"metadata": {"annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"}}}),
+        ));
+    }
+}
+
+/// Whether `live` has everything that `rendered` has.
+fn contains(live: &Value, rendered: &Value) -> bool {
+    match rendered {
+        Value::Object(fields) => fields.iter().all(|(name, value)| contains(&live[name], value)),
+        Value::Array(items) => items.iter().enumerate().all(|(index, item)| contains(&live[index], item)),
+        _ => live == rendered,
+    }
+}
+
+/// Creates the parent of a case, and compares its children with what `render` prints for it.
+#[track_caller]
+pub fn assert_renders_as_live(world: &World, module: &str, controller: &str, case: &str) {
+    let (input, reads) = (
+        in_repo(&format!("plugins/{controller}/cases/{case}/input.yaml")),
+        in_repo(&format!("plugins/{controller}/cases/{case}/reads.yaml")),
+    );
+    let reads = if std::path::Path::new(&reads).exists() { vec!["--reads", &reads] } else { vec![] };
+    world.kubectl(&["apply", "--server-side", "-f", &input]).ok();
+    let parent = world.kubectl(&["get", "-f", &input, "-o", "yaml"]).ok();
+    let render = |more: &[&str]| {
+        offline(
+            &[
+                &["render", module, "-o", "json", "-f", &world.scratch.write("parent.yaml", &parent)],
+                &reads[..],
+                more,
+            ]
+            .concat(),
+        )
+        .json()["items"]
+            .take()
+    };
+    until("the live children are the rendered ones", || {
+        let label = format!("oarlock.dev/controller={controller}");
+        let kinds = world.get("WasmController", controller)["spec"]["children"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|rule| text(&rule["kind"]))
+            .collect::<Vec<_>>()
+            .join(",");
+        let live = world.kubectl(&["get", &kinds, "-A", "-l", &label, "-o", "json"]);
+        // With its Secrets and their Namespace, since no two calls make the same password.
+        let secrets: Vec<_> = live.json()["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["kind"] == "Secret" || it["kind"] == "Namespace")
+            .map(|it| object(text(&it["kind"]), &Client::name_of(it), json!({"data": it["data"]})))
+            .collect();
+        let mut rendered = render(&[
+            "--children",
+            &world.scratch.write("secrets.json", json!({"kind": "List", "items": secrets}).to_string()),
+        ]);
+        if controller == "postgres-cluster" {
+            // Its first answer only records the primary.
+            let parent =
+                world.scratch.write("chosen.json", rendered.as_array().unwrap().last().unwrap().to_string());
+            rendered = offline(&[
+                "render",
+                module,
+                "-o",
+                "json",
+                "-f",
+                &parent,
+                "--children",
+                &world.scratch.path("secrets.json"),
+            ])
+            .json()["items"]
+                .take();
+        }
+        let (live, children) =
+            (live.json()["items"].take(), rendered.as_array().unwrap().split_last().unwrap().1);
+        let missing =
+            children.iter().find(|child| !live.as_array().unwrap().iter().any(|live| contains(live, child)));
+        if missing.is_none() && children.len() == live.as_array().unwrap().len() {
+            Ok(())
+        } else {
+            Err(format!("{missing:?} in {live}"))
+        }
+    });
+}
