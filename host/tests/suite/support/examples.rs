@@ -42,17 +42,10 @@ pub fn assert_renders_as_live(world: &World, module: &str, controller: &str, cas
     let reads = if std::path::Path::new(&reads).exists() { vec!["--reads", &reads] } else { vec![] };
     world.kubectl(&["apply", "--server-side", "-f", &input]).ok();
     let parent = world.kubectl(&["get", "-f", &input, "-o", "yaml"]).ok();
-    let render = |more: &[&str]| {
-        offline(
-            &[
-                &["render", module, "-o", "json", "-f", &world.scratch.write("parent.yaml", &parent)],
-                &reads[..],
-                more,
-            ]
-            .concat(),
-        )
-        .json()["items"]
-            .take()
+    let render = |parent: &str, children: &str| {
+        let parent = world.scratch.write("parent.yaml", parent);
+        let command = ["render", module, "-o", "json", "-f", &parent, "--children", children];
+        offline(&[&command[..], &reads[..]].concat()).json()["items"].take()
     };
     until("the live children are the rendered ones", || {
         let label = format!("oarlock.dev/controller={controller}");
@@ -72,26 +65,12 @@ pub fn assert_renders_as_live(world: &World, module: &str, controller: &str, cas
             .filter(|it| it["kind"] == "Secret" || it["kind"] == "Namespace")
             .map(|it| object(text(&it["kind"]), &Client::name_of(it), json!({"data": it["data"]})))
             .collect();
-        let mut rendered = render(&[
-            "--children",
-            &world.scratch.write("secrets.json", json!({"kind": "List", "items": secrets}).to_string()),
-        ]);
+        let secrets =
+            world.scratch.write("secrets.json", json!({"kind": "List", "items": secrets}).to_string());
+        let mut rendered = render(&parent, &secrets);
         if controller == "postgres-cluster" {
             // Its first answer only records the primary.
-            let parent =
-                world.scratch.write("chosen.json", rendered.as_array().unwrap().last().unwrap().to_string());
-            rendered = offline(&[
-                "render",
-                module,
-                "-o",
-                "json",
-                "-f",
-                &parent,
-                "--children",
-                &world.scratch.path("secrets.json"),
-            ])
-            .json()["items"]
-                .take();
+            rendered = render(&rendered.as_array().unwrap().last().unwrap().to_string(), &secrets);
         }
         let (live, children) =
             (live.json()["items"].take(), rendered.as_array().unwrap().split_last().unwrap().1);
