@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 SHELL := /usr/bin/env bash
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: build demo playground test test-toolchains lint manifests bench
+.PHONY: build demo playground test test-upgrade test-toolchains lint manifests bench
 
 # With the tests, since their features would otherwise have everything built twice.
 build:
@@ -17,7 +17,12 @@ demo playground: build
 
 test: build
 	scripts/tools.sh kubernetes kubectl helm postgres prometheus registry python node
-	cargo test --workspace --locked --no-fail-fast -- $(TESTS)
+	cargo test --workspace --locked --no-fail-fast -- --skip upgrade:: $(TESTS)
+
+# Apart from the others, since it builds earlier releases and so needs the repository's history.
+test-upgrade: build
+	scripts/tools.sh kubernetes kubectl
+	cargo test --workspace --locked --test suite -- upgrade::
 
 test-toolchains: build
 	scripts/tools.sh kubernetes kubectl

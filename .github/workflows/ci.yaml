@@ -11,4 +11,6 @@ jobs:
     timeout-minutes: 60
     steps:
     - uses: actions/checkout@v4
+      with:
+        fetch-depth: 0
     - run: .ci/run

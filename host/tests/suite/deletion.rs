@@ -4,10 +4,6 @@ use crate::support::*;
 
 const FINALIZER: &str = "controller.oarlock.dev/puppet";
 
-fn finalizing(more: Value) -> Value {
-    merged(json!({"plugin": {"file": {"path": "puppet-finalizing.wasm"}}}), more)
-}
-
 fn anywhere() -> Value {
     json!([
         merged(rule("ConfigMap"), json!({"namespaces": [".", "default"]})),

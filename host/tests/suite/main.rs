@@ -24,3 +24,4 @@ mod postgres;
 mod quirks;
 mod registries;
 mod toolchains;
+mod upgrade;

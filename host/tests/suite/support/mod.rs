@@ -107,6 +107,21 @@ pub fn pod_spec(image: &str) -> Value {
     json!({"spec": {"containers": [{"name": "main", "image": image}]}})
 }
 
+pub fn job_spec(image: &str) -> Value {
+let pod = merged(pod_spec(image), json!({"spec": {"restartPolicy": "Never"}}));
+json!({"spec": {"template": pod}})
+}
+
+/// A child of a puppet's script with an option, such as `recreate`, turned on.
+pub fn with_option(child: Value, option: &str) -> Value {
+merged(child, json!({option: true}))
+}
+
+/// The part of a controller's spec that picks the puppet with a finalizer, and `more`.
+pub fn finalizing(more: Value) -> Value {
+merged(json!({"plugin": {"file": {"path": "puppet-finalizing.wasm"}}}), more)
+}
+
 pub fn deployment_spec(pod: Value) -> Value {
     json!({"spec": {"selector": {"matchLabels": {"app": "a"}}, "template": merged(pod, json!({"metadata": {"labels": {"app": "a"}}}))}})
 }

@@ -26,15 +26,25 @@ impl DerefMut for World {
 impl World {
     /// With the namespace `shop`, and the kinds Puppet and, cluster-scoped, Giant.
     pub fn new() -> Self {
-        let world = Self::bare();
-        world.kubectl(&["apply", "--server-side", "-k", &in_repo("deploy")]).ok();
-        world.delete("Deployment", "oarlock-system/oarlock");
+        Self::installed_from(&in_repo("deploy"))
+}
+
+/// Like [`Self::new`], with the manifest in this folder.
+pub fn installed_from(deploy: &str) -> Self {
+let world = Self::bare();
+world.install(deploy);
         world.define(crd("Puppet", "Namespaced", true));
         world.define(crd("Giant", "Cluster", true));
         world
     }
 
-    pub fn bare() -> Self {
+    /// Applies the manifest in this folder, without its Pods: tests start their own hosts.
+pub fn install(&self, deploy: &str) {
+self.kubectl(&["apply", "--server-side", "-k", deploy]).ok();
+self.delete("Deployment", "oarlock-system/oarlock");
+}
+
+pub fn bare() -> Self {
         let world = Self(Cluster::start());
         world.namespace("shop");
         for name in ["puppet", "puppet-finalizing"] {
@@ -187,7 +197,24 @@ impl World {
         })
     }
 
-    pub fn set_pod_ready(&self, name: &str) {
+    /// Returns once the host has handled an event that came after all earlier ones for this Puppet.
+#[track_caller]
+pub fn reconciled_again(&self, name: &str) -> Value {
+let name = format!("shop/{name}");
+let generation = self.get("Puppet", &name)["metadata"]["generation"].clone();
+let edited = self.patch("Puppet", &name, json!({"spec": {"unused": generation}}));
+self.wait("Puppet", &name, |it| it["status"]["observedGeneration"] == edited["metadata"]["generation"])
+}
+
+/// Reports a Job as the Job controller would once its Pod has succeeded.
+pub fn complete_job(&self, name: &str) {
+let now = format!("{:.0}", jiff::Timestamp::now());
+let conditions = ["SuccessCriteriaMet", "Complete"].map(|name| json!({"type": name, "status": "True"}));
+let status = json!({"conditions": conditions, "succeeded": 1, "startTime": now, "completionTime": now});
+self.patch("Job", &format!("{name}/status"), json!({"status": status}));
+}
+
+pub fn set_pod_ready(&self, name: &str) {
         self.patch(
             "Pod",
             &format!("{name}/status"),

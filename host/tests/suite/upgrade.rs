@@ -1,0 +1,169 @@
+//! A released host and its plugins make a fleet, and today's host takes it over.
+
+use std::{collections::BTreeMap, process::Command};
+
+use crate::support::*;
+
+const PUPPETS: usize = 8;
+const CHILD_KINDS: [&str; 7] = ["ConfigMap", "Secret", "Job", "Deployment", "Service", "ClusterRole", "Widget"];
+const RESOURCES: [(&str, &str); 3] =
+    [("WasmController", "puppet"), ("WasmController", "webapp"), ("WasmPolicy", "default-resources")];
+
+/// The files of a release, built from the repository's history.
+struct Release {
+    folder: String,
+}
+
+impl Release {
+    fn build(commit: &str) -> Self {
+// Two tests must not unpack the same source at once.
+static BUILDING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+let _building = BUILDING.lock();
+        run(Command::new(in_repo("scripts/released.sh")).arg(commit)).ok();
+        Self { folder: format!("{}/released/{commit}", target_dir().display()) }
+    }
+
+    fn plugin(&self, name: &str) -> String {
+        format!("{}/wasm32-unknown-unknown/plugin/{}.wasm", self.folder, name.replace('-', "_"))
+    }
+
+    /// The same command, run by the released binary.
+    fn command(&self, today: &Command) -> Command {
+        let mut command = Command::new(format!("{}/debug/oarlock", self.folder));
+        command.args(today.get_args());
+        command.envs(today.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command
+    }
+}
+
+/// A config under which each Puppet has one child of each sort that the host treats in its own way.
+fn logic(value: &str) -> Value {
+    let password = child("Secret", "$name", json!({"stringData": {"password": "$random"}}));
+    let mut widget = child("Widget", "$name", json!({"spec": {"size": 1}}));
+    widget["manifest"]["spec"]["unset"] = Value::Null;
+    let children = json!([
+        with_option(password, "createOnly"),
+        with_option(child("Job", "$name", job_spec("migrate")), "recreate"),
+        with_option(config_map("$name-retained", "kept"), "retain"),
+        merged(config_map("$name", value), json!({"after": [0]})),
+        child("ClusterRole", "$name", json!({"rules": []})),
+        // As text, since a null would not survive in the WasmController's config.
+        {"raw": widget["manifest"].to_string()},
+    ]);
+    let finalize = json!({"children": [config_map("$name-clean-up", "")], "until": "$name-clean-up"});
+    json!({"all": {"children": children, "conditions": [["Backup", true]], "finalize": finalize}})
+}
+
+fn controller(value: &str, approval: &str) -> Value {
+    let children = rules(&["ConfigMap", "Secret", "Job", "ClusterRole", "Widget"]);
+    finalizing(json!({"children": children, "config": logic(value), "rollout": {"approval": approval}}))
+}
+
+fn make_fleet(world: &World, release: &Release) {
+    world.define(crd("Widget", "Namespaced", false));
+    let module = std::fs::read(release.plugin("puppet-finalizing")).unwrap();
+    world.scratch.write("plugins/puppet-finalizing.wasm", module);
+    let mut host = Host::start(&mut release.command(&world.host_command("host", &world.url)), &world.scratch);
+    for name in ["default-resources", "webapp"] {
+        run(&mut release.command(world.command().args(["load", &release.plugin(name), "--yes"]))).ok();
+    }
+    world.apply(webapp("web", "shop:1"));
+    world.controller(controller("old", "Auto"));
+    for index in 0..PUPPETS {
+        world.script(&format!("p{index}"), json!({}));
+        let job = world.wait_there("Job", &format!("shop/p{index}"));
+        assert_eq!(job["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"], "100m");
+        world.complete_job(&format!("shop/p{index}"));
+        world.ready("Puppet", &format!("shop/p{index}"));
+    }
+    world.unready("WebApp", "shop/web", "Progressing", "Deployment");
+    world.declare("puppet", controller("new", "Manual"));
+    world.unready("WasmController", "puppet", "Held", "approval is Manual");
+    assert!(host.process.stop().success());
+}
+
+/// The UID and resourceVersion of every child.
+fn children(world: &World) -> BTreeMap<String, (String, Value)> {
+    let mut found = BTreeMap::new();
+    for kind in CHILD_KINDS {
+        for object in world.list(kind, "") {
+            if object["metadata"]["labels"]["oarlock.dev/controller"].is_string() {
+                let version = (uid(&object), object["metadata"]["resourceVersion"].clone());
+                found.insert(format!("{kind} {}", Client::name_of(&object)), version);
+            }
+        }
+    }
+    found
+}
+
+fn revisions(world: &World) -> [Value; 3] {
+    RESOURCES.map(|(kind, name)| {
+        let status = world.get(kind, name)["status"].take();
+        json!([status["current"], status["candidate"], status["previous"], status["rollout"]])
+    })
+}
+
+#[test]
+fn todays_host_takes_over_the_first_releases_fleet_and_changes_nothing() {
+    let release = Release::build("bf5a67f");
+    let world = World::installed_from(&format!("{}/source/deploy", release.folder));
+    make_fleet(&world, &release);
+    let children_before = children(&world);
+    let revisions_before = revisions(&world);
+    assert_eq!(children_before.len(), PUPPETS * 6 + 3);
+
+    let audit = world.audit();
+    world.install(&in_repo("deploy"));
+    let host = world.host();
+    host.settle(PUPPETS + 1);
+    assert_eq!(brief(&audit.writes()), NONE, "neither a child nor a parent is written");
+    for index in 0..PUPPETS {
+        world.reconciled_again(&format!("p{index}"));
+    }
+    assert_eq!(child_writes(&audit), NONE);
+    assert_eq!(children(&world), children_before);
+    assert_eq!(revisions(&world), revisions_before);
+
+    // The old plugins still serve.
+    world.apply(webapp("web", "shop:2"));
+    world.wait("Deployment", "shop/web", |it| image_of(it) == "shop:2");
+    world.patch("ConfigMap", "shop/p0", json!({"data": {"key": "drifted"}}));
+    world.holds("shop/p0", "old");
+
+    world.oarlock(&["rollout", "approve", "puppet"]).exits(0, "is Ready");
+    for index in 0..PUPPETS {
+        world.holds(&format!("shop/p{index}"), "new");
+    }
+
+    // Jobs that the old host made under a mutating policy do not run again when that policy goes.
+    world.oarlock(&["unload", "default-resources"]).ok();
+    world.wait("Deployment", "shop/web", |it| {
+        it["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"].is_null()
+    });
+    world.reconciled_again("p0");
+    let _host = world.restart(host);
+    world.reconciled_again("p0");
+    assert_eq!(uid(&world.get("Job", "shop/p0")), children_before["Job shop/p0"].0);
+
+    // The old host's finalizer is honoured: the plugin cleans up, and only what is retained stays.
+    world.delete("Puppet", "shop/p1");
+    world.wait_gone("Puppet", "shop/p1");
+    assert!(child_writes(&audit).contains(&"patch configmaps shop/p1-clean-up".to_owned()));
+    assert!(!world.has("ClusterRole", "p1"));
+    assert!(world.has("ConfigMap", "shop/p1-retained"));
+}
+
+#[test]
+fn the_first_releases_cases_pass_with_its_plugins() {
+    let release = Release::build("bf5a67f");
+    let mut ran = 0;
+    for entry in std::fs::read_dir(format!("{}/source/plugins", release.folder)).unwrap() {
+        let folder = entry.unwrap().path();
+        if folder.join("Cargo.toml").exists() {
+            let module = release.plugin(folder.file_name().unwrap().to_str().unwrap());
+            offline(&["test", &module, folder.join("cases").to_str().unwrap()]).exits(0, " 0 failed");
+            ran += 1;
+        }
+    }
+    assert_eq!(ran, 7);
+}

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Builds the host and the Rust plugins of a released commit from this repository's history, for the
+# upgrade test. They end up in target/released/COMMIT, beside that commit's source.
+#
+# Usage: scripts/released.sh COMMIT
+set -euo pipefail
+
+commit=$1
+root=$(cd "$(dirname "$0")/.." && pwd)
+target=${CARGO_TARGET_DIR:-$root/target}
+release=$target/released/$commit
+[ ! -e "$release/complete" ] || exit 0
+
+if [ "$(git -C "$root" rev-parse --is-shallow-repository)" = true ]; then
+    git -C "$root" fetch --unshallow
+fi
+mkdir -p "$release/source"
+git -C "$root" archive "$commit" | tar -x -C "$release/source"
+
+# The compiled dependencies are shared with the checkout. Cargo keeps the workspace's own crates apart
+# for each wrapper, so this one, which does nothing, stops the two versions from replacing each other.
+printf '#!/bin/sh\nexec "$@"\n' >"$release/wrapper"
+chmod +x "$release/wrapper"
+export RUSTC_WORKSPACE_WRAPPER=$release/wrapper CARGO_BUILD_BUILD_DIR=$target CARGO_TARGET_DIR=$release
+
+cd "$release/source"
+# There are no examples. Asking for them turns on the same features of the dependencies as `make build`.
+cargo build --locked --workspace --bin oarlock --examples
+cargo plugins --locked
+touch "$release/complete"
