@@ -17,9 +17,9 @@ pub mod imports {
     wit_bindgen::generate!({
         path: "wit",
         inline: "package oarlock:sdk; world imports {
-            import oarlock:plugin/context@1.0.0;
-            import oarlock:plugin/reconciliation@1.0.0;
-            import oarlock:plugin/admission@1.0.0;
+            import oarlock:plugin/context@1.1.0;
+            import oarlock:plugin/reconciliation@1.1.0;
+            import oarlock:plugin/admission@1.1.0;
         }",
         world: "oarlock:sdk/imports",
         generate_all,
@@ -33,7 +33,7 @@ macro_rules! exports {
                 path: "wit",
                 inline: $inline,
                 world: $world,
-                with: { "oarlock:plugin/types@1.0.0": crate::bindings::imports::oarlock::plugin::types, $($with)* },
+                with: { "oarlock:plugin/types@1.1.0": crate::bindings::imports::oarlock::plugin::types, $($with)* },
                 generate_all,
                 pub_export_macro: true,
                 export_macro_name: $export,
@@ -43,15 +43,15 @@ macro_rules! exports {
 }
 
 exports! {
-    metadata "export_metadata" "oarlock:sdk-metadata/with-metadata" "package oarlock:sdk-metadata; world with-metadata { export oarlock:plugin/metadata@1.0.0; }" {}
-    reconciler "export_reconciler" "oarlock:sdk-reconciler/with-reconciler" "package oarlock:sdk-reconciler; world with-reconciler { export oarlock:plugin/reconciler@1.0.0; }" {
-        "oarlock:plugin/reconciliation@1.0.0": crate::bindings::imports::oarlock::plugin::reconciliation,
+    metadata "export_metadata" "oarlock:sdk-metadata/with-metadata" "package oarlock:sdk-metadata; world with-metadata { export oarlock:plugin/metadata@1.1.0; }" {}
+    reconciler "export_reconciler" "oarlock:sdk-reconciler/with-reconciler" "package oarlock:sdk-reconciler; world with-reconciler { export oarlock:plugin/reconciler@1.1.0; }" {
+        "oarlock:plugin/reconciliation@1.1.0": crate::bindings::imports::oarlock::plugin::reconciliation,
     }
-    finalizer "export_finalizer" "oarlock:sdk-finalizer/with-finalizer" "package oarlock:sdk-finalizer; world with-finalizer { export oarlock:plugin/finalizer@1.0.0; }" {
-        "oarlock:plugin/reconciliation@1.0.0": crate::bindings::imports::oarlock::plugin::reconciliation,
+    finalizer "export_finalizer" "oarlock:sdk-finalizer/with-finalizer" "package oarlock:sdk-finalizer; world with-finalizer { export oarlock:plugin/finalizer@1.1.0; }" {
+        "oarlock:plugin/reconciliation@1.1.0": crate::bindings::imports::oarlock::plugin::reconciliation,
     }
-    policy "export_policy" "oarlock:sdk-policy/with-policy" "package oarlock:sdk-policy; world with-policy { export oarlock:plugin/policy@1.0.0; }" {
-        "oarlock:plugin/admission@1.0.0": crate::bindings::imports::oarlock::plugin::admission,
+    policy "export_policy" "oarlock:sdk-policy/with-policy" "package oarlock:sdk-policy; world with-policy { export oarlock:plugin/policy@1.1.0; }" {
+        "oarlock:plugin/admission@1.1.0": crate::bindings::imports::oarlock::plugin::admission,
     }
 }
 
@@ -140,6 +140,7 @@ fn send<P>(response: &Response<P>, out: &wit::Response) {
         child.recreate.then(|| handle.recreate());
         child.create_only.then(|| handle.create_only());
         child.retain.then(|| handle.retain());
+        child.once.then(|| handle.once());
         child.ready.inspect(|ready| handle.set_ready(*ready));
         child.after.iter().for_each(|other| handle.after(&handles[other.0]));
         child.update_after.iter().for_each(|other| handle.update_after(&handles[other.0]));

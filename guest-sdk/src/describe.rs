@@ -83,7 +83,9 @@ fn add_host_fields(version: &mut Value) {
     }
     // The host must be able to report a failure before the plugin has ever answered.
     status.as_object_mut().map(|status| status.remove("required"));
-    status["properties"]["observedGeneration"] = json!({"type": "integer", "format": "int64"});
+    // Until a host has seen a new parent, tools that follow kstatus must not take it for current.
+    status["default"]["observedGeneration"] = (-1).into();
+    status["properties"]["observedGeneration"] = json!({"type": "integer", "format": "int64", "default": -1});
     status["properties"]["conditions"] = json!({"type": "array", "items": condition, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]});
     version["subresources"]["status"] = json!({});
 

@@ -65,9 +65,18 @@ impl<P> Response<P> {
     }
 
     fn push(&mut self, body: Body) -> &mut Child {
-        let (id, (recreate, create_only, retain, ready, after, update_after)) =
-            (ChildId(self.children.len()), Default::default());
-        self.children.push(Child { id, body, recreate, create_only, retain, ready, after, update_after });
+        let id = ChildId(self.children.len());
+        self.children.push(Child {
+            id,
+            body,
+            recreate: false,
+            create_only: false,
+            retain: false,
+            once: false,
+            ready: None,
+            after: Vec::new(),
+            update_after: Vec::new(),
+        });
         &mut self.children[id.0]
     }
 
@@ -186,6 +195,7 @@ pub struct Child {
     pub(crate) recreate: bool,
     pub(crate) create_only: bool,
     pub(crate) retain: bool,
+    pub(crate) once: bool,
     pub(crate) ready: Option<bool>,
     pub(crate) after: Vec<ChildId>,
     pub(crate) update_after: Vec<ChildId>,
@@ -225,6 +235,13 @@ impl Child {
     /// Let it outlive its parent and its absence from later answers.
     pub fn retain(&mut self) -> &mut Self {
         self.retain = true;
+        self
+    }
+
+    /// When it has succeeded, its absence is no drift: it is created again only for new content, as a Job
+    /// with `ttlSecondsAfterFinished` needs.
+    pub fn once(&mut self) -> &mut Self {
+        self.once = true;
         self
     }
 

@@ -45,23 +45,38 @@ impl DiskCache {
 
     /// `None` if the entry is missing or corrupt.
     pub async fn get(&self, name: &str) -> Option<Vec<u8>> {
-        let path = self.0.as_ref()?.join(name);
-        let read = move || {
-            let mut content = Vec::new();
-            read(&path, |chunk| content.extend(chunk)).ok()?.then_some(content)
-        };
-        tokio::task::spawn_blocking(read).await.ok()?
+        self.copy(name, |_| Ok(Vec::new())).await
     }
 
-    /// Like [`Self::get`], for a caller that maps the file and can ignore the checksum at its end.
-    pub async fn locate(&self, name: &str) -> Option<PathBuf> {
-        let path = self.0.as_ref()?.join(name);
-        tokio::task::spawn_blocking(move || read(&path, |_| {}).ok()?.then_some(path)).await.ok()?
+    pub async fn has(&self, name: &str) -> bool {
+        self.copy(name, |_| Ok(io::sink())).await.is_some()
+    }
+
+    /// Like [`Self::get`], for a caller that maps the entry into memory. The copy is a file with no name, so
+    /// nobody can cut it short or overwrite it, which would crash the process that has mapped it.
+    pub async fn get_private_file(&self, name: &str) -> Option<File> {
+        self.copy(name, |folder| tempfile::tempfile_in(folder)).await
+    }
+
+    async fn copy<W: Write + Send + 'static>(
+        &self,
+        name: &str,
+        open: fn(&Path) -> io::Result<W>,
+    ) -> Option<W> {
+        let folder = self.0.clone()?;
+        let path = folder.join(name);
+        let copy = move || {
+            make_private(&folder).ok()?;
+            let mut copy = open(&folder).ok()?;
+            read(&path, &mut copy).ok()?.then_some(copy)
+        };
+        tokio::task::spawn_blocking(copy).await.ok()?
     }
 
     pub async fn put(&self, name: &str, content: Vec<u8>) {
         let (Some(folder), name) = (self.0.clone(), name.to_owned()) else { return };
         let written = tokio::task::spawn_blocking(move || {
+            make_private(&folder)?;
             evict(&folder, KEPT_BYTES.saturating_sub(content.len() as u64))?;
             write(&folder, &name, &content)
         });
@@ -71,7 +86,8 @@ impl DiskCache {
     }
 }
 
-/// Whoever can write compiled code here can run anything as the host.
+/// Makes the folder if it is not there. It is called before each use, since the folder can be deleted at any
+/// time, and whoever can write compiled code in its place can run anything as the host.
 fn make_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let metadata = fs::metadata(folder)?;
@@ -82,23 +98,25 @@ fn make_private(folder: &Path) -> io::Result<()> {
 }
 
 /// Copies the content, and returns whether it has the checksum that follows it.
-fn read(path: &Path, mut into: impl FnMut(&[u8])) -> io::Result<bool> {
-    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 16]);
+fn read(path: &Path, into: &mut impl Write) -> io::Result<bool> {
+    // Linux caches a file in pieces as large as its writes, and maps a piece whole when one page of it runs.
+    let mut buffer = vec![0; 16 << 10];
+    let mut file = File::open(path)?;
+    let mut hasher = Sha256::new();
     let mut content = (&file).take(file.metadata()?.len().saturating_sub(32));
     while let length @ 1.. = content.read(&mut buffer)? {
         hasher.update(&buffer[..length]);
-        into(&buffer[..length]);
+        into.write_all(&buffer[..length])?;
     }
     file.read_exact(&mut buffer[..32])?;
     file.set_modified(SystemTime::now()).ok();
     Ok(hasher.finalize()[..] == buffer[..32])
 }
 
-/// An entry is never changed in place, so one that is mapped into memory stays whole.
+/// Nobody ever sees half an entry.
 fn write(folder: &Path, name: &str, content: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    // Linux caches a file in pieces as large as its writes, and maps a piece whole when one page of it runs.
-    content.chunks(16 << 10).try_for_each(|chunk| file.write_all(chunk))?;
+    file.write_all(content)?;
     file.write_all(&Sha256::digest(content))?;
     file.persist(folder.join(name))?;
     Ok(())

@@ -1,7 +1,7 @@
 //! Oarlock: a Kubernetes operator that runs reconcile logic as sandboxed WebAssembly plugins.
 //!
 //! Imports point one way: `cli → controller, webhook → engine → sandbox, plan → model → api`, and
-//! `controller → source → cluster → model`. `disk` and `telemetry` serve any of them.
+//! `controller → source → cluster → model`. `disk`, `task` and `telemetry` serve any of them.
 
 mod api;
 mod cli;
@@ -13,6 +13,7 @@ mod model;
 mod plan;
 mod sandbox;
 mod source;
+mod task;
 mod telemetry;
 mod webhook;
 

@@ -19,6 +19,10 @@ rules:
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get, list, watch]
+# To tell whether a claim is bound only once a Pod uses it.
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [list, watch]
 - apiGroups: [""]
   resources: [events]
   verbs: [get, create, patch]

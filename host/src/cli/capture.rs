@@ -34,7 +34,9 @@ pub fn save(
         if let Some(annotations) = value["metadata"].get_mut("annotations").and_then(Value::as_object_mut) {
             annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
             // A digest would let a weak password be guessed, and would not fit the replaced values.
-            annotations.retain(|key, _| key != marks::DIGEST || !object.key.kind.is_secret());
+            annotations.retain(|key, _| {
+                ![marks::DIGEST, marks::SOURCE].contains(&key.as_str()) || !object.key.kind.is_secret()
+            });
         }
         // Equal values stay equal, so that a copy is still a copy.
         for data in value

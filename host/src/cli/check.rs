@@ -1,5 +1,7 @@
 //! `oarlock check`.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use super::{
@@ -8,12 +10,12 @@ use super::{
     offline::{Flags, verdicts},
     output::{DIM, GREEN, Output, PLAIN, RED, YELLOW, difference, log_line, paint},
 };
-use crate::sandbox::World;
+use crate::{model::text, sandbox::World};
 
 /// Print a policy's verdict on each object; needs no cluster
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  oarlock check pod_security.wasm -f manifests/ --config restricted.yaml
+  oarlock check pod_security.wasm -R -f manifests/ --config restricted.yaml
   helm template shop ./chart | oarlock check pod_security.wasm -f - -o json")]
 pub struct Args {
     /// A .wasm file, or oci://REFERENCE
@@ -51,6 +53,16 @@ impl Args {
                     .flat_map(|new| difference(&to_yaml(&verdict.object.value()), &to_yaml(new)));
                 changes.for_each(|line| say!("  {line}"));
             }
+        }
+        let skipped = verdicts.iter().filter(|verdict| verdict.judgement.is_none());
+        let kinds: BTreeSet<_> = skipped.clone().map(|verdict| verdict.object.key.kind.to_string()).collect();
+        if !kinds.is_empty() {
+            let objects = text::count(skipped.count(), "object was", "objects were");
+            let kinds = Vec::from_iter(kinds).join(", ");
+            note!(
+                "{}",
+                paint(YELLOW, format!("{objects} not judged, since the policy does not match them: {kinds}"))
+            );
         }
         Ok(judgements().all(|judgement| judgement.denials.is_empty()))
     }

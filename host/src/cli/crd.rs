@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     apply::{address, apply_all},
+    crd_loss::refuse_loss,
     target::{MANAGER, POLL},
 };
 use crate::{
@@ -35,6 +36,11 @@ pub fn of_parent(description: &Description) -> Result<Option<Value>> {
     Ok(Some(
         json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}, "spec": spec}),
     ))
+}
+
+/// Fails if applying it would lose values that parents may have.
+pub async fn check(api: &Api, crd: &Value) -> Result<()> {
+    widened(api, crd).await.map(drop)
 }
 
 /// Whether applying it would change a CRD that `load` did not make.
@@ -85,6 +91,7 @@ async fn widened(api: &Api, crd: &Value) -> Result<(Value, Value)> {
     let ((resource, key), mut crd) = (address(crd)?, crd.clone());
     let live = api.get(&resource, &key).await?.unwrap_or_default();
     keep_versions(&mut crd["spec"]["versions"], &live["spec"]["versions"]);
+    refuse_loss(&crd, &live)?;
     Ok((crd, live))
 }
 
@@ -100,6 +107,14 @@ fn keep_versions(versions: &mut Value, live: &Value) {
             None => {
                 let mut older = live.clone();
                 older["storage"] = false.into();
+                // A write through the older version must not drop what only the new one names.
+                if let Some(storage) = versions.iter().find(|version| version["storage"] == true) {
+                    keep_fields(
+                        &mut older["schema"]["openAPIV3Schema"],
+                        &storage["schema"]["openAPIV3Schema"],
+                        true,
+                    );
+                }
                 versions.push(older);
             }
         }

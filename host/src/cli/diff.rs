@@ -57,6 +57,9 @@ struct Group {
     fields: Vec<Field>,
     #[serde(skip)]
     last: usize,
+    /// It is a `delete` that comes only with the parent's, or when the child leaves the answer.
+    #[serde(skip)]
+    is_unretained: bool,
 }
 
 #[derive(Serialize)]
@@ -149,12 +152,18 @@ impl Groups {
             .filter(|_| effect.works)
             .map(|it| (None, it.reason.clone(), it.message.clone(), Vec::new()));
         let changes = effect.changes.iter().map(|it| {
-            (Some(it.verb), it.key.kind.kind.to_string(), it.key.to_string(), fields(it, &effect.mask))
+            let fate = if it.verb == Verb::Unretain { " is no longer retained" } else { "" };
+            (
+                Some(it.verb),
+                it.key.kind.kind.to_string(),
+                format!("{}{fate}", it.key),
+                fields(it, &effect.mask),
+            )
         });
         for (verb, subject, example, fields) in failure.chain(changes) {
             let action = match verb {
                 None => "fail",
-                Some(Verb::Delete) => "delete",
+                Some(Verb::Delete | Verb::Unretain) => "delete",
                 Some(Verb::Recreate) => "recreate",
                 Some(Verb::Create) => "create",
                 Some(Verb::Update) => "update",
@@ -168,6 +177,7 @@ impl Groups {
                 example,
                 fields,
                 last: 0,
+                is_unretained: verb == Some(Verb::Unretain),
             });
             if std::mem::replace(&mut group.last, self.seen) != self.seen {
                 group.parents += 1;
@@ -184,6 +194,7 @@ impl Group {
         let (count, subject) = (text::count(self.parents, "parent", "parents"), &self.subject);
         let (style, headline) = match self.action {
             "fail" => (RED, format!("{count} would fail: {subject}")),
+            _ if self.is_unretained => (RED, format!("{count}: a {subject} can now be deleted")),
             "update" => (YELLOW, format!("{count}: a {subject} changes")),
             "create" => (GREEN, format!("{count}: a {subject} is created")),
             action => (RED, format!("{count}: a {subject} is {action}d")),

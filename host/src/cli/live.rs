@@ -119,6 +119,7 @@ impl Live {
             now,
             seed: Some(0),
             resync: false,
+            memory: Default::default(),
         }
     }
 }

@@ -17,7 +17,7 @@ use super::{
     install::{Access, Dropped, Install, Request, access},
     output::{self, Output},
     supply,
-    target::{Target, forget_approval},
+    target::Target,
 };
 use crate::{
     engine::Revision,
@@ -121,6 +121,9 @@ impl Args {
         );
         let (resource, module) =
             self.compose(&install, &opened, &request, old.clone().unwrap_or_else(|| install.blank()))?;
+        if let Some(crd) = &crd {
+            crd::check(&api, crd).await?;
+        }
         let kinds = supply::discover_kinds(&api, description, &resource).await?;
         let rights = install.rights(&resource, plugin.finalizes(), &kinds)?;
         supply::check_namespaces(&api, &rights, &global.host_namespace).await?;
@@ -220,7 +223,7 @@ impl Args {
             module = Some(map);
         }
         spec["plugin"] = source;
-        forget_approval(&mut resource);
+
         Ok((resource, module))
     }
 

@@ -11,6 +11,7 @@ mod capture;
 mod check;
 mod context;
 mod crd;
+mod crd_loss;
 mod diff;
 mod files;
 mod inspect;

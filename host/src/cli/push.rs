@@ -24,8 +24,12 @@ impl Args {
         let target = OciSource { image: self.reference.clone(), ..OciSource::default() };
         let repository = global.registries()?.open(&target, None).with_context(failed)?;
         let opened = global.open(&self.plugin, None).await?;
-        let exports: Vec<_> =
-            opened.plugin.exports().iter().map(|name| format!("oarlock:plugin/{name}@1.0.0")).collect();
+        let exports: Vec<_> = opened
+            .plugin
+            .exports()
+            .iter()
+            .map(|name| format!("oarlock:plugin/{name}@{}", opened.plugin.interface_version))
+            .collect();
         let spinner = spinner(&format!("pushing to {}", self.reference));
         let pushed = repository
             .push(opened.module, &opened.plugin.description, &exports)

@@ -33,7 +33,7 @@ impl Args {
         let plugin = global.open(&self.plugin, Some(World::Reconciler)).await?.plugin;
         let (mut objects, mut answered) = (Vec::new(), true);
         for scenario in Scenario::all(&plugin, inputs, &global.host_namespace)? {
-            let rendered = scenario.render();
+            let rendered = scenario?.render();
             rendered.decision.log.iter().for_each(|line| note!("{}", log_line(line)));
             rendered.remarks.iter().for_each(|remark| note!("{}", paint(DIM, remark)));
             rendered.failure().iter().for_each(|failure| note!("{}", paint(RED, failure)));

@@ -68,10 +68,6 @@ fn approve(object: &mut Value, status: &ControllerStatus) -> Result<()> {
 
 /// Pins the spec to the revision, so that a tag or a file that has moved on does not bring the other back.
 fn undo(object: &mut Value, status: &ControllerStatus) -> Result<()> {
-    object["metadata"]
-        .get_mut("annotations")
-        .and_then(Value::as_object_mut)
-        .map(|annotations| annotations.remove(marks::APPROVE));
     let spec = &mut object["spec"];
     // Its tag or file has moved on to something that does not load.
     let is_refused = status.conditions.first().is_some_and(|it| {

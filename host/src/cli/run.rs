@@ -8,7 +8,7 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     sync::watch,
 };
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio_util::sync::CancellationToken;
 
 use super::{Global, Outcome};
 use crate::{
@@ -17,7 +17,8 @@ use crate::{
     model::{Namespaces, text},
     sandbox::Runtime,
     source::{Registries, Sources},
-    telemetry::{self, Readiness, logs},
+    task,
+    telemetry::{self, Gate, Readiness, logs},
     webhook::{self, Address},
 };
 
@@ -88,36 +89,45 @@ impl Args {
         });
 
         let (address, api) = (Address::parse(self.webhook_url.as_deref())?, global.connect().await?);
-        let pending = [
-            readiness.pending("the WasmControllers are not listed yet"),
-            readiness.pending("the policies are not loaded yet"),
-        ];
+        let controllers_listed = readiness.gate("the WasmControllers are not listed");
+        let policies_loaded = readiness.gate("the policies are not loaded yet");
+        let introduced = readiness.gate("the API server has not said who the host is");
         let hook = bind(self.webhook_listen, "--webhook-listen").await?;
-        let hook = hook.map(|listener| (listener, readiness.pending("the webhook has no certificate yet")));
-        if let Some(listener) = bind(self.listen, "--listen").await? {
-            tokio::spawn(telemetry::serve(listener, readiness.clone()));
-        }
-        let Some(user) = stop.run_until_cancelled(introduce(&api)).await.transpose()? else {
-            return Ok(true);
-        };
-        tracing::info!("Oarlock {} is running as {user}", env!("CARGO_PKG_VERSION"));
+        let hook = hook.map(|listener| (listener, readiness.gate("the webhook has no certificate yet")));
+        let _probes = bind(self.listen, "--listen").await?.map(|listener| {
+            let served = telemetry::serve(listener, readiness.clone());
+            task::spawn("serves the probes", async move {
+                task::exit(&format!("--listen has ended: {:?}", served.await))
+            })
+        });
 
         let mut election = Election::new(api.clone(), &global.host_namespace, self.shard.as_deref());
-        let host = Arc::new(self.host(global, api, user, &election)?);
-        let ([controllers, policies], drained) = (pending, CancellationToken::new());
-        let _policies = AbortOnDropHandle::new(tokio::spawn(keep_policies(host.clone(), policies)));
-        let hook = hook.map(|(listener, pending)| {
-            tokio::spawn(webhook::serve(host.clone(), listener, address, drained.clone(), pending))
+        let host = Arc::new(self.host(global, api.clone(), &election)?);
+        let drained = CancellationToken::new();
+        let _policies = task::spawn("keeps the policies", keep_policies(host.clone(), policies_loaded));
+        let hook = hook.map(|(listener, has_certificate)| {
+            let served = webhook::serve(host.clone(), listener, address, drained.clone(), has_certificate);
+            task::spawn("serves the webhook", async move {
+                if let Err(error) = served.await {
+                    task::exit(&format!("the webhook has failed: {error:#}"));
+                }
+            })
         });
-        let mut supervisor = tokio::spawn(supervise(host, stop.clone(), controllers));
+        let mut supervisor = task::spawn(
+            "supervises the controllers",
+            supervise(host.clone(), stop.clone(), controllers_listed),
+        );
+
         let _stopping = tokio::select! {
-            () = election.run() => None,
-            pending = async {
-                stop.cancelled().await;
-                let pending = readiness.pending("the host is stopping");
-                (&mut supervisor).await.ok();
-                pending
-            } => Some(pending),
+        () = election.run(&readiness) => None,
+        // Beside the rest, since the question may have to pass the host's own webhook.
+        Err(error) = introduce(&api, &host, introduced) => return Err(error),
+        stopping = async {
+        stop.cancelled().await;
+        let stopping = readiness.gate("the host is stopping");
+        (&mut supervisor).await.ok();
+        stopping
+        } => Some(stopping),
         };
         election.resign().await;
         if let Some(hook) = hook {
@@ -129,7 +139,7 @@ impl Args {
         Ok(true)
     }
 
-    fn host(self, global: &Global, api: Api, user: String, election: &Election) -> Result<Host> {
+    fn host(self, global: &Global, api: Api, election: &Election) -> Result<Host> {
         let namespace = global.host_namespace.clone();
         let namespaces = Namespaces::listed(std::slice::from_ref(&namespace));
         let config_maps = Cache::signalling(
@@ -143,7 +153,7 @@ impl Args {
         Ok(Host {
             api: api.fenced(election.fence.clone()),
             fence: election.fence.clone(),
-            user,
+            user: Default::default(),
             namespace,
             shard: self.shard,
             workers: self.workers.get(),
@@ -161,12 +171,17 @@ impl Args {
     }
 }
 
-/// Waits for the API server, and returns the name under which it knows the host.
-async fn introduce(api: &Api) -> Result<String> {
+/// Waits for the API server, and learns the name under which it knows the host.
+async fn introduce(api: &Api, host: &Host, mut introduced: Gate) -> Result<()> {
     let mut attempt = 0u64;
     loop {
         match api.who_am_i().await {
-            Ok(user) => return Ok(user),
+            Ok(user) => {
+                tracing::info!("Oarlock {} is running as {user}", env!("CARGO_PKG_VERSION"));
+                host.user.get_or_init(|| user);
+                introduced.set_ready(true);
+                return Ok(());
+            }
             Err(error) if error.code == 401 => {
                 return Err(error).context("the API server refuses the host's credentials");
             }

@@ -172,17 +172,6 @@ impl Target {
     }
 }
 
-/// An approval of a revision that has served must not release it again, should it come back.
-pub fn forget_approval(object: &mut Value) {
-    let approved =
-        object["metadata"]["annotations"][marks::APPROVE].as_str().and_then(|value| value.split('.').next());
-    if approved.is_some() && approved != object["status"]["candidate"]["revision"].as_str() {
-        object["metadata"]["annotations"]
-            .as_object_mut()
-            .map(|annotations| annotations.remove(marks::APPROVE));
-    }
-}
-
 /// A hold that has been approved, which the host has yet to notice.
 fn is_released(object: &Value, status: &ControllerStatus) -> bool {
     let Some((candidate, rollout)) = status.candidate.as_ref().zip(status.rollout.as_ref()) else {

@@ -14,7 +14,7 @@ use super::{
     output::{self, GREEN, PLAIN, RED, YELLOW, difference, documents, log_line, paint},
 };
 use crate::{
-    model::text,
+    model::{nulls, text},
     sandbox::{Plugin, World},
 };
 
@@ -80,9 +80,13 @@ impl Args {
         let expected = path.as_deref().map(expectation).transpose();
         let expected = if self.update { expected.ok().flatten() } else { expected? };
         let actual = documents(&run.values);
+        // Cases of format 1 were written without the nulls of custom children.
+        let mut without_nulls = run.values.clone();
+        without_nulls.iter_mut().filter(|value| is_child(value)).for_each(nulls::remove_all);
         let faults = match expected.map(|expected| documents(&expected)) {
             _ if !run.misconduct.is_empty() => run.misconduct,
             Some(expected) if expected == actual => Vec::new(),
+            Some(expected) if !self.update && expected == documents(&without_nulls) => Vec::new(),
             _ if self.update => {
                 let path = path
                     .filter(|path| path.extension().is_some_and(|end| end != "json"))
@@ -106,6 +110,11 @@ impl Args {
         }
         Ok(faults.is_empty())
     }
+}
+
+/// A parent is printed with a status, and a policy's verdict has no metadata.
+fn is_child(value: &Value) -> bool {
+    value["status"].is_null() && value["metadata"].is_object()
 }
 
 fn file(case: &Path, stem: &str) -> Option<PathBuf> {
@@ -141,7 +150,7 @@ fn expectation(path: &Path) -> Result<Vec<Value>> {
 }
 
 fn read(case: &Path) -> Result<Inputs> {
-    let objects = |stem| files::objects(file(case, stem).as_slice());
+    let objects = |stem| files::objects(file(case, stem).as_slice(), false);
     let settings =
         |stem| anyhow::Ok(file(case, stem).as_deref().map(files::settings).transpose()?.unwrap_or_default());
     let options = serde_path_to_error::deserialize(Value::Object(settings("options")?));
@@ -178,6 +187,7 @@ fn run(plugin: &Arc<Plugin>, case: &Path, host_namespace: &str) -> Result<Run> {
         return Ok(run);
     }
     for scenario in Scenario::all(plugin, inputs, host_namespace)? {
+        let scenario = scenario?;
         let rendered = scenario.render();
         run.context.extend(
             rendered

@@ -7,21 +7,25 @@ use bytes::Bytes;
 use http::{Method, Request, Response, header};
 use kube::client::Body;
 use serde_json::Value;
+use tokio::sync::Notify;
 use tracing::Instrument;
 
-use super::{ApiError, Fence, resource::Discovery};
+use super::{ApiError, Fence, connections::Connections, resource::Discovery};
 use crate::telemetry::Series;
 
-const TIMEOUT: Duration = Duration::from_secs(65);
+/// The longest silence within a request. The API server gives up on a write after 34 s.
+const TIMEOUT: Duration = Duration::from_secs(40);
 pub(super) const JSON: &str = "application/json";
 
 #[derive(Clone)]
 pub struct Api {
-    client: kube::Client,
+    pub(super) connections: Arc<Connections>,
+    /// Makes every cache list its kind again.
+    distrust: Arc<Notify>,
     /// Who is impersonated.
     user: Option<Arc<str>>,
     fence: Option<Fence>,
-    series: Arc<Series>,
+    pub(super) series: Arc<Series>,
     pub(super) discovery: Arc<Discovery>,
 }
 
@@ -32,7 +36,8 @@ impl Api {
         config.connect_timeout = Some(Duration::from_secs(10));
         config.headers.push((header::USER_AGENT, concat!("oarlock/", env!("CARGO_PKG_VERSION")).try_into()?));
         Ok(Self {
-            client: config.try_into()?,
+            connections: Arc::new(Connections::new(config)?),
+            distrust: Arc::default(),
             user: None,
             fence: None,
             series: Series::of_host(),
@@ -46,6 +51,21 @@ impl Api {
             series,
             ..self.clone()
         }
+    }
+
+    /// The same, but in the name of whoever runs this process.
+    pub(super) fn unimpersonated(&self) -> Self {
+        Self { user: None, ..self.clone() }
+    }
+
+    /// For when a reply shows that resourceVersions have gone back, as they do when etcd is restored.
+    pub fn distrust_caches(&self) {
+        tracing::warn!("the API server has gone back to an earlier state, so everything is listed again");
+        self.distrust.notify_waiters();
+    }
+
+    pub(super) async fn caches_distrusted(&self) {
+        self.distrust.notified().await;
     }
 
     /// The same, but sending no write while the fence is closed.
@@ -63,23 +83,21 @@ impl Api {
         method: Method,
         path: &str,
         accept: &str,
-        body: Option<(&str, &Value)>,
+        body: Option<(&str, String)>,
     ) -> Result<Response<Body>, ApiError> {
         if method != Method::GET && self.fence.as_ref().is_some_and(|fence| !fence.is_open()) {
-            return Err(ApiError { code: 429, message: "this host is not sure that it still leads".into() });
+            return Err(ApiError::new(429, "this host is not sure that it still leads"));
         }
         let mut request = Request::builder().method(&method).uri(path).header(header::ACCEPT, accept);
         if let Some(user) = &self.user {
             request = request.header("Impersonate-User", &**user);
         }
         let request = match body {
-            Some((kind, body)) => {
-                request.header(header::CONTENT_TYPE, kind).body(body.to_string().into_bytes().into())
-            }
+            Some((kind, body)) => request.header(header::CONTENT_TYPE, kind).body(body.into_bytes().into()),
             None => request.body(Body::empty()),
         };
-        let request = request.map_err(|error| ApiError { code: 400, message: format!("{path}: {error}") })?;
-        let reply = within_time(self.client.send(request)).await;
+        let request = request.map_err(|error| ApiError::new(400, format!("{path}: {error}")))?;
+        let reply = self.exchange(request).await;
         self.series.requested(method.as_str(), reply.as_ref().map_or(0, |reply| reply.status().as_u16()));
         let reply = reply?;
         if reply.status().is_success() {
@@ -93,42 +111,56 @@ impl Api {
             &String::from_utf8_lossy(&body),
         );
         let is_refused = code == 403 && self.user.is_some() && !error.is_namespace_terminating();
-        Err(if is_refused && self.is_doomed(path).await { ApiError::namespace_terminating() } else { error })
+        if is_refused && let Some(cause) = self.namespace_fault(path).await {
+            return Err(cause);
+        }
+        Err(error)
     }
 
-    /// Whether the path is in a namespace that is going or gone, which takes its RoleBindings along.
-    async fn is_doomed(&self, path: &str) -> bool {
-        let Some((namespace, _)) = path.split_once("/namespaces/").and_then(|(_, rest)| rest.split_once('/'))
-        else {
-            return false;
-        };
-        let Ok(request) = Request::get(format!("/api/v1/namespaces/{namespace}")).body(Body::empty()) else {
-            return false;
-        };
-        let Ok(reply) = within_time(self.client.send(request)).await else { return false };
-        let is_terminating = |body: Bytes| {
-            serde_json::from_slice::<Value>(&body).is_ok_and(|it| it["status"]["phase"] == "Terminating")
-        };
-        reply.status() == 404 || collect(reply).await.is_ok_and(is_terminating)
+    async fn exchange(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
+        let pool = self.connections.pool();
+        match tokio::time::timeout(TIMEOUT, pool.client.send(request)).await {
+            Ok(reply) => reply.map_err(ApiError::no_reply),
+            Err(elapsed) => {
+                self.connections.replace(&pool);
+                Err(ApiError::no_reply(elapsed))
+            }
+        }
+    }
+
+    /// The true cause of a 403 in a namespace that is being deleted or does not exist. Such a namespace
+    /// has no RoleBindings.
+    async fn namespace_fault(&self, path: &str) -> Option<ApiError> {
+        let (namespace, _) = path.split_once("/namespaces/")?.1.split_once('/')?;
+        let request = Request::get(format!("/api/v1/namespaces/{namespace}")).body(Body::empty()).ok()?;
+        let reply = self.exchange(request).await.ok()?;
+        if reply.status() == 404 {
+            return Some(ApiError::namespace_missing(namespace));
+        }
+        let live: Value = serde_json::from_slice(&collect(reply).await.ok()?).ok()?;
+        (live["status"]["phase"] == "Terminating").then(|| ApiError::namespace_terminating(namespace))
     }
 
     pub(super) async fn send(
         &self,
         method: Method,
         path: &str,
-        body: Option<(&str, &Value)>,
+        body: Option<(&str, String)>,
     ) -> Result<Value, ApiError> {
         let span = tracing::debug_span!("request", %method, path);
-        let bytes =
-            async { collect(self.open(method, path, JSON, body).await?).await }.instrument(span).await?;
-        serde_json::from_slice(&bytes).map_err(ApiError::no_reply)
+        let pool = self.connections.pool();
+        let request = async { collect(self.open(method, path, JSON, body).await?).await };
+        let Some(bytes) = pool.dead.run_until_cancelled(request.instrument(span)).await else {
+            return Err(ApiError::no_reply(anyhow::anyhow!("the connection has gone silent")));
+        };
+        serde_json::from_slice(&bytes?).map_err(ApiError::no_reply)
     }
 }
 
-pub(super) async fn collect(reply: Response<Body>) -> Result<Bytes, ApiError> {
+async fn collect(reply: Response<Body>) -> Result<Bytes, ApiError> {
     within_time(reply.into_body().collect_bytes()).await
 }
 
-async fn within_time<T>(work: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+pub(super) async fn within_time<T>(work: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
     tokio::time::timeout(TIMEOUT, work).await.map_err(ApiError::no_reply)?.map_err(ApiError::no_reply)
 }

@@ -1,6 +1,10 @@
 //! The objects of one kind as the host last saw them, its own writes included.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -13,6 +17,9 @@ use super::{
     watch::{Sighting, Slice},
 };
 use crate::model::{GroupKind, Namespaces, Object, ObjectKey, Query, Selector};
+
+/// How long after it was last read a large object's content is held, with [`Scope::content_on_demand`].
+const CONTENT_KEPT_FOR: Duration = Duration::from_secs(1800);
 
 /// What a cache holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +35,8 @@ pub struct Scope {
     pub early: bool,
     /// Hold the content only of objects with these labels or this finalizer.
     pub content_for: Option<(Selector, String)>,
+    /// Hold the content of a large object only while it is being read; see [`Cache::with_content`].
+    pub content_on_demand: bool,
     /// Index by the parent of this kind, namespaced or not, that an object claims.
     pub parent: Option<(GroupKind, bool)>,
 }
@@ -43,6 +52,7 @@ impl Scope {
             metadata_only: false,
             early: false,
             content_for: None,
+            content_on_demand: false,
             parent: None,
         }
     }
@@ -73,7 +83,9 @@ pub enum Loading {
     Done,
     /// The API server has no such kind, so there are no such objects.
     NotServed,
-    /// It has never loaded.
+    /// It was loaded and has lost its watch. Nothing may be decided by it until it has been listed again.
+    Stale,
+    /// It has never loaded, or it has been refused for some time.
     Failed(ApiError),
 }
 
@@ -100,7 +112,10 @@ pub type Listener = Arc<dyn Fn(Notice<'_>) + Send + Sync>;
 /// The watch ends when this is dropped.
 pub struct Cache {
     pub scope: Scope,
+    api: Api,
     state: Mutex<State>,
+    /// When each large object was last read.
+    read_at: Mutex<HashMap<ObjectKey, Instant>>,
     listener: Listener,
     hurry: Arc<Notify>,
     _task: AbortOnDropHandle<()>,
@@ -111,9 +126,36 @@ pub(super) struct State {
     pub store: Store,
     pub resource: Option<Arc<Resource>>,
     pub not_served: bool,
-    /// For each slice, the version up to which the store has heard of everything, once it has loaded.
-    pub progress: Vec<Option<u64>>,
+    /// One for each slice.
+    pub feeds: Vec<Feed>,
     pub faults: BTreeMap<usize, ApiError>,
+}
+
+/// How far the list and the watch of one slice have come.
+#[derive(Clone, Default)]
+pub(super) struct Feed {
+    /// The version up to which the store has heard of everything, once it has loaded.
+    pub progress: Option<u64>,
+    pub link: Link,
+    /// While a list is under way: the keys of which a reply has told since it began.
+    pub replies: Option<HashSet<ObjectKey>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Link {
+    #[default]
+    Live,
+    Lost,
+    /// It is lost, and has been refused for too long to expect it back.
+    Forbidden,
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        if self.loading() == Loading::Stale {
+            crate::telemetry::add_stale_watches(-1);
+        }
+    }
 }
 
 impl Cache {
@@ -121,13 +163,21 @@ impl Cache {
         let (started, ready) = tokio::sync::oneshot::channel();
         let hurry = Arc::new(Notify::new());
         let follower = (api.clone(), scope.clone(), hurry.clone());
-        let task = tokio::spawn(async move {
+        let task = crate::task::spawn("follows a kind", async move {
             if let Ok(cache) = ready.await {
                 Follower { api: follower.0, scope: follower.1, hurry: follower.2, cache }.run().await;
             }
         });
         let state = Mutex::new(State { store: Store::indexed_by(scope.parent.clone()), ..State::default() });
-        let cache = Arc::new(Self { scope, state, listener, hurry, _task: AbortOnDropHandle::new(task) });
+        let cache = Arc::new(Self {
+            scope,
+            api: api.clone(),
+            state,
+            read_at: Mutex::default(),
+            listener,
+            hurry,
+            _task: task,
+        });
         started.send(Arc::downgrade(&cache)).ok();
         cache
     }
@@ -139,8 +189,11 @@ impl Cache {
 
     pub fn loading(&self) -> Loading {
         let state = self.state.lock();
+        let is_listed = |feed: &Feed| feed.progress.is_some() && feed.link != Link::Forbidden;
+        let has_loaded = state.resource.is_some() && state.feeds.iter().all(is_listed);
         match state.faults.values().next() {
-            _ if state.resource.is_some() && state.progress.iter().all(Option::is_some) => Loading::Done,
+            _ if has_loaded && state.feeds.iter().all(|feed| feed.link == Link::Live) => Loading::Done,
+            _ if has_loaded => Loading::Stale,
             _ if state.not_served => Loading::NotServed,
             Some(fault) => Loading::Failed(fault.clone()),
             None => Loading::Underway,
@@ -174,16 +227,7 @@ impl Cache {
     }
 
     pub fn read(&self, query: &Query) -> Vec<Object> {
-        let (kind, namespace) = match query {
-            Query::Get(key) => return self.get(key).into_iter().collect(),
-            Query::Select { kind, namespace, .. } => (kind, namespace.as_deref()),
-        };
-        let state = self.state.lock();
-        let from =
-            state.store.objects.range(ObjectKey::new(kind.clone(), namespace.unwrap_or_default(), "")..);
-        let within =
-            from.take_while(|(key, _)| namespace.is_none_or(|namespace| *key.namespace == *namespace));
-        within.map(|(_, object)| object).filter(|object| query.matches(object)).cloned().collect()
+        query.find_in(&self.state.lock().store.objects)
     }
 
     /// Shows at once what a reply said. Returns false if it is not for this cache to hold.
@@ -194,7 +238,12 @@ impl Cache {
         let fits = *object.api_version == *resource.api_version && object.key.kind == resource.kind;
         let Some(slice) = slice.filter(|_| fits && object.matches(&self.scope.labels)) else { return false };
         // If the watch is past this version and does not hold it, it has gone since.
-        let overtaken = state.progress[slice].is_some_and(|progress| progress >= object.version);
+        let feed = &mut state.feeds[slice];
+        let overtaken =
+            feed.link == Link::Live && feed.progress.is_some_and(|progress| progress >= object.version);
+        if let Some(replies) = &mut feed.replies {
+            replies.insert(object.key.clone());
+        }
         if overtaken && !state.store.objects.contains_key(&object.key) {
             return true;
         }
@@ -215,7 +264,41 @@ impl Cache {
             Some((labels, finalizer)) if !object.matches(labels) && !object.has_finalizer(finalizer) => {
                 object.without_content()
             }
+            _ if self.scope.content_on_demand
+                && object.is_large()
+                && !self.read_at.lock().contains_key(&object.key) =>
+            {
+                object.without_content()
+            }
             _ => object,
+        }
+    }
+
+    /// Notes that one of its objects is being read, so that its content is held from now on.
+    pub(super) fn note_read(&self, key: &ObjectKey) {
+        self.read_at.lock().insert(key.clone(), Instant::now());
+    }
+
+    /// Fetches the content of one of its objects. The result may be a later version, or `None` if it is gone.
+    pub(super) async fn with_content(&self, known: &Object) -> Result<Option<Object>, ApiError> {
+        let resource = self.resource().ok_or_else(|| ApiError::new(404, "its kind is no longer served"))?;
+        let live = self.api.get(&resource, &known.key).await?;
+        let live = live.map(Object::parse).transpose().map_err(ApiError::no_reply)?;
+        match &live {
+            Some(live) => _ = self.learn(live),
+            None => self.forget(known),
+        }
+        Ok(live)
+    }
+
+    pub(super) fn drop_unread_content(&self) {
+        let unread: Vec<_> =
+            self.read_at.lock().extract_if(|_, at| at.elapsed() > CONTENT_KEPT_FOR).collect();
+        let mut state = self.state.lock();
+        for (key, _) in unread {
+            if let Some(object) = state.store.objects.get_mut(&key) {
+                *object = self.trim(object.clone());
+            }
         }
     }
 
@@ -229,7 +312,11 @@ impl Cache {
         let before = (self.loading(), self.fault());
         let swaps = change(&mut self.state.lock());
         self.tell(swaps, Origin::List);
-        if before != (self.loading(), self.fault()) {
+        let after = (self.loading(), self.fault());
+        if before != after {
+            crate::telemetry::add_stale_watches(
+                i64::from(after.0 == Loading::Stale) - i64::from(before.0 == Loading::Stale),
+            );
             (self.listener)(Notice::Loading);
         }
     }
@@ -238,7 +325,7 @@ impl Cache {
         let is_news = !seen.deleted && !self.state.lock().store.knows(&seen.key, &seen.uid, seen.version);
         let object = is_news.then(|| seen.parse(resource)).flatten();
         let mut state = self.state.lock();
-        state.progress[slice] = Some(seen.version);
+        state.feeds[slice].progress = Some(seen.version);
         let swap = match object {
             Some(object) => state.store.put(self.trim(object)),
             None if seen.deleted => state.store.saw_deletion(&seen.key, &seen.uid, seen.version),

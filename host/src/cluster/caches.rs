@@ -2,9 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use futures::{StreamExt, TryStreamExt};
+
 use super::{Api, Cache, Listener, Loading, Resource, Scope};
 use crate::model::{
-    Grant, GroupKind, Namespaces, Object, ObjectKey, Problem, Query, Selector, View, marks, reason::LOADING,
+    Grant, GroupKind, Namespaces, Object, ObjectKey, Problem, Query, Selector, View, marks,
+    reason::{LOADING, READ_FAILED},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,6 +24,8 @@ pub struct Caches {
     /// The kinds among the children that are only pruned.
     retired: Vec<GroupKind>,
     reads: Vec<Arc<Cache>>,
+    /// Where claims are among the children. Decisions go on without it if it cannot be loaded.
+    storage_classes: Option<Arc<Cache>>,
 }
 
 impl Caches {
@@ -59,10 +64,19 @@ impl Caches {
             namespaces: grant.span(&rule.namespaces, namespaced),
             names: rule.literal_names().unwrap_or_default().to_vec(),
             labels: (&rule.selector).into(),
+            content_on_demand: true,
             ..Scope::all(&rule.api_version, &rule.kind)
         });
         let is_granted = |kind: &GroupKind| grant.children.iter().any(|rule| rule.group_kind() == *kind);
+        // In the host's own name: it is the host that asks how a claim binds, and no plugin is shown the answer.
+        let follow_classes = || {
+            let scope = Scope::all("storage.k8s.io/v1", "StorageClass");
+            old.storage_classes
+                .clone()
+                .unwrap_or_else(|| Cache::start(&api.unimpersonated(), scope, listener(Role::Reads)))
+        };
         Self {
+            storage_classes: children.keys().any(GroupKind::is_claim).then(follow_classes),
             parents: parents.map(|scope| start(Role::Parents, scope, &mut old.parents.iter())),
             retired: children.keys().filter(|kind| !is_granted(kind)).cloned().collect(),
             children: children
@@ -101,21 +115,37 @@ impl Caches {
         let problem = |cache: &Arc<Cache>| match cache.loading() {
             Loading::Underway => Some(Problem::waiting(LOADING, format!("listing {}", cache.scope.kind))),
             // Children that can no longer be seen can only go unpruned.
-            Loading::Failed(_)
-                if self.retired.iter().any(|kind| Arc::ptr_eq(&self.children[kind], cache)) =>
+            Loading::Failed(_) if self.is_retired(cache) => None,
+            Loading::Stale
+                if self.is_retired(cache) && cache.fault().is_some_and(|fault| fault.code == 403) =>
             {
                 None
             }
+            Loading::Stale => Some(match cannot_watch(cache) {
+                Some((_, words)) => Problem::waiting(LOADING, words),
+                None => Problem::waiting(LOADING, format!("listing {} again", cache.scope.kind)),
+            }),
             Loading::Failed(_) => watch_problem(cache),
             Loading::Done | Loading::NotServed => None,
         };
         caches.filter_map(problem).max_by_key(|problem| (problem.stalled, problem.reason != LOADING))
     }
 
+    fn is_retired(&self, cache: &Arc<Cache>) -> bool {
+        self.retired.iter().any(|kind| Arc::ptr_eq(&self.children[kind], cache))
+    }
+
+    /// Whether one of them has lost its watch.
+    pub fn is_stale(&self) -> bool {
+        self.all().any(|cache| cache.loading() == Loading::Stale)
+    }
+
     /// Waits until all have loaded, or until one has failed to.
     pub async fn loaded(self) -> Result<Self, String> {
         while let Some(problem) = self.unready() {
-            if problem.reason != LOADING {
+            if problem.reason != LOADING
+                || self.all().any(|cache| cache.fault().is_some() && !self.is_retired(cache))
+            {
                 return Err(self.all().find_map(cannot_watch).map_or(problem.message, |(_, words)| words));
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -125,7 +155,8 @@ impl Caches {
 
     /// A watch that is refused, though decisions go on without it.
     pub fn refused(&self) -> Option<Problem> {
-        self.all().filter_map(watch_problem).find(|problem| problem.stalled)
+        let failed = self.all().filter(|cache| matches!(cache.loading(), Loading::Failed(_)));
+        failed.filter_map(watch_problem).find(|problem| problem.stalled)
     }
 
     /// Shows a reply in every cache that holds such objects. Returns whether the children do.
@@ -175,6 +206,36 @@ impl View for Caches {
     }
 
     fn read(&self, query: &Query) -> Vec<Object> {
-        self.reads.iter().flat_map(|cache| cache.read(query)).collect()
+        self.reads.iter().chain(&self.storage_classes).flat_map(|cache| cache.read(query)).collect()
+    }
+
+    fn has_status(&self, kind: &GroupKind) -> bool {
+        self.resource(kind).is_some_and(|resource| resource.has_status)
+    }
+
+    fn with_content(&self, objects: Vec<Object>) -> Result<Vec<Object>, Problem> {
+        let holders = |key: ObjectKey| self.reads.iter().filter(move |cache| cache.get(&key).is_some());
+        for large in objects.iter().filter(|object| object.is_large()) {
+            for cache in holders(large.key.clone()) {
+                cache.note_read(&large.key);
+            }
+        }
+        if objects.iter().all(|object| object.has_content()) {
+            return Ok(objects);
+        }
+        let fetch = async |object: Object| {
+            if object.has_content() {
+                return Ok(Some(object));
+            }
+            match holders(object.key.clone()).find(|cache| *cache.scope.api_version == *object.api_version) {
+                Some(cache) => cache.with_content(&object).await.map_err(|error| {
+                    Problem::waiting(READ_FAILED, format!("{} cannot be read: {error}", object.key)).retried()
+                }),
+                None => Ok(None),
+            }
+        };
+        let fetches = futures::stream::iter(objects).map(fetch).buffered(16).try_collect::<Vec<_>>();
+        let fetched = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(fetches))?;
+        Ok(fetched.into_iter().flatten().collect())
     }
 }

@@ -31,7 +31,7 @@ struct Waiting {
 impl Recorder {
     pub fn start(api: Api, source: String) -> Self {
         let waiting = Arc::<Waiting>::default();
-        Self { source, _task: AbortOnDropHandle::new(tokio::spawn(drain(api, waiting.clone()))), waiting }
+        Self { source, _task: crate::task::spawn("sends events", drain(api, waiting.clone())), waiting }
     }
 
     /// With `maybe_told`, an earlier host may have sent it already, and then it is not repeated.

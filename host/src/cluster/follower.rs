@@ -1,15 +1,18 @@
 //! Feeds a cache: finds where its kind is served, lists it, watches it, and starts over when it must.
+//!
+//! A watch is resumed only after it has run its full time. After any other end the kind is listed again,
+//! since etcd may have been restored meanwhile, and then resourceVersions say nothing about what was missed.
 
 use std::{
     sync::{Arc, Weak},
     time::Duration,
 };
 
-use tokio::sync::Notify;
+use tokio::{sync::Notify, time::Instant};
 
 use super::{
-    Api, ApiError, Cache, Resource, Scope,
-    cache::State,
+    Api, ApiError, Cache, PATIENCE, Resource, Scope,
+    cache::{Feed, Link, State},
     store::Swap,
     watch::{Sighting, Slice},
 };
@@ -23,11 +26,14 @@ pub(super) struct Follower {
 
 impl Follower {
     fn change(&self, change: impl FnOnce(&mut State) -> Vec<Swap>) {
-        self.cache.upgrade().inspect(|cache| cache.change(change));
+        if let Some(cache) = self.cache.upgrade() {
+            cache.change(change);
+        }
     }
 
-    fn set_fault(&self, slice: usize, fault: Option<ApiError>) {
+    fn set_link(&self, slice: usize, link: Link, fault: Option<ApiError>) {
         self.change(|state| {
+            state.feeds[slice].link = link;
             match fault {
                 Some(fault) => state.faults.insert(slice, fault),
                 None => state.faults.remove(&slice),
@@ -43,7 +49,8 @@ impl Follower {
     }
 
     pub async fn run(self) {
-        let (labels, mut attempts) = (self.scope.labels.to_string(), 0);
+        let labels = self.scope.labels.to_string();
+        let mut attempts = 0;
         loop {
             match self.api.discover_in_group(&self.scope.api_version, &self.scope.kind).await {
                 // The objects live on, so the cache must not pass for an empty one.
@@ -52,15 +59,18 @@ impl Follower {
                         "it is served in {}, not in {}; correct the grant",
                         other.api_version, self.scope.api_version
                     );
-                    (state.resource, state.not_served, state.faults) =
-                        (None, false, [(0, ApiError { code: 404, message })].into());
+                    state.resource = None;
+                    state.not_served = false;
+                    state.faults = [(0, ApiError::new(404, message))].into();
                     Vec::new()
                 }),
                 Ok(Some(resource)) => {
                     let slices = self.scope.slices(&resource, &labels);
                     self.change(|state| {
-                        (state.resource, state.not_served) = (Some(resource.clone()), false);
-                        (state.progress, state.faults) = (vec![None; slices.len()], Default::default());
+                        state.resource = Some(resource.clone());
+                        state.not_served = false;
+                        state.feeds = vec![Feed::default(); slices.len()];
+                        state.faults.clear();
                         Vec::new()
                     });
                     let follow = slices
@@ -73,10 +83,15 @@ impl Follower {
                     }
                 }
                 Ok(None) => self.change(|state| {
-                    (state.resource, state.not_served, state.faults) = (None, true, Default::default());
-                    state.store.replace(Vec::new(), u64::MAX, |_| true)
+                    state.resource = None;
+                    state.not_served = true;
+                    state.faults.clear();
+                    state.store.clear(|_| true)
                 }),
-                Err(fault) => self.set_fault(0, Some(fault)),
+                Err(fault) => self.change(|state| {
+                    state.faults.insert(0, fault);
+                    Vec::new()
+                }),
             }
             self.pause(&mut attempts).await;
         }
@@ -84,49 +99,74 @@ impl Follower {
 
     /// Ends when the kind is no longer served.
     async fn follow(&self, resource: &Resource, index: usize, slice: Slice<'_>) -> Result<(), ApiError> {
-        let (mut version, mut attempts) = (String::new(), 0);
+        let mut attempts = 0;
+        let mut forbidden_since = None;
         loop {
-            let started = tokio::time::Instant::now();
-            let ended = async {
-                if version.is_empty() {
-                    version = self.list(resource, index, slice).await?;
-                }
-                let see = |seen: Sighting<'_>| {
-                    drop(self.cache.upgrade().inspect(|cache| cache.see(index, resource, &seen)))
-                };
-                self.api.watch(resource, slice, &mut version, || self.set_fault(index, None), see).await
+            let started = Instant::now();
+            let fault = tokio::select! {
+                fault = self.list_and_watch(resource, index, slice) => fault,
+                () = self.api.caches_distrusted() => None,
             };
-            match ended.await {
-                Ok(()) => {}
-                Err(fault) if fault.is_not_found() => return Err(fault),
-                Err(fault) if fault.is_namespace_terminating() => self.change(|state| {
-                    version.clear();
-                    state.progress[index] = Some(0);
-                    state.faults.remove(&index);
-                    state.store.replace(Vec::new(), u64::MAX, |key| slice.holds(key))
-                }),
-                Err(fault) if fault.code == 410 || fault.message.contains("Too large resource version") => {
-                    version.clear()
-                }
-                Err(fault) => {
-                    tracing::debug!("the watch of {} failed: {fault}", resource.kind);
-                    self.set_fault(index, Some(fault));
-                }
-            }
             if started.elapsed() > Duration::from_secs(5) {
                 attempts = 0;
+                forbidden_since = None;
+            }
+            match fault {
+                Some(fault) if fault.is_not_found() => {
+                    self.set_link(index, Link::Lost, None);
+                    return Err(fault);
+                }
+                Some(fault) if fault.is_namespace_gone() => self.change(|state| {
+                    state.feeds[index] = Feed { progress: Some(0), ..Feed::default() };
+                    state.faults.remove(&index);
+                    state.store.clear(|key| slice.holds(key))
+                }),
+                Some(fault) if fault.code == 403 => {
+                    let lasts = forbidden_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
+                    self.set_link(index, if lasts { Link::Forbidden } else { Link::Lost }, Some(fault));
+                }
+                fault => {
+                    tracing::debug!("the watch of {} is lost: {fault:?}", resource.kind);
+                    forbidden_since = None;
+                    self.set_link(index, Link::Lost, fault.filter(|fault| fault.code != 410));
+                }
             }
             self.pause(&mut attempts).await;
         }
     }
 
+    /// Returns when the watch is lost, with the error if there was one.
+    async fn list_and_watch(&self, resource: &Resource, index: usize, slice: Slice<'_>) -> Option<ApiError> {
+        let mut version = match self.list(resource, index, slice).await {
+            Ok(version) => version,
+            Err(fault) => return Some(fault),
+        };
+        loop {
+            let opened = || self.set_link(index, Link::Live, None);
+            let see = |seen: Sighting<'_>| {
+                if let Some(cache) = self.cache.upgrade() {
+                    cache.see(index, resource, &seen);
+                }
+            };
+            match self.api.watch(resource, slice, &mut version, opened, see).await {
+                Ok(true) => self.cache.upgrade()?.drop_unread_content(),
+                ended => return ended.err(),
+            }
+        }
+    }
+
     async fn list(&self, resource: &Resource, index: usize, slice: Slice<'_>) -> Result<String, ApiError> {
+        self.change(|state| {
+            state.feeds[index].replies = Some(Default::default());
+            state.store.forget_burials(|key| slice.holds(key));
+            Vec::new()
+        });
         let mut listed = Vec::new();
         let keep = |object| {
             let Some(cache) = self.cache.upgrade() else { return };
             let object = cache.trim(object);
             if self.scope.early {
-                cache.change(|state| match state.progress[index] {
+                cache.change(|state| match state.feeds[index].progress {
                     None => Vec::from_iter(state.store.put(object.clone())),
                     Some(_) => Vec::new(),
                 });
@@ -136,14 +176,10 @@ impl Follower {
         let version = self.api.list_slice(resource, slice, keep).await?;
         let number = version.parse().unwrap_or(u64::MAX);
         self.change(|state| {
-            // Versions go back when etcd is restored, and then nothing that was known holds.
-            let mut swaps = match state.progress[index].replace(number).is_some_and(|before| before > number)
-            {
-                true => state.store.replace(Vec::new(), u64::MAX, |key| slice.holds(key)),
-                false => Vec::new(),
-            };
-            swaps.extend(state.store.replace(listed, number, |key| slice.holds(key)));
-            swaps
+            let feed = &mut state.feeds[index];
+            feed.progress = Some(number);
+            let replies = feed.replies.take().unwrap_or_default();
+            state.store.replace(listed, number, |key| slice.holds(key), &replies)
         });
         Ok(version)
     }

@@ -54,13 +54,18 @@ impl Election {
         Self { api, leases, key, identity, fence: Fence::default(), leading, seen: None }
     }
 
-    /// Never returns.
-    pub async fn run(&mut self) {
+    /// Never returns. The host is not ready while it can neither lead nor see who does.
+    pub async fn run(&mut self, readiness: &telemetry::Readiness) {
+        let mut cut_off = readiness.gate("the lease can be neither held nor read");
         telemetry::set_leader(false);
         let mut last_error = None;
         loop {
             let started = Instant::now();
+            let pool = self.api.connections.pool();
             let attempt = tokio::time::timeout(TRUSTED / 2, self.contend()).await;
+            if attempt.is_err() {
+                self.api.connections.replace(&pool);
+            }
             let attempt = attempt.unwrap_or_else(|elapsed| Err(ApiError::no_reply(elapsed)));
             match &attempt {
                 Ok(leads) => {
@@ -80,6 +85,9 @@ impl Election {
                 Err(error) => tracing::warn!("{} cannot be held: {error}", self.key),
             }
             telemetry::set_leader(self.fence.is_open());
+            let has_failed =
+                attempt.as_ref().is_err_and(|error| !error.is_conflict() && !error.is_not_found());
+            cut_off.set_ready(!has_failed || self.fence.is_open());
             tokio::time::sleep(if attempt == Ok(true) { RENEW_EVERY } else { LOOK_EVERY }).await;
             last_error = attempt.err();
         }

@@ -4,12 +4,15 @@
 //! that user's own writes at once. [`Caches`] are all of those that one grant needs, as a `View`.
 
 mod api;
+mod apply_body;
 mod cache;
 mod caches;
+mod connections;
 mod error;
 mod events;
 mod follower;
 mod lease;
+mod list_reader;
 mod resource;
 mod store;
 mod verbs;
@@ -23,3 +26,6 @@ pub use events::Recorder;
 pub use lease::{Election, Fence, lease_of};
 pub use resource::Resource;
 pub use verbs::Patch;
+
+/// How long a refusal that [may pass](ApiError::is_permanent_if_it_lasts) must go on before it counts.
+pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);

@@ -19,6 +19,8 @@ pub struct Resource {
     pub plural: String,
     pub namespaced: bool,
     pub has_status: bool,
+    /// It has the scale subresource, through which an autoscaler sets its replicas.
+    pub has_scale: bool,
 }
 
 impl Resource {
@@ -31,6 +33,7 @@ impl Resource {
             kind,
             namespaced,
             has_status: true,
+            has_scale: false,
         }
     }
 
@@ -144,14 +147,14 @@ impl Api {
 
 fn read(api_version: &str, entry: &Value, all: &[Value]) -> Option<Arc<Resource>> {
     let plural = entry["name"].as_str().filter(|name| !name.contains('/'))?;
+    let has_subresource = |name: &str| all.iter().any(|other| other["name"] == format!("{plural}/{name}"));
     Some(Arc::new(Resource {
         api_version: api_version.into(),
         kind: GroupKind::new(api_version, entry["kind"].as_str()?),
         plural: plural.into(),
         namespaced: entry["namespaced"] == true,
-        has_status: all.iter().any(|other| {
-            other["name"].as_str().and_then(|name| name.strip_prefix(plural)) == Some("/status")
-        }),
+        has_status: has_subresource("status"),
+        has_scale: has_subresource("scale"),
     }))
 }
 

@@ -1,7 +1,7 @@
 //! The objects of one kind, merged from two feeds that overtake each other: the watch, and the
 //! replies to the host's own requests. Whichever has the later resourceVersion wins.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::model::{GroupKind, Object, ObjectKey};
 
@@ -33,17 +33,26 @@ impl Store {
             || (version > 0 && self.objects.get(key).is_some_and(|known| known.version >= version))
     }
 
-    pub fn put(&mut self, mut object: Object) -> Option<Swap> {
-        if self.knows(&object.key, &object.uid, object.version) {
-            self.objects.get_mut(&object.key)?.learn_from(&object);
-            return None;
+    pub fn put(&mut self, object: Object) -> Option<Swap> {
+        if !self.knows(&object.key, &object.uid, object.version) {
+            return Some(self.insert(object));
         }
+        let known = self.objects.get_mut(&object.key)?;
+        if known.version == object.version && !known.has_content() {
+            *known = object;
+        } else {
+            known.learn_from(&object);
+        }
+        None
+    }
+
+    fn insert(&mut self, mut object: Object) -> Swap {
         if let Some(old) = self.objects.get(&object.key) {
             object.succeed(old);
         }
         let old = self.objects.insert(object.key.clone(), object.clone());
         self.reindex(old.as_ref(), Some(&object));
-        Some((old, Some(object)))
+        (old, Some(object))
     }
 
     /// The watch reports that it went, or left the selector, at this version.
@@ -62,22 +71,42 @@ impl Store {
         self.remove(key)
     }
 
+    /// Must come before a list: an object that was known to be gone is back if etcd has been restored.
+    pub fn forget_burials(&mut self, covers: impl Fn(&ObjectKey) -> bool) {
+        self.buried.retain(|key, _| !covers(key));
+    }
+
     /// Takes a list, made at `version`, as the truth about the keys that it `covers`.
+    ///
+    /// Only the keys in `replies`, of which a reply has told since the list was asked for, can be newer
+    /// than the list. Any other version may be from before a restore of etcd, so it is not compared.
     pub fn replace(
         &mut self,
         listed: Vec<Object>,
         version: u64,
         covers: impl Fn(&ObjectKey) -> bool,
+        replies: &HashSet<ObjectKey>,
     ) -> Vec<Swap> {
         let uids: HashMap<_, _> = listed.iter().map(|object| (&object.key, &object.uid)).collect();
         self.buried.retain(|key, uid| !covers(key) || uids.get(key) == Some(&&*uid));
         let is_gone = |known: &&Object| {
-            covers(&known.key) && known.version <= version && !uids.contains_key(&known.key)
+            let is_newer = replies.contains(&known.key) && known.version > version;
+            covers(&known.key) && !is_newer && !uids.contains_key(&known.key)
         };
         let gone: Vec<_> = self.objects.values().filter(is_gone).map(|known| known.key.clone()).collect();
         let mut swaps: Vec<_> = gone.iter().filter_map(|key| self.remove(key)).collect();
-        swaps.extend(listed.into_iter().filter_map(|object| self.put(object)));
+        for object in listed {
+            if replies.contains(&object.key) || self.buried.contains_key(&object.key) {
+                swaps.extend(self.put(object));
+            } else if self.objects.get(&object.key).is_none_or(|known| !known.is_same_as(&object)) {
+                swaps.push(self.insert(object));
+            }
+        }
         swaps
+    }
+
+    pub fn clear(&mut self, covers: impl Fn(&ObjectKey) -> bool) -> Vec<Swap> {
+        self.replace(Vec::new(), 0, covers, &HashSet::new())
     }
 
     fn remove(&mut self, key: &ObjectKey) -> Option<Swap> {
@@ -140,7 +169,23 @@ mod tests {
         for (name, version) in [("a", 1), ("b", 2), ("c", 11)] {
             store.put(object(name, name, version));
         }
-        assert_eq!(store.replace(vec![object("b", "b", 2)], 10, |_| true).len(), 1);
+        let replies = [ObjectKey::of_namespace("c")].into();
+        assert_eq!(store.replace(vec![object("b", "b", 2)], 10, |_| true, &replies).len(), 1);
         assert_eq!(versions(&store), [2, 11]);
+    }
+
+    #[test]
+    fn a_list_after_a_restore_replaces_all_whether_its_version_is_earlier_or_later() {
+        for list_version in [5, 500] {
+            let mut store = Store::default();
+            for (name, version) in [("changed", 50), ("deleted", 2), ("made", 51)] {
+                store.put(object(name, name, version));
+            }
+            store.bury(&ObjectKey::of_namespace("deleted"), "deleted");
+            store.forget_burials(|_| true);
+            let restored = vec![object("changed", "changed", 1), object("deleted", "deleted", 2)];
+            assert_eq!(store.replace(restored, list_version, |_| true, &HashSet::new()).len(), 3);
+            assert_eq!(versions(&store), [1, 2]);
+        }
     }
 }

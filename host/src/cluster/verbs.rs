@@ -3,7 +3,7 @@
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{Api, ApiError, Resource, api::JSON, resource::encode};
+use super::{Api, ApiError, Resource, api::JSON, apply_body, resource::encode};
 use crate::model::{Object, ObjectKey};
 
 #[derive(Clone, Copy)]
@@ -12,6 +12,8 @@ pub enum Patch<'a> {
     Apply(&'a Value),
     DryApply(&'a Value),
     Merge(&'a Value),
+    /// A dry run of a JSON Patch.
+    DryJson(&'a Value),
 }
 
 impl Api {
@@ -39,7 +41,7 @@ impl Api {
     ) -> Result<Value, ApiError> {
         let collection = resource.collection(manifest["metadata"]["namespace"].as_str().unwrap_or_default());
         let query = if dry_run { "?dryRun=All&fieldValidation=Strict" } else { "" };
-        self.send(Method::POST, &format!("{collection}{query}"), Some((JSON, manifest))).await
+        self.send(Method::POST, &format!("{collection}{query}"), Some((JSON, manifest.to_string()))).await
     }
 
     pub async fn patch(
@@ -51,11 +53,16 @@ impl Api {
     ) -> Result<Value, ApiError> {
         let (kind, options, body) = match patch {
             // An apply refuses unknown fields anyway, and checking for them would parse the body twice.
-            Patch::Apply(body) => {
-                ("application/apply-patch+yaml", "&force=true&fieldValidation=Ignore", body)
+            Patch::Apply(body) => (
+                "application/apply-patch+yaml",
+                "&force=true&fieldValidation=Ignore",
+                apply_body::encode(body),
+            ),
+            Patch::DryApply(body) => {
+                ("application/apply-patch+yaml", "&force=true&dryRun=All", apply_body::encode(body))
             }
-            Patch::DryApply(body) => ("application/apply-patch+yaml", "&force=true&dryRun=All", body),
-            Patch::Merge(body) => ("application/merge-patch+json", "", body),
+            Patch::Merge(body) => ("application/merge-patch+json", "", body.to_string()),
+            Patch::DryJson(body) => ("application/json-patch+json", "&dryRun=All", body.to_string()),
         };
         let path = format!("{}?fieldManager={}{options}", resource.path(key), encode(manager));
         self.send(Method::PATCH, &path, Some((kind, body))).await
@@ -78,7 +85,7 @@ impl Api {
             resource.path(&seen.key),
             encode(manager)
         );
-        self.send(Method::PATCH, &path, Some(("application/json-patch+json", &patch))).await
+        self.send(Method::PATCH, &path, Some(("application/json-patch+json", patch.to_string()))).await
     }
 
     /// Deletes it if it is still as it was `seen`. Returns the object if it lingers.
@@ -93,7 +100,7 @@ impl Api {
         if let Some(seen) = seen {
             options["preconditions"] = json!({"uid": *seen.uid, "resourceVersion": seen.version.to_string()});
         }
-        match self.send(Method::DELETE, &resource.path(key), Some((JSON, &options))).await {
+        match self.send(Method::DELETE, &resource.path(key), Some((JSON, options.to_string()))).await {
             Err(error) if error.is_gone() => Ok(None),
             other => other
                 .map(|reply| Some(reply).filter(|reply| !reply["metadata"]["deletionTimestamp"].is_null())),

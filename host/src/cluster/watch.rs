@@ -8,10 +8,17 @@ use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Api, ApiError, Resource, api, resource::encode};
+use tokio::time::{Instant, timeout};
+
+use super::{Api, ApiError, Resource, api, list_reader::ListReader, resource::encode};
 use crate::model::{Object, ObjectKey};
 
 const PAGE: usize = 500;
+/// The API server is asked to end each watch after this many seconds. That end is the only sign of life
+/// on a quiet watch, so this bounds how long a dead connection goes unnoticed.
+const WATCH_SECONDS: std::ops::Range<u64> = 22..30;
+/// How late a watch may open or end before its connection is taken for dead.
+const WATCH_GRACE: Duration = Duration::from_secs(8);
 
 /// The objects that one list or watch request covers.
 #[derive(Clone, Copy, Default)]
@@ -60,7 +67,7 @@ pub(super) struct Sighting<'a> {
 
 impl Sighting<'_> {
     pub fn parse(&self, resource: &Resource) -> Option<Object> {
-        parse(resource, self.raw)
+        parse(resource, self.raw.get().as_bytes())
     }
 }
 
@@ -74,9 +81,14 @@ struct Metadata {
     r#continue: String,
 }
 
+#[derive(Deserialize)]
+struct Head {
+    metadata: Metadata,
+}
+
 /// One object that cannot be parsed must not hide all the others.
-fn parse(resource: &Resource, raw: &RawValue) -> Option<Object> {
-    let parsed = serde_json::from_str(raw.get()).map_err(anyhow::Error::from).and_then(|mut value: Value| {
+fn parse(resource: &Resource, json: &[u8]) -> Option<Object> {
+    let parsed = serde_json::from_slice(json).map_err(anyhow::Error::from).and_then(|mut value: Value| {
         anyhow::ensure!(value.is_object(), "it is not an object");
         // The items of a list of a built-in kind have neither.
         value["apiVersion"] = resource.api_version.as_str().into();
@@ -109,22 +121,17 @@ impl Api {
         slice: Slice<'_>,
         mut each: impl FnMut(Object),
     ) -> Result<String, ApiError> {
-        #[derive(Deserialize)]
-        struct Page<'a> {
-            metadata: Metadata,
-            #[serde(borrow)]
-            items: Option<Vec<&'a RawValue>>,
-        }
         let mut token = String::new();
         loop {
             let path = format!("{}&limit={PAGE}&continue={}", slice.path(resource), encode(&token));
-            let body =
-                api::collect(self.open(Method::GET, &path, &slice.accept("List"), None).await?).await?;
-            let page: Page<'_> = serde_json::from_slice(&body).map_err(ApiError::no_reply)?;
-            for raw in page.items.unwrap_or_default() {
-                parse(resource, raw).map(&mut each);
-                tokio::task::coop::consume_budget().await;
+            let reply = self.open(Method::GET, &path, &slice.accept("List"), None).await?;
+            let mut chunks = reply.into_body().into_data_stream();
+            let mut reader = ListReader::default();
+            while let Some(chunk) = api::within_time(chunks.try_next()).await? {
+                reader.read(&chunk, |item| _ = parse(resource, item).map(&mut each));
+                tokio::task::yield_now().await;
             }
+            let page: Head = serde_json::from_slice(&reader.finish()).map_err(ApiError::no_reply)?;
             if page.metadata.r#continue.is_empty() {
                 return Ok(page.metadata.resource_version);
             }
@@ -133,6 +140,7 @@ impl Api {
     }
 
     /// Follows changes after `version`, which it keeps up to date, until the server ends the stream.
+    /// Returns whether the watch ran its full time.
     pub(super) async fn watch(
         &self,
         resource: &Resource,
@@ -140,15 +148,24 @@ impl Api {
         version: &mut String,
         opened: impl FnOnce(),
         mut each: impl FnMut(Sighting<'_>),
-    ) -> Result<(), ApiError> {
-        let seconds = fastrand::u64(240..290);
+    ) -> Result<bool, ApiError> {
+        let seconds = fastrand::u64(WATCH_SECONDS);
         let query = format!(
             "watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}",
             encode(version)
         );
-        let reply = self
-            .open(Method::GET, &format!("{}&{query}", slice.path(resource)), &slice.accept(""), None)
-            .await?;
+        let path = format!("{}&{query}", slice.path(resource));
+        let pool = self.connections.pool();
+        let started = Instant::now();
+        let silent = |_| {
+            tracing::warn!("the watch of {} has gone silent, so the connections are replaced", resource.kind);
+            self.series.watch_timed_out();
+            self.connections.replace(&pool);
+            ApiError::no_reply(anyhow::anyhow!("the watch has gone silent"))
+        };
+        let reply = timeout(WATCH_GRACE, self.open(Method::GET, &path, &slice.accept(""), None))
+            .await
+            .map_err(silent)??;
         opened();
         let follow = async {
             let (mut chunks, mut buffer) = (reply.into_body().into_data_stream(), Vec::new());
@@ -160,10 +177,10 @@ impl Api {
                     }
                 }
             }
-            Ok(())
+            Ok(started.elapsed().as_secs() + 1 >= seconds)
         };
-        // A connection can die without a sign.
-        tokio::time::timeout(Duration::from_secs(seconds + 10), follow).await.unwrap_or(Ok(()))
+        let ended = timeout(Duration::from_secs(seconds) + WATCH_GRACE, follow).await.map_err(silent);
+        ended.inspect_err(|_| pool.dead.cancel())?
     }
 }
 
@@ -179,10 +196,7 @@ fn read_event(
         #[serde(borrow)]
         object: &'a RawValue,
     }
-    #[derive(Deserialize)]
-    struct Head {
-        metadata: Metadata,
-    }
+
     let Event { r#type, object: raw } = serde_json::from_slice(line).map_err(ApiError::no_reply)?;
     if r#type == "ERROR" {
         let status: Value = serde_json::from_str(raw.get()).unwrap_or_default();

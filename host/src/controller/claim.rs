@@ -9,6 +9,7 @@ use crate::{
         Object,
         fields::{self, items},
         marks::{self, Marks},
+        nulls,
     },
     plan::{Claim, Step, owner_reference},
 };
@@ -18,10 +19,7 @@ impl Executor<'_> {
     pub(super) async fn claim(&self, step: &Step, claim: Claim, seen: &Object) -> Result<Object, Failed> {
         let (api, key) = (&self.setup.api, &step.key);
         let resource = self.resource(key, &seen.api_version).await?;
-        let live = api.get(&resource, key).await.map_err(|error| self.failed(key, "read", &error))?;
-        let is_as_seen =
-            |live: &Value| live["metadata"]["resourceVersion"].as_str() == Some(&seen.version.to_string());
-        let live = live.filter(is_as_seen).ok_or_else(|| self.is_stale(key))?;
+        let live = self.read_as_seen(&resource, seen).await?;
         if step.owned && seen.owner.as_ref().is_none_or(|owner| owner.uid != self.parent.uid) {
             self.confirm_parent().await?;
         }
@@ -31,8 +29,13 @@ impl Executor<'_> {
         let mut owners: Vec<_> =
             items(&live["metadata"]["ownerReferences"]).filter(is_foreign).cloned().collect();
         owners.extend(step.owned.then(|| owner_reference(&self.parent)));
-        // The digest says what was last sent, and nothing has been yet.
-        let marks = Marks { digest: seen.marks.as_ref().and_then(|old| old.digest), ..step.marks.clone() };
+        // The digest and the source say what was last sent, and nothing has been yet.
+        let old = seen.marks.as_ref();
+        let marks = Marks {
+            digest: old.and_then(|old| old.digest),
+            source: old.and_then(|old| old.source),
+            ..step.marks.clone()
+        };
         let mut metadata = json!({
             "resourceVersion": seen.version.to_string(),
             "labels": {marks::CONTROLLER: self.fleet.name},
@@ -40,9 +43,18 @@ impl Executor<'_> {
             "ownerReferences": owners,
         });
         if claim != Claim::Mark
-            && let Some(ours) = self.fields_of(step, &resource, seen).await
+            && let Some((ours, applied)) = self.try_apply(step, &resource, seen).await
         {
             metadata["managedFields"] = hand_over(&live["metadata"]["managedFields"], ours, claim).into();
+            // Owning its fields again hides their drift, so only the lack of a digest shows that a write is due.
+            let mut body = applied
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(name, _)| !["metadata", "status"].contains(&name.as_str()));
+            if body.any(|(name, value)| live[name] != *value) {
+                metadata["annotations"][marks::DIGEST] = Value::Null;
+            }
         }
         let reply =
             api.patch(&resource, key, &self.manager, Patch::Merge(&json!({"metadata": metadata}))).await;
@@ -68,11 +80,14 @@ impl Executor<'_> {
         }
     }
 
-    /// The managedFields entry that applying the step would leave.
-    async fn fields_of(&self, step: &Step, resource: &Resource, seen: &Object) -> Option<Value> {
-        let manifest =
-            step.write.and(step.manifest.as_ref()).filter(|it| it["apiVersion"] == *resource.api_version)?;
-        let mut manifest = conditional(manifest, Some(seen));
+    /// The host's managedFields entry that applying the step would leave, and the whole object.
+    async fn try_apply(&self, step: &Step, resource: &Resource, seen: &Object) -> Option<(Value, Value)> {
+        let payload = step.write.and_then(|_| step.payload(Some(seen), false))?;
+        if payload["apiVersion"] != *resource.api_version {
+            return None;
+        }
+        let mut manifest = conditional(&payload, Some(seen));
+        nulls::remove_all(&mut manifest);
         // The object may still have an earlier parent as its controller, and can have only one.
         manifest["metadata"].as_object_mut()?.remove("ownerReferences");
         let reply = self
@@ -81,9 +96,9 @@ impl Executor<'_> {
             .patch(resource, &step.key, &self.manager, Patch::DryApply(&manifest))
             .await
             .ok()?;
-        items(&reply["metadata"]["managedFields"])
-            .find(|it| it["manager"] == *self.manager && it["operation"] == "Apply")
-            .cloned()
+        let is_ours = |entry: &&Value| entry["manager"] == *self.manager && entry["operation"] == "Apply";
+        let ours = items(&reply["metadata"]["managedFields"]).find(is_ours)?.clone();
+        Some((ours, reply))
     }
 }
 

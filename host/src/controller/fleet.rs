@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, RwLock, Semaphore},
     task::JoinSet,
+    time::Instant,
 };
 
 use super::{
@@ -28,13 +29,15 @@ use crate::{
     api::Limits,
     cluster::{Api, Cache, Caches, Fence, Listener, Notice, Origin, Recorder, Resource, Role},
     engine::{Policies, Revision},
-    model::{Grant, GroupKind, Object, ObjectKey},
+    model::{Event, Grant, GroupKind, Object, ObjectKey},
     plan::rollout::{Standing, Ticket},
     telemetry::Series,
 };
 
 /// What passes go by. The steward replaces it whole.
 pub struct Setup {
+    /// The WasmController.
+    pub controller: Object,
     pub api: Api,
     pub grant: Arc<Grant>,
     pub limits: Limits,
@@ -70,6 +73,10 @@ pub struct Track {
     /// Hashes of the last events, and of the last status with the version that it led to.
     pub told: Option<u64>,
     pub reported: u64,
+    /// Since when, and in how many passes in a row, writes have been refused in a way that may pass.
+    pub refusals: Option<(Instant, u32)>,
+    /// See [`Memory::sources`](crate::plan::Memory::sources).
+    pub sources: Box<[(ObjectKey, u64)]>,
 }
 
 /// What the next pass must do besides deciding.
@@ -80,6 +87,10 @@ pub struct Errands {
     /// Those among the doubts that someone else seems to have deleted.
     pub vanished: HashSet<ObjectKey>,
     pub resync: bool,
+    /// See [`Memory::succeeded`](crate::plan::Memory::succeeded).
+    pub succeeded: HashMap<ObjectKey, u64>,
+    /// The parent as it last was, if it has been seen to go.
+    pub departed: Option<Object>,
 }
 
 pub struct Fleet {
@@ -183,6 +194,9 @@ impl Fleet {
 
     fn parent_changed(&self, old: Option<&Object>, new: Option<&Object>, origin: Origin) {
         let Some(parent) = new.or(old) else { return };
+        if new.is_none() {
+            self.errands.lock().entry(parent.key.clone()).or_default().departed = Some(parent.clone());
+        }
         let is_edit = |(old, new): (&Object, &Object)| {
             (&old.uid, old.generation, old.deleting, old.paused)
                 != (&new.uid, new.generation, new.deleting, new.paused)
@@ -205,6 +219,18 @@ impl Fleet {
     ) {
         for child in old.into_iter().chain(new) {
             let Some(parent) = child.claimed_parent(kind, namespaced) else { continue };
+            // Whether any other kind has succeeded may be for the plugin to say.
+            if child.has_succeeded
+                && let Some(source) = child.marks.as_ref().and_then(|marks| marks.source)
+                && (child.key.kind.is_job() || child.key.kind.is_pod())
+            {
+                self.errands
+                    .lock()
+                    .entry(parent.clone())
+                    .or_default()
+                    .succeeded
+                    .insert(child.key.clone(), source);
+            }
             // It may only have lost its label, or its parent may have gone first.
             let disowned =
                 new.is_none_or(|new| new.claimed_parent(kind, namespaced).as_ref() != Some(&parent));
@@ -220,6 +246,18 @@ impl Fleet {
                 _ => self.queue.wake(&parent, Priority::Event),
             }
         }
+    }
+
+    /// The parent is about to go, so the warning is put on the WasmController.
+    pub fn report_skipped_cleanup(&self, setup: &Setup, cause: &str) {
+        let message = format!("clean-up is skipped: {cause}");
+        tracing::warn!("{message}");
+        self.series.skipped_cleanup();
+        self.recorder.record(
+            &setup.controller,
+            &Event { warning: true, reason: "CleanUpSkipped".into(), message },
+            false,
+        );
     }
 
     pub fn doubt(&self, parent: &ObjectKey, keys: impl IntoIterator<Item = ObjectKey>) {

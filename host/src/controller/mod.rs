@@ -9,6 +9,7 @@
 //! A steward is level-triggered like a pass: each step reads its WasmController anew, serves what
 //! the stored status says, and then stores the next status.
 
+mod apply;
 mod claim;
 mod execute;
 mod fleet;
@@ -29,7 +30,10 @@ mod sweep;
 mod term;
 mod verify;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
 pub use grants::{Kin, grant_of, parse};
 pub use policies::{keep_policies, namespaces_scope};
@@ -41,6 +45,7 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::{
     cluster::{Api, Fence},
+    model::{Problem, reason},
     sandbox::Runtime,
     source::Sources,
     telemetry::Series,
@@ -51,8 +56,8 @@ pub struct Host {
     /// In the host's own name, and fenced.
     pub api: Api,
     pub fence: Fence,
-    /// The name under which the API server knows the host.
-    pub user: String,
+    /// The name under which the API server knows the host, once it has said.
+    pub user: OnceLock<String>,
     pub namespace: String,
     pub shard: Option<String>,
     pub workers: usize,
@@ -66,13 +71,16 @@ pub struct Host {
 }
 
 impl Host {
-    fn impersonate(&self, service_account: &str, series: &Arc<Series>) -> Result<Api, crate::model::Problem> {
+    fn impersonate(&self, service_account: &str, series: &Arc<Series>) -> Result<Api, Problem> {
+        let Some(user) = self.user.get() else {
+            return Err(Problem::waiting(reason::LOADING, "the API server has not said who the host is"));
+        };
         let api = self.api.impersonating(&self.namespace, service_account, series.clone());
-        if api.user() == Some(&self.user) {
+        if api.user() == Some(user) {
             let message = format!(
                 "{service_account} is the host's own service account; name another in serviceAccountName"
             );
-            return Err(crate::model::Problem::stalled("InvalidSpec", message));
+            return Err(Problem::stalled("InvalidSpec", message));
         }
         Ok(api)
     }

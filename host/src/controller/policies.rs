@@ -21,7 +21,7 @@ use crate::{
     engine::{Policies, Policy},
     model::{Object, Problem, quick_hash, reason::LOADING},
     sandbox::World,
-    telemetry::{Pending, Series},
+    telemetry::{Gate, Series},
 };
 
 /// For this long, those whom a new policy covers wait for it to load. After that it denies.
@@ -43,18 +43,19 @@ struct Keeper {
     lane: Arc<Semaphore>,
     born: Instant,
     reporter: Reporter,
-    /// With the generation of its spec.
-    serving: Option<(Arc<Policy>, Option<i64>)>,
+    /// With a hash of its spec.
+    serving: Option<(Arc<Policy>, u64)>,
 }
 
 /// Never returns.
-pub async fn keep_policies(host: Arc<Host>, pending: Pending) {
+pub async fn keep_policies(host: Arc<Host>, mut loaded: Gate) {
     let (poke, relabelled) = (Arc::new(Notify::new()), Arc::<AtomicU64>::default());
     let signal = poke.clone();
     let cache =
         Cache::signalling(&host.api, Scope::all(API_VERSION, "WasmPolicy"), move || signal.notify_one());
     let (mut keepers, mut namespaces) = (BTreeMap::<Arc<str>, Keeper>::new(), None::<Arc<Cache>>);
-    let (mut leading, mut pending, mut is_busy) = (host.leading.clone(), Some(pending), false);
+    let mut leading = host.leading.clone();
+    let mut is_busy = false;
     let mut refused = host.refused_webhooks.subscribe();
     loop {
         tokio::select! {
@@ -64,6 +65,9 @@ pub async fn keep_policies(host: Arc<Host>, pending: Pending) {
             () = tokio::time::sleep(Duration::from_secs(1)), if is_busy => {}
         }
         if !matches!(cache.loading(), Loading::Done | Loading::NotServed) {
+            host.policies.send_if_modified(|set| {
+                set.as_mut().is_some_and(|set| !std::mem::replace(&mut set.is_stale, true))
+            });
             continue;
         }
         let objects = cache.all();
@@ -83,13 +87,13 @@ pub async fn keep_policies(host: Arc<Host>, pending: Pending) {
                 Some(Cache::start(&host.api, namespaces_scope(), counting(&relabelled, &poke, true)));
         }
         let knows_namespaces = namespaces.as_ref().is_none_or(|cache| cache.loading() != Loading::Underway);
-        let state = |(keeper, (policy, generation)): (&Keeper, &(Arc<Policy>, Option<i64>))| {
+        let state = |(keeper, (policy, spec)): (&Keeper, &(Arc<Policy>, u64))| {
             let waits = policy.revision.as_ref().is_err_and(|cause| cause == STILL_LOADING)
                 && keeper.born.elapsed() < GRACE;
             let labels = selects(policy).then(|| relabelled.load(Ordering::Relaxed));
             let revision = policy.revision.as_ref().map(|revision| &revision.id);
             (!waits && (knows_namespaces || !selects(policy))).then(|| {
-                quick_hash((&keeper.uid, generation, revision, keeper.reads.load(Ordering::Relaxed), labels))
+                quick_hash((&keeper.uid, spec, revision, keeper.reads.load(Ordering::Relaxed), labels))
             })
         };
         let view = namespaces.clone().map(Caches::reading).unwrap_or_default();
@@ -98,13 +102,24 @@ pub async fn keep_policies(host: Arc<Host>, pending: Pending) {
             namespaces: Arc::new(view),
         };
         let lanes = keepers.iter().map(|(name, keeper)| (name.clone(), keeper.lane.clone())).collect();
-        let set = PolicySet { policies, states: serving().map(state).collect(), lanes };
+        let has_stale_namespaces = namespaces.as_ref().is_some_and(|cache| cache.loading() == Loading::Stale);
+        let has_stale_input = |(keeper, (policy, _)): (&Keeper, &(Arc<Policy>, u64))| {
+            keeper.caches.is_stale() || (has_stale_namespaces && selects(policy))
+        };
+        let set = PolicySet {
+            policies,
+            states: serving().map(state).collect(),
+            stale_inputs: serving().map(has_stale_input).collect(),
+            is_stale: false,
+            lanes,
+        };
         is_busy = set.states.contains(&None);
         if !is_busy {
-            pending.take();
+            loaded.set_ready(true);
         }
         host.policies
-            .send_if_modified(|old| old.replace(set.clone()).is_none_or(|old| old.states != set.states));
+            .send_if_modified(|old| old.replace(set.clone()).is_none_or(|old| old.differs_from(&set)));
+        is_busy |= host.user.get().is_none();
 
         if *leading.borrow_and_update() && host.shard.is_none() {
             for ((object, keeper), report) in objects.iter().zip(keepers.values_mut()).zip(reports) {
@@ -178,7 +193,9 @@ impl Keeper {
         );
         let fallback =
             status.current.as_ref().filter(|_| load.loaded.is_none()).map(|record| self.shelf.recall(record));
-        let unready = api.err().or_else(|| self.caches.unready());
+        // A policy that reads nothing impersonates nobody, so it need not wait to learn who the host is.
+        let unusable = api.err().filter(|problem| problem.stalled || !spec.reads.is_empty());
+        let unready = unusable.or_else(|| self.caches.unready());
         let is_loading = load.is_pending() || fallback.as_ref().is_some_and(|it| it.is_pending());
         let loading = is_loading.then(|| Problem::waiting(LOADING, STILL_LOADING));
         let obstacle = load.obstacle().or(unready.clone()).or(loading.clone());
@@ -195,7 +212,8 @@ impl Keeper {
             status.current =
                 load.loaded.map(|(_, record)| record).filter(|_| revision.is_ok()).or(status.current);
             let policy = Policy::new(grant, spec.clone(), revision, Arc::new(self.caches.clone()));
-            self.serving = Some((Arc::new(policy.counted_in(self.series.clone())), object.generation));
+            self.serving =
+                Some((Arc::new(policy.counted_in(self.series.clone())), quick_hash(serde_json::json!(spec))));
         }
         let uncalled = match &*host.refused_webhooks.borrow() {
             _ if !spec.applies_to.contains(&Target::Admission) || host.shard.is_some() => None,

@@ -15,11 +15,22 @@ pub struct PolicySet {
     pub policies: Policies,
     /// For each policy, a hash of all that its verdicts depend on, or `None` while it is first loading.
     pub(super) states: Vec<Option<u64>>,
+    /// For each policy, whether it reads from a cache that has lost its watch.
+    pub(super) stale_inputs: Vec<bool>,
+    /// The watch of the policies themselves is lost, so there may be others by now.
+    pub(super) is_stale: bool,
     pub(super) lanes: BTreeMap<Arc<str>, Arc<Semaphore>>,
 }
 
 impl PolicySet {
-    fn covering(&self, grant: &Grant, view: &dyn View) -> Vec<Option<u64>> {
+    pub(super) fn differs_from(&self, other: &Self) -> bool {
+        self.states != other.states
+            || self.stale_inputs != other.stale_inputs
+            || self.is_stale != other.is_stale
+    }
+
+    /// The indexes of the policies that may judge children under this grant.
+    fn covering(&self, grant: &Grant, view: &dyn View) -> Vec<usize> {
         let kinds: Vec<_> = grant
             .children
             .iter()
@@ -37,22 +48,21 @@ impl PolicySet {
                     })
                 })
         };
-        self.policies
-            .all
-            .iter()
-            .zip(&self.states)
-            .filter(|(policy, _)| covers(policy))
-            .map(|(_, state)| *state)
-            .collect()
+        (0..self.policies.all.len()).filter(|index| covers(&self.policies.all[*index])).collect()
     }
 
     /// Changes when the parents under this grant must be decided again.
     pub(super) fn fingerprint_for(&self, grant: &Grant, view: &dyn View) -> u64 {
-        quick_hash(self.covering(grant, view))
+        let states: Vec<_> = self.covering(grant, view).into_iter().map(|index| self.states[index]).collect();
+        quick_hash(states)
     }
 
     pub(super) fn is_pending_for(&self, grant: &Grant, view: &dyn View) -> bool {
-        self.covering(grant, view).contains(&None)
+        self.is_stale || self.covering(grant, view).into_iter().any(|index| self.cannot_judge_yet(index))
+    }
+
+    fn cannot_judge_yet(&self, index: usize) -> bool {
+        self.states[index].is_none() || self.stale_inputs[index]
     }
 
     /// The policies that are past their first load, whether or not it succeeded.
@@ -66,10 +76,18 @@ impl PolicySet {
     }
 
     pub fn is_pending(&self, name: &str) -> bool {
-        self.policies
-            .all
-            .iter()
-            .zip(&self.states)
-            .any(|(policy, state)| policy.name == name && state.is_none())
+        self.index_of(name).is_some_and(|index| self.cannot_judge_yet(index))
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.is_stale
+    }
+
+    pub fn has_stale_input(&self, name: &str) -> bool {
+        self.index_of(name).is_some_and(|index| self.stale_inputs[index])
+    }
+
+    fn index_of(&self, name: &str) -> Option<usize> {
+        self.policies.all.iter().position(|policy| policy.name == name)
     }
 }

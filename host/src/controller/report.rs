@@ -34,13 +34,16 @@ impl Reporter {
     ) -> Option<Vec<Condition>> {
         let is_loading = obstacle.is_some_and(|obstacle| obstacle.reason == LOADING);
         self.loading_since = is_loading.then(|| self.loading_since.unwrap_or_else(Instant::now));
-        let is_reported = old.first().is_some_and(|ready| ready.observed_generation == object.generation);
+        let is_reported =
+            old.iter().any(|it| it.name == "Ready" && it.observed_generation == object.generation);
         let patience = Duration::from_secs(if is_reported { 120 } else { 1 });
         if self.loading_since.is_some_and(|since| since.elapsed() < patience) {
             return None;
         }
         let mut conditions = status::conditions(obstacle, ready);
         status::stamp(&mut conditions, old, object.generation, jiff::Timestamp::now());
+        conditions
+            .extend(old.iter().filter(|others| !status::HOST_CONDITIONS.contains(&&*others.name)).cloned());
         Some(conditions)
     }
 

@@ -13,7 +13,7 @@ use crate::{
     api::{PluginSource, RevisionRecord},
     engine::Revision,
     model::{Problem, text},
-    sandbox::World,
+    sandbox::{World, compiler::Interrupted},
     source::Fetched,
 };
 
@@ -50,11 +50,15 @@ struct Job {
     _task: Option<AbortOnDropHandle<()>>,
 }
 
+/// A spec's generation, source and config.
+type Followed = (Option<i64>, PluginSource, Map<String, Value>);
+
 pub struct Shelf {
     host: Arc<Host>,
     world: World,
     poke: Arc<Notify>,
-    followed: Option<(Option<i64>, Job)>,
+    /// The spec that is followed. Its generation alone can come round again after a restore of etcd.
+    followed: Option<(Followed, Job)>,
     recalled: HashMap<String, Job>,
 }
 
@@ -71,12 +75,14 @@ impl Shelf {
         generation: Option<i64>,
         stored: &[&RevisionRecord],
     ) -> Load {
-        if self.followed.as_ref().is_none_or(|(followed, _)| *followed != generation) {
+        let is_followed =
+            |(spec, _): &(Followed, Job)| (spec.0, &spec.1, &spec.2) == (generation, source, config);
+        if !self.followed.as_ref().is_some_and(is_followed) {
             let loader = self.loader(source, config, generation);
             let resolved =
                 stored.iter().find(|record| record.manifest.is_some() && record.resolved_for == generation);
             self.followed = Some((
-                generation,
+                (generation, source.clone(), config.clone()),
                 spawn(loader.load.clone(), loader.follow(resolved.map(|it| (*it).clone()))),
             ));
         }
@@ -107,7 +113,7 @@ impl Shelf {
 }
 
 fn spawn(load: Arc<Mutex<Load>>, work: impl Future<Output = ()> + Send + 'static) -> Job {
-    Job { load, _task: Some(AbortOnDropHandle::new(tokio::spawn(work))) }
+    Job { load, _task: Some(crate::task::spawn("loads a revision", work)) }
 }
 
 struct Loader {
@@ -140,17 +146,17 @@ impl Loader {
                 None => sources.fetch(&self.source, None).await,
             };
             let manifest = fetched.as_ref().ok().and_then(|fetched| fetched.manifest.clone());
-            let retry = fetched
-                .is_err()
-                .then(|| backoff(failures, Duration::from_millis(500), Duration::from_secs(60)));
-            failures = if fetched.is_err() { failures + 1 } else { 0 };
-            match fetched {
-                Ok(fetched) => self.publish(self.build(fetched).await),
+            let result = match fetched {
+                Ok(fetched) => self.build(fetched).await,
                 Err(error) => {
                     self.fall_back().await;
-                    self.publish(Err(self.problem("SourceFailed", "cannot be fetched", &error)));
+                    Err(self.problem("SourceFailed", "cannot be fetched", &error).retried())
                 }
-            }
+            };
+            let retries = self.publish(result);
+            let retry =
+                retries.then(|| backoff(failures, Duration::from_millis(500), Duration::from_secs(60)));
+            failures = if retries { failures + 1 } else { 0 };
             self.until_changed(stamp, manifest, retry).await;
         }
     }
@@ -190,17 +196,18 @@ impl Loader {
 
     async fn recall(self, record: RevisionRecord) {
         for failures in 0.. {
-            match self.host.sources.recall(&record).await {
-                Ok(module) => {
-                    return self.publish(self.build(Fetched { module, manifest: record.manifest }).await);
-                }
+            let result = match self.host.sources.recall(&record).await {
+                Ok(module) => self.build(Fetched { module, manifest: record.manifest.clone() }).await,
                 Err(error) => {
                     let what = format!(
                         "no longer gives the revision {}, whose parents are left untouched",
                         record.revision
                     );
-                    self.publish(Err(self.problem("RevisionLost", &what, &error)));
+                    Err(self.problem("RevisionLost", &what, &error).retried())
                 }
+            };
+            if !self.publish(result) {
+                return;
             }
             tokio::time::sleep(backoff(failures, LOOK_EVERY, Duration::from_secs(60))).await;
         }
@@ -216,7 +223,10 @@ impl Loader {
             .load(&module)
             .await
             .and_then(|plugin| plugin.require(self.world).map(|()| plugin));
-        let plugin = plugin.map_err(|error| self.problem("InvalidPlugin", "cannot be loaded", &error))?;
+        let plugin = plugin.map_err(|error| Problem {
+            retry: error.is::<Interrupted>(),
+            ..self.problem("InvalidPlugin", "cannot be loaded", &error)
+        })?;
         self.host.sources.keep(plugin.digest, module).await;
         let revision = Revision::new(plugin, &self.config)
             .map_err(|error| Problem::stalled("InvalidConfig", error.to_string()))?;
@@ -236,12 +246,15 @@ impl Loader {
         Problem::stalled(reason, format!("{} {what}: {error:#}", self.source))
     }
 
-    fn publish(&self, result: Result<(Revision, RevisionRecord), Problem>) {
+    /// Returns whether it failed in a way that is worth another try.
+    fn publish(&self, result: Result<(Revision, RevisionRecord), Problem>) -> bool {
+        let retries = result.as_ref().is_err_and(|fault| fault.retry);
         let mut load = self.load.lock();
         match result {
             Ok(loaded) => *load = Load { loaded: Some(loaded), fault: None },
             Err(fault) => load.fault = Some(fault),
         }
         self.poke.notify_one();
+        retries
     }
 }

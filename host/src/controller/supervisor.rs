@@ -15,7 +15,7 @@ use crate::{
     api::{API_VERSION, WasmController},
     cluster::{Cache, Loading, Notice, Scope},
     model::{Object, marks},
-    telemetry::Pending,
+    telemetry::Gate,
 };
 
 struct Running {
@@ -25,7 +25,7 @@ struct Running {
 }
 
 /// Returns after `stop`, once every steward has ended.
-pub async fn supervise(host: Arc<Host>, stop: CancellationToken, pending: Pending) {
+pub async fn supervise(host: Arc<Host>, stop: CancellationToken, mut listed: Gate) {
     let (running, changed) = (Arc::<Mutex<HashMap<Box<str>, Running>>>::default(), Arc::new(Notify::new()));
     let (stewards, signal) = (running.clone(), changed.clone());
     let listen = move |notice: Notice<'_>| {
@@ -39,11 +39,20 @@ pub async fn supervise(host: Arc<Host>, stop: CancellationToken, pending: Pendin
         }
     };
     let controllers = Cache::start(&host.api, Scope::all(API_VERSION, "WasmController"), Arc::new(listen));
-    let (tasks, mut pending) = (TaskTracker::new(), Some(pending));
+    let tasks = TaskTracker::new();
 
     while stop.run_until_cancelled(changed.notified()).await.is_some() {
-        match controllers.loading() {
-            Loading::Underway => continue,
+        let loading = controllers.loading();
+        let is_listed = matches!(loading, Loading::Done | Loading::NotServed);
+        listed.set_ready(is_listed);
+        if !is_listed {
+            // Each then stops serving, since its spec may have changed unseen.
+            for steward in running.lock().values() {
+                steward.poke.notify_one();
+            }
+        }
+        match loading {
+            Loading::Underway | Loading::Stale => continue,
             Loading::Failed(error) => {
                 tracing::warn!("WasmControllers cannot be listed: {error}");
                 continue;
@@ -51,7 +60,7 @@ pub async fn supervise(host: Arc<Host>, stop: CancellationToken, pending: Pendin
             Loading::NotServed => tracing::info!("waiting for Oarlock's CRDs; `oarlock load` installs them"),
             Loading::Done => {}
         }
-        pending.take();
+
         let objects = controllers.all();
         let all: Vec<WasmController> = objects.iter().filter_map(|object| parse(object).ok()).collect();
         let ours: Vec<_> =

@@ -42,7 +42,7 @@ struct Rehearsal {
 
 impl Term {
     pub fn start(fleet: Arc<Fleet>) -> Self {
-        let _workers = AbortOnDropHandle::new(tokio::spawn(fleet.clone().work()));
+        let _workers = crate::task::spawn("hands out parents", fleet.clone().work());
         Self {
             fleet,
             caches: Arc::default(),
@@ -129,7 +129,7 @@ impl Term {
             let result = Arc::<Mutex<_>>::default();
             let (setup, slot, poke, now) =
                 (setup.clone(), result.clone(), self.fleet.poke.clone(), jiff::Timestamp::now());
-            let task = tokio::spawn(async move {
+            let task = crate::task::spawn("rehearses a revision", async move {
                 let (mut tally, parents, current) =
                     (Tally::default(), setup.parents.all(), setup.current.clone());
                 let ask = move |parent: Object| Question {
@@ -143,14 +143,16 @@ impl Term {
                     now,
                     seed: None,
                     resync: false,
+                    memory: Default::default(),
                 };
                 match rehearse_fleet(parents, ask, current, |effect| tally.add(&effect)).await {
                     Ok(()) => *slot.lock() = Some(tally.finish()),
-                    Err(error) => tracing::error!("the rehearsal failed: {error}"),
+                    Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+                    Err(_) => {}
                 }
                 poke.notify_one();
             });
-            self.rehearsal = Some(Rehearsal { of, result, _task: AbortOnDropHandle::new(task) });
+            self.rehearsal = Some(Rehearsal { of, result, _task: task });
         }
         self.rehearsal.as_ref()?.result.lock().clone()
     }

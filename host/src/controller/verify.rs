@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::fleet::{Fleet, Setup};
 use crate::{
     cluster::{ApiError, Cache, Caches},
-    model::{GroupKind, Object, ObjectKey, Query, View},
+    model::{GroupKind, Object, ObjectKey, Problem, Query, View},
 };
 
 pub struct PassView {
@@ -70,6 +70,10 @@ async fn look(setup: &Setup, cache: &Cache, key: &ObjectKey) -> Result<Option<Ob
         Err(error) if error.code == 403 && cache.fault().is_some() => return Ok(None),
         live => live?.and_then(|live| Object::parse(live).ok()),
     };
+    if cached.as_ref().zip(live.as_ref()).is_some_and(|(cached, live)| live.version < cached.version) {
+        setup.api.distrust_caches();
+        return Err(ApiError::new(410, format!("{key} has gone back to an earlier version")));
+    }
     if let Some(gone) = cached.filter(|cached| live.as_ref().is_none_or(|live| live.uid != cached.uid)) {
         setup.caches.forget(&gone);
     }
@@ -102,5 +106,13 @@ impl View for PassView {
     fn read(&self, query: &Query) -> Vec<Object> {
         self.fleet.subscriptions.lock().add(&self.parent, query);
         self.caches.read(query)
+    }
+
+    fn has_status(&self, kind: &GroupKind) -> bool {
+        self.caches.has_status(kind)
+    }
+
+    fn with_content(&self, objects: Vec<Object>) -> Result<Vec<Object>, Problem> {
+        self.caches.with_content(objects)
     }
 }

@@ -8,7 +8,7 @@ use super::{Policies, Revision, policing};
 use crate::{
     api::Limits,
     model::{Answer, Body, Event, Grant, LogLine, Mask, Object, Problem, Query, Reads, View, text},
-    plan::{self, Family, Plan, Scene, Stage, status},
+    plan::{self, Family, Memory, Plan, Scene, SharedConditions, Stage, status},
     sandbox::{Call, Usage},
 };
 
@@ -25,6 +25,7 @@ pub struct Question {
     pub seed: Option<u64>,
     /// Apply unchanged children too.
     pub resync: bool,
+    pub memory: Memory,
 }
 
 pub struct Decision {
@@ -33,6 +34,8 @@ pub struct Decision {
     pub plan: Result<Plan, Problem>,
     pub events: Vec<Event>,
     pub requeue_after: Option<Duration>,
+    /// After this long a child counts as ready or failed though nothing about it has changed.
+    pub grace_ends_in: Option<Duration>,
     /// The reads on which the decision depends.
     pub queries: HashSet<Query>,
     /// What those reads gave the plugin.
@@ -47,14 +50,17 @@ pub struct Decision {
 /// Blocks while the plugin runs.
 pub fn decide(question: &Question) -> Decision {
     let Question { grant, parent, view, revision, .. } = question;
-    let family = Family::of(parent, grant, &**view);
+    let mut family = Family::of(parent, grant, &**view);
+    let grace_ends = family.allow_grace(&**view, question.now);
     let (finalizes, budget) = (revision.plugin.finalizes(), question.limits.children);
-    let scene = Scene { grant, parent, family: &family, view: &**view, finalizes, budget };
+    let scene =
+        Scene { grant, parent, family: &family, view: &**view, memory: &question.memory, finalizes, budget };
     let mut decision = Decision {
         stage: Stage::of(scene),
         plan: Ok(Plan::default()),
         events: Vec::new(),
         requeue_after: None,
+        grace_ends_in: grace_ends.map(|end| end.duration_since(question.now).unsigned_abs()),
         queries: HashSet::new(),
         seen: Vec::new(),
         log: Vec::new(),
@@ -68,7 +74,7 @@ pub fn decide(question: &Question) -> Decision {
         Stage::Dismantle => decision.plan = Ok(Plan::dismantle(scene)),
         Stage::Serve | Stage::Finalize => {
             decision.plan = decision.ask(question, scene);
-            decision.hide_secrets();
+            decision.hide_secrets(scene);
         }
     }
     decision
@@ -96,9 +102,14 @@ impl Decision {
         let (mut events, requeue_after) = (std::mem::take(&mut answer.events), answer.requeue_after);
         events.extend(policing::mutate(&mut answer, question, scene)?);
         let checked = plan::check(answer, scene)?;
-        events.extend(policing::validate(&checked, question, scene)?);
+        let manifests = policing::to_validate(&checked, question);
+        let plan =
+            if finalizing { Plan::finalize(checked, scene) } else { Plan::serve(checked, scene, *resync) };
+        events.extend(policing::validate(manifests, &plan, question, scene)?);
+        events.extend(plan.rerun_warning().filter(|_| !finalizing));
+        self.queries.extend(plan.steps.iter().filter_map(|step| Some(step.storage_class.clone()?.0)));
         (self.events, self.requeue_after) = (events, requeue_after);
-        Ok(if finalizing { Plan::finalize(checked, scene) } else { Plan::serve(checked, scene, *resync) })
+        Ok(plan)
     }
 
     fn learn_written_secrets(&mut self, answer: &Answer) {
@@ -111,7 +122,25 @@ impl Decision {
         }
     }
 
-    fn hide_secrets(&mut self) {
+    fn hide_secrets(&mut self, scene: Scene<'_>) {
+        let existing =
+            scene.family.members().chain(&self.seen).chain([scene.parent]).map(|object| &object.key);
+        for key in existing.chain(self.plan.iter().flat_map(|plan| &plan.steps).map(|step| &step.key)) {
+            self.mask.spare(&key.name);
+            self.mask.spare(&key.namespace);
+        }
+        if let Ok(plan) = &self.plan
+            && !self.mask.is_empty()
+            && !scene.grant.decorates()
+        {
+            let parts = text::some_of(plan.said.masked_parts(&self.mask));
+            if !parts.is_empty() {
+                let message = format!(
+                    "{parts} holds a value of a Secret, which is stored as ***; keep it out of the status"
+                );
+                self.events.push(Event { warning: true, reason: "StatusMasked".into(), message });
+            }
+        }
         let events = self.events.iter_mut().flat_map(|event| [&mut event.reason, &mut event.message]);
         let problem = self.plan.as_mut().err().map(|problem| &mut problem.message);
         for words in self.log.iter_mut().map(|line| &mut line.text).chain(events).chain(problem) {
@@ -133,13 +162,26 @@ impl Decision {
         };
         // The API server quotes the values that it rejects.
         self.mask.text(&mut obstacle.message);
+        obstacle.message = text::clipped(&obstacle.message, status::LONGEST_MESSAGE);
         Some(obstacle)
     }
 
     /// The status that the parent should have, given the one that it has.
     pub fn status(&self, old: &Value, parent: &Object, obstacle: Option<&Problem>) -> Value {
         let nothing = status::Said::default();
-        let said = self.plan.as_ref().map_or(&nothing, |plan| &plan.said);
-        status::compose(old, parent.generation, said, obstacle, &self.mask, self.now)
+        self.status_saying(self.plan.as_ref().map_or(&nothing, |plan| &plan.said), old, parent, obstacle)
+    }
+
+    /// The same, with `said` in place of what the plugin said.
+    pub fn status_saying(
+        &self,
+        said: &status::Said,
+        old: &Value,
+        parent: &Object,
+        obstacle: Option<&Problem>,
+    ) -> Value {
+        let mut status = status::compose(old, parent.generation, said, obstacle, &self.mask, self.now);
+        SharedConditions::of(parent, old, said).add_to(&mut status, old);
+        status
     }
 }

@@ -6,7 +6,7 @@ use super::{Judgement, Policy, Question, Review, review::has_labels};
 use crate::{
     api::Target,
     model::{Answer, Body, Event, ObjectKey, Problem, Query, Selector, reason, text},
-    plan::{self, Checked, Scene},
+    plan::{self, Checked, Plan, Scene},
 };
 
 pub(super) fn mutate(
@@ -21,21 +21,22 @@ pub(super) fn mutate(
     }
     // What is malformed is left for the check to report.
     let parsed = answer.children.iter_mut().filter_map(|child| {
-        let Body::Manifest(json) = &mut child.body else { return None };
-        let manifest = plan::parse_object(json).ok()?;
-        Some((plan::key_of(&manifest, scene)?, manifest, json))
+        let Body::Manifest(json) = &child.body else { return None };
+        let manifest = plan::parse_manifest(json).ok()?;
+        Some((plan::key_of(&manifest, scene)?, manifest, &mut child.mutated))
     });
     let parsed: Vec<_> = parsed.collect();
     court.note_namespaces(parsed.iter().map(|(key, manifest, _)| (key, manifest)));
-    for (key, manifest, json) in parsed {
+    for (key, manifest, mutated) in parsed {
         // Always as a create, or the child's content would change once it existed.
         let mut review = court.review(&key, manifest, Value::Null);
         for policy in &mutating {
             let Some(judgement) = court.judge(policy, &key, &review, &["CREATE", "UPDATE"]) else { continue };
             if judgement.failed {
+                answer.mutation_failed = true;
                 court.settle(&key, judgement)?;
             } else if let Some(replacement) = judgement.replacement {
-                *json = replacement.to_string();
+                *mutated = Some(replacement.to_string());
                 review.object = replacement;
             }
         }
@@ -43,27 +44,41 @@ pub(super) fn mutate(
     Ok(court.events)
 }
 
+/// The manifest of each child before the plan adds its marks. Empty if there is no policy to show them to.
+pub(super) fn to_validate(checked: &Checked, question: &Question) -> Vec<Option<Value>> {
+    if question.policies.all.is_empty() {
+        return Vec::new();
+    }
+    checked.children.iter().map(|child| child.manifest.clone()).collect()
+}
+
 pub(super) fn validate(
-    checked: &Checked,
+    manifests: Vec<Option<Value>>,
+    plan: &Plan,
     question: &Question,
     scene: Scene<'_>,
 ) -> Result<Vec<Event>, Problem> {
     let mut court = Court { question, scene, namespaces: Vec::new(), events: Vec::new() };
     let policies: Vec<_> = court.policies().collect();
-    if policies.is_empty() {
-        return Ok(Vec::new());
-    }
-    let manifests =
-        || checked.children.iter().filter_map(|child| Some((&child.key, child.manifest.as_ref()?, child)));
-    court.note_namespaces(manifests().map(|(key, manifest, _)| (key, manifest)));
-    for (key, manifest, child) in manifests() {
-        let old = scene.family.get(key).map_or(Value::Null, |(object, _)| object.value());
-        let review = court.review(key, manifest.clone(), old);
-        // A child that is recreated is first seen as an update, and must not be deleted in vain.
-        let operations =
-            [review.operation(), if child.options.recreate { "CREATE" } else { review.operation() }];
+    court.note_namespaces(
+        plan.steps
+            .iter()
+            .zip(&manifests)
+            .filter_map(|(step, manifest)| Some((&step.key, manifest.as_ref()?))),
+    );
+    for (step, manifest) in plan.steps.iter().zip(manifests) {
+        let key = &step.key;
+        let is_done_and_gone = step.success.is_some() && step.existing.is_none();
+        let Some(manifest) = manifest.filter(|_| !is_done_and_gone) else { continue };
+        // A replacement is judged as the create that it will be, before the old child is deleted for it.
+        let old = scene
+            .family
+            .get(key)
+            .filter(|_| !step.creates())
+            .map_or(Value::Null, |(object, _)| object.value());
+        let review = court.review(key, manifest, old);
         for policy in &policies {
-            if let Some(judgement) = court.judge(policy, key, &review, &operations) {
+            if let Some(judgement) = court.judge(policy, key, &review, &[review.operation()]) {
                 court.settle(key, judgement)?;
             }
         }
@@ -129,6 +144,9 @@ impl<'a> Court<'a> {
     }
 
     fn settle(&mut self, key: &ObjectKey, judgement: Judgement) -> Result<(), Problem> {
+        if let Some(problem) = judgement.read_failure {
+            return Err(problem);
+        }
         if !judgement.denials.is_empty() {
             let message = format!("{key} is denied by the policy {}", text::some_of(&judgement.denials));
             return Err(Problem {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Review, Revision};
 use crate::{
     api::{Mode, PolicySpec},
-    model::{Denial, Grant, Home, LogLine, Mask, ObjectKey, Problem, Reads, Verdict, View, text},
+    model::{Denial, Grant, Home, LogLine, Mask, ObjectKey, Problem, Reads, Verdict, View, reason, text},
     plan,
     sandbox::{Call, Usage},
     telemetry::Series,
@@ -45,6 +45,8 @@ pub struct Judgement {
     pub replacement: Option<Value>,
     /// There was no verdict.
     pub failed: bool,
+    /// Why there was none, if the host could not read an object for the policy. That is no fault of its own.
+    pub read_failure: Option<Problem>,
     pub log: Vec<LogLine>,
 }
 
@@ -74,7 +76,7 @@ impl Policy {
     /// Blocks while the plugin runs.
     pub fn judge(&self, review: &Review, now: jiff::Timestamp, seed: Option<u64>) -> Judgement {
         let (mut judgement, mut mask) = (Judgement::default(), Mask::default());
-        let (verdict, usage) = self.call(review, now, seed, &mut mask, &mut judgement.log);
+        let (verdict, usage) = self.call(review, now, seed, &mut mask, &mut judgement);
         let line = |mut words: String| {
             mask.text(&mut words);
             format!("{}: {}", self.name, text::clipped(&words, 1024))
@@ -114,7 +116,7 @@ impl Policy {
         now: jiff::Timestamp,
         seed: Option<u64>,
         mask: &mut Mask,
-        log: &mut Vec<LogLine>,
+        judgement: &mut Judgement,
     ) -> (Result<Verdict, String>, Option<Usage>) {
         let revision = match &self.revision {
             Ok(revision) => revision,
@@ -130,7 +132,9 @@ impl Policy {
             .values()
             .filter(|seen| seen.key.kind.is_secret())
             .for_each(|secret| mask.learn(&secret.value()));
-        *log = ran.log;
+        judgement.log = ran.log;
+        judgement.read_failure =
+            ran.result.as_ref().err().filter(|problem| problem.reason == reason::READ_FAILED).cloned();
         (ran.result.map_err(|problem: Problem| problem.to_string()), Some(ran.usage))
     }
 

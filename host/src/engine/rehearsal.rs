@@ -1,13 +1,16 @@
 //! What a candidate revision would do that the current one would not. Nothing is written.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
 use super::{Decision, Question, Revision, decide};
 use crate::{
     model::{GroupKind, Mask, Object, ObjectKey, Problem, Query, View, reason, text},
-    plan::{Plan, Stage, Write, rollout::Rehearsed, status},
+    plan::{Plan, Stage, Step, Write, rollout::Rehearsed, status},
 };
 
 const SAMPLES: usize = 5;
@@ -16,6 +19,8 @@ const SAMPLES: usize = 5;
 pub enum Verb {
     Delete,
     Recreate,
+    /// It stops being retained, and so goes with its parent or with its absence from an answer.
+    Unretain,
     Create,
     Update,
 }
@@ -119,16 +124,28 @@ fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
         live: Some(object.clone()),
         after: None,
     });
-    written.chain(deleted).collect()
+    let loses_retention = |step: &&Step| {
+        !step.marks.retain
+            && step.claim.is_some()
+            && step.existing.as_ref().is_some_and(|child| child.is_retained())
+            && step.write != Some(Write::Recreate)
+    };
+    let unretained = plan.steps.iter().filter(loses_retention).map(|step| Change {
+        verb: Verb::Unretain,
+        key: step.key.clone(),
+        before: None,
+        live: step.existing.clone(),
+        after: None,
+    });
+    written.chain(unretained).chain(deleted).collect()
 }
 
 /// Drops the changes that the current revision is about to make anyway.
 fn compare(changes: &mut Vec<Change>, today: &Plan, pending: &[Change]) {
     let wanted: HashMap<_, _> = today.steps.iter().map(|step| (&step.key, &step.manifest)).collect();
-    let pending: HashMap<_, _> = pending.iter().map(|change| (&change.key, change)).collect();
-    changes.retain(|change| {
-        pending.get(&change.key).is_none_or(|same| (same.verb, &same.after) != (change.verb, &change.after))
-    });
+    let pending: BTreeMap<_, _> =
+        pending.iter().map(|change| ((&change.key, change.verb), &change.after)).collect();
+    changes.retain(|change| pending.get(&(&change.key, change.verb)) != Some(&&change.after));
     for change in changes {
         change.before = wanted.get(&change.key).and_then(|manifest| (*manifest).clone());
     }
@@ -165,6 +182,14 @@ impl View for Frozen {
     fn read(&self, query: &Query) -> Vec<Object> {
         self.rest.read(query)
     }
+
+    fn has_status(&self, kind: &GroupKind) -> bool {
+        self.rest.has_status(kind)
+    }
+
+    fn with_content(&self, objects: Vec<Object>) -> Result<Vec<Object>, Problem> {
+        self.rest.with_content(objects)
+    }
 }
 
 /// The sum of a fleet's effects.
@@ -190,11 +215,15 @@ impl Tally {
             match verb {
                 Verb::Create => sum.create += 1,
                 Verb::Update => sum.update += 1,
-                Verb::Delete | Verb::Recreate => {
+                Verb::Delete | Verb::Recreate | Verb::Unretain => {
                     sum.delete += 1;
                     if self.deletions.len() < SAMPLES {
-                        let fate = if *verb == Verb::Delete { "deleted" } else { "recreated" };
-                        self.deletions.push(format!("{}: {key} would be {fate}", parent.key));
+                        let fate = match verb {
+                            Verb::Recreate => "would be recreated",
+                            Verb::Unretain => "would no longer be retained",
+                            _ => "would be deleted",
+                        };
+                        self.deletions.push(format!("{}: {key} {fate}", parent.key));
                     }
                 }
             }

@@ -67,9 +67,19 @@ impl Review {
         matches.rules.iter().any(fits_rule) && [&self.object, &self.old_object].iter().any(selected)
     }
 
+    /// Whether it is a request that no policy may stand in the way of. Without reviews nobody can be
+    /// authenticated or authorized, the host included, and without its lease a node counts as down.
+    pub fn is_exempt(&self) -> bool {
+        let group = self.text("/resource/group");
+        let is_node_lease = group == "coordination.k8s.io" && self.namespace() == "kube-node-lease";
+        is_node_lease
+            || ["authentication.k8s.io", "authorization.k8s.io"].contains(&group)
+            || self.only_releases()
+    }
+
     /// An update that only removes finalizers, or records that a plugin's clean-up is done. Denying it
     /// would keep the object from ever going.
-    pub fn only_releases(&self) -> bool {
+    fn only_releases(&self) -> bool {
         let split = |object: &Value| {
             let (mut object, mut records) = (object.clone(), Map::new());
             let metadata = object.get_mut("metadata")?.as_object_mut()?;

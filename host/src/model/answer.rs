@@ -18,12 +18,16 @@ pub struct Answer {
     pub requeue_after: Option<Duration>,
     /// `finalize` returned `done`.
     pub done: bool,
+    /// A mutating policy gave no verdict and was ignored, so children may lack its changes.
+    pub mutation_failed: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct AnsweredChild {
     pub body: Body,
     pub options: Options,
+    /// JSON: the manifest as the mutating policies left it, if they changed it.
+    pub mutated: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -38,6 +42,7 @@ pub struct Options {
     pub recreate: bool,
     pub create_only: bool,
     pub retain: bool,
+    pub once: bool,
     pub ready: Option<bool>,
     /// Indexes into the answer's children.
     pub after: Vec<usize>,

@@ -57,12 +57,21 @@ impl Packed {
         }
     }
 
-    pub fn empty() -> Self {
+    /// Holds only the length, and unpacks to an empty object.
+    pub fn emptied(&self) -> Self {
         static NOTHING: LazyLock<Arc<Vec<u8>>> = LazyLock::new(Arc::default);
-        Self { template: NOTHING.clone(), bytes: block::compress(b"{}").into(), length: 2 }
+        Self { template: NOTHING.clone(), bytes: Box::default(), length: self.length }
+    }
+
+    /// The bytes that it takes in memory. 0 if it has been emptied.
+    pub fn packed_length(&self) -> usize {
+        self.bytes.len()
     }
 
     pub fn unpack(&self) -> String {
+        if self.bytes.is_empty() {
+            return "{}".into();
+        }
         let bytes = block::decompress_with_dict(&self.bytes, self.length, &self.template);
         bytes.ok().and_then(|bytes| String::from_utf8(bytes).ok()).expect("it unpacks what it has packed")
     }
@@ -82,6 +91,6 @@ mod tests {
         for json in [String::new(), format!("é{first}"), text(3), text(100_000)] {
             assert_eq!(Packed::new(&kind, false, &json).unpack(), json);
         }
-        assert_eq!(Packed::empty().unpack(), "{}");
+        assert_eq!(_first.emptied().unpack(), "{}");
     }
 }

@@ -29,16 +29,14 @@ fn covers_field(set: &Value, name: &str, value: &Value, live: &Value) -> bool {
 }
 
 fn covers_value(set: &Value, value: &Value, live: &Value) -> bool {
-    let Some(members) = set.as_object().filter(|members| !members.is_empty()) else {
+    if is_leaf(set) {
         // An atomic value, or a free-form map that has lost all of its keys.
         return !value.is_object() || holds(live, value);
-    };
+    }
     match value {
         Value::Object(map) => map.iter().all(|(name, value)| covers_field(set, name, value, live)),
         Value::Array(items) => {
-            let members: Vec<_> =
-                members.iter().filter_map(|(name, set)| Some((Item::parse(name)?, set))).collect();
-            // A port's key gains a defaulted protocol, so the key may say more than the item does.
+            let members: Vec<_> = list_items(set).collect();
             items.iter().all(|item| {
                 members.iter().any(|(id, set)| id.fits(item, true) && covers_value(set, item, id.find(live)))
             })
@@ -57,20 +55,22 @@ fn is_blank(value: &Value) -> bool {
 }
 
 /// Whether `live` has the scalars of `wanted`. Lists are passed over: servers normalise their items.
-fn holds(live: &Value, wanted: &Value) -> bool {
+pub fn holds(live: &Value, wanted: &Value) -> bool {
     match wanted {
+        Value::Null => true,
         Value::Object(map) => map.iter().all(|(name, wanted)| holds(&live[name], wanted)),
         Value::Array(items) => items.is_empty() || live.is_array(),
         _ => live == wanted || (live.is_null() && [Value::from(""), false.into(), 0.into()].contains(wanted)),
     }
 }
 
-enum Item {
+/// What tells an item of a list from the others.
+pub enum ItemId {
     Keys(Map<String, Value>),
     Value(Value),
 }
 
-impl Item {
+impl ItemId {
     fn parse(name: &str) -> Option<Self> {
         match name.split_at_checked(2)? {
             ("k:", keys) => serde_json::from_str(keys).ok().map(Self::Keys),
@@ -79,19 +79,51 @@ impl Item {
         }
     }
 
+    /// Its name in a field set.
+    pub fn to_member(&self) -> String {
+        match self {
+            Self::Keys(keys) => format!("k:{}", Value::from(keys.clone())),
+            Self::Value(value) => format!("v:{value}"),
+        }
+    }
+
+    /// The id of another item of the same list.
+    pub fn for_item(&self, item: &Value) -> Self {
+        match self {
+            Self::Keys(keys) => {
+                Self::Keys(keys.keys().map(|name| (name.clone(), item[name].clone())).collect())
+            }
+            Self::Value(_) => Self::Value(item.clone()),
+        }
+    }
+
+    /// Whether it is the id of this item of a live object.
+    pub fn is_of(&self, item: &Value) -> bool {
+        self.fits(item, false)
+    }
+
+    /// Where its item is in a list of a manifest. An item there may lack a key that is defaulted.
+    pub fn position_in<'a>(&self, mut wanted: impl Iterator<Item = &'a Value> + Clone) -> Option<usize> {
+        wanted
+            .clone()
+            .position(|item| self.fits(item, false))
+            .or_else(|| wanted.position(|item| self.fits(item, true)))
+    }
+
     fn fits(&self, item: &Value, allow_absent: bool) -> bool {
         match self {
             Self::Keys(keys) => {
-                keys.iter().all(|(name, key)| item[name] == *key || (allow_absent && item[name].is_null()))
+                let may_be_default = |name: &str, key: &Value| name != "protocol" || key == "TCP";
+                keys.iter().all(|(name, key)| {
+                    item[name] == *key || (allow_absent && item[name].is_null() && may_be_default(name, key))
+                })
             }
             Self::Value(value) => value == item,
         }
     }
 
-    fn find<'a>(&self, list: &'a Value) -> &'a Value {
-        list.as_array()
-            .and_then(|items| items.iter().find(|item| self.fits(item, false)))
-            .unwrap_or(&Value::Null)
+    pub fn find<'a>(&self, list: &'a Value) -> &'a Value {
+        items(list).find(|item| self.is_of(item)).unwrap_or(&Value::Null)
     }
 }
 
@@ -106,10 +138,9 @@ pub fn fingerprint(set: &Value, live: &Value, hasher: &mut impl Hasher) {
     };
     members.keys().for_each(|name| name.hash(hasher));
     if let Some(items) = live.as_array() {
-        let members: Vec<_> =
-            members.iter().filter_map(|(name, set)| Some((Item::parse(name)?, set))).collect();
+        let members: Vec<_> = list_items(set).collect();
         for item in items {
-            if let Some((_, set)) = members.iter().find(|(id, _)| id.fits(item, false)) {
+            if let Some((_, set)) = members.iter().find(|(id, _)| id.is_of(item)) {
                 fingerprint(set, item, hasher);
             }
         }
@@ -123,7 +154,7 @@ pub fn fingerprint(set: &Value, live: &Value, hasher: &mut impl Hasher) {
 }
 
 /// The items of a list. Anything else has none.
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
     list.as_array().into_iter().flatten()
 }
 
@@ -131,7 +162,29 @@ fn members(set: &Value) -> impl Iterator<Item = (&String, &Value)> {
     set.as_object().into_iter().flatten()
 }
 
-fn is_leaf(set: &Value) -> bool {
+/// The fields of a map that the set has, each with its own set.
+pub fn named_fields(set: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    members(set).filter_map(|(name, set)| Some((name.strip_prefix("f:")?, set)))
+}
+
+/// The items of a list that the set has, each with its own set.
+pub fn list_items(set: &Value) -> impl Iterator<Item = (ItemId, &Value)> {
+    members(set).filter_map(|(name, set)| Some((ItemId::parse(name)?, set)))
+}
+
+/// Takes out the member that `path` leads to, with all that is below it.
+pub fn remove(set: &mut Value, path: &[String]) {
+    let Some(((first, rest), members)) = path.split_first().zip(set.as_object_mut()) else { return };
+    let Some(below) = members.get_mut(first) else { return };
+    let was_leaf = is_leaf(below);
+    remove(below, rest);
+    // A set that has been emptied would read as a leaf, and so as owning the whole value.
+    if rest.is_empty() || (is_leaf(below) && !was_leaf) {
+        members.remove(first);
+    }
+}
+
+pub fn is_leaf(set: &Value) -> bool {
     members(set).next().is_none()
 }
 

@@ -54,6 +54,10 @@ impl Home {
         Self(vec![parent.default_namespace().into()])
     }
 
+    pub fn contains(&self, namespace: &str) -> bool {
+        self.0.iter().any(|own| **own == *namespace)
+    }
+
     pub fn add(&mut self, namespace: &Arc<str>) {
         self.0.push(namespace.clone());
     }
@@ -161,7 +165,7 @@ impl Grant {
             return patterns.iter().any(|pattern| pattern == namespace);
         }
         let dot = patterns.is_empty() || patterns.iter().any(|pattern| pattern == ".");
-        (dot && home.0.iter().any(|own| **own == *namespace)) || any_glob(patterns, namespace)
+        (dot && home.contains(namespace)) || any_glob(patterns, namespace)
     }
 
     fn names(&self, patterns: &[String], key: &ObjectKey) -> bool {
@@ -197,6 +201,15 @@ impl Grant {
     pub fn may_read(&self, rule: &ReadRule, key: &ObjectKey, home: &Home) -> bool {
         self.names(&rule.names, key)
             && (key.namespace.is_empty() || self.reaches(&rule.namespaces, &key.namespace, home))
+    }
+
+    /// The protected namespace that keeps the plugin from labelling, annotating or deleting this parent.
+    /// A custom kind that the controller owns is its own wherever it is.
+    pub fn protecting<'a>(&self, parent: &'a ObjectKey) -> Option<&'a str> {
+        let namespace = parent.default_namespace();
+        let is_someone_elses = self.decorates() || parent.kind.is_built_in();
+        let is_named = self.parent.watch_namespaces.iter().any(|name| name == namespace);
+        (is_someone_elses && self.is_protected(namespace) && !is_named).then_some(namespace)
     }
 
     pub fn may_label(&self, key: &str) -> bool {

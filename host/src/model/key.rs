@@ -30,6 +30,23 @@ impl GroupKind {
         self.is("", "Secret")
     }
 
+    /// Whether its group is one of Kubernetes' own. Any other kind comes from a CRD or an aggregated API.
+    pub fn is_built_in(&self) -> bool {
+        super::built_in::KINDS.iter().any(|(group, _)| **group == *self.group)
+    }
+
+    pub fn is_claim(&self) -> bool {
+        self.is("", "PersistentVolumeClaim")
+    }
+
+    pub fn is_job(&self) -> bool {
+        self.is("batch", "Job")
+    }
+
+    pub fn is_pod(&self) -> bool {
+        self.is("", "Pod")
+    }
+
     /// Right for every built-in kind, and for nearly every other.
     pub fn usual_plural(&self) -> String {
         let kind = self.kind.to_lowercase();

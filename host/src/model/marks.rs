@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
-use super::{Digest, ObjectKey};
+use super::{Digest, ObjectKey, nulls};
 
 /// Label: the WasmController whose child this is.
 pub const CONTROLLER: &str = "oarlock.dev/controller";
@@ -13,6 +13,8 @@ pub const PARENT_UID: &str = "oarlock.dev/parent-uid";
 /// The object's own key, which gives away marks that were copied from another object.
 pub const IDENTITY: &str = "oarlock.dev/identity";
 pub const DIGEST: &str = "oarlock.dev/digest";
+/// A digest of the plugin's own content, before any policy changed it; see `plan::content`.
+pub const SOURCE: &str = "oarlock.dev/source";
 /// The length of the longest chain of children that come before this one. Absent: 0.
 pub const ORDER: &str = "oarlock.dev/order";
 pub const RETAIN: &str = "oarlock.dev/retain";
@@ -26,6 +28,8 @@ pub const REQUESTED: &str = "oarlock.dev/requested";
 pub const SHARD: &str = "oarlock.dev/shard";
 /// Annotation that users put on a parent.
 pub const PAUSED: &str = "oarlock.dev/paused";
+/// Annotation on a parent whose conditions others write too: the types of those that are the plugin's.
+pub const CONDITIONS: &str = "oarlock.dev/conditions";
 /// Finalizer on a WasmController whose parents may carry its finalizer.
 pub const RELEASE_PARENTS: &str = "oarlock.dev/release-parents";
 
@@ -39,8 +43,18 @@ pub fn finalizer(controller: &str) -> String {
     format!("controller.oarlock.dev/{controller}")
 }
 
+/// Annotation on a parent: the record of its `once` children that have succeeded.
+pub fn once(controller: &str) -> String {
+    format!("once.oarlock.dev/{controller}")
+}
+
+/// Whether it is one of the annotations in which the host keeps notes on a parent that is being served.
+pub fn is_note_on_parent(key: &str) -> bool {
+    key == CONDITIONS || key.starts_with("once.oarlock.dev/")
+}
+
 pub fn is_reserved(key: &str) -> bool {
-    key.starts_with("oarlock.dev/") || key.starts_with("controller.oarlock.dev/")
+    key.starts_with("oarlock.dev/") || key.starts_with("controller.oarlock.dev/") || is_note_on_parent(key)
 }
 
 /// The marks on a child. They are claims; `plan::ownership` decides what they prove.
@@ -49,6 +63,7 @@ pub struct Marks {
     pub parent: ObjectKey,
     pub parent_uid: Box<str>,
     pub digest: Option<ContentDigest>,
+    pub source: Option<u64>,
     pub order: u32,
     pub retain: bool,
     pub budget: Option<u32>,
@@ -65,6 +80,7 @@ impl Marks {
             parent: ObjectKey::from_mark(text(PARENT)?)?,
             parent_uid: text(PARENT_UID).unwrap_or_default().into(),
             digest: text(DIGEST).and_then(ContentDigest::parse),
+            source: text(SOURCE).and_then(|source| u64::from_str_radix(source, 16).ok()),
             order: text(ORDER).and_then(|order| order.parse().ok()).unwrap_or(0),
             retain: text(RETAIN) == Some("true"),
             budget: text(BUDGET).and_then(|budget| budget.parse().ok()),
@@ -78,6 +94,7 @@ impl Marks {
             (PARENT_UID, Some(self.parent_uid.to_string())),
             (IDENTITY, Some(key.to_mark())),
             (DIGEST, self.digest.map(|digest| digest.to_string())),
+            (SOURCE, self.source.map(|source| format!("{source:016x}"))),
             (ORDER, (self.order > 0).then(|| self.order.to_string())),
             (RETAIN, self.retain.then(|| "true".to_owned())),
             (BUDGET, self.budget.map(|budget| budget.to_string())),
@@ -94,7 +111,20 @@ pub struct ContentDigest {
 }
 
 impl ContentDigest {
+    /// Null fields do not count.
     pub fn of(manifest: &Value) -> Self {
+        if nulls::has_any(manifest) {
+            let mut manifest = manifest.clone();
+            nulls::remove_all(&mut manifest);
+            return Self::of(&manifest);
+        }
+        let mut metadata = Vec::new();
+        canonical(&manifest["metadata"], &mut metadata);
+        Self { body: Self::of_body(manifest), metadata: Digest::of(metadata).prefix() }
+    }
+
+    /// Null fields count. For a manifest without any, it is the `body` of [`Self::of`].
+    pub fn of_body(manifest: &Value) -> u64 {
         let mut body = Vec::new();
         for (name, value) in manifest.as_object().into_iter().flatten() {
             if !matches!(name.as_str(), "metadata" | "apiVersion") {
@@ -102,9 +132,7 @@ impl ContentDigest {
                 canonical(value, &mut body);
             }
         }
-        let mut metadata = Vec::new();
-        canonical(&manifest["metadata"], &mut metadata);
-        Self { body: Digest::of(body).prefix(), metadata: Digest::of(metadata).prefix() }
+        Digest::of(body).prefix()
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -182,6 +210,7 @@ mod tests {
             "oarlock.dev/identity": "Namespace//env", "oarlock.dev/parent": "WebApp.example.com/shop/web",
             "oarlock.dev/parent-uid": "u", "oarlock.dev/digest": "0000000000000001.00000000000000ff",
             "oarlock.dev/order": "2", "oarlock.dev/retain": "true", "oarlock.dev/budget": "3",
+            "oarlock.dev/source": "00000000000000ab",
         });
         let key = ObjectKey::of_namespace("env");
         assert_eq!(Value::Object(Marks::read(&key, &stored).unwrap().annotations(&key)), stored);
@@ -195,6 +224,7 @@ mod tests {
             parent: ObjectKey::of_namespace("p"),
             parent_uid: "u".into(),
             digest,
+            source: Some(4),
             order: 2,
             retain: true,
             budget: Some(3),

@@ -4,6 +4,7 @@
 //! objects through a [`View`], within a [`Grant`], and gives an [`Answer`] or ends in a [`Problem`].
 
 mod answer;
+pub mod built_in;
 mod compact;
 mod digest;
 pub mod fields;
@@ -12,6 +13,7 @@ mod health;
 mod key;
 pub mod marks;
 mod mask;
+pub mod nulls;
 mod object;
 mod problem;
 mod reads;
@@ -22,7 +24,7 @@ mod view;
 pub use answer::{Answer, AnsweredChild, Body, Denial, Event, Level, LogLine, ObjectRef, Options, Verdict};
 pub use digest::{Digest, quick_hash};
 pub use grant::{Grant, Home, Namespaces, ParentScope};
-pub use health::Health;
+pub use health::{Grace, Health};
 pub use key::{GroupKind, ObjectKey};
 pub use mask::Mask;
 pub use object::Object;

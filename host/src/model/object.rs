@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{
-    GroupKind, Health, ObjectKey, Selector,
+    Grace, GroupKind, Health, ObjectKey, Selector,
     compact::{Packed, shared},
     fields::{self, items},
     marks::{self, Marks},
@@ -39,7 +39,13 @@ pub struct Data {
     /// Its controller ownerReference.
     pub owner: Option<Owner>,
     pub marks: Option<Marks>,
+    /// Once any `grace` is over; see [`Object::during_grace`].
     pub health: Health,
+    pub grace: Option<Box<Grace>>,
+    /// It is ready and, if it is a Pod, has run to its end.
+    pub has_succeeded: bool,
+    /// Someone other than Oarlock has written to the conditions in its status.
+    pub shares_conditions: bool,
     /// The field manager, other than Oarlock's, that last changed more than its status.
     pub last_editor: Option<Arc<str>>,
     labels: Box<[(Arc<str>, Box<str>)]>,
@@ -97,6 +103,11 @@ impl Object {
             items(&managers).filter(|entry| entry["manager"] != *manager && entry["subresource"] != "status");
         let labels = metadata["labels"].as_object().into_iter().flatten();
 
+        let health = Health::of(&key.kind, &value);
+        let shares_conditions = items(&managers).any(|entry| {
+            !text(&entry["manager"]).starts_with("oarlock/")
+                && !entry["fieldsV1"]["f:status"]["f:conditions"].is_null()
+        });
         let data = Data {
             api_version: shared(api_version),
             uid: text(&metadata["uid"]).into(),
@@ -113,7 +124,11 @@ impl Object {
                 },
             ),
             marks: Marks::read(&key, &metadata["annotations"]),
-            health: Health::of(&key.kind, &value),
+            has_succeeded: health == Health::Ready
+                && (!key.kind.is_pod() || value["status"]["phase"] == "Succeeded"),
+            health,
+            grace: Grace::of(&key.kind, &value).map(Box::new),
+            shares_conditions,
             // An edit through the scale subresource is recorded without a time.
             last_editor: editors
                 .max_by_key(|entry| (entry["subresource"] == "scale", text(&entry["time"])))
@@ -137,7 +152,7 @@ impl Object {
     /// Carries over what was known of the object before this sighting.
     pub fn succeed(&mut self, earlier: &Self) {
         if self.uid == earlier.uid {
-            self.orphaning |= earlier.orphaning;
+            self.orphaning |= earlier.orphaning && self.deleting;
             // New marks are the work of an apply whose reply was lost.
             if matches!(self.baseline, Baseline::FirstSeen(_)) && self.marks == earlier.marks {
                 self.baseline = earlier.baseline;
@@ -152,27 +167,59 @@ impl Object {
         }
     }
 
-    /// Whether the fields of `manifest`, which the host applied earlier, have been changed since.
-    pub fn has_drifted(&self, manifest: &Value) -> bool {
-        let intact = match self.baseline {
-            Baseline::Applied(expected) => expected == self.fingerprint,
-            Baseline::FirstSeen(expected) => {
-                let applied = serde_json::from_str(&self.applied).unwrap_or_default();
-                expected == self.fingerprint && fields::covers(&applied, manifest, &self.value())
-            }
+    /// Whether the fields that the host applied have been seen to change.
+    pub fn was_edited(&self) -> bool {
+        let (Baseline::Applied(expected) | Baseline::FirstSeen(expected)) = self.baseline;
+        expected != self.fingerprint
+    }
+
+    /// Whether this host has applied it, and its fields are still as the reply showed them.
+    pub fn is_as_applied(&self) -> bool {
+        matches!(self.baseline, Baseline::Applied(_)) && !self.was_edited()
+    }
+
+    /// The same object as it counts while its grace lasts.
+    pub fn during_grace(&self, grace: &Grace) -> Self {
+        let data = Data {
+            health: Health::Waiting(grace.cause.clone()),
+            has_succeeded: false,
+            ..Data::clone(&self.data)
         };
-        !intact
+        Self { data: Arc::new(data), ..self.clone() }
     }
 
     /// The same object without its content, for one that only needs to be known by name.
     pub fn without_content(&self) -> Self {
-        Self { data: Arc::new(Data { json: Packed::empty(), ..Data::clone(&self.data) }), ..self.clone() }
+        Self { data: Arc::new(Data { json: self.json.emptied(), ..Data::clone(&self.data) }), ..self.clone() }
     }
 }
 
 impl Data {
     pub fn json(&self) -> String {
         self.json.unpack()
+    }
+
+    /// The field set that its controller applied. Null if it has none.
+    pub fn applied_fields(&self) -> Value {
+        serde_json::from_str(&self.applied).unwrap_or_default()
+    }
+
+    pub fn has_content(&self) -> bool {
+        self.json.packed_length() > 0
+    }
+
+    /// Whether its content takes much more memory than the rest of it, or has been dropped.
+    pub fn is_large(&self) -> bool {
+        !self.has_content() || self.json.packed_length() > 2048
+    }
+
+    /// Compares the content too, since a restore of etcd makes resourceVersions come round again.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+            || (self.version == other.version
+                && self.uid == other.uid
+                && self.has_content()
+                && self.json() == other.json())
     }
 
     /// The length of its JSON.

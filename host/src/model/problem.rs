@@ -12,6 +12,7 @@ pub mod reason {
     pub const APPLY_FAILED: &str = "ApplyFailed";
     pub const CHILD_FAILED: &str = "ChildFailed";
     pub const CONTENDED: &str = "Contended";
+    pub const READ_FAILED: &str = "ReadFailed";
     pub const RECONCILED: &str = "Reconciled";
     pub const PROGRESSING: &str = "Progressing";
     pub const DELETING: &str = "Deleting";
@@ -29,6 +30,7 @@ pub mod reason {
             APPLY_FAILED,
             CHILD_FAILED,
             CONTENDED,
+            READ_FAILED,
         ];
         failures.into_iter().find(|known| *known == reason).unwrap_or(PLUGIN_FAILED)
     }

@@ -16,6 +16,15 @@ impl Selector {
         self.0.is_empty()
     }
 
+    /// Roughly the bytes of memory that it takes.
+    pub fn size(&self) -> usize {
+        let of_text = |text: &String| size_of::<String>() + text.len();
+        let of_requirement = |it: &Requirement| {
+            size_of::<Requirement>() + it.key.len() + it.values.iter().map(of_text).sum::<usize>()
+        };
+        self.0.iter().map(of_requirement).sum()
+    }
+
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|requirement| {
             let value = label(&requirement.key);

@@ -1,8 +1,11 @@
 //! How a decision sees the world: through the watch caches, or through a snapshot read from files.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use super::{GroupKind, Object, ObjectKey, Selector};
+use super::{GroupKind, Object, ObjectKey, Problem, Selector};
 use crate::api::Description;
 
 pub trait View: Send + Sync {
@@ -20,8 +23,19 @@ pub trait View: Send + Sync {
     /// What is known to stand where a child would go.
     fn occupant(&self, key: &ObjectKey) -> Option<Object>;
 
-    /// The readable objects that match, whoever is granted them.
+    /// The readable objects that match, whoever is granted them. Large ones may lack their content.
     fn read(&self, query: &Query) -> Vec<Object>;
+
+    /// The objects of a [`Self::read`], each with its content. It may block to fetch that, and then an
+    /// object may have changed or gone.
+    fn with_content(&self, objects: Vec<Object>) -> Result<Vec<Object>, Problem> {
+        Ok(objects)
+    }
+
+    /// Whether the kind is known to have the status subresource.
+    fn has_status(&self, _: &GroupKind) -> bool {
+        false
+    }
 }
 
 /// One read that a plugin made. A decision depends on the answers to all of its queries.
@@ -42,13 +56,30 @@ impl Query {
             }
         }
     }
+
+    /// The objects that match, among some of one kind or of many.
+    pub fn find_in(&self, objects: &BTreeMap<ObjectKey, Object>) -> Vec<Object> {
+        let (kind, namespace) = match self {
+            Self::Get(key) => return Vec::from_iter(objects.get(key).cloned()),
+            Self::Select { kind, namespace, .. } => (kind, namespace.as_deref()),
+        };
+        let from = objects.range(ObjectKey::new(kind.clone(), namespace.unwrap_or_default(), "")..);
+        let within = from.take_while(|(key, _)| {
+            key.kind == *kind && namespace.is_none_or(|namespace| *key.namespace == *namespace)
+        });
+        within.map(|(_, object)| object).filter(|object| self.matches(object)).cloned().collect()
+    }
 }
 
 /// A fixed set of objects.
 #[derive(Clone, Default)]
 pub struct Snapshot {
     pub children: BTreeMap<ObjectKey, Object>,
-    pub reads: Vec<Object>,
+    /// The keys that `children` began with.
+    pub own: Arc<BTreeSet<ObjectKey>>,
+    /// The children of every parent, where there are several. They only show that a name is taken.
+    pub all_children: Arc<BTreeMap<ObjectKey, Object>>,
+    pub reads: Arc<BTreeMap<ObjectKey, Object>>,
     /// Whether a custom kind is namespaced. One that is not listed is taken to be.
     pub scopes: BTreeMap<GroupKind, bool>,
     /// One that is not listed has the usual plural.
@@ -88,11 +119,15 @@ impl View for Snapshot {
     }
 
     fn occupant(&self, key: &ObjectKey) -> Option<Object> {
-        self.children.get(key).cloned()
+        // One of this snapshot's own parent that is not among `children` has been deleted since.
+        self.children
+            .get(key)
+            .or_else(|| self.all_children.get(key).filter(|_| !self.own.contains(key)))
+            .cloned()
     }
 
     fn read(&self, query: &Query) -> Vec<Object> {
-        self.reads.iter().filter(|object| query.matches(object)).cloned().collect()
+        query.find_in(&self.reads)
     }
 }
 

@@ -20,6 +20,7 @@ pub struct Checked {
     pub annotations: BTreeMap<String, String>,
     pub delete_parent: bool,
     pub done: bool,
+    pub mutation_failed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -27,6 +28,8 @@ pub struct Wanted {
     pub key: ObjectKey,
     /// `None` for a kept child.
     pub manifest: Option<Value>,
+    /// The plugin's own manifest, if a policy has changed it.
+    pub unmutated: Option<Value>,
     pub options: Options,
     pub order: u32,
     pub budget: Option<u32>,
@@ -67,6 +70,16 @@ pub fn check(answer: Answer, scene: Scene<'_>) -> Result<Checked, Problem> {
             "the plugin deletes its parent, which needs spec.parent.allowDelete",
         ));
     }
+    let parent = scene.parent;
+    let changes_parent = answer.delete_parent
+        || answer.labels.iter().any(|(key, value)| parent.label(key) != Some(value))
+        || answer.annotations.iter().any(|(key, value)| parent.annotation(key).as_ref() != Some(value));
+    if changes_parent && let Some(namespace) = grant.protecting(&parent.key) {
+        return Err(Problem::not_granted(format!(
+            "the plugin labels, annotates or deletes {}, and in {namespace} that needs spec.parent.watchNamespaces to name it",
+            parent.key
+        )));
+    }
     Ok(Checked {
         children,
         deletes: deletes.into_values().collect(),
@@ -75,10 +88,12 @@ pub fn check(answer: Answer, scene: Scene<'_>) -> Result<Checked, Problem> {
         annotations: answer.annotations,
         delete_parent: answer.delete_parent,
         done: answer.done,
+        mutation_failed: answer.mutation_failed,
     })
 }
 
 fn parse(index: usize, child: AnsweredChild, scene: Scene<'_>) -> Result<Wanted, Problem> {
+    let mut unmutated = None;
     let (key, manifest) = match child.body {
         Body::Keep(target) => {
             let key = resolve(&target, scene)?;
@@ -90,12 +105,10 @@ fn parse(index: usize, child: AnsweredChild, scene: Scene<'_>) -> Result<Wanted,
             (key, None)
         }
         Body::Manifest(json) => {
-            let unnamed =
-                |fault| Problem::invalid_output(format!("child {} of the answer {fault}", index + 1));
-            let mut manifest = manifest::parse_object(&json).map_err(unnamed)?;
-            let key = resolve(&manifest::reference(&manifest).map_err(unnamed)?, scene)?;
-            manifest::clean(&mut manifest, &key)
-                .map_err(|fault| Problem::invalid_output(format!("{key} {fault}")))?;
+            let (key, mut manifest) = parse_manifest(index, &json, scene)?;
+            if let Some(mutated) = &child.mutated {
+                unmutated = Some(std::mem::replace(&mut manifest, parse_manifest(index, mutated, scene)?.1));
+            }
             if let Some(fault) = manifest::forbidden(&manifest, &key.kind) {
                 return Err(Problem::not_granted(format!("{key} {fault}")));
             }
@@ -105,7 +118,16 @@ fn parse(index: usize, child: AnsweredChild, scene: Scene<'_>) -> Result<Wanted,
     if key == scene.parent.key {
         return Err(Problem::invalid_output(format!("{key} cannot be its own child")));
     }
-    Ok(Wanted { key, manifest, options: child.options, order: 0, budget: None })
+    Ok(Wanted { key, manifest, unmutated, options: child.options, order: 0, budget: None })
+}
+
+fn parse_manifest(index: usize, json: &str, scene: Scene<'_>) -> Result<(ObjectKey, Value), Problem> {
+    let unnamed = |fault| Problem::invalid_output(format!("child {} of the answer {fault}", index + 1));
+    let mut manifest = manifest::parse_manifest(json).map_err(unnamed)?;
+    let key = resolve(&manifest::reference(&manifest).map_err(unnamed)?, scene)?;
+    manifest::clean(&mut manifest, &key)
+        .map_err(|fault| Problem::invalid_output(format!("{key} {fault}")))?;
+    Ok((key, manifest))
 }
 
 /// The key that a manifest would have as a child, if it is well-formed.

@@ -60,11 +60,12 @@ fn answers(reach: usize, lasting: bool) -> impl Strategy<Value = Answer> {
                     recreate: flags[0],
                     create_only: lasting && flags[1],
                     retain: lasting && flags[2],
+                    once: false,
                     ready: None,
                     after: earlier(after),
                     update_after: earlier(update_after),
                 };
-                AnsweredChild { body: Body::Manifest(manifest.to_string()), options }
+                AnsweredChild { body: Body::Manifest(manifest.to_string()), options, mutated: None }
             };
         Answer { children: children.into_iter().enumerate().map(child).collect(), ..Answer::default() }
     })
@@ -97,20 +98,33 @@ fn pass(answer: &Answer, children: &mut Children) -> Result<Vec<ObjectKey>, Prob
     let (parent, grant, view) =
         (parent(), grant(), Snapshot { children: children.clone(), ..Snapshot::default() });
     let family = Family::of(&parent, &grant, &view);
-    let scene =
-        Scene { grant: &grant, parent: &parent, family: &family, view: &view, finalizes: false, budget: 100 };
+    let scene = Scene {
+        grant: &grant,
+        parent: &parent,
+        family: &family,
+        view: &view,
+        memory: &Default::default(),
+        finalizes: false,
+        budget: 100,
+    };
     Ok(Plan::serve(check(answer.clone(), scene)?, scene, false).simulate("things", &parent, children))
 }
 
 /// Returns the number of passes that wrote.
 fn settle(answer: &Answer, children: &mut Children) -> usize {
-    (0..=answer.children.len() + 1)
+    (0..=answer.children.len() + children.len() + 1)
         .position(|_| pass(answer, children).unwrap().is_empty())
         .expect("it never settles")
 }
 
+/// Without the mark of the source, which is not added or removed for a change of options alone.
 fn contents(children: &Children) -> Vec<Value> {
-    children.values().map(|child| child.value()).collect()
+    let content = |child: &Object| {
+        let mut value = child.value();
+        value["metadata"]["annotations"][marks::SOURCE].take();
+        value
+    };
+    children.values().map(content).collect()
 }
 
 proptest! {
@@ -120,9 +134,10 @@ proptest! {
     fn executing_a_plan_leaves_nothing_to_plan(first in answers(2, true), second in answers(2, true)) {
         let mut children = Children::new();
         prop_assert!(settle(&first, &mut children) <= 1);
-        // Only a recreated child needs another pass, and it holds back those after it.
-        let recreated = second.children.iter().filter(|child| child.options.recreate).count();
-        prop_assert!(settle(&second, &mut children) <= 1 + recreated);
+        // A recreated child needs another pass, and so does each earlier place in the order that is pruned.
+let recreated = second.children.iter().filter(|child| child.options.recreate).count();
+let earlier_places = children.values().map(|child| child.order()).max().unwrap_or(0) as usize;
+prop_assert!(settle(&second, &mut children) <= 1 + recreated + earlier_places);
     }
 
     #[test]

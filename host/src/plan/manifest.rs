@@ -8,15 +8,47 @@ use crate::{
     model::{
         GroupKind, Object, ObjectKey, ObjectRef,
         marks::{self, Marks},
+        nulls,
     },
 };
 
+/// The top-level fields that are not a child's body.
+pub const NOT_BODY: [&str; 4] = ["apiVersion", "kind", "metadata", "status"];
 /// Leaves room, within what JSON parsers accept, for the managedFields that mirror a manifest.
 const DEEPEST: usize = 64;
 
 /// Parses a JSON object and drops what the API server would: nulls, and the `.0` of whole numbers.
 pub fn parse_object(json: &str) -> Result<Value, String> {
-    let mut value: Value = serde_json::from_str(json).map_err(|error| format!("is not JSON: {error}"))?;
+    let mut value = parse(json)?;
+    nulls::remove_all(&mut value);
+    Ok(value)
+}
+
+/// Like [`parse_object`], except that nulls within a custom resource's body stay. Its schema may keep
+/// them, as it does for the values of a chart, where a null unsets a default.
+pub fn parse_manifest(json: &str) -> Result<Value, String> {
+    let mut manifest = parse(json)?;
+    if GroupKind::new(manifest["apiVersion"].as_str().unwrap_or_default(), "").is_built_in() {
+        nulls::remove_all(&mut manifest);
+    } else if let Some(fields) = manifest.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+        fields.get_mut("metadata").into_iter().for_each(nulls::remove_all);
+    }
+    Ok(manifest)
+}
+
+fn too_deep() -> String {
+    format!("is nested more than {DEEPEST} levels deep, the recursion limit for an object")
+}
+
+fn parse(json: &str) -> Result<Value, String> {
+    let mut value: Value = serde_json::from_str(json).map_err(|error| {
+        // A parser that builds no tree has no limit on depth, and the same syntax.
+        match serde_json::from_str::<serde::de::IgnoredAny>(json) {
+            Ok(_) if json.matches(['[', '{']).count() > DEEPEST => too_deep(),
+            _ => format!("is not JSON: {error}"),
+        }
+    })?;
     if !value.is_object() {
         return Err("is not a JSON object".into());
     }
@@ -26,13 +58,10 @@ pub fn parse_object(json: &str) -> Result<Value, String> {
 
 fn normalise(value: &mut Value, depth: usize) -> Result<(), String> {
     if depth > DEEPEST {
-        return Err(format!("is nested more than {DEEPEST} levels deep"));
+        return Err(too_deep());
     }
     match value {
-        Value::Object(map) => {
-            map.retain(|_, value| !value.is_null());
-            map.values_mut().try_for_each(|value| normalise(value, depth + 1))
-        }
+        Value::Object(map) => map.values_mut().try_for_each(|value| normalise(value, depth + 1)),
         Value::Array(items) => items.iter_mut().try_for_each(|item| normalise(item, depth + 1)),
         Value::Number(number) => {
             let whole = number.as_f64().filter(|n| number.is_f64() && n.fract() == 0.0 && n.abs() < 1e15);
@@ -69,8 +98,11 @@ pub fn clean(manifest: &mut Value, key: &ObjectKey) -> Result<(), String> {
         metadata["namespace"] = json!(*key.namespace);
     }
     for part in ["labels", "annotations"] {
-        let Some(value) = manifest["metadata"].get_mut(part).map(Value::take) else { continue };
-        let entries = value.as_object().ok_or_else(|| format!("has metadata.{part} that is not a map"))?;
+        let Some(mut value) = manifest["metadata"].get_mut(part).map(Value::take) else { continue };
+        let entries =
+            value.as_object_mut().ok_or_else(|| format!("has metadata.{part} that is not a map"))?;
+        // A plugin that copies its parent's annotations cannot know that the host has added these.
+        entries.retain(|key, _| !marks::is_note_on_parent(key));
         if let Some((name, _)) = entries.iter().find(|(_, value)| !value.is_string()) {
             return Err(format!("has metadata.{part}[{name:?}] that is not a string"));
         }
@@ -172,6 +204,6 @@ mod tests {
         let nested = |depth: usize| format!("{}1{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
         assert!(parse_object(&nested(DEEPEST)).is_ok());
         assert!(parse_object(&nested(DEEPEST + 1)).unwrap_err().contains("levels deep"));
-        assert!(parse_object(&nested(100_000)).unwrap_err().contains("recursion limit"));
+        assert_eq!(parse_object(&nested(100_000)), Err(too_deep()));
     }
 }

@@ -6,22 +6,32 @@
 //!              status ◄─ Outcome ◄─ (the steps are executed) ◄─ Plan ◄─ steps ◄───┘
 //! ```
 
+pub mod allocations;
 mod check;
+mod conditions;
+mod content;
 #[cfg(test)]
 mod laws;
 mod manifest;
+pub mod obstruction;
+mod once;
 mod order;
 mod ownership;
+mod payload;
 pub mod rollout;
 mod simulate;
 pub mod status;
+mod step;
 mod steps;
 mod teardown;
 
 pub use check::{Checked, check, key_of};
-pub use manifest::{fold_string_data, owner_reference, parse_object};
+pub use conditions::SharedConditions;
+pub use content::Memory;
+pub use manifest::{fold_string_data, owner_reference, parse_manifest, parse_object};
 pub use ownership::Family;
-pub use steps::{Claim, ParentEdit, Plan, State, Step, Write};
+pub use step::{Claim, State, Step, Write};
+pub use steps::{ParentEdit, Plan};
 pub use teardown::Stage;
 
 use crate::model::{Grant, Object, View};
@@ -33,6 +43,7 @@ pub struct Scene<'a> {
     pub parent: &'a Object,
     pub family: &'a Family,
     pub view: &'a dyn View,
+    pub memory: &'a Memory,
     /// The plugin exports `finalizer`.
     pub finalizes: bool,
     /// The budget of a parent that is nobody's child.

@@ -1,5 +1,21 @@
 //! The order among the children of one answer.
 
+use crate::model::Object;
+
+/// Of the children that are to go, those whose turn it is: the ones that came last in the order.
+///
+/// A claim or a volume that is being deleted holds back no other child, since Kubernetes keeps it until
+/// the Pods that use it have gone.
+pub fn first_to_go<'a>(
+    children: impl Iterator<Item = &'a Object> + Clone,
+) -> impl Iterator<Item = &'a Object> {
+    let awaits_users = |child: &Object| {
+        child.deleting && (child.key.kind.is_claim() || child.key.kind.is("", "PersistentVolume"))
+    };
+    let last = children.clone().filter(|child| !awaits_users(child)).map(|child| child.order()).max();
+    children.filter(move |child| Some(child.order()) == last || awaits_users(child))
+}
+
 /// For each node, the length of the longest chain before it. `before[n]` lists the nodes that come
 /// before `n`. The error is a node on a cycle.
 pub fn depths(before: &[Vec<usize>]) -> Result<Vec<u32>, usize> {

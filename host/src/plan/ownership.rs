@@ -36,6 +36,19 @@ impl Family {
         family
     }
 
+    /// Counts each member that is still within its grace as waiting. Returns when the first grace ends.
+    pub fn allow_grace(&mut self, view: &dyn View, now: jiff::Timestamp) -> Option<jiff::Timestamp> {
+        let mut ends = Vec::new();
+        for (object, _) in self.members.values_mut() {
+            let Some(grace) = object.grace.clone().filter(|grace| grace.until > now) else { continue };
+            if object.key.kind.is_built_in() || view.has_status(&object.key.kind) {
+                *object = object.during_grace(&grace);
+                ends.push(grace.until);
+            }
+        }
+        ends.into_iter().min()
+    }
+
     pub fn get(&self, key: &ObjectKey) -> Option<(&Object, Standing)> {
         self.members.get(key).map(|(object, standing)| (object, *standing))
     }

@@ -71,41 +71,58 @@ pub struct Facts<'a> {
     pub now: Timestamp,
 }
 
-/// Takes note of the revision that the spec stands for.
-pub fn propose(status: &mut ControllerStatus, wanted: &RevisionRecord) {
+/// Takes note of the revision that the spec stands for. `approval` is the value of the annotation.
+pub fn propose(status: &mut ControllerStatus, wanted: &RevisionRecord, approval: Option<&str>) {
     let is_wanted =
         |record: &Option<RevisionRecord>| record.as_ref().is_some_and(|it| it.revision == wanted.revision);
     if is_wanted(&status.current) {
         status.current = Some(wanted.clone());
-        return withdraw(status);
+        return withdraw(status, approval);
     }
     if !is_wanted(&status.candidate) {
-        status.rollout = Some(RolloutStatus::default());
+        status.rollout =
+            Some(RolloutStatus { spent_approval: spent(status, approval), ..Default::default() });
     }
     status.candidate = Some(wanted.clone());
 }
 
 /// Drops a candidate that the spec no longer asks for.
-pub fn withdraw(status: &mut ControllerStatus) {
+pub fn withdraw(status: &mut ControllerStatus, approval: Option<&str>) {
+    let spent_approval = spent(status, approval);
     if status.candidate.take().is_some() {
-        status.rollout =
-            status.current.as_ref().map(|_| RolloutStatus { phase: Phase::Complete, ..Default::default() });
+        let rollout = RolloutStatus { phase: Phase::Complete, spent_approval, ..Default::default() };
+        status.rollout = status.current.as_ref().map(|_| rollout);
     }
+}
+
+fn is_for(approval: &str, revision: &str) -> bool {
+    approval.split('.').next() == Some(revision)
+}
+
+/// The approval, if it was given for the rollout that is ending or for an earlier one. The annotation
+/// may stay for good, as it does under GitOps, and must not release its revision if that comes back.
+fn spent(status: &ControllerStatus, approval: Option<&str>) -> Option<String> {
+    let approval = approval?;
+    let is_recorded =
+        status.rollout.as_ref().is_some_and(|rollout| rollout.spent_approval.as_deref() == Some(approval));
+    let mut known = [&status.candidate, &status.current, &status.previous].into_iter().flatten();
+    (is_recorded || known.any(|record| is_for(approval, &record.revision))).then(|| approval.to_owned())
 }
 
 /// The value of the annotation that would release this rollout.
 pub fn approval_for(candidate: &str, rollout: &RolloutStatus) -> String {
-    match rollout.spent_approval {
-        Some(_) => format!("{candidate}.{}", rollout.percent),
-        None => candidate.into(),
+    let later = format!("{candidate}.{}", rollout.percent);
+    match &rollout.spent_approval {
+        Some(spent) if is_for(spent, candidate) && *spent != later => later,
+        _ => candidate.into(),
     }
 }
 
 /// Makes at most one move, so that each is stored before it is acted on.
 pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
     let (Some(candidate), Some(rollout)) = (&status.candidate, &mut status.rollout) else { return };
-    let approval = facts.approval.filter(|value| value.split('.').next() == Some(&candidate.revision));
-    rollout.spent_approval.take_if(|_| approval.is_none());
+    let approval = facts.approval.filter(|value| is_for(value, &candidate.revision));
+    rollout.spent_approval.take_if(|spent| facts.approval != Some(spent));
     let approved = approval.is_some() && approval != rollout.spent_approval.as_deref();
     let goes_on = match rollout.phase {
         Phase::Complete | Phase::RolledBack => false,
@@ -113,7 +130,7 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
             facts.rehearsed.is_some_and(|rehearsed| review(rollout, rehearsed, approved, facts))
         }
         Phase::Held if rollout.percent == 0 && rollout.rehearsed_for != facts.generation => {
-            *rollout = RolloutStatus::default();
+            *rollout = RolloutStatus { spent_approval: rollout.spent_approval.take(), ..Default::default() };
             false
         }
         Phase::Held if rollout.percent == 0 => approved && !facts.suspended,
@@ -124,12 +141,12 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
     }
     // The first revision has nothing to return to, so it has no steps.
     if status.current.is_none() || rollout.percent >= 100 {
-        (rollout.phase, rollout.percent, rollout.step_started, rollout.spent_approval) =
-            (Phase::Complete, 100, None, None);
+        (rollout.phase, rollout.percent, rollout.step_started) = (Phase::Complete, 100, None);
+        rollout.spent_approval = approval.map(str::to_owned).or(rollout.spent_approval.take());
         (rollout.message, rollout.exempt) = Default::default();
         status.previous = std::mem::replace(&mut status.current, status.candidate.take());
     } else if let Some(fleet) = facts.fleet {
-        rollout.spent_approval = approval.map(str::to_owned);
+        rollout.spent_approval = approval.map(str::to_owned).or(rollout.spent_approval.take());
         begin_step(rollout, fleet, facts);
     }
 }
@@ -146,6 +163,7 @@ fn review(rollout: &mut RolloutStatus, rehearsed: &Rehearsed, approved: bool, fa
         failed,
         samples,
         rehearsed_for,
+        spent_approval: rollout.spent_approval.take(),
         ..Default::default()
     };
     exempt(rollout, rehearsed.failing.iter().map(|uid| Ticket::of(uid)));

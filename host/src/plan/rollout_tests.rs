@@ -24,7 +24,7 @@ fn rig() -> Rig {
         edited: None,
     };
     let mut status = ControllerStatus { current: Some(record("old")), ..Default::default() };
-    propose(&mut status, &record("new"));
+    propose(&mut status, &record("new"), None);
     let spec = RolloutSpec { steps: vec![RolloutStep { percent: 10 }], ..Default::default() };
     Rig {
         status,
@@ -86,7 +86,7 @@ fn a_stall_rolls_back_unless_the_parent_was_unready_or_edited() {
     assert_eq!(rig.advance(), (Phase::Progressing, 10));
     rig.fleet[2].obstacle = stall;
     assert_eq!(rig.advance(), (Phase::RolledBack, 0));
-    propose(&mut rig.status, &record("new"));
+    propose(&mut rig.status, &record("new"), None);
     assert_eq!(rig.advance(), (Phase::RolledBack, 0));
 }
 

@@ -23,7 +23,7 @@ impl Plan {
             };
             changed.push(step.key.clone());
         }
-        for gone in self.deletes.iter().chain(self.prunes.iter().filter(|_| self.may_prune())) {
+        for gone in self.deletes.iter().chain(&self.due_prunes()) {
             children.remove(&gone.key);
             changed.push(gone.key.clone());
         }
@@ -35,7 +35,7 @@ impl Plan {
 fn outcome(step: &Step, controller: &str, parent: &Object) -> Option<Value> {
     let mut child = match (step.due(), &step.existing) {
         (Some(Write::Recreate), _) => return None,
-        (Some(_), _) => step.manifest.clone()?,
+        (Some(_), existing) => step.payload(existing.as_ref(), false)?,
         (None, existing) => {
             let existing = existing.as_ref()?;
             let digest = existing.marks.as_ref().and_then(|old| old.digest);
@@ -64,7 +64,9 @@ impl Step {
         metadata["labels"][marks::CONTROLLER] = controller.into();
         metadata["ownerReferences"] = json!(Vec::from_iter(self.owned.then(|| owner_reference(parent))));
         let mut annotations = metadata["annotations"].as_object().cloned().unwrap_or_default();
-        annotations.extend(marks::Marks { digest, ..self.marks.clone() }.annotations(&self.key));
+        // The source stands for the same content as the digest.
+        let source = self.marks.source.filter(|_| digest == self.marks.digest);
+        annotations.extend(marks::Marks { digest, source, ..self.marks.clone() }.annotations(&self.key));
         annotations.retain(|_, value| !value.is_null());
         metadata["annotations"] = annotations.into();
         object

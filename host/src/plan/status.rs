@@ -2,14 +2,14 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Plan, State, manifest};
+use super::{Plan, State, Step, manifest};
 use crate::{
     api::Condition,
-    model::{Mask, Object, Problem, reason, text},
+    model::{Health, Mask, Object, ObjectKey, Problem, fields::items, reason, text},
 };
 
-const HOST_CONDITIONS: [&str; 3] = ["Ready", "Reconciling", "Stalled"];
-const LONGEST_MESSAGE: usize = 2048;
+pub const HOST_CONDITIONS: [&str; 3] = ["Ready", "Reconciling", "Stalled"];
+pub const LONGEST_MESSAGE: usize = 2048;
 const MOST_CONDITIONS: usize = 64;
 
 /// What the plugin said about its parent. A part that is `None` stays as it is.
@@ -17,6 +17,8 @@ const MOST_CONDITIONS: usize = 64;
 pub struct Said {
     fields: Option<Map<String, Value>>,
     conditions: Option<Vec<Condition>>,
+    /// The children that the `Ready` condition names as suspended.
+    pub(super) suspended: Vec<ObjectKey>,
 }
 
 impl Said {
@@ -41,7 +43,23 @@ impl Said {
                 )));
             }
         }
-        Ok(Self { fields, conditions: Some(conditions) })
+        Ok(Self { fields, conditions: Some(conditions), suspended: Vec::new() })
+    }
+
+    pub(super) fn condition_types(&self) -> impl Iterator<Item = &str> {
+        self.conditions.iter().flatten().map(|condition| condition.name.as_str())
+    }
+
+    /// The fields and the conditions in which the mask hides something.
+    pub fn masked_parts(&self, mask: &Mask) -> Vec<String> {
+        let fields = self.fields.iter().flatten().filter(|(_, value)| mask.value(&mut (*value).clone()));
+        let conditions = self
+            .conditions
+            .iter()
+            .flatten()
+            .filter(|it| mask.text(&mut format!("{} {}", it.reason, it.message)));
+        let fields = fields.map(|(name, _)| format!("status.{name}"));
+        fields.chain(conditions.map(|condition| format!("the condition {}", condition.name))).collect()
     }
 
     fn condition(&self, name: &str) -> Option<&Condition> {
@@ -91,10 +109,31 @@ fn name_taken(plan: &Plan, parent: &Object) -> Option<Problem> {
     Some(Problem::stalled(reason::NAME_TAKEN, message).retried())
 }
 
+/// An unready child, with what it waits for if a person would want to know.
+fn with_cause(step: &Step) -> String {
+    let cause = match step.existing.as_ref().filter(|_| step.due().is_none()).map(|child| &child.health) {
+        _ if step.awaits_consumer() => "it is bound only once a Pod uses it",
+        Some(Health::Waiting(cause)) => cause,
+        Some(Health::Suspended) => "it is suspended",
+        _ => return step.key.to_string(),
+    };
+    format!("{} ({cause})", step.key)
+}
+
 fn waiting(plan: &Plan) -> Option<Problem> {
-    let keys = |state: State| plan.steps.iter().filter(move |step| step.state == state).map(|step| &step.key);
-    let unready = text::some_of(keys(State::Progressing));
-    let leaving = text::some_of(keys(State::Leaving).chain(plan.leaving.iter().flatten()));
+    // A suspended Job matters only to what needs its work: a child that comes after it, or clean-up.
+    let is_awaited = |step: &Step| {
+        plan.leaving.is_some()
+            || plan.steps.iter().any(|later| later.state == State::Waiting(step.key.clone()))
+    };
+    let is_unready = |step: &&Step| {
+        step.state == State::Progressing || (step.state == State::Suspended && is_awaited(step))
+    };
+    let unready = text::some_of(plan.steps.iter().filter(is_unready).map(with_cause));
+    let recreated = plan.steps.iter().filter(|step| step.state == State::Leaving).map(|step| &step.key);
+    let holds_back = plan.holds_back_prunes();
+    let pruned = plan.first_to_go().filter(|_| holds_back).map(|child| &child.key);
+    let leaving = text::some_of(recreated.chain(pruned).chain(plan.leaving.iter().flatten()));
     let message = match (unready.is_empty(), leaving.is_empty()) {
         (false, _) => format!("waiting for {unready} to become ready"),
         (true, false) => format!("waiting for {leaving} to go"),
@@ -107,9 +146,16 @@ fn waiting(plan: &Plan) -> Option<Problem> {
     ))
 }
 
+/// One that someone else has written in another shape does not hide the rest.
+fn stored_conditions(status: &Value) -> Vec<Condition> {
+    items(&status["conditions"])
+        .filter_map(|condition| serde::Deserialize::deserialize(condition).ok())
+        .collect()
+}
+
 /// The obstacle that a stored status reports.
 pub fn reported_obstacle(status: &Value) -> Option<Problem> {
-    let conditions: Vec<Condition> = serde_json::from_value(status["conditions"].clone()).unwrap_or_default();
+    let conditions = stored_conditions(status);
     let find = |name: &str| conditions.iter().find(|condition| condition.name == name);
     match (find("Ready"), find("Stalled").filter(|stalled| stalled.is_true())) {
         (Some(ready), _) if ready.is_true() => None,
@@ -148,10 +194,13 @@ pub fn compose(
     mask: &Mask,
     now: jiff::Timestamp,
 ) -> Value {
-    let old_conditions: Vec<Condition> =
-        serde_json::from_value(old["conditions"].clone()).unwrap_or_default();
+    let old_conditions = stored_conditions(old);
+    let ready = match text::some_of(&said.suspended) {
+        suspended if suspended.is_empty() => "every child is up to date and ready".to_owned(),
+        suspended => format!("every child is up to date, and ready or suspended: {suspended} is suspended"),
+    };
     let is_plugins = |condition: &&Condition| !HOST_CONDITIONS.contains(&&*condition.name);
-    let mut conditions = conditions(obstacle, "every child is up to date and ready");
+    let mut conditions = conditions(obstacle, &ready);
     if let Some(ready) = said.condition("Ready").filter(|ready| ready.is_true() == obstacle.is_none())
         && obstacle.is_none_or(|obstacle| obstacle.reason == ready.reason)
     {
@@ -163,8 +212,10 @@ pub fn compose(
         mask.text(&mut condition.message);
     }
     stamp(&mut conditions, &old_conditions, generation, now);
+    let mut conditions: Vec<_> = conditions.iter().map(|condition| json!(condition)).collect();
     if said.conditions.is_none() {
-        conditions.extend(old_conditions.iter().filter(is_plugins).cloned());
+        let is_hosts = |condition: &Value| HOST_CONDITIONS.iter().any(|name| condition["type"] == *name);
+        conditions.extend(items(&old["conditions"]).filter(|condition| !is_hosts(condition)).cloned());
     }
 
     let mut status = match &said.fields {
@@ -175,7 +226,7 @@ pub fn compose(
         }
         None => Value::Object(old.as_object().cloned().unwrap_or_default()),
     };
-    status["conditions"] = json!(conditions);
+    status["conditions"] = conditions.into();
     status["observedGeneration"] = generation.unwrap_or(0).into();
     status
 }

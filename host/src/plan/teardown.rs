@@ -1,7 +1,7 @@
 //! Where a parent is in its life, and the plans that end it.
 
-use super::{Checked, ParentEdit, Plan, Scene};
-use crate::model::{Object, marks};
+use super::{Checked, ParentEdit, Plan, Scene, State, Step, order};
+use crate::model::{Object, ObjectKey, marks};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
@@ -58,7 +58,9 @@ impl Plan {
         if done {
             checked.children.clear();
         }
-        let mut plan = Self::write(checked, scene, false);
+        let mut plan = Self::write(checked, scene, false, true);
+        let is_at_home = |key: &&ObjectKey| scene.family.home.contains(&key.namespace);
+        plan.dispensable = plan.steps.iter().map(|step| &step.key).filter(is_at_home).cloned().collect();
         plan.leaving = Some(plan.deletes.iter().map(|child| child.key.clone()).collect());
         if done {
             plan.edit.record_done(&scene.grant.controller, scene.parent);
@@ -66,9 +68,42 @@ impl Plan {
         plan
     }
 
+    /// Whether all the clean-up that is possible has been done, when these children cannot be created. What
+    /// is ordered after one of them is not possible either.
+    pub fn is_done_without(&self, impossible: &[ObjectKey]) -> bool {
+        let mut impossible = impossible.to_vec();
+        let follows = |step: &Step, earlier: &[ObjectKey]| {
+            matches!(&step.state, State::Waiting(key) if earlier.contains(key))
+                || step.needs.iter().any(|need| earlier.contains(&self.steps[*need].key))
+        };
+        while let Some(step) =
+            self.steps.iter().find(|step| !impossible.contains(&step.key) && follows(step, &impossible))
+        {
+            impossible.push(step.key.clone());
+        }
+        // The plugin is asked once more after each write, since it may have a next move.
+        let is_over =
+            |step: &Step| impossible.contains(&step.key) || (step.state == State::Ready && !step.acts());
+        self.deletes.is_empty() && self.steps.iter().all(is_over)
+    }
+
+    /// The plan for a parent that is gone, given as it was last seen. A deletion that began before the
+    /// finalizer was stored does not wait for it, and leaves what the garbage collector cannot reach.
+    pub fn after_departure(scene: Scene<'_>) -> Self {
+        let parent = scene.parent;
+        let was_served = scene.grant.decorates() || scene.grant.selects(parent);
+        let is_left = was_served && !parent.paused && !is_orphaning(scene);
+        Self::delete_last_first(
+            scene.family.removable().filter(|child| is_left && !parent.key.can_own(&child.key)).collect(),
+        )
+    }
+
     pub fn dismantle(scene: Scene<'_>) -> Self {
-        let last = scene.family.removable().map(|child| child.order()).max();
-        let wave = || scene.family.removable().filter(|child| Some(child.order()) == last);
+        Self::delete_last_first(scene.family.removable().collect())
+    }
+
+    fn delete_last_first(children: Vec<&Object>) -> Self {
+        let wave = || order::first_to_go(children.iter().copied());
         Self {
             deletes: wave().filter(|child| !child.deleting).cloned().collect(),
             leaving: Some(wave().map(|child| child.key.clone()).collect()),

@@ -57,7 +57,7 @@ impl wit::HostVerdict for State {
     }
 
     fn replace(&mut self, _: Resource<Verdict>, object: String) -> Result<()> {
-        self.meter.count_item(object.len())?;
+        self.meter.count_document(object.len())?;
         self.verdict.replacement = Some(object);
         Ok(())
     }

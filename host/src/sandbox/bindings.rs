@@ -3,9 +3,9 @@
 wasmtime::component::bindgen!({
     path: "wit",
     interfaces: "
-        import oarlock:plugin/context@1.0.0;
-        import oarlock:plugin/reconciliation@1.0.0;
-        import oarlock:plugin/admission@1.0.0;
+        import oarlock:plugin/context@1.1.0;
+        import oarlock:plugin/reconciliation@1.1.0;
+        import oarlock:plugin/admission@1.1.0;
     ",
     imports: { default: trappable },
 });
@@ -16,7 +16,7 @@ use wasmtime::component::{ComponentType, Lift};
 use crate::model::{ObjectRef, Problem};
 
 pub const PACKAGE: &str = "oarlock:plugin";
-pub const VERSION: semver::Version = semver::Version::new(1, 0, 0);
+pub const VERSION: semver::Version = semver::Version::new(1, 1, 0);
 
 #[derive(Clone, Copy, PartialEq, ComponentType, Lift)]
 #[component(enum)]

@@ -9,7 +9,18 @@ use super::{
     },
     call::State,
 };
-use crate::model::Level;
+use crate::model::{Level, Problem, reason};
+
+/// A read that is refused is the plugin's to handle. One that the host could not make ends the call, so
+/// that no plugin can take it for an absent object.
+fn hand_over<T>(read: Result<T, Problem>) -> Result<Result<T, Failure>> {
+    match read {
+        Err(problem) if [reason::READ_FAILED, reason::PLUGIN_OUT_OF_MEMORY].contains(&&*problem.reason) => {
+            Err(problem.into())
+        }
+        read => Ok(read.map_err(Failure::from)),
+    }
+}
 
 impl types::Host for State {}
 
@@ -21,7 +32,7 @@ impl context::Host for State {
     fn get(&mut self, target: types::ObjectRef) -> Result<Result<Option<String>, Failure>> {
         self.meter.count_output(target.size())?;
         let found = self.call.reads.get(&target.into());
-        Ok(found.map(|found| found.map(|object| object.json())).map_err(Failure::from))
+        hand_over(found.map(|found| found.map(|object| object.json())))
     }
 
     fn select(
@@ -32,12 +43,9 @@ impl context::Host for State {
         selector: String,
     ) -> Result<Result<Vec<String>, Failure>> {
         self.meter.count_output(selector.len() + namespace.as_ref().map_or(0, String::len))?;
-        let found = match self.call.reads.select(&api_version, &kind, namespace.as_deref(), &selector) {
-            Ok(found) => found,
-            Err(problem) => return Ok(Err(problem.into())),
-        };
-        self.meter.check_room(found.iter().map(|object| object.size()).sum())?;
-        Ok(Ok(found.iter().map(|object| object.json()).collect()))
+        let check_room = |bytes| self.meter.check_room(bytes);
+        let found = self.call.reads.select(&api_version, &kind, namespace.as_deref(), &selector, check_room);
+        hand_over(found.map(|found| found.iter().map(|object| object.json()).collect()))
     }
 
     fn now(&mut self) -> Result<u64> {

@@ -14,6 +14,9 @@ use crate::{
 /// What an item costs the host besides its text, so that a flood of empty ones is bounded too.
 const ITEM: usize = 64;
 
+/// The API server takes no larger request, and parsed JSON can take many times the memory of its text.
+const LARGEST_DOCUMENT: usize = 3 << 20;
+
 /// What one call used.
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
@@ -49,6 +52,17 @@ impl Meter {
 
     pub fn count_item(&mut self, text: usize) -> Result<(), Problem> {
         self.count_output(ITEM + text)
+    }
+
+    /// For a manifest, a status or a policy's replacement.
+    pub fn count_document(&mut self, text: usize) -> Result<(), Problem> {
+        self.count_item(text)?;
+        if text > LARGEST_DOCUMENT {
+            return Err(Problem::invalid_output(
+                "a manifest or a status is larger than 3 MiB, the limit for one object",
+            ));
+        }
+        Ok(())
     }
 
     pub fn count_output(&mut self, bytes: usize) -> Result<(), Problem> {

@@ -10,12 +10,14 @@ pub mod compiler;
 mod context;
 mod limits;
 mod log;
+mod memory_cap;
 mod plugin;
 mod reconciliation;
 mod runtime;
 mod wasi;
 
 pub use admission::Subject;
+
 pub use call::{Call, Ran};
 pub use limits::Usage;
 pub use plugin::{Plugin, World};

@@ -28,6 +28,8 @@ const LONGEST_DESCRIPTION: usize = 4 << 20;
 pub struct Plugin {
     pub digest: Digest,
     pub description: Description,
+    /// The version of the WIT package that it was built for.
+    pub interface_version: semver::Version,
     pre: InstancePre<State>,
     ticker: Ticker,
     reconcile: Option<ComponentExportIndex>,
@@ -52,7 +54,7 @@ impl Plugin {
         ticker: Ticker,
         known: Option<Description>,
     ) -> Result<Self> {
-        check_versions(component)?;
+        let interface_version = check_versions(component)?;
         let export = |interface: &str, function: &str| {
             let interface = component.get_export_index(None, format!("{PACKAGE}/{interface}@{VERSION}"))?;
             component.get_export_index(Some(&interface), function)
@@ -72,6 +74,7 @@ impl Plugin {
         Ok(Self {
             digest,
             description,
+            interface_version,
             pre,
             ticker,
             reconcile,
@@ -157,7 +160,9 @@ impl Plugin {
     }
 }
 
-fn check_versions(component: &Component) -> Result<()> {
+/// Returns the latest version of the package that the component uses.
+fn check_versions(component: &Component) -> Result<semver::Version> {
+    let mut latest = semver::Version::new(VERSION.major, 0, 0);
     let (ty, engine) = (component.component_type(), component.engine());
     for (name, _) in ty.imports(engine).chain(ty.exports(engine)) {
         let Some(interface) = name.strip_prefix(PACKAGE).and_then(|rest| rest.strip_prefix('/')) else {
@@ -169,11 +174,11 @@ fn check_versions(component: &Component) -> Result<()> {
                 "it was built for {PACKAGE}@{version}, which is newer than this host's {VERSION}; \
                  upgrade Oarlock, or build the plugin against {VERSION}"
             ),
-            Some(version) if version.major == VERSION.major => {}
+            Some(version) if version.major == VERSION.major => latest = latest.max(version),
             _ => bail!("it uses {name}, which was never released; build it against {PACKAGE}@{VERSION}"),
         }
     }
-    Ok(())
+    Ok(latest)
 }
 
 fn link(component: &Component) -> Result<InstancePre<State>> {

@@ -32,14 +32,14 @@ impl State {
     }
 
     fn add(&mut self, size: usize, body: Body) -> Result<Resource<Child>> {
-        self.meter.count_item(size)?;
+        self.meter.count_document(size)?;
         let (index, most) = (self.answer.children.len() as u32, self.meter.limits.children);
         if index >= most {
             Err(Problem::invalid_output(format!(
                 "the answer has more than {most} children (limits.children)"
             )))?;
         }
-        self.answer.children.push(AnsweredChild { body, options: Options::default() });
+        self.answer.children.push(AnsweredChild { body, options: Options::default(), mutated: None });
         Ok(Resource::new_own(index))
     }
 }
@@ -111,6 +111,10 @@ impl wit::HostChild for State {
         self.options(&child).map(|options| options.retain = true)
     }
 
+    fn once(&mut self, child: Resource<Child>) -> Result<()> {
+        self.options(&child).map(|options| options.once = true)
+    }
+
     fn set_ready(&mut self, child: Resource<Child>, ready: bool) -> Result<()> {
         self.options(&child).map(|options| options.ready = Some(ready))
     }
@@ -136,7 +140,7 @@ impl wit::HostResponse for State {
     }
 
     fn set_status(&mut self, _: Resource<Response>, status: String) -> Result<()> {
-        self.meter.count_item(status.len())?;
+        self.meter.count_document(status.len())?;
         self.answer.status = Some(status);
         Ok(())
     }

@@ -2,7 +2,9 @@
 
 use std::{
     collections::HashMap,
+    fs::File,
     hash::{Hash, Hasher},
+    os::fd::AsRawFd,
     sync::{Arc, Weak},
 };
 
@@ -40,9 +42,14 @@ impl Runtime {
             return Ok(plugin);
         }
         let entry = format!("{digest}-{:016x}.code", self.engine_hash());
-        let component = match self.cached(&entry).await {
+        let mut file = self.cache.get_private_file(&entry).await;
+        let component = match file.as_ref().and_then(|file| self.map(file)) {
             Some(component) => component,
-            None => self.compile(module, &entry).await?,
+            None => {
+                let in_memory = self.compile(module, &entry).await?;
+                file = self.cache.get_private_file(&entry).await;
+                in_memory
+            }
         };
         let link = |component: Component, known| {
             let ticker = self.ticker.clone();
@@ -50,7 +57,7 @@ impl Runtime {
         };
         let mut plugin = link(component, None).await??;
         // `describe` runs once, and a new mapping leaves its code out of memory.
-        if let Some(component) = self.cached(&entry).await {
+        if let Some(component) = file.and_then(|file| self.map(&file)) {
             plugin = link(component, Some(plugin.description)).await??;
         }
         let plugin = Arc::new(plugin);
@@ -68,11 +75,10 @@ impl Runtime {
 
     /// Mapped from its file, so that only the code that runs takes memory.
     #[allow(unsafe_code)]
-    async fn cached(&self, entry: &str) -> Option<Component> {
-        let path = self.cache.locate(entry).await?;
-        // SAFETY: only the host's user can write the cache, and it holds the output of the host's own
-        // compiler under a checksum that has just been verified.
-        unsafe { Component::deserialize_file(&self.engine, path) }.ok()
+    fn map(&self, file: &File) -> Option<Component> {
+        // SAFETY: the file is this process's own copy of an entry whose checksum was verified. Only the
+        // host's user can write the cache, and it holds the output of the host's own compiler.
+        unsafe { Component::deserialize_file(&self.engine, format!("/dev/fd/{}", file.as_raw_fd())) }.ok()
     }
 
     #[allow(unsafe_code)]
@@ -82,7 +88,7 @@ impl Runtime {
         // SAFETY: the code is the output of the host's own compiler.
         let in_memory = unsafe { Component::deserialize(&self.engine, &code) }?;
         self.cache.put(entry, code).await;
-        Ok(self.cached(entry).await.unwrap_or(in_memory))
+        Ok(in_memory)
     }
 
     fn engine_hash(&self) -> u64 {

@@ -72,7 +72,7 @@ impl Sources {
     /// Keeps a module that has loaded, for [`Self::recall`].
     pub async fn keep(&self, digest: Digest, module: Vec<u8>) {
         let entry = format!("{digest}.wasm");
-        if self.cache.locate(&entry).await.is_none() {
+        if !self.cache.has(&entry).await {
             self.cache.put(&entry, module).await;
         }
     }

@@ -23,6 +23,9 @@ type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
 struct Metrics {
     registry: Registry,
     leader: Gauge,
+    stale_watches: Gauge,
+    watch_timeouts: Family<Labels, Counter>,
+    skipped_cleanups: Family<Labels, Counter>,
     reconciles: Family<Labels, Counter>,
     errors: Family<Labels, Counter>,
     requests: Family<Labels, Counter>,
@@ -50,6 +53,19 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
     let r = &mut registry;
     Metrics {
         leader: add(r, "leader", "Whether this replica holds its shard's lease", Gauge::default()),
+        stale_watches: add(
+            r,
+            "stale_watches",
+            "Kinds whose watch is lost, and that are not listed again yet",
+            Gauge::default(),
+        ),
+        watch_timeouts: add(r, "watch_timeouts", "Watches whose connection went silent", Family::default()),
+        skipped_cleanups: add(
+            r,
+            "skipped_cleanups",
+            "Parents that went without all of their clean-up",
+            Family::default(),
+        ),
         reconciles: add(r, "reconciles", "Passes over a parent", Family::default()),
         errors: add(r, "reconcile_errors", "Passes that failed, by reason", Family::default()),
         requests: add(
@@ -86,6 +102,10 @@ pub fn set_leader(leads: bool) {
     METRICS.leader.set(leads.into());
 }
 
+pub fn add_stale_watches(change: i64) {
+    METRICS.stale_watches.inc_by(change);
+}
+
 /// The series of one controller or policy. They go when it does.
 pub struct Series {
     owner: Labels,
@@ -119,6 +139,14 @@ impl Series {
 
     pub fn requested(&self, method: &str, code: u16) {
         METRICS.requests.get_or_create(&self.with(&[("method", method), ("code", &code.to_string())])).inc();
+    }
+
+    pub fn watch_timed_out(&self) {
+        METRICS.watch_timeouts.get_or_create(&self.owner).inc();
+    }
+
+    pub fn skipped_cleanup(&self) {
+        METRICS.skipped_cleanups.get_or_create(&self.owner).inc();
     }
 
     pub fn reconciled(&self, waited: Duration, took: Duration, error: Option<&str>) {
@@ -163,7 +191,9 @@ impl Drop for Series {
     fn drop(&mut self) {
         let m = &*METRICS;
         for labels in self.used.get_mut().iter().chain([&self.owner]) {
-            for family in [&m.reconciles, &m.errors, &m.requests, &m.verdicts] {
+            for family in
+                [&m.reconciles, &m.errors, &m.requests, &m.verdicts, &m.watch_timeouts, &m.skipped_cleanups]
+            {
                 family.remove(labels);
             }
             for family in [&m.depth, &m.parents, &m.phase, &m.ready] {

@@ -6,5 +6,5 @@ mod metrics;
 mod readiness;
 
 pub use endpoints::serve;
-pub use metrics::{Series, set_leader};
-pub use readiness::{Pending, Readiness};
+pub use metrics::{Series, add_stale_watches, set_leader};
+pub use readiness::{Gate, Readiness};

@@ -20,7 +20,7 @@ use crate::{
     cluster::{ApiError, Cache, Loading, Patch, Resource, Scope},
     controller::Host,
     model::{Namespaces, Object},
-    telemetry::Pending,
+    telemetry::Gate,
 };
 
 const PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -40,7 +40,7 @@ pub async fn keep(
     host: &Host,
     host_name: String,
     identity: watch::Sender<Option<Identity>>,
-    pending: Pending,
+    mut has_certificate: Gate,
 ) {
     let (secrets, poke) = (Resource::known("v1", "Secret", true), Arc::new(Notify::new()));
     let namespaces = Namespaces::listed(std::slice::from_ref(&host.namespace));
@@ -50,7 +50,7 @@ pub async fn keep(
     let api = &host.sources.api;
     let (cache, key) =
         (Cache::signalling(api, scope, move || signal.notify_one()), secrets.key(&host.namespace, NAME));
-    let (mut last_usable, mut pending) = (Value::Null, Some(pending));
+    let mut last_usable = Value::Null;
     loop {
         let live = cache.get(&key);
         let secret = live
@@ -65,7 +65,8 @@ pub async fn keep(
         if let Some((new, secret)) = usable {
             identity
                 .send_if_modified(|old| old.replace(new.clone()).is_none_or(|old| old.bundle != new.bundle));
-            (last_usable, _) = (secret, pending.take());
+            last_usable = secret;
+            has_certificate.set_ready(true);
         }
         let mut wait = Duration::from_secs(3600);
         if due && cache.loading() == Loading::Done {

@@ -4,7 +4,10 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
-use tokio::sync::{Notify, watch};
+use tokio::{
+    sync::{Notify, watch},
+    time::Instant,
+};
 
 use super::{Address, NAME, certificates::Identity};
 use crate::{
@@ -12,12 +15,24 @@ use crate::{
     cluster::{Api, ApiError, Cache, Patch, Resource, Scope},
     controller::Host,
     engine::Policy,
-    model::Object,
+    model::{Object, fields::items},
 };
 
 pub const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 pub const KINDS: [(&str, &str); 2] =
     [("MutatingWebhookConfiguration", "mutate"), ("ValidatingWebhookConfiguration", "validate")];
+
+/// The requests that are never sent, by the name of the match condition; see `Review::is_exempt`.
+const EXEMPTIONS: [(&str, &str); 3] = [
+    ("not-oarlock", "request.resource.group != 'oarlock.dev'"),
+    ("not-a-review", "!(request.resource.group in ['authentication.k8s.io', 'authorization.k8s.io'])"),
+    (
+        "not-a-node-lease",
+        "request.resource.group != 'coordination.k8s.io' || !has(request.namespace) || request.namespace != 'kube-node-lease'",
+    ),
+];
+/// The longest wait before someone else's change is undone. The wait grows while they keep making it.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 
 /// Each policy's name and webhook.
 type Webhooks = Vec<(String, Value)>;
@@ -27,18 +42,56 @@ struct Configuration {
     resource: Resource,
     verb: &'static str,
     cache: Arc<Cache>,
-    /// What was last wanted, and the version that applying it gave.
-    applied: Option<(Webhooks, Option<u64>)>,
+    applied: Option<Applied>,
     refused: BTreeMap<String, String>,
 }
 
+struct Applied {
+    wanted: Webhooks,
+    /// The webhooks as the API server stored them.
+    stored: Value,
+    at: Instant,
+    /// How long after `at` a change by someone else may be undone.
+    backoff: Duration,
+}
+
+/// Whether `live` is `stored`, but for terms that were added to its selectors or match conditions. Some
+/// platforms add those to every webhook, to keep it away from their own namespaces.
+fn only_adds_terms(live: &Value, stored: &Value, field: &str) -> bool {
+    match stored {
+        Value::Object(fields) => {
+            let is_open = field.ends_with("Selector") || field == "matchLabels";
+            (is_open || live.as_object().is_some_and(|live| live.len() == fields.len()))
+                && fields.iter().all(|(name, stored)| only_adds_terms(&live[name], stored, name))
+        }
+        Value::Array(terms) if matches!(field, "matchExpressions" | "matchConditions") => {
+            terms.iter().all(|term| items(live).any(|live| live == term))
+        }
+        Value::Array(stored) => {
+            items(live).count() == stored.len()
+                && items(live).zip(stored).all(|(live, stored)| only_adds_terms(live, stored, ""))
+        }
+        _ => live == stored,
+    }
+}
+
 impl Configuration {
-    async fn keep(&mut self, api: &Api, wanted: Webhooks) -> Result<(), ApiError> {
-        let (resource, key) = (&self.resource, self.resource.key("", NAME));
-        if self.applied.as_ref().is_some_and(|(last, version)| {
-            *last == wanted && *version == self.cache.get(&key).map(|live| live.version)
-        }) {
-            return Ok(());
+    /// Returns false if a write has been put off.
+    async fn keep(&mut self, api: &Api, wanted: Webhooks) -> Result<bool, ApiError> {
+        let resource = &self.resource;
+        let key = resource.key("", NAME);
+        let mut backoff = Duration::ZERO;
+        if let Some(last) = self.applied.as_ref().filter(|last| last.wanted == wanted) {
+            let live = self.cache.get(&key).map(|live| live.value()["webhooks"].take());
+            if live.is_some_and(|live| only_adds_terms(&live, &last.stored, "")) {
+                return Ok(true);
+            }
+            if last.at.elapsed() < last.backoff {
+                return Ok(false);
+            }
+            if last.at.elapsed() < LONGEST_BACKOFF * 2 {
+                backoff = (last.backoff * 2).clamp(Duration::from_secs(2), LONGEST_BACKOFF);
+            }
         }
         let manifest = |webhooks: Vec<&Value>| json!({"apiVersion": API_VERSION, "kind": *key.kind.kind, "metadata": {"name": NAME}, "webhooks": webhooks});
         self.refused.clear();
@@ -53,7 +106,7 @@ impl Configuration {
         // One policy that the API server finds invalid must not keep out the others.
         if reply.as_ref().is_err_and(|error| error.code == 422) {
             for (name, webhook) in &wanted {
-                if let Err(ApiError { code: 422, message }) =
+                if let Err(ApiError { code: 422, message, .. }) =
                     api.patch(resource, &key, "oarlock", Patch::DryApply(&manifest(vec![webhook]))).await
                 {
                     self.refused.insert(name.clone(), message);
@@ -63,9 +116,13 @@ impl Configuration {
                 wanted.iter().filter(|(name, _)| !self.refused.contains_key(name)).map(|it| &it.1).collect();
             reply = api.patch(resource, &key, "oarlock", Patch::Apply(&manifest(valid))).await;
         }
-        let stored = Object::parse(reply?).ok().filter(|stored| self.cache.learn(stored));
-        self.applied = Some((wanted, stored.map(|stored| stored.version)));
-        Ok(())
+        let reply = reply?;
+        self.applied =
+            Some(Applied { wanted, stored: reply["webhooks"].clone(), at: Instant::now(), backoff });
+        if let Ok(stored) = Object::parse(reply) {
+            self.cache.learn(&stored);
+        }
+        Ok(true)
     }
 }
 
@@ -91,7 +148,8 @@ pub async fn keep(host: &Host, address: &Address, mut identity: watch::Receiver<
         let bundle = identity.borrow_and_update().as_ref().map(|it| it.bundle.clone());
         // After a restart, a policy that is only loading must not drop out of the configurations.
         has_started |= set.as_ref().is_some_and(|set| set.settled().count() == set.policies.all.len());
-        let mut failed = false;
+        let mut looks_again = false;
+        let set = set.filter(|set| !set.is_stale());
         if let Some((set, bundle)) = set.zip(bundle).filter(|_| has_started && *leading.borrow_and_update()) {
             for configuration in &mut configurations {
                 let verb = configuration.verb;
@@ -102,9 +160,12 @@ pub async fn keep(host: &Host, address: &Address, mut identity: watch::Receiver<
                 let wanted = called
                     .map(|it| (it.name.clone(), webhook(it, verb, address, &host.namespace, &bundle)))
                     .collect();
-                if let Err(error) = configuration.keep(&host.api, wanted).await {
-                    tracing::warn!("the {} cannot be applied: {error}", configuration.resource.kind.kind);
-                    failed = true;
+                match configuration.keep(&host.api, wanted).await {
+                    Ok(is_kept) => looks_again |= !is_kept,
+                    Err(error) => {
+                        tracing::warn!("the {} cannot be applied: {error}", configuration.resource.kind.kind);
+                        looks_again = true;
+                    }
                 }
             }
             let refused = Some(configurations.iter().flat_map(|it| it.refused.clone()).collect());
@@ -115,7 +176,7 @@ pub async fn keep(host: &Host, address: &Address, mut identity: watch::Receiver<
             Ok(()) = policies.changed() => {}
             Ok(()) = identity.changed() => {}
             Ok(()) = leading.changed() => {}
-            () = tokio::time::sleep(Duration::from_secs(2)), if failed => {}
+            () = tokio::time::sleep(Duration::from_secs(2)), if looks_again => {}
         }
     }
 }
@@ -145,7 +206,7 @@ fn webhook(policy: &Policy, verb: &str, address: &Address, host_namespace: &str,
         "rules": spec.matches.rules,
         "namespaceSelector": namespaces,
         "objectSelector": spec.matches.object_selector,
-        "matchConditions": [{"name": "not-oarlock", "expression": "request.resource.group != 'oarlock.dev'"}],
+        "matchConditions": EXEMPTIONS.map(|(name, expression)| json!({"name": name, "expression": expression})),
         "failurePolicy": if spec.fails_closed() { "Fail" } else { "Ignore" },
         // Long enough for the policy's own limit to be the one that is reported.
         "timeoutSeconds": (spec.limits.timeout.0.as_secs() * 2 + 6).min(30),

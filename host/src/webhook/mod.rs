@@ -12,7 +12,7 @@ pub use configurations::{API_VERSION, KINDS, name_of};
 use tokio::{net::TcpListener, sync::watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::{controller::Host, telemetry::Pending};
+use crate::{controller::Host, telemetry::Gate};
 
 /// The name of the Service, of the Secret and of both webhook configurations.
 pub const NAME: &str = "oarlock-webhook";
@@ -50,7 +50,7 @@ pub async fn serve(
     listener: TcpListener,
     address: Address,
     stop: CancellationToken,
-    pending: Pending,
+    has_certificate: Gate,
 ) -> Result<()> {
     let (identity, identities) = watch::channel(None);
     let routes = reviews::routes(host.policies.subscribe());
@@ -58,7 +58,7 @@ pub async fn serve(
         .with_graceful_shutdown(stop.cancelled_owned());
     tokio::select! {
         served = server => Ok(served?),
-        () = certificates::keep(&host, address.host_name(&host.namespace), identity, pending) => Ok(()),
+        () = certificates::keep(&host, address.host_name(&host.namespace), identity, has_certificate) => Ok(()),
         () = configurations::keep(&host, &address, identities) => Ok(()),
     }
 }

@@ -63,21 +63,22 @@ async fn answer(
     let review = Review { object: take("object"), old_object: take("oldObject"), attributes };
     let uid = review.attributes["uid"].clone();
 
+    // The configurations leave these out, but those of an earlier release may still be in force.
+    if review.is_exempt() {
+        return Ok(json!({"uid": uid, "allowed": true}));
+    }
+
     let is_known = |set: &Option<PolicySet>| set.as_ref().is_some_and(|set| !set.is_pending(name));
     tokio::time::timeout(PATIENCE, async { policies.wait_for(is_known).await.map(drop) }).await.ok();
     let set = policies
         .borrow()
         .clone()
         .ok_or((StatusCode::SERVICE_UNAVAILABLE, "the policies are not known yet"))?;
+    if set.has_stale_input(name) {
+        return Err((StatusCode::SERVICE_UNAVAILABLE, "what the policy reads is being listed again"));
+    }
     // The API server may go on calling for a moment after a policy is deleted.
-    let Some(policy) = set
-        .policies
-        .all
-        .iter()
-        .find(|policy| policy.name == name)
-        .filter(|_| !review.only_releases())
-        .cloned()
-    else {
+    let Some(policy) = set.policies.all.iter().find(|policy| policy.name == name).cloned() else {
         return Ok(json!({"uid": uid, "allowed": true}));
     };
     let turn = set.lane(name).acquire_owned().await;

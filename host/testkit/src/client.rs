@@ -5,7 +5,11 @@ use serde_json::{Value, json};
 
 use crate::{RUNTIME, until};
 
-const GROUPS: [(&str, &str); 11] = [
+const GROUPS: [(&str, &str); 15] = [
+    ("autoscaling/v2", "HorizontalPodAutoscaler"),
+    ("storage.k8s.io/v1", "StorageClass"),
+    ("networking.k8s.io/v1", "NetworkPolicy"),
+    ("gateway.networking.k8s.io/v1", "Gateway"),
     ("apps/v1", "Deployment StatefulSet"),
     ("batch/v1", "Job CronJob"),
     ("coordination.k8s.io/v1", "Lease"),
@@ -41,8 +45,10 @@ impl Client {
 
     /// `namespace/` and the empty name stand for collections.
     pub fn path(kind: &str, name: &str) -> String {
-        let (version, plural) =
-            (Self::api_version(kind), format!("{}s", kind.to_lowercase()).replace("cys", "cies"));
+        let (version, plural) = (
+            Self::api_version(kind),
+            format!("{}s", kind.to_lowercase()).replace("cys", "cies").replace("sss", "sses"),
+        );
         let (namespace, name) = name
             .split_once('/')
             .map_or((String::new(), name), |(namespace, name)| (format!("/namespaces/{namespace}"), name));

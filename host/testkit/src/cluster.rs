@@ -42,6 +42,7 @@ pub struct Cluster {
     controllers: Option<Process>,
     api_server: Option<Process>,
     etcd: Process,
+    etcd_command: Command,
     arguments: Vec<String>,
     pki: Pki,
     secret: String,
@@ -132,6 +133,7 @@ impl Cluster {
             controllers: None,
             api_server: None,
             etcd: store,
+            etcd_command: command,
             arguments,
             pki,
             secret,
@@ -158,6 +160,27 @@ impl Cluster {
         }
     }
 
+    /// Saves etcd's data for [`Self::restore_etcd`]. The control plane is down meanwhile.
+    pub fn save_etcd(&mut self) {
+        self.copy_etcd("etcd", "etcd-saved");
+        self.restart_api_server();
+    }
+
+    /// Puts back what was saved, and leaves the API server stopped.
+    pub fn restore_etcd(&mut self) {
+        self.copy_etcd("etcd-saved", "etcd");
+    }
+
+    fn copy_etcd(&mut self, from: &str, to: &str) {
+        self.api_server = None;
+        self.etcd.stop();
+        std::fs::remove_dir_all(self.scratch.path(to)).ok();
+        let copied =
+            Command::new("cp").args(["-R", &self.scratch.path(from), &self.scratch.path(to)]).status();
+        assert!(copied.unwrap().success());
+        self.etcd = Process::start(&mut self.etcd_command, self.scratch.path("etcd.log").into());
+    }
+
     /// Starts kube-controller-manager. Its garbage collector takes up to 30 s to notice a CRD that
     /// comes later.
     pub fn start_controllers(&mut self) {
@@ -170,7 +193,7 @@ impl Cluster {
             "--kube-api-qps=500",
             "--kube-api-burst=500",
         ]);
-        command.arg("--controllers=garbagecollector,namespace,serviceaccount,deployment,replicaset,statefulset,job,pvc-protection,clusterrole-aggregation");
+        command.arg("--controllers=garbagecollector,namespace,serviceaccount,deployment,replicaset,statefulset,job,pvc-protection,clusterrole-aggregation,ttl-after-finished");
         self.controllers =
             Some(Process::start(&mut command, self.scratch.path("kube-controller-manager.log").into()));
         let canary = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "canary", "namespace": "default", "ownerReferences": [

@@ -1,7 +1,7 @@
 //! What Oarlock's tests, demo and benchmark run on: a real control plane on loopback.
 //!
 //! A [`Cluster`] is etcd and kube-apiserver, and on request kube-controller-manager. A [`Kubelet`]
-//! stands in for the nodes, and a [`Proxy`] puts faults between a host and the API server. All of it
+//! stands in for the nodes, and a [`Proxy`] or a [`Nat`] puts faults between a host and the API server. All of it
 //! blocks, and panics where it cannot go on. No [`Process`] outlives the program that started it.
 
 mod audit;
@@ -9,6 +9,7 @@ mod client;
 mod cluster;
 mod host;
 mod kubelet;
+mod nat;
 mod process;
 mod proxy;
 
@@ -23,6 +24,7 @@ pub use client::Client;
 pub use cluster::{Cluster, HOST_USER, Pki};
 pub use host::{Host, http_get};
 pub use kubelet::{Fate, Kubelet};
+pub use nat::Nat;
 pub use process::{Process, Scratch, free_port};
 pub use proxy::{Fault, Proxy};
 pub use rustix::process::Signal;

@@ -92,13 +92,14 @@ impl Process {
 
     /// A field of /proc/PID/status, such as VmRSS, in MiB.
     pub fn memory(&self, field: &str) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        status
-            .lines()
-            .find(|line| line.starts_with(field))
-            .and_then(|line| line.split_whitespace().nth(1)?.parse::<f64>().ok())
-            .unwrap()
-            / 1024.0
+        self.try_memory(field).unwrap()
+    }
+
+    /// `None` if it has ended.
+    pub fn try_memory(&self, field: &str) -> Option<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
+        let kibibytes = status.lines().find(|line| line.starts_with(field))?.split_whitespace().nth(1)?;
+        Some(kibibytes.parse::<f64>().ok()? / 1024.0)
     }
 }
 

@@ -187,3 +187,153 @@ fn a_stopping_host_drains_and_with_none_running_a_warn_policy_blocks_nothing() {
     world.oarlock(&["unload", "guard", "--force"]).ok();
     until("nothing is blocked", || attempt(&world, "shop/a", "good"));
 }
+
+#[test]
+fn a_policy_on_everything_keeps_neither_the_host_from_starting_nor_a_node_from_its_lease() {
+    let (world, port) = stage();
+    let mut host = start(&world, port, port);
+    let everything = json!({"rules": [{"apiGroups": ["*"], "resources": ["*"]}]});
+    world.policy(
+        "guard",
+        json!({"when": "wicked", "deny": ["refused"]}),
+        admission(json!({"match": everything})),
+    );
+    wait_denied(&world, "refused");
+    host.process.stop();
+    world.kubectl(&["auth", "whoami"]).ok();
+    assert!(world.allows("get pods"));
+    world.apply(object("Lease", "kube-node-lease/node", json!({})));
+    assert!(world.try_apply(object("Lease", "shop/other", json!({}))).is_err());
+
+    // As the first release left it, with no such exemptions.
+    world.edit(
+        "ValidatingWebhookConfiguration",
+        "oarlock-webhook",
+        &[("/webhooks/0/matchConditions", json!([]))],
+    );
+    eventually("reviews are blocked", || world.kubectl(&["auth", "whoami"]).code != 0);
+    let host = start(&world, port, port);
+    eventually("it is ready", || host.is_ready());
+    attempt(&world, "shop/a", "good").unwrap();
+}
+
+#[test]
+fn terms_that_a_platform_adds_to_the_configuration_stay_and_other_changes_are_undone_ever_more_slowly() {
+    let (world, port) = stage();
+    let _host = start(&world, port, port);
+    let kind = "ValidatingWebhookConfiguration";
+    world.policy("guard", json!({"when": "wicked", "deny": ["first"]}), admission(json!({})));
+    wait_denied(&world, "first");
+    let audit = world.audit();
+    let rewrites = || {
+        audit
+            .entries()
+            .iter()
+            .filter(|entry| entry.is_write() && entry.resource.starts_with("validating"))
+            .count()
+    };
+
+    let term = json!({"key": "control-plane", "operator": "DoesNotExist"});
+    world.edit(
+        kind,
+        "oarlock-webhook",
+        &[("/webhooks/0/namespaceSelector/matchExpressions/-", term.clone())],
+    );
+    world.policy("guard", json!({"when": "wicked", "deny": ["second"]}), admission(json!({})));
+    wait_denied(&world, "second");
+    assert_eq!(
+        world.get(kind, "oarlock-webhook")["webhooks"][0]["namespaceSelector"]["matchExpressions"][1],
+        term
+    );
+    assert_eq!(rewrites(), 0);
+
+    for _ in 0..3 {
+        world.edit(kind, "oarlock-webhook", &[("/webhooks/0/failurePolicy", "Ignore".into())]);
+        world.wait(kind, "oarlock-webhook", |it| it["webhooks"][0]["failurePolicy"] == "Fail");
+    }
+    eventually("the audit log has them all", || rewrites() == 3);
+    let writes: Vec<_> = audit
+        .entries()
+        .into_iter()
+        .filter(|entry| entry.is_write() && entry.resource.starts_with("validating"))
+        .collect();
+    assert!(writes[2].at.duration_since(writes[0].at).as_secs() >= 5, "it waits 2 s, and then 4");
+}
+
+#[test]
+fn what_admission_rewrote_at_creation_outlasts_a_resync_a_repair_and_a_new_label() {
+    let (world, port) = stage();
+    let _host = start(&world, port, port);
+    let on_create = json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "operations": ["CREATE"]}]});
+    world.policy(
+        "mirror",
+        json!({"replace": ["\"public/", "\"mirror/"]}),
+        admission(json!({"mutating": true, "match": on_create})),
+    );
+    eventually("it mutates", || {
+        world
+            .kubectl(&["run", "p", "--image=public/a", "-n", "shop", "--dry-run=server", "-o", "json"])
+            .out
+            .contains("mirror/a")
+    });
+    let script = |label: &str| json!({"children": [child("Pod", "web", merged(pod_spec("public/a"), json!({"metadata": {"labels": {"a": label}}})))]});
+    world.controller(json!({"children": rules(&["Pod"]), "resyncPeriod": "1s"}));
+    world.fails("p", script("one"), "Progressing", "");
+    let audit = world.audit();
+    let image = |pod: Value| pod["spec"]["containers"][0]["image"].clone();
+
+    eventually("it has been applied again", || child_writes(&audit).len() >= 2);
+    assert_eq!(image(world.get("Pod", "shop/web")), "mirror/a");
+    world.patch("Pod", "shop/web", json!({"metadata": {"labels": {"a": "drifted"}}}));
+    assert_eq!(image(world.wait("Pod", "shop/web", |it| it["metadata"]["labels"]["a"] == "one")), "mirror/a");
+    world.script("p", script("two"));
+    assert_eq!(image(world.wait("Pod", "shop/web", |it| it["metadata"]["labels"]["a"] == "two")), "mirror/a");
+}
+
+#[test]
+fn a_workload_from_before_the_policies_can_be_scaled_and_labelled_but_not_given_a_new_template() {
+    let (world, port) = stage();
+    let _host = start(&world, port, port);
+    let workload = |image: &str, replicas: u8| {
+        merged(
+            deployment_spec(merged(pod_spec(image), json!({"spec": {"hostPID": true}}))),
+            json!({"spec": {"replicas": replicas}}),
+        )
+    };
+    let script = |image, replicas| json!({"children": [merged(child("Deployment", "child", workload(image, replicas)), json!({"ready": true}))]});
+    let before = world.apply(object("Deployment", "shop/old", workload("a", 3)));
+    world.controller(json!({"children": rules(&["Deployment"])}));
+    world.plays("p", script("a", 3));
+    for (name, targets) in
+        [("default-resources", json!(["Admission"])), ("pod-security", json!(["Admission", "Children"]))]
+    {
+        world.oarlock(&["load", &plugin(name), "--yes"]).ok();
+        world.patch("WasmPolicy", name, json!({"spec": {"appliesTo": targets}}));
+    }
+    let pod = |flags: &[&str]| {
+        world.kubectl(
+            &[&["run", "p", "--image=a", "-n", "shop", "--dry-run=server", "-o", "json"], flags].concat(),
+        )
+    };
+    eventually("both judge", || pod(&["--privileged"]).code != 0 && pod(&[]).out.contains("100m"));
+
+    let after = world.patch(
+        "Deployment",
+        "shop/old",
+        json!({"metadata": {"labels": {"a": "b"}}, "spec": {"replicas": 0}}),
+    );
+    assert_eq!(after["spec"]["template"], before["spec"]["template"]);
+    assert!(
+        world
+            .try_apply(object("Deployment", "shop/old", workload("b", 0)))
+            .unwrap_err()
+            .to_string()
+            .contains("hostPID")
+    );
+    world.plays("p", script("a", 1));
+    world.fails("p", script("b", 1), "PolicyDenied", "hostPID");
+
+    let sized = merged(pod_spec("a"), json!({"spec": {"resources": {"requests": {"cpu": "50m"}}}}));
+    let stored = world.apply(object("Pod", "shop/sized", sized));
+    assert_eq!(stored["spec"]["containers"][0]["resources"]["requests"], json!({"memory": "128Mi"}));
+}

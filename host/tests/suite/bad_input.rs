@@ -11,7 +11,7 @@ fn bad_modules() -> Vec<(Vec<u8>, &'static str)> {
         (b"apiVersion: v1".to_vec(), "it is not WebAssembly; give the .wasm file"),
         (good[..good.len() / 2].to_vec(), "it is cut short; copy or build it again"),
         (wat::parse_str("(component)").unwrap(), "build it for the world reconcile-plugin"),
-        (importing("oarlock:plugin/context@1.7.0"), "newer than this host's 1.0.0; upgrade Oarlock"),
+        (importing("oarlock:plugin/context@1.7.0"), "newer than this host's 1.1.0; upgrade Oarlock"),
         (vec![0x1f, 0x8b, 8, 0], "its gzip data is cut short"),
     ]
 }

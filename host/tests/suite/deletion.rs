@@ -182,3 +182,92 @@ fn a_restored_parents_finalizer_is_not_stranded_either() {
     world.oarlock(&["unload", "puppet"]).ok();
     assert!(finalizers(&world, "shop/p").is_null());
 }
+
+#[test]
+fn clean_up_elsewhere_is_made_and_awaited_when_the_parents_namespace_is_deleted() {
+    let mut world = World::new();
+    world.start_controllers();
+    let host = world.host();
+    world.controller(finalizing(
+        json!({"children": [merged(rule("Pod"), json!({"namespaces": [".", "default"]}))]}),
+    ));
+    let pod = |name: &str| child("Pod", name, pod_spec("a"));
+    let children = json!([
+        pod("here"),
+        pod("default/elsewhere"),
+        merged(pod("default/after-here"), json!({"after": [0]}))
+    ]);
+    world.plays("p", json!({"finalize": {"children": children, "until": "here"}}));
+    let audit = world.audit();
+    world.delete("Namespace", "shop");
+
+    world.unready("Puppet", "shop/p", "Deleting", "Pod default/elsewhere");
+    assert_eq!(host.metric("oarlock_skipped_cleanups_total", "puppet"), 0.0);
+    world.set_pod_ready("default/elsewhere");
+    world.wait_gone("Puppet", "shop/p");
+    assert!(audit.writes().iter().all(|write| write.name != "default/after-here"));
+    let warning = world.event("CleanUpSkipped", "Puppet shop/p cannot have Pod shop/here");
+    assert_eq!(warning["involvedObject"]["kind"], "WasmController");
+    assert_eq!(host.metric("oarlock_skipped_cleanups_total", "puppet"), 1.0);
+}
+
+#[test]
+fn clean_up_waits_for_a_namespace_that_does_not_exist_and_says_so() {
+    let world = World::new();
+    let _host = world.host();
+    world.allow_group("narrow", "test.example", &[]);
+    world.allow_group("narrow", "", &["shop"]);
+    let children = json!([merged(rule("ConfigMap"), json!({"namespaces": ["shop", "archive"]}))]);
+    world.controller(finalizing(json!({"serviceAccountName": "narrow", "children": children})));
+    world.plays("p", json!({"finalize": {"children": [with_option(config_map("archive/record", ""), "retain")], "until": "record"}}));
+    world.delete("Puppet", "shop/p");
+    world.unready("Puppet", "shop/p", "ApplyFailed", "the namespace archive does not exist");
+
+    world.namespace("archive");
+    world.allow_group("narrow", "", &["archive"]);
+    world.wait_gone("Puppet", "shop/p");
+    assert!(world.has("ConfigMap", "archive/record"));
+}
+
+#[test]
+fn a_parent_that_goes_without_waiting_for_its_finalizer_takes_its_unretained_children_along() {
+    let world = World::new();
+    let proxy = Proxy::start(&world, "host");
+    let _host = world.host_behind(&proxy);
+    world.controller(json!({"children": anywhere()}));
+    let script = json!({"children": [config_map("default/$name", ""), child("ClusterRole", "$name", json!({})), with_option(config_map("default/$name-kept", ""), "retain")]});
+    for name in ["orphaning", "hasty"] {
+        world.plays(name, script.clone());
+    }
+
+    // The host hears of it only when it is over, as when a delete has begun before the finalizer was stored.
+    proxy.hold(Some("puppets"));
+    for (name, policy) in [("shop/orphaning", "Orphan"), ("shop/hasty", "Background")] {
+        world.patch("Puppet", name, json!({"metadata": {"finalizers": null}}));
+        world.delete_with("Puppet", name, policy);
+    }
+    world.patch("Puppet", "shop/orphaning", json!({"metadata": {"finalizers": null}}));
+    proxy.hold(None);
+    world.wait_gone("ConfigMap", "default/hasty");
+    world.wait_gone("ClusterRole", "hasty");
+    world.plays("later", json!({}));
+    assert!(world.has("ConfigMap", "default/hasty-kept"));
+    assert!(world.has("ConfigMap", "default/orphaning") && world.has("ClusterRole", "orphaning"));
+
+    // The race itself.
+    let audit = world.audit();
+    for index in 0..60 {
+        world.script(&format!("p{index}"), json!({"children": [config_map("default/racer-$name", "")]}));
+        std::thread::sleep(std::time::Duration::from_micros(250 * index));
+        world.delete("Puppet", &format!("shop/p{index}"));
+    }
+    world.plays("last", json!({}));
+    until("none is left", || {
+        let left = world
+            .list("ConfigMap", "default")
+            .into_iter()
+            .filter(|map| Client::name_of(map).contains("racer"))
+            .count();
+        if left == 0 { Ok(()) } else { Err(format!("{left} are, after {} writes", audit.writes().len())) }
+    });
+}

@@ -105,3 +105,30 @@ fn yaml_means_what_it_means_to_kubectl_and_what_render_prints_reads_back_unchang
     assert_eq!(kubectl(&file)["strings"], strings);
     assert_eq!(kubectl(&world.scratch.path("case/expected.yaml")), kubectl(&file));
 }
+
+#[test]
+fn check_announces_all_that_it_does_not_judge() {
+    let scratch = Scratch::default();
+    let privileged =
+        object("Pod", "rogue", merged(pod_spec("a"), json!({"spec": {"hostPID": true}}))).to_string();
+    scratch.write("app/map.yaml", object("ConfigMap", "a", json!({})).to_string());
+    scratch.write("app/kustomization.yaml", "resources: [map.yaml]");
+    scratch.write("app/pod.yaml.bak", &privileged);
+    scratch.write("app/deep/er/pod.yaml", &privileged);
+    let check = |flags: &[&str]| {
+        offline(&[&["check", &plugin("pod-security"), "-f", &scratch.path("app")], flags].concat())
+    };
+
+    let remarks = check(&[]).exits(0, "").err;
+    for words in [
+        "app/deep; -R reads subfolders",
+        "app/pod.yaml.bak",
+        "kustomization.yaml is passed over",
+        "1 object was not judged",
+    ] {
+        assert!(remarks.contains(words), "{words} in {remarks}");
+    }
+    check(&["-R"]).exits(1, "Pod default/rogue: denied");
+    scratch.write("app/typo.yaml", privileged.replace("\"Pod\"", "\"Pdo\""));
+    check(&[]).exits(2, "typo.yaml:1: Kubernetes has no kind Pdo; did you mean Pod?");
+}

@@ -136,3 +136,39 @@ fn inspect_marks_what_is_dangerous() {
         ["it can write Secrets\nit can read Secrets", ""]
     );
 }
+
+#[test]
+fn a_decorated_parent_in_a_protected_namespace_is_changed_only_where_watch_namespaces_names_it() {
+    let world = World::new();
+    let _host = world.host();
+    let changes = [
+        ("labelled", json!({"labels": [["a", "b"]]})),
+        ("annotated", json!({"annotations": [["a", "b"]]})),
+        ("deleted", json!({"deleteParent": true})),
+    ];
+    let config: Value = changes.iter().cloned().collect();
+    let spec = |namespaces: Value| {
+        let parent = json!({"role": "Decorate", "allowLabels": ["a"], "allowAnnotations": ["a"], "allowDelete": true, "watchNamespaces": namespaces});
+        json!({"parent": merged(rule("Secret"), parent), "config": config})
+    };
+    world.controller(spec(json!([])));
+    for namespace in ["kube-system", "oarlock-system"] {
+        for (name, _) in &changes {
+            let name = format!("{namespace}/{name}");
+            let made = world.apply(object("Secret", &name, json!({})));
+            world.event(
+                "NotGranted",
+                &format!("Secret {name}, and in {namespace} that needs spec.parent.watchNamespaces"),
+            );
+            assert_eq!(world.get("Secret", &name), made);
+        }
+    }
+
+    world.declare("namespaces", json!({"parent": merged(rule("Namespace"), json!({"role": "Decorate", "allowLabels": ["a"]})), "config": {"all": changes[0].1}}));
+    world.wait("Namespace", "shop", |it| it["metadata"]["labels"]["a"] == "b");
+    world.event("NotGranted", "Namespace kube-system, and in kube-system");
+
+    world.controller(spec(json!(["kube-system"])));
+    world.wait_gone("Secret", "kube-system/deleted");
+    world.wait("Secret", "kube-system/labelled", |it| it["metadata"]["labels"]["a"] == "b");
+}

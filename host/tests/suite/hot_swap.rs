@@ -294,3 +294,23 @@ fn a_corrupt_compile_cache_is_rebuilt_and_a_lost_module_leaves_its_parents_untou
     host.settle(0);
     assert_eq!(brief(&audit.writes()), NONE);
 }
+
+#[test]
+fn an_approval_that_stays_on_the_controller_releases_one_hold() {
+    let world = World::new();
+    let _host = world.host();
+    world.controller(json!({"config": logic("first")}));
+    world.plays("p", json!({}));
+    let declare = |value: &str, approval: &str| {
+        world.declare("puppet", json!({"config": logic(value), "rollout": {"approval": approval}}))
+    };
+    for _ in 0..3 {
+        declare("risky", "Manual");
+        world.oarlock(&["rollout", "status", "puppet"]).exits(1, "approval is Manual");
+        world.oarlock(&["rollout", "approve", "puppet"]).exits(0, "is Ready");
+        for value in ["second", "third"] {
+            declare(value, "Auto");
+            world.ready(CONTROLLER.0, CONTROLLER.1);
+        }
+    }
+}

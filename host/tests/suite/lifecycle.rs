@@ -221,3 +221,22 @@ fn the_mirror_follows_its_source_and_leaves_a_namespace_that_loses_the_label() {
     label(Value::Null);
     world.wait_gone("Secret", "shop/registry-credentials");
 }
+
+#[test]
+fn names_and_words_from_a_secret_survive_in_status_and_masking_a_password_raises_a_warning() {
+    let world = World::new();
+    let _host = world.host();
+    world.controller(json!({"children": rules(&["Secret"])}));
+    let login = child(
+        "Secret",
+        "login",
+        json!({"stringData": {"username": "postgres", "stage": "Running", "password": "opensesame"}}),
+    );
+    let status = json!({"primary": "postgres-1", "phase": "Running", "url": "db://postgres:opensesame@db"});
+    let stored = world.plays("p", json!({"children": [login], "status": status}))["status"].take();
+    assert_eq!(
+        json!([stored["primary"], stored["phase"], stored["url"]]),
+        json!(["postgres-1", "Running", "db://postgres:***@db"])
+    );
+    assert_eq!(world.event("StatusMasked", "status.url holds a value of a Secret")["type"], "Warning");
+}

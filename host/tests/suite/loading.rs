@@ -104,3 +104,33 @@ fn an_approval_does_not_release_its_revision_a_second_time() {
     load("Auto", "two").ok();
     load("Manual", "one").exits(1, "approval is Manual");
 }
+
+#[test]
+fn load_refuses_a_crd_that_would_lose_fields_before_it_changes_anything() {
+    let world = World::new();
+    let _host = world.host();
+    // The plugin's own CRD has only v1, which lacks two of these.
+    let text = json!({"type": "string"});
+    let spec = json!({"type": "object", "properties": {"image": text, "tier": text, "zones": {"type": "array", "items": text}}});
+    let mut earlier = crd("WebApp", "Namespaced", true);
+    earlier["spec"]["versions"][0]["name"] = "v1beta1".into();
+    earlier["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
+        json!({"type": "object", "properties": {"spec": spec}});
+    world.apply(earlier);
+    let stored = || world.get("CustomResourceDefinition", "webapps.examples.oarlock.dev")["spec"].take();
+    let before = stored();
+
+    world
+        .oarlock(&["load", &plugin("webapp"), "--yes"])
+        .exits(2, "its version v1 cannot hold spec.tier, spec.zones");
+    assert_eq!(stored(), before);
+    assert!(!world.has("WasmController", "webapp") && !world.has("ClusterRole", "oarlock:controller:webapp"));
+
+    let fields = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties";
+    world.edit(
+        "CustomResourceDefinition",
+        "webapps.examples.oarlock.dev",
+        &[(fields, json!({"image": text}))],
+    );
+    world.load("webapp");
+}

@@ -101,3 +101,108 @@ fn javascript_plugins_are_made_built_tested_and_loaded() {
         "served",
     );
 }
+
+/// Builds one plugin that is a reconciler, a finalizer and a policy, from a source that misbehaves as each
+/// object's name says. `sorts` are those names.
+fn fails_unless_it_has_answered(language: &str, file: &str, source: &str, sorts: &[&str]) {
+    let world = World::bare();
+    let folder = world.scratch.path("odd");
+    shell(&world, &world.scratch.path(""), &format!("oarlock new odd --lang {language}")).ok();
+    world.scratch.write(&format!("odd/{file}"), source);
+    let everything = "world all-plugin { include finalizing-plugin; export policy; }";
+    let build = commands(&world.scratch.path("odd/README.md")).lines().next().unwrap().to_owned();
+    let configure = "for file in build.sh package.json; do [ ! -e $file ] || sed -i.bak s/reconcile-plugin/all-plugin/ $file; done";
+    shell(&world, &folder, &format!("echo '{everything}' >>wit/world.wit; {configure}; {build}")).ok();
+
+    let module = format!("{folder}/odd.wasm");
+    let parent = |name: &str, metadata: Value| {
+        let parent = json!({"apiVersion": "example.com/v1", "kind": "Odd", "metadata": merged(json!({"name": name}), metadata), "spec": {}});
+        world.scratch.write("parent.json", parent.to_string())
+    };
+    for sort in sorts {
+        offline(&["render", &module, "-f", &parent(sort, json!({}))]).exits(1, "PluginFailed");
+        offline(&[
+            "render",
+            &module,
+            "-f",
+            &parent(sort, json!({"deletionTimestamp": "2026-01-01T00:00:00Z"})),
+        ])
+        .exits(1, "PluginFailed");
+        offline(&["check", &module, "-f", &parent(sort, json!({}))]).exits(1, "PluginFailed");
+    }
+
+    // Its Job has a time to live, so without the option there would be a warning.
+    let well =
+        offline(&["render", &module, "-f", &parent("once", json!({}))]).exits(0, "ttlSecondsAfterFinished");
+    assert!(!well.err.contains("JobWillRerun"), "{}", well.err);
+    let crd = offline(&["inspect", &module, "-o", "json"]).json()["crd"].take();
+    world.apply(merged(object("CustomResourceDefinition", "odds.example.com", json!({})), crd));
+    until("a new parent is not current", || {
+        let made = world.kubectl(&[
+            "create",
+            "-f",
+            &parent("new", json!({})),
+            "-o",
+            "jsonpath={.status.observedGeneration}",
+        ]);
+        if made.out == "-1" { Ok(()) } else { Err(format!("{made:?}")) }
+    });
+}
+
+#[test]
+fn a_python_function_that_is_async_a_generator_or_returns_its_answer_fails() {
+    let source = r#"
+from oarlock import parent
+
+DESCRIPTION = {"name": "odd", **parent("example.com/v1", "Odd", "odds", {"type": "object"}), "children": [{"apiVersion": "batch/v1", "kind": "Job"}]}
+
+async def coroutine(): pass
+def generator(): yield
+async def stream(): yield
+def returned(): return {"children": [], "allowed": False}
+
+def reconcile(request, response):
+    if request.name != "once":
+        return globals()[request.name]()
+    response.add({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "a"}, "spec": {"ttlSecondsAfterFinished": 0}}, once=True)
+
+finalize = reconcile
+
+def evaluate(review, verdict):
+    return globals()[review.object["metadata"]["name"]]()
+"#;
+    fails_unless_it_has_answered(
+        "python",
+        "plugin.py",
+        source,
+        &["coroutine", "generator", "stream", "returned"],
+    );
+}
+
+#[test]
+fn a_javascript_function_that_is_async_a_generator_or_returns_another_shape_fails() {
+    let source = r#"
+import { describes, finalizes, judges, parent, reconciles } from "./oarlock.js";
+
+const manifest = { apiVersion: "batch/v1", kind: "Job", metadata: { name: "a" }, spec: { ttlSecondsAfterFinished: 0 } };
+const sorts = {
+  async promise() { return {}; },
+  *generator() {},
+  async *stream() {},
+  pending: () => ({ done: Promise.resolve(false), denials: Promise.resolve([]) }),
+  list: () => [{ manifest }],
+  bare: () => manifest,
+  once: () => ({ children: [{ manifest, once: true }] }),
+};
+export const metadata = describes({ name: "odd", ...parent("example.com/v1", "Odd", "odds", { type: "object" }), children: [{ apiVersion: "batch/v1", kind: "Job" }] });
+export const reconciler = reconciles((request) => sorts[request.name]());
+export const finalizer = finalizes((request) => sorts[request.name]());
+export const policy = judges((review) => sorts[review.object.metadata.name]());
+"#;
+    fails_unless_it_has_answered(
+        "js",
+        "plugin.js",
+        source,
+        &["promise", "generator", "stream", "pending", "list", "bare"],
+    );
+}

@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, process::Command};
 use crate::support::*;
 
 const PUPPETS: usize = 8;
-const CHILD_KINDS: [&str; 7] = ["ConfigMap", "Secret", "Job", "Deployment", "Service", "ClusterRole", "Widget"];
+const CHILD_KINDS: [&str; 7] =
+    ["ConfigMap", "Secret", "Job", "Deployment", "Service", "ClusterRole", "Widget"];
 const RESOURCES: [(&str, &str); 3] =
     [("WasmController", "puppet"), ("WasmController", "webapp"), ("WasmPolicy", "default-resources")];
 
@@ -16,9 +17,9 @@ struct Release {
 
 impl Release {
     fn build(commit: &str) -> Self {
-// Two tests must not unpack the same source at once.
-static BUILDING: std::sync::Mutex<()> = std::sync::Mutex::new(());
-let _building = BUILDING.lock();
+        // Two tests must not unpack the same source at once.
+        static BUILDING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        let _building = BUILDING.lock();
         run(Command::new(in_repo("scripts/released.sh")).arg(commit)).ok();
         Self { folder: format!("{}/released/{commit}", target_dir().display()) }
     }
@@ -123,6 +124,13 @@ fn todays_host_takes_over_the_first_releases_fleet_and_changes_nothing() {
     assert_eq!(child_writes(&audit), NONE);
     assert_eq!(children(&world), children_before);
     assert_eq!(revisions(&world), revisions_before);
+
+    // Nor does a resync bring a null that the old host dropped, or change anything else.
+    world.patch("WasmController", "puppet", json!({"spec": {"resyncPeriod": "1s"}}));
+    eventually("all have been applied again", || child_writes(&audit).len() >= PUPPETS * 5 * 2);
+    world.patch("WasmController", "puppet", json!({"spec": {"resyncPeriod": "10h"}}));
+    world.unready("WasmController", "puppet", "Held", "");
+    assert_eq!(children(&world), children_before);
 
     // The old plugins still serve.
     world.apply(webapp("web", "shop:2"));

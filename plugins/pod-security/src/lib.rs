@@ -50,19 +50,57 @@ impl Policy for PodSecurity {
             "CronJob" => &["spec", "jobTemplate", "spec", "template"],
             _ => &["spec", "template"],
         };
-        // As in Kubernetes, a Pod that runs already may be relabelled; it may not get new containers.
-        if review.kind() == "Pod"
-            && review.old_object::<Value>()?.is_some_and(|old| images(&old) == images(&object))
+        let violations = |object: &Value| {
+            let mut pod = Pod::new(path.iter().fold(Field::root(object), |field, name| field.get(name)));
+            baseline::check(&mut pod);
+            if review.config().level == Level::Restricted {
+                restricted::check(&mut pod);
+            }
+            pod.violations
+        };
+        let found = violations(&object);
+        if !found.is_empty()
+            && let Some(old) = review.old_object::<Value>()?
         {
-            return Ok(());
+            let [new_template, old_template] =
+                [&object, &old].map(|object| path.iter().fold(object, |field, name| &field[name]));
+            let is_child = review.attributes()["userInfo"]["username"]
+                .as_str()
+                .is_some_and(|user| user.starts_with("oarlock/"));
+            let is_unchanged = match review.kind() {
+                // As in Kubernetes, a Pod that runs already may be relabelled; it may not get new containers.
+                "Pod" => images(&old) == images(&object),
+                // A child's manifest lacks the defaults that the stored one has.
+                _ if is_child => is_within(new_template, old_template) && found == violations(&old),
+                _ => new_template == old_template,
+            };
+            // What was there before the policy can still be scaled, relabelled and wound down.
+            if is_unchanged {
+                return Ok(());
+            }
         }
-        let mut pod =
-            Pod::new(path.iter().fold(Field::root(&object), |field, name| field.get(name)), verdict);
-        baseline::check(&mut pod);
-        if review.config().level == Level::Restricted {
-            restricted::check(&mut pod);
+        for (field, message) in found {
+            verdict.deny(&field, &message);
         }
         Ok(())
+    }
+}
+
+/// Whether `stored` is `manifest` with more fields. Quantities are stored in a form of their own, so
+/// `resources` are not compared; no standard is about them.
+fn is_within(manifest: &Value, stored: &Value) -> bool {
+    match manifest {
+        Value::Object(fields) => {
+            fields.iter().all(|(name, value)| name == "resources" || is_within(value, &stored[name]))
+        }
+        Value::Array(items) => {
+            stored.as_array().map_or(0, Vec::len) == items.len()
+                && items.iter().enumerate().all(|(index, item)| is_within(item, &stored[index]))
+        }
+        _ => {
+            manifest == stored
+                || (stored.is_null() && (*manifest == false || *manifest == "" || *manifest == 0))
+        }
     }
 }
 

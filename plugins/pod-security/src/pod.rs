@@ -1,6 +1,6 @@
 //! A Pod's fields, each of which knows its path.
 
-use oarlock_sdk::{Value, Verdict};
+use oarlock_sdk::Value;
 
 pub const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
@@ -39,12 +39,13 @@ impl<'a> Field<'a> {
 pub struct Pod<'a> {
     pub metadata: Field<'a>,
     pub spec: Field<'a>,
-    verdict: &'a mut Verdict,
+    /// Each is a field's path and a message.
+    pub violations: Vec<(String, String)>,
 }
 
 impl<'a> Pod<'a> {
-    pub fn new(pod: Field<'a>, verdict: &'a mut Verdict) -> Self {
-        Self { metadata: pod.get("metadata"), spec: pod.get("spec"), verdict }
+    pub fn new(pod: Field<'a>) -> Self {
+        Self { metadata: pod.get("metadata"), spec: pod.get("spec"), violations: Vec::new() }
     }
 
     pub fn containers(&self) -> Vec<Field<'a>> {
@@ -62,8 +63,8 @@ impl<'a> Pod<'a> {
 
     /// A field is named once, even if it breaks both standards.
     pub fn deny_if(&mut self, violates: bool, field: &Field<'_>, message: &str) {
-        if violates && self.verdict.denials().iter().all(|denial| denial.field() != field.path) {
-            self.verdict.deny(&field.path, message);
+        if violates && self.violations.iter().all(|(path, _)| *path != field.path) {
+            self.violations.push((field.path.clone(), message.into()));
         }
     }
 

@@ -1,6 +1,7 @@
 //! YAML and JSON files, read as kubectl reads them and written so that it reads them back unchanged.
 
 mod emit;
+mod folder;
 mod parse;
 mod scalar;
 mod schema;
@@ -64,6 +65,16 @@ impl Document {
             .map_err(|error| self.fault(&[""], format!("this is not a Kubernetes object: {error}")))
     }
 
+    /// Its apiVersion and kind are optional, so the file's name counts too.
+    fn is_kustomization(&self) -> bool {
+        match self.value["apiVersion"].as_str() {
+            Some(api_version) => api_version.starts_with("kustomize.config.k8s.io/"),
+            None => Path::new(&self.file)
+                .file_stem()
+                .is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization")),
+        }
+    }
+
     fn unwrap_list(mut self, into: &mut Vec<Self>) {
         let is_list = self.value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"))
             && self.value.get("items").is_some();
@@ -81,8 +92,12 @@ impl Document {
 
 /// The documents that are not empty. A path may be a folder, or `-` for standard input.
 pub fn documents(path: &Path) -> Result<Vec<Document>> {
+    documents_of(folder::expand(path, false)?)
+}
+
+fn documents_of(files: Vec<PathBuf>) -> Result<Vec<Document>> {
     let mut all = Vec::new();
-    for path in expand(path).with_context(|| path.display().to_string())? {
+    for path in files {
         let file = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
         let text = read(&path).and_then(decode).with_context(|| file.clone())?;
         let parsed = parse::parse(&text).map_err(|(line, cause)| anyhow!("{file}:{line}: {cause}"))?;
@@ -93,10 +108,21 @@ pub fn documents(path: &Path) -> Result<Vec<Document>> {
 }
 
 /// Like [`documents`], with the items in place of each List. Each is a map with a map for metadata.
-pub fn objects(paths: &[PathBuf]) -> Result<Vec<Document>> {
+/// With `recursive`, the folders within a folder are read too.
+pub fn objects(paths: &[PathBuf], recursive: bool) -> Result<Vec<Document>> {
     let mut all = Vec::new();
     for path in paths {
-        documents(path)?.into_iter().for_each(|document| document.unwrap_list(&mut all));
+        for document in documents_of(folder::expand(path, recursive)?)? {
+            if document.is_kustomization() {
+                let remedy = "to see its result, pipe `kubectl kustomize` into -f -";
+                folder::announce(&format!(
+                    "{} is passed over, since it is a kustomization; {remedy}",
+                    document.file
+                ));
+            } else {
+                document.unwrap_list(&mut all);
+            }
+        }
     }
     match all.iter().find(|document| !document.value["metadata"].is_object()) {
         Some(document) => {
@@ -117,24 +143,6 @@ pub fn settings(path: &Path) -> Result<Map<String, Value>> {
             .ok_or_else(|| only.fault(&[""], "settings must be a map of names to values")),
         [_, second, ..] => Err(second.fault(&[""], "settings must be one document, and this is a second")),
     }
-}
-
-fn expand(path: &Path) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.into()]);
-    }
-    let mut files: Vec<_> = std::fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
-    files.retain(|file| {
-        file.is_file()
-            && file
-                .extension()
-                .is_some_and(|end| ["yaml", "yml", "json"].iter().any(|it| end.eq_ignore_ascii_case(it)))
-    });
-    // Editors and macOS leave hidden companions.
-    files.retain(|file| file.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
-    ensure!(!files.is_empty(), "the folder has no .yaml, .yml or .json file");
-    files.sort();
-    Ok(files)
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use base64::prelude::*;
-use granit_parser::{Event, Parser, ScalarStyle, StrInput};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, StrInput};
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
@@ -13,6 +13,9 @@ const DEEPEST: usize = 100;
 /// What aliases may add to a file, in bytes.
 const MOST_EXPANSION: usize = 16 << 20;
 const NODE: usize = 32;
+/// Parsed values take many times the memory of their text, so a file's size alone is no bound.
+const LONGEST_COLLECTION: usize = 200_000;
+const MOST_VALUES: usize = 4_000_000;
 
 /// A line and a cause.
 type Fault = (usize, String);
@@ -41,10 +44,11 @@ impl Lines {
 pub fn parse(text: &str) -> Result<Vec<Node>, Fault> {
     let text = text.trim_start_matches('\u{feff}');
     let (mut nodes, mut first_line) = (Vec::new(), 0);
+    let mut values = 0;
     for piece in json_values(text).unwrap_or_else(|| vec![text]) {
         let parser = Parser::new_from_str(piece);
         let mut reader =
-            Reader { parser, text: piece, first_line, anchors: HashMap::new(), size: 0, expanded: 0 };
+            Reader { parser, text: piece, first_line, anchors: HashMap::new(), size: 0, expanded: 0, values };
         loop {
             match reader.next()? {
                 (Event::StreamEnd, _) => break,
@@ -52,6 +56,7 @@ pub fn parse(text: &str) -> Result<Vec<Node>, Fault> {
                 _ => {}
             }
         }
+        values = reader.values;
         first_line += piece.matches('\n').count();
     }
     Ok(nodes)
@@ -77,6 +82,8 @@ struct Reader<'a> {
     anchors: HashMap<usize, (Node, usize, usize)>,
     size: usize,
     expanded: usize,
+    /// How many the file has had so far.
+    values: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -86,6 +93,9 @@ impl<'a> Reader<'a> {
                 None => Ok((Event::StreamEnd, 0)),
                 Some(Ok((Event::Comment(..), _))) => continue,
                 Some(Ok((event, span))) => Ok((event, self.first_line + span.start.line())),
+                Some(Err(error)) if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) => {
+                    Err(too_deep(self.first_line + error.marker().line()))
+                }
                 Some(Err(error)) => {
                     // Within a scalar, the error is reported where that began.
                     let (line, cause) = (error.marker().line(), error.info());
@@ -108,9 +118,12 @@ impl<'a> Reader<'a> {
     }
 
     fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Node, Fault> {
-        let too_deep = || (line, format!("it is nested more than {DEEPEST} levels deep"));
         if depth > DEEPEST {
-            return Err(too_deep());
+            return Err(too_deep(line));
+        }
+        self.values += 1;
+        if self.values > MOST_VALUES {
+            return Err((line, "it has more than 4,000,000 values, the limit for a file".into()));
         }
         let (anchor, before, mut lines) = (event.anchor_id(), self.size, Lines { line, fields: Vec::new() });
         self.size += NODE;
@@ -121,7 +134,7 @@ impl<'a> Reader<'a> {
                 self.size += size;
                 self.expand(size, line)?;
                 return if depth + height > DEEPEST {
-                    Err(too_deep())
+                    Err(too_deep(line))
                 } else {
                     Ok(self.anchors[&id].0.clone())
                 };
@@ -140,6 +153,7 @@ impl<'a> Reader<'a> {
                 while let Some(((item, below), _)) = self.child(depth)? {
                     lines.fields.push((items.len().to_string(), below));
                     items.push(item);
+                    check_length(items.len(), line)?;
                 }
                 items.into()
             }
@@ -202,9 +216,21 @@ impl<'a> Reader<'a> {
             }
             lines.fields.push((key.clone(), Lines { line, ..below }));
             map.insert(key, value);
+            check_length(map.len(), lines.line)?;
         }
         Ok(map)
     }
+}
+
+fn too_deep(line: usize) -> Fault {
+    (line, format!("it is nested more than {DEEPEST} levels deep"))
+}
+
+fn check_length(length: usize, line: usize) -> Result<(), Fault> {
+    if length > LONGEST_COLLECTION {
+        return Err((line, "this has more than 200,000 entries, the limit for a list or a map".into()));
+    }
+    Ok(())
 }
 
 fn typed(text: &str, style: ScalarStyle, tag: Option<&str>) -> Result<Value, String> {
@@ -263,6 +289,8 @@ mod tests {
             ("a: &a [*a]\n", 1, "its own anchor"),
             (&("[".repeat(200) + &"]".repeat(200)), 1, "levels deep"),
             (&bomb, 16, "expand to more"),
+            (&"[".repeat(100_000), 1, "levels deep"),
+            (&format!("a: [{}]", "0,".repeat(200_001)), 1, "200,000 entries"),
         ] {
             let fault = parse(text).err().unwrap();
             assert!(fault.0 == line && fault.1.contains(cause), "{fault:?}");

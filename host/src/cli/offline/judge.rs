@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Inputs, place};
+use super::{Inputs, misspelling, place};
 use crate::{
     api::{FailurePolicy, Mode, PluginSource, PolicySpec},
     engine::{Judgement, Policy, Review},
@@ -47,6 +47,10 @@ pub fn verdicts(plugin: &Arc<Plugin>, mut inputs: Inputs, host_namespace: &str) 
             metadata["name"] = metadata["generateName"].clone();
         }
         let object = place(&mut document, &*view, &inputs.namespace)?;
+        if let Some(meant) = misspelling::meant_by(&object.key.kind) {
+            let cause = format!("Kubernetes has no kind {}; did you mean {meant}?", object.key.kind);
+            return Err(document.fault(&["kind"], cause));
+        }
         let review = Review::of_write(
             &object.key,
             &view.plural(&object.key.kind),

@@ -1,6 +1,7 @@
 //! Decisions without a cluster: files stand in for the caches, and the plugin's request for the grant.
 
 mod judge;
+mod misspelling;
 mod scenario;
 mod settle;
 
@@ -51,6 +52,9 @@ pub struct Flags {
     /// YAML or JSON: a file, a folder, or - for standard input; may be repeated
     #[arg(short, long, required = true, value_name = "FILE")]
     filename: Vec<PathBuf>,
+    /// Also read the folders within each folder
+    #[arg(short = 'R', long)]
+    recursive: bool,
     /// Objects that the plugin can read; may be repeated
     #[arg(long, value_name = "FILE")]
     reads: Vec<PathBuf>,
@@ -82,12 +86,12 @@ impl Flags {
             all.filter(|path| path.as_os_str() == "-").count() < 2,
             "standard input can stand for only one file"
         );
-        let subjects = files::objects(&self.filename)?;
+        let subjects = files::objects(&self.filename, self.recursive)?;
         anyhow::ensure!(!subjects.is_empty(), "{} holds no object", self.filename[0].display());
         Ok(Inputs {
             subjects,
-            children: files::objects(children)?,
-            reads: files::objects(&self.reads)?,
+            children: files::objects(children, self.recursive)?,
+            reads: files::objects(&self.reads, self.recursive)?,
             config: self.config.as_deref().map(files::settings).transpose()?.unwrap_or_default(),
             options: Options { now: self.now, ..Options::default() },
             namespace: self.namespace,
@@ -120,7 +124,7 @@ impl Inputs {
         }
         for mut document in std::mem::take(&mut self.reads) {
             let object = place(&mut document, &snapshot, &self.namespace)?;
-            snapshot.reads.push(object);
+            Arc::make_mut(&mut snapshot.reads).insert(object.key.clone(), object);
         }
         Ok(snapshot)
     }

@@ -1,6 +1,6 @@
 //! One parent with its children and reads, and what a plugin makes of them.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -41,8 +41,12 @@ impl Rendered {
 }
 
 impl Scenario {
-    /// One for each of the subjects.
-    pub fn all(plugin: &Arc<Plugin>, mut inputs: Inputs, host_namespace: &str) -> Result<Vec<Self>> {
+    /// One for each of the subjects. Each is made when it is asked for, and they share what they read.
+    pub fn all(
+        plugin: &Arc<Plugin>,
+        mut inputs: Inputs,
+        host_namespace: &str,
+    ) -> Result<impl Iterator<Item = Result<Self>>> {
         let description = &plugin.description;
         let granted = inputs.granted(description);
         let grant = Arc::new(Grant {
@@ -60,9 +64,18 @@ impl Scenario {
             .filter(|schema| !schema.is_null());
         let (schema, revision, now) =
             (schema.map(Schema::new).transpose()?, inputs.revision(plugin)?, inputs.now()?);
-        let (snapshot, mut scenarios) = (inputs.snapshot(description)?, Vec::new());
+        let mut snapshot = inputs.snapshot(description)?;
         let is_only_parent = inputs.subjects.len() == 1;
-        for mut document in inputs.subjects {
+        let mut families = BTreeMap::new();
+        if !is_only_parent {
+            let namespace = inputs.subjects[0].value["metadata"]["namespace"]
+                .as_str()
+                .unwrap_or(&inputs.namespace)
+                .to_owned();
+            families =
+                sort_by_parent(std::mem::take(&mut inputs.children), &grant, &mut snapshot, &namespace)?;
+        }
+        Ok(std::mem::take(&mut inputs.subjects).into_iter().map(move |mut document| {
             let (kind, version) = (&grant.parent.kind, &grant.parent.api_version);
             let found = place(&mut document, &snapshot, &inputs.namespace)?;
             if *found.key.kind.kind != **kind || *found.api_version != **version {
@@ -91,29 +104,24 @@ impl Scenario {
                 now,
                 seed,
                 resync: false,
+                memory: Default::default(),
             };
             let mut scenario = Self { question, snapshot: snapshot.clone(), written: document.value };
-            scenario.observe(&mut inputs.children, is_only_parent)?;
-            scenarios.push(scenario);
-        }
-        Ok(scenarios)
+            let family = families.get_mut(&*found.key.name).map_or(&mut inputs.children, |family| family);
+            scenario.observe(family)?;
+            Ok(scenario)
+        }))
     }
 
     /// A child that names no parent is taken for this one's, and for up to date unless one of its
     /// fields differs from the answer's. So a hand-written one needs only a name and a status.
-    fn observe(&mut self, children: &mut [Document], is_only_parent: bool) -> Result<()> {
+    fn observe(&mut self, children: &mut [Document]) -> Result<()> {
         let (parent, controller) = (self.question.parent.clone(), self.question.grant.controller.clone());
         for document in children {
             let mut child = place(document, &self.snapshot, parent.key.default_namespace())?;
             if child.owner.is_none() && child.marks.is_none() {
-                if child.key.kind == parent.key.kind && (child.key == parent.key || !is_only_parent) {
+                if child.key == parent.key {
                     continue;
-                }
-                if !is_only_parent {
-                    return Err(document.fault(
-                        &["metadata"],
-                        "with several parents, each child needs an ownerReference that names its own",
-                    ));
                 }
                 let mut value = child.value();
                 let metadata = &mut value["metadata"];
@@ -132,6 +140,8 @@ impl Scenario {
             }
             self.snapshot.children.insert(child.key.clone(), child.into_applied());
         }
+        self.snapshot.own = Arc::new(self.snapshot.children.keys().cloned().collect());
+
         let lacks_digest = |child: &Object| child.marks.as_ref().is_none_or(|marks| marks.digest.is_none());
         if !self.snapshot.children.values().any(lacks_digest) {
             return Ok(());
@@ -211,6 +221,37 @@ impl Scenario {
         objects.push(written);
         Rendered { objects, remarks, decision }
     }
+}
+
+/// Sorts the children of several parents by their parent's name, so that each parent looks only at its own.
+/// All of them go into the snapshot's `all_children`. One that names no namespace is put in `namespace`.
+fn sort_by_parent(
+    children: Vec<Document>,
+    grant: &Grant,
+    snapshot: &mut Snapshot,
+    namespace: &str,
+) -> Result<BTreeMap<String, Vec<Document>>> {
+    let kind = grant.parent.group_kind();
+    let mut families = BTreeMap::<_, Vec<_>>::new();
+    let mut all = BTreeMap::new();
+    for mut document in children {
+        let child = place(&mut document, snapshot, namespace)?;
+        if child.owner.is_none() && child.marks.is_none() {
+            if child.key.kind == kind {
+                continue;
+            }
+            return Err(document.fault(
+                &["metadata"],
+                "with several parents, each child needs an ownerReference that names its own",
+            ));
+        }
+        if let Some(parent) = child.claimed_parent(&kind, false) {
+            families.entry(parent.name.to_string()).or_default().push(document);
+        }
+        all.insert(child.key.clone(), child);
+    }
+    snapshot.all_children = Arc::new(all);
+    Ok(families)
 }
 
 /// With what the API server and the host would have added.

@@ -55,6 +55,8 @@ impl Pass<'_> {
         let only_grows = plan.prunes.is_empty()
             && !writes.is_empty()
             && writes.iter().all(|write| *write == Write::Create);
+        // Children that go one place in the order at a time take as many passes.
+        let only_shrinks = writes.is_empty() && plan.holds_back_prunes();
         let changed = outcome
             .changed
             .first()
@@ -62,7 +64,7 @@ impl Pass<'_> {
         match (fight, changed) {
             _ if outcome.stale => {}
             (Some(fight), Some(_)) => self.track.pace.strike(fight),
-            (_, Some(what)) if caused_itself && !only_grows && plan.leaving.is_none() => {
+            (_, Some(what)) if caused_itself && !only_grows && !only_shrinks && plan.leaving.is_none() => {
                 self.track.pace.strike(Strike::Unstable(what))
             }
             _ if decision.requeue_after.is_some_and(|delay| delay < SOON) => {
@@ -129,7 +131,7 @@ impl Pass<'_> {
         // A call that ran out of time is too dear to repeat for every event.
         let rest = retry.filter(|_| obstacle.is_some_and(|it| it.reason == reason::PLUGIN_TIMEOUT));
         Next {
-            after: [retry, decision.requeue_after, calm].into_iter().flatten().min(),
+            after: [retry, decision.requeue_after, decision.grace_ends_in, calm].into_iter().flatten().min(),
             hold: hold.max(rest),
         }
     }

@@ -1,13 +1,15 @@
 //! One pass over one parent: look, decide, write, report, and say when to come back.
 
 mod aftermath;
+mod departure;
 
 use std::{
+    collections::HashMap,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
@@ -19,17 +21,21 @@ use super::{
     verify::PassView,
 };
 use crate::{
-    cluster::Loading,
+    cluster::{Loading, PATIENCE},
     engine::{Decision, Question, Revision, decide},
-    model::{Object, ObjectKey, Problem, View, marks, quick_hash, reason},
+    model::{Object, ObjectKey, Problem, View, marks, quick_hash, reason, text},
     plan::{
-        Plan, Stage,
+        Memory, Plan, SharedConditions, Stage, Step,
         rollout::{Standing, Ticket},
         status,
     },
 };
 
 const SOON: Duration = Duration::from_millis(100);
+/// Refusals count as permanent only after this many, so that time without an API server does not count.
+const FEWEST_REFUSALS: u32 = 4;
+/// The size from which a status that gets an unexplained error is taken to be too large for etcd.
+const LARGE_STATUS: usize = 1 << 20;
 
 pub async fn run(fleet: &Arc<Fleet>, turn: &Turn) -> Next {
     // The queue may have been closed since this turn was taken, for a setup that is not to serve.
@@ -46,7 +52,11 @@ pub async fn run(fleet: &Arc<Fleet>, turn: &Turn) -> Next {
     if is_early && listed.is_none() {
         return Next::default();
     }
-    let errands = fleet.errands.lock().remove(key).unwrap_or_default();
+    let mut errands = fleet.errands.lock().remove(key).unwrap_or_default();
+    if let Some(departed) = errands.departed.take().filter(|_| listed.is_none()) {
+        fleet.remember(key, None);
+        return departure::clean_up(fleet, &setup, departed, errands).await;
+    }
     if !listed.is_some_and(|parent| concerns(&setup, &parent)) {
         fleet.remember(key, None);
         return Next::default();
@@ -63,6 +73,9 @@ pub async fn run(fleet: &Arc<Fleet>, turn: &Turn) -> Next {
     let started = Instant::now();
     let next = pass.run().instrument(span).await;
     fleet.series.reconciled(turn.waited, started.elapsed(), pass.error);
+    if !pass.errands.succeeded.is_empty() && next.is_some() {
+        fleet.errands.lock().entry(key.clone()).or_default().succeeded.extend(pass.errands.succeeded);
+    }
     fleet.remember(key, next.map(|_| pass.track));
     next.unwrap_or_default()
 }
@@ -122,8 +135,14 @@ impl Pass<'_> {
             }
         }
         let mut executor = Executor::new(fleet, setup, parent.clone());
+        executor.is_out_of_patience = self.is_out_of_patience(&old_status);
         if let Ok(plan) = &decision.plan {
-            executor.execute(plan, decision.stage).await.ok();
+            let has_edited_parent =
+                executor.execute(plan, decision.stage).await.is_ok() && !executor.outcome.get_mut().stale;
+            if has_edited_parent {
+                self.errands.succeeded.clear();
+            }
+            self.remember_sources(plan, decision.stage);
         }
         self.track.pace.expire();
         let failures = executor.outcome.get_mut().failures.clone();
@@ -135,6 +154,10 @@ impl Pass<'_> {
         }
         let outcome = executor.outcome.into_inner();
 
+        if !outcome.stale {
+            let (since, count) = self.track.refusals.unwrap_or((Instant::now(), 0));
+            self.track.refusals = outcome.was_refused.then_some((since, count + 1));
+        }
         self.keep_doubts(&decision, &view, &outcome);
         self.keep_pace(&decision, &parent, &view, &outcome);
         if !outcome.stale {
@@ -144,6 +167,31 @@ impl Pass<'_> {
             self.stand((decision.stage == Stage::Serve).then_some(revision), obstacle.clone());
         }
         Some(self.next(&decision, obstacle.as_ref(), &outcome, !view.strays.is_empty()))
+    }
+
+    /// Whether a refusal that may pass has lasted, here or under an earlier host.
+    fn is_out_of_patience(&self, status: &Value) -> bool {
+        let has_lasted = self
+            .track
+            .refusals
+            .is_some_and(|(since, count)| since.elapsed() > PATIENCE && count >= FEWEST_REFUSALS);
+        has_lasted
+            || status::reported_obstacle(status)
+                .is_some_and(|it| it.stalled && it.reason == reason::APPLY_FAILED)
+    }
+
+    fn remember_sources(&mut self, plan: &Plan, stage: Stage) {
+        if stage != Stage::Serve {
+            return;
+        }
+        let earlier: HashMap<_, _> = std::mem::take(&mut self.track.sources).into_iter().collect();
+        let source = |step: &Step| match step.content.filter(|content| content.is_unmarked) {
+            Some(content) => Some(content.source),
+            // Its write may have failed or may be waiting, and then the child is still what it was.
+            None => earlier.get(&step.key).copied().filter(|_| step.write.is_some()),
+        };
+        self.track.sources =
+            plan.steps.iter().filter_map(|step| Some((step.key.clone(), source(step)?))).collect();
     }
 
     /// Notices a new parent of the same name, or a new spec.
@@ -209,6 +257,10 @@ impl Pass<'_> {
             now: jiff::Timestamp::now(),
             seed: None,
             resync: self.errands.resync,
+            memory: Memory {
+                sources: self.track.sources.iter().cloned().collect(),
+                succeeded: self.errands.succeeded.clone(),
+            },
         };
         let last =
             self.track.standing.as_ref().filter(|standing| standing.revision.as_ref() == Some(&revision.id));
@@ -234,6 +286,14 @@ impl Pass<'_> {
         old: &Value,
         obstacle: &mut Option<Problem>,
     ) {
+        let nothing = status::Said::default();
+        let said = decision.plan.as_ref().map_or(&nothing, |plan| &plan.said);
+        if let Some(record) = SharedConditions::of(&executor.parent, old, said).new_record
+            && executor.patch_parent(json!({"annotations": {marks::CONDITIONS: record}})).await.is_err()
+        {
+            *obstacle = executor.outcome.get_mut().failures.last().cloned().or(obstacle.take());
+            return;
+        }
         let (setup, parent) = (self.setup, executor.parent.clone());
         let mut status = decision.status(old, &parent, obstacle.as_ref());
         // A CRD's defaults can make what is stored differ for good from what is sent.
@@ -242,20 +302,14 @@ impl Pass<'_> {
         }
         let mut reply = setup.api.set_status(&setup.resource, &parent, &executor.manager, &status).await;
         if let Err(error) = &reply
-            && matches!(error.code, 400 | 413 | 422 | 500)
-            && (error.code != 500 || error.message.contains("too large"))
+            && (matches!(error.code, 400 | 413 | 422)
+                || (error.code == 500 && status.to_string().len() > LARGE_STATUS))
         {
             let mut message = format!("the status that the plugin set does not fit the CRD: {error}");
             decision.mask.text(&mut message);
-            *obstacle = Some(Problem::invalid_output(message).retried());
-            status = status::compose(
-                old,
-                parent.generation,
-                &Default::default(),
-                obstacle.as_ref(),
-                &decision.mask,
-                decision.now,
-            );
+            *obstacle =
+                Some(Problem::invalid_output(text::clipped(&message, status::LONGEST_MESSAGE)).retried());
+            status = decision.status_saying(&nothing, old, &parent, obstacle.as_ref());
             if status == *old {
                 return;
             }

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     api::{ControllerStatus, ParentCounts, Phase, WasmController},
-    cluster::{Api, ApiError, Cache, Resource},
+    cluster::{Api, ApiError, Cache, Loading, Resource},
     model::{Namespaces, Object, ObjectKey, Problem, marks},
     sandbox::World,
     telemetry::Series,
@@ -120,6 +120,16 @@ impl Steward {
         }
     }
 
+    /// Stops serving until the WasmControllers are listed again, and drops what was worked out for a
+    /// generation of the spec: after a restore of etcd, the same number can stand for another spec.
+    fn wait_for_list(&mut self) {
+        self.parent = None;
+        if let Some(term) = &mut self.term {
+            term.fleet.queue.set_open(false);
+            term.end_rehearsal();
+        }
+    }
+
     fn wake_within(&mut self, delay: Duration) {
         self.wake_in = self.wake_in.min(delay);
     }
@@ -130,6 +140,10 @@ impl Steward {
     }
 
     async fn step(&mut self) -> Result<(), ApiError> {
+        if self.controllers.loading() != Loading::Done {
+            self.wait_for_list();
+            return Ok(());
+        }
         let Some(object) = self.controllers.get(&self.key) else { return Ok(()) };
         let old: ControllerStatus = serde_json::from_value(object.status()).unwrap_or_default();
         let controller = parse::<WasmController>(&object);
@@ -250,5 +264,5 @@ fn cannot_release(controller: &WasmController, error: &ApiError) -> Problem {
         "ReleaseFailed",
         format!("its finalizer cannot be removed from its parents: {error}; {remedy}"),
     );
-    Problem { stalled: error.is_permanent(), ..problem }
+    Problem { stalled: error.is_permanent() || error.code == 403, ..problem }
 }

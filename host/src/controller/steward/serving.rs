@@ -47,6 +47,7 @@ impl Steward {
         let [current, candidate] = [&status.current, &status.candidate]
             .map(|it| it.as_ref().map(|record| self.shelf.recall(record)));
         let setup = Arc::new(Setup {
+            controller: object.clone(),
             api: api.clone(),
             grant: grant.clone(),
             limits: spec.limits,
@@ -188,6 +189,7 @@ impl Steward {
     ) -> Option<Problem> {
         let (spec, before) = (&controller.spec, status.candidate.as_ref().map(|it| it.revision.clone()));
         let (term, ParentKind { fitted, .. }) = (self.term.as_mut()?, self.parent.as_mut()?);
+        let approval = object.annotation(marks::APPROVE);
         let mut misfit = None;
         if let Some((revision, record)) = &load.loaded {
             if fitted.as_ref() != Some(&revision.id) {
@@ -202,7 +204,7 @@ impl Steward {
             }
             if misfit.is_none() {
                 *fitted = Some(revision.id.clone());
-                rollout::propose(status, record);
+                rollout::propose(status, record, approval.as_deref());
             }
         }
         let is_outdated = status
@@ -210,7 +212,7 @@ impl Steward {
             .as_ref()
             .is_some_and(|it| (&it.plugin, &it.config) != (&spec.plugin, &spec.config));
         if is_outdated && !load.is_pending() {
-            rollout::withdraw(status);
+            rollout::withdraw(status, approval.as_deref());
         }
         let phase = status.candidate.as_ref().and(status.rollout.as_ref()).map(|rollout| rollout.phase);
         let is_set_up = before.as_ref() == status.candidate.as_ref().map(|it| &it.revision) && !is_outdated;
@@ -220,7 +222,6 @@ impl Steward {
             term.end_rehearsal();
         }
         if is_set_up && setup.candidate.is_some() {
-            let approval = object.annotation(marks::APPROVE);
             let (generation, suspended, now) = (object.generation, spec.suspend, jiff::Timestamp::now());
             let (approval, rehearsed) = (approval.as_deref(), rehearsed.as_ref());
             rollout::advance(

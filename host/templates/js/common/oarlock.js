@@ -1,8 +1,9 @@
 // What a JavaScript plugin is written against: functions from plain objects to plain objects.
+// They are plain functions: one that is async or a generator fails the call.
 // What a plugin prints with console.log goes to the host's log.
 
 // @ts-expect-error The host provides this module.
-import * as host from "oarlock:plugin/context@1.0.0";
+import * as host from "oarlock:plugin/context@1.1.0";
 
 /** @typedef {Record<string, any>} Json */
 
@@ -34,6 +35,7 @@ import * as host from "oarlock:plugin/context@1.0.0";
  * @property {boolean} [recreate]
  * @property {boolean} [createOnly]
  * @property {boolean} [retain]
+ * @property {boolean} [once] When it has succeeded, it is created again only for new content.
  * @property {boolean} [ready]
  */
 
@@ -55,6 +57,9 @@ import * as host from "oarlock:plugin/context@1.0.0";
 /** @typedef {Context & {object: Json | null, oldObject: Json | null, attributes: Json}} Review */
 
 /** @typedef {{denials?: {field?: string, message: string}[], warnings?: string[], replacement?: Json}} Verdict */
+
+const ANSWER_KEYS = ["children", "deletes", "status", "conditions", "events", "parentLabels", "parentAnnotations", "deleteParent", "requeueAfter", "done"];
+const VERDICT_KEYS = ["denials", "warnings", "replacement"];
 
 /** Throw it to give no answer. */
 export class Failure extends Error {
@@ -98,6 +103,7 @@ export const judges = (logic) => ({
   evaluate: guarded((review, out) => {
     const [object, oldObject, attributes] = [review.object(), review.oldObject(), review.attributes()].map(parse);
     const verdict = logic({ ...context(), object, oldObject, attributes });
+    if (![undefined, null, true].some((accepts) => accepts === verdict)) checkShape(verdict, VERDICT_KEYS);
     verdict?.denials?.forEach(({ field, message }) => out.deny(message, field));
     verdict?.warnings?.forEach((warning) => out.warn(warning));
     if (verdict?.replacement) out.replace(JSON.stringify(verdict.replacement));
@@ -113,7 +119,13 @@ export const judges = (logic) => ({
  */
 export function parent(apiVersion, kind, plural, spec) {
   const [group, name] = apiVersion.split("/");
-  const status = { type: "object", "x-kubernetes-preserve-unknown-fields": true };
+  const status = {
+    type: "object",
+    "x-kubernetes-preserve-unknown-fields": true,
+    // Until a host has seen a new parent, tools that follow kstatus must not take it for current.
+    default: { observedGeneration: -1 },
+    properties: { observedGeneration: { type: "integer", format: "int64", default: -1 } },
+  };
   const schema = { openAPIV3Schema: { type: "object", required: ["spec"], properties: { spec, status } } };
   const ready = { name: "Ready", type: "string", jsonPath: '.status.conditions[?(@.type=="Ready")].status' };
   const version = { name, served: true, storage: true, schema, subresources: { status: {} }, additionalPrinterColumns: [ready] };
@@ -149,6 +161,24 @@ function guarded(call) {
   };
 }
 
+/**
+ * Throws unless the plugin has returned a finished object with some of these keys, or with none at all.
+ * Anything else would read as an empty answer, which deletes every child or accepts every object.
+ * @param {any} given
+ * @param {string[]} keys
+ */
+function checkShape(given, keys) {
+  const type = Object.prototype.toString.call(given).slice("[object ".length, -1);
+  if (type !== "Object") {
+    throw new Failure("PluginFailed", `the plugin must return a plain object, and be neither async nor a generator; it has returned: ${type}`);
+  }
+  const pending = Object.keys(given).find((key) => given[key] instanceof Promise);
+  if (pending) throw new Failure("PluginFailed", `${pending} is a Promise, and nothing in a plugin may be async`);
+  if (Object.keys(given).length > 0 && !keys.some((key) => key in given)) {
+    throw new Failure("PluginFailed", `the plugin has returned ${Object.keys(given).join(", ")}, and none of ${keys.join(", ")}`);
+  }
+}
+
 /** @param {Observed} child */
 function reference({ object: { apiVersion, kind, metadata } }) {
   return { apiVersion, kind, namespace: metadata.namespace, name: metadata.name };
@@ -166,6 +196,7 @@ function answer(logic, request, out) {
   /** @type {Request["child"]} */
   const child = (kind, name) => children.find(({ object }) => object.kind === kind && object.metadata.name === name);
   const given = logic({ ...context(), parent: subject, name: subject.metadata.name, children, child });
+  checkShape(given, ANSWER_KEYS);
 
   const handles = new Map();
   for (const it of given.children ?? []) {
@@ -173,7 +204,7 @@ function answer(logic, request, out) {
     handles.set(it, it.keep ? out.keepChild(reference(it.keep)) : out.addChild(JSON.stringify(it.manifest)));
   }
   for (const [it, handle] of handles) {
-    for (const option of ["recreate", "createOnly", "retain"]) if (it[option]) handle[option]();
+    for (const option of ["recreate", "createOnly", "retain", "once"]) if (it[option]) handle[option]();
     for (const order of ["after", "updateAfter"]) for (const other of it[order] ?? []) handle[order](handles.get(other));
     if (it.ready !== undefined) handle.setReady(it.ready);
   }

@@ -1,5 +1,6 @@
 """Connects plugin.py to the host. componentize-py finds these classes by their names."""
 
+import inspect
 import json
 import traceback
 from collections.abc import Callable
@@ -32,6 +33,41 @@ def guarded(call: Callable[[], T]) -> T:
         raise Err(types.Failure("PluginFailed", message, False)) from None
 
 
+def call(name: str, question: object, reply: object) -> object:
+    """Calls a function of plugin.py. Fails if it has not run, since an untouched reply is an answer too."""
+    result = vars(plugin)[name](question, reply)
+    if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+        raise oarlock.Failure("PluginFailed", f"{name} must be a plain function, not async and not a generator")
+    return result
+
+
+def refuse_returned(name: str, result: object) -> None:
+    message = f"{name} must fill in its second argument; it has returned a {type(result).__name__} instead"
+    raise oarlock.Failure("PluginFailed", message)
+
+
+def reconcile(request: oarlock.Request, response: oarlock.Response) -> None:
+    result = call("reconcile", request, response)
+    if result is not response and isinstance(result, oarlock.Response):
+        refuse_returned("reconcile", result)
+    if result and isinstance(result, dict | list | tuple) and not response.children:
+        refuse_returned("reconcile", result)
+
+
+def finalize(request: oarlock.Request, response: oarlock.Response) -> bool:
+    result = call("finalize", request, response)
+    if isinstance(result, dict | oarlock.Response):
+        raise oarlock.Failure("PluginFailed", f"finalize must return True or False, not a {type(result).__name__}")
+    return bool(result)
+
+
+def evaluate(review: oarlock.Review, verdict: oarlock.Verdict) -> None:
+    result = call("evaluate", review, verdict)
+    is_objection = result is False or (result and result is not True and result is not verdict)
+    if is_objection and verdict == oarlock.Verdict():
+        refuse_returned("evaluate", result)
+
+
 def reference(manifest: oarlock.Object) -> Any:
     metadata = manifest["metadata"]
     return types.ObjectRef(manifest["apiVersion"], manifest["kind"], metadata.get("namespace"), metadata["name"])
@@ -47,7 +83,7 @@ def answer(function: Callable[[oarlock.Request, oarlock.Response], T], asked: An
         manifest = child.manifest
         handle = out.keep_child(reference(manifest)) if child.kept else out.add_child(json.dumps(manifest))
         handles[child] = handle
-        for option in ("recreate", "create_only", "retain"):
+        for option in ("recreate", "create_only", "retain", "once"):
             if getattr(child, option):
                 getattr(handle, option)()
         if child.ready is not None:
@@ -84,12 +120,12 @@ class Metadata:
 
 class Reconciler:
     def reconcile(self, request: Any, response: Any) -> None:
-        guarded(lambda: answer(vars(plugin)["reconcile"], request, response))
+        guarded(lambda: answer(reconcile, request, response))
 
 
 class Finalizer:
     def finalize(self, request: Any, response: Any) -> Any:
-        done = guarded(lambda: answer(vars(plugin)["finalize"], request, response))
+        done = guarded(lambda: answer(finalize, request, response))
         return exports.finalizer.Progress.DONE if done else exports.finalizer.Progress.PENDING
 
 
@@ -98,7 +134,7 @@ class Policy:
         new, old = (json.loads(text or "null") for text in (review.object(), review.old_object()))
         verdict = oarlock.Verdict()
         question = oarlock.Review(context, types, new, old, json.loads(review.attributes()))
-        guarded(lambda: vars(plugin)["evaluate"](question, verdict))
+        guarded(lambda: evaluate(question, verdict))
         for field, message in verdict.denials:
             out.deny(message, field or None)
         for warning in verdict.warnings:

@@ -2,6 +2,7 @@
 
 plugin.py defines DESCRIPTION, and either `reconcile(request, response)`, perhaps with
 `finalize(request, response) -> bool` (true when done), or `evaluate(review, verdict)`.
+Each is a plain function, not `async` and not a generator, that fills in its second argument.
 """
 
 import json
@@ -84,6 +85,8 @@ class Child:
     retain: bool = False
     ready: bool | None = None
     kept: bool = False
+    #: When it has succeeded, its absence is no drift: it is created again only for new content.
+    once: bool = False
 
 
 @dataclass
@@ -137,7 +140,13 @@ class Verdict:
 def parent(api_version: str, kind: str, plural: str, spec: Object) -> Object:
     """The `parent` and `crd` of a description, for a namespaced kind whose spec has this schema."""
     group, version = api_version.split("/")
-    status = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    status = {
+        "type": "object",
+        "x-kubernetes-preserve-unknown-fields": True,
+        # Until a host has seen a new parent, tools that follow kstatus must not take it for current.
+        "default": {"observedGeneration": -1},
+        "properties": {"observedGeneration": {"type": "integer", "format": "int64", "default": -1}},
+    }
     schema = {"type": "object", "required": ["spec"], "properties": {"spec": spec, "status": status}}
     ready = {"name": "Ready", "type": "string", "jsonPath": '.status.conditions[?(@.type=="Ready")].status'}
     served = {

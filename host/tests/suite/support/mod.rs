@@ -108,18 +108,27 @@ pub fn pod_spec(image: &str) -> Value {
 }
 
 pub fn job_spec(image: &str) -> Value {
-let pod = merged(pod_spec(image), json!({"spec": {"restartPolicy": "Never"}}));
-json!({"spec": {"template": pod}})
+    let pod = merged(pod_spec(image), json!({"spec": {"restartPolicy": "Never"}}));
+    json!({"spec": {"template": pod}})
 }
 
 /// A child of a puppet's script with an option, such as `recreate`, turned on.
 pub fn with_option(child: Value, option: &str) -> Value {
-merged(child, json!({option: true}))
+    merged(child, json!({option: true}))
 }
 
 /// The part of a controller's spec that picks the puppet with a finalizer, and `more`.
 pub fn finalizing(more: Value) -> Value {
-merged(json!({"plugin": {"file": {"path": "puppet-finalizing.wasm"}}}), more)
+    merged(json!({"plugin": {"file": {"path": "puppet-finalizing.wasm"}}}), more)
+}
+
+pub fn service(name: &str, spec: Value) -> Value {
+    child("Service", name, json!({"spec": spec}))
+}
+
+/// The first container of a Deployment or a Job.
+pub fn container(workload: &Value) -> &Value {
+    &workload["spec"]["template"]["spec"]["containers"][0]
 }
 
 pub fn deployment_spec(pod: Value) -> Value {

@@ -27,24 +27,24 @@ impl World {
     /// With the namespace `shop`, and the kinds Puppet and, cluster-scoped, Giant.
     pub fn new() -> Self {
         Self::installed_from(&in_repo("deploy"))
-}
+    }
 
-/// Like [`Self::new`], with the manifest in this folder.
-pub fn installed_from(deploy: &str) -> Self {
-let world = Self::bare();
-world.install(deploy);
+    /// Like [`Self::new`], with the manifest in this folder.
+    pub fn installed_from(deploy: &str) -> Self {
+        let world = Self::bare();
+        world.install(deploy);
         world.define(crd("Puppet", "Namespaced", true));
         world.define(crd("Giant", "Cluster", true));
         world
     }
 
     /// Applies the manifest in this folder, without its Pods: tests start their own hosts.
-pub fn install(&self, deploy: &str) {
-self.kubectl(&["apply", "--server-side", "-k", deploy]).ok();
-self.delete("Deployment", "oarlock-system/oarlock");
-}
+    pub fn install(&self, deploy: &str) {
+        self.kubectl(&["apply", "--server-side", "-k", deploy]).ok();
+        self.delete("Deployment", "oarlock-system/oarlock");
+    }
 
-pub fn bare() -> Self {
+    pub fn bare() -> Self {
         let world = Self(Cluster::start());
         world.namespace("shop");
         for name in ["puppet", "puppet-finalizing"] {
@@ -198,23 +198,62 @@ pub fn bare() -> Self {
     }
 
     /// Returns once the host has handled an event that came after all earlier ones for this Puppet.
-#[track_caller]
-pub fn reconciled_again(&self, name: &str) -> Value {
-let name = format!("shop/{name}");
-let generation = self.get("Puppet", &name)["metadata"]["generation"].clone();
-let edited = self.patch("Puppet", &name, json!({"spec": {"unused": generation}}));
-self.wait("Puppet", &name, |it| it["status"]["observedGeneration"] == edited["metadata"]["generation"])
-}
+    #[track_caller]
+    pub fn reconciled_again(&self, name: &str) -> Value {
+        let name = format!("shop/{name}");
+        let generation = self.get("Puppet", &name)["metadata"]["generation"].clone();
+        let edited = self.patch("Puppet", &name, json!({"spec": {"unused": generation}}));
+        self.wait("Puppet", &name, |it| {
+            it["status"]["observedGeneration"] == edited["metadata"]["generation"]
+        })
+    }
 
-/// Reports a Job as the Job controller would once its Pod has succeeded.
-pub fn complete_job(&self, name: &str) {
-let now = format!("{:.0}", jiff::Timestamp::now());
-let conditions = ["SuccessCriteriaMet", "Complete"].map(|name| json!({"type": name, "status": "True"}));
-let status = json!({"conditions": conditions, "succeeded": 1, "startTime": now, "completionTime": now});
-self.patch("Job", &format!("{name}/status"), json!({"status": status}));
-}
+    /// Edits an object as the field manager `someone`. Each change is a JSON pointer and its new value, or
+    /// null to remove it.
+    #[track_caller]
+    pub fn edit(&self, kind: &str, name: &str, changes: &[(&str, Value)]) {
+        let operation = |(path, value): &(&str, Value)| match value {
+            Value::Null => json!({"op": "remove", "path": path}),
+            _ if path.ends_with(|last: char| last.is_ascii_digit()) => {
+                json!({"op": "replace", "path": path, "value": value})
+            }
+            _ => json!({"op": "add", "path": path, "value": value}),
+        };
+        let patch: Value = changes.iter().map(operation).collect();
+        let path = format!("{}?fieldManager=someone", Client::path(kind, name));
+        self.call("PATCH", &path, Some(("json-patch+json", &patch))).unwrap();
+    }
 
-pub fn set_pod_ready(&self, name: &str) {
+    /// Gives a service account of the host's namespace every right in one API group, in these namespaces or,
+    /// if there are none, in all.
+    pub fn allow_group(&self, account: &str, group: &str, namespaces: &[&str]) {
+        let name = format!("{account}-{group}-all");
+        self.apply(object(
+            "ClusterRole",
+            &name,
+            json!({"rules": [{"apiGroups": [group], "resources": ["*"], "verbs": ["*"]}]}),
+        ));
+        let subject = json!({"kind": "ServiceAccount", "name": account, "namespace": "oarlock-system"});
+        let binding = json!({"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [subject]});
+        if namespaces.is_empty() {
+            self.apply(object("ClusterRoleBinding", &name, binding.clone()));
+        }
+        for namespace in namespaces {
+            self.apply(object("RoleBinding", &format!("{namespace}/{name}"), binding.clone()));
+        }
+    }
+
+    /// Reports a Job as the Job controller would once its Pod has succeeded.
+    pub fn complete_job(&self, name: &str) {
+        let now = format!("{:.0}", jiff::Timestamp::now());
+        let conditions =
+            ["SuccessCriteriaMet", "Complete"].map(|name| json!({"type": name, "status": "True"}));
+        let status =
+            json!({"conditions": conditions, "succeeded": 1, "startTime": now, "completionTime": now});
+        self.patch("Job", &format!("{name}/status"), json!({"status": status}));
+    }
+
+    pub fn set_pod_ready(&self, name: &str) {
         self.patch(
             "Pod",
             &format!("{name}/status"),

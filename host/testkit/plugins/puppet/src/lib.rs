@@ -5,8 +5,8 @@ pub mod play;
 wit_bindgen::generate!({
     path: "../../../../wit",
     inline: "package test:puppet; world puppet {
-        include oarlock:plugin/reconcile-plugin@1.0.0;
-        export oarlock:plugin/policy@1.0.0;
+        include oarlock:plugin/reconcile-plugin@1.1.0;
+        export oarlock:plugin/policy@1.1.0;
     }",
     world: "test:puppet/puppet",
     generate_all,
@@ -20,10 +20,12 @@ use play::{Puppet, list, text};
 export!(Puppet);
 
 impl policy::Guest for Puppet {
-    /// The script is the config. With `when`, it is for objects whose JSON has that text.
+    /// The script is the config. With `when`, it is for objects whose JSON has that text, and with
+    /// `operation` for that one alone.
     fn evaluate(review: &admission::Review, verdict: &admission::Verdict) -> Result<(), Failure> {
         let (script, object) = (play::config(), review.object().unwrap_or_default());
-        if !object.contains(text(&script["when"])) {
+        let is_other_operation = !review.attributes().contains(text(&script["operation"]));
+        if !object.contains(text(&script["when"])) || is_other_operation {
             return Ok(());
         }
         play::begin(&script)?;

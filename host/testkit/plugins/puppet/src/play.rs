@@ -66,6 +66,15 @@ fn target(value: &Value) -> ObjectRef {
     ObjectRef { api_version, kind, name, namespace: value["namespace"].as_str().map(Into::into) }
 }
 
+/// Makes long text out of each field that is `{"repeat": TEXT, "times": COUNT}`.
+fn repeated(fields: &Value) -> Value {
+    let expand = |value: &Value| match value["times"].as_u64() {
+        Some(times) => text(&value["repeat"]).repeat(times as usize).into(),
+        None => value.clone(),
+    };
+    fields.as_object().into_iter().flatten().map(|(name, value)| (name, expand(value))).collect()
+}
+
 /// The part that needs no response. Returns what the reads gave.
 pub fn begin(script: &Value) -> Result<Vec<Value>, Failure> {
     std::panic::set_hook(Box::new(|panic| context::log(context::Level::Error, &panic.to_string())));
@@ -73,6 +82,7 @@ pub fn begin(script: &Value) -> Result<Vec<Value>, Failure> {
     let mut found =
         Vec::from_iter(script.get("mischief").map(|name| mischief::make(text(name), &script["amount"])));
     for read in list(&script["reads"]) {
+        let read = &repeated(read);
         let ObjectRef { api_version, kind, namespace, .. } = target(read);
         let objects = match read["selector"].as_str() {
             Some(selector) => context::select(&api_version, &kind, namespace.as_deref(), selector)?,
@@ -95,6 +105,7 @@ pub fn play(script: &Value, request: &Request, response: &Response) -> Result<()
     let add = |child: &Value| match (child.get("keep"), child["raw"].as_str()) {
         (Some(kept), _) => response.keep_child(&target(kept)),
         (_, Some(raw)) => response.add_child(raw),
+        _ if child["raw"].is_object() => response.add_child(text(&repeated(child)["raw"])),
         _ => response.add_child(&child["manifest"].to_string()),
     };
     let handles: Vec<_> = list(&script["children"]).map(add).collect();
@@ -103,6 +114,7 @@ pub fn play(script: &Value, request: &Request, response: &Response) -> Result<()
         (child["recreate"] == true).then(|| handle.recreate());
         (child["createOnly"] == true).then(|| handle.create_only());
         (child["retain"] == true).then(|| handle.retain());
+        (child["once"] == true).then(|| handle.once());
         child["ready"].as_bool().inspect(|ready| handle.set_ready(*ready));
         list(&child["after"]).for_each(|index| handle.after(other(index)));
         list(&child["updateAfter"]).for_each(|index| handle.update_after(other(index)));
@@ -124,7 +136,8 @@ pub fn play(script: &Value, request: &Request, response: &Response) -> Result<()
     }
     for condition in list(&script["conditions"]) {
         let status = if condition[1] == true { ConditionStatus::Met } else { ConditionStatus::Unmet };
-        response.set_condition(text(&condition[0]), status, "Scripted", "as the script says");
+        let message = "as the script says".repeat(condition[2].as_u64().unwrap_or(1) as usize);
+        response.set_condition(text(&condition[0]), status, "Scripted", &message);
     }
     list(&script["events"])
         .for_each(|message| response.emit_event(EventType::Warning, "Scripted", text(message)));
