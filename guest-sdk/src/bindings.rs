@@ -7,7 +7,8 @@ use std::{marker::PhantomData, rc::Rc};
 use imports::oarlock::plugin::{admission, context, reconciliation as wit, types};
 
 use crate::{
-    Error, Finalize, Level, Plugin, Policy, Progress, Reconcile, Request, Response, Result, Review, Verdict,
+    Error, Finalize, Level, Plugin, Policy, Progress, Reconcile, Request, Response, Result, Review,
+    Verdict,
     context::{Host, Target},
     request::Sighting,
     response::Body,
@@ -77,25 +78,42 @@ impl<P: Finalize> finalizing::Guest for Exported<P> {
         request: &wit::Request,
         response: &wit::Response,
     ) -> Result<finalizing::Progress, types::Failure> {
-        Ok(match answer(request, response, P::finalize).map_err(failure)? {
-            Progress::Pending => finalizing::Progress::Pending,
-            Progress::Done => finalizing::Progress::Done,
-        })
+        Ok(
+            match answer(request, response, P::finalize).map_err(failure)? {
+                Progress::Pending => finalizing::Progress::Pending,
+                Progress::Done => finalizing::Progress::Done,
+            },
+        )
     }
 }
 
 impl<P: Policy> policy::exports::oarlock::plugin::policy::Guest for Exported<P> {
-    fn evaluate(review: &admission::Review, out: &admission::Verdict) -> Result<(), types::Failure> {
-        let review = Review::new(start(), [review.object(), review.old_object()], &review.attributes())
-            .map_err(failure)?;
+    fn evaluate(
+        review: &admission::Review,
+        out: &admission::Verdict,
+    ) -> Result<(), types::Failure> {
+        let review = Review::new(
+            start(),
+            [review.object(), review.old_object()],
+            &review.attributes(),
+        )
+        .map_err(failure)?;
         let mut verdict = Verdict::new();
         P::evaluate(&review, &mut verdict).map_err(failure)?;
+        verdict.denials().iter().for_each(|it| {
+            out.deny(
+                it.message(),
+                Some(it.field()).filter(|field| !field.is_empty()),
+            )
+        });
         verdict
-            .denials()
+            .warnings()
             .iter()
-            .for_each(|it| out.deny(it.message(), Some(it.field()).filter(|field| !field.is_empty())));
-        verdict.warnings().iter().for_each(|warning| out.warn(warning));
-        verdict.replacement.iter().for_each(|json| out.replace(json));
+            .for_each(|warning| out.warn(warning));
+        verdict
+            .replacement
+            .iter()
+            .for_each(|json| out.replace(json));
         Ok(())
     }
 }
@@ -112,16 +130,29 @@ fn answer<P: Reconcile, T>(
     call: fn(&Request<P>, &mut Response<P>) -> Result<T>,
 ) -> Result<T> {
     let sighting = |child: wit::ObservedChild| {
-        let types::ObjectRef { api_version, kind, namespace, name } = child.target();
+        let types::ObjectRef {
+            api_version,
+            kind,
+            namespace,
+            name,
+        } = child.target();
         Sighting {
-            target: Target { api_version, kind, namespace, name },
+            target: Target {
+                api_version,
+                kind,
+                namespace,
+                name,
+            },
             json: child.object(),
             ready: child.ready(),
             failed: child.failed(),
         }
     };
-    let request =
-        Request::new(start(), &request.parent(), request.children().into_iter().map(sighting).collect())?;
+    let request = Request::new(
+        start(),
+        &request.parent(),
+        request.children().into_iter().map(sighting).collect(),
+    )?;
     let mut response = Response::new();
     let result = call(&request, &mut response)?;
     send(&response, out);
@@ -142,42 +173,100 @@ fn send<P>(response: &Response<P>, out: &wit::Response) {
         child.retain.then(|| handle.retain());
         child.once.then(|| handle.once());
         child.ready.inspect(|ready| handle.set_ready(*ready));
-        child.after.iter().for_each(|other| handle.after(&handles[other.0]));
-        child.update_after.iter().for_each(|other| handle.update_after(&handles[other.0]));
+        child
+            .after
+            .iter()
+            .for_each(|other| handle.after(&handles[other.0]));
+        child
+            .update_after
+            .iter()
+            .for_each(|other| handle.update_after(&handles[other.0]));
     }
-    response.deletes.iter().for_each(|target| out.delete_child(&reference(target.clone())));
-    response.status.iter().for_each(|status| out.set_status(status));
+    response
+        .deletes
+        .iter()
+        .for_each(|target| out.delete_child(&reference(target.clone())));
+    response
+        .status
+        .iter()
+        .for_each(|status| out.set_status(status));
     for (name, met, (reason, message)) in &response.conditions {
         let status = met.map_or(wit::ConditionStatus::Unknown, |met| {
-            if met { wit::ConditionStatus::Met } else { wit::ConditionStatus::Unmet }
+            if met {
+                wit::ConditionStatus::Met
+            } else {
+                wit::ConditionStatus::Unmet
+            }
         });
         out.set_condition(name, status, reason, message);
     }
     for (warning, (reason, message)) in &response.events {
         out.emit_event(
-            if *warning { wit::EventType::Warning } else { wit::EventType::Normal },
+            if *warning {
+                wit::EventType::Warning
+            } else {
+                wit::EventType::Normal
+            },
             reason,
             message,
         );
     }
-    response.labels.iter().for_each(|(key, value)| out.set_parent_label(key, value));
-    response.annotations.iter().for_each(|(key, value)| out.set_parent_annotation(key, value));
+    response
+        .labels
+        .iter()
+        .for_each(|(key, value)| out.set_parent_label(key, value));
+    response
+        .annotations
+        .iter()
+        .for_each(|(key, value)| out.set_parent_annotation(key, value));
     response.delete_parent.then(|| out.delete_parent());
     response
         .requeue_after
         .inspect(|delay| out.requeue_after(delay.as_millis().try_into().unwrap_or(u64::MAX)));
 }
 
-fn reference(Target { api_version, kind, namespace, name }: Target) -> types::ObjectRef {
-    types::ObjectRef { api_version, kind, namespace, name }
+fn reference(
+    Target {
+        api_version,
+        kind,
+        namespace,
+        name,
+    }: Target,
+) -> types::ObjectRef {
+    types::ObjectRef {
+        api_version,
+        kind,
+        namespace,
+        name,
+    }
 }
 
-fn failure(Error { reason, message, retry }: Error) -> types::Failure {
-    types::Failure { reason, message, retry }
+fn failure(
+    Error {
+        reason,
+        message,
+        retry,
+    }: Error,
+) -> types::Failure {
+    types::Failure {
+        reason,
+        message,
+        retry,
+    }
 }
 
-fn error(types::Failure { reason, message, retry }: types::Failure) -> Error {
-    Error { reason, message, retry }
+fn error(
+    types::Failure {
+        reason,
+        message,
+        retry,
+    }: types::Failure,
+) -> Error {
+    Error {
+        reason,
+        message,
+        retry,
+    }
 }
 
 pub(crate) fn log(level: Level, message: &str) {

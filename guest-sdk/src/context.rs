@@ -42,7 +42,10 @@ pub struct Context<P: Plugin> {
 
 impl<P: Plugin> Context<P> {
     pub(crate) fn new(host: Rc<dyn Host>) -> Result<Self> {
-        Ok(Self { config: parse(&host.config(), "InvalidConfig", "the config")?, host })
+        Ok(Self {
+            config: parse(&host.config(), "InvalidConfig", "the config")?,
+            host,
+        })
     }
 
     /// The `spec.config` that the plugin was loaded with.
@@ -83,7 +86,9 @@ impl<P: Plugin> Context<P> {
             namespace: given(namespace).map(Into::into),
             name: name.into(),
         })?;
-        found.map(|json| parse(&json, "PluginFailed", &what)).transpose()
+        found
+            .map(|json| parse(&json, "PluginFailed", &what))
+            .transpose()
     }
 
     /// Reads the objects in the parent's namespace that match a label selector, such as
@@ -101,8 +106,13 @@ impl<P: Plugin> Context<P> {
         P: Reads<K>,
     {
         let Known { api_version, kind } = <P as Reads<K>>::known();
-        let found = self.host.select(&api_version, &kind, given(namespace), selector)?;
-        found.iter().map(|json| parse(json, "PluginFailed", &kind)).collect()
+        let found = self
+            .host
+            .select(&api_version, &kind, given(namespace), selector)?;
+        found
+            .iter()
+            .map(|json| parse(json, "PluginFailed", &kind))
+            .collect()
     }
 }
 

@@ -60,7 +60,11 @@ pub struct Known {
 
 impl Known {
     pub(crate) fn is(&self, target: &Target) -> bool {
-        let group = |api_version: &str| api_version.rsplit_once('/').map(|(group, _)| group.to_owned());
+        let group = |api_version: &str| {
+            api_version
+                .rsplit_once('/')
+                .map(|(group, _)| group.to_owned())
+        };
         self.kind == target.kind && group(&self.api_version) == group(&target.api_version)
     }
 }

@@ -9,7 +9,9 @@ pub struct Description(Value);
 
 impl Description {
     pub fn new(name: &str, version: &str, about: &str) -> Self {
-        Self(json!({"name": name, "version": version, "description": about, "children": [], "reads": []}))
+        Self(
+            json!({"name": name, "version": version, "description": about, "children": [], "reads": []}),
+        )
     }
 
     pub fn finish(self) -> Value {
@@ -27,7 +29,10 @@ impl Description {
 
     pub fn parent(self, rule: ParentRule, crd: impl Serialize) -> Self {
         let mut crd = json!(crd);
-        if let Some(versions) = crd.pointer_mut("/spec/versions").and_then(Value::as_array_mut) {
+        if let Some(versions) = crd
+            .pointer_mut("/spec/versions")
+            .and_then(Value::as_array_mut)
+        {
             versions.iter_mut().for_each(add_host_fields);
         }
         self.with("parent", rule.0).with("crd", crd)
@@ -58,7 +63,11 @@ impl Description {
         self.with("mutating", mutating.into())
     }
 
-    pub fn judges(self, resources: impl IntoIterator<Item = &'static str>, operations: &[&str]) -> Self {
+    pub fn judges(
+        self,
+        resources: impl IntoIterator<Item = &'static str>,
+        operations: &[&str],
+    ) -> Self {
         let mut groups = std::collections::BTreeMap::<_, Vec<_>>::new();
         for resource in resources {
             let (name, group) = resource.split_once('.').unwrap_or((resource, ""));
@@ -82,14 +91,20 @@ fn add_host_fields(version: &mut Value) {
         *status = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     }
     // The host must be able to report a failure before the plugin has ever answered.
-    status.as_object_mut().map(|status| status.remove("required"));
+    status
+        .as_object_mut()
+        .map(|status| status.remove("required"));
     // Until a host has seen a new parent, tools that follow kstatus must not take it for current.
     status["default"]["observedGeneration"] = (-1).into();
-    status["properties"]["observedGeneration"] = json!({"type": "integer", "format": "int64", "default": -1});
+    status["properties"]["observedGeneration"] =
+        json!({"type": "integer", "format": "int64", "default": -1});
     status["properties"]["conditions"] = json!({"type": "array", "items": condition, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]});
     version["subresources"]["status"] = json!({});
 
-    let mut columns = version["additionalPrinterColumns"].as_array().cloned().unwrap_or_default();
+    let mut columns = version["additionalPrinterColumns"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
     let ready = |field| format!(".status.conditions[?(@.type==\"Ready\")].{field}");
     for (name, kind, path) in [
         ("Ready", "string", ready("status")),

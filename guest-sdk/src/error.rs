@@ -18,12 +18,19 @@ impl Error {
     /// A person must act. The plugin is called again when its parent, a child or a read changes.
     /// `reason` is one CamelCase word.
     pub fn stalled(reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { reason: reason.into(), message: message.into(), retry: false }
+        Self {
+            reason: reason.into(),
+            message: message.into(),
+            retry: false,
+        }
     }
 
     /// It may pass by itself. The plugin is also called again after a growing delay.
     pub fn retry(reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { retry: true, ..Self::stalled(reason, message) }
+        Self {
+            retry: true,
+            ..Self::stalled(reason, message)
+        }
     }
 
     /// The cause as one word.
@@ -50,12 +57,23 @@ impl<E: std::error::Error> From<E> for Error {
 }
 
 /// The error names the path of the field that does not fit.
-pub(crate) fn parse<T: serde::de::DeserializeOwned>(json: &str, reason: &str, what: &str) -> Result<T> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
-        let cause = error.inner().to_string();
-        let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-        Error::stalled(reason, format!("{what} cannot be read: {}: {cause}", error.path()))
-    })
+pub(crate) fn parse<T: serde::de::DeserializeOwned>(
+    json: &str,
+    reason: &str,
+    what: &str,
+) -> Result<T> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(
+        |error| {
+            let cause = error.inner().to_string();
+            let cause = cause
+                .rsplit_once(" at line ")
+                .map_or(&*cause, |(cause, _)| cause);
+            Error::stalled(
+                reason,
+                format!("{what} cannot be read: {}: {cause}", error.path()),
+            )
+        },
+    )
 }
 
 pub(crate) fn to_json(value: &impl serde::Serialize) -> String {

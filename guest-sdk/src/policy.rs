@@ -52,18 +52,32 @@ impl<P: Plugin> Deref for Review<P> {
 }
 
 impl<P: Plugin> Review<P> {
-    pub(crate) fn new(host: Rc<dyn Host>, objects: [Option<String>; 2], attributes: &str) -> Result<Self> {
-        Ok(Self { context: Context::new(host)?, objects, attributes: serde_json::from_str(attributes)? })
+    pub(crate) fn new(
+        host: Rc<dyn Host>,
+        objects: [Option<String>; 2],
+        attributes: &str,
+    ) -> Result<Self> {
+        Ok(Self {
+            context: Context::new(host)?,
+            objects,
+            attributes: serde_json::from_str(attributes)?,
+        })
     }
 
     /// The object, as a struct or a [`Value`]. `None` for a delete.
     pub fn object<K: DeserializeOwned>(&self) -> Result<Option<K>> {
-        self.objects[0].as_deref().map(|json| parse(json, "InvalidObject", "the object")).transpose()
+        self.objects[0]
+            .as_deref()
+            .map(|json| parse(json, "InvalidObject", "the object"))
+            .transpose()
     }
 
     /// The object as it is stored. `None` for a create.
     pub fn old_object<K: DeserializeOwned>(&self) -> Result<Option<K>> {
-        self.objects[1].as_deref().map(|json| parse(json, "InvalidObject", "the old object")).transpose()
+        self.objects[1]
+            .as_deref()
+            .map(|json| parse(json, "InvalidObject", "the old object"))
+            .transpose()
     }
 
     /// CREATE, UPDATE, DELETE or CONNECT.
@@ -111,12 +125,19 @@ impl Denial {
 
 impl Verdict {
     pub(crate) fn new() -> Self {
-        Self { denials: Vec::new(), warnings: Vec::new(), replacement: None }
+        Self {
+            denials: Vec::new(),
+            warnings: Vec::new(),
+            replacement: None,
+        }
     }
 
     /// Call once for each violation. `field` is a path such as `spec.containers[0].image`, or empty.
     pub fn deny(&mut self, field: impl Into<String>, message: impl Into<String>) {
-        self.denials.push(Denial { field: field.into(), message: message.into() });
+        self.denials.push(Denial {
+            field: field.into(),
+            message: message.into(),
+        });
     }
 
     /// Shown to whoever made the request.

@@ -87,11 +87,20 @@ impl<P: Parented> Request<P> {
             // After a failure the status may hold only the host's conditions.
             let mut rest: serde_json::Map<String, Value> = serde_json::from_str(json)?;
             match rest.remove("status") {
-                Some(_) => parse(&Value::Object(rest).to_string(), "InvalidSpec", "the parent"),
+                Some(_) => parse(
+                    &Value::Object(rest).to_string(),
+                    "InvalidSpec",
+                    "the parent",
+                ),
                 None => Err(error),
             }
         })?;
-        Ok(Self { context: Context::new(host)?, parent, metadata: Head::of(json).metadata, children })
+        Ok(Self {
+            context: Context::new(host)?,
+            parent,
+            metadata: Head::of(json).metadata,
+            children,
+        })
     }
 
     /// The parent. A status that does not fit its type is left out, so give status fields defaults.
@@ -118,7 +127,10 @@ impl<P: Parented> Request<P> {
         self.children
             .iter()
             .filter(|child| known.as_ref().is_none_or(|known| known.is(&child.target)))
-            .map(|sighting| Observed { sighting, kind: PhantomData })
+            .map(|sighting| Observed {
+                sighting,
+                kind: PhantomData,
+            })
             .collect()
     }
 
@@ -155,16 +167,25 @@ impl<P: Parented> Request<P> {
     /// ```
     pub fn password(&self, secret: &str, key: &str) -> String {
         const ALPHABET: &[u8; 32] = b"abcdefghijkmnpqrstuvwxyz23456789";
-        let known = Known { api_version: "v1".into(), kind: "Secret".into() };
-        let secrets =
-            self.children.iter().filter(|child| known.is(&child.target) && child.target.name == secret);
-        let stored =
-            secrets.min_by_key(|child| child.target.namespace != self.metadata.namespace).and_then(|child| {
+        let known = Known {
+            api_version: "v1".into(),
+            kind: "Secret".into(),
+        };
+        let secrets = self
+            .children
+            .iter()
+            .filter(|child| known.is(&child.target) && child.target.name == secret);
+        let stored = secrets
+            .min_by_key(|child| child.target.namespace != self.metadata.namespace)
+            .and_then(|child| {
                 let secret: Value = serde_json::from_str(&child.json).ok()?;
                 String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok()
             });
         stored.unwrap_or_else(|| {
-            self.random_bytes(32).iter().map(|byte| char::from(ALPHABET[usize::from(byte % 32)])).collect()
+            self.random_bytes(32)
+                .iter()
+                .map(|byte| char::from(ALPHABET[usize::from(byte % 32)]))
+                .collect()
         })
     }
 }
@@ -183,7 +204,11 @@ impl<'a, K> Observed<'a, K> {
 
     /// Its namespace, which is empty if it is cluster-scoped.
     pub fn namespace(&self) -> &'a str {
-        self.sighting.target.namespace.as_deref().unwrap_or_default()
+        self.sighting
+            .target
+            .namespace
+            .as_deref()
+            .unwrap_or_default()
     }
 
     /// By the Kubernetes status conventions for its kind.
@@ -198,7 +223,10 @@ impl<'a, K> Observed<'a, K> {
 
     /// It has been deleted, and is not gone yet.
     pub fn deleting(&self) -> bool {
-        Head::of(&self.sighting.json).metadata.deletion_timestamp.is_some()
+        Head::of(&self.sighting.json)
+            .metadata
+            .deletion_timestamp
+            .is_some()
     }
 
     /// The whole object.

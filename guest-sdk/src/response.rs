@@ -100,7 +100,8 @@ impl<P> Response<P> {
         reason: &str,
         message: impl Into<String>,
     ) {
-        self.conditions.push((name.into(), met.into(), (reason.into(), message.into())));
+        self.conditions
+            .push((name.into(), met.into(), (reason.into(), message.into())));
     }
 
     /// Records an event on the parent. The host does not repeat those of the last answer.
@@ -130,7 +131,10 @@ impl<P> Response<P> {
 
     /// Call again after this long even if nothing changes. The shortest of several holds.
     pub fn requeue_after(&mut self, delay: Duration) {
-        self.requeue_after = Some(self.requeue_after.map_or(delay, |earlier| earlier.min(delay)));
+        self.requeue_after = Some(
+            self.requeue_after
+                .map_or(delay, |earlier| earlier.min(delay)),
+        );
     }
 
     /// The children that were added or kept, in that order.
@@ -142,20 +146,24 @@ impl<P> Response<P> {
     pub fn child(&self, kind: &str, name: &str) -> Option<&Child> {
         self.children.iter().find(|child| match &child.body {
             Body::Keep(target) => target.kind == kind && target.name == name,
-            Body::Manifest(_) => {
-                Some(child.manifest()).is_some_and(|it| it["kind"] == kind && it["metadata"]["name"] == name)
-            }
+            Body::Manifest(_) => Some(child.manifest())
+                .is_some_and(|it| it["kind"] == kind && it["metadata"]["name"] == name),
         })
     }
 
     /// Whether [`delete`](Self::delete) was called for this child.
     pub fn deletes(&self, kind: &str, name: &str) -> bool {
-        self.deletes.iter().any(|target| target.kind == kind && target.name == name)
+        self.deletes
+            .iter()
+            .any(|target| target.kind == kind && target.name == name)
     }
 
     /// The status, or null if none was set.
     pub fn status(&self) -> Value {
-        self.status.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+        self.status
+            .as_deref()
+            .and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default()
     }
 
     /// Whether the condition is met, and its reason.

@@ -25,19 +25,28 @@ struct Fake {
 
 impl Fake {
     fn new(subject: Value) -> Self {
-        Self { subject, config: json!({}), reads: Vec::new(), now: 1_767_225_600_000, drawn: Cell::new(0) }
+        Self {
+            subject,
+            config: json!({}),
+            reads: Vec::new(),
+            now: 1_767_225_600_000,
+            drawn: Cell::new(0),
+        }
     }
 
     fn matching(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Vec<&Value> {
-        let own =
-            &self.subject["metadata"][if self.subject["kind"] == "Namespace" { "name" } else { "namespace" }];
+        let own = &self.subject["metadata"][if self.subject["kind"] == "Namespace" {
+            "name"
+        } else {
+            "namespace"
+        }];
         let namespace = namespace.or(own.as_str());
         self.reads
             .iter()
             .filter(move |object| {
-                let is_there = object["metadata"]["namespace"]
-                    .as_str()
-                    .is_none_or(|its| namespace.is_none_or(|wanted| wanted == "*" || wanted == its));
+                let is_there = object["metadata"]["namespace"].as_str().is_none_or(|its| {
+                    namespace.is_none_or(|wanted| wanted == "*" || wanted == its)
+                });
                 object["apiVersion"] == api_version && object["kind"] == kind && is_there
             })
             .collect()
@@ -49,7 +58,15 @@ impl Host for Fake {
         self.config.to_string()
     }
 
-    fn get(&self, Target { api_version, kind, namespace, name }: Target) -> Result<Option<String>> {
+    fn get(
+        &self,
+        Target {
+            api_version,
+            kind,
+            namespace,
+            name,
+        }: Target,
+    ) -> Result<Option<String>> {
         Ok(self
             .matching(&api_version, &kind, namespace.as_deref())
             .into_iter()
@@ -70,7 +87,10 @@ impl Host for Fake {
             .filter(|object| selects(selector, &object["metadata"]["labels"]))
             .collect();
         found.sort_by_key(|object| {
-            (object["metadata"]["namespace"].as_str(), object["metadata"]["name"].as_str())
+            (
+                object["metadata"]["namespace"].as_str(),
+                object["metadata"]["name"].as_str(),
+            )
         });
         Ok(found.into_iter().map(Value::to_string).collect())
     }
@@ -80,8 +100,13 @@ impl Host for Fake {
     }
 
     fn random_bytes(&self, length: u32) -> Vec<u8> {
-        let draw =
-            |_| (self.drawn.replace(self.drawn.get() + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8;
+        let draw = |_| {
+            (self
+                .drawn
+                .replace(self.drawn.get() + 1)
+                .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+                >> 56) as u8
+        };
         (0..length).map(draw).collect()
     }
 }
@@ -92,15 +117,30 @@ fn selects(selector: &str, labels: &Value) -> bool {
         depth += i32::from(c == '(') - i32::from(c == ')');
         c == ',' && depth == 0
     });
-    terms.map(str::trim).filter(|term| !term.is_empty()).all(|term| {
-        let operators = [(" notin", false), (" in", true), ("!=", false), ("==", true), ("=", true)];
-        match operators.iter().find_map(|(sign, wanted)| Some((term.split_once(sign)?, *wanted))) {
-            Some(((key, values), wanted)) => {
-                values.split(['(', ',', ')']).any(|value| labels[key.trim()] == value.trim()) == wanted
+    terms
+        .map(str::trim)
+        .filter(|term| !term.is_empty())
+        .all(|term| {
+            let operators = [
+                (" notin", false),
+                (" in", true),
+                ("!=", false),
+                ("==", true),
+                ("=", true),
+            ];
+            match operators
+                .iter()
+                .find_map(|(sign, wanted)| Some((term.split_once(sign)?, *wanted)))
+            {
+                Some(((key, values), wanted)) => {
+                    values
+                        .split(['(', ',', ')'])
+                        .any(|value| labels[key.trim()] == value.trim())
+                        == wanted
+                }
+                None => labels[term.trim_start_matches('!')].is_null() == term.starts_with('!'),
             }
-            None => labels[term.trim_start_matches('!')].is_null() == term.starts_with('!'),
-        }
-    })
+        })
 }
 
 macro_rules! surroundings {
@@ -119,7 +159,10 @@ macro_rules! surroundings {
 
         /// Sets the clock.
         pub fn at(mut self, now: SystemTime) -> Self {
-            self.host.now = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+            self.host.now = now
+                .duration_since(SystemTime::UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_millis() as u64;
             self
         }
     };
@@ -135,7 +178,11 @@ pub struct Scenario<P> {
 impl<P: Reconcile> Scenario<P> {
     /// A parent with no children yet.
     pub fn new(parent: impl Serialize) -> Self {
-        Self { host: Fake::new(json!(parent)), children: Vec::new(), plugin: PhantomData }
+        Self {
+            host: Fake::new(json!(parent)),
+            children: Vec::new(),
+            plugin: PhantomData,
+        }
     }
 
     surroundings!();
@@ -167,14 +214,26 @@ impl<P: Reconcile> Scenario<P> {
             namespace,
             name: text(&child["metadata"]["name"]),
         };
-        self.children.push(Sighting { target, json: child.to_string(), ready, failed });
-        self.children.sort_by_key(|child| (child.target.namespace.clone(), child.target.name.clone()));
+        self.children.push(Sighting {
+            target,
+            json: child.to_string(),
+            ready,
+            failed,
+        });
+        self.children
+            .sort_by_key(|child| (child.target.namespace.clone(), child.target.name.clone()));
         self
     }
 
-    fn call<T>(&self, call: fn(&Request<P>, &mut Response<P>) -> Result<T>) -> Result<(T, Response<P>)> {
-        let request =
-            Request::new(Rc::new(self.host.clone()), &self.host.subject.to_string(), self.children.clone())?;
+    fn call<T>(
+        &self,
+        call: fn(&Request<P>, &mut Response<P>) -> Result<T>,
+    ) -> Result<(T, Response<P>)> {
+        let request = Request::new(
+            Rc::new(self.host.clone()),
+            &self.host.subject.to_string(),
+            self.children.clone(),
+        )?;
         let mut response = Response::new();
         Ok((call(&request, &mut response)?, response))
     }
@@ -220,8 +279,10 @@ impl<P: Policy> Trial<P> {
     fn new(operation: &str, objects: [Option<Value>; 2]) -> Self {
         let subject = objects.iter().flatten().next().cloned().unwrap_or_default();
         let api_version = subject["apiVersion"].as_str().unwrap_or_default();
-        let ((group, version), metadata) =
-            (api_version.split_once('/').unwrap_or(("", api_version)), &subject["metadata"]);
+        let ((group, version), metadata) = (
+            api_version.split_once('/').unwrap_or(("", api_version)),
+            &subject["metadata"],
+        );
         let kind = json!({"group": group, "version": version, "kind": subject["kind"]});
         let attributes = json!({"operation": operation, "kind": kind, "name": metadata["name"], "namespace": metadata["namespace"]});
         Self {
@@ -243,7 +304,11 @@ impl<P: Policy> Trial<P> {
     /// Calls [`Policy::evaluate`].
     pub fn evaluate(&self) -> Result<Verdict> {
         let (review, mut verdict) = (
-            Review::new(Rc::new(self.host.clone()), self.objects.clone(), &self.attributes.to_string())?,
+            Review::new(
+                Rc::new(self.host.clone()),
+                self.objects.clone(),
+                &self.attributes.to_string(),
+            )?,
             Verdict::new(),
         );
         P::evaluate(&review, &mut verdict)?;
@@ -259,14 +324,27 @@ mod tests {
     fn selectors_match_as_in_a_cluster() {
         let labels = json!({"tier": "web"});
         assert!(
-            ["", "tier=web", "tier in (db, web),!zone", "tier!=db", "zone notin (a)", "tier"]
-                .iter()
-                .all(|it| selects(it, &labels))
+            [
+                "",
+                "tier=web",
+                "tier in (db, web),!zone",
+                "tier!=db",
+                "zone notin (a)",
+                "tier"
+            ]
+            .iter()
+            .all(|it| selects(it, &labels))
         );
         assert!(
-            ["tier==db", "zone", "!tier", "tier notin (web)", "tier=web,zone=a"]
-                .iter()
-                .all(|it| !selects(it, &labels))
+            [
+                "tier==db",
+                "zone",
+                "!tier",
+                "tier notin (web)",
+                "tier=web,zone=a"
+            ]
+            .iter()
+            .all(|it| !selects(it, &labels))
         );
     }
 }

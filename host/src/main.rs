@@ -1,21 +1,10 @@
 //! Oarlock: a Kubernetes operator that runs reconcile logic as sandboxed WebAssembly plugins.
 //!
-//! Imports point one way: `cli → controller, webhook → engine → sandbox, plan → model → api`, and
-//! `controller → source → cluster → model`. `disk`, `task` and `telemetry` serve any of them.
+//! [`cli`] has the commands, and [`operator`] is the host that `oarlock run` starts. All that they share is
+//! in the crates under `crates/`; docs/architecture.md has the map.
 
-mod api;
 mod cli;
-mod cluster;
-mod controller;
-mod disk;
-mod engine;
-mod model;
-mod plan;
-mod sandbox;
-mod source;
-mod task;
-mod telemetry;
-mod webhook;
+mod operator;
 
 /// Most of the host's time goes into JSON trees, which are made of many small blocks.
 #[global_allocator]

@@ -11,13 +11,20 @@ use crate::{
 };
 
 fn wait_ready(stage: &Stage, kind: &str, name: &str) {
-    stage.0.wait(kind, name, |it| it["status"]["conditions"][0]["status"] == "True");
+    stage.0.wait(kind, name, |it| {
+        it["status"]["conditions"][0]["status"] == "True"
+    });
 }
 
 fn declare(stage: &Stage, name: &str, module: Vec<u8>, mut spec: Value) {
-    stage.0.scratch.write(&format!("plugins/{name}.wasm"), module);
+    stage
+        .0
+        .scratch
+        .write(&format!("plugins/{name}.wasm"), module);
     spec["plugin"] = json!({"file": {"path": format!("{name}.wasm")}});
-    stage.0.apply(json!({"kind": "WasmController", "metadata": {"name": name}, "spec": spec}));
+    stage
+        .0
+        .apply(json!({"kind": "WasmController", "metadata": {"name": name}, "spec": spec}));
     wait_ready(stage, "WasmController", name);
 }
 
@@ -27,26 +34,40 @@ pub fn puppets(stage: &Stage) {
     let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
     let spec = json!({"group": "test.example", "scope": "Cluster", "names": {"kind": "Puppet", "plural": "puppets"}, "versions": [version]});
     stage.0.apply(json!({"kind": "CustomResourceDefinition", "metadata": {"name": "puppets.test.example"}, "spec": spec}));
-    let subject =
-        json!({"kind": "ServiceAccount", "name": "controller-puppet", "namespace": "oarlock-system"});
+    let subject = json!({"kind": "ServiceAccount", "name": "controller-puppet", "namespace": "oarlock-system"});
     stage.0.apply(json!({"kind": "ClusterRoleBinding", "metadata": {"name": "puppet"}, "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": [subject]}));
     let spec = json!({"parent": {"apiVersion": "test.example/v1", "kind": "Puppet"}, "children": [{"apiVersion": "v1", "kind": "ConfigMap", "namespaces": ["default"]}]});
-    declare(stage, "puppet", std::fs::read(plugin("puppet")).unwrap(), spec);
+    declare(
+        stage,
+        "puppet",
+        std::fs::read(plugin("puppet")).unwrap(),
+        spec,
+    );
 }
 
 /// Each has its own copy of the webapp plugin, its own watches and one parent.
 pub fn many_controllers(count: usize, figures: &mut Figures) {
     let stage = Stage::new();
-    let (host, module) = (stage.start("oarlock", &[]), std::fs::read(plugin("webapp")).unwrap());
+    let (host, module) = (
+        stage.start("oarlock", &[]),
+        std::fs::read(plugin("webapp")).unwrap(),
+    );
     let mut spec = stage.controller("webapp")["spec"].take();
     stage.0.delete("WasmController", "webapp");
     let mut add = |index: usize| {
         let name = format!("c{index}");
-        (spec["serviceAccountName"], spec["parent"]["watchNamespaces"]) =
-            ("controller-webapp".into(), json!([name]));
+        (
+            spec["serviceAccountName"],
+            spec["parent"]["watchNamespaces"],
+        ) = ("controller-webapp".into(), json!([name]));
         stage.0.namespace(&name);
         stage.0.apply(json!({"kind": "WebApp", "metadata": {"namespace": name, "name": "app"}, "spec": {"image": "shop:1"}}));
-        declare(&stage, &name, [&module[..], &[0, 3, 1, b'v', index as u8]].concat(), spec.clone());
+        declare(
+            &stage,
+            &name,
+            [&module[..], &[0, 3, 1, b'v', index as u8]].concat(),
+            spec.clone(),
+        );
     };
     add(0);
     host.settle(1);
@@ -59,7 +80,10 @@ pub fn many_controllers(count: usize, figures: &mut Figures) {
     );
     let before = host.process.cpu_time();
     std::thread::sleep(Duration::from_secs(20));
-    figures.add("idle CPU with them all, % of a core", (host.process.cpu_time() - before) / 200.0);
+    figures.add(
+        "idle CPU with them all, % of a core",
+        (host.process.cpu_time() - before) / 200.0,
+    );
 }
 
 pub fn many_children(count: usize, figures: &mut Figures) {
@@ -68,24 +92,45 @@ pub fn many_children(count: usize, figures: &mut Figures) {
     puppets(&stage);
     let child = |index| json!({"manifest": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "default", "name": format!("c{index}")}}});
     let config = json!({"all": {"children": (0..count).map(child).collect::<Vec<_>>()}});
-    stage.0.patch("WasmController", "puppet", json!({"spec": {"config": config}}));
-    stage.0.wait("WasmController", "puppet", |it| it["status"]["previous"].is_object());
+    stage.0.patch(
+        "WasmController",
+        "puppet",
+        json!({"spec": {"config": config}}),
+    );
+    stage.0.wait("WasmController", "puppet", |it| {
+        it["status"]["previous"].is_object()
+    });
     let time = timed(|| {
-        stage.0.apply(json!({"kind": "Puppet", "metadata": {"name": "p"}}));
+        stage
+            .0
+            .apply(json!({"kind": "Puppet", "metadata": {"name": "p"}}));
         wait_ready(&stage, "Puppet", "p");
     });
     figures.add(&format!("one parent of {count} children, s"), time / 1000.0);
-    figures.add(&format!("one parent of {count} children, MiB"), host.process.memory("VmHWM"));
+    figures.add(
+        &format!("one parent of {count} children, MiB"),
+        host.process.memory("VmHWM"),
+    );
 }
 
 /// Over one TLS connection, as the API server calls it.
 pub fn webhook(figures: &mut Figures) {
     let (stage, address) = (Stage::new(), format!("127.0.0.1:{}", free_port()));
-    let host = stage
-        .start("oarlock", &["--webhook-listen", &address, "--webhook-url", &format!("https://{address}")]);
+    let host = stage.start(
+        "oarlock",
+        &[
+            "--webhook-listen",
+            &address,
+            "--webhook-url",
+            &format!("https://{address}"),
+        ],
+    );
     stage.load(
         &plugin("pod-security"),
-        &["--config", &stage.0.scratch.write("config.yaml", "level: restricted")],
+        &[
+            "--config",
+            &stage.0.scratch.write("config.yaml", "level: restricted"),
+        ],
     );
     eventually("it serves", || host.is_ready());
     let cluster = json!({"server": format!("https://{address}"), "certificate-authority-data": stage.0.get("Secret", "oarlock-system/oarlock-webhook")["data"]["ca.crt"]});
@@ -94,19 +139,33 @@ pub fn webhook(figures: &mut Figures) {
 
     stage.0.namespace("shop");
     let pod = json!({"metadata": {"name": "web"}, "spec": {"containers": [{"name": "app", "image": "shop:1", "ports": [{"containerPort": 80}]}]}});
-    let pod = stage.0.call("POST", "/api/v1/namespaces/shop/pods?dryRun=All", Some(("json", &pod))).unwrap();
+    let pod = stage
+        .0
+        .call(
+            "POST",
+            "/api/v1/namespaces/shop/pods?dryRun=All",
+            Some(("json", &pod)),
+        )
+        .unwrap();
     let review = json!({"request": {"uid": "u", "kind": {"kind": "Pod"}, "operation": "CREATE", "namespace": "shop", "object": pod}});
     let ask = |_| {
         timed(|| {
             assert_eq!(
                 RUNTIME
-                    .block_on(client.send("POST", "/validate/pod-security", Some(("json", &review))))
+                    .block_on(client.send(
+                        "POST",
+                        "/validate/pod-security",
+                        Some(("json", &review))
+                    ))
                     .unwrap()["response"]["allowed"],
                 false
             )
         })
     };
-    figures.add("pod-security verdict p99, ms", percentile(&(0..2000).map(ask).collect::<Vec<_>>(), 99));
+    figures.add(
+        "pod-security verdict p99, ms",
+        percentile(&(0..2000).map(ask).collect::<Vec<_>>(), 99),
+    );
 }
 
 /// The example plugins in Python and JavaScript.
@@ -115,7 +174,10 @@ pub fn other_languages(figures: &mut Figures) {
         ("Python", "team-quota", "small", "TeamQuota"),
         ("JavaScript", "public-route", "served", "PublicRoute"),
     ] {
-        let (stage, folder) = (Stage::new(), root().join("plugins").join(name).display().to_string());
+        let (stage, folder) = (
+            Stage::new(),
+            root().join("plugins").join(name).display().to_string(),
+        );
         let host = stage.start("oarlock", &[]);
         stage.0.namespace("platform");
         assert!(
@@ -130,20 +192,36 @@ pub fn other_languages(figures: &mut Figures) {
         );
         host.settle(0);
         let before = host.process.memory("VmRSS");
-        stage.load(&format!("{folder}/{name}.wasm"), &["--plugin-dir", &stage.0.scratch.path("plugins")]);
+        stage.load(
+            &format!("{folder}/{name}.wasm"),
+            &["--plugin-dir", &stage.0.scratch.path("plugins")],
+        );
         for index in 0..100 {
-            let spec = if language == "Python" { json!({}) } else { json!({"service": "web"}) };
+            let spec = if language == "Python" {
+                json!({})
+            } else {
+                json!({"service": "web"})
+            };
             until("it is accepted", || {
                 stage.0.try_apply(json!({"kind": kind, "metadata": {"namespace": "default", "name": format!("p{index}")}, "spec": spec}))
             });
             wait_ready(&stage, kind, &format!("default/p{index}"));
         }
         let mean = |metric: &str| {
-            host.metric(&format!("{metric}_sum"), name) / host.metric(&format!("{metric}_count"), name)
+            host.metric(&format!("{metric}_sum"), name)
+                / host.metric(&format!("{metric}_count"), name)
         };
-        figures.add(&format!("{language} call, ms"), mean("oarlock_plugin_cpu_seconds") * 1000.0);
-        figures
-            .add(&format!("{language} call, MiB"), mean("oarlock_plugin_memory_bytes") / f64::from(1 << 20));
-        figures.add(&format!("{language} plugin in the host, MiB"), host.process.memory("VmRSS") - before);
+        figures.add(
+            &format!("{language} call, ms"),
+            mean("oarlock_plugin_cpu_seconds") * 1000.0,
+        );
+        figures.add(
+            &format!("{language} call, MiB"),
+            mean("oarlock_plugin_memory_bytes") / f64::from(1 << 20),
+        );
+        figures.add(
+            &format!("{language} plugin in the host, MiB"),
+            host.process.memory("VmRSS") - before,
+        );
     }
 }

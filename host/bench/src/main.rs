@@ -29,13 +29,23 @@ fn best_concurrency(choices: &[usize]) -> usize {
         eprintln!("the floor at a concurrency of {concurrency}");
         let mut figures = Figures::default();
         race::floor(1000, *concurrency, false, &mut figures);
-        (figures.median("convergence, parents/s").unwrap_or(0.0) as usize, *concurrency)
+        (
+            figures.median("convergence, parents/s").unwrap_or(0.0) as usize,
+            *concurrency,
+        )
     };
-    if let [only] = choices { *only } else { choices.iter().map(rate).max().map_or(32, |(_, best)| best) }
+    if let [only] = choices {
+        *only
+    } else {
+        choices.iter().map(rate).max().map_or(32, |(_, best)| best)
+    }
 }
 
 fn side_by_side(parents: usize, runs: usize, concurrency: usize) -> std::io::Result<()> {
-    let names = race::OPERATORS.map(|(name, ..)| name).into_iter().chain(["floor"]);
+    let names = race::OPERATORS
+        .map(|(name, ..)| name)
+        .into_iter()
+        .chain(["floor"]);
     // It shows what applying costs the API server, and the small size is enough for that.
     let names = names.chain((parents <= 1000).then_some("floor by apply"));
     let mut columns: Vec<_> = names.map(|name| (name, Figures::default())).collect();
@@ -61,25 +71,35 @@ fn main() -> anyhow::Result<()> {
     let mut parts: Vec<_> = std::env::args().skip(1).collect();
     let is_quick = parts.extract_if(.., |part| part == "quick").count() > 0;
     if parts.is_empty() {
-        parts = if is_quick { vec!["1000", "alone"] } else { vec!["1000", "10000", "alone"] }
-            .into_iter()
-            .map(Into::into)
-            .collect();
+        parts = if is_quick {
+            vec!["1000", "alone"]
+        } else {
+            vec!["1000", "10000", "alone"]
+        }
+        .into_iter()
+        .map(Into::into)
+        .collect();
     }
     let (runs, mut concurrency) = (if is_quick { 1 } else { 3 }, None);
     for part in parts {
         if part != "alone" {
-            let parents = part
-                .parse()
-                .map_err(|_| anyhow::anyhow!("{part} is not quick, alone or a number of parents"))?;
+            let parents = part.parse().map_err(|_| {
+                anyhow::anyhow!("{part} is not quick, alone or a number of parents")
+            })?;
             let choices: &[usize] = if is_quick { &[32] } else { &[8, 16, 32, 64] };
-            side_by_side(parents, runs, *concurrency.get_or_insert_with(|| best_concurrency(choices)))?;
+            side_by_side(
+                parents,
+                runs,
+                *concurrency.get_or_insert_with(|| best_concurrency(choices)),
+            )?;
             continue;
         }
         let mut figures = Figures::default();
         for _ in 0..runs {
             alone::many_controllers(if is_quick { 10 } else { 100 }, &mut figures);
-            [200, 2000].into_iter().for_each(|count| alone::many_children(count, &mut figures));
+            [200, 2000]
+                .into_iter()
+                .for_each(|count| alone::many_children(count, &mut figures));
             alone::webhook(&mut figures);
             (!is_quick).then(|| alone::other_languages(&mut figures));
         }

@@ -18,7 +18,11 @@ const EDITS: usize = 300;
 pub const OPERATORS: [(&str, &str, &str); 3] = [
     ("Oarlock", "oarlock", "oarlock_reconciles_total"),
     ("kube-rs", "kube-operator", "reconciles_total"),
-    ("controller-runtime", "go-operator", "controller_runtime_reconcile_total"),
+    (
+        "controller-runtime",
+        "go-operator",
+        "controller_runtime_reconcile_total",
+    ),
 ];
 
 fn writes(audit: &Audit) -> Vec<oarlock_testkit::Entry> {
@@ -26,32 +30,47 @@ fn writes(audit: &Audit) -> Vec<oarlock_testkit::Entry> {
     audit
         .entries()
         .into_iter()
-        .filter(|entry| entry.is_write() && workload.iter().any(|it| entry.resource.starts_with(it)))
+        .filter(|entry| {
+            entry.is_write() && workload.iter().any(|it| entry.resource.starts_with(it))
+        })
         .collect()
 }
 
 /// Calls `start`, waits until every parent has its status, and records what that took.
-fn converge<T>(stage: &Stage, parents: usize, figures: &mut Figures, start: impl FnOnce() -> T) -> T {
-    let (audit, cpu_before, started) = (stage.0.audit(), stage.0.cpu_time(), jiff::Timestamp::now());
+fn converge<T>(
+    stage: &Stage,
+    parents: usize,
+    figures: &mut Figures,
+    start: impl FnOnce() -> T,
+) -> T {
+    let (audit, cpu_before, started) =
+        (stage.0.audit(), stage.0.cpu_time(), jiff::Timestamp::now());
     let contender = start();
     let (all, last) = loop {
         stage.wait_for_quiet();
         let (all, mut reported) = (writes(&audit), HashSet::new());
         let firsts = all.iter().filter(|entry| {
-            entry.resource == "webapps/status" && entry.code == 200 && reported.insert(entry.name.clone())
+            entry.resource == "webapps/status"
+                && entry.code == 200
+                && reported.insert(entry.name.clone())
         });
         let last = firsts.map(|entry| entry.at).max();
         if let Some(last) = last.filter(|_| reported.len() == parents) {
             break (all, last);
         }
-        assert!(jiff::Timestamp::now().duration_since(started).as_mins() < 30, "it does not converge");
+        assert!(
+            jiff::Timestamp::now().duration_since(started).as_mins() < 30,
+            "it does not converge"
+        );
     };
     let seconds = last.duration_since(started).as_secs_f64();
     figures.add("convergence, s", seconds);
     figures.add("convergence, parents/s", parents as f64 / seconds);
     figures.add("writes for a new parent", all.len() as f64 / parents as f64);
-    figures
-        .add("control plane's CPU for a new parent, ms", (stage.0.cpu_time() - cpu_before) / parents as f64);
+    figures.add(
+        "control plane's CPU for a new parent, ms",
+        (stage.0.cpu_time() - cpu_before) / parents as f64,
+    );
     contender
 }
 
@@ -61,10 +80,17 @@ async fn bare_write(client: &Client, method: &str, path: &str, format: &str, bod
         .method(method)
         .uri(format!("{path}?fieldManager=floor&fieldValidation=Ignore"))
         .header("content-type", format!("application/{format}"))
-        .header("accept", "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
+        .header(
+            "accept",
+            "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+        )
         .body(body.to_string().into_bytes().into());
     let reply = client.0.send(request.unwrap()).await.unwrap();
-    assert!(reply.status().is_success(), "{method} {path}: {}", reply.status());
+    assert!(
+        reply.status().is_success(),
+        "{method} {path}: {}",
+        reply.status()
+    );
     reply.into_body().collect_bytes().await.unwrap();
 }
 
@@ -74,18 +100,32 @@ pub fn floor(parents: usize, concurrency: usize, applies: bool, figures: &mut Fi
     stage.populate(parents);
     let client = Client::new(&stage.kubeconfig());
     let serve = async |app: Value| {
-        let (name, namespace) = (Client::name_of(&app), app["metadata"]["namespace"].as_str().unwrap());
+        let (name, namespace) = (
+            Client::name_of(&app),
+            app["metadata"]["namespace"].as_str().unwrap(),
+        );
         for child in workload::children(&app) {
-            let collection = Client::path(child["kind"].as_str().unwrap(), &format!("{namespace}/"));
+            let collection =
+                Client::path(child["kind"].as_str().unwrap(), &format!("{namespace}/"));
             if applies {
-                let path = format!("{collection}/{}", child["metadata"]["name"].as_str().unwrap());
+                let path = format!(
+                    "{collection}/{}",
+                    child["metadata"]["name"].as_str().unwrap()
+                );
                 bare_write(&client, "PATCH", &path, "apply-patch+yaml", &child).await;
             } else {
                 bare_write(&client, "POST", &collection, "json", &child).await;
             }
         }
         let path = Client::path("WebApp", &format!("{name}/status"));
-        bare_write(&client, "PATCH", &path, "merge-patch+json", &workload::status(&app, 0)).await;
+        bare_write(
+            &client,
+            "PATCH",
+            &path,
+            "merge-patch+json",
+            &workload::status(&app, 0),
+        )
+        .await;
     };
     converge(&stage, parents, figures, || {
         let apps = client.list("WebApp", "");
@@ -95,10 +135,17 @@ pub fn floor(parents: usize, concurrency: usize, applies: bool, figures: &mut Fi
     if !applies {
         let write = |index: usize| {
             timed(|| {
-                drop(client.patch("ConfigMap", "probe/app-0", json!({"data": {"n": index.to_string()}})))
+                drop(client.patch(
+                    "ConfigMap",
+                    "probe/app-0",
+                    json!({"data": {"n": index.to_string()}}),
+                ))
             })
         };
-        figures.add("one unloaded write, ms", percentile(&(0..EDITS).map(write).collect::<Vec<_>>(), 50));
+        figures.add(
+            "one unloaded write, ms",
+            percentile(&(0..EDITS).map(write).collect::<Vec<_>>(), 50),
+        );
     }
 }
 
@@ -106,7 +153,10 @@ pub fn operator((_, program, counter): (&str, &str, &str), parents: usize, figur
     let stage = Stage::new();
     stage.populate(parents);
     let mut host = converge(&stage, parents, figures, || stage.start(program, &[]));
-    figures.add("own CPU for a new parent, ms", host.process.cpu_time() / parents as f64);
+    figures.add(
+        "own CPU for a new parent, ms",
+        host.process.cpu_time() / parents as f64,
+    );
     let audit = stage.0.audit();
     stage.assert_converged();
     figures.add("writes when settled", writes(&audit).len() as f64);
@@ -138,7 +188,10 @@ fn under_pressure(stage: &Stage, mut host: Host, parents: usize, figures: &mut F
     eventually("they are timing out", || {
         host.metric("oarlock_reconcile_errors_total", "PluginTimeout") > 0.0
     });
-    figures.add("edit p99 beside a spinning plugin, ms", percentile(&stage.edits(EDITS, || true), 99));
+    figures.add(
+        "edit p99 beside a spinning plugin, ms",
+        percentile(&stage.edits(EDITS, || true), 99),
+    );
     stage.0.delete("WasmController", "puppet");
 
     // With one worker, a pass that writes nothing is one decision and no waiting.
@@ -159,10 +212,16 @@ fn under_pressure(stage: &Stage, mut host: Host, parents: usize, figures: &mut F
             "webapp",
             json!({"spec": {"config": {"registry": "mirror"}, "rollout": {"approval": "Manual"}}}),
         );
-        eventually("it is held", || stage.controller("webapp")["status"]["rollout"]["phase"] == "Held");
+        eventually("it is held", || {
+            stage.controller("webapp")["status"]["rollout"]["phase"] == "Held"
+        });
     });
     figures.add("rehearsal, s", rehearsal / 1000.0);
-    stage.0.patch("WasmController", "webapp", json!({"spec": {"rollout": {"approval": "Auto"}}}));
+    stage.0.patch(
+        "WasmController",
+        "webapp",
+        json!({"spec": {"rollout": {"approval": "Auto"}}}),
+    );
     eventually("every parent has a Deployment to update", || {
         host.metric("oarlock_queue_depth", "webapp") > parents as f64 / 2.0
     });

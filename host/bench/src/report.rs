@@ -15,14 +15,22 @@ const CHARTED: [(&str, &str); 4] = [
 fn rounded(value: f64) -> String {
     format!(
         "{value:.*}",
-        if value == 0.0 { 0 } else { (2 - value.abs().log10().floor() as i32).max(0) as usize }
+        if value == 0.0 {
+            0
+        } else {
+            (2 - value.abs().log10().floor() as i32).max(0) as usize
+        }
     )
 }
 
 /// The median, and the range if the runs differ.
 fn summary(values: &[f64]) -> String {
     let [least, median, most] = [0, 50, 100].map(|percent| rounded(percentile(values, percent)));
-    if least == most { median } else { format!("{median} ({least}–{most})") }
+    if least == most {
+        median
+    } else {
+        format!("{median} ({least}–{most})")
+    }
 }
 
 impl Figures {
@@ -31,7 +39,10 @@ impl Figures {
     }
 
     fn values(&self, measure: &str) -> Option<&[f64]> {
-        self.0.iter().find(|(name, _)| name == measure).map(|(_, values)| &values[..])
+        self.0
+            .iter()
+            .find(|(name, _)| name == measure)
+            .map(|(_, values)| &values[..])
     }
 }
 
@@ -41,12 +52,23 @@ pub fn table(title: &str, columns: &[(&str, Figures)]) -> String {
         measures.extend((!measures.contains(&measure)).then_some(measure));
     }
     let row = |first: &str, cell: &dyn Fn(&(&str, Figures)) -> String| {
-        format!("| {first} | {} |\n", columns.iter().map(cell).collect::<Vec<_>>().join(" | "))
+        format!(
+            "| {first} | {} |\n",
+            columns.iter().map(cell).collect::<Vec<_>>().join(" | ")
+        )
     };
     let rows = measures.iter().map(|measure| {
-        row(measure, &|(_, figures)| figures.values(measure).map(summary).unwrap_or_default())
+        row(measure, &|(_, figures)| {
+            figures.values(measure).map(summary).unwrap_or_default()
+        })
     });
-    [row(title, &|(name, _)| (*name).into()), row("---", &|_| "--:".into())].into_iter().chain(rows).collect()
+    [
+        row(title, &|(name, _)| (*name).into()),
+        row("---", &|_| "--:".into()),
+    ]
+    .into_iter()
+    .chain(rows)
+    .collect()
 }
 
 pub fn chart(title: &str, columns: &[(&str, Figures)]) -> String {
@@ -59,8 +81,10 @@ pub fn chart(title: &str, columns: &[(&str, Figures)]) -> String {
     );
     for (panel, (measure, better)) in CHARTED.iter().enumerate() {
         let (left, top) = (10 + panel % 2 * 400, 50 + panel / 2 * 160);
-        let bars: Vec<_> =
-            columns.iter().filter_map(|(name, figures)| Some((name, figures.median(measure)?))).collect();
+        let bars: Vec<_> = columns
+            .iter()
+            .filter_map(|(name, figures)| Some((name, figures.median(measure)?)))
+            .collect();
         let longest = bars.iter().map(|(_, value)| *value).fold(0.0, f64::max);
         _ = writeln!(
             svg,
@@ -70,7 +94,11 @@ pub fn chart(title: &str, columns: &[(&str, Figures)]) -> String {
             let (y, width, colour) = (
                 top + 12 + row * 24,
                 (value / longest * 220.0) as usize,
-                if *name == "Oarlock" { "#1f6feb" } else { "#9aa4af" },
+                if *name == "Oarlock" {
+                    "#1f6feb"
+                } else {
+                    "#9aa4af"
+                },
             );
             _ = write!(
                 svg,

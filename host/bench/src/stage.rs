@@ -72,12 +72,20 @@ impl Stage {
         if program == "oarlock" {
             command.args(["run", "--plugin-dir", &self.0.scratch.path("plugins")]);
         }
-        Host::start(command.args(flags).env("KUBECONFIG", self.kubeconfig()), &self.0.scratch)
+        Host::start(
+            command.args(flags).env("KUBECONFIG", self.kubeconfig()),
+            &self.0.scratch,
+        )
     }
 
     pub fn populate(&self, parents: usize) {
-        let namespace =
-            |index: usize| if index < PROBES { "probe".into() } else { format!("team-{}", index % 20) };
+        let namespace = |index: usize| {
+            if index < PROBES {
+                "probe".into()
+            } else {
+                format!("team-{}", index % 20)
+            }
+        };
         (0..PROBES + 20).for_each(|index| self.0.namespace(&namespace(index)));
         self.0.apply_all((0..parents).map(|index| {
             let spec = json!({"image": format!("shop:{index}"), "replicas": 2, "settings": {"MODE": "production", "SHARD": index.to_string()}});
@@ -87,7 +95,11 @@ impl Stage {
 
     /// Returns once the contender has made next to no request for two seconds. It costs the API server nothing.
     pub fn wait_for_quiet(&self) {
-        let size = || std::fs::metadata(self.0.scratch.path("audit.log")).unwrap().len();
+        let size = || {
+            std::fs::metadata(self.0.scratch.path("audit.log"))
+                .unwrap()
+                .len()
+        };
         loop {
             let before = size();
             std::thread::sleep(Duration::from_secs(2));
@@ -108,13 +120,23 @@ impl Stage {
         let children = ["ConfigMap", "Deployment", "Service"].map(all);
         for (name, app) in all("WebApp") {
             assert_eq!(
-                json!([app["status"]["observedGeneration"], app["status"]["readyReplicas"]]),
+                json!([
+                    app["status"]["observedGeneration"],
+                    app["status"]["readyReplicas"]
+                ]),
                 json!([1, 0]),
                 "{name}"
             );
             for (mut wanted, live) in workload::children(&app).into_iter().zip(&children) {
-                wanted.as_object_mut().unwrap().retain(|field, _| field != "kind" && field != "apiVersion");
-                assert!(workload::contains(&live[&name], &wanted), "{name} differs: {}", live[&name]);
+                wanted
+                    .as_object_mut()
+                    .unwrap()
+                    .retain(|field, _| field != "kind" && field != "apiVersion");
+                assert!(
+                    workload::contains(&live[&name], &wanted),
+                    "{name} differs: {}",
+                    live[&name]
+                );
             }
         }
     }
@@ -123,12 +145,20 @@ impl Stage {
     pub fn edits(&self, most: usize, mut goes_on: impl FnMut() -> bool) -> Vec<f64> {
         let (client, (sender, events)) = (self.0.0.clone(), mpsc::channel());
         let watch = RUNTIME.spawn(async move {
-            let request =
-                http::Request::get("/apis/apps/v1/namespaces/probe/deployments?watch=true&resourceVersion=0")
-                    .body(Vec::new().into());
-            let mut chunks = client.send(request.unwrap()).await.unwrap().into_body().into_data_stream();
+            let request = http::Request::get(
+                "/apis/apps/v1/namespaces/probe/deployments?watch=true&resourceVersion=0",
+            )
+            .body(Vec::new().into());
+            let mut chunks = client
+                .send(request.unwrap())
+                .await
+                .unwrap()
+                .into_body()
+                .into_data_stream();
             while let Some(Ok(chunk)) = chunks.next().await {
-                sender.send(String::from_utf8_lossy(&chunk).into_owned()).ok();
+                sender
+                    .send(String::from_utf8_lossy(&chunk).into_owned())
+                    .ok();
             }
         });
         events.recv().unwrap();
@@ -142,11 +172,17 @@ impl Stage {
                     &format!("probe/app-{}", index % PROBES),
                     json!({"spec": {"image": image}}),
                 );
-                while !events.recv_timeout(Duration::from_secs(300)).unwrap().contains(&image) {}
+                while !events
+                    .recv_timeout(Duration::from_secs(300))
+                    .unwrap()
+                    .contains(&image)
+                {}
             })
         };
-        let times =
-            (0..most).take_while(|index| *index == 0 || index % 20 != 0 || goes_on()).map(edit).collect();
+        let times = (0..most)
+            .take_while(|index| *index == 0 || index % 20 != 0 || goes_on())
+            .map(edit)
+            .collect();
         watch.abort();
         times
     }

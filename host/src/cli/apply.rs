@@ -1,18 +1,20 @@
 //! Applies manifests with the caller's rights.
 
 use anyhow::{Context, Result};
+use oarlock_core::model::{Object, ObjectKey};
+use oarlock_kube::{Api, Patch, Resource};
 use serde_json::Value;
 
 use super::target::MANAGER;
-use crate::{
-    cluster::{Api, Patch, Resource},
-    model::{Object, ObjectKey},
-};
 
 pub fn address(object: &Value) -> Result<(Resource, ObjectKey)> {
     let object = Object::parse(object.clone())?;
     Ok((
-        Resource::known(&object.api_version, &object.key.kind.kind, !object.key.namespace.is_empty()),
+        Resource::known(
+            &object.api_version,
+            &object.key.kind.kind,
+            !object.key.namespace.is_empty(),
+        ),
         object.key.clone(),
     ))
 }

@@ -1,16 +1,20 @@
 //! `oarlock check`.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
+use oarlock_core::{
+    guest::{Guest, PluginType},
+    model::text,
+};
+use oarlock_engine::offline::verdicts;
+use oarlock_manifests::files::to_yaml;
 use serde_json::json;
 
 use super::{
     Global, Outcome,
-    files::to_yaml,
-    offline::{Flags, verdicts},
+    inputs::Flags,
     output::{DIM, GREEN, Output, PLAIN, RED, YELLOW, difference, log_line, paint},
 };
-use crate::{model::text, sandbox::World};
 
 /// Print a policy's verdict on each object; needs no cluster
 #[derive(clap::Args)]
@@ -29,10 +33,19 @@ pub struct Args {
 impl Args {
     pub async fn run(self, global: &Global) -> Outcome {
         let inputs = self.flags.read(&[])?;
-        let plugin = global.open(&self.plugin, Some(World::Policy)).await?.plugin;
+        let plugin: Arc<dyn Guest> = global
+            .open(&self.plugin, Some(PluginType::Policy))
+            .await?
+            .plugin;
         let verdicts = verdicts(&plugin, inputs, &global.host_namespace)?;
-        let judgements = || verdicts.iter().filter_map(|verdict| verdict.judgement.as_ref());
-        judgements().flat_map(|judgement| &judgement.log).for_each(|line| note!("{}", log_line(line)));
+        let judgements = || {
+            verdicts
+                .iter()
+                .filter_map(|verdict| verdict.judgement.as_ref())
+        };
+        judgements()
+            .flat_map(|judgement| &judgement.log)
+            .for_each(|line| note!("{}", log_line(line)));
         if !self.output.report(
             &json!({"results": verdicts.iter().map(|verdict| verdict.to_value()).collect::<Vec<_>>()}),
         ) {
@@ -54,14 +67,22 @@ impl Args {
                 changes.for_each(|line| say!("  {line}"));
             }
         }
-        let skipped = verdicts.iter().filter(|verdict| verdict.judgement.is_none());
-        let kinds: BTreeSet<_> = skipped.clone().map(|verdict| verdict.object.key.kind.to_string()).collect();
+        let skipped = verdicts
+            .iter()
+            .filter(|verdict| verdict.judgement.is_none());
+        let kinds: BTreeSet<_> = skipped
+            .clone()
+            .map(|verdict| verdict.object.key.kind.to_string())
+            .collect();
         if !kinds.is_empty() {
             let objects = text::count(skipped.count(), "object was", "objects were");
             let kinds = Vec::from_iter(kinds).join(", ");
             note!(
                 "{}",
-                paint(YELLOW, format!("{objects} not judged, since the policy does not match them: {kinds}"))
+                paint(
+                    YELLOW,
+                    format!("{objects} not judged, since the policy does not match them: {kinds}")
+                )
             );
         }
         Ok(judgements().all(|judgement| judgement.denials.is_empty()))

@@ -4,15 +4,16 @@ use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use oarlock_core::{api::OciSource, guest::PluginType};
+use oarlock_disk::DiskCache;
+use oarlock_kube::{
+    Api,
+    source::{Registries, Sources},
+};
+use oarlock_manifests::module;
+use oarlock_sandbox::{Plugin, Runtime};
 
 use super::output::spinner;
-use crate::{
-    api::OciSource,
-    cluster::Api,
-    disk::DiskCache,
-    sandbox::{Plugin, Runtime, World},
-    source::{Registries, Sources, module},
-};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -60,11 +61,15 @@ pub struct Opened {
 impl Global {
     /// With the namespace that the context names.
     pub async fn connect_in(&self) -> Result<(Api, String)> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..KubeConfigOptions::default()
+        };
         let config = async {
             anyhow::Ok(match (&self.kubeconfig, &self.context) {
                 (Some(path), _) => {
-                    kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
+                    kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options)
+                        .await?
                 }
                 (None, None)
                     if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
@@ -92,10 +97,15 @@ impl Global {
 
     /// With the caller's Docker credentials.
     pub fn registries(&self) -> Result<Registries> {
-        let read =
-            |path: &PathBuf| std::fs::read(path).with_context(|| format!("--registry-ca {}", path.display()));
+        let read = |path: &PathBuf| {
+            std::fs::read(path).with_context(|| format!("--registry-ca {}", path.display()))
+        };
         let authorities = self.registry_ca.iter().map(read).collect::<Result<_>>()?;
-        Ok(Registries { insecure: self.insecure_registry.clone(), authorities, use_docker_config: true })
+        Ok(Registries {
+            insecure: self.insecure_registry.clone(),
+            authorities,
+            use_docker_config: true,
+        })
     }
 
     pub fn sources(&self, api: &Api) -> Result<Sources> {
@@ -111,14 +121,23 @@ impl Global {
         })
     }
 
-    pub async fn open(&self, argument: &str, world: Option<World>) -> Result<Opened> {
+    pub async fn open(&self, argument: &str, plugin_type: Option<PluginType>) -> Result<Opened> {
         let _spinner = spinner(&format!("loading {argument}"));
-        let (image, cache) = (argument.strip_prefix("oci://").map(str::to_owned), self.cache());
+        let (image, cache) = (
+            argument.strip_prefix("oci://").map(str::to_owned),
+            self.cache(),
+        );
         let open = async {
             let module = match image.clone() {
                 Some(image) => {
                     self.registries()?
-                        .open(&OciSource { image, ..OciSource::default() }, None)?
+                        .open(
+                            &OciSource {
+                                image,
+                                ..OciSource::default()
+                            },
+                            None,
+                        )?
                         .pull(None, &cache)
                         .await?
                         .module
@@ -126,9 +145,14 @@ impl Global {
                 None => module::read(argument.as_ref())?,
             };
             let plugin = Runtime::new(cache.clone())?.load(&module).await?;
-            world.map_or(Ok(()), |world| plugin.require(world))?;
-            anyhow::Ok(Opened { plugin, module, image })
+            plugin_type.map_or(Ok(()), |plugin_type| plugin.require(plugin_type))?;
+            anyhow::Ok(Opened {
+                plugin,
+                module,
+                image,
+            })
         };
-        open.await.with_context(|| format!("{argument} cannot be loaded"))
+        open.await
+            .with_context(|| format!("{argument} cannot be loaded"))
     }
 }

@@ -1,13 +1,13 @@
 //! `oarlock inspect`.
 
+use oarlock_core::{guest::Guest, model::Snapshot};
+use oarlock_manifests::install::{Request, access};
 use serde_json::json;
 
 use super::{
     Global, Outcome,
-    install::{Request, access},
-    output::{Output, PLAIN, paint},
+    output::{Output, PLAIN, access_lines, paint},
 };
-use crate::model::Snapshot;
 
 /// Show what a plugin is and the access that it asks for; needs no cluster
 #[derive(clap::Args)]
@@ -25,10 +25,16 @@ impl Args {
     pub async fn run(self, global: &Global) -> Outcome {
         let opened = global.open(&self.plugin, None).await?;
         let (plugin, description) = (&opened.plugin, &opened.plugin.description);
-        let access = access(&Request::of(description, plugin.world()), &Snapshot::knowing(description));
+        let access = access(
+            &Request::of(description, plugin.plugin_type()),
+            &Snapshot::knowing(description),
+        );
         let mut report = json!(description);
-        (report["sha256"], report["exports"], report["access"]) =
-            (plugin.digest.to_string().into(), json!(plugin.exports()), json!(access));
+        (report["sha256"], report["exports"], report["access"]) = (
+            plugin.digest.to_string().into(),
+            json!(plugin.exports()),
+            json!(access),
+        );
         if self.output.report(&report) {
             return Ok(true);
         }
@@ -48,8 +54,17 @@ impl Args {
                 say!("{label:9} {}", paint(PLAIN, text));
             }
         }
-        say!("Asks to:{}", if access.is_empty() { "  do nothing" } else { "" });
-        access.iter().for_each(|line| say!("{line}"));
+        say!(
+            "Asks to:{}",
+            if access.is_empty() {
+                "  do nothing"
+            } else {
+                ""
+            }
+        );
+        access
+            .iter()
+            .for_each(|line| say!("{}", access_lines(line)));
         Ok(true)
     }
 }

@@ -7,22 +7,25 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+use oarlock_core::{
+    guest::{Guest, PluginType},
+    model::{Snapshot, View},
+};
+use oarlock_engine::Revision;
+use oarlock_manifests::{
+    files,
+    install::{Access, Dropped, Install, Request, access},
+};
 use serde_json::{Value, json};
 
 use super::{
     Global, Outcome,
     apply::apply_all,
     context::Opened,
-    crd, files,
-    install::{Access, Dropped, Install, Request, access},
+    crd,
     output::{self, Output},
     supply,
     target::Target,
-};
-use crate::{
-    engine::Revision,
-    model::{Snapshot, View},
-    sandbox::World,
 };
 
 /// Install a plugin or swap it, with your credentials, and wait until it serves
@@ -62,7 +65,10 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, global: &Global) -> Outcome {
-        ensure!(self.dry_run || self.output.output.is_none(), "--output goes with --dry-run");
+        ensure!(
+            self.dry_run || self.output.output.is_none(),
+            "--output goes with --dry-run"
+        );
         if !self.watch {
             return self.load(global).await;
         }
@@ -71,9 +77,15 @@ impl Args {
             "--watch follows a file; to follow a tag, set spec.plugin.oci.pollInterval"
         );
         let stamp = || {
-            let files = [Path::new(&self.plugin)].into_iter().chain(self.config.as_deref());
+            let files = [Path::new(&self.plugin)]
+                .into_iter()
+                .chain(self.config.as_deref());
             files
-                .map(|file| std::fs::metadata(file).ok().map(|it| (it.len(), it.modified().ok())))
+                .map(|file| {
+                    std::fs::metadata(file)
+                        .ok()
+                        .map(|it| (it.len(), it.modified().ok()))
+                })
                 .collect::<Vec<_>>()
         };
         loop {
@@ -81,7 +93,10 @@ impl Args {
             let changed = async {
                 // Until it has changed and then stood still, so that a build has finished writing.
                 let mut last = loaded.clone();
-                while std::mem::replace(&mut last, stamp()) != last || last == loaded || last[0].is_none() {
+                while std::mem::replace(&mut last, stamp()) != last
+                    || last == loaded
+                    || last[0].is_none()
+                {
                     tokio::time::sleep(Duration::from_millis(200)).await;
                 }
             };
@@ -97,30 +112,51 @@ impl Args {
     async fn load(&self, global: &Global) -> Outcome {
         let opened = global.open(&self.plugin, None).await?;
         let (plugin, description) = (&opened.plugin, &opened.plugin.description);
-        let name = self.name.clone().unwrap_or_else(|| description.name.replace('_', "-"));
-        let target = Target::new(plugin.world(), &name).context("choose another with --name")?;
+        let name = self
+            .name
+            .clone()
+            .unwrap_or_else(|| description.name.replace('_', "-"));
+        let target =
+            Target::new(plugin.plugin_type(), &name).context("choose another with --name")?;
         let (install, request) = (
-            Install { target: &target, host_namespace: &global.host_namespace },
-            Request::of(description, target.world),
+            Install {
+                target: &target,
+                host_namespace: &global.host_namespace,
+            },
+            Request::of(description, target.plugin_type),
         );
-        let crd = crd::of_parent(description)?;
+        let crd = oarlock_manifests::crd::of_parent(description)?;
 
         if self.dry_run {
             let (resource, module) = self.compose(&install, &opened, &request, install.blank())?;
-            let rights = install.rights(&resource, plugin.finalizes(), &Snapshot::knowing(description))?;
-            self.output
-                .objects(&crd.into_iter().chain(rights).chain(module).chain([resource]).collect::<Vec<_>>());
+            let rights = install.rights(
+                &resource,
+                plugin.finalizes(),
+                &Snapshot::knowing(description),
+            )?;
+            self.output.objects(
+                &crd.into_iter()
+                    .chain(rights)
+                    .chain(module)
+                    .chain([resource])
+                    .collect::<Vec<_>>(),
+            );
             return Ok(true);
         }
 
         let api = global.connect().await?;
         let old = target.get(&api).await?;
         ensure!(
-            old.as_ref().is_none_or(|old| old["metadata"]["deletionTimestamp"].is_null()),
+            old.as_ref()
+                .is_none_or(|old| old["metadata"]["deletionTimestamp"].is_null()),
             "{target} is being deleted; finish that with `oarlock unload {target}`"
         );
-        let (resource, module) =
-            self.compose(&install, &opened, &request, old.clone().unwrap_or_else(|| install.blank()))?;
+        let (resource, module) = self.compose(
+            &install,
+            &opened,
+            &request,
+            old.clone().unwrap_or_else(|| install.blank()),
+        )?;
         if let Some(crd) = &crd {
             crd::check(&api, crd).await?;
         }
@@ -144,8 +180,10 @@ impl Args {
         }
 
         supply::prepare(&api, &global.host_namespace).await?;
-        if let Some((folder, path)) =
-            self.plugin_dir.as_ref().zip(resource["spec"]["plugin"]["file"]["path"].as_str())
+        if let Some((folder, path)) = self
+            .plugin_dir
+            .as_ref()
+            .zip(resource["spec"]["plugin"]["file"]["path"].as_str())
         {
             copy_into(folder, path, &opened.module)
                 .with_context(|| format!("--plugin-dir {}", folder.display()))?;
@@ -156,12 +194,18 @@ impl Args {
         apply_all(&api, rights.iter().chain(&module)).await?;
         match &old {
             Some(old) => target.store(&api, old, &resource).await,
-            None => api.create(&target.address().0, &resource, false).await.map(drop).map_err(Into::into),
+            None => api
+                .create(&target.address().0, &resource, false)
+                .await
+                .map(drop)
+                .map_err(Into::into),
         }
         .with_context(|| format!("{target} cannot be stored"))?;
         let digest = plugin.digest.to_string();
         target.wait_for_poll(&api, &digest).await?;
-        let Some(serving) = target.follow(&api, &global.host_namespace).await? else { return Ok(false) };
+        let Some(serving) = target.follow(&api, &global.host_namespace).await? else {
+            return Ok(false);
+        };
         if serving["status"]["current"]["sha256"] != digest {
             say!("that is not the module that was given, sha256:{digest}");
             return Ok(false);
@@ -172,7 +216,11 @@ impl Args {
         request.merge_into(&mut narrowed, Dropped::Removed)?;
         target.store(&api, &serving, &narrowed).await?;
         let needed = install.rights(&narrowed, plugin.finalizes(), &kinds)?;
-        apply_all(&api, needed.iter().filter(|object| !rights.contains(object))).await?;
+        apply_all(
+            &api,
+            needed.iter().filter(|object| !rights.contains(object)),
+        )
+        .await?;
         supply::remove_parts(&api, &target, &global.host_namespace, &needed, &narrowed).await?;
         Ok(true)
     }
@@ -188,7 +236,7 @@ impl Args {
         let (plugin, target) = (&opened.plugin, install.target);
         request.merge_into(&mut resource, Dropped::Kept)?;
         let spec = &mut resource["spec"];
-        let (needed, field) = if target.world == World::Policy {
+        let (needed, field) = if target.plugin_type == PluginType::Policy {
             ("the objects that it judges", "match")
         } else {
             ("its parent kind", "parent")
@@ -201,25 +249,35 @@ impl Args {
         if let Some(path) = &self.config {
             spec["config"] = files::settings(path)?.into();
         }
-        Revision::new(plugin.clone(), &spec["config"].as_object().cloned().unwrap_or_default())
-            .map_err(|error| anyhow!("{error}; set it with --config"))?;
+        Revision::new(
+            plugin.clone(),
+            &spec["config"].as_object().cloned().unwrap_or_default(),
+        )
+        .map_err(|error| anyhow!("{error}; set it with --config"))?;
 
         let (mut source, mut module) = (json!({"sha256": plugin.digest.to_string()}), None);
         if let Some(image) = &opened.image {
-            ensure!(self.plugin_dir.is_none(), "--plugin-dir is for a file; the host pulls an image itself");
+            ensure!(
+                self.plugin_dir.is_none(),
+                "--plugin-dir is for a file; the host pulls an image itself"
+            );
             let mut oci = spec["plugin"]["oci"].take();
             oci["image"] = image.as_str().into();
             // A pinned module could not follow its tag.
-            source = if oci["pollInterval"].is_null() { source } else { json!({}) };
+            source = if oci["pollInterval"].is_null() {
+                source
+            } else {
+                json!({})
+            };
             source["oci"] = oci;
         } else if self.plugin_dir.is_some() {
-            source["file"] = json!({"path": format!("{}-{}.wasm", target.account(), plugin.digest.short())});
+            source["file"] =
+                json!({"path": format!("{}-{}.wasm", target.account(), plugin.digest.short())});
         } else {
             let map = install
                 .config_map(plugin.digest, &opened.module)?
                 .map_err(|size| too_big(&self.plugin, size))?;
-            source["configMap"] =
-                json!({"name": map["metadata"]["name"], "key": crate::api::ConfigMapSource::default_key()});
+            source["configMap"] = json!({"name": map["metadata"]["name"], "key": oarlock_core::api::ConfigMapSource::default_key()});
             module = Some(map);
         }
         spec["plugin"] = source;
@@ -232,21 +290,35 @@ impl Args {
             return Ok(());
         }
         note!("{target} asks{} to:", if is_first { "" } else { " also" });
-        asked.iter().for_each(|access| note!("{access}"));
+        asked
+            .iter()
+            .for_each(|access| note!("{}", output::access_lines(access)));
         if self.yes {
             return Ok(());
         }
-        ensure!(std::io::stdin().is_terminal(), "this access is not granted yet; pass --yes to grant it");
+        ensure!(
+            std::io::stdin().is_terminal(),
+            "this access is not granted yet; pass --yes to grant it"
+        );
         anstream::stderr().write_all(b"Grant this? [y/N] ")?;
-        let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
-        ensure!(["y", "yes"].contains(&&*answer.trim().to_lowercase()), "nothing was changed");
+        let answer = std::io::stdin()
+            .lines()
+            .next()
+            .transpose()?
+            .unwrap_or_default();
+        ensure!(
+            ["y", "yes"].contains(&&*answer.trim().to_lowercase()),
+            "nothing was changed"
+        );
         Ok(())
     }
 }
 
 /// What storing `new` would allow that `old` does not.
 fn new_access(old: Option<&Value>, new: &Value, kinds: &dyn View) -> Vec<Access> {
-    let granted = old.map(|old| access(&Request::granted_by(old), kinds)).unwrap_or_default();
+    let granted = old
+        .map(|old| access(&Request::granted_by(old), kinds))
+        .unwrap_or_default();
     let mut asked = access(&Request::granted_by(new), kinds);
     asked.retain(|access| !granted.contains(access));
     if old.is_some_and(|old| old["spec"]["plugin"]["oci"]["publicKeys"].is_array())

@@ -1,25 +1,21 @@
 //! The command line: one file for each command, and what several of them share.
 //!
-//! [`files`] reads what users save, [`offline`] decides without a cluster, [`install`] works out
-//! what a plugin needs in one, and [`live`] decides on a cluster's objects with the caller's rights.
+//! A command parses its flags, calls the crates below, and prints. [`live`] decides on a cluster's objects
+//! with the caller's rights, and [`target`] changes a WasmController or WasmPolicy and waits for the host.
 
 #[macro_use]
 mod output;
 
 mod apply;
-mod capture;
 mod check;
 mod context;
 mod crd;
-mod crd_loss;
 mod diff;
-mod files;
+mod inputs;
 mod inspect;
-mod install;
 mod live;
 mod load;
 mod new;
-mod offline;
 mod push;
 mod render;
 mod rollout;
@@ -35,8 +31,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use context::Global;
+use oarlock_sandbox::compiler;
 
-use crate::{sandbox::compiler, telemetry::logs};
+use crate::operator::telemetry::logs;
 
 const ABOUT: &str = "\
 PLUGIN is a .wasm file or oci://REFERENCE. NAME is controller/x, policy/x, or x if that is unambiguous.
@@ -86,7 +83,10 @@ enum Command {
 type Outcome = Result<bool>;
 
 pub fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|command| command == compiler::COMMAND) {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|command| command == compiler::COMMAND)
+    {
         return compiler::main();
     }
     match start(Cli::parse()) {
@@ -99,13 +99,20 @@ pub fn main() -> ExitCode {
 }
 
 fn start(Cli { command, global }: Cli) -> Outcome {
-    #[allow(deprecated, reason = "the other provider needs a C++ toolchain and minutes to build")]
-    rustls::crypto::ring::default_provider().install_default().ok();
+    #[allow(
+        deprecated,
+        reason = "the other provider needs a C++ toolchain and minutes to build"
+    )]
+    rustls::crypto::ring::default_provider()
+        .install_default()
+        .ok();
     let _flush = match &command {
         Command::Run(args) => logs::start(args.log_format, "info", true)?,
         _ => logs::start(logs::Format::Text, "warn", false)?,
     };
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(dispatch(command, &global));
     // A plugin that is still spinning is not worth waiting for.
     runtime.shutdown_background();
@@ -127,7 +134,7 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Test(args) => args.run(global).await,
         Command::Push(args) => args.run(global).await,
         Command::Crds(output) => {
-            output.objects(&crate::api::crds());
+            output.objects(&oarlock_core::api::crds());
             Ok(true)
         }
         Command::Completions { shell } => {
@@ -148,10 +155,17 @@ mod tests {
         Cli::command().debug_assert();
         for command in Cli::command().get_subcommands() {
             assert!(
-                command.get_after_help().is_some_and(|help| help.to_string().contains("Examples:")),
+                command
+                    .get_after_help()
+                    .is_some_and(|help| help.to_string().contains("Examples:")),
                 "{command}"
             );
-            assert!(command.get_arguments().all(|argument| argument.get_help().is_some()), "{command}");
+            assert!(
+                command
+                    .get_arguments()
+                    .all(|argument| argument.get_help().is_some()),
+                "{command}"
+            );
         }
     }
 }

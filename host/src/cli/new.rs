@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
 
 use super::Outcome;
-use crate::model::text;
+use oarlock_core::model::{GroupKind, text};
 
 static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
 static WIT: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/wit");
@@ -36,16 +36,25 @@ enum Language {
 
 impl Args {
     pub fn run(self) -> Outcome {
-        let name = self.name.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        let is_usable =
-            text::is_label(name) && name.len() <= 48 && name.starts_with(|c: char| c.is_ascii_lowercase());
+        let name = self
+            .name
+            .file_name()
+            .and_then(|name| name.to_str())
+            .unwrap_or_default();
+        let is_usable = text::is_label(name)
+            && name.len() <= 48
+            && name.starts_with(|c: char| c.is_ascii_lowercase());
         ensure!(
             is_usable,
             "{name:?} cannot name a plugin; use at most 48 lower-case letters, digits and dashes, starting with a letter"
         );
         let is_free = !self.name.exists()
             || std::fs::read_dir(&self.name).is_ok_and(|mut entries| entries.next().is_none());
-        ensure!(is_free, "{} exists already; choose another name", self.name.display());
+        ensure!(
+            is_free,
+            "{} exists already; choose another name",
+            self.name.display()
+        );
 
         let snake = name.replace('-', "_");
         let (language, build, module, placement) = match self.lang {
@@ -55,19 +64,30 @@ impl Args {
                 format!("target/wasm32-unknown-unknown/release/{snake}.wasm"),
                 "",
             ),
-            Language::Python => ("python", "sh build.sh", format!("{name}.wasm"), " --plugin-dir DIR"),
-            Language::Js => {
-                ("js", "npm install && npm run build", format!("{name}.wasm"), " --plugin-dir DIR")
-            }
+            Language::Python => (
+                "python",
+                "sh build.sh",
+                format!("{name}.wasm"),
+                " --plugin-dir DIR",
+            ),
+            Language::Js => (
+                "js",
+                "npm install && npm run build",
+                format!("{name}.wasm"),
+                " --plugin-dir DIR",
+            ),
         };
-        let (role, world) =
-            if self.policy { ("policy", "policy-plugin") } else { ("reconciler", "reconcile-plugin") };
+        let (role, world) = if self.policy {
+            ("policy", "policy-plugin")
+        } else {
+            ("reconciler", "reconcile-plugin")
+        };
         let kind: String = name
             .split('-')
             .filter(|word| !word.is_empty())
             .map(|word| word[..1].to_uppercase() + &word[1..])
             .collect();
-        let plural = crate::model::GroupKind::new("v1", &kind).usual_plural();
+        let plural = GroupKind::new("v1", &kind).usual_plural();
         let part = |file: &str| {
             TEMPLATES
                 .get_file(format!("{language}/{file}"))
@@ -87,20 +107,32 @@ impl Args {
             ("version", env!("CARGO_PKG_VERSION")),
         ];
         let write = || {
-            for folder in [format!("any/{role}"), format!("{language}/common"), format!("{language}/{role}")]
-            {
+            for folder in [
+                format!("any/{role}"),
+                format!("{language}/common"),
+                format!("{language}/{role}"),
+            ] {
                 copy(
-                    TEMPLATES.get_dir(&folder).context("a template is missing")?,
+                    TEMPLATES
+                        .get_dir(&folder)
+                        .context("a template is missing")?,
                     folder.as_ref(),
                     &self.name,
                     &words,
                 )?;
             }
-            let wit = if language == "rust" { "oarlock-sdk/wit" } else { "wit" };
+            let wit = if language == "rust" {
+                "oarlock-sdk/wit"
+            } else {
+                "wit"
+            };
             copy(&WIT, "".as_ref(), &self.name.join(wit), &[])
         };
         write().with_context(|| self.name.display().to_string())?;
-        say!("Made {}. Next:\n  cd {0}\n  {build}\n  oarlock test {module} cases", self.name.display());
+        say!(
+            "Made {}. Next:\n  cd {0}\n  {build}\n  oarlock test {module} cases",
+            self.name.display()
+        );
         Ok(true)
     }
 }
@@ -112,11 +144,16 @@ fn copy(from: &Dir<'_>, root: &Path, to: &Path, words: &[(&str, &str)]) -> Resul
         if path.extension().is_some_and(|end| end == "in") {
             path.set_extension("");
         }
-        let text = file.contents_utf8().context("a template is not text")?.to_owned();
+        let text = file
+            .contents_utf8()
+            .context("a template is not text")?
+            .to_owned();
         std::fs::create_dir_all(path.parent().unwrap_or(to))?;
         std::fs::write(
             path,
-            words.iter().fold(text, |text, (word, value)| text.replace(&format!("@{word}@"), value)),
+            words.iter().fold(text, |text, (word, value)| {
+                text.replace(&format!("@{word}@"), value)
+            }),
         )?;
     }
     from.dirs()

@@ -1,9 +1,9 @@
 //! `oarlock push`.
 
 use anyhow::Context;
+use oarlock_core::api::OciSource;
 
 use super::{Global, Outcome, output::spinner};
-use crate::api::OciSource;
 
 /// Publish a plugin as a Wasm OCI artifact, and print its reference by digest
 #[derive(clap::Args)]
@@ -21,8 +21,14 @@ pub struct Args {
 impl Args {
     pub async fn run(self, global: &Global) -> Outcome {
         let failed = || format!("{} cannot be pushed to", self.reference);
-        let target = OciSource { image: self.reference.clone(), ..OciSource::default() };
-        let repository = global.registries()?.open(&target, None).with_context(failed)?;
+        let target = OciSource {
+            image: self.reference.clone(),
+            ..OciSource::default()
+        };
+        let repository = global
+            .registries()?
+            .open(&target, None)
+            .with_context(failed)?;
         let opened = global.open(&self.plugin, None).await?;
         let exports: Vec<_> = opened
             .plugin

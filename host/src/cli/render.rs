@@ -1,13 +1,15 @@
 //! `oarlock render`.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
+
+use oarlock_core::guest::{Guest, PluginType};
+use oarlock_engine::offline::Scenario;
 
 use super::{
     Global, Outcome,
-    offline::{Flags, Scenario},
+    inputs::Flags,
     output::{DIM, Output, RED, log_line, paint},
 };
-use crate::sandbox::World;
 
 /// Print the children that a plugin gives a parent, then the parent with its status; needs no cluster
 #[derive(clap::Args)]
@@ -30,13 +32,26 @@ pub struct Args {
 impl Args {
     pub async fn run(self, global: &Global) -> Outcome {
         let inputs = self.flags.read(&self.children)?;
-        let plugin = global.open(&self.plugin, Some(World::Reconciler)).await?.plugin;
+        let plugin: Arc<dyn Guest> = global
+            .open(&self.plugin, Some(PluginType::Reconciler))
+            .await?
+            .plugin;
         let (mut objects, mut answered) = (Vec::new(), true);
         for scenario in Scenario::all(&plugin, inputs, &global.host_namespace)? {
             let rendered = scenario?.render();
-            rendered.decision.log.iter().for_each(|line| note!("{}", log_line(line)));
-            rendered.remarks.iter().for_each(|remark| note!("{}", paint(DIM, remark)));
-            rendered.failure().iter().for_each(|failure| note!("{}", paint(RED, failure)));
+            rendered
+                .decision
+                .log
+                .iter()
+                .for_each(|line| note!("{}", log_line(line)));
+            rendered
+                .remarks
+                .iter()
+                .for_each(|remark| note!("{}", paint(DIM, remark)));
+            rendered
+                .failure()
+                .iter()
+                .for_each(|failure| note!("{}", paint(RED, failure)));
             answered &= rendered.failure().is_none();
             objects.extend(rendered.objects);
         }

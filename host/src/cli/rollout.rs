@@ -1,15 +1,15 @@
 //! `oarlock rollout`.
 
 use anyhow::{Context, Result, ensure};
+use oarlock_core::{
+    api::{ControllerStatus, Phase},
+    guest::PluginType,
+    model::marks,
+    plan::rollout::approval_for,
+};
 use serde_json::{Value, json};
 
 use super::{Global, Outcome, target::Target};
-use crate::{
-    api::{ControllerStatus, Phase},
-    model::marks,
-    plan::rollout::approval_for,
-    sandbox::World,
-};
 
 /// Follow, release or revert a rollout
 #[derive(clap::Args)]
@@ -40,17 +40,20 @@ impl Args {
         let (target, object) = Target::find(&api, &self.name).await?;
         let old = object.with_context(|| format!("{target} is not loaded"))?;
         ensure!(
-            self.verb == Verb::Status || target.world == World::Reconciler,
+            self.verb == Verb::Status || target.plugin_type == PluginType::Reconciler,
             "a policy swaps at once and has no rollout; to go back, load its earlier module"
         );
-        let (status, mut new) =
-            (serde_json::from_value(old["status"].clone()).unwrap_or_default(), old.clone());
+        let (status, mut new) = (
+            serde_json::from_value(old["status"].clone()).unwrap_or_default(),
+            old.clone(),
+        );
         match self.verb {
             Verb::Status => {}
-            Verb::Approve => {
-                approve(&mut new, &status).with_context(|| format!("{target} cannot be approved"))?
+            Verb::Approve => approve(&mut new, &status)
+                .with_context(|| format!("{target} cannot be approved"))?,
+            Verb::Undo => {
+                undo(&mut new, &status).with_context(|| format!("{target} cannot be reverted"))?
             }
-            Verb::Undo => undo(&mut new, &status).with_context(|| format!("{target} cannot be reverted"))?,
         }
         target.store(&api, &old, &new).await?;
         Ok(target.follow(&api, &global.host_namespace).await?.is_some())
@@ -58,11 +61,22 @@ impl Args {
 }
 
 fn approve(object: &mut Value, status: &ControllerStatus) -> Result<()> {
-    let (candidate, rollout) =
-        status.candidate.as_ref().zip(status.rollout.as_ref()).context("it has no rollout under way")?;
-    ensure!(rollout.phase == Phase::Held, "its rollout is {:?}, not Held", rollout.phase);
-    ensure!(object["spec"]["suspend"] != true, "it is suspended; set spec.suspend to false");
-    object["metadata"]["annotations"][marks::APPROVE] = approval_for(&candidate.revision, rollout).into();
+    let (candidate, rollout) = status
+        .candidate
+        .as_ref()
+        .zip(status.rollout.as_ref())
+        .context("it has no rollout under way")?;
+    ensure!(
+        rollout.phase == Phase::Held,
+        "its rollout is {:?}, not Held",
+        rollout.phase
+    );
+    ensure!(
+        object["spec"]["suspend"] != true,
+        "it is suspended; set spec.suspend to false"
+    );
+    object["metadata"]["annotations"][marks::APPROVE] =
+        approval_for(&candidate.revision, rollout).into();
     Ok(())
 }
 
@@ -71,7 +85,13 @@ fn undo(object: &mut Value, status: &ControllerStatus) -> Result<()> {
     let spec = &mut object["spec"];
     // Its tag or file has moved on to something that does not load.
     let is_refused = status.conditions.first().is_some_and(|it| {
-        ["SourceFailed", "InvalidPlugin", "InvalidConfig", "InvalidParent"].contains(&&*it.reason)
+        [
+            "SourceFailed",
+            "InvalidPlugin",
+            "InvalidConfig",
+            "InvalidParent",
+        ]
+        .contains(&&*it.reason)
     });
     let is_served = status.current.as_ref().is_some_and(|it| {
         json!(it.plugin) == spec["plugin"]
@@ -86,7 +106,10 @@ fn undo(object: &mut Value, status: &ControllerStatus) -> Result<()> {
     let mut source = record.plugin.clone();
     source.sha256 = Some(record.sha256.clone());
     if let Some((oci, manifest)) = source.oci.as_mut().zip(record.manifest.as_ref()) {
-        oci.image = format!("{}@{manifest}", oci.image.split('@').next().unwrap_or_default());
+        oci.image = format!(
+            "{}@{manifest}",
+            oci.image.split('@').next().unwrap_or_default()
+        );
         if oci.poll_interval.take().is_some() {
             note!(
                 "it no longer follows its tag; to resume, restore spec.plugin.oci.image and pollInterval, and remove sha256"

@@ -1,19 +1,19 @@
 //! Puts into the cluster, and takes out again, what `install` has worked out.
 
 use anyhow::{Context, Result, bail, ensure};
+use oarlock_core::{
+    api::{self, Description},
+    model::{GroupKind, Snapshot},
+};
+use oarlock_kube::{Api, Resource};
+use oarlock_manifests::install::{PARTS, Request};
 use serde_json::{Value, json};
 
 use super::{
     apply::{address, apply_all},
     crd,
-    install::{PARTS, Request},
     output::{YELLOW, paint},
     target::Target,
-};
-use crate::{
-    api::{self, Description},
-    cluster::{Api, Resource},
-    model::{GroupKind, Snapshot},
 };
 
 /// The scopes and plurals of the kinds in a grant.
@@ -21,16 +21,28 @@ pub async fn discover_kinds(api: &Api, plugin: &Description, resource: &Value) -
     let (mut kinds, granted) = (Snapshot::knowing(plugin), Request::granted_by(resource));
     let retired: Vec<api::ChildRule> =
         serde_json::from_value(resource["status"]["childKinds"].clone()).unwrap_or_default();
-    let parent =
-        granted.parent.iter().filter(|_| plugin.crd.is_none()).map(|it| (&it.api_version, &it.kind, true));
-    let children = granted.children.iter().chain(&retired).map(|it| (&it.api_version, &it.kind, false));
-    for (version, kind, is_parent) in
-        parent.chain(children).chain(granted.reads.iter().map(|it| (&it.api_version, &it.kind, false)))
-    {
+    let parent = granted
+        .parent
+        .iter()
+        .filter(|_| plugin.crd.is_none())
+        .map(|it| (&it.api_version, &it.kind, true));
+    let children = granted
+        .children
+        .iter()
+        .chain(&retired)
+        .map(|it| (&it.api_version, &it.kind, false));
+    for (version, kind, is_parent) in parent.chain(children).chain(
+        granted
+            .reads
+            .iter()
+            .map(|it| (&it.api_version, &it.kind, false)),
+    ) {
         match api.find(version, kind).await? {
             Some(found) => {
                 kinds.scopes.insert(found.kind.clone(), found.namespaced);
-                kinds.plurals.insert(found.kind.clone(), found.plural.clone());
+                kinds
+                    .plurals
+                    .insert(found.kind.clone(), found.plural.clone());
             }
             None if is_parent => bail!(
                 "the cluster serves no {kind} in {version}, and the plugin brings no CRD for it; install that first"
@@ -102,15 +114,33 @@ pub async fn remove_parts(
     resource: &Value,
 ) -> Result<usize> {
     let status = &resource["status"];
-    let modules = [&resource["spec"], &status["current"], &status["candidate"], &status["previous"]]
-        .map(|it| &it["plugin"]["configMap"]["name"]);
-    let kept = needed.iter().map(|object| Ok(address(object)?.1)).collect::<Result<Vec<_>>>()?;
+    let modules = [
+        &resource["spec"],
+        &status["current"],
+        &status["candidate"],
+        &status["previous"],
+    ]
+    .map(|it| &it["plugin"]["configMap"]["name"]);
+    let kept = needed
+        .iter()
+        .map(|object| Ok(address(object)?.1))
+        .collect::<Result<Vec<_>>>()?;
     let mut removed = 0;
     for (version, kind, namespaced) in PARTS {
-        let (resource, labels) =
-            (Resource::known(version, kind, namespaced), format!("{}={}", target.label(), target.name));
-        for object in api.list(&resource, if version == "v1" { host_namespace } else { "" }, &labels).await? {
-            if !kept.contains(&object.key) && !modules.iter().any(|name| **name == *object.key.name) {
+        let (resource, labels) = (
+            Resource::known(version, kind, namespaced),
+            format!("{}={}", target.label(), target.name),
+        );
+        for object in api
+            .list(
+                &resource,
+                if version == "v1" { host_namespace } else { "" },
+                &labels,
+            )
+            .await?
+        {
+            if !kept.contains(&object.key) && !modules.iter().any(|name| **name == *object.key.name)
+            {
                 api.delete(&resource, &object.key, Some(&object))
                     .await
                     .with_context(|| format!("{} cannot be deleted", object.key))?;

@@ -1,19 +1,20 @@
 //! A WasmController or WasmPolicy, as the commands name it, change it and wait for it.
 
-use std::{fmt, time::Duration};
+use oarlock_manifests::install::ResourceName;
+use std::{fmt, ops::Deref, time::Duration};
 
 use anyhow::{Result, bail, ensure};
+use oarlock_core::{
+    api::{ControllerStatus, Period},
+    guest::PluginType,
+    model::{ObjectKey, marks, text},
+    plan::status::reported_obstacle,
+};
+use oarlock_kube::{Api, Patch, Resource, lease_of};
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::output::{GREEN, PLAIN, RED, paint, spinner};
-use crate::{
-    api::{ControllerStatus, Period},
-    cluster::{Api, Patch, Resource, lease_of},
-    model::{ObjectKey, marks, text},
-    plan::status::reported_obstacle,
-    sandbox::World,
-};
 
 pub const POLL: Duration = Duration::from_millis(100);
 /// New RBAC and new CRDs take a moment to hold, and the host a moment to try again.
@@ -22,59 +23,50 @@ const SETTLING: Duration = Duration::from_secs(4);
 const SILENCE: Duration = Duration::from_secs(5);
 pub const MANAGER: &str = "oarlock-cli";
 
-#[derive(Clone)]
-pub struct Target {
-    pub world: World,
-    pub name: String,
+pub struct Target(ResourceName);
+
+impl Deref for Target {
+    type Target = ResourceName;
+
+    fn deref(&self) -> &ResourceName {
+        &self.0
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
 }
 
 impl Target {
-    pub fn new(world: World, name: &str) -> Result<Self> {
-        ensure!(
-            name.len() <= 63 && name.split('.').all(text::is_label),
-            "{name:?} cannot be a name; use at most 63 lower-case letters, digits and dashes"
-        );
-        Ok(Self { world, name: name.into() })
+    pub fn new(plugin_type: PluginType, name: &str) -> Result<Self> {
+        ResourceName::new(plugin_type, name).map(Self)
     }
 
     /// With the object, which may be missing only if NAME says which kind it is.
     pub async fn find(api: &Api, argument: &str) -> Result<(Self, Option<Value>)> {
-        let (worlds, name) = match argument.split_once('/') {
-            None => (vec![World::Reconciler, World::Policy], argument),
-            Some(("controller" | "wasmcontroller", name)) => (vec![World::Reconciler], name),
-            Some(("policy" | "wasmpolicy", name)) => (vec![World::Policy], name),
+        let (plugin_types, name) = match argument.split_once('/') {
+            None => (vec![PluginType::Reconciler, PluginType::Policy], argument),
+            Some(("controller" | "wasmcontroller", name)) => (vec![PluginType::Reconciler], name),
+            Some(("policy" | "wasmpolicy", name)) => (vec![PluginType::Policy], name),
             Some(_) => bail!("{argument} is not controller/NAME, policy/NAME or NAME"),
         };
         let mut found = Vec::new();
-        for world in &worlds {
-            let target = Self::new(*world, name)?;
+        for plugin_type in &plugin_types {
+            let target = Self::new(*plugin_type, name)?;
             let object = target.get(api).await?;
-            found.extend((object.is_some() || worlds.len() == 1).then_some((target, object)));
+            found.extend((object.is_some() || plugin_types.len() == 1).then_some((target, object)));
         }
         ensure!(
             found.len() < 2,
             "both a controller and a policy are named {name}; say controller/{name} or policy/{name}"
         );
         found.pop().ok_or_else(|| {
-            anyhow::anyhow!("no controller or policy is named {name}; `kubectl get oarlock` lists them")
+            anyhow::anyhow!(
+                "no controller or policy is named {name}; `kubectl get oarlock` lists them"
+            )
         })
-    }
-
-    pub fn kind(&self) -> &'static str {
-        if self.world == World::Policy { "WasmPolicy" } else { "WasmController" }
-    }
-
-    fn word(&self) -> &'static str {
-        if self.world == World::Policy { "policy" } else { "controller" }
-    }
-
-    pub fn account(&self) -> String {
-        format!("{}-{}", self.word(), self.name)
-    }
-
-    /// The key of the label on what `load` made for it.
-    pub fn label(&self) -> String {
-        format!("oarlock.dev/for-{}", self.word())
     }
 
     pub fn address(&self) -> (Resource, ObjectKey) {
@@ -97,22 +89,34 @@ impl Target {
         let mut live = old.clone();
         loop {
             patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-            match api.patch(&resource, &key, MANAGER, Patch::Merge(&patch)).await {
+            match api
+                .patch(&resource, &key, MANAGER, Patch::Merge(&patch))
+                .await
+            {
                 // The host has written its status.
                 Err(error) if error.code == 409 => live = self.get(api).await?.unwrap_or_default(),
                 other => return Ok(other.map(drop)?),
             }
-            ensure!(live["spec"] == old["spec"], "someone else has just changed {self}; try again");
+            ensure!(
+                live["spec"] == old["spec"],
+                "someone else has just changed {self}; try again"
+            );
         }
     }
 
     /// A spec that follows a tag does not change with it, so its status is of the last poll.
     pub async fn wait_for_poll(&self, api: &Api, sha256: &str) -> Result<()> {
-        let (_spinner, started) = (spinner("waiting for the host to poll the tag"), Instant::now());
+        let (_spinner, started) = (
+            spinner("waiting for the host to poll the tag"),
+            Instant::now(),
+        );
         while let Some(object) = self.get(api).await? {
-            let interval =
-                serde_json::from_value::<Period>(object["spec"]["plugin"]["oci"]["pollInterval"].clone());
-            let is_seen = ["current", "candidate"].iter().any(|it| object["status"][it]["sha256"] == sha256);
+            let interval = serde_json::from_value::<Period>(
+                object["spec"]["plugin"]["oci"]["pollInterval"].clone(),
+            );
+            let is_seen = ["current", "candidate"]
+                .iter()
+                .any(|it| object["status"][it]["sha256"] == sha256);
             if is_seen
                 || object["status"]["observedGeneration"] != object["metadata"]["generation"]
                 || !interval.is_ok_and(|it| started.elapsed() < it.0 + SILENCE * 6)
@@ -126,21 +130,28 @@ impl Target {
 
     /// Tells how the rollout goes until it has ended. Returns the object, if its spec's revision serves.
     pub async fn follow(&self, api: &Api, host_namespace: &str) -> Result<Option<Value>> {
-        let (spinner, mut pulse) = (spinner("waiting for the host"), Pulse::default());
+        let (spinner, mut liveness) = (spinner("waiting for the host"), HostLiveness::default());
         let (mut last, mut since) = (None, Instant::now());
         loop {
-            let Some(object) = self.get(api).await? else { bail!("{self} is gone") };
+            let Some(object) = self.get(api).await? else {
+                bail!("{self} is gone")
+            };
             let status: ControllerStatus =
                 serde_json::from_value(object["status"].clone()).unwrap_or_default();
             if status.observed_generation == object["metadata"]["generation"].as_i64() {
                 let Some(obstacle) = reported_obstacle(&object["status"]) else {
                     drop(spinner);
-                    let (revision, version) =
-                        status.current.map(|it| (it.revision, it.version)).unwrap_or_default();
+                    let (revision, version) = status
+                        .current
+                        .map(|it| (it.revision, it.version))
+                        .unwrap_or_default();
                     say!(
                         "{self} is {}: {}",
                         paint(GREEN, "Ready"),
-                        paint(PLAIN, format!("the revision {revision} serves (version {version})"))
+                        paint(
+                            PLAIN,
+                            format!("the revision {revision} serves (version {version})")
+                        )
                     );
                     return Ok(Some(object));
                 };
@@ -151,20 +162,33 @@ impl Target {
                         spinner.suspend(|| note!("{}", paint(PLAIN, &obstacle.message)));
                     }
                 }
-                let may_pass = ["Forbidden", "InvalidParent", "SourceFailed"].contains(&&*obstacle.reason)
+                let may_pass = ["Forbidden", "InvalidParent", "SourceFailed"]
+                    .contains(&&*obstacle.reason)
                     && since.elapsed() < SETTLING;
                 if obstacle.stalled && !may_pass && !is_released(&object, &status) {
                     drop(spinner);
-                    say!("{self} is {}: {}", paint(RED, "not Ready"), paint(PLAIN, &obstacle));
-                    let samples =
-                        status.rollout.filter(|_| obstacle.reason == "Held").map(|rollout| rollout.samples);
-                    samples.iter().flatten().for_each(|sample| say!("  {}", paint(PLAIN, sample)));
+                    say!(
+                        "{self} is {}: {}",
+                        paint(RED, "not Ready"),
+                        paint(PLAIN, &obstacle)
+                    );
+                    let samples = status
+                        .rollout
+                        .filter(|_| obstacle.reason == "Held")
+                        .map(|rollout| rollout.samples);
+                    samples
+                        .iter()
+                        .flatten()
+                        .for_each(|sample| say!("  {}", paint(PLAIN, sample)));
                     return Ok(None);
                 }
             }
-            if pulse.has_stopped(api, host_namespace, &object).await {
+            if liveness.has_stopped(api, host_namespace, &object).await {
                 drop(spinner);
-                say!("{self} is stored, but no host is running; start one with `{}`", host_command(&object));
+                say!(
+                    "{self} is stored, but no host is running; start one with `{}`",
+                    host_command(&object)
+                );
                 return Ok(None);
             }
             tokio::time::sleep(POLL).await;
@@ -177,35 +201,36 @@ fn is_released(object: &Value, status: &ControllerStatus) -> bool {
     let Some((candidate, rollout)) = status.candidate.as_ref().zip(status.rollout.as_ref()) else {
         return false;
     };
-    rollout.phase == crate::api::Phase::Held
+    rollout.phase == oarlock_core::api::Phase::Held
         && object["spec"]["suspend"] != true
-        && status.conditions.first().is_some_and(|ready| ready.reason == "Held")
+        && status
+            .conditions
+            .first()
+            .is_some_and(|ready| ready.reason == "Held")
         && object["metadata"]["annotations"][marks::APPROVE]
-            == crate::plan::rollout::approval_for(&candidate.revision, rollout)
+            == oarlock_core::plan::rollout::approval_for(&candidate.revision, rollout)
 }
 
 fn shard(object: &Value) -> Option<&str> {
-    object["metadata"]["labels"][marks::SHARD].as_str().filter(|_| object["kind"] == "WasmController")
+    object["metadata"]["labels"][marks::SHARD]
+        .as_str()
+        .filter(|_| object["kind"] == "WasmController")
 }
 
 fn host_command(object: &Value) -> String {
-    shard(object).map_or("oarlock run".into(), |shard| format!("oarlock run --shard {shard}"))
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.word(), self.name)
-    }
+    shard(object).map_or("oarlock run".into(), |shard| {
+        format!("oarlock run --shard {shard}")
+    })
 }
 
 /// Tells whether a host is running from whether its lease keeps changing.
 #[derive(Default)]
-pub struct Pulse {
+pub struct HostLiveness {
     last: Option<(Value, Instant)>,
     pub is_alive: bool,
 }
 
-impl Pulse {
+impl HostLiveness {
     pub async fn has_stopped(&mut self, api: &Api, host_namespace: &str, object: &Value) -> bool {
         let (leases, key) = lease_of(host_namespace, shard(object));
         // A caller who may not see the lease can only wait.
@@ -213,7 +238,9 @@ impl Pulse {
             self.is_alive = true;
             return false;
         };
-        let spec = lease.map(|mut lease| lease["spec"].take()).unwrap_or_default();
+        let spec = lease
+            .map(|mut lease| lease["spec"].take())
+            .unwrap_or_default();
         let is_held = spec["holderIdentity"].is_string();
         if self.last.as_ref().is_none_or(|(last, _)| *last != spec) {
             self.is_alive = self.last.replace((spec, Instant::now())).is_some() && is_held;
@@ -226,11 +253,23 @@ impl Pulse {
 }
 
 fn merge_patch(old: &Value, new: &Value) -> Value {
-    let (Value::Object(old), Value::Object(new)) = (old, new) else { return new.clone() };
-    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
-    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
+    let (Value::Object(old), Value::Object(new)) = (old, new) else {
+        return new.clone();
+    };
+    let removed = old
+        .keys()
+        .filter(|key| !new.contains_key(*key))
+        .map(|key| (key.clone(), Value::Null));
+    let changed = new
+        .iter()
+        .filter(|(key, value)| old.get(*key) != Some(value));
     changed
-        .map(|(key, value)| (key.clone(), merge_patch(old.get(key).unwrap_or(&Value::Null), value)))
+        .map(|(key, value)| {
+            (
+                key.clone(),
+                merge_patch(old.get(key).unwrap_or(&Value::Null), value),
+            )
+        })
         .chain(removed)
         .collect()
 }

@@ -1,20 +1,22 @@
 //! `oarlock unload`.
 
 use anyhow::{Context, Result, bail, ensure};
+use oarlock_core::{
+    guest::PluginType,
+    model::{Namespaces, Object, marks},
+    plan::status::reported_obstacle,
+};
+use oarlock_kube::{Api, Patch, Resource};
 use serde_json::{Value, json};
 
 use super::{
     Global, Outcome,
     output::spinner,
     supply::remove_parts,
-    target::{MANAGER, POLL, Pulse, Target},
+    target::{HostLiveness, MANAGER, POLL, Target},
 };
-use crate::{
-    cluster::{Api, Patch, Resource},
-    controller::{release_controller, sweep},
-    model::{Namespaces, Object, marks},
-    plan::status::reported_obstacle,
-    sandbox::World,
+use crate::operator::{
+    controller::sweep::{release_controller, sweep},
     webhook,
 };
 
@@ -36,50 +38,77 @@ impl Args {
         let api = global.connect().await?;
         let (target, object) = Target::find(&api, &self.name).await?;
         if let Some(object) = &object {
-            self.delete(&api, &target, object, &global.host_namespace).await?;
+            self.delete(&api, &target, object, &global.host_namespace)
+                .await?;
         }
         // Last, since the host needs these rights to take its finalizer off the parents.
-        let removed = remove_parts(&api, &target, &global.host_namespace, &[], &Value::Null).await?;
+        let removed =
+            remove_parts(&api, &target, &global.host_namespace, &[], &Value::Null).await?;
         ensure!(object.is_some() || removed > 0, "{target} is not loaded");
         say!(
             "{target} is unloaded{}",
-            if target.world == World::Policy { "" } else { "; its CRD, parents and children stay" }
+            if target.plugin_type == PluginType::Policy {
+                ""
+            } else {
+                "; its CRD, parents and children stay"
+            }
         );
         Ok(true)
     }
 
-    async fn delete(&self, api: &Api, target: &Target, object: &Value, host_namespace: &str) -> Result<()> {
-        let (_spinner, mut pulse) = (spinner(&format!("unloading {target}")), Pulse::default());
-        let no_host =
-            || format!("no host is running to release what {target} holds; start one, or pass --force");
+    async fn delete(
+        &self,
+        api: &Api,
+        target: &Target,
+        object: &Value,
+        host_namespace: &str,
+    ) -> Result<()> {
+        let (_spinner, mut liveness) = (
+            spinner(&format!("unloading {target}")),
+            HostLiveness::default(),
+        );
+        let no_host = || {
+            format!("no host is running to release what {target} holds; start one, or pass --force")
+        };
         let is_webhook = object["spec"]["appliesTo"]
             .as_array()
             .is_some_and(|targets| targets.contains(&json!("Admission")));
-        let needs_host = is_webhook || Object::parse(object.clone())?.has_finalizer(marks::RELEASE_PARENTS);
-        while needs_host && !self.force && !pulse.is_alive {
-            ensure!(!pulse.has_stopped(api, host_namespace, object).await, no_host());
+        let needs_host =
+            is_webhook || Object::parse(object.clone())?.has_finalizer(marks::RELEASE_PARENTS);
+        while needs_host && !self.force && !liveness.is_alive {
+            ensure!(
+                !liveness.has_stopped(api, host_namespace, object).await,
+                no_host()
+            );
             tokio::time::sleep(POLL).await;
         }
 
         let (resource, key) = target.address();
         let mut lingering = api.delete(&resource, &key, None).await?;
-        if self.force && target.world == World::Reconciler {
+        if self.force && target.plugin_type == PluginType::Reconciler {
             let object = lingering.clone().unwrap_or_else(|| object.clone());
-            sweep(api, &serde_json::from_value(object.clone())?, &Namespaces::none())
-                .await
-                .context("its parents cannot be released")?;
+            sweep(
+                api,
+                &serde_json::from_value(object.clone())?,
+                &Namespaces::none(),
+            )
+            .await
+            .context("its parents cannot be released")?;
             release_controller(api, Object::parse(object)?).await?;
         }
         if self.force && is_webhook {
             remove_webhooks(api, &target.name).await?;
         }
         while let Some(object) = lingering.filter(|_| !self.force) {
-            if let Some(obstacle) =
-                reported_obstacle(&object["status"]).filter(|it| it.stalled && it.reason == "ReleaseFailed")
+            if let Some(obstacle) = reported_obstacle(&object["status"])
+                .filter(|it| it.stalled && it.reason == "ReleaseFailed")
             {
                 bail!("{}", obstacle.message);
             }
-            ensure!(!pulse.has_stopped(api, host_namespace, &object).await, no_host());
+            ensure!(
+                !liveness.has_stopped(api, host_namespace, &object).await,
+                no_host()
+            );
             tokio::time::sleep(POLL).await;
             lingering = target.get(api).await?;
         }
@@ -92,14 +121,19 @@ async fn remove_webhooks(api: &Api, policy: &str) -> Result<()> {
     for (kind, _) in webhook::KINDS {
         let resource = Resource::known(webhook::API_VERSION, kind, false);
         let key = resource.key("", webhook::NAME);
-        let Some(live) = api.get(&resource, &key).await? else { continue };
+        let Some(live) = api.get(&resource, &key).await? else {
+            continue;
+        };
         let others = live["webhooks"]
             .as_array()
             .into_iter()
             .flatten()
             .filter(|hook| hook["name"] != webhook::name_of(policy));
         let patch = json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"]}, "webhooks": others.collect::<Vec<_>>()});
-        match api.patch(&resource, &key, MANAGER, Patch::Merge(&patch)).await {
+        match api
+            .patch(&resource, &key, MANAGER, Patch::Merge(&patch))
+            .await
+        {
             // Then a host is running after all.
             Err(error) if error.is_conflict() => {}
             other => drop(other?),

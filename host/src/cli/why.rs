@@ -3,20 +3,19 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use oarlock_core::{
+    api::WasmController,
+    guest::PluginType,
+    model::{Health, Object, ObjectKey, OtherControllers, Query, grant_of, marks},
+    plan::{Family, Stage, State, Step, Write, rollout::RolloutBucket, status::reported_obstacle},
+};
+use oarlock_engine::{Decision, Revision, decide, offline::capture};
+use oarlock_kube::Api;
 
 use super::{
-    Global, Outcome, capture,
+    Global, Outcome,
     live::{Live, controllers},
     output::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, log_line, paint},
-};
-use crate::{
-    api::WasmController,
-    cluster::Api,
-    controller::{Kin, grant_of},
-    engine::{Decision, Revision, decide},
-    model::{Health, Object, ObjectKey, Query, marks},
-    plan::{Family, Stage, State, Step, Write, rollout::Ticket, status::reported_obstacle},
-    sandbox::World,
 };
 
 /// Show a parent's children, what blocks it, what its plugin reads and what it logs
@@ -46,7 +45,12 @@ impl Args {
         let (api, default_namespace) = global.connect_in().await?;
         let all = controllers(&api).await?;
         let serving = self
-            .find(&api, &all, self.namespace.as_deref().unwrap_or(&default_namespace), &global.host_namespace)
+            .find(
+                &api,
+                &all,
+                self.namespace.as_deref().unwrap_or(&default_namespace),
+                &global.host_namespace,
+            )
             .await?;
         let (several, mut is_well) = (serving.len() > 1, true);
         for (mut controller, parent) in serving {
@@ -60,22 +64,36 @@ impl Args {
             let revision = match self.revision(global, &live, &parent).await {
                 Err(error) if self.capture.is_some() || self.plugin.is_some() => return Err(error),
                 Err(error) => {
-                    note!("{}", paint(YELLOW, format!("the plugin is not called: {error:#}")));
+                    note!(
+                        "{}",
+                        paint(YELLOW, format!("the plugin is not called: {error:#}"))
+                    );
                     None
                 }
                 Ok(revision) => Some(revision),
             };
-            let question =
-                revision.map(|revision| live.question(&revision, parent.clone(), jiff::Timestamp::now()));
-            let (decision, family) =
-                (question.as_ref().map(decide), Family::of(&parent, &live.grant, &*live.caches));
+            let input = revision
+                .map(|revision| live.input(&revision, parent.clone(), jiff::Timestamp::now()));
+            let (decision, family) = (
+                input.as_ref().map(decide),
+                Family::of(&parent, &live.grant, &*live.caches),
+            );
             is_well &= explain(&live, &parent, &family, decision.as_ref());
-            if let Some((folder, (question, decision))) = self.capture.as_ref().zip(question.zip(decision)) {
-                let folder = if several { folder.join(live.controller.name()) } else { folder.clone() };
+            if let Some((folder, (input, decision))) =
+                self.capture.as_ref().zip(input.zip(decision))
+            {
+                let folder = if several {
+                    folder.join(live.controller.name())
+                } else {
+                    folder.clone()
+                };
                 let spec = &original.unwrap_or(&live.controller).spec;
-                capture::save(&folder, spec, &question, &family, &decision)
+                capture::save(&folder, spec, &input, &family, &decision)
                     .with_context(|| format!("--capture {}", folder.display()))?;
-                say!("\nSaved as a case; run it with `oarlock test PLUGIN {}`", folder.display());
+                say!(
+                    "\nSaved as a case; run it with `oarlock test PLUGIN {}`",
+                    folder.display()
+                );
             }
         }
         // With --capture, saving a problem is the success.
@@ -95,16 +113,28 @@ impl Args {
             .with_context(|| format!("{} is not KIND/NAME, such as webapp/shop", self.parent))?;
         let (mut serving, mut passed_over) = (Vec::new(), None);
         for controller in all {
-            let found = api.resolve(kind, &controller.spec.parent.api_version).await.ok().flatten();
-            let Some(resource) = found.filter(|found| found.kind == controller.spec.parent.group_kind())
+            let found = api
+                .resolve(kind, &controller.spec.parent.api_version)
+                .await
+                .ok()
+                .flatten();
+            let Some(resource) =
+                found.filter(|found| found.kind == controller.spec.parent.group_kind())
             else {
                 continue;
             };
             let key = resource.key(namespace, name);
             let parent = Object::parse(
-                api.get(&resource, &key).await?.with_context(|| format!("there is no {key}"))?,
+                api.get(&resource, &key)
+                    .await?
+                    .with_context(|| format!("there is no {key}"))?,
             )?;
-            match grant_of(controller, &Kin::of(controller, all), host_namespace).selects(&parent)
+            match grant_of(
+                controller,
+                &OtherControllers::of(controller, all),
+                host_namespace,
+            )
+            .selects(&parent)
                 || parent.has_finalizer(&marks::finalizer(controller.name()))
             {
                 true => serving.push((controller.clone(), parent)),
@@ -126,19 +156,25 @@ impl Args {
     async fn revision(&self, global: &Global, live: &Live, parent: &Object) -> Result<Revision> {
         if let Some(plugin) = &self.plugin {
             return Revision::new(
-                global.open(plugin, Some(World::Reconciler)).await?.plugin,
+                global
+                    .open(plugin, Some(PluginType::Reconciler))
+                    .await?
+                    .plugin,
                 &live.controller.spec.config,
             );
         }
         let status = live.controller.status.clone().unwrap_or_default();
-        let is_moved =
-            status.rollout.is_some_and(|rollout| Ticket::of(&parent.uid).is_within(rollout.percent));
+        let is_moved = status
+            .rollout
+            .is_some_and(|rollout| RolloutBucket::of(&parent.uid).is_within(rollout.percent));
         let record = status
             .candidate
             .filter(|_| is_moved)
             .or(status.current)
             .context("no revision of it serves yet; name one with --plugin")?;
-        live.recall(&record).await.context("give the module with --plugin")
+        live.recall(&record)
+            .await
+            .context("give the module with --plugin")
     }
 }
 
@@ -147,9 +183,16 @@ fn explain(live: &Live, parent: &Object, family: &Family, decision: Option<&Deci
     // Only the host knows how its writes went.
     let reported = reported_obstacle(&parent.status()).filter(|_| !live.grant.decorates());
     let found = decision.and_then(|decision| decision.obstacle(parent, &[], None));
-    let obstacle = [found.clone().filter(|it| it.stalled), reported, found].into_iter().flatten().next();
+    let obstacle = [found.clone().filter(|it| it.stalled), reported, found]
+        .into_iter()
+        .flatten()
+        .next();
     let state = obstacle.as_ref().map_or(paint(GREEN, "Ready"), |it| {
-        if it.stalled { paint(RED, "Stalled") } else { paint(YELLOW, "Reconciling") }
+        if it.stalled {
+            paint(RED, "Stalled")
+        } else {
+            paint(YELLOW, "Reconciling")
+        }
     });
     say!(
         "{}  {state}  {}",
@@ -159,16 +202,33 @@ fn explain(live: &Live, parent: &Object, family: &Family, decision: Option<&Deci
 
     let plan = decision.and_then(|decision| decision.plan.as_ref().ok());
     let steps = plan.map_or(&[][..], |plan| &plan.steps);
-    let mut rows: Vec<(&ObjectKey, String)> = steps.iter().map(|step| (&step.key, standing(step))).collect();
-    for child in family.members().filter(|child| !steps.iter().any(|step| step.key == child.key)) {
-        let goes =
-            plan.is_some_and(|plan| plan.deletes.iter().chain(&plan.prunes).any(|it| it.key == child.key));
+    let mut rows: Vec<(&ObjectKey, String)> = steps
+        .iter()
+        .map(|step| (&step.key, standing(step)))
+        .collect();
+    for child in family
+        .members()
+        .filter(|child| !steps.iter().any(|step| step.key == child.key))
+    {
+        let goes = plan.is_some_and(|plan| {
+            plan.deletes
+                .iter()
+                .chain(&plan.prunes)
+                .any(|it| it.key == child.key)
+        });
         rows.push((
             &child.key,
             match &child.health {
                 _ if child.deleting => paint(YELLOW, "being deleted"),
                 _ if goes => paint(YELLOW, "to be deleted"),
-                Health::Ready => paint(GREEN, if child.is_retained() { "ready, retained" } else { "ready" }),
+                Health::Ready => paint(
+                    GREEN,
+                    if child.is_retained() {
+                        "ready, retained"
+                    } else {
+                        "ready"
+                    },
+                ),
                 Health::Progressing => paint(YELLOW, "not ready"),
                 Health::Waiting(cause) => paint(YELLOW, format!("not ready: {cause}")),
                 Health::Suspended => paint(YELLOW, "suspended"),
@@ -176,20 +236,33 @@ fn explain(live: &Live, parent: &Object, family: &Family, decision: Option<&Deci
             },
         ));
     }
-    let width = rows.iter().map(|(key, _)| key.to_string().chars().count()).max().unwrap_or(0);
+    let width = rows
+        .iter()
+        .map(|(key, _)| key.to_string().chars().count())
+        .max()
+        .unwrap_or(0);
     for (index, (key, standing)) in rows.iter().enumerate() {
         let padding = width - key.to_string().chars().count();
         say!(
             "{} {}{:padding$}  {standing}",
-            if index + 1 == rows.len() { "└─" } else { "├─" },
+            if index + 1 == rows.len() {
+                "└─"
+            } else {
+                "├─"
+            },
             paint(PLAIN, key),
             ""
         );
     }
 
     let held = [
-        parent.paused.then(|| format!("it is annotated {}", marks::PAUSED)),
-        live.controller.spec.suspend.then(|| "its controller is suspended".into()),
+        parent
+            .paused
+            .then(|| format!("it is annotated {}", marks::PAUSED)),
+        live.controller
+            .spec
+            .suspend
+            .then(|| "its controller is suspended".into()),
         decision
             .filter(|it| parent.deleting && it.stage == Stage::Ignore && !parent.paused)
             .map(|_| format!("the finalizers {}", parent.finalizers.join(", "))),
@@ -202,18 +275,28 @@ fn explain(live: &Live, parent: &Object, family: &Family, decision: Option<&Deci
         .collect();
     section("Blocked by", &blocks);
     if let Some(decision) = decision {
-        let mut reads: Vec<_> =
-            decision.queries.iter().map(|query| paint(PLAIN, read(query, &decision.seen))).collect();
+        let mut reads: Vec<_> = decision
+            .queries
+            .iter()
+            .map(|query| paint(PLAIN, read(query, &decision.seen)))
+            .collect();
         reads.sort();
         section("Read", &reads);
-        section("Log", &decision.log.iter().map(log_line).collect::<Vec<_>>());
+        section(
+            "Log",
+            &decision.log.iter().map(log_line).collect::<Vec<_>>(),
+        );
     }
     blocks.is_empty()
 }
 
 fn section(title: &str, lines: &[String]) {
     if !lines.is_empty() {
-        say!("\n{}\n  {}", paint(BOLD, format!("{title}:")), lines.join("\n  "));
+        say!(
+            "\n{}\n  {}",
+            paint(BOLD, format!("{title}:")),
+            lines.join("\n  ")
+        );
     }
 }
 
@@ -237,7 +320,11 @@ fn read(query: &Query, seen: &[Object]) -> String {
     let found = seen.iter().filter(|object| query.matches(object)).count();
     match query {
         Query::Get(key) => format!("{key}{}", if found == 0 { " (absent)" } else { "" }),
-        Query::Select { kind, namespace, selector } => format!(
+        Query::Select {
+            kind,
+            namespace,
+            selector,
+        } => format!(
             "every {} in {} matching \"{selector}\" ({found} found)",
             kind.kind,
             namespace.as_deref().unwrap_or("any namespace")

@@ -39,27 +39,42 @@ impl Entry {
 
 impl Audit {
     pub(crate) fn from_now(path: PathBuf) -> Self {
-        Self { start: std::fs::metadata(&path).map_or(0, |file| file.len()), path }
+        Self {
+            start: std::fs::metadata(&path).map_or(0, |file| file.len()),
+            path,
+        }
     }
 
     pub fn entries(&self) -> Vec<Entry> {
         let mut file = std::fs::File::open(&self.path).unwrap();
         file.seek(SeekFrom::Start(self.start)).unwrap();
-        let events =
-            BufReader::new(file).lines().filter_map(|line| serde_json::from_str::<Value>(&line.ok()?).ok());
+        let events = BufReader::new(file)
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(&line.ok()?).ok());
         let entry = |event: Value| {
-            let text =
-                |pointer: &str| event.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
+            let text = |pointer: &str| {
+                event
+                    .pointer(pointer)
+                    .and_then(Value::as_str)
+                    .unwrap_or_default()
+                    .to_owned()
+            };
             let join = |parts: [&str; 2]| {
-                parts.map(|part| text(&format!("/objectRef/{part}"))).join("/").trim_matches('/').to_owned()
+                parts
+                    .map(|part| text(&format!("/objectRef/{part}")))
+                    .join("/")
+                    .trim_matches('/')
+                    .to_owned()
             };
             let name = if text("/objectRef/resource") == "namespaces" {
                 text("/objectRef/name")
             } else {
                 join(["namespace", "name"])
             };
-            let (code, user) =
-                (event["responseStatus"]["code"].as_u64().unwrap_or(0), text("/impersonatedUser/username"));
+            let (code, user) = (
+                event["responseStatus"]["code"].as_u64().unwrap_or(0),
+                text("/impersonatedUser/username"),
+            );
             Entry {
                 verb: text("/verb"),
                 resource: join(["resource", "subresource"]),
@@ -78,6 +93,9 @@ impl Audit {
 
     /// Attempts to write a parent or a child.
     pub fn writes(&self) -> Vec<Entry> {
-        self.entries().into_iter().filter(|entry| entry.is_write() && entry.is_work()).collect()
+        self.entries()
+            .into_iter()
+            .filter(|entry| entry.is_write() && entry.is_work())
+            .collect()
     }
 }

@@ -13,13 +13,25 @@ const GROUPS: [(&str, &str); 15] = [
     ("apps/v1", "Deployment StatefulSet"),
     ("batch/v1", "Job CronJob"),
     ("coordination.k8s.io/v1", "Lease"),
-    ("rbac.authorization.k8s.io/v1", "Role RoleBinding ClusterRole ClusterRoleBinding"),
+    (
+        "rbac.authorization.k8s.io/v1",
+        "Role RoleBinding ClusterRole ClusterRoleBinding",
+    ),
     ("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
     ("apiregistration.k8s.io/v1", "APIService"),
-    ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration MutatingWebhookConfiguration"),
-    ("snapshot.storage.k8s.io/v1", "VolumeSnapshot VolumeSnapshotContent"),
+    (
+        "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration MutatingWebhookConfiguration",
+    ),
+    (
+        "snapshot.storage.k8s.io/v1",
+        "VolumeSnapshot VolumeSnapshotContent",
+    ),
     ("oarlock.dev/v1alpha1", "WasmController WasmPolicy"),
-    ("examples.oarlock.dev/v1", "WebApp BusRoute TestEnvironment PostgresCluster TeamQuota PublicRoute"),
+    (
+        "examples.oarlock.dev/v1",
+        "WebApp BusRoute TestEnvironment PostgresCluster TeamQuota PublicRoute",
+    ),
     ("test.example/v1", "Puppet Giant Widget"),
 ];
 
@@ -30,7 +42,9 @@ impl Client {
     pub fn new(kubeconfig: &str) -> Self {
         RUNTIME.block_on(async {
             let file = kube::config::Kubeconfig::read_from(kubeconfig).unwrap();
-            let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap();
+            let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default())
+                .await
+                .unwrap();
             (config.default_retry, config.proxy_url) = (false, None);
             Self(config.try_into().unwrap())
         })
@@ -47,11 +61,15 @@ impl Client {
     pub fn path(kind: &str, name: &str) -> String {
         let (version, plural) = (
             Self::api_version(kind),
-            format!("{}s", kind.to_lowercase()).replace("cys", "cies").replace("sss", "sses"),
+            format!("{}s", kind.to_lowercase())
+                .replace("cys", "cies")
+                .replace("sss", "sses"),
         );
         let (namespace, name) = name
             .split_once('/')
-            .map_or((String::new(), name), |(namespace, name)| (format!("/namespaces/{namespace}"), name));
+            .map_or((String::new(), name), |(namespace, name)| {
+                (format!("/namespaces/{namespace}"), name)
+            });
         format!(
             "/{}/{version}{namespace}/{plural}{}{name}",
             if version == "v1" { "api" } else { "apis" },
@@ -60,22 +78,31 @@ impl Client {
     }
 
     /// `body` is a content type, less `application/`, and the content.
-    pub async fn send(&self, method: &str, path: &str, body: Option<(&str, &Value)>) -> Result<Value> {
-        let (kind, content) =
-            body.map_or(("json", Vec::new()), |(kind, value)| (kind, value.to_string().into_bytes()));
+    pub async fn send(
+        &self,
+        method: &str,
+        path: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<Value> {
+        let (kind, content) = body.map_or(("json", Vec::new()), |(kind, value)| {
+            (kind, value.to_string().into_bytes())
+        });
         let request = http::Request::builder()
             .method(method)
             .uri(path)
             .header("content-type", format!("application/{kind}"));
         let reply = self.0.send(request.body(content.into())?).await?;
         let (status, bytes) = (reply.status(), reply.into_body().collect_bytes().await?);
-        let value =
-            serde_json::from_slice(&bytes).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&bytes)));
+        let value = serde_json::from_slice(&bytes)
+            .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&bytes)));
         if !status.is_success() {
             bail!(
                 "{}: {}",
                 status.as_u16(),
-                value["message"].as_str().or(value.as_str()).unwrap_or_default()
+                value["message"]
+                    .as_str()
+                    .or(value.as_str())
+                    .unwrap_or_default()
             );
         }
         Ok(value)
@@ -100,9 +127,18 @@ impl Client {
 
     /// The empty namespace is all of them.
     pub fn list(&self, kind: &str, namespace: &str) -> Vec<Value> {
-        let mut list =
-            self.get(kind, &if namespace.is_empty() { String::new() } else { format!("{namespace}/") });
-        list["items"].as_array_mut().map(std::mem::take).unwrap_or_default()
+        let mut list = self.get(
+            kind,
+            &if namespace.is_empty() {
+                String::new()
+            } else {
+                format!("{namespace}/")
+            },
+        );
+        list["items"]
+            .as_array_mut()
+            .map(std::mem::take)
+            .unwrap_or_default()
     }
 
     pub fn name_of(object: &Value) -> String {
@@ -117,8 +153,12 @@ impl Client {
     pub async fn apply_soon(&self, mut object: Value) -> Result<Value> {
         let kind = object["kind"].as_str().unwrap().to_owned();
         object["apiVersion"] = Self::api_version(&kind).into();
-        let path = format!("{}?fieldManager=test&force=true", Self::path(&kind, &Self::name_of(&object)));
-        self.send("PATCH", &path, Some(("apply-patch+yaml", &object))).await
+        let path = format!(
+            "{}?fieldManager=test&force=true",
+            Self::path(&kind, &Self::name_of(&object))
+        );
+        self.send("PATCH", &path, Some(("apply-patch+yaml", &object)))
+            .await
     }
 
     pub fn try_apply(&self, object: Value) -> Result<Value> {
@@ -133,8 +173,9 @@ impl Client {
     pub fn apply_all(&self, objects: impl IntoIterator<Item = Value>) {
         use futures::StreamExt;
         RUNTIME.block_on(
-            futures::stream::iter(objects)
-                .for_each_concurrent(32, async |object| drop(self.apply_soon(object).await.unwrap())),
+            futures::stream::iter(objects).for_each_concurrent(32, async |object| {
+                drop(self.apply_soon(object).await.unwrap())
+            }),
         );
     }
 
@@ -167,7 +208,9 @@ impl Client {
     /// With the service account that Pods need.
     pub fn namespace(&self, name: &str) {
         self.apply(json!({"kind": "Namespace", "metadata": {"name": name}}));
-        self.apply(json!({"kind": "ServiceAccount", "metadata": {"name": "default", "namespace": name}}));
+        self.apply(
+            json!({"kind": "ServiceAccount", "metadata": {"name": "default", "namespace": name}}),
+        );
     }
 
     /// Returns the object, or null if it is absent, once `holds` is true of that.

@@ -20,9 +20,12 @@ impl Pki {
     pub fn new(scratch: &Scratch) -> Self {
         let mut params = rcgen::CertificateParams::default();
         params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-        params.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
+        params
+            .distinguished_name
+            .push(rcgen::DnType::CommonName, "test authority");
         let authority =
-            rcgen::CertifiedIssuer::self_signed(params, rcgen::KeyPair::generate().unwrap()).unwrap();
+            rcgen::CertifiedIssuer::self_signed(params, rcgen::KeyPair::generate().unwrap())
+                .unwrap();
         let key = rcgen::KeyPair::generate().unwrap();
         let certificate = rcgen::CertificateParams::new(["127.0.0.1".to_owned()])
             .unwrap()
@@ -63,8 +66,10 @@ impl Deref for Cluster {
 impl Cluster {
     pub fn start() -> Self {
         let (scratch, [port, etcd, peer]) = (Scratch::default(), [(); 3].map(|()| free_port()));
-        let (pki, [etcd, peer]) =
-            (Pki::new(&scratch), [etcd, peer].map(|port| format!("http://127.0.0.1:{port}")));
+        let (pki, [etcd, peer]) = (
+            Pki::new(&scratch),
+            [etcd, peer].map(|port| format!("http://127.0.0.1:{port}")),
+        );
         let mut command = Command::new("etcd");
         command.args([
             "--data-dir",
@@ -102,8 +107,9 @@ impl Cluster {
             ("host", HOST_USER, "system:serviceaccounts"),
             ("root-host", HOST_USER, "system:masters"),
         ];
-        let tokens =
-            users.map(|(token, user, group)| format!("{token}-{secret},{user},{token},{group}\n")).concat();
+        let tokens = users
+            .map(|(token, user, group)| format!("{token}-{secret},{user},{token},{group}\n"))
+            .concat();
         let rules = json!([{"level": "Metadata", "users": [HOST_USER]}, {"level": "None"}]);
         let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules});
         let arguments = [
@@ -116,17 +122,27 @@ impl Cluster {
                 "--service-account-signing-key-file={}",
                 scratch.write("signer.key", signer.serialize_pem())
             ),
-            format!("--service-account-key-file={}", scratch.write("signer.pub", signer.public_key_pem())),
-            format!("--audit-policy-file={}", scratch.write("audit-policy.json", policy.to_string())),
+            format!(
+                "--service-account-key-file={}",
+                scratch.write("signer.pub", signer.public_key_pem())
+            ),
+            format!(
+                "--audit-policy-file={}",
+                scratch.write("audit-policy.json", policy.to_string())
+            ),
             format!("--audit-log-path={}", scratch.path("audit.log")),
         ];
         let fixed = "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --authorization-mode=RBAC \
                      --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range=10.96.0.0/16 --allow-privileged \
                      --audit-log-maxsize=4096";
-        let arguments = arguments.into_iter().chain(fixed.split_whitespace().map(Into::into)).collect();
+        let arguments = arguments
+            .into_iter()
+            .chain(fixed.split_whitespace().map(Into::into))
+            .collect();
 
         let url = format!("https://127.0.0.1:{port}");
-        let kubeconfig = write_kubeconfig(&scratch, "admin", &url, &pki, &format!("admin-{secret}"));
+        let kubeconfig =
+            write_kubeconfig(&scratch, "admin", &url, &pki, &format!("admin-{secret}"));
         let client = Client::new(&kubeconfig);
         let mut cluster = Self {
             client,
@@ -149,12 +165,17 @@ impl Cluster {
     pub fn restart_api_server(&mut self) {
         self.api_server = None;
         let log = self.scratch.path("kube-apiserver.log");
-        let server = self
-            .api_server
-            .insert(Process::start(Command::new("kube-apiserver").args(&self.arguments), log.into()));
+        let server = self.api_server.insert(Process::start(
+            Command::new("kube-apiserver").args(&self.arguments),
+            log.into(),
+        ));
         for path in ["/readyz", "/api/v1/namespaces/default"] {
             until("the API server is ready", || {
-                assert!(server.exit_status().is_none(), "kube-apiserver has ended:\n{}", server.log());
+                assert!(
+                    server.exit_status().is_none(),
+                    "kube-apiserver has ended:\n{}",
+                    server.log()
+                );
                 self.client.call("GET", path, None).map(drop)
             });
         }
@@ -175,8 +196,9 @@ impl Cluster {
         self.api_server = None;
         self.etcd.stop();
         std::fs::remove_dir_all(self.scratch.path(to)).ok();
-        let copied =
-            Command::new("cp").args(["-R", &self.scratch.path(from), &self.scratch.path(to)]).status();
+        let copied = Command::new("cp")
+            .args(["-R", &self.scratch.path(from), &self.scratch.path(to)])
+            .status();
         assert!(copied.unwrap().success());
         self.etcd = Process::start(&mut self.etcd_command, self.scratch.path("etcd.log").into());
     }
@@ -194,8 +216,10 @@ impl Cluster {
             "--kube-api-burst=500",
         ]);
         command.arg("--controllers=garbagecollector,namespace,serviceaccount,deployment,replicaset,statefulset,job,pvc-protection,clusterrole-aggregation,ttl-after-finished");
-        self.controllers =
-            Some(Process::start(&mut command, self.scratch.path("kube-controller-manager.log").into()));
+        self.controllers = Some(Process::start(
+            &mut command,
+            self.scratch.path("kube-controller-manager.log").into(),
+        ));
         let canary = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "canary", "namespace": "default", "ownerReferences": [
             {"apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": "00000000-0000-0000-0000-000000000000"},
         ]}});
@@ -206,8 +230,18 @@ impl Cluster {
     /// The path of a kubeconfig for a user: `admin`, `host`, or `root-host`, who is the host with
     /// every right. Any other name is taken as a token.
     pub fn kubeconfig_for(&self, user: &str, url: &str) -> String {
-        let token = if user.contains('.') { user.into() } else { format!("{user}-{}", self.secret) };
-        write_kubeconfig(&self.scratch, &format!("kubeconfig-{}", free_port()), url, &self.pki, &token)
+        let token = if user.contains('.') {
+            user.into()
+        } else {
+            format!("{user}-{}", self.secret)
+        };
+        write_kubeconfig(
+            &self.scratch,
+            &format!("kubeconfig-{}", free_port()),
+            url,
+            &self.pki,
+            &token,
+        )
     }
 
     /// The host's requests from now on, as the API server records them.
@@ -217,12 +251,21 @@ impl Cluster {
 
     /// The CPU time that etcd and the API server have used, in milliseconds.
     pub fn cpu_time(&self) -> f64 {
-        self.api_server.iter().chain([&self.etcd]).map(Process::cpu_time).sum()
+        self.api_server
+            .iter()
+            .chain([&self.etcd])
+            .map(Process::cpu_time)
+            .sum()
     }
 
     pub fn kubectl(&self) -> Command {
         let mut command = Command::new("kubectl");
-        command.args(["--kubeconfig", &self.kubeconfig, "--cache-dir", &self.scratch.path("kubectl-cache")]);
+        command.args([
+            "--kubeconfig",
+            &self.kubeconfig,
+            "--cache-dir",
+            &self.scratch.path("kubectl-cache"),
+        ]);
         command
     }
 }

@@ -15,10 +15,15 @@ pub struct Host {
 
 /// The status code and the body.
 pub fn http_get(port: u16, path: &str) -> std::io::Result<(u16, String)> {
-    let (mut stream, mut reply) = (std::net::TcpStream::connect(("127.0.0.1", port))?, String::new());
+    let (mut stream, mut reply) = (
+        std::net::TcpStream::connect(("127.0.0.1", port))?,
+        String::new(),
+    );
     stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").as_bytes())?;
     stream.read_to_string(&mut reply)?;
-    let (head, body) = reply.split_once("\r\n\r\n").ok_or(std::io::ErrorKind::UnexpectedEof)?;
+    let (head, body) = reply
+        .split_once("\r\n\r\n")
+        .ok_or(std::io::ErrorKind::UnexpectedEof)?;
     Ok((head[9..12].parse().unwrap(), body.into()))
 }
 
@@ -26,7 +31,10 @@ impl Host {
     pub fn start(command: &mut Command, scratch: &Scratch) -> Self {
         let port = free_port();
         command.args(["--listen", &format!("127.0.0.1:{port}")]);
-        Self { process: Process::start(command, scratch.path(&format!("host-{port}.log")).into()), port }
+        Self {
+            process: Process::start(command, scratch.path(&format!("host-{port}.log")).into()),
+            port,
+        }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -36,9 +44,12 @@ impl Host {
     /// The sum of the series that have this name and this text among their labels.
     pub fn metric(&self, name: &str, labels: &str) -> f64 {
         let (_, page) = http_get(self.port, "/metrics").unwrap_or_default();
-        let series =
-            page.lines().filter(|line| line.split(['{', ' ']).next() == Some(name) && line.contains(labels));
-        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        let series = page
+            .lines()
+            .filter(|line| line.split(['{', ' ']).next() == Some(name) && line.contains(labels));
+        series
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
     }
 
     pub fn passes(&self) -> f64 {
@@ -64,7 +75,10 @@ impl Drop for Host {
         if std::thread::panicking() {
             let log = self.process.log();
             let lines: Vec<_> = log.lines().collect();
-            eprintln!("The end of a host's log:\n{}", lines[lines.len().saturating_sub(12)..].join("\n"));
+            eprintln!(
+                "The end of a host's log:\n{}",
+                lines[lines.len().saturating_sub(12)..].join("\n")
+            );
         }
     }
 }

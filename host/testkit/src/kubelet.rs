@@ -63,6 +63,8 @@ fn report(pod: &Value, fate: Fate) -> Option<Value> {
         Fate::Ready => "Succeeded",
     };
     let ready = json!({"type": "Ready", "status": if phase == "Running" { "True" } else { "False" }, "lastTransitionTime": format!("{:.0}", jiff::Timestamp::now())});
-    let is_settled = [phase, "Failed", "Succeeded"].iter().any(|settled| pod["status"]["phase"] == *settled);
+    let is_settled = [phase, "Failed", "Succeeded"]
+        .iter()
+        .any(|settled| pod["status"]["phase"] == *settled);
     (!is_settled).then(|| json!({"phase": phase, "conditions": [ready]}))
 }

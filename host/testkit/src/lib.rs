@@ -32,7 +32,10 @@ pub use rustix::process::Signal;
 /// `OARLOCK_TEST_DEADLINE`, in seconds, makes a failure show sooner, or a slow machine pass.
 static DEADLINE: LazyLock<Duration> = LazyLock::new(|| {
     Duration::from_secs(
-        std::env::var("OARLOCK_TEST_DEADLINE").ok().and_then(|it| it.parse().ok()).unwrap_or(120),
+        std::env::var("OARLOCK_TEST_DEADLINE")
+            .ok()
+            .and_then(|it| it.parse().ok())
+            .unwrap_or(120),
     )
 });
 
@@ -46,7 +49,10 @@ pub fn until<T, E: std::fmt::Display>(what: &str, mut probe: impl FnMut() -> Res
     loop {
         match probe() {
             Ok(value) => return value,
-            Err(last) => assert!(started.elapsed() < *DEADLINE, "timed out waiting until {what}: {last}"),
+            Err(last) => assert!(
+                started.elapsed() < *DEADLINE,
+                "timed out waiting until {what}: {last}"
+            ),
         }
         std::thread::sleep(
             (started.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)),
@@ -61,7 +67,10 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// The root of the checkout.
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .unwrap()
 }
 
 pub fn target_dir() -> PathBuf {
@@ -72,8 +81,20 @@ pub fn target_dir() -> PathBuf {
 pub fn plugin(name: &str) -> String {
     static BUILT: Once = Once::new();
     BUILT.call_once(|| {
-        let built = std::process::Command::new("cargo").arg("plugins").current_dir(root()).output().unwrap();
-        assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+        let built = std::process::Command::new("cargo")
+            .arg("plugins")
+            .current_dir(root())
+            .output()
+            .unwrap();
+        assert!(
+            built.status.success(),
+            "{}",
+            String::from_utf8_lossy(&built.stderr)
+        );
     });
-    format!("{}/wasm32-unknown-unknown/plugin/{}.wasm", target_dir().display(), name.replace('-', "_"))
+    format!(
+        "{}/wasm32-unknown-unknown/plugin/{}.wasm",
+        target_dir().display(),
+        name.replace('-', "_")
+    )
 }

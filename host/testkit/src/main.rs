@@ -3,7 +3,9 @@
 use oarlock_testkit::{Cluster, Kubelet};
 
 fn main() -> anyhow::Result<()> {
-    let path = std::env::args().nth(1).ok_or_else(|| anyhow::anyhow!("usage: oarlock-testkit KUBECONFIG"))?;
+    let path = std::env::args()
+        .nth(1)
+        .ok_or_else(|| anyhow::anyhow!("usage: oarlock-testkit KUBECONFIG"))?;
     let mut cluster = Cluster::start();
     cluster.start_controllers();
     let _kubelet = Kubelet::start(&cluster);

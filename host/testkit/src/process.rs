@@ -17,7 +17,9 @@ struct Reaper(Child);
 impl Reaper {
     fn start(script: &str, argument: impl AsRef<std::ffi::OsStr>) -> Self {
         let mut shell = Command::new("sh");
-        shell.args(["-c", &format!("read -r _ || {{ {script}; }}")]).arg(argument);
+        shell
+            .args(["-c", &format!("read -r _ || {{ {script}; }}")])
+            .arg(argument);
         // In a group of its own, so that Ctrl-C does not reach it.
         Self(
             shell
@@ -56,9 +58,16 @@ impl Process {
             .process_group(0)
             .spawn();
         let child = child.unwrap_or_else(|error| {
-            panic!("{:?} cannot be started: {error}; `make test` gets the tools", command.get_program())
+            panic!(
+                "{:?} cannot be started: {error}; `make test` gets the tools",
+                command.get_program()
+            )
         });
-        Self { _reaper: Reaper::start("kill -s KILL -- \"-$0\"", child.id().to_string()), child, log }
+        Self {
+            _reaper: Reaper::start("kill -s KILL -- \"-$0\"", child.id().to_string()),
+            child,
+            log,
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -80,14 +89,24 @@ impl Process {
     /// Sends SIGTERM and waits.
     pub fn stop(&mut self) -> ExitStatus {
         self.signal(Signal::TERM);
-        crate::until("the process has ended", || self.exit_status().ok_or("it still runs"))
+        crate::until("the process has ended", || {
+            self.exit_status().ok_or("it still runs")
+        })
     }
 
     /// The CPU time that it has used, in milliseconds.
     pub fn cpu_time(&self) -> f64 {
         let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap();
-        let user_and_system = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2);
-        user_and_system.map(|ticks| ticks.parse::<f64>().unwrap() * 10.0).sum()
+        let user_and_system = stat
+            .rsplit(") ")
+            .next()
+            .unwrap()
+            .split(' ')
+            .skip(11)
+            .take(2);
+        user_and_system
+            .map(|ticks| ticks.parse::<f64>().unwrap() * 10.0)
+            .sum()
     }
 
     /// A field of /proc/PID/status, such as VmRSS, in MiB.
@@ -98,7 +117,11 @@ impl Process {
     /// `None` if it has ended.
     pub fn try_memory(&self, field: &str) -> Option<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
-        let kibibytes = status.lines().find(|line| line.starts_with(field))?.split_whitespace().nth(1)?;
+        let kibibytes = status
+            .lines()
+            .find(|line| line.starts_with(field))?
+            .split_whitespace()
+            .nth(1)?;
         Some(kibibytes.parse::<f64>().ok()? / 1024.0)
     }
 }
@@ -119,8 +142,14 @@ pub struct Scratch {
 
 impl Default for Scratch {
     fn default() -> Self {
-        let folder = tempfile::Builder::new().prefix("oarlock-").tempdir().unwrap();
-        Self { _reaper: Reaper::start("sleep 1; rm -rf \"$0\"", folder.path()), folder }
+        let folder = tempfile::Builder::new()
+            .prefix("oarlock-")
+            .tempdir()
+            .unwrap();
+        Self {
+            _reaper: Reaper::start("sleep 1; rm -rf \"$0\"", folder.path()),
+            folder,
+        }
     }
 }
 
@@ -145,8 +174,11 @@ impl Scratch {
 /// From below the range that the kernel hands to outgoing connections, and never the same one twice.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
-    let next =
-        || 10_000 + ((std::process::id() % 40) as u16 * 500 + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000;
+    let next = || {
+        10_000
+            + ((std::process::id() % 40) as u16 * 500 + NEXT.fetch_add(1, Ordering::Relaxed))
+                % 20_000
+    };
     std::iter::repeat_with(next)
         .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
         .unwrap()

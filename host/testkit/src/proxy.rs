@@ -71,8 +71,13 @@ impl Proxy {
             turn: Default::default(),
             weather: Default::default(),
         });
-        let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (url, state) = (format!("http://{}", listener.local_addr().unwrap()), shared.clone());
+        let listener = RUNTIME
+            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
+            .unwrap();
+        let (url, state) = (
+            format!("http://{}", listener.local_addr().unwrap()),
+            shared.clone(),
+        );
         RUNTIME.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 stream.set_nodelay(true).ok();
@@ -111,22 +116,30 @@ impl Proxy {
     /// Holds back the watch events of one resource, such as `secrets`, until it is called with `None`.
     pub fn hold(&self, resource: Option<&str>) {
         self.shared.plot.lock().struck += usize::from(resource.is_some());
-        self.shared.weather.send_modify(|weather| weather.held = resource.map(Into::into));
+        self.shared
+            .weather
+            .send_modify(|weather| weather.held = resource.map(Into::into));
     }
 
     /// Holds back every page of a list but the first.
     pub fn hold_pages(&self, holds: bool) {
-        self.shared.weather.send_modify(|weather| weather.holds_pages = holds);
+        self.shared
+            .weather
+            .send_modify(|weather| weather.holds_pages = holds);
     }
 
     /// Ends every watch with 410 Gone, dropping the events that are held back.
     pub fn expire_watches(&self) {
-        self.shared.weather.send_modify(|weather| weather.expiries += 1);
+        self.shared
+            .weather
+            .send_modify(|weather| weather.expiries += 1);
     }
 
     /// While it is cut, no request gets through and no watch delivers.
     pub fn cut(&self, is_cut: bool) {
-        self.shared.weather.send_modify(|weather| weather.is_cut = is_cut);
+        self.shared
+            .weather
+            .send_modify(|weather| weather.is_cut = is_cut);
     }
 }
 
@@ -134,31 +147,59 @@ impl Shared {
     async fn relay(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>> {
         let (mut head, body) = request.into_parts();
         let (body, path) = (body.collect().await?.to_bytes(), head.uri.path().to_owned());
-        let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
+        let is_watch = head
+            .uri
+            .query()
+            .is_some_and(|query| query.contains("watch=true"));
         let is_write = head.method != Method::GET
-            && !["/leases", "/events", "/selfsubjectreviews"].iter().any(|part| path.contains(part));
-        if head.uri.query().is_some_and(|query| query.contains("continue=") && !query.ends_with('=')) {
-            self.weather.subscribe().wait_for(|weather| !weather.holds_pages).await?;
+            && !["/leases", "/events", "/selfsubjectreviews"]
+                .iter()
+                .any(|part| path.contains(part));
+        if head
+            .uri
+            .query()
+            .is_some_and(|query| query.contains("continue=") && !query.ends_with('='))
+        {
+            self.weather
+                .subscribe()
+                .wait_for(|weather| !weather.holds_pages)
+                .await?;
         }
         let victim = self.plot.lock().victim;
-        let _turn = if is_write { Some(self.turn.lock().await) } else { None };
+        let _turn = if is_write {
+            Some(self.turn.lock().await)
+        } else {
+            None
+        };
         if self.weather.borrow().is_cut {
             bail!("the network is cut");
         }
         let fault = if is_write { self.draw(victim)? } else { None };
         if let Some(Fault::Refuse(code)) = fault {
-            let status =
-                format!(r#"{{"kind":"Status","code":{code},"message":"refused by the fault proxy"}}"#);
-            return Ok(Response::builder()
-                .status(code)
-                .body(StreamBody::new(futures::stream::iter([Ok(Frame::data(status.into()))]).boxed()))?);
+            let status = format!(
+                r#"{{"kind":"Status","code":{code},"message":"refused by the fault proxy"}}"#
+            );
+            return Ok(Response::builder().status(code).body(StreamBody::new(
+                futures::stream::iter([Ok(Frame::data(status.into()))]).boxed(),
+            ))?);
         }
 
-        ["host", "authorization"].iter().for_each(|name| _ = head.headers.remove(*name));
-        let (head, body) =
-            self.upstream.0.send(Request::from_parts(head, body.to_vec().into())).await?.into_parts();
+        ["host", "authorization"]
+            .iter()
+            .for_each(|name| _ = head.headers.remove(*name));
+        let (head, body) = self
+            .upstream
+            .0
+            .send(Request::from_parts(head, body.to_vec().into()))
+            .await?
+            .into_parts();
         if fault == Some(Fault::Crash)
-            && let Some(pid) = self.plot.lock().victim.take().and_then(|id| Pid::from_raw(id as i32))
+            && let Some(pid) = self
+                .plot
+                .lock()
+                .victim
+                .take()
+                .and_then(|id| Pid::from_raw(id as i32))
         {
             kill_process(pid, Signal::KILL)?;
         }
@@ -166,14 +207,23 @@ impl Shared {
             bail!("the reply is lost");
         }
         let chunks = body.into_data_stream().map(|chunk| Ok(chunk?)).boxed();
-        let chunks = if is_watch { self.weathered(chunks, path) } else { chunks };
-        Ok(Response::from_parts(head, StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data)).boxed())))
+        let chunks = if is_watch {
+            self.weathered(chunks, path)
+        } else {
+            chunks
+        };
+        Ok(Response::from_parts(
+            head,
+            StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data)).boxed()),
+        ))
     }
 
     /// `victim` is who was alive when the write arrived.
     fn draw(&self, victim: Option<u32>) -> Result<Option<Fault>> {
         let mut plot = self.plot.lock();
-        let Some((fault, nth)) = plot.fault else { return Ok(None) };
+        let Some((fault, nth)) = plot.fault else {
+            return Ok(None);
+        };
         if fault == Fault::Crash && (victim.is_none() || victim != plot.victim) {
             bail!("the host is dead");
         }
@@ -189,7 +239,11 @@ impl Shared {
         path: String,
     ) -> BoxStream<'static, Result<Bytes>> {
         let (weather, born) = (self.weather.subscribe(), self.weather.borrow().expiries);
-        let next = |state: Option<(BoxStream<'static, Result<Bytes>>, watch::Receiver<Weather>, String)>,
+        let next = |state: Option<(
+            BoxStream<'static, Result<Bytes>>,
+            watch::Receiver<Weather>,
+            String,
+        )>,
                     born: usize| async move {
             let (mut chunks, mut weather, path) = state?;
             let chunk = tokio::select! {
@@ -197,17 +251,27 @@ impl Shared {
                 _ = weather.wait_for(|weather| weather.expiries > born) => Ok(Bytes::new()),
             };
             let is_clear = |weather: &Weather| {
-                !weather.is_cut && weather.held.as_ref().is_none_or(|held| !path.ends_with(held))
+                !weather.is_cut
+                    && weather
+                        .held
+                        .as_ref()
+                        .is_none_or(|held| !path.ends_with(held))
             };
-            let has_expired =
-                weather.wait_for(|weather| weather.expiries > born || is_clear(weather)).await.ok()?.expiries
-                    > born;
+            let has_expired = weather
+                .wait_for(|weather| weather.expiries > born || is_clear(weather))
+                .await
+                .ok()?
+                .expiries
+                > born;
             Some(if has_expired {
                 (Ok(format!("{EXPIRED}\n").into()), None)
             } else {
                 (chunk, Some((chunks, weather, path)))
             })
         };
-        futures::stream::unfold(Some((chunks, weather, path)), move |state| next(state, born)).boxed()
+        futures::stream::unfold(Some((chunks, weather, path)), move |state| {
+            next(state, born)
+        })
+        .boxed()
     }
 }

@@ -23,16 +23,24 @@ fn background_foreground_and_orphan_deletion_each_do_their_own() {
     let _host = world.host();
     world.controller(json!({"children": anywhere()}));
     world.plays("near", json!({"children": [config_map("near", "")]}));
-    assert!(finalizers(&world, "shop/near").is_null(), "the garbage collector reaches all of its children");
+    assert!(
+        finalizers(&world, "shop/near").is_null(),
+        "the garbage collector reaches all of its children"
+    );
 
     let after = |name: &str, index: usize| merged(config_map(name, ""), json!({"after": [index]}));
     let script = json!({"children": [child("ClusterRole", "$name", json!({})), after("default/$name", 0), after("$name", 1), merged(config_map("$name-kept", ""), json!({"retain": true}))]});
     // In the foreground, the garbage collector deletes the child that has an ownerReference.
-    for (name, policy, not_by_the_host) in
-        [("background", "Background", 0), ("foreground", "Foreground", 1), ("orphan", "Orphan", 3)]
-    {
+    for (name, policy, not_by_the_host) in [
+        ("background", "Background", 0),
+        ("foreground", "Foreground", 1),
+        ("orphan", "Orphan", 3),
+    ] {
         world.plays(name, script.clone());
-        assert_eq!(finalizers(&world, &format!("shop/{name}")), json!([FINALIZER]));
+        assert_eq!(
+            finalizers(&world, &format!("shop/{name}")),
+            json!([FINALIZER])
+        );
         let audit = world.audit();
         world.delete_with("Puppet", &format!("shop/{name}"), policy);
         world.wait_gone("Puppet", &format!("shop/{name}"));
@@ -60,7 +68,9 @@ fn finalize_runs_until_it_is_done_even_when_what_it_reads_or_its_namespace_is_go
     let mut world = World::new();
     world.start_controllers();
     let host = world.host();
-    world.controller(finalizing(json!({"children": anywhere(), "reads": rules(&["Secret"])})));
+    world.controller(finalizing(
+        json!({"children": anywhere(), "reads": rules(&["Secret"])}),
+    ));
     let reads = json!([merged(rule("Secret"), json!({"name": "input"}))]);
     let script = json!({"children": [config_map("a", "one")], "reads": reads, "finalize": {"reads": reads, "children": [child("Pod", "clean-up", pod_spec("a"))], "until": "clean-up"}});
     world.apply(object("Secret", "shop/input", json!({})));
@@ -88,7 +98,9 @@ fn no_finalizer_is_stranded_by_narrowing_deleting_or_unloading_a_controller() {
     let hold = || {
         world.controller(finalizing(json!({})));
         ["default/far", "shop/p"].iter().for_each(|name| {
-            _ = world.wait("Puppet", name, |it| it["metadata"]["finalizers"] == json!([FINALIZER]))
+            _ = world.wait("Puppet", name, |it| {
+                it["metadata"]["finalizers"] == json!([FINALIZER])
+            })
         });
     };
     let released = |name: &str| eventually("it is released", || finalizers(&world, name).is_null());
@@ -107,9 +119,13 @@ fn no_finalizer_is_stranded_by_narrowing_deleting_or_unloading_a_controller() {
 
     hold();
     host.process.stop();
-    world.oarlock(&["unload", "puppet"]).exits(2, "pass --force");
+    world
+        .oarlock(&["unload", "puppet"])
+        .exits(2, "pass --force");
     assert!(world.get("WasmController", "puppet")["metadata"]["deletionTimestamp"].is_null());
-    world.oarlock(&["unload", "controller/puppet", "--force"]).ok();
+    world
+        .oarlock(&["unload", "controller/puppet", "--force"])
+        .ok();
     assert!(
         !world.has("WasmController", "puppet")
             && finalizers(&world, "default/far").is_null()
@@ -121,7 +137,10 @@ fn no_finalizer_is_stranded_by_narrowing_deleting_or_unloading_a_controller() {
 fn a_cluster_scoped_parent_owns_its_namespace_and_what_is_in_it() {
     let world = World::new();
     let _host = world.host();
-    let children = json!([merged(rule("Namespace"), json!({"names": ["env-*"]})), rule("ConfigMap")]);
+    let children = json!([
+        merged(rule("Namespace"), json!({"names": ["env-*"]})),
+        rule("ConfigMap")
+    ]);
     world.controller(json!({"parent": rule("Giant"), "children": children}));
     world.apply(object(
         "Giant",
@@ -130,8 +149,15 @@ fn a_cluster_scoped_parent_owns_its_namespace_and_what_is_in_it() {
     ));
     let parent = world.ready("Giant", "g");
     assert!(parent["metadata"]["finalizers"].is_null());
-    assert_eq!(world.holds("env-g/a", "one")["metadata"]["ownerReferences"][0]["uid"], uid(&parent));
-    world.apply(object("Giant", "g", json!({"spec": {"children": [config_map("homeless", "")]}})));
+    assert_eq!(
+        world.holds("env-g/a", "one")["metadata"]["ownerReferences"][0]["uid"],
+        uid(&parent)
+    );
+    world.apply(object(
+        "Giant",
+        "g",
+        json!({"spec": {"children": [config_map("homeless", "")]}}),
+    ));
     world.unready("Giant", "g", "InvalidOutput", "needs a namespace");
 }
 
@@ -141,8 +167,7 @@ fn a_namespace_that_takes_the_controllers_rights_with_it_still_goes_and_stops_no
     world.start_controllers();
     let host = world.host();
     world.namespace("other");
-    let everything =
-        |group: &str| json!({"rules": [{"apiGroups": [group], "resources": ["*"], "verbs": ["*"]}]});
+    let everything = |group: &str| json!({"rules": [{"apiGroups": [group], "resources": ["*"], "verbs": ["*"]}]});
     world.apply(object("ClusterRole", "parents", everything("test.example")));
     world.apply(object("ClusterRole", "children", everything("")));
     for binding in [
@@ -168,7 +193,11 @@ fn a_namespace_that_takes_the_controllers_rights_with_it_still_goes_and_stops_no
     world.delete("Namespace", "shop");
     world.wait_gone("Namespace", "shop");
     let _host = world.restart(host);
-    world.apply(object("Puppet", "other/p", json!({"spec": {"children": [config_map("a", "one")]}})));
+    world.apply(object(
+        "Puppet",
+        "other/p",
+        json!({"spec": {"children": [config_map("a", "one")]}}),
+    ));
     world.holds("other/a", "one");
 }
 
@@ -176,9 +205,15 @@ fn a_namespace_that_takes_the_controllers_rights_with_it_still_goes_and_stops_no
 fn a_restored_parents_finalizer_is_not_stranded_either() {
     let world = World::new();
     let _host = world.host();
-    world.apply(object("Puppet", "shop/p", json!({"metadata": {"finalizers": [FINALIZER]}})));
+    world.apply(object(
+        "Puppet",
+        "shop/p",
+        json!({"metadata": {"finalizers": [FINALIZER]}}),
+    ));
     world.controller(finalizing(json!({})));
-    world.wait("WasmController", "puppet", |it| it["metadata"]["finalizers"].is_array());
+    world.wait("WasmController", "puppet", |it| {
+        it["metadata"]["finalizers"].is_array()
+    });
     world.oarlock(&["unload", "puppet"]).ok();
     assert!(finalizers(&world, "shop/p").is_null());
 }
@@ -197,7 +232,10 @@ fn clean_up_elsewhere_is_made_and_awaited_when_the_parents_namespace_is_deleted(
         pod("default/elsewhere"),
         merged(pod("default/after-here"), json!({"after": [0]}))
     ]);
-    world.plays("p", json!({"finalize": {"children": children, "until": "here"}}));
+    world.plays(
+        "p",
+        json!({"finalize": {"children": children, "until": "here"}}),
+    );
     let audit = world.audit();
     world.delete("Namespace", "shop");
 
@@ -205,7 +243,12 @@ fn clean_up_elsewhere_is_made_and_awaited_when_the_parents_namespace_is_deleted(
     assert_eq!(host.metric("oarlock_skipped_cleanups_total", "puppet"), 0.0);
     world.set_pod_ready("default/elsewhere");
     world.wait_gone("Puppet", "shop/p");
-    assert!(audit.writes().iter().all(|write| write.name != "default/after-here"));
+    assert!(
+        audit
+            .writes()
+            .iter()
+            .all(|write| write.name != "default/after-here")
+    );
     let warning = world.event("CleanUpSkipped", "Puppet shop/p cannot have Pod shop/here");
     assert_eq!(warning["involvedObject"]["kind"], "WasmController");
     assert_eq!(host.metric("oarlock_skipped_cleanups_total", "puppet"), 1.0);
@@ -217,11 +260,21 @@ fn clean_up_waits_for_a_namespace_that_does_not_exist_and_says_so() {
     let _host = world.host();
     world.allow_group("narrow", "test.example", &[]);
     world.allow_group("narrow", "", &["shop"]);
-    let children = json!([merged(rule("ConfigMap"), json!({"namespaces": ["shop", "archive"]}))]);
-    world.controller(finalizing(json!({"serviceAccountName": "narrow", "children": children})));
+    let children = json!([merged(
+        rule("ConfigMap"),
+        json!({"namespaces": ["shop", "archive"]})
+    )]);
+    world.controller(finalizing(
+        json!({"serviceAccountName": "narrow", "children": children}),
+    ));
     world.plays("p", json!({"finalize": {"children": [with_option(config_map("archive/record", ""), "retain")], "until": "record"}}));
     world.delete("Puppet", "shop/p");
-    world.unready("Puppet", "shop/p", "ApplyFailed", "the namespace archive does not exist");
+    world.unready(
+        "Puppet",
+        "shop/p",
+        "ApplyFailed",
+        "the namespace archive does not exist",
+    );
 
     world.namespace("archive");
     world.allow_group("narrow", "", &["archive"]);
@@ -246,7 +299,11 @@ fn a_parent_that_goes_without_waiting_for_its_finalizer_takes_its_unretained_chi
         world.patch("Puppet", name, json!({"metadata": {"finalizers": null}}));
         world.delete_with("Puppet", name, policy);
     }
-    world.patch("Puppet", "shop/orphaning", json!({"metadata": {"finalizers": null}}));
+    world.patch(
+        "Puppet",
+        "shop/orphaning",
+        json!({"metadata": {"finalizers": null}}),
+    );
     proxy.hold(None);
     world.wait_gone("ConfigMap", "default/hasty");
     world.wait_gone("ClusterRole", "hasty");
@@ -257,7 +314,10 @@ fn a_parent_that_goes_without_waiting_for_its_finalizer_takes_its_unretained_chi
     // The race itself.
     let audit = world.audit();
     for index in 0..60 {
-        world.script(&format!("p{index}"), json!({"children": [config_map("default/racer-$name", "")]}));
+        world.script(
+            &format!("p{index}"),
+            json!({"children": [config_map("default/racer-$name", "")]}),
+        );
         std::thread::sleep(std::time::Duration::from_micros(250 * index));
         world.delete("Puppet", &format!("shop/p{index}"));
     }
@@ -268,6 +328,10 @@ fn a_parent_that_goes_without_waiting_for_its_finalizer_takes_its_unretained_chi
             .into_iter()
             .filter(|map| Client::name_of(map).contains("racer"))
             .count();
-        if left == 0 { Ok(()) } else { Err(format!("{left} are, after {} writes", audit.writes().len())) }
+        if left == 0 {
+            Ok(())
+        } else {
+            Err(format!("{left} are, after {} writes", audit.writes().len()))
+        }
     });
 }

@@ -8,16 +8,25 @@ const PARENTS: usize = 40;
 
 fn edit(world: &World, round: usize) {
     let password = merged(
-        child("Secret", "$name", json!({"stringData": {"password": "$random"}})),
+        child(
+            "Secret",
+            "$name",
+            json!({"stringData": {"password": "$random"}}),
+        ),
         json!({"createOnly": true}),
     );
     let script = json!({"spec": {"children": [config_map(&format!("$name-{round}"), "x"), config_map("$name", &round.to_string()), password]}});
-    world.apply_all((0..PARENTS).map(|index| object("Puppet", &format!("shop/p{index}"), script.clone())));
+    world.apply_all(
+        (0..PARENTS).map(|index| object("Puppet", &format!("shop/p{index}"), script.clone())),
+    );
 }
 
 fn settled(world: &World) {
     eventually("all are ready", || {
-        world.list("Puppet", "shop").iter().all(|it| condition(it, "Ready")["status"] == "True")
+        world
+            .list("Puppet", "shop")
+            .iter()
+            .all(|it| condition(it, "Ready")["status"] == "True")
     });
 }
 
@@ -36,8 +45,15 @@ fn record(
     let mut leader = world.host_behind(&proxy);
     world.controller(json!({"children": rules(&["ConfigMap", "Secret"])}));
     let mut standby = world.host_with(&["--cache-dir", &world.scratch.path("cache")]);
-    let entries = || std::fs::read_dir(world.scratch.path("cache/entries")).into_iter().flatten().count();
-    eventually("the standby has compiled the plugin", || standby.is_ready() && entries() == 2);
+    let entries = || {
+        std::fs::read_dir(world.scratch.path("cache/entries"))
+            .into_iter()
+            .flatten()
+            .count()
+    };
+    eventually("the standby has compiled the plugin", || {
+        standby.is_ready() && entries() == 2
+    });
 
     let audit = world.audit();
     let holder = || world.get("Lease", "oarlock-system/oarlock")["spec"]["holderIdentity"].clone();
@@ -45,29 +61,47 @@ fn record(
     edit(&world, 1);
     let started = Instant::now();
     mishap(&mut leader, &proxy);
-    eventually("the standby leads", || holder().is_string() && holder() != first);
+    eventually("the standby leads", || {
+        holder().is_string() && holder() != first
+    });
     what.inspect(|what| println!("takeover after {what}: {:.1?}", started.elapsed()));
     settled(&world);
     edit(&world, 2);
     settled(&world);
     recovery(&leader, &proxy);
     if leader.process.exit_status().is_none() {
-        eventually("the old leader has stood down", || leader.is_ready() && !leads(&leader));
+        eventually("the old leader has stood down", || {
+            leader.is_ready() && !leads(&leader)
+        });
         leader.settle(0);
     }
     drop(leader);
-    Record::take(&world, &audit, &["Puppet", "ConfigMap", "Secret"], &mut standby, || world.host())
+    Record::take(
+        &world,
+        &audit,
+        &["Puppet", "ConfigMap", "Secret"],
+        &mut standby,
+        || world.host(),
+    )
 }
 
 #[test]
 fn a_leader_that_is_killed_frozen_or_cut_off_does_no_harm() {
-    let stopped = record(|host, _| assert!(host.process.stop().success()), |_, _| {}, Some("SIGTERM"));
+    let stopped = record(
+        |host, _| assert!(host.process.stop().success()),
+        |_, _| {},
+        Some("SIGTERM"),
+    );
     std::thread::scope(|scope| {
         let runs = [
             (
                 "killed",
                 scope.spawn(|| {
-                    record(|host, _| host.process.signal(Signal::KILL), |_, _| {}, Some("SIGKILL"))
+                    record(
+                        |host, _| host.process.signal(Signal::KILL),
+                        |_, _| {},
+                        Some("SIGKILL"),
+                    )
                 }),
             ),
             (
@@ -82,10 +116,17 @@ fn a_leader_that_is_killed_frozen_or_cut_off_does_no_harm() {
             ),
             (
                 "cut off",
-                scope.spawn(|| record(|_, proxy| proxy.cut(true), |_, proxy| proxy.cut(false), None)),
+                scope.spawn(|| {
+                    record(
+                        |_, proxy| proxy.cut(true),
+                        |_, proxy| proxy.cut(false),
+                        None,
+                    )
+                }),
             ),
         ];
-        runs.into_iter().for_each(|(what, run)| run.join().unwrap().assert_equals(&stopped, what));
+        runs.into_iter()
+            .for_each(|(what, run)| run.join().unwrap().assert_equals(&stopped, what));
     });
 }
 
@@ -96,23 +137,36 @@ fn each_shard_serves_its_own_and_a_controller_moves_with_no_write_to_a_child() {
     world.controller(json!({"children": rules(&["ConfigMap", "Secret"])}));
     world.declare("giants", json!({"parent": rule("Giant")}));
     let shard = |name: &str, shard: Value| {
-        world.patch("WasmController", name, json!({"metadata": {"labels": {"oarlock.dev/shard": shard}}}))
+        world.patch(
+            "WasmController",
+            name,
+            json!({"metadata": {"labels": {"oarlock.dev/shard": shard}}}),
+        )
     };
     shard("giants", "blue".into());
-    eventually("the plain host has let go of it", || plain.metric("oarlock_rollout_phase", "giants") == 0.0);
+    eventually("the plain host has let go of it", || {
+        plain.metric("oarlock_rollout_phase", "giants") == 0.0
+    });
     edit(&world, 1);
     world.apply(object("Giant", "g", json!({})));
     world.ready("Giant", "g");
     settled(&world);
-    let served =
-        |host: &Host| ["puppet", "giants"].map(|name| host.metric("oarlock_reconciles_total", name) > 0.0);
-    assert_eq!([served(&plain), served(&blue)], [[true, false], [false, true]]);
+    let served = |host: &Host| {
+        ["puppet", "giants"].map(|name| host.metric("oarlock_reconciles_total", name) > 0.0)
+    };
+    assert_eq!(
+        [served(&plain), served(&blue)],
+        [[true, false], [false, true]]
+    );
 
     plain.settle(0);
     let audit = world.audit();
     shard("puppet", "blue".into());
     blue.settle(PARENTS + 1);
-    assert_eq!([served(&plain), served(&blue)], [[false, false], [true, true]]);
+    assert_eq!(
+        [served(&plain), served(&blue)],
+        [[false, false], [true, true]]
+    );
     assert_eq!(brief(&audit.writes()), NONE);
     edit(&world, 2);
     settled(&world);

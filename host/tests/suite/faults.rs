@@ -48,7 +48,11 @@ fn life(
     meanwhile: impl Fn(&Proxy, &AtomicBool) + Sync,
 ) -> Vec<Record> {
     let world = ordeal.world;
-    let specs = [Some(json!({})), Some(json!({"image": "shop:2", "team": "payments"})), None];
+    let specs = [
+        Some(json!({})),
+        Some(json!({"image": "shop:2", "team": "payments"})),
+        None,
+    ];
     let stretch = |spec: Option<Value>| {
         let (audit, is_over, proxy) = (world.audit(), AtomicBool::new(false), ordeal.proxy.clone());
         proxy.strike(fault);
@@ -59,7 +63,11 @@ fn life(
         std::thread::scope(|scope| {
             scope.spawn(|| meanwhile(&proxy, &is_over));
             let is_done = |it: &Value| {
-                if spec.is_some() { condition(it, "Ready")["status"] == "True" } else { it.is_null() }
+                if spec.is_some() {
+                    condition(it, "Ready")["status"] == "True"
+                } else {
+                    it.is_null()
+                }
             };
             let waited = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
                 ordeal.wait("TestEnvironment", PARENT, is_done)
@@ -73,7 +81,11 @@ fn life(
 }
 
 fn assert_same(disturbed: &[Record], undisturbed: &[Record], what: &str) {
-    for ((one, other), stretch) in disturbed.iter().zip(undisturbed).zip(["creation", "update", "deletion"]) {
+    for ((one, other), stretch) in disturbed
+        .iter()
+        .zip(undisturbed)
+        .zip(["creation", "update", "deletion"])
+    {
         one.assert_equals(other, &format!("{what}, in the {stretch}"));
     }
 }
@@ -102,7 +114,11 @@ fn a_crash_at_every_write_changes_nothing() {
 
 #[test]
 fn lost_replies_and_refused_writes_change_nothing() {
-    survives(&[(Fault::LoseReply, 1), (Fault::Refuse(429), 2), (Fault::Refuse(500), 3)]);
+    survives(&[
+        (Fault::LoseReply, 1),
+        (Fault::Refuse(429), 2),
+        (Fault::Refuse(500), 3),
+    ]);
 }
 
 #[test]
@@ -110,7 +126,10 @@ fn lagging_watches_and_relists_change_nothing() {
     let (world, _kubelet) = stage();
     let mut ordeal = Ordeal::new(&world);
     let undisturbed = life(&mut ordeal, None, |_, _| {});
-    for (what, relists) in [("a lagging watch", false), ("a relist that drops events", true)] {
+    for (what, relists) in [
+        ("a lagging watch", false),
+        ("a relist that drops events", true),
+    ] {
         let lag = |proxy: &Proxy, is_over: &AtomicBool| {
             let resources = [
                 "secrets",
@@ -121,7 +140,11 @@ fn lagging_watches_and_relists_change_nothing() {
                 "statefulsets",
                 "deployments",
             ];
-            for resource in resources.iter().cycle().take_while(|_| !is_over.load(Ordering::Relaxed)) {
+            for resource in resources
+                .iter()
+                .cycle()
+                .take_while(|_| !is_over.load(Ordering::Relaxed))
+            {
                 proxy.hold(Some(resource));
                 // The lag is the fault, not a wait for anything.
                 std::thread::sleep(std::time::Duration::from_millis(700));
@@ -143,7 +166,10 @@ fn an_environment_comes_up_in_order_expires_and_retries_its_clean_up() {
     world.unready("TestEnvironment", PARENT, "Progressing", "StatefulSet");
     host.settle(1);
     assert!(!world.has("Deployment", &inside("app")));
-    assert_eq!(world.get("PersistentVolumeClaim", &inside("data"))["spec"]["dataSource"]["name"], "seed");
+    assert_eq!(
+        world.get("PersistentVolumeClaim", &inside("data"))["spec"]["dataSource"]["name"],
+        "seed"
+    );
 
     kubelet.judge(|pod| {
         if text(&pod["metadata"]["name"]).starts_with("clean-up-1") {
@@ -170,8 +196,10 @@ fn an_environment_comes_up_in_order_expires_and_retries_its_clean_up() {
     assert!(may());
 
     let audit = world.audit();
-    let lifetime =
-        jiff::Timestamp::now().duration_since(time(&parent["metadata"]["creationTimestamp"])).as_secs() + 2;
+    let lifetime = jiff::Timestamp::now()
+        .duration_since(time(&parent["metadata"]["creationTimestamp"]))
+        .as_secs()
+        + 2;
     world.apply(environment(json!({"timeToLive": format!("{lifetime}s")})));
     world.wait("TestEnvironment", PARENT, |it| {
         it["status"]["phase"] == "CleanUpFailed"
@@ -179,11 +207,22 @@ fn an_environment_comes_up_in_order_expires_and_retries_its_clean_up() {
     });
     world.wait_there("Job", &inside("clean-up-2"));
     assert!(!may() && world.has("StatefulSet", &inside("database")));
-    let steps: Vec<_> =
-        child_writes(&audit).into_iter().filter(|write| !write.contains("testenvironments")).collect();
-    assert_eq!(steps[..2], ["delete rolebindings env-shop-pr/team", "patch jobs env-shop-pr/clean-up-1"]);
+    let steps: Vec<_> = child_writes(&audit)
+        .into_iter()
+        .filter(|write| !write.contains("testenvironments"))
+        .collect();
+    assert_eq!(
+        steps[..2],
+        [
+            "delete rolebindings env-shop-pr/team",
+            "patch jobs env-shop-pr/clean-up-1"
+        ]
+    );
 
     kubelet.judge(|_| Fate::Ready);
     world.wait_gone("TestEnvironment", PARENT);
-    assert!(!world.has("Namespace", "env-shop-pr") && !world.has("VolumeSnapshotContent", "env-shop-pr"));
+    assert!(
+        !world.has("Namespace", "env-shop-pr")
+            && !world.has("VolumeSnapshotContent", "env-shop-pr")
+    );
 }

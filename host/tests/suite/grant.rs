@@ -18,20 +18,48 @@ fn an_answer_with_anything_outside_the_grant_is_refused_whole() {
     let also = |more: Value| merged(json!({"children": [config_map("ok-first", "")]}), more);
     let audit = world.audit();
     for (script, words) in [
-        (writing(child("Pod", "a", pod_spec("a"))), "the kind Pod is not among them"),
-        (writing(config_map("other", "")), "not that name or namespace"),
-        (writing(child("Secret", "default/a", json!({}))), "not that name or namespace"),
-        (writing(config_map("kube-system/ok-a", "")), "kube-system is granted only by its literal name"),
+        (
+            writing(child("Pod", "a", pod_spec("a"))),
+            "the kind Pod is not among them",
+        ),
+        (
+            writing(config_map("other", "")),
+            "not that name or namespace",
+        ),
+        (
+            writing(child("Secret", "default/a", json!({}))),
+            "not that name or namespace",
+        ),
+        (
+            writing(config_map("kube-system/ok-a", "")),
+            "kube-system is granted only by its literal name",
+        ),
         (
             writing(config_map("oarlock-system/ok-a", "")),
             "oarlock-system is granted only by its literal name",
         ),
-        (writing(child("Namespace", "kube-new", json!({}))), "kube-new is granted only by its literal name"),
-        (writing(child("ClusterRole", "a", json!({}))), "is not among them"),
-        (writing(child("WasmController", "a", json!({}))), "never granted"),
-        (writing(json!({"manifest": crd("WasmPolicy", "Cluster", true)})), "never granted"),
         (
-            writing(child("Secret", "a", json!({"type": "kubernetes.io/service-account-token"}))),
+            writing(child("Namespace", "kube-new", json!({}))),
+            "kube-new is granted only by its literal name",
+        ),
+        (
+            writing(child("ClusterRole", "a", json!({}))),
+            "is not among them",
+        ),
+        (
+            writing(child("WasmController", "a", json!({}))),
+            "never granted",
+        ),
+        (
+            writing(json!({"manifest": crd("WasmPolicy", "Cluster", true)})),
+            "never granted",
+        ),
+        (
+            writing(child(
+                "Secret",
+                "a",
+                json!({"type": "kubernetes.io/service-account-token"}),
+            )),
             "service account token",
         ),
         (
@@ -42,11 +70,26 @@ fn an_answer_with_anything_outside_the_grant_is_refused_whole() {
             )),
             "keys are the host's",
         ),
-        (also(json!({"deletes": [merged(rule("Pod"), json!({"name": "a"}))]})), "is not among them"),
-        (also(json!({"labels": [["tier", "a"]]})), "needs spec.parent.allowLabels"),
-        (also(json!({"labels": [["oarlock.dev/shard", "a"]]})), "is the host's"),
-        (also(json!({"annotations": [["a", "b"]]})), "needs spec.parent.allowAnnotations"),
-        (also(json!({"deleteParent": true})), "needs spec.parent.allowDelete"),
+        (
+            also(json!({"deletes": [merged(rule("Pod"), json!({"name": "a"}))]})),
+            "is not among them",
+        ),
+        (
+            also(json!({"labels": [["tier", "a"]]})),
+            "needs spec.parent.allowLabels",
+        ),
+        (
+            also(json!({"labels": [["oarlock.dev/shard", "a"]]})),
+            "is the host's",
+        ),
+        (
+            also(json!({"annotations": [["a", "b"]]})),
+            "needs spec.parent.allowAnnotations",
+        ),
+        (
+            also(json!({"deleteParent": true})),
+            "needs spec.parent.allowDelete",
+        ),
         (
             also(json!({"reads": [merged(rule("ConfigMap"), json!({"name": "private"}))]})),
             "outside spec.reads",
@@ -57,22 +100,35 @@ fn an_answer_with_anything_outside_the_grant_is_refused_whole() {
             ),
             "outside spec.reads",
         ),
-        (also(json!({"reads": [merged(rule("Secret"), json!({"name": "public"}))]})), "outside spec.reads"),
+        (
+            also(json!({"reads": [merged(rule("Secret"), json!({"name": "public"}))]})),
+            "outside spec.reads",
+        ),
     ] {
         world.fails("p", script, "NotGranted", words);
     }
-    assert!(audit.writes().iter().all(|write| write.resource == "puppets/status"));
+    assert!(
+        audit
+            .writes()
+            .iter()
+            .all(|write| write.resource == "puppets/status")
+    );
 
     ["shop/public", "shop/private", "default/public"]
         .iter()
-        .for_each(|name| _ = world.apply(object("ConfigMap", name, json!({"data": {"key": name}}))));
-    let owner =
-        json!([{"apiVersion": "v1", "kind": "Pod", "name": "other", "uid": "other", "controller": true}]);
+        .for_each(|name| {
+            _ = world.apply(object("ConfigMap", name, json!({"data": {"key": name}})))
+        });
+    let owner = json!([{"apiVersion": "v1", "kind": "Pod", "name": "other", "uid": "other", "controller": true}]);
     let script = json!({"children": [child("Secret", "a", json!({"metadata": {"ownerReferences": owner, "uid": "x"}}))], "reads": [merged(rule("ConfigMap"), json!({"selector": "", "namespace": "*"}))]});
     world.script("p", script);
-    let parent =
-        world.wait("Puppet", "shop/p", |it| it["status"]["found"] == json!([[{"key": "shop/public"}]]));
-    assert_eq!(world.get("Secret", "shop/a")["metadata"]["ownerReferences"][0]["uid"], uid(&parent));
+    let parent = world.wait("Puppet", "shop/p", |it| {
+        it["status"]["found"] == json!([[{"key": "shop/public"}]])
+    });
+    assert_eq!(
+        world.get("Secret", "shop/a")["metadata"]["ownerReferences"][0]["uid"],
+        uid(&parent)
+    );
 
     let token = json!({"type": "kubernetes.io/service-account-token", "metadata": {"annotations": {"kubernetes.io/service-account.name": "default"}}});
     world.apply(object("Secret", "shop/token", token));
@@ -128,7 +184,9 @@ fn inspect_marks_what_is_dangerous() {
     };
     let marked = dangers("test-environment");
     assert!(
-        ["write Secrets", "RBAC", "a workload", "rbacRules"].iter().all(|words| marked.contains(words)),
+        ["write Secrets", "RBAC", "a workload", "rbacRules"]
+            .iter()
+            .all(|words| marked.contains(words)),
         "{marked}"
     );
     assert_eq!(
@@ -158,17 +216,23 @@ fn a_decorated_parent_in_a_protected_namespace_is_changed_only_where_watch_names
             let made = world.apply(object("Secret", &name, json!({})));
             world.event(
                 "NotGranted",
-                &format!("Secret {name}, and in {namespace} that needs spec.parent.watchNamespaces"),
+                &format!(
+                    "Secret {name}, and in {namespace} that needs spec.parent.watchNamespaces"
+                ),
             );
             assert_eq!(world.get("Secret", &name), made);
         }
     }
 
     world.declare("namespaces", json!({"parent": merged(rule("Namespace"), json!({"role": "Decorate", "allowLabels": ["a"]})), "config": {"all": changes[0].1}}));
-    world.wait("Namespace", "shop", |it| it["metadata"]["labels"]["a"] == "b");
+    world.wait("Namespace", "shop", |it| {
+        it["metadata"]["labels"]["a"] == "b"
+    });
     world.event("NotGranted", "Namespace kube-system, and in kube-system");
 
     world.controller(spec(json!(["kube-system"])));
     world.wait_gone("Secret", "kube-system/deleted");
-    world.wait("Secret", "kube-system/labelled", |it| it["metadata"]["labels"]["a"] == "b");
+    world.wait("Secret", "kube-system/labelled", |it| {
+        it["metadata"]["labels"]["a"] == "b"
+    });
 }

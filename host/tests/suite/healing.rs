@@ -3,9 +3,14 @@
 use crate::support::*;
 
 fn deployment(container: Value, spec: Value) -> Value {
-    let pod = json!({"spec": {"containers": [merged(json!({"name": "main", "image": "a"}), container)]}});
+    let pod =
+        json!({"spec": {"containers": [merged(json!({"name": "main", "image": "a"}), container)]}});
     merged(
-        child("Deployment", "web", merged(deployment_spec(pod), json!({"spec": spec}))),
+        child(
+            "Deployment",
+            "web",
+            merged(deployment_spec(pod), json!({"spec": spec})),
+        ),
         json!({"ready": true}),
     )
 }
@@ -16,9 +21,20 @@ fn any_string_arrives_as_it_was_sent() {
     world.define(crd("Widget", "Namespaced", false));
     let _host = world.host();
     world.controller(json!({"children": rules(&["ConfigMap", "Widget"])}));
-    let special =
-        ['\u{2028}', '\u{2029}', '\u{feff}', '\u{fffd}', '\u{fffe}', '\u{ffff}', '😀', '\u{10ffff}'];
-    let text: String = ('\0'..='\u{ff}').chain(special).flat_map(|character| [' ', character]).collect();
+    let special = [
+        '\u{2028}',
+        '\u{2029}',
+        '\u{feff}',
+        '\u{fffd}',
+        '\u{fffe}',
+        '\u{ffff}',
+        '😀',
+        '\u{10ffff}',
+    ];
+    let text: String = ('\0'..='\u{ff}')
+        .chain(special)
+        .flat_map(|character| [' ', character])
+        .collect();
     let values = json!({&text: text, "k".repeat(2000): "long", "<<": {"a": "b"}});
     let widget = child("Widget", "w", json!({"spec": values}));
     let script = json!({"children": [config_map("a", &text), widget], "status": {"text": text}});
@@ -53,8 +69,16 @@ fn a_null_is_kept_wherever_the_schema_keeps_it() {
     };
 
     let sent = json!({"values": {"a": {"b": null}}, "typed": null, "list": [{"typed": null}], "nullable": null, "unknown": null});
-    assert_eq!(play(sent), json!({"values": {"a": {"b": null}}, "list": [{}], "nullable": null}));
-    for values in [json!({"a": 1}), json!({"a": 1, "b": null}), json!({"a": 1}), json!({"a": null})] {
+    assert_eq!(
+        play(sent),
+        json!({"values": {"a": {"b": null}}, "list": [{}], "nullable": null})
+    );
+    for values in [
+        json!({"a": 1}),
+        json!({"a": 1, "b": null}),
+        json!({"a": 1}),
+        json!({"a": null}),
+    ] {
         assert_eq!(play(json!({"values": values})), json!({"values": values}));
     }
     let audit = world.audit();
@@ -74,15 +98,22 @@ fn an_edit_that_makes_the_plugins_fields_invalid_is_undone_and_what_is_not_in_th
         "resources": {"requests": {"cpu": "500m"}},
         "volumeMounts": [{"name": "files", "mountPath": "/files"}],
     });
-    let volumes =
-        json!({"template": {"spec": {"volumes": [{"name": "files", "configMap": {"name": "files"}}]}}});
+    let volumes = json!({"template": {"spec": {"volumes": [{"name": "files", "configMap": {"name": "files"}}]}}});
     world.plays("p", json!({"children": [service("web", json!({"ports": [{"name": "http", "port": 80}]})), deployment(main, volumes)]}));
 
-    world.edit("Service", "shop/web", &[("/spec/ports/-", json!({"name": "metrics", "port": 90}))]);
+    world.edit(
+        "Service",
+        "shop/web",
+        &[("/spec/ports/-", json!({"name": "metrics", "port": 90}))],
+    );
     world.edit("Service", "shop/web", &[("/spec/ports/0/port", 81.into())]);
     world.wait("Service", "shop/web", |it| {
-        let mut ports: Vec<_> =
-            it["spec"]["ports"].as_array().unwrap().iter().map(|port| port["port"].as_u64()).collect();
+        let mut ports: Vec<_> = it["spec"]["ports"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|port| port["port"].as_u64())
+            .collect();
         ports.sort();
         ports == [Some(80), Some(90)]
     });
@@ -97,19 +128,31 @@ fn an_edit_that_makes_the_plugins_fields_invalid_is_undone_and_what_is_not_in_th
             json!({"name": "MODE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}),
         ),
         ("containers/0/ports/0/containerPort", json!(8080)),
-        ("containers/0/livenessProbe", json!({"exec": {"command": ["true"]}})),
+        (
+            "containers/0/livenessProbe",
+            json!({"exec": {"command": ["true"]}}),
+        ),
         (
             "containers/0/resources",
             json!({"requests": {"cpu": "100m"}, "limits": {"cpu": "100m", "memory": "1Gi"}}),
         ),
-        ("volumes/0", json!({"name": "files", "secret": {"secretName": "files"}})),
+        (
+            "volumes/0",
+            json!({"name": "files", "secret": {"secretName": "files"}}),
+        ),
     ];
     for (path, value) in changes {
-        world.edit("Deployment", "shop/web", &[(&format!("/spec/template/spec/{path}"), value)]);
+        world.edit(
+            "Deployment",
+            "shop/web",
+            &[(&format!("/spec/template/spec/{path}"), value)],
+        );
     }
     let _host = world.host();
     expected["spec"]["containers"][0]["resources"]["limits"] = json!({"memory": "1Gi"});
-    world.wait("Deployment", "shop/web", |it| it["spec"]["template"] == expected);
+    world.wait("Deployment", "shop/web", |it| {
+        it["spec"]["template"] == expected
+    });
     world.ready("Puppet", "shop/p");
 }
 
@@ -130,13 +173,28 @@ fn a_default_gives_way_to_new_content_and_someone_elses_field_does_not() {
     let http = json!({"name": "http", "port": 80});
     world.plays("p", script(false, json!([http])));
     world.plays("p", script(true, json!([http])));
-    assert_eq!(world.get("Deployment", "shop/web")["spec"]["strategy"], json!({"type": "Recreate"}));
-    assert_eq!(world.get("StatefulSet", "shop/db")["spec"]["updateStrategy"], json!({"type": "OnDelete"}));
+    assert_eq!(
+        world.get("Deployment", "shop/web")["spec"]["strategy"],
+        json!({"type": "Recreate"})
+    );
+    assert_eq!(
+        world.get("StatefulSet", "shop/db")["spec"]["updateStrategy"],
+        json!({"type": "OnDelete"})
+    );
 
-    world.edit("Service", "shop/web", &[("/spec/ports/-", json!({"name": "metrics", "port": 90}))]);
+    world.edit(
+        "Service",
+        "shop/web",
+        &[("/spec/ports/-", json!({"name": "metrics", "port": 90}))],
+    );
     let before = world.get("Service", "shop/web");
     let colliding = script(true, json!([http, {"name": "metrics", "port": 91}]));
-    world.fails("p", colliding, "ApplyFailed", "spec.ports[1], which someone has set, is in the way");
+    world.fails(
+        "p",
+        colliding,
+        "ApplyFailed",
+        "spec.ports[1], which someone has set, is in the way",
+    );
     assert_eq!(world.get("Service", "shop/web"), before);
 }
 
@@ -145,9 +203,21 @@ fn an_edit_that_cannot_be_undone_in_place_is_named_and_costs_no_state() {
     let world = World::new();
     let _host = world.host();
     world.controller(json!({}));
-    world.plays("p", json!({"children": [with_option(config_map("a", "one"), "recreate")]}));
-    let edited = world.patch("ConfigMap", "shop/a", json!({"data": {"key": "theirs"}, "immutable": true}));
-    world.unready("Puppet", "shop/p", "ApplyFailed", "the edit by someone cannot be undone in place");
+    world.plays(
+        "p",
+        json!({"children": [with_option(config_map("a", "one"), "recreate")]}),
+    );
+    let edited = world.patch(
+        "ConfigMap",
+        "shop/a",
+        json!({"data": {"key": "theirs"}, "immutable": true}),
+    );
+    world.unready(
+        "Puppet",
+        "shop/p",
+        "ApplyFailed",
+        "the edit by someone cannot be undone in place",
+    );
     assert_eq!(world.get("ConfigMap", "shop/a"), edited);
 }
 
@@ -157,19 +227,32 @@ fn a_repair_restores_ports_that_share_a_number_a_free_form_list_and_a_reclaimed_
     world.define(crd("Widget", "Namespaced", false));
     let _host = world.host();
     world.controller(json!({"children": rules(&["Service", "Widget", "ConfigMap"])}));
-    let ports = json!([{"name": "https", "port": 443}, {"name": "quic", "port": 443, "protocol": "UDP"}]);
+    let ports =
+        json!([{"name": "https", "port": 443}, {"name": "quic", "port": 443, "protocol": "UDP"}]);
     let widget = child("Widget", "w", json!({"spec": {"values": {"hosts": ["a"]}}}));
     let script = json!({"children": [service("web", json!({"ports": ports})), widget, with_option(config_map("kept", "one"), "retain")]});
     world.plays("p", script.clone());
 
     let spec = world.get("Service", "shop/web")["spec"].take();
-    world.edit("Service", "shop/web", &[("/spec/ports/0/name", "edited".into())]);
+    world.edit(
+        "Service",
+        "shop/web",
+        &[("/spec/ports/0/name", "edited".into())],
+    );
     world.wait("Service", "shop/web", |it| it["spec"] == spec);
-    world.patch("Widget", "shop/w", json!({"spec": {"values": {"hosts": ["edited"]}}}));
-    world.wait("Widget", "shop/w", |it| it["spec"]["values"]["hosts"] == json!(["a"]));
+    world.patch(
+        "Widget",
+        "shop/w",
+        json!({"spec": {"values": {"hosts": ["edited"]}}}),
+    );
+    world.wait("Widget", "shop/w", |it| {
+        it["spec"]["values"]["hosts"] == json!(["a"])
+    });
 
     world.delete("Puppet", "shop/p");
-    world.wait("WasmController", "puppet", |it| it["status"]["parents"]["total"] == 0);
+    world.wait("WasmController", "puppet", |it| {
+        it["status"]["parents"]["total"] == 0
+    });
     world.patch("ConfigMap", "shop/kept", json!({"data": {"key": "edited"}}));
     world.plays("p", script);
     world.holds("shop/kept", "one");
@@ -181,5 +264,10 @@ fn an_error_that_only_mentions_a_field_is_not_taken_for_a_conflict() {
     let _host = world.host();
     world.controller(json!({}));
     let invalid = child("ConfigMap", "a", json!({"data": {"not metadata.uid": ""}}));
-    world.fails("p", json!({"children": [invalid]}), "ApplyFailed", "a valid config key");
+    world.fails(
+        "p",
+        json!({"children": [invalid]}),
+        "ApplyFailed",
+        "a valid config key",
+    );
 }

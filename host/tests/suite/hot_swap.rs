@@ -5,7 +5,9 @@ use crate::support::*;
 const CONTROLLER: (&str, &str) = ("WasmController", "puppet");
 
 fn fleet(world: &World, size: usize) {
-    world.apply_all((0..size).map(|index| object("Puppet", &format!("shop/p{index}"), json!({"spec": {}}))));
+    world.apply_all(
+        (0..size).map(|index| object("Puppet", &format!("shop/p{index}"), json!({"spec": {}}))),
+    );
 }
 
 /// A config under which each parent has one ConfigMap with this value.
@@ -22,11 +24,17 @@ fn wait_phase(world: &World, phase: &str) -> Value {
 }
 
 fn wait_all_ready(world: &World, size: usize) {
-    world.wait(CONTROLLER.0, CONTROLLER.1, |it| it["status"]["parents"]["ready"] == size);
+    world.wait(CONTROLLER.0, CONTROLLER.1, |it| {
+        it["status"]["parents"]["ready"] == size
+    });
 }
 
 fn count(world: &World, value: &str) -> usize {
-    world.list("ConfigMap", "shop").iter().filter(|map| map["data"]["key"] == value).count()
+    world
+        .list("ConfigMap", "shop")
+        .iter()
+        .filter(|map| map["data"]["key"] == value)
+        .count()
 }
 
 #[test]
@@ -47,8 +55,14 @@ fn twenty_swaps_under_change_lose_nothing_recreate_nothing_list_nothing_and_leak
     wait_all_ready(&world, 20);
     let (audit, mut memory) = (world.audit(), Vec::new());
     for round in 1..=20 {
-        world.scratch.write(&format!("plugins/{round}.wasm"), variant(&plugin("puppet"), round));
-        world.declare("puppet", json!({"plugin": {"file": {"path": format!("{round}.wasm")}}}));
+        world.scratch.write(
+            &format!("plugins/{round}.wasm"),
+            variant(&plugin("puppet"), round),
+        );
+        world.declare(
+            "puppet",
+            json!({"plugin": {"file": {"path": format!("{round}.wasm")}}}),
+        );
         let mut value = round;
         until("the revision serves", || {
             value += 1;
@@ -58,7 +72,9 @@ fn twenty_swaps_under_change_lose_nothing_recreate_nothing_list_nothing_and_leak
                 .ok_or("it does not")
         });
         edit(round);
-        eventually("the last change has arrived", || count(&world, &round.to_string()) == 20);
+        eventually("the last change has arrived", || {
+            count(&world, &round.to_string()) == 20
+        });
         memory.push(host.process.memory("VmRSS"));
     }
     let entries = audit.entries();
@@ -66,7 +82,8 @@ fn twenty_swaps_under_change_lose_nothing_recreate_nothing_list_nothing_and_leak
         brief(
             &entries
                 .into_iter()
-                .filter(|it| it.is_work() && (["list", "delete"].contains(&&*it.verb) || it.code == 201))
+                .filter(|it| it.is_work()
+                    && (["list", "delete"].contains(&&*it.verb) || it.code == 201))
                 .collect::<Vec<_>>()
         ),
         NONE
@@ -85,24 +102,48 @@ fn a_revision_that_fails_one_parent_in_a_thousand_or_drops_a_child_is_held_witho
 
     for (odd_one, field, words) in [
         (json!({"mischief": "panic"}), "failed", "the script says to"),
-        (json!({"children": []}), "delete", "ConfigMap shop/p777 would be deleted"),
+        (
+            json!({"children": []}),
+            "delete",
+            "ConfigMap shop/p777 would be deleted",
+        ),
     ] {
         host.settle(0);
         let audit = world.audit();
-        world.declare("puppet", json!({"config": merged(logic("new"), json!({"p777": odd_one}))}));
+        world.declare(
+            "puppet",
+            json!({"config": merged(logic("new"), json!({"p777": odd_one}))}),
+        );
         let rollout = wait_phase(&world, "Held");
-        assert_eq!(json!([rollout["parents"], rollout["update"], rollout[field]]), json!([1000, 999, 1]));
-        world.oarlock(&["rollout", "status", "puppet"]).exits(1, words);
+        assert_eq!(
+            json!([rollout["parents"], rollout["update"], rollout[field]]),
+            json!([1000, 999, 1])
+        );
+        world
+            .oarlock(&["rollout", "status", "puppet"])
+            .exits(1, words);
         assert_eq!(brief(&audit.writes()), NONE);
-        world.patch("ConfigMap", "shop/p777", json!({"data": {"key": "drifted"}}));
+        world.patch(
+            "ConfigMap",
+            "shop/p777",
+            json!({"data": {"key": "drifted"}}),
+        );
         world.holds("shop/p777", "old");
     }
     let table = world.kubectl(&["get", "wasmcontrollers"]).ok();
     assert_eq!(
-        table.lines().nth(1).unwrap().split_whitespace().take(7).collect::<Vec<_>>(),
+        table
+            .lines()
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .take(7)
+            .collect::<Vec<_>>(),
         ["puppet", "Puppet", "1.0.0", "Held", "False", "1000", "1000"]
     );
-    world.oarlock(&["rollout", "approve", "puppet"]).exits(0, "is Ready");
+    world
+        .oarlock(&["rollout", "approve", "puppet"])
+        .exits(0, "is Ready");
     assert_eq!((count(&world, "new"), count(&world, "old")), (999, 0));
 }
 
@@ -111,10 +152,18 @@ fn a_revision_whose_children_fail_reaches_only_the_first_step_and_is_rolled_back
     let mut world = World::new();
     world.start_controllers();
     let (_host, kubelet) = (world.host(), Kubelet::start(&world));
-    kubelet
-        .judge(|pod| if pod["spec"]["containers"][0]["image"] == "bad" { Fate::Failed } else { Fate::Ready });
+    kubelet.judge(|pod| {
+        if pod["spec"]["containers"][0]["image"] == "bad" {
+            Fate::Failed
+        } else {
+            Fate::Ready
+        }
+    });
     let spec = |image: &str| {
-        let pod = merged(child("Pod", "$name", pod_spec(image)), json!({"recreate": true}));
+        let pod = merged(
+            child("Pod", "$name", pod_spec(image)),
+            json!({"recreate": true}),
+        );
         json!({"children": rules(&["Pod"]), "config": {"all": {"children": [pod]}}, "rollout": {"steps": [{"percent": 10}, {"percent": 100}], "maxDeletes": "100%"}})
     };
     fleet(&world, 100);
@@ -123,14 +172,24 @@ fn a_revision_whose_children_fail_reaches_only_the_first_step_and_is_rolled_back
 
     let audit = world.audit();
     world.declare("puppet", spec("bad"));
-    world.oarlock(&["rollout", "status", "puppet"]).exits(1, "was rolled back: it stalled Puppet shop/p");
+    world
+        .oarlock(&["rollout", "status", "puppet"])
+        .exits(1, "was rolled back: it stalled Puppet shop/p");
     eventually("every Pod is the good one again", || {
-        world.list("Pod", "shop").iter().filter(|pod| pod["spec"]["containers"][0]["image"] == "good").count()
+        world
+            .list("Pod", "shop")
+            .iter()
+            .filter(|pod| pod["spec"]["containers"][0]["image"] == "good")
+            .count()
             == 100
     });
     wait_all_ready(&world, 100);
     let share = |parent: &Value| {
-        u32::from_be_bytes(<sha2::Sha256 as sha2::Digest>::digest(uid(parent))[..4].try_into().unwrap()) % 100
+        u32::from_be_bytes(
+            <sha2::Sha256 as sha2::Digest>::digest(uid(parent))[..4]
+                .try_into()
+                .unwrap(),
+        ) % 100
     };
     let first_step: Vec<_> = world
         .list("Puppet", "shop")
@@ -139,7 +198,11 @@ fn a_revision_whose_children_fail_reaches_only_the_first_step_and_is_rolled_back
         .map(Client::name_of)
         .collect();
     assert!(
-        !audit.writes().is_empty() && audit.writes().iter().all(|write| first_step.contains(&write.name))
+        !audit.writes().is_empty()
+            && audit
+                .writes()
+                .iter()
+                .all(|write| first_step.contains(&write.name))
     );
     assert_eq!(wait_phase(&world, "RolledBack")["percent"], 0);
 }
@@ -164,7 +227,8 @@ fn a_rollout_resumes_where_it_was_after_a_kill_in_each_phase() {
     host = world.restart(host);
     host.settle(40);
     assert!(count(&world, "new") == 0 && wait_phase(&world, "Held")["percent"] == 0);
-    let candidate = world.get(CONTROLLER.0, CONTROLLER.1)["status"]["candidate"]["revision"].clone();
+    let candidate =
+        world.get(CONTROLLER.0, CONTROLLER.1)["status"]["candidate"]["revision"].clone();
     world.patch(
         CONTROLLER.0,
         CONTROLLER.1,
@@ -177,17 +241,22 @@ fn a_rollout_resumes_where_it_was_after_a_kill_in_each_phase() {
     host.settle(40);
     let moved = count(&world, "new");
     assert!((1..40).contains(&moved) && wait_phase(&world, "Progressing")["percent"] == 50);
-    world.patch(CONTROLLER.0, CONTROLLER.1, json!({"spec": {"rollout": {"stepTimeout": "1s"}}}));
+    world.patch(
+        CONTROLLER.0,
+        CONTROLLER.1,
+        json!({"spec": {"rollout": {"stepTimeout": "1s"}}}),
+    );
     assert!(
         text(&wait_phase(&world, "Held")["message"]).contains("not ready again")
             && count(&world, "new") == moved
     );
-    world.oarlock(&["rollout", "undo", "puppet"]).exits(0, "is Ready");
+    world
+        .oarlock(&["rollout", "undo", "puppet"])
+        .exits(0, "is Ready");
     eventually("all are back", || count(&world, "old") == 40);
     wait_all_ready(&world, 40);
 
-    let invalid =
-        json!({"all": {"children": [child("ConfigMap", "$name", json!({"data": {"no spaces": ""}}))]}});
+    let invalid = json!({"all": {"children": [child("ConfigMap", "$name", json!({"data": {"no spaces": ""}}))]}});
     world.declare("puppet", json!({"config": invalid}));
     wait_phase(&world, "RolledBack");
     wait_all_ready(&world, 40);
@@ -209,10 +278,17 @@ fn diff_groups_what_would_change_and_undo_returns_to_the_previous_revision() {
     let host = world.host();
     world.load("webapp");
     world.apply_all((0..12).map(|index| webapp(&format!("w{index}"), &format!("shop:{index}"))));
-    world.wait("WasmController", "webapp", |it| it["status"]["parents"]["total"] == 12);
+    world.wait("WasmController", "webapp", |it| {
+        it["status"]["parents"]["total"] == 12
+    });
     host.settle(12);
-    let (module, config) = (plugin("webapp"), world.scratch.write("config.yaml", "registry: mirror"));
-    world.oarlock(&["diff", "webapp", &module]).exits(0, "12 parents: no change");
+    let (module, config) = (
+        plugin("webapp"),
+        world.scratch.write("config.yaml", "registry: mirror"),
+    );
+    world
+        .oarlock(&["diff", "webapp", &module])
+        .exits(0, "12 parents: no change");
     let told = world
         .oarlock(&["diff", "webapp", &module, "--config", &config])
         .exits(1, "12 parents: a Deployment changes");
@@ -226,20 +302,29 @@ fn diff_groups_what_would_change_and_undo_returns_to_the_previous_revision() {
 
     // No Pod runs, so no WebApp is ready, and the rollout ends without waiting for them.
     world.oarlock(&["load", &module, "--config", &config]).ok();
-    world.wait("Deployment", "shop/w3", |it| image_of(it) == "mirror/shop:3");
-    world.oarlock(&["rollout", "approve", "webapp"]).exits(2, "no rollout under way");
+    world.wait("Deployment", "shop/w3", |it| {
+        image_of(it) == "mirror/shop:3"
+    });
+    world
+        .oarlock(&["rollout", "approve", "webapp"])
+        .exits(2, "no rollout under way");
     world.oarlock(&["rollout", "undo", "webapp"]).ok();
     world.wait("Deployment", "shop/w3", |it| image_of(it) == "shop:3");
-    world.patch("WasmController", "webapp", json!({"spec": {"rollout": {"approval": "Manual"}}}));
-    world.oarlock(&["load", &module, "--config", &config]).exits(1, "is held: approval is Manual");
+    world.patch(
+        "WasmController",
+        "webapp",
+        json!({"spec": {"rollout": {"approval": "Manual"}}}),
+    );
+    world
+        .oarlock(&["load", &module, "--config", &config])
+        .exits(1, "is held: approval is Manual");
 }
 
 #[test]
 fn diff_counts_failures_and_deletions_and_masks_secrets() {
     let world = World::new();
     let _host = world.host();
-    let secret =
-        |value: &str| json!({"children": [child("Secret", "$name", json!({"stringData": {"pin": value}}))]});
+    let secret = |value: &str| json!({"children": [child("Secret", "$name", json!({"stringData": {"pin": value}}))]});
     fleet(&world, 5);
     world.controller(json!({"children": rules(&["Secret"]), "config": {"all": secret("1234")}}));
     wait_all_ready(&world, 5);
@@ -279,8 +364,11 @@ fn a_corrupt_compile_cache_is_rebuilt_and_a_lost_module_leaves_its_parents_untou
     world.controller(json!({"config": logic("one")}));
     world.plays("p", json!({}));
     drop(host);
-    let entries =
-        || std::fs::read_dir(format!("{cache}/entries")).unwrap().map(|entry| entry.unwrap().path());
+    let entries = || {
+        std::fs::read_dir(format!("{cache}/entries"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+    };
     entries().for_each(|entry| std::fs::write(entry, [7; 4096]).unwrap());
     let host = start();
     world.plays("q", json!({}));
@@ -302,12 +390,19 @@ fn an_approval_that_stays_on_the_controller_releases_one_hold() {
     world.controller(json!({"config": logic("first")}));
     world.plays("p", json!({}));
     let declare = |value: &str, approval: &str| {
-        world.declare("puppet", json!({"config": logic(value), "rollout": {"approval": approval}}))
+        world.declare(
+            "puppet",
+            json!({"config": logic(value), "rollout": {"approval": approval}}),
+        )
     };
     for _ in 0..3 {
         declare("risky", "Manual");
-        world.oarlock(&["rollout", "status", "puppet"]).exits(1, "approval is Manual");
-        world.oarlock(&["rollout", "approve", "puppet"]).exits(0, "is Ready");
+        world
+            .oarlock(&["rollout", "status", "puppet"])
+            .exits(1, "approval is Manual");
+        world
+            .oarlock(&["rollout", "approve", "puppet"])
+            .exits(0, "is Ready");
         for value in ["second", "third"] {
             declare(value, "Auto");
             world.ready(CONTROLLER.0, CONTROLLER.1);

@@ -9,8 +9,13 @@ fn the_checked_in_manifests_are_what_the_host_and_the_chart_give() {
     let scratch = Scratch::default();
     run(Command::new("cp").args(["-R", &in_repo("deploy"), &scratch.path("deploy")])).ok();
     run(Command::new(in_repo("scripts/manifests.sh")).args([binary_path(), scratch.path("deploy")])).ok();
-    let difference = run(Command::new("diff").args(["-ru", &in_repo("deploy"), &scratch.path("deploy")]));
-    assert!(difference.code == 0, "run `make manifests`:\n{}", difference.out);
+    let difference =
+        run(Command::new("diff").args(["-ru", &in_repo("deploy"), &scratch.path("deploy")]));
+    assert!(
+        difference.code == 0,
+        "run `make manifests`:\n{}",
+        difference.out
+    );
 }
 
 #[test]
@@ -23,10 +28,24 @@ fn the_chart_installs_in_a_restricted_namespace_and_its_account_can_do_the_job_a
         json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}),
     ));
     let helm = |arguments: &[&str]| {
-        run(Command::new("helm").args(arguments).args(["-n", "ops", "--kubeconfig", &world.kubeconfig])).ok()
+        run(Command::new("helm").args(arguments).args([
+            "-n",
+            "ops",
+            "--kubeconfig",
+            &world.kubeconfig,
+        ]))
+        .ok()
     };
-    helm(&["install", "oarlock", &in_repo("deploy/chart"), "--set", "shards={blue}"]);
-    eventually("its Pods are admitted", || world.list("Pod", "ops").len() == 4);
+    helm(&[
+        "install",
+        "oarlock",
+        &in_repo("deploy/chart"),
+        "--set",
+        "shards={blue}",
+    ]);
+    eventually("its Pods are admitted", || {
+        world.list("Pod", "ops").len() == 4
+    });
 
     let may = |what: &str| world.allows(&format!("{what} --as=system:serviceaccount:ops:oarlock"));
     assert!(may("impersonate serviceaccounts -n ops"));
@@ -47,28 +66,53 @@ fn the_chart_installs_in_a_restricted_namespace_and_its_account_can_do_the_job_a
 
     let port = free_port();
     let arguments =
-        world.get("Deployment", "ops/oarlock")["spec"]["template"]["spec"]["containers"][0]["args"].take();
+        world.get("Deployment", "ops/oarlock")["spec"]["template"]["spec"]["containers"][0]["args"]
+            .take();
     // A container has its own ports and its own /cache.
     let local = |argument: &Value| {
         text(argument)
             .replace(":8080", &format!("127.0.0.1:{port}"))
-            .replace("/cache", &target_dir().join("test-cache").display().to_string())
+            .replace(
+                "/cache",
+                &target_dir().join("test-cache").display().to_string(),
+            )
     };
-    let token = world.kubectl(&["create", "token", "oarlock", "-n", "ops"]).ok();
+    let token = world
+        .kubectl(&["create", "token", "oarlock", "-n", "ops"])
+        .ok();
     let mut command = binary();
     command
         .args(arguments.as_array().unwrap().iter().map(local))
         .env("KUBECONFIG", world.kubeconfig_for(token.trim(), &world.url));
-    let host = Host { process: Process::start(&mut command, world.scratch.path("host.log").into()), port };
+    let host = Host {
+        process: Process::start(&mut command, world.scratch.path("host.log").into()),
+        port,
+    };
     eventually("it is ready", || host.is_ready());
-    world.oarlock(&["load", &plugin("webapp"), "--yes", "--host-namespace", "ops"]).ok();
+    world
+        .oarlock(&[
+            "load",
+            &plugin("webapp"),
+            "--yes",
+            "--host-namespace",
+            "ops",
+        ])
+        .ok();
     world.apply(webapp("web", "shop:1"));
     world.holds("shop/web", "one");
     world.patch("ConfigMap", "shop/web", json!({"data": {"key": "drifted"}}));
     world.holds("shop/web", "one");
-    world.oarlock(&["unload", "webapp", "--host-namespace", "ops"]).ok();
+    world
+        .oarlock(&["unload", "webapp", "--host-namespace", "ops"])
+        .ok();
 
-    helm(&["upgrade", "oarlock", &in_repo("deploy/chart"), "--set", "webhook.enabled=true"]);
+    helm(&[
+        "upgrade",
+        "oarlock",
+        &in_repo("deploy/chart"),
+        "--set",
+        "webhook.enabled=true",
+    ]);
     eventually("it has the webhook's rights", || may(webhooks));
     helm(&["uninstall", "oarlock"]);
     assert!(
@@ -86,20 +130,32 @@ fn the_docs_name_every_flag_and_every_field() {
                 "{name} has no description"
             );
             names.push(name.clone());
-            [below, &below["items"]].iter().for_each(|below| fields(below, names));
+            [below, &below["items"]]
+                .iter()
+                .for_each(|below| fields(below, names));
         }
     }
-    let (mut names, page) =
-        (Vec::new(), |name: &str| std::fs::read_to_string(in_repo(&format!("docs/{name}.md"))).unwrap());
-    for crd in offline(&["crds", "-o", "json"]).json()["items"].as_array().unwrap() {
-        fields(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], &mut names);
+    let (mut names, page) = (Vec::new(), |name: &str| {
+        std::fs::read_to_string(in_repo(&format!("docs/{name}.md"))).unwrap()
+    });
+    for crd in offline(&["crds", "-o", "json"]).json()["items"]
+        .as_array()
+        .unwrap()
+    {
+        fields(
+            &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"],
+            &mut names,
+        );
     }
     let resources = page("resources");
     names.retain(|name| !resources.contains(name));
 
     let help = offline(&["--help"]).ok();
-    let commands =
-        help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let commands = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
     for command in commands
         .filter(|line| !line.starts_with("   "))
         .filter_map(|line| line.split_whitespace().next())
@@ -112,7 +168,12 @@ fn the_docs_name_every_flag_and_every_field() {
             .unwrap()
             .split([' ', '\n', ',', ']'])
             .filter(|word| word.starts_with("--") && *word != "--help");
-        names.extend(flags.chain([command]).filter(|word| !page("commands").contains(word)).map(Into::into));
+        names.extend(
+            flags
+                .chain([command])
+                .filter(|word| !page("commands").contains(word))
+                .map(Into::into),
+        );
     }
     assert_eq!(names, NONE);
 }

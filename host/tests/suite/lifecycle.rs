@@ -18,9 +18,16 @@ fn children_wait_their_turn_and_roll_one_at_a_time_and_pruning_waits_for_them() 
         ];
         json!({"children": [pods[0], pods[1], merged(config_map(map, image), json!({"after": [1]}))]})
     };
-    world.fails("p", script("v1", "first"), "Progressing", "Pod shop/one, Pod shop/two");
+    world.fails(
+        "p",
+        script("v1", "first"),
+        "Progressing",
+        "Pod shop/one, Pod shop/two",
+    );
     assert!(!world.has("ConfigMap", "shop/first"));
-    ["shop/one", "shop/two"].iter().for_each(|name| world.set_pod_ready(name));
+    ["shop/one", "shop/two"]
+        .iter()
+        .for_each(|name| world.set_pod_ready(name));
     world.ready("Puppet", "shop/p");
 
     let image = |name: &str| world.get("Pod", name)["spec"]["containers"][0]["image"].clone();
@@ -40,11 +47,25 @@ fn children_wait_their_turn_and_roll_one_at_a_time_and_pruning_waits_for_them() 
     assert!(world.has("ConfigMap", "shop/second") && !world.has("ConfigMap", "shop/first"));
 
     // A new object that is not valid must not cost the old one.
-    world.fails("p", script("", "second"), "ApplyFailed", "cannot be recreated");
+    world.fails(
+        "p",
+        script("", "second"),
+        "ApplyFailed",
+        "cannot be recreated",
+    );
     assert_eq!(image("shop/one"), "v2");
     world.plays("p", script("v2", "second"));
-    world.patch("Pod", "shop/two/status", json!({"status": {"phase": "Failed", "message": "out of luck"}}));
-    world.unready("Puppet", "shop/p", "ChildFailed", "Pod shop/two failed: out of luck");
+    world.patch(
+        "Pod",
+        "shop/two/status",
+        json!({"status": {"phase": "Failed", "message": "out of luck"}}),
+    );
+    world.unready(
+        "Puppet",
+        "shop/p",
+        "ChildFailed",
+        "Pod shop/two failed: out of luck",
+    );
 }
 
 #[test]
@@ -52,13 +73,20 @@ fn create_only_retain_keep_delete_and_set_ready_each_do_as_they_say() {
     let world = World::new();
     let _host = world.host();
     world.controller(json!({"children": rules(&["ConfigMap", "Pod"])}));
-    let with = |name: &str, value: &str, option: &str| merged(config_map(name, value), json!({option: true}));
+    let with = |name: &str, value: &str, option: &str| {
+        merged(config_map(name, value), json!({option: true}))
+    };
     let target = |name: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "name": name});
     world.plays("p", json!({"children": [with("once", "one", "createOnly"), with("lasting", "one", "retain"), config_map("kept", "one"), pod("vouched", "v1", json!({"ready": true}))]}));
     assert!(world.get("ConfigMap", "shop/lasting")["metadata"]["ownerReferences"].is_null());
 
-    world.plays("p", json!({"children": [with("once", "two", "createOnly"), {"keep": target("kept")}]}));
-    ["shop/once", "shop/lasting", "shop/kept"].iter().for_each(|name| _ = world.holds(name, "one"));
+    world.plays(
+        "p",
+        json!({"children": [with("once", "two", "createOnly"), {"keep": target("kept")}]}),
+    );
+    ["shop/once", "shop/lasting", "shop/kept"]
+        .iter()
+        .for_each(|name| _ = world.holds(name, "one"));
     assert!(!world.has("Pod", "shop/vouched"));
 
     world.fails("p", json!({"children": [merged(config_map("never", ""), json!({"ready": false}))], "deletes": [target("lasting")]}), "Progressing", "never");
@@ -89,10 +117,20 @@ fn a_plugin_labels_requeues_reports_on_and_deletes_its_parent() {
             && parent["metadata"]["labels"]["tier"] == "gold"
     );
     let passes = host.passes();
-    eventually("it has been asked again and again", || host.passes() >= passes + 5.0);
+    eventually("it has been asked again and again", || {
+        host.passes() >= passes + 5.0
+    });
 
-    let parent = world.fails("p", json!({"fail": "not yet", "retry": true}), "Scripted", "not yet");
-    assert!(condition(&parent, "Stalled").is_null() && condition(&parent, "Reconciling")["status"] == "True");
+    let parent = world.fails(
+        "p",
+        json!({"fail": "not yet", "retry": true}),
+        "Scripted",
+        "not yet",
+    );
+    assert!(
+        condition(&parent, "Stalled").is_null()
+            && condition(&parent, "Reconciling")["status"] == "True"
+    );
     world.script("p", json!({"deleteParent": true}));
     world.wait_gone("Puppet", "shop/p");
 }
@@ -102,8 +140,14 @@ fn a_read_wakes_exactly_the_parents_that_made_it() {
     let world = World::new();
     let host = world.host();
     world.controller(json!({"reads": rules(&["ConfigMap"])}));
-    world.plays("getter", json!({"reads": [merged(rule("ConfigMap"), json!({"name": "wanted"}))]}));
-    world.plays("selector", json!({"reads": [merged(rule("ConfigMap"), json!({"selector": "tier=web"}))]}));
+    world.plays(
+        "getter",
+        json!({"reads": [merged(rule("ConfigMap"), json!({"name": "wanted"}))]}),
+    );
+    world.plays(
+        "selector",
+        json!({"reads": [merged(rule("ConfigMap"), json!({"selector": "tier=web"}))]}),
+    );
     (0..10).for_each(|index| _ = world.plays(&format!("bystander-{index}"), json!({})));
     let passes_for = |change: &dyn Fn()| {
         host.settle(0);
@@ -161,7 +205,9 @@ fn nothing_is_written_for_a_paused_parent_or_a_suspended_controller_and_the_resy
     host.settle(0);
     let audit = world.audit();
     world.controller(json!({"resyncPeriod": "1s"}));
-    eventually("the child is applied again", || child_writes(&audit).len() >= 2);
+    eventually("the child is applied again", || {
+        child_writes(&audit).len() >= 2
+    });
 }
 
 #[test]
@@ -169,12 +215,22 @@ fn secret_values_are_masked_in_status_events_and_logs() {
     let world = World::new();
     let host = world.host();
     world.controller(json!({"children": rules(&["Secret"]), "reads": rules(&["Secret"])}));
-    world.apply(object("Secret", "shop/read", json!({"stringData": {"password": "read-password"}})));
-    let written = child("Secret", "written", json!({"stringData": {"password": "written-password"}}));
+    world.apply(object(
+        "Secret",
+        "shop/read",
+        json!({"stringData": {"password": "read-password"}}),
+    ));
+    let written = child(
+        "Secret",
+        "written",
+        json!({"stringData": {"password": "written-password"}}),
+    );
     let leak = "read-password and written-password";
     let script = json!({"children": [written], "reads": [merged(rule("Secret"), json!({"name": "read"}))], "status": {"note": leak}, "events": [leak], "log": [leak]});
     world.script("p", script);
-    world.wait("Puppet", "shop/p", |it| it["status"]["note"] == "*** and ***");
+    world.wait("Puppet", "shop/p", |it| {
+        it["status"]["note"] == "*** and ***"
+    });
     world.event("Scripted", "*** and ***");
     assert!(
         host.process.log().contains("plugin: *** and ***")
@@ -201,7 +257,11 @@ fn the_mirror_follows_its_source_and_leaves_a_namespace_that_loses_the_label() {
     label("true".into());
     world.event("SourceMissing", "registry-credentials");
 
-    for (kind, data) in [("Opaque", "b25l"), ("Opaque", "dHdv"), ("example.com/other", "dHdv")] {
+    for (kind, data) in [
+        ("Opaque", "b25l"),
+        ("Opaque", "dHdv"),
+        ("example.com/other", "dHdv"),
+    ] {
         if kind != "Opaque" {
             world.delete("Secret", "shared-secrets/registry-credentials");
         }
@@ -232,11 +292,15 @@ fn names_and_words_from_a_secret_survive_in_status_and_masking_a_password_raises
         "login",
         json!({"stringData": {"username": "postgres", "stage": "Running", "password": "opensesame"}}),
     );
-    let status = json!({"primary": "postgres-1", "phase": "Running", "url": "db://postgres:opensesame@db"});
+    let status =
+        json!({"primary": "postgres-1", "phase": "Running", "url": "db://postgres:opensesame@db"});
     let stored = world.plays("p", json!({"children": [login], "status": status}))["status"].take();
     assert_eq!(
         json!([stored["primary"], stored["phase"], stored["url"]]),
         json!(["postgres-1", "Running", "db://postgres:***@db"])
     );
-    assert_eq!(world.event("StatusMasked", "status.url holds a value of a Secret")["type"], "Warning");
+    assert_eq!(
+        world.event("StatusMasked", "status.url holds a value of a Secret")["type"],
+        "Warning"
+    );
 }

@@ -6,8 +6,13 @@ use crate::support::*;
 fn load_keeps_an_administrators_settings_and_unload_leaves_only_the_parents_and_children() {
     let world = World::new();
     let _host = world.host();
-    let printed = world.scratch.write("gitops.yaml", offline(&["load", &plugin("webapp"), "--dry-run"]).ok());
-    world.kubectl(&["apply", "--server-side", "-f", &printed]).ok();
+    let printed = world.scratch.write(
+        "gitops.yaml",
+        offline(&["load", &plugin("webapp"), "--dry-run"]).ok(),
+    );
+    world
+        .kubectl(&["apply", "--server-side", "-f", &printed])
+        .ok();
     world.ready("WasmController", "webapp");
     world.apply(webapp("web", "shop:1"));
     world.wait_there("Deployment", "shop/web");
@@ -18,7 +23,12 @@ fn load_keeps_an_administrators_settings_and_unload_leaves_only_the_parents_and_
         json!({"spec": {"limits": {"memory": "64Mi"}, "parent": {"watchNamespaces": ["shop"]}}}),
     );
     world
-        .oarlock(&["load", &plugin("webapp"), "--config", &world.scratch.write("bad.yaml", "registry: [1]")])
+        .oarlock(&[
+            "load",
+            &plugin("webapp"),
+            "--config",
+            &world.scratch.write("bad.yaml", "registry: [1]"),
+        ])
         .exits(2, "/registry");
     world
         .oarlock(&[
@@ -28,22 +38,44 @@ fn load_keeps_an_administrators_settings_and_unload_leaves_only_the_parents_and_
             &world.scratch.write("config.yaml", "registry: mirror"),
         ])
         .ok();
-    world.wait("Deployment", "shop/web", |it| image_of(it) == "mirror/shop:1");
+    world.wait("Deployment", "shop/web", |it| {
+        image_of(it) == "mirror/shop:1"
+    });
     for tag in 1..=3 {
-        world.oarlock(&["load", &world.scratch.write("next.wasm", variant(&plugin("webapp"), tag))]).ok();
+        world
+            .oarlock(&[
+                "load",
+                &world
+                    .scratch
+                    .write("next.wasm", variant(&plugin("webapp"), tag)),
+            ])
+            .ok();
     }
     let spec = &world.get("WasmController", "webapp")["spec"];
     assert_eq!(
-        json!([spec["limits"]["memory"], spec["parent"]["watchNamespaces"], spec["config"]]),
+        json!([
+            spec["limits"]["memory"],
+            spec["parent"]["watchNamespaces"],
+            spec["config"]
+        ]),
         json!(["64Mi", ["shop"], {"registry": "mirror"}])
     );
-    assert_eq!(world.list("ConfigMap", "oarlock-system").len(), 2, "the current module and the previous one");
+    assert_eq!(
+        world.list("ConfigMap", "oarlock-system").len(),
+        2,
+        "the current module and the previous one"
+    );
 
     let account = "system:serviceaccount:oarlock-system:controller-webapp";
-    let may =
-        |what: &str, namespace: &str| world.allows(&format!("create {what} -n {namespace} --as={account}"));
+    let may = |what: &str, namespace: &str| {
+        world.allows(&format!("create {what} -n {namespace} --as={account}"))
+    };
     assert_eq!(
-        [may("deployments", "shop"), may("deployments", "default"), may("secrets", "shop")],
+        [
+            may("deployments", "shop"),
+            may("deployments", "default"),
+            may("secrets", "shop")
+        ],
         [true, false, false]
     );
 
@@ -61,16 +93,24 @@ fn load_asks_before_it_changes_someone_elses_crd_and_keeps_what_that_held() {
     let world = World::new();
     let _host = world.host();
     world.define(crd("WebApp", "Namespaced", true));
-    world.apply(merged(webapp("web", "shop:1"), json!({"spec": {"theirs": "kept"}})));
+    world.apply(merged(
+        webapp("web", "shop:1"),
+        json!({"spec": {"theirs": "kept"}}),
+    ));
     let generation = || {
         world.get("CustomResourceDefinition", "webapps.examples.oarlock.dev")["metadata"]["generation"].take()
     };
-    world.oarlock(&["load", &plugin("webapp")]).exits(2, "someone else has installed it");
+    world
+        .oarlock(&["load", &plugin("webapp")])
+        .exits(2, "someone else has installed it");
     assert!(generation() == 1 && !world.has("WasmController", "webapp"));
 
     world.load("webapp");
     let parent = world.unready("WebApp", "shop/web", "Progressing", "Deployment");
-    assert_eq!(json!([generation(), parent["spec"]["theirs"]]), json!([2, "kept"]));
+    assert_eq!(
+        json!([generation(), parent["spec"]["theirs"]]),
+        json!([2, "kept"])
+    );
 }
 
 #[test]
@@ -78,15 +118,27 @@ fn load_leaves_the_selector_that_an_earlier_version_asked_for() {
     let world = World::new();
     let _host = world.host();
     world.load("webapp");
-    let (selector, key) = (json!({"matchLabels": {"tier": "web"}}), "oarlock.dev/requested");
+    let (selector, key) = (
+        json!({"matchLabels": {"tier": "web"}}),
+        "oarlock.dev/requested",
+    );
     let requested = world.get("WasmController", "webapp")["metadata"]["annotations"][key].take();
     let selecting = json!({"parent": {"selector": selector}});
-    let requested = merged(serde_json::from_str(text(&requested)).unwrap(), selecting.clone());
-    let earlier = json!({"metadata": {"annotations": {key: requested.to_string()}}, "spec": selecting});
+    let requested = merged(
+        serde_json::from_str(text(&requested)).unwrap(),
+        selecting.clone(),
+    );
+    let earlier =
+        json!({"metadata": {"annotations": {key: requested.to_string()}}, "spec": selecting});
     world.patch("WasmController", "webapp", earlier);
 
-    world.oarlock(&["load", &plugin("webapp")]).exits(0, "this version selects other parents");
-    assert_eq!(world.get("WasmController", "webapp")["spec"]["parent"]["selector"], selector);
+    world
+        .oarlock(&["load", &plugin("webapp")])
+        .exits(0, "this version selects other parents");
+    assert_eq!(
+        world.get("WasmController", "webapp")["spec"]["parent"]["selector"],
+        selector
+    );
 }
 
 #[test]
@@ -95,8 +147,14 @@ fn an_approval_does_not_release_its_revision_a_second_time() {
     let _host = world.host();
     world.load("webapp");
     let load = |approval: &str, registry: &str| {
-        world.patch("WasmController", "webapp", json!({"spec": {"rollout": {"approval": approval}}}));
-        let config = world.scratch.write("config.yaml", format!("registry: {registry}"));
+        world.patch(
+            "WasmController",
+            "webapp",
+            json!({"spec": {"rollout": {"approval": approval}}}),
+        );
+        let config = world
+            .scratch
+            .write("config.yaml", format!("registry: {registry}"));
         world.oarlock(&["load", &plugin("webapp"), "--config", &config])
     };
     load("Manual", "one").exits(1, "approval is Manual");
@@ -117,14 +175,18 @@ fn load_refuses_a_crd_that_would_lose_fields_before_it_changes_anything() {
     earlier["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
         json!({"type": "object", "properties": {"spec": spec}});
     world.apply(earlier);
-    let stored = || world.get("CustomResourceDefinition", "webapps.examples.oarlock.dev")["spec"].take();
+    let stored =
+        || world.get("CustomResourceDefinition", "webapps.examples.oarlock.dev")["spec"].take();
     let before = stored();
 
     world
         .oarlock(&["load", &plugin("webapp"), "--yes"])
         .exits(2, "its version v1 cannot hold spec.tier, spec.zones");
     assert_eq!(stored(), before);
-    assert!(!world.has("WasmController", "webapp") && !world.has("ClusterRole", "oarlock:controller:webapp"));
+    assert!(
+        !world.has("WasmController", "webapp")
+            && !world.has("ClusterRole", "oarlock:controller:webapp")
+    );
 
     let fields = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties";
     world.edit(

@@ -5,38 +5,88 @@ use crate::support::*;
 #[test]
 fn a_webapp_is_created_updated_repaired_and_deleted_on_a_cluster_that_had_no_oarlock() {
     let mut world = World::bare();
-    world.oarlock(&["load", &plugin("webapp")]).exits(2, "pass --yes");
+    world
+        .oarlock(&["load", &plugin("webapp")])
+        .exits(2, "pass --yes");
     assert!(!world.has("Namespace", "oarlock-system"));
-    world.oarlock(&["load", &plugin("webapp"), "--yes"]).exits(1, "no host is running");
-    let _host = Host::start(&mut world.host_command("root-host", &world.url), &world.scratch);
-    world.oarlock(&["load", &plugin("webapp")]).exits(0, "is Ready");
+    world
+        .oarlock(&["load", &plugin("webapp"), "--yes"])
+        .exits(1, "no host is running");
+    let _host = Host::start(
+        &mut world.host_command("root-host", &world.url),
+        &world.scratch,
+    );
+    world
+        .oarlock(&["load", &plugin("webapp")])
+        .exits(0, "is Ready");
     world.start_controllers();
     let _kubelet = Kubelet::start(&world);
 
     world.apply(webapp("web", "shop:1"));
-    world.kubectl(&["wait", "--for=condition=Ready", "-n", "shop", "webapp/web", "--timeout=60s"]).ok();
-    assert_eq!(world.get("WebApp", "shop/web")["status"]["readyReplicas"], 2);
+    world
+        .kubectl(&[
+            "wait",
+            "--for=condition=Ready",
+            "-n",
+            "shop",
+            "webapp/web",
+            "--timeout=60s",
+        ])
+        .ok();
+    assert_eq!(
+        world.get("WebApp", "shop/web")["status"]["readyReplicas"],
+        2
+    );
 
-    let pods = || world.list("Pod", "shop").iter().map(uid).collect::<Vec<_>>();
+    let pods = || {
+        world
+            .list("Pod", "shop")
+            .iter()
+            .map(uid)
+            .collect::<Vec<_>>()
+    };
     let before = pods();
-    world.patch("WebApp", "shop/web", json!({"spec": {"settings": {"key": "two"}}}));
-    assert_eq!(world.ready("WebApp", "shop/web")["status"]["observedGeneration"], 2);
+    world.patch(
+        "WebApp",
+        "shop/web",
+        json!({"spec": {"settings": {"key": "two"}}}),
+    );
+    assert_eq!(
+        world.ready("WebApp", "shop/web")["status"]["observedGeneration"],
+        2
+    );
     world.holds("shop/web", "two");
-    eventually("the Pods have rolled", || pods().iter().all(|pod| !before.contains(pod)));
+    eventually("the Pods have rolled", || {
+        pods().iter().all(|pod| !before.contains(pod))
+    });
 
-    world.kubectl(&["scale", "-n", "shop", "deployment/web", "--replicas=5"]).ok();
+    world
+        .kubectl(&["scale", "-n", "shop", "deployment/web", "--replicas=5"])
+        .ok();
     world.wait("Deployment", "shop/web", |it| it["spec"]["replicas"] == 2);
     world.delete("Service", "shop/web");
     world.wait_there("Service", "shop/web");
 
     for edit in 1..=5 {
-        world.patch("WebApp", "shop/web", json!({"spec": {"image": format!("shop:edit-{edit}")}}));
+        world.patch(
+            "WebApp",
+            "shop/web",
+            json!({"spec": {"image": format!("shop:edit-{edit}")}}),
+        );
     }
-    assert_eq!(world.ready("WebApp", "shop/web")["status"]["observedGeneration"], 7);
-    assert_eq!(image_of(&world.get("Deployment", "shop/web")), "shop:edit-5");
+    assert_eq!(
+        world.ready("WebApp", "shop/web")["status"]["observedGeneration"],
+        7
+    );
+    assert_eq!(
+        image_of(&world.get("Deployment", "shop/web")),
+        "shop:edit-5"
+    );
 
     world.delete("WebApp", "shop/web");
-    ["ConfigMap", "Deployment", "Service"].iter().for_each(|kind| world.wait_gone(kind, "shop/web"));
+    ["ConfigMap", "Deployment", "Service"]
+        .iter()
+        .for_each(|kind| world.wait_gone(kind, "shop/web"));
 }
 
 #[test]
@@ -62,16 +112,24 @@ fn a_new_webapp_costs_four_writes_and_neither_rest_nor_a_restart_costs_any() {
             .all(|entry| entry.user == "system:serviceaccount:oarlock-system:controller-webapp")
     );
 
-    world.wait("WasmController", "webapp", |it| it["status"]["parents"]["total"] == 1);
+    world.wait("WasmController", "webapp", |it| {
+        it["status"]["parents"]["total"] == 1
+    });
     // The API server logs a write only after it shows.
     host.settle(1);
     let (audit, passes) = (world.audit(), host.passes() as usize);
-    world.patch("WebApp", "shop/web", json!({"metadata": {"annotations": {"poke": "1"}}}));
+    world.patch(
+        "WebApp",
+        "shop/web",
+        json!({"metadata": {"annotations": {"poke": "1"}}}),
+    );
     host.settle(passes + 1);
     assert!(host.process.stop().success());
     world.host().settle(1);
     let mut writes = audit.entries();
-    writes.retain(|entry| entry.is_write() && !["leases", "selfsubjectreviews"].contains(&&*entry.resource));
+    writes.retain(|entry| {
+        entry.is_write() && !["leases", "selfsubjectreviews"].contains(&&*entry.resource)
+    });
     assert_eq!(brief(&writes), NONE);
 }
 
@@ -91,11 +149,20 @@ fn a_route_that_turns_inactive_loses_its_cronjob_and_keeps_its_last_run() {
         "shop/line-7/status",
         json!({"status": {"lastScheduleTime": "2026-03-01T03:00:00Z"}}),
     );
-    world.wait("BusRoute", "shop/line-7", |route| route["status"]["lastRun"] == "2026-03-01T03:00:00Z");
+    world.wait("BusRoute", "shop/line-7", |route| {
+        route["status"]["lastRun"] == "2026-03-01T03:00:00Z"
+    });
 
-    world.patch("BusRoute", "shop/line-7", json!({"spec": {"active": false}}));
+    world.patch(
+        "BusRoute",
+        "shop/line-7",
+        json!({"spec": {"active": false}}),
+    );
     world.wait_gone("CronJob", "shop/line-7");
-    assert_eq!(world.ready("BusRoute", "shop/line-7")["status"]["lastRun"], "2026-03-01T03:00:00Z");
+    assert_eq!(
+        world.ready("BusRoute", "shop/line-7")["status"]["lastRun"],
+        "2026-03-01T03:00:00Z"
+    );
 }
 
 #[test]
@@ -103,11 +170,22 @@ fn a_panic_changes_no_child_and_keeps_the_last_status() {
     let world = World::new();
     let _host = world.host();
     world.controller(json!({}));
-    world.plays("p", json!({"children": [config_map("a", "one")], "status": {"size": 1}}));
+    world.plays(
+        "p",
+        json!({"children": [config_map("a", "one")], "status": {"size": 1}}),
+    );
     let audit = world.audit();
-    let parent = world.fails("p", json!({"mischief": "panic"}), "PluginFailed", "mischief.rs:");
+    let parent = world.fails(
+        "p",
+        json!({"mischief": "panic"}),
+        "PluginFailed",
+        "mischief.rs:",
+    );
     assert_eq!(
-        (&parent["status"]["size"], &condition(&parent, "Stalled")["status"]),
+        (
+            &parent["status"]["size"],
+            &condition(&parent, "Stalled")["status"]
+        ),
         (&json!(1), &json!("True"))
     );
     world.event("PluginFailed", "the script says to");
@@ -118,22 +196,31 @@ fn a_panic_changes_no_child_and_keeps_the_last_status() {
 fn controllers_start_change_and_stop_while_the_host_runs_and_it_outlasts_the_api_server() {
     let mut world = World::new();
     let host = world.host();
-    world.declare("broken", json!({"parent": rule("Giant"), "plugin": {"file": {"path": "absent.wasm"}}}));
+    world.declare(
+        "broken",
+        json!({"parent": rule("Giant"), "plugin": {"file": {"path": "absent.wasm"}}}),
+    );
     world.unready("WasmController", "broken", "SourceFailed", "absent.wasm");
     world.controller(json!({}));
     world.plays("p", json!({"children": [config_map("a", "one")]}));
     assert!(host.is_ready());
 
     let swapped = world.get("WasmController", "puppet")["status"]["current"]["sha256"].clone();
-    world.scratch.write("plugins/puppet.wasm", variant(&plugin("puppet"), 1));
-    world.wait("WasmController", "puppet", |it| it["status"]["previous"]["sha256"] == swapped);
+    world
+        .scratch
+        .write("plugins/puppet.wasm", variant(&plugin("puppet"), 1));
+    world.wait("WasmController", "puppet", |it| {
+        it["status"]["previous"]["sha256"] == swapped
+    });
 
     world.restart_api_server();
     world.plays("p", json!({"children": [config_map("a", "two")]}));
     world.holds("shop/a", "two");
 
     world.delete("WasmController", "puppet");
-    eventually("its metrics have gone", || host.metric("oarlock_reconciles_total", "puppet") == 0.0);
+    eventually("its metrics have gone", || {
+        host.metric("oarlock_reconciles_total", "puppet") == 0.0
+    });
     let audit = world.audit();
     world.script("p", json!({}));
     host.settle(0);

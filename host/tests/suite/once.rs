@@ -3,11 +3,22 @@
 use crate::support::*;
 
 fn collected_job(image: &str) -> Value {
-    child("Job", "migrate", merged(job_spec(image), json!({"spec": {"ttlSecondsAfterFinished": 0}})))
+    child(
+        "Job",
+        "migrate",
+        merged(
+            job_spec(image),
+            json!({"spec": {"ttlSecondsAfterFinished": 0}}),
+        ),
+    )
 }
 
 fn creations(audit: &Audit) -> usize {
-    audit.writes().iter().filter(|write| write.resource == "jobs" && write.code == 201).count()
+    audit
+        .writes()
+        .iter()
+        .filter(|write| write.resource == "jobs" && write.code == 201)
+        .count()
 }
 
 #[test]
@@ -21,21 +32,33 @@ fn a_job_that_is_collected_runs_again_only_for_new_content_even_if_it_ends_while
     world.fails("p", script("v1"), "Progressing", "Job shop/migrate");
     host.process.stop();
     let _kubelet = Kubelet::start(&world);
-    world.wait("Job", "shop/migrate", |it| it["status"]["completionTime"].is_string());
+    world.wait("Job", "shop/migrate", |it| {
+        it["status"]["completionTime"].is_string()
+    });
 
     host = world.host();
     world.holds("shop/app", "v1");
     world.wait_gone("Job", "shop/migrate");
     let _host = world.restart(host);
-    assert_eq!(condition(&world.reconciled_again("p"), "Ready")["status"], "True");
-    world.oarlock(&["why", "puppet/p", "-n", "shop"]).exits(0, "has succeeded, and is gone");
+    assert_eq!(
+        condition(&world.reconciled_again("p"), "Ready")["status"],
+        "True"
+    );
+    world
+        .oarlock(&["why", "puppet/p", "-n", "shop"])
+        .exits(0, "has succeeded, and is gone");
     assert_eq!(creations(&audit), 1);
 
     world.plays("p", script("v2"));
     world.wait_gone("Job", "shop/migrate");
     world.reconciled_again("p");
     assert_eq!(creations(&audit), 2);
-    assert!(world.list("Event", "shop").iter().all(|event| event["reason"] != "JobWillRerun"));
+    assert!(
+        world
+            .list("Event", "shop")
+            .iter()
+            .all(|event| event["reason"] != "JobWillRerun")
+    );
     assert!(
         world.plays("p", json!({}))["metadata"]["annotations"].is_null(),
         "the record goes with the child"
@@ -49,7 +72,12 @@ fn only_success_counts_however_soon_the_child_is_deleted_after_it() {
     let _host = world.host_behind(&proxy);
     world.controller(json!({"children": rules(&["Job", "Pod"])}));
     let pod = with_option(child("Pod", "task", pod_spec("a")), "once");
-    world.fails("p", json!({"children": [with_option(collected_job("v1"), "once"), pod]}), "Progressing", "");
+    world.fails(
+        "p",
+        json!({"children": [with_option(collected_job("v1"), "once"), pod]}),
+        "Progressing",
+        "",
+    );
 
     // A Pod that is only running has not succeeded.
     world.set_pod_ready("shop/task");
@@ -65,7 +93,11 @@ fn only_success_counts_however_soon_the_child_is_deleted_after_it() {
     world.complete_job("shop/migrate");
     world.delete("Job", "shop/migrate");
     proxy.hold(None);
-    world.patch("Pod", "shop/task/status", json!({"status": {"phase": "Succeeded"}}));
+    world.patch(
+        "Pod",
+        "shop/task/status",
+        json!({"status": {"phase": "Succeeded"}}),
+    );
     world.delete("Pod", "shop/task");
     world.ready("Puppet", "shop/p");
     world.reconciled_again("p");
@@ -82,7 +114,10 @@ fn a_create_only_job_runs_once_though_its_manifest_is_never_the_same() {
     world.complete_job("shop/migrate");
     let record = world.ready("Puppet", "shop/p")["metadata"]["annotations"].take();
     world.delete("Job", "shop/migrate");
-    assert_eq!(world.reconciled_again("p")["metadata"]["annotations"], record);
+    assert_eq!(
+        world.reconciled_again("p")["metadata"]["annotations"],
+        record
+    );
     assert!(!world.has("Job", "shop/migrate"));
 }
 
@@ -92,6 +127,12 @@ fn a_job_with_a_time_to_live_and_without_the_option_gets_a_warning() {
     let _host = world.host();
     world.controller(json!({"children": rules(&["Job"])}));
     world.script("p", json!({"children": [collected_job("v1")]}));
-    assert_eq!(world.event("JobWillRerun", "Job shop/migrate will run again")["type"], "Warning");
-    assert_eq!(world.get("Job", "shop/migrate")["spec"]["ttlSecondsAfterFinished"], 0);
+    assert_eq!(
+        world.event("JobWillRerun", "Job shop/migrate will run again")["type"],
+        "Warning"
+    );
+    assert_eq!(
+        world.get("Job", "shop/migrate")["spec"]["ttlSecondsAfterFinished"],
+        0
+    );
 }

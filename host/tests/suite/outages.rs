@@ -18,7 +18,9 @@ fn survives_a_restore(passes_old_versions: bool) {
     world.save_etcd();
 
     let churn = |world: &World, count: usize| {
-        world.apply_all((0..count).map(|index| object("ConfigMap", &format!("default/c{index}"), json!({}))));
+        world.apply_all(
+            (0..count).map(|index| object("ConfigMap", &format!("default/c{index}"), json!({}))),
+        );
     };
     churn(&world, 100);
     world.plays("p", script(&[("changed", "lost"), ("added", "lost")]));
@@ -33,10 +35,19 @@ fn survives_a_restore(passes_old_versions: bool) {
     proxy.cut(false);
 
     world.reconciled_again("p");
-    world.wait("WasmController", "puppet", |it| it["status"]["parents"]["total"] == 1);
-    assert_eq!(["shop/changed", "shop/dropped"].map(|name| world.get("ConfigMap", name)), saved);
+    world.wait("WasmController", "puppet", |it| {
+        it["status"]["parents"]["total"] == 1
+    });
+    assert_eq!(
+        ["shop/changed", "shop/dropped"].map(|name| world.get("ConfigMap", name)),
+        saved
+    );
     assert_eq!(child_writes(&audit), NONE);
-    world.patch("ConfigMap", "shop/dropped", json!({"data": {"key": "drifted"}}));
+    world.patch(
+        "ConfigMap",
+        "shop/dropped",
+        json!({"data": {"key": "drifted"}}),
+    );
     world.holds("shop/dropped", "saved");
     world.plays("new", script(&[("of-new", "new")]));
     eventually("it is ready", || host.is_ready());
@@ -62,11 +73,19 @@ fn a_delete_is_confirmed_against_the_live_parent() {
     // Its pruning waits for the Pod.
     let pod = child("Pod", "first", pod_spec("a"));
     let next = merged(config_map("next", ""), json!({"after": [0]}));
-    world.fails("p", json!({"children": [pod, next]}), "Progressing", "Pod shop/first");
+    world.fails(
+        "p",
+        json!({"children": [pod, next]}),
+        "Progressing",
+        "Pod shop/first",
+    );
 
     let audit = world.audit();
     proxy.hold(Some("puppets"));
-    world.script("p", json!({"children": [pod, next, config_map("data", "")]}));
+    world.script(
+        "p",
+        json!({"children": [pod, next, config_map("data", "")]}),
+    );
     world.set_pod_ready("shop/first");
     world.ready("Puppet", "shop/p");
     assert_eq!(child_writes(&audit), ["patch configmaps shop/next"]);
@@ -81,10 +100,14 @@ fn a_host_that_cannot_reach_the_api_server_is_not_ready_and_catches_up_when_it_c
     assert!(host.is_ready());
     world.save_etcd();
     world.restore_etcd();
-    eventually("it is not ready", || !host.is_ready() && host.metric("oarlock_stale_watches", "") > 0.0);
+    eventually("it is not ready", || {
+        !host.is_ready() && host.metric("oarlock_stale_watches", "") > 0.0
+    });
     world.restart_api_server();
     world.plays("p", script(&[("a", "two")]));
-    eventually("it is ready", || host.is_ready() && host.metric("oarlock_stale_watches", "") == 0.0);
+    eventually("it is ready", || {
+        host.is_ready() && host.metric("oarlock_stale_watches", "") == 0.0
+    });
 }
 
 #[test]
@@ -113,14 +136,22 @@ fn roll_out(mishap: impl FnOnce(&mut World, &Host)) -> Record {
         json!({"serviceAccountName": "narrow", "reads": rules(&["Secret"]), "config": config, "rollout": {"approval": "Manual", "steps": [{"percent": 50}]}})
     };
     world.controller(merged(spec("old"), json!({"rollout": null})));
-    world.apply_all((0..40).map(|index| object("Puppet", &format!("shop/p{index}"), json!({"spec": {}}))));
-    world.wait("WasmController", "puppet", |it| it["status"]["parents"]["ready"] == 40);
+    world.apply_all(
+        (0..40).map(|index| object("Puppet", &format!("shop/p{index}"), json!({"spec": {}}))),
+    );
+    world.wait("WasmController", "puppet", |it| {
+        it["status"]["parents"]["ready"] == 40
+    });
     world.declare("puppet", spec("new"));
     world.unready("WasmController", "puppet", "Held", "");
     let audit = world.audit();
     mishap(&mut world, &host);
-    world.oarlock(&["rollout", "status", "puppet"]).exits(0, "is Ready");
-    Record::take(&world, &audit, &["Puppet", "ConfigMap"], &mut host, || world.host())
+    world
+        .oarlock(&["rollout", "status", "puppet"])
+        .exits(0, "is Ready");
+    Record::take(&world, &audit, &["Puppet", "ConfigMap"], &mut host, || {
+        world.host()
+    })
 }
 
 fn approve(world: &World) {
@@ -136,14 +167,27 @@ fn approve(world: &World) {
 fn refuse_for_a_moment(world: &World, host: &Host, group: &str, provoke: impl FnOnce()) {
     let refusals = || host.metric("oarlock_api_requests_total", "code=\"403\"");
     let before = refusals();
-    let read_only = json!([{"apiGroups": [group], "resources": ["*"], "verbs": ["get", "list", "watch"]}]);
-    world.patch("ClusterRole", &format!("narrow-{group}-all"), json!({"rules": read_only}));
-    let resource = if group.is_empty() { "configmaps" } else { "puppets" };
+    let read_only =
+        json!([{"apiGroups": [group], "resources": ["*"], "verbs": ["get", "list", "watch"]}]);
+    world.patch(
+        "ClusterRole",
+        &format!("narrow-{group}-all"),
+        json!({"rules": read_only}),
+    );
+    let resource = if group.is_empty() {
+        "configmaps"
+    } else {
+        "puppets"
+    };
     eventually("the right is gone", || {
-        !world.allows(&format!("patch {resource} --as=system:serviceaccount:oarlock-system:narrow"))
+        !world.allows(&format!(
+            "patch {resource} --as=system:serviceaccount:oarlock-system:narrow"
+        ))
     });
     provoke();
-    eventually("the host has been refused again and again", || refusals() > before + 30.0);
+    eventually("the host has been refused again and again", || {
+        refusals() > before + 30.0
+    });
 }
 
 #[test]
@@ -152,7 +196,9 @@ fn a_rollout_outlasts_a_restart_of_the_api_server_and_rbac_that_is_missing_for_a
     let disturbed = roll_out(|world, host| {
         refuse_for_a_moment(world, host, "", || approve(world));
         world.restart_api_server();
-        refuse_for_a_moment(world, host, "test.example", || world.allow_group("narrow", "", &[]));
+        refuse_for_a_moment(world, host, "test.example", || {
+            world.allow_group("narrow", "", &[])
+        });
         world.allow_group("narrow", "test.example", &[]);
     });
     disturbed.assert_equals(&undisturbed, "refusals in mid-rollout");

@@ -7,7 +7,11 @@ fn an_object_that_is_not_the_parents_is_never_touched_whatever_marks_it_has_copi
     let world = World::new();
     let _host = world.host();
     world.controller(json!({}));
-    world.apply(object("ConfigMap", "shop/theirs", json!({"data": {"key": "theirs"}})));
+    world.apply(object(
+        "ConfigMap",
+        "shop/theirs",
+        json!({"data": {"key": "theirs"}}),
+    ));
     let children = json!([
         config_map("theirs", "ours"),
         config_map("free", "ours"),
@@ -36,12 +40,31 @@ fn an_object_that_is_not_the_parents_is_never_touched_whatever_marks_it_has_copi
 fn a_key_that_kubectl_or_helm_wrote_goes_once_the_adopting_plugin_drops_it() {
     let world = World::new();
     let _host = world.host();
-    world.controller(json!({"children": [merged(rule("ConfigMap"), json!({"adoption": "Uncontrolled"}))]}));
-    let map =
-        |name: &str| object("ConfigMap", name, json!({"data": {"key": "old", "extra": "old"}})).to_string();
-    world.kubectl(&["apply", "-f", &world.scratch.write("map.json", map("shop/by-kubectl"))]).ok();
-    world.scratch.write("chart/Chart.yaml", "{apiVersion: v2, name: old, version: 1.0.0}");
-    world.scratch.write("chart/templates/map.yaml", map("shop/by-helm"));
+    world.controller(
+        json!({"children": [merged(rule("ConfigMap"), json!({"adoption": "Uncontrolled"}))]}),
+    );
+    let map = |name: &str| {
+        object(
+            "ConfigMap",
+            name,
+            json!({"data": {"key": "old", "extra": "old"}}),
+        )
+        .to_string()
+    };
+    world
+        .kubectl(&[
+            "apply",
+            "-f",
+            &world.scratch.write("map.json", map("shop/by-kubectl")),
+        ])
+        .ok();
+    world.scratch.write(
+        "chart/Chart.yaml",
+        "{apiVersion: v2, name: old, version: 1.0.0}",
+    );
+    world
+        .scratch
+        .write("chart/templates/map.yaml", map("shop/by-helm"));
     run(std::process::Command::new("helm").args([
         "install",
         "old",
@@ -61,9 +84,17 @@ fn a_key_that_kubectl_or_helm_wrote_goes_once_the_adopting_plugin_drops_it() {
         );
         world.plays(name, json!({"children": [config_map(name, "old")]}));
         let after = world.get("ConfigMap", &format!("shop/{name}"));
-        assert_eq!((&after["data"], uid(&after)), (&json!({"key": "old"}), before));
+        assert_eq!(
+            (&after["data"], uid(&after)),
+            (&json!({"key": "old"}), before)
+        );
     }
-    world.fails("rival", json!({"children": [config_map("by-helm", "mine")]}), "NameTaken", "by-helm");
+    world.fails(
+        "rival",
+        json!({"children": [config_map("by-helm", "mine")]}),
+        "NameTaken",
+        "by-helm",
+    );
 }
 
 #[test]
@@ -72,12 +103,20 @@ fn after_a_restore_children_are_reclaimed_in_place() {
     let host = world.host();
     world.controller(json!({"children": rules(&["ConfigMap", "Secret"])}));
     let password = merged(
-        child("Secret", "login", json!({"stringData": {"password": "$random"}})),
+        child(
+            "Secret",
+            "login",
+            json!({"stringData": {"password": "$random"}}),
+        ),
         json!({"createOnly": true}),
     );
     world.plays("p", json!({"children": [password, config_map("a", "one")]}));
     drop(host);
-    let objects = [("Secret", "shop/login"), ("ConfigMap", "shop/a"), ("Puppet", "shop/p")];
+    let objects = [
+        ("Secret", "shop/login"),
+        ("ConfigMap", "shop/a"),
+        ("Puppet", "shop/p"),
+    ];
     let restored = objects.map(|(kind, name)| {
         let saved = merged(world.get(kind, name), json!({"status": null, "metadata": {"uid": null, "resourceVersion": null, "ownerReferences": null, "managedFields": null}}));
         world.delete(kind, name);
@@ -89,12 +128,29 @@ fn after_a_restore_children_are_reclaimed_in_place() {
     world.ready("Puppet", "shop/p");
     for ((kind, name), restored) in objects.iter().zip(&restored).take(2) {
         let now = world.get(kind, name);
-        assert_eq!((uid(&now), &now["data"]), (uid(restored), &restored["data"]));
+        assert_eq!(
+            (uid(&now), &now["data"]),
+            (uid(restored), &restored["data"])
+        );
     }
-    assert_eq!(uid(&restored[2]), world.get("Secret", "shop/login")["metadata"]["ownerReferences"][0]["uid"]);
-    assert!(audit.writes().iter().all(|entry| entry.verb != "delete" && entry.code != 201));
-    world.plays("p", json!({"children": [child("ConfigMap", "a", json!({"data": {"other": "two"}}))]}));
-    assert_eq!(world.get("ConfigMap", "shop/a")["data"], json!({"other": "two"}));
+    assert_eq!(
+        uid(&restored[2]),
+        world.get("Secret", "shop/login")["metadata"]["ownerReferences"][0]["uid"]
+    );
+    assert!(
+        audit
+            .writes()
+            .iter()
+            .all(|entry| entry.verb != "delete" && entry.code != 201)
+    );
+    world.plays(
+        "p",
+        json!({"children": [child("ConfigMap", "a", json!({"data": {"other": "two"}}))]}),
+    );
+    assert_eq!(
+        world.get("ConfigMap", "shop/a")["data"],
+        json!({"other": "two"})
+    );
 }
 
 #[test]
@@ -117,12 +173,19 @@ fn a_parent_that_is_recreated_while_the_watch_lags_inherits_no_status_and_loses_
 
     assert!(world.ready("Puppet", "shop/p")["status"]["old"].is_null());
     let child = world.holds("shop/a", "two");
-    assert_eq!((uid(&child), text(&child["metadata"]["ownerReferences"][0]["uid"])), (kept, &*uid(&new)));
+    assert_eq!(
+        (
+            uid(&child),
+            text(&child["metadata"]["ownerReferences"][0]["uid"])
+        ),
+        (kept, &*uid(&new))
+    );
     assert!(audit.writes().iter().all(|entry| entry.verb != "delete"));
 }
 
 #[test]
-fn a_parent_that_two_controllers_select_is_the_olders_and_one_that_leaves_a_selector_is_only_released() {
+fn a_parent_that_two_controllers_select_is_the_olders_and_one_that_leaves_a_selector_is_only_released()
+ {
     let world = World::new();
     let host = world.host();
     let serves = |value: &str| json!({"all": {"children": [config_map("$name", value)]}});
@@ -132,7 +195,11 @@ fn a_parent_that_two_controllers_select_is_the_olders_and_one_that_leaves_a_sele
     );
     world.ready("WasmController", "a-older");
     world.controller(json!({"config": serves("younger")}));
-    world.apply(object("Puppet", "shop/both", json!({"metadata": {"labels": {"side": "a"}}})));
+    world.apply(object(
+        "Puppet",
+        "shop/both",
+        json!({"metadata": {"labels": {"side": "a"}}}),
+    ));
     world.plays("one", json!({}));
     let child = world.holds("shop/both", "older");
     world.holds("shop/one", "younger");
@@ -162,6 +229,14 @@ fn a_parent_named_for_a_namespace_that_exists_writes_nothing_in_it() {
         "Namespace env-victim",
     );
     host.settle(0);
-    assert!(audit.writes().iter().all(|entry| entry.resource != "configmaps"));
-    assert!(world.get("Namespace", "env-victim")["metadata"]["labels"]["oarlock.dev/controller"].is_null());
+    assert!(
+        audit
+            .writes()
+            .iter()
+            .all(|entry| entry.resource != "configmaps")
+    );
+    assert!(
+        world.get("Namespace", "env-victim")["metadata"]["labels"]["oarlock.dev/controller"]
+            .is_null()
+    );
 }

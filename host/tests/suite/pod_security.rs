@@ -32,8 +32,14 @@ fn container_edits() -> Vec<Value> {
         {"privileged": true, "allowPrivilegeEscalation": null}, {"privileged": false}, {"allowPrivilegeEscalation": true}, {"allowPrivilegeEscalation": null},
         {"capabilities": null}, {"capabilities": {"drop": ["NET_RAW"]}}, {"capabilities": {"drop": ["all"]}}, {"procMount": "Default"}, {"procMount": "Unmasked"},
     ]);
-    let added = ["NET_BIND_SERVICE", "CHOWN", "SYS_CHROOT", "NET_RAW", "CAP_CHOWN"]
-        .map(|name| json!({"capabilities": {"add": [name]}}));
+    let added = [
+        "NET_BIND_SERVICE",
+        "CHOWN",
+        "SYS_CHROOT",
+        "NET_RAW",
+        "CAP_CHOWN",
+    ]
+    .map(|name| json!({"capabilities": {"add": [name]}}));
     let mut edits: Vec<_> = own
         .as_array()
         .unwrap()
@@ -43,7 +49,9 @@ fn container_edits() -> Vec<Value> {
         .chain(shared_edits())
         .map(|context| json!({"securityContext": context}))
         .collect();
-    edits.extend([0, 8080].map(|port| json!({"ports": [{"containerPort": 8080, "hostPort": port}]})));
+    edits.extend(
+        [0, 8080].map(|port| json!({"ports": [{"containerPort": 8080, "hostPort": port}]})),
+    );
     for host in ["", "elsewhere.example"] {
         edits.extend([
             json!({"livenessProbe": {"httpGet": {"port": 80, "host": host}}}),
@@ -55,16 +63,23 @@ fn container_edits() -> Vec<Value> {
 }
 
 fn pod_edits() -> Vec<Value> {
-    let mut specs: Vec<_> =
-        shared_edits().into_iter().map(|context| json!({"securityContext": context})).collect();
+    let mut specs: Vec<_> = shared_edits()
+        .into_iter()
+        .map(|context| json!({"securityContext": context}))
+        .collect();
     specs.extend(
         ["hostNetwork", "hostPID", "hostIPC", "hostUsers"]
             .into_iter()
             .flat_map(|field| [json!({field: true}), json!({field: false})]),
     );
     specs.extend(
-        ["kernel.shm_rmid_forced", "net.ipv4.tcp_syncookies", "net.core.somaxconn", "kernel.msgmax"]
-            .map(|name| json!({"securityContext": {"sysctls": [{"name": name, "value": "1"}]}})),
+        [
+            "kernel.shm_rmid_forced",
+            "net.ipv4.tcp_syncookies",
+            "net.core.somaxconn",
+            "kernel.msgmax",
+        ]
+        .map(|name| json!({"securityContext": {"sysctls": [{"name": name, "value": "1"}]}})),
     );
     let volumes = json!([{}, {"emptyDir": {}}, {"hostPath": {"path": "/"}}, {"nfs": {"server": "a", "path": "/"}}, {"secret": {"secretName": "a"}}, {"csi": {"driver": "a"}}, {"gitRepo": {"repository": "a"}}]);
     specs.extend(
@@ -75,13 +90,19 @@ fn pod_edits() -> Vec<Value> {
             .map(|source| json!({"volumes": [merged(json!({"name": "v"}), source.clone())]})),
     );
     let annotations = ["runtime/default", "unconfined", "localhost/own"].map(|profile| json!({"metadata": {"annotations": {"container.apparmor.security.beta.kubernetes.io/c0": profile}}}));
-    specs.into_iter().map(|spec| json!({"spec": spec})).chain(annotations).collect()
+    specs
+        .into_iter()
+        .map(|spec| json!({"spec": spec}))
+        .chain(annotations)
+        .collect()
 }
 
 fn generate(random: &mut Rng, index: usize) -> Value {
     let is_windows = random.u8(..10) == 0;
     let edited = |base: Value, edits: Vec<Value>, most: usize, random: &mut Rng| {
-        (0..random.usize(..=most)).fold(base, |it, _| merged(it, random.choice(&edits).unwrap().clone()))
+        (0..random.usize(..=most)).fold(base, |it, _| {
+            merged(it, random.choice(&edits).unwrap().clone())
+        })
     };
     let mut container = |number: usize| {
         let context = if is_windows {
@@ -105,14 +126,23 @@ fn generate(random: &mut Rng, index: usize) -> Value {
             json!({"securityContext": {"seccompProfile": {"type": "RuntimeDefault"}}})
         },
     );
-    edited(object("Pod", &format!("p{index}"), json!({"spec": spec})), pod_edits(), 2, random)
+    edited(
+        object("Pod", &format!("p{index}"), json!({"spec": spec})),
+        pod_edits(),
+        2,
+        random,
+    )
 }
 
 #[test]
 fn generated_pods_get_the_api_servers_verdict() {
     let world = World::bare();
     let create = |namespace: &str, pod: &Value| {
-        world.call("POST", &format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), Some(("json", pod)))
+        world.call(
+            "POST",
+            &format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"),
+            Some(("json", pod)),
+        )
     };
     let mut random = Rng::with_seed(34);
     let pods: Vec<_> = (0..PODS)
@@ -120,7 +150,10 @@ fn generated_pods_get_the_api_servers_verdict() {
         .filter(|pod| create("shop", pod).is_ok())
         .collect();
     assert!(pods.len() >= 500, "only {} are valid", pods.len());
-    let file = world.scratch.write("pods.json", json!({"kind": "List", "items": pods}).to_string());
+    let file = world.scratch.write(
+        "pods.json",
+        json!({"kind": "List", "items": pods}).to_string(),
+    );
 
     for level in ["baseline", "restricted"] {
         world.namespace(level);
@@ -130,19 +163,42 @@ fn generated_pods_get_the_api_servers_verdict() {
             json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": level}}}),
         );
         eventually("the level holds", || {
-            create(level, &object("Pod", "p", merged(pod_spec("a"), json!({"spec": {"hostPID": true}}))))
-                .is_err()
+            create(
+                level,
+                &object(
+                    "Pod",
+                    "p",
+                    merged(pod_spec("a"), json!({"spec": {"hostPID": true}})),
+                ),
+            )
+            .is_err()
         });
-        let config = world.scratch.write("config.yaml", format!("level: {level}"));
-        let results =
-            offline(&["check", &plugin("pod-security"), "-f", &file, "--config", &config, "-o", "json"])
-                .json();
+        let config = world
+            .scratch
+            .write("config.yaml", format!("level: {level}"));
+        let results = offline(&[
+            "check",
+            &plugin("pod-security"),
+            "-f",
+            &file,
+            "--config",
+            &config,
+            "-o",
+            "json",
+        ])
+        .json();
         let mut denied = 0;
         for (pod, ours) in pods.iter().zip(results["results"].as_array().unwrap()) {
-            let theirs = create(level, pod).map(drop).map_err(|error| error.to_string());
+            let theirs = create(level, pod)
+                .map(drop)
+                .map_err(|error| error.to_string());
             // An older API server has no rule on the hosts of probes, and may drop procMount unseen.
             let is_newer = ours["denials"].as_array().is_some_and(|all| {
-                all.iter().all(|it| [".host: ", ".procMount: "].iter().any(|field| text(it).contains(field)))
+                all.iter().all(|it| {
+                    [".host: ", ".procMount: "]
+                        .iter()
+                        .any(|field| text(it).contains(field))
+                })
             });
             let is_older = text(&world.call("GET", "/version", None).unwrap()["minor"]) < "34";
             assert!(
@@ -161,7 +217,11 @@ fn every_built_in_workload_is_judged_by_its_template() {
     let template = json!({"spec": {"hostIPC": true}});
     let mut workloads = vec![
         ("v1", "PodTemplate", json!({"template": template})),
-        ("batch/v1", "CronJob", json!({"spec": {"jobTemplate": {"spec": {"template": template}}}})),
+        (
+            "batch/v1",
+            "CronJob",
+            json!({"spec": {"jobTemplate": {"spec": {"template": template}}}}),
+        ),
     ];
     let usual = [
         ("v1", "ReplicationController"),
@@ -171,18 +231,30 @@ fn every_built_in_workload_is_judged_by_its_template() {
         ("apps/v1", "StatefulSet"),
         ("apps/v1", "DaemonSet"),
     ];
-    workloads.extend(usual.map(|(version, kind)| (version, kind, json!({"spec": {"template": template}}))));
+    workloads.extend(
+        usual.map(|(version, kind)| (version, kind, json!({"spec": {"template": template}}))),
+    );
     let items: Vec<_> = workloads
         .into_iter()
-        .map(|(version, kind, fields)| merged(object(kind, "a", fields), json!({"apiVersion": version})))
+        .map(|(version, kind, fields)| {
+            merged(object(kind, "a", fields), json!({"apiVersion": version}))
+        })
         .collect();
     let scratch = Scratch::default();
     let ran = offline(&[
         "check",
         &plugin("pod-security"),
         "-f",
-        &scratch.write("all.json", json!({"kind": "List", "items": items}).to_string()),
+        &scratch.write(
+            "all.json",
+            json!({"kind": "List", "items": items}).to_string(),
+        ),
     ])
     .exits(1, "");
-    assert_eq!(ran.out.matches("template.spec.hostIPC").count(), 8, "{}", ran.out);
+    assert_eq!(
+        ran.out.matches("template.spec.hostIPC").count(),
+        8,
+        "{}",
+        ran.out
+    );
 }

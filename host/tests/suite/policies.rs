@@ -12,7 +12,11 @@ fn a_denied_answer_names_policy_object_and_field_and_removes_no_running_child() 
     let (audit, pod) = (
         world.audit(),
         merged(
-            child("Pod", "rogue", merged(pod_spec("a"), json!({"spec": {"hostPID": true}}))),
+            child(
+                "Pod",
+                "rogue",
+                merged(pod_spec("a"), json!({"spec": {"hostPID": true}})),
+            ),
             json!({"ready": true}),
         ),
     );
@@ -24,10 +28,16 @@ fn a_denied_answer_names_policy_object_and_field_and_removes_no_running_child() 
     );
     assert_eq!(child_writes(&audit), NONE);
 
-    world.patch("WasmPolicy", "pod-security", json!({"spec": {"mode": "Warn"}}));
+    world.patch(
+        "WasmPolicy",
+        "pod-security",
+        json!({"spec": {"mode": "Warn"}}),
+    );
     world.ready("Puppet", "shop/p");
     world.event("PolicyWarning", "spec.hostPID");
-    world.oarlock(&["unload", "pod-security"]).exits(0, "policy/pod-security is unloaded");
+    world
+        .oarlock(&["unload", "pod-security"])
+        .exits(0, "policy/pod-security is unloaded");
 }
 
 #[test]
@@ -37,9 +47,12 @@ fn a_mutating_policy_shapes_the_children_and_a_rehearsal_and_diff_meet_the_polic
     world.load("webapp");
     world.apply(webapp("web", "shop:1"));
     world.load("default-resources");
-    let requests =
-        |it: &Value| it["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"].clone();
-    world.wait("Deployment", "shop/web", |it| requests(it) == json!({"cpu": "100m", "memory": "128Mi"}));
+    let requests = |it: &Value| {
+        it["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"].clone()
+    };
+    world.wait("Deployment", "shop/web", |it| {
+        requests(it) == json!({"cpu": "100m", "memory": "128Mi"})
+    });
     host.settle(0);
     let audit = world.audit();
     let host = world.restart(host);
@@ -55,24 +68,48 @@ fn a_mutating_policy_shapes_the_children_and_a_rehearsal_and_diff_meet_the_polic
     world
         .oarlock(&["diff", "webapp", &plugin("webapp"), "--config", &config])
         .exits(1, "1 parent would fail: PolicyDenied");
-    world.oarlock(&["load", &plugin("webapp"), "--config", &config]).exits(1, "not from there");
+    world
+        .oarlock(&["load", &plugin("webapp"), "--config", &config])
+        .exits(1, "not from there");
     assert_eq!(brief(&audit.writes()), NONE);
 }
 
 #[test]
 fn a_policy_that_is_slow_or_not_loaded_denies_unless_it_may_be_ignored() {
     let world = World::new();
-    world.policy("absent", json!({}), json!({"plugin": {"file": {"path": "absent.wasm"}}}));
+    world.policy(
+        "absent",
+        json!({}),
+        json!({"plugin": {"file": {"path": "absent.wasm"}}}),
+    );
     world.script("p", json!({"children": [config_map("a", "one")]}));
     let _host = world.host();
     world.controller(json!({}));
-    world.unready("Puppet", "shop/p", "PolicyDenied", "absent: the policy is not loaded");
+    world.unready(
+        "Puppet",
+        "shop/p",
+        "PolicyDenied",
+        "absent: the policy is not loaded",
+    );
     assert!(!world.has("ConfigMap", "shop/a"));
-    world.patch("WasmPolicy", "absent", json!({"spec": {"failurePolicy": "Ignore"}}));
+    world.patch(
+        "WasmPolicy",
+        "absent",
+        json!({"spec": {"failurePolicy": "Ignore"}}),
+    );
     world.ready("Puppet", "shop/p");
 
-    world.policy("slow", json!({"mischief": "spin"}), json!({"limits": {"timeout": "100ms"}}));
-    world.unready("Puppet", "shop/p", "PolicyDenied", "slow: PluginTimeout: the plugin used more than 100ms");
+    world.policy(
+        "slow",
+        json!({"mischief": "spin"}),
+        json!({"limits": {"timeout": "100ms"}}),
+    );
+    world.unready(
+        "Puppet",
+        "shop/p",
+        "PolicyDenied",
+        "slow: PluginTimeout: the plugin used more than 100ms",
+    );
     world.policy("slow", json!({"replace": ["one", "two"]}), json!({}));
     world.unready("Puppet", "shop/p", "PolicyDenied", "needs spec.mutating");
 }
@@ -89,7 +126,11 @@ fn a_policy_follows_the_labels_of_namespaces_and_what_it_reads() {
     );
     world.ready("WasmPolicy", "strict");
     world.plays("p", json!({"children": [config_map("a", "one")]}));
-    world.patch("Namespace", "shop", json!({"metadata": {"labels": {"strict": "yes"}}}));
+    world.patch(
+        "Namespace",
+        "shop",
+        json!({"metadata": {"labels": {"strict": "yes"}}}),
+    );
     world.unready("Puppet", "shop/p", "PolicyDenied", "strict");
 
     world.policy(
@@ -98,6 +139,10 @@ fn a_policy_follows_the_labels_of_namespaces_and_what_it_reads() {
         json!({"reads": rules(&["ConfigMap"])}),
     );
     world.unready("Puppet", "shop/p", "PolicyDenied", "it saw [[]]");
-    world.apply(object("ConfigMap", "shop/rules", json!({"data": {"key": "new"}})));
+    world.apply(object(
+        "ConfigMap",
+        "shop/rules",
+        json!({"data": {"key": "new"}}),
+    ));
     world.unready("Puppet", "shop/p", "PolicyDenied", "new");
 }

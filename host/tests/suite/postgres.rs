@@ -14,10 +14,20 @@ use std::{
 use crate::support::{oracle::Ordeal, *};
 
 const ROLE: &str = "examples.oarlock.dev/role";
-const KINDS: [&str; 5] = ["PostgresCluster", "Pod", "Service", "PersistentVolumeClaim", "Secret"];
+const KINDS: [&str; 5] = [
+    "PostgresCluster",
+    "Pod",
+    "Service",
+    "PersistentVolumeClaim",
+    "Secret",
+];
 
 fn cluster(image: &str) -> Value {
-    object("PostgresCluster", "shop/db", json!({"spec": {"instances": 3, "image": image, "storage": "1Gi"}}))
+    object(
+        "PostgresCluster",
+        "shop/db",
+        json!({"spec": {"instances": 3, "image": image, "storage": "1Gi"}}),
+    )
 }
 
 /// Every change to a Pod since the list, in order.
@@ -34,7 +44,12 @@ fn history(world: &World, list: &Value) -> Vec<Value> {
 
 fn assert_never_two_primaries(world: &World, list: &Value) {
     let name = |pod: &Value| (pod["metadata"]["labels"][ROLE] == "primary").then(|| uid(pod));
-    let mut primaries: BTreeSet<_> = list["items"].as_array().unwrap().iter().filter_map(name).collect();
+    let mut primaries: BTreeSet<_> = list["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(name)
+        .collect();
     for event in history(world, list) {
         primaries.remove(&uid(&event["object"]));
         primaries.extend(name(&event["object"]).filter(|_| event["type"] != "DELETED"));
@@ -58,19 +73,40 @@ fn a_failover_with_a_crash_at_every_write_never_has_two_primaries() {
         world.apply(cluster("postgres:17.0"));
         ordeal.wait("PostgresCluster", "shop/db", |it| serves(it, "db-1"));
         // As on a node that is slow to confirm that the Pod has stopped.
-        world.patch("Pod", "shop/db-1", json!({"metadata": {"finalizers": ["test.example/node"]}}));
+        world.patch(
+            "Pod",
+            "shop/db-1",
+            json!({"metadata": {"finalizers": ["test.example/node"]}}),
+        );
         ordeal.host.settle(0);
         let (audit, pods) = (world.audit(), world.get("Pod", "shop/"));
         ordeal.proxy.strike(fault);
-        world.patch("Pod", "shop/db-1/status", json!({"status": {"phase": "Failed"}}));
-        ordeal.wait("Pod", "shop/db-1", |pod| pod["metadata"]["deletionTimestamp"].is_string());
-        assert_eq!(world.get("PostgresCluster", "shop/db")["status"]["primary"], "db-2");
+        world.patch(
+            "Pod",
+            "shop/db-1/status",
+            json!({"status": {"phase": "Failed"}}),
+        );
+        ordeal.wait("Pod", "shop/db-1", |pod| {
+            pod["metadata"]["deletionTimestamp"].is_string()
+        });
+        assert_eq!(
+            world.get("PostgresCluster", "shop/db")["status"]["primary"],
+            "db-2"
+        );
         let target = || {
-            world.get("Service", "shop/db-rw")["spec"]["selector"]["examples.oarlock.dev/instance"].clone()
+            world.get("Service", "shop/db-rw")["spec"]["selector"]["examples.oarlock.dev/instance"]
+                .clone()
         };
-        assert!(target() == "db-1" && world.get("Pod", "shop/db-2")["metadata"]["labels"][ROLE] == "replica");
+        assert!(
+            target() == "db-1"
+                && world.get("Pod", "shop/db-2")["metadata"]["labels"][ROLE] == "replica"
+        );
 
-        world.patch("Pod", "shop/db-1", json!({"metadata": {"finalizers": null}}));
+        world.patch(
+            "Pod",
+            "shop/db-1",
+            json!({"metadata": {"finalizers": null}}),
+        );
         ordeal.wait("PostgresCluster", "shop/db", |it| serves(it, "db-2"));
         assert_eq!(target(), "db-2");
         let record = ordeal.record(&audit, &KINDS);
@@ -79,7 +115,9 @@ fn a_failover_with_a_crash_at_every_write_never_has_two_primaries() {
         world.delete_with("PostgresCluster", "shop/db", "Foreground");
         world.wait_gone("PostgresCluster", "shop/db");
         assert_eq!(world.list("PersistentVolumeClaim", "shop").len(), 3);
-        world.kubectl(&["delete", "pvc,secret", "--all", "-n", "shop"]).ok();
+        world
+            .kubectl(&["delete", "pvc,secret", "--all", "-n", "shop"])
+            .ok();
         record
     };
     let undisturbed = fail_over(None);
@@ -98,7 +136,10 @@ fn an_upgrade_goes_replicas_first_and_one_at_a_time() {
     world.apply(cluster("postgres:17.1"));
     world.ready("PostgresCluster", "shop/db");
     assert!(
-        world.list("Pod", "shop").iter().all(|pod| pod["spec"]["containers"][0]["image"] == "postgres:17.1")
+        world
+            .list("Pod", "shop")
+            .iter()
+            .all(|pod| pod["spec"]["containers"][0]["image"] == "postgres:17.1")
     );
 
     let (mut down, mut order) = (BTreeSet::new(), Vec::new());
@@ -122,14 +163,18 @@ fn forward(target: Arc<AtomicU16>) -> u16 {
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
-            let Ok(server) = TcpStream::connect(("127.0.0.1", target.load(Ordering::Relaxed))) else {
+            let Ok(server) = TcpStream::connect(("127.0.0.1", target.load(Ordering::Relaxed)))
+            else {
                 continue;
             };
-            for (mut from, mut to) in
-                [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)]
-            {
+            for (mut from, mut to) in [
+                (client.try_clone().unwrap(), server.try_clone().unwrap()),
+                (server, client),
+            ] {
                 std::thread::spawn(move || {
-                    std::io::copy(&mut from, &mut to).ok().and(to.shutdown(std::net::Shutdown::Both).ok())
+                    std::io::copy(&mut from, &mut to)
+                        .ok()
+                        .and(to.shutdown(std::net::Shutdown::Both).ok())
                 });
             }
         }
@@ -141,20 +186,29 @@ fn forward(target: Arc<AtomicU16>) -> u16 {
 fn the_script_starts_replicates_promotes_and_rejoins_real_servers() {
     let scratch = Scratch::default();
     std::fs::set_permissions(scratch.root(), PermissionsExt::from_mode(0o777)).unwrap();
-    let script = scratch
-        .write("instance.sh", std::fs::read(in_repo("plugins/postgres-cluster/src/instance.sh")).unwrap());
+    let script = scratch.write(
+        "instance.sh",
+        std::fs::read(in_repo("plugins/postgres-cluster/src/instance.sh")).unwrap(),
+    );
     let ports = [free_port(), free_port(), free_port()];
     let target = Arc::new(AtomicU16::new(ports[0]));
     let rw = forward(target.clone());
-    let programs =
-        std::fs::canonicalize(run(Command::new("sh").args(["-c", "command -v initdb"])).ok().trim()).unwrap();
+    let programs = std::fs::canonicalize(
+        run(Command::new("sh").args(["-c", "command -v initdb"]))
+            .ok()
+            .trim(),
+    )
+    .unwrap();
     let start = |index: usize, role: &str| {
         let mut command = Command::new("sh");
         command
             .arg(&script)
             .current_dir(scratch.root())
             .env_clear()
-            .env("PATH", format!("{}:/usr/bin:/bin", programs.parent().unwrap().display()));
+            .env(
+                "PATH",
+                format!("{}:/usr/bin:/bin", programs.parent().unwrap().display()),
+            );
         command.envs([
             ("PGDATA", scratch.path(&format!("data-{index}"))),
             ("ROLE_FILE", scratch.write(&format!("role-{index}"), role)),
@@ -188,9 +242,17 @@ fn the_script_starts_replicates_promotes_and_rejoins_real_servers() {
         });
     };
 
-    let [first, mut second, mut third] = [start(0, "primary"), start(1, "replica"), start(2, "replica")];
+    let [first, mut second, mut third] = [
+        start(0, "primary"),
+        start(1, "replica"),
+        start(2, "replica"),
+    ];
     until("the primary takes writes", || {
-        if sql(rw, "CREATE TABLE t AS SELECT 1 AS n").code == 0 { Ok(()) } else { Err(first.log()) }
+        if sql(rw, "CREATE TABLE t AS SELECT 1 AS n").code == 0 {
+            Ok(())
+        } else {
+            Err(first.log())
+        }
     });
     has_rows(1, &second, "1");
     has_rows(2, &third, "1");
@@ -199,10 +261,16 @@ fn the_script_starts_replicates_promotes_and_rejoins_real_servers() {
     drop(first);
     scratch.write("role-1", "primary");
     target.store(ports[1], Ordering::Relaxed);
-    eventually("the successor takes writes", || sql(rw, "INSERT INTO t VALUES (2)").code == 0);
+    eventually("the successor takes writes", || {
+        sql(rw, "INSERT INTO t VALUES (2)").code == 0
+    });
     has_rows(2, &third, "2");
     let mut rejoined = start(0, "replica");
     has_rows(0, &rejoined, "2");
     sql(ports[0], "INSERT INTO t VALUES (3)").exits(1, "read-only");
-    assert!([&mut rejoined, &mut third, &mut second].iter_mut().all(|server| server.stop().success()));
+    assert!(
+        [&mut rejoined, &mut third, &mut second]
+            .iter_mut()
+            .all(|server| server.stop().success())
+    );
 }

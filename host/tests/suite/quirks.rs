@@ -31,25 +31,41 @@ fn what_the_server_defaults_or_normalises_is_written_once_even_across_a_restart(
 }
 
 #[test]
-fn an_edit_of_the_plugins_fields_is_repaired_even_if_it_was_made_while_no_host_ran_and_others_fields_stay() {
+fn an_edit_of_the_plugins_fields_is_repaired_even_if_it_was_made_while_no_host_ran_and_others_fields_stay()
+ {
     let world = World::new();
     let host = world.host();
     world.controller(json!({"children": rules(&["ConfigMap", "Service"])}));
-    let service =
-        child("Service", "web", json!({"spec": {"selector": {"app": "a"}, "ports": [{"port": 80}]}}));
+    let service = child(
+        "Service",
+        "web",
+        json!({"spec": {"selector": {"app": "a"}, "ports": [{"port": 80}]}}),
+    );
     world.plays("p", json!({"children": [config_map("a", "one"), service]}));
     let meddle = || {
-        world.patch("ConfigMap", "shop/a", json!({"data": {"key": null, "theirs": "stays"}}));
-        world.patch("Service", "shop/web", json!({"spec": {"selector": {"app": "b"}}}));
+        world.patch(
+            "ConfigMap",
+            "shop/a",
+            json!({"data": {"key": null, "theirs": "stays"}}),
+        );
+        world.patch(
+            "Service",
+            "shop/web",
+            json!({"spec": {"selector": {"app": "b"}}}),
+        );
     };
     let repaired = || {
         assert_eq!(world.holds("shop/a", "one")["data"]["theirs"], "stays");
-        world.wait("Service", "shop/web", |it| it["spec"]["selector"]["app"] == "a");
+        world.wait("Service", "shop/web", |it| {
+            it["spec"]["selector"]["app"] == "a"
+        });
     };
     meddle();
     repaired();
     world.patch("ConfigMap", "shop/a", json!({"metadata": {"labels": null}}));
-    world.wait("ConfigMap", "shop/a", |it| it["metadata"]["labels"]["oarlock.dev/controller"] == "puppet");
+    world.wait("ConfigMap", "shop/a", |it| {
+        it["metadata"]["labels"]["oarlock.dev/controller"] == "puppet"
+    });
     drop(host);
     meddle();
     world.forget_leader();
@@ -88,8 +104,15 @@ fn a_fight_or_an_unstable_answer_is_slowed_and_named_and_never_stopped() {
         "Contended",
         "the status differs on every call",
     );
-    world.fails("hasty", json!({"requeue": 0}), "Contended", "requeued at once");
-    world.wait("Puppet", "shop/clock", |it| it["status"]["time"] != first["status"]["time"]);
+    world.fails(
+        "hasty",
+        json!({"requeue": 0}),
+        "Contended",
+        "requeued at once",
+    );
+    world.wait("Puppet", "shop/clock", |it| {
+        it["status"]["time"] != first["status"]["time"]
+    });
     assert!(audit.writes().len() < 30);
     world.plays("clock", json!({}));
 }
@@ -98,12 +121,21 @@ fn a_fight_or_an_unstable_answer_is_slowed_and_named_and_never_stopped() {
 fn a_kind_that_is_misspelt_or_not_there_yet_needs_no_restart_and_a_dead_group_hides_no_other() {
     let world = World::new();
     let service = json!({"group": "down.example", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1, "insecureSkipTLSVerify": true, "service": {"namespace": "shop", "name": "absent"}});
-    world.apply(object("APIService", "v1.down.example", json!({"spec": service})));
+    world.apply(object(
+        "APIService",
+        "v1.down.example",
+        json!({"spec": service}),
+    ));
     let _host = world.host();
     world.controller(
         json!({"children": rules(&["ConfigMap", "Configmap", "Widget", "CustomResourceDefinition"])}),
     );
-    world.fails("p", json!({"children": [child("ConfigMop", "a", json!({}))]}), "NotGranted", "ConfigMop");
+    world.fails(
+        "p",
+        json!({"children": [child("ConfigMop", "a", json!({}))]}),
+        "NotGranted",
+        "ConfigMop",
+    );
     world.fails(
         "p",
         json!({"children": [child("Configmap", "a", json!({}))]}),
@@ -128,7 +160,10 @@ fn children_of_a_kind_that_both_logic_and_grant_drop_are_pruned_after_a_restart(
     let world = World::new();
     let host = world.host();
     world.controller(json!({"children": rules(&["ConfigMap", "Secret"])}));
-    world.plays("p", json!({"children": [config_map("a", "one"), child("Secret", "s", json!({}))]}));
+    world.plays(
+        "p",
+        json!({"children": [config_map("a", "one"), child("Secret", "s", json!({}))]}),
+    );
     drop(host);
     world.declare(
         "puppet",
@@ -138,7 +173,9 @@ fn children_of_a_kind_that_both_logic_and_grant_drop_are_pruned_after_a_restart(
     let _host = world.host();
     world.wait_gone("Secret", "shop/s");
     world.ready("WasmController", "puppet");
-    world.wait("WasmController", "puppet", |it| it["status"]["childKinds"] == rules(&["ConfigMap"]));
+    world.wait("WasmController", "puppet", |it| {
+        it["status"]["childKinds"] == rules(&["ConfigMap"])
+    });
 }
 
 #[test]
@@ -149,7 +186,10 @@ fn a_kind_that_has_moved_to_another_version_does_not_read_as_having_no_objects()
     world.define(widgets.clone());
     world.apply(object("Widget", "shop/w", json!({"data": "here"})));
     world.controller(json!({"reads": rules(&["Widget"])}));
-    world.plays("p", json!({"reads": [merged(rule("Widget"), json!({"selector": ""}))]}));
+    world.plays(
+        "p",
+        json!({"reads": [merged(rule("Widget"), json!({"selector": ""}))]}),
+    );
 
     let first = widgets["spec"]["versions"][0].take();
     widgets["spec"]["versions"] = json!([
@@ -157,8 +197,16 @@ fn a_kind_that_has_moved_to_another_version_does_not_read_as_having_no_objects()
         merged(first, json!({"served": false, "storage": false}))
     ]);
     world.apply(widgets);
-    world.unready("WasmController", "puppet", "WatchFailed", "it is served in test.example/v2");
-    assert_eq!(world.get("Puppet", "shop/p")["status"]["found"], json!([["here"]]));
+    world.unready(
+        "WasmController",
+        "puppet",
+        "WatchFailed",
+        "it is served in test.example/v2",
+    );
+    assert_eq!(
+        world.get("Puppet", "shop/p")["status"]["found"],
+        json!([["here"]])
+    );
 }
 
 #[test]
@@ -177,7 +225,11 @@ fn parents_are_served_before_their_list_ends_and_never_by_what_it_showed_earlier
     let host = world.host_behind(&proxy);
     host.settle(500);
 
-    world.patch("Puppet", "shop/a", json!({"metadata": {"annotations": {"oarlock.dev/paused": "true"}}}));
+    world.patch(
+        "Puppet",
+        "shop/a",
+        json!({"metadata": {"annotations": {"oarlock.dev/paused": "true"}}}),
+    );
     world.delete("Puppet", "shop/b");
     let audit = world.audit();
     for name in ["shop/a", "shop/b", "shop/c"] {
@@ -188,6 +240,8 @@ fn parents_are_served_before_their_list_ends_and_never_by_what_it_showed_earlier
     let counted = world.get("WasmController", "puppet")["status"]["parents"]["total"].as_i64();
     assert!(counted <= Some(3), "a part of the list is not counted");
     proxy.hold_pages(false);
-    world.wait("WasmController", "puppet", |it| it["status"]["parents"]["total"] == 512);
+    world.wait("WasmController", "puppet", |it| {
+        it["status"]["parents"]["total"] == 512
+    });
     assert_eq!(child_writes(&audit), ["patch configmaps shop/c"]);
 }

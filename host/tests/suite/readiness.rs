@@ -14,18 +14,30 @@ fn a_custom_child_is_ready_by_a_current_status_or_after_a_while_without_one() {
     world.controller(json!({"children": rules(&["Widget", "ConfigMap"])}));
     let script = |size: u8| after_first(child("Widget", "$name", json!({"spec": {"size": size}})));
     for name in ["silent", "reported"] {
-        world.fails(name, script(1), "Progressing", "its controller has not written a status yet");
+        world.fails(
+            name,
+            script(1),
+            "Progressing",
+            "its controller has not written a status yet",
+        );
         assert!(!world.has("ConfigMap", &format!("shop/{name}-next")));
     }
 
     let report = |generation: u8| {
         let ready = json!({"type": "Ready", "status": "True", "observedGeneration": generation});
-        world.patch("Widget", "shop/reported/status", json!({"status": {"conditions": [ready]}}));
+        world.patch(
+            "Widget",
+            "shop/reported/status",
+            json!({"status": {"conditions": [ready]}}),
+        );
     };
     report(1);
     world.ready("Puppet", "shop/reported");
     world.fails("reported", script(2), "Progressing", "Widget shop/reported");
-    assert_eq!(condition(&world.reconciled_again("reported"), "Ready")["status"], "False");
+    assert_eq!(
+        condition(&world.reconciled_again("reported"), "Ready")["status"],
+        "False"
+    );
     report(2);
     world.ready("Puppet", "shop/reported");
 
@@ -36,8 +48,7 @@ fn a_custom_child_is_ready_by_a_current_status_or_after_a_while_without_one() {
 fn a_snapshot_must_be_ready_to_use_and_a_gateway_programmed() {
     let world = World::new();
     define_snapshots(&world);
-    let approved =
-        json!({"metadata": {"annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"}}});
+    let approved = json!({"metadata": {"annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"}}});
     world.define(merged(crd("Gateway", "Namespaced", true), approved));
     let _host = world.host();
     world.controller(json!({"children": rules(&["VolumeSnapshot", "Gateway"])}));
@@ -49,7 +60,12 @@ fn a_snapshot_must_be_ready_to_use_and_a_gateway_programmed() {
             "(disk full)",
             json!({"readyToUse": true}),
         ),
-        ("Gateway", programmed("False"), "(it is not Programmed: no address)", programmed("True")),
+        (
+            "Gateway",
+            programmed("False"),
+            "(it is not Programmed: no address)",
+            programmed("True"),
+        ),
     ] {
         world.script("p", json!({"children": [child(kind, "a", json!({}))]}));
         world.wait_there(kind, "shop/a");
@@ -80,7 +96,12 @@ fn what_comes_after_a_claim_goes_ahead_only_if_the_claim_waits_for_its_first_con
         ));
     }
     world.wait_there("ConfigMap", "shop/late-next");
-    world.unready("Puppet", "shop/late", "Progressing", "it is bound only once a Pod uses it");
+    world.unready(
+        "Puppet",
+        "shop/late",
+        "Progressing",
+        "it is bound only once a Pod uses it",
+    );
     world.reconciled_again("eager");
     assert!(!world.has("ConfigMap", "shop/eager-next"));
 }
@@ -91,17 +112,43 @@ fn a_suspended_job_and_an_unschedulable_pod_are_judged_as_by_kstatus_and_named()
     world.start_controllers();
     let _host = world.host();
     world.controller(json!({"children": rules(&["Job", "Pod", "ConfigMap"])}));
-    let job = child("Job", "$name", merged(job_spec("a"), json!({"spec": {"suspend": true}})));
+    let job = child(
+        "Job",
+        "$name",
+        merged(job_spec("a"), json!({"spec": {"suspend": true}})),
+    );
     let parent = world.plays("alone", json!({"children": [job]}));
     assert!(text(&condition(&parent, "Ready")["message"]).contains("Job shop/alone is suspended"));
-    world.fails("first", after_first(job), "Progressing", "Job shop/first (it is suspended)");
-    assert!(!world.has("ConfigMap", "shop/first-next"), "the Job has not done its work");
+    world.fails(
+        "first",
+        after_first(job),
+        "Progressing",
+        "Job shop/first (it is suspended)",
+    );
+    assert!(
+        !world.has("ConfigMap", "shop/first-next"),
+        "the Job has not done its work"
+    );
 
-    world.fails("p", json!({"children": [child("Pod", "big", pod_spec("a"))]}), "Progressing", "");
+    world.fails(
+        "p",
+        json!({"children": [child("Pod", "big", pod_spec("a"))]}),
+        "Progressing",
+        "",
+    );
     let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "0/3 nodes are available"});
-    world.patch("Pod", "shop/big/status", json!({"status": {"conditions": [refusal]}}));
+    world.patch(
+        "Pod",
+        "shop/big/status",
+        json!({"status": {"conditions": [refusal]}}),
+    );
     for reason in ["Progressing", "ChildFailed"] {
-        world.unready("Puppet", "shop/p", reason, "it is unschedulable: 0/3 nodes are available");
+        world.unready(
+            "Puppet",
+            "shop/p",
+            reason,
+            "it is unschedulable: 0/3 nodes are available",
+        );
     }
 }
 
@@ -110,5 +157,8 @@ fn a_new_parent_that_no_host_has_seen_does_not_pass_for_current() {
     let world = World::bare();
     let printed = offline(&["load", &plugin("webapp"), "--dry-run", "-o", "json"]).json();
     world.define(printed["items"][0].clone());
-    assert_eq!(world.apply(webapp("web", "shop:1"))["status"], json!({"observedGeneration": -1}));
+    assert_eq!(
+        world.apply(webapp("web", "shop:1"))["status"],
+        json!({"observedGeneration": -1})
+    );
 }

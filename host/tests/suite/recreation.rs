@@ -3,20 +3,28 @@
 use crate::support::*;
 
 fn on_jobs(more: Value) -> Value {
-    merged(json!({"match": {"rules": [{"apiGroups": ["batch"], "resources": ["jobs"]}]}}), more)
+    merged(
+        json!({"match": {"rules": [{"apiGroups": ["batch"], "resources": ["jobs"]}]}}),
+        more,
+    )
 }
 
 fn job(image: &str, label: &str) -> Value {
-    let fields = merged(job_spec(image), json!({"metadata": {"labels": {"label": label}}}));
+    let fields = merged(
+        job_spec(image),
+        json!({"metadata": {"labels": {"label": label}}}),
+    );
     with_option(child("Job", "migrate", fields), "recreate")
 }
 
 #[test]
-fn a_mutating_policy_that_comes_changes_fails_or_goes_recreates_nothing_and_shapes_the_next_creation() {
+fn a_mutating_policy_that_comes_changes_fails_or_goes_recreates_nothing_and_shapes_the_next_creation()
+ {
     let world = World::new();
     let mut host = world.host();
     world.controller(json!({"children": rules(&["Job", "ConfigMap"])}));
-    let script = |image, label| json!({"children": [job(image, label), config_map("witness", "image")]});
+    let script =
+        |image, label| json!({"children": [job(image, label), config_map("witness", "image")]});
     world.script("p", script("image:1", "a"));
     let first = uid(&world.wait_there("Job", "shop/migrate"));
 
@@ -24,9 +32,11 @@ fn a_mutating_policy_that_comes_changes_fails_or_goes_recreates_nothing_and_shap
     let rules = json!([{"apiGroups": ["batch", ""], "resources": ["jobs", "configmaps"]}]);
     let spec = json!({"mutating": true, "failurePolicy": "Ignore", "match": {"rules": rules}});
     let mirror = |name: &str| json!({"replace": [":\"image", format!(":\"{name}/image")]});
-    for (script, witness) in
-        [(mirror("one"), "one/image"), (mirror("two"), "two/image"), (json!({"fail": "no"}), "image")]
-    {
+    for (script, witness) in [
+        (mirror("one"), "one/image"),
+        (mirror("two"), "two/image"),
+        (json!({"fail": "no"}), "image"),
+    ] {
         world.policy("mirror", script, spec.clone());
         world.holds("shop/witness", witness);
         assert_eq!(uid(&world.get("Job", "shop/migrate")), first, "{witness}");
@@ -36,7 +46,9 @@ fn a_mutating_policy_that_comes_changes_fails_or_goes_recreates_nothing_and_shap
     world.load("default-resources");
     world.holds("shop/witness", "two/image");
     world.script("p", script("image:2", "a"));
-    let second = world.wait("Job", "shop/migrate", |it| container(it)["image"] == "two/image:2");
+    let second = world.wait("Job", "shop/migrate", |it| {
+        container(it)["image"] == "two/image:2"
+    });
     assert_eq!(container(&second)["resources"]["requests"]["cpu"], "100m");
 
     for name in ["policy/mirror", "default-resources"] {
@@ -46,9 +58,17 @@ fn a_mutating_policy_that_comes_changes_fails_or_goes_recreates_nothing_and_shap
     host = world.restart(host);
     // Labels still follow the plugin, and drift in them is still repaired.
     world.script("p", script("image:2", "b"));
-    world.wait("Job", "shop/migrate", |it| it["metadata"]["labels"]["label"] == "b");
-    world.edit("Job", "shop/migrate", &[("/metadata/labels/label", "drifted".into())]);
-    let last = world.wait("Job", "shop/migrate", |it| it["metadata"]["labels"]["label"] == "b");
+    world.wait("Job", "shop/migrate", |it| {
+        it["metadata"]["labels"]["label"] == "b"
+    });
+    world.edit(
+        "Job",
+        "shop/migrate",
+        &[("/metadata/labels/label", "drifted".into())],
+    );
+    let last = world.wait("Job", "shop/migrate", |it| {
+        it["metadata"]["labels"]["label"] == "b"
+    });
     assert_eq!((uid(&last), &last["spec"]), (uid(&second), &second["spec"]));
     let audit = world.audit();
     world.restart(host).settle(1);
@@ -60,9 +80,19 @@ fn a_replacement_is_judged_as_a_create_before_the_old_child_is_deleted() {
     let world = World::new();
     let _host = world.host();
     world.controller(json!({"children": rules(&["Job", "Pod"])}));
-    let pod = |spec: Value| with_option(child("Pod", "web", merged(pod_spec("a"), spec)), "recreate");
-    world.fails("p", json!({"children": [job("good", ""), pod(json!({}))]}), "Progressing", "");
-    world.policy("gate", json!({"operation": "CREATE", "deny": ["no new Jobs"]}), on_jobs(json!({})));
+    let pod =
+        |spec: Value| with_option(child("Pod", "web", merged(pod_spec("a"), spec)), "recreate");
+    world.fails(
+        "p",
+        json!({"children": [job("good", ""), pod(json!({}))]}),
+        "Progressing",
+        "",
+    );
+    world.policy(
+        "gate",
+        json!({"operation": "CREATE", "deny": ["no new Jobs"]}),
+        on_jobs(json!({})),
+    );
     world.ready("WasmPolicy", "gate");
     world.load("pod-security");
     let audit = world.audit();
@@ -72,14 +102,25 @@ fn a_replacement_is_judged_as_a_create_before_the_old_child_is_deleted() {
         "Progressing",
         "what exists is not created"
     );
-    world.fails("p", json!({"children": [job("next", ""), pod(json!({}))]}), "PolicyDenied", "no new Jobs");
+    world.fails(
+        "p",
+        json!({"children": [job("next", ""), pod(json!({}))]}),
+        "PolicyDenied",
+        "no new Jobs",
+    );
     let privileged = pod(json!({"spec": {"hostPID": true}}));
-    world.fails("p", json!({"children": [job("good", ""), privileged]}), "PolicyDenied", "spec.hostPID");
+    world.fails(
+        "p",
+        json!({"children": [job("good", ""), privileged]}),
+        "PolicyDenied",
+        "spec.hostPID",
+    );
     assert_eq!(child_writes(&audit), NONE);
 }
 
 #[test]
-fn a_service_with_a_fixed_port_and_address_is_renamed_and_recreated_but_not_lost_to_an_invalid_one() {
+fn a_service_with_a_fixed_port_and_address_is_renamed_and_recreated_but_not_lost_to_an_invalid_one()
+{
     let world = World::new();
     let _host = world.host();
     world.controller(json!({"children": rules(&["Service"])}));
@@ -90,7 +131,10 @@ fn a_service_with_a_fixed_port_and_address_is_renamed_and_recreated_but_not_lost
     let renamed = world.get("Service", "shop/new");
     assert_eq!(renamed["spec"]["ports"][0]["nodePort"], 30080);
 
-    world.plays("p", json!({"children": [with_option(service("new", spec(81)), "recreate")]}));
+    world.plays(
+        "p",
+        json!({"children": [with_option(service("new", spec(81)), "recreate")]}),
+    );
     let recreated = world.get("Service", "shop/new");
     assert_ne!(uid(&recreated), uid(&renamed));
     assert_eq!(recreated["spec"]["clusterIP"], "10.96.0.77");
@@ -117,20 +161,43 @@ fn ordered_children_that_leave_the_answer_go_in_reverse_order_and_each_is_awaite
     world.controller(json!({}));
     // More places than it takes for a parent that keeps writing to be slowed down.
     let link = |index: usize| {
-        merged(config_map(&format!("c{index}"), ""), json!({"after": Vec::from_iter(index.checked_sub(1))}))
+        merged(
+            config_map(&format!("c{index}"), ""),
+            json!({"after": Vec::from_iter(index.checked_sub(1))}),
+        )
     };
-    world.plays("p", json!({"children": (0..12).map(link).collect::<Value>()}));
-    world.patch("ConfigMap", "shop/c11", json!({"metadata": {"finalizers": ["test.example/hold"]}}));
+    world.plays(
+        "p",
+        json!({"children": (0..12).map(link).collect::<Value>()}),
+    );
+    world.patch(
+        "ConfigMap",
+        "shop/c11",
+        json!({"metadata": {"finalizers": ["test.example/hold"]}}),
+    );
     let audit = world.audit();
 
-    world.fails("p", json!({}), "Progressing", "waiting for ConfigMap shop/c11 to go");
+    world.fails(
+        "p",
+        json!({}),
+        "Progressing",
+        "waiting for ConfigMap shop/c11 to go",
+    );
     world.reconciled_again("p");
     assert_eq!(child_writes(&audit), ["delete configmaps shop/c11"]);
-    world.patch("ConfigMap", "shop/c11", json!({"metadata": {"finalizers": null}}));
+    world.patch(
+        "ConfigMap",
+        "shop/c11",
+        json!({"metadata": {"finalizers": null}}),
+    );
     world.ready("Puppet", "shop/p");
     assert_eq!(
         child_writes(&audit),
-        Vec::from_iter((0..12).rev().map(|index| format!("delete configmaps shop/c{index}")))
+        Vec::from_iter(
+            (0..12)
+                .rev()
+                .map(|index| format!("delete configmaps shop/c{index}"))
+        )
     );
 }
 
@@ -139,8 +206,12 @@ fn a_claim_that_waits_for_its_pods_to_go_does_not_hold_back_their_deletion() {
     let world = World::new();
     let _host = world.host();
     world.controller(json!({"children": rules(&["ConfigMap", "Pod", "PersistentVolumeClaim"])}));
-    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    let claim = merged(child("PersistentVolumeClaim", "data", json!({"spec": spec})), json!({"after": [0]}));
+    let spec =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let claim = merged(
+        child("PersistentVolumeClaim", "data", json!({"spec": spec})),
+        json!({"after": [0]}),
+    );
     world.fails(
         "p",
         json!({"children": [config_map("a", ""), claim, child("Pod", "db", pod_spec("a"))]}),
@@ -150,7 +221,10 @@ fn a_claim_that_waits_for_its_pods_to_go_does_not_hold_back_their_deletion() {
     // No controller runs, so the claim keeps the finalizer that protects it.
     world.script("p", json!({}));
     world.wait_gone("Pod", "shop/db");
-    assert!(world.get("PersistentVolumeClaim", "shop/data")["metadata"]["deletionTimestamp"].is_string());
+    assert!(
+        world.get("PersistentVolumeClaim", "shop/data")["metadata"]["deletionTimestamp"]
+            .is_string()
+    );
 }
 
 #[test]
@@ -171,7 +245,10 @@ fn a_job_from_which_a_policy_took_a_field_stays_as_it_is_when_the_policy_goes() 
     let audit = world.audit();
     world.oarlock(&["unload", "strip"]).ok();
     let _host = world.restart(host);
-    assert_eq!(condition(&world.reconciled_again("p"), "Ready")["reason"], "Progressing");
+    assert_eq!(
+        condition(&world.reconciled_again("p"), "Ready")["reason"],
+        "Progressing"
+    );
     assert_eq!(child_writes(&audit), NONE);
 }
 
@@ -186,11 +263,22 @@ fn a_revision_that_stops_retaining_a_child_is_shown_and_held_as_a_delete() {
     let next = config(config_map("data", ""));
     let file = world.scratch.write("config.json", next.to_string());
     let report = world
-        .oarlock(&["diff", "puppet", &plugin("puppet"), "--config", &file, "-o", "json"])
+        .oarlock(&[
+            "diff",
+            "puppet",
+            &plugin("puppet"),
+            "--config",
+            &file,
+            "-o",
+            "json",
+        ])
         .exits(1, "")
         .json();
     assert_eq!(report["delete"], 1);
-    assert_eq!(report["groups"][0]["example"], "ConfigMap shop/data is no longer retained");
+    assert_eq!(
+        report["groups"][0]["example"],
+        "ConfigMap shop/data is no longer retained"
+    );
     world.declare("puppet", json!({"config": next}));
     world
         .oarlock(&["rollout", "status", "puppet"])

@@ -24,18 +24,28 @@ impl Registry {
         let mut config = json!({"version": 0.1, "storage": {"filesystem": {"rootdirectory": scratch.path("blobs")}}, "http": {"addr": host}});
         if is_private {
             config["http"]["tls"] = json!({"certificate": pki.certificate, "key": pki.key});
-            config["auth"] = json!({"htpasswd": {"realm": "test", "path": scratch.write("users", USERS)}});
+            config["auth"] =
+                json!({"htpasswd": {"realm": "test", "path": scratch.write("users", USERS)}});
         }
         scratch.write(
             "docker/config.json",
-            json!({"auths": {&host: {"auth": BASE64_STANDARD.encode("team:test-only")}}}).to_string(),
+            json!({"auths": {&host: {"auth": BASE64_STANDARD.encode("team:test-only")}}})
+                .to_string(),
         );
         let process = Process::start(
-            Command::new("docker-registry").args(["serve", &scratch.write("config.yml", config.to_string())]),
+            Command::new("docker-registry")
+                .args(["serve", &scratch.write("config.yml", config.to_string())]),
             scratch.path("log").into(),
         );
-        until("the registry listens", || std::net::TcpStream::connect(&host));
-        Self { process: Some(process), host, authority: pki.authority, scratch }
+        until("the registry listens", || {
+            std::net::TcpStream::connect(&host)
+        });
+        Self {
+            process: Some(process),
+            host,
+            authority: pki.authority,
+            scratch,
+        }
     }
 
     /// As a team that can push, and has no cluster.
@@ -45,12 +55,20 @@ impl Registry {
             ("HOME", self.scratch.path("")),
             ("OARLOCK_REGISTRY_CA", self.authority.clone()),
         ]);
-        run(command.env("COSIGN_PASSWORD", "").current_dir(self.scratch.root()).args(arguments))
+        run(command
+            .env("COSIGN_PASSWORD", "")
+            .current_dir(self.scratch.root())
+            .args(arguments))
     }
 
     fn push(&self, tag: u8, image: &str, flags: &[&str]) -> String {
-        let module = self.scratch.write("module.wasm", variant(&plugin("puppet"), tag));
-        self.run(binary(), &[&["push", &module, image], flags].concat()).ok().trim().into()
+        let module = self
+            .scratch
+            .write("module.wasm", variant(&plugin("puppet"), tag));
+        self.run(binary(), &[&["push", &module, image], flags].concat())
+            .ok()
+            .trim()
+            .into()
     }
 }
 
@@ -66,12 +84,19 @@ fn wait_serving(world: &World, tag: u8) {
 }
 
 #[test]
-fn a_team_with_only_push_rights_ships_through_a_private_registry_and_a_restart_outlasts_its_outage() {
+fn a_team_with_only_push_rights_ships_through_a_private_registry_and_a_restart_outlasts_its_outage()
+{
     let (world, mut registry) = (World::new(), Registry::start(true));
     let image = format!("{}/team/puppet:stable", registry.host);
     offline(&["push", &plugin("puppet"), &image]).exits(2, "--registry-ca");
-    offline(&["push", &plugin("puppet"), &image, "--registry-ca", &registry.authority])
-        .exits(2, "docker login");
+    offline(&[
+        "push",
+        &plugin("puppet"),
+        &image,
+        "--registry-ca",
+        &registry.authority,
+    ])
+    .exits(2, "docker login");
     registry.push(1, &image, &[]);
 
     let (cache, authority) = (world.scratch.path("cache"), registry.authority.clone());
@@ -93,12 +118,25 @@ fn a_team_with_only_push_rights_ships_through_a_private_registry_and_a_restart_o
     wait_serving(&world, 2);
 
     // Undo after a push that does not load keeps what serves.
-    registry.run(binary(), &["push", &plugin("pod-security"), &image]).ok();
-    world.unready("WasmController", "puppet", "InvalidPlugin", "it is a policy");
-    world.oarlock(&["rollout", "undo", "puppet"]).exits(0, "no longer follows its tag");
+    registry
+        .run(binary(), &["push", &plugin("pod-security"), &image])
+        .ok();
+    world.unready(
+        "WasmController",
+        "puppet",
+        "InvalidPlugin",
+        "it is a policy",
+    );
+    world
+        .oarlock(&["rollout", "undo", "puppet"])
+        .exits(0, "no longer follows its tag");
     wait_serving(&world, 2);
     registry.push(2, &image, &[]);
-    world.patch("WasmController", "puppet", json!({"spec": {"plugin": {"sha256": null}}}));
+    world.patch(
+        "WasmController",
+        "puppet",
+        json!({"spec": {"plugin": {"sha256": null}}}),
+    );
     world.declare("puppet", source(json!({"pullSecretRef": {"name": "pull"}})));
     wait_serving(&world, 2);
 
@@ -106,47 +144,95 @@ fn a_team_with_only_push_rights_ships_through_a_private_registry_and_a_restart_o
     registry.process = None;
     let _host = start();
     world.plays("p", json!({"children": [config_map("a", "one")]}));
-    world.unready("WasmController", "puppet", "SourceFailed", "the registry cannot be reached");
+    world.unready(
+        "WasmController",
+        "puppet",
+        "SourceFailed",
+        "the registry cannot be reached",
+    );
 }
 
 #[test]
 fn oras_pulls_what_push_pushed_and_the_host_runs_what_oras_pushed() {
     let (world, registry) = (World::new(), Registry::start(false));
-    let (image, insecure) =
-        (|name: &str| format!("{}/{name}", registry.host), ["--insecure-registry", &registry.host]);
+    let (image, insecure) = (
+        |name: &str| format!("{}/{name}", registry.host),
+        ["--insecure-registry", &registry.host],
+    );
     let pinned = registry.push(1, &image("ours:1"), &insecure);
-    registry.run(Command::new("oras"), &["pull", "--plain-http", &pinned, "-o", "pulled"]).ok();
+    registry
+        .run(
+            Command::new("oras"),
+            &["pull", "--plain-http", &pinned, "-o", "pulled"],
+        )
+        .ok();
     assert_eq!(
         std::fs::read(registry.scratch.path("pulled/puppet.wasm")).unwrap(),
         variant(&plugin("puppet"), 1)
     );
 
-    registry.scratch.write("theirs.wasm", variant(&plugin("puppet"), 2));
+    registry
+        .scratch
+        .write("theirs.wasm", variant(&plugin("puppet"), 2));
     registry.scratch.write("config.json", "{}");
     let config = "config.json:application/vnd.wasm.config.v0+json";
     registry
         .run(
             Command::new("oras"),
-            &["push", "--plain-http", &image("theirs:1"), "--config", config, "theirs.wasm:application/wasm"],
+            &[
+                "push",
+                "--plain-http",
+                &image("theirs:1"),
+                "--config",
+                config,
+                "theirs.wasm:application/wasm",
+            ],
         )
         .ok();
-    registry.run(Command::new("oras"), &["push", "--plain-http", &image("other:1"), "config.json"]).ok();
-    offline(&[&["inspect", &format!("oci://{}", image("other:1"))], &insecure[..]].concat())
-        .exits(2, "not a Wasm artifact");
+    registry
+        .run(
+            Command::new("oras"),
+            &["push", "--plain-http", &image("other:1"), "config.json"],
+        )
+        .ok();
+    offline(
+        &[
+            &["inspect", &format!("oci://{}", image("other:1"))],
+            &insecure[..],
+        ]
+        .concat(),
+    )
+    .exits(2, "not a Wasm artifact");
 
     let _host = world.host_with(&insecure);
     for (image, tag) in [(image("theirs:1"), 2), (pinned, 1)] {
-        world.declare("puppet", json!({"plugin": {"file": null, "oci": {"image": image}}}));
+        world.declare(
+            "puppet",
+            json!({"plugin": {"file": null, "oci": {"image": image}}}),
+        );
         wait_serving(&world, tag);
     }
     world.oarlock(&["rollout", "undo", "puppet"]).ok();
     wait_serving(&world, 2);
 
     registry
-        .run(binary(), &[&["push", &plugin("pod-security"), &image("policy:1")], &insecure[..]].concat())
+        .run(
+            binary(),
+            &[
+                &["push", &plugin("pod-security"), &image("policy:1")],
+                &insecure[..],
+            ]
+            .concat(),
+        )
         .ok();
     world
-        .oarlock(&[&["load", &format!("oci://{}", image("policy:1")), "--yes"], &insecure[..]].concat())
+        .oarlock(
+            &[
+                &["load", &format!("oci://{}", image("policy:1")), "--yes"],
+                &insecure[..],
+            ]
+            .concat(),
+        )
         .exits(0, "policy/pod-security is Ready");
 }
 
@@ -156,23 +242,47 @@ fn only_a_module_that_is_signed_by_a_listed_key_is_run_in_either_layout() {
     let insecure = ["--insecure-registry", &registry.host];
     let _host = world.host_with(&insecure);
     for key in ["trusted", "stranger"] {
-        registry.run(Command::new("cosign-2"), &["generate-key-pair", "--output-key-prefix", key]).ok();
+        registry
+            .run(
+                Command::new("cosign-2"),
+                &["generate-key-pair", "--output-key-prefix", key],
+            )
+            .ok();
     }
     let trusted = std::fs::read_to_string(registry.scratch.path("trusted.pub")).unwrap();
     // Neither signing nor verifying may turn to a public service.
     let unlogged = ["--tlog-upload=false", "--allow-http-registry", "--yes"];
-    for (tag, cosign, flags) in [(1, "cosign-2", &[][..]), (2, "cosign-3", &["--use-signing-config=false"])] {
+    for (tag, cosign, flags) in [
+        (1, "cosign-2", &[][..]),
+        (2, "cosign-3", &["--use-signing-config=false"]),
+    ] {
         let image = registry.push(tag, &format!("{}/signed:{tag}", registry.host), &insecure);
         let sign = |key: &str| {
             registry
-                .run(Command::new(cosign), &[&["sign", "--key", key, &image], &unlogged[..], flags].concat())
+                .run(
+                    Command::new(cosign),
+                    &[&["sign", "--key", key, &image], &unlogged[..], flags].concat(),
+                )
                 .ok()
         };
         world.declare("puppet", json!({"plugin": {"file": null, "oci": {"image": image, "pollInterval": "1s", "publicKeys": [trusted]}}}));
-        world.unready("WasmController", "puppet", "SourceFailed", "it has no cosign signature");
+        world.unready(
+            "WasmController",
+            "puppet",
+            "SourceFailed",
+            "it has no cosign signature",
+        );
         sign("stranger.key");
-        let refused = world.unready("WasmController", "puppet", "SourceFailed", "by none of the publicKeys");
-        assert_ne!(refused["status"]["current"]["sha256"], sha256(&variant(&plugin("puppet"), tag)));
+        let refused = world.unready(
+            "WasmController",
+            "puppet",
+            "SourceFailed",
+            "by none of the publicKeys",
+        );
+        assert_ne!(
+            refused["status"]["current"]["sha256"],
+            sha256(&variant(&plugin("puppet"), tag))
+        );
         sign("trusted.key");
         wait_serving(&world, tag);
     }

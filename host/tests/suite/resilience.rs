@@ -22,11 +22,16 @@ fn the_host_keeps_serving_when_its_cache_is_cut_short_overwritten_or_deleted() {
         for entry in entries() {
             std::fs::write(entry, vec![0xcc; length]).unwrap();
         }
-        world.plays("p", json!({"children": [config_map("a", &length.to_string())]}));
+        world.plays(
+            "p",
+            json!({"children": [config_map("a", &length.to_string())]}),
+        );
     }
 
     std::fs::remove_dir_all(&cache).unwrap();
-    world.scratch.write("plugins/next.wasm", variant(&plugin("puppet"), 1));
+    world
+        .scratch
+        .write("plugins/next.wasm", variant(&plugin("puppet"), 1));
     world.controller(json!({"plugin": {"file": {"path": "next.wasm"}}}));
     assert_eq!(entries().len(), 2, "the module and its code");
 }
@@ -34,7 +39,8 @@ fn the_host_keeps_serving_when_its_cache_is_cut_short_overwritten_or_deleted() {
 /// A compiler that this host has started.
 fn compiler_of(host: &Host) -> Option<String> {
     let is_compiler = |id: &String| {
-        let read = |file: &str| std::fs::read_to_string(format!("/proc/{id}/{file}")).unwrap_or_default();
+        let read =
+            |file: &str| std::fs::read_to_string(format!("/proc/{id}/{file}")).unwrap_or_default();
         read("status").contains(&format!("PPid:\t{}\n", host.process.id()))
             && read("cmdline").contains("compile-stdin")
     };
@@ -49,9 +55,14 @@ fn a_compiler_that_is_killed_is_not_blamed_on_a_limit_and_is_started_again() {
     let world = World::new();
     let host = world.host_with(&["--cache-dir", &world.scratch.path("cache")]);
     world.declare("puppet", json!({}));
-    let compiler = until("the compiler runs", || compiler_of(&host).ok_or("it does not"));
+    let compiler = until("the compiler runs", || {
+        compiler_of(&host).ok_or("it does not")
+    });
     run(Command::new("sh").args(["-c", &format!("kill -KILL {compiler}")])).ok();
-    world.event("InvalidPlugin", "killed by signal 9 and not by a limit of Oarlock's");
+    world.event(
+        "InvalidPlugin",
+        "killed by signal 9 and not by a limit of Oarlock's",
+    );
     world.ready("WasmController", "puppet");
 }
 
@@ -60,11 +71,22 @@ fn a_compiler_that_runs_out_of_memory_dies_alone_and_the_message_names_its_limit
     let scratch = Scratch::default();
     // One function with this many live values takes the compiler far more memory than the limit below.
     let body = "(drop (i32.load (i32.load (i32.const 0))))".repeat(700_000);
-    let module =
-        wat::parse_str(format!("(component (core module (memory 1) (func (export \"f\") {body})))")).unwrap();
+    let module = wat::parse_str(format!(
+        "(component (core module (memory 1) (func (export \"f\") {body})))"
+    ))
+    .unwrap();
     let mut limited = Command::new("sh");
-    limited.args(["-c", "ulimit -d 204800 && exec \"$0\" \"$@\"", &binary_path(), "inspect"]);
-    limited.args([&scratch.write("hungry.wasm", module), "--cache-dir", &scratch.path("cache")]);
+    limited.args([
+        "-c",
+        "ulimit -d 204800 && exec \"$0\" \"$@\"",
+        &binary_path(),
+        "inspect",
+    ]);
+    limited.args([
+        &scratch.write("hungry.wasm", module),
+        "--cache-dir",
+        &scratch.path("cache"),
+    ]);
     run(&mut limited).exits(2, "takes more than the 200 MiB that the compiler may use");
 }
 
@@ -77,14 +99,19 @@ fn each_thing_that_a_plugin_hands_over_has_a_limit_and_the_host_keeps_none_of_it
     let before = host.process.memory("VmRSS");
     let repeat = |text: &str, times: usize| json!({"repeat": text, "times": times});
     let read = |fields: Value| merged(rule("ConfigMap"), fields);
-    let selector = |index: usize| read(json!({"selector": format!("{}b{index}", "a,".repeat(5000))}));
+    let selector =
+        |index: usize| read(json!({"selector": format!("{}b{index}", "a,".repeat(5000))}));
     for (script, reason, words) in [
         (
             json!({"reads": [read(json!({"selector": repeat("a,", 2_000_000)}))]}),
             "PluginFailed",
             "longer than 16 KiB",
         ),
-        (json!({"reads": (0..8).map(selector).collect::<Value>()}), "PluginFailed", "more than 1 MiB"),
+        (
+            json!({"reads": (0..8).map(selector).collect::<Value>()}),
+            "PluginFailed",
+            "more than 1 MiB",
+        ),
         (
             json!({"reads": [read(json!({"name": repeat("a", 4_000_000)}))]}),
             "PluginFailed",
@@ -95,7 +122,11 @@ fn each_thing_that_a_plugin_hands_over_has_a_limit_and_the_host_keeps_none_of_it
             "PluginFailed",
             "longer than 1 KiB",
         ),
-        (json!({"children": [{"raw": repeat("[0],", 1_000_000)}]}), "InvalidOutput", "larger than 3 MiB"),
+        (
+            json!({"children": [{"raw": repeat("[0],", 1_000_000)}]}),
+            "InvalidOutput",
+            "larger than 3 MiB",
+        ),
         (
             json!({"children": [{"raw": format!("{}{}", "[".repeat(500), "]".repeat(500))}]}),
             "InvalidOutput",
@@ -107,17 +138,27 @@ fn each_thing_that_a_plugin_hands_over_has_a_limit_and_the_host_keeps_none_of_it
 
     for index in 0..8 {
         let script = json!({"conditions": [["Stalled", true, 300_000]]});
-        let parent = world.fails(&format!("wordy-{index}"), script, "Scripted", "as the script says");
+        let parent = world.fails(
+            &format!("wordy-{index}"),
+            script,
+            "Scripted",
+            "as the script says",
+        );
         assert!(text(&condition(&parent, "Stalled")["message"]).len() <= 2048);
     }
-    assert!(host.process.log().lines().all(|line| line.len() < 5000), "the log has the clipped message");
+    assert!(
+        host.process.log().lines().all(|line| line.len() < 5000),
+        "the log has the clipped message"
+    );
     assert!(host.process.memory("VmRSS") < before + 20.0);
 }
 
 /// Text that does not compress.
 fn noise(seed: u64, length: usize) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
-    std::iter::repeat_with(|| random.alphanumeric()).take(length).collect()
+    std::iter::repeat_with(|| random.alphanumeric())
+        .take(length)
+        .collect()
 }
 
 #[test]
@@ -128,25 +169,44 @@ fn the_host_holds_the_content_of_large_objects_only_if_a_plugin_reads_them() {
     world.plays("p", json!({}));
     let before = host.process.memory("VmHWM");
     let large = |name: &str, seed: u64, size: usize| {
-        object("ConfigMap", name, json!({"data": {"key": noise(seed, size)}}))
+        object(
+            "ConfigMap",
+            name,
+            json!({"data": {"key": noise(seed, size)}}),
+        )
     };
     world.apply_all((0..80).map(|index| {
-        large(&format!("{}/unread-{index}", ["shop", "default"][index % 2]), index as u64, 900_000)
+        large(
+            &format!("{}/unread-{index}", ["shop", "default"][index % 2]),
+            index as u64,
+            900_000,
+        )
     }));
     world.apply(large("shop/read", 1, 10_000));
 
     world.controller(json!({"reads": rules(&["ConfigMap"])}));
-    let parent = world.plays("p", json!({"reads": [merged(rule("ConfigMap"), json!({"name": "read"}))]}));
+    let parent = world.plays(
+        "p",
+        json!({"reads": [merged(rule("ConfigMap"), json!({"name": "read"}))]}),
+    );
     assert_eq!(parent["status"]["found"][0][0]["key"], noise(1, 10_000));
     let audit = world.audit();
     world.apply(large("shop/read", 2, 10_000));
-    world.wait("Puppet", "shop/p", |it| it["status"]["found"][0][0]["key"] == noise(2, 10_000));
+    world.wait("Puppet", "shop/p", |it| {
+        it["status"]["found"][0][0]["key"] == noise(2, 10_000)
+    });
     assert!(
-        audit.entries().iter().all(|entry| entry.verb != "get" || entry.resource != "configmaps"),
+        audit
+            .entries()
+            .iter()
+            .all(|entry| entry.verb != "get" || entry.resource != "configmaps"),
         "what is read is held"
     );
     let growth = host.process.memory("VmHWM") - before;
-    assert!(growth < 25.0, "the peak has grown by {growth} MiB for 69 MiB that nobody reads");
+    assert!(
+        growth < 25.0,
+        "the peak has grown by {growth} MiB for 69 MiB that nobody reads"
+    );
 }
 
 #[test]
@@ -156,11 +216,18 @@ fn the_memory_of_render_grows_with_its_input_and_not_with_parents_times_objects(
         json!({"kind": "List", "items": (0..3000).map(item).collect::<Value>()}).to_string()
     };
     let script = json!({"spec": {"reads": [merged(rule("ConfigMap"), json!({"name": "$name"}))]}});
-    scratch.write("case/input.json", list(&|index| object("Puppet", &format!("p{index}"), script.clone())));
+    scratch.write(
+        "case/input.json",
+        list(&|index| object("Puppet", &format!("p{index}"), script.clone())),
+    );
     scratch.write(
         "case/reads.json",
         list(&|index| {
-            object("ConfigMap", &format!("p{index}"), json!({"data": {"index": index.to_string()}}))
+            object(
+                "ConfigMap",
+                &format!("p{index}"),
+                json!({"data": {"index": index.to_string()}}),
+            )
         }),
     );
     scratch.write(
@@ -170,7 +237,11 @@ fn the_memory_of_render_grows_with_its_input_and_not_with_parents_times_objects(
     let mut command = binary();
     command.args(["test", &plugin("puppet"), &scratch.path("case"), "--update"]);
     let peak = peak_memory(&mut command, &scratch);
-    assert!(std::fs::read_to_string(scratch.path("case/expected.yaml")).unwrap().contains("index: \"2999\""));
+    assert!(
+        std::fs::read_to_string(scratch.path("case/expected.yaml"))
+            .unwrap()
+            .contains("index: \"2999\"")
+    );
     assert!(peak < 200.0, "{peak} MiB");
 }
 

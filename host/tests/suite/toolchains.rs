@@ -6,12 +6,19 @@ use crate::support::*;
 
 /// A shell in which `oarlock` is the binary under test, outside the checkout.
 fn shell(world: &World, folder: &str, script: &str) -> Ran {
-    let tools = std::path::Path::new(&binary_path()).parent().unwrap().display().to_string();
+    let tools = std::path::Path::new(&binary_path())
+        .parent()
+        .unwrap()
+        .display()
+        .to_string();
     let mut command = Command::new("bash");
     command
         .args(["-euo", "pipefail", "-c", script])
         .current_dir(folder)
-        .env("PATH", format!("{tools}:{}", std::env::var("PATH").unwrap()));
+        .env(
+            "PATH",
+            format!("{tools}:{}", std::env::var("PATH").unwrap()),
+        );
     command.envs([
         ("KUBECONFIG", world.kubeconfig.clone()),
         ("KUBECACHEDIR", world.scratch.path("kubectl-cache")),
@@ -23,7 +30,10 @@ fn shell(world: &World, folder: &str, script: &str) -> Ran {
 /// The lines of a page's `sh` blocks.
 fn commands(page: &str) -> String {
     let page = std::fs::read_to_string(page).unwrap();
-    page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect()
+    page.split("```sh\n")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap())
+        .collect()
 }
 
 #[test]
@@ -35,8 +45,12 @@ fn the_tutorial_works_as_written() {
         "cd() {{ builtin cd \"$1\"; mkdir -p {0}; ln -s {0} target; }}; unset CARGO_TARGET_DIR\n",
         target_dir().join("tutorial").display()
     );
-    shell(&world, &world.scratch.path(""), &(reuse + &commands(&in_repo("docs/tutorial.md"))))
-        .exits(0, "Good morning, world!");
+    shell(
+        &world,
+        &world.scratch.path(""),
+        &(reuse + &commands(&in_repo("docs/tutorial.md"))),
+    )
+    .exits(0, "Good morning, world!");
 }
 
 /// Follows the README of a new project, and then breaks the plugin.
@@ -44,34 +58,57 @@ fn starts_anew(language: &str, source: &str, broken: &str, example: &str, case: 
     let world = World::new();
     let _host = world.host();
     for (name, flag) in [("greeter", ""), ("owners", "--policy")] {
-        shell(&world, &world.scratch.path(""), &format!("oarlock new {name} --lang {language} {flag}")).ok();
+        shell(
+            &world,
+            &world.scratch.path(""),
+            &format!("oarlock new {name} --lang {language} {flag}"),
+        )
+        .ok();
     }
     let follow = |name: &str| {
-        let readme =
-            commands(&world.scratch.path(&format!("{name}/README.md"))).replace("DIR", "$PLUGINS --yes");
+        let readme = commands(&world.scratch.path(&format!("{name}/README.md")))
+            .replace("DIR", "$PLUGINS --yes");
         readme
-            .replace("oarlock why", "kubectl wait --for=condition=Ready greeter/sample; oarlock why")
+            .replace(
+                "oarlock why",
+                "kubectl wait --for=condition=Ready greeter/sample; oarlock why",
+            )
             .replace("oarlock check", "! oarlock check")
     };
     shell(&world, &world.scratch.path("greeter"), &follow("greeter"))
         .exits(0, "ConfigMap default/sample  ready");
-    shell(&world, &world.scratch.path("greeter"), "oarlock load greeter.wasm")
-        .exits(2, "too big for a ConfigMap");
-    shell(&world, &world.scratch.path("owners"), &follow("owners")).exits(0, "policy/owners is Ready");
+    shell(
+        &world,
+        &world.scratch.path("greeter"),
+        "oarlock load greeter.wasm",
+    )
+    .exits(2, "too big for a ConfigMap");
+    shell(&world, &world.scratch.path("owners"), &follow("owners"))
+        .exits(0, "policy/owners is Ready");
 
     // The example, and beside it a parent on which it throws.
     let folder = world.scratch.path(example);
     shell(
         &world,
         &world.scratch.path(""),
-        &format!("tar -chC '{}' --exclude node_modules {example} | tar -x", in_repo("plugins")),
+        &format!(
+            "tar -chC '{}' --exclude node_modules {example} | tar -x",
+            in_repo("plugins")
+        ),
     )
     .ok();
-    let build = commands(&world.scratch.path("greeter/README.md")).lines().next().unwrap().to_owned();
-    let prepare = format!("kubectl create namespace platform; kubectl apply -f cases/{case}/reads.yaml");
+    let build = commands(&world.scratch.path("greeter/README.md"))
+        .lines()
+        .next()
+        .unwrap()
+        .to_owned();
+    let prepare =
+        format!("kubectl create namespace platform; kubectl apply -f cases/{case}/reads.yaml");
     shell(&world, &folder, &format!("{build}; oarlock test {example}.wasm cases; {prepare}; oarlock load {example}.wasm --plugin-dir $PLUGINS --yes")).ok();
     assert_renders_as_live(&world, &format!("{folder}/{example}.wasm"), example, case);
-    world.scratch.write(&format!("{example}/broken.yaml"), broken);
+    world
+        .scratch
+        .write(&format!("{example}/broken.yaml"), broken);
     shell(
         &world,
         &folder,
@@ -107,12 +144,26 @@ fn javascript_plugins_are_made_built_tested_and_loaded() {
 fn fails_unless_it_has_answered(language: &str, file: &str, source: &str, sorts: &[&str]) {
     let world = World::bare();
     let folder = world.scratch.path("odd");
-    shell(&world, &world.scratch.path(""), &format!("oarlock new odd --lang {language}")).ok();
+    shell(
+        &world,
+        &world.scratch.path(""),
+        &format!("oarlock new odd --lang {language}"),
+    )
+    .ok();
     world.scratch.write(&format!("odd/{file}"), source);
     let everything = "world all-plugin { include finalizing-plugin; export policy; }";
-    let build = commands(&world.scratch.path("odd/README.md")).lines().next().unwrap().to_owned();
+    let build = commands(&world.scratch.path("odd/README.md"))
+        .lines()
+        .next()
+        .unwrap()
+        .to_owned();
     let configure = "for file in build.sh package.json; do [ ! -e $file ] || sed -i.bak s/reconcile-plugin/all-plugin/ $file; done";
-    shell(&world, &folder, &format!("echo '{everything}' >>wit/world.wit; {configure}; {build}")).ok();
+    shell(
+        &world,
+        &folder,
+        &format!("echo '{everything}' >>wit/world.wit; {configure}; {build}"),
+    )
+    .ok();
 
     let module = format!("{folder}/odd.wasm");
     let parent = |name: &str, metadata: Value| {
@@ -132,11 +183,14 @@ fn fails_unless_it_has_answered(language: &str, file: &str, source: &str, sorts:
     }
 
     // Its Job has a time to live, so without the option there would be a warning.
-    let well =
-        offline(&["render", &module, "-f", &parent("once", json!({}))]).exits(0, "ttlSecondsAfterFinished");
+    let well = offline(&["render", &module, "-f", &parent("once", json!({}))])
+        .exits(0, "ttlSecondsAfterFinished");
     assert!(!well.err.contains("JobWillRerun"), "{}", well.err);
     let crd = offline(&["inspect", &module, "-o", "json"]).json()["crd"].take();
-    world.apply(merged(object("CustomResourceDefinition", "odds.example.com", json!({})), crd));
+    world.apply(merged(
+        object("CustomResourceDefinition", "odds.example.com", json!({})),
+        crd,
+    ));
     until("a new parent is not current", || {
         let made = world.kubectl(&[
             "create",
@@ -145,7 +199,11 @@ fn fails_unless_it_has_answered(language: &str, file: &str, source: &str, sorts:
             "-o",
             "jsonpath={.status.observedGeneration}",
         ]);
-        if made.out == "-1" { Ok(()) } else { Err(format!("{made:?}")) }
+        if made.out == "-1" {
+            Ok(())
+        } else {
+            Err(format!("{made:?}"))
+        }
     });
 }
 

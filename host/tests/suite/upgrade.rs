@@ -5,10 +5,20 @@ use std::{collections::BTreeMap, process::Command};
 use crate::support::*;
 
 const PUPPETS: usize = 8;
-const CHILD_KINDS: [&str; 7] =
-    ["ConfigMap", "Secret", "Job", "Deployment", "Service", "ClusterRole", "Widget"];
-const RESOURCES: [(&str, &str); 3] =
-    [("WasmController", "puppet"), ("WasmController", "webapp"), ("WasmPolicy", "default-resources")];
+const CHILD_KINDS: [&str; 7] = [
+    "ConfigMap",
+    "Secret",
+    "Job",
+    "Deployment",
+    "Service",
+    "ClusterRole",
+    "Widget",
+];
+const RESOURCES: [(&str, &str); 3] = [
+    ("WasmController", "puppet"),
+    ("WasmController", "webapp"),
+    ("WasmPolicy", "default-resources"),
+];
 
 /// The files of a release, built from the repository's history.
 struct Release {
@@ -21,25 +31,39 @@ impl Release {
         static BUILDING: std::sync::Mutex<()> = std::sync::Mutex::new(());
         let _building = BUILDING.lock();
         run(Command::new(in_repo("scripts/released.sh")).arg(commit)).ok();
-        Self { folder: format!("{}/released/{commit}", target_dir().display()) }
+        Self {
+            folder: format!("{}/released/{commit}", target_dir().display()),
+        }
     }
 
     fn plugin(&self, name: &str) -> String {
-        format!("{}/wasm32-unknown-unknown/plugin/{}.wasm", self.folder, name.replace('-', "_"))
+        format!(
+            "{}/wasm32-unknown-unknown/plugin/{}.wasm",
+            self.folder,
+            name.replace('-', "_")
+        )
     }
 
     /// The same command, run by the released binary.
     fn command(&self, today: &Command) -> Command {
         let mut command = Command::new(format!("{}/debug/oarlock", self.folder));
         command.args(today.get_args());
-        command.envs(today.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.envs(
+            today
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
         command
     }
 }
 
 /// A config under which each Puppet has one child of each sort that the host treats in its own way.
 fn logic(value: &str) -> Value {
-    let password = child("Secret", "$name", json!({"stringData": {"password": "$random"}}));
+    let password = child(
+        "Secret",
+        "$name",
+        json!({"stringData": {"password": "$random"}}),
+    );
     let mut widget = child("Widget", "$name", json!({"spec": {"size": 1}}));
     widget["manifest"]["spec"]["unset"] = Value::Null;
     let children = json!([
@@ -51,29 +75,45 @@ fn logic(value: &str) -> Value {
         // As text, since a null would not survive in the WasmController's config.
         {"raw": widget["manifest"].to_string()},
     ]);
-    let finalize = json!({"children": [config_map("$name-clean-up", "")], "until": "$name-clean-up"});
+    let finalize =
+        json!({"children": [config_map("$name-clean-up", "")], "until": "$name-clean-up"});
     json!({"all": {"children": children, "conditions": [["Backup", true]], "finalize": finalize}})
 }
 
 fn controller(value: &str, approval: &str) -> Value {
     let children = rules(&["ConfigMap", "Secret", "Job", "ClusterRole", "Widget"]);
-    finalizing(json!({"children": children, "config": logic(value), "rollout": {"approval": approval}}))
+    finalizing(
+        json!({"children": children, "config": logic(value), "rollout": {"approval": approval}}),
+    )
 }
 
 fn make_fleet(world: &World, release: &Release) {
     world.define(crd("Widget", "Namespaced", false));
     let module = std::fs::read(release.plugin("puppet-finalizing")).unwrap();
-    world.scratch.write("plugins/puppet-finalizing.wasm", module);
-    let mut host = Host::start(&mut release.command(&world.host_command("host", &world.url)), &world.scratch);
+    world
+        .scratch
+        .write("plugins/puppet-finalizing.wasm", module);
+    let mut host = Host::start(
+        &mut release.command(&world.host_command("host", &world.url)),
+        &world.scratch,
+    );
     for name in ["default-resources", "webapp"] {
-        run(&mut release.command(world.command().args(["load", &release.plugin(name), "--yes"]))).ok();
+        run(&mut release.command(
+            world
+                .command()
+                .args(["load", &release.plugin(name), "--yes"]),
+        ))
+        .ok();
     }
     world.apply(webapp("web", "shop:1"));
     world.controller(controller("old", "Auto"));
     for index in 0..PUPPETS {
         world.script(&format!("p{index}"), json!({}));
         let job = world.wait_there("Job", &format!("shop/p{index}"));
-        assert_eq!(job["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"], "100m");
+        assert_eq!(
+            job["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"],
+            "100m"
+        );
         world.complete_job(&format!("shop/p{index}"));
         world.ready("Puppet", &format!("shop/p{index}"));
     }
@@ -100,7 +140,12 @@ fn children(world: &World) -> BTreeMap<String, (String, Value)> {
 fn revisions(world: &World) -> [Value; 3] {
     RESOURCES.map(|(kind, name)| {
         let status = world.get(kind, name)["status"].take();
-        json!([status["current"], status["candidate"], status["previous"], status["rollout"]])
+        json!([
+            status["current"],
+            status["candidate"],
+            status["previous"],
+            status["rollout"]
+        ])
     })
 }
 
@@ -117,7 +162,11 @@ fn todays_host_takes_over_the_first_releases_fleet_and_changes_nothing() {
     world.install(&in_repo("deploy"));
     let host = world.host();
     host.settle(PUPPETS + 1);
-    assert_eq!(brief(&audit.writes()), NONE, "neither a child nor a parent is written");
+    assert_eq!(
+        brief(&audit.writes()),
+        NONE,
+        "neither a child nor a parent is written"
+    );
     for index in 0..PUPPETS {
         world.reconciled_again(&format!("p{index}"));
     }
@@ -126,9 +175,19 @@ fn todays_host_takes_over_the_first_releases_fleet_and_changes_nothing() {
     assert_eq!(revisions(&world), revisions_before);
 
     // Nor does a resync bring a null that the old host dropped, or change anything else.
-    world.patch("WasmController", "puppet", json!({"spec": {"resyncPeriod": "1s"}}));
-    eventually("all have been applied again", || child_writes(&audit).len() >= PUPPETS * 5 * 2);
-    world.patch("WasmController", "puppet", json!({"spec": {"resyncPeriod": "10h"}}));
+    world.patch(
+        "WasmController",
+        "puppet",
+        json!({"spec": {"resyncPeriod": "1s"}}),
+    );
+    eventually("all have been applied again", || {
+        child_writes(&audit).len() >= PUPPETS * 5 * 2
+    });
+    world.patch(
+        "WasmController",
+        "puppet",
+        json!({"spec": {"resyncPeriod": "10h"}}),
+    );
     world.unready("WasmController", "puppet", "Held", "");
     assert_eq!(children(&world), children_before);
 
@@ -138,7 +197,9 @@ fn todays_host_takes_over_the_first_releases_fleet_and_changes_nothing() {
     world.patch("ConfigMap", "shop/p0", json!({"data": {"key": "drifted"}}));
     world.holds("shop/p0", "old");
 
-    world.oarlock(&["rollout", "approve", "puppet"]).exits(0, "is Ready");
+    world
+        .oarlock(&["rollout", "approve", "puppet"])
+        .exits(0, "is Ready");
     for index in 0..PUPPETS {
         world.holds(&format!("shop/p{index}"), "new");
     }
@@ -151,7 +212,10 @@ fn todays_host_takes_over_the_first_releases_fleet_and_changes_nothing() {
     world.reconciled_again("p0");
     let _host = world.restart(host);
     world.reconciled_again("p0");
-    assert_eq!(uid(&world.get("Job", "shop/p0")), children_before["Job shop/p0"].0);
+    assert_eq!(
+        uid(&world.get("Job", "shop/p0")),
+        children_before["Job shop/p0"].0
+    );
 
     // The old host's finalizer is honoured: the plugin cleans up, and only what is retained stays.
     world.delete("Puppet", "shop/p1");
@@ -169,7 +233,8 @@ fn the_first_releases_cases_pass_with_its_plugins() {
         let folder = entry.unwrap().path();
         if folder.join("Cargo.toml").exists() {
             let module = release.plugin(folder.file_name().unwrap().to_str().unwrap());
-            offline(&["test", &module, folder.join("cases").to_str().unwrap()]).exits(0, " 0 failed");
+            offline(&["test", &module, folder.join("cases").to_str().unwrap()])
+                .exits(0, " 0 failed");
             ran += 1;
         }
     }

@@ -53,17 +53,29 @@ impl Policy for Defaults {
             "CronJob" => "/spec/jobTemplate/spec/template/spec",
             _ => "/spec/template/spec",
         };
-        let Some(mut object) = review.object::<Value>()? else { return Ok(()) };
+        let Some(mut object) = review.object::<Value>()? else {
+            return Ok(());
+        };
         // A new template would restart the Pods of a workload that is only being scaled or relabelled.
-        if review.old_object::<Value>()?.is_some_and(|old| old.pointer(path) == object.pointer(path)) {
+        if review
+            .old_object::<Value>()?
+            .is_some_and(|old| old.pointer(path) == object.pointer(path))
+        {
             return Ok(());
         }
-        let of_pod = object.pointer(&format!("{path}/resources")).cloned().unwrap_or_default();
+        let of_pod = object
+            .pointer(&format!("{path}/resources"))
+            .cloned()
+            .unwrap_or_default();
         let sets = |resources: &Value, name: &str| {
-            ["requests", "limits"].iter().any(|part| !resources[part][name].is_null())
+            ["requests", "limits"]
+                .iter()
+                .any(|part| !resources[part][name].is_null())
         };
         for list in ["initContainers", "containers"] {
-            let containers = object.pointer_mut(&format!("{path}/{list}")).and_then(Value::as_array_mut);
+            let containers = object
+                .pointer_mut(&format!("{path}/{list}"))
+                .and_then(Value::as_array_mut);
             for container in containers.into_iter().flatten() {
                 for (name, amount) in &review.config().requests {
                     // Kubernetes takes a limit as the request, and a default above it would be refused.

@@ -17,7 +17,12 @@ const CAPABILITIES: [&str; 13] = [
     "SETUID",
     "SYS_CHROOT",
 ];
-const SELINUX_TYPES: [&str; 4] = ["container_t", "container_init_t", "container_kvm_t", "container_engine_t"];
+const SELINUX_TYPES: [&str; 4] = [
+    "container_t",
+    "container_init_t",
+    "container_kvm_t",
+    "container_engine_t",
+];
 const SYSCTLS: [&str; 12] = [
     "kernel.shm_rmid_forced",
     "net.ipv4.ip_local_port_range",
@@ -35,16 +40,31 @@ const SYSCTLS: [&str; 12] = [
 
 pub fn check(pod: &mut Pod<'_>) {
     for field in ["hostNetwork", "hostPID", "hostIPC"].map(|name| pod.spec.get(name)) {
-        pod.deny_if(*field.value == true, &field, "sharing the node's namespaces is not allowed");
+        pod.deny_if(
+            *field.value == true,
+            &field,
+            "sharing the node's namespaces is not allowed",
+        );
     }
-    for path in pod.spec.get("volumes").items().iter().map(|volume| volume.get("hostPath")) {
+    for path in pod
+        .spec
+        .get("volumes")
+        .items()
+        .iter()
+        .map(|volume| volume.get("hostPath"))
+    {
         pod.deny_if(path.is_set(), &path, "hostPath volumes are not allowed");
     }
     for sysctl in pod.spec.get("securityContext").get("sysctls").items() {
         pod.allow_only(&sysctl.get("name"), &SYSCTLS);
     }
     let annotations = pod.metadata.get("annotations");
-    for key in annotations.value.as_object().into_iter().flat_map(|map| map.keys()) {
+    for key in annotations
+        .value
+        .as_object()
+        .into_iter()
+        .flat_map(|map| map.keys())
+    {
         let profile = annotations.get(key);
         if key.starts_with("container.apparmor.security.beta.kubernetes.io/")
             && !profile.text().starts_with("localhost/")
@@ -52,13 +72,21 @@ pub fn check(pod: &mut Pod<'_>) {
             pod.allow_only(&profile, &["runtime/default"]);
         }
     }
-    pod.contexts().iter().for_each(|context| check_context(pod, context));
-    pod.containers().iter().for_each(|container| check_container(pod, container));
+    pod.contexts()
+        .iter()
+        .for_each(|context| check_context(pod, context));
+    pod.containers()
+        .iter()
+        .for_each(|container| check_container(pod, container));
 }
 
 fn check_context(pod: &mut Pod<'_>, context: &Field<'_>) {
     let host_process = context.get("windowsOptions").get("hostProcess");
-    pod.deny_if(*host_process.value == true, &host_process, "Windows host processes are not allowed");
+    pod.deny_if(
+        *host_process.value == true,
+        &host_process,
+        "Windows host processes are not allowed",
+    );
     for profile in ["appArmorProfile", "seccompProfile"]
         .map(|name| context.get(name))
         .iter()
@@ -80,17 +108,35 @@ fn check_context(pod: &mut Pod<'_>, context: &Field<'_>) {
 fn check_container(pod: &mut Pod<'_>, container: &Field<'_>) {
     let context = container.get("securityContext");
     let privileged = context.get("privileged");
-    pod.deny_if(*privileged.value == true, &privileged, "privileged containers are not allowed");
+    pod.deny_if(
+        *privileged.value == true,
+        &privileged,
+        "privileged containers are not allowed",
+    );
     pod.allow_only(&context.get("procMount"), &["Default"]);
     for capability in context.get("capabilities").get("add").items() {
         pod.allow_only(&capability, &CAPABILITIES);
     }
-    for port in container.get("ports").items().iter().map(|port| port.get("hostPort")) {
-        pod.deny_if(port.is_set() && *port.value != 0, &port, "host ports are not allowed");
+    for port in container
+        .get("ports")
+        .items()
+        .iter()
+        .map(|port| port.get("hostPort"))
+    {
+        pod.deny_if(
+            port.is_set() && *port.value != 0,
+            &port,
+            "host ports are not allowed",
+        );
     }
     let hooks = ["postStart", "preStop"].map(|name| container.get("lifecycle").get(name));
-    let probes = ["livenessProbe", "readinessProbe", "startupProbe"].map(|name| container.get(name));
-    for handler in probes.iter().chain(&hooks).filter(|handler| handler.is_set()) {
+    let probes =
+        ["livenessProbe", "readinessProbe", "startupProbe"].map(|name| container.get(name));
+    for handler in probes
+        .iter()
+        .chain(&hooks)
+        .filter(|handler| handler.is_set())
+    {
         ["httpGet", "tcpSocket"]
             .iter()
             .for_each(|action| pod.allow_only(&handler.get(action).get("host"), &[]));

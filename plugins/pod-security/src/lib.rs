@@ -43,7 +43,9 @@ plugin!(PodSecurity {
 
 impl Policy for PodSecurity {
     fn evaluate(review: &Review<Self>, verdict: &mut Verdict) -> Result<()> {
-        let Some(object) = review.object::<Value>()? else { return Ok(()) };
+        let Some(object) = review.object::<Value>()? else {
+            return Ok(());
+        };
         let path: &[&str] = match review.kind() {
             "Pod" => &[],
             "PodTemplate" => &["template"],
@@ -51,7 +53,10 @@ impl Policy for PodSecurity {
             _ => &["spec", "template"],
         };
         let violations = |object: &Value| {
-            let mut pod = Pod::new(path.iter().fold(Field::root(object), |field, name| field.get(name)));
+            let mut pod = Pod::new(
+                path.iter()
+                    .fold(Field::root(object), |field, name| field.get(name)),
+            );
             baseline::check(&mut pod);
             if review.config().level == Level::Restricted {
                 restricted::check(&mut pod);
@@ -90,12 +95,15 @@ impl Policy for PodSecurity {
 /// `resources` are not compared; no standard is about them.
 fn is_within(manifest: &Value, stored: &Value) -> bool {
     match manifest {
-        Value::Object(fields) => {
-            fields.iter().all(|(name, value)| name == "resources" || is_within(value, &stored[name]))
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .all(|(name, value)| name == "resources" || is_within(value, &stored[name])),
         Value::Array(items) => {
             stored.as_array().map_or(0, Vec::len) == items.len()
-                && items.iter().enumerate().all(|(index, item)| is_within(item, &stored[index]))
+                && items
+                    .iter()
+                    .enumerate()
+                    .all(|(index, item)| is_within(item, &stored[index]))
         }
         _ => {
             manifest == stored
@@ -106,7 +114,12 @@ fn is_within(manifest: &Value, stored: &Value) -> bool {
 
 fn images(pod: &Value) -> [Vec<&Value>; 3] {
     pod::CONTAINER_LISTS.map(|list| {
-        pod["spec"][list].as_array().into_iter().flatten().map(|container| &container["image"]).collect()
+        pod["spec"][list]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|container| &container["image"])
+            .collect()
     })
 }
 
@@ -119,9 +132,19 @@ mod tests {
     #[test]
     fn a_running_pod_may_be_relabelled_but_not_given_another_image() {
         let pod = |image| json!({"apiVersion": "v1", "kind": "Pod", "spec": {"hostPID": true, "containers": [{"image": image}]}});
-        assert_eq!(Trial::<PodSecurity>::update(pod("a"), pod("a")).evaluate().unwrap().denials(), []);
         assert_eq!(
-            Trial::<PodSecurity>::update(pod("a"), pod("b")).evaluate().unwrap().denials()[0].field(),
+            Trial::<PodSecurity>::update(pod("a"), pod("a"))
+                .evaluate()
+                .unwrap()
+                .denials(),
+            []
+        );
+        assert_eq!(
+            Trial::<PodSecurity>::update(pod("a"), pod("b"))
+                .evaluate()
+                .unwrap()
+                .denials()[0]
+                .field(),
             "spec.hostPID"
         );
     }

@@ -12,19 +12,31 @@ pub struct Field<'a> {
 
 impl<'a> Field<'a> {
     pub fn root(value: &'a Value) -> Self {
-        Self { value, path: String::new() }
+        Self {
+            value,
+            path: String::new(),
+        }
     }
 
     pub fn get(&self, name: &str) -> Self {
         Self {
             value: &self.value[name],
-            path: if self.path.is_empty() { name.into() } else { [&self.path, name].join(".") },
+            path: if self.path.is_empty() {
+                name.into()
+            } else {
+                [&self.path, name].join(".")
+            },
         }
     }
 
     pub fn items(&self) -> Vec<Self> {
         let items = self.value.as_array().into_iter().flatten().enumerate();
-        items.map(|(index, value)| Self { value, path: format!("{}[{index}]", self.path) }).collect()
+        items
+            .map(|(index, value)| Self {
+                value,
+                path: format!("{}[{index}]", self.path),
+            })
+            .collect()
     }
 
     pub fn text(&self) -> &'a str {
@@ -45,11 +57,18 @@ pub struct Pod<'a> {
 
 impl<'a> Pod<'a> {
     pub fn new(pod: Field<'a>) -> Self {
-        Self { metadata: pod.get("metadata"), spec: pod.get("spec"), violations: Vec::new() }
+        Self {
+            metadata: pod.get("metadata"),
+            spec: pod.get("spec"),
+            violations: Vec::new(),
+        }
     }
 
     pub fn containers(&self) -> Vec<Field<'a>> {
-        CONTAINER_LISTS.iter().flat_map(|list| self.spec.get(list).items()).collect()
+        CONTAINER_LISTS
+            .iter()
+            .flat_map(|list| self.spec.get(list).items())
+            .collect()
     }
 
     /// The securityContext of the Pod, then of each container.

@@ -17,8 +17,12 @@ const VOLUME_TYPES: [&str; 9] = [
 pub fn check(pod: &mut Pod<'_>) {
     for volume in pod.spec.get("volumes").items() {
         // A volume with no type is an emptyDir.
-        for kind in
-            volume.value.as_object().into_iter().flat_map(|fields| fields.keys()).filter(|key| *key != "name")
+        for kind in volume
+            .value
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.keys())
+            .filter(|key| *key != "name")
         {
             let source = volume.get(kind);
             pod.deny_if(
@@ -46,12 +50,26 @@ pub fn check(pod: &mut Pod<'_>) {
             continue;
         }
         let message = "must be RuntimeDefault or Localhost, here or for the whole Pod";
-        pod.deny_if(is_unset("seccompProfile"), &context.get("seccompProfile").get("type"), message);
-        let (escalation, capabilities) =
-            (context.get("allowPrivilegeEscalation"), context.get("capabilities"));
+        pod.deny_if(
+            is_unset("seccompProfile"),
+            &context.get("seccompProfile").get("type"),
+            message,
+        );
+        let (escalation, capabilities) = (
+            context.get("allowPrivilegeEscalation"),
+            context.get("capabilities"),
+        );
         pod.deny_if(*escalation.value != false, &escalation, "must be false");
         let dropped = capabilities.get("drop");
-        pod.deny_if(dropped.items().iter().all(|name| name.text() != "ALL"), &dropped, "must include ALL");
-        capabilities.get("add").items().iter().for_each(|name| pod.allow_only(name, &["NET_BIND_SERVICE"]));
+        pod.deny_if(
+            dropped.items().iter().all(|name| name.text() != "ALL"),
+            &dropped,
+            "must include ALL",
+        );
+        capabilities
+            .get("add")
+            .items()
+            .iter()
+            .for_each(|name| pod.allow_only(name, &["NET_BIND_SERVICE"]));
     }
 }

@@ -30,7 +30,8 @@ impl Cluster<'_> {
     }
 
     pub fn claim(&self, name: &str, role: &str, size: &str) -> Value {
-        let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}});
+        let spec =
+            json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}});
         json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": self.metadata(name, role), "spec": spec})
     }
 

@@ -57,12 +57,18 @@ struct Instance<'a> {
 
 impl Instance<'_> {
     fn is_primary(&self) -> bool {
-        self.pod.labels().get(ROLE).is_some_and(|role| role == PRIMARY)
+        self.pod
+            .labels()
+            .get(ROLE)
+            .is_some_and(|role| role == PRIMARY)
     }
 
     /// No kubelet will start it again.
     fn has_ended(&self) -> bool {
-        self.pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Failed"))
+        self.pod
+            .status
+            .as_ref()
+            .is_some_and(|status| status.phase.as_deref() == Some("Failed"))
     }
 
     /// `None` while it is ready.
@@ -70,7 +76,11 @@ impl Instance<'_> {
         if self.observed.failed() || self.observed.deleting() {
             return Some(SystemTime::UNIX_EPOCH);
         }
-        let mut conditions = self.pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        let mut conditions = self
+            .pod
+            .status
+            .iter()
+            .flat_map(|status| status.conditions.iter().flatten());
         let since = conditions
             .find(|condition| condition.type_ == "Ready")
             .and_then(|ready| ready.last_transition_time.clone());
@@ -82,32 +92,53 @@ impl Instance<'_> {
 impl Reconcile for Clusters {
     fn reconcile(request: &Request<Self>, response: &mut Response<Self>) -> Result<()> {
         let (spec, cluster) = (&request.parent().spec, Cluster(request.name()));
-        let pods = request
-            .children::<Pod>()
-            .into_iter()
-            .map(|observed| Ok(Instance { pod: observed.object()?, observed }));
+        let pods = request.children::<Pod>().into_iter().map(|observed| {
+            Ok(Instance {
+                pod: observed.object()?,
+                observed,
+            })
+        });
         let pods = pods.collect::<Result<Vec<_>>>()?;
-        let find = |name: &str| pods.iter().find(|instance| instance.observed.name() == name);
-        let mut names: Vec<_> =
-            (1..=spec.instances).map(|number| format!("{}-{number}", request.name())).collect();
+        let find = |name: &str| {
+            pods.iter()
+                .find(|instance| instance.observed.name() == name)
+        };
+        let mut names: Vec<_> = (1..=spec.instances)
+            .map(|number| format!("{}-{number}", request.name()))
+            .collect();
 
-        let recorded = request.parent().status.as_ref().and_then(|status| status.primary.clone());
-        let mut primary = recorded.clone().or(last_primary(request)?).unwrap_or(names[0].clone());
+        let recorded = request
+            .parent()
+            .status
+            .as_ref()
+            .and_then(|status| status.primary.clone());
+        let mut primary = recorded
+            .clone()
+            .or(last_primary(request)?)
+            .unwrap_or(names[0].clone());
         let fails_at = find(&primary)
             .filter(|_| names.contains(&primary))
             .map_or(Some(SystemTime::UNIX_EPOCH), Instance::fails_at);
         let is_fit = |name: &&String| {
             find(name).is_some_and(|instance| instance.observed.ready() && !instance.is_primary())
         };
-        match (fails_at.map(|time| time.duration_since(request.now())), names.iter().find(is_fit)) {
+        match (
+            fails_at.map(|time| time.duration_since(request.now())),
+            names.iter().find(is_fit),
+        ) {
             (Some(Ok(left)), _) => response.requeue_after(left + Duration::from_secs(1)),
             (Some(Err(_)), Some(successor)) => {
-                response.warn("FailingOver", format!("{successor} takes over from {primary}"));
+                response.warn(
+                    "FailingOver",
+                    format!("{successor} takes over from {primary}"),
+                );
                 primary = successor.clone();
             }
             _ => {}
         }
-        response.set_status(Status { primary: Some(primary.clone()) });
+        response.set_status(Status {
+            primary: Some(primary.clone()),
+        });
 
         response
             .add(cluster.credentials(&request.password(request.name(), "password")))
@@ -145,13 +176,29 @@ impl Reconcile for Clusters {
         let mut previous = None;
         for name in names.iter().chain([&primary]) {
             let role = if *name == primary { PRIMARY } else { REPLICA };
-            let claim = response.add(cluster.claim(name, role, &spec.storage)).retain().set_ready(true).id();
+            let claim = response
+                .add(cluster.claim(name, role, &spec.storage))
+                .retain()
+                .set_ready(true)
+                .id();
             // A promotion changes one label, and waits for nothing.
             let promoted = find(name).filter(|instance| role == PRIMARY && !instance.is_primary());
             let image = promoted
-                .and_then(|instance| instance.pod.spec.as_ref()?.containers.first()?.image.as_ref())
+                .and_then(|instance| {
+                    instance
+                        .pod
+                        .spec
+                        .as_ref()?
+                        .containers
+                        .first()?
+                        .image
+                        .as_ref()
+                })
                 .unwrap_or(&spec.image);
-            let pod = response.add(cluster.pod(name, role, image)).recreate().after(claim);
+            let pod = response
+                .add(cluster.pod(name, role, image))
+                .recreate()
+                .after(claim);
             if let Some(previous) = previous.filter(|_| promoted.is_none()) {
                 pod.update_after(previous);
             }
@@ -166,7 +213,12 @@ impl Reconcile for Clusters {
 /// The claims outlive the parent, and so remember its primary when the status does not.
 fn last_primary(request: &Request<Clusters>) -> Result<Option<String>> {
     for claim in request.children::<PersistentVolumeClaim>() {
-        if claim.object()?.labels().get(ROLE).is_some_and(|role| role == PRIMARY) {
+        if claim
+            .object()?
+            .labels()
+            .get(ROLE)
+            .is_some_and(|role| role == PRIMARY)
+        {
             return Ok(Some(claim.name().into()));
         }
     }

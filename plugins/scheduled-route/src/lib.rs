@@ -30,7 +30,10 @@ pub struct BusRouteStatus {
     last_run: Option<String>,
 }
 
-plugin!(Routes { parent: BusRoute, children: [CronJob] });
+plugin!(Routes {
+    parent: BusRoute,
+    children: [CronJob]
+});
 
 impl Reconcile for Routes {
     fn reconcile(request: &Request<Self>, response: &mut Response<Self>) -> Result<()> {
@@ -42,9 +45,14 @@ impl Reconcile for Routes {
             response.add(json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": request.name()}, "spec": spec}));
         }
         // With no run to tell of, the status stays as it is, so the last run outlasts its CronJob.
-        let observed = request.child::<CronJob>(request.name()).map(|job| job.object()).transpose()?;
+        let observed = request
+            .child::<CronJob>(request.name())
+            .map(|job| job.object())
+            .transpose()?;
         if let Some(time) = observed.and_then(|job| job.status?.last_schedule_time) {
-            response.set_status(BusRouteStatus { last_run: Some(time.0.to_string()) });
+            response.set_status(BusRouteStatus {
+                last_run: Some(time.0.to_string()),
+            });
         }
         Ok(())
     }

@@ -16,14 +16,20 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { secret: "registry-credentials".into() }
+        Self {
+            secret: "registry-credentials".into(),
+        }
     }
 }
 
 plugin!(Mirror {
-    decorates: Namespace { labelled: [("examples.oarlock.dev/mirror", "true")] },
+    decorates: Namespace {
+        labelled: [("examples.oarlock.dev/mirror", "true")]
+    },
     children: [Secret],
-    reads: [Secret { namespaces: [SOURCE] }],
+    reads: [Secret {
+        namespaces: [SOURCE]
+    }],
     config: Config,
 });
 
@@ -33,9 +39,15 @@ impl Reconcile for Mirror {
         match request.get_in::<Secret>(SOURCE, name)? {
             _ if request.name() == SOURCE => {}
             // An answer without the copy deletes it, so withdrawing the original withdraws them all.
-            None => response.warn("SourceMissing", format!("there is no Secret {SOURCE}/{name} to copy")),
+            None => response.warn(
+                "SourceMissing",
+                format!("there is no Secret {SOURCE}/{name} to copy"),
+            ),
             Some(Secret { type_, data, .. }) => {
-                let copy = request.child::<Secret>(name).map(|copy| copy.object()).transpose()?;
+                let copy = request
+                    .child::<Secret>(name)
+                    .map(|copy| copy.object())
+                    .transpose()?;
                 let child = response.add(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "type": type_, "data": data}));
                 // A Secret's data can change in place, and its type cannot.
                 if copy.is_some_and(|copy| copy.type_ != type_) {

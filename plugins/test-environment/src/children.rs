@@ -39,11 +39,21 @@ impl Environment {
     pub fn access(&self, team: &str) -> Value {
         const RBAC: &str = "rbac.authorization.k8s.io";
         let fields = json!({"roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "edit"}, "subjects": [{"apiGroup": RBAC, "kind": "Group", "name": team}]});
-        self.object("rbac.authorization.k8s.io/v1", "RoleBinding", "team", fields)
+        self.object(
+            "rbac.authorization.k8s.io/v1",
+            "RoleBinding",
+            "team",
+            fields,
+        )
     }
 
     pub fn credentials(&self, password: &str) -> Value {
-        self.object("v1", "Secret", "database", json!({"stringData": {"password": password}}))
+        self.object(
+            "v1",
+            "Secret",
+            "database",
+            json!({"stringData": {"password": password}}),
+        )
     }
 
     /// A claim can be restored only from a VolumeSnapshot of its own namespace, so each environment

@@ -95,11 +95,17 @@ plugin!(Environments {
 
 impl Reconcile for Environments {
     fn reconcile(request: &Request<Self>, response: &mut Response<Self>) -> Result<()> {
-        let (parent, config, now) = (request.parent(), request.config(), Timestamp::try_from(request.now())?);
-        let lifetime: jiff::SignedDuration =
-            parent.spec.time_to_live.parse().map_err(|_| {
-                Error::stalled("InvalidSpec", "spec.timeToLive is not a duration such as 48h")
-            })?;
+        let (parent, config, now) = (
+            request.parent(),
+            request.config(),
+            Timestamp::try_from(request.now())?,
+        );
+        let lifetime: jiff::SignedDuration = parent.spec.time_to_live.parse().map_err(|_| {
+            Error::stalled(
+                "InvalidSpec",
+                "spec.timeToLive is not a duration such as 48h",
+            )
+        })?;
         let expiry = parent
             .metadata
             .creation_timestamp
@@ -117,27 +123,55 @@ impl Reconcile for Environments {
                 format!("spec.snapshot must be one of {:?}", config.snapshots.keys()),
             )
         };
-        let handle = config.snapshots.get(&parent.spec.snapshot).ok_or_else(unknown)?;
+        let handle = config
+            .snapshots
+            .get(&parent.spec.snapshot)
+            .ok_or_else(unknown)?;
 
         // What is in the Namespace waits for it by itself.
         let env = Environment::of(request)?;
         response.add(env.namespace());
         response.add(env.access(&parent.spec.team));
-        let credentials =
-            response.add(env.credentials(&request.password("database", "password"))).create_only().id();
-        let content =
-            response.add(env.snapshot_content(&config.driver, handle)).create_only().set_ready(true).id();
-        let snapshot = response.add(env.snapshot()).after(content).set_ready(true).id();
+        let credentials = response
+            .add(env.credentials(&request.password("database", "password")))
+            .create_only()
+            .id();
+        let content = response
+            .add(env.snapshot_content(&config.driver, handle))
+            .create_only()
+            .set_ready(true)
+            .id();
+        let snapshot = response
+            .add(env.snapshot())
+            .after(content)
+            .set_ready(true)
+            .id();
         // A claim may stay Pending until a Pod uses it, so the database must not wait for more than its existence.
-        let claim = response.add(env.claim()).after(snapshot).set_ready(true).id();
+        let claim = response
+            .add(env.claim())
+            .after(snapshot)
+            .set_ready(true)
+            .id();
         response.add(env.service("database", 5432));
-        let database = response.add(env.database()).after(credentials).after(claim).id();
-        response.add(env.application(&parent.spec.image)).after(database);
+        let database = response
+            .add(env.database())
+            .after(credentials)
+            .after(claim)
+            .id();
+        response
+            .add(env.application(&parent.spec.image))
+            .after(database);
         response.add(env.service("app", 8080));
 
-        let is_up = request.child::<Deployment>("app").is_some_and(|app| app.ready());
+        let is_up = request
+            .child::<Deployment>("app")
+            .is_some_and(|app| app.ready());
         let phase = Some(if is_up { "Ready" } else { "Provisioning" }.into());
-        response.set_status(Status { phase, url: Some(env.url()), expires_at: Some(expiry.to_string()) });
+        response.set_status(Status {
+            phase,
+            url: Some(env.url()),
+            expires_at: Some(expiry.to_string()),
+        });
         Ok(())
     }
 }
@@ -145,7 +179,10 @@ impl Reconcile for Environments {
 impl Finalize for Environments {
     fn finalize(request: &Request<Self>, response: &mut Response<Self>) -> Result<Progress> {
         let set_phase = |response: &mut Response<Self>, phase: &str| {
-            response.set_status(Status { phase: Some(phase.into()), ..Status::default() })
+            response.set_status(Status {
+                phase: Some(phase.into()),
+                ..Status::default()
+            })
         };
         set_phase(response, "CleaningUp");
         if let Some(access) = request.child::<RoleBinding>("team") {
@@ -164,11 +201,17 @@ impl Finalize for Environments {
             .filter_map(|job| job.name().strip_prefix("clean-up-")?.parse().ok())
             .max()
             .unwrap_or(1);
-        if let Some(failed) = request.child::<Job>(&format!("clean-up-{attempt}")).filter(|job| job.failed())
+        if let Some(failed) = request
+            .child::<Job>(&format!("clean-up-{attempt}"))
+            .filter(|job| job.failed())
         {
-            let started =
-                failed.object()?.metadata.creation_timestamp.map_or(Timestamp::UNIX_EPOCH, |time| time.0);
-            let due = std::time::SystemTime::from(started) + Duration::from_secs(1 << attempt.min(10));
+            let started = failed
+                .object()?
+                .metadata
+                .creation_timestamp
+                .map_or(Timestamp::UNIX_EPOCH, |time| time.0);
+            let due =
+                std::time::SystemTime::from(started) + Duration::from_secs(1 << attempt.min(10));
             match due.duration_since(request.now()) {
                 Ok(wait) if !wait.is_zero() => response.requeue_after(wait),
                 _ => attempt += 1,
@@ -184,12 +227,20 @@ impl Finalize for Environments {
                 "CleanedUp",
                 false,
                 "JobFailed",
-                format!("the Job {}/{} failed, and is tried again", failed.namespace(), failed.name()),
+                format!(
+                    "the Job {}/{} failed, and is tried again",
+                    failed.namespace(),
+                    failed.name()
+                ),
             );
         }
         // The last failure stays, for its logs.
         jobs.iter()
-            .filter(|job| ![attempt, attempt - 1].iter().any(|kept| job.name() == format!("clean-up-{kept}")))
+            .filter(|job| {
+                ![attempt, attempt - 1]
+                    .iter()
+                    .any(|kept| job.name() == format!("clean-up-{kept}"))
+            })
             .for_each(|job| response.delete(job));
         Ok(Progress::Pending)
     }

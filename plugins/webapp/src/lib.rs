@@ -11,7 +11,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(kube::CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "examples.oarlock.dev", version = "v1", kind = "WebApp", namespaced, status = "WebAppStatus")]
+#[kube(
+    group = "examples.oarlock.dev",
+    version = "v1",
+    kind = "WebApp",
+    namespaced,
+    status = "WebAppStatus"
+)]
 #[kube(printcolumn = r#"{"name":"Replicas","type":"integer","jsonPath":".status.readyReplicas"}"#)]
 pub struct WebAppSpec {
     /// The container image.
@@ -47,11 +53,19 @@ pub struct Config {
     registry: String,
 }
 
-plugin!(WebApps { parent: WebApp, children: [ConfigMap, Deployment, Service], config: Config });
+plugin!(WebApps {
+    parent: WebApp,
+    children: [ConfigMap, Deployment, Service],
+    config: Config
+});
 
 impl Reconcile for WebApps {
     fn reconcile(request: &Request<Self>, response: &mut Response<Self>) -> Result<()> {
-        let (name, spec, registry) = (request.name(), &request.parent().spec, &request.config().registry);
+        let (name, spec, registry) = (
+            request.name(),
+            &request.parent().spec,
+            &request.config().registry,
+        );
         let labels = json!({"app.kubernetes.io/name": name});
         let metadata = json!({"name": name, "labels": labels});
 
@@ -70,15 +84,21 @@ impl Reconcile for WebApps {
         let annotations =
             json!({"examples.oarlock.dev/settings": checksum(&json!(spec.settings).to_string())});
         let template = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": {"containers": [container]}});
-        let deployment =
-            json!({"replicas": spec.replicas, "selector": {"matchLabels": labels}, "template": template});
+        let deployment = json!({"replicas": spec.replicas, "selector": {"matchLabels": labels}, "template": template});
         response.add(json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": deployment})).update_after(settings);
         let service = json!({"selector": labels, "ports": [{"port": 80, "targetPort": spec.port}]});
-        response.add(json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service}));
+        response.add(
+            json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service}),
+        );
 
-        let observed = request.child::<Deployment>(name).map(|deployment| deployment.object()).transpose()?;
+        let observed = request
+            .child::<Deployment>(name)
+            .map(|deployment| deployment.object())
+            .transpose()?;
         response.set_status(WebAppStatus {
-            ready_replicas: observed.and_then(|it| it.status?.ready_replicas).unwrap_or(0),
+            ready_replicas: observed
+                .and_then(|it| it.status?.ready_replicas)
+                .unwrap_or(0),
         });
         Ok(())
     }
@@ -88,7 +108,9 @@ impl Reconcile for WebApps {
 fn checksum(text: &str) -> String {
     format!(
         "{:016x}",
-        text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| (hash ^ u64::from(byte))
+        text.bytes()
+            .fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| (hash
+                ^ u64::from(byte))
             .wrapping_mul(0x100_0000_01b3))
     )
 }
@@ -108,24 +130,38 @@ mod tests {
     #[test]
     fn a_change_of_settings_changes_the_pod_template() {
         let template = |settings| {
-            let response = shop(json!({"image": "shop:1", "settings": settings})).reconcile().unwrap();
+            let response = shop(json!({"image": "shop:1", "settings": settings}))
+                .reconcile()
+                .unwrap();
             response.child("Deployment", "shop").unwrap().manifest()["spec"]["template"].take()
         };
-        assert_ne!(template(json!({"MODE": "a"})), template(json!({"MODE": "b"})));
+        assert_ne!(
+            template(json!({"MODE": "a"})),
+            template(json!({"MODE": "b"}))
+        );
     }
 
     #[test]
     fn status_shows_the_ready_replicas() {
         let deployment = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "shop"}, "status": {"readyReplicas": 2}});
         assert_eq!(
-            shop(json!({"image": "shop:1"})).child(deployment).reconcile().unwrap().status(),
+            shop(json!({"image": "shop:1"}))
+                .child(deployment)
+                .reconcile()
+                .unwrap()
+                .status(),
             json!({"readyReplicas": 2})
         );
     }
 
     #[test]
     fn a_spec_that_does_not_parse_names_the_field() {
-        let error = shop(json!({"image": "shop:1", "replicas": "two"})).reconcile().unwrap_err();
-        assert!(error.reason() == "InvalidSpec" && error.message().contains("spec.replicas"), "{error}");
+        let error = shop(json!({"image": "shop:1", "replicas": "two"}))
+            .reconcile()
+            .unwrap_err();
+        assert!(
+            error.reason() == "InvalidSpec" && error.message().contains("spec.replicas"),
+            "{error}"
+        );
     }
 }

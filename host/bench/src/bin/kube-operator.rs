@@ -96,9 +96,18 @@ fn cached<K: Kind>(
     labels: &str,
 ) -> (Store<K>, impl Stream<Item = watcher::Result<K>> + use<K>) {
     let (store, writer) = reflector::store();
-    let events =
-        watcher(Api::<K>::all(client.clone()), watcher::Config::default().labels(labels)).default_backoff();
-    (store, events.modify(|object| object.meta_mut().managed_fields = None).reflect(writer).touched_objects())
+    let events = watcher(
+        Api::<K>::all(client.clone()),
+        watcher::Config::default().labels(labels),
+    )
+    .default_backoff();
+    (
+        store,
+        events
+            .modify(|object| object.meta_mut().managed_fields = None)
+            .reflect(writer)
+            .touched_objects(),
+    )
 }
 
 async fn ensure<K: Kind>(
@@ -115,17 +124,28 @@ async fn ensure<K: Kind>(
         return Ok(live);
     }
     let api = Api::<K>::namespaced(context.client.clone(), &namespace);
-    api.patch(&name, &PatchParams::apply("webapp").force(), &Patch::Apply(wanted)).await.map(Arc::new)
+    api.patch(
+        &name,
+        &PatchParams::apply("webapp").force(),
+        &Patch::Apply(wanted),
+    )
+    .await
+    .map(Arc::new)
 }
 
 async fn reconcile(app: Arc<WebApp>, context: Arc<Context>) -> kube::Result<Action> {
-    let ([settings, deployment, service], stores) = (workload::children(&json!(*app)), &context.stores);
+    let ([settings, deployment, service], stores) =
+        (workload::children(&json!(*app)), &context.stores);
     let (_, deployment, _) = tokio::try_join!(
         ensure(&context, &stores.0, &app, &settings),
         ensure(&context, &stores.1, &app, &deployment),
         ensure(&context, &stores.2, &app, &service)
     )?;
-    let ready = deployment.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or(0);
+    let ready = deployment
+        .status
+        .as_ref()
+        .and_then(|status| status.ready_replicas)
+        .unwrap_or(0);
     if app.status.as_ref().is_none_or(|status| {
         (status.observed_generation, status.ready_replicas) != (app.metadata.generation, ready)
     }) {
@@ -133,7 +153,12 @@ async fn reconcile(app: Arc<WebApp>, context: Arc<Context>) -> kube::Result<Acti
             Api::<WebApp>::namespaced(context.client.clone(), &app.namespace().unwrap_or_default()),
             workload::status(&json!(*app), ready),
         );
-        api.patch_status(&app.name_any(), &PatchParams::default(), &Patch::Merge(status)).await?;
+        api.patch_status(
+            &app.name_any(),
+            &PatchParams::default(),
+            &Patch::Merge(status),
+        )
+        .await?;
     }
     RECONCILES.fetch_add(1, Ordering::Relaxed);
     Ok(Action::await_change())
@@ -159,7 +184,9 @@ async fn serve_metrics(address: String) -> std::io::Result<()> {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    tokio::spawn(serve_metrics(std::env::args().next_back().unwrap_or_default()));
+    tokio::spawn(serve_metrics(
+        std::env::args().next_back().unwrap_or_default(),
+    ));
     let client = Client::try_default().await?;
     let (apps, app_events) = cached::<WebApp>(&client, "");
     let (maps, deployments, services) = (
@@ -167,7 +194,10 @@ async fn main() -> anyhow::Result<()> {
         cached(&client, workload::LABEL),
         cached(&client, workload::LABEL),
     );
-    let context = Arc::new(Context { client, stores: (maps.0, deployments.0, services.0) });
+    let context = Arc::new(Context {
+        client,
+        stores: (maps.0, deployments.0, services.0),
+    });
     // Without the wait, a restart would apply every child again.
     let patient = |app, context: Arc<Context>| async move {
         tokio::try_join!(
@@ -178,13 +208,20 @@ async fn main() -> anyhow::Result<()> {
         .ok();
         reconcile(app, context).await
     };
-    Controller::for_stream(app_events.predicate_filter(predicates::generation, Default::default()), apps)
-        .owns_stream(maps.1)
-        .owns_stream(deployments.1)
-        .owns_stream(services.1)
-        .with_config(Config::default().concurrency(16))
-        .run(patient, |_, _, _| Action::requeue(Duration::from_secs(1)), context)
-        .for_each(|_| async {})
-        .await;
+    Controller::for_stream(
+        app_events.predicate_filter(predicates::generation, Default::default()),
+        apps,
+    )
+    .owns_stream(maps.1)
+    .owns_stream(deployments.1)
+    .owns_stream(services.1)
+    .with_config(Config::default().concurrency(16))
+    .run(
+        patient,
+        |_, _, _| Action::requeue(Duration::from_secs(1)),
+        context,
+    )
+    .for_each(|_| async {})
+    .await;
     Ok(())
 }

@@ -15,7 +15,10 @@ pub fn image_of(deployment: &Value) -> &str {
 }
 
 pub fn define_snapshots(world: &World) {
-    for (kind, scope) in [("VolumeSnapshot", "Namespaced"), ("VolumeSnapshotContent", "Cluster")] {
+    for (kind, scope) in [
+        ("VolumeSnapshot", "Namespaced"),
+        ("VolumeSnapshotContent", "Cluster"),
+    ] {
         world.define(merged(
             crd(kind, scope, true),
             json!({"metadata": {"annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"}}}),
@@ -26,8 +29,13 @@ pub fn define_snapshots(world: &World) {
 /// Whether `live` has everything that `rendered` has.
 fn contains(live: &Value, rendered: &Value) -> bool {
     match rendered {
-        Value::Object(fields) => fields.iter().all(|(name, value)| contains(&live[name], value)),
-        Value::Array(items) => items.iter().enumerate().all(|(index, item)| contains(&live[index], item)),
+        Value::Object(fields) => fields
+            .iter()
+            .all(|(name, value)| contains(&live[name], value)),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .all(|(index, item)| contains(&live[index], item)),
         _ => live == rendered,
     }
 }
@@ -39,12 +47,27 @@ pub fn assert_renders_as_live(world: &World, module: &str, controller: &str, cas
         in_repo(&format!("plugins/{controller}/cases/{case}/input.yaml")),
         in_repo(&format!("plugins/{controller}/cases/{case}/reads.yaml")),
     );
-    let reads = if std::path::Path::new(&reads).exists() { vec!["--reads", &reads] } else { vec![] };
-    world.kubectl(&["apply", "--server-side", "-f", &input]).ok();
+    let reads = if std::path::Path::new(&reads).exists() {
+        vec!["--reads", &reads]
+    } else {
+        vec![]
+    };
+    world
+        .kubectl(&["apply", "--server-side", "-f", &input])
+        .ok();
     let parent = world.kubectl(&["get", "-f", &input, "-o", "yaml"]).ok();
     let render = |parent: &str, children: &str| {
         let parent = world.scratch.write("parent.yaml", parent);
-        let command = ["render", module, "-o", "json", "-f", &parent, "--children", children];
+        let command = [
+            "render",
+            module,
+            "-o",
+            "json",
+            "-f",
+            &parent,
+            "--children",
+            children,
+        ];
         offline(&[&command[..], &reads[..]].concat()).json()["items"].take()
     };
     until("the live children are the rendered ones", || {
@@ -63,19 +86,37 @@ pub fn assert_renders_as_live(world: &World, module: &str, controller: &str, cas
             .unwrap()
             .iter()
             .filter(|it| it["kind"] == "Secret" || it["kind"] == "Namespace")
-            .map(|it| object(text(&it["kind"]), &Client::name_of(it), json!({"data": it["data"]})))
+            .map(|it| {
+                object(
+                    text(&it["kind"]),
+                    &Client::name_of(it),
+                    json!({"data": it["data"]}),
+                )
+            })
             .collect();
-        let secrets =
-            world.scratch.write("secrets.json", json!({"kind": "List", "items": secrets}).to_string());
+        let secrets = world.scratch.write(
+            "secrets.json",
+            json!({"kind": "List", "items": secrets}).to_string(),
+        );
         let mut rendered = render(&parent, &secrets);
         if controller == "postgres-cluster" {
             // Its first answer only records the primary.
-            rendered = render(&rendered.as_array().unwrap().last().unwrap().to_string(), &secrets);
+            rendered = render(
+                &rendered.as_array().unwrap().last().unwrap().to_string(),
+                &secrets,
+            );
         }
-        let (live, children) =
-            (live.json()["items"].take(), rendered.as_array().unwrap().split_last().unwrap().1);
-        let missing =
-            children.iter().find(|child| !live.as_array().unwrap().iter().any(|live| contains(live, child)));
+        let (live, children) = (
+            live.json()["items"].take(),
+            rendered.as_array().unwrap().split_last().unwrap().1,
+        );
+        let missing = children.iter().find(|child| {
+            !live
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|live| contains(live, child))
+        });
         if missing.is_none() && children.len() == live.as_array().unwrap().len() {
             Ok(())
         } else {

@@ -44,7 +44,10 @@ impl Ran {
 
 pub fn run(command: &mut Command) -> Ran {
     let output = command.output().unwrap_or_else(|error| {
-        panic!("{:?} cannot be run: {error}; `make test` gets the tools", command.get_program())
+        panic!(
+            "{:?} cannot be run: {error}; `make test` gets the tools",
+            command.get_program()
+        )
     });
     Ran {
         code: output.status.code().unwrap_or(-1),
@@ -88,10 +91,14 @@ pub fn merged(mut base: Value, more: Value) -> Value {
 }
 
 pub fn object(kind: &str, name: &str, fields: Value) -> Value {
-    let metadata = name
-        .split_once('/')
-        .map_or(json!({"name": name}), |(namespace, name)| json!({"namespace": namespace, "name": name}));
-    merged(json!({"apiVersion": Client::api_version(kind), "kind": kind, "metadata": metadata}), fields)
+    let metadata = name.split_once('/').map_or(
+        json!({"name": name}),
+        |(namespace, name)| json!({"namespace": namespace, "name": name}),
+    );
+    merged(
+        json!({"apiVersion": Client::api_version(kind), "kind": kind, "metadata": metadata}),
+        fields,
+    )
 }
 
 /// A child in a puppet's script.
@@ -119,7 +126,10 @@ pub fn with_option(child: Value, option: &str) -> Value {
 
 /// The part of a controller's spec that picks the puppet with a finalizer, and `more`.
 pub fn finalizing(more: Value) -> Value {
-    merged(json!({"plugin": {"file": {"path": "puppet-finalizing.wasm"}}}), more)
+    merged(
+        json!({"plugin": {"file": {"path": "puppet-finalizing.wasm"}}}),
+        more,
+    )
 }
 
 pub fn service(name: &str, spec: Value) -> Value {
@@ -149,14 +159,23 @@ pub fn crd(kind: &str, scope: &str, has_status: bool) -> Value {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let version = json!({"name": version, "served": true, "storage": true, "schema": schema, "subresources": if has_status { json!({"status": {}}) } else { json!({}) }});
     let spec = json!({"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [version]});
-    object("CustomResourceDefinition", &format!("{plural}.{group}"), json!({"spec": spec}))
+    object(
+        "CustomResourceDefinition",
+        &format!("{plural}.{group}"),
+        json!({"spec": spec}),
+    )
 }
 
 /// Null unless it is about the object's present spec.
 pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    let mut conditions = object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
     conditions
-        .find(|it| it["type"] == name && it["observedGeneration"] == object["metadata"]["generation"])
+        .find(|it| {
+            it["type"] == name && it["observedGeneration"] == object["metadata"]["generation"]
+        })
         .unwrap_or(&Value::Null)
 }
 
@@ -170,14 +189,19 @@ pub fn uid(object: &Value) -> String {
 
 /// Each as "verb resource name".
 pub fn brief(entries: &[Entry]) -> Vec<String> {
-    entries.iter().map(|entry| format!("{} {} {}", entry.verb, entry.resource, entry.name)).collect()
+    entries
+        .iter()
+        .map(|entry| format!("{} {} {}", entry.verb, entry.resource, entry.name))
+        .collect()
 }
 
 /// The writes of children.
 pub fn child_writes(audit: &Audit) -> Vec<String> {
     let mut writes = audit.writes();
     writes.retain(|entry| {
-        !["puppets", "webapps", "giants"].iter().any(|parent| entry.resource.starts_with(parent))
+        !["puppets", "webapps", "giants"]
+            .iter()
+            .any(|parent| entry.resource.starts_with(parent))
     });
     brief(&writes)
 }

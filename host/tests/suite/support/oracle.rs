@@ -24,45 +24,74 @@ impl Record {
         start: impl FnOnce() -> Host,
     ) -> Self {
         host.settle(0);
-        let done: Vec<_> = audit.writes().into_iter().filter(|entry| entry.code < 300).collect();
+        let done: Vec<_> = audit
+            .writes()
+            .into_iter()
+            .filter(|entry| entry.code < 300)
+            .collect();
         let key = |entry: &Entry| format!("{} {}", entry.resource, entry.name);
         let changed: Vec<_> = done
             .iter()
-            .filter(|entry| entry.resource == "secrets" && entry.verb == "patch" && entry.code != 201)
+            .filter(|entry| {
+                entry.resource == "secrets" && entry.verb == "patch" && entry.code != 201
+            })
             .collect();
-        assert!(changed.is_empty(), "a password may have changed: {changed:?}");
+        assert!(
+            changed.is_empty(),
+            "a password may have changed: {changed:?}"
+        );
         let mut creates = BTreeMap::new();
         done.iter()
             .filter(|entry| entry.code == 201)
             .for_each(|entry| *creates.entry(key(entry)).or_default() += 1);
-        let deletes = done.iter().filter(|entry| entry.verb == "delete").map(key).collect();
+        let deletes = done
+            .iter()
+            .filter(|entry| entry.verb == "delete")
+            .map(key)
+            .collect();
 
         assert!(host.process.stop().success());
         let after = world.audit();
         *host = start();
-        eventually("the new host leads", || host.metric("oarlock_ready", "") > 0.0);
+        eventually("the new host leads", || {
+            host.metric("oarlock_ready", "") > 0.0
+        });
         host.settle(world.list(kinds[0], "").len());
         assert_eq!(brief(&after.writes()), NONE, "further reconciles wrote");
 
         let mut state = BTreeMap::new();
         for (index, kind) in kinds.iter().enumerate() {
-            for object in world
-                .list(kind, "")
-                .into_iter()
-                .filter(|it| index == 0 || it["metadata"]["labels"]["oarlock.dev/controller"].is_string())
-            {
-                state.insert(format!("{kind} {}", Client::name_of(&object)), steady(object, index == 0));
+            for object in world.list(kind, "").into_iter().filter(|it| {
+                index == 0 || it["metadata"]["labels"]["oarlock.dev/controller"].is_string()
+            }) {
+                state.insert(
+                    format!("{kind} {}", Client::name_of(&object)),
+                    steady(object, index == 0),
+                );
             }
         }
-        Self { state, creates, deletes }
+        Self {
+            state,
+            creates,
+            deletes,
+        }
     }
 
     #[track_caller]
     pub fn assert_equals(&self, undisturbed: &Self, what: &str) {
-        assert_eq!(self.creates, undisturbed.creates, "{what}: other children were created, or some twice");
-        assert_eq!(self.deletes, undisturbed.deletes, "{what}: other children were deleted");
+        assert_eq!(
+            self.creates, undisturbed.creates,
+            "{what}: other children were created, or some twice"
+        );
+        assert_eq!(
+            self.deletes, undisturbed.deletes,
+            "{what}: other children were deleted"
+        );
         let difference = json_patch::diff(&json!(undisturbed.state), &json!(self.state));
-        assert!(difference.is_empty(), "{what}: the state differs by {difference:#}");
+        assert!(
+            difference.is_empty(),
+            "{what}: the state differs by {difference:#}"
+        );
     }
 }
 
@@ -115,7 +144,11 @@ pub struct Ordeal<'a> {
 impl<'a> Ordeal<'a> {
     pub fn new(world: &'a World) -> Self {
         let proxy = Proxy::start(world, "host");
-        Self { world, host: world.host_behind(&proxy), proxy }
+        Self {
+            world,
+            host: world.host_behind(&proxy),
+            proxy,
+        }
     }
 
     #[track_caller]
@@ -124,7 +157,11 @@ impl<'a> Ordeal<'a> {
         while !until(&format!("{kind} {name} is as expected"), || {
             let object = self.world.get(kind, name);
             let is_done = holds(&object);
-            if is_done || self.revive() { Ok(is_done) } else { Err(object["status"].clone()) }
+            if is_done || self.revive() {
+                Ok(is_done)
+            } else {
+                Err(object["status"].clone())
+            }
         }) {}
     }
 
@@ -144,7 +181,11 @@ impl<'a> Ordeal<'a> {
         self.proxy.hold(None);
         // A write that is under way may yet be the host's last.
         self.proxy.aim_at(self.host.process.id());
-        eventually("a host is running", || !self.revive() && self.host.is_ready());
-        Record::take(self.world, audit, kinds, &mut self.host, || self.world.host_behind(&self.proxy))
+        eventually("a host is running", || {
+            !self.revive() && self.host.is_ready()
+        });
+        Record::take(self.world, audit, kinds, &mut self.host, || {
+            self.world.host_behind(&self.proxy)
+        })
     }
 }

@@ -48,7 +48,10 @@ impl World {
         let world = Self(Cluster::start());
         world.namespace("shop");
         for name in ["puppet", "puppet-finalizing"] {
-            world.scratch.write(&format!("plugins/{name}.wasm"), std::fs::read(plugin(name)).unwrap());
+            world.scratch.write(
+                &format!("plugins/{name}.wasm"),
+                std::fs::read(plugin(name)).unwrap(),
+            );
         }
         world
     }
@@ -56,12 +59,16 @@ impl World {
     pub fn define(&self, crd: Value) {
         let kind = text(&crd["spec"]["names"]["kind"]).to_owned();
         self.apply(crd);
-        until("the kind is served", || self.call("GET", &Client::path(&kind, ""), None));
+        until("the kind is served", || {
+            self.call("GET", &Client::path(&kind, ""), None)
+        });
     }
 
     pub fn command(&self) -> Command {
         let mut command = binary();
-        command.env("KUBECONFIG", &self.kubeconfig).current_dir(self.scratch.root());
+        command
+            .env("KUBECONFIG", &self.kubeconfig)
+            .current_dir(self.scratch.root());
         command
     }
 
@@ -75,12 +82,20 @@ impl World {
 
     /// Asks `kubectl auth can-i`, with these arguments.
     pub fn allows(&self, arguments: &str) -> bool {
-        self.kubectl(&["auth", "can-i"].into_iter().chain(arguments.split(' ')).collect::<Vec<_>>()).code == 0
+        self.kubectl(
+            &["auth", "can-i"]
+                .into_iter()
+                .chain(arguments.split(' '))
+                .collect::<Vec<_>>(),
+        )
+        .code
+            == 0
     }
 
     #[track_caller]
     pub fn load(&self, name: &str) {
-        self.oarlock(&["load", &plugin(name), "--yes"]).exits(0, "is Ready");
+        self.oarlock(&["load", &plugin(name), "--yes"])
+            .exits(0, "is Ready");
     }
 
     pub fn host_command(&self, user: &str, url: &str) -> Command {
@@ -96,7 +111,10 @@ impl World {
     }
 
     pub fn host_with(&self, arguments: &[&str]) -> Host {
-        Host::start(self.host_command("host", &self.url).args(arguments), &self.scratch)
+        Host::start(
+            self.host_command("host", &self.url).args(arguments),
+            &self.scratch,
+        )
     }
 
     pub fn host_behind(&self, proxy: &Proxy) -> Host {
@@ -107,7 +125,12 @@ impl World {
 
     /// Spares the next host the wait for a dead leader's lease to run out.
     pub fn forget_leader(&self) {
-        self.call("DELETE", &Client::path("Lease", "oarlock-system/oarlock"), None).ok();
+        self.call(
+            "DELETE",
+            &Client::path("Lease", "oarlock-system/oarlock"),
+            None,
+        )
+        .ok();
     }
 
     /// Kills the host, and starts another.
@@ -119,7 +142,8 @@ impl World {
 
     /// Gives a service account every right, so that only the grant stands in the way.
     pub fn empower(&self, account: &str) {
-        let subject = json!({"kind": "ServiceAccount", "name": account, "namespace": "oarlock-system"});
+        let subject =
+            json!({"kind": "ServiceAccount", "name": account, "namespace": "oarlock-system"});
         self.apply(object(
             "ClusterRoleBinding",
             account,
@@ -131,7 +155,11 @@ impl World {
     pub fn declare(&self, name: &str, spec: Value) {
         self.empower(&format!("controller-{name}"));
         let base = json!({"plugin": {"file": {"path": "puppet.wasm"}}, "parent": rule("Puppet"), "children": [rule("ConfigMap")]});
-        self.apply(object("WasmController", name, json!({"spec": merged(base, spec)})));
+        self.apply(object(
+            "WasmController",
+            name,
+            json!({"spec": merged(base, spec)}),
+        ));
     }
 
     /// Declares the controller `puppet`, and waits until it serves.
@@ -145,7 +173,11 @@ impl World {
     pub fn policy(&self, name: &str, script: Value, spec: Value) {
         self.empower(&format!("policy-{name}"));
         let base = json!({"plugin": {"file": {"path": "puppet.wasm"}}, "config": script, "match": {"rules": [{"apiGroups": [""], "resources": ["configmaps"]}]}});
-        self.apply(object("WasmPolicy", name, json!({"spec": merged(base, spec)})));
+        self.apply(object(
+            "WasmPolicy",
+            name,
+            json!({"spec": merged(base, spec)}),
+        ));
     }
 
     /// Sets the script of a Puppet in `shop`.
@@ -157,7 +189,9 @@ impl World {
 
     #[track_caller]
     pub fn ready(&self, kind: &str, name: &str) -> Value {
-        self.wait(kind, name, |object| condition(object, "Ready")["status"] == "True")
+        self.wait(kind, name, |object| {
+            condition(object, "Ready")["status"] == "True"
+        })
     }
 
     /// Waits until it is unready for this reason, with these words in the message.
@@ -221,7 +255,8 @@ impl World {
         };
         let patch: Value = changes.iter().map(operation).collect();
         let path = format!("{}?fieldManager=someone", Client::path(kind, name));
-        self.call("PATCH", &path, Some(("json-patch+json", &patch))).unwrap();
+        self.call("PATCH", &path, Some(("json-patch+json", &patch)))
+            .unwrap();
     }
 
     /// Gives a service account of the host's namespace every right in one API group, in these namespaces or,
@@ -233,13 +268,19 @@ impl World {
             &name,
             json!({"rules": [{"apiGroups": [group], "resources": ["*"], "verbs": ["*"]}]}),
         ));
-        let subject = json!({"kind": "ServiceAccount", "name": account, "namespace": "oarlock-system"});
-        let binding = json!({"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [subject]});
+        let subject =
+            json!({"kind": "ServiceAccount", "name": account, "namespace": "oarlock-system"});
+        let binding =
+            json!({"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [subject]});
         if namespaces.is_empty() {
             self.apply(object("ClusterRoleBinding", &name, binding.clone()));
         }
         for namespace in namespaces {
-            self.apply(object("RoleBinding", &format!("{namespace}/{name}"), binding.clone()));
+            self.apply(object(
+                "RoleBinding",
+                &format!("{namespace}/{name}"),
+                binding.clone(),
+            ));
         }
     }
 
@@ -248,8 +289,7 @@ impl World {
         let now = format!("{:.0}", jiff::Timestamp::now());
         let conditions =
             ["SuccessCriteriaMet", "Complete"].map(|name| json!({"type": name, "status": "True"}));
-        let status =
-            json!({"conditions": conditions, "succeeded": 1, "startTime": now, "completionTime": now});
+        let status = json!({"conditions": conditions, "succeeded": 1, "startTime": now, "completionTime": now});
         self.patch("Job", &format!("{name}/status"), json!({"status": status}));
     }
 

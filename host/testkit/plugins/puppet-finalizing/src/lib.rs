@@ -21,7 +21,14 @@ impl Guest for Puppet {
         let script = &play::script(request)["finalize"];
         play::play(script, request, response)?;
         let is_done = script["until"].is_null()
-            || request.children().iter().any(|child| child.ready() && child.target().name == script["until"]);
-        Ok(if is_done { Progress::Done } else { Progress::Pending })
+            || request
+                .children()
+                .iter()
+                .any(|child| child.ready() && child.target().name == script["until"]);
+        Ok(if is_done {
+            Progress::Done
+        } else {
+            Progress::Pending
+        })
     }
 }

@@ -29,9 +29,13 @@ impl policy::Guest for Puppet {
             return Ok(());
         }
         play::begin(&script)?;
-        list(&script["deny"]).for_each(|message| verdict.deny(text(message), Some("metadata.name")));
+        list(&script["deny"])
+            .for_each(|message| verdict.deny(text(message), Some("metadata.name")));
         list(&script["warn"]).for_each(|message| verdict.warn(text(message)));
-        if let Some((old, new)) = script["replace"][0].as_str().zip(script["replace"][1].as_str()) {
+        if let Some((old, new)) = script["replace"][0]
+            .as_str()
+            .zip(script["replace"][1].as_str())
+        {
             verdict.replace(&object.replace(old, new));
         }
         Ok(())

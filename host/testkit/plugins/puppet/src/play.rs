@@ -48,10 +48,20 @@ pub fn config() -> Value {
 pub fn script(request: &Request) -> Value {
     let (parent, config) = (parse(&request.parent()), config());
     let name = text(&parent["metadata"]["name"]);
-    let layers = [&parent["spec"], &config["all"], &config[name]].into_iter().filter_map(Value::as_object);
-    let script = Value::Object(layers.flatten().map(|(key, value)| (key.clone(), value.clone())).collect())
-        .to_string();
-    let random: String = context::random_bytes(8).iter().map(|byte| format!("{byte:02x}")).collect();
+    let layers = [&parent["spec"], &config["all"], &config[name]]
+        .into_iter()
+        .filter_map(Value::as_object);
+    let script = Value::Object(
+        layers
+            .flatten()
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect(),
+    )
+    .to_string();
+    let random: String = context::random_bytes(8)
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
     parse(
         &script
             .replace("$name", name)
@@ -63,7 +73,12 @@ pub fn script(request: &Request) -> Value {
 fn target(value: &Value) -> ObjectRef {
     let [api_version, kind, name] =
         ["apiVersion", "kind", "name"].map(|field| text(&value[field]).to_owned());
-    ObjectRef { api_version, kind, name, namespace: value["namespace"].as_str().map(Into::into) }
+    ObjectRef {
+        api_version,
+        kind,
+        name,
+        namespace: value["namespace"].as_str().map(Into::into),
+    }
 }
 
 /// Makes long text out of each field that is `{"repeat": TEXT, "times": COUNT}`.
@@ -72,23 +87,43 @@ fn repeated(fields: &Value) -> Value {
         Some(times) => text(&value["repeat"]).repeat(times as usize).into(),
         None => value.clone(),
     };
-    fields.as_object().into_iter().flatten().map(|(name, value)| (name, expand(value))).collect()
+    fields
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, value)| (name, expand(value)))
+        .collect()
 }
 
 /// The part that needs no response. Returns what the reads gave.
 pub fn begin(script: &Value) -> Result<Vec<Value>, Failure> {
-    std::panic::set_hook(Box::new(|panic| context::log(context::Level::Error, &panic.to_string())));
+    std::panic::set_hook(Box::new(|panic| {
+        context::log(context::Level::Error, &panic.to_string())
+    }));
     list(&script["log"]).for_each(|line| context::log(context::Level::Info, text(line)));
-    let mut found =
-        Vec::from_iter(script.get("mischief").map(|name| mischief::make(text(name), &script["amount"])));
+    let mut found = Vec::from_iter(
+        script
+            .get("mischief")
+            .map(|name| mischief::make(text(name), &script["amount"])),
+    );
     for read in list(&script["reads"]) {
         let read = &repeated(read);
-        let ObjectRef { api_version, kind, namespace, .. } = target(read);
+        let ObjectRef {
+            api_version,
+            kind,
+            namespace,
+            ..
+        } = target(read);
         let objects = match read["selector"].as_str() {
             Some(selector) => context::select(&api_version, &kind, namespace.as_deref(), selector)?,
             None => Vec::from_iter(context::get(&target(read))?),
         };
-        found.push(objects.iter().map(|json| parse(json)["data"].take()).collect());
+        found.push(
+            objects
+                .iter()
+                .map(|json| parse(json)["data"].take())
+                .collect(),
+        );
     }
     match script["fail"].as_str() {
         Some(message) => Err(Failure {
@@ -115,7 +150,9 @@ pub fn play(script: &Value, request: &Request, response: &Response) -> Result<()
         (child["createOnly"] == true).then(|| handle.create_only());
         (child["retain"] == true).then(|| handle.retain());
         (child["once"] == true).then(|| handle.once());
-        child["ready"].as_bool().inspect(|ready| handle.set_ready(*ready));
+        child["ready"]
+            .as_bool()
+            .inspect(|ready| handle.set_ready(*ready));
         list(&child["after"]).for_each(|index| handle.after(other(index)));
         list(&child["updateAfter"]).for_each(|index| handle.update_after(other(index)));
     }
@@ -126,26 +163,37 @@ pub fn play(script: &Value, request: &Request, response: &Response) -> Result<()
         );
     }
     if script["toggle"] == true && request.children().is_empty() {
-        response.add_child(r#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "toggle"}}"#);
+        response.add_child(
+            r#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "toggle"}}"#,
+        );
     }
     list(&script["deletes"]).for_each(|child| response.delete_child(&target(child)));
-    if let Some(status) =
-        script.get("status").cloned().or((!found.is_empty()).then(|| json!({"found": found})))
+    if let Some(status) = script
+        .get("status")
+        .cloned()
+        .or((!found.is_empty()).then(|| json!({"found": found})))
     {
         response.set_status(&status.to_string());
     }
     for condition in list(&script["conditions"]) {
-        let status = if condition[1] == true { ConditionStatus::Met } else { ConditionStatus::Unmet };
+        let status = if condition[1] == true {
+            ConditionStatus::Met
+        } else {
+            ConditionStatus::Unmet
+        };
         let message = "as the script says".repeat(condition[2].as_u64().unwrap_or(1) as usize);
         response.set_condition(text(&condition[0]), status, "Scripted", &message);
     }
     list(&script["events"])
         .for_each(|message| response.emit_event(EventType::Warning, "Scripted", text(message)));
-    list(&script["labels"]).for_each(|pair| response.set_parent_label(text(&pair[0]), text(&pair[1])));
+    list(&script["labels"])
+        .for_each(|pair| response.set_parent_label(text(&pair[0]), text(&pair[1])));
     list(&script["annotations"])
         .for_each(|pair| response.set_parent_annotation(text(&pair[0]), text(&pair[1])));
     (script["deleteParent"] == true).then(|| response.delete_parent());
-    script["requeue"].as_u64().inspect(|milliseconds| response.requeue_after(*milliseconds));
+    script["requeue"]
+        .as_u64()
+        .inspect(|milliseconds| response.requeue_after(*milliseconds));
     for index in 0..script["amount"].as_u64().unwrap_or(0) {
         match text(&script["flood"]) {
             "output" => response.set_status(&json!({"filler": "x".repeat(1024)}).to_string()),

@@ -1,0 +1,258 @@
+//! The spec of a `WasmController`. The doc comments here are the CRD's field descriptions.
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Bytes, ControllerStatus, Period, PluginSource, RolloutSpec};
+
+const API_VERSION_PATTERN: &str =
+    r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+const KIND_PATTERN: &str = r"^[A-Za-z][-A-Za-z0-9]*$";
+const LABEL_PATTERN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+pub(super) const SUBDOMAIN_PATTERN: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
+
+/// Which plugin runs, for which parents, and what it is granted.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "oarlock.dev",
+    version = "v1alpha1",
+    kind = "WasmController",
+    status = "ControllerStatus",
+    category = "oarlock",
+    doc = "Runs a WebAssembly plugin as the controller of a kind, within a grant.",
+    validation = kube::core::Rule::new("size(self.metadata.name) <= 63")
+        .message("the name must be at most 63 characters"),
+    printcolumn = r#"{"name":"Parent","type":"string","jsonPath":".spec.parent.kind"}"#,
+    printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.current.version"}"#,
+    printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.rollout.phase"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Parents","type":"integer","jsonPath":".status.parents.total"}"#,
+    printcolumn = r#"{"name":"Parents-Ready","type":"integer","jsonPath":".status.parents.ready"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct ControllerSpec {
+    /// Where the module comes from.
+    pub plugin: PluginSource,
+    /// The plugin's own settings, checked against its configSchema.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schemars(schema_with = "free_form")]
+    pub config: Map<String, Value>,
+    /// The service account, in the host's namespace, that every request for this controller
+    /// impersonates. The default is controller-NAME.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(SUBDOMAIN_PATTERN))]
+    pub service_account_name: Option<String>,
+    /// The objects that the plugin is asked about.
+    pub parent: ParentSpec,
+    /// The objects that the plugin may have the host write.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 128))]
+    pub children: Vec<ChildRule>,
+    /// The objects that the plugin may read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 128))]
+    pub reads: Vec<ReadRule>,
+    /// What one call may use.
+    #[serde(default)]
+    pub limits: Limits,
+    /// How a new module or config reaches the parents.
+    #[serde(default)]
+    pub rollout: RolloutSpec,
+    /// How often every child is applied again, changed or not.
+    #[serde(default = "default_resync_period")]
+    pub resync_period: Period,
+    /// Load and rehearse the plugin, but write to no parent or child.
+    #[serde(default)]
+    pub suspend: bool,
+}
+
+impl WasmController {
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn service_account(&self) -> String {
+        self.spec
+            .service_account_name
+            .clone()
+            .unwrap_or_else(|| format!("controller-{}", self.name()))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "self.kind == oldSelf.kind && self.role == oldSelf.role && self.apiVersion.find('^.*/') == oldSelf.apiVersion.find('^.*/')",
+        "message": "the parent's group, kind and role are immutable; make a new WasmController",
+    },
+    {"rule": "!self.apiVersion.startsWith('oarlock.dev/')", "message": "Oarlock's own kinds cannot be parents"},
+]))]
+pub struct ParentSpec {
+    /// The parent's group and version. The group is immutable.
+    #[schemars(length(max = 317), pattern(API_VERSION_PATTERN))]
+    pub api_version: String,
+    /// The parent's kind. Immutable.
+    #[schemars(length(max = 63), pattern(KIND_PATTERN))]
+    pub kind: String,
+    /// Own: the host writes the parent's status. Decorate: the kind is someone else's, and the
+    /// host reports by events. Immutable.
+    #[serde(default)]
+    pub role: Role,
+    /// Only parents with these labels.
+    #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
+    pub selector: LabelSelector,
+    /// Only parents in these namespaces. Empty: all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(length(max = 63), pattern(LABEL_PATTERN)))]
+    pub watch_namespaces: Vec<String>,
+    /// Globs for the label keys that the plugin may set on a parent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow_labels: Vec<String>,
+    /// Globs for the annotation keys that the plugin may set on a parent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow_annotations: Vec<String>,
+    /// Whether the plugin may delete a parent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_delete: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Role {
+    #[default]
+    Own,
+    Decorate,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!self.apiVersion.startsWith('oarlock.dev/')", "message": "Oarlock's own kinds cannot be children"},
+    {
+        "rule": "self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0 && (!has(self.adoption) || self.adoption == 'Never'))",
+        "message": "Namespace children need names, and are never adopted",
+    },
+]))]
+pub struct ChildRule {
+    /// The group, and the version in which the plugin is shown these children.
+    #[schemars(length(max = 317), pattern(API_VERSION_PATTERN))]
+    pub api_version: String,
+    /// The children's kind.
+    #[schemars(length(max = 63), pattern(KIND_PATTERN))]
+    pub kind: String,
+    /// Globs. The default is ".": the parent's namespace, the parent itself if it is a Namespace, and
+    /// Namespaces that are its children. kube-* and the host's namespace must be named literally.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<String>,
+    /// Globs. The default is every name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<String>,
+    /// Uncontrolled: take over an existing object that has no controller. The default is Never.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adoption: Adoption,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Adoption {
+    #[default]
+    Never,
+    Uncontrolled,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReadRule {
+    /// The group and version that the plugin reads.
+    #[schemars(length(max = 317), pattern(API_VERSION_PATTERN))]
+    pub api_version: String,
+    /// The kind that the plugin reads.
+    #[schemars(length(max = 63), pattern(KIND_PATTERN))]
+    pub kind: String,
+    /// Globs, as for children.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<String>,
+    /// Globs. The default is every name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<String>,
+    /// Only objects with these labels.
+    #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
+    pub selector: LabelSelector,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LabelSelector {
+    /// Labels that must have these values.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub match_labels: BTreeMap<String, String>,
+    /// Requirements that must all hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub match_expressions: Vec<Requirement>,
+}
+
+impl LabelSelector {
+    pub fn is_empty(&self) -> bool {
+        is_default(self)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Requirement {
+    /// The label's key.
+    pub key: String,
+    /// How the label must relate to the values.
+    pub operator: Operator,
+    /// For In and NotIn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Limits {
+    /// All of the plugin's memories and tables together.
+    pub memory: Bytes,
+    /// CPU time, so a busy neighbour cannot cause a timeout.
+    pub timeout: Period,
+    /// The number of children in one answer.
+    pub children: u32,
+    /// Everything that the plugin hands to the host.
+    pub output: Bytes,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            memory: Bytes(128 << 20),
+            timeout: Period::seconds(2),
+            children: 2000,
+            output: Bytes(16 << 20),
+        }
+    }
+}
+
+fn default_resync_period() -> Period {
+    Period::seconds(10 * 3600)
+}
+
+pub(super) fn free_form(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

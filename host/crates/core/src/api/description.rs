@@ -1,0 +1,160 @@
+//! What a plugin says about itself. It is a request: only a `WasmController` grants.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{ChildRule, Match, ParentSpec, ReadRule};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Description {
+    pub name: String,
+    #[serde(default)]
+    pub version: String,
+    #[serde(default)]
+    pub description: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<ParentSpec>,
+    #[serde(default)]
+    pub children: Vec<ChildRule>,
+    #[serde(default)]
+    pub reads: Vec<ReadRule>,
+    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
+    pub matches: Option<Match>,
+    #[serde(default)]
+    pub mutating: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_schema: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub crd: Option<Value>,
+    #[serde(default)]
+    pub rbac_rules: Vec<PolicyRule>,
+}
+
+impl Description {
+    pub fn parse(json: &str) -> Result<Self> {
+        let mut fields: Map<String, Value> =
+            serde_json::from_str(json).context("it is not a JSON object")?;
+        // Languages without optional fields send null or {} for what they leave out.
+        fields.retain(|_, value| {
+            !value.is_null() && value.as_object().is_none_or(|map| !map.is_empty())
+        });
+        let description: Self = serde_path_to_error::deserialize(Value::Object(fields))?;
+        ensure!(!description.name.is_empty(), "its name is empty");
+        ensure!(
+            description.version.len() <= 128,
+            "its version is longer than 128 characters"
+        );
+        Ok(description)
+    }
+
+    /// The parent that the plugin was written for.
+    pub fn required_parent(&self) -> Result<&ParentSpec> {
+        self.parent.as_ref().with_context(|| {
+            format!(
+                "the plugin {} does not name its parent kind; add `parent` to what it describes",
+                self.name
+            )
+        })
+    }
+
+    pub fn check_config(&self, config: &Map<String, Value>) -> Result<()> {
+        let Some(schema) = &self.config_schema else {
+            return Ok(());
+        };
+        let (schemas, index) =
+            compile_schema(schema.clone(), boon::Draft::V2020_12).map_err(|error| {
+                anyhow!("the plugin's configSchema is not a usable JSON Schema: {error}")
+            })?;
+        let config = Value::Object(config.clone());
+        schemas.validate(&config, index).map_err(|error| {
+            let causes: Vec<_> = error.causes.iter().map(ToString::to_string).collect();
+            anyhow!(
+                "the config does not fit the plugin's configSchema: {}",
+                causes.join("; ")
+            )
+        })
+    }
+}
+
+/// For a schema that a plugin supplies. `draft` applies unless it names another.
+pub fn compile_schema(
+    schema: Value,
+    draft: boon::Draft,
+) -> Result<(boon::Schemas, boon::SchemaIndex)> {
+    const LOCATION: &str = "urn:oarlock:schema";
+    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    // The default loader follows `$ref`s to files.
+    compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
+    compiler.set_default_draft(draft);
+    compiler
+        .add_resource(LOCATION, schema)
+        .map_err(|error| anyhow!("{error}"))?;
+    let index = compiler
+        .compile(LOCATION, &mut schemas)
+        .map_err(|error| anyhow!("{error}"))?;
+    Ok((schemas, index))
+}
+
+/// The OpenAPI schema that a CRD gives one version. Null if it has none.
+pub fn schema_of<'a>(crd: &'a Value, api_version: &str) -> &'a Value {
+    let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
+    let version =
+        versions.find(|version| version["name"].as_str() == api_version.rsplit('/').next());
+    version.map_or(
+        &Value::Null,
+        |version| &version["schema"]["openAPIV3Schema"],
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn with_schema(schema: Value) -> Description {
+        Description::parse(&json!({"name": "x", "configSchema": schema}).to_string()).unwrap()
+    }
+
+    #[test]
+    fn only_the_name_is_required_and_unknown_keys_are_ignored() {
+        let description =
+            Description::parse(r#"{"name":"x","crd":{},"reads":null,"later":1}"#).unwrap();
+        assert!(description.crd.is_none() && description.reads.is_empty());
+        assert!(
+            Description::parse("{}")
+                .unwrap_err()
+                .to_string()
+                .contains("name")
+        );
+    }
+
+    #[test]
+    fn a_wrong_config_value_is_named() {
+        let description = with_schema(json!({"properties": {"size": {"type": "integer"}}}));
+        description
+            .check_config(json!({"size": 1}).as_object().unwrap())
+            .unwrap();
+        let error = description
+            .check_config(json!({"size": "big"}).as_object().unwrap())
+            .unwrap_err();
+        assert!(error.to_string().contains("/size"), "{error}");
+    }
+
+    #[test]
+    fn a_schema_cannot_make_the_host_read_a_file() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "{}").unwrap();
+        let description = with_schema(json!({"$ref": format!("file://{}", file.path().display())}));
+        assert!(
+            description
+                .check_config(&Map::new())
+                .unwrap_err()
+                .to_string()
+                .contains("not a usable")
+        );
+    }
+}

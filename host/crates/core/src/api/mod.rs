@@ -1,0 +1,30 @@
+//! What users write and store: the two resources, and what a plugin's `describe` returns.
+
+mod controller;
+mod description;
+mod policy;
+mod rollout;
+mod source;
+mod status;
+mod units;
+
+pub use controller::*;
+pub use description::{Description, compile_schema, schema_of};
+pub use policy::*;
+pub use rollout::*;
+pub use source::*;
+pub use status::*;
+pub use units::{Bytes, Period};
+
+/// The API group of Oarlock's own kinds.
+pub const GROUP: &str = "oarlock.dev";
+pub const API_VERSION: &str = "oarlock.dev/v1alpha1";
+
+/// Oarlock's CustomResourceDefinitions.
+pub fn crds() -> Vec<serde_json::Value> {
+    use kube::CustomResourceExt;
+    vec![
+        serde_json::json!(WasmController::crd()),
+        serde_json::json!(WasmPolicy::crd()),
+    ]
+}

@@ -1,0 +1,125 @@
+//! The status of Oarlock's resources: all that a host needs to carry on after a restart.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{ChildRule, PluginSource, RolloutStatus, controller::free_form};
+
+/// What the host has made of the spec.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ControllerStatus {
+    /// The generation of the spec that this status is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready: the spec's revision is the one that serves. Reconciling and Stalled appear when true.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// The revision that serves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current: Option<RevisionRecord>,
+    /// The revision that is being rolled out, or that was rolled back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<RevisionRecord>,
+    /// The revision that served before the current one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous: Option<RevisionRecord>,
+    /// The latest rollout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutStatus>,
+    /// How the parents are doing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parents: Option<ParentCounts>,
+    /// The granted kinds, and retired ones that still have children.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub child_kinds: Vec<ChildRule>,
+    /// Where parents may carry this controller's finalizer. "*" is every namespace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parent_namespaces: Vec<String>,
+}
+
+/// What the host has made of the spec.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyStatus {
+    /// The generation of the spec that this status is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready: the spec's revision is the one that serves. Reconciling and Stalled appear when true.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// The revision that serves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current: Option<RevisionRecord>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RevisionRecord {
+    /// Identifies the module together with its config.
+    pub revision: String,
+    /// The module's digest.
+    pub sha256: String,
+    /// The version that the plugin gives itself.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub version: String,
+    /// Where to get the module again.
+    pub plugin: PluginSource,
+    /// The digest of the OCI manifest that the image stood for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<String>,
+    /// The generation of the spec for which that was looked up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resolved_for: Option<i64>,
+    /// The config that it runs with.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schemars(schema_with = "free_form")]
+    pub config: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ParentCounts {
+    /// The parents that this controller serves.
+    pub total: i64,
+    /// Those that are ready.
+    pub ready: i64,
+    /// Those that need a person.
+    pub stalled: i64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    /// What the condition is about.
+    #[serde(rename = "type")]
+    pub name: String,
+    /// True, False or Unknown.
+    pub status: String,
+    /// The cause, as one CamelCase word.
+    pub reason: String,
+    /// The cause, for people.
+    pub message: String,
+    /// When the status last changed.
+    pub last_transition_time: String,
+    /// The generation that the condition is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+}
+
+impl Condition {
+    pub fn new(name: &str, met: bool, reason: &str, message: &str) -> Self {
+        let status = if met { "True" } else { "False" }.into();
+        Self {
+            name: name.into(),
+            status,
+            reason: reason.into(),
+            message: message.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_true(&self) -> bool {
+        self.status == "True"
+    }
+}

@@ -1,0 +1,317 @@
+//! The field sets in `managedFields`, which let the host see drift without comparing values.
+//!
+//! When anyone edits or removes a field that the host applied, the API server takes it out of the
+//! host's set. In a set, `f:name` is a map key, `k:{…}` a list item by its keys, `v:…` a list item
+//! by value, `.` the node itself, and `{}` a leaf.
+
+use std::hash::{Hash, Hasher};
+
+use serde_json::{Map, Value};
+
+/// Whether `set` still holds every field of `manifest`.
+pub fn covers(set: &Value, manifest: &Value, live: &Value) -> bool {
+    let mut fields = manifest.as_object().into_iter().flatten();
+    fields.all(|(name, value)| match name.as_str() {
+        "apiVersion" | "kind" => true,
+        "metadata" => ["labels", "annotations", "finalizers"]
+            .iter()
+            .all(|part| covers_field(&set["f:metadata"], part, &value[part], &live["metadata"])),
+        _ => covers_field(set, name, value, live),
+    })
+}
+
+fn covers_field(set: &Value, name: &str, value: &Value, live: &Value) -> bool {
+    match set.get(format!("f:{name}")) {
+        Some(set) => covers_value(set, value, &live[name]),
+        // The server records nothing for these, so only their content can show an edit.
+        None => {
+            is_blank(value)
+                && (is_blank(&live[name]) || !value.is_object() || live[name].is_object())
+        }
+    }
+}
+
+fn covers_value(set: &Value, value: &Value, live: &Value) -> bool {
+    if is_leaf(set) {
+        // An atomic value, or a free-form map that has lost all of its keys.
+        return !value.is_object() || holds(live, value);
+    }
+    match value {
+        Value::Object(map) => map
+            .iter()
+            .all(|(name, value)| covers_field(set, name, value, live)),
+        Value::Array(items) => {
+            let members: Vec<_> = list_items(set).collect();
+            items.iter().all(|item| {
+                members
+                    .iter()
+                    .any(|(id, set)| id.fits(item, true) && covers_value(set, item, id.find(live)))
+            })
+        }
+        _ => true,
+    }
+}
+
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.values().all(is_blank),
+        _ => false,
+    }
+}
+
+/// Whether `live` has the scalars of `wanted`. Lists are passed over: servers normalise their items.
+pub fn holds(live: &Value, wanted: &Value) -> bool {
+    match wanted {
+        Value::Null => true,
+        Value::Object(map) => map.iter().all(|(name, wanted)| holds(&live[name], wanted)),
+        Value::Array(items) => items.is_empty() || live.is_array(),
+        _ => {
+            live == wanted
+                || (live.is_null() && [Value::from(""), false.into(), 0.into()].contains(wanted))
+        }
+    }
+}
+
+/// What tells an item of a list from the others.
+pub enum ItemId {
+    Keys(Map<String, Value>),
+    Value(Value),
+}
+
+impl ItemId {
+    fn parse(name: &str) -> Option<Self> {
+        match name.split_at_checked(2)? {
+            ("k:", keys) => serde_json::from_str(keys).ok().map(Self::Keys),
+            ("v:", value) => serde_json::from_str(value).ok().map(Self::Value),
+            _ => None,
+        }
+    }
+
+    /// Its name in a field set.
+    pub fn to_member(&self) -> String {
+        match self {
+            Self::Keys(keys) => format!("k:{}", Value::from(keys.clone())),
+            Self::Value(value) => format!("v:{value}"),
+        }
+    }
+
+    /// The id of another item of the same list.
+    pub fn for_item(&self, item: &Value) -> Self {
+        match self {
+            Self::Keys(keys) => Self::Keys(
+                keys.keys()
+                    .map(|name| (name.clone(), item[name].clone()))
+                    .collect(),
+            ),
+            Self::Value(_) => Self::Value(item.clone()),
+        }
+    }
+
+    /// Whether it is the id of this item of a live object.
+    pub fn is_of(&self, item: &Value) -> bool {
+        self.fits(item, false)
+    }
+
+    /// Where its item is in a list of a manifest. An item there may lack a key that is defaulted.
+    pub fn position_in<'a>(
+        &self,
+        mut wanted: impl Iterator<Item = &'a Value> + Clone,
+    ) -> Option<usize> {
+        wanted
+            .clone()
+            .position(|item| self.fits(item, false))
+            .or_else(|| wanted.position(|item| self.fits(item, true)))
+    }
+
+    fn fits(&self, item: &Value, allow_absent: bool) -> bool {
+        match self {
+            Self::Keys(keys) => {
+                let may_be_default = |name: &str, key: &Value| name != "protocol" || key == "TCP";
+                keys.iter().all(|(name, key)| {
+                    item[name] == *key
+                        || (allow_absent && item[name].is_null() && may_be_default(name, key))
+                })
+            }
+            Self::Value(value) => value == item,
+        }
+    }
+
+    pub fn find<'a>(&self, list: &'a Value) -> &'a Value {
+        items(list)
+            .find(|item| self.is_of(item))
+            .unwrap_or(&Value::Null)
+    }
+}
+
+/// Hashes the set and the live values of its fields, list items in their live order.
+pub fn fingerprint(set: &Value, live: &Value, hasher: &mut impl Hasher) {
+    let Some(members) = set.as_object().filter(|members| !members.is_empty()) else {
+        // Others may fill a map that was sent empty; within an atomic one, an edit takes the field.
+        if !live.is_object() {
+            live.hash(hasher);
+        }
+        return;
+    };
+    members.keys().for_each(|name| name.hash(hasher));
+    if let Some(items) = live.as_array() {
+        let members: Vec<_> = list_items(set).collect();
+        for item in items {
+            if let Some((_, set)) = members.iter().find(|(id, _)| id.is_of(item)) {
+                fingerprint(set, item, hasher);
+            }
+        }
+        return;
+    }
+    for (name, set) in members {
+        if let Some(name) = name.strip_prefix("f:") {
+            fingerprint(set, &live[name], hasher);
+        }
+    }
+}
+
+/// The items of a list. Anything else has none.
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
+    list.as_array().into_iter().flatten()
+}
+
+fn members(set: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    set.as_object().into_iter().flatten()
+}
+
+/// The fields of a map that the set has, each with its own set.
+pub fn named_fields(set: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    members(set).filter_map(|(name, set)| Some((name.strip_prefix("f:")?, set)))
+}
+
+/// The items of a list that the set has, each with its own set.
+pub fn list_items(set: &Value) -> impl Iterator<Item = (ItemId, &Value)> {
+    members(set).filter_map(|(name, set)| Some((ItemId::parse(name)?, set)))
+}
+
+/// Takes out the member that `path` leads to, with all that is below it.
+pub fn remove(set: &mut Value, path: &[String]) {
+    let Some(((first, rest), members)) = path.split_first().zip(set.as_object_mut()) else {
+        return;
+    };
+    let Some(below) = members.get_mut(first) else {
+        return;
+    };
+    let was_leaf = is_leaf(below);
+    remove(below, rest);
+    // A set that has been emptied would read as a leaf, and so as owning the whole value.
+    if rest.is_empty() || (is_leaf(below) && !was_leaf) {
+        members.remove(first);
+    }
+}
+
+pub fn is_leaf(set: &Value) -> bool {
+    members(set).next().is_none()
+}
+
+/// Whether the two sets have a leaf in common.
+pub fn overlaps(a: &Value, b: &Value) -> bool {
+    members(a).any(|(name, a)| {
+        name != "."
+            && b.get(name)
+                .is_some_and(|b| (is_leaf(a) && is_leaf(b)) || overlaps(a, b))
+    })
+}
+
+pub fn add(set: &mut Value, other: &Value) {
+    for (name, other) in members(other) {
+        match set.get_mut(name) {
+            Some(set) => add(set, other),
+            None => set[name] = other.clone(),
+        }
+    }
+}
+
+/// Takes the fields of `other` out of `set`. A list item that `other` has goes whole, so that
+/// dropping it later removes it, defaulted fields and all.
+pub fn subtract(set: &mut Value, other: &Value) {
+    let Some(map) = set.as_object_mut() else {
+        return;
+    };
+    map.retain(|name, set| {
+        let Some(other) = other.get(name) else {
+            return true;
+        };
+        if name.starts_with("k:") {
+            return false;
+        }
+        subtract(set, other);
+        members(set).any(|(name, _)| name != ".")
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use std::hash::DefaultHasher;
+
+    use serde_json::json;
+
+    use super::*;
+
+    fn service() -> (Value, Value, Value) {
+        let set = json!({"f:spec": {"f:selector": {}, "f:ports": {
+            r#"k:{"port":80,"protocol":"TCP"}"#: {".": {}, "f:port": {}, "f:name": {}},
+            r#"k:{"port":81,"protocol":"TCP"}"#: {".": {}, "f:port": {}},
+        }}});
+        let manifest = json!({"kind": "Service", "metadata": {"name": "a"}, "spec": {
+            "selector": {"app": "a"}, "externalIPs": [], "ports": [{"port": 80, "name": "http"}, {"port": 81}],
+        }});
+        let live = json!({"spec": {"selector": {"app": "a"}, "type": "ClusterIP", "ports": [
+            {"port": 80, "name": "http", "protocol": "TCP"}, {"port": 81, "protocol": "TCP"},
+        ]}});
+        (set, manifest, live)
+    }
+
+    fn print(set: &Value, live: &Value) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        fingerprint(set, live, &mut hasher);
+        hasher.finish()
+    }
+
+    #[test]
+    fn defaults_and_empty_lists_are_not_drift() {
+        let (set, manifest, live) = service();
+        assert!(covers(&set, &manifest, &live));
+    }
+
+    #[test]
+    fn a_field_that_left_the_set_is_drift() {
+        let (mut set, manifest, live) = service();
+        set["f:spec"]["f:ports"][r#"k:{"port":80,"protocol":"TCP"}"#] =
+            json!({".": {}, "f:port": {}});
+        assert!(!covers(&set, &manifest, &live));
+    }
+
+    #[test]
+    fn a_free_form_map_that_lost_its_only_key_is_drift() {
+        let (set, manifest) = (json!({"f:spec": {}}), json!({"spec": {"size": 1}}));
+        assert!(covers(&set, &manifest, &manifest));
+        assert!(!covers(&set, &manifest, &json!({"spec": {"size": 2}})));
+    }
+
+    #[test]
+    fn the_fingerprint_sees_a_reordered_list_and_ignores_the_fields_of_others() {
+        let (set, _, mut live) = service();
+        let before = print(&set, &live);
+        live["spec"]["type"] = "NodePort".into();
+        assert_eq!(print(&set, &live), before);
+        live["spec"]["ports"].as_array_mut().unwrap().reverse();
+        assert_ne!(print(&set, &live), before);
+    }
+
+    #[test]
+    fn subtracting_leaves_what_only_the_other_writer_set() {
+        let ours = json!({"f:data": {"f:a": {}}, "f:list": {"k:{}": {".": {}}}});
+        let mut theirs = json!({"f:data": {".": {}, "f:a": {}, "f:b": {}}, "f:list": {".": {}, "k:{}": {"f:x": {}}}});
+        assert!(overlaps(&ours, &theirs));
+        subtract(&mut theirs, &ours);
+        assert_eq!(theirs, json!({"f:data": {".": {}, "f:b": {}}}));
+        assert!(!overlaps(&ours, &theirs));
+    }
+}

@@ -1,0 +1,174 @@
+//! The identity of kinds and objects. An API version is never part of it.
+
+use std::{fmt, ops::Deref, sync::Arc};
+
+use super::compact::shared;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GroupKind {
+    pub group: Arc<str>,
+    pub kind: Arc<str>,
+}
+
+impl GroupKind {
+    pub fn new(api_version: &str, kind: &str) -> Self {
+        Self {
+            group: shared(api_version.rsplit_once('/').map_or("", |(group, _)| group)),
+            kind: shared(kind),
+        }
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        *self.group == *group && *self.kind == *kind
+    }
+
+    pub fn is_namespace(&self) -> bool {
+        self.is("", "Namespace")
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.is("", "Secret")
+    }
+
+    /// Whether its group is one of Kubernetes' own. Any other kind comes from a CRD or an aggregated API.
+    pub fn is_built_in(&self) -> bool {
+        super::built_in::KINDS
+            .iter()
+            .any(|(group, _)| **group == *self.group)
+    }
+
+    pub fn is_claim(&self) -> bool {
+        self.is("", "PersistentVolumeClaim")
+    }
+
+    pub fn is_job(&self) -> bool {
+        self.is("batch", "Job")
+    }
+
+    pub fn is_pod(&self) -> bool {
+        self.is("", "Pod")
+    }
+
+    /// Right for every built-in kind, and for nearly every other.
+    pub fn usual_plural(&self) -> String {
+        let kind = self.kind.to_lowercase();
+        match kind
+            .strip_suffix('y')
+            .filter(|stem| !stem.ends_with(['a', 'e', 'i', 'o', 'u']))
+        {
+            Some(stem) => format!("{stem}ies"),
+            None if kind == "endpoints" => kind,
+            None if ["s", "x", "ch", "sh"].iter().any(|end| kind.ends_with(end)) => kind + "es",
+            None => kind + "s",
+        }
+    }
+
+    pub fn is_crd(&self) -> bool {
+        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+}
+
+impl fmt::Display for GroupKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.group {
+            "" => write!(f, "{}", self.kind),
+            group => write!(f, "{}.{group}", self.kind),
+        }
+    }
+}
+
+/// Sorts by group, kind, namespace and name. It is one pointer, since every index and queue holds it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectKey(Arc<Parts>);
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Parts {
+    pub kind: GroupKind,
+    /// Empty for a cluster-scoped object.
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+}
+
+impl Deref for ObjectKey {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+impl ObjectKey {
+    pub fn new(kind: GroupKind, namespace: &str, name: &str) -> Self {
+        Self(Arc::new(Parts {
+            kind,
+            namespace: shared(namespace),
+            name: name.into(),
+        }))
+    }
+
+    pub fn of_namespace(name: &str) -> Self {
+        Self::new(GroupKind::new("v1", "Namespace"), "", name)
+    }
+
+    /// The form stored in annotations: `Deployment.apps/shop/web`.
+    pub fn to_mark(&self) -> String {
+        format!("{}/{}/{}", self.kind, self.namespace, self.name)
+    }
+
+    pub fn from_mark(mark: &str) -> Option<Self> {
+        let (kind, rest) = mark.split_once('/')?;
+        let (namespace, name) = rest.split_once('/')?;
+        let (kind, group) = kind.split_once('.').unwrap_or((kind, ""));
+        Some(Self::new(
+            GroupKind {
+                group: shared(group),
+                kind: shared(kind),
+            },
+            namespace,
+            name,
+        ))
+    }
+
+    /// Whether Kubernetes lets `child` have an ownerReference to this object.
+    pub fn can_own(&self, child: &Self) -> bool {
+        self.namespace.is_empty() || self.namespace == child.namespace
+    }
+
+    /// The namespace that a reference without one means, when this is the parent.
+    pub fn default_namespace(&self) -> &str {
+        if self.kind.is_namespace() {
+            &self.name
+        } else {
+            &self.namespace
+        }
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.namespace {
+            "" => write!(f, "{} {}", self.kind.kind, self.name),
+            namespace => write!(f, "{} {namespace}/{}", self.kind.kind, self.name),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_form_of_a_key_is_fixed() {
+        let role = GroupKind::new("rbac.authorization.k8s.io/v1", "Role");
+        for (key, mark) in [
+            (
+                ObjectKey::new(role, "shop", "a?b #c"),
+                "Role.rbac.authorization.k8s.io/shop/a?b #c",
+            ),
+            (ObjectKey::of_namespace("shop"), "Namespace//shop"),
+        ] {
+            assert_eq!(key.to_mark(), mark);
+            assert_eq!(ObjectKey::from_mark(mark), Some(key));
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! What the host stores on users' objects. Every later release must read all of it as it is.
+
+use std::fmt;
+
+use serde_json::{Map, Value};
+
+use super::{Digest, ObjectKey, nulls};
+
+/// Label: the WasmController whose child this is.
+pub const CONTROLLER: &str = "oarlock.dev/controller";
+pub const PARENT: &str = "oarlock.dev/parent";
+pub const PARENT_UID: &str = "oarlock.dev/parent-uid";
+/// The object's own key, which gives away marks that were copied from another object.
+pub const IDENTITY: &str = "oarlock.dev/identity";
+pub const DIGEST: &str = "oarlock.dev/digest";
+/// A digest of the plugin's own content, before any policy changed it; see `plan::content`.
+pub const SOURCE: &str = "oarlock.dev/source";
+/// The length of the longest chain of children that come before this one. Absent: 0.
+pub const ORDER: &str = "oarlock.dev/order";
+pub const RETAIN: &str = "oarlock.dev/retain";
+/// On a child that is itself a parent and may breed: how many such descendants it may have.
+pub const BUDGET: &str = "oarlock.dev/budget";
+/// Annotation that releases a WasmController's held rollout.
+pub const APPROVE: &str = "oarlock.dev/approve";
+/// Annotation on a WasmController or WasmPolicy: what its plugin asked for at the last `load`.
+pub const REQUESTED: &str = "oarlock.dev/requested";
+/// Label: the shard that serves a WasmController.
+pub const SHARD: &str = "oarlock.dev/shard";
+/// Annotation that users put on a parent.
+pub const PAUSED: &str = "oarlock.dev/paused";
+/// Annotation on a parent whose conditions others write too: the types of those that are the plugin's.
+pub const CONDITIONS: &str = "oarlock.dev/conditions";
+/// Finalizer on a WasmController whose parents may carry its finalizer.
+pub const RELEASE_PARENTS: &str = "oarlock.dev/release-parents";
+
+pub fn field_manager(controller: &str) -> String {
+    format!("oarlock/{controller}")
+}
+
+/// The finalizer on a parent. An annotation of the same name, holding the parent's UID, records
+/// that `finalize` is done.
+pub fn finalizer(controller: &str) -> String {
+    format!("controller.oarlock.dev/{controller}")
+}
+
+/// Annotation on a parent: the record of its `once` children that have succeeded.
+pub fn once(controller: &str) -> String {
+    format!("once.oarlock.dev/{controller}")
+}
+
+/// Whether it is one of the annotations in which the host keeps notes on a parent that is being served.
+pub fn is_note_on_parent(key: &str) -> bool {
+    key == CONDITIONS || key.starts_with("once.oarlock.dev/")
+}
+
+pub fn is_reserved(key: &str) -> bool {
+    key.starts_with("oarlock.dev/")
+        || key.starts_with("controller.oarlock.dev/")
+        || is_note_on_parent(key)
+}
+
+/// The marks on a child. They are claims; `plan::ownership` decides what they prove.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Marks {
+    pub parent: ObjectKey,
+    pub parent_uid: Box<str>,
+    pub digest: Option<ContentDigest>,
+    pub source: Option<u64>,
+    pub order: u32,
+    pub retain: bool,
+    pub budget: Option<u32>,
+}
+
+impl Marks {
+    /// `None` unless the annotations name a parent and the object itself.
+    pub fn read(key: &ObjectKey, annotations: &Value) -> Option<Self> {
+        let text = |name: &str| annotations[name].as_str();
+        if ObjectKey::from_mark(text(IDENTITY)?)? != *key {
+            return None;
+        }
+        Some(Self {
+            parent: ObjectKey::from_mark(text(PARENT)?)?,
+            parent_uid: text(PARENT_UID).unwrap_or_default().into(),
+            digest: text(DIGEST).and_then(ContentDigest::parse),
+            source: text(SOURCE).and_then(|source| u64::from_str_radix(source, 16).ok()),
+            order: text(ORDER)
+                .and_then(|order| order.parse().ok())
+                .unwrap_or(0),
+            retain: text(RETAIN) == Some("true"),
+            budget: text(BUDGET).and_then(|budget| budget.parse().ok()),
+        })
+    }
+
+    /// As annotations, with null for each that must be absent.
+    pub fn annotations(&self, key: &ObjectKey) -> Map<String, Value> {
+        let entries = [
+            (PARENT, Some(self.parent.to_mark())),
+            (PARENT_UID, Some(self.parent_uid.to_string())),
+            (IDENTITY, Some(key.to_mark())),
+            (DIGEST, self.digest.map(|digest| digest.to_string())),
+            (SOURCE, self.source.map(|source| format!("{source:016x}"))),
+            (ORDER, (self.order > 0).then(|| self.order.to_string())),
+            (RETAIN, self.retain.then(|| "true".to_owned())),
+            (BUDGET, self.budget.map(|budget| budget.to_string())),
+        ];
+        entries
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value.into()))
+            .collect()
+    }
+}
+
+/// A digest of a manifest, in two parts so that a change of labels or annotations alone can be told.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ContentDigest {
+    pub body: u64,
+    pub metadata: u64,
+}
+
+impl ContentDigest {
+    /// Null fields do not count.
+    pub fn of(manifest: &Value) -> Self {
+        if nulls::has_any(manifest) {
+            let mut manifest = manifest.clone();
+            nulls::remove_all(&mut manifest);
+            return Self::of(&manifest);
+        }
+        let mut metadata = Vec::new();
+        canonical(&manifest["metadata"], &mut metadata);
+        Self {
+            body: Self::of_body(manifest),
+            metadata: Digest::of(metadata).prefix(),
+        }
+    }
+
+    /// Null fields count. For a manifest without any, it is the `body` of [`Self::of`].
+    pub fn of_body(manifest: &Value) -> u64 {
+        let mut body = Vec::new();
+        for (name, value) in manifest.as_object().into_iter().flatten() {
+            if !matches!(name.as_str(), "metadata" | "apiVersion") {
+                canonical(&name.as_str().into(), &mut body);
+                canonical(value, &mut body);
+            }
+        }
+        Digest::of(body).prefix()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (body, metadata) = text.split_once('.')?;
+        Some(Self {
+            body: u64::from_str_radix(body, 16).ok()?,
+            metadata: u64::from_str_radix(metadata, 16).ok()?,
+        })
+    }
+}
+
+impl fmt::Display for ContentDigest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}.{:016x}", self.body, self.metadata)
+    }
+}
+
+/// An encoding that depends on no library's formatting or map order: were a digest to change
+/// between releases, an upgrade would recreate every `recreate` child.
+pub fn canonical(value: &Value, out: &mut Vec<u8>) {
+    fn tagged(tag: u8, length: usize, out: &mut Vec<u8>) {
+        out.push(tag);
+        out.extend((length as u64).to_be_bytes());
+    }
+    fn string(text: &str, out: &mut Vec<u8>) {
+        tagged(b's', text.len(), out);
+        out.extend(text.as_bytes());
+    }
+    match value {
+        Value::Null => out.push(b'n'),
+        Value::Bool(flag) => out.push(if *flag { b't' } else { b'f' }),
+        Value::Number(number) => {
+            let (tag, bits) = match number.as_i64() {
+                Some(whole) => (b'i', whole.to_be_bytes()),
+                None => (b'd', number.as_f64().unwrap_or_default().to_be_bytes()),
+            };
+            out.push(tag);
+            out.extend(bits);
+        }
+        Value::String(text) => string(text, out),
+        Value::Array(items) => {
+            tagged(b'a', items.len(), out);
+            items.iter().for_each(|item| canonical(item, out));
+        }
+        Value::Object(map) => {
+            tagged(b'o', map.len(), out);
+            let mut entries: Vec<_> = map.iter().collect();
+            entries.sort_by_key(|(name, _)| *name);
+            for (name, value) in entries {
+                string(name, out);
+                canonical(value, out);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_digest_of_a_manifest_is_the_same_in_every_release() {
+        let manifest = json!({
+            "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"},
+            "spec": {"list": [1, 0.5, true, "x"]},
+        });
+        assert_eq!(
+            ContentDigest::of(&manifest).to_string(),
+            "59aa572b29a6206b.e518d589ea68d786"
+        );
+    }
+
+    #[test]
+    fn marks_are_spelt_the_same_in_every_release() {
+        let stored = json!({
+            "oarlock.dev/identity": "Namespace//env", "oarlock.dev/parent": "WebApp.example.com/shop/web",
+            "oarlock.dev/parent-uid": "u", "oarlock.dev/digest": "0000000000000001.00000000000000ff",
+            "oarlock.dev/order": "2", "oarlock.dev/retain": "true", "oarlock.dev/budget": "3",
+            "oarlock.dev/source": "00000000000000ab",
+        });
+        let key = ObjectKey::of_namespace("env");
+        assert_eq!(
+            Value::Object(Marks::read(&key, &stored).unwrap().annotations(&key)),
+            stored
+        );
+    }
+
+    #[test]
+    fn marks_that_were_copied_to_another_object_are_not_read() {
+        let key = ObjectKey::of_namespace("a");
+        let digest = Some(ContentDigest {
+            body: 1,
+            metadata: 2,
+        });
+        let marks = Marks {
+            parent: ObjectKey::of_namespace("p"),
+            parent_uid: "u".into(),
+            digest,
+            source: Some(4),
+            order: 2,
+            retain: true,
+            budget: Some(3),
+        };
+        let annotations = Value::Object(marks.annotations(&key));
+        assert_eq!(Marks::read(&key, &annotations), Some(marks));
+        assert_eq!(
+            Marks::read(&ObjectKey::of_namespace("b"), &annotations),
+            None
+        );
+    }
+}

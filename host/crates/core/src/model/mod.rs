@@ -1,0 +1,38 @@
+//! The vocabulary that every other module shares. Nothing here does I/O.
+//!
+//! An [`Object`] is something seen in a cluster or a file, named by an [`ObjectKey`]. A plugin sees
+//! objects through a [`View`], within a [`Grant`], and gives an [`Answer`] or ends in a [`Problem`].
+
+mod answer;
+pub mod built_in;
+mod compact;
+mod controllers;
+mod digest;
+pub mod fields;
+mod grant;
+mod health;
+mod key;
+pub mod marks;
+mod mask;
+pub mod nulls;
+mod object;
+mod problem;
+mod reads;
+mod selector;
+pub mod text;
+mod view;
+
+pub use answer::{
+    Answer, AnsweredChild, Body, Denial, Event, Level, LogLine, ObjectRef, Options, Verdict,
+};
+pub use controllers::{OtherControllers, grant_of, parse_resource};
+pub use digest::{Digest, quick_hash};
+pub use grant::{Grant, Namespaces, OwnNamespaces, ParentScope};
+pub use health::{Grace, Health};
+pub use key::{GroupKind, ObjectKey};
+pub use mask::Mask;
+pub use object::Object;
+pub use problem::{Problem, reason};
+pub use reads::Reads;
+pub use selector::Selector;
+pub use view::{Query, Snapshot, View};

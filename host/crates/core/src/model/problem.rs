@@ -1,0 +1,86 @@
+//! Why a parent or a controller is not as it should be, in the form that reaches its status.
+
+/// The reasons that the host gives in conditions.
+pub mod reason {
+    pub const PLUGIN_FAILED: &str = "PluginFailed";
+    pub const PLUGIN_TIMEOUT: &str = "PluginTimeout";
+    pub const PLUGIN_OUT_OF_MEMORY: &str = "PluginOutOfMemory";
+    pub const INVALID_OUTPUT: &str = "InvalidOutput";
+    pub const NOT_GRANTED: &str = "NotGranted";
+    pub const POLICY_DENIED: &str = "PolicyDenied";
+    pub const NAME_TAKEN: &str = "NameTaken";
+    pub const APPLY_FAILED: &str = "ApplyFailed";
+    pub const CHILD_FAILED: &str = "ChildFailed";
+    pub const CONTENDED: &str = "Contended";
+    pub const READ_FAILED: &str = "ReadFailed";
+    pub const RECONCILED: &str = "Reconciled";
+    pub const PROGRESSING: &str = "Progressing";
+    pub const DELETING: &str = "Deleting";
+    pub const LOADING: &str = "Loading";
+
+    /// A plugin's own reasons are too many for a metric's label, so they count as one.
+    pub fn of_host(reason: &str) -> &'static str {
+        let failures = [
+            PLUGIN_TIMEOUT,
+            PLUGIN_OUT_OF_MEMORY,
+            INVALID_OUTPUT,
+            NOT_GRANTED,
+            POLICY_DENIED,
+            NAME_TAKEN,
+            APPLY_FAILED,
+            CHILD_FAILED,
+            CONTENDED,
+            READ_FAILED,
+        ];
+        failures
+            .into_iter()
+            .find(|known| *known == reason)
+            .unwrap_or(PLUGIN_FAILED)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Hash, thiserror::Error)]
+#[error("{reason}: {message}")]
+pub struct Problem {
+    pub reason: String,
+    pub message: String,
+    /// A person must act. Otherwise waiting may be enough.
+    pub stalled: bool,
+    /// Try again on a timer, even if nothing that is watched changes.
+    pub retry: bool,
+}
+
+impl Problem {
+    /// Lasts until an input changes.
+    pub fn stalled(reason: &str, message: impl Into<String>) -> Self {
+        Self {
+            reason: reason.into(),
+            message: message.into(),
+            stalled: true,
+            retry: false,
+        }
+    }
+
+    /// Passes by itself.
+    pub fn waiting(reason: &str, message: impl Into<String>) -> Self {
+        Self {
+            stalled: false,
+            ..Self::stalled(reason, message)
+        }
+    }
+
+    pub fn retried(self) -> Self {
+        Self {
+            retry: true,
+            ..self
+        }
+    }
+
+    pub fn invalid_output(message: impl Into<String>) -> Self {
+        Self::stalled(reason::INVALID_OUTPUT, message)
+    }
+
+    pub fn not_granted(message: impl Into<String>) -> Self {
+        Self::stalled(reason::NOT_GRANTED, message)
+    }
+}

@@ -1,0 +1,45 @@
+//! The node ports and cluster IPs that only one Service at a time can hold.
+
+use serde_json::Value;
+
+use crate::model::{Object, fields::items};
+
+/// Takes out of a Service's manifest what `holder` has been allocated. Returns whether there was any.
+pub fn remove_held(manifest: &mut Value, holder: &Object) -> bool {
+    if !holder.key.kind.is("", "Service") || manifest["kind"] != "Service" {
+        return false;
+    }
+    let held = holder.value()["spec"].take();
+    let node_ports = items(&held["ports"])
+        .map(|port| &port["nodePort"])
+        .chain([&held["healthCheckNodePort"]]);
+    let addresses = items(&held["clusterIPs"]).filter(|address| *address != "None");
+    let held: Vec<_> = node_ports
+        .chain(addresses)
+        .filter(|value| !value.is_null())
+        .collect();
+    let mut has_removed = false;
+    let mut remove = |object: &mut Value, name: &str| {
+        if held.contains(&&object[name]) || items(&object[name]).any(|item| held.contains(&item)) {
+            has_removed |= object
+                .as_object_mut()
+                .and_then(|fields| fields.remove(name))
+                .is_some();
+        }
+    };
+    let Some(spec) = manifest.get_mut("spec") else {
+        return false;
+    };
+    for name in ["clusterIP", "clusterIPs", "healthCheckNodePort"] {
+        remove(spec, name);
+    }
+    for port in spec
+        .get_mut("ports")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
+        remove(port, "nodePort");
+    }
+    has_removed
+}

@@ -1,0 +1,357 @@
+//! Checks a whole answer before the first write. What passes is a [`Checked`].
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::Value;
+
+use super::{PlanContext, manifest, order, status};
+use crate::model::{
+    Answer, AnsweredChild, Body, GroupKind, Object, ObjectKey, ObjectRef, Options, OwnNamespaces,
+    Problem, marks, text,
+};
+
+/// An answer that is well-formed and within the grant.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Checked {
+    pub children: Vec<Wanted>,
+    pub deletes: Vec<Object>,
+    pub plugin_status: status::PluginStatus,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub delete_parent: bool,
+    pub done: bool,
+    pub mutation_failed: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    pub key: ObjectKey,
+    /// `None` for a kept child.
+    pub manifest: Option<Value>,
+    /// The plugin's own manifest, if a policy has changed it.
+    pub unmutated: Option<Value>,
+    pub options: Options,
+    pub order: u32,
+    pub budget: Option<u32>,
+}
+
+pub fn check(answer: Answer, context: PlanContext<'_>) -> Result<Checked, Problem> {
+    let plugin_status = status::PluginStatus::check(answer.status.as_deref(), answer.conditions)?;
+    let children = answer
+        .children
+        .into_iter()
+        .enumerate()
+        .map(|(index, child)| parse(index, child, context));
+    let mut children = children.collect::<Result<Vec<_>, _>>()?;
+    let mut indexes = HashMap::new();
+    for (index, child) in children.iter().enumerate() {
+        if indexes.insert(child.key.clone(), index).is_some() {
+            return Err(Problem::invalid_output(format!(
+                "{} is in the answer twice",
+                child.key
+            )));
+        }
+    }
+    put_in_order(&mut children, &indexes)?;
+    share_budget(&mut children, context)?;
+
+    let own_namespaces = own_namespaces(&children, context);
+    children
+        .iter()
+        .try_for_each(|child| check_grant(child, &own_namespaces, context))?;
+    let mut deletes = BTreeMap::new();
+    for target in &answer.deletes {
+        let key = resolve(target, context)?;
+        if indexes.contains_key(&key) {
+            return Err(Problem::invalid_output(format!(
+                "{key} is both wanted and deleted"
+            )));
+        }
+        if !context
+            .grant
+            .may_prune(&key, &context.family.own_namespaces)
+            && !context.grant.may_prune(&key, &own_namespaces)
+        {
+            return Err(not_granted(&key, context));
+        }
+        deletes.extend(
+            context
+                .family
+                .get(&key)
+                .map(|(object, _)| (key, object.clone())),
+        );
+    }
+
+    let grant = context.grant;
+    check_keys(&answer.labels, "label", "allowLabels", |key| {
+        grant.may_label(key)
+    })?;
+    check_keys(
+        &answer.annotations,
+        "annotation",
+        "allowAnnotations",
+        |key| grant.may_annotate(key),
+    )?;
+    if answer.delete_parent && !grant.parent.allow_delete {
+        return Err(Problem::not_granted(
+            "the plugin deletes its parent, which needs spec.parent.allowDelete",
+        ));
+    }
+    let parent = context.parent;
+    let changes_parent = answer.delete_parent
+        || answer
+            .labels
+            .iter()
+            .any(|(key, value)| parent.label(key) != Some(value))
+        || answer
+            .annotations
+            .iter()
+            .any(|(key, value)| parent.annotation(key).as_ref() != Some(value));
+    if changes_parent && let Some(namespace) = grant.protecting(&parent.key) {
+        return Err(Problem::not_granted(format!(
+            "the plugin labels, annotates or deletes {}, and in {namespace} that needs spec.parent.watchNamespaces to name it",
+            parent.key
+        )));
+    }
+    Ok(Checked {
+        children,
+        deletes: deletes.into_values().collect(),
+        plugin_status,
+        labels: answer.labels,
+        annotations: answer.annotations,
+        delete_parent: answer.delete_parent,
+        done: answer.done,
+        mutation_failed: answer.mutation_failed,
+    })
+}
+
+fn parse(index: usize, child: AnsweredChild, context: PlanContext<'_>) -> Result<Wanted, Problem> {
+    let mut unmutated = None;
+    let (key, manifest) = match child.body {
+        Body::Keep(target) => {
+            let key = resolve(&target, context)?;
+            if context.family.get(&key).is_none() {
+                return Err(Problem::invalid_output(format!(
+                    "{key} cannot be kept: it is not an observed child"
+                )));
+            }
+            (key, None)
+        }
+        Body::Manifest(json) => {
+            let (key, mut manifest) = parse_manifest(index, &json, context)?;
+            if let Some(mutated) = &child.mutated {
+                unmutated = Some(std::mem::replace(
+                    &mut manifest,
+                    parse_manifest(index, mutated, context)?.1,
+                ));
+            }
+            if let Some(fault) = manifest::forbidden(&manifest, &key.kind) {
+                return Err(Problem::not_granted(format!("{key} {fault}")));
+            }
+            (key, Some(manifest))
+        }
+    };
+    if key == context.parent.key {
+        return Err(Problem::invalid_output(format!(
+            "{key} cannot be its own child"
+        )));
+    }
+    Ok(Wanted {
+        key,
+        manifest,
+        unmutated,
+        options: child.options,
+        order: 0,
+        budget: None,
+    })
+}
+
+fn parse_manifest(
+    index: usize,
+    json: &str,
+    context: PlanContext<'_>,
+) -> Result<(ObjectKey, Value), Problem> {
+    let unnamed =
+        |fault| Problem::invalid_output(format!("child {} of the answer {fault}", index + 1));
+    let mut manifest = manifest::parse_manifest(json).map_err(unnamed)?;
+    let key = resolve(&manifest::reference(&manifest).map_err(unnamed)?, context)?;
+    manifest::clean(&mut manifest, &key)
+        .map_err(|fault| Problem::invalid_output(format!("{key} {fault}")))?;
+    Ok((key, manifest))
+}
+
+/// The key that a manifest would have as a child, if it is well-formed.
+pub fn key_of(manifest: &Value, context: PlanContext<'_>) -> Option<ObjectKey> {
+    resolve(&manifest::reference(manifest).ok()?, context).ok()
+}
+
+fn resolve(target: &ObjectRef, context: PlanContext<'_>) -> Result<ObjectKey, Problem> {
+    let kind = GroupKind::new(&target.api_version, &target.kind);
+    let invalid = |fault: &str| {
+        Problem::invalid_output(format!(
+            "{} {:?} {fault}",
+            target.kind,
+            text::clipped(&target.name, 256)
+        ))
+    };
+    let is_segment = |part: &str| {
+        !matches!(part, "" | "." | "..") && !part.contains(['/', '%']) && part.len() <= 253
+    };
+    if !is_segment(&target.name) {
+        return Err(invalid("does not have a name that Kubernetes allows"));
+    }
+    if target.api_version.split('/').count() > 2 || !target.api_version.split('/').all(is_segment) {
+        return Err(invalid("has a malformed apiVersion"));
+    }
+    let given = target
+        .namespace
+        .as_deref()
+        .filter(|namespace| !namespace.is_empty());
+    let namespace = given.unwrap_or(context.parent.key.default_namespace());
+    // The scope of a kind whose CRD is not there yet is a guess, and nothing is written on it.
+    if !context
+        .view
+        .is_namespaced(&kind)
+        .unwrap_or(!namespace.is_empty())
+    {
+        return Ok(ObjectKey::new(kind, "", &target.name));
+    }
+    if namespace.is_empty() {
+        return Err(invalid("needs a namespace, as its parent has none"));
+    }
+    if !namespace
+        .bytes()
+        .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    {
+        return Err(invalid("has a malformed namespace"));
+    }
+    Ok(ObjectKey::new(kind, namespace, &target.name))
+}
+
+fn put_in_order(
+    children: &mut [Wanted],
+    indexes: &HashMap<ObjectKey, usize>,
+) -> Result<(), Problem> {
+    for child in children
+        .iter_mut()
+        .filter(|child| !child.key.namespace.is_empty())
+    {
+        child
+            .options
+            .after
+            .extend(indexes.get(&ObjectKey::of_namespace(&child.key.namespace)));
+    }
+    let before = |child: &Wanted| [&child.options.after[..], &child.options.update_after].concat();
+    let depths =
+        order::depths(&children.iter().map(before).collect::<Vec<_>>()).map_err(|index| {
+            Problem::invalid_output(format!(
+                "{} is ordered after itself, through a cycle",
+                children[index].key
+            ))
+        })?;
+    children
+        .iter_mut()
+        .zip(depths)
+        .for_each(|(child, depth)| child.order = depth);
+    Ok(())
+}
+
+/// Children that can breed split what is left of their parent's budget, so a whole lineage is no
+/// larger than one answer may be.
+fn share_budget(children: &mut [Wanted], context: PlanContext<'_>) -> Result<(), Problem> {
+    let recursive: Vec<_> = children
+        .iter_mut()
+        .filter(|child| context.grant.recursive_kinds.contains(&child.key.kind))
+        .collect();
+    let budget = context
+        .parent
+        .marks
+        .as_ref()
+        .and_then(|marks| marks.budget)
+        .unwrap_or(context.budget);
+    let count = recursive.len() as u32;
+    let Some(left) = budget.checked_sub(count) else {
+        return Err(Problem::invalid_output(format!(
+            "the answer has {count} children that are parents in turn, and this one's share of its \
+             lineage's limits.children is {budget}"
+        )));
+    };
+    recursive
+        .into_iter()
+        .for_each(|child| child.budget = Some(left / count));
+    Ok(())
+}
+
+/// What "." means for this answer. A Namespace of the answer counts because what is inside it
+/// waits until it has become the parent's.
+fn own_namespaces(children: &[Wanted], context: PlanContext<'_>) -> OwnNamespaces {
+    let mut own_namespaces = OwnNamespaces::of(&context.parent.key);
+    let keys = children
+        .iter()
+        .map(|child| &child.key)
+        .chain(context.family.children().map(|child| &child.key));
+    keys.filter(|key| key.kind.is_namespace())
+        .for_each(|key| own_namespaces.add(&key.name));
+    own_namespaces
+}
+
+fn check_grant(
+    child: &Wanted,
+    own_namespaces: &OwnNamespaces,
+    context: PlanContext<'_>,
+) -> Result<(), Problem> {
+    let granted = match child.manifest {
+        Some(_) => context.grant.may_write(&child.key, own_namespaces),
+        None => context.grant.may_prune(&child.key, own_namespaces),
+    };
+    if granted {
+        Ok(())
+    } else {
+        Err(not_granted(&child.key, context))
+    }
+}
+
+fn not_granted(key: &ObjectKey, context: PlanContext<'_>) -> Problem {
+    let remedy = if !context
+        .grant
+        .children
+        .iter()
+        .any(|rule| rule.group_kind() == key.kind)
+    {
+        format!("the kind {} is not among them", key.kind)
+    } else if context.grant.is_protected(key.default_namespace()) {
+        format!(
+            "the namespace {} is granted only by its literal name",
+            key.default_namespace()
+        )
+    } else {
+        "its kind is granted, but not that name or namespace".into()
+    };
+    let controller = &context.grant.controller;
+    Problem::not_granted(format!(
+        "{key} is outside spec.children of WasmController {controller}: {remedy}"
+    ))
+}
+
+fn check_keys(
+    entries: &BTreeMap<String, String>,
+    what: &str,
+    field: &str,
+    allowed: impl Fn(&str) -> bool,
+) -> Result<(), Problem> {
+    let Some(key) = entries
+        .keys()
+        .find(|key| marks::is_reserved(key) || !allowed(key))
+    else {
+        return Ok(());
+    };
+    let remedy = if marks::is_reserved(key) {
+        "is the host's".into()
+    } else {
+        format!("needs spec.parent.{field}")
+    };
+    Err(Problem::not_granted(format!(
+        "the plugin sets the {what} {key} on its parent, which {remedy}"
+    )))
+}

@@ -1,0 +1,345 @@
+//! One step of a WasmController: from the facts that the host has gathered to the next status and the
+//! actions to take. It has the same shape as the decision about a parent, and no I/O either.
+//!
+//! The actions follow from the *stored* status. A change of the status takes effect only in a later step,
+//! once it has been written, so a host that dies at any point leaves nothing that the next cannot see.
+
+use jiff::Timestamp;
+
+use super::rollout::{self, ParentProgress, Rehearsed};
+use crate::{
+    api::{ChildRule, ControllerStatus, ParentCounts, Phase, RevisionRecord, WasmController},
+    model::{Namespaces, Problem, marks, reason::LOADING},
+};
+
+pub struct Facts<'a> {
+    /// With its stored status.
+    pub controller: &'a WasmController,
+    /// The revision that the spec asks for.
+    pub wanted: WantedRevision,
+    /// The revisions that the stored status names.
+    pub current: Option<StoredRevision>,
+    pub candidate: Option<StoredRevision>,
+    pub parent_is_namespaced: bool,
+    pub caches: CacheFacts,
+    /// Every policy that covers its children can judge them.
+    pub knows_policies: bool,
+    /// This host is sure that it leads.
+    pub is_leading: bool,
+    /// The rules that have left the grant, each with whether it still has children to prune.
+    pub retired: Vec<(ChildRule, bool)>,
+    /// Some parent has the controller's finalizer, or is waiting to get it.
+    pub parents_need_finalizer: bool,
+    /// The parents outside the spec's namespaces have been released, under this generation of the spec.
+    pub has_released_parents: bool,
+    /// Why the last [`Action::ReleaseParents`] or [`Action::AddFinalizer`] failed.
+    pub action_failure: Option<Problem>,
+    /// `None` until every parent has been reconciled once.
+    pub parents: Option<&'a [ParentProgress]>,
+    /// The rehearsal of the stored candidate under this generation of the spec, once it has ended.
+    pub rehearsed: Option<Rehearsed>,
+    pub now: Timestamp,
+}
+
+/// With neither a record nor a fault, it is still loading.
+#[derive(Clone, Default)]
+pub struct WantedRevision {
+    /// The last one that loaded.
+    pub record: Option<RevisionRecord>,
+    pub is_loading: bool,
+    /// Why it cannot be loaded.
+    pub fault: Option<Problem>,
+    /// Why it does not fit the parent kind as the cluster serves that.
+    pub misfit: Option<Problem>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum StoredRevision {
+    Loading,
+    Loaded,
+    /// Its module can be had from nowhere, or no longer loads.
+    Lost(Problem),
+}
+
+#[derive(Clone, Default)]
+pub struct CacheFacts {
+    /// Why they do not show everything yet.
+    pub unready: Option<Problem>,
+    /// They show enough to reconcile the parents that have been listed so far.
+    pub allow_reconciles: bool,
+    /// A watch that is refused, though reconciles go on without it.
+    pub refused: Option<Problem>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Give the reconciler the stored revisions, with this share for the candidate. Only while `is_open`
+    /// may it reconcile.
+    Serve {
+        percent: i64,
+        is_open: bool,
+    },
+    /// Rehearse the stored candidate, unless that is under way or done.
+    Rehearse,
+    EndRehearsal,
+    /// Take the controller's finalizer off the parents outside these namespaces.
+    ReleaseParents {
+        kept: Namespaces,
+    },
+    /// Put the finalizer on the WasmController that makes it release its parents before it goes.
+    AddFinalizer,
+    /// Take another step after a backoff, since nothing that is watched will say when the obstacle is gone.
+    Retry,
+    /// Take another step in a second, since a rollout step can time out.
+    WatchClock,
+}
+
+pub struct Step {
+    /// Without its conditions, which follow from `obstacle`.
+    pub status: ControllerStatus,
+    /// What keeps the spec's revision from serving.
+    pub obstacle: Option<Problem>,
+    /// To be taken in this order, before the status is written.
+    pub actions: Vec<Action>,
+}
+
+pub fn decide(facts: &Facts<'_>) -> Step {
+    let spec = &facts.controller.spec;
+    let mut status = facts.controller.status.clone().unwrap_or_default();
+    let unready = facts.unready();
+    let reach = Reach::of(facts, &status);
+
+    let may_write = reach.is_stored && !spec.suspend && status.current.is_some();
+    let can_decide =
+        facts.caches.allow_reconciles && !facts.is_loading_stored() && facts.knows_policies;
+    let is_open = may_write && can_decide && facts.is_leading;
+    let mut actions = vec![Action::Serve {
+        percent: rollout::candidate_share(&status),
+        is_open,
+    }];
+
+    actions.extend(reach.record(facts, &mut status));
+    let has_finalizer = facts
+        .controller
+        .metadata
+        .finalizers
+        .iter()
+        .flatten()
+        .any(|name| name == marks::RELEASE_PARENTS);
+    if facts.parents_need_finalizer && !has_finalizer {
+        actions.push(Action::AddFinalizer);
+    }
+    let is_acting = actions
+        .iter()
+        .any(|action| matches!(action, Action::ReleaseParents { .. } | Action::AddFinalizer));
+    let action_failure = facts.action_failure.clone().filter(|_| is_acting);
+
+    status.parents = facts.parents.map(count).or(status.parents);
+    actions.extend(roll_out(facts, &mut status, is_open, unready.is_none()));
+
+    let is_held_up = action_failure.is_some() || facts.wanted.misfit.is_some() || unready.is_some();
+    if is_held_up || (may_write && !is_open) || !facts.retired.is_empty() {
+        actions.push(Action::Retry);
+    }
+    // The gravest is first.
+    let obstacles = [
+        facts.wanted.fault.clone(),
+        facts.wanted.misfit.clone(),
+        unready.clone().filter(|problem| problem.reason != LOADING),
+        facts.lost_revision(),
+        facts.caches.refused.clone(),
+        action_failure,
+        facts.wanted.is_loading.then(plugin_is_loading),
+        unready,
+        rollout::obstacle(facts.controller.name(), &status),
+    ];
+    Step {
+        status,
+        obstacle: obstacles.into_iter().flatten().next(),
+        actions,
+    }
+}
+
+fn plugin_is_loading() -> Problem {
+    Problem::waiting(LOADING, "the plugin is being loaded")
+}
+
+impl Facts<'_> {
+    fn stored_revisions(&self) -> impl Iterator<Item = &StoredRevision> {
+        self.current.iter().chain(&self.candidate)
+    }
+
+    fn is_loading_stored(&self) -> bool {
+        self.stored_revisions()
+            .any(|revision| *revision == StoredRevision::Loading)
+    }
+
+    fn lost_revision(&self) -> Option<Problem> {
+        self.stored_revisions().find_map(|revision| match revision {
+            StoredRevision::Lost(problem) => Some(problem.clone()),
+            _ => None,
+        })
+    }
+
+    /// Why no decision can be made about every parent yet.
+    fn unready(&self) -> Option<Problem> {
+        if self.caches.unready.is_some() {
+            self.caches.unready.clone()
+        } else if self.is_loading_stored() {
+            Some(plugin_is_loading())
+        } else if !self.knows_policies {
+            Some(Problem::waiting(LOADING, "the policies are being loaded"))
+        } else {
+            None
+        }
+    }
+}
+
+/// Where the controller has parents and children. A later host needs that in order to clean up, so it is
+/// stored in the status before the first write.
+struct Reach {
+    /// The namespaces of the parents that the spec asks for.
+    watched: Namespaces,
+    /// Those, and the ones in which parents may still have the finalizer.
+    reached: Namespaces,
+    /// The status has all of them, and every rule of the grant.
+    is_stored: bool,
+}
+
+impl Reach {
+    fn of(facts: &Facts<'_>, status: &ControllerStatus) -> Self {
+        let spec = &facts.controller.spec;
+        let watched = if facts.parent_is_namespaced {
+            Namespaces::listed(&spec.parent.watch_namespaces)
+        } else {
+            Namespaces::All
+        };
+        let stored = (!status.parent_namespaces.is_empty())
+            .then(|| Namespaces::listed(&status.parent_namespaces));
+        let reached = stored
+            .clone()
+            .unwrap_or_else(Namespaces::none)
+            .union(watched.clone());
+        let has_every_rule = spec
+            .children
+            .iter()
+            .all(|rule| status.child_kinds.contains(rule));
+        Self {
+            is_stored: stored.as_ref() == Some(&reached) && has_every_rule,
+            watched,
+            reached,
+        }
+    }
+
+    /// Puts it in the status. A namespace leaves that only once its parents have been released.
+    fn record(&self, facts: &Facts<'_>, status: &mut ControllerStatus) -> Option<Action> {
+        let spec = &facts.controller.spec;
+        let still_retired = facts
+            .retired
+            .iter()
+            .filter(|(_, has_children)| *has_children || !self.is_stored);
+        status.child_kinds = spec
+            .children
+            .iter()
+            .chain(still_retired.map(|(rule, _)| rule))
+            .cloned()
+            .collect();
+        status.parent_namespaces = self.reached.to_list();
+        if self.reached == self.watched || !self.is_stored || spec.suspend {
+            return None;
+        }
+        if !facts.has_released_parents {
+            return Some(Action::ReleaseParents {
+                kept: self.watched.clone(),
+            });
+        }
+        status.parent_namespaces = self.watched.to_list();
+        None
+    }
+}
+
+/// Takes note of the spec's revision, and moves the rollout on by at most one move.
+fn roll_out(
+    facts: &Facts<'_>,
+    status: &mut ControllerStatus,
+    is_open: bool,
+    may_rehearse: bool,
+) -> Vec<Action> {
+    let spec = &facts.controller.spec;
+    let approval = facts
+        .controller
+        .metadata
+        .annotations
+        .as_ref()
+        .and_then(|all| all.get(marks::APPROVE))
+        .map(String::as_str);
+    let candidate_id = |status: &ControllerStatus| {
+        status
+            .candidate
+            .as_ref()
+            .map(|record| record.revision.clone())
+    };
+    let stored_candidate = candidate_id(status);
+
+    if let Some(record) = facts
+        .wanted
+        .record
+        .as_ref()
+        .filter(|_| facts.wanted.misfit.is_none())
+    {
+        rollout::propose(status, record, approval);
+    }
+    let is_outdated = status
+        .candidate
+        .as_ref()
+        .is_some_and(|record| record.plugin != spec.plugin || record.config != spec.config);
+    if is_outdated && !facts.wanted.is_loading {
+        rollout::withdraw(status, approval);
+    }
+
+    let phase = status
+        .candidate
+        .as_ref()
+        .and(status.rollout.as_ref())
+        .map(|rollout| rollout.phase);
+    // The facts are about the stored candidate, so a new one must be stored before it moves.
+    let is_stored = stored_candidate == candidate_id(status) && !is_outdated;
+    let rehearses = phase == Some(Phase::Rehearsing) && is_stored && may_rehearse;
+    if is_stored && facts.candidate == Some(StoredRevision::Loaded) {
+        let rollout_facts = rollout::Facts {
+            spec: &spec.rollout,
+            generation: facts.controller.metadata.generation,
+            suspended: spec.suspend,
+            approval,
+            rehearsed: facts.rehearsed.as_ref().filter(|_| rehearses),
+            fleet: facts.parents.filter(|_| is_open),
+            now: facts.now,
+        };
+        rollout::advance(status, &rollout_facts);
+    }
+    let mut actions = vec![if rehearses {
+        Action::Rehearse
+    } else {
+        Action::EndRehearsal
+    }];
+    if phase == Some(Phase::Progressing) {
+        actions.push(Action::WatchClock);
+    }
+    actions
+}
+
+fn count(parents: &[ParentProgress]) -> ParentCounts {
+    let obstacles = || parents.iter().map(|parent| parent.obstacle.as_ref());
+    ParentCounts {
+        total: parents.len() as i64,
+        ready: obstacles().filter(Option::is_none).count() as i64,
+        stalled: obstacles()
+            .flatten()
+            .filter(|obstacle| obstacle.stalled)
+            .count() as i64,
+    }
+}
+
+#[cfg(test)]
+#[path = "controller_tests.rs"]
+mod tests;

@@ -1,0 +1,286 @@
+//! One child's manifest: from the plugin's JSON to what is sent.
+
+use base64::prelude::*;
+use serde_json::{Map, Value, json};
+
+use crate::{
+    api::GROUP,
+    model::{
+        GroupKind, Object, ObjectKey, ObjectRef,
+        marks::{self, Marks},
+        nulls,
+    },
+};
+
+/// The top-level fields that are not a child's body.
+pub const NOT_BODY: [&str; 4] = ["apiVersion", "kind", "metadata", "status"];
+/// Leaves room, within what JSON parsers accept, for the managedFields that mirror a manifest.
+const DEEPEST: usize = 64;
+
+/// Parses a JSON object and drops what the API server would: nulls, and the `.0` of whole numbers.
+pub fn parse_object(json: &str) -> Result<Value, String> {
+    let mut value = parse(json)?;
+    nulls::remove_all(&mut value);
+    Ok(value)
+}
+
+/// Like [`parse_object`], except that nulls within a custom resource's body stay. Its schema may keep
+/// them, as it does for the values of a chart, where a null unsets a default.
+pub fn parse_manifest(json: &str) -> Result<Value, String> {
+    let mut manifest = parse(json)?;
+    if GroupKind::new(manifest["apiVersion"].as_str().unwrap_or_default(), "").is_built_in() {
+        nulls::remove_all(&mut manifest);
+    } else if let Some(fields) = manifest.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+        fields
+            .get_mut("metadata")
+            .into_iter()
+            .for_each(nulls::remove_all);
+    }
+    Ok(manifest)
+}
+
+fn too_deep() -> String {
+    format!("is nested more than {DEEPEST} levels deep, the recursion limit for an object")
+}
+
+fn parse(json: &str) -> Result<Value, String> {
+    let mut value: Value = serde_json::from_str(json).map_err(|error| {
+        // A parser that builds no tree has no limit on depth, and the same syntax.
+        match serde_json::from_str::<serde::de::IgnoredAny>(json) {
+            Ok(_) if json.matches(['[', '{']).count() > DEEPEST => too_deep(),
+            _ => format!("is not JSON: {error}"),
+        }
+    })?;
+    if !value.is_object() {
+        return Err("is not a JSON object".into());
+    }
+    normalise(&mut value, 0)?;
+    Ok(value)
+}
+
+fn normalise(value: &mut Value, depth: usize) -> Result<(), String> {
+    if depth > DEEPEST {
+        return Err(too_deep());
+    }
+    match value {
+        Value::Object(map) => map
+            .values_mut()
+            .try_for_each(|value| normalise(value, depth + 1)),
+        Value::Array(items) => items
+            .iter_mut()
+            .try_for_each(|item| normalise(item, depth + 1)),
+        Value::Number(number) => {
+            let whole = number
+                .as_f64()
+                .filter(|n| number.is_f64() && n.fract() == 0.0 && n.abs() < 1e15);
+            if let Some(whole) = whole {
+                *number = (whole as i64).into();
+            }
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// What the manifest says that it is.
+pub fn reference(manifest: &Value) -> Result<ObjectRef, String> {
+    let text = |value: &Value| {
+        value
+            .as_str()
+            .filter(|text| !text.is_empty())
+            .map(str::to_owned)
+    };
+    let metadata = &manifest["metadata"];
+    let kind = text(&manifest["kind"]).ok_or("has no kind")?;
+    let api_version =
+        text(&manifest["apiVersion"]).ok_or_else(|| format!("is a {kind} with no apiVersion"))?;
+    let name = text(&metadata["name"]).ok_or_else(|| match metadata.get("generateName") {
+        Some(_) => {
+            format!("is a {kind} with generateName; names must be stable, so set metadata.name")
+        }
+        None => format!("is a {kind} with no metadata.name"),
+    })?;
+    if metadata
+        .get("namespace")
+        .is_some_and(|namespace| !namespace.is_string())
+    {
+        return Err(format!(
+            "is a {kind} whose metadata.namespace is not a string"
+        ));
+    }
+    Ok(ObjectRef {
+        api_version,
+        kind,
+        namespace: text(&metadata["namespace"]),
+        name,
+    })
+}
+
+/// Keeps only what a plugin may set.
+pub fn clean(manifest: &mut Value, key: &ObjectKey) -> Result<(), String> {
+    let mut metadata = json!({"name": *key.name});
+    if !key.namespace.is_empty() {
+        metadata["namespace"] = json!(*key.namespace);
+    }
+    for part in ["labels", "annotations"] {
+        let Some(mut value) = manifest["metadata"].get_mut(part).map(Value::take) else {
+            continue;
+        };
+        let entries = value
+            .as_object_mut()
+            .ok_or_else(|| format!("has metadata.{part} that is not a map"))?;
+        // A plugin that copies its parent's annotations cannot know that the host has added these.
+        entries.retain(|key, _| !marks::is_note_on_parent(key));
+        if let Some((name, _)) = entries.iter().find(|(_, value)| !value.is_string()) {
+            return Err(format!(
+                "has metadata.{part}[{name:?}] that is not a string"
+            ));
+        }
+        if !entries.is_empty() {
+            metadata[part] = value;
+        }
+    }
+    if let Some(finalizers) = manifest["metadata"].get_mut("finalizers").map(Value::take) {
+        let names = finalizers
+            .as_array()
+            .filter(|names| names.iter().all(Value::is_string));
+        if !names
+            .ok_or("has metadata.finalizers that is not a list of strings")?
+            .is_empty()
+        {
+            metadata["finalizers"] = finalizers;
+        }
+    }
+    manifest["metadata"] = metadata;
+    let Some(fields) = manifest.as_object_mut() else {
+        return Ok(());
+    };
+    fields.remove("status");
+    if key.kind.is_secret() {
+        fold_string_data(fields)?;
+    }
+    Ok(())
+}
+
+/// `stringData` is write-only, so it would hide drift and leave dropped keys behind.
+pub fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
+    let Some(plain) = secret.remove("stringData") else {
+        return Ok(());
+    };
+    let data = secret.entry("data").or_insert_with(|| json!({}));
+    let data = data.as_object_mut().ok_or("has data that is not a map")?;
+    for (name, value) in plain
+        .as_object()
+        .ok_or("has stringData that is not a map")?
+    {
+        let text = value
+            .as_str()
+            .ok_or_else(|| format!("has stringData[{name:?}] that is not a string"))?;
+        data.insert(name.clone(), BASE64_STANDARD.encode(text).into());
+    }
+    Ok(())
+}
+
+/// What no grant allows, if the manifest has any of it.
+pub fn forbidden(manifest: &Value, kind: &GroupKind) -> Option<String> {
+    let metadata = &manifest["metadata"];
+    let keys = |part: &str| {
+        metadata[part]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, _)| key.as_str())
+    };
+    let finalizers = metadata["finalizers"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
+    if let Some(key) = keys("labels")
+        .chain(keys("annotations"))
+        .chain(finalizers)
+        .find(|k| marks::is_reserved(k))
+    {
+        return Some(format!("sets {key}, and {GROUP} keys are the host's"));
+    }
+    forbidden_kind(manifest, kind)
+}
+
+/// Why no such object may be written or adopted, if that is so.
+pub fn forbidden_kind(manifest: &Value, kind: &GroupKind) -> Option<String> {
+    if *kind.group == *GROUP || (kind.is_crd() && manifest["spec"]["group"] == GROUP) {
+        return Some(format!(
+            "is one of Oarlock's own, and {GROUP} kinds are never granted"
+        ));
+    }
+    (kind.is_secret() && manifest["type"] == "kubernetes.io/service-account-token")
+        .then(|| "is a service account token, which is never granted".into())
+}
+
+pub fn owner_reference(parent: &Object) -> Value {
+    json!({
+        "apiVersion": *parent.api_version,
+        "kind": *parent.key.kind.kind,
+        "name": *parent.key.name,
+        "uid": *parent.uid,
+        "controller": true,
+        "blockOwnerDeletion": true,
+    })
+}
+
+/// Adds what shows whose child it is.
+pub fn mark(
+    manifest: &mut Value,
+    key: &ObjectKey,
+    controller: &str,
+    marks: &Marks,
+    owner: Option<&Object>,
+) {
+    let metadata = &mut manifest["metadata"];
+    metadata["labels"][marks::CONTROLLER] = controller.into();
+    for (name, value) in marks
+        .annotations(key)
+        .into_iter()
+        .filter(|(_, value)| !value.is_null())
+    {
+        metadata["annotations"][name] = value;
+    }
+    if let Some(owner) = owner {
+        metadata["ownerReferences"] = json!([owner_reference(owner)]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_the_server_sets_is_dropped_and_string_data_is_encoded() {
+        let json = json!({"kind": "Secret", "apiVersion": "v1", "status": {}, "type": null, "stringData": {"a": "b"},
+            "metadata": {"name": "s", "uid": "u", "ownerReferences": [{}], "labels": {}, "annotations": {"k": "v"}}});
+        let mut manifest = parse_object(&json.to_string()).unwrap();
+        clean(
+            &mut manifest,
+            &ObjectKey::new(GroupKind::new("v1", "Secret"), "shop", "s"),
+        )
+        .unwrap();
+        let metadata = json!({"name": "s", "namespace": "shop", "annotations": {"k": "v"}});
+        assert_eq!(
+            manifest,
+            json!({"kind": "Secret", "apiVersion": "v1", "data": {"a": "Yg=="}, "metadata": metadata})
+        );
+    }
+
+    #[test]
+    fn deep_nesting_is_refused() {
+        let nested = |depth: usize| format!("{}1{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
+        assert!(parse_object(&nested(DEEPEST)).is_ok());
+        assert!(
+            parse_object(&nested(DEEPEST + 1))
+                .unwrap_err()
+                .contains("levels deep")
+        );
+        assert_eq!(parse_object(&nested(100_000)), Err(too_deep()));
+    }
+}

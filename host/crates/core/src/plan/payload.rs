@@ -1,0 +1,290 @@
+//! What is sent when a child is applied: its manifest, less what would undo the rightful work of others.
+//!
+//! `applied` is always the field set that the host owns at that place in the object; see
+//! [`crate::model::fields`].
+
+use serde_json::Value;
+
+use super::{Step, content::Change, manifest::NOT_BODY, once};
+use crate::model::{
+    GroupKind, Object,
+    fields::{self, items},
+    marks, nulls,
+};
+
+impl Step {
+    /// `existing` is the child as it is now. `is_scalable` says that its kind has the scale subresource.
+    pub fn payload(&self, existing: Option<&Object>, is_scalable: bool) -> Option<Value> {
+        let Some(object) = existing else {
+            return self.sendable();
+        };
+        let applied = object.applied_fields();
+        let live = object.value();
+        let mut payload = self.leaving_filled(&applied, &live)?;
+        if let Some(content) = self.content.filter(|content| content.keeps_body()) {
+            // A claim in this pass may have made drifted fields the host's again, so the set from before it counts.
+            let undrifted = self
+                .existing
+                .as_ref()
+                .map(|before| before.applied_fields())
+                .unwrap_or_default();
+            let keeping = Keeping {
+                extra_fields: content.mutation_waits,
+                is_built_in: self.key.kind.is_built_in(),
+            };
+            keeping.body(&undrifted, &mut payload, &live);
+            if content.change == Change::None {
+                keeping.metadata(&undrifted, &mut payload, &live);
+            }
+            // Format 1 dropped nulls, and sending them now would change a child whose content has not.
+            if content.source_mark.is_none() {
+                nulls::remove_all(&mut payload);
+            }
+        }
+        if is_scalable {
+            keep_replicas(&applied, &mut payload, &live);
+        }
+        Some(payload)
+    }
+
+    /// Whether anyone has changed a field that the plugin sets since the host applied it.
+    pub(super) fn has_drifted(&self, object: &Object) -> bool {
+        if object.was_edited() {
+            return true;
+        }
+        let Some(manifest) = self.manifest.as_ref().filter(|_| !object.is_as_applied()) else {
+            return false;
+        };
+        let applied = object.applied_fields();
+        let live = object.value();
+        let covers = |manifest: &Value| fields::covers(&applied, manifest, &live);
+        // The first test spares nearly every child the copy that the second makes.
+        !covers(manifest)
+            && !self
+                .leaving_filled(&applied, &live)
+                .is_some_and(|manifest| covers(&manifest))
+    }
+
+    /// Whether admission took away a field when the child was written, which an apply would put back.
+    pub(super) fn was_trimmed(&self, object: &Object) -> bool {
+        self.sendable()
+            .is_some_and(|manifest| lacks(&object.value(), &manifest))
+    }
+
+    fn sendable(&self) -> Option<Value> {
+        let mut manifest = self.manifest.clone()?;
+        if self.withholds_ttl
+            && let Some(spec) = manifest["spec"].as_object_mut()
+        {
+            spec.remove(once::TTL);
+        }
+        Some(manifest)
+    }
+
+    fn leaving_filled(&self, applied: &Value, live: &Value) -> Option<Value> {
+        let mut manifest = self.sendable()?;
+        if !grants_access(&self.key.kind, &manifest) {
+            leave_filled(applied, &mut manifest, live);
+        }
+        Some(manifest)
+    }
+}
+
+/// In these, an empty value says who has access. It is no blank for others to fill.
+fn grants_access(kind: &GroupKind, manifest: &Value) -> bool {
+    let is_rbac =
+        *kind.group == *"rbac.authorization.k8s.io" && manifest["aggregationRule"].is_null();
+    is_rbac || kind.kind.ends_with("NetworkPolicy")
+}
+
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+        _ => false,
+    }
+}
+
+/// Leaves out each empty value that someone else has filled, such as a webhook's `caBundle`.
+fn leave_filled(applied: &Value, wanted: &mut Value, live: &Value) {
+    match wanted {
+        Value::Object(fields) => fields.retain(|name, value| {
+            let applied = &applied[format!("f:{name}")];
+            if applied.is_null() && name != "metadata" {
+                return !is_theirs(value, &live[name]);
+            }
+            // A leaf is the host's as a whole, and a key that was left out of it would be removed.
+            if !fields::is_leaf(applied) {
+                leave_filled(applied, value, &live[name]);
+            }
+            true
+        }),
+        Value::Array(wanted) => {
+            for (id, applied) in fields::list_items(applied) {
+                if let Some(index) = id.position_in(wanted.iter()) {
+                    leave_filled(applied, &mut wanted[index], id.find(live));
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Whether a value of which the host owns no part can be left out. If it cannot, it may be atomic and so be
+/// replaced whole, and therefore it gets a copy of what others have filled in.
+fn is_theirs(wanted: &mut Value, live: &Value) -> bool {
+    if is_filled(wanted, live) {
+        return true;
+    }
+    let unfilled = wanted.clone();
+    copy_filled(wanted, live);
+    *wanted != unfilled && wanted == live
+}
+
+/// Whether it has nothing but empty values, and `live` has another for each.
+fn is_filled(wanted: &Value, live: &Value) -> bool {
+    match wanted.as_object().filter(|fields| !fields.is_empty()) {
+        Some(fields) => fields
+            .iter()
+            .all(|(name, wanted)| is_filled(wanted, &live[name])),
+        None => is_empty(wanted) && !is_empty(live),
+    }
+}
+
+fn copy_filled(wanted: &mut Value, live: &Value) {
+    match wanted {
+        _ if is_empty(wanted) && !is_empty(live) => *wanted = live.clone(),
+        Value::Object(fields) => fields
+            .iter_mut()
+            .for_each(|(name, value)| copy_filled(value, &live[name])),
+        Value::Array(wanted) => {
+            for (wanted, live) in wanted.iter_mut().zip(items(live)) {
+                let mut filled = wanted.clone();
+                copy_filled(&mut filled, live);
+                // Otherwise it is another item that stands in this place.
+                if fields::holds(live, &filled) {
+                    *wanted = filled;
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Puts the live values of the host's fields into a payload.
+///
+/// A field that the host still owns has not drifted. If its value is not the manifest's, admission has
+/// rewritten it, and sending the manifest's again could restart a Pod or be refused.
+#[derive(Clone, Copy)]
+struct Keeping {
+    /// Also keep the owned fields that the manifest lacks. An earlier mutation has added them.
+    extra_fields: bool,
+    is_built_in: bool,
+}
+
+impl Keeping {
+    fn body(self, applied: &Value, payload: &mut Value, live: &Value) {
+        for (name, applied) in
+            fields::named_fields(applied).filter(|(name, _)| !NOT_BODY.contains(name))
+        {
+            self.field(applied, payload, name, live);
+        }
+    }
+
+    fn metadata(self, applied: &Value, payload: &mut Value, live: &Value) {
+        let keeping = Self {
+            extra_fields: false,
+            ..self
+        };
+        for part in ["labels", "annotations"] {
+            let Some(entries) = payload["metadata"].get_mut(part) else {
+                continue;
+            };
+            for (key, applied) in fields::named_fields(&applied["f:metadata"][format!("f:{part}")])
+            {
+                if !marks::is_reserved(key) {
+                    keeping.field(applied, entries, key, &live["metadata"][part]);
+                }
+            }
+        }
+    }
+
+    fn field(self, applied: &Value, parent: &mut Value, name: &str, live_parent: &Value) {
+        let live = &live_parent[name];
+        if !live.is_null() && (self.extra_fields || parent.get(name).is_some()) {
+            self.value(applied, &mut parent[name], live);
+        }
+    }
+
+    fn value(self, applied: &Value, wanted: &mut Value, live: &Value) {
+        if fields::is_leaf(applied) {
+            // A map that was sent empty is a leaf too, and so is a free-form one that has lost all of the
+            // host's keys. Only a built-in kind's other maps are surely atomic.
+            if !wanted.is_object() || (self.is_built_in && !is_empty(wanted)) {
+                *wanted = live.clone();
+            }
+        } else if live.is_array() {
+            self.items(applied, wanted, live);
+        } else if wanted.is_object() || wanted.is_null() {
+            for (name, applied) in fields::named_fields(applied) {
+                self.field(applied, wanted, name, live);
+            }
+        }
+    }
+
+    fn items(self, applied: &Value, wanted: &mut Value, live: &Value) {
+        // Each with its place in the live list.
+        let mut kept: Vec<_> = items(wanted)
+            .map(|item| (usize::MAX, item.clone()))
+            .collect();
+        let mut has_extra = false;
+        for (id, applied) in fields::list_items(applied) {
+            let Some((place, live)) = items(live).enumerate().find(|(_, item)| id.is_of(item))
+            else {
+                continue;
+            };
+            if let Some(index) = id.position_in(items(wanted)) {
+                kept[index].0 = place;
+                if !fields::is_leaf(applied) {
+                    self.value(applied, &mut kept[index].1, live);
+                }
+            } else if self.extra_fields {
+                let mut item = Value::Null;
+                self.value(applied, &mut item, live);
+                kept.push((place, item));
+                has_extra = true;
+            }
+        }
+        if has_extra {
+            kept.sort_by_key(|(place, _)| *place);
+        }
+        *wanted = kept.into_iter().map(|(_, item)| item).collect();
+    }
+}
+
+/// An apply resets a field that it no longer sets, so a plugin that hands `replicas` over to an autoscaler
+/// would scale its workload to 1. The host goes on sending the live count until someone else sets one.
+/// A count of 0 is let go, since an autoscaler leaves a workload at 0 alone.
+fn keep_replicas(applied: &Value, payload: &mut Value, live: &Value) {
+    let count = &live["spec"]["replicas"];
+    let is_dropped = payload["spec"].is_object() && payload["spec"]["replicas"].is_null();
+    if is_dropped && !applied["f:spec"]["f:replicas"].is_null() && count.as_i64() > Some(0) {
+        payload["spec"]["replicas"] = count.clone();
+    }
+}
+
+/// Whether `live` is without a field or an item of `wanted`, other than those that servers omit.
+fn lacks(live: &Value, wanted: &Value) -> bool {
+    match wanted {
+        Value::Object(fields) => fields
+            .iter()
+            .any(|(name, wanted)| lacks(&live[name], wanted)),
+        // Admission may have added items, so each is looked for in the whole list.
+        Value::Array(wanted) => wanted
+            .iter()
+            .any(|wanted| items(live).all(|live| lacks(live, wanted))),
+        _ => live.is_null() && !fields::holds(live, wanted),
+    }
+}

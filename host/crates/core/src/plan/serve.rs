@@ -1,0 +1,265 @@
+//! Compares a checked answer with what is observed, and says which writes close the gap.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::{Value, json};
+
+use super::{
+    Checked, PlanContext,
+    check::Wanted,
+    once::{self, Successes},
+    order,
+    status::PluginStatus,
+    step::{Claim, State, Step, StepInputs, Write},
+};
+use crate::model::{Event, Object, ObjectKey, marks, text};
+
+/// Executed in the order of its fields.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub add_finalizer: bool,
+    /// Deleted whatever else happens.
+    pub deletes: Vec<Object>,
+    pub steps: Vec<Step>,
+    /// The children that the answer leaves out. Those that are [due](Plan::due_prunes) are deleted if every
+    /// step succeeds.
+    pub prunes: Vec<Object>,
+    /// The children that the answer leaves out and that are being deleted already.
+    pub pruned: Vec<Object>,
+    pub edit: ParentEdit,
+    pub delete_parent: bool,
+    pub plugin_status: PluginStatus,
+    /// Set during teardown: the children that the parent is waiting to see gone.
+    pub leaving: Option<Vec<ObjectKey>>,
+    /// In `finalize`: the clean-up children that are given up if their namespace is being deleted, since
+    /// that namespace is the parent's or one of its children.
+    pub dispensable: Vec<ObjectKey>,
+}
+
+/// Changes to the parent's metadata. An annotation without a value is removed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ParentEdit {
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, Option<String>>,
+    pub remove_finalizer: bool,
+}
+
+impl ParentEdit {
+    /// As a merge patch of the parent's metadata.
+    pub fn to_patch(&self, parent: &Object, controller: &str) -> Value {
+        let mut metadata = json!({"labels": self.labels, "annotations": self.annotations});
+        if self.remove_finalizer {
+            let finalizer = marks::finalizer(controller);
+            let others: Vec<_> = parent
+                .finalizers
+                .iter()
+                .filter(|name| ***name != *finalizer)
+                .collect();
+            metadata["finalizers"] = json!(others);
+        }
+        metadata
+    }
+}
+
+impl Plan {
+    /// The plan for an answer from `reconcile`. With `resync`, unchanged children are applied too.
+    pub fn serve(checked: Checked, context: PlanContext<'_>, resync: bool) -> Self {
+        let finalizer = marks::finalizer(&context.grant.controller);
+        let has_finalizer = context.parent.has_finalizer(&finalizer);
+        if checked.delete_parent {
+            let add_finalizer = context.finalizes && !has_finalizer;
+            return Self {
+                add_finalizer,
+                delete_parent: true,
+                plugin_status: checked.plugin_status,
+                ..Self::default()
+            };
+        }
+        let mut plan = Self::write(checked, context, resync, false);
+        let named = plan
+            .steps
+            .iter()
+            .map(|step| &step.key)
+            .chain(plan.deletes.iter().map(|child| &child.key));
+        let named: HashSet<_> = named.collect();
+        let left_out = context
+            .family
+            .removable()
+            .filter(|child| !named.contains(&child.key));
+        (plan.pruned, plan.prunes) = left_out.cloned().partition(|child| child.deleting);
+
+        let wanted = plan
+            .steps
+            .iter()
+            .filter(|step| !step.marks.retain)
+            .map(|step| &step.key);
+        let mut to_remove = wanted.chain(context.family.removable().map(|child| &child.key));
+        let needs_finalizer =
+            context.finalizes || to_remove.any(|key| !context.parent.key.can_own(key));
+        plan.add_finalizer = needs_finalizer && !has_finalizer;
+        plan.edit.remove_finalizer = has_finalizer && !needs_finalizer;
+        // A decorated parent can come back in the middle of its teardown.
+        if has_finalizer && context.parent.annotation(&finalizer).is_some() {
+            plan.edit.annotations.insert(finalizer, None);
+        }
+        plan
+    }
+
+    /// The part of a plan that leaves alone the children that the answer does not name.
+    /// With `is_partial`, the answer is not expected to name all of them.
+    pub(super) fn write(
+        checked: Checked,
+        context: PlanContext<'_>,
+        resync: bool,
+        is_partial: bool,
+    ) -> Self {
+        let controller = &context.grant.controller;
+        let recorded = Successes::recorded_on(context.parent, controller);
+        let inputs = StepInputs {
+            resync,
+            mutation_failed: checked.mutation_failed,
+            successes: recorded,
+        };
+        let mut children = checked.children;
+        let mut steps: Vec<_> = children
+            .iter_mut()
+            .map(|wanted| Step::new(wanted, context, &inputs))
+            .collect();
+        let mut in_order: Vec<_> = (0..steps.len()).collect();
+        in_order.sort_by_key(|index| children[*index].order);
+        for index in in_order {
+            take_turn(&mut steps, index, &children[index]);
+        }
+
+        let parent = context.parent;
+        let labels = checked
+            .labels
+            .into_iter()
+            .filter(|(key, value)| parent.label(key) != Some(value));
+        let annotations = checked.annotations.into_iter();
+        let annotations =
+            annotations.filter(|(key, value)| parent.annotation(key).as_ref() != Some(value));
+        let mut edit = ParentEdit {
+            labels: labels.collect(),
+            annotations: annotations.map(|(key, value)| (key, Some(value))).collect(),
+            remove_finalizer: false,
+        };
+        let mut successes = Successes(
+            steps
+                .iter()
+                .filter_map(|step| step.success.clone())
+                .collect(),
+        );
+        if is_partial {
+            successes.0.extend(inputs.successes.0.iter().cloned());
+        }
+        if successes != inputs.successes {
+            edit.annotations
+                .insert(marks::once(controller), successes.to_annotation());
+        }
+        let mut plugin_status = checked.plugin_status;
+        plugin_status.suspended = steps
+            .iter()
+            .filter(|step| step.state == State::Suspended)
+            .map(|step| step.key.clone())
+            .collect();
+        let deletes = checked
+            .deletes
+            .into_iter()
+            .filter(|child| !child.deleting)
+            .collect();
+        Self {
+            steps,
+            deletes,
+            edit,
+            plugin_status,
+            ..Self::default()
+        }
+    }
+
+    pub fn writes(&self) -> bool {
+        let edits_parent =
+            self.add_finalizer || self.delete_parent || self.edit != ParentEdit::default();
+        edits_parent
+            || !self.deletes.is_empty()
+            || !self.prunes.is_empty()
+            || self.steps.iter().any(Step::acts)
+    }
+
+    /// The left-out children that go first: those that came last in the order.
+    pub fn first_to_go(&self) -> impl Iterator<Item = &Object> {
+        order::first_to_go(self.prunes.iter().chain(&self.pruned))
+    }
+
+    /// None is due while a child of the answer waits to be written.
+    pub fn due_prunes(&self) -> Vec<Object> {
+        let is_written = |step: &Step| {
+            !matches!(
+                step.state,
+                State::Waiting(_) | State::Leaving | State::Taken
+            )
+        };
+        if !self.steps.iter().all(is_written) {
+            return Vec::new();
+        }
+        self.first_to_go()
+            .filter(|child| !child.deleting)
+            .cloned()
+            .collect()
+    }
+
+    /// Whether some left-out child waits for others to go first.
+    pub fn holds_back_prunes(&self) -> bool {
+        self.first_to_go().count() < self.prunes.len() + self.pruned.len()
+    }
+
+    /// A warning if Kubernetes will delete a finished Job that the host would then create again.
+    pub fn rerun_warning(&self) -> Option<Event> {
+        let will_rerun = |step: &&Step| {
+            !step.once
+                && step
+                    .manifest
+                    .as_ref()
+                    .is_some_and(|manifest| once::has_ttl(&step.key, manifest))
+        };
+        let jobs = text::some_of(self.steps.iter().filter(will_rerun).map(|step| &step.key));
+        let message = format!(
+            "{jobs} will run again each time that {} has it deleted; give it the option once",
+            once::TTL
+        );
+        (!jobs.is_empty()).then(|| Event {
+            warning: true,
+            reason: "JobWillRerun".into(),
+            message,
+        })
+    }
+}
+
+/// Holds back creation and new content until the children before this one are ready.
+fn take_turn(steps: &mut [Step], index: usize, wanted: &Wanted) {
+    let options = &wanted.options;
+    let adopts = steps[index].claim == Some(Claim::Adopt);
+    let before = match steps[index].write {
+        Some(Write::Create) => options.after.clone(),
+        Some(Write::Update | Write::Recreate) => {
+            [&options.after[..], &options.update_after].concat()
+        }
+        None if adopts => options.after.clone(),
+        _ => return,
+    };
+    match before
+        .iter()
+        .find(|earlier| !steps[**earlier].lets_others_follow())
+    {
+        Some(earlier) => {
+            steps[index].state = State::Waiting(steps[*earlier].key.clone());
+            steps[index].claim.take_if(|_| adopts);
+        }
+        None => {
+            steps[index].needs = before
+                .into_iter()
+                .filter(|earlier| steps[*earlier].acts())
+                .collect()
+        }
+    }
+}

@@ -1,0 +1,435 @@
+//! A parent's status: the plugin's part, and the conditions that the host adds.
+
+use serde_json::{Map, Value, json};
+
+use super::{Plan, State, Step, manifest};
+use crate::{
+    api::Condition,
+    model::{Health, Mask, Object, ObjectKey, Problem, fields::items, reason, text},
+};
+
+pub const HOST_CONDITIONS: [&str; 3] = ["Ready", "Reconciling", "Stalled"];
+pub const LONGEST_MESSAGE: usize = 2048;
+const MOST_CONDITIONS: usize = 64;
+
+/// What the plugin said about its parent. A part that is `None` stays as it is.
+#[derive(Clone, Debug, Default)]
+pub struct PluginStatus {
+    fields: Option<Map<String, Value>>,
+    conditions: Option<Vec<Condition>>,
+    /// The children that the `Ready` condition names as suspended.
+    pub(super) suspended: Vec<ObjectKey>,
+}
+
+impl PluginStatus {
+    pub(super) fn check(status: Option<&str>, conditions: Vec<Condition>) -> Result<Self, Problem> {
+        let parse = |json| {
+            manifest::parse_object(json)
+                .map_err(|e| Problem::invalid_output(format!("the status {e}")))
+        };
+        let fields = status
+            .map(parse)
+            .transpose()?
+            .as_mut()
+            .and_then(Value::as_object_mut)
+            .map(std::mem::take);
+        if conditions.len() > MOST_CONDITIONS {
+            return Err(Problem::invalid_output(format!(
+                "the answer sets more than {MOST_CONDITIONS} conditions"
+            )));
+        }
+        for Condition { name, reason, .. } in &conditions {
+            let is_name = name.len() <= 316
+                && name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+            if name.is_empty() || !is_name || !text::is_reason(reason) {
+                let (name, reason) = (text::clipped(name, 64), text::clipped(reason, 64));
+                return Err(Problem::invalid_output(format!(
+                    "the condition {name:?} with reason {reason:?} is malformed: each must be one CamelCase word"
+                )));
+            }
+        }
+        Ok(Self {
+            fields,
+            conditions: Some(conditions),
+            suspended: Vec::new(),
+        })
+    }
+
+    pub(super) fn condition_types(&self) -> impl Iterator<Item = &str> {
+        self.conditions
+            .iter()
+            .flatten()
+            .map(|condition| condition.name.as_str())
+    }
+
+    /// The fields and the conditions in which the mask hides something.
+    pub fn masked_parts(&self, mask: &Mask) -> Vec<String> {
+        let fields = self
+            .fields
+            .iter()
+            .flatten()
+            .filter(|(_, value)| mask.value(&mut (*value).clone()));
+        let conditions = self
+            .conditions
+            .iter()
+            .flatten()
+            .filter(|it| mask.text(&mut format!("{} {}", it.reason, it.message)));
+        let fields = fields.map(|(name, _)| format!("status.{name}"));
+        fields
+            .chain(conditions.map(|condition| format!("the condition {}", condition.name)))
+            .collect()
+    }
+
+    fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions
+            .iter()
+            .flatten()
+            .find(|condition| condition.name == name)
+    }
+}
+
+/// What keeps the parent from being ready, if anything. `failures` are those of this pass's writes.
+pub fn obstacle(
+    plan: &Plan,
+    parent: &Object,
+    failures: &[Problem],
+    contended: Option<Problem>,
+) -> Option<Problem> {
+    let claimed = |name: &str, met: bool, make: fn(&str, String) -> Problem| {
+        let condition = plan
+            .plugin_status
+            .condition(name)
+            .filter(|condition| condition.is_true() == met)?;
+        Some(make(&condition.reason, condition.message.clone()))
+    };
+    let failed = || {
+        plan.steps.iter().find_map(|step| match &step.state {
+            State::Failed(cause) => Some(Problem::stalled(
+                reason::CHILD_FAILED,
+                format!("{} failed: {cause}", step.key),
+            )),
+            _ => None,
+        })
+    };
+    // A plugin that judges readiness itself also judges how much a failed child matters.
+    let vouched = plan.leaving.is_none()
+        && plan
+            .plugin_status
+            .condition("Ready")
+            .is_some_and(Condition::is_true);
+    claimed("Stalled", true, Problem::stalled)
+        .or_else(|| name_taken(plan, parent))
+        .or_else(|| failures.iter().find(|failure| failure.stalled).cloned())
+        .or_else(|| failed().filter(|_| !vouched))
+        .or(contended)
+        .or_else(|| failures.first().cloned())
+        .or_else(|| claimed("Reconciling", true, Problem::waiting))
+        .or_else(|| claimed("Ready", false, Problem::waiting))
+        .or_else(|| waiting(plan).filter(|_| !vouched))
+}
+
+fn name_taken(plan: &Plan, parent: &Object) -> Option<Problem> {
+    let step = plan.steps.iter().find(|step| step.state == State::Taken)?;
+    let (key, kind) = (&step.key, &parent.key.kind.kind);
+    let has_no_controller = |object: &Object| object.owner.is_none() && object.marks.is_none();
+    let adoptable =
+        !key.kind.is_namespace() && step.existing.as_ref().is_some_and(has_no_controller);
+    let remedy = if adoptable {
+        " or set adoption: Uncontrolled"
+    } else {
+        " or remove that object"
+    };
+    let message = format!("{key} exists and is not this {kind}'s; rename the {kind}{remedy}");
+    Some(Problem::stalled(reason::NAME_TAKEN, message).retried())
+}
+
+/// An unready child, with what it waits for if a person would want to know.
+fn with_cause(step: &Step) -> String {
+    let cause = match step
+        .existing
+        .as_ref()
+        .filter(|_| step.due().is_none())
+        .map(|child| &child.health)
+    {
+        _ if step.awaits_consumer() => "it is bound only once a Pod uses it",
+        Some(Health::Waiting(cause)) => cause,
+        Some(Health::Suspended) => "it is suspended",
+        _ => return step.key.to_string(),
+    };
+    format!("{} ({cause})", step.key)
+}
+
+fn waiting(plan: &Plan) -> Option<Problem> {
+    // A suspended Job matters only to what needs its work: a child that comes after it, or clean-up.
+    let is_awaited = |step: &Step| {
+        plan.leaving.is_some()
+            || plan
+                .steps
+                .iter()
+                .any(|later| later.state == State::Waiting(step.key.clone()))
+    };
+    let is_unready = |step: &&Step| {
+        step.state == State::Progressing || (step.state == State::Suspended && is_awaited(step))
+    };
+    let unready = text::some_of(plan.steps.iter().filter(is_unready).map(with_cause));
+    let recreated = plan
+        .steps
+        .iter()
+        .filter(|step| step.state == State::Leaving)
+        .map(|step| &step.key);
+    let holds_back = plan.holds_back_prunes();
+    let pruned = plan
+        .first_to_go()
+        .filter(|_| holds_back)
+        .map(|child| &child.key);
+    let leaving = text::some_of(recreated.chain(pruned).chain(plan.leaving.iter().flatten()));
+    let message = match (unready.is_empty(), leaving.is_empty()) {
+        (false, _) => format!("waiting for {unready} to become ready"),
+        (true, false) => format!("waiting for {leaving} to go"),
+        (true, true) if plan.leaving.is_some() => "the plugin is cleaning up".into(),
+        (true, true) => return None,
+    };
+    Some(Problem::waiting(
+        if plan.leaving.is_some() {
+            reason::DELETING
+        } else {
+            reason::PROGRESSING
+        },
+        message,
+    ))
+}
+
+/// One that someone else has written in another shape does not hide the rest.
+fn stored_conditions(status: &Value) -> Vec<Condition> {
+    items(&status["conditions"])
+        .filter_map(|condition| serde::Deserialize::deserialize(condition).ok())
+        .collect()
+}
+
+/// The obstacle that a stored status reports.
+pub fn reported_obstacle(status: &Value) -> Option<Problem> {
+    let conditions = stored_conditions(status);
+    let find = |name: &str| conditions.iter().find(|condition| condition.name == name);
+    match (
+        find("Ready"),
+        find("Stalled").filter(|stalled| stalled.is_true()),
+    ) {
+        (Some(ready), _) if ready.is_true() => None,
+        (_, Some(stalled)) => Some(Problem::stalled(&stalled.reason, &stalled.message)),
+        (Some(ready), _) => Some(Problem::waiting(&ready.reason, &ready.message)),
+        (None, None) => Some(Problem::waiting(
+            reason::PROGRESSING,
+            "no host has reported on it yet",
+        )),
+    }
+}
+
+/// `Ready`, and `Stalled` or `Reconciling` where one is true.
+pub fn conditions(obstacle: Option<&Problem>, ready_message: &str) -> Vec<Condition> {
+    let Some(Problem {
+        reason,
+        message,
+        stalled,
+        ..
+    }) = obstacle
+    else {
+        return vec![Condition::new(
+            "Ready",
+            true,
+            reason::RECONCILED,
+            ready_message,
+        )];
+    };
+    let abnormal = if *stalled { "Stalled" } else { "Reconciling" };
+    vec![
+        Condition::new("Ready", false, reason, message),
+        Condition::new(abnormal, true, reason, message),
+    ]
+}
+
+/// Gives each condition its generation, and the time since which it has had its status.
+pub fn stamp(
+    conditions: &mut [Condition],
+    old: &[Condition],
+    generation: Option<i64>,
+    now: jiff::Timestamp,
+) {
+    for condition in conditions {
+        let same = old
+            .iter()
+            .find(|old| old.name == condition.name && old.status == condition.status);
+        condition.last_transition_time = same.map_or_else(
+            || format!("{now:.0}"),
+            |old| old.last_transition_time.clone(),
+        );
+        condition.observed_generation = generation;
+        condition.message = text::clipped(&condition.message, LONGEST_MESSAGE);
+    }
+}
+
+/// The whole status that the parent should have, given the one that it has.
+pub fn compose(
+    old: &Value,
+    generation: Option<i64>,
+    plugin_status: &PluginStatus,
+    obstacle: Option<&Problem>,
+    mask: &Mask,
+    now: jiff::Timestamp,
+) -> Value {
+    let old_conditions = stored_conditions(old);
+    let ready = match text::some_of(&plugin_status.suspended) {
+        suspended if suspended.is_empty() => "every child is up to date and ready".to_owned(),
+        suspended => {
+            format!("every child is up to date, and ready or suspended: {suspended} is suspended")
+        }
+    };
+    let is_plugins = |condition: &&Condition| !HOST_CONDITIONS.contains(&&*condition.name);
+    let mut conditions = conditions(obstacle, &ready);
+    if let Some(ready) = plugin_status
+        .condition("Ready")
+        .filter(|ready| ready.is_true() == obstacle.is_none())
+        && obstacle.is_none_or(|obstacle| obstacle.reason == ready.reason)
+    {
+        conditions[0] = ready.clone();
+    }
+    conditions.extend(
+        plugin_status
+            .conditions
+            .iter()
+            .flatten()
+            .filter(is_plugins)
+            .cloned(),
+    );
+    for condition in &mut conditions {
+        mask.text(&mut condition.reason);
+        mask.text(&mut condition.message);
+    }
+    stamp(&mut conditions, &old_conditions, generation, now);
+    let mut conditions: Vec<_> = conditions
+        .iter()
+        .map(|condition| json!(condition))
+        .collect();
+    if plugin_status.conditions.is_none() {
+        let is_hosts = |condition: &Value| {
+            HOST_CONDITIONS
+                .iter()
+                .any(|name| condition["type"] == *name)
+        };
+        conditions.extend(
+            items(&old["conditions"])
+                .filter(|condition| !is_hosts(condition))
+                .cloned(),
+        );
+    }
+
+    let mut status = match &plugin_status.fields {
+        Some(fields) => {
+            let mut status = Value::Object(fields.clone());
+            mask.value(&mut status);
+            status
+        }
+        None => Value::Object(old.as_object().cloned().unwrap_or_default()),
+    };
+    status["conditions"] = conditions.into();
+    status["observedGeneration"] = generation.unwrap_or(0).into();
+    status
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(second: i64) -> jiff::Timestamp {
+        jiff::Timestamp::from_second(second).unwrap()
+    }
+
+    fn plugin_status(status: Value, conditions: &[(&str, bool)]) -> PluginStatus {
+        let conditions = conditions
+            .iter()
+            .map(|(name, met)| Condition::new(name, *met, "Because", ""))
+            .collect();
+        PluginStatus::check(Some(&status.to_string()), conditions).unwrap()
+    }
+
+    fn names(status: &Value) -> Vec<&str> {
+        status["conditions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|condition| condition["type"].as_str().unwrap())
+            .collect()
+    }
+
+    #[test]
+    fn the_same_answer_later_gives_the_same_status() {
+        let plugin_status = plugin_status(json!({"size": 1.0, "none": null}), &[("Backup", true)]);
+        let first = compose(
+            &Value::Null,
+            Some(1),
+            &plugin_status,
+            None,
+            &Mask::default(),
+            at(0),
+        );
+        assert_eq!((&first["size"], first.get("none")), (&json!(1), None));
+        assert_eq!(
+            compose(
+                &first,
+                Some(1),
+                &plugin_status,
+                None,
+                &Mask::default(),
+                at(60)
+            ),
+            first
+        );
+    }
+
+    #[test]
+    fn a_failure_keeps_what_the_plugin_last_said_and_an_answer_replaces_it() {
+        let mask = Mask::default();
+        let first = compose(
+            &Value::Null,
+            Some(1),
+            &plugin_status(json!({"a": 1}), &[("Backup", true)]),
+            None,
+            &mask,
+            at(0),
+        );
+        let problem = Problem::invalid_output("bad");
+        let failed = compose(
+            &first,
+            Some(2),
+            &PluginStatus::default(),
+            Some(&problem),
+            &mask,
+            at(1),
+        );
+        assert_eq!(
+            (&failed["a"], names(&failed)),
+            (&json!(1), vec!["Ready", "Stalled", "Backup"])
+        );
+        let next = compose(
+            &failed,
+            Some(3),
+            &plugin_status(json!({"b": 1}), &[]),
+            None,
+            &mask,
+            at(2),
+        );
+        assert_eq!((next.get("a"), names(&next)), (None, vec!["Ready"]));
+    }
+
+    #[test]
+    fn a_reason_must_be_one_word() {
+        let condition = Condition::new("Backup", true, "two words", "");
+        assert_eq!(
+            PluginStatus::check(None, vec![condition])
+                .unwrap_err()
+                .reason,
+            reason::INVALID_OUTPUT
+        );
+    }
+}

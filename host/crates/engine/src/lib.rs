@@ -1,0 +1,20 @@
+//! One decision, with no I/O: call the plugin, run the policies, check the answer, and plan.
+//!
+//! The live loop executes a [`Decision`]. A rehearsal counts it, and the other commands print it.
+
+mod decide;
+pub mod diff;
+mod fleet;
+pub mod offline;
+mod policing;
+mod policy;
+mod rehearsal;
+mod review;
+mod revision;
+
+pub use decide::{Decision, DecisionInput, decide};
+pub use fleet::rehearse_fleet;
+pub use policy::{Judgement, Policies, Policy};
+pub use rehearsal::{Change, Effect, Tally, Verb, rehearse};
+pub use review::Review;
+pub use revision::Revision;

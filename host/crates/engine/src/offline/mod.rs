@@ -1,0 +1,133 @@
+//! Decisions without a cluster: files stand in for the caches, and the plugin's request for the grant.
+
+pub mod capture;
+pub mod case;
+mod judge;
+mod misspelling;
+mod scenario;
+mod settle;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use oarlock_core::guest::Guest;
+use oarlock_core::{
+    api::{ChildRule, Description, Limits, ParentSpec, ReadRule},
+    model::{GroupKind, Object, Snapshot, View},
+};
+use oarlock_manifests::files::Document;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Revision;
+
+pub use judge::verdicts;
+pub use scenario::{Rendered, Scenario, unmarked};
+pub use settle::Misconduct;
+/// A case's options.yaml. Every later release reads it as it is.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Options {
+    pub now: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u64>,
+    /// The WasmController's name, which is in marks and finalizers.
+    pub controller: Option<String>,
+    pub limits: Limits,
+    /// In place of what the plugin asks for.
+    pub grant: Option<Granted>,
+    /// Custom kinds that have no namespace, as Kind.group.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cluster_scoped: Vec<String>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Granted {
+    pub parent: Option<ParentSpec>,
+    pub children: Vec<ChildRule>,
+    pub reads: Vec<ReadRule>,
+}
+
+/// All that one offline run is given.
+pub struct Inputs {
+    pub subjects: Vec<Document>,
+    pub children: Vec<Document>,
+    pub reads: Vec<Document>,
+    pub config: Map<String, Value>,
+    pub options: Options,
+    pub namespace: String,
+}
+
+impl Inputs {
+    fn revision(&self, plugin: &Arc<dyn Guest>) -> Result<Revision> {
+        Revision::new(plugin.clone(), &self.config)
+    }
+
+    fn now(&self) -> Result<jiff::Timestamp> {
+        let Some(now) = &self.options.now else {
+            return Ok(jiff::Timestamp::now());
+        };
+        now.parse()
+            .ok()
+            .with_context(|| format!("{now:?} is not a time such as 2026-01-01T00:00:00Z"))
+    }
+
+    fn granted(&self, description: &Description) -> Granted {
+        let Description {
+            parent,
+            children,
+            reads,
+            ..
+        } = description.clone();
+        let granted = self.options.grant.clone().unwrap_or(Granted {
+            parent: None,
+            children,
+            reads,
+        });
+        Granted {
+            parent: granted.parent.or(parent),
+            ..granted
+        }
+    }
+
+    /// The scopes of kinds, and the readable objects.
+    fn snapshot(&mut self, description: &Description) -> Result<Snapshot> {
+        let mut snapshot = Snapshot::knowing(description);
+        for name in &self.options.cluster_scoped {
+            let (kind, group) = name.split_once('.').unwrap_or((name, ""));
+            snapshot.scopes.insert(
+                GroupKind {
+                    group: group.into(),
+                    kind: kind.into(),
+                },
+                false,
+            );
+        }
+        for mut document in std::mem::take(&mut self.reads) {
+            let object = place(&mut document, &snapshot, &self.namespace)?;
+            Arc::make_mut(&mut snapshot.reads).insert(object.key.clone(), object);
+        }
+        Ok(snapshot)
+    }
+}
+
+/// The object as the API server would store it: in a namespace if its kind has one.
+fn place(document: &mut Document, view: &dyn View, namespace: &str) -> Result<Object> {
+    let key = document.object()?.key.clone();
+    if view.is_namespaced(&key.kind) == Some(false) {
+        document.value["metadata"]
+            .as_object_mut()
+            .map(|metadata| metadata.remove("namespace"));
+    } else if key.namespace.is_empty() {
+        document.value["metadata"]["namespace"] = namespace.into();
+    }
+    if key.kind.is_secret() {
+        let folded = document
+            .value
+            .as_object_mut()
+            .map_or(Ok(()), oarlock_core::plan::fold_string_data);
+        folded.map_err(|fault| document.fault(&["stringData"], format!("{key} {fault}")))?;
+    }
+    document.object()
+}

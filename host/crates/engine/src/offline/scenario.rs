@@ -1,0 +1,388 @@
+//! One parent with its children and reads, and what a plugin makes of them.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::Result;
+use oarlock_core::guest::Guest;
+use oarlock_core::{
+    api::schema_of,
+    model::{Grant, Object, Problem, Snapshot, View, marks},
+    plan::{Family, Stage, State},
+};
+use oarlock_manifests::files::{Document, Schema};
+use serde_json::{Value, json};
+
+use super::{Inputs, place};
+use crate::{Decision, DecisionInput, Policies, decide};
+
+const UID: &str = "00000000-0000-0000-0000-000000000000";
+
+#[derive(Clone)]
+pub struct Scenario {
+    /// Its view is replaced by `snapshot` at each decision.
+    pub(super) input: DecisionInput,
+    pub(super) snapshot: Snapshot,
+    /// The parent as it was written, with its defaults.
+    written: Value,
+}
+
+pub struct Rendered {
+    /// The children, then the parent with its status.
+    pub objects: Vec<Value>,
+    /// What else would happen.
+    pub remarks: Vec<String>,
+    pub decision: Decision,
+}
+
+impl Rendered {
+    pub fn failure(&self) -> Option<&Problem> {
+        self.decision.plan.as_ref().err()
+    }
+}
+
+impl Scenario {
+    /// One for each of the subjects. Each is made when it is asked for, and they share what they read.
+    pub fn all(
+        plugin: &Arc<dyn Guest>,
+        mut inputs: Inputs,
+        host_namespace: &str,
+    ) -> Result<impl Iterator<Item = Result<Self>>> {
+        let description = plugin.description();
+        let granted = inputs.granted(description);
+        let grant = Arc::new(Grant {
+            controller: inputs
+                .options
+                .controller
+                .clone()
+                .unwrap_or(description.name.clone()),
+            host_namespace: host_namespace.into(),
+            parent: granted
+                .parent
+                .map_or_else(|| description.required_parent().cloned(), Ok)?,
+            children: granted.children,
+            reads: granted.reads,
+            ..Grant::default()
+        });
+        let schema = description
+            .crd
+            .as_ref()
+            .map(|crd| schema_of(crd, &grant.parent.api_version))
+            .filter(|schema| !schema.is_null());
+        let (schema, revision, now) = (
+            schema.map(Schema::new).transpose()?,
+            inputs.revision(plugin)?,
+            inputs.now()?,
+        );
+        let mut snapshot = inputs.snapshot(description)?;
+        let is_only_parent = inputs.subjects.len() == 1;
+        let mut families = BTreeMap::new();
+        if !is_only_parent {
+            let namespace = inputs.subjects[0].value["metadata"]["namespace"]
+                .as_str()
+                .unwrap_or(&inputs.namespace)
+                .to_owned();
+            families = sort_by_parent(
+                std::mem::take(&mut inputs.children),
+                &grant,
+                &mut snapshot,
+                &namespace,
+            )?;
+        }
+        Ok(std::mem::take(&mut inputs.subjects)
+            .into_iter()
+            .map(move |mut document| {
+                let (kind, version) = (&grant.parent.kind, &grant.parent.api_version);
+                let found = place(&mut document, &snapshot, &inputs.namespace)?;
+                if *found.key.kind.kind != **kind || *found.api_version != **version {
+                    let field = if *found.key.kind.kind == **kind {
+                        "apiVersion"
+                    } else {
+                        "kind"
+                    };
+                    let cause = format!(
+                        "this is a {} ({}), and the plugin's parent is {kind} ({version})",
+                        found.key.kind.kind, found.api_version
+                    );
+                    return Err(document.fault(&[field], cause));
+                }
+                schema
+                    .as_ref()
+                    .map_or(Ok(()), |schema| schema.admit(&mut document))?;
+                let parent = as_stored(document.value.clone(), &grant.controller, now)?;
+                let (policies, limits, seed, view) = (
+                    Policies::default(),
+                    inputs.options.limits,
+                    inputs.options.seed,
+                    Arc::new(Snapshot::default()),
+                );
+                let input = DecisionInput {
+                    revision: revision.clone(),
+                    policies,
+                    grant: grant.clone(),
+                    limits,
+                    parent,
+                    view,
+                    now,
+                    seed,
+                    resync: false,
+                    memory: Default::default(),
+                };
+                let mut scenario = Self {
+                    input,
+                    snapshot: snapshot.clone(),
+                    written: document.value,
+                };
+                let family = families
+                    .get_mut(&*found.key.name)
+                    .map_or(&mut inputs.children, |family| family);
+                scenario.observe(family)?;
+                Ok(scenario)
+            }))
+    }
+
+    /// A child that names no parent is taken for this one's, and for up to date unless one of its
+    /// fields differs from the answer's. So a hand-written one needs only a name and a status.
+    fn observe(&mut self, children: &mut [Document]) -> Result<()> {
+        let (parent, controller) = (
+            self.input.parent.clone(),
+            self.input.grant.controller.clone(),
+        );
+        for document in children {
+            let mut child = place(document, &self.snapshot, parent.key.default_namespace())?;
+            if child.owner.is_none() && child.marks.is_none() {
+                if child.key == parent.key {
+                    continue;
+                }
+                let mut value = child.value();
+                let metadata = &mut value["metadata"];
+                metadata["labels"][marks::CONTROLLER] = controller.as_str().into();
+                for (name, mark) in [
+                    (marks::PARENT, parent.key.to_mark()),
+                    (marks::PARENT_UID, parent.uid.to_string()),
+                    (marks::IDENTITY, child.key.to_mark()),
+                ] {
+                    metadata["annotations"][name] = mark.into();
+                }
+                if parent.key.can_own(&child.key)
+                    && metadata["annotations"][marks::RETAIN] != "true"
+                {
+                    metadata["ownerReferences"] =
+                        json!([oarlock_core::plan::owner_reference(&parent)]);
+                }
+                child = Object::parse(value)?;
+            }
+            self.snapshot
+                .children
+                .insert(child.key.clone(), child.into_applied());
+        }
+        self.snapshot.own = Arc::new(self.snapshot.children.keys().cloned().collect());
+
+        let lacks_digest = |child: &Object| {
+            child
+                .marks
+                .as_ref()
+                .is_none_or(|marks| marks.digest.is_none())
+        };
+        if !self.snapshot.children.values().any(lacks_digest) {
+            return Ok(());
+        }
+        for step in self
+            .decide()
+            .plan
+            .map(|plan| plan.steps)
+            .unwrap_or_default()
+        {
+            let Some(child) = step
+                .existing
+                .as_ref()
+                .filter(|child| lacks_digest(child) && step.state != State::Taken)
+            else {
+                continue;
+            };
+            let Some(manifest) = step.manifest.as_ref().map(unmarked) else {
+                continue;
+            };
+            let digest = match differs(&child.value(), &manifest) {
+                true => Some(marks::ContentDigest::of(&unmarked(&child.value()))),
+                false => step.marks.digest,
+            };
+            let child = Object::parse(step.claimed(child.value(), &controller, &parent, digest))?;
+            self.snapshot
+                .children
+                .insert(step.key, child.into_applied());
+        }
+        Ok(())
+    }
+
+    pub(super) fn decide(&self) -> Decision {
+        decide(&DecisionInput {
+            view: Arc::new(self.snapshot.clone()),
+            ..self.input.clone()
+        })
+    }
+
+    pub fn render(&self) -> Rendered {
+        let (decision, parent) = (self.decide(), &self.input.parent);
+        let (mut objects, mut remarks, mut written) =
+            (Vec::new(), Vec::new(), self.written.clone());
+        let family = Family::of(parent, &self.input.grant, &self.snapshot);
+        for stray in self
+            .snapshot
+            .claimants(&parent.key)
+            .iter()
+            .filter(|child| family.get(&child.key).is_none())
+        {
+            remarks.push(format!(
+                "{} is outside the grant, so the plugin is not shown it",
+                stray.key
+            ));
+        }
+        if let Ok(plan) = &decision.plan {
+            for step in &plan.steps {
+                let stays = step
+                    .existing
+                    .as_ref()
+                    .filter(|_| step.manifest.is_none())
+                    .map(|child| child.value());
+                objects.extend(stays.as_ref().or(step.manifest.as_ref()).map(unmarked));
+                if let State::Waiting(earlier) = &step.state {
+                    remarks.push(format!("{} waits for {earlier}", step.key));
+                }
+            }
+            let deleted = plan
+                .deletes
+                .iter()
+                .chain(&plan.prunes)
+                .chain(plan.delete_parent.then_some(parent));
+            remarks.extend(deleted.map(|gone| format!("{} would be deleted", gone.key)));
+            plan.edit.labels.iter().for_each(|(key, value)| {
+                written["metadata"]["labels"][key] = value.as_str().into()
+            });
+            for (key, value) in plan
+                .edit
+                .annotations
+                .iter()
+                .filter(|(key, value)| value.is_some() && !marks::is_reserved(key))
+            {
+                written["metadata"]["annotations"][key] = json!(value);
+            }
+        }
+        remarks.extend(
+            decision
+                .events
+                .iter()
+                .map(|event| format!("event {}: {}", event.reason, event.message)),
+        );
+        remarks.extend(decision.requeue_after.map(|delay| {
+            format!(
+                "it asks to be called again in {}",
+                humantime::format_duration(delay)
+            )
+        }));
+        match decision.stage {
+            Stage::Ignore | Stage::Release => remarks.push(format!(
+                "the plugin is not asked about {}: it is paused, leaving or not selected",
+                parent.key
+            )),
+            _ if self.input.grant.decorates() => {}
+            _ => {
+                written["status"] = decision.status(
+                    &parent.status(),
+                    parent,
+                    decision.obstacle(parent, &[], None).as_ref(),
+                )
+            }
+        }
+        objects.push(written);
+        Rendered {
+            objects,
+            remarks,
+            decision,
+        }
+    }
+}
+
+/// Sorts the children of several parents by their parent's name, so that each parent looks only at its own.
+/// All of them go into the snapshot's `all_children`. One that names no namespace is put in `namespace`.
+fn sort_by_parent(
+    children: Vec<Document>,
+    grant: &Grant,
+    snapshot: &mut Snapshot,
+    namespace: &str,
+) -> Result<BTreeMap<String, Vec<Document>>> {
+    let kind = grant.parent.group_kind();
+    let mut families = BTreeMap::<_, Vec<_>>::new();
+    let mut all = BTreeMap::new();
+    for mut document in children {
+        let child = place(&mut document, snapshot, namespace)?;
+        if child.owner.is_none() && child.marks.is_none() {
+            if child.key.kind == kind {
+                continue;
+            }
+            return Err(document.fault(
+                &["metadata"],
+                "with several parents, each child needs an ownerReference that names its own",
+            ));
+        }
+        if let Some(parent) = child.claimed_parent(&kind, false) {
+            families
+                .entry(parent.name.to_string())
+                .or_default()
+                .push(document);
+        }
+        all.insert(child.key.clone(), child);
+    }
+    snapshot.all_children = Arc::new(all);
+    Ok(families)
+}
+
+/// With what the API server and the host would have added.
+fn as_stored(mut parent: Value, controller: &str, now: jiff::Timestamp) -> Result<Object> {
+    let metadata = &mut parent["metadata"];
+    let finalizers = metadata
+        .get("deletionTimestamp")
+        .map(|_| ("finalizers", json!([marks::finalizer(controller)])));
+    for (field, value) in [
+        ("uid", json!(UID)),
+        ("generation", json!(1)),
+        ("creationTimestamp", json!(format!("{now:.0}"))),
+    ]
+    .into_iter()
+    .chain(finalizers)
+    {
+        if metadata[field].is_null() {
+            metadata[field] = value;
+        }
+    }
+    Object::parse(parent)
+}
+
+/// Without what the host and the API server add.
+pub fn unmarked(object: &Value) -> Value {
+    let mut object = object.clone();
+    object.as_object_mut().map(|fields| fields.remove("status"));
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        metadata.retain(|field, value| match value {
+            Value::Object(entries) => {
+                entries.retain(|key, _| !marks::is_reserved(key));
+                !entries.is_empty()
+            }
+            _ => ["name", "namespace", "finalizers"].contains(&field.as_str()),
+        });
+    }
+    object
+}
+
+/// Whether some field that both have has different values.
+fn differs(seen: &Value, wanted: &Value) -> bool {
+    match (seen, wanted) {
+        (Value::Object(seen), Value::Object(wanted)) => seen
+            .iter()
+            .any(|(key, seen)| wanted.get(key).is_some_and(|wanted| differs(seen, wanted))),
+        (Value::Array(seen), Value::Array(wanted)) => seen
+            .iter()
+            .zip(wanted)
+            .any(|(seen, wanted)| differs(seen, wanted)),
+        _ => seen != wanted,
+    }
+}

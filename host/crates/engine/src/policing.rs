@@ -1,0 +1,216 @@
+//! Runs the policies on the children of one answer: the mutating ones first, then all validate.
+
+use oarlock_core::{
+    api::Target,
+    model::{Answer, Body, Event, ObjectKey, Problem, Query, Selector, reason, text},
+    plan::{self, Checked, Plan, PlanContext},
+};
+use serde_json::{Value, json};
+
+use crate::{DecisionInput, Judgement, Policy, Review, review::has_labels};
+
+pub(super) fn mutate(
+    answer: &mut Answer,
+    input: &DecisionInput,
+    context: PlanContext<'_>,
+) -> Result<Vec<Event>, Problem> {
+    let mut run = PolicyRun {
+        input,
+        context,
+        namespaces: Vec::new(),
+        events: Vec::new(),
+    };
+    let mutating: Vec<_> = run
+        .policies()
+        .filter(|policy| policy.spec.mutating)
+        .collect();
+    if mutating.is_empty() {
+        return Ok(Vec::new());
+    }
+    // What is malformed is left for the check to report.
+    let parsed = answer.children.iter_mut().filter_map(|child| {
+        let Body::Manifest(json) = &child.body else {
+            return None;
+        };
+        let manifest = plan::parse_manifest(json).ok()?;
+        Some((
+            plan::key_of(&manifest, context)?,
+            manifest,
+            &mut child.mutated,
+        ))
+    });
+    let parsed: Vec<_> = parsed.collect();
+    run.note_namespaces(parsed.iter().map(|(key, manifest, _)| (key, manifest)));
+    for (key, manifest, mutated) in parsed {
+        // Always as a create, or the child's content would change once it existed.
+        let mut review = run.review(&key, manifest, Value::Null);
+        for policy in &mutating {
+            let Some(judgement) = run.judge(policy, &key, &review, &["CREATE", "UPDATE"]) else {
+                continue;
+            };
+            if judgement.failed {
+                answer.mutation_failed = true;
+                run.settle(&key, judgement)?;
+            } else if let Some(replacement) = judgement.replacement {
+                *mutated = Some(replacement.to_string());
+                review.object = replacement;
+            }
+        }
+    }
+    Ok(run.events)
+}
+
+/// The manifest of each child before the plan adds its marks. Empty if there is no policy to show them to.
+pub(super) fn to_validate(checked: &Checked, input: &DecisionInput) -> Vec<Option<Value>> {
+    if input.policies.all.is_empty() {
+        return Vec::new();
+    }
+    checked
+        .children
+        .iter()
+        .map(|child| child.manifest.clone())
+        .collect()
+}
+
+pub(super) fn validate(
+    manifests: Vec<Option<Value>>,
+    plan: &Plan,
+    input: &DecisionInput,
+    context: PlanContext<'_>,
+) -> Result<Vec<Event>, Problem> {
+    let mut run = PolicyRun {
+        input,
+        context,
+        namespaces: Vec::new(),
+        events: Vec::new(),
+    };
+    let policies: Vec<_> = run.policies().collect();
+    run.note_namespaces(
+        plan.steps
+            .iter()
+            .zip(&manifests)
+            .filter_map(|(step, manifest)| Some((&step.key, manifest.as_ref()?))),
+    );
+    for (step, manifest) in plan.steps.iter().zip(manifests) {
+        let key = &step.key;
+        let is_done_and_gone = step.success.is_some() && step.existing.is_none();
+        let Some(manifest) = manifest.filter(|_| !is_done_and_gone) else {
+            continue;
+        };
+        // A replacement is judged as the create that it will be, before the old child is deleted for it.
+        let old = context
+            .family
+            .get(key)
+            .filter(|_| !step.creates())
+            .map_or(Value::Null, |(object, _)| object.value());
+        let review = run.review(key, manifest, old);
+        for policy in &policies {
+            if let Some(judgement) = run.judge(policy, key, &review, &[review.operation()]) {
+                run.settle(key, judgement)?;
+            }
+        }
+    }
+    Ok(run.events)
+}
+
+struct PolicyRun<'a> {
+    input: &'a DecisionInput,
+    context: PlanContext<'a>,
+    /// The Namespaces of the answer, which may not exist yet.
+    namespaces: Vec<Value>,
+    events: Vec<Event>,
+}
+
+impl<'a> PolicyRun<'a> {
+    fn policies(&self) -> impl Iterator<Item = &'a Policy> + use<'a> {
+        let all = self.input.policies.all.iter().map(|policy| &**policy);
+        all.filter(|policy| policy.spec.applies_to.contains(&Target::Children))
+    }
+
+    fn note_namespaces<'m>(&mut self, manifests: impl Iterator<Item = (&'m ObjectKey, &'m Value)>) {
+        self.namespaces = manifests
+            .filter(|(key, _)| key.kind.is_namespace())
+            .map(|(_, value)| value.clone())
+            .collect();
+    }
+
+    fn review(&self, key: &ObjectKey, manifest: Value, old: Value) -> Review {
+        let user = oarlock_core::model::marks::field_manager(&self.context.grant.controller);
+        Review::of_write(
+            key,
+            &self.context.view.plural(&key.kind),
+            manifest,
+            old,
+            &user,
+        )
+    }
+
+    fn judge(
+        &self,
+        policy: &Policy,
+        key: &ObjectKey,
+        review: &Review,
+        operations: &[&str],
+    ) -> Option<Judgement> {
+        let matches = &policy.spec.matches;
+        let applies = review.fits(matches, operations)
+            && self.is_in(key, &Selector::from(&matches.namespace_selector));
+        applies.then(|| policy.judge(review, self.input.now, self.input.seed))
+    }
+
+    /// A namespace counts if it has the labels now or would have them after this answer. So does
+    /// one of which nothing is known yet.
+    fn is_in(&self, key: &ObjectKey, selector: &Selector) -> bool {
+        let name = key.default_namespace();
+        if selector.is_empty() || name.is_empty() {
+            return true;
+        }
+        let live = self
+            .input
+            .policies
+            .namespaces
+            .read(&Query::Get(ObjectKey::of_namespace(name)))
+            .pop();
+        let wanted = self
+            .namespaces
+            .iter()
+            .find(|namespace| namespace["metadata"]["name"] == name)
+            .map(|namespace| {
+                let mut labels = namespace["metadata"]["labels"]
+                    .as_object()
+                    .cloned()
+                    .unwrap_or_default();
+                labels.insert("kubernetes.io/metadata.name".into(), name.into());
+                has_labels(&json!({"metadata": {"labels": labels}}), selector)
+            });
+        match (live.map(|live| live.matches(selector)), wanted) {
+            (None, None) => true,
+            (live, wanted) => live == Some(true) || wanted == Some(true),
+        }
+    }
+
+    fn settle(&mut self, key: &ObjectKey, judgement: Judgement) -> Result<(), Problem> {
+        if let Some(problem) = judgement.read_failure {
+            return Err(problem);
+        }
+        if !judgement.denials.is_empty() {
+            let message = format!(
+                "{key} is denied by the policy {}",
+                text::some_of(&judgement.denials)
+            );
+            return Err(Problem {
+                retry: judgement.failed,
+                ..Problem::stalled(reason::POLICY_DENIED, message)
+            });
+        }
+        if !judgement.warnings.is_empty() && self.events.len() < 16 {
+            let message = format!("{key}: the policy {}", text::some_of(&judgement.warnings));
+            self.events.push(Event {
+                warning: true,
+                reason: "PolicyWarning".into(),
+                message,
+            });
+        }
+        Ok(())
+    }
+}

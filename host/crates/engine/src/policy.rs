@@ -1,0 +1,235 @@
+//! A loaded policy, and what its verdict comes to under its spec.
+
+use std::sync::Arc;
+
+use oarlock_core::{
+    api::{Mode, PolicySpec},
+    guest::{Call, Usage},
+    model::{
+        Denial, Grant, LogLine, Mask, ObjectKey, OwnNamespaces, Problem, Reads, Verdict, View,
+        reason, text,
+    },
+    plan,
+};
+use serde_json::Value;
+
+use crate::{Review, Revision};
+
+/// Every policy, sorted by name.
+#[derive(Clone)]
+pub struct Policies {
+    pub all: Arc<[Arc<Policy>]>,
+    /// Reads Namespaces, for the selectors.
+    pub namespaces: Arc<dyn View>,
+}
+
+impl Default for Policies {
+    fn default() -> Self {
+        Self {
+            all: Arc::default(),
+            namespaces: Arc::new(oarlock_core::model::Snapshot::default()),
+        }
+    }
+}
+
+/// Hears of each verdict, as [`Judgement::word`] names it, and of what the call used. It is for metrics.
+pub type Observer = Arc<dyn Fn(&str, Option<Usage>) + Send + Sync>;
+
+pub struct Policy {
+    pub name: String,
+    pub spec: PolicySpec,
+    /// The error says why it is not loaded.
+    pub revision: Result<Revision, String>,
+    grant: Arc<Grant>,
+    view: Arc<dyn View>,
+    observer: Option<Observer>,
+}
+
+/// Each line names the policy, and the field where the plugin gave one.
+#[derive(Default)]
+pub struct Judgement {
+    pub denials: Vec<String>,
+    pub warnings: Vec<String>,
+    pub replacement: Option<Value>,
+    /// There was no verdict.
+    pub failed: bool,
+    /// Why there was none, if the host could not read an object for the policy. That is no fault of its own.
+    pub read_failure: Option<Problem>,
+    pub log: Vec<LogLine>,
+}
+
+impl Policy {
+    pub fn grant(name: &str, spec: &PolicySpec, host_namespace: &str) -> Grant {
+        Grant {
+            controller: name.into(),
+            host_namespace: host_namespace.into(),
+            reads: spec.reads.clone(),
+            ..Grant::default()
+        }
+    }
+
+    pub fn new(
+        grant: Grant,
+        spec: PolicySpec,
+        revision: Result<Revision, String>,
+        view: Arc<dyn View>,
+    ) -> Self {
+        Self {
+            name: grant.controller.clone(),
+            spec,
+            revision,
+            grant: Arc::new(grant),
+            view,
+            observer: None,
+        }
+    }
+
+    pub fn observed_by(self, observer: Observer) -> Self {
+        Self {
+            observer: Some(observer),
+            ..self
+        }
+    }
+
+    /// Blocks while the plugin runs.
+    pub fn judge(&self, review: &Review, now: jiff::Timestamp, seed: Option<u64>) -> Judgement {
+        let (mut judgement, mut mask) = (Judgement::default(), Mask::default());
+        let (verdict, usage) = self.call(review, now, seed, &mut mask, &mut judgement);
+        let line = |mut words: String| {
+            mask.text(&mut words);
+            format!("{}: {}", self.name, text::clipped(&words, 1024))
+        };
+        match verdict.and_then(|verdict| Ok((self.replacement(&verdict, review)?, verdict))) {
+            Ok((replacement, verdict)) => {
+                let denial = |Denial { message, field }| {
+                    field.map_or(message.clone(), |field| format!("{field}: {message}"))
+                };
+                judgement.denials = verdict.denials.into_iter().map(denial).map(line).collect();
+                judgement.warnings = verdict.warnings.into_iter().map(line).collect();
+                judgement.replacement = replacement;
+            }
+            Err(cause) => {
+                judgement.failed = true;
+                let lines = if self.spec.fails_closed() {
+                    &mut judgement.denials
+                } else {
+                    &mut judgement.warnings
+                };
+                lines.push(line(cause));
+            }
+        }
+        if self.spec.mode == Mode::Warn {
+            judgement.warnings.append(&mut judgement.denials);
+            judgement.warnings.extend(
+                judgement
+                    .replacement
+                    .take()
+                    .map(|_| line("it would change this object".into())),
+            );
+        }
+        judgement
+            .log
+            .iter_mut()
+            .for_each(|entry| entry.text = line(std::mem::take(&mut entry.text)));
+        if let Some(observer) = &self.observer {
+            observer(judgement.word(), usage);
+        }
+        judgement
+    }
+
+    fn call(
+        &self,
+        review: &Review,
+        now: jiff::Timestamp,
+        seed: Option<u64>,
+        mask: &mut Mask,
+        judgement: &mut Judgement,
+    ) -> (Result<Verdict, String>, Option<Usage>) {
+        let revision = match &self.revision {
+            Ok(revision) => revision,
+            Err(cause) => return (Err(format!("the policy is not loaded: {cause}")), None),
+        };
+        let own_namespaces = OwnNamespaces::of(&ObjectKey::of_namespace(review.namespace()));
+        let reads = Reads::new(
+            self.view.clone(),
+            self.grant.clone(),
+            own_namespaces,
+            review.namespace(),
+        );
+        let call = Call {
+            config: revision.config.clone(),
+            limits: self.spec.limits,
+            now,
+            seed,
+            reads,
+        };
+        let ran = revision.plugin.judge(call, review.subject());
+        [&review.object, &review.old_object]
+            .into_iter()
+            .for_each(|object| mask.learn(object));
+        ran.reads
+            .seen
+            .values()
+            .filter(|seen| seen.key.kind.is_secret())
+            .for_each(|secret| mask.learn(&secret.value()));
+        judgement.log = ran.log;
+        judgement.read_failure = ran
+            .result
+            .as_ref()
+            .err()
+            .filter(|problem| problem.reason == reason::READ_FAILED)
+            .cloned();
+        (
+            ran.result.map_err(|problem: Problem| problem.to_string()),
+            Some(ran.usage),
+        )
+    }
+
+    /// `None` if it is the object as it was.
+    fn replacement(&self, verdict: &Verdict, review: &Review) -> Result<Option<Value>, String> {
+        let Some(json) = &verdict.replacement else {
+            return Ok(None);
+        };
+        if !self.spec.mutating {
+            return Err(
+                "NotGranted: the policy replaces the object, which needs spec.mutating".into(),
+            );
+        }
+        let parsed = plan::parse_object(json)
+            .map_err(|fault| format!("InvalidOutput: its replacement {fault}"))?;
+        let same = |pointer: &&str| parsed.pointer(pointer) == review.object.pointer(pointer);
+        if ![
+            "/apiVersion",
+            "/kind",
+            "/metadata/name",
+            "/metadata/namespace",
+        ]
+        .iter()
+        .all(same)
+        {
+            return Err(
+                "InvalidOutput: its replacement has another apiVersion, kind, namespace or name"
+                    .into(),
+            );
+        }
+        // As it was sent, since an API request's nulls are not the policy's to drop.
+        Ok(serde_json::from_str(json)
+            .ok()
+            .filter(|object| *object != review.object))
+    }
+}
+
+impl Judgement {
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self { failed: true, .. } => "failed",
+            _ if !self.denials.is_empty() => "denied",
+            Self {
+                replacement: Some(_),
+                ..
+            } => "mutated",
+            _ if !self.warnings.is_empty() => "warned",
+            _ => "allowed",
+        }
+    }
+}

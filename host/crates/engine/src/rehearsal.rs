@@ -1,0 +1,279 @@
+//! What a candidate revision would do that the current one would not. Nothing is written.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use oarlock_core::{
+    model::{GroupKind, Mask, Object, ObjectKey, Problem, Query, View, reason, text},
+    plan::{Plan, Stage, Step, Write, rollout::Rehearsed, status},
+};
+use serde_json::Value;
+
+use crate::{Decision, DecisionInput, Revision, decide};
+
+const SAMPLES: usize = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verb {
+    Delete,
+    Recreate,
+    /// It stops being retained, and so goes with its parent or with its absence from an answer.
+    Unretain,
+    Create,
+    Update,
+}
+
+pub struct Change {
+    pub verb: Verb,
+    pub key: ObjectKey,
+    /// What the current revision wants, where that is known.
+    pub before: Option<Value>,
+    pub live: Option<Object>,
+    pub after: Option<Value>,
+}
+
+/// What the candidate would do to one parent.
+pub struct Effect {
+    pub parent: Object,
+    pub children: usize,
+    pub failure: Option<Problem>,
+    /// The parent does not fail today.
+    pub works: bool,
+    pub changes: Vec<Change>,
+    pub mask: Mask,
+}
+
+/// `input` holds the candidate. `None` for a parent that no plugin is asked about.
+pub fn rehearse(input: &DecisionInput, current: Option<&Revision>) -> Option<Effect> {
+    // Both revisions must see the same children, the same time and the same random bytes.
+    let key = input.parent.key.clone();
+    let view = Arc::new(Frozen {
+        claimants: input.view.claimants(&key),
+        parent: key,
+        rest: input.view.clone(),
+    });
+    let input = DecisionInput {
+        view: view.clone(),
+        seed: Some(0),
+        resync: false,
+        ..input.clone()
+    };
+    let parent = &input.parent;
+    let candidate = decide(&input);
+    if !matches!(candidate.stage, Stage::Serve | Stage::Finalize) {
+        return None;
+    }
+    let failure = failure(&candidate, parent);
+    let mut changes = candidate
+        .plan
+        .as_ref()
+        .map(|plan| changes(plan, parent, &view.claimants))
+        .unwrap_or_default();
+    let mut effect = Effect {
+        parent: parent.clone(),
+        children: view.claimants.len(),
+        failure,
+        works: true,
+        changes: vec![],
+        mask: candidate.mask,
+    };
+    if effect.failure.is_none() && changes.is_empty() {
+        return Some(effect);
+    }
+    match current.map(|revision| {
+        decide(&DecisionInput {
+            revision: revision.clone(),
+            ..input.clone()
+        })
+    }) {
+        Some(today) => {
+            // A grant that was narrowed for the candidate has only just broken the current revision.
+            let broken = self::failure(&today, parent);
+            let is_new = |problem: &Problem| {
+                problem.reason == reason::NOT_GRANTED && Some(problem) != effect.failure.as_ref()
+            };
+            effect.works = broken.as_ref().is_none_or(is_new);
+            if let Ok(plan) = &today.plan {
+                compare(
+                    &mut changes,
+                    plan,
+                    &self::changes(plan, parent, &view.claimants),
+                );
+            }
+            effect.mask.extend(today.mask);
+        }
+        None => effect.works = status::reported_obstacle(&parent.status()).is_none(),
+    }
+    Some(Effect { changes, ..effect })
+}
+
+fn failure(decision: &Decision, parent: &Object) -> Option<Problem> {
+    let obstacle = decision.obstacle(parent, &[], None)?;
+    (decision.plan.is_err() || (obstacle.stalled && obstacle.reason != reason::CHILD_FAILED))
+        .then_some(obstacle)
+}
+
+/// Those that wait their turn count too.
+fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
+    let written = plan.steps.iter().filter_map(|step| {
+        let verb = match step.write? {
+            Write::Create => Verb::Create,
+            Write::Update => Verb::Update,
+            Write::Recreate => Verb::Recreate,
+            Write::Repair | Write::Resync => return None,
+        };
+        Some(Change {
+            verb,
+            key: step.key.clone(),
+            before: None,
+            live: step.existing.clone(),
+            after: step.manifest.clone(),
+        })
+    });
+    let with_parent = [parent]
+        .into_iter()
+        .chain(children.iter().filter(|child| !child.is_retained()));
+    let deleted = plan
+        .deletes
+        .iter()
+        .chain(&plan.prunes)
+        .chain(with_parent.filter(|_| plan.delete_parent));
+    let deleted = deleted.map(|object| Change {
+        verb: Verb::Delete,
+        key: object.key.clone(),
+        before: None,
+        live: Some(object.clone()),
+        after: None,
+    });
+    let loses_retention = |step: &&Step| {
+        !step.marks.retain
+            && step.claim.is_some()
+            && step
+                .existing
+                .as_ref()
+                .is_some_and(|child| child.is_retained())
+            && step.write != Some(Write::Recreate)
+    };
+    let unretained = plan
+        .steps
+        .iter()
+        .filter(loses_retention)
+        .map(|step| Change {
+            verb: Verb::Unretain,
+            key: step.key.clone(),
+            before: None,
+            live: step.existing.clone(),
+            after: None,
+        });
+    written.chain(unretained).chain(deleted).collect()
+}
+
+/// Drops the changes that the current revision is about to make anyway.
+fn compare(changes: &mut Vec<Change>, today: &Plan, pending: &[Change]) {
+    let wanted: HashMap<_, _> = today
+        .steps
+        .iter()
+        .map(|step| (&step.key, &step.manifest))
+        .collect();
+    let pending: BTreeMap<_, _> = pending
+        .iter()
+        .map(|change| ((&change.key, change.verb), &change.after))
+        .collect();
+    changes.retain(|change| pending.get(&(&change.key, change.verb)) != Some(&&change.after));
+    for change in changes {
+        change.before = wanted
+            .get(&change.key)
+            .and_then(|manifest| (*manifest).clone());
+    }
+}
+
+struct Frozen {
+    parent: ObjectKey,
+    claimants: Vec<Object>,
+    rest: Arc<dyn View>,
+}
+
+impl View for Frozen {
+    fn is_namespaced(&self, kind: &GroupKind) -> Option<bool> {
+        self.rest.is_namespaced(kind)
+    }
+
+    fn plural(&self, kind: &GroupKind) -> String {
+        self.rest.plural(kind)
+    }
+
+    fn claimants(&self, _: &ObjectKey) -> Vec<Object> {
+        self.claimants.clone()
+    }
+
+    fn occupant(&self, key: &ObjectKey) -> Option<Object> {
+        // One that has appeared since is the parent's own work, not a name that is taken.
+        let namespaced = !self.parent.namespace.is_empty();
+        let is_own = |object: &Object| {
+            object
+                .claimed_parent(&self.parent.kind, namespaced)
+                .as_ref()
+                == Some(&self.parent)
+        };
+        self.rest.occupant(key).filter(|occupant| !is_own(occupant))
+    }
+
+    fn read(&self, query: &Query) -> Vec<Object> {
+        self.rest.read(query)
+    }
+
+    fn has_status(&self, kind: &GroupKind) -> bool {
+        self.rest.has_status(kind)
+    }
+
+    fn with_content(&self, objects: Vec<Object>) -> Result<Vec<Object>, Problem> {
+        self.rest.with_content(objects)
+    }
+}
+
+/// The sum of a fleet's effects.
+#[derive(Default)]
+pub struct Tally {
+    sum: Rehearsed,
+    deletions: Vec<String>,
+}
+
+impl Tally {
+    pub fn add(&mut self, effect: &Effect) {
+        let (sum, parent) = (&mut self.sum, &effect.parent);
+        sum.parents += 1;
+        sum.children += effect.children as i64;
+        if let Some(failure) = &effect.failure {
+            sum.failing.push(parent.uid.clone());
+            sum.failed += i64::from(effect.works);
+            if effect.works && sum.samples.len() < SAMPLES {
+                sum.samples
+                    .push(text::clipped(&format!("{}: {failure}", parent.key), 512));
+            }
+        }
+        for Change { verb, key, .. } in &effect.changes {
+            match verb {
+                Verb::Create => sum.create += 1,
+                Verb::Update => sum.update += 1,
+                Verb::Delete | Verb::Recreate | Verb::Unretain => {
+                    sum.delete += 1;
+                    if self.deletions.len() < SAMPLES {
+                        let fate = match verb {
+                            Verb::Recreate => "would be recreated",
+                            Verb::Unretain => "would no longer be retained",
+                            _ => "would be deleted",
+                        };
+                        self.deletions.push(format!("{}: {key} {fate}", parent.key));
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Rehearsed {
+        self.sum.samples.append(&mut self.deletions);
+        self.sum
+    }
+}

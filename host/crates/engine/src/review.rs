@@ -1,0 +1,188 @@
+//! One object put to the policies, in the terms of an admission request.
+
+use oarlock_core::{
+    api::{Match, MatchRule},
+    guest::Subject,
+    model::{ObjectKey, Selector, marks},
+};
+use serde_json::{Map, Value, json};
+
+#[derive(Clone)]
+pub struct Review {
+    /// Null for a delete.
+    pub object: Value,
+    /// Null for a create.
+    pub old_object: Value,
+    /// The other fields of an AdmissionRequest.
+    pub attributes: Value,
+}
+
+impl Review {
+    /// The request that would write `object`, over `old_object` if that is not null.
+    pub fn of_write(
+        key: &ObjectKey,
+        plural: &str,
+        object: Value,
+        old_object: Value,
+        user: &str,
+    ) -> Self {
+        let version = object["apiVersion"]
+            .as_str()
+            .and_then(|text| text.rsplit('/').next())
+            .unwrap_or_default();
+        let attributes = json!({
+            "kind": {"group": *key.kind.group, "version": version, "kind": *key.kind.kind},
+            "resource": {"group": *key.kind.group, "version": version, "resource": plural},
+            "namespace": *key.namespace,
+            "name": *key.name,
+            "operation": if old_object.is_null() { "CREATE" } else { "UPDATE" },
+            "userInfo": {"username": user},
+            "dryRun": false,
+        });
+        Self {
+            object,
+            old_object,
+            attributes,
+        }
+    }
+
+    fn text(&self, pointer: &str) -> &str {
+        self.attributes
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+    }
+
+    pub fn operation(&self) -> &str {
+        self.text("/operation")
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.text("/namespace")
+    }
+
+    /// Whether the rules and the object selector take it in, were it one of these operations.
+    pub fn fits(&self, matches: &Match, operations: &[&str]) -> bool {
+        let listed =
+            |list: &[String], value: &str| list.iter().any(|entry| entry == "*" || entry == value);
+        let names_resource = |entry: &String| {
+            let (resource, part) = entry.split_once('/').unwrap_or((entry, ""));
+            [("/resource/resource", resource), ("/subResource", part)]
+                .iter()
+                .all(|(pointer, wanted)| *wanted == "*" || *wanted == self.text(pointer))
+        };
+        let fits_rule = |rule: &MatchRule| {
+            listed(&rule.api_groups, self.text("/resource/group"))
+                && listed(&rule.api_versions, self.text("/resource/version"))
+                && operations
+                    .iter()
+                    .any(|operation| listed(&rule.operations, operation))
+                && rule.resources.iter().any(names_resource)
+        };
+        let selector = Selector::from(&matches.object_selector);
+        let selected = |object: &&Value| !object.is_null() && has_labels(object, &selector);
+        matches.rules.iter().any(fits_rule) && [&self.object, &self.old_object].iter().any(selected)
+    }
+
+    /// Whether it is a request that no policy may stand in the way of. Without reviews nobody can be
+    /// authenticated or authorized, the host included, and without its lease a node counts as down.
+    pub fn is_exempt(&self) -> bool {
+        let group = self.text("/resource/group");
+        let is_node_lease = group == "coordination.k8s.io" && self.namespace() == "kube-node-lease";
+        is_node_lease
+            || ["authentication.k8s.io", "authorization.k8s.io"].contains(&group)
+            || self.only_releases()
+    }
+
+    /// An update that only removes finalizers, or records that a plugin's clean-up is done. Denying it
+    /// would keep the object from ever going.
+    fn only_releases(&self) -> bool {
+        let split = |object: &Value| {
+            let (mut object, mut records) = (object.clone(), Map::new());
+            let metadata = object.get_mut("metadata")?.as_object_mut()?;
+            let finalizers = metadata
+                .remove("finalizers")
+                .and_then(|list| list.as_array().cloned())
+                .unwrap_or_default();
+            if let Some(annotations) = metadata
+                .get_mut("annotations")
+                .and_then(Value::as_object_mut)
+            {
+                (records, *annotations) = std::mem::take(annotations)
+                    .into_iter()
+                    .partition(|(key, _)| key.starts_with(&marks::finalizer("")));
+            }
+            metadata.retain(|key, value| {
+                key != "managedFields" && value.as_object().is_none_or(|map| !map.is_empty())
+            });
+            Some((object, finalizers, records))
+        };
+        let Some((new, old)) = split(&self.object).zip(split(&self.old_object)) else {
+            return false;
+        };
+        new != old && new.0 == old.0 && new.1.iter().all(|finalizer| old.1.contains(finalizer))
+    }
+
+    pub(super) fn subject(&self) -> Subject {
+        let json = |object: &Value| (!object.is_null()).then(|| object.to_string());
+        Subject {
+            object: json(&self.object),
+            old_object: json(&self.old_object),
+            attributes: self.attributes.to_string(),
+        }
+    }
+}
+
+pub(super) fn has_labels(object: &Value, selector: &Selector) -> bool {
+    selector.matches(|name| object["metadata"]["labels"][name].as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use oarlock_core::model::GroupKind;
+
+    fn review(object: Value, old: Value) -> Review {
+        Review::of_write(
+            &ObjectKey::new(GroupKind::new("v1", "Pod"), "shop", "a"),
+            "pods",
+            object,
+            old,
+            "",
+        )
+    }
+
+    #[test]
+    fn resources_match_as_in_an_admission_webhook() {
+        let fits = |resource: &str, part: &str| {
+            let matches = json!({"rules": [{"apiGroups": [""], "resources": [resource]}]});
+            let mut review = review(json!({"apiVersion": "v1"}), Value::Null);
+            review.attributes["subResource"] = part.into();
+            review.fits(&serde_json::from_value(matches).unwrap(), &["CREATE"])
+        };
+        assert!(fits("pods", "") && fits("*", "") && fits("pods/*", "status") && fits("*/*", ""));
+        assert!(!fits("pods", "status") && !fits("*", "status") && !fits("services", ""));
+    }
+
+    #[test]
+    fn removing_a_finalizer_is_a_release_only_if_nothing_else_changes() {
+        let old = json!({"metadata": {"finalizers": ["a/b"], "annotations": {"controller.oarlock.dev/a": "1"}}, "spec": 1});
+        assert!(
+            review(
+                json!({"metadata": {"finalizers": ["a/b"]}, "spec": 1}),
+                old.clone()
+            )
+            .only_releases()
+        );
+        assert!(
+            !review(
+                json!({"metadata": {"annotations": {"a/b": "smuggled"}}, "spec": 1}),
+                old.clone()
+            )
+            .only_releases()
+        );
+        assert!(review(json!({"metadata": {}, "spec": 1}), old.clone()).only_releases());
+        assert!(!review(json!({"metadata": {}, "spec": 2}), old.clone()).only_releases());
+        assert!(!review(old.clone(), old).only_releases());
+    }
+}

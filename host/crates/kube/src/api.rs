@@ -1,0 +1,225 @@
+//! Requests to the API server, as one user.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use bytes::Bytes;
+use http::{Method, Request, Response, header};
+use kube::client::Body;
+use serde_json::Value;
+use tokio::sync::Notify;
+use tracing::Instrument;
+
+use crate::{ApiError, Fence, connections::Connections, resource::Discovery};
+
+/// The longest silence within a request. The API server gives up on a write after 34 s.
+const TIMEOUT: Duration = Duration::from_secs(40);
+pub(super) const JSON: &str = "application/json";
+
+/// Hears of requests and watches. It is for metrics.
+pub trait Observer: Send + Sync {
+    /// The code is 0 if there was no reply.
+    fn requested(&self, _method: &str, _code: u16) {}
+
+    fn watch_timed_out(&self) {}
+
+    /// A cache has lost its watch (1), or has been listed again or dropped since (-1).
+    fn stale_watches_changed(&self, _change: i64) {}
+}
+
+struct Unobserved;
+
+impl Observer for Unobserved {}
+
+#[derive(Clone)]
+pub struct Api {
+    pub(super) connections: Arc<Connections>,
+    /// Makes every cache list its kind again.
+    distrust: Arc<Notify>,
+    /// Who is impersonated.
+    user: Option<Arc<str>>,
+    fence: Option<Fence>,
+    pub(super) observer: Arc<dyn Observer>,
+    pub(super) discovery: Arc<Discovery>,
+}
+
+impl Api {
+    pub fn new(mut config: kube::Config) -> Result<Self> {
+        // The queue has its own backoff, and knows which writes are safe to repeat.
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(10));
+        config.headers.push((
+            header::USER_AGENT,
+            concat!("oarlock/", env!("CARGO_PKG_VERSION")).try_into()?,
+        ));
+        Ok(Self {
+            connections: Arc::new(Connections::new(config)?),
+            distrust: Arc::default(),
+            user: None,
+            fence: None,
+            observer: Arc::new(Unobserved),
+            discovery: Arc::default(),
+        })
+    }
+
+    pub fn observed_by(self, observer: Arc<dyn Observer>) -> Self {
+        Self { observer, ..self }
+    }
+
+    pub fn impersonating(
+        &self,
+        namespace: &str,
+        service_account: &str,
+        observer: Arc<dyn Observer>,
+    ) -> Self {
+        Self {
+            user: Some(format!("system:serviceaccount:{namespace}:{service_account}").into()),
+            observer,
+            ..self.clone()
+        }
+    }
+
+    /// The same, but in the name of whoever runs this process.
+    pub(super) fn unimpersonated(&self) -> Self {
+        Self {
+            user: None,
+            ..self.clone()
+        }
+    }
+
+    /// For when a reply shows that resourceVersions have gone back, as they do when etcd is restored.
+    pub fn distrust_caches(&self) {
+        tracing::warn!(
+            "the API server has gone back to an earlier state, so everything is listed again"
+        );
+        self.distrust.notify_waiters();
+    }
+
+    pub(super) async fn caches_distrusted(&self) {
+        self.distrust.notified().await;
+    }
+
+    /// The same, but sending no write while the fence is closed.
+    pub fn fenced(&self, fence: Fence) -> Self {
+        Self {
+            fence: Some(fence),
+            ..self.clone()
+        }
+    }
+
+    pub fn user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+
+    /// A successful reply, with its body still to come.
+    pub(super) async fn open(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &str,
+        body: Option<(&str, String)>,
+    ) -> Result<Response<Body>, ApiError> {
+        if method != Method::GET && self.fence.as_ref().is_some_and(|fence| !fence.is_open()) {
+            return Err(ApiError::new(
+                429,
+                "this host is not sure that it still leads",
+            ));
+        }
+        let mut request = Request::builder()
+            .method(&method)
+            .uri(path)
+            .header(header::ACCEPT, accept);
+        if let Some(user) = &self.user {
+            request = request.header("Impersonate-User", &**user);
+        }
+        let request = match body {
+            Some((kind, body)) => request
+                .header(header::CONTENT_TYPE, kind)
+                .body(body.into_bytes().into()),
+            None => request.body(Body::empty()),
+        };
+        let request = request.map_err(|error| ApiError::new(400, format!("{path}: {error}")))?;
+        let reply = self.exchange(request).await;
+        self.observer.requested(
+            method.as_str(),
+            reply.as_ref().map_or(0, |reply| reply.status().as_u16()),
+        );
+        let reply = reply?;
+        if reply.status().is_success() {
+            return Ok(reply);
+        }
+        let code = reply.status().as_u16();
+        let body = collect(reply).await?;
+        let error = ApiError::from_status(
+            code,
+            &serde_json::from_slice(&body).unwrap_or_default(),
+            &String::from_utf8_lossy(&body),
+        );
+        let is_refused = code == 403 && self.user.is_some() && !error.is_namespace_terminating();
+        if is_refused && let Some(cause) = self.namespace_fault(path).await {
+            return Err(cause);
+        }
+        Err(error)
+    }
+
+    async fn exchange(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
+        let pool = self.connections.pool();
+        match tokio::time::timeout(TIMEOUT, pool.client.send(request)).await {
+            Ok(reply) => reply.map_err(ApiError::no_reply),
+            Err(elapsed) => {
+                self.connections.replace(&pool);
+                Err(ApiError::no_reply(elapsed))
+            }
+        }
+    }
+
+    /// The true cause of a 403 in a namespace that is being deleted or does not exist. Such a namespace
+    /// has no RoleBindings.
+    async fn namespace_fault(&self, path: &str) -> Option<ApiError> {
+        let (namespace, _) = path.split_once("/namespaces/")?.1.split_once('/')?;
+        let request = Request::get(format!("/api/v1/namespaces/{namespace}"))
+            .body(Body::empty())
+            .ok()?;
+        let reply = self.exchange(request).await.ok()?;
+        if reply.status() == 404 {
+            return Some(ApiError::namespace_missing(namespace));
+        }
+        let live: Value = serde_json::from_slice(&collect(reply).await.ok()?).ok()?;
+        (live["status"]["phase"] == "Terminating")
+            .then(|| ApiError::namespace_terminating(namespace))
+    }
+
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<(&str, String)>,
+    ) -> Result<Value, ApiError> {
+        let span = tracing::debug_span!("request", %method, path);
+        let pool = self.connections.pool();
+        let request = async { collect(self.open(method, path, JSON, body).await?).await };
+        let Some(bytes) = pool
+            .dead
+            .run_until_cancelled(request.instrument(span))
+            .await
+        else {
+            return Err(ApiError::no_reply(anyhow::anyhow!(
+                "the connection has gone silent"
+            )));
+        };
+        serde_json::from_slice(&bytes?).map_err(ApiError::no_reply)
+    }
+}
+
+async fn collect(reply: Response<Body>) -> Result<Bytes, ApiError> {
+    within_time(reply.into_body().collect_bytes()).await
+}
+
+pub(super) async fn within_time<T>(
+    work: impl Future<Output = kube::Result<T>>,
+) -> Result<T, ApiError> {
+    tokio::time::timeout(TIMEOUT, work)
+        .await
+        .map_err(ApiError::no_reply)?
+        .map_err(ApiError::no_reply)
+}

@@ -1,0 +1,371 @@
+//! The objects of one kind as the host last saw them, its own writes included.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use oarlock_core::model::{GroupKind, Namespaces, Object, ObjectKey, Query, Selector};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    Api, ApiError, Resource,
+    store::{Store, Transition},
+    watch::{Partition, WatchEvent},
+};
+
+/// How long after it was last read a large object's content is held, with [`Scope::content_on_demand`].
+const CONTENT_KEPT_FOR: Duration = Duration::from_secs(1800);
+
+/// What a cache holds.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scope {
+    pub api_version: String,
+    pub kind: String,
+    pub namespaces: Namespaces,
+    /// Empty: all.
+    pub names: Vec<String>,
+    pub labels: Selector,
+    pub metadata_only: bool,
+    /// Show the first list as it arrives, so that work can begin before its last page.
+    pub early: bool,
+    /// Hold the content only of objects with these labels or this finalizer.
+    pub content_for: Option<(Selector, String)>,
+    /// Hold the content of a large object only while it is being read; see [`Cache::with_content`].
+    pub content_on_demand: bool,
+    /// Index by the parent of this kind, namespaced or not, that an object claims.
+    pub parent: Option<(GroupKind, bool)>,
+}
+
+impl Scope {
+    pub fn all(api_version: &str, kind: &str) -> Self {
+        Self {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            namespaces: Namespaces::All,
+            names: Vec::new(),
+            labels: Selector::default(),
+            metadata_only: false,
+            early: false,
+            content_for: None,
+            content_on_demand: false,
+            parent: None,
+        }
+    }
+
+    pub(super) fn partitions<'a>(
+        &'a self,
+        resource: &Resource,
+        labels: &'a str,
+    ) -> Vec<Partition<'a>> {
+        let namespaces = if resource.namespaced {
+            self.namespaces.each()
+        } else {
+            vec![None]
+        };
+        let names: Vec<_> = if self.names.is_empty() {
+            vec![None]
+        } else {
+            self.names.iter().map(|name| Some(&**name)).collect()
+        };
+        let partition = |namespace: Option<&'a str>, name| Partition {
+            namespace: namespace.unwrap_or_default(),
+            name,
+            labels,
+            metadata_only: self.metadata_only,
+        };
+        namespaces
+            .into_iter()
+            .flat_map(|namespace| names.iter().map(move |name| partition(namespace, *name)))
+            .collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Loading {
+    Underway,
+    Done,
+    /// The API server has no such kind, so there are no such objects.
+    NotServed,
+    /// It was loaded and has lost its watch. Nothing may be decided by it until it has been listed again.
+    Stale,
+    /// It has never loaded, or it has been refused for some time.
+    Failed(ApiError),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Origin {
+    List,
+    Watch,
+    /// A reply to one of the host's own requests.
+    Reply,
+}
+
+pub enum CacheEvent<'a> {
+    Changed {
+        old: Option<&'a Object>,
+        new: Option<&'a Object>,
+        origin: Origin,
+    },
+    /// [`Cache::loading`] or [`Cache::fault`] has changed.
+    Loading,
+}
+
+pub type Listener = Arc<dyn Fn(CacheEvent<'_>) + Send + Sync>;
+
+/// The watch ends when this is dropped.
+pub struct Cache {
+    pub scope: Scope,
+    api: Api,
+    state: Mutex<State>,
+    /// When each large object was last read.
+    read_at: Mutex<HashMap<ObjectKey, Instant>>,
+    listener: Listener,
+    hurry: Arc<Notify>,
+    _task: AbortOnDropHandle<()>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub store: Store,
+    pub resource: Option<Arc<Resource>>,
+    pub not_served: bool,
+    /// One for each slice.
+    pub feeds: Vec<Feed>,
+    pub faults: BTreeMap<usize, ApiError>,
+}
+
+/// How far the list and the watch of one slice have come.
+#[derive(Clone, Default)]
+pub(super) struct Feed {
+    /// The version up to which the store has heard of everything, once it has loaded.
+    pub progress: Option<u64>,
+    pub link: Link,
+    /// While a list is under way: the keys of which a reply has told since it began.
+    pub replies: Option<HashSet<ObjectKey>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Link {
+    #[default]
+    Live,
+    Lost,
+    /// It is lost, and has been refused for too long to expect it back.
+    Forbidden,
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        if self.loading() == Loading::Stale {
+            self.api.observer.stale_watches_changed(-1);
+        }
+    }
+}
+
+impl Cache {
+    /// An empty one. [`Cache::start`] also starts the task that fills it.
+    pub(crate) fn new(
+        api: &Api,
+        scope: Scope,
+        listener: Listener,
+        hurry: Arc<Notify>,
+        task: AbortOnDropHandle<()>,
+    ) -> Self {
+        let state = State {
+            store: Store::indexed_by(scope.parent.clone()),
+            ..State::default()
+        };
+        Self {
+            scope,
+            api: api.clone(),
+            state: Mutex::new(state),
+            read_at: Mutex::default(),
+            listener,
+            hurry,
+            _task: task,
+        }
+    }
+
+    pub fn loading(&self) -> Loading {
+        let state = self.state.lock();
+        let is_listed = |feed: &Feed| feed.progress.is_some() && feed.link != Link::Forbidden;
+        let has_loaded = state.resource.is_some() && state.feeds.iter().all(is_listed);
+        match state.faults.values().next() {
+            _ if has_loaded && state.feeds.iter().all(|feed| feed.link == Link::Live) => {
+                Loading::Done
+            }
+            _ if has_loaded => Loading::Stale,
+            _ if state.not_served => Loading::NotServed,
+            Some(fault) => Loading::Failed(fault.clone()),
+            None => Loading::Underway,
+        }
+    }
+
+    /// Why it is falling behind, if it is.
+    pub fn fault(&self) -> Option<ApiError> {
+        self.state.lock().faults.values().next().cloned()
+    }
+
+    pub fn resource(&self) -> Option<Arc<Resource>> {
+        self.state.lock().resource.clone()
+    }
+
+    /// Cuts short a wait after a failure, or for the kind to be served.
+    pub fn hurry(&self) {
+        self.hurry.notify_waiters();
+    }
+
+    pub fn get(&self, key: &ObjectKey) -> Option<Object> {
+        self.state.lock().store.objects.get(key).cloned()
+    }
+
+    pub fn all(&self) -> Vec<Object> {
+        self.state.lock().store.objects.values().cloned().collect()
+    }
+
+    pub fn claimants(&self, parent: &ObjectKey) -> Vec<Object> {
+        self.state.lock().store.claimants(parent).cloned().collect()
+    }
+
+    pub fn read(&self, query: &Query) -> Vec<Object> {
+        query.find_in(&self.state.lock().store.objects)
+    }
+
+    /// Shows at once what a reply said. Returns false if it is not for this cache to hold.
+    pub fn learn(&self, object: &Object) -> bool {
+        let mut state = self.state.lock();
+        let Some(resource) = &state.resource else {
+            return false;
+        };
+        let partition = self
+            .scope
+            .partitions(resource, "")
+            .iter()
+            .position(|partition| partition.holds(&object.key));
+        let fits = *object.api_version == *resource.api_version && object.key.kind == resource.kind;
+        let Some(partition) = partition.filter(|_| fits && object.matches(&self.scope.labels))
+        else {
+            return false;
+        };
+        // If the watch is past this version and does not hold it, it has gone since.
+        let feed = &mut state.feeds[partition];
+        let overtaken = feed.link == Link::Live
+            && feed
+                .progress
+                .is_some_and(|progress| progress >= object.version);
+        if let Some(replies) = &mut feed.replies {
+            replies.insert(object.key.clone());
+        }
+        if overtaken && !state.store.objects.contains_key(&object.key) {
+            return true;
+        }
+        let transition = state.store.put(self.trim(object.clone()));
+        drop(state);
+        self.notify(transition, Origin::Reply);
+        true
+    }
+
+    /// Shows at once that an object is gone.
+    pub fn forget(&self, gone: &Object) {
+        let transition = self.state.lock().store.mark_deleted(&gone.key, &gone.uid);
+        self.notify(transition, Origin::Reply);
+    }
+
+    pub(super) fn trim(&self, object: Object) -> Object {
+        match &self.scope.content_for {
+            Some((labels, finalizer))
+                if !object.matches(labels) && !object.has_finalizer(finalizer) =>
+            {
+                object.without_content()
+            }
+            _ if self.scope.content_on_demand
+                && object.is_large()
+                && !self.read_at.lock().contains_key(&object.key) =>
+            {
+                object.without_content()
+            }
+            _ => object,
+        }
+    }
+
+    /// Notes that one of its objects is being read, so that its content is held from now on.
+    pub(super) fn note_read(&self, key: &ObjectKey) {
+        self.read_at.lock().insert(key.clone(), Instant::now());
+    }
+
+    /// Fetches the content of one of its objects. The result may be a later version, or `None` if it is gone.
+    pub(super) async fn with_content(&self, known: &Object) -> Result<Option<Object>, ApiError> {
+        let resource = self
+            .resource()
+            .ok_or_else(|| ApiError::new(404, "its kind is no longer served"))?;
+        let live = self.api.get(&resource, &known.key).await?;
+        let live = live
+            .map(Object::parse)
+            .transpose()
+            .map_err(ApiError::no_reply)?;
+        match &live {
+            Some(live) => _ = self.learn(live),
+            None => self.forget(known),
+        }
+        Ok(live)
+    }
+
+    pub(super) fn drop_unread_content(&self) {
+        let unread: Vec<_> = self
+            .read_at
+            .lock()
+            .extract_if(|_, at| at.elapsed() > CONTENT_KEPT_FOR)
+            .collect();
+        let mut state = self.state.lock();
+        for (key, _) in unread {
+            if let Some(object) = state.store.objects.get_mut(&key) {
+                *object = self.trim(object.clone());
+            }
+        }
+    }
+
+    fn notify(&self, transitions: impl IntoIterator<Item = Transition>, origin: Origin) {
+        for (old, new) in transitions {
+            (self.listener)(CacheEvent::Changed {
+                old: old.as_ref(),
+                new: new.as_ref(),
+                origin,
+            });
+        }
+    }
+
+    pub(super) fn change(&self, change: impl FnOnce(&mut State) -> Vec<Transition>) {
+        let before = (self.loading(), self.fault());
+        let transitions = change(&mut self.state.lock());
+        self.notify(transitions, Origin::List);
+        let after = (self.loading(), self.fault());
+        if before != after {
+            self.api.observer.stale_watches_changed(
+                i64::from(after.0 == Loading::Stale) - i64::from(before.0 == Loading::Stale),
+            );
+            (self.listener)(CacheEvent::Loading);
+        }
+    }
+
+    pub(super) fn see(&self, partition: usize, resource: &Resource, seen: &WatchEvent<'_>) {
+        let is_news = !seen.deleted
+            && !self
+                .state
+                .lock()
+                .store
+                .knows(&seen.key, &seen.uid, seen.version);
+        let object = is_news.then(|| seen.parse(resource)).flatten();
+        let mut state = self.state.lock();
+        state.feeds[partition].progress = Some(seen.version);
+        let transition = match object {
+            Some(object) => state.store.put(self.trim(object)),
+            None if seen.deleted => state.store.saw_deletion(&seen.key, &seen.uid, seen.version),
+            None => None,
+        };
+        drop(state);
+        self.notify(transition, Origin::Watch);
+    }
+}

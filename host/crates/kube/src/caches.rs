@@ -1,0 +1,328 @@
+//! All the caches that one grant needs, as a view.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures::{StreamExt, TryStreamExt};
+use oarlock_core::model::{
+    Grant, GroupKind, Namespaces, Object, ObjectKey, Problem, Query, Selector, View, marks,
+    reason::{LOADING, READ_FAILED},
+};
+
+use crate::{Api, Cache, Listener, Loading, Resource, Scope};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CacheRole {
+    Parents,
+    Children,
+    Reads,
+}
+
+#[derive(Clone, Default)]
+pub struct Caches {
+    pub parents: Option<Arc<Cache>>,
+    children: BTreeMap<GroupKind, Arc<Cache>>,
+    /// The kinds among the children that are only pruned.
+    retired: Vec<GroupKind>,
+    reads: Vec<Arc<Cache>>,
+    /// Where claims are among the children. Decisions go on without it if it cannot be loaded.
+    storage_classes: Option<Arc<Cache>>,
+}
+
+impl Caches {
+    /// Keeps those of the `old` caches that still fit, so a change of the grant lists only what is
+    /// new. `parent` is `None` for a policy.
+    pub fn start(
+        api: &Api,
+        grant: &Grant,
+        parent: Option<&Resource>,
+        old: &Self,
+        listener: impl Fn(CacheRole) -> Listener,
+    ) -> Self {
+        let start = |role: CacheRole, scope: Scope, old: &mut dyn Iterator<Item = &Arc<Cache>>| {
+            let kept = old.filter(|cache| cache.scope == scope).last().cloned();
+            kept.inspect(|cache| cache.hurry())
+                .unwrap_or_else(|| Cache::start(api, scope, listener(role)))
+        };
+        let namespaced = parent.is_none_or(|parent| parent.namespaced);
+        let parents = parent.map(|_| Scope {
+            namespaces: Namespaces::listed(&grant.parent.watch_namespaces),
+            early: true,
+            // Unfiltered, since a parent that leaves the selector must be told from one that is gone.
+            content_for: Some((
+                (&grant.parent.selector).into(),
+                marks::finalizer(&grant.controller),
+            )),
+            ..Scope::all(&grant.parent.api_version, &grant.parent.kind)
+        });
+        let mut children: BTreeMap<_, Scope> = BTreeMap::new();
+        for rule in grant.children.iter().chain(&grant.retired) {
+            let scope = children.entry(rule.group_kind()).or_insert_with(|| Scope {
+                namespaces: Namespaces::none(),
+                labels: Selector::equals(marks::CONTROLLER, &grant.controller),
+                parent: Some((grant.parent.group_kind(), namespaced)),
+                ..Scope::all(&rule.api_version, &rule.kind)
+            });
+            scope.namespaces = scope
+                .namespaces
+                .clone()
+                .union(grant.span(&rule.namespaces, namespaced));
+        }
+        let reads = grant.reads.iter().map(|rule| Scope {
+            namespaces: grant.span(&rule.namespaces, namespaced),
+            names: rule.literal_names().unwrap_or_default().to_vec(),
+            labels: (&rule.selector).into(),
+            content_on_demand: true,
+            ..Scope::all(&rule.api_version, &rule.kind)
+        });
+        let is_granted =
+            |kind: &GroupKind| grant.children.iter().any(|rule| rule.group_kind() == *kind);
+        // In the host's own name: it is the host that asks how a claim binds, and no plugin is shown the answer.
+        let follow_classes = || {
+            let scope = Scope::all("storage.k8s.io/v1", "StorageClass");
+            old.storage_classes.clone().unwrap_or_else(|| {
+                Cache::start(&api.unimpersonated(), scope, listener(CacheRole::Reads))
+            })
+        };
+        Self {
+            storage_classes: children
+                .keys()
+                .any(GroupKind::is_claim)
+                .then(follow_classes),
+            parents: parents.map(|scope| start(CacheRole::Parents, scope, &mut old.parents.iter())),
+            retired: children
+                .keys()
+                .filter(|kind| !is_granted(kind))
+                .cloned()
+                .collect(),
+            children: children
+                .into_iter()
+                .map(|(kind, scope)| {
+                    (
+                        kind,
+                        start(CacheRole::Children, scope, &mut old.children.values()),
+                    )
+                })
+                .collect(),
+            reads: reads
+                .map(|scope| start(CacheRole::Reads, scope, &mut old.reads.iter()))
+                .collect(),
+        }
+    }
+
+    /// A view of one cache's objects, for reading.
+    pub fn reading(cache: Arc<Cache>) -> Self {
+        Self {
+            reads: vec![cache],
+            ..Self::default()
+        }
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Arc<Cache>> {
+        self.parents
+            .iter()
+            .chain(self.children.values())
+            .chain(&self.reads)
+    }
+
+    pub fn children(&self, kind: &GroupKind) -> Option<&Arc<Cache>> {
+        self.children.get(kind)
+    }
+
+    /// Why they do not show everything yet.
+    pub fn unready(&self) -> Option<Problem> {
+        self.unready_among(self.all())
+    }
+
+    /// Whether the parents that have been listed so far can be decided on.
+    pub fn lack_only_parents(&self) -> bool {
+        self.parents
+            .as_ref()
+            .is_some_and(|parents| parents.loading() == Loading::Underway)
+            && self
+                .unready_among(self.children.values().chain(&self.reads))
+                .is_none()
+    }
+
+    fn unready_among<'a>(&self, caches: impl Iterator<Item = &'a Arc<Cache>>) -> Option<Problem> {
+        let problem = |cache: &Arc<Cache>| match cache.loading() {
+            Loading::Underway => Some(Problem::waiting(
+                LOADING,
+                format!("listing {}", cache.scope.kind),
+            )),
+            // Children that can no longer be seen can only go unpruned.
+            Loading::Failed(_) if self.is_retired(cache) => None,
+            Loading::Stale
+                if self.is_retired(cache)
+                    && cache.fault().is_some_and(|fault| fault.code == 403) =>
+            {
+                None
+            }
+            Loading::Stale => Some(match cannot_watch(cache) {
+                Some((_, words)) => Problem::waiting(LOADING, words),
+                None => Problem::waiting(LOADING, format!("listing {} again", cache.scope.kind)),
+            }),
+            Loading::Failed(_) => watch_problem(cache),
+            Loading::Done | Loading::NotServed => None,
+        };
+        caches
+            .filter_map(problem)
+            .max_by_key(|problem| (problem.stalled, problem.reason != LOADING))
+    }
+
+    fn is_retired(&self, cache: &Arc<Cache>) -> bool {
+        self.retired
+            .iter()
+            .any(|kind| Arc::ptr_eq(&self.children[kind], cache))
+    }
+
+    /// Whether one of them has lost its watch.
+    pub fn is_stale(&self) -> bool {
+        self.all().any(|cache| cache.loading() == Loading::Stale)
+    }
+
+    /// Waits until all have loaded, or until one has failed to.
+    pub async fn loaded(self) -> Result<Self, String> {
+        while let Some(problem) = self.unready() {
+            if problem.reason != LOADING
+                || self
+                    .all()
+                    .any(|cache| cache.fault().is_some() && !self.is_retired(cache))
+            {
+                return Err(self
+                    .all()
+                    .find_map(cannot_watch)
+                    .map_or(problem.message, |(_, words)| words));
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        Ok(self)
+    }
+
+    /// A watch that is refused, though decisions go on without it.
+    pub fn refused(&self) -> Option<Problem> {
+        let failed = self
+            .all()
+            .filter(|cache| matches!(cache.loading(), Loading::Failed(_)));
+        failed
+            .filter_map(watch_problem)
+            .find(|problem| problem.stalled)
+    }
+
+    /// Shows a reply in every cache that holds such objects. Returns whether the children do.
+    pub fn learn(&self, object: &Object) -> bool {
+        self.parents
+            .iter()
+            .chain(&self.reads)
+            .for_each(|cache| _ = cache.learn(object));
+        self.children
+            .get(&object.key.kind)
+            .is_some_and(|cache| cache.learn(object))
+    }
+
+    pub fn forget(&self, gone: &Object) {
+        self.all().for_each(|cache| cache.forget(gone));
+    }
+
+    fn resource(&self, kind: &GroupKind) -> Option<Arc<Resource>> {
+        let of_kind = self.all().filter(|cache| *cache.scope.kind == *kind.kind);
+        of_kind
+            .filter_map(|cache| cache.resource())
+            .find(|resource| resource.kind == *kind)
+    }
+}
+
+/// The status code, and the cause in words.
+fn cannot_watch(cache: &Arc<Cache>) -> Option<(u16, String)> {
+    cache.fault().map(|fault| {
+        (
+            fault.code,
+            format!("{} cannot be watched: {fault}", cache.scope.kind),
+        )
+    })
+}
+
+fn watch_problem(cache: &Arc<Cache>) -> Option<Problem> {
+    Some(match cannot_watch(cache)? {
+        (403, words) => Problem::stalled(
+            "Forbidden",
+            words + "; add the RBAC, as `oarlock load` does",
+        ),
+        (404, words) => Problem::stalled("WatchFailed", words),
+        (_, words) => Problem::waiting("WatchFailed", words),
+    })
+}
+
+impl View for Caches {
+    fn is_namespaced(&self, kind: &GroupKind) -> Option<bool> {
+        self.resource(kind).map(|resource| resource.namespaced)
+    }
+
+    fn plural(&self, kind: &GroupKind) -> String {
+        self.resource(kind)
+            .map_or_else(|| kind.usual_plural(), |resource| resource.plural.clone())
+    }
+
+    fn claimants(&self, parent: &ObjectKey) -> Vec<Object> {
+        self.children
+            .values()
+            .flat_map(|cache| cache.claimants(parent))
+            .collect()
+    }
+
+    fn occupant(&self, key: &ObjectKey) -> Option<Object> {
+        self.children.get(&key.kind)?.get(key)
+    }
+
+    fn read(&self, query: &Query) -> Vec<Object> {
+        self.reads
+            .iter()
+            .chain(&self.storage_classes)
+            .flat_map(|cache| cache.read(query))
+            .collect()
+    }
+
+    fn has_status(&self, kind: &GroupKind) -> bool {
+        self.resource(kind)
+            .is_some_and(|resource| resource.has_status)
+    }
+
+    fn with_content(&self, objects: Vec<Object>) -> Result<Vec<Object>, Problem> {
+        let holders = |key: ObjectKey| {
+            self.reads
+                .iter()
+                .filter(move |cache| cache.get(&key).is_some())
+        };
+        for large in objects.iter().filter(|object| object.is_large()) {
+            for cache in holders(large.key.clone()) {
+                cache.note_read(&large.key);
+            }
+        }
+        if objects.iter().all(|object| object.has_content()) {
+            return Ok(objects);
+        }
+        let fetch = async |object: Object| {
+            if object.has_content() {
+                return Ok(Some(object));
+            }
+            match holders(object.key.clone())
+                .find(|cache| *cache.scope.api_version == *object.api_version)
+            {
+                Some(cache) => cache.with_content(&object).await.map_err(|error| {
+                    Problem::waiting(
+                        READ_FAILED,
+                        format!("{} cannot be read: {error}", object.key),
+                    )
+                    .retried()
+                }),
+                None => Ok(None),
+            }
+        };
+        let fetches = futures::stream::iter(objects)
+            .map(fetch)
+            .buffered(16)
+            .try_collect::<Vec<_>>();
+        let fetched =
+            tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(fetches))?;
+        Ok(fetched.into_iter().flatten().collect())
+    }
+}

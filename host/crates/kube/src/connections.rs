@@ -1,0 +1,54 @@
+//! The pool of connections to the API server, which is replaced when they stop answering.
+//!
+//! A NAT or a load balancer can drop connections without telling either end. One that has gone silent
+//! is seldom alone, so the whole pool goes with it.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+pub(super) struct Pool {
+    pub client: kube::Client,
+    /// Cancelled once its connections are known to be dead, so that no request waits on one in vain.
+    pub dead: CancellationToken,
+}
+
+pub(super) struct Connections {
+    config: kube::Config,
+    current: Mutex<Arc<Pool>>,
+}
+
+impl Connections {
+    pub fn new(config: kube::Config) -> kube::Result<Self> {
+        Ok(Self {
+            current: Mutex::new(open(&config)?),
+            config,
+        })
+    }
+
+    pub fn pool(&self) -> Arc<Pool> {
+        self.current.lock().clone()
+    }
+
+    /// Later requests get new connections. Does nothing if `suspect` has been replaced already.
+    pub fn replace(&self, suspect: &Arc<Pool>) {
+        let mut current = self.current.lock();
+        if !Arc::ptr_eq(&current, suspect) {
+            return;
+        }
+        match open(&self.config) {
+            Ok(pool) => *current = pool,
+            Err(error) => {
+                tracing::warn!("no new connections to the API server can be made: {error}")
+            }
+        }
+    }
+}
+
+fn open(config: &kube::Config) -> kube::Result<Arc<Pool>> {
+    Ok(Arc::new(Pool {
+        client: config.clone().try_into()?,
+        dead: CancellationToken::new(),
+    }))
+}

@@ -1,0 +1,195 @@
+//! A request that failed, and what that says about trying again.
+//!
+//! Errors are told apart by their code, reason and causes. Their messages differ between servers.
+
+use oarlock_core::model::fields::items;
+use serde_json::Value;
+
+/// The API server's cause for refusing a new object in a namespace that is being deleted.
+const NAMESPACE_TERMINATING: &str = "NamespaceTerminating";
+/// The host's own cause for a 403 in a namespace that does not exist, and so has no RoleBindings.
+const NAMESPACE_MISSING: &str = "NamespaceMissing";
+
+#[derive(Clone, Debug, Default, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    /// 0 if there was no reply.
+    pub code: u16,
+    pub message: String,
+    /// Such as `Invalid`. Empty if the API server gave none.
+    reason: String,
+    causes: Vec<Cause>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Cause {
+    reason: String,
+    /// A path such as `spec.ports[1].name`.
+    field: String,
+}
+
+impl ApiError {
+    pub fn new(code: u16, message: impl Into<String>) -> Self {
+        Self {
+            code,
+            message: message.into(),
+            ..Self::default()
+        }
+    }
+
+    /// From a Status object, or from the plain `body` of a reply that holds none.
+    pub(super) fn from_status(code: u16, status: &Value, body: &str) -> Self {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let messages = [text(&status["message"]), body.trim().to_owned()];
+        let message = messages.into_iter().find(|message| !message.is_empty());
+        let causes = items(&status["details"]["causes"]).map(|cause| Cause {
+            reason: text(&cause["reason"]),
+            field: text(&cause["field"]),
+        });
+        Self {
+            code,
+            message: message.unwrap_or_else(|| format!("the API server answered {code}")),
+            reason: text(&status["reason"]),
+            causes: causes.collect(),
+        }
+    }
+
+    pub(super) fn no_reply(cause: impl Into<anyhow::Error>) -> Self {
+        Self::new(
+            0,
+            format!(
+                "no reply from the API server: {}",
+                cause.into().root_cause()
+            ),
+        )
+    }
+
+    pub(super) fn namespace_terminating(namespace: &str) -> Self {
+        Self::forbidden_for(
+            NAMESPACE_TERMINATING,
+            format!("the namespace {namespace} is being deleted"),
+        )
+    }
+
+    pub(super) fn namespace_missing(namespace: &str) -> Self {
+        let remedy = "create it, and run `oarlock load` again for the RBAC in it";
+        Self::forbidden_for(
+            NAMESPACE_MISSING,
+            format!("the namespace {namespace} does not exist; {remedy}"),
+        )
+    }
+
+    fn forbidden_for(cause: &str, message: String) -> Self {
+        let causes = vec![Cause {
+            reason: cause.into(),
+            field: String::new(),
+        }];
+        Self {
+            causes,
+            ..Self::new(403, message)
+        }
+    }
+
+    fn has_cause(&self, reason: &str) -> bool {
+        self.causes.iter().any(|cause| cause.reason == reason)
+    }
+
+    /// The paths of the fields that make an object invalid. Any other error has none.
+    pub fn invalid_fields(&self) -> Vec<&str> {
+        self.causes
+            .iter()
+            .filter(|_| self.code == 422)
+            .map(|cause| cause.field.as_str())
+            .collect()
+    }
+
+    /// The object is not there, or is about to go with its namespace.
+    pub(super) fn is_gone(&self) -> bool {
+        self.is_not_found() || self.is_namespace_gone()
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code == 404
+    }
+
+    /// The object is not the one, or not in the state, that the request assumed.
+    pub fn is_conflict(&self) -> bool {
+        self.code == 409 || self.invalid_fields().contains(&"metadata.uid")
+    }
+
+    pub fn is_namespace_terminating(&self) -> bool {
+        self.has_cause(NAMESPACE_TERMINATING)
+    }
+
+    /// The namespace is being deleted, or does not exist.
+    pub(super) fn is_namespace_gone(&self) -> bool {
+        self.is_namespace_terminating() || self.has_cause(NAMESPACE_MISSING)
+    }
+
+    /// A quota's refusal is a plain 403 with no cause, so only its words show it.
+    pub fn is_over_quota(&self) -> bool {
+        self.code == 403 && self.message.contains("exceeded quota")
+    }
+
+    /// A 500 with no reason. The API server answers so for an apply that does not fit the schema and
+    /// for an object that is too large for etcd, but also when etcd has a bad moment.
+    pub fn is_unexplained(&self) -> bool {
+        self.code == 500 && self.reason.is_empty()
+    }
+
+    /// The same request will fail again until a person changes something.
+    pub fn is_permanent(&self) -> bool {
+        matches!(self.code, 400 | 405 | 413 | 415 | 422)
+    }
+
+    /// It is permanent only if it goes on for a while. An API server that has just started answers
+    /// 403 until it has read its RBAC, and new RBAC takes a moment to reach every server.
+    pub fn is_permanent_if_it_lasts(&self) -> bool {
+        (self.code == 403 && !self.is_namespace_gone()) || self.is_unexplained()
+    }
+
+    /// The write may have been made all the same.
+    pub fn is_ambiguous(&self) -> bool {
+        self.code == 0 || self.code >= 500
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn error(code: u16, message: &str, cause: Value) -> ApiError {
+        ApiError::from_status(
+            code,
+            &json!({"message": message, "details": {"causes": [cause]}}),
+            "",
+        )
+    }
+
+    #[test]
+    fn the_cause_decides_and_the_words_do_not() {
+        assert!(
+            error(
+                403,
+                "Zugriff verweigert",
+                json!({"reason": "NamespaceTerminating"})
+            )
+            .is_namespace_terminating()
+        );
+        assert!(
+            !error(403, "denied because it is being terminated", json!({}))
+                .is_namespace_terminating()
+        );
+        assert!(error(422, "ungültig", json!({"field": "metadata.uid"})).is_conflict());
+        assert!(
+            !error(
+                422,
+                "\"metadata.uid\" is no image",
+                json!({"field": "spec.image"})
+            )
+            .is_conflict()
+        );
+    }
+}

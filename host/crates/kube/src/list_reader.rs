@@ -1,0 +1,97 @@
+//! Takes a list's items out of its JSON as that arrives. A page can hold hundreds of objects of a
+//! megabyte each, and the host must not need the memory for all of them at once.
+
+/// The depth inside the list's `items`, which is its only array.
+const ITEMS: usize = 2;
+
+#[derive(Default)]
+pub(super) struct ListReader {
+    /// What has been read, less the items.
+    envelope: Vec<u8>,
+    /// The part of the current item that has been read.
+    item: Vec<u8>,
+    depth: usize,
+    in_items: bool,
+    in_string: bool,
+    after_backslash: bool,
+}
+
+impl ListReader {
+    /// Calls `each` with every item that ends in this chunk.
+    pub fn read(&mut self, chunk: &[u8], mut each: impl FnMut(&[u8])) {
+        // Where the bytes begin that have not been copied to the item or the envelope yet.
+        let mut start = 0;
+        for (index, byte) in chunk.iter().enumerate() {
+            if self.in_string {
+                self.in_string = self.after_backslash || *byte != b'"';
+                self.after_backslash = !self.after_backslash && *byte == b'\\';
+                continue;
+            }
+            match byte {
+                b'"' => self.in_string = true,
+                b'[' if self.depth == ITEMS - 1 => {
+                    self.envelope.extend(&chunk[start..=index]);
+                    self.in_items = true;
+                    self.depth += 1;
+                }
+                b'{' | b'[' => {
+                    if self.in_items && self.depth == ITEMS {
+                        start = index;
+                    }
+                    self.depth += 1;
+                }
+                b'}' | b']' => {
+                    self.depth = self.depth.saturating_sub(1);
+                    if self.in_items && self.depth == ITEMS {
+                        self.item.extend(&chunk[start..=index]);
+                        each(&self.item);
+                        self.item.clear();
+                    } else if self.in_items && self.depth < ITEMS {
+                        self.in_items = false;
+                        start = index;
+                    }
+                }
+                _ => {}
+            }
+        }
+        if !self.in_items {
+            self.envelope.extend(&chunk[start..]);
+        } else if self.depth > ITEMS {
+            self.item.extend(&chunk[start..]);
+        }
+    }
+
+    /// The list with no items. It is not valid JSON if the list was cut short.
+    pub fn finish(self) -> Vec<u8> {
+        self.envelope
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn the_items_and_the_envelope_are_the_same_wherever_the_chunks_end() {
+        let items = json!([{"a": "}]\"\\", "b": [{"c": []}]}, {}, {"é": "[{"}]);
+        let list = json!({"apiVersion": "[", "items": items, "metadata": {"continue": "}"}});
+        let text = format!("{list:#}");
+        for size in 1..=text.len() {
+            let mut reader = ListReader::default();
+            let mut found = Vec::<Value>::new();
+            for chunk in text.as_bytes().chunks(size) {
+                reader.read(chunk, |item| {
+                    found.push(serde_json::from_slice(item).unwrap())
+                });
+            }
+            assert_eq!(json!(found), items);
+            let envelope: Value = serde_json::from_slice(&reader.finish()).unwrap();
+            assert_eq!(
+                envelope,
+                json!({"apiVersion": "[", "items": [], "metadata": {"continue": "}"}})
+            );
+        }
+    }
+}

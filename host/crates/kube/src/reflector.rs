@@ -1,0 +1,273 @@
+//! Feeds a cache: finds where its kind is served, lists it, watches it, and starts over when it must.
+//!
+//! A watch is resumed only after it has run its full time. After any other end the kind is listed again,
+//! since etcd may have been restored meanwhile, and then resourceVersions say nothing about what was missed.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use tokio::{sync::Notify, time::Instant};
+
+use crate::{
+    Api, ApiError, Cache, Listener, PATIENCE, Resource, Scope,
+    cache::{Feed, Link, State},
+    store::Transition,
+    watch::{Partition, WatchEvent},
+};
+
+/// A watch that opened and lasted this long starts the back-off afresh. A reconcile needs all of its caches live
+/// at once, which may never happen if each waits for seconds after every loss.
+const SHORTEST_GOOD_WATCH: Duration = Duration::from_millis(200);
+
+impl Cache {
+    /// Starts listing and watching. That ends when the cache is dropped.
+    pub fn start(api: &Api, scope: Scope, listener: Listener) -> Arc<Self> {
+        let (send_reflector, reflector) = tokio::sync::oneshot::channel::<Reflector>();
+        let task = crate::task::spawn("follows a kind", async move {
+            if let Ok(reflector) = reflector.await {
+                reflector.run().await;
+            }
+        });
+        let hurry = Arc::new(Notify::new());
+        let cache = Arc::new(Self::new(api, scope.clone(), listener, hurry.clone(), task));
+        send_reflector
+            .send(Reflector {
+                api: api.clone(),
+                scope,
+                hurry,
+                cache: Arc::downgrade(&cache),
+            })
+            .ok();
+        cache
+    }
+
+    /// A cache that only signals that something has changed.
+    pub fn signalling(
+        api: &Api,
+        scope: Scope,
+        signal: impl Fn() + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Self::start(api, scope, Arc::new(move |_| signal()))
+    }
+}
+
+struct Reflector {
+    api: Api,
+    scope: Scope,
+    hurry: Arc<Notify>,
+    cache: Weak<Cache>,
+}
+
+impl Reflector {
+    fn change(&self, change: impl FnOnce(&mut State) -> Vec<Transition>) {
+        if let Some(cache) = self.cache.upgrade() {
+            cache.change(change);
+        }
+    }
+
+    fn set_link(&self, partition: usize, link: Link, fault: Option<ApiError>) {
+        self.change(|state| {
+            state.feeds[partition].link = link;
+            match fault {
+                Some(fault) => state.faults.insert(partition, fault),
+                None => state.faults.remove(&partition),
+            };
+            Vec::new()
+        });
+    }
+
+    fn is_live(&self, partition: usize) -> bool {
+        let mut live = false;
+        self.change(|state| {
+            live = state.feeds[partition].link == Link::Live;
+            Vec::new()
+        });
+        live
+    }
+
+    async fn pause(&self, attempts: &mut u32) {
+        let longest = Duration::from_millis(50 << (*attempts).min(6));
+        *attempts += 1;
+        tokio::time::timeout(
+            longest.mul_f64(0.5 + fastrand::f64() / 2.0),
+            self.hurry.notified(),
+        )
+        .await
+        .ok();
+    }
+
+    pub async fn run(self) {
+        let labels = self.scope.labels.to_string();
+        let mut attempts = 0;
+        loop {
+            match self
+                .api
+                .discover_in_group(&self.scope.api_version, &self.scope.kind)
+                .await
+            {
+                // The objects live on, so the cache must not pass for an empty one.
+                Ok(Some(other)) if other.api_version != self.scope.api_version => {
+                    self.change(|state| {
+                        let message = format!(
+                            "it is served in {}, not in {}; correct the grant",
+                            other.api_version, self.scope.api_version
+                        );
+                        state.resource = None;
+                        state.not_served = false;
+                        state.faults = [(0, ApiError::new(404, message))].into();
+                        Vec::new()
+                    })
+                }
+                Ok(Some(resource)) => {
+                    let partitions = self.scope.partitions(&resource, &labels);
+                    self.change(|state| {
+                        state.resource = Some(resource.clone());
+                        state.not_served = false;
+                        state.feeds = vec![Feed::default(); partitions.len()];
+                        state.faults.clear();
+                        Vec::new()
+                    });
+                    let follow = partitions
+                        .into_iter()
+                        .enumerate()
+                        .map(|(index, partition)| self.follow(&resource, index, partition));
+                    if futures::future::try_join_all(follow).await.is_ok() {
+                        // The scope has no namespace, so there is nothing to follow.
+                        return;
+                    }
+                }
+                Ok(None) => self.change(|state| {
+                    state.resource = None;
+                    state.not_served = true;
+                    state.faults.clear();
+                    state.store.clear(|_| true)
+                }),
+                Err(fault) => self.change(|state| {
+                    state.faults.insert(0, fault);
+                    Vec::new()
+                }),
+            }
+            self.pause(&mut attempts).await;
+        }
+    }
+
+    /// Ends when the kind is no longer served.
+    async fn follow(
+        &self,
+        resource: &Resource,
+        index: usize,
+        partition: Partition<'_>,
+    ) -> Result<(), ApiError> {
+        let mut attempts = 0;
+        let mut forbidden_since = None;
+        loop {
+            let started = Instant::now();
+            let fault = tokio::select! {
+                fault = self.list_and_watch(resource, index, partition) => fault,
+                () = self.api.caches_distrusted() => None,
+            };
+            if started.elapsed() > SHORTEST_GOOD_WATCH && self.is_live(index) {
+                attempts = 0;
+                forbidden_since = None;
+            }
+            match fault {
+                Some(fault) if fault.is_not_found() => {
+                    self.set_link(index, Link::Lost, None);
+                    return Err(fault);
+                }
+                Some(fault) if fault.is_namespace_gone() => self.change(|state| {
+                    state.feeds[index] = Feed {
+                        progress: Some(0),
+                        ..Feed::default()
+                    };
+                    state.faults.remove(&index);
+                    state.store.clear(|key| partition.holds(key))
+                }),
+                Some(fault) if fault.code == 403 => {
+                    let lasts =
+                        forbidden_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
+                    self.set_link(
+                        index,
+                        if lasts { Link::Forbidden } else { Link::Lost },
+                        Some(fault),
+                    );
+                }
+                fault => {
+                    tracing::debug!("the watch of {} is lost: {fault:?}", resource.kind);
+                    forbidden_since = None;
+                    self.set_link(index, Link::Lost, fault.filter(|fault| fault.code != 410));
+                }
+            }
+            self.pause(&mut attempts).await;
+        }
+    }
+
+    /// Returns when the watch is lost, with the error if there was one.
+    async fn list_and_watch(
+        &self,
+        resource: &Resource,
+        index: usize,
+        partition: Partition<'_>,
+    ) -> Option<ApiError> {
+        let mut version = match self.list(resource, index, partition).await {
+            Ok(version) => version,
+            Err(fault) => return Some(fault),
+        };
+        loop {
+            let opened = || self.set_link(index, Link::Live, None);
+            let see = |seen: WatchEvent<'_>| {
+                if let Some(cache) = self.cache.upgrade() {
+                    cache.see(index, resource, &seen);
+                }
+            };
+            match self
+                .api
+                .watch(resource, partition, &mut version, opened, see)
+                .await
+            {
+                Ok(true) => self.cache.upgrade()?.drop_unread_content(),
+                ended => return ended.err(),
+            }
+        }
+    }
+
+    async fn list(
+        &self,
+        resource: &Resource,
+        index: usize,
+        partition: Partition<'_>,
+    ) -> Result<String, ApiError> {
+        self.change(|state| {
+            state.feeds[index].replies = Some(Default::default());
+            state.store.drop_tombstones(|key| partition.holds(key));
+            Vec::new()
+        });
+        let mut listed = Vec::new();
+        let keep = |object| {
+            let Some(cache) = self.cache.upgrade() else {
+                return;
+            };
+            let object = cache.trim(object);
+            if self.scope.early {
+                cache.change(|state| match state.feeds[index].progress {
+                    None => Vec::from_iter(state.store.put(object.clone())),
+                    Some(_) => Vec::new(),
+                });
+            }
+            listed.push(object);
+        };
+        let version = self.api.list_slice(resource, partition, keep).await?;
+        let number = version.parse().unwrap_or(u64::MAX);
+        self.change(|state| {
+            let feed = &mut state.feeds[index];
+            feed.progress = Some(number);
+            let replies = feed.replies.take().unwrap_or_default();
+            state
+                .store
+                .replace(listed, number, |key| partition.holds(key), &replies)
+        });
+        Ok(version)
+    }
+}

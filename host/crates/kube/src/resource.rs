@@ -1,0 +1,212 @@
+//! Where a kind is served. Each group version is asked by itself, so one that is down hides no other.
+
+use std::{collections::HashMap, sync::Arc};
+
+use http::Method;
+use oarlock_core::model::{GroupKind, ObjectKey};
+use parking_lot::Mutex;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use crate::{Api, ApiError};
+
+const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource {
+    pub api_version: String,
+    pub kind: GroupKind,
+    pub plural: String,
+    pub namespaced: bool,
+    pub has_status: bool,
+    /// It has the scale subresource, through which an autoscaler sets its replicas.
+    pub has_scale: bool,
+}
+
+impl Resource {
+    /// One that is served wherever Oarlock can run.
+    pub fn known(api_version: &str, kind: &str, namespaced: bool) -> Self {
+        let kind = GroupKind::new(api_version, kind);
+        Self {
+            api_version: api_version.into(),
+            plural: kind.usual_plural(),
+            kind,
+            namespaced,
+            has_status: true,
+            has_scale: false,
+        }
+    }
+
+    pub fn crds() -> Self {
+        Self::known("apiextensions.k8s.io/v1", "CustomResourceDefinition", false)
+    }
+
+    /// "WasmController" or "WasmPolicy".
+    pub fn own(kind: &str) -> Self {
+        Self::known(oarlock_core::api::API_VERSION, kind, false)
+    }
+
+    pub fn key(&self, namespace: &str, name: &str) -> ObjectKey {
+        ObjectKey::new(
+            self.kind.clone(),
+            if self.namespaced { namespace } else { "" },
+            name,
+        )
+    }
+
+    /// An empty namespace is all of them.
+    pub(super) fn collection(&self, namespace: &str) -> String {
+        let root = root(&self.api_version);
+        match self.namespaced && !namespace.is_empty() {
+            true => format!("{root}/namespaces/{}/{}", encode(namespace), self.plural),
+            false => format!("{root}/{}", self.plural),
+        }
+    }
+
+    pub(super) fn path(&self, key: &ObjectKey) -> String {
+        format!("{}/{}", self.collection(&key.namespace), encode(&key.name))
+    }
+}
+
+pub(super) fn encode(text: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(text, UNSAFE)
+}
+
+fn root(api_version: &str) -> String {
+    match api_version.split_once('/') {
+        Some((group, version)) => format!("/apis/{}/{}", encode(group), encode(version)),
+        None => format!("/api/{}", encode(api_version)),
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Discovery(Mutex<HashMap<String, Vec<Arc<Resource>>>>);
+
+impl Api {
+    /// From memory if it was found before. `None` if it is not served.
+    pub async fn find(
+        &self,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Option<Arc<Resource>>, ApiError> {
+        let known = self
+            .discovery
+            .0
+            .lock()
+            .get(api_version)
+            .and_then(|all| pick(all, kind));
+        if known.is_some() {
+            Ok(known)
+        } else {
+            self.discover(api_version, kind).await
+        }
+    }
+
+    /// Always asks the API server.
+    pub async fn discover(
+        &self,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Option<Arc<Resource>>, ApiError> {
+        let entries = self.entries(api_version).await?;
+        let all: Vec<_> = entries
+            .iter()
+            .filter_map(|entry| read(api_version, entry, &entries))
+            .collect();
+        let found = pick(&all, kind);
+        match all.is_empty() {
+            true => self.discovery.0.lock().remove(api_version),
+            false => self.discovery.0.lock().insert(api_version.into(), all),
+        };
+        Ok(found)
+    }
+
+    /// In the given version if it is served there, and otherwise in any other of its group.
+    pub async fn discover_in_group(
+        &self,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Option<Arc<Resource>>, ApiError> {
+        let found = self.discover(api_version, kind).await?;
+        let Some((group, _)) = api_version.split_once('/').filter(|_| found.is_none()) else {
+            return Ok(found);
+        };
+        let group = match self
+            .send(Method::GET, &format!("/apis/{}", encode(group)), None)
+            .await
+        {
+            Err(error) if error.is_not_found() => return Ok(None),
+            group => group?,
+        };
+        for version in group["versions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|it| it["groupVersion"].as_str())
+        {
+            if let Some(found) = self.discover(version, kind).await? {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The resource that kubectl would take this name to mean: a kind, or a plural or short name,
+    /// perhaps followed by its group.
+    pub async fn resolve(
+        &self,
+        name: &str,
+        api_version: &str,
+    ) -> Result<Option<Arc<Resource>>, ApiError> {
+        let (name, group) = name
+            .split_once('.')
+            .map_or((name, None), |(name, group)| (name, Some(group)));
+        let entries = self.entries(api_version).await?;
+        let is_named = |entry: &&Value| {
+            let names = [&entry["name"], &entry["kind"]]
+                .into_iter()
+                .chain(entry["shortNames"].as_array().into_iter().flatten());
+            names
+                .filter_map(Value::as_str)
+                .any(|known| known.eq_ignore_ascii_case(name))
+        };
+        let found = entries
+            .iter()
+            .filter(is_named)
+            .find_map(|entry| read(api_version, entry, &entries));
+        Ok(found.filter(|found| group.is_none_or(|group| *found.kind.group == *group)))
+    }
+
+    async fn entries(&self, api_version: &str) -> Result<Vec<Value>, ApiError> {
+        match self.send(Method::GET, &root(api_version), None).await {
+            Ok(mut list) => Ok(list["resources"]
+                .as_array_mut()
+                .map(std::mem::take)
+                .unwrap_or_default()),
+            Err(error) if error.is_not_found() => Ok(Vec::new()),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn read(api_version: &str, entry: &Value, all: &[Value]) -> Option<Arc<Resource>> {
+    let plural = entry["name"].as_str().filter(|name| !name.contains('/'))?;
+    let has_subresource = |name: &str| {
+        all.iter()
+            .any(|other| other["name"] == format!("{plural}/{name}"))
+    };
+    Some(Arc::new(Resource {
+        api_version: api_version.into(),
+        kind: GroupKind::new(api_version, entry["kind"].as_str()?),
+        plural: plural.into(),
+        namespaced: entry["namespaced"] == true,
+        has_status: has_subresource("status"),
+        has_scale: has_subresource("scale"),
+    }))
+}
+
+fn pick(all: &[Arc<Resource>], kind: &str) -> Option<Arc<Resource>> {
+    all.iter()
+        .find(|resource| *resource.kind.kind == *kind)
+        .cloned()
+}

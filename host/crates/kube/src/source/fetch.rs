@@ -1,0 +1,197 @@
+//! Fetches a module from a file, a ConfigMap or a registry.
+
+use std::{
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::*;
+use oarlock_core::{
+    api::{ConfigMapSource, OciSource, PluginSource, RevisionRecord},
+    model::{Digest, quick_hash},
+};
+use oarlock_disk::DiskCache;
+use oarlock_manifests::module;
+use serde_json::Value;
+
+use super::Registries;
+use crate::{Api, Cache, Resource};
+
+pub struct Sources {
+    pub api: Api,
+    pub namespace: String,
+    pub plugin_dir: Option<PathBuf>,
+    pub registries: Registries,
+    pub cache: DiskCache,
+    /// The metadata of the ConfigMaps in the namespace, where they are followed.
+    pub config_maps: Option<Arc<Cache>>,
+}
+
+pub struct Fetched {
+    pub module: Vec<u8>,
+    /// The digest of the OCI manifest.
+    pub manifest: Option<String>,
+}
+
+impl Sources {
+    /// With `manifest`, that one is pulled in place of whatever the image's tag stands for now.
+    pub async fn fetch(&self, source: &PluginSource, manifest: Option<&str>) -> Result<Fetched> {
+        let fetched = match (&source.oci, &source.config_map, &source.file) {
+            (Some(oci), _, _) => {
+                self.registries
+                    .open(oci, self.pull_secret(oci).await?)?
+                    .pull(manifest, &self.cache)
+                    .await?
+            }
+            (_, Some(map), _) => Fetched {
+                module: self.read_config_map(map).await?,
+                manifest: None,
+            },
+            (_, _, Some(file)) => {
+                let path = self.locate(&file.path)?;
+                Fetched {
+                    module: tokio::task::spawn_blocking(move || module::read(&path)).await??,
+                    manifest: None,
+                }
+            }
+            _ => bail!("it names no source"),
+        };
+        let digest = Digest::of(&fetched.module).to_string();
+        if let Some(pinned) = &source.sha256 {
+            ensure!(
+                *pinned == digest,
+                "its sha256 is {digest}, and spec.plugin.sha256 demands {pinned}"
+            );
+        }
+        Ok(fetched)
+    }
+
+    /// Keeps a module that has loaded, for [`Self::recall`].
+    pub async fn keep(&self, digest: Digest, module: Vec<u8>) {
+        let entry = format!("{digest}.wasm");
+        if !self.cache.has(&entry).await {
+            self.cache.put(&entry, module).await;
+        }
+    }
+
+    pub async fn kept(&self, sha256: &str) -> Option<Vec<u8>> {
+        ensure_hex(sha256)?;
+        self.cache.get(&format!("{sha256}.wasm")).await
+    }
+
+    /// The very module of a revision that was loaded before.
+    pub async fn recall(&self, record: &RevisionRecord) -> Result<Vec<u8>> {
+        if let Some(module) = self.kept(&record.sha256).await {
+            return Ok(module);
+        }
+        let source = PluginSource {
+            sha256: None,
+            ..record.plugin.clone()
+        };
+        let module = self
+            .fetch(&source, record.manifest.as_deref())
+            .await?
+            .module;
+        ensure!(
+            Digest::of(&module).to_string() == record.sha256,
+            "it holds another module now"
+        );
+        Ok(module)
+    }
+
+    /// Changes whenever a file or a ConfigMap does, and costs no request.
+    pub fn stamp(&self, source: &PluginSource) -> Option<u64> {
+        if let Some((map, cache)) = source.config_map.as_ref().zip(self.config_maps.as_ref()) {
+            return cache
+                .get(&config_maps().key(&self.namespace, &map.name))
+                .map(|map| map.version);
+        }
+        let file =
+            std::fs::metadata(self.plugin_dir.as_ref()?.join(&source.file.as_ref()?.path)).ok()?;
+        Some(quick_hash((
+            file.ino(),
+            file.len(),
+            file.ctime(),
+            file.ctime_nsec(),
+        )))
+    }
+
+    /// The digest of the manifest that the image stands for now.
+    pub async fn resolve(&self, oci: &OciSource) -> Result<String> {
+        self.registries
+            .open(oci, self.pull_secret(oci).await?)?
+            .resolve()
+            .await
+    }
+
+    fn locate(&self, path: &str) -> Result<PathBuf> {
+        let folder = self
+            .plugin_dir
+            .as_ref()
+            .context("the host has no --plugin-dir")?;
+        let folder = folder
+            .canonicalize()
+            .with_context(|| format!("--plugin-dir {}", folder.display()))?;
+        let outside = "it is not below --plugin-dir";
+        ensure!(
+            Path::new(path).components().all(|part| matches!(
+                part,
+                std::path::Component::Normal(_) | std::path::Component::CurDir
+            )),
+            outside
+        );
+        let path = folder
+            .join(path)
+            .canonicalize()
+            .context("it is not in --plugin-dir")?;
+        ensure!(path.starts_with(&folder), outside);
+        Ok(path)
+    }
+
+    async fn read_config_map(&self, source: &ConfigMapSource) -> Result<Vec<u8>> {
+        let map = self.get(&config_maps(), &source.name).await?;
+        let encoded = map["binaryData"][&source.key].as_str();
+        let bytes =
+            BASE64_STANDARD
+                .decode(encoded.with_context(|| {
+                    format!("it has no binaryData with the key {}", source.key)
+                })?)?;
+        tokio::task::spawn_blocking(|| module::unzip(bytes)).await?
+    }
+
+    async fn pull_secret(&self, oci: &OciSource) -> Result<Option<Vec<u8>>> {
+        let Some(name) = oci.pull_secret_ref.as_ref().map(|secret| &secret.name) else {
+            return Ok(None);
+        };
+        let read = async {
+            let secret = self
+                .get(&Resource::known("v1", "Secret", true), name)
+                .await?;
+            let encoded = secret["data"][".dockerconfigjson"]
+                .as_str()
+                .context("it has no .dockerconfigjson")?;
+            anyhow::Ok(Some(BASE64_STANDARD.decode(encoded)?))
+        };
+        read.await
+            .with_context(|| format!("its pull secret {name}"))
+    }
+
+    async fn get(&self, resource: &Resource, name: &str) -> Result<Value> {
+        let found = self
+            .api
+            .get(resource, &resource.key(&self.namespace, name))
+            .await?;
+        found.with_context(|| format!("it is not in the namespace {}", self.namespace))
+    }
+}
+
+fn config_maps() -> Resource {
+    Resource::known("v1", "ConfigMap", true)
+}
+
+/// A digest becomes part of a file's name.
+pub(super) fn ensure_hex(digest: &str) -> Option<()> {
+    (digest.len() == 64 && digest.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(())
+}

@@ -1,0 +1,157 @@
+//! Reads and writes of single objects.
+
+use http::Method;
+use oarlock_core::model::{Object, ObjectKey};
+use serde_json::{Value, json};
+
+use crate::{Api, ApiError, Resource, api::JSON, apply_body, resource::encode};
+
+#[derive(Clone, Copy)]
+pub enum Patch<'a> {
+    /// Forced server-side apply.
+    Apply(&'a Value),
+    DryApply(&'a Value),
+    Merge(&'a Value),
+    /// A dry run of a JSON Patch.
+    DryJson(&'a Value),
+}
+
+impl Api {
+    pub async fn get(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+    ) -> Result<Option<Value>, ApiError> {
+        match self.send(Method::GET, &resource.path(key), None).await {
+            Err(error) if error.is_gone() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// The name under which the API server knows whoever this is.
+    pub async fn who_am_i(&self) -> Result<String, ApiError> {
+        let reviews = Resource::known("authentication.k8s.io/v1", "SelfSubjectReview", false);
+        let review = self
+            .create(
+                &reviews,
+                &json!({"apiVersion": reviews.api_version, "kind": "SelfSubjectReview"}),
+                false,
+            )
+            .await?;
+        Ok(review["status"]["userInfo"]["username"]
+            .as_str()
+            .unwrap_or_default()
+            .into())
+    }
+
+    pub async fn create(
+        &self,
+        resource: &Resource,
+        manifest: &Value,
+        dry_run: bool,
+    ) -> Result<Value, ApiError> {
+        let collection = resource.collection(
+            manifest["metadata"]["namespace"]
+                .as_str()
+                .unwrap_or_default(),
+        );
+        let query = if dry_run {
+            "?dryRun=All&fieldValidation=Strict"
+        } else {
+            ""
+        };
+        self.send(
+            Method::POST,
+            &format!("{collection}{query}"),
+            Some((JSON, manifest.to_string())),
+        )
+        .await
+    }
+
+    pub async fn patch(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+        manager: &str,
+        patch: Patch<'_>,
+    ) -> Result<Value, ApiError> {
+        let (kind, options, body) = match patch {
+            // An apply refuses unknown fields anyway, and checking for them would parse the body twice.
+            Patch::Apply(body) => (
+                "application/apply-patch+yaml",
+                "&force=true&fieldValidation=Ignore",
+                apply_body::encode(body),
+            ),
+            Patch::DryApply(body) => (
+                "application/apply-patch+yaml",
+                "&force=true&dryRun=All",
+                apply_body::encode(body),
+            ),
+            Patch::Merge(body) => ("application/merge-patch+json", "", body.to_string()),
+            Patch::DryJson(body) => (
+                "application/json-patch+json",
+                "&dryRun=All",
+                body.to_string(),
+            ),
+        };
+        let path = format!(
+            "{}?fieldManager={}{options}",
+            resource.path(key),
+            encode(manager)
+        );
+        self.send(Method::PATCH, &path, Some((kind, body))).await
+    }
+
+    /// Replaces the whole status, if the object is still at the version that was seen.
+    pub async fn set_status(
+        &self,
+        resource: &Resource,
+        seen: &Object,
+        manager: &str,
+        status: &Value,
+    ) -> Result<Value, ApiError> {
+        let patch = json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": seen.version.to_string()},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        let path = format!(
+            "{}/status?fieldManager={}&fieldValidation=Strict",
+            resource.path(&seen.key),
+            encode(manager)
+        );
+        self.send(
+            Method::PATCH,
+            &path,
+            Some(("application/json-patch+json", patch.to_string())),
+        )
+        .await
+    }
+
+    /// Deletes it if it is still as it was `seen`. Returns the object if it lingers.
+    pub async fn delete(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+        seen: Option<&Object>,
+    ) -> Result<Option<Value>, ApiError> {
+        // Without a policy, a Job's Pods would be orphaned.
+        let mut options = json!({"propagationPolicy": "Background"});
+        if let Some(seen) = seen {
+            options["preconditions"] =
+                json!({"uid": *seen.uid, "resourceVersion": seen.version.to_string()});
+        }
+        match self
+            .send(
+                Method::DELETE,
+                &resource.path(key),
+                Some((JSON, options.to_string())),
+            )
+            .await
+        {
+            Err(error) if error.is_gone() => Ok(None),
+            other => other.map(|reply| {
+                Some(reply).filter(|reply| !reply["metadata"]["deletionTimestamp"].is_null())
+            }),
+        }
+    }
+}

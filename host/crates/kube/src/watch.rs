@@ -1,0 +1,261 @@
+//! Paged lists and watch streams.
+
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use http::Method;
+use http_body_util::BodyExt;
+use oarlock_core::model::{Object, ObjectKey};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+use tokio::time::{Instant, timeout};
+
+use crate::{Api, ApiError, Resource, api, list_reader::ListReader, resource::encode};
+
+const PAGE: usize = 500;
+/// The API server is asked to end each watch after this many seconds. That end is the only sign of life
+/// on a quiet watch, so this bounds how long a dead connection goes unnoticed.
+const WATCH_SECONDS: std::ops::Range<u64> = 22..30;
+/// How late a watch may open or end before its connection is taken for dead.
+const WATCH_GRACE: Duration = Duration::from_secs(8);
+
+/// The objects that one list or watch request covers.
+#[derive(Clone, Copy, Default)]
+pub struct Partition<'a> {
+    /// Empty: all.
+    pub namespace: &'a str,
+    pub name: Option<&'a str>,
+    pub labels: &'a str,
+    pub metadata_only: bool,
+}
+
+impl Partition<'_> {
+    pub(super) fn holds(&self, key: &ObjectKey) -> bool {
+        (self.namespace.is_empty() || *self.namespace == *key.namespace)
+            && self.name.is_none_or(|name| *name == *key.name)
+    }
+
+    fn path(&self, resource: &Resource) -> String {
+        let fields = self.name.map(|name| {
+            format!(
+                "metadata.name={}",
+                name.replace('\\', "\\\\")
+                    .replace(',', "\\,")
+                    .replace('=', "\\=")
+            )
+        });
+        let (labels, fields) = (encode(self.labels), fields.unwrap_or_default());
+        format!(
+            "{}?labelSelector={labels}&fieldSelector={}",
+            resource.collection(self.namespace),
+            encode(&fields)
+        )
+    }
+
+    fn accept(&self, wrapper: &str) -> String {
+        match self.metadata_only {
+            true => {
+                format!("application/json;as=PartialObjectMetadata{wrapper};g=meta.k8s.io;v=v1")
+            }
+            false => api::JSON.into(),
+        }
+    }
+}
+
+/// An object of which only the identity has been parsed, since most are echoes of the host's writes.
+pub(super) struct WatchEvent<'a> {
+    pub key: ObjectKey,
+    pub uid: String,
+    pub version: u64,
+    pub deleted: bool,
+    raw: &'a RawValue,
+}
+
+impl WatchEvent<'_> {
+    pub fn parse(&self, resource: &Resource) -> Option<Object> {
+        parse(resource, self.raw.get().as_bytes())
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    namespace: String,
+    uid: String,
+    resource_version: String,
+    r#continue: String,
+}
+
+#[derive(Deserialize)]
+struct Head {
+    metadata: Metadata,
+}
+
+/// One object that cannot be parsed must not hide all the others.
+fn parse(resource: &Resource, json: &[u8]) -> Option<Object> {
+    let parsed = serde_json::from_slice(json)
+        .map_err(anyhow::Error::from)
+        .and_then(|mut value: Value| {
+            anyhow::ensure!(value.is_object(), "it is not an object");
+            // The items of a list of a built-in kind have neither.
+            value["apiVersion"] = resource.api_version.as_str().into();
+            value["kind"] = (*resource.kind.kind).into();
+            Object::parse(value)
+        });
+    parsed
+        .inspect_err(|error| {
+            tracing::warn!("skipping a {} that cannot be read: {error}", resource.kind)
+        })
+        .ok()
+}
+
+impl Api {
+    /// Everything that has these labels, in one namespace or, if that is empty, in all.
+    pub async fn list(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Vec<Object>, ApiError> {
+        let mut all = Vec::new();
+        self.list_slice(
+            resource,
+            Partition {
+                namespace,
+                labels,
+                ..Partition::default()
+            },
+            |object| all.push(object),
+        )
+        .await?;
+        Ok(all)
+    }
+
+    /// Returns the resourceVersion of the list.
+    pub(super) async fn list_slice(
+        &self,
+        resource: &Resource,
+        partition: Partition<'_>,
+        mut each: impl FnMut(Object),
+    ) -> Result<String, ApiError> {
+        let mut token = String::new();
+        loop {
+            let path = format!(
+                "{}&limit={PAGE}&continue={}",
+                partition.path(resource),
+                encode(&token)
+            );
+            let reply = self
+                .open(Method::GET, &path, &partition.accept("List"), None)
+                .await?;
+            let mut chunks = reply.into_body().into_data_stream();
+            let mut reader = ListReader::default();
+            while let Some(chunk) = api::within_time(chunks.try_next()).await? {
+                reader.read(&chunk, |item| _ = parse(resource, item).map(&mut each));
+                tokio::task::yield_now().await;
+            }
+            let page: Head =
+                serde_json::from_slice(&reader.finish()).map_err(ApiError::no_reply)?;
+            if page.metadata.r#continue.is_empty() {
+                return Ok(page.metadata.resource_version);
+            }
+            token = page.metadata.r#continue;
+        }
+    }
+
+    /// Follows changes after `version`, which it keeps up to date, until the server ends the stream.
+    /// Returns whether the watch ran its full time.
+    pub(super) async fn watch(
+        &self,
+        resource: &Resource,
+        partition: Partition<'_>,
+        version: &mut String,
+        opened: impl FnOnce(),
+        mut each: impl FnMut(WatchEvent<'_>),
+    ) -> Result<bool, ApiError> {
+        let seconds = fastrand::u64(WATCH_SECONDS);
+        let query = format!(
+            "watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}",
+            encode(version)
+        );
+        let path = format!("{}&{query}", partition.path(resource));
+        let pool = self.connections.pool();
+        let started = Instant::now();
+        let silent = |_| {
+            tracing::warn!(
+                "the watch of {} has gone silent, so the connections are replaced",
+                resource.kind
+            );
+            self.observer.watch_timed_out();
+            self.connections.replace(&pool);
+            ApiError::no_reply(anyhow::anyhow!("the watch has gone silent"))
+        };
+        let reply = timeout(
+            WATCH_GRACE,
+            self.open(Method::GET, &path, &partition.accept(""), None),
+        )
+        .await
+        .map_err(silent)??;
+        opened();
+        let follow = async {
+            let (mut chunks, mut buffer) = (reply.into_body().into_data_stream(), Vec::new());
+            while let Some(chunk) = chunks.try_next().await.map_err(ApiError::no_reply)? {
+                for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
+                    buffer.extend_from_slice(piece);
+                    if piece.ends_with(b"\n") {
+                        read_event(resource, &std::mem::take(&mut buffer), version, &mut each)?;
+                    }
+                }
+            }
+            Ok(started.elapsed().as_secs() + 1 >= seconds)
+        };
+        let ended = timeout(Duration::from_secs(seconds) + WATCH_GRACE, follow)
+            .await
+            .map_err(silent);
+        ended.inspect_err(|_| pool.dead.cancel())?
+    }
+}
+
+fn read_event(
+    resource: &Resource,
+    line: &[u8],
+    version: &mut String,
+    each: &mut impl FnMut(WatchEvent<'_>),
+) -> Result<(), ApiError> {
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        r#type: &'a str,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+
+    let Event {
+        r#type,
+        object: raw,
+    } = serde_json::from_slice(line).map_err(ApiError::no_reply)?;
+    if r#type == "ERROR" {
+        let status: Value = serde_json::from_str(raw.get()).unwrap_or_default();
+        return Err(ApiError::from_status(
+            status["code"].as_u64().unwrap_or(500) as u16,
+            &status,
+            "",
+        ));
+    }
+    let Head { metadata } = serde_json::from_str(raw.get()).map_err(ApiError::no_reply)?;
+    if r#type != "BOOKMARK" {
+        let (key, number) = (
+            resource.key(&metadata.namespace, &metadata.name),
+            metadata.resource_version.parse().unwrap_or(0),
+        );
+        each(WatchEvent {
+            key,
+            uid: metadata.uid,
+            version: number,
+            deleted: r#type == "DELETED",
+            raw,
+        });
+    }
+    *version = metadata.resource_version;
+    Ok(())
+}

@@ -1,0 +1,168 @@
+//! A plugin's CRD, and how it is merged with the live one so that no stored value is lost.
+
+mod loss;
+
+use anyhow::{Context, Result, bail, ensure};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionSpec;
+use oarlock_core::{
+    api::{Description, GROUP},
+    model::fields::items,
+};
+use serde_json::{Value, json};
+
+const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
+
+/// It is applied with the caller's rights, so it must be the parent's CRD and nothing else.
+pub fn of_parent(description: &Description) -> Result<Option<Value>> {
+    let Some(crd) = &description.crd else {
+        return Ok(None);
+    };
+    let (parent, spec) = (description.required_parent()?.group_kind(), &crd["spec"]);
+    let typed: CustomResourceDefinitionSpec =
+        serde_path_to_error::deserialize(spec).context("the plugin's crd is malformed")?;
+    let name = format!("{}.{}", typed.names.plural, typed.group);
+    if typed.group != *parent.group || typed.names.kind != *parent.kind || typed.group == GROUP {
+        bail!("the plugin's crd does not define its parent, {parent}");
+    }
+    ensure!(
+        spec["conversion"]["webhook"].is_null(),
+        "the plugin's crd has a conversion webhook; install it yourself, and leave it out of the plugin"
+    );
+    Ok(Some(
+        json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}, "spec": spec}),
+    ))
+}
+
+/// The CRD with the versions and fields of the `live` one, which may be null. The revision that still serves
+/// may need those fields, and the API server would drop their values. Fails if values would be lost anyway.
+pub fn merged(crd: &Value, live: &Value) -> Result<Value> {
+    let mut crd = crd.clone();
+    keep_versions(&mut crd["spec"]["versions"], &live["spec"]["versions"]);
+    loss::refuse_loss(&crd, live)?;
+    Ok(crd)
+}
+
+fn keep_versions(versions: &mut Value, live: &Value) {
+    let Some(versions) = versions.as_array_mut() else {
+        return;
+    };
+    for live in items(live) {
+        match versions
+            .iter_mut()
+            .find(|version| version["name"] == live["name"])
+        {
+            Some(version) => keep_fields(
+                &mut version["schema"]["openAPIV3Schema"],
+                &live["schema"]["openAPIV3Schema"],
+                true,
+            ),
+            None => {
+                let mut older = live.clone();
+                older["storage"] = false.into();
+                // A write through the older version must not drop what only the new one names.
+                if let Some(storage) = versions.iter().find(|version| version["storage"] == true) {
+                    keep_fields(
+                        &mut older["schema"]["openAPIV3Schema"],
+                        &storage["schema"]["openAPIV3Schema"],
+                        true,
+                    );
+                }
+                versions.push(older);
+            }
+        }
+    }
+}
+
+fn keep_fields(schema: &mut Value, live: &Value, is_root: bool) {
+    let has = |schema: &Value, keyword: &str| !schema[keyword].is_null();
+    // A schema has either named fields or a map's values, so between the two only an open one keeps both.
+    if schema["type"] == "object" {
+        if live[OPEN] == true
+            || (has(live, "additionalProperties") && !has(schema, "additionalProperties"))
+        {
+            schema[OPEN] = true.into();
+        }
+        if has(live, "properties")
+            && !has(schema, "properties")
+            && !has(schema, "additionalProperties")
+        {
+            schema["properties"] = json!({});
+        }
+    }
+    // Below an open schema, a field that it does not name can hold anything at any depth.
+    let anything = json!({OPEN: live[OPEN]});
+    let part = |keyword: &str| live.get(keyword).unwrap_or(&anything);
+    let is_resource = is_root || schema["x-kubernetes-embedded-resource"] == true;
+    if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) {
+        for (name, live) in live["properties"].as_object().into_iter().flatten() {
+            fields.entry(name).or_insert_with(|| live.clone());
+        }
+        for (name, field) in fields
+            .iter_mut()
+            .filter(|(name, _)| !is_resource || *name != "metadata")
+        {
+            keep_fields(
+                field,
+                live["properties"]
+                    .get(name)
+                    .unwrap_or(part("additionalProperties")),
+                false,
+            );
+        }
+    }
+    for keyword in ["items", "additionalProperties"] {
+        schema
+            .get_mut(keyword)
+            .into_iter()
+            .for_each(|below| keep_fields(below, part(keyword), false));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_schema_keeps_room_for_all_that_the_live_one_can_hold() {
+        let object = |fields: Value| json!({"type": "object", "properties": fields});
+        let (open, text) = (
+            json!({"type": "object", OPEN: true}),
+            json!({"type": "string"}),
+        );
+        let live =
+            object(json!({"dropped": text, "free": open, "typed": object(json!({"a": text}))}));
+        let mut schema =
+            object(json!({"free": object(json!({"b": text})), "typed": {"type": "object"}}));
+        keep_fields(&mut schema, &live, true);
+        let fields = &schema["properties"];
+        assert_eq!(
+            json!([
+                fields["dropped"],
+                fields["free"][OPEN],
+                fields["typed"]["properties"]["a"]
+            ]),
+            json!([text, true, text])
+        );
+    }
+
+    #[test]
+    fn what_an_open_schema_held_is_kept_at_every_depth() {
+        let (object, list) = (
+            json!({"type": "object"}),
+            json!({"type": "array", "items": {"type": "object"}}),
+        );
+        let spec = json!({"type": "object", "properties": {"list": list}});
+        let mut schema =
+            json!({"type": "object", "properties": {"metadata": object, "spec": spec}});
+        keep_fields(&mut schema, &json!({"type": "object", OPEN: true}), true);
+        let (fields, spec) = (&schema["properties"], &schema["properties"]["spec"]);
+        assert_eq!(
+            json!([
+                spec[OPEN],
+                spec["properties"]["list"]["items"][OPEN],
+                fields["metadata"]
+            ]),
+            json!([true, true, object])
+        );
+    }
+}

@@ -1,0 +1,221 @@
+//! YAML and JSON files, read as kubectl reads them and written so that it reads them back unchanged.
+
+mod emit;
+mod folder;
+mod parse;
+mod scalar;
+mod schema;
+
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use oarlock_core::model::Object;
+use parse::Lines;
+use serde_json::{Map, Value};
+
+pub use emit::{documents_to_yaml, to_yaml};
+pub use schema::Schema;
+const LARGEST_FILE: u64 = 64 << 20;
+
+/// One document of a file, or one item of a List.
+pub struct Document {
+    pub value: Value,
+    file: String,
+    lines: Lines,
+}
+
+impl Document {
+    /// An error at the line of the field with this path, or of the nearest one that is there.
+    pub fn fault(&self, path: &[impl AsRef<str>], cause: impl std::fmt::Display) -> anyhow::Error {
+        anyhow!("{}:{}: {cause}", self.file, self.lines.find(path))
+    }
+
+    pub fn object(&self) -> Result<Object> {
+        let metadata = &self.value["metadata"];
+        if let Some(field) = ["name", "namespace"]
+            .into_iter()
+            .find(|field| !metadata[field].is_null() && !metadata[field].is_string())
+        {
+            return Err(self.fault(
+                &["metadata", field],
+                format!(
+                    "metadata.{field} is {}, which is not a string; put it in quotes",
+                    metadata[field]
+                ),
+            ));
+        }
+        for part in ["labels", "annotations"] {
+            if !metadata[part].is_null() && !metadata[part].is_object() {
+                return Err(
+                    self.fault(&["metadata", part], format!("metadata.{part} is not a map"))
+                );
+            }
+            if let Some((key, value)) = metadata[part]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .find(|(_, it)| !it.is_string() && !it.is_null())
+            {
+                return Err(self.fault(
+                    &["metadata", part, key],
+                    format!(
+                        "metadata.{part}.{key} is {value}, which is not a string; put it in quotes"
+                    ),
+                ));
+            }
+        }
+        Object::parse(self.value.clone())
+            .map_err(|error| self.fault(&[""], format!("this is not a Kubernetes object: {error}")))
+    }
+
+    /// Its apiVersion and kind are optional, so the file's name counts too.
+    fn is_kustomization(&self) -> bool {
+        match self.value["apiVersion"].as_str() {
+            Some(api_version) => api_version.starts_with("kustomize.config.k8s.io/"),
+            None => Path::new(&self.file)
+                .file_stem()
+                .is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization")),
+        }
+    }
+
+    fn unwrap_list(mut self, into: &mut Vec<Self>) {
+        let is_list = self.value["kind"]
+            .as_str()
+            .is_some_and(|kind| kind.ends_with("List"))
+            && self.value.get("items").is_some();
+        if !is_list {
+            return into.push(self);
+        }
+        let mut lines = self.lines.take("items");
+        for (index, value) in self.value["items"]
+            .as_array_mut()
+            .map(std::mem::take)
+            .into_iter()
+            .flatten()
+            .enumerate()
+        {
+            Self {
+                value,
+                file: self.file.clone(),
+                lines: lines.take(&index.to_string()),
+            }
+            .unwrap_list(into);
+        }
+    }
+}
+
+/// The documents that are not empty. A path may be a folder, or `-` for standard input.
+pub fn documents(path: &Path) -> Result<Vec<Document>> {
+    documents_of(folder::expand(path, false, &mut Vec::new())?)
+}
+
+fn documents_of(files: Vec<PathBuf>) -> Result<Vec<Document>> {
+    let mut all = Vec::new();
+    for path in files {
+        let file = if path == Path::new("-") {
+            "standard input".into()
+        } else {
+            path.display().to_string()
+        };
+        let text = read(&path).and_then(decode).with_context(|| file.clone())?;
+        let parsed =
+            parse::parse(&text).map_err(|(line, cause)| anyhow!("{file}:{line}: {cause}"))?;
+        let parsed = parsed.into_iter().filter(|(value, _)| !value.is_null());
+        all.extend(parsed.map(|(value, lines)| Document {
+            value,
+            file: file.clone(),
+            lines,
+        }));
+    }
+    Ok(all)
+}
+
+/// Like [`documents`], with the items in place of each List. Each is a map with a map for metadata.
+/// With `recursive`, the folders within a folder are read too. `remarks` gets a line for whatever is
+/// passed over.
+pub fn objects(
+    paths: &[PathBuf],
+    recursive: bool,
+    remarks: &mut Vec<String>,
+) -> Result<Vec<Document>> {
+    let mut all = Vec::new();
+    for path in paths {
+        for document in documents_of(folder::expand(path, recursive, remarks)?)? {
+            if document.is_kustomization() {
+                let remedy = "to see its result, pipe `kubectl kustomize` into -f -";
+                remarks.push(format!(
+                    "{} is passed over, since it is a kustomization; {remedy}",
+                    document.file
+                ));
+            } else {
+                document.unwrap_list(&mut all);
+            }
+        }
+    }
+    match all
+        .iter()
+        .find(|document| !document.value["metadata"].is_object())
+    {
+        Some(document) => Err(document.fault(
+            &["metadata"],
+            "this is not a Kubernetes object: it has no metadata",
+        )),
+        None => Ok(all),
+    }
+}
+
+/// A file that holds one map, or nothing.
+pub fn settings(path: &Path) -> Result<Map<String, Value>> {
+    match &documents(path)?[..] {
+        [] => Ok(Map::new()),
+        [only] => only
+            .value
+            .as_object()
+            .cloned()
+            .ok_or_else(|| only.fault(&[""], "settings must be a map of names to values")),
+        [_, second, ..] => {
+            Err(second.fault(&[""], "settings must be one document, and this is a second"))
+        }
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(std::io::stdin())
+    } else {
+        Box::new(std::fs::File::open(path)?)
+    };
+    let mut bytes = Vec::new();
+    source.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= LARGEST_FILE,
+        "it is larger than 64 MiB, the limit for a file"
+    );
+    Ok(bytes)
+}
+
+fn decode(bytes: Vec<u8>) -> Result<String> {
+    let unit: fn([u8; 2]) -> u16 = match bytes[..] {
+        [0, b'a', b's', b'm', ..] => bail!("it is a Wasm module, not YAML or JSON"),
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, ..] => bail!("it is UTF-32 or binary; save it as UTF-8"),
+        [0xff, 0xfe, ..] | [_, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, _, ..] => u16::from_be_bytes,
+        _ => {
+            return String::from_utf8(bytes).map_err(|error| {
+                let line = 1 + error.as_bytes()[..error.utf8_error().valid_up_to()]
+                    .iter()
+                    .filter(|byte| **byte == b'\n')
+                    .count();
+                anyhow!("line {line} is neither UTF-8 nor UTF-16; save the file as UTF-8")
+            });
+        }
+    };
+    let (pairs, rest) = bytes.as_chunks();
+    let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>())
+        .ok()
+        .filter(|_| rest.is_empty());
+    text.context("it starts like UTF-16, and is not; save it as UTF-8")
+}

@@ -1,0 +1,276 @@
+//! Merges what a plugin asks for into a spec that an administrator may have edited.
+//!
+//! The last request is kept in an annotation. What differs between it and the spec is the
+//! administrator's and stays; what differs between it and the new request is the plugin's.
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use oarlock_core::{
+    api::{ChildRule, Description, Match, ParentSpec, ReadRule},
+    guest::PluginType,
+    model::{ParentScope, marks},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+/// The parts of a description that become a grant. Every later release reads it as it is.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Request {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<ParentSpec>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<ChildRule>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reads: Vec<ReadRule>,
+    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
+    pub matches: Option<Match>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub mutating: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rbac_rules: Vec<PolicyRule>,
+}
+
+/// What becomes of rules that the plugin no longer asks for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dropped {
+    /// The revision that still serves needs them.
+    Kept,
+    Removed,
+}
+
+impl Request {
+    pub fn of(description: &Description, plugin_type: PluginType) -> Self {
+        let Description {
+            parent,
+            children,
+            reads,
+            matches,
+            mutating,
+            rbac_rules,
+            ..
+        } = description.clone();
+        match plugin_type {
+            PluginType::Reconciler => Self {
+                parent,
+                children,
+                reads,
+                rbac_rules,
+                ..Self::default()
+            },
+            PluginType::Policy => Self {
+                reads,
+                matches,
+                mutating,
+                rbac_rules,
+                ..Self::default()
+            },
+        }
+    }
+
+    fn last(resource: &Value) -> Option<Self> {
+        serde_json::from_str(resource["metadata"]["annotations"][marks::REQUESTED].as_str()?).ok()
+    }
+
+    /// Whether it asks for other parents than it did at the last load.
+    pub fn reselects(&self, resource: &Value) -> bool {
+        let scope = |request: &Self| request.parent.as_ref().map(ParentScope::of);
+        Self::last(resource).is_some_and(|last| scope(&last) != scope(self))
+    }
+
+    /// What a WasmController or WasmPolicy grants.
+    pub fn granted_by(resource: &Value) -> Self {
+        let rbac_rules = Self::last(resource).unwrap_or_default().rbac_rules;
+        Self {
+            rbac_rules,
+            ..serde_json::from_value(resource["spec"].clone()).unwrap_or_default()
+        }
+    }
+
+    pub fn merge_into(&self, resource: &mut Value, dropped: Dropped) -> Result<()> {
+        let (last, mut granted, mut record) = (
+            Self::last(resource),
+            Self::granted_by(resource),
+            self.clone(),
+        );
+        if let Some((old, new)) = granted.parent.as_ref().zip(self.parent.as_ref()) {
+            ensure!(
+                (old.group_kind(), old.role) == (new.group_kind(), new.role),
+                "the plugin is for {} ({:?}), and this controller for {} ({:?}); load it under another --name",
+                new.group_kind(),
+                new.role,
+                old.group_kind(),
+                old.role,
+            );
+        }
+        merge_rules(
+            &mut granted.children,
+            last.as_ref().map(|it| &it.children[..]),
+            &mut record.children,
+            dropped,
+            ChildRule::group_kind,
+        );
+        merge_rules(
+            &mut granted.reads,
+            last.as_ref().map(|it| &it.reads[..]),
+            &mut record.reads,
+            dropped,
+            |it| (it.api_version.clone(), it.kind.clone()),
+        );
+        if dropped == Dropped::Kept {
+            record.rbac_rules.extend(
+                granted
+                    .rbac_rules
+                    .iter()
+                    .filter(|rule| !self.rbac_rules.contains(rule))
+                    .cloned(),
+            );
+            if let Some((new, old)) = record
+                .parent
+                .as_mut()
+                .zip(last.as_ref().and_then(|last| last.parent.as_ref()))
+            {
+                new.allow_delete |= old.allow_delete;
+                for (new, old) in [
+                    (&mut new.allow_labels, &old.allow_labels),
+                    (&mut new.allow_annotations, &old.allow_annotations),
+                ] {
+                    new.extend(
+                        old.iter()
+                            .filter(|key| !new.contains(key))
+                            .cloned()
+                            .collect::<Vec<_>>(),
+                    );
+                }
+            }
+        }
+
+        let spec = resource["spec"].as_object_mut().context("it has no spec")?;
+        let (new, old) = (json!(record), json!(last));
+        for (field, rules) in [
+            ("children", json!(granted.children)),
+            ("reads", json!(granted.reads)),
+        ] {
+            set(spec, field, Some(rules).filter(|rules| *rules != json!([])));
+        }
+        for field in ["match", "mutating"] {
+            merge_field(spec, field, &old, &new);
+        }
+        if self.parent.is_some() {
+            let parent = spec
+                .entry("parent")
+                .or_insert_with(|| new["parent"].clone())
+                .as_object_mut()
+                .context("its parent is malformed")?;
+            // Not the selector: a parent that left it would be torn down, and no rehearsal would see that.
+            for field in [
+                "apiVersion",
+                "allowLabels",
+                "allowAnnotations",
+                "allowDelete",
+            ] {
+                merge_field(parent, field, &old["parent"], &new["parent"]);
+            }
+        }
+        resource["metadata"]["annotations"][marks::REQUESTED] = new.to_string().into();
+        Ok(())
+    }
+}
+
+fn set(map: &mut Map<String, Value>, field: &str, value: Option<Value>) {
+    match value {
+        Some(value) => map.insert(field.into(), value),
+        None => map.remove(field),
+    };
+}
+
+/// Follows the request unless the administrator has set the field to something else.
+fn merge_field(spec: &mut Map<String, Value>, field: &str, last: &Value, new: &Value) {
+    let granted = spec.get(field).filter(|value| **value != false);
+    if granted == last.get(field) {
+        set(spec, field, new.get(field).cloned());
+    }
+}
+
+/// `new` becomes the record of what was asked for.
+fn merge_rules<R: Clone + PartialEq, K: PartialEq>(
+    granted: &mut Vec<R>,
+    last: Option<&[R]>,
+    new: &mut Vec<R>,
+    dropped: Dropped,
+    kind: impl Fn(&R) -> K,
+) {
+    let stale: Vec<_> = last
+        .unwrap_or_default()
+        .iter()
+        .filter(|rule| !new.contains(rule) && granted.contains(rule))
+        .cloned()
+        .collect();
+    let lasting: Vec<_> = granted
+        .iter()
+        .filter(|rule| !stale.contains(rule))
+        .map(&kind)
+        .collect();
+    if dropped == Dropped::Removed {
+        granted.retain(|rule| !stale.contains(rule));
+    }
+    for rule in new.iter() {
+        let is_news = last.is_some_and(|last| !last.contains(rule));
+        if !granted.contains(rule) && (is_news || !lasting.contains(&kind(rule))) {
+            granted.push(rule.clone());
+        }
+    }
+    new.extend(stale.into_iter().filter(|_| dropped == Dropped::Kept));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn request(kinds: &[&str]) -> Request {
+        let children: Vec<_> = kinds
+            .iter()
+            .map(|kind| json!({"apiVersion": "v1", "kind": kind}))
+            .collect();
+        serde_json::from_value(
+            json!({"parent": {"apiVersion": "x.example/v1", "kind": "Thing"}, "children": children}),
+        )
+        .unwrap()
+    }
+
+    fn kinds(resource: &Value) -> Vec<String> {
+        Request::granted_by(resource)
+            .children
+            .into_iter()
+            .map(|rule| rule.kind)
+            .collect()
+    }
+
+    #[test]
+    fn a_dropped_kind_stays_until_it_is_removed_and_the_administrators_edits_stay_for_good() {
+        let mut resource = json!({"metadata": {}, "spec": {"resyncPeriod": "1h"}});
+        request(&["A", "B"])
+            .merge_into(&mut resource, Dropped::Kept)
+            .unwrap();
+        resource["spec"]["children"][0]["names"] = json!(["only-this"]);
+        resource["spec"]["parent"]["watchNamespaces"] = json!(["shop"]);
+
+        request(&["A", "C"])
+            .merge_into(&mut resource, Dropped::Kept)
+            .unwrap();
+        assert_eq!(kinds(&resource), ["A", "B", "C"]);
+        request(&["A", "C"])
+            .merge_into(&mut resource, Dropped::Removed)
+            .unwrap();
+        assert_eq!(kinds(&resource), ["A", "C"]);
+        let spec = &resource["spec"];
+        assert_eq!(
+            json!([
+                spec["children"][0]["names"],
+                spec["parent"]["watchNamespaces"],
+                spec["resyncPeriod"]
+            ]),
+            json!([["only-this"], ["shop"], "1h"])
+        );
+    }
+}

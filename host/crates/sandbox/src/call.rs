@@ -1,0 +1,142 @@
+//! One call: a fresh instance, what it may see, and how its end is reported.
+
+use oarlock_core::{
+    guest::{Call, CallResult, Subject},
+    model::{Answer, Object, Problem, Verdict, reason, text},
+};
+use wasmtime::{
+    Store, Trap, UpdateDeadline,
+    component::{Instance, InstancePre},
+};
+
+use crate::{
+    bindings::types::Failure,
+    limits::{Meter, Ticker},
+    log::Log,
+};
+
+/// Handles that a plugin may hold, besides one for each child that it observes or adds.
+const SPARE_HANDLES: usize = 10_000;
+/// Lets a line that only goes to the log be copied however small `limits.output` is.
+const SPARE_COPYING: usize = 1 << 20;
+
+/// The host's side of an instance.
+pub struct State {
+    pub call: Call,
+    pub meter: Meter,
+    pub log: Log,
+    pub parent: Option<Object>,
+    pub children: Vec<Object>,
+    pub answer: Answer,
+    pub subject: Subject,
+    pub verdict: Verdict,
+    seeded: Option<fastrand::Rng>,
+    pub insecure: fastrand::Rng,
+}
+
+impl State {
+    pub fn random_bytes(&mut self, length: usize) -> wasmtime::Result<Vec<u8>> {
+        self.meter.check_room(length)?;
+        let mut bytes = vec![0; length];
+        match &mut self.seeded {
+            Some(seeded) => seeded.fill(&mut bytes),
+            None => getrandom::fill(&mut bytes)
+                .map_err(|error| wasmtime::format_err!("no randomness: {error}"))?,
+        }
+        Ok(bytes)
+    }
+}
+
+/// Runs `body` on a fresh instance, on this thread.
+pub(crate) fn run<T>(
+    call: Call,
+    pre: &InstancePre<State>,
+    ticker: &Ticker,
+    observed: usize,
+    body: impl FnOnce(&mut Store<State>, Instance) -> wasmtime::Result<Result<T, Failure>>,
+) -> CallResult<T> {
+    let limits = call.limits;
+    let state = State {
+        meter: Meter::start(limits),
+        log: Log::default(),
+        parent: None,
+        children: Vec::new(),
+        answer: Answer::default(),
+        subject: Subject::default(),
+        verdict: Verdict::default(),
+        seeded: call.seed.map(fastrand::Rng::with_seed),
+        insecure: fastrand::Rng::with_seed(0),
+        call,
+    };
+    let mut store = Store::new(pre.engine(), state);
+    store.limiter(|state| &mut state.meter);
+    store.set_hostcall_fuel(limits.output.get().saturating_add(SPARE_COPYING));
+    store.set_max_component_handles(SPARE_HANDLES + observed + limits.children as usize);
+    store.set_epoch_deadline(1);
+    store.epoch_deadline_callback(|store| {
+        store.data().meter.check_time()?;
+        Ok(UpdateDeadline::Continue(1))
+    });
+
+    let _ticking = ticker.tick();
+    let ended = pre
+        .instantiate(&mut store)
+        .and_then(|instance| body(&mut store, instance));
+    let mut state = store.into_data();
+    let result = match ended {
+        Ok(result) => result.map_err(failed),
+        Err(error) => Err(crashed(&error, &mut state)),
+    };
+    CallResult {
+        result,
+        usage: state.meter.usage(),
+        reads: state.call.reads,
+        log: state.log.finish(),
+    }
+}
+
+fn failed(
+    Failure {
+        reason,
+        message,
+        retry,
+    }: Failure,
+) -> Problem {
+    let (reason, message) = match text::is_reason(&reason) {
+        true => (&*reason, message),
+        false if reason.is_empty() => (reason::PLUGIN_FAILED, message),
+        false => (reason::PLUGIN_FAILED, format!("{reason}: {message}")),
+    };
+    if retry {
+        Problem::waiting(reason, message).retried()
+    } else {
+        Problem::stalled(reason, message)
+    }
+}
+
+fn crashed(error: &wasmtime::Error, state: &mut State) -> Problem {
+    if let Some(problem) = error.downcast_ref::<Problem>() {
+        return problem.clone();
+    }
+    let cause = error.root_cause().to_string();
+    // wasmtime has no public type for these.
+    if cause.contains("fuel allocated for hostcalls") {
+        return state.meter.too_much_output();
+    }
+    if cause.contains("resource limit exceeded") {
+        return Problem::stalled(
+            reason::PLUGIN_OUT_OF_MEMORY,
+            format!("the plugin is too large: {cause}"),
+        );
+    }
+    let message = match (error.downcast_ref::<Trap>(), state.log.last_words()) {
+        (Some(Trap::StackOverflow), _) => {
+            "the plugin overflowed its stack; look for endless recursion".into()
+        }
+        (Some(Trap::UnreachableCodeReached), Some(words)) => format!("the plugin crashed: {words}"),
+        (_, Some(words)) => format!("the plugin crashed: {cause}; its last output was: {words}"),
+        (_, None) => format!("the plugin crashed: {cause}"),
+    };
+    // The time or random bytes may have been the cause.
+    Problem::stalled(reason::PLUGIN_FAILED, message).retried()
+}

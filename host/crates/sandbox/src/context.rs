@@ -1,0 +1,78 @@
+//! The `context` interface: what any plugin may ask of the host.
+
+use oarlock_core::model::{Level, Problem, reason};
+use wasmtime::Result;
+
+use crate::{
+    bindings::{
+        context,
+        types::{self, Failure},
+    },
+    call::State,
+};
+
+/// A read that is refused is the plugin's to handle. One that the host could not make ends the call, so
+/// that no plugin can take it for an absent object.
+fn hand_over<T>(read: Result<T, Problem>) -> Result<Result<T, Failure>> {
+    match read {
+        Err(problem)
+            if [reason::READ_FAILED, reason::PLUGIN_OUT_OF_MEMORY].contains(&&*problem.reason) =>
+        {
+            Err(problem.into())
+        }
+        read => Ok(read.map_err(Failure::from)),
+    }
+}
+
+impl types::Host for State {}
+
+impl context::Host for State {
+    fn config(&mut self) -> Result<String> {
+        Ok(self.call.config.to_string())
+    }
+
+    fn get(&mut self, target: types::ObjectRef) -> Result<Result<Option<String>, Failure>> {
+        self.meter.count_output(target.size())?;
+        let found = self.call.reads.get(&target.into());
+        hand_over(found.map(|found| found.map(|object| object.json())))
+    }
+
+    fn select(
+        &mut self,
+        api_version: String,
+        kind: String,
+        namespace: Option<String>,
+        selector: String,
+    ) -> Result<Result<Vec<String>, Failure>> {
+        self.meter
+            .count_output(selector.len() + namespace.as_ref().map_or(0, String::len))?;
+        let check_room = |bytes| self.meter.check_room(bytes);
+        let found = self.call.reads.select(
+            &api_version,
+            &kind,
+            namespace.as_deref(),
+            &selector,
+            check_room,
+        );
+        hand_over(found.map(|found| found.iter().map(|object| object.json()).collect()))
+    }
+
+    fn now(&mut self) -> Result<u64> {
+        Ok(self.call.now.as_millisecond().try_into().unwrap_or(0))
+    }
+
+    fn random_bytes(&mut self, length: u32) -> Result<Vec<u8>> {
+        Self::random_bytes(self, length as usize)
+    }
+
+    fn log(&mut self, level: context::Level, message: String) -> Result<()> {
+        let level = match level {
+            context::Level::Debug => Level::Debug,
+            context::Level::Info => Level::Info,
+            context::Level::Warn => Level::Warn,
+            context::Level::Error => Level::Error,
+        };
+        self.log.add(level, message);
+        Ok(())
+    }
+}

@@ -1,0 +1,256 @@
+//! The `reconciliation` interface: the request that a reconciler reads and the answer it fills in.
+//!
+//! A handle's number is an index into the observed or the answered children, so nothing is freed.
+
+use std::time::Duration;
+
+use oarlock_core::{
+    api::Condition,
+    model::{AnsweredChild, Body, Event, Health, Object, Options, Problem},
+};
+use wasmtime::{Result, component::Resource, format_err};
+
+use crate::{
+    bindings::{
+        reconciliation::{
+            self as wit, Child, ConditionStatus, EventType, ObservedChild, Request, Response,
+        },
+        types::ObjectRef,
+    },
+    call::State,
+};
+
+/// No more than this many from one call could pass the rate limit anyway.
+const MOST_EVENTS: usize = 32;
+
+impl State {
+    fn observed(&self, handle: &Resource<ObservedChild>) -> Result<&Object> {
+        self.children
+            .get(handle.rep() as usize)
+            .ok_or_else(|| format_err!("no such observed child"))
+    }
+
+    fn options(&mut self, handle: &Resource<Child>) -> Result<&mut Options> {
+        let child = self.answer.children.get_mut(handle.rep() as usize);
+        Ok(&mut child.ok_or_else(|| format_err!("no such child"))?.options)
+    }
+
+    fn add(&mut self, size: usize, body: Body) -> Result<Resource<Child>> {
+        self.meter.count_document(size)?;
+        let (index, most) = (
+            self.answer.children.len() as u32,
+            self.meter.limits.children,
+        );
+        if index >= most {
+            Err(Problem::invalid_output(format!(
+                "the answer has more than {most} children (limits.children)"
+            )))?;
+        }
+        self.answer.children.push(AnsweredChild {
+            body,
+            options: Options::default(),
+            mutated: None,
+        });
+        Ok(Resource::new_own(index))
+    }
+}
+
+impl wit::Host for State {}
+
+impl wit::HostObservedChild for State {
+    fn target(&mut self, child: Resource<ObservedChild>) -> Result<ObjectRef> {
+        let child = self.observed(&child)?;
+        Ok(ObjectRef {
+            api_version: child.api_version.to_string(),
+            kind: child.key.kind.kind.to_string(),
+            namespace: Some(child.key.namespace.to_string())
+                .filter(|namespace| !namespace.is_empty()),
+            name: child.key.name.to_string(),
+        })
+    }
+
+    fn object(&mut self, child: Resource<ObservedChild>) -> Result<String> {
+        Ok(self.observed(&child)?.json())
+    }
+
+    fn ready(&mut self, child: Resource<ObservedChild>) -> Result<bool> {
+        Ok(self.observed(&child)?.health == Health::Ready)
+    }
+
+    fn failed(&mut self, child: Resource<ObservedChild>) -> Result<bool> {
+        Ok(matches!(self.observed(&child)?.health, Health::Failed(_)))
+    }
+
+    fn drop(&mut self, _: Resource<ObservedChild>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl wit::HostRequest for State {
+    fn parent(&mut self, _: Resource<Request>) -> Result<String> {
+        Ok(self
+            .parent
+            .as_ref()
+            .ok_or_else(|| format_err!("this call has no parent"))?
+            .json())
+    }
+
+    fn children(&mut self, _: Resource<Request>) -> Result<Vec<Resource<ObservedChild>>> {
+        Ok((0..self.children.len() as u32)
+            .map(Resource::new_own)
+            .collect())
+    }
+
+    fn drop(&mut self, _: Resource<Request>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl wit::HostChild for State {
+    fn recreate(&mut self, child: Resource<Child>) -> Result<()> {
+        self.options(&child).map(|options| options.recreate = true)
+    }
+
+    fn create_only(&mut self, child: Resource<Child>) -> Result<()> {
+        self.options(&child)
+            .map(|options| options.create_only = true)
+    }
+
+    fn after(&mut self, child: Resource<Child>, other: Resource<Child>) -> Result<()> {
+        self.meter.count_output(size_of::<usize>())?;
+        self.options(&child)
+            .map(|options| options.after.push(other.rep() as usize))
+    }
+
+    fn update_after(&mut self, child: Resource<Child>, other: Resource<Child>) -> Result<()> {
+        self.meter.count_output(size_of::<usize>())?;
+        self.options(&child)
+            .map(|options| options.update_after.push(other.rep() as usize))
+    }
+
+    fn retain(&mut self, child: Resource<Child>) -> Result<()> {
+        self.options(&child).map(|options| options.retain = true)
+    }
+
+    fn once(&mut self, child: Resource<Child>) -> Result<()> {
+        self.options(&child).map(|options| options.once = true)
+    }
+
+    fn set_ready(&mut self, child: Resource<Child>, ready: bool) -> Result<()> {
+        self.options(&child)
+            .map(|options| options.ready = Some(ready))
+    }
+
+    fn drop(&mut self, _: Resource<Child>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl wit::HostResponse for State {
+    fn add_child(&mut self, _: Resource<Response>, manifest: String) -> Result<Resource<Child>> {
+        self.add(manifest.len(), Body::Manifest(manifest))
+    }
+
+    fn keep_child(&mut self, _: Resource<Response>, target: ObjectRef) -> Result<Resource<Child>> {
+        self.add(target.size(), Body::Keep(target.into()))
+    }
+
+    fn delete_child(&mut self, _: Resource<Response>, target: ObjectRef) -> Result<()> {
+        self.meter.count_item(target.size())?;
+        self.answer.deletes.push(target.into());
+        Ok(())
+    }
+
+    fn set_status(&mut self, _: Resource<Response>, status: String) -> Result<()> {
+        self.meter.count_document(status.len())?;
+        self.answer.status = Some(status);
+        Ok(())
+    }
+
+    fn set_condition(
+        &mut self,
+        _: Resource<Response>,
+        name: String,
+        status: ConditionStatus,
+        reason: String,
+        message: String,
+    ) -> Result<()> {
+        self.meter
+            .count_item(name.len() + reason.len() + message.len())?;
+        let status = match status {
+            ConditionStatus::Met => "True",
+            ConditionStatus::Unmet => "False",
+            ConditionStatus::Unknown => "Unknown",
+        };
+        self.answer
+            .conditions
+            .retain(|condition| condition.name != name);
+        self.answer.conditions.push(Condition {
+            name,
+            status: status.into(),
+            reason,
+            message,
+            ..Condition::default()
+        });
+        Ok(())
+    }
+
+    fn emit_event(
+        &mut self,
+        _: Resource<Response>,
+        kind: EventType,
+        reason: String,
+        message: String,
+    ) -> Result<()> {
+        self.meter.count_item(reason.len() + message.len())?;
+        if self.answer.events.len() < MOST_EVENTS {
+            self.answer.events.push(Event {
+                warning: kind == EventType::Warning,
+                reason,
+                message,
+            });
+        }
+        Ok(())
+    }
+
+    fn set_parent_label(
+        &mut self,
+        _: Resource<Response>,
+        key: String,
+        value: String,
+    ) -> Result<()> {
+        self.meter.count_item(key.len() + value.len())?;
+        self.answer.labels.insert(key, value);
+        Ok(())
+    }
+
+    fn set_parent_annotation(
+        &mut self,
+        _: Resource<Response>,
+        key: String,
+        value: String,
+    ) -> Result<()> {
+        self.meter.count_item(key.len() + value.len())?;
+        self.answer.annotations.insert(key, value);
+        Ok(())
+    }
+
+    fn delete_parent(&mut self, _: Resource<Response>) -> Result<()> {
+        self.answer.delete_parent = true;
+        Ok(())
+    }
+
+    fn requeue_after(&mut self, _: Resource<Response>, milliseconds: u64) -> Result<()> {
+        let delay = Duration::from_millis(milliseconds);
+        self.answer.requeue_after = Some(
+            self.answer
+                .requeue_after
+                .map_or(delay, |earlier| earlier.min(delay)),
+        );
+        Ok(())
+    }
+
+    fn drop(&mut self, _: Resource<Response>) -> Result<()> {
+        Ok(())
+    }
+}

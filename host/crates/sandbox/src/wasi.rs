@@ -1,0 +1,197 @@
+//! WASI 0.2 that links whole and does nothing.
+//!
+//! Stock toolchains import files, sockets and HTTP whether or not a plugin uses them. Rather than
+//! configure a real implementation to refuse, the host has none: every function that a component
+//! imports is answered from its type alone, with a refusal or with nothing. Only output, the clocks
+//! and randomness have code behind them.
+
+use wasmtime::{
+    Engine, Result, StoreContextMut, bail,
+    component::{
+        Linker, Resource, ResourceType, Type, Val,
+        types::{ComponentInstance, ComponentItem},
+    },
+};
+
+use crate::call::State;
+
+const PACKAGES: [&str; 7] = [
+    "cli",
+    "clocks",
+    "filesystem",
+    "http",
+    "io",
+    "random",
+    "sockets",
+];
+/// The case that is chosen from an error type that has it.
+const REFUSALS: [&str; 4] = ["access-denied", "HTTP-request-denied", "closed", "access"];
+const MOST_RANDOM_BYTES: u64 = 1 << 16;
+
+/// The one type behind every WASI handle.
+struct Inert;
+
+type Store<'a> = StoreContextMut<'a, State>;
+
+pub fn is_wasi(import: &str) -> bool {
+    let parts = import
+        .strip_prefix("wasi:")
+        .and_then(|rest| rest.split_once('/'));
+    parts.is_some_and(|(package, rest)| PACKAGES.contains(&package) && rest.contains("@0.2."))
+}
+
+pub fn define(
+    linker: &mut Linker<State>,
+    engine: &Engine,
+    import: &str,
+    instance: &ComponentInstance,
+) -> Result<()> {
+    let interface = import.split(['/', '@']).nth(1).unwrap_or_default();
+    let mut definitions = linker.instance(import)?;
+    for (name, export) in instance.exports(engine) {
+        match export.ty {
+            ComponentItem::Resource(_) => {
+                definitions.resource(name, ResourceType::host::<Inert>(), |_, _| Ok(()))?
+            }
+            ComponentItem::ComponentFunc(_) => {
+                let (interface, function) = (interface.to_owned(), name.to_owned());
+                definitions.func_new(name, move |mut store, ty, params, results| {
+                    let special = answer(store.data_mut(), &interface, &function, params)?;
+                    params
+                        .iter()
+                        .try_for_each(|param| release(&mut store, param))?;
+                    if let Some((result, ty)) = results.first_mut().zip(ty.results().next()) {
+                        *result = special.map_or_else(|| nothing(&mut store, &ty), Ok)?;
+                    }
+                    Ok(())
+                })?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// The result of a function that does something.
+fn answer(
+    state: &mut State,
+    interface: &str,
+    function: &str,
+    params: &[Val],
+) -> Result<Option<Val>> {
+    let ok = |value: Option<Val>| Val::Result(Ok(value.map(Box::new)));
+    let bytes = |bytes: Vec<u8>| Val::List(bytes.into_iter().map(Val::U8).collect());
+    let time = |seconds: u64, nanoseconds: u32| {
+        Val::Record(vec![
+            ("seconds".into(), Val::U64(seconds)),
+            ("nanoseconds".into(), Val::U32(nanoseconds)),
+        ])
+    };
+    let now = state.call.now.as_duration().unsigned_abs();
+    let method = function
+        .strip_prefix("[method]output-stream.")
+        .unwrap_or(function);
+    Ok(Some(match (interface, method, params) {
+        ("exit", _, _) => bail!("it exited"),
+        ("streams", "check-write", _) => ok(Some(Val::U64(4096))),
+        ("streams", "flush" | "blocking-flush", _) => ok(None),
+        ("streams", "write" | "blocking-write-and-flush", [_, Val::List(contents)]) => {
+            state.log.print(contents.iter().filter_map(|byte| {
+                if let Val::U8(byte) = byte {
+                    Some(*byte)
+                } else {
+                    None
+                }
+            }));
+            ok(None)
+        }
+        // Every wait is over at once.
+        ("poll", "poll", [Val::List(pollables)]) => {
+            Val::List((0..pollables.len() as u32).map(Val::U32).collect())
+        }
+        ("poll", "[method]pollable.ready", _) => Val::Bool(true),
+        ("wall-clock", "now", _) => time(now.as_secs(), now.subsec_nanos()),
+        ("wall-clock", "resolution", _) => time(0, 1_000_000),
+        ("monotonic-clock", "now", _) => Val::U64(now.as_nanos().try_into().unwrap_or(u64::MAX)),
+        ("monotonic-clock", "resolution", _) => Val::U64(1_000_000),
+        (_, _, [Val::U64(length)])
+            if method.ends_with("random-bytes") && *length > MOST_RANDOM_BYTES =>
+        {
+            bail!("it asked WASI for more than {MOST_RANDOM_BYTES} random bytes at once")
+        }
+        ("random", "get-random-bytes", [Val::U64(length)]) => {
+            bytes(state.random_bytes(*length as usize)?)
+        }
+        ("random", "get-random-u64", _) => Val::U64(
+            state
+                .random_bytes(8)?
+                .into_iter()
+                .fold(0, |number, byte| number << 8 | u64::from(byte)),
+        ),
+        ("insecure", "get-insecure-random-bytes", [Val::U64(length)]) => {
+            bytes((0..*length).map(|_| state.insecure.u8(..)).collect())
+        }
+        ("insecure", "get-insecure-random-u64", _) => Val::U64(state.insecure.u64(..)),
+        _ => return Ok(None),
+    }))
+}
+
+/// Gives back the handles in a parameter, which wasmtime requires before the call returns.
+fn release(store: &mut Store<'_>, param: &Val) -> Result<()> {
+    match param {
+        Val::Resource(handle) => handle.try_into_resource::<Inert>(store).map(drop),
+        Val::List(items) | Val::Tuple(items) => {
+            items.iter().try_for_each(|item| release(store, item))
+        }
+        Val::Option(Some(inner)) | Val::Result(Ok(Some(inner)) | Err(Some(inner))) => {
+            release(store, inner)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The emptiest value of a type; for a result, a refusal.
+fn nothing(store: &mut Store<'_>, ty: &Type) -> Result<Val> {
+    let mut payload = |ty: Option<Type>| ty.map(|ty| nothing(store, &ty).map(Box::new)).transpose();
+    Ok(match ty {
+        Type::Bool => Val::Bool(false),
+        Type::U8 => Val::U8(0),
+        Type::U16 => Val::U16(0),
+        Type::U32 => Val::U32(0),
+        Type::U64 => Val::U64(0),
+        Type::S32 => Val::S32(0),
+        Type::String => Val::String(String::new()),
+        Type::List(_) => Val::List(Vec::new()),
+        Type::Flags(_) => Val::Flags(Vec::new()),
+        Type::Option(_) => Val::Option(None),
+        Type::Result(result) => Val::Result(Err(payload(result.err())?)),
+        Type::Enum(cases) => Val::Enum(
+            cases
+                .names()
+                .min_by_key(|name| !REFUSALS.contains(name))
+                .unwrap_or("")
+                .into(),
+        ),
+        Type::Variant(variant) => match variant
+            .cases()
+            .min_by_key(|case| !REFUSALS.contains(&case.name))
+        {
+            Some(case) => Val::Variant(case.name.into(), payload(case.ty)?),
+            None => bail!("it imports an empty variant"),
+        },
+        Type::Tuple(tuple) => Val::Tuple(
+            tuple
+                .types()
+                .map(|ty| nothing(store, &ty))
+                .collect::<Result<_>>()?,
+        ),
+        Type::Record(record) => {
+            let fields = record
+                .fields()
+                .map(|field| Ok((field.name.to_owned(), nothing(store, &field.ty)?)));
+            Val::Record(fields.collect::<Result<_>>()?)
+        }
+        Type::Own(_) => Val::Resource(Resource::<Inert>::new_own(0).try_into_resource_any(store)?),
+        _ => bail!("it called a function that is not in WASI 0.2"),
+    })
+}

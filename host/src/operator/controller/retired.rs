@@ -1,0 +1,30 @@
+//! Rules that have left a controller's grant stay in its status for as long as they have children to prune.
+
+use oarlock_core::{api::ChildRule, model::Grant, plan::Family};
+use oarlock_kube::{Cache, Caches, Loading};
+
+/// Whether some parent may still have a child that only this retired rule lets the host prune.
+pub(super) fn is_in_use(rule: &ChildRule, grant: &Grant, caches: &Caches, parents: &Cache) -> bool {
+    let Some(cache) = caches.children(&rule.group_kind()) else {
+        return false;
+    };
+    if !matches!(cache.loading(), Loading::Done | Loading::NotServed)
+        || parents.loading() != Loading::Done
+    {
+        return true;
+    }
+    let Some((kind, namespaced)) = &cache.scope.parent else {
+        return false;
+    };
+    cache.all().iter().any(|child| {
+        let Some(parent) = child
+            .claimed_parent(kind, *namespaced)
+            .and_then(|key| parents.get(&key))
+        else {
+            return false;
+        };
+        let family = Family::of(&parent, grant, caches);
+        family.removable().any(|member| member.key == child.key)
+            && !grant.may_write(&child.key, &family.own_namespaces)
+    })
+}

@@ -1,0 +1,126 @@
+//! Keeps one steward running for each WasmController of this host's shard.
+
+use std::{collections::HashMap, sync::Arc};
+
+use oarlock_core::{
+    api::{API_VERSION, WasmController},
+    model::{Object, OtherControllers, marks, parse_resource},
+};
+use oarlock_kube::{Cache, CacheEvent, Loading, Scope};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+use tracing::Instrument;
+
+use super::task::ControllerTask;
+use crate::operator::{HostContext, telemetry::Gate};
+
+struct Running {
+    other_controllers: watch::Sender<OtherControllers>,
+    wake: Arc<Notify>,
+    _stop: DropGuard,
+}
+
+/// Returns after `stop`, once every steward has ended.
+pub async fn supervise(host: Arc<HostContext>, stop: CancellationToken, mut listed: Gate) {
+    let (running, changed) = (
+        Arc::<Mutex<HashMap<Box<str>, Running>>>::default(),
+        Arc::new(Notify::new()),
+    );
+    let (tasks_by_uid, signal) = (running.clone(), changed.clone());
+    let listen = move |event: CacheEvent<'_>| {
+        let CacheEvent::Changed { old, new, .. } = event else {
+            return signal.notify_one();
+        };
+        let essence = |it: &Object| {
+            (
+                it.uid.clone(),
+                it.generation,
+                it.label(marks::SHARD).map(str::to_owned),
+            )
+        };
+        if old.map(essence) != new.map(essence) {
+            signal.notify_one();
+        } else if let Some(task) = tasks_by_uid.lock().get(new.map_or("", |new| &new.uid)) {
+            task.wake.notify_one();
+        }
+    };
+    let controllers = Cache::start(
+        &host.api,
+        Scope::all(API_VERSION, "WasmController"),
+        Arc::new(listen),
+    );
+    let tasks = TaskTracker::new();
+
+    while stop.run_until_cancelled(changed.notified()).await.is_some() {
+        let loading = controllers.loading();
+        let is_listed = matches!(loading, Loading::Done | Loading::NotServed);
+        listed.set_ready(is_listed);
+        if !is_listed {
+            // Each then stops serving, since its spec may have changed unseen.
+            for task in running.lock().values() {
+                task.wake.notify_one();
+            }
+        }
+        match loading {
+            Loading::Underway | Loading::Stale => continue,
+            Loading::Failed(error) => {
+                tracing::warn!("WasmControllers cannot be listed: {error}");
+                continue;
+            }
+            Loading::NotServed => {
+                tracing::info!("waiting for Oarlock's CRDs; `oarlock load` installs them")
+            }
+            Loading::Done => {}
+        }
+
+        let objects = controllers.all();
+        let all: Vec<WasmController> = objects
+            .iter()
+            .filter_map(|object| parse_resource(object).ok())
+            .collect();
+        let ours: Vec<_> = objects
+            .iter()
+            .filter(|object| object.label(marks::SHARD) == host.shard.as_deref())
+            .collect();
+        let mut running = running.lock();
+        running.retain(|uid, _| ours.iter().any(|object| object.uid == *uid));
+        for object in ours {
+            let other_controllers = all
+                .iter()
+                .find(|it| *it.name() == *object.key.name)
+                .map(|it| OtherControllers::of(it, &all))
+                .unwrap_or_default();
+            let task = running.entry(object.uid.clone()).or_insert_with(|| {
+                let (other_controllers, wake, stop) = (
+                    watch::Sender::new(other_controllers.clone()),
+                    Arc::<Notify>::default(),
+                    stop.child_token(),
+                );
+                let task = ControllerTask::new(
+                    host.clone(),
+                    controllers.clone(),
+                    object.key.clone(),
+                    other_controllers.subscribe(),
+                    wake.clone(),
+                );
+                tasks.spawn(task.run(stop.clone()).instrument(tracing::info_span!(
+                    "controller",
+                    controller = &*object.key.name
+                )));
+                Running {
+                    other_controllers,
+                    wake,
+                    _stop: stop.drop_guard(),
+                }
+            });
+            task.other_controllers.send_replace(other_controllers);
+            task.wake.notify_one();
+        }
+    }
+    tasks.close();
+    tasks.wait().await;
+}

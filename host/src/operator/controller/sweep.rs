@@ -1,0 +1,126 @@
+//! Removes a controller's finalizer from the parents that it no longer serves.
+
+use futures::{StreamExt, TryStreamExt};
+use oarlock_core::{
+    api::WasmController,
+    model::{Namespaces, Object, Problem, marks},
+    plan::ParentEdit,
+};
+use oarlock_kube::{Api, ApiError, Patch, Resource};
+use serde_json::json;
+
+/// Releases the parents outside `kept`, in every namespace that the controller has served.
+pub async fn sweep(
+    api: &Api,
+    controller: &WasmController,
+    kept: &Namespaces,
+) -> Result<(), ApiError> {
+    let (spec, finalizer) = (&controller.spec.parent, marks::finalizer(controller.name()));
+    let Some(resource) = api.discover_in_group(&spec.api_version, &spec.kind).await? else {
+        return Ok(());
+    };
+    let served = controller
+        .status
+        .as_ref()
+        .map_or(&spec.watch_namespaces, |status| &status.parent_namespaces);
+    for namespace in Namespaces::listed(served).each() {
+        if namespace.is_some_and(|namespace| kept.contains(namespace)) {
+            continue;
+        }
+        let mut parents = api
+            .list(&resource, namespace.unwrap_or_default(), "")
+            .await?;
+        parents.retain(|parent| {
+            parent.has_finalizer(&finalizer) && !kept.contains(&parent.key.namespace)
+        });
+        let releases: Vec<_> = parents
+            .into_iter()
+            .map(|parent| release(api, &resource, parent, controller.name()))
+            .collect();
+        futures::stream::iter(releases)
+            .buffer_unordered(16)
+            .try_collect::<()>()
+            .await?;
+    }
+    Ok(())
+}
+
+async fn release(
+    api: &Api,
+    resource: &Resource,
+    parent: Object,
+    controller: &str,
+) -> Result<(), ApiError> {
+    edit(api, resource, parent, |parent| {
+        ParentEdit::release(controller).to_patch(parent, controller)
+    })
+    .await
+    .map(drop)
+}
+
+/// Lets a WasmController go, once its parents have been swept.
+pub async fn release_controller(api: &Api, controller: Object) -> Result<(), ApiError> {
+    let others = |it: &Object| json!({"finalizers": it.finalizers.iter().filter(|name| ***name != *marks::RELEASE_PARENTS).collect::<Vec<_>>()});
+    edit(api, &Resource::own("WasmController"), controller, others)
+        .await
+        .map(drop)
+}
+
+/// Makes a WasmController wait for its parents to be swept before it goes.
+pub(super) async fn guard_controller(
+    api: &Api,
+    controller: Object,
+) -> Result<Option<Object>, ApiError> {
+    let more = |it: &Object| {
+        let others = it
+            .finalizers
+            .iter()
+            .map(|name| &**name)
+            .filter(|name| *name != marks::RELEASE_PARENTS);
+        json!({"finalizers": others.chain([marks::RELEASE_PARENTS]).collect::<Vec<_>>()})
+    };
+    edit(api, &Resource::own("WasmController"), controller, more).await
+}
+
+/// Patches an object's metadata, looking again after a conflict. `None` if it is gone.
+async fn edit(
+    api: &Api,
+    resource: &Resource,
+    mut object: Object,
+    metadata: impl Fn(&Object) -> serde_json::Value,
+) -> Result<Option<Object>, ApiError> {
+    let mut attempts = 0;
+    loop {
+        let mut patch = json!({"metadata": metadata(&object)});
+        patch["metadata"]["resourceVersion"] = object.version.to_string().into();
+        let live = match api
+            .patch(resource, &object.key, "oarlock", Patch::Merge(&patch))
+            .await
+        {
+            Err(error) if error.is_conflict() && attempts < 8 => {
+                api.get(resource, &object.key).await?
+            }
+            Err(error) if error.is_not_found() => None,
+            reply => return Ok(Object::parse(reply?).ok()),
+        };
+        let Some(live) = live
+            .and_then(|live| Object::parse(live).ok())
+            .filter(|live| live.uid == object.uid)
+        else {
+            return Ok(None);
+        };
+        (object, attempts) = (live, attempts + 1);
+    }
+}
+
+pub(super) fn cannot_release(controller: &WasmController, error: &ApiError) -> Problem {
+    let remedy = format!(
+        "restore its RBAC, or run `oarlock unload --force {}`",
+        controller.name()
+    );
+    let message = format!("its finalizer cannot be removed from its parents: {error}; {remedy}");
+    Problem {
+        stalled: error.is_permanent() || error.code == 403,
+        ..Problem::waiting("ReleaseFailed", message)
+    }
+}

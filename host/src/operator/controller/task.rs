@@ -1,0 +1,353 @@
+//! The task that looks after one WasmController: it loads its revisions, has it served while this host
+//! leads, and writes its status.
+
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use oarlock_core::{
+    api::{ControllerStatus, ParentCounts, Phase, WasmController},
+    guest::PluginType,
+    model::{
+        Namespaces, Object, ObjectKey, OtherControllers, Problem, grant_of, marks, parse_resource,
+    },
+    plan::controller::Action,
+};
+use oarlock_kube::{ApiError, Cache, Loading};
+use tokio::{
+    sync::{Notify, watch},
+    time::Instant,
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    leadership::{Leadership, StepInput},
+    sweep,
+};
+use crate::operator::{
+    HostContext,
+    backoff::backoff,
+    report::Reporter,
+    revisions::{Load, RevisionLoader},
+    telemetry::Series,
+};
+
+/// The longest time between two steps.
+const IDLE: Duration = Duration::from_secs(60);
+/// The least time between two writes that change only the counts of parents.
+const COUNT_EVERY: Duration = Duration::from_secs(1);
+
+pub struct ControllerTask {
+    host: Arc<HostContext>,
+    controllers: Arc<Cache>,
+    key: ObjectKey,
+    other_controllers: watch::Receiver<OtherControllers>,
+    /// Makes it take a step.
+    wake: Arc<Notify>,
+    series: Arc<Series>,
+    revisions: RevisionLoader,
+    reporter: Reporter,
+    leadership: Option<Leadership>,
+    last_status_write: Option<Instant>,
+    /// The steps in a row that have left something to try again.
+    failures: u32,
+    /// This step has left something to try again.
+    must_retry: bool,
+    next_step_in: Duration,
+}
+
+impl ControllerTask {
+    pub fn new(
+        host: Arc<HostContext>,
+        controllers: Arc<Cache>,
+        key: ObjectKey,
+        other_controllers: watch::Receiver<OtherControllers>,
+        wake: Arc<Notify>,
+    ) -> Self {
+        Self {
+            series: Series::of("controller", &key.name),
+            reporter: Reporter::new(&host),
+            revisions: RevisionLoader::new(host.clone(), PluginType::Reconciler, wake.clone()),
+            host,
+            controllers,
+            key,
+            other_controllers,
+            wake,
+            leadership: None,
+            last_status_write: None,
+            failures: 0,
+            must_retry: false,
+            next_step_in: IDLE,
+        }
+    }
+
+    pub async fn run(mut self, stop: CancellationToken) {
+        stop.run_until_cancelled(self.keep_stepping()).await;
+        self.stop_serving().await;
+    }
+
+    async fn keep_stepping(&mut self) {
+        let mut leading = self.host.leading.clone();
+        let mut policies = self.host.policies.subscribe();
+        loop {
+            self.next_step_in = IDLE;
+            self.must_retry = false;
+            // A panic has been logged already. One controller's bad spec must not end the host for all.
+            match AssertUnwindSafe(self.step()).catch_unwind().await {
+                Ok(Ok(())) => {}
+                Ok(Err(error)) => {
+                    tracing::debug!("the step failed: {error}");
+                    self.must_retry = true;
+                }
+                Err(_) => self.must_retry = true,
+            }
+            if self.must_retry {
+                self.step_within(backoff(
+                    self.failures,
+                    Duration::from_millis(50),
+                    Duration::from_secs(3),
+                ));
+                self.failures += 1;
+            } else {
+                self.failures = 0;
+            }
+            // Each step counts every parent, so a large fleet gets fewer steps than it asks for.
+            let parents = self.leadership.as_ref().map_or(0, |leadership| {
+                leadership.reconciler().parent_states().count()
+            });
+            tokio::time::sleep(Duration::from_millis(2 + (parents as u64 / 50).min(250))).await;
+            tokio::select! {
+                () = self.wake.notified() => {}
+                () = tokio::time::sleep(self.next_step_in) => {}
+                Ok(()) = leading.changed() => {}
+                Ok(()) = policies.changed() => {}
+            }
+        }
+    }
+
+    fn step_within(&mut self, delay: Duration) {
+        self.next_step_in = self.next_step_in.min(delay);
+    }
+
+    async fn stop_serving(&mut self) {
+        if let Some(leadership) = self.leadership.take() {
+            leadership.stop().await;
+        }
+    }
+
+    async fn step(&mut self) -> Result<(), ApiError> {
+        if self.controllers.loading() != Loading::Done {
+            if let Some(leadership) = &mut self.leadership {
+                leadership.distrust_spec();
+            }
+            return Ok(());
+        }
+        let Some(object) = self.controllers.get(&self.key) else {
+            return Ok(());
+        };
+        let stored: ControllerStatus = serde_json::from_value(object.status()).unwrap_or_default();
+        let controller = parse_resource::<WasmController>(&object);
+        let records: Vec<_> = stored.candidate.iter().chain(&stored.current).collect();
+        let wanted = match &controller {
+            Ok(WasmController { spec, .. }) => {
+                self.revisions
+                    .follow(&spec.plugin, &spec.config, object.generation, &records)
+            }
+            Err(_) => Load::default(),
+        };
+        if !*self.host.leading.borrow() {
+            // A standby keeps the revisions compiled, so that it can take over at once.
+            for record in records {
+                self.revisions.recall(record);
+            }
+            self.stop_serving().await;
+            // The leader reports on it, and a standby's stale figures would only mislead.
+            self.series = Series::of("controller", &self.key.name);
+            return Ok(());
+        }
+
+        let served = match controller {
+            Ok(controller) if object.deleting => match self.release(&object, &controller).await {
+                Ok(()) => return Ok(()),
+                Err(problem) => Err(problem),
+            },
+            Ok(controller) => self.serve(&object, &controller, &stored, &wanted).await,
+            Err(problem) => Err(problem),
+        };
+        let (status, obstacle) = served.unwrap_or_else(|problem| {
+            if let Some(leadership) = &self.leadership {
+                leadership.reconciler().pause();
+            }
+            self.must_retry = true;
+            (stored.clone(), Some(problem))
+        });
+        self.report(&object, &stored, status, obstacle.as_ref(), &wanted)
+            .await
+    }
+
+    /// Returns the next status, and what keeps the spec's revision from serving.
+    async fn serve(
+        &mut self,
+        object: &Object,
+        controller: &WasmController,
+        stored: &ControllerStatus,
+        wanted: &Load,
+    ) -> Result<(ControllerStatus, Option<Problem>), Problem> {
+        let grant = grant_of(
+            controller,
+            &self.other_controllers.borrow(),
+            &self.host.namespace,
+        );
+        let input = StepInput {
+            object,
+            controller,
+            api: self
+                .host
+                .impersonate(&controller.service_account(), &self.series)?,
+            grant,
+            wanted,
+            current: stored
+                .current
+                .as_ref()
+                .map(|record| self.revisions.recall(record)),
+            candidate: stored
+                .candidate
+                .as_ref()
+                .map(|record| self.revisions.recall(record)),
+        };
+        let leadership = self.leadership.get_or_insert_with(|| {
+            Leadership::start(
+                self.host.clone(),
+                self.controllers.clone(),
+                &self.key.name,
+                self.series.clone(),
+                self.wake.clone(),
+            )
+        });
+        let step = leadership.step(&input).await?;
+        let next_resync = leadership.resync_if_due(controller.spec.resync_period.0);
+        self.step_within(next_resync);
+        if step.actions.contains(&Action::WatchClock) {
+            self.step_within(Duration::from_secs(1));
+        }
+        self.must_retry |= step.actions.contains(&Action::Retry);
+        Ok((step.status, step.obstacle))
+    }
+
+    /// Lets a WasmController that is being deleted go, once its finalizer is off every parent.
+    async fn release(
+        &mut self,
+        object: &Object,
+        controller: &WasmController,
+    ) -> Result<(), Problem> {
+        self.stop_serving().await;
+        if !object.has_finalizer(marks::RELEASE_PARENTS) {
+            return Ok(());
+        }
+        let api = self
+            .host
+            .impersonate(&controller.service_account(), &self.series)?;
+        let cannot_release = |error| sweep::cannot_release(controller, &error);
+        sweep::sweep(&api, controller, &Namespaces::none())
+            .await
+            .map_err(cannot_release)?;
+        sweep::release_controller(&self.host.api, object.clone())
+            .await
+            .map_err(cannot_release)
+    }
+
+    async fn report(
+        &mut self,
+        object: &Object,
+        stored: &ControllerStatus,
+        mut status: ControllerStatus,
+        obstacle: Option<&Problem>,
+        wanted: &Load,
+    ) -> Result<(), ApiError> {
+        let serving = status
+            .current
+            .as_ref()
+            .map_or("", |current| &current.revision);
+        let ready = match &wanted.fault {
+            Some(fault) => format!("the revision {serving} serves, though {}", fault.message),
+            None => format!("the revision {serving} serves"),
+        };
+        match self
+            .reporter
+            .conditions(object, &stored.conditions, obstacle, &ready)
+        {
+            Some(conditions) => {
+                status.conditions = conditions;
+                status.observed_generation = object.generation;
+            }
+            None => self.step_within(Duration::from_secs(1)),
+        }
+        self.update_metrics(&status);
+        if status == *stored {
+            return Ok(());
+        }
+        let changes_only_counts = ControllerStatus {
+            parents: stored.parents,
+            ..status.clone()
+        } == *stored;
+        let next_count_in = self.last_status_write.map_or(Duration::ZERO, |at| {
+            COUNT_EVERY.saturating_sub(at.elapsed())
+        });
+        if changes_only_counts && !next_count_in.is_zero() {
+            self.step_within(next_count_in);
+            return Ok(());
+        }
+        self.last_status_write = Some(Instant::now());
+        let warning = obstacle.or(wanted.fault.as_ref());
+        self.reporter
+            .write(&self.host, &self.controllers, object, &status, warning)
+            .await?;
+        if let Some(current) = status.current
+            && stored
+                .current
+                .as_ref()
+                .is_none_or(|before| before.revision != current.revision)
+        {
+            self.reporter.announce(object, &current.revision);
+        }
+        Ok(())
+    }
+
+    fn update_metrics(&self, status: &ControllerStatus) {
+        let ParentCounts {
+            total,
+            ready,
+            stalled,
+        } = status.parents.unwrap_or_default();
+        for (state, count) in [
+            ("ready", ready),
+            ("stalled", stalled),
+            ("progressing", total - ready - stalled),
+        ] {
+            self.series.set_parents(state, count);
+        }
+        for phase in [
+            Phase::Rehearsing,
+            Phase::Held,
+            Phase::Progressing,
+            Phase::Complete,
+            Phase::RolledBack,
+        ] {
+            let is_active = status
+                .rollout
+                .as_ref()
+                .is_some_and(|rollout| rollout.phase == phase);
+            self.series.set_phase(&format!("{phase:?}"), is_active);
+        }
+        self.series.set_ready(
+            status
+                .conditions
+                .iter()
+                .any(|condition| condition.name == "Ready" && condition.is_true()),
+        );
+        self.series.set_depth(
+            self.leadership
+                .as_ref()
+                .map_or(0, |leadership| leadership.reconciler().queue_depth()),
+        );
+    }
+}

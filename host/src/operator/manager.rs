@@ -1,0 +1,233 @@
+//! Starts the host's tasks, owns them while it runs, and stops them in order.
+//!
+//! A task that ends unasked ends the process with an error. So does a panic in a task that one of these
+//! has started in turn; see [`oarlock_kube::task`].
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow};
+use oarlock_core::model::Namespaces;
+use oarlock_kube::{
+    Api, Cache, Election, LeaseState, Scope,
+    source::{Registries, Sources},
+};
+use oarlock_sandbox::Runtime;
+use tokio::{net::TcpListener, sync::watch, task::JoinSet};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    HostContext, controller, policy,
+    telemetry::{self, Gate, Readiness, Series},
+    webhook,
+};
+
+/// How long the webhook goes on answering after the host has reported itself unready.
+const DRAIN: Duration = Duration::from_secs(3);
+/// How long the webhook's last requests may take after that.
+const LAST_REQUESTS: Duration = Duration::from_secs(12);
+
+pub struct Options {
+    pub api: Api,
+    pub namespace: String,
+    pub shard: Option<String>,
+    pub workers: usize,
+    pub plugin_dir: Option<PathBuf>,
+    pub registries: Registries,
+    pub cache: oarlock_disk::DiskCache,
+    /// For /healthz, /readyz and /metrics.
+    pub probes: Option<TcpListener>,
+    pub webhook: Option<(TcpListener, webhook::Address)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Task {
+    Probes,
+    /// It ends once the API server has said who the host is.
+    Introduction,
+    Policies,
+    Controllers,
+    Webhook,
+}
+
+#[derive(Default)]
+struct Tasks(JoinSet<(Task, Result<()>)>);
+
+impl Tasks {
+    fn spawn(&mut self, task: Task, work: impl Future<Output = Result<()>> + Send + 'static) {
+        self.0.spawn(async move { (task, work.await) });
+    }
+
+    /// Waits until this task has ended after `asked` was cancelled. Fails if any ends before its time.
+    async fn wait_for(&mut self, expected: Task, asked: &CancellationToken) -> Result<()> {
+        while let Some(ended) = self.0.join_next().await {
+            let (task, result) = ended.context("a task of the host has panicked")?;
+            result?;
+            if task == expected && asked.is_cancelled() {
+                return Ok(());
+            }
+            if task != Task::Introduction {
+                return Err(anyhow!("the host's task {task:?} has ended unasked"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Serves until `stop` is cancelled.
+pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
+    let api = options.api.clone().observed_by(Series::of_host());
+    let mut election = Election::new(api.clone(), &options.namespace, options.shard.as_deref());
+    let host = Arc::new(host_context(&options, &api, &election)?);
+    let readiness = Readiness::default();
+    let drained = CancellationToken::new();
+    let serves_webhook = options.webhook.is_some();
+
+    let mut tasks = Tasks::default();
+    let introduced = readiness.gate("the API server has not said who the host is");
+    // The other tasks do not wait for this one, since its question may have to pass the host's own webhook.
+    tasks.spawn(Task::Introduction, introduce(api, host.clone(), introduced));
+    let policies = policy::keep_policies(
+        host.clone(),
+        readiness.gate("the policies are not loaded yet"),
+    );
+    tasks.spawn(Task::Policies, async move {
+        policies.await;
+        Ok(())
+    });
+    let controllers = controller::supervise(
+        host.clone(),
+        stop.clone(),
+        readiness.gate("the WasmControllers are not listed"),
+    );
+    tasks.spawn(Task::Controllers, async move {
+        controllers.await;
+        Ok(())
+    });
+    if let Some((listener, address)) = options.webhook.take() {
+        let has_certificate = readiness.gate("the webhook has no certificate yet");
+        tasks.spawn(
+            Task::Webhook,
+            webhook::serve(host, listener, address, drained.clone(), has_certificate),
+        );
+    }
+    let mut has_lease = readiness.gate("the lease can be neither held nor read");
+    // Last, so that the host is not ready for a moment before it has made its gates.
+    if let Some(listener) = options.probes.take() {
+        let served = telemetry::serve(listener, readiness.clone());
+        tasks.spawn(Task::Probes, async move {
+            served.await.context("--listen has failed")
+        });
+    }
+
+    let report_lease = |state| {
+        telemetry::set_leader(state == LeaseState::Leading);
+        has_lease.set_ready(state != LeaseState::Unreachable);
+    };
+    let report_stopping = async {
+        stop.cancelled().await;
+        readiness.gate("the host is stopping");
+        std::future::pending().await
+    };
+    // The lease is held until the controllers have finished their last writes.
+    let result = tokio::select! {
+        biased;
+        never = report_stopping => never,
+        () = election.run(report_lease) => Err(anyhow!("the election has ended unasked")),
+        ended = tasks.wait_for(Task::Controllers, &stop) => ended,
+    };
+    election.resign().await;
+    result?;
+    if serves_webhook {
+        tokio::time::sleep(DRAIN).await;
+        drained.cancel();
+        tokio::time::timeout(LAST_REQUESTS, tasks.wait_for(Task::Webhook, &drained))
+            .await
+            .ok();
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn host_context(options: &Options, api: &Api, election: &Election) -> Result<HostContext> {
+    let namespaces = Namespaces::listed(std::slice::from_ref(&options.namespace));
+    let module_config_maps = Scope {
+        namespaces,
+        metadata_only: true,
+        ..Scope::all("v1", "ConfigMap")
+    };
+    let sources = Sources {
+        api: api.clone(),
+        namespace: options.namespace.clone(),
+        plugin_dir: options.plugin_dir.clone(),
+        // Whoever writes a WasmController must not borrow the credentials of whoever runs the host.
+        registries: Registries {
+            use_docker_config: false,
+            ..options.registries.clone()
+        },
+        cache: options.cache.clone(),
+        config_maps: Some(Cache::signalling(api, module_config_maps, || {})),
+    };
+    Ok(HostContext {
+        api: api.fenced(election.fence.clone()),
+        fence: election.fence.clone(),
+        user: Default::default(),
+        namespace: options.namespace.clone(),
+        shard: options.shard.clone(),
+        workers: options.workers,
+        runtime: Runtime::new(options.cache.clone())?,
+        sources,
+        leading: election.leading.subscribe(),
+        policies: watch::Sender::new(None),
+        refused_webhooks: watch::Sender::new(options.webhook.as_ref().map(|_| Default::default())),
+    })
+}
+
+/// Waits for the API server, and learns the name under which it knows the host.
+async fn introduce(api: Api, host: Arc<HostContext>, mut introduced: Gate) -> Result<()> {
+    let mut attempt = 0u64;
+    loop {
+        match api.who_am_i().await {
+            Ok(user) => {
+                tracing::info!("Oarlock {} is running as {user}", env!("CARGO_PKG_VERSION"));
+                host.user.get_or_init(|| user);
+                introduced.set_ready(true);
+                return Ok(());
+            }
+            Err(error) if error.code == 401 => {
+                return Err(error).context("the API server refuses the host's credentials");
+            }
+            Err(error) if attempt.is_multiple_of(30) => {
+                tracing::warn!("waiting for the API server: {error}")
+            }
+            Err(_) => {}
+        }
+        attempt += 1;
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_that_panics_or_ends_unasked_is_an_error() {
+        let stop = CancellationToken::new();
+        let mut tasks = Tasks::default();
+        tasks.spawn(Task::Introduction, async { Ok(()) });
+        tasks.spawn(Task::Controllers, async { Ok(()) });
+        let error = tasks.wait_for(Task::Controllers, &stop).await.unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "the host's task Controllers has ended unasked"
+        );
+
+        stop.cancel();
+        tasks.spawn(Task::Policies, async { panic!("on purpose") });
+        let error = tasks.wait_for(Task::Controllers, &stop).await.unwrap_err();
+        assert_eq!(error.to_string(), "a task of the host has panicked");
+
+        tasks.spawn(Task::Controllers, async { Ok(()) });
+        tasks.wait_for(Task::Controllers, &stop).await.unwrap();
+    }
+}

@@ -1,0 +1,23 @@
+//! The running host.
+//!
+//! ```text
+//! manager ─┬─► controller: a task for each WasmController ─► reconciler: its queue, workers and parents
+//!          ├─► policy: the policies that reconcilers and the webhook judge by
+//!          ├─► webhook
+//!          └─► telemetry
+//! ```
+//!
+//! Everything is level-triggered: a task that wakes reads its object anew, and does what that calls for.
+
+mod backoff;
+mod context;
+pub mod controller;
+pub mod manager;
+pub mod policy;
+mod reconciler;
+mod report;
+mod revisions;
+pub mod telemetry;
+pub mod webhook;
+
+use context::HostContext;

@@ -1,0 +1,115 @@
+//! The policies at one moment, as passes and the webhook judge by them.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use oarlock_core::{
+    api::Target,
+    model::{Grant, View, quick_hash},
+};
+use oarlock_engine::{Policies, Policy};
+use tokio::sync::Semaphore;
+
+#[derive(Clone)]
+pub struct PolicySet {
+    pub policies: Policies,
+    /// For each policy, a hash of all that its verdicts depend on, or `None` while it is first loading.
+    pub(super) states: Vec<Option<u64>>,
+    /// For each policy, whether it reads from a cache that has lost its watch.
+    pub(super) stale_inputs: Vec<bool>,
+    /// The watch of the policies themselves is lost, so there may be others by now.
+    pub(super) is_stale: bool,
+    pub(super) lanes: BTreeMap<Arc<str>, Arc<Semaphore>>,
+}
+
+impl PolicySet {
+    pub(super) fn differs_from(&self, other: &Self) -> bool {
+        self.states != other.states
+            || self.stale_inputs != other.stale_inputs
+            || self.is_stale != other.is_stale
+    }
+
+    /// The indexes of the policies that may judge children under this grant.
+    fn covering(&self, grant: &Grant, view: &dyn View) -> Vec<usize> {
+        let kinds: Vec<_> = grant
+            .children
+            .iter()
+            .map(|rule| (view.plural(&rule.group_kind()), rule.group_kind().group))
+            .collect();
+        let listed = |list: &[String], name: &str| {
+            list.iter()
+                .any(|it| [Some("*"), Some(name)].contains(&it.split('/').next()))
+        };
+        let covers = |policy: &Policy| {
+            let mut rules = policy.spec.matches.rules.iter();
+            policy.spec.applies_to.contains(&Target::Children)
+                && rules.any(|rule| {
+                    kinds.iter().any(|(plural, group)| {
+                        listed(&rule.api_groups, group) && listed(&rule.resources, plural)
+                    })
+                })
+        };
+        (0..self.policies.all.len())
+            .filter(|index| covers(&self.policies.all[*index]))
+            .collect()
+    }
+
+    /// Changes when the parents under this grant must be decided again.
+    pub fn fingerprint_for(&self, grant: &Grant, view: &dyn View) -> u64 {
+        let states: Vec<_> = self
+            .covering(grant, view)
+            .into_iter()
+            .map(|index| self.states[index])
+            .collect();
+        quick_hash(states)
+    }
+
+    pub fn is_pending_for(&self, grant: &Grant, view: &dyn View) -> bool {
+        self.is_stale
+            || self
+                .covering(grant, view)
+                .into_iter()
+                .any(|index| self.cannot_judge_yet(index))
+    }
+
+    fn cannot_judge_yet(&self, index: usize) -> bool {
+        self.states[index].is_none() || self.stale_inputs[index]
+    }
+
+    /// The policies that are past their first load, whether or not it succeeded.
+    pub fn settled(&self) -> impl Iterator<Item = &Arc<Policy>> {
+        self.policies
+            .all
+            .iter()
+            .zip(&self.states)
+            .filter_map(|(policy, state)| state.and(Some(policy)))
+    }
+
+    /// The threads on which a policy answers the webhook, so that a slow one holds up no other.
+    pub fn lane(&self, name: &str) -> Arc<Semaphore> {
+        self.lanes
+            .get(name)
+            .cloned()
+            .unwrap_or_else(|| Arc::new(Semaphore::new(1)))
+    }
+
+    pub fn is_pending(&self, name: &str) -> bool {
+        self.index_of(name)
+            .is_some_and(|index| self.cannot_judge_yet(index))
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.is_stale
+    }
+
+    pub fn has_stale_input(&self, name: &str) -> bool {
+        self.index_of(name)
+            .is_some_and(|index| self.stale_inputs[index])
+    }
+
+    fn index_of(&self, name: &str) -> Option<usize> {
+        self.policies
+            .all
+            .iter()
+            .position(|policy| policy.name == name)
+    }
+}

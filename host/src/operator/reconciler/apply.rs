@@ -1,0 +1,328 @@
+//! Applies or replaces one child, and gets past the refusals that the host can safely get past.
+
+use oarlock_core::{
+    model::{Event, Object, Problem, nulls, reason, text},
+    plan::{Plan, Step, Write, allocations, obstruction::Merge},
+};
+use oarlock_kube::{ApiError, Patch, Resource};
+use serde_json::{Value, json};
+
+use super::writer::{Failed, Writer, conditional};
+
+/// Bounds the dry runs that look for the fields in the way of one apply.
+const MOST_DRY_RUNS: usize = 24;
+/// Bounds the applies that find out which nulls a schema refuses. It may name only one at a time.
+const MOST_NULL_REFUSALS: usize = 32;
+
+impl Writer<'_> {
+    /// Deletes a child so that a later pass creates it, once a dry run has shown that the new one is valid.
+    pub(super) async fn recreate(
+        &self,
+        step: &Step,
+        resource: &Resource,
+        old: &Object,
+    ) -> Result<(), Failed> {
+        let mut manifest = step.payload(None, false).ok_or(Failed)?;
+        allocations::remove_held(&mut manifest, old);
+        nulls::remove_all(&mut manifest);
+        match self.config.api.create(resource, &manifest, true).await {
+            // A quota counts the old one too.
+            Err(error) if !error.is_conflict() && !error.is_over_quota() => {
+                Err(self.failed(&step.key, "recreated", &error))
+            }
+            _ => self.delete_child(old).await,
+        }
+    }
+
+    pub(super) async fn apply(
+        &self,
+        plan: &Plan,
+        step: &Step,
+        resource: &Resource,
+        existing: Option<&Object>,
+    ) -> Result<(), Failed> {
+        let mut payload = step.payload(existing, resource.has_scale).ok_or(Failed)?;
+        let mut reply = self.send(step, resource, &mut payload, existing).await;
+        let mut advice = String::new();
+        if let Err(error) = reply.clone()
+            && !error.is_conflict()
+        {
+            if !error.invalid_fields().is_empty() {
+                self.free_allocations(plan, step, resource, &payload, existing)
+                    .await?;
+            }
+            if let Some(existing) = existing
+                && let Some(cleared) = self
+                    .clear_the_way(step, resource, &payload, existing, &error, &mut advice)
+                    .await?
+            {
+                reply = self
+                    .send(step, resource, &mut payload, Some(&cleared))
+                    .await;
+            } else if advice.is_empty() {
+                advice = advise(plan, step, &error);
+            }
+        }
+        let reply = reply.map_err(|mut error| {
+            error.message.push_str(&advice);
+            error
+        });
+        let reply = self.parse(
+            &step.key,
+            if existing.is_some() {
+                "changed"
+            } else {
+                "created"
+            },
+            reply,
+        )?;
+        self.learn(reply.into_applied(), existing);
+        Ok(())
+    }
+
+    /// Applies the payload. The host does not know a custom kind's schema, so it sends every null, and
+    /// takes out of the payload those that the API server names in a refusal.
+    async fn send(
+        &self,
+        step: &Step,
+        resource: &Resource,
+        payload: &mut Value,
+        existing: Option<&Object>,
+    ) -> Result<Value, ApiError> {
+        let mut refusals = 0;
+        loop {
+            let manifest = conditional(payload, existing);
+            let reply = self
+                .config
+                .api
+                .patch(resource, &step.key, &self.manager, Patch::Apply(&manifest))
+                .await;
+            let Err(error) = &reply else { return reply };
+            // A field that the schema does not have is named only in the message, as `.spec.field:`.
+            let is_refused = |path: &str, name: &str| {
+                error.invalid_fields().contains(&path)
+                    || (error.is_unexplained() && error.message.contains(&format!(".{name}:")))
+            };
+            refusals += 1;
+            if refusals > MOST_NULL_REFUSALS || !nulls::remove_where(payload, &is_refused) {
+                return reply;
+            }
+        }
+    }
+
+    /// Left-out children are deleted last, but one that holds a Service's port or address has to go first.
+    /// Fails, to be tried again, if a child of this parent holds one and the Service is otherwise valid.
+    async fn free_allocations(
+        &self,
+        plan: &Plan,
+        step: &Step,
+        resource: &Resource,
+        payload: &Value,
+        existing: Option<&Object>,
+    ) -> Result<(), Failed> {
+        let mut without_held = conditional(payload, existing);
+        let mut holds = |child: &&Object| allocations::remove_held(&mut without_held, child);
+        let left_out: Vec<_> = plan
+            .prunes
+            .iter()
+            .chain(&plan.pruned)
+            .filter(&mut holds)
+            .collect();
+        let changing = plan
+            .steps
+            .iter()
+            .filter(|other| other.key != step.key && other.write.is_some());
+        let changing: Vec<_> = changing
+            .filter_map(|other| other.existing.as_ref())
+            .filter(&mut holds)
+            .collect();
+        let holders = text::some_of(left_out.iter().chain(&changing).map(|holder| &holder.key));
+        let dry_run = Patch::DryApply(&without_held);
+        if holders.is_empty()
+            || self
+                .config
+                .api
+                .patch(resource, &step.key, &self.manager, dry_run)
+                .await
+                .is_err()
+        {
+            return Ok(());
+        }
+        for holder in left_out.iter().filter(|holder| !holder.deleting) {
+            self.delete_child(holder).await?;
+        }
+        let advice = if changing.is_empty() {
+            ""
+        } else {
+            "; two Services can swap one only by way of a free one"
+        };
+        let message = format!(
+            "{} waits for {holders} to give up its node port or address{advice}",
+            step.key
+        );
+        self.outcome
+            .lock()
+            .failures
+            .push(Problem::waiting(reason::PROGRESSING, message).retried());
+        Err(Failed)
+    }
+
+    /// Makes the fields that are in the way of an invalid apply the host's own, so that the next apply drops
+    /// them, and returns the child as that leaves it. Nothing is written unless a dry run has succeeded.
+    ///
+    /// Defaults may always go. Someone else's field may go only to put back content that was valid before it came.
+    /// If it is new content that collides with their field, that stays, and `advice` says so.
+    async fn clear_the_way(
+        &self,
+        step: &Step,
+        resource: &Resource,
+        payload: &Value,
+        seen: &Object,
+        refusal: &ApiError,
+        advice: &mut String,
+    ) -> Result<Option<Object>, Failed> {
+        if refusal.invalid_fields().is_empty() {
+            return Ok(None);
+        }
+        let live = self.read_as_seen(resource, seen).await?;
+        let mut merge = Merge::new(&live, payload, &self.manager);
+        if merge.suspects(&refusal.invalid_fields()).is_empty()
+            || !self
+                .find_obstructions(step, resource, &live, &mut merge)
+                .await?
+        {
+            return Ok(None);
+        }
+        let describe = |path: &str, manager: &str| format!("{path}, which {manager} has set,");
+        let theirs = text::some_of(
+            merge
+                .removed
+                .iter()
+                .filter_map(|field| Some(describe(&field.path, field.manager.as_ref()?))),
+        );
+        let undoes_an_edit = step.content.is_some_and(|content| content.keeps_body());
+        if !theirs.is_empty() && !undoes_an_edit {
+            *advice =
+                format!("; {theirs} is in the way: remove that, or change the plugin's field");
+            return Ok(None);
+        }
+        let patch = json!({"metadata": {"resourceVersion": seen.version.to_string(), "managedFields": merge.managed_fields()}});
+        let reply = self
+            .config
+            .api
+            .patch(resource, &step.key, &self.manager, Patch::Merge(&patch))
+            .await;
+        let reply = self.parse(&step.key, "changed", reply)?;
+        if !theirs.is_empty() {
+            let message = format!(
+                "{}: {theirs} is removed, since the plugin's fields are not valid beside it",
+                step.key
+            );
+            self.reconciler.recorder.record(
+                &self.parent,
+                &Event {
+                    warning: true,
+                    reason: "FieldRemoved".into(),
+                    message,
+                },
+                false,
+            );
+        }
+        Ok(Some(reply))
+    }
+
+    /// Leaves out of the merge, one at a time, each suspect without which fewer fields are invalid. Returns
+    /// whether that has made it valid.
+    async fn find_obstructions(
+        &self,
+        step: &Step,
+        resource: &Resource,
+        live: &Value,
+        merge: &mut Merge<'_>,
+    ) -> Result<bool, Failed> {
+        let Some(mut refusal) = self.try_merge(step, resource, live, merge).await? else {
+            return Ok(false);
+        };
+        let mut suspects = merge.suspects(&refusal.invalid_fields()).into_iter();
+        for _ in 0..MOST_DRY_RUNS {
+            let Some(suspect) = suspects.next() else {
+                break;
+            };
+            merge.removed.push(suspect);
+            match self.try_merge(step, resource, live, merge).await? {
+                None => return Ok(true),
+                Some(smaller)
+                    if (1..refusal.invalid_fields().len())
+                        .contains(&smaller.invalid_fields().len()) =>
+                {
+                    refusal = smaller;
+                    suspects = merge.suspects(&refusal.invalid_fields()).into_iter();
+                }
+                Some(_) => _ = merge.removed.pop(),
+            }
+        }
+        Ok(false)
+    }
+
+    /// A dry run. Returns the refusal, if the merged object gets one.
+    async fn try_merge(
+        &self,
+        step: &Step,
+        resource: &Resource,
+        live: &Value,
+        merge: &Merge<'_>,
+    ) -> Result<Option<ApiError>, Failed> {
+        // The list positions in the patch are those of this version.
+        let same_version = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]});
+        let mut patch = vec![same_version];
+        patch.extend(
+            json_patch::diff(live, &merge.object())
+                .iter()
+                .map(|operation| json!(operation)),
+        );
+        match self
+            .config
+            .api
+            .patch(
+                resource,
+                &step.key,
+                &self.manager,
+                Patch::DryJson(&patch.into()),
+            )
+            .await
+        {
+            Ok(_) => Ok(None),
+            Err(error) if error.is_permanent() || error.code == 403 => Ok(Some(error)),
+            Err(error) => Err(self.failed(&step.key, "changed", &error)),
+        }
+    }
+}
+
+/// What a person can do about a refusal that the host cannot get past. It follows the API server's message.
+fn advise(plan: &Plan, step: &Step, error: &ApiError) -> String {
+    if !error.is_permanent() && !error.is_over_quota() {
+        return String::new();
+    }
+    if step.write == Some(Write::Repair) {
+        let editor = step
+            .existing
+            .as_ref()
+            .and_then(|child| child.last_editor.as_deref())
+            .unwrap_or("someone");
+        return format!(
+            "; the edit by {editor} cannot be undone in place: make the plugin agree with it, or delete the child if it holds no state"
+        );
+    }
+    let replaced = text::some_of(
+        plan.prunes
+            .iter()
+            .map(|child| &child.key)
+            .filter(|key| key.kind == step.key.kind),
+    );
+    if step.write == Some(Write::Create) && !replaced.is_empty() {
+        return format!(
+            "; {replaced} is deleted only after that: if it is in the way, delete it by hand"
+        );
+    }
+    String::new()
+}

@@ -1,0 +1,106 @@
+//! Turns changes in the caches into parents in the queue.
+
+use std::sync::Arc;
+
+use oarlock_core::model::{Object, ObjectKey};
+use oarlock_kube::{CacheEvent, CacheRole, Listener, Origin, Resource};
+
+use super::{Reconciler, queue::Priority};
+
+impl Reconciler {
+    /// For a cache that holds the parents, some of their children, or objects that the plugin may read.
+    pub fn listener(self: &Arc<Self>, role: CacheRole, parent_kind: &Arc<Resource>) -> Listener {
+        let reconciler = Arc::downgrade(self);
+        let parent_kind = parent_kind.clone();
+        Arc::new(move |event| {
+            let Some(reconciler) = reconciler.upgrade() else {
+                return;
+            };
+            let CacheEvent::Changed { old, new, origin } = event else {
+                return reconciler.wake_controller();
+            };
+            match role {
+                CacheRole::Parents => reconciler.parent_changed(old, new, origin),
+                CacheRole::Children => reconciler.child_changed(old, new, origin, &parent_kind),
+                CacheRole::Reads => reconciler.read_changed(old, new),
+            }
+        })
+    }
+
+    fn parent_changed(&self, old: Option<&Object>, new: Option<&Object>, origin: Origin) {
+        let Some(parent) = new.or(old) else { return };
+        if new.is_none() {
+            self.pending.add(&parent.key, |pending| {
+                pending.departed = Some(parent.clone())
+            });
+        }
+        let is_edit = |(old, new): (&Object, &Object)| {
+            old.uid != new.uid
+                || old.generation != new.generation
+                || old.deleting != new.deleting
+                || old.paused != new.paused
+        };
+        match origin {
+            Origin::List if old.is_none() => self.queue.wake(&parent.key, Priority::Backlog),
+            Origin::Reply if old.is_some() => self.queue.follow_up(&parent.key),
+            _ if old.zip(new).is_none_or(is_edit) => self.queue.wake(&parent.key, Priority::Edit),
+            _ => self.queue.wake(&parent.key, Priority::Event),
+        }
+    }
+
+    fn child_changed(
+        &self,
+        old: Option<&Object>,
+        new: Option<&Object>,
+        origin: Origin,
+        parent_kind: &Resource,
+    ) {
+        let parent_of =
+            |child: &Object| child.claimed_parent(&parent_kind.kind, parent_kind.namespaced);
+        for child in old.into_iter().chain(new) {
+            let Some(parent) = parent_of(child) else {
+                continue;
+            };
+            self.note_success(&parent, child);
+            // It may only have lost its label, or its parent may have gone first. Only the API server knows.
+            let has_left_parent = new.and_then(parent_of).as_ref() != Some(&parent);
+            if origin != Origin::Reply && has_left_parent {
+                self.pending.add(&parent, |pending| {
+                    pending.stale_keys.insert(child.key.clone());
+                    if !child.deleting {
+                        pending.vanished.insert(child.key.clone());
+                    }
+                });
+            }
+            match origin {
+                Origin::Reply => self.queue.follow_up(&parent),
+                Origin::List if old.is_none() => self.queue.wake(&parent, Priority::Backlog),
+                _ => self.queue.wake(&parent, Priority::Event),
+            }
+        }
+    }
+
+    /// A `once` child may be deleted before the next reconcile sees that it has succeeded. This covers only
+    /// Jobs and Pods, since whether any other kind has succeeded may be for the plugin to say.
+    fn note_success(&self, parent: &ObjectKey, child: &Object) {
+        let runs_to_an_end = child.key.kind.is_job() || child.key.kind.is_pod();
+        if runs_to_an_end
+            && child.has_succeeded
+            && let Some(source) = child.marks.as_ref().and_then(|marks| marks.source)
+        {
+            self.pending.add(parent, |pending| {
+                _ = pending.succeeded.insert(child.key.clone(), source)
+            });
+        }
+    }
+
+    fn read_changed(&self, old: Option<&Object>, new: Option<&Object>) {
+        for reader in old
+            .into_iter()
+            .chain(new)
+            .flat_map(|object| self.readers_of(object))
+        {
+            self.queue.wake(&reader, Priority::Event);
+        }
+    }
+}

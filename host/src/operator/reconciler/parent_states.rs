@@ -1,0 +1,108 @@
+//! What is remembered of each parent between its reconciles.
+
+use std::collections::{HashMap, HashSet};
+
+use oarlock_core::{model::ObjectKey, plan::rollout::ParentProgress};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::throttle::Throttle;
+
+#[derive(Clone, Default)]
+pub struct ParentState {
+    pub uid: Box<str>,
+    pub generation: Option<i64>,
+    pub progress: Option<ParentProgress>,
+    /// The reconciles in a row that have left something to try again.
+    pub failures: u32,
+    pub throttle: Throttle,
+    /// A hash of the resourceVersions that the last reconcile left behind. If the next one finds the same,
+    /// nobody else has changed anything.
+    pub versions_left: u64,
+    /// A hash of the last events, so that they are not repeated.
+    pub recorded_events: Option<u64>,
+    /// A hash of the last status that was sent, with the resourceVersion that it led to.
+    pub reported: u64,
+    /// Since when, and in how many reconciles in a row, writes have been refused in a way that may pass.
+    pub refusals: Option<(Instant, u32)>,
+    /// See [`Memory::sources`](oarlock_core::plan::Memory::sources).
+    pub sources: Box<[(ObjectKey, u64)]>,
+}
+
+#[derive(Default)]
+pub struct ParentStates(Mutex<Inner>);
+
+#[derive(Default)]
+struct Inner {
+    states: HashMap<ObjectKey, ParentState>,
+    /// The parents of the first list that have not been reconciled yet. `None` until that list has ended.
+    awaited: Option<HashSet<ObjectKey>>,
+}
+
+impl ParentStates {
+    pub fn count(&self) -> usize {
+        self.0.lock().states.len()
+    }
+
+    /// `None` until every parent of the first list has been reconciled.
+    pub fn all_progress(&self) -> Option<Vec<ParentProgress>> {
+        let mut inner = self.0.lock();
+        inner
+            .awaited
+            .as_mut()
+            .filter(|awaited| awaited.is_empty())?
+            .shrink_to_fit();
+        Some(
+            inner
+                .states
+                .values()
+                .filter_map(|state| state.progress.clone())
+                .collect(),
+        )
+    }
+
+    pub(super) fn keys(&self) -> Vec<ObjectKey> {
+        self.0.lock().states.keys().cloned().collect()
+    }
+
+    pub(super) fn get(&self, key: &ObjectKey) -> ParentState {
+        self.0.lock().states.get(key).cloned().unwrap_or_default()
+    }
+
+    /// `None` forgets the parent. Returns whether that changes what the controller counts or waits for.
+    pub(super) fn set(&self, key: &ObjectKey, state: Option<ParentState>) -> bool {
+        let summary = |state: &ParentState| {
+            let progress = state.progress.as_ref()?;
+            let is_stalled = progress.obstacle.as_ref().map(|obstacle| obstacle.stalled);
+            Some((progress.revision.clone(), progress.edited, is_stalled))
+        };
+        let after = state.as_ref().and_then(summary);
+        let mut inner = self.0.lock();
+        let before = match state {
+            Some(state) => inner.states.insert(key.clone(), state),
+            None => inner.states.remove(key),
+        };
+        let was_last_awaited = inner
+            .awaited
+            .as_mut()
+            .is_some_and(|awaited| awaited.remove(key) && awaited.is_empty());
+        was_last_awaited || before.as_ref().and_then(summary) != after
+    }
+
+    pub(super) fn knows_first_list(&self) -> bool {
+        self.0.lock().awaited.is_some()
+    }
+
+    /// Takes note of the parents of the first list, and returns those that have no state yet.
+    pub(super) fn await_first_list(
+        &self,
+        listed: impl Iterator<Item = ObjectKey>,
+    ) -> Vec<ObjectKey> {
+        let mut inner = self.0.lock();
+        let awaited: Vec<_> = listed
+            .filter(|key| !inner.states.contains_key(key))
+            .collect();
+        inner.awaited = Some(awaited.iter().cloned().collect());
+        awaited
+    }
+}

@@ -1,0 +1,321 @@
+//! One controller's work queue: keys, deduplicated, by priority, and never one key twice at once.
+
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    time::Duration,
+};
+
+use oarlock_core::model::ObjectKey;
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+
+/// Every so many turns the least urgent goes first, so that it is not starved.
+const YIELD_EVERY: u32 = 8;
+/// For this long after an edit, only so many of the backlog run at once. Its writes would otherwise
+/// make the edits that follow wait at the API server.
+const COURTESY: (Duration, usize) = (Duration::from_secs(1), 2);
+
+/// The most urgent is first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    /// Someone changed the parent.
+    Edit,
+    Event,
+    /// From a restart, a resync or a rollout.
+    Backlog,
+}
+
+/// What a pass asks for when it ends.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Requeue {
+    /// Run again after this long, even if nothing changes.
+    pub after: Option<Duration>,
+    /// For this long, let events wait.
+    pub hold: Option<Duration>,
+}
+
+pub struct WorkItem {
+    pub key: ObjectKey,
+    pub priority: Priority,
+    pub waited: Duration,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    entries: HashMap<ObjectKey, Entry>,
+    /// May hold keys that have since moved to another lane.
+    lanes: [VecDeque<ObjectKey>; 3],
+    timers: BTreeSet<(Instant, ObjectKey)>,
+    depth: usize,
+    turns: u32,
+    last_edit: Option<Instant>,
+    backlog_active: usize,
+    open: bool,
+}
+
+#[derive(Default)]
+struct Entry {
+    wanted: Option<(Priority, Instant)>,
+    active: Option<Priority>,
+    timer: Option<Instant>,
+    held_until: Option<Instant>,
+}
+
+impl Queue {
+    /// While it is closed, keys gather and none is handed out.
+    pub fn set_open(&self, open: bool) {
+        self.state.lock().open = open;
+        self.changed.notify_one();
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.state.lock().open
+    }
+
+    pub fn depth(&self) -> usize {
+        self.state.lock().depth
+    }
+
+    pub fn wake(&self, key: &ObjectKey, priority: Priority) {
+        self.state.lock().wake(key, priority);
+        self.changed.notify_one();
+    }
+
+    /// Wakes it for one of the host's own writes, which is no more urgent than the pass that made it.
+    pub fn follow_up(&self, key: &ObjectKey) {
+        let active = self
+            .state
+            .lock()
+            .entries
+            .get(key)
+            .and_then(|entry| entry.active);
+        self.wake(
+            key,
+            active.map_or(Priority::Event, |active| active.max(Priority::Event)),
+        );
+    }
+
+    /// For one caller at a time. With `least`, passes over what is less urgent than that.
+    pub async fn pop(&self, least: impl Fn() -> Priority) -> WorkItem {
+        loop {
+            let timer = {
+                let mut state = self.state.lock();
+                if let Some(item) = state.pop(least()) {
+                    return item;
+                }
+                state.timers.first().map(|(due, _)| *due)
+            };
+            match timer {
+                Some(due) => drop(tokio::time::timeout_at(due, self.changed.notified()).await),
+                None => self.changed.notified().await,
+            }
+        }
+    }
+
+    pub fn done(&self, key: &ObjectKey, next: Requeue) {
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        let entry = state.entries.entry(key.clone()).or_default();
+        let was_backlog = entry.active.take() == Some(Priority::Backlog);
+        entry.held_until = next.hold.map(|hold| now + hold);
+        match entry.wanted.take() {
+            Some((Priority::Backlog, _)) if next.hold.is_some() => state.wake(key, Priority::Event),
+            Some((priority, _)) => state.wake(key, priority),
+            None if next.after.is_none() && next.hold.is_none() => drop(state.entries.remove(key)),
+            None => {}
+        }
+        state.backlog_active -= usize::from(was_backlog);
+        if let Some(due) = next.after.and_then(|after| now.checked_add(after)) {
+            state.set_timer(key, due);
+        }
+        self.changed.notify_one();
+    }
+}
+
+impl State {
+    fn wake(&mut self, key: &ObjectKey, priority: Priority) {
+        let now = Instant::now();
+        let entry = self.entries.entry(key.clone()).or_default();
+        if entry.wanted.is_some_and(|(wanted, _)| wanted <= priority) {
+            return;
+        }
+        if let Some(until) = entry
+            .held_until
+            .filter(|until| *until > now && priority == Priority::Event && entry.active.is_none())
+        {
+            return self.set_timer(key, until);
+        }
+        let earlier = entry
+            .wanted
+            .replace((priority, entry.wanted.map_or(now, |(_, since)| since)));
+        if entry.active.is_none() {
+            self.depth += usize::from(earlier.is_none());
+            self.lanes[priority as usize].push_back(key.clone());
+        }
+    }
+
+    /// Keeps an earlier one.
+    fn set_timer(&mut self, key: &ObjectKey, due: Instant) {
+        let Some(entry) = self
+            .entries
+            .get_mut(key)
+            .filter(|entry| entry.timer.is_none_or(|set| due < set))
+        else {
+            return;
+        };
+        if let Some(later) = entry.timer.replace(due) {
+            self.timers.remove(&(later, key.clone()));
+        }
+        self.timers.insert((due, key.clone()));
+    }
+
+    fn pop(&mut self, least: Priority) -> Option<WorkItem> {
+        let now = Instant::now();
+        while self.timers.first().is_some_and(|(due, _)| *due <= now) {
+            let (_, key) = self.timers.pop_first()?;
+            self.entries.entry(key.clone()).or_default().timer = None;
+            self.wake(&key, Priority::Event);
+        }
+        let holds_back = self.last_edit.is_some_and(|at| now - at < COURTESY.0)
+            && self.backlog_active >= COURTESY.1;
+        let least = if holds_back {
+            least.min(Priority::Event)
+        } else {
+            least
+        };
+        let mut order = [Priority::Edit, Priority::Event, Priority::Backlog];
+        match self.turns % (2 * YIELD_EVERY) {
+            0 => order.rotate_right(1),
+            YIELD_EVERY => order.rotate_left(1),
+            _ => {}
+        }
+        for priority in order
+            .into_iter()
+            .filter(|priority| *priority <= least && self.open)
+        {
+            while let Some(key) = self.lanes[priority as usize].pop_front() {
+                let Some(entry) = self
+                    .entries
+                    .get_mut(&key)
+                    .filter(|entry| entry.active.is_none())
+                else {
+                    continue;
+                };
+                let Some((_, since)) = entry.wanted.take_if(|(wanted, _)| *wanted == priority)
+                else {
+                    continue;
+                };
+                entry.active = Some(priority);
+                if let Some(timer) = entry.timer.take() {
+                    self.timers.remove(&(timer, key.clone()));
+                }
+                (self.depth, self.turns) = (self.depth - 1, self.turns.wrapping_add(1));
+                self.backlog_active += usize::from(priority == Priority::Backlog);
+                self.last_edit = self
+                    .last_edit
+                    .max((priority == Priority::Edit).then_some(now));
+                return Some(WorkItem {
+                    key,
+                    priority,
+                    waited: now - since,
+                });
+            }
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn open() -> Queue {
+        let queue = Queue::default();
+        queue.set_open(true);
+        queue.state.lock().turns = 1;
+        queue
+    }
+
+    fn key(name: &str) -> ObjectKey {
+        ObjectKey::of_namespace(name)
+    }
+
+    async fn next(queue: &Queue, seconds: u64) -> Option<String> {
+        let item = tokio::time::timeout(
+            Duration::from_secs(seconds),
+            queue.pop(|| Priority::Backlog),
+        )
+        .await;
+        item.ok().map(|item| item.key.name.to_string())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_edit_overtakes_the_backlog_and_no_key_runs_twice_at_once() {
+        let queue = open();
+        ["a", "b", "b"]
+            .iter()
+            .for_each(|name| queue.wake(&key(name), Priority::Backlog));
+        queue.wake(&key("b"), Priority::Edit);
+        assert_eq!(queue.depth(), 2);
+        assert_eq!(next(&queue, 1).await.unwrap(), "b");
+        queue.wake(&key("b"), Priority::Edit);
+        assert_eq!(
+            [next(&queue, 1).await, next(&queue, 1).await],
+            [Some("a".into()), None]
+        );
+        queue.done(&key("b"), Requeue::default());
+        assert_eq!(next(&queue, 1).await.unwrap(), "b");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_hold_delays_an_event_but_loses_none_and_lets_an_edit_through() {
+        let (queue, hold) = (
+            open(),
+            Requeue {
+                hold: Some(Duration::from_secs(10)),
+                after: None,
+            },
+        );
+        queue.done(&key("a"), hold);
+        queue.wake(&key("a"), Priority::Event);
+        assert_eq!(
+            [next(&queue, 9).await, next(&queue, 2).await],
+            [None, Some("a".into())]
+        );
+        queue.done(&key("a"), hold);
+        queue.wake(&key("a"), Priority::Edit);
+        assert_eq!(next(&queue, 1).await.unwrap(), "a");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_backlog_narrows_while_edits_come_and_widens_again() {
+        let queue = open();
+        ["a", "b", "c", "d", "e"]
+            .iter()
+            .for_each(|name| queue.wake(&key(name), Priority::Backlog));
+        queue.wake(&key("edit"), Priority::Edit);
+        let due = || std::iter::from_fn(|| queue.state.lock().pop(Priority::Backlog)).count();
+        assert_eq!(due(), 3);
+        queue.done(&key("a"), Requeue::default());
+        assert_eq!(due(), 1);
+        tokio::time::advance(COURTESY.0).await;
+        assert_eq!(due(), 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stream_of_edits_does_not_starve_the_backlog() {
+        let queue = open();
+        queue.wake(&key("old"), Priority::Backlog);
+        (0..100).for_each(|index| queue.wake(&key(&index.to_string()), Priority::Edit));
+        let mut first = Vec::new();
+        for _ in 0..2 * YIELD_EVERY {
+            first.extend(next(&queue, 1).await);
+        }
+        assert!(first.contains(&"old".to_owned()));
+    }
+}

@@ -1,0 +1,75 @@
+//! Deletes the children that a parent has left behind by going without waiting for its finalizer.
+
+use std::time::Duration;
+
+use oarlock_core::{
+    model::{Object, marks},
+    plan::{Family, Memory, Plan, PlanContext, Stage},
+};
+
+use crate::operator::reconciler::{
+    Reconciler, ServingConfig, pending::PendingWork, queue::Requeue, view::ReconcileView,
+    writer::Writer,
+};
+
+const RETRY: Duration = Duration::from_secs(2);
+
+/// `parent` is as it was last seen.
+pub(super) async fn clean_up(
+    reconciler: &std::sync::Arc<Reconciler>,
+    config: &ServingConfig,
+    parent: Object,
+    pending: PendingWork,
+) -> Requeue {
+    let key = parent.key.clone();
+    let mut stale_keys = pending.stale_keys;
+    if let Ok(view) = ReconcileView::new(reconciler, config, &key, &stale_keys).await {
+        let family = Family::of(&parent, &config.grant, &view);
+        let memory = Memory::default();
+        let context = PlanContext {
+            grant: &config.grant,
+            parent: &parent,
+            family: &family,
+            view: &view,
+            memory: &memory,
+            finalizes: false,
+            budget: 0,
+        };
+        let plan = Plan::after_departure(context);
+        if plan.leaving.as_ref().is_none_or(Vec::is_empty) {
+            let finalizes = config
+                .revision_for(&parent)
+                .is_some_and(|revision| revision.plugin.finalizes());
+            if finalizes
+                && !parent.deleting
+                && parent.has_finalizer(&marks::finalizer(&reconciler.name))
+            {
+                reconciler.report_skipped_cleanup(
+                    config,
+                    &format!("{key} has gone without waiting for its finalizer"),
+                );
+            }
+            return Requeue::default();
+        }
+        let mut writer = Writer::new(reconciler, config, parent.clone());
+        writer.parent_is_gone = true;
+        writer.execute(&plan, Stage::Dismantle).await.ok();
+        let outcome = writer.outcome.into_inner();
+        for failure in &outcome.failures {
+            tracing::warn!(controller = %reconciler.name, "{key} is gone, and {failure}");
+        }
+        stale_keys = outcome
+            .stale_keys
+            .into_iter()
+            .chain(view.strays.into_keys())
+            .collect();
+    }
+    reconciler.pending.add_stale_keys(&key, stale_keys);
+    reconciler
+        .pending
+        .add(&key, |pending| _ = pending.departed.get_or_insert(parent));
+    Requeue {
+        after: Some(RETRY),
+        hold: None,
+    }
+}

@@ -1,0 +1,188 @@
+//! What follows the writes of a pass: what stays in doubt, the pace, the events, and when to come back.
+
+use std::{collections::HashMap, time::Duration};
+
+use oarlock_core::{
+    model::{Event, Object, ObjectKey, Problem, quick_hash, reason},
+    plan::{Plan, Stage, Write},
+};
+use oarlock_engine::Decision;
+
+use super::{Reconcile, SOON};
+use crate::operator::{
+    backoff::backoff,
+    reconciler::{
+        queue::Requeue,
+        throttle::ThrottleCause,
+        view::{ReconcileView, claims},
+        writer::Outcome,
+    },
+};
+
+impl Reconcile<'_> {
+    /// No watch reports on a stray, so it stays in doubt for as long as it matters.
+    pub(super) fn keep_stale_keys(
+        &self,
+        decision: &Decision,
+        view: &ReconcileView,
+        outcome: &Outcome,
+    ) {
+        let is_named = |key: &ObjectKey| {
+            decision
+                .plan
+                .as_ref()
+                .map_or(true, |plan| plan.steps.iter().any(|step| step.key == *key))
+        };
+        let strays = view
+            .strays
+            .values()
+            .filter(|stray| claims(stray, self.key) || is_named(&stray.key));
+        self.reconciler.pending.add_stale_keys(
+            self.key,
+            strays
+                .map(|stray| stray.key.clone())
+                .chain(outcome.stale_keys.iter().cloned()),
+        );
+    }
+
+    pub(super) fn update_throttle(
+        &mut self,
+        decision: &Decision,
+        parent: &Object,
+        view: &ReconcileView,
+        outcome: &Outcome,
+    ) {
+        let sum = |versions: &HashMap<&ObjectKey, Option<u64>>| {
+            versions
+                .values()
+                .flatten()
+                .fold(0, |sum, version| sum ^ quick_hash(version))
+        };
+        let mut versions: HashMap<_, _> = view
+            .claimants
+            .iter()
+            .chain([parent])
+            .map(|it| (&it.key, Some(it.version)))
+            .collect();
+        let caused_itself = sum(&versions) == self.state.versions_left;
+        versions.extend(outcome.changed.iter().map(|(key, version)| (key, *version)));
+        self.state.versions_left = sum(&versions);
+
+        let nothing = Plan::default();
+        let plan = decision.plan.as_ref().unwrap_or(&nothing);
+        let fight = plan
+            .steps
+            .iter()
+            .find_map(|step| match (step.due()?, &step.existing) {
+                (Write::Repair, Some(child)) => Some(ThrottleCause::Fight(
+                    step.key.clone(),
+                    child.last_editor.clone(),
+                )),
+                (Write::Create, _) if self.pending.vanished.contains(&step.key) => {
+                    Some(ThrottleCause::Fight(step.key.clone(), None))
+                }
+                _ => None,
+            });
+        let writes: Vec<_> = plan.steps.iter().filter_map(|step| step.due()).collect();
+        let only_grows = plan.prunes.is_empty()
+            && !writes.is_empty()
+            && writes.iter().all(|write| *write == Write::Create);
+        // Children that go one place in the order at a time take as many passes.
+        let only_shrinks = writes.is_empty() && plan.holds_back_prunes();
+        let changed = outcome.changed.first().map(|(key, _)| {
+            if key == self.key {
+                "the status".into()
+            } else {
+                key.to_string()
+            }
+        });
+        match (fight, changed) {
+            _ if outcome.stale => {}
+            (Some(fight), Some(_)) => self.state.throttle.strike(fight),
+            (_, Some(what))
+                if caused_itself && !only_grows && !only_shrinks && plan.leaving.is_none() =>
+            {
+                self.state.throttle.strike(ThrottleCause::Unstable(what))
+            }
+            _ if decision.requeue_after.is_some_and(|delay| delay < SOON) => {
+                self.state.throttle.strike(ThrottleCause::Impatient)
+            }
+            (_, Some(_)) => {}
+            (_, None) => self.state.throttle.rest(),
+        }
+    }
+
+    pub(super) fn record_events(
+        &mut self,
+        decision: &Decision,
+        parent: &Object,
+        obstacle: Option<&Problem>,
+        outcome: &Outcome,
+    ) {
+        let (decorates, wrote) = (self.config.grant.decorates(), !outcome.changed.is_empty());
+        let trouble = obstacle.filter(|it| it.stalled || it.retry);
+        let own = match trouble {
+            Some(it) => (it.stalled || decorates).then(|| Event {
+                warning: true,
+                reason: it.reason.clone(),
+                message: it.message.clone(),
+            }),
+            None if decorates && decision.stage == Stage::Serve && obstacle.is_none() => {
+                Some(Event {
+                    warning: false,
+                    reason: reason::RECONCILED.into(),
+                    message: "every child is up to date and ready".into(),
+                })
+            }
+            None => None,
+        };
+        let events: Vec<_> = own.iter().chain(&decision.events).collect();
+        let earlier = self
+            .state
+            .recorded_events
+            .replace(quick_hash((&events, trouble)));
+        if earlier == self.state.recorded_events {
+            return;
+        }
+        trouble.inspect(|trouble| tracing::warn!("{trouble}"));
+        // After a restart, a parent that needs no write has been told all this before.
+        let may_be_recorded = earlier.is_none() && !wrote;
+        for event in events
+            .into_iter()
+            .filter(|event| !may_be_recorded || (decorates && event.warning))
+        {
+            self.reconciler
+                .recorder
+                .record(parent, event, may_be_recorded);
+        }
+    }
+
+    pub(super) fn next(
+        &mut self,
+        decision: &Decision,
+        obstacle: Option<&Problem>,
+        outcome: &Outcome,
+        has_strays: bool,
+    ) -> Requeue {
+        let (first, longest) = match &decision.plan {
+            _ if outcome.stale => (Duration::from_millis(2), Duration::from_secs(5)),
+            Err(_) => (Duration::from_millis(500), Duration::from_secs(300)),
+            Ok(_) => (SOON, Duration::from_secs(30)),
+        };
+        let unsure = outcome.stale || has_strays || !outcome.stale_keys.is_empty();
+        let retries = unsure || !outcome.failures.is_empty() || obstacle.is_some_and(|it| it.retry);
+        let retry = retries.then(|| backoff(self.state.failures, first, longest));
+        self.state.failures = if retries { self.state.failures + 1 } else { 0 };
+        let hold = self.state.throttle.hold();
+        let calm = hold.and(self.state.throttle.calm_in());
+        // A call that ran out of time is too dear to repeat for every event.
+        let rest = retry.filter(|_| obstacle.is_some_and(|it| it.reason == reason::PLUGIN_TIMEOUT));
+        Requeue {
+            after: [retry, decision.requeue_after, decision.grace_ends_in, calm]
+                .into_iter()
+                .flatten()
+                .min(),
+            hold: hold.max(rest),
+        }
+    }
+}

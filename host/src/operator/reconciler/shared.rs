@@ -1,0 +1,244 @@
+//! What the listeners, the workers and the reconciles of one controller share.
+
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use oarlock_core::model::{Event, Object, ObjectKey, Query, marks};
+use oarlock_kube::{Caches, Fence, Recorder};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, RwLock, RwLockReadGuard, Semaphore, SemaphorePermit};
+
+use super::{
+    config::ServingConfig,
+    parent_states::{ParentState, ParentStates},
+    pending::PendingWorkByParent,
+    queue::{Priority, Queue},
+    subscriptions::Subscriptions,
+};
+use crate::operator::{HostContext, context::plugin_threads, telemetry::Series};
+
+pub struct Reconciler {
+    pub(super) name: String,
+    pub(super) workers: usize,
+    pub(super) queue: Queue,
+    pub(super) pending: PendingWorkByParent,
+    pub(super) recorder: Recorder,
+    pub(super) series: Arc<Series>,
+    config: Mutex<Option<Arc<ServingConfig>>>,
+    parent_states: ParentStates,
+    subscriptions: Mutex<Subscriptions>,
+    needs_controller_finalizer: AtomicBool,
+    /// Makes the controller's task take a step.
+    controller_wake: Arc<Notify>,
+    plugin_threads: Semaphore,
+    /// The one thread for parents whose last call ran out of time, so that they delay no others.
+    slow_plugin_thread: Semaphore,
+    writes: Semaphore,
+    /// Each reconcile holds this for reading.
+    reconciles: RwLock<()>,
+    fence: Fence,
+}
+
+/// For the controller.
+impl Reconciler {
+    pub fn new(
+        host: &HostContext,
+        name: &str,
+        series: Arc<Series>,
+        controller_wake: Arc<Notify>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            name: name.into(),
+            workers: host.workers,
+            queue: Queue::default(),
+            pending: PendingWorkByParent::default(),
+            recorder: Recorder::start(host.api.clone(), marks::field_manager(name)),
+            series,
+            config: Mutex::default(),
+            parent_states: ParentStates::default(),
+            subscriptions: Mutex::default(),
+            needs_controller_finalizer: AtomicBool::new(false),
+            controller_wake,
+            plugin_threads: plugin_threads(),
+            slow_plugin_thread: Semaphore::new(1),
+            writes: Semaphore::new(host.workers * 4),
+            reconciles: RwLock::default(),
+            fence: host.fence.clone(),
+        })
+    }
+
+    pub fn config(&self) -> Option<Arc<ServingConfig>> {
+        self.config.lock().clone()
+    }
+
+    pub fn parent_states(&self) -> &ParentStates {
+        &self.parent_states
+    }
+
+    pub fn queue_depth(&self) -> usize {
+        self.queue.depth()
+    }
+
+    pub fn needs_controller_finalizer(&self) -> bool {
+        self.needs_controller_finalizer.load(Ordering::Relaxed)
+    }
+
+    /// Replaces the config, and queues the parents for which it differs from the last. They are reconciled
+    /// only while `is_open`.
+    pub fn serve(&self, config: Arc<ServingConfig>, is_open: bool) {
+        if !is_open {
+            self.close();
+        }
+        let old = self.config.lock().replace(config.clone());
+        match old.filter(|old| !config.changes_every_decision_of(old)) {
+            Some(old) => {
+                self.add_to_backlog(config.moved_since(&old).iter().map(|parent| &parent.key))
+            }
+            None => {
+                self.add_to_backlog(config.parents.all().iter().map(|parent| &parent.key));
+                // Those of namespaces that are no longer watched, so that they are forgotten.
+                self.add_to_backlog(&self.parent_states.keys());
+            }
+        }
+        if is_open && config.caches.unready().is_none() && !self.parent_states.knows_first_list() {
+            self.finish_first_list(&config);
+        }
+        self.queue.set_open(is_open);
+    }
+
+    fn finish_first_list(&self, config: &ServingConfig) {
+        // These were put off in case a later page had their parent.
+        let known = [self.pending.parents(), self.parent_states.keys()].concat();
+        self.add_to_backlog(known.iter().filter(|key| config.parents.get(key).is_none()));
+        let listed = config.parents.all();
+        self.add_to_backlog(
+            &self
+                .parent_states
+                .await_first_list(listed.iter().map(|parent| parent.key.clone())),
+        );
+        // If none is left to reconcile, nothing else would say that the parents can be counted.
+        self.wake_controller();
+    }
+
+    fn add_to_backlog<'a>(&self, parents: impl IntoIterator<Item = &'a ObjectKey>) {
+        for parent in parents {
+            self.queue.wake(parent, Priority::Backlog);
+        }
+    }
+
+    /// Queues every parent to have its children applied again.
+    pub fn resync(&self) {
+        for parent in self.config().iter().flat_map(|config| config.parents.all()) {
+            self.pending
+                .add(&parent.key, |pending| pending.resync = true);
+            self.queue.wake(&parent.key, Priority::Backlog);
+        }
+    }
+
+    /// Reconciles need not wait for the end of the first list of parents. They do wait for a later list,
+    /// since nothing would queue the parents that they put off.
+    pub fn can_decide_on(&self, caches: &Caches) -> bool {
+        // In this order, since the list may end between the two tests.
+        (!self.parent_states.knows_first_list() && caches.lack_only_parents())
+            || caches.unready().is_none()
+    }
+
+    /// Starts no reconcile until [`Self::serve`] opens it again.
+    pub fn close(&self) {
+        self.queue.set_open(false);
+    }
+
+    /// Like [`Self::close`], and drops the config, so that every parent is reconciled under the next.
+    pub fn pause(&self) {
+        self.close();
+        self.config.lock().take();
+    }
+
+    /// Returns when the reconciles that are under way have ended.
+    pub async fn wait_for_reconciles(&self) {
+        drop(self.reconciles.write().await);
+    }
+}
+
+/// For the listeners, the workers and the reconciles.
+impl Reconciler {
+    pub(super) fn wake_controller(&self) {
+        self.controller_wake.notify_one();
+    }
+
+    /// The config, unless nothing may be reconciled now.
+    pub(super) fn config_to_reconcile_by(&self) -> Option<Arc<ServingConfig>> {
+        // Under the lock, since the queue is closed before a config that must not serve is put in.
+        let config = self
+            .config
+            .lock()
+            .as_ref()
+            .filter(|_| self.queue.is_open())
+            .cloned()?;
+        (self.fence.is_open() && self.can_decide_on(&config.caches)).then_some(config)
+    }
+
+    pub(super) fn ask_for_controller_finalizer(&self) {
+        self.needs_controller_finalizer
+            .store(true, Ordering::Relaxed);
+        self.wake_controller();
+    }
+
+    pub(super) async fn begin_reconcile(&self) -> RwLockReadGuard<'_, ()> {
+        self.reconciles.read().await
+    }
+
+    pub(super) async fn plugin_permit(&self, is_slow: bool) -> Option<SemaphorePermit<'_>> {
+        let threads = if is_slow {
+            &self.slow_plugin_thread
+        } else {
+            &self.plugin_threads
+        };
+        threads.acquire().await.ok()
+    }
+
+    pub(super) async fn write_permit(&self) -> Option<SemaphorePermit<'_>> {
+        self.writes.acquire().await.ok()
+    }
+
+    /// Must come before the read, or a change between the two is lost.
+    pub(super) fn subscribe(&self, parent: &ObjectKey, query: &Query) {
+        self.subscriptions.lock().add(parent, query);
+    }
+
+    pub(super) fn keep_subscriptions(&self, parent: &ObjectKey, kept: &HashSet<Query>) {
+        self.subscriptions.lock().keep_only(parent, kept);
+    }
+
+    pub(super) fn readers_of(&self, object: &Object) -> Vec<ObjectKey> {
+        self.subscriptions.lock().readers_of(object)
+    }
+
+    /// `None` forgets the parent.
+    pub(super) fn remember(&self, key: &ObjectKey, state: Option<ParentState>) {
+        if state.is_none() {
+            self.keep_subscriptions(key, &HashSet::new());
+        }
+        if self.parent_states.set(key, state) {
+            self.wake_controller();
+        }
+    }
+
+    /// The parent is about to go, so the warning is put on the WasmController.
+    pub(super) fn report_skipped_cleanup(&self, config: &ServingConfig, cause: &str) {
+        let message = format!("clean-up is skipped: {cause}");
+        tracing::warn!("{message}");
+        self.series.skipped_cleanup();
+        let warning = Event {
+            warning: true,
+            reason: "CleanUpSkipped".into(),
+            message,
+        };
+        self.recorder.record(&config.controller, &warning, false);
+    }
+}

@@ -1,0 +1,64 @@
+//! Takes parents from the queue and reconciles several at once.
+
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use futures::FutureExt;
+use tokio::task::JoinSet;
+
+use super::{
+    Reconciler,
+    queue::{Priority, Requeue},
+    reconcile,
+};
+
+/// A panic is caught, since one parent must not end the host for all.
+const AFTER_A_PANIC: Requeue = Requeue {
+    after: Some(Duration::from_secs(30)),
+    hold: None,
+};
+
+impl Reconciler {
+    /// Never returns. Dropping it abandons the reconciles that are under way.
+    pub async fn run_workers(self: Arc<Self>) {
+        let mut workers = JoinSet::new();
+        let busy = Arc::new(AtomicUsize::new(0));
+        // The last worker is kept for edits, so that one never waits for a backlog.
+        let least_priority = || {
+            let is_last_worker =
+                self.workers > 1 && busy.load(Ordering::Relaxed) + 1 >= self.workers;
+            if is_last_worker {
+                Priority::Edit
+            } else {
+                Priority::Backlog
+            }
+        };
+        loop {
+            while workers.try_join_next().is_some() {}
+            if workers.len() >= self.workers {
+                workers.join_next().await;
+            }
+            let item = self.queue.pop(least_priority).await;
+            busy.fetch_add(1, Ordering::Relaxed);
+            let reconciler = self.clone();
+            let busy = busy.clone();
+            workers.spawn(async move {
+                let _under_way = reconciler.begin_reconcile().await;
+                let requeue = AssertUnwindSafe(reconcile::run(&reconciler, &item))
+                    .catch_unwind()
+                    .await;
+                busy.fetch_sub(1, Ordering::Relaxed);
+                reconciler
+                    .queue
+                    .done(&item.key, requeue.unwrap_or(AFTER_A_PANIC));
+                reconciler.series.set_depth(reconciler.queue.depth());
+            });
+        }
+    }
+}

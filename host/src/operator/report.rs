@@ -1,0 +1,128 @@
+//! Writes the status of a WasmController or a WasmPolicy, and tells of what is new in it.
+
+use std::time::Duration;
+
+use oarlock_core::{
+    api::Condition,
+    model::{Event, Object, Problem, reason::LOADING, text},
+    plan::status,
+};
+use oarlock_kube::{ApiError, Cache, Recorder, Resource};
+use serde::Serialize;
+use tokio::time::Instant;
+
+use super::HostContext;
+
+pub struct Reporter {
+    recorder: Recorder,
+    loading_since: Option<Instant>,
+}
+
+impl Reporter {
+    pub fn new(host: &HostContext) -> Self {
+        Self {
+            recorder: Recorder::start(host.api.clone(), "oarlock".into()),
+            loading_since: None,
+        }
+    }
+
+    /// `None` leaves the conditions as they are: a short load is not worth a write, least of all
+    /// the one after a restart.
+    pub fn conditions(
+        &mut self,
+        object: &Object,
+        old: &[Condition],
+        obstacle: Option<&Problem>,
+        ready: &str,
+    ) -> Option<Vec<Condition>> {
+        let is_loading = obstacle.is_some_and(|obstacle| obstacle.reason == LOADING);
+        self.loading_since = is_loading.then(|| self.loading_since.unwrap_or_else(Instant::now));
+        let is_reported = old
+            .iter()
+            .any(|it| it.name == "Ready" && it.observed_generation == object.generation);
+        let patience = Duration::from_secs(if is_reported { 120 } else { 1 });
+        if self
+            .loading_since
+            .is_some_and(|since| since.elapsed() < patience)
+        {
+            return None;
+        }
+        let mut conditions = status::conditions(obstacle, ready);
+        status::stamp(
+            &mut conditions,
+            old,
+            object.generation,
+            jiff::Timestamp::now(),
+        );
+        conditions.extend(
+            old.iter()
+                .filter(|others| !status::HOST_CONDITIONS.contains(&&*others.name))
+                .cloned(),
+        );
+        Some(conditions)
+    }
+
+    /// `warning` is told if the status did not hold it before.
+    pub async fn write(
+        &self,
+        host: &HostContext,
+        cache: &Cache,
+        object: &Object,
+        status: &impl Serialize,
+        warning: Option<&Problem>,
+    ) -> Result<(), ApiError> {
+        let (resource, status) = (
+            Resource::own(&object.key.kind.kind),
+            serde_json::json!(status),
+        );
+        let reply = match host
+            .api
+            .set_status(&resource, object, "oarlock", &status)
+            .await
+        {
+            Err(error) if error.is_conflict() => {
+                host.api
+                    .get(&resource, &object.key)
+                    .await?
+                    .and_then(|live| Object::parse(live).ok())
+                    .inspect(|live| _ = cache.learn(live));
+                return Err(error);
+            }
+            reply => reply?,
+        };
+        Object::parse(reply)
+            .ok()
+            .inspect(|reply| _ = cache.learn(reply));
+        let was_told = |it: &&Problem| {
+            object.status()["conditions"][0]["message"]
+                .as_str()
+                .is_some_and(|old| old.contains(text::printable(&it.message).as_str()))
+        };
+        if let Some(Problem {
+            reason, message, ..
+        }) = warning.filter(|it| it.stalled && !was_told(it))
+        {
+            tracing::warn!("{reason}: {}", text::printable(message));
+            self.recorder.record(
+                object,
+                &Event {
+                    warning: true,
+                    reason: reason.clone(),
+                    message: message.clone(),
+                },
+                false,
+            );
+        }
+        Ok(())
+    }
+
+    pub fn announce(&self, object: &Object, revision: &str) {
+        tracing::info!(revision, "the revision serves");
+        let event = Event {
+            warning: false,
+            reason: "Loaded".into(),
+            message: format!("the revision {revision} serves"),
+        };
+        self.recorder.record(object, &event, false);
+    }
+}

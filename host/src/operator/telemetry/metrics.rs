@@ -1,0 +1,296 @@
+//! The metrics. Their names are public, and every label has few values.
+
+use std::{
+    collections::HashSet,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use oarlock_core::guest::Usage;
+use oarlock_kube::Observer;
+use parking_lot::Mutex;
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::{Metric, Registry},
+};
+
+type Labels = Vec<(&'static str, String)>;
+type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
+
+struct Metrics {
+    registry: Registry,
+    leader: Gauge,
+    stale_watches: Gauge,
+    watch_timeouts: Family<Labels, Counter>,
+    skipped_cleanups: Family<Labels, Counter>,
+    reconciles: Family<Labels, Counter>,
+    errors: Family<Labels, Counter>,
+    requests: Family<Labels, Counter>,
+    verdicts: Family<Labels, Counter>,
+    depth: Family<Labels, Gauge>,
+    parents: Family<Labels, Gauge>,
+    phase: Family<Labels, Gauge>,
+    ready: Family<Labels, Gauge>,
+    duration: Histograms,
+    wait: Histograms,
+    plugin_time: Histograms,
+    plugin_memory: Histograms,
+}
+
+static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
+    fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+        registry.register(name, help, metric.clone());
+        metric
+    }
+    let seconds = || {
+        Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_25, 4.0, 10)))
+    };
+    let bytes = Histograms::new_with_constructor(|| {
+        Histogram::new(exponential_buckets(f64::from(1 << 20), 2.0, 10))
+    });
+    let mut registry = Registry::with_prefix("oarlock");
+    let r = &mut registry;
+    Metrics {
+        leader: add(
+            r,
+            "leader",
+            "Whether this replica holds its shard's lease",
+            Gauge::default(),
+        ),
+        stale_watches: add(
+            r,
+            "stale_watches",
+            "Kinds whose watch is lost, and that are not listed again yet",
+            Gauge::default(),
+        ),
+        watch_timeouts: add(
+            r,
+            "watch_timeouts",
+            "Watches whose connection went silent",
+            Family::default(),
+        ),
+        skipped_cleanups: add(
+            r,
+            "skipped_cleanups",
+            "Parents that went without all of their clean-up",
+            Family::default(),
+        ),
+        reconciles: add(r, "reconciles", "Passes over a parent", Family::default()),
+        errors: add(
+            r,
+            "reconcile_errors",
+            "Passes that failed, by reason",
+            Family::default(),
+        ),
+        requests: add(
+            r,
+            "api_requests",
+            "Requests to the API server, by method and status code",
+            Family::default(),
+        ),
+        verdicts: add(
+            r,
+            "policy_verdicts",
+            "Objects that a policy judged, by verdict",
+            Family::default(),
+        ),
+        depth: add(
+            r,
+            "queue_depth",
+            "Parents that are waiting for a worker",
+            Family::default(),
+        ),
+        parents: add(r, "parents", "Parents by state", Family::default()),
+        phase: add(
+            r,
+            "rollout_phase",
+            "1 for the phase of the latest rollout",
+            Family::default(),
+        ),
+        ready: add(
+            r,
+            "ready",
+            "Whether a controller or policy serves its spec's revision",
+            Family::default(),
+        ),
+        duration: add(
+            r,
+            "reconcile_duration_seconds",
+            "How long a pass takes, writes included",
+            seconds(),
+        ),
+        wait: add(
+            r,
+            "queue_wait_seconds",
+            "How long a parent waits for a worker",
+            seconds(),
+        ),
+        plugin_time: add(
+            r,
+            "plugin_cpu_seconds",
+            "CPU time of one plugin call",
+            seconds(),
+        ),
+        plugin_memory: add(r, "plugin_memory_bytes", "Memory of one plugin call", bytes),
+        registry,
+    }
+});
+
+pub(super) fn encode() -> String {
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &METRICS.registry).ok();
+    text
+}
+
+pub fn set_leader(leads: bool) {
+    METRICS.leader.set(leads.into());
+}
+
+/// The series of one controller or policy. They go when it does.
+pub struct Series {
+    owner: Labels,
+    used: Mutex<HashSet<Labels>>,
+}
+
+impl Series {
+    /// `label` is "controller" or "policy".
+    pub fn of(label: &'static str, name: &str) -> Arc<Self> {
+        Arc::new(Self {
+            owner: vec![(label, name.into())],
+            used: Mutex::default(),
+        })
+    }
+
+    /// For the requests that the host makes in its own name.
+    pub fn of_host() -> Arc<Self> {
+        Arc::new(Self {
+            owner: Vec::new(),
+            used: Mutex::default(),
+        })
+    }
+
+    fn with(&self, more: &[(&'static str, &str)]) -> Labels {
+        let labels: Labels = self
+            .owner
+            .iter()
+            .cloned()
+            .chain(more.iter().map(|(name, value)| (*name, (*value).into())))
+            .collect();
+        let mut used = self.used.lock();
+        if !used.contains(&labels) {
+            used.insert(labels.clone());
+        }
+        labels
+    }
+
+    pub fn skipped_cleanup(&self) {
+        METRICS.skipped_cleanups.get_or_create(&self.owner).inc();
+    }
+
+    pub fn reconciled(&self, waited: Duration, took: Duration, error: Option<&str>) {
+        METRICS.reconciles.get_or_create(&self.owner).inc();
+        METRICS
+            .wait
+            .get_or_create(&self.owner)
+            .observe(waited.as_secs_f64());
+        METRICS
+            .duration
+            .get_or_create(&self.owner)
+            .observe(took.as_secs_f64());
+        if let Some(reason) = error {
+            METRICS
+                .errors
+                .get_or_create(&self.with(&[("reason", reason)]))
+                .inc();
+        }
+    }
+
+    pub fn called(&self, time: Duration, memory: usize) {
+        METRICS
+            .plugin_time
+            .get_or_create(&self.owner)
+            .observe(time.as_secs_f64());
+        METRICS
+            .plugin_memory
+            .get_or_create(&self.owner)
+            .observe(memory as f64);
+    }
+
+    pub fn judged(&self, verdict: &str, usage: Option<Usage>) {
+        METRICS
+            .verdicts
+            .get_or_create(&self.with(&[("verdict", verdict)]))
+            .inc();
+        if let Some(usage) = usage {
+            self.called(usage.time, usage.memory);
+        }
+    }
+
+    pub fn set_depth(&self, depth: usize) {
+        METRICS.depth.get_or_create(&self.owner).set(depth as i64);
+    }
+
+    pub fn set_ready(&self, ready: bool) {
+        METRICS.ready.get_or_create(&self.owner).set(ready.into());
+    }
+
+    pub fn set_parents(&self, state: &str, count: i64) {
+        METRICS
+            .parents
+            .get_or_create(&self.with(&[("state", state)]))
+            .set(count);
+    }
+
+    pub fn set_phase(&self, phase: &str, active: bool) {
+        METRICS
+            .phase
+            .get_or_create(&self.with(&[("phase", phase)]))
+            .set(active.into());
+    }
+}
+
+impl Observer for Series {
+    fn requested(&self, method: &str, code: u16) {
+        METRICS
+            .requests
+            .get_or_create(&self.with(&[("method", method), ("code", &code.to_string())]))
+            .inc();
+    }
+
+    fn watch_timed_out(&self) {
+        METRICS.watch_timeouts.get_or_create(&self.owner).inc();
+    }
+
+    fn stale_watches_changed(&self, change: i64) {
+        METRICS.stale_watches.inc_by(change);
+    }
+}
+
+impl Drop for Series {
+    fn drop(&mut self) {
+        let m = &*METRICS;
+        for labels in self.used.get_mut().iter().chain([&self.owner]) {
+            for family in [
+                &m.reconciles,
+                &m.errors,
+                &m.requests,
+                &m.verdicts,
+                &m.watch_timeouts,
+                &m.skipped_cleanups,
+            ] {
+                family.remove(labels);
+            }
+            for family in [&m.depth, &m.parents, &m.phase, &m.ready] {
+                family.remove(labels);
+            }
+            for family in [&m.duration, &m.wait, &m.plugin_time, &m.plugin_memory] {
+                family.remove(labels);
+            }
+        }
+    }
+}

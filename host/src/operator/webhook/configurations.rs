@@ -1,0 +1,293 @@
+//! Keeps the API server's two webhook configurations in step with the policies. Each policy is a
+//! webhook of its own, so the API server does the matching and applies its failure policy.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use oarlock_core::{
+    api::{Operator, Requirement, Target},
+    model::{Object, fields::items},
+};
+use oarlock_engine::Policy;
+use oarlock_kube::{Api, ApiError, Cache, Patch, Resource, Scope};
+use serde_json::{Value, json};
+use tokio::{
+    sync::{Notify, watch},
+    time::Instant,
+};
+
+use super::{Address, NAME, certificates::Identity};
+use crate::operator::HostContext;
+
+pub const API_VERSION: &str = "admissionregistration.k8s.io/v1";
+pub const KINDS: [(&str, &str); 2] = [
+    ("MutatingWebhookConfiguration", "mutate"),
+    ("ValidatingWebhookConfiguration", "validate"),
+];
+
+/// The requests that are never sent, by the name of the match condition; see `Review::is_exempt`.
+const EXEMPTIONS: [(&str, &str); 3] = [
+    ("not-oarlock", "request.resource.group != 'oarlock.dev'"),
+    (
+        "not-a-review",
+        "!(request.resource.group in ['authentication.k8s.io', 'authorization.k8s.io'])",
+    ),
+    (
+        "not-a-node-lease",
+        "request.resource.group != 'coordination.k8s.io' || !has(request.namespace) || request.namespace != 'kube-node-lease'",
+    ),
+];
+/// The longest wait before someone else's change is undone. The wait grows while they keep making it.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+
+/// Each policy's name and webhook.
+type Webhooks = Vec<(String, Value)>;
+
+/// One of the two.
+struct Configuration {
+    resource: Resource,
+    verb: &'static str,
+    cache: Arc<Cache>,
+    applied: Option<Applied>,
+    refused: BTreeMap<String, String>,
+}
+
+struct Applied {
+    wanted: Webhooks,
+    /// The webhooks as the API server stored them.
+    stored: Value,
+    at: Instant,
+    /// How long after `at` a change by someone else may be undone.
+    backoff: Duration,
+}
+
+/// Whether `live` is `stored`, but for terms that were added to its selectors or match conditions. Some
+/// platforms add those to every webhook, to keep it away from their own namespaces.
+fn only_adds_terms(live: &Value, stored: &Value, field: &str) -> bool {
+    match stored {
+        Value::Object(fields) => {
+            let is_open = field.ends_with("Selector") || field == "matchLabels";
+            (is_open
+                || live
+                    .as_object()
+                    .is_some_and(|live| live.len() == fields.len()))
+                && fields
+                    .iter()
+                    .all(|(name, stored)| only_adds_terms(&live[name], stored, name))
+        }
+        Value::Array(terms) if matches!(field, "matchExpressions" | "matchConditions") => terms
+            .iter()
+            .all(|term| items(live).any(|live| live == term)),
+        Value::Array(stored) => {
+            items(live).count() == stored.len()
+                && items(live)
+                    .zip(stored)
+                    .all(|(live, stored)| only_adds_terms(live, stored, ""))
+        }
+        _ => live == stored,
+    }
+}
+
+impl Configuration {
+    /// Returns false if a write has been put off.
+    async fn keep(&mut self, api: &Api, wanted: Webhooks) -> Result<bool, ApiError> {
+        let resource = &self.resource;
+        let key = resource.key("", NAME);
+        let mut backoff = Duration::ZERO;
+        if let Some(last) = self.applied.as_ref().filter(|last| last.wanted == wanted) {
+            let live = self
+                .cache
+                .get(&key)
+                .map(|live| live.value()["webhooks"].take());
+            if live.is_some_and(|live| only_adds_terms(&live, &last.stored, "")) {
+                return Ok(true);
+            }
+            if last.at.elapsed() < last.backoff {
+                return Ok(false);
+            }
+            if last.at.elapsed() < LONGEST_BACKOFF * 2 {
+                backoff = (last.backoff * 2).clamp(Duration::from_secs(2), LONGEST_BACKOFF);
+            }
+        }
+        let manifest = |webhooks: Vec<&Value>| json!({"apiVersion": API_VERSION, "kind": *key.kind.kind, "metadata": {"name": NAME}, "webhooks": webhooks});
+        self.refused.clear();
+        let mut reply = api
+            .patch(
+                resource,
+                &key,
+                "oarlock",
+                Patch::Apply(&manifest(wanted.iter().map(|it| &it.1).collect())),
+            )
+            .await;
+        // One policy that the API server finds invalid must not keep out the others.
+        if reply.as_ref().is_err_and(|error| error.code == 422) {
+            for (name, webhook) in &wanted {
+                if let Err(ApiError {
+                    code: 422, message, ..
+                }) = api
+                    .patch(
+                        resource,
+                        &key,
+                        "oarlock",
+                        Patch::DryApply(&manifest(vec![webhook])),
+                    )
+                    .await
+                {
+                    self.refused.insert(name.clone(), message);
+                }
+            }
+            let valid = wanted
+                .iter()
+                .filter(|(name, _)| !self.refused.contains_key(name))
+                .map(|it| &it.1)
+                .collect();
+            reply = api
+                .patch(resource, &key, "oarlock", Patch::Apply(&manifest(valid)))
+                .await;
+        }
+        let reply = reply?;
+        self.applied = Some(Applied {
+            wanted,
+            stored: reply["webhooks"].clone(),
+            at: Instant::now(),
+            backoff,
+        });
+        if let Ok(stored) = Object::parse(reply) {
+            self.cache.learn(&stored);
+        }
+        Ok(true)
+    }
+}
+
+/// Never returns.
+pub async fn keep(
+    host: &HostContext,
+    address: &Address,
+    mut identity: watch::Receiver<Option<Identity>>,
+) {
+    let wake = Arc::new(Notify::new());
+    let (mut policies, mut leading) = (host.policies.subscribe(), host.leading.clone());
+    let mut configurations = KINDS.map(|(kind, verb)| {
+        let (scope, signal) = (
+            Scope {
+                names: vec![NAME.into()],
+                ..Scope::all(API_VERSION, kind)
+            },
+            wake.clone(),
+        );
+        let cache = Cache::signalling(&host.api, scope, move || signal.notify_one());
+        Configuration {
+            resource: Resource::known(API_VERSION, kind, false),
+            verb,
+            cache,
+            applied: None,
+            refused: BTreeMap::new(),
+        }
+    });
+    let mut has_started = false;
+    loop {
+        let set = policies.borrow_and_update().clone();
+        let bundle = identity
+            .borrow_and_update()
+            .as_ref()
+            .map(|it| it.bundle.clone());
+        // After a restart, a policy that is only loading must not drop out of the configurations.
+        has_started |= set
+            .as_ref()
+            .is_some_and(|set| set.settled().count() == set.policies.all.len());
+        let mut looks_again = false;
+        let set = set.filter(|set| !set.is_stale());
+        if let Some((set, bundle)) = set
+            .zip(bundle)
+            .filter(|_| has_started && *leading.borrow_and_update())
+        {
+            for configuration in &mut configurations {
+                let verb = configuration.verb;
+                let called = set.settled().filter(|it| {
+                    it.spec.applies_to.contains(&Target::Admission)
+                        && (it.spec.mutating || verb == "validate")
+                });
+                let wanted = called
+                    .map(|it| {
+                        (
+                            it.name.clone(),
+                            webhook(it, verb, address, &host.namespace, &bundle),
+                        )
+                    })
+                    .collect();
+                match configuration.keep(&host.api, wanted).await {
+                    Ok(is_kept) => looks_again |= !is_kept,
+                    Err(error) => {
+                        tracing::warn!(
+                            "the {} cannot be applied: {error}",
+                            configuration.resource.kind.kind
+                        );
+                        looks_again = true;
+                    }
+                }
+            }
+            let refused = Some(
+                configurations
+                    .iter()
+                    .flat_map(|it| it.refused.clone())
+                    .collect(),
+            );
+            host.refused_webhooks
+                .send_if_modified(|old| std::mem::replace(old, refused.clone()) != refused);
+        }
+        tokio::select! {
+            () = wake.notified() => {}
+            Ok(()) = policies.changed() => {}
+            Ok(()) = identity.changed() => {}
+            Ok(()) = leading.changed() => {}
+            () = tokio::time::sleep(Duration::from_secs(2)), if looks_again => {}
+        }
+    }
+}
+
+pub fn name_of(policy: &str) -> String {
+    format!("{policy}.policy.oarlock.dev")
+}
+
+fn webhook(
+    policy: &Policy,
+    verb: &str,
+    address: &Address,
+    host_namespace: &str,
+    bundle: &str,
+) -> Value {
+    let (spec, path) = (&policy.spec, format!("/{verb}/{}", policy.name));
+    let mut client = match address {
+        Address::Service => {
+            json!({"service": {"namespace": host_namespace, "name": NAME, "path": path}})
+        }
+        Address::Url(url) => {
+            json!({"url": format!("{}{path}", url.to_string().trim_end_matches('/'))})
+        }
+    };
+    client["caBundle"] = bundle.into();
+    // A policy must not be able to keep the host or the control plane from starting.
+    let mut namespaces = spec.matches.namespace_selector.clone();
+    let values = vec![host_namespace.into(), "kube-system".into()];
+    namespaces.match_expressions.push(Requirement {
+        key: "kubernetes.io/metadata.name".into(),
+        operator: Operator::NotIn,
+        values,
+    });
+    let mut webhook = json!({
+        "name": name_of(&policy.name),
+        "clientConfig": client,
+        "rules": spec.matches.rules,
+        "namespaceSelector": namespaces,
+        "objectSelector": spec.matches.object_selector,
+        "matchConditions": EXEMPTIONS.map(|(name, expression)| json!({"name": name, "expression": expression})),
+        "failurePolicy": if spec.fails_closed() { "Fail" } else { "Ignore" },
+        // Long enough for the policy's own limit to be the one that is reported.
+        "timeoutSeconds": (spec.limits.timeout.0.as_secs() * 2 + 6).min(30),
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    });
+    if verb == "mutate" {
+        webhook["reinvocationPolicy"] = "IfNeeded".into();
+    }
+    webhook
+}

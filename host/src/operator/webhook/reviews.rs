@@ -1,0 +1,158 @@
+//! Answers AdmissionReviews.
+
+use std::time::Duration;
+
+use axum::{
+    Router,
+    extract::{DefaultBodyLimit, Path, State},
+    routing::post,
+};
+use base64::prelude::*;
+use bytes::Bytes;
+use http::{StatusCode, header::CONTENT_TYPE};
+use oarlock_core::model::text;
+use oarlock_engine::{Judgement, Review};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use crate::operator::policy::PolicySet;
+
+/// Two objects of the largest size, and then some.
+const LARGEST_REVIEW: usize = 8 << 20;
+/// How long a request waits for its policy to load on this replica.
+const PATIENCE: Duration = Duration::from_secs(5);
+const LONGEST_WARNING: usize = 256;
+const ALL_WARNINGS: usize = 4096;
+
+type Policies = watch::Receiver<Option<PolicySet>>;
+
+pub fn routes(policies: Policies) -> Router {
+    let review = async |State(policies),
+                        Path((verb, name)): Path<(String, String)>,
+                        body: Bytes| {
+        let response = answer(policies, &verb, &name, &body).await?;
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
+        Ok::<_, (StatusCode, &str)>(([(CONTENT_TYPE, "application/json")], review.to_string()))
+    };
+    Router::new()
+        .route("/{verb}/{name}", post(review))
+        .layer(DefaultBodyLimit::max(LARGEST_REVIEW))
+        .with_state(policies)
+}
+
+async fn answer(
+    mut policies: Policies,
+    verb: &str,
+    name: &str,
+    body: &[u8],
+) -> Result<Value, (StatusCode, &'static str)> {
+    let mutates = [("mutate", true), ("validate", false)]
+        .iter()
+        .find(|it| it.0 == verb)
+        .ok_or((StatusCode::NOT_FOUND, "no such path"))?
+        .1;
+    let request = serde_json::from_slice::<Value>(body)
+        .ok()
+        .and_then(|mut review| Some(review.get_mut("request")?.take()));
+    let mut attributes = request
+        .filter(Value::is_object)
+        .ok_or((StatusCode::BAD_REQUEST, "this is not an AdmissionReview"))?;
+    let mut take = |field| {
+        attributes
+            .as_object_mut()
+            .and_then(|fields| fields.remove(field))
+            .unwrap_or_default()
+    };
+    let review = Review {
+        object: take("object"),
+        old_object: take("oldObject"),
+        attributes,
+    };
+    let uid = review.attributes["uid"].clone();
+
+    // The configurations leave these out, but those of an earlier release may still be in force.
+    if review.is_exempt() {
+        return Ok(json!({"uid": uid, "allowed": true}));
+    }
+
+    let is_known = |set: &Option<PolicySet>| set.as_ref().is_some_and(|set| !set.is_pending(name));
+    tokio::time::timeout(PATIENCE, async {
+        policies.wait_for(is_known).await.map(drop)
+    })
+    .await
+    .ok();
+    let set = policies.borrow().clone().ok_or((
+        StatusCode::SERVICE_UNAVAILABLE,
+        "the policies are not known yet",
+    ))?;
+    if set.has_stale_input(name) {
+        return Err((
+            StatusCode::SERVICE_UNAVAILABLE,
+            "what the policy reads is being listed again",
+        ));
+    }
+    // The API server may go on calling for a moment after a policy is deleted.
+    let Some(policy) = set
+        .policies
+        .all
+        .iter()
+        .find(|policy| policy.name == name)
+        .cloned()
+    else {
+        return Ok(json!({"uid": uid, "allowed": true}));
+    };
+    let turn = set.lane(name).acquire_owned().await;
+    let span = tracing::info_span!(
+        "admit",
+        policy = name,
+        namespace = review.namespace(),
+        name = review.attributes["name"].as_str()
+    );
+    let judge = move || {
+        let judgement = policy.judge(&review, jiff::Timestamp::now(), None);
+        span.in_scope(|| {
+            judgement
+                .log
+                .iter()
+                .for_each(crate::operator::telemetry::logs::relay)
+        });
+        drop(turn);
+        respond(judgement, &review, mutates)
+    };
+    let mut response = tokio::task::spawn_blocking(judge)
+        .await
+        .map_err(|_| (StatusCode::INTERNAL_SERVER_ERROR, "the host failed"))?;
+    response["uid"] = uid;
+    Ok(response)
+}
+
+fn respond(judgement: Judgement, review: &Review, mutates: bool) -> Value {
+    let mut response = json!({"allowed": true});
+    // A mutating policy has its say later, with the validating ones, on the object as it ends up.
+    if !judgement.denials.is_empty() && (!mutates || judgement.failed) {
+        response = json!({"allowed": false, "status": {"code": 403, "message": text::clipped(&judgement.denials.join("; "), 8192)}});
+    }
+    match judgement.replacement {
+        Some(replacement) if mutates => {
+            response["patchType"] = "JSONPatch".into();
+            response["patch"] = BASE64_STANDARD
+                .encode(json_patch::diff(&review.object, &replacement).to_string())
+                .into();
+        }
+        _ if mutates => {}
+        _ => {
+            let mut room = ALL_WARNINGS;
+            let warnings = judgement
+                .warnings
+                .iter()
+                .map(|warning| text::clipped(warning, LONGEST_WARNING));
+            let fits = |warning: &String| {
+                room.checked_sub(warning.len())
+                    .map(|left| room = left)
+                    .is_some()
+            };
+            response["warnings"] = warnings.take_while(fits).collect();
+        }
+    }
+    response
+}
