@@ -4,11 +4,13 @@ use serde_json::Value;
 
 use crate::model::{Object, fields::items};
 
-/// Takes out of a Service's manifest what `holder` has been allocated. Returns whether there was any.
+/// Removes from a Service's manifest the ports and addresses that are allocated to `holder`.
+/// Returns whether it removed any.
 pub fn remove_held(manifest: &mut Value, holder: &Object) -> bool {
     if !holder.key.kind.is("", "Service") || manifest["kind"] != "Service" {
         return false;
     }
+
     let held = holder.value()["spec"].take();
     let node_ports = items(&held["ports"])
         .map(|port| &port["nodePort"])
@@ -18,6 +20,7 @@ pub fn remove_held(manifest: &mut Value, holder: &Object) -> bool {
         .chain(addresses)
         .filter(|value| !value.is_null())
         .collect();
+
     let mut has_removed = false;
     let mut remove = |object: &mut Value, name: &str| {
         if held.contains(&&object[name]) || items(&object[name]).any(|item| held.contains(&item)) {
@@ -27,18 +30,15 @@ pub fn remove_held(manifest: &mut Value, holder: &Object) -> bool {
                 .is_some();
         }
     };
+
     let Some(spec) = manifest.get_mut("spec") else {
         return false;
     };
     for name in ["clusterIP", "clusterIPs", "healthCheckNodePort"] {
         remove(spec, name);
     }
-    for port in spec
-        .get_mut("ports")
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
-    {
+    let ports = spec.get_mut("ports").and_then(Value::as_array_mut);
+    for port in ports.into_iter().flatten() {
         remove(port, "nodePort");
     }
     has_removed

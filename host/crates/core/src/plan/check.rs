@@ -1,4 +1,4 @@
-//! Checks a whole answer before the first write. What passes is a [`Checked`].
+//! Validates a whole answer, and checks it against the grant, before the first write.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -24,20 +24,25 @@ pub struct Checked {
     pub mutation_failed: bool,
 }
 
+/// One child of a checked answer.
 #[derive(Clone, Debug)]
 pub struct Wanted {
     pub key: ObjectKey,
-    /// `None` for a kept child.
+    /// The manifest after the mutating policies, or `None` for a kept child.
     pub manifest: Option<Value>,
     /// The plugin's own manifest, if a policy has changed it.
     pub unmutated: Option<Value>,
     pub options: Options,
+    /// The length of the longest chain of children that come before this one.
     pub order: u32,
+    /// For a child of a recursive kind: how many such descendants it may have. See `share_budget`.
     pub budget: Option<u32>,
 }
 
+/// Checks an answer. A single fault rejects all of it.
 pub fn check(answer: Answer, context: PlanContext<'_>) -> Result<Checked, Problem> {
     let plugin_status = status::PluginStatus::check(answer.status.as_deref(), answer.conditions)?;
+
     let children = answer
         .children
         .into_iter()
@@ -57,9 +62,10 @@ pub fn check(answer: Answer, context: PlanContext<'_>) -> Result<Checked, Proble
     share_budget(&mut children, context)?;
 
     let own_namespaces = own_namespaces(&children, context);
-    children
-        .iter()
-        .try_for_each(|child| check_grant(child, &own_namespaces, context))?;
+    for child in &children {
+        check_grant(child, &own_namespaces, context)?;
+    }
+
     let mut deletes = BTreeMap::new();
     for target in &answer.deletes {
         let key = resolve(target, context)?;
@@ -75,12 +81,9 @@ pub fn check(answer: Answer, context: PlanContext<'_>) -> Result<Checked, Proble
         {
             return Err(not_granted(&key, context));
         }
-        deletes.extend(
-            context
-                .family
-                .get(&key)
-                .map(|(object, _)| (key, object.clone())),
-        );
+        if let Some((object, _)) = context.family.get(&key) {
+            deletes.insert(key, object.clone());
+        }
     }
 
     let grant = context.grant;
@@ -98,6 +101,7 @@ pub fn check(answer: Answer, context: PlanContext<'_>) -> Result<Checked, Proble
             "the plugin deletes its parent, which needs spec.parent.allowDelete",
         ));
     }
+
     let parent = context.parent;
     let changes_parent = answer.delete_parent
         || answer
@@ -114,6 +118,7 @@ pub fn check(answer: Answer, context: PlanContext<'_>) -> Result<Checked, Proble
             parent.key
         )));
     }
+
     Ok(Checked {
         children,
         deletes: deletes.into_values().collect(),
@@ -141,10 +146,8 @@ fn parse(index: usize, child: AnsweredChild, context: PlanContext<'_>) -> Result
         Body::Manifest(json) => {
             let (key, mut manifest) = parse_manifest(index, &json, context)?;
             if let Some(mutated) = &child.mutated {
-                unmutated = Some(std::mem::replace(
-                    &mut manifest,
-                    parse_manifest(index, mutated, context)?.1,
-                ));
+                let (_, mutated) = parse_manifest(index, mutated, context)?;
+                unmutated = Some(std::mem::replace(&mut manifest, mutated));
             }
             if let Some(fault) = manifest::forbidden(&manifest, &key.kind) {
                 return Err(Problem::not_granted(format!("{key} {fault}")));
@@ -186,6 +189,8 @@ pub fn key_of(manifest: &Value, context: PlanContext<'_>) -> Option<ObjectKey> {
     resolve(&manifest::reference(manifest).ok()?, context).ok()
 }
 
+/// Validates a reference and turns it into a key. The namespace defaults to the parent's, and is
+/// dropped for a cluster-scoped kind.
 fn resolve(target: &ObjectRef, context: PlanContext<'_>) -> Result<ObjectKey, Problem> {
     let kind = GroupKind::new(&target.api_version, &target.kind);
     let invalid = |fault: &str| {
@@ -204,17 +209,15 @@ fn resolve(target: &ObjectRef, context: PlanContext<'_>) -> Result<ObjectKey, Pr
     if target.api_version.split('/').count() > 2 || !target.api_version.split('/').all(is_segment) {
         return Err(invalid("has a malformed apiVersion"));
     }
+
     let given = target
         .namespace
         .as_deref()
         .filter(|namespace| !namespace.is_empty());
     let namespace = given.unwrap_or(context.parent.key.default_namespace());
-    // The scope of a kind whose CRD is not there yet is a guess, and nothing is written on it.
-    if !context
-        .view
-        .is_namespaced(&kind)
-        .unwrap_or(!namespace.is_empty())
-    {
+    // If the kind's CRD is not installed yet, its scope is a guess. No write depends on the guess.
+    let is_namespaced = context.view.is_namespaced(&kind);
+    if !is_namespaced.unwrap_or(!namespace.is_empty()) {
         return Ok(ObjectKey::new(kind, "", &target.name));
     }
     if namespace.is_empty() {
@@ -229,6 +232,8 @@ fn resolve(target: &ObjectRef, context: PlanContext<'_>) -> Result<ObjectKey, Pr
     Ok(ObjectKey::new(kind, namespace, &target.name))
 }
 
+/// Sets each child's `order`, and fails on a cycle. A child is implicitly ordered after its
+/// Namespace if that is in the answer too.
 fn put_in_order(
     children: &mut [Wanted],
     indexes: &HashMap<ObjectKey, usize>,
@@ -237,28 +242,29 @@ fn put_in_order(
         .iter_mut()
         .filter(|child| !child.key.namespace.is_empty())
     {
-        child
-            .options
-            .after
-            .extend(indexes.get(&ObjectKey::of_namespace(&child.key.namespace)));
+        let namespace = ObjectKey::of_namespace(&child.key.namespace);
+        if let Some(&index) = indexes.get(&namespace) {
+            child.options.after.push(index);
+        }
     }
+
     let before = |child: &Wanted| [&child.options.after[..], &child.options.update_after].concat();
-    let depths =
-        order::depths(&children.iter().map(before).collect::<Vec<_>>()).map_err(|index| {
-            Problem::invalid_output(format!(
-                "{} is ordered after itself, through a cycle",
-                children[index].key
-            ))
-        })?;
-    children
-        .iter_mut()
-        .zip(depths)
-        .for_each(|(child, depth)| child.order = depth);
+    let predecessors: Vec<_> = children.iter().map(before).collect();
+    let depths = order::depths(&predecessors).map_err(|index| {
+        Problem::invalid_output(format!(
+            "{} is ordered after itself, through a cycle",
+            children[index].key
+        ))
+    })?;
+    for (child, depth) in children.iter_mut().zip(depths) {
+        child.order = depth;
+    }
     Ok(())
 }
 
-/// Children that can breed split what is left of their parent's budget, so a whole lineage is no
-/// larger than one answer may be.
+/// Limits recursion. A child of a recursive kind is a parent itself, and its descendants can be of
+/// this parent's kind. Each such child uses one unit of the parent's budget, and they split the
+/// rest equally. So all such descendants together are no more than one answer may hold.
 fn share_budget(children: &mut [Wanted], context: PlanContext<'_>) -> Result<(), Problem> {
     let recursive: Vec<_> = children
         .iter_mut()
@@ -277,22 +283,23 @@ fn share_budget(children: &mut [Wanted], context: PlanContext<'_>) -> Result<(),
              lineage's limits.children is {budget}"
         )));
     };
-    recursive
-        .into_iter()
-        .for_each(|child| child.budget = Some(left / count));
+    for child in recursive {
+        child.budget = Some(left / count);
+    }
     Ok(())
 }
 
-/// What "." means for this answer. A Namespace of the answer counts because what is inside it
-/// waits until it has become the parent's.
+/// The namespaces that "." in the grant stands for in this answer. A Namespace that the answer asks
+/// for counts, because the children inside it are not written until it is the parent's.
 fn own_namespaces(children: &[Wanted], context: PlanContext<'_>) -> OwnNamespaces {
     let mut own_namespaces = OwnNamespaces::of(&context.parent.key);
     let keys = children
         .iter()
         .map(|child| &child.key)
         .chain(context.family.children().map(|child| &child.key));
-    keys.filter(|key| key.kind.is_namespace())
-        .for_each(|key| own_namespaces.add(&key.name));
+    for key in keys.filter(|key| key.kind.is_namespace()) {
+        own_namespaces.add(&key.name);
+    }
     own_namespaces
 }
 
@@ -334,6 +341,8 @@ fn not_granted(key: &ObjectKey, context: PlanContext<'_>) -> Problem {
     ))
 }
 
+/// Checks the labels or annotations that the plugin sets on its parent. `what` and `field` name
+/// them, and the field of the grant that allows them, in the error.
 fn check_keys(
     entries: &BTreeMap<String, String>,
     what: &str,

@@ -1,8 +1,9 @@
-//! The conditions that other controllers put on a parent, which stay when the host writes its status.
+//! Preserves the conditions that other controllers put on a parent when the host writes its status.
 //!
-//! A condition that the plugin no longer sets is dropped, so the host must know which are the plugin's.
-//! All are, until someone else writes to the list. From then on an annotation names the plugin's, since
-//! managedFields cannot where the CRD makes the list atomic.
+//! The host drops a condition that the plugin no longer sets, so it must know which conditions are
+//! the plugin's. Until someone else writes to the list, all of them are. From then on an annotation
+//! lists the plugin's types, because managedFields cannot tell them apart if the CRD makes the list
+//! atomic.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +24,7 @@ fn type_of(condition: &Value) -> &str {
 }
 
 impl SharedConditions {
-    /// `old` is the parent's status.
+    /// Finds the other controllers' conditions in `old`, the parent's stored status.
     pub fn of(parent: &Object, old: &Value, plugin_status: &PluginStatus) -> Self {
         let record = parent.annotation(marks::CONDITIONS);
         if record.is_none() && !parent.shares_conditions {
@@ -32,22 +33,26 @@ impl SharedConditions {
                 new_record: None,
             };
         }
+
         let old = || items(&old["conditions"]);
         let recorded = record
             .iter()
             .flat_map(|record| record.split_terminator(','));
         let still_there =
             recorded.filter(|name| old().any(|condition| type_of(condition) == *name));
-        let plugins: BTreeSet<_> = plugin_status
+        let plugin_types: BTreeSet<_> = plugin_status
             .condition_types()
             .chain(still_there)
             .filter(|name| !HOST_CONDITIONS.contains(name))
             .collect();
+
         let is_others = |condition: &&Value| {
-            !HOST_CONDITIONS.contains(&type_of(condition)) && !plugins.contains(type_of(condition))
+            !HOST_CONDITIONS.contains(&type_of(condition))
+                && !plugin_types.contains(type_of(condition))
         };
         let others: Vec<_> = old().filter(is_others).cloned().collect();
-        let wanted = Vec::from_iter(plugins).join(",");
+
+        let wanted = Vec::from_iter(plugin_types).join(",");
         let is_needed = record.is_some() || !others.is_empty();
         Self {
             new_record: (is_needed && record.as_ref() != Some(&wanted)).then_some(wanted),
@@ -55,20 +60,22 @@ impl SharedConditions {
         }
     }
 
-    /// Adds the others' conditions to the `status` that follows `old`.
+    /// Adds the other controllers' conditions to the new `status`. `old` is the stored status.
     pub fn add_to(&self, status: &mut Value, old: &Value) {
-        let Some(conditions) = status["conditions"]
-            .as_array_mut()
-            .filter(|_| !self.others.is_empty())
-        else {
+        let Some(conditions) = status["conditions"].as_array_mut() else {
             return;
         };
+        if self.others.is_empty() {
+            return;
+        }
+
         for other in &self.others {
             if !conditions.contains(other) {
                 conditions.push(other.clone());
             }
         }
-        // The other controller may keep the list in an order of its own.
+
+        // Keep the stored order, since another controller may sort the list in its own way.
         conditions.sort_by_key(|new| {
             items(&old["conditions"])
                 .position(|old| type_of(old) == type_of(new))

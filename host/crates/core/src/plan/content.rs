@@ -1,8 +1,12 @@
-//! Whether a child's content has changed since it was written, and whose change that is.
+//! Decides whether a child's content has changed since it was written, and whether the plugin or a
+//! mutating policy changed it.
 //!
-//! Two marks tell. The *digest* is of what was sent, after the mutating policies and without nulls. The
-//! *source* is a digest of the plugin's own content, with its nulls. Only children for which the two can
-//! differ in a way that matters have a source, and those written by format 1 have none.
+//! Two marks on the child answer this. The *digest* covers what was sent: the manifest after the
+//! mutating policies, without nulls. The *source* covers the plugin's own body, with its nulls. A
+//! child has a source only if the difference can matter: it is `recreate` or `once`, or of a custom
+//! kind. Children that were written in the first storage format (format 1) have none.
+//!
+//! A manifest's *body* is every top-level field that is not in [`NOT_BODY`].
 
 use std::collections::HashMap;
 
@@ -14,15 +18,17 @@ use crate::model::{
     marks::{ContentDigest, Marks},
 };
 
-/// What the host has seen of one parent's children that their marks do not say.
+/// What the host remembers about one parent's children, beyond what their marks record.
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
-    /// The source of each child that has none in its marks, from when its digest last matched.
+    /// The source of each child that has no source mark, as it was when its digest last matched.
     pub sources: HashMap<ObjectKey, u64>,
-    /// The source of each child that was seen to succeed. It may be gone before the next decision.
+    /// The source of each child that was seen to succeed. The child may be deleted before the next
+    /// decision.
     pub succeeded: HashMap<ObjectKey, u64>,
 }
 
+/// How a wanted manifest differs from the one that was last written.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Change {
     None,
@@ -38,19 +44,22 @@ pub enum Change {
 #[derive(Clone, Copy, Debug)]
 pub struct Content {
     pub change: Change,
-    /// A mutating policy would now give the body other content, and that waits for the next creation.
+    /// The mutating policies would give the body different content, but the plugin's own body is
+    /// unchanged. The difference is held back until the child is next created.
     pub mutation_waits: bool,
     /// The digest of the plugin's own content.
     pub source: u64,
-    /// The source is worth remembering, since the child's marks lack it.
+    /// The child has no source mark, so the caller should store `source` in [`Memory::sources`].
     pub is_unmarked: bool,
-    /// The marks that the child should have.
+    /// The digest mark that the child should have.
     pub digest_mark: ContentDigest,
+    /// The source mark that the child should have.
     pub source_mark: Option<u64>,
 }
 
 impl Content {
-    /// `mutation_failed` says that a mutating policy was skipped, so the manifest may lack its changes.
+    /// Compares a manifest with the `old` marks of the existing child. `mutation_failed` says that
+    /// a mutating policy was skipped, so the manifest may lack its changes.
     pub fn compare(
         wanted: &Wanted,
         manifest: &Value,
@@ -68,6 +77,7 @@ impl Content {
         } else {
             digest.body
         };
+
         let changed = |change| Self {
             change,
             mutation_waits: false,
@@ -84,7 +94,8 @@ impl Content {
         let is_same_body = old_digest.body == digest.body;
         let is_same_source = match known_source {
             Some(known) => known == source,
-            // Without a source nothing tells a skipped mutation from a change, and a change can wait.
+            // Without a source, a skipped mutation looks the same as a change by the plugin. Assume
+            // that nothing changed, since a real change can wait.
             None => {
                 is_same_body || mutation_failed || old_digest.body == ContentDigest::of(own).body
             }
@@ -95,6 +106,7 @@ impl Content {
             (false, true) if !is_written_once => return changed(Change::InPlace),
             (_, true) => {}
         }
+
         Self {
             change: if old_digest.metadata == digest.metadata {
                 Change::None
@@ -119,19 +131,22 @@ impl Content {
         }
     }
 
-    /// Whether the child's body is to stay what it is.
+    /// Whether the child's body stays unchanged.
     pub fn keeps_body(&self) -> bool {
         matches!(self.change, Change::None | Change::Metadata)
     }
 }
 
-/// Takes out of a manifest what a mutation that is waiting would add to the `live` child.
+/// Removes from `manifest` what a held-back mutation would add to the `live` child. `own` is the
+/// plugin's manifest before any mutation.
 pub fn hold_back_mutation(manifest: &mut Value, own: &Value, live: &Object) {
     let body = manifest.as_object_mut().into_iter().flatten();
     for (name, value) in body.filter(|(name, _)| !NOT_BODY.contains(&name.as_str())) {
         *value = without_additions(value, &own[name]);
     }
-    // No edit can take a field out of these, so one that they lack was taken out by the earlier mutation.
+
+    // These parts of a Pod or Job are immutable. If the live object lacks a field there, the
+    // mutation at its creation removed that field, so it must not be sent.
     let immutable = if live.key.kind.is_pod() {
         "/spec"
     } else {
@@ -146,18 +161,20 @@ pub fn hold_back_mutation(manifest: &mut Value, own: &Value, live: &Object) {
     }
 }
 
+/// Removes from `wanted`, recursively, every field that `live` lacks.
 fn keep_present(wanted: &mut Value, live: &Value) {
     match (wanted, live) {
         (Value::Object(wanted), Value::Object(live)) => wanted.retain(|name, wanted| {
-            live.get(name)
-                .inspect(|live| keep_present(wanted, live))
-                .is_some()
+            let Some(live) = live.get(name) else {
+                return false;
+            };
+            keep_present(wanted, live);
+            true
         }),
         (Value::Array(wanted), Value::Array(live)) if wanted.len() == live.len() => {
-            wanted
-                .iter_mut()
-                .zip(live)
-                .for_each(|(wanted, live)| keep_present(wanted, live));
+            for (wanted, live) in wanted.iter_mut().zip(live) {
+                keep_present(wanted, live);
+            }
         }
         _ => {}
     }

@@ -1,4 +1,4 @@
-//! Seeded property tests of the planner, on [`Plan::simulate`].
+//! Seeded property tests of the planner. They execute its plans with [`Plan::simulate`].
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,8 @@ type Children = BTreeMap<ObjectKey, Object>;
 /// Indexes of a kind, a namespace and a name.
 type Place = (usize, usize, u8);
 
-/// Content, a label, three options, and picks of the children that it comes after.
+/// A child's content, its label, its options `recreate`, `create_only` and `retain`, and the
+/// choices of an earlier child for `after` and `update_after`.
 type Traits = (u8, u8, [bool; 3], Option<usize>, Option<usize>);
 
 fn parent() -> Object {
@@ -30,7 +31,7 @@ fn parent() -> Object {
         .unwrap()
 }
 
-/// The first two kinds, in the first two namespaces.
+/// Grants the first two kinds in the first two namespaces.
 fn grant() -> Grant {
     let rule =
         |kind| json!({"apiVersion": "v1", "kind": kind, "namespaces": [".", "team-*", "kube-*"]});
@@ -46,7 +47,8 @@ fn manifest((kind, namespace, name): Place) -> Value {
     json!({"apiVersion": "v1", "kind": KINDS[kind], "metadata": {"name": format!("c{name}"), "namespace": NAMESPACES[namespace]}})
 }
 
-/// With `reach` 2 every child is granted, and with 3 some are not.
+/// Generates answers that use the first `reach` kinds and namespaces. With 2 every child is
+/// granted, and with 3 some are not. With `lasting`, children may be create-only or retained.
 fn answers(reach: usize, lasting: bool) -> impl Strategy<Value = Answer> {
     let child = (
         0..3u8,
@@ -90,7 +92,7 @@ fn answers(reach: usize, lasting: bool) -> impl Strategy<Value = Answer> {
     )
 }
 
-/// Objects that are not the parent's to change, however much they may look it.
+/// Generates objects that the parent may not change, although they look like its children.
 fn strangers() -> impl Strategy<Value = Children> {
     prop::collection::btree_map((0..3usize, 0..3usize, 0..3u8), 0..5u8, 0..8).prop_map(|strangers| {
         let stranger = |(place, disguise): (Place, u8)| {
@@ -112,16 +114,14 @@ fn strangers() -> impl Strategy<Value = Children> {
     })
 }
 
-/// Plans and executes once. Returns what that changed.
-fn pass(answer: &Answer, children: &mut Children) -> Result<Vec<ObjectKey>, Problem> {
-    let (parent, grant, view) = (
-        parent(),
-        grant(),
-        Snapshot {
-            children: children.clone(),
-            ..Snapshot::default()
-        },
-    );
+/// Plans and executes once, and returns the keys of the children that changed.
+fn reconcile(answer: &Answer, children: &mut Children) -> Result<Vec<ObjectKey>, Problem> {
+    let parent = parent();
+    let grant = grant();
+    let view = Snapshot {
+        children: children.clone(),
+        ..Snapshot::default()
+    };
     let family = Family::of(&parent, &grant, &view);
     let context = PlanContext {
         grant: &grant,
@@ -132,18 +132,20 @@ fn pass(answer: &Answer, children: &mut Children) -> Result<Vec<ObjectKey>, Prob
         finalizes: false,
         budget: 100,
     };
-    Ok(Plan::serve(check(answer.clone(), context)?, context, false)
-        .simulate("things", &parent, children))
+
+    let plan = Plan::serve(check(answer.clone(), context)?, context, false);
+    Ok(plan.simulate("things", &parent, children))
 }
 
-/// Returns the number of passes that wrote.
+/// Reconciles until nothing changes, and returns the number of reconciles that wrote.
 fn settle(answer: &Answer, children: &mut Children) -> usize {
     (0..=answer.children.len() + children.len() + 1)
-        .position(|_| pass(answer, children).unwrap().is_empty())
+        .position(|_| reconcile(answer, children).unwrap().is_empty())
         .expect("it never settles")
 }
 
-/// Without the mark of the source, which is not added or removed for a change of options alone.
+/// The children without their source mark, which is not added or removed when only the options
+/// change.
 fn contents(children: &Children) -> Vec<Value> {
     let content = |child: &Object| {
         let mut value = child.value();
@@ -160,10 +162,11 @@ proptest! {
     fn executing_a_plan_leaves_nothing_to_plan(first in answers(2, true), second in answers(2, true)) {
         let mut children = Children::new();
         prop_assert!(settle(&first, &mut children) <= 1);
-        // A recreated child needs another pass, and so does each earlier place in the order that is pruned.
-let recreated = second.children.iter().filter(|child| child.options.recreate).count();
-let earlier_places = children.values().map(|child| child.order()).max().unwrap_or(0) as usize;
-prop_assert!(settle(&second, &mut children) <= 1 + recreated + earlier_places);
+        // Each recreated child needs another reconcile, and so does each level of the order that
+        // is pruned.
+        let recreated = second.children.iter().filter(|child| child.options.recreate).count();
+        let levels = children.values().map(|child| child.order()).max().unwrap_or(0) as usize;
+        prop_assert!(settle(&second, &mut children) <= 1 + recreated + levels);
     }
 
     #[test]
@@ -182,7 +185,7 @@ prop_assert!(settle(&second, &mut children) <= 1 + recreated + earlier_places);
     ) {
         let mut children = strangers.clone();
         for answer in &answers {
-            for key in pass(answer, &mut children).unwrap_or_default() {
+            for key in reconcile(answer, &mut children).unwrap_or_default() {
                 prop_assert!(!strangers.contains_key(&key), "{key} is a stranger");
                 prop_assert!(*key.kind.kind != *KINDS[2] && *key.namespace != *NAMESPACES[2], "{key} is not granted");
             }

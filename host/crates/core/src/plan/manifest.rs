@@ -1,4 +1,7 @@
-//! One child's manifest: from the plugin's JSON to what is sent.
+//! Parses and cleans the manifest of one child, and adds the host's marks to it.
+//!
+//! An error here is the end of a sentence, such as "has no kind". The caller puts the name of the
+//! object in front of it.
 
 use base64::prelude::*;
 use serde_json::{Map, Value, json};
@@ -14,8 +17,9 @@ use crate::{
 
 /// The top-level fields that are not a child's body.
 pub const NOT_BODY: [&str; 4] = ["apiVersion", "kind", "metadata", "status"];
-/// Leaves room, within what JSON parsers accept, for the managedFields that mirror a manifest.
-const DEEPEST: usize = 64;
+/// The deepest nesting that a manifest may have. It leaves room, within what JSON parsers accept,
+/// for the managedFields that mirror the manifest.
+const MAX_DEPTH: usize = 64;
 
 /// Parses a JSON object and drops what the API server would: nulls, and the `.0` of whole numbers.
 pub fn parse_object(json: &str) -> Result<Value, String> {
@@ -24,31 +28,31 @@ pub fn parse_object(json: &str) -> Result<Value, String> {
     Ok(value)
 }
 
-/// Like [`parse_object`], except that nulls within a custom resource's body stay. Its schema may keep
-/// them, as it does for the values of a chart, where a null unsets a default.
+/// Like [`parse_object`], except that nulls within a custom resource's body stay. Its schema may
+/// preserve them, as for the values of a Helm chart, where a null unsets a default.
 pub fn parse_manifest(json: &str) -> Result<Value, String> {
     let mut manifest = parse(json)?;
     if GroupKind::new(manifest["apiVersion"].as_str().unwrap_or_default(), "").is_built_in() {
         nulls::remove_all(&mut manifest);
     } else if let Some(fields) = manifest.as_object_mut() {
         fields.retain(|_, value| !value.is_null());
-        fields
-            .get_mut("metadata")
-            .into_iter()
-            .for_each(nulls::remove_all);
+        if let Some(metadata) = fields.get_mut("metadata") {
+            nulls::remove_all(metadata);
+        }
     }
     Ok(manifest)
 }
 
 fn too_deep() -> String {
-    format!("is nested more than {DEEPEST} levels deep, the recursion limit for an object")
+    format!("is nested more than {MAX_DEPTH} levels deep, the recursion limit for an object")
 }
 
 fn parse(json: &str) -> Result<Value, String> {
     let mut value: Value = serde_json::from_str(json).map_err(|error| {
-        // A parser that builds no tree has no limit on depth, and the same syntax.
+        // Parsing into `IgnoredAny` checks the syntax without a limit on depth. If that succeeds,
+        // the JSON is valid and was probably refused for its depth.
         match serde_json::from_str::<serde::de::IgnoredAny>(json) {
-            Ok(_) if json.matches(['[', '{']).count() > DEEPEST => too_deep(),
+            Ok(_) if json.matches(['[', '{']).count() > MAX_DEPTH => too_deep(),
             _ => format!("is not JSON: {error}"),
         }
     })?;
@@ -59,8 +63,9 @@ fn parse(json: &str) -> Result<Value, String> {
     Ok(value)
 }
 
+/// Turns whole floats into integers, and enforces [`MAX_DEPTH`].
 fn normalise(value: &mut Value, depth: usize) -> Result<(), String> {
-    if depth > DEEPEST {
+    if depth > MAX_DEPTH {
         return Err(too_deep());
     }
     match value {
@@ -83,7 +88,7 @@ fn normalise(value: &mut Value, depth: usize) -> Result<(), String> {
     }
 }
 
-/// What the manifest says that it is.
+/// Reads the apiVersion, kind, namespace and name of a manifest.
 pub fn reference(manifest: &Value) -> Result<ObjectRef, String> {
     let text = |value: &Value| {
         value
@@ -117,7 +122,8 @@ pub fn reference(manifest: &Value) -> Result<ObjectRef, String> {
     })
 }
 
-/// Keeps only what a plugin may set.
+/// Drops the status and all metadata but the name, namespace, labels, annotations and finalizers. A
+/// Secret's `stringData` is moved into its `data`.
 pub fn clean(manifest: &mut Value, key: &ObjectKey) -> Result<(), String> {
     let mut metadata = json!({"name": *key.name});
     if !key.namespace.is_empty() {
@@ -141,18 +147,18 @@ pub fn clean(manifest: &mut Value, key: &ObjectKey) -> Result<(), String> {
             metadata[part] = value;
         }
     }
+
     if let Some(finalizers) = manifest["metadata"].get_mut("finalizers").map(Value::take) {
         let names = finalizers
             .as_array()
-            .filter(|names| names.iter().all(Value::is_string));
-        if !names
-            .ok_or("has metadata.finalizers that is not a list of strings")?
-            .is_empty()
-        {
+            .filter(|names| names.iter().all(Value::is_string))
+            .ok_or("has metadata.finalizers that is not a list of strings")?;
+        if !names.is_empty() {
             metadata["finalizers"] = finalizers;
         }
     }
     manifest["metadata"] = metadata;
+
     let Some(fields) = manifest.as_object_mut() else {
         return Ok(());
     };
@@ -163,17 +169,18 @@ pub fn clean(manifest: &mut Value, key: &ObjectKey) -> Result<(), String> {
     Ok(())
 }
 
-/// `stringData` is write-only, so it would hide drift and leave dropped keys behind.
+/// Moves a Secret's `stringData` into its `data`. `stringData` is write-only, so applying it would
+/// hide drift and leave dropped keys behind.
 pub fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
     let Some(plain) = secret.remove("stringData") else {
         return Ok(());
     };
     let data = secret.entry("data").or_insert_with(|| json!({}));
     let data = data.as_object_mut().ok_or("has data that is not a map")?;
-    for (name, value) in plain
+    let plain = plain
         .as_object()
-        .ok_or("has stringData that is not a map")?
-    {
+        .ok_or("has stringData that is not a map")?;
+    for (name, value) in plain {
         let text = value
             .as_str()
             .ok_or_else(|| format!("has stringData[{name:?}] that is not a string"))?;
@@ -182,7 +189,7 @@ pub fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
     Ok(())
 }
 
-/// What no grant allows, if the manifest has any of it.
+/// Says why no grant can allow this manifest, or returns `None` if one can.
 pub fn forbidden(manifest: &Value, kind: &GroupKind) -> Option<String> {
     let metadata = &manifest["metadata"];
     let keys = |part: &str| {
@@ -197,25 +204,24 @@ pub fn forbidden(manifest: &Value, kind: &GroupKind) -> Option<String> {
         .into_iter()
         .flatten()
         .filter_map(Value::as_str);
-    if let Some(key) = keys("labels")
-        .chain(keys("annotations"))
-        .chain(finalizers)
-        .find(|k| marks::is_reserved(k))
-    {
+    let mut names = keys("labels").chain(keys("annotations")).chain(finalizers);
+    if let Some(key) = names.find(|name| marks::is_reserved(name)) {
         return Some(format!("sets {key}, and {GROUP} keys are the host's"));
     }
     forbidden_kind(manifest, kind)
 }
 
-/// Why no such object may be written or adopted, if that is so.
+/// Says why an object of this kind may never be written or adopted, or returns `None` if it may.
 pub fn forbidden_kind(manifest: &Value, kind: &GroupKind) -> Option<String> {
     if *kind.group == *GROUP || (kind.is_crd() && manifest["spec"]["group"] == GROUP) {
         return Some(format!(
             "is one of Oarlock's own, and {GROUP} kinds are never granted"
         ));
     }
-    (kind.is_secret() && manifest["type"] == "kubernetes.io/service-account-token")
-        .then(|| "is a service account token, which is never granted".into())
+    if kind.is_secret() && manifest["type"] == "kubernetes.io/service-account-token" {
+        return Some("is a service account token, which is never granted".into());
+    }
+    None
 }
 
 pub fn owner_reference(parent: &Object) -> Value {
@@ -229,7 +235,7 @@ pub fn owner_reference(parent: &Object) -> Value {
     })
 }
 
-/// Adds what shows whose child it is.
+/// Adds the controller label, the marks and, if there is an `owner`, the ownerReference.
 pub fn mark(
     manifest: &mut Value,
     key: &ObjectKey,
@@ -275,9 +281,9 @@ mod tests {
     #[test]
     fn deep_nesting_is_refused() {
         let nested = |depth: usize| format!("{}1{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
-        assert!(parse_object(&nested(DEEPEST)).is_ok());
+        assert!(parse_object(&nested(MAX_DEPTH)).is_ok());
         assert!(
-            parse_object(&nested(DEEPEST + 1))
+            parse_object(&nested(MAX_DEPTH + 1))
                 .unwrap_err()
                 .contains("levels deep")
         );

@@ -1,10 +1,17 @@
-//! From an answer and what is observed, to steps and a status. Nothing here does I/O.
+//! The planner. It compares a plugin's answer with the observed objects, and works out which writes
+//! to make and which status the parent should have. Nothing here does I/O.
 //!
 //! ```text
-//! ownership ─► Family ─► teardown::stage ─► (the plugin is called) ─► check ─► Checked
+//! ownership ─► Family ────► Stage::of ────► (the plugin is called) ─► check ─► Checked
 //!                                                                                 │
 //!              status ◄─ Outcome ◄─ (the steps are executed) ◄─ Plan ◄─ serve ◄───┘
 //! ```
+//!
+//! A *mark* is one of the annotations or labels that the host stores on a child; see
+//! [`crate::model::marks`]. A *kept* child is one that the answer names without giving a manifest,
+//! so its content is left as it is.
+//!
+//! [`controller`] and [`rollout`] plan for a WasmController itself and not for one of its parents.
 
 pub mod allocations;
 mod check;
@@ -45,8 +52,9 @@ pub struct PlanContext<'a> {
     pub family: &'a Family,
     pub view: &'a dyn View,
     pub memory: &'a Memory,
-    /// The plugin exports `finalizer`.
+    /// Whether the plugin exports `finalizer`.
     pub finalizes: bool,
-    /// The budget of a parent that is nobody's child.
+    /// How many descendants that are themselves parents this parent may have. It applies only if
+    /// the parent has no budget in its own marks.
     pub budget: u32,
 }

@@ -1,8 +1,10 @@
-//! Finds the fields that make an apply invalid by being there beside the host's own.
+//! Finds the fields of a live object that make an apply invalid when they are merged with the
+//! host's own.
 //!
-//! An apply only adds and changes. So it cannot undo an edit that swapped one of the plugin's fields for
-//! another, such as a port for one of the same name, nor remove a default that new content contradicts.
-//! [`Merge`] works out the object that the apply would give, less some fields, for a dry run to judge.
+//! An apply only adds and changes fields. So it cannot undo an edit that replaced one of the
+//! plugin's fields with another, such as a port with a different port of the same name. Nor can it
+//! remove a default that new content contradicts. [`Merge`] computes the object that the apply
+//! would produce without some of those fields, so that a dry run can show whether that is valid.
 
 use serde_json::{Map, Value, json};
 
@@ -12,14 +14,15 @@ use crate::model::fields::{self, ItemId, items};
 /// A field or a list item of the live object that the manifest does not have.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Foreign {
-    /// As the API server writes it in an error: `spec.ports[1]`.
+    /// The path as the API server writes it in an error, such as `spec.ports[1]`.
     pub path: String,
-    /// The way to it in a field set.
+    /// The same path as keys of a managedFields set, such as `f:spec`.
     members: Vec<String>,
-    /// `None` if the API server has defaulted it.
+    /// The field manager that owns it, or `None` if the API server has defaulted it.
     pub manager: Option<String>,
 }
 
+/// A local imitation of a server-side apply of `manifest` to `live`.
 pub struct Merge<'a> {
     live: &'a Value,
     manifest: &'a Value,
@@ -30,6 +33,7 @@ pub struct Merge<'a> {
     pub removed: Vec<Foreign>,
 }
 
+/// The part of a field set at this path. It is null if the set does not have the path.
 fn at<'a>(set: &'a Value, members: &[String]) -> &'a Value {
     members.iter().fold(set, |set, member| &set[member])
 }
@@ -52,7 +56,8 @@ impl Foreign {
         }
     }
 
-    /// How many steps of its path it shares with a field that an error names, if it may be the cause.
+    /// How many leading path segments this field shares with the `invalid` field that an error
+    /// names. Returns `None` if this field is not a plausible cause of the error.
     fn nearness(&self, invalid: &str) -> Option<usize> {
         let steps = |path: &str| {
             path.split(['.', '['])
@@ -66,15 +71,18 @@ impl Foreign {
             .zip(&invalid)
             .take_while(|(own, invalid)| own == invalid)
             .count();
-        // Objects are full of defaults, so one is suspected only if the error points right at it.
+
+        // Objects are full of defaults, so a default is suspected only if the error names it,
+        // something inside it, or the field that directly contains it.
         let is_pointed_at =
             shared == own.len() || (shared == invalid.len() && own.len() == shared + 1);
-        (is_pointed_at || (self.manager.is_some() && shared > 0)).then_some(shared)
+        let is_suspect = is_pointed_at || (self.manager.is_some() && shared > 0);
+        is_suspect.then_some(shared)
     }
 }
 
 impl<'a> Merge<'a> {
-    /// `live` has its managedFields, in which `manager` is the host.
+    /// `live` must include its managedFields. `manager` is the host's field manager.
     pub fn new(live: &'a Value, manifest: &'a Value, manager: &'a str) -> Self {
         let mut known = json!({});
         for entry in items(&live["metadata"]["managedFields"]) {
@@ -112,7 +120,8 @@ impl<'a> Merge<'a> {
         suspects
     }
 
-    /// The managedFields under which the removed fields are the host's alone, so that an apply drops them.
+    /// Returns managedFields in which only the host owns the removed fields, so that its next apply
+    /// drops them.
     pub fn managed_fields(&self) -> Vec<Value> {
         let mut entries: Vec<_> = items(&self.live["metadata"]["managedFields"])
             .cloned()
@@ -121,10 +130,11 @@ impl<'a> Merge<'a> {
             let is_ours = self.is_ours(entry);
             for foreign in &self.removed {
                 if is_ours {
-                    *foreign
-                        .members
-                        .iter()
-                        .fold(&mut entry["fieldsV1"], |set, member| &mut set[member]) = json!({});
+                    let mut set = &mut entry["fieldsV1"];
+                    for member in &foreign.members {
+                        set = &mut set[member];
+                    }
+                    *set = json!({});
                 } else {
                     fields::remove(&mut entry["fieldsV1"], &foreign.members);
                 }
@@ -134,6 +144,7 @@ impl<'a> Merge<'a> {
         entries
     }
 
+    /// Returns the merged object, and the foreign fields that remain in it.
     fn run(&self) -> (Value, Vec<Foreign>) {
         let mut wanted = self.manifest.clone();
         for name in NOT_BODY
@@ -143,10 +154,8 @@ impl<'a> Merge<'a> {
             wanted[name] = self.live[name].clone();
         }
         let mut found = Vec::new();
-        (
-            self.merge(&Foreign::default(), self.live, &wanted, &mut found),
-            found,
-        )
+        let merged = self.merge(&Foreign::default(), self.live, &wanted, &mut found);
+        (merged, found)
     }
 
     fn merge(
@@ -184,7 +193,9 @@ impl<'a> Merge<'a> {
                 Some(wanted) => Some(self.merge(&place.field(name), live, wanted, found)),
                 None => self.leftover(place.field(name), live, found),
             };
-            merged.extend(value.map(|value| (name.clone(), value)));
+            if let Some(value) = value {
+                merged.insert(name.clone(), value);
+            }
         }
         merged
     }
@@ -211,7 +222,8 @@ impl<'a> Merge<'a> {
         merged
     }
 
-    /// What becomes of a live value that the manifest does not have. `None` if it goes.
+    /// Merges a live value that the manifest does not have. Returns `None` if the value is dropped.
+    /// Otherwise it is added to `found`.
     fn leftover(
         &self,
         mut place: Foreign,
@@ -232,10 +244,13 @@ impl<'a> Merge<'a> {
         {
             return None;
         }
+
         place.manager = other
             .and_then(|entry| entry["manager"].as_str())
             .map(str::to_owned);
-        // One entry of their map, such as one limit among several, is tried before the whole map.
+
+        // List the entries of a foreign map before the map itself, so that removing one entry, such
+        // as one resource limit among several, is tried first.
         let is_field = place
             .members
             .last()

@@ -1,5 +1,5 @@
-//! The record of the `once` children that have succeeded. It is an annotation on the parent, since it
-//! must outlive those children.
+//! The record of the `once` children that have succeeded. It is an annotation on the parent,
+//! because it must outlive those children.
 
 use std::collections::BTreeSet;
 
@@ -7,9 +7,10 @@ use serde_json::Value;
 
 use crate::model::{Digest, Object, ObjectKey, marks};
 
-/// The field of a Job's spec that has Kubernetes delete it when it has finished.
+/// The field of a Job's spec that makes Kubernetes delete the Job after it has finished.
 pub const TTL: &str = "ttlSecondsAfterFinished";
 
+/// The recorded successes, each of which is an [`entry`].
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Successes(pub BTreeSet<String>);
 
@@ -21,22 +22,19 @@ impl Successes {
         Self(record.split_terminator(',').map(str::to_owned).collect())
     }
 
-    /// `None` if there are none.
+    /// The value of the annotation, or `None` if there are no successes.
     pub fn to_annotation(&self) -> Option<String> {
         let entries: Vec<_> = self.0.iter().map(String::as_str).collect();
         (!entries.is_empty()).then(|| entries.join(","))
     }
 }
 
-/// Stands for one child with one content. It names the parent and not its UID, so that it holds after a
-/// restore from a backup, and not on a copy of the parent under another name.
+/// Identifies one child with one content. It uses the parent's name and not its UID, so it still
+/// matches after a restore from a backup, but not on a copy of the parent under another name.
 pub fn entry(parent: &ObjectKey, child: &ObjectKey, source: u64) -> String {
-    Digest::of(format!(
-        "{}\n{}\n{source:016x}",
-        parent.to_mark(),
-        child.to_mark()
-    ))
-    .short()
+    let parent = parent.to_mark();
+    let child = child.to_mark();
+    Digest::of(format!("{parent}\n{child}\n{source:016x}")).short()
 }
 
 pub fn has_ttl(key: &ObjectKey, manifest: &Value) -> bool {

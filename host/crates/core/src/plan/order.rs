@@ -2,10 +2,11 @@
 
 use crate::model::Object;
 
-/// Of the children that are to go, those whose turn it is: the ones that came last in the order.
+/// Of the children that are to be deleted, returns those to delete first: the ones that come last
+/// in the creation order.
 ///
-/// A claim or a volume that is being deleted holds back no other child, since Kubernetes keeps it until
-/// the Pods that use it have gone.
+/// A PersistentVolumeClaim or PersistentVolume that is being deleted does not hold back other
+/// children, because Kubernetes keeps it until the Pods that use it are gone.
 pub fn first_to_go<'a>(
     children: impl Iterator<Item = &'a Object> + Clone,
 ) -> impl Iterator<Item = &'a Object> {
@@ -25,10 +26,12 @@ pub fn first_to_go<'a>(
 pub fn depths(before: &[Vec<usize>]) -> Result<Vec<u32>, usize> {
     let mut after = vec![Vec::new(); before.len()];
     for (node, earlier) in before.iter().enumerate() {
-        earlier
-            .iter()
-            .for_each(|earlier| after[*earlier].push(node));
+        for &earlier in earlier {
+            after[earlier].push(node);
+        }
     }
+
+    // This is a topological sort. `waiting` counts each node's unvisited predecessors.
     let mut waiting: Vec<_> = before.iter().map(Vec::len).collect();
     let mut free: Vec<_> = (0..before.len())
         .filter(|node| waiting[*node] == 0)
@@ -43,10 +46,12 @@ pub fn depths(before: &[Vec<usize>]) -> Result<Vec<u32>, usize> {
             }
         }
     }
+
     let Some(mut node) = waiting.iter().position(|count| *count > 0) else {
         return Ok(depths);
     };
-    // That node may only be behind the cycle; walking back this far must end on it.
+    // This node may only come after a cycle. Walking back once for every node must end on the cycle
+    // itself.
     for _ in before {
         node = before[node]
             .iter()

@@ -1,4 +1,4 @@
-//! Which objects are a parent's.
+//! Decides which observed objects belong to a parent.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,8 @@ use crate::model::{Grant, Object, ObjectKey, OwnNamespaces, View, marks};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Membership {
     Child,
-    /// It belonged to an earlier parent of the same name. It may be reclaimed, and is never pruned.
+    /// The object belonged to an earlier parent of the same name. It may be reclaimed, and is never
+    /// pruned.
     Earlier,
 }
 
@@ -15,7 +16,7 @@ pub enum Membership {
 #[derive(Clone, Debug)]
 pub struct Family {
     members: BTreeMap<ObjectKey, (Object, Membership)>,
-    /// The parent's namespace, and those among the members.
+    /// The parent's namespace, and every Namespace that is a member.
     pub own_namespaces: OwnNamespaces,
 }
 
@@ -26,7 +27,8 @@ impl Family {
             own_namespaces: OwnNamespaces::of(&parent.key),
         };
         let mut claimants = view.claimants(&parent.key);
-        // A Namespace that is a member brings what is in it within the grant.
+        // Visit Namespaces first, because one that is a member brings its contents within the
+        // grant.
         claimants.sort_by_key(|object| !object.key.kind.is_namespace());
         for object in claimants {
             let granted =
@@ -44,7 +46,8 @@ impl Family {
         family
     }
 
-    /// Counts each member that is still within its grace as waiting. Returns when the first grace ends.
+    /// Counts each member whose grace period has not ended as waiting, whatever its health. Returns
+    /// when the first of those periods ends.
     pub fn allow_grace(
         &mut self,
         view: &dyn View,
@@ -69,12 +72,12 @@ impl Family {
             .map(|(object, membership)| (object, *membership))
     }
 
-    /// Sorted by key.
+    /// All members, sorted by key.
     pub fn members(&self) -> impl Iterator<Item = &Object> {
         self.members.values().map(|(object, _)| object)
     }
 
-    /// The members that are this very parent's.
+    /// The members that belong to this parent, and not to an earlier one of the same name.
     pub fn children(&self) -> impl Iterator<Item = &Object> {
         self.members
             .values()
@@ -82,12 +85,14 @@ impl Family {
             .map(|(object, _)| object)
     }
 
-    /// The children that go when they are no longer wanted.
+    /// The children that are deleted when they are no longer wanted: all but the retained ones.
     pub fn removable(&self) -> impl Iterator<Item = &Object> {
         self.children().filter(|child| !child.is_retained())
     }
 }
 
+/// How the object belongs to the parent, if it does. A controller ownerReference decides. The marks
+/// count only if there is none.
 fn membership(object: &Object, parent: &Object, grant: &Grant) -> Option<Membership> {
     let controller = object.label(marks::CONTROLLER);
     if controller.is_some_and(|name| grant.peers.iter().any(|peer| peer == name)) {
@@ -97,17 +102,21 @@ fn membership(object: &Object, parent: &Object, grant: &Grant) -> Option<Members
     if grant.decorates() && object.marks.is_none() && controller != Some(&grant.controller) {
         return None;
     }
+
     let uid = match &object.owner {
         Some(owner) => {
             let named = owner.kind == parent.key.kind && *owner.name == *parent.key.name;
-            (named && parent.key.can_own(&object.key)).then_some(&owner.uid)?
+            if !named || !parent.key.can_own(&object.key) {
+                return None;
+            }
+            &owner.uid
         }
         None => {
-            &object
-                .marks
-                .as_ref()
-                .filter(|marks| marks.parent == parent.key)?
-                .parent_uid
+            let marks = object.marks.as_ref()?;
+            if marks.parent != parent.key {
+                return None;
+            }
+            &marks.parent_uid
         }
     };
     Some(if *uid == parent.uid {

@@ -1,7 +1,8 @@
-//! What is sent when a child is applied: its manifest, less what would undo the rightful work of others.
+//! Builds the body of a child's server-side apply. This is its manifest, adjusted so that the apply
+//! does not undo legitimate changes by others, such as admission webhooks and autoscalers.
 //!
-//! `applied` is always the field set that the host owns at that place in the object; see
-//! [`crate::model::fields`].
+//! Throughout this file, `applied` is the managedFields set that the host owns at that place in the
+//! object; see [`crate::model::fields`].
 
 use serde_json::Value;
 
@@ -13,34 +14,39 @@ use crate::model::{
 };
 
 impl Step {
-    /// `existing` is the child as it is now. `is_scalable` says that its kind has the scale subresource.
+    /// The object to apply, or `None` for a kept child. `existing` is the latest version of the
+    /// child. `is_scalable` says that its kind has the scale subresource.
     pub fn payload(&self, existing: Option<&Object>, is_scalable: bool) -> Option<Value> {
         let Some(object) = existing else {
-            return self.sendable();
+            return self.manifest_to_send();
         };
         let applied = object.applied_fields();
         let live = object.value();
-        let mut payload = self.leaving_filled(&applied, &live)?;
+        let mut payload = self.without_filled_blanks(&applied, &live)?;
+
         if let Some(content) = self.content.filter(|content| content.keeps_body()) {
-            // A claim in this pass may have made drifted fields the host's again, so the set from before it counts.
+            // A claim in this reconcile may have given drifted fields back to the host, so use the
+            // field set from before the claim.
             let undrifted = self
                 .existing
                 .as_ref()
                 .map(|before| before.applied_fields())
                 .unwrap_or_default();
-            let keeping = Keeping {
+            let live_values = LiveValues {
                 extra_fields: content.mutation_waits,
                 is_built_in: self.key.kind.is_built_in(),
             };
-            keeping.body(&undrifted, &mut payload, &live);
+            live_values.body(&undrifted, &mut payload, &live);
             if content.change == Change::None {
-                keeping.metadata(&undrifted, &mut payload, &live);
+                live_values.metadata(&undrifted, &mut payload, &live);
             }
-            // Format 1 dropped nulls, and sending them now would change a child whose content has not.
+            // A child without a source mark was written without nulls, as in storage format 1.
+            // Sending them would change a child whose content is unchanged.
             if content.source_mark.is_none() {
                 nulls::remove_all(&mut payload);
             }
         }
+
         if is_scalable {
             keep_replicas(&applied, &mut payload, &live);
         }
@@ -58,20 +64,21 @@ impl Step {
         let applied = object.applied_fields();
         let live = object.value();
         let covers = |manifest: &Value| fields::covers(&applied, manifest, &live);
-        // The first test spares nearly every child the copy that the second makes.
+        // The first test settles nearly every child, and avoids the copy that the second makes.
         !covers(manifest)
             && !self
-                .leaving_filled(&applied, &live)
+                .without_filled_blanks(&applied, &live)
                 .is_some_and(|manifest| covers(&manifest))
     }
 
-    /// Whether admission took away a field when the child was written, which an apply would put back.
+    /// Whether admission removed a field when the child was written. An apply would put it back.
     pub(super) fn was_trimmed(&self, object: &Object) -> bool {
-        self.sendable()
+        self.manifest_to_send()
             .is_some_and(|manifest| lacks(&object.value(), &manifest))
     }
 
-    fn sendable(&self) -> Option<Value> {
+    /// A copy of the manifest, without a Job's time to live if that is being withheld.
+    fn manifest_to_send(&self) -> Option<Value> {
         let mut manifest = self.manifest.clone()?;
         if self.withholds_ttl
             && let Some(spec) = manifest["spec"].as_object_mut()
@@ -81,16 +88,17 @@ impl Step {
         Some(manifest)
     }
 
-    fn leaving_filled(&self, applied: &Value, live: &Value) -> Option<Value> {
-        let mut manifest = self.sendable()?;
+    fn without_filled_blanks(&self, applied: &Value, live: &Value) -> Option<Value> {
+        let mut manifest = self.manifest_to_send()?;
         if !grants_access(&self.key.kind, &manifest) {
-            leave_filled(applied, &mut manifest, live);
+            omit_filled_blanks(applied, &mut manifest, live);
         }
         Some(manifest)
     }
 }
 
-/// In these, an empty value says who has access. It is no blank for others to fill.
+/// Whether the object controls access. An empty value in such an object has a meaning of its own,
+/// so it is enforced and not left for others to fill in.
 fn grants_access(kind: &GroupKind, manifest: &Value) -> bool {
     let is_rbac =
         *kind.group == *"rbac.authorization.k8s.io" && manifest["aggregationRule"].is_null();
@@ -108,23 +116,23 @@ fn is_empty(value: &Value) -> bool {
 }
 
 /// Leaves out each empty value that someone else has filled, such as a webhook's `caBundle`.
-fn leave_filled(applied: &Value, wanted: &mut Value, live: &Value) {
+fn omit_filled_blanks(applied: &Value, wanted: &mut Value, live: &Value) {
     match wanted {
         Value::Object(fields) => fields.retain(|name, value| {
             let applied = &applied[format!("f:{name}")];
             if applied.is_null() && name != "metadata" {
-                return !is_theirs(value, &live[name]);
+                return !omit_or_copy_filled(value, &live[name]);
             }
-            // A leaf is the host's as a whole, and a key that was left out of it would be removed.
+            // The host owns a leaf as a whole, so omitting a key from it would remove that key.
             if !fields::is_leaf(applied) {
-                leave_filled(applied, value, &live[name]);
+                omit_filled_blanks(applied, value, &live[name]);
             }
             true
         }),
         Value::Array(wanted) => {
             for (id, applied) in fields::list_items(applied) {
                 if let Some(index) = id.position_in(wanted.iter()) {
-                    leave_filled(applied, &mut wanted[index], id.find(live));
+                    omit_filled_blanks(applied, &mut wanted[index], id.find(live));
                 }
             }
         }
@@ -132,9 +140,10 @@ fn leave_filled(applied: &Value, wanted: &mut Value, live: &Value) {
     }
 }
 
-/// Whether a value of which the host owns no part can be left out. If it cannot, it may be atomic and so be
-/// replaced whole, and therefore it gets a copy of what others have filled in.
-fn is_theirs(wanted: &mut Value, live: &Value) -> bool {
+/// Returns whether a value of which the host owns no part can be omitted. If it cannot, what others
+/// have filled in is copied into it, because it may be atomic and then the apply would replace it
+/// whole.
+fn omit_or_copy_filled(wanted: &mut Value, live: &Value) -> bool {
     if is_filled(wanted, live) {
         return true;
     }
@@ -143,7 +152,7 @@ fn is_theirs(wanted: &mut Value, live: &Value) -> bool {
     *wanted != unfilled && wanted == live
 }
 
-/// Whether it has nothing but empty values, and `live` has another for each.
+/// Whether `wanted` holds only empty values, and `live` has a non-empty value for each.
 fn is_filled(wanted: &Value, live: &Value) -> bool {
     match wanted.as_object().filter(|fields| !fields.is_empty()) {
         Some(fields) => fields
@@ -153,17 +162,20 @@ fn is_filled(wanted: &Value, live: &Value) -> bool {
     }
 }
 
+/// Replaces each empty value in `wanted` with the non-empty one that `live` has in its place.
 fn copy_filled(wanted: &mut Value, live: &Value) {
     match wanted {
         _ if is_empty(wanted) && !is_empty(live) => *wanted = live.clone(),
-        Value::Object(fields) => fields
-            .iter_mut()
-            .for_each(|(name, value)| copy_filled(value, &live[name])),
+        Value::Object(fields) => {
+            for (name, value) in fields {
+                copy_filled(value, &live[name]);
+            }
+        }
         Value::Array(wanted) => {
             for (wanted, live) in wanted.iter_mut().zip(items(live)) {
                 let mut filled = wanted.clone();
                 copy_filled(&mut filled, live);
-                // Otherwise it is another item that stands in this place.
+                // If the values disagree, the live list has a different item at this index.
                 if fields::holds(live, &filled) {
                     *wanted = filled;
                 }
@@ -175,16 +187,18 @@ fn copy_filled(wanted: &mut Value, live: &Value) {
 
 /// Puts the live values of the host's fields into a payload.
 ///
-/// A field that the host still owns has not drifted. If its value is not the manifest's, admission has
-/// rewritten it, and sending the manifest's again could restart a Pod or be refused.
+/// A field that the host still owns has not drifted. If its value differs from the manifest's,
+/// admission has rewritten it, and sending the manifest's value again could restart a Pod or be
+/// refused.
 #[derive(Clone, Copy)]
-struct Keeping {
-    /// Also keep the owned fields that the manifest lacks. An earlier mutation has added them.
+struct LiveValues {
+    /// Whether to also keep the host's fields that the manifest lacks. An earlier mutation added
+    /// them.
     extra_fields: bool,
     is_built_in: bool,
 }
 
-impl Keeping {
+impl LiveValues {
     fn body(self, applied: &Value, payload: &mut Value, live: &Value) {
         for (name, applied) in
             fields::named_fields(applied).filter(|(name, _)| !NOT_BODY.contains(name))
@@ -194,7 +208,7 @@ impl Keeping {
     }
 
     fn metadata(self, applied: &Value, payload: &mut Value, live: &Value) {
-        let keeping = Self {
+        let live_values = Self {
             extra_fields: false,
             ..self
         };
@@ -205,7 +219,7 @@ impl Keeping {
             for (key, applied) in fields::named_fields(&applied["f:metadata"][format!("f:{part}")])
             {
                 if !marks::is_reserved(key) {
-                    keeping.field(applied, entries, key, &live["metadata"][part]);
+                    live_values.field(applied, entries, key, &live["metadata"][part]);
                 }
             }
         }
@@ -220,8 +234,9 @@ impl Keeping {
 
     fn value(self, applied: &Value, wanted: &mut Value, live: &Value) {
         if fields::is_leaf(applied) {
-            // A map that was sent empty is a leaf too, and so is a free-form one that has lost all of the
-            // host's keys. Only a built-in kind's other maps are surely atomic.
+            // A leaf is not always atomic. A map that was sent empty is a leaf too, and so is a
+            // free-form map that has lost all of the host's keys. So the only maps that are copied
+            // whole are the non-empty ones of built-in kinds.
             if !wanted.is_object() || (self.is_built_in && !is_empty(wanted)) {
                 *wanted = live.clone();
             }
@@ -235,7 +250,7 @@ impl Keeping {
     }
 
     fn items(self, applied: &Value, wanted: &mut Value, live: &Value) {
-        // Each with its place in the live list.
+        // Each item is paired with its index in the live list, or `usize::MAX` if it has none.
         let mut kept: Vec<_> = items(wanted)
             .map(|item| (usize::MAX, item.clone()))
             .collect();
@@ -257,6 +272,7 @@ impl Keeping {
                 has_extra = true;
             }
         }
+
         if has_extra {
             kept.sort_by_key(|(place, _)| *place);
         }
@@ -264,9 +280,10 @@ impl Keeping {
     }
 }
 
-/// An apply resets a field that it no longer sets, so a plugin that hands `replicas` over to an autoscaler
-/// would scale its workload to 1. The host goes on sending the live count until someone else sets one.
-/// A count of 0 is let go, since an autoscaler leaves a workload at 0 alone.
+/// An apply resets a field that it no longer sets, so a plugin that hands `replicas` over to an
+/// autoscaler would scale its workload to 1. The host therefore keeps sending the live count until
+/// someone else sets one. It does not keep a count of 0, because an autoscaler never scales a
+/// workload up from 0.
 fn keep_replicas(applied: &Value, payload: &mut Value, live: &Value) {
     let count = &live["spec"]["replicas"];
     let is_dropped = payload["spec"].is_object() && payload["spec"]["replicas"].is_null();
@@ -275,7 +292,8 @@ fn keep_replicas(applied: &Value, payload: &mut Value, live: &Value) {
     }
 }
 
-/// Whether `live` is without a field or an item of `wanted`, other than those that servers omit.
+/// Whether `live` lacks a field or a list item of `wanted`. Zero values, which the API server
+/// omits, do not count.
 fn lacks(live: &Value, wanted: &Value) -> bool {
     match wanted {
         Value::Object(fields) => fields

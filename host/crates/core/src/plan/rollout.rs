@@ -5,6 +5,10 @@
 //!      │         ▲   │   └───► RolledBack
 //!      └──► Held ┴◄──┘ (a step timed out)
 //! ```
+//!
+//! The *candidate* is the revision that is being rolled out. A *rehearsal* runs it against every
+//! parent without writing. Each *step* then moves a larger percentage of the parents to it. An
+//! *exempt* parent can neither hold a step up nor roll the rollout back.
 
 use std::collections::BTreeSet;
 
@@ -15,8 +19,9 @@ use crate::{
     model::{Digest, ObjectKey, Problem, reason, text},
 };
 
-/// Keeps the status far below the size limit of an object.
-const MOST_EXEMPT: usize = 60_000;
+/// The most exempt parents that are stored. This keeps the status far below the size limit of an
+/// object.
+const MAX_EXEMPT: usize = 60_000;
 
 /// What a rehearsal found.
 #[derive(Clone, Debug, Default)]
@@ -32,19 +37,22 @@ pub struct Rehearsed {
     pub failing: Vec<Box<str>>,
 }
 
-/// How one parent's last pass ended.
+/// The result of one parent's last reconcile.
 #[derive(Clone, Debug)]
 pub struct ParentProgress {
     pub key: ObjectKey,
     pub bucket: RolloutBucket,
-    /// `None` if no revision is asked about it: it is paused or leaving.
+    /// The revision that served the parent. It is `None` if no plugin is called for the parent,
+    /// because it is paused or being torn down.
     pub revision: Option<std::sync::Arc<str>>,
+    /// Why the parent is not ready, or `None` if it is.
     pub obstacle: Option<Problem>,
     /// When its spec was last seen to change.
     pub edited: Option<Timestamp>,
 }
 
-/// A parent's place in every rollout. It decides who is moved, so it is the same in every release.
+/// A hash of a parent's UID that decides at which percentage the parent moves to a candidate. The
+/// hash must stay the same in every release, or an upgrade would move parents between revisions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RolloutBucket(u32);
 
@@ -58,6 +66,7 @@ impl RolloutBucket {
     }
 }
 
+/// Everything that [`advance`] decides on, besides the status.
 pub struct Facts<'a> {
     pub spec: &'a RolloutSpec,
     pub generation: Option<i64>,
@@ -66,12 +75,13 @@ pub struct Facts<'a> {
     pub approval: Option<&'a str>,
     /// The rehearsal of the candidate under this generation, once it has ended.
     pub rehearsed: Option<&'a Rehearsed>,
-    /// Every parent, once each has had a pass.
+    /// The progress of all parents, or `None` until each has been reconciled once.
     pub fleet: Option<&'a [ParentProgress]>,
     pub now: Timestamp,
 }
 
-/// Takes note of the revision that the spec stands for. `approval` is the value of the annotation.
+/// Records the revision that the spec asks for. If that is neither the current revision nor the
+/// candidate, a new rollout starts. `approval` is the value of the approval annotation.
 pub fn propose(status: &mut ControllerStatus, wanted: &RevisionRecord, approval: Option<&str>) {
     let is_wanted = |record: &Option<RevisionRecord>| {
         record
@@ -82,6 +92,7 @@ pub fn propose(status: &mut ControllerStatus, wanted: &RevisionRecord, approval:
         status.current = Some(wanted.clone());
         return withdraw(status, approval);
     }
+
     if !is_wanted(&status.candidate) {
         status.rollout = Some(RolloutStatus {
             spent_approval: spent(status, approval),
@@ -104,12 +115,14 @@ pub fn withdraw(status: &mut ControllerStatus, approval: Option<&str>) {
     }
 }
 
+/// Whether an approval, which is `REVISION` or `REVISION.PERCENT`, names this revision.
 fn is_for(approval: &str, revision: &str) -> bool {
     approval.split('.').next() == Some(revision)
 }
 
-/// The approval, if it was given for the rollout that is ending or for an earlier one. The annotation
-/// may stay for good, as it does under GitOps, and must not release its revision if that comes back.
+/// Returns the approval if it was given for the rollout that is ending or for an earlier one. The
+/// annotation may never be removed, as under GitOps, and it must not approve the same revision
+/// again if that is proposed later.
 fn spent(status: &ControllerStatus, approval: Option<&str>) -> Option<String> {
     let approval = approval?;
     let is_recorded = status
@@ -119,8 +132,8 @@ fn spent(status: &ControllerStatus, approval: Option<&str>) -> Option<String> {
     let mut known = [&status.candidate, &status.current, &status.previous]
         .into_iter()
         .flatten();
-    (is_recorded || known.any(|record| is_for(approval, &record.revision)))
-        .then(|| approval.to_owned())
+    let is_spent = is_recorded || known.any(|record| is_for(approval, &record.revision));
+    is_spent.then(|| approval.to_owned())
 }
 
 /// The value of the annotation that would release this rollout.
@@ -141,12 +154,10 @@ pub fn candidate_share(status: &ControllerStatus) -> i64 {
         .map_or(0, |rollout| rollout.percent)
 }
 
-/// Why the candidate does not serve yet, if there is one.
+/// Why the candidate has not become the current revision, or `None` if there is no candidate.
 pub fn obstacle(name: &str, status: &ControllerStatus) -> Option<Problem> {
-    let (id, state) = (
-        &status.candidate.as_ref()?.revision,
-        status.rollout.as_ref()?,
-    );
+    let id = &status.candidate.as_ref()?.revision;
+    let state = status.rollout.as_ref()?;
     Some(match state.phase {
         Phase::Complete => return None,
         Phase::Rehearsing => Problem::waiting(
@@ -172,23 +183,27 @@ pub fn obstacle(name: &str, status: &ControllerStatus) -> Option<Problem> {
     })
 }
 
-/// Makes at most one move, so that each is stored before it is acted on.
+/// Makes at most one transition, so that each is stored in the status before it is acted on.
 pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
     let (Some(candidate), Some(rollout)) = (&status.candidate, &mut status.rollout) else {
         return;
     };
+
     let approval = facts
         .approval
         .filter(|value| is_for(value, &candidate.revision));
-    rollout
-        .spent_approval
-        .take_if(|spent| facts.approval != Some(spent));
+    // A spent approval is forgotten once the annotation is changed or removed.
+    if rollout.spent_approval.as_deref() != facts.approval {
+        rollout.spent_approval = None;
+    }
     let approved = approval.is_some() && approval != rollout.spent_approval.as_deref();
-    let goes_on = match rollout.phase {
+
+    let may_proceed = match rollout.phase {
         Phase::Complete | Phase::RolledBack => false,
         Phase::Rehearsing => facts
             .rehearsed
-            .is_some_and(|rehearsed| review(rollout, rehearsed, approved, facts)),
+            .is_some_and(|rehearsed| review_rehearsal(rollout, rehearsed, approved, facts)),
+        // The spec changed while the rollout was held before its first step, so rehearse again.
         Phase::Held if rollout.percent == 0 && rollout.rehearsed_for != facts.generation => {
             *rollout = RolloutStatus {
                 spent_approval: rollout.spent_approval.take(),
@@ -201,16 +216,20 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
             watch_step(rollout, &candidate.revision, approved, facts)
         }
     };
-    if !goes_on {
+    if !may_proceed {
         return;
     }
-    // The first revision has nothing to return to, so it has no steps.
+
+    // The first revision has nothing to roll back to, so it completes without steps.
     if status.current.is_none() || rollout.percent >= 100 {
-        (rollout.phase, rollout.percent, rollout.step_started) = (Phase::Complete, 100, None);
+        rollout.phase = Phase::Complete;
+        rollout.percent = 100;
+        rollout.step_started = None;
         rollout.spent_approval = approval
             .map(str::to_owned)
             .or(rollout.spent_approval.take());
-        (rollout.message, rollout.exempt) = Default::default();
+        rollout.message.clear();
+        rollout.exempt.clear();
         status.previous = std::mem::replace(&mut status.current, status.candidate.take());
     } else if let Some(fleet) = facts.fleet {
         rollout.spent_approval = approval
@@ -220,8 +239,9 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
     }
 }
 
-/// Whether the candidate may take its first step.
-fn review(
+/// Records the rehearsal's results, and returns whether the candidate may take its first step. If
+/// it may not, the rollout is held and its message says why.
+fn review_rehearsal(
     rollout: &mut RolloutStatus,
     rehearsed: &Rehearsed,
     approved: bool,
@@ -235,52 +255,47 @@ fn review(
         failed,
         ..
     } = *rehearsed;
-    let (samples, rehearsed_for) = (rehearsed.samples.clone(), facts.generation);
     *rollout = RolloutStatus {
         parents,
         create,
         update,
         delete,
         failed,
-        samples,
-        rehearsed_for,
+        samples: rehearsed.samples.clone(),
+        rehearsed_for: facts.generation,
         spent_approval: rollout.spent_approval.take(),
         ..Default::default()
     };
-    exempt(
-        rollout,
-        rehearsed.failing.iter().map(|uid| RolloutBucket::of(uid)),
-    );
+    let failing = rehearsed.failing.iter().map(|uid| RolloutBucket::of(uid));
+    add_exempt(rollout, failing);
+
     let allowed = facts.spec.max_deletes.of(rehearsed.children);
-    let objections = [
-        (failed > 0 && !approved).then(|| {
-            format!(
-                "{} would fail",
-                text::count(failed, "parent that works today", "parents that work today")
-            )
-        }),
-        (delete > allowed && !approved).then(|| {
-            format!(
-                "{} would be deleted or recreated, and maxDeletes allows {allowed}",
-                text::count(delete, "child", "children")
-            )
-        }),
-        (facts.spec.approval == Approval::Manual && !approved).then(|| "approval is Manual".into()),
-        facts
-            .suspended
-            .then(|| "the controller is suspended".into()),
-    ];
-    rollout.message = objections
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join("; ");
+    let mut objections = Vec::new();
+    if failed > 0 && !approved {
+        let parents = text::count(failed, "parent that works today", "parents that work today");
+        objections.push(format!("{parents} would fail"));
+    }
+    if delete > allowed && !approved {
+        let children = text::count(delete, "child", "children");
+        objections.push(format!(
+            "{children} would be deleted or recreated, and maxDeletes allows {allowed}"
+        ));
+    }
+    if facts.spec.approval == Approval::Manual && !approved {
+        objections.push("approval is Manual".into());
+    }
+    if facts.suspended {
+        objections.push("the controller is suspended".into());
+    }
+
+    rollout.message = objections.join("; ");
     if !rollout.message.is_empty() {
         rollout.phase = Phase::Held;
     }
     rollout.message.is_empty()
 }
 
+/// Moves to the next percentage, and exempts the parents within it that are already not ready.
 fn begin_step(rollout: &mut RolloutStatus, fleet: &[ParentProgress], facts: &Facts<'_>) {
     let before = rollout.percent;
     let percent = facts
@@ -291,7 +306,9 @@ fn begin_step(rollout: &mut RolloutStatus, fleet: &[ParentProgress], facts: &Fac
         .filter(|percent| *percent > before)
         .min()
         .unwrap_or(100);
-    // A grant that was narrowed for the candidate has only just stalled the current revision.
+
+    // `NotGranted` does not count as already unready. If the grant was narrowed for the candidate,
+    // that same edit is what stalled the parent under the current revision.
     let was_ready = |parent: &&ParentProgress| {
         parent
             .obstacle
@@ -301,22 +318,29 @@ fn begin_step(rollout: &mut RolloutStatus, fleet: &[ParentProgress], facts: &Fac
     let unready = fleet
         .iter()
         .filter(|parent| parent.bucket.is_within(percent) && !was_ready(parent));
-    exempt(rollout, unready.map(|parent| parent.bucket));
-    (rollout.phase, rollout.percent, rollout.message) =
-        (Phase::Progressing, percent, String::new());
+    add_exempt(rollout, unready.map(|parent| parent.bucket));
+
+    rollout.phase = Phase::Progressing;
+    rollout.percent = percent;
+    rollout.message.clear();
     rollout.step_started = Some(facts.now.to_string());
 }
 
-/// Whether the step has passed.
+/// Returns whether the current step has succeeded. It rolls the rollout back if the candidate
+/// stalls a parent, and holds it if the step times out.
 fn watch_step(
     rollout: &mut RolloutStatus,
     candidate: &str,
     approved: bool,
     facts: &Facts<'_>,
 ) -> bool {
-    let Some(fleet) = facts.fleet.filter(|_| !facts.suspended) else {
+    if facts.suspended {
+        return false;
+    }
+    let Some(fleet) = facts.fleet else {
         return false;
     };
+
     let started = rollout
         .step_started
         .as_ref()
@@ -328,12 +352,10 @@ fn watch_step(
             .iter()
             .filter(move |parent| parent.bucket.is_within(percent) && parent.revision.is_some())
     };
-    let exempt = exempt(
-        rollout,
-        share()
-            .filter(|parent| parent.edited >= Some(started))
-            .map(|parent| parent.bucket),
-    );
+
+    // If a parent is edited during a step, the edit may be what breaks it, so it is exempt.
+    let edited = share().filter(|parent| parent.edited >= Some(started));
+    let exempt = add_exempt(rollout, edited.map(|parent| parent.bucket));
     let is_moved = |parent: &ParentProgress| parent.revision.as_deref() == Some(candidate);
     let counted = || share().filter(|parent| !exempt.contains(&parent.bucket));
 
@@ -344,17 +366,21 @@ fn watch_step(
             .filter(|obstacle| obstacle.stalled && is_moved(parent))
     };
     if let Some((parent, obstacle)) = counted().find_map(|parent| Some((parent, stall(parent)?))) {
-        (rollout.phase, rollout.percent, rollout.step_started) = (Phase::RolledBack, 0, None);
+        rollout.phase = Phase::RolledBack;
+        rollout.percent = 0;
+        rollout.step_started = None;
         rollout.message = text::clipped(&format!("it stalled {}: {obstacle}", parent.key), 1024);
         rollout.exempt.clear();
         return false;
     }
+
     let mut waiting = counted()
         .filter(|parent| !is_moved(parent) || parent.obstacle.is_some())
         .peekable();
     if waiting.peek().is_none() || (rollout.phase == Phase::Held && approved) {
         return true;
     }
+
     let timeout = facts.spec.step_timeout;
     if rollout.phase == Phase::Progressing
         && facts.now.duration_since(started).unsigned_abs() > timeout.0
@@ -367,8 +393,9 @@ fn watch_step(
     false
 }
 
-/// Adds to the parents that count for nothing, and returns them all.
-fn exempt(
+/// Adds to the exempt parents, and returns all of them. The status stores each as the 8 hex digits
+/// of its bucket.
+fn add_exempt(
     rollout: &mut RolloutStatus,
     more: impl Iterator<Item = RolloutBucket>,
 ) -> BTreeSet<RolloutBucket> {
@@ -378,7 +405,7 @@ fn exempt(
     let all: BTreeSet<_> = stored.map(RolloutBucket).chain(more).collect();
     rollout.exempt = all
         .iter()
-        .take(MOST_EXEMPT)
+        .take(MAX_EXEMPT)
         .map(|bucket| format!("{:08x}", bucket.0))
         .collect();
     all

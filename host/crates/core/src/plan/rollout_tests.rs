@@ -1,10 +1,10 @@
 use super::*;
 use crate::api::{Amount, RolloutStep};
 
-struct Rig {
+struct Fixture {
     status: ControllerStatus,
     spec: RolloutSpec,
-    fleet: Vec<ParentProgress>,
+    parents: Vec<ParentProgress>,
     rehearsed: Rehearsed,
     approval: Option<String>,
     second: i64,
@@ -16,7 +16,7 @@ fn record(revision: &str) -> RevisionRecord {
 }
 
 /// A hundred ready parents on "old", with "new" proposed in steps of 10% and 100%.
-fn rig() -> Rig {
+fn fixture() -> Fixture {
     let parent = |index: u32| ParentProgress {
         key: ObjectKey::of_namespace(&format!("p{index}")),
         bucket: RolloutBucket(index),
@@ -33,17 +33,17 @@ fn rig() -> Rig {
         steps: vec![RolloutStep { percent: 10 }],
         ..Default::default()
     };
-    Rig {
+    Fixture {
         status,
         spec,
-        fleet: (0..100).map(parent).collect(),
+        parents: (0..100).map(parent).collect(),
         rehearsed: Rehearsed::default(),
         approval: None,
         second: 0,
     }
 }
 
-impl Rig {
+impl Fixture {
     fn advance(&mut self) -> (Phase, i64) {
         let facts = Facts {
             spec: &self.spec,
@@ -51,7 +51,7 @@ impl Rig {
             suspended: false,
             approval: self.approval.as_deref(),
             rehearsed: Some(&self.rehearsed),
-            fleet: Some(&self.fleet),
+            fleet: Some(&self.parents),
             now: Timestamp::from_second(self.second).unwrap(),
         };
         advance(&mut self.status, &facts);
@@ -63,33 +63,33 @@ impl Rig {
     }
 
     fn move_share(&mut self, percent: usize) {
-        self.fleet[..percent]
-            .iter_mut()
-            .for_each(|parent| parent.revision = Some("new".into()));
+        for parent in &mut self.parents[..percent] {
+            parent.revision = Some("new".into());
+        }
     }
 }
 
 #[test]
-fn a_ticket_is_the_same_in_every_release() {
+fn a_bucket_is_the_same_in_every_release() {
     assert_eq!(RolloutBucket::of("abc"), RolloutBucket(0xba78_16bf));
 }
 
 #[test]
 fn each_step_waits_until_its_share_is_ready_under_the_candidate() {
-    let mut rig = rig();
+    let mut fixture = fixture();
     assert_eq!(
-        [rig.advance(), rig.advance()],
+        [fixture.advance(), fixture.advance()],
         [(Phase::Progressing, 10); 2]
     );
-    rig.move_share(10);
+    fixture.move_share(10);
     assert_eq!(
-        [rig.advance(), rig.advance()],
+        [fixture.advance(), fixture.advance()],
         [(Phase::Progressing, 100); 2]
     );
-    rig.move_share(100);
-    assert_eq!(rig.advance(), (Phase::Complete, 100));
+    fixture.move_share(100);
+    assert_eq!(fixture.advance(), (Phase::Complete, 100));
     assert_eq!(
-        (rig.status.current, rig.status.previous),
+        (fixture.status.current, fixture.status.previous),
         (Some(record("new")), Some(record("old")))
     );
 }
@@ -97,45 +97,55 @@ fn each_step_waits_until_its_share_is_ready_under_the_candidate() {
 #[test]
 fn a_stall_rolls_back_unless_the_parent_was_unready_or_edited() {
     let stall = Some(Problem::invalid_output("bad"));
-    let mut rig = rig();
-    rig.fleet[0].obstacle = stall.clone();
-    rig.advance();
-    rig.move_share(9);
-    (rig.fleet[1].obstacle, rig.fleet[1].edited) = (stall.clone(), Timestamp::from_second(1).ok());
-    assert_eq!(rig.advance(), (Phase::Progressing, 10));
-    // As after a restart.
-    rig.fleet[1].edited = None;
-    assert_eq!(rig.advance(), (Phase::Progressing, 10));
-    rig.fleet[2].obstacle = stall;
-    assert_eq!(rig.advance(), (Phase::RolledBack, 0));
-    propose(&mut rig.status, &record("new"), None);
-    assert_eq!(rig.advance(), (Phase::RolledBack, 0));
+    let mut fixture = fixture();
+    fixture.parents[0].obstacle = stall.clone();
+    fixture.advance();
+    fixture.move_share(9);
+    fixture.parents[1].obstacle = stall.clone();
+    fixture.parents[1].edited = Timestamp::from_second(1).ok();
+    assert_eq!(fixture.advance(), (Phase::Progressing, 10));
+    // A restart forgets the time of the edit, but the exemption is stored in the status.
+    fixture.parents[1].edited = None;
+    assert_eq!(fixture.advance(), (Phase::Progressing, 10));
+    fixture.parents[2].obstacle = stall;
+    assert_eq!(fixture.advance(), (Phase::RolledBack, 0));
+    propose(&mut fixture.status, &record("new"), None);
+    assert_eq!(fixture.advance(), (Phase::RolledBack, 0));
 }
 
 #[test]
 fn deletions_beyond_the_allowed_share_hold_it() {
     for (delete, phase) in [(10, Phase::Progressing), (11, Phase::Held)] {
-        let mut rig = rig();
-        rig.spec.max_deletes = Amount::Percentage("5%".into());
-        rig.rehearsed = Rehearsed {
+        let mut fixture = fixture();
+        fixture.spec.max_deletes = Amount::Percentage("5%".into());
+        fixture.rehearsed = Rehearsed {
             children: 200,
             delete,
             ..Default::default()
         };
-        assert_eq!(rig.advance().0, phase);
+        assert_eq!(fixture.advance().0, phase);
     }
 }
 
 #[test]
 fn one_approval_releases_one_hold() {
-    let mut rig = rig();
-    rig.spec.approval = Approval::Manual;
-    rig.approval = Some("other".into());
-    assert_eq!([rig.advance(), rig.advance()], [(Phase::Held, 0); 2]);
-    rig.approval = Some("new".into());
-    assert_eq!(rig.advance(), (Phase::Progressing, 10));
-    rig.second = 601;
-    assert_eq!([rig.advance(), rig.advance()], [(Phase::Held, 10); 2]);
-    rig.approval = Some(approval_for("new", rig.status.rollout.as_ref().unwrap()));
-    assert_eq!(rig.advance(), (Phase::Progressing, 100));
+    let mut fixture = fixture();
+    fixture.spec.approval = Approval::Manual;
+    fixture.approval = Some("other".into());
+    assert_eq!(
+        [fixture.advance(), fixture.advance()],
+        [(Phase::Held, 0); 2]
+    );
+    fixture.approval = Some("new".into());
+    assert_eq!(fixture.advance(), (Phase::Progressing, 10));
+    fixture.second = 601;
+    assert_eq!(
+        [fixture.advance(), fixture.advance()],
+        [(Phase::Held, 10); 2]
+    );
+    fixture.approval = Some(approval_for(
+        "new",
+        fixture.status.rollout.as_ref().unwrap(),
+    ));
+    assert_eq!(fixture.advance(), (Phase::Progressing, 100));
 }

@@ -14,15 +14,15 @@ use super::{
 };
 use crate::model::{Event, Object, ObjectKey, marks, text};
 
-/// Executed in the order of its fields.
+/// The writes for one reconcile of a parent. They are executed in the order of these fields.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub add_finalizer: bool,
-    /// Deleted whatever else happens.
+    /// The children to delete whether or not the steps succeed.
     pub deletes: Vec<Object>,
     pub steps: Vec<Step>,
-    /// The children that the answer leaves out. Those that are [due](Plan::due_prunes) are deleted if every
-    /// step succeeds.
+    /// The children that the answer leaves out. Those that are [due](Plan::due_prunes) are deleted
+    /// if every step succeeds.
     pub prunes: Vec<Object>,
     /// The children that the answer leaves out and that are being deleted already.
     pub pruned: Vec<Object>,
@@ -31,8 +31,8 @@ pub struct Plan {
     pub plugin_status: PluginStatus,
     /// Set during teardown: the children that the parent is waiting to see gone.
     pub leaving: Option<Vec<ObjectKey>>,
-    /// In `finalize`: the clean-up children that are given up if their namespace is being deleted, since
-    /// that namespace is the parent's or one of its children.
+    /// Set by `finalize`: the clean-up children in the parent's namespace or in a Namespace that is
+    /// its child. The host gives up on creating them if their namespace is being deleted.
     pub dispensable: Vec<ObjectKey>,
 }
 
@@ -45,7 +45,7 @@ pub struct ParentEdit {
 }
 
 impl ParentEdit {
-    /// As a merge patch of the parent's metadata.
+    /// The edit as a merge patch of the parent's metadata.
     pub fn to_patch(&self, parent: &Object, controller: &str) -> Value {
         let mut metadata = json!({"labels": self.labels, "annotations": self.annotations});
         if self.remove_finalizer {
@@ -75,6 +75,7 @@ impl Plan {
                 ..Self::default()
             };
         }
+
         let mut plan = Self::write(checked, context, resync, false);
         let named = plan
             .steps
@@ -88,6 +89,8 @@ impl Plan {
             .filter(|child| !named.contains(&child.key));
         (plan.pruned, plan.prunes) = left_out.cloned().partition(|child| child.deleting);
 
+        // The parent needs a finalizer if the plugin has clean-up to do, or if a child cannot have
+        // an ownerReference and so would be missed by the garbage collector.
         let wanted = plan
             .steps
             .iter()
@@ -98,15 +101,18 @@ impl Plan {
             context.finalizes || to_remove.any(|key| !context.parent.key.can_own(key));
         plan.add_finalizer = needs_finalizer && !has_finalizer;
         plan.edit.remove_finalizer = has_finalizer && !needs_finalizer;
-        // A decorated parent can come back in the middle of its teardown.
+
+        // A decorated parent can be selected again in the middle of its teardown. Remove the record
+        // that `finalize` is done, so that it runs at the next teardown.
         if has_finalizer && context.parent.annotation(&finalizer).is_some() {
             plan.edit.annotations.insert(finalizer, None);
         }
         plan
     }
 
-    /// The part of a plan that leaves alone the children that the answer does not name.
-    /// With `is_partial`, the answer is not expected to name all of them.
+    /// Plans the children that the answer names and the edit of the parent, but prunes nothing.
+    /// With `is_partial`, the answer need not name every child, so recorded `once` successes are
+    /// all kept.
     pub(super) fn write(
         checked: Checked,
         context: PlanContext<'_>,
@@ -125,10 +131,11 @@ impl Plan {
             .iter_mut()
             .map(|wanted| Step::new(wanted, context, &inputs))
             .collect();
+
         let mut in_order: Vec<_> = (0..steps.len()).collect();
         in_order.sort_by_key(|index| children[*index].order);
         for index in in_order {
-            take_turn(&mut steps, index, &children[index]);
+            wait_for_predecessors(&mut steps, index, &children[index]);
         }
 
         let parent = context.parent;
@@ -144,12 +151,9 @@ impl Plan {
             annotations: annotations.map(|(key, value)| (key, Some(value))).collect(),
             remove_finalizer: false,
         };
-        let mut successes = Successes(
-            steps
-                .iter()
-                .filter_map(|step| step.success.clone())
-                .collect(),
-        );
+
+        let entries = steps.iter().filter_map(|step| step.success.clone());
+        let mut successes = Successes(entries.collect());
         if is_partial {
             successes.0.extend(inputs.successes.0.iter().cloned());
         }
@@ -157,6 +161,7 @@ impl Plan {
             edit.annotations
                 .insert(marks::once(controller), successes.to_annotation());
         }
+
         let mut plugin_status = checked.plugin_status;
         plugin_status.suspended = steps
             .iter()
@@ -177,6 +182,7 @@ impl Plan {
         }
     }
 
+    /// Whether the plan has anything to write, apart from the parent's status.
     pub fn writes(&self) -> bool {
         let edits_parent =
             self.add_finalizer || self.delete_parent || self.edit != ParentEdit::default();
@@ -186,12 +192,13 @@ impl Plan {
             || self.steps.iter().any(Step::acts)
     }
 
-    /// The left-out children that go first: those that came last in the order.
+    /// The left-out children that are deleted first: those that come last in the creation order.
     pub fn first_to_go(&self) -> impl Iterator<Item = &Object> {
         order::first_to_go(self.prunes.iter().chain(&self.pruned))
     }
 
-    /// None is due while a child of the answer waits to be written.
+    /// The left-out children to delete in this reconcile. There are none while a child of the
+    /// answer cannot be written yet.
     pub fn due_prunes(&self) -> Vec<Object> {
         let is_written = |step: &Step| {
             !matches!(
@@ -227,7 +234,10 @@ impl Plan {
             "{jobs} will run again each time that {} has it deleted; give it the option once",
             once::TTL
         );
-        (!jobs.is_empty()).then(|| Event {
+        if jobs.is_empty() {
+            return None;
+        }
+        Some(Event {
             warning: true,
             reason: "JobWillRerun".into(),
             message,
@@ -235,8 +245,9 @@ impl Plan {
     }
 }
 
-/// Holds back creation and new content until the children before this one are ready.
-fn take_turn(steps: &mut [Step], index: usize, wanted: &Wanted) {
+/// Holds back a child's creation, adoption or new content until the children that it is ordered
+/// after are ready.
+fn wait_for_predecessors(steps: &mut [Step], index: usize, wanted: &Wanted) {
     let options = &wanted.options;
     let adopts = steps[index].claim == Some(Claim::Adopt);
     let before = match steps[index].write {
@@ -247,19 +258,19 @@ fn take_turn(steps: &mut [Step], index: usize, wanted: &Wanted) {
         None if adopts => options.after.clone(),
         _ => return,
     };
-    match before
+
+    let blocker = before
         .iter()
-        .find(|earlier| !steps[**earlier].lets_others_follow())
-    {
-        Some(earlier) => {
-            steps[index].state = State::Waiting(steps[*earlier].key.clone());
-            steps[index].claim.take_if(|_| adopts);
+        .find(|earlier| !steps[**earlier].lets_others_follow());
+    if let Some(&blocker) = blocker {
+        steps[index].state = State::Waiting(steps[blocker].key.clone());
+        if adopts {
+            steps[index].claim = None;
         }
-        None => {
-            steps[index].needs = before
-                .into_iter()
-                .filter(|earlier| steps[*earlier].acts())
-                .collect()
-        }
+    } else {
+        steps[index].needs = before
+            .into_iter()
+            .filter(|earlier| steps[*earlier].acts())
+            .collect();
     }
 }

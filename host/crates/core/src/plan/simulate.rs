@@ -8,7 +8,7 @@ use super::{Plan, Step, Write, owner_reference};
 use crate::model::{Object, ObjectKey, marks};
 
 impl Plan {
-    /// Returns the keys of the children that it changed.
+    /// Applies the plan to `children`, and returns the keys of those that it changed.
     pub fn simulate(
         &self,
         controller: &str,
@@ -17,7 +17,8 @@ impl Plan {
     ) -> Vec<ObjectKey> {
         let mut changed = Vec::new();
         for step in self.steps.iter().filter(|step| step.acts()) {
-            match outcome(step, controller, parent).and_then(|value| Object::parse(value).ok()) {
+            match child_after(step, controller, parent).and_then(|value| Object::parse(value).ok())
+            {
                 Some(child) => children.insert(step.key.clone(), child.into_applied()),
                 None => children.remove(&step.key),
             };
@@ -31,8 +32,8 @@ impl Plan {
     }
 }
 
-/// `None` if the step deletes the child.
-fn outcome(step: &Step, controller: &str, parent: &Object) -> Option<Value> {
+/// The child as it is after the step, or `None` if the step deletes it.
+fn child_after(step: &Step, controller: &str, parent: &Object) -> Option<Value> {
     let mut child = match (step.due(), &step.existing) {
         (Some(Write::Recreate), _) => return None,
         (Some(_), existing) => step.payload(existing.as_ref(), false)?,
@@ -42,6 +43,8 @@ fn outcome(step: &Step, controller: &str, parent: &Object) -> Option<Value> {
             step.claimed(existing.value(), controller, parent, digest)
         }
     };
+
+    // Fill in what the API server would: the UID and the existing status.
     let old = step
         .existing
         .as_ref()
@@ -58,7 +61,8 @@ fn outcome(step: &Step, controller: &str, parent: &Object) -> Option<Value> {
 }
 
 impl Step {
-    /// The object with this step's marks and owner, and with `digest` as that of its content.
+    /// Returns the object with this step's marks and ownerReference, but with `digest` as its
+    /// digest mark.
     pub fn claimed(
         &self,
         mut object: Value,
@@ -70,20 +74,19 @@ impl Step {
         metadata["labels"][marks::CONTROLLER] = controller.into();
         metadata["ownerReferences"] =
             json!(Vec::from_iter(self.owned.then(|| owner_reference(parent))));
+
         let mut annotations = metadata["annotations"]
             .as_object()
             .cloned()
             .unwrap_or_default();
-        // The source stands for the same content as the digest.
+        // The source and the digest must describe the same content.
         let source = self.marks.source.filter(|_| digest == self.marks.digest);
-        annotations.extend(
-            marks::Marks {
-                digest,
-                source,
-                ..self.marks.clone()
-            }
-            .annotations(&self.key),
-        );
+        let new_marks = marks::Marks {
+            digest,
+            source,
+            ..self.marks.clone()
+        };
+        annotations.extend(new_marks.annotations(&self.key));
         annotations.retain(|_, value| !value.is_null());
         metadata["annotations"] = annotations.into();
         object

@@ -10,9 +10,9 @@ use crate::{
 
 pub const HOST_CONDITIONS: [&str; 3] = ["Ready", "Reconciling", "Stalled"];
 pub const LONGEST_MESSAGE: usize = 2048;
-const MOST_CONDITIONS: usize = 64;
+const MAX_CONDITIONS: usize = 64;
 
-/// What the plugin said about its parent. A part that is `None` stays as it is.
+/// The plugin's part of its parent's status. If a part is `None`, the stored one is kept.
 #[derive(Clone, Debug, Default)]
 pub struct PluginStatus {
     fields: Option<Map<String, Value>>,
@@ -27,15 +27,15 @@ impl PluginStatus {
             manifest::parse_object(json)
                 .map_err(|e| Problem::invalid_output(format!("the status {e}")))
         };
-        let fields = status
-            .map(parse)
-            .transpose()?
+        let mut parsed = status.map(parse).transpose()?;
+        let fields = parsed
             .as_mut()
             .and_then(Value::as_object_mut)
             .map(std::mem::take);
-        if conditions.len() > MOST_CONDITIONS {
+
+        if conditions.len() > MAX_CONDITIONS {
             return Err(Problem::invalid_output(format!(
-                "the answer sets more than {MOST_CONDITIONS} conditions"
+                "the answer sets more than {MAX_CONDITIONS} conditions"
             )));
         }
         for Condition { name, reason, .. } in &conditions {
@@ -44,7 +44,8 @@ impl PluginStatus {
                     .chars()
                     .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
             if name.is_empty() || !is_name || !text::is_reason(reason) {
-                let (name, reason) = (text::clipped(name, 64), text::clipped(reason, 64));
+                let name = text::clipped(name, 64);
+                let reason = text::clipped(reason, 64);
                 return Err(Problem::invalid_output(format!(
                     "the condition {name:?} with reason {reason:?} is malformed: each must be one CamelCase word"
                 )));
@@ -64,7 +65,7 @@ impl PluginStatus {
             .map(|condition| condition.name.as_str())
     }
 
-    /// The fields and the conditions in which the mask hides something.
+    /// Names the fields and conditions that contain something that the mask would hide.
     pub fn masked_parts(&self, mask: &Mask) -> Vec<String> {
         let fields = self
             .fields
@@ -90,14 +91,15 @@ impl PluginStatus {
     }
 }
 
-/// What keeps the parent from being ready, if anything. `failures` are those of this pass's writes.
+/// The most important reason why the parent is not ready, if there is one. `failures` are the
+/// writes that failed in this reconcile.
 pub fn obstacle(
     plan: &Plan,
     parent: &Object,
     failures: &[Problem],
     contended: Option<Problem>,
 ) -> Option<Problem> {
-    let claimed = |name: &str, met: bool, make: fn(&str, String) -> Problem| {
+    let from_plugin = |name: &str, met: bool, make: fn(&str, String) -> Problem| {
         let condition = plan
             .plugin_status
             .condition(name)
@@ -113,26 +115,29 @@ pub fn obstacle(
             _ => None,
         })
     };
-    // A plugin that judges readiness itself also judges how much a failed child matters.
-    let vouched = plan.leaving.is_none()
+    // If the plugin itself reports `Ready`, failed and unready children do not override that.
+    let plugin_reports_ready = plan.leaving.is_none()
         && plan
             .plugin_status
             .condition("Ready")
             .is_some_and(Condition::is_true);
-    claimed("Stalled", true, Problem::stalled)
+
+    // The first of these that applies is reported.
+    from_plugin("Stalled", true, Problem::stalled)
         .or_else(|| name_taken(plan, parent))
         .or_else(|| failures.iter().find(|failure| failure.stalled).cloned())
-        .or_else(|| failed().filter(|_| !vouched))
+        .or_else(|| failed().filter(|_| !plugin_reports_ready))
         .or(contended)
         .or_else(|| failures.first().cloned())
-        .or_else(|| claimed("Reconciling", true, Problem::waiting))
-        .or_else(|| claimed("Ready", false, Problem::waiting))
-        .or_else(|| waiting(plan).filter(|_| !vouched))
+        .or_else(|| from_plugin("Reconciling", true, Problem::waiting))
+        .or_else(|| from_plugin("Ready", false, Problem::waiting))
+        .or_else(|| waiting(plan).filter(|_| !plugin_reports_ready))
 }
 
 fn name_taken(plan: &Plan, parent: &Object) -> Option<Problem> {
     let step = plan.steps.iter().find(|step| step.state == State::Taken)?;
-    let (key, kind) = (&step.key, &parent.key.kind.kind);
+    let key = &step.key;
+    let kind = &parent.key.kind.kind;
     let has_no_controller = |object: &Object| object.owner.is_none() && object.marks.is_none();
     let adoptable =
         !key.kind.is_namespace() && step.existing.as_ref().is_some_and(has_no_controller);
@@ -145,14 +150,10 @@ fn name_taken(plan: &Plan, parent: &Object) -> Option<Problem> {
     Some(Problem::stalled(reason::NAME_TAKEN, message).retried())
 }
 
-/// An unready child, with what it waits for if a person would want to know.
-fn with_cause(step: &Step) -> String {
-    let cause = match step
-        .existing
-        .as_ref()
-        .filter(|_| step.due().is_none())
-        .map(|child| &child.health)
-    {
+/// Names an unready child, and adds what it is waiting for if that is known.
+fn describe_unready(step: &Step) -> String {
+    let unchanged = step.existing.as_ref().filter(|_| step.due().is_none());
+    let cause = match unchanged.map(|child| &child.health) {
         _ if step.awaits_consumer() => "it is bound only once a Pod uses it",
         Some(Health::Waiting(cause)) => cause,
         Some(Health::Suspended) => "it is suspended",
@@ -161,8 +162,10 @@ fn with_cause(step: &Step) -> String {
     format!("{} ({cause})", step.key)
 }
 
+/// Reports the children that the parent is waiting for, either to become ready or to be deleted.
 fn waiting(plan: &Plan) -> Option<Problem> {
-    // A suspended Job matters only to what needs its work: a child that comes after it, or clean-up.
+    // A suspended Job keeps the parent waiting only if its work is needed: during teardown, or by a
+    // child that is ordered after it.
     let is_awaited = |step: &Step| {
         plan.leaving.is_some()
             || plan
@@ -173,7 +176,8 @@ fn waiting(plan: &Plan) -> Option<Problem> {
     let is_unready = |step: &&Step| {
         step.state == State::Progressing || (step.state == State::Suspended && is_awaited(step))
     };
-    let unready = text::some_of(plan.steps.iter().filter(is_unready).map(with_cause));
+    let unready = text::some_of(plan.steps.iter().filter(is_unready).map(describe_unready));
+
     let recreated = plan
         .steps
         .iter()
@@ -185,23 +189,22 @@ fn waiting(plan: &Plan) -> Option<Problem> {
         .filter(|_| holds_back)
         .map(|child| &child.key);
     let leaving = text::some_of(recreated.chain(pruned).chain(plan.leaving.iter().flatten()));
+
     let message = match (unready.is_empty(), leaving.is_empty()) {
         (false, _) => format!("waiting for {unready} to become ready"),
         (true, false) => format!("waiting for {leaving} to go"),
         (true, true) if plan.leaving.is_some() => "the plugin is cleaning up".into(),
         (true, true) => return None,
     };
-    Some(Problem::waiting(
-        if plan.leaving.is_some() {
-            reason::DELETING
-        } else {
-            reason::PROGRESSING
-        },
-        message,
-    ))
+    let reason = if plan.leaving.is_some() {
+        reason::DELETING
+    } else {
+        reason::PROGRESSING
+    };
+    Some(Problem::waiting(reason, message))
 }
 
-/// One that someone else has written in another shape does not hide the rest.
+/// Parses the conditions of a status, and skips any that someone else wrote in another shape.
 fn stored_conditions(status: &Value) -> Vec<Condition> {
     items(&status["conditions"])
         .filter_map(|condition| serde::Deserialize::deserialize(condition).ok())
@@ -226,7 +229,7 @@ pub fn reported_obstacle(status: &Value) -> Option<Problem> {
     }
 }
 
-/// `Ready`, and `Stalled` or `Reconciling` where one is true.
+/// The host's conditions: `Ready`, and also `Stalled` or `Reconciling` if there is an obstacle.
 pub fn conditions(obstacle: Option<&Problem>, ready_message: &str) -> Vec<Condition> {
     let Some(Problem {
         reason,
@@ -249,7 +252,8 @@ pub fn conditions(obstacle: Option<&Problem>, ready_message: &str) -> Vec<Condit
     ]
 }
 
-/// Gives each condition its generation, and the time since which it has had its status.
+/// Sets each condition's `observedGeneration` and `lastTransitionTime`, and shortens a long
+/// message. The time is kept from `old` if the condition's status is unchanged.
 pub fn stamp(
     conditions: &mut [Condition],
     old: &[Condition],
@@ -269,7 +273,7 @@ pub fn stamp(
     }
 }
 
-/// The whole status that the parent should have, given the one that it has.
+/// Builds the whole status that the parent should have. `old` is its stored status.
 pub fn compose(
     old: &Value,
     generation: Option<i64>,
@@ -285,8 +289,10 @@ pub fn compose(
             format!("every child is up to date, and ready or suspended: {suspended} is suspended")
         }
     };
+
     let is_plugins = |condition: &&Condition| !HOST_CONDITIONS.contains(&&*condition.name);
     let mut conditions = conditions(obstacle, &ready);
+    // The plugin's own `Ready` condition is used if it agrees with the host's.
     if let Some(ready) = plugin_status
         .condition("Ready")
         .filter(|ready| ready.is_true() == obstacle.is_none())
@@ -302,6 +308,7 @@ pub fn compose(
             .filter(is_plugins)
             .cloned(),
     );
+
     for condition in &mut conditions {
         mask.text(&mut condition.reason);
         mask.text(&mut condition.message);
@@ -311,6 +318,7 @@ pub fn compose(
         .iter()
         .map(|condition| json!(condition))
         .collect();
+    // Without an answer from the plugin, its stored conditions are kept.
     if plugin_status.conditions.is_none() {
         let is_hosts = |condition: &Value| {
             HOST_CONDITIONS
@@ -388,7 +396,7 @@ mod tests {
     }
 
     #[test]
-    fn a_failure_keeps_what_the_plugin_last_said_and_an_answer_replaces_it() {
+    fn a_failure_keeps_the_plugins_last_status_and_an_answer_replaces_it() {
         let mask = Mask::default();
         let first = compose(
             &Value::Null,

@@ -1,4 +1,5 @@
-//! What to do about one child of an answer.
+//! Decides what to do about one child of an answer: whether to claim it, whether to write it, and
+//! which state it is in afterwards.
 
 use serde_json::Value;
 
@@ -15,33 +16,39 @@ use crate::model::{
     marks::{self, Marks},
 };
 
+/// The plan for one child that the answer names.
 #[derive(Clone, Debug)]
 pub struct Step {
     pub key: ObjectKey,
+    /// The observed object that has this key, which need not be the parent's.
     pub existing: Option<Object>,
-    /// With its marks. `None` for a kept child. What is sent is [`Step::payload`].
+    /// The manifest with the host's marks added, or `None` for a kept child. [`Step::payload`]
+    /// derives the request body from it.
     pub manifest: Option<Value>,
-    /// `None` for a kept child.
+    /// How the manifest differs from the existing object, or `None` for a kept child.
     pub content: Option<Content>,
+    /// The marks that the child should have.
     pub marks: Marks,
-    /// It should have an ownerReference to the parent.
+    /// Whether the child should have an ownerReference to the parent.
     pub owned: bool,
     pub create_only: bool,
     pub once: bool,
     /// For a `once` child that has succeeded: its entry in the parent's record.
     pub success: Option<String>,
-    /// A `once` Job gets its time to live only when its end has been recorded, or it could finish and be
-    /// collected while no host is looking.
+    /// Whether to leave `ttlSecondsAfterFinished` out of the payload. A `once` Job gets that field
+    /// only after its success is recorded or it has failed. Otherwise it could finish and be
+    /// deleted while no host is running, and would then run again.
     pub withholds_ttl: bool,
-    /// For a claim that is not bound: the StorageClass that was looked up, and whether that binds a claim
-    /// only once a Pod uses it.
+    /// For an unbound PersistentVolumeClaim: the query for its StorageClass, and whether that class
+    /// binds a volume only once a Pod uses it.
     pub storage_class: Option<(Query, bool)>,
-    /// Done before the write, and even while the write waits its turn.
+    /// The claim is made before the write, and even while the write waits for other children. Only
+    /// an adoption waits too.
     pub claim: Option<Claim>,
     pub write: Option<Write>,
-    /// Where the child stands once this pass has succeeded.
+    /// The child's state once this reconcile has succeeded.
     pub state: State,
-    /// Steps that must succeed in this pass before the write.
+    /// The indexes of the steps that must succeed in this reconcile before this one's write.
     pub needs: Vec<usize>,
 }
 
@@ -49,38 +56,40 @@ pub struct Step {
 /// cannot make where others share those fields.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Claim {
-    /// It is the parent's already.
+    /// The object is already the parent's, but its marks or ownerReference are out of date.
     Mark,
-    /// It was an earlier parent's or another controller's.
+    /// The object belonged to an earlier parent of the same name, or to another controller.
     Reclaim,
+    /// The object belongs to nobody, and the grant allows the parent to take it.
     Adopt,
 }
 
+/// The kind of write that a child needs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Write {
     Create,
     Update,
-    /// The content is the same: someone changed it, or its marks are out of date.
+    /// The wanted content is unchanged, but someone edited the child or its marks are out of date.
     Repair,
-    /// The content is the same, and applying it leaves the child as ready as it is.
+    /// The wanted content is unchanged, and applying it does not affect the child's readiness.
     Resync,
-    /// Deletes it. A later pass creates it.
+    /// Deletes the child. A later reconcile creates it again.
     Recreate,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum State {
     Ready,
-    /// Up to date, and not ready yet.
+    /// The child is up to date but not ready yet.
     Progressing,
     /// See [`Health::Suspended`].
     Suspended,
     Failed(Box<str>),
     /// Its write waits for this other child.
     Waiting(ObjectKey),
-    /// The object of its name has to go before it can be created.
+    /// The object that has this name must be gone before the child can be created.
     Leaving,
-    /// Another object has its name.
+    /// An object that is not the parent's, and cannot be adopted, has this name.
     Taken,
 }
 
@@ -92,12 +101,13 @@ pub(super) struct StepInputs {
 }
 
 impl Step {
-    /// The write, if this pass makes it.
+    /// The write that this reconcile makes. It is `None` while the write waits for another child.
     pub fn due(&self) -> Option<Write> {
         self.write
             .filter(|_| !matches!(self.state, State::Waiting(_)))
     }
 
+    /// Whether this reconcile claims or writes the child.
     pub fn acts(&self) -> bool {
         self.claim.is_some() || self.due().is_some()
     }
@@ -107,6 +117,7 @@ impl Step {
         matches!(self.write, Some(Write::Create | Write::Recreate)) || self.state == State::Leaving
     }
 
+    /// Whether the child is a PersistentVolumeClaim that stays unbound until a Pod uses it.
     pub fn awaits_consumer(&self) -> bool {
         self.state == State::Progressing && matches!(self.storage_class, Some((_, true)))
     }
@@ -116,7 +127,8 @@ impl Step {
         self.state == State::Ready || self.awaits_consumer()
     }
 
-    /// The step for a child, as if it had no other to wait for.
+    /// Plans one child without regard to order. `serve::wait_for_predecessors` applies the order
+    /// afterwards.
     pub(super) fn new(wanted: &mut Wanted, context: PlanContext<'_>, inputs: &StepInputs) -> Self {
         let mut step = Self::describe(wanted, context, inputs);
         let membership = context
@@ -131,6 +143,7 @@ impl Step {
                 &inputs.successes,
             );
         }
+
         match step.existing.clone() {
             Some(object) if membership.is_none() && !is_adoptable(&object, context) => {
                 step.state = State::Taken
@@ -142,52 +155,57 @@ impl Step {
             Some(_) => step.state = State::Leaving,
             None => step.write = Some(Write::Create),
         }
+
         if step.state == State::Progressing {
             step.state = step.state_after(wanted.options.ready);
-            step.storage_class = step
-                .look_up_storage_class(context)
-                .filter(|_| wanted.options.ready.is_none());
+            let storage_class = step.look_up_storage_class(context);
+            step.storage_class = storage_class.filter(|_| wanted.options.ready.is_none());
         }
         step
     }
 
-    /// The step with its manifest and marks, and nothing to do yet.
+    /// Builds a step that has its manifest and marks, but no claim or write yet.
     fn describe(wanted: &mut Wanted, context: PlanContext<'_>, inputs: &StepInputs) -> Self {
         let mut manifest = wanted.manifest.take();
         let key = &wanted.key;
         let member = context.family.get(key).map(|(object, _)| object);
         let existing = member.cloned().or_else(|| context.view.occupant(key));
         let old = existing.as_ref().and_then(|object| object.marks.as_ref());
-        // One that is being deleted will be made anew, with all that the policies now add.
-        let lasting = old.filter(|_| existing.as_ref().is_some_and(|object| !object.deleting));
+
+        // A child that is being deleted will be created again with everything that the mutating
+        // policies add, so its old marks are not compared.
+        let comparable_marks =
+            old.filter(|_| existing.as_ref().is_some_and(|object| !object.deleting));
         let content = manifest.as_ref().map(|manifest| {
             Content::compare(
                 wanted,
                 manifest,
-                lasting,
+                comparable_marks,
                 context.memory,
                 inputs.mutation_failed,
             )
         });
-        let kept = old.filter(|_| manifest.is_none());
+
+        let kept_marks = old.filter(|_| manifest.is_none());
+
         let marks = Marks {
             parent: context.parent.key.clone(),
             parent_uid: context.parent.uid.clone(),
             digest: content.map(|content| content.digest_mark),
             source: content.and_then(|content| content.source_mark),
-            // A kept child is left as it is, which includes being retained and its place in the order.
-            order: kept
+            // A kept child stays retained, and keeps its place in the order unless the answer gives
+            // it one.
+            order: kept_marks
                 .filter(|_| wanted.order == 0)
                 .map_or(wanted.order, |old| old.order),
-            retain: wanted.options.retain || kept.is_some_and(|old| old.retain),
+            retain: wanted.options.retain || kept_marks.is_some_and(|old| old.retain),
             budget: wanted.budget,
         };
         let owned = !marks.retain && context.parent.key.can_own(key);
+
         if let Some(manifest) = &mut manifest {
-            if let Some(live) = existing
-                .as_ref()
-                .filter(|_| content.is_some_and(|it| it.mutation_waits))
-            {
+            let mutation_waits = content.is_some_and(|content| content.mutation_waits);
+            if mutation_waits && let Some(live) = &existing {
                 let own = wanted.unmutated.take().unwrap_or_else(|| manifest.clone());
                 content::hold_back_mutation(manifest, &own, live);
             }
@@ -199,6 +217,7 @@ impl Step {
                 owned.then_some(context.parent),
             );
         }
+
         Self {
             key: key.clone(),
             existing,
@@ -218,7 +237,8 @@ impl Step {
         }
     }
 
-    /// For a `once` child. `ready` is the plugin's own judgement, if it gave one.
+    /// Works out whether a `once` child has succeeded, and sets `success` and `withholds_ttl`.
+    /// `ready` is the plugin's own judgement, if it gave one.
     fn note_success(
         &mut self,
         ready: Option<bool>,
@@ -231,12 +251,11 @@ impl Step {
             .map(|content| content.source)
             .or_else(|| self.existing.as_ref()?.marks.as_ref()?.source);
         let Some(source) = source else { return };
-        // A create-only child has no new content, however its manifest differs from call to call.
-        let entry = once::entry(
-            &context.parent.key,
-            &self.key,
-            if self.create_only { 0 } else { source },
-        );
+
+        // A create-only child is never updated, so a different manifest is not new content.
+        let entry_source = if self.create_only { 0 } else { source };
+        let entry = once::entry(&context.parent.key, &self.key, entry_source);
+
         let is_up_to_date =
             self.create_only || self.content.is_none_or(|content| content.keeps_body());
         let current = self
@@ -244,6 +263,8 @@ impl Step {
             .as_ref()
             .filter(|_| is_member && is_up_to_date);
         let succeeds = current.is_some_and(|object| ready.unwrap_or(object.has_succeeded));
+
+        // The child may have succeeded and been deleted since the last decision.
         let seen = context
             .memory
             .succeeded
@@ -251,6 +272,7 @@ impl Step {
             .filter(|_| ready != Some(false));
         let was_seen = seen.is_some_and(|seen| self.create_only || *seen == source);
         let is_recorded = recorded.0.contains(&entry);
+
         let has_failed = current.is_some_and(|object| matches!(object.health, Health::Failed(_)));
         let has_ttl = self
             .manifest
@@ -260,7 +282,8 @@ impl Step {
         self.success = (is_recorded || succeeds || was_seen).then_some(entry);
     }
 
-    /// For a child that exists, and is the parent's or can become so.
+    /// Chooses the claim and the write for a child that exists and is the parent's or can be
+    /// adopted.
     fn update(
         &mut self,
         object: &Object,
@@ -271,19 +294,18 @@ impl Step {
     ) {
         let claim = self.claim_for(object, membership, context);
         self.write = self.write_for(object, wanted, claim, resync);
-        // Marks that an apply does not bring along have to be patched.
-        let remark = self.write.is_none() && !self.has_marks(object);
-        // A kept child of a retired kind may not be written at all.
-        if self.manifest.is_some()
-            || context
-                .grant
-                .may_write(&self.key, &context.family.own_namespaces)
-        {
-            self.claim = claim.or(remark.then_some(Claim::Mark));
+
+        // An apply carries the marks. If there is no apply, outdated marks need their own patch.
+        let needs_mark_patch = self.write.is_none() && !self.has_marks(object);
+
+        // The grant may allow a kept child to be pruned but not written, if its kind is retired.
+        let own_namespaces = &context.family.own_namespaces;
+        if self.manifest.is_some() || context.grant.may_write(&self.key, own_namespaces) {
+            self.claim = claim.or(needs_mark_patch.then_some(Claim::Mark));
         }
     }
 
-    /// Whether the object has this step's marks, apart from those that stand for its content.
+    /// Whether the object has this step's marks, ignoring the digest and the source.
     fn has_marks(&self, object: &Object) -> bool {
         let Marks { digest, source, .. } = self.marks;
         object.marks.as_ref().is_some_and(|marks| {
@@ -304,21 +326,24 @@ impl Step {
         let Some(membership) = membership else {
             return Some(Claim::Adopt);
         };
+
         let controller = object.label(marks::CONTROLLER);
         if membership == Membership::Earlier
             || controller.is_some_and(|name| name != context.grant.controller)
         {
             return Some(Claim::Reclaim);
         }
+
         let loses_budget = self.marks.budget.is_none()
             && object
                 .marks
                 .as_ref()
                 .is_some_and(|old| old.budget.is_some());
         let loses_mark = loses_budget || (object.order() > 0 && self.marks.order == 0);
-        let changes_hands =
+        let ownership_changes =
             object.owner.is_some() != self.owned || object.is_retained() != self.marks.retain;
-        (controller.is_none() || changes_hands || loses_mark).then_some(Claim::Mark)
+        let needs_patch = controller.is_none() || ownership_changes || loses_mark;
+        needs_patch.then_some(Claim::Mark)
     }
 
     fn write_for(
@@ -329,7 +354,11 @@ impl Step {
         resync: bool,
     ) -> Option<Write> {
         let options = &wanted.options;
-        let content = self.content.filter(|_| !options.create_only)?;
+        if options.create_only {
+            return None;
+        }
+        let content = self.content?;
+
         let lacks_ttl = options.once
             && !self.withholds_ttl
             && self
@@ -355,8 +384,10 @@ impl Step {
         }
     }
 
+    /// The state of the child after its write, if it has one. `ready` is the plugin's own
+    /// judgement, which overrides the observed health.
     fn state_after(&self, ready: Option<bool>) -> State {
-        let when = |ready| {
+        let ready_if = |ready| {
             if ready {
                 State::Ready
             } else {
@@ -366,25 +397,27 @@ impl Step {
         match (self.write, &self.existing) {
             (Some(Write::Recreate), _) => State::Leaving,
             (None | Some(Write::Resync), Some(object)) => match (ready, &object.health) {
-                (Some(ready), _) => when(ready),
+                (Some(ready), _) => ready_if(ready),
                 (None, Health::Failed(cause)) => State::Failed(cause.clone()),
                 (None, Health::Suspended) => State::Suspended,
-                (None, health) => when(*health == Health::Ready),
+                (None, health) => ready_if(*health == Health::Ready),
             },
-            _ => when(Health::is_immediate(&self.key.kind) && ready.unwrap_or(true)),
+            _ => ready_if(Health::is_immediate(&self.key.kind) && ready.unwrap_or(true)),
         }
     }
 
+    /// Returns the value for [`Step::storage_class`].
     fn look_up_storage_class(&self, context: PlanContext<'_>) -> Option<(Query, bool)> {
         let is_settled = matches!(self.write, None | Some(Write::Resync));
         let is_pending = self.key.kind.is_claim() && is_settled && self.state == State::Progressing;
-        let claim = self.existing.as_ref().filter(|_| is_pending)?.value();
+        if !is_pending {
+            return None;
+        }
+
+        let volume_claim = self.existing.as_ref()?.value();
+        let class_name = volume_claim["spec"]["storageClassName"].as_str()?;
         let kind = GroupKind::new("storage.k8s.io/v1", "StorageClass");
-        let query = Query::Get(ObjectKey::new(
-            kind,
-            "",
-            claim["spec"]["storageClassName"].as_str()?,
-        ));
+        let query = Query::Get(ObjectKey::new(kind, "", class_name));
         let waits = context
             .view
             .read(&query)

@@ -1,17 +1,18 @@
-//! Where a parent is in its life, and the plans that end it.
+//! Decides which stage of its life a parent is in, and plans its teardown.
 
 use super::{Checked, ParentEdit, Plan, PlanContext, State, Step, order};
 use crate::model::{Object, ObjectKey, marks};
 
+/// What the host does next for a parent.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
-    /// Not this controller's, or nothing can be done now.
+    /// Do nothing. The parent is not this controller's, is paused, or must wait for Kubernetes.
     Ignore,
     /// Call `reconcile`.
     Serve,
     /// Call `finalize`.
     Finalize,
-    /// Delete the remaining children, last first.
+    /// Delete the remaining children, in the reverse of their creation order.
     Dismantle,
     /// Remove the finalizer, and leave every child.
     Release,
@@ -19,27 +20,37 @@ pub enum Stage {
 
 impl Stage {
     pub fn of(context: PlanContext<'_>) -> Self {
-        let (parent, grant) = (context.parent, context.grant);
+        let parent = context.parent;
+        let grant = context.grant;
         let finalizer = marks::finalizer(&grant.controller);
-        let (selected, held) = (grant.selects(parent), parent.has_finalizer(&finalizer));
-        let release = if held { Self::Release } else { Self::Ignore };
+        let selected = grant.selects(parent);
+        let has_finalizer = parent.has_finalizer(&finalizer);
+        let release = if has_finalizer {
+            Self::Release
+        } else {
+            Self::Ignore
+        };
+
         if !selected && !grant.decorates() {
             return release;
         }
-        if parent.paused || (parent.deleting && !held) {
+        if parent.paused || (parent.deleting && !has_finalizer) {
             return Self::Ignore;
         }
         if selected && !parent.deleting {
             return Self::Serve;
         }
+
+        // From here on, the parent is being deleted, or is decorated and no longer selected.
         if parent.deleting && is_orphaning(context) {
             return release;
         }
-        // Until this goes, the garbage collector would also delete any clean-up child.
+        // While this finalizer is there, the garbage collector would also delete any clean-up
+        // child.
         if parent.deleting && parent.has_finalizer("foregroundDeletion") {
             return Self::Ignore;
         }
-        if held
+        if has_finalizer
             && context.finalizes
             && parent.annotation(&finalizer).as_deref() != Some(&parent.uid)
         {
@@ -53,9 +64,12 @@ impl Stage {
     }
 }
 
+/// Whether the parent is deleted with the orphan policy. The `orphan` finalizer is easy to miss, so
+/// a child that has lost its ownerReference counts as evidence too.
 fn is_orphaning(context: PlanContext<'_>) -> bool {
-    let stripped = |child: &Object| child.owner.is_none() && context.parent.key.can_own(&child.key);
-    context.parent.orphaning || context.family.removable().any(stripped)
+    let lost_its_owner =
+        |child: &Object| child.owner.is_none() && context.parent.key.can_own(&child.key);
+    context.parent.orphaning || context.family.removable().any(lost_its_owner)
 }
 
 impl Plan {
@@ -65,13 +79,15 @@ impl Plan {
         if done {
             checked.children.clear();
         }
+
         let mut plan = Self::write(checked, context, false, true);
-        let is_at_home = |key: &&ObjectKey| context.family.own_namespaces.contains(&key.namespace);
+        let is_in_own_namespace =
+            |key: &&ObjectKey| context.family.own_namespaces.contains(&key.namespace);
         plan.dispensable = plan
             .steps
             .iter()
             .map(|step| &step.key)
-            .filter(is_at_home)
+            .filter(is_in_own_namespace)
             .cloned()
             .collect();
         plan.leaving = Some(plan.deletes.iter().map(|child| child.key.clone()).collect());
@@ -82,8 +98,8 @@ impl Plan {
         plan
     }
 
-    /// Whether all the clean-up that is possible has been done, when these children cannot be created. What
-    /// is ordered after one of them is not possible either.
+    /// Whether all possible clean-up is done, given that the `impossible` children cannot be
+    /// created. A child that is ordered after one of them is impossible too.
     pub fn is_done_without(&self, impossible: &[ObjectKey]) -> bool {
         let mut impossible = impossible.to_vec();
         let follows = |step: &Step, earlier: &[ObjectKey]| {
@@ -100,28 +116,30 @@ impl Plan {
         {
             impossible.push(step.key.clone());
         }
-        // The plugin is asked once more after each write, since it may have a next move.
-        let is_over = |step: &Step| {
+
+        // A step that writes is not finished: the plugin is called again after each write, because
+        // it may have more to do.
+        let is_finished = |step: &Step| {
             impossible.contains(&step.key) || (step.state == State::Ready && !step.acts())
         };
-        self.deletes.is_empty() && self.steps.iter().all(is_over)
+        self.deletes.is_empty() && self.steps.iter().all(is_finished)
     }
 
-    /// The plan for a parent that is gone, given as it was last seen. A deletion that began before the
-    /// finalizer was stored does not wait for it, and leaves what the garbage collector cannot reach.
+    /// The plan for a parent that is already gone, given as it was last seen. A deletion that began
+    /// before the finalizer was stored does not wait for the host. This plan deletes the children
+    /// that are left behind because they cannot have an ownerReference.
     pub fn after_departure(context: PlanContext<'_>) -> Self {
         let parent = context.parent;
         let was_served = context.grant.decorates() || context.grant.selects(parent);
-        let is_left = was_served && !parent.paused && !is_orphaning(context);
-        Self::delete_last_first(
-            context
-                .family
-                .removable()
-                .filter(|child| is_left && !parent.key.can_own(&child.key))
-                .collect(),
-        )
+        let should_clean_up = was_served && !parent.paused && !is_orphaning(context);
+        let left_behind = context
+            .family
+            .removable()
+            .filter(|child| should_clean_up && !parent.key.can_own(&child.key));
+        Self::delete_last_first(left_behind.collect())
     }
 
+    /// The plan for [`Stage::Dismantle`].
     pub fn dismantle(context: PlanContext<'_>) -> Self {
         Self::delete_last_first(context.family.removable().collect())
     }
@@ -135,6 +153,7 @@ impl Plan {
         }
     }
 
+    /// The plan for [`Stage::Release`].
     pub fn release(context: PlanContext<'_>) -> Self {
         Self {
             edit: ParentEdit::release(&context.grant.controller),
@@ -144,6 +163,7 @@ impl Plan {
 }
 
 impl ParentEdit {
+    /// Removes the finalizer, and the record that `finalize` is done.
     pub fn release(controller: &str) -> Self {
         Self {
             annotations: [(marks::finalizer(controller), None)].into(),
@@ -152,8 +172,8 @@ impl ParentEdit {
         }
     }
 
-    /// Without this record, `finalize` would be asked again once its clean-up children were
-    /// deleted, and would start over.
+    /// Records on the parent that `finalize` is done. Otherwise it would be called again once its
+    /// clean-up children were deleted, and would start over.
     pub fn record_done(&mut self, controller: &str, parent: &Object) {
         self.annotations
             .insert(marks::finalizer(controller), Some(parent.uid.to_string()));
