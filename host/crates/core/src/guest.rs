@@ -1,5 +1,5 @@
-//! How a plugin is called. The sandbox implements [`Guest`] with WebAssembly, and the engine's tests with
-//! closures.
+//! The interface through which a plugin is called. The sandbox implements [`Guest`] with
+//! WebAssembly, and the engine's tests implement it with closures.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,18 +10,20 @@ use crate::{
 
 /// A loaded plugin. Each call starts from a clean state, and blocks for up to the time limit.
 pub trait Guest: Send + Sync {
-    /// The SHA-256 of its module.
+    /// The SHA-256 of the plugin's module.
     fn digest(&self) -> Digest;
 
+    /// What the plugin's `describe` function returned.
     fn description(&self) -> &Description;
 
-    /// What it is, when nothing else says how it is to be used.
+    /// Whether to treat the plugin as a reconciler or a policy when no resource says which, as in
+    /// `oarlock load`. It follows from the module's exports.
     fn plugin_type(&self) -> PluginType;
 
-    /// Whether it exports `finalizer`.
+    /// Whether the plugin exports the `finalizer` interface.
     fn finalizes(&self) -> bool;
 
-    /// Calls `reconcile`, or `finalize` if `finalizing`.
+    /// Calls the plugin's `reconcile` function, or its `finalize` function if `finalizing` is set.
     fn answer(
         &self,
         call: Call,
@@ -30,7 +32,7 @@ pub trait Guest: Send + Sync {
         finalizing: bool,
     ) -> CallResult<Answer>;
 
-    /// Calls `evaluate`.
+    /// Calls a policy plugin's `evaluate` function.
     fn judge(&self, call: Call, subject: Subject) -> CallResult<Verdict>;
 }
 
@@ -43,24 +45,29 @@ pub enum PluginType {
 
 /// What any plugin is given for one call.
 pub struct Call {
-    /// JSON.
+    /// The resource's `spec.config`, as JSON.
     pub config: Arc<str>,
     pub limits: Limits,
+    /// The time that the plugin sees. It does not advance during the call.
     pub now: jiff::Timestamp,
-    /// Makes random bytes repeatable, and so unfit for real secrets.
+    /// If set, the random bytes that the plugin gets are repeatable, and so unfit for real secrets.
     pub seed: Option<u64>,
+    /// Answers and records the plugin's reads. It is handed back in the [`CallResult`].
     pub reads: Reads,
 }
 
 /// What a policy is asked about. Each part is JSON.
 #[derive(Clone, Default)]
 pub struct Subject {
+    /// `None` for a delete.
     pub object: Option<String>,
+    /// `None` for a create.
     pub old_object: Option<String>,
+    /// The other fields of an AdmissionRequest, such as `operation` and `userInfo`.
     pub attributes: String,
 }
 
-/// How one call ended. The reads, the log and the usage are there after a failure too.
+/// How one call ended. The reads, the log and the usage are filled in even if the call failed.
 pub struct CallResult<T> {
     pub result: Result<T, Problem>,
     pub reads: Reads,

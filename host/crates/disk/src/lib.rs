@@ -1,4 +1,8 @@
-//! The cache folder, for modules and their compiled code. Losing any of it costs only time.
+//! The on-disk cache of plugin modules and their compiled code. Any entry can be fetched or
+//! compiled again, so losing one costs only time.
+//!
+//! Each entry is one file, which holds the content followed by its SHA-256. The file's modification
+//! time records when it was last used.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -15,29 +19,21 @@ use sha2::{Digest, Sha256};
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 /// Beyond this size, the entries that were read longest ago are removed.
 const KEPT_BYTES: u64 = 1 << 30;
+/// The length of the SHA-256 at the end of each entry.
+const CHECKSUM_LENGTH: usize = 32;
 
+/// A handle to the cache folder. It holds `None` if there is no usable folder.
 #[derive(Clone)]
 pub struct DiskCache(Option<Arc<Path>>);
 
 impl DiskCache {
-    /// A cache below `folder`, or else below the user's cache folder. If that cannot be used, it
-    /// holds nothing.
+    /// Opens the cache below `folder`, or by default below the user's cache folder. If the folder
+    /// cannot be used, the cache stores nothing and every lookup misses.
     pub fn open(folder: Option<PathBuf>) -> Self {
-        let variable = |name| {
-            std::env::var_os(name)
-                .filter(|value| !value.is_empty())
-                .map(PathBuf::from)
-        };
-        let default = || {
-            Some(
-                variable("XDG_CACHE_HOME")
-                    .or_else(|| Some(variable("HOME")?.join(".cache")))?
-                    .join("oarlock"),
-            )
-        };
-        let Some(folder) = folder.or_else(default).map(|folder| folder.join("entries")) else {
+        let Some(folder) = folder.or_else(default_folder) else {
             return Self(None);
         };
+        let folder = folder.join("entries");
         match make_private(&folder) {
             Ok(()) => Self(Some(folder.into())),
             Err(error) => {
@@ -50,22 +46,26 @@ impl DiskCache {
         }
     }
 
-    /// `None` if the entry is missing or corrupt.
+    /// The content of an entry, or `None` if it is missing or corrupt.
     pub async fn get(&self, name: &str) -> Option<Vec<u8>> {
         self.copy(name, |_| Ok(Vec::new())).await
     }
 
+    /// Whether the entry exists and is intact. This reads all of it.
     pub async fn has(&self, name: &str) -> bool {
         self.copy(name, |_| Ok(io::sink())).await.is_some()
     }
 
-    /// Like [`Self::get`], for a caller that maps the entry into memory. The copy is a file with no name, so
-    /// nobody can cut it short or overwrite it, which would crash the process that has mapped it.
+    /// Like [`Self::get`], for a caller that maps the entry into memory. It returns a copy in an
+    /// unnamed file, which nobody can truncate or overwrite. Either would crash the process that
+    /// has mapped it.
     pub async fn get_private_file(&self, name: &str) -> Option<File> {
         self.copy(name, |folder| tempfile::tempfile_in(folder))
             .await
     }
 
+    /// Copies an entry into the writer that `open` makes from the cache folder's path. Returns the
+    /// writer if the entry exists and is intact.
     async fn copy<W: Write + Send + 'static>(
         &self,
         name: &str,
@@ -73,22 +73,25 @@ impl DiskCache {
     ) -> Option<W> {
         let folder = self.0.clone()?;
         let path = folder.join(name);
-        let copy = move || {
+        let task = tokio::task::spawn_blocking(move || {
             make_private(&folder).ok()?;
-            let mut copy = open(&folder).ok()?;
-            read(&path, &mut copy).ok()?.then_some(copy)
-        };
-        tokio::task::spawn_blocking(copy).await.ok()?
+            let mut writer = open(&folder).ok()?;
+            let is_intact = read_entry(&path, &mut writer).ok()?;
+            is_intact.then_some(writer)
+        });
+        task.await.ok()?
     }
 
+    /// Stores an entry, after evicting others to make room. A failure is only logged.
     pub async fn put(&self, name: &str, content: Vec<u8>) {
-        let (Some(folder), name) = (self.0.clone(), name.to_owned()) else {
+        let Some(folder) = self.0.clone() else {
             return;
         };
+        let name = name.to_owned();
         let written = tokio::task::spawn_blocking(move || {
             make_private(&folder)?;
             evict(&folder, KEPT_BYTES.saturating_sub(content.len() as u64))?;
-            write(&folder, &name, &content)
+            write_entry(&folder, &name, &content)
         });
         if let Ok(Err(error)) = written.await {
             tracing::warn!("could not write to the cache: {error}");
@@ -96,8 +99,23 @@ impl DiskCache {
     }
 }
 
-/// Makes the folder if it is not there. It is called before each use, since the folder can be deleted at any
-/// time, and whoever can write compiled code in its place can run anything as the host.
+/// `$XDG_CACHE_HOME/oarlock`, or else `$HOME/.cache/oarlock`.
+fn default_folder() -> Option<PathBuf> {
+    let variable = |name| {
+        std::env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
+    };
+    let user_cache = match variable("XDG_CACHE_HOME") {
+        Some(folder) => folder,
+        None => variable("HOME")?.join(".cache"),
+    };
+    Some(user_cache.join("oarlock"))
+}
+
+/// Creates the folder if it is missing, and fails if another user owns it or it is world-writable.
+/// Whoever can plant compiled code there can run anything as the host. The folder can be deleted
+/// and replaced at any time, so this is called before each use.
 fn make_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new()
         .recursive(true)
@@ -110,24 +128,33 @@ fn make_private(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Copies the content, and returns whether it has the checksum that follows it.
-fn read(path: &Path, into: &mut impl Write) -> io::Result<bool> {
-    // Linux caches a file in pieces as large as its writes, and maps a piece whole when one page of it runs.
+/// Copies an entry's content to `into`, and returns whether it matches the stored checksum.
+fn read_entry(path: &Path, into: &mut impl Write) -> io::Result<bool> {
+    // The buffer is small on purpose. Linux caches a file in pieces as large as the writes that
+    // made it, and maps a whole piece when code in one of its pages runs. Large writes would
+    // therefore raise the resident memory of a process that maps the copy.
     let mut buffer = vec![0; 16 << 10];
     let mut file = File::open(path)?;
     let mut hasher = Sha256::new();
-    let mut content = (&file).take(file.metadata()?.len().saturating_sub(32));
+    let content_length = file
+        .metadata()?
+        .len()
+        .saturating_sub(CHECKSUM_LENGTH as u64);
+    let mut content = (&file).take(content_length);
     while let length @ 1.. = content.read(&mut buffer)? {
         hasher.update(&buffer[..length]);
         into.write_all(&buffer[..length])?;
     }
-    file.read_exact(&mut buffer[..32])?;
+
+    let mut checksum = [0; CHECKSUM_LENGTH];
+    file.read_exact(&mut checksum)?;
+    // Record the use, so that `evict` keeps this entry longer.
     file.set_modified(SystemTime::now()).ok();
-    Ok(hasher.finalize()[..] == buffer[..32])
+    Ok(hasher.finalize()[..] == checksum[..])
 }
 
-/// Nobody ever sees half an entry.
-fn write(folder: &Path, name: &str, content: &[u8]) -> io::Result<()> {
+/// Writes to a temporary file and renames it, so that a reader never sees a partial entry.
+fn write_entry(folder: &Path, name: &str, content: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(content)?;
     file.write_all(&Sha256::digest(content))?;
@@ -135,23 +162,23 @@ fn write(folder: &Path, name: &str, content: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
+/// Removes the entries that are older than `KEPT_FOR`, and those that do not fit in `room` bytes.
+/// The most recently used entries get the room first.
 fn evict(folder: &Path, mut room: u64) -> io::Result<()> {
     let describe = |entry: io::Result<fs::DirEntry>| {
-        let (path, metadata) = entry
-            .and_then(|entry| Ok((entry.path(), entry.metadata()?)))
-            .ok()?;
-        Some((
-            metadata.modified().ok()?.elapsed().unwrap_or_default(),
-            metadata.len(),
-            path,
-        ))
+        let entry = entry.ok()?;
+        let metadata = entry.metadata().ok()?;
+        let age = metadata.modified().ok()?.elapsed().unwrap_or_default();
+        Some((age, metadata.len(), entry.path()))
     };
     let mut entries: Vec<_> = fs::read_dir(folder)?.filter_map(describe).collect();
     entries.sort();
+
     for (age, size, path) in entries {
-        match room.checked_sub(size).filter(|_| age < KEPT_FOR) {
-            Some(left) => room = left,
-            None => drop(fs::remove_file(path)),
+        if age < KEPT_FOR && size <= room {
+            room -= size;
+        } else {
+            fs::remove_file(path).ok();
         }
     }
     Ok(())
@@ -180,7 +207,7 @@ mod tests {
     fn the_entries_read_longest_ago_leave_first() {
         let folder = tempfile::tempdir().unwrap();
         for (name, days) in [("new", 0), ("older", 2), ("old", 1), ("ancient", 31)] {
-            write(folder.path(), name, &[0; 68]).unwrap();
+            write_entry(folder.path(), name, &[0; 68]).unwrap();
             let time = SystemTime::now() - Duration::from_secs(days * 24 * 3600);
             File::open(folder.path().join(name))
                 .unwrap()

@@ -249,6 +249,7 @@ fn default_resync_period() -> Period {
     Period::seconds(10 * 3600)
 }
 
+/// The schema of an object whose fields the API server must keep without knowing them.
 pub(super) fn free_form(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

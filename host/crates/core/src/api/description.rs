@@ -1,4 +1,5 @@
-//! What a plugin says about itself. It is a request: only a `WasmController` grants.
+//! What a plugin's `describe` function returns. The access that it lists is only a request: the
+//! plugin gets what its `WasmController` or `WasmPolicy` grants.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use k8s_openapi::api::rbac::v1::PolicyRule;
@@ -34,6 +35,7 @@ pub struct Description {
 }
 
 impl Description {
+    /// Parses and checks the JSON from `describe`. Unknown keys are ignored.
     pub fn parse(json: &str) -> Result<Self> {
         let mut fields: Map<String, Value> =
             serde_json::from_str(json).context("it is not a JSON object")?;
@@ -41,6 +43,7 @@ impl Description {
         fields.retain(|_, value| {
             !value.is_null() && value.as_object().is_none_or(|map| !map.is_empty())
         });
+
         let description: Self = serde_path_to_error::deserialize(Value::Object(fields))?;
         ensure!(!description.name.is_empty(), "its name is empty");
         ensure!(
@@ -50,7 +53,7 @@ impl Description {
         Ok(description)
     }
 
-    /// The parent that the plugin was written for.
+    /// The parent kind that the plugin was written for, or an error if it names none.
     pub fn required_parent(&self) -> Result<&ParentSpec> {
         self.parent.as_ref().with_context(|| {
             format!(
@@ -60,6 +63,7 @@ impl Description {
         })
     }
 
+    /// Validates a `spec.config` against the plugin's `configSchema`, if it has one.
     pub fn check_config(&self, config: &Map<String, Value>) -> Result<()> {
         let Some(schema) = &self.config_schema else {
             return Ok(());
@@ -68,6 +72,7 @@ impl Description {
             compile_schema(schema.clone(), boon::Draft::V2020_12).map_err(|error| {
                 anyhow!("the plugin's configSchema is not a usable JSON Schema: {error}")
             })?;
+
         let config = Value::Object(config.clone());
         schemas.validate(&config, index).map_err(|error| {
             let causes: Vec<_> = error.causes.iter().map(ToString::to_string).collect();
@@ -79,34 +84,36 @@ impl Description {
     }
 }
 
-/// For a schema that a plugin supplies. `draft` applies unless it names another.
+/// Compiles a JSON Schema that a plugin supplied. `draft` applies unless the schema names its own.
 pub fn compile_schema(
     schema: Value,
     draft: boon::Draft,
 ) -> Result<(boon::Schemas, boon::SchemaIndex)> {
     const LOCATION: &str = "urn:oarlock:schema";
-    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
-    // The default loader follows `$ref`s to files.
+    let mut compiler = boon::Compiler::new();
+    // The default loader follows a `$ref` to a file, which would let a plugin read the host's
+    // files. This loader supports no URL scheme at all.
     compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
     compiler.set_default_draft(draft);
     compiler
         .add_resource(LOCATION, schema)
         .map_err(|error| anyhow!("{error}"))?;
+
+    let mut schemas = boon::Schemas::new();
     let index = compiler
         .compile(LOCATION, &mut schemas)
         .map_err(|error| anyhow!("{error}"))?;
     Ok((schemas, index))
 }
 
-/// The OpenAPI schema that a CRD gives one version. Null if it has none.
+/// The OpenAPI schema that a CRD defines for `api_version`, or null if there is none.
 pub fn schema_of<'a>(crd: &'a Value, api_version: &str) -> &'a Value {
+    let name = api_version.rsplit('/').next();
     let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
-    let version =
-        versions.find(|version| version["name"].as_str() == api_version.rsplit('/').next());
-    version.map_or(
-        &Value::Null,
-        |version| &version["schema"]["openAPIV3Schema"],
-    )
+    match versions.find(|version| version["name"].as_str() == name) {
+        Some(version) => &version["schema"]["openAPIV3Schema"],
+        None => &Value::Null,
+    }
 }
 
 #[cfg(test)]

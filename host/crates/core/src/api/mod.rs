@@ -1,4 +1,8 @@
-//! What users write and store: the two resources, and what a plugin's `describe` returns.
+//! The formats that users write: the `WasmController` and `WasmPolicy` resources, and what a
+//! plugin's `describe` function returns.
+//!
+//! On a type that derives `JsonSchema`, doc comments become the descriptions in the CRDs, so users
+//! see them in `kubectl explain`.
 
 mod controller;
 mod description;

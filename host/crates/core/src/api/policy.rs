@@ -52,7 +52,7 @@ pub struct PolicySpec {
     #[serde(rename = "match")]
     pub matches: Match,
     /// Children: what reconcile plugins return. Admission: all API requests.
-    #[serde(default = "only_children")]
+    #[serde(default = "default_applies_to")]
     #[schemars(length(min = 1, max = 2))]
     pub applies_to: Vec<Target>,
     /// Warn: report violations, and neither deny nor change anything.
@@ -80,13 +80,13 @@ impl WasmPolicy {
 }
 
 impl PolicySpec {
-    /// Whether an object is denied when there is no verdict.
+    /// Whether an object is denied when the plugin fails or is not loaded.
     pub fn fails_closed(&self) -> bool {
         self.mode == Mode::Enforce && self.failure_policy == FailurePolicy::Fail
     }
 }
 
-fn only_children() -> Vec<Target> {
+fn default_applies_to() -> Vec<Target> {
     vec![Target::Children]
 }
 
@@ -111,14 +111,14 @@ pub struct MatchRule {
     #[schemars(length(min = 1))]
     pub api_groups: Vec<String>,
     /// The default is every version.
-    #[serde(default = "every")]
+    #[serde(default = "default_api_versions")]
     #[schemars(length(min = 1))]
     pub api_versions: Vec<String>,
     /// Plural names such as pods or pods/ephemeralcontainers, or "*".
     #[schemars(length(min = 1))]
     pub resources: Vec<String>,
     /// The default is CREATE and UPDATE.
-    #[serde(default = "writes")]
+    #[serde(default = "default_operations")]
     #[schemars(
         length(min = 1),
         inner(pattern(r"^(CREATE|UPDATE|DELETE|CONNECT|\*)$"))
@@ -126,11 +126,11 @@ pub struct MatchRule {
     pub operations: Vec<String>,
 }
 
-fn every() -> Vec<String> {
+fn default_api_versions() -> Vec<String> {
     vec!["*".into()]
 }
 
-fn writes() -> Vec<String> {
+fn default_operations() -> Vec<String> {
     vec!["CREATE".into(), "UPDATE".into()]
 }
 

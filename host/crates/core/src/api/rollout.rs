@@ -1,4 +1,5 @@
-//! How a new revision reaches the parents, and how far it has come.
+//! The spec and the status of a rollout, which moves parents to a new revision in steps. The doc
+//! comments on types that derive `JsonSchema` are the CRD's field descriptions.
 
 use std::borrow::Cow;
 
@@ -46,6 +47,7 @@ pub enum Approval {
     Manual,
 }
 
+/// A number, or a percentage such as `10%`, like Kubernetes' IntOrString.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Amount {
@@ -54,11 +56,14 @@ pub enum Amount {
 }
 
 impl Amount {
-    /// Rounded down.
+    /// The amount as a number. A percentage is taken of `total` and rounded down.
     pub fn of(&self, total: i64) -> i64 {
         match self {
             Self::Count(count) => *count,
-            Self::Percentage(text) => total * text.trim_end_matches('%').parse().unwrap_or(0) / 100,
+            Self::Percentage(text) => {
+                let percent: i64 = text.trim_end_matches('%').parse().unwrap_or(0);
+                total * percent / 100
+            }
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The status of Oarlock's resources: all that a host needs to carry on after a restart.
+//! The status of Oarlock's resources. It holds everything that a host needs to carry on after a
+//! restart. The doc comments on the types are the CRDs' field descriptions.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -5,6 +5,7 @@ use std::{borrow::Cow, fmt, time::Duration};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+/// A size is printed in the first of these units that divides it evenly.
 const SIZE_UNITS: [(&str, u64); 6] = [
     ("Gi", 1 << 30),
     ("Mi", 1 << 20),
@@ -20,6 +21,7 @@ const SIZE_UNITS: [(&str, u64); 6] = [
 pub struct Bytes(pub u64);
 
 impl Bytes {
+    /// The number of bytes, capped at `usize::MAX`.
     pub fn get(self) -> usize {
         usize::try_from(self.0).unwrap_or(usize::MAX)
     }
@@ -44,10 +46,10 @@ impl TryFrom<String> for Bytes {
 
 impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match SIZE_UNITS
+        let even_unit = SIZE_UNITS
             .iter()
-            .find(|(_, unit)| self.0.is_multiple_of(*unit))
-        {
+            .find(|(_, unit)| self.0.is_multiple_of(*unit));
+        match even_unit {
             Some((suffix, unit)) => write!(f, "{}{suffix}", self.0 / unit),
             None => write!(f, "{}", self.0),
         }

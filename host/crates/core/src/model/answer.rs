@@ -1,24 +1,30 @@
-//! What a plugin said, exactly as it said it. Nothing here has been checked.
+//! What a plugin returned from a call. Nothing here has been validated yet. The files in `wit/`
+//! define what each part means.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use crate::api::Condition;
 
+/// The desired state that a plugin returned from `reconcile` or `finalize`.
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
     pub children: Vec<AnsweredChild>,
+    /// Children to delete at once, even if others are waiting or failing.
     pub deletes: Vec<ObjectRef>,
-    /// JSON. `None` leaves the status as it is.
+    /// The parent's status, as JSON. `None` leaves the status as it is.
     pub status: Option<String>,
     pub conditions: Vec<Condition>,
     pub events: Vec<Event>,
+    /// Labels to set on the parent.
     pub labels: BTreeMap<String, String>,
+    /// Annotations to set on the parent.
     pub annotations: BTreeMap<String, String>,
     pub delete_parent: bool,
     pub requeue_after: Option<Duration>,
-    /// `finalize` returned `done`.
+    /// Whether `finalize` returned `done`.
     pub done: bool,
-    /// A mutating policy gave no verdict and was ignored, so children may lack its changes.
+    /// Set by the host when a mutating policy failed and was ignored. The children may then lack
+    /// that policy's changes.
     pub mutation_failed: bool,
 }
 
@@ -26,29 +32,39 @@ pub struct Answer {
 pub struct AnsweredChild {
     pub body: Body,
     pub options: Options,
-    /// JSON: the manifest as the mutating policies left it, if they changed it.
+    /// The manifest after the mutating policies, as JSON. `None` if they did not change it.
     pub mutated: Option<String>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Body {
-    /// JSON.
+    /// The manifest to apply, as JSON.
     Manifest(String),
+    /// An existing child to leave as it is.
     Keep(ObjectRef),
 }
 
+/// How one child is managed. Each field is set by a method of `child` in the WIT interface.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
+    /// Delete and create the child again when more than its labels and annotations change.
     pub recreate: bool,
+    /// Create the child, and never change it.
     pub create_only: bool,
+    /// Keep the child when its parent is deleted or a later answer leaves it out.
     pub retain: bool,
+    /// After the child has succeeded, create it again only if its content changes.
     pub once: bool,
+    /// Overrides the host's own readiness check.
     pub ready: Option<bool>,
-    /// Indexes into the answer's children.
+    /// The children that must be up to date and ready before this one is created or changed, as
+    /// indexes into [`Answer::children`].
     pub after: Vec<usize>,
+    /// Like `after`, but this child is still created at once if it is missing.
     pub update_after: Vec<usize>,
 }
 
+/// An object as a plugin names it. Without a namespace, the parent's is meant.
 #[derive(Clone, Debug)]
 pub struct ObjectRef {
     pub api_version: String,
@@ -64,18 +80,19 @@ pub struct Event {
     pub message: String,
 }
 
-/// What a policy said about one object.
+/// A policy's result for one object. With no denials, the object is accepted.
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
     pub denials: Vec<Denial>,
     pub warnings: Vec<String>,
-    /// JSON.
+    /// The object to store in place of the reviewed one, as JSON.
     pub replacement: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Denial {
     pub message: String,
+    /// The path of the offending field, such as `spec.containers[0].image`.
     pub field: Option<String>,
 }
 

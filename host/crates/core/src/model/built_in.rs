@@ -1,6 +1,8 @@
-//! The kinds that Kubernetes itself serves, as of 1.34. A later version may have more in these groups.
+//! The kinds that Kubernetes itself serves, as of 1.34. A later version may have more kinds in
+//! these groups.
 
-/// Each group with its kinds. Lists and kinds that are only ever requests are left out.
+/// Each API group with its kinds, separated by spaces. List kinds, and kinds that are only ever
+/// sent as requests, are left out.
 pub const KINDS: [(&str, &str); 20] = [
     (
         "",

@@ -1,4 +1,4 @@
-//! A controller's grant: its own spec, its retired rules, and what the other controllers imply.
+//! Builds a controller's [`Grant`] from its spec, its status and the other WasmControllers.
 
 use std::collections::BTreeSet;
 
@@ -7,13 +7,14 @@ use serde::de::DeserializeOwned;
 use super::{Grant, GroupKind, Object, ParentScope, Problem};
 use crate::api::{ChildRule, Role, WasmController};
 
-/// One of Oarlock's own resources.
+/// Parses a WasmController or a WasmPolicy. The error names the field that is invalid.
 pub fn parse_resource<T: DeserializeOwned>(object: &Object) -> Result<T, Problem> {
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&object.json()))
         .map_err(|error| Problem::stalled("InvalidSpec", error.to_string()))
 }
 
-/// What the other controllers mean for one.
+/// The parts of one controller's grant that depend on the other controllers. [`Grant`] explains
+/// each field.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OtherControllers {
     older_owners: Vec<ParentScope>,
@@ -22,65 +23,73 @@ pub struct OtherControllers {
 }
 
 impl OtherControllers {
+    /// `all` is every WasmController, and may include `this`.
     pub fn of(this: &WasmController, all: &[WasmController]) -> Self {
         let kind = this.spec.parent.group_kind();
-        let others = || {
-            all.iter().filter(|other| {
-                other.name() != this.name() && other.spec.parent.group_kind() == kind
-            })
+        let owns = |controller: &WasmController| controller.spec.parent.role == Role::Own;
+        // The name breaks a tie between controllers that were created in the same second.
+        let creation_order = |controller: &WasmController| {
+            let metadata = &controller.metadata;
+            (metadata.creation_timestamp.clone(), metadata.name.clone())
         };
-        let both_own = |other: &WasmController| {
-            [this, other]
-                .iter()
-                .all(|it| it.spec.parent.role == Role::Own)
-        };
-        let age = |it: &WasmController| {
-            (
-                it.metadata.creation_timestamp.clone(),
-                it.metadata.name.clone(),
-            )
-        };
-        let older_owners = others().filter(|other| both_own(other) && age(other) < age(this));
 
-        // The kinds from which some chain of controllers leads to this one's parent kind.
-        let mut leading_here = BTreeSet::from([kind.clone()]);
-        let leads_on = |it: &&WasmController, known: &BTreeSet<GroupKind>| {
-            !known.contains(&it.spec.parent.group_kind())
-                && it
-                    .spec
-                    .children
-                    .iter()
-                    .any(|rule| known.contains(&rule.group_kind()))
-        };
-        while let Some(next) = all.iter().find(|it| leads_on(it, &leading_here)) {
-            leading_here.insert(next.spec.parent.group_kind());
+        let mut older_owners = Vec::new();
+        let mut peers = Vec::new();
+        for other in all {
+            if other.name() == this.name() || other.spec.parent.group_kind() != kind {
+                continue;
+            }
+            let both_own = owns(this) && owns(other);
+            if !both_own {
+                peers.push(other.name().to_owned());
+            } else if creation_order(other) < creation_order(this) {
+                older_owners.push(ParentScope::of(&other.spec.parent));
+            }
         }
+
+        let ancestors = kinds_leading_to(kind, all);
+        let child_kinds = this.spec.children.iter().map(ChildRule::group_kind);
+        let recursive_kinds = child_kinds
+            .filter(|kind| ancestors.contains(kind))
+            .collect();
+
         Self {
-            older_owners: older_owners
-                .map(|elder| ParentScope::of(&elder.spec.parent))
-                .collect(),
-            peers: others()
-                .filter(|other| !both_own(other))
-                .map(|peer| peer.name().to_owned())
-                .collect(),
-            recursive_kinds: this
-                .spec
-                .children
-                .iter()
-                .map(ChildRule::group_kind)
-                .filter(|kind| leading_here.contains(kind))
-                .collect(),
+            older_owners,
+            peers,
+            recursive_kinds,
         }
     }
 }
 
+/// `kind` itself, and every kind from which a chain of controllers can create an object of `kind`.
+fn kinds_leading_to(kind: GroupKind, all: &[WasmController]) -> BTreeSet<GroupKind> {
+    let adds_a_kind = |controller: &WasmController, known: &BTreeSet<GroupKind>| {
+        let spec = &controller.spec;
+        !known.contains(&spec.parent.group_kind())
+            && spec
+                .children
+                .iter()
+                .any(|rule| known.contains(&rule.group_kind()))
+    };
+
+    let mut kinds = BTreeSet::from([kind]);
+    while let Some(next) = all
+        .iter()
+        .find(|controller| adds_a_kind(controller, &kinds))
+    {
+        kinds.insert(next.spec.parent.group_kind());
+    }
+    kinds
+}
+
+/// The grant of a controller. A child rule that its status lists and its spec does not is retired.
 pub fn grant_of(
     controller: &WasmController,
     other_controllers: &OtherControllers,
     host_namespace: &str,
 ) -> Grant {
     let spec = &controller.spec;
-    let known = controller
+    let recorded_rules = controller
         .status
         .iter()
         .flat_map(|status| &status.child_kinds);
@@ -89,7 +98,7 @@ pub fn grant_of(
         host_namespace: host_namespace.into(),
         parent: spec.parent.clone(),
         children: spec.children.clone(),
-        retired: known
+        retired: recorded_rules
             .filter(|rule| !spec.children.contains(rule))
             .cloned()
             .collect(),

@@ -1,4 +1,4 @@
-//! Hashes: SHA-256 for what is stored, and a quick one for what is only remembered.
+//! Hashes: SHA-256 for values that are stored, and a fast hash for values that stay in memory.
 
 use std::{
     fmt,
@@ -7,6 +7,7 @@ use std::{
 
 use sha2::{Digest as _, Sha256};
 
+/// A SHA-256 digest. It prints as 64 hex digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Digest(pub [u8; 32]);
 
@@ -34,7 +35,7 @@ impl fmt::Display for Digest {
     }
 }
 
-/// May differ between builds, so it must never be stored.
+/// A fast hash. Its result may differ between builds, so it must never be stored.
 pub fn quick_hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);

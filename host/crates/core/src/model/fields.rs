@@ -1,14 +1,20 @@
-//! The field sets in `managedFields`, which let the host see drift without comparing values.
+//! Operations on the field sets in `managedFields`, which let the host see drift without comparing
+//! values.
 //!
 //! When anyone edits or removes a field that the host applied, the API server takes it out of the
-//! host's set. In a set, `f:name` is a map key, `k:{…}` a list item by its keys, `v:…` a list item
-//! by value, `.` the node itself, and `{}` a leaf.
+//! host's set. A set is a tree of JSON objects, whose keys are called members here. The member
+//! `f:name` is a map key, `k:{…}` is a list item identified by its key fields, `v:…` is a list item
+//! identified by its value, and `.` is the node itself. An empty set, `{}`, is a leaf.
+//!
+//! In this file, `manifest` and `wanted` are what the host applies, and `live` is what the API
+//! server has.
 
 use std::hash::{Hash, Hasher};
 
 use serde_json::{Map, Value};
 
-/// Whether `set` still holds every field of `manifest`.
+/// Whether `set` still has every field of `manifest`. If not, someone has changed the object. Of
+/// the metadata, only labels, annotations and finalizers are checked.
 pub fn covers(set: &Value, manifest: &Value, live: &Value) -> bool {
     let mut fields = manifest.as_object().into_iter().flatten();
     fields.all(|(name, value)| match name.as_str() {
@@ -23,17 +29,16 @@ pub fn covers(set: &Value, manifest: &Value, live: &Value) -> bool {
 fn covers_field(set: &Value, name: &str, value: &Value, live: &Value) -> bool {
     match set.get(format!("f:{name}")) {
         Some(set) => covers_value(set, value, &live[name]),
-        // The server records nothing for these, so only their content can show an edit.
-        None => {
-            is_blank(value)
-                && (is_blank(&live[name]) || !value.is_object() || live[name].is_object())
-        }
+        None if !is_blank(value) => false,
+        // The server records no field for a blank value, so only the live content can show an edit.
+        None => is_blank(&live[name]) || !value.is_object() || live[name].is_object(),
     }
 }
 
 fn covers_value(set: &Value, value: &Value, live: &Value) -> bool {
     if is_leaf(set) {
-        // An atomic value, or a free-form map that has lost all of its keys.
+        // A leaf is either an atomic value, or a free-form map whose keys have all been taken out
+        // of the set. Only the live values can tell the two apart.
         return !value.is_object() || holds(live, value);
     }
     match value {
@@ -52,6 +57,7 @@ fn covers_value(set: &Value, value: &Value, live: &Value) -> bool {
     }
 }
 
+/// Whether the value is null, an empty list, or a map of nothing but blank values.
 fn is_blank(value: &Value) -> bool {
     match value {
         Value::Null => true,
@@ -61,7 +67,8 @@ fn is_blank(value: &Value) -> bool {
     }
 }
 
-/// Whether `live` has the scalars of `wanted`. Lists are passed over: servers normalise their items.
+/// Whether `live` has every scalar of `wanted`. An absent field counts as `""`, `false` or `0`. The
+/// items of lists are not compared, because servers normalise them.
 pub fn holds(live: &Value, wanted: &Value) -> bool {
     match wanted {
         Value::Null => true,
@@ -74,7 +81,7 @@ pub fn holds(live: &Value, wanted: &Value) -> bool {
     }
 }
 
-/// What tells an item of a list from the others.
+/// Identifies an item of a list, either by its key fields (`k:`) or by its whole value (`v:`).
 pub enum ItemId {
     Keys(Map<String, Value>),
     Value(Value),
@@ -89,7 +96,7 @@ impl ItemId {
         }
     }
 
-    /// Its name in a field set.
+    /// The member that stands for this item in a field set.
     pub fn to_member(&self) -> String {
         match self {
             Self::Keys(keys) => format!("k:{}", Value::from(keys.clone())),
@@ -109,12 +116,13 @@ impl ItemId {
         }
     }
 
-    /// Whether it is the id of this item of a live object.
+    /// Whether this id identifies `item`, which comes from a live object.
     pub fn is_of(&self, item: &Value) -> bool {
         self.fits(item, false)
     }
 
-    /// Where its item is in a list of a manifest. An item there may lack a key that is defaulted.
+    /// The index of this item in a manifest's list. An item there may omit a key field that the
+    /// server defaults, so such items are tried if none matches exactly.
     pub fn position_in<'a>(
         &self,
         mut wanted: impl Iterator<Item = &'a Value> + Clone,
@@ -125,6 +133,8 @@ impl ItemId {
             .or_else(|| wanted.position(|item| self.fits(item, true)))
     }
 
+    /// Whether this id identifies `item`. With `allow_absent`, the item may omit a key field that
+    /// the server could have defaulted. An omitted `protocol` can only mean TCP.
     fn fits(&self, item: &Value, allow_absent: bool) -> bool {
         match self {
             Self::Keys(keys) => {
@@ -138,6 +148,7 @@ impl ItemId {
         }
     }
 
+    /// This item in a live list, or null if it is not there.
     pub fn find<'a>(&self, list: &'a Value) -> &'a Value {
         items(list)
             .find(|item| self.is_of(item))
@@ -145,16 +156,22 @@ impl ItemId {
     }
 }
 
-/// Hashes the set and the live values of its fields, list items in their live order.
+/// Hashes the set and the live values of its fields. List items are hashed in their live order, so
+/// reordering them changes the result.
 pub fn fingerprint(set: &Value, live: &Value, hasher: &mut impl Hasher) {
     let Some(members) = set.as_object().filter(|members| !members.is_empty()) else {
-        // Others may fill a map that was sent empty; within an atomic one, an edit takes the field.
+        // A map at a leaf is not hashed. If it was applied empty, others may add to it. If it is
+        // atomic, any edit takes it out of the set, which changes the hash anyway.
         if !live.is_object() {
             live.hash(hasher);
         }
         return;
     };
-    members.keys().for_each(|name| name.hash(hasher));
+
+    for name in members.keys() {
+        name.hash(hasher);
+    }
+
     if let Some(items) = live.as_array() {
         let members: Vec<_> = list_items(set).collect();
         for item in items {
@@ -164,6 +181,7 @@ pub fn fingerprint(set: &Value, live: &Value, hasher: &mut impl Hasher) {
         }
         return;
     }
+
     for (name, set) in members {
         if let Some(name) = name.strip_prefix("f:") {
             fingerprint(set, &live[name], hasher);
@@ -171,7 +189,7 @@ pub fn fingerprint(set: &Value, live: &Value, hasher: &mut impl Hasher) {
     }
 }
 
-/// The items of a list. Anything else has none.
+/// The items of a JSON array. Any other value yields nothing.
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
     list.as_array().into_iter().flatten()
 }
@@ -180,27 +198,32 @@ fn members(set: &Value) -> impl Iterator<Item = (&String, &Value)> {
     set.as_object().into_iter().flatten()
 }
 
-/// The fields of a map that the set has, each with its own set.
+/// The map keys (`f:`) in the set, each with the set below it.
 pub fn named_fields(set: &Value) -> impl Iterator<Item = (&str, &Value)> {
     members(set).filter_map(|(name, set)| Some((name.strip_prefix("f:")?, set)))
 }
 
-/// The items of a list that the set has, each with its own set.
+/// The list items (`k:` and `v:`) in the set, each with the set below it.
 pub fn list_items(set: &Value) -> impl Iterator<Item = (ItemId, &Value)> {
     members(set).filter_map(|(name, set)| Some((ItemId::parse(name)?, set)))
 }
 
-/// Takes out the member that `path` leads to, with all that is below it.
+/// Removes the member at `path`, and everything below it.
 pub fn remove(set: &mut Value, path: &[String]) {
-    let Some(((first, rest), members)) = path.split_first().zip(set.as_object_mut()) else {
+    let Some((first, rest)) = path.split_first() else {
+        return;
+    };
+    let Some(members) = set.as_object_mut() else {
         return;
     };
     let Some(below) = members.get_mut(first) else {
         return;
     };
+
     let was_leaf = is_leaf(below);
     remove(below, rest);
-    // A set that has been emptied would read as a leaf, and so as owning the whole value.
+    // A set that has become empty is removed too. It would otherwise look like a leaf, which means
+    // owning the whole value.
     if rest.is_empty() || (is_leaf(below) && !was_leaf) {
         members.remove(first);
     }
@@ -219,6 +242,7 @@ pub fn overlaps(a: &Value, b: &Value) -> bool {
     })
 }
 
+/// Adds the fields of `other` to `set`.
 pub fn add(set: &mut Value, other: &Value) {
     for (name, other) in members(other) {
         match set.get_mut(name) {
@@ -228,8 +252,9 @@ pub fn add(set: &mut Value, other: &Value) {
     }
 }
 
-/// Takes the fields of `other` out of `set`. A list item that `other` has goes whole, so that
-/// dropping it later removes it, defaulted fields and all.
+/// Removes the fields of `other` from `set`. A keyed list item that `other` has is removed whole,
+/// including fields that the server defaulted. Otherwise those fields would keep the item alive
+/// when a later manifest drops it.
 pub fn subtract(set: &mut Value, other: &Value) {
     let Some(map) = set.as_object_mut() else {
         return;
@@ -268,7 +293,7 @@ mod tests {
         (set, manifest, live)
     }
 
-    fn print(set: &Value, live: &Value) -> u64 {
+    fn fingerprint_of(set: &Value, live: &Value) -> u64 {
         let mut hasher = DefaultHasher::new();
         fingerprint(set, live, &mut hasher);
         hasher.finish()
@@ -290,7 +315,8 @@ mod tests {
 
     #[test]
     fn a_free_form_map_that_lost_its_only_key_is_drift() {
-        let (set, manifest) = (json!({"f:spec": {}}), json!({"spec": {"size": 1}}));
+        let set = json!({"f:spec": {}});
+        let manifest = json!({"spec": {"size": 1}});
         assert!(covers(&set, &manifest, &manifest));
         assert!(!covers(&set, &manifest, &json!({"spec": {"size": 2}})));
     }
@@ -298,11 +324,11 @@ mod tests {
     #[test]
     fn the_fingerprint_sees_a_reordered_list_and_ignores_the_fields_of_others() {
         let (set, _, mut live) = service();
-        let before = print(&set, &live);
+        let before = fingerprint_of(&set, &live);
         live["spec"]["type"] = "NodePort".into();
-        assert_eq!(print(&set, &live), before);
+        assert_eq!(fingerprint_of(&set, &live), before);
         live["spec"]["ports"].as_array_mut().unwrap().reverse();
-        assert_ne!(print(&set, &live), before);
+        assert_ne!(fingerprint_of(&set, &live), before);
     }
 
     #[test]

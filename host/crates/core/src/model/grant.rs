@@ -1,4 +1,5 @@
-//! What a controller may touch. A plugin asks; only this grants.
+//! What a controller may read and write. A plugin's description only asks for access. The host
+//! checks every read and write against the [`Grant`], which comes from the WasmController.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -9,18 +10,23 @@ use crate::api::{Adoption, ChildRule, ParentSpec, ReadRule, Role};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Grant {
+    /// The name of the WasmController.
     pub controller: String,
     pub host_namespace: String,
     pub parent: ParentSpec,
     pub children: Vec<ChildRule>,
-    /// Rules that have left the grant. Their children are still pruned, and never written.
+    /// Child rules that were removed from the spec. Their children can still be deleted, but are
+    /// never created or updated.
     pub retired: Vec<ChildRule>,
     pub reads: Vec<ReadRule>,
-    /// Older owning controllers of the same kind, whose parents are not this one's.
+    /// The scopes of older controllers that own the same parent kind. A parent that one of them
+    /// selects is left to it.
     pub older_owners: Vec<ParentScope>,
-    /// Other controllers that may serve the same parent at once, and whose children are theirs.
+    /// The names of other controllers that may serve the same parent at the same time. Their
+    /// children are left alone.
     pub peers: Vec<String>,
-    /// Child kinds that are parents themselves, and whose descendants can be of the parent's kind.
+    /// Child kinds that are parents themselves, and whose descendants can be of this controller's
+    /// parent kind. Such children get a budget, so that they cannot multiply without limit.
     pub recursive_kinds: Vec<GroupKind>,
 }
 
@@ -48,7 +54,8 @@ impl ParentScope {
     }
 }
 
-/// The namespaces that "." stands for, for one parent.
+/// The namespaces that the pattern "." stands for, for one parent: its default namespace, and any
+/// Namespaces that are its children.
 #[derive(Clone, Debug, Default)]
 pub struct OwnNamespaces(Vec<Arc<str>>);
 
@@ -66,7 +73,7 @@ impl OwnNamespaces {
     }
 }
 
-/// Where a kind is watched, and where RBAC for it is needed.
+/// A set of namespaces, such as those in which a kind is watched and needs RBAC.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Namespaces {
     All,
@@ -78,7 +85,7 @@ impl Namespaces {
         Self::Only(BTreeSet::new())
     }
 
-    /// From a list in which "*", or having no entry, means all.
+    /// Reads a list of names. An empty list, or one that contains "*", means all namespaces.
     pub fn listed(names: &[String]) -> Self {
         if names.is_empty() || names.iter().any(|name| name == "*") {
             return Self::All;
@@ -107,7 +114,8 @@ impl Namespaces {
         }
     }
 
-    /// One entry for each request that it takes to cover them; `None` is the whole cluster.
+    /// The namespace of each API request that is needed to cover the set. `None` stands for one
+    /// cluster-wide request.
     pub fn each(&self) -> Vec<Option<&str>> {
         match self {
             Self::All => vec![None],
@@ -120,7 +128,7 @@ fn is_glob(pattern: &str) -> bool {
     pattern.contains(['*', '?'])
 }
 
-fn any_glob(patterns: &[String], text: &str) -> bool {
+fn matches_any(patterns: &[String], text: &str) -> bool {
     patterns.iter().any(|pattern| {
         if is_glob(pattern) {
             WildMatch::new(pattern).matches(text)
@@ -141,10 +149,12 @@ impl ReadRule {
         GroupKind::new(&self.api_version, &self.kind)
     }
 
-    /// The names that it is limited to, if none of them is a glob.
+    /// The exact names that the rule is limited to. `None` if it allows every name or uses a glob.
     pub fn literal_names(&self) -> Option<&[String]> {
-        (!self.names.is_empty() && !self.names.iter().any(|name| is_glob(name)))
-            .then_some(&self.names)
+        if self.names.is_empty() || self.names.iter().any(|name| is_glob(name)) {
+            return None;
+        }
+        Some(&self.names)
     }
 }
 
@@ -155,19 +165,23 @@ impl ParentSpec {
 }
 
 impl Grant {
+    /// Whether the parent kind is someone else's, so that the host does not write its status.
     pub fn decorates(&self) -> bool {
         self.parent.role == Role::Decorate
     }
 
+    /// Whether this controller serves the parent: it is in scope, and no older owner selects it.
     pub fn selects(&self, parent: &Object) -> bool {
         ParentScope::of(&self.parent).selects(parent)
-            && !self.older_owners.iter().any(|elder| elder.selects(parent))
+            && !self.older_owners.iter().any(|older| older.selects(parent))
     }
 
+    /// Whether a rule must name this namespace literally to reach it. No glob and no "." does.
     pub fn is_protected(&self, namespace: &str) -> bool {
         namespace == self.host_namespace || namespace.starts_with("kube-")
     }
 
+    /// Whether a rule's namespace patterns allow `namespace`. An empty list means ".".
     pub fn reaches(
         &self,
         patterns: &[String],
@@ -177,22 +191,26 @@ impl Grant {
         if self.is_protected(namespace) {
             return patterns.iter().any(|pattern| pattern == namespace);
         }
-        let dot = patterns.is_empty() || patterns.iter().any(|pattern| pattern == ".");
-        (dot && own_namespaces.contains(namespace)) || any_glob(patterns, namespace)
+        let allows_own = patterns.is_empty() || patterns.iter().any(|pattern| pattern == ".");
+        (allows_own && own_namespaces.contains(namespace)) || matches_any(patterns, namespace)
     }
 
-    fn names(&self, patterns: &[String], key: &ObjectKey) -> bool {
+    /// Whether a rule's name patterns allow the object's name. An empty list allows every name,
+    /// except that a protected Namespace must be named literally.
+    fn allows_name(&self, patterns: &[String], key: &ObjectKey) -> bool {
         if key.kind.is_namespace() && self.is_protected(&key.name) {
             return patterns.iter().any(|pattern| *pattern == *key.name);
         }
-        patterns.is_empty() || any_glob(patterns, &key.name)
+        patterns.is_empty() || matches_any(patterns, &key.name)
     }
 
+    /// Whether the rule applies to this object. A rule for Namespaces that lists no names applies
+    /// to nothing.
     fn covers(&self, rule: &ChildRule, key: &ObjectKey, own_namespaces: &OwnNamespaces) -> bool {
         *rule.kind == *key.kind.kind
             && rule.group_kind() == key.kind
             && !(key.kind.is_namespace() && rule.names.is_empty())
-            && self.names(&rule.names, key)
+            && self.allows_name(&rule.names, key)
             && (key.namespace.is_empty()
                 || self.reaches(&rule.namespaces, &key.namespace, own_namespaces))
     }
@@ -203,6 +221,7 @@ impl Grant {
             .any(|rule| self.covers(rule, key, own_namespaces))
     }
 
+    /// Whether the host may delete this child. Unlike writing, a retired rule is enough.
     pub fn may_prune(&self, key: &ObjectKey, own_namespaces: &OwnNamespaces) -> bool {
         self.may_write(key, own_namespaces)
             || self
@@ -211,6 +230,7 @@ impl Grant {
                 .any(|rule| self.covers(rule, key, own_namespaces))
     }
 
+    /// Whether the host may take over this object if it has no controller.
     pub fn may_adopt(&self, key: &ObjectKey, own_namespaces: &OwnNamespaces) -> bool {
         let adopts = |rule: &ChildRule| {
             rule.adoption == Adoption::Uncontrolled && self.covers(rule, key, own_namespaces)
@@ -218,20 +238,22 @@ impl Grant {
         !key.kind.is_namespace() && self.children.iter().any(adopts)
     }
 
-    /// Whether the rule lets the plugin ask for this key. Its selector may still hide the object.
+    /// Whether the rule lets the plugin ask for this key. The caller must check the kind, and the
+    /// rule's label selector may still hide the object.
     pub fn may_read(
         &self,
         rule: &ReadRule,
         key: &ObjectKey,
         own_namespaces: &OwnNamespaces,
     ) -> bool {
-        self.names(&rule.names, key)
+        self.allows_name(&rule.names, key)
             && (key.namespace.is_empty()
                 || self.reaches(&rule.namespaces, &key.namespace, own_namespaces))
     }
 
-    /// The protected namespace that keeps the plugin from labelling, annotating or deleting this parent.
-    /// A custom kind that the controller owns is its own wherever it is.
+    /// The protected namespace, if any, that forbids the plugin to label, annotate or delete this
+    /// parent. The protection does not apply to a custom kind that the controller owns, or in a
+    /// namespace that `watchNamespaces` names.
     pub fn protecting<'a>(&self, parent: &'a ObjectKey) -> Option<&'a str> {
         let namespace = parent.default_namespace();
         let is_someone_elses = self.decorates() || parent.kind.is_built_in();
@@ -240,15 +262,19 @@ impl Grant {
             .watch_namespaces
             .iter()
             .any(|name| name == namespace);
-        (is_someone_elses && self.is_protected(namespace) && !is_named).then_some(namespace)
+        if is_someone_elses && self.is_protected(namespace) && !is_named {
+            Some(namespace)
+        } else {
+            None
+        }
     }
 
     pub fn may_label(&self, key: &str) -> bool {
-        any_glob(&self.parent.allow_labels, key)
+        matches_any(&self.parent.allow_labels, key)
     }
 
     pub fn may_annotate(&self, key: &str) -> bool {
-        any_glob(&self.parent.allow_annotations, key)
+        matches_any(&self.parent.allow_annotations, key)
     }
 
     /// Every namespace that these patterns could reach, for any parent.
@@ -258,24 +284,29 @@ impl Grant {
             .iter()
             .chain(&self.retired)
             .any(|rule| rule.group_kind().is_namespace());
-        let dot = match (
-            makes_namespaces || self.parent.group_kind().is_namespace(),
-            parent_is_namespaced,
-        ) {
-            (true, _) => Namespaces::All,
-            (false, true) => Namespaces::listed(&self.parent.watch_namespaces),
-            (false, false) => Namespaces::none(),
+
+        // The namespaces that "." could stand for.
+        let own = if makes_namespaces || self.parent.group_kind().is_namespace() {
+            Namespaces::All
+        } else if parent_is_namespaced {
+            Namespaces::listed(&self.parent.watch_namespaces)
+        } else {
+            Namespaces::none()
         };
         if patterns.is_empty() {
-            return dot;
+            return own;
         }
-        patterns.iter().fold(Namespaces::none(), |span, pattern| {
-            span.union(match pattern.as_str() {
-                "." => dot.clone(),
+
+        let mut span = Namespaces::none();
+        for pattern in patterns {
+            let reached = match pattern.as_str() {
+                "." => own.clone(),
                 glob if is_glob(glob) => Namespaces::All,
                 literal => Namespaces::Only([literal.to_owned()].into()),
-            })
-        })
+            };
+            span = span.union(reached);
+        }
+        span
     }
 }
 
@@ -306,7 +337,8 @@ mod tests {
     #[test]
     fn protected_namespaces_are_reached_only_by_their_literal_name() {
         for namespace in ["host", "kube-system"] {
-            let (key, own_namespaces) = (secret(namespace), OwnNamespaces::of(&secret(namespace)));
+            let key = secret(namespace);
+            let own_namespaces = OwnNamespaces::of(&key);
             assert!(!grant("Secret", &[], &[]).may_write(&key, &own_namespaces));
             assert!(!grant("Secret", &["*", "kube-*", "."], &[]).may_write(&key, &own_namespaces));
             assert!(grant("Secret", &[namespace], &[]).may_write(&key, &own_namespaces));
@@ -328,10 +360,8 @@ mod tests {
 
     #[test]
     fn namespace_children_need_names_and_are_never_adopted() {
-        let (key, own_namespaces) = (
-            ObjectKey::of_namespace("env-a"),
-            OwnNamespaces::of(&secret("shop")),
-        );
+        let key = ObjectKey::of_namespace("env-a");
+        let own_namespaces = OwnNamespaces::of(&secret("shop"));
         assert!(!grant("Namespace", &[], &[]).may_write(&key, &own_namespaces));
         assert!(grant("Namespace", &[], &["env-*"]).may_write(&key, &own_namespaces));
         assert!(!grant("Namespace", &[], &["env-*"]).may_adopt(&key, &own_namespaces));

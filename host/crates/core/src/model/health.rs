@@ -1,4 +1,5 @@
-//! Whether an object is ready. docs/readiness.md has each kind's rule, and where it differs from kstatus.
+//! Decides whether an object is ready. docs/readiness.md gives each kind's rule, and says where it
+//! differs from kstatus. To support another kind, add it to `rule_for`.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -6,25 +7,26 @@ use serde_json::Value;
 use super::{GroupKind, fields::items, text};
 
 /// How long a custom resource's controller gets to write a first status. Some kinds never get one.
-const FIRST_STATUS: SignedDuration = SignedDuration::from_secs(30);
+const FIRST_STATUS_GRACE: SignedDuration = SignedDuration::from_secs(30);
 /// How long a new Pod may be unschedulable before it counts as failed, as in kstatus.
-const SCHEDULING: SignedDuration = SignedDuration::from_secs(15);
+const SCHEDULING_GRACE: SignedDuration = SignedDuration::from_secs(15);
+/// A message that is taken from an object's status is cut to this many bytes.
 const LONGEST_CAUSE: usize = 1024;
-const GATEWAY: &str = "gateway.networking.k8s.io";
+const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Health {
     Ready,
     Progressing,
-    /// Like `Progressing`, and a person would want to know what it is waiting for.
+    /// Like `Progressing`, with a message that says what the object is waiting for.
     Waiting(Box<str>),
-    /// A Job that has been told not to run. It keeps no parent from being ready, but has not done its work.
+    /// A suspended Job. It does not keep its parent from being ready, but it has not succeeded.
     Suspended,
-    /// It will not become ready by waiting.
+    /// The object will not become ready by waiting. The message says why.
     Failed(Box<str>),
 }
 
-/// The time after an object's creation during which it is taken to be waiting, whatever its [`Health`].
+/// A period after an object's creation during which it counts as waiting, whatever its [`Health`].
 #[derive(Clone, Debug)]
 pub struct Grace {
     pub until: Timestamp,
@@ -32,19 +34,21 @@ pub struct Grace {
 }
 
 impl Grace {
-    /// For a custom kind, it applies only if that kind has a status subresource.
+    /// The grace period of an unschedulable Pod, or of a custom resource that has no status yet.
+    /// For a custom resource, the caller must apply it only if the kind has a status subresource.
     pub fn of(kind: &GroupKind, object: &Value) -> Option<Self> {
         let status = &object["status"];
         let (length, cause) = if kind.is_pod() {
-            (SCHEDULING, unschedulable(status)?)
+            (SCHEDULING_GRACE, unschedulable(status)?)
         } else if !kind.is_built_in() && status.as_object().is_none_or(|fields| fields.is_empty()) {
             (
-                FIRST_STATUS,
+                FIRST_STATUS_GRACE,
                 "its controller has not written a status yet".into(),
             )
         } else {
             return None;
         };
+
         let created: Timestamp = object["metadata"]["creationTimestamp"]
             .as_str()?
             .parse()
@@ -63,16 +67,17 @@ impl Health {
         {
             return Self::Progressing;
         }
-        rule(kind).unwrap_or(by_conditions)(object)
+        let rule = rule_for(kind).unwrap_or(by_standard_conditions);
+        rule(object)
     }
 
     /// Whether an object of this kind is ready as soon as it is written. A custom kind never is:
     /// its controller may be about to report a `Ready` condition.
     pub fn is_immediate(kind: &GroupKind) -> bool {
-        kind.is_built_in() && rule(kind).is_none()
+        kind.is_built_in() && rule_for(kind).is_none()
     }
 
-    fn when(ready: bool) -> Self {
+    fn ready_if(ready: bool) -> Self {
         if ready {
             Self::Ready
         } else {
@@ -83,7 +88,8 @@ impl Health {
 
 type Rule = fn(&Value) -> Health;
 
-fn rule(kind: &GroupKind) -> Option<Rule> {
+/// The readiness rule of a kind that has its own. Other kinds use `by_standard_conditions`.
+fn rule_for(kind: &GroupKind) -> Option<Rule> {
     Some(match (&*kind.group, &*kind.kind) {
         ("apps", "Deployment") => deployment,
         ("apps", "StatefulSet") => stateful_set,
@@ -91,15 +97,17 @@ fn rule(kind: &GroupKind) -> Option<Rule> {
         ("apps", "ReplicaSet") | ("", "ReplicationController") => replica_set,
         ("batch", "Job") => job,
         ("", "Pod") => pod,
-        ("", "PersistentVolumeClaim") => claim,
-        ("apiextensions.k8s.io", "CustomResourceDefinition") => definition,
+        ("", "PersistentVolumeClaim") => volume_claim,
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => crd,
         ("apiregistration.k8s.io", "APIService") => |object| by_condition(object, "Available"),
-        ("snapshot.storage.k8s.io", "VolumeSnapshot" | "VolumeSnapshotContent") => snapshot,
-        (GATEWAY, "Gateway") => |object| unless_silent(object, by_condition(object, "Programmed")),
-        (GATEWAY, "GatewayClass") => {
-            |object| unless_silent(object, by_condition(object, "Accepted"))
+        ("snapshot.storage.k8s.io", "VolumeSnapshot" | "VolumeSnapshotContent") => volume_snapshot,
+        (GATEWAY_GROUP, "Gateway") => {
+            |object| ready_if_no_status(object, by_condition(object, "Programmed"))
         }
-        (GATEWAY, kind) if kind.ends_with("Route") => route,
+        (GATEWAY_GROUP, "GatewayClass") => {
+            |object| ready_if_no_status(object, by_condition(object, "Accepted"))
+        }
+        (GATEWAY_GROUP, kind) if kind.ends_with("Route") => route,
         _ => return None,
     })
 }
@@ -112,23 +120,26 @@ fn is_outdated(report: &Value, object: &Value) -> bool {
     generations.is_some_and(|(observed, current)| observed < current)
 }
 
-fn find<'a>(status: &'a Value, name: &str) -> Option<&'a Value> {
+fn find_condition<'a>(status: &'a Value, name: &str) -> Option<&'a Value> {
     items(&status["conditions"]).find(|condition| condition["type"] == name)
 }
 
-fn condition<'a>(status: &'a Value, name: &str, value: &str) -> Option<&'a Value> {
-    find(status, name).filter(|condition| condition["status"] == value)
+/// The condition of the type `name`, if its status is `value`.
+fn condition_with<'a>(status: &'a Value, name: &str, value: &str) -> Option<&'a Value> {
+    find_condition(status, name).filter(|condition| condition["status"] == value)
 }
 
+/// The message of a condition, status or container state, or its reason if it has no message.
 fn cause(report: &Value) -> Box<str> {
-    let words = ["message", "reason"]
+    let explanation = ["message", "reason"]
         .iter()
         .find_map(|field| report[field].as_str().filter(|text| !text.is_empty()));
-    text::clipped(words.unwrap_or("it gives no reason"), LONGEST_CAUSE).into()
+    text::clipped(explanation.unwrap_or("it gives no reason"), LONGEST_CAUSE).into()
 }
 
-/// A custom resource with no status at all is left to its [`Grace`].
-fn unless_silent(object: &Value, health: Health) -> Health {
+/// Returns `health`, unless the object has no status at all. Such a custom resource counts as
+/// ready, because its [`Grace`] already covers the wait for a first status.
+fn ready_if_no_status(object: &Value, health: Health) -> Health {
     if object["status"].is_null() {
         Health::Ready
     } else {
@@ -136,8 +147,11 @@ fn unless_silent(object: &Value, health: Health) -> Health {
     }
 }
 
+/// The rule for a kind that is ready when the condition `name` is true.
 fn by_condition(object: &Value, name: &str) -> Health {
-    match find(&object["status"], name).filter(|condition| !is_outdated(condition, object)) {
+    match find_condition(&object["status"], name)
+        .filter(|condition| !is_outdated(condition, object))
+    {
         None => Health::Progressing,
         Some(condition) if condition["status"] == "True" => Health::Ready,
         Some(condition) => {
@@ -150,7 +164,8 @@ fn replicas(object: &Value) -> i64 {
     object["spec"]["replicas"].as_i64().unwrap_or(1)
 }
 
-fn all_at(wanted: i64, status: &Value, counts: &[&str]) -> bool {
+/// Whether the object's controller has written a status in which each of `counts` is `wanted`.
+fn all_counts_equal(wanted: i64, status: &Value, counts: &[&str]) -> bool {
     !status["observedGeneration"].is_null()
         && counts
             .iter()
@@ -159,56 +174,58 @@ fn all_at(wanted: i64, status: &Value, counts: &[&str]) -> bool {
 
 fn deployment(object: &Value) -> Health {
     let status = &object["status"];
-    if let Some(stuck) =
-        find(status, "Progressing").filter(|it| it["reason"] == "ProgressDeadlineExceeded")
+    if let Some(progressing) = find_condition(status, "Progressing")
+        && progressing["reason"] == "ProgressDeadlineExceeded"
     {
-        return Health::Failed(cause(stuck));
+        return Health::Failed(cause(progressing));
     }
-    if all_at(
-        replicas(object),
-        status,
-        &[
-            "replicas",
-            "updatedReplicas",
-            "readyReplicas",
-            "availableReplicas",
-        ],
-    ) {
+
+    let counts = [
+        "replicas",
+        "updatedReplicas",
+        "readyReplicas",
+        "availableReplicas",
+    ];
+    if all_counts_equal(replicas(object), status, &counts) {
         return Health::Ready;
     }
+
     if object["spec"]["paused"] == true {
         return Health::Waiting("it is paused".into());
     }
     replica_failure(status).unwrap_or(Health::Progressing)
 }
 
-/// Pods cannot be made, as when a quota or Pod Security refuses them.
+/// `Waiting` if Pods cannot be created, as when a quota or Pod Security refuses them.
 fn replica_failure(status: &Value) -> Option<Health> {
-    condition(status, "ReplicaFailure", "True").map(|failure| Health::Waiting(cause(failure)))
+    condition_with(status, "ReplicaFailure", "True").map(|failure| Health::Waiting(cause(failure)))
 }
 
 fn replica_set(object: &Value) -> Health {
     let status = &object["status"];
-    replica_failure(status).unwrap_or(Health::when(all_at(
-        replicas(object),
-        status,
-        &["replicas", "availableReplicas"],
-    )))
+    if let Some(health) = replica_failure(status) {
+        return health;
+    }
+    let counts = ["replicas", "availableReplicas"];
+    Health::ready_if(all_counts_equal(replicas(object), status, &counts))
 }
 
 fn stateful_set(object: &Value) -> Health {
     let status = &object["status"];
     let strategy = &object["spec"]["updateStrategy"];
-    let to_update = replicas(object) - strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
+    let partition = strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
+    let to_update = replicas(object) - partition;
     let updated = strategy["type"] == "OnDelete"
         || status["updatedReplicas"].as_i64().unwrap_or(0) >= to_update;
-    Health::when(updated && all_at(replicas(object), status, &["replicas", "readyReplicas"]))
+    Health::ready_if(
+        updated && all_counts_equal(replicas(object), status, &["replicas", "readyReplicas"]),
+    )
 }
 
 fn daemon_set(object: &Value) -> Health {
     let status = &object["status"];
     let wanted = status["desiredNumberScheduled"].as_i64().unwrap_or(0);
-    Health::when(all_at(
+    Health::ready_if(all_counts_equal(
         wanted,
         status,
         &["updatedNumberScheduled", "numberReady", "numberAvailable"],
@@ -217,13 +234,13 @@ fn daemon_set(object: &Value) -> Health {
 
 fn job(object: &Value) -> Health {
     let status = &object["status"];
-    if let Some(failure) = condition(status, "Failed", "True") {
+    if let Some(failure) = condition_with(status, "Failed", "True") {
         Health::Failed(cause(failure))
-    } else if condition(status, "Complete", "True").is_some() {
+    } else if condition_with(status, "Complete", "True").is_some() {
         Health::Ready
     } else if object["spec"]["suspend"] != true {
         Health::Progressing
-    } else if condition(status, "Suspended", "True").is_some() {
+    } else if condition_with(status, "Suspended", "True").is_some() {
         Health::Suspended
     } else {
         Health::Waiting("it is being suspended".into())
@@ -231,8 +248,8 @@ fn job(object: &Value) -> Health {
 }
 
 fn unschedulable(status: &Value) -> Option<Box<str>> {
-    let refusal =
-        condition(status, "PodScheduled", "False").filter(|it| it["reason"] == "Unschedulable")?;
+    let refusal = condition_with(status, "PodScheduled", "False")
+        .filter(|found| found["reason"] == "Unschedulable")?;
     Some(format!("it is unschedulable: {}", cause(refusal)).into())
 }
 
@@ -243,60 +260,62 @@ fn pod(object: &Value) -> Health {
         Some("Failed") => return Health::Failed(cause(status)),
         _ => {}
     }
+
     let waiting = |list: &str| items(&status[list]).map(|container| &container["state"]["waiting"]);
     if let Some(crashing) =
         waiting("containerStatuses").find(|state| state["reason"] == "CrashLoopBackOff")
     {
         return Health::Failed(cause(crashing));
     }
-    if condition(status, "Ready", "True").is_some() {
+    if condition_with(status, "Ready", "True").is_some() {
         return Health::Ready;
     }
     if let Some(cause) = unschedulable(status) {
         return Health::Failed(cause);
     }
-    if let Some(gated) = condition(status, "PodScheduled", "False") {
+    if let Some(gated) = condition_with(status, "PodScheduled", "False") {
         return Health::Waiting(cause(gated));
     }
-    // A container that is only starting has a reason and no message.
+
+    // A container that is starting normally has a reason but no message, so it is skipped.
     let mut containers = waiting("initContainerStatuses").chain(waiting("containerStatuses"));
     containers
         .find(|state| state["message"].is_string())
         .map_or(Health::Progressing, |state| Health::Waiting(cause(state)))
 }
 
-fn claim(object: &Value) -> Health {
+fn volume_claim(object: &Value) -> Health {
     match object["status"]["phase"].as_str() {
         Some("Lost") => Health::Failed("its volume is lost".into()),
-        phase => Health::when(phase == Some("Bound")),
+        phase => Health::ready_if(phase == Some("Bound")),
     }
 }
 
-fn definition(object: &Value) -> Health {
+fn crd(object: &Value) -> Health {
     let status = &object["status"];
-    let unestablished =
-        condition(status, "Established", "False").filter(|it| it["reason"] != "Installing");
-    match condition(status, "NamesAccepted", "False").or(unestablished) {
+    let unestablished = condition_with(status, "Established", "False")
+        .filter(|found| found["reason"] != "Installing");
+    match condition_with(status, "NamesAccepted", "False").or(unestablished) {
         Some(refusal) => Health::Failed(cause(refusal)),
-        None => Health::when(condition(status, "Established", "True").is_some()),
+        None => Health::ready_if(condition_with(status, "Established", "True").is_some()),
     }
 }
 
-fn snapshot(object: &Value) -> Health {
+fn volume_snapshot(object: &Value) -> Health {
     let status = &object["status"];
-    // The snapshot controller tries again after an error.
+    // An error is not a failure, because the snapshot controller retries.
     if status["readyToUse"] != true && status["error"].is_object() {
         return Health::Waiting(cause(&status["error"]));
     }
-    unless_silent(object, Health::when(status["readyToUse"] == true))
+    ready_if_no_status(object, Health::ready_if(status["readyToUse"] == true))
 }
 
-/// A route has conditions for each Gateway that it attaches to.
+/// A Gateway API route reports its conditions separately for each Gateway that it attaches to.
 fn route(object: &Value) -> Health {
     for gateway in items(&object["status"]["parents"]) {
         for condition in ["Accepted", "ResolvedRefs"]
             .iter()
-            .filter_map(|name| find(gateway, name))
+            .filter_map(|name| find_condition(gateway, name))
         {
             if is_outdated(condition, object) {
                 return Health::Progressing;
@@ -309,18 +328,21 @@ fn route(object: &Value) -> Health {
     Health::Ready
 }
 
-fn by_conditions(object: &Value) -> Health {
+/// The default rule, which reads the conditions `Stalled`, `Reconciling` and `Ready`. An object
+/// that has none of them is ready.
+fn by_standard_conditions(object: &Value) -> Health {
     let status = &object["status"];
-    if let Some(stalled) = condition(status, "Stalled", "True") {
+    if let Some(stalled) = condition_with(status, "Stalled", "True") {
         return if is_outdated(stalled, object) {
             Health::Progressing
         } else {
             Health::Failed(cause(stalled))
         };
     }
-    let is_ready = find(status, "Ready")
+
+    let is_ready = find_condition(status, "Ready")
         .is_none_or(|ready| ready["status"] == "True" && !is_outdated(ready, object));
-    Health::when(is_ready && condition(status, "Reconciling", "True").is_none())
+    Health::ready_if(is_ready && condition_with(status, "Reconciling", "True").is_none())
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! The identity of kinds and objects. An API version is never part of it.
+//! The identity of kinds and objects. It never includes the API version, since one object can be
+//! served in several.
 
 use std::{fmt, ops::Deref, sync::Arc};
 
@@ -11,9 +12,11 @@ pub struct GroupKind {
 }
 
 impl GroupKind {
+    /// Takes the group from an `apiVersion` such as `apps/v1`, and drops the version.
     pub fn new(api_version: &str, kind: &str) -> Self {
+        let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
         Self {
-            group: shared(api_version.rsplit_once('/').map_or("", |(group, _)| group)),
+            group: shared(group),
             kind: shared(kind),
         }
     }
@@ -30,7 +33,8 @@ impl GroupKind {
         self.is("", "Secret")
     }
 
-    /// Whether its group is one of Kubernetes' own. Any other kind comes from a CRD or an aggregated API.
+    /// Whether the group is one of Kubernetes' own. Any other kind comes from a CRD or an
+    /// aggregated API.
     pub fn is_built_in(&self) -> bool {
         super::built_in::KINDS
             .iter()
@@ -49,13 +53,14 @@ impl GroupKind {
         self.is("", "Pod")
     }
 
-    /// Right for every built-in kind, and for nearly every other.
+    /// Guesses the resource name from the kind. The guess is right for every built-in kind, and for
+    /// nearly every other.
     pub fn usual_plural(&self) -> String {
         let kind = self.kind.to_lowercase();
-        match kind
+        let stem_before_y = kind
             .strip_suffix('y')
-            .filter(|stem| !stem.ends_with(['a', 'e', 'i', 'o', 'u']))
-        {
+            .filter(|stem| !stem.ends_with(['a', 'e', 'i', 'o', 'u']));
+        match stem_before_y {
             Some(stem) => format!("{stem}ies"),
             None if kind == "endpoints" => kind,
             None if ["s", "x", "ch", "sh"].iter().any(|end| kind.ends_with(end)) => kind + "es",
@@ -77,7 +82,8 @@ impl fmt::Display for GroupKind {
     }
 }
 
-/// Sorts by group, kind, namespace and name. It is one pointer, since every index and queue holds it.
+/// Identifies an object. Keys sort by group, kind, namespace and name. A key is a single pointer,
+/// because every index and queue holds copies of it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectKey(Arc<Parts>);
 
@@ -115,6 +121,7 @@ impl ObjectKey {
         format!("{}/{}/{}", self.kind, self.namespace, self.name)
     }
 
+    /// Parses the result of [`Self::to_mark`].
     pub fn from_mark(mark: &str) -> Option<Self> {
         let (kind, rest) = mark.split_once('/')?;
         let (namespace, name) = rest.split_once('/')?;
@@ -134,7 +141,8 @@ impl ObjectKey {
         self.namespace.is_empty() || self.namespace == child.namespace
     }
 
-    /// The namespace that a reference without one means, when this is the parent.
+    /// For a parent, the namespace that is meant when its plugin gives none: the parent's
+    /// namespace, or its name if it is a Namespace.
     pub fn default_namespace(&self) -> &str {
         if self.kind.is_namespace() {
             &self.name

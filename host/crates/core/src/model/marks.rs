@@ -1,4 +1,5 @@
-//! What the host stores on users' objects. Every later release must read all of it as it is.
+//! The labels, annotations and finalizers that the host stores on users' objects, called marks.
+//! They outlive an upgrade, so every later release must be able to read them unchanged.
 
 use std::fmt;
 
@@ -6,19 +7,27 @@ use serde_json::{Map, Value};
 
 use super::{Digest, ObjectKey, nulls};
 
-/// Label: the WasmController whose child this is.
+/// Label on a child: the name of its WasmController.
 pub const CONTROLLER: &str = "oarlock.dev/controller";
+/// Annotation on a child: the key of its parent.
 pub const PARENT: &str = "oarlock.dev/parent";
+/// Annotation on a child: the UID of its parent.
 pub const PARENT_UID: &str = "oarlock.dev/parent-uid";
-/// The object's own key, which gives away marks that were copied from another object.
+/// Annotation on a child: its own key. A mismatch shows that the marks were copied from another
+/// object.
 pub const IDENTITY: &str = "oarlock.dev/identity";
+/// Annotation on a child: the [`ContentDigest`] of its manifest.
 pub const DIGEST: &str = "oarlock.dev/digest";
-/// A digest of the plugin's own content, before any policy changed it; see `plan::content`.
+/// Annotation on a child: a digest of what the plugin returned, before any policy changed it. See
+/// `plan::content`.
 pub const SOURCE: &str = "oarlock.dev/source";
-/// The length of the longest chain of children that come before this one. Absent: 0.
+/// Annotation on a child: the length of the longest chain of children that come before it. It is
+/// left out when that is 0.
 pub const ORDER: &str = "oarlock.dev/order";
+/// Annotation on a child that is kept when its parent is deleted or an answer leaves it out.
 pub const RETAIN: &str = "oarlock.dev/retain";
-/// On a child that is itself a parent and may breed: how many such descendants it may have.
+/// Annotation on a child of a recursive kind (see `Grant::recursive_kinds`): how many descendants
+/// of such kinds it may have.
 pub const BUDGET: &str = "oarlock.dev/budget";
 /// Annotation that releases a WasmController's held rollout.
 pub const APPROVE: &str = "oarlock.dev/approve";
@@ -26,13 +35,15 @@ pub const APPROVE: &str = "oarlock.dev/approve";
 pub const REQUESTED: &str = "oarlock.dev/requested";
 /// Label: the shard that serves a WasmController.
 pub const SHARD: &str = "oarlock.dev/shard";
-/// Annotation that users put on a parent.
+/// Annotation that users set to "true" on a parent, to stop the host from reconciling it.
 pub const PAUSED: &str = "oarlock.dev/paused";
-/// Annotation on a parent whose conditions others write too: the types of those that are the plugin's.
+/// Annotation on a parent whose conditions have other writers too. It lists the condition types
+/// that belong to the plugin.
 pub const CONDITIONS: &str = "oarlock.dev/conditions";
 /// Finalizer on a WasmController whose parents may carry its finalizer.
 pub const RELEASE_PARENTS: &str = "oarlock.dev/release-parents";
 
+/// The field manager under which a controller's server-side applies are made.
 pub fn field_manager(controller: &str) -> String {
     format!("oarlock/{controller}")
 }
@@ -48,18 +59,21 @@ pub fn once(controller: &str) -> String {
     format!("once.oarlock.dev/{controller}")
 }
 
-/// Whether it is one of the annotations in which the host keeps notes on a parent that is being served.
+/// Whether the key is one of the annotations in which the host keeps its own records on a parent
+/// that it serves.
 pub fn is_note_on_parent(key: &str) -> bool {
     key == CONDITIONS || key.starts_with("once.oarlock.dev/")
 }
 
+/// Whether a label or annotation key belongs to Oarlock.
 pub fn is_reserved(key: &str) -> bool {
     key.starts_with("oarlock.dev/")
         || key.starts_with("controller.oarlock.dev/")
         || is_note_on_parent(key)
 }
 
-/// The marks on a child. They are claims; `plan::ownership` decides what they prove.
+/// The annotations on a child, parsed. Anyone who can edit the object can forge them, so
+/// `plan::ownership` decides how far to trust them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Marks {
     pub parent: ObjectKey,
@@ -72,7 +86,8 @@ pub struct Marks {
 }
 
 impl Marks {
-    /// `None` unless the annotations name a parent and the object itself.
+    /// Parses an object's annotations. Returns `None` unless they name a parent, and their
+    /// [`IDENTITY`] is `key`.
     pub fn read(key: &ObjectKey, annotations: &Value) -> Option<Self> {
         let text = |name: &str| annotations[name].as_str();
         if ObjectKey::from_mark(text(IDENTITY)?)? != *key {
@@ -91,7 +106,7 @@ impl Marks {
         })
     }
 
-    /// As annotations, with null for each that must be absent.
+    /// The marks as annotations. The value is null for each annotation that must be absent.
     pub fn annotations(&self, key: &ObjectKey) -> Map<String, Value> {
         let entries = [
             (PARENT, Some(self.parent.to_mark())),
@@ -110,7 +125,8 @@ impl Marks {
     }
 }
 
-/// A digest of a manifest, in two parts so that a change of labels or annotations alone can be told.
+/// A digest of a manifest. It has two parts, so that a change to the labels or annotations alone
+/// can be told from a change to the rest.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ContentDigest {
     pub body: u64,
@@ -118,7 +134,7 @@ pub struct ContentDigest {
 }
 
 impl ContentDigest {
-    /// Null fields do not count.
+    /// The digest of a manifest, ignoring its null fields.
     pub fn of(manifest: &Value) -> Self {
         if nulls::has_any(manifest) {
             let mut manifest = manifest.clone();
@@ -133,7 +149,8 @@ impl ContentDigest {
         }
     }
 
-    /// Null fields count. For a manifest without any, it is the `body` of [`Self::of`].
+    /// The digest of everything but `metadata` and `apiVersion`, including null fields. For a
+    /// manifest without null fields, it equals the `body` from [`Self::of`].
     pub fn of_body(manifest: &Value) -> u64 {
         let mut body = Vec::new();
         for (name, value) in manifest.as_object().into_iter().flatten() {
@@ -160,17 +177,19 @@ impl fmt::Display for ContentDigest {
     }
 }
 
-/// An encoding that depends on no library's formatting or map order: were a digest to change
-/// between releases, an upgrade would recreate every `recreate` child.
+/// Appends an encoding of `value` for hashing. It depends on no library's formatting or map order,
+/// because if a digest changed between releases, an upgrade would recreate every `recreate` child.
 pub fn canonical(value: &Value, out: &mut Vec<u8>) {
-    fn tagged(tag: u8, length: usize, out: &mut Vec<u8>) {
+    fn write_header(tag: u8, length: usize, out: &mut Vec<u8>) {
         out.push(tag);
         out.extend((length as u64).to_be_bytes());
     }
-    fn string(text: &str, out: &mut Vec<u8>) {
-        tagged(b's', text.len(), out);
+
+    fn write_string(text: &str, out: &mut Vec<u8>) {
+        write_header(b's', text.len(), out);
         out.extend(text.as_bytes());
     }
+
     match value {
         Value::Null => out.push(b'n'),
         Value::Bool(flag) => out.push(if *flag { b't' } else { b'f' }),
@@ -182,17 +201,19 @@ pub fn canonical(value: &Value, out: &mut Vec<u8>) {
             out.push(tag);
             out.extend(bits);
         }
-        Value::String(text) => string(text, out),
+        Value::String(text) => write_string(text, out),
         Value::Array(items) => {
-            tagged(b'a', items.len(), out);
-            items.iter().for_each(|item| canonical(item, out));
+            write_header(b'a', items.len(), out);
+            for item in items {
+                canonical(item, out);
+            }
         }
         Value::Object(map) => {
-            tagged(b'o', map.len(), out);
+            write_header(b'o', map.len(), out);
             let mut entries: Vec<_> = map.iter().collect();
             entries.sort_by_key(|(name, _)| *name);
             for (name, value) in entries {
-                string(name, out);
+                write_string(name, out);
                 canonical(value, out);
             }
         }

@@ -1,23 +1,26 @@
-//! Hides the values of Secrets that a call read or wrote. It stops accidents, not a plugin that
-//! encodes them.
+//! Hides the values of the Secrets that a plugin call read or wrote. This prevents accidental
+//! leaks. It does not stop a plugin that encodes a value on purpose.
 //!
-//! A Secret often holds a user's or a host's name beside its password. Those are left alone, since a
-//! plugin may keep such a name in its status and read it back.
+//! A Secret often holds a user name or a host name beside its password. Those are not hidden,
+//! because a plugin may store such a name in its status and read it back.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use base64::prelude::*;
 use serde_json::Value;
 
-/// Shorter values, such as `true` or `5432`, turn up in too much innocent text.
-const SHORTEST: usize = 6;
+/// Shorter values, such as `true` or `5432`, are not hidden, because they occur in unrelated text.
+const SHORTEST_SECRET: usize = 6;
 /// A longer run of letters is more likely a passphrase than a word.
 const LONGEST_WORD: usize = 12;
 const MASKED: &str = "***";
-/// A key that has one of these in it holds a credential, unless it ends like a key for a name.
+/// If a Secret's key contains one of these, its value is hidden even if it is a plain word.
+/// [`NAME_ENDINGS`] takes precedence.
 const CREDENTIAL_PARTS: [&str; 11] = [
     "auth", "cert", "cred", "key", "pass", "pin", "private", "pw", "secret", "token", "value",
 ];
+/// If a Secret's key ends in one of these and its value looks like a name, the value is not hidden.
+/// See `is_ordinary` for the exceptions.
 const NAME_ENDINGS: [&str; 20] = [
     "bucket",
     "cluster",
@@ -41,11 +44,14 @@ const NAME_ENDINGS: [&str; 20] = [
     "zone",
 ];
 
+/// A set of secret values, and the means to replace them with `***`.
 #[derive(Clone, Default)]
 pub struct Mask {
-    /// Longest first, so that none is left in part by masking another.
+    /// Sorted longest first. If one secret contains another, masking the shorter one first would
+    /// leave part of the longer one visible.
     secrets: BTreeSet<(Reverse<usize>, String)>,
-    /// The names of objects, which anyone who can list those can see.
+    /// Object names that contain a secret. They are not hidden, because anyone who can list the
+    /// objects can see them.
     public_names: BTreeSet<String>,
 }
 
@@ -63,7 +69,8 @@ impl Mask {
                 .filter_map(|(key, value)| Some((key, value.as_str()?)))
         };
         for (key, encoded) in entries("data") {
-            // A plugin may have forgotten to encode it.
+            // If the value is not base64, the plugin may have forgotten to encode it, so it is used
+            // as it is.
             let plain = BASE64_STANDARD
                 .decode(encoded)
                 .unwrap_or_else(|_| encoded.into());
@@ -74,7 +81,8 @@ impl Mask {
         }
     }
 
-    /// Keeps an object's name whole even if a secret is part of it, as with the password `postgres`.
+    /// Exempts an object's name from masking even if it contains a secret, as `postgres-0` contains
+    /// the password `postgres`. Call it after the secrets have been learned.
     pub fn spare(&mut self, name: &str) {
         if self.secrets.iter().any(|(_, secret)| name.contains(secret)) {
             self.public_names.insert(name.to_owned());
@@ -90,29 +98,35 @@ impl Mask {
         self.public_names.extend(other.public_names);
     }
 
+    /// Adds one value of a Secret in each form in which it may appear: base64, plain, escaped for
+    /// JSON, and line by line.
     fn add(&mut self, key: &str, plain: &[u8]) {
         let text = str::from_utf8(plain).ok();
-        if plain.len() < SHORTEST || text.is_some_and(|text| is_ordinary(key, text.trim())) {
+        if plain.len() < SHORTEST_SECRET || text.is_some_and(|text| is_ordinary(key, text.trim())) {
             return;
         }
+
         let mut forms = vec![BASE64_STANDARD.encode(plain)];
         if let Some(text) = text {
             let quoted = Value::from(text).to_string();
-            forms.extend([text.to_owned(), quoted[1..quoted.len() - 1].to_owned()]);
-            // Output is logged a line at a time.
-            forms.extend(
-                text.lines()
-                    .map(str::trim)
-                    .filter(|line| !is_ordinary(key, line))
-                    .map(str::to_owned),
-            );
+            let escaped = &quoted[1..quoted.len() - 1];
+            forms.extend([text.to_owned(), escaped.to_owned()]);
+            // A plugin's output is logged one line at a time, so each line must match by itself.
+            for line in text.lines().map(str::trim) {
+                if !is_ordinary(key, line) {
+                    forms.push(line.to_owned());
+                }
+            }
         }
-        let long_enough = forms.into_iter().filter(|form| form.len() >= SHORTEST);
+
+        let long_enough = forms
+            .into_iter()
+            .filter(|form| form.len() >= SHORTEST_SECRET);
         self.secrets
             .extend(long_enough.map(|form| (Reverse(form.len()), form)));
     }
 
-    /// Returns whether it hid anything.
+    /// Masks the secrets in `text`. Returns whether it changed anything.
     pub fn text(&self, text: &mut String) -> bool {
         let mut has_hidden = false;
         for (_, secret) in &self.secrets {
@@ -130,7 +144,8 @@ impl Mask {
         has_hidden
     }
 
-    /// For a secret that is part of an object's name: hides it only where it is a word by itself.
+    /// Masks a secret that is also part of an object's name, only where it stands as a word by
+    /// itself. A secret that is a whole name is not masked at all.
     fn mask_outside_names(&self, text: &str, secret: &str) -> String {
         if self.public_names.contains(secret) {
             return text.to_owned();
@@ -151,36 +166,45 @@ impl Mask {
         masked + &text[copied..]
     }
 
-    /// Returns whether it hid anything.
+    /// Masks the secrets in every string value of a JSON document. Returns whether it changed
+    /// anything.
     pub fn value(&self, value: &mut Value) -> bool {
+        let mut has_hidden = false;
         match value {
-            Value::String(text) => self.text(text),
-            Value::Array(items) => items
-                .iter_mut()
-                .fold(false, |has_hidden, item| self.value(item) | has_hidden),
-            Value::Object(map) => map
-                .values_mut()
-                .fold(false, |has_hidden, item| self.value(item) | has_hidden),
-            _ => false,
+            Value::String(text) => has_hidden = self.text(text),
+            Value::Array(items) => {
+                for item in items {
+                    has_hidden |= self.value(item);
+                }
+            }
+            Value::Object(map) => {
+                for item in map.values_mut() {
+                    has_hidden |= self.value(item);
+                }
+            }
+            _ => {}
         }
+        has_hidden
     }
 }
 
-/// Whether this value of a Secret's key is a name or an ordinary word.
+/// Whether the value under a Secret's `key` is a name or an ordinary word, and so need not be
+/// hidden.
 fn is_ordinary(key: &str, value: &str) -> bool {
     let key = key.to_ascii_lowercase();
     let is_surely_credential = ["pass", "secret", "token"]
         .iter()
         .any(|part| key.contains(part));
-    let is_in_name = |character: char| {
+    let is_name_character = |character: char| {
         character.is_ascii_lowercase() || character.is_ascii_digit() || "-_.".contains(character)
     };
     if !is_surely_credential
         && NAME_ENDINGS.iter().any(|ending| key.ends_with(ending))
-        && value.chars().all(is_in_name)
+        && value.chars().all(is_name_character)
     {
         return true;
     }
+
     let mut letters = value.chars();
     let is_word = letters
         .next()

@@ -1,7 +1,8 @@
-//! The vocabulary that every other module shares. Nothing here does I/O.
+//! The types that the rest of Oarlock shares. Nothing here does I/O.
 //!
-//! An [`Object`] is something seen in a cluster or a file, named by an [`ObjectKey`]. A plugin sees
-//! objects through a [`View`], within a [`Grant`], and gives an [`Answer`] or ends in a [`Problem`].
+//! An [`Object`] is a Kubernetes object from a cluster or a file, identified by an [`ObjectKey`]. A
+//! plugin reads objects through a [`View`], limited by a [`Grant`]. A call to it ends in an
+//! [`Answer`] or a [`Problem`].
 
 mod answer;
 pub mod built_in;

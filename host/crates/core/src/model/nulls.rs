@@ -1,4 +1,5 @@
-//! The fields of a JSON value that are null. A null in a list is an item like any other.
+//! Finds and removes the fields of a JSON value that are null, at any depth. A null item of a list
+//! is not a field, so it is left alone.
 
 use serde_json::Value;
 
@@ -23,10 +24,14 @@ pub fn remove_all(value: &mut Value) {
     }
 }
 
-/// Removes those for whose path, such as `spec.items[0].name`, and name `is_unwanted` holds. Returns
-/// whether there were any.
+/// Removes each null field for which `is_unwanted(path, name)` is true. A path looks like
+/// `spec.items[0].name`. Returns whether anything was removed.
 pub fn remove_where(value: &mut Value, is_unwanted: &impl Fn(&str, &str) -> bool) -> bool {
-    fn below(value: &mut Value, path: &str, is_unwanted: &impl Fn(&str, &str) -> bool) -> bool {
+    fn remove_below(
+        value: &mut Value,
+        path: &str,
+        is_unwanted: &impl Fn(&str, &str) -> bool,
+    ) -> bool {
         let mut has_removed = false;
         match value {
             Value::Object(fields) => fields.retain(|name, value| {
@@ -35,18 +40,18 @@ pub fn remove_where(value: &mut Value, is_unwanted: &impl Fn(&str, &str) -> bool
                 } else {
                     format!("{path}.{name}")
                 };
-                let goes = value.is_null() && is_unwanted(&path, name);
-                has_removed |= goes || below(value, &path, is_unwanted);
-                !goes
+                let should_remove = value.is_null() && is_unwanted(&path, name);
+                has_removed |= should_remove || remove_below(value, &path, is_unwanted);
+                !should_remove
             }),
             Value::Array(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    has_removed |= below(item, &format!("{path}[{index}]"), is_unwanted);
+                    has_removed |= remove_below(item, &format!("{path}[{index}]"), is_unwanted);
                 }
             }
             _ => {}
         }
         has_removed
     }
-    below(value, "", is_unwanted)
+    remove_below(value, "", is_unwanted)
 }

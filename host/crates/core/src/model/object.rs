@@ -1,4 +1,5 @@
-//! One observed object: compact JSON, and the few parsed fields that planning needs.
+//! An observed Kubernetes object: its compressed JSON, and the few parsed fields that planning
+//! needs.
 
 use std::{
     hash::{DefaultHasher, Hasher},
@@ -16,15 +17,18 @@ use super::{
     marks::{self, Marks},
 };
 
-/// Cheap to clone.
+/// One version of an object, with what the host remembers from earlier versions. It is cheap to
+/// clone, and dereferences to [`Data`].
 #[derive(Clone, Debug)]
 pub struct Object {
     data: Arc<Data>,
     baseline: Baseline,
-    /// The `orphan` finalizer was seen on it. It is there for milliseconds, so this outlasts it.
+    /// Whether the object was seen being deleted with the `orphan` finalizer. The garbage collector
+    /// removes that finalizer within milliseconds, so the flag is carried over to later versions.
     pub orphaning: bool,
 }
 
+/// The part of an [`Object`] that is parsed from its JSON.
 #[derive(Clone, Debug)]
 pub struct Data {
     pub key: ObjectKey,
@@ -34,25 +38,29 @@ pub struct Data {
     pub version: u64,
     pub generation: Option<i64>,
     pub deleting: bool,
+    /// Whether the annotation [`marks::PAUSED`] is "true".
     pub paused: bool,
     pub finalizers: Box<[Box<str>]>,
-    /// Its controller ownerReference.
+    /// The ownerReference that has `controller: true`.
     pub owner: Option<Owner>,
     pub marks: Option<Marks>,
-    /// Once any `grace` is over; see [`Object::during_grace`].
+    /// The object's health after any grace period has ended. See [`Object::during_grace`].
     pub health: Health,
     pub grace: Option<Box<Grace>>,
-    /// It is ready and, if it is a Pod, has run to its end.
+    /// Whether the object is ready and, if it is a Pod, is in the phase `Succeeded`.
     pub has_succeeded: bool,
-    /// Someone other than Oarlock has written to the conditions in its status.
+    /// Whether a field manager other than Oarlock has written to `status.conditions`.
     pub shares_conditions: bool,
-    /// The field manager, other than Oarlock's, that last changed more than its status.
+    /// The field manager that last changed anything but the status, not counting the object's own
+    /// WasmController.
     pub last_editor: Option<Arc<str>>,
     labels: Box<[(Arc<str>, Box<str>)]>,
-    /// The field set that its controller applied, as JSON. Less its owner, it is the same for many.
+    /// The field set that the object's WasmController applied, as JSON. The ownerReferences are
+    /// left out, so that many objects have the same text and can share one copy.
     applied: Arc<str>,
+    /// A hash of the applied fields and their values. See [`fields::fingerprint`].
     fingerprint: u64,
-    /// Without managedFields.
+    /// The whole object except its managedFields.
     json: Packed,
 }
 
@@ -63,10 +71,12 @@ pub struct Owner {
     pub uid: Box<str>,
 }
 
-/// The fingerprint that the applied fields are expected to have.
+/// The fingerprint that the object is expected to have. Any other means that it was edited.
 #[derive(Clone, Copy, Debug)]
 enum Baseline {
+    /// Taken from the first version that this process saw, which may already have drifted.
     FirstSeen(u64),
+    /// Taken from the API server's reply to an apply by this process.
     Applied(u64),
 }
 
@@ -79,51 +89,37 @@ impl Deref for Object {
 }
 
 impl Object {
+    /// Fails if the object lacks an apiVersion, a kind or a name.
     pub fn parse(mut value: Value) -> Result<Self> {
-        let managers = value
+        let mut managed_fields = value
             .get_mut("metadata")
             .and_then(Value::as_object_mut)
-            .and_then(|m| m.remove("managedFields"));
-        let mut managers = managers.unwrap_or_default();
+            .and_then(|metadata| metadata.remove("managedFields"))
+            .unwrap_or_default();
+
         let metadata = &value["metadata"];
         let api_version = value["apiVersion"]
             .as_str()
             .context("it has no apiVersion")?;
-        let kind = GroupKind::new(
-            api_version,
-            value["kind"].as_str().context("it has no kind")?,
-        );
+        let kind = value["kind"].as_str().context("it has no kind")?;
         let name = metadata["name"]
             .as_str()
             .context("it has no metadata.name")?;
+        let kind = GroupKind::new(api_version, kind);
         let key = ObjectKey::new(kind, text(&metadata["namespace"]), name);
 
         let manager = marks::field_manager(text(&metadata["labels"][marks::CONTROLLER]));
-        let mut entries = managers.as_array_mut().into_iter().flatten();
-        let applied =
-            entries.find(|entry| entry["manager"] == *manager && entry["operation"] == "Apply");
-        let mut applied = applied
-            .map(|entry| entry["fieldsV1"].take())
-            .unwrap_or_default();
-        let mut hasher = DefaultHasher::new();
-        fields::fingerprint(
-            &applied,
-            if applied.is_null() { &applied } else { &value },
-            &mut hasher,
-        );
-        applied
-            .get_mut("f:metadata")
-            .and_then(Value::as_object_mut)
-            .map(|set| set.remove("f:ownerReferences"));
-        let editors = items(&managers)
-            .filter(|entry| entry["manager"] != *manager && entry["subresource"] != "status");
-        let labels = metadata["labels"].as_object().into_iter().flatten();
+        let mut applied = take_applied_fields(&mut managed_fields, &manager);
+        let fingerprint = fingerprint_of(&applied, &value);
+        // The fingerprint includes the ownerReferences, but the stored field set does not.
+        if let Some(set) = applied.get_mut("f:metadata").and_then(Value::as_object_mut) {
+            set.remove("f:ownerReferences");
+        }
 
         let health = Health::of(&key.kind, &value);
-        let shares_conditions = items(&managers).any(|entry| {
-            !text(&entry["manager"]).starts_with("oarlock/")
-                && !entry["fieldsV1"]["f:status"]["f:conditions"].is_null()
-        });
+        let has_succeeded = health == Health::Ready
+            && (!key.kind.is_pod() || value["status"]["phase"] == "Succeeded");
+        let labels = metadata["labels"].as_object().into_iter().flatten();
         let data = Data {
             api_version: shared(api_version),
             uid: text(&metadata["uid"]).into(),
@@ -134,57 +130,53 @@ impl Object {
             finalizers: items(&metadata["finalizers"])
                 .map(|name| text(name).into())
                 .collect(),
-            owner: items(&metadata["ownerReferences"])
-                .find(|owner| owner["controller"] == true)
-                .map(|owner| Owner {
-                    kind: GroupKind::new(text(&owner["apiVersion"]), text(&owner["kind"])),
-                    name: text(&owner["name"]).into(),
-                    uid: text(&owner["uid"]).into(),
-                }),
+            owner: controller_owner(metadata),
             marks: Marks::read(&key, &metadata["annotations"]),
-            has_succeeded: health == Health::Ready
-                && (!key.kind.is_pod() || value["status"]["phase"] == "Succeeded"),
+            has_succeeded,
             health,
             grace: Grace::of(&key.kind, &value).map(Box::new),
-            shares_conditions,
-            // An edit through the scale subresource is recorded without a time.
-            last_editor: editors
-                .max_by_key(|entry| (entry["subresource"] == "scale", text(&entry["time"])))
-                .map(|entry| shared(text(&entry["manager"]))),
+            shares_conditions: others_write_conditions(&managed_fields),
+            last_editor: last_editor(&managed_fields, &manager),
             labels: labels
                 .map(|(name, value)| (shared(name), text(value).into()))
                 .collect(),
             applied: shared(&applied.to_string()),
-            fingerprint: hasher.finish(),
+            fingerprint,
             json: Packed::new(&key.kind, !applied.is_null(), &value.to_string()),
             key,
         };
-        let orphaning = data.deleting && data.has_finalizer("orphan");
+
         Ok(Self {
-            baseline: Baseline::FirstSeen(data.fingerprint),
-            orphaning,
+            baseline: Baseline::FirstSeen(fingerprint),
+            orphaning: data.deleting && data.has_finalizer("orphan"),
             data: Arc::new(data),
         })
     }
 
-    /// Records that this is the API server's reply to an apply, so its fields are as they should be.
+    /// Records that this version is the API server's reply to an apply. Its fields are therefore
+    /// correct, and later versions are compared with it.
     pub fn into_applied(mut self) -> Self {
         self.baseline = Baseline::Applied(self.fingerprint);
         self
     }
 
-    /// Carries over what was known of the object before this sighting.
+    /// Carries over what the host remembers from `earlier`, the version that this one replaces in
+    /// the cache. Does nothing if the object was deleted and created again in between.
     pub fn succeed(&mut self, earlier: &Self) {
-        if self.uid == earlier.uid {
-            self.orphaning |= earlier.orphaning && self.deleting;
-            // New marks are the work of an apply whose reply was lost.
-            if matches!(self.baseline, Baseline::FirstSeen(_)) && self.marks == earlier.marks {
-                self.baseline = earlier.baseline;
-            }
+        if self.uid != earlier.uid {
+            return;
+        }
+        self.orphaning |= earlier.orphaning && self.deleting;
+
+        // If the marks have changed, the host applied this version and the reply was lost. The
+        // earlier baseline is then out of date.
+        if matches!(self.baseline, Baseline::FirstSeen(_)) && self.marks == earlier.marks {
+            self.baseline = earlier.baseline;
         }
     }
 
-    /// Learns from a reply that the watch has overtaken.
+    /// Takes the baseline from the reply to an apply, when the watch has already delivered that
+    /// version or a later one, and the reply itself is therefore not cached.
     pub fn learn_from(&mut self, reply: &Self) {
         if self.uid == reply.uid && matches!(reply.baseline, Baseline::Applied(_)) {
             self.baseline = reply.baseline;
@@ -197,12 +189,12 @@ impl Object {
         expected != self.fingerprint
     }
 
-    /// Whether this host has applied it, and its fields are still as the reply showed them.
+    /// Whether this process applied the object, and the applied fields still match that reply.
     pub fn is_as_applied(&self) -> bool {
         matches!(self.baseline, Baseline::Applied(_)) && !self.was_edited()
     }
 
-    /// The same object as it counts while its grace lasts.
+    /// A copy whose health is `Waiting`, for use until the grace period ends.
     pub fn during_grace(&self, grace: &Grace) -> Self {
         let data = Data {
             health: Health::Waiting(grace.cause.clone()),
@@ -215,7 +207,7 @@ impl Object {
         }
     }
 
-    /// The same object without its content, for one that only needs to be known by name.
+    /// A copy that keeps the parsed fields and drops the JSON, to save memory.
     pub fn without_content(&self) -> Self {
         Self {
             data: Arc::new(Data {
@@ -232,21 +224,24 @@ impl Data {
         self.json.unpack()
     }
 
-    /// The field set that its controller applied. Null if it has none.
+    /// The field set that the object's WasmController applied, without the ownerReferences. Null if
+    /// there is none.
     pub fn applied_fields(&self) -> Value {
         serde_json::from_str(&self.applied).unwrap_or_default()
     }
 
+    /// False for the result of [`Object::without_content`].
     pub fn has_content(&self) -> bool {
         self.json.packed_length() > 0
     }
 
-    /// Whether its content takes much more memory than the rest of it, or has been dropped.
+    /// Whether the JSON takes much more memory than the parsed fields, or has already been dropped.
     pub fn is_large(&self) -> bool {
         !self.has_content() || self.json.packed_length() > 2048
     }
 
-    /// Compares the content too, since a restore of etcd makes resourceVersions come round again.
+    /// Whether both are the same version of the same object. The content is compared too, because
+    /// resourceVersions are reused after a restore of etcd.
     pub fn is_same_as(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
             || (self.version == other.version
@@ -255,11 +250,12 @@ impl Data {
                 && self.json() == other.json())
     }
 
-    /// The length of its JSON.
+    /// The length of the uncompressed JSON, even if that has been dropped.
     pub fn size(&self) -> usize {
         self.json.length
     }
 
+    /// Decompresses and parses the whole object. The result is not cached.
     pub fn value(&self) -> Value {
         serde_json::from_str(&self.json()).unwrap_or_default()
     }
@@ -280,13 +276,17 @@ impl Data {
     }
 
     pub fn annotation(&self, name: &str) -> Option<String> {
-        // Searching the text first spares the parse in the usual case, where it is absent.
-        let present = name.contains(['"', '\\']) || self.json().contains(&format!("\"{name}\":"));
-        present.then(|| {
-            self.value()["metadata"]["annotations"][name]
-                .as_str()
-                .map(str::to_owned)
-        })?
+        // The annotation is usually absent, and searching the text is cheaper than parsing it. A
+        // name that JSON would escape cannot be searched for in this way.
+        let may_be_present =
+            name.contains(['"', '\\']) || self.json().contains(&format!("\"{name}\":"));
+        if !may_be_present {
+            return None;
+        }
+        let value = self.value();
+        value["metadata"]["annotations"][name]
+            .as_str()
+            .map(str::to_owned)
     }
 
     pub fn matches(&self, selector: &Selector) -> bool {
@@ -305,7 +305,9 @@ impl Data {
         self.marks.as_ref().map_or(0, |marks| marks.order)
     }
 
-    /// The parent, of this kind and scope, that it says it belongs to.
+    /// The parent of the given kind that this object claims to belong to. The controller
+    /// ownerReference decides if there is one, and the marks otherwise. `namespaced` is the scope
+    /// of the parent's kind. The claim is not verified here.
     pub fn claimed_parent(&self, kind: &GroupKind, namespaced: bool) -> Option<ObjectKey> {
         let marked = self
             .marks
@@ -315,16 +317,66 @@ impl Data {
         let Some(owner) = &self.owner else {
             return marked.cloned();
         };
+        if owner.kind != *kind {
+            return None;
+        }
+
         let namespace = if namespaced { &self.key.namespace } else { "" };
-        // The marks nearly always agree with the owner, and then their key is shared.
-        let agreed =
-            marked.filter(|parent| *parent.namespace == *namespace && *parent.name == *owner.name);
-        (owner.kind == *kind).then(|| {
-            agreed
-                .cloned()
-                .unwrap_or_else(|| ObjectKey::new(kind.clone(), namespace, &owner.name))
-        })
+        // The marks nearly always agree with the owner. Reusing their key saves an allocation.
+        if let Some(parent) = marked
+            && *parent.namespace == *namespace
+            && *parent.name == *owner.name
+        {
+            return Some(parent.clone());
+        }
+        Some(ObjectKey::new(kind.clone(), namespace, &owner.name))
     }
+}
+
+/// Moves the field set that `manager` applied out of `managed_fields`. Null if there is none.
+fn take_applied_fields(managed_fields: &mut Value, manager: &str) -> Value {
+    let mut entries = managed_fields.as_array_mut().into_iter().flatten();
+    match entries.find(|entry| entry["manager"] == manager && entry["operation"] == "Apply") {
+        Some(entry) => entry["fieldsV1"].take(),
+        None => Value::Null,
+    }
+}
+
+/// All objects without applied fields get the same fingerprint, whatever their content.
+fn fingerprint_of(applied: &Value, object: &Value) -> u64 {
+    let live = if applied.is_null() {
+        &Value::Null
+    } else {
+        object
+    };
+    let mut hasher = DefaultHasher::new();
+    fields::fingerprint(applied, live, &mut hasher);
+    hasher.finish()
+}
+
+fn controller_owner(metadata: &Value) -> Option<Owner> {
+    let owner = items(&metadata["ownerReferences"]).find(|owner| owner["controller"] == true)?;
+    Some(Owner {
+        kind: GroupKind::new(text(&owner["apiVersion"]), text(&owner["kind"])),
+        name: text(&owner["name"]).into(),
+        uid: text(&owner["uid"]).into(),
+    })
+}
+
+fn others_write_conditions(managed_fields: &Value) -> bool {
+    items(managed_fields).any(|entry| {
+        !text(&entry["manager"]).starts_with("oarlock/")
+            && !entry["fieldsV1"]["f:status"]["f:conditions"].is_null()
+    })
+}
+
+fn last_editor(managed_fields: &Value, own_manager: &str) -> Option<Arc<str>> {
+    let edits = items(managed_fields)
+        .filter(|entry| entry["manager"] != own_manager && entry["subresource"] != "status");
+    // An edit through the scale subresource is recorded without a time, so it counts as the latest.
+    let latest =
+        edits.max_by_key(|entry| (entry["subresource"] == "scale", text(&entry["time"])))?;
+    Some(shared(text(&latest["manager"])))
 }
 
 fn text(value: &Value) -> &str {

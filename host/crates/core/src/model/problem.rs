@@ -1,4 +1,4 @@
-//! Why a parent or a controller is not as it should be, in the form that reaches its status.
+//! The error type for failures that are reported in the status of a parent or a controller.
 
 /// The reasons that the host gives in conditions.
 pub mod reason {
@@ -18,7 +18,8 @@ pub mod reason {
     pub const DELETING: &str = "Deleting";
     pub const LOADING: &str = "Loading";
 
-    /// A plugin's own reasons are too many for a metric's label, so they count as one.
+    /// Maps a failure's reason to one of a fixed set, for use as a metric label. Plugins can invent
+    /// any number of reasons, so those all become `PluginFailed`.
     pub fn of_host(reason: &str) -> &'static str {
         let failures = [
             PLUGIN_TIMEOUT,
@@ -44,14 +45,14 @@ pub mod reason {
 pub struct Problem {
     pub reason: String,
     pub message: String,
-    /// A person must act. Otherwise waiting may be enough.
+    /// Whether a person must act. If not, waiting may be enough.
     pub stalled: bool,
-    /// Try again on a timer, even if nothing that is watched changes.
+    /// Whether to try again on a timer, even if no watched object changes.
     pub retry: bool,
 }
 
 impl Problem {
-    /// Lasts until an input changes.
+    /// A problem that lasts until someone changes an input.
     pub fn stalled(reason: &str, message: impl Into<String>) -> Self {
         Self {
             reason: reason.into(),
@@ -61,7 +62,7 @@ impl Problem {
         }
     }
 
-    /// Passes by itself.
+    /// A problem that is expected to clear without anyone's help.
     pub fn waiting(reason: &str, message: impl Into<String>) -> Self {
         Self {
             stalled: false,
@@ -69,6 +70,7 @@ impl Problem {
         }
     }
 
+    /// The same problem, to be tried again on a timer.
     pub fn retried(self) -> Self {
         Self {
             retry: true,

@@ -1,4 +1,5 @@
-//! The reads of one call: checked against the grant, answered from a view, and remembered.
+//! Serves the `get` and `select` requests of one plugin call. Each is checked against the grant,
+//! answered from a [`View`], and recorded, so that the host knows when to call the plugin again.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -11,11 +12,12 @@ use super::{
 };
 use crate::api::ReadRule;
 
-/// No name in Kubernetes is longer.
+/// The limit, in bytes, on each name in a request. No name in Kubernetes is longer.
 const LONGEST_NAME: usize = 1024;
 const LONGEST_SELECTOR: usize = 16 << 10;
-/// The memory that the selectors of one call may take. They are held for as long as the parent is.
-const ALL_SELECTORS: usize = 1 << 20;
+/// The memory that all selectors of one call may take. It is limited because they stay in memory
+/// after the call, for as long as the parent does.
+const SELECTOR_MEMORY_LIMIT: usize = 1 << 20;
 
 pub struct Reads {
     selector_bytes: usize,
@@ -23,14 +25,15 @@ pub struct Reads {
     grant: Arc<Grant>,
     own_namespaces: OwnNamespaces,
     default_namespace: Arc<str>,
-    /// What the answer depends on.
+    /// Every query that the plugin made. Its answer depends on their results.
     pub queries: HashSet<Query>,
-    /// What the plugin was given.
+    /// Every object that those queries returned to the plugin.
     pub seen: BTreeMap<ObjectKey, Object>,
 }
 
 impl Reads {
-    /// Each distinct query stays subscribed, so their number has to be bounded.
+    /// The limit on distinct queries in one call. The host keeps matching changes against each of
+    /// them, so their number has to be bounded.
     pub const MOST_QUERIES: usize = 4096;
 
     pub fn new(
@@ -39,18 +42,19 @@ impl Reads {
         own_namespaces: OwnNamespaces,
         default_namespace: &str,
     ) -> Self {
-        let (queries, seen) = Default::default();
         Self {
             selector_bytes: 0,
             view,
             grant,
             own_namespaces,
             default_namespace: default_namespace.into(),
-            queries,
-            seen,
+            queries: HashSet::new(),
+            seen: BTreeMap::new(),
         }
     }
 
+    /// Reads one object. Fails if the grant does not allow its key. Returns `None` if it does not
+    /// exist, or if the rules' label selectors hide it.
     pub fn get(&mut self, target: &ObjectRef) -> Result<Option<Object>, Problem> {
         check_names([
             &*target.api_version,
@@ -59,22 +63,25 @@ impl Reads {
             target.namespace.as_deref().unwrap_or_default(),
         ])?;
         let kind = GroupKind::new(&target.api_version, &target.kind);
-        let key = ObjectKey::new(
-            kind.clone(),
-            self.namespace(&kind, target.namespace.as_deref()),
-            &target.name,
-        );
+        let namespace = self.resolve_namespace(&kind, target.namespace.as_deref());
+        let key = ObjectKey::new(kind, namespace, &target.name);
+
         let grant = self.grant.clone();
-        let mut rules = rules(&grant, &target.api_version, &target.kind)?;
+        let mut rules = rules_for_kind(&grant, &target.api_version, &target.kind)?;
         rules.retain(|rule| grant.may_read(rule, &key, &self.own_namespaces));
         if rules.is_empty() {
             return Err(not_granted(&grant, &key.to_string()));
         }
-        Ok(self.ask(Query::Get(key), &rules, |_| Ok(()))?.pop())
+
+        let mut found = self.run_query(Query::Get(key), &rules, |_| Ok(()))?;
+        Ok(found.pop())
     }
 
-    /// `check_room` is given the size of the result before any content is fetched.
-
+    /// Reads the granted objects that match a label selector, sorted by key. The namespace "*"
+    /// means every granted namespace.
+    ///
+    /// `check_room` is called with the size of the result in bytes before any content is fetched,
+    /// so that it can refuse a result that is too large.
     pub fn select(
         &mut self,
         api_version: &str,
@@ -89,11 +96,14 @@ impl Reads {
         }
         let selector = Selector::parse(selector)
             .map_err(|fault| Problem::stalled(reason::PLUGIN_FAILED, fault))?;
+
         let grant = self.grant.clone();
-        let rules = rules(&grant, api_version, kind)?;
+        let rules = rules_for_kind(&grant, api_version, kind)?;
         let kind = GroupKind::new(api_version, kind);
-        let namespace = Some(self.namespace(&kind, namespace))
-            .filter(|namespace| !matches!(*namespace, "" | "*"));
+        let namespace = match self.resolve_namespace(&kind, namespace) {
+            "" | "*" => None,
+            namespace => Some(namespace),
+        };
         if let Some(namespace) = namespace
             && !rules
                 .iter()
@@ -104,18 +114,18 @@ impl Reads {
                 &format!("{} in the namespace {namespace}", kind.kind),
             ));
         }
-        self.ask(
-            Query::Select {
-                kind,
-                namespace: namespace.map(Arc::from),
-                selector,
-            },
-            &rules,
-            check_room,
-        )
+
+        let query = Query::Select {
+            kind,
+            namespace: namespace.map(Arc::from),
+            selector,
+        };
+        self.run_query(query, &rules, check_room)
     }
 
-    fn namespace<'a>(&'a self, kind: &GroupKind, given: Option<&'a str>) -> &'a str {
+    /// The namespace to read from: "" for a cluster-scoped kind, and otherwise the given one or the
+    /// default.
+    fn resolve_namespace<'a>(&'a self, kind: &GroupKind, given: Option<&'a str>) -> &'a str {
         match self.view.is_namespaced(kind) {
             Some(false) => "",
             _ => given
@@ -124,8 +134,8 @@ impl Reads {
         }
     }
 
-    /// Counts a query that has not been made before against the limits.
-    fn admit(&mut self, query: &Query) -> Result<(), Problem> {
+    /// Counts a query against the limits of this call. Call it once for each distinct query.
+    fn count_new_query(&mut self, query: &Query) -> Result<(), Problem> {
         if self.queries.len() >= Self::MOST_QUERIES {
             let message = format!(
                 "the plugin makes more than {} different reads; use select",
@@ -135,7 +145,7 @@ impl Reads {
         }
         if let Query::Select { selector, .. } = query {
             self.selector_bytes += selector.size();
-            if self.selector_bytes > ALL_SELECTORS {
+            if self.selector_bytes > SELECTOR_MEMORY_LIMIT {
                 return Err(too_large(
                     "the label selectors of one call take more than 1 MiB",
                 ));
@@ -144,37 +154,42 @@ impl Reads {
         Ok(())
     }
 
-    fn ask(
+    /// Records the query, and returns the matching objects that at least one of `rules` allows.
+    fn run_query(
         &mut self,
         query: Query,
         rules: &[&ReadRule],
         check_room: impl FnOnce(usize) -> Result<(), Problem>,
     ) -> Result<Vec<Object>, Problem> {
         if !self.queries.contains(&query) {
-            self.admit(&query)?;
+            self.count_new_query(&query)?;
         }
+
         let rules: Vec<_> = rules
             .iter()
             .map(|rule| (rule, Selector::from(&rule.selector)))
             .collect();
-        let granted = |object: &Object| {
+        let is_granted = |object: &Object| {
             let mut rules = rules.iter();
             rules.any(|(rule, selector)| {
                 object.matches(selector)
                     && self.grant.may_read(rule, &object.key, &self.own_namespaces)
             })
         };
-        let by_key = |objects: Vec<Object>| -> BTreeMap<_, _> {
+        let keep_allowed = |objects: Vec<Object>| -> BTreeMap<_, _> {
             let shown = objects
                 .into_iter()
-                .filter(|object| query.matches(object) && granted(object));
+                .filter(|object| query.matches(object) && is_granted(object));
             shown.map(|object| (object.key.clone(), object)).collect()
         };
-        let found = by_key(self.view.read(&query));
+
+        let found = keep_allowed(self.view.read(&query));
         self.queries.insert(query.clone());
         check_room(found.values().map(|object| object.size()).sum())?;
-        // They are filtered again, since one whose content is fetched may have changed its labels.
-        let found = by_key(self.view.with_content(found.into_values().collect())?);
+
+        // Fetching the content may return a newer version with other labels, so filter again.
+        let fetched = self.view.with_content(found.into_values().collect())?;
+        let found = keep_allowed(fetched);
         self.seen.extend(found.clone());
         Ok(found.into_values().collect())
     }
@@ -196,7 +211,8 @@ fn too_large(what: &str) -> Problem {
     )
 }
 
-fn rules<'a>(
+/// The grant's read rules for this kind and version. Fails if there are none.
+fn rules_for_kind<'a>(
     grant: &'a Grant,
     api_version: &str,
     kind: &str,

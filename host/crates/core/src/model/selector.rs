@@ -1,9 +1,10 @@
-//! Label selectors, from a spec or from kubectl's text form.
+//! Label selectors, built from a spec's `LabelSelector` or parsed from the text that kubectl takes.
 
 use std::fmt;
 
 use crate::api::{LabelSelector, Operator, Requirement};
 
+/// Requirements that must all hold. An empty selector matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector(Vec<Requirement>);
 
@@ -16,15 +17,19 @@ impl Selector {
         self.0.is_empty()
     }
 
-    /// Roughly the bytes of memory that it takes.
+    /// An estimate of the memory that the selector takes, in bytes.
     pub fn size(&self) -> usize {
-        let of_text = |text: &String| size_of::<String>() + text.len();
-        let of_requirement = |it: &Requirement| {
-            size_of::<Requirement>() + it.key.len() + it.values.iter().map(of_text).sum::<usize>()
-        };
-        self.0.iter().map(of_requirement).sum()
+        let mut size = 0;
+        for requirement in &self.0 {
+            size += size_of::<Requirement>() + requirement.key.len();
+            for value in &requirement.values {
+                size += size_of::<String>() + value.len();
+            }
+        }
+        size
     }
 
+    /// Whether an object matches. `label` looks up the value of one of its labels.
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|requirement| {
             let value = label(&requirement.key);
@@ -40,26 +45,29 @@ impl Selector {
         })
     }
 
+    /// Parses text such as `tier=web,zone in (a,b)`.
     pub fn parse(text: &str) -> Result<Self, String> {
         if text.trim().is_empty() {
             return Ok(Self::default());
         }
+
+        // Commas separate the requirements, except inside the parentheses of a set of values.
         let mut in_set = false;
-        let terms = text.split(|c| {
+        let parts = text.split(|c| {
             in_set = (in_set || c == '(') && c != ')';
             c == ',' && !in_set
         });
-        let parse = |term: &str| {
-            parse_term(term.trim())
-                .filter(is_well_formed)
-                .ok_or_else(|| {
-                    format!(
-                        "{:?} is not a label requirement such as a=b, a!=b, a, !a or a in (b,c)",
-                        term.trim()
-                    )
-                })
-        };
-        terms.map(parse).collect::<Result<_, _>>().map(Self)
+
+        let mut requirements = Vec::new();
+        for part in parts.map(str::trim) {
+            let Some(requirement) = parse_requirement(part).filter(is_well_formed) else {
+                return Err(format!(
+                    "{part:?} is not a label requirement such as a=b, a!=b, a, !a or a in (b,c)"
+                ));
+            };
+            requirements.push(requirement);
+        }
+        Ok(Self(requirements))
     }
 }
 
@@ -79,31 +87,32 @@ fn requirement<'a>(
     }
 }
 
-fn parse_term(term: &str) -> Option<Requirement> {
-    if let Some((head, set)) = term.split_once('(') {
+fn parse_requirement(text: &str) -> Option<Requirement> {
+    if let Some((head, set)) = text.split_once('(') {
         let (key, word) = head.trim_end().rsplit_once(' ')?;
-        let operator = [("in", Operator::In), ("notin", Operator::NotIn)]
-            .into_iter()
-            .find(|(w, _)| *w == word)?
-            .1;
-        return Some(requirement(
-            key,
-            operator,
-            set.strip_suffix(')')?.split(','),
-        ));
+        let operator = match word {
+            "in" => Operator::In,
+            "notin" => Operator::NotIn,
+            _ => return None,
+        };
+        let values = set.strip_suffix(')')?.split(',');
+        return Some(requirement(key, operator, values));
     }
+
+    // "=" comes last, because the other two signs contain it.
     for (sign, operator) in [
         ("!=", Operator::NotIn),
         ("==", Operator::In),
         ("=", Operator::In),
     ] {
-        if let Some((key, value)) = term.split_once(sign) {
+        if let Some((key, value)) = text.split_once(sign) {
             return Some(requirement(key, operator, [value]));
         }
     }
-    Some(match term.strip_prefix('!') {
+
+    Some(match text.strip_prefix('!') {
         Some(key) => requirement(key, Operator::DoesNotExist, []),
-        None => requirement(term, Operator::Exists, []),
+        None => requirement(text, Operator::Exists, []),
     })
 }
 
@@ -121,28 +130,27 @@ impl From<&LabelSelector> for Selector {
             .match_labels
             .iter()
             .map(|(key, value)| requirement(key, Operator::In, [&**value]));
-        Self(
-            labels
-                .chain(selector.match_expressions.iter().cloned())
-                .collect(),
-        )
+        let expressions = selector.match_expressions.iter().cloned();
+        Self(labels.chain(expressions).collect())
     }
 }
 
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let term = |Requirement {
-                        key,
-                        operator,
-                        values,
-                    }: &Requirement| match (operator, &values[..]) {
-            (Operator::In, [value]) => format!("{key}={value}"),
-            (Operator::In, _) => format!("{key} in ({})", values.join(",")),
-            (Operator::NotIn, _) => format!("{key} notin ({})", values.join(",")),
-            (Operator::Exists, _) => key.clone(),
-            (Operator::DoesNotExist, _) => format!("!{key}"),
-        };
-        f.write_str(&self.0.iter().map(term).collect::<Vec<_>>().join(","))
+        let parts: Vec<_> = self.0.iter().map(format_requirement).collect();
+        f.write_str(&parts.join(","))
+    }
+}
+
+fn format_requirement(requirement: &Requirement) -> String {
+    let key = &requirement.key;
+    let values = &requirement.values;
+    match (requirement.operator, &values[..]) {
+        (Operator::In, [value]) => format!("{key}={value}"),
+        (Operator::In, _) => format!("{key} in ({})", values.join(",")),
+        (Operator::NotIn, _) => format!("{key} notin ({})", values.join(",")),
+        (Operator::Exists, _) => key.clone(),
+        (Operator::DoesNotExist, _) => format!("!{key}"),
     }
 }
 

@@ -1,6 +1,8 @@
-//! Makes text from a plugin fit for a terminal, a log or a status.
+//! Helpers for text: making a plugin's text safe for a terminal, a log or a status, checking names,
+//! and wording messages.
 
-/// Replaces control characters, so that text cannot move a cursor or forge a log line.
+/// Replaces control characters and bidirectional overrides, so that the text cannot move a cursor
+/// or forge a log line.
 pub fn printable(text: &str) -> String {
     let replace = |c: char| match c {
         '\n' | '\t' | '\r' => ' ',
@@ -11,29 +13,30 @@ pub fn printable(text: &str) -> String {
     text.trim_end().chars().map(replace).collect()
 }
 
-/// Printable, and at most `limit` bytes long.
+/// Makes the text [`printable`], and cuts it to at most `limit` bytes. Cut text ends in `…`.
 pub fn clipped(text: &str, limit: usize) -> String {
     let mut text = printable(text);
     if text.len() > limit {
-        text.truncate(text.floor_char_boundary(limit.saturating_sub('…'.len_utf8())));
+        let room = limit.saturating_sub('…'.len_utf8());
+        text.truncate(text.floor_char_boundary(room));
         text.push('…');
     }
     text
 }
 
-/// Whether it can be the reason of a condition or an event.
+/// Whether the word is valid as the reason of a condition or an event.
 pub fn is_reason(word: &str) -> bool {
     word.len() <= 128
         && word.starts_with(|c: char| c.is_ascii_alphabetic())
         && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-/// Whether it is a DNS label, as most names in Kubernetes must be.
+/// Whether the name is a DNS label, as most names in Kubernetes must be.
 pub fn is_label(name: &str) -> bool {
     name.len() <= 63 && is_name_part(name)
 }
 
-/// The same, of any length.
+/// Like [`is_label`], but with no limit on the length.
 pub fn is_name_part(name: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     !name.is_empty()
@@ -42,7 +45,7 @@ pub fn is_name_part(name: &str) -> bool {
         && !name.ends_with('-')
 }
 
-/// Names the first few items and counts the rest.
+/// Lists the first few items and counts the rest, as in "a, b, c and 2 more".
 pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
     const SHOWN: usize = 3;
     let mut items = items.into_iter();
@@ -57,7 +60,7 @@ pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
     }
 }
 
-/// "1 child", or "1,204 children".
+/// Formats a number with its noun, as in "1 child" or "1,204 children".
 pub fn count(number: impl ToString, one: &str, many: &str) -> String {
     let mut digits = number.to_string();
     for position in (1..digits.len()).rev().skip(2).step_by(3) {

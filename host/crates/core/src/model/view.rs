@@ -1,4 +1,5 @@
-//! How a decision sees the world: through the watch caches, or through a snapshot read from files.
+//! The [`View`] trait, through which a decision looks up objects. A running host implements it with
+//! its watch caches, and [`Snapshot`] implements it with a fixed set of objects.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,25 +10,27 @@ use super::{GroupKind, Object, ObjectKey, Problem, Selector};
 use crate::api::Description;
 
 pub trait View: Send + Sync {
-    /// `None` for a kind that is not known.
+    /// Whether the kind is namespaced, or `None` if the kind is not known.
     fn is_namespaced(&self, kind: &GroupKind) -> Option<bool>;
 
-    /// The kind's name in RBAC and admission rules.
+    /// The kind's resource name, as RBAC and admission rules spell it.
     fn plural(&self, kind: &GroupKind) -> String {
         kind.usual_plural()
     }
 
-    /// The objects that claim this parent. Some may be lying.
+    /// The objects whose ownerReference or marks name this parent. A claim can be forged, so the
+    /// caller must verify it.
     fn claimants(&self, parent: &ObjectKey) -> Vec<Object>;
 
-    /// What is known to stand where a child would go.
+    /// The object that is known to exist under the key of a wanted child, whoever owns it.
     fn occupant(&self, key: &ObjectKey) -> Option<Object>;
 
-    /// The readable objects that match, whoever is granted them. Large ones may lack their content.
+    /// The objects that match the query. The grant is not checked here; [`super::Reads`] does that.
+    /// Large objects may lack their content until they go through [`Self::with_content`].
     fn read(&self, query: &Query) -> Vec<Object>;
 
-    /// The objects of a [`Self::read`], each with its content. It may block to fetch that, and then an
-    /// object may have changed or gone.
+    /// Fills in the content of objects from [`Self::read`]. This may block to fetch them, and by
+    /// then an object may have changed or been deleted.
     fn with_content(&self, objects: Vec<Object>) -> Result<Vec<Object>, Problem> {
         Ok(objects)
     }
@@ -67,7 +70,7 @@ impl Query {
         }
     }
 
-    /// The objects that match, among some of one kind or of many.
+    /// The matching objects in a map, which may hold several kinds.
     pub fn find_in(&self, objects: &BTreeMap<ObjectKey, Object>) -> Vec<Object> {
         let (kind, namespace) = match self {
             Self::Get(key) => return Vec::from_iter(objects.get(key).cloned()),
@@ -75,11 +78,13 @@ impl Query {
                 kind, namespace, ..
             } => (kind, namespace.as_deref()),
         };
-        let from = objects.range(ObjectKey::new(kind.clone(), namespace.unwrap_or_default(), "")..);
-        let within = from.take_while(|(key, _)| {
+
+        // Keys sort by kind and then by namespace, so the candidates are next to each other.
+        let first_key = ObjectKey::new(kind.clone(), namespace.unwrap_or_default(), "");
+        let candidates = objects.range(first_key..).take_while(|(key, _)| {
             key.kind == *kind && namespace.is_none_or(|namespace| *key.namespace == *namespace)
         });
-        within
+        candidates
             .map(|(_, object)| object)
             .filter(|object| self.matches(object))
             .cloned()
@@ -87,38 +92,40 @@ impl Query {
     }
 }
 
-/// A fixed set of objects.
+/// A [`View`] of a fixed set of objects, for deciding without a cluster.
 #[derive(Clone, Default)]
 pub struct Snapshot {
+    /// The children of the parent that is being decided on.
     pub children: BTreeMap<ObjectKey, Object>,
-    /// The keys that `children` began with.
+    /// The keys that `children` had at the start, before any simulated write.
     pub own: Arc<BTreeSet<ObjectKey>>,
-    /// The children of every parent, where there are several. They only show that a name is taken.
+    /// The children of all parents, if there are several. They are used only to tell that a name is
+    /// taken.
     pub all_children: Arc<BTreeMap<ObjectKey, Object>>,
+    /// The objects that the plugin's reads can find.
     pub reads: Arc<BTreeMap<ObjectKey, Object>>,
-    /// Whether a custom kind is namespaced. One that is not listed is taken to be.
+    /// Whether each custom kind is namespaced. Callers treat an unlisted kind as namespaced.
     pub scopes: BTreeMap<GroupKind, bool>,
-    /// One that is not listed has the usual plural.
+    /// The resource name of each kind. An unlisted kind gets [`GroupKind::usual_plural`].
     pub plurals: BTreeMap<GroupKind, String>,
 }
 
 impl Snapshot {
-    /// An empty one that knows the scope and the plural of the plugin's own kind.
+    /// An empty snapshot that knows the scope and the plural of the plugin's parent kind, if the
+    /// plugin's description includes a CRD.
     pub fn knowing(plugin: &Description) -> Self {
-        let own = plugin.parent.as_ref().zip(plugin.crd.as_ref());
-        let scopes =
-            own.map(|(parent, crd)| (parent.group_kind(), crd["spec"]["scope"] != "Cluster"));
-        let plurals = own.and_then(|(parent, crd)| {
-            Some((
-                parent.group_kind(),
-                crd["spec"]["names"]["plural"].as_str()?.to_owned(),
-            ))
-        });
-        Self {
-            scopes: scopes.into_iter().collect(),
-            plurals: plurals.into_iter().collect(),
-            ..Self::default()
+        let mut snapshot = Self::default();
+        if let Some(parent) = &plugin.parent
+            && let Some(crd) = &plugin.crd
+        {
+            let kind = parent.group_kind();
+            if let Some(plural) = crd["spec"]["names"]["plural"].as_str() {
+                snapshot.plurals.insert(kind.clone(), plural.to_owned());
+            }
+            let is_namespaced = crd["spec"]["scope"] != "Cluster";
+            snapshot.scopes.insert(kind, is_namespaced);
         }
+        snapshot
     }
 }
 
@@ -131,10 +138,11 @@ impl View for Snapshot {
     }
 
     fn is_namespaced(&self, kind: &GroupKind) -> Option<bool> {
-        self.scopes
-            .get(kind)
-            .copied()
-            .or_else(|| is_built_in_and_cluster_scoped(kind).then_some(false))
+        match self.scopes.get(kind) {
+            Some(is_namespaced) => Some(*is_namespaced),
+            None if is_built_in_and_cluster_scoped(kind) => Some(false),
+            None => None,
+        }
     }
 
     fn claimants(&self, parent: &ObjectKey) -> Vec<Object> {
@@ -146,15 +154,14 @@ impl View for Snapshot {
     }
 
     fn occupant(&self, key: &ObjectKey) -> Option<Object> {
-        // One of this snapshot's own parent that is not among `children` has been deleted since.
-        self.children
-            .get(key)
-            .or_else(|| {
-                self.all_children
-                    .get(key)
-                    .filter(|_| !self.own.contains(key))
-            })
-            .cloned()
+        if let Some(child) = self.children.get(key) {
+            return Some(child.clone());
+        }
+        // This parent's child has been deleted since the start, but `all_children` still lists it.
+        if self.own.contains(key) {
+            return None;
+        }
+        self.all_children.get(key).cloned()
     }
 
     fn read(&self, query: &Query) -> Vec<Object> {
