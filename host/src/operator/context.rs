@@ -13,22 +13,23 @@ use tokio::sync::{Semaphore, watch};
 use super::{policy::PolicySet, telemetry::Series};
 
 pub struct HostContext {
-    /// In the host's own name. It sends no write while the fence is closed.
+    /// The client with the host's own identity. It sends no write while the fence is closed.
     pub api: Api,
+    /// Open only while this host holds the lease.
     pub fence: Fence,
-    /// The name under which the API server knows the host, once it has said.
+    /// The host's user name. It is set once the API server has reported it.
     pub user: OnceLock<String>,
     pub namespace: String,
     pub shard: Option<String>,
-    /// Reconciles at once, for each controller.
+    /// How many reconciles each controller may run at once.
     pub workers: usize,
     pub runtime: Runtime,
     pub sources: Sources,
     pub leading: watch::Receiver<bool>,
     /// Only the policy task sends here. `None` until the policies are known.
     pub policies: watch::Sender<Option<PolicySet>>,
-    /// Only the webhook sends here: the policies whose webhooks the API server refuses, with the cause.
-    /// `None` if the webhook is off.
+    /// Only the webhook sends here: the policies whose webhooks the API server refuses, with the
+    /// cause. `None` if the webhook is off.
     pub refused_webhooks: watch::Sender<Option<BTreeMap<String, String>>>,
 }
 
@@ -54,8 +55,8 @@ impl HostContext {
     }
 }
 
-/// One permit for each thread on which a controller or a policy may call its plugin. Each has its own, so
-/// that a plugin that spins delays no other.
+/// One permit for each thread on which a controller or a policy may call its plugin. Each has its
+/// own, so that a plugin that spins delays no other.
 pub fn plugin_threads() -> Semaphore {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     Semaphore::new(cores.clamp(2, 8))

@@ -1,7 +1,7 @@
 //! Starts the host's tasks, owns them while it runs, and stops them in order.
 //!
-//! A task that ends unasked ends the process with an error. So does a panic in a task that one of these
-//! has started in turn; see [`oarlock_kube::task`].
+//! If a task ends without being asked to, the process exits with an error. The same happens after a
+//! panic in any task that these have spawned; see [`oarlock_kube::task`].
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -42,7 +42,7 @@ pub struct Options {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Task {
     Probes,
-    /// It ends once the API server has said who the host is.
+    /// Asks the API server for the host's user name. This is the only task that may end by itself.
     Introduction,
     Policies,
     Controllers,
@@ -57,7 +57,8 @@ impl Tasks {
         self.0.spawn(async move { (task, work.await) });
     }
 
-    /// Waits until this task has ended after `asked` was cancelled. Fails if any ends before its time.
+    /// Waits for the `expected` task to end after `asked` is cancelled. Fails if any task ends
+    /// early.
     async fn wait_for(&mut self, expected: Task, asked: &CancellationToken) -> Result<()> {
         while let Some(ended) = self.0.join_next().await {
             let (task, result) = ended.context("a task of the host has panicked")?;
@@ -84,7 +85,8 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
 
     let mut tasks = Tasks::default();
     let introduced = readiness.gate("the API server has not said who the host is");
-    // The other tasks do not wait for this one, since its question may have to pass the host's own webhook.
+    // The other tasks do not wait for this one, since its request may have to go through the host's
+    // own webhook.
     tasks.spawn(Task::Introduction, introduce(api, host.clone(), introduced));
     let policies = policy::keep_policies(
         host.clone(),
@@ -110,8 +112,9 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
             webhook::serve(host, listener, address, drained.clone(), has_certificate),
         );
     }
+
     let mut has_lease = readiness.gate("the lease can be neither held nor read");
-    // Last, so that the host is not ready for a moment before it has made its gates.
+    // The probes start last. Otherwise /readyz could succeed before all the gates exist.
     if let Some(listener) = options.probes.take() {
         let served = telemetry::serve(listener, readiness.clone());
         tasks.spawn(Task::Probes, async move {
@@ -137,6 +140,7 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
     };
     election.resign().await;
     result?;
+
     if serves_webhook {
         tokio::time::sleep(DRAIN).await;
         drained.cancel();

@@ -7,7 +7,8 @@
 //!          └─► telemetry
 //! ```
 //!
-//! Everything is level-triggered: a task that wakes reads its object anew, and does what that calls for.
+//! Everything is level-triggered: a task that wakes reads its object again and acts on its current
+//! state, whatever woke it.
 
 mod backoff;
 mod context;

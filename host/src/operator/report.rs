@@ -1,4 +1,4 @@
-//! Writes the status of a WasmController or a WasmPolicy, and tells of what is new in it.
+//! Writes the status of a WasmController or a WasmPolicy, and records events for what is new in it.
 
 use std::time::Duration;
 
@@ -26,8 +26,8 @@ impl Reporter {
         }
     }
 
-    /// `None` leaves the conditions as they are: a short load is not worth a write, least of all
-    /// the one after a restart.
+    /// The conditions to write, or `None` to leave them as they are. A short load is not worth a
+    /// status write, especially the load after a restart.
     pub fn conditions(
         &mut self,
         object: &Object,
@@ -36,7 +36,12 @@ impl Reporter {
         ready: &str,
     ) -> Option<Vec<Condition>> {
         let is_loading = obstacle.is_some_and(|obstacle| obstacle.reason == LOADING);
-        self.loading_since = is_loading.then(|| self.loading_since.unwrap_or_else(Instant::now));
+        if is_loading {
+            self.loading_since.get_or_insert_with(Instant::now);
+        } else {
+            self.loading_since = None;
+        }
+
         let is_reported = old
             .iter()
             .any(|it| it.name == "Ready" && it.observed_generation == object.generation);
@@ -47,6 +52,7 @@ impl Reporter {
         {
             return None;
         }
+
         let mut conditions = status::conditions(obstacle, ready);
         status::stamp(
             &mut conditions,
@@ -62,7 +68,8 @@ impl Reporter {
         Some(conditions)
     }
 
-    /// `warning` is told if the status did not hold it before.
+    /// Writes the status. A stalled `warning` is also logged and recorded as an event, unless the
+    /// old status already held its message.
     pub async fn write(
         &self,
         host: &HostContext,
@@ -71,36 +78,37 @@ impl Reporter {
         status: &impl Serialize,
         warning: Option<&Problem>,
     ) -> Result<(), ApiError> {
-        let (resource, status) = (
-            Resource::own(&object.key.kind.kind),
-            serde_json::json!(status),
-        );
+        let resource = Resource::own(&object.key.kind.kind);
+        let status = serde_json::json!(status);
         let reply = match host
             .api
             .set_status(&resource, object, "oarlock", &status)
             .await
         {
             Err(error) if error.is_conflict() => {
-                host.api
-                    .get(&resource, &object.key)
-                    .await?
-                    .and_then(|live| Object::parse(live).ok())
-                    .inspect(|live| _ = cache.learn(live));
+                // Update the cache, so that the retry starts from the live object.
+                let live = host.api.get(&resource, &object.key).await?;
+                if let Some(live) = live
+                    && let Ok(live) = Object::parse(live)
+                {
+                    cache.learn(&live);
+                }
                 return Err(error);
             }
             reply => reply?,
         };
-        Object::parse(reply)
-            .ok()
-            .inspect(|reply| _ = cache.learn(reply));
-        let was_told = |it: &&Problem| {
+        if let Ok(reply) = Object::parse(reply) {
+            cache.learn(&reply);
+        }
+
+        let was_reported = |it: &&Problem| {
             object.status()["conditions"][0]["message"]
                 .as_str()
                 .is_some_and(|old| old.contains(text::printable(&it.message).as_str()))
         };
         if let Some(Problem {
             reason, message, ..
-        }) = warning.filter(|it| it.stalled && !was_told(it))
+        }) = warning.filter(|it| it.stalled && !was_reported(it))
         {
             tracing::warn!("{reason}: {}", text::printable(message));
             self.recorder.record(

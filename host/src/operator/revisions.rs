@@ -1,5 +1,6 @@
-//! The revisions that one controller or policy has at hand: the spec's, and those that status names.
-//! They load in the background, and leave memory when nothing names them.
+//! Loads the revisions that one controller or policy needs: the one that its spec asks for, and
+//! those that its status records. They load in the background, and are dropped once nothing names
+//! them.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -18,9 +19,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{HostContext, backoff::backoff};
 
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// How often a file or a ConfigMap is checked for changes, and the shortest registry poll interval.
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 
-/// With neither part, it is still loading.
+/// The state of loading one revision. It is still loading while both fields are `None`.
 #[derive(Clone, Default)]
 pub struct Load {
     /// The last revision that loaded.
@@ -53,15 +55,21 @@ struct Job {
     _task: Option<AbortOnDropHandle<()>>,
 }
 
-/// A spec's generation, source and config.
-type Followed = (Option<i64>, PluginSource, Map<String, Value>);
+/// The parts of a spec that determine its revision.
+struct FollowedSpec {
+    generation: Option<i64>,
+    source: PluginSource,
+    config: Map<String, Value>,
+}
 
 pub struct RevisionLoader {
     host: Arc<HostContext>,
     plugin_type: PluginType,
     wake: Arc<Notify>,
-    /// The spec that is followed. Its generation alone can come round again after a restore of etcd.
-    followed: Option<(Followed, Job)>,
+    /// The spec that is being loaded and watched for a new module. Its generation alone does not
+    /// identify it, since the same number can be used again after a restore of etcd.
+    followed: Option<(FollowedSpec, Job)>,
+    /// The revisions that the status records, by id.
     recalled: HashMap<String, Job>,
 }
 
@@ -76,7 +84,8 @@ impl RevisionLoader {
         }
     }
 
-    /// The spec's revision. `stored` are the records in status, the newest first; others are dropped.
+    /// Returns the state of the spec's revision, and starts loading it if the spec has changed.
+    /// `stored` holds the records in the status, newest first. Any other revision is dropped.
     pub fn follow(
         &mut self,
         source: &PluginSource,
@@ -84,22 +93,24 @@ impl RevisionLoader {
         generation: Option<i64>,
         stored: &[&RevisionRecord],
     ) -> Load {
-        let is_followed = |(spec, _): &(Followed, Job)| {
-            (spec.0, &spec.1, &spec.2) == (generation, source, config)
+        let is_followed = |(spec, _): &(FollowedSpec, Job)| {
+            spec.generation == generation && spec.source == *source && spec.config == *config
         };
         if !self.followed.as_ref().is_some_and(is_followed) {
             let loader = self.loader(source, config, generation);
             let resolved = stored
                 .iter()
                 .find(|record| record.manifest.is_some() && record.resolved_for == generation);
-            self.followed = Some((
-                (generation, source.clone(), config.clone()),
-                spawn(
-                    loader.load.clone(),
-                    loader.follow(resolved.map(|it| (*it).clone())),
-                ),
-            ));
+            let spec = FollowedSpec {
+                generation,
+                source: source.clone(),
+                config: config.clone(),
+            };
+            let resolved = resolved.map(|record| (*record).clone());
+            let job = spawn(loader.load.clone(), loader.follow(resolved));
+            self.followed = Some((spec, job));
         }
+
         self.recalled
             .retain(|id, _| stored.iter().any(|record| record.revision == *id));
         let load = self
@@ -107,15 +118,18 @@ impl RevisionLoader {
             .as_ref()
             .map(|(_, job)| job.load.lock().clone())
             .unwrap_or_default();
+
+        // Keep it by its id too, so that `recall` need not load it again once the status records
+        // it.
         if let Some((revision, _)) = &load.loaded {
-            let whole = Load {
+            let without_fault = Load {
                 loaded: load.loaded.clone(),
                 fault: None,
             };
             self.recalled.insert(
                 revision.id.to_string(),
                 Job {
-                    load: Arc::new(Mutex::new(whole)),
+                    load: Arc::new(Mutex::new(without_fault)),
                     _task: None,
                 },
             );
@@ -123,6 +137,7 @@ impl RevisionLoader {
         load
     }
 
+    /// Returns the state of a revision that the status records, and starts loading it if need be.
     pub fn recall(&mut self, record: &RevisionRecord) -> Load {
         if !self.recalled.contains_key(&record.revision) {
             let loader = self.loader(&record.plugin, &record.config, record.resolved_for);
@@ -140,18 +155,12 @@ impl RevisionLoader {
         config: &Map<String, Value>,
         generation: Option<i64>,
     ) -> LoadJob {
-        let (host, wake, source, config) = (
-            self.host.clone(),
-            self.wake.clone(),
-            source.clone(),
-            config.clone(),
-        );
         LoadJob {
-            host,
+            host: self.host.clone(),
             plugin_type: self.plugin_type,
-            wake,
-            source,
-            config,
+            wake: self.wake.clone(),
+            source: source.clone(),
+            config: config.clone(),
             generation,
             load: Arc::default(),
         }
@@ -176,7 +185,9 @@ struct LoadJob {
 }
 
 impl LoadJob {
-    /// `resolved` is what an earlier host found for this very spec, so the tag is not resolved again.
+    /// Loads the spec's revision, and loads it again whenever its source changes. `resolved` is the
+    /// record that an earlier host stored for this same spec. With it, the tag is not resolved
+    /// again.
     async fn follow(self, resolved: Option<RevisionRecord>) {
         let sources = &self.host.sources;
         let mut known = match &resolved {
@@ -186,6 +197,7 @@ impl LoadJob {
             }),
             None => None,
         };
+
         let mut failures = 0;
         loop {
             let stamp = sources.stamp(&self.source);
@@ -200,12 +212,13 @@ impl LoadJob {
             let result = match fetched {
                 Ok(fetched) => self.build(fetched).await,
                 Err(error) => {
-                    self.fall_back().await;
+                    self.fall_back_to_disk_cache().await;
                     Err(self
                         .problem("SourceFailed", "cannot be fetched", &error)
                         .retried())
                 }
             };
+
             let retries = self.publish(result);
             let retry = retries.then(|| {
                 backoff(
@@ -219,18 +232,17 @@ impl LoadJob {
         }
     }
 
-    /// A module that the spec pins is as good from the cache, unless its signature must be checked.
-    async fn fall_back(&self) {
+    /// After a failed fetch, loads the module from the disk cache. That is allowed only if the spec
+    /// pins its digest and asks for no signature check.
+    async fn fall_back_to_disk_cache(&self) {
         let unsigned = self
             .source
             .oci
             .as_ref()
             .is_none_or(|oci| oci.public_keys.is_empty());
-        if let Some(sha256) = self
-            .source
-            .sha256
-            .as_ref()
-            .filter(|_| unsigned && self.load.lock().loaded.is_none())
+        if let Some(sha256) = &self.source.sha256
+            && unsigned
+            && self.load.lock().loaded.is_none()
             && let Some(module) = self.host.sources.kept(sha256).await
         {
             let loaded = self
@@ -244,25 +256,26 @@ impl LoadJob {
         }
     }
 
+    /// Waits until the source may hold another module, or until `retry` has passed.
     async fn until_changed(
         &self,
         stamp: Option<u64>,
         manifest: Option<String>,
         retry: Option<Duration>,
     ) {
-        let (sources, started) = (&self.host.sources, Instant::now());
+        let sources = &self.host.sources;
+        let started = Instant::now();
         let Some(oci) = &self.source.oci else {
             while sources.stamp(&self.source) == stamp
                 && retry.is_none_or(|retry| started.elapsed() < retry)
             {
-                tokio::time::sleep(LOOK_EVERY).await;
+                tokio::time::sleep(CHECK_EVERY).await;
             }
             return;
         };
-        match (
-            retry,
-            oci.poll_interval.map(|period| period.0.max(LOOK_EVERY)),
-        ) {
+
+        let poll_interval = oci.poll_interval.map(|period| period.0.max(CHECK_EVERY));
+        match (retry, poll_interval) {
             (Some(retry), poll) => {
                 tokio::time::sleep(poll.map_or(retry, |poll| poll.min(retry))).await
             }
@@ -276,6 +289,7 @@ impl LoadJob {
         }
     }
 
+    /// Loads a recorded revision, and retries for as long as the failure may be temporary.
     async fn recall(self, record: RevisionRecord) {
         for failures in 0.. {
             let result = match self.host.sources.recall(&record).await {
@@ -297,7 +311,7 @@ impl LoadJob {
             if !self.publish(result) {
                 return;
             }
-            tokio::time::sleep(backoff(failures, LOOK_EVERY, Duration::from_secs(60))).await;
+            tokio::time::sleep(backoff(failures, CHECK_EVERY, Duration::from_secs(60))).await;
         }
     }
 
@@ -316,6 +330,7 @@ impl LoadJob {
             ..self.problem("InvalidPlugin", "cannot be loaded", &error)
         })?;
         self.host.sources.keep(plugin.digest, module).await;
+
         let revision = Revision::new(plugin, &self.config)
             .map_err(|error| Problem::stalled("InvalidConfig", error.to_string()))?;
         let record = RevisionRecord {
@@ -334,7 +349,8 @@ impl LoadJob {
         Problem::stalled(reason, format!("{} {what}: {error:#}", self.source))
     }
 
-    /// Returns whether it failed in a way that is worth another try.
+    /// Stores the result and wakes the owner. Returns whether it is a failure that is worth a
+    /// retry.
     fn publish(&self, result: Result<(Revision, RevisionRecord), Problem>) -> bool {
         let retries = result.as_ref().is_err_and(|fault| fault.retry);
         let mut load = self.load.lock();

@@ -1,5 +1,5 @@
-//! What a controller has only while this host leads: its caches, its reconciler and its rehearsal. Here
-//! the facts for each step are gathered, and its actions are taken.
+//! The state that a controller has only while this host leads: its caches, its reconciler and its
+//! rehearsal. This module gathers the facts for each step and takes the step's actions.
 
 use std::{sync::Arc, time::Duration};
 
@@ -30,10 +30,10 @@ const GRACE: Duration = Duration::from_secs(2);
 pub struct StepInput<'a> {
     pub object: &'a Object,
     pub controller: &'a WasmController,
-    /// As the controller's service account.
+    /// The client that impersonates the controller's service account.
     pub api: Api,
     pub grant: Grant,
-    /// The spec's revision, and the two that the status names.
+    /// The revision that the spec asks for. `current` and `candidate` are those in the status.
     pub wanted: &'a Load,
     pub current: Option<Load>,
     pub candidate: Option<Load>,
@@ -48,7 +48,7 @@ pub struct Leadership {
     reconciler: Arc<Reconciler>,
     parent_kind: Option<ParentKind>,
     caches: Arc<Caches>,
-    /// Whom the caches were started as.
+    /// The user that the caches were started as.
     user: Option<String>,
     rehearsal: Option<Rehearsal>,
     last_resync: Instant,
@@ -90,7 +90,8 @@ impl Leadership {
         &self.reconciler
     }
 
-    /// Gathers the facts, decides, and takes the actions. After an error nothing may be served.
+    /// Gathers the facts, decides, and takes the actions. After an error, the caller must pause the
+    /// reconciler.
     pub async fn step(&mut self, input: &StepInput<'_>) -> Result<Step, Problem> {
         let config = Arc::new(self.serving_config(input).await?);
         let wanted = self.wanted_revision(input).await;
@@ -100,13 +101,17 @@ impl Leadership {
                 parents: parents.as_deref(),
                 ..self.facts(input, &config, wanted.clone())
             });
-            let decided_on = (self.released_for, self.action_failure.take().is_some());
+
+            let released_before = self.released_for;
+            let had_failure = self.action_failure.take().is_some();
             for action in &step.actions {
-                self.take(action, input, &config).await;
+                self.take_action(action, input, &config).await;
             }
-            // If an action has changed a fact, decide again. Otherwise the status could say that all is well
-            // when an action has just failed.
-            if decided_on == (self.released_for, self.action_failure.is_some()) {
+
+            // If an action has changed a fact, decide again. Otherwise the status could say that
+            // all is well when an action has just failed.
+            if self.released_for == released_before && self.action_failure.is_some() == had_failure
+            {
                 return Ok(step);
             }
         }
@@ -122,13 +127,15 @@ impl Leadership {
         {
             Some(known) => known.resource.clone(),
             None => {
-                // The old grant must not serve while this request takes its time.
+                // Stop reconciling first, so that the old grant is not used while this request is
+                // in flight.
                 self.reconciler.close();
                 let found =
                     ParentKind::find(&input.api, &spec.parent, input.object.generation).await?;
                 self.parent_kind.insert(found).resource.clone()
             }
         };
+
         let is_same_user = self.user.as_deref() == input.api.user();
         if !is_same_user {
             self.user = input.api.user().map(str::to_owned);
@@ -148,6 +155,7 @@ impl Leadership {
                 listener,
             ));
         }
+
         let Some(parents) = self
             .caches
             .parents
@@ -160,6 +168,7 @@ impl Leadership {
                 "looking up the parent kind",
             ));
         };
+
         let policies = self.host.policies.borrow().clone();
         Ok(ServingConfig {
             controller: input.object.clone(),
@@ -194,8 +203,8 @@ impl Leadership {
             fault: load.obstacle(),
             ..Default::default()
         };
-        if let Some(((revision, record), parent_kind)) =
-            load.loaded.as_ref().zip(self.parent_kind.as_mut())
+        if let Some((revision, record)) = &load.loaded
+            && let Some(parent_kind) = &mut self.parent_kind
         {
             wanted.record = Some(record.clone());
             wanted.misfit = parent_kind
@@ -206,7 +215,7 @@ impl Leadership {
         wanted
     }
 
-    /// All but the parents' progress.
+    /// Gathers every fact except the parents' progress, which the caller adds.
     fn facts<'a>(
         &self,
         input: &StepInput<'a>,
@@ -252,7 +261,12 @@ impl Leadership {
         }
     }
 
-    async fn take(&mut self, action: &Action, input: &StepInput<'_>, config: &Arc<ServingConfig>) {
+    async fn take_action(
+        &mut self,
+        action: &Action,
+        input: &StepInput<'_>,
+        config: &Arc<ServingConfig>,
+    ) {
         match action {
             Action::Serve { percent, is_open } => {
                 debug_assert_eq!(*percent, config.percent);
@@ -286,7 +300,7 @@ impl Leadership {
         config: &ServingConfig,
         kept: &Namespaces,
     ) -> Result<(), Problem> {
-        // One that began under the wider spec could still add a finalizer.
+        // A reconcile that began under the earlier, wider spec could still add a finalizer.
         self.reconciler.wait_for_reconciles().await;
         if config.guarded {
             let released = sweep::sweep(&input.api, input.controller, kept).await;
@@ -319,8 +333,8 @@ impl Leadership {
         period.saturating_sub(self.last_resync.elapsed())
     }
 
-    /// Stops serving until the next step, and drops what was worked out for a generation of the spec. After
-    /// a restore of etcd, the same number can stand for another spec.
+    /// Stops serving until the next step, and drops what was worked out for a generation of the
+    /// spec. After a restore of etcd, the same number can stand for another spec.
     pub fn distrust_spec(&mut self) {
         self.reconciler.close();
         self.parent_kind = None;
@@ -328,6 +342,7 @@ impl Leadership {
         self.released_for = None;
     }
 
+    /// Pauses the reconciler, and gives the running reconciles [`GRACE`] to finish.
     pub async fn stop(self) {
         self.reconciler.pause();
         tokio::time::timeout(GRACE, self.reconciler.wait_for_reconciles())

@@ -1,8 +1,8 @@
 //! One WasmController: load its revisions, observe, decide, act and report.
 //!
-//! The supervisor keeps a task for each. On the leader, each step of that task gathers facts, has
-//! [`oarlock_core::plan::controller::decide`] turn them into the next status and a list of actions, takes
-//! those, and writes the status.
+//! The supervisor keeps a task for each WasmController. On the leader, each step of that task
+//! gathers facts and passes them to [`oarlock_core::plan::controller::decide`], which returns the
+//! next status and a list of actions. The task then takes those actions and writes the status.
 
 mod leadership;
 mod parent_kind;

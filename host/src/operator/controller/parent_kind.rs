@@ -12,7 +12,7 @@ use serde_json::Value;
 
 const INVALID: &str = "InvalidParent";
 
-fn unreachable(error: ApiError) -> Problem {
+fn lookup_failed(error: ApiError) -> Problem {
     match error.code {
         403 => Problem::stalled("Forbidden", error.message),
         _ => Problem::waiting(
@@ -59,11 +59,15 @@ impl ParentKind {
 }
 
 async fn discover(api: &Api, spec: &ParentSpec) -> Result<Arc<Resource>, Problem> {
-    let (kind, version) = (&spec.kind, &spec.api_version);
-    let resource = api.discover(version, kind).await.map_err(unreachable)?.ok_or_else(|| {
+    let kind = &spec.kind;
+    let version = &spec.api_version;
+    let found = api.discover(version, kind).await.map_err(lookup_failed)?;
+    let resource = found.ok_or_else(|| {
         Problem::stalled(
             INVALID,
-            format!("the cluster serves no {kind} in {version}; install its CRD, or correct spec.parent"),
+            format!(
+                "the cluster serves no {kind} in {version}; install its CRD, or correct spec.parent"
+            ),
         )
     })?;
     if spec.role == Role::Own && !resource.has_status {
@@ -76,36 +80,38 @@ async fn discover(api: &Api, spec: &ParentSpec) -> Result<Arc<Resource>, Problem
     Ok(resource)
 }
 
-/// The API server would drop a field that the live CRD lacks, without a word.
+/// Checks that the plugin was written for this kind, and that the live CRD has every field that it
+/// needs. The API server would silently drop a field that the CRD lacks.
 async fn check_fit(
     api: &Api,
     spec: &ParentSpec,
     resource: &Resource,
     plugin: &Description,
 ) -> Result<(), Problem> {
-    if let Some(meant) = plugin
+    if let Some(declared) = plugin
         .parent
         .as_ref()
-        .filter(|meant| meant.group_kind() != resource.kind)
+        .filter(|declared| declared.group_kind() != resource.kind)
     {
         let message = format!(
             "the plugin was written for {}, and spec.parent is {}",
-            meant.group_kind(),
+            declared.group_kind(),
             resource.kind
         );
         return Err(Problem::stalled("InvalidPlugin", message));
     }
-    let (crds, name) = (
-        Resource::crds(),
-        format!("{}.{}", resource.plural, resource.kind.group),
-    );
+
+    let crds = Resource::crds();
+    let name = format!("{}.{}", resource.plural, resource.kind.group);
     let live = match api.get(&crds, &crds.key("", &name)).await {
         Ok(Some(live)) => live,
         // A built-in kind has no CRD, and an administrator need not grant reading one.
         Ok(None) | Err(ApiError { code: 403, .. }) => return Ok(()),
-        Err(error) => return Err(unreachable(error)),
+        Err(error) => return Err(lookup_failed(error)),
     };
-    let (live, mut missing) = (schema_of(&live, &spec.api_version), Vec::new());
+
+    let live = schema_of(&live, &spec.api_version);
+    let mut missing = Vec::new();
     if let Some(crd) = &plugin.crd {
         collect_missing(schema_of(crd, &spec.api_version), live, "", &mut missing);
     } else if spec.role == Role::Own {
@@ -122,6 +128,8 @@ async fn check_fit(
     ))
 }
 
+/// Adds to `missing` the path of each field of the `wanted` schema that the `live` schema would
+/// drop.
 fn collect_missing(wanted: &Value, live: &Value, path: &str, missing: &mut Vec<String>) {
     let is_open = live["x-kubernetes-preserve-unknown-fields"] == true
         || live["additionalProperties"].is_object();

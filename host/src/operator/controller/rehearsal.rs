@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::operator::reconciler::ServingConfig;
 
-/// It is abandoned when this is dropped.
+/// A running or finished rehearsal. Dropping it cancels the rehearsal.
 pub struct Rehearsal {
     candidate: Arc<str>,
     generation: Option<i64>,
@@ -35,7 +35,7 @@ impl Rehearsal {
         }
     }
 
-    /// Whether it is of this config's candidate, under the same spec.
+    /// Whether this rehearses the config's candidate, under the same generation of the spec.
     pub fn is_for(&self, config: &ServingConfig) -> bool {
         let has_candidate = config
             .candidate
@@ -55,7 +55,8 @@ async fn rehearse(config: Arc<ServingConfig>, candidate: Revision) -> Option<Reh
     let current = config.current.clone();
     let now = jiff::Timestamp::now();
     let input_for = move |listed: Object| {
-        // A long rehearsal must not hold an old spec against new children.
+        // Take the latest parent, so that a long rehearsal does not compare an old spec with new
+        // children.
         let parent = config.parents.get(&listed.key).unwrap_or(listed);
         config.decision_input(&candidate, parent, config.caches.clone(), now)
     };

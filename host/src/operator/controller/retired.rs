@@ -1,4 +1,5 @@
-//! Rules that have left a controller's grant stay in its status for as long as they have children to prune.
+//! A child rule that is removed from a controller's grant is called retired. It stays in the status
+//! for as long as it has children to prune.
 
 use oarlock_core::{api::ChildRule, model::Grant, plan::Family};
 use oarlock_kube::{Cache, Caches, Loading};
@@ -13,6 +14,7 @@ pub(super) fn is_in_use(rule: &ChildRule, grant: &Grant, caches: &Caches, parent
     {
         return true;
     }
+
     let Some((kind, namespaced)) = &cache.scope.parent else {
         return false;
     };

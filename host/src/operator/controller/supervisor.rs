@@ -1,4 +1,4 @@
-//! Keeps one steward running for each WasmController of this host's shard.
+//! Keeps one controller task running for each WasmController of this host's shard.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -24,25 +24,27 @@ struct Running {
     _stop: DropGuard,
 }
 
-/// Returns after `stop`, once every steward has ended.
+/// Returns after `stop` is cancelled, once every controller task has ended.
 pub async fn supervise(host: Arc<HostContext>, stop: CancellationToken, mut listed: Gate) {
-    let (running, changed) = (
-        Arc::<Mutex<HashMap<Box<str>, Running>>>::default(),
-        Arc::new(Notify::new()),
-    );
-    let (tasks_by_uid, signal) = (running.clone(), changed.clone());
+    let running = Arc::<Mutex<HashMap<Box<str>, Running>>>::default();
+    let changed = Arc::new(Notify::new());
+    let tasks_by_uid = running.clone();
+    let signal = changed.clone();
     let listen = move |event: CacheEvent<'_>| {
         let CacheEvent::Changed { old, new, .. } = event else {
             return signal.notify_one();
         };
-        let essence = |it: &Object| {
+
+        // A change to one of these concerns the supervisor. Any other change only wakes the
+        // controller's own task.
+        let supervised_fields = |it: &Object| {
             (
                 it.uid.clone(),
                 it.generation,
                 it.label(marks::SHARD).map(str::to_owned),
             )
         };
-        if old.map(essence) != new.map(essence) {
+        if old.map(supervised_fields) != new.map(supervised_fields) {
             signal.notify_one();
         } else if let Some(task) = tasks_by_uid.lock().get(new.map_or("", |new| &new.uid)) {
             task.wake.notify_one();
@@ -60,7 +62,7 @@ pub async fn supervise(host: Arc<HostContext>, stop: CancellationToken, mut list
         let is_listed = matches!(loading, Loading::Done | Loading::NotServed);
         listed.set_ready(is_listed);
         if !is_listed {
-            // Each then stops serving, since its spec may have changed unseen.
+            // Each task stops serving when it wakes, since its spec may have changed unseen.
             for task in running.lock().values() {
                 task.wake.notify_one();
             }
@@ -86,6 +88,7 @@ pub async fn supervise(host: Arc<HostContext>, stop: CancellationToken, mut list
             .iter()
             .filter(|object| object.label(marks::SHARD) == host.shard.as_deref())
             .collect();
+
         let mut running = running.lock();
         running.retain(|uid, _| ours.iter().any(|object| object.uid == *uid));
         for object in ours {
@@ -95,11 +98,9 @@ pub async fn supervise(host: Arc<HostContext>, stop: CancellationToken, mut list
                 .map(|it| OtherControllers::of(it, &all))
                 .unwrap_or_default();
             let task = running.entry(object.uid.clone()).or_insert_with(|| {
-                let (other_controllers, wake, stop) = (
-                    watch::Sender::new(other_controllers.clone()),
-                    Arc::<Notify>::default(),
-                    stop.child_token(),
-                );
+                let other_controllers = watch::Sender::new(other_controllers.clone());
+                let wake = Arc::<Notify>::default();
+                let stop = stop.child_token();
                 let task = ControllerTask::new(
                     host.clone(),
                     controllers.clone(),

@@ -15,10 +15,12 @@ pub async fn sweep(
     controller: &WasmController,
     kept: &Namespaces,
 ) -> Result<(), ApiError> {
-    let (spec, finalizer) = (&controller.spec.parent, marks::finalizer(controller.name()));
+    let spec = &controller.spec.parent;
+    let finalizer = marks::finalizer(controller.name());
     let Some(resource) = api.discover_in_group(&spec.api_version, &spec.kind).await? else {
         return Ok(());
     };
+
     let served = controller
         .status
         .as_ref()
@@ -58,20 +60,32 @@ async fn release(
     .map(drop)
 }
 
-/// Lets a WasmController go, once its parents have been swept.
+/// Removes the WasmController's own finalizer. Call this once its parents have been swept.
 pub async fn release_controller(api: &Api, controller: Object) -> Result<(), ApiError> {
-    let others = |it: &Object| json!({"finalizers": it.finalizers.iter().filter(|name| ***name != *marks::RELEASE_PARENTS).collect::<Vec<_>>()});
-    edit(api, &Resource::own("WasmController"), controller, others)
-        .await
-        .map(drop)
+    let without_finalizer = |it: &Object| {
+        let others: Vec<_> = it
+            .finalizers
+            .iter()
+            .filter(|name| ***name != *marks::RELEASE_PARENTS)
+            .collect();
+        json!({"finalizers": others})
+    };
+    edit(
+        api,
+        &Resource::own("WasmController"),
+        controller,
+        without_finalizer,
+    )
+    .await
+    .map(drop)
 }
 
-/// Makes a WasmController wait for its parents to be swept before it goes.
+/// Adds the finalizer that keeps a WasmController until its parents have been swept.
 pub(super) async fn guard_controller(
     api: &Api,
     controller: Object,
 ) -> Result<Option<Object>, ApiError> {
-    let more = |it: &Object| {
+    let with_finalizer = |it: &Object| {
         let others = it
             .finalizers
             .iter()
@@ -79,10 +93,17 @@ pub(super) async fn guard_controller(
             .filter(|name| *name != marks::RELEASE_PARENTS);
         json!({"finalizers": others.chain([marks::RELEASE_PARENTS]).collect::<Vec<_>>()})
     };
-    edit(api, &Resource::own("WasmController"), controller, more).await
+    edit(
+        api,
+        &Resource::own("WasmController"),
+        controller,
+        with_finalizer,
+    )
+    .await
 }
 
-/// Patches an object's metadata, looking again after a conflict. `None` if it is gone.
+/// Patches an object's metadata. After a conflict, reads the object again and retries. Returns
+/// `None` if the object is gone.
 async fn edit(
     api: &Api,
     resource: &Resource,
@@ -109,7 +130,8 @@ async fn edit(
         else {
             return Ok(None);
         };
-        (object, attempts) = (live, attempts + 1);
+        object = live;
+        attempts += 1;
     }
 }
 

@@ -1,5 +1,5 @@
-//! The task that looks after one WasmController: it loads its revisions, has it served while this host
-//! leads, and writes its status.
+//! The task for one WasmController. It loads the controller's revisions, runs its reconciler while
+//! this host leads, and writes its status.
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
@@ -41,16 +41,16 @@ pub struct ControllerTask {
     controllers: Arc<Cache>,
     key: ObjectKey,
     other_controllers: watch::Receiver<OtherControllers>,
-    /// Makes it take a step.
+    /// Notified to make this task take a step.
     wake: Arc<Notify>,
     series: Arc<Series>,
     revisions: RevisionLoader,
     reporter: Reporter,
     leadership: Option<Leadership>,
     last_status_write: Option<Instant>,
-    /// The steps in a row that have left something to try again.
+    /// How many steps in a row have asked for a retry. It sets the backoff.
     failures: u32,
-    /// This step has left something to try again.
+    /// Whether the current step has asked for a retry.
     must_retry: bool,
     next_step_in: Duration,
 }
@@ -91,7 +91,8 @@ impl ControllerTask {
         loop {
             self.next_step_in = IDLE;
             self.must_retry = false;
-            // A panic has been logged already. One controller's bad spec must not end the host for all.
+            // A panic has been logged already. One controller's bad spec must not end the host for
+            // all.
             match AssertUnwindSafe(self.step()).catch_unwind().await {
                 Ok(Ok(())) => {}
                 Ok(Err(error)) => {
@@ -110,7 +111,8 @@ impl ControllerTask {
             } else {
                 self.failures = 0;
             }
-            // Each step counts every parent, so a large fleet gets fewer steps than it asks for.
+
+            // Each step counts every parent, so the pause between steps grows with their number.
             let parents = self.leadership.as_ref().map_or(0, |leadership| {
                 leadership.reconciler().parent_states().count()
             });
@@ -144,6 +146,7 @@ impl ControllerTask {
         let Some(object) = self.controllers.get(&self.key) else {
             return Ok(());
         };
+
         let stored: ControllerStatus = serde_json::from_value(object.status()).unwrap_or_default();
         let controller = parse_resource::<WasmController>(&object);
         let records: Vec<_> = stored.candidate.iter().chain(&stored.current).collect();
@@ -154,13 +157,15 @@ impl ControllerTask {
             }
             Err(_) => Load::default(),
         };
+
         if !*self.host.leading.borrow() {
             // A standby keeps the revisions compiled, so that it can take over at once.
             for record in records {
                 self.revisions.recall(record);
             }
             self.stop_serving().await;
-            // The leader reports on it, and a standby's stale figures would only mislead.
+            // Drop the controller's metrics. The leader exports them, and a standby's outdated
+            // values would mislead.
             self.series = Series::of("controller", &self.key.name);
             return Ok(());
         }
@@ -214,6 +219,7 @@ impl ControllerTask {
                 .as_ref()
                 .map(|record| self.revisions.recall(record)),
         };
+
         let leadership = self.leadership.get_or_insert_with(|| {
             Leadership::start(
                 self.host.clone(),
@@ -224,6 +230,7 @@ impl ControllerTask {
             )
         });
         let step = leadership.step(&input).await?;
+
         let next_resync = leadership.resync_if_due(controller.spec.resync_period.0);
         self.step_within(next_resync);
         if step.actions.contains(&Action::WatchClock) {
@@ -233,7 +240,8 @@ impl ControllerTask {
         Ok((step.status, step.obstacle))
     }
 
-    /// Lets a WasmController that is being deleted go, once its finalizer is off every parent.
+    /// Handles a WasmController that is being deleted: removes its finalizer from every parent, and
+    /// then the finalizer that holds the WasmController itself.
     async fn release(
         &mut self,
         object: &Object,
@@ -281,10 +289,12 @@ impl ControllerTask {
             }
             None => self.step_within(Duration::from_secs(1)),
         }
+
         self.update_metrics(&status);
         if status == *stored {
             return Ok(());
         }
+
         let changes_only_counts = ControllerStatus {
             parents: stored.parents,
             ..status.clone()
@@ -296,6 +306,7 @@ impl ControllerTask {
             self.step_within(next_count_in);
             return Ok(());
         }
+
         self.last_status_write = Some(Instant::now());
         let warning = obstacle.or(wanted.fault.as_ref());
         self.reporter
@@ -325,6 +336,7 @@ impl ControllerTask {
         ] {
             self.series.set_parents(state, count);
         }
+
         for phase in [
             Phase::Rehearsing,
             Phase::Held,
@@ -338,6 +350,7 @@ impl ControllerTask {
                 .is_some_and(|rollout| rollout.phase == phase);
             self.series.set_phase(&format!("{phase:?}"), is_active);
         }
+
         self.series.set_ready(
             status
                 .conditions

@@ -32,7 +32,7 @@ use super::{
     telemetry::{Gate, Series},
 };
 
-/// For this long, those whom a new policy covers wait for it to load. After that it denies.
+/// For this long, whatever a new policy covers waits for it to load. After that the policy denies.
 const GRACE: Duration = Duration::from_secs(60);
 
 pub fn namespaces_scope() -> Scope {
@@ -42,42 +42,47 @@ pub fn namespaces_scope() -> Scope {
     }
 }
 
+/// The state that is kept for one WasmPolicy.
 struct PolicyTask {
     uid: Box<str>,
     revisions: RevisionLoader,
     caches: Caches,
-    /// Whom the caches were started as.
+    /// The service account that the caches were started with.
     user: String,
     series: Arc<Series>,
-    /// Counts changes to what it reads.
-    reads: Arc<AtomicU64>,
-    lane: Arc<Semaphore>,
-    born: Instant,
+    /// Counts the changes to the objects that the policy reads.
+    read_changes: Arc<AtomicU64>,
+    plugin_threads: Arc<Semaphore>,
+    created: Instant,
     reporter: Reporter,
-    /// With a hash of its spec.
+    /// The policy in force, and a hash of its spec.
     serving: Option<(Arc<Policy>, u64)>,
 }
 
-/// Never returns.
+/// Loads the policies, publishes them as a [`PolicySet`], and writes their status. Never returns.
 pub async fn keep_policies(host: Arc<HostContext>, mut loaded: Gate) {
-    let (wake, relabelled) = (Arc::new(Notify::new()), Arc::<AtomicU64>::default());
+    let wake = Arc::new(Notify::new());
+    let label_changes = Arc::<AtomicU64>::default();
     let signal = wake.clone();
     let cache = Cache::signalling(
         &host.api,
         Scope::all(API_VERSION, "WasmPolicy"),
         move || signal.notify_one(),
     );
-    let (mut tasks, mut namespaces) = (BTreeMap::<Arc<str>, PolicyTask>::new(), None::<Arc<Cache>>);
+    let mut tasks = BTreeMap::<Arc<str>, PolicyTask>::new();
+    // Namespaces are watched only once a policy has a namespace selector.
+    let mut namespaces: Option<Arc<Cache>> = None;
     let mut leading = host.leading.clone();
-    let mut is_busy = false;
+    let mut must_poll = false;
     let mut refused = host.refused_webhooks.subscribe();
     loop {
         tokio::select! {
             () = wake.notified() => {}
             Ok(()) = refused.changed() => {}
             Ok(()) = leading.changed() => {}
-            () = tokio::time::sleep(Duration::from_secs(1)), if is_busy => {}
+            () = tokio::time::sleep(Duration::from_secs(1)), if must_poll => {}
         }
+
         if !matches!(cache.loading(), Loading::Done | Loading::NotServed) {
             host.policies.send_if_modified(|set| {
                 set.as_mut()
@@ -85,6 +90,7 @@ pub async fn keep_policies(host: Arc<HostContext>, mut loaded: Gate) {
             });
             continue;
         }
+
         let objects = cache.all();
         tasks.retain(|name, task| {
             objects
@@ -98,75 +104,77 @@ pub async fn keep_policies(host: Arc<HostContext>, mut loaded: Gate) {
                 .or_insert_with(|| PolicyTask::new(&host, object, &wake));
             reports.push(task.update(&host, object, &wake));
         }
+
         let serving = || {
             tasks
                 .values()
                 .filter_map(|task| Some((task, task.serving.as_ref()?)))
         };
-        let selects = |policy: &Policy| !policy.spec.matches.namespace_selector.is_empty();
-        if namespaces.is_none() && serving().any(|(_, (policy, _))| selects(policy)) {
+        let selects_namespaces =
+            |policy: &Policy| !policy.spec.matches.namespace_selector.is_empty();
+        if namespaces.is_none() && serving().any(|(_, (policy, _))| selects_namespaces(policy)) {
             namespaces = Some(Cache::start(
                 &host.api,
                 namespaces_scope(),
-                counting(&relabelled, &wake, true),
+                counting_listener(&label_changes, &wake, true),
             ));
         }
         let knows_namespaces = namespaces
             .as_ref()
             .is_none_or(|cache| cache.loading() != Loading::Underway);
+
+        // See `PolicySet::states`.
         let state = |(task, (policy, spec)): (&PolicyTask, &(Arc<Policy>, u64))| {
             let waits = policy
                 .revision
                 .as_ref()
                 .is_err_and(|cause| cause == STILL_LOADING)
-                && task.born.elapsed() < GRACE;
-            let labels = selects(policy).then(|| relabelled.load(Ordering::Relaxed));
+                && task.created.elapsed() < GRACE;
+            if waits || (selects_namespaces(policy) && !knows_namespaces) {
+                return None;
+            }
+            let labels = selects_namespaces(policy).then(|| label_changes.load(Ordering::Relaxed));
             let revision = policy.revision.as_ref().map(|revision| &revision.id);
-            (!waits && (knows_namespaces || !selects(policy))).then(|| {
-                quick_hash((
-                    &task.uid,
-                    spec,
-                    revision,
-                    task.reads.load(Ordering::Relaxed),
-                    labels,
-                ))
-            })
+            let reads = task.read_changes.load(Ordering::Relaxed);
+            Some(quick_hash((&task.uid, spec, revision, reads, labels)))
         };
+
         let view = namespaces.clone().map(Caches::reading).unwrap_or_default();
         let policies = Policies {
             all: serving().map(|(_, (policy, _))| policy.clone()).collect(),
             namespaces: Arc::new(view),
         };
-        let lanes = tasks
+        let plugin_threads = tasks
             .iter()
-            .map(|(name, task)| (name.clone(), task.lane.clone()))
+            .map(|(name, task)| (name.clone(), task.plugin_threads.clone()))
             .collect();
         let has_stale_namespaces = namespaces
             .as_ref()
             .is_some_and(|cache| cache.loading() == Loading::Stale);
         let has_stale_input = |(task, (policy, _)): (&PolicyTask, &(Arc<Policy>, u64))| {
-            task.caches.is_stale() || (has_stale_namespaces && selects(policy))
+            task.caches.is_stale() || (has_stale_namespaces && selects_namespaces(policy))
         };
         let set = PolicySet {
             policies,
             states: serving().map(state).collect(),
             stale_inputs: serving().map(has_stale_input).collect(),
             is_stale: false,
-            lanes,
+            plugin_threads,
         };
-        is_busy = set.states.contains(&None);
-        if !is_busy {
+
+        must_poll = set.states.contains(&None);
+        if !must_poll {
             loaded.set_ready(true);
         }
         host.policies.send_if_modified(|old| {
             old.replace(set.clone())
                 .is_none_or(|old| old.differs_from(&set))
         });
-        is_busy |= host.user.get().is_none();
+        must_poll |= host.user.get().is_none();
 
         if *leading.borrow_and_update() && host.shard.is_none() {
             for ((object, task), report) in objects.iter().zip(tasks.values_mut()).zip(reports) {
-                is_busy |= task.report(&host, &cache, object, report).await != Ok(true);
+                must_poll |= task.report(&host, &cache, object, report).await != Ok(true);
             }
         }
         tokio::time::sleep(Duration::from_millis(20)).await;
@@ -175,9 +183,11 @@ pub async fn keep_policies(host: Arc<HostContext>, mut loaded: Gate) {
 
 const STILL_LOADING: &str = "it is still loading";
 
-/// With `labels_only`, other changes do not count.
-fn counting(count: &Arc<AtomicU64>, wake: &Arc<Notify>, labels_only: bool) -> Listener {
-    let (count, wake) = (count.clone(), wake.clone());
+/// A listener that counts changes and notifies `wake`. With `labels_only`, it counts only new
+/// objects and changes to labels.
+fn counting_listener(count: &Arc<AtomicU64>, wake: &Arc<Notify>, labels_only: bool) -> Listener {
+    let count = count.clone();
+    let wake = wake.clone();
     Arc::new(move |event| {
         if let CacheEvent::Changed { old, new, .. } = event {
             let labels = |object: &Object| object.value()["metadata"]["labels"].take();
@@ -205,15 +215,16 @@ impl PolicyTask {
             caches: Caches::default(),
             user: String::new(),
             series: Series::of("policy", &object.key.name),
-            reads: Arc::default(),
-            lane: Arc::new(plugin_threads()),
-            born: Instant::now(),
+            read_changes: Arc::default(),
+            plugin_threads: Arc::new(plugin_threads()),
+            created: Instant::now(),
             reporter: Reporter::new(host),
             serving: None,
         }
     }
 
-    /// Swaps in the spec and its revision together, once both that and its reads have loaded.
+    /// Puts the spec and its revision in force together, once the revision and the caches of its
+    /// reads have loaded. Until then, an earlier policy that works stays in force.
     fn update(&mut self, host: &HostContext, object: &Object, wake: &Arc<Notify>) -> Report {
         let mut status: PolicyStatus = serde_json::from_value(object.status()).unwrap_or_default();
         let resource = match parse_resource::<WasmPolicy>(object) {
@@ -225,17 +236,21 @@ impl PolicyTask {
                 };
             }
         };
-        let (spec, account) = (&resource.spec, resource.service_account());
+
+        let spec = &resource.spec;
+        let account = resource.service_account();
         let grant = Policy::grant(resource.name(), spec, &host.namespace);
         let api = host.impersonate(&account, &self.series);
-        if std::mem::replace(&mut self.user, account) != self.user {
+        if self.user != account {
+            self.user = account;
             self.caches = Caches::default();
         }
         if let Ok(api) = &api {
             self.caches = Caches::start(api, &grant, None, &self.caches, |_| {
-                counting(&self.reads, wake, false)
+                counting_listener(&self.read_changes, wake, false)
             });
         }
+
         let load = self.revisions.follow(
             &spec.plugin,
             &spec.config,
@@ -247,7 +262,9 @@ impl PolicyTask {
             .as_ref()
             .filter(|_| load.loaded.is_none())
             .map(|record| self.revisions.recall(record));
-        // A policy that reads nothing impersonates nobody, so it need not wait to learn who the host is.
+
+        // A policy that reads nothing impersonates nobody, so it need not wait to learn who the
+        // host is.
         let unusable = api
             .err()
             .filter(|problem| problem.stalled || !spec.reads.is_empty());
@@ -271,6 +288,7 @@ impl PolicyTask {
                 .map(|it| it.message.clone())
                 .unwrap_or_default()),
         };
+
         let is_swapping =
             load.is_pending() || revision.as_ref().is_err_and(|cause| cause == STILL_LOADING);
         if !is_swapping
@@ -291,7 +309,8 @@ impl PolicyTask {
             }));
             self.serving = Some((Arc::new(policy), quick_hash(serde_json::json!(spec))));
         }
-        let uncalled = match &*host.refused_webhooks.borrow() {
+
+        let why_not_called = match &*host.refused_webhooks.borrow() {
             _ if !spec.applies_to.contains(&Target::Admission) || host.shard.is_some() => None,
             Some(refused) => {
                 refused.get(resource.name()).map(|cause| format!("the API server refuses its match: {cause}"))
@@ -301,7 +320,7 @@ impl PolicyTask {
                     .into(),
             ),
         };
-        let obstacle = obstacle.or(uncalled.map(|cause| {
+        let obstacle = obstacle.or(why_not_called.map(|cause| {
             Problem::stalled(
                 "NotCalled",
                 format!("it judges no API request, since {cause}"),
@@ -336,7 +355,9 @@ impl PolicyTask {
         else {
             return Ok(false);
         };
-        (status.conditions, status.observed_generation) = (conditions, object.generation);
+
+        status.conditions = conditions;
+        status.observed_generation = object.generation;
         if serde_json::json!(status) != object.status() {
             self.reporter
                 .write(host, cache, object, &status, obstacle.as_ref())

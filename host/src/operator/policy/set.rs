@@ -1,4 +1,4 @@
-//! The policies at one moment, as passes and the webhook judge by them.
+//! A snapshot of the policies, which reconciles and the webhook evaluate.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,13 +12,15 @@ use tokio::sync::Semaphore;
 #[derive(Clone)]
 pub struct PolicySet {
     pub policies: Policies,
-    /// For each policy, a hash of all that its verdicts depend on, or `None` while it is first loading.
+    /// For each policy, a hash of all that its verdicts depend on, or `None` while it is first
+    /// loading.
     pub(super) states: Vec<Option<u64>>,
     /// For each policy, whether it reads from a cache that has lost its watch.
     pub(super) stale_inputs: Vec<bool>,
-    /// The watch of the policies themselves is lost, so there may be others by now.
+    /// The watch on the WasmPolicies is lost, so this set may be out of date.
     pub(super) is_stale: bool,
-    pub(super) lanes: BTreeMap<Arc<str>, Arc<Semaphore>>,
+    /// See [`Self::plugin_threads_of`].
+    pub(super) plugin_threads: BTreeMap<Arc<str>, Arc<Semaphore>>,
 }
 
 impl PolicySet {
@@ -63,6 +65,8 @@ impl PolicySet {
         quick_hash(states)
     }
 
+    /// Whether the parents under this grant must wait, since a policy cannot judge their children
+    /// yet.
     pub fn is_pending_for(&self, grant: &Grant, view: &dyn View) -> bool {
         self.is_stale
             || self
@@ -84,9 +88,10 @@ impl PolicySet {
             .filter_map(|(policy, state)| state.and(Some(policy)))
     }
 
-    /// The threads on which a policy answers the webhook, so that a slow one holds up no other.
-    pub fn lane(&self, name: &str) -> Arc<Semaphore> {
-        self.lanes
+    /// Limits the threads on which one policy answers the webhook, so that a slow policy delays no
+    /// other.
+    pub fn plugin_threads_of(&self, name: &str) -> Arc<Semaphore> {
+        self.plugin_threads
             .get(name)
             .cloned()
             .unwrap_or_else(|| Arc::new(Semaphore::new(1)))

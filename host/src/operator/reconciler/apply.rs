@@ -1,4 +1,5 @@
-//! Applies or replaces one child, and gets past the refusals that the host can safely get past.
+//! Applies or recreates one child. If the API server refuses the write, works around the refusal
+//! where that is safe.
 
 use oarlock_core::{
     model::{Event, Object, Problem, nulls, reason, text},
@@ -11,11 +12,13 @@ use super::writer::{Failed, Writer, conditional};
 
 /// Bounds the dry runs that look for the fields in the way of one apply.
 const MOST_DRY_RUNS: usize = 24;
-/// Bounds the applies that find out which nulls a schema refuses. It may name only one at a time.
+/// Bounds the applies that find out which nulls a schema refuses. The API server may name only one
+/// in each refusal.
 const MOST_NULL_REFUSALS: usize = 32;
 
 impl Writer<'_> {
-    /// Deletes a child so that a later pass creates it, once a dry run has shown that the new one is valid.
+    /// Deletes a child so that a later reconcile creates it again. A dry run must first show that
+    /// the new one is valid.
     pub(super) async fn recreate(
         &self,
         step: &Step,
@@ -26,7 +29,8 @@ impl Writer<'_> {
         allocations::remove_held(&mut manifest, old);
         nulls::remove_all(&mut manifest);
         match self.config.api.create(resource, &manifest, true).await {
-            // A quota counts the old one too.
+            // The old child still holds the name and counts against the quota, so neither a
+            // conflict nor an exceeded quota shows that the new one is invalid.
             Err(error) if !error.is_conflict() && !error.is_over_quota() => {
                 Err(self.failed(&step.key, "recreated", &error))
             }
@@ -43,6 +47,7 @@ impl Writer<'_> {
     ) -> Result<(), Failed> {
         let mut payload = step.payload(existing, resource.has_scale).ok_or(Failed)?;
         let mut reply = self.send(step, resource, &mut payload, existing).await;
+
         let mut advice = String::new();
         if let Err(error) = reply.clone()
             && !error.is_conflict()
@@ -53,7 +58,14 @@ impl Writer<'_> {
             }
             if let Some(existing) = existing
                 && let Some(cleared) = self
-                    .clear_the_way(step, resource, &payload, existing, &error, &mut advice)
+                    .claim_obstructing_fields(
+                        step,
+                        resource,
+                        &payload,
+                        existing,
+                        &error,
+                        &mut advice,
+                    )
                     .await?
             {
                 reply = self
@@ -63,25 +75,23 @@ impl Writer<'_> {
                 advice = advise(plan, step, &error);
             }
         }
+
         let reply = reply.map_err(|mut error| {
             error.message.push_str(&advice);
             error
         });
-        let reply = self.parse(
-            &step.key,
-            if existing.is_some() {
-                "changed"
-            } else {
-                "created"
-            },
-            reply,
-        )?;
+        let verb = if existing.is_some() {
+            "changed"
+        } else {
+            "created"
+        };
+        let reply = self.parse(&step.key, verb, reply)?;
         self.learn(reply.into_applied(), existing);
         Ok(())
     }
 
-    /// Applies the payload. The host does not know a custom kind's schema, so it sends every null, and
-    /// takes out of the payload those that the API server names in a refusal.
+    /// Applies the payload. The host does not know a custom kind's schema, so it sends every null,
+    /// and takes out of the payload those that the API server names in a refusal.
     async fn send(
         &self,
         step: &Step,
@@ -98,7 +108,8 @@ impl Writer<'_> {
                 .patch(resource, &step.key, &self.manager, Patch::Apply(&manifest))
                 .await;
             let Err(error) = &reply else { return reply };
-            // A field that the schema does not have is named only in the message, as `.spec.field:`.
+            // A field that the schema does not have is named only in the message, as
+            // `.spec.field:`.
             let is_refused = |path: &str, name: &str| {
                 error.invalid_fields().contains(&path)
                     || (error.is_unexplained() && error.message.contains(&format!(".{name}:")))
@@ -110,8 +121,9 @@ impl Writer<'_> {
         }
     }
 
-    /// Left-out children are deleted last, but one that holds a Service's port or address has to go first.
-    /// Fails, to be tried again, if a child of this parent holds one and the Service is otherwise valid.
+    /// Frees a node port or address that a Service needs and another child of this parent holds.
+    /// Children that the plugin no longer returns are normally deleted last, but such a holder has
+    /// to go first. Fails with a retry if there is a holder and the Service is otherwise valid.
     async fn free_allocations(
         &self,
         plan: &Plan,
@@ -137,17 +149,17 @@ impl Writer<'_> {
             .filter(&mut holds)
             .collect();
         let holders = text::some_of(left_out.iter().chain(&changing).map(|holder| &holder.key));
-        let dry_run = Patch::DryApply(&without_held);
-        if holders.is_empty()
-            || self
-                .config
-                .api
-                .patch(resource, &step.key, &self.manager, dry_run)
-                .await
-                .is_err()
-        {
+        if holders.is_empty() {
             return Ok(());
         }
+
+        let api = &self.config.api;
+        let dry_run = Patch::DryApply(&without_held);
+        let reply = api.patch(resource, &step.key, &self.manager, dry_run).await;
+        if reply.is_err() {
+            return Ok(());
+        }
+
         for holder in left_out.iter().filter(|holder| !holder.deleting) {
             self.delete_child(holder).await?;
         }
@@ -167,12 +179,13 @@ impl Writer<'_> {
         Err(Failed)
     }
 
-    /// Makes the fields that are in the way of an invalid apply the host's own, so that the next apply drops
-    /// them, and returns the child as that leaves it. Nothing is written unless a dry run has succeeded.
+    /// Takes ownership of the live fields that make an apply invalid, so that the next apply
+    /// removes them. Returns the updated child. Nothing is written unless a dry run has succeeded.
     ///
-    /// Defaults may always go. Someone else's field may go only to put back content that was valid before it came.
-    /// If it is new content that collides with their field, that stays, and `advice` says so.
-    async fn clear_the_way(
+    /// A defaulted field may always be removed. A field that someone else set may be removed only
+    /// to restore content that was valid before they set it. If new content from the plugin
+    /// collides with their field, the field stays and `advice` explains the collision.
+    async fn claim_obstructing_fields(
         &self,
         step: &Step,
         resource: &Resource,
@@ -193,6 +206,7 @@ impl Writer<'_> {
         {
             return Ok(None);
         }
+
         let describe = |path: &str, manager: &str| format!("{path}, which {manager} has set,");
         let theirs = text::some_of(
             merge
@@ -206,6 +220,7 @@ impl Writer<'_> {
                 format!("; {theirs} is in the way: remove that, or change the plugin's field");
             return Ok(None);
         }
+
         let patch = json!({"metadata": {"resourceVersion": seen.version.to_string(), "managedFields": merge.managed_fields()}});
         let reply = self
             .config
@@ -231,8 +246,8 @@ impl Writer<'_> {
         Ok(Some(reply))
     }
 
-    /// Leaves out of the merge, one at a time, each suspect without which fewer fields are invalid. Returns
-    /// whether that has made it valid.
+    /// Removes the suspect fields from the merge one at a time, and keeps each removal that leaves
+    /// fewer fields invalid. Returns whether that has made the merge valid.
     async fn find_obstructions(
         &self,
         step: &Step,
@@ -264,7 +279,7 @@ impl Writer<'_> {
         Ok(false)
     }
 
-    /// A dry run. Returns the refusal, if the merged object gets one.
+    /// Dry-runs the merged object, and returns the API server's refusal if there is one.
     async fn try_merge(
         &self,
         step: &Step,
@@ -272,7 +287,7 @@ impl Writer<'_> {
         live: &Value,
         merge: &Merge<'_>,
     ) -> Result<Option<ApiError>, Failed> {
-        // The list positions in the patch are those of this version.
+        // The patch addresses list items by index, so it is only valid for this resourceVersion.
         let same_version = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]});
         let mut patch = vec![same_version];
         patch.extend(
@@ -280,15 +295,11 @@ impl Writer<'_> {
                 .iter()
                 .map(|operation| json!(operation)),
         );
-        match self
-            .config
-            .api
-            .patch(
-                resource,
-                &step.key,
-                &self.manager,
-                Patch::DryJson(&patch.into()),
-            )
+
+        let api = &self.config.api;
+        let patch = Value::from(patch);
+        match api
+            .patch(resource, &step.key, &self.manager, Patch::DryJson(&patch))
             .await
         {
             Ok(_) => Ok(None),
@@ -298,7 +309,8 @@ impl Writer<'_> {
     }
 }
 
-/// What a person can do about a refusal that the host cannot get past. It follows the API server's message.
+/// Says what a person can do about a refusal that the host cannot work around. The text is appended
+/// to the API server's message.
 fn advise(plan: &Plan, step: &Step, error: &ApiError) -> String {
     if !error.is_permanent() && !error.is_over_quota() {
         return String::new();
@@ -313,6 +325,7 @@ fn advise(plan: &Plan, step: &Step, error: &ApiError) -> String {
             "; the edit by {editor} cannot be undone in place: make the plugin agree with it, or delete the child if it holds no state"
         );
     }
+
     let replaced = text::some_of(
         plan.prunes
             .iter()

@@ -1,4 +1,5 @@
-//! Takes an existing object for a parent: its marks, its ownerReference and its field managers.
+//! Makes an existing object a child of a parent, by setting its marks, its ownerReference and its
+//! field managers.
 
 use oarlock_core::{
     model::{
@@ -15,22 +16,22 @@ use serde_json::{Value, json};
 use super::writer::{Failed, Writer, conditional};
 
 impl Writer<'_> {
-    /// One patch, so that a crash leaves the object either as it was or wholly claimed.
+    /// Sends a single patch, so that a crash leaves the object either untouched or fully claimed.
     pub(super) async fn claim(
         &self,
         step: &Step,
         claim: Claim,
         seen: &Object,
     ) -> Result<Object, Failed> {
-        let (api, key) = (&self.config.api, &step.key);
+        let api = &self.config.api;
+        let key = &step.key;
         let resource = self.resource(key, &seen.api_version).await?;
         let live = self.read_as_seen(&resource, seen).await?;
-        if step.owned
-            && seen
-                .owner
-                .as_ref()
-                .is_none_or(|owner| owner.uid != self.parent.uid)
-        {
+        let is_owned_already = seen
+            .owner
+            .as_ref()
+            .is_some_and(|owner| owner.uid == self.parent.uid);
+        if step.owned && !is_owned_already {
             self.confirm_parent().await?;
         }
         tracing::debug!(child = %key, "{claim:?}");
@@ -41,8 +42,12 @@ impl Writer<'_> {
             .filter(is_foreign)
             .cloned()
             .collect();
-        owners.extend(step.owned.then(|| owner_reference(&self.parent)));
-        // The digest and the source say what was last sent, and nothing has been yet.
+        if step.owned {
+            owners.push(owner_reference(&self.parent));
+        }
+
+        // The digest and the source describe the content that was last applied. A claim applies no
+        // content, so it keeps the old ones.
         let old = seen.marks.as_ref();
         let marks = Marks {
             digest: old.and_then(|old| old.digest),
@@ -55,12 +60,14 @@ impl Writer<'_> {
             "annotations": marks.annotations(key),
             "ownerReferences": owners,
         });
+
         if claim != Claim::Mark
-            && let Some((ours, applied)) = self.try_apply(step, &resource, seen).await
+            && let Some((ours, applied)) = self.dry_run_apply(step, &resource, seen).await
         {
             metadata["managedFields"] =
                 hand_over(&live["metadata"]["managedFields"], ours, claim).into();
-            // Owning its fields again hides their drift, so only the lack of a digest shows that a write is due.
+            // Drift is detected by lost field ownership, which this patch restores. So if the
+            // content differs, remove the digest to show that an apply is still needed.
             let mut body = applied
                 .as_object()
                 .into_iter()
@@ -70,23 +77,20 @@ impl Writer<'_> {
                 metadata["annotations"][marks::DIGEST] = Value::Null;
             }
         }
+
+        let patch = json!({"metadata": metadata});
         let reply = api
-            .patch(
-                &resource,
-                key,
-                &self.manager,
-                Patch::Merge(&json!({"metadata": metadata})),
-            )
+            .patch(&resource, key, &self.manager, Patch::Merge(&patch))
             .await;
         let reply = self.parse(key, "claimed", reply)?;
         self.learn(reply.clone(), Some(seen));
         Ok(reply)
     }
 
-    /// A missing ownerReference may be the work of `--cascade=orphan`, and putting it back would
-    /// have the child deleted.
+    /// Checks the live parent before an ownerReference is added. A delete with `--cascade=orphan`
+    /// may have removed the reference, and putting it back would get the child garbage-collected.
     async fn confirm_parent(&self) -> Result<(), Failed> {
-        let look = async || {
+        let is_parent_unchanged = async || {
             let live = self
                 .config
                 .api
@@ -101,15 +105,16 @@ impl Writer<'_> {
                     && !live.orphaning
             })
         };
-        if *self.parent_confirmed.get_or_init(look).await {
+        if *self.parent_confirmed.get_or_init(is_parent_unchanged).await {
             Ok(())
         } else {
-            Err(self.is_stale(&self.parent.key))
+            Err(self.mark_stale(&self.parent.key))
         }
     }
 
-    /// The host's managedFields entry that applying the step would leave, and the whole object.
-    async fn try_apply(
+    /// Dry-runs the step's apply. Returns the host's managedFields entry and the whole object, as
+    /// the apply would leave them.
+    async fn dry_run_apply(
         &self,
         step: &Step,
         resource: &Resource,
@@ -148,7 +153,8 @@ impl Writer<'_> {
 /// Makes the host the only manager of its fields, since an apply removes no field that another
 /// shares. In an adoption, the fields of the object's earlier writers become the host's too.
 fn hand_over(entries: &Value, mut ours: Value, claim: Claim) -> Vec<Value> {
-    let (wanted, mut others) = (ours["fieldsV1"].clone(), Vec::new());
+    let wanted = ours["fieldsV1"].clone();
+    let mut others = Vec::new();
     let not_content =
         json!({"f:metadata": {"f:finalizers": {}, "f:ownerReferences": {}}, "f:status": {}});
     for mut entry in items(entries).cloned() {
@@ -164,6 +170,7 @@ fn hand_over(entries: &Value, mut ours: Value, claim: Claim) -> Vec<Value> {
         let is_ours = manager.starts_with("oarlock/") && entry["operation"] == "Apply";
         let comparable =
             entry["apiVersion"] == ours["apiVersion"] && entry["subresource"].is_null();
+
         if comparable && (is_ours || (claim == Claim::Adopt && is_writer)) {
             let mut taken = entry["fieldsV1"].clone();
             if !is_ours {
@@ -174,6 +181,7 @@ fn hand_over(entries: &Value, mut ours: Value, claim: Claim) -> Vec<Value> {
         } else if entry["manager"] == ours["manager"] && entry["operation"] == "Apply" {
             continue;
         }
+
         fields::subtract(&mut entry["fieldsV1"], &wanted);
         if entry["fieldsV1"]
             .as_object()
@@ -186,18 +194,17 @@ fn hand_over(entries: &Value, mut ours: Value, claim: Claim) -> Vec<Value> {
     others
 }
 
+/// Removes from a managedFields set each subtree at which `paths` has an empty object.
 fn drop_subtrees(set: &mut Value, paths: &Value) {
+    let Some(set) = set.as_object_mut() else {
+        return;
+    };
     for (name, below) in paths.as_object().into_iter().flatten() {
-        match (
-            below.as_object().is_some_and(|below| below.is_empty()),
-            set.as_object_mut(),
-        ) {
-            (true, Some(set)) => drop(set.remove(name)),
-            (false, Some(set)) => set
-                .get_mut(name)
-                .into_iter()
-                .for_each(|set| drop_subtrees(set, below)),
-            (_, None) => {}
+        let is_leaf = below.as_object().is_some_and(|below| below.is_empty());
+        if is_leaf {
+            set.remove(name);
+        } else if let Some(subtree) = set.get_mut(name) {
+            drop_subtrees(subtree, below);
         }
     }
 }

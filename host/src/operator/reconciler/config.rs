@@ -10,35 +10,37 @@ use oarlock_core::{
 use oarlock_engine::{DecisionInput, Policies, Revision};
 use oarlock_kube::{Api, Cache, Caches, Resource};
 
-/// It is replaced as a whole in each step of the controller, and a reconcile keeps the one it began with.
+/// The settings for every reconcile. Each step of the controller task replaces them as a whole, and
+/// a running reconcile keeps the ones it began with.
 pub struct ServingConfig {
     /// The WasmController.
     pub controller: Object,
-    /// As the controller's service account.
+    /// The client that impersonates the controller's service account.
     pub api: Api,
     pub grant: Arc<Grant>,
     pub limits: Limits,
     pub caches: Arc<Caches>,
-    /// The parents' cache, and where their kind is served.
+    /// The cache of the parents.
     pub parents: Arc<Cache>,
+    /// The API resource of the parent kind.
     pub resource: Arc<Resource>,
     pub policies: Policies,
-    /// Every policy that covers its children can judge them.
+    /// Whether every policy that covers the controller's children is ready to judge them.
     pub knows_policies: bool,
     /// Changes when such a policy may give other verdicts.
     pub policy_fingerprint: u64,
-    /// Each is `None` if there is no such revision, or its module is not loaded.
+    /// This and `candidate` are `None` if there is no such revision, or its module is not loaded.
     pub current: Option<Revision>,
     pub candidate: Option<Revision>,
     /// The share of the parents that the candidate serves.
     pub percent: i64,
-    /// The WasmController has the finalizer that makes it release its parents before it goes. Until it
-    /// has, no parent may get the controller's finalizer.
+    /// The WasmController has the finalizer that makes it release its parents before it goes. Until
+    /// it has, no parent may get the controller's finalizer.
     pub guarded: bool,
 }
 
 impl ServingConfig {
-    /// `None` if that revision's module is not loaded.
+    /// The revision that serves this parent, or `None` if its module is not loaded.
     pub fn revision_for(&self, parent: &Object) -> Option<&Revision> {
         let is_moved = self.percent > 0 && RolloutBucket::of(&parent.uid).is_within(self.percent);
         if is_moved {
@@ -77,7 +79,7 @@ impl ServingConfig {
             || self.guarded != old.guarded
     }
 
-    /// The parents that another revision serves than under the `old` config.
+    /// The parents that are served by a different revision than under the `old` config.
     pub(super) fn moved_since(&self, old: &Self) -> Vec<Object> {
         let id = |revision: Option<&Revision>| revision.map(|revision| revision.id.clone());
         let assignment = |config: &Self| {

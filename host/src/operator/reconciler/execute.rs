@@ -10,7 +10,7 @@ use serde_json::json;
 use super::writer::{Failed, Writer};
 
 /// How many of one parent's children are written at once.
-const AT_ONCE: usize = 32;
+const CONCURRENT_WRITES: usize = 32;
 
 impl Writer<'_> {
     pub async fn execute(&mut self, plan: &Plan, stage: Stage) -> Result<(), Failed> {
@@ -19,10 +19,11 @@ impl Writer<'_> {
             finalizers.push(marks::finalizer(&self.reconciler.name).into());
             self.patch_parent(json!({"finalizers": finalizers})).await?;
         }
+
         let deleted = self.delete_all(&plan.deletes).await;
-        let mut whole = self.take_steps(plan).await && deleted;
-        if whole {
-            whole = self.delete_all(&plan.due_prunes()).await;
+        let mut all_succeeded = self.take_steps(plan).await && deleted;
+        if all_succeeded {
+            all_succeeded = self.delete_all(&plan.due_prunes()).await;
         }
 
         let mut edit = plan.edit.clone();
@@ -31,11 +32,12 @@ impl Writer<'_> {
             stage == Stage::Finalize && !impossible.is_empty() && plan.is_done_without(&impossible);
         if gives_up {
             edit.record_done(&self.reconciler.name, &self.parent);
-        } else if !whole {
+        } else if !all_succeeded {
             edit.remove_finalizer = false;
             edit.annotations
                 .remove(&marks::finalizer(&self.reconciler.name));
         }
+
         if edit != ParentEdit::default() && !self.outcome.get_mut().stale {
             let records_success = edit
                 .annotations
@@ -60,13 +62,15 @@ impl Writer<'_> {
                 self.reconciler.report_skipped_cleanup(self.config, &cause);
             }
         }
+
         if plan.delete_parent {
             self.delete_as(&self.config.resource, &self.parent).await?;
         }
         Ok(())
     }
 
-    /// The clean-up children that can never be created. They stop counting as failures.
+    /// Returns the clean-up children that can never be created, since their namespace is being
+    /// deleted. Their failures are removed from the outcome.
     fn give_up_impossible(&mut self, plan: &Plan) -> Vec<ObjectKey> {
         let outcome = self.outcome.get_mut();
         let refused = std::mem::take(&mut outcome.in_terminating_namespace).into_iter();
@@ -79,9 +83,12 @@ impl Writer<'_> {
         keys
     }
 
-    /// In waves: each holds the steps whose needs the earlier waves have met.
+    /// Takes the plan's steps in waves. Each wave runs the steps whose dependencies have succeeded
+    /// in earlier waves. Returns whether every step succeeded.
     async fn take_steps(&self, plan: &Plan) -> bool {
         let steps = &plan.steps;
+
+        // A step's entry is `None` until it has run, and then says whether it succeeded.
         let mut done: Vec<_> = steps
             .iter()
             .map(|step| (!step.acts()).then_some(true))
@@ -98,35 +105,33 @@ impl Writer<'_> {
             if wave.is_empty() {
                 return done.iter().all(|done| *done == Some(true));
             }
+
             let take = |index: usize| async move {
                 (index, self.take_step(plan, &steps[index]).await.is_ok())
             };
             let ended: Vec<_> = futures::stream::iter(wave)
                 .map(take)
-                .buffer_unordered(AT_ONCE)
+                .buffer_unordered(CONCURRENT_WRITES)
                 .collect()
                 .await;
-            ended
-                .into_iter()
-                .for_each(|(index, succeeded)| done[index] = Some(succeeded));
+            for (index, succeeded) in ended {
+                done[index] = Some(succeeded);
+            }
         }
     }
 
     async fn take_step(&self, plan: &Plan, step: &Step) -> Result<(), Failed> {
-        let _turn = self.reconciler.write_permit().await;
+        let _permit = self.reconciler.write_permit().await;
         let mut existing = step.existing.clone();
         if let Some((claim, object)) = step.claim.zip(existing.as_ref()) {
             existing = Some(self.claim(step, claim, object).await?);
         }
+
         let Some((write, manifest)) = step.due().zip(step.manifest.as_ref()) else {
             return Ok(());
         };
-        let resource = self
-            .resource(
-                &step.key,
-                manifest["apiVersion"].as_str().unwrap_or_default(),
-            )
-            .await?;
+        let api_version = manifest["apiVersion"].as_str().unwrap_or_default();
+        let resource = self.resource(&step.key, api_version).await?;
         tracing::debug!(child = %step.key, "{write:?}");
         match (write, &existing) {
             (Write::Recreate, Some(old)) => self.recreate(step, &resource, old).await,
@@ -134,14 +139,15 @@ impl Writer<'_> {
         }
     }
 
+    /// Tries every delete, and returns whether all succeeded.
     async fn delete_all(&self, children: &[Object]) -> bool {
         let delete = async |child: &Object| {
-            let _turn = self.reconciler.write_permit().await;
+            let _permit = self.reconciler.write_permit().await;
             self.delete_child(child).await
         };
         let deletes: Vec<_> = children.iter().map(delete).collect();
         futures::stream::iter(deletes)
-            .buffer_unordered(AT_ONCE)
+            .buffer_unordered(CONCURRENT_WRITES)
             .fold(true, |all, one| std::future::ready(all && one.is_ok()))
             .await
     }

@@ -8,7 +8,8 @@ use oarlock_kube::{CacheEvent, CacheRole, Listener, Origin, Resource};
 use super::{Reconciler, queue::Priority};
 
 impl Reconciler {
-    /// For a cache that holds the parents, some of their children, or objects that the plugin may read.
+    /// Makes the listener for one cache. `role` says whether that cache holds parents, children, or
+    /// objects that the plugin may read.
     pub fn listener(self: &Arc<Self>, role: CacheRole, parent_kind: &Arc<Resource>) -> Listener {
         let reconciler = Arc::downgrade(self);
         let parent_kind = parent_kind.clone();
@@ -34,6 +35,7 @@ impl Reconciler {
                 pending.departed = Some(parent.clone())
             });
         }
+
         let is_edit = |(old, new): (&Object, &Object)| {
             old.uid != new.uid
                 || old.generation != new.generation
@@ -62,7 +64,8 @@ impl Reconciler {
                 continue;
             };
             self.note_success(&parent, child);
-            // It may only have lost its label, or its parent may have gone first. Only the API server knows.
+            // The child may be deleted, may only have lost its label, or may have followed its
+            // deleted parent. The cache cannot tell, so the next reconcile asks the API server.
             let has_left_parent = new.and_then(parent_of).as_ref() != Some(&parent);
             if origin != Origin::Reply && has_left_parent {
                 self.pending.add(&parent, |pending| {
@@ -80,8 +83,9 @@ impl Reconciler {
         }
     }
 
-    /// A `once` child may be deleted before the next reconcile sees that it has succeeded. This covers only
-    /// Jobs and Pods, since whether any other kind has succeeded may be for the plugin to say.
+    /// Remembers that a `once` child has succeeded, since it may be deleted before the next
+    /// reconcile sees that. This covers only Jobs and Pods. For other kinds, the plugin may be the
+    /// one that defines success.
     fn note_success(&self, parent: &ObjectKey, child: &Object) {
         let runs_to_an_end = child.key.kind.is_job() || child.key.kind.is_pod();
         if runs_to_an_end
@@ -95,12 +99,10 @@ impl Reconciler {
     }
 
     fn read_changed(&self, old: Option<&Object>, new: Option<&Object>) {
-        for reader in old
-            .into_iter()
-            .chain(new)
-            .flat_map(|object| self.readers_of(object))
-        {
-            self.queue.wake(&reader, Priority::Event);
+        for object in old.into_iter().chain(new) {
+            for reader in self.readers_of(object) {
+                self.queue.wake(&reader, Priority::Event);
+            }
         }
     }
 }

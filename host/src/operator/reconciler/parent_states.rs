@@ -13,17 +13,18 @@ pub struct ParentState {
     pub uid: Box<str>,
     pub generation: Option<i64>,
     pub progress: Option<ParentProgress>,
-    /// The reconciles in a row that have left something to try again.
+    /// How many reconciles in a row have asked for a retry. It sets the backoff.
     pub failures: u32,
     pub throttle: Throttle,
-    /// A hash of the resourceVersions that the last reconcile left behind. If the next one finds the same,
-    /// nobody else has changed anything.
-    pub versions_left: u64,
+    /// A hash of the resourceVersions of the parent and its children after the last reconcile. If
+    /// the next reconcile finds the same hash, nobody else has changed anything.
+    pub last_versions_hash: u64,
     /// A hash of the last events, so that they are not repeated.
     pub recorded_events: Option<u64>,
     /// A hash of the last status that was sent, with the resourceVersion that it led to.
-    pub reported: u64,
-    /// Since when, and in how many reconciles in a row, writes have been refused in a way that may pass.
+    pub last_status_hash: u64,
+    /// When the API server began to refuse writes with an error that may be temporary, and in how
+    /// many reconciles in a row it has done so.
     pub refusals: Option<(Instant, u32)>,
     /// See [`Memory::sources`](oarlock_core::plan::Memory::sources).
     pub sources: Box<[(ObjectKey, u64)]>,
@@ -35,7 +36,8 @@ pub struct ParentStates(Mutex<Inner>);
 #[derive(Default)]
 struct Inner {
     states: HashMap<ObjectKey, ParentState>,
-    /// The parents of the first list that have not been reconciled yet. `None` until that list has ended.
+    /// The parents of the first list that have not been reconciled yet. `None` until that list has
+    /// ended.
     awaited: Option<HashSet<ObjectKey>>,
 }
 
@@ -44,21 +46,18 @@ impl ParentStates {
         self.0.lock().states.len()
     }
 
-    /// `None` until every parent of the first list has been reconciled.
+    /// The progress of every parent. Returns `None` until every parent of the first list has been
+    /// reconciled.
     pub fn all_progress(&self) -> Option<Vec<ParentProgress>> {
         let mut inner = self.0.lock();
-        inner
-            .awaited
-            .as_mut()
-            .filter(|awaited| awaited.is_empty())?
-            .shrink_to_fit();
-        Some(
-            inner
-                .states
-                .values()
-                .filter_map(|state| state.progress.clone())
-                .collect(),
-        )
+        let awaited = inner.awaited.as_mut()?;
+        if !awaited.is_empty() {
+            return None;
+        }
+        awaited.shrink_to_fit();
+
+        let states = inner.states.values();
+        Some(states.filter_map(|state| state.progress.clone()).collect())
     }
 
     pub(super) fn keys(&self) -> Vec<ObjectKey> {
@@ -69,19 +68,22 @@ impl ParentStates {
         self.0.lock().states.get(key).cloned().unwrap_or_default()
     }
 
-    /// `None` forgets the parent. Returns whether that changes what the controller counts or waits for.
+    /// Stores a parent's state, or forgets the parent if `state` is `None`. Returns whether that
+    /// changes anything that the controller task counts or waits for.
     pub(super) fn set(&self, key: &ObjectKey, state: Option<ParentState>) -> bool {
         let summary = |state: &ParentState| {
             let progress = state.progress.as_ref()?;
             let is_stalled = progress.obstacle.as_ref().map(|obstacle| obstacle.stalled);
             Some((progress.revision.clone(), progress.edited, is_stalled))
         };
+
         let after = state.as_ref().and_then(summary);
         let mut inner = self.0.lock();
         let before = match state {
             Some(state) => inner.states.insert(key.clone(), state),
             None => inner.states.remove(key),
         };
+
         let was_last_awaited = inner
             .awaited
             .as_mut()

@@ -7,15 +7,16 @@ use parking_lot::Mutex;
 
 #[derive(Default)]
 pub struct PendingWork {
-    /// The objects that the caches may be wrong about, and that are therefore read from the API server.
-    /// If there are any, so is the parent.
+    /// The objects that the caches may be wrong about, and that are therefore read from the API
+    /// server. If there are any, so is the parent.
     pub stale_keys: HashSet<ObjectKey>,
     /// Those among the stale keys that someone else seems to have deleted.
     pub vanished: HashSet<ObjectKey>,
+    /// The children must be applied again, even if they look up to date.
     pub resync: bool,
     /// See [`Memory::succeeded`](oarlock_core::plan::Memory::succeeded).
     pub succeeded: HashMap<ObjectKey, u64>,
-    /// The parent as it last was, if it has been seen to go.
+    /// The last known state of the parent, if it has been removed from the cache.
     pub departed: Option<Object>,
 }
 

@@ -1,4 +1,5 @@
-//! One controller's work queue: keys, deduplicated, by priority, and never one key twice at once.
+//! One controller's work queue. It holds each parent's key once, hands keys out by priority, and
+//! never gives the same key to two workers at once.
 
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
@@ -9,28 +10,31 @@ use oarlock_core::model::ObjectKey;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-/// Every so many turns the least urgent goes first, so that it is not starved.
+/// Once in this many turns a lower priority goes first, so that it is not starved.
 const YIELD_EVERY: u32 = 8;
-/// For this long after an edit, only so many of the backlog run at once. Its writes would otherwise
-/// make the edits that follow wait at the API server.
-const COURTESY: (Duration, usize) = (Duration::from_secs(1), 2);
+/// For this long after an edit is handed out, the backlog is limited to
+/// [`BACKLOG_WORKERS_AFTER_EDIT`]. Its writes would otherwise delay further edits at the API
+/// server.
+const BACKLOG_LIMITED_FOR: Duration = Duration::from_secs(1);
+const BACKLOG_WORKERS_AFTER_EDIT: usize = 2;
 
-/// The most urgent is first.
+/// Ordered from most to least urgent, so a smaller value is more urgent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
     /// Someone changed the parent.
     Edit,
+    /// Something else changed, such as a child or an object that was read, or a timer is due.
     Event,
-    /// From a restart, a resync or a rollout.
+    /// Bulk work from a restart, a resync or a rollout.
     Backlog,
 }
 
-/// What a pass asks for when it ends.
+/// When a parent should be reconciled again.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Requeue {
     /// Run again after this long, even if nothing changes.
     pub after: Option<Duration>,
-    /// For this long, let events wait.
+    /// For this long, wake-ups of [`Priority::Event`] are delayed. Edits still get through.
     pub hold: Option<Duration>,
 }
 
@@ -49,10 +53,13 @@ pub struct Queue {
 #[derive(Default)]
 struct State {
     entries: HashMap<ObjectKey, Entry>,
-    /// May hold keys that have since moved to another lane.
+    /// One list for each priority. A list may hold keys that have since moved to another one, which
+    /// `pop` skips.
     lanes: [VecDeque<ObjectKey>; 3],
     timers: BTreeSet<(Instant, ObjectKey)>,
+    /// How many keys are waiting for a worker.
     depth: usize,
+    /// How many keys have been handed out.
     turns: u32,
     last_edit: Option<Instant>,
     backlog_active: usize,
@@ -61,14 +68,16 @@ struct State {
 
 #[derive(Default)]
 struct Entry {
+    /// The priority at which the key is waiting, and since when.
     wanted: Option<(Priority, Instant)>,
+    /// The priority at which a worker has the key.
     active: Option<Priority>,
     timer: Option<Instant>,
     held_until: Option<Instant>,
 }
 
 impl Queue {
-    /// While it is closed, keys gather and none is handed out.
+    /// A closed queue still accepts keys, but hands none out.
     pub fn set_open(&self, open: bool) {
         self.state.lock().open = open;
         self.changed.notify_one();
@@ -87,7 +96,8 @@ impl Queue {
         self.changed.notify_one();
     }
 
-    /// Wakes it for one of the host's own writes, which is no more urgent than the pass that made it.
+    /// Queues a key because of one of the host's own writes. That is never more urgent than the
+    /// reconcile that made the write, and never counts as an edit.
     pub fn follow_up(&self, key: &ObjectKey) {
         let active = self
             .state
@@ -101,7 +111,8 @@ impl Queue {
         );
     }
 
-    /// For one caller at a time. With `least`, passes over what is less urgent than that.
+    /// Waits for the next key whose priority is at least as urgent as `least`. Only one task may
+    /// call this at a time.
     pub async fn pop(&self, least: impl Fn() -> Priority) -> WorkItem {
         loop {
             let timer = {
@@ -118,17 +129,21 @@ impl Queue {
         }
     }
 
+    /// Ends the work on a key that `pop` handed out, and queues it again if it was woken meanwhile.
     pub fn done(&self, key: &ObjectKey, next: Requeue) {
-        let (mut state, now) = (self.state.lock(), Instant::now());
+        let mut state = self.state.lock();
+        let now = Instant::now();
         let entry = state.entries.entry(key.clone()).or_default();
         let was_backlog = entry.active.take() == Some(Priority::Backlog);
         entry.held_until = next.hold.map(|hold| now + hold);
+
         match entry.wanted.take() {
             Some((Priority::Backlog, _)) if next.hold.is_some() => state.wake(key, Priority::Event),
             Some((priority, _)) => state.wake(key, priority),
             None if next.after.is_none() && next.hold.is_none() => drop(state.entries.remove(key)),
             None => {}
         }
+
         state.backlog_active -= usize::from(was_backlog);
         if let Some(due) = next.after.and_then(|after| now.checked_add(after)) {
             state.set_timer(key, due);
@@ -144,22 +159,24 @@ impl State {
         if entry.wanted.is_some_and(|(wanted, _)| wanted <= priority) {
             return;
         }
-        if let Some(until) = entry
-            .held_until
-            .filter(|until| *until > now && priority == Priority::Event && entry.active.is_none())
+
+        if let Some(until) = entry.held_until
+            && until > now
+            && priority == Priority::Event
+            && entry.active.is_none()
         {
             return self.set_timer(key, until);
         }
-        let earlier = entry
-            .wanted
-            .replace((priority, entry.wanted.map_or(now, |(_, since)| since)));
+
+        let waiting_since = entry.wanted.map_or(now, |(_, since)| since);
+        let earlier = entry.wanted.replace((priority, waiting_since));
         if entry.active.is_none() {
             self.depth += usize::from(earlier.is_none());
             self.lanes[priority as usize].push_back(key.clone());
         }
     }
 
-    /// Keeps an earlier one.
+    /// Sets the key's timer, unless it already has one that is due sooner.
     fn set_timer(&mut self, key: &ObjectKey, due: Instant) {
         let Some(entry) = self
             .entries
@@ -181,19 +198,24 @@ impl State {
             self.entries.entry(key.clone()).or_default().timer = None;
             self.wake(&key, Priority::Event);
         }
-        let holds_back = self.last_edit.is_some_and(|at| now - at < COURTESY.0)
-            && self.backlog_active >= COURTESY.1;
-        let least = if holds_back {
+
+        let is_backlog_full = self
+            .last_edit
+            .is_some_and(|at| now - at < BACKLOG_LIMITED_FOR)
+            && self.backlog_active >= BACKLOG_WORKERS_AFTER_EDIT;
+        let least = if is_backlog_full {
             least.min(Priority::Event)
         } else {
             least
         };
+
         let mut order = [Priority::Edit, Priority::Event, Priority::Backlog];
         match self.turns % (2 * YIELD_EVERY) {
             0 => order.rotate_right(1),
             YIELD_EVERY => order.rotate_left(1),
             _ => {}
         }
+
         for priority in order
             .into_iter()
             .filter(|priority| *priority <= least && self.open)
@@ -210,15 +232,17 @@ impl State {
                 else {
                     continue;
                 };
+
                 entry.active = Some(priority);
                 if let Some(timer) = entry.timer.take() {
                     self.timers.remove(&(timer, key.clone()));
                 }
-                (self.depth, self.turns) = (self.depth - 1, self.turns.wrapping_add(1));
+                self.depth -= 1;
+                self.turns = self.turns.wrapping_add(1);
                 self.backlog_active += usize::from(priority == Priority::Backlog);
-                self.last_edit = self
-                    .last_edit
-                    .max((priority == Priority::Edit).then_some(now));
+                if priority == Priority::Edit {
+                    self.last_edit = self.last_edit.max(Some(now));
+                }
                 return Some(WorkItem {
                     key,
                     priority,
@@ -257,9 +281,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_edit_overtakes_the_backlog_and_no_key_runs_twice_at_once() {
         let queue = open();
-        ["a", "b", "b"]
-            .iter()
-            .for_each(|name| queue.wake(&key(name), Priority::Backlog));
+        for name in ["a", "b", "b"] {
+            queue.wake(&key(name), Priority::Backlog);
+        }
         queue.wake(&key("b"), Priority::Edit);
         assert_eq!(queue.depth(), 2);
         assert_eq!(next(&queue, 1).await.unwrap(), "b");
@@ -274,13 +298,11 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_hold_delays_an_event_but_loses_none_and_lets_an_edit_through() {
-        let (queue, hold) = (
-            open(),
-            Requeue {
-                hold: Some(Duration::from_secs(10)),
-                after: None,
-            },
-        );
+        let queue = open();
+        let hold = Requeue {
+            hold: Some(Duration::from_secs(10)),
+            after: None,
+        };
         queue.done(&key("a"), hold);
         queue.wake(&key("a"), Priority::Event);
         assert_eq!(
@@ -295,15 +317,15 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn the_backlog_narrows_while_edits_come_and_widens_again() {
         let queue = open();
-        ["a", "b", "c", "d", "e"]
-            .iter()
-            .for_each(|name| queue.wake(&key(name), Priority::Backlog));
+        for name in ["a", "b", "c", "d", "e"] {
+            queue.wake(&key(name), Priority::Backlog);
+        }
         queue.wake(&key("edit"), Priority::Edit);
         let due = || std::iter::from_fn(|| queue.state.lock().pop(Priority::Backlog)).count();
         assert_eq!(due(), 3);
         queue.done(&key("a"), Requeue::default());
         assert_eq!(due(), 1);
-        tokio::time::advance(COURTESY.0).await;
+        tokio::time::advance(BACKLOG_LIMITED_FOR).await;
         assert_eq!(due(), 2);
     }
 
@@ -311,7 +333,9 @@ mod tests {
     async fn a_stream_of_edits_does_not_starve_the_backlog() {
         let queue = open();
         queue.wake(&key("old"), Priority::Backlog);
-        (0..100).for_each(|index| queue.wake(&key(&index.to_string()), Priority::Edit));
+        for index in 0..100 {
+            queue.wake(&key(&index.to_string()), Priority::Edit);
+        }
         let mut first = Vec::new();
         for _ in 0..2 * YIELD_EVERY {
             first.extend(next(&queue, 1).await);

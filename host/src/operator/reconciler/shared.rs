@@ -39,12 +39,12 @@ pub struct Reconciler {
     /// The one thread for parents whose last call ran out of time, so that they delay no others.
     slow_plugin_thread: Semaphore,
     writes: Semaphore,
-    /// Each reconcile holds this for reading.
+    /// Each running reconcile holds a read lock, so taking the write lock waits for them all.
     reconciles: RwLock<()>,
     fence: Fence,
 }
 
-/// For the controller.
+/// The methods that the controller task calls.
 impl Reconciler {
     pub fn new(
         host: &HostContext,
@@ -88,12 +88,13 @@ impl Reconciler {
         self.needs_controller_finalizer.load(Ordering::Relaxed)
     }
 
-    /// Replaces the config, and queues the parents for which it differs from the last. They are reconciled
-    /// only while `is_open`.
+    /// Replaces the config, and queues the parents whose decision it may change. They are
+    /// reconciled only if `is_open` is set.
     pub fn serve(&self, config: Arc<ServingConfig>, is_open: bool) {
         if !is_open {
             self.close();
         }
+
         let old = self.config.lock().replace(config.clone());
         match old.filter(|old| !config.changes_every_decision_of(old)) {
             Some(old) => {
@@ -101,10 +102,12 @@ impl Reconciler {
             }
             None => {
                 self.add_to_backlog(config.parents.all().iter().map(|parent| &parent.key));
-                // Those of namespaces that are no longer watched, so that they are forgotten.
+                // Also queue the parents of namespaces that are no longer watched, so that their
+                // state is dropped.
                 self.add_to_backlog(&self.parent_states.keys());
             }
         }
+
         if is_open && config.caches.unready().is_none() && !self.parent_states.knows_first_list() {
             self.finish_first_list(&config);
         }
@@ -112,16 +115,18 @@ impl Reconciler {
     }
 
     fn finish_first_list(&self, config: &ServingConfig) {
-        // These were put off in case a later page had their parent.
+        // Keys with no cached parent were skipped during the list, since a later page might have
+        // held the parent. Queue them again.
         let known = [self.pending.parents(), self.parent_states.keys()].concat();
         self.add_to_backlog(known.iter().filter(|key| config.parents.get(key).is_none()));
+
         let listed = config.parents.all();
-        self.add_to_backlog(
-            &self
-                .parent_states
-                .await_first_list(listed.iter().map(|parent| parent.key.clone())),
-        );
-        // If none is left to reconcile, nothing else would say that the parents can be counted.
+        let listed_keys = listed.iter().map(|parent| parent.key.clone());
+        let awaited = self.parent_states.await_first_list(listed_keys);
+        self.add_to_backlog(&awaited);
+
+        // If every parent has been reconciled already, nothing else would tell the controller task
+        // that it can count them.
         self.wake_controller();
     }
 
@@ -133,17 +138,19 @@ impl Reconciler {
 
     /// Queues every parent to have its children applied again.
     pub fn resync(&self) {
-        for parent in self.config().iter().flat_map(|config| config.parents.all()) {
+        let Some(config) = self.config() else { return };
+        for parent in config.parents.all() {
             self.pending
                 .add(&parent.key, |pending| pending.resync = true);
             self.queue.wake(&parent.key, Priority::Backlog);
         }
     }
 
-    /// Reconciles need not wait for the end of the first list of parents. They do wait for a later list,
-    /// since nothing would queue the parents that they put off.
+    /// Whether the caches are complete enough to reconcile from. Reconciles may run during the
+    /// first list of parents. They wait for any later list to end, since nothing would queue the
+    /// parents that they skipped during it.
     pub fn can_decide_on(&self, caches: &Caches) -> bool {
-        // In this order, since the list may end between the two tests.
+        // The order matters, since the list may end between the two checks.
         (!self.parent_states.knows_first_list() && caches.lack_only_parents())
             || caches.unready().is_none()
     }
@@ -153,7 +160,8 @@ impl Reconciler {
         self.queue.set_open(false);
     }
 
-    /// Like [`Self::close`], and drops the config, so that every parent is reconciled under the next.
+    /// Like [`Self::close`], and drops the config, so that every parent is reconciled under the
+    /// next.
     pub fn pause(&self) {
         self.close();
         self.config.lock().take();
@@ -165,22 +173,27 @@ impl Reconciler {
     }
 }
 
-/// For the listeners, the workers and the reconciles.
+/// The methods that the listeners, the workers and the reconciles call.
 impl Reconciler {
     pub(super) fn wake_controller(&self) {
         self.controller_wake.notify_one();
     }
 
-    /// The config, unless nothing may be reconciled now.
+    /// The config for a reconcile, or `None` if nothing may be reconciled at the moment.
     pub(super) fn config_to_reconcile_by(&self) -> Option<Arc<ServingConfig>> {
-        // Under the lock, since the queue is closed before a config that must not serve is put in.
+        // `serve` closes the queue before it stores a config that must not be used. Checking the
+        // queue while the config is locked ensures that such a config is never returned.
         let config = self
             .config
             .lock()
             .as_ref()
             .filter(|_| self.queue.is_open())
             .cloned()?;
-        (self.fence.is_open() && self.can_decide_on(&config.caches)).then_some(config)
+        if self.fence.is_open() && self.can_decide_on(&config.caches) {
+            Some(config)
+        } else {
+            None
+        }
     }
 
     pub(super) fn ask_for_controller_finalizer(&self) {
@@ -206,7 +219,8 @@ impl Reconciler {
         self.writes.acquire().await.ok()
     }
 
-    /// Must come before the read, or a change between the two is lost.
+    /// Call this before the read. Otherwise a change between the read and this call would be
+    /// missed.
     pub(super) fn subscribe(&self, parent: &ObjectKey, query: &Query) {
         self.subscriptions.lock().add(parent, query);
     }
@@ -219,7 +233,7 @@ impl Reconciler {
         self.subscriptions.lock().readers_of(object)
     }
 
-    /// `None` forgets the parent.
+    /// Stores a parent's state. `None` forgets the parent and its subscriptions.
     pub(super) fn remember(&self, key: &ObjectKey, state: Option<ParentState>) {
         if state.is_none() {
             self.keep_subscriptions(key, &HashSet::new());
@@ -229,7 +243,8 @@ impl Reconciler {
         }
     }
 
-    /// The parent is about to go, so the warning is put on the WasmController.
+    /// Warns that a parent is deleted without its clean-up. The event is put on the WasmController,
+    /// since the parent will not be there to show it.
     pub(super) fn report_skipped_cleanup(&self, config: &ServingConfig, cause: &str) {
         let message = format!("clean-up is skipped: {cause}");
         tracing::warn!("{message}");

@@ -1,4 +1,4 @@
-//! Which parents depend on which reads.
+//! Records which reads each parent depends on, so that a change to an object queues its readers.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,7 +10,8 @@ pub struct Subscriptions {
     by_parent: HashMap<ObjectKey, HashSet<Query>>,
 }
 
-/// The key that is asked for, with what a selection leaves open as empty.
+/// The key under which a query is indexed. A selection has an empty name, and also an empty
+/// namespace if it covers all namespaces.
 fn topic(query: &Query) -> ObjectKey {
     match query {
         Query::Get(key) => key.clone(),
@@ -21,14 +22,11 @@ fn topic(query: &Query) -> ObjectKey {
 }
 
 impl Subscriptions {
-    /// Must come before the read, or a change between the two is lost.
+    /// Call this before the read. Otherwise a change between the read and this call would be
+    /// missed.
     pub fn add(&mut self, parent: &ObjectKey, query: &Query) {
-        if self
-            .by_parent
-            .entry(parent.clone())
-            .or_default()
-            .insert(query.clone())
-        {
+        let queries = self.by_parent.entry(parent.clone()).or_default();
+        if queries.insert(query.clone()) {
             self.by_topic
                 .entry(topic(query))
                 .or_default()
@@ -38,6 +36,7 @@ impl Subscriptions {
         }
     }
 
+    /// Drops the parent's subscriptions, except for those in `kept`.
     pub fn keep_only(&mut self, parent: &ObjectKey, kept: &HashSet<Query>) {
         let Some(queries) = self.by_parent.get_mut(parent) else {
             return;
@@ -47,9 +46,9 @@ impl Subscriptions {
             let Some(of_topic) = self.by_topic.get_mut(&topic) else {
                 continue;
             };
-            if of_topic
-                .get_mut(&query)
-                .is_some_and(|parents| parents.remove(parent) && parents.is_empty())
+            if let Some(parents) = of_topic.get_mut(&query)
+                && parents.remove(parent)
+                && parents.is_empty()
             {
                 of_topic.remove(&query);
             }
@@ -62,6 +61,7 @@ impl Subscriptions {
         }
     }
 
+    /// The parents with a query that matches `object`. A parent may be listed more than once.
     pub fn readers_of(&self, object: &Object) -> Vec<ObjectKey> {
         let key = &object.key;
         let topics = [

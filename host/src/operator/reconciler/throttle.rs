@@ -1,22 +1,23 @@
-//! How soon a parent is tried again: after failures, and while it keeps causing writes.
+//! Slows down a parent whose reconciles keep writing without ever converging.
 
 use std::{sync::Arc, time::Duration};
 
 use oarlock_core::model::{ObjectKey, Problem, reason};
 use tokio::time::Instant;
 
-/// Passes that write in vain before the parent is slowed.
-const STRIKES: u32 = 8;
+/// How many fruitless reconciles it takes before the parent is slowed down.
+const FRUITLESS_LIMIT: u32 = 8;
 const LONGEST_HOLD: Duration = Duration::from_secs(30);
-const SHORTEST_CALM: Duration = Duration::from_secs(20);
+const SHORTEST_QUIET_PERIOD: Duration = Duration::from_secs(20);
 
-/// Why a pass wrote though nothing that the user asked for had changed.
+/// Why a reconcile wrote or ran again, though nothing that the user asked for had changed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ThrottleCause {
-    /// With the field manager that changed it, unless it was deleted.
+    /// Someone else keeps changing this child. Holds their field manager, unless they deleted it.
     Fight(ObjectKey, Option<Arc<str>>),
-    /// With what changes.
+    /// The plugin's output differs on every call. Holds a description of what differs.
     Unstable(String),
+    /// The plugin keeps asking to be requeued at once.
     Impatient,
 }
 
@@ -31,38 +32,41 @@ struct Streak {
 }
 
 impl Throttle {
-    pub fn strike(&mut self, strike: ThrottleCause) {
+    pub fn record_fruitless(&mut self, cause: ThrottleCause) {
         self.expire();
         let count = self.0.as_ref().map_or(0, |streak| streak.count) + 1;
         self.0 = Some(Box::new(Streak {
             count,
-            last: strike,
+            last: cause,
             at: Instant::now(),
         }));
     }
 
-    /// A pass found nothing to do. That clears the plugin, but not whoever it is fighting with.
-    pub fn rest(&mut self) {
+    /// Records a reconcile that had nothing to do. That shows that the plugin is stable, so it ends
+    /// the streak. A fight goes on, since the other writer may simply not have written yet.
+    pub fn record_idle(&mut self) {
         self.expire();
         self.0
             .take_if(|streak| !matches!(streak.last, ThrottleCause::Fight(..)));
     }
 
+    /// Ends the streak if the parent has been quiet for long enough.
     pub fn expire(&mut self) {
-        if self.calm_in().is_some_and(|left| left.is_zero()) {
+        if self.expires_in().is_some_and(|left| left.is_zero()) {
             self.0 = None;
         }
     }
 
+    /// How long events for this parent must wait, or `None` if it is not slowed down.
     pub fn hold(&self) -> Option<Duration> {
-        let over = self.0.as_ref()?.count.checked_sub(STRIKES)?;
+        let over = self.0.as_ref()?.count.checked_sub(FRUITLESS_LIMIT)?;
         Some((Duration::from_millis(500) * (1 << over.min(6))).min(LONGEST_HOLD))
     }
 
-    /// How long it must stay quiet for the streak to end.
-    pub fn calm_in(&self) -> Option<Duration> {
-        let calm = SHORTEST_CALM.max(self.hold().unwrap_or_default() * 2);
-        Some(calm.saturating_sub(self.0.as_ref()?.at.elapsed()))
+    /// How much longer the parent must stay quiet for the streak to end.
+    pub fn expires_in(&self) -> Option<Duration> {
+        let quiet_period = SHORTEST_QUIET_PERIOD.max(self.hold().unwrap_or_default() * 2);
+        Some(quiet_period.saturating_sub(self.0.as_ref()?.at.elapsed()))
     }
 
     pub fn problem(&self) -> Option<Problem> {
@@ -95,19 +99,19 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn a_fight_outlasts_quiet_passes_and_ends_after_a_calm() {
+    async fn a_fight_outlasts_idle_reconciles_and_ends_after_a_quiet_period() {
         let mut throttle = Throttle::default();
-        for _ in 0..STRIKES {
+        for _ in 0..FRUITLESS_LIMIT {
             assert!(throttle.problem().is_none());
-            throttle.strike(ThrottleCause::Fight(
+            throttle.record_fruitless(ThrottleCause::Fight(
                 ObjectKey::of_namespace("a"),
                 Some("rival".into()),
             ));
-            throttle.rest();
+            throttle.record_idle();
         }
         assert!(throttle.problem().unwrap().message.contains("rival"));
-        tokio::time::advance(SHORTEST_CALM).await;
-        throttle.rest();
+        tokio::time::advance(SHORTEST_QUIET_PERIOD).await;
+        throttle.record_idle();
         assert_eq!(throttle.hold(), None);
     }
 }

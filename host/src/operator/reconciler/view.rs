@@ -1,4 +1,5 @@
-//! The view of one pass: the caches, corrected by a live look at whatever is in doubt.
+//! The cluster as one reconcile sees it: the caches, corrected by reading from the API server each
+//! object that they may be wrong about.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -17,11 +18,13 @@ pub struct ReconcileView {
     parent: ObjectKey,
     /// Objects that exist, and that the caches do not hold since they lack the controller's label.
     pub strays: HashMap<ObjectKey, Object>,
-    /// Taken once, so that the pass knows exactly what it decided on.
+    /// The objects that name this parent as theirs. They are copied once, so that the reconcile
+    /// knows exactly which versions it decided on.
     pub claimants: Vec<Object>,
 }
 
 impl ReconcileView {
+    /// Reads the `stale_keys` from the API server, and the parent too if there are any.
     pub async fn new(
         reconciler: &Arc<Reconciler>,
         config: &ServingConfig,
@@ -33,23 +36,22 @@ impl ReconcileView {
             let watched = stale_keys
                 .iter()
                 .filter_map(|key| Some((key, config.caches.children(&key.kind)?)));
-            let looks: Vec<_> = watched
+            let refreshes: Vec<_> = watched
                 .filter(|(key, _)| *key != parent)
-                .map(|(key, cache)| look(config, cache, key))
+                .map(|(key, cache)| refresh(config, cache, key))
                 .collect();
-            let found: Vec<_> = futures::stream::iter(looks)
+            let found: Vec<_> = futures::stream::iter(refreshes)
                 .buffer_unordered(16)
                 .try_collect()
                 .await?;
-            strays.extend(
-                found
-                    .into_iter()
-                    .flatten()
-                    .map(|stray| (stray.key.clone(), stray)),
-            );
-            // Last, so that it is no older than what its children show.
-            look(config, &config.parents, parent).await?;
+            for stray in found.into_iter().flatten() {
+                strays.insert(stray.key.clone(), stray);
+            }
+
+            // The parent is read last, so that it is no older than what its children show.
+            refresh(config, &config.parents, parent).await?;
         }
+
         let mut claimants = config.caches.claimants(parent);
         claimants.retain(|child| !strays.contains_key(&child.key));
         claimants.extend(
@@ -68,6 +70,7 @@ impl ReconcileView {
     }
 }
 
+/// Whether `object` names `parent` as its parent.
 pub fn claims(object: &Object, parent: &ObjectKey) -> bool {
     object
         .claimed_parent(&parent.kind, !parent.namespace.is_empty())
@@ -75,8 +78,9 @@ pub fn claims(object: &Object, parent: &ObjectKey) -> bool {
         == Some(parent)
 }
 
-/// Brings the cache up to date on one object. Returns it if the cache cannot hold it.
-async fn look(
+/// Reads one object from the API server and updates the caches. Returns the object if it exists but
+/// `cache` cannot hold it.
+async fn refresh(
     config: &ServingConfig,
     cache: &Cache,
     key: &ObjectKey,
@@ -89,14 +93,15 @@ async fn look(
     };
     let cached = cache.get(key);
     let live = match config.api.get(&resource, key).await {
-        // A kind that has left the grant may have left the RBAC too.
+        // A kind that was removed from the grant may have been removed from the RBAC rules too.
         Err(error) if error.code == 403 && cache.fault().is_some() => return Ok(None),
         live => live?.and_then(|live| Object::parse(live).ok()),
     };
-    if cached
-        .as_ref()
-        .zip(live.as_ref())
-        .is_some_and(|(cached, live)| live.version < cached.version)
+
+    // A resourceVersion only goes back when etcd has been restored.
+    if let Some(cached) = &cached
+        && let Some(live) = &live
+        && live.version < cached.version
     {
         config.api.distrust_caches();
         return Err(ApiError::new(
@@ -104,15 +109,17 @@ async fn look(
             format!("{key} has gone back to an earlier version"),
         ));
     }
-    if let Some(gone) =
-        cached.filter(|cached| live.as_ref().is_none_or(|live| live.uid != cached.uid))
+
+    if let Some(cached) = cached
+        && live.as_ref().is_none_or(|live| live.uid != cached.uid)
     {
-        config.caches.forget(&gone);
+        config.caches.forget(&cached);
     }
-    Ok(live.filter(|live| {
-        config.caches.learn(live);
-        !cache.learn(live)
-    }))
+
+    let Some(live) = live else { return Ok(None) };
+    config.caches.learn(&live);
+    let is_cached = cache.learn(&live);
+    Ok(if is_cached { None } else { Some(live) })
 }
 
 impl View for ReconcileView {
@@ -129,14 +136,15 @@ impl View for ReconcileView {
     }
 
     fn occupant(&self, key: &ObjectKey) -> Option<Object> {
-        // A child of this parent that has only just appeared is not a name that is taken.
-        let is_settled = |object: &Object| {
+        // A child of this parent that reached the cache after `claimants` was copied is hidden.
+        // Otherwise it would look like a foreign object that has taken the name.
+        let is_visible = |object: &Object| {
             !claims(object, &self.parent) || self.claimants.iter().any(|it| it.key == *key)
         };
         self.strays
             .get(key)
             .cloned()
-            .or_else(|| self.caches.occupant(key).filter(is_settled))
+            .or_else(|| self.caches.occupant(key).filter(is_visible))
     }
 
     fn read(&self, query: &Query) -> Vec<Object> {

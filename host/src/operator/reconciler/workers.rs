@@ -18,14 +18,15 @@ use super::{
     reconcile,
 };
 
-/// A panic is caught, since one parent must not end the host for all.
+/// How a parent is requeued after its reconcile has panicked. The panic is caught, so that one
+/// parent cannot bring the host down.
 const AFTER_A_PANIC: Requeue = Requeue {
     after: Some(Duration::from_secs(30)),
     hold: None,
 };
 
 impl Reconciler {
-    /// Never returns. Dropping it abandons the reconciles that are under way.
+    /// Runs the workers and never returns. Dropping the future cancels the running reconciles.
     pub async fn run_workers(self: Arc<Self>) {
         let mut workers = JoinSet::new();
         let busy = Arc::new(AtomicUsize::new(0));
@@ -44,6 +45,7 @@ impl Reconciler {
             if workers.len() >= self.workers {
                 workers.join_next().await;
             }
+
             let item = self.queue.pop(least_priority).await;
             busy.fetch_add(1, Ordering::Relaxed);
             let reconciler = self.clone();

@@ -1,4 +1,5 @@
-//! The single writes of one reconcile, and how they went. Each is conditional on what the plan was made from.
+//! Sends the individual writes of one reconcile and collects their results. Each write is
+//! conditional on the object version that the plan was made from.
 
 use std::sync::Arc;
 
@@ -16,30 +17,34 @@ pub struct Outcome {
     pub failures: Vec<Problem>,
     /// A write found that what the plan was made from is out of date.
     pub stale: bool,
+    /// The objects that the next reconcile must read from the API server.
     pub stale_keys: Vec<ObjectKey>,
     /// Each object that a write changed, with its new version unless it is gone.
     pub changed: Vec<(ObjectKey, Option<u64>)>,
-    /// A write was refused in a way that is permanent only if it lasts.
+    /// A write was refused with an error that counts as permanent only if it keeps happening.
     pub was_refused: bool,
     /// The failures of writes into a namespace that is being deleted.
     pub(super) in_terminating_namespace: Vec<(ObjectKey, Problem)>,
 }
 
-/// The cause is in the [`Outcome`].
+/// A write has failed. Its cause is recorded in the [`Outcome`].
 pub struct Failed;
 
 pub struct Writer<'a> {
     pub reconciler: &'a Reconciler,
     pub config: &'a ServingConfig,
-    /// As the last reply showed it.
+    /// The parent, updated from the reply to each write to it.
     pub parent: Object,
+    /// The field manager for server-side apply.
     pub manager: String,
     pub outcome: Mutex<Outcome>,
     /// Refusals have gone on for long enough to count as permanent.
-    pub is_out_of_patience: bool,
-    /// The plan is for a parent that was seen to go.
+    pub refusals_are_permanent: bool,
+    /// The plan cleans up after a parent that no longer exists.
     pub parent_is_gone: bool,
+    /// The result of `confirm_parent`, which asks the API server at most once in a reconcile.
     pub(super) parent_confirmed: OnceCell<bool>,
+    /// The result of `is_parent_as_planned`, which is also asked at most once.
     may_delete: OnceCell<bool>,
 }
 
@@ -52,7 +57,7 @@ impl<'a> Writer<'a> {
             parent,
             manager,
             outcome: Mutex::default(),
-            is_out_of_patience: false,
+            refusals_are_permanent: false,
             parent_is_gone: false,
             parent_confirmed: OnceCell::new(),
             may_delete: OnceCell::new(),
@@ -60,22 +65,21 @@ impl<'a> Writer<'a> {
     }
 
     pub(super) async fn delete_child(&self, child: &Object) -> Result<(), Failed> {
-        if !*self
+        let may_delete = self
             .may_delete
             .get_or_init(|| self.is_parent_as_planned())
-            .await
-        {
+            .await;
+        if !*may_delete {
             return Err(Failed);
         }
+
         tracing::debug!(child = %child.key, "Delete");
-        self.delete_as(
-            &*self.resource(&child.key, &child.api_version).await?,
-            child,
-        )
-        .await
+        let resource = self.resource(&child.key, &child.api_version).await?;
+        self.delete_as(&resource, child).await
     }
 
-    /// A delete cannot be taken back, so it does not rest on the cache's word for what the parent wants.
+    /// Asks the API server whether the parent is still what the plan was made from. A delete cannot
+    /// be undone, so the cache alone is not trusted.
     async fn is_parent_as_planned(&self) -> bool {
         if !self.parent_is_gone {
             return self
@@ -83,20 +87,18 @@ impl<'a> Writer<'a> {
                 .await
                 .is_ok();
         }
-        match self
-            .config
-            .api
-            .get(&self.config.resource, &self.parent.key)
-            .await
-        {
+
+        let config = self.config;
+        match config.api.get(&config.resource, &self.parent.key).await {
             Ok(None) => return true,
-            Ok(Some(_)) => self.is_stale(&self.parent.key),
+            Ok(Some(_)) => self.mark_stale(&self.parent.key),
             Err(error) => self.failed(&self.parent.key, "read", &error),
         };
         false
     }
 
-    /// The live object with its managedFields. It fails unless that is the version that was `seen`.
+    /// Reads the live object with its managedFields. Fails unless it is the version that was
+    /// `seen`.
     pub(super) async fn read_as_seen(
         &self,
         resource: &Resource,
@@ -109,11 +111,14 @@ impl<'a> Writer<'a> {
             .get(resource, key)
             .await
             .map_err(|error| self.failed(key, "read", &error))?;
+
+        // A resourceVersion is a string in JSON, so it never equals a number.
+        let seen_version = seen.version.to_string();
         let is_as_seen = |live: &Value| {
             live["metadata"]["uid"] == *seen.uid
-                && live["metadata"]["resourceVersion"] == seen.version.to_string()
+                && live["metadata"]["resourceVersion"] == seen_version
         };
-        live.filter(is_as_seen).ok_or_else(|| self.is_stale(key))
+        live.filter(is_as_seen).ok_or_else(|| self.mark_stale(key))
     }
 
     pub(super) async fn delete_as(
@@ -121,13 +126,9 @@ impl<'a> Writer<'a> {
         resource: &Resource,
         object: &Object,
     ) -> Result<(), Failed> {
-        match self
-            .config
-            .api
-            .delete(resource, &object.key, Some(object))
-            .await
-            .transpose()
-        {
+        let api = &self.config.api;
+        let reply = api.delete(resource, &object.key, Some(object)).await;
+        match reply.transpose() {
             Some(reply) => self.learn(self.parse(&object.key, "deleted", reply)?, Some(object)),
             None => {
                 self.config.caches.forget(object);
@@ -139,7 +140,9 @@ impl<'a> Writer<'a> {
 
     pub async fn patch_parent(&mut self, mut metadata: Value) -> Result<(), Failed> {
         metadata["resourceVersion"] = self.parent.version.to_string().into();
-        let (config, key, patch) = (self.config, &self.parent.key, json!({"metadata": metadata}));
+        let config = self.config;
+        let key = &self.parent.key;
+        let patch = json!({"metadata": metadata});
         let reply = config
             .api
             .patch(&config.resource, key, &self.manager, Patch::Merge(&patch))
@@ -154,11 +157,13 @@ impl<'a> Writer<'a> {
         self.parent = reply;
     }
 
+    /// Puts the reply to a write into the caches, and records whether the write changed the object.
     pub(super) fn learn(&self, reply: Object, before: Option<&Object>) {
-        let is_held = self.config.caches.learn(&reply);
+        let is_cached = self.config.caches.learn(&reply);
         let mut outcome = self.outcome.lock();
-        // It was written in another version than the one that is watched.
-        if !is_held && reply.key != self.parent.key {
+        // The cache cannot hold a child that was written in another API version than the watched
+        // one, so the next reconcile must read it from the API server.
+        if !is_cached && reply.key != self.parent.key {
             outcome.stale_keys.push(reply.key.clone());
         }
         if before.is_none_or(|before| before.version != reply.version) {
@@ -168,28 +173,39 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// Finds the API resource through which a child is written.
     pub(super) async fn resource(
         &self,
         key: &ObjectKey,
         api_version: &str,
     ) -> Result<Arc<Resource>, Failed> {
         let cache = self.config.caches.children(&key.kind);
-        // Nothing is written that is not watched, or the next pass would not see it.
+        // Only watched kinds are written, since the next reconcile would not see any other.
         let found = match cache.and_then(|cache| cache.resource()) {
             Some(watched) if watched.api_version == api_version => Ok(Some(watched)),
             Some(_) => self.config.api.find(api_version, &key.kind.kind).await,
             None => Ok(None),
         };
         let found = found.map_err(|error| self.failed(key, "written", &error))?;
-        found.filter(|resource| resource.namespaced != key.namespace.is_empty()).ok_or_else(|| {
-            cache.inspect(|cache| cache.hurry());
-            let kind = &key.kind.kind;
-            let message = format!("{key} cannot be written: the cluster serves no {kind} in {api_version}; check the spelling, or install its CRD");
-            self.outcome.lock().failures.push(Problem::waiting(reason::APPLY_FAILED, message).retried());
-            Failed
-        })
+        if let Some(resource) = found
+            && resource.namespaced != key.namespace.is_empty()
+        {
+            return Ok(resource);
+        }
+
+        if let Some(cache) = cache {
+            cache.hurry();
+        }
+        let kind = &key.kind.kind;
+        let message = format!(
+            "{key} cannot be written: the cluster serves no {kind} in {api_version}; check the spelling, or install its CRD"
+        );
+        let problem = Problem::waiting(reason::APPLY_FAILED, message).retried();
+        self.outcome.lock().failures.push(problem);
+        Err(Failed)
     }
 
+    /// Parses the reply to a write, or records its failure as "`key` cannot be `verb`".
     pub fn parse(
         &self,
         key: &ObjectKey,
@@ -202,25 +218,29 @@ impl<'a> Writer<'a> {
             .map_err(|error| self.failed(key, verb, &error))
     }
 
-    pub(super) fn is_stale(&self, key: &ObjectKey) -> Failed {
+    /// Records that the plan was made from an outdated version of this object.
+    pub(super) fn mark_stale(&self, key: &ObjectKey) -> Failed {
         let mut outcome = self.outcome.lock();
         outcome.stale = true;
         outcome.stale_keys.push(key.clone());
         Failed
     }
 
+    /// Records a failed request. A conflict or a missing parent only makes the plan stale.
     pub(super) fn failed(&self, key: &ObjectKey, verb: &str, error: &ApiError) -> Failed {
         if error.is_conflict() || (error.is_not_found() && *key == self.parent.key) {
-            return self.is_stale(key);
+            return self.mark_stale(key);
         }
         let mut outcome = self.outcome.lock();
         outcome.was_refused |= error.is_permanent_if_it_lasts();
-        outcome
-            .stale_keys
-            .extend(error.is_ambiguous().then(|| key.clone()));
+        if error.is_ambiguous() {
+            // The write may have been stored despite the error.
+            outcome.stale_keys.push(key.clone());
+        }
+
         let problem = Problem {
             stalled: error.is_permanent()
-                || (error.is_permanent_if_it_lasts() && self.is_out_of_patience),
+                || (error.is_permanent_if_it_lasts() && self.refusals_are_permanent),
             ..Problem::waiting(
                 reason::APPLY_FAILED,
                 format!("{key} cannot be {verb}: {error}"),
@@ -237,10 +257,11 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// The manifest, such that applying it fails unless the object is as it was seen, or absent.
+/// Adds preconditions to a manifest. Applying it then fails unless the object is as it was `seen`,
+/// or does not exist if `seen` is `None`.
 pub(super) fn conditional(manifest: &Value, seen: Option<&Object>) -> Value {
     let mut manifest = manifest.clone();
-    // No object has the first version, and a create ignores it.
+    // No existing object has the resourceVersion 1, and an apply that creates ignores it.
     manifest["metadata"]["resourceVersion"] =
         seen.map_or(1, |seen| seen.version).to_string().into();
     if let Some(seen) = seen {

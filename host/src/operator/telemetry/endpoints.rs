@@ -1,4 +1,4 @@
-//! /healthz, /readyz and /metrics.
+//! Serves /healthz, /readyz and /metrics.
 
 use axum::{Router, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
@@ -23,6 +23,7 @@ pub async fn serve(listener: TcpListener, readiness: Readiness) -> std::io::Resu
             false => ([(CONTENT_TYPE, PLAIN)], to_plain(&metrics::encode())),
         }
     };
+
     // The probes run on the runtime that does the work, so an answer shows that it is alive.
     let routes = Router::new()
         .route("/healthz", get("ok\n"))

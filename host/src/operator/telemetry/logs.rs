@@ -20,11 +20,13 @@ pub struct Flush(Option<SdkTracerProvider>);
 
 impl Drop for Flush {
     fn drop(&mut self) {
-        self.0.take().map(|provider| provider.shutdown());
+        if let Some(provider) = self.0.take() {
+            provider.shutdown().ok();
+        }
     }
 }
 
-fn is_set(variable: &str) -> Option<String> {
+fn non_empty_env(variable: &str) -> Option<String> {
     std::env::var(variable)
         .ok()
         .filter(|value| !value.is_empty())
@@ -33,14 +35,14 @@ fn is_set(variable: &str) -> Option<String> {
 /// Must be called outside the async runtime, as the exporter has a blocking client.
 pub fn start(format: Format, level: &str, traces: bool) -> Result<Flush> {
     let filter =
-        EnvFilter::new(is_set("RUST_LOG").unwrap_or_else(|| format!("off,oarlock={level}")));
+        EnvFilter::new(non_empty_env("RUST_LOG").unwrap_or_else(|| format!("off,oarlock={level}")));
     let lines = fmt::layer()
         .with_writer(std::io::stderr)
         .with_target(false)
         .log_internal_errors(false);
     let lines = match format {
         Format::Text => lines
-            .with_ansi(std::io::stderr().is_terminal() && is_set("NO_COLOR").is_none())
+            .with_ansi(std::io::stderr().is_terminal() && non_empty_env("NO_COLOR").is_none())
             .boxed(),
         Format::Json => lines
             .json()
@@ -48,6 +50,7 @@ pub fn start(format: Format, level: &str, traces: bool) -> Result<Flush> {
             .with_span_list(false)
             .boxed(),
     };
+
     let provider = if traces { exporter()? } else { None };
     let spans = provider.as_ref().map(|provider| {
         let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("oarlock"));
@@ -60,7 +63,7 @@ pub fn start(format: Format, level: &str, traces: bool) -> Result<Flush> {
     Ok(Flush(provider))
 }
 
-/// Logs a line of a plugin's.
+/// Writes a line that a plugin has logged to the host's log.
 pub fn relay(line: &LogLine) {
     match line.level {
         model::Level::Debug => tracing::debug!("plugin: {}", line.text),
@@ -71,25 +74,25 @@ pub fn relay(line: &LogLine) {
 }
 
 fn exporter() -> Result<Option<SdkTracerProvider>> {
-    let endpoint = is_set("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-        .or_else(|| is_set("OTEL_EXPORTER_OTLP_ENDPOINT"));
+    let endpoint = non_empty_env("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+        .or_else(|| non_empty_env("OTEL_EXPORTER_OTLP_ENDPOINT"));
     let off = [
         ("OTEL_SDK_DISABLED", "true"),
         ("OTEL_TRACES_EXPORTER", "none"),
     ];
-    if endpoint.is_none()
-        || off
-            .iter()
-            .any(|(variable, value)| is_set(variable).as_deref() == Some(value))
-    {
+    let is_off = off
+        .iter()
+        .any(|(variable, value)| non_empty_env(variable).as_deref() == Some(value));
+    if endpoint.is_none() || is_off {
         return Ok(None);
     }
+
     let exporter = opentelemetry_otlp::SpanExporter::builder()
         .with_http()
         .build();
     let exporter = exporter
         .context("the OTEL_ variables are not usable; traces are sent as OTLP over HTTP")?;
-    let name = is_set("OTEL_SERVICE_NAME").unwrap_or_else(|| "oarlock".into());
+    let name = non_empty_env("OTEL_SERVICE_NAME").unwrap_or_else(|| "oarlock".into());
     let resource = Resource::builder().with_service_name(name).build();
     Ok(Some(
         SdkTracerProvider::builder()

@@ -151,7 +151,7 @@ pub fn set_leader(leads: bool) {
     METRICS.leader.set(leads.into());
 }
 
-/// The series of one controller or policy. They go when it does.
+/// The metric series of one controller or policy. They are removed when this is dropped.
 pub struct Series {
     owner: Labels,
     used: Mutex<HashSet<Labels>>,
@@ -174,7 +174,8 @@ impl Series {
         })
     }
 
-    fn with(&self, more: &[(&'static str, &str)]) -> Labels {
+    /// The owner's labels plus `more`. The combination is remembered, so that `drop` can remove it.
+    fn labels_with(&self, more: &[(&'static str, &str)]) -> Labels {
         let labels: Labels = self
             .owner
             .iter()
@@ -205,7 +206,7 @@ impl Series {
         if let Some(reason) = error {
             METRICS
                 .errors
-                .get_or_create(&self.with(&[("reason", reason)]))
+                .get_or_create(&self.labels_with(&[("reason", reason)]))
                 .inc();
         }
     }
@@ -224,7 +225,7 @@ impl Series {
     pub fn judged(&self, verdict: &str, usage: Option<Usage>) {
         METRICS
             .verdicts
-            .get_or_create(&self.with(&[("verdict", verdict)]))
+            .get_or_create(&self.labels_with(&[("verdict", verdict)]))
             .inc();
         if let Some(usage) = usage {
             self.called(usage.time, usage.memory);
@@ -242,14 +243,14 @@ impl Series {
     pub fn set_parents(&self, state: &str, count: i64) {
         METRICS
             .parents
-            .get_or_create(&self.with(&[("state", state)]))
+            .get_or_create(&self.labels_with(&[("state", state)]))
             .set(count);
     }
 
     pub fn set_phase(&self, phase: &str, active: bool) {
         METRICS
             .phase
-            .get_or_create(&self.with(&[("phase", phase)]))
+            .get_or_create(&self.labels_with(&[("phase", phase)]))
             .set(active.into());
     }
 }
@@ -258,7 +259,7 @@ impl Observer for Series {
     fn requested(&self, method: &str, code: u16) {
         METRICS
             .requests
-            .get_or_create(&self.with(&[("method", method), ("code", &code.to_string())]))
+            .get_or_create(&self.labels_with(&[("method", method), ("code", &code.to_string())]))
             .inc();
     }
 

@@ -1,7 +1,8 @@
 //! The webhook's self-signed certificates, which the replicas share through a Secret.
 //!
-//! The API server is told to trust three: the one before, the one that is served, and the next. So
-//! a rotation serves nothing that it has not trusted for a whole period already.
+//! The API server is told to trust three certificates: the previous one, the one that is served,
+//! and the next. So when a rotation starts serving a certificate, the API server has already
+//! trusted it for a whole period.
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,7 +21,7 @@ use tokio::sync::{Notify, watch};
 use super::NAME;
 use crate::operator::{HostContext, telemetry::Gate};
 
-const PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);
+const ROTATION_PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);
 const VALID_FOR: SignedDuration = SignedDuration::from_hours(365 * 24);
 const ROTATE_AFTER: &str = "oarlock.dev/rotate-after";
 const ISSUED_FOR: &str = "oarlock.dev/issued-for";
@@ -32,6 +33,7 @@ pub struct Identity {
     pub bundle: String,
 }
 
+/// Publishes the Secret's certificate on `identity`, and creates or rotates it when that is due.
 /// Never returns.
 pub async fn keep(
     host: &HostContext,
@@ -39,25 +41,21 @@ pub async fn keep(
     identity: watch::Sender<Option<Identity>>,
     mut has_certificate: Gate,
 ) {
-    let (secrets, wake) = (
-        Resource::known("v1", "Secret", true),
-        Arc::new(Notify::new()),
-    );
+    let secrets = Resource::known("v1", "Secret", true);
+    let wake = Arc::new(Notify::new());
     let namespaces = Namespaces::listed(std::slice::from_ref(&host.namespace));
-    let (scope, signal) = (
-        Scope {
-            namespaces,
-            names: vec![NAME.into()],
-            ..Scope::all("v1", "Secret")
-        },
-        wake.clone(),
-    );
-    // Any replica may write it: the leader may be one that serves no webhook.
+    let scope = Scope {
+        namespaces,
+        names: vec![NAME.into()],
+        ..Scope::all("v1", "Secret")
+    };
+    let signal = wake.clone();
+    // This client is not fenced. Any replica may write the Secret, since the leader may be one that
+    // serves no webhook.
     let api = &host.sources.api;
-    let (cache, key) = (
-        Cache::signalling(api, scope, move || signal.notify_one()),
-        secrets.key(&host.namespace, NAME),
-    );
+    let cache = Cache::signalling(api, scope, move || signal.notify_one());
+    let key = secrets.key(&host.namespace, NAME);
+
     let mut last_usable = Value::Null;
     loop {
         let live = cache.get(&key);
@@ -66,7 +64,7 @@ pub async fn keep(
             .map(|live| live.value())
             .filter(|it| it["metadata"]["annotations"][ISSUED_FOR] == *host_name);
         let usable = secret.and_then(|secret| Some((read(&secret).ok()?, secret)));
-        let due = usable
+        let is_rotation_due = usable
             .as_ref()
             .and_then(|(_, secret)| rotate_after(secret))
             .is_none_or(|after| after <= Timestamp::now());
@@ -78,19 +76,18 @@ pub async fn keep(
             last_usable = secret;
             has_certificate.set_ready(true);
         }
+
         let mut wait = Duration::from_secs(3600);
-        if due && cache.loading() == Loading::Done {
+        if is_rotation_due && cache.loading() == Loading::Done {
             let write = async {
                 let mut manifest = rotated(&last_usable, &host_name)?;
                 manifest["metadata"]["namespace"] = host.namespace.as_str().into();
                 manifest["metadata"]["resourceVersion"] =
                     live.map_or(1, |live| live.version).to_string().into();
-                anyhow::Ok(
-                    cache.learn(&Object::parse(
-                        api.patch(&secrets, &key, "oarlock", Patch::Apply(&manifest))
-                            .await?,
-                    )?),
-                )
+                let reply = api
+                    .patch(&secrets, &key, "oarlock", Patch::Apply(&manifest))
+                    .await?;
+                anyhow::Ok(cache.learn(&Object::parse(reply)?))
             };
             match write.await {
                 Ok(_) => tracing::info!("the webhook has a new certificate"),
@@ -104,9 +101,10 @@ pub async fn keep(
                 }
             }
         }
-        cache
-            .fault()
-            .inspect(|fault| tracing::warn!("the webhook's Secret cannot be watched: {fault}"));
+
+        if let Some(fault) = cache.fault() {
+            tracing::warn!("the webhook's Secret cannot be watched: {fault}");
+        }
         tokio::time::timeout(wait, wake.notified()).await.ok();
     }
 }
@@ -118,16 +116,15 @@ fn rotate_after(secret: &Value) -> Option<Timestamp> {
         .ok()
 }
 
-fn part(secret: &Value, name: &str) -> Option<Vec<u8>> {
+fn data_field(secret: &Value, name: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(secret["data"][name].as_str()?).ok()
 }
 
 fn read(secret: &Value) -> Result<Identity> {
-    let need = |name| part(secret, name).with_context(|| format!("it has no {name}"));
-    let (certificate, key) = (
-        CertificateDer::from_pem_slice(&need("tls.crt")?)?,
-        PrivateKeyDer::from_pem_slice(&need("tls.key")?)?,
-    );
+    let need = |name| data_field(secret, name).with_context(|| format!("it has no {name}"));
+    let certificate = CertificateDer::from_pem_slice(&need("tls.crt")?)?;
+    let key = PrivateKeyDer::from_pem_slice(&need("tls.key")?)?;
+
     let provider = rustls::crypto::CryptoProvider::get_default()
         .context("there is no TLS provider")?
         .clone();
@@ -141,41 +138,42 @@ fn read(secret: &Value) -> Result<Identity> {
     })
 }
 
-/// The Secret that follows `old`, which may be null.
+/// The Secret that replaces `old`. `old` is null if no usable Secret has been seen.
 fn rotated(old: &Value, host_name: &str) -> Result<Value> {
     let now = Timestamp::now();
-    // After a long time without a host, the next one may be near its end too.
-    let made = part(old, "next.time")
+    // If no host has run for a long time, the next certificate may be close to expiry too.
+    let issued_at = data_field(old, "next.time")
         .and_then(|time| String::from_utf8(time).ok()?.parse::<Timestamp>().ok());
-    let is_fresh = made.is_some_and(|made| now.duration_since(made) < VALID_FOR / 2);
-    let (certificate, key) = match part(old, "next.crt")
-        .zip(part(old, "next.key"))
+    let is_fresh = issued_at.is_some_and(|issued_at| now.duration_since(issued_at) < VALID_FOR / 2);
+    let (certificate, key) = match data_field(old, "next.crt")
+        .zip(data_field(old, "next.key"))
         .filter(|_| is_fresh)
     {
         Some(next) => next,
         None => issue(host_name, now)?,
     };
-    let next = issue(host_name, now)?;
+    let (next_certificate, next_key) = issue(host_name, now)?;
+
     let bundle = [
-        part(old, "tls.crt").unwrap_or_default(),
+        data_field(old, "tls.crt").unwrap_or_default(),
         certificate.clone(),
-        next.0.clone(),
+        next_certificate.clone(),
     ]
     .concat();
     let parts = [
         ("tls.crt", certificate),
         ("tls.key", key),
-        ("next.crt", next.0),
-        ("next.key", next.1),
+        ("next.crt", next_certificate),
+        ("next.key", next_key),
         ("ca.crt", bundle),
+        ("next.time", now.to_string().into_bytes()),
     ];
-    let parts = parts
-        .into_iter()
-        .chain([("next.time", now.to_string().into_bytes())]);
     let data: serde_json::Map<_, _> = parts
+        .into_iter()
         .map(|(name, bytes)| (name.to_owned(), BASE64_STANDARD.encode(bytes).into()))
         .collect();
-    let annotations = json!({ISSUED_FOR: host_name, ROTATE_AFTER: format!("{:.0}", now + PERIOD)});
+    let annotations =
+        json!({ISSUED_FOR: host_name, ROTATE_AFTER: format!("{:.0}", now + ROTATION_PERIOD)});
     Ok(
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": NAME, "annotations": annotations}, "data": data}),
     )
@@ -187,18 +185,14 @@ fn issue(host_name: &str, now: Timestamp) -> Result<(Vec<u8>, Vec<u8>)> {
         let date = jiff::tz::Offset::UTC.to_datetime(time);
         rcgen::date_time_ymd(date.year().into(), date.month() as u8, date.day() as u8)
     };
-    let (key, mut params) = (
-        rcgen::KeyPair::generate()?,
-        rcgen::CertificateParams::new([host_name.to_owned()])?,
-    );
+    let key = rcgen::KeyPair::generate()?;
+    let mut params = rcgen::CertificateParams::new([host_name.to_owned()])?;
     params.distinguished_name.push(
         rcgen::DnType::CommonName,
         format!("{NAME} {:016x}", fastrand::u64(..)),
     );
-    (params.not_before, params.not_after) = (
-        date(now - SignedDuration::from_hours(24)),
-        date(now + VALID_FOR),
-    );
+    params.not_before = date(now - SignedDuration::from_hours(24));
+    params.not_after = date(now + VALID_FOR);
     Ok((
         params.self_signed(&key)?.pem().into_bytes(),
         key.serialize_pem().into_bytes(),

@@ -19,6 +19,7 @@ use super::{Address, NAME, certificates::Identity};
 use crate::operator::HostContext;
 
 pub const API_VERSION: &str = "admissionregistration.k8s.io/v1";
+/// The kind of each webhook configuration, and the first segment of its webhooks' URL path.
 pub const KINDS: [(&str, &str); 2] = [
     ("MutatingWebhookConfiguration", "mutate"),
     ("ValidatingWebhookConfiguration", "validate"),
@@ -36,18 +37,20 @@ const EXEMPTIONS: [(&str, &str); 3] = [
         "request.resource.group != 'coordination.k8s.io' || !has(request.namespace) || request.namespace != 'kube-node-lease'",
     ),
 ];
-/// The longest wait before someone else's change is undone. The wait grows while they keep making it.
+/// The longest wait before someone else's change to a configuration is undone. The wait grows while
+/// they keep making the change.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 
 /// Each policy's name and webhook.
 type Webhooks = Vec<(String, Value)>;
 
-/// One of the two.
+/// The mutating or the validating webhook configuration.
 struct Configuration {
     resource: Resource,
     verb: &'static str,
     cache: Arc<Cache>,
     applied: Option<Applied>,
+    /// The policies whose webhooks the API server finds invalid, each with its message.
     refused: BTreeMap<String, String>,
 }
 
@@ -60,16 +63,17 @@ struct Applied {
     backoff: Duration,
 }
 
-/// Whether `live` is `stored`, but for terms that were added to its selectors or match conditions. Some
-/// platforms add those to every webhook, to keep it away from their own namespaces.
+/// Whether `live` equals `stored`, apart from terms that were added to its selectors or match
+/// conditions. Some platforms add those to every webhook, to keep it away from their own
+/// namespaces.
 fn only_adds_terms(live: &Value, stored: &Value, field: &str) -> bool {
     match stored {
         Value::Object(fields) => {
             let is_open = field.ends_with("Selector") || field == "matchLabels";
-            (is_open
-                || live
-                    .as_object()
-                    .is_some_and(|live| live.len() == fields.len()))
+            let has_same_size = live
+                .as_object()
+                .is_some_and(|live| live.len() == fields.len());
+            (is_open || has_same_size)
                 && fields
                     .iter()
                     .all(|(name, stored)| only_adds_terms(&live[name], stored, name))
@@ -88,7 +92,8 @@ fn only_adds_terms(live: &Value, stored: &Value, field: &str) -> bool {
 }
 
 impl Configuration {
-    /// Returns false if a write has been put off.
+    /// Applies the `wanted` webhooks unless they are in place. Returns false if a write is needed
+    /// but must wait for the backoff.
     async fn keep(&mut self, api: &Api, wanted: Webhooks) -> Result<bool, ApiError> {
         let resource = &self.resource;
         let key = resource.key("", NAME);
@@ -108,6 +113,7 @@ impl Configuration {
                 backoff = (last.backoff * 2).clamp(Duration::from_secs(2), LONGEST_BACKOFF);
             }
         }
+
         let manifest = |webhooks: Vec<&Value>| json!({"apiVersion": API_VERSION, "kind": *key.kind.kind, "metadata": {"name": NAME}, "webhooks": webhooks});
         self.refused.clear();
         let mut reply = api
@@ -121,16 +127,13 @@ impl Configuration {
         // One policy that the API server finds invalid must not keep out the others.
         if reply.as_ref().is_err_and(|error| error.code == 422) {
             for (name, webhook) in &wanted {
+                let alone = manifest(vec![webhook]);
+                let dry_run = api
+                    .patch(resource, &key, "oarlock", Patch::DryApply(&alone))
+                    .await;
                 if let Err(ApiError {
                     code: 422, message, ..
-                }) = api
-                    .patch(
-                        resource,
-                        &key,
-                        "oarlock",
-                        Patch::DryApply(&manifest(vec![webhook])),
-                    )
-                    .await
+                }) = dry_run
                 {
                     self.refused.insert(name.clone(), message);
                 }
@@ -144,6 +147,7 @@ impl Configuration {
                 .patch(resource, &key, "oarlock", Patch::Apply(&manifest(valid)))
                 .await;
         }
+
         let reply = reply?;
         self.applied = Some(Applied {
             wanted,
@@ -158,22 +162,21 @@ impl Configuration {
     }
 }
 
-/// Never returns.
+/// Keeps both configurations up to date while this host leads. Never returns.
 pub async fn keep(
     host: &HostContext,
     address: &Address,
     mut identity: watch::Receiver<Option<Identity>>,
 ) {
     let wake = Arc::new(Notify::new());
-    let (mut policies, mut leading) = (host.policies.subscribe(), host.leading.clone());
+    let mut policies = host.policies.subscribe();
+    let mut leading = host.leading.clone();
     let mut configurations = KINDS.map(|(kind, verb)| {
-        let (scope, signal) = (
-            Scope {
-                names: vec![NAME.into()],
-                ..Scope::all(API_VERSION, kind)
-            },
-            wake.clone(),
-        );
+        let scope = Scope {
+            names: vec![NAME.into()],
+            ..Scope::all(API_VERSION, kind)
+        };
+        let signal = wake.clone();
         let cache = Cache::signalling(&host.api, scope, move || signal.notify_one());
         Configuration {
             resource: Resource::known(API_VERSION, kind, false),
@@ -183,6 +186,7 @@ pub async fn keep(
             refused: BTreeMap::new(),
         }
     });
+
     let mut has_started = false;
     loop {
         let set = policies.borrow_and_update().clone();
@@ -194,11 +198,13 @@ pub async fn keep(
         has_started |= set
             .as_ref()
             .is_some_and(|set| set.settled().count() == set.policies.all.len());
-        let mut looks_again = false;
-        let set = set.filter(|set| !set.is_stale());
-        if let Some((set, bundle)) = set
-            .zip(bundle)
-            .filter(|_| has_started && *leading.borrow_and_update())
+
+        let mut must_retry = false;
+        if let Some(set) = set
+            && !set.is_stale()
+            && let Some(bundle) = bundle
+            && has_started
+            && *leading.borrow_and_update()
         {
             for configuration in &mut configurations {
                 let verb = configuration.verb;
@@ -215,16 +221,17 @@ pub async fn keep(
                     })
                     .collect();
                 match configuration.keep(&host.api, wanted).await {
-                    Ok(is_kept) => looks_again |= !is_kept,
+                    Ok(is_kept) => must_retry |= !is_kept,
                     Err(error) => {
                         tracing::warn!(
                             "the {} cannot be applied: {error}",
                             configuration.resource.kind.kind
                         );
-                        looks_again = true;
+                        must_retry = true;
                     }
                 }
             }
+
             let refused = Some(
                 configurations
                     .iter()
@@ -239,7 +246,7 @@ pub async fn keep(
             Ok(()) = policies.changed() => {}
             Ok(()) = identity.changed() => {}
             Ok(()) = leading.changed() => {}
-            () = tokio::time::sleep(Duration::from_secs(2)), if looks_again => {}
+            () = tokio::time::sleep(Duration::from_secs(2)), if must_retry => {}
         }
     }
 }
@@ -255,7 +262,8 @@ fn webhook(
     host_namespace: &str,
     bundle: &str,
 ) -> Value {
-    let (spec, path) = (&policy.spec, format!("/{verb}/{}", policy.name));
+    let spec = &policy.spec;
+    let path = format!("/{verb}/{}", policy.name);
     let mut client = match address {
         Address::Service => {
             json!({"service": {"namespace": host_namespace, "name": NAME, "path": path}})
@@ -265,6 +273,7 @@ fn webhook(
         }
     };
     client["caBundle"] = bundle.into();
+
     // A policy must not be able to keep the host or the control plane from starting.
     let mut namespaces = spec.matches.namespace_selector.clone();
     let values = vec![host_namespace.into(), "kube-system".into()];
@@ -273,6 +282,7 @@ fn webhook(
         operator: Operator::NotIn,
         values,
     });
+
     let mut webhook = json!({
         "name": name_of(&policy.name),
         "clientConfig": client,

@@ -50,7 +50,7 @@ impl Address {
     }
 }
 
-/// Returns after `stop`, once the requests under way have been answered.
+/// Returns after `stop` is cancelled, once the requests in flight have been answered.
 pub async fn serve(
     host: Arc<HostContext>,
     listener: TcpListener,

@@ -15,13 +15,15 @@ use oarlock_engine::{Judgement, Review};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::operator::policy::PolicySet;
+use crate::operator::{policy::PolicySet, telemetry::logs};
 
-/// Two objects of the largest size, and then some.
+/// A review holds the new and the old object, so this allows for two of the largest size, with room
+/// to spare.
 const LARGEST_REVIEW: usize = 8 << 20;
 /// How long a request waits for its policy to load on this replica.
-const PATIENCE: Duration = Duration::from_secs(5);
+const POLICY_LOAD_TIMEOUT: Duration = Duration::from_secs(5);
 const LONGEST_WARNING: usize = 256;
+/// The most bytes of warnings in one response.
 const ALL_WARNINGS: usize = 4096;
 
 type Policies = watch::Receiver<Option<PolicySet>>;
@@ -46,11 +48,12 @@ async fn answer(
     name: &str,
     body: &[u8],
 ) -> Result<Value, (StatusCode, &'static str)> {
-    let mutates = [("mutate", true), ("validate", false)]
-        .iter()
-        .find(|it| it.0 == verb)
-        .ok_or((StatusCode::NOT_FOUND, "no such path"))?
-        .1;
+    let mutates = match verb {
+        "mutate" => true,
+        "validate" => false,
+        _ => return Err((StatusCode::NOT_FOUND, "no such path")),
+    };
+
     let request = serde_json::from_slice::<Value>(body)
         .ok()
         .and_then(|mut review| Some(review.get_mut("request")?.take()));
@@ -70,13 +73,14 @@ async fn answer(
     };
     let uid = review.attributes["uid"].clone();
 
-    // The configurations leave these out, but those of an earlier release may still be in force.
+    // The webhook configurations exclude these requests, but a configuration from an earlier
+    // release may still be in force.
     if review.is_exempt() {
         return Ok(json!({"uid": uid, "allowed": true}));
     }
 
     let is_known = |set: &Option<PolicySet>| set.as_ref().is_some_and(|set| !set.is_pending(name));
-    tokio::time::timeout(PATIENCE, async {
+    tokio::time::timeout(POLICY_LOAD_TIMEOUT, async {
         policies.wait_for(is_known).await.map(drop)
     })
     .await
@@ -101,7 +105,8 @@ async fn answer(
     else {
         return Ok(json!({"uid": uid, "allowed": true}));
     };
-    let turn = set.lane(name).acquire_owned().await;
+
+    let permit = set.plugin_threads_of(name).acquire_owned().await;
     let span = tracing::info_span!(
         "admit",
         policy = name,
@@ -111,12 +116,11 @@ async fn answer(
     let judge = move || {
         let judgement = policy.judge(&review, jiff::Timestamp::now(), None);
         span.in_scope(|| {
-            judgement
-                .log
-                .iter()
-                .for_each(crate::operator::telemetry::logs::relay)
+            for line in &judgement.log {
+                logs::relay(line);
+            }
         });
-        drop(turn);
+        drop(permit);
         respond(judgement, &review, mutates)
     };
     let mut response = tokio::task::spawn_blocking(judge)
@@ -128,7 +132,8 @@ async fn answer(
 
 fn respond(judgement: Judgement, review: &Review, mutates: bool) -> Value {
     let mut response = json!({"allowed": true});
-    // A mutating policy has its say later, with the validating ones, on the object as it ends up.
+    // In the mutating phase, only a policy that has failed denies. Any other denial waits for the
+    // validating phase, where the policy is called again on the final object.
     if !judgement.denials.is_empty() && (!mutates || judgement.failed) {
         response = json!({"allowed": false, "status": {"code": 403, "message": text::clipped(&judgement.denials.join("; "), 8192)}});
     }
@@ -142,16 +147,16 @@ fn respond(judgement: Judgement, review: &Review, mutates: bool) -> Value {
         _ if mutates => {}
         _ => {
             let mut room = ALL_WARNINGS;
-            let warnings = judgement
-                .warnings
-                .iter()
-                .map(|warning| text::clipped(warning, LONGEST_WARNING));
-            let fits = |warning: &String| {
-                room.checked_sub(warning.len())
-                    .map(|left| room = left)
-                    .is_some()
-            };
-            response["warnings"] = warnings.take_while(fits).collect();
+            let mut warnings = Vec::new();
+            for warning in &judgement.warnings {
+                let warning = text::clipped(warning, LONGEST_WARNING);
+                if warning.len() > room {
+                    break;
+                }
+                room -= warning.len();
+                warnings.push(warning);
+            }
+            response["warnings"] = warnings.into();
         }
     }
     response

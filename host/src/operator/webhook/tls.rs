@@ -11,12 +11,12 @@ use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::certificates::Identity;
 
-const HANDSHAKE: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Listener {
     tcp: TcpListener,
     identity: watch::Receiver<Option<Identity>>,
-    /// Apart from the accepting, so that a slow client holds up no other.
+    /// Handshakes run as separate tasks, so that a slow client delays no other.
     handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
 }
 
@@ -40,7 +40,7 @@ impl axum::serve::Listener for Listener {
                 (stream, peer) = axum::serve::Listener::accept(&mut self.tcp) => {
                     let Some(config) = self.identity.borrow().as_ref().map(|it| it.server.clone()) else { continue };
                     stream.set_nodelay(true).ok();
-                    let handshake = tokio::time::timeout(HANDSHAKE, TlsAcceptor::from(config).accept(stream));
+                    let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(config).accept(stream));
                     self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, peer)) });
                 }
                 Some(ended) = self.handshakes.join_next() => {

@@ -1,4 +1,4 @@
-//! Deletes the children that a parent has left behind by going without waiting for its finalizer.
+//! Deletes the children of a parent that was removed without waiting for its finalizer.
 
 use std::time::Duration;
 
@@ -14,7 +14,8 @@ use crate::operator::reconciler::{
 
 const RETRY: Duration = Duration::from_secs(2);
 
-/// `parent` is as it was last seen.
+/// `parent` is the last state that the cache held. The parent is requeued until nothing is left to
+/// delete.
 pub(super) async fn clean_up(
     reconciler: &std::sync::Arc<Reconciler>,
     config: &ServingConfig,
@@ -51,6 +52,7 @@ pub(super) async fn clean_up(
             }
             return Requeue::default();
         }
+
         let mut writer = Writer::new(reconciler, config, parent.clone());
         writer.parent_is_gone = true;
         writer.execute(&plan, Stage::Dismantle).await.ok();
@@ -64,6 +66,7 @@ pub(super) async fn clean_up(
             .chain(view.strays.into_keys())
             .collect();
     }
+
     reconciler.pending.add_stale_keys(&key, stale_keys);
     reconciler
         .pending

@@ -1,4 +1,5 @@
-//! One pass over one parent: look, decide, write, report, and say when to come back.
+//! One reconcile of one parent: read, decide, write the children and the status, and work out when
+//! to run again.
 
 mod departure;
 mod outcome;
@@ -27,10 +28,11 @@ use super::{
     view::ReconcileView,
     writer::Writer,
 };
-use crate::operator::backoff::backoff;
+use crate::operator::{backoff::backoff, telemetry::logs};
 
 const SOON: Duration = Duration::from_millis(100);
-/// Refusals count as permanent only after this many, so that time without an API server does not count.
+/// Refusals count as permanent only after this many, so that time without an API server does not
+/// count.
 const FEWEST_REFUSALS: u32 = 4;
 /// The size from which a status that gets an unexplained error is taken to be too large for etcd.
 const LARGE_STATUS: usize = 1 << 20;
@@ -44,14 +46,15 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
         reconciler.wake_controller();
         return Requeue::default();
     };
-    let (is_early, listed) = (
-        config.parents.loading() == Loading::Underway,
-        config.parents.get(key),
-    );
-    // A later page may have it. If none does, the roll call wakes it.
-    if is_early && listed.is_none() {
+
+    let is_listing = config.parents.loading() == Loading::Underway;
+    let listed = config.parents.get(key);
+    // A later page of the list may hold the parent. If none does, `finish_first_list` queues the
+    // key again.
+    if is_listing && listed.is_none() {
         return Requeue::default();
     }
+
     let mut pending = reconciler.pending.take(key);
     if let Some(departed) = pending.departed.take().filter(|_| listed.is_none()) {
         reconciler.remember(key, None);
@@ -61,6 +64,7 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
         reconciler.remember(key, None);
         return Requeue::default();
     }
+
     let parent = if key.namespace.is_empty() {
         key.name.to_string()
     } else {
@@ -74,7 +78,7 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
         key,
         pending,
         state,
-        is_early,
+        is_listing,
         error: None,
     };
     let started = Instant::now();
@@ -82,6 +86,7 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
     reconciler
         .series
         .reconciled(item.waited, started.elapsed(), reconcile.error);
+
     if !reconcile.pending.succeeded.is_empty() && next.is_some() {
         reconciler.pending.add(key, |pending| {
             pending.succeeded.extend(reconcile.pending.succeeded)
@@ -91,6 +96,7 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
     next.unwrap_or_default()
 }
 
+/// Whether the controller selects this parent, or still has a finalizer or children to remove.
 fn is_ours(config: &ServingConfig, parent: &Object) -> bool {
     config.grant.selects(parent)
         || parent.has_finalizer(&marks::finalizer(&config.grant.controller))
@@ -104,15 +110,16 @@ struct Reconcile<'a> {
     pending: PendingWork,
     state: ParentState,
     /// The parents are still being listed, so no watch reports on them yet.
-    is_early: bool,
-    /// For the metrics.
+    is_listing: bool,
+    /// The reason of the failure, if any, for the metrics.
     error: Option<&'static str>,
 }
 
 impl Reconcile<'_> {
-    /// `None` if the parent is gone.
+    /// Returns `None` if the parent is gone or the host is shutting down.
     async fn run(&mut self) -> Option<Requeue> {
-        let (reconciler, config) = (self.reconciler, self.config);
+        let reconciler = self.reconciler;
+        let config = self.config;
         let view = match ReconcileView::new(reconciler, config, self.key, &self.pending.stale_keys)
             .await
         {
@@ -123,6 +130,7 @@ impl Reconcile<'_> {
                 return Some(self.postpone(Some(SOON)));
             }
         };
+
         let parent = config.parents.get(self.key)?;
         let old_status = parent.status();
         self.notice_edit(&parent, &old_status);
@@ -131,9 +139,12 @@ impl Reconcile<'_> {
             return Some(self.postpone(None));
         };
         Span::current().record("revision", &*revision.id);
+
         let decision = self.decide(revision, &parent, &view).await?;
-        // Before it is acted on, a parent that no watch vouches for is looked at live.
-        if self.is_early
+
+        // No watch runs until the list has ended, so the cached parent may be outdated. Before any
+        // write, reconcile again with the parent read from the API server.
+        if self.is_listing
             && self.pending.stale_keys.is_empty()
             && decision.plan.as_ref().is_ok_and(Plan::writes)
         {
@@ -143,8 +154,10 @@ impl Reconcile<'_> {
             reconciler.queue.follow_up(self.key);
             return Some(Requeue::default());
         }
+
         let adds_finalizer = decision.plan.as_ref().is_ok_and(|plan| plan.add_finalizer);
-        // After a restore, the parents may have their finalizers already.
+        // The WasmController needs its own finalizer before any parent gets one. After a restore
+        // from a backup, the parents may have theirs already.
         if !config.guarded
             && (adds_finalizer || parent.has_finalizer(&marks::finalizer(&reconciler.name)))
         {
@@ -153,8 +166,9 @@ impl Reconcile<'_> {
                 return Some(self.postpone(None));
             }
         }
+
         let mut writer = Writer::new(reconciler, config, parent.clone());
-        writer.is_out_of_patience = self.is_out_of_patience(&old_status);
+        writer.refusals_are_permanent = self.refusals_are_permanent(&old_status);
         if let Ok(plan) = &decision.plan {
             let has_edited_parent = writer.execute(plan, decision.stage).await.is_ok()
                 && !writer.outcome.get_mut().stale;
@@ -163,16 +177,20 @@ impl Reconcile<'_> {
             }
             self.remember_sources(plan, decision.stage);
         }
+
         self.state.throttle.expire();
         let failures = writer.outcome.get_mut().failures.clone();
         let mut obstacle = decision.obstacle(&parent, &failures, self.state.throttle.problem());
-        let is_asked = matches!(
+        let stage_has_status = matches!(
             decision.stage,
             Stage::Serve | Stage::Finalize | Stage::Dismantle
         );
-        let ends_parent =
+        let deletes_parent =
             decision.plan.as_ref().is_ok_and(|plan| plan.delete_parent) && failures.is_empty();
-        if is_asked && !ends_parent && !config.grant.decorates() && !writer.outcome.get_mut().stale
+        if stage_has_status
+            && !deletes_parent
+            && !config.grant.decorates()
+            && !writer.outcome.get_mut().stale
         {
             self.write_status(&mut writer, &decision, &old_status, &mut obstacle)
                 .await;
@@ -181,7 +199,11 @@ impl Reconcile<'_> {
 
         if !outcome.stale {
             let (since, count) = self.state.refusals.unwrap_or((Instant::now(), 0));
-            self.state.refusals = outcome.was_refused.then_some((since, count + 1));
+            self.state.refusals = if outcome.was_refused {
+                Some((since, count + 1))
+            } else {
+                None
+            };
         }
         self.keep_stale_keys(&decision, &view, &outcome);
         self.update_throttle(&decision, &parent, &view, &outcome);
@@ -196,16 +218,14 @@ impl Reconcile<'_> {
                 obstacle.clone(),
             );
         }
-        Some(self.next(
-            &decision,
-            obstacle.as_ref(),
-            &outcome,
-            !view.strays.is_empty(),
-        ))
+
+        let has_strays = !view.strays.is_empty();
+        Some(self.requeue(&decision, obstacle.as_ref(), &outcome, has_strays))
     }
 
-    /// Whether a refusal that may pass has lasted, here or under an earlier host.
-    fn is_out_of_patience(&self, status: &Value) -> bool {
+    /// Whether writes have been refused for long enough to call the parent stalled, either by this
+    /// host's count or according to the status that an earlier host wrote.
+    fn refusals_are_permanent(&self, status: &Value) -> bool {
         let has_lasted = self
             .state
             .refusals
@@ -215,6 +235,7 @@ impl Reconcile<'_> {
                 .is_some_and(|it| it.stalled && it.reason == reason::APPLY_FAILED)
     }
 
+    /// Keeps the source hash of each child that has no mark for it; see [`Memory::sources`].
     fn remember_sources(&mut self, plan: &Plan, stage: Stage) {
         if stage != Stage::Serve {
             return;
@@ -224,7 +245,7 @@ impl Reconcile<'_> {
             .collect();
         let source = |step: &Step| match step.content.filter(|content| content.is_unmarked) {
             Some(content) => Some(content.source),
-            // Its write may have failed or may be waiting, and then the child is still what it was.
+            // The child's write may have failed or may be waiting, so keep its earlier source.
             None => earlier
                 .get(&step.key)
                 .copied()
@@ -251,7 +272,7 @@ impl Reconcile<'_> {
             let progress = ParentProgress {
                 key: self.key.clone(),
                 bucket: RolloutBucket::of(&parent.uid),
-                // A rollout must wait for it even if this pass comes to nothing.
+                // A rollout must wait for this parent even if this reconcile ends early.
                 revision: self
                     .config
                     .revision_for(parent)
@@ -266,26 +287,24 @@ impl Reconcile<'_> {
                 ..ParentState::default()
             };
         } else if self.state.generation != parent.generation {
-            (
-                self.state.generation,
-                self.state.failures,
-                self.state.throttle,
-            ) = (parent.generation, 0, Default::default());
-            self.state
-                .progress
-                .iter_mut()
-                .for_each(|progress| progress.edited = Some(jiff::Timestamp::now()));
+            self.state.generation = parent.generation;
+            self.state.failures = 0;
+            self.state.throttle = Default::default();
+            if let Some(progress) = &mut self.state.progress {
+                progress.edited = Some(jiff::Timestamp::now());
+            }
         }
     }
 
     fn set_progress(&mut self, revision: Option<&Revision>, obstacle: Option<Problem>) {
         if let Some(progress) = &mut self.state.progress {
-            (progress.revision, progress.obstacle) =
-                (revision.map(|revision| revision.id.clone()), obstacle);
+            progress.revision = revision.map(|revision| revision.id.clone());
+            progress.obstacle = obstacle;
         }
     }
 
-    /// Ends the pass with nothing done, and its errands left for the next.
+    /// Ends the reconcile without a write, and leaves its stale keys for the next one. With a
+    /// `first_delay`, the parent is retried with backoff. Otherwise it waits to be woken.
     fn postpone(&mut self, first_delay: Option<Duration>) -> Requeue {
         self.reconciler
             .pending
@@ -298,6 +317,7 @@ impl Reconcile<'_> {
         }
     }
 
+    /// Calls the engine on a blocking thread. Returns `None` if the host is shutting down.
     async fn decide(
         &self,
         revision: &Revision,
@@ -317,6 +337,7 @@ impl Reconcile<'_> {
                 jiff::Timestamp::now(),
             )
         };
+
         let last = self
             .state
             .progress
@@ -326,24 +347,26 @@ impl Reconcile<'_> {
             .and_then(|progress| progress.obstacle.as_ref())
             .is_some_and(|it| it.reason == reason::PLUGIN_TIMEOUT);
         let _permit = self.reconciler.plugin_permit(was_slow).await;
+
         let span = tracing::debug_span!("decide");
         let decision =
             match tokio::task::spawn_blocking(move || span.in_scope(|| decide(&input))).await {
                 Ok(decision) => decision,
                 Err(error) => std::panic::resume_unwind(error.try_into_panic().ok()?),
             };
+
         self.reconciler
             .keep_subscriptions(self.key, &decision.queries);
-        decision
-            .usage
-            .inspect(|usage| self.reconciler.series.called(usage.time, usage.memory));
-        decision
-            .log
-            .iter()
-            .for_each(crate::operator::telemetry::logs::relay);
+        if let Some(usage) = decision.usage {
+            self.reconciler.series.called(usage.time, usage.memory);
+        }
+        for line in &decision.log {
+            logs::relay(line);
+        }
         Some(decision)
     }
 
+    /// Writes the parent's status unless it is unchanged. A failure replaces `obstacle`.
     async fn write_status(
         &mut self,
         writer: &mut Writer<'_>,
@@ -362,25 +385,25 @@ impl Reconcile<'_> {
                 .await
                 .is_err()
         {
-            *obstacle = writer
-                .outcome
-                .get_mut()
-                .failures
-                .last()
-                .cloned()
-                .or(obstacle.take());
+            *obstacle = last_failure(writer).or(obstacle.take());
             return;
         }
-        let (config, parent) = (self.config, writer.parent.clone());
+
+        let config = self.config;
+        let parent = writer.parent.clone();
         let mut status = decision.status(old, &parent, obstacle.as_ref());
-        // A CRD's defaults can make what is stored differ for good from what is sent.
-        if status == *old || self.state.reported == quick_hash((&status, parent.version)) {
+        // A CRD's defaults can make the stored status always differ from the one that is sent, so
+        // also compare with what was last sent.
+        if status == *old || self.state.last_status_hash == quick_hash((&status, parent.version)) {
             return;
         }
+
         let mut reply = config
             .api
             .set_status(&config.resource, &parent, &writer.manager, &status)
             .await;
+
+        // If the API server refuses the plugin's status, report that in a status without it.
         if let Err(error) = &reply
             && (matches!(error.code, 400 | 413 | 422)
                 || (error.code == 500 && status.to_string().len() > LARGE_STATUS))
@@ -400,20 +423,17 @@ impl Reconcile<'_> {
                 .set_status(&config.resource, &parent, &writer.manager, &status)
                 .await;
         }
+
         match writer.parse(self.key, "given its status", reply) {
             Ok(reply) => {
-                self.state.reported = quick_hash((&status, reply.version));
+                self.state.last_status_hash = quick_hash((&status, reply.version));
                 writer.learn_parent(reply);
             }
-            Err(_) => {
-                *obstacle = writer
-                    .outcome
-                    .get_mut()
-                    .failures
-                    .last()
-                    .cloned()
-                    .or(obstacle.take())
-            }
+            Err(_) => *obstacle = last_failure(writer).or(obstacle.take()),
         }
     }
+}
+
+fn last_failure(writer: &mut Writer<'_>) -> Option<Problem> {
+    writer.outcome.get_mut().failures.last().cloned()
 }

@@ -1,4 +1,5 @@
-//! What follows the writes of a pass: what stays in doubt, the pace, the events, and when to come back.
+//! What a reconcile does after its writes: it keeps the stale keys, updates the throttle, records
+//! events, and works out when to run again.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -20,7 +21,8 @@ use crate::operator::{
 };
 
 impl Reconcile<'_> {
-    /// No watch reports on a stray, so it stays in doubt for as long as it matters.
+    /// Tells the next reconcile which objects to read from the API server. No watch reports on a
+    /// stray, so it is read again for as long as it claims this parent or the plan names it.
     pub(super) fn keep_stale_keys(
         &self,
         decision: &Decision,
@@ -45,6 +47,7 @@ impl Reconcile<'_> {
         );
     }
 
+    /// Tells the throttle whether this reconcile was fruitless, idle, or made progress.
     pub(super) fn update_throttle(
         &mut self,
         decision: &Decision,
@@ -52,11 +55,11 @@ impl Reconcile<'_> {
         view: &ReconcileView,
         outcome: &Outcome,
     ) {
-        let sum = |versions: &HashMap<&ObjectKey, Option<u64>>| {
+        let hash_of = |versions: &HashMap<&ObjectKey, Option<u64>>| {
             versions
                 .values()
                 .flatten()
-                .fold(0, |sum, version| sum ^ quick_hash(version))
+                .fold(0, |hash, version| hash ^ quick_hash(version))
         };
         let mut versions: HashMap<_, _> = view
             .claimants
@@ -64,9 +67,9 @@ impl Reconcile<'_> {
             .chain([parent])
             .map(|it| (&it.key, Some(it.version)))
             .collect();
-        let caused_itself = sum(&versions) == self.state.versions_left;
+        let caused_itself = hash_of(&versions) == self.state.last_versions_hash;
         versions.extend(outcome.changed.iter().map(|(key, version)| (key, *version)));
-        self.state.versions_left = sum(&versions);
+        self.state.last_versions_hash = hash_of(&versions);
 
         let nothing = Plan::default();
         let plan = decision.plan.as_ref().unwrap_or(&nothing);
@@ -83,11 +86,13 @@ impl Reconcile<'_> {
                 }
                 _ => None,
             });
+
         let writes: Vec<_> = plan.steps.iter().filter_map(|step| step.due()).collect();
         let only_grows = plan.prunes.is_empty()
             && !writes.is_empty()
             && writes.iter().all(|write| *write == Write::Create);
-        // Children that go one place in the order at a time take as many passes.
+        // Children that are deleted in order need one reconcile for each position, which is
+        // progress.
         let only_shrinks = writes.is_empty() && plan.holds_back_prunes();
         let changed = outcome.changed.first().map(|(key, _)| {
             if key == self.key {
@@ -96,22 +101,27 @@ impl Reconcile<'_> {
                 key.to_string()
             }
         });
+
         match (fight, changed) {
             _ if outcome.stale => {}
-            (Some(fight), Some(_)) => self.state.throttle.strike(fight),
+            (Some(fight), Some(_)) => self.state.throttle.record_fruitless(fight),
             (_, Some(what))
                 if caused_itself && !only_grows && !only_shrinks && plan.leaving.is_none() =>
             {
-                self.state.throttle.strike(ThrottleCause::Unstable(what))
+                self.state
+                    .throttle
+                    .record_fruitless(ThrottleCause::Unstable(what))
             }
-            _ if decision.requeue_after.is_some_and(|delay| delay < SOON) => {
-                self.state.throttle.strike(ThrottleCause::Impatient)
-            }
+            _ if decision.requeue_after.is_some_and(|delay| delay < SOON) => self
+                .state
+                .throttle
+                .record_fruitless(ThrottleCause::Impatient),
             (_, Some(_)) => {}
-            (_, None) => self.state.throttle.rest(),
+            (_, None) => self.state.throttle.record_idle(),
         }
     }
 
+    /// Records the host's and the plugin's events, unless they repeat those of the last reconcile.
     pub(super) fn record_events(
         &mut self,
         decision: &Decision,
@@ -119,10 +129,11 @@ impl Reconcile<'_> {
         obstacle: Option<&Problem>,
         outcome: &Outcome,
     ) {
-        let (decorates, wrote) = (self.config.grant.decorates(), !outcome.changed.is_empty());
-        let trouble = obstacle.filter(|it| it.stalled || it.retry);
-        let own = match trouble {
-            Some(it) => (it.stalled || decorates).then(|| Event {
+        let decorates = self.config.grant.decorates();
+        let wrote = !outcome.changed.is_empty();
+        let failure = obstacle.filter(|it| it.stalled || it.retry);
+        let host_event = match failure {
+            Some(it) if it.stalled || decorates => Some(Event {
                 warning: true,
                 reason: it.reason.clone(),
                 message: it.message.clone(),
@@ -134,18 +145,23 @@ impl Reconcile<'_> {
                     message: "every child is up to date and ready".into(),
                 })
             }
-            None => None,
+            _ => None,
         };
-        let events: Vec<_> = own.iter().chain(&decision.events).collect();
+
+        let events: Vec<_> = host_event.iter().chain(&decision.events).collect();
         let earlier = self
             .state
             .recorded_events
-            .replace(quick_hash((&events, trouble)));
+            .replace(quick_hash((&events, failure)));
         if earlier == self.state.recorded_events {
             return;
         }
-        trouble.inspect(|trouble| tracing::warn!("{trouble}"));
-        // After a restart, a parent that needs no write has been told all this before.
+        if let Some(failure) = failure {
+            tracing::warn!("{failure}");
+        }
+
+        // If the first reconcile after a restart needs no write, an earlier host has probably
+        // recorded these events already.
         let may_be_recorded = earlier.is_none() && !wrote;
         for event in events
             .into_iter()
@@ -157,7 +173,8 @@ impl Reconcile<'_> {
         }
     }
 
-    pub(super) fn next(
+    /// Works out when to run again, and updates the count of failures that sets the backoff.
+    pub(super) fn requeue(
         &mut self,
         decision: &Decision,
         obstacle: Option<&Problem>,
@@ -169,20 +186,29 @@ impl Reconcile<'_> {
             Err(_) => (Duration::from_millis(500), Duration::from_secs(300)),
             Ok(_) => (SOON, Duration::from_secs(30)),
         };
-        let unsure = outcome.stale || has_strays || !outcome.stale_keys.is_empty();
-        let retries = unsure || !outcome.failures.is_empty() || obstacle.is_some_and(|it| it.retry);
+        let cache_may_be_wrong = outcome.stale || has_strays || !outcome.stale_keys.is_empty();
+        let retries = cache_may_be_wrong
+            || !outcome.failures.is_empty()
+            || obstacle.is_some_and(|it| it.retry);
         let retry = retries.then(|| backoff(self.state.failures, first, longest));
         self.state.failures = if retries { self.state.failures + 1 } else { 0 };
+
         let hold = self.state.throttle.hold();
-        let calm = hold.and(self.state.throttle.calm_in());
-        // A call that ran out of time is too dear to repeat for every event.
-        let rest = retry.filter(|_| obstacle.is_some_and(|it| it.reason == reason::PLUGIN_TIMEOUT));
+        let throttle_ends_in = hold.and(self.state.throttle.expires_in());
+        // A plugin call that timed out is too expensive to repeat for every event.
+        let timeout_hold =
+            retry.filter(|_| obstacle.is_some_and(|it| it.reason == reason::PLUGIN_TIMEOUT));
         Requeue {
-            after: [retry, decision.requeue_after, decision.grace_ends_in, calm]
-                .into_iter()
-                .flatten()
-                .min(),
-            hold: hold.max(rest),
+            after: [
+                retry,
+                decision.requeue_after,
+                decision.grace_ends_in,
+                throttle_ends_in,
+            ]
+            .into_iter()
+            .flatten()
+            .min(),
+            hold: hold.max(timeout_hold),
         }
     }
 }
