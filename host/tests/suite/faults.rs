@@ -148,12 +148,16 @@ fn lagging_watches_and_relists_change_nothing() {
                 proxy.hold(Some(resource));
                 // The lag is the fault, not a wait for anything.
                 std::thread::sleep(std::time::Duration::from_millis(700));
-                relists.then(|| proxy.expire_watches());
+                if relists {
+                    proxy.expire_watches();
+                }
             }
         };
         let before = ordeal.proxy.struck();
         assert_same(&life(&mut ordeal, None, lag), &undisturbed, what);
-        println!("faults: {} for {what}", ordeal.proxy.struck() - before);
+        let struck = ordeal.proxy.struck() - before;
+        println!("faults: {struck} for {what}");
+        assert!(struck > 0, "{what} never happened");
     }
 }
 

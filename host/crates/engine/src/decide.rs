@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use crate::{Policies, Revision, policing};
 
+/// Everything that a decision depends on.
 #[derive(Clone)]
 pub struct DecisionInput {
     pub revision: Revision,
@@ -23,14 +24,14 @@ pub struct DecisionInput {
     pub now: jiff::Timestamp,
     /// Makes the plugin's random bytes repeatable.
     pub seed: Option<u64>,
-    /// Apply unchanged children too.
+    /// Whether to apply unchanged children too, as a periodic resync does.
     pub resync: bool,
     pub memory: Memory,
 }
 
 pub struct Decision {
     pub stage: Stage,
-    /// After a problem, no child is changed.
+    /// What to write. If it is an error, no child may be changed.
     pub plan: Result<Plan, Problem>,
     pub events: Vec<Event>,
     pub requeue_after: Option<Duration>,
@@ -42,12 +43,13 @@ pub struct Decision {
     pub seen: Vec<Object>,
     pub log: Vec<LogLine>,
     pub usage: Option<Usage>,
-    /// Already applied to the problem, the events and the log.
+    /// The values of Secrets that must not be shown. They are already hidden in the plan's error,
+    /// the events and the log.
     pub mask: Mask,
     pub now: jiff::Timestamp,
 }
 
-/// Blocks while the plugin runs.
+/// Decides what to do about `input.parent`. It writes nothing, and blocks while plugins run.
 pub fn decide(input: &DecisionInput) -> Decision {
     let DecisionInput {
         grant,
@@ -58,15 +60,15 @@ pub fn decide(input: &DecisionInput) -> Decision {
     } = input;
     let mut family = Family::of(parent, grant, &**view);
     let grace_ends = family.allow_grace(&**view, input.now);
-    let (finalizes, budget) = (revision.plugin.finalizes(), input.limits.children);
+
     let context = PlanContext {
         grant,
         parent,
         family: &family,
         view: &**view,
         memory: &input.memory,
-        finalizes,
-        budget,
+        finalizes: revision.plugin.finalizes(),
+        budget: input.limits.children,
     };
     let mut decision = Decision {
         stage: Stage::of(context),
@@ -86,7 +88,7 @@ pub fn decide(input: &DecisionInput) -> Decision {
         Stage::Release => decision.plan = Ok(Plan::release(context)),
         Stage::Dismantle => decision.plan = Ok(Plan::dismantle(context)),
         Stage::Serve | Stage::Finalize => {
-            decision.plan = decision.ask(input, context);
+            decision.plan = decision.call_plugin_and_plan(input, context);
             decision.hide_secrets(context);
         }
     }
@@ -94,7 +96,13 @@ pub fn decide(input: &DecisionInput) -> Decision {
 }
 
 impl Decision {
-    fn ask(&mut self, input: &DecisionInput, context: PlanContext<'_>) -> Result<Plan, Problem> {
+    /// Calls the plugin, runs the policies on its answer, and plans. What the call read and logged
+    /// is kept in `self` even if it fails, so that the parent is tried again when a read changes.
+    fn call_plugin_and_plan(
+        &mut self,
+        input: &DecisionInput,
+        context: PlanContext<'_>,
+    ) -> Result<Plan, Problem> {
         let DecisionInput {
             grant,
             parent,
@@ -120,27 +128,28 @@ impl Decision {
             reads,
         };
         let finalizing = self.stage == Stage::Finalize;
-        let ran = revision.plugin.answer(
-            call,
-            parent,
-            context.family.members().cloned().collect(),
-            finalizing,
-        );
+        let children = context.family.members().cloned().collect();
+        let called = revision.plugin.answer(call, parent, children, finalizing);
 
-        let seen = ran
-            .reads
+        self.queries = called.reads.queries;
+        self.seen = called.reads.seen.into_values().collect();
+        self.log = called.log;
+        self.usage = Some(called.usage);
+        for object in self
             .seen
-            .values()
+            .iter()
             .chain(context.family.members())
-            .chain([parent]);
-        seen.filter(|object| object.key.kind.is_secret())
-            .for_each(|secret| self.mask.learn(&secret.value()));
-        (self.queries, self.log, self.usage) = (ran.reads.queries, ran.log, Some(ran.usage));
-        self.seen = ran.reads.seen.into_values().collect();
-        let mut answer = ran.result?;
+            .chain([parent])
+        {
+            if object.key.kind.is_secret() {
+                self.mask.learn(&object.value());
+            }
+        }
+
+        let mut answer = called.result?;
         self.learn_written_secrets(&answer);
-        let (mut events, requeue_after) =
-            (std::mem::take(&mut answer.events), answer.requeue_after);
+        let mut events = std::mem::take(&mut answer.events);
+        let requeue_after = answer.requeue_after;
         events.extend(policing::mutate(&mut answer, input, context)?);
         let checked = plan::check(answer, context)?;
         let manifests = policing::to_validate(&checked, input);
@@ -150,13 +159,18 @@ impl Decision {
             Plan::serve(checked, context, *resync)
         };
         events.extend(policing::validate(manifests, &plan, input, context)?);
-        events.extend(plan.rerun_warning().filter(|_| !finalizing));
-        self.queries.extend(
-            plan.steps
-                .iter()
-                .filter_map(|step| Some(step.storage_class.clone()?.0)),
-        );
-        (self.events, self.requeue_after) = (events, requeue_after);
+        if !finalizing {
+            events.extend(plan.rerun_warning());
+        }
+
+        // A claim's readiness depends on its StorageClass, so the decision depends on that too.
+        for step in &plan.steps {
+            if let Some((query, _)) = &step.storage_class {
+                self.queries.insert(query.clone());
+            }
+        }
+        self.events = events;
+        self.requeue_after = requeue_after;
         Ok(plan)
     }
 
@@ -171,19 +185,17 @@ impl Decision {
         }
     }
 
+    /// Masks the values of Secrets in all the text that the host will show.
     fn hide_secrets(&mut self, context: PlanContext<'_>) {
+        // The name of an object is no secret, even if a Secret holds it as a value.
         let existing = context
             .family
             .members()
             .chain(&self.seen)
-            .chain([context.parent])
-            .map(|object| &object.key);
-        for key in existing.chain(
-            self.plan
-                .iter()
-                .flat_map(|plan| &plan.steps)
-                .map(|step| &step.key),
-        ) {
+            .chain([context.parent]);
+        let existing_keys = existing.map(|object| &object.key);
+        let steps = self.plan.iter().flat_map(|plan| &plan.steps);
+        for key in existing_keys.chain(steps.map(|step| &step.key)) {
             self.mask.spare(&key.name);
             self.mask.spare(&key.namespace);
         }
@@ -220,7 +232,7 @@ impl Decision {
         }
     }
 
-    /// What keeps the parent from being ready, given how this pass's writes went.
+    /// What keeps the parent from being ready, given how this reconcile's writes went.
     pub fn obstacle(
         &self,
         parent: &Object,
@@ -250,7 +262,7 @@ impl Decision {
         )
     }
 
-    /// The same, with `plugin_status` in place of what the plugin said.
+    /// Like [`Self::status`], with `plugin_status` in place of the one that the plugin returned.
     pub fn status_with(
         &self,
         plugin_status: &status::PluginStatus,

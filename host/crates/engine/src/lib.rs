@@ -11,6 +11,8 @@ mod policy;
 mod rehearsal;
 mod review;
 mod revision;
+#[cfg(test)]
+mod tests;
 
 pub use decide::{Decision, DecisionInput, decide};
 pub use fleet::rehearse_fleet;

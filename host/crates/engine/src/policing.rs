@@ -1,4 +1,5 @@
-//! Runs the policies on the children of one answer: the mutating ones first, then all validate.
+//! Runs the policies on the children of one answer. First the mutating policies change them, and
+//! then every policy validates the result.
 
 use oarlock_core::{
     api::Target,
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{DecisionInput, Judgement, Policy, Review, review::has_labels};
 
+/// Records in the answer what the mutating policies make of each child. Returns their warnings.
 pub(super) fn mutate(
     answer: &mut Answer,
     input: &DecisionInput,
@@ -27,7 +29,7 @@ pub(super) fn mutate(
     if mutating.is_empty() {
         return Ok(Vec::new());
     }
-    // What is malformed is left for the check to report.
+    // A malformed manifest is skipped here, since `plan::check` reports it.
     let parsed = answer.children.iter_mut().filter_map(|child| {
         let Body::Manifest(json) = &child.body else {
             return None;
@@ -42,7 +44,8 @@ pub(super) fn mutate(
     let parsed: Vec<_> = parsed.collect();
     run.note_namespaces(parsed.iter().map(|(key, manifest, _)| (key, manifest)));
     for (key, manifest, mutated) in parsed {
-        // Always as a create, or the child's content would change once it existed.
+        // The policies always see a create. Otherwise a child's content could change just because
+        // the child has come to exist.
         let mut review = run.review(&key, manifest, Value::Null);
         for policy in &mutating {
             let Some(judgement) = run.judge(policy, &key, &review, &["CREATE", "UPDATE"]) else {
@@ -50,7 +53,7 @@ pub(super) fn mutate(
             };
             if judgement.failed {
                 answer.mutation_failed = true;
-                run.settle(&key, judgement)?;
+                run.enforce(&key, judgement)?;
             } else if let Some(replacement) = judgement.replacement {
                 *mutated = Some(replacement.to_string());
                 review.object = replacement;
@@ -72,6 +75,7 @@ pub(super) fn to_validate(checked: &Checked, input: &DecisionInput) -> Vec<Optio
         .collect()
 }
 
+/// Fails if any policy denies a child. `manifests` has one entry for each of the plan's steps.
 pub(super) fn validate(
     manifests: Vec<Option<Value>>,
     plan: &Plan,
@@ -106,7 +110,7 @@ pub(super) fn validate(
         let review = run.review(key, manifest, old);
         for policy in &policies {
             if let Some(judgement) = run.judge(policy, key, &review, &[review.operation()]) {
-                run.settle(key, judgement)?;
+                run.enforce(key, judgement)?;
             }
         }
     }
@@ -145,6 +149,7 @@ impl<'a> PolicyRun<'a> {
         )
     }
 
+    /// Returns `None` if the policy does not apply to this child.
     fn judge(
         &self,
         policy: &Policy,
@@ -158,8 +163,8 @@ impl<'a> PolicyRun<'a> {
         applies.then(|| policy.judge(review, self.input.now, self.input.seed))
     }
 
-    /// A namespace counts if it has the labels now or would have them after this answer. So does
-    /// one of which nothing is known yet.
+    /// Whether the child's namespace matches a policy's `namespaceSelector`, with its labels as they
+    /// are now or as this answer sets them. A namespace that is not known yet matches.
     fn is_in(&self, key: &ObjectKey, selector: &Selector) -> bool {
         let name = key.default_namespace();
         if selector.is_empty() || name.is_empty() {
@@ -189,7 +194,8 @@ impl<'a> PolicyRun<'a> {
         }
     }
 
-    fn settle(&mut self, key: &ObjectKey, judgement: Judgement) -> Result<(), Problem> {
+    /// Turns a denial into an error, and keeps warnings as events.
+    fn enforce(&mut self, key: &ObjectKey, judgement: Judgement) -> Result<(), Problem> {
         if let Some(problem) = judgement.read_failure {
             return Err(problem);
         }

@@ -1,4 +1,5 @@
-//! A loaded policy, and what its verdict comes to under its spec.
+//! A loaded policy. Its plugin gives a verdict, and its `mode` and `failurePolicy` decide what
+//! follows from that.
 
 use std::sync::Arc;
 
@@ -32,7 +33,7 @@ impl Default for Policies {
     }
 }
 
-/// Hears of each verdict, as [`Judgement::word`] names it, and of what the call used. It is for metrics.
+/// Is called after each verdict with [`Judgement::word`] and the call's usage, to record metrics.
 pub type Observer = Arc<dyn Fn(&str, Option<Usage>) + Send + Sync>;
 
 pub struct Policy {
@@ -45,15 +46,16 @@ pub struct Policy {
     observer: Option<Observer>,
 }
 
-/// Each line names the policy, and the field where the plugin gave one.
+/// The outcome of one policy on one object. Each denial and warning starts with the policy's name,
+/// and then the field if the plugin named one.
 #[derive(Default)]
 pub struct Judgement {
     pub denials: Vec<String>,
     pub warnings: Vec<String>,
     pub replacement: Option<Value>,
-    /// There was no verdict.
+    /// Whether the plugin failed to give a verdict.
     pub failed: bool,
-    /// Why there was none, if the host could not read an object for the policy. That is no fault of its own.
+    /// Set if the failure was the host's: it could not read an object that the policy asked for.
     pub read_failure: Option<Problem>,
     pub log: Vec<LogLine>,
 }
@@ -93,7 +95,8 @@ impl Policy {
 
     /// Blocks while the plugin runs.
     pub fn judge(&self, review: &Review, now: jiff::Timestamp, seed: Option<u64>) -> Judgement {
-        let (mut judgement, mut mask) = (Judgement::default(), Mask::default());
+        let mut judgement = Judgement::default();
+        let mut mask = Mask::default();
         let (verdict, usage) = self.call(review, now, seed, &mut mask, &mut judgement);
         let line = |mut words: String| {
             mask.text(&mut words);
@@ -120,17 +123,15 @@ impl Policy {
         }
         if self.spec.mode == Mode::Warn {
             judgement.warnings.append(&mut judgement.denials);
-            judgement.warnings.extend(
+            if judgement.replacement.take().is_some() {
                 judgement
-                    .replacement
-                    .take()
-                    .map(|_| line("it would change this object".into())),
-            );
+                    .warnings
+                    .push(line("it would change this object".into()));
+            }
         }
-        judgement
-            .log
-            .iter_mut()
-            .for_each(|entry| entry.text = line(std::mem::take(&mut entry.text)));
+        for entry in &mut judgement.log {
+            entry.text = line(std::mem::take(&mut entry.text));
+        }
         if let Some(observer) = &self.observer {
             observer(judgement.word(), usage);
         }
@@ -164,14 +165,13 @@ impl Policy {
             reads,
         };
         let ran = revision.plugin.judge(call, review.subject());
-        [&review.object, &review.old_object]
-            .into_iter()
-            .for_each(|object| mask.learn(object));
-        ran.reads
-            .seen
-            .values()
-            .filter(|seen| seen.key.kind.is_secret())
-            .for_each(|secret| mask.learn(&secret.value()));
+        mask.learn(&review.object);
+        mask.learn(&review.old_object);
+        for seen in ran.reads.seen.values() {
+            if seen.key.kind.is_secret() {
+                mask.learn(&seen.value());
+            }
+        }
         judgement.log = ran.log;
         judgement.read_failure = ran
             .result
@@ -185,7 +185,7 @@ impl Policy {
         )
     }
 
-    /// `None` if it is the object as it was.
+    /// Checks the verdict's replacement. Returns `None` if there is none, or if it changes nothing.
     fn replacement(&self, verdict: &Verdict, review: &Review) -> Result<Option<Value>, String> {
         let Some(json) = &verdict.replacement else {
             return Ok(None);
@@ -212,7 +212,8 @@ impl Policy {
                     .into(),
             );
         }
-        // As it was sent, since an API request's nulls are not the policy's to drop.
+        // Parse the text again, since `parse_object` drops nulls, and those of an API request
+        // must stay.
         Ok(serde_json::from_str(json)
             .ok()
             .filter(|object| *object != review.object))

@@ -39,13 +39,15 @@ pub struct Effect {
     pub parent: Object,
     pub children: usize,
     pub failure: Option<Problem>,
-    /// The parent does not fail today.
+    /// Whether the parent works with the current revision. Only then does `failure` count against
+    /// the candidate.
     pub works: bool,
     pub changes: Vec<Change>,
     pub mask: Mask,
 }
 
-/// `input` holds the candidate. `None` for a parent that no plugin is asked about.
+/// Compares the candidate, which is `input.revision`, with the current revision on one parent.
+/// Returns `None` if no plugin is called for the parent, as when it is paused.
 pub fn rehearse(input: &DecisionInput, current: Option<&Revision>) -> Option<Effect> {
     // Both revisions must see the same children, the same time and the same random bytes.
     let key = input.parent.key.clone();
@@ -89,7 +91,8 @@ pub fn rehearse(input: &DecisionInput, current: Option<&Revision>) -> Option<Eff
         })
     }) {
         Some(today) => {
-            // A grant that was narrowed for the candidate has only just broken the current revision.
+            // The grant may have been narrowed together with the change of plugin. If only that
+            // makes the current revision fail, the parent still counts as one that works.
             let broken = self::failure(&today, parent);
             let is_new = |problem: &Problem| {
                 problem.reason == reason::NOT_GRANTED && Some(problem) != effect.failure.as_ref()
@@ -115,7 +118,7 @@ fn failure(decision: &Decision, parent: &Object) -> Option<Problem> {
         .then_some(obstacle)
 }
 
-/// Those that wait their turn count too.
+/// Every change in the plan, including those that still wait for another child.
 fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
     let written = plan.steps.iter().filter_map(|step| {
         let verb = match step.write? {
@@ -189,6 +192,7 @@ fn compare(changes: &mut Vec<Change>, today: &Plan, pending: &[Change]) {
     }
 }
 
+/// A view in which one parent's children stay as they were, while the live loop goes on writing.
 struct Frozen {
     parent: ObjectKey,
     claimants: Vec<Object>,

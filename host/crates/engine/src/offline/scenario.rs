@@ -41,7 +41,8 @@ impl Rendered {
 }
 
 impl Scenario {
-    /// One for each of the subjects. Each is made when it is asked for, and they share what they read.
+    /// One scenario for each parent in `inputs.subjects`. They are made one at a time and share the
+    /// readable objects, so that memory does not grow with parents times objects.
     pub fn all(
         plugin: &Arc<dyn Guest>,
         mut inputs: Inputs,
@@ -68,11 +69,9 @@ impl Scenario {
             .as_ref()
             .map(|crd| schema_of(crd, &grant.parent.api_version))
             .filter(|schema| !schema.is_null());
-        let (schema, revision, now) = (
-            schema.map(Schema::new).transpose()?,
-            inputs.revision(plugin)?,
-            inputs.now()?,
-        );
+        let schema = schema.map(Schema::new).transpose()?;
+        let revision = inputs.revision(plugin)?;
+        let now = inputs.now()?;
         let mut snapshot = inputs.snapshot(description)?;
         let is_only_parent = inputs.subjects.len() == 1;
         let mut families = BTreeMap::new();
@@ -105,25 +104,19 @@ impl Scenario {
                     );
                     return Err(document.fault(&[field], cause));
                 }
-                schema
-                    .as_ref()
-                    .map_or(Ok(()), |schema| schema.admit(&mut document))?;
+                if let Some(schema) = &schema {
+                    schema.admit(&mut document)?;
+                }
                 let parent = as_stored(document.value.clone(), &grant.controller, now)?;
-                let (policies, limits, seed, view) = (
-                    Policies::default(),
-                    inputs.options.limits,
-                    inputs.options.seed,
-                    Arc::new(Snapshot::default()),
-                );
                 let input = DecisionInput {
                     revision: revision.clone(),
-                    policies,
+                    policies: Policies::default(),
                     grant: grant.clone(),
-                    limits,
+                    limits: inputs.options.limits,
                     parent,
-                    view,
+                    view: Arc::new(Snapshot::default()),
                     now,
-                    seed,
+                    seed: inputs.options.seed,
                     resync: false,
                     memory: Default::default(),
                 };
@@ -140,13 +133,12 @@ impl Scenario {
             }))
     }
 
-    /// A child that names no parent is taken for this one's, and for up to date unless one of its
-    /// fields differs from the answer's. So a hand-written one needs only a name and a status.
+    /// Adds the existing children to the snapshot. A child that names no parent is given to this
+    /// one, and counts as up to date unless one of its fields differs from the plugin's answer. So
+    /// a hand-written child needs only a name and a status.
     fn observe(&mut self, children: &mut [Document]) -> Result<()> {
-        let (parent, controller) = (
-            self.input.parent.clone(),
-            self.input.grant.controller.clone(),
-        );
+        let parent = self.input.parent.clone();
+        let controller = self.input.grant.controller.clone();
         for document in children {
             let mut child = place(document, &self.snapshot, parent.key.default_namespace())?;
             if child.owner.is_none() && child.marks.is_none() {
@@ -222,9 +214,11 @@ impl Scenario {
     }
 
     pub fn render(&self) -> Rendered {
-        let (decision, parent) = (self.decide(), &self.input.parent);
-        let (mut objects, mut remarks, mut written) =
-            (Vec::new(), Vec::new(), self.written.clone());
+        let decision = self.decide();
+        let parent = &self.input.parent;
+        let mut objects = Vec::new();
+        let mut remarks = Vec::new();
+        let mut written = self.written.clone();
         let family = Family::of(parent, &self.input.grant, &self.snapshot);
         for stray in self
             .snapshot
@@ -255,9 +249,9 @@ impl Scenario {
                 .chain(&plan.prunes)
                 .chain(plan.delete_parent.then_some(parent));
             remarks.extend(deleted.map(|gone| format!("{} would be deleted", gone.key)));
-            plan.edit.labels.iter().for_each(|(key, value)| {
-                written["metadata"]["labels"][key] = value.as_str().into()
-            });
+            for (key, value) in &plan.edit.labels {
+                written["metadata"]["labels"][key] = value.as_str().into();
+            }
             for (key, value) in plan
                 .edit
                 .annotations
@@ -336,7 +330,7 @@ fn sort_by_parent(
     Ok(families)
 }
 
-/// With what the API server and the host would have added.
+/// Adds to a parent from a file the metadata that the API server and the host would have given it.
 fn as_stored(mut parent: Value, controller: &str, now: jiff::Timestamp) -> Result<Object> {
     let metadata = &mut parent["metadata"];
     let finalizers = metadata
@@ -357,7 +351,7 @@ fn as_stored(mut parent: Value, controller: &str, now: jiff::Timestamp) -> Resul
     Object::parse(parent)
 }
 
-/// Without what the host and the API server add.
+/// The object without its status and without the metadata that the host and the API server add.
 pub fn unmarked(object: &Value) -> Value {
     let mut object = object.clone();
     object.as_object_mut().map(|fields| fields.remove("status"));

@@ -1,0 +1,189 @@
+//! A fake guest, and a cluster in memory that holds one parent.
+
+use std::sync::Arc;
+
+use oarlock_core::{
+    api::{Description, Limits, PolicySpec},
+    guest::{Call, CallResult, Guest, PluginType, Subject, Usage},
+    model::{
+        Answer, AnsweredChild, Body, Digest, Grant, Object, Options, Problem, Snapshot, Verdict,
+    },
+    plan::Memory,
+};
+use serde_json::{Map, Value, json};
+
+use crate::{DecisionInput, Policies, Policy, Revision, decide};
+
+type Reconcile = Box<dyn Fn(&mut Call) -> Result<Answer, Problem> + Send + Sync>;
+type Evaluate = Box<dyn Fn(Value) -> Result<Verdict, Problem> + Send + Sync>;
+
+struct FakeGuest {
+    description: Description,
+    function: Function,
+}
+
+enum Function {
+    Reconcile(Reconcile),
+    Evaluate(Evaluate),
+}
+
+impl Guest for FakeGuest {
+    fn digest(&self) -> Digest {
+        Digest::of("fake")
+    }
+
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn plugin_type(&self) -> PluginType {
+        match self.function {
+            Function::Reconcile(_) => PluginType::Reconciler,
+            Function::Evaluate(_) => PluginType::Policy,
+        }
+    }
+
+    fn finalizes(&self) -> bool {
+        false
+    }
+
+    fn answer(&self, mut call: Call, _: &Object, _: Vec<Object>, _: bool) -> CallResult<Answer> {
+        let Function::Reconcile(reconcile) = &self.function else {
+            panic!("a policy was called as a reconciler");
+        };
+        let result = reconcile(&mut call);
+        call_result(call, result)
+    }
+
+    fn judge(&self, call: Call, subject: Subject) -> CallResult<Verdict> {
+        let Function::Evaluate(evaluate) = &self.function else {
+            panic!("a reconciler was called as a policy");
+        };
+        let object = serde_json::from_str(&subject.object.unwrap()).unwrap();
+        call_result(call, evaluate(object))
+    }
+}
+
+fn call_result<T>(call: Call, result: Result<T, Problem>) -> CallResult<T> {
+    CallResult {
+        result,
+        reads: call.reads,
+        log: Vec::new(),
+        usage: Usage::default(),
+    }
+}
+
+fn revision(function: Function) -> Revision {
+    let guest = FakeGuest {
+        description: Description::default(),
+        function,
+    };
+    Revision::new(Arc::new(guest), &Map::new()).unwrap()
+}
+
+pub fn reconciler(
+    reconcile: impl Fn(&mut Call) -> Result<Answer, Problem> + Send + Sync + 'static,
+) -> Revision {
+    revision(Function::Reconcile(Box::new(reconcile)))
+}
+
+/// A reconciler that always wants these children.
+pub fn wanting(manifests: &[Value]) -> Revision {
+    let child = |manifest: &Value| AnsweredChild {
+        body: Body::Manifest(manifest.to_string()),
+        options: Options::default(),
+        mutated: None,
+    };
+    let answer = Answer {
+        children: manifests.iter().map(child).collect(),
+        ..Answer::default()
+    };
+    reconciler(move |_| Ok(answer.clone()))
+}
+
+/// A policy on ConfigMaps. `spec` holds further fields of its WasmPolicy's spec.
+pub fn policy(
+    name: &str,
+    mut spec: Value,
+    evaluate: impl Fn(Value) -> Result<Verdict, Problem> + Send + Sync + 'static,
+) -> Arc<Policy> {
+    spec["plugin"] = json!({});
+    spec["match"] = json!({"rules": [{"apiGroups": [""], "resources": ["configmaps"]}]});
+    let spec: PolicySpec = serde_json::from_value(spec).unwrap();
+    let grant = Policy::grant(name, &spec, "oarlock-system");
+    let revision = revision(Function::Evaluate(Box::new(evaluate)));
+    let view = Arc::new(Snapshot::default());
+    Arc::new(Policy::new(grant, spec, Ok(revision), view))
+}
+
+pub fn config_map(name: &str, value: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"key": value}})
+}
+
+/// The parent `shop/web`, whose controller may write ConfigMaps and read the Secret `login`.
+#[derive(Default)]
+pub struct Cluster {
+    pub snapshot: Snapshot,
+    pub policies: Vec<Arc<Policy>>,
+    pub annotations: Map<String, Value>,
+}
+
+impl Cluster {
+    pub fn input(&self, revision: &Revision) -> DecisionInput {
+        let parent = json!({
+            "apiVersion": "example.com/v1",
+            "kind": "Thing",
+            "metadata": {
+                "namespace": "shop",
+                "name": "web",
+                "uid": "web-1",
+                "generation": 1,
+                "annotations": self.annotations,
+            },
+        });
+        let parent_kind = json!({"apiVersion": "example.com/v1", "kind": "Thing"});
+        let children = json!([{"apiVersion": "v1", "kind": "ConfigMap"}]);
+        let reads = json!([{"apiVersion": "v1", "kind": "Secret", "names": ["login"]}]);
+        let grant = Grant {
+            controller: "things".into(),
+            host_namespace: "oarlock-system".into(),
+            parent: serde_json::from_value(parent_kind).unwrap(),
+            children: serde_json::from_value(children).unwrap(),
+            reads: serde_json::from_value(reads).unwrap(),
+            ..Grant::default()
+        };
+        DecisionInput {
+            revision: revision.clone(),
+            policies: Policies {
+                all: self.policies.clone().into(),
+                ..Policies::default()
+            },
+            grant: Arc::new(grant),
+            limits: Limits::default(),
+            parent: Object::parse(parent).unwrap(),
+            view: Arc::new(self.snapshot.clone()),
+            now: jiff::Timestamp::UNIX_EPOCH,
+            seed: None,
+            resync: false,
+            memory: Memory::default(),
+        }
+    }
+
+    /// Decides, carries out the plan, and returns the names of the children that changed.
+    pub fn reconcile(&mut self, revision: &Revision) -> Result<Vec<String>, Problem> {
+        let input = self.input(revision);
+        let plan = decide(&input).plan?;
+        let changed = plan.simulate("things", &input.parent, &mut self.snapshot.children);
+        Ok(changed.iter().map(|key| key.name.to_string()).collect())
+    }
+
+    /// Each child as `NAME=VALUE`.
+    pub fn children(&self) -> Vec<String> {
+        let describe = |child: &Object| {
+            let object = child.value();
+            let value = object["data"]["key"].as_str().unwrap();
+            format!("{}={value}", child.key.name)
+        };
+        self.snapshot.children.values().map(describe).collect()
+    }
+}
