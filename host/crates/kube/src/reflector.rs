@@ -1,7 +1,8 @@
 //! Feeds a cache: finds where its kind is served, lists it, watches it, and starts over when it must.
 //!
-//! A watch is resumed only after it has run its full time. After any other end the kind is listed again,
-//! since etcd may have been restored meanwhile, and then resourceVersions say nothing about what was missed.
+//! A watch is resumed only after it has run its full time. After any other end the kind is listed
+//! again, since etcd may have been restored meanwhile, and then resourceVersions say nothing about
+//! what was missed.
 
 use std::{
     sync::{Arc, Weak},
@@ -17,8 +18,8 @@ use crate::{
     watch::{Partition, WatchEvent},
 };
 
-/// A watch that opened and lasted this long starts the back-off afresh. A reconcile needs all of its caches live
-/// at once, which may never happen if each waits for seconds after every loss.
+/// A watch that opened and lasted this long starts the back-off afresh. A reconcile needs all of
+/// its caches live at once, which may never happen if each waits for seconds after every loss.
 const SHORTEST_GOOD_WATCH: Duration = Duration::from_millis(200);
 
 impl Cache {
@@ -87,6 +88,7 @@ impl Reflector {
         live
     }
 
+    /// Waits before the next attempt: twice as long each time, and about 3 s at most.
     async fn pause(&self, attempts: &mut u32) {
         let longest = Duration::from_millis(50 << (*attempts).min(6));
         *attempts += 1;

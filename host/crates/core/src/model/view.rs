@@ -184,7 +184,8 @@ fn is_built_in_and_cluster_scoped(kind: &GroupKind) -> bool {
         "networking.k8s.io" => &["IngressClass", "IPAddress", "ServiceCIDR"],
         "gateway.networking.k8s.io" => &["GatewayClass"],
         "certificates.k8s.io" => &["CertificateSigningRequest", "ClusterTrustBundle"],
-        "resource.k8s.io" => &["DeviceClass", "ResourceSlice"],
+        "resource.k8s.io" => &["DeviceClass", "DeviceTaintRule", "ResourceSlice"],
+        "storagemigration.k8s.io" => &["StorageVersionMigration"],
         "scheduling.k8s.io" => &["PriorityClass"],
         "node.k8s.io" => &["RuntimeClass"],
         "admissionregistration.k8s.io"

@@ -15,7 +15,7 @@ use crate::{Judgement, Policy, Review};
 
 pub struct Verdict {
     pub object: Object,
-    /// `None` if the policy's `match` passes it over.
+    /// `None` if the policy's `match` does not select the object.
     pub judgement: Option<Judgement>,
 }
 
@@ -37,7 +37,8 @@ pub fn verdicts(
         mutating: description.mutating,
         failure_policy: FailurePolicy::Fail,
     };
-    let (view, now) = (Arc::new(inputs.snapshot(description)?), inputs.now()?);
+    let view = Arc::new(inputs.snapshot(description)?);
+    let now = inputs.now()?;
     let policy = Policy::new(
         Policy::grant(&description.name, &spec, host_namespace),
         spec,
@@ -98,10 +99,11 @@ impl Verdict {
                 ("warnings", json!(warnings)),
                 ("object", json!(replacement)),
             ];
-            parts
-                .into_iter()
-                .filter(|(_, part)| !part.is_null() && *part != json!([]))
-                .for_each(|(name, part)| value[name] = part);
+            for (name, part) in parts {
+                if !part.is_null() && part != json!([]) {
+                    value[name] = part;
+                }
+            }
         }
         value
     }

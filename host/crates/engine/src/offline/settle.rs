@@ -1,5 +1,5 @@
-//! The two laws that `test` holds every reconciler to: the same question gets the same answer, and
-//! an answer that is acted on comes to rest.
+//! The two checks that `oarlock test` makes of every reconciler. It must give the same answer to
+//! the same input, and it must stop making changes when it is shown its own children.
 
 use oarlock_core::{
     model::{Object, text},
@@ -28,9 +28,10 @@ impl Misconduct {
 }
 
 impl Scenario {
-    /// The law that it breaks, if any.
+    /// Makes both checks. `first` is what [`Self::render`] returned for this scenario.
     pub fn misconduct(&self, first: &Rendered) -> Option<Misconduct> {
-        let (one, other) = (lasting_part(first), lasting_part(&self.reseeded().render()));
+        let one = repeatable_part(first);
+        let other = repeatable_part(&self.reseeded().render());
         if one != other {
             let mut misconduct = Misconduct::new(
                 "two runs give different answers; random values belong in create-only children",
@@ -38,10 +39,10 @@ impl Scenario {
             misconduct.answers = Some([one, other]);
             return Some(misconduct);
         }
-        first
-            .failure()
-            .is_none()
-            .then(|| self.unrest(first.objects.len() * 2 + SPARE_ROUNDS))?
+        if first.failure().is_some() {
+            return None;
+        }
+        self.fails_to_settle(first.objects.len() * 2 + SPARE_ROUNDS)
     }
 
     fn reseeded(&self) -> Self {
@@ -50,10 +51,13 @@ impl Scenario {
         other
     }
 
-    fn unrest(&self, rounds: usize) -> Option<Misconduct> {
-        let (mut scenario, mut changed) = (self.clone(), Vec::new());
+    /// Carries out one plan after another in memory, until one changes nothing.
+    fn fails_to_settle(&self, rounds: usize) -> Option<Misconduct> {
+        let mut scenario = self.clone();
+        let mut changed = Vec::new();
         for _ in 0..rounds {
-            let (decision, parent) = (scenario.decide(), scenario.input.parent.clone());
+            let decision = scenario.decide();
+            let parent = scenario.input.parent.clone();
             let plan = match &decision.plan {
                 Ok(plan) if plan.delete_parent || decision.stage != Stage::Serve => return None,
                 Ok(plan) => plan,
@@ -76,14 +80,15 @@ impl Scenario {
                     decision.obstacle(&parent, &[], None).as_ref(),
                 );
             }
-            plan.edit
-                .labels
-                .iter()
-                .for_each(|(key, value)| next["metadata"]["labels"][key] = value.as_str().into());
-            plan.edit.annotations.iter().for_each(|(key, value)| {
-                next["metadata"]["annotations"][key] = value.clone().into()
-            });
-            changed.extend((next != parent.value()).then(|| parent.key.clone()));
+            for (key, value) in &plan.edit.labels {
+                next["metadata"]["labels"][key] = value.as_str().into();
+            }
+            for (key, value) in &plan.edit.annotations {
+                next["metadata"]["annotations"][key] = value.clone().into();
+            }
+            if next != parent.value() {
+                changed.push(parent.key.clone());
+            }
             if changed.is_empty() {
                 return None;
             }
@@ -97,8 +102,9 @@ impl Scenario {
     }
 }
 
-/// The objects, with only the names of those that are written once.
-fn lasting_part(rendered: &Rendered) -> Vec<Value> {
+/// What must be the same in every run. A create-only child may hold random values, so only its name
+/// is included.
+fn repeatable_part(rendered: &Rendered) -> Vec<Value> {
     let steps = rendered.decision.plan.iter().flat_map(|plan| &plan.steps);
     let children = steps.map(|step| {
         step.manifest
