@@ -1,4 +1,4 @@
-//! What any plugin may ask of the host.
+//! The services that the host offers to both reconcilers and policies.
 
 use std::{
     rc::Rc,
@@ -7,34 +7,15 @@ use std::{
 
 use serde::de::DeserializeOwned;
 
-use crate::{Plugin, Reads, Result, declare::Known, error::parse};
+use crate::{
+    declare::{Known, Plugin, Reads},
+    error::{Result, parse},
+    host::{Host, Target},
+};
 
-/// Names one object.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Target {
-    pub api_version: String,
-    pub kind: String,
-    pub namespace: Option<String>,
-    pub name: String,
-}
-
-/// The real host, or a test's stand-in.
-pub(crate) trait Host {
-    fn config(&self) -> String;
-    fn get(&self, target: Target) -> Result<Option<String>>;
-    fn select(
-        &self,
-        api_version: &str,
-        kind: &str,
-        namespace: Option<&str>,
-        selector: &str,
-    ) -> Result<Vec<String>>;
-    fn now(&self) -> u64;
-    fn random_bytes(&self, length: u32) -> Vec<u8>;
-}
-
-/// Config, reads, time and randomness. A [`Request`](crate::Request) and a [`Review`](crate::Review)
-/// have all of these methods.
+/// Gives a plugin its config, other objects in the cluster, the time and random bytes.
+/// [`Request`](crate::Request) and [`Review`](crate::Review) dereference to this type, so they have
+/// all of its methods.
 pub struct Context<P: Plugin> {
     host: Rc<dyn Host>,
     config: P::Config,
@@ -53,19 +34,22 @@ impl<P: Plugin> Context<P> {
         &self.config
     }
 
-    /// The same throughout one call. Time passing does not cause another; ask for that with
+    /// The current time, which stays the same throughout one call. The host does not call the
+    /// plugin again merely because time passes; ask for that with
     /// [`requeue_after`](crate::Response::requeue_after).
     pub fn now(&self) -> SystemTime {
         SystemTime::UNIX_EPOCH + Duration::from_millis(self.host.now())
     }
 
-    /// Fit for keys, and new on every call, so they belong in create-only children.
+    /// Random bytes that are secure enough for keys. They differ on every call, so put them only in
+    /// a [`create_only`](crate::Child::create_only) child, or the child will change on every
+    /// reconcile.
     pub fn random_bytes(&self, length: u32) -> Vec<u8> {
         self.host.random_bytes(length)
     }
 
-    /// Reads an object in the parent's namespace, or a cluster-scoped one. The plugin is called again
-    /// when the object changes, appears or goes.
+    /// Reads an object in the parent's namespace, or a cluster-scoped one. The plugin is called
+    /// again when the object is created, changed or deleted.
     pub fn get<K: DeserializeOwned>(&self, name: &str) -> Result<Option<K>>
     where
         P: Reads<K>,
@@ -83,7 +67,7 @@ impl<P: Plugin> Context<P> {
         let found = self.host.get(Target {
             api_version,
             kind,
-            namespace: given(namespace).map(Into::into),
+            namespace: non_empty(namespace).map(Into::into),
             name: name.into(),
         })?;
         found
@@ -100,7 +84,8 @@ impl<P: Plugin> Context<P> {
         self.select_in("", selector)
     }
 
-    /// Like [`select`](Self::select), in another namespace. `"*"` is every one that is granted.
+    /// Like [`select`](Self::select), in another namespace. `"*"` means every namespace that the
+    /// plugin is allowed to read.
     pub fn select_in<K: DeserializeOwned>(&self, namespace: &str, selector: &str) -> Result<Vec<K>>
     where
         P: Reads<K>,
@@ -108,7 +93,7 @@ impl<P: Plugin> Context<P> {
         let Known { api_version, kind } = <P as Reads<K>>::known();
         let found = self
             .host
-            .select(&api_version, &kind, given(namespace), selector)?;
+            .select(&api_version, &kind, non_empty(namespace), selector)?;
         found
             .iter()
             .map(|json| parse(json, "PluginFailed", &kind))
@@ -116,25 +101,7 @@ impl<P: Plugin> Context<P> {
     }
 }
 
-fn given(namespace: &str) -> Option<&str> {
+/// The public methods take an empty namespace to mean the default one; the host expects `None`.
+fn non_empty(namespace: &str) -> Option<&str> {
     Some(namespace).filter(|namespace| !namespace.is_empty())
-}
-
-/// How much a log line matters.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Level {
-    Debug,
-    Info,
-    Warn,
-    Error,
-}
-
-/// Writes to the host's log, which `oarlock why`, `render` and `test` also show.
-pub fn log(level: Level, message: impl std::fmt::Display) {
-    #[cfg(target_family = "wasm")]
-    crate::bindings::log(level, &message.to_string());
-    #[cfg(not(target_family = "wasm"))]
-    eprintln!("{level:?}: {message}");
 }

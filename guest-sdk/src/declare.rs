@@ -1,16 +1,16 @@
-//! The one declaration that yields a plugin's description, its CRD and its exports.
+//! The traits that record what a plugin has declared. The `plugin!` macro implements them.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::context::Target;
+use crate::host::Target;
 
 /// A plugin. [`plugin!`](crate::plugin) implements this.
 pub trait Plugin: Sized + 'static {
-    /// The type of its `spec.config`.
+    /// The type of the plugin's `spec.config`.
     type Config: DeserializeOwned;
 
-    /// Its name, its version and the access that it asks for.
+    /// Returns the plugin's name, its version and the access that it asks for.
     fn describe() -> Value;
 }
 
@@ -30,12 +30,13 @@ pub trait Parented: Plugin {
     note = "add it to `children` in `plugin!`"
 )]
 pub trait Writes<K> {
-    /// `None` for any kind.
+    /// Returns the API version and kind of `K`, or `None` if `K` can hold any kind.
     #[doc(hidden)]
     fn known() -> Option<Known>;
 }
 
-/// The kind of a `json!` value is checked by the host, when the plugin runs.
+/// Any plugin may add a `json!` value. The compiler cannot see its kind, so the host checks that
+/// when the plugin runs.
 impl<P> Writes<Value> for P {
     fn known() -> Option<Known> {
         None
@@ -52,6 +53,7 @@ pub trait Reads<K> {
     fn known() -> Known;
 }
 
+/// The API version and kind of a Rust type that is named in `plugin!`.
 #[allow(missing_docs)]
 pub struct Known {
     pub api_version: String,
@@ -59,205 +61,13 @@ pub struct Known {
 }
 
 impl Known {
-    pub(crate) fn is(&self, target: &Target) -> bool {
-        let group = |api_version: &str| {
-            api_version
-                .rsplit_once('/')
-                .map(|(group, _)| group.to_owned())
-        };
+    /// Whether `target` has this group and kind. The version is ignored.
+    pub(crate) fn matches(&self, target: &Target) -> bool {
         self.kind == target.kind && group(&self.api_version) == group(&target.api_version)
     }
 }
 
-/// Declares a plugin: a unit struct, what it asks for, and its exports. Its name, version and
-/// description are those of the crate.
-///
-/// ```
-/// # use k8s_openapi::api::{apps::v1::Deployment, core::v1::{ConfigMap, Namespace}};
-/// # use oarlock_sdk::*;
-/// # #[derive(serde::Deserialize, schemars::JsonSchema)]
-/// # pub struct Settings {}
-/// plugin!(Agents {
-///     decorates: Namespace { labelled: [("agent", "on")], allow_annotations: ["example.com/*"] },
-///     children: [Deployment, ConfigMap { names: ["agent-*"], adopt: true }],
-///     reads: [ConfigMap { namespaces: ["platform"] }],
-///     config: Settings,
-/// });
-/// # impl Reconcile for Agents { fn reconcile(_: &Request<Self>, _: &mut Response<Self>) -> Result<()> { Ok(()) } }
-/// assert_eq!(Agents::describe()["children"][1]["adoption"], "Uncontrolled");
-/// ```
-///
-/// | key | value | options in braces |
-/// |---|---|---|
-/// | `parent` | a `kube::CustomResource`, whose CRD the plugin brings | `labelled`, `allow_labels`, `allow_annotations`, `allow_delete` |
-/// | `decorates` | someone else's kind, in place of `parent` | the same |
-/// | `children` | kinds | `namespaces`, `names`, `adopt` |
-/// | `reads` | kinds | `namespaces`, `names`, `labelled` |
-/// | `config` | a type with `Deserialize` and `JsonSchema` | |
-/// | `finalizer` | `true`, with an `impl` of [`Finalize`](crate::Finalize) | |
-/// | `judges` | for a [`Policy`](crate::Policy): resources, as `"pods"` or `"deployments.apps"` | `operations` |
-/// | `mutating` | `true`, for a policy that replaces objects | |
-/// | `rbac_rules` | RBAC rules that the rest does not imply, as a `json!` list | |
-/// | `name` | a name other than the crate's | |
-///
-/// A kind is a `kube::Resource`, as those of k8s-openapi are, or comes from [`kind!`](crate::kind). The
-/// crate needs `kube` as a dependency to name kinds, and `schemars` for `config`.
-///
-/// A kind that is not declared does not compile:
-///
-/// ```compile_fail,E0277
-/// # use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
-/// # use oarlock_sdk::*;
-/// plugin!(Agents { decorates: Namespace, children: [ConfigMap] });
-///
-/// impl Reconcile for Agents {
-///     fn reconcile(_: &Request<Self>, response: &mut Response<Self>) -> Result<()> {
-///         response.add(Secret::default());
-///         Ok(())
-///     }
-/// }
-/// ```
-#[macro_export]
-macro_rules! plugin {
-    ($(#[$meta:meta])* $plugin:ident { $($keys:tt)* }) => {
-        $(#[$meta])*
-        pub struct $plugin;
-        $crate::__export!(metadata export_metadata $plugin);
-        $crate::__declare!($plugin [$crate::Value] [] $($keys)*);
-    };
-}
-
-/// Takes one key at a time, and carries the config's type and the calls that build the description.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __declare {
-    ($plugin:ident [$config:ty] [$($calls:tt)*]) => {
-        impl $crate::Plugin for $plugin {
-            type Config = $config;
-
-            fn describe() -> $crate::Value {
-                $crate::__private::Description::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"), env!("CARGO_PKG_DESCRIPTION")) $($calls)* .finish()
-            }
-        }
-    };
-    ($plugin:ident $config:tt [$($calls:tt)*] parent: $kind:ty $({ $($options:tt)* })? $(, $($rest:tt)*)?) => {
-        impl $crate::Parented for $plugin { type Parent = $kind; }
-        $crate::__export!(reconciler export_reconciler $plugin);
-        $crate::__declare!($plugin $config [$($calls)* .parent($crate::__rule!(ParentRule $kind { $($($options)*)? }), {
-            #[allow(unused_imports)]
-            use ::kube::CustomResourceExt as _;
-            <$kind>::crd()
-        })] $($($rest)*)?);
-    };
-    ($plugin:ident $config:tt [$($calls:tt)*] decorates: $kind:ty $({ $($options:tt)* })? $(, $($rest:tt)*)?) => {
-        impl $crate::Parented for $plugin { type Parent = $kind; }
-        $crate::__export!(reconciler export_reconciler $plugin);
-        $crate::__declare!($plugin $config [$($calls)* .decorates($crate::__rule!(ParentRule $kind { $($($options)*)? }))] $($($rest)*)?);
-    };
-    ($plugin:ident $config:tt [$($calls:tt)*] children: [$($kind:ty $({ $($options:tt)* })?),* $(,)?] $(, $($rest:tt)*)?) => {
-        $(impl $crate::Writes<$kind> for $plugin {
-            fn known() -> ::core::option::Option<$crate::__private::Known> { ::core::option::Option::Some($crate::__rule!($kind)) }
-        })*
-        $crate::__declare!($plugin $config [$($calls)* .children([$($crate::__rule!(ChildRule $kind { $($($options)*)? })),*])] $($($rest)*)?);
-    };
-    ($plugin:ident $config:tt [$($calls:tt)*] reads: [$($kind:ty $({ $($options:tt)* })?),* $(,)?] $(, $($rest:tt)*)?) => {
-        $(impl $crate::Reads<$kind> for $plugin {
-            fn known() -> $crate::__private::Known { $crate::__rule!($kind) }
-        })*
-        $crate::__declare!($plugin $config [$($calls)* .reads([$($crate::__rule!(ReadRule $kind { $($($options)*)? })),*])] $($($rest)*)?);
-    };
-    ($plugin:ident $default:tt [$($calls:tt)*] config: $config:ty $(, $($rest:tt)*)?) => {
-        $crate::__declare!($plugin [$config] [$($calls)* .config(::schemars::schema_for!($config))] $($($rest)*)?);
-    };
-    ($plugin:ident $config:tt $calls:tt finalizer $(: true)? $(, $($rest:tt)*)?) => {
-        const _: fn(&$crate::Request<$plugin>, &mut $crate::Response<$plugin>) -> $crate::Result<$crate::Progress> = <$plugin as $crate::Finalize>::finalize;
-        $crate::__export!(finalizer export_finalizer $plugin);
-        $crate::__declare!($plugin $config $calls $($($rest)*)?);
-    };
-    ($plugin:ident $config:tt $calls:tt judges: [$($resources:tt)*] $(, $($rest:tt)*)?) => {
-        $crate::__declare!($plugin $config $calls judges: [$($resources)*] { operations: ["CREATE", "UPDATE"] } $(, $($rest)*)?);
-    };
-    ($plugin:ident $config:tt [$($calls:tt)*] judges: [$($resources:tt)*] { operations: $operations:expr $(,)? } $(, $($rest:tt)*)?) => {
-        $crate::__export!(policy export_policy $plugin);
-        $crate::__declare!($plugin $config [$($calls)* .judges([$($resources)*], &$operations)] $($($rest)*)?);
-    };
-    ($plugin:ident $config:tt [$($calls:tt)*] $key:ident: $value:expr $(, $($rest:tt)*)?) => {
-        $crate::__declare!($plugin $config [$($calls)* .$key($value)] $($($rest)*)?);
-    };
-}
-
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __rule {
-    ($rule:ident $kind:ty { $($option:ident: $value:expr),* $(,)? }) => {
-        $crate::__private::$rule::new($crate::__rule!($kind)) $(.$option($value))*
-    };
-    ($kind:ty) => {{
-        #[allow(unused_imports)]
-        use ::kube::Resource as _;
-        $crate::__private::Known { api_version: <$kind>::api_version(&()).into(), kind: <$kind>::kind(&()).into() }
-    }};
-}
-
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __export {
-    ($module:ident $export:ident $plugin:ident) => {
-        #[cfg(target_family = "wasm")]
-        const _: () = {
-            type Exported = $crate::__private::Exported<$plugin>;
-    $crate::__private::$module::$export!(Exported with_types_in $crate::__private::$module);
-        };
-    };
-}
-
-/// Names a kind that has no Rust type, as a wrapper around a [`Value`].
-///
-/// ```
-/// oarlock_sdk::kind!(Certificate, "cert-manager.io/v1");
-///
-/// let certificate = Certificate::new(oarlock_sdk::json!({"metadata": {"name": "web"}}));
-/// assert_eq!(certificate["apiVersion"], "cert-manager.io/v1");
-/// ```
-#[macro_export]
-macro_rules! kind {
-    ($(#[$meta:meta])* $kind:ident, $api_version:literal) => {
-        $(#[$meta])*
-        #[derive(Clone, Debug)]
-        pub struct $kind($crate::Value);
-
-        #[allow(dead_code)]
-        impl $kind {
-            /// Fills in `apiVersion` and `kind`.
-            pub fn new(mut manifest: $crate::Value) -> Self {
-                (manifest["apiVersion"], manifest["kind"]) = (Self::api_version(&()).into(), Self::kind(&()).into());
-                Self(manifest)
-            }
-
-            #[doc(hidden)]
-            pub fn api_version(_: &()) -> &'static str { $api_version }
-            #[doc(hidden)]
-            pub fn kind(_: &()) -> &'static str { stringify!($kind) }
-            #[doc(hidden)]
-            pub fn crd() -> $crate::Value { $crate::Value::Null }
-        }
-
-        impl ::core::ops::Deref for $kind {
-            type Target = $crate::Value;
-
-            fn deref(&self) -> &$crate::Value { &self.0 }
-        }
-
-        impl $crate::__private::serde::Serialize for $kind {
-            fn serialize<S: $crate::__private::serde::Serializer>(&self, serializer: S) -> ::core::result::Result<S::Ok, S::Error> {
-                $crate::__private::serde::Serialize::serialize(&self.0, serializer)
-            }
-        }
-
-        impl<'de> $crate::__private::serde::Deserialize<'de> for $kind {
-            fn deserialize<D: $crate::__private::serde::Deserializer<'de>>(deserializer: D) -> ::core::result::Result<Self, D::Error> {
-                $crate::__private::serde::Deserialize::deserialize(deserializer).map(Self)
-            }
-        }
-    };
+/// Returns the group of an API version, or `None` for the core group.
+fn group(api_version: &str) -> Option<&str> {
+    api_version.rsplit_once('/').map(|(group, _)| group)
 }

@@ -1,4 +1,8 @@
-//! Builds what `describe` returns. Each method is a key that `plugin!` takes.
+//! Builds the JSON document that `Plugin::describe` returns.
+//!
+//! `plugin!` turns its keys into calls of the `Description` methods with the same names, and the
+//! options in braces into calls on the rule types. So these method names are part of the macro's
+//! syntax.
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -33,7 +37,9 @@ impl Description {
             .pointer_mut("/spec/versions")
             .and_then(Value::as_array_mut)
         {
-            versions.iter_mut().for_each(add_host_fields);
+            for version in versions {
+                add_host_fields(version);
+            }
         }
         self.with("parent", rule.0).with("crd", crd)
     }
@@ -80,27 +86,56 @@ impl Description {
     }
 }
 
+/// Adds what the host needs to one version of a CRD: the status fields that the host writes, the
+/// status subresource and the standard printer columns.
 fn add_host_fields(version: &mut Value) {
+    add_status_fields(version);
+    version["subresources"]["status"] = json!({});
+    add_printer_columns(version);
+}
+
+fn add_status_fields(version: &mut Value) {
     let text = json!({"type": "string"});
-    let condition = json!({"type": "object", "required": ["type", "status"], "properties": {
-        "type": text, "status": text, "reason": text, "message": text,
-        "lastTransitionTime": {"type": "string", "format": "date-time"}, "observedGeneration": {"type": "integer", "format": "int64"},
-    }});
+    let condition = json!({
+        "type": "object",
+        "required": ["type", "status"],
+        "properties": {
+            "type": text,
+            "status": text,
+            "reason": text,
+            "message": text,
+            "lastTransitionTime": {"type": "string", "format": "date-time"},
+            "observedGeneration": {"type": "integer", "format": "int64"},
+        },
+    });
+
     let status = &mut version["schema"]["openAPIV3Schema"]["properties"]["status"];
     if status.is_null() {
         *status = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     }
-    // The host must be able to report a failure before the plugin has ever answered.
-    status
-        .as_object_mut()
-        .map(|status| status.remove("required"));
-    // Until a host has seen a new parent, tools that follow kstatus must not take it for current.
+
+    // No status field may be required, because the host must be able to report a failure before
+    // the plugin has ever set a status.
+    if let Some(schema) = status.as_object_mut() {
+        schema.remove("required");
+    }
+
+    // With a default of -1, tools that follow the kstatus conventions do not consider a new parent
+    // up to date before the host has seen it.
     status["default"]["observedGeneration"] = (-1).into();
     status["properties"]["observedGeneration"] =
         json!({"type": "integer", "format": "int64", "default": -1});
-    status["properties"]["conditions"] = json!({"type": "array", "items": condition, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]});
-    version["subresources"]["status"] = json!({});
 
+    status["properties"]["conditions"] = json!({
+        "type": "array",
+        "items": condition,
+        "x-kubernetes-list-type": "map",
+        "x-kubernetes-list-map-keys": ["type"],
+    });
+}
+
+/// Adds the columns Ready, Reason and Age, except where the CRD has its own of the same name.
+fn add_printer_columns(version: &mut Value) {
     let mut columns = version["additionalPrinterColumns"]
         .as_array()
         .cloned()
@@ -118,6 +153,8 @@ fn add_host_fields(version: &mut Value) {
     version["additionalPrinterColumns"] = columns.into();
 }
 
+/// Defines a builder for one rule. Each line of the body reads `option(argument: Type) "jsonField"
+/// = value;`.
 macro_rules! rule {
     ($rule:ident { $($method:ident($value:ident: $type:ty) $field:literal = $json:expr;)* }) => {
         pub struct $rule(Value);

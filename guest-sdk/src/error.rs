@@ -1,12 +1,15 @@
-//! Why a plugin gives no answer.
+//! The error that a plugin returns, and the JSON helpers that the other modules share.
 
 use std::fmt;
 
 /// The result of a plugin's functions.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The reason that a call of a plugin failed.
+///
 /// After an error the host changes no child, and shows the reason and the message in the parent's
-/// conditions. `?` turns any other error into one with the reason `PluginFailed`.
+/// conditions. `?` turns any other error into a [`stalled`](Self::stalled) one with the reason
+/// `PluginFailed`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Error {
     pub(crate) reason: String,
@@ -15,8 +18,8 @@ pub struct Error {
 }
 
 impl Error {
-    /// A person must act. The plugin is called again when its parent, a child or a read changes.
-    /// `reason` is one CamelCase word.
+    /// An error that someone has to fix. The plugin is called again only when its parent, a child
+    /// or an object that it read changes. `reason` is one CamelCase word.
     pub fn stalled(reason: impl Into<String>, message: impl Into<String>) -> Self {
         Self {
             reason: reason.into(),
@@ -25,7 +28,8 @@ impl Error {
         }
     }
 
-    /// It may pass by itself. The plugin is also called again after a growing delay.
+    /// An error that may clear up by itself. The plugin is called again on a change, as with
+    /// [`stalled`](Self::stalled), and also after a delay that grows with each failure.
     pub fn retry(reason: impl Into<String>, message: impl Into<String>) -> Self {
         Self {
             retry: true,
@@ -33,12 +37,12 @@ impl Error {
         }
     }
 
-    /// The cause as one word.
+    /// The cause as one CamelCase word.
     pub fn reason(&self) -> &str {
         &self.reason
     }
 
-    /// The cause for people.
+    /// The cause as a human-readable message.
     pub fn message(&self) -> &str {
         &self.message
     }
@@ -56,24 +60,23 @@ impl<E: std::error::Error> From<E> for Error {
     }
 }
 
-/// The error names the path of the field that does not fit.
+/// Deserializes `json`. On failure, the error has the given `reason`, and its message names `what`
+/// was being read and the path of the field that does not fit.
 pub(crate) fn parse<T: serde::de::DeserializeOwned>(
     json: &str,
     reason: &str,
     what: &str,
 ) -> Result<T> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(
-        |error| {
-            let cause = error.inner().to_string();
-            let cause = cause
-                .rsplit_once(" at line ")
-                .map_or(&*cause, |(cause, _)| cause);
-            Error::stalled(
-                reason,
-                format!("{what} cannot be read: {}: {cause}", error.path()),
-            )
-        },
-    )
+    let mut deserializer = serde_json::Deserializer::from_str(json);
+    serde_path_to_error::deserialize(&mut deserializer).map_err(|error| {
+        // Drop serde_json's line and column, which refer to text that the user never sees.
+        let cause = error.inner().to_string();
+        let cause = cause
+            .rsplit_once(" at line ")
+            .map_or(&*cause, |(cause, _)| cause);
+        let path = error.path();
+        Error::stalled(reason, format!("{what} cannot be read: {path}: {cause}"))
+    })
 }
 
 pub(crate) fn to_json(value: &impl serde::Serialize) -> String {

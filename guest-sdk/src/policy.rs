@@ -1,4 +1,4 @@
-//! The question that is put to a policy, and its answer.
+//! Admission policies: the `Policy` trait, its input (`Review`) and its output (`Verdict`).
 
 use std::{ops::Deref, rc::Rc};
 
@@ -6,9 +6,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    Context, Plugin, Result,
-    context::Host,
-    error::{parse, to_json},
+    context::Context,
+    declare::Plugin,
+    error::{Result, parse, to_json},
+    host::Host,
 };
 
 /// A plugin that accepts, rejects or amends objects. Declare it with `judges`.
@@ -32,14 +33,17 @@ use crate::{
 /// assert_eq!(verdict.denials()[0].field(), "metadata.labels.owner");
 /// ```
 pub trait Policy: Plugin {
-    /// An untouched verdict accepts the object. After an error, the WasmPolicy's `failurePolicy` decides.
+    /// Judges one object. Leaving `verdict` untouched accepts it. If this returns an error, the
+    /// WasmPolicy's `failurePolicy` decides.
     fn evaluate(review: &Review<Self>, verdict: &mut Verdict) -> Result<()>;
 }
 
-/// A write that another plugin wants, or a request to the API server.
+/// The write that a policy is asked to judge. It comes either from another plugin or from a request
+/// to the API server.
 pub struct Review<P: Plugin> {
     context: Context<P>,
-    objects: [Option<String>; 2],
+    object: Option<String>,
+    old_object: Option<String>,
     attributes: Value,
 }
 
@@ -54,19 +58,21 @@ impl<P: Plugin> Deref for Review<P> {
 impl<P: Plugin> Review<P> {
     pub(crate) fn new(
         host: Rc<dyn Host>,
-        objects: [Option<String>; 2],
+        object: Option<String>,
+        old_object: Option<String>,
         attributes: &str,
     ) -> Result<Self> {
         Ok(Self {
             context: Context::new(host)?,
-            objects,
+            object,
+            old_object,
             attributes: serde_json::from_str(attributes)?,
         })
     }
 
     /// The object, as a struct or a [`Value`]. `None` for a delete.
     pub fn object<K: DeserializeOwned>(&self) -> Result<Option<K>> {
-        self.objects[0]
+        self.object
             .as_deref()
             .map(|json| parse(json, "InvalidObject", "the object"))
             .transpose()
@@ -74,13 +80,13 @@ impl<P: Plugin> Review<P> {
 
     /// The object as it is stored. `None` for a create.
     pub fn old_object<K: DeserializeOwned>(&self) -> Result<Option<K>> {
-        self.objects[1]
+        self.old_object
             .as_deref()
             .map(|json| parse(json, "InvalidObject", "the old object"))
             .transpose()
     }
 
-    /// CREATE, UPDATE, DELETE or CONNECT.
+    /// The operation: CREATE, UPDATE, DELETE or CONNECT.
     pub fn operation(&self) -> &str {
         self.attributes["operation"].as_str().unwrap_or_default()
     }
@@ -90,13 +96,14 @@ impl<P: Plugin> Review<P> {
         self.attributes["kind"]["kind"].as_str().unwrap_or_default()
     }
 
-    /// All fields of the Kubernetes AdmissionRequest but the two objects, such as `userInfo`.
+    /// The fields of the Kubernetes AdmissionRequest, such as `userInfo`, except for the object and
+    /// the old object.
     pub fn attributes(&self) -> &Value {
         &self.attributes
     }
 }
 
-/// What a policy makes of an object. The methods that take `&self` read it back, for tests.
+/// A policy's decision about an object. The methods that take `&self` let tests inspect it.
 #[derive(Debug)]
 pub struct Verdict {
     denials: Vec<Denial>,
@@ -104,7 +111,7 @@ pub struct Verdict {
     pub(crate) replacement: Option<String>,
 }
 
-/// One violation.
+/// One reason for which a policy rejects an object.
 #[derive(Debug, PartialEq)]
 pub struct Denial {
     field: String,
@@ -112,7 +119,7 @@ pub struct Denial {
 }
 
 impl Denial {
-    /// The path of the field, or empty.
+    /// The path of the offending field, or an empty string.
     pub fn field(&self) -> &str {
         &self.field
     }
@@ -132,7 +139,8 @@ impl Verdict {
         }
     }
 
-    /// Call once for each violation. `field` is a path such as `spec.containers[0].image`, or empty.
+    /// Rejects the object. Call this once for each violation. `field` is a path such as
+    /// `spec.containers[0].image`, or empty.
     pub fn deny(&mut self, field: impl Into<String>, message: impl Into<String>) {
         self.denials.push(Denial {
             field: field.into(),
@@ -140,18 +148,18 @@ impl Verdict {
         });
     }
 
-    /// Shown to whoever made the request.
+    /// Adds a warning, which is shown to whoever made the request.
     pub fn warn(&mut self, message: impl Into<String>) {
         self.warnings.push(message.into());
     }
 
-    /// Store this in place of the object. Needs `mutating: true`. Edit a [`Value`], since a struct
-    /// drops the fields that it does not know.
+    /// Has `object` stored in place of the reviewed one. This needs `mutating: true` in `plugin!`.
+    /// Edit the object as a [`Value`], since a struct drops the fields that it does not know.
     pub fn replace(&mut self, object: impl Serialize) {
         self.replacement = Some(to_json(&object));
     }
 
-    /// Empty if the object is accepted.
+    /// The violations. The list is empty if the object is accepted.
     pub fn denials(&self) -> &[Denial] {
         &self.denials
     }

@@ -1,4 +1,4 @@
-//! The question that is put to a reconciler.
+//! The input of a reconciler: a parent and the children that it has.
 
 use std::{marker::PhantomData, ops::Deref, rc::Rc};
 
@@ -7,70 +7,51 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    Context, Parented, Response, Result, Writes,
-    context::{Host, Target},
-    declare::Known,
-    error::parse,
+    context::Context,
+    declare::{Known, Parented, Writes},
+    error::{Result, parse},
+    host::{Host, Target},
 };
 
-/// A plugin that computes the children of a parent.
-pub trait Reconcile: Parented {
-    /// An observed child that the response neither adds nor keeps is deleted, unless it is retained.
-    fn reconcile(request: &Request<Self>, response: &mut Response<Self>) -> Result<()>;
-}
-
-/// A reconciler with work to do before its parent may go. Declare it with `finalizer: true`.
-pub trait Finalize: Reconcile {
-    /// Called in place of `reconcile` while the parent is being deleted. Children that the response
-    /// leaves out stay until it is [`Progress::Done`].
-    fn finalize(request: &Request<Self>, response: &mut Response<Self>) -> Result<Progress>;
-}
-
-/// How far the clean-up is.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Progress {
-    /// Call again when something changes.
-    Pending,
-    /// Remove the remaining children, and let the parent go.
-    Done,
-}
-
+/// What the host reports about one existing child. `Observed` is the typed, public view of it.
 #[derive(Clone)]
-pub(crate) struct Sighting {
+pub(crate) struct ChildState {
     pub target: Target,
     pub json: String,
     pub ready: bool,
     pub failed: bool,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Head {
-    pub metadata: Metadata,
-}
-
+/// The few fields of an object's metadata that the SDK itself needs.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Metadata {
-    pub name: String,
-    pub namespace: Option<String>,
+struct Metadata {
+    name: String,
+    namespace: Option<String>,
     deletion_timestamp: Option<String>,
 }
 
-impl Head {
-    pub(crate) fn of(json: &str) -> Self {
-        serde_json::from_str(json).unwrap_or_default()
+impl Metadata {
+    /// Extracts the metadata from a whole object. All fields are empty if that fails.
+    fn of(json: &str) -> Self {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Object {
+            metadata: Metadata,
+        }
+
+        let object: Object = serde_json::from_str(json).unwrap_or_default();
+        object.metadata
     }
 }
 
-/// A parent and its children, as the host last saw them. It always shows the writes that earlier
-/// answers caused.
+/// A parent and its children, as the host last saw them. A request always reflects the writes that
+/// earlier responses for this parent caused.
 pub struct Request<P: Parented> {
     context: Context<P>,
     parent: P::Parent,
     metadata: Metadata,
-    children: Vec<Sighting>,
+    children: Vec<ChildState>,
 }
 
 impl<P: Parented> Deref for Request<P> {
@@ -82,9 +63,10 @@ impl<P: Parented> Deref for Request<P> {
 }
 
 impl<P: Parented> Request<P> {
-    pub(crate) fn new(host: Rc<dyn Host>, json: &str, children: Vec<Sighting>) -> Result<Self> {
+    pub(crate) fn new(host: Rc<dyn Host>, json: &str, children: Vec<ChildState>) -> Result<Self> {
         let parent = parse(json, "InvalidSpec", "the parent").or_else(|error| {
-            // After a failure the status may hold only the host's conditions.
+            // Try again without the status. After a failed reconcile it may hold only the host's
+            // conditions, and so lack fields that the plugin's status type requires.
             let mut rest: serde_json::Map<String, Value> = serde_json::from_str(json)?;
             match rest.remove("status") {
                 Some(_) => parse(
@@ -98,12 +80,13 @@ impl<P: Parented> Request<P> {
         Ok(Self {
             context: Context::new(host)?,
             parent,
-            metadata: Head::of(json).metadata,
+            metadata: Metadata::of(json),
             children,
         })
     }
 
-    /// The parent. A status that does not fit its type is left out, so give status fields defaults.
+    /// The parent. If its status cannot be deserialized, the whole status is left out, so give the
+    /// fields of the status type defaults.
     pub fn parent(&self) -> &P::Parent {
         &self.parent
     }
@@ -126,15 +109,20 @@ impl<P: Parented> Request<P> {
         let known = <P as Writes<K>>::known();
         self.children
             .iter()
-            .filter(|child| known.as_ref().is_none_or(|known| known.is(&child.target)))
-            .map(|sighting| Observed {
-                sighting,
+            .filter(|child| {
+                known
+                    .as_ref()
+                    .is_none_or(|known| known.matches(&child.target))
+            })
+            .map(|state| Observed {
+                state,
                 kind: PhantomData,
             })
             .collect()
     }
 
-    /// The child of this kind and name. Of several, that in the parent's namespace comes first.
+    /// The child of this kind and name. If several namespaces have one, the one in the parent's
+    /// namespace is preferred.
     pub fn child<K>(&self, name: &str) -> Option<Observed<'_, K>>
     where
         P: Writes<K>,
@@ -145,9 +133,10 @@ impl<P: Parented> Request<P> {
             .min_by_key(|child| child.namespace() != self.namespace())
     }
 
-    /// A password that is generated once: the value under `key` in the child Secret of this name, or
-    /// else 32 random characters that are safe in a URL and a shell. Put it in that Secret under that
-    /// key, and make the Secret [`create_only`](crate::Child::create_only).
+    /// Returns a password that is generated only once. This is the value under `key` in the child
+    /// Secret named `secret`, or, if there is none, 32 random characters that are safe in a URL and
+    /// a shell. Put the result in that Secret under that key, and make the Secret
+    /// [`create_only`](crate::Child::create_only).
     ///
     /// ```
     /// # use k8s_openapi::api::core::v1::{Namespace, Secret};
@@ -167,73 +156,73 @@ impl<P: Parented> Request<P> {
     /// ```
     pub fn password(&self, secret: &str, key: &str) -> String {
         const ALPHABET: &[u8; 32] = b"abcdefghijkmnpqrstuvwxyz23456789";
-        let known = Known {
-            api_version: "v1".into(),
-            kind: "Secret".into(),
-        };
-        let secrets = self
-            .children
-            .iter()
-            .filter(|child| known.is(&child.target) && child.target.name == secret);
-        let stored = secrets
-            .min_by_key(|child| child.target.namespace != self.metadata.namespace)
-            .and_then(|child| {
-                let secret: Value = serde_json::from_str(&child.json).ok()?;
-                String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok()
-            });
-        stored.unwrap_or_else(|| {
+
+        self.stored_password(secret, key).unwrap_or_else(|| {
             self.random_bytes(32)
                 .iter()
                 .map(|byte| char::from(ALPHABET[usize::from(byte % 32)]))
                 .collect()
         })
     }
+
+    /// Reads one value from a child Secret, preferring the Secret in the parent's namespace.
+    fn stored_password(&self, name: &str, key: &str) -> Option<String> {
+        let secret_kind = Known {
+            api_version: "v1".into(),
+            kind: "Secret".into(),
+        };
+        let child = self
+            .children
+            .iter()
+            .filter(|child| secret_kind.matches(&child.target) && child.target.name == name)
+            .min_by_key(|child| child.target.namespace != self.metadata.namespace)?;
+
+        let secret: Value = serde_json::from_str(&child.json).ok()?;
+        let encoded = secret["data"][key].as_str()?;
+        let bytes = BASE64_STANDARD.decode(encoded).ok()?;
+        String::from_utf8(bytes).ok()
+    }
 }
 
-/// A child that exists. One that is being deleted stays, unready, until it is gone.
+/// A child that exists in the cluster. A child that is being deleted is still listed, as not ready,
+/// until it is gone.
 pub struct Observed<'a, K> {
-    pub(crate) sighting: &'a Sighting,
+    pub(crate) state: &'a ChildState,
     kind: PhantomData<K>,
 }
 
 impl<'a, K> Observed<'a, K> {
-    /// Its name.
+    /// The child's name.
     pub fn name(&self) -> &'a str {
-        &self.sighting.target.name
+        &self.state.target.name
     }
 
-    /// Its namespace, which is empty if it is cluster-scoped.
+    /// The child's namespace, which is empty if it is cluster-scoped.
     pub fn namespace(&self) -> &'a str {
-        self.sighting
-            .target
-            .namespace
-            .as_deref()
-            .unwrap_or_default()
+        self.state.target.namespace.as_deref().unwrap_or_default()
     }
 
-    /// By the Kubernetes status conventions for its kind.
+    /// Whether the child is ready, by the Kubernetes status conventions for its kind.
     pub fn ready(&self) -> bool {
-        self.sighting.ready
+        self.state.ready
     }
 
-    /// It will not become ready by waiting, like a Job that has run out of retries.
+    /// Whether the child has failed and will not become ready by waiting, like a Job that has run
+    /// out of retries.
     pub fn failed(&self) -> bool {
-        self.sighting.failed
+        self.state.failed
     }
 
-    /// It has been deleted, and is not gone yet.
+    /// Whether the child is being deleted, that is, whether it has a `deletionTimestamp`.
     pub fn deleting(&self) -> bool {
-        Head::of(&self.sighting.json)
-            .metadata
-            .deletion_timestamp
-            .is_some()
+        Metadata::of(&self.state.json).deletion_timestamp.is_some()
     }
 
-    /// The whole object.
+    /// Deserializes the whole object.
     pub fn object(&self) -> Result<K>
     where
         K: DeserializeOwned,
     {
-        parse(&self.sighting.json, "PluginFailed", self.name())
+        parse(&self.state.json, "PluginFailed", self.name())
     }
 }

@@ -1,20 +1,21 @@
-//! A reconciler's answer. It is plain data until the call returns.
+//! The output of a reconciler. It is plain data, and nothing reaches the host until the plugin's
+//! function has returned.
 
 use std::{collections::BTreeMap, marker::PhantomData, time::Duration};
 
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Observed, Writes, context::Target, error::to_json};
+use crate::{declare::Writes, error::to_json, host::Target, request::Observed};
 
-/// The desired state. The methods that take `&self` read it back, for tests.
+/// The desired state of a parent and its children. The methods that take `&self` let tests inspect
+/// it.
 pub struct Response<P> {
     pub(crate) children: Vec<Child>,
     pub(crate) deletes: Vec<Target>,
     pub(crate) status: Option<String>,
-    pub(crate) conditions: Vec<(String, Option<bool>, Remark)>,
-    /// With whether each is a warning.
-    pub(crate) events: Vec<(bool, Remark)>,
+    pub(crate) conditions: Vec<Condition>,
+    pub(crate) events: Vec<Event>,
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) annotations: BTreeMap<String, String>,
     pub(crate) delete_parent: bool,
@@ -22,8 +23,24 @@ pub struct Response<P> {
     plugin: PhantomData<P>,
 }
 
-/// A reason and a message.
-pub(crate) type Remark = (String, String);
+/// A condition to set in the parent's status.
+// Only `exports.rs` reads every field, and it is not part of a native build.
+#[cfg_attr(not(target_family = "wasm"), allow(dead_code))]
+pub(crate) struct Condition {
+    pub name: String,
+    /// `None` stands for the status Unknown.
+    pub met: Option<bool>,
+    pub reason: String,
+    pub message: String,
+}
+
+/// A Kubernetes Event to record on the parent.
+#[cfg_attr(not(target_family = "wasm"), allow(dead_code))]
+pub(crate) struct Event {
+    pub is_warning: bool,
+    pub reason: String,
+    pub message: String,
+}
 
 impl<P> std::fmt::Debug for Response<P> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -50,8 +67,8 @@ impl<P> Response<P> {
         }
     }
 
-    /// This child should exist: a struct of a declared kind, or a `json!` value. Without a namespace
-    /// it goes into the parent's.
+    /// Declares that this child should exist. It is a struct of a declared kind, or a `json!`
+    /// value. A child without a namespace goes into the parent's.
     pub fn add<K: Serialize>(&mut self, child: K) -> &mut Child
     where
         P: Writes<K>,
@@ -59,9 +76,9 @@ impl<P> Response<P> {
         self.push(Body::Manifest(to_json(&child)))
     }
 
-    /// Leave this child as it is.
+    /// Leaves an existing child as it is, neither changed nor deleted.
     pub fn keep<K>(&mut self, child: &Observed<'_, K>) -> &mut Child {
-        self.push(Body::Keep(child.sighting.target.clone()))
+        self.push(Body::Keep(child.state.target.clone()))
     }
 
     fn push(&mut self, body: Body) -> &mut Child {
@@ -80,19 +97,21 @@ impl<P> Response<P> {
         &mut self.children[id.0]
     }
 
-    /// Delete this child now, even if it is retained, and whatever else is waiting or failing.
+    /// Deletes this child at once, even if it is retained, and even if other children are waiting
+    /// or failing.
     pub fn delete<K>(&mut self, child: &Observed<'_, K>) {
-        self.deletes.push(child.sighting.target.clone());
+        self.deletes.push(child.state.target.clone());
     }
 
-    /// The parent's status, to which the host adds `conditions` and `observedGeneration`. If this is
-    /// never called, the status stays as it is.
+    /// Sets the parent's status, to which the host adds `conditions` and `observedGeneration`. If
+    /// this is never called, the status stays as it is.
     pub fn set_status(&mut self, status: impl Serialize) {
         self.status = Some(to_json(&status));
     }
 
-    /// `met` is true, false, or `None` for unknown, and `reason` is one CamelCase word. Setting `Ready`
-    /// replaces the host's judgement. A condition that a later answer does not set is dropped.
+    /// Sets a condition on the parent. `met` is true, false, or `None` for unknown, and `reason` is
+    /// one CamelCase word. Setting `Ready` overrides the one that the host computes. A condition is
+    /// removed when a later response does not set it.
     pub fn set_condition(
         &mut self,
         name: &str,
@@ -100,36 +119,52 @@ impl<P> Response<P> {
         reason: &str,
         message: impl Into<String>,
     ) {
-        self.conditions
-            .push((name.into(), met.into(), (reason.into(), message.into())));
+        self.conditions.push(Condition {
+            name: name.into(),
+            met: met.into(),
+            reason: reason.into(),
+            message: message.into(),
+        });
     }
 
-    /// Records an event on the parent. The host does not repeat those of the last answer.
+    /// Records an event on the parent. The host skips events that the previous response also had.
     pub fn event(&mut self, reason: &str, message: impl Into<String>) {
-        self.events.push((false, (reason.into(), message.into())));
+        self.events.push(Event {
+            is_warning: false,
+            reason: reason.into(),
+            message: message.into(),
+        });
     }
 
     /// Like [`event`](Self::event), as a warning.
     pub fn warn(&mut self, reason: &str, message: impl Into<String>) {
-        self.events.push((true, (reason.into(), message.into())));
+        self.events.push(Event {
+            is_warning: true,
+            reason: reason.into(),
+            message: message.into(),
+        });
     }
 
-    /// Needs `allow_labels`. The label stays until someone else removes it.
+    /// Sets a label on the parent, which needs `allow_labels` in `plugin!`. The label stays until
+    /// someone else removes it.
     pub fn set_parent_label(&mut self, key: impl Into<String>, value: impl Into<String>) {
         self.labels.insert(key.into(), value.into());
     }
 
-    /// Needs `allow_annotations`, and stays likewise.
+    /// Sets an annotation on the parent, which needs `allow_annotations` in `plugin!`. The
+    /// annotation stays until someone else removes it.
     pub fn set_parent_annotation(&mut self, key: impl Into<String>, value: impl Into<String>) {
         self.annotations.insert(key.into(), value.into());
     }
 
-    /// Needs `allow_delete`. The rest of this answer changes no child.
+    /// Deletes the parent, which needs `allow_delete` in `plugin!`. The rest of this response then
+    /// changes no child.
     pub fn delete_parent(&mut self) {
         self.delete_parent = true;
     }
 
-    /// Call again after this long even if nothing changes. The shortest of several holds.
+    /// Asks the host to call the plugin again after `delay`, even if nothing changes. If this is
+    /// called several times, the shortest delay wins.
     pub fn requeue_after(&mut self, delay: Duration) {
         self.requeue_after = Some(
             self.requeue_after
@@ -137,7 +172,7 @@ impl<P> Response<P> {
         );
     }
 
-    /// The children that were added or kept, in that order.
+    /// The children that were added or kept, in the order of those calls.
     pub fn children(&self) -> &[Child] {
         &self.children
     }
@@ -146,8 +181,10 @@ impl<P> Response<P> {
     pub fn child(&self, kind: &str, name: &str) -> Option<&Child> {
         self.children.iter().find(|child| match &child.body {
             Body::Keep(target) => target.kind == kind && target.name == name,
-            Body::Manifest(_) => Some(child.manifest())
-                .is_some_and(|it| it["kind"] == kind && it["metadata"]["name"] == name),
+            Body::Manifest(_) => {
+                let manifest = child.manifest();
+                manifest["kind"] == kind && manifest["metadata"]["name"] == name
+            }
         })
     }
 
@@ -170,8 +207,8 @@ impl<P> Response<P> {
     pub fn condition(&self, name: &str) -> Option<(Option<bool>, &str)> {
         self.conditions
             .iter()
-            .rfind(|(known, ..)| known == name)
-            .map(|(_, met, (reason, _))| (*met, &**reason))
+            .rfind(|condition| condition.name == name)
+            .map(|condition| (condition.met, condition.reason.as_str()))
     }
 
     /// Whether [`delete_parent`](Self::delete_parent) was called.
@@ -185,13 +222,15 @@ impl<P> Response<P> {
     }
 }
 
+/// The content of a desired child: a manifest as JSON text, or an existing object to leave as it
+/// is.
 #[derive(Debug)]
 pub(crate) enum Body {
     Manifest(String),
     Keep(Target),
 }
 
-/// Names a child within one response, to order others after it.
+/// Identifies a child within one response, so that other children can be ordered after it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ChildId(pub(crate) usize);
 
@@ -210,56 +249,59 @@ pub struct Child {
 }
 
 impl Child {
-    /// For [`after`](Self::after) and [`update_after`](Self::update_after).
+    /// The ID to pass to another child's [`after`](Self::after) or
+    /// [`update_after`](Self::update_after).
     pub fn id(&self) -> ChildId {
         self.id
     }
 
-    /// Neither create nor change it until `other` is up to date and ready.
+    /// The host neither creates nor changes this child until `other` is up to date and ready.
     pub fn after(&mut self, other: ChildId) -> &mut Self {
         self.after.push(other);
         self
     }
 
-    /// Like `after`, but a missing child is still created. A chain of these is a rolling update.
+    /// Like [`after`](Self::after), but only changes wait: a missing child is still created.
+    /// Chaining children this way gives a rolling update.
     pub fn update_after(&mut self, other: ChildId) -> &mut Self {
         self.update_after.push(other);
         self
     }
 
-    /// When more than its labels and annotations change, delete it and create it again, as Jobs and
-    /// Pods need.
+    /// When more than its labels and annotations change, the host deletes this child and creates it
+    /// again. Use this for Jobs and Pods, which are mostly immutable.
     pub fn recreate(&mut self) -> &mut Self {
         self.recreate = true;
         self
     }
 
-    /// Create it and never change it, as generated passwords need.
+    /// The host creates this child and never changes it. Use this for generated passwords.
     pub fn create_only(&mut self) -> &mut Self {
         self.create_only = true;
         self
     }
 
-    /// Let it outlive its parent and its absence from later answers.
+    /// The host keeps this child when its parent is deleted, and when later responses leave it out.
     pub fn retain(&mut self) -> &mut Self {
         self.retain = true;
         self
     }
 
-    /// When it has succeeded, its absence is no drift: it is created again only for new content, as a Job
-    /// with `ttlSecondsAfterFinished` needs.
+    /// If this child disappears after it has succeeded, the host creates it again only when its
+    /// manifest changes. Use this for a Job with `ttlSecondsAfterFinished`.
     pub fn once(&mut self) -> &mut Self {
         self.once = true;
         self
     }
 
-    /// Replace the host's judgement of whether it is ready, once it exists and is up to date.
+    /// Overrides the host's judgement of whether this child is ready. It takes effect once the
+    /// child exists and is up to date.
     pub fn set_ready(&mut self, ready: bool) -> &mut Self {
         self.ready = Some(ready);
         self
     }
 
-    /// What was added, or null for a kept child.
+    /// The manifest that was added, or null for a kept child.
     pub fn manifest(&self) -> Value {
         match &self.body {
             Body::Manifest(json) => serde_json::from_str(json).unwrap_or_default(),
@@ -267,7 +309,8 @@ impl Child {
         }
     }
 
-    /// Whether it is ordered directly after `other`, in either way.
+    /// Whether `other` was passed to this child's [`after`](Self::after) or
+    /// [`update_after`](Self::update_after).
     pub fn follows(&self, other: &Self) -> bool {
         self.after.contains(&other.id) || self.update_after.contains(&other.id)
     }

@@ -1,7 +1,8 @@
 //! Calls a plugin natively, under `cargo test`. Objects are structs or `json!` values.
 //!
-//! The clock stands at the start of 2026 and random bytes are fixed. The grant and the CRD's schema
-//! are not checked here; `oarlock test` runs the built module under both.
+//! By default the clock is fixed at the start of 2026, and random bytes are the same in every run.
+//! The plugin's grant (the access that it is allowed) and the CRD's schema are not checked here;
+//! `oarlock test` runs the built module with both checks.
 
 use std::{cell::Cell, marker::PhantomData, rc::Rc, time::SystemTime};
 
@@ -9,69 +10,77 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Finalize, Policy, Progress, Reconcile, Request, Response, Result, Review, Verdict,
-    context::{Host, Target},
-    request::Sighting,
+    error::Result,
+    host::{Host, Target},
+    policy::{Policy, Review, Verdict},
+    reconcile::{Finalize, Progress, Reconcile},
+    request::{ChildState, Request},
+    response::Response,
 };
 
+/// A host that serves reads from a list of objects.
 #[derive(Clone)]
-struct Fake {
+struct FakeHost {
+    /// The parent, or the object under review. It determines the default namespace for reads.
     subject: Value,
     config: Value,
     reads: Vec<Value>,
+    /// Milliseconds since the Unix epoch.
     now: u64,
-    drawn: Cell<u64>,
+    /// How many random bytes have been handed out.
+    random_count: Cell<u64>,
 }
 
-impl Fake {
+impl FakeHost {
     fn new(subject: Value) -> Self {
         Self {
             subject,
             config: json!({}),
             reads: Vec::new(),
             now: 1_767_225_600_000,
-            drawn: Cell::new(0),
+            random_count: Cell::new(0),
         }
     }
 
+    /// The readable objects of one kind that are in `namespace` or have no namespace. `None` means
+    /// the subject's namespace, and `"*"` means all namespaces.
     fn matching(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Vec<&Value> {
-        let own = &self.subject["metadata"][if self.subject["kind"] == "Namespace" {
-            "name"
+        let metadata = &self.subject["metadata"];
+        let default_namespace = if self.subject["kind"] == "Namespace" {
+            &metadata["name"]
         } else {
-            "namespace"
-        }];
-        let namespace = namespace.or(own.as_str());
+            &metadata["namespace"]
+        };
+        let namespace = namespace.or(default_namespace.as_str());
+
+        let in_namespace =
+            |object: &Value| match (namespace, object["metadata"]["namespace"].as_str()) {
+                (Some(wanted), Some(actual)) => wanted == "*" || wanted == actual,
+                _ => true,
+            };
         self.reads
             .iter()
-            .filter(move |object| {
-                let is_there = object["metadata"]["namespace"].as_str().is_none_or(|its| {
-                    namespace.is_none_or(|wanted| wanted == "*" || wanted == its)
-                });
-                object["apiVersion"] == api_version && object["kind"] == kind && is_there
-            })
+            .filter(|object| object["apiVersion"] == api_version && object["kind"] == kind)
+            .filter(|object| in_namespace(object))
             .collect()
     }
 }
 
-impl Host for Fake {
+impl Host for FakeHost {
     fn config(&self) -> String {
         self.config.to_string()
     }
 
-    fn get(
-        &self,
-        Target {
-            api_version,
-            kind,
-            namespace,
-            name,
-        }: Target,
-    ) -> Result<Option<String>> {
-        Ok(self
-            .matching(&api_version, &kind, namespace.as_deref())
+    fn get(&self, target: Target) -> Result<Option<String>> {
+        let found = self
+            .matching(
+                &target.api_version,
+                &target.kind,
+                target.namespace.as_deref(),
+            )
             .into_iter()
-            .find(|object| object["metadata"]["name"] == name)
-            .map(Value::to_string))
+            .find(|object| object["metadata"]["name"] == target.name);
+        Ok(found.map(Value::to_string))
     }
 
     fn select(
@@ -84,7 +93,7 @@ impl Host for Fake {
         let mut found: Vec<_> = self
             .matching(api_version, kind, namespace)
             .into_iter()
-            .filter(|object| selects(selector, &object["metadata"]["labels"]))
+            .filter(|object| matches_selector(selector, &object["metadata"]["labels"]))
             .collect();
         found.sort_by_key(|object| {
             (
@@ -100,58 +109,64 @@ impl Host for Fake {
     }
 
     fn random_bytes(&self, length: u32) -> Vec<u8> {
-        let draw = |_| {
-            (self
-                .drawn
-                .replace(self.drawn.get() + 1)
-                .wrapping_mul(0x9e37_79b9_7f4a_7c15)
-                >> 56) as u8
+        // Each byte is a multiplicative hash of a counter, so it looks random but is reproducible.
+        let next_byte = |_| {
+            let count = self.random_count.get();
+            self.random_count.set(count + 1);
+            (count.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8
         };
-        (0..length).map(draw).collect()
+        (0..length).map(next_byte).collect()
     }
 }
 
-fn selects(selector: &str, labels: &Value) -> bool {
+/// Whether `labels` satisfy a Kubernetes label selector.
+fn matches_selector(selector: &str, labels: &Value) -> bool {
+    // Commas separate requirements, except inside the parentheses of `in (a, b)`.
     let mut depth = 0;
-    let terms = selector.split(|c| {
+    let requirements = selector.split(|c| {
         depth += i32::from(c == '(') - i32::from(c == ')');
         c == ',' && depth == 0
     });
-    terms
+    requirements
         .map(str::trim)
-        .filter(|term| !term.is_empty())
-        .all(|term| {
-            let operators = [
-                (" notin", false),
-                (" in", true),
-                ("!=", false),
-                ("==", true),
-                ("=", true),
-            ];
-            match operators
-                .iter()
-                .find_map(|(sign, wanted)| Some((term.split_once(sign)?, *wanted)))
-            {
-                Some(((key, values), wanted)) => {
-                    values
-                        .split(['(', ',', ')'])
-                        .any(|value| labels[key.trim()] == value.trim())
-                        == wanted
-                }
-                None => labels[term.trim_start_matches('!')].is_null() == term.starts_with('!'),
-            }
-        })
+        .filter(|requirement| !requirement.is_empty())
+        .all(|requirement| matches_requirement(requirement, labels))
 }
 
-macro_rules! surroundings {
+fn matches_requirement(requirement: &str, labels: &Value) -> bool {
+    // Each operator comes with whether the label must have one of the listed values. `=` is last
+    // because it is part of `!=` and `==`.
+    let operators = [
+        (" notin", false),
+        (" in", true),
+        ("!=", false),
+        ("==", true),
+        ("=", true),
+    ];
+    for (operator, must_be_listed) in operators {
+        if let Some((key, values)) = requirement.split_once(operator) {
+            let is_listed = values
+                .split(['(', ',', ')'])
+                .any(|value| labels[key.trim()] == value.trim());
+            return is_listed == must_be_listed;
+        }
+    }
+
+    // Without an operator, `key` requires the label to exist and `!key` requires it not to.
+    let is_absent = labels[requirement.trim_start_matches('!')].is_null();
+    is_absent == requirement.starts_with('!')
+}
+
+/// Defines the builder methods that `Scenario` and `Trial` share.
+macro_rules! host_setters {
     () => {
-        /// The plugin's `spec.config`.
+        /// Sets the plugin's `spec.config`.
         pub fn config(mut self, config: impl Serialize) -> Self {
             self.host.config = json!(config);
             self
         }
 
-        /// An object that the plugin can read.
+        /// Adds an object that the plugin can read.
         pub fn readable(mut self, object: impl Serialize) -> Self {
             self.host.reads.push(json!(object));
             self
@@ -168,36 +183,36 @@ macro_rules! surroundings {
     };
 }
 
-/// One call of a reconciler.
+/// Sets up and runs one call of a reconciler.
 pub struct Scenario<P> {
-    host: Fake,
-    children: Vec<Sighting>,
+    host: FakeHost,
+    children: Vec<ChildState>,
     plugin: PhantomData<P>,
 }
 
 impl<P: Reconcile> Scenario<P> {
-    /// A parent with no children yet.
+    /// Starts from a parent that has no children yet.
     pub fn new(parent: impl Serialize) -> Self {
         Self {
-            host: Fake::new(json!(parent)),
+            host: FakeHost::new(json!(parent)),
             children: Vec::new(),
             plugin: PhantomData,
         }
     }
 
-    surroundings!();
+    host_setters!();
 
-    /// A child that exists and is not ready yet.
+    /// Adds a child that exists and is not ready yet.
     pub fn child(self, child: impl Serialize) -> Self {
         self.observe(json!(child), false, false)
     }
 
-    /// A child that is ready.
+    /// Adds a child that is ready.
     pub fn ready_child(self, child: impl Serialize) -> Self {
         self.observe(json!(child), true, false)
     }
 
-    /// A child that has failed.
+    /// Adds a child that has failed.
     pub fn failed_child(self, child: impl Serialize) -> Self {
         self.observe(json!(child), false, true)
     }
@@ -214,7 +229,7 @@ impl<P: Reconcile> Scenario<P> {
             namespace,
             name: text(&child["metadata"]["name"]),
         };
-        self.children.push(Sighting {
+        self.children.push(ChildState {
             target,
             json: child.to_string(),
             ready,
@@ -235,12 +250,14 @@ impl<P: Reconcile> Scenario<P> {
             self.children.clone(),
         )?;
         let mut response = Response::new();
-        Ok((call(&request, &mut response)?, response))
+        let result = call(&request, &mut response)?;
+        Ok((result, response))
     }
 
     /// Calls [`Reconcile::reconcile`].
     pub fn reconcile(&self) -> Result<Response<P>> {
-        Ok(self.call(P::reconcile)?.1)
+        let ((), response) = self.call(P::reconcile)?;
+        Ok(response)
     }
 
     /// Calls [`Finalize::finalize`].
@@ -252,48 +269,56 @@ impl<P: Reconcile> Scenario<P> {
     }
 }
 
-/// One call of a policy.
+/// Sets up and runs one call of a policy.
 pub struct Trial<P> {
-    host: Fake,
-    objects: [Option<String>; 2],
+    host: FakeHost,
+    object: Option<String>,
+    old_object: Option<String>,
     attributes: Value,
     plugin: PhantomData<P>,
 }
 
 impl<P: Policy> Trial<P> {
-    /// The object is about to be created.
+    /// Reviews the creation of `object`.
     pub fn create(object: impl Serialize) -> Self {
-        Self::new("CREATE", [Some(json!(object)), None])
+        Self::new("CREATE", Some(json!(object)), None)
     }
 
-    /// `old` is about to become `new`.
+    /// Reviews an update from `old` to `new`.
     pub fn update(old: impl Serialize, new: impl Serialize) -> Self {
-        Self::new("UPDATE", [Some(json!(new)), Some(json!(old))])
+        Self::new("UPDATE", Some(json!(new)), Some(json!(old)))
     }
 
-    /// The object is about to be deleted.
+    /// Reviews the deletion of `object`.
     pub fn delete(object: impl Serialize) -> Self {
-        Self::new("DELETE", [None, Some(json!(object))])
+        Self::new("DELETE", None, Some(json!(object)))
     }
 
-    fn new(operation: &str, objects: [Option<Value>; 2]) -> Self {
-        let subject = objects.iter().flatten().next().cloned().unwrap_or_default();
+    fn new(operation: &str, object: Option<Value>, old_object: Option<Value>) -> Self {
+        let subject = object
+            .as_ref()
+            .or(old_object.as_ref())
+            .cloned()
+            .unwrap_or_default();
         let api_version = subject["apiVersion"].as_str().unwrap_or_default();
-        let ((group, version), metadata) = (
-            api_version.split_once('/').unwrap_or(("", api_version)),
-            &subject["metadata"],
-        );
-        let kind = json!({"group": group, "version": version, "kind": subject["kind"]});
-        let attributes = json!({"operation": operation, "kind": kind, "name": metadata["name"], "namespace": metadata["namespace"]});
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let attributes = json!({
+            "operation": operation,
+            "kind": {"group": group, "version": version, "kind": subject["kind"]},
+            "name": subject["metadata"]["name"],
+            "namespace": subject["metadata"]["namespace"],
+        });
+
         Self {
-            host: Fake::new(subject),
-            objects: objects.map(|object| object.map(|object| object.to_string())),
+            host: FakeHost::new(subject),
+            object: object.as_ref().map(Value::to_string),
+            old_object: old_object.as_ref().map(Value::to_string),
             attributes,
             plugin: PhantomData,
         }
     }
 
-    surroundings!();
+    host_setters!();
 
     /// Sets a field of the AdmissionRequest, such as `userInfo`.
     pub fn attribute(mut self, name: &str, value: impl Serialize) -> Self {
@@ -303,14 +328,13 @@ impl<P: Policy> Trial<P> {
 
     /// Calls [`Policy::evaluate`].
     pub fn evaluate(&self) -> Result<Verdict> {
-        let (review, mut verdict) = (
-            Review::new(
-                Rc::new(self.host.clone()),
-                self.objects.clone(),
-                &self.attributes.to_string(),
-            )?,
-            Verdict::new(),
-        );
+        let review = Review::new(
+            Rc::new(self.host.clone()),
+            self.object.clone(),
+            self.old_object.clone(),
+            &self.attributes.to_string(),
+        )?;
+        let mut verdict = Verdict::new();
         P::evaluate(&review, &mut verdict)?;
         Ok(verdict)
     }
@@ -323,28 +347,28 @@ mod tests {
     #[test]
     fn selectors_match_as_in_a_cluster() {
         let labels = json!({"tier": "web"});
-        assert!(
-            [
-                "",
-                "tier=web",
-                "tier in (db, web),!zone",
-                "tier!=db",
-                "zone notin (a)",
-                "tier"
-            ]
-            .iter()
-            .all(|it| selects(it, &labels))
-        );
-        assert!(
-            [
-                "tier==db",
-                "zone",
-                "!tier",
-                "tier notin (web)",
-                "tier=web,zone=a"
-            ]
-            .iter()
-            .all(|it| !selects(it, &labels))
-        );
+
+        let matching = [
+            "",
+            "tier=web",
+            "tier in (db, web),!zone",
+            "tier!=db",
+            "zone notin (a)",
+            "tier",
+        ];
+        for selector in matching {
+            assert!(matches_selector(selector, &labels), "{selector}");
+        }
+
+        let not_matching = [
+            "tier==db",
+            "zone",
+            "!tier",
+            "tier notin (web)",
+            "tier=web,zone=a",
+        ];
+        for selector in not_matching {
+            assert!(!matches_selector(selector, &labels), "{selector}");
+        }
     }
 }

@@ -1,0 +1,267 @@
+//! Connects a plugin's traits to the Wasm exports that the host calls. Only a Wasm build has it.
+//!
+//! Each export copies its input from the host into the SDK's types, calls the plugin, and sends
+//! the result back.
+
+use std::{marker::PhantomData, rc::Rc};
+
+use crate::{
+    bindings::{
+        finalizer::exports::oarlock::plugin::finalizer,
+        imports::oarlock::plugin::{admission, context, reconciliation as wit, types},
+        metadata::exports::oarlock::plugin::metadata,
+        policy::exports::oarlock::plugin::policy,
+        reconciler::exports::oarlock::plugin::reconciler,
+    },
+    declare::Plugin,
+    error::{Error, Result},
+    host::{Host, Target},
+    logging::{Level, log},
+    policy::{Policy, Review, Verdict},
+    reconcile::{Finalize, Progress, Reconcile},
+    request::{ChildState, Request},
+    response::{Body, Child, Response},
+};
+
+/// Implements the generated `Guest` traits for the plugin `P`. `plugin!` exports this type.
+pub struct Exported<P>(PhantomData<P>);
+
+impl<P: Plugin> metadata::Guest for Exported<P> {
+    fn describe() -> String {
+        log_panics();
+        P::describe().to_string()
+    }
+}
+
+impl<P: Reconcile> reconciler::Guest for Exported<P> {
+    fn reconcile(request: &wit::Request, response: &wit::Response) -> Result<(), types::Failure> {
+        call_reconciler(request, response, P::reconcile).map_err(to_failure)
+    }
+}
+
+impl<P: Finalize> finalizer::Guest for Exported<P> {
+    fn finalize(
+        request: &wit::Request,
+        response: &wit::Response,
+    ) -> Result<finalizer::Progress, types::Failure> {
+        let progress = call_reconciler(request, response, P::finalize).map_err(to_failure)?;
+        Ok(match progress {
+            Progress::Pending => finalizer::Progress::Pending,
+            Progress::Done => finalizer::Progress::Done,
+        })
+    }
+}
+
+impl<P: Policy> policy::Guest for Exported<P> {
+    fn evaluate(
+        review: &admission::Review,
+        out: &admission::Verdict,
+    ) -> Result<(), types::Failure> {
+        log_panics();
+        let review = Review::new(
+            Rc::new(WasmHost),
+            review.object(),
+            review.old_object(),
+            &review.attributes(),
+        )
+        .map_err(to_failure)?;
+
+        let mut verdict = Verdict::new();
+        P::evaluate(&review, &mut verdict).map_err(to_failure)?;
+        send_verdict(&verdict, out);
+        Ok(())
+    }
+}
+
+/// Sends panic messages to the host's log. Without this hook, a panic on wasm32-unknown-unknown
+/// would be a trap with no message.
+fn log_panics() {
+    std::panic::set_hook(Box::new(|panic| log(Level::Error, panic)));
+}
+
+/// Runs `call`, which is `reconcile` or `finalize`, and sends its response only if it succeeds.
+fn call_reconciler<P: Reconcile, T>(
+    request: &wit::Request,
+    out: &wit::Response,
+    call: fn(&Request<P>, &mut Response<P>) -> Result<T>,
+) -> Result<T> {
+    log_panics();
+    let parent = request.parent();
+    let children = request.children().into_iter().map(read_child).collect();
+    let request = Request::new(Rc::new(WasmHost), &parent, children)?;
+
+    let mut response = Response::new();
+    let result = call(&request, &mut response)?;
+    send_response(&response, out);
+
+    // The host discards the Wasm instance after this call, so freeing memory would be wasted time.
+    std::mem::forget((request, response));
+    Ok(result)
+}
+
+fn read_child(child: wit::ObservedChild) -> ChildState {
+    ChildState {
+        target: to_target(child.target()),
+        json: child.object(),
+        ready: child.ready(),
+        failed: child.failed(),
+    }
+}
+
+fn send_response<P>(response: &Response<P>, out: &wit::Response) {
+    send_children(&response.children, out);
+    for target in &response.deletes {
+        out.delete_child(&to_object_ref(target.clone()));
+    }
+
+    if let Some(status) = &response.status {
+        out.set_status(status);
+    }
+    for condition in &response.conditions {
+        let status = match condition.met {
+            Some(true) => wit::ConditionStatus::Met,
+            Some(false) => wit::ConditionStatus::Unmet,
+            None => wit::ConditionStatus::Unknown,
+        };
+        out.set_condition(
+            &condition.name,
+            status,
+            &condition.reason,
+            &condition.message,
+        );
+    }
+    for event in &response.events {
+        let event_type = if event.is_warning {
+            wit::EventType::Warning
+        } else {
+            wit::EventType::Normal
+        };
+        out.emit_event(event_type, &event.reason, &event.message);
+    }
+
+    for (key, value) in &response.labels {
+        out.set_parent_label(key, value);
+    }
+    for (key, value) in &response.annotations {
+        out.set_parent_annotation(key, value);
+    }
+    if response.delete_parent {
+        out.delete_parent();
+    }
+    if let Some(delay) = response.requeue_after {
+        out.requeue_after(delay.as_millis().try_into().unwrap_or(u64::MAX));
+    }
+}
+
+fn send_children(children: &[Child], out: &wit::Response) {
+    // Every child gets its handle first, because `after` and `update_after` refer to other handles.
+    let handles: Vec<_> = children
+        .iter()
+        .map(|child| match &child.body {
+            Body::Manifest(json) => out.add_child(json),
+            Body::Keep(target) => out.keep_child(&to_object_ref(target.clone())),
+        })
+        .collect();
+
+    for (child, handle) in children.iter().zip(&handles) {
+        if child.recreate {
+            handle.recreate();
+        }
+        if child.create_only {
+            handle.create_only();
+        }
+        if child.retain {
+            handle.retain();
+        }
+        if child.once {
+            handle.once();
+        }
+        if let Some(ready) = child.ready {
+            handle.set_ready(ready);
+        }
+        for other in &child.after {
+            handle.after(&handles[other.0]);
+        }
+        for other in &child.update_after {
+            handle.update_after(&handles[other.0]);
+        }
+    }
+}
+
+fn send_verdict(verdict: &Verdict, out: &admission::Verdict) {
+    for denial in verdict.denials() {
+        let field = Some(denial.field()).filter(|field| !field.is_empty());
+        out.deny(denial.message(), field);
+    }
+    for warning in verdict.warnings() {
+        out.warn(warning);
+    }
+    if let Some(json) = &verdict.replacement {
+        out.replace(json);
+    }
+}
+
+fn to_object_ref(target: Target) -> types::ObjectRef {
+    types::ObjectRef {
+        api_version: target.api_version,
+        kind: target.kind,
+        namespace: target.namespace,
+        name: target.name,
+    }
+}
+
+fn to_target(object: types::ObjectRef) -> Target {
+    Target {
+        api_version: object.api_version,
+        kind: object.kind,
+        namespace: object.namespace,
+        name: object.name,
+    }
+}
+
+fn to_failure(error: Error) -> types::Failure {
+    types::Failure {
+        reason: error.reason,
+        message: error.message,
+        retry: error.retry,
+    }
+}
+
+fn to_error(failure: types::Failure) -> Error {
+    Error {
+        reason: failure.reason,
+        message: failure.message,
+        retry: failure.retry,
+    }
+}
+
+/// The real host, reached through the module's Wasm imports.
+struct WasmHost;
+
+impl Host for WasmHost {
+    fn config(&self) -> String {
+        context::config()
+    }
+
+    fn get(&self, target: Target) -> Result<Option<String>> {
+        context::get(&to_object_ref(target)).map_err(to_error)
+    }
+
+    fn select(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        selector: &str,
+    ) -> Result<Vec<String>> {
+        context::select(api_version, kind, namespace, selector).map_err(to_error)
+    }
+
+    fn now(&self) -> u64 {
+        context::now()
+    }
+
+    fn random_bytes(&self, length: u32) -> Vec<u8> {
+        context::random_bytes(length)
+    }
+}
