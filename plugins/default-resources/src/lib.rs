@@ -30,7 +30,8 @@ impl Default for Config {
     }
 }
 
-// Not ReplicaSets: a Deployment whose ReplicaSet differs from its template makes new ones without end.
+// ReplicaSets are left out on purpose. If a ReplicaSet differs from its Deployment's template, the
+// Deployment keeps creating new ones.
 plugin!(Defaults {
     judges: [
         "pods",
@@ -47,7 +48,7 @@ plugin!(Defaults {
 impl Policy for Defaults {
     fn evaluate(review: &Review<Self>, verdict: &mut Verdict) -> Result<()> {
         let path = match review.kind() {
-            // These cannot change once they exist.
+            // The resources of a Pod or a Job cannot be changed by an ordinary update.
             "Pod" | "Job" if review.operation() != "CREATE" => return Ok(()),
             "Pod" => "/spec",
             "CronJob" => "/spec/jobTemplate/spec/template/spec",
@@ -56,31 +57,32 @@ impl Policy for Defaults {
         let Some(mut object) = review.object::<Value>()? else {
             return Ok(());
         };
-        // A new template would restart the Pods of a workload that is only being scaled or relabelled.
+
+        // Leave an unchanged Pod template alone. Adding defaults to it would restart the Pods of a
+        // workload that is only being scaled or relabelled.
         if review
             .old_object::<Value>()?
             .is_some_and(|old| old.pointer(path) == object.pointer(path))
         {
             return Ok(());
         }
-        let of_pod = object
+
+        let pod_resources = object
             .pointer(&format!("{path}/resources"))
             .cloned()
             .unwrap_or_default();
-        let sets = |resources: &Value, name: &str| {
-            ["requests", "limits"]
-                .iter()
-                .any(|part| !resources[part][name].is_null())
-        };
         for list in ["initContainers", "containers"] {
             let containers = object
                 .pointer_mut(&format!("{path}/{list}"))
                 .and_then(Value::as_array_mut);
             for container in containers.into_iter().flatten() {
                 for (name, amount) in &review.config().requests {
-                    // Kubernetes takes a limit as the request, and a default above it would be refused.
-                    // So would containers that together ask for more than their Pod does.
-                    if !sets(&container["resources"], name) && !sets(&of_pod, name) {
+                    // If there is a limit, Kubernetes uses it as the request, and would refuse a
+                    // default above it. If the Pod sets the resource, Kubernetes would refuse
+                    // containers that together ask for more.
+                    if !has_request_or_limit(&container["resources"], name)
+                        && !has_request_or_limit(&pod_resources, name)
+                    {
                         container["resources"]["requests"][name] = match amount {
                             Quantity::Text(text) => text.clone().into(),
                             Quantity::Number(number) => number.to_string().into(),
@@ -92,4 +94,8 @@ impl Policy for Defaults {
         verdict.replace(object);
         Ok(())
     }
+}
+
+fn has_request_or_limit(resources: &Value, name: &str) -> bool {
+    !resources["requests"][name].is_null() || !resources["limits"][name].is_null()
 }

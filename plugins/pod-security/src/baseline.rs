@@ -1,4 +1,4 @@
-//! The baseline standard: no known way to escalate privileges.
+//! The baseline standard, which forbids the known ways to escalate privileges.
 
 use crate::pod::{Field, Pod};
 
@@ -46,25 +46,16 @@ pub fn check(pod: &mut Pod<'_>) {
             "sharing the node's namespaces is not allowed",
         );
     }
-    for path in pod
-        .spec
-        .get("volumes")
-        .items()
-        .iter()
-        .map(|volume| volume.get("hostPath"))
-    {
+    for volume in pod.spec.get("volumes").items() {
+        let path = volume.get("hostPath");
         pod.deny_if(path.is_set(), &path, "hostPath volumes are not allowed");
     }
     for sysctl in pod.spec.get("securityContext").get("sysctls").items() {
         pod.allow_only(&sysctl.get("name"), &SYSCTLS);
     }
+
     let annotations = pod.metadata.get("annotations");
-    for key in annotations
-        .value
-        .as_object()
-        .into_iter()
-        .flat_map(|map| map.keys())
-    {
+    for key in annotations.keys() {
         let profile = annotations.get(key);
         if key.starts_with("container.apparmor.security.beta.kubernetes.io/")
             && !profile.text().starts_with("localhost/")
@@ -72,12 +63,13 @@ pub fn check(pod: &mut Pod<'_>) {
             pod.allow_only(&profile, &["runtime/default"]);
         }
     }
-    pod.contexts()
-        .iter()
-        .for_each(|context| check_context(pod, context));
-    pod.containers()
-        .iter()
-        .for_each(|container| check_container(pod, container));
+
+    for context in pod.contexts() {
+        check_context(pod, &context);
+    }
+    for container in pod.containers() {
+        check_container(pod, &container);
+    }
 }
 
 fn check_context(pod: &mut Pod<'_>, context: &Field<'_>) {
@@ -87,11 +79,12 @@ fn check_context(pod: &mut Pod<'_>, context: &Field<'_>) {
         &host_process,
         "Windows host processes are not allowed",
     );
-    for profile in ["appArmorProfile", "seccompProfile"]
-        .map(|name| context.get(name))
-        .iter()
-        .filter(|profile| profile.is_set())
-    {
+
+    for name in ["appArmorProfile", "seccompProfile"] {
+        let profile = context.get(name);
+        if !profile.is_set() {
+            continue;
+        }
         let kind = profile.get("type");
         pod.deny_if(
             !["RuntimeDefault", "Localhost"].contains(&kind.text()),
@@ -99,6 +92,7 @@ fn check_context(pod: &mut Pod<'_>, context: &Field<'_>) {
             "must be RuntimeDefault or Localhost",
         );
     }
+
     let selinux = context.get("seLinuxOptions");
     pod.allow_only(&selinux.get("type"), &SELINUX_TYPES);
     pod.allow_only(&selinux.get("user"), &[]);
@@ -117,18 +111,17 @@ fn check_container(pod: &mut Pod<'_>, container: &Field<'_>) {
     for capability in context.get("capabilities").get("add").items() {
         pod.allow_only(&capability, &CAPABILITIES);
     }
-    for port in container
-        .get("ports")
-        .items()
-        .iter()
-        .map(|port| port.get("hostPort"))
-    {
+
+    for port in container.get("ports").items() {
+        let host_port = port.get("hostPort");
         pod.deny_if(
-            port.is_set() && *port.value != 0,
-            &port,
+            host_port.is_set() && *host_port.value != 0,
+            &host_port,
             "host ports are not allowed",
         );
     }
+
+    // Probes and lifecycle hooks may not name a host to connect to.
     let hooks = ["postStart", "preStop"].map(|name| container.get("lifecycle").get(name));
     let probes =
         ["livenessProbe", "readinessProbe", "startupProbe"].map(|name| container.get(name));
@@ -137,8 +130,8 @@ fn check_container(pod: &mut Pod<'_>, container: &Field<'_>) {
         .chain(&hooks)
         .filter(|handler| handler.is_set())
     {
-        ["httpGet", "tcpSocket"]
-            .iter()
-            .for_each(|action| pod.allow_only(&handler.get(action).get("host"), &[]));
+        for action in ["httpGet", "tcpSocket"] {
+            pod.allow_only(&handler.get(action).get("host"), &[]);
+        }
     }
 }

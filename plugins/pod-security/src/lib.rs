@@ -63,27 +63,32 @@ impl Policy for PodSecurity {
             }
             pod.violations
         };
+
         let found = violations(&object);
         if !found.is_empty()
             && let Some(old) = review.old_object::<Value>()?
         {
-            let [new_template, old_template] =
-                [&object, &old].map(|object| path.iter().fold(object, |field, name| &field[name]));
+            let new_template = path.iter().fold(&object, |field, name| &field[name]);
+            let old_template = path.iter().fold(&old, |field, name| &field[name]);
+            // The host uses such a name when it reviews a child that a reconciler wants to write.
             let is_child = review.attributes()["userInfo"]["username"]
                 .as_str()
                 .is_some_and(|user| user.starts_with("oarlock/"));
             let is_unchanged = match review.kind() {
-                // As in Kubernetes, a Pod that runs already may be relabelled; it may not get new containers.
+                // As in Kubernetes, an existing Pod may be relabelled, but may not get new
+                // containers or images.
                 "Pod" => images(&old) == images(&object),
-                // A child's manifest lacks the defaults that the stored one has.
-                _ if is_child => is_within(new_template, old_template) && found == violations(&old),
+                // A child's manifest lacks the defaults that the API server added to the stored
+                // object, so the two cannot be compared for equality.
+                _ if is_child => is_subset(new_template, old_template) && found == violations(&old),
                 _ => new_template == old_template,
             };
-            // What was there before the policy can still be scaled, relabelled and wound down.
+            // A workload that predates the policy can still be scaled, relabelled and shut down.
             if is_unchanged {
                 return Ok(());
             }
         }
+
         for (field, message) in found {
             verdict.deny(&field, &message);
         }
@@ -91,21 +96,23 @@ impl Policy for PodSecurity {
     }
 }
 
-/// Whether `stored` is `manifest` with more fields. Quantities are stored in a form of their own, so
-/// `resources` are not compared; no standard is about them.
-fn is_within(manifest: &Value, stored: &Value) -> bool {
+/// Whether every field of `manifest` has the same value in `stored`, which may have more fields.
+/// `resources` are not compared, because the API server normalizes quantities and no standard is
+/// about them.
+fn is_subset(manifest: &Value, stored: &Value) -> bool {
     match manifest {
         Value::Object(fields) => fields
             .iter()
-            .all(|(name, value)| name == "resources" || is_within(value, &stored[name])),
+            .all(|(name, value)| name == "resources" || is_subset(value, &stored[name])),
         Value::Array(items) => {
             stored.as_array().map_or(0, Vec::len) == items.len()
                 && items
                     .iter()
                     .enumerate()
-                    .all(|(index, item)| is_within(item, &stored[index]))
+                    .all(|(index, item)| is_subset(item, &stored[index]))
         }
         _ => {
+            // The API server omits many fields whose value is false, empty or zero.
             manifest == stored
                 || (stored.is_null() && (*manifest == false || *manifest == "" || *manifest == 0))
         }

@@ -1,9 +1,10 @@
-//! A Pod's fields, each of which knows its path.
+//! Helpers that walk a Pod's JSON and collect violations, each with the path of its field.
 
 use oarlock_sdk::Value;
 
 pub const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
+/// A JSON value and its path from the root of the object. A missing field has the value null.
 #[derive(Clone)]
 pub struct Field<'a> {
     pub value: &'a Value,
@@ -39,6 +40,15 @@ impl<'a> Field<'a> {
             .collect()
     }
 
+    /// The names of an object's fields. Any other value has none.
+    pub fn keys(&self) -> impl Iterator<Item = &'a String> {
+        self.value
+            .as_object()
+            .into_iter()
+            .flat_map(|map| map.keys())
+    }
+
+    /// The field as a string, which is empty if the field is missing or not a string.
     pub fn text(&self) -> &'a str {
         self.value.as_str().unwrap_or_default()
     }
@@ -48,6 +58,7 @@ impl<'a> Field<'a> {
     }
 }
 
+/// A Pod or Pod template under check, and the violations found in it so far.
 pub struct Pod<'a> {
     pub metadata: Field<'a>,
     pub spec: Field<'a>,
@@ -80,14 +91,16 @@ impl<'a> Pod<'a> {
             .collect()
     }
 
-    /// A field is named once, even if it breaks both standards.
+    /// Records a violation if `violates` is true. Each field is reported only once, even if it
+    /// breaks both standards.
     pub fn deny_if(&mut self, violates: bool, field: &Field<'_>, message: &str) {
         if violates && self.violations.iter().all(|(path, _)| *path != field.path) {
             self.violations.push((field.path.clone(), message.into()));
         }
     }
 
-    /// An empty value counts as unset.
+    /// Records a violation if the field is a string that is not in `allowed`. An empty string
+    /// counts as unset, and is accepted.
     pub fn allow_only(&mut self, field: &Field<'_>, allowed: &[&str]) {
         if !field.text().is_empty() && !allowed.contains(&field.text()) {
             self.deny_if(true, field, &format!("{:?} is not allowed", field.text()));

@@ -16,14 +16,8 @@ const VOLUME_TYPES: [&str; 9] = [
 
 pub fn check(pod: &mut Pod<'_>) {
     for volume in pod.spec.get("volumes").items() {
-        // A volume with no type is an emptyDir.
-        for kind in volume
-            .value
-            .as_object()
-            .into_iter()
-            .flat_map(|fields| fields.keys())
-            .filter(|key| *key != "name")
-        {
+        // Every key but `name` is a volume type. A volume with none is an emptyDir, and is allowed.
+        for kind in volume.keys().filter(|key| *key != "name") {
             let source = volume.get(kind);
             pod.deny_if(
                 source.is_set() && !VOLUME_TYPES.contains(&kind.as_str()),
@@ -32,20 +26,27 @@ pub fn check(pod: &mut Pod<'_>) {
             );
         }
     }
+
     let contexts = pod.contexts();
     for context in &contexts {
-        let (user, non_root) = (context.get("runAsUser"), context.get("runAsNonRoot"));
+        let user = context.get("runAsUser");
+        let non_root = context.get("runAsNonRoot");
         pod.deny_if(*user.value == 0, &user, "must not be 0");
         pod.deny_if(*non_root.value == false, &non_root, "must be true");
     }
-    let (shared, is_windows) = (&contexts[0], pod.spec.value["os"]["name"] == "windows");
+
+    // The first context is the Pod's. A container inherits from it what its own leaves unset.
+    let pod_context = &contexts[0];
+    let is_windows = pod.spec.value["os"]["name"] == "windows";
     for context in &contexts[1..] {
-        let is_unset = |name: &str| !context.get(name).is_set() && !shared.get(name).is_set();
+        let is_unset = |name: &str| !context.get(name).is_set() && !pod_context.get(name).is_set();
         pod.deny_if(
             is_unset("runAsNonRoot"),
             &context.get("runAsNonRoot"),
             "must be true, here or for the whole Pod",
         );
+
+        // The remaining checks apply only to Linux.
         if is_windows {
             continue;
         }
@@ -55,21 +56,18 @@ pub fn check(pod: &mut Pod<'_>) {
             &context.get("seccompProfile").get("type"),
             message,
         );
-        let (escalation, capabilities) = (
-            context.get("allowPrivilegeEscalation"),
-            context.get("capabilities"),
-        );
+        let escalation = context.get("allowPrivilegeEscalation");
         pod.deny_if(*escalation.value != false, &escalation, "must be false");
+
+        let capabilities = context.get("capabilities");
         let dropped = capabilities.get("drop");
         pod.deny_if(
             dropped.items().iter().all(|name| name.text() != "ALL"),
             &dropped,
             "must include ALL",
         );
-        capabilities
-            .get("add")
-            .items()
-            .iter()
-            .for_each(|name| pod.allow_only(name, &["NET_BIND_SERVICE"]));
+        for added in capabilities.get("add").items() {
+            pod.allow_only(&added, &["NET_BIND_SERVICE"]);
+        }
     }
 }

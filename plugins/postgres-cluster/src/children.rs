@@ -8,7 +8,7 @@ pub const ROLE: &str = "examples.oarlock.dev/role";
 pub const PRIMARY: &str = "primary";
 pub const REPLICA: &str = "replica";
 
-/// Its name.
+/// Builds the manifests for the cluster of this name.
 pub struct Cluster<'a>(pub &'a str);
 
 impl Cluster<'_> {
@@ -20,6 +20,7 @@ impl Cluster<'_> {
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": self.0}, "data": {"instance.sh": include_str!("instance.sh")}})
     }
 
+    /// A Service for the cluster's Pods, or for only those that also have `label`.
     pub fn service(&self, suffix: &str, label: Option<(&str, &str)>) -> Value {
         let selector: Value = [(CLUSTER, self.0)].into_iter().chain(label).collect();
         json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": format!("{}-{suffix}", self.0)}, "spec": {"selector": selector, "ports": [{"port": 5432}]}})
@@ -35,7 +36,8 @@ impl Cluster<'_> {
         json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": self.metadata(name, role), "spec": spec})
     }
 
-    /// The role reaches the script as a file that follows the label, so a promotion restarts nothing.
+    /// The script reads the Pod's role from a downward API file that mirrors the role label. So a
+    /// promotion only changes the label, and restarts nothing.
     pub fn pod(&self, name: &str, role: &str, image: &str) -> Value {
         let container = json!({
             "name": "postgres", "image": image, "command": ["sh", "/script/instance.sh"],

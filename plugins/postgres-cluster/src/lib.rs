@@ -1,16 +1,18 @@
-//! A PostgresCluster gives one primary and its streaming replicas, and fails over between them.
+//! Runs each PostgresCluster as one primary and its streaming replicas, with automatic failover.
 //!
-//! Each call makes one move, and what it knows is in the status and on the Pods:
+//! A plugin has no memory between calls, so the state of a failover is kept in the parent's status
+//! and in the Pods' labels. Each reconcile takes one step:
 //!
-//! 1. The primary fails. The new choice goes into the status, and no Pod changes.
-//! 2. The status names the new choice. The old primary's Pod is deleted.
-//! 3. That Pod is gone. The choice is labelled primary, which promotes it, and `-rw` follows.
+//! 1. The primary has failed. A successor is written to the status, and no Pod changes.
+//! 2. The status names the successor. The old primary's Pod is deleted.
+//! 3. That Pod is gone. The successor is labelled as the primary, which promotes it, and then the
+//!    `-rw` Service is pointed at it.
 
 mod children;
 
 use std::time::{Duration, SystemTime};
 
-use children::{Cluster, PRIMARY, REPLICA, ROLE};
+use children::{Cluster, INSTANCE, PRIMARY, REPLICA, ROLE};
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service};
 use kube::ResourceExt;
 use oarlock_sdk::{Observed, Reconcile, Request, Response, Result, plugin};
@@ -18,7 +20,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// How long the primary may be unready before it counts as failed.
-const PATIENCE: Duration = Duration::from_secs(30);
+const FAILOVER_DELAY: Duration = Duration::from_secs(30);
 
 #[derive(kube::CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -50,6 +52,7 @@ plugin!(Clusters {
     children: [Secret, ConfigMap, PersistentVolumeClaim, Pod, Service]
 });
 
+/// One existing PostgreSQL Pod.
 struct Instance<'a> {
     observed: Observed<'a, Pod>,
     pod: Pod,
@@ -63,7 +66,7 @@ impl Instance<'_> {
             .is_some_and(|role| role == PRIMARY)
     }
 
-    /// No kubelet will start it again.
+    /// Whether the Pod is in the phase Failed, from which no kubelet will start it again.
     fn has_ended(&self) -> bool {
         self.pod
             .status
@@ -71,97 +74,88 @@ impl Instance<'_> {
             .is_some_and(|status| status.phase.as_deref() == Some("Failed"))
     }
 
-    /// `None` while it is ready.
+    /// The time from which this instance counts as failed, or `None` while it is ready. The Unix
+    /// epoch stands for "already".
     fn fails_at(&self) -> Option<SystemTime> {
         if self.observed.failed() || self.observed.deleting() {
             return Some(SystemTime::UNIX_EPOCH);
         }
+        if self.observed.ready() {
+            return None;
+        }
+
         let mut conditions = self
             .pod
             .status
             .iter()
             .flat_map(|status| status.conditions.iter().flatten());
-        let since = conditions
+        let last_transition = conditions
             .find(|condition| condition.type_ == "Ready")
             .and_then(|ready| ready.last_transition_time.clone());
-        Some(SystemTime::from(since.or(self.pod.creation_timestamp())?.0) + PATIENCE)
-            .filter(|_| !self.observed.ready())
+        let unready_since = last_transition.or(self.pod.creation_timestamp())?;
+        Some(SystemTime::from(unready_since.0) + FAILOVER_DELAY)
+    }
+
+    /// Whether this Pod has to be deleted before the instance named `primary` may serve.
+    fn must_be_deleted(&self, primary: &str) -> bool {
+        self.has_ended() || (self.is_primary() && self.observed.name() != primary)
+    }
+
+    fn image(&self) -> Option<&str> {
+        self.pod.spec.as_ref()?.containers.first()?.image.as_deref()
     }
 }
 
 impl Reconcile for Clusters {
     fn reconcile(request: &Request<Self>, response: &mut Response<Self>) -> Result<()> {
-        let (spec, cluster) = (&request.parent().spec, Cluster(request.name()));
-        let pods = request.children::<Pod>().into_iter().map(|observed| {
-            Ok(Instance {
-                pod: observed.object()?,
-                observed,
-            })
-        });
-        let pods = pods.collect::<Result<Vec<_>>>()?;
-        let find = |name: &str| {
-            pods.iter()
-                .find(|instance| instance.observed.name() == name)
-        };
-        let mut names: Vec<_> = (1..=spec.instances)
+        let parent = request.parent();
+        let cluster = Cluster(request.name());
+        let names: Vec<_> = (1..=parent.spec.instances)
             .map(|number| format!("{}-{number}", request.name()))
             .collect();
+        let mut instances = Vec::new();
+        for observed in request.children::<Pod>() {
+            let pod = observed.object()?;
+            instances.push(Instance { observed, pod });
+        }
 
-        let recorded = request
-            .parent()
+        let recorded = parent
             .status
             .as_ref()
             .and_then(|status| status.primary.clone());
-        let mut primary = recorded
+        let current = recorded
             .clone()
             .or(last_primary(request)?)
             .unwrap_or(names[0].clone());
-        let fails_at = find(&primary)
-            .filter(|_| names.contains(&primary))
-            .map_or(Some(SystemTime::UNIX_EPOCH), Instance::fails_at);
-        let is_fit = |name: &&String| {
-            find(name).is_some_and(|instance| instance.observed.ready() && !instance.is_primary())
-        };
-        match (
-            fails_at.map(|time| time.duration_since(request.now())),
-            names.iter().find(is_fit),
-        ) {
-            (Some(Ok(left)), _) => response.requeue_after(left + Duration::from_secs(1)),
-            (Some(Err(_)), Some(successor)) => {
-                response.warn(
-                    "FailingOver",
-                    format!("{successor} takes over from {primary}"),
-                );
-                primary = successor.clone();
-            }
-            _ => {}
-        }
+        let primary = choose_primary(current, &names, &instances, request.now(), response);
         response.set_status(Status {
             primary: Some(primary.clone()),
         });
 
+        let password = request.password(request.name(), "password");
         response
-            .add(cluster.credentials(&request.password(request.name(), "password")))
+            .add(cluster.credentials(&password))
             .create_only()
             .retain();
         response.add(cluster.script());
         response.add(cluster.service("r", None));
         response.add(cluster.service("ro", Some((ROLE, REPLICA))));
 
-        let must_go = |instance: &Instance| {
-            instance.has_ended() || (instance.is_primary() && instance.observed.name() != primary)
-        };
+        // Steps 1 and 2 of a failover. To rule out two primaries, no Pod is created or promoted
+        // until the choice is stored in the status and any other primary's Pod is gone.
         let is_recorded = recorded.as_ref() == Some(&primary);
-        if !is_recorded || pods.iter().any(must_go) {
-            for instance in &pods {
-                match is_recorded && must_go(instance) {
-                    true => response.delete(&instance.observed),
-                    false => _ = response.keep(&instance.observed).set_ready(true),
+        let must_be_deleted = |instance: &Instance| instance.must_be_deleted(&primary);
+        if !is_recorded || instances.iter().any(must_be_deleted) {
+            for instance in &instances {
+                if is_recorded && must_be_deleted(instance) {
+                    response.delete(&instance.observed);
+                } else {
+                    response.keep(&instance.observed).set_ready(true);
                 }
             }
-            request
-                .child::<Service>(&format!("{}-rw", request.name()))
-                .inspect(|service| _ = response.keep(service));
+            if let Some(service) = request.child::<Service>(&format!("{}-rw", request.name())) {
+                response.keep(&service);
+            }
             response.set_condition(
                 "Ready",
                 false,
@@ -171,55 +165,97 @@ impl Reconcile for Clusters {
             return Ok(());
         }
 
-        // A chain of `update_after` is the upgrade: replicas first, one at a time.
-        names.retain(|name| *name != primary);
-        let mut previous = None;
-        for name in names.iter().chain([&primary]) {
+        // Each Pod is updated after the previous one, so an upgrade goes one Pod at a time, with
+        // the replicas first and the primary last.
+        let replicas = names.iter().filter(|name| **name != primary);
+        let mut previous_pod = None;
+        for name in replicas.chain([&primary]) {
             let role = if *name == primary { PRIMARY } else { REPLICA };
             let claim = response
-                .add(cluster.claim(name, role, &spec.storage))
+                .add(cluster.claim(name, role, &parent.spec.storage))
                 .retain()
                 .set_ready(true)
                 .id();
-            // A promotion changes one label, and waits for nothing.
-            let promoted = find(name).filter(|instance| role == PRIMARY && !instance.is_primary());
+
+            // A replica that is being promoted keeps its image, so that only its label changes and
+            // it is not recreated. It does not wait for the other Pods either.
+            let promoted =
+                find(&instances, name).filter(|instance| role == PRIMARY && !instance.is_primary());
             let image = promoted
-                .and_then(|instance| {
-                    instance
-                        .pod
-                        .spec
-                        .as_ref()?
-                        .containers
-                        .first()?
-                        .image
-                        .as_ref()
-                })
-                .unwrap_or(&spec.image);
+                .and_then(Instance::image)
+                .unwrap_or(&parent.spec.image);
             let pod = response
                 .add(cluster.pod(name, role, image))
                 .recreate()
                 .after(claim);
-            if let Some(previous) = previous.filter(|_| promoted.is_none()) {
-                pod.update_after(previous);
+            if promoted.is_none()
+                && let Some(previous_pod) = previous_pod
+            {
+                pod.update_after(previous_pod);
             }
-            previous = Some(pod.id());
+            previous_pod = Some(pod.id());
         }
-        let rw = response.add(cluster.service("rw", Some((children::INSTANCE, &primary))));
-        previous.inspect(|primary| _ = rw.update_after(*primary));
+
+        let read_write = response.add(cluster.service("rw", Some((INSTANCE, &primary))));
+        if let Some(primary_pod) = previous_pod {
+            read_write.update_after(primary_pod);
+        }
         Ok(())
     }
 }
 
-/// The claims outlive the parent, and so remember its primary when the status does not.
+fn find<'a>(instances: &'a [Instance<'a>], name: &str) -> Option<&'a Instance<'a>> {
+    instances
+        .iter()
+        .find(|instance| instance.observed.name() == name)
+}
+
+/// Returns the instance that should be the primary. That is `current`, unless it has failed and a
+/// ready replica can take over. `names` are the instances that the spec asks for.
+fn choose_primary(
+    current: String,
+    names: &[String],
+    instances: &[Instance],
+    now: SystemTime,
+    response: &mut Response<Clusters>,
+) -> String {
+    let fails_at = match find(instances, &current) {
+        Some(instance) if names.contains(&current) => instance.fails_at(),
+        // A primary that has no Pod, or that the spec has scaled away, has already failed.
+        _ => Some(SystemTime::UNIX_EPOCH),
+    };
+    let Some(fails_at) = fails_at else {
+        return current;
+    };
+
+    // The primary is unready but may still recover, so check again just after the deadline.
+    if let Ok(remaining) = fails_at.duration_since(now) {
+        response.requeue_after(remaining + Duration::from_secs(1));
+        return current;
+    }
+
+    let is_ready_replica =
+        |instance: &Instance| instance.observed.ready() && !instance.is_primary();
+    let successor = names
+        .iter()
+        .find(|name| find(instances, name).is_some_and(is_ready_replica));
+    let Some(successor) = successor else {
+        return current;
+    };
+    response.warn(
+        "FailingOver",
+        format!("{successor} takes over from {current}"),
+    );
+    successor.clone()
+}
+
+/// Finds the last primary from the labels of the claims. They are retained when the parent is
+/// deleted, so they still identify the primary when a new parent has no status yet.
 fn last_primary(request: &Request<Clusters>) -> Result<Option<String>> {
-    for claim in request.children::<PersistentVolumeClaim>() {
-        if claim
-            .object()?
-            .labels()
-            .get(ROLE)
-            .is_some_and(|role| role == PRIMARY)
-        {
-            return Ok(Some(claim.name().into()));
+    for observed in request.children::<PersistentVolumeClaim>() {
+        let claim = observed.object()?;
+        if claim.labels().get(ROLE).is_some_and(|role| role == PRIMARY) {
+            return Ok(Some(observed.name().into()));
         }
     }
     Ok(None)

@@ -39,12 +39,26 @@ impl Reconcile for Routes {
     fn reconcile(request: &Request<Self>, response: &mut Response<Self>) -> Result<()> {
         let route = &request.parent().spec;
         if route.active {
-            let report = json!({"name": "report", "image": "registry.example/occupancy-report:1", "args": ["--route", route.number]});
-            let job = json!({"spec": {"template": {"spec": {"restartPolicy": "OnFailure", "containers": [report]}}}});
-            let spec = json!({"schedule": route.schedule, "concurrencyPolicy": "Forbid", "jobTemplate": job});
-            response.add(json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": request.name()}, "spec": spec}));
+            let container = json!({
+                "name": "report",
+                "image": "registry.example/occupancy-report:1",
+                "args": ["--route", route.number],
+            });
+            let pod = json!({"restartPolicy": "OnFailure", "containers": [container]});
+            response.add(json!({
+                "apiVersion": "batch/v1",
+                "kind": "CronJob",
+                "metadata": {"name": request.name()},
+                "spec": {
+                    "schedule": route.schedule,
+                    "concurrencyPolicy": "Forbid",
+                    "jobTemplate": {"spec": {"template": {"spec": pod}}},
+                },
+            }));
         }
-        // With no run to tell of, the status stays as it is, so the last run outlasts its CronJob.
+
+        // The status is set only when there is a run to report. Otherwise the host leaves it as it
+        // is, so the time of the last run survives the deletion of the CronJob.
         let observed = request
             .child::<CronJob>(request.name())
             .map(|job| job.object())

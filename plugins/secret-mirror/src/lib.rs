@@ -1,11 +1,12 @@
-//! Copies a Secret from the namespace shared-secrets into every labelled Namespace, and follows it.
+//! Copies a Secret from the namespace shared-secrets into every labelled Namespace, and keeps the
+//! copies up to date.
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use oarlock_sdk::{Reconcile, Request, Response, Result, json, plugin};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-const SOURCE: &str = "shared-secrets";
+const SOURCE_NAMESPACE: &str = "shared-secrets";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -28,7 +29,7 @@ plugin!(Mirror {
     },
     children: [Secret],
     reads: [Secret {
-        namespaces: [SOURCE]
+        namespaces: [SOURCE_NAMESPACE]
     }],
     config: Config,
 });
@@ -36,24 +37,35 @@ plugin!(Mirror {
 impl Reconcile for Mirror {
     fn reconcile(request: &Request<Self>, response: &mut Response<Self>) -> Result<()> {
         let name = &request.config().secret;
-        match request.get_in::<Secret>(SOURCE, name)? {
-            _ if request.name() == SOURCE => {}
-            // An answer without the copy deletes it, so withdrawing the original withdraws them all.
-            None => response.warn(
+        let original = request.get_in::<Secret>(SOURCE_NAMESPACE, name)?;
+        if request.name() == SOURCE_NAMESPACE {
+            return Ok(());
+        }
+
+        let Some(original) = original else {
+            // The host deletes a child that the response leaves out, so deleting the original
+            // deletes every copy.
+            response.warn(
                 "SourceMissing",
-                format!("there is no Secret {SOURCE}/{name} to copy"),
-            ),
-            Some(Secret { type_, data, .. }) => {
-                let copy = request
-                    .child::<Secret>(name)
-                    .map(|copy| copy.object())
-                    .transpose()?;
-                let child = response.add(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "type": type_, "data": data}));
-                // A Secret's data can change in place, and its type cannot.
-                if copy.is_some_and(|copy| copy.type_ != type_) {
-                    child.recreate();
-                }
-            }
+                format!("there is no Secret {SOURCE_NAMESPACE}/{name} to copy"),
+            );
+            return Ok(());
+        };
+
+        let existing = request
+            .child::<Secret>(name)
+            .map(|copy| copy.object())
+            .transpose()?;
+        let copy = response.add(json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": name},
+            "type": original.type_,
+            "data": original.data,
+        }));
+        // A Secret's data can change in place, but its type cannot.
+        if existing.is_some_and(|existing| existing.type_ != original.type_) {
+            copy.recreate();
         }
         Ok(())
     }

@@ -1,18 +1,17 @@
 //! The manifests of one environment.
 
-use oarlock_sdk::{Error, Request, Result, Value, json, kind};
-
-use crate::Environments;
+use oarlock_sdk::{Error, Result, Value, json, kind};
 
 kind!(VolumeSnapshot, "snapshot.storage.k8s.io/v1");
 kind!(VolumeSnapshotContent, "snapshot.storage.k8s.io/v1");
 
-/// The name of its Namespace.
+/// Builds the manifests for one environment. It holds the name of the environment's Namespace.
 pub struct Environment(String);
 
 impl Environment {
-    pub fn of(request: &Request<Environments>) -> Result<Self> {
-        let name = format!("env-{}-{}", request.namespace(), request.name());
+    /// Fails if the parent's namespace and name do not combine into a valid Namespace name.
+    pub fn new(parent_namespace: &str, parent_name: &str) -> Result<Self> {
+        let name = format!("env-{parent_namespace}-{parent_name}");
         if name.len() > 63 || name.contains('.') {
             return Err(Error::stalled(
                 "InvalidSpec",
@@ -26,8 +25,10 @@ impl Environment {
         format!("http://app.{}.svc:8080", self.0)
     }
 
+    /// Completes `fields` to a manifest in the environment's Namespace.
     fn object(&self, api_version: &str, kind: &str, name: &str, mut fields: Value) -> Value {
-        (fields["apiVersion"], fields["kind"]) = (api_version.into(), kind.into());
+        fields["apiVersion"] = api_version.into();
+        fields["kind"] = kind.into();
         fields["metadata"] = json!({"name": name, "namespace": self.0});
         fields
     }
@@ -56,8 +57,9 @@ impl Environment {
         )
     }
 
-    /// A claim can be restored only from a VolumeSnapshot of its own namespace, so each environment
-    /// gets its own pair of objects for the one snapshot in the storage system.
+    /// A claim can be restored only from a VolumeSnapshot in its own namespace. So each environment
+    /// gets its own VolumeSnapshot and VolumeSnapshotContent, which all point to the same snapshot
+    /// in the storage system.
     pub fn snapshot_content(&self, driver: &str, handle: &str) -> VolumeSnapshotContent {
         let reference = json!({"name": "seed", "namespace": self.0});
         let spec = json!({"deletionPolicy": "Retain", "driver": driver, "source": {"snapshotHandle": handle}, "volumeSnapshotRef": reference});
@@ -86,11 +88,12 @@ impl Environment {
     }
 
     pub fn database(&self) -> Value {
-        // The restored data has the snapshot's password, so the environment's own is set before the Pod is ready.
+        // The restored data still has the snapshot's password. The startup probe replaces it with
+        // the environment's own, so that happens before the Pod is ready.
         let set_password = r#"echo "ALTER USER postgres PASSWORD :'password'" | psql -U postgres -v ON_ERROR_STOP=1 -v password="$POSTGRES_PASSWORD""#;
         let container = json!({
             "name": "postgres", "image": "postgres:17",
-            "env": [password_as("POSTGRES_PASSWORD"), {"name": "PGDATA", "value": "/data/pgdata"}],
+            "env": [password_variable("POSTGRES_PASSWORD"), {"name": "PGDATA", "value": "/data/pgdata"}],
             "startupProbe": {"exec": {"command": ["sh", "-c", set_password]}, "failureThreshold": 60},
             "readinessProbe": {"exec": {"command": ["pg_isready", "-h", "127.0.0.1"]}},
             "volumeMounts": [{"name": "data", "mountPath": "/data"}],
@@ -106,12 +109,13 @@ impl Environment {
             "apps/v1",
             "Deployment",
             "app",
-            json!({"spec": workload("app", json!({"containers": [client(image, &[])]}))}),
+            json!({"spec": workload("app", json!({"containers": [app_container(image, &[])]}))}),
         )
     }
 
     pub fn clean_up(&self, attempt: u32, image: &str) -> Value {
-        let pod = json!({"restartPolicy": "Never", "containers": [client(image, &["clean-up"])]});
+        let pod =
+            json!({"restartPolicy": "Never", "containers": [app_container(image, &["clean-up"])]});
         self.object(
             "batch/v1",
             "Job",
@@ -121,12 +125,12 @@ impl Environment {
     }
 }
 
-fn password_as(variable: &str) -> Value {
+fn password_variable(variable: &str) -> Value {
     json!({"name": variable, "valueFrom": {"secretKeyRef": {"name": "database", "key": "password"}}})
 }
 
-fn client(image: &str, arguments: &[&str]) -> Value {
-    json!({"name": "app", "image": image, "args": arguments, "env": [{"name": "PGHOST", "value": "database"}, password_as("PGPASSWORD")]})
+fn app_container(image: &str, arguments: &[&str]) -> Value {
+    json!({"name": "app", "image": image, "args": arguments, "env": [{"name": "PGHOST", "value": "database"}, password_variable("PGPASSWORD")]})
 }
 
 fn workload(name: &str, pod: Value) -> Value {

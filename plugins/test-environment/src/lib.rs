@@ -3,7 +3,7 @@
 
 mod children;
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use children::{Environment, VolumeSnapshot, VolumeSnapshotContent};
 use jiff::Timestamp;
@@ -95,11 +95,10 @@ plugin!(Environments {
 
 impl Reconcile for Environments {
     fn reconcile(request: &Request<Self>, response: &mut Response<Self>) -> Result<()> {
-        let (parent, config, now) = (
-            request.parent(),
-            request.config(),
-            Timestamp::try_from(request.now())?,
-        );
+        let parent = request.parent();
+        let config = request.config();
+        let now = Timestamp::try_from(request.now())?;
+
         let lifetime: jiff::SignedDuration = parent.spec.time_to_live.parse().map_err(|_| {
             Error::stalled(
                 "InvalidSpec",
@@ -117,7 +116,8 @@ impl Reconcile for Environments {
             return Ok(());
         }
         response.requeue_after(expiry.duration_since(now).unsigned_abs());
-        let unknown = || {
+
+        let unknown_snapshot = || {
             Error::stalled(
                 "InvalidSpec",
                 format!("spec.snapshot must be one of {:?}", config.snapshots.keys()),
@@ -126,16 +126,17 @@ impl Reconcile for Environments {
         let handle = config
             .snapshots
             .get(&parent.spec.snapshot)
-            .ok_or_else(unknown)?;
+            .ok_or_else(unknown_snapshot)?;
 
-        // What is in the Namespace waits for it by itself.
-        let env = Environment::of(request)?;
+        // The host creates the Namespace before the children in it, so they need no `after`.
+        let env = Environment::new(request.namespace(), request.name())?;
         response.add(env.namespace());
         response.add(env.access(&parent.spec.team));
         let credentials = response
             .add(env.credentials(&request.password("database", "password")))
             .create_only()
             .id();
+
         let content = response
             .add(env.snapshot_content(&config.driver, handle))
             .create_only()
@@ -146,12 +147,14 @@ impl Reconcile for Environments {
             .after(content)
             .set_ready(true)
             .id();
-        // A claim may stay Pending until a Pod uses it, so the database must not wait for more than its existence.
+        // A claim may stay Pending until a Pod uses it. It is declared ready as soon as it exists,
+        // or the database would wait for it forever.
         let claim = response
             .add(env.claim())
             .after(snapshot)
             .set_ready(true)
             .id();
+
         response.add(env.service("database", 5432));
         let database = response
             .add(env.database())
@@ -166,9 +169,9 @@ impl Reconcile for Environments {
         let is_up = request
             .child::<Deployment>("app")
             .is_some_and(|app| app.ready());
-        let phase = Some(if is_up { "Ready" } else { "Provisioning" }.into());
+        let phase = if is_up { "Ready" } else { "Provisioning" };
         response.set_status(Status {
-            phase,
+            phase: Some(phase.into()),
             url: Some(env.url()),
             expires_at: Some(expiry.to_string()),
         });
@@ -185,40 +188,24 @@ impl Finalize for Environments {
             })
         };
         set_phase(response, "CleaningUp");
+
+        // Revoke the team's access before the clean-up starts.
         if let Some(access) = request.child::<RoleBinding>("team") {
             response.delete(&access);
             return Ok(Progress::Pending);
         }
-        // Without an application, there is nothing that it could have left elsewhere.
+
+        // The clean-up is done when a Job has succeeded. It is not needed if there is no
+        // application that could have left anything outside the Namespace.
         let jobs = request.children::<Job>();
         if jobs.iter().any(|job| job.ready()) || request.child::<Deployment>("app").is_none() {
             return Ok(Progress::Done);
         }
 
-        // Each attempt is a Job of its own, so the count needs no memory.
-        let mut attempt = jobs
-            .iter()
-            .filter_map(|job| job.name().strip_prefix("clean-up-")?.parse().ok())
-            .max()
-            .unwrap_or(1);
-        if let Some(failed) = request
-            .child::<Job>(&format!("clean-up-{attempt}"))
-            .filter(|job| job.failed())
-        {
-            let started = failed
-                .object()?
-                .metadata
-                .creation_timestamp
-                .map_or(Timestamp::UNIX_EPOCH, |time| time.0);
-            let due =
-                std::time::SystemTime::from(started) + Duration::from_secs(1 << attempt.min(10));
-            match due.duration_since(request.now()) {
-                Ok(wait) if !wait.is_zero() => response.requeue_after(wait),
-                _ => attempt += 1,
-            }
-        }
+        let attempt = current_attempt(request, response)?;
+        let env = Environment::new(request.namespace(), request.name())?;
         response
-            .add(Environment::of(request)?.clean_up(attempt, &request.parent().spec.image))
+            .add(env.clean_up(attempt, &request.parent().spec.image))
             .create_only()
             .set_ready(false);
         if let Some(failed) = jobs.iter().rfind(|job| job.failed()) {
@@ -234,14 +221,45 @@ impl Finalize for Environments {
                 ),
             );
         }
-        // The last failure stays, for its logs.
-        jobs.iter()
-            .filter(|job| {
-                ![attempt, attempt - 1]
-                    .iter()
-                    .any(|kept| job.name() == format!("clean-up-{kept}"))
-            })
-            .for_each(|job| response.delete(job));
+
+        // Delete older Jobs. The previous attempt stays, so that its logs can be read.
+        let kept = [attempt, attempt - 1].map(|number| format!("clean-up-{number}"));
+        for job in &jobs {
+            if !kept.iter().any(|name| name == job.name()) {
+                response.delete(job);
+            }
+        }
         Ok(Progress::Pending)
+    }
+}
+
+/// Returns the number of the clean-up Job that should exist. Each attempt is a Job of its own, so
+/// the count is read from their names. After a failure the number goes up once an exponential
+/// backoff has passed; until then, this requeues the parent.
+fn current_attempt(
+    request: &Request<Environments>,
+    response: &mut Response<Environments>,
+) -> Result<u32> {
+    let latest: u32 = request
+        .children::<Job>()
+        .iter()
+        .filter_map(|job| job.name().strip_prefix("clean-up-")?.parse().ok())
+        .max()
+        .unwrap_or(1);
+    let job = request.child::<Job>(&format!("clean-up-{latest}"));
+    let Some(failed) = job.filter(|job| job.failed()) else {
+        return Ok(latest);
+    };
+
+    let created = failed.object()?.metadata.creation_timestamp;
+    let started = created.map_or(Timestamp::UNIX_EPOCH, |time| time.0);
+    let backoff = Duration::from_secs(1 << latest.min(10));
+    let retry_at = SystemTime::from(started) + backoff;
+    match retry_at.duration_since(request.now()) {
+        Ok(wait) if !wait.is_zero() => {
+            response.requeue_after(wait);
+            Ok(latest)
+        }
+        _ => Ok(latest + 1),
     }
 }

@@ -1,4 +1,4 @@
-//! A WebApp gives a ConfigMap of its settings, a Deployment and a Service.
+//! Runs each WebApp as a Deployment, with a ConfigMap for its settings and a Service.
 
 use std::collections::BTreeMap;
 
@@ -34,6 +34,7 @@ pub struct WebAppSpec {
     settings: BTreeMap<String, String>,
 }
 
+/// Lets a number be written as a serde default, which has to be a function.
 fn number<const N: u16>() -> u16 {
     N
 }
@@ -61,31 +62,45 @@ plugin!(WebApps {
 
 impl Reconcile for WebApps {
     fn reconcile(request: &Request<Self>, response: &mut Response<Self>) -> Result<()> {
-        let (name, spec, registry) = (
-            request.name(),
-            &request.parent().spec,
-            &request.config().registry,
-        );
+        let name = request.name();
+        let spec = &request.parent().spec;
+        let registry = &request.config().registry;
         let labels = json!({"app.kubernetes.io/name": name});
         let metadata = json!({"name": name, "labels": labels});
 
-        let settings = response
-            .add(
-                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": spec.settings}),
-            )
-            .id();
+        let config_map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": spec.settings});
+        let settings = response.add(config_map).id();
+
+        let image = if registry.is_empty() {
+            spec.image.clone()
+        } else {
+            format!("{registry}/{}", spec.image)
+        };
         let container = json!({
             "name": "app",
-            "image": if registry.is_empty() { spec.image.clone() } else { format!("{registry}/{}", spec.image) },
+            "image": image,
             "ports": [{"containerPort": spec.port}],
             "envFrom": [{"configMapRef": {"name": name}}],
         });
-        // A Pod reads its environment once, so new settings have to change the template.
-        let annotations =
-            json!({"examples.oarlock.dev/settings": checksum(&json!(spec.settings).to_string())});
-        let template = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": {"containers": [container]}});
-        let deployment = json!({"replicas": spec.replicas, "selector": {"matchLabels": labels}, "template": template});
-        response.add(json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": deployment})).update_after(settings);
+        // A Pod reads its environment only when it starts. With a checksum of the settings in the
+        // template, changing them rolls the Pods.
+        let settings_checksum = checksum(&json!(spec.settings).to_string());
+        let annotations = json!({"examples.oarlock.dev/settings": settings_checksum});
+        let deployment = json!({
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": metadata,
+            "spec": {
+                "replicas": spec.replicas,
+                "selector": {"matchLabels": labels},
+                "template": {
+                    "metadata": {"labels": labels, "annotations": annotations},
+                    "spec": {"containers": [container]},
+                },
+            },
+        });
+        response.add(deployment).update_after(settings);
+
         let service = json!({"selector": labels, "ports": [{"port": 80, "targetPort": spec.port}]});
         response.add(
             json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service}),
@@ -97,22 +112,22 @@ impl Reconcile for WebApps {
             .transpose()?;
         response.set_status(WebAppStatus {
             ready_replicas: observed
-                .and_then(|it| it.status?.ready_replicas)
+                .and_then(|deployment| deployment.status?.ready_replicas)
                 .unwrap_or(0),
         });
         Ok(())
     }
 }
 
-/// FNV-1a. The standard library's hash may change between builds, which would roll every Pod.
+/// Hashes `text` with FNV-1a. The standard library's hash may change between builds, which would
+/// roll every Pod.
 fn checksum(text: &str) -> String {
-    format!(
-        "{:016x}",
-        text.bytes()
-            .fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| (hash
-                ^ u64::from(byte))
-            .wrapping_mul(0x100_0000_01b3))
-    )
+    let mut hash: u64 = 0xcbf2_9ce4_8422_2325;
+    for byte in text.bytes() {
+        hash ^= u64::from(byte);
+        hash = hash.wrapping_mul(0x100_0000_01b3);
+    }
+    format!("{hash:016x}")
 }
 
 #[cfg(test)]
