@@ -1,14 +1,17 @@
-//! What a plugin needs in a cluster: a spec, a service account, RBAC and a place for its module.
-//! Nothing here does I/O.
+//! Works out what a plugin needs in a cluster: its WasmController or WasmPolicy, a service account,
+//! RBAC and a ConfigMap for its module. Nothing here does I/O.
 
 mod access;
 mod name;
 mod rbac;
 mod request;
 
-pub use access::{Access, access};
 use anyhow::Result;
 use base64::prelude::*;
+use k8s_openapi::{
+    api::{core::v1::ServiceAccount, rbac::v1::Subject},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
 use oarlock_core::{
     api::{API_VERSION, ConfigMapSource},
     model::{Digest, View},
@@ -16,13 +19,15 @@ use oarlock_core::{
 use serde_json::{Value, json};
 
 use crate::module;
+pub use access::{Access, access};
 pub use name::ResourceName;
 pub use request::{Dropped, Request};
 
 /// The API server's limit on a ConfigMap's data.
 const LARGEST_CONFIG_MAP: usize = 1 << 20;
 
-/// The kinds that `load` labels as a target's, in the order in which `unload` removes them.
+/// The kinds of object that `load` creates and labels for a controller or policy, in the order in
+/// which `unload` removes them. Each entry is an API version, a kind, and whether it is namespaced.
 pub const PARTS: [(&str, &str, bool); 6] = [
     (rbac::API_VERSION, "ClusterRoleBinding", false),
     (rbac::API_VERSION, "RoleBinding", true),
@@ -32,25 +37,35 @@ pub const PARTS: [(&str, &str, bool); 6] = [
     ("v1", "ConfigMap", true),
 ];
 
+/// Builds the objects that `load` applies for one controller or policy.
 pub struct Install<'a> {
     pub target: &'a ResourceName,
     pub host_namespace: &'a str,
 }
 
 impl Install<'_> {
-    fn metadata(&self, name: &str, namespace: Option<&str>) -> Value {
-        let mut metadata = json!({"name": name, "labels": {self.target.label(): self.target.name}});
-        namespace.inspect(|namespace| metadata["namespace"] = (*namespace).into());
-        metadata
+    fn metadata(&self, name: &str, namespace: Option<&str>) -> ObjectMeta {
+        ObjectMeta {
+            name: Some(name.into()),
+            namespace: namespace.map(str::to_owned),
+            labels: Some([(self.target.label(), self.target.name.clone())].into()),
+            ..ObjectMeta::default()
+        }
     }
 
     /// A WasmController or WasmPolicy with nothing in it yet.
     pub fn blank(&self) -> Value {
-        json!({"apiVersion": API_VERSION, "kind": self.target.kind(), "metadata": {"name": self.target.name}, "spec": {}})
+        json!({
+            "apiVersion": API_VERSION,
+            "kind": self.target.kind(),
+            "metadata": {"name": self.target.name},
+            "spec": {},
+        })
     }
 
-    /// Named by its content, so that a new module never overwrites one that still serves. The error
-    /// is the size of a module that does not fit.
+    /// Returns a ConfigMap that holds the gzipped module. Its name includes the digest, so that a
+    /// new module never overwrites one that still serves. If the module does not fit, the inner
+    /// error is its gzipped size.
     pub fn config_map(&self, digest: Digest, bytes: &[u8]) -> Result<Result<Value, usize>> {
         let zipped = module::zip(bytes)?;
         if zipped.len() > LARGEST_CONFIG_MAP {
@@ -61,43 +76,47 @@ impl Install<'_> {
             Some(self.host_namespace),
         );
         let data = json!({ConfigMapSource::default_key(): BASE64_STANDARD.encode(zipped)});
-        Ok(Ok(
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": data}),
-        ))
+        Ok(Ok(json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": metadata,
+            "binaryData": data,
+        })))
     }
 
-    /// The service account and its rights, for the resource as it is to be stored.
+    /// Returns the service account, roles and bindings that `resource` needs. `resource` is the
+    /// WasmController or WasmPolicy as it will be stored.
     pub fn rights(
         &self,
         resource: &Value,
         finalizes: bool,
         kinds: &dyn View,
     ) -> Result<Vec<Value>> {
-        let default = self.target.account();
+        let default_account = self.target.account();
         let account = resource["spec"]["serviceAccountName"]
             .as_str()
-            .unwrap_or(&default);
-        let name = format!("oarlock:{}", self.target.to_string().replace('/', ":"));
-        // One that an administrator has named is theirs to make and to remove.
-        let own = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": self.metadata(account, Some(self.host_namespace)), "automountServiceAccountToken": false});
-        let mut objects = Vec::from_iter((account == default).then_some(own));
+            .unwrap_or(&default_account);
+
+        let mut objects = Vec::new();
+        // An administrator who names another service account also creates and removes it.
+        if account == default_account {
+            objects.push(serde_json::to_value(ServiceAccount {
+                metadata: self.metadata(account, Some(self.host_namespace)),
+                automount_service_account_token: Some(false),
+                ..ServiceAccount::default()
+            })?);
+        }
+
+        let role_name = format!("oarlock:{}", self.target.to_string().replace('/', ":"));
+        let subject = Subject {
+            kind: "ServiceAccount".into(),
+            name: account.into(),
+            namespace: Some(self.host_namespace.into()),
+            api_group: None,
+        };
         for (namespace, rules) in rbac::rules(resource, self.host_namespace, finalizes, kinds)? {
-            let (metadata, kind) = (
-                self.metadata(&name, namespace.as_deref()),
-                if namespace.is_some() {
-                    "Role"
-                } else {
-                    "ClusterRole"
-                },
-            );
-            objects.push(
-                json!({"apiVersion": rbac::API_VERSION, "kind": kind, "metadata": metadata, "rules": rules}),
-            );
-            objects.push(json!({
-                "apiVersion": rbac::API_VERSION, "kind": format!("{kind}Binding"), "metadata": metadata,
-                "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name},
-                "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": self.host_namespace}],
-            }));
+            let metadata = self.metadata(&role_name, namespace.as_deref());
+            objects.extend(rbac::role_and_binding(metadata, rules, subject.clone())?);
         }
         Ok(objects)
     }

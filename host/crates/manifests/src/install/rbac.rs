@@ -1,21 +1,28 @@
-//! The least RBAC under which a controller or policy can use its grant.
+//! Works out the least RBAC that a controller or policy needs to use its grant.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use k8s_openapi::{
+    api::rbac::v1::{
+        ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject,
+    },
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
 use oarlock_core::{
     api::{ChildRule, WasmController},
     model::{Grant, GroupKind, Namespaces, OtherControllers, View, grant_of, marks},
 };
-use serde_json::{Value, json};
+use serde_json::{Value, to_value};
 
 use super::Request;
 
 pub const API_VERSION: &str = "rbac.authorization.k8s.io/v1";
+const API_GROUP: &str = "rbac.authorization.k8s.io";
 const READ: [&str; 3] = ["get", "list", "watch"];
 
-/// By namespace; `None` is the whole cluster.
-type Rules = BTreeMap<Option<String>, Vec<Value>>;
+/// The rules for each namespace. The key `None` holds the cluster-wide rules.
+type Rules = BTreeMap<Option<String>, Vec<PolicyRule>>;
 
 struct Builder<'a> {
     rules: Rules,
@@ -23,29 +30,38 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
+    /// A kind whose scope is unknown is taken to be namespaced.
     fn is_namespaced(&self, kind: &GroupKind) -> bool {
         self.kinds.is_namespaced(kind) != Some(false)
     }
 
+    /// Adds a rule to each of `namespaces`, or cluster-wide if the kind is cluster-scoped.
+    /// `subresource` is empty or starts with a slash. Empty `names` allow every name.
     fn allow(
         &mut self,
         namespaces: &Namespaces,
         kind: &GroupKind,
-        part: &str,
+        subresource: &str,
         verbs: &[&str],
         names: &[String],
     ) {
-        let mut rule = json!({"apiGroups": [*kind.group], "resources": [self.kinds.plural(kind) + part], "verbs": verbs});
-        if !names.is_empty() {
-            rule["resourceNames"] = json!(names);
-        }
-        for namespace in if self.is_namespaced(kind) {
+        let rule = PolicyRule {
+            api_groups: Some(vec![kind.group.to_string()]),
+            resources: Some(vec![self.kinds.plural(kind) + subresource]),
+            resource_names: (!names.is_empty()).then(|| names.to_vec()),
+            verbs: verbs.iter().map(|verb| (*verb).to_owned()).collect(),
+            non_resource_urls: None,
+        };
+        let scopes = if self.is_namespaced(kind) {
             namespaces.each()
         } else {
             vec![None]
-        } {
+        };
+        for namespace in scopes {
             let rules = self.rules.entry(namespace.map(str::to_owned)).or_default();
-            rules.extend((!rules.contains(&rule)).then(|| rule.clone()));
+            if !rules.contains(&rule) {
+                rules.push(rule.clone());
+            }
         }
     }
 
@@ -62,8 +78,12 @@ impl Builder<'_> {
     }
 
     fn allow_controller(&mut self, controller: &WasmController, grant: &Grant, finalizes: bool) {
-        let (parent, kind) = (&grant.parent, grant.parent.group_kind());
+        let parent = &grant.parent;
+        let kind = parent.group_kind();
         let namespaced = self.is_namespaced(&kind);
+
+        // A namespaced parent cannot own a child that is cluster-scoped or in another namespace, so
+        // the host needs a finalizer on the parent to delete such a child.
         let is_unowned = |rule: &ChildRule| {
             !self.is_namespaced(&rule.group_kind())
                 || rule.namespaces.iter().any(|pattern| pattern != ".")
@@ -76,37 +96,37 @@ impl Builder<'_> {
             .any(|name| name == marks::RELEASE_PARENTS);
         let needs_finalizer =
             finalizes || has_finalizers || (namespaced && grant.children.iter().any(is_unowned));
-        // A finalizer must be removable where the controller no longer watches, and in a namespace that
-        // is being deleted with its RoleBindings.
+
+        // Finalizers need cluster-wide rights. The host must be able to remove one in a namespace
+        // that it has stopped watching, and in one that is being deleted with its RoleBindings.
         let reach = if grant.decorates() && !needs_finalizer {
             Namespaces::listed(&parent.watch_namespaces)
         } else {
             Namespaces::All
         };
-        let patches = !grant.decorates()
+        let patches_parents = !grant.decorates()
             || needs_finalizer
             || !parent.allow_labels.is_empty()
             || !parent.allow_annotations.is_empty();
-        let verbs: Vec<_> = READ
-            .into_iter()
-            .chain(patches.then_some("patch"))
-            .chain(parent.allow_delete.then_some("delete"))
-            .collect();
+        let mut verbs = READ.to_vec();
+        if patches_parents {
+            verbs.push("patch");
+        }
+        if parent.allow_delete {
+            verbs.push("delete");
+        }
         self.allow(&reach, &kind, "", &verbs, &[]);
-        // Some clusters ask for this of whoever sets blockOwnerDeletion.
+
+        // Some clusters require this right to set blockOwnerDeletion in an owner reference.
         self.allow(&reach, &kind, "/finalizers", &["update"], &[]);
         if !grant.decorates() {
             self.allow(&reach, &kind, "/status", &["patch"], &[]);
         }
+        // Only a group with a dot in its name can be defined by a CRD.
         if kind.group.contains('.') {
             let crds = GroupKind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
-            self.allow(
-                &Namespaces::All,
-                &crds,
-                "",
-                &["get"],
-                &[format!("{}.{}", self.kinds.plural(&kind), kind.group)],
-            );
+            let crd_name = format!("{}.{}", self.kinds.plural(&kind), kind.group);
+            self.allow(&Namespaces::All, &crds, "", &["get"], &[crd_name]);
         }
 
         for (rules, verbs) in [
@@ -127,38 +147,145 @@ impl Builder<'_> {
     }
 }
 
+/// Returns the rules that `resource`, a WasmController or WasmPolicy, needs. `finalizes` says
+/// whether its plugin exports `finalizer`.
 pub fn rules(
     resource: &Value,
     host_namespace: &str,
     finalizes: bool,
     kinds: &dyn View,
 ) -> Result<Rules> {
-    let (mut builder, granted) = (
-        Builder {
-            rules: Rules::new(),
-            kinds,
-        },
-        Request::granted_by(resource),
-    );
+    let granted = Request::granted_by(resource);
+    let mut builder = Builder {
+        rules: Rules::new(),
+        kinds,
+    };
     if resource["kind"] == "WasmController" {
         let controller: WasmController = serde_json::from_value(resource.clone())?;
-        builder.allow_controller(
-            &controller,
-            &grant_of(&controller, &OtherControllers::default(), host_namespace),
-            finalizes,
-        );
+        let grant = grant_of(&controller, &OtherControllers::default(), host_namespace);
+        builder.allow_controller(&controller, &grant, finalizes);
     } else {
-        builder.allow_reads(
-            &Grant {
-                host_namespace: host_namespace.into(),
-                reads: granted.reads,
-                ..Grant::default()
-            },
-            true,
-        );
+        let grant = Grant {
+            host_namespace: host_namespace.into(),
+            reads: granted.reads,
+            ..Grant::default()
+        };
+        builder.allow_reads(&grant, true);
     }
     for rule in granted.rbac_rules {
-        builder.rules.entry(None).or_default().push(json!(rule));
+        builder.rules.entry(None).or_default().push(rule);
     }
     Ok(builder.rules)
+}
+
+/// Returns a Role and a RoleBinding that give `rules` to `subject`, or a ClusterRole and a
+/// ClusterRoleBinding if `metadata` has no namespace. Both objects get the same metadata.
+pub fn role_and_binding(
+    metadata: ObjectMeta,
+    rules: Vec<PolicyRule>,
+    subject: Subject,
+) -> Result<[Value; 2]> {
+    let name = metadata.name.clone().unwrap_or_default();
+    let role_ref = |kind: &str| RoleRef {
+        api_group: API_GROUP.into(),
+        kind: kind.into(),
+        name,
+    };
+    if metadata.namespace.is_some() {
+        let role = Role {
+            metadata: metadata.clone(),
+            rules: Some(rules),
+        };
+        let binding = RoleBinding {
+            metadata,
+            role_ref: role_ref("Role"),
+            subjects: Some(vec![subject]),
+        };
+        Ok([to_value(role)?, to_value(binding)?])
+    } else {
+        let role = ClusterRole {
+            metadata: metadata.clone(),
+            rules: Some(rules),
+            aggregation_rule: None,
+        };
+        let binding = ClusterRoleBinding {
+            metadata,
+            role_ref: role_ref("ClusterRole"),
+            subjects: Some(vec![subject]),
+        };
+        Ok([to_value(role)?, to_value(binding)?])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use oarlock_core::{guest::PluginType, model::Snapshot};
+    use serde_json::json;
+
+    use crate::install::{Install, ResourceName};
+
+    /// Compares text, because users keep the output of `load --dry-run` in git.
+    #[test]
+    fn the_objects_print_with_sorted_keys_and_no_unset_fields() {
+        let target = ResourceName::new(PluginType::Policy, "p").unwrap();
+        let install = Install {
+            target: &target,
+            host_namespace: "host",
+        };
+        let mut resource = install.blank();
+        resource["spec"]["reads"] = json!([
+            {"apiVersion": "v1", "kind": "Secret", "namespaces": ["shop"], "names": ["a"]},
+            {"apiVersion": "v1", "kind": "Pod", "namespaces": ["*"]},
+        ]);
+        let objects = install
+            .rights(&resource, false, &Snapshot::default())
+            .unwrap();
+
+        let labels = json!({"oarlock.dev/for-policy": "p"});
+        let cluster_wide = json!({"labels": labels, "name": "oarlock:policy:p"});
+        let in_shop = json!({"labels": labels, "name": "oarlock:policy:p", "namespace": "shop"});
+        let verbs = json!(["get", "list", "watch"]);
+        let role = |kind: &str, metadata: &serde_json::Value, rule| {
+            json!({
+                "apiVersion": "rbac.authorization.k8s.io/v1",
+                "kind": kind,
+                "metadata": metadata,
+                "rules": [rule],
+            })
+        };
+        let binding = |kind: &str, metadata: &serde_json::Value| {
+            json!({
+                "apiVersion": "rbac.authorization.k8s.io/v1",
+                "kind": format!("{kind}Binding"),
+                "metadata": metadata,
+                "roleRef": {
+                    "apiGroup": "rbac.authorization.k8s.io",
+                    "kind": kind,
+                    "name": "oarlock:policy:p",
+                },
+                "subjects": [{"kind": "ServiceAccount", "name": "policy-p", "namespace": "host"}],
+            })
+        };
+        let account = json!({
+            "apiVersion": "v1",
+            "automountServiceAccountToken": false,
+            "kind": "ServiceAccount",
+            "metadata": {"labels": labels, "name": "policy-p", "namespace": "host"},
+        });
+        let pods = json!({"apiGroups": [""], "resources": ["pods"], "verbs": verbs});
+        let secret = json!({
+            "apiGroups": [""],
+            "resourceNames": ["a"],
+            "resources": ["secrets"],
+            "verbs": verbs,
+        });
+        let expected = json!([
+            account,
+            role("ClusterRole", &cluster_wide, pods),
+            binding("ClusterRole", &cluster_wide),
+            role("Role", &in_shop, secret),
+            binding("Role", &in_shop),
+        ]);
+        assert_eq!(json!(objects).to_string(), expected.to_string());
+    }
 }
