@@ -1,7 +1,7 @@
 //! Oarlock: a Kubernetes operator that runs reconcile logic as sandboxed WebAssembly plugins.
 //!
-//! [`cli`] has the commands, and [`operator`] is the host that `oarlock run` starts. All that they share is
-//! in the crates under `crates/`; docs/architecture.md has the map.
+//! [`cli`] has the commands, and [`operator`] is the host that `oarlock run` starts. The code that
+//! they share is in the crates under `crates/`; docs/architecture.md has the map.
 
 mod cli;
 mod operator;
@@ -11,7 +11,8 @@ mod operator;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    // Freed pages go back at once. Holding them would keep the peak of a large list resident.
+    // Return freed pages to the OS at once. Otherwise the memory that a large list took at its
+// peak would stay resident.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     cli::main()
 }

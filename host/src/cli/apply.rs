@@ -1,4 +1,4 @@
-//! Applies manifests with the caller's rights.
+//! Applies manifests with the user's own credentials.
 
 use anyhow::{Context, Result};
 use oarlock_core::model::{Object, ObjectKey};
@@ -7,16 +7,12 @@ use serde_json::Value;
 
 use super::target::MANAGER;
 
+/// Returns the API resource and the key by which to request a manifest, without using discovery.
 pub fn address(object: &Value) -> Result<(Resource, ObjectKey)> {
     let object = Object::parse(object.clone())?;
-    Ok((
-        Resource::known(
-            &object.api_version,
-            &object.key.kind.kind,
-            !object.key.namespace.is_empty(),
-        ),
-        object.key.clone(),
-    ))
+    let is_namespaced = !object.key.namespace.is_empty();
+    let resource = Resource::known(&object.api_version, &object.key.kind.kind, is_namespaced);
+    Ok((resource, object.key.clone()))
 }
 
 pub async fn apply_all(api: &Api, objects: impl IntoIterator<Item = &Value>) -> Result<()> {

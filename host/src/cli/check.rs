@@ -1,19 +1,19 @@
-//! `oarlock check`.
+//! `oarlock check` runs a policy on objects from files, and prints its verdicts.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use oarlock_core::{
     guest::{Guest, PluginType},
-    model::text,
+    model::{Object, text},
 };
-use oarlock_engine::offline::verdicts;
+use oarlock_engine::{Judgement, offline::verdicts};
 use oarlock_manifests::files::to_yaml;
 use serde_json::json;
 
 use super::{
     Global, Outcome,
     inputs::Flags,
-    output::{DIM, GREEN, Output, PLAIN, RED, YELLOW, difference, log_line, paint},
+    output::{DIM, GREEN, Output, PLAIN, RED, YELLOW, difference, log_line, paint, warn},
 };
 
 /// Print a policy's verdict on each object; needs no cluster
@@ -43,48 +43,63 @@ impl Args {
                 .iter()
                 .filter_map(|verdict| verdict.judgement.as_ref())
         };
-        judgements()
-            .flat_map(|judgement| &judgement.log)
-            .for_each(|line| note!("{}", log_line(line)));
-        if !self.output.report(
-            &json!({"results": verdicts.iter().map(|verdict| verdict.to_value()).collect::<Vec<_>>()}),
-        ) {
+
+        for line in judgements().flat_map(|judgement| &judgement.log) {
+            note!("{}", log_line(line));
+        }
+        let results: Vec<_> = verdicts.iter().map(|verdict| verdict.to_value()).collect();
+        if !self.output.report(&json!({"results": results})) {
             for verdict in &verdicts {
-                let style = match verdict.word() {
-                    "allowed" => GREEN,
-                    "skipped" => DIM,
-                    "denied" | "failed" => RED,
-                    _ => YELLOW,
-                };
-                say!("{}: {}", paint(PLAIN, &verdict.object.key), paint(style, verdict.word()));
-                let Some(judgement) = &verdict.judgement else { continue };
-                judgement.denials.iter().for_each(|denial| say!("  {denial}"));
-                judgement.warnings.iter().for_each(|warning| say!("  warning: {warning}"));
-                let changes = judgement
-                    .replacement
-                    .iter()
-                    .flat_map(|new| difference(&to_yaml(&verdict.object.value()), &to_yaml(new)));
-                changes.for_each(|line| say!("  {line}"));
+                print_verdict(&verdict.object, verdict.word(), verdict.judgement.as_ref());
             }
         }
-        let skipped = verdicts
+
+        let skipped: Vec<_> = verdicts
             .iter()
-            .filter(|verdict| verdict.judgement.is_none());
-        let kinds: BTreeSet<_> = skipped
-            .clone()
-            .map(|verdict| verdict.object.key.kind.to_string())
+            .filter(|verdict| verdict.judgement.is_none())
+            .map(|verdict| &verdict.object)
             .collect();
-        if !kinds.is_empty() {
-            let objects = text::count(skipped.count(), "object was", "objects were");
-            let kinds = Vec::from_iter(kinds).join(", ");
-            note!(
-                "{}",
-                paint(
-                    YELLOW,
-                    format!("{objects} not judged, since the policy does not match them: {kinds}")
-                )
-            );
-        }
+        warn_of_skipped(&skipped);
         Ok(judgements().all(|judgement| judgement.denials.is_empty()))
+    }
+}
+
+fn print_verdict(object: &Object, verdict: &str, judgement: Option<&Judgement>) {
+    let style = match verdict {
+        "allowed" => GREEN,
+        "skipped" => DIM,
+        "denied" | "failed" => RED,
+        _ => YELLOW,
+    };
+    say!("{}: {}", paint(PLAIN, &object.key), paint(style, verdict));
+
+    let Some(judgement) = judgement else {
+        return;
+    };
+    for denial in &judgement.denials {
+        say!("  {denial}");
+    }
+    for warning in &judgement.warnings {
+        say!("  warning: {warning}");
+    }
+    if let Some(replacement) = &judgement.replacement {
+        for line in difference(&to_yaml(&object.value()), &to_yaml(replacement)) {
+            say!("  {line}");
+        }
+    }
+}
+
+/// Names the kinds of the objects that the policy did not match, if there are any.
+fn warn_of_skipped(skipped: &[&Object]) {
+    let kinds: BTreeSet<_> = skipped
+        .iter()
+        .map(|object| object.key.kind.to_string())
+        .collect();
+    if !kinds.is_empty() {
+        let objects = text::count(skipped.len(), "object was", "objects were");
+        let kinds = Vec::from_iter(kinds).join(", ");
+        warn(format!(
+            "{objects} not judged, since the policy does not match them: {kinds}"
+        ));
     }
 }

@@ -50,37 +50,35 @@ pub struct Global {
     cache_dir: Option<PathBuf>,
 }
 
-/// A PLUGIN argument, loaded.
+/// The plugin that a PLUGIN argument names, compiled, with the bytes of its module.
 pub struct Opened {
     pub plugin: Arc<Plugin>,
     pub module: Vec<u8>,
-    /// Set if it came from a registry.
+    /// The OCI reference, if the module came from a registry.
     pub image: Option<String>,
 }
 
 impl Global {
-    /// With the namespace that the context names.
-    pub async fn connect_in(&self) -> Result<(Api, String)> {
+    async fn kube_config(&self) -> Result<kube::Config> {
         let options = KubeConfigOptions {
             context: self.context.clone(),
             ..KubeConfigOptions::default()
         };
-        let config = async {
-            anyhow::Ok(match (&self.kubeconfig, &self.context) {
-                (Some(path), _) => {
-                    kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options)
-                        .await?
-                }
-                (None, None)
-                    if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
-                        && std::env::var_os("KUBECONFIG").is_none() =>
-                {
-                    kube::Config::infer().await?
-                }
-                (None, _) => kube::Config::from_kubeconfig(&options).await?,
-            })
+        let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+            && std::env::var_os("KUBECONFIG").is_none();
+        let config = match (&self.kubeconfig, &self.context) {
+            (Some(path), _) => {
+                kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
+            }
+            (None, None) if is_in_pod => kube::Config::infer().await?,
+            (None, _) => kube::Config::from_kubeconfig(&options).await?,
         };
-        let config = config.await.map_err(|error| {
+        Ok(config)
+    }
+
+    /// Connects to the cluster. Also returns the default namespace of the kubeconfig's context.
+    pub async fn connect_in(&self) -> Result<(Api, String)> {
+        let config = self.kube_config().await.map_err(|error| {
             anyhow::anyhow!("no cluster is configured: {error}; set KUBECONFIG or --kubeconfig")
         })?;
         let namespace = config.default_namespace.clone();
@@ -95,7 +93,7 @@ impl Global {
         DiskCache::open(self.cache_dir.clone())
     }
 
-    /// With the caller's Docker credentials.
+    /// The settings for OCI registries. Credentials come from the user's Docker config.
     pub fn registries(&self) -> Result<Registries> {
         let read = |path: &PathBuf| {
             std::fs::read(path).with_context(|| format!("--registry-ca {}", path.display()))
@@ -109,11 +107,10 @@ impl Global {
     }
 
     pub fn sources(&self, api: &Api) -> Result<Sources> {
-        let (api, namespace) = (api.clone(), self.host_namespace.clone());
         let plugin_dir = std::env::var_os("OARLOCK_PLUGIN_DIR").map(PathBuf::from);
         Ok(Sources {
-            api,
-            namespace,
+            api: api.clone(),
+            namespace: self.host_namespace.clone(),
             plugin_dir,
             registries: self.registries()?,
             cache: self.cache(),
@@ -121,31 +118,28 @@ impl Global {
         })
     }
 
+    /// Reads or pulls a PLUGIN argument and compiles it. Fails if it is not of `plugin_type`, when
+    /// that is given.
     pub async fn open(&self, argument: &str, plugin_type: Option<PluginType>) -> Result<Opened> {
         let _spinner = spinner(&format!("loading {argument}"));
-        let (image, cache) = (
-            argument.strip_prefix("oci://").map(str::to_owned),
-            self.cache(),
-        );
+        let image = argument.strip_prefix("oci://").map(str::to_owned);
+        let cache = self.cache();
         let open = async {
             let module = match image.clone() {
                 Some(image) => {
-                    self.registries()?
-                        .open(
-                            &OciSource {
-                                image,
-                                ..OciSource::default()
-                            },
-                            None,
-                        )?
-                        .pull(None, &cache)
-                        .await?
-                        .module
+                    let source = OciSource {
+                        image,
+                        ..OciSource::default()
+                    };
+                    let repository = self.registries()?.open(&source, None)?;
+                    repository.pull(None, &cache).await?.module
                 }
                 None => module::read(argument.as_ref())?,
             };
             let plugin = Runtime::new(cache.clone())?.load(&module).await?;
-            plugin_type.map_or(Ok(()), |plugin_type| plugin.require(plugin_type))?;
+            if let Some(plugin_type) = plugin_type {
+                plugin.require(plugin_type)?;
+            }
             anyhow::Ok(Opened {
                 plugin,
                 module,

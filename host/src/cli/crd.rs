@@ -13,17 +13,18 @@ use super::{
     target::{MANAGER, POLL},
 };
 
-/// Fails if applying it would lose values that parents may have.
+/// Fails if applying the CRD would lose values that existing parents may have.
 pub async fn check(api: &Api, crd: &Value) -> Result<()> {
-    widened(api, crd).await.map(drop)
+    merge_with_live(api, crd).await.map(drop)
 }
 
 /// Whether applying it would change a CRD that `load` did not make.
 pub async fn takes_over(api: &Api, crd: &Value) -> Result<bool> {
-    let ((resource, key), (crd, live)) = (address(crd)?, widened(api, crd).await?);
-    if live.is_null()
-        || items(&live["metadata"]["managedFields"]).any(|entry| entry["manager"] == MANAGER)
-    {
+    let (resource, key) = address(crd)?;
+    let (crd, live) = merge_with_live(api, crd).await?;
+    let is_ours =
+        items(&live["metadata"]["managedFields"]).any(|entry| entry["manager"] == MANAGER);
+    if live.is_null() || is_ours {
         return Ok(false);
     }
     let applied = api
@@ -33,27 +34,24 @@ pub async fn takes_over(api: &Api, crd: &Value) -> Result<bool> {
     Ok(applied["spec"] != live["spec"])
 }
 
-/// Returns once the kind is served.
+/// Applies the CRD, merged with the live one, and waits until the API server serves its kind.
 pub async fn apply(api: &Api, crd: &Value) -> Result<()> {
-    let ((resource, key), (crd, _)) = (address(crd)?, widened(api, crd).await?);
+    let (resource, key) = address(crd)?;
+    let (crd, _) = merge_with_live(api, crd).await?;
     apply_all(api, [&crd]).await?;
+
     let spec = &crd["spec"];
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let (version, kind) = (
-        format!(
-            "{}/{}",
-            text(&spec["group"]),
-            text(&spec["versions"][0]["name"])
-        ),
-        text(&spec["names"]["kind"]),
+    let version = format!(
+        "{}/{}",
+        text(&spec["group"]),
+        text(&spec["versions"][0]["name"])
     );
+    let kind = text(&spec["names"]["kind"]);
     let served = async {
         loop {
-            match api
-                .get(&resource, &key)
-                .await?
-                .map(|live| Health::of(&key.kind, &live))
-            {
+            let live = api.get(&resource, &key).await?;
+            match live.map(|live| Health::of(&key.kind, &live)) {
                 Some(Health::Failed(cause)) => bail!("{key} is not accepted: {cause}"),
                 Some(Health::Ready)
                     if spec["versions"][0]["served"] != true
@@ -70,8 +68,8 @@ pub async fn apply(api: &Api, crd: &Value) -> Result<()> {
         .with_context(|| format!("{key} is not established"))?
 }
 
-/// The CRD as it is to be applied, and the live one or null.
-async fn widened(api: &Api, crd: &Value) -> Result<(Value, Value)> {
+/// Returns the CRD to apply, and the live CRD, which is null if there is none.
+async fn merge_with_live(api: &Api, crd: &Value) -> Result<(Value, Value)> {
     let (resource, key) = address(crd)?;
     let live = api.get(&resource, &key).await?.unwrap_or_default();
     Ok((merged(crd, &live)?, live))

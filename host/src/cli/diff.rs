@@ -1,4 +1,4 @@
-//! `oarlock diff`.
+//! `oarlock diff` rehearses a plugin on a controller's parents, and prints what would change.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -18,7 +18,7 @@ use serde_json::json;
 use super::{
     Global, Outcome,
     live::{Live, controllers},
-    output::{BOLD, DIM, GREEN, Output, PLAIN, RED, YELLOW, paint, spinner},
+    output::{BOLD, DIM, GREEN, Output, PLAIN, RED, YELLOW, paint, spinner, warn},
     target::Target,
 };
 
@@ -54,60 +54,49 @@ impl Args {
             "{target} has no parents; try a policy with `oarlock check`"
         );
         let mut object = object.with_context(|| format!("{target} is not loaded"))?;
+
+        // Rehearse under the grant that `oarlock load` would store.
         let granted = json!(Request::granted_by(&object));
         Request::of(&plugin.description, PluginType::Reconciler)
             .merge_into(&mut object, Dropped::Kept)?;
         if granted != json!(Request::granted_by(&object)) {
-            note!(
-                "{}",
-                paint(
-                    YELLOW,
-                    "it asks for more than is granted; this is what it would do once `oarlock load` has granted that"
-                )
+            warn(
+                "it asks for more than is granted; this is what it would do once `oarlock load` has granted that",
             );
         }
         let controller: WasmController = serde_json::from_value(object)?;
-        let config = self
-            .config
-            .as_deref()
-            .map_or(Ok(controller.spec.config.clone()), files::settings)?;
-        let (candidate, record) = (
-            Revision::new(plugin, &config)?,
-            controller
-                .status
-                .as_ref()
-                .and_then(|status| status.current.clone()),
-        );
+        let config = match &self.config {
+            Some(path) => files::settings(path)?,
+            None => controller.spec.config.clone(),
+        };
+        let candidate = Revision::new(plugin, &config)?;
+        let record = controller
+            .status
+            .as_ref()
+            .and_then(|status| status.current.clone());
 
-        let live = Arc::new(Live::open(global, &api, controller, &controllers(&api).await?).await?);
+        let all = controllers(&api).await?;
+        let live = Arc::new(Live::open(global, &api, controller, &all).await?);
         let mut current = None;
         if let Some(record) = &record {
-            let warn = |error: &anyhow::Error| {
-                note!(
-                    "{}",
-                    paint(
-                        YELLOW,
-                        format!("comparing with the live children alone: {error:#}")
-                    )
-                )
-            };
-            current = live.recall(record).await.inspect_err(warn).ok();
+            match live.recall(record).await {
+                Ok(revision) => current = Some(revision),
+                Err(error) => warn(format!("comparing with the live children alone: {error:#}")),
+            }
         }
-        let (parents, now) = (
-            live.caches
-                .parents
-                .iter()
-                .flat_map(|cache| cache.all())
-                .collect::<Vec<_>>(),
-            jiff::Timestamp::now(),
-        );
-        let (mut tally, mut groups, total, progress) = (
-            Tally::default(),
-            Groups::default(),
-            parents.len(),
-            spinner("rehearsing"),
-        );
-        let each = |effect: Effect| {
+
+        let parents: Vec<_> = live
+            .caches
+            .parents
+            .iter()
+            .flat_map(|cache| cache.all())
+            .collect();
+        let total = parents.len();
+        let now = jiff::Timestamp::now();
+        let mut tally = Tally::default();
+        let mut groups = Groups::default();
+        let progress = spinner("rehearsing");
+        let on_effect = |effect: Effect| {
             tally.add(&effect);
             groups.add(&effect);
             progress.set_message(format!(
@@ -119,15 +108,25 @@ impl Args {
             parents,
             move |parent| live.input(&candidate, parent, now),
             current,
-            each,
+            on_effect,
         )
         .await?;
         drop(progress);
 
-        let (sum, groups) = (tally.finish(), groups.finish());
-        let report = json!({"parents": sum.parents, "create": sum.create, "update": sum.update, "delete": sum.delete, "failed": sum.failed, "groups": groups});
+        let sum = tally.finish();
+        let groups = groups.finish();
+        let report = json!({
+            "parents": sum.parents,
+            "create": sum.create,
+            "update": sum.update,
+            "delete": sum.delete,
+            "failed": sum.failed,
+            "groups": groups,
+        });
         if !self.output.report(&report) {
-            groups.iter().for_each(print);
+            for group in &groups {
+                print_group(group);
+            }
             let counts = format!(
                 "{} to create, {} to update, {} to delete or recreate, {} failing",
                 sum.create, sum.update, sum.delete, sum.failed
@@ -146,11 +145,9 @@ impl Args {
     }
 }
 
-fn print(group: &Group) {
-    let (count, subject) = (
-        text::count(group.parents, "parent", "parents"),
-        &group.subject,
-    );
+fn print_group(group: &Group) {
+    let count = text::count(group.parents, "parent", "parents");
+    let subject = &group.subject;
     let (style, headline) = match group.action {
         "fail" => (RED, format!("{count} would fail: {subject}")),
         _ if group.is_unretained => (RED, format!("{count}: a {subject} can now be deleted")),
@@ -159,32 +156,21 @@ fn print(group: &Group) {
         action => (RED, format!("{count}: a {subject} is {action}d")),
     };
     say!("{}", paint(style.bold(), headline));
-    say!(
-        "  {}",
-        paint(
-            DIM,
-            format!(
-                "{}{}",
-                group.names.join(", "),
-                if group.parents > group.names.len() {
-                    ", …"
-                } else {
-                    ""
-                }
-            )
-        )
-    );
+
+    let mut names = group.names.join(", ");
+    if group.parents > group.names.len() {
+        names += ", …";
+    }
+    say!("  {}", paint(DIM, names));
     say!("  {}", paint(PLAIN, &group.example));
+
     for Field { path, old, new } in group.fields.iter().take(SHOWN_FIELDS) {
         say!("    {}", paint(BOLD, path));
-        for (style, sign, value) in [(RED, '-', old), (GREEN, '+', new)]
-            .into_iter()
-            .filter(|(_, _, value)| !value.is_null())
-        {
-            say!(
-                "      {}",
-                paint(style, text::clipped(&format!("{sign} {value}"), 400))
-            );
+        for (style, sign, value) in [(RED, '-', old), (GREEN, '+', new)] {
+            if !value.is_null() {
+                let line = format!("{sign} {value}");
+                say!("      {}", paint(style, text::clipped(&line, 400)));
+            }
         }
     }
     if group.fields.len() > SHOWN_FIELDS {

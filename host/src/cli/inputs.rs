@@ -1,4 +1,4 @@
-//! The flags by which `render` and `check` are given their files.
+//! The flags that name the input files of `render` and `check`.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,7 @@ use anyhow::Result;
 use oarlock_engine::offline::{Inputs, Options};
 use oarlock_manifests::files;
 
-use super::output::{YELLOW, paint};
+use super::output::warn;
 
 /// What `render` and `check` have in common.
 #[derive(clap::Args)]
@@ -32,6 +32,7 @@ pub struct Flags {
 }
 
 impl Flags {
+    /// Reads the files. `children` are those of `render --children`.
     pub fn read(self, children: &[PathBuf]) -> Result<Inputs> {
         let all = self
             .filename
@@ -43,11 +44,12 @@ impl Flags {
             all.filter(|path| path.as_os_str() == "-").count() < 2,
             "standard input can stand for only one file"
         );
+
         let objects = |paths: &[PathBuf]| {
             let mut remarks = Vec::new();
             let objects = files::objects(paths, self.recursive, &mut remarks);
             for remark in remarks {
-                note!("{}", paint(YELLOW, remark));
+                warn(remark);
             }
             objects
         };

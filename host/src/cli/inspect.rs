@@ -1,4 +1,4 @@
-//! `oarlock inspect`.
+//! `oarlock inspect` prints a plugin's description and the access that it asks for.
 
 use oarlock_core::{guest::Guest, model::Snapshot};
 use oarlock_manifests::install::{Request, access};
@@ -24,20 +24,21 @@ pub struct Args {
 impl Args {
     pub async fn run(self, global: &Global) -> Outcome {
         let opened = global.open(&self.plugin, None).await?;
-        let (plugin, description) = (&opened.plugin, &opened.plugin.description);
+        let plugin = &opened.plugin;
+        let description = &plugin.description;
         let access = access(
             &Request::of(description, plugin.plugin_type()),
             &Snapshot::knowing(description),
         );
+
         let mut report = json!(description);
-        (report["sha256"], report["exports"], report["access"]) = (
-            plugin.digest.to_string().into(),
-            json!(plugin.exports()),
-            json!(access),
-        );
+        report["sha256"] = plugin.digest.to_string().into();
+        report["exports"] = json!(plugin.exports());
+        report["access"] = json!(access);
         if self.output.report(&report) {
             return Ok(true);
         }
+
         let settings = report["configSchema"]["properties"]
             .as_object()
             .into_iter()
@@ -54,17 +55,14 @@ impl Args {
                 say!("{label:9} {}", paint(PLAIN, text));
             }
         }
-        say!(
-            "Asks to:{}",
-            if access.is_empty() {
-                "  do nothing"
-            } else {
-                ""
-            }
-        );
-        access
-            .iter()
-            .for_each(|line| say!("{}", access_lines(line)));
+        if access.is_empty() {
+            say!("Asks to:  do nothing");
+        } else {
+            say!("Asks to:");
+        }
+        for line in &access {
+            say!("{}", access_lines(line));
+        }
         Ok(true)
     }
 }

@@ -1,4 +1,5 @@
-//! One controller's world as the caller may see it, to decide in without the host and without writing.
+//! Reads a controller's objects with the user's credentials, so that `diff` and `why` can call a
+//! plugin as the host would. It needs no running host, and writes nothing to the cluster.
 
 use std::sync::Arc;
 
@@ -13,10 +14,11 @@ use oarlock_sandbox::Runtime;
 
 use super::{
     Global,
-    output::{YELLOW, paint, spinner},
+    output::{spinner, warn},
 };
 use crate::operator::policy::namespaces_scope;
 
+/// One controller with its grant, its loaded caches, and the policies that judge its children.
 pub struct Live {
     pub controller: WasmController,
     pub grant: Arc<Grant>,
@@ -26,6 +28,7 @@ pub struct Live {
     runtime: Runtime,
 }
 
+/// Lists the WasmControllers, skipping any that cannot be parsed.
 pub async fn controllers(api: &Api) -> Result<Vec<WasmController>> {
     let listed = api
         .list(&Resource::own("WasmController"), "", "")
@@ -35,6 +38,12 @@ pub async fn controllers(api: &Api) -> Result<Vec<WasmController>> {
         .iter()
         .filter_map(|object| parse_resource(object).ok())
         .collect())
+}
+
+/// Starts the caches for a grant and waits until they have loaded. Later changes trigger nothing.
+async fn load_caches(api: &Api, grant: &Grant, parent: Option<&Resource>) -> Result<Arc<Caches>> {
+    let caches = Caches::start(api, grant, parent, &Caches::default(), |_| Arc::new(|_| {}));
+    loaded(caches).await
 }
 
 async fn loaded(caches: Caches) -> Result<Arc<Caches>> {
@@ -53,27 +62,17 @@ impl Live {
         all: &[WasmController],
     ) -> Result<Self> {
         let _spinner = spinner("reading the cluster");
-        let (grant, parent) = (
-            grant_of(
-                &controller,
-                &OtherControllers::of(&controller, all),
-                &global.host_namespace,
-            ),
-            &controller.spec.parent,
-        );
+        let others = OtherControllers::of(&controller, all);
+        let grant = grant_of(&controller, &others, &global.host_namespace);
+        let parent = &controller.spec.parent;
         let resource = api
             .find(&parent.api_version, &parent.kind)
             .await?
             .with_context(|| format!("the cluster serves no {}", parent.kind))?;
-        let caches = loaded(Caches::start(
-            api,
-            &grant,
-            Some(&resource),
-            &Caches::default(),
-            |_| Arc::new(|_| {}),
-        ))
-        .await?;
-        let (sources, runtime) = (global.sources(api)?, Runtime::new(global.cache())?);
+        let caches = load_caches(api, &grant, Some(&resource)).await?;
+
+        let sources = global.sources(api)?;
+        let runtime = Runtime::new(global.cache())?;
         let mut live = Self {
             controller,
             grant: Arc::new(grant),
@@ -84,16 +83,13 @@ impl Live {
         };
         match live.load_policies(api).await {
             Ok(policies) => live.policies = policies,
-            Err(error) => note!(
-                "{}",
-                paint(YELLOW, format!("the policies are left out: {error:#}"))
-            ),
+            Err(error) => warn(format!("the policies are left out: {error:#}")),
         }
         Ok(live)
     }
 
     async fn load_policies(&self, api: &Api) -> Result<Policies> {
-        let (mut all, mut policies) = (Vec::new(), Policies::default());
+        let mut all = Vec::new();
         for object in api.list(&Resource::own("WasmPolicy"), "", "").await? {
             let WasmPolicy { spec, status, .. } = parse_resource(&object)?;
             if !spec.applies_to.contains(&Target::Children) {
@@ -107,22 +103,17 @@ impl Live {
                 None => Err("no revision of it has loaded".into()),
             };
             let grant = Policy::grant(&object.key.name, &spec, &self.sources.namespace);
-            let view = loaded(Caches::start(api, &grant, None, &Caches::default(), |_| {
-                Arc::new(|_| {})
-            }))
-            .await?;
+            let view = load_caches(api, &grant, None).await?;
             all.push(Arc::new(Policy::new(grant, spec, revision, view)));
         }
+
+        let mut policies = Policies::default();
         if all
             .iter()
             .any(|policy| !policy.spec.matches.namespace_selector.is_empty())
         {
-            policies.namespaces = loaded(Caches::reading(Cache::signalling(
-                api,
-                namespaces_scope(),
-                || {},
-            )))
-            .await?;
+            let namespaces = Cache::signalling(api, namespaces_scope(), || {});
+            policies.namespaces = loaded(Caches::reading(namespaces)).await?;
         }
         Ok(Policies {
             all: all.into(),
@@ -130,6 +121,7 @@ impl Live {
         })
     }
 
+    /// Fetches and compiles a revision that is recorded in a resource's status.
     pub async fn recall(&self, record: &RevisionRecord) -> Result<Revision> {
         let module = self
             .sources
@@ -145,19 +137,13 @@ impl Live {
         parent: Object,
         now: jiff::Timestamp,
     ) -> DecisionInput {
-        let (revision, policies, grant, view) = (
-            revision.clone(),
-            self.policies.clone(),
-            self.grant.clone(),
-            self.caches.clone(),
-        );
         DecisionInput {
-            revision,
-            policies,
-            grant,
+            revision: revision.clone(),
+            policies: self.policies.clone(),
+            grant: self.grant.clone(),
             limits: self.controller.spec.limits,
             parent,
-            view,
+            view: self.caches.clone(),
             now,
             seed: Some(0),
             resync: false,

@@ -1,13 +1,14 @@
-//! `oarlock load`.
+//! `oarlock load` installs a plugin, or swaps it for another version.
 
 use std::{
     io::{IsTerminal, Write},
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
 use oarlock_core::{
+    api::ConfigMapSource,
     guest::{Guest, PluginType},
     model::{Snapshot, View},
 };
@@ -69,81 +70,91 @@ impl Args {
             self.dry_run || self.output.output.is_none(),
             "--output goes with --dry-run"
         );
-        if !self.watch {
-            return self.load(global).await;
+        if self.watch {
+            self.watch(global).await
+        } else {
+            self.load(global).await
         }
+    }
+
+    /// Loads the plugin whenever its files change, abandoning any load that is still under way.
+    async fn watch(&self, global: &Global) -> Outcome {
         ensure!(
             !self.plugin.starts_with("oci://"),
             "--watch follows a file; to follow a tag, set spec.plugin.oci.pollInterval"
         );
-        let stamp = || {
-            let files = [Path::new(&self.plugin)]
-                .into_iter()
-                .chain(self.config.as_deref());
-            files
-                .map(|file| {
-                    std::fs::metadata(file)
-                        .ok()
-                        .map(|it| (it.len(), it.modified().ok()))
-                })
-                .collect::<Vec<_>>()
-        };
         loop {
-            let loaded = stamp();
-            let changed = async {
-                // Until it has changed and then stood still, so that a build has finished writing.
-                let mut last = loaded.clone();
-                while std::mem::replace(&mut last, stamp()) != last
-                    || last == loaded
-                    || last[0].is_none()
-                {
-                    tokio::time::sleep(Duration::from_millis(200)).await;
-                }
-            };
+            let loaded = self.file_stamps();
             let load = async {
-                self.load(global).await.inspect_err(output::error).ok();
+                if let Err(error) = self.load(global).await {
+                    output::error(&error);
+                }
                 note!("watching {}", self.plugin);
                 std::future::pending::<()>().await;
             };
-            tokio::select! { () = changed => {}, () = load => {} }
+            tokio::select! {
+                () = self.wait_for_change(&loaded) => {}
+                () = load => {}
+            }
+        }
+    }
+
+    /// The stamps of the module and then, if there is one, of the config file.
+    fn file_stamps(&self) -> Vec<Option<FileStamp>> {
+        let mut stamps = vec![file_stamp(Path::new(&self.plugin))];
+        if let Some(config) = &self.config {
+            stamps.push(file_stamp(config));
+        }
+        stamps
+    }
+
+    /// Waits until the files differ from `loaded` and have stopped changing, so that a build has
+    /// finished writing them.
+    async fn wait_for_change(&self, loaded: &[Option<FileStamp>]) {
+        let mut previous = loaded.to_vec();
+        loop {
+            let current = self.file_stamps();
+            let module_exists = current[0].is_some();
+            if current == previous && current != loaded && module_exists {
+                return;
+            }
+            previous = current;
+            tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }
 
     async fn load(&self, global: &Global) -> Outcome {
         let opened = global.open(&self.plugin, None).await?;
-        let (plugin, description) = (&opened.plugin, &opened.plugin.description);
+        let plugin = &opened.plugin;
+        let description = &plugin.description;
         let name = self
             .name
             .clone()
             .unwrap_or_else(|| description.name.replace('_', "-"));
         let target =
             Target::new(plugin.plugin_type(), &name).context("choose another with --name")?;
-        let (install, request) = (
-            Install {
-                target: &target,
-                host_namespace: &global.host_namespace,
-            },
-            Request::of(description, target.plugin_type),
-        );
+        let install = Install {
+            target: &target,
+            host_namespace: &global.host_namespace,
+        };
+        let request = Request::of(description, target.plugin_type);
         let crd = oarlock_manifests::crd::of_parent(description)?;
 
         if self.dry_run {
             let (resource, module) = self.compose(&install, &opened, &request, install.blank())?;
-            let rights = install.rights(
-                &resource,
-                plugin.finalizes(),
-                &Snapshot::knowing(description),
-            )?;
-            self.output.objects(
-                &crd.into_iter()
-                    .chain(rights)
-                    .chain(module)
-                    .chain([resource])
-                    .collect::<Vec<_>>(),
-            );
+            let kinds = Snapshot::knowing(description);
+            let rights = install.rights(&resource, plugin.finalizes(), &kinds)?;
+            let objects: Vec<_> = crd
+                .into_iter()
+                .chain(rights)
+                .chain(module)
+                .chain([resource])
+                .collect();
+            self.output.objects(&objects);
             return Ok(true);
         }
 
+        // Work out and check everything before the first write.
         let api = global.connect().await?;
         let old = target.get(&api).await?;
         ensure!(
@@ -151,18 +162,16 @@ impl Args {
                 .is_none_or(|old| old["metadata"]["deletionTimestamp"].is_null()),
             "{target} is being deleted; finish that with `oarlock unload {target}`"
         );
-        let (resource, module) = self.compose(
-            &install,
-            &opened,
-            &request,
-            old.clone().unwrap_or_else(|| install.blank()),
-        )?;
+        let base = old.clone().unwrap_or_else(|| install.blank());
+        let (resource, module) = self.compose(&install, &opened, &request, base)?;
         if let Some(crd) = &crd {
             crd::check(&api, crd).await?;
         }
         let kinds = supply::discover_kinds(&api, description, &resource).await?;
         let rights = install.rights(&resource, plugin.finalizes(), &kinds)?;
         supply::check_namespaces(&api, &rights, &global.host_namespace).await?;
+
+        // Ask the user about any access that is not granted yet.
         let mut asked = new_access(old.as_ref(), &resource, &kinds);
         if let Some(crd) = &crd
             && crd::takes_over(&api, crd).await?
@@ -179,11 +188,10 @@ impl Args {
             );
         }
 
+        // Write what the WasmController or WasmPolicy depends on, and then the resource itself.
         supply::prepare(&api, &global.host_namespace).await?;
-        if let Some((folder, path)) = self
-            .plugin_dir
-            .as_ref()
-            .zip(resource["spec"]["plugin"]["file"]["path"].as_str())
+        if let Some(folder) = &self.plugin_dir
+            && let Some(path) = resource["spec"]["plugin"]["file"]["path"].as_str()
         {
             copy_into(folder, path, &opened.module)
                 .with_context(|| format!("--plugin-dir {}", folder.display()))?;
@@ -192,15 +200,17 @@ impl Args {
             crd::apply(&api, crd).await?;
         }
         apply_all(&api, rights.iter().chain(&module)).await?;
-        match &old {
+        let stored = match &old {
             Some(old) => target.store(&api, old, &resource).await,
             None => api
                 .create(&target.address().0, &resource, false)
                 .await
                 .map(drop)
                 .map_err(Into::into),
-        }
-        .with_context(|| format!("{target} cannot be stored"))?;
+        };
+        stored.with_context(|| format!("{target} cannot be stored"))?;
+
+        // Wait until the host serves this module.
         let digest = plugin.digest.to_string();
         target.wait_for_poll(&api, &digest).await?;
         let Some(serving) = target.follow(&api, &global.host_namespace).await? else {
@@ -211,21 +221,20 @@ impl Args {
             return Ok(false);
         }
 
-        // Only now does no revision need what the plugin has stopped asking for.
+        // Remove the access that the plugin has stopped asking for. This had to wait until the old
+        // revision, which may have needed it, stopped serving.
         let mut narrowed = serving.clone();
         request.merge_into(&mut narrowed, Dropped::Removed)?;
         target.store(&api, &serving, &narrowed).await?;
         let needed = install.rights(&narrowed, plugin.finalizes(), &kinds)?;
-        apply_all(
-            &api,
-            needed.iter().filter(|object| !rights.contains(object)),
-        )
-        .await?;
+        let changed = needed.iter().filter(|object| !rights.contains(object));
+        apply_all(&api, changed).await?;
         supply::remove_parts(&api, &target, &global.host_namespace, &needed, &narrowed).await?;
         Ok(true)
     }
 
-    /// The resource as it is to be stored, and the ConfigMap of its module if it has one.
+    /// Puts the request, the config and the module's source into `resource`. Returns it, and the
+    /// ConfigMap that holds the module if one is needed.
     fn compose(
         &self,
         install: &Install<'_>,
@@ -233,7 +242,8 @@ impl Args {
         request: &Request,
         mut resource: Value,
     ) -> Result<(Value, Option<Value>)> {
-        let (plugin, target) = (&opened.plugin, install.target);
+        let plugin = &opened.plugin;
+        let target = install.target;
         request.merge_into(&mut resource, Dropped::Kept)?;
         let spec = &mut resource["spec"];
         let (needed, field) = if target.plugin_type == PluginType::Policy {
@@ -246,16 +256,19 @@ impl Args {
             "the plugin does not name {needed}; add `{field}` to what it describes, or write its {} yourself",
             target.kind()
         );
+
         if let Some(path) = &self.config {
             spec["config"] = files::settings(path)?.into();
         }
+        // This checks the config against the plugin's schema.
         Revision::new(
             plugin.clone(),
             &spec["config"].as_object().cloned().unwrap_or_default(),
         )
         .map_err(|error| anyhow!("{error}; set it with --config"))?;
 
-        let (mut source, mut module) = (json!({"sha256": plugin.digest.to_string()}), None);
+        let mut source = json!({"sha256": plugin.digest.to_string()});
+        let mut module = None;
         if let Some(image) = &opened.image {
             ensure!(
                 self.plugin_dir.is_none(),
@@ -263,12 +276,10 @@ impl Args {
             );
             let mut oci = spec["plugin"]["oci"].take();
             oci["image"] = image.as_str().into();
-            // A pinned module could not follow its tag.
-            source = if oci["pollInterval"].is_null() {
-                source
-            } else {
-                json!({})
-            };
+            // A source that polls a tag must not be pinned to one digest.
+            if !oci["pollInterval"].is_null() {
+                source = json!({});
+            }
             source["oci"] = oci;
         } else if self.plugin_dir.is_some() {
             source["file"] =
@@ -277,7 +288,8 @@ impl Args {
             let map = install
                 .config_map(plugin.digest, &opened.module)?
                 .map_err(|size| too_big(&self.plugin, size))?;
-            source["configMap"] = json!({"name": map["metadata"]["name"], "key": oarlock_core::api::ConfigMapSource::default_key()});
+            let key = ConfigMapSource::default_key();
+            source["configMap"] = json!({"name": map["metadata"]["name"], "key": key});
             module = Some(map);
         }
         spec["plugin"] = source;
@@ -285,17 +297,19 @@ impl Args {
         Ok((resource, module))
     }
 
+    /// Prints the access that is asked for, and fails unless the user grants it.
     fn confirm(&self, target: &Target, is_first: bool, asked: &[Access]) -> Result<()> {
         if asked.is_empty() {
             return Ok(());
         }
         note!("{target} asks{} to:", if is_first { "" } else { " also" });
-        asked
-            .iter()
-            .for_each(|access| note!("{}", output::access_lines(access)));
+        for access in asked {
+            note!("{}", output::access_lines(access));
+        }
         if self.yes {
             return Ok(());
         }
+
         ensure!(
             std::io::stdin().is_terminal(),
             "this access is not granted yet; pass --yes to grant it"
@@ -314,6 +328,14 @@ impl Args {
     }
 }
 
+/// A file's size and modification time.
+type FileStamp = (u64, Option<SystemTime>);
+
+fn file_stamp(path: &Path) -> Option<FileStamp> {
+    let metadata = std::fs::metadata(path).ok()?;
+    Some((metadata.len(), metadata.modified().ok()))
+}
+
 /// What storing `new` would allow that `old` does not.
 fn new_access(old: Option<&Value>, new: &Value, kinds: &dyn View) -> Vec<Access> {
     let granted = old
@@ -321,9 +343,10 @@ fn new_access(old: Option<&Value>, new: &Value, kinds: &dyn View) -> Vec<Access>
         .unwrap_or_default();
     let mut asked = access(&Request::granted_by(new), kinds);
     asked.retain(|access| !granted.contains(access));
-    if old.is_some_and(|old| old["spec"]["plugin"]["oci"]["publicKeys"].is_array())
-        && new["spec"]["plugin"]["oci"].is_null()
-    {
+
+    let required_signature =
+        old.is_some_and(|old| old["spec"]["plugin"]["oci"]["publicKeys"].is_array());
+    if required_signature && new["spec"]["plugin"]["oci"].is_null() {
         asked.push(Access {
             access: "run an unsigned module".into(),
             dangers: vec!["spec.plugin.oci.publicKeys is dropped"],
@@ -341,7 +364,7 @@ fn too_big(plugin: &str, size: usize) -> anyhow::Error {
     )
 }
 
-/// The host never sees it half-written.
+/// Writes to a temporary file and renames it, so that the host never sees a half-written module.
 fn copy_into(folder: &Path, name: &str, module: &[u8]) -> Result<()> {
     let mut file = tempfile::Builder::new()
         .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))

@@ -1,7 +1,12 @@
 //! The command line: one file for each command, and what several of them share.
 //!
-//! A command parses its flags, calls the crates below, and prints. [`live`] decides on a cluster's objects
-//! with the caller's rights, and [`target`] changes a WasmController or WasmPolicy and waits for the host.
+//! A command parses its flags, calls the library crates, and prints. These modules are shared:
+//!
+//! - [`context`] has the global flags, and [`inputs`] has those of the offline commands.
+//! - [`live`] reads a cluster with the user's credentials, to call a plugin on its objects.
+//! - [`target`] changes a WasmController or WasmPolicy and waits for the host.
+//! - [`apply`], [`crd`] and [`supply`] create and delete the other objects that a plugin needs.
+//! - [`output`] prints.
 
 #[macro_use]
 mod output;
@@ -79,10 +84,12 @@ enum Command {
     },
 }
 
-/// Whether the result is a positive one.
+/// The result of a command. `Ok(true)` exits with 0. `Ok(false)` is a negative result, such as a
+/// failed case, and exits with 1. An error exits with 2.
 type Outcome = Result<bool>;
 
 pub fn main() -> ExitCode {
+    // Plugins are compiled in a child process, which is this binary with a hidden command.
     if std::env::args_os()
         .nth(1)
         .is_some_and(|command| command == compiler::COMMAND)
@@ -110,11 +117,12 @@ fn start(Cli { command, global }: Cli) -> Outcome {
         Command::Run(args) => logs::start(args.log_format, "info", true)?,
         _ => logs::start(logs::Format::Text, "warn", false)?,
     };
+
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .build()?;
     let outcome = runtime.block_on(dispatch(command, &global));
-    // A plugin that is still spinning is not worth waiting for.
+    // Do not wait for a plugin call that is still running on a blocking thread.
     runtime.shutdown_background();
     outcome
 }

@@ -1,12 +1,12 @@
-//! `oarlock new`.
+//! `oarlock new` writes a plugin project from the templates that are embedded in the binary.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
+use oarlock_core::model::{GroupKind, text};
 
 use super::Outcome;
-use oarlock_core::model::{GroupKind, text};
 
 static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
 static WIT: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/wit");
@@ -57,6 +57,7 @@ impl Args {
         );
 
         let snake = name.replace('-', "_");
+        // Python and JavaScript modules are too big for a ConfigMap, so they need --plugin-dir.
         let (language, build, module, placement) = match self.lang {
             Language::Rust => (
                 "rust",
@@ -88,14 +89,15 @@ impl Args {
             .map(|word| word[..1].to_uppercase() + &word[1..])
             .collect();
         let plural = GroupKind::new("v1", &kind).usual_plural();
-        let part = |file: &str| {
+
+        let template_text = |file: &str| {
             TEMPLATES
                 .get_file(format!("{language}/{file}"))
                 .and_then(|file| file.contents_utf8())
                 .unwrap_or_default()
         };
-        let words = [
-            ("needs", part("needs.md").trim_end()),
+        let placeholders = [
+            ("needs", template_text("needs.md").trim_end()),
             ("name", name),
             ("kind", &kind),
             ("singular", &kind.to_lowercase()),
@@ -106,20 +108,17 @@ impl Args {
             ("placement", placement),
             ("version", env!("CARGO_PKG_VERSION")),
         ];
+
         let write = || {
             for folder in [
                 format!("any/{role}"),
                 format!("{language}/common"),
                 format!("{language}/{role}"),
             ] {
-                copy(
-                    TEMPLATES
-                        .get_dir(&folder)
-                        .context("a template is missing")?,
-                    folder.as_ref(),
-                    &self.name,
-                    &words,
-                )?;
+                let template = TEMPLATES
+                    .get_dir(&folder)
+                    .context("a template is missing")?;
+                copy(template, folder.as_ref(), &self.name, &placeholders)?;
             }
             let wit = if language == "rust" {
                 "oarlock-sdk/wit"
@@ -137,26 +136,28 @@ impl Args {
     }
 }
 
-/// Fills in each `@word@`. A template whose own name would confuse Cargo or git ends in `.in`.
-fn copy(from: &Dir<'_>, root: &Path, to: &Path, words: &[(&str, &str)]) -> Result<()> {
+/// Copies a template folder, replacing each `@word@` with its value. A file whose real name would
+/// confuse Cargo or git is stored with the extension `.in`, which is removed here.
+fn copy(from: &Dir<'_>, root: &Path, to: &Path, placeholders: &[(&str, &str)]) -> Result<()> {
     for file in from.files() {
         let mut path = to.join(file.path().strip_prefix(root)?);
         if path.extension().is_some_and(|end| end == "in") {
             path.set_extension("");
         }
-        let text = file
+        let mut text = file
             .contents_utf8()
             .context("a template is not text")?
             .to_owned();
+        for (word, value) in placeholders {
+            text = text.replace(&format!("@{word}@"), value);
+        }
         std::fs::create_dir_all(path.parent().unwrap_or(to))?;
-        std::fs::write(
-            path,
-            words.iter().fold(text, |text, (word, value)| {
-                text.replace(&format!("@{word}@"), value)
-            }),
-        )?;
+        std::fs::write(path, text)?;
     }
-    from.dirs()
-        .filter(|below| !below.path().ends_with("__pycache__"))
-        .try_for_each(|below| copy(below, root, to, words))
+    for folder in from.dirs() {
+        if !folder.path().ends_with("__pycache__") {
+            copy(folder, root, to, placeholders)?;
+        }
+    }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! Results go to standard output and remarks to standard error, with colour only on a terminal.
+//! Prints results to standard output and remarks to standard error, in colour only on a terminal.
 
 use std::{fmt::Display, time::Duration};
 
@@ -9,7 +9,7 @@ use oarlock_manifests::{files::documents_to_yaml, install::Access};
 use serde_json::{Value, json};
 use similar::TextDiff;
 
-/// Like `println!`, except that a closed pipe is no reason to panic.
+/// Like `println!`, except that it does not panic if the pipe is closed.
 macro_rules! say {
     ($($words:tt)*) => {{
         use std::io::Write;
@@ -17,6 +17,7 @@ macro_rules! say {
     }};
 }
 
+/// Like `say!`, but to standard error.
 macro_rules! note {
     ($($words:tt)*) => {{
         use std::io::Write;
@@ -31,9 +32,15 @@ pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 pub const PLAIN: Style = Style::new();
 
-/// Also defuses any escapes in the words, which may be a plugin's.
+/// Styles the words. It also makes control characters harmless, since the words may come from a
+/// plugin.
 pub fn paint(style: Style, words: impl Display) -> String {
     format!("{style}{}{style:#}", text::printable(&words.to_string()))
+}
+
+/// Prints a warning to standard error.
+pub fn warn(words: impl Display) {
+    note!("{}", paint(YELLOW, words));
 }
 
 pub fn error(error: &anyhow::Error) {
@@ -42,17 +49,11 @@ pub fn error(error: &anyhow::Error) {
 }
 
 pub fn log_line(line: &LogLine) -> String {
-    paint(
-        DIM,
-        format!(
-            "{}: {}",
-            format!("{:?}", line.level).to_lowercase(),
-            line.text
-        ),
-    )
+    let level = format!("{:?}", line.level).to_lowercase();
+    paint(DIM, format!("{level}: {}", line.text))
 }
 
-/// It shows only on a terminal, and leaves nothing behind.
+/// Starts a spinner. It shows only on a terminal, and is erased when it is dropped.
 pub fn spinner(message: &str) -> ProgressBar {
     let style = ProgressStyle::with_template("{spinner} {msg} {elapsed}")
         .unwrap_or_else(|_| ProgressStyle::default_spinner());
@@ -63,20 +64,19 @@ pub fn spinner(message: &str) -> ProgressBar {
     spinner.with_finish(ProgressFinish::AndClear)
 }
 
-/// The lines that differ, with a few around them.
+/// Returns the lines of a coloured unified diff.
 pub fn difference(old: &str, new: &str) -> Vec<String> {
     let diff = TextDiff::configure()
         .timeout(Duration::from_secs(2))
         .diff_lines(old, new);
     let text = diff.unified_diff().context_radius(3).to_string();
-    let style = |line: &str| {
-        [('-', RED), ('+', GREEN), ('@', DIM)]
-            .into_iter()
-            .find(|(sign, _)| line.starts_with(*sign))
+    let style = |line: &str| match line.chars().next() {
+        Some('-') => RED,
+        Some('+') => GREEN,
+        Some('@') => DIM,
+        _ => PLAIN,
     };
-    text.lines()
-        .map(|line| paint(style(line).map_or(PLAIN, |(_, style)| style), line))
-        .collect()
+    text.lines().map(|line| paint(style(line), line)).collect()
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -93,6 +93,7 @@ pub struct Output {
 }
 
 impl Output {
+    /// Prints objects as YAML documents, or as JSON, where several objects become one List.
     pub fn objects(&self, objects: &[Value]) {
         match (self.output, objects) {
             (Some(Format::Json), [only]) => say!("{only:#}"),
@@ -106,11 +107,14 @@ impl Output {
         }
     }
 
-    /// Returns false if no format was asked for, so the result is still to be told in words.
+    /// Prints the report if --output was given, and returns whether it did. If it did not, the
+    /// caller prints the result as text.
     pub fn report(&self, report: &Value) -> bool {
-        self.output
-            .inspect(|_| self.objects(std::slice::from_ref(report)))
-            .is_some()
+        if self.output.is_none() {
+            return false;
+        }
+        self.objects(std::slice::from_ref(report));
+        true
     }
 }
 

@@ -1,4 +1,4 @@
-//! `oarlock push`.
+//! `oarlock push` publishes a plugin to an OCI registry.
 
 use anyhow::Context;
 use oarlock_core::api::OciSource;
@@ -29,6 +29,7 @@ impl Args {
             .registries()?
             .open(&target, None)
             .with_context(failed)?;
+
         let opened = global.open(&self.plugin, None).await?;
         let exports: Vec<_> = opened
             .plugin
@@ -36,6 +37,7 @@ impl Args {
             .iter()
             .map(|name| format!("oarlock:plugin/{name}@{}", opened.plugin.interface_version))
             .collect();
+
         let spinner = spinner(&format!("pushing to {}", self.reference));
         let pushed = repository
             .push(opened.module, &opened.plugin.description, &exports)

@@ -1,4 +1,4 @@
-//! `oarlock render`.
+//! `oarlock render` runs a reconciler on parents from files, and prints the objects that result.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -36,26 +36,24 @@ impl Args {
             .open(&self.plugin, Some(PluginType::Reconciler))
             .await?
             .plugin;
-        let (mut objects, mut answered) = (Vec::new(), true);
+
+        let mut objects = Vec::new();
+        let mut all_succeeded = true;
         for scenario in Scenario::all(&plugin, inputs, &global.host_namespace)? {
             let rendered = scenario?.render();
-            rendered
-                .decision
-                .log
-                .iter()
-                .for_each(|line| note!("{}", log_line(line)));
-            rendered
-                .remarks
-                .iter()
-                .for_each(|remark| note!("{}", paint(DIM, remark)));
-            rendered
-                .failure()
-                .iter()
-                .for_each(|failure| note!("{}", paint(RED, failure)));
-            answered &= rendered.failure().is_none();
+            for line in &rendered.decision.log {
+                note!("{}", log_line(line));
+            }
+            for remark in &rendered.remarks {
+                note!("{}", paint(DIM, remark));
+            }
+            if let Some(failure) = rendered.failure() {
+                note!("{}", paint(RED, failure));
+                all_succeeded = false;
+            }
             objects.extend(rendered.objects);
         }
         self.output.objects(&objects);
-        Ok(answered)
+        Ok(all_succeeded)
     }
 }

@@ -1,4 +1,4 @@
-//! `oarlock rollout`.
+//! `oarlock rollout` follows a rollout, after approving or reverting it if asked to.
 
 use anyhow::{Context, Result, ensure};
 use oarlock_core::{
@@ -43,10 +43,9 @@ impl Args {
             self.verb == Verb::Status || target.plugin_type == PluginType::Reconciler,
             "a policy swaps at once and has no rollout; to go back, load its earlier module"
         );
-        let (status, mut new) = (
-            serde_json::from_value(old["status"].clone()).unwrap_or_default(),
-            old.clone(),
-        );
+
+        let status = serde_json::from_value(old["status"].clone()).unwrap_or_default();
+        let mut new = old.clone();
         match self.verb {
             Verb::Status => {}
             Verb::Approve => approve(&mut new, &status)
@@ -80,10 +79,11 @@ fn approve(object: &mut Value, status: &ControllerStatus) -> Result<()> {
     Ok(())
 }
 
-/// Pins the spec to the revision, so that a tag or a file that has moved on does not bring the other back.
+/// Points the spec at the last good revision. It is pinned by digest, so that a tag or file that
+/// has changed since cannot bring the unwanted revision back.
 fn undo(object: &mut Value, status: &ControllerStatus) -> Result<()> {
     let spec = &mut object["spec"];
-    // Its tag or file has moved on to something that does not load.
+    // The spec may be unchanged while its tag or file holds a module that does not load.
     let is_refused = status.conditions.first().is_some_and(|it| {
         [
             "SourceFailed",
@@ -93,29 +93,33 @@ fn undo(object: &mut Value, status: &ControllerStatus) -> Result<()> {
         ]
         .contains(&&*it.reason)
     });
-    let is_served = status.current.as_ref().is_some_and(|it| {
+    let spec_is_current = status.current.as_ref().is_some_and(|it| {
         json!(it.plugin) == spec["plugin"]
             && it.config == spec["config"].as_object().cloned().unwrap_or_default()
     });
-    let record = if is_served && !is_refused && status.candidate.is_none() {
+    // If a change is pending or has failed, return to the revision that serves. Otherwise return
+    // to the one before it.
+    let record = if spec_is_current && !is_refused && status.candidate.is_none() {
         &status.previous
     } else {
         &status.current
     };
     let record = record.as_ref().context("it has no earlier revision")?;
+
     let mut source = record.plugin.clone();
     source.sha256 = Some(record.sha256.clone());
-    if let Some((oci, manifest)) = source.oci.as_mut().zip(record.manifest.as_ref()) {
-        oci.image = format!(
-            "{}@{manifest}",
-            oci.image.split('@').next().unwrap_or_default()
-        );
+    if let Some(oci) = &mut source.oci
+        && let Some(manifest) = &record.manifest
+    {
+        let image = oci.image.split('@').next().unwrap_or_default();
+        oci.image = format!("{image}@{manifest}");
         if oci.poll_interval.take().is_some() {
             note!(
                 "it no longer follows its tag; to resume, restore spec.plugin.oci.image and pollInterval, and remove sha256"
             );
         }
     }
-    (spec["plugin"], spec["config"]) = (json!(source), json!(record.config));
+    spec["plugin"] = json!(source);
+    spec["config"] = json!(record.config);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! `oarlock run`: the host.
+//! `oarlock run` turns its flags into options for the host, and runs it until a signal arrives.
 
 use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf};
 
@@ -67,6 +67,7 @@ pub struct Args {
     pub log_format: logs::Format,
 }
 
+/// Parses a listen address, also accepting `:PORT` and `localhost:PORT`.
 fn address(text: &str) -> Result<SocketAddr> {
     let text = if text.starts_with(':') {
         format!("0.0.0.0{text}")
@@ -102,6 +103,7 @@ impl Args {
                 folder.display()
             );
         }
+
         let stop = stop_on_signal()?;
         let webhook_address = Address::parse(self.webhook_url.as_deref())?;
         let options = Options {
@@ -130,8 +132,8 @@ fn stop_on_signal() -> Result<CancellationToken> {
     let cancel = stop.clone();
     tokio::spawn(async move {
         tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
         }
         cancel.cancel();
     });

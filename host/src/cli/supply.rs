@@ -1,4 +1,5 @@
-//! Puts into the cluster, and takes out again, what `install` has worked out.
+//! The cluster requests with which `load` and `unload` check, create and delete what a plugin
+//! needs. `oarlock_manifests::install` builds the objects.
 
 use anyhow::{Context, Result, bail, ensure};
 use oarlock_core::{
@@ -12,31 +13,32 @@ use serde_json::{Value, json};
 use super::{
     apply::{address, apply_all},
     crd,
-    output::{YELLOW, paint},
+    output::warn,
     target::Target,
 };
 
-/// The scopes and plurals of the kinds in a grant.
+/// Looks up the scope and the plural of each kind in the grant, which RBAC rules depend on.
 pub async fn discover_kinds(api: &Api, plugin: &Description, resource: &Value) -> Result<Snapshot> {
-    let (mut kinds, granted) = (Snapshot::knowing(plugin), Request::granted_by(resource));
+    let mut kinds = Snapshot::knowing(plugin);
+    let granted = Request::granted_by(resource);
     let retired: Vec<api::ChildRule> =
         serde_json::from_value(resource["status"]["childKinds"].clone()).unwrap_or_default();
-    let parent = granted
-        .parent
-        .iter()
-        .filter(|_| plugin.crd.is_none())
-        .map(|it| (&it.api_version, &it.kind, true));
-    let children = granted
-        .children
-        .iter()
-        .chain(&retired)
-        .map(|it| (&it.api_version, &it.kind, false));
-    for (version, kind, is_parent) in parent.chain(children).chain(
-        granted
-            .reads
-            .iter()
-            .map(|it| (&it.api_version, &it.kind, false)),
-    ) {
+
+    // If the plugin brings a CRD, the parent kind is known from that and need not be served yet.
+    let mut wanted = Vec::new();
+    if plugin.crd.is_none()
+        && let Some(parent) = &granted.parent
+    {
+        wanted.push((&parent.api_version, &parent.kind, true));
+    }
+    for rule in granted.children.iter().chain(&retired) {
+        wanted.push((&rule.api_version, &rule.kind, false));
+    }
+    for rule in &granted.reads {
+        wanted.push((&rule.api_version, &rule.kind, false));
+    }
+
+    for (version, kind, is_parent) in wanted {
         match api.find(version, kind).await? {
             Some(found) => {
                 kinds.scopes.insert(found.kind.clone(), found.namespaced);
@@ -48,21 +50,15 @@ pub async fn discover_kinds(api: &Api, plugin: &Description, resource: &Value) -
                 "the cluster serves no {kind} in {version}, and the plugin brings no CRD for it; install that first"
             ),
             None if kinds.plurals.contains_key(&GroupKind::new(version, kind)) => {}
-            None => note!(
-                "{}",
-                paint(
-                    YELLOW,
-                    format!(
-                        "the cluster serves no {kind} in {version} yet; load again once it does, if its plural is unusual"
-                    )
-                )
-            ),
+            None => warn(format!(
+                "the cluster serves no {kind} in {version} yet; load again once it does, if its plural is unusual"
+            )),
         }
     }
     Ok(kinds)
 }
 
-/// What the caller may not look at is taken to be there.
+/// An object that the user is forbidden to read is assumed to exist.
 async fn is_missing(api: &Api, object: &Value) -> Result<bool> {
     let (resource, key) = address(object)?;
     match api.get(&resource, &key).await {
@@ -75,12 +71,13 @@ fn namespace(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 }
 
+/// Fails if an object's namespace does not exist. The host's is exempt, since `prepare` creates it.
 pub async fn check_namespaces(api: &Api, objects: &[Value], host_namespace: &str) -> Result<()> {
-    for name in objects
+    let names = objects
         .iter()
         .filter_map(|object| object["metadata"]["namespace"].as_str())
-        .filter(|name| *name != host_namespace)
-    {
+        .filter(|name| *name != host_namespace);
+    for name in names {
         ensure!(
             !is_missing(api, &namespace(name)).await?,
             "the grant names the namespace {name}, which does not exist; run `kubectl create namespace {name}` first"
@@ -104,8 +101,9 @@ pub async fn prepare(api: &Api, host_namespace: &str) -> Result<()> {
     Ok(())
 }
 
-/// Deletes what `load` made for the target, except what is `needed` and the modules that `resource`
-/// names. Returns how many objects that was.
+/// Deletes the objects that `load` made for the target, and returns how many it deleted. It keeps
+/// those in `needed`, and the ConfigMaps of the modules that `resource` names in its spec
+/// or status.
 pub async fn remove_parts(
     api: &Api,
     target: &Target,
@@ -125,22 +123,16 @@ pub async fn remove_parts(
         .iter()
         .map(|object| Ok(address(object)?.1))
         .collect::<Result<Vec<_>>>()?;
+
     let mut removed = 0;
     for (version, kind, namespaced) in PARTS {
-        let (resource, labels) = (
-            Resource::known(version, kind, namespaced),
-            format!("{}={}", target.label(), target.name),
-        );
-        for object in api
-            .list(
-                &resource,
-                if version == "v1" { host_namespace } else { "" },
-                &labels,
-            )
-            .await?
-        {
-            if !kept.contains(&object.key) && !modules.iter().any(|name| **name == *object.key.name)
-            {
+        let resource = Resource::known(version, kind, namespaced);
+        let labels = format!("{}={}", target.label(), target.name);
+        // Service accounts and ConfigMaps are in the host's namespace. RBAC can be in any.
+        let namespace = if version == "v1" { host_namespace } else { "" };
+        for object in api.list(&resource, namespace, &labels).await? {
+            let is_module_in_use = modules.iter().any(|name| **name == *object.key.name);
+            if !kept.contains(&object.key) && !is_module_in_use {
                 api.delete(&resource, &object.key, Some(&object))
                     .await
                     .with_context(|| format!("{} cannot be deleted", object.key))?;

@@ -1,28 +1,32 @@
-//! A WasmController or WasmPolicy, as the commands name it, change it and wait for it.
+//! Finds the WasmController or WasmPolicy that a command names, changes it, and waits for the host.
 
-use oarlock_manifests::install::ResourceName;
 use std::{fmt, ops::Deref, time::Duration};
 
 use anyhow::{Result, bail, ensure};
 use oarlock_core::{
-    api::{ControllerStatus, Period},
+    api::{ControllerStatus, Period, Phase},
     guest::PluginType,
     model::{ObjectKey, marks, text},
-    plan::status::reported_obstacle,
+    plan::{rollout::approval_for, status::reported_obstacle},
 };
 use oarlock_kube::{Api, Patch, Resource, lease_of};
+use oarlock_manifests::install::ResourceName;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::output::{GREEN, PLAIN, RED, paint, spinner};
 
+/// The pause between requests while a command waits for the cluster.
 pub const POLL: Duration = Duration::from_millis(100);
-/// New RBAC and new CRDs take a moment to hold, and the host a moment to try again.
-const SETTLING: Duration = Duration::from_secs(4);
+/// How long to put up with an error that may be temporary. New RBAC and new CRDs take a moment to
+/// come into effect, and the host takes a moment to retry.
+const GRACE_PERIOD: Duration = Duration::from_secs(4);
 /// A leader renews its lease at least twice in this time.
-const SILENCE: Duration = Duration::from_secs(5);
+const LEASE_SILENCE: Duration = Duration::from_secs(5);
+/// The field manager of everything that the commands write.
 pub const MANAGER: &str = "oarlock-cli";
 
+/// The WasmController or WasmPolicy that a command acts on. It need not exist.
 pub struct Target(ResourceName);
 
 impl Deref for Target {
@@ -44,7 +48,8 @@ impl Target {
         ResourceName::new(plugin_type, name).map(Self)
     }
 
-    /// With the object, which may be missing only if NAME says which kind it is.
+    /// Resolves a NAME argument, and fetches the object. A missing object is an error for a bare
+    /// name, and `None` for `controller/x` or `policy/x`.
     pub async fn find(api: &Api, argument: &str) -> Result<(Self, Option<Value>)> {
         let (plugin_types, name) = match argument.split_once('/') {
             None => (vec![PluginType::Reconciler, PluginType::Policy], argument),
@@ -56,7 +61,9 @@ impl Target {
         for plugin_type in &plugin_types {
             let target = Self::new(*plugin_type, name)?;
             let object = target.get(api).await?;
-            found.extend((object.is_some() || plugin_types.len() == 1).then_some((target, object)));
+            if object.is_some() || plugin_types.len() == 1 {
+                found.push((target, object));
+            }
         }
         ensure!(
             found.len() < 2,
@@ -85,7 +92,8 @@ impl Target {
         if old == new {
             return Ok(());
         }
-        let ((resource, key), mut patch) = (self.address(), merge_patch(old, new));
+        let (resource, key) = self.address();
+        let mut patch = merge_patch(old, new);
         let mut live = old.clone();
         loop {
             patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
@@ -93,7 +101,7 @@ impl Target {
                 .patch(&resource, &key, MANAGER, Patch::Merge(&patch))
                 .await
             {
-                // The host has written its status.
+                // The conflict is usually with a status write by the host, so read and try again.
                 Err(error) if error.code == 409 => live = self.get(api).await?.unwrap_or_default(),
                 other => return Ok(other.map(drop)?),
             }
@@ -104,12 +112,12 @@ impl Target {
         }
     }
 
-    /// A spec that follows a tag does not change with it, so its status is of the last poll.
+    /// Waits until the host has polled an OCI tag and found the module `sha256`, or until it should
+    /// have. The spec does not change when a tag moves, so until then the status looks up to date
+    /// while it describes the old module. Returns at once if the spec polls no tag.
     pub async fn wait_for_poll(&self, api: &Api, sha256: &str) -> Result<()> {
-        let (_spinner, started) = (
-            spinner("waiting for the host to poll the tag"),
-            Instant::now(),
-        );
+        let _spinner = spinner("waiting for the host to poll the tag");
+        let started = Instant::now();
         while let Some(object) = self.get(api).await? {
             let interval = serde_json::from_value::<Period>(
                 object["spec"]["plugin"]["oci"]["pollInterval"].clone(),
@@ -117,10 +125,11 @@ impl Target {
             let is_seen = ["current", "candidate"]
                 .iter()
                 .any(|it| object["status"][it]["sha256"] == sha256);
-            if is_seen
-                || object["status"]["observedGeneration"] != object["metadata"]["generation"]
-                || !interval.is_ok_and(|it| started.elapsed() < it.0 + SILENCE * 6)
-            {
+            let is_new_spec =
+                object["status"]["observedGeneration"] != object["metadata"]["generation"];
+            let is_poll_expected =
+                interval.is_ok_and(|interval| started.elapsed() < interval.0 + LEASE_SILENCE * 6);
+            if is_seen || is_new_spec || !is_poll_expected {
                 break;
             }
             tokio::time::sleep(POLL * 5).await;
@@ -128,10 +137,13 @@ impl Target {
         Ok(())
     }
 
-    /// Tells how the rollout goes until it has ended. Returns the object, if its spec's revision serves.
+    /// Prints the rollout's progress until it ends. Returns the object if it became Ready, or
+    /// `None` if it has stalled or no host is running.
     pub async fn follow(&self, api: &Api, host_namespace: &str) -> Result<Option<Value>> {
-        let (spinner, mut liveness) = (spinner("waiting for the host"), HostLiveness::default());
-        let (mut last, mut since) = (None, Instant::now());
+        let spinner = spinner("waiting for the host");
+        let mut liveness = HostLiveness::default();
+        let mut last_obstacle = None;
+        let mut since = Instant::now();
         loop {
             let Some(object) = self.get(api).await? else {
                 bail!("{self} is gone")
@@ -155,34 +167,37 @@ impl Target {
                     );
                     return Ok(Some(object));
                 };
-                if last.replace(obstacle.clone()).as_ref() != Some(&obstacle) {
+
+                if last_obstacle.as_ref() != Some(&obstacle) {
+                    last_obstacle = Some(obstacle.clone());
                     since = Instant::now();
                     spinner.set_message(text::printable(&obstacle.message));
                     if obstacle.reason == "Progressing" {
                         spinner.suspend(|| note!("{}", paint(PLAIN, &obstacle.message)));
                     }
                 }
-                let may_pass = ["Forbidden", "InvalidParent", "SourceFailed"]
+
+                let may_be_temporary = ["Forbidden", "InvalidParent", "SourceFailed"]
                     .contains(&&*obstacle.reason)
-                    && since.elapsed() < SETTLING;
-                if obstacle.stalled && !may_pass && !is_released(&object, &status) {
+                    && since.elapsed() < GRACE_PERIOD;
+                if obstacle.stalled && !may_be_temporary && !is_approved(&object, &status) {
                     drop(spinner);
                     say!(
                         "{self} is {}: {}",
                         paint(RED, "not Ready"),
                         paint(PLAIN, &obstacle)
                     );
-                    let samples = status
-                        .rollout
-                        .filter(|_| obstacle.reason == "Held")
-                        .map(|rollout| rollout.samples);
-                    samples
-                        .iter()
-                        .flatten()
-                        .for_each(|sample| say!("  {}", paint(PLAIN, sample)));
+                    if obstacle.reason == "Held"
+                        && let Some(rollout) = &status.rollout
+                    {
+                        for sample in &rollout.samples {
+                            say!("  {}", paint(PLAIN, sample));
+                        }
+                    }
                     return Ok(None);
                 }
             }
+
             if liveness.has_stopped(api, host_namespace, &object).await {
                 drop(spinner);
                 say!(
@@ -196,19 +211,19 @@ impl Target {
     }
 }
 
-/// A hold that has been approved, which the host has yet to notice.
-fn is_released(object: &Value, status: &ControllerStatus) -> bool {
+/// Whether the rollout is held but already approved, so that the host is about to continue it.
+fn is_approved(object: &Value, status: &ControllerStatus) -> bool {
     let Some((candidate, rollout)) = status.candidate.as_ref().zip(status.rollout.as_ref()) else {
         return false;
     };
-    rollout.phase == oarlock_core::api::Phase::Held
+    rollout.phase == Phase::Held
         && object["spec"]["suspend"] != true
         && status
             .conditions
             .first()
             .is_some_and(|ready| ready.reason == "Held")
         && object["metadata"]["annotations"][marks::APPROVE]
-            == oarlock_core::plan::rollout::approval_for(&candidate.revision, rollout)
+            == approval_for(&candidate.revision, rollout)
 }
 
 fn shard(object: &Value) -> Option<&str> {
@@ -226,14 +241,17 @@ fn host_command(object: &Value) -> String {
 /// Tells whether a host is running from whether its lease keeps changing.
 #[derive(Default)]
 pub struct HostLiveness {
+    /// The lease's spec, and when it was first seen with that value.
     last: Option<(Value, Instant)>,
+    /// Set if a holder was seen to renew the lease, or if the lease cannot be read.
     pub is_alive: bool,
 }
 
 impl HostLiveness {
+    /// Reads the lease, and returns whether it has gone unchanged for too long. Call it in a loop.
     pub async fn has_stopped(&mut self, api: &Api, host_namespace: &str, object: &Value) -> bool {
         let (leases, key) = lease_of(host_namespace, shard(object));
-        // A caller who may not see the lease can only wait.
+        // If the lease cannot be read, as when the user lacks the right, assume that a host runs.
         let Ok(lease) = api.get(&leases, &key).await else {
             self.is_alive = true;
             return false;
@@ -243,33 +261,41 @@ impl HostLiveness {
             .unwrap_or_default();
         let is_held = spec["holderIdentity"].is_string();
         if self.last.as_ref().is_none_or(|(last, _)| *last != spec) {
-            self.is_alive = self.last.replace((spec, Instant::now())).is_some() && is_held;
+            self.is_alive = self.last.is_some() && is_held;
+            self.last = Some((spec, Instant::now()));
         }
-        // A standby takes this long to replace a leader that has died.
+
+        // If the lease has a holder that has died, allow time for a standby to replace it.
+        let limit = if is_held {
+            LEASE_SILENCE * 4
+        } else {
+            LEASE_SILENCE
+        };
         self.last
             .as_ref()
-            .is_some_and(|(_, since)| since.elapsed() > if is_held { SILENCE * 4 } else { SILENCE })
+            .is_some_and(|(_, since)| since.elapsed() > limit)
     }
 }
 
+/// Returns the JSON merge patch that turns `old` into `new`.
 fn merge_patch(old: &Value, new: &Value) -> Value {
     let (Value::Object(old), Value::Object(new)) = (old, new) else {
         return new.clone();
     };
-    let removed = old
-        .keys()
-        .filter(|key| !new.contains_key(*key))
-        .map(|key| (key.clone(), Value::Null));
-    let changed = new
-        .iter()
-        .filter(|(key, value)| old.get(*key) != Some(value));
-    changed
-        .map(|(key, value)| {
-            (
+    let mut patch = serde_json::Map::new();
+    for (key, value) in new {
+        let before = old.get(key);
+        if before != Some(value) {
+            patch.insert(
                 key.clone(),
-                merge_patch(old.get(key).unwrap_or(&Value::Null), value),
-            )
-        })
-        .chain(removed)
-        .collect()
+                merge_patch(before.unwrap_or(&Value::Null), value),
+            );
+        }
+    }
+    for key in old.keys() {
+        if !new.contains_key(key) {
+            patch.insert(key.clone(), Value::Null);
+        }
+    }
+    patch.into()
 }

@@ -1,4 +1,4 @@
-//! `oarlock test`.
+//! `oarlock test` runs a plugin on saved cases, and compares each result with the expected one.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -39,13 +39,12 @@ impl Args {
             self.dir.display()
         );
         let plugin: Arc<dyn Guest> = global.open(&self.plugin, None).await?.plugin;
+
         let mut failed = 0;
         let mut broken = 0;
         for case in &cases {
-            match case
-                .run(&plugin, &global.host_namespace)
-                .and_then(|result| self.report(case, result))
-            {
+            let result = case.run(&plugin, &global.host_namespace);
+            match result.and_then(|result| self.report(case, result)) {
                 Ok(passed) => failed += usize::from(!passed),
                 Err(error) => {
                     say!("{} {}", paint(RED, "ERROR  "), case.folder.display());
@@ -54,6 +53,7 @@ impl Args {
                 }
             }
         }
+
         say!(
             "{} passed, {} failed",
             cases.len() - failed - broken,

@@ -1,4 +1,4 @@
-//! `oarlock unload`.
+//! `oarlock unload` deletes a WasmController or WasmPolicy, and what `load` made for it.
 
 use anyhow::{Context, Result, bail, ensure};
 use oarlock_core::{
@@ -41,21 +41,20 @@ impl Args {
             self.delete(&api, &target, object, &global.host_namespace)
                 .await?;
         }
-        // Last, since the host needs these rights to take its finalizer off the parents.
+        // The RBAC goes last, because the host needs it to take its finalizer off the parents.
         let removed =
             remove_parts(&api, &target, &global.host_namespace, &[], &Value::Null).await?;
         ensure!(object.is_some() || removed > 0, "{target} is not loaded");
-        say!(
-            "{target} is unloaded{}",
-            if target.plugin_type == PluginType::Policy {
-                ""
-            } else {
-                "; its CRD, parents and children stay"
-            }
-        );
+        if target.plugin_type == PluginType::Policy {
+            say!("{target} is unloaded");
+        } else {
+            say!("{target} is unloaded; its CRD, parents and children stay");
+        }
         Ok(true)
     }
 
+    /// Deletes the resource and waits for the host to clean up after it. With --force, this command
+    /// does the cleaning up itself.
     async fn delete(
         &self,
         api: &Api,
@@ -63,13 +62,13 @@ impl Args {
         object: &Value,
         host_namespace: &str,
     ) -> Result<()> {
-        let (_spinner, mut liveness) = (
-            spinner(&format!("unloading {target}")),
-            HostLiveness::default(),
-        );
+        let _spinner = spinner(&format!("unloading {target}"));
+        let mut liveness = HostLiveness::default();
         let no_host = || {
             format!("no host is running to release what {target} holds; start one, or pass --force")
         };
+
+        // If a host has to clean up, make sure that one is running before anything is deleted.
         let is_webhook = object["spec"]["appliesTo"]
             .as_array()
             .is_some_and(|targets| targets.contains(&json!("Admission")));
@@ -99,9 +98,14 @@ impl Args {
         if self.force && is_webhook {
             remove_webhooks(api, &target.name).await?;
         }
-        while let Some(object) = lingering.filter(|_| !self.force) {
+        if self.force {
+            return Ok(());
+        }
+
+        while let Some(object) = lingering {
             if let Some(obstacle) = reported_obstacle(&object["status"])
-                .filter(|it| it.stalled && it.reason == "ReleaseFailed")
+                && obstacle.stalled
+                && obstacle.reason == "ReleaseFailed"
             {
                 bail!("{}", obstacle.message);
             }
@@ -116,7 +120,7 @@ impl Args {
     }
 }
 
-/// The API server would go on asking a host that is not there.
+/// Removes a policy's webhooks. Otherwise the API server would keep calling a host that is gone.
 async fn remove_webhooks(api: &Api, policy: &str) -> Result<()> {
     for (kind, _) in webhook::KINDS {
         let resource = Resource::known(webhook::API_VERSION, kind, false);
@@ -129,12 +133,15 @@ async fn remove_webhooks(api: &Api, policy: &str) -> Result<()> {
             .into_iter()
             .flatten()
             .filter(|hook| hook["name"] != webhook::name_of(policy));
-        let patch = json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"]}, "webhooks": others.collect::<Vec<_>>()});
+        let patch = json!({
+            "metadata": {"resourceVersion": live["metadata"]["resourceVersion"]},
+            "webhooks": others.collect::<Vec<_>>(),
+        });
         match api
             .patch(&resource, &key, MANAGER, Patch::Merge(&patch))
             .await
         {
-            // Then a host is running after all.
+            // A conflict means that a host is running after all, and it will remove them.
             Err(error) if error.is_conflict() => {}
             other => drop(other?),
         }

@@ -1,4 +1,4 @@
-//! `oarlock why`.
+//! `oarlock why` explains the state of one parent, by calling its plugin locally on live objects.
 
 use std::path::PathBuf;
 
@@ -15,7 +15,7 @@ use oarlock_kube::Api;
 use super::{
     Global, Outcome,
     live::{Live, controllers},
-    output::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, log_line, paint},
+    output::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, log_line, paint, warn},
 };
 
 /// Show a parent's children, what blocks it, what its plugin reads and what it logs
@@ -44,45 +44,39 @@ impl Args {
     pub async fn run(self, global: &Global) -> Outcome {
         let (api, default_namespace) = global.connect_in().await?;
         let all = controllers(&api).await?;
+        let namespace = self.namespace.as_deref().unwrap_or(&default_namespace);
         let serving = self
-            .find(
-                &api,
-                &all,
-                self.namespace.as_deref().unwrap_or(&default_namespace),
-                &global.host_namespace,
-            )
+            .find(&api, &all, namespace, &global.host_namespace)
             .await?;
-        let (several, mut is_well) = (serving.len() > 1, true);
+
+        let has_several_controllers = serving.len() > 1;
+        let mut is_unblocked = true;
         for (mut controller, parent) in serving {
+            // Watch only this parent's namespace, so that less of the cluster has to be read.
             if !parent.key.namespace.is_empty() {
                 controller.spec.parent.watch_namespaces = vec![parent.key.namespace.to_string()];
             }
-            let (original, live) = (
-                all.iter().find(|it| it.name() == controller.name()),
-                Live::open(global, &api, controller, &all).await?,
-            );
+            let original = all.iter().find(|it| it.name() == controller.name());
+            let live = Live::open(global, &api, controller, &all).await?;
+
             let revision = match self.revision(global, &live, &parent).await {
                 Err(error) if self.capture.is_some() || self.plugin.is_some() => return Err(error),
                 Err(error) => {
-                    note!(
-                        "{}",
-                        paint(YELLOW, format!("the plugin is not called: {error:#}"))
-                    );
+                    warn(format!("the plugin is not called: {error:#}"));
                     None
                 }
                 Ok(revision) => Some(revision),
             };
             let input = revision
                 .map(|revision| live.input(&revision, parent.clone(), jiff::Timestamp::now()));
-            let (decision, family) = (
-                input.as_ref().map(decide),
-                Family::of(&parent, &live.grant, &*live.caches),
-            );
-            is_well &= explain(&live, &parent, &family, decision.as_ref());
-            if let Some((folder, (input, decision))) =
-                self.capture.as_ref().zip(input.zip(decision))
+            let decision = input.as_ref().map(decide);
+            let family = Family::of(&parent, &live.grant, &*live.caches);
+            is_unblocked &= explain(&live, &parent, &family, decision.as_ref());
+
+            if let Some(folder) = &self.capture
+                && let Some((input, decision)) = input.zip(decision)
             {
-                let folder = if several {
+                let folder = if has_several_controllers {
                     folder.join(live.controller.name())
                 } else {
                     folder.clone()
@@ -96,10 +90,11 @@ impl Args {
                 );
             }
         }
-        // With --capture, saving a problem is the success.
-        Ok(is_well || self.capture.is_some())
+        // With --capture, saving the case is a success, even if the parent is blocked.
+        Ok(is_unblocked || self.capture.is_some())
     }
 
+    /// Returns each controller that serves the parent, with the parent as that controller reads it.
     async fn find(
         &self,
         api: &Api,
@@ -111,7 +106,9 @@ impl Args {
             .parent
             .split_once('/')
             .with_context(|| format!("{} is not KIND/NAME, such as webapp/shop", self.parent))?;
-        let (mut serving, mut passed_over) = (Vec::new(), None);
+
+        let mut serving = Vec::new();
+        let mut passed_over = None;
         for controller in all {
             let found = api
                 .resolve(kind, &controller.spec.parent.api_version)
@@ -124,24 +121,25 @@ impl Args {
                 continue;
             };
             let key = resource.key(namespace, name);
-            let parent = Object::parse(
-                api.get(&resource, &key)
-                    .await?
-                    .with_context(|| format!("there is no {key}"))?,
-            )?;
-            match grant_of(
-                controller,
-                &OtherControllers::of(controller, all),
-                host_namespace,
-            )
-            .selects(&parent)
-                || parent.has_finalizer(&marks::finalizer(controller.name()))
+            let parent = api
+                .get(&resource, &key)
+                .await?
+                .with_context(|| format!("there is no {key}"))?;
+            let parent = Object::parse(parent)?;
+
+            let others = OtherControllers::of(controller, all);
+            let grant = grant_of(controller, &others, host_namespace);
+            if grant.selects(&parent) || parent.has_finalizer(&marks::finalizer(controller.name()))
             {
-                true => serving.push((controller.clone(), parent)),
-                false => passed_over = Some((controller.name(), key)),
+                serving.push((controller.clone(), parent));
+            } else {
+                passed_over = Some((controller.name(), key));
             }
         }
-        if let Some((controller, key)) = passed_over.filter(|_| serving.is_empty()) {
+
+        if serving.is_empty()
+            && let Some((controller, key)) = passed_over
+        {
             bail!(
                 "no controller serves {key}: it is outside spec.parent.selector or watchNamespaces of {controller}"
             );
@@ -153,23 +151,20 @@ impl Args {
         Ok(serving)
     }
 
+    /// Returns the plugin given with --plugin, or else the revision that serves this parent.
     async fn revision(&self, global: &Global, live: &Live, parent: &Object) -> Result<Revision> {
         if let Some(plugin) = &self.plugin {
-            return Revision::new(
-                global
-                    .open(plugin, Some(PluginType::Reconciler))
-                    .await?
-                    .plugin,
-                &live.controller.spec.config,
-            );
+            let opened = global.open(plugin, Some(PluginType::Reconciler)).await?;
+            return Revision::new(opened.plugin, &live.controller.spec.config);
         }
+
         let status = live.controller.status.clone().unwrap_or_default();
-        let is_moved = status
+        let is_on_candidate = status
             .rollout
             .is_some_and(|rollout| RolloutBucket::of(&parent.uid).is_within(rollout.percent));
         let record = status
             .candidate
-            .filter(|_| is_moved)
+            .filter(|_| is_on_candidate)
             .or(status.current)
             .context("no revision of it serves yet; name one with --plugin")?;
         live.recall(&record)
@@ -178,116 +173,98 @@ impl Args {
     }
 }
 
-/// Returns whether nothing blocks the parent.
+/// Prints the report on one parent. Returns whether nothing blocks it.
 fn explain(live: &Live, parent: &Object, family: &Family, decision: Option<&Decision>) -> bool {
-    // Only the host knows how its writes went.
+    // Only the host knows whether its writes failed, so the status that it stored is preferred to
+    // the local decision, unless the local decision is stalled.
     let reported = reported_obstacle(&parent.status()).filter(|_| !live.grant.decorates());
     let found = decision.and_then(|decision| decision.obstacle(parent, &[], None));
-    let obstacle = [found.clone().filter(|it| it.stalled), reported, found]
-        .into_iter()
-        .flatten()
-        .next();
-    let state = obstacle.as_ref().map_or(paint(GREEN, "Ready"), |it| {
-        if it.stalled {
-            paint(RED, "Stalled")
-        } else {
-            paint(YELLOW, "Reconciling")
-        }
-    });
+    let obstacle = match found {
+        Some(found) if found.stalled => Some(found),
+        found => reported.or(found),
+    };
+    let state = match &obstacle {
+        None => paint(GREEN, "Ready"),
+        Some(obstacle) if obstacle.stalled => paint(RED, "Stalled"),
+        Some(_) => paint(YELLOW, "Reconciling"),
+    };
     say!(
         "{}  {state}  {}",
         paint(BOLD, &parent.key),
         paint(DIM, format!("controller/{}", live.controller.name()))
     );
+    print_children(family, decision);
 
+    let mut blockers = Vec::new();
+    if parent.paused {
+        blockers.push(format!("it is annotated {}", marks::PAUSED));
+    }
+    if live.controller.spec.suspend {
+        blockers.push("its controller is suspended".into());
+    }
+    let is_ignored = decision.is_some_and(|decision| decision.stage == Stage::Ignore);
+    if parent.deleting && is_ignored && !parent.paused {
+        blockers.push(format!("the finalizers {}", parent.finalizers.join(", ")));
+    }
+    if let Some(obstacle) = obstacle {
+        blockers.push(obstacle.to_string());
+    }
+    let blockers: Vec<_> = blockers.iter().map(|line| paint(PLAIN, line)).collect();
+    section("Blocked by", &blockers);
+
+    if let Some(decision) = decision {
+        let mut reads: Vec<_> = decision
+            .queries
+            .iter()
+            .map(|query| paint(PLAIN, describe_query(query, &decision.seen)))
+            .collect();
+        reads.sort();
+        section("Read", &reads);
+        let log: Vec<_> = decision.log.iter().map(log_line).collect();
+        section("Log", &log);
+    }
+    blockers.is_empty()
+}
+
+/// Prints a tree of the children that the plan has a step for, and then of the others that exist.
+fn print_children(family: &Family, decision: Option<&Decision>) {
     let plan = decision.and_then(|decision| decision.plan.as_ref().ok());
     let steps = plan.map_or(&[][..], |plan| &plan.steps);
     let mut rows: Vec<(&ObjectKey, String)> = steps
         .iter()
-        .map(|step| (&step.key, standing(step)))
+        .map(|step| (&step.key, describe_step(step)))
         .collect();
-    for child in family
-        .members()
-        .filter(|child| !steps.iter().any(|step| step.key == child.key))
-    {
-        let goes = plan.is_some_and(|plan| {
+    for child in family.members() {
+        if steps.iter().any(|step| step.key == child.key) {
+            continue;
+        }
+        let will_be_deleted = plan.is_some_and(|plan| {
             plan.deletes
                 .iter()
                 .chain(&plan.prunes)
                 .any(|it| it.key == child.key)
         });
-        rows.push((
-            &child.key,
-            match &child.health {
-                _ if child.deleting => paint(YELLOW, "being deleted"),
-                _ if goes => paint(YELLOW, "to be deleted"),
-                Health::Ready => paint(
-                    GREEN,
-                    if child.is_retained() {
-                        "ready, retained"
-                    } else {
-                        "ready"
-                    },
-                ),
-                Health::Progressing => paint(YELLOW, "not ready"),
-                Health::Waiting(cause) => paint(YELLOW, format!("not ready: {cause}")),
-                Health::Suspended => paint(YELLOW, "suspended"),
-                Health::Failed(cause) => paint(RED, format!("failed: {cause}")),
-            },
-        ));
-    }
-    let width = rows
-        .iter()
-        .map(|(key, _)| key.to_string().chars().count())
-        .max()
-        .unwrap_or(0);
-    for (index, (key, standing)) in rows.iter().enumerate() {
-        let padding = width - key.to_string().chars().count();
-        say!(
-            "{} {}{:padding$}  {standing}",
-            if index + 1 == rows.len() {
-                "└─"
-            } else {
-                "├─"
-            },
-            paint(PLAIN, key),
-            ""
-        );
+        let state = match &child.health {
+            _ if child.deleting => paint(YELLOW, "being deleted"),
+            _ if will_be_deleted => paint(YELLOW, "to be deleted"),
+            Health::Ready if child.is_retained() => paint(GREEN, "ready, retained"),
+            Health::Ready => paint(GREEN, "ready"),
+            Health::Progressing => paint(YELLOW, "not ready"),
+            Health::Waiting(cause) => paint(YELLOW, format!("not ready: {cause}")),
+            Health::Suspended => paint(YELLOW, "suspended"),
+            Health::Failed(cause) => paint(RED, format!("failed: {cause}")),
+        };
+        rows.push((&child.key, state));
     }
 
-    let held = [
-        parent
-            .paused
-            .then(|| format!("it is annotated {}", marks::PAUSED)),
-        live.controller
-            .spec
-            .suspend
-            .then(|| "its controller is suspended".into()),
-        decision
-            .filter(|it| parent.deleting && it.stage == Stage::Ignore && !parent.paused)
-            .map(|_| format!("the finalizers {}", parent.finalizers.join(", "))),
-    ];
-    let blocks: Vec<_> = held
-        .into_iter()
-        .flatten()
-        .chain(obstacle.map(|it| it.to_string()))
-        .map(|line| paint(PLAIN, line))
-        .collect();
-    section("Blocked by", &blocks);
-    if let Some(decision) = decision {
-        let mut reads: Vec<_> = decision
-            .queries
-            .iter()
-            .map(|query| paint(PLAIN, read(query, &decision.seen)))
-            .collect();
-        reads.sort();
-        section("Read", &reads);
-        section(
-            "Log",
-            &decision.log.iter().map(log_line).collect::<Vec<_>>(),
-        );
+    let width_of = |key: &ObjectKey| key.to_string().chars().count();
+    let width = rows.iter().map(|(key, _)| width_of(key)).max().unwrap_or(0);
+    for (index, (key, state)) in rows.iter().enumerate() {
+        let is_last = index + 1 == rows.len();
+        let branch = if is_last { "└─" } else { "├─" };
+        let padding = " ".repeat(width - width_of(key));
+        say!("{branch} {}{padding}  {state}", paint(PLAIN, key));
     }
-    blocks.is_empty()
 }
 
 fn section(title: &str, lines: &[String]) {
@@ -300,7 +277,7 @@ fn section(title: &str, lines: &[String]) {
     }
 }
 
-fn standing(step: &Step) -> String {
+fn describe_step(step: &Step) -> String {
     match (&step.state, step.write) {
         (State::Waiting(earlier), _) => paint(DIM, format!("waits for {earlier}")),
         (State::Taken, _) => paint(RED, "its name is taken"),
@@ -316,7 +293,7 @@ fn standing(step: &Step) -> String {
     }
 }
 
-fn read(query: &Query, seen: &[Object]) -> String {
+fn describe_query(query: &Query, seen: &[Object]) -> String {
     let found = seen.iter().filter(|object| query.matches(object)).count();
     match query {
         Query::Get(key) => format!("{key}{}", if found == 0 { " (absent)" } else { "" }),

@@ -1,4 +1,4 @@
-//! A module's bytes: bounded in size, and perhaps gzipped.
+//! Reads, zips and unzips WebAssembly modules, and enforces the limit on their size.
 
 use std::{io::Read, path::Path};
 
@@ -12,7 +12,7 @@ pub fn check_size(size: u64) -> Result<()> {
     Ok(())
 }
 
-/// Blocks.
+/// Reads a module from a file, which may be gzipped. This blocks the thread.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let metadata = std::fs::metadata(path)?;
     ensure!(metadata.is_file(), "it is not a file");
@@ -20,13 +20,13 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     unzip(std::fs::read(path)?)
 }
 
-/// Blocks. What is not gzipped comes back as it is.
+/// Decompresses gzipped bytes, and returns any others unchanged. This blocks the thread.
 pub fn unzip(bytes: Vec<u8>) -> Result<Vec<u8>> {
     if !bytes.starts_with(&[0x1f, 0x8b]) {
         return Ok(bytes);
     }
     let open = || flate2::read::MultiGzDecoder::new(&bytes[..]).take(LARGEST + 1);
-    // Counted first, so that a bomb takes no memory.
+    // Measure the output before keeping any of it, so that a gzip bomb takes no memory.
     let size = std::io::copy(&mut open(), &mut std::io::sink())
         .context("its gzip data is cut short or damaged")?;
     check_size(size).context("unzipped")?;

@@ -1,16 +1,17 @@
 //! Finds the stored values that a change of a CRD would lose.
 //!
-//! Without a conversion webhook, the API server prunes from an object whatever the version that it is read
-//! or stored in has no place for.
+//! Without a conversion webhook, the API server prunes every field that is missing from the schema
+//! of the version in which an object is read or stored.
 
 use anyhow::{Result, bail};
 use oarlock_core::model::fields::items;
 use serde_json::Value;
 
 const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
+/// The most lost fields that an error message names.
 const MOST_NAMED: usize = 20;
 
-/// `crd` is as it is to be applied, and `live` is the one in the cluster, or null.
+/// Fails if applying `crd` would lose stored values. `live` is the CRD in the cluster, or null.
 pub fn refuse_loss(crd: &Value, live: &Value) -> Result<()> {
     let is_stored = |version: &&Value| {
         version["storage"] == true
@@ -21,9 +22,10 @@ pub fn refuse_loss(crd: &Value, live: &Value) -> Result<()> {
         let before = items(&live["spec"]["versions"]).find(|live| live["name"] == version["name"]);
         let is_new =
             |role: &str| version[role] == true && before.is_none_or(|before| before[role] != true);
-        let takes_others = !converts && (is_new("served") || is_new("storage"));
+        // Objects stored as any version will be read or rewritten through this version's schema.
+        let holds_other_versions = !converts && (is_new("served") || is_new("storage"));
         for stored in items(&live["spec"]["versions"]).filter(is_stored) {
-            if !takes_others && stored["name"] != version["name"] {
+            if !holds_other_versions && stored["name"] != version["name"] {
                 continue;
             }
             let mut lost = Vec::new();
@@ -53,61 +55,67 @@ pub fn refuse_loss(crd: &Value, live: &Value) -> Result<()> {
     Ok(())
 }
 
-/// Adds the paths of the values that fit `stored`, and that `new` would prune or has another type for.
+/// Adds to `lost` the path of each value that the schema `stored` allows, and that the schema `new`
+/// would prune or gives another type.
 fn collect_lost(stored: &Value, new: &Value, path: &str, lost: &mut Vec<String>) {
-    let below = |name: &str| {
+    let path_of = |name: &str| {
         if path.is_empty() {
             name.to_owned()
         } else {
             format!("{path}.{name}")
         }
     };
+
     let is_wider = stored["type"] == "integer" && new["type"] == "number";
     let has_other_type =
         stored["type"].is_string() && new["type"].is_string() && stored["type"] != new["type"];
     let is_only_scalar = new["x-kubernetes-int-or-string"] == true
         && (stored["type"] == "object" || stored["type"] == "array");
     if (has_other_type && !is_wider) || is_only_scalar {
-        return lost.push(format!(
-            "{path} as {}",
-            stored["type"].as_str().unwrap_or_default()
-        ));
+        let stored_type = stored["type"].as_str().unwrap_or_default();
+        lost.push(format!("{path} as {stored_type}"));
+        return;
     }
+
     let is_open = new[OPEN] == true;
     let any_field = new
         .get("additionalProperties")
         .filter(|schema| schema.is_object());
     for (name, field) in stored["properties"].as_object().into_iter().flatten() {
+        if path.is_empty() && ["apiVersion", "kind", "metadata"].contains(&name.as_str()) {
+            continue;
+        }
         match new["properties"].get(name).or(any_field) {
-            _ if path.is_empty() && ["apiVersion", "kind", "metadata"].contains(&name.as_str()) => {
-            }
-            Some(new) => collect_lost(field, new, &below(name), lost),
+            Some(new) => collect_lost(field, new, &path_of(name), lost),
             None if is_open => {}
-            None => lost.push(below(name)),
+            None => lost.push(path_of(name)),
         }
     }
-    // Below an open schema, a field that it does not name can hold anything at any depth.
+
+    // In an open schema, a field that is not named can hold anything at any depth.
     let anything = serde_json::json!({OPEN: true});
     if stored[OPEN] == true {
-        let named_now = new["properties"].as_object().into_iter().flatten();
-        for (name, new) in named_now.filter(|(name, _)| {
-            stored["properties"].get(name).is_none() && below(name) != "metadata"
-        }) {
-            collect_lost(&anything, new, &below(name), lost);
+        for (name, new) in new["properties"].as_object().into_iter().flatten() {
+            if stored["properties"].get(name).is_none() && path_of(name) != "metadata" {
+                collect_lost(&anything, new, &path_of(name), lost);
+            }
         }
     }
+
     match (stored.get("additionalProperties"), any_field) {
-        (Some(values), Some(new)) => collect_lost(values, new, &below("*"), lost),
-        (Some(_), None) if !is_open => lost.push(below("*")),
+        (Some(values), Some(new)) => collect_lost(values, new, &path_of("*"), lost),
+        (Some(_), None) if !is_open => lost.push(path_of("*")),
         _ if stored[OPEN] == true && !is_open && (new["type"] == "object" || path.is_empty()) => {
-            lost.push(below("*"))
+            lost.push(path_of("*"))
         }
         _ => {}
     }
-    if let Some((stored, new)) = stored
+
+    let stored_items = stored
         .get("items")
-        .or((stored[OPEN] == true).then_some(&anything))
-        .zip(new.get("items"))
+        .or((stored[OPEN] == true).then_some(&anything));
+    if let Some(stored) = stored_items
+        && let Some(new) = new.get("items")
     {
         collect_lost(stored, new, &format!("{path}[]"), lost);
     }

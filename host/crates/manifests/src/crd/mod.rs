@@ -12,12 +12,14 @@ use serde_json::{Value, json};
 
 const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
 
-/// It is applied with the caller's rights, so it must be the parent's CRD and nothing else.
+/// Returns the CRD that a plugin brings, if any. `load` applies it with the user's own rights, so
+/// it is refused unless it defines the plugin's parent kind, and only its spec is used.
 pub fn of_parent(description: &Description) -> Result<Option<Value>> {
     let Some(crd) = &description.crd else {
         return Ok(None);
     };
-    let (parent, spec) = (description.required_parent()?.group_kind(), &crd["spec"]);
+    let parent = description.required_parent()?.group_kind();
+    let spec = &crd["spec"];
     let typed: CustomResourceDefinitionSpec =
         serde_path_to_error::deserialize(spec).context("the plugin's crd is malformed")?;
     let name = format!("{}.{}", typed.names.plural, typed.group);
@@ -28,13 +30,17 @@ pub fn of_parent(description: &Description) -> Result<Option<Value>> {
         spec["conversion"]["webhook"].is_null(),
         "the plugin's crd has a conversion webhook; install it yourself, and leave it out of the plugin"
     );
-    Ok(Some(
-        json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}, "spec": spec}),
-    ))
+    Ok(Some(json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": name},
+        "spec": spec,
+    })))
 }
 
-/// The CRD with the versions and fields of the `live` one, which may be null. The revision that still serves
-/// may need those fields, and the API server would drop their values. Fails if values would be lost anyway.
+/// Returns `crd` with the versions and fields of the `live` CRD added. `live` is null if there is
+/// none. The revision that still serves may need those fields, and the API server would otherwise
+/// prune their values. Fails if values would be lost even so.
 pub fn merged(crd: &Value, live: &Value) -> Result<Value> {
     let mut crd = crd.clone();
     keep_versions(&mut crd["spec"]["versions"], &live["spec"]["versions"]);
@@ -73,9 +79,11 @@ fn keep_versions(versions: &mut Value, live: &Value) {
     }
 }
 
+/// Widens `schema` so that the API server prunes nothing that the `live` schema can hold.
 fn keep_fields(schema: &mut Value, live: &Value, is_root: bool) {
     let has = |schema: &Value, keyword: &str| !schema[keyword].is_null();
-    // A schema has either named fields or a map's values, so between the two only an open one keeps both.
+    // A schema cannot have both `properties` and `additionalProperties`. When one schema is a map
+    // and the other is not, only an open schema, which preserves unknown fields, holds both.
     if schema["type"] == "object" {
         if live[OPEN] == true
             || (has(live, "additionalProperties") && !has(schema, "additionalProperties"))
@@ -89,9 +97,10 @@ fn keep_fields(schema: &mut Value, live: &Value, is_root: bool) {
             schema["properties"] = json!({});
         }
     }
-    // Below an open schema, a field that it does not name can hold anything at any depth.
+
+    // In an open schema, a field that is not named can hold anything at any depth.
     let anything = json!({OPEN: live[OPEN]});
-    let part = |keyword: &str| live.get(keyword).unwrap_or(&anything);
+    let live_part = |keyword: &str| live.get(keyword).unwrap_or(&anything);
     let is_resource = is_root || schema["x-kubernetes-embedded-resource"] == true;
     if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) {
         for (name, live) in live["properties"].as_object().into_iter().flatten() {
@@ -101,20 +110,16 @@ fn keep_fields(schema: &mut Value, live: &Value, is_root: bool) {
             .iter_mut()
             .filter(|(name, _)| !is_resource || *name != "metadata")
         {
-            keep_fields(
-                field,
-                live["properties"]
-                    .get(name)
-                    .unwrap_or(part("additionalProperties")),
-                false,
-            );
+            let live_field = live["properties"]
+                .get(name)
+                .unwrap_or(live_part("additionalProperties"));
+            keep_fields(field, live_field, false);
         }
     }
     for keyword in ["items", "additionalProperties"] {
-        schema
-            .get_mut(keyword)
-            .into_iter()
-            .for_each(|below| keep_fields(below, part(keyword), false));
+        if let Some(nested) = schema.get_mut(keyword) {
+            keep_fields(nested, live_part(keyword), false);
+        }
     }
 }
 
@@ -125,10 +130,8 @@ mod tests {
     #[test]
     fn a_new_schema_keeps_room_for_all_that_the_live_one_can_hold() {
         let object = |fields: Value| json!({"type": "object", "properties": fields});
-        let (open, text) = (
-            json!({"type": "object", OPEN: true}),
-            json!({"type": "string"}),
-        );
+        let open = json!({"type": "object", OPEN: true});
+        let text = json!({"type": "string"});
         let live =
             object(json!({"dropped": text, "free": open, "typed": object(json!({"a": text}))}));
         let mut schema =
@@ -147,15 +150,14 @@ mod tests {
 
     #[test]
     fn what_an_open_schema_held_is_kept_at_every_depth() {
-        let (object, list) = (
-            json!({"type": "object"}),
-            json!({"type": "array", "items": {"type": "object"}}),
-        );
+        let object = json!({"type": "object"});
+        let list = json!({"type": "array", "items": {"type": "object"}});
         let spec = json!({"type": "object", "properties": {"list": list}});
         let mut schema =
             json!({"type": "object", "properties": {"metadata": object, "spec": spec}});
         keep_fields(&mut schema, &json!({"type": "object", OPEN: true}), true);
-        let (fields, spec) = (&schema["properties"], &schema["properties"]["spec"]);
+        let fields = &schema["properties"];
+        let spec = &fields["spec"];
         assert_eq!(
             json!([
                 spec[OPEN],

@@ -1,17 +1,32 @@
-//! A request or a grant in words, with what is dangerous in it marked.
+//! Describes a request or a grant in words, and marks the dangerous parts.
 
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use oarlock_core::{
-    api::{Adoption, Role},
+    api::{Adoption, ChildRule, Match, ParentSpec, ReadRule, Role},
     model::{GroupKind, Selector, View},
 };
 use serde::Serialize;
 
 use super::Request;
 
+/// One thing that a plugin may do, in words, with the reasons why that is dangerous.
 #[derive(Clone, PartialEq, Serialize)]
 pub struct Access {
     pub access: String,
     pub dangers: Vec<&'static str>,
+}
+
+impl Access {
+    fn new(access: String, dangers: &[Option<&'static str>]) -> Self {
+        Self {
+            access,
+            dangers: dangers.iter().flatten().copied().collect(),
+        }
+    }
+}
+
+fn danger_of_reading(kind: &GroupKind) -> Option<&'static str> {
+    kind.is_secret().then_some("it can read Secrets")
 }
 
 fn danger_of_writing(kind: &GroupKind) -> Option<&'static str> {
@@ -34,7 +49,8 @@ fn danger_of_writing(kind: &GroupKind) -> Option<&'static str> {
     })
 }
 
-/// The words for where a rule reaches, and whether that is wide.
+/// Describes the objects that a rule covers. Also returns a danger if the rule reaches a system
+/// namespace or uses a glob for namespaces.
 fn reach(
     api_version: &str,
     kind: &str,
@@ -63,193 +79,168 @@ fn reach(
     } else {
         namespaces.iter().map(place).collect()
     };
-    let danger = match () {
-        () if namespaces
-            .iter()
-            .any(|pattern| pattern.starts_with("kube-") || pattern.starts_with("oarlock")) =>
-        {
-            Some("it reaches a system namespace")
-        }
-        () if namespaces
-            .iter()
-            .any(|pattern| pattern.contains(['*', '?'])) =>
-        {
-            Some("wide namespaces: it reaches every one that matches")
-        }
-        () => None,
+
+    let is_system =
+        |pattern: &String| pattern.starts_with("kube-") || pattern.starts_with("oarlock");
+    let is_glob = |pattern: &String| pattern.contains(['*', '?']);
+    let danger = if namespaces.iter().any(is_system) {
+        Some("it reaches a system namespace")
+    } else if namespaces.iter().any(is_glob) {
+        Some("wide namespaces: it reaches every one that matches")
+    } else {
+        None
     };
     (format!("{what} in {}", places.join(", ")), danger)
 }
 
 fn labelled(selector: impl Into<Selector>) -> String {
-    Some(selector.into())
-        .filter(|selector| !selector.is_empty())
-        .map(|selector| format!(", labelled {selector}"))
-        .unwrap_or_default()
+    let selector: Selector = selector.into();
+    if selector.is_empty() {
+        String::new()
+    } else {
+        format!(", labelled {selector}")
+    }
 }
 
+/// Lists everything that `request` would allow, as `load` and `inspect` show it.
 pub fn access(request: &Request, kinds: &dyn View) -> Vec<Access> {
     let mut all = Vec::new();
-    let mut add = |access: String, dangers: &[Option<&'static str>]| {
-        all.push(Access {
-            access,
-            dangers: dangers.iter().flatten().copied().collect(),
-        })
-    };
-    let reading = |kind: GroupKind| kind.is_secret().then_some("it can read Secrets");
     if let Some(parent) = &request.parent {
-        let (verb, kind) = (
-            if parent.role == Role::Own {
-                "own"
-            } else {
-                "decorate"
-            },
-            &parent.kind,
-        );
-        let within = if parent.watch_namespaces.is_empty() {
-            String::new()
-        } else {
-            format!(" in {}", parent.watch_namespaces.join(", "))
-        };
-        add(
-            format!(
-                "{verb} {kind} ({}){within}{}",
-                parent.api_version,
-                labelled(&parent.selector)
-            ),
-            &[reading(parent.group_kind())],
-        );
-        let steers = parent
-            .group_kind()
-            .is_namespace()
-            .then_some("a Namespace's labels decide which policies apply in it");
-        parent
-            .allow_labels
-            .iter()
-            .for_each(|key| add(format!("label its {kind} with {key}"), &[steers]));
-        parent
-            .allow_annotations
-            .iter()
-            .for_each(|key| add(format!("annotate its {kind} with {key}"), &[]));
-        parent.allow_delete.then(|| {
-            add(
-                format!("delete its {kind}"),
-                &[(parent.role == Role::Decorate).then_some("the kind is someone else's")],
-            )
-        });
+        all.extend(parent_access(parent));
     }
     for rule in &request.children {
-        let ((words, wide), adopts) = (
-            reach(
-                &rule.api_version,
-                &rule.kind,
-                &rule.namespaces,
-                &rule.names,
-                kinds,
-            ),
-            rule.adoption != Adoption::Never,
-        );
-        let dangers = [
-            danger_of_writing(&rule.group_kind()),
-            wide,
-            adopts.then_some("it can take over, and then delete, what others made"),
-        ];
-        add(
-            format!(
-                "{} {words}",
-                if adopts { "write and adopt" } else { "write" }
-            ),
-            &dangers,
-        );
+        all.push(child_access(rule, kinds));
     }
     for rule in &request.reads {
-        let (words, wide) = reach(
-            &rule.api_version,
-            &rule.kind,
-            &rule.namespaces,
-            &rule.names,
-            kinds,
-        );
-        add(
-            format!("read {words}{}", labelled(&rule.selector)),
-            &[reading(rule.group_kind()), wide],
-        );
+        all.push(read_access(rule, kinds));
     }
-    for (matches, rule) in request
-        .matches
-        .iter()
-        .flat_map(|matches| matches.rules.iter().map(move |rule| (matches, rule)))
-    {
+    if let Some(matches) = &request.matches {
+        all.extend(policy_access(matches, request.mutating));
+    }
+    all.extend(request.rbac_rules.iter().map(rbac_access));
+    all
+}
+
+fn parent_access(parent: &ParentSpec) -> Vec<Access> {
+    let kind = &parent.kind;
+    let verb = if parent.role == Role::Own {
+        "own"
+    } else {
+        "decorate"
+    };
+    let within = if parent.watch_namespaces.is_empty() {
+        String::new()
+    } else {
+        format!(" in {}", parent.watch_namespaces.join(", "))
+    };
+    let labels = labelled(&parent.selector);
+    let words = format!("{verb} {kind} ({}){within}{labels}", parent.api_version);
+    let danger = danger_of_reading(&parent.group_kind());
+    let mut all = vec![Access::new(words, &[danger])];
+
+    let danger_of_labelling = parent
+        .group_kind()
+        .is_namespace()
+        .then_some("a Namespace's labels decide which policies apply in it");
+    for key in &parent.allow_labels {
+        let words = format!("label its {kind} with {key}");
+        all.push(Access::new(words, &[danger_of_labelling]));
+    }
+    for key in &parent.allow_annotations {
+        all.push(Access::new(format!("annotate its {kind} with {key}"), &[]));
+    }
+    if parent.allow_delete {
+        let danger = (parent.role == Role::Decorate).then_some("the kind is someone else's");
+        all.push(Access::new(format!("delete its {kind}"), &[danger]));
+    }
+    all
+}
+
+fn child_access(rule: &ChildRule, kinds: &dyn View) -> Access {
+    let (objects, danger_of_reach) = reach(
+        &rule.api_version,
+        &rule.kind,
+        &rule.namespaces,
+        &rule.names,
+        kinds,
+    );
+    let adopts = rule.adoption != Adoption::Never;
+    let verb = if adopts { "write and adopt" } else { "write" };
+    let dangers = [
+        danger_of_writing(&rule.group_kind()),
+        danger_of_reach,
+        adopts.then_some("it can take over, and then delete, what others made"),
+    ];
+    Access::new(format!("{verb} {objects}"), &dangers)
+}
+
+fn read_access(rule: &ReadRule, kinds: &dyn View) -> Access {
+    let (objects, danger_of_reach) = reach(
+        &rule.api_version,
+        &rule.kind,
+        &rule.namespaces,
+        &rule.names,
+        kinds,
+    );
+    Access::new(
+        format!("read {objects}{}", labelled(&rule.selector)),
+        &[danger_of_reading(&rule.group_kind()), danger_of_reach],
+    )
+}
+
+fn policy_access(matches: &Match, mutating: bool) -> Vec<Access> {
+    let verb = if mutating {
+        "judge and change"
+    } else {
+        "judge"
+    };
+    let objects = labelled(&matches.object_selector);
+    let namespaces = labelled(&matches.namespace_selector).replacen(", ", ", in namespaces ", 1);
+
+    let mut all = Vec::new();
+    for rule in &matches.rules {
         let groups: Vec<_> = rule
             .api_groups
             .iter()
             .map(|group| if group.is_empty() { "core" } else { group })
             .collect();
-        let sees_secrets = rule
-            .resources
-            .iter()
-            .any(|it| it == "secrets" || it.starts_with('*'))
-            && groups.iter().any(|it| ["core", "*"].contains(it));
         let versions = if rule.api_versions == ["*"] {
             String::new()
         } else {
             format!("; {}", rule.api_versions.join(", "))
         };
-        let (objects, namespaces) = (
-            labelled(&matches.object_selector),
-            labelled(&matches.namespace_selector).replacen(", ", ", in namespaces ", 1),
-        );
         let words = format!(
-            "{} of {} ({}{versions}){objects}{namespaces}",
+            "{verb} {} of {} ({}{versions}){objects}{namespaces}",
             rule.operations.join(", "),
             rule.resources.join(", "),
             groups.join(", ")
         );
+
+        let covers_secrets = |name: &String| name == "secrets" || name.starts_with('*');
+        let sees_secrets = rule.resources.iter().any(covers_secrets)
+            && groups.iter().any(|group| ["core", "*"].contains(group));
         let dangers = [
             sees_secrets.then_some("it can read Secrets"),
-            request
-                .mutating
-                .then_some("it can change what others write"),
+            mutating.then_some("it can change what others write"),
         ];
-        add(
-            format!(
-                "{} {words}",
-                if request.mutating {
-                    "judge and change"
-                } else {
-                    "judge"
-                }
-            ),
-            &dangers,
-        );
-    }
-    for rule in &request.rbac_rules {
-        let list = |names: &Option<Vec<String>>| {
-            names
-                .iter()
-                .flatten()
-                .cloned()
-                .collect::<Vec<_>>()
-                .join(", ")
-        };
-        let named = rule
-            .resource_names
-            .as_ref()
-            .map(|names| format!(" named {}", names.join(", ")))
-            .unwrap_or_default();
-        let words = format!(
-            "{} {}{} ({}){named}, cluster-wide",
-            rule.verbs.join(", "),
-            list(&rule.resources),
-            list(&rule.non_resource_urls),
-            list(&rule.api_groups)
-        );
-        add(
-            words,
-            &[Some(
-                "rbacRules: rights beyond those that the grant implies",
-            )],
-        );
+        all.push(Access::new(words, &dangers));
     }
     all
+}
+
+fn rbac_access(rule: &PolicyRule) -> Access {
+    let list = |names: &Option<Vec<String>>| names.as_deref().unwrap_or_default().join(", ");
+    let named = match &rule.resource_names {
+        Some(names) => format!(" named {}", names.join(", ")),
+        None => String::new(),
+    };
+    let words = format!(
+        "{} {}{} ({}){named}, cluster-wide",
+        rule.verbs.join(", "),
+        list(&rule.resources),
+        list(&rule.non_resource_urls),
+        list(&rule.api_groups)
+    );
+    let danger = "rbacRules: rights beyond those that the grant implies";
+    Access::new(words, &[Some(danger)])
 }

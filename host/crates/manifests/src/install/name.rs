@@ -31,7 +31,7 @@ impl ResourceName {
         }
     }
 
-    fn word(&self) -> &'static str {
+    fn short_kind(&self) -> &'static str {
         if self.plugin_type == PluginType::Policy {
             "policy"
         } else {
@@ -39,18 +39,19 @@ impl ResourceName {
         }
     }
 
+    /// The name of the service account that `load` creates by default.
     pub fn account(&self) -> String {
-        format!("{}-{}", self.word(), self.name)
+        format!("{}-{}", self.short_kind(), self.name)
     }
 
-    /// The key of the label on what `load` made for it.
+    /// The key of the label that `load` puts on the objects that it creates for this resource.
     pub fn label(&self) -> String {
-        format!("oarlock.dev/for-{}", self.word())
+        format!("oarlock.dev/for-{}", self.short_kind())
     }
 }
 
 impl fmt::Display for ResourceName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.word(), self.name)
+        write!(f, "{}/{}", self.short_kind(), self.name)
     }
 }

@@ -1,7 +1,8 @@
 //! Merges what a plugin asks for into a spec that an administrator may have edited.
 //!
-//! The last request is kept in an annotation. What differs between it and the spec is the
-//! administrator's and stays; what differs between it and the new request is the plugin's.
+//! This is a three-way merge, like that of `kubectl apply`. The last request is kept in an
+//! annotation. Where the spec differs from it, an administrator has made an edit, which is kept.
+//! Where the new request differs from it, the plugin has changed, and the spec follows.
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::rbac::v1::PolicyRule;
@@ -13,7 +14,8 @@ use oarlock_core::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-/// The parts of a description that become a grant. Every later release reads it as it is.
+/// The parts of a plugin's description that become a grant. It is stored in an annotation, so every
+/// later release must be able to read this format.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Request {
@@ -34,7 +36,7 @@ pub struct Request {
 /// What becomes of rules that the plugin no longer asks for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dropped {
-    /// The revision that still serves needs them.
+    /// They stay, because the revision that still serves needs them.
     Kept,
     Removed,
 }
@@ -68,11 +70,12 @@ impl Request {
         }
     }
 
+    /// The request that the last `load` recorded in the annotation.
     fn last(resource: &Value) -> Option<Self> {
         serde_json::from_str(resource["metadata"]["annotations"][marks::REQUESTED].as_str()?).ok()
     }
 
-    /// Whether it asks for other parents than it did at the last load.
+    /// Whether this request selects different parents than the one at the last load did.
     pub fn reselects(&self, resource: &Value) -> bool {
         let scope = |request: &Self| request.parent.as_ref().map(ParentScope::of);
         Self::last(resource).is_some_and(|last| scope(&last) != scope(self))
@@ -87,12 +90,11 @@ impl Request {
         }
     }
 
+    /// Updates the spec of `resource` to grant this request, and records it in the annotation.
     pub fn merge_into(&self, resource: &mut Value, dropped: Dropped) -> Result<()> {
-        let (last, mut granted, mut record) = (
-            Self::last(resource),
-            Self::granted_by(resource),
-            self.clone(),
-        );
+        let last = Self::last(resource);
+        let mut granted = Self::granted_by(resource);
+        let mut record = self.clone();
         if let Some((old, new)) = granted.parent.as_ref().zip(self.parent.as_ref()) {
             ensure!(
                 (old.group_kind(), old.role) == (new.group_kind(), new.role),
@@ -103,6 +105,7 @@ impl Request {
                 old.role,
             );
         }
+
         merge_rules(
             &mut granted.children,
             last.as_ref().map(|it| &it.children[..]),
@@ -118,35 +121,23 @@ impl Request {
             |it| (it.api_version.clone(), it.kind.clone()),
         );
         if dropped == Dropped::Kept {
-            record.rbac_rules.extend(
-                granted
-                    .rbac_rules
-                    .iter()
-                    .filter(|rule| !self.rbac_rules.contains(rule))
-                    .cloned(),
-            );
-            if let Some((new, old)) = record
-                .parent
-                .as_mut()
-                .zip(last.as_ref().and_then(|last| last.parent.as_ref()))
+            for rule in &granted.rbac_rules {
+                if !self.rbac_rules.contains(rule) {
+                    record.rbac_rules.push(rule.clone());
+                }
+            }
+            if let Some(new) = &mut record.parent
+                && let Some(old) = last.as_ref().and_then(|last| last.parent.as_ref())
             {
                 new.allow_delete |= old.allow_delete;
-                for (new, old) in [
-                    (&mut new.allow_labels, &old.allow_labels),
-                    (&mut new.allow_annotations, &old.allow_annotations),
-                ] {
-                    new.extend(
-                        old.iter()
-                            .filter(|key| !new.contains(key))
-                            .cloned()
-                            .collect::<Vec<_>>(),
-                    );
-                }
+                add_missing(&mut new.allow_labels, &old.allow_labels);
+                add_missing(&mut new.allow_annotations, &old.allow_annotations);
             }
         }
 
         let spec = resource["spec"].as_object_mut().context("it has no spec")?;
-        let (new, old) = (json!(record), json!(last));
+        let new = json!(record);
+        let old = json!(last);
         for (field, rules) in [
             ("children", json!(granted.children)),
             ("reads", json!(granted.reads)),
@@ -162,7 +153,8 @@ impl Request {
                 .or_insert_with(|| new["parent"].clone())
                 .as_object_mut()
                 .context("its parent is malformed")?;
-            // Not the selector: a parent that left it would be torn down, and no rehearsal would see that.
+            // The selector is left as it is. A parent that stopped matching it would be torn down,
+            // and no rehearsal would show that.
             for field in [
                 "apiVersion",
                 "allowLabels",
@@ -177,6 +169,15 @@ impl Request {
     }
 }
 
+fn add_missing(keys: &mut Vec<String>, others: &[String]) {
+    let missing: Vec<_> = others
+        .iter()
+        .filter(|key| !keys.contains(key))
+        .cloned()
+        .collect();
+    keys.extend(missing);
+}
+
 fn set(map: &mut Map<String, Value>, field: &str, value: Option<Value>) {
     match value {
         Some(value) => map.insert(field.into(), value),
@@ -184,7 +185,7 @@ fn set(map: &mut Map<String, Value>, field: &str, value: Option<Value>) {
     };
 }
 
-/// Follows the request unless the administrator has set the field to something else.
+/// Sets the field to the new request's value, unless an administrator has edited it.
 fn merge_field(spec: &mut Map<String, Value>, field: &str, last: &Value, new: &Value) {
     let granted = spec.get(field).filter(|value| **value != false);
     if granted == last.get(field) {
@@ -192,7 +193,8 @@ fn merge_field(spec: &mut Map<String, Value>, field: &str, last: &Value, new: &V
     }
 }
 
-/// `new` becomes the record of what was asked for.
+/// Merges the requested rules, `new`, into `granted`. If dropped rules are kept, they are also
+/// added to `new`, which the caller records so that a later merge can remove them.
 fn merge_rules<R: Clone + PartialEq, K: PartialEq>(
     granted: &mut Vec<R>,
     last: Option<&[R]>,
@@ -200,13 +202,14 @@ fn merge_rules<R: Clone + PartialEq, K: PartialEq>(
     dropped: Dropped,
     kind: impl Fn(&R) -> K,
 ) {
+    // These were granted as requested last time, and the plugin has stopped asking for them.
     let stale: Vec<_> = last
         .unwrap_or_default()
         .iter()
         .filter(|rule| !new.contains(rule) && granted.contains(rule))
         .cloned()
         .collect();
-    let lasting: Vec<_> = granted
+    let granted_kinds: Vec<_> = granted
         .iter()
         .filter(|rule| !stale.contains(rule))
         .map(&kind)
@@ -214,13 +217,18 @@ fn merge_rules<R: Clone + PartialEq, K: PartialEq>(
     if dropped == Dropped::Removed {
         granted.retain(|rule| !stale.contains(rule));
     }
+
+    // An unchanged request is not added again if its kind has a rule, because that rule is an
+    // administrator's edit of it.
     for rule in new.iter() {
-        let is_news = last.is_some_and(|last| !last.contains(rule));
-        if !granted.contains(rule) && (is_news || !lasting.contains(&kind(rule))) {
+        let is_newly_requested = last.is_some_and(|last| !last.contains(rule));
+        if !granted.contains(rule) && (is_newly_requested || !granted_kinds.contains(&kind(rule))) {
             granted.push(rule.clone());
         }
     }
-    new.extend(stale.into_iter().filter(|_| dropped == Dropped::Kept));
+    if dropped == Dropped::Kept {
+        new.extend(stale);
+    }
 }
 
 #[cfg(test)]
