@@ -121,6 +121,10 @@ fn a_faulty_file_gets_its_name_line_and_cause() {
     }
     render(&scratch.write("a.yaml", b"a: 1\nb: \xe9\n"))
         .exits(2, "line 2 is neither UTF-8 nor UTF-16");
+    render(&scratch.write("a.yaml", utf16(PLAIN, u16::to_le_bytes))).exits(
+        2,
+        "line 1 is neither UTF-8 nor UTF-16 with a byte order mark",
+    );
     render("/dev/zero").exits(2, "larger than 64 MiB");
 }
 

@@ -197,25 +197,19 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Reads UTF-8, or UTF-16 that starts with a byte order mark, as kubectl does.
 fn decode(bytes: Vec<u8>) -> Result<String> {
-    let unit: fn([u8; 2]) -> u16 = match bytes[..] {
-        [0, b'a', b's', b'm', ..] => bail!("it is a Wasm module, not YAML or JSON"),
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, ..] => bail!("it is UTF-32 or binary; save it as UTF-8"),
-        [0xff, 0xfe, ..] | [_, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, _, ..] => u16::from_be_bytes,
-        _ => {
-            return String::from_utf8(bytes).map_err(|error| {
-                let line = 1 + error.as_bytes()[..error.utf8_error().valid_up_to()]
-                    .iter()
-                    .filter(|byte| **byte == b'\n')
-                    .count();
-                anyhow!("line {line} is neither UTF-8 nor UTF-16; save the file as UTF-8")
-            });
-        }
-    };
-    let (pairs, rest) = bytes.as_chunks();
-    let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>())
-        .ok()
-        .filter(|_| rest.is_empty());
-    text.context("it starts like UTF-16, and is not; save it as UTF-8")
+    ensure!(
+        !bytes.starts_with(b"\0asm"),
+        "it is a Wasm module, not YAML or JSON"
+    );
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let is_fault = |c| c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER);
+    if let Some(index) = text.lines().position(|line| line.contains(is_fault)) {
+        let line = index + 1;
+        bail!(
+            "line {line} is neither UTF-8 nor UTF-16 with a byte order mark; save the file as UTF-8"
+        );
+    }
+    Ok(text.into_owned())
 }
