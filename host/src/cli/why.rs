@@ -9,7 +9,7 @@ use oarlock_core::{
     model::{Health, Object, ObjectKey, OtherControllers, Query, grant_of, marks},
     plan::{Family, Stage, State, Step, Write, rollout::RolloutBucket, status::reported_obstacle},
 };
-use oarlock_engine::{Decision, Revision, decide, offline::capture};
+use oarlock_engine::{Decision, DecisionInput, Revision, decide, offline::capture};
 use oarlock_kube::Api;
 
 use super::{
@@ -68,9 +68,13 @@ impl Args {
                 Ok(revision) => Some(revision),
             };
             let input = revision
-                .map(|revision| live.input(&revision, parent.clone(), jiff::Timestamp::now()));
+                .map(|revision| live.input(&revision, parent.clone(), jiff::Timestamp::now()))
+                .map(DecisionInput::with_frozen_children);
             let decision = input.as_ref().map(decide);
-            let family = Family::of(&parent, &live.grant, &*live.caches);
+            let family = match &input {
+                Some(input) => Family::of(&parent, &live.grant, &*input.view),
+                None => Family::of(&parent, &live.grant, &*live.caches),
+            };
             is_unblocked &= explain(&live, &parent, &family, decision.as_ref());
 
             if let Some(folder) = &self.capture

@@ -5,6 +5,7 @@
 mod decide;
 pub mod diff;
 mod fleet;
+mod frozen;
 pub mod offline;
 mod policing;
 mod policy;

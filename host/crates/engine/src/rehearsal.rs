@@ -1,12 +1,9 @@
 //! What a candidate revision would do that the current one would not. Nothing is written.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, HashMap};
 
 use oarlock_core::{
-    model::{GroupKind, Mask, Object, ObjectKey, Problem, Query, View, reason, text},
+    model::{Mask, Object, ObjectKey, Problem, reason, text},
     plan::{Plan, Stage, Step, Write, rollout::Rehearsed, status},
 };
 use serde_json::Value;
@@ -50,18 +47,12 @@ pub struct Effect {
 /// Returns `None` if no plugin is called for the parent, as when it is paused.
 pub fn rehearse(input: &DecisionInput, current: Option<&Revision>) -> Option<Effect> {
     // Both revisions must see the same children, the same time and the same random bytes.
-    let key = input.parent.key.clone();
-    let view = Arc::new(Frozen {
-        claimants: input.view.claimants(&key),
-        parent: key,
-        rest: input.view.clone(),
-    });
     let input = DecisionInput {
-        view: view.clone(),
         seed: Some(0),
         resync: false,
-        ..input.clone()
+        ..input.clone().with_frozen_children()
     };
+    let children = input.view.claimants(&input.parent.key);
     let parent = &input.parent;
     let candidate = decide(&input);
     if !matches!(candidate.stage, Stage::Serve | Stage::Finalize) {
@@ -71,11 +62,11 @@ pub fn rehearse(input: &DecisionInput, current: Option<&Revision>) -> Option<Eff
     let mut changes = candidate
         .plan
         .as_ref()
-        .map(|plan| changes(plan, parent, &view.claimants))
+        .map(|plan| changes(plan, parent, &children))
         .unwrap_or_default();
     let mut effect = Effect {
         parent: parent.clone(),
-        children: view.claimants.len(),
+        children: children.len(),
         failure,
         works: true,
         changes: vec![],
@@ -99,11 +90,7 @@ pub fn rehearse(input: &DecisionInput, current: Option<&Revision>) -> Option<Eff
             };
             effect.works = broken.as_ref().is_none_or(is_new);
             if let Ok(plan) = &today.plan {
-                compare(
-                    &mut changes,
-                    plan,
-                    &self::changes(plan, parent, &view.claimants),
-                );
+                compare(&mut changes, plan, &self::changes(plan, parent, &children));
             }
             effect.mask.extend(today.mask);
         }
@@ -189,51 +176,6 @@ fn compare(changes: &mut Vec<Change>, today: &Plan, pending: &[Change]) {
         change.before = wanted
             .get(&change.key)
             .and_then(|manifest| (*manifest).clone());
-    }
-}
-
-/// A view in which one parent's children stay as they were, while the live loop goes on writing.
-struct Frozen {
-    parent: ObjectKey,
-    claimants: Vec<Object>,
-    rest: Arc<dyn View>,
-}
-
-impl View for Frozen {
-    fn is_namespaced(&self, kind: &GroupKind) -> Option<bool> {
-        self.rest.is_namespaced(kind)
-    }
-
-    fn plural(&self, kind: &GroupKind) -> String {
-        self.rest.plural(kind)
-    }
-
-    fn claimants(&self, _: &ObjectKey) -> Vec<Object> {
-        self.claimants.clone()
-    }
-
-    fn occupant(&self, key: &ObjectKey) -> Option<Object> {
-        // One that has appeared since is the parent's own work, not a name that is taken.
-        let namespaced = !self.parent.namespace.is_empty();
-        let is_own = |object: &Object| {
-            object
-                .claimed_parent(&self.parent.kind, namespaced)
-                .as_ref()
-                == Some(&self.parent)
-        };
-        self.rest.occupant(key).filter(|occupant| !is_own(occupant))
-    }
-
-    fn read(&self, query: &Query) -> Vec<Object> {
-        self.rest.read(query)
-    }
-
-    fn has_status(&self, kind: &GroupKind) -> bool {
-        self.rest.has_status(kind)
-    }
-
-    fn with_content(&self, objects: Vec<Object>) -> Result<Vec<Object>, Problem> {
-        self.rest.with_content(objects)
     }
 }
 

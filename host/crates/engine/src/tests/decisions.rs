@@ -9,7 +9,7 @@ use oarlock_core::{
 use serde_json::json;
 
 use super::fake::{Cluster, config_map, reconciler, wanting};
-use crate::decide;
+use crate::{DecisionInput, decide};
 
 fn secret_named(name: &str) -> ObjectRef {
     ObjectRef {
@@ -84,4 +84,20 @@ fn the_plugin_is_not_called_for_a_paused_parent() {
         .insert(marks::PAUSED.into(), "true".into());
     let revision = reconciler(|_| panic!("the plugin was called"));
     assert!(decide(&cluster.input(&revision)).stage == Stage::Ignore);
+}
+
+#[test]
+fn with_frozen_children_a_child_that_has_just_been_created_does_not_take_its_own_name() {
+    let revision = wanting(&[config_map("a", "1")]);
+    let mut cluster = Cluster::default();
+    cluster.reconcile(&revision).unwrap();
+    // The child is found by its name, but was not there yet when the children were listed.
+    cluster.snapshot.all_children = Arc::new(std::mem::take(&mut cluster.snapshot.children));
+    let is_taken = |input: DecisionInput| {
+        let obstacle = decide(&input).obstacle(&input.parent, &[], None);
+        obstacle.is_some_and(|problem| problem.reason == reason::NAME_TAKEN)
+    };
+
+    assert!(is_taken(cluster.input(&revision)));
+    assert!(!is_taken(cluster.input(&revision).with_frozen_children()));
 }
