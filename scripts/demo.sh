@@ -22,6 +22,10 @@ rebuild() {
     echo "(building version $1)"
     mkdir -p next/src
     sed "$2" "$root/plugins/webapp/src/lib.rs" >next/src/lib.rs
+    if cmp --silent "$root/plugins/webapp/src/lib.rs" next/src/lib.rs; then
+        echo "The edit $2 matches nothing in the plugin's source." >&2
+        exit 1
+    fi
     cp "$root/Cargo.lock" next/
     {
         sed "s/^name = .*/name = \"webapp-next\"/; s/^version.*/version = \"$1\"/" "$root/plugins/webapp/Cargo.toml"
@@ -56,7 +60,7 @@ show oarlock load next.wasm --name webapp
 is deployment '.spec.template.spec.containers[0].imagePullPolicy' Always
 
 step "A bad revision is held: this one forgets the Service"
-rebuild 1.2.0 's/^        response.add(json!(.*"Service".*/        drop(service);/'
+rebuild 1.2.0 's/response.add(service);/drop(service);/'
 refused oarlock load next.wasm --name webapp
 show kubectl get wasmcontrollers
 is service .spec.ports[0].port 80

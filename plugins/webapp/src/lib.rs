@@ -101,10 +101,13 @@ impl Reconcile for WebApps {
         });
         response.add(deployment).update_after(settings);
 
-        let service = json!({"selector": labels, "ports": [{"port": 80, "targetPort": spec.port}]});
-        response.add(
-            json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service}),
-        );
+        let service = json!({
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": metadata,
+            "spec": {"selector": labels, "ports": [{"port": 80, "targetPort": spec.port}]},
+        });
+        response.add(service);
 
         let observed = request
             .child::<Deployment>(name)
