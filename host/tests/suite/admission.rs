@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::support::*;
 
-/// With the rights that the chart gives when the webhook is on.
+/// Starts a cluster in which the host has the RBAC that the chart grants when the webhook is on.
+/// Also returns a free port for the webhook.
 fn stage() -> (World, u16) {
     let world = World::new();
     let chart = run(std::process::Command::new("helm").args([
@@ -299,7 +300,7 @@ fn a_policy_on_everything_keeps_neither_the_host_from_starting_nor_a_node_from_i
             .is_err()
     );
 
-    // As the first release left it, with no such exemptions.
+    // Put the configuration back as the first release wrote it, without these exemptions.
     world.edit(
         "ValidatingWebhookConfiguration",
         "oarlock-webhook",

@@ -77,7 +77,8 @@ fn render_gives_the_same_children_as_the_live_host_for_each_rust_example() {
     let mut world = World::new();
     define_snapshots(&world);
     world.start_controllers();
-    let (_host, _kubelet) = (world.host(), Kubelet::start(&world));
+    let _host = world.host();
+    let _kubelet = Kubelet::start(&world);
     world.namespace("shared-secrets");
     world
         .kubectl(&[
@@ -145,12 +146,10 @@ fn why_explains_a_parent_and_its_captured_failure_reproduces_with_no_cluster() {
 fn load_watch_follows_each_build() {
     let world = World::new();
     let _host = world.host();
-    let (module, config) = (
-        world
-            .scratch
-            .write("webapp.wasm", variant(&plugin("webapp"), 1)),
-        world.scratch.write("config.yaml", ""),
-    );
+    let module = world
+        .scratch
+        .write("webapp.wasm", variant(&plugin("webapp"), 1));
+    let config = world.scratch.write("config.yaml", "");
     let watcher = Process::start(
         world
             .command()

@@ -1,4 +1,4 @@
-//! Plugins that misbehave. Each limit is obeyed once and broken once.
+//! Plugins that misbehave. Each limit is tested with one call within it and one call over it.
 
 use crate::support::*;
 
@@ -11,10 +11,8 @@ fn each_limit_ends_in_its_own_reason_and_the_host_stays_as_it_was() {
     );
     world.plays("p", json!({"children": [config_map("a", "")]}));
     let before = host.process.memory("VmRSS");
-    let (mischief, flood) = (
-        |name: &str| json!({"mischief": name}),
-        |name: &str| json!({"flood": name, "children": [config_map("a", "")]}),
-    );
+    let mischief = |name: &str| json!({"mischief": name});
+    let flood = |name: &str| json!({"flood": name, "children": [config_map("a", "")]});
     for (script, obeyed, broken, reason, words) in [
         (
             mischief("spin"),
@@ -135,19 +133,18 @@ fn wasi_gives_no_files_environment_network_sleep_or_terminal() {
     );
 }
 
-/// A core module whose `reconcile` grows each of eight memories, and of eight tables, this much.
+/// Builds a core module whose `reconcile` grows each of eight memories by `pages`, and each of
+/// eight tables by `slots`.
 fn hoarder(pages: u32, slots: u32, imports: &str) -> Vec<u8> {
     let each = |pattern: &str| {
         (1..=8)
             .map(|index| pattern.replace('#', &index.to_string()))
             .collect::<String>()
     };
-    let (declared, grown) = (
-        each("(memory $m# 0) (table $t# 0 funcref)"),
-        each(&format!(
-            "(drop (memory.grow $m# (i32.const {pages}))) (drop (table.grow $t# (ref.null func) (i32.const {slots})))"
-        )),
-    );
+    let declared = each("(memory $m# 0) (table $t# 0 funcref)");
+    let grown = each(&format!(
+        "(drop (memory.grow $m# (i32.const {pages}))) (drop (table.grow $t# (ref.null func) (i32.const {slots})))"
+    ));
     let mut module = wat::parse_str(format!(
         r#"(module {imports}
             (import "oarlock:plugin/reconciliation@1.1.0" "[resource-drop]request" (func $request (param i32)))

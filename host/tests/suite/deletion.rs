@@ -1,4 +1,5 @@
-//! Finalizers, the three kinds of deletion, and leaving nothing stranded.
+//! Finalizers and the three propagation policies. No finalizer or child may be left behind by
+//! mistake.
 
 use crate::support::*;
 
@@ -97,11 +98,11 @@ fn no_finalizer_is_stranded_by_narrowing_deleting_or_unloading_a_controller() {
     world.script("p", json!({"children": [config_map("a", "one")]}));
     let hold = || {
         world.controller(finalizing(json!({})));
-        ["default/far", "shop/p"].iter().for_each(|name| {
-            _ = world.wait("Puppet", name, |it| {
+        for name in ["default/far", "shop/p"] {
+            world.wait("Puppet", name, |it| {
                 it["metadata"]["finalizers"] == json!([FINALIZER])
-            })
-        });
+            });
+        }
     };
     let released = |name: &str| eventually("it is released", || finalizers(&world, name).is_null());
 
@@ -293,7 +294,8 @@ fn a_parent_that_goes_without_waiting_for_its_finalizer_takes_its_unretained_chi
         world.plays(name, script.clone());
     }
 
-    // The host hears of it only when it is over, as when a delete has begun before the finalizer was stored.
+    // Delay the watch, so that the host sees each deletion only once the parent is gone. The same
+    // happens when a delete begins before the finalizer is stored.
     proxy.hold(Some("puppets"));
     for (name, policy) in [("shop/orphaning", "Orphan"), ("shop/hasty", "Background")] {
         world.patch("Puppet", name, json!({"metadata": {"finalizers": null}}));
@@ -311,7 +313,7 @@ fn a_parent_that_goes_without_waiting_for_its_finalizer_takes_its_unretained_chi
     assert!(world.has("ConfigMap", "default/hasty-kept"));
     assert!(world.has("ConfigMap", "default/orphaning") && world.has("ClusterRole", "orphaning"));
 
-    // The race itself.
+    // Provoke the real race: delete each parent a little longer after its creation than the last.
     let audit = world.audit();
     for index in 0..60 {
         world.script(

@@ -1,4 +1,4 @@
-//! Two hosts, and shards.
+//! Failover from a leader to a standby host, and hosts that serve different shards.
 
 use std::time::Instant;
 
@@ -34,7 +34,9 @@ fn leads(host: &Host) -> bool {
     host.metric("oarlock_leader", "") == 1.0
 }
 
-/// Two rounds of edits. The leader meets `mishap` during the first, and `recovery` after the second.
+/// Edits every parent twice, and records the outcome. `mishap` disturbs the leader during the first
+/// round, and `recovery` runs after the second. If `what` names the mishap, the time that the
+/// takeover took is printed.
 fn record(
     mishap: impl Fn(&mut Host, &Proxy),
     recovery: impl Fn(&Host, &Proxy),
@@ -64,7 +66,9 @@ fn record(
     eventually("the standby leads", || {
         holder().is_string() && holder() != first
     });
-    what.inspect(|what| println!("takeover after {what}: {:.1?}", started.elapsed()));
+    if let Some(what) = what {
+        println!("takeover after {what}: {:.1?}", started.elapsed());
+    }
     settled(&world);
     edit(&world, 2);
     settled(&world);
@@ -125,15 +129,17 @@ fn a_leader_that_is_killed_frozen_or_cut_off_does_no_harm() {
                 }),
             ),
         ];
-        runs.into_iter()
-            .for_each(|(what, run)| run.join().unwrap().assert_equals(&stopped, what));
+        for (what, run) in runs {
+            run.join().unwrap().assert_equals(&stopped, what);
+        }
     });
 }
 
 #[test]
 fn each_shard_serves_its_own_and_a_controller_moves_with_no_write_to_a_child() {
     let world = World::new();
-    let (plain, blue) = (world.host(), world.host_with(&["--shard", "blue"]));
+    let plain = world.host();
+    let blue = world.host_with(&["--shard", "blue"]);
     world.controller(json!({"children": rules(&["ConfigMap", "Secret"])}));
     world.declare("giants", json!({"parent": rule("Giant")}));
     let shard = |name: &str, shard: Value| {

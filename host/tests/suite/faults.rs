@@ -1,4 +1,5 @@
-//! A test environment's whole life under each fault, judged by the oracle.
+//! Creates, updates and deletes a TestEnvironment under each injected fault. The oracle
+//! (`support::oracle`) compares the outcome with that of a run without faults.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -41,8 +42,9 @@ fn environment(more: Value) -> Value {
     )
 }
 
-/// Creation, update and deletion. `meanwhile` runs beside each, until its flag is set.
-fn life(
+/// Creates, updates and deletes the environment, and returns a record of each phase. During each
+/// phase `meanwhile` runs on another thread, and must return once its flag is set.
+fn run_lifecycle(
     ordeal: &mut Ordeal<'_>,
     fault: Option<(Fault, usize)>,
     meanwhile: impl Fn(&Proxy, &AtomicBool) + Sync,
@@ -53,8 +55,10 @@ fn life(
         Some(json!({"image": "shop:2", "team": "payments"})),
         None,
     ];
-    let stretch = |spec: Option<Value>| {
-        let (audit, is_over, proxy) = (world.audit(), AtomicBool::new(false), ordeal.proxy.clone());
+    let run_phase = |spec: Option<Value>| {
+        let audit = world.audit();
+        let is_over = AtomicBool::new(false);
+        let proxy = ordeal.proxy.clone();
         proxy.strike(fault);
         match &spec {
             Some(spec) => drop(world.apply(environment(spec.clone()))),
@@ -77,7 +81,7 @@ fn life(
         });
         ordeal.record(&audit, &KINDS)
     };
-    specs.into_iter().map(stretch).collect()
+    specs.into_iter().map(run_phase).collect()
 }
 
 fn assert_same(disturbed: &[Record], undisturbed: &[Record], what: &str) {
@@ -93,11 +97,11 @@ fn assert_same(disturbed: &[Record], undisturbed: &[Record], what: &str) {
 fn survives(faults: &[(Fault, usize)]) {
     let (world, _kubelet) = stage();
     let mut ordeal = Ordeal::new(&world);
-    let undisturbed = life(&mut ordeal, None, |_, _| {});
+    let undisturbed = run_lifecycle(&mut ordeal, None, |_, _| {});
     for (fault, nth) in faults {
         let before = ordeal.proxy.struck();
         assert_same(
-            &life(&mut ordeal, Some((*fault, *nth)), |_, _| {}),
+            &run_lifecycle(&mut ordeal, Some((*fault, *nth)), |_, _| {}),
             &undisturbed,
             &format!("{fault:?} at every {nth}"),
         );
@@ -125,7 +129,7 @@ fn lost_replies_and_refused_writes_change_nothing() {
 fn lagging_watches_and_relists_change_nothing() {
     let (world, _kubelet) = stage();
     let mut ordeal = Ordeal::new(&world);
-    let undisturbed = life(&mut ordeal, None, |_, _| {});
+    let undisturbed = run_lifecycle(&mut ordeal, None, |_, _| {});
     for (what, relists) in [
         ("a lagging watch", false),
         ("a relist that drops events", true),
@@ -146,7 +150,7 @@ fn lagging_watches_and_relists_change_nothing() {
                 .take_while(|_| !is_over.load(Ordering::Relaxed))
             {
                 proxy.hold(Some(resource));
-                // The lag is the fault, not a wait for anything.
+                // This sleep is the injected lag. It does not wait for a condition.
                 std::thread::sleep(std::time::Duration::from_millis(700));
                 if relists {
                     proxy.expire_watches();
@@ -154,7 +158,7 @@ fn lagging_watches_and_relists_change_nothing() {
             }
         };
         let before = ordeal.proxy.struck();
-        assert_same(&life(&mut ordeal, None, lag), &undisturbed, what);
+        assert_same(&run_lifecycle(&mut ordeal, None, lag), &undisturbed, what);
         let struck = ordeal.proxy.struck() - before;
         println!("faults: {struck} for {what}");
         assert!(struck > 0, "{what} never happened");
@@ -164,7 +168,8 @@ fn lagging_watches_and_relists_change_nothing() {
 #[test]
 fn an_environment_comes_up_in_order_expires_and_retries_its_clean_up() {
     let (world, kubelet) = stage();
-    let (host, inside) = (world.host(), |name: &str| format!("env-shop-pr/{name}"));
+    let host = world.host();
+    let inside = |name: &str| format!("env-shop-pr/{name}");
     kubelet.judge(|_| Fate::Pending);
     world.apply(environment(json!({})));
     world.unready("TestEnvironment", PARENT, "Progressing", "StatefulSet");

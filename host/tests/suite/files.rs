@@ -1,4 +1,4 @@
-//! Files as people save them.
+//! How the commands read input files: encodings, line endings, YAML quirks and mistakes.
 
 use crate::support::*;
 

@@ -1,4 +1,4 @@
-//! Every way out of the grant is refused, with nothing written.
+//! Whatever a plugin attempts outside its grant is refused, and nothing is written.
 
 use crate::support::*;
 
@@ -114,11 +114,9 @@ fn an_answer_with_anything_outside_the_grant_is_refused_whole() {
             .all(|write| write.resource == "puppets/status")
     );
 
-    ["shop/public", "shop/private", "default/public"]
-        .iter()
-        .for_each(|name| {
-            _ = world.apply(object("ConfigMap", name, json!({"data": {"key": name}})))
-        });
+    for name in ["shop/public", "shop/private", "default/public"] {
+        world.apply(object("ConfigMap", name, json!({"data": {"key": name}})));
+    }
     let owner = json!([{"apiVersion": "v1", "kind": "Pod", "name": "other", "uid": "other", "controller": true}]);
     let script = json!({"children": [child("Secret", "a", json!({"metadata": {"ownerReferences": owner, "uid": "x"}}))], "reads": [merged(rule("ConfigMap"), json!({"selector": "", "namespace": "*"}))]});
     world.script("p", script);

@@ -38,7 +38,8 @@ fn any_string_arrives_as_it_was_sent() {
     let values = json!({&text: text, "k".repeat(2000): "long", "<<": {"a": "b"}});
     let widget = child("Widget", "w", json!({"spec": values}));
     let script = json!({"children": [config_map("a", &text), widget], "status": {"text": text}});
-    // Not by apply, which would spoil the script in the same way.
+    // Set the script with a patch, since server-side apply would corrupt this text in the parent
+    // just as it would in a child.
     world.script("p", json!({}));
     world.patch("Puppet", "shop/p", json!({"spec": script}));
 
@@ -119,7 +120,7 @@ fn an_edit_that_makes_the_plugins_fields_invalid_is_undone_and_what_is_not_in_th
     });
     world.event("FieldRemoved", "which someone has set");
 
-    // Several at once, and while no host runs.
+    // Make several changes at once, while no host is running.
     let mut expected = world.get("Deployment", "shop/web")["spec"]["template"].take();
     host.process.stop();
     let changes = [

@@ -1,10 +1,10 @@
-//! Rehearse, hold, step, roll back.
+//! Rollouts of a new revision: the rehearsal, holds for approval, steps and rollbacks.
 
 use crate::support::*;
 
 const CONTROLLER: (&str, &str) = ("WasmController", "puppet");
 
-fn fleet(world: &World, size: usize) {
+fn create_parents(world: &World, size: usize) {
     world.apply_all(
         (0..size).map(|index| object("Puppet", &format!("shop/p{index}"), json!({"spec": {}}))),
     );
@@ -53,7 +53,8 @@ fn twenty_swaps_under_change_lose_nothing_recreate_nothing_list_nothing_and_leak
     };
     edit(0);
     wait_all_ready(&world, 20);
-    let (audit, mut memory) = (world.audit(), Vec::new());
+    let audit = world.audit();
+    let mut memory = Vec::new();
     for round in 1..=20 {
         world.scratch.write(
             &format!("plugins/{round}.wasm"),
@@ -95,7 +96,7 @@ fn twenty_swaps_under_change_lose_nothing_recreate_nothing_list_nothing_and_leak
 #[test]
 fn a_revision_that_fails_one_parent_in_a_thousand_or_drops_a_child_is_held_without_a_write() {
     let world = World::new();
-    fleet(&world, 1000);
+    create_parents(&world, 1000);
     let host = world.host();
     world.controller(json!({"config": logic("old")}));
     wait_all_ready(&world, 1000);
@@ -151,7 +152,8 @@ fn a_revision_that_fails_one_parent_in_a_thousand_or_drops_a_child_is_held_witho
 fn a_revision_whose_children_fail_reaches_only_the_first_step_and_is_rolled_back() {
     let mut world = World::new();
     world.start_controllers();
-    let (_host, kubelet) = (world.host(), Kubelet::start(&world));
+    let _host = world.host();
+    let kubelet = Kubelet::start(&world);
     kubelet.judge(|pod| {
         if pod["spec"]["containers"][0]["image"] == "bad" {
             Fate::Failed
@@ -166,7 +168,7 @@ fn a_revision_whose_children_fail_reaches_only_the_first_step_and_is_rolled_back
         );
         json!({"children": rules(&["Pod"]), "config": {"all": {"children": [pod]}}, "rollout": {"steps": [{"percent": 10}, {"percent": 100}], "maxDeletes": "100%"}})
     };
-    fleet(&world, 100);
+    create_parents(&world, 100);
     world.controller(spec("good"));
     wait_all_ready(&world, 100);
 
@@ -210,13 +212,14 @@ fn a_revision_whose_children_fail_reaches_only_the_first_step_and_is_rolled_back
 #[test]
 fn a_rollout_resumes_where_it_was_after_a_kill_in_each_phase() {
     let world = World::new();
-    fleet(&world, 40);
+    create_parents(&world, 40);
     let mut host = world.host();
     let spec = |config: Value| json!({"config": config, "reads": rules(&["Secret"]), "rollout": {"approval": "Manual", "steps": [{"percent": 50}]}});
     world.controller(json!({"config": logic("old")}));
     wait_all_ready(&world, 40);
 
-    // Each call takes a while, and no child of the new revision is ready until the rollout is undone.
+    // Each call takes a while, and no child of the new revision is ready until the rollout is
+    // undone.
     let unready = merged(config_map("$name", "new"), json!({"ready": false}));
     let slow = json!({"all": {"children": [unready], "mischief": "spin", "amount": 50_000_000}});
     world.declare("puppet", spec(slow));
@@ -282,10 +285,8 @@ fn diff_groups_what_would_change_and_undo_returns_to_the_previous_revision() {
         it["status"]["parents"]["total"] == 12
     });
     host.settle(12);
-    let (module, config) = (
-        plugin("webapp"),
-        world.scratch.write("config.yaml", "registry: mirror"),
-    );
+    let module = plugin("webapp");
+    let config = world.scratch.write("config.yaml", "registry: mirror");
     world
         .oarlock(&["diff", "webapp", &module])
         .exits(0, "12 parents: no change");
@@ -325,7 +326,7 @@ fn diff_counts_failures_and_deletions_and_masks_secrets() {
     let world = World::new();
     let _host = world.host();
     let secret = |value: &str| json!({"children": [child("Secret", "$name", json!({"stringData": {"pin": value}}))]});
-    fleet(&world, 5);
+    create_parents(&world, 5);
     world.controller(json!({"children": rules(&["Secret"]), "config": {"all": secret("1234")}}));
     wait_all_ready(&world, 5);
     let config = json!({"all": secret("9876"), "p0": {"fail": "no"}, "p1": {"children": []}});
@@ -369,7 +370,9 @@ fn a_corrupt_compile_cache_is_rebuilt_and_a_lost_module_leaves_its_parents_untou
             .unwrap()
             .map(|entry| entry.unwrap().path())
     };
-    entries().for_each(|entry| std::fs::write(entry, [7; 4096]).unwrap());
+    for entry in entries() {
+        std::fs::write(entry, [7; 4096]).unwrap();
+    }
     let host = start();
     world.plays("q", json!({}));
     assert!(entries().all(|entry| entry.metadata().unwrap().len() > 4096));
@@ -377,7 +380,8 @@ fn a_corrupt_compile_cache_is_rebuilt_and_a_lost_module_leaves_its_parents_untou
     drop(host);
     std::fs::remove_dir_all(&cache).unwrap();
     std::fs::remove_file(world.scratch.path("plugins/puppet.wasm")).unwrap();
-    let (audit, host) = (world.audit(), start());
+    let audit = world.audit();
+    let host = start();
     world.unready(CONTROLLER.0, CONTROLLER.1, "SourceFailed", "puppet.wasm");
     host.settle(0);
     assert_eq!(brief(&audit.writes()), NONE);

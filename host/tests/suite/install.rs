@@ -68,7 +68,7 @@ fn the_chart_installs_in_a_restricted_namespace_and_its_account_can_do_the_job_a
     let arguments =
         world.get("Deployment", "ops/oarlock")["spec"]["template"]["spec"]["containers"][0]["args"]
             .take();
-    // A container has its own ports and its own /cache.
+    // Outside a container, the host needs a free port and a local folder in place of /cache.
     let local = |argument: &Value| {
         text(argument)
             .replace(":8080", &format!("127.0.0.1:{port}"))
@@ -121,11 +121,12 @@ fn the_chart_installs_in_a_restricted_namespace_and_its_account_can_do_the_job_a
     );
 }
 
-/// The words that a page of the manual sets as code, inline or in a block. A word in the prose does
-/// not count, and neither does a part of a longer name.
+/// Returns the words that a page of the manual formats as code, inline or in a block. A word in the
+/// prose does not count, and neither does a part of a longer name.
 fn code_words(page: &str) -> BTreeSet<String> {
     let text = std::fs::read_to_string(in_repo(&format!("docs/{page}.md"))).unwrap();
-    // A fence has three backticks, so the parts at odd places are code in both forms.
+    // Inline code has one backtick at each end and a fence has three, so in both cases every second
+    // part of the split is code.
     let code = text.split('`').skip(1).step_by(2);
     code.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '-'))
         .map(str::to_owned)

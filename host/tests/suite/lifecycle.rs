@@ -25,9 +25,9 @@ fn children_wait_their_turn_and_roll_one_at_a_time_and_pruning_waits_for_them() 
         "Pod shop/one, Pod shop/two",
     );
     assert!(!world.has("ConfigMap", "shop/first"));
-    ["shop/one", "shop/two"]
-        .iter()
-        .for_each(|name| world.set_pod_ready(name));
+    for name in ["shop/one", "shop/two"] {
+        world.set_pod_ready(name);
+    }
     world.ready("Puppet", "shop/p");
 
     let image = |name: &str| world.get("Pod", name)["spec"]["containers"][0]["image"].clone();
@@ -46,7 +46,7 @@ fn children_wait_their_turn_and_roll_one_at_a_time_and_pruning_waits_for_them() 
     world.ready("Puppet", "shop/p");
     assert!(world.has("ConfigMap", "shop/second") && !world.has("ConfigMap", "shop/first"));
 
-    // A new object that is not valid must not cost the old one.
+    // If the replacement is invalid, the old object must not be deleted.
     world.fails(
         "p",
         script("", "second"),
@@ -84,9 +84,9 @@ fn create_only_retain_keep_delete_and_set_ready_each_do_as_they_say() {
         "p",
         json!({"children": [with("once", "two", "createOnly"), {"keep": target("kept")}]}),
     );
-    ["shop/once", "shop/lasting", "shop/kept"]
-        .iter()
-        .for_each(|name| _ = world.holds(name, "one"));
+    for name in ["shop/once", "shop/lasting", "shop/kept"] {
+        world.holds(name, "one");
+    }
     assert!(!world.has("Pod", "shop/vouched"));
 
     world.fails("p", json!({"children": [merged(config_map("never", ""), json!({"ready": false}))], "deletes": [target("lasting")]}), "Progressing", "never");
@@ -148,7 +148,9 @@ fn a_read_wakes_exactly_the_parents_that_made_it() {
         "selector",
         json!({"reads": [merged(rule("ConfigMap"), json!({"selector": "tier=web"}))]}),
     );
-    (0..10).for_each(|index| _ = world.plays(&format!("bystander-{index}"), json!({})));
+    for index in 0..10 {
+        world.plays(&format!("bystander-{index}"), json!({}));
+    }
     let passes_for = |change: &dyn Fn()| {
         host.settle(0);
         let before = host.passes();
@@ -168,7 +170,8 @@ fn a_read_wakes_exactly_the_parents_that_made_it() {
     };
 
     assert_eq!(passes_for(&|| put("shop/other", json!({}))), 0.0);
-    // One for the read, and one after its own status write.
+    // One reconcile follows the change to the object that was read, and one follows the resulting
+    // status write.
     assert!(passes_for(&|| put("shop/wanted", json!({}))) <= 2.0);
     sees("shop/getter", json!([{"key": "shop/wanted"}]));
     assert!(passes_for(&|| put("shop/other", json!({"tier": "web"}))) <= 2.0);

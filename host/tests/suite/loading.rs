@@ -118,10 +118,8 @@ fn load_leaves_the_selector_that_an_earlier_version_asked_for() {
     let world = World::new();
     let _host = world.host();
     world.load("webapp");
-    let (selector, key) = (
-        json!({"matchLabels": {"tier": "web"}}),
-        "oarlock.dev/requested",
-    );
+    let selector = json!({"matchLabels": {"tier": "web"}});
+    let key = "oarlock.dev/requested";
     let requested = world.get("WasmController", "webapp")["metadata"]["annotations"][key].take();
     let selecting = json!({"parent": {"selector": selector}});
     let requested = merged(
@@ -167,7 +165,7 @@ fn an_approval_does_not_release_its_revision_a_second_time() {
 fn load_refuses_a_crd_that_would_lose_fields_before_it_changes_anything() {
     let world = World::new();
     let _host = world.host();
-    // The plugin's own CRD has only v1, which lacks two of these.
+    // The plugin's own CRD has only the version v1, which lacks the fields `tier` and `zones`.
     let text = json!({"type": "string"});
     let spec = json!({"type": "object", "properties": {"image": text, "tier": text, "zones": {"type": "array", "items": text}}});
     let mut earlier = crd("WebApp", "Namespaced", true);

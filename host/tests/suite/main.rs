@@ -1,4 +1,5 @@
-//! The built binary against a real control plane, with real compiled plugins. Each test starts its own.
+//! End-to-end tests of the built binary, with real compiled plugins. Each test that needs a cluster
+//! starts its own control plane.
 
 mod support;
 

@@ -84,9 +84,9 @@ fn a_webapp_is_created_updated_repaired_and_deleted_on_a_cluster_that_had_no_oar
     );
 
     world.delete("WebApp", "shop/web");
-    ["ConfigMap", "Deployment", "Service"]
-        .iter()
-        .for_each(|kind| world.wait_gone(kind, "shop/web"));
+    for kind in ["ConfigMap", "Deployment", "Service"] {
+        world.wait_gone(kind, "shop/web");
+    }
 }
 
 #[test]
@@ -115,9 +115,11 @@ fn a_new_webapp_costs_four_writes_and_neither_rest_nor_a_restart_costs_any() {
     world.wait("WasmController", "webapp", |it| {
         it["status"]["parents"]["total"] == 1
     });
-    // The API server logs a write only after it shows.
+    // A write is visible before it reaches the audit log, so let the host settle before the audit
+    // starts.
     host.settle(1);
-    let (audit, passes) = (world.audit(), host.passes() as usize);
+    let audit = world.audit();
+    let passes = host.passes() as usize;
     world.patch(
         "WebApp",
         "shop/web",

@@ -11,10 +11,8 @@ use crate::support::*;
 fn prometheus_scrapes_the_host_and_every_query_of_the_dashboard_returns_data() {
     let world = World::new();
     let host = world.host();
-    let (port, job) = (
-        free_port(),
-        json!({"job_name": "oarlock", "static_configs": [{"targets": [format!("127.0.0.1:{}", host.port)]}]}),
-    );
+    let port = free_port();
+    let job = json!({"job_name": "oarlock", "static_configs": [{"targets": [format!("127.0.0.1:{}", host.port)]}]});
     let config = json!({"global": {"scrape_interval": "500ms"}, "rule_files": [in_repo("deploy/monitoring/alerts.yaml")], "scrape_configs": [job]});
     let mut command = Command::new("prometheus");
     command.args([
@@ -103,10 +101,8 @@ fn a_reconcile_is_traced_and_its_log_lines_name_controller_parent_and_revision()
             format!("http://{}", collector.local_addr().unwrap()),
         )
         .env("OTEL_BSP_SCHEDULE_DELAY", "100");
-    let (host, (sender, received)) = (
-        Host::start(command.env("OARLOCK_LOG_FORMAT", "json"), &world.scratch),
-        std::sync::mpsc::channel(),
-    );
+    let host = Host::start(command.env("OARLOCK_LOG_FORMAT", "json"), &world.scratch);
+    let (sender, received) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
         for mut stream in collector.incoming().flatten() {
             let mut request = Vec::new();

@@ -1,4 +1,5 @@
-//! Children that do their work once, and are then collected.
+//! Children with the `once` option, which run to success and may then be deleted without being
+//! created again.
 
 use crate::support::*;
 

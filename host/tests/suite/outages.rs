@@ -6,8 +6,9 @@ fn script(children: &[(&str, &str)]) -> Value {
     json!({"children": children.iter().map(|(name, value)| config_map(name, value)).collect::<Value>()})
 }
 
-/// With `passes_old_versions`, the restored cluster moves on past the old resourceVersions before the host
-/// reaches it again, so that its watches could be resumed without an error.
+/// Restores etcd under a running host. With `passes_old_versions`, the restored cluster moves past
+/// the old resourceVersions before the host reaches it again, so that its watches could be resumed
+/// without an error.
 fn survives_a_restore(passes_old_versions: bool) {
     let mut world = World::new();
     let proxy = Proxy::start(&world, "host");
@@ -70,7 +71,7 @@ fn a_delete_is_confirmed_against_the_live_parent() {
     let _host = world.host_behind(&proxy);
     world.controller(json!({"children": rules(&["ConfigMap", "Pod"])}));
     world.plays("p", script(&[("data", "")]));
-    // Its pruning waits for the Pod.
+    // The ConfigMap `data` leaves the answer, but is not pruned until the Pod is ready.
     let pod = child("Pod", "first", pod_spec("a"));
     let next = merged(config_map("next", ""), json!({"after": [0]}));
     world.fails(
@@ -124,7 +125,8 @@ fn connections_that_are_dropped_in_silence_are_noticed_and_replaced() {
     world.holds("shop/a", "three");
 }
 
-/// Rolls forty parents over to a new revision in two steps. `mishap` strikes once the first has begun.
+/// Rolls forty parents over to a new revision in two steps. `mishap` is called once the first step
+/// has begun.
 fn roll_out(mishap: impl FnOnce(&mut World, &Host)) -> Record {
     let mut world = World::new();
     let mut host = world.host();
@@ -163,7 +165,8 @@ fn approve(world: &World) {
     );
 }
 
-/// Takes a verb away from the controller until the host has met the refusal for a while.
+/// Makes the controller read-only in this API group until the host has been refused for a while.
+/// `provoke` must cause a write.
 fn refuse_for_a_moment(world: &World, host: &Host, group: &str, provoke: impl FnOnce()) {
     let refusals = || host.metric("oarlock_api_requests_total", "code=\"403\"");
     let before = refusals();

@@ -1,4 +1,5 @@
-//! Whose an object is: taken names, adoption, restores, and controllers that overlap.
+//! Which parent owns an object: names that are taken, adoption, restores, and controllers that
+//! overlap.
 
 use crate::support::*;
 
@@ -124,7 +125,8 @@ fn after_a_restore_children_are_reclaimed_in_place() {
     });
 
     world.forget_leader();
-    let (audit, _host) = (world.audit(), world.host());
+    let audit = world.audit();
+    let _host = world.host();
     world.ready("Puppet", "shop/p");
     for ((kind, name), restored) in objects.iter().zip(&restored).take(2) {
         let now = world.get(kind, name);
@@ -166,7 +168,8 @@ fn a_parent_that_is_recreated_while_the_watch_lags_inherits_no_status_and_loses_
     proxy.hold(Some("puppets"));
     world.delete_with("Puppet", "shop/p", "Background");
     let new = world.script("p", json!({"children": [config_map("a", "two")]}));
-    let (audit, kept) = (world.audit(), uid(&world.get("ConfigMap", "shop/a")));
+    let audit = world.audit();
+    let kept = uid(&world.get("ConfigMap", "shop/a"));
     world.patch("ConfigMap", "shop/a", json!({"data": {"key": "drifted"}}));
     host.settle(0);
     proxy.hold(None);

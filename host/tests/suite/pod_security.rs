@@ -6,7 +6,7 @@ use crate::support::*;
 
 const PODS: usize = 800;
 
-/// Edits of a securityContext that a Pod and a container both have.
+/// Edits that fit both a Pod's securityContext and a container's.
 fn shared_edits() -> Vec<Value> {
     let mut edits = json!([
         {"runAsNonRoot": null}, {"runAsNonRoot": false}, {"runAsNonRoot": true}, {"runAsUser": 0}, {"runAsUser": 1000}, {"runAsGroup": 0},
@@ -192,7 +192,8 @@ fn generated_pods_get_the_api_servers_verdict() {
             let theirs = create(level, pod)
                 .map(drop)
                 .map_err(|error| error.to_string());
-            // An older API server has no rule on the hosts of probes, and may drop procMount unseen.
+            // An older API server has no rule on the hosts of probes, and may silently drop
+            // procMount.
             let is_newer = ours["denials"].as_array().is_some_and(|all| {
                 all.iter().all(|it| {
                     [".host: ", ".procMount: "]

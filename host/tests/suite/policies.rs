@@ -1,4 +1,4 @@
-//! Policies on what other plugins answer.
+//! Policies that judge or mutate the children that other plugins return.
 
 use crate::support::*;
 
@@ -9,16 +9,14 @@ fn a_denied_answer_names_policy_object_and_field_and_removes_no_running_child() 
     world.load("pod-security");
     world.controller(json!({"children": rules(&["ConfigMap", "Pod"])}));
     world.plays("p", json!({"children": [config_map("a", "one")]}));
-    let (audit, pod) = (
-        world.audit(),
-        merged(
-            child(
-                "Pod",
-                "rogue",
-                merged(pod_spec("a"), json!({"spec": {"hostPID": true}})),
-            ),
-            json!({"ready": true}),
+    let audit = world.audit();
+    let pod = merged(
+        child(
+            "Pod",
+            "rogue",
+            merged(pod_spec("a"), json!({"spec": {"hostPID": true}})),
         ),
+        json!({"ready": true}),
     );
     world.fails(
         "p",

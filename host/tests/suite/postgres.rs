@@ -68,18 +68,20 @@ fn a_failover_with_a_crash_at_every_write_never_has_two_primaries() {
     world.load("postgres-cluster");
     host.process.stop();
     world.start_controllers();
-    let (_kubelet, mut ordeal) = (Kubelet::start(&world), Ordeal::new(&world));
+    let _kubelet = Kubelet::start(&world);
+    let mut ordeal = Ordeal::new(&world);
     let mut fail_over = |fault| {
         world.apply(cluster("postgres:17.0"));
         ordeal.wait("PostgresCluster", "shop/db", |it| serves(it, "db-1"));
-        // As on a node that is slow to confirm that the Pod has stopped.
+        // The finalizer imitates a node that is slow to confirm that the Pod has stopped.
         world.patch(
             "Pod",
             "shop/db-1",
             json!({"metadata": {"finalizers": ["test.example/node"]}}),
         );
         ordeal.host.settle(0);
-        let (audit, pods) = (world.audit(), world.get("Pod", "shop/"));
+        let audit = world.audit();
+        let pods = world.get("Pod", "shop/");
         ordeal.proxy.strike(fault);
         world.patch(
             "Pod",
@@ -128,7 +130,8 @@ fn a_failover_with_a_crash_at_every_write_never_has_two_primaries() {
 #[test]
 fn an_upgrade_goes_replicas_first_and_one_at_a_time() {
     let world = World::new();
-    let (_host, _kubelet) = (world.host(), Kubelet::start(&world));
+    let _host = world.host();
+    let _kubelet = Kubelet::start(&world);
     world.load("postgres-cluster");
     world.apply(cluster("postgres:17.0"));
     world.ready("PostgresCluster", "shop/db");
@@ -142,7 +145,8 @@ fn an_upgrade_goes_replicas_first_and_one_at_a_time() {
             .all(|pod| pod["spec"]["containers"][0]["image"] == "postgres:17.1")
     );
 
-    let (mut down, mut order) = (BTreeSet::new(), Vec::new());
+    let mut down = BTreeSet::new();
+    let mut order = Vec::new();
     for event in history(&world, &pods) {
         let name = text(&event["object"]["metadata"]["name"]).to_owned();
         if event["type"] == "DELETED" {
@@ -157,7 +161,8 @@ fn an_upgrade_goes_replicas_first_and_one_at_a_time() {
     assert_never_two_primaries(&world, &pods);
 }
 
-/// Stands in for the Service `-rw`.
+/// Stands in for the cluster's `-rw` Service: listens on the returned port, and forwards each
+/// connection to the port in `target`.
 fn forward(target: Arc<AtomicU16>) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();

@@ -214,7 +214,7 @@ fn parents_are_served_before_their_list_ends_and_never_by_what_it_showed_earlier
     let world = World::new();
     let mut host = world.host();
     world.controller(json!({}));
-    // The first page has these three and 497 others.
+    // The first page of the list of parents will hold these three and 497 others.
     for name in ["a", "b", "c"] {
         world.plays(name, json!({"children": [config_map(name, "wanted")]}));
     }

@@ -1,4 +1,4 @@
-//! What may cost a child its life, and what may not.
+//! When the host may delete a child in order to recreate it, and when it may not.
 
 use crate::support::*;
 
@@ -28,7 +28,8 @@ fn a_mutating_policy_that_comes_changes_fails_or_goes_recreates_nothing_and_shap
     world.script("p", script("image:1", "a"));
     let first = uid(&world.wait_there("Job", "shop/migrate"));
 
-    // The witness is changed in place, and so shows that the parent was decided on under the policy.
+    // The ConfigMap `witness` is updated in place, so its value proves that the parent has been
+    // reconciled under each policy.
     let rules = json!([{"apiGroups": ["batch", ""], "resources": ["jobs", "configmaps"]}]);
     let spec = json!({"mutating": true, "failurePolicy": "Ignore", "match": {"rules": rules}});
     let mirror = |name: &str| json!({"replace": [":\"image", format!(":\"{name}/image")]});
@@ -159,7 +160,7 @@ fn ordered_children_that_leave_the_answer_go_in_reverse_order_and_each_is_awaite
     let world = World::new();
     let _host = world.host();
     world.controller(json!({}));
-    // More places than it takes for a parent that keeps writing to be slowed down.
+    // The chain is longer than the run of writing reconciles after which a parent is throttled.
     let link = |index: usize| {
         merged(
             config_map(&format!("c{index}"), ""),
@@ -218,7 +219,7 @@ fn a_claim_that_waits_for_its_pods_to_go_does_not_hold_back_their_deletion() {
         "Progressing",
         "",
     );
-    // No controller runs, so the claim keeps the finalizer that protects it.
+    // kube-controller-manager is not running, so the claim keeps its protection finalizer.
     world.script("p", json!({}));
     world.wait_gone("Pod", "shop/db");
     assert!(

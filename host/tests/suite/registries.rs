@@ -17,10 +17,12 @@ struct Registry {
 }
 
 impl Registry {
-    /// A private one has TLS under its own authority, and asks for a password.
+    /// Starts a registry. A private one serves TLS with its own CA, and asks for a password.
     fn start(is_private: bool) -> Self {
-        let (scratch, port) = (Scratch::default(), free_port());
-        let (pki, host) = (Pki::new(&scratch), format!("127.0.0.1:{port}"));
+        let scratch = Scratch::default();
+        let port = free_port();
+        let pki = Pki::new(&scratch);
+        let host = format!("127.0.0.1:{port}");
         let mut config = json!({"version": 0.1, "storage": {"filesystem": {"rootdirectory": scratch.path("blobs")}}, "http": {"addr": host}});
         if is_private {
             config["http"]["tls"] = json!({"certificate": pki.certificate, "key": pki.key});
@@ -48,7 +50,7 @@ impl Registry {
         }
     }
 
-    /// As a team that can push, and has no cluster.
+    /// Runs the command as a team that has credentials for this registry, and none for a cluster.
     fn run(&self, mut command: Command, arguments: &[&str]) -> Ran {
         command.envs([
             ("DOCKER_CONFIG", self.scratch.path("docker")),
@@ -86,7 +88,8 @@ fn wait_serving(world: &World, tag: u8) {
 #[test]
 fn a_team_with_only_push_rights_ships_through_a_private_registry_and_a_restart_outlasts_its_outage()
 {
-    let (world, mut registry) = (World::new(), Registry::start(true));
+    let world = World::new();
+    let mut registry = Registry::start(true);
     let image = format!("{}/team/puppet:stable", registry.host);
     offline(&["push", &plugin("puppet"), &image]).exits(2, "--registry-ca");
     offline(&[
@@ -99,7 +102,8 @@ fn a_team_with_only_push_rights_ships_through_a_private_registry_and_a_restart_o
     .exits(2, "docker login");
     registry.push(1, &image, &[]);
 
-    let (cache, authority) = (world.scratch.path("cache"), registry.authority.clone());
+    let cache = world.scratch.path("cache");
+    let authority = registry.authority.clone();
     let start = || world.host_with(&["--registry-ca", &authority, "--cache-dir", &cache]);
     let mut host = start();
     let source = |more: Value| json!({"plugin": {"file": null, "oci": merged(json!({"image": image, "pollInterval": "1s"}), more)}});
@@ -117,7 +121,7 @@ fn a_team_with_only_push_rights_ships_through_a_private_registry_and_a_restart_o
     registry.push(2, &image, &[]);
     wait_serving(&world, 2);
 
-    // Undo after a push that does not load keeps what serves.
+    // After a push of a module that does not load, an undo keeps the revision that is serving.
     registry
         .run(binary(), &["push", &plugin("pod-security"), &image])
         .ok();
@@ -154,11 +158,10 @@ fn a_team_with_only_push_rights_ships_through_a_private_registry_and_a_restart_o
 
 #[test]
 fn oras_pulls_what_push_pushed_and_the_host_runs_what_oras_pushed() {
-    let (world, registry) = (World::new(), Registry::start(false));
-    let (image, insecure) = (
-        |name: &str| format!("{}/{name}", registry.host),
-        ["--insecure-registry", &registry.host],
-    );
+    let world = World::new();
+    let registry = Registry::start(false);
+    let image = |name: &str| format!("{}/{name}", registry.host);
+    let insecure = ["--insecure-registry", &registry.host];
     let pinned = registry.push(1, &image("ours:1"), &insecure);
     registry
         .run(
@@ -238,7 +241,8 @@ fn oras_pulls_what_push_pushed_and_the_host_runs_what_oras_pushed() {
 
 #[test]
 fn only_a_module_that_is_signed_by_a_listed_key_is_run_in_either_layout() {
-    let (world, registry) = (World::new(), Registry::start(false));
+    let world = World::new();
+    let registry = Registry::start(false);
     let insecure = ["--insecure-registry", &registry.host];
     let _host = world.host_with(&insecure);
     for key in ["trusted", "stranger"] {

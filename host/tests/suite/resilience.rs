@@ -36,7 +36,7 @@ fn the_host_keeps_serving_when_its_cache_is_cut_short_overwritten_or_deleted() {
     assert_eq!(entries().len(), 2, "the module and its code");
 }
 
-/// A compiler that this host has started.
+/// Returns the process ID of a compiler that this host has started, if one is running.
 fn compiler_of(host: &Host) -> Option<String> {
     let is_compiler = |id: &String| {
         let read =
@@ -69,7 +69,7 @@ fn a_compiler_that_is_killed_is_not_blamed_on_a_limit_and_is_started_again() {
 #[test]
 fn a_compiler_that_runs_out_of_memory_dies_alone_and_the_message_names_its_limit() {
     let scratch = Scratch::default();
-    // One function with this many live values takes the compiler far more memory than the limit below.
+    // Compiling one function of this size takes far more memory than the limit below.
     let body = "(drop (i32.load (i32.load (i32.const 0))))".repeat(700_000);
     let module = wat::parse_str(format!(
         "(component (core module (memory 1) (func (export \"f\") {body})))"
@@ -256,7 +256,7 @@ fn a_file_that_is_one_huge_list_is_refused_before_it_takes_much_memory() {
         .exits(2, "flat.yaml:1: this has more than 200,000 entries");
 }
 
-/// Runs the command to its end, and returns the most MiB that it was seen to have held.
+/// Runs the command to its end, and returns the highest resident memory observed, in MiB.
 fn peak_memory(command: &mut Command, scratch: &Scratch) -> f64 {
     let mut process = Process::start(command, scratch.path("command.log").into());
     let mut peak = 0.0;

@@ -1,4 +1,5 @@
-//! Objects that others write too: autoscalers, controllers that fill in blanks, and those that add conditions.
+//! Objects that others write too: autoscalers, controllers that fill in blanks, and those that add
+//! conditions.
 
 use crate::support::*;
 
@@ -177,7 +178,7 @@ fn another_controllers_condition_stays_and_one_that_the_plugin_drops_goes() {
         ["Ready", "Backup", "Scanned"]
     );
 
-    // By now the host is the last to have written the list.
+    // At this point the host was the last to write the list of conditions.
     host.process.stop();
     world.script("p", json!({"conditions": [["Other", true]]}));
     let _host = world.host();

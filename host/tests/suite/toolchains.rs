@@ -40,7 +40,7 @@ fn commands(page: &str) -> String {
 fn the_tutorial_works_as_written() {
     let world = World::new();
     let _host = world.host();
-    // Only to spare later runs from building the dependencies again.
+    // Link `target` to a shared folder, only so that later runs need not rebuild the dependencies.
     let reuse = format!(
         "cd() {{ builtin cd \"$1\"; mkdir -p {0}; ln -s {0} target; }}; unset CARGO_TARGET_DIR\n",
         target_dir().join("tutorial").display()
@@ -86,7 +86,7 @@ fn starts_anew(language: &str, source: &str, broken: &str, example: &str, case: 
     shell(&world, &world.scratch.path("owners"), &follow("owners"))
         .exits(0, "policy/owners is Ready");
 
-    // The example, and beside it a parent on which it throws.
+    // Copy and build the example plugin. It is also tried on a parent that makes it throw.
     let folder = world.scratch.path(example);
     shell(
         &world,
@@ -139,8 +139,8 @@ fn javascript_plugins_are_made_built_tested_and_loaded() {
     );
 }
 
-/// Builds one plugin that is a reconciler, a finalizer and a policy, from a source that misbehaves as each
-/// object's name says. `sorts` are those names.
+/// Builds one plugin that is a reconciler, a finalizer and a policy. `source` picks a way to
+/// misbehave by the name of the object that it is given, and `sorts` lists those names.
 fn fails_unless_it_has_answered(language: &str, file: &str, source: &str, sorts: &[&str]) {
     let world = World::bare();
     let folder = world.scratch.path("odd");
@@ -182,7 +182,7 @@ fn fails_unless_it_has_answered(language: &str, file: &str, source: &str, sorts:
         offline(&["check", &module, "-f", &parent(sort, json!({}))]).exits(1, "PluginFailed");
     }
 
-    // Its Job has a time to live, so without the option there would be a warning.
+    // The Job has a time to live, so without the `once` option there would be a warning.
     let well = offline(&["render", &module, "-f", &parent("once", json!({}))])
         .exits(0, "ttlSecondsAfterFinished");
     assert!(!well.err.contains("JobWillRerun"), "{}", well.err);

@@ -1,4 +1,5 @@
-//! A released host and its plugins make a fleet, and today's host takes it over.
+//! A released host and its plugins create parents and children, and the host under test takes them
+//! over.
 
 use std::{collections::BTreeMap, process::Command};
 
@@ -174,7 +175,8 @@ fn todays_host_takes_over_the_first_releases_fleet_and_changes_nothing() {
     assert_eq!(children(&world), children_before);
     assert_eq!(revisions(&world), revisions_before);
 
-    // Nor does a resync bring a null that the old host dropped, or change anything else.
+    // A resync changes nothing either. In particular, it does not add a null that the old host
+    // dropped.
     world.patch(
         "WasmController",
         "puppet",
