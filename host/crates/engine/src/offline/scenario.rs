@@ -17,6 +17,7 @@ use crate::{Decision, DecisionInput, Policies, decide};
 
 const UID: &str = "00000000-0000-0000-0000-000000000000";
 
+/// One parent, read from files, with the objects that its plugin can see.
 #[derive(Clone)]
 pub struct Scenario {
     /// Its view is replaced by `snapshot` at each decision.
@@ -213,6 +214,7 @@ impl Scenario {
         })
     }
 
+    /// Decides once, and returns the children and the parent as they would be written.
     pub fn render(&self) -> Rendered {
         let decision = self.decide();
         let parent = &self.input.parent;
