@@ -1,4 +1,4 @@
-//! What is measured of Oarlock alone.
+//! Benchmarks of Oarlock that have no other contender.
 
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ fn declare(stage: &Stage, name: &str, module: Vec<u8>, mut spec: Value) {
     wait_ready(stage, "WasmController", name);
 }
 
-/// The scripted test plugin, for cluster-scoped Puppets.
+/// Installs the scripted test plugin as the controller of a cluster-scoped Puppet kind.
 pub fn puppets(stage: &Stage) {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
@@ -45,13 +45,12 @@ pub fn puppets(stage: &Stage) {
     );
 }
 
-/// Each has its own copy of the webapp plugin, its own watches and one parent.
+/// Measures the memory and idle CPU of many controllers. Each has its own copy of the webapp
+/// plugin, its own watches and one parent.
 pub fn many_controllers(count: usize, figures: &mut Figures) {
     let stage = Stage::new();
-    let (host, module) = (
-        stage.start("oarlock", &[]),
-        std::fs::read(plugin("webapp")).unwrap(),
-    );
+    let host = stage.start("oarlock", &[]);
+    let module = std::fs::read(plugin("webapp")).unwrap();
     let mut spec = stage.controller("webapp")["spec"].take();
     stage.0.delete("WasmController", "webapp");
     let mut add = |index: usize| {
@@ -113,9 +112,10 @@ pub fn many_children(count: usize, figures: &mut Figures) {
     );
 }
 
-/// Over one TLS connection, as the API server calls it.
+/// Measures the webhook's latency over one TLS connection, as the API server calls it.
 pub fn webhook(figures: &mut Figures) {
-    let (stage, address) = (Stage::new(), format!("127.0.0.1:{}", free_port()));
+    let stage = Stage::new();
+    let address = format!("127.0.0.1:{}", free_port());
     let host = stage.start(
         "oarlock",
         &[
@@ -168,16 +168,14 @@ pub fn webhook(figures: &mut Figures) {
     );
 }
 
-/// The example plugins in Python and JavaScript.
+/// Measures the CPU time and memory of the Python and JavaScript example plugins.
 pub fn other_languages(figures: &mut Figures) {
     for (language, name, case, kind) in [
         ("Python", "team-quota", "small", "TeamQuota"),
         ("JavaScript", "public-route", "served", "PublicRoute"),
     ] {
-        let (stage, folder) = (
-            Stage::new(),
-            root().join("plugins").join(name).display().to_string(),
-        );
+        let stage = Stage::new();
+        let folder = root().join("plugins").join(name).display().to_string();
         let host = stage.start("oarlock", &[]);
         stage.0.namespace("platform");
         assert!(

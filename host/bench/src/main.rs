@@ -46,10 +46,11 @@ fn side_by_side(parents: usize, runs: usize, concurrency: usize) -> std::io::Res
         .map(|(name, ..)| name)
         .into_iter()
         .chain(["floor"]);
-    // It shows what applying costs the API server, and the small size is enough for that.
+    // This column shows what server-side apply costs the API server. The small size is enough for
+    // that.
     let names = names.chain((parents <= 1000).then_some("floor by apply"));
     let mut columns: Vec<_> = names.map(|name| (name, Figures::default())).collect();
-    // In turns, so that a slow stretch of the machine falls on all of them.
+    // The contenders take turns, so that a slow period on the machine affects all of them.
     for run in 1..=runs {
         for (index, (name, figures)) in columns.iter_mut().enumerate() {
             eprintln!("{name}, {parents} parents, run {run} of {runs}");
@@ -80,7 +81,9 @@ fn main() -> anyhow::Result<()> {
         .map(Into::into)
         .collect();
     }
-    let (runs, mut concurrency) = (if is_quick { 1 } else { 3 }, None);
+
+    let runs = if is_quick { 1 } else { 3 };
+    let mut concurrency = None;
     for part in parts {
         if part != "alone" {
             let parents = part.parse().map_err(|_| {
@@ -97,11 +100,13 @@ fn main() -> anyhow::Result<()> {
         let mut figures = Figures::default();
         for _ in 0..runs {
             alone::many_controllers(if is_quick { 10 } else { 100 }, &mut figures);
-            [200, 2000]
-                .into_iter()
-                .for_each(|count| alone::many_children(count, &mut figures));
+            for count in [200, 2000] {
+                alone::many_children(count, &mut figures);
+            }
             alone::webhook(&mut figures);
-            (!is_quick).then(|| alone::other_languages(&mut figures));
+            if !is_quick {
+                alone::other_languages(&mut figures);
+            }
         }
         println!("{}", report::table("measure", &[("Oarlock", figures)]));
     }

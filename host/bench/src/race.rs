@@ -43,8 +43,9 @@ fn converge<T>(
     figures: &mut Figures,
     start: impl FnOnce() -> T,
 ) -> T {
-    let (audit, cpu_before, started) =
-        (stage.0.audit(), stage.0.cpu_time(), jiff::Timestamp::now());
+    let audit = stage.0.audit();
+    let cpu_before = stage.0.cpu_time();
+    let started = jiff::Timestamp::now();
     let contender = start();
     let (all, last) = loop {
         stage.wait_for_quiet();
@@ -74,7 +75,7 @@ fn converge<T>(
     contender
 }
 
-/// Spares the API server what it can: no field is validated, and the reply is metadata in protobuf.
+/// Sends the cheapest possible write: no field validation, and a reply of protobuf metadata only.
 async fn bare_write(client: &Client, method: &str, path: &str, format: &str, body: &Value) {
     let request = http::Request::builder()
         .method(method)
@@ -94,7 +95,8 @@ async fn bare_write(client: &Client, method: &str, path: &str, format: &str, bod
     reply.into_body().collect_bytes().await.unwrap();
 }
 
-/// With `applies` it creates by server-side apply, as Oarlock must; otherwise by plain POST.
+/// Measures the floor: the workload's writes alone, sent with no operator. With `applies`, children
+/// are created by server-side apply, as Oarlock must; otherwise by plain POST.
 pub fn floor(parents: usize, concurrency: usize, applies: bool, figures: &mut Figures) {
     let stage = Stage::new();
     stage.populate(parents);
@@ -194,7 +196,7 @@ fn under_pressure(stage: &Stage, mut host: Host, parents: usize, figures: &mut F
     );
     stage.0.delete("WasmController", "puppet");
 
-    // With one worker, a pass that writes nothing is one decision and no waiting.
+    // With one worker, a reconcile that writes nothing takes the time of one decision.
     host.process.stop();
     host = stage.start("oarlock", &["--workers", "1"]);
     host.settle(parents);

@@ -49,7 +49,9 @@ impl Figures {
 pub fn table(title: &str, columns: &[(&str, Figures)]) -> String {
     let mut measures: Vec<&String> = Vec::new();
     for (measure, _) in columns.iter().flat_map(|(_, figures)| &figures.0) {
-        measures.extend((!measures.contains(&measure)).then_some(measure));
+        if !measures.contains(&measure) {
+            measures.push(measure);
+        }
     }
     let row = |first: &str, cell: &dyn Fn(&(&str, Figures)) -> String| {
         format!(
@@ -91,15 +93,13 @@ pub fn chart(title: &str, columns: &[(&str, Figures)]) -> String {
             "<text x=\"{left}\" y=\"{top}\"><tspan font-weight=\"bold\">{measure}</tspan> ({better} is better)</text>"
         );
         for (row, (name, value)) in bars.into_iter().enumerate() {
-            let (y, width, colour) = (
-                top + 12 + row * 24,
-                (value / longest * 220.0) as usize,
-                if *name == "Oarlock" {
-                    "#1f6feb"
-                } else {
-                    "#9aa4af"
-                },
-            );
+            let y = top + 12 + row * 24;
+            let width = (value / longest * 220.0) as usize;
+            let colour = if *name == "Oarlock" {
+                "#1f6feb"
+            } else {
+                "#9aa4af"
+            };
             _ = write!(
                 svg,
                 "<text x=\"{left}\" y=\"{}\">{name}</text><rect x=\"{}\" y=\"{y}\" width=\"{width}\" height=\"18\" fill=\"{colour}\"/>",

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::workload;
 
-/// The first of the parents are in a namespace of their own, for timing edits.
+/// This many parents go in the namespace `probe`, where edits are timed.
 const PROBES: usize = 10;
 
 pub struct Stage(pub Cluster);
@@ -31,7 +31,7 @@ pub fn percentile(values: &[f64], percent: usize) -> f64 {
     sorted[(sorted.len() * percent).div_ceil(100).max(1) - 1]
 }
 
-/// In milliseconds.
+/// Runs `work` and returns how long it took, in milliseconds.
 pub fn timed(work: impl FnOnce()) -> f64 {
     let started = Instant::now();
     work();
@@ -93,7 +93,8 @@ impl Stage {
         }));
     }
 
-    /// Returns once the contender has made next to no request for two seconds. It costs the API server nothing.
+    /// Waits until the contender has made almost no requests for two seconds. It checks only the
+    /// size of the audit log, so it puts no load on the API server.
     pub fn wait_for_quiet(&self) {
         let size = || {
             std::fs::metadata(self.0.scratch.path("audit.log"))

@@ -1,10 +1,10 @@
-//! What every contender must make of a WebApp.
+//! The children and the status that every contender must write for a WebApp.
 
 use serde_json::{Value, json};
 
 pub const LABEL: &str = "app.kubernetes.io/name";
 
-/// Its ConfigMap, Deployment and Service.
+/// Returns the WebApp's ConfigMap, Deployment and Service.
 pub fn children(app: &Value) -> [Value; 3] {
     let (spec, name) = (&app["spec"], &app["metadata"]["name"]);
     let owner = json!({"apiVersion": "examples.oarlock.dev/v1", "kind": "WebApp", "name": name, "uid": app["metadata"]["uid"], "controller": true, "blockOwnerDeletion": true});
@@ -25,12 +25,10 @@ pub fn children(app: &Value) -> [Value; 3] {
     ]
 }
 
-/// As a merge patch.
+/// Returns the WebApp's status as a merge patch.
 pub fn status(app: &Value, ready: i32) -> Value {
-    let (generation, is_ready) = (
-        &app["metadata"]["generation"],
-        app["spec"]["replicas"] == ready,
-    );
+    let generation = &app["metadata"]["generation"];
+    let is_ready = app["spec"]["replicas"] == ready;
     let condition = json!({
         "type": "Ready", "status": if is_ready { "True" } else { "False" }, "reason": if is_ready { "Reconciled" } else { "Progressing" },
         "message": "", "observedGeneration": generation, "lastTransitionTime": format!("{:.0}", jiff::Timestamp::now()),

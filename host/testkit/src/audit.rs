@@ -20,7 +20,7 @@ pub struct Entry {
     /// `namespace/name`, or `name`.
     pub name: String,
     pub code: u64,
-    /// Whom the host impersonated, if anyone.
+    /// The user that the host impersonated, or empty if there was none.
     pub user: String,
     pub uri: String,
     pub at: jiff::Timestamp,
@@ -31,7 +31,8 @@ impl Entry {
         !["get", "list", "watch"].contains(&&*self.verb) && !self.uri.contains("dryRun")
     }
 
-    /// It is neither an event, nor about the host or Oarlock's own resources.
+    /// Whether the host made the request as an impersonated service account. That leaves out
+    /// events, and requests about the host itself or Oarlock's own resources.
     pub fn is_work(&self) -> bool {
         !self.user.is_empty()
     }
@@ -71,10 +72,8 @@ impl Audit {
             } else {
                 join(["namespace", "name"])
             };
-            let (code, user) = (
-                event["responseStatus"]["code"].as_u64().unwrap_or(0),
-                text("/impersonatedUser/username"),
-            );
+            let code = event["responseStatus"]["code"].as_u64().unwrap_or(0);
+            let user = text("/impersonatedUser/username");
             Entry {
                 verb: text("/verb"),
                 resource: join(["resource", "subresource"]),
@@ -91,7 +90,7 @@ impl Audit {
             .collect()
     }
 
-    /// Attempts to write a parent or a child.
+    /// Returns the attempts to write a parent or a child, including those that failed.
     pub fn writes(&self) -> Vec<Entry> {
         self.entries()
             .into_iter()

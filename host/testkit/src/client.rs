@@ -57,14 +57,12 @@ impl Client {
             .map_or("v1", |(version, _)| version)
     }
 
-    /// `namespace/` and the empty name stand for collections.
+    /// Returns an object's API path. A `name` of `namespace/` or `""` gives a collection's path.
     pub fn path(kind: &str, name: &str) -> String {
-        let (version, plural) = (
-            Self::api_version(kind),
-            format!("{}s", kind.to_lowercase())
-                .replace("cys", "cies")
-                .replace("sss", "sses"),
-        );
+        let version = Self::api_version(kind);
+        let plural = format!("{}s", kind.to_lowercase())
+            .replace("cys", "cies")
+            .replace("sss", "sses");
         let (namespace, name) = name
             .split_once('/')
             .map_or((String::new(), name), |(namespace, name)| {
@@ -77,7 +75,7 @@ impl Client {
         )
     }
 
-    /// `body` is a content type, less `application/`, and the content.
+    /// Sends a request. `body` is the content type, without `application/`, and the content.
     pub async fn send(
         &self,
         method: &str,
@@ -92,7 +90,8 @@ impl Client {
             .uri(path)
             .header("content-type", format!("application/{kind}"));
         let reply = self.0.send(request.body(content.into())?).await?;
-        let (status, bytes) = (reply.status(), reply.into_body().collect_bytes().await?);
+        let status = reply.status();
+        let bytes = reply.into_body().collect_bytes().await?;
         let value = serde_json::from_slice(&bytes)
             .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&bytes)));
         if !status.is_success() {
@@ -112,7 +111,7 @@ impl Client {
         RUNTIME.block_on(self.send(method, path, body))
     }
 
-    /// Null if it is not there.
+    /// Returns the object, or null if it does not exist.
     #[track_caller]
     pub fn get(&self, kind: &str, name: &str) -> Value {
         match self.call("GET", &Self::path(kind, name), None) {
@@ -125,7 +124,7 @@ impl Client {
         !self.get(kind, name).is_null()
     }
 
-    /// The empty namespace is all of them.
+    /// Lists the objects in `namespace`, or in all namespaces if it is empty.
     pub fn list(&self, kind: &str, namespace: &str) -> Vec<Value> {
         let mut list = self.get(
             kind,
@@ -149,7 +148,7 @@ impl Client {
             .join("/")
     }
 
-    /// Server-side. `apiVersion` is filled in.
+    /// Applies the object server-side, filling in its `apiVersion` from its kind.
     pub async fn apply_soon(&self, mut object: Value) -> Result<Value> {
         let kind = object["kind"].as_str().unwrap().to_owned();
         object["apiVersion"] = Self::api_version(&kind).into();
@@ -179,7 +178,7 @@ impl Client {
         );
     }
 
-    /// A merge patch. `name` may end in a subresource.
+    /// Sends a merge patch. `name` may end in a subresource, such as `/status`.
     #[track_caller]
     pub fn patch(&self, kind: &str, name: &str, patch: Value) -> Value {
         self.call(
@@ -205,7 +204,7 @@ impl Client {
         .unwrap();
     }
 
-    /// With the service account that Pods need.
+    /// Creates a namespace, with the `default` service account that Pods need.
     pub fn namespace(&self, name: &str) {
         self.apply(json!({"kind": "Namespace", "metadata": {"name": name}}));
         self.apply(
@@ -213,7 +212,7 @@ impl Client {
         );
     }
 
-    /// Returns the object, or null if it is absent, once `holds` is true of that.
+    /// Waits until `holds` is true of the object, and returns it. A missing object is null.
     #[track_caller]
     pub fn wait(&self, kind: &str, name: &str, holds: impl Fn(&Value) -> bool) -> Value {
         until(&format!("{kind} {name} is as expected"), || {

@@ -6,10 +6,11 @@ use serde_json::json;
 
 use crate::{Audit, Client, Process, Scratch, free_port, until};
 
-/// Has only the rights that a manifest gives it. Its token is `host`.
+/// The user that a host runs as. It has only the rights that a manifest gives it. Pass `host` to
+/// [`Cluster::kubeconfig_for`] to act as this user.
 pub const HOST_USER: &str = "system:serviceaccount:oarlock-system:oarlock";
 
-/// A certificate authority, and a certificate from it for 127.0.0.1. Each is the path of a PEM file.
+/// The paths of PEM files: a certificate authority, and a certificate and key for 127.0.0.1.
 pub struct Pki {
     pub authority: String,
     pub certificate: String,
@@ -40,7 +41,7 @@ impl Pki {
 }
 
 pub struct Cluster {
-    /// As an administrator.
+    /// A client with administrator rights.
     client: Client,
     controllers: Option<Process>,
     api_server: Option<Process>,
@@ -50,7 +51,7 @@ pub struct Cluster {
     pki: Pki,
     secret: String,
     pub url: String,
-    /// An administrator's.
+    /// The path of an administrator's kubeconfig.
     pub kubeconfig: String,
     pub scratch: Scratch,
 }
@@ -65,11 +66,11 @@ impl Deref for Cluster {
 
 impl Cluster {
     pub fn start() -> Self {
-        let (scratch, [port, etcd, peer]) = (Scratch::default(), [(); 3].map(|()| free_port()));
-        let (pki, [etcd, peer]) = (
-            Pki::new(&scratch),
-            [etcd, peer].map(|port| format!("http://127.0.0.1:{port}")),
-        );
+        let scratch = Scratch::default();
+        let [port, etcd, peer] = [(); 3].map(|()| free_port());
+        let pki = Pki::new(&scratch);
+
+        let [etcd, peer] = [etcd, peer].map(|port| format!("http://127.0.0.1:{port}"));
         let mut command = Command::new("etcd");
         command.args([
             "--data-dir",
@@ -161,7 +162,7 @@ impl Cluster {
         cluster
     }
 
-    /// Kills it if it runs, and returns once a new one serves.
+    /// Kills the API server if it is running, and returns once a new one is ready.
     pub fn restart_api_server(&mut self) {
         self.api_server = None;
         let log = self.scratch.path("kube-apiserver.log");
@@ -187,7 +188,7 @@ impl Cluster {
         self.restart_api_server();
     }
 
-    /// Puts back what was saved, and leaves the API server stopped.
+    /// Restores the data from [`Self::save_etcd`], and leaves the API server stopped.
     pub fn restore_etcd(&mut self) {
         self.copy_etcd("etcd-saved", "etcd");
     }
@@ -220,6 +221,8 @@ impl Cluster {
             &mut command,
             self.scratch.path("kube-controller-manager.log").into(),
         ));
+
+        // The garbage collector is running once it has deleted this object, whose owner is missing.
         let canary = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "canary", "namespace": "default", "ownerReferences": [
             {"apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": "00000000-0000-0000-0000-000000000000"},
         ]}});
@@ -227,8 +230,8 @@ impl Cluster {
         self.wait_gone("ConfigMap", "default/canary");
     }
 
-    /// The path of a kubeconfig for a user: `admin`, `host`, or `root-host`, who is the host with
-    /// every right. Any other name is taken as a token.
+    /// Writes a kubeconfig and returns its path. `user` is `admin`, `host`, or `root-host`, which
+    /// is the host with every right. A name that contains a dot is used as the token itself.
     pub fn kubeconfig_for(&self, user: &str, url: &str) -> String {
         let token = if user.contains('.') {
             user.into()

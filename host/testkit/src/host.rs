@@ -13,12 +13,10 @@ pub struct Host {
     pub port: u16,
 }
 
-/// The status code and the body.
+/// Sends a GET to a port on loopback, and returns the status code and the body.
 pub fn http_get(port: u16, path: &str) -> std::io::Result<(u16, String)> {
-    let (mut stream, mut reply) = (
-        std::net::TcpStream::connect(("127.0.0.1", port))?,
-        String::new(),
-    );
+    let mut stream = std::net::TcpStream::connect(("127.0.0.1", port))?;
+    let mut reply = String::new();
     stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").as_bytes())?;
     stream.read_to_string(&mut reply)?;
     let (head, body) = reply
@@ -52,20 +50,21 @@ impl Host {
             .sum()
     }
 
+    /// The number of reconciles that the host has run.
     pub fn passes(&self) -> f64 {
         self.metric("oarlock_reconciles_total", "")
     }
 
-    /// Returns once it has made at least this many passes, and then has had nothing to do for a while.
+    /// Waits until the host has run at least this many reconciles and has been idle for 500 ms.
     #[track_caller]
-    pub fn settle(&self, passes: usize) {
+    pub fn settle(&self, reconciles: usize) {
         let mut last = (-1.0, Instant::now());
         eventually("the host has come to rest", || {
             let work = self.passes() + self.metric("oarlock_api_requests_total", "controller=");
             if work != last.0 || self.metric("oarlock_queue_depth", "") > 0.0 {
                 last = (work, Instant::now());
             }
-            self.passes() >= passes as f64 && last.1.elapsed() > Duration::from_millis(500)
+            self.passes() >= reconciles as f64 && last.1.elapsed() > Duration::from_millis(500)
         });
     }
 }

@@ -9,10 +9,10 @@ use crate::{Client, RUNTIME};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fate {
-    /// Or succeeded, for a Pod that is not meant to keep running.
+    /// The Pod becomes ready, or succeeds if its restart policy is not `Always`.
     Ready,
     Failed,
-    /// It is left as it is.
+    /// The Pod's status is left unchanged.
     Pending,
 }
 
@@ -43,6 +43,7 @@ impl Kubelet {
         Self { judge, task }
     }
 
+    /// Sets the function that decides what happens to each Pod.
     pub fn judge(&self, judge: impl Fn(&Value) -> Fate + Send + 'static) {
         *self.judge.lock() = Box::new(judge);
     }
@@ -54,7 +55,7 @@ impl Drop for Kubelet {
     }
 }
 
-/// The Pod's next status, if that differs.
+/// Returns the status to write, or `None` if the Pod needs no change or has already ended.
 fn report(pod: &Value, fate: Fate) -> Option<Value> {
     let phase = match fate {
         Fate::Pending => return None,

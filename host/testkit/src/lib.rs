@@ -1,8 +1,8 @@
 //! What Oarlock's tests, demo and benchmark run on: a real control plane on loopback.
 //!
 //! A [`Cluster`] is etcd and kube-apiserver, and on request kube-controller-manager. A [`Kubelet`]
-//! stands in for the nodes, and a [`Proxy`] or a [`Nat`] puts faults between a host and the API server. All of it
-//! blocks, and panics where it cannot go on. No [`Process`] outlives the program that started it.
+//! stands in for the nodes, and a [`Proxy`] or a [`Nat`] injects faults between a host and the API
+//! server. Calls block, and panic on failure. No [`Process`] outlives the program that started it.
 
 mod audit;
 mod client;
@@ -29,7 +29,8 @@ pub use process::{Process, Scratch, free_port};
 pub use proxy::{Fault, Proxy};
 pub use rustix::process::Signal;
 
-/// `OARLOCK_TEST_DEADLINE`, in seconds, makes a failure show sooner, or a slow machine pass.
+/// How long [`until`] waits. Set `OARLOCK_TEST_DEADLINE`, in seconds, lower to see a failure sooner
+/// or higher for a slow machine.
 static DEADLINE: LazyLock<Duration> = LazyLock::new(|| {
     Duration::from_secs(
         std::env::var("OARLOCK_TEST_DEADLINE")
@@ -42,7 +43,7 @@ static DEADLINE: LazyLock<Duration> = LazyLock::new(|| {
 pub static RUNTIME: LazyLock<tokio::runtime::Runtime> =
     LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
-/// Polls until there is an `Ok`. The last `Err` explains a timeout.
+/// Polls `probe` until it returns `Ok`. At the deadline, panics with the last `Err`.
 #[track_caller]
 pub fn until<T, E: std::fmt::Display>(what: &str, mut probe: impl FnMut() -> Result<T, E>) -> T {
     let started = Instant::now();
@@ -77,7 +78,7 @@ pub fn target_dir() -> PathBuf {
     std::env::var_os("CARGO_TARGET_DIR").map_or(root().join("target"), PathBuf::from)
 }
 
-/// The module of one of the workspace's Rust plugins, which are built first.
+/// Returns the path of a Rust plugin's Wasm module. The first call builds all the plugins.
 pub fn plugin(name: &str) -> String {
     static BUILT: Once = Once::new();
     BUILT.call_once(|| {

@@ -1,4 +1,4 @@
-//! Stands between a host and the API server as a NAT does, and can forget its connections as one can.
+//! A TCP relay between a host and the API server that can silently drop connections, as a NAT can.
 
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -29,7 +29,7 @@ impl Nat {
         nat
     }
 
-    /// Nothing passes any more on the connections that are open, and neither end is told. New ones work.
+    /// Stops relaying on the open connections without telling the host. New connections work.
     pub fn forget_connections(&self) {
         self.forgetting.send_replace(());
     }

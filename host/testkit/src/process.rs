@@ -1,4 +1,4 @@
-//! Child processes and folders that go when this program does, even if it is killed.
+//! Child processes and temporary folders that are cleaned up even if this program is killed.
 
 use std::{
     fs::File,
@@ -11,7 +11,8 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-/// A shell that runs its script once its standard input closes, which even SIGKILL brings about.
+/// A shell that runs a cleanup script when its standard input closes without a line. That happens
+/// when this program dies, even by SIGKILL.
 struct Reaper(Child);
 
 impl Reaper {
@@ -20,7 +21,7 @@ impl Reaper {
         shell
             .args(["-c", &format!("read -r _ || {{ {script}; }}")])
             .arg(argument);
-        // In a group of its own, so that Ctrl-C does not reach it.
+        // The shell gets its own process group, so that Ctrl-C does not reach it.
         Self(
             shell
                 .stdin(Stdio::piped())
@@ -34,9 +35,11 @@ impl Reaper {
 }
 
 impl Drop for Reaper {
-    /// Its owner has cleaned up by itself.
+    /// Sends a line so that the shell skips its script: the owner has already cleaned up.
     fn drop(&mut self) {
-        self.0.stdin.take().map(|mut input| input.write_all(b"\n"));
+        if let Some(mut input) = self.0.stdin.take() {
+            input.write_all(b"\n").ok();
+        }
         self.0.wait().ok();
     }
 }
@@ -48,7 +51,7 @@ pub struct Process {
 }
 
 impl Process {
-    /// Its output replaces the file `log`.
+    /// Starts the command, with its output written to the file `log`, which is truncated first.
     pub fn start(command: &mut Command, log: PathBuf) -> Self {
         let file = File::create(&log).unwrap();
         let child = command
@@ -114,7 +117,7 @@ impl Process {
         self.try_memory(field).unwrap()
     }
 
-    /// `None` if it has ended.
+    /// Like [`Self::memory`], but returns `None` if the process has ended.
     pub fn try_memory(&self, field: &str) -> Option<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
         let kibibytes = status
@@ -162,7 +165,7 @@ impl Scratch {
         self.root().join(name).display().to_string()
     }
 
-    /// Returns the path.
+    /// Writes a file, creating its folders, and returns its path.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
         let path = self.path(name);
         std::fs::create_dir_all(Path::new(&path).parent().unwrap()).unwrap();
@@ -171,7 +174,8 @@ impl Scratch {
     }
 }
 
-/// From below the range that the kernel hands to outgoing connections, and never the same one twice.
+/// Returns a free port, a different one on each call. It is below the range that the kernel uses
+/// for outgoing connections, so none of those can take it first.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     let next = || {

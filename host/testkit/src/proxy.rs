@@ -1,4 +1,4 @@
-//! Puts faults between a host and the real API server.
+//! An HTTP proxy that injects faults between a host and the real API server.
 
 use std::sync::Arc;
 
@@ -19,28 +19,28 @@ const EXPIRED: &str = r#"{"type":"ERROR","object":{"kind":"Status","apiVersion":
 /// What happens to one write.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
-    /// It is committed, and the host is killed before it hears so.
+    /// The write is committed, and the host is killed before it gets the reply.
     Crash,
-    /// It is committed, and the connection breaks.
+    /// The write is committed, and the connection breaks before the reply.
     LoseReply,
-    /// It is not committed, and gets this status code.
+    /// The write is not forwarded, and is answered with this status code.
     Refuse(u16),
 }
 
 type Body = StreamBody<BoxStream<'static, Result<Frame<Bytes>>>>;
 
 #[derive(Default)]
-struct Plot {
-    /// The fault strikes every so many writes.
+struct WriteFaults {
+    /// The fault and its interval n: it is injected into every nth write.
     fault: Option<(Fault, usize)>,
     writes: usize,
     struck: usize,
-    /// The host's process, while it lives.
-    victim: Option<u32>,
+    /// The host's process ID, until the proxy kills it.
+    host_pid: Option<u32>,
 }
 
 #[derive(Clone, Default)]
-struct Weather {
+struct Network {
     held: Option<String>,
     expiries: usize,
     is_cut: bool,
@@ -49,10 +49,10 @@ struct Weather {
 
 struct Shared {
     upstream: Client,
-    plot: Mutex<Plot>,
-    /// Writes take turns, so that there is one k-th.
-    turn: tokio::sync::Mutex<()>,
-    weather: watch::Sender<Weather>,
+    write_faults: Mutex<WriteFaults>,
+    /// Writes are forwarded one at a time, so that "the nth write" is well defined.
+    write_lock: tokio::sync::Mutex<()>,
+    network: watch::Sender<Network>,
 }
 
 #[derive(Clone)]
@@ -62,27 +62,25 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// Requests go on as `user`, in the sense of [`Cluster::kubeconfig_for`].
+    /// Starts a proxy that forwards requests as `user`; see [`Cluster::kubeconfig_for`].
     pub fn start(cluster: &Cluster, user: &str) -> Self {
         let upstream = Client::new(&cluster.kubeconfig_for(user, &cluster.url));
         let shared = Arc::new(Shared {
             upstream,
-            plot: Mutex::default(),
-            turn: Default::default(),
-            weather: Default::default(),
+            write_faults: Mutex::default(),
+            write_lock: Default::default(),
+            network: Default::default(),
         });
         let listener = RUNTIME
             .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
             .unwrap();
-        let (url, state) = (
-            format!("http://{}", listener.local_addr().unwrap()),
-            shared.clone(),
-        );
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let state = shared.clone();
         RUNTIME.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 stream.set_nodelay(true).ok();
                 let state = state.clone();
-                // In a task of its own, so that a request is finished even if its host dies.
+                // Each request runs in its own task, so it finishes even if the host dies.
                 let service = hyper::service::service_fn(move |request| {
                     let relayed = tokio::spawn(state.clone().relay(request));
                     async { relayed.await? }
@@ -96,57 +94,61 @@ impl Proxy {
         Self { url, shared }
     }
 
-    /// From now on every `nth` write of a parent, a child or a WasmController meets the fault.
+    /// Injects the fault into every nth write from here on; `None` turns faults off. Writes of
+    /// leases, events and self subject reviews are not counted.
     pub fn strike(&self, fault: Option<(Fault, usize)>) {
-        let mut plot = self.shared.plot.lock();
-        (plot.fault, plot.writes) = (fault, 0);
+        let mut write_faults = self.shared.write_faults.lock();
+        write_faults.fault = fault;
+        write_faults.writes = 0;
     }
 
-    /// Names the host's process. After a crash no write passes until this is called again.
+    /// Sets the process that [`Fault::Crash`] kills. After a crash, writes are rejected until this
+    /// is called again or that fault is turned off.
     pub fn aim_at(&self, process: u32) {
-        let _turn = RUNTIME.block_on(self.shared.turn.lock());
-        self.shared.plot.lock().victim = Some(process);
+        let _write_guard = RUNTIME.block_on(self.shared.write_lock.lock());
+        self.shared.write_faults.lock().host_pid = Some(process);
     }
 
-    /// How many faults have struck.
+    /// Counts the faults injected so far. Each hold of watch events counts as one.
     pub fn struck(&self) -> usize {
-        self.shared.plot.lock().struck
+        self.shared.write_faults.lock().struck
     }
 
-    /// Holds back the watch events of one resource, such as `secrets`, until it is called with `None`.
+    /// Holds back the watch events of one resource, such as `secrets`, until called with `None`.
     pub fn hold(&self, resource: Option<&str>) {
-        self.shared.plot.lock().struck += usize::from(resource.is_some());
+        self.shared.write_faults.lock().struck += usize::from(resource.is_some());
         self.shared
-            .weather
-            .send_modify(|weather| weather.held = resource.map(Into::into));
+            .network
+            .send_modify(|network| network.held = resource.map(Into::into));
     }
 
     /// Holds back every page of a list but the first.
     pub fn hold_pages(&self, holds: bool) {
         self.shared
-            .weather
-            .send_modify(|weather| weather.holds_pages = holds);
+            .network
+            .send_modify(|network| network.holds_pages = holds);
     }
 
     /// Ends every watch with 410 Gone, dropping the events that are held back.
     pub fn expire_watches(&self) {
         self.shared
-            .weather
-            .send_modify(|weather| weather.expiries += 1);
+            .network
+            .send_modify(|network| network.expiries += 1);
     }
 
-    /// While it is cut, no request gets through and no watch delivers.
+    /// Cuts or restores the network. While it is cut, requests fail and watches deliver nothing.
     pub fn cut(&self, is_cut: bool) {
         self.shared
-            .weather
-            .send_modify(|weather| weather.is_cut = is_cut);
+            .network
+            .send_modify(|network| network.is_cut = is_cut);
     }
 }
 
 impl Shared {
     async fn relay(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>> {
         let (mut head, body) = request.into_parts();
-        let (body, path) = (body.collect().await?.to_bytes(), head.uri.path().to_owned());
+        let body = body.collect().await?.to_bytes();
+        let path = head.uri.path().to_owned();
         let is_watch = head
             .uri
             .query()
@@ -160,21 +162,25 @@ impl Shared {
             .query()
             .is_some_and(|query| query.contains("continue=") && !query.ends_with('='))
         {
-            self.weather
+            self.network
                 .subscribe()
-                .wait_for(|weather| !weather.holds_pages)
+                .wait_for(|network| !network.holds_pages)
                 .await?;
         }
-        let victim = self.plot.lock().victim;
-        let _turn = if is_write {
-            Some(self.turn.lock().await)
+        let host_pid = self.write_faults.lock().host_pid;
+        let _write_guard = if is_write {
+            Some(self.write_lock.lock().await)
         } else {
             None
         };
-        if self.weather.borrow().is_cut {
+        if self.network.borrow().is_cut {
             bail!("the network is cut");
         }
-        let fault = if is_write { self.draw(victim)? } else { None };
+        let fault = if is_write {
+            self.next_fault(host_pid)?
+        } else {
+            None
+        };
         if let Some(Fault::Refuse(code)) = fault {
             let status = format!(
                 r#"{{"kind":"Status","code":{code},"message":"refused by the fault proxy"}}"#
@@ -184,9 +190,8 @@ impl Shared {
             ))?);
         }
 
-        ["host", "authorization"]
-            .iter()
-            .for_each(|name| _ = head.headers.remove(*name));
+        head.headers.remove("host");
+        head.headers.remove("authorization");
         let (head, body) = self
             .upstream
             .0
@@ -195,9 +200,9 @@ impl Shared {
             .into_parts();
         if fault == Some(Fault::Crash)
             && let Some(pid) = self
-                .plot
+                .write_faults
                 .lock()
-                .victim
+                .host_pid
                 .take()
                 .and_then(|id| Pid::from_raw(id as i32))
         {
@@ -208,7 +213,7 @@ impl Shared {
         }
         let chunks = body.into_data_stream().map(|chunk| Ok(chunk?)).boxed();
         let chunks = if is_watch {
-            self.weathered(chunks, path)
+            self.with_watch_faults(chunks, path)
         } else {
             chunks
         };
@@ -218,59 +223,61 @@ impl Shared {
         ))
     }
 
-    /// `victim` is who was alive when the write arrived.
-    fn draw(&self, victim: Option<u32>) -> Result<Option<Fault>> {
-        let mut plot = self.plot.lock();
-        let Some((fault, nth)) = plot.fault else {
+    /// Counts a write and returns the fault to inject into it, if any. `host_pid` is the host that
+    /// was alive when the write arrived, so that a killed host's queued writes are rejected.
+    fn next_fault(&self, host_pid: Option<u32>) -> Result<Option<Fault>> {
+        let mut write_faults = self.write_faults.lock();
+        let Some((fault, nth)) = write_faults.fault else {
             return Ok(None);
         };
-        if fault == Fault::Crash && (victim.is_none() || victim != plot.victim) {
+        if fault == Fault::Crash && (host_pid.is_none() || host_pid != write_faults.host_pid) {
             bail!("the host is dead");
         }
-        plot.writes += 1;
-        let strikes = plot.writes.is_multiple_of(nth);
-        plot.struck += usize::from(strikes);
+        write_faults.writes += 1;
+        let strikes = write_faults.writes.is_multiple_of(nth);
+        write_faults.struck += usize::from(strikes);
         Ok(strikes.then_some(fault))
     }
 
-    fn weathered(
+    fn with_watch_faults(
         &self,
         chunks: BoxStream<'static, Result<Bytes>>,
         path: String,
     ) -> BoxStream<'static, Result<Bytes>> {
-        let (weather, born) = (self.weather.subscribe(), self.weather.borrow().expiries);
+        let network = self.network.subscribe();
+        let expiries_at_start = self.network.borrow().expiries;
         let next = |state: Option<(
             BoxStream<'static, Result<Bytes>>,
-            watch::Receiver<Weather>,
+            watch::Receiver<Network>,
             String,
         )>,
-                    born: usize| async move {
-            let (mut chunks, mut weather, path) = state?;
+                    expiries_at_start: usize| async move {
+            let (mut chunks, mut network, path) = state?;
             let chunk = tokio::select! {
                 chunk = chunks.next() => chunk?,
-                _ = weather.wait_for(|weather| weather.expiries > born) => Ok(Bytes::new()),
+                _ = network.wait_for(|network| network.expiries > expiries_at_start) => Ok(Bytes::new()),
             };
-            let is_clear = |weather: &Weather| {
-                !weather.is_cut
-                    && weather
+            let is_clear = |network: &Network| {
+                !network.is_cut
+                    && network
                         .held
                         .as_ref()
                         .is_none_or(|held| !path.ends_with(held))
             };
-            let has_expired = weather
-                .wait_for(|weather| weather.expiries > born || is_clear(weather))
+            let has_expired = network
+                .wait_for(|network| network.expiries > expiries_at_start || is_clear(network))
                 .await
                 .ok()?
                 .expiries
-                > born;
+                > expiries_at_start;
             Some(if has_expired {
                 (Ok(format!("{EXPIRED}\n").into()), None)
             } else {
-                (chunk, Some((chunks, weather, path)))
+                (chunk, Some((chunks, network, path)))
             })
         };
-        futures::stream::unfold(Some((chunks, weather, path)), move |state| {
-            next(state, born)
+        futures::stream::unfold(Some((chunks, network, path)), move |state| {
+            next(state, expiries_at_start)
         })
         .boxed()
     }

@@ -43,10 +43,8 @@ fn contains(live: &Value, rendered: &Value) -> bool {
 /// Creates the parent of a case, and compares its children with what `render` prints for it.
 #[track_caller]
 pub fn assert_renders_as_live(world: &World, module: &str, controller: &str, case: &str) {
-    let (input, reads) = (
-        in_repo(&format!("plugins/{controller}/cases/{case}/input.yaml")),
-        in_repo(&format!("plugins/{controller}/cases/{case}/reads.yaml")),
-    );
+    let input = in_repo(&format!("plugins/{controller}/cases/{case}/input.yaml"));
+    let reads = in_repo(&format!("plugins/{controller}/cases/{case}/reads.yaml"));
     let reads = if std::path::Path::new(&reads).exists() {
         vec!["--reads", &reads]
     } else {
@@ -80,7 +78,8 @@ pub fn assert_renders_as_live(world: &World, module: &str, controller: &str, cas
             .collect::<Vec<_>>()
             .join(",");
         let live = world.kubectl(&["get", &kinds, "-A", "-l", &label, "-o", "json"]);
-        // With its Secrets and their Namespace, since no two calls make the same password.
+        // `render` is given the live Secrets and their Namespace, because it would otherwise
+        // generate a different password.
         let secrets: Vec<_> = live.json()["items"]
             .as_array()
             .unwrap()
@@ -100,16 +99,15 @@ pub fn assert_renders_as_live(world: &World, module: &str, controller: &str, cas
         );
         let mut rendered = render(&parent, &secrets);
         if controller == "postgres-cluster" {
-            // Its first answer only records the primary.
+            // This plugin's first call only records the primary, so it is rendered twice.
             rendered = render(
                 &rendered.as_array().unwrap().last().unwrap().to_string(),
                 &secrets,
             );
         }
-        let (live, children) = (
-            live.json()["items"].take(),
-            rendered.as_array().unwrap().split_last().unwrap().1,
-        );
+
+        let live = live.json()["items"].take();
+        let (_parent, children) = rendered.as_array().unwrap().split_last().unwrap();
         let missing = children.iter().find(|child| {
             !live
                 .as_array()

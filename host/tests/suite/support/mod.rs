@@ -56,12 +56,12 @@ pub fn run(command: &mut Command) -> Ran {
     }
 }
 
-/// `OARLOCK_TEST_BINARY` puts an installed one to the same tests.
+/// The `oarlock` binary under test. Set `OARLOCK_TEST_BINARY` to test an installed one.
 pub fn binary_path() -> String {
     std::env::var("OARLOCK_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_oarlock").into())
 }
 
-/// With no cluster, and a compile cache that all tests share.
+/// An `oarlock` command that has no cluster and uses the compile cache that all tests share.
 pub fn binary() -> Command {
     let mut command = Command::new(binary_path());
     command
@@ -80,7 +80,7 @@ pub fn in_repo(path: &str) -> String {
     root().join(path).display().to_string()
 }
 
-/// The same plugin under another digest.
+/// Returns the module with a custom section appended: the same plugin with a different digest.
 pub fn variant(module: &str, tag: u8) -> Vec<u8> {
     [std::fs::read(module).unwrap(), vec![0, 3, 1, b'v', tag]].concat()
 }
@@ -166,7 +166,7 @@ pub fn crd(kind: &str, scope: &str, has_status: bool) -> Value {
     )
 }
 
-/// Null unless it is about the object's present spec.
+/// Returns the named condition, or null if it is missing or is about an older generation.
 pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
     let mut conditions = object["status"]["conditions"]
         .as_array()
@@ -187,7 +187,7 @@ pub fn uid(object: &Value) -> String {
     object["metadata"]["uid"].as_str().unwrap().into()
 }
 
-/// Each as "verb resource name".
+/// Formats each entry as "verb resource name".
 pub fn brief(entries: &[Entry]) -> Vec<String> {
     entries
         .iter()

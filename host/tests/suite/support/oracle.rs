@@ -1,20 +1,21 @@
-//! The one judge of every fault test: a disturbed run must end as an undisturbed one does.
+//! The check that all fault tests share: a run with faults must end the same as a run without.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 
-/// What a stretch of a run came to.
+/// The outcome of part of a run: the final objects, and what was created and deleted.
 #[derive(Debug, PartialEq)]
 pub struct Record {
-    /// Each parent and child, without what differs between any two runs.
+    /// Each parent and child, without the fields that differ between any two runs.
     state: BTreeMap<String, Value>,
     creates: BTreeMap<String, usize>,
     deletes: BTreeSet<String>,
 }
 
 impl Record {
-    /// Also asserts that no Secret was changed, and that a new host finds nothing to write.
+    /// Records the outcome once the host is idle. `kinds` starts with the parent kind. Also asserts
+    /// that no Secret was changed, and that a new host from `start` finds nothing to write.
     #[track_caller]
     pub fn take(
         world: &World,
@@ -41,9 +42,9 @@ impl Record {
             "a password may have changed: {changed:?}"
         );
         let mut creates = BTreeMap::new();
-        done.iter()
-            .filter(|entry| entry.code == 201)
-            .for_each(|entry| *creates.entry(key(entry)).or_default() += 1);
+        for entry in done.iter().filter(|entry| entry.code == 201) {
+            *creates.entry(key(entry)).or_default() += 1;
+        }
         let deletes = done
             .iter()
             .filter(|entry| entry.verb == "delete")
@@ -66,7 +67,7 @@ impl Record {
             }) {
                 state.insert(
                     format!("{kind} {}", Client::name_of(&object)),
-                    steady(object, index == 0),
+                    normalize(object, index == 0),
                 );
             }
         }
@@ -95,8 +96,8 @@ impl Record {
     }
 }
 
-fn steady(mut object: Value, is_parent: bool) -> Value {
-    const FLEETING: [&str; 12] = [
+fn normalize(mut object: Value, is_parent: bool) -> Value {
+    const VOLATILE_FIELDS: [&str; 12] = [
         "uid",
         "resourceVersion",
         "creationTimestamp",
@@ -113,7 +114,7 @@ fn steady(mut object: Value, is_parent: bool) -> Value {
     fn scrub(value: &mut Value) {
         match value {
             Value::Object(map) => {
-                map.retain(|key, _| !FLEETING.contains(&key.as_str()));
+                map.retain(|key, _| !VOLATILE_FIELDS.contains(&key.as_str()));
                 map.values_mut().for_each(scrub);
             }
             Value::Array(items) => {
@@ -179,7 +180,7 @@ impl<'a> Ordeal<'a> {
     pub fn record(&mut self, audit: &Audit, kinds: &[&str]) -> Record {
         self.proxy.strike(None);
         self.proxy.hold(None);
-        // A write that is under way may yet be the host's last.
+        // A write in flight may still kill the host. This call waits for that write to finish.
         self.proxy.aim_at(self.host.process.id());
         eventually("a host is running", || {
             !self.revive() && self.host.is_ready()

@@ -1,4 +1,4 @@
-//! A cluster with Oarlock's manifest applied, so that a host has only the rights that it has in production.
+//! A cluster with Oarlock's manifest applied, so that a host has only its production rights.
 
 use std::{
     ops::{Deref, DerefMut},
@@ -24,7 +24,8 @@ impl DerefMut for World {
 }
 
 impl World {
-    /// With the namespace `shop`, and the kinds Puppet and, cluster-scoped, Giant.
+    /// Starts a cluster with Oarlock installed, the namespace `shop`, and two parent kinds: the
+    /// namespaced Puppet and the cluster-scoped Giant.
     pub fn new() -> Self {
         Self::installed_from(&in_repo("deploy"))
     }
@@ -123,7 +124,7 @@ impl World {
         host
     }
 
-    /// Spares the next host the wait for a dead leader's lease to run out.
+    /// Deletes the lease, so that the next host need not wait for a dead leader's to expire.
     pub fn forget_leader(&self) {
         self.call(
             "DELETE",
@@ -151,7 +152,7 @@ impl World {
         ));
     }
 
-    /// A WasmController for Puppets and their ConfigMaps, unless `spec` says otherwise.
+    /// Applies a WasmController for Puppets and their ConfigMaps. `spec` overrides those defaults.
     pub fn declare(&self, name: &str, spec: Value) {
         self.empower(&format!("controller-{name}"));
         let base = json!({"plugin": {"file": {"path": "puppet.wasm"}}, "parent": rule("Puppet"), "children": [rule("ConfigMap")]});
@@ -169,7 +170,7 @@ impl World {
         self.ready("WasmController", "puppet");
     }
 
-    /// A WasmPolicy on ConfigMaps that plays this script, unless `spec` says otherwise.
+    /// Applies a WasmPolicy that runs this puppet script on ConfigMaps. `spec` overrides that.
     pub fn policy(&self, name: &str, script: Value, spec: Value) {
         self.empower(&format!("policy-{name}"));
         let base = json!({"plugin": {"file": {"path": "puppet.wasm"}}, "config": script, "match": {"rules": [{"apiGroups": [""], "resources": ["configmaps"]}]}});
@@ -194,21 +195,23 @@ impl World {
         })
     }
 
-    /// Waits until it is unready for this reason, with these words in the message.
+    /// Waits until the Ready condition has this reason, and these words in its message.
     #[track_caller]
     pub fn unready(&self, kind: &str, name: &str, reason: &str, words: &str) -> Value {
         self.wait(kind, name, |object| {
-            Some(condition(object, "Ready"))
-                .is_some_and(|it| it["reason"] == reason && text(&it["message"]).contains(words))
+            let ready = condition(object, "Ready");
+            ready["reason"] == reason && text(&ready["message"]).contains(words)
         })
     }
 
+    /// Sets a Puppet's script and waits until the Puppet is ready.
     #[track_caller]
     pub fn plays(&self, name: &str, script: Value) -> Value {
         self.script(name, script);
         self.ready("Puppet", &format!("shop/{name}"))
     }
 
+    /// Sets a Puppet's script and waits until it fails as [`Self::unready`] describes.
     #[track_caller]
     pub fn fails(&self, name: &str, script: Value, reason: &str, words: &str) -> Value {
         self.script(name, script);
@@ -231,7 +234,8 @@ impl World {
         })
     }
 
-    /// Returns once the host has handled an event that came after all earlier ones for this Puppet.
+    /// Edits an unused field of this Puppet and waits until the host has reconciled the edit. By
+    /// then the host has handled all earlier events for the Puppet too.
     #[track_caller]
     pub fn reconciled_again(&self, name: &str) -> Value {
         let name = format!("shop/{name}");
@@ -242,8 +246,8 @@ impl World {
         })
     }
 
-    /// Edits an object as the field manager `someone`. Each change is a JSON pointer and its new value, or
-    /// null to remove it.
+    /// Edits an object as the field manager `someone`. Each change is a JSON pointer and its new
+    /// value, or null to remove it.
     #[track_caller]
     pub fn edit(&self, kind: &str, name: &str, changes: &[(&str, Value)]) {
         let operation = |(path, value): &(&str, Value)| match value {
@@ -259,8 +263,8 @@ impl World {
             .unwrap();
     }
 
-    /// Gives a service account of the host's namespace every right in one API group, in these namespaces or,
-    /// if there are none, in all.
+    /// Gives a service account of the host's namespace every right in one API group, in these
+    /// namespaces or, if there are none, in all.
     pub fn allow_group(&self, account: &str, group: &str, namespaces: &[&str]) {
         let name = format!("{account}-{group}-all");
         self.apply(object(

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::scalar;
 
-/// Longer keys need the explicit form.
+/// YAML limits the length of a `key:`, so longer keys are written in the explicit `? key` form.
 const LONGEST_SIMPLE_KEY: usize = 1000;
 
 pub fn documents_to_yaml(values: &[Value]) -> String {
@@ -19,7 +19,7 @@ pub fn to_yaml(value: &Value) -> String {
     out
 }
 
-/// Starts where the cursor is, and ends with a newline.
+/// Appends `value`, continuing the current line of `out`, and ends with a newline.
 fn node(value: &Value, indent: usize, out: &mut String) {
     let margin = |index: usize, out: &mut String| {
         out.push_str(&" ".repeat(if index == 0 { 0 } else { indent }))
@@ -55,14 +55,10 @@ fn node(value: &Value, indent: usize, out: &mut String) {
         }
         Value::String(text) if indent > 0 && fits_a_block(text) => {
             out.push_str(if text.ends_with('\n') { "|\n" } else { "|-\n" });
-            text.lines().for_each(|line| {
-                _ = writeln!(
-                    out,
-                    "{:1$}{line}",
-                    "",
-                    if line.is_empty() { 0 } else { indent }
-                )
-            });
+            for line in text.lines() {
+                let width = if line.is_empty() { 0 } else { indent };
+                _ = writeln!(out, "{:width$}{line}", "");
+            }
         }
         Value::String(text) => _ = writeln!(out, "{}", string(text)),
         other => _ = writeln!(out, "{other}"),
@@ -84,7 +80,8 @@ fn fits_a_block(text: &str) -> bool {
 }
 
 fn string(text: &str) -> String {
-    // Dates and sexagesimal numbers are strings to kubectl, and not to every other reader.
+    // kubectl reads dates and base-60 numbers such as `12:30` as strings, but other YAML readers do
+    // not, so they are quoted.
     let looks_numeric = text.starts_with(|c: char| c.is_ascii_digit())
         && (text.contains(':') || text.split('-').count() > 2);
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphanumeric() || "/_".contains(c))

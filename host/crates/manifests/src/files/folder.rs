@@ -1,4 +1,4 @@
-//! The files that a folder stands for. Whatever is passed over gets a remark.
+//! Expands a folder into its manifest files, and reports the visible entries that it skips.
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ struct Listing {
     other_files: Vec<PathBuf>,
 }
 
-/// A path that is not a folder stands for itself.
+/// Lists the manifest files in the folder `path`. Any other path is returned as it is.
 pub fn expand(path: &Path, recursive: bool, remarks: &mut Vec<String>) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
@@ -54,7 +54,7 @@ impl Listing {
         };
         let mut paths = list().with_context(|| folder.display().to_string())?;
         paths.sort();
-        // Editors, git and macOS leave hidden companions.
+        // Hidden files are skipped silently, because editors, git and macOS leave them behind.
         paths.retain(|path| {
             path.file_name()
                 .is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))

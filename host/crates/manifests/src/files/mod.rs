@@ -1,4 +1,4 @@
-//! YAML and JSON files, read as kubectl reads them and written so that it reads them back unchanged.
+//! Reads YAML and JSON files as kubectl does, and writes YAML that kubectl reads back unchanged.
 
 mod emit;
 mod folder;
@@ -18,7 +18,7 @@ use serde_json::{Map, Value};
 
 pub use emit::{documents_to_yaml, to_yaml};
 pub use schema::Schema;
-const LARGEST_FILE: u64 = 64 << 20;
+const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// One document of a file, or one item of a List.
 pub struct Document {
@@ -28,7 +28,8 @@ pub struct Document {
 }
 
 impl Document {
-    /// An error at the line of the field with this path, or of the nearest one that is there.
+    /// Builds an error that names the file and the line of the field at `path`. If that field is
+    /// missing, the line is that of its nearest ancestor.
     pub fn fault(&self, path: &[impl AsRef<str>], cause: impl std::fmt::Display) -> anyhow::Error {
         anyhow!("{}:{}: {cause}", self.file, self.lines.find(path))
     }
@@ -71,7 +72,7 @@ impl Document {
             .map_err(|error| self.fault(&[""], format!("this is not a Kubernetes object: {error}")))
     }
 
-    /// Its apiVersion and kind are optional, so the file's name counts too.
+    /// A kustomization may omit its apiVersion and kind, so the file name is checked too.
     fn is_kustomization(&self) -> bool {
         match self.value["apiVersion"].as_str() {
             Some(api_version) => api_version.starts_with("kustomize.config.k8s.io/"),
@@ -107,7 +108,7 @@ impl Document {
     }
 }
 
-/// The documents that are not empty. A path may be a folder, or `-` for standard input.
+/// Reads the non-empty documents at `path`, which is a file, a folder, or `-` for standard input.
 pub fn documents(path: &Path) -> Result<Vec<Document>> {
     documents_of(folder::expand(path, false, &mut Vec::new())?)
 }
@@ -133,9 +134,9 @@ fn documents_of(files: Vec<PathBuf>) -> Result<Vec<Document>> {
     Ok(all)
 }
 
-/// Like [`documents`], with the items in place of each List. Each is a map with a map for metadata.
-/// With `recursive`, the folders within a folder are read too. `remarks` gets a line for whatever is
-/// passed over.
+/// Like [`documents`], but replaces each List with its items and requires every document to have a
+/// `metadata` map. With `recursive`, subfolders are read too. Skipped files and folders are
+/// reported in `remarks`.
 pub fn objects(
     paths: &[PathBuf],
     recursive: bool,
@@ -167,7 +168,7 @@ pub fn objects(
     }
 }
 
-/// A file that holds one map, or nothing.
+/// Reads a settings file, which must be empty or hold a single map.
 pub fn settings(path: &Path) -> Result<Map<String, Value>> {
     match &documents(path)?[..] {
         [] => Ok(Map::new()),
@@ -189,9 +190,9 @@ fn read(path: &Path) -> Result<Vec<u8>> {
         Box::new(std::fs::File::open(path)?)
     };
     let mut bytes = Vec::new();
-    source.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(
-        bytes.len() as u64 <= LARGEST_FILE,
+        bytes.len() as u64 <= MAX_FILE_BYTES,
         "it is larger than 64 MiB, the limit for a file"
     );
     Ok(bytes)

@@ -1,4 +1,4 @@
-//! From text to JSON values, each with the lines of its fields.
+//! Parses YAML or JSON text into JSON values, and records the line of each field for errors.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,18 +9,20 @@ use serde_json::{Map, Value};
 
 use super::scalar;
 
-const DEEPEST: usize = 100;
-/// What aliases may add to a file, in bytes.
-const MOST_EXPANSION: usize = 16 << 20;
-const NODE: usize = 32;
-/// Parsed values take many times the memory of their text, so a file's size alone is no bound.
-const LONGEST_COLLECTION: usize = 200_000;
-const MOST_VALUES: usize = 4_000_000;
+const MAX_DEPTH: usize = 100;
+/// The most bytes that anchors and aliases may add to a file when they are expanded.
+const MAX_EXPANSION_BYTES: usize = 16 << 20;
+/// The bytes counted for each node, on top of its text.
+const NODE_BYTES: usize = 32;
+/// Parsed values take many times the memory of their text, so the limit on file size is not enough.
+const MAX_COLLECTION_LENGTH: usize = 200_000;
+const MAX_VALUES: usize = 4_000_000;
 
-/// A line and a cause.
+/// A parse error: its line number and its message.
 type Fault = (usize, String);
 type Node = (Value, Lines);
 
+/// The line on which a value starts, and the same for each of its fields or items.
 #[derive(Clone, Default)]
 pub struct Lines {
     line: usize,
@@ -47,7 +49,8 @@ impl Lines {
 
 pub fn parse(text: &str) -> Result<Vec<Node>, Fault> {
     let text = text.trim_start_matches('\u{feff}');
-    let (mut nodes, mut first_line) = (Vec::new(), 0);
+    let mut nodes = Vec::new();
+    let mut first_line = 0;
     let mut values = 0;
     for piece in json_values(text).unwrap_or_else(|| vec![text]) {
         let parser = Parser::new_from_str(piece);
@@ -73,18 +76,21 @@ pub fn parse(text: &str) -> Result<Vec<Node>, Fault> {
     Ok(nodes)
 }
 
-/// JSON values may follow one another with nothing between them, as `jq` prints them.
+/// Splits a stream of JSON values with no separators, as `jq` prints them. Returns `None` if the
+/// text is not such a stream.
 fn json_values(text: &str) -> Option<Vec<&str>> {
-    text.trim_start().starts_with('{').then_some(())?;
-    let (mut stream, mut pieces, mut start) = (
-        serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>(),
-        Vec::new(),
-        0,
-    );
+    if !text.trim_start().starts_with('{') {
+        return None;
+    }
+
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let mut pieces = Vec::new();
+    let mut start = 0;
     while let Some(value) = stream.next() {
         value.ok()?;
-        pieces
-            .push(&text[std::mem::replace(&mut start, stream.byte_offset())..stream.byte_offset()]);
+        let end = stream.byte_offset();
+        pieces.push(&text[start..end]);
+        start = end;
     }
     Some(pieces)
 }
@@ -93,11 +99,11 @@ struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     text: &'a str,
     first_line: usize,
-    /// With the size and the height of each.
+    /// Each anchored node by its anchor ID, with its size in bytes and its nesting height.
     anchors: HashMap<usize, (Node, usize, usize)>,
     size: usize,
     expanded: usize,
-    /// How many the file has had so far.
+    /// The number of values read from the file so far.
     values: usize,
 }
 
@@ -112,7 +118,8 @@ impl<'a> Reader<'a> {
                     Err(too_deep(self.first_line + error.marker().line()))
                 }
                 Some(Err(error)) => {
-                    // Within a scalar, the error is reported where that began.
+                    // The parser reports an error inside a scalar at the scalar's first line, so a
+                    // tab that it complains of may be on a later line.
                     let (line, cause) = (error.marker().line(), error.info());
                     let mut lines = self
                         .text
@@ -136,25 +143,24 @@ impl<'a> Reader<'a> {
     }
 
     fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Node, Fault> {
-        if depth > DEEPEST {
+        if depth > MAX_DEPTH {
             return Err(too_deep(line));
         }
         self.values += 1;
-        if self.values > MOST_VALUES {
+        if self.values > MAX_VALUES {
             return Err((
                 line,
                 "it has more than 4,000,000 values, the limit for a file".into(),
             ));
         }
-        let (anchor, before, mut lines) = (
-            event.anchor_id(),
-            self.size,
-            Lines {
-                line,
-                fields: Vec::new(),
-            },
-        );
-        self.size += NODE;
+
+        let anchor = event.anchor_id();
+        let before = self.size;
+        let mut lines = Lines {
+            line,
+            fields: Vec::new(),
+        };
+        self.size += NODE_BYTES;
         let value = match event {
             Event::Alias(id) => {
                 let (_, size, height) = *self
@@ -163,7 +169,7 @@ impl<'a> Reader<'a> {
                     .ok_or((line, "this alias is inside its own anchor".into()))?;
                 self.size += size;
                 self.expand(size, line)?;
-                return if depth + height > DEEPEST {
+                return if depth + height > MAX_DEPTH {
                     Err(too_deep(line))
                 } else {
                     Ok(self.anchors[&id].0.clone())
@@ -192,7 +198,8 @@ impl<'a> Reader<'a> {
             _ => self.mapping(&mut lines, depth)?.into(),
         };
         if let Some(id) = anchor {
-            // Anchors within anchors are copies too.
+            // Storing an anchor copies its value, and nested anchors copy it again, so this counts
+            // towards the limit too.
             self.expand(self.size - before, line)?;
             self.anchors.insert(
                 id,
@@ -208,7 +215,7 @@ impl<'a> Reader<'a> {
 
     fn expand(&mut self, size: usize, line: usize) -> Result<(), Fault> {
         self.expanded += size;
-        if self.expanded > MOST_EXPANSION {
+        if self.expanded > MAX_EXPANSION_BYTES {
             Err((
                 line,
                 "its anchors and aliases expand to more than 16 MiB".into(),
@@ -218,18 +225,20 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The next node of a collection, and whether it is the merge key.
+    /// Returns the next node of a collection and whether it is the merge key `<<`, or `None` at the
+    /// end of the collection.
     fn child(&mut self, depth: usize) -> Result<Option<(Node, bool)>, Fault> {
         let (event, line) = self.next()?;
         let merges = event.scalar() == Some(("<<", ScalarStyle::Plain));
-        event
-            .is_node()
-            .then(|| Ok((self.node(event, line, depth + 1)?, merges)))
-            .transpose()
+        if !event.is_node() {
+            return Ok(None);
+        }
+        Ok(Some((self.node(event, line, depth + 1)?, merges)))
     }
 
     fn mapping(&mut self, lines: &mut Lines, depth: usize) -> Result<Map<String, Value>, Fault> {
-        let (mut map, mut written) = (Map::new(), HashSet::new());
+        let mut map = Map::new();
+        let mut written = HashSet::new();
         while let Some(((key, Lines { line, .. }), merges)) = self.child(depth)? {
             let ((value, below), _) = self.child(depth)?.unwrap_or_default();
             if merges {
@@ -277,12 +286,12 @@ impl<'a> Reader<'a> {
 fn too_deep(line: usize) -> Fault {
     (
         line,
-        format!("it is nested more than {DEEPEST} levels deep"),
+        format!("it is nested more than {MAX_DEPTH} levels deep"),
     )
 }
 
 fn check_length(length: usize, line: usize) -> Result<(), Fault> {
-    if length > LONGEST_COLLECTION {
+    if length > MAX_COLLECTION_LENGTH {
         return Err((
             line,
             "this has more than 200,000 entries, the limit for a list or a map".into(),

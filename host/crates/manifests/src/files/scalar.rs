@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// The error is a number that JSON cannot hold.
+/// Returns the value of an unquoted scalar. Fails on NaN and infinity, which JSON cannot hold.
 pub fn resolve(text: &str) -> Result<Value, String> {
     Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,

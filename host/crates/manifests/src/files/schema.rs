@@ -62,7 +62,8 @@ impl Schema {
     }
 }
 
-/// Drops nulls and fills in defaults. Returns false, with `path` leading to it, at an unknown field.
+/// Drops nulls and fills in defaults. Returns false at the first unknown field, and leaves the path
+/// of that field in `path`.
 fn fill(schema: &Value, value: &mut Value, path: &mut Vec<String>) -> bool {
     let is_resource = path.is_empty() || schema["x-kubernetes-embedded-resource"] == true;
     let mut descend =

@@ -16,7 +16,8 @@ use play::Puppet;
 export!(Puppet);
 
 impl Guest for Puppet {
-    /// It is done once it has a ready child named as `until` says, if that is set.
+    /// Finishes at once, unless the script sets `until`: then it waits for a ready child of that
+    /// name.
     fn finalize(request: &Request, response: &Response) -> Result<Progress, Failure> {
         let script = &play::script(request)["finalize"];
         play::play(script, request, response)?;

@@ -1,4 +1,4 @@
-//! A plugin that does what a script tells it to, on the bare WIT. It is a reconciler and a policy.
+//! A scripted test plugin, both a reconciler and a policy. It uses the WIT directly, not the SDK.
 
 pub mod play;
 
@@ -20,18 +20,22 @@ use play::{Puppet, list, text};
 export!(Puppet);
 
 impl policy::Guest for Puppet {
-    /// The script is the config. With `when`, it is for objects whose JSON has that text, and with
-    /// `operation` for that one alone.
+    /// Runs the config as the script. `when` limits it to objects whose JSON contains that text,
+    /// and `operation` limits it to that operation.
     fn evaluate(review: &admission::Review, verdict: &admission::Verdict) -> Result<(), Failure> {
-        let (script, object) = (play::config(), review.object().unwrap_or_default());
+        let script = play::config();
+        let object = review.object().unwrap_or_default();
         let is_other_operation = !review.attributes().contains(text(&script["operation"]));
         if !object.contains(text(&script["when"])) || is_other_operation {
             return Ok(());
         }
         play::begin(&script)?;
-        list(&script["deny"])
-            .for_each(|message| verdict.deny(text(message), Some("metadata.name")));
-        list(&script["warn"]).for_each(|message| verdict.warn(text(message)));
+        for message in list(&script["deny"]) {
+            verdict.deny(text(message), Some("metadata.name"));
+        }
+        for message in list(&script["warn"]) {
+            verdict.warn(text(message));
+        }
         if let Some((old, new)) = script["replace"][0]
             .as_str()
             .zip(script["replace"][1].as_str())

@@ -1,4 +1,4 @@
-//! What a plugin should not do. Each returns what it got away with.
+//! Misbehaviour for testing the sandbox. Each case returns what the sandbox let it do.
 
 use std::hint::black_box;
 
@@ -55,7 +55,7 @@ fn recurse(depth: u64) -> u32 {
     }
 }
 
-/// To a port on loopback, where the test listens.
+/// Tries to connect to a port on loopback, where the test listens.
 fn connect(port: u16) -> Result<(), sockets::network::ErrorCode> {
     use sockets::network::{IpAddressFamily, IpSocketAddress, Ipv4SocketAddress};
     let socket = sockets::tcp_create_socket::create_tcp_socket(IpAddressFamily::Ipv4)?;

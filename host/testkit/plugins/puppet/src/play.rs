@@ -46,7 +46,8 @@ pub fn config() -> Value {
 }
 
 pub fn script(request: &Request) -> Value {
-    let (parent, config) = (parse(&request.parent()), config());
+    let parent = parse(&request.parent());
+    let config = config();
     let name = text(&parent["metadata"]["name"]);
     let layers = [&parent["spec"], &config["all"], &config[name]]
         .into_iter()
@@ -81,7 +82,7 @@ fn target(value: &Value) -> ObjectRef {
     }
 }
 
-/// Makes long text out of each field that is `{"repeat": TEXT, "times": COUNT}`.
+/// Replaces each field of the form `{"repeat": TEXT, "times": COUNT}` with the repeated text.
 fn repeated(fields: &Value) -> Value {
     let expand = |value: &Value| match value["times"].as_u64() {
         Some(times) => text(&value["repeat"]).repeat(times as usize).into(),
@@ -95,12 +96,15 @@ fn repeated(fields: &Value) -> Value {
         .collect()
 }
 
-/// The part that needs no response. Returns what the reads gave.
+/// Runs the steps that need no response: logs, mischief, reads and failure. Returns the results of
+/// the mischief and the reads.
 pub fn begin(script: &Value) -> Result<Vec<Value>, Failure> {
     std::panic::set_hook(Box::new(|panic| {
         context::log(context::Level::Error, &panic.to_string())
     }));
-    list(&script["log"]).for_each(|line| context::log(context::Level::Info, text(line)));
+    for line in list(&script["log"]) {
+        context::log(context::Level::Info, text(line));
+    }
     let mut found = Vec::from_iter(
         script
             .get("mischief")
@@ -146,15 +150,27 @@ pub fn play(script: &Value, request: &Request, response: &Response) -> Result<()
     let handles: Vec<_> = list(&script["children"]).map(add).collect();
     for (child, handle) in list(&script["children"]).zip(&handles) {
         let other = |index: &Value| &handles[index.as_u64().unwrap() as usize];
-        (child["recreate"] == true).then(|| handle.recreate());
-        (child["createOnly"] == true).then(|| handle.create_only());
-        (child["retain"] == true).then(|| handle.retain());
-        (child["once"] == true).then(|| handle.once());
-        child["ready"]
-            .as_bool()
-            .inspect(|ready| handle.set_ready(*ready));
-        list(&child["after"]).for_each(|index| handle.after(other(index)));
-        list(&child["updateAfter"]).for_each(|index| handle.update_after(other(index)));
+        if child["recreate"] == true {
+            handle.recreate();
+        }
+        if child["createOnly"] == true {
+            handle.create_only();
+        }
+        if child["retain"] == true {
+            handle.retain();
+        }
+        if child["once"] == true {
+            handle.once();
+        }
+        if let Some(ready) = child["ready"].as_bool() {
+            handle.set_ready(ready);
+        }
+        for index in list(&child["after"]) {
+            handle.after(other(index));
+        }
+        for index in list(&child["updateAfter"]) {
+            handle.update_after(other(index));
+        }
     }
     for index in 0..script["many"].as_u64().unwrap_or(0) {
         response.add_child(
@@ -167,7 +183,9 @@ pub fn play(script: &Value, request: &Request, response: &Response) -> Result<()
             r#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "toggle"}}"#,
         );
     }
-    list(&script["deletes"]).for_each(|child| response.delete_child(&target(child)));
+    for child in list(&script["deletes"]) {
+        response.delete_child(&target(child));
+    }
     if let Some(status) = script
         .get("status")
         .cloned()
@@ -184,16 +202,21 @@ pub fn play(script: &Value, request: &Request, response: &Response) -> Result<()
         let message = "as the script says".repeat(condition[2].as_u64().unwrap_or(1) as usize);
         response.set_condition(text(&condition[0]), status, "Scripted", &message);
     }
-    list(&script["events"])
-        .for_each(|message| response.emit_event(EventType::Warning, "Scripted", text(message)));
-    list(&script["labels"])
-        .for_each(|pair| response.set_parent_label(text(&pair[0]), text(&pair[1])));
-    list(&script["annotations"])
-        .for_each(|pair| response.set_parent_annotation(text(&pair[0]), text(&pair[1])));
-    (script["deleteParent"] == true).then(|| response.delete_parent());
-    script["requeue"]
-        .as_u64()
-        .inspect(|milliseconds| response.requeue_after(*milliseconds));
+    for message in list(&script["events"]) {
+        response.emit_event(EventType::Warning, "Scripted", text(message));
+    }
+    for pair in list(&script["labels"]) {
+        response.set_parent_label(text(&pair[0]), text(&pair[1]));
+    }
+    for pair in list(&script["annotations"]) {
+        response.set_parent_annotation(text(&pair[0]), text(&pair[1]));
+    }
+    if script["deleteParent"] == true {
+        response.delete_parent();
+    }
+    if let Some(milliseconds) = script["requeue"].as_u64() {
+        response.requeue_after(milliseconds);
+    }
     for index in 0..script["amount"].as_u64().unwrap_or(0) {
         match text(&script["flood"]) {
             "output" => response.set_status(&json!({"filler": "x".repeat(1024)}).to_string()),
