@@ -55,10 +55,8 @@ pub fn many_controllers(count: usize, figures: &mut Figures) {
     stage.0.delete("WasmController", "webapp");
     let mut add = |index: usize| {
         let name = format!("c{index}");
-        (
-            spec["serviceAccountName"],
-            spec["parent"]["watchNamespaces"],
-        ) = ("controller-webapp".into(), json!([name]));
+        spec["serviceAccountName"] = "controller-webapp".into();
+        spec["parent"]["watchNamespaces"] = json!([name]);
         stage.0.namespace(&name);
         stage.0.apply(json!({"kind": "WebApp", "metadata": {"namespace": name, "name": "app"}, "spec": {"image": "shop:1"}}));
         declare(

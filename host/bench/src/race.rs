@@ -49,7 +49,8 @@ fn converge<T>(
     let contender = start();
     let (all, last) = loop {
         stage.wait_for_quiet();
-        let (all, mut reported) = (writes(&audit), HashSet::new());
+        let all = writes(&audit);
+        let mut reported = HashSet::new();
         let firsts = all.iter().filter(|entry| {
             entry.resource == "webapps/status"
                 && entry.code == 200
@@ -102,10 +103,8 @@ pub fn floor(parents: usize, concurrency: usize, applies: bool, figures: &mut Fi
     stage.populate(parents);
     let client = Client::new(&stage.kubeconfig());
     let serve = async |app: Value| {
-        let (name, namespace) = (
-            Client::name_of(&app),
-            app["metadata"]["namespace"].as_str().unwrap(),
-        );
+        let name = Client::name_of(&app);
+        let namespace = app["metadata"]["namespace"].as_str().unwrap();
         for child in workload::children(&app) {
             let collection =
                 Client::path(child["kind"].as_str().unwrap(), &format!("{namespace}/"));

@@ -42,10 +42,8 @@ impl Stage {
     /// Every contender is the same ordinary user, with a binding that allows everything.
     pub fn new() -> Self {
         let stage = Self(Cluster::start());
-        let (role, user) = (
-            json!({"kind": "ClusterRole", "name": "cluster-admin"}),
-            json!({"kind": "User", "name": HOST_USER}),
-        );
+        let role = json!({"kind": "ClusterRole", "name": "cluster-admin"});
+        let user = json!({"kind": "User", "name": HOST_USER});
         stage.0.apply(json!({"kind": "ClusterRoleBinding", "metadata": {"name": "contender"}, "roleRef": role, "subjects": [user]}));
         stage.0.scratch.write("plugins/.keep", "");
         let mut host = stage.start("oarlock", &[]);
@@ -86,7 +84,9 @@ impl Stage {
                 format!("team-{}", index % 20)
             }
         };
-        (0..PROBES + 20).for_each(|index| self.0.namespace(&namespace(index)));
+        for index in 0..PROBES + 20 {
+            self.0.namespace(&namespace(index));
+        }
         self.0.apply_all((0..parents).map(|index| {
             let spec = json!({"image": format!("shop:{index}"), "replicas": 2, "settings": {"MODE": "production", "SHARD": index.to_string()}});
             json!({"kind": "WebApp", "metadata": {"namespace": namespace(index), "name": format!("app-{index}")}, "spec": spec})
@@ -144,7 +144,8 @@ impl Stage {
 
     /// The milliseconds from each change of a spec until a watch shows the changed Deployment.
     pub fn edits(&self, most: usize, mut goes_on: impl FnMut() -> bool) -> Vec<f64> {
-        let (client, (sender, events)) = (self.0.0.clone(), mpsc::channel());
+        let client = self.0.0.clone();
+        let (sender, events) = mpsc::channel();
         let watch = RUNTIME.spawn(async move {
             let request = http::Request::get(
                 "/apis/apps/v1/namespaces/probe/deployments?watch=true&resourceVersion=0",

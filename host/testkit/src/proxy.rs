@@ -157,11 +157,12 @@ impl Shared {
             && !["/leases", "/events", "/selfsubjectreviews"]
                 .iter()
                 .any(|part| path.contains(part));
-        if head
+        let is_later_page = head
             .uri
             .query()
-            .is_some_and(|query| query.contains("continue=") && !query.ends_with('='))
-        {
+            .is_some_and(|query| query.contains("continue=") && !query.ends_with('='));
+
+        if is_later_page {
             self.network
                 .subscribe()
                 .wait_for(|network| !network.holds_pages)
@@ -239,6 +240,7 @@ impl Shared {
         Ok(strikes.then_some(fault))
     }
 
+    /// Wraps the body of a watch so that holds, cuts and expiries apply to it.
     fn with_watch_faults(
         &self,
         chunks: BoxStream<'static, Result<Bytes>>,

@@ -62,12 +62,15 @@ impl Record {
 
         let mut state = BTreeMap::new();
         for (index, kind) in kinds.iter().enumerate() {
-            for object in world.list(kind, "").into_iter().filter(|it| {
-                index == 0 || it["metadata"]["labels"]["oarlock.dev/controller"].is_string()
-            }) {
+            let is_parent = index == 0;
+            for object in world.list(kind, "") {
+                let is_child = object["metadata"]["labels"]["oarlock.dev/controller"].is_string();
+                if !is_parent && !is_child {
+                    continue;
+                }
                 state.insert(
                     format!("{kind} {}", Client::name_of(&object)),
-                    normalize(object, index == 0),
+                    normalize(object, is_parent),
                 );
             }
         }
@@ -96,6 +99,7 @@ impl Record {
     }
 }
 
+/// Removes what differs between two correct runs. A password is reduced to its length.
 fn normalize(mut object: Value, is_parent: bool) -> Value {
     const VOLATILE_FIELDS: [&str; 12] = [
         "uid",

@@ -35,13 +35,15 @@ fn node(value: &Value, indent: usize, out: &mut String) {
                     key => _ = write!(out, "{key}:"),
                 }
                 let below = if value.is_array() { indent } else { indent + 2 };
-                match value
-                    .as_array()
-                    .map(Vec::len)
-                    .or(value.as_object().map(|map| map.len()))
-                {
-                    None | Some(0) => out.push(' '),
-                    Some(_) => _ = write!(out, "\n{:below$}", ""),
+                let has_entries = match value {
+                    Value::Array(items) => !items.is_empty(),
+                    Value::Object(map) => !map.is_empty(),
+                    _ => false,
+                };
+                if has_entries {
+                    _ = write!(out, "\n{:below$}", "");
+                } else {
+                    out.push(' ');
                 }
                 node(value, below, out);
             }

@@ -18,6 +18,7 @@ use serde_json::{Map, Value};
 
 pub use emit::{documents_to_yaml, to_yaml};
 pub use schema::Schema;
+
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// One document of a file, or one item of a List.
@@ -90,20 +91,19 @@ impl Document {
         if !is_list {
             return into.push(self);
         }
+
         let mut lines = self.lines.take("items");
-        for (index, value) in self.value["items"]
+        let items = self.value["items"]
             .as_array_mut()
             .map(std::mem::take)
-            .into_iter()
-            .flatten()
-            .enumerate()
-        {
-            Self {
+            .unwrap_or_default();
+        for (index, value) in items.into_iter().enumerate() {
+            let item = Self {
                 value,
                 file: self.file.clone(),
                 lines: lines.take(&index.to_string()),
-            }
-            .unwrap_list(into);
+            };
+            item.unwrap_list(into);
         }
     }
 }

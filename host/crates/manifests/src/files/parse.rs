@@ -117,28 +117,29 @@ impl<'a> Reader<'a> {
                 Some(Err(error)) if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) => {
                     Err(too_deep(self.first_line + error.marker().line()))
                 }
-                Some(Err(error)) => {
-                    // The parser reports an error inside a scalar at the scalar's first line, so a
-                    // tab that it complains of may be on a later line.
-                    let (line, cause) = (error.marker().line(), error.info());
-                    let mut lines = self
-                        .text
-                        .lines()
-                        .zip(1..)
-                        .skip(line.saturating_sub(1))
-                        .take(if cause.contains("tab") { usize::MAX } else { 1 });
-                    Err(
-                        match lines.find(|(text, _)| text.trim_start_matches(' ').starts_with('\t'))
-                        {
-                            Some((_, line)) => (
-                                self.first_line + line,
-                                "this line is indented with a tab; YAML needs spaces".into(),
-                            ),
-                            None => (self.first_line + line, cause),
-                        },
-                    )
-                }
+                Some(Err(error)) => Err(self.syntax_error(error.marker().line(), error.info())),
             };
+        }
+    }
+
+    /// Turns an error from the parser into a fault, with a clearer message for a tab indent.
+    fn syntax_error(&self, line: usize, cause: String) -> Fault {
+        // The parser reports an error inside a scalar at the scalar's first line, so a tab that it
+        // complains of may be on a later line.
+        let lines_to_search = if cause.contains("tab") { usize::MAX } else { 1 };
+        let tab_indented = self
+            .text
+            .lines()
+            .zip(1..)
+            .skip(line.saturating_sub(1))
+            .take(lines_to_search)
+            .find(|(text, _)| text.trim_start_matches(' ').starts_with('\t'));
+        match tab_indented {
+            Some((_, line)) => (
+                self.first_line + line,
+                "this line is indented with a tab; YAML needs spaces".into(),
+            ),
+            None => (self.first_line + line, cause),
         }
     }
 
@@ -177,14 +178,10 @@ impl<'a> Reader<'a> {
             }
             Event::Scalar(text, style, _, tag) => {
                 self.size += text.len();
-                typed(
-                    &text,
-                    style,
-                    tag.as_ref()
-                        .and_then(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:"))
-                        .as_deref(),
-                )
-                .map_err(|cause| (line, cause))?
+                let tag = tag
+                    .as_ref()
+                    .and_then(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:"));
+                scalar_value(&text, style, tag.as_deref()).map_err(|cause| (line, cause))?
             }
             Event::SequenceStart(..) => {
                 let mut items = Vec::new();
@@ -200,15 +197,10 @@ impl<'a> Reader<'a> {
         if let Some(id) = anchor {
             // Storing an anchor copies its value, and nested anchors copy it again, so this counts
             // towards the limit too.
-            self.expand(self.size - before, line)?;
-            self.anchors.insert(
-                id,
-                (
-                    (value.clone(), lines.clone()),
-                    self.size - before,
-                    height(&value),
-                ),
-            );
+            let size = self.size - before;
+            self.expand(size, line)?;
+            let node = (value.clone(), lines.clone());
+            self.anchors.insert(id, (node, size, height(&value)));
         }
         Ok((value, lines))
     }
@@ -300,7 +292,7 @@ fn check_length(length: usize, line: usize) -> Result<(), Fault> {
     Ok(())
 }
 
-fn typed(text: &str, style: ScalarStyle, tag: Option<&str>) -> Result<Value, String> {
+fn scalar_value(text: &str, style: ScalarStyle, tag: Option<&str>) -> Result<Value, String> {
     match tag {
         Some("binary") => {
             let bytes = BASE64_STANDARD

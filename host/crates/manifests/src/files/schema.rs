@@ -69,8 +69,11 @@ fn fill(schema: &Value, value: &mut Value, path: &mut Vec<String>) -> bool {
     let mut descend =
         |name: String, schema: Option<&Value>, value: &mut Value, may_be_unknown: bool| {
             path.push(name);
-            schema.map_or(may_be_unknown, |schema| fill(schema, value, path))
-                && path.pop().is_some()
+            let is_known = schema.map_or(may_be_unknown, |schema| fill(schema, value, path));
+            if is_known {
+                path.pop();
+            }
+            is_known
         };
     match value {
         Value::Array(items) => items
