@@ -1,4 +1,5 @@
-//! Verifies cosign signatures by key. It asks only the registry, and no transparency log.
+//! Verifies cosign signatures against public keys. Only the registry is contacted; no transparency
+//! log is checked.
 //!
 //! cosign 2 keeps signatures under the tag `sha256-HEX.sig`. cosign 3 keeps a bundle, as a referrer
 //! of the manifest or, where the registry has no referrers, in an index under the tag `sha256-HEX`.
@@ -16,12 +17,13 @@ const LARGEST_BLOB: u64 = 1 << 20;
 const MOST_SIGNATURES: usize = 32;
 const SIGNING_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 
-/// A message that vouches for the manifest, and a signature that may be of it.
+/// A message that names the manifest's digest, and a signature of it that has not been verified.
 struct Signed {
     message: Vec<u8>,
     signature: Vec<u8>,
 }
 
+/// Succeeds if the manifest with this `digest` is signed by one of the PEM `keys`.
 pub(super) async fn verify(repository: &Repository, digest: &str, keys: &[String]) -> Result<()> {
     let parse = |(index, pem): (usize, &String)| {
         SubjectPublicKeyInfoDer::from_pem_slice(pem.as_bytes())
@@ -32,21 +34,23 @@ pub(super) async fn verify(repository: &Repository, digest: &str, keys: &[String
         .enumerate()
         .map(parse)
         .collect::<Result<Vec<_>>>()?;
+
     let mut found = simple_signatures(repository, digest).await?;
-    if !found.iter().any(|signed| is_by(signed, &keys)) {
+    if !found.iter().any(|signed| is_signed_by(signed, &keys)) {
         found.extend(bundles(repository, digest).await?);
     }
+
     ensure!(
         !found.is_empty(),
         "it has no cosign signature, and publicKeys demands one; sign {digest} with `cosign sign --key`"
     );
-    if !found.iter().any(|signed| is_by(signed, &keys)) {
+    if !found.iter().any(|signed| is_signed_by(signed, &keys)) {
         bail!("its signature is by none of the publicKeys");
     }
     Ok(())
 }
 
-fn is_by(signed: &Signed, keys: &[SubjectPublicKeyInfoDer<'_>]) -> bool {
+fn is_signed_by(signed: &Signed, keys: &[SubjectPublicKeyInfoDer<'_>]) -> bool {
     use webpki::ring as algorithm;
     let algorithms = [
         algorithm::ECDSA_P256_SHA256,
@@ -65,14 +69,14 @@ fn is_by(signed: &Signed, keys: &[SubjectPublicKeyInfoDer<'_>]) -> bool {
         })
 }
 
-fn tagged(repository: &Repository, digest: &str, suffix: &str) -> Reference {
-    let (image, tag) = (
-        &repository.image,
-        format!("{}{suffix}", digest.replace(':', "-")),
-    );
+/// Returns the reference under which cosign stores what belongs to `digest`.
+fn signature_tag(repository: &Repository, digest: &str, suffix: &str) -> Reference {
+    let image = &repository.image;
+    let tag = format!("{}{suffix}", digest.replace(':', "-"));
     Reference::with_tag(image.registry().into(), image.repository().into(), tag)
 }
 
+/// Iterates over the last [`MOST_SIGNATURES`] entries of a JSON array, from its end.
 fn newest(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array()
         .into_iter()
@@ -85,9 +89,10 @@ fn decode(text: &Value) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(text.as_str()?).ok()
 }
 
+/// Finds the signatures of `digest` in the format of cosign 2.
 async fn simple_signatures(repository: &Repository, digest: &str) -> Result<Vec<Signed>> {
     let (manifest, _) = repository
-        .manifest(&tagged(repository, digest, ".sig"))
+        .manifest(&signature_tag(repository, digest, ".sig"))
         .await?
         .unwrap_or_default();
     let mut found = Vec::new();
@@ -105,6 +110,7 @@ async fn simple_signatures(repository: &Repository, digest: &str) -> Result<Vec<
     Ok(found)
 }
 
+/// Finds the signatures of `digest` in the format of cosign 3.
 async fn bundles(repository: &Repository, digest: &str) -> Result<Vec<Signed>> {
     let by_digest = |digest: &str| repository.image.clone_with_digest(digest.into());
     let index = match repository
@@ -115,12 +121,13 @@ async fn bundles(repository: &Repository, digest: &str) -> Result<Vec<Signed>> {
         Ok(index) if !index.manifests.is_empty() => serde_json::to_value(index)?,
         _ => {
             repository
-                .manifest(&tagged(repository, digest, ""))
+                .manifest(&signature_tag(repository, digest, ""))
                 .await?
                 .unwrap_or_default()
                 .0
         }
     };
+
     let mut found = Vec::new();
     for entry in newest(&index["manifests"]) {
         let (manifest, _) = repository
@@ -141,18 +148,22 @@ async fn bundles(repository: &Repository, digest: &str) -> Result<Vec<Signed>> {
     Ok(found)
 }
 
-/// An attestation by the same key, such as a failed scan, is not a signature.
+/// Returns the signatures in a DSSE envelope, if its statement is a cosign signature of `digest`.
+/// Any other attestation by the same key, such as the report of a failed scan, does not count.
 fn open_envelope(envelope: &Value, digest: &str) -> Option<Vec<Signed>> {
-    let (payload, kind) = (
-        decode(&envelope["payload"])?,
-        envelope["payloadType"].as_str()?,
-    );
+    let payload = decode(&envelope["payload"])?;
+    let kind = envelope["payloadType"].as_str()?;
+
     let statement: Value = serde_json::from_slice(&payload).ok()?;
     let is_subject =
         |subject: &Value| subject["digest"]["sha256"].as_str() == digest.strip_prefix("sha256:");
-    (statement["predicateType"] == SIGNING_PREDICATE
-        && newest(&statement["subject"]).any(is_subject))
-    .then_some(())?;
+    let signs_digest = statement["predicateType"] == SIGNING_PREDICATE
+        && newest(&statement["subject"]).any(is_subject);
+    if !signs_digest {
+        return None;
+    }
+
+    // DSSE signs this "pre-authentication encoding" of the payload.
     let message = [
         format!("DSSEv1 {} {kind} {} ", kind.len(), payload.len()).into_bytes(),
         payload,

@@ -16,27 +16,26 @@ use oarlock_disk::DiskCache;
 use oarlock_manifests::module;
 use serde_json::Value;
 
-use super::Registries;
+use super::{
+    oci::{Registries, is_sha256_hex},
+    pull::Fetched,
+};
 use crate::{Api, Cache, Resource};
 
+/// Everything that is needed to fetch a module from any kind of source.
 pub struct Sources {
     pub api: Api,
     pub namespace: String,
     pub plugin_dir: Option<PathBuf>,
     pub registries: Registries,
     pub cache: DiskCache,
-    /// The metadata of the ConfigMaps in the namespace, where they are followed.
+    /// A cache of the metadata of the ConfigMaps in `namespace`, if this process watches them.
     pub config_maps: Option<Arc<Cache>>,
 }
 
-pub struct Fetched {
-    pub module: Vec<u8>,
-    /// The digest of the OCI manifest.
-    pub manifest: Option<String>,
-}
-
 impl Sources {
-    /// With `manifest`, that one is pulled in place of whatever the image's tag stands for now.
+    /// Fetches the module and checks it against the source's `sha256`, if that is set. If
+    /// `manifest` is given, that digest is pulled in place of the image's tag.
     pub async fn fetch(&self, source: &PluginSource, manifest: Option<&str>) -> Result<Fetched> {
         let fetched = match (&source.oci, &source.config_map, &source.file) {
             (Some(oci), _, _) => {
@@ -58,6 +57,7 @@ impl Sources {
             }
             _ => bail!("it names no source"),
         };
+
         let digest = Digest::of(&fetched.module).to_string();
         if let Some(pinned) = &source.sha256 {
             ensure!(
@@ -68,7 +68,7 @@ impl Sources {
         Ok(fetched)
     }
 
-    /// Keeps a module that has loaded, for [`Self::recall`].
+    /// Stores a module that has loaded in the disk cache, where [`Self::recall`] can find it.
     pub async fn keep(&self, digest: Digest, module: Vec<u8>) {
         let entry = format!("{digest}.wasm");
         if !self.cache.has(&entry).await {
@@ -76,16 +76,21 @@ impl Sources {
         }
     }
 
+    /// Returns the module with this digest from the disk cache.
     pub async fn kept(&self, sha256: &str) -> Option<Vec<u8>> {
-        ensure_hex(sha256)?;
+        if !is_sha256_hex(sha256) {
+            return None;
+        }
         self.cache.get(&format!("{sha256}.wasm")).await
     }
 
-    /// The very module of a revision that was loaded before.
+    /// Returns the exact module of a revision that was loaded before, from the disk cache or else
+    /// from its source. Fails if the source holds a different module.
     pub async fn recall(&self, record: &RevisionRecord) -> Result<Vec<u8>> {
         if let Some(module) = self.kept(&record.sha256).await {
             return Ok(module);
         }
+
         let source = PluginSource {
             sha256: None,
             ..record.plugin.clone()
@@ -101,15 +106,17 @@ impl Sources {
         Ok(module)
     }
 
-    /// Changes whenever a file or a ConfigMap does, and costs no request.
+    /// Returns a number that changes whenever a file or ConfigMap source does. It makes no request,
+    /// so it is cheap to poll.
     pub fn stamp(&self, source: &PluginSource) -> Option<u64> {
         if let Some((map, cache)) = source.config_map.as_ref().zip(self.config_maps.as_ref()) {
             return cache
                 .get(&config_maps().key(&self.namespace, &map.name))
                 .map(|map| map.version);
         }
-        let file =
-            std::fs::metadata(self.plugin_dir.as_ref()?.join(&source.file.as_ref()?.path)).ok()?;
+
+        let path = self.plugin_dir.as_ref()?.join(&source.file.as_ref()?.path);
+        let file = std::fs::metadata(path).ok()?;
         Some(quick_hash((
             file.ino(),
             file.len(),
@@ -118,7 +125,7 @@ impl Sources {
         )))
     }
 
-    /// The digest of the manifest that the image stands for now.
+    /// Asks the registry for the digest of the manifest that the image's reference points to.
     pub async fn resolve(&self, oci: &OciSource) -> Result<String> {
         self.registries
             .open(oci, self.pull_secret(oci).await?)?
@@ -126,6 +133,8 @@ impl Sources {
             .await
     }
 
+    /// Resolves `path` below `--plugin-dir`. Refuses a path that leaves that folder, whether by
+    /// `..` or by a symbolic link.
     fn locate(&self, path: &str) -> Result<PathBuf> {
         let folder = self
             .plugin_dir
@@ -134,6 +143,7 @@ impl Sources {
         let folder = folder
             .canonicalize()
             .with_context(|| format!("--plugin-dir {}", folder.display()))?;
+
         let outside = "it is not below --plugin-dir";
         ensure!(
             Path::new(path).components().all(|part| matches!(
@@ -142,6 +152,7 @@ impl Sources {
             )),
             outside
         );
+
         let path = folder
             .join(path)
             .canonicalize()
@@ -152,12 +163,10 @@ impl Sources {
 
     async fn read_config_map(&self, source: &ConfigMapSource) -> Result<Vec<u8>> {
         let map = self.get(&config_maps(), &source.name).await?;
-        let encoded = map["binaryData"][&source.key].as_str();
-        let bytes =
-            BASE64_STANDARD
-                .decode(encoded.with_context(|| {
-                    format!("it has no binaryData with the key {}", source.key)
-                })?)?;
+        let encoded = map["binaryData"][&source.key]
+            .as_str()
+            .with_context(|| format!("it has no binaryData with the key {}", source.key))?;
+        let bytes = BASE64_STANDARD.decode(encoded)?;
         tokio::task::spawn_blocking(|| module::unzip(bytes)).await?
     }
 
@@ -189,9 +198,4 @@ impl Sources {
 
 fn config_maps() -> Resource {
     Resource::known("v1", "ConfigMap", true)
-}
-
-/// A digest becomes part of a file's name.
-pub(super) fn ensure_hex(digest: &str) -> Option<()> {
-    (digest.len() == 64 && digest.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(())
 }

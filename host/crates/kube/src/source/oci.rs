@@ -1,15 +1,15 @@
-//! Pulls and pushes modules in the Wasm OCI artifact layout.
+//! The registry client: reads manifests and blobs, and pushes modules in the Wasm OCI artifact
+//! layout.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use docker_credential::DockerCredential;
 use futures::TryStreamExt;
 use oarlock_core::{
     api::{Description, OciSource},
     model::Digest,
 };
-use oarlock_disk::DiskCache;
 use oarlock_manifests::module;
 use oci_client::{
     Client, Reference, RegistryOperation,
@@ -19,8 +19,6 @@ use oci_client::{
 };
 use serde_json::{Value, json};
 
-use super::{Fetched, cosign, fetch::ensure_hex};
-
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const ACCEPTED: [&str; 3] = [
     MANIFEST,
@@ -28,12 +26,12 @@ const ACCEPTED: [&str; 3] = [
     "application/vnd.docker.distribution.manifest.v2+json",
 ];
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
-const LAYER: &str = "application/wasm";
+pub(super) const LAYER: &str = "application/wasm";
 
-/// How registries are reached.
+/// The settings for connecting to registries.
 #[derive(Clone, Default)]
 pub struct Registries {
-    /// Spoken to in plain HTTP.
+    /// The registries that are reached over plain HTTP.
     pub insecure: Vec<String>,
     /// PEM certificates that are trusted besides the system's.
     pub authorities: Vec<Vec<u8>>,
@@ -41,19 +39,23 @@ pub struct Registries {
     pub use_docker_config: bool,
 }
 
+/// A client for one image reference, with its credentials and the keys that may sign it.
 pub struct Repository {
     pub(super) client: Client,
     pub(super) image: Reference,
     auth: RegistryAuth,
-    public_keys: Vec<String>,
+    pub(super) public_keys: Vec<String>,
 }
 
 impl Registries {
+    /// Makes a client for `source` without contacting the registry. `docker_config` is the
+    /// `.dockerconfigjson` of its pull secret.
     pub fn open(&self, source: &OciSource, docker_config: Option<Vec<u8>>) -> Result<Repository> {
         let image = source.image.strip_prefix("oci://").unwrap_or(&source.image);
         let image: Reference = image.parse().map_err(|error| {
             anyhow!("it is not an OCI reference such as registry.example/name:tag: {error}")
         })?;
+
         let server = if image.registry() == "docker.io" {
             "https://index.docker.io/v1/"
         } else {
@@ -61,7 +63,8 @@ impl Registries {
         };
         let credential = match docker_config {
             Some(config) => {
-                // Only its `auths`: a credential helper that it named would be a program to run.
+                // Only `auths` is passed on. The secret could also name a credential helper, which
+                // is a program that the host would then run.
                 let config: Value =
                     serde_json::from_slice(&config).context("its pull secret is not JSON")?;
                 let found = docker_credential::get_credential_from_reader(
@@ -73,10 +76,8 @@ impl Registries {
                         .map_err(|_| anyhow!("its pull secret has no credentials for {server}"))?,
                 )
             }
-            None => self
-                .use_docker_config
-                .then(|| docker_credential::get_credential(server).ok())
-                .flatten(),
+            None if self.use_docker_config => docker_credential::get_credential(server).ok(),
+            None => None,
         };
         let auth = match credential {
             Some(DockerCredential::UsernamePassword(user, password)) => {
@@ -87,6 +88,7 @@ impl Registries {
             }
             None => RegistryAuth::Anonymous,
         };
+
         let certificate = |pem: &Vec<u8>| Certificate {
             encoding: CertificateEncoding::Pem,
             data: pem.clone(),
@@ -110,6 +112,7 @@ impl Registries {
 }
 
 impl Repository {
+    /// Returns the digest of the manifest that the image's reference points to.
     pub async fn resolve(&self) -> Result<String> {
         self.client
             .fetch_manifest_digest(&self.image, &self.auth)
@@ -117,40 +120,8 @@ impl Repository {
             .map_err(explain)
     }
 
-    pub async fn pull(&self, pinned: Option<&str>, cache: &DiskCache) -> Result<Fetched> {
-        let image = pinned.map_or_else(
-            || self.image.clone(),
-            |digest| self.image.clone_with_digest(digest.into()),
-        );
-        let (manifest, digest) = self
-            .manifest(&image)
-            .await?
-            .context("the registry has no such repository, tag or digest")?;
-        if !self.public_keys.is_empty() {
-            cosign::verify(self, &digest, &self.public_keys).await?;
-        }
-        let layers: Vec<_> = manifest["layers"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|layer| layer["mediaType"] == LAYER)
-            .collect();
-        let [layer] = layers[..] else {
-            bail!(
-                "it is not a Wasm artifact, which has one layer of the type {LAYER}; publish it with `oarlock push`"
-            )
-        };
-        let module = match cache.get(&format!("{}.wasm", sha256_of(layer)?)).await {
-            Some(module) => module,
-            None => self.blob(layer, module::LARGEST).await?,
-        };
-        Ok(Fetched {
-            module: tokio::task::spawn_blocking(|| module::unzip(module)).await??,
-            manifest: Some(digest),
-        })
-    }
-
-    /// The manifest and its digest, which is computed here rather than taken from the registry.
+    /// Returns the manifest and its digest, or `None` if the registry does not have it. The digest
+    /// is computed here, so the registry need not be trusted.
     pub(super) async fn manifest(&self, image: &Reference) -> Result<Option<(Value, String)>> {
         let bytes = match self
             .client
@@ -161,6 +132,7 @@ impl Repository {
             Err(error) if is_missing(&error) => return Ok(None),
             Err(error) => return Err(explain(error)),
         };
+
         let digest = format!("sha256:{}", Digest::of(&bytes));
         ensure!(
             image.digest().is_none_or(|wanted| wanted == digest),
@@ -172,16 +144,17 @@ impl Repository {
         )))
     }
 
+    /// Downloads a layer of at most `limit` bytes, and checks its size and digest.
     pub(super) async fn blob(&self, layer: &Value, limit: u64) -> Result<Vec<u8>> {
-        let (digest, size) = (
-            sha256_of(layer)?,
-            layer["size"]
-                .as_u64()
-                .context("its manifest gives no size")?,
-        );
+        let digest = sha256_of(layer)?;
+        let size = layer["size"]
+            .as_u64()
+            .context("its manifest gives no size")?;
         module::check_size(size)?;
         ensure!(size <= limit, "a layer is larger than {limit} bytes");
-        // By digest alone: a layer's `urls` would let whoever can push aim the host at any address.
+
+        // The blob is requested by digest alone. Following a layer's `urls` would let anyone who
+        // can push make the host send requests to any address.
         let mut stream = self
             .client
             .pull_blob_stream(&self.image, &*format!("sha256:{digest}"))
@@ -196,6 +169,7 @@ impl Repository {
                 "a layer is larger than its manifest says"
             );
         }
+
         ensure!(
             Digest::of(&bytes).to_string() == digest,
             "a layer does not have the digest that its manifest gives"
@@ -203,7 +177,8 @@ impl Repository {
         Ok(bytes)
     }
 
-    /// Returns the reference by digest. The same module always gives the same one.
+    /// Pushes a module and returns its reference by digest. The artifact holds no real timestamp,
+    /// so the same module always gets the same digest.
     pub async fn push(
         &self,
         module: Vec<u8>,
@@ -217,6 +192,8 @@ impl Repository {
             .auth(&self.image, &self.auth, RegistryOperation::Push)
             .await
             .map_err(explain)?;
+
+        // The seventh byte of the header is 1 in a component and 0 in a core module.
         let is_component = module.get(6) == Some(&1);
         let mut layer = self.push_blob(LAYER, module).await?;
         let mut config = json!({
@@ -228,12 +205,14 @@ impl Repository {
         if is_component {
             config["component"] = json!({"exports": exports, "imports": []});
         }
+
         let title: String = description
             .name
             .chars()
             .filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c))
             .collect();
         layer["annotations"] = json!({"org.opencontainers.image.title": format!("{title}.wasm")});
+
         let manifest = json!({
             "schemaVersion": 2,
             "mediaType": MANIFEST,
@@ -244,6 +223,7 @@ impl Repository {
                 "org.opencontainers.image.description": description.description,
             },
         });
+
         let manifest = manifest.to_string();
         let digest = Digest::of(&manifest);
         self.client
@@ -257,6 +237,7 @@ impl Repository {
         ))
     }
 
+    /// Uploads a blob and returns its OCI descriptor.
     async fn push_blob(&self, media_type: &str, bytes: Vec<u8>) -> Result<Value> {
         let digest = format!("sha256:{}", Digest::of(&bytes));
         let descriptor = json!({"mediaType": media_type, "digest": digest, "size": bytes.len()});
@@ -268,13 +249,20 @@ impl Repository {
     }
 }
 
-fn sha256_of(layer: &Value) -> Result<&str> {
+/// Returns the hex digits of a layer's digest.
+pub(super) fn sha256_of(layer: &Value) -> Result<&str> {
     let digest = layer["digest"]
         .as_str()
         .and_then(|digest| digest.strip_prefix("sha256:"));
     digest
-        .filter(|digest| ensure_hex(digest).is_some())
+        .filter(|digest| is_sha256_hex(digest))
         .context("a layer has no sha256 digest")
+}
+
+/// Whether `digest` is 64 hex digits. A digest becomes part of a file name in the disk cache, so
+/// it must be checked first.
+pub(super) fn is_sha256_hex(digest: &str) -> bool {
+    digest.len() == 64 && digest.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
 
 fn is_missing(error: &OciDistributionError) -> bool {
@@ -292,6 +280,7 @@ fn is_missing(error: &OciDistributionError) -> bool {
     }
 }
 
+/// Rewords a registry error so that it says what to do.
 fn explain(error: OciDistributionError) -> anyhow::Error {
     use OciDistributionError::{
         AuthenticationFailure, RequestError, ServerError, UnauthorizedError,
@@ -308,12 +297,12 @@ fn explain(error: OciDistributionError) -> anyhow::Error {
         }
         RequestError(error) => {
             let cause = anyhow::Error::from(error).root_cause().to_string();
-            let remedy = match () {
-                () if cause.contains("certificate") => "; for a private CA, use --registry-ca",
-                () if cause.contains("corrupt message") => {
-                    "; for plain HTTP, use --insecure-registry"
-                }
-                () => "",
+            let remedy = if cause.contains("certificate") {
+                "; for a private CA, use --registry-ca"
+            } else if cause.contains("corrupt message") {
+                "; for plain HTTP, use --insecure-registry"
+            } else {
+                ""
             };
             anyhow!("the registry cannot be reached: {cause}{remedy}")
         }

@@ -1,0 +1,56 @@
+//! Pulls a module from a registry, and checks its signature before the module is downloaded.
+
+use anyhow::{Context, Result, bail};
+use oarlock_core::model::fields::items;
+use oarlock_disk::DiskCache;
+use oarlock_manifests::module;
+
+use super::{
+    cosign,
+    oci::{LAYER, Repository, sha256_of},
+};
+
+/// A module as it was read from its source.
+pub struct Fetched {
+    pub module: Vec<u8>,
+    /// The digest of the OCI manifest, if the module came from a registry.
+    pub manifest: Option<String>,
+}
+
+impl Repository {
+    /// Pulls the module of the manifest with the `pinned` digest, or else of the image's own
+    /// reference. The download is skipped if the module is in `cache`, but the signature check is
+    /// not.
+    pub async fn pull(&self, pinned: Option<&str>, cache: &DiskCache) -> Result<Fetched> {
+        let image = match pinned {
+            Some(digest) => self.image.clone_with_digest(digest.into()),
+            None => self.image.clone(),
+        };
+        let (manifest, digest) = self
+            .manifest(&image)
+            .await?
+            .context("the registry has no such repository, tag or digest")?;
+
+        if !self.public_keys.is_empty() {
+            cosign::verify(self, &digest, &self.public_keys).await?;
+        }
+
+        let layers: Vec<_> = items(&manifest["layers"])
+            .filter(|layer| layer["mediaType"] == LAYER)
+            .collect();
+        let [layer] = layers[..] else {
+            bail!(
+                "it is not a Wasm artifact, which has one layer of the type {LAYER}; publish it with `oarlock push`"
+            )
+        };
+
+        let module = match cache.get(&format!("{}.wasm", sha256_of(layer)?)).await {
+            Some(module) => module,
+            None => self.blob(layer, module::LARGEST).await?,
+        };
+        Ok(Fetched {
+            module: tokio::task::spawn_blocking(|| module::unzip(module)).await??,
+            manifest: Some(digest),
+        })
+    }
+}
