@@ -1,12 +1,18 @@
 //! Leader election on a Lease.
 //!
-//! Clocks are never compared between hosts. A standby takes a lease that it has seen unchanged for
-//! [`DURATION`]. The leader writes only within [`TRUSTED`] of the start of its last renewal.
+//! Clocks are never compared between hosts. A standby takes over a lease that it has seen unchanged
+//! for [`DURATION`]. The leader writes only within [`TRUSTED`] of the start of its last renewal.
+//! That is shorter, so the leader stops writing before a standby can start.
 
 use std::{sync::Arc, time::Duration};
 
+use k8s_openapi::{
+    api::coordination::v1::LeaseSpec,
+    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
+};
 use oarlock_core::model::ObjectKey;
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::Instant};
 
@@ -15,9 +21,10 @@ use crate::{Api, ApiError, Patch, Resource};
 const DURATION: Duration = Duration::from_secs(15);
 const TRUSTED: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL_EVERY: Duration = Duration::from_millis(500);
 
-/// Open while this host is sure that it leads.
+/// Guards writes: it is open only while this host is sure that it holds the lease. It stores the
+/// time at which that certainty ends. See [`Api::fenced`].
 #[derive(Clone, Default)]
 pub struct Fence(Arc<Mutex<Option<Instant>>>);
 
@@ -27,6 +34,7 @@ impl Fence {
     }
 }
 
+/// Returns the resource and the key of the Lease that the hosts of a shard compete for.
 pub fn lease_of(namespace: &str, shard: Option<&str>) -> (Resource, ObjectKey) {
     let leases = Resource::known("coordination.k8s.io/v1", "Lease", true);
     let key = leases.key(
@@ -44,15 +52,25 @@ pub enum LeaseState {
     Unreachable,
 }
 
+/// The body of a create or a merge patch of the Lease. Unlike k8s-openapi's `Lease`, it sends no
+/// `apiVersion` or `kind`, which the API server takes from the path.
+#[derive(Serialize)]
+struct LeaseBody<Spec> {
+    metadata: ObjectMeta,
+    spec: Spec,
+}
+
+/// This host's part in the election.
 pub struct Election {
     api: Api,
     leases: Resource,
     key: ObjectKey,
     identity: String,
     pub fence: Fence,
-    /// Stays true through an outage, until another host is seen to hold the lease.
+    /// Whether this host is the leader. Unlike the fence, it stays true through an outage of the
+    /// API server, until another host is seen to hold the lease.
     pub leading: watch::Sender<bool>,
-    /// The lease as last seen, and since when it has been so.
+    /// The lease as last seen, and when it was first seen in that state.
     seen: Option<(Value, Instant)>,
 }
 
@@ -73,7 +91,8 @@ impl Election {
         }
     }
 
-    /// Never returns. `report` is called after each attempt to take, renew or read the lease.
+    /// Takes part in the election and never returns. `report` is called after each attempt to take,
+    /// renew or read the lease.
     pub async fn run(&mut self, mut report: impl FnMut(LeaseState)) {
         let mut last_error = None;
         loop {
@@ -84,22 +103,17 @@ impl Election {
                 self.api.connections.replace(&pool);
             }
             let attempt = attempt.unwrap_or_else(|elapsed| Err(ApiError::no_reply(elapsed)));
+
             match &attempt {
                 Ok(leads) => {
                     *self.fence.0.lock() = leads.then_some(started + TRUSTED);
-                    if self
+                    let has_changed = self
                         .leading
-                        .send_if_modified(|leading| std::mem::replace(leading, *leads) != *leads)
-                    {
-                        tracing::info!(
-                            "{} {}",
-                            if *leads {
-                                "leading under"
-                            } else {
-                                "another host has taken"
-                            },
-                            self.key
-                        );
+                        .send_if_modified(|leading| std::mem::replace(leading, *leads) != *leads);
+                    if has_changed && *leads {
+                        tracing::info!("leading under {}", self.key);
+                    } else if has_changed {
+                        tracing::info!("another host has taken {}", self.key);
                     }
                 }
                 Err(error) if error.is_conflict() || last_error.as_ref() == Some(error) => {}
@@ -108,77 +122,102 @@ impl Election {
                 }
                 Err(error) => tracing::warn!("{} cannot be held: {error}", self.key),
             }
+
             let has_failed = attempt
                 .as_ref()
                 .is_err_and(|error| !error.is_conflict() && !error.is_not_found());
-            report(match () {
-                () if self.fence.is_open() => LeaseState::Leading,
-                () if has_failed => LeaseState::Unreachable,
-                () => LeaseState::Standby,
-            });
-            tokio::time::sleep(if attempt == Ok(true) {
+            let state = if self.fence.is_open() {
+                LeaseState::Leading
+            } else if has_failed {
+                LeaseState::Unreachable
+            } else {
+                LeaseState::Standby
+            };
+            report(state);
+
+            let delay = if attempt == Ok(true) {
                 RENEW_EVERY
             } else {
-                LOOK_EVERY
-            })
-            .await;
+                POLL_EVERY
+            };
+            tokio::time::sleep(delay).await;
             last_error = attempt.err();
         }
     }
 
+    /// Takes or renews the lease unless another host holds it. Returns whether this host holds it.
     async fn contend(&mut self) -> Result<bool, ApiError> {
         let lease = self.api.get(&self.leases, &self.key).await?;
-        if let Some(lease) = lease
-            .as_ref()
-            .filter(|lease| self.seen.as_ref().is_none_or(|(seen, _)| seen != *lease))
+        if let Some(lease) = &lease
+            && self.seen.as_ref().is_none_or(|(seen, _)| seen != lease)
         {
             self.seen = Some((lease.clone(), Instant::now()));
         }
-        // A lease that was deleted still binds those who saw it.
+
+        // If the lease has been deleted, its last holder may still be writing. So the lease as last
+        // seen counts until it runs out.
         let (last, since) = self.seen.clone().unwrap_or((Value::Null, Instant::now()));
         let holder = last["spec"]["holderIdentity"].as_str().unwrap_or_default();
         if !holder.is_empty() && holder != self.identity && since.elapsed() < DURATION {
             return Ok(false);
         }
-        let now = format!("{:.6}", jiff::Timestamp::now());
-        let mut spec = json!({"holderIdentity": self.identity, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": now});
+
+        let now = MicroTime(jiff::Timestamp::now());
+        let mut spec = LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(DURATION.as_secs() as i32),
+            renew_time: Some(now.clone()),
+            ..LeaseSpec::default()
+        };
+        // A renewal leaves these two fields out, so the merge patch keeps their values.
         if holder != self.identity {
-            spec["acquireTime"] = now.into();
-            spec["leaseTransitions"] = last["spec"]["leaseTransitions"]
-                .as_i64()
-                .map_or(0, |count| count + 1)
-                .into();
+            let transitions = last["spec"]["leaseTransitions"].as_i64();
+            spec.acquire_time = Some(now);
+            spec.lease_transitions =
+                Some(transitions.map_or(0, |count| (count as i32).saturating_add(1)));
         }
+
         let written = match lease {
             Some(lease) => self.update(&lease, spec).await?,
-            None => {
-                let metadata = json!({"name": *self.key.name, "namespace": *self.key.namespace});
-                self.api
-                    .create(
-                        &self.leases,
-                        &json!({"metadata": metadata, "spec": spec}),
-                        false,
-                    )
-                    .await?
-            }
+            None => self.create(spec).await?,
         };
         self.seen = Some((written, Instant::now()));
         Ok(true)
     }
 
-    async fn update(&self, lease: &Value, spec: Value) -> Result<Value, ApiError> {
-        let patch = json!({"metadata": {"resourceVersion": lease["metadata"]["resourceVersion"]}, "spec": spec});
+    async fn create(&self, spec: LeaseSpec) -> Result<Value, ApiError> {
+        let metadata = ObjectMeta {
+            name: Some(self.key.name.to_string()),
+            namespace: Some(self.key.namespace.to_string()),
+            ..ObjectMeta::default()
+        };
+        let manifest = json!(LeaseBody { metadata, spec });
+        self.api.create(&self.leases, &manifest, false).await
+    }
+
+    /// Merges `spec` into the lease. Fails with a conflict if it has changed since `lease` was
+    /// read.
+    async fn update(&self, lease: &Value, spec: impl Serialize) -> Result<Value, ApiError> {
+        let version = lease["metadata"]["resourceVersion"].as_str();
+        let metadata = ObjectMeta {
+            resource_version: version.map(String::from),
+            ..ObjectMeta::default()
+        };
+        let patch = json!(LeaseBody { metadata, spec });
         self.api
             .patch(&self.leases, &self.key, "oarlock", Patch::Merge(&patch))
             .await
     }
 
-    /// Lets a standby take over at once.
+    /// Closes the fence and releases the lease, so that a standby need not wait for it to run out.
     pub async fn resign(self) {
         *self.fence.0.lock() = None;
         let release = async {
             let lease = self.api.get(&self.leases, &self.key).await.ok()??;
-            (lease["spec"]["holderIdentity"] == *self.identity).then_some(())?;
+            if lease["spec"]["holderIdentity"] != *self.identity {
+                return None;
+            }
+            // A merge patch removes a field only if it is null, and `LeaseSpec` would leave it out.
             self.update(&lease, json!({"holderIdentity": null}))
                 .await
                 .ok()
