@@ -12,18 +12,20 @@ use tracing::Instrument;
 
 use crate::{ApiError, Fence, connections::Connections, resource::Discovery};
 
-/// The longest silence within a request. The API server gives up on a write after 34 s.
+/// How long to wait for the headers of a reply, for its body, or for the next chunk of a list. The
+/// API server itself gives up on a write after 34 s.
 const TIMEOUT: Duration = Duration::from_secs(40);
 pub(super) const JSON: &str = "application/json";
 
-/// Hears of requests and watches. It is for metrics.
+/// Is told about requests and watches, so that the host can keep metrics.
 pub trait Observer: Send + Sync {
-    /// The code is 0 if there was no reply.
+    /// Called after each request. The code is 0 if there was no reply.
     fn requested(&self, _method: &str, _code: u16) {}
 
     fn watch_timed_out(&self) {}
 
-    /// A cache has lost its watch (1), or has been listed again or dropped since (-1).
+    /// Called with 1 when a cache becomes stale, and with -1 when a stale cache recovers, fails or
+    /// is dropped.
     fn stale_watches_changed(&self, _change: i64) {}
 }
 
@@ -31,12 +33,13 @@ struct Unobserved;
 
 impl Observer for Unobserved {}
 
+/// A client of the API server. Its clones share their connections and their discovery cache.
 #[derive(Clone)]
 pub struct Api {
     pub(super) connections: Arc<Connections>,
     /// Makes every cache list its kind again.
     distrust: Arc<Notify>,
-    /// Who is impersonated.
+    /// The user to impersonate, if any.
     user: Option<Arc<str>>,
     fence: Option<Fence>,
     pub(super) observer: Arc<dyn Observer>,
@@ -66,6 +69,7 @@ impl Api {
         Self { observer, ..self }
     }
 
+    /// Returns a client that acts as this service account.
     pub fn impersonating(
         &self,
         namespace: &str,
@@ -79,7 +83,7 @@ impl Api {
         }
     }
 
-    /// The same, but in the name of whoever runs this process.
+    /// Returns a client that acts as the user who runs this process.
     pub(super) fn unimpersonated(&self) -> Self {
         Self {
             user: None,
@@ -87,7 +91,8 @@ impl Api {
         }
     }
 
-    /// For when a reply shows that resourceVersions have gone back, as they do when etcd is restored.
+    /// Makes every cache list its kind again. Call it when a reply shows that resourceVersions have
+    /// gone backwards, as they do when etcd is restored.
     pub fn distrust_caches(&self) {
         tracing::warn!(
             "the API server has gone back to an earlier state, so everything is listed again"
@@ -95,11 +100,12 @@ impl Api {
         self.distrust.notify_waiters();
     }
 
+    /// Waits for the next call of [`Self::distrust_caches`].
     pub(super) async fn caches_distrusted(&self) {
         self.distrust.notified().await;
     }
 
-    /// The same, but sending no write while the fence is closed.
+    /// Returns a client that refuses to write, with a 429, while the fence is closed.
     pub fn fenced(&self, fence: Fence) -> Self {
         Self {
             fence: Some(fence),
@@ -111,7 +117,8 @@ impl Api {
         self.user.as_deref()
     }
 
-    /// A successful reply, with its body still to come.
+    /// Sends a request and returns the reply with its body unread. Any status but 2xx is an error.
+    /// `body` is a content type and the content.
     pub(super) async fn open(
         &self,
         method: Method,
@@ -125,6 +132,7 @@ impl Api {
                 "this host is not sure that it still leads",
             ));
         }
+
         let mut request = Request::builder()
             .method(&method)
             .uri(path)
@@ -133,12 +141,13 @@ impl Api {
             request = request.header("Impersonate-User", &**user);
         }
         let request = match body {
-            Some((kind, body)) => request
-                .header(header::CONTENT_TYPE, kind)
+            Some((content_type, body)) => request
+                .header(header::CONTENT_TYPE, content_type)
                 .body(body.into_bytes().into()),
             None => request.body(Body::empty()),
         };
         let request = request.map_err(|error| ApiError::new(400, format!("{path}: {error}")))?;
+
         let reply = self.exchange(request).await;
         self.observer.requested(
             method.as_str(),
@@ -148,6 +157,7 @@ impl Api {
         if reply.status().is_success() {
             return Ok(reply);
         }
+
         let code = reply.status().as_u16();
         let body = collect(reply).await?;
         let error = ApiError::from_status(
@@ -162,6 +172,7 @@ impl Api {
         Err(error)
     }
 
+    /// Sends a request, and replaces the connection pool if no reply comes in time.
     async fn exchange(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
         let pool = self.connections.pool();
         match tokio::time::timeout(TIMEOUT, pool.client.send(request)).await {
@@ -173,8 +184,8 @@ impl Api {
         }
     }
 
-    /// The true cause of a 403 in a namespace that is being deleted or does not exist. Such a namespace
-    /// has no RoleBindings.
+    /// Returns a better error for a 403 if the namespace in `path` is being deleted or does not
+    /// exist. Such a namespace has no RoleBindings, so its 403 would look like missing RBAC.
     async fn namespace_fault(&self, path: &str) -> Option<ApiError> {
         let (namespace, _) = path.split_once("/namespaces/")?.1.split_once('/')?;
         let request = Request::get(format!("/api/v1/namespaces/{namespace}"))
@@ -189,6 +200,8 @@ impl Api {
             .then(|| ApiError::namespace_terminating(namespace))
     }
 
+    /// Sends a request and parses the reply as JSON. Gives up as soon as the connection pool is
+    /// known to be dead.
     pub(super) async fn send(
         &self,
         method: Method,

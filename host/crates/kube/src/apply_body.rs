@@ -1,13 +1,15 @@
-//! The body of a server-side apply.
+//! Encodes the body of a server-side apply.
 //!
-//! The API server parses it as YAML, which reads nearly all JSON the same. The exceptions are characters
-//! that YAML refuses or takes for line breaks, and keys of more than 1,024 characters.
+//! The API server parses the body as YAML, which accepts nearly all JSON with the same meaning.
+//! This encoder handles the exceptions: characters that YAML refuses or treats as line breaks, and
+//! keys of more than 1,024 characters.
 
 use std::fmt::Write;
 
 use serde_json::Value;
 
-/// In bytes, with its quotes and escapes. A longer key must follow a question mark.
+/// The longest key that is written plainly, in bytes with its quotes and escapes. A longer key is
+/// written in YAML's explicit form, `? key`.
 const LONGEST_SIMPLE_KEY: usize = 1000;
 
 pub(super) fn encode(manifest: &Value) -> String {

@@ -17,7 +17,8 @@ use crate::{
     watch::{Partition, WatchEvent},
 };
 
-/// How long after it was last read a large object's content is held, with [`Scope::content_on_demand`].
+/// With [`Scope::content_on_demand`], how long a large object's content is kept after its last
+/// read.
 const CONTENT_KEPT_FOR: Duration = Duration::from_secs(1800);
 
 /// What a cache holds.
@@ -26,17 +27,19 @@ pub struct Scope {
     pub api_version: String,
     pub kind: String,
     pub namespaces: Namespaces,
-    /// Empty: all.
+    /// Empty means all names.
     pub names: Vec<String>,
     pub labels: Selector,
     pub metadata_only: bool,
     /// Show the first list as it arrives, so that work can begin before its last page.
     pub early: bool,
-    /// Hold the content only of objects with these labels or this finalizer.
+    /// Keep the content only of objects that match this selector or have this finalizer.
     pub content_for: Option<(Selector, String)>,
-    /// Hold the content of a large object only while it is being read; see [`Cache::with_content`].
+    /// Keep the content of a large object only if it has been read recently. Otherwise
+    /// [`Cache::with_content`] fetches it.
     pub content_on_demand: bool,
-    /// Index by the parent of this kind, namespaced or not, that an object claims.
+    /// Index the objects by the parent that they name. This is the parent's kind, and whether that
+    /// kind is namespaced.
     pub parent: Option<(GroupKind, bool)>,
 }
 
@@ -56,6 +59,8 @@ impl Scope {
         }
     }
 
+    /// Splits the scope into the parts that each need their own list and watch: one for each
+    /// combination of a namespace and a name.
     pub(super) fn partitions<'a>(
         &'a self,
         resource: &Resource,
@@ -71,6 +76,7 @@ impl Scope {
         } else {
             self.names.iter().map(|name| Some(&**name)).collect()
         };
+
         let partition = |namespace: Option<&'a str>, name| Partition {
             namespace: namespace.unwrap_or_default(),
             name,
@@ -84,18 +90,21 @@ impl Scope {
     }
 }
 
+/// Whether a cache can be relied on.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Loading {
     Underway,
     Done,
     /// The API server has no such kind, so there are no such objects.
     NotServed,
-    /// It was loaded and has lost its watch. Nothing may be decided by it until it has been listed again.
+    /// The cache was loaded but has lost its watch. No decision may use it until it has been listed
+    /// again.
     Stale,
-    /// It has never loaded, or it has been refused for some time.
+    /// The cache has never loaded, or its requests have been forbidden for some time.
     Failed(ApiError),
 }
 
+/// How a cache learned of a change.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Origin {
     List,
@@ -116,7 +125,7 @@ pub enum CacheEvent<'a> {
 
 pub type Listener = Arc<dyn Fn(CacheEvent<'_>) + Send + Sync>;
 
-/// The watch ends when this is dropped.
+/// A watch cache of one kind. Its watches end when it is dropped.
 pub struct Cache {
     pub scope: Scope,
     api: Api,
@@ -133,27 +142,30 @@ pub(super) struct State {
     pub store: Store,
     pub resource: Option<Arc<Resource>>,
     pub not_served: bool,
-    /// One for each slice.
+    /// One for each of [`Scope::partitions`], in the same order.
     pub feeds: Vec<Feed>,
+    /// The last error of each failing partition, by its index. An error of discovery is at 0.
     pub faults: BTreeMap<usize, ApiError>,
 }
 
-/// How far the list and the watch of one slice have come.
+/// How far the list and the watch of one partition have come.
 #[derive(Clone, Default)]
 pub(super) struct Feed {
-    /// The version up to which the store has heard of everything, once it has loaded.
+    /// The resourceVersion up to which the store has seen every change. `None` until the first list
+    /// has ended.
     pub progress: Option<u64>,
     pub link: Link,
-    /// While a list is under way: the keys of which a reply has told since it began.
+    /// While a list is under way, the keys for which a reply has arrived since it began.
     pub replies: Option<HashSet<ObjectKey>>,
 }
 
+/// The state of a partition's watch.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Link {
     #[default]
     Live,
     Lost,
-    /// It is lost, and has been refused for too long to expect it back.
+    /// The watch is lost, and has been refused with a 403 for too long to expect it back.
     Forbidden,
 }
 
@@ -166,7 +178,7 @@ impl Drop for Cache {
 }
 
 impl Cache {
-    /// An empty one. [`Cache::start`] also starts the task that fills it.
+    /// Makes an empty cache. [`Cache::start`] also starts the task that fills it.
     pub(crate) fn new(
         api: &Api,
         scope: Scope,
@@ -204,7 +216,7 @@ impl Cache {
         }
     }
 
-    /// Why it is falling behind, if it is.
+    /// Returns the error that keeps the cache from being up to date, if there is one.
     pub fn fault(&self) -> Option<ApiError> {
         self.state.lock().faults.values().next().cloned()
     }
@@ -213,7 +225,8 @@ impl Cache {
         self.state.lock().resource.clone()
     }
 
-    /// Cuts short a wait after a failure, or for the kind to be served.
+    /// Ends the backoff after a failure, or the wait for the kind to be served, so that the cache
+    /// tries again at once.
     pub fn hurry(&self) {
         self.hurry.notify_waiters();
     }
@@ -226,6 +239,7 @@ impl Cache {
         self.state.lock().store.objects.values().cloned().collect()
     }
 
+    /// Returns the objects that name `parent` as their parent.
     pub fn claimants(&self, parent: &ObjectKey) -> Vec<Object> {
         self.state.lock().store.claimants(parent).cloned().collect()
     }
@@ -234,12 +248,14 @@ impl Cache {
         query.find_in(&self.state.lock().store.objects)
     }
 
-    /// Shows at once what a reply said. Returns false if it is not for this cache to hold.
+    /// Stores an object from a reply, without waiting for the watch. Returns false if the object is
+    /// outside this cache's scope.
     pub fn learn(&self, object: &Object) -> bool {
         let mut state = self.state.lock();
         let Some(resource) = &state.resource else {
             return false;
         };
+
         let partition = self
             .scope
             .partitions(resource, "")
@@ -250,7 +266,9 @@ impl Cache {
         else {
             return false;
         };
-        // If the watch is past this version and does not hold it, it has gone since.
+
+        // If the watch is past this version and the store lacks the object, then the object has
+        // been deleted since, and the reply must not bring it back.
         let feed = &mut state.feeds[partition];
         let overtaken = feed.link == Link::Live
             && feed
@@ -262,18 +280,20 @@ impl Cache {
         if overtaken && !state.store.objects.contains_key(&object.key) {
             return true;
         }
+
         let transition = state.store.put(self.trim(object.clone()));
         drop(state);
         self.notify(transition, Origin::Reply);
         true
     }
 
-    /// Shows at once that an object is gone.
+    /// Removes an object that a reply has shown to be deleted, without waiting for the watch.
     pub fn forget(&self, gone: &Object) {
         let transition = self.state.lock().store.mark_deleted(&gone.key, &gone.uid);
         self.notify(transition, Origin::Reply);
     }
 
+    /// Drops the object's content if the scope does not call for keeping it.
     pub(super) fn trim(&self, object: Object) -> Object {
         match &self.scope.content_for {
             Some((labels, finalizer))
@@ -291,12 +311,13 @@ impl Cache {
         }
     }
 
-    /// Notes that one of its objects is being read, so that its content is held from now on.
+    /// Notes that an object is being read, so that its content is kept for [`CONTENT_KEPT_FOR`].
     pub(super) fn note_read(&self, key: &ObjectKey) {
         self.read_at.lock().insert(key.clone(), Instant::now());
     }
 
-    /// Fetches the content of one of its objects. The result may be a later version, or `None` if it is gone.
+    /// Fetches an object whose content the cache has dropped. The result may be a later version, or
+    /// `None` if the object is gone.
     pub(super) async fn with_content(&self, known: &Object) -> Result<Option<Object>, ApiError> {
         let resource = self
             .resource()
@@ -306,6 +327,7 @@ impl Cache {
             .map(Object::parse)
             .transpose()
             .map_err(ApiError::no_reply)?;
+
         match &live {
             Some(live) => _ = self.learn(live),
             None => self.forget(known),
@@ -313,6 +335,7 @@ impl Cache {
         Ok(live)
     }
 
+    /// Drops the content of the large objects that have not been read for [`CONTENT_KEPT_FOR`].
     pub(super) fn drop_unread_content(&self) {
         let unread: Vec<_> = self
             .read_at
@@ -337,27 +360,34 @@ impl Cache {
         }
     }
 
+    /// Runs `change` under the lock, and then tells the listener what has changed.
     pub(super) fn change(&self, change: impl FnOnce(&mut State) -> Vec<Transition>) {
         let before = (self.loading(), self.fault());
         let transitions = change(&mut self.state.lock());
         self.notify(transitions, Origin::List);
+
         let after = (self.loading(), self.fault());
         if before != after {
-            self.api.observer.stale_watches_changed(
-                i64::from(after.0 == Loading::Stale) - i64::from(before.0 == Loading::Stale),
-            );
+            let was_stale = before.0 == Loading::Stale;
+            let is_stale = after.0 == Loading::Stale;
+            self.api
+                .observer
+                .stale_watches_changed(i64::from(is_stale) - i64::from(was_stale));
             (self.listener)(CacheEvent::Loading);
         }
     }
 
+    /// Applies a watch event. The object is parsed only if it is new to the store, and outside the
+    /// lock.
     pub(super) fn see(&self, partition: usize, resource: &Resource, seen: &WatchEvent<'_>) {
-        let is_news = !seen.deleted
+        let is_new = !seen.deleted
             && !self
                 .state
                 .lock()
                 .store
                 .knows(&seen.key, &seen.uid, seen.version);
-        let object = is_news.then(|| seen.parse(resource)).flatten();
+        let object = if is_new { seen.parse(resource) } else { None };
+
         let mut state = self.state.lock();
         state.feeds[partition].progress = Some(seen.version);
         let transition = match object {

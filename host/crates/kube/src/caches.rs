@@ -1,4 +1,4 @@
-//! All the caches that one grant needs, as a view.
+//! All the caches that one grant needs, presented to the engine as a [`View`].
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -21,16 +21,17 @@ pub enum CacheRole {
 pub struct Caches {
     pub parents: Option<Arc<Cache>>,
     children: BTreeMap<GroupKind, Arc<Cache>>,
-    /// The kinds among the children that are only pruned.
+    /// The child kinds that have left the grant. Their objects are only pruned.
     retired: Vec<GroupKind>,
     reads: Vec<Arc<Cache>>,
-    /// Where claims are among the children. Decisions go on without it if it cannot be loaded.
+    /// Set if PersistentVolumeClaims are among the children. Decisions go on without this cache if
+    /// it cannot be loaded.
     storage_classes: Option<Arc<Cache>>,
 }
 
 impl Caches {
-    /// Keeps those of the `old` caches that still fit, so a change of the grant lists only what is
-    /// new. `parent` is `None` for a policy.
+    /// Starts the caches for a grant. It reuses each `old` cache whose scope is unchanged, so a
+    /// change of the grant lists only what is new. `parent` is `None` for a policy.
     pub fn start(
         api: &Api,
         grant: &Grant,
@@ -38,74 +39,91 @@ impl Caches {
         old: &Self,
         listener: impl Fn(CacheRole) -> Listener,
     ) -> Self {
-        let start = |role: CacheRole, scope: Scope, old: &mut dyn Iterator<Item = &Arc<Cache>>| {
-            let kept = old.filter(|cache| cache.scope == scope).last().cloned();
-            kept.inspect(|cache| cache.hurry())
-                .unwrap_or_else(|| Cache::start(api, scope, listener(role)))
-        };
+        let reuse_or_start =
+            |role: CacheRole, scope: Scope, old: &mut dyn Iterator<Item = &Arc<Cache>>| {
+                let kept = old.filter(|cache| cache.scope == scope).last().cloned();
+                match kept {
+                    Some(cache) => {
+                        cache.hurry();
+                        cache
+                    }
+                    None => Cache::start(api, scope, listener(role)),
+                }
+            };
+
         let namespaced = parent.is_none_or(|parent| parent.namespaced);
-        let parents = parent.map(|_| Scope {
+        let parent_scope = parent.map(|_| Scope {
             namespaces: Namespaces::listed(&grant.parent.watch_namespaces),
             early: true,
-            // Unfiltered, since a parent that leaves the selector must be told from one that is gone.
+            // The watch has no label selector, since a parent that stops matching must be told
+            // apart from one that is deleted.
             content_for: Some((
                 (&grant.parent.selector).into(),
                 marks::finalizer(&grant.controller),
             )),
             ..Scope::all(&grant.parent.api_version, &grant.parent.kind)
         });
-        let mut children: BTreeMap<_, Scope> = BTreeMap::new();
+
+        let mut child_scopes: BTreeMap<_, Scope> = BTreeMap::new();
         for rule in grant.children.iter().chain(&grant.retired) {
-            let scope = children.entry(rule.group_kind()).or_insert_with(|| Scope {
-                namespaces: Namespaces::none(),
-                labels: Selector::equals(marks::CONTROLLER, &grant.controller),
-                parent: Some((grant.parent.group_kind(), namespaced)),
-                ..Scope::all(&rule.api_version, &rule.kind)
-            });
+            let scope = child_scopes
+                .entry(rule.group_kind())
+                .or_insert_with(|| Scope {
+                    namespaces: Namespaces::none(),
+                    labels: Selector::equals(marks::CONTROLLER, &grant.controller),
+                    parent: Some((grant.parent.group_kind(), namespaced)),
+                    ..Scope::all(&rule.api_version, &rule.kind)
+                });
             scope.namespaces = scope
                 .namespaces
                 .clone()
                 .union(grant.span(&rule.namespaces, namespaced));
         }
-        let reads = grant.reads.iter().map(|rule| Scope {
+
+        let read_scopes = grant.reads.iter().map(|rule| Scope {
             namespaces: grant.span(&rule.namespaces, namespaced),
             names: rule.literal_names().unwrap_or_default().to_vec(),
             labels: (&rule.selector).into(),
             content_on_demand: true,
             ..Scope::all(&rule.api_version, &rule.kind)
         });
+
+        // StorageClasses are read as the host and not as the controller's service account. Only the
+        // host needs to know how a claim binds, and no plugin is shown the answer.
+        let storage_classes = if child_scopes.keys().any(GroupKind::is_claim) {
+            let scope = Scope::all("storage.k8s.io/v1", "StorageClass");
+            Some(old.storage_classes.clone().unwrap_or_else(|| {
+                Cache::start(&api.unimpersonated(), scope, listener(CacheRole::Reads))
+            }))
+        } else {
+            None
+        };
+
         let is_granted =
             |kind: &GroupKind| grant.children.iter().any(|rule| rule.group_kind() == *kind);
-        // In the host's own name: it is the host that asks how a claim binds, and no plugin is shown the answer.
-        let follow_classes = || {
-            let scope = Scope::all("storage.k8s.io/v1", "StorageClass");
-            old.storage_classes.clone().unwrap_or_else(|| {
-                Cache::start(&api.unimpersonated(), scope, listener(CacheRole::Reads))
-            })
-        };
+        let retired = child_scopes
+            .keys()
+            .filter(|kind| !is_granted(kind))
+            .cloned()
+            .collect();
+
+        let parents = parent_scope
+            .map(|scope| reuse_or_start(CacheRole::Parents, scope, &mut old.parents.iter()));
+        let mut children = BTreeMap::new();
+        for (kind, scope) in child_scopes {
+            let cache = reuse_or_start(CacheRole::Children, scope, &mut old.children.values());
+            children.insert(kind, cache);
+        }
+        let reads = read_scopes
+            .map(|scope| reuse_or_start(CacheRole::Reads, scope, &mut old.reads.iter()))
+            .collect();
+
         Self {
-            storage_classes: children
-                .keys()
-                .any(GroupKind::is_claim)
-                .then(follow_classes),
-            parents: parents.map(|scope| start(CacheRole::Parents, scope, &mut old.parents.iter())),
-            retired: children
-                .keys()
-                .filter(|kind| !is_granted(kind))
-                .cloned()
-                .collect(),
-            children: children
-                .into_iter()
-                .map(|(kind, scope)| {
-                    (
-                        kind,
-                        start(CacheRole::Children, scope, &mut old.children.values()),
-                    )
-                })
-                .collect(),
-            reads: reads
-                .map(|scope| start(CacheRole::Reads, scope, &mut old.reads.iter()))
-                .collect(),
+            parents,
+            children,
+            retired,
+            reads,
+            storage_classes,
         }
     }
 
@@ -117,6 +135,7 @@ impl Caches {
         }
     }
 
+    /// Iterates over the caches that decisions depend on, which leaves out the StorageClasses.
     fn all(&self) -> impl Iterator<Item = &Arc<Cache>> {
         self.parents
             .iter()
@@ -128,12 +147,13 @@ impl Caches {
         self.children.get(kind)
     }
 
-    /// Why they do not show everything yet.
+    /// Returns the most serious reason why the caches cannot be relied on, or `None` if they can.
     pub fn unready(&self) -> Option<Problem> {
         self.unready_among(self.all())
     }
 
-    /// Whether the parents that have been listed so far can be decided on.
+    /// Whether only the first list of parents is still under way. The parents that have arrived so
+    /// far can then be decided on.
     pub fn lack_only_parents(&self) -> bool {
         self.parents
             .as_ref()
@@ -149,7 +169,8 @@ impl Caches {
                 LOADING,
                 format!("listing {}", cache.scope.kind),
             )),
-            // Children that can no longer be seen can only go unpruned.
+            // If a retired kind cannot be watched, the only harm is that its objects are not
+            // pruned.
             Loading::Failed(_) if self.is_retired(cache) => None,
             Loading::Stale
                 if self.is_retired(cache)
@@ -158,7 +179,7 @@ impl Caches {
                 None
             }
             Loading::Stale => Some(match cannot_watch(cache) {
-                Some((_, words)) => Problem::waiting(LOADING, words),
+                Some((_, message)) => Problem::waiting(LOADING, message),
                 None => Problem::waiting(LOADING, format!("listing {} again", cache.scope.kind)),
             }),
             Loading::Failed(_) => watch_problem(cache),
@@ -175,30 +196,26 @@ impl Caches {
             .any(|kind| Arc::ptr_eq(&self.children[kind], cache))
     }
 
-    /// Whether one of them has lost its watch.
+    /// Whether any cache has lost its watch.
     pub fn is_stale(&self) -> bool {
         self.all().any(|cache| cache.loading() == Loading::Stale)
     }
 
-    /// Waits until all have loaded, or until one has failed to.
+    /// Waits until all caches have loaded, or until one has failed to.
     pub async fn loaded(self) -> Result<Self, String> {
         while let Some(problem) = self.unready() {
-            if problem.reason != LOADING
-                || self
-                    .all()
-                    .any(|cache| cache.fault().is_some() && !self.is_retired(cache))
-            {
-                return Err(self
-                    .all()
-                    .find_map(cannot_watch)
-                    .map_or(problem.message, |(_, words)| words));
+            let has_fault = |cache: &Arc<Cache>| cache.fault().is_some() && !self.is_retired(cache);
+            if problem.reason != LOADING || self.all().any(has_fault) {
+                let failure = self.all().find_map(cannot_watch);
+                return Err(failure.map_or(problem.message, |(_, message)| message));
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         Ok(self)
     }
 
-    /// A watch that is refused, though decisions go on without it.
+    /// Returns the problem of a watch that has failed with a 403 or a 404. Unlike
+    /// [`Self::unready`], it includes retired kinds, without which decisions go on.
     pub fn refused(&self) -> Option<Problem> {
         let failed = self
             .all()
@@ -208,19 +225,22 @@ impl Caches {
             .find(|problem| problem.stalled)
     }
 
-    /// Shows a reply in every cache that holds such objects. Returns whether the children do.
+    /// Stores an object from a reply in every cache whose scope includes it. Returns whether a
+    /// cache of children does.
     pub fn learn(&self, object: &Object) -> bool {
-        self.parents
-            .iter()
-            .chain(&self.reads)
-            .for_each(|cache| _ = cache.learn(object));
+        for cache in self.parents.iter().chain(&self.reads) {
+            cache.learn(object);
+        }
         self.children
             .get(&object.key.kind)
             .is_some_and(|cache| cache.learn(object))
     }
 
+    /// Removes an object that a reply has shown to be deleted from every cache.
     pub fn forget(&self, gone: &Object) {
-        self.all().for_each(|cache| cache.forget(gone));
+        for cache in self.all() {
+            cache.forget(gone);
+        }
     }
 
     fn resource(&self, kind: &GroupKind) -> Option<Arc<Resource>> {
@@ -231,24 +251,21 @@ impl Caches {
     }
 }
 
-/// The status code, and the cause in words.
+/// Returns the status code and a message for the cache's fault, if it has one.
 fn cannot_watch(cache: &Arc<Cache>) -> Option<(u16, String)> {
-    cache.fault().map(|fault| {
-        (
-            fault.code,
-            format!("{} cannot be watched: {fault}", cache.scope.kind),
-        )
-    })
+    let fault = cache.fault()?;
+    let message = format!("{} cannot be watched: {fault}", cache.scope.kind);
+    Some((fault.code, message))
 }
 
 fn watch_problem(cache: &Arc<Cache>) -> Option<Problem> {
     Some(match cannot_watch(cache)? {
-        (403, words) => Problem::stalled(
+        (403, message) => Problem::stalled(
             "Forbidden",
-            words + "; add the RBAC, as `oarlock load` does",
+            message + "; add the RBAC, as `oarlock load` does",
         ),
-        (404, words) => Problem::stalled("WatchFailed", words),
-        (_, words) => Problem::waiting("WatchFailed", words),
+        (404, message) => Problem::stalled("WatchFailed", message),
+        (_, message) => Problem::waiting("WatchFailed", message),
     })
 }
 
@@ -300,6 +317,7 @@ impl View for Caches {
         if objects.iter().all(|object| object.has_content()) {
             return Ok(objects);
         }
+
         let fetch = async |object: Object| {
             if object.has_content() {
                 return Ok(Some(object));
@@ -321,6 +339,7 @@ impl View for Caches {
             .map(fetch)
             .buffered(16)
             .try_collect::<Vec<_>>();
+        // `View` is synchronous, since it is used from inside a plugin call, so this thread blocks.
         let fetched =
             tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(fetches))?;
         Ok(fetched.into_iter().flatten().collect())

@@ -1,7 +1,7 @@
 //! The pool of connections to the API server, which is replaced when they stop answering.
 //!
-//! A NAT or a load balancer can drop connections without telling either end. One that has gone silent
-//! is seldom alone, so the whole pool goes with it.
+//! A NAT or a load balancer can drop connections without telling either end. When one connection
+//! has gone silent, the others usually have too, so the whole pool is replaced.
 
 use std::sync::Arc;
 
@@ -10,7 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 pub(super) struct Pool {
     pub client: kube::Client,
-    /// Cancelled once its connections are known to be dead, so that no request waits on one in vain.
+    /// Cancelled once the pool's connections are known to be dead, so that requests stop waiting on
+    /// them.
     pub dead: CancellationToken,
 }
 
@@ -31,7 +32,7 @@ impl Connections {
         self.current.lock().clone()
     }
 
-    /// Later requests get new connections. Does nothing if `suspect` has been replaced already.
+    /// Opens a new pool for later requests. Does nothing if `suspect` has been replaced already.
     pub fn replace(&self, suspect: &Arc<Pool>) {
         let mut current = self.current.lock();
         if !Arc::ptr_eq(&current, suspect) {

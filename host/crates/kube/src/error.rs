@@ -1,6 +1,6 @@
-//! A request that failed, and what that says about trying again.
+//! The error of a failed request, and whether the request is worth retrying.
 //!
-//! Errors are told apart by their code, reason and causes. Their messages differ between servers.
+//! Errors are told apart by their code, reason and causes, since messages differ between servers.
 
 use oarlock_core::model::fields::items;
 use serde_json::Value;
@@ -13,10 +13,10 @@ const NAMESPACE_MISSING: &str = "NamespaceMissing";
 #[derive(Clone, Debug, Default, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
-    /// 0 if there was no reply.
+    /// The HTTP status code, or 0 if there was no reply.
     pub code: u16,
     pub message: String,
-    /// Such as `Invalid`. Empty if the API server gave none.
+    /// The reason in the Status object, such as `Invalid`. Empty if the API server gave none.
     reason: String,
     causes: Vec<Cause>,
 }
@@ -37,7 +37,7 @@ impl ApiError {
         }
     }
 
-    /// From a Status object, or from the plain `body` of a reply that holds none.
+    /// Builds the error from a Status object, or from the plain `body` of a reply that holds none.
     pub(super) fn from_status(code: u16, status: &Value, body: &str) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let messages = [text(&status["message"]), body.trim().to_owned()];
@@ -126,13 +126,15 @@ impl ApiError {
         self.is_namespace_terminating() || self.has_cause(NAMESPACE_MISSING)
     }
 
-    /// A quota's refusal is a plain 403 with no cause, so only its words show it.
+    /// A ResourceQuota refuses with a plain 403 that has no cause, so only the message identifies
+    /// it.
     pub fn is_over_quota(&self) -> bool {
         self.code == 403 && self.message.contains("exceeded quota")
     }
 
-    /// A 500 with no reason. The API server answers so for an apply that does not fit the schema and
-    /// for an object that is too large for etcd, but also when etcd has a bad moment.
+    /// Whether this is a 500 with no reason. The API server sends that for an apply that does not
+    /// fit the schema and for an object that is too large for etcd, but also for a brief failure of
+    /// etcd.
     pub fn is_unexplained(&self) -> bool {
         self.code == 500 && self.reason.is_empty()
     }
@@ -142,13 +144,14 @@ impl ApiError {
         matches!(self.code, 400 | 405 | 413 | 415 | 422)
     }
 
-    /// It is permanent only if it goes on for a while. An API server that has just started answers
-    /// 403 until it has read its RBAC, and new RBAC takes a moment to reach every server.
+    /// Whether the error should count as permanent once it has lasted for a while. An API server
+    /// that has just started answers 403 until it has read its RBAC, and new RBAC takes a moment to
+    /// reach every server.
     pub fn is_permanent_if_it_lasts(&self) -> bool {
         (self.code == 403 && !self.is_namespace_gone()) || self.is_unexplained()
     }
 
-    /// The write may have been made all the same.
+    /// The write may have succeeded despite the error.
     pub fn is_ambiguous(&self) -> bool {
         self.code == 0 || self.code >= 500
     }

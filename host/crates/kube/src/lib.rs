@@ -1,7 +1,8 @@
 //! Everything that talks to the API server.
 //!
-//! An [`Api`] makes requests as one user. A [`Cache`] follows one kind through it, and also shows
-//! that user's own writes at once. [`Caches`] are all of those that one grant needs, as a `View`.
+//! An [`Api`] makes requests as one user. A [`Cache`] lists and watches one kind through it, and
+//! also shows that user's own writes at once. [`Caches`] holds all the caches that one grant needs,
+//! and presents them to the engine as a `View`.
 //!
 //! [`source`] fetches a plugin's module from a file, a ConfigMap or a registry.
 
@@ -31,5 +32,6 @@ pub use lease::{Election, Fence, LeaseState, lease_of};
 pub use resource::Resource;
 pub use verbs::Patch;
 
-/// How long a refusal that [may pass](ApiError::is_permanent_if_it_lasts) must go on before it counts.
+/// How long a [possibly temporary](ApiError::is_permanent_if_it_lasts) refusal by the API server
+/// must last before it is treated as permanent.
 pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);

@@ -1,12 +1,12 @@
-//! Takes a list's items out of its JSON as that arrives. A page can hold hundreds of objects of a
-//! megabyte each, and the host must not need the memory for all of them at once.
+//! Splits the JSON of a list into its items while it arrives. A page can hold hundreds of objects
+//! of a megabyte each, and the host must not need the memory for all of them at once.
 
-/// The depth inside the list's `items`, which is its only array.
+/// The nesting depth inside the list's `items`, which is its only top-level array.
 const ITEMS: usize = 2;
 
 #[derive(Default)]
 pub(super) struct ListReader {
-    /// What has been read, less the items.
+    /// The text that has been read, without the items.
     envelope: Vec<u8>,
     /// The part of the current item that has been read.
     item: Vec<u8>,
@@ -19,7 +19,7 @@ pub(super) struct ListReader {
 impl ListReader {
     /// Calls `each` with every item that ends in this chunk.
     pub fn read(&mut self, chunk: &[u8], mut each: impl FnMut(&[u8])) {
-        // Where the bytes begin that have not been copied to the item or the envelope yet.
+        // The index of the first byte that has not been copied to the item or the envelope yet.
         let mut start = 0;
         for (index, byte) in chunk.iter().enumerate() {
             if self.in_string {
@@ -61,7 +61,7 @@ impl ListReader {
         }
     }
 
-    /// The list with no items. It is not valid JSON if the list was cut short.
+    /// Returns the list without its items. The result is not valid JSON if the list was cut short.
     pub fn finish(self) -> Vec<u8> {
         self.envelope
     }

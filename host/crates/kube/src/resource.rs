@@ -1,17 +1,21 @@
-//! Where a kind is served. Each group version is asked by itself, so one that is down hides no other.
+//! API discovery: finds the path under which a kind is served.
+//!
+//! Each group version is requested separately, so one that is down does not hide the others.
 
 use std::{collections::HashMap, sync::Arc};
 
 use http::Method;
-use oarlock_core::model::{GroupKind, ObjectKey};
+use oarlock_core::model::{GroupKind, ObjectKey, fields::items};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use crate::{Api, ApiError};
 
+/// The characters that are percent-encoded in a path or a query.
 const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
+/// A kind as the API server serves it in one version.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resource {
     pub api_version: String,
@@ -24,7 +28,8 @@ pub struct Resource {
 }
 
 impl Resource {
-    /// One that is served wherever Oarlock can run.
+    /// Describes a kind without discovery. Use it only for kinds that are served wherever Oarlock
+    /// can run.
     pub fn known(api_version: &str, kind: &str, namespaced: bool) -> Self {
         let kind = GroupKind::new(api_version, kind);
         Self {
@@ -41,7 +46,7 @@ impl Resource {
         Self::known("apiextensions.k8s.io/v1", "CustomResourceDefinition", false)
     }
 
-    /// "WasmController" or "WasmPolicy".
+    /// Describes one of Oarlock's own kinds: "WasmController" or "WasmPolicy".
     pub fn own(kind: &str) -> Self {
         Self::known(oarlock_core::api::API_VERSION, kind, false)
     }
@@ -54,7 +59,7 @@ impl Resource {
         )
     }
 
-    /// An empty namespace is all of them.
+    /// Returns the path of the collection. An empty namespace means all namespaces.
     pub(super) fn collection(&self, namespace: &str) -> String {
         let root = root(&self.api_version);
         match self.namespaced && !namespace.is_empty() {
@@ -79,11 +84,12 @@ fn root(api_version: &str) -> String {
     }
 }
 
+/// The resources that have been discovered, by apiVersion.
 #[derive(Default)]
 pub(super) struct Discovery(Mutex<HashMap<String, Vec<Arc<Resource>>>>);
 
 impl Api {
-    /// From memory if it was found before. `None` if it is not served.
+    /// Like [`Self::discover`], but makes no request if the kind has been found before.
     pub async fn find(
         &self,
         api_version: &str,
@@ -102,7 +108,8 @@ impl Api {
         }
     }
 
-    /// Always asks the API server.
+    /// Asks the API server for a kind, and remembers the answer. Returns `None` if it is not
+    /// served.
     pub async fn discover(
         &self,
         api_version: &str,
@@ -111,8 +118,9 @@ impl Api {
         let entries = self.entries(api_version).await?;
         let all: Vec<_> = entries
             .iter()
-            .filter_map(|entry| read(api_version, entry, &entries))
+            .filter_map(|entry| parse_entry(api_version, entry, &entries))
             .collect();
+
         let found = pick(&all, kind);
         match all.is_empty() {
             true => self.discovery.0.lock().remove(api_version),
@@ -121,7 +129,8 @@ impl Api {
         Ok(found)
     }
 
-    /// In the given version if it is served there, and otherwise in any other of its group.
+    /// Finds a kind in the given version if it is served there, and otherwise in any other version
+    /// of its group.
     pub async fn discover_in_group(
         &self,
         api_version: &str,
@@ -131,6 +140,7 @@ impl Api {
         let Some((group, _)) = api_version.split_once('/').filter(|_| found.is_none()) else {
             return Ok(found);
         };
+
         let group = match self
             .send(Method::GET, &format!("/apis/{}", encode(group)), None)
             .await
@@ -138,12 +148,9 @@ impl Api {
             Err(error) if error.is_not_found() => return Ok(None),
             group => group?,
         };
-        for version in group["versions"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|it| it["groupVersion"].as_str())
-        {
+
+        let versions = items(&group["versions"]).filter_map(|it| it["groupVersion"].as_str());
+        for version in versions {
             if let Some(found) = self.discover(version, kind).await? {
                 return Ok(Some(found));
             }
@@ -151,8 +158,8 @@ impl Api {
         Ok(None)
     }
 
-    /// The resource that kubectl would take this name to mean: a kind, or a plural or short name,
-    /// perhaps followed by its group.
+    /// Finds the resource that kubectl would take `name` to mean: a kind, a plural or a short name,
+    /// optionally followed by its group.
     pub async fn resolve(
         &self,
         name: &str,
@@ -162,10 +169,11 @@ impl Api {
             .split_once('.')
             .map_or((name, None), |(name, group)| (name, Some(group)));
         let entries = self.entries(api_version).await?;
+
         let is_named = |entry: &&Value| {
             let names = [&entry["name"], &entry["kind"]]
                 .into_iter()
-                .chain(entry["shortNames"].as_array().into_iter().flatten());
+                .chain(items(&entry["shortNames"]));
             names
                 .filter_map(Value::as_str)
                 .any(|known| known.eq_ignore_ascii_case(name))
@@ -173,10 +181,11 @@ impl Api {
         let found = entries
             .iter()
             .filter(is_named)
-            .find_map(|entry| read(api_version, entry, &entries));
+            .find_map(|entry| parse_entry(api_version, entry, &entries));
         Ok(found.filter(|found| group.is_none_or(|group| *found.kind.group == *group)))
     }
 
+    /// Returns the entries of the discovery document of one group version.
     async fn entries(&self, api_version: &str) -> Result<Vec<Value>, ApiError> {
         match self.send(Method::GET, &root(api_version), None).await {
             Ok(mut list) => Ok(list["resources"]
@@ -189,7 +198,8 @@ impl Api {
     }
 }
 
-fn read(api_version: &str, entry: &Value, all: &[Value]) -> Option<Arc<Resource>> {
+/// Returns `None` for a subresource. `all` is searched for the subresources of `entry`.
+fn parse_entry(api_version: &str, entry: &Value, all: &[Value]) -> Option<Arc<Resource>> {
     let plural = entry["name"].as_str().filter(|name| !name.contains('/'))?;
     let has_subresource = |name: &str| {
         all.iter()

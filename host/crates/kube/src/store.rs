@@ -1,11 +1,11 @@
-//! The objects of one kind, merged from two feeds that overtake each other: the watch, and the
-//! replies to the host's own requests. Whichever has the later resourceVersion wins.
+//! The objects of one kind, merged from two sources that can overtake each other: the watch, and
+//! the replies to the host's own requests. The later resourceVersion wins.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use oarlock_core::model::{GroupKind, Object, ObjectKey};
 
-/// What stood under a key before and after.
+/// The object under a key before and after a change.
 pub type Transition = (Option<Object>, Option<Object>);
 
 #[derive(Default)]
@@ -14,7 +14,8 @@ pub struct Store {
     /// The kind of parent to index by, and whether it is namespaced.
     parent: Option<(GroupKind, bool)>,
     by_parent: HashMap<ObjectKey, Vec<ObjectKey>>,
-    /// The UIDs of objects that are known to be gone, until the watch agrees.
+    /// The UIDs of objects that a reply has shown to be deleted. Each is kept until the watch
+    /// reports the deletion, so that a lagging watch cannot bring the object back.
     tombstones: HashMap<ObjectKey, Box<str>>,
 }
 
@@ -26,6 +27,7 @@ impl Store {
         }
     }
 
+    /// Returns the objects that name `parent` as their parent.
     pub fn claimants(&self, parent: &ObjectKey) -> impl Iterator<Item = &Object> {
         self.by_parent
             .get(parent)
@@ -34,18 +36,28 @@ impl Store {
             .filter_map(|key| self.objects.get(key))
     }
 
-    /// Whether this version says nothing new. Some aggregated servers have no usable versions.
+    /// Whether the store already has this version or a later one, or knows that the object is
+    /// deleted. Some aggregated API servers have no usable versions. Theirs are 0, which always
+    /// counts as new.
     pub fn knows(&self, key: &ObjectKey, uid: &str, version: u64) -> bool {
-        self.tombstones
-            .get(key)
-            .is_some_and(|tombstones| **tombstones == *uid)
-            || (version > 0
-                && self
-                    .objects
-                    .get(key)
-                    .is_some_and(|known| known.version >= version))
+        if self.has_tombstone(key, uid) {
+            return true;
+        }
+        version > 0
+            && self
+                .objects
+                .get(key)
+                .is_some_and(|known| known.version >= version)
     }
 
+    fn has_tombstone(&self, key: &ObjectKey, uid: &str) -> bool {
+        self.tombstones
+            .get(key)
+            .is_some_and(|deleted| **deleted == *uid)
+    }
+
+    /// Stores the object if it is new to the store. An object that is not new causes no transition,
+    /// but can still supply content or the result of an apply that the stored one lacks.
     pub fn put(&mut self, object: Object) -> Option<Transition> {
         if !self.knows(&object.key, &object.uid, object.version) {
             return Some(self.insert(object));
@@ -68,37 +80,40 @@ impl Store {
         (old, Some(object))
     }
 
-    /// The watch reports that it went, or left the selector, at this version.
+    /// Handles a watch event which says that the object was deleted, or left the selector, at this
+    /// version. A later version in the store is kept.
     pub fn saw_deletion(&mut self, key: &ObjectKey, uid: &str, version: u64) -> Option<Transition> {
-        if self
-            .tombstones
-            .get(key)
-            .is_some_and(|tombstones| **tombstones == *uid)
-        {
+        if self.has_tombstone(key, uid) {
             self.tombstones.remove(key);
         }
-        self.objects
-            .get(key)
-            .filter(|known| known.version <= version || version == 0)?;
+
+        let known = self.objects.get(key)?;
+        if version != 0 && known.version > version {
+            return None;
+        }
         self.remove(key)
     }
 
-    /// A reply shows that it is gone.
+    /// Removes an object that a reply has shown to be deleted, and leaves a tombstone for it.
     pub fn mark_deleted(&mut self, key: &ObjectKey, uid: &str) -> Option<Transition> {
-        self.objects.get(key).filter(|known| *known.uid == *uid)?;
+        if *self.objects.get(key)?.uid != *uid {
+            return None;
+        }
         self.tombstones.insert(key.clone(), uid.into());
         self.remove(key)
     }
 
-    /// Must come before a list: an object that was known to be gone is back if etcd has been restored.
+    /// Call this before a list, since a deleted object can be back after a restore of etcd.
     pub fn drop_tombstones(&mut self, covers: impl Fn(&ObjectKey) -> bool) {
         self.tombstones.retain(|key, _| !covers(key));
     }
 
-    /// Takes a list, made at `version`, as the truth about the keys that it `covers`.
+    /// Replaces the objects whose keys the list `covers` with the list, which was made at
+    /// `version`.
     ///
-    /// Only the keys in `replies`, of which a reply has told since the list was asked for, can be newer
-    /// than the list. Any other version may be from before a restore of etcd, so it is not compared.
+    /// `replies` holds the keys for which a reply has arrived since the list was requested. Only
+    /// those can be newer than the list. Any other stored version may date from before a restore of
+    /// etcd, so it is not compared.
     pub fn replace(
         &mut self,
         listed: Vec<Object>,
@@ -112,6 +127,7 @@ impl Store {
             .collect();
         self.tombstones
             .retain(|key, uid| !covers(key) || uids.get(key) == Some(&&*uid));
+
         let is_gone = |known: &&Object| {
             let is_newer = replies.contains(&known.key) && known.version > version;
             covers(&known.key) && !is_newer && !uids.contains_key(&known.key)
@@ -123,6 +139,7 @@ impl Store {
             .map(|known| known.key.clone())
             .collect();
         let mut transitions: Vec<_> = gone.iter().filter_map(|key| self.remove(key)).collect();
+
         for object in listed {
             if replies.contains(&object.key) || self.tombstones.contains_key(&object.key) {
                 transitions.extend(self.put(object));
@@ -147,6 +164,7 @@ impl Store {
         Some((Some(old), None))
     }
 
+    /// Updates `by_parent` after an object has changed from `old` to `new`.
     fn reindex(&mut self, old: Option<&Object>, new: Option<&Object>) {
         let Some((kind, namespaced)) = &self.parent else {
             return;
@@ -156,6 +174,7 @@ impl Store {
         if before == after {
             return;
         }
+
         if let Some((parent, child)) = before.zip(old)
             && let Some(keys) = self.by_parent.get_mut(&parent)
         {
@@ -195,7 +214,8 @@ mod tests {
 
     #[test]
     fn a_lagging_watch_undoes_neither_a_write_nor_a_delete() {
-        let (mut store, key) = (Store::default(), ObjectKey::of_namespace("a"));
+        let mut store = Store::default();
+        let key = ObjectKey::of_namespace("a");
         store.put(object("a", "first", 5));
         assert!(store.put(object("a", "first", 4)).is_none());
         store.mark_deleted(&key, "first");

@@ -1,7 +1,7 @@
 //! Starts the tasks that the host cannot do without.
 //!
-//! A host that has lost one would go on answering its probes while some of its work is never done.
-//! So a panic in such a task ends the process, and whatever runs the host starts a new one.
+//! A host that has lost such a task would keep answering its probes while some of its work is never
+//! done. So a panic in one ends the process, and whatever runs the host starts a new one.
 
 use std::panic::AssertUnwindSafe;
 
@@ -30,7 +30,7 @@ pub fn exit(cause: &str) -> ! {
 mod tests {
     const IS_CHILD: &str = "OARLOCK_TEST_TASK_PANICS";
 
-    /// The test runs itself again, since what it looks for is the end of a process.
+    /// The test runs itself in a child process, since it expects that process to exit.
     #[tokio::test]
     async fn a_panic_ends_the_process() {
         if std::env::var_os(IS_CHILD).is_some() {

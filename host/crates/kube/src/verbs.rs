@@ -10,13 +10,17 @@ use crate::{Api, ApiError, Resource, api::JSON, apply_body, resource::encode};
 pub enum Patch<'a> {
     /// Forced server-side apply.
     Apply(&'a Value),
+    /// A dry run of a forced server-side apply.
     DryApply(&'a Value),
+    /// A JSON merge patch.
     Merge(&'a Value),
     /// A dry run of a JSON Patch.
     DryJson(&'a Value),
 }
 
 impl Api {
+    /// Returns `None` if the object does not exist, or if its namespace is missing or being deleted
+    /// and so refuses the request.
     pub async fn get(
         &self,
         resource: &Resource,
@@ -28,7 +32,7 @@ impl Api {
         }
     }
 
-    /// The name under which the API server knows whoever this is.
+    /// Returns the user name under which the API server knows this client.
     pub async fn who_am_i(&self) -> Result<String, ApiError> {
         let reviews = Resource::known("authentication.k8s.io/v1", "SelfSubjectReview", false);
         let review = self
@@ -75,8 +79,9 @@ impl Api {
         manager: &str,
         patch: Patch<'_>,
     ) -> Result<Value, ApiError> {
-        let (kind, options, body) = match patch {
-            // An apply refuses unknown fields anyway, and checking for them would parse the body twice.
+        let (content_type, options, body) = match patch {
+            // An apply refuses unknown fields anyway, and field validation would make the API
+            // server parse the body twice.
             Patch::Apply(body) => (
                 "application/apply-patch+yaml",
                 "&force=true&fieldValidation=Ignore",
@@ -94,12 +99,14 @@ impl Api {
                 body.to_string(),
             ),
         };
+
         let path = format!(
             "{}?fieldManager={}{options}",
             resource.path(key),
             encode(manager)
         );
-        self.send(Method::PATCH, &path, Some((kind, body))).await
+        self.send(Method::PATCH, &path, Some((content_type, body)))
+            .await
     }
 
     /// Replaces the whole status, if the object is still at the version that was seen.
@@ -127,31 +134,27 @@ impl Api {
         .await
     }
 
-    /// Deletes it if it is still as it was `seen`. Returns the object if it lingers.
+    /// Deletes an object. With `seen`, the delete succeeds only if the UID and resourceVersion
+    /// still match. Returns the object if it is still terminating.
     pub async fn delete(
         &self,
         resource: &Resource,
         key: &ObjectKey,
         seen: Option<&Object>,
     ) -> Result<Option<Value>, ApiError> {
-        // Without a policy, a Job's Pods would be orphaned.
+        // Without a propagation policy, a Job's Pods would be orphaned.
         let mut options = json!({"propagationPolicy": "Background"});
         if let Some(seen) = seen {
             options["preconditions"] =
                 json!({"uid": *seen.uid, "resourceVersion": seen.version.to_string()});
         }
-        match self
-            .send(
-                Method::DELETE,
-                &resource.path(key),
-                Some((JSON, options.to_string())),
-            )
-            .await
-        {
+
+        let body = Some((JSON, options.to_string()));
+        match self.send(Method::DELETE, &resource.path(key), body).await {
+            Ok(reply) if reply["metadata"]["deletionTimestamp"].is_null() => Ok(None),
+            Ok(terminating) => Ok(Some(terminating)),
             Err(error) if error.is_gone() => Ok(None),
-            other => other.map(|reply| {
-                Some(reply).filter(|reply| !reply["metadata"]["deletionTimestamp"].is_null())
-            }),
+            Err(error) => Err(error),
         }
     }
 }

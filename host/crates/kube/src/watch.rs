@@ -13,8 +13,8 @@ use tokio::time::{Instant, timeout};
 use crate::{Api, ApiError, Resource, api, list_reader::ListReader, resource::encode};
 
 const PAGE: usize = 500;
-/// The API server is asked to end each watch after this many seconds. That end is the only sign of life
-/// on a quiet watch, so this bounds how long a dead connection goes unnoticed.
+/// The API server is asked to end each watch after this many seconds. That end is the only sign of
+/// life on a quiet watch, so this bounds how long a dead connection goes unnoticed.
 const WATCH_SECONDS: std::ops::Range<u64> = 22..30;
 /// How late a watch may open or end before its connection is taken for dead.
 const WATCH_GRACE: Duration = Duration::from_secs(8);
@@ -22,7 +22,7 @@ const WATCH_GRACE: Duration = Duration::from_secs(8);
 /// The objects that one list or watch request covers.
 #[derive(Clone, Copy, Default)]
 pub struct Partition<'a> {
-    /// Empty: all.
+    /// Empty means all namespaces.
     pub namespace: &'a str,
     pub name: Option<&'a str>,
     pub labels: &'a str,
@@ -44,7 +44,8 @@ impl Partition<'_> {
                     .replace('=', "\\=")
             )
         });
-        let (labels, fields) = (encode(self.labels), fields.unwrap_or_default());
+        let fields = fields.unwrap_or_default();
+        let labels = encode(self.labels);
         format!(
             "{}?labelSelector={labels}&fieldSelector={}",
             resource.collection(self.namespace),
@@ -52,17 +53,19 @@ impl Partition<'_> {
         )
     }
 
-    fn accept(&self, wrapper: &str) -> String {
+    /// Returns the Accept header. `suffix` is "List" for a list, and empty for a watch.
+    fn accept(&self, suffix: &str) -> String {
         match self.metadata_only {
             true => {
-                format!("application/json;as=PartialObjectMetadata{wrapper};g=meta.k8s.io;v=v1")
+                format!("application/json;as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1")
             }
             false => api::JSON.into(),
         }
     }
 }
 
-/// An object of which only the identity has been parsed, since most are echoes of the host's writes.
+/// A watch event of which only the object's identity has been parsed. Most events only repeat the
+/// host's own writes, so the rest is parsed on demand.
 pub(super) struct WatchEvent<'a> {
     pub key: ObjectKey,
     pub uid: String,
@@ -87,31 +90,31 @@ struct Metadata {
     r#continue: String,
 }
 
+/// An object or a list, of which only the metadata is parsed.
 #[derive(Deserialize)]
 struct Head {
     metadata: Metadata,
 }
 
-/// One object that cannot be parsed must not hide all the others.
+/// Logs and skips an object that cannot be parsed, so that it does not hide all the others.
 fn parse(resource: &Resource, json: &[u8]) -> Option<Object> {
     let parsed = serde_json::from_slice(json)
         .map_err(anyhow::Error::from)
         .and_then(|mut value: Value| {
             anyhow::ensure!(value.is_object(), "it is not an object");
-            // The items of a list of a built-in kind have neither.
+            // The items in a list of a built-in kind have no apiVersion or kind.
             value["apiVersion"] = resource.api_version.as_str().into();
             value["kind"] = (*resource.kind.kind).into();
             Object::parse(value)
         });
-    parsed
-        .inspect_err(|error| {
-            tracing::warn!("skipping a {} that cannot be read: {error}", resource.kind)
-        })
-        .ok()
+    if let Err(error) = &parsed {
+        tracing::warn!("skipping a {} that cannot be read: {error}", resource.kind);
+    }
+    parsed.ok()
 }
 
 impl Api {
-    /// Everything that has these labels, in one namespace or, if that is empty, in all.
+    /// Lists the objects that match a label selector. An empty namespace means all namespaces.
     pub async fn list(
         &self,
         resource: &Resource,
@@ -132,7 +135,8 @@ impl Api {
         Ok(all)
     }
 
-    /// Returns the resourceVersion of the list.
+    /// Lists a partition page by page, and calls `each` with every object as it arrives. Returns
+    /// the resourceVersion of the list.
     pub(super) async fn list_slice(
         &self,
         resource: &Resource,
@@ -149,12 +153,18 @@ impl Api {
             let reply = self
                 .open(Method::GET, &path, &partition.accept("List"), None)
                 .await?;
+
             let mut chunks = reply.into_body().into_data_stream();
             let mut reader = ListReader::default();
             while let Some(chunk) = api::within_time(chunks.try_next()).await? {
-                reader.read(&chunk, |item| _ = parse(resource, item).map(&mut each));
+                reader.read(&chunk, |item| {
+                    if let Some(object) = parse(resource, item) {
+                        each(object);
+                    }
+                });
                 tokio::task::yield_now().await;
             }
+
             let page: Head =
                 serde_json::from_slice(&reader.finish()).map_err(ApiError::no_reply)?;
             if page.metadata.r#continue.is_empty() {
@@ -164,8 +174,9 @@ impl Api {
         }
     }
 
-    /// Follows changes after `version`, which it keeps up to date, until the server ends the stream.
-    /// Returns whether the watch ran its full time.
+    /// Watches for changes after `version`, which it keeps up to date, until the server ends the
+    /// stream. `opened` is called once the server has accepted the watch. Returns whether the watch
+    /// ran its full time.
     pub(super) async fn watch(
         &self,
         resource: &Resource,
@@ -180,9 +191,10 @@ impl Api {
             encode(version)
         );
         let path = format!("{}&{query}", partition.path(resource));
+
         let pool = self.connections.pool();
         let started = Instant::now();
-        let silent = |_| {
+        let on_silence = |_| {
             tracing::warn!(
                 "the watch of {} has gone silent, so the connections are replaced",
                 resource.kind
@@ -191,15 +203,18 @@ impl Api {
             self.connections.replace(&pool);
             ApiError::no_reply(anyhow::anyhow!("the watch has gone silent"))
         };
+
         let reply = timeout(
             WATCH_GRACE,
             self.open(Method::GET, &path, &partition.accept(""), None),
         )
         .await
-        .map_err(silent)??;
+        .map_err(on_silence)??;
         opened();
+
         let follow = async {
-            let (mut chunks, mut buffer) = (reply.into_body().into_data_stream(), Vec::new());
+            let mut chunks = reply.into_body().into_data_stream();
+            let mut buffer = Vec::new();
             while let Some(chunk) = chunks.try_next().await.map_err(ApiError::no_reply)? {
                 for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
                     buffer.extend_from_slice(piece);
@@ -210,13 +225,18 @@ impl Api {
             }
             Ok(started.elapsed().as_secs() + 1 >= seconds)
         };
+
         let ended = timeout(Duration::from_secs(seconds) + WATCH_GRACE, follow)
             .await
-            .map_err(silent);
-        ended.inspect_err(|_| pool.dead.cancel())?
+            .map_err(on_silence);
+        if ended.is_err() {
+            pool.dead.cancel();
+        }
+        ended?
     }
 }
 
+/// Handles one line of a watch stream, and advances `version`.
 fn read_event(
     resource: &Resource,
     line: &[u8],
@@ -242,16 +262,13 @@ fn read_event(
             "",
         ));
     }
+
     let Head { metadata } = serde_json::from_str(raw.get()).map_err(ApiError::no_reply)?;
     if r#type != "BOOKMARK" {
-        let (key, number) = (
-            resource.key(&metadata.namespace, &metadata.name),
-            metadata.resource_version.parse().unwrap_or(0),
-        );
         each(WatchEvent {
-            key,
+            key: resource.key(&metadata.namespace, &metadata.name),
             uid: metadata.uid,
-            version: number,
+            version: metadata.resource_version.parse().unwrap_or(0),
             deleted: r#type == "DELETED",
             raw,
         });

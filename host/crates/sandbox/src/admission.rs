@@ -8,7 +8,8 @@ use crate::{
     call::State,
 };
 
-/// Of denials, and of warnings. Nobody would be shown more.
+/// The most denials, and the most warnings, that are kept from one call. No user would be shown
+/// more.
 const MOST_REMARKS: usize = 256;
 
 impl wit::Host for State {}

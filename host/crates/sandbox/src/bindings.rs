@@ -1,4 +1,5 @@
-//! The generated side of the interface. Exports are looked up by hand, since each is optional.
+//! Bindings generated from the WIT interfaces that a plugin imports. A plugin's exports differ by
+//! its type, so `plugin.rs` looks them up by name.
 
 wasmtime::component::bindgen!({
     path: "wit",
@@ -17,6 +18,7 @@ use wasmtime::component::{ComponentType, Lift};
 pub const PACKAGE: &str = "oarlock:plugin";
 pub const VERSION: semver::Version = semver::Version::new(1, 1, 0);
 
+/// The result of `finalize`. It is declared here because no bindings are generated for exports.
 #[derive(Clone, Copy, PartialEq, ComponentType, Lift)]
 #[component(enum)]
 #[repr(u8)]
@@ -29,41 +31,28 @@ pub enum Progress {
 }
 
 impl From<types::ObjectRef> for ObjectRef {
-    fn from(
-        types::ObjectRef {
-            api_version,
-            kind,
-            namespace,
-            name,
-        }: types::ObjectRef,
-    ) -> Self {
+    fn from(target: types::ObjectRef) -> Self {
         Self {
-            api_version,
-            kind,
-            namespace,
-            name,
+            api_version: target.api_version,
+            kind: target.kind,
+            namespace: target.namespace,
+            name: target.name,
         }
     }
 }
 
 impl From<Problem> for types::Failure {
-    fn from(
-        Problem {
-            reason,
-            message,
-            retry,
-            ..
-        }: Problem,
-    ) -> Self {
+    fn from(problem: Problem) -> Self {
         Self {
-            reason,
-            message,
-            retry,
+            reason: problem.reason,
+            message: problem.message,
+            retry: problem.retry,
         }
     }
 }
 
 impl types::ObjectRef {
+    /// The bytes that this reference counts for against `limits.output`.
     pub fn size(&self) -> usize {
         self.api_version.len()
             + self.kind.len()

@@ -1,4 +1,4 @@
-//! One call: a fresh instance, what it may see, and how its end is reported.
+//! Runs one call on a fresh instance, and turns a failure or a trap into a [`Problem`].
 
 use oarlock_core::{
     guest::{Call, CallResult, Subject},
@@ -17,10 +17,12 @@ use crate::{
 
 /// Handles that a plugin may hold, besides one for each child that it observes or adds.
 const SPARE_HANDLES: usize = 10_000;
-/// Lets a line that only goes to the log be copied however small `limits.output` is.
+/// How many bytes beyond `limits.output` one host call may copy out of the plugin. It lets a plugin
+/// log a line however small that limit is.
 const SPARE_COPYING: usize = 1 << 20;
 
-/// The host's side of an instance.
+/// The data that host functions read and fill in during one call. A reconciler uses `parent`,
+/// `children` and `answer`. A policy uses `subject` and `verdict`.
 pub struct State {
     pub call: Call,
     pub meter: Meter,
@@ -30,7 +32,9 @@ pub struct State {
     pub answer: Answer,
     pub subject: Subject,
     pub verdict: Verdict,
+    /// Replaces the system's randomness if the call has a seed.
     seeded: Option<fastrand::Rng>,
+    /// Backs WASI's insecure randomness. It has the same seed in every call.
     pub insecure: fastrand::Rng,
 }
 
@@ -47,7 +51,8 @@ impl State {
     }
 }
 
-/// Runs `body` on a fresh instance, on this thread.
+/// Runs `body` on a fresh instance, on this thread. `observed` is the number of existing children
+/// that the plugin is shown.
 pub(crate) fn run<T>(
     call: Call,
     pre: &InstancePre<State>,
@@ -68,6 +73,7 @@ pub(crate) fn run<T>(
         insecure: fastrand::Rng::with_seed(0),
         call,
     };
+
     let mut store = Store::new(pre.engine(), state);
     store.limiter(|state| &mut state.meter);
     store.set_hostcall_fuel(limits.output.get().saturating_add(SPARE_COPYING));
@@ -82,6 +88,7 @@ pub(crate) fn run<T>(
     let ended = pre
         .instantiate(&mut store)
         .and_then(|instance| body(&mut store, instance));
+
     let mut state = store.into_data();
     let result = match ended {
         Ok(result) => result.map_err(failed),
@@ -95,13 +102,13 @@ pub(crate) fn run<T>(
     }
 }
 
-fn failed(
-    Failure {
+/// Converts a failure that the plugin returned. A reason that is not valid moves into the message.
+fn failed(failure: Failure) -> Problem {
+    let Failure {
         reason,
         message,
         retry,
-    }: Failure,
-) -> Problem {
+    } = failure;
     let (reason, message) = match text::is_reason(&reason) {
         true => (&*reason, message),
         false if reason.is_empty() => (reason::PLUGIN_FAILED, message),
@@ -114,12 +121,14 @@ fn failed(
     }
 }
 
+/// Explains a call that ended in a trap or in an error of a host function.
 fn crashed(error: &wasmtime::Error, state: &mut State) -> Problem {
     if let Some(problem) = error.downcast_ref::<Problem>() {
         return problem.clone();
     }
+
     let cause = error.root_cause().to_string();
-    // wasmtime has no public type for these.
+    // wasmtime has no public types for these errors, so they are recognised by their text.
     if cause.contains("fuel allocated for hostcalls") {
         return state.meter.too_much_output();
     }
@@ -129,14 +138,17 @@ fn crashed(error: &wasmtime::Error, state: &mut State) -> Problem {
             format!("the plugin is too large: {cause}"),
         );
     }
-    let message = match (error.downcast_ref::<Trap>(), state.log.last_words()) {
+
+    let message = match (error.downcast_ref::<Trap>(), state.log.last_output()) {
         (Some(Trap::StackOverflow), _) => {
             "the plugin overflowed its stack; look for endless recursion".into()
         }
-        (Some(Trap::UnreachableCodeReached), Some(words)) => format!("the plugin crashed: {words}"),
-        (_, Some(words)) => format!("the plugin crashed: {cause}; its last output was: {words}"),
+        (Some(Trap::UnreachableCodeReached), Some(output)) => {
+            format!("the plugin crashed: {output}")
+        }
+        (_, Some(output)) => format!("the plugin crashed: {cause}; its last output was: {output}"),
         (_, None) => format!("the plugin crashed: {cause}"),
     };
-    // The time or random bytes may have been the cause.
+    // The call is retried, since the crash may depend on the time or on random bytes.
     Problem::stalled(reason::PLUGIN_FAILED, message).retried()
 }

@@ -11,9 +11,9 @@ use crate::{
     call::State,
 };
 
-/// A read that is refused is the plugin's to handle. One that the host could not make ends the call, so
-/// that no plugin can take it for an absent object.
-fn hand_over<T>(read: Result<T, Problem>) -> Result<Result<T, Failure>> {
+/// Decides who handles a failed read. A refused read is returned to the plugin. A read that the
+/// host could not make ends the call, so that no plugin can mistake it for an absent object.
+fn return_or_trap<T>(read: Result<T, Problem>) -> Result<Result<T, Failure>> {
     match read {
         Err(problem)
             if [reason::READ_FAILED, reason::PLUGIN_OUT_OF_MEMORY].contains(&&*problem.reason) =>
@@ -34,7 +34,7 @@ impl context::Host for State {
     fn get(&mut self, target: types::ObjectRef) -> Result<Result<Option<String>, Failure>> {
         self.meter.count_output(target.size())?;
         let found = self.call.reads.get(&target.into());
-        hand_over(found.map(|found| found.map(|object| object.json())))
+        return_or_trap(found.map(|found| found.map(|object| object.json())))
     }
 
     fn select(
@@ -54,7 +54,7 @@ impl context::Host for State {
             &selector,
             check_room,
         );
-        hand_over(found.map(|found| found.iter().map(|object| object.json()).collect()))
+        return_or_trap(found.map(|found| found.iter().map(|object| object.json()).collect()))
     }
 
     fn now(&mut self) -> Result<u64> {

@@ -1,7 +1,8 @@
 //! Runs plugins. This is the only crate that names wasmtime or a WIT type.
 //!
 //! A [`Runtime`] lives as long as the process and loads [`Plugin`]s. A plugin lives as long as a
-//! revision uses it. Each call gets a fresh instance, and all that it may do is in its [`Call`](oarlock_core::guest::Call).
+//! revision uses it. Each call gets a fresh instance, and all that it may do is in its
+//! [`Call`](oarlock_core::guest::Call).
 
 mod admission;
 mod bindings;

@@ -11,12 +11,15 @@ use parking_lot::{Condvar, Mutex};
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::{Engine, ResourceLimiter};
 
-/// What an item costs the host besides its text, so that a flood of empty ones is bounded too.
-const ITEM: usize = 64;
+/// The bytes that each item of output counts for besides its text, so that a flood of empty items
+/// is bounded too.
+const ITEM_OVERHEAD: usize = 64;
 
-/// The API server takes no larger request, and parsed JSON can take many times the memory of its text.
+/// The size limit for one JSON document. The API server takes no larger request, and parsed JSON
+/// can take many times the memory of its text.
 const LARGEST_DOCUMENT: usize = 3 << 20;
 
+/// Measures one call, and fails it when it exceeds one of its limits.
 pub struct Meter {
     pub limits: Limits,
     memory: usize,
@@ -25,7 +28,7 @@ pub struct Meter {
 }
 
 impl Meter {
-    /// Must be made on the thread that runs the call.
+    /// Call this on the thread that runs the plugin, since it measures that thread's CPU time.
     pub fn start(limits: Limits) -> Self {
         Self {
             limits,
@@ -53,11 +56,12 @@ impl Meter {
         Err(Problem::stalled(reason::PLUGIN_TIMEOUT, message).retried())
     }
 
+    /// Counts one item of output, such as a label or an event, with `text` bytes of text.
     pub fn count_item(&mut self, text: usize) -> Result<(), Problem> {
-        self.count_output(ITEM + text)
+        self.count_output(ITEM_OVERHEAD + text)
     }
 
-    /// For a manifest, a status or a policy's replacement.
+    /// Counts a JSON document: a manifest, a status or a policy's replacement.
     pub fn count_document(&mut self, text: usize) -> Result<(), Problem> {
         self.count_item(text)?;
         if text > LARGEST_DOCUMENT {
@@ -84,7 +88,7 @@ impl Meter {
         ))
     }
 
-    /// Fails if the plugin could not hold this much more.
+    /// Fails if `bytes` alone exceed the plugin's memory limit. Memory in use is not added.
     pub fn check_room(&self, bytes: usize) -> Result<(), Problem> {
         if bytes <= self.limits.memory.get() {
             return Ok(());
@@ -126,7 +130,7 @@ impl ResourceLimiter for Meter {
         )
     }
 
-    // componentize-py, the most lavish of the toolchains, makes a few dozen instances.
+    // componentize-py makes a few dozen instances, which is the most of any toolchain.
     fn instances(&self) -> usize {
         256
     }
@@ -135,7 +139,7 @@ impl ResourceLimiter for Meter {
         64
     }
 
-    // Each one reserves 4 GiB of address space.
+    // Each memory reserves 4 GiB of address space.
     fn memories(&self) -> usize {
         16
     }
@@ -147,21 +151,30 @@ fn thread_time() -> Duration {
         .unwrap_or_default()
 }
 
-/// Makes running plugins look at their CPU time every few milliseconds. It sleeps while none runs.
+/// A thread that advances wasmtime's epoch every 10 ms, which makes each running plugin check its
+/// CPU time. The thread sleeps while no plugin runs.
 #[derive(Clone)]
-pub struct Ticker(Arc<(Mutex<usize>, Condvar)>);
+pub struct Ticker(Arc<RunningCalls>);
 
-pub struct Ticking<'a>(&'a Ticker);
+#[derive(Default)]
+struct RunningCalls {
+    count: Mutex<usize>,
+    started: Condvar,
+}
+
+/// Keeps the ticker awake until it is dropped.
+pub struct Ticking<'a>(&'a RunningCalls);
 
 impl Ticker {
     pub fn start(engine: &Engine) -> std::io::Result<Self> {
         let ticker = Self(Arc::default());
-        let (engine, shared) = (engine.weak(), ticker.0.clone());
+        let engine = engine.weak();
+        let calls = ticker.0.clone();
         thread::Builder::new().name("epoch".into()).spawn(move || {
             loop {
-                shared
-                    .1
-                    .wait_while(&mut shared.0.lock(), |running| *running == 0);
+                calls
+                    .started
+                    .wait_while(&mut calls.count.lock(), |count| *count == 0);
                 thread::sleep(Duration::from_millis(10));
                 let Some(engine) = engine.upgrade() else {
                     return;
@@ -173,14 +186,15 @@ impl Ticker {
     }
 
     pub fn tick(&self) -> Ticking<'_> {
-        *self.0.0.lock() += 1;
-        self.0.1.notify_one();
-        Ticking(self)
+        let calls = &*self.0;
+        *calls.count.lock() += 1;
+        calls.started.notify_one();
+        Ticking(calls)
     }
 }
 
 impl Drop for Ticking<'_> {
     fn drop(&mut self) {
-        *self.0.0.0.lock() -= 1;
+        *self.0.count.lock() -= 1;
     }
 }

@@ -10,16 +10,16 @@ pub struct Log {
     lines: Vec<LogLine>,
     bytes: usize,
     dropped: usize,
-    /// Printed since the last newline.
+    /// The bytes that have been printed since the last newline.
     partial: Vec<u8>,
-    /// The last error logged, kept even past the cap: it explains a trap.
+    /// The last error that was logged. It is kept even past the cap, since it may explain a trap.
     last_error: Option<String>,
     last_printed: Option<String>,
 }
 
 impl Log {
     pub fn add(&mut self, level: Level, text: String) {
-        // An overlong line is dropped rather than cut, which might leave half a secret unmasked.
+        // An overlong line is dropped rather than cut, since half of a secret would not be masked.
         if level == Level::Error && text.len() <= MOST_BYTES {
             self.last_error = Some(text.clone());
         }
@@ -31,6 +31,7 @@ impl Log {
         }
     }
 
+    /// Takes bytes from standard output or standard error, and logs each complete line.
     pub fn print(&mut self, bytes: impl IntoIterator<Item = u8>) {
         for byte in bytes {
             match byte {
@@ -49,7 +50,9 @@ impl Log {
         }
     }
 
-    pub fn last_words(&mut self) -> Option<String> {
+    /// Takes the line that best explains a crash: the last error logged, or else the last line
+    /// printed.
+    pub fn last_output(&mut self) -> Option<String> {
         self.end_line();
         self.last_error.take().or(self.last_printed.take())
     }

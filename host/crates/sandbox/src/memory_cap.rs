@@ -1,7 +1,7 @@
 //! How much memory the compiler may take.
 //!
-//! When a container passes its limit, the kernel may kill every process in it. So the compiler gets a limit
-//! of its own that leaves room for the host, and fails alone.
+//! When a container exceeds its memory limit, the kernel may kill every process in it. So the
+//! compiler gets a lower limit of its own, which leaves room for the host and makes it fail alone.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use rustix::process::{Resource, getrlimit};
 
 const MOST: u64 = 4 << 30;
 
-/// In bytes.
+/// Returns the compiler's memory limit in bytes.
 pub(super) fn for_compiler() -> u64 {
     let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     // A quarter is left for the host to grow, and to take the compiled code.
@@ -21,16 +21,19 @@ pub(super) fn for_compiler() -> u64 {
         .fold(MOST, u64::min)
 }
 
-/// The least memory that is free in this process's cgroup or one above it. `membership` is /proc/self/cgroup.
+/// Returns the least memory that is free in this process's cgroup or any above it. `membership` is
+/// the content of /proc/self/cgroup.
 fn free_in_cgroup(mount: &Path, membership: &str) -> Option<u64> {
     let free_in = |line: &str| {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        // Versions 2 and 1 of cgroups. File pages do not count as used, since the kernel can drop them.
+        // The first arm is cgroup v2 and the second is v1. File pages do not count as used, since
+        // the kernel can drop them.
         let (mount, limit_file, used_field) = match controllers {
             "" => (mount.to_owned(), "memory.max", "anon "),
             "memory" => (mount.join("memory"), "memory.limit_in_bytes", "total_rss "),
             _ => return None,
         };
+
         let free_at = |group: &Path| {
             let read = |name: &str| std::fs::read_to_string(mount.join(group).join(name)).ok();
             let limit: u64 = read(limit_file)?.trim().parse().ok()?;
@@ -41,6 +44,7 @@ fn free_in_cgroup(mount: &Path, membership: &str) -> Option<u64> {
                 .ok()?;
             Some(limit.saturating_sub(used))
         };
+
         Path::new(path.trim_start_matches('/'))
             .ancestors()
             .filter_map(free_at)

@@ -25,6 +25,7 @@ use crate::{
 
 const LONGEST_DESCRIPTION: usize = 4 << 20;
 
+/// A component that is ready to be instantiated, with the exports that it was found to have.
 pub struct Plugin {
     pub digest: Digest,
     pub description: Description,
@@ -40,7 +41,8 @@ pub struct Plugin {
 type Handles = (Resource<Request>, Resource<Response>);
 
 impl Plugin {
-    /// Calls `describe`, unless its result is `known`.
+    /// Checks and links a component. Calls its `describe`, unless the description is already
+    /// `known`.
     pub(super) fn new(
         component: &Component,
         digest: Digest,
@@ -48,15 +50,14 @@ impl Plugin {
         known: Option<Description>,
     ) -> Result<Self> {
         let interface_version = check_versions(component)?;
+
         let export = |interface: &str, function: &str| {
             let interface =
                 component.get_export_index(None, format!("{PACKAGE}/{interface}@{VERSION}"))?;
             component.get_export_index(Some(&interface), function)
         };
-        let (reconcile, evaluate) = (
-            export("reconciler", "reconcile"),
-            export("policy", "evaluate"),
-        );
+        let reconcile = export("reconciler", "reconcile");
+        let evaluate = export("policy", "evaluate");
         let Some(describe) =
             export("metadata", "describe").filter(|_| reconcile.or(evaluate).is_some())
         else {
@@ -67,8 +68,12 @@ impl Plugin {
                  finalizing-plugin or policy-plugin of {PACKAGE}"
             );
         };
+
         let pre = link(component)?;
-        let description = known.map_or_else(|| self::describe(&pre, &ticker, describe), Ok)?;
+        let description = match known {
+            Some(description) => description,
+            None => self::describe(&pre, &ticker, describe)?,
+        };
         Ok(Self {
             digest,
             description,
@@ -81,22 +86,23 @@ impl Plugin {
         })
     }
 
+    /// Returns the names of the interfaces that the plugin exports.
     pub fn exports(&self) -> Vec<&'static str> {
         let optional = [
             ("reconciler", self.reconcile),
             ("finalizer", self.finalize),
             ("policy", self.evaluate),
         ];
-        ["metadata"]
-            .into_iter()
-            .chain(
-                optional
-                    .into_iter()
-                    .filter_map(|(name, export)| export.and(Some(name))),
-            )
-            .collect()
+        let mut names = vec!["metadata"];
+        for (name, export) in optional {
+            if export.is_some() {
+                names.push(name);
+            }
+        }
+        names
     }
 
+    /// Fails, with advice, if the plugin cannot be used as this type.
     pub fn require(&self, plugin_type: PluginType) -> Result<()> {
         match plugin_type {
             PluginType::Reconciler if self.reconcile.is_none() => {
@@ -147,10 +153,9 @@ impl Guest for Plugin {
                 .ok_or_else(|| wasmtime::format_err!("it is not a policy"))?;
             let function =
                 instance.get_typed_func::<_, (Result<(), Failure>,)>(&mut *store, evaluate)?;
-            Ok(function
-                .call(&mut *store, handles)?
-                .0
-                .map(|()| std::mem::take(&mut store.data_mut().verdict)))
+
+            let (result,) = function.call(&mut *store, handles)?;
+            Ok(result.map(|()| std::mem::take(&mut store.data_mut().verdict)))
         })
     }
 
@@ -161,25 +166,26 @@ impl Guest for Plugin {
         children: Vec<Object>,
         finalizing: bool,
     ) -> CallResult<Answer> {
+        let observed = children.len();
         call::run(
             call,
             &self.pre,
             &self.ticker,
-            children.len(),
+            observed,
             |store, instance| {
                 let state = store.data_mut();
-                (state.parent, state.children) = (Some(parent.clone()), children);
+                state.parent = Some(parent.clone());
+                state.children = children;
+
                 let handles: Handles = (Resource::new_borrow(0), Resource::new_borrow(0));
-                let (done,) = match self.finalize.filter(|_| finalizing) {
+                let done = match self.finalize.filter(|_| finalizing) {
                     Some(finalize) => {
                         let function = instance.get_typed_func::<_, (Result<Progress, Failure>,)>(
                             &mut *store,
                             finalize,
                         )?;
-                        (function
-                            .call(&mut *store, handles)?
-                            .0
-                            .map(|progress| progress == Progress::Done),)
+                        let (result,) = function.call(&mut *store, handles)?;
+                        result.map(|progress| progress == Progress::Done)
                     }
                     None => {
                         let reconcile = self
@@ -187,7 +193,8 @@ impl Guest for Plugin {
                             .ok_or_else(|| wasmtime::format_err!("it is not a reconciler"))?;
                         let function = instance
                             .get_typed_func::<_, (Result<(), Failure>,)>(&mut *store, reconcile)?;
-                        (function.call(&mut *store, handles)?.0.map(|()| false),)
+                        let (result,) = function.call(&mut *store, handles)?;
+                        result.map(|()| false)
                     }
                 };
                 Ok(done.map(|done| Answer {
@@ -199,10 +206,12 @@ impl Guest for Plugin {
     }
 }
 
-/// Returns the latest version of the package that the component uses.
+/// Returns the latest version of the WIT package that the component uses. Fails if it uses one that
+/// this host does not support.
 fn check_versions(component: &Component) -> Result<semver::Version> {
     let mut latest = semver::Version::new(VERSION.major, 0, 0);
-    let (ty, engine) = (component.component_type(), component.engine());
+    let ty = component.component_type();
+    let engine = component.engine();
     for (name, _) in ty.imports(engine).chain(ty.exports(engine)) {
         let Some(interface) = name
             .strip_prefix(PACKAGE)
@@ -234,6 +243,7 @@ fn link(component: &Component) -> Result<InstancePre<State>> {
     context::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
     reconciliation::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
     admission::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+
     for (name, import) in component.component_type().imports(engine) {
         match import.ty {
             ComponentItem::ComponentInstance(instance) if wasi::is_wasi(name) => {
@@ -245,11 +255,14 @@ fn link(component: &Component) -> Result<InstancePre<State>> {
             ),
         }
     }
+
     linker
         .instantiate_pre(component)
         .map_err(|error| anyhow!("it does not fit {PACKAGE}@{VERSION}: {error:#}"))
 }
 
+/// Calls the plugin's `describe` with an empty grant, a fixed time and a fixed seed, so that the
+/// result depends only on the module.
 fn describe(
     pre: &InstancePre<State>,
     ticker: &Ticker,
@@ -261,20 +274,21 @@ fn describe(
         OwnNamespaces::default(),
         "",
     );
-    let (limits, now) = (Limits::default(), jiff::Timestamp::UNIX_EPOCH);
     let call = Call {
         config: "{}".into(),
-        limits,
-        now,
+        limits: Limits::default(),
+        now: jiff::Timestamp::UNIX_EPOCH,
         seed: Some(0),
         reads,
     };
+
     let ran = call::run(call, pre, ticker, 0, |store, instance| {
         let (json,) = instance
             .get_typed_func::<(), (String,)>(&mut *store, function)?
             .call(store, ())?;
         Ok(Ok(json))
     });
+
     let json = ran.result.map_err(|problem| {
         anyhow!(
             "its describe failed: {}",

@@ -1,6 +1,7 @@
 //! The `reconciliation` interface: the request that a reconciler reads and the answer it fills in.
 //!
-//! A handle's number is an index into the observed or the answered children, so nothing is freed.
+//! A handle's number is an index into the observed or the answered children, so dropping a handle
+//! frees nothing.
 
 use std::time::Duration;
 
@@ -20,7 +21,7 @@ use crate::{
     call::State,
 };
 
-/// No more than this many from one call could pass the rate limit anyway.
+/// The most events that are kept from one call. More would not get through the rate limit anyway.
 const MOST_EVENTS: usize = 32;
 
 impl State {
@@ -37,15 +38,13 @@ impl State {
 
     fn add(&mut self, size: usize, body: Body) -> Result<Resource<Child>> {
         self.meter.count_document(size)?;
-        let (index, most) = (
-            self.answer.children.len() as u32,
-            self.meter.limits.children,
-        );
+        let index = self.answer.children.len() as u32;
+        let most = self.meter.limits.children;
         if index >= most {
-            Err(Problem::invalid_output(format!(
-                "the answer has more than {most} children (limits.children)"
-            )))?;
+            let message = format!("the answer has more than {most} children (limits.children)");
+            return Err(Problem::invalid_output(message).into());
         }
+
         self.answer.children.push(AnsweredChild {
             body,
             options: Options::default(),
@@ -108,37 +107,42 @@ impl wit::HostRequest for State {
 
 impl wit::HostChild for State {
     fn recreate(&mut self, child: Resource<Child>) -> Result<()> {
-        self.options(&child).map(|options| options.recreate = true)
+        self.options(&child)?.recreate = true;
+        Ok(())
     }
 
     fn create_only(&mut self, child: Resource<Child>) -> Result<()> {
-        self.options(&child)
-            .map(|options| options.create_only = true)
+        self.options(&child)?.create_only = true;
+        Ok(())
     }
 
     fn after(&mut self, child: Resource<Child>, other: Resource<Child>) -> Result<()> {
         self.meter.count_output(size_of::<usize>())?;
-        self.options(&child)
-            .map(|options| options.after.push(other.rep() as usize))
+        self.options(&child)?.after.push(other.rep() as usize);
+        Ok(())
     }
 
     fn update_after(&mut self, child: Resource<Child>, other: Resource<Child>) -> Result<()> {
         self.meter.count_output(size_of::<usize>())?;
-        self.options(&child)
-            .map(|options| options.update_after.push(other.rep() as usize))
+        self.options(&child)?
+            .update_after
+            .push(other.rep() as usize);
+        Ok(())
     }
 
     fn retain(&mut self, child: Resource<Child>) -> Result<()> {
-        self.options(&child).map(|options| options.retain = true)
+        self.options(&child)?.retain = true;
+        Ok(())
     }
 
     fn once(&mut self, child: Resource<Child>) -> Result<()> {
-        self.options(&child).map(|options| options.once = true)
+        self.options(&child)?.once = true;
+        Ok(())
     }
 
     fn set_ready(&mut self, child: Resource<Child>, ready: bool) -> Result<()> {
-        self.options(&child)
-            .map(|options| options.ready = Some(ready))
+        self.options(&child)?.ready = Some(ready);
+        Ok(())
     }
 
     fn drop(&mut self, _: Resource<Child>) -> Result<()> {
@@ -242,11 +246,8 @@ impl wit::HostResponse for State {
 
     fn requeue_after(&mut self, _: Resource<Response>, milliseconds: u64) -> Result<()> {
         let delay = Duration::from_millis(milliseconds);
-        self.answer.requeue_after = Some(
-            self.answer
-                .requeue_after
-                .map_or(delay, |earlier| earlier.min(delay)),
-        );
+        let earlier = self.answer.requeue_after.unwrap_or(delay);
+        self.answer.requeue_after = Some(earlier.min(delay));
         Ok(())
     }
 

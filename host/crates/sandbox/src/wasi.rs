@@ -1,8 +1,8 @@
-//! WASI 0.2 that links whole and does nothing.
+//! A stub of WASI 0.2: every import links, but none reaches outside the sandbox.
 //!
 //! Stock toolchains import files, sockets and HTTP whether or not a plugin uses them. Rather than
-//! configure a real implementation to refuse, the host has none: every function that a component
-//! imports is answered from its type alone, with a refusal or with nothing. Only output, the clocks
+//! configure a real implementation to refuse, the host has none. Each imported function returns an
+//! error or an empty value, which is derived from its result type alone. Only output, the clocks
 //! and randomness have code behind them.
 
 use wasmtime::{
@@ -24,7 +24,8 @@ const PACKAGES: [&str; 7] = [
     "random",
     "sockets",
 ];
-/// The case that is chosen from an error type that has it.
+/// The error cases that a stub prefers. If an enum or a variant has none of them, its first case is
+/// used.
 const REFUSALS: [&str; 4] = ["access-denied", "HTTP-request-denied", "closed", "access"];
 const MOST_RANDOM_BYTES: u64 = 1 << 16;
 
@@ -40,6 +41,7 @@ pub fn is_wasi(import: &str) -> bool {
     parts.is_some_and(|(package, rest)| PACKAGES.contains(&package) && rest.contains("@0.2."))
 }
 
+/// Defines a stub for every resource and function of one imported WASI interface.
 pub fn define(
     linker: &mut Linker<State>,
     engine: &Engine,
@@ -54,14 +56,19 @@ pub fn define(
                 definitions.resource(name, ResourceType::host::<Inert>(), |_, _| Ok(()))?
             }
             ComponentItem::ComponentFunc(_) => {
-                let (interface, function) = (interface.to_owned(), name.to_owned());
+                let interface = interface.to_owned();
+                let function = name.to_owned();
                 definitions.func_new(name, move |mut store, ty, params, results| {
-                    let special = answer(store.data_mut(), &interface, &function, params)?;
-                    params
-                        .iter()
-                        .try_for_each(|param| release(&mut store, param))?;
+                    let implemented =
+                        call_implemented(store.data_mut(), &interface, &function, params)?;
+                    for param in params {
+                        release(&mut store, param)?;
+                    }
                     if let Some((result, ty)) = results.first_mut().zip(ty.results().next()) {
-                        *result = special.map_or_else(|| nothing(&mut store, &ty), Ok)?;
+                        *result = match implemented {
+                            Some(value) => value,
+                            None => stub_value(&mut store, &ty)?,
+                        };
                     }
                     Ok(())
                 })?;
@@ -72,8 +79,8 @@ pub fn define(
     Ok(())
 }
 
-/// The result of a function that does something.
-fn answer(
+/// Runs one of the few functions that have an implementation. Returns `None` for any other.
+fn call_implemented(
     state: &mut State,
     interface: &str,
     function: &str,
@@ -87,6 +94,7 @@ fn answer(
             ("nanoseconds".into(), Val::U32(nanoseconds)),
         ])
     };
+
     let now = state.call.now.as_duration().unsigned_abs();
     let method = function
         .strip_prefix("[method]output-stream.")
@@ -105,7 +113,7 @@ fn answer(
             }));
             ok(None)
         }
-        // Every wait is over at once.
+        // Every pollable is ready at once, so a plugin can never sleep.
         ("poll", "poll", [Val::List(pollables)]) => {
             Val::List((0..pollables.len() as u32).map(Val::U32).collect())
         }
@@ -150,9 +158,12 @@ fn release(store: &mut Store<'_>, param: &Val) -> Result<()> {
     }
 }
 
-/// The emptiest value of a type; for a result, a refusal.
-fn nothing(store: &mut Store<'_>, ty: &Type) -> Result<Val> {
-    let mut payload = |ty: Option<Type>| ty.map(|ty| nothing(store, &ty).map(Box::new)).transpose();
+/// Returns the zero or empty value of a type. For a `result`, that is an error.
+fn stub_value(store: &mut Store<'_>, ty: &Type) -> Result<Val> {
+    let mut payload = |ty: Option<Type>| {
+        ty.map(|ty| stub_value(store, &ty).map(Box::new))
+            .transpose()
+    };
     Ok(match ty {
         Type::Bool => Val::Bool(false),
         Type::U8 => Val::U8(0),
@@ -182,13 +193,13 @@ fn nothing(store: &mut Store<'_>, ty: &Type) -> Result<Val> {
         Type::Tuple(tuple) => Val::Tuple(
             tuple
                 .types()
-                .map(|ty| nothing(store, &ty))
+                .map(|ty| stub_value(store, &ty))
                 .collect::<Result<_>>()?,
         ),
         Type::Record(record) => {
             let fields = record
                 .fields()
-                .map(|field| Ok((field.name.to_owned(), nothing(store, &field.ty)?)));
+                .map(|field| Ok((field.name.to_owned(), stub_value(store, &field.ty)?)));
             Val::Record(fields.collect::<Result<_>>()?)
         }
         Type::Own(_) => Val::Resource(Resource::<Inert>::new_own(0).try_into_resource_any(store)?),
