@@ -12,7 +12,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
     // Return freed pages to the OS at once. Otherwise the memory that a large list took at its
-// peak would stay resident.
+    // peak would stay resident.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     cli::main()
 }

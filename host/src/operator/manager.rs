@@ -138,15 +138,20 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
         () = election.run(report_lease) => Err(anyhow!("the election has ended unasked")),
         ended = tasks.wait_for(Task::Controllers, &stop) => ended,
     };
-    election.resign().await;
+    // After a failure, writes may still be under way, so the lease is left to expire.
     result?;
+    election.resign().await;
 
     if serves_webhook {
-        tokio::time::sleep(DRAIN).await;
-        drained.cancel();
-        tokio::time::timeout(LAST_REQUESTS, tasks.wait_for(Task::Webhook, &drained))
-            .await
-            .ok();
+        let drain = async {
+            tokio::time::sleep(DRAIN).await;
+            drained.cancel();
+            tokio::time::sleep(LAST_REQUESTS).await;
+        };
+        tokio::select! {
+            ended = tasks.wait_for(Task::Webhook, &drained) => ended?,
+            () = drain => {}
+        }
     }
     tracing::info!("stopped");
     Ok(())

@@ -173,7 +173,11 @@ impl Client {
         use futures::StreamExt;
         RUNTIME.block_on(
             futures::stream::iter(objects).for_each_concurrent(32, async |object| {
-                drop(self.apply_soon(object).await.unwrap())
+                // The pool opens more connections than it uses, and the API server closes an
+                // unused one after 32 s. If that meets a request, the apply is safe to repeat.
+                if self.apply_soon(object.clone()).await.is_err() {
+                    self.apply_soon(object).await.unwrap();
+                }
             }),
         );
     }

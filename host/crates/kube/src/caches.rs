@@ -40,8 +40,11 @@ impl Caches {
         listener: impl Fn(CacheRole) -> Listener,
     ) -> Self {
         let reuse_or_start =
-            |role: CacheRole, scope: Scope, old: &mut dyn Iterator<Item = &Arc<Cache>>| {
-                let kept = old.filter(|cache| cache.scope == scope).last().cloned();
+            |role: CacheRole, scope: Scope, candidates: &mut dyn Iterator<Item = &Arc<Cache>>| {
+                let kept = candidates
+                    .filter(|cache| cache.scope == scope)
+                    .last()
+                    .cloned();
                 match kept {
                     Some(cache) => {
                         cache.hurry();

@@ -16,6 +16,7 @@ use oarlock_core::model::{ObjectRef, Problem};
 use wasmtime::component::{ComponentType, Lift};
 
 pub const PACKAGE: &str = "oarlock:plugin";
+/// Must equal the package's version in `wit/`. CONTRIBUTING.md says how to raise it.
 pub const VERSION: semver::Version = semver::Version::new(1, 1, 0);
 
 /// The result of `finalize`. It is declared here because no bindings are generated for exports.

@@ -52,10 +52,14 @@ pub struct Leadership {
     user: Option<String>,
     rehearsal: Option<Rehearsal>,
     last_resync: Instant,
-    /// The generation of the spec under which the parents outside its namespaces were released.
-    released_for: Option<i64>,
-    action_failure: Option<Problem>,
     _workers: AbortOnDropHandle<()>,
+}
+
+/// How the writes among one step's actions went.
+#[derive(Default)]
+struct Written {
+    has_released_parents: bool,
+    failure: Option<Problem>,
 }
 
 impl Leadership {
@@ -81,8 +85,6 @@ impl Leadership {
             user: None,
             rehearsal: None,
             last_resync: Instant::now(),
-            released_for: None,
-            action_failure: None,
         }
     }
 
@@ -94,27 +96,41 @@ impl Leadership {
     /// reconciler.
     pub async fn step(&mut self, input: &StepInput<'_>) -> Result<Step, Problem> {
         let config = Arc::new(self.serving_config(input).await?);
-        let wanted = self.wanted_revision(input).await;
-        loop {
-            let parents = self.reconciler.parent_states().all_progress();
-            let step = controller::decide(&Facts {
-                parents: parents.as_deref(),
-                ..self.facts(input, &config, wanted.clone())
-            });
-
-            let released_before = self.released_for;
-            let had_failure = self.action_failure.take().is_some();
-            for action in &step.actions {
-                self.take_action(action, input, &config).await;
-            }
-
-            // If an action has changed a fact, decide again. Otherwise the status could say that
-            // all is well when an action has just failed.
-            if self.released_for == released_before && self.action_failure.is_some() == had_failure
-            {
-                return Ok(step);
+        // How the parents are served does not depend on the wanted revision. Checking that may take
+        // a request, for which a rollback or a new policy must not wait.
+        let early = self.facts(input, &config, WantedRevision::default());
+        for action in &controller::decide(&early).actions {
+            if matches!(action, Action::Serve { .. }) {
+                self.act_in_memory(action, &config);
             }
         }
+
+        let wanted = self.wanted_revision(input).await;
+        let mut step = self.decide(input, &config, &wanted, Written::default());
+        if let Some(written) = self.write(&step.actions, input, &config).await {
+            // Decide again, so that the status says how the writes went. They are not repeated.
+            step = self.decide(input, &config, &wanted, written);
+        }
+        for action in &step.actions {
+            self.act_in_memory(action, &config);
+        }
+        Ok(step)
+    }
+
+    fn decide(
+        &self,
+        input: &StepInput<'_>,
+        config: &ServingConfig,
+        wanted: &WantedRevision,
+        written: Written,
+    ) -> Step {
+        let parents = self.reconciler.parent_states().all_progress();
+        controller::decide(&Facts {
+            parents: parents.as_deref(),
+            has_released_parents: written.has_released_parents,
+            action_failure: written.failure,
+            ..self.facts(input, config, wanted.clone())
+        })
     }
 
     /// Looks up the parent kind and starts the caches, unless those of the last step still fit.
@@ -215,7 +231,8 @@ impl Leadership {
         wanted
     }
 
-    /// Gathers every fact except the parents' progress, which the caller adds.
+    /// Gathers every fact except the parents' progress and the results of writes, which
+    /// [`Self::decide`] adds.
     fn facts<'a>(
         &self,
         input: &StepInput<'a>,
@@ -248,9 +265,8 @@ impl Leadership {
             is_leading: self.host.fence.is_open(),
             retired: config.grant.retired.iter().map(with_use).collect(),
             parents_need_finalizer: self.reconciler.needs_controller_finalizer(),
-            has_released_parents: self.released_for.is_some()
-                && self.released_for == input.object.generation,
-            action_failure: self.action_failure.clone(),
+            has_released_parents: false,
+            action_failure: None,
             parents: None,
             rehearsed: self
                 .rehearsal
@@ -261,12 +277,31 @@ impl Leadership {
         }
     }
 
-    async fn take_action(
-        &mut self,
-        action: &Action,
+    /// Takes the actions that write to the cluster. Returns `None` if there are none.
+    async fn write(
+        &self,
+        actions: &[Action],
         input: &StepInput<'_>,
-        config: &Arc<ServingConfig>,
-    ) {
+        config: &ServingConfig,
+    ) -> Option<Written> {
+        let mut written = None;
+        for action in actions {
+            let result = match action {
+                Action::ReleaseParents { kept } => self.release_parents(input, config, kept).await,
+                Action::AddFinalizer => self.add_finalizer(input.object).await,
+                _ => continue,
+            };
+            let written = written.get_or_insert_with(Written::default);
+            match result {
+                Ok(()) if matches!(action, Action::AddFinalizer) => {}
+                Ok(()) => written.has_released_parents = true,
+                Err(failure) => written.failure = Some(failure),
+            }
+        }
+        written
+    }
+
+    fn act_in_memory(&mut self, action: &Action, config: &Arc<ServingConfig>) {
         match action {
             Action::Serve { percent, is_open } => {
                 debug_assert_eq!(*percent, config.percent);
@@ -283,19 +318,15 @@ impl Leadership {
                 self.rehearsal = config.candidate.clone().map(start);
             }
             Action::EndRehearsal => self.rehearsal = None,
-            Action::ReleaseParents { kept } => {
-                self.action_failure = self.release_parents(input, config, kept).await.err()
-            }
-            Action::AddFinalizer => {
-                self.action_failure = self.add_finalizer(input.object).await.err()
-            }
+            // `write` takes these.
+            Action::ReleaseParents { .. } | Action::AddFinalizer => {}
             // The controller's task keeps the timers.
             Action::Retry | Action::WatchClock => {}
         }
     }
 
     async fn release_parents(
-        &mut self,
+        &self,
         input: &StepInput<'_>,
         config: &ServingConfig,
         kept: &Namespaces,
@@ -306,7 +337,6 @@ impl Leadership {
             let released = sweep::sweep(&input.api, input.controller, kept).await;
             released.map_err(|error| sweep::cannot_release(input.controller, &error))?;
         }
-        self.released_for = input.object.generation;
         Ok(())
     }
 
@@ -339,7 +369,6 @@ impl Leadership {
         self.reconciler.close();
         self.parent_kind = None;
         self.rehearsal = None;
-        self.released_for = None;
     }
 
     /// Pauses the reconciler, and gives the running reconciles [`GRACE`] to finish.
