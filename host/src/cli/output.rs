@@ -103,7 +103,11 @@ impl Output {
                     json!({"apiVersion": "v1", "kind": "List", "items": objects})
                 )
             }
-            _ => say!("{}", documents_to_yaml(objects).trim_end_matches('\n')),
+            _ => {
+                // Any further line breaks at the end belong to the last value.
+                let yaml = documents_to_yaml(objects);
+                say!("{}", yaml.strip_suffix('\n').unwrap_or(&yaml))
+            }
         }
     }
 

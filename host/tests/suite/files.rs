@@ -192,6 +192,30 @@ fn yaml_means_what_it_means_to_kubectl_and_what_render_prints_reads_back_unchang
 }
 
 #[test]
+fn every_short_string_of_awkward_characters_reads_back_unchanged_in_kubectl() {
+    let mut strings = vec![String::new()];
+    let mut longest = strings.clone();
+    for _ in 0..4 {
+        longest = longest
+            .iter()
+            .flat_map(|start| " \t\n\u{202e}#:-.01en".chars().map(move |c| format!("{start}{c}")))
+            .collect();
+        strings.extend(longest.clone());
+    }
+    let as_keys: serde_json::Map<_, _> = strings.iter().map(|it| (it.clone(), json!(it))).collect();
+    let spec = json!({"items": strings, "keys": as_keys, "last": "blank lines\n\n\n"});
+
+    let world = World::bare();
+    world.define(crd("Puppet", "Namespaced", true));
+    let yaml = oarlock_manifests::files::to_yaml(&object("Puppet", "shop/p", json!({"spec": spec})));
+    let file = world.scratch.write("out.yaml", yaml);
+    let arguments = ["create", "--dry-run=client", "--validate=false", "-o", "json", "-f", &file];
+    let read = world.kubectl(&arguments).json()["spec"].take();
+    let difference = json_patch::diff(&spec, &read);
+    assert!(difference.is_empty(), "{difference:#}");
+}
+
+#[test]
 fn check_announces_all_that_it_does_not_judge() {
     let scratch = Scratch::default();
     let privileged = object(

@@ -6,11 +6,15 @@
 pub fn printable(text: &str) -> String {
     let replace = |c: char| match c {
         '\n' | '\t' | '\r' => ' ',
-        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
-        c if c.is_control() => char::REPLACEMENT_CHARACTER,
+        c if c.is_control() || is_bidi_control(c) => char::REPLACEMENT_CHARACTER,
         c => c,
     };
     text.trim_end().chars().map(replace).collect()
+}
+
+/// Whether the character changes the direction in which the text after it is shown.
+pub fn is_bidi_control(character: char) -> bool {
+    matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Makes the text [`printable`], and cuts it to at most `limit` bytes. Cut text ends in `…`.
