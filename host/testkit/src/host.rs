@@ -50,21 +50,35 @@ impl Host {
             .sum()
     }
 
-    /// The number of reconciles that the host has run.
-    pub fn passes(&self) -> f64 {
+    /// The number of reconciles that the host has finished.
+    pub fn reconciles(&self) -> f64 {
         self.metric("oarlock_reconciles_total", "")
     }
 
-    /// Waits until the host has run at least this many reconciles and has been idle for 500 ms.
+    /// Whether a reconcile is running, or waiting for a worker.
+    fn is_busy(&self) -> bool {
+        let finished = self.reconciles();
+        let begun = self.metric("oarlock_queue_wait_seconds_count", "");
+        begun > finished || self.metric("oarlock_queue_depth", "") > 0.0
+    }
+
+    /// Waits until the host has finished at least this many reconciles, and has then had none
+    /// running or waiting for 500 ms.
+    ///
+    /// That does not show that an event has reached the host. Before asserting that something did
+    /// not happen, give a count that includes the reconcile that would have done it.
     #[track_caller]
     pub fn settle(&self, reconciles: usize) {
-        let mut last = (-1.0, Instant::now());
+        let mut last_work = -1.0;
+        let mut idle_since = Instant::now();
         eventually("the host has come to rest", || {
-            let work = self.passes() + self.metric("oarlock_api_requests_total", "controller=");
-            if work != last.0 || self.metric("oarlock_queue_depth", "") > 0.0 {
-                last = (work, Instant::now());
+            let finished = self.reconciles();
+            let work = finished + self.metric("oarlock_api_requests_total", "controller=");
+            if work != last_work || self.is_busy() {
+                last_work = work;
+                idle_since = Instant::now();
             }
-            self.passes() >= reconciles as f64 && last.1.elapsed() > Duration::from_millis(500)
+            finished >= reconciles as f64 && idle_since.elapsed() > Duration::from_millis(500)
         });
     }
 }

@@ -27,6 +27,7 @@ pub enum Fault {
     Refuse(u16),
 }
 
+type Chunks = BoxStream<'static, Result<Bytes>>;
 type Body = StreamBody<BoxStream<'static, Result<Frame<Bytes>>>>;
 
 #[derive(Default)]
@@ -109,14 +110,14 @@ impl Proxy {
         self.shared.write_faults.lock().host_pid = Some(process);
     }
 
-    /// Counts the faults injected so far. Each hold of watch events counts as one.
+    /// Counts the faults injected so far. Each time that a watch event is held back counts as one.
     pub fn struck(&self) -> usize {
         self.shared.write_faults.lock().struck
     }
 
     /// Holds back the watch events of one resource, such as `secrets`, until called with `None`.
     pub fn hold(&self, resource: Option<&str>) {
-        self.shared.write_faults.lock().struck += usize::from(resource.is_some());
+        
         self.shared
             .network
             .send_modify(|network| network.held = resource.map(Into::into));
@@ -241,46 +242,50 @@ impl Shared {
     }
 
     /// Wraps the body of a watch so that holds, cuts and expiries apply to it.
-    fn with_watch_faults(
-        &self,
-        chunks: BoxStream<'static, Result<Bytes>>,
-        path: String,
-    ) -> BoxStream<'static, Result<Bytes>> {
-        let network = self.network.subscribe();
+    fn with_watch_faults(self: Arc<Self>, chunks: Chunks, path: String) -> Chunks {
         let expiries_at_start = self.network.borrow().expiries;
-        let next = |state: Option<(
-            BoxStream<'static, Result<Bytes>>,
-            watch::Receiver<Network>,
-            String,
-        )>,
-                    expiries_at_start: usize| async move {
-            let (mut chunks, mut network, path) = state?;
-            let chunk = tokio::select! {
-                chunk = chunks.next() => chunk?,
-                _ = network.wait_for(|network| network.expiries > expiries_at_start) => Ok(Bytes::new()),
-            };
-            let is_clear = |network: &Network| {
-                !network.is_cut
-                    && network
-                        .held
-                        .as_ref()
-                        .is_none_or(|held| !path.ends_with(held))
-            };
-            let has_expired = network
-                .wait_for(|network| network.expiries > expiries_at_start || is_clear(network))
-                .await
-                .ok()?
-                .expiries
-                > expiries_at_start;
-            Some(if has_expired {
-                (Ok(format!("{EXPIRED}\n").into()), None)
-            } else {
-                (chunk, Some((chunks, network, path)))
-            })
+        let watch = Watch {
+            shared: self,
+            chunks,
+            path,
+            expiries_at_start,
         };
-        futures::stream::unfold(Some((chunks, network, path)), move |state| {
-            next(state, expiries_at_start)
-        })
-        .boxed()
+        futures::stream::unfold(Some(watch), |watch| async { watch?.next().await }).boxed()
+    }
+}
+
+/// One open watch.
+struct Watch {
+    shared: Arc<Shared>,
+    chunks: Chunks,
+    path: String,
+    expiries_at_start: usize,
+}
+
+impl Watch {
+    /// Returns the next chunk for the host, with the watch if that goes on afterwards.
+    async fn next(mut self) -> Option<(Result<Bytes>, Option<Self>)> {
+        let mut network = self.shared.network.subscribe();
+        let has_expired = |network: &Network| network.expiries > self.expiries_at_start;
+        let is_held = |network: &Network| {
+            let held = network.held.as_ref();
+            held.is_some_and(|resource| self.path.ends_with(resource))
+        };
+
+        let chunk = tokio::select! {
+            chunk = self.chunks.next() => Some(chunk?),
+            _ = network.wait_for(has_expired) => None,
+        };
+        if chunk.is_some() && is_held(&network.borrow()) {
+            self.shared.write_faults.lock().struck += 1;
+        }
+        let may_go_on = |network: &Network| {
+            has_expired(network) || !(network.is_cut || is_held(network))
+        };
+        let is_dropped = has_expired(&*network.wait_for(may_go_on).await.ok()?);
+        match chunk {
+            Some(chunk) if !is_dropped => Some((chunk, Some(self))),
+            _ => Some((Ok(format!("{EXPIRED}\n").into()), None)),
+        }
     }
 }

@@ -68,7 +68,7 @@ fn each_limit_ends_in_its_own_reason_and_the_host_stays_as_it_was() {
     );
     world.plays("p", json!({"mischief": "log", "amount": 5000}));
 
-    host.settle(0);
+    world.reconcile_all(&host, "Puppet");
     let log = host.process.log();
     assert!(
         log.contains("flood 199")
@@ -263,6 +263,6 @@ fn a_plugin_whose_children_are_its_own_kind_cannot_multiply_without_bound() {
         "InvalidOutput",
         "limits.children",
     );
-    host.settle(0);
+    world.reconcile_all(&host, "Puppet");
     assert_eq!(world.list("Puppet", "shop").len(), 31);
 }

@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::support::{
-    oracle::{Ordeal, Record},
+    oracle::{HostUnderFaults, Record},
     *,
 };
 
@@ -45,11 +45,11 @@ fn environment(more: Value) -> Value {
 /// Creates, updates and deletes the environment, and returns a record of each phase. During each
 /// phase `meanwhile` runs on another thread, and must return once its flag is set.
 fn run_lifecycle(
-    ordeal: &mut Ordeal<'_>,
+    faulty: &mut HostUnderFaults<'_>,
     fault: Option<(Fault, usize)>,
     meanwhile: impl Fn(&Proxy, &AtomicBool) + Sync,
 ) -> Vec<Record> {
-    let world = ordeal.world;
+    let world = faulty.world;
     let specs = [
         Some(json!({})),
         Some(json!({"image": "shop:2", "team": "payments"})),
@@ -58,7 +58,7 @@ fn run_lifecycle(
     let run_phase = |spec: Option<Value>| {
         let audit = world.audit();
         let is_over = AtomicBool::new(false);
-        let proxy = ordeal.proxy.clone();
+        let proxy = faulty.proxy.clone();
         proxy.strike(fault);
         match &spec {
             Some(spec) => drop(world.apply(environment(spec.clone()))),
@@ -74,14 +74,48 @@ fn run_lifecycle(
                 }
             };
             let waited = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                ordeal.wait("TestEnvironment", PARENT, is_done)
+                faulty.wait("TestEnvironment", PARENT, is_done)
             }));
             is_over.store(true, Ordering::Relaxed);
             waited.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         });
-        ordeal.record(&audit, &KINDS)
+        faulty.record(&audit, &KINDS)
     };
     specs.into_iter().map(run_phase).collect()
+}
+
+/// Runs the lifecycle without faults, and checks that it does the work. Otherwise a host that did
+/// nothing in every run would pass.
+fn run_undisturbed(faulty: &mut HostUnderFaults<'_>) -> Vec<Record> {
+    let records = run_lifecycle(faulty, None, |_, _| {});
+    let [created, updated, deleted] = &records[..] else {
+        panic!("there are three phases");
+    };
+    assert_eq!(
+        created.created(),
+        [
+            "deployments env-shop-pr/app",
+            "namespaces env-shop-pr",
+            "persistentvolumeclaims env-shop-pr/data",
+            "rolebindings env-shop-pr/team",
+            "secrets env-shop-pr/database",
+            "services env-shop-pr/app",
+            "services env-shop-pr/database",
+            "statefulsets env-shop-pr/database",
+            "volumesnapshotcontents env-shop-pr",
+            "volumesnapshots env-shop-pr/seed",
+        ]
+    );
+    for (record, image, team) in [(created, "shop:1", "checkout"), (updated, "shop:2", "payments")] {
+        let application = record.object("Deployment env-shop-pr/app");
+        assert_eq!(container(application)["image"], image);
+        let binding = record.object("RoleBinding env-shop-pr/team");
+        assert_eq!(binding["subjects"][0]["name"], team);
+    }
+    assert_eq!(updated.created(), NONE);
+    assert_eq!(deleted.created(), ["jobs env-shop-pr/clean-up-1"]);
+    assert!(deleted.is_empty(), "something is left: {deleted:?}");
+    records
 }
 
 fn assert_same(disturbed: &[Record], undisturbed: &[Record], what: &str) {
@@ -96,18 +130,20 @@ fn assert_same(disturbed: &[Record], undisturbed: &[Record], what: &str) {
 
 fn survives(faults: &[(Fault, usize)]) {
     let (world, _kubelet) = stage();
-    let mut ordeal = Ordeal::new(&world);
-    let undisturbed = run_lifecycle(&mut ordeal, None, |_, _| {});
+    let mut faulty = HostUnderFaults::new(&world);
+    let undisturbed = run_undisturbed(&mut faulty);
     for (fault, nth) in faults {
-        let before = ordeal.proxy.struck();
+        let before = faulty.proxy.struck();
         assert_same(
-            &run_lifecycle(&mut ordeal, Some((*fault, *nth)), |_, _| {}),
+            &run_lifecycle(&mut faulty, Some((*fault, *nth)), |_, _| {}),
             &undisturbed,
             &format!("{fault:?} at every {nth}"),
         );
-        let struck = ordeal.proxy.struck() - before;
+        let struck = faulty.proxy.struck() - before;
         println!("faults: {struck} of {fault:?} at every {nth}");
-        assert!(struck >= 25 / nth);
+        // Each phase counts its writes from zero, and makes at least those of the undisturbed run.
+        let least: usize = undisturbed.iter().map(|phase| phase.changes() / nth).sum();
+        assert!(struck >= least.max(25 / nth), "only {struck} of {fault:?}");
     }
 }
 
@@ -128,8 +164,8 @@ fn lost_replies_and_refused_writes_change_nothing() {
 #[test]
 fn lagging_watches_and_relists_change_nothing() {
     let (world, _kubelet) = stage();
-    let mut ordeal = Ordeal::new(&world);
-    let undisturbed = run_lifecycle(&mut ordeal, None, |_, _| {});
+    let mut faulty = HostUnderFaults::new(&world);
+    let undisturbed = run_undisturbed(&mut faulty);
     for (what, relists) in [
         ("a lagging watch", false),
         ("a relist that drops events", true),
@@ -157,11 +193,11 @@ fn lagging_watches_and_relists_change_nothing() {
                 }
             }
         };
-        let before = ordeal.proxy.struck();
-        assert_same(&run_lifecycle(&mut ordeal, None, lag), &undisturbed, what);
-        let struck = ordeal.proxy.struck() - before;
+        let before = faulty.proxy.struck();
+        assert_same(&run_lifecycle(&mut faulty, None, lag), &undisturbed, what);
+        let struck = faulty.proxy.struck() - before;
         println!("faults: {struck} for {what}");
-        assert!(struck > 0, "{what} never happened");
+        assert!(struck > 0, "{what} delayed no event");
     }
 }
 
@@ -173,7 +209,7 @@ fn an_environment_comes_up_in_order_expires_and_retries_its_clean_up() {
     kubelet.judge(|_| Fate::Pending);
     world.apply(environment(json!({})));
     world.unready("TestEnvironment", PARENT, "Progressing", "StatefulSet");
-    host.settle(1);
+    world.reconcile_all(&host, "TestEnvironment");
     assert!(!world.has("Deployment", &inside("app")));
     assert_eq!(
         world.get("PersistentVolumeClaim", &inside("data"))["spec"]["dataSource"]["name"],

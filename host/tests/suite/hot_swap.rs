@@ -383,7 +383,7 @@ fn a_corrupt_compile_cache_is_rebuilt_and_a_lost_module_leaves_its_parents_untou
     let audit = world.audit();
     let host = start();
     world.unready(CONTROLLER.0, CONTROLLER.1, "SourceFailed", "puppet.wasm");
-    host.settle(0);
+    world.reconcile_all(&host, "Puppet");
     assert_eq!(brief(&audit.writes()), NONE);
 }
 

@@ -34,7 +34,7 @@ fn children_wait_their_turn_and_roll_one_at_a_time_and_pruning_waits_for_them() 
     let old = uid(&world.get("Pod", "shop/one"));
     world.script("p", script("v2", "second"));
     eventually("the first Pod is new", || image("shop/one") == "v2");
-    host.settle(0);
+    world.reconcile_all(&host, "Puppet");
     assert!(
         uid(&world.get("Pod", "shop/one")) != old
             && image("shop/two") == "v1"
@@ -116,9 +116,9 @@ fn a_plugin_labels_requeues_reports_on_and_deletes_its_parent() {
             && condition(&parent, "Backup").is_null()
             && parent["metadata"]["labels"]["tier"] == "gold"
     );
-    let passes = host.passes();
+    let reconciles = host.reconciles();
     eventually("it has been asked again and again", || {
-        host.passes() >= passes + 5.0
+        host.reconciles() >= reconciles + 5.0
     });
 
     let parent = world.fails(
@@ -151,13 +151,6 @@ fn a_read_wakes_exactly_the_parents_that_made_it() {
     for index in 0..10 {
         world.plays(&format!("bystander-{index}"), json!({}));
     }
-    let passes_for = |change: &dyn Fn()| {
-        host.settle(0);
-        let before = host.passes();
-        change();
-        host.settle(0);
-        host.passes() - before
-    };
     let sees = |name: &str, found: Value| {
         _ = world.wait("Puppet", name, |it| it["status"]["found"] == json!([found]))
     };
@@ -169,13 +162,22 @@ fn a_read_wakes_exactly_the_parents_that_made_it() {
         ))
     };
 
-    assert_eq!(passes_for(&|| put("shop/other", json!({}))), 0.0);
+    // Both ConfigMaps reach the host through one watch. So when it has acted on the second, it has
+    // seen the first, which nobody reads.
+    host.settle(0);
+    let before = host.reconciles();
+    put("shop/other", json!({}));
+    put("shop/wanted", json!({}));
+    sees("shop/getter", json!([{"key": "shop/wanted"}]));
+    host.settle(0);
     // One reconcile follows the change to the object that was read, and one follows the resulting
     // status write.
-    assert!(passes_for(&|| put("shop/wanted", json!({}))) <= 2.0);
-    sees("shop/getter", json!([{"key": "shop/wanted"}]));
-    assert!(passes_for(&|| put("shop/other", json!({"tier": "web"}))) <= 2.0);
+    assert_eq!(host.reconciles() - before, 2.0);
+
+    put("shop/other", json!({"tier": "web"}));
     sees("shop/selector", json!([{"key": "shop/other"}]));
+    host.settle(0);
+    assert_eq!(host.reconciles() - before, 4.0);
     put("shop/other", json!({}));
     sees("shop/selector", json!([]));
 }
@@ -194,17 +196,29 @@ fn nothing_is_written_for_a_paused_parent_or_a_suspended_controller_and_the_resy
             json!({"metadata": {"annotations": {"oarlock.dev/paused": value}}}),
         )
     };
-    let suspend = |value: Value| world.controller(json!({"suspend": !value.is_null()}));
-    for (hold, value) in [(&pause as &dyn Fn(Value), "two"), (&suspend, "three")] {
-        hold("true".into());
-        host.settle(0);
-        let audit = world.audit();
-        world.script("p", script(value));
-        host.settle(0);
-        assert_eq!(brief(&audit.writes()), NONE);
-        hold(Value::Null);
-        world.holds("shop/a", value);
-    }
+    pause("true".into());
+    world.reconcile_all(&host, "Puppet");
+    let audit = world.audit();
+    world.script("p", script("two"));
+    world.reconcile_all(&host, "Puppet");
+    assert_eq!(brief(&audit.writes()), NONE);
+    pause(Value::Null);
+    world.holds("shop/a", "two");
+
+    world.controller(json!({"suspend": true}));
+    host.settle(0);
+    let audit = world.audit();
+    world.script("p", script("three"));
+    eventually("the edit waits in the queue", || {
+        // The host measures its queue at each step, and an annotation makes it take one.
+        let mark = json!({"test.example/step": jiff::Timestamp::now().to_string()});
+        let patch = json!({"metadata": {"annotations": mark}});
+        world.patch("WasmController", "puppet", patch);
+        host.metric("oarlock_queue_depth", "puppet") == 1.0
+    });
+    assert_eq!(brief(&audit.writes()), NONE);
+    world.controller(json!({"suspend": false}));
+    world.holds("shop/a", "three");
     host.settle(0);
     let audit = world.audit();
     world.controller(json!({"resyncPeriod": "1s"}));

@@ -97,7 +97,7 @@ fn a_new_webapp_costs_four_writes_and_neither_rest_nor_a_restart_costs_any() {
     let audit = world.audit();
     world.apply(webapp("web", "shop:1"));
     world.unready("WebApp", "shop/web", "Progressing", "Deployment shop/web");
-    host.settle(1);
+    world.reconcile_all(&host, "WebApp");
     let mut writes = brief(&audit.writes());
     writes.sort();
     assert_eq!(
@@ -119,13 +119,7 @@ fn a_new_webapp_costs_four_writes_and_neither_rest_nor_a_restart_costs_any() {
     // starts.
     host.settle(1);
     let audit = world.audit();
-    let passes = host.passes() as usize;
-    world.patch(
-        "WebApp",
-        "shop/web",
-        json!({"metadata": {"annotations": {"poke": "1"}}}),
-    );
-    host.settle(passes + 1);
+    world.reconcile_all(&host, "WebApp");
     assert!(host.process.stop().success());
     world.host().settle(1);
     let mut writes = audit.entries();
@@ -225,6 +219,11 @@ fn controllers_start_change_and_stop_while_the_host_runs_and_it_outlasts_the_api
     });
     let audit = world.audit();
     world.script("p", json!({}));
-    host.settle(0);
+    // A suspended controller writes nothing itself. Its rehearsal shows that the host has read the
+    // edited parent.
+    world.declare("witness", json!({"suspend": true}));
+    world.wait("WasmController", "witness", |it| {
+        it["status"]["rollout"]["parents"] == 1
+    });
     assert_eq!(brief(&audit.writes()), NONE);
 }

@@ -170,8 +170,9 @@ fn a_parent_that_is_recreated_while_the_watch_lags_inherits_no_status_and_loses_
     let new = world.script("p", json!({"children": [config_map("a", "two")]}));
     let audit = world.audit();
     let kept = uid(&world.get("ConfigMap", "shop/a"));
+    let reconciles = host.reconciles() as usize;
     world.patch("ConfigMap", "shop/a", json!({"data": {"key": "drifted"}}));
-    host.settle(0);
+    host.settle(reconciles + 1);
     proxy.hold(None);
 
     assert!(world.ready("Puppet", "shop/p")["status"]["old"].is_null());
@@ -206,7 +207,7 @@ fn a_parent_that_two_controllers_select_is_the_olders_and_one_that_leaves_a_sele
     world.plays("one", json!({}));
     let child = world.holds("shop/both", "older");
     world.holds("shop/one", "younger");
-    host.settle(0);
+    world.reconcile_all(&host, "Puppet");
     assert_eq!(
         world.get("ConfigMap", "shop/both")["metadata"]["resourceVersion"],
         child["metadata"]["resourceVersion"]
@@ -231,7 +232,7 @@ fn a_parent_named_for_a_namespace_that_exists_writes_nothing_in_it() {
         "NameTaken",
         "Namespace env-victim",
     );
-    host.settle(0);
+    world.reconcile_all(&host, "Puppet");
     assert!(
         audit
             .writes()

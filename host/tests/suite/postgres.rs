@@ -11,7 +11,7 @@ use std::{
     },
 };
 
-use crate::support::{oracle::Ordeal, *};
+use crate::support::{oracle::HostUnderFaults, *};
 
 const ROLE: &str = "examples.oarlock.dev/role";
 const KINDS: [&str; 5] = [
@@ -69,26 +69,26 @@ fn a_failover_with_a_crash_at_every_write_never_has_two_primaries() {
     host.process.stop();
     world.start_controllers();
     let _kubelet = Kubelet::start(&world);
-    let mut ordeal = Ordeal::new(&world);
+    let mut faulty = HostUnderFaults::new(&world);
     let mut fail_over = |fault| {
         world.apply(cluster("postgres:17.0"));
-        ordeal.wait("PostgresCluster", "shop/db", |it| serves(it, "db-1"));
+        faulty.wait("PostgresCluster", "shop/db", |it| serves(it, "db-1"));
         // The finalizer imitates a node that is slow to confirm that the Pod has stopped.
         world.patch(
             "Pod",
             "shop/db-1",
             json!({"metadata": {"finalizers": ["test.example/node"]}}),
         );
-        ordeal.host.settle(0);
+        faulty.host.settle(0);
         let audit = world.audit();
         let pods = world.get("Pod", "shop/");
-        ordeal.proxy.strike(fault);
+        faulty.proxy.strike(fault);
         world.patch(
             "Pod",
             "shop/db-1/status",
             json!({"status": {"phase": "Failed"}}),
         );
-        ordeal.wait("Pod", "shop/db-1", |pod| {
+        faulty.wait("Pod", "shop/db-1", |pod| {
             pod["metadata"]["deletionTimestamp"].is_string()
         });
         assert_eq!(
@@ -109,9 +109,9 @@ fn a_failover_with_a_crash_at_every_write_never_has_two_primaries() {
             "shop/db-1",
             json!({"metadata": {"finalizers": null}}),
         );
-        ordeal.wait("PostgresCluster", "shop/db", |it| serves(it, "db-2"));
+        faulty.wait("PostgresCluster", "shop/db", |it| serves(it, "db-2"));
         assert_eq!(target(), "db-2");
-        let record = ordeal.record(&audit, &KINDS);
+        let record = faulty.record(&audit, &KINDS);
         assert_never_two_primaries(&world, &pods);
 
         world.delete_with("PostgresCluster", "shop/db", "Foreground");
@@ -124,7 +124,7 @@ fn a_failover_with_a_crash_at_every_write_never_has_two_primaries() {
     };
     let undisturbed = fail_over(None);
     fail_over(Some((Fault::Crash, 1))).assert_equals(&undisturbed, "a crash at every write");
-    println!("faults: {} crashes in a failover", ordeal.proxy.struck());
+    println!("faults: {} crashes in a failover", faulty.proxy.struck());
 }
 
 #[test]

@@ -80,11 +80,11 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
             "Parents that went without all of their clean-up",
             Family::default(),
         ),
-        reconciles: add(r, "reconciles", "Passes over a parent", Family::default()),
+        reconciles: add(r, "reconciles", "Reconciles of a parent", Family::default()),
         errors: add(
             r,
             "reconcile_errors",
-            "Passes that failed, by reason",
+            "Reconciles that failed, by reason",
             Family::default(),
         ),
         requests: add(
@@ -121,7 +121,7 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         duration: add(
             r,
             "reconcile_duration_seconds",
-            "How long a pass takes, writes included",
+            "How long a reconcile takes, writes included",
             seconds(),
         ),
         wait: add(
@@ -193,12 +193,15 @@ impl Series {
         METRICS.skipped_cleanups.get_or_create(&self.owner).inc();
     }
 
-    pub fn reconciled(&self, waited: Duration, took: Duration, error: Option<&str>) {
-        METRICS.reconciles.get_or_create(&self.owner).inc();
+    pub fn reconcile_began(&self, waited: Duration) {
         METRICS
             .wait
             .get_or_create(&self.owner)
             .observe(waited.as_secs_f64());
+    }
+
+    pub fn reconcile_ended(&self, took: Duration, error: Option<&str>) {
+        METRICS.reconciles.get_or_create(&self.owner).inc();
         METRICS
             .duration
             .get_or_create(&self.owner)

@@ -81,6 +81,26 @@ impl Record {
         }
     }
 
+    /// The resource and the name of each object that the host created, in order.
+    pub fn created(&self) -> Vec<&str> {
+        self.creates.keys().map(String::as_str).collect()
+    }
+
+    /// How many objects the host created or deleted.
+    pub fn changes(&self) -> usize {
+        self.creates.len() + self.deletes.len()
+    }
+
+    /// `key` is the kind and the name, such as `Secret shop/password`.
+    pub fn object(&self, key: &str) -> &Value {
+        &self.state[key]
+    }
+
+    /// Whether no parent and no child is left.
+    pub fn is_empty(&self) -> bool {
+        self.state.is_empty()
+    }
+
     #[track_caller]
     pub fn assert_equals(&self, undisturbed: &Self, what: &str) {
         assert_eq!(
@@ -140,13 +160,13 @@ fn normalize(mut object: Value, is_parent: bool) -> Value {
 }
 
 /// A host behind a proxy, started again whenever the proxy has killed it.
-pub struct Ordeal<'a> {
+pub struct HostUnderFaults<'a> {
     pub world: &'a World,
     pub proxy: Proxy,
     pub host: Host,
 }
 
-impl<'a> Ordeal<'a> {
+impl<'a> HostUnderFaults<'a> {
     pub fn new(world: &'a World) -> Self {
         let proxy = Proxy::start(world, "host");
         Self {

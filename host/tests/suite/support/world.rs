@@ -246,6 +246,22 @@ impl World {
         })
     }
 
+    /// Has the host reconcile every parent of this kind once more, and waits until it has. Whatever
+    /// the host would do for them unasked, it has done by then.
+    #[track_caller]
+    pub fn reconcile_all(&self, host: &Host, kind: &str) {
+        host.settle(0);
+        let before = host.reconciles() as usize;
+        let parents = self.list(kind, "");
+        assert!(!parents.is_empty(), "there is no {kind}");
+        for parent in &parents {
+            let mark = json!({"test.example/reconcile": parent["metadata"]["resourceVersion"]});
+            let patch = json!({"metadata": {"annotations": mark}});
+            self.patch(kind, &Client::name_of(parent), patch);
+        }
+        host.settle(before + parents.len());
+    }
+
     /// Edits an object as the field manager `someone`. Each change is a JSON pointer and its new
     /// value, or null to remove it.
     #[track_caller]

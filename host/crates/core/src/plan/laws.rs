@@ -21,9 +21,9 @@ type Children = BTreeMap<ObjectKey, Object>;
 /// Indexes of a kind, a namespace and a name.
 type Place = (usize, usize, u8);
 
-/// A child's content, its label, its options `recreate`, `create_only` and `retain`, and the
+/// A child's content, its label, its options `recreate`, `create_only`, `retain` and `once`, and the
 /// choices of an earlier child for `after` and `update_after`.
-type Traits = (u8, u8, [bool; 3], Option<usize>, Option<usize>);
+type Traits = (u8, u8, [bool; 4], Option<usize>, Option<usize>);
 
 fn parent() -> Object {
     let metadata = json!({"name": "p", "namespace": "shop", "uid": "parent"});
@@ -48,12 +48,12 @@ fn manifest((kind, namespace, name): Place) -> Value {
 }
 
 /// Generates answers that use the first `reach` kinds and namespaces. With 2 every child is
-/// granted, and with 3 some are not. With `lasting`, children may be create-only or retained.
+/// granted, and with 3 some are not. With `lasting`, children may be create-only, retained or `once`.
 fn answers(reach: usize, lasting: bool) -> impl Strategy<Value = Answer> {
     let child = (
         0..3u8,
         0..2u8,
-        any::<[bool; 3]>(),
+        any::<[bool; 4]>(),
         prop::option::of(any::<usize>()),
         prop::option::of(any::<usize>()),
     );
@@ -73,7 +73,7 @@ fn answers(reach: usize, lasting: bool) -> impl Strategy<Value = Answer> {
                     recreate: flags[0],
                     create_only: lasting && flags[1],
                     retain: lasting && flags[2],
-                    once: false,
+                    once: lasting && flags[3],
                     ready: None,
                     after: earlier(after),
                     update_after: earlier(update_after),

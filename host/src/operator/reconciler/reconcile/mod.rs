@@ -81,11 +81,12 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
         is_listing,
         error: None,
     };
-    let started = Instant::now();
+    reconciler.series.reconcile_began(item.waited);
+let started = Instant::now();
     let next = reconcile.run().instrument(span).await;
     reconciler
         .series
-        .reconciled(item.waited, started.elapsed(), reconcile.error);
+        .reconcile_ended(started.elapsed(), reconcile.error);
 
     if !reconcile.pending.succeeded.is_empty() && next.is_some() {
         reconciler.pending.add(key, |pending| {
