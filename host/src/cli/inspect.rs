@@ -28,7 +28,7 @@ impl Args {
         let description = &plugin.description;
         let access = access(
             &Request::of(description, plugin.plugin_type()),
-            &Snapshot::knowing(description),
+            &Snapshot::for_plugin(description),
         );
 
         let mut report = json!(description);

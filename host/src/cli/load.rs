@@ -15,7 +15,7 @@ use oarlock_core::{
 use oarlock_engine::Revision;
 use oarlock_manifests::{
     files,
-    install::{Access, Dropped, Install, Request, access},
+    install::{Access, Dropped, Install, PackedModule, Request, access},
 };
 use serde_json::{Value, json};
 
@@ -142,7 +142,7 @@ impl Args {
 
         if self.dry_run {
             let (resource, module) = self.compose(&install, &opened, &request, install.blank())?;
-            let kinds = Snapshot::knowing(description);
+            let kinds = Snapshot::for_plugin(description);
             let rights = install.rights(&resource, plugin.finalizes(), &kinds)?;
             let objects: Vec<_> = crd
                 .into_iter()
@@ -285,9 +285,12 @@ impl Args {
             source["file"] =
                 json!({"path": format!("{}-{}.wasm", target.account(), plugin.digest.short())});
         } else {
-            let map = install
-                .config_map(plugin.digest, &opened.module)?
-                .map_err(|size| too_big(&self.plugin, size))?;
+            let map = match install.config_map(plugin.digest, &opened.module)? {
+                PackedModule::ConfigMap(map) => map,
+                PackedModule::TooBig { gzipped_size } => {
+                    return Err(too_big(&self.plugin, gzipped_size));
+                }
+            };
             let key = ConfigMapSource::default_key();
             source["configMap"] = json!({"name": map["metadata"]["name"], "key": key});
             module = Some(map);

@@ -19,7 +19,7 @@ use super::{
 
 /// Looks up the scope and the plural of each kind in the grant, which RBAC rules depend on.
 pub async fn discover_kinds(api: &Api, plugin: &Description, resource: &Value) -> Result<Snapshot> {
-    let mut kinds = Snapshot::knowing(plugin);
+    let mut kinds = Snapshot::for_plugin(plugin);
     let granted = Request::granted_by(resource);
     let retired: Vec<api::ChildRule> =
         serde_json::from_value(resource["status"]["childKinds"].clone()).unwrap_or_default();

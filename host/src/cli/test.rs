@@ -81,7 +81,7 @@ impl Args {
             Some(expected) if result.equals(&expected) => Vec::new(),
             Some(expected) if !self.update && result.equals_without_nulls(&expected) => Vec::new(),
             _ if self.update => {
-                case.expect(&result)?;
+                case.write_expected(&result)?;
                 say!("{} {folder}", paint(YELLOW, "updated"));
                 print_indented(remark_lines(&result));
                 return Ok(true);

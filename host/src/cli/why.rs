@@ -245,7 +245,7 @@ fn print_children(family: &Family, decision: Option<&Decision>) {
         let will_be_deleted = plan.is_some_and(|plan| {
             plan.deletes
                 .iter()
-                .chain(&plan.prunes)
+                .chain(&plan.to_prune)
                 .any(|it| it.key == child.key)
         });
         let state = match &child.health {

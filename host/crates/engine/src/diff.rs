@@ -18,14 +18,18 @@ pub struct Group {
     /// The kind, or the reason for the failure.
     pub subject: String,
     pub parents: usize,
-    /// A few of them.
+    /// The names of the first few of those parents.
     pub names: Vec<String>,
-    /// For the first of those: the child or the failure's message, and the child's changes.
+    /// The first parent's changed child, or the message of its failure.
     pub example: String,
+    /// The changed fields of the child in `example`.
     pub fields: Vec<Field>,
+    /// The number, from 1, of the last parent that was counted. It makes a parent with several
+    /// changes in this group count once.
     #[serde(skip)]
-    last: usize,
-    /// It is a `delete` that comes only with the parent's, or when the child leaves the answer.
+    last_counted_parent: usize,
+    /// Whether the children only stop being retained. The action is then `delete`, but a child is
+    /// deleted only with its parent, or when it leaves the answer.
     #[serde(skip)]
     pub is_unretained: bool,
 }
@@ -37,9 +41,27 @@ pub struct Field {
     pub new: Value,
 }
 
+/// What the members of a group have in common. Groups are sorted by these fields, in this order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct GroupKey {
+    /// `None` for a failure.
+    verb: Option<Verb>,
+    subject: String,
+    paths: Vec<String>,
+}
+
+/// One failure or one change of one parent.
+struct Finding {
+    /// `None` for a failure.
+    verb: Option<Verb>,
+    subject: String,
+    example: String,
+    fields: Vec<Field>,
+}
+
 #[derive(Default)]
 pub struct Groups {
-    all: BTreeMap<(Option<Verb>, String, Vec<String>), Group>,
+    all: BTreeMap<GroupKey, Group>,
     seen: usize,
 }
 
@@ -56,52 +78,68 @@ impl Groups {
 
     pub fn add(&mut self, effect: &Effect) {
         self.seen += 1;
-        let failure = effect
-            .failure
-            .iter()
-            .filter(|_| effect.works)
-            .map(|it| (None, it.reason.clone(), it.message.clone(), Vec::new()));
-        let changes = effect.changes.iter().map(|it| {
-            let fate = if it.verb == Verb::Unretain {
+        if effect.works
+            && let Some(failure) = &effect.failure
+        {
+            let finding = Finding {
+                verb: None,
+                subject: failure.reason.clone(),
+                example: failure.message.clone(),
+                fields: Vec::new(),
+            };
+            self.count(finding, effect);
+        }
+        for change in &effect.changes {
+            let fate = if change.verb == Verb::Unretain {
                 " is no longer retained"
             } else {
                 ""
             };
-            (
-                Some(it.verb),
-                it.key.kind.kind.to_string(),
-                format!("{}{fate}", it.key),
-                fields(it, &effect.mask),
-            )
-        });
-        for (verb, subject, example, fields) in failure.chain(changes) {
-            let action = match verb {
-                None => "fail",
-                Some(Verb::Delete | Verb::Unretain) => "delete",
-                Some(Verb::Recreate) => "recreate",
-                Some(Verb::Create) => "create",
-                Some(Verb::Update) => "update",
+            let finding = Finding {
+                verb: Some(change.verb),
+                subject: change.key.kind.kind.to_string(),
+                example: format!("{}{fate}", change.key),
+                fields: fields(change, &effect.mask),
             };
-            let key = (
-                verb,
-                subject.clone(),
-                fields.iter().map(|field| field.path.clone()).collect(),
-            );
-            let group = self.all.entry(key).or_insert(Group {
-                action,
-                subject,
-                parents: 0,
-                names: Vec::new(),
-                example,
-                fields,
-                last: 0,
-                is_unretained: verb == Some(Verb::Unretain),
-            });
-            if std::mem::replace(&mut group.last, self.seen) != self.seen {
-                group.parents += 1;
-                group.names.extend(
-                    (group.names.len() < NAMED_PARENTS).then(|| effect.parent.key.to_string()),
-                );
+            self.count(finding, effect);
+        }
+    }
+
+    /// Counts the effect's parent in the finding's group, which is created if need be.
+    fn count(&mut self, finding: Finding, effect: &Effect) {
+        let Finding {
+            verb,
+            subject,
+            example,
+            fields,
+        } = finding;
+        let action = match verb {
+            None => "fail",
+            Some(Verb::Delete | Verb::Unretain) => "delete",
+            Some(Verb::Recreate) => "recreate",
+            Some(Verb::Create) => "create",
+            Some(Verb::Update) => "update",
+        };
+        let key = GroupKey {
+            verb,
+            subject: subject.clone(),
+            paths: fields.iter().map(|field| field.path.clone()).collect(),
+        };
+        let group = self.all.entry(key).or_insert(Group {
+            action,
+            subject,
+            parents: 0,
+            names: Vec::new(),
+            example,
+            fields,
+            last_counted_parent: 0,
+            is_unretained: verb == Some(Verb::Unretain),
+        });
+        if group.last_counted_parent != self.seen {
+            group.last_counted_parent = self.seen;
+            group.parents += 1;
+            if group.names.len() < NAMED_PARENTS {
+                group.names.push(effect.parent.key.to_string());
             }
         }
     }
@@ -111,21 +149,22 @@ fn fields(change: &Change, mask: &Mask) -> Vec<Field> {
     let Some((live, after)) = change.live.as_ref().zip(change.after.as_ref()) else {
         return Vec::new();
     };
-    let (before, mut fields) = (
-        change.before.clone().unwrap_or_else(|| live.value()),
-        Vec::new(),
-    );
-    // The live object also has what the server and others added, and that would stay.
+    let before = change.before.clone().unwrap_or_else(|| live.value());
+    // Removed fields are shown only against the current revision's manifest. The live object also
+    // has fields that the server and others added, and those would stay.
+    let removals = change.before.is_some();
+    let mut fields = Vec::new();
     compare(
         "",
         &unmarked(&before),
         &unmarked(after),
-        change.before.is_some(),
+        removals,
         &mut fields,
     );
     for Field { path, old, new } in &mut fields {
         for value in [old, new].into_iter().filter(|value| !value.is_null()) {
-            // Short values too, and the copy that `kubectl apply` keeps.
+            // All of a Secret's data is hidden, even values that are too short for the mask. So is
+            // the copy that `kubectl apply` keeps in an annotation.
             if change.key.kind.is_secret()
                 && (path.starts_with("data") || path.contains("last-applied"))
             {

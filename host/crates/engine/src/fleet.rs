@@ -1,4 +1,4 @@
-//! Rehearses a candidate on every parent, for a rollout or for `oarlock diff`.
+//! Rehearses a candidate on a controller's parents, for a rollout or for `oarlock diff`.
 
 use std::sync::Arc;
 
@@ -11,28 +11,33 @@ const CHUNK: usize = 8;
 /// A candidate that spins would take the whole time limit on every parent.
 const MOST_TIMEOUTS: usize = 10;
 
-/// `ask` makes the question, with the candidate in it, for one parent.
+/// Rehearses the candidate on each parent in turn, and passes each effect to `on_effect`.
+/// `input_for` builds one parent's input, with the candidate as its revision.
+///
+/// It stops early, and still returns `Ok`, once the candidate has timed out on ten parents
+/// (`MOST_TIMEOUTS`). The remaining parents are then not reported. If there is a current revision,
+/// only the parents that work with it count towards the ten.
 pub async fn rehearse_fleet(
     parents: Vec<Object>,
-    ask: impl Fn(Object) -> DecisionInput + Send + Sync + 'static,
+    input_for: impl Fn(Object) -> DecisionInput + Send + Sync + 'static,
     current: Option<Revision>,
-    mut each: impl FnMut(Effect),
+    mut on_effect: impl FnMut(Effect),
 ) -> Result<(), tokio::task::JoinError> {
-    let (is_first, shared) = (current.is_none(), Arc::new((ask, current)));
+    let has_no_baseline = current.is_none();
+    let input_for = Arc::new(input_for);
+    let current = current.map(Arc::new);
     let chunks: Vec<_> = parents.chunks(CHUNK).map(<[Object]>::to_vec).collect();
     let run = |chunk: Vec<Object>| {
-        let shared = shared.clone();
-        let effect = move |parent| rehearse(&shared.0(parent), shared.1.as_ref());
+        let input_for = input_for.clone();
+        let current = current.clone();
+        let effect = move |parent: Object| rehearse(&input_for(parent), current.as_deref());
         tokio::task::spawn_blocking(move || {
             chunk.into_iter().filter_map(effect).collect::<Vec<_>>()
         })
     };
-    let (mut effects, mut timeouts) = (
-        futures::stream::iter(chunks)
-            .map(run)
-            .buffered(std::thread::available_parallelism().map_or(1, usize::from)),
-        0,
-    );
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut effects = futures::stream::iter(chunks).map(run).buffered(threads);
+    let mut timeouts = 0;
     while timeouts < MOST_TIMEOUTS
         && let Some(chunk) = effects.next().await
     {
@@ -41,8 +46,10 @@ pub async fn rehearse_fleet(
                 .failure
                 .as_ref()
                 .is_some_and(|failure| failure.reason == reason::PLUGIN_TIMEOUT);
-            timeouts += usize::from(timed_out && (effect.works || is_first));
-            each(effect);
+            if timed_out && (effect.works || has_no_baseline) {
+                timeouts += 1;
+            }
+            on_effect(effect);
         }
     }
     Ok(())

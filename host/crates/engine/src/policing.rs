@@ -16,12 +16,7 @@ pub(super) fn mutate(
     input: &DecisionInput,
     context: PlanContext<'_>,
 ) -> Result<Vec<Event>, Problem> {
-    let mut run = PolicyRun {
-        input,
-        context,
-        namespaces: Vec::new(),
-        events: Vec::new(),
-    };
+    let mut run = PolicyRun::new(input, context);
     let mutating: Vec<_> = run
         .policies()
         .filter(|policy| policy.spec.mutating)
@@ -82,12 +77,7 @@ pub(super) fn validate(
     input: &DecisionInput,
     context: PlanContext<'_>,
 ) -> Result<Vec<Event>, Problem> {
-    let mut run = PolicyRun {
-        input,
-        context,
-        namespaces: Vec::new(),
-        events: Vec::new(),
-    };
+    let mut run = PolicyRun::new(input, context);
     let policies: Vec<_> = run.policies().collect();
     run.note_namespaces(
         plan.steps
@@ -126,6 +116,15 @@ struct PolicyRun<'a> {
 }
 
 impl<'a> PolicyRun<'a> {
+    fn new(input: &'a DecisionInput, context: PlanContext<'a>) -> Self {
+        Self {
+            input,
+            context,
+            namespaces: Vec::new(),
+            events: Vec::new(),
+        }
+    }
+
     fn policies(&self) -> impl Iterator<Item = &'a Policy> + use<'a> {
         let all = self.input.policies.all.iter().map(|policy| &**policy);
         all.filter(|policy| policy.spec.applies_to.contains(&Target::Children))

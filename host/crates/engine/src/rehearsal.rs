@@ -59,44 +59,47 @@ pub fn rehearse(input: &DecisionInput, current: Option<&Revision>) -> Option<Eff
         return None;
     }
     let failure = failure(&candidate, parent);
-    let mut changes = candidate
-        .plan
-        .as_ref()
-        .map(|plan| changes(plan, parent, &children))
-        .unwrap_or_default();
+    let changes = match &candidate.plan {
+        Ok(plan) => changes(plan, parent, &children),
+        Err(_) => Vec::new(),
+    };
     let mut effect = Effect {
         parent: parent.clone(),
         children: children.len(),
         failure,
         works: true,
-        changes: vec![],
+        changes,
         mask: candidate.mask,
     };
-    if effect.failure.is_none() && changes.is_empty() {
+    if effect.failure.is_none() && effect.changes.is_empty() {
         return Some(effect);
     }
-    match current.map(|revision| {
-        decide(&DecisionInput {
-            revision: revision.clone(),
-            ..input.clone()
-        })
-    }) {
-        Some(today) => {
-            // The grant may have been narrowed together with the change of plugin. If only that
-            // makes the current revision fail, the parent still counts as one that works.
-            let broken = self::failure(&today, parent);
-            let is_new = |problem: &Problem| {
-                problem.reason == reason::NOT_GRANTED && Some(problem) != effect.failure.as_ref()
-            };
-            effect.works = broken.as_ref().is_none_or(is_new);
-            if let Ok(plan) = &today.plan {
-                compare(&mut changes, plan, &self::changes(plan, parent, &children));
-            }
-            effect.mask.extend(today.mask);
-        }
-        None => effect.works = status::reported_obstacle(&parent.status()).is_none(),
+    let Some(current) = current else {
+        effect.works = status::reported_obstacle(&parent.status()).is_none();
+        return Some(effect);
+    };
+
+    let today = decide(&DecisionInput {
+        revision: current.clone(),
+        ..input.clone()
+    });
+    effect.works = works_today(&today, parent, effect.failure.as_ref());
+    if let Ok(plan) = &today.plan {
+        let pending = self::changes(plan, parent, &children);
+        compare(&mut effect.changes, plan, &pending);
     }
-    Some(Effect { changes, ..effect })
+    effect.mask.extend(today.mask);
+    Some(effect)
+}
+
+/// Whether the parent works with the current revision, whose decision is `today`.
+fn works_today(today: &Decision, parent: &Object, candidate_failure: Option<&Problem>) -> bool {
+    let Some(problem) = failure(today, parent) else {
+        return true;
+    };
+    // The grant may have been narrowed together with the change of plugin. If only that makes the
+    // current revision fail, the parent still counts as one that works.
+    problem.reason == reason::NOT_GRANTED && Some(&problem) != candidate_failure
 }
 
 fn failure(decision: &Decision, parent: &Object) -> Option<Problem> {
@@ -107,57 +110,57 @@ fn failure(decision: &Decision, parent: &Object) -> Option<Problem> {
 
 /// Every change in the plan, including those that still wait for another child.
 fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
-    let written = plan.steps.iter().filter_map(|step| {
-        let verb = match step.write? {
-            Write::Create => Verb::Create,
-            Write::Update => Verb::Update,
-            Write::Recreate => Verb::Recreate,
-            Write::Repair | Write::Resync => return None,
+    let mut all = Vec::new();
+    for step in &plan.steps {
+        let verb = match step.write {
+            Some(Write::Create) => Verb::Create,
+            Some(Write::Update) => Verb::Update,
+            Some(Write::Recreate) => Verb::Recreate,
+            Some(Write::Repair | Write::Resync) | None => continue,
         };
-        Some(Change {
+        all.push(Change {
             verb,
             key: step.key.clone(),
             before: None,
             live: step.existing.clone(),
             after: step.manifest.clone(),
-        })
-    });
-    let with_parent = [parent]
-        .into_iter()
-        .chain(children.iter().filter(|child| !child.is_retained()));
-    let deleted = plan
-        .deletes
-        .iter()
-        .chain(&plan.prunes)
-        .chain(with_parent.filter(|_| plan.delete_parent));
-    let deleted = deleted.map(|object| Change {
-        verb: Verb::Delete,
-        key: object.key.clone(),
-        before: None,
-        live: Some(object.clone()),
-        after: None,
-    });
-    let loses_retention = |step: &&Step| {
-        !step.marks.retain
-            && step.claim.is_some()
-            && step
-                .existing
-                .as_ref()
-                .is_some_and(|child| child.is_retained())
-            && step.write != Some(Write::Recreate)
-    };
-    let unretained = plan
-        .steps
-        .iter()
-        .filter(loses_retention)
-        .map(|step| Change {
+        });
+    }
+
+    for step in plan.steps.iter().filter(|step| loses_retention(step)) {
+        all.push(Change {
             verb: Verb::Unretain,
             key: step.key.clone(),
             before: None,
             live: step.existing.clone(),
             after: None,
         });
-    written.chain(unretained).chain(deleted).collect()
+    }
+
+    let mut deleted: Vec<&Object> = plan.deletes.iter().chain(&plan.to_prune).collect();
+    if plan.delete_parent {
+        deleted.push(parent);
+        deleted.extend(children.iter().filter(|child| !child.is_retained()));
+    }
+    for object in deleted {
+        all.push(Change {
+            verb: Verb::Delete,
+            key: object.key.clone(),
+            before: None,
+            live: Some(object.clone()),
+            after: None,
+        });
+    }
+    all
+}
+
+/// Whether the step takes the `retain` mark off a child that it leaves in place.
+fn loses_retention(step: &Step) -> bool {
+    let is_retained = step
+        .existing
+        .as_ref()
+        .is_some_and(|child| child.is_retained());
+    is_retained && !step.marks.retain && step.claim.is_some() && step.write != Some(Write::Recreate)
 }
 
 /// Drops the changes that the current revision is about to make anyway.
@@ -188,7 +191,8 @@ pub struct Tally {
 
 impl Tally {
     pub fn add(&mut self, effect: &Effect) {
-        let (sum, parent) = (&mut self.sum, &effect.parent);
+        let sum = &mut self.sum;
+        let parent = &effect.parent;
         sum.parents += 1;
         sum.children += effect.children as i64;
         if let Some(failure) = &effect.failure {

@@ -61,7 +61,8 @@ impl Review {
         self.text("/namespace")
     }
 
-    /// Whether the rules and the object selector take it in, were it one of these operations.
+    /// Whether the request matches a policy's rules and object selector. The rules are compared
+    /// with `operations` instead of the request's own operation, and any one of them may match.
     pub fn fits(&self, matches: &Match, operations: &[&str]) -> bool {
         let listed =
             |list: &[String], value: &str| list.iter().any(|entry| entry == "*" || entry == value);
@@ -84,8 +85,9 @@ impl Review {
         matches.rules.iter().any(fits_rule) && [&self.object, &self.old_object].iter().any(selected)
     }
 
-    /// Whether it is a request that no policy may stand in the way of. Without reviews nobody can be
-    /// authenticated or authorized, the host included, and without its lease a node counts as down.
+    /// Whether no policy may deny this request. Without TokenReviews and SubjectAccessReviews
+    /// nobody can be authenticated or authorized, the host included. A node that cannot renew its
+    /// lease counts as down.
     pub fn is_exempt(&self) -> bool {
         let group = self.text("/resource/group");
         let is_node_lease = group == "coordination.k8s.io" && self.namespace() == "kube-node-lease";
@@ -94,33 +96,20 @@ impl Review {
             || self.only_releases()
     }
 
-    /// An update that only removes finalizers, or records that a plugin's clean-up is done. Denying it
-    /// would keep the object from ever going.
+    /// Whether this is an update that only removes finalizers, or records that a plugin's clean-up
+    /// is done. Denying it would keep the object from ever being deleted.
     fn only_releases(&self) -> bool {
-        let split = |object: &Value| {
-            let (mut object, mut records) = (object.clone(), Map::new());
-            let metadata = object.get_mut("metadata")?.as_object_mut()?;
-            let finalizers = metadata
-                .remove("finalizers")
-                .and_then(|list| list.as_array().cloned())
-                .unwrap_or_default();
-            if let Some(annotations) = metadata
-                .get_mut("annotations")
-                .and_then(Value::as_object_mut)
-            {
-                (records, *annotations) = std::mem::take(annotations)
-                    .into_iter()
-                    .partition(|(key, _)| key.starts_with(&marks::finalizer("")));
-            }
-            metadata.retain(|key, value| {
-                key != "managedFields" && value.as_object().is_none_or(|map| !map.is_empty())
-            });
-            Some((object, finalizers, records))
-        };
-        let Some((new, old)) = split(&self.object).zip(split(&self.old_object)) else {
+        let Some(new) = ReleaseParts::of(&self.object) else {
             return false;
         };
-        new != old && new.0 == old.0 && new.1.iter().all(|finalizer| old.1.contains(finalizer))
+        let Some(old) = ReleaseParts::of(&self.old_object) else {
+            return false;
+        };
+        let adds_finalizer = new
+            .finalizers
+            .iter()
+            .any(|name| !old.finalizers.contains(name));
+        new != old && new.rest == old.rest && !adds_finalizer
     }
 
     pub(super) fn subject(&self) -> Subject {
@@ -130,6 +119,49 @@ impl Review {
             old_object: json(&self.old_object),
             attributes: self.attributes.to_string(),
         }
+    }
+}
+
+/// An object, split into the parts that an exempt update may change and the rest.
+#[derive(PartialEq)]
+struct ReleaseParts {
+    finalizers: Vec<Value>,
+    /// The annotations that record that a plugin's `finalize` is done.
+    done_records: Map<String, Value>,
+    /// Everything else, without `managedFields` and the empty maps in the metadata.
+    rest: Value,
+}
+
+impl ReleaseParts {
+    /// Returns `None` if the object has no metadata, as when it is null.
+    fn of(object: &Value) -> Option<Self> {
+        let mut rest = object.clone();
+        let metadata = rest.get_mut("metadata")?.as_object_mut()?;
+        let finalizers = metadata
+            .remove("finalizers")
+            .and_then(|list| list.as_array().cloned())
+            .unwrap_or_default();
+        let mut done_records = Map::new();
+        if let Some(annotations) = metadata
+            .get_mut("annotations")
+            .and_then(Value::as_object_mut)
+        {
+            for (key, value) in std::mem::take(annotations) {
+                if key.starts_with(marks::FINALIZER_PREFIX) {
+                    done_records.insert(key, value);
+                } else {
+                    annotations.insert(key, value);
+                }
+            }
+        }
+        metadata.retain(|key, value| {
+            key != "managedFields" && value.as_object().is_none_or(|map| !map.is_empty())
+        });
+        Some(Self {
+            finalizers,
+            done_records,
+            rest,
+        })
     }
 }
 

@@ -19,7 +19,7 @@ use crate::{
 const SPARE_HANDLES: usize = 10_000;
 /// How many bytes beyond `limits.output` one host call may copy out of the plugin. It lets a plugin
 /// log a line however small that limit is.
-const SPARE_COPYING: usize = 1 << 20;
+const SPARE_COPY_BYTES: usize = 1 << 20;
 
 /// The data that host functions read and fill in during one call. A reconciler uses `parent`,
 /// `children` and `answer`. A policy uses `subject` and `verdict`.
@@ -76,7 +76,7 @@ pub(crate) fn run<T>(
 
     let mut store = Store::new(pre.engine(), state);
     store.limiter(|state| &mut state.meter);
-    store.set_hostcall_fuel(limits.output.get().saturating_add(SPARE_COPYING));
+    store.set_hostcall_fuel(limits.output.get().saturating_add(SPARE_COPY_BYTES));
     store.set_max_component_handles(SPARE_HANDLES + observed + limits.children as usize);
     store.set_epoch_deadline(1);
     store.epoch_deadline_callback(|store| {
@@ -84,7 +84,7 @@ pub(crate) fn run<T>(
         Ok(UpdateDeadline::Continue(1))
     });
 
-    let _ticking = ticker.tick();
+    let _ticking = ticker.keep_ticking();
     let ended = pre
         .instantiate(&mut store)
         .and_then(|instance| body(&mut store, instance));

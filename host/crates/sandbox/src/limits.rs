@@ -185,7 +185,7 @@ impl Ticker {
         Ok(ticker)
     }
 
-    pub fn tick(&self) -> Ticking<'_> {
+    pub fn keep_ticking(&self) -> Ticking<'_> {
         let calls = &*self.0;
         *calls.count.lock() += 1;
         calls.started.notify_one();

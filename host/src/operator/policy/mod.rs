@@ -12,11 +12,11 @@ use std::{
 };
 
 use oarlock_core::{
-    api::{API_VERSION, PolicyStatus, Target, WasmPolicy},
+    api::{API_VERSION, PolicySpec, PolicyStatus, Target, WasmPolicy},
     guest::PluginType,
-    model::{Object, Problem, parse_resource, quick_hash, reason::LOADING},
+    model::{Grant, Object, Problem, parse_resource, quick_hash, reason::LOADING},
 };
-use oarlock_engine::{Policies, Policy};
+use oarlock_engine::{Policies, Policy, Revision};
 use oarlock_kube::{ApiError, Cache, CacheEvent, Caches, Listener, Loading, Scope};
 use tokio::{
     sync::{Notify, Semaphore},
@@ -84,84 +84,21 @@ pub async fn keep_policies(host: Arc<HostContext>, mut loaded: Gate) {
         }
 
         if !matches!(cache.loading(), Loading::Done | Loading::NotServed) {
-            host.policies.send_if_modified(|set| {
-                set.as_mut()
-                    .is_some_and(|set| !std::mem::replace(&mut set.is_stale, true))
-            });
+            mark_stale(&host);
             continue;
         }
 
         let objects = cache.all();
-        tasks.retain(|name, task| {
-            objects
-                .iter()
-                .any(|object| object.key.name == *name && object.uid == task.uid)
-        });
-        let mut reports = Vec::new();
-        for object in &objects {
-            let task = tasks
-                .entry(object.key.name.clone())
-                .or_insert_with(|| PolicyTask::new(&host, object, &wake));
-            reports.push(task.update(&host, object, &wake));
-        }
-
-        let serving = || {
-            tasks
-                .values()
-                .filter_map(|task| Some((task, task.serving.as_ref()?)))
-        };
-        let selects_namespaces =
-            |policy: &Policy| !policy.spec.matches.namespace_selector.is_empty();
-        if namespaces.is_none() && serving().any(|(_, (policy, _))| selects_namespaces(policy)) {
+        let reports = update_tasks(&mut tasks, &host, &objects, &wake);
+        if namespaces.is_none() && tasks.values().any(PolicyTask::selects_namespaces) {
             namespaces = Some(Cache::start(
                 &host.api,
                 namespaces_scope(),
                 counting_listener(&label_changes, &wake, true),
             ));
         }
-        let knows_namespaces = namespaces
-            .as_ref()
-            .is_none_or(|cache| cache.loading() != Loading::Underway);
 
-        // See `PolicySet::states`.
-        let state = |(task, (policy, spec)): (&PolicyTask, &(Arc<Policy>, u64))| {
-            let waits = policy
-                .revision
-                .as_ref()
-                .is_err_and(|cause| cause == STILL_LOADING)
-                && task.created.elapsed() < GRACE;
-            if waits || (selects_namespaces(policy) && !knows_namespaces) {
-                return None;
-            }
-            let labels = selects_namespaces(policy).then(|| label_changes.load(Ordering::Relaxed));
-            let revision = policy.revision.as_ref().map(|revision| &revision.id);
-            let reads = task.read_changes.load(Ordering::Relaxed);
-            Some(quick_hash((&task.uid, spec, revision, reads, labels)))
-        };
-
-        let view = namespaces.clone().map(Caches::reading).unwrap_or_default();
-        let policies = Policies {
-            all: serving().map(|(_, (policy, _))| policy.clone()).collect(),
-            namespaces: Arc::new(view),
-        };
-        let plugin_threads = tasks
-            .iter()
-            .map(|(name, task)| (name.clone(), task.plugin_threads.clone()))
-            .collect();
-        let has_stale_namespaces = namespaces
-            .as_ref()
-            .is_some_and(|cache| cache.loading() == Loading::Stale);
-        let has_stale_input = |(task, (policy, _)): (&PolicyTask, &(Arc<Policy>, u64))| {
-            task.caches.is_stale() || (has_stale_namespaces && selects_namespaces(policy))
-        };
-        let set = PolicySet {
-            policies,
-            states: serving().map(state).collect(),
-            stale_inputs: serving().map(has_stale_input).collect(),
-            is_stale: false,
-            plugin_threads,
-        };
-
+        let set = policy_set(&tasks, namespaces.as_ref(), &label_changes);
         must_poll = set.states.contains(&None);
         if !must_poll {
             loaded.set_ready(true);
@@ -181,7 +118,101 @@ pub async fn keep_policies(host: Arc<HostContext>, mut loaded: Gate) {
     }
 }
 
+/// Marks the published set as out of date, since the WasmPolicies are not being watched.
+fn mark_stale(host: &HostContext) {
+    host.policies.send_if_modified(|set| match set {
+        Some(set) if !set.is_stale => {
+            set.is_stale = true;
+            true
+        }
+        _ => false,
+    });
+}
+
+/// Keeps one task for each WasmPolicy, and updates it. Returns a report for each of `objects`.
+fn update_tasks(
+    tasks: &mut BTreeMap<Arc<str>, PolicyTask>,
+    host: &Arc<HostContext>,
+    objects: &[Object],
+    wake: &Arc<Notify>,
+) -> Vec<Report> {
+    tasks.retain(|name, task| {
+        objects
+            .iter()
+            .any(|object| object.key.name == *name && object.uid == task.uid)
+    });
+    let mut reports = Vec::new();
+    for object in objects {
+        let task = tasks
+            .entry(object.key.name.clone())
+            .or_insert_with(|| PolicyTask::new(host, object, wake));
+        reports.push(task.update(host, object, wake));
+    }
+    reports
+}
+
+/// Collects the policies that are in force.
+fn policy_set(
+    tasks: &BTreeMap<Arc<str>, PolicyTask>,
+    namespaces: Option<&Arc<Cache>>,
+    label_changes: &AtomicU64,
+) -> PolicySet {
+    let knows_namespaces = namespaces.is_none_or(|cache| cache.loading() != Loading::Underway);
+    let has_stale_namespaces = namespaces.is_some_and(|cache| cache.loading() == Loading::Stale);
+
+    let mut all = Vec::new();
+    let mut states = Vec::new();
+    let mut stale_inputs = Vec::new();
+    for task in tasks.values() {
+        let Some((policy, _)) = &task.serving else {
+            continue;
+        };
+        all.push(policy.clone());
+        states.push(task.state(knows_namespaces, label_changes));
+        stale_inputs
+            .push(task.caches.is_stale() || (has_stale_namespaces && task.selects_namespaces()));
+    }
+
+    let view = namespaces.cloned().map(Caches::reading).unwrap_or_default();
+    let plugin_threads = tasks
+        .iter()
+        .map(|(name, task)| (name.clone(), task.plugin_threads.clone()))
+        .collect();
+    PolicySet {
+        policies: Policies {
+            all: all.into(),
+            namespaces: Arc::new(view),
+        },
+        states,
+        stale_inputs,
+        is_stale: false,
+        plugin_threads,
+    }
+}
+
 const STILL_LOADING: &str = "it is still loading";
+
+fn is_still_loading(revision: &Result<Revision, String>) -> bool {
+    revision.as_ref().is_err_and(|cause| cause == STILL_LOADING)
+}
+
+/// Why the API server does not call a policy that applies to admission, if it does not.
+fn why_not_called(host: &HostContext, name: &str, spec: &PolicySpec) -> Option<Problem> {
+    if !spec.applies_to.contains(&Target::Admission) || host.shard.is_some() {
+        return None;
+    }
+    let cause = match &*host.refused_webhooks.borrow() {
+        Some(refused) => format!("the API server refuses its match: {}", refused.get(name)?),
+        None => {
+            "the host serves no webhook; set the chart's webhook.enabled, or pass --webhook-listen"
+                .to_owned()
+        }
+    };
+    Some(Problem::stalled(
+        "NotCalled",
+        format!("it judges no API request, since {cause}"),
+    ))
+}
 
 /// A listener that counts changes and notifies `wake`. With `labels_only`, it counts only new
 /// objects and changes to labels.
@@ -223,6 +254,30 @@ impl PolicyTask {
         }
     }
 
+    /// Whether the policy in force has a namespace selector.
+    fn selects_namespaces(&self) -> bool {
+        self.serving
+            .as_ref()
+            .is_some_and(|(policy, _)| !policy.spec.matches.namespace_selector.is_empty())
+    }
+
+    /// This policy's entry in [`PolicySet::states`].
+    fn state(&self, knows_namespaces: bool, label_changes: &AtomicU64) -> Option<u64> {
+        let (policy, spec_hash) = self.serving.as_ref()?;
+        let waits = is_still_loading(&policy.revision) && self.created.elapsed() < GRACE;
+        if waits || (self.selects_namespaces() && !knows_namespaces) {
+            return None;
+        }
+        let labels = if self.selects_namespaces() {
+            Some(label_changes.load(Ordering::Relaxed))
+        } else {
+            None
+        };
+        let revision = policy.revision.as_ref().map(|revision| &revision.id);
+        let reads = self.read_changes.load(Ordering::Relaxed);
+        Some(quick_hash((&self.uid, spec_hash, revision, reads, labels)))
+    }
+
     /// Puts the spec and its revision in force together, once the revision and the caches of its
     /// reads have loaded. Until then, an earlier policy that works stays in force.
     fn update(&mut self, host: &HostContext, object: &Object, wake: &Arc<Notify>) -> Report {
@@ -238,18 +293,10 @@ impl PolicyTask {
         };
 
         let spec = &resource.spec;
-        let account = resource.service_account();
         let grant = Policy::grant(resource.name(), spec, &host.namespace);
-        let api = host.impersonate(&account, &self.series);
-        if self.user != account {
-            self.user = account;
-            self.caches = Caches::default();
-        }
-        if let Ok(api) = &api {
-            self.caches = Caches::start(api, &grant, None, &self.caches, |_| {
-                counting_listener(&self.read_changes, wake, false)
-            });
-        }
+        let no_client = self
+            .start_caches(host, resource.service_account(), &grant, wake)
+            .err();
 
         let load = self.revisions.follow(
             &spec.plugin,
@@ -265,9 +312,7 @@ impl PolicyTask {
 
         // A policy that reads nothing impersonates nobody, so it need not wait to learn who the
         // host is.
-        let unusable = api
-            .err()
-            .filter(|problem| problem.stalled || !spec.reads.is_empty());
+        let unusable = no_client.filter(|problem| problem.stalled || !spec.reads.is_empty());
         let unready = unusable.or_else(|| self.caches.unready());
         let is_loading = load.is_pending() || fallback.as_ref().is_some_and(|it| it.is_pending());
         let loading = is_loading.then(|| Problem::waiting(LOADING, STILL_LOADING));
@@ -289,45 +334,58 @@ impl PolicyTask {
                 .unwrap_or_default()),
         };
 
-        let is_swapping =
-            load.is_pending() || revision.as_ref().is_err_and(|cause| cause == STILL_LOADING);
-        if !is_swapping
-            || self
-                .serving
-                .as_ref()
-                .is_none_or(|(serving, _)| serving.revision.is_err())
-        {
+        let is_swapping = load.is_pending() || is_still_loading(&revision);
+        let has_working_policy = self
+            .serving
+            .as_ref()
+            .is_some_and(|(policy, _)| policy.revision.is_ok());
+        if !is_swapping || !has_working_policy {
             status.current = load
                 .loaded
                 .map(|(_, record)| record)
                 .filter(|_| revision.is_ok())
                 .or(status.current);
-            let policy = Policy::new(grant, spec.clone(), revision, Arc::new(self.caches.clone()));
-            let series = self.series.clone();
-            let policy = policy.observed_by(Arc::new(move |verdict, usage| {
-                series.judged(verdict, usage)
-            }));
-            self.serving = Some((Arc::new(policy), quick_hash(serde_json::json!(spec))));
+            self.put_in_force(grant, spec, revision);
         }
 
-        let why_not_called = match &*host.refused_webhooks.borrow() {
-            _ if !spec.applies_to.contains(&Target::Admission) || host.shard.is_some() => None,
-            Some(refused) => {
-                refused.get(resource.name()).map(|cause| format!("the API server refuses its match: {cause}"))
-            }
-            None => Some(
-                "the host serves no webhook; set the chart's webhook.enabled, or pass --webhook-listen"
-                    .into(),
-            ),
-        };
-        let obstacle = obstacle.or(why_not_called.map(|cause| {
-            Problem::stalled(
-                "NotCalled",
-                format!("it judges no API request, since {cause}"),
-            )
-        }));
+        let obstacle = obstacle.or(why_not_called(host, resource.name(), spec));
         self.series.set_ready(obstacle.is_none());
         Report { status, obstacle }
+    }
+
+    /// Starts the caches of the policy's reads as `account`, and keeps those that already run as
+    /// it. Fails if the host cannot impersonate the account.
+    fn start_caches(
+        &mut self,
+        host: &HostContext,
+        account: String,
+        grant: &Grant,
+        wake: &Arc<Notify>,
+    ) -> Result<(), Problem> {
+        let api = host.impersonate(&account, &self.series);
+        if self.user != account {
+            self.user = account;
+            self.caches = Caches::default();
+        }
+        let api = api?;
+        self.caches = Caches::start(&api, grant, None, &self.caches, |_| {
+            counting_listener(&self.read_changes, wake, false)
+        });
+        Ok(())
+    }
+
+    fn put_in_force(
+        &mut self,
+        grant: Grant,
+        spec: &PolicySpec,
+        revision: Result<Revision, String>,
+    ) {
+        let policy = Policy::new(grant, spec.clone(), revision, Arc::new(self.caches.clone()));
+        let series = self.series.clone();
+        let policy = policy.observed_by(Arc::new(move |verdict, usage| {
+            series.judged(verdict, usage)
+        }));
+        self.serving = Some((Arc::new(policy), quick_hash(serde_json::json!(spec))));
     }
 
     /// Returns whether the status is up to date.

@@ -135,9 +135,9 @@ impl Writer<'_> {
         let mut without_held = conditional(payload, existing);
         let mut holds = |child: &&Object| allocations::remove_held(&mut without_held, child);
         let left_out: Vec<_> = plan
-            .prunes
+            .to_prune
             .iter()
-            .chain(&plan.pruned)
+            .chain(&plan.terminating)
             .filter(&mut holds)
             .collect();
         let changing = plan
@@ -327,7 +327,7 @@ fn advise(plan: &Plan, step: &Step, error: &ApiError) -> String {
     }
 
     let replaced = text::some_of(
-        plan.prunes
+        plan.to_prune
             .iter()
             .map(|child| &child.key)
             .filter(|key| key.kind == step.key.kind),

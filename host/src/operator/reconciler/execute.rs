@@ -75,7 +75,7 @@ impl Writer<'_> {
         let outcome = self.outcome.get_mut();
         let refused = std::mem::take(&mut outcome.in_terminating_namespace).into_iter();
         let (keys, failures): (Vec<_>, Vec<_>) = refused
-            .filter(|(key, _)| plan.dispensable.contains(key))
+            .filter(|(key, _)| plan.skippable_clean_up.contains(key))
             .unzip();
         outcome
             .failures

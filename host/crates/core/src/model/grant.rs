@@ -254,7 +254,7 @@ impl Grant {
     /// The protected namespace, if any, that forbids the plugin to label, annotate or delete this
     /// parent. The protection does not apply to a custom kind that the controller owns, or in a
     /// namespace that `watchNamespaces` names.
-    pub fn protecting<'a>(&self, parent: &'a ObjectKey) -> Option<&'a str> {
+    pub fn protected_namespace_of<'a>(&self, parent: &'a ObjectKey) -> Option<&'a str> {
         let namespace = parent.default_namespace();
         let is_someone_elses = self.decorates() || parent.kind.is_built_in();
         let is_named = self

@@ -48,10 +48,13 @@ pub fn field_manager(controller: &str) -> String {
     format!("oarlock/{controller}")
 }
 
+/// The start of every [`finalizer`]. The controller's name follows it.
+pub const FINALIZER_PREFIX: &str = "controller.oarlock.dev/";
+
 /// The finalizer on a parent. An annotation of the same name, holding the parent's UID, records
 /// that `finalize` is done.
 pub fn finalizer(controller: &str) -> String {
-    format!("controller.oarlock.dev/{controller}")
+    format!("{FINALIZER_PREFIX}{controller}")
 }
 
 /// Annotation on a parent: the record of its `once` children that have succeeded.

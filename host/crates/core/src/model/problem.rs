@@ -20,7 +20,7 @@ pub mod reason {
 
     /// Maps a failure's reason to one of a fixed set, for use as a metric label. Plugins can invent
     /// any number of reasons, so those all become `PluginFailed`.
-    pub fn of_host(reason: &str) -> &'static str {
+    pub fn metric_label(reason: &str) -> &'static str {
         let failures = [
             PLUGIN_TIMEOUT,
             PLUGIN_OUT_OF_MEMORY,

@@ -98,7 +98,7 @@ pub struct Snapshot {
     /// The children of the parent that is being decided on.
     pub children: BTreeMap<ObjectKey, Object>,
     /// The keys that `children` had at the start, before any simulated write.
-    pub own: Arc<BTreeSet<ObjectKey>>,
+    pub initial_children: Arc<BTreeSet<ObjectKey>>,
     /// The children of all parents, if there are several. They are used only to tell that a name is
     /// taken.
     pub all_children: Arc<BTreeMap<ObjectKey, Object>>,
@@ -113,7 +113,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// An empty snapshot that knows the scope and the plural of the plugin's parent kind, if the
     /// plugin's description includes a CRD.
-    pub fn knowing(plugin: &Description) -> Self {
+    pub fn for_plugin(plugin: &Description) -> Self {
         let mut snapshot = Self::default();
         if let Some(parent) = &plugin.parent
             && let Some(crd) = &plugin.crd
@@ -158,7 +158,7 @@ impl View for Snapshot {
             return Some(child.clone());
         }
         // This parent's child has been deleted since the start, but `all_children` still lists it.
-        if self.own.contains(key) {
+        if self.initial_children.contains(key) {
             return None;
         }
         self.all_children.get(key).cloned()

@@ -112,7 +112,7 @@ pub fn check(answer: Answer, context: PlanContext<'_>) -> Result<Checked, Proble
             .annotations
             .iter()
             .any(|(key, value)| parent.annotation(key).as_ref() != Some(value));
-    if changes_parent && let Some(namespace) = grant.protecting(&parent.key) {
+    if changes_parent && let Some(namespace) = grant.protected_namespace_of(&parent.key) {
         return Err(Problem::not_granted(format!(
             "the plugin labels, annotates or deletes {}, and in {namespace} that needs spec.parent.watchNamespaces to name it",
             parent.key

@@ -23,9 +23,9 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// The children that the answer leaves out. Those that are [due](Plan::due_prunes) are deleted
     /// if every step succeeds.
-    pub prunes: Vec<Object>,
+    pub to_prune: Vec<Object>,
     /// The children that the answer leaves out and that are being deleted already.
-    pub pruned: Vec<Object>,
+    pub terminating: Vec<Object>,
     pub edit: ParentEdit,
     pub delete_parent: bool,
     pub plugin_status: PluginStatus,
@@ -33,7 +33,7 @@ pub struct Plan {
     pub leaving: Option<Vec<ObjectKey>>,
     /// Set by `finalize`: the clean-up children in the parent's namespace or in a Namespace that is
     /// its child. The host gives up on creating them if their namespace is being deleted.
-    pub dispensable: Vec<ObjectKey>,
+    pub skippable_clean_up: Vec<ObjectKey>,
 }
 
 /// Changes to the parent's metadata. An annotation without a value is removed.
@@ -76,7 +76,7 @@ impl Plan {
             };
         }
 
-        let mut plan = Self::write(checked, context, resync, false);
+        let mut plan = Self::for_named_children(checked, context, resync, false);
         let named = plan
             .steps
             .iter()
@@ -87,7 +87,13 @@ impl Plan {
             .family
             .removable()
             .filter(|child| !named.contains(&child.key));
-        (plan.pruned, plan.prunes) = left_out.cloned().partition(|child| child.deleting);
+        for child in left_out.cloned() {
+            if child.deleting {
+                plan.terminating.push(child);
+            } else {
+                plan.to_prune.push(child);
+            }
+        }
 
         // The parent needs a finalizer if the plugin has clean-up to do, or if a child cannot have
         // an ownerReference and so would be missed by the garbage collector.
@@ -113,7 +119,7 @@ impl Plan {
     /// Plans the children that the answer names and the edit of the parent, but prunes nothing.
     /// With `is_partial`, the answer need not name every child, so recorded `once` successes are
     /// all kept.
-    pub(super) fn write(
+    pub(super) fn for_named_children(
         checked: Checked,
         context: PlanContext<'_>,
         resync: bool,
@@ -188,25 +194,25 @@ impl Plan {
             self.add_finalizer || self.delete_parent || self.edit != ParentEdit::default();
         edits_parent
             || !self.deletes.is_empty()
-            || !self.prunes.is_empty()
+            || !self.to_prune.is_empty()
             || self.steps.iter().any(Step::acts)
     }
 
     /// The left-out children that are deleted first: those that come last in the creation order.
     pub fn first_to_go(&self) -> impl Iterator<Item = &Object> {
-        order::first_to_go(self.prunes.iter().chain(&self.pruned))
+        order::first_to_go(self.to_prune.iter().chain(&self.terminating))
     }
 
     /// The left-out children to delete in this reconcile. There are none while a child of the
     /// answer cannot be written yet.
     pub fn due_prunes(&self) -> Vec<Object> {
-        let is_written = |step: &Step| {
+        let is_unblocked = |step: &Step| {
             !matches!(
                 step.state,
                 State::Waiting(_) | State::Leaving | State::Taken
             )
         };
-        if !self.steps.iter().all(is_written) {
+        if !self.steps.iter().all(is_unblocked) {
             return Vec::new();
         }
         self.first_to_go()
@@ -217,7 +223,7 @@ impl Plan {
 
     /// Whether some left-out child waits for others to go first.
     pub fn holds_back_prunes(&self) -> bool {
-        self.first_to_go().count() < self.prunes.len() + self.pruned.len()
+        self.first_to_go().count() < self.to_prune.len() + self.terminating.len()
     }
 
     /// A warning if Kubernetes will delete a finished Job that the host would then create again.

@@ -80,10 +80,10 @@ impl Plan {
             checked.children.clear();
         }
 
-        let mut plan = Self::write(checked, context, false, true);
+        let mut plan = Self::for_named_children(checked, context, false, true);
         let is_in_own_namespace =
             |key: &&ObjectKey| context.family.own_namespaces.contains(&key.namespace);
-        plan.dispensable = plan
+        plan.skippable_clean_up = plan
             .steps
             .iter()
             .map(|step| &step.key)

@@ -10,7 +10,7 @@ use oarlock_core::{
     plan::{Family, State},
 };
 use oarlock_manifests::files::documents_to_yaml;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Granted, Options};
 use crate::{Decision, DecisionInput};
@@ -27,33 +27,13 @@ pub fn save(
         "the folder is not empty"
     );
     let mut secrets = Vec::new();
-    let mut clean = |object: &Object| {
+    let mut redact = |object: &Object| {
         let mut value = object.value();
-        if let Some(annotations) = value["metadata"]
-            .get_mut("annotations")
-            .and_then(Value::as_object_mut)
-        {
+        if let Some(annotations) = annotations_of(&mut value) {
             annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
-            // A digest would let a weak password be guessed, and would not fit the replaced values.
-            annotations.retain(|key, _| {
-                ![marks::DIGEST, marks::SOURCE].contains(&key.as_str())
-                    || !object.key.kind.is_secret()
-            });
         }
-        // Equal values stay equal, so that a copy is still a copy.
-        for data in value
-            .get_mut("data")
-            .and_then(Value::as_object_mut)
-            .filter(|_| object.key.kind.is_secret())
-            .into_iter()
-            .flat_map(|data| data.values_mut())
-        {
-            let index = secrets
-                .iter()
-                .position(|known| known == data)
-                .unwrap_or(secrets.len());
-            secrets.extend((index == secrets.len()).then(|| data.clone()));
-            *data = BASE64_STANDARD.encode(format!("replaced-{index}")).into();
+        if object.key.kind.is_secret() {
+            redact_secret(&mut value, &mut secrets);
         }
         decision.mask.value(&mut value);
         value
@@ -62,8 +42,12 @@ pub fn save(
     let in_the_way = steps
         .filter(|step| step.state == State::Taken)
         .filter_map(|step| step.existing.as_ref());
-    let children: Vec<_> = family.members().chain(in_the_way).map(&mut clean).collect();
-    let reads: Vec<_> = decision.seen.iter().map(&mut clean).collect();
+    let children: Vec<_> = family
+        .members()
+        .chain(in_the_way)
+        .map(&mut redact)
+        .collect();
+    let reads: Vec<_> = decision.seen.iter().map(&mut redact).collect();
 
     let kinds = spec
         .children
@@ -91,7 +75,7 @@ pub fn save(
 
     std::fs::create_dir_all(folder)?;
     for (stem, values) in [
-        ("input", vec![clean(&input.parent)]),
+        ("input", vec![redact(&input.parent)]),
         ("children", children),
         ("reads", reads),
         ("config", config),
@@ -105,4 +89,32 @@ pub fn save(
         }
     }
     Ok(())
+}
+
+fn annotations_of(object: &mut Value) -> Option<&mut Map<String, Value>> {
+    object["metadata"]
+        .get_mut("annotations")
+        .and_then(Value::as_object_mut)
+}
+
+/// Replaces each of a Secret's values with a numbered placeholder. `known` holds the values that
+/// have been replaced so far. Equal values get the same number, so that a copy is still a copy.
+fn redact_secret(secret: &mut Value, known: &mut Vec<Value>) {
+    if let Some(annotations) = annotations_of(secret) {
+        // A digest would let a weak password be guessed, and would not fit the replaced values.
+        annotations.retain(|key, _| key != marks::DIGEST && key != marks::SOURCE);
+    }
+    let Some(data) = secret.get_mut("data").and_then(Value::as_object_mut) else {
+        return;
+    };
+    for value in data.values_mut() {
+        let index = match known.iter().position(|earlier| *earlier == *value) {
+            Some(index) => index,
+            None => {
+                known.push(value.clone());
+                known.len() - 1
+            }
+        };
+        *value = BASE64_STANDARD.encode(format!("replaced-{index}")).into();
+    }
 }

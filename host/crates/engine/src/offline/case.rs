@@ -42,7 +42,9 @@ impl CaseResult {
         documents_to_yaml(expected) == documents_to_yaml(&self.values)
     }
 
-    /// Cases of format 1 were written without the nulls of custom children.
+    /// Like [`Self::equals`], but leaves out the children's null fields. The first release (format
+    /// 1 in docs/testing.md) wrote expected.yaml without the nulls of custom children, and its
+    /// cases must still pass.
     pub fn equals_without_nulls(&self, expected: &[Value]) -> bool {
         // A parent is printed with a status, and a policy's verdict has no metadata.
         let is_child =
@@ -117,7 +119,7 @@ impl Case {
     }
 
     /// Writes the result as the one that is expected.
-    pub fn expect(&self, result: &CaseResult) -> Result<()> {
+    pub fn write_expected(&self, result: &CaseResult) -> Result<()> {
         let existing = self
             .file("expected")
             .filter(|path| path.extension().is_some_and(|ending| ending != "json"));
@@ -132,7 +134,11 @@ impl Case {
     }
 
     fn inputs(&self) -> Result<Inputs> {
-        let objects = |stem| files::objects(self.file(stem).as_slice(), false, &mut Vec::new());
+        let objects = |stem| {
+            let recursive = false;
+            let mut ignored_remarks = Vec::new();
+            files::objects(self.file(stem).as_slice(), recursive, &mut ignored_remarks)
+        };
         let mut options: Options = serde_path_to_error::deserialize(Value::Object(
             self.settings("options")?,
         ))
@@ -193,13 +199,14 @@ impl Case {
                 .extend(rendered.decision.log.iter().cloned().map(Remark::Log));
             result.remarks.extend(failure.clone().map(Remark::Failure));
             result.misconduct.extend(scenario.misconduct(&rendered));
-            // A decorator's parent has no status to show it in, and a failure must not pass for an empty answer.
-            let has_no_status = rendered
+            // A decorator's parent has no conditions to show a failure in. The failure is then
+            // added as a value, so that it cannot pass for an empty answer.
+            let has_no_conditions = rendered
                 .objects
                 .last()
                 .is_some_and(|parent| parent["status"]["conditions"].is_null());
             result.values.extend(rendered.objects);
-            if has_no_status && let Some(failure) = failure {
+            if has_no_conditions && let Some(failure) = failure {
                 result.values.push(json!({"failure": failure.to_string()}));
             }
         }

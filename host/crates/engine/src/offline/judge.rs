@@ -10,7 +10,7 @@ use oarlock_core::{
 };
 use serde_json::{Value, json};
 
-use super::{Inputs, misspelling, place};
+use super::{Inputs, as_stored, misspelling};
 use crate::{Judgement, Policy, Review};
 
 pub struct Verdict {
@@ -37,7 +37,7 @@ pub fn verdicts(
         mutating: description.mutating,
         failure_policy: FailurePolicy::Fail,
     };
-    let view = Arc::new(inputs.snapshot(description)?);
+    let view = Arc::new(inputs.take_snapshot(description)?);
     let now = inputs.now()?;
     let policy = Policy::new(
         Policy::grant(&description.name, &spec, host_namespace),
@@ -51,7 +51,7 @@ pub fn verdicts(
         if metadata["name"].is_null() && metadata["generateName"].is_string() {
             metadata["name"] = metadata["generateName"].clone();
         }
-        let object = place(&mut document, &*view, &inputs.namespace)?;
+        let object = as_stored(&mut document, &*view, &inputs.namespace)?;
         if let Some(meant) = misspelling::meant_by(&object.key.kind) {
             let cause = format!(
                 "Kubernetes has no kind {}; did you mean {meant}?",

@@ -16,10 +16,16 @@ pub fn meant_by(kind: &GroupKind) -> Option<GroupKind> {
     }
     let distance =
         |name: &str| strsim::osa_distance(&name.to_lowercase(), &kind.kind.to_lowercase());
+    // Among equally close names, one in the group that was written wins, since false sorts first.
     let (group, name) =
         known().min_by_key(|(group, name)| (distance(name), **group != *kind.group))?;
-    // A kind that is like none may be one that a later Kubernetes has added.
-    (distance(name) <= name.len().div_ceil(4).min(2)).then(|| GroupKind {
+    // One edit is allowed in a name of up to four letters, and two in a longer one. A kind that is
+    // further from every known name may be one that a later Kubernetes has added.
+    let most_edits = name.len().div_ceil(4).min(2);
+    if distance(name) > most_edits {
+        return None;
+    }
+    Some(GroupKind {
         group: group.into(),
         kind: name.into(),
     })

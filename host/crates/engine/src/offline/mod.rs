@@ -1,4 +1,5 @@
-//! Decisions without a cluster: files stand in for the caches, and the plugin's request for the grant.
+//! Makes decisions without a cluster. Objects come from files instead of the watch caches. Unless
+//! the options give a grant, the plugin is granted what it asks for.
 
 pub mod capture;
 pub mod case;
@@ -24,6 +25,7 @@ use crate::Revision;
 pub use judge::verdicts;
 pub use scenario::{Rendered, Scenario, unmarked};
 pub use settle::Misconduct;
+
 /// A case's options.yaml. Every later release reads it as it is.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -51,6 +53,7 @@ pub struct Granted {
 
 /// All that one offline run is given.
 pub struct Inputs {
+    /// The parents to reconcile, or the objects for a policy to judge.
     pub subjects: Vec<Document>,
     pub children: Vec<Document>,
     pub reads: Vec<Document>,
@@ -91,9 +94,9 @@ impl Inputs {
         }
     }
 
-    /// The scopes of kinds, and the readable objects.
-    fn snapshot(&mut self, description: &Description) -> Result<Snapshot> {
-        let mut snapshot = Snapshot::knowing(description);
+    /// Builds a snapshot with the scopes of kinds, and moves the objects of `reads` into it.
+    fn take_snapshot(&mut self, description: &Description) -> Result<Snapshot> {
+        let mut snapshot = Snapshot::for_plugin(description);
         for name in &self.options.cluster_scoped {
             let (kind, group) = name.split_once('.').unwrap_or((name, ""));
             snapshot.scopes.insert(
@@ -105,7 +108,7 @@ impl Inputs {
             );
         }
         for mut document in std::mem::take(&mut self.reads) {
-            let object = place(&mut document, &snapshot, &self.namespace)?;
+            let object = as_stored(&mut document, &snapshot, &self.namespace)?;
             Arc::make_mut(&mut snapshot.reads).insert(object.key.clone(), object);
         }
         Ok(snapshot)
@@ -113,7 +116,7 @@ impl Inputs {
 }
 
 /// The object as the API server would store it: in a namespace if its kind has one.
-fn place(document: &mut Document, view: &dyn View, namespace: &str) -> Result<Object> {
+fn as_stored(document: &mut Document, view: &dyn View, namespace: &str) -> Result<Object> {
     let key = document.object()?.key.clone();
     if view.is_namespaced(&key.kind) == Some(false) {
         document.value["metadata"]

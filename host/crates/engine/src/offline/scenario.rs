@@ -12,7 +12,7 @@ use oarlock_core::{
 use oarlock_manifests::files::{Document, Schema};
 use serde_json::{Value, json};
 
-use super::{Inputs, place};
+use super::{Inputs, as_stored};
 use crate::{Decision, DecisionInput, Policies, decide};
 
 const UID: &str = "00000000-0000-0000-0000-000000000000";
@@ -73,7 +73,7 @@ impl Scenario {
         let schema = schema.map(Schema::new).transpose()?;
         let revision = inputs.revision(plugin)?;
         let now = inputs.now()?;
-        let mut snapshot = inputs.snapshot(description)?;
+        let mut snapshot = inputs.take_snapshot(description)?;
         let is_only_parent = inputs.subjects.len() == 1;
         let mut families = BTreeMap::new();
         if !is_only_parent {
@@ -92,7 +92,7 @@ impl Scenario {
             .into_iter()
             .map(move |mut document| {
                 let (kind, version) = (&grant.parent.kind, &grant.parent.api_version);
-                let found = place(&mut document, &snapshot, &inputs.namespace)?;
+                let found = as_stored(&mut document, &snapshot, &inputs.namespace)?;
                 if *found.key.kind.kind != **kind || *found.api_version != **version {
                     let field = if *found.key.kind.kind == **kind {
                         "apiVersion"
@@ -108,7 +108,7 @@ impl Scenario {
                 if let Some(schema) = &schema {
                     schema.admit(&mut document)?;
                 }
-                let parent = as_stored(document.value.clone(), &grant.controller, now)?;
+                let parent = parent_as_stored(document.value.clone(), &grant.controller, now)?;
                 let input = DecisionInput {
                     revision: revision.clone(),
                     policies: Policies::default(),
@@ -141,7 +141,7 @@ impl Scenario {
         let parent = self.input.parent.clone();
         let controller = self.input.grant.controller.clone();
         for document in children {
-            let mut child = place(document, &self.snapshot, parent.key.default_namespace())?;
+            let mut child = as_stored(document, &self.snapshot, parent.key.default_namespace())?;
             if child.owner.is_none() && child.marks.is_none() {
                 if child.key == parent.key {
                     continue;
@@ -168,7 +168,7 @@ impl Scenario {
                 .children
                 .insert(child.key.clone(), child.into_applied());
         }
-        self.snapshot.own = Arc::new(self.snapshot.children.keys().cloned().collect());
+        self.snapshot.initial_children = Arc::new(self.snapshot.children.keys().cloned().collect());
 
         let lacks_digest = |child: &Object| {
             child
@@ -248,7 +248,7 @@ impl Scenario {
             let deleted = plan
                 .deletes
                 .iter()
-                .chain(&plan.prunes)
+                .chain(&plan.to_prune)
                 .chain(plan.delete_parent.then_some(parent));
             remarks.extend(deleted.map(|gone| format!("{} would be deleted", gone.key)));
             for (key, value) in &plan.edit.labels {
@@ -310,7 +310,7 @@ fn sort_by_parent(
     let mut families = BTreeMap::<_, Vec<_>>::new();
     let mut all = BTreeMap::new();
     for mut document in children {
-        let child = place(&mut document, snapshot, namespace)?;
+        let child = as_stored(&mut document, snapshot, namespace)?;
         if child.owner.is_none() && child.marks.is_none() {
             if child.key.kind == kind {
                 continue;
@@ -333,7 +333,7 @@ fn sort_by_parent(
 }
 
 /// Adds to a parent from a file the metadata that the API server and the host would have given it.
-fn as_stored(mut parent: Value, controller: &str, now: jiff::Timestamp) -> Result<Object> {
+fn parent_as_stored(mut parent: Value, controller: &str, now: jiff::Timestamp) -> Result<Object> {
     let metadata = &mut parent["metadata"];
     let finalizers = metadata
         .get("deletionTimestamp")

@@ -37,6 +37,12 @@ pub const PARTS: [(&str, &str, bool); 6] = [
     ("v1", "ConfigMap", true),
 ];
 
+/// The result of packing a module into a ConfigMap.
+pub enum PackedModule {
+    ConfigMap(Value),
+    TooBig { gzipped_size: usize },
+}
+
 /// Builds the objects that `load` applies for one controller or policy.
 pub struct Install<'a> {
     pub target: &'a ResourceName,
@@ -64,19 +70,20 @@ impl Install<'_> {
     }
 
     /// Returns a ConfigMap that holds the gzipped module. Its name includes the digest, so that a
-    /// new module never overwrites one that still serves. If the module does not fit, the inner
-    /// error is its gzipped size.
-    pub fn config_map(&self, digest: Digest, bytes: &[u8]) -> Result<Result<Value, usize>> {
+    /// new module never overwrites one that still serves.
+    pub fn config_map(&self, digest: Digest, bytes: &[u8]) -> Result<PackedModule> {
         let zipped = module::zip(bytes)?;
         if zipped.len() > LARGEST_CONFIG_MAP {
-            return Ok(Err(zipped.len()));
+            return Ok(PackedModule::TooBig {
+                gzipped_size: zipped.len(),
+            });
         }
         let metadata = self.metadata(
             &format!("{}-{}", self.target.account(), digest.short()),
             Some(self.host_namespace),
         );
         let data = json!({ConfigMapSource::default_key(): BASE64_STANDARD.encode(zipped)});
-        Ok(Ok(json!({
+        Ok(PackedModule::ConfigMap(json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
             "metadata": metadata,

@@ -4,7 +4,7 @@
 mod departure;
 mod outcome;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, ops::ControlFlow, sync::Arc, time::Duration};
 
 use oarlock_core::{
     model::{Object, ObjectKey, Problem, View, marks, quick_hash, reason, text},
@@ -26,7 +26,7 @@ use super::{
     pending::PendingWork,
     queue::{Requeue, WorkItem},
     view::ReconcileView,
-    writer::Writer,
+    writer::{Outcome, Writer},
 };
 use crate::operator::{backoff::backoff, telemetry::logs};
 
@@ -82,7 +82,7 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
         error: None,
     };
     reconciler.series.reconcile_began(item.waited);
-let started = Instant::now();
+    let started = Instant::now();
     let next = reconcile.run().instrument(span).await;
     reconciler
         .series
@@ -116,6 +116,13 @@ struct Reconcile<'a> {
     error: Option<&'static str>,
 }
 
+/// What came of writing a decision to the cluster.
+struct Written {
+    outcome: Outcome,
+    /// Why the parent is not ready, if it is not.
+    obstacle: Option<Problem>,
+}
+
 impl Reconcile<'_> {
     /// Returns `None` if the parent is gone or the host is shutting down.
     async fn run(&mut self) -> Option<Requeue> {
@@ -143,12 +150,7 @@ impl Reconcile<'_> {
 
         let decision = self.decide(revision, &parent, &view).await?;
 
-        // No watch runs until the list has ended, so the cached parent may be outdated. Before any
-        // write, reconcile again with the parent read from the API server.
-        if self.is_listing
-            && self.pending.stale_keys.is_empty()
-            && decision.plan.as_ref().is_ok_and(Plan::writes)
-        {
+        if self.needs_live_parent(&decision) {
             reconciler
                 .pending
                 .add_stale_keys(self.key, [self.key.clone()]);
@@ -156,20 +158,63 @@ impl Reconcile<'_> {
             return Some(Requeue::default());
         }
 
-        let adds_finalizer = decision.plan.as_ref().is_ok_and(|plan| plan.add_finalizer);
-        // The WasmController needs its own finalizer before any parent gets one. After a restore
-        // from a backup, the parents may have theirs already.
-        if !config.guarded
-            && (adds_finalizer || parent.has_finalizer(&marks::finalizer(&reconciler.name)))
+        if self
+            .ensure_controller_finalizer(&decision, &parent)
+            .is_break()
         {
-            reconciler.ask_for_controller_finalizer();
-            if adds_finalizer {
-                return Some(self.postpone(None));
-            }
+            return Some(self.postpone(None));
         }
 
-        let mut writer = Writer::new(reconciler, config, parent.clone());
-        writer.refusals_are_permanent = self.refusals_are_permanent(&old_status);
+        let Written { outcome, obstacle } = self.write(&decision, &parent, &old_status).await;
+        self.count_refusals(&outcome);
+        self.keep_stale_keys(&decision, &view, &outcome);
+        self.update_throttle(&decision, &parent, &view, &outcome);
+        if !outcome.stale {
+            self.record_events(&decision, &parent, obstacle.as_ref(), &outcome);
+            self.error = obstacle
+                .as_ref()
+                .filter(|it| it.stalled || it.retry)
+                .map(|it| reason::metric_label(&it.reason));
+            self.set_progress(
+                (decision.stage == Stage::Serve).then_some(revision),
+                obstacle.clone(),
+            );
+        }
+
+        let has_strays = !view.strays.is_empty();
+        Some(self.requeue(&decision, obstacle.as_ref(), &outcome, has_strays))
+    }
+
+    /// Whether to reconcile again, before any write, with the parent read from the API server. No
+    /// watch runs until the list has ended, so the cached parent may be outdated.
+    fn needs_live_parent(&self, decision: &Decision) -> bool {
+        self.is_listing
+            && self.pending.stale_keys.is_empty()
+            && decision.plan.as_ref().is_ok_and(Plan::writes)
+    }
+
+    /// Asks for the WasmController's own finalizer, which it needs before any parent gets one.
+    /// Returns `Break` if the plan must wait for it.
+    fn ensure_controller_finalizer(&self, decision: &Decision, parent: &Object) -> ControlFlow<()> {
+        if self.config.guarded {
+            return ControlFlow::Continue(());
+        }
+        if decision.plan.as_ref().is_ok_and(|plan| plan.add_finalizer) {
+            self.reconciler.ask_for_controller_finalizer();
+            return ControlFlow::Break(());
+        }
+        // After a restore from a backup, the parents may have their finalizers already.
+        if parent.has_finalizer(&marks::finalizer(&self.reconciler.name)) {
+            self.reconciler.ask_for_controller_finalizer();
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Executes the plan, if there is one, and then writes the parent's status.
+    async fn write(&mut self, decision: &Decision, parent: &Object, old_status: &Value) -> Written {
+        let config = self.config;
+        let mut writer = Writer::new(self.reconciler, config, parent.clone());
+        writer.refusals_are_permanent = self.refusals_are_permanent(old_status);
         if let Ok(plan) = &decision.plan {
             let has_edited_parent = writer.execute(plan, decision.stage).await.is_ok()
                 && !writer.outcome.get_mut().stale;
@@ -181,7 +226,7 @@ impl Reconcile<'_> {
 
         self.state.throttle.expire();
         let failures = writer.outcome.get_mut().failures.clone();
-        let mut obstacle = decision.obstacle(&parent, &failures, self.state.throttle.problem());
+        let mut obstacle = decision.obstacle(parent, &failures, self.state.throttle.problem());
         let stage_has_status = matches!(
             decision.stage,
             Stage::Serve | Stage::Finalize | Stage::Dismantle
@@ -193,35 +238,26 @@ impl Reconcile<'_> {
             && !config.grant.decorates()
             && !writer.outcome.get_mut().stale
         {
-            self.write_status(&mut writer, &decision, &old_status, &mut obstacle)
+            self.write_status(&mut writer, decision, old_status, &mut obstacle)
                 .await;
         }
-        let outcome = writer.outcome.into_inner();
-
-        if !outcome.stale {
-            let (since, count) = self.state.refusals.unwrap_or((Instant::now(), 0));
-            self.state.refusals = if outcome.was_refused {
-                Some((since, count + 1))
-            } else {
-                None
-            };
+        Written {
+            outcome: writer.outcome.into_inner(),
+            obstacle,
         }
-        self.keep_stale_keys(&decision, &view, &outcome);
-        self.update_throttle(&decision, &parent, &view, &outcome);
-        if !outcome.stale {
-            self.record_events(&decision, &parent, obstacle.as_ref(), &outcome);
-            self.error = obstacle
-                .as_ref()
-                .filter(|it| it.stalled || it.retry)
-                .map(|it| reason::of_host(&it.reason));
-            self.set_progress(
-                (decision.stage == Stage::Serve).then_some(revision),
-                obstacle.clone(),
-            );
-        }
+    }
 
-        let has_strays = !view.strays.is_empty();
-        Some(self.requeue(&decision, obstacle.as_ref(), &outcome, has_strays))
+    /// Counts the reconciles in a row in which a write was refused. A stale one changes nothing.
+    fn count_refusals(&mut self, outcome: &Outcome) {
+        if outcome.stale {
+            return;
+        }
+        let (since, count) = self.state.refusals.unwrap_or((Instant::now(), 0));
+        self.state.refusals = if outcome.was_refused {
+            Some((since, count + 1))
+        } else {
+            None
+        };
     }
 
     /// Whether writes have been refused for long enough to call the parent stalled, either by this

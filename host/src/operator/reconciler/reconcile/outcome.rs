@@ -88,7 +88,7 @@ impl Reconcile<'_> {
             });
 
         let writes: Vec<_> = plan.steps.iter().filter_map(|step| step.due()).collect();
-        let only_grows = plan.prunes.is_empty()
+        let only_grows = plan.to_prune.is_empty()
             && !writes.is_empty()
             && writes.iter().all(|write| *write == Write::Create);
         // Children that are deleted in order need one reconcile for each position, which is
