@@ -215,7 +215,7 @@ impl Shared {
         }
         let chunks = body.into_data_stream().map(|chunk| Ok(chunk?)).boxed();
         let chunks = if is_watch {
-            self.with_watch_faults(chunks, path)
+            self.clone().with_watch_faults(chunks, path)
         } else {
             chunks
         };
