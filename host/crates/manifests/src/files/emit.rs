@@ -16,10 +16,12 @@ pub fn to_yaml(value: &Value) -> String {
         .expect("YAML can hold any JSON value");
 
     // These characters would reorder the text on a terminal, and the library leaves them as they
-    // are. `Text` has put each of them between double quotes, where an escape can stand for it.
+    // are. `Text` has put a carriage return before each, so it is between double quotes, where one
+    // escape can take the place of both.
     let mut escaped = String::with_capacity(yaml.len());
     for character in yaml.chars() {
         if is_bidi_control(character) {
+            escaped.truncate(escaped.len() - r"\r".len());
             escaped += &format!("\\u{:04x}", u32::from(character));
         } else {
             escaped.push(character);
@@ -50,11 +52,19 @@ impl Serialize for Text<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         // kubectl refuses a block scalar whose first line starts with a tab.
         let starts_with_tab = self.0.trim_start_matches(['\n', ' ']).starts_with('\t');
-        if self.0.contains(is_bidi_control) || starts_with_tab {
-            DoubleQuoted(self.0).serialize(serializer)
-        } else {
-            serializer.serialize_str(self.0)
+        if !starts_with_tab && !self.0.contains(is_bidi_control) {
+            return serializer.serialize_str(self.0);
         }
+
+        // The library ignores `DoubleQuoted` on a key, but quotes one that has a carriage return.
+        let mut marked = String::new();
+        for character in self.0.chars() {
+            if is_bidi_control(character) {
+                marked.push('\r');
+            }
+            marked.push(character);
+        }
+        DoubleQuoted(marked).serialize(serializer)
     }
 }
 
