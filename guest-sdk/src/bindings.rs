@@ -45,6 +45,7 @@ exports! {
     finalizer "export_finalizer" "oarlock:sdk-finalizer/with-finalizer" "package oarlock:sdk-finalizer; world with-finalizer { export oarlock:plugin/finalizer@1.1.0; }" {
         "oarlock:plugin/reconciliation@1.1.0": crate::bindings::imports::oarlock::plugin::reconciliation,
     }
+    converter "export_converter" "oarlock:sdk-converter/with-converter" "package oarlock:sdk-converter; world with-converter { export oarlock:plugin/converter@1.1.0; }" {}
     policy "export_policy" "oarlock:sdk-policy/with-policy" "package oarlock:sdk-policy; world with-policy { export oarlock:plugin/policy@1.1.0; }" {
         "oarlock:plugin/admission@1.1.0": crate::bindings::imports::oarlock::plugin::admission,
     }

@@ -9,21 +9,32 @@ use serde_json::{Value, json};
 
 use crate::declare::Known;
 
-pub struct Description(Value);
+pub struct Description {
+    fields: Value,
+    /// The CRD's versions besides that of the parent's own type.
+    other_versions: Vec<Value>,
+}
 
 impl Description {
     pub fn new(name: &str, version: &str, about: &str) -> Self {
-        Self(
-            json!({"name": name, "version": version, "description": about, "children": [], "reads": []}),
-        )
+        Self {
+            fields: json!({"name": name, "version": version, "description": about, "children": [], "reads": []}),
+            other_versions: Vec::new(),
+        }
     }
 
-    pub fn finish(self) -> Value {
-        self.0
+    pub fn finish(mut self) -> Value {
+        if let Some(Value::Array(versions)) = self.fields.pointer_mut("/crd/spec/versions") {
+            versions.extend(self.other_versions);
+            for version in versions {
+                add_host_fields(version);
+            }
+        }
+        self.fields
     }
 
     fn with(mut self, field: &str, value: Value) -> Self {
-        self.0[field] = value;
+        self.fields[field] = value;
         self
     }
 
@@ -32,16 +43,14 @@ impl Description {
     }
 
     pub fn parent(self, rule: ParentRule, crd: impl Serialize) -> Self {
-        let mut crd = json!(crd);
-        if let Some(versions) = crd
-            .pointer_mut("/spec/versions")
-            .and_then(Value::as_array_mut)
-        {
-            for version in versions {
-                add_host_fields(version);
-            }
-        }
-        self.with("parent", rule.0).with("crd", crd)
+        self.with("parent", rule.0).with("crd", json!(crd))
+    }
+
+    pub fn other_version(mut self, crd: impl Serialize) -> Self {
+        let mut version = json!(crd)["spec"]["versions"][0].take();
+        version["storage"] = false.into();
+        self.other_versions.push(version);
+        self
     }
 
     pub fn decorates(self, mut rule: ParentRule) -> Self {

@@ -7,14 +7,16 @@ use std::{marker::PhantomData, rc::Rc};
 
 use crate::{
     bindings::{
+        converter::exports::oarlock::plugin::converter,
         finalizer::exports::oarlock::plugin::finalizer,
         imports::oarlock::plugin::{admission, context, reconciliation as wit, types},
         metadata::exports::oarlock::plugin::metadata,
         policy::exports::oarlock::plugin::policy,
         reconciler::exports::oarlock::plugin::reconciler,
     },
+    convert::Convert,
     declare::Plugin,
-    error::{Error, Result},
+    error::{Error, Result, parse},
     host::{Host, Target},
     logging::{Level, log},
     policy::{Policy, Review, Verdict},
@@ -49,6 +51,17 @@ impl<P: Finalize> finalizer::Guest for Exported<P> {
             Progress::Pending => finalizer::Progress::Pending,
             Progress::Done => finalizer::Progress::Done,
         })
+    }
+}
+
+impl<P: Convert> converter::Guest for Exported<P> {
+    fn convert(object: String, api_version: String) -> Result<String, types::Failure> {
+        log_panics();
+        let config =
+            parse(&context::config(), "InvalidConfig", "the config").map_err(to_failure)?;
+        let parent = parse(&object, "InvalidSpec", "the parent").map_err(to_failure)?;
+        let converted = P::convert(parent, &api_version, &config).map_err(to_failure)?;
+        Ok(converted.to_string())
     }
 }
 

@@ -33,8 +33,9 @@
 //! ```
 //!
 //! Start with the [`plugin!`] macro. For a reconciler, implement [`Reconcile`], and also
-//! [`Finalize`] if it has to clean up. For an admission policy, implement [`Policy`]. No kube or
-//! k8s-openapi type is part of this crate's API, so a plugin picks its own versions.
+//! [`Finalize`] if it has to clean up and [`Convert`] if its kind has several versions. For an
+//! admission policy, implement [`Policy`]. No kube or k8s-openapi type is part of this crate's API,
+//! so a plugin picks its own versions.
 
 #![warn(missing_docs)]
 
@@ -51,6 +52,7 @@ mod logging;
 mod declare;
 
 mod context;
+mod convert;
 #[allow(missing_docs)]
 mod describe;
 
@@ -67,6 +69,7 @@ mod macros;
 pub mod testing;
 
 pub use context::Context;
+pub use convert::{Convert, move_field};
 pub use declare::{Parented, Plugin, Reads, Writes};
 pub use error::{Error, Result};
 pub use logging::{Level, log};

@@ -29,6 +29,8 @@
 /// | `reads` | kinds | `namespaces`, `names`, `labelled` |
 /// | `config` | a type with `Deserialize` and `JsonSchema` | |
 /// | `finalizer` | `true`, with an `impl` of [`Finalize`](crate::Finalize) | |
+/// | `versions` | the types of the parent's other versions, which are served but not stored | |
+/// | `converter` | `true`, with an `impl` of [`Convert`](crate::Convert) | |
 /// | `judges` | for a [`Policy`](crate::Policy): resources, as `"pods"` or `"deployments.apps"` | `operations` |
 /// | `mutating` | `true`, for a policy that replaces objects | |
 /// | `rbac_rules` | RBAC rules that the rest does not imply, as a `json!` list | |
@@ -110,6 +112,18 @@ macro_rules! __declare {
     ($plugin:ident $config:tt $calls:tt finalizer $(: true)? $(, $($rest:tt)*)?) => {
         const _: fn(&$crate::Request<$plugin>, &mut $crate::Response<$plugin>) -> $crate::Result<$crate::Progress> = <$plugin as $crate::Finalize>::finalize;
         $crate::__export!(finalizer export_finalizer $plugin);
+        $crate::__declare!($plugin $config $calls $($($rest)*)?);
+    };
+    ($plugin:ident $config:tt [$($calls:tt)*] versions: [$($kind:ty),* $(,)?] $(, $($rest:tt)*)?) => {
+        $crate::__declare!($plugin $config [$($calls)* $(.other_version({
+            #[allow(unused_imports)]
+            use ::kube::CustomResourceExt as _;
+            <$kind>::crd()
+        }))*] $($($rest)*)?);
+    };
+    ($plugin:ident $config:tt $calls:tt converter $(: true)? $(, $($rest:tt)*)?) => {
+        const _: fn($crate::Value, &str, &<$plugin as $crate::Plugin>::Config) -> $crate::Result<$crate::Value> = <$plugin as $crate::Convert>::convert;
+        $crate::__export!(converter export_converter $plugin);
         $crate::__declare!($plugin $config $calls $($($rest)*)?);
     };
     ($plugin:ident $config:tt $calls:tt judges: [$($resources:tt)*] $(, $($rest:tt)*)?) => {

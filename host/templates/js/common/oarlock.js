@@ -96,6 +96,19 @@ export const finalizes = (logic) => ({
 });
 
 /**
+ * The export `converter`, for the worlds converting-plugin and finalizing-converting-plugin.
+ * Any field of the parent may be missing, since the API server also converts parts of objects.
+ * @param {(parent: Json, apiVersion: string, config: Json) => Json} logic Returns the parent in that version.
+ */
+export const converts = (logic) => ({
+  convert: guarded((object, apiVersion) => {
+    const converted = logic(parse(object), apiVersion, parse(host.config()));
+    checkShape(converted, ["apiVersion", "kind", "metadata", "spec", "status"]);
+    return JSON.stringify(converted);
+  }),
+});
+
+/**
  * The export `policy`. An empty verdict accepts the object.
  * @param {(review: Review) => Verdict | undefined} logic
  */

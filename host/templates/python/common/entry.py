@@ -68,6 +68,13 @@ def evaluate(review: oarlock.Review, verdict: oarlock.Verdict) -> None:
         refuse_returned("evaluate", result)
 
 
+def convert(parent: oarlock.Object, api_version: str) -> str:
+    result = vars(plugin)["convert"](parent, api_version, json.loads(context.config()))
+    if not isinstance(result, dict):
+        raise oarlock.Failure("PluginFailed", f"convert must return a dict, not a {type(result).__name__}")
+    return json.dumps(result)
+
+
 def reference(manifest: oarlock.Object) -> Any:
     metadata = manifest["metadata"]
     return types.ObjectRef(manifest["apiVersion"], manifest["kind"], metadata.get("namespace"), metadata["name"])
@@ -127,6 +134,11 @@ class Finalizer:
     def finalize(self, request: Any, response: Any) -> Any:
         done = guarded(lambda: answer(finalize, request, response))
         return exports.finalizer.Progress.DONE if done else exports.finalizer.Progress.PENDING
+
+
+class Converter:
+    def convert(self, parent: str, api_version: str) -> str:
+        return guarded(lambda: convert(json.loads(parent), api_version))
 
 
 class Policy:

@@ -3,6 +3,7 @@
 plugin.py defines DESCRIPTION, and either `reconcile(request, response)`, perhaps with
 `finalize(request, response) -> bool` (true when done), or `evaluate(review, verdict)`.
 Each is a plain function, not `async` and not a generator, that fills in its second argument.
+If the parent kind has several versions, `convert(parent, api_version, config)` returns the parent in that version.
 """
 
 import json
