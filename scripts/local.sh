@@ -34,5 +34,7 @@ oarlock-testkit "$KUBECONFIG" &
 started+=($!)
 eventually test -e "$KUBECONFIG"
 mkdir "$scratch/plugins"
-oarlock run --plugin-dir "$scratch/plugins" 2>"$scratch/host.log" &
+# The port is below the range from which the kernel picks its own.
+webhook=127.0.0.1:$((10000 + RANDOM % 10000))
+oarlock run --plugin-dir "$scratch/plugins" --webhook-listen "$webhook" --webhook-url "https://$webhook" 2>"$scratch/host.log" &
 started+=($!)

@@ -8,7 +8,7 @@ replicas: 2
 shards: []
 
 webhook:
-  # Serve WasmPolicies whose appliesTo has Admission, and grant the rights that this needs.
+  # Serve WasmPolicies whose appliesTo has Admission and plugins that have a converter, and grant the rights that this needs.
   enabled: false
 
 # More flags and environment variables for `oarlock run`.

@@ -13,28 +13,28 @@ spec:
   scope: Cluster
   versions:
   - additionalPrinterColumns:
-    - jsonPath: ".spec.parent.kind"
+    - jsonPath: .spec.parent.kind
       name: Parent
       type: string
-    - jsonPath: ".status.current.version"
+    - jsonPath: .status.current.version
       name: Version
       type: string
-    - jsonPath: ".status.rollout.phase"
+    - jsonPath: .status.rollout.phase
       name: Phase
       type: string
-    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
-    - jsonPath: ".status.parents.total"
+    - jsonPath: .status.parents.total
       name: Parents
       type: integer
-    - jsonPath: ".status.parents.ready"
+    - jsonPath: .status.parents.ready
       name: Parents-Ready
       type: integer
-    - jsonPath: ".metadata.creationTimestamp"
+    - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
-    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
       type: string
@@ -59,12 +59,12 @@ spec:
                     apiVersion:
                       description: The group, and the version in which the plugin is shown these children.
                       maxLength: 317
-                      pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                      pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     kind:
                       description: The children's kind.
                       maxLength: 63
-                      pattern: "^[A-Za-z][-A-Za-z0-9]*$"
+                      pattern: ^[A-Za-z][-A-Za-z0-9]*$
                       type: string
                     names:
                       description: Globs. The default is every name.
@@ -110,17 +110,17 @@ spec:
                   memory:
                     default: 128Mi
                     description: All of the plugin's memories and tables together.
-                    pattern: "^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$"
+                    pattern: ^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$
                     type: string
                   output:
                     default: 16Mi
                     description: Everything that the plugin hands to the host.
-                    pattern: "^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$"
+                    pattern: ^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$
                     type: string
                   timeout:
                     default: 2s
                     description: CPU time, so a busy neighbour cannot cause a timeout.
-                    pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                    pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                     type: string
                 type: object
               parent:
@@ -142,13 +142,19 @@ spec:
                   apiVersion:
                     description: The parent's group and version. The group is immutable.
                     maxLength: 317
-                    pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                    pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                   kind:
                     description: The parent's kind. Immutable.
                     maxLength: 63
-                    pattern: "^[A-Za-z][-A-Za-z0-9]*$"
+                    pattern: ^[A-Za-z][-A-Za-z0-9]*$
                     type: string
+                  manageCrd:
+                    description: |-
+                      Whether the host updates the kind's CRD from the plugin's, in step with each rollout. It never
+                      changes the CRD's group, names or scope.
+                    nullable: true
+                    type: boolean
                   role:
                     default: Own
                     description: |-
@@ -196,7 +202,7 @@ spec:
                     description: "Only parents in these namespaces. Empty: all."
                     items:
                       maxLength: 63
-                      pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     type: array
                 required:
@@ -222,7 +228,7 @@ spec:
                       name:
                         description: The ConfigMap's name.
                         maxLength: 253
-                        pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
                     required:
                     - name
@@ -250,7 +256,7 @@ spec:
                       pollInterval:
                         description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
                         nullable: true
-                        pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                        pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                         type: string
                       publicKeys:
                         description: Require a cosign signature by one of these PEM public keys.
@@ -264,7 +270,7 @@ spec:
                           name:
                             description: The Secret's name.
                             maxLength: 253
-                            pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
                         required:
                         - name
@@ -275,7 +281,7 @@ spec:
                   sha256:
                     description: Refuse any module that does not have this SHA-256, taken after unzipping.
                     nullable: true
-                    pattern: "^[0-9a-f]{64}$"
+                    pattern: ^[0-9a-f]{64}$
                     type: string
                 type: object
                 x-kubernetes-validations:
@@ -288,12 +294,12 @@ spec:
                     apiVersion:
                       description: The group and version that the plugin reads.
                       maxLength: 317
-                      pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                      pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     kind:
                       description: The kind that the plugin reads.
                       maxLength: 63
-                      pattern: "^[A-Za-z][-A-Za-z0-9]*$"
+                      pattern: ^[A-Za-z][-A-Za-z0-9]*$
                       type: string
                     names:
                       description: Globs. The default is every name.
@@ -348,17 +354,23 @@ spec:
               resyncPeriod:
                 default: 10h
                 description: How often every child is applied again, changed or not.
-                pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                 type: string
               rollout:
                 default:
+                  allowPins: false
                   approval: Auto
+                  historyLimit: 5
                   maxDeletes: 0
                   stepTimeout: 10m
                   steps:
                   - percent: 100
-                description: How a new module or config reaches the parents.
+                description: How a new revision reaches the parents.
                 properties:
+                  allowPins:
+                    default: false
+                    description: Whether the annotation oarlock.dev/revision keeps a parent on a revision of the history.
+                    type: boolean
                   approval:
                     default: Auto
                     description: "Manual: hold every revision until it is approved."
@@ -366,6 +378,13 @@ spec:
                     - Auto
                     - Manual
                     type: string
+                  historyLimit:
+                    default: 5
+                    description: How many entries status.history keeps.
+                    format: int64
+                    maximum: 50.0
+                    minimum: 1.0
+                    type: integer
                   maxDeletes:
                     default: 0
                     description: |-
@@ -373,27 +392,105 @@ spec:
                       percentage of all children.
                     minimum: 0.0
                     nullable: true
-                    pattern: "^(100|[1-9]?[0-9])%$"
+                    pattern: ^(100|[1-9]?[0-9])%$
                     x-kubernetes-int-or-string: true
                   stepTimeout:
                     default: 10m
                     description: How long a step may take before the rollout is held.
-                    pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                    pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                     type: string
                   steps:
                     default:
                     - percent: 100
-                    description: Growing shares of the parents. If the last is not 100, that follows.
+                    description: Each step adds parents to those of the steps before it. After the last come all the others.
                     items:
                       properties:
+                        approval:
+                          description: "Manual: hold the rollout before this step, until it is approved."
+                          enum:
+                          - Auto
+                          - Manual
+                          type: string
+                        namespaceSelector:
+                          description: Only parents in namespaces with these labels.
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: How the label must relate to the values.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: For In and NotIn.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must have these values.
+                              type: object
+                          type: object
                         percent:
-                          description: The share of the parents that the candidate serves in this step.
+                          description: Only this share of the parents, chosen by a hash of their UIDs.
                           format: int64
                           maximum: 100.0
                           minimum: 1.0
+                          nullable: true
                           type: integer
-                      required:
-                      - percent
+                        selector:
+                          description: Only parents with these labels.
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: How the label must relate to the values.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: For In and NotIn.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must have these values.
+                              type: object
+                          type: object
+                        soak:
+                          description: How long the candidate's parents must stay ready before the step has passed.
+                          nullable: true
+                          pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                          type: string
                       type: object
                     maxItems: 20
                     type: array
@@ -404,7 +501,7 @@ spec:
                   impersonates. The default is controller-NAME.
                 maxLength: 253
                 nullable: true
-                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
               suspend:
                 default: false
@@ -444,7 +541,7 @@ spec:
                           name:
                             description: The ConfigMap's name.
                             maxLength: 253
-                            pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
                         required:
                         - name
@@ -472,7 +569,7 @@ spec:
                           pollInterval:
                             description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
                             nullable: true
-                            pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                            pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
                           publicKeys:
                             description: Require a cosign signature by one of these PEM public keys.
@@ -486,7 +583,7 @@ spec:
                               name:
                                 description: The Secret's name.
                                 maxLength: 253
-                                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                                 type: string
                             required:
                             - name
@@ -497,7 +594,7 @@ spec:
                       sha256:
                         description: Refuse any module that does not have this SHA-256, taken after unzipping.
                         nullable: true
-                        pattern: "^[0-9a-f]{64}$"
+                        pattern: ^[0-9a-f]{64}$
                         type: string
                     type: object
                     x-kubernetes-validations:
@@ -535,12 +632,12 @@ spec:
                     apiVersion:
                       description: The group, and the version in which the plugin is shown these children.
                       maxLength: 317
-                      pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                      pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     kind:
                       description: The children's kind.
                       maxLength: 63
-                      pattern: "^[A-Za-z][-A-Za-z0-9]*$"
+                      pattern: ^[A-Za-z][-A-Za-z0-9]*$
                       type: string
                     names:
                       description: Globs. The default is every name.
@@ -595,6 +692,117 @@ spec:
                       type: string
                   type: object
                 type: array
+              crd:
+                description: The state of the parent kind's CRD, if the host manages it.
+                properties:
+                  converter:
+                    description: The revision that converts parents between the CRD's versions.
+                    nullable: true
+                    properties:
+                      config:
+                        description: The config that it runs with.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      manifest:
+                        description: The digest of the OCI manifest that the image stood for.
+                        nullable: true
+                        type: string
+                      plugin:
+                        description: Where to get the module again.
+                        properties:
+                          configMap:
+                            description: A key of a ConfigMap in the host's namespace. The module may be gzipped.
+                            nullable: true
+                            properties:
+                              key:
+                                default: plugin.wasm
+                                description: The key in its binaryData.
+                                type: string
+                              name:
+                                description: The ConfigMap's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          file:
+                            description: A file below the host's --plugin-dir.
+                            nullable: true
+                            properties:
+                              path:
+                                description: The path, relative to --plugin-dir.
+                                minLength: 1
+                                type: string
+                            required:
+                            - path
+                            type: object
+                          oci:
+                            description: An artifact in an OCI registry.
+                            nullable: true
+                            properties:
+                              image:
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              pollInterval:
+                                description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                                nullable: true
+                                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                type: string
+                              publicKeys:
+                                description: Require a cosign signature by one of these PEM public keys.
+                                items:
+                                  type: string
+                                type: array
+                              pullSecretRef:
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                            required:
+                            - image
+                            type: object
+                          sha256:
+                            description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                            nullable: true
+                            pattern: ^[0-9a-f]{64}$
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of oci, configMap and file
+                          rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
+                      resolvedFor:
+                        description: The generation of the spec for which that was looked up.
+                        format: int64
+                        nullable: true
+                        type: integer
+                      revision:
+                        description: Identifies the module together with its config.
+                        type: string
+                      sha256:
+                        description: The module's digest.
+                        type: string
+                      version:
+                        description: The version that the plugin gives itself.
+                        type: string
+                    required:
+                    - plugin
+                    - revision
+                    - sha256
+                    type: object
+                  pending:
+                    description: The CRD has yet to get the current revision's defaults, validation and storage version.
+                    type: boolean
+                type: object
               current:
                 description: The revision that serves.
                 nullable: true
@@ -621,7 +829,7 @@ spec:
                           name:
                             description: The ConfigMap's name.
                             maxLength: 253
-                            pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
                         required:
                         - name
@@ -649,7 +857,7 @@ spec:
                           pollInterval:
                             description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
                             nullable: true
-                            pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                            pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
                           publicKeys:
                             description: Require a cosign signature by one of these PEM public keys.
@@ -663,7 +871,7 @@ spec:
                               name:
                                 description: The Secret's name.
                                 maxLength: 253
-                                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                                 type: string
                             required:
                             - name
@@ -674,7 +882,7 @@ spec:
                       sha256:
                         description: Refuse any module that does not have this SHA-256, taken after unzipping.
                         nullable: true
-                        pattern: "^[0-9a-f]{64}$"
+                        pattern: ^[0-9a-f]{64}$
                         type: string
                     type: object
                     x-kubernetes-validations:
@@ -699,6 +907,137 @@ spec:
                 - revision
                 - sha256
                 type: object
+              history:
+                description: The latest rollouts, oldest first.
+                items:
+                  properties:
+                    config:
+                      description: The config that it runs with.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    ended:
+                      description: When the rollout ended.
+                      nullable: true
+                      type: string
+                    manifest:
+                      description: The digest of the OCI manifest that the image stood for.
+                      nullable: true
+                      type: string
+                    outcome:
+                      description: How the rollout ended.
+                      enum:
+                      - Underway
+                      - Complete
+                      - RolledBack
+                      - Abandoned
+                      type: string
+                    pinnedParents:
+                      description: How many parents are pinned to it.
+                      format: int64
+                      type: integer
+                    plugin:
+                      description: Where to get the module again.
+                      properties:
+                        configMap:
+                          description: A key of a ConfigMap in the host's namespace. The module may be gzipped.
+                          nullable: true
+                          properties:
+                            key:
+                              default: plugin.wasm
+                              description: The key in its binaryData.
+                              type: string
+                            name:
+                              description: The ConfigMap's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        file:
+                          description: A file below the host's --plugin-dir.
+                          nullable: true
+                          properties:
+                            path:
+                              description: The path, relative to --plugin-dir.
+                              minLength: 1
+                              type: string
+                          required:
+                          - path
+                          type: object
+                        oci:
+                          description: An artifact in an OCI registry.
+                          nullable: true
+                          properties:
+                            image:
+                              description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                              maxLength: 1024
+                              minLength: 1
+                              type: string
+                            pollInterval:
+                              description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                              nullable: true
+                              pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                              type: string
+                            publicKeys:
+                              description: Require a cosign signature by one of these PEM public keys.
+                              items:
+                                type: string
+                              type: array
+                            pullSecretRef:
+                              description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          required:
+                          - image
+                          type: object
+                        sha256:
+                          description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                          nullable: true
+                          pattern: ^[0-9a-f]{64}$
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of oci, configMap and file
+                        rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
+                    requestedBy:
+                      description: The field manager that put it in the spec. Absent if only its file, ConfigMap or tag changed.
+                      nullable: true
+                      type: string
+                    resolvedFor:
+                      description: The generation of the spec for which that was looked up.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    revision:
+                      description: Identifies the module together with its config.
+                      type: string
+                    sha256:
+                      description: The module's digest.
+                      type: string
+                    started:
+                      description: When the host first saw the revision.
+                      nullable: true
+                      type: string
+                    version:
+                      description: The version that the plugin gives itself.
+                      type: string
+                  required:
+                  - outcome
+                  - plugin
+                  - revision
+                  - sha256
+                  type: object
+                maxItems: 100
+                type: array
               observedGeneration:
                 description: The generation of the spec that this status is about.
                 format: int64
@@ -756,7 +1095,7 @@ spec:
                           name:
                             description: The ConfigMap's name.
                             maxLength: 253
-                            pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
                         required:
                         - name
@@ -784,7 +1123,7 @@ spec:
                           pollInterval:
                             description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
                             nullable: true
-                            pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                            pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
                           publicKeys:
                             description: Require a cosign signature by one of these PEM public keys.
@@ -798,7 +1137,7 @@ spec:
                               name:
                                 description: The Secret's name.
                                 maxLength: 253
-                                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                                 type: string
                             required:
                             - name
@@ -809,7 +1148,7 @@ spec:
                       sha256:
                         description: Refuse any module that does not have this SHA-256, taken after unzipping.
                         nullable: true
-                        pattern: "^[0-9a-f]{64}$"
+                        pattern: ^[0-9a-f]{64}$
                         type: string
                     type: object
                     x-kubernetes-validations:
@@ -838,6 +1177,13 @@ spec:
                 description: The latest rollout.
                 nullable: true
                 properties:
+                  approvals:
+                    description: How many approvals this rollout has used up.
+                    format: int64
+                    type: integer
+                  awaitsApproval:
+                    description: The step has passed, and the next one waits for approval.
+                    type: boolean
                   create:
                     default: 0
                     description: The children that the candidate would create.
@@ -846,6 +1192,10 @@ spec:
                   delete:
                     default: 0
                     description: The children that it would delete or recreate.
+                    format: int64
+                    type: integer
+                  emptySteps:
+                    description: How many steps selected no parent when the revision was rehearsed.
                     format: int64
                     type: integer
                   exempt:
@@ -866,7 +1216,7 @@ spec:
                     type: integer
                   percent:
                     default: 0
-                    description: The share of the parents that the candidate serves.
+                    description: The share of all parents that the candidate serves.
                     format: int64
                     type: integer
                   phase:
@@ -879,6 +1229,10 @@ spec:
                     - Complete
                     - RolledBack
                     type: string
+                  readySince:
+                    description: Since when every parent of the step has been ready, while it soaks.
+                    nullable: true
+                    type: string
                   rehearsedFor:
                     description: The generation of the spec that was rehearsed.
                     format: int64
@@ -889,10 +1243,193 @@ spec:
                     items:
                       type: string
                     type: array
+                  selected:
+                    description: The steps with a selector that have begun. The candidate serves their parents too.
+                    items:
+                      properties:
+                        approval:
+                          description: "Manual: hold the rollout before this step, until it is approved."
+                          enum:
+                          - Auto
+                          - Manual
+                          type: string
+                        namespaceSelector:
+                          description: Only parents in namespaces with these labels.
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: How the label must relate to the values.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: For In and NotIn.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must have these values.
+                              type: object
+                          type: object
+                        percent:
+                          description: Only this share of the parents, chosen by a hash of their UIDs.
+                          format: int64
+                          maximum: 100.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        selector:
+                          description: Only parents with these labels.
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: How the label must relate to the values.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: For In and NotIn.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must have these values.
+                              type: object
+                          type: object
+                        soak:
+                          description: How long the candidate's parents must stay ready before the step has passed.
+                          nullable: true
+                          pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                          type: string
+                      type: object
+                    type: array
                   spentApproval:
                     description: The value of the annotation oarlock.dev/approve that has been used up.
                     nullable: true
                     type: string
+                  step:
+                    description: The step that is under way.
+                    nullable: true
+                    properties:
+                      approval:
+                        description: "Manual: hold the rollout before this step, until it is approved."
+                        enum:
+                        - Auto
+                        - Manual
+                        type: string
+                      namespaceSelector:
+                        description: Only parents in namespaces with these labels.
+                        properties:
+                          matchExpressions:
+                            description: Requirements that must all hold.
+                            items:
+                              properties:
+                                key:
+                                  description: The label's key.
+                                  type: string
+                                operator:
+                                  description: How the label must relate to the values.
+                                  enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                  type: string
+                                values:
+                                  description: For In and NotIn.
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: Labels that must have these values.
+                            type: object
+                        type: object
+                      percent:
+                        description: Only this share of the parents, chosen by a hash of their UIDs.
+                        format: int64
+                        maximum: 100.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      selector:
+                        description: Only parents with these labels.
+                        properties:
+                          matchExpressions:
+                            description: Requirements that must all hold.
+                            items:
+                              properties:
+                                key:
+                                  description: The label's key.
+                                  type: string
+                                operator:
+                                  description: How the label must relate to the values.
+                                  enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                  type: string
+                                values:
+                                  description: For In and NotIn.
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: Labels that must have these values.
+                            type: object
+                        type: object
+                      soak:
+                        description: How long the candidate's parents must stay ready before the step has passed.
+                        nullable: true
+                        pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                        type: string
+                    type: object
                   stepStarted:
                     description: When the step began.
                     nullable: true
@@ -931,22 +1468,22 @@ spec:
   scope: Cluster
   versions:
   - additionalPrinterColumns:
-    - jsonPath: ".spec.mode"
+    - jsonPath: .spec.mode
       name: Mode
       type: string
-    - jsonPath: ".spec.appliesTo"
+    - jsonPath: .spec.appliesTo
       name: Applies-To
       type: string
-    - jsonPath: ".status.current.version"
+    - jsonPath: .status.current.version
       name: Version
       type: string
-    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
-    - jsonPath: ".metadata.creationTimestamp"
+    - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
-    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
       type: string
@@ -998,17 +1535,17 @@ spec:
                   memory:
                     default: 128Mi
                     description: All of the plugin's memories and tables together.
-                    pattern: "^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$"
+                    pattern: ^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$
                     type: string
                   output:
                     default: 16Mi
                     description: Everything that the plugin hands to the host.
-                    pattern: "^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$"
+                    pattern: ^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$
                     type: string
                   timeout:
                     default: 2s
                     description: CPU time, so a busy neighbour cannot cause a timeout.
-                    pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                    pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                     type: string
                 type: object
               match:
@@ -1106,7 +1643,7 @@ spec:
                           - UPDATE
                           description: The default is CREATE and UPDATE.
                           items:
-                            pattern: "^(CREATE|UPDATE|DELETE|CONNECT|\\*)$"
+                            pattern: ^(CREATE|UPDATE|DELETE|CONNECT|\*)$
                             type: string
                           minItems: 1
                           type: array
@@ -1151,7 +1688,7 @@ spec:
                       name:
                         description: The ConfigMap's name.
                         maxLength: 253
-                        pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
                     required:
                     - name
@@ -1179,7 +1716,7 @@ spec:
                       pollInterval:
                         description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
                         nullable: true
-                        pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                        pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                         type: string
                       publicKeys:
                         description: Require a cosign signature by one of these PEM public keys.
@@ -1193,7 +1730,7 @@ spec:
                           name:
                             description: The Secret's name.
                             maxLength: 253
-                            pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
                         required:
                         - name
@@ -1204,7 +1741,7 @@ spec:
                   sha256:
                     description: Refuse any module that does not have this SHA-256, taken after unzipping.
                     nullable: true
-                    pattern: "^[0-9a-f]{64}$"
+                    pattern: ^[0-9a-f]{64}$
                     type: string
                 type: object
                 x-kubernetes-validations:
@@ -1217,12 +1754,12 @@ spec:
                     apiVersion:
                       description: The group and version that the plugin reads.
                       maxLength: 317
-                      pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                      pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     kind:
                       description: The kind that the plugin reads.
                       maxLength: 63
-                      pattern: "^[A-Za-z][-A-Za-z0-9]*$"
+                      pattern: ^[A-Za-z][-A-Za-z0-9]*$
                       type: string
                     names:
                       description: Globs. The default is every name.
@@ -1280,7 +1817,7 @@ spec:
                   default is policy-NAME.
                 maxLength: 253
                 nullable: true
-                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
             required:
             - match
@@ -1347,7 +1884,7 @@ spec:
                           name:
                             description: The ConfigMap's name.
                             maxLength: 253
-                            pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
                         required:
                         - name
@@ -1375,7 +1912,7 @@ spec:
                           pollInterval:
                             description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
                             nullable: true
-                            pattern: "^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"
+                            pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
                           publicKeys:
                             description: Require a cosign signature by one of these PEM public keys.
@@ -1389,7 +1926,7 @@ spec:
                               name:
                                 description: The Secret's name.
                                 maxLength: 253
-                                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                                 type: string
                             required:
                             - name
@@ -1400,7 +1937,7 @@ spec:
                       sha256:
                         description: Refuse any module that does not have this SHA-256, taken after unzipping.
                         nullable: true
-                        pattern: "^[0-9a-f]{64}$"
+                        pattern: ^[0-9a-f]{64}$
                         type: string
                     type: object
                     x-kubernetes-validations:

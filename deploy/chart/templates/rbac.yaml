@@ -43,9 +43,10 @@ rules:
 - apiGroups: [""]
   resources: [serviceaccounts]
   verbs: [impersonate]
+# Modules, and the host's own copies of them.
 - apiGroups: [""]
   resources: [configmaps]
-  verbs: [get, list, watch]
+  verbs: [get, list, watch, create, delete]
 # Pull secrets.
 - apiGroups: [""]
   resources: [secrets]

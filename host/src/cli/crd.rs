@@ -1,64 +1,135 @@
-//! Installs a CRD without taking anything away from the live one.
+//! Installs a CRD without taking anything away from the live one, or leaves it to the host.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use oarlock_core::model::{Health, fields::items};
+use oarlock_core::model::{
+    Health,
+    fields::{holds, items},
+};
 use oarlock_kube::{Api, Patch};
-use oarlock_manifests::crd::merged;
-use serde_json::Value;
+use oarlock_manifests::crd::{merged, versions};
+use serde_json::{Value, json};
 
 use super::{
     apply::{address, apply_all},
+    live::controllers,
     target::{MANAGER, POLL},
 };
 
-/// Fails if applying the CRD would lose values that existing parents may have.
-pub async fn check(api: &Api, crd: &Value) -> Result<()> {
-    merge_with_live(api, crd).await.map(drop)
+/// What `load` does about a plugin's CRD.
+#[derive(Default)]
+pub struct CrdPlan {
+    /// The CRD that `load` itself applies. It is `None` if that is left to the host, which changes
+    /// the CRD in step with the rollout, or to an administrator.
+    pub to_apply: Option<Value>,
+    /// A CRD that someone else has installed would change.
+    pub takes_over: bool,
 }
 
-/// Whether applying it would change a CRD that `load` did not make.
-pub async fn takes_over(api: &Api, crd: &Value) -> Result<bool> {
-    let (resource, key) = address(crd)?;
-    let (crd, live) = merge_with_live(api, crd).await?;
+/// Decides who changes the CRD, and sets `manageCrd` in `controller` unless that says already. Fails
+/// if the plugin's CRD, `own`, would lose values that existing parents may have.
+pub async fn plan(
+    api: &Api,
+    own: &Value,
+    converts: bool,
+    controller: &mut Value,
+) -> Result<CrdPlan> {
+    let (resource, key) = address(own)?;
+    let live = api.get(&resource, &key).await?.unwrap_or_default();
+    let name = controller["metadata"]["name"].as_str().unwrap_or_default();
+    let has_other_converter = versions::converting_controller(&live).is_some_and(|it| it != name);
+    let has_foreign_webhook = versions::has_foreign_webhook(&live, name);
+    let parent = &mut controller["spec"]["parent"];
+    let setting = parent["manageCrd"].as_bool();
+    if setting.is_none() && has_other_converter {
+        parent["manageCrd"] = false.into();
+    } else if setting.is_none() && !has_foreign_webhook && parent["role"] != "Decorate" {
+        parent["manageCrd"] = true.into();
+    }
+    let is_managed = parent["manageCrd"] == true && !has_foreign_webhook;
+
+    if live.is_null() {
+        let mut crd = own.clone();
+        if converts {
+            versions::keep_only_storage(&mut crd);
+        }
+        return Ok(CrdPlan {
+            to_apply: Some(crd),
+            takes_over: false,
+        });
+    }
+    if setting == Some(false) || has_other_converter {
+        return Ok(CrdPlan::default());
+    }
+
+    let crd = merged(own, &live, converts)?;
     let is_ours =
         items(&live["metadata"]["managedFields"]).any(|entry| entry["manager"] == MANAGER);
-    if live.is_null() || is_ours {
-        return Ok(false);
+    let mut takes_over = false;
+    if !is_ours && setting.is_none() {
+        let applied = api
+            .patch(&resource, &key, MANAGER, Patch::DryApply(&crd))
+            .await;
+        takes_over =
+            applied.with_context(|| format!("{key} cannot be applied"))?["spec"] != live["spec"];
     }
-    let applied = api
-        .patch(&resource, &key, MANAGER, Patch::DryApply(&crd))
-        .await
-        .with_context(|| format!("{key} cannot be applied"))?;
-    Ok(applied["spec"] != live["spec"])
+    let is_left_to_host = is_managed && (is_ours || converts || is_served(api, own).await?);
+    Ok(CrdPlan {
+        to_apply: (!is_left_to_host).then_some(crd),
+        takes_over,
+    })
 }
 
-/// Applies the CRD, merged with the live one, and waits until the API server serves its kind.
+/// Whether some controller has this CRD's kind as its parent, so that a change would reach a fleet.
+async fn is_served(api: &Api, crd: &Value) -> Result<bool> {
+    let spec = &crd["spec"];
+    Ok(controllers(api).await?.iter().any(|controller| {
+        let kind = controller.spec.parent.group_kind();
+        spec["group"] == *kind.group && spec["names"]["kind"] == *kind.kind
+    }))
+}
+
+/// Gives the live CRD the short names and categories of `own`, which the host never changes.
+pub async fn update_names(api: &Api, own: &Value) -> Result<()> {
+    let (resource, key) = address(own)?;
+    let live = api.get(&resource, &key).await?.unwrap_or_default();
+    let mut names = own["spec"]["names"]
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
+    names.retain(|name, value| *value != json!([]) && !holds(&live["spec"]["names"][name], value));
+    if !names.is_empty() {
+        let patch = json!({"spec": {"names": names}});
+        let patched = api
+            .patch(&resource, &key, MANAGER, Patch::Merge(&patch))
+            .await;
+        patched.with_context(|| format!("{key} cannot be given its names"))?;
+    }
+    Ok(())
+}
+
+/// Applies the CRD, and waits until the API server serves its kind.
 pub async fn apply(api: &Api, crd: &Value) -> Result<()> {
     let (resource, key) = address(crd)?;
-    let (crd, _) = merge_with_live(api, crd).await?;
-    apply_all(api, [&crd]).await?;
+    apply_all(api, [crd]).await?;
 
     let spec = &crd["spec"];
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let version = format!(
-        "{}/{}",
-        text(&spec["group"]),
-        text(&spec["versions"][0]["name"])
-    );
-    let kind = text(&spec["names"]["kind"]);
+    let version = versions::served(crd).into_iter().next();
+    let kind = spec["names"]["kind"].as_str().unwrap_or_default();
+    let is_discovered = async || match &version {
+        Some(version) => api
+            .discover(version, kind)
+            .await
+            .map(|found| found.is_some()),
+        None => Ok(true),
+    };
     let served = async {
         loop {
             let live = api.get(&resource, &key).await?;
             match live.map(|live| Health::of(&key.kind, &live)) {
                 Some(Health::Failed(cause)) => bail!("{key} is not accepted: {cause}"),
-                Some(Health::Ready)
-                    if spec["versions"][0]["served"] != true
-                        || api.discover(&version, &kind).await?.is_some() =>
-                {
-                    return Ok(());
-                }
+                Some(Health::Ready) if is_discovered().await? => return Ok(()),
                 _ => tokio::time::sleep(POLL).await,
             }
         }
@@ -66,11 +137,4 @@ pub async fn apply(api: &Api, crd: &Value) -> Result<()> {
     tokio::time::timeout(Duration::from_secs(60), served)
         .await
         .with_context(|| format!("{key} is not established"))?
-}
-
-/// Returns the CRD to apply, and the live CRD, which is null if there is none.
-async fn merge_with_live(api: &Api, crd: &Value) -> Result<(Value, Value)> {
-    let (resource, key) = address(crd)?;
-    let live = api.get(&resource, &key).await?.unwrap_or_default();
-    Ok((merged(crd, &live)?, live))
 }

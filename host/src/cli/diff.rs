@@ -3,9 +3,14 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, ensure};
-use oarlock_core::{api::WasmController, guest::PluginType, model::text};
+use oarlock_core::{
+    api::WasmController,
+    guest::{Guest, PluginType},
+    model::text,
+    plan::assignment::Assignment,
+};
 use oarlock_engine::{
-    Effect, Revision, Tally,
+    DecisionInput, Effect, Revision, Tally, Trial,
     diff::{Field, Group, Groups},
     rehearse_fleet,
 };
@@ -16,7 +21,7 @@ use oarlock_manifests::{
 use serde_json::json;
 
 use super::{
-    Global, Outcome,
+    Global, Outcome, crd,
     live::{Live, controllers},
     output::{BOLD, DIM, GREEN, Output, PLAIN, RED, YELLOW, paint, spinner, warn},
     target::Target,
@@ -64,21 +69,23 @@ impl Args {
                 "it asks for more than is granted; this is what it would do once `oarlock load` has granted that",
             );
         }
+        if let Some(own) = oarlock_manifests::crd::of_parent(&plugin.description)?
+            && let Err(error) = crd::plan(&api, &own, plugin.converts(), &mut object).await
+        {
+            warn(format!("`oarlock load` would fail: {error:#}"));
+        }
         let controller: WasmController = serde_json::from_value(object)?;
+        let status = controller.status.clone().unwrap_or_default();
+        let assignment = Assignment::new(&controller.spec.rollout, &status);
         let config = match &self.config {
             Some(path) => files::settings(path)?,
             None => controller.spec.config.clone(),
         };
         let candidate = Revision::new(plugin, &config)?;
-        let record = controller
-            .status
-            .as_ref()
-            .and_then(|status| status.current.clone());
-
         let all = controllers(&api).await?;
         let live = Arc::new(Live::open(global, &api, controller, &all).await?);
         let mut current = None;
-        if let Some(record) = &record {
+        if let Some(record) = &status.current {
             match live.recall(record).await {
                 Ok(revision) => current = Some(revision),
                 Err(error) => warn(format!("comparing with the live children alone: {error:#}")),
@@ -90,6 +97,7 @@ impl Args {
             .parents
             .iter()
             .flat_map(|cache| cache.all())
+            .filter(|parent| assignment.pin_of(parent).is_none())
             .collect();
         let total = parents.len();
         let now = jiff::Timestamp::now();
@@ -104,13 +112,16 @@ impl Args {
                 groups.parents()
             ));
         };
-        rehearse_fleet(
-            parents,
-            move |parent| live.input(&candidate, parent, now),
-            current,
-            on_effect,
-        )
-        .await?;
+        let trial = Trial {
+            current: current.clone(),
+            checks_rules: true,
+            checks_conversion: true,
+        };
+        let input_for = move |parent| DecisionInput {
+            trial: Some(trial.clone()),
+            ..live.input(&candidate, parent, now)
+        };
+        rehearse_fleet(parents, input_for, current, on_effect).await?;
         drop(progress);
 
         let sum = tally.finish();

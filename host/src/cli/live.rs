@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 use oarlock_core::{
     api::{RevisionRecord, Target, WasmController, WasmPolicy},
     model::{Grant, Object, OtherControllers, grant_of, parse_resource},
+    plan::history,
 };
-use oarlock_engine::{DecisionInput, Policies, Policy, Revision};
+use oarlock_engine::{Converter, DecisionInput, Policies, Policy, Revision};
 use oarlock_kube::{Api, Cache, Caches, Resource, source::Sources};
 use oarlock_sandbox::Runtime;
 
@@ -16,13 +17,14 @@ use super::{
     Global,
     output::{spinner, warn},
 };
-use crate::operator::policy::namespaces_scope;
+use crate::operator::{controller::parent_kind::ParentKind, policy::namespaces_scope};
 
 /// One controller with its grant, its loaded caches, and the policies that judge its children.
 pub struct Live {
     pub controller: WasmController,
     pub grant: Arc<Grant>,
     pub caches: Arc<Caches>,
+    converter: Converter,
     policies: Policies,
     sources: Sources,
     runtime: Runtime,
@@ -30,14 +32,29 @@ pub struct Live {
 
 /// Lists the WasmControllers, skipping any that cannot be parsed.
 pub async fn controllers(api: &Api) -> Result<Vec<WasmController>> {
-    let listed = api
-        .list(&Resource::own("WasmController"), "", "")
-        .await
-        .context("WasmControllers cannot be listed")?;
+    let listed = match api.list(&Resource::own("WasmController"), "", "").await {
+        Err(error) if error.is_not_found() => Vec::new(),
+        listed => listed.context("WasmControllers cannot be listed")?,
+    };
     Ok(listed
         .iter()
         .filter_map(|object| parse_resource(object).ok())
         .collect())
+}
+
+/// The resource through which to read a controller's parents. It is the one that the host watches,
+/// unless the user may not read the CRD.
+pub async fn parent_resource(api: &Api, controller: &WasmController) -> Result<Arc<Resource>> {
+    let parent = &controller.spec.parent;
+    if parent.manages_crd()
+        && let Ok(found) = ParentKind::find(api, controller).await
+    {
+        return Ok(found.resource);
+    }
+    let found = api
+        .discover_in_group(&parent.api_version, &parent.kind)
+        .await?;
+    found.with_context(|| format!("the cluster serves no {}", parent.kind))
 }
 
 /// Starts the caches for a grant and waits until they have loaded. Later changes trigger nothing.
@@ -63,12 +80,9 @@ impl Live {
     ) -> Result<Self> {
         let _spinner = spinner("reading the cluster");
         let others = OtherControllers::of(&controller, all);
-        let grant = grant_of(&controller, &others, &global.host_namespace);
-        let parent = &controller.spec.parent;
-        let resource = api
-            .find(&parent.api_version, &parent.kind)
-            .await?
-            .with_context(|| format!("the cluster serves no {}", parent.kind))?;
+        let mut grant = grant_of(&controller, &others, &global.host_namespace);
+        let resource = parent_resource(api, &controller).await?;
+        grant.parent.api_version = resource.api_version.clone();
         let caches = load_caches(api, &grant, Some(&resource)).await?;
 
         let sources = global.sources(api)?;
@@ -77,6 +91,7 @@ impl Live {
             controller,
             grant: Arc::new(grant),
             caches,
+            converter: Converter::Unused,
             policies: Policies::default(),
             sources,
             runtime,
@@ -84,6 +99,16 @@ impl Live {
         match live.load_policies(api).await {
             Ok(policies) => live.policies = policies,
             Err(error) => warn(format!("the policies are left out: {error:#}")),
+        }
+        if live.grant.parent.manages_crd() {
+            let status = live.controller.status.as_ref();
+            live.converter = match status.and_then(|it| it.crd.converter.as_ref()) {
+                Some(record) => live
+                    .recall(record)
+                    .await
+                    .map_or(Converter::Lost, Converter::Plugin),
+                None => Converter::Identity,
+            };
         }
         Ok(live)
     }
@@ -128,7 +153,11 @@ impl Live {
             .recall(record)
             .await
             .with_context(|| format!("{} cannot be fetched from here", record.plugin))?;
-        Revision::new(self.runtime.load(&module).await?, &record.config)
+        let mut revision = Revision::new(self.runtime.load(&module).await?, &record.config)?;
+        let status = self.controller.status.as_ref();
+        revision.uses_own_crd =
+            status.is_some_and(|it| !history::is_from_first_release(it, &record.revision));
+        Ok(revision)
     }
 
     pub fn input(
@@ -148,6 +177,8 @@ impl Live {
             seed: Some(0),
             resync: false,
             memory: Default::default(),
+            converter: self.converter.clone(),
+            trial: None,
         }
     }
 }

@@ -15,7 +15,10 @@ use oarlock_core::{
 use oarlock_engine::Revision;
 use oarlock_manifests::{
     files,
-    install::{Access, Dropped, Install, PackedModule, Request, access},
+    install::{
+        Access, Dropped, Install, PackedModule, Request, access,
+        gitops::{self, Base},
+    },
 };
 use serde_json::{Value, json};
 
@@ -23,10 +26,11 @@ use super::{
     Global, Outcome,
     apply::apply_all,
     context::Opened,
-    crd,
+    crd::{self, CrdPlan},
+    grant::PluginGrant,
     output::{self, Output},
     supply,
-    target::Target,
+    target::{MANAGER, Target},
 };
 
 /// Install a plugin or swap it, with your credentials, and wait until it serves
@@ -38,6 +42,7 @@ use super::{
   oarlock load webapp.wasm
   oarlock load oci://registry.example/team/webapp:1.2.0 --config prod.yaml --yes
   oarlock load webapp.wasm --dry-run > gitops/webapp.yaml
+  oarlock load webapp.wasm --dry-run --base gitops/webapp.yaml > next.yaml
   oarlock load target/wasm32-unknown-unknown/release/webapp.wasm --watch")]
 pub struct Args {
     /// A .wasm file, or oci://REFERENCE
@@ -54,6 +59,9 @@ pub struct Args {
     /// Print what a first load would apply; needs no cluster
     #[arg(long)]
     dry_run: bool,
+    /// The last output of --dry-run, from which to print the next one that is safe to commit
+    #[arg(long, value_name = "FILE", requires = "dry_run")]
+    base: Option<PathBuf>,
     /// Load again whenever the file or the config changes
     #[arg(long, conflicts_with = "dry_run")]
     watch: bool,
@@ -138,19 +146,12 @@ impl Args {
             host_namespace: &global.host_namespace,
         };
         let request = Request::of(description, target.plugin_type);
-        let crd = oarlock_manifests::crd::of_parent(description)?;
+        let crd = oarlock_manifests::crd::of_parent(description)?
+            .filter(|_| target.plugin_type == PluginType::Reconciler);
 
         if self.dry_run {
-            let (resource, module) = self.compose(&install, &opened, &request, install.blank())?;
-            let kinds = Snapshot::for_plugin(description);
-            let rights = install.rights(&resource, plugin.finalizes(), &kinds)?;
-            let objects: Vec<_> = crd
-                .into_iter()
-                .chain(rights)
-                .chain(module)
-                .chain([resource])
-                .collect();
-            self.output.objects(&objects);
+            self.output
+                .objects(&self.manifests(&install, &opened, &request, crd)?);
             return Ok(true);
         }
 
@@ -163,10 +164,11 @@ impl Args {
             "{target} is being deleted; finish that with `oarlock unload {target}`"
         );
         let base = old.clone().unwrap_or_else(|| install.blank());
-        let (resource, module) = self.compose(&install, &opened, &request, base)?;
-        if let Some(crd) = &crd {
-            crd::check(&api, crd).await?;
-        }
+        let (mut resource, module) = self.compose(&install, &opened, &request, base)?;
+        let crd_plan = match &crd {
+            Some(crd) => crd::plan(&api, crd, plugin.converts(), &mut resource).await?,
+            None => CrdPlan::default(),
+        };
         let kinds = supply::discover_kinds(&api, description, &resource).await?;
         let rights = install.rights(&resource, plugin.finalizes(), &kinds)?;
         supply::check_namespaces(&api, &rights, &global.host_namespace).await?;
@@ -174,14 +176,27 @@ impl Args {
         // Ask the user about any access that is not granted yet.
         let mut asked = new_access(old.as_ref(), &resource, &kinds);
         if let Some(crd) = &crd
-            && crd::takes_over(&api, crd).await?
+            && crd_plan.takes_over
         {
             asked.push(Access {
                 access: format!("change the CRD {}", crd["metadata"]["name"]),
                 dangers: vec!["someone else has installed it"],
             });
         }
+        let manages_crd = |it: &Value| it["spec"]["parent"]["manageCrd"] == true;
+        if old.is_none() && manages_crd(&resource) {
+            asked.push(Access {
+                access: "update the CRD of its parent with each rollout".into(),
+                dangers: Vec::new(),
+            });
+        }
         self.confirm(&target, old.is_none(), &asked)?;
+        // This is no question, since `load` has always changed a loaded plugin's CRD without one.
+        if old.as_ref().is_some_and(|old| !manages_crd(old)) && manages_crd(&resource) {
+            note!(
+                "from now on the host updates the CRD with each rollout; spec.parent.manageCrd: false turns that off"
+            );
+        }
         if old.as_ref().is_some_and(|old| request.reselects(old)) {
             note!(
                 "this version selects other parents; spec.parent.selector and watchNamespaces stay as they are until you edit them"
@@ -196,14 +211,14 @@ impl Args {
             copy_into(folder, path, &opened.module)
                 .with_context(|| format!("--plugin-dir {}", folder.display()))?;
         }
-        if let Some(crd) = &crd {
+        if let Some(crd) = &crd_plan.to_apply {
             crd::apply(&api, crd).await?;
         }
         apply_all(&api, rights.iter().chain(&module)).await?;
         let stored = match &old {
             Some(old) => target.store(&api, old, &resource).await,
             None => api
-                .create(&target.address().0, &resource, false)
+                .create_as(&target.address().0, &resource, MANAGER)
                 .await
                 .map(drop)
                 .map_err(Into::into),
@@ -223,14 +238,87 @@ impl Args {
 
         // Remove the access that the plugin has stopped asking for. This had to wait until the old
         // revision, which may have needed it, stopped serving.
-        let mut narrowed = serving.clone();
-        request.merge_into(&mut narrowed, Dropped::Removed)?;
-        target.store(&api, &serving, &narrowed).await?;
-        let needed = install.rights(&narrowed, plugin.finalizes(), &kinds)?;
-        let changed = needed.iter().filter(|object| !rights.contains(object));
-        apply_all(&api, changed).await?;
-        supply::remove_parts(&api, &target, &global.host_namespace, &needed, &narrowed).await?;
+        let grant = PluginGrant {
+            api: &api,
+            target: &target,
+            host_namespace: &global.host_namespace,
+            plugin: plugin.clone(),
+        };
+        grant
+            .store_narrowed(&serving, &grant.narrowed(&serving)?, &kinds)
+            .await?;
+        if let Some(crd) = crd.filter(|_| manages_crd(&serving)) {
+            crd::update_names(&api, &crd).await?;
+        }
         Ok(true)
+    }
+
+    /// The objects that --dry-run prints. With a base that has another revision, they keep all that the
+    /// base's revision needs. With one that has this revision, its rollout is taken to be over.
+    fn manifests(
+        &self,
+        install: &Install<'_>,
+        opened: &Opened,
+        request: &Request,
+        crd: Option<Value>,
+    ) -> Result<Vec<Value>> {
+        let plugin = &opened.plugin;
+        let base = self
+            .base
+            .as_ref()
+            .map(|path| Base::read(path, install.target))
+            .transpose()?;
+        let before = base
+            .as_ref()
+            .map_or_else(|| install.blank(), |base| base.resource.clone());
+        let (mut resource, module) = self.compose(install, opened, request, before.clone())?;
+        let is_pending = ["plugin", "config"]
+            .iter()
+            .any(|it| resource["spec"][it] != before["spec"][it]);
+        if !is_pending {
+            request.narrow(&mut resource)?;
+            if resource["spec"] != before["spec"] && before["spec"]["rollout"]["allowPins"] == true
+            {
+                output::warn(
+                    "this narrows the grant, which parents that are pinned to earlier revisions may still need",
+                );
+            }
+        }
+
+        let mut objects = Vec::new();
+        if let Some(own) = crd {
+            let parent = &mut resource["spec"]["parent"];
+            let is_managed = parent["manageCrd"]
+                .as_bool()
+                .unwrap_or(parent["role"] != "Decorate");
+            if is_managed {
+                parent["manageCrd"] = true.into();
+            }
+            let base_crd = base.as_ref().and_then(|base| base.counterpart(&own));
+            let mut crd = gitops::crd_to_print(&own, base_crd, plugin.converts(), is_pending)?;
+            gitops::protect(&mut crd, is_managed);
+            objects.push(crd);
+        }
+
+        // The host may still have to prune children of the kinds that have just left the grant.
+        let mut as_stored = resource.clone();
+        if before["spec"]["children"].is_array() {
+            as_stored["status"] = json!({"childKinds": before["spec"]["children"]});
+        }
+        let kinds = Snapshot::for_plugin(&plugin.description);
+        objects.extend(install.rights(&as_stored, plugin.finalizes(), &kinds)?);
+
+        if let Some(base) = base.as_ref().filter(|_| is_pending) {
+            let is_other = |old: &&Value| {
+                module
+                    .as_ref()
+                    .is_none_or(|new| new["metadata"]["name"] != old["metadata"]["name"])
+            };
+            objects.extend(base.modules(install.target).filter(is_other).cloned());
+        }
+        objects.extend(module);
+        objects.push(resource);
+        Ok(objects)
     }
 
     /// Puts the request, the config and the module's source into `resource`. Returns it, and the
@@ -341,10 +429,14 @@ fn file_stamp(path: &Path) -> Option<FileStamp> {
 
 /// What storing `new` would allow that `old` does not.
 fn new_access(old: Option<&Value>, new: &Value, kinds: &dyn View) -> Vec<Access> {
-    let granted = old
-        .map(|old| access(&Request::granted_by(old), kinds))
-        .unwrap_or_default();
-    let mut asked = access(&Request::granted_by(new), kinds);
+    let mut before = old.map(Request::granted_by).unwrap_or_default();
+    let after = Request::granted_by(new);
+    // Another version of the parent kind holds the same objects.
+    if let Some((before, after)) = before.parent.as_mut().zip(after.parent.as_ref()) {
+        before.api_version = after.api_version.clone();
+    }
+    let granted = access(&before, kinds);
+    let mut asked = access(&after, kinds);
     asked.retain(|access| !granted.contains(access));
 
     let required_signature =

@@ -16,6 +16,7 @@ mod check;
 mod context;
 mod crd;
 mod diff;
+mod grant;
 mod inputs;
 mod inspect;
 mod live;

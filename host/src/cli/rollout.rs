@@ -1,27 +1,44 @@
-//! `oarlock rollout` follows a rollout, after approving or reverting it if asked to.
+//! `oarlock rollout` follows a rollout, after approving or reverting it if asked to, or lists the
+//! recent ones.
 
 use anyhow::{Context, Result, ensure};
 use oarlock_core::{
-    api::{ControllerStatus, Phase},
+    api::{ControllerStatus, Phase, RevisionRecord},
     guest::PluginType,
-    model::marks,
-    plan::rollout::approval_for,
+    model::{marks, text},
+    plan::{history, rollout::approval_for},
 };
+use oarlock_kube::Api;
+use oarlock_manifests::install::Request;
 use serde_json::{Value, json};
 
-use super::{Global, Outcome, target::Target};
+use super::{
+    Global, Outcome,
+    grant::PluginGrant,
+    output::{Output, warn},
+    target::Target,
+};
 
-/// Follow, release or revert a rollout
+/// Follow, release, revert or list rollouts
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock rollout status webapp
   oarlock rollout approve webapp
-  oarlock rollout undo webapp")]
+  oarlock rollout history webapp
+  oarlock rollout undo webapp --to 1e20af661eab")]
 pub struct Args {
-    /// What to do; each then waits until the rollout has ended or is held
+    /// What to do; all but history then wait until the rollout has ended or is held
     verb: Verb,
     /// controller/NAME, policy/NAME or NAME
     name: String,
+    /// For undo: the revision of the history to return to
+    #[arg(long, value_name = "REVISION")]
+    to: Option<String>,
+    /// For undo: also grant access that no load has granted before
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    output: Output,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -32,10 +49,20 @@ enum Verb {
     Approve,
     /// Give up the candidate if there is one, or else return to the previous revision
     Undo,
+    /// List the recent rollouts
+    History,
 }
 
 impl Args {
     pub async fn run(self, global: &Global) -> Outcome {
+        ensure!(
+            self.verb == Verb::Undo || (self.to.is_none() && !self.yes),
+            "--to and --yes go with undo"
+        );
+        ensure!(
+            self.verb == Verb::History || self.output.output.is_none(),
+            "--output goes with history"
+        );
         let api = global.connect().await?;
         let (target, object) = Target::find(&api, &self.name).await?;
         let old = object.with_context(|| format!("{target} is not loaded"))?;
@@ -47,16 +74,112 @@ impl Args {
         let status = serde_json::from_value(old["status"].clone()).unwrap_or_default();
         let mut new = old.clone();
         match self.verb {
-            Verb::Status => {}
+            Verb::Status => {
+                return Ok(target.follow(&api, &global.host_namespace).await?.is_some());
+            }
+            Verb::History => {
+                self.print_history(&status);
+                return Ok(true);
+            }
             Verb::Approve => approve(&mut new, &status)
                 .with_context(|| format!("{target} cannot be approved"))?,
             Verb::Undo => {
-                undo(&mut new, &status).with_context(|| format!("{target} cannot be reverted"))?
+                let record = match &self.to {
+                    Some(revision) => from_history(&status, revision),
+                    None => last_good(&old["spec"], &status),
+                };
+                let record = record.with_context(|| format!("{target} cannot be reverted"))?;
+                pin_spec(&mut new["spec"], &record);
+                if let Err(error) = self.widen(global, &api, &target, &record, &mut new).await {
+                    warn(format!("the grant stays as it is: {error:#}"));
+                }
             }
         }
+
         target.store(&api, &old, &new).await?;
-        Ok(target.follow(&api, &global.host_namespace).await?.is_some())
+        let Some(serving) = target.follow(&api, &global.host_namespace).await? else {
+            return Ok(false);
+        };
+        // Whoever may approve a rollout need not have the right to change RBAC.
+        if let Err(error) = narrow(global, &api, &target, &serving).await {
+            warn(format!(
+                "the grant may be wider than needed, until the next `oarlock load`: {error:#}"
+            ));
+        }
+        Ok(true)
     }
+
+    async fn widen(
+        &self,
+        global: &Global,
+        api: &Api,
+        target: &Target,
+        record: &RevisionRecord,
+        resource: &mut Value,
+    ) -> Result<()> {
+        if Request::is_recorded_in(resource) {
+            let grant = PluginGrant::of_revision(global, api, target, record).await?;
+            grant.widen(resource, self.yes).await?;
+        }
+        Ok(())
+    }
+
+    fn print_history(&self, status: &ControllerStatus) {
+        let entries = history::entries(status);
+        if self.output.report(&json!({"history": entries})) {
+            return;
+        }
+        let header = [
+            "REVISION",
+            "VERSION",
+            "SHA256",
+            "STARTED",
+            "ENDED",
+            "OUTCOME",
+            "REQUESTED BY",
+        ];
+        let mut rows = vec![header.map(String::from)];
+        for entry in entries {
+            let mut outcome = format!("{:?}", entry.outcome);
+            if entry.pinned_parents > 0 {
+                outcome += &format!(", {} pinned", entry.pinned_parents);
+            }
+            let or_dash =
+                |value: Option<String>| value.map_or("-".into(), |it| text::printable(&it));
+            rows.push([
+                entry.record.revision,
+                or_dash(Some(entry.record.version).filter(|it| !it.is_empty())),
+                entry.record.sha256.chars().take(12).collect(),
+                or_dash(entry.started),
+                or_dash(entry.ended),
+                outcome,
+                or_dash(entry.requested_by),
+            ]);
+        }
+        for row in &rows {
+            let mut line = String::new();
+            for (column, cell) in row.iter().enumerate() {
+                let widths = rows.iter().map(|row| row[column].chars().count());
+                line += &format!("{cell:0$}  ", widths.max().unwrap_or(0));
+            }
+            say!("{}", line.trim_end());
+        }
+    }
+}
+
+/// Takes out of the grant what `load` put there for revisions that no longer serve.
+async fn narrow(global: &Global, api: &Api, target: &Target, serving: &Value) -> Result<()> {
+    if !Request::is_recorded_in(serving) {
+        return Ok(());
+    }
+    let current = serde_json::from_value(serving["status"]["current"].clone())?;
+    let grant = PluginGrant::of_revision(global, api, target, &current).await?;
+    let narrowed = grant.narrowed(serving)?;
+    if narrowed != *serving {
+        let kinds = grant.discover_kinds(serving).await?;
+        grant.store_narrowed(serving, &narrowed, &kinds).await?;
+    }
+    Ok(())
 }
 
 fn approve(object: &mut Value, status: &ControllerStatus) -> Result<()> {
@@ -79,10 +202,19 @@ fn approve(object: &mut Value, status: &ControllerStatus) -> Result<()> {
     Ok(())
 }
 
-/// Points the spec at the last good revision. It is pinned by digest, so that a tag or file that
-/// has changed since cannot bring the unwanted revision back.
-fn undo(object: &mut Value, status: &ControllerStatus) -> Result<()> {
-    let spec = &mut object["spec"];
+fn from_history(status: &ControllerStatus, revision: &str) -> Result<RevisionRecord> {
+    let entries = history::entries(status);
+    let mut records: Vec<_> = entries.into_iter().map(|entry| entry.record).collect();
+    records.extend(status.previous.clone());
+    let found = records
+        .into_iter()
+        .find(|record| record.revision == revision);
+    found.with_context(|| {
+        format!("its history has no revision {revision:?}; `oarlock rollout history` lists them")
+    })
+}
+
+fn last_good(spec: &Value, status: &ControllerStatus) -> Result<RevisionRecord> {
     // The spec may be unchanged while its tag or file holds a module that does not load.
     let is_refused = status.conditions.first().is_some_and(|it| {
         [
@@ -104,8 +236,12 @@ fn undo(object: &mut Value, status: &ControllerStatus) -> Result<()> {
     } else {
         &status.current
     };
-    let record = record.as_ref().context("it has no earlier revision")?;
+    record.clone().context("it has no earlier revision")
+}
 
+/// Points the spec at a revision. It is pinned by digest, so that a tag or file that has changed since
+/// cannot bring the unwanted revision back.
+fn pin_spec(spec: &mut Value, record: &RevisionRecord) {
     let mut source = record.plugin.clone();
     source.sha256 = Some(record.sha256.clone());
     if let Some(oci) = &mut source.oci
@@ -121,5 +257,4 @@ fn undo(object: &mut Value, status: &ControllerStatus) -> Result<()> {
     }
     spec["plugin"] = json!(source);
     spec["config"] = json!(record.config);
-    Ok(())
 }

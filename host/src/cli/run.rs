@@ -30,7 +30,7 @@ pub struct Args {
     /// Serve /healthz, /readyz and /metrics here [default: nowhere]
     #[arg(long, env = "OARLOCK_LISTEN", value_name = "ADDRESS", value_parser = address)]
     listen: Option<SocketAddr>,
-    /// Serve the admission webhook here [default: nowhere]
+    /// Serve the admission and conversion webhooks here [default: nowhere]
     #[arg(long, env = "OARLOCK_WEBHOOK_LISTEN", value_name = "ADDRESS", value_parser = address)]
     webhook_listen: Option<SocketAddr>,
     /// How the API server reaches the webhook [default: the Service oarlock-webhook]

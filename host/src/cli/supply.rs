@@ -6,8 +6,11 @@ use oarlock_core::{
     api::{self, Description},
     model::{GroupKind, Snapshot},
 };
-use oarlock_kube::{Api, Resource};
-use oarlock_manifests::install::{PARTS, Request};
+use oarlock_kube::{Api, Resource, source::copies};
+use oarlock_manifests::{
+    crd::missing_fields,
+    install::{PARTS, Request},
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -86,17 +89,33 @@ pub async fn check_namespaces(api: &Api, objects: &[Value], host_namespace: &str
     Ok(())
 }
 
-/// Installs Oarlock's CRDs and namespace where they are missing.
+/// Installs Oarlock's namespace and CRDs where they are missing. It also replaces the CRDs of an
+/// earlier release, which would drop the fields that they lack.
 pub async fn prepare(api: &Api, host_namespace: &str) -> Result<()> {
-    for object in api::crds().into_iter().chain([namespace(host_namespace)]) {
-        if is_missing(api, &object).await? {
-            if object["kind"] == "Namespace" {
-                apply_all(api, [&object]).await?
-            } else {
-                crd::apply(api, &object).await?
-            }
-            note!("installed {}", address(&object)?.1);
+    for crd in api::crds() {
+        let (resource, key) = address(&crd)?;
+        let live = match api.get(&resource, &key).await {
+            Err(error) if error.code == 403 => continue,
+            live => live?.unwrap_or_default(),
+        };
+        let [wanted, found] = [&crd, &live].map(|it| api::schema_of(it, api::API_VERSION));
+        if missing_fields(wanted, found).is_empty() {
+            continue;
         }
+        crd::apply(api, &crd).await?;
+        if live.is_null() {
+            note!("installed {key}");
+        } else {
+            // Nothing shows when the API server has begun to use a changed CRD.
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            note!("updated {key}");
+        }
+    }
+
+    let namespace = namespace(host_namespace);
+    if is_missing(api, &namespace).await? {
+        apply_all(api, [&namespace]).await?;
+        note!("installed {}", address(&namespace)?.1);
     }
     Ok(())
 }
@@ -111,14 +130,10 @@ pub async fn remove_parts(
     needed: &[Value],
     resource: &Value,
 ) -> Result<usize> {
-    let status = &resource["status"];
-    let modules = [
-        &resource["spec"],
-        &status["current"],
-        &status["candidate"],
-        &status["previous"],
-    ]
-    .map(|it| &it["plugin"]["configMap"]["name"]);
+    let modules: Vec<_> = copies::records_in(&resource["status"])
+        .chain([&resource["spec"]])
+        .map(|it| &it["plugin"]["configMap"]["name"])
+        .collect();
     let kept = needed
         .iter()
         .map(|object| Ok(address(object)?.1))

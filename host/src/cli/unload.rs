@@ -6,17 +6,21 @@ use oarlock_core::{
     model::{Namespaces, Object, marks},
     plan::status::reported_obstacle,
 };
-use oarlock_kube::{Api, Patch, Resource};
+use oarlock_kube::{Api, Patch, Resource, source::copies};
+use oarlock_manifests::crd::versions;
 use serde_json::{Value, json};
 
 use super::{
     Global, Outcome,
-    output::spinner,
+    output::{spinner, warn},
     supply::remove_parts,
     target::{HostLiveness, MANAGER, POLL, Target},
 };
 use crate::operator::{
-    controller::sweep::{release_controller, sweep},
+    controller::{
+        crd::removal::{converted_crd, remove_converter},
+        sweep::{release_controller, sweep},
+    },
     webhook,
 };
 
@@ -37,7 +41,9 @@ impl Args {
     pub async fn run(self, global: &Global) -> Outcome {
         let api = global.connect().await?;
         let (target, object) = Target::find(&api, &self.name).await?;
+        let mut last_version = None;
         if let Some(object) = &object {
+            last_version = version_to_keep(&api, &target, object).await?;
             self.delete(&api, &target, object, &global.host_namespace)
                 .await?;
         }
@@ -45,6 +51,14 @@ impl Args {
         let removed =
             remove_parts(&api, &target, &global.host_namespace, &[], &Value::Null).await?;
         ensure!(object.is_some() || removed > 0, "{target} is not loaded");
+        if let Err(error) = copies::list_and_prune(&api, &global.host_namespace).await {
+            warn(format!(
+                "the copies of its modules are left for a host to delete: {error}"
+            ));
+        }
+        if let Some(version) = last_version {
+            note!("with its converter gone, the parents are served only as {version}");
+        }
         if target.plugin_type == PluginType::Policy {
             say!("{target} is unloaded");
         } else {
@@ -86,13 +100,11 @@ impl Args {
         let mut lingering = api.delete(&resource, &key, None).await?;
         if self.force && target.plugin_type == PluginType::Reconciler {
             let object = lingering.clone().unwrap_or_else(|| object.clone());
-            sweep(
-                api,
-                &serde_json::from_value(object.clone())?,
-                &Namespaces::none(),
-            )
-            .await
-            .context("its parents cannot be released")?;
+            let controller = serde_json::from_value(object.clone())?;
+            remove_converter(api, &controller).await?;
+            sweep(api, &controller, &Namespaces::none())
+                .await
+                .context("its parents cannot be released")?;
             release_controller(api, Object::parse(object)?).await?;
         }
         if self.force && is_webhook {
@@ -118,6 +130,24 @@ impl Args {
         }
         Ok(())
     }
+}
+
+/// If the parents' CRD calls this controller's converter, returns the one version that will be left.
+/// Fails while some parent may be stored in another, since that could then never be read again.
+async fn version_to_keep(api: &Api, target: &Target, object: &Value) -> Result<Option<String>> {
+    let Ok(controller) = serde_json::from_value(object.clone()) else {
+        return Ok(None);
+    };
+    let Some(crd) = converted_crd(api, &controller).await? else {
+        return Ok(None);
+    };
+    ensure!(
+        !versions::has_old_stored(&crd),
+        "{target} is not unloaded, since some of its parents are stored in a version that needs its converter; \
+         let a host finish rewriting them, which `oarlock rollout status {}` waits for",
+        target.name
+    );
+    Ok(versions::storage(&crd))
 }
 
 /// Removes a policy's webhooks. Otherwise the API server would keep calling a host that is gone.

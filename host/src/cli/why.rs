@@ -7,14 +7,19 @@ use oarlock_core::{
     api::WasmController,
     guest::PluginType,
     model::{Health, Object, ObjectKey, OtherControllers, Query, grant_of, marks},
-    plan::{Family, Stage, State, Step, Write, rollout::RolloutBucket, status::reported_obstacle},
+    plan::{
+        Family, Stage, State, Step, Write,
+        assignment::{Assigned, Assignment},
+        history,
+        status::reported_obstacle,
+    },
 };
 use oarlock_engine::{Decision, DecisionInput, Revision, decide, offline::capture};
-use oarlock_kube::Api;
+use oarlock_kube::{Api, Resource};
 
 use super::{
     Global, Outcome,
-    live::{Live, controllers},
+    live::{Live, controllers, parent_resource},
     output::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, log_line, paint, warn},
 };
 
@@ -59,7 +64,7 @@ impl Args {
             let original = all.iter().find(|it| it.name() == controller.name());
             let live = Live::open(global, &api, controller, &all).await?;
 
-            let revision = match self.revision(global, &live, &parent).await {
+            let revision = match self.revision(global, &api, &live, &parent).await {
                 Err(error) if self.capture.is_some() || self.plugin.is_some() => return Err(error),
                 Err(error) => {
                     warn(format!("the plugin is not called: {error:#}"));
@@ -114,16 +119,17 @@ impl Args {
         let mut serving = Vec::new();
         let mut passed_over = None;
         for controller in all {
-            let found = api
-                .resolve(kind, &controller.spec.parent.api_version)
-                .await
-                .ok()
-                .flatten();
-            let Some(resource) =
-                found.filter(|found| found.kind == controller.spec.parent.group_kind())
+            // The version in the spec may be one that its rollout has yet to serve.
+            let spec = &controller.spec.parent;
+            let Ok(Some(served)) = api.discover_in_group(&spec.api_version, &spec.kind).await
             else {
                 continue;
             };
+            let named = api.resolve(kind, &served.api_version).await.ok().flatten();
+            if named.is_none_or(|named| named.kind != served.kind) {
+                continue;
+            }
+            let resource = parent_resource(api, controller).await?;
             let key = resource.key(namespace, name);
             let parent = api
                 .get(&resource, &key)
@@ -156,21 +162,49 @@ impl Args {
     }
 
     /// Returns the plugin given with --plugin, or else the revision that serves this parent.
-    async fn revision(&self, global: &Global, live: &Live, parent: &Object) -> Result<Revision> {
+    async fn revision(
+        &self,
+        global: &Global,
+        api: &Api,
+        live: &Live,
+        parent: &Object,
+    ) -> Result<Revision> {
         if let Some(plugin) = &self.plugin {
             let opened = global.open(plugin, Some(PluginType::Reconciler)).await?;
             return Revision::new(opened.plugin, &live.controller.spec.config);
         }
 
         let status = live.controller.status.clone().unwrap_or_default();
-        let is_on_candidate = status
-            .rollout
-            .is_some_and(|rollout| RolloutBucket::of(&parent.uid).is_within(rollout.percent));
-        let record = status
-            .candidate
-            .filter(|_| is_on_candidate)
-            .or(status.current)
-            .context("no revision of it serves yet; name one with --plugin")?;
+        let assignment = Assignment::new(&live.controller.spec.rollout, &status);
+        if let Some(cause) = assignment.ignored_pin(parent) {
+            warn(cause);
+        }
+        let mut namespace = None;
+        if assignment
+            .cohort
+            .selected
+            .iter()
+            .any(|step| !step.namespace_selector.is_empty())
+        {
+            let key = ObjectKey::of_namespace(parent.key.default_namespace());
+            let found = api
+                .get(&Resource::known("v1", "Namespace", false), &key)
+                .await?;
+            namespace = found
+                .map(Object::parse)
+                .transpose()?
+                .filter(|_| !parent.key.namespace.is_empty());
+        }
+
+        let record = match assignment.of(parent, namespace.as_ref()) {
+            Assigned::Current => status.current,
+            Assigned::Candidate => status.candidate,
+            Assigned::Pinned(id) => history::entries(&status)
+                .into_iter()
+                .map(|entry| entry.record)
+                .find(|record| record.revision == id),
+        };
+        let record = record.context("no revision of it serves yet; name one with --plugin")?;
         live.recall(&record)
             .await
             .context("give the module with --plugin")

@@ -7,10 +7,23 @@ use std::{
 
 use oarlock_core::model::{Problem, reason};
 use oarlock_kube::{Api, Fence, source::Sources};
+use oarlock_manifests::crd::versions::CONVERT_PATH;
 use oarlock_sandbox::Runtime;
 use tokio::sync::{Semaphore, watch};
 
-use super::{policy::PolicySet, telemetry::Series};
+use super::{address::Address, policy::PolicySet, telemetry::Series};
+
+#[derive(Clone, PartialEq)]
+pub enum WebhookState {
+    Off,
+    /// It has no certificate yet.
+    Starting,
+    /// `bundle` holds the certificates to trust: PEM, in base64.
+    Serving {
+        address: Address,
+        bundle: String,
+    },
+}
 
 pub struct HostContext {
     /// The client with the host's own identity. It sends no write while the fence is closed.
@@ -28,12 +41,38 @@ pub struct HostContext {
     pub leading: watch::Receiver<bool>,
     /// Only the policy task sends here. `None` until the policies are known.
     pub policies: watch::Sender<Option<PolicySet>>,
+    /// Only the webhook sends here.
+    pub webhook: watch::Sender<WebhookState>,
     /// Only the webhook sends here: the policies whose webhooks the API server refuses, with the
     /// cause. `None` if the webhook is off.
     pub refused_webhooks: watch::Sender<Option<BTreeMap<String, String>>>,
 }
 
 impl HostContext {
+    /// The `clientConfig` with which a CRD calls this controller's converter.
+    pub fn conversion_client(&self, controller: &str) -> Result<serde_json::Value, Problem> {
+        let remedy = match &*self.webhook.borrow() {
+            WebhookState::Serving { address, bundle } => {
+                let path = format!("{CONVERT_PATH}{controller}");
+                return Ok(address.client_config(&self.namespace, &path, bundle));
+            }
+            WebhookState::Starting => {
+                return Err(Problem::waiting(
+                    reason::LOADING,
+                    "the webhook has no certificate yet",
+                ));
+            }
+            WebhookState::Off if self.shard.is_some() => {
+                "a shard has none, so remove the label oarlock.dev/shard"
+            }
+            WebhookState::Off => {
+                "set the chart's webhook.enabled, or run the host with --webhook-listen"
+            }
+        };
+        let message = format!("the plugin's converter needs the host's webhook; {remedy}");
+        Err(Problem::stalled("InvalidParent", message))
+    }
+
     /// The client for a controller or a policy. It never has the host's own rights.
     pub fn impersonate(&self, service_account: &str, series: &Arc<Series>) -> Result<Api, Problem> {
         let Some(user) = self.user.get() else {

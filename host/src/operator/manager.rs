@@ -16,7 +16,9 @@ use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    HostContext, controller, policy,
+    HostContext,
+    context::WebhookState,
+    controller, copies, policy,
     telemetry::{self, Gate, Readiness, Series},
     webhook,
 };
@@ -46,6 +48,7 @@ enum Task {
     Introduction,
     Policies,
     Controllers,
+    Copies,
     Webhook,
 }
 
@@ -103,6 +106,11 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
     );
     tasks.spawn(Task::Controllers, async move {
         controllers.await;
+        Ok(())
+    });
+    let copies = copies::keep(host.clone());
+    tasks.spawn(Task::Copies, async move {
+        copies.await;
         Ok(())
     });
     if let Some((listener, address)) = options.webhook.take() {
@@ -187,6 +195,10 @@ fn host_context(options: &Options, api: &Api, election: &Election) -> Result<Hos
         sources,
         leading: election.leading.subscribe(),
         policies: watch::Sender::new(None),
+        webhook: watch::Sender::new(match options.webhook {
+            Some(_) => WebhookState::Starting,
+            None => WebhookState::Off,
+        }),
         refused_webhooks: watch::Sender::new(options.webhook.as_ref().map(|_| Default::default())),
     })
 }

@@ -3,16 +3,19 @@
 //! ```text
 //! manager ─┬─► controller: a task for each WasmController ─► reconciler: its queue, workers and parents
 //!          ├─► policy: the policies that reconcilers and the webhook judge by
-//!          ├─► webhook
+//!          ├─► copies: the modules that are kept in the cluster
+//!          ├─► webhook: admission and conversion
 //!          └─► telemetry
 //! ```
 //!
 //! Everything is level-triggered: a task that wakes reads its object again and acts on its current
 //! state, whatever woke it.
 
+pub mod address;
 mod backoff;
 mod context;
 pub mod controller;
+mod copies;
 pub mod manager;
 pub mod policy;
 mod reconciler;

@@ -111,8 +111,7 @@ impl RevisionLoader {
             self.followed = Some((spec, job));
         }
 
-        self.recalled
-            .retain(|id, _| stored.iter().any(|record| record.revision == *id));
+        self.keep_only(stored);
         let load = self
             .followed
             .as_ref()
@@ -135,6 +134,12 @@ impl RevisionLoader {
             );
         }
         load
+    }
+
+    /// Drops the recalled revisions that are not among these.
+    pub fn keep_only(&mut self, stored: &[&RevisionRecord]) {
+        self.recalled
+            .retain(|id, _| stored.iter().any(|record| record.revision == *id));
     }
 
     /// Returns the state of a revision that the status records, and starts loading it if need be.
@@ -212,7 +217,7 @@ impl LoadJob {
             let result = match fetched {
                 Ok(fetched) => self.build(fetched).await,
                 Err(error) => {
-                    self.fall_back_to_disk_cache().await;
+                    self.fall_back_to_kept_module().await;
                     Err(self
                         .problem("SourceFailed", "cannot be fetched", &error)
                         .retried())
@@ -232,9 +237,9 @@ impl LoadJob {
         }
     }
 
-    /// After a failed fetch, loads the module from the disk cache. That is allowed only if the spec
-    /// pins its digest and asks for no signature check.
-    async fn fall_back_to_disk_cache(&self) {
+    /// After a failed fetch, loads the module from the disk cache or the host's copy. That is allowed
+    /// only if the spec pins its digest and asks for no signature check.
+    async fn fall_back_to_kept_module(&self) {
         let unsigned = self
             .source
             .oci

@@ -99,3 +99,17 @@ pub fn plugin(name: &str) -> String {
         name.replace('-', "_")
     )
 }
+
+/// Returns the module of one of the puppets, changed so that it gives this description.
+pub fn described(puppet: &str, description: &serde_json::Value) -> Vec<u8> {
+    const ROOM: usize = 8192;
+    let mut module = std::fs::read(plugin(puppet)).unwrap();
+    let original = br#"{"name":"puppet","version":"1.0.0"}"#;
+    let start = module
+        .windows(original.len())
+        .position(|it| it == original)
+        .unwrap();
+    let text = format!("{:ROOM$}", description.to_string());
+    module[start..start + ROOM].copy_from_slice(text.as_bytes());
+    module
+}

@@ -117,7 +117,6 @@ impl Proxy {
 
     /// Holds back the watch events of one resource, such as `secrets`, until called with `None`.
     pub fn hold(&self, resource: Option<&str>) {
-        
         self.shared
             .network
             .send_modify(|network| network.held = resource.map(Into::into));
@@ -279,9 +278,8 @@ impl Watch {
         if chunk.is_some() && is_held(&network.borrow()) {
             self.shared.write_faults.lock().struck += 1;
         }
-        let may_go_on = |network: &Network| {
-            has_expired(network) || !(network.is_cut || is_held(network))
-        };
+        let may_go_on =
+            |network: &Network| has_expired(network) || !(network.is_cut || is_held(network));
         let is_dropped = has_expired(&*network.wait_for(may_go_on).await.ok()?);
         match chunk {
             Some(chunk) if !is_dropped => Some((chunk, Some(self))),

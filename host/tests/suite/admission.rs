@@ -8,35 +8,12 @@ use crate::support::*;
 /// Also returns a free port for the webhook.
 fn stage() -> (World, u16) {
     let world = World::new();
-    let chart = run(std::process::Command::new("helm").args([
-        "template",
-        "oarlock",
-        &in_repo("deploy/chart"),
-        "-n",
-        "oarlock-system",
-        "--set",
-        "webhook.enabled=true",
-        "-s",
-        "templates/rbac.yaml",
-    ]));
-    world
-        .kubectl(&[
-            "apply",
-            "--server-side",
-            "-f",
-            &world.scratch.write("rbac.yaml", chart.ok()),
-        ])
-        .ok();
+    world.allow_webhook();
     (world, free_port())
 }
 
 fn start(world: &World, listen: u16, called: u16) -> Host {
-    world.host_with(&[
-        "--webhook-listen",
-        &format!("127.0.0.1:{listen}"),
-        "--webhook-url",
-        &format!("https://127.0.0.1:{called}"),
-    ])
+    world.host_with_webhook(listen, called)
 }
 
 fn admission(more: Value) -> Value {

@@ -4,9 +4,10 @@ use std::process::{Command, Stdio};
 
 use crate::support::*;
 
-const RUST_EXAMPLES: [&str; 7] = [
+const RUST_EXAMPLES: [&str; 8] = [
     "webapp",
     "scheduled-route",
+    "scheduled-route-v2",
     "secret-mirror",
     "test-environment",
     "postgres-cluster",

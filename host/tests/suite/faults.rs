@@ -106,7 +106,10 @@ fn run_undisturbed(faulty: &mut HostUnderFaults<'_>) -> Vec<Record> {
             "volumesnapshots env-shop-pr/seed",
         ]
     );
-    for (record, image, team) in [(created, "shop:1", "checkout"), (updated, "shop:2", "payments")] {
+    for (record, image, team) in [
+        (created, "shop:1", "checkout"),
+        (updated, "shop:2", "payments"),
+    ] {
         let application = record.object("Deployment env-shop-pr/app");
         assert_eq!(container(application)["image"], image);
         let binding = record.object("RoleBinding env-shop-pr/team");

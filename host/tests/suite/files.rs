@@ -198,7 +198,11 @@ fn every_short_string_of_awkward_characters_reads_back_unchanged_in_kubectl() {
     for _ in 0..4 {
         longest = longest
             .iter()
-            .flat_map(|start| " \t\n\u{202e}#:-.01en".chars().map(move |c| format!("{start}{c}")))
+            .flat_map(|start| {
+                " \t\n\u{202e}#:-.01en"
+                    .chars()
+                    .map(move |c| format!("{start}{c}"))
+            })
             .collect();
         strings.extend(longest.clone());
     }
@@ -207,9 +211,18 @@ fn every_short_string_of_awkward_characters_reads_back_unchanged_in_kubectl() {
 
     let world = World::bare();
     world.define(crd("Puppet", "Namespaced", true));
-    let yaml = oarlock_manifests::files::to_yaml(&object("Puppet", "shop/p", json!({"spec": spec})));
+    let yaml =
+        oarlock_manifests::files::to_yaml(&object("Puppet", "shop/p", json!({"spec": spec})));
     let file = world.scratch.write("out.yaml", yaml);
-    let arguments = ["create", "--dry-run=client", "--validate=false", "-o", "json", "-f", &file];
+    let arguments = [
+        "create",
+        "--dry-run=client",
+        "--validate=false",
+        "-o",
+        "json",
+        "-f",
+        &file,
+    ];
     let read = world.kubectl(&arguments).json()["spec"].take();
     let difference = json_patch::diff(&spec, &read);
     assert!(difference.is_empty(), "{difference:#}");

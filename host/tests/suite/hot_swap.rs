@@ -377,8 +377,10 @@ fn a_corrupt_compile_cache_is_rebuilt_and_a_lost_module_leaves_its_parents_untou
     world.plays("q", json!({}));
     assert!(entries().all(|entry| entry.metadata().unwrap().len() > 4096));
 
+    eventually("the module has a copy", || world.module_copies().len() == 1);
     drop(host);
     std::fs::remove_dir_all(&cache).unwrap();
+    world.delete("ConfigMap", &Client::name_of(&world.module_copies()[0]));
     std::fs::remove_file(world.scratch.path("plugins/puppet.wasm")).unwrap();
     let audit = world.audit();
     let host = start();

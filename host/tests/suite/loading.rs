@@ -60,10 +60,12 @@ fn load_keeps_an_administrators_settings_and_unload_leaves_only_the_parents_and_
         ]),
         json!(["64Mi", ["shop"], {"registry": "mirror"}])
     );
-    assert_eq!(
-        world.list("ConfigMap", "oarlock-system").len(),
-        2,
-        "the current module and the previous one"
+    eventually(
+        "each module of the history has its ConfigMap and the host's copy",
+        || {
+            let all = world.list("ConfigMap", "oarlock-system");
+            (all.len(), world.module_copies().len()) == (8, 4)
+        },
     );
 
     let account = "system:serviceaccount:oarlock-system:controller-webapp";
@@ -118,6 +120,8 @@ fn load_leaves_the_selector_that_an_earlier_version_asked_for() {
     let world = World::new();
     let _host = world.host();
     world.load("webapp");
+    let history = &world.get("WasmController", "webapp")["status"]["history"];
+    assert_eq!(history[0]["requestedBy"], "oarlock-cli");
     let selector = json!({"matchLabels": {"tier": "web"}});
     let key = "oarlock.dev/requested";
     let requested = world.get("WasmController", "webapp")["metadata"]["annotations"][key].take();

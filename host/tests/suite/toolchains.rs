@@ -139,7 +139,7 @@ fn javascript_plugins_are_made_built_tested_and_loaded() {
     );
 }
 
-/// Builds one plugin that is a reconciler, a finalizer and a policy. `source` picks a way to
+/// Builds one plugin that is a reconciler, a finalizer, a converter and a policy. `source` picks a way to
 /// misbehave by the name of the object that it is given, and `sorts` lists those names.
 fn fails_unless_it_has_answered(language: &str, file: &str, source: &str, sorts: &[&str]) {
     let world = World::bare();
@@ -151,7 +151,7 @@ fn fails_unless_it_has_answered(language: &str, file: &str, source: &str, sorts:
     )
     .ok();
     world.scratch.write(&format!("odd/{file}"), source);
-    let everything = "world all-plugin { include finalizing-plugin; export policy; }";
+    let everything = "world all-plugin { include finalizing-converting-plugin; export policy; }";
     let build = commands(&world.scratch.path("odd/README.md"))
         .lines()
         .next()
@@ -181,6 +181,18 @@ fn fails_unless_it_has_answered(language: &str, file: &str, source: &str, sorts:
         .exits(1, "PluginFailed");
         offline(&["check", &module, "-f", &parent(sort, json!({}))]).exits(1, "PluginFailed");
     }
+
+    // Its converter turns the `before` of v0 into the `after` of v1, which names the Job.
+    let older = json!({"apiVersion": "example.com/v0", "kind": "Odd", "metadata": {"name": "once"}, "spec": {}});
+    let render_older = |spec: Value| {
+        let file = world.scratch.write(
+            "older.json",
+            merged(older.clone(), json!({"spec": spec})).to_string(),
+        );
+        offline(&["render", &module, "-f", &file])
+    };
+    render_older(json!({"before": "x"})).exits(0, "name: x");
+    render_older(json!({})).exits(1, "ConversionFailed");
 
     // The Job has a time to live, so without the `once` option there would be a warning.
     let well = offline(&["render", &module, "-f", &parent("once", json!({}))])
@@ -214,6 +226,16 @@ from oarlock import parent
 
 DESCRIPTION = {"name": "odd", **parent("example.com/v1", "Odd", "odds", {"type": "object"}), "children": [{"apiVersion": "batch/v1", "kind": "Job"}]}
 
+versions = DESCRIPTION["crd"]["spec"]["versions"]
+versions[0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["x-kubernetes-preserve-unknown-fields"] = True
+versions.append({**versions[0], "name": "v0", "storage": False})
+
+def convert(parent, api_version, config):
+    spec = parent["spec"]
+    if api_version == "example.com/v1":
+        return {**parent, "spec": {"after": spec["before"]}}
+    return {**parent, "spec": {"before": spec["after"]} if spec else {}}
+
 async def coroutine(): pass
 def generator(): yield
 async def stream(): yield
@@ -222,7 +244,7 @@ def returned(): return {"children": [], "allowed": False}
 def reconcile(request, response):
     if request.name != "once":
         return globals()[request.name]()
-    response.add({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "a"}, "spec": {"ttlSecondsAfterFinished": 0}}, once=True)
+    response.add({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": request.parent["spec"].get("after", "a")}, "spec": {"ttlSecondsAfterFinished": 0}}, once=True)
 
 finalize = reconcile
 
@@ -240,7 +262,7 @@ def evaluate(review, verdict):
 #[test]
 fn a_javascript_function_that_is_async_a_generator_or_returns_another_shape_fails() {
     let source = r#"
-import { describes, finalizes, judges, parent, reconciles } from "./oarlock.js";
+import { converts, describes, finalizes, judges, parent, reconciles } from "./oarlock.js";
 
 const manifest = { apiVersion: "batch/v1", kind: "Job", metadata: { name: "a" }, spec: { ttlSecondsAfterFinished: 0 } };
 const sorts = {
@@ -250,10 +272,16 @@ const sorts = {
   pending: () => ({ done: Promise.resolve(false), denials: Promise.resolve([]) }),
   list: () => [{ manifest }],
   bare: () => manifest,
-  once: () => ({ children: [{ manifest, once: true }] }),
+  once: (spec) => ({ children: [{ manifest: { ...manifest, metadata: { name: spec.after ?? "a" } }, once: true }] }),
 };
-export const metadata = describes({ name: "odd", ...parent("example.com/v1", "Odd", "odds", { type: "object" }), children: [{ apiVersion: "batch/v1", kind: "Job" }] });
-export const reconciler = reconciles((request) => sorts[request.name]());
+const kind = parent("example.com/v1", "Odd", "odds", { type: "object", "x-kubernetes-preserve-unknown-fields": true });
+kind.crd.spec.versions.push({ ...kind.crd.spec.versions[0], name: "v0", storage: false });
+export const metadata = describes({ name: "odd", ...kind, children: [{ apiVersion: "batch/v1", kind: "Job" }] });
+export const converter = converts((odd, apiVersion) => ({
+  ...odd,
+  spec: apiVersion === "example.com/v1" ? { after: odd.spec.before.trim() } : { before: odd.spec.after },
+}));
+export const reconciler = reconciles((request) => sorts[request.name](request.parent.spec));
 export const finalizer = finalizes((request) => sorts[request.name]());
 export const policy = judges((review) => sorts[review.object.metadata.name]());
 "#;

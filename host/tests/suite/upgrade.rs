@@ -193,6 +193,18 @@ fn todays_host_takes_over_the_first_releases_fleet_and_changes_nothing() {
     world.unready("WasmController", "puppet", "Held", "");
     assert_eq!(children(&world), children_before);
 
+    // Today's `load` hands the CRD to the host with no question, and changes nothing else.
+    let crd = || world.get("CustomResourceDefinition", "webapps.examples.oarlock.dev");
+    let crd_before = crd();
+    world
+        .oarlock(&["load", &release.plugin("webapp")])
+        .exits(0, "from now on the host updates the CRD");
+    assert_eq!(
+        (crd(), children(&world)),
+        (crd_before, children_before.clone())
+    );
+    assert_eq!(revisions(&world)[1], revisions_before[1]);
+
     // The old plugins still serve.
     world.apply(webapp("web", "shop:2"));
     world.wait("Deployment", "shop/web", |it| image_of(it) == "shop:2");

@@ -5,7 +5,9 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     api::{Description, Limits},
-    model::{Answer, Digest, LogLine, Object, Problem, Reads, Verdict},
+    model::{
+        Answer, Digest, Grant, LogLine, Object, OwnNamespaces, Problem, Reads, Snapshot, Verdict,
+    },
 };
 
 /// A loaded plugin. Each call starts from a clean state, and blocks for up to the time limit.
@@ -22,6 +24,12 @@ pub trait Guest: Send + Sync {
 
     /// Whether the plugin exports the `finalizer` interface.
     fn finalizes(&self) -> bool;
+
+    /// Whether the plugin exports the `converter` interface.
+    fn converts(&self) -> bool;
+
+    /// Calls the plugin's `convert` function. The parent and the result are JSON.
+    fn convert(&self, call: Call, parent: &str, api_version: &str) -> CallResult<String>;
 
     /// Calls the plugin's `reconcile` function, or its `finalize` function if `finalizing` is set.
     fn answer(
@@ -54,6 +62,26 @@ pub struct Call {
     pub seed: Option<u64>,
     /// Answers and records the plugin's reads. It is handed back in the [`CallResult`].
     pub reads: Reads,
+}
+
+impl Call {
+    /// A call with nothing to read, a fixed time and a fixed seed. Its result depends only on the
+    /// module, the config and the arguments.
+    pub fn isolated(config: Arc<str>, limits: Limits) -> Self {
+        let reads = Reads::new(
+            Arc::new(Snapshot::default()),
+            Arc::new(Grant::default()),
+            OwnNamespaces::default(),
+            "",
+        );
+        Self {
+            config,
+            limits,
+            now: jiff::Timestamp::UNIX_EPOCH,
+            seed: Some(0),
+            reads,
+        }
+    }
 }
 
 /// What a policy is asked about. Each part is JSON.

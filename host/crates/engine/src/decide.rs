@@ -10,7 +10,7 @@ use oarlock_core::{
 };
 use serde_json::Value;
 
-use crate::{Policies, Revision, policing};
+use crate::{Converter, Policies, Revision, Trial, policing, presentation::present};
 
 /// Everything that a decision depends on.
 #[derive(Clone)]
@@ -27,6 +27,9 @@ pub struct DecisionInput {
     /// Whether to apply unchanged children too, as a periodic resync does.
     pub resync: bool,
     pub memory: Memory,
+    pub converter: Converter,
+    /// Set if the revision is a candidate.
+    pub trial: Option<Trial>,
 }
 
 pub struct Decision {
@@ -129,7 +132,10 @@ impl Decision {
         };
         let finalizing = self.stage == Stage::Finalize;
         let children = context.family.members().cloned().collect();
-        let called = revision.plugin.answer(call, parent, children, finalizing);
+        let presented = present(input, finalizing)?;
+        let called = revision
+            .plugin
+            .answer(call, &presented.parent, children, finalizing);
 
         self.queries = called.reads.queries;
         self.seen = called.reads.seen.into_values().collect();
@@ -153,11 +159,12 @@ impl Decision {
         events.extend(policing::mutate(&mut answer, input, context)?);
         let checked = plan::check(answer, context)?;
         let manifests = policing::to_validate(&checked, input);
-        let plan = if finalizing {
+        let mut plan = if finalizing {
             Plan::finalize(checked, context)
         } else {
             Plan::serve(checked, context, *resync)
         };
+        presented.convert_status(&mut plan, input)?;
         events.extend(policing::validate(manifests, &plan, input, context)?);
         if !finalizing {
             events.extend(plan.rerun_warning());

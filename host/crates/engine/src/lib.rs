@@ -2,6 +2,7 @@
 //!
 //! The live loop executes a [`Decision`]. A rehearsal counts it, and the other commands print it.
 
+mod conversion;
 mod decide;
 pub mod diff;
 mod fleet;
@@ -9,15 +10,18 @@ mod frozen;
 pub mod offline;
 mod policing;
 mod policy;
+mod presentation;
 mod rehearsal;
 mod review;
 mod revision;
 #[cfg(test)]
 mod tests;
 
+pub use conversion::Converter;
 pub use decide::{Decision, DecisionInput, decide};
 pub use fleet::rehearse_fleet;
 pub use policy::{Judgement, Policies, Policy};
+pub use presentation::Trial;
 pub use rehearsal::{Change, Effect, Tally, Verb, rehearse};
 pub use review::Review;
 pub use revision::Revision;

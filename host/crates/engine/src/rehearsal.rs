@@ -81,6 +81,7 @@ pub fn rehearse(input: &DecisionInput, current: Option<&Revision>) -> Option<Eff
 
     let today = decide(&DecisionInput {
         revision: current.clone(),
+        trial: None,
         ..input.clone()
     });
     effect.works = works_today(&today, parent, effect.failure.as_ref());

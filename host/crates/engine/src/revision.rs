@@ -1,10 +1,11 @@
 //! A module together with its config.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use oarlock_core::guest::Guest;
 use oarlock_core::model::{Digest, marks};
+use oarlock_manifests::crd::{Schema, versions};
 use serde_json::{Map, Value};
 
 #[derive(Clone)]
@@ -13,6 +14,11 @@ pub struct Revision {
     pub plugin: Arc<dyn Guest>,
     /// JSON.
     pub config: Arc<str>,
+    /// Whether parents get the defaults of the plugin's own CRD before it sees them. Only a revision
+    /// that the first release rolled out goes without.
+    pub uses_own_crd: bool,
+    /// See [`Self::validator`].
+    validator: Arc<OnceLock<Option<Schema>>>,
 }
 
 impl Revision {
@@ -23,7 +29,32 @@ impl Revision {
             id: Self::id(plugin.digest(), &config).into(),
             config: config.to_string().into(),
             plugin,
+            uses_own_crd: true,
+            validator: Arc::default(),
         })
+    }
+
+    /// The API versions that the plugin's own CRD has.
+    pub fn versions(&self) -> Vec<String> {
+        let crd = self.plugin.description().crd.as_ref();
+        crd.map(versions::all).unwrap_or_default()
+    }
+
+    /// Whether the plugin has a converter that knows all of these API versions.
+    pub fn converts_between(&self, api_versions: &[String]) -> bool {
+        let known = self.versions();
+        self.plugin.converts() && api_versions.iter().all(|it| known.contains(it))
+    }
+
+    /// The schema of the plugin's parent in its own CRD, compiled at first use. `None` if it has
+    /// none, or has one that only the API server can evaluate.
+    pub(crate) fn validator(&self) -> Option<&Schema> {
+        let compile = || {
+            let description = self.plugin.description();
+            let schema = description.schema(description.parent_version()?);
+            Schema::new(schema).ok()
+        };
+        self.validator.get_or_init(compile).as_ref()
     }
 
     /// It is stored in status, so it must come out the same in every release.

@@ -133,7 +133,7 @@ pub struct Cache {
     /// When each large object was last read.
     read_at: Mutex<HashMap<ObjectKey, Instant>>,
     listener: Listener,
-    hurry: Arc<Notify>,
+    retry_now: Arc<Notify>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -143,25 +143,25 @@ pub(super) struct State {
     pub resource: Option<Arc<Resource>>,
     pub not_served: bool,
     /// One for each of [`Scope::partitions`], in the same order.
-    pub feeds: Vec<Feed>,
+    pub partitions: Vec<PartitionState>,
     /// The last error of each failing partition, by its index. An error of discovery is at 0.
     pub faults: BTreeMap<usize, ApiError>,
 }
 
 /// How far the list and the watch of one partition have come.
 #[derive(Clone, Default)]
-pub(super) struct Feed {
+pub(super) struct PartitionState {
     /// The resourceVersion up to which the store has seen every change. `None` until the first list
     /// has ended.
     pub progress: Option<u64>,
-    pub link: Link,
+    pub watch: WatchState,
     /// While a list is under way, the keys for which a reply has arrived since it began.
     pub replies: Option<HashSet<ObjectKey>>,
 }
 
 /// The state of a partition's watch.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Link {
+pub(super) enum WatchState {
     #[default]
     Live,
     Lost,
@@ -183,7 +183,7 @@ impl Cache {
         api: &Api,
         scope: Scope,
         listener: Listener,
-        hurry: Arc<Notify>,
+        retry_now: Arc<Notify>,
         task: AbortOnDropHandle<()>,
     ) -> Self {
         let state = State {
@@ -196,17 +196,23 @@ impl Cache {
             state: Mutex::new(state),
             read_at: Mutex::default(),
             listener,
-            hurry,
+            retry_now,
             _task: task,
         }
     }
 
     pub fn loading(&self) -> Loading {
         let state = self.state.lock();
-        let is_listed = |feed: &Feed| feed.progress.is_some() && feed.link != Link::Forbidden;
-        let has_loaded = state.resource.is_some() && state.feeds.iter().all(is_listed);
+        let is_listed =
+            |part: &PartitionState| part.progress.is_some() && part.watch != WatchState::Forbidden;
+        let has_loaded = state.resource.is_some() && state.partitions.iter().all(is_listed);
         match state.faults.values().next() {
-            _ if has_loaded && state.feeds.iter().all(|feed| feed.link == Link::Live) => {
+            _ if has_loaded
+                && state
+                    .partitions
+                    .iter()
+                    .all(|part| part.watch == WatchState::Live) =>
+            {
                 Loading::Done
             }
             _ if has_loaded => Loading::Stale,
@@ -227,8 +233,8 @@ impl Cache {
 
     /// Ends the backoff after a failure, or the wait for the kind to be served, so that the cache
     /// tries again at once.
-    pub fn hurry(&self) {
-        self.hurry.notify_waiters();
+    pub fn retry_now(&self) {
+        self.retry_now.notify_waiters();
     }
 
     pub fn get(&self, key: &ObjectKey) -> Option<Object> {
@@ -237,6 +243,14 @@ impl Cache {
 
     pub fn all(&self) -> Vec<Object> {
         self.state.lock().store.objects.values().cloned().collect()
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> Vec<ObjectKey> {
+        let state = self.state.lock();
+        let keys = state.store.objects.keys();
+        keys.filter(|key| *key.namespace == *namespace)
+            .cloned()
+            .collect()
     }
 
     /// Returns the objects that name `parent` as their parent.
@@ -269,12 +283,12 @@ impl Cache {
 
         // If the watch is past this version and the store lacks the object, then the object has
         // been deleted since, and the reply must not bring it back.
-        let feed = &mut state.feeds[partition];
-        let overtaken = feed.link == Link::Live
-            && feed
+        let part = &mut state.partitions[partition];
+        let overtaken = part.watch == WatchState::Live
+            && part
                 .progress
                 .is_some_and(|progress| progress >= object.version);
-        if let Some(replies) = &mut feed.replies {
+        if let Some(replies) = &mut part.replies {
             replies.insert(object.key.clone());
         }
         if overtaken && !state.store.objects.contains_key(&object.key) {
@@ -379,7 +393,7 @@ impl Cache {
 
     /// Applies a watch event. The object is parsed only if it is new to the store, and outside the
     /// lock.
-    pub(super) fn see(&self, partition: usize, resource: &Resource, seen: &WatchEvent<'_>) {
+    pub(super) fn apply_event(&self, partition: usize, resource: &Resource, seen: &WatchEvent<'_>) {
         let is_new = !seen.deleted
             && !self
                 .state
@@ -389,7 +403,7 @@ impl Cache {
         let object = if is_new { seen.parse(resource) } else { None };
 
         let mut state = self.state.lock();
-        state.feeds[partition].progress = Some(seen.version);
+        state.partitions[partition].progress = Some(seen.version);
         let transition = match object {
             Some(object) => state.store.put(self.trim(object)),
             None if seen.deleted => state.store.saw_deletion(&seen.key, &seen.uid, seen.version),

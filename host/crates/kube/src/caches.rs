@@ -47,7 +47,7 @@ impl Caches {
                     .cloned();
                 match kept {
                     Some(cache) => {
-                        cache.hurry();
+                        cache.retry_now();
                         cache
                     }
                     None => Cache::start(api, scope, listener(role)),

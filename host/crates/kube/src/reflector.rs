@@ -13,7 +13,7 @@ use tokio::{sync::Notify, time::Instant};
 
 use crate::{
     Api, ApiError, Cache, Listener, PATIENCE, Resource, Scope,
-    cache::{Feed, Link, State},
+    cache::{PartitionState, State, WatchState},
     store::Transition,
     watch::{Partition, WatchEvent},
 };
@@ -31,13 +31,19 @@ impl Cache {
                 reflector.run().await;
             }
         });
-        let hurry = Arc::new(Notify::new());
-        let cache = Arc::new(Self::new(api, scope.clone(), listener, hurry.clone(), task));
+        let retry_now = Arc::new(Notify::new());
+        let cache = Arc::new(Self::new(
+            api,
+            scope.clone(),
+            listener,
+            retry_now.clone(),
+            task,
+        ));
         send_reflector
             .send(Reflector {
                 api: api.clone(),
                 scope,
-                hurry,
+                retry_now,
                 cache: Arc::downgrade(&cache),
             })
             .ok();
@@ -57,7 +63,7 @@ impl Cache {
 struct Reflector {
     api: Api,
     scope: Scope,
-    hurry: Arc<Notify>,
+    retry_now: Arc<Notify>,
     cache: Weak<Cache>,
 }
 
@@ -68,9 +74,9 @@ impl Reflector {
         }
     }
 
-    fn set_link(&self, partition: usize, link: Link, fault: Option<ApiError>) {
+    fn set_watch_state(&self, partition: usize, watch: WatchState, fault: Option<ApiError>) {
         self.change(|state| {
-            state.feeds[partition].link = link;
+            state.partitions[partition].watch = watch;
             match fault {
                 Some(fault) => state.faults.insert(partition, fault),
                 None => state.faults.remove(&partition),
@@ -82,7 +88,7 @@ impl Reflector {
     fn is_live(&self, partition: usize) -> bool {
         let mut live = false;
         self.change(|state| {
-            live = state.feeds[partition].link == Link::Live;
+            live = state.partitions[partition].watch == WatchState::Live;
             Vec::new()
         });
         live
@@ -94,7 +100,7 @@ impl Reflector {
         *attempts += 1;
         tokio::time::timeout(
             longest.mul_f64(0.5 + fastrand::f64() / 2.0),
-            self.hurry.notified(),
+            self.retry_now.notified(),
         )
         .await
         .ok();
@@ -127,7 +133,7 @@ impl Reflector {
                     self.change(|state| {
                         state.resource = Some(resource.clone());
                         state.not_served = false;
-                        state.feeds = vec![Feed::default(); partitions.len()];
+                        state.partitions = vec![PartitionState::default(); partitions.len()];
                         state.faults.clear();
                         Vec::new()
                     });
@@ -176,13 +182,13 @@ impl Reflector {
             }
             match fault {
                 Some(fault) if fault.is_not_found() => {
-                    self.set_link(index, Link::Lost, None);
+                    self.set_watch_state(index, WatchState::Lost, None);
                     return Err(fault);
                 }
                 Some(fault) if fault.is_namespace_gone() => self.change(|state| {
-                    state.feeds[index] = Feed {
+                    state.partitions[index] = PartitionState {
                         progress: Some(0),
-                        ..Feed::default()
+                        ..PartitionState::default()
                     };
                     state.faults.remove(&index);
                     state.store.clear(|key| partition.holds(key))
@@ -190,16 +196,24 @@ impl Reflector {
                 Some(fault) if fault.code == 403 => {
                     let lasts =
                         forbidden_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
-                    self.set_link(
+                    self.set_watch_state(
                         index,
-                        if lasts { Link::Forbidden } else { Link::Lost },
+                        if lasts {
+                            WatchState::Forbidden
+                        } else {
+                            WatchState::Lost
+                        },
                         Some(fault),
                     );
                 }
                 fault => {
                     tracing::debug!("the watch of {} is lost: {fault:?}", resource.kind);
                     forbidden_since = None;
-                    self.set_link(index, Link::Lost, fault.filter(|fault| fault.code != 410));
+                    self.set_watch_state(
+                        index,
+                        WatchState::Lost,
+                        fault.filter(|fault| fault.code != 410),
+                    );
                 }
             }
             self.pause(&mut attempts).await;
@@ -218,10 +232,10 @@ impl Reflector {
             Err(fault) => return Some(fault),
         };
         loop {
-            let opened = || self.set_link(index, Link::Live, None);
+            let opened = || self.set_watch_state(index, WatchState::Live, None);
             let see = |seen: WatchEvent<'_>| {
                 if let Some(cache) = self.cache.upgrade() {
-                    cache.see(index, resource, &seen);
+                    cache.apply_event(index, resource, &seen);
                 }
             };
             match self
@@ -242,7 +256,7 @@ impl Reflector {
         partition: Partition<'_>,
     ) -> Result<String, ApiError> {
         self.change(|state| {
-            state.feeds[index].replies = Some(Default::default());
+            state.partitions[index].replies = Some(Default::default());
             state.store.drop_tombstones(|key| partition.holds(key));
             Vec::new()
         });
@@ -253,7 +267,7 @@ impl Reflector {
             };
             let object = cache.trim(object);
             if self.scope.early {
-                cache.change(|state| match state.feeds[index].progress {
+                cache.change(|state| match state.partitions[index].progress {
                     None => Vec::from_iter(state.store.put(object.clone())),
                     Some(_) => Vec::new(),
                 });
@@ -263,9 +277,9 @@ impl Reflector {
         let version = self.api.list_slice(resource, partition, keep).await?;
         let number = version.parse().unwrap_or(u64::MAX);
         self.change(|state| {
-            let feed = &mut state.feeds[index];
-            feed.progress = Some(number);
-            let replies = feed.replies.take().unwrap_or_default();
+            let part = &mut state.partitions[index];
+            part.progress = Some(number);
+            let replies = part.replies.take().unwrap_or_default();
             state
                 .store
                 .replace(listed, number, |key| partition.holds(key), &replies)

@@ -73,7 +73,7 @@ impl Store {
 
     fn insert(&mut self, mut object: Object) -> Transition {
         if let Some(old) = self.objects.get(&object.key) {
-            object.succeed(old);
+            object.inherit_from(old);
         }
         let old = self.objects.insert(object.key.clone(), object.clone());
         self.reindex(old.as_ref(), Some(&object));

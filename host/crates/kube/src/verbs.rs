@@ -14,6 +14,8 @@ pub enum Patch<'a> {
     DryApply(&'a Value),
     /// A JSON merge patch.
     Merge(&'a Value),
+    /// A JSON Patch.
+    Json(&'a Value),
     /// A dry run of a JSON Patch.
     DryJson(&'a Value),
 }
@@ -72,6 +74,22 @@ impl Api {
         .await
     }
 
+    /// Creates a cluster-scoped object under the name of a field manager.
+    pub async fn create_as(
+        &self,
+        resource: &Resource,
+        manifest: &Value,
+        manager: &str,
+    ) -> Result<Value, ApiError> {
+        let path = format!(
+            "{}?fieldManager={}",
+            resource.collection(""),
+            encode(manager)
+        );
+        self.send(Method::POST, &path, Some((JSON, manifest.to_string())))
+            .await
+    }
+
     pub async fn patch(
         &self,
         resource: &Resource,
@@ -93,6 +111,7 @@ impl Api {
                 apply_body::encode(body),
             ),
             Patch::Merge(body) => ("application/merge-patch+json", "", body.to_string()),
+            Patch::Json(body) => ("application/json-patch+json", "", body.to_string()),
             Patch::DryJson(body) => (
                 "application/json-patch+json",
                 "&dryRun=All",

@@ -1,12 +1,10 @@
 //! A compiled and linked plugin.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use oarlock_core::{
     api::{Description, Limits},
     guest::{Call, CallResult, Guest, PluginType, Subject},
-    model::{Answer, Digest, Grant, Object, OwnNamespaces, Reads, Snapshot, Verdict, text},
+    model::{Answer, Digest, Object, Verdict, text},
 };
 use wasmtime::component::{
     Component, ComponentExportIndex, HasSelf, InstancePre, Linker, Resource, types::ComponentItem,
@@ -35,6 +33,7 @@ pub struct Plugin {
     ticker: Ticker,
     reconcile: Option<ComponentExportIndex>,
     finalize: Option<ComponentExportIndex>,
+    convert: Option<ComponentExportIndex>,
     evaluate: Option<ComponentExportIndex>,
 }
 
@@ -83,6 +82,7 @@ impl Plugin {
             reconcile,
             evaluate,
             finalize: export("finalizer", "finalize"),
+            convert: export("converter", "convert"),
         })
     }
 
@@ -91,6 +91,7 @@ impl Plugin {
         let optional = [
             ("reconciler", self.reconcile),
             ("finalizer", self.finalize),
+            ("converter", self.convert),
             ("policy", self.evaluate),
         ];
         let mut names = vec!["metadata"];
@@ -131,6 +132,25 @@ impl Guest for Plugin {
 
     fn finalizes(&self) -> bool {
         self.finalize.is_some()
+    }
+
+    fn converts(&self) -> bool {
+        self.convert.is_some()
+    }
+
+    fn convert(&self, call: Call, parent: &str, api_version: &str) -> CallResult<String> {
+        call::run(call, &self.pre, &self.ticker, 0, |store, instance| {
+            let convert = self
+                .convert
+                .ok_or_else(|| wasmtime::format_err!("it has no converter"))?;
+            let function =
+                instance.get_typed_func::<_, (Result<String, Failure>,)>(&mut *store, convert)?;
+            let (result,) = function.call(&mut *store, (parent, api_version))?;
+            if let Ok(json) = &result {
+                store.data_mut().meter.count_output(json.len())?;
+            }
+            Ok(result)
+        })
     }
 
     fn plugin_type(&self) -> PluginType {
@@ -261,27 +281,12 @@ fn link(component: &Component) -> Result<InstancePre<State>> {
         .map_err(|error| anyhow!("it does not fit {PACKAGE}@{VERSION}: {error:#}"))
 }
 
-/// Calls the plugin's `describe` with an empty grant, a fixed time and a fixed seed, so that the
-/// result depends only on the module.
 fn describe(
     pre: &InstancePre<State>,
     ticker: &Ticker,
     function: ComponentExportIndex,
 ) -> Result<Description> {
-    let reads = Reads::new(
-        Arc::new(Snapshot::default()),
-        Arc::new(Grant::default()),
-        OwnNamespaces::default(),
-        "",
-    );
-    let call = Call {
-        config: "{}".into(),
-        limits: Limits::default(),
-        now: jiff::Timestamp::UNIX_EPOCH,
-        seed: Some(0),
-        reads,
-    };
-
+    let call = Call::isolated("{}".into(), Limits::default());
     let ran = call::run(call, pre, ticker, 0, |store, instance| {
         let (json,) = instance
             .get_typed_func::<(), (String,)>(&mut *store, function)?

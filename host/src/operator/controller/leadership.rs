@@ -4,20 +4,27 @@
 use std::{sync::Arc, time::Duration};
 
 use oarlock_core::{
-    api::WasmController,
-    model::{Grant, Namespaces, Object, Problem, marks, reason},
+    model::{Namespaces, Object, Problem, marks, reason},
     plan::{
+        assignment::Assignment,
         controller::{self, Action, CacheFacts, Facts, Step, StoredRevision, WantedRevision},
-        rollout,
     },
 };
-use oarlock_kube::{Api, Cache, Caches, Loading};
+use oarlock_engine::{Converter, Revision};
+use oarlock_kube::{Cache, Caches, Loading, Resource};
 use tokio::{sync::Notify, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{parent_kind::ParentKind, rehearsal::Rehearsal, retired, sweep};
+use super::{
+    crd::ManagedCrd,
+    input::StepInput,
+    parent_kind::{self, ParentKind},
+    rehearsal::Rehearsal,
+    retired, sweep,
+};
 use crate::operator::{
     HostContext,
+    policy::namespaces_scope,
     reconciler::{Reconciler, ServingConfig},
     revisions::Load,
     telemetry::Series,
@@ -25,19 +32,6 @@ use crate::operator::{
 
 /// How long the reconciles that are under way get to finish when the controller stops.
 const GRACE: Duration = Duration::from_secs(2);
-
-/// What the controller's task knows before the cluster has been looked at.
-pub struct StepInput<'a> {
-    pub object: &'a Object,
-    pub controller: &'a WasmController,
-    /// The client that impersonates the controller's service account.
-    pub api: Api,
-    pub grant: Grant,
-    /// The revision that the spec asks for. `current` and `candidate` are those in the status.
-    pub wanted: &'a Load,
-    pub current: Option<Load>,
-    pub candidate: Option<Load>,
-}
 
 pub struct Leadership {
     host: Arc<HostContext>,
@@ -47,6 +41,8 @@ pub struct Leadership {
     wake: Arc<Notify>,
     reconciler: Arc<Reconciler>,
     parent_kind: Option<ParentKind>,
+    crd: Option<ManagedCrd>,
+    namespaces: Option<Arc<Cache>>,
     caches: Arc<Caches>,
     /// The user that the caches were started as.
     user: Option<String>,
@@ -81,6 +77,8 @@ impl Leadership {
             wake,
             reconciler,
             parent_kind: None,
+            crd: None,
+            namespaces: None,
             caches: Arc::default(),
             user: None,
             rehearsal: None,
@@ -98,59 +96,76 @@ impl Leadership {
         let config = Arc::new(self.serving_config(input).await?);
         // How the parents are served does not depend on the wanted revision. Checking that may take
         // a request, for which a rollback or a new policy must not wait.
-        let early = self.facts(input, &config, WantedRevision::default());
-        for action in &controller::decide(&early).actions {
+        let early = self.decide(input, &config, &WantedRevision::default(), None);
+        for action in &early.actions {
             if matches!(action, Action::Serve { .. }) {
-                self.act_in_memory(action, &config);
+                self.act_in_memory(action, input, &config);
             }
         }
 
-        let wanted = self.wanted_revision(input).await;
-        let mut step = self.decide(input, &config, &wanted, Written::default());
+        let wanted = self.wanted_revision(input, &config).await;
+        let mut step = self.decide(input, &config, &wanted, Some(Written::default()));
         if let Some(written) = self.write(&step.actions, input, &config).await {
             // Decide again, so that the status says how the writes went. They are not repeated.
-            step = self.decide(input, &config, &wanted, written);
+            step = self.decide(input, &config, &wanted, Some(written));
         }
         for action in &step.actions {
-            self.act_in_memory(action, &config);
+            self.act_in_memory(action, input, &config);
+        }
+        if let Some(crd) = &mut self.crd
+            && !step
+                .actions
+                .iter()
+                .any(|it| matches!(it, Action::MoveCrd(_)))
+        {
+            crd.give_up_move();
         }
         Ok(step)
     }
 
-    fn decide(
-        &self,
-        input: &StepInput<'_>,
-        config: &ServingConfig,
-        wanted: &WantedRevision,
-        written: Written,
-    ) -> Step {
-        let parents = self.reconciler.parent_states().all_progress();
-        controller::decide(&Facts {
-            parents: parents.as_deref(),
-            has_released_parents: written.has_released_parents,
-            action_failure: written.failure,
-            ..self.facts(input, config, wanted.clone())
-        })
+    /// Finds the resource through which the parents are watched, unless that of the last step still
+    /// fits, and watches its CRD if the host manages that.
+    async fn parent_resource(&mut self, input: &StepInput<'_>) -> Result<Arc<Resource>, Problem> {
+        self.crd.take_if(|crd| !crd.is_watched_by(&input.api));
+        if let Some(crd) = &mut self.crd {
+            crd.observe();
+        }
+        let storage = self.crd.as_ref().and_then(ManagedCrd::storage);
+        if let Some(known) = &self.parent_kind
+            && known.generation == input.object.generation
+            && storage.is_none_or(|storage| known.managed_storage.as_ref() == Some(storage))
+        {
+            return Ok(known.resource.clone());
+        }
+
+        // Stop reconciling first, so that the old grant is not used while this request is in flight.
+        self.reconciler.close();
+        let found = ParentKind::find(&input.api, input.controller).await?;
+        if found.managed_storage.is_none() {
+            self.crd = None;
+        } else if self.crd.is_none() {
+            self.crd = Some(ManagedCrd::start(
+                &input.api,
+                &found.resource,
+                self.wake.clone(),
+            ));
+        }
+        Ok(self.parent_kind.insert(found).resource.clone())
     }
 
-    /// Looks up the parent kind and starts the caches, unless those of the last step still fit.
+    /// Starts the caches, unless those of the last step still fit.
     async fn serving_config(&mut self, input: &StepInput<'_>) -> Result<ServingConfig, Problem> {
         let spec = &input.controller.spec;
-        let resource = match self
-            .parent_kind
-            .as_ref()
-            .filter(|known| known.generation == input.object.generation)
-        {
-            Some(known) => known.resource.clone(),
-            None => {
-                // Stop reconciling first, so that the old grant is not used while this request is
-                // in flight.
-                self.reconciler.close();
-                let found =
-                    ParentKind::find(&input.api, &spec.parent, input.object.generation).await?;
-                self.parent_kind.insert(found).resource.clone()
-            }
-        };
+        let resource = self.parent_resource(input).await?;
+        let mut grant = input.grant.clone();
+        grant.parent.api_version = resource.api_version.clone();
+
+        if !input.needs_namespaces() {
+            self.namespaces = None;
+        } else if self.namespaces.is_none() {
+            let listener = self.reconciler.namespace_listener();
+            self.namespaces = Some(Cache::start(&self.host.api, namespaces_scope(), listener));
+        }
 
         let is_same_user = self.user.as_deref() == input.api.user();
         if !is_same_user {
@@ -160,12 +175,12 @@ impl Leadership {
         let is_same_scope = self
             .reconciler
             .config()
-            .is_some_and(|last| *last.grant == input.grant && last.resource == resource);
+            .is_some_and(|last| *last.grant == grant && last.resource == resource);
         if !is_same_user || !is_same_scope {
             let listener = |role| self.reconciler.listener(role, &resource);
             self.caches = Arc::new(Caches::start(
                 &input.api,
-                &input.grant,
+                &grant,
                 Some(&resource),
                 &self.caches,
                 listener,
@@ -189,7 +204,7 @@ impl Leadership {
         Ok(ServingConfig {
             controller: input.object.clone(),
             api: input.api.clone(),
-            grant: Arc::new(input.grant.clone()),
+            grant: Arc::new(grant),
             limits: spec.limits,
             caches: self.caches.clone(),
             parents,
@@ -203,42 +218,107 @@ impl Leadership {
             policies: policies.map(|set| set.policies).unwrap_or_default(),
             current: input.current.as_ref().and_then(Load::revision),
             candidate: input.candidate.as_ref().and_then(Load::revision),
-            percent: input
-                .controller
-                .status
-                .as_ref()
-                .map_or(0, rollout::candidate_share),
+            pinned: input
+                .pinned
+                .iter()
+                .filter_map(Load::revision)
+                .map(|revision| (revision.id.to_string(), revision))
+                .collect(),
+            assignment: Assignment::new(&spec.rollout, input.stored),
+            namespaces: self.namespaces.clone(),
+            converter: match &input.converter {
+                _ if self.crd.is_none() => Converter::Unused,
+                None => Converter::Identity,
+                Some(load) => load.revision().map_or(Converter::Lost, Converter::Plugin),
+            },
             guarded: input.object.has_finalizer(marks::RELEASE_PARENTS),
         })
     }
 
-    async fn wanted_revision(&mut self, input: &StepInput<'_>) -> WantedRevision {
+    async fn wanted_revision(
+        &mut self,
+        input: &StepInput<'_>,
+        config: &ServingConfig,
+    ) -> WantedRevision {
         let load = input.wanted;
         let mut wanted = WantedRevision {
             is_loading: load.is_pending(),
             fault: load.obstacle(),
             ..Default::default()
         };
-        if let Some((revision, record)) = &load.loaded
-            && let Some(parent_kind) = &mut self.parent_kind
-        {
+        if let Some((revision, record)) = &load.loaded {
             wanted.record = Some(record.clone());
-            wanted.misfit = parent_kind
-                .check(&input.api, &input.controller.spec.parent, revision)
-                .await
-                .err();
+            let fitting = self.parent_kind.as_ref().and_then(|it| it.fitting.as_ref());
+            if fitting != Some(&revision.id) {
+                wanted.misfit = self.check_fit(input, config, revision).await.err();
+            }
+            if let Some(parent_kind) = self
+                .parent_kind
+                .as_mut()
+                .filter(|_| wanted.misfit.is_none())
+            {
+                parent_kind.fitting = Some(revision.id.clone());
+            }
         }
         wanted
     }
 
-    /// Gathers every fact except the parents' progress and the results of writes, which
-    /// [`Self::decide`] adds.
-    fn facts<'a>(
+    /// Fails if the revision was written for another kind, or cannot have the CRD that it needs.
+    async fn check_fit(
         &self,
-        input: &StepInput<'a>,
+        input: &StepInput<'_>,
         config: &ServingConfig,
-        wanted: WantedRevision,
-    ) -> Facts<'a> {
+        revision: &Revision,
+    ) -> Result<(), Problem> {
+        let description = revision.plugin.description();
+        parent_kind::check_kind(&config.resource, description)?;
+        if self.crd.is_none() || description.crd.is_none() {
+            let spec = &input.controller.spec.parent;
+            return parent_kind::check_fields(&input.api, spec, &config.resource, description)
+                .await;
+        }
+
+        let is_current = input
+            .stored
+            .current
+            .as_ref()
+            .is_some_and(|it| *it.revision == *revision.id);
+        if is_current {
+            return Ok(());
+        }
+        if input
+            .current
+            .iter()
+            .chain(&input.converter)
+            .any(Load::is_pending)
+        {
+            return Err(Problem::waiting(
+                reason::LOADING,
+                "the plugin is being loaded",
+            ));
+        }
+        input.mover(&self.host, config).check(revision).await
+    }
+
+    /// Gathers the facts and decides. Without `written`, only the step's `Serve` action is of use,
+    /// and the parents are not counted.
+    fn decide(
+        &self,
+        input: &StepInput<'_>,
+        config: &ServingConfig,
+        wanted: &WantedRevision,
+        written: Option<Written>,
+    ) -> Step {
+        let parents = written
+            .as_ref()
+            .and_then(|_| self.reconciler.parent_states().all_progress());
+        let written = written.unwrap_or_default();
+        let lists_namespaces = self
+            .namespaces
+            .as_ref()
+            .is_some_and(|it| it.loading() != Loading::Done);
+        let namespaces_unready =
+            lists_namespaces.then(|| Problem::waiting(reason::LOADING, "listing Namespace"));
         let stored = |load: &Load| match &load.fault {
             Some(fault) => StoredRevision::Lost(fault.clone()),
             None if load.is_pending() => StoredRevision::Loading,
@@ -250,31 +330,41 @@ impl Leadership {
                 retired::is_in_use(rule, &config.grant, &config.caches, &config.parents),
             )
         };
-        Facts {
+        controller::decide(&Facts {
             controller: input.controller,
-            wanted,
+            wanted: wanted.clone(),
             current: input.current.as_ref().map(stored),
             candidate: input.candidate.as_ref().map(stored),
+            converter: input.converter.as_ref().map(stored),
+            pinned: input.pinned.iter().map(stored).collect(),
+            crd: self.crd.as_ref().map(|crd| {
+                crd.facts(
+                    &input.crd_revisions(),
+                    input.others.run_another_module_than(input.controller),
+                )
+            }),
             parent_is_namespaced: config.resource.namespaced,
             caches: CacheFacts {
-                unready: config.caches.unready(),
-                allow_reconciles: self.reconciler.can_decide_on(&config.caches),
+                unready: config.caches.unready().or(namespaces_unready),
+                allow_reconciles: self.reconciler.can_decide_on(&config.caches)
+                    && !lists_namespaces,
                 refused: config.caches.refused(),
             },
             knows_policies: config.knows_policies,
             is_leading: self.host.fence.is_open(),
             retired: config.grant.retired.iter().map(with_use).collect(),
             parents_need_finalizer: self.reconciler.needs_controller_finalizer(),
-            has_released_parents: false,
-            action_failure: None,
-            parents: None,
+            has_released_parents: written.has_released_parents,
+            action_failure: written.failure,
+            parents: parents.as_deref(),
+            selects: &|step, key| config.selects(step, key),
             rehearsed: self
                 .rehearsal
                 .as_ref()
                 .filter(|rehearsal| rehearsal.is_for(config))
                 .and_then(Rehearsal::result),
             now: jiff::Timestamp::now(),
-        }
+        })
     }
 
     /// Takes the actions that write to the cluster. Returns `None` if there are none.
@@ -301,11 +391,23 @@ impl Leadership {
         written
     }
 
-    fn act_in_memory(&mut self, action: &Action, config: &Arc<ServingConfig>) {
+    fn act_in_memory(
+        &mut self,
+        action: &Action,
+        input: &StepInput<'_>,
+        config: &Arc<ServingConfig>,
+    ) {
         match action {
-            Action::Serve { percent, is_open } => {
-                debug_assert_eq!(*percent, config.percent);
+            Action::Serve { cohort, is_open } => {
+                debug_assert_eq!(*cohort, config.assignment.cohort);
                 self.reconciler.serve(config.clone(), *is_open);
+            }
+            Action::MoveCrd(crd_move) => {
+                let Some(crd) = &mut self.crd else { return };
+                let client_config = self.host.conversion_client(input.controller.name());
+                crd.make(*crd_move, &input.crd_revisions(), &client_config, || {
+                    input.mover(&self.host, config)
+                });
             }
             Action::Rehearse
                 if self
@@ -369,6 +471,7 @@ impl Leadership {
         self.reconciler.close();
         self.parent_kind = None;
         self.rehearsal = None;
+        self.crd = None;
     }
 
     /// Pauses the reconciler, and gives the running reconciles [`GRACE`] to finish.

@@ -4,8 +4,10 @@
 //! gathers facts and passes them to [`oarlock_core::plan::controller::decide`], which returns the
 //! next status and a list of actions. The task then takes those actions and writes the status.
 
+pub mod crd;
+mod input;
 mod leadership;
-mod parent_kind;
+pub mod parent_kind;
 mod rehearsal;
 mod retired;
 mod supervisor;

@@ -1,18 +1,17 @@
-//! Checks that the parent kind, as the cluster serves it, is fit for a controller and its plugin.
+//! Looks up the parent kind, and checks that it is fit for a controller and its plugin.
 
 use std::sync::Arc;
 
 use oarlock_core::{
-    api::{Description, ParentSpec, Role, schema_of},
-    model::{Problem, text},
+    api::{Description, ParentSpec, Role, WasmController, schema_of},
+    model::{ObjectKey, Problem, text},
 };
-use oarlock_engine::Revision;
 use oarlock_kube::{Api, ApiError, Resource};
-use serde_json::Value;
+use oarlock_manifests::crd::{missing_fields, versions};
 
-const INVALID: &str = "InvalidParent";
+pub(super) const INVALID: &str = "InvalidParent";
 
-fn lookup_failed(error: ApiError) -> Problem {
+pub(super) fn lookup_failed(error: ApiError) -> Problem {
     match error.code {
         403 => Problem::stalled("Forbidden", error.message),
         _ => Problem::waiting(
@@ -25,42 +24,58 @@ fn lookup_failed(error: ApiError) -> Problem {
 /// The parent kind, as it was looked up for one generation of the spec.
 pub struct ParentKind {
     pub generation: Option<i64>,
+    /// In the version in which the parents are watched.
     pub resource: Arc<Resource>,
+    /// The CRD's storage version, if the host manages the CRD.
+    pub managed_storage: Option<String>,
     /// The revision that was found to fit it.
-    fitting: Option<Arc<str>>,
+    pub(super) fitting: Option<Arc<str>>,
 }
 
 impl ParentKind {
-    pub async fn find(
-        api: &Api,
-        spec: &ParentSpec,
-        generation: Option<i64>,
-    ) -> Result<Self, Problem> {
+    /// The parents of a managed CRD are watched in its storage version, so that reading them needs no
+    /// webhook. The version in the spec may be one that is not even served yet.
+    pub async fn find(api: &Api, controller: &WasmController) -> Result<Self, Problem> {
+        let spec = &controller.spec.parent;
+        let mut version = spec.api_version.clone();
+        let mut managed_storage = None;
+        if spec.manages_crd()
+            && let Some(crd) = live_crd(api, spec).await.map_err(lookup_failed)?
+            && !versions::has_foreign_webhook(&crd, controller.name())
+        {
+            managed_storage = versions::storage(&crd);
+            let served = versions::served(&crd);
+            let mut choices = managed_storage
+                .iter()
+                .chain([&spec.api_version])
+                .chain(&served);
+            if let Some(chosen) = choices.find(|it| served.contains(it)) {
+                version = chosen.clone();
+            }
+        }
         Ok(Self {
-            generation,
-            resource: discover(api, spec).await?,
+            generation: controller.metadata.generation,
+            resource: discover(api, spec, &version).await?,
+            managed_storage,
             fitting: None,
         })
     }
+}
 
-    /// Fails if the revision was written for another kind, or needs fields that the live CRD lacks.
-    pub async fn check(
-        &mut self,
-        api: &Api,
-        spec: &ParentSpec,
-        revision: &Revision,
-    ) -> Result<(), Problem> {
-        if self.fitting.as_ref() != Some(&revision.id) {
-            check_fit(api, spec, &self.resource, revision.plugin.description()).await?;
-            self.fitting = Some(revision.id.clone());
-        }
-        Ok(())
+pub(super) fn crd_key(resource: &Resource) -> ObjectKey {
+    Resource::crds().key("", &format!("{}.{}", resource.plural, resource.kind.group))
+}
+
+/// The CRD of the parent kind, in whichever version that is served.
+pub async fn live_crd(api: &Api, spec: &ParentSpec) -> Result<Option<serde_json::Value>, ApiError> {
+    match api.discover_in_group(&spec.api_version, &spec.kind).await? {
+        Some(resource) => api.get(&Resource::crds(), &crd_key(&resource)).await,
+        None => Ok(None),
     }
 }
 
-async fn discover(api: &Api, spec: &ParentSpec) -> Result<Arc<Resource>, Problem> {
+async fn discover(api: &Api, spec: &ParentSpec, version: &str) -> Result<Arc<Resource>, Problem> {
     let kind = &spec.kind;
-    let version = &spec.api_version;
     let found = api.discover(version, kind).await.map_err(lookup_failed)?;
     let resource = found.ok_or_else(|| {
         Problem::stalled(
@@ -80,14 +95,7 @@ async fn discover(api: &Api, spec: &ParentSpec) -> Result<Arc<Resource>, Problem
     Ok(resource)
 }
 
-/// Checks that the plugin was written for this kind, and that the live CRD has every field that it
-/// needs. The API server would silently drop a field that the CRD lacks.
-async fn check_fit(
-    api: &Api,
-    spec: &ParentSpec,
-    resource: &Resource,
-    plugin: &Description,
-) -> Result<(), Problem> {
+pub(super) fn check_kind(resource: &Resource, plugin: &Description) -> Result<(), Problem> {
     if let Some(declared) = plugin
         .parent
         .as_ref()
@@ -101,9 +109,19 @@ async fn check_fit(
         return Err(Problem::stalled("InvalidPlugin", message));
     }
 
-    let crds = Resource::crds();
-    let name = format!("{}.{}", resource.plural, resource.kind.group);
-    let live = match api.get(&crds, &crds.key("", &name)).await {
+    Ok(())
+}
+
+/// Checks that a CRD that the host does not change has every field that the plugin needs. The API
+/// server would silently drop a field that the CRD lacks.
+pub(super) async fn check_fields(
+    api: &Api,
+    spec: &ParentSpec,
+    resource: &Resource,
+    plugin: &Description,
+) -> Result<(), Problem> {
+    let key = crd_key(resource);
+    let live = match api.get(&Resource::crds(), &key).await {
         Ok(Some(live)) => live,
         // A built-in kind has no CRD, and an administrator need not grant reading one.
         Ok(None) | Err(ApiError { code: 403, .. }) => return Ok(()),
@@ -111,39 +129,21 @@ async fn check_fit(
     };
 
     let live = schema_of(&live, &spec.api_version);
-    let mut missing = Vec::new();
-    if let Some(crd) = &plugin.crd {
-        collect_missing(schema_of(crd, &spec.api_version), live, "", &mut missing);
+    let missing = if plugin.crd.is_some() {
+        missing_fields(plugin.schema(&spec.api_version), live)
     } else if spec.role == Role::Own {
         let host_fields = serde_json::json!({"properties": {"status": {"properties": {"conditions": {}, "observedGeneration": {}}}}});
-        collect_missing(&host_fields, live, "", &mut missing);
-    }
+        missing_fields(&host_fields, live)
+    } else {
+        Vec::new()
+    };
     if missing.is_empty() {
         return Ok(());
     }
-    let missing = text::some_of(missing);
-    Err(Problem::stalled(
-        INVALID,
-        format!("the CRD {name} lacks {missing}; update it, as `oarlock load` does"),
-    ))
-}
-
-/// Adds to `missing` the path of each field of the `wanted` schema that the `live` schema would
-/// drop.
-fn collect_missing(wanted: &Value, live: &Value, path: &str, missing: &mut Vec<String>) {
-    let is_open = live["x-kubernetes-preserve-unknown-fields"] == true
-        || live["additionalProperties"].is_object();
-    for (name, wanted) in wanted["properties"].as_object().into_iter().flatten() {
-        match live["properties"].get(name) {
-            Some(live) => collect_missing(wanted, live, &format!("{path}{name}."), missing),
-            None if is_open
-                || (path.is_empty() && ["apiVersion", "kind", "metadata"].contains(&&**name)) => {}
-            None => missing.push(format!("{path}{name}")),
-        }
-    }
-    for part in ["items", "additionalProperties"] {
-        if let Some((wanted, live)) = wanted.get(part).zip(live.get(part)) {
-            collect_missing(wanted, live, path, missing);
-        }
-    }
+    let message = format!(
+        "the CRD {} lacks {}; update it, or let the host do that with spec.parent.manageCrd",
+        key.name,
+        text::some_of(missing),
+    );
+    Err(Problem::stalled(INVALID, message))
 }

@@ -51,7 +51,8 @@ impl Rehearsal {
 
 /// `None` if the host is shutting down.
 async fn rehearse(config: Arc<ServingConfig>, candidate: Revision) -> Option<Rehearsed> {
-    let parents = config.parents.all();
+    let mut parents = config.parents.all();
+    parents.retain(|parent| config.assignment.pin_of(parent).is_none());
     let current = config.current.clone();
     let now = jiff::Timestamp::now();
     let input_for = move |listed: Object| {

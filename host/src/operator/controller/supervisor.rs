@@ -42,6 +42,7 @@ pub async fn supervise(host: Arc<HostContext>, stop: CancellationToken, mut list
                 it.uid.clone(),
                 it.generation,
                 it.label(marks::SHARD).map(str::to_owned),
+                it.status()["current"]["sha256"].clone(),
             )
         };
         if old.map(supervised_fields) != new.map(supervised_fields) {

@@ -5,24 +5,21 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use oarlock_core::{
-    api::{ControllerStatus, ParentCounts, Phase, WasmController},
+    api::{ControllerStatus, ParentCounts, Phase, RevisionRecord, WasmController},
     guest::PluginType,
     model::{
         Namespaces, Object, ObjectKey, OtherControllers, Problem, grant_of, marks, parse_resource,
     },
-    plan::controller::Action,
+    plan::{controller::Action, history},
 };
-use oarlock_kube::{ApiError, Cache, Loading};
+use oarlock_kube::{ApiError, Cache, Loading, Resource};
 use tokio::{
     sync::{Notify, watch},
     time::Instant,
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    leadership::{Leadership, StepInput},
-    sweep,
-};
+use super::{crd::removal, input::StepInput, leadership::Leadership, sweep};
 use crate::operator::{
     HostContext,
     backoff::backoff,
@@ -88,6 +85,7 @@ impl ControllerTask {
     async fn keep_stepping(&mut self) {
         let mut leading = self.host.leading.clone();
         let mut policies = self.host.policies.subscribe();
+        let mut webhook = self.host.webhook.subscribe();
         loop {
             self.next_step_in = IDLE;
             self.must_retry = false;
@@ -96,6 +94,11 @@ impl ControllerTask {
             match AssertUnwindSafe(self.step()).catch_unwind().await {
                 Ok(Ok(())) => {}
                 Ok(Err(error)) => {
+                    if matches!(error.code, 400 | 422) {
+                        tracing::warn!(
+                            "the status is refused; are Oarlock's CRDs those of this release? {error}"
+                        );
+                    }
                     tracing::debug!("the step failed: {error}");
                     self.must_retry = true;
                 }
@@ -122,6 +125,7 @@ impl ControllerTask {
                 () = tokio::time::sleep(self.next_step_in) => {}
                 Ok(()) = leading.changed() => {}
                 Ok(()) = policies.changed() => {}
+                Ok(()) = webhook.changed() => {}
             }
         }
     }
@@ -149,7 +153,21 @@ impl ControllerTask {
 
         let stored: ControllerStatus = serde_json::from_value(object.status()).unwrap_or_default();
         let controller = parse_resource::<WasmController>(&object);
-        let records: Vec<_> = stored.candidate.iter().chain(&stored.current).collect();
+        let pinned = match &controller {
+            Ok(controller) if controller.spec.rollout.allow_pins => history::entries(&stored),
+            _ => Vec::new(),
+        };
+        let pinned: Vec<_> = pinned
+            .iter()
+            .filter(|entry| entry.pinned_parents > 0)
+            .map(|entry| &entry.record)
+            .collect();
+        let named = [&stored.candidate, &stored.current, &stored.crd.converter];
+        let records: Vec<_> = named
+            .into_iter()
+            .flatten()
+            .chain(pinned.iter().copied())
+            .collect();
         let wanted = match &controller {
             Ok(WasmController { spec, .. }) => {
                 self.revisions
@@ -175,7 +193,10 @@ impl ControllerTask {
                 Ok(()) => return Ok(()),
                 Err(problem) => Err(problem),
             },
-            Ok(controller) => self.serve(&object, &controller, &stored, &wanted).await,
+            Ok(controller) => {
+                self.serve(&object, &controller, &stored, &wanted, &pinned)
+                    .await
+            }
             Err(problem) => Err(problem),
         };
         let (status, obstacle) = served.unwrap_or_else(|problem| {
@@ -196,28 +217,31 @@ impl ControllerTask {
         controller: &WasmController,
         stored: &ControllerStatus,
         wanted: &Load,
+        pinned: &[&RevisionRecord],
     ) -> Result<(ControllerStatus, Option<Problem>), Problem> {
-        let grant = grant_of(
-            controller,
-            &self.other_controllers.borrow(),
-            &self.host.namespace,
-        );
+        let others = self.other_controllers.borrow().clone();
+        let grant = grant_of(controller, &others, &self.host.namespace);
+        let mut recall = |record: &RevisionRecord| {
+            let mut load = self.revisions.recall(record);
+            if let Some((revision, _)) = &mut load.loaded {
+                revision.uses_own_crd = !history::is_from_first_release(stored, &record.revision);
+            }
+            load
+        };
         let input = StepInput {
             object,
             controller,
+            stored,
             api: self
                 .host
                 .impersonate(&controller.service_account(), &self.series)?,
             grant,
+            others: &others,
             wanted,
-            current: stored
-                .current
-                .as_ref()
-                .map(|record| self.revisions.recall(record)),
-            candidate: stored
-                .candidate
-                .as_ref()
-                .map(|record| self.revisions.recall(record)),
+            current: stored.current.as_ref().map(&mut recall),
+            candidate: stored.candidate.as_ref().map(&mut recall),
+            converter: stored.crd.converter.as_ref().map(&mut recall),
+            pinned: pinned.iter().map(|record| recall(record)).collect(),
         };
 
         let leadership = self.leadership.get_or_insert_with(|| {
@@ -240,8 +264,8 @@ impl ControllerTask {
         Ok((step.status, step.obstacle))
     }
 
-    /// Handles a WasmController that is being deleted: removes its finalizer from every parent, and
-    /// then the finalizer that holds the WasmController itself.
+    /// Handles a WasmController that is being deleted: takes its converter out of the CRD, removes its
+    /// finalizer from every parent, and then the finalizer that holds the WasmController itself.
     async fn release(
         &mut self,
         object: &Object,
@@ -254,6 +278,11 @@ impl ControllerTask {
         let api = self
             .host
             .impersonate(&controller.service_account(), &self.series)?;
+        let removed = removal::remove_converter(&api, controller).await;
+        removed.map_err(|problem| Problem {
+            reason: "ReleaseFailed".into(),
+            ..problem
+        })?;
         let cannot_release = |error| sweep::cannot_release(controller, &error);
         sweep::sweep(&api, controller, &Namespaces::none())
             .await
@@ -308,6 +337,7 @@ impl ControllerTask {
         }
 
         self.last_status_write = Some(Instant::now());
+        self.name_requester(stored, &mut status).await?;
         let warning = obstacle.or(wanted.fault.as_ref());
         self.reporter
             .write(&self.host, &self.controllers, object, &status, warning)
@@ -319,6 +349,38 @@ impl ControllerTask {
                 .is_none_or(|before| before.revision != current.revision)
         {
             self.reporter.announce(object, &current.revision);
+        }
+        Ok(())
+    }
+
+    /// If the status has a new candidate, records in the history who has put it in the spec. The cache
+    /// drops managedFields, so this takes a request.
+    async fn name_requester(
+        &self,
+        stored: &ControllerStatus,
+        status: &mut ControllerStatus,
+    ) -> Result<(), ApiError> {
+        let before = stored.candidate.as_ref().or(stored.current.as_ref());
+        let is_new = |new: &&RevisionRecord| before.is_none_or(|it| it.revision != new.revision);
+        let Some(new) = status.candidate.as_ref().filter(is_new) else {
+            return Ok(());
+        };
+        let mut changed = Vec::new();
+        if before.is_none_or(|it| it.plugin != new.plugin) {
+            changed.push("plugin");
+        }
+        if before.is_none_or(|it| it.config != new.config) {
+            changed.push("config");
+        }
+
+        let live = self
+            .host
+            .api
+            .get(&Resource::own("WasmController"), &self.key)
+            .await?;
+        if let Some((entry, live)) = status.history.last_mut().zip(live) {
+            entry.requested_by =
+                history::last_manager_of(&live["metadata"]["managedFields"], &changed);
         }
         Ok(())
     }

@@ -1,13 +1,13 @@
 //! The settings for every reconcile of one controller.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use oarlock_core::{
-    api::Limits,
-    model::{Grant, Object, View},
-    plan::rollout::RolloutBucket,
+    api::{Limits, RolloutStep},
+    model::{Grant, Object, ObjectKey, View},
+    plan::assignment::{Assigned, Assignment},
 };
-use oarlock_engine::{DecisionInput, Policies, Revision};
+use oarlock_engine::{Converter, DecisionInput, Policies, Revision, Trial};
 use oarlock_kube::{Api, Cache, Caches, Resource};
 
 /// The settings for every reconcile. Each step of the controller task replaces them as a whole, and
@@ -32,8 +32,12 @@ pub struct ServingConfig {
     /// This and `candidate` are `None` if there is no such revision, or its module is not loaded.
     pub current: Option<Revision>,
     pub candidate: Option<Revision>,
-    /// The share of the parents that the candidate serves.
-    pub percent: i64,
+    /// The loaded revisions that parents are pinned to, by id.
+    pub pinned: BTreeMap<String, Revision>,
+    pub assignment: Assignment,
+    /// The cache of the Namespaces, while a rollout selects by their labels.
+    pub namespaces: Option<Arc<Cache>>,
+    pub converter: Converter,
     /// The WasmController has the finalizer that makes it release its parents before it goes. Until
     /// it has, no parent may get the controller's finalizer.
     pub guarded: bool,
@@ -42,12 +46,40 @@ pub struct ServingConfig {
 impl ServingConfig {
     /// The revision that serves this parent, or `None` if its module is not loaded.
     pub fn revision_for(&self, parent: &Object) -> Option<&Revision> {
-        let is_moved = self.percent > 0 && RolloutBucket::of(&parent.uid).is_within(self.percent);
-        if is_moved {
-            self.candidate.as_ref()
-        } else {
-            self.current.as_ref()
+        match self
+            .assignment
+            .of(parent, self.namespace_of(parent).as_ref())
+        {
+            Assigned::Current => self.current.as_ref(),
+            Assigned::Candidate => self.candidate.as_ref(),
+            Assigned::Pinned(id) => self
+                .pinned
+                .get(id)
+                .or(self.current.as_ref().filter(|it| *it.id == *id)),
         }
+    }
+
+    /// Whether a rollout step's selectors match the parent with this key.
+    pub fn selects(&self, step: &RolloutStep, key: &ObjectKey) -> bool {
+        self.parents
+            .get(key)
+            .is_some_and(|parent| step.selects(&parent, self.namespace_of(&parent).as_ref()))
+    }
+
+    fn namespace_of(&self, parent: &Object) -> Option<Object> {
+        let namespaces = self.namespaces.as_ref()?;
+        namespaces.get(&ObjectKey::of_namespace(&parent.key.namespace))
+    }
+
+    /// The checks that a parent must pass under this revision, if it is the candidate.
+    fn trial_of(&self, revision: &Revision) -> Option<Trial> {
+        self.candidate.as_ref().filter(|it| it.id == revision.id)?;
+        Some(Trial {
+            current: self.current.clone(),
+            // The API server has accepted the rules of a managed CRD, in a dry run.
+            checks_rules: !matches!(self.converter, Converter::Unused),
+            checks_conversion: self.assignment.cohort.is_empty(),
+        })
     }
 
     pub fn decision_input(
@@ -68,6 +100,8 @@ impl ServingConfig {
             seed: None,
             resync: false,
             memory: Default::default(),
+            converter: self.converter.clone(),
+            trial: self.trial_of(revision),
         }
     }
 
@@ -79,21 +113,24 @@ impl ServingConfig {
             || self.guarded != old.guarded
     }
 
-    /// The parents that are served by a different revision than under the `old` config.
+    /// The parents that have a different revision or pin than under the `old` config.
     pub(super) fn moved_since(&self, old: &Self) -> Vec<Object> {
         let id = |revision: Option<&Revision>| revision.map(|revision| revision.id.clone());
         let assignment = |config: &Self| {
             (
                 id(config.current.as_ref()),
                 id(config.candidate.as_ref()),
-                config.percent,
+                config.pinned.keys().cloned().collect::<Vec<_>>(),
+                config.assignment.clone(),
             )
         };
         if assignment(self) == assignment(old) {
             return Vec::new();
         }
         let mut parents = self.parents.all();
-        parents.retain(|parent| id(self.revision_for(parent)) != id(old.revision_for(parent)));
+        parents.retain(|parent| {
+            id(self.revision_for(parent)) != id(old.revision_for(parent)) || parent.pin.is_some()
+        });
         parents
     }
 }

@@ -28,6 +28,29 @@ impl Reconciler {
         })
     }
 
+    /// Makes the listener for the Namespaces. A change of their labels can move parents into or out of
+    /// a rollout step.
+    pub fn namespace_listener(self: &Arc<Self>) -> Listener {
+        let reconciler = Arc::downgrade(self);
+        Arc::new(move |event| {
+            let Some(reconciler) = reconciler.upgrade() else {
+                return;
+            };
+            reconciler.wake_controller();
+            if let CacheEvent::Changed {
+                new: Some(namespace),
+                ..
+            } = event
+                && let Some(config) = reconciler.config()
+                && !config.assignment.cohort.selected.is_empty()
+            {
+                for parent in config.parents.in_namespace(&namespace.key.name) {
+                    reconciler.queue.wake(&parent, Priority::Backlog);
+                }
+            }
+        })
+    }
+
     fn parent_changed(&self, old: Option<&Object>, new: Option<&Object>, origin: Origin) {
         let Some(parent) = new.or(old) else { return };
         if new.is_none() {

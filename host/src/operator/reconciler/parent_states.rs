@@ -74,7 +74,12 @@ impl ParentStates {
         let summary = |state: &ParentState| {
             let progress = state.progress.as_ref()?;
             let is_stalled = progress.obstacle.as_ref().map(|obstacle| obstacle.stalled);
-            Some((progress.revision.clone(), progress.edited, is_stalled))
+            Some((
+                progress.revision.clone(),
+                progress.pin.clone(),
+                progress.edited,
+                is_stalled,
+            ))
         };
 
         let after = state.as_ref().and_then(summary);

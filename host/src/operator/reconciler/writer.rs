@@ -194,7 +194,7 @@ impl<'a> Writer<'a> {
         }
 
         if let Some(cache) = cache {
-            cache.hurry();
+            cache.retry_now();
         }
         let kind = &key.kind.kind;
         let message = format!(

@@ -264,15 +264,7 @@ fn webhook(
 ) -> Value {
     let spec = &policy.spec;
     let path = format!("/{verb}/{}", policy.name);
-    let mut client = match address {
-        Address::Service => {
-            json!({"service": {"namespace": host_namespace, "name": NAME, "path": path}})
-        }
-        Address::Url(url) => {
-            json!({"url": format!("{}{path}", url.to_string().trim_end_matches('/'))})
-        }
-    };
-    client["caBundle"] = bundle.into();
+    let client = address.client_config(host_namespace, &path, bundle);
 
     // A policy must not be able to keep the host or the control plane from starting.
     let mut namespaces = spec.matches.namespace_selector.clone();

@@ -2,6 +2,7 @@
 
 mod examples;
 pub mod oracle;
+mod widgets;
 mod world;
 
 use std::process::{Command, Stdio};
@@ -9,6 +10,7 @@ use std::process::{Command, Stdio};
 pub use examples::*;
 pub use oarlock_testkit::*;
 pub use serde_json::{Value, json};
+pub use widgets::*;
 pub use world::World;
 
 #[derive(Debug)]

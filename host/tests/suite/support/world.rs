@@ -118,6 +118,38 @@ impl World {
         )
     }
 
+    /// Gives the host the RBAC that the chart grants when the webhook is on.
+    pub fn allow_webhook(&self) {
+        let rbac = run(Command::new("helm")
+            .args([
+                "template",
+                "oarlock",
+                &in_repo("deploy/chart"),
+                "-n",
+                "oarlock-system",
+            ])
+            .args(["--set", "webhook.enabled=true", "-s", "templates/rbac.yaml"]));
+        let file = self.scratch.write("rbac.yaml", rbac.ok());
+        self.kubectl(&["apply", "--server-side", "-f", &file]).ok();
+    }
+
+    /// Starts a host whose webhook listens on one port, while the API server is told to call another.
+    pub fn host_with_webhook(&self, listen: u16, called: u16) -> Host {
+        self.host_with(&[
+            "--webhook-listen",
+            &format!("127.0.0.1:{listen}"),
+            "--webhook-url",
+            &format!("https://127.0.0.1:{called}"),
+        ])
+    }
+
+    /// The ConfigMaps that hold the host's own copies of modules.
+    pub fn module_copies(&self) -> Vec<Value> {
+        let mut all = self.list("ConfigMap", "oarlock-system");
+        all.retain(|it| it["metadata"]["labels"]["oarlock.dev/module-parts"].is_string());
+        all
+    }
+
     pub fn host_behind(&self, proxy: &Proxy) -> Host {
         let host = Host::start(&mut self.host_command("host", &proxy.url), &self.scratch);
         proxy.aim_at(host.process.id());

@@ -61,7 +61,7 @@ pub struct ControllerSpec {
     /// What one call may use.
     #[serde(default)]
     pub limits: Limits,
-    /// How a new module or config reaches the parents.
+    /// How a new revision reaches the parents.
     #[serde(default)]
     pub rollout: RolloutSpec,
     /// How often every child is applied again, changed or not.
@@ -121,6 +121,16 @@ pub struct ParentSpec {
     /// Whether the plugin may delete a parent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_delete: bool,
+    /// Whether the host updates the kind's CRD from the plugin's, in step with each rollout. It never
+    /// changes the CRD's group, names or scope.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manage_crd: Option<bool>,
+}
+
+impl ParentSpec {
+    pub fn manages_crd(&self) -> bool {
+        self.manage_crd == Some(true)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -44,7 +44,11 @@ impl Description {
             !value.is_null() && value.as_object().is_none_or(|map| !map.is_empty())
         });
 
-        let description: Self = serde_path_to_error::deserialize(Value::Object(fields))?;
+        let mut description: Self = serde_path_to_error::deserialize(Value::Object(fields))?;
+        // Who manages the CRD is for an administrator to say.
+        if let Some(parent) = &mut description.parent {
+            parent.manage_crd = None;
+        }
         ensure!(!description.name.is_empty(), "its name is empty");
         ensure!(
             description.version.len() <= 128,
@@ -61,6 +65,19 @@ impl Description {
                 self.name
             )
         })
+    }
+
+    /// The schema that the plugin's CRD has for `api_version`, or null if it has none.
+    pub fn schema(&self, api_version: &str) -> &Value {
+        match &self.crd {
+            Some(crd) => schema_of(crd, api_version),
+            None => &Value::Null,
+        }
+    }
+
+    /// The API version in which the plugin wants its parents, if it names one.
+    pub fn parent_version(&self) -> Option<&str> {
+        self.parent.as_ref().map(|parent| &*parent.api_version)
     }
 
     /// Validates a `spec.config` against the plugin's `configSchema`, if it has one.

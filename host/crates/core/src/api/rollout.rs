@@ -6,12 +6,12 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::Period;
+use super::{LabelSelector, Period, controller::is_default};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RolloutSpec {
-    /// Growing shares of the parents. If the last is not 100, that follows.
+    /// Each step adds parents to those of the steps before it. After the last come all the others.
     #[schemars(length(max = 20))]
     pub steps: Vec<RolloutStep>,
     /// How long a step may take before the rollout is held.
@@ -21,28 +21,59 @@ pub struct RolloutSpec {
     pub max_deletes: Amount,
     /// Manual: hold every revision until it is approved.
     pub approval: Approval,
+    /// How many entries status.history keeps.
+    #[schemars(range(min = 1, max = 50))]
+    pub history_limit: i64,
+    /// Whether the annotation oarlock.dev/revision keeps a parent on a revision of the history.
+    pub allow_pins: bool,
 }
 
 impl Default for RolloutSpec {
     fn default() -> Self {
         Self {
-            steps: vec![RolloutStep { percent: 100 }],
+            steps: vec![RolloutStep::of_percent(100)],
             step_timeout: Period::seconds(600),
             max_deletes: Amount::Count(0),
             approval: Approval::Auto,
+            history_limit: 5,
+            allow_pins: false,
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct RolloutStep {
-    /// The share of the parents that the candidate serves in this step.
+    /// Only this share of the parents, chosen by a hash of their UIDs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100))]
-    pub percent: i64,
+    pub percent: Option<i64>,
+    /// Only parents with these labels.
+    #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
+    pub selector: LabelSelector,
+    /// Only parents in namespaces with these labels.
+    #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
+    pub namespace_selector: LabelSelector,
+    /// How long the candidate's parents must stay ready before the step has passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soak: Option<Period>,
+    /// Manual: hold the rollout before this step, until it is approved.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approval: Approval,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+impl RolloutStep {
+    pub fn of_percent(percent: i64) -> Self {
+        Self {
+            percent: Some(percent),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum Approval {
+    #[default]
     Auto,
     Manual,
 }
@@ -112,14 +143,32 @@ pub struct RolloutStatus {
     /// The generation of the spec that was rehearsed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rehearsed_for: Option<i64>,
-    /// The share of the parents that the candidate serves.
+    /// The share of all parents that the candidate serves.
     pub percent: i64,
+    /// The steps with a selector that have begun. The candidate serves their parents too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub selected: Vec<RolloutStep>,
+    /// The step that is under way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<RolloutStep>,
+    /// Since when every parent of the step has been ready, while it soaks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_since: Option<String>,
+    /// The step has passed, and the next one waits for approval.
+    #[serde(skip_serializing_if = "is_default")]
+    pub awaits_approval: bool,
+    /// How many steps selected no parent when the revision was rehearsed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub empty_steps: i64,
     /// When the step began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step_started: Option<String>,
     /// The value of the annotation oarlock.dev/approve that has been used up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spent_approval: Option<String>,
+    /// How many approvals this rollout has used up.
+    #[serde(skip_serializing_if = "is_default")]
+    pub approvals: i64,
     /// The parents that count for nothing in a step, as eight hex digits of a hash each.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub exempt: String,

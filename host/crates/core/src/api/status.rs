@@ -5,7 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{ChildRule, PluginSource, RolloutStatus, controller::free_form};
+use super::{
+    ChildRule, PluginSource, RolloutStatus,
+    controller::{free_form, is_default},
+};
 
 /// What the host has made of the spec.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,6 +32,13 @@ pub struct ControllerStatus {
     /// The latest rollout.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutStatus>,
+    /// The latest rollouts, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100))]
+    pub history: Vec<HistoryEntry>,
+    /// The state of the parent kind's CRD, if the host manages it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub crd: CrdStatus,
     /// How the parents are doing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parents: Option<ParentCounts>,
@@ -77,6 +87,48 @@ pub struct RevisionRecord {
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "free_form")]
     pub config: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HistoryEntry {
+    // Its config is left out while the status has the same revision in another field. Get the whole
+    // record from `plan::history::entries`.
+    #[serde(flatten)]
+    pub record: RevisionRecord,
+    /// How the rollout ended.
+    pub outcome: Outcome,
+    /// When the host first saw the revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started: Option<String>,
+    /// When the rollout ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended: Option<String>,
+    /// The field manager that put it in the spec. Absent if only its file, ConfigMap or tag changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requested_by: Option<String>,
+    /// How many parents are pinned to it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pinned_parents: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Outcome {
+    Underway,
+    Complete,
+    RolledBack,
+    // The spec moved on to another revision first.
+    Abandoned,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CrdStatus {
+    /// The CRD has yet to get the current revision's defaults, validation and storage version.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pending: bool,
+    /// The revision that converts parents between the CRD's versions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub converter: Option<RevisionRecord>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -13,13 +13,17 @@ pub fn parse_resource<T: DeserializeOwned>(object: &Object) -> Result<T, Problem
         .map_err(|error| Problem::stalled("InvalidSpec", error.to_string()))
 }
 
-/// The parts of one controller's grant that depend on the other controllers. [`Grant`] explains
-/// each field.
+/// What one controller must know of the others. [`Grant`] explains the first three fields.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OtherControllers {
     older_owners: Vec<ParentScope>,
     peers: Vec<String>,
     recursive_kinds: Vec<GroupKind>,
+    /// The digests of the modules that the other owners of the parent kind run. Two are enough to show
+    /// that one of them differs from any given module.
+    owners_modules: BTreeSet<Option<String>>,
+    /// Another controller that manages the parent kind's CRD.
+    pub other_crd_manager: Option<String>,
 }
 
 impl OtherControllers {
@@ -35,9 +39,17 @@ impl OtherControllers {
 
         let mut older_owners = Vec::new();
         let mut peers = Vec::new();
+        let mut owners_modules = BTreeSet::new();
+        let mut other_crd_manager = None;
         for other in all {
             if other.name() == this.name() || other.spec.parent.group_kind() != kind {
                 continue;
+            }
+            if owns(other) && owners_modules.len() < 2 {
+                owners_modules.insert(current_module(other));
+            }
+            if other.spec.parent.manages_crd() {
+                other_crd_manager = Some(other.name().to_owned());
             }
             let both_own = owns(this) && owns(other);
             if !both_own {
@@ -57,8 +69,21 @@ impl OtherControllers {
             older_owners,
             peers,
             recursive_kinds,
+            owners_modules,
+            other_crd_manager,
         }
     }
+
+    /// Whether another owner of the parent kind runs another module than `this` does.
+    pub fn run_another_module_than(&self, this: &WasmController) -> bool {
+        self.owners_modules
+            .iter()
+            .any(|it| *it != current_module(this))
+    }
+}
+
+fn current_module(controller: &WasmController) -> Option<String> {
+    Some(controller.status.as_ref()?.current.as_ref()?.sha256.clone())
 }
 
 /// `kind` itself, and every kind from which a chain of controllers can create an object of `kind`.

@@ -33,6 +33,11 @@ pub const BUDGET: &str = "oarlock.dev/budget";
 pub const APPROVE: &str = "oarlock.dev/approve";
 /// Annotation on a WasmController or WasmPolicy: what its plugin asked for at the last `load`.
 pub const REQUESTED: &str = "oarlock.dev/requested";
+/// Annotation on a WasmController: the requests that earlier loads granted and later ones took back.
+/// `rollout undo` may grant these again without asking.
+pub const WITHDRAWN: &str = "oarlock.dev/withdrawn";
+/// Annotation that users set on a parent, to keep it on one revision of its controller's history.
+pub const PIN: &str = "oarlock.dev/revision";
 /// Label: the shard that serves a WasmController.
 pub const SHARD: &str = "oarlock.dev/shard";
 /// Annotation that users set to "true" on a parent, to stop the host from reconciling it.

@@ -40,6 +40,8 @@ pub struct Data {
     pub deleting: bool,
     /// Whether the annotation [`marks::PAUSED`] is "true".
     pub paused: bool,
+    /// The value of the annotation [`marks::PIN`].
+    pub pin: Option<Box<str>>,
     pub finalizers: Box<[Box<str>]>,
     /// The ownerReference that has `controller: true`.
     pub owner: Option<Owner>,
@@ -66,6 +68,7 @@ pub struct Data {
 
 #[derive(Clone, Debug)]
 pub struct Owner {
+    pub api_version: Arc<str>,
     pub kind: GroupKind,
     pub name: Box<str>,
     pub uid: Box<str>,
@@ -127,6 +130,7 @@ impl Object {
             generation: metadata["generation"].as_i64(),
             deleting: !metadata["deletionTimestamp"].is_null(),
             paused: metadata["annotations"][marks::PAUSED] == "true",
+            pin: metadata["annotations"][marks::PIN].as_str().map(Box::from),
             finalizers: items(&metadata["finalizers"])
                 .map(|name| text(name).into())
                 .collect(),
@@ -162,7 +166,7 @@ impl Object {
 
     /// Carries over what the host remembers from `earlier`, the version that this one replaces in
     /// the cache. Does nothing if the object was deleted and created again in between.
-    pub fn succeed(&mut self, earlier: &Self) {
+    pub fn inherit_from(&mut self, earlier: &Self) {
         if self.uid != earlier.uid {
             return;
         }
@@ -357,6 +361,7 @@ fn fingerprint_of(applied: &Value, object: &Value) -> u64 {
 fn controller_owner(metadata: &Value) -> Option<Owner> {
     let owner = items(&metadata["ownerReferences"]).find(|owner| owner["controller"] == true)?;
     Some(Owner {
+        api_version: shared(text(&owner["apiVersion"])),
         kind: GroupKind::new(text(&owner["apiVersion"]), text(&owner["kind"])),
         name: text(&owner["name"]).into(),
         uid: text(&owner["uid"]).into(),

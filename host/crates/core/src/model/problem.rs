@@ -13,6 +13,8 @@ pub mod reason {
     pub const CHILD_FAILED: &str = "ChildFailed";
     pub const CONTENDED: &str = "Contended";
     pub const READ_FAILED: &str = "ReadFailed";
+    pub const INVALID_SPEC: &str = "InvalidSpec";
+    pub const CONVERSION_FAILED: &str = "ConversionFailed";
     pub const RECONCILED: &str = "Reconciled";
     pub const PROGRESSING: &str = "Progressing";
     pub const DELETING: &str = "Deleting";
@@ -32,6 +34,7 @@ pub mod reason {
             CHILD_FAILED,
             CONTENDED,
             READ_FAILED,
+            CONVERSION_FAILED,
         ];
         failures
             .into_iter()

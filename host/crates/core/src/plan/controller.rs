@@ -6,10 +6,18 @@
 
 use jiff::Timestamp;
 
-use super::rollout::{self, ParentProgress, Rehearsed};
+use super::{
+    assignment::Cohort,
+    crd::{self, CrdFacts, CrdMove},
+    history,
+    rollout::{self, ParentProgress, Rehearsed},
+};
 use crate::{
-    api::{ChildRule, ControllerStatus, ParentCounts, Phase, RevisionRecord, WasmController},
-    model::{Namespaces, Problem, marks, reason::LOADING},
+    api::{
+        ChildRule, ControllerStatus, ParentCounts, Phase, RevisionRecord, RolloutStep,
+        WasmController,
+    },
+    model::{Namespaces, ObjectKey, Problem, marks, reason::LOADING},
 };
 
 pub struct Facts<'a> {
@@ -20,6 +28,11 @@ pub struct Facts<'a> {
     /// The revisions that the stored status names.
     pub current: Option<StoredRevision>,
     pub candidate: Option<StoredRevision>,
+    pub converter: Option<StoredRevision>,
+    /// The revisions that parents are pinned to.
+    pub pinned: Vec<StoredRevision>,
+    /// `None` unless the host manages the parent kind's CRD.
+    pub crd: Option<CrdFacts>,
     pub parent_is_namespaced: bool,
     pub caches: CacheFacts,
     /// Every policy that covers its children can judge them.
@@ -36,6 +49,8 @@ pub struct Facts<'a> {
     pub action_failure: Option<Problem>,
     /// `None` until every parent has been reconciled once.
     pub parents: Option<&'a [ParentProgress]>,
+    /// Whether a rollout step's selectors match the parent with this key.
+    pub selects: &'a dyn Fn(&RolloutStep, &ObjectKey) -> bool,
     /// The rehearsal of the stored candidate under this generation of the spec, once it has ended.
     pub rehearsed: Option<Rehearsed>,
     pub now: Timestamp,
@@ -73,12 +88,15 @@ pub struct CacheFacts {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    /// Give the reconciler the stored revisions, with this share for the candidate. Only while `is_open`
+    /// Give the reconciler the stored revisions, with these parents for the candidate. Only while `is_open`
     /// may it reconcile.
     Serve {
-        percent: i64,
+        cohort: Cohort,
         is_open: bool,
     },
+    /// Make this move on the CRD, unless it is under way or done. Without this action, a move that is
+    /// under way is given up.
+    MoveCrd(CrdMove),
     /// Rehearse the stored candidate, unless that is under way or done.
     Rehearse,
     EndRehearsal,
@@ -105,7 +123,8 @@ pub struct Step {
 
 pub fn decide(facts: &Facts<'_>) -> Step {
     let spec = &facts.controller.spec;
-    let mut status = facts.controller.status.clone().unwrap_or_default();
+    let stored = facts.controller.status.clone().unwrap_or_default();
+    let mut status = stored.clone();
     let unready = facts.unready();
     let reach = Reach::of(facts, &status);
 
@@ -114,7 +133,7 @@ pub fn decide(facts: &Facts<'_>) -> Step {
         facts.caches.allow_reconciles && !facts.is_loading_stored() && facts.knows_policies;
     let is_open = may_write && can_decide && facts.is_leading;
     let mut actions = vec![Action::Serve {
-        percent: rollout::candidate_share(&status),
+        cohort: Cohort::of_candidate(&stored),
         is_open,
     }];
 
@@ -126,7 +145,9 @@ pub fn decide(facts: &Facts<'_>) -> Step {
         .iter()
         .flatten()
         .any(|name| name == marks::RELEASE_PARENTS);
-    if facts.parents_need_finalizer && !has_finalizer {
+    // The CRD must stop calling a converter before the WasmController goes.
+    let needs_finalizer = facts.parents_need_finalizer || stored.crd.converter.is_some();
+    if needs_finalizer && !has_finalizer {
         actions.push(Action::AddFinalizer);
     }
     let is_acting = actions
@@ -135,9 +156,29 @@ pub fn decide(facts: &Facts<'_>) -> Step {
     let action_failure = facts.action_failure.clone().filter(|_| is_acting);
 
     status.parents = facts.parents.map(count).or(status.parents);
-    actions.extend(roll_out(facts, &mut status, is_open, unready.is_none()));
+    actions.extend(manage_crd(facts, &stored, &mut status, has_finalizer));
+    let crd_failure = facts.crd.as_ref().and_then(|crd| crd.failure.clone());
+    // A rehearsal must see the parents with the defaults that they are about to get.
+    let is_settling = facts
+        .crd
+        .as_ref()
+        .is_some_and(|crd| crd::is_settling(&status, crd))
+        && crd_failure.is_none()
+        && !spec.suspend;
+    let may_rehearse = unready.is_none() && facts.wanted.misfit.is_none() && !is_settling;
+    actions.extend(roll_out(facts, &mut status, is_open, may_rehearse));
+    history::update(
+        &stored,
+        &mut status,
+        &spec.rollout,
+        facts.parents,
+        facts.now,
+    );
 
-    let is_held_up = action_failure.is_some() || facts.wanted.misfit.is_some() || unready.is_some();
+    let is_held_up = action_failure.is_some()
+        || crd_failure.is_some()
+        || facts.wanted.misfit.is_some()
+        || unready.is_some();
     if is_held_up || (may_write && !is_open) || !facts.retired.is_empty() {
         actions.push(Action::Retry);
     }
@@ -149,9 +190,17 @@ pub fn decide(facts: &Facts<'_>) -> Step {
         facts.lost_revision(),
         facts.caches.refused.clone(),
         action_failure,
+        crd_failure.clone().filter(|_| crd::is_extending(&stored)),
         facts.wanted.is_loading.then(plugin_is_loading),
         unready,
         rollout::obstacle(facts.controller.name(), &status),
+        // This comes after the rollout, whose candidate may be the fix for it.
+        crd_failure,
+        facts
+            .crd
+            .as_ref()
+            .and_then(|crd| crd::unfinished_work(&status, crd))
+            .filter(|_| !spec.suspend),
     ];
     Step {
         status,
@@ -166,7 +215,10 @@ fn plugin_is_loading() -> Problem {
 
 impl Facts<'_> {
     fn stored_revisions(&self) -> impl Iterator<Item = &StoredRevision> {
-        self.current.iter().chain(&self.candidate)
+        self.current
+            .iter()
+            .chain(&self.candidate)
+            .chain(&self.converter)
     }
 
     fn is_loading_stored(&self) -> bool {
@@ -175,10 +227,12 @@ impl Facts<'_> {
     }
 
     fn lost_revision(&self) -> Option<Problem> {
-        self.stored_revisions().find_map(|revision| match revision {
-            StoredRevision::Lost(problem) => Some(problem.clone()),
-            _ => None,
-        })
+        self.stored_revisions()
+            .chain(&self.pinned)
+            .find_map(|revision| match revision {
+                StoredRevision::Lost(problem) => Some(problem.clone()),
+                _ => None,
+            })
     }
 
     /// Why no decision can be made about every parent yet.
@@ -258,6 +312,36 @@ impl Reach {
     }
 }
 
+/// Chooses the converter, and the move to make on a managed CRD.
+fn manage_crd(
+    facts: &Facts<'_>,
+    stored: &ControllerStatus,
+    status: &mut ControllerStatus,
+    has_finalizer: bool,
+) -> Option<Action> {
+    let Some(crd_facts) = &facts.crd else {
+        status.crd.pending = false;
+        return None;
+    };
+    if facts.is_loading_stored() {
+        return None;
+    }
+
+    // Every replica must be able to find the converter before the API server calls it.
+    status.crd.converter = crd::converter(stored, crd_facts);
+    if status.crd.converter != stored.crd.converter
+        || (stored.crd.converter.is_some() && !has_finalizer)
+    {
+        return None;
+    }
+
+    let wanted = crd::move_for(stored, crd_facts, facts.controller.spec.suspend);
+    if wanted == CrdMove::Settle && crd_facts.finished == Some(wanted) {
+        status.crd.pending = false;
+    }
+    Some(Action::MoveCrd(wanted))
+}
+
 /// Takes note of the spec's revision, and moves the rollout on by at most one move.
 fn roll_out(
     facts: &Facts<'_>,
@@ -313,9 +397,17 @@ fn roll_out(
             approval,
             rehearsed: facts.rehearsed.as_ref().filter(|_| rehearses),
             fleet: facts.parents.filter(|_| is_open),
+            selects: facts.selects,
+            awaits_crd: facts
+                .crd
+                .as_ref()
+                .is_some_and(|crd| crd.finished != Some(CrdMove::Extend)),
+            crd_failure: facts.crd.as_ref().and_then(|crd| crd.failure.as_ref()),
             now: facts.now,
         };
         rollout::advance(status, &rollout_facts);
+        let has_completed = status.candidate.is_none();
+        status.crd.pending |= has_completed && facts.crd.is_some();
     }
     let mut actions = vec![if rehearses {
         Action::Rehearse

@@ -11,13 +11,17 @@
 //! [`crate::model::marks`]. A *kept* child is one that the answer names without giving a manifest,
 //! so its content is left as it is.
 //!
-//! [`controller`] and [`rollout`] plan for a WasmController itself and not for one of its parents.
+//! [`controller`] plans for a WasmController itself and not for one of its parents, with the help of
+//! [`rollout`], [`assignment`], [`history`] and [`crd`].
 
 pub mod allocations;
+pub mod assignment;
 mod check;
 mod conditions;
 mod content;
 pub mod controller;
+pub mod crd;
+pub mod history;
 #[cfg(test)]
 mod laws;
 mod manifest;
@@ -27,6 +31,7 @@ mod order;
 mod ownership;
 mod payload;
 pub mod rollout;
+mod rollout_step;
 mod serve;
 mod simulate;
 pub mod status;

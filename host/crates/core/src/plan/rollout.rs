@@ -3,25 +3,31 @@
 //! ```text
 //! Rehearsing ─► Progressing ─► Complete
 //!      │         ▲   │   └───► RolledBack
-//!      └──► Held ┴◄──┘ (a step timed out)
+//!      └──► Held ┴◄──┘ (a step timed out, or the next needs approval)
 //! ```
 //!
 //! The *candidate* is the revision that is being rolled out. A *rehearsal* runs it against every
-//! parent without writing. Each *step* then moves a larger percentage of the parents to it. An
-//! *exempt* parent can neither hold a step up nor roll the rollout back.
+//! parent without writing. Each *step* then moves more of the parents to it. An *exempt* parent can
+//! neither hold a step up nor roll the rollout back.
+//!
+//! If the host manages the CRD, a rollout is Progressing before its first step, while the CRD gets
+//! the candidate's new fields and versions.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::{
-    api::{Approval, ControllerStatus, Phase, RevisionRecord, RolloutSpec, RolloutStatus},
-    model::{Digest, ObjectKey, Problem, reason, text},
+use super::{
+    assignment::{Cohort, RolloutBucket},
+    crd::UPDATING_CRD,
+    rollout_step::{self, StepState},
 };
-
-/// The most exempt parents that are stored. This keeps the status far below the size limit of an
-/// object.
-const MAX_EXEMPT: usize = 60_000;
+use crate::{
+    api::{
+        Approval, ControllerStatus, Phase, RevisionRecord, RolloutSpec, RolloutStatus, RolloutStep,
+    },
+    model::{ObjectKey, Problem, text},
+};
 
 /// What a rehearsal found.
 #[derive(Clone, Debug, Default)]
@@ -44,26 +50,13 @@ pub struct ParentProgress {
     pub bucket: RolloutBucket,
     /// The revision that served the parent. It is `None` if no plugin is called for the parent,
     /// because it is paused or being torn down.
-    pub revision: Option<std::sync::Arc<str>>,
+    pub revision: Option<Arc<str>>,
+    /// The revision that the parent is pinned to. A pinned parent takes no part in a rollout.
+    pub pin: Option<Arc<str>>,
     /// Why the parent is not ready, or `None` if it is.
     pub obstacle: Option<Problem>,
     /// When its spec was last seen to change.
     pub edited: Option<Timestamp>,
-}
-
-/// A hash of a parent's UID that decides at which percentage the parent moves to a candidate. The
-/// hash must stay the same in every release, or an upgrade would move parents between revisions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct RolloutBucket(u32);
-
-impl RolloutBucket {
-    pub fn of(uid: &str) -> Self {
-        Self((Digest::of(uid).prefix() >> 32) as u32)
-    }
-
-    pub fn is_within(self, percent: i64) -> bool {
-        i64::from(self.0 % 100) < percent
-    }
 }
 
 /// Everything that [`advance`] decides on, besides the status.
@@ -77,6 +70,12 @@ pub struct Facts<'a> {
     pub rehearsed: Option<&'a Rehearsed>,
     /// The progress of all parents, or `None` until each has been reconciled once.
     pub fleet: Option<&'a [ParentProgress]>,
+    /// Whether a step's selectors match the parent with this key.
+    pub selects: &'a dyn Fn(&RolloutStep, &ObjectKey) -> bool,
+    /// The host manages the CRD, and has not yet added to it what the candidate needs.
+    pub awaits_crd: bool,
+    /// Why the last move on the CRD has failed.
+    pub crd_failure: Option<&'a Problem>,
     pub now: Timestamp,
 }
 
@@ -115,7 +114,7 @@ pub fn withdraw(status: &mut ControllerStatus, approval: Option<&str>) {
     }
 }
 
-/// Whether an approval, which is `REVISION` or `REVISION.PERCENT`, names this revision.
+/// Whether an approval, which is a revision with or without a suffix, names this revision.
 fn is_for(approval: &str, revision: &str) -> bool {
     approval.split('.').next() == Some(revision)
 }
@@ -139,19 +138,19 @@ fn spent(status: &ControllerStatus, approval: Option<&str>) -> Option<String> {
 /// The value of the annotation that would release this rollout.
 pub fn approval_for(candidate: &str, rollout: &RolloutStatus) -> String {
     let later = format!("{candidate}.{}", rollout.percent);
+    if needs_own_approval(rollout) {
+        return format!("{later}.{}", rollout.approvals);
+    }
     match &rollout.spent_approval {
         Some(spent) if is_for(spent, candidate) && *spent != later => later,
         _ => candidate.into(),
     }
 }
 
-/// The share of the parents that the candidate serves, in percent.
-pub fn candidate_share(status: &ControllerStatus) -> i64 {
-    status
-        .candidate
-        .as_ref()
-        .and(status.rollout.as_ref())
-        .map_or(0, |rollout| rollout.percent)
+/// Whether the hold is released only by a value that no earlier hold of this rollout had. Git may
+/// bring back an earlier value at any time, and that must not let a later step begin.
+fn needs_own_approval(rollout: &RolloutStatus) -> bool {
+    rollout.awaits_approval && rollout.approvals > 0
 }
 
 /// Why the candidate has not become the current revision, or `None` if there is no candidate.
@@ -164,10 +163,17 @@ pub fn obstacle(name: &str, status: &ControllerStatus) -> Option<Problem> {
             "Rehearsing",
             format!("the revision {id} is being rehearsed"),
         ),
-        Phase::Progressing => Problem::waiting(
-            "Progressing",
-            format!("the revision {id} serves {}% of the parents", state.percent),
+        Phase::Progressing if Cohort::of(state).is_empty() => Problem::waiting(
+            UPDATING_CRD,
+            format!("the CRD is getting the fields and versions of the revision {id}"),
         ),
+        Phase::Progressing => {
+            let mut message = format!("the revision {id} serves {}", Cohort::of(state).describe());
+            if state.ready_since.is_some() {
+                message += "; they are ready, and the step soaks";
+            }
+            Problem::waiting("Progressing", message)
+        }
         Phase::RolledBack => Problem::stalled(
             "RolledBack",
             format!("the revision {id} was rolled back: {}", state.message),
@@ -196,22 +202,34 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
     if rollout.spent_approval.as_deref() != facts.approval {
         rollout.spent_approval = None;
     }
-    let approved = approval.is_some() && approval != rollout.spent_approval.as_deref();
+    let approved = if needs_own_approval(rollout) {
+        approval == Some(&approval_for(&candidate.revision, rollout))
+    } else {
+        approval.is_some() && approval != rollout.spent_approval.as_deref()
+    };
 
+    // The first revision has nothing to roll back to, so it takes no steps.
+    let takes_steps = status.current.is_some();
+    let has_begun = !Cohort::of(rollout).is_empty();
     let may_proceed = match rollout.phase {
         Phase::Complete | Phase::RolledBack => false,
-        Phase::Rehearsing => facts
-            .rehearsed
-            .is_some_and(|rehearsed| review_rehearsal(rollout, rehearsed, approved, facts)),
-        // The spec changed while the rollout was held before its first step, so rehearse again.
-        Phase::Held if rollout.percent == 0 && rollout.rehearsed_for != facts.generation => {
+        Phase::Rehearsing => review_rehearsal(rollout, takes_steps, approved, facts),
+        Phase::Held if !has_begun && is_rehearsal_outdated(rollout, facts) => {
             *rollout = RolloutStatus {
                 spent_approval: rollout.spent_approval.take(),
                 ..Default::default()
             };
             false
         }
-        Phase::Held if rollout.percent == 0 => approved && !facts.suspended,
+        Phase::Held if !has_begun => approved && !facts.suspended,
+        Phase::Progressing if !has_begun => {
+            // Each further attempt could disturb the kind's clients, so a person must ask for it.
+            if let Some(failure) = facts.crd_failure.filter(|it| it.stalled) {
+                rollout.phase = Phase::Held;
+                rollout.message = text::clipped(&failure.message, 1024);
+            }
+            rollout.phase == Phase::Progressing && !facts.suspended
+        }
         Phase::Held | Phase::Progressing => {
             watch_step(rollout, &candidate.revision, approved, facts)
         }
@@ -220,33 +238,86 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
         return;
     }
 
-    // The first revision has nothing to roll back to, so it completes without steps.
-    if status.current.is_none() || rollout.percent >= 100 {
+    let next = rollout_step::next(rollout, facts.spec).filter(|_| takes_steps);
+    let awaits_crd = !has_begun && facts.awaits_crd;
+    if next.is_some() && !awaits_crd && facts.fleet.is_none() {
+        return;
+    }
+    if let Some(approval) = approval {
+        rollout.spent_approval = Some(approval.to_owned());
+        rollout.approvals += i64::from(approved);
+    }
+
+    if awaits_crd {
+        rollout.phase = Phase::Progressing;
+        rollout.message.clear();
+        return;
+    }
+    let (Some((number, step)), Some(fleet)) = (next, facts.fleet) else {
+        rollout_step::end(rollout);
         rollout.phase = Phase::Complete;
         rollout.percent = 100;
-        rollout.step_started = None;
-        rollout.spent_approval = approval
-            .map(str::to_owned)
-            .or(rollout.spent_approval.take());
-        rollout.message.clear();
         rollout.exempt.clear();
         status.previous = std::mem::replace(&mut status.current, status.candidate.take());
-    } else if let Some(fleet) = facts.fleet {
-        rollout.spent_approval = approval
-            .map(str::to_owned)
-            .or(rollout.spent_approval.take());
-        begin_step(rollout, fleet, facts);
+        return;
+    };
+
+    // What holds the first step was reported together with the rehearsal's objections.
+    let objection = objection_to_step(rollout, number, &step, facts);
+    if let Some(objection) = objection.filter(|_| has_begun && !rollout.awaits_approval) {
+        rollout.phase = Phase::Held;
+        rollout.awaits_approval = true;
+        rollout.message = objection;
+    } else {
+        rollout_step::begin(rollout, step, fleet, facts);
     }
+}
+
+/// Why a step after the first may not begin without an approval, if that is so.
+fn objection_to_step(
+    rollout: &RolloutStatus,
+    number: i64,
+    step: &RolloutStep,
+    facts: &Facts<'_>,
+) -> Option<String> {
+    let fleet = facts.fleet?;
+    // The steps that were empty at the rehearsal have been approved as they are.
+    let empty = rollout_step::describe_if_empty(number, step, fleet, facts)
+        .filter(|_| rollout_step::empty_steps(fleet, facts).len() as i64 > rollout.empty_steps);
+    empty.or_else(|| (step.approval == Approval::Manual).then(|| needs_approval(number, step)))
+}
+
+fn needs_approval(number: i64, step: &RolloutStep) -> String {
+    format!("step {number}, for {}, needs approval", step.describe())
+}
+
+/// Whether a hold before the first step must be judged again, because the spec has changed or a
+/// step that was empty has got a parent.
+fn is_rehearsal_outdated(rollout: &RolloutStatus, facts: &Facts<'_>) -> bool {
+    let has_fewer_empty_steps = |fleet| {
+        rollout.empty_steps > 0
+            && (rollout_step::empty_steps(fleet, facts).len() as i64) < rollout.empty_steps
+    };
+    rollout.rehearsed_for != facts.generation || facts.fleet.is_some_and(has_fewer_empty_steps)
 }
 
 /// Records the rehearsal's results, and returns whether the candidate may take its first step. If
 /// it may not, the rollout is held and its message says why.
 fn review_rehearsal(
     rollout: &mut RolloutStatus,
-    rehearsed: &Rehearsed,
+    takes_steps: bool,
     approved: bool,
     facts: &Facts<'_>,
 ) -> bool {
+    let Some(rehearsed) = facts.rehearsed else {
+        return false;
+    };
+    let has_selectors = takes_steps && facts.spec.steps.iter().any(RolloutStep::has_selector);
+    let empty_steps = match facts.fleet {
+        _ if !has_selectors || facts.suspended => Vec::new(),
+        Some(fleet) => rollout_step::empty_steps(fleet, facts),
+        None => return false,
+    };
     let Rehearsed {
         parents,
         create,
@@ -263,11 +334,12 @@ fn review_rehearsal(
         failed,
         samples: rehearsed.samples.clone(),
         rehearsed_for: facts.generation,
+        empty_steps: empty_steps.len() as i64,
         spent_approval: rollout.spent_approval.take(),
         ..Default::default()
     };
     let failing = rehearsed.failing.iter().map(|uid| RolloutBucket::of(uid));
-    add_exempt(rollout, failing);
+    rollout_step::add_exempt(rollout, failing);
 
     let allowed = facts.spec.max_deletes.of(rehearsed.children);
     let mut objections = Vec::new();
@@ -281,8 +353,18 @@ fn review_rehearsal(
             "{children} would be deleted or recreated, and maxDeletes allows {allowed}"
         ));
     }
+    if !approved {
+        objections.extend(empty_steps);
+    }
     if facts.spec.approval == Approval::Manual && !approved {
         objections.push("approval is Manual".into());
+    }
+    if let Some((number, step)) = rollout_step::next(rollout, facts.spec)
+        && takes_steps
+        && step.approval == Approval::Manual
+        && !approved
+    {
+        objections.push(needs_approval(number, &step));
     }
     if facts.suspended {
         objections.push("the controller is suspended".into());
@@ -295,120 +377,55 @@ fn review_rehearsal(
     rollout.message.is_empty()
 }
 
-/// Moves to the next percentage, and exempts the parents within it that are already not ready.
-fn begin_step(rollout: &mut RolloutStatus, fleet: &[ParentProgress], facts: &Facts<'_>) {
-    let before = rollout.percent;
-    let percent = facts
-        .spec
-        .steps
-        .iter()
-        .map(|step| step.percent)
-        .filter(|percent| *percent > before)
-        .min()
-        .unwrap_or(100);
-
-    // `NotGranted` does not count as already unready. If the grant was narrowed for the candidate,
-    // that same edit is what stalled the parent under the current revision.
-    let was_ready = |parent: &&ParentProgress| {
-        parent
-            .obstacle
-            .as_ref()
-            .is_none_or(|it| it.reason == reason::NOT_GRANTED)
-    };
-    let unready = fleet
-        .iter()
-        .filter(|parent| parent.bucket.is_within(percent) && !was_ready(parent));
-    add_exempt(rollout, unready.map(|parent| parent.bucket));
-
-    rollout.phase = Phase::Progressing;
-    rollout.percent = percent;
-    rollout.message.clear();
-    rollout.step_started = Some(facts.now.to_string());
-}
-
-/// Returns whether the current step has succeeded. It rolls the rollout back if the candidate
-/// stalls a parent, and holds it if the step times out.
+/// Returns whether the rollout may go on from the current step. It rolls the rollout back if the
+/// candidate stalls a parent, and holds it if the step times out.
 fn watch_step(
     rollout: &mut RolloutStatus,
     candidate: &str,
     approved: bool,
     facts: &Facts<'_>,
 ) -> bool {
-    if facts.suspended {
-        return false;
-    }
-    let Some(fleet) = facts.fleet else {
+    let Some(fleet) = facts.fleet.filter(|_| !facts.suspended) else {
         return false;
     };
-
-    let started = rollout
-        .step_started
-        .as_ref()
-        .and_then(|time| time.parse().ok())
-        .unwrap_or(facts.now);
-    let percent = rollout.percent;
-    let share = || {
-        fleet
-            .iter()
-            .filter(move |parent| parent.bucket.is_within(percent) && parent.revision.is_some())
-    };
-
-    // If a parent is edited during a step, the edit may be what breaks it, so it is exempt.
-    let edited = share().filter(|parent| parent.edited >= Some(started));
-    let exempt = add_exempt(rollout, edited.map(|parent| parent.bucket));
-    let is_moved = |parent: &ParentProgress| parent.revision.as_deref() == Some(candidate);
-    let counted = || share().filter(|parent| !exempt.contains(&parent.bucket));
-
-    let stall = |parent: &ParentProgress| {
-        parent
-            .obstacle
-            .clone()
-            .filter(|obstacle| obstacle.stalled && is_moved(parent))
-    };
-    if let Some((parent, obstacle)) = counted().find_map(|parent| Some((parent, stall(parent)?))) {
-        rollout.phase = Phase::RolledBack;
-        rollout.percent = 0;
-        rollout.step_started = None;
-        rollout.message = text::clipped(&format!("it stalled {}: {obstacle}", parent.key), 1024);
-        rollout.exempt.clear();
-        return false;
+    match rollout_step::judge(rollout, candidate, fleet, facts) {
+        StepState::Failed(message) => {
+            rollout_step::end(rollout);
+            rollout.phase = Phase::RolledBack;
+            rollout.percent = 0;
+            rollout.message = message;
+            rollout.exempt.clear();
+            false
+        }
+        _ if rollout.phase == Phase::Held && approved => true,
+        // The hold also ends if its cause is gone.
+        _ if rollout.awaits_approval => {
+            let next = rollout_step::next(rollout, facts.spec);
+            let objection =
+                next.and_then(|(number, step)| objection_to_step(rollout, number, &step, facts));
+            rollout.message = objection.unwrap_or_default();
+            rollout.message.is_empty()
+        }
+        StepState::Passed => true,
+        StepState::Soaking => {
+            rollout.phase = Phase::Progressing;
+            rollout.message.clear();
+            false
+        }
+        StepState::Waiting {
+            parents,
+            is_overdue,
+        } => {
+            if is_overdue && rollout.phase == Phase::Progressing {
+                let timeout = facts.spec.step_timeout;
+                let reach = Cohort::of(rollout).describe();
+                rollout.phase = Phase::Held;
+                rollout.message =
+                    format!("after {timeout} with {reach}, these are not ready again: {parents}");
+            }
+            false
+        }
     }
-
-    let mut waiting = counted()
-        .filter(|parent| !is_moved(parent) || parent.obstacle.is_some())
-        .peekable();
-    if waiting.peek().is_none() || (rollout.phase == Phase::Held && approved) {
-        return true;
-    }
-
-    let timeout = facts.spec.step_timeout;
-    if rollout.phase == Phase::Progressing
-        && facts.now.duration_since(started).unsigned_abs() > timeout.0
-    {
-        let waiting = text::some_of(waiting.map(|parent| &parent.key));
-        rollout.phase = Phase::Held;
-        rollout.message =
-            format!("after {timeout} at {percent}%, these are not ready again: {waiting}");
-    }
-    false
-}
-
-/// Adds to the exempt parents, and returns all of them. The status stores each as the 8 hex digits
-/// of its bucket.
-fn add_exempt(
-    rollout: &mut RolloutStatus,
-    more: impl Iterator<Item = RolloutBucket>,
-) -> BTreeSet<RolloutBucket> {
-    let stored = rollout.exempt.as_bytes().chunks(8);
-    let stored =
-        stored.filter_map(|digits| u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
-    let all: BTreeSet<_> = stored.map(RolloutBucket).chain(more).collect();
-    rollout.exempt = all
-        .iter()
-        .take(MAX_EXEMPT)
-        .map(|bucket| format!("{:08x}", bucket.0))
-        .collect();
-    all
 }
 
 #[cfg(test)]

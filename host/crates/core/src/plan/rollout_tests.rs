@@ -1,5 +1,5 @@
 use super::*;
-use crate::api::{Amount, RolloutStep};
+use crate::api::Amount;
 
 struct Fixture {
     status: ControllerStatus,
@@ -21,6 +21,7 @@ fn fixture() -> Fixture {
         key: ObjectKey::of_namespace(&format!("p{index}")),
         bucket: RolloutBucket(index),
         revision: Some("old".into()),
+        pin: None,
         obstacle: None,
         edited: None,
     };
@@ -30,7 +31,7 @@ fn fixture() -> Fixture {
     };
     propose(&mut status, &record("new"), None);
     let spec = RolloutSpec {
-        steps: vec![RolloutStep { percent: 10 }],
+        steps: vec![RolloutStep::of_percent(10)],
         ..Default::default()
     };
     Fixture {
@@ -52,6 +53,10 @@ impl Fixture {
             approval: self.approval.as_deref(),
             rehearsed: Some(&self.rehearsed),
             fleet: Some(&self.parents),
+            // A step selects the parent that the label `name` names.
+            selects: &|step, key| step.selector.match_labels["name"] == *key.name,
+            awaits_crd: false,
+            crd_failure: None,
             now: Timestamp::from_second(self.second).unwrap(),
         };
         advance(&mut self.status, &facts);
@@ -62,16 +67,24 @@ impl Fixture {
             .unwrap()
     }
 
+    fn with_steps(mut self, steps: serde_json::Value) -> Self {
+        self.spec.steps = serde_json::from_value(steps).unwrap();
+        self
+    }
+
+    fn rollout(&self) -> &RolloutStatus {
+        self.status.rollout.as_ref().unwrap()
+    }
+
+    fn approve(&mut self) {
+        self.approval = Some(approval_for("new", self.rollout()));
+    }
+
     fn move_share(&mut self, percent: usize) {
         for parent in &mut self.parents[..percent] {
             parent.revision = Some("new".into());
         }
     }
-}
-
-#[test]
-fn a_bucket_is_the_same_in_every_release() {
-    assert_eq!(RolloutBucket::of("abc"), RolloutBucket(0xba78_16bf));
 }
 
 #[test]
@@ -148,4 +161,120 @@ fn one_approval_releases_one_hold() {
         fixture.status.rollout.as_ref().unwrap(),
     ));
     assert_eq!(fixture.advance(), (Phase::Progressing, 100));
+}
+
+#[test]
+fn a_soak_starts_again_if_a_parent_stops_being_ready() {
+    let mut fixture = fixture().with_steps(serde_json::json!([{"percent": 10, "soak": "100s"}]));
+    fixture.advance();
+    fixture.move_share(10);
+    fixture.advance();
+
+    fixture.second = 99;
+    fixture.parents[0].obstacle = Some(Problem::waiting("Progressing", "a Pod has restarted"));
+    fixture.advance();
+    fixture.parents[0].obstacle = None;
+    for second in [100, 199] {
+        fixture.second = second;
+        assert_eq!(fixture.advance(), (Phase::Progressing, 10));
+    }
+    fixture.second = 200;
+    assert_eq!(fixture.advance(), (Phase::Progressing, 100));
+}
+
+#[test]
+fn the_approval_of_a_timeout_does_not_approve_the_next_step_too() {
+    let steps = serde_json::json!([{"percent": 10}, {"percent": 50, "approval": "Manual"}]);
+    let mut fixture = fixture().with_steps(steps);
+    fixture.advance();
+    fixture.second = 601;
+    assert_eq!(fixture.advance(), (Phase::Held, 10));
+
+    fixture.approve();
+    assert_eq!(
+        [fixture.advance(), fixture.advance()],
+        [(Phase::Held, 10); 2]
+    );
+    assert_eq!(
+        fixture.rollout().message,
+        "step 2, for 50% of the parents, needs approval"
+    );
+    fixture.approve();
+    assert_eq!(fixture.advance(), (Phase::Progressing, 50));
+}
+
+#[test]
+fn a_selector_that_matches_nothing_holds_the_rollout_until_it_matches() {
+    let steps =
+        serde_json::json!([{"percent": 10}, {"selector": {"matchLabels": {"name": "canary"}}}]);
+    let mut fixture = fixture().with_steps(steps);
+    assert_eq!(
+        [fixture.advance(), fixture.advance()],
+        [(Phase::Held, 0); 2]
+    );
+    assert_eq!(
+        fixture.rollout().message,
+        "step 2 is for the parents labelled name=canary, and there are none"
+    );
+
+    fixture.parents[50].key = ObjectKey::of_namespace("canary");
+    assert_eq!(fixture.advance(), (Phase::Rehearsing, 0));
+    assert_eq!(fixture.advance(), (Phase::Progressing, 10));
+    fixture.move_share(10);
+    assert_eq!(
+        [fixture.advance(), fixture.advance()],
+        [(Phase::Progressing, 10); 2]
+    );
+    fixture.parents[50].revision = Some("new".into());
+    assert_eq!(fixture.advance(), (Phase::Progressing, 100));
+}
+
+#[test]
+fn an_edit_of_the_other_steps_does_not_end_a_soak_or_let_an_empty_step_pass() {
+    let mut fixture = fixture().with_steps(serde_json::json!([{"percent": 25, "soak": "1h"}]));
+    fixture.advance();
+    fixture.move_share(25);
+    fixture.advance();
+
+    let typo = serde_json::json!({"selector": {"matchLabels": {"name": "nobody"}}});
+    fixture = fixture.with_steps(serde_json::json!([{"percent": 5}, typo]));
+    assert_eq!(fixture.advance(), (Phase::Progressing, 25));
+    fixture.second = 3600;
+    assert_eq!(
+        [fixture.advance(), fixture.advance()],
+        [(Phase::Held, 25); 2]
+    );
+    assert!(
+        fixture
+            .rollout()
+            .message
+            .ends_with("name=nobody, and there are none")
+    );
+}
+
+#[test]
+fn a_step_whose_only_parent_is_pinned_is_empty() {
+    let mut fixture =
+        fixture().with_steps(serde_json::json!([{"selector": {"matchLabels": {"name": "p7"}}}]));
+    fixture.parents[7].pin = Some("old".into());
+    assert_eq!(fixture.advance(), (Phase::Held, 0));
+    assert!(fixture.rollout().message.contains("each of them is pinned"));
+}
+
+#[test]
+fn a_step_that_adds_no_parents_still_asks_and_no_earlier_approval_answers_it() {
+    let gate = |percent: i64| serde_json::json!({"percent": percent, "approval": "Manual"});
+    let mut fixture = fixture().with_steps(serde_json::json!([gate(10), gate(20), gate(20)]));
+    let mut given = Vec::new();
+    for percent in [0, 10, 20] {
+        fixture.move_share(percent as usize);
+        assert_eq!(fixture.advance(), (Phase::Held, percent));
+        for earlier in &given {
+            fixture.approval.clone_from(earlier);
+            assert_eq!(fixture.advance(), (Phase::Held, percent));
+        }
+        fixture.approve();
+        given.push(fixture.approval.clone());
+        assert_eq!(fixture.advance().0, Phase::Progressing);
+    }
 }

@@ -15,7 +15,8 @@ const MAX_CONDITIONS: usize = 64;
 /// The plugin's part of its parent's status. If a part is `None`, the stored one is kept.
 #[derive(Clone, Debug, Default)]
 pub struct PluginStatus {
-    fields: Option<Map<String, Value>>,
+    /// The status that the plugin has set, if it has.
+    pub fields: Option<Map<String, Value>>,
     conditions: Option<Vec<Condition>>,
     /// The children that the `Ready` condition names as suspended.
     pub(super) suspended: Vec<ObjectKey>,

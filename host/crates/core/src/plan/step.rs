@@ -342,7 +342,15 @@ impl Step {
         let loses_mark = loses_budget || (object.order() > 0 && self.marks.order == 0);
         let ownership_changes =
             object.owner.is_some() != self.owned || object.is_retained() != self.marks.retain;
-        let needs_patch = controller.is_none() || ownership_changes || loses_mark;
+        // The garbage collector cannot follow a reference in a version that is no longer served, so
+        // references follow the version in which a managed CRD stores its parents.
+        let names_other_version = context.grant.parent.manages_crd()
+            && object
+                .owner
+                .as_ref()
+                .is_some_and(|owner| owner.api_version != context.parent.api_version);
+        let needs_patch =
+            controller.is_none() || ownership_changes || loses_mark || names_other_version;
         needs_patch.then_some(Claim::Mark)
     }
 

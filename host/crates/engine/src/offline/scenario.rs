@@ -5,15 +5,14 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::Result;
 use oarlock_core::guest::Guest;
 use oarlock_core::{
-    api::schema_of,
     model::{Grant, Object, Problem, Snapshot, View, marks},
     plan::{Family, Stage, State},
 };
-use oarlock_manifests::files::{Document, Schema};
+use oarlock_manifests::{crd::Schema, files::Document};
 use serde_json::{Value, json};
 
 use super::{Inputs, as_stored};
-use crate::{Decision, DecisionInput, Policies, decide};
+use crate::{Converter, Decision, DecisionInput, Policies, Trial, decide};
 
 const UID: &str = "00000000-0000-0000-0000-000000000000";
 
@@ -65,13 +64,25 @@ impl Scenario {
             reads: granted.reads,
             ..Grant::default()
         });
-        let schema = description
-            .crd
-            .as_ref()
-            .map(|crd| schema_of(crd, &grant.parent.api_version))
-            .filter(|schema| !schema.is_null());
-        let schema = schema.map(Schema::new).transpose()?;
         let revision = inputs.revision(plugin)?;
+        // A plugin with a converter takes a parent in any version that its CRD has.
+        let mut versions = vec![grant.parent.api_version.clone()];
+        let mut converter = Converter::Unused;
+        if plugin.converts() {
+            versions.extend(revision.versions());
+            converter = Converter::Plugin(revision.clone());
+        }
+        let mut schemas = BTreeMap::new();
+        for version in versions {
+            let schema = Some(description.schema(&version)).filter(|schema| !schema.is_null());
+            schemas.insert(version, schema.map(Schema::new).transpose()?);
+        }
+        // The schema is applied when a parent is read, so this trial only adds the round trip.
+        let trial = plugin.converts().then(|| Trial {
+            current: Some(revision.clone()),
+            checks_rules: false,
+            checks_conversion: true,
+        });
         let now = inputs.now()?;
         let mut snapshot = inputs.take_snapshot(description)?;
         let is_only_parent = inputs.subjects.len() == 1;
@@ -93,7 +104,7 @@ impl Scenario {
             .map(move |mut document| {
                 let (kind, version) = (&grant.parent.kind, &grant.parent.api_version);
                 let found = as_stored(&mut document, &snapshot, &inputs.namespace)?;
-                if *found.key.kind.kind != **kind || *found.api_version != **version {
+                if *found.key.kind.kind != **kind || !schemas.contains_key(&*found.api_version) {
                     let field = if *found.key.kind.kind == **kind {
                         "apiVersion"
                     } else {
@@ -105,7 +116,7 @@ impl Scenario {
                     );
                     return Err(document.fault(&[field], cause));
                 }
-                if let Some(schema) = &schema {
+                if let Some(schema) = &schemas[&*found.api_version] {
                     schema.admit(&mut document)?;
                 }
                 let parent = parent_as_stored(document.value.clone(), &grant.controller, now)?;
@@ -120,6 +131,8 @@ impl Scenario {
                     seed: inputs.options.seed,
                     resync: false,
                     memory: Default::default(),
+                    converter: converter.clone(),
+                    trial: trial.clone(),
                 };
                 let mut scenario = Self {
                     input,

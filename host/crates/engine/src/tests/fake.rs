@@ -47,6 +47,14 @@ impl Guest for FakeGuest {
         false
     }
 
+    fn converts(&self) -> bool {
+        false
+    }
+
+    fn convert(&self, _: Call, _: &str, _: &str) -> CallResult<String> {
+        panic!("a plugin without a converter was asked to convert");
+    }
+
     fn answer(&self, mut call: Call, _: &Object, _: Vec<Object>, _: bool) -> CallResult<Answer> {
         let Function::Reconcile(reconcile) = &self.function else {
             panic!("a policy was called as a reconciler");
@@ -166,6 +174,8 @@ impl Cluster {
             seed: None,
             resync: false,
             memory: Memory::default(),
+            converter: Default::default(),
+            trial: None,
         }
     }
 

@@ -17,6 +17,7 @@ use oarlock_manifests::module;
 use serde_json::Value;
 
 use super::{
+    copies,
     oci::{Registries, is_sha256_hex},
     pull::Fetched,
 };
@@ -76,15 +77,18 @@ impl Sources {
         }
     }
 
-    /// Returns the module with this digest from the disk cache.
+    /// Returns the module with this digest from the disk cache, or else from the host's copy.
     pub async fn kept(&self, sha256: &str) -> Option<Vec<u8>> {
         if !is_sha256_hex(sha256) {
             return None;
         }
-        self.cache.get(&format!("{sha256}.wasm")).await
+        match self.cache.get(&format!("{sha256}.wasm")).await {
+            Some(module) => Some(module),
+            None => copies::read(&self.api, &self.namespace, sha256).await.ok(),
+        }
     }
 
-    /// Returns the exact module of a revision that was loaded before, from the disk cache or else
+    /// Returns the exact module of a revision that was loaded before, from where it is kept or else
     /// from its source. Fails if the source holds a different module.
     pub async fn recall(&self, record: &RevisionRecord) -> Result<Vec<u8>> {
         if let Some(module) = self.kept(&record.sha256).await {

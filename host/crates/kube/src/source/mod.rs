@@ -1,11 +1,13 @@
 //! Turns the `plugin` field of a spec into the verified bytes of a module.
 //!
-//! A module that has loaded is also kept in the disk cache under its digest. A revision that is
-//! recorded in status can then be loaded again while its source is down or holds another module.
+//! A module that has loaded is also kept under its digest, in the disk cache and as a copy in the
+//! cluster. A revision that is recorded in status can then be loaded again while its source is down,
+//! gone or holds another module.
 //!
 //! Imports point one way: `fetch` chooses the source, `pull` takes a module from a registry,
 //! `cosign` checks its signature, and `oci` is the registry client.
 
+pub mod copies;
 mod cosign;
 mod fetch;
 mod oci;

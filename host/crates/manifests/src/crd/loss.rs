@@ -4,20 +4,20 @@
 //! of the version in which an object is read or stored.
 
 use anyhow::{Result, bail};
-use oarlock_core::model::fields::items;
+use oarlock_core::model::{fields::items, text};
 use serde_json::Value;
 
-const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
+use super::{OPEN, versions};
 /// The most lost fields that an error message names.
 const MOST_NAMED: usize = 20;
 
 /// Fails if applying `crd` would lose stored values. `live` is the CRD in the cluster, or null.
-pub fn refuse_loss(crd: &Value, live: &Value) -> Result<()> {
+/// `converts` says whether a webhook will convert between its versions.
+pub fn refuse_loss(crd: &Value, live: &Value, converts: bool) -> Result<()> {
     let is_stored = |version: &&Value| {
         version["storage"] == true
             || items(&live["status"]["storedVersions"]).any(|name| *name == version["name"])
     };
-    let converts = live["spec"]["conversion"]["strategy"] == "Webhook";
     for version in items(&crd["spec"]["versions"]) {
         let before = items(&live["spec"]["versions"]).find(|live| live["name"] == version["name"]);
         let is_new =
@@ -44,7 +44,7 @@ pub fn refuse_loss(crd: &Value, live: &Value) -> Result<()> {
                 lost.truncate(MOST_NAMED);
                 bail!(
                     "the plugin's CRD would lose data, so nothing was changed: its version {} cannot hold {}{more}, which \
-                     parents stored as {} may have; keep those fields with their types",
+                     parents stored as {} may have; keep those fields with their types, or change them in a new version with a converter",
                     version["name"].as_str().unwrap_or_default(),
                     lost.join(", "),
                     stored["name"].as_str().unwrap_or_default(),
@@ -53,6 +53,53 @@ pub fn refuse_loss(crd: &Value, live: &Value) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Fails if rewriting the parents in the storage version would drop what their stored versions hold.
+pub fn refuse_lossy_rewrite(live: &Value) -> Result<()> {
+    let all = || items(&live["spec"]["versions"]);
+    let Some(storage) = all().find(|it| it["storage"] == true) else {
+        return Ok(());
+    };
+    let is_stored = |version: &&Value| {
+        items(&live["status"]["storedVersions"]).any(|name| *name == version["name"])
+    };
+    let mut lost = Vec::new();
+    for stored in all().filter(is_stored) {
+        let [from, to] = [stored, storage].map(|it| &it["schema"]["openAPIV3Schema"]);
+        collect_lost(from, to, "", &mut lost);
+    }
+    if !lost.is_empty() && !versions::has_webhook(live) {
+        bail!(
+            "the parents are not rewritten, since the CRD has no converter and its storage version cannot hold {}",
+            text::some_of(lost)
+        );
+    }
+    Ok(())
+}
+
+/// The path of each field of the `wanted` schema that the `live` schema would drop.
+pub fn missing_fields(wanted: &Value, live: &Value) -> Vec<String> {
+    let mut missing = Vec::new();
+    collect_missing(wanted, live, "", &mut missing);
+    missing
+}
+
+fn collect_missing(wanted: &Value, live: &Value, path: &str, missing: &mut Vec<String>) {
+    let is_open = live[OPEN] == true || live["additionalProperties"].is_object();
+    for (name, wanted) in wanted["properties"].as_object().into_iter().flatten() {
+        match live["properties"].get(name) {
+            Some(live) => collect_missing(wanted, live, &format!("{path}{name}."), missing),
+            None if is_open
+                || (path.is_empty() && ["apiVersion", "kind", "metadata"].contains(&&**name)) => {}
+            None => missing.push(format!("{path}{name}")),
+        }
+    }
+    for part in ["items", "additionalProperties"] {
+        if let Some((wanted, live)) = wanted.get(part).zip(live.get(part)) {
+            collect_missing(wanted, live, path, missing);
+        }
+    }
 }
 
 /// Adds to `lost` the path of each value that the schema `stored` allows, and that the schema `new`
@@ -126,6 +173,22 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn parents_are_not_rewritten_into_a_version_that_lacks_their_fields_without_a_converter() {
+        let version = |name: &str, field: &str| {
+            let schema = json!({"type": "object", "properties": {field: {"type": "string"}}});
+            json!({"name": name, "storage": name == "v2", "schema": {"openAPIV3Schema": schema}})
+        };
+        let mut live = json!({
+            "spec": {"versions": [version("v1", "old"), version("v2", "new")]},
+            "status": {"storedVersions": ["v1", "v2"]},
+        });
+        let error = refuse_lossy_rewrite(&live).unwrap_err().to_string();
+        assert!(error.ends_with("cannot hold old"), "{error}");
+        versions::set_webhook(&mut live, json!({}));
+        refuse_lossy_rewrite(&live).unwrap();
+    }
 
     #[test]
     fn every_way_of_having_no_place_for_a_value_is_named() {

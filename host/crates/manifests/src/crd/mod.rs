@@ -1,6 +1,9 @@
 //! A plugin's CRD, and how it is merged with the live one so that no stored value is lost.
 
+mod extend;
 mod loss;
+mod schema;
+pub mod versions;
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionSpec;
@@ -9,6 +12,10 @@ use oarlock_core::{
     model::fields::items,
 };
 use serde_json::{Value, json};
+
+pub use extend::extended;
+pub use loss::{missing_fields, refuse_lossy_rewrite};
+pub use schema::{Schema, Violation, apply_defaults, prune};
 
 const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
 
@@ -41,14 +48,37 @@ pub fn of_parent(description: &Description) -> Result<Option<Value>> {
 /// Returns `crd` with the versions and fields of the `live` CRD added. `live` is null if there is
 /// none. The revision that still serves may need those fields, and the API server would otherwise
 /// prune their values. Fails if values would be lost even so.
-pub fn merged(crd: &Value, live: &Value) -> Result<Value> {
+pub fn merged(crd: &Value, live: &Value, has_converter: bool) -> Result<Value> {
+    let converts = has_converter || versions::has_webhook(live);
     let mut crd = crd.clone();
-    keep_versions(&mut crd["spec"]["versions"], &live["spec"]["versions"]);
-    loss::refuse_loss(&crd, live)?;
+    keep_versions(
+        &mut crd["spec"]["versions"],
+        &live["spec"]["versions"],
+        converts,
+    );
+    loss::refuse_loss(&crd, live, converts)?;
     Ok(crd)
 }
 
-fn keep_versions(versions: &mut Value, live: &Value) {
+/// Whether `new` changes or removes a default that `live` has. A parent that has not been written
+/// since that default was added would then read differently.
+pub fn changes_a_default(live: &Value, new: &Value) -> bool {
+    if live
+        .get("default")
+        .is_some_and(|default| *default != new["default"])
+    {
+        return true;
+    }
+    let mut fields = live["properties"].as_object().into_iter().flatten();
+    let is_changed_below = |keyword: &str| {
+        live[keyword].is_object() && changes_a_default(&live[keyword], &new[keyword])
+    };
+    fields.any(|(name, field)| changes_a_default(field, &new["properties"][name]))
+        || is_changed_below("items")
+        || is_changed_below("additionalProperties")
+}
+
+fn keep_versions(versions: &mut Value, live: &Value, converts: bool) {
     let Some(versions) = versions.as_array_mut() else {
         return;
     };
@@ -57,16 +87,25 @@ fn keep_versions(versions: &mut Value, live: &Value) {
             .iter_mut()
             .find(|version| version["name"] == live["name"])
         {
-            Some(version) => keep_fields(
-                &mut version["schema"]["openAPIV3Schema"],
-                &live["schema"]["openAPIV3Schema"],
-                true,
-            ),
+            Some(version) => {
+                keep_fields(
+                    &mut version["schema"]["openAPIV3Schema"],
+                    &live["schema"]["openAPIV3Schema"],
+                    true,
+                );
+                // Clients and ownerReferences may still name it.
+                if live["served"] == true {
+                    version["served"] = true.into();
+                }
+            }
             None => {
                 let mut older = live.clone();
                 older["storage"] = false.into();
                 // A write through the older version must not drop what only the new one names.
-                if let Some(storage) = versions.iter().find(|version| version["storage"] == true) {
+                if !converts
+                    && let Some(storage) =
+                        versions.iter().find(|version| version["storage"] == true)
+                {
                     keep_fields(
                         &mut older["schema"]["openAPIV3Schema"],
                         &storage["schema"]["openAPIV3Schema"],

@@ -4,7 +4,6 @@ mod emit;
 mod folder;
 mod parse;
 mod scalar;
-mod schema;
 
 use std::{
     io::Read,
@@ -17,7 +16,6 @@ use parse::Lines;
 use serde_json::{Map, Value};
 
 pub use emit::{documents_to_yaml, to_yaml};
-pub use schema::Schema;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 

@@ -2,9 +2,11 @@
 //! RBAC and a ConfigMap for its module. Nothing here does I/O.
 
 mod access;
+pub mod gitops;
 mod name;
 mod rbac;
 mod request;
+mod withdrawal;
 
 use anyhow::Result;
 use base64::prelude::*;

@@ -99,13 +99,15 @@ impl Builder<'_> {
 
         // Finalizers need cluster-wide rights. The host must be able to remove one in a namespace
         // that it has stopped watching, and in one that is being deleted with its RoleBindings.
-        let reach = if grant.decorates() && !needs_finalizer {
+        // A change of the storage version needs them too, since every parent is rewritten.
+        let reach = if grant.decorates() && !needs_finalizer && !parent.manages_crd() {
             Namespaces::listed(&parent.watch_namespaces)
         } else {
             Namespaces::All
         };
         let patches_parents = !grant.decorates()
             || needs_finalizer
+            || parent.manages_crd()
             || !parent.allow_labels.is_empty()
             || !parent.allow_annotations.is_empty();
         let mut verbs = READ.to_vec();
@@ -125,8 +127,19 @@ impl Builder<'_> {
         // Only a group with a dot in its name can be defined by a CRD.
         if kind.group.contains('.') {
             let crds = GroupKind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
-            let crd_name = format!("{}.{}", self.kinds.plural(&kind), kind.group);
-            self.allow(&Namespaces::All, &crds, "", &["get"], &[crd_name]);
+            let name = [format!("{}.{}", self.kinds.plural(&kind), kind.group)];
+            if parent.manages_crd() {
+                self.allow(
+                    &Namespaces::All,
+                    &crds,
+                    "",
+                    &["get", "list", "watch", "patch"],
+                    &name,
+                );
+                self.allow(&Namespaces::All, &crds, "/status", &["patch"], &name);
+            } else {
+                self.allow(&Namespaces::All, &crds, "", &["get"], &name);
+            }
         }
 
         for (rules, verbs) in [

@@ -71,7 +71,7 @@ impl Request {
     }
 
     /// The request that the last `load` recorded in the annotation.
-    fn last(resource: &Value) -> Option<Self> {
+    pub(super) fn last(resource: &Value) -> Option<Self> {
         serde_json::from_str(resource["metadata"]["annotations"][marks::REQUESTED].as_str()?).ok()
     }
 
@@ -169,7 +169,7 @@ impl Request {
     }
 }
 
-fn add_missing(keys: &mut Vec<String>, others: &[String]) {
+pub(super) fn add_missing<T: Clone + PartialEq>(keys: &mut Vec<T>, others: &[T]) {
     let missing: Vec<_> = others
         .iter()
         .filter(|key| !keys.contains(key))
@@ -232,10 +232,10 @@ fn merge_rules<R: Clone + PartialEq, K: PartialEq>(
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    fn request(kinds: &[&str]) -> Request {
+    pub fn request(kinds: &[&str]) -> Request {
         let children: Vec<_> = kinds
             .iter()
             .map(|kind| json!({"apiVersion": "v1", "kind": kind}))
@@ -246,7 +246,7 @@ mod tests {
         .unwrap()
     }
 
-    fn kinds(resource: &Value) -> Vec<String> {
+    pub fn kinds(resource: &Value) -> Vec<String> {
         Request::granted_by(resource)
             .children
             .into_iter()

@@ -9,9 +9,8 @@ use std::{collections::HashMap, ops::ControlFlow, sync::Arc, time::Duration};
 use oarlock_core::{
     model::{Object, ObjectKey, Problem, View, marks, quick_hash, reason, text},
     plan::{
-        Memory, Plan, SharedConditions, Stage, Step,
-        rollout::{ParentProgress, RolloutBucket},
-        status,
+        Memory, Plan, SharedConditions, Stage, Step, assignment::RolloutBucket,
+        rollout::ParentProgress, status,
     },
 };
 use oarlock_engine::{Decision, DecisionInput, Revision, decide};
@@ -142,6 +141,9 @@ impl Reconcile<'_> {
         let parent = config.parents.get(self.key)?;
         let old_status = parent.status();
         self.notice_edit(&parent, &old_status);
+        if let Some(progress) = &mut self.state.progress {
+            progress.pin = config.assignment.pin_of(&parent).map(Arc::from);
+        }
         let Some(revision) = config.revision_for(&parent) else {
             self.set_progress(None, status::reported_obstacle(&old_status));
             return Some(self.postpone(None));
@@ -314,6 +316,7 @@ impl Reconcile<'_> {
                     .config
                     .revision_for(parent)
                     .map(|revision| revision.id.clone()),
+                pin: None,
                 obstacle,
                 edited,
             };

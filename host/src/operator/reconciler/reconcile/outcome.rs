@@ -148,7 +148,23 @@ impl Reconcile<'_> {
             _ => None,
         };
 
-        let events: Vec<_> = host_event.iter().chain(&decision.events).collect();
+        // A decorator shares its parents with their own controller, which the pin may be meant for.
+        let ignored_pin = self
+            .config
+            .assignment
+            .ignored_pin(parent)
+            .filter(|_| !decorates);
+        let pin_event = ignored_pin.map(|message| Event {
+            warning: true,
+            reason: "PinIgnored".into(),
+            message,
+        });
+
+        let events: Vec<_> = host_event
+            .iter()
+            .chain(&pin_event)
+            .chain(&decision.events)
+            .collect();
         let earlier = self
             .state
             .recorded_events

@@ -1,5 +1,6 @@
 //! Plays a script: the parent's spec, overlaid with the config's `all` and then its entry for that
-//! parent. In its text, `$name`, `$now` and `$random` are filled in.
+//! parent. In its text, `$name`, `$now`, `$random` and `$value`, which is the parent's `spec.value`,
+//! are filled in.
 
 #[path = "mischief.rs"]
 mod mischief;
@@ -17,9 +18,18 @@ use crate::{
 
 pub struct Puppet;
 
+/// The description, followed by spaces. `oarlock_testkit::described` overwrites it in the compiled
+/// module, so that a test can give the puppet any CRD and any request.
+static DESCRIPTION: [u8; 8192] = {
+    let start = br#"{"name":"puppet","version":"1.0.0"}"#;
+    let mut text = [b' '; 8192];
+    text.split_at_mut(start.len()).0.copy_from_slice(start);
+    text
+};
+
 impl metadata::Guest for Puppet {
     fn describe() -> String {
-        json!({"name": "puppet", "version": "1.0.0"}).to_string()
+        String::from_utf8_lossy(std::hint::black_box(&DESCRIPTION)).into()
     }
 }
 
@@ -66,6 +76,7 @@ pub fn script(request: &Request) -> Value {
     parse(
         &script
             .replace("$name", name)
+            .replace("$value", text(&parent["spec"]["value"]))
             .replace("$now", &context::now().to_string())
             .replace("$random", &random),
     )

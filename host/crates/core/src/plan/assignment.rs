@@ -1,0 +1,285 @@
+//! Says which revision serves which parent: the candidate if a rollout step has reached the parent,
+//! the pinned one if it has a pin, and otherwise the current one.
+
+use super::history;
+use crate::{
+    api::{ControllerStatus, Outcome, RolloutSpec, RolloutStatus, RolloutStep},
+    model::{Digest, Object, Selector, marks, text},
+};
+
+/// A hash of a parent's UID that decides at which percentage the parent moves to a candidate. The
+/// hash must stay the same in every release, or an upgrade would move parents between revisions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RolloutBucket(pub(super) u32);
+
+impl RolloutBucket {
+    pub fn of(uid: &str) -> Self {
+        Self((Digest::of(uid).prefix() >> 32) as u32)
+    }
+
+    pub fn is_within(self, percent: i64) -> bool {
+        i64::from(self.0 % 100) < percent
+    }
+}
+
+impl RolloutStep {
+    pub fn has_selector(&self) -> bool {
+        !self.selector.is_empty() || !self.namespace_selector.is_empty()
+    }
+
+    /// The percentage that the step takes of the parents that it selects.
+    pub fn share(&self) -> i64 {
+        self.percent.unwrap_or(100)
+    }
+
+    /// Whether the labels of a parent and of its namespace match. A parent that is a Namespace is
+    /// its own namespace. Any other cluster-scoped parent matches no `namespaceSelector`.
+    pub fn selects(&self, parent: &Object, namespace: Option<&Object>) -> bool {
+        let namespace = if parent.key.kind.is_namespace() {
+            Some(parent)
+        } else {
+            namespace
+        };
+        let is_in_namespace = self.namespace_selector.is_empty()
+            || namespace.is_some_and(|it| it.matches(&(&self.namespace_selector).into()));
+        is_in_namespace && parent.matches(&(&self.selector).into())
+    }
+
+    /// The step's parents in words, such as "the parents labelled canary=true".
+    pub fn describe(&self) -> String {
+        let mut words = match self.percent {
+            Some(percent) => format!("{percent}% of the parents"),
+            None if self.has_selector() => "the parents".into(),
+            None => "all the parents".into(),
+        };
+        if !self.selector.is_empty() {
+            words += &format!(" labelled {}", Selector::from(&self.selector));
+        }
+        if !self.namespace_selector.is_empty() {
+            let selector = Selector::from(&self.namespace_selector);
+            words += &format!(" in namespaces labelled {selector}");
+        }
+        text::clipped(&words, 256)
+    }
+
+    /// The step without its `soak` and `approval`, which say nothing about its parents.
+    pub(super) fn scope(&self) -> Self {
+        Self {
+            percent: self.percent.filter(|percent| *percent < 100),
+            selector: self.selector.clone(),
+            namespace_selector: self.namespace_selector.clone(),
+            ..Self::default()
+        }
+    }
+}
+
+/// The parents that the steps of a rollout have reached. It is stored in the status, so an edit of
+/// `spec.rollout.steps` takes no parent back from the candidate.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cohort {
+    pub percent: i64,
+    pub selected: Vec<RolloutStep>,
+}
+
+impl Cohort {
+    pub fn of(rollout: &RolloutStatus) -> Self {
+        Self {
+            percent: rollout.percent,
+            selected: rollout.selected.clone(),
+        }
+    }
+
+    /// The parents that the status gives to its candidate, which are none if there is no candidate.
+    pub fn of_candidate(status: &ControllerStatus) -> Self {
+        match (&status.candidate, &status.rollout) {
+            (Some(_), Some(rollout)) => Self::of(rollout),
+            _ => Self::default(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.percent == 0 && self.selected.is_empty()
+    }
+
+    /// `is_selected_by` says whether a step's selectors match the parent.
+    pub fn contains(
+        &self,
+        bucket: RolloutBucket,
+        is_selected_by: impl Fn(&RolloutStep) -> bool,
+    ) -> bool {
+        let is_in_step =
+            |step: &RolloutStep| bucket.is_within(step.share()) && is_selected_by(step);
+        bucket.is_within(self.percent) || self.selected.iter().any(is_in_step)
+    }
+
+    pub(super) fn has_taken(&self, step: &RolloutStep) -> bool {
+        if step.has_selector() {
+            self.selected.contains(&step.scope())
+        } else {
+            step.share() <= self.percent
+        }
+    }
+
+    pub(super) fn add(&mut self, step: &RolloutStep) {
+        if step.has_selector() {
+            self.selected.push(step.scope());
+        } else {
+            self.percent = step.share();
+        }
+    }
+
+    pub(super) fn describe(&self) -> String {
+        let share = (self.percent > 0).then(|| RolloutStep::of_percent(self.percent));
+        let selected = self.selected.iter().filter(|_| self.percent < 100);
+        let parts: Vec<_> = selected.chain(&share).map(RolloutStep::describe).collect();
+        parts.join(" and ")
+    }
+}
+
+/// The revision that serves one parent.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Assigned<'a> {
+    Current,
+    Candidate,
+    /// The revision with this id, from the history.
+    Pinned(&'a str),
+}
+
+/// Everything that decides which revision serves a parent, besides the parent itself.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Assignment {
+    pub cohort: Cohort,
+    allows_pins: bool,
+    /// The revisions that a parent may be pinned to. Only one that has completed a rollout is among
+    /// them, or a pin would be a way around the rehearsal.
+    pub pinnable: Vec<String>,
+}
+
+impl Assignment {
+    pub fn new(spec: &RolloutSpec, status: &ControllerStatus) -> Self {
+        let mut pinnable = Vec::new();
+        if spec.allow_pins {
+            for entry in history::entries(status) {
+                if entry.outcome == Outcome::Complete {
+                    pinnable.push(entry.record.revision);
+                }
+            }
+        }
+        Self {
+            cohort: Cohort::of_candidate(status),
+            allows_pins: spec.allow_pins,
+            pinnable,
+        }
+    }
+
+    pub fn of<'a>(&self, parent: &'a Object, namespace: Option<&Object>) -> Assigned<'a> {
+        if let Some(pin) = self.pin_of(parent) {
+            return Assigned::Pinned(pin);
+        }
+        let is_selected_by = |step: &RolloutStep| step.selects(parent, namespace);
+        if !self.cohort.is_empty()
+            && self
+                .cohort
+                .contains(RolloutBucket::of(&parent.uid), is_selected_by)
+        {
+            Assigned::Candidate
+        } else {
+            Assigned::Current
+        }
+    }
+
+    /// The parent's pin, if it has one that is honoured.
+    pub fn pin_of<'a>(&self, parent: &'a Object) -> Option<&'a str> {
+        let pin = parent.pin.as_deref()?;
+        self.pinnable.iter().any(|id| id == pin).then_some(pin)
+    }
+
+    /// Why the parent's pin has no effect, if it has a pin and that is so.
+    pub fn ignored_pin(&self, parent: &Object) -> Option<String> {
+        let pin = parent.pin.as_deref()?;
+        let cause = if !self.allows_pins {
+            "spec.rollout.allowPins is not set".into()
+        } else if self.pin_of(parent).is_none() {
+            let known = self.pinnable.join(", ");
+            format!("no such revision has completed; the history has {known}")
+        } else {
+            return None;
+        };
+        let pin = text::clipped(pin, 64);
+        Some(format!(
+            "the annotation {}={pin:?} is ignored: {cause}",
+            marks::PIN
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn object(kind: &str, metadata: Value) -> Object {
+        Object::parse(json!({"apiVersion": "v1", "kind": kind, "metadata": metadata})).unwrap()
+    }
+
+    #[test]
+    fn a_bucket_is_the_same_in_every_release() {
+        assert_eq!(RolloutBucket::of("abc"), RolloutBucket(0xba78_16bf));
+    }
+
+    #[test]
+    fn a_step_selects_a_parent_only_if_both_of_its_selectors_match() {
+        let step: RolloutStep = serde_json::from_value(json!({
+            "selector": {"matchLabels": {"canary": "true"}},
+            "namespaceSelector": {"matchLabels": {"stage": "dev"}},
+        }))
+        .unwrap();
+        let canary = object("Pod", json!({"name": "a", "labels": {"canary": "true"}}));
+        let plain = object("Pod", json!({"name": "b"}));
+        let dev = object(
+            "Namespace",
+            json!({"name": "d", "labels": {"stage": "dev"}}),
+        );
+        let prod = object("Namespace", json!({"name": "p"}));
+        let labels = json!({"stage": "dev", "canary": "true"});
+        let canary_namespace = object("Namespace", json!({"name": "c", "labels": labels}));
+
+        assert!(step.selects(&canary, Some(&dev)));
+        assert!(step.selects(&canary_namespace, None));
+        assert!(!step.selects(&plain, Some(&dev)));
+        assert!(!step.selects(&canary, Some(&prod)));
+        assert!(!step.selects(&canary, None));
+    }
+
+    #[test]
+    fn a_pin_holds_against_a_step_but_cannot_name_the_candidate() {
+        let record = |id: &str| json!({"revision": id, "sha256": "", "plugin": {}});
+        let status = serde_json::from_value(json!({
+            "previous": record("old"),
+            "current": record("now"),
+            "candidate": record("new"),
+            "rollout": {"phase": "Progressing", "percent": 100},
+        }))
+        .unwrap();
+        let pinned =
+            |id: &str| object("Pod", json!({"name": "a", "annotations": {marks::PIN: id}}));
+        let mut spec = RolloutSpec::default();
+
+        let without_pins = Assignment::new(&spec, &status);
+        assert_eq!(without_pins.of(&pinned("old"), None), Assigned::Candidate);
+        assert!(
+            without_pins
+                .ignored_pin(&pinned("old"))
+                .unwrap()
+                .contains("allowPins")
+        );
+
+        spec.allow_pins = true;
+        let with_pins = Assignment::new(&spec, &status);
+        assert_eq!(with_pins.of(&pinned("old"), None), Assigned::Pinned("old"));
+        assert_eq!(with_pins.ignored_pin(&pinned("now")), None);
+        let message = with_pins.ignored_pin(&pinned("new")).unwrap();
+        assert!(message.ends_with("the history has old, now"), "{message}");
+    }
+}

@@ -1,0 +1,126 @@
+//! Decides when a managed CRD changes, and which revision converts between its versions.
+//!
+//! | the stored status | the move |
+//! |---|---|
+//! | the candidate has passed its rehearsal, and no step has begun | [`CrdMove::Extend`] |
+//! | a rollout is complete, and `crd.pending` is set | [`CrdMove::Settle`] |
+//! | anything else | [`CrdMove::Maintain`] |
+
+use super::assignment::Cohort;
+use crate::{
+    api::{ControllerStatus, Phase, RevisionRecord},
+    model::Problem,
+};
+
+/// The reason of a controller's condition while its CRD or its stored parents are being changed.
+pub const UPDATING_CRD: &str = "UpdatingCrd";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CrdMove {
+    /// Add what the candidate needs, in a way that changes no parent: fields without their
+    /// defaults, wider validation and served versions.
+    Extend,
+    /// Give the CRD the current revision's defaults, validation and storage version.
+    Settle,
+    /// Keep the conversion webhook's address up to date, and put back a field or a version that a
+    /// serving revision needs. With `migrates`, also rewrite the parents that are stored in an old
+    /// version.
+    Maintain { migrates: bool },
+}
+
+/// What the host knows of a CRD that it manages.
+#[derive(Clone, Debug, Default)]
+pub struct CrdFacts {
+    /// The last move, if it has succeeded and was made for the revisions in the stored status.
+    pub finished: Option<CrdMove>,
+    /// Why the last move has failed, or why the CRD cannot be watched.
+    pub failure: Option<Problem>,
+    /// The ids of the stored revisions that can convert between all the versions that the CRD has
+    /// or is about to get. It is empty if that is only one version.
+    pub converters: Vec<String>,
+    /// The ids of the converters that do not know a field that another one does.
+    pub outgrown: Vec<String>,
+    /// Another controller owns the same kind and runs another module. Its parents have not been tried
+    /// with this one's defaults and validation, so the CRD must not be settled yet.
+    pub is_shared: bool,
+    /// The CRD is known to have only one version.
+    pub has_one_version: bool,
+    /// Parents may be stored in more than one version.
+    pub has_old_stored_versions: bool,
+}
+
+/// Whether the candidate has been let past its rehearsal, and has not been rolled back.
+pub fn is_candidate_released(status: &ControllerStatus) -> bool {
+    is_extending(status) || !Cohort::of_candidate(status).is_empty()
+}
+
+pub(super) fn is_extending(status: &ControllerStatus) -> bool {
+    let is_progressing = status
+        .rollout
+        .as_ref()
+        .is_some_and(|rollout| rollout.phase == Phase::Progressing);
+    status.candidate.is_some() && is_progressing && Cohort::of_candidate(status).is_empty()
+}
+
+/// Whether the CRD has yet to be settled for the current revision, and that need not wait.
+pub(super) fn is_settling(status: &ControllerStatus, facts: &CrdFacts) -> bool {
+    status.crd.pending && !facts.is_shared
+}
+
+pub(super) fn move_for(stored: &ControllerStatus, facts: &CrdFacts, is_suspended: bool) -> CrdMove {
+    if is_suspended {
+        CrdMove::Maintain { migrates: false }
+    } else if is_extending(stored) {
+        CrdMove::Extend
+    } else if is_settling(stored, facts) && !is_candidate_released(stored) {
+        CrdMove::Settle
+    } else {
+        CrdMove::Maintain {
+            migrates: stored.candidate.is_none(),
+        }
+    }
+}
+
+/// Chooses the revision that converts. The candidate is the last choice, since a converter affects
+/// every parent and not only those of a step. One that is no longer current stays in use for as long
+/// as no other knows all the versions, as after an undo to a revision without a converter.
+///
+/// A converter would drop a field that it does not know, so one that knows more fields goes first,
+/// except when a rollout has just completed.
+pub(super) fn converter(stored: &ControllerStatus, facts: &CrdFacts) -> Option<RevisionRecord> {
+    let candidate = stored
+        .candidate
+        .iter()
+        .filter(|_| is_candidate_released(stored));
+    let in_use = stored
+        .crd
+        .converter
+        .as_ref()
+        .filter(|_| !facts.has_one_version);
+    let mut choices = stored.current.iter().chain(in_use).chain(candidate);
+    choices
+        .find(|record| {
+            let is_outgrown =
+                facts.outgrown.contains(&record.revision) && !is_settling(stored, facts);
+            facts.converters.contains(&record.revision) && !is_outgrown
+        })
+        .or(in_use)
+        .cloned()
+}
+
+/// What remains to be done to the CRD for the current revision, if anything does.
+pub(super) fn unfinished_work(next: &ControllerStatus, facts: &CrdFacts) -> Option<Problem> {
+    if is_settling(next, facts) {
+        Some(Problem::waiting(
+            UPDATING_CRD,
+            "the CRD is getting the current revision's defaults, validation and storage version",
+        ))
+    } else if facts.has_old_stored_versions {
+        Some(Problem::waiting(
+            UPDATING_CRD,
+            "the parents are being rewritten in the CRD's storage version",
+        ))
+    } else {
+        None
+    }
+}

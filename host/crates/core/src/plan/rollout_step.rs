@@ -1,0 +1,248 @@
+//! One step of a rollout: which comes next, how it begins, and when it has passed.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::{
+    assignment::{Cohort, RolloutBucket},
+    rollout::{Facts, ParentProgress},
+};
+use crate::{
+    api::{Approval, Period, Phase, RolloutSpec, RolloutStatus, RolloutStep},
+    model::{reason, text},
+};
+
+/// The most exempt parents that are stored. This keeps the status far below the size limit of an
+/// object.
+const MAX_EXEMPT: usize = 60_000;
+
+/// The steps in the order in which they are taken, each with its number in the spec. The last has
+/// all the parents.
+fn steps_of(spec: &RolloutSpec) -> Vec<(i64, RolloutStep)> {
+    let listed = spec
+        .steps
+        .iter()
+        .cloned()
+        .chain([RolloutStep::of_percent(100)]);
+    let mut listed: Vec<_> = (1..).zip(listed).collect();
+    // Plain percentages may be written in any order.
+    if !spec.steps.iter().any(RolloutStep::has_selector) {
+        listed.sort_by_key(|(_, step)| step.share());
+    }
+
+    let mut steps: Vec<(i64, RolloutStep)> = Vec::new();
+    let mut cohort = Cohort::default();
+    let mut is_asked_for = false;
+    for (number, mut step) in listed {
+        is_asked_for |= step.approval == Approval::Manual;
+        // A step that adds no parents lengthens the soak before it, and holds the step after it.
+        if let Some((_, last)) = steps
+            .last_mut()
+            .filter(|_| cohort.percent == 100 || cohort.has_taken(&step))
+        {
+            let soaks = last.soak.iter().chain(&step.soak).map(|soak| soak.0);
+            last.soak = soaks.reduce(|a, b| a + b).map(Period);
+            continue;
+        }
+        if std::mem::take(&mut is_asked_for) {
+            step.approval = Approval::Manual;
+        }
+        cohort.add(&step);
+        steps.push((number, step));
+    }
+    steps
+}
+
+/// The first step that has not begun, with its number. `None` once the candidate has all parents.
+pub(super) fn next(rollout: &RolloutStatus, spec: &RolloutSpec) -> Option<(i64, RolloutStep)> {
+    let cohort = Cohort::of(rollout);
+    if cohort.percent >= 100 {
+        return None;
+    }
+    steps_of(spec)
+        .into_iter()
+        .find(|(_, step)| !cohort.has_taken(step))
+}
+
+/// Describes each step with a selector that would try no parent. That is more likely a typo than a
+/// wish, and the step would pass at once.
+pub(super) fn empty_steps(fleet: &[ParentProgress], facts: &Facts<'_>) -> Vec<String> {
+    let steps = steps_of(facts.spec).into_iter();
+    steps
+        .filter_map(|(number, step)| describe_if_empty(number, &step, fleet, facts))
+        .collect()
+}
+
+pub(super) fn describe_if_empty(
+    number: i64,
+    step: &RolloutStep,
+    fleet: &[ParentProgress],
+    facts: &Facts<'_>,
+) -> Option<String> {
+    if !step.has_selector() || fleet.is_empty() {
+        return None;
+    }
+    let mut cohort = Cohort::default();
+    cohort.add(step);
+    if members(&cohort, fleet, facts)
+        .iter()
+        .any(|parent| parent.revision.is_some())
+    {
+        return None;
+    }
+    let is_any_selected = fleet
+        .iter()
+        .any(|parent| (facts.selects)(step, &parent.key));
+    let cause = if is_any_selected {
+        "each of them is pinned, paused or outside that share"
+    } else {
+        "there are none"
+    };
+    Some(format!(
+        "step {number} is for {}, and {cause}",
+        step.describe()
+    ))
+}
+
+/// The parents in the cohort, without the pinned ones.
+fn members<'a>(
+    cohort: &Cohort,
+    fleet: &'a [ParentProgress],
+    facts: &Facts<'_>,
+) -> Vec<&'a ParentProgress> {
+    let is_member = |parent: &&ParentProgress| {
+        parent.pin.is_none()
+            && cohort.contains(parent.bucket, |step| (facts.selects)(step, &parent.key))
+    };
+    fleet.iter().filter(is_member).collect()
+}
+
+/// Adds the step's parents to the candidate's, and exempts those that are already not ready.
+pub(super) fn begin(
+    rollout: &mut RolloutStatus,
+    step: RolloutStep,
+    fleet: &[ParentProgress],
+    facts: &Facts<'_>,
+) {
+    let mut cohort = Cohort::of(rollout);
+    cohort.add(&step);
+
+    // `NotGranted` does not count as already unready. If the grant was narrowed for the candidate,
+    // that same edit is what stalled the parent under the current revision.
+    let was_ready = |parent: &ParentProgress| {
+        parent
+            .obstacle
+            .as_ref()
+            .is_none_or(|it| it.reason == reason::NOT_GRANTED)
+    };
+    let mut unready = members(&cohort, fleet, facts);
+    unready.retain(|parent| !was_ready(parent));
+    add_exempt(rollout, unready.iter().map(|parent| parent.bucket));
+
+    end(rollout);
+    rollout.phase = Phase::Progressing;
+    rollout.percent = cohort.percent;
+    rollout.selected = cohort.selected;
+    rollout.step = Some(step);
+    rollout.step_started = Some(facts.now.to_string());
+}
+
+/// Clears what the status says about the step that was under way.
+pub(super) fn end(rollout: &mut RolloutStatus) {
+    rollout.step = None;
+    rollout.step_started = None;
+    rollout.ready_since = None;
+    rollout.awaits_approval = false;
+    rollout.selected.clear();
+    rollout.message.clear();
+}
+
+/// How a step stands.
+pub(super) enum StepState {
+    /// Its parents are not all ready under the candidate. The first few of them are named.
+    Waiting {
+        parents: String,
+        is_overdue: bool,
+    },
+    Soaking,
+    Passed,
+    /// The candidate has stalled a parent, as the text says.
+    Failed(String),
+}
+
+/// Judges the step that is under way, and records its exempt parents and the start of its soak.
+pub(super) fn judge(
+    rollout: &mut RolloutStatus,
+    candidate: &str,
+    fleet: &[ParentProgress],
+    facts: &Facts<'_>,
+) -> StepState {
+    let started = parse_time(&rollout.step_started).unwrap_or(facts.now);
+    let mut counted = members(&Cohort::of(rollout), fleet, facts);
+    counted.retain(|parent| parent.revision.is_some());
+
+    // If a parent is edited during a step, the edit may be what breaks it, so it is exempt.
+    let edited = counted
+        .iter()
+        .filter(|parent| parent.edited >= Some(started));
+    let exempt = add_exempt(rollout, edited.map(|parent| parent.bucket));
+    counted.retain(|parent| !exempt.contains(&parent.bucket));
+
+    let is_moved = |parent: &ParentProgress| parent.revision.as_deref() == Some(candidate);
+    for parent in counted.iter().filter(|parent| is_moved(parent)) {
+        if let Some(obstacle) = parent.obstacle.as_ref().filter(|it| it.stalled) {
+            let message = format!("it stalled {}: {obstacle}", parent.key);
+            return StepState::Failed(text::clipped(&message, 1024));
+        }
+    }
+
+    counted.retain(|parent| !is_moved(parent) || parent.obstacle.is_some());
+    if !counted.is_empty() {
+        rollout.ready_since = None;
+        return StepState::Waiting {
+            parents: text::some_of(counted.iter().map(|parent| &parent.key)),
+            is_overdue: facts.now.duration_since(started).unsigned_abs()
+                > facts.spec.step_timeout.0,
+        };
+    }
+
+    // The spec's soak counts if it still has the step, so that one can be shortened while it runs.
+    let soak_of = |running: &RolloutStep| {
+        let mut listed = steps_of(facts.spec).into_iter().map(|(_, step)| step);
+        let is_same = |step: &RolloutStep| step.scope() == running.scope();
+        listed.find(is_same).map_or(running.soak, |step| step.soak)
+    };
+    let Some(soak) = rollout.step.as_ref().and_then(soak_of) else {
+        return StepState::Passed;
+    };
+    let ready_since = parse_time(&rollout.ready_since).unwrap_or(facts.now);
+    rollout.ready_since = Some(ready_since.to_string());
+    if facts.now.duration_since(ready_since).as_secs_f64() < soak.0.as_secs_f64() {
+        StepState::Soaking
+    } else {
+        StepState::Passed
+    }
+}
+
+fn parse_time(time: &Option<String>) -> Option<Timestamp> {
+    time.as_ref()?.parse().ok()
+}
+
+/// Adds to the exempt parents, and returns all of them. The status stores each as the 8 hex digits
+/// of its bucket.
+pub(super) fn add_exempt(
+    rollout: &mut RolloutStatus,
+    more: impl Iterator<Item = RolloutBucket>,
+) -> BTreeSet<RolloutBucket> {
+    let stored = rollout.exempt.as_bytes().chunks(8);
+    let stored =
+        stored.filter_map(|digits| u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
+    let all: BTreeSet<_> = stored.map(RolloutBucket).chain(more).collect();
+    rollout.exempt = all
+        .iter()
+        .take(MAX_EXEMPT)
+        .map(|bucket| format!("{:08x}", bucket.0))
+        .collect();
+    all
+}

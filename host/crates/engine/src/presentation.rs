@@ -1,0 +1,143 @@
+//! Shows a parent to a revision through that revision's own CRD: in its version and with its
+//! defaults. The live CRD gets a candidate's defaults and validation only after the rollout, so this
+//! is how they are tried.
+
+use oarlock_core::{
+    model::{Object, Problem, reason, text},
+    plan::Plan,
+};
+use oarlock_manifests::crd::{Violation, apply_defaults};
+use serde_json::Value;
+
+use crate::{Converter, DecisionInput, Revision};
+
+/// The checks that a parent must pass when the revision is a candidate.
+#[derive(Clone)]
+pub struct Trial {
+    /// What the parent breaks in this revision's schema already is not held against the candidate.
+    pub current: Option<Revision>,
+    /// Whether to evaluate CEL rules; see [`oarlock_manifests::crd::Schema::broken_rules`].
+    pub checks_rules: bool,
+    /// Whether to convert the parent to each of the candidate's versions and back.
+    pub checks_conversion: bool,
+}
+
+impl Trial {
+    fn current_schema(&self, api_version: &str) -> &Value {
+        match &self.current {
+            Some(current) => current.plugin.description().schema(api_version),
+            None => &Value::Null,
+        }
+    }
+}
+
+/// A parent as one revision sees it.
+pub(crate) struct Presented {
+    pub parent: Object,
+    converter: Converter,
+}
+
+pub(crate) fn present(input: &DecisionInput, is_finalizing: bool) -> Result<Presented, Problem> {
+    let DecisionInput {
+        revision, parent, ..
+    } = input;
+    let description = revision.plugin.description();
+    let converter = input.converter.for_revision(revision, &parent.api_version);
+    let version = match description.parent_version() {
+        Some(own) if !matches!(converter, Converter::Unused) => own,
+        _ => &parent.api_version,
+    };
+    let is_converted = version != &*parent.api_version;
+    let schema = description.schema(version);
+    if !is_converted && (schema.is_null() || !revision.uses_own_crd) {
+        return Ok(Presented {
+            parent: parent.clone(),
+            converter,
+        });
+    }
+
+    // A parent that is being deleted need only be readable.
+    let trial = input.trial.as_ref().filter(|_| !is_finalizing);
+    let mut value = parent.value();
+    if trial.is_some_and(|trial| trial.checks_conversion) {
+        for via in revision.versions() {
+            converter.check_round_trip(&value, &via, input.limits)?;
+        }
+    }
+    if is_converted {
+        value = converter.convert(&value, version, input.limits)?;
+    }
+    let has_new_defaults = apply_defaults(schema, &mut value);
+    if let Some(trial) = trial
+        && schema != trial.current_schema(version)
+    {
+        validate(input, &value, version, trial)?;
+    }
+
+    let parent = if is_converted || has_new_defaults {
+        Object::parse(value).map_err(|error| Problem::invalid_output(error.to_string()))?
+    } else {
+        parent.clone()
+    };
+    Ok(Presented { parent, converter })
+}
+
+/// Fails if the candidate's schema refuses the parent for a cause that the current one's does not.
+fn validate(
+    input: &DecisionInput,
+    shown: &Value,
+    version: &str,
+    trial: &Trial,
+) -> Result<(), Problem> {
+    let violations = |revision: &Revision, parent: &Value| -> Vec<Violation> {
+        let is_own_version = revision.plugin.description().parent_version() == Some(version);
+        let Some(validator) = revision.validator().filter(|_| is_own_version) else {
+            return Vec::new();
+        };
+        let mut found = validator.violations(parent);
+        if trial.checks_rules {
+            found.extend(validator.broken_rules(parent));
+        }
+        // The candidate is about to write a status of its own.
+        found.retain(|it| it.path.first().is_none_or(|field| field != "status"));
+        found
+    };
+
+    let mut found = violations(&input.revision, shown);
+    if let Some(current) = trial.current.as_ref().filter(|_| !found.is_empty()) {
+        let mut today = if *input.parent.api_version == *version {
+            input.parent.value()
+        } else {
+            shown.clone()
+        };
+        apply_defaults(trial.current_schema(version), &mut today);
+        let known = violations(current, &today);
+        found.retain(|violation| !known.contains(violation));
+    }
+    if found.is_empty() {
+        return Ok(());
+    }
+    let message = format!("the revision's CRD refuses it: {}", text::some_of(found));
+    Err(Problem::stalled(reason::INVALID_SPEC, message))
+}
+
+impl Presented {
+    /// Converts the status that the plugin has set back to the version in which the parent was read.
+    pub fn convert_status(&self, plan: &mut Plan, input: &DecisionInput) -> Result<(), Problem> {
+        let stored_version = &input.parent.api_version;
+        let Some(fields) = &mut plan.plugin_status.fields else {
+            return Ok(());
+        };
+        if self.parent.api_version == *stored_version {
+            return Ok(());
+        }
+
+        let mut parent = self.parent.value();
+        parent["status"] = std::mem::take(fields).into();
+        let converted = self
+            .converter
+            .convert(&parent, stored_version, input.limits)?;
+        *fields = converted["status"].as_object().cloned().unwrap_or_default();
+        Ok(())
+    }
+}

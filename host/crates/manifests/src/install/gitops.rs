@@ -1,0 +1,109 @@
+//! What `load --dry-run` needs in order to print manifests that are safe to keep in Git.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::ResourceName;
+use crate::{
+    crd::{extended, merged, versions},
+    files,
+};
+
+/// The annotation on a printed CRD whose other versions are left for the host to add. The converter
+/// stays in use after an undo, so the next output must know of it.
+const CONVERTED: &str = "oarlock.dev/converted";
+
+/// The output of an earlier `load --dry-run`, which may have been edited since.
+pub struct Base {
+    /// The WasmController or WasmPolicy.
+    pub resource: Value,
+    objects: Vec<Value>,
+}
+
+impl Base {
+    pub fn read(path: &Path, target: &ResourceName) -> Result<Self> {
+        let mut objects = Vec::new();
+        for document in files::objects(&[path.to_owned()], false, &mut Vec::new())? {
+            document.object()?;
+            objects.push(document.value);
+        }
+        let is_target = |object: &&Value| {
+            object["kind"] == target.kind() && object["metadata"]["name"] == *target.name
+        };
+        let resource = objects.iter().find(is_target).cloned().with_context(|| {
+            format!(
+                "{} has no {} named {}; give it the last output of `load --dry-run`, and write the next to another file",
+                path.display(),
+                target.kind(),
+                target.name,
+            )
+        })?;
+        Ok(Self { resource, objects })
+    }
+
+    /// The object in the base that has the same kind and name as this one.
+    pub fn counterpart(&self, object: &Value) -> Option<&Value> {
+        let is_same = |other: &&Value| {
+            other["kind"] == object["kind"]
+                && other["metadata"]["name"] == object["metadata"]["name"]
+        };
+        self.objects.iter().find(is_same)
+    }
+
+    /// The ConfigMaps that `load` printed for this target's modules.
+    pub fn modules(&self, target: &ResourceName) -> impl Iterator<Item = &Value> {
+        self.objects.iter().filter(|object| {
+            object["kind"] == "ConfigMap"
+                && object["metadata"]["labels"][target.label()] == *target.name
+        })
+    }
+}
+
+/// The CRD to print for a plugin whose own is `own`. While its rollout `is_pending`, that is the
+/// `base` CRD with only the additions, so that applying it changes no parent.
+pub fn crd_to_print(
+    own: &Value,
+    base: Option<&Value>,
+    converts: bool,
+    is_pending: bool,
+) -> Result<Value> {
+    let converts =
+        converts || base.is_some_and(|it| it["metadata"]["annotations"][CONVERTED] == "true");
+    let mut crd = match base {
+        Some(base) if is_pending => extended(own, base, converts)?,
+        Some(base) => {
+            let mut crd = merged(own, base, converts)?;
+            crd["metadata"] = base["metadata"].clone();
+            crd
+        }
+        None => own.clone(),
+    };
+    if converts {
+        versions::keep_only_storage(&mut crd);
+        crd["metadata"]["annotations"][CONVERTED] = "true".into();
+    }
+    Ok(crd)
+}
+
+/// Tells Flux and Argo CD never to prune the CRD, which would delete every parent. If the host manages
+/// it, Flux is also told only to create it, since applying it again would undo the host's changes.
+pub fn protect(crd: &mut Value, is_managed: bool) {
+    let mut marks = vec![
+        (
+            "argocd.argoproj.io/sync-options",
+            "Prune=false,Delete=false",
+        ),
+        ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    ];
+    if is_managed {
+        marks.push(("kustomize.toolkit.fluxcd.io/ssa", "IfNotPresent"));
+    }
+    for (name, value) in marks {
+        let annotation = &mut crd["metadata"]["annotations"][name];
+        if annotation.is_null() {
+            *annotation = json!(value);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Narrows a grant when a rollout has ended, and widens it again for an undo. Neither grants anything
+//! that a `load` has not granted before, whatever the plugin asks for.
+
+use anyhow::Result;
+use oarlock_core::model::{fields::items, marks};
+use serde_json::{Value, json};
+
+use super::{Dropped, Request, request::add_missing};
+
+impl Request {
+    /// Whether `load` has made or changed this resource. Any other grant is all its author's.
+    pub fn is_recorded_in(resource: &Value) -> bool {
+        Self::last(resource).is_some()
+    }
+
+    /// Takes out of the grant what `load` put there for other revisions than the one with this
+    /// request. Does nothing if this request has more than `load` has granted, as that of a revision
+    /// from a tag may, since there is then no telling which rules it relies on.
+    pub fn narrow(&self, resource: &mut Value) -> Result<()> {
+        let Some(last) = Self::last(resource).filter(|last| last.covers(self)) else {
+            return Ok(());
+        };
+        let before = resource["spec"].clone();
+        self.merge_into(resource, Dropped::Removed)?;
+
+        // The merge puts back a rule that an administrator has deleted.
+        remove_added_rules(resource, &before, &Value::Null);
+
+        if !self.covers(&last) {
+            // A rule that an administrator had edited or deleted was not granted as it was requested.
+            let was_granted: Self = serde_json::from_value(before).unwrap_or_default();
+            let mut taken_back = last;
+            taken_back.children.retain(|rule| {
+                was_granted.children.contains(rule) && !self.children.contains(rule)
+            });
+            taken_back
+                .reads
+                .retain(|rule| was_granted.reads.contains(rule) && !self.reads.contains(rule));
+
+            let mut withdrawn = Self::withdrawn(resource);
+            withdrawn.add(&taken_back);
+            resource["metadata"]["annotations"][marks::WITHDRAWN] =
+                json!(withdrawn).to_string().into();
+        }
+        Ok(())
+    }
+
+    /// Grants again the part of this request that [`Self::narrow`] has taken back. Returns false if
+    /// the request also has access that `load` has no record of.
+    pub fn restore(&self, resource: &mut Value) -> Result<bool> {
+        let withdrawn = Self::withdrawn(resource);
+        let last = Self::last(resource).unwrap_or_default();
+        let mut known = last.clone();
+        known.add(&withdrawn);
+
+        let before = resource["spec"].clone();
+        self.within(&known).merge_into(resource, Dropped::Kept)?;
+        // A rule that is in the last request but not in the spec was deleted by an administrator.
+        let mut restorable = withdrawn;
+        restorable
+            .children
+            .retain(|rule| !last.children.contains(rule));
+        restorable.reads.retain(|rule| !last.reads.contains(rule));
+        remove_added_rules(resource, &before, &json!(restorable));
+        Ok(known.covers(self))
+    }
+
+    /// Whether this request has all the access that `other` has.
+    pub fn covers(&self, other: &Self) -> bool {
+        json!(other.within(self)) == json!(other)
+    }
+
+    fn withdrawn(resource: &Value) -> Self {
+        let annotation = resource["metadata"]["annotations"][marks::WITHDRAWN].as_str();
+        annotation
+            .and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default()
+    }
+
+    fn add(&mut self, other: &Self) {
+        add_missing(&mut self.children, &other.children);
+        add_missing(&mut self.reads, &other.reads);
+        add_missing(&mut self.rbac_rules, &other.rbac_rules);
+        if let Some(other) = &other.parent {
+            let parent = self.parent.get_or_insert_with(|| other.clone());
+            parent.allow_delete |= other.allow_delete;
+            add_missing(&mut parent.allow_labels, &other.allow_labels);
+            add_missing(&mut parent.allow_annotations, &other.allow_annotations);
+        }
+    }
+
+    fn within(&self, allowed: &Self) -> Self {
+        let mut request = self.clone();
+        request
+            .children
+            .retain(|rule| allowed.children.contains(rule));
+        request.reads.retain(|rule| allowed.reads.contains(rule));
+        request
+            .rbac_rules
+            .retain(|rule| allowed.rbac_rules.contains(rule));
+        if let Some(parent) = &mut request.parent {
+            let allowed = allowed.parent.clone().unwrap_or_default();
+            parent.allow_delete &= allowed.allow_delete;
+            parent
+                .allow_labels
+                .retain(|key| allowed.allow_labels.contains(key));
+            parent
+                .allow_annotations
+                .retain(|key| allowed.allow_annotations.contains(key));
+        }
+        request
+    }
+}
+
+/// Removes from the spec each child or read rule that is in neither of these specs.
+fn remove_added_rules(resource: &mut Value, before: &Value, allowed: &Value) {
+    for field in ["children", "reads"] {
+        if let Some(Value::Array(rules)) = resource["spec"].get_mut(field) {
+            rules.retain(|rule| {
+                items(&before[field])
+                    .chain(items(&allowed[field]))
+                    .any(|it| it == rule)
+            });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::install::request::tests::{kinds, request};
+
+    #[test]
+    fn neither_narrowing_nor_an_undo_grants_what_was_never_granted() {
+        let mut resource = json!({"metadata": {}, "spec": {}});
+        for asked in [&["A", "B"], &["A", "C"]] {
+            request(asked)
+                .merge_into(&mut resource, Dropped::Kept)
+                .unwrap();
+        }
+        request(&["A", "Secret"]).narrow(&mut resource).unwrap();
+        assert_eq!(kinds(&resource), ["A", "B", "C"]);
+        request(&["A", "C"]).narrow(&mut resource).unwrap();
+        assert_eq!(kinds(&resource), ["A", "C"]);
+
+        // An administrator revokes A.
+        resource["spec"]["children"]
+            .as_array_mut()
+            .unwrap()
+            .remove(0);
+        assert!(
+            !request(&["A", "B", "Secret"])
+                .restore(&mut resource)
+                .unwrap()
+        );
+        assert_eq!(kinds(&resource), ["C", "B"]);
+    }
+}

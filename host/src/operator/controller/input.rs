@@ -1,0 +1,66 @@
+//! The input of one step of a controller, and what follows from it alone.
+
+use oarlock_core::{
+    api::{ControllerStatus, WasmController},
+    model::{Grant, Object, OtherControllers},
+    plan::crd::is_candidate_released,
+};
+use oarlock_kube::Api;
+
+use super::crd::{Mover, Revisions};
+use crate::operator::{HostContext, reconciler::ServingConfig, revisions::Load};
+
+/// What the controller's task knows before the cluster has been looked at.
+pub struct StepInput<'a> {
+    pub object: &'a Object,
+    pub controller: &'a WasmController,
+    pub stored: &'a ControllerStatus,
+    /// The client that impersonates the controller's service account.
+    pub api: Api,
+    pub grant: Grant,
+    pub others: &'a OtherControllers,
+    /// The revision that the spec asks for. The others are those in the status.
+    pub wanted: &'a Load,
+    pub current: Option<Load>,
+    pub candidate: Option<Load>,
+    pub converter: Option<Load>,
+    /// The revisions that parents are pinned to.
+    pub pinned: Vec<Load>,
+}
+
+impl StepInput<'_> {
+    pub fn crd_revisions(&self) -> Revisions {
+        let loaded = |load: &Option<Load>| load.as_ref().and_then(Load::revision);
+        Revisions {
+            current: loaded(&self.current),
+            candidate: loaded(&self.candidate).filter(|_| is_candidate_released(self.stored)),
+            converter: loaded(&self.converter),
+        }
+    }
+
+    /// Whether a rollout is under way that selects parents by the labels of their namespaces.
+    pub fn needs_namespaces(&self) -> bool {
+        let begun = self.stored.rollout.iter().flat_map(|it| &it.selected);
+        let mut steps = self.controller.spec.rollout.steps.iter().chain(begun);
+        self.candidate.is_some() && steps.any(|step| !step.namespace_selector.is_empty())
+    }
+
+    /// Everything that a move on the CRD needs.
+    pub fn mover(&self, host: &HostContext, config: &ServingConfig) -> Mover {
+        let this = self.controller;
+        Mover {
+            api: self.api.clone(),
+            controller: this.name().into(),
+            parents: config.resource.clone(),
+            sample: config
+                .parents
+                .all()
+                .first()
+                .map(|parent| parent.key.clone()),
+            revisions: self.crd_revisions(),
+            client_config: host.conversion_client(this.name()),
+            limits: config.limits,
+            other_manager: self.others.other_crd_manager.clone(),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Keeps a copy in the cluster of each module that a status names, and of no other.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use oarlock_core::{
+    api::{API_VERSION, RevisionRecord},
+    model::marks,
+};
+use oarlock_kube::{Cache, Loading, Scope, source::copies};
+use serde_json::Value;
+use tokio::{sync::Notify, time::Instant};
+
+use super::HostContext;
+
+/// How often a deleted copy is looked for, and how long a module that could not be copied waits.
+const CHECK_EVERY: Duration = Duration::from_secs(60);
+/// The least time between two rounds, since a busy controller's status changes every second.
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// Never returns.
+pub async fn keep(host: Arc<HostContext>) {
+    let wake = Arc::new(Notify::new());
+    let caches = ["WasmController", "WasmPolicy"].map(|kind| {
+        let signal = wake.clone();
+        Cache::signalling(&host.api, Scope::all(API_VERSION, kind), move || {
+            signal.notify_one()
+        })
+    });
+    let mut leading = host.leading.clone();
+    let mut keeper = Keeper {
+        host: &host,
+        too_large: HashSet::new(),
+        tried: HashSet::new(),
+        tried_since: Instant::now(),
+    };
+
+    loop {
+        let mut next_round_in = CHECK_EVERY;
+        if *leading.borrow_and_update()
+            && let Some(config_maps) = &host.sources.config_maps
+        {
+            if caches
+                .iter()
+                .chain([config_maps])
+                .all(|it| it.loading() == Loading::Done)
+            {
+                let objects = caches.iter().flat_map(|cache| cache.all());
+                let resources: Vec<_> = objects.map(|object| object.value()).collect();
+                keeper.bring_up_to_date(&resources, config_maps).await;
+            } else {
+                next_round_in = PAUSE;
+            }
+        }
+        tokio::time::sleep(PAUSE).await;
+        tokio::select! {
+            () = wake.notified() => {}
+            Ok(()) = leading.changed() => {}
+            () = tokio::time::sleep(next_round_in) => {}
+        }
+    }
+}
+
+struct Keeper<'a> {
+    host: &'a HostContext,
+    /// The digests of modules that get no copy.
+    too_large: HashSet<String>,
+    /// The digests of modules for which copying has failed since `tried_since`.
+    tried: HashSet<String>,
+    tried_since: Instant,
+}
+
+impl Keeper<'_> {
+    async fn bring_up_to_date(&mut self, resources: &[Value], config_maps: &Cache) {
+        if self.tried_since.elapsed() >= CHECK_EVERY {
+            self.tried.clear();
+            self.tried_since = Instant::now();
+        }
+
+        let existing = config_maps.all();
+        let mut seen = HashSet::new();
+        // Another shard's modules may be in a folder that only its hosts have.
+        let shard = self.host.shard.as_deref();
+        let ours = resources
+            .iter()
+            .filter(|it| it["metadata"]["labels"][marks::SHARD].as_str() == shard);
+        for record in ours.flat_map(|it| copies::records_in(&it["status"])) {
+            let sha256 = record["sha256"].as_str().unwrap_or_default();
+            let is_given_up = self.too_large.contains(sha256) || self.tried.contains(sha256);
+            if !seen.insert(sha256) || is_given_up || copies::is_among(sha256, &existing) {
+                continue;
+            }
+            if let Err(error) = self.copy(record).await {
+                tracing::warn!("the module {sha256} cannot be copied into the cluster: {error:#}");
+                self.tried.insert(sha256.into());
+            }
+        }
+
+        if let Err(error) = copies::prune(&self.host.api, &existing, resources).await {
+            tracing::warn!("the copy of an unused module cannot be deleted: {error}");
+        }
+    }
+
+    async fn copy(&mut self, record: &Value) -> Result<()> {
+        let host = self.host;
+        let record: RevisionRecord = serde_json::from_value(record.clone())?;
+        let module = host.sources.recall(&record).await.context(record.plugin)?;
+        if !copies::store(&host.api, &host.namespace, &record.sha256, module).await? {
+            tracing::info!(
+                "the module {} gets no copy in the cluster, since it is above {} MiB gzipped",
+                record.sha256,
+                copies::MOST_PARTS,
+            );
+            self.too_large.insert(record.sha256);
+        }
+        Ok(())
+    }
+}
