@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use oarlock_testkit::{Client, RUNTIME, eventually, free_port, plugin, root, until};
+use oarlock_testkit::{Client, RUNTIME, described, eventually, free_port, plugin, root, until};
 use serde_json::{Value, json};
 
 use crate::{
     Figures,
-    stage::{Stage, percentile, timed},
+    stage::{Stage, built, percentile, timed},
 };
 
 fn wait_ready(stage: &Stage, kind: &str, name: &str) {
@@ -108,6 +108,73 @@ pub fn many_children(count: usize, figures: &mut Figures) {
         &format!("one parent of {count} children, MiB"),
         host.process.memory("VmHWM"),
     );
+}
+
+/// Times the rehearsal of a new module over the same parents, first with the same CRD and then with
+/// one that has a new default, a tighter limit and a CEL rule. Both give every parent a new child.
+pub fn rehearsals(parents: usize, figures: &mut Figures) {
+    let stage = Stage::new();
+    let host = stage.start("oarlock", &[]);
+    let module = |version: &str, spec: &Value| {
+        let status = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        let schema = json!({"type": "object", "properties": {"spec": spec, "status": status}});
+        let versions = json!([{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}, "subresources": {"status": {}}}]);
+        let names = json!({"kind": "Widget", "plural": "widgets"});
+        let description = json!({
+            "name": "widgets",
+            "version": version,
+            "parent": {"apiVersion": "test.example/v1", "kind": "Widget"},
+            "children": [{"apiVersion": "v1", "kind": "ConfigMap"}],
+            "crd": {"spec": {"group": "test.example", "scope": "Namespaced", "names": names, "versions": versions}},
+        });
+        stage.0.scratch.write(
+            &format!("plugins/{version}.wasm"),
+            described("puppet", &description),
+        )
+    };
+    let same = json!({"type": "object", "properties": {"value": {"type": "string"}}});
+    let changed = json!({
+        "type": "object",
+        "properties": {"value": {"type": "string", "maxLength": 20}, "size": {"type": "integer", "default": 1}},
+        "x-kubernetes-validations": [{"rule": "self.size > 0 && self.value.startsWith('w')"}],
+    });
+
+    stage.load(&module("first", &same), &[]);
+    stage.0.apply_all((0..parents).map(|index| {
+        let name = format!("w{index}");
+        json!({"kind": "Widget", "metadata": {"namespace": "default", "name": name}, "spec": {"value": name}})
+    }));
+    host.settle(parents);
+
+    let child = json!({"manifest": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "$name"}}});
+    for (version, spec, measure) in [
+        ("module", &same, "a module"),
+        ("crd", &changed, "a module and its CRD"),
+    ] {
+        // Compile it first, so that only the rehearsal is timed.
+        let inspected = built("oarlock")
+            .args(["inspect", &module(version, spec)])
+            .output();
+        assert!(inspected.unwrap().status.success());
+        let source =
+            json!({"configMap": null, "sha256": null, "file": {"path": format!("{version}.wasm")}});
+        let config = json!({"all": {"children": [child]}});
+        let spec = json!({"plugin": source, "config": config, "rollout": {"approval": "Manual"}});
+        let time = timed(|| {
+            stage
+                .0
+                .patch("WasmController", "widgets", json!({"spec": spec}));
+            let held = stage.0.wait("WasmController", "widgets", |it| {
+                it["status"]["candidate"]["version"] == version
+                    && it["status"]["rollout"]["phase"] == "Held"
+            });
+            assert_eq!(held["status"]["rollout"]["create"], parents);
+        });
+        figures.add(
+            &format!("rehearsal of {measure} over {parents} parents, s"),
+            time / 1000.0,
+        );
+    }
 }
 
 /// Measures the webhook's latency over one TLS connection, as the API server calls it.

@@ -103,6 +103,7 @@ fn main() -> anyhow::Result<()> {
             for count in [200, 2000] {
                 alone::many_children(count, &mut figures);
             }
+            alone::rehearsals(if is_quick { 1000 } else { 5000 }, &mut figures);
             alone::webhook(&mut figures);
             if !is_quick {
                 alone::other_languages(&mut figures);

@@ -201,7 +201,8 @@ fn under_pressure(stage: &Stage, mut host: Host, parents: usize, figures: &mut F
     host.settle(parents);
     figures.add(
         "one decision, ms",
-        1000.0 * host.metric("oarlock_reconcile_duration_seconds_sum", "webapp") / host.reconciles(),
+        1000.0 * host.metric("oarlock_reconcile_duration_seconds_sum", "webapp")
+            / host.reconciles(),
     );
     host.process.stop();
     host = stage.start("oarlock", &[]);
