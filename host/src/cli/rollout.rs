@@ -227,7 +227,7 @@ fn last_good(spec: &Value, status: &ControllerStatus) -> Result<RevisionRecord> 
     });
     let spec_is_current = status.current.as_ref().is_some_and(|it| {
         json!(it.plugin) == spec["plugin"]
-            && it.config == spec["config"].as_object().cloned().unwrap_or_default()
+            && *it.config == spec["config"].as_object().cloned().unwrap_or_default()
     });
     // If a change is pending or has failed, return to the revision that serves. Otherwise return
     // to the one before it.

@@ -59,7 +59,7 @@ struct Job {
 struct FollowedSpec {
     generation: Option<i64>,
     source: PluginSource,
-    config: Map<String, Value>,
+    config: Arc<Map<String, Value>>,
 }
 
 pub struct RevisionLoader {
@@ -94,17 +94,18 @@ impl RevisionLoader {
         stored: &[&RevisionRecord],
     ) -> Load {
         let is_followed = |(spec, _): &(FollowedSpec, Job)| {
-            spec.generation == generation && spec.source == *source && spec.config == *config
+            spec.generation == generation && spec.source == *source && *spec.config == *config
         };
         if !self.followed.as_ref().is_some_and(is_followed) {
-            let loader = self.loader(source, config, generation);
+            let config = Arc::new(config.clone());
+            let loader = self.loader(source, &config, generation);
             let resolved = stored
                 .iter()
                 .find(|record| record.manifest.is_some() && record.resolved_for == generation);
             let spec = FollowedSpec {
                 generation,
                 source: source.clone(),
-                config: config.clone(),
+                config,
             };
             let resolved = resolved.map(|record| (*record).clone());
             let job = spawn(loader.load.clone(), loader.follow(resolved));
@@ -157,7 +158,7 @@ impl RevisionLoader {
     fn loader(
         &self,
         source: &PluginSource,
-        config: &Map<String, Value>,
+        config: &Arc<Map<String, Value>>,
         generation: Option<i64>,
     ) -> LoadJob {
         LoadJob {
@@ -184,7 +185,7 @@ struct LoadJob {
     plugin_type: PluginType,
     wake: Arc<Notify>,
     source: PluginSource,
-    config: Map<String, Value>,
+    config: Arc<Map<String, Value>>,
     generation: Option<i64>,
     load: Arc<Mutex<Load>>,
 }

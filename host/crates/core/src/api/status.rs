@@ -1,6 +1,8 @@
 //! The status of Oarlock's resources. It holds everything that a host needs to carry on after a
 //! restart. The doc comments on the types are the CRDs' field descriptions.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -84,9 +86,10 @@ pub struct RevisionRecord {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resolved_for: Option<i64>,
     /// The config that it runs with.
+    // Shared, since a config can be large and each step of a controller copies its records.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "free_form")]
-    pub config: Map<String, Value>,
+    pub config: Arc<Map<String, Value>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -376,7 +376,7 @@ fn roll_out(
     let is_outdated = status
         .candidate
         .as_ref()
-        .is_some_and(|record| record.plugin != spec.plugin || record.config != spec.config);
+        .is_some_and(|record| record.plugin != spec.plugin || *record.config != spec.config);
     if is_outdated && !facts.wanted.is_loading {
         rollout::withdraw(status, approval);
     }

@@ -97,9 +97,7 @@ fn record(revision: u8) -> RevisionRecord {
         plugin: Default::default(),
         manifest: None,
         resolved_for: None,
-        config: [("revision".to_owned(), revision.into())]
-            .into_iter()
-            .collect(),
+        config: serde_json::Map::from_iter([("revision".to_owned(), revision.into())]).into(),
     }
 }
 
@@ -177,7 +175,7 @@ impl Simulation {
         match *event {
             Event::Load(revision) => {
                 self.wanted = revision;
-                self.edit(|spec| spec.config = record(revision).config);
+                self.edit(|spec| spec.config = Arc::unwrap_or_clone(record(revision).config));
             }
             Event::SetManual(is_manual) => {
                 self.edit(|spec| {

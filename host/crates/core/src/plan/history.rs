@@ -100,7 +100,7 @@ pub(super) fn update(
     for entry in &mut entries {
         if let Some(record) = named_record(next, &entry.record.revision) {
             entry.record = record.clone();
-            entry.record.config.clear();
+            entry.record.config = Default::default();
         }
     }
     trim(&mut entries, next, spec, parents.is_some());
