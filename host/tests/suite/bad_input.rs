@@ -190,7 +190,8 @@ fn malformed_output_and_a_spec_that_does_not_parse_change_no_child() {
         json!({"spec": {"image": "shop:1"}}),
     ));
     world.wait_there("Service", "shop/web");
-    assert_eq!(child_writes(&audit).len(), 3);
+    let writes = child_writes(&audit);
+    assert_eq!(writes.len(), 3, "{writes:?}");
     let loose = json!([{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/required"}]);
     world
         .call(
@@ -212,5 +213,5 @@ fn malformed_output_and_a_spec_that_does_not_parse_change_no_child() {
         "InvalidSpec",
         "spec: missing field `image`",
     );
-    assert_eq!(child_writes(&audit).len(), 3);
+    assert_eq!(child_writes(&audit), writes);
 }

@@ -11,6 +11,7 @@ use oarlock_core::{
     api::{Description, GROUP},
     model::fields::items,
 };
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use extend::extended;
@@ -58,6 +59,13 @@ pub fn merged(crd: &Value, live: &Value, has_converter: bool) -> Result<Value> {
     );
     loss::refuse_loss(&crd, live, converts)?;
     Ok(crd)
+}
+
+/// Whether two CRDs have the same spec. Their JSON may still differ, since a plugin may write a limit
+/// as `1.0` where the API server writes `1`.
+pub fn has_same_spec(a: &Value, b: &Value) -> bool {
+    let typed = |crd: &Value| CustomResourceDefinitionSpec::deserialize(&crd["spec"]).ok();
+    typed(a).is_some_and(|spec| Some(spec) == typed(b))
 }
 
 /// Whether `new` changes or removes a default that `live` has. A parent that has not been written

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use oarlock_core::model::{ObjectKey, marks};
 use oarlock_kube::{Api, ApiError, Patch, Resource};
+use oarlock_manifests::crd;
 use serde_json::{Value, json};
 
 /// How long the API server is given to start using a changed CRD. Until it does, it refuses a status
@@ -34,7 +35,7 @@ impl CrdClient {
     /// Changes the CRD from `live` to `wanted`, unless its spec has changed since `live` was read.
     /// Returns it as it then is.
     pub async fn write(&self, live: &Value, wanted: &Value) -> Result<Value, ApiError> {
-        if live["spec"] == wanted["spec"] {
+        if crd::has_same_spec(live, wanted) {
             return Ok(live.clone());
         }
         let reply = self.patch(Patch::Json(&operations(live, wanted))).await?;
