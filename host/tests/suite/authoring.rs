@@ -88,10 +88,13 @@ fn render_gives_the_same_children_as_the_live_host_for_each_rust_example() {
             &in_repo("plugins/secret-mirror/cases/copies/reads.yaml"),
         ])
         .ok();
-    for (name, case) in RUST_EXAMPLES
-        .iter()
-        .zip(["new", "active", "copies", "new", "new"])
-    {
+    for (name, case) in [
+        ("webapp", "new"),
+        ("scheduled-route", "active"),
+        ("secret-mirror", "copies"),
+        ("test-environment", "new"),
+        ("postgres-cluster", "new"),
+    ] {
         world.load(name);
         assert_renders_as_live(&world, &plugin(name), name, case);
     }

@@ -171,7 +171,8 @@ fn fails_unless_it_has_answered(language: &str, file: &str, source: &str, sorts:
         world.scratch.write("parent.json", parent.to_string())
     };
     for sort in sorts {
-        offline(&["render", &module, "-f", &parent(sort, json!({}))]).exits(1, "PluginFailed");
+        offline(&["render", &module, "-f", &parent(sort, json!({}))])
+            .exits(1, "reason: PluginFailed");
         offline(&[
             "render",
             &module,
@@ -192,7 +193,7 @@ fn fails_unless_it_has_answered(language: &str, file: &str, source: &str, sorts:
         offline(&["render", &module, "-f", &file])
     };
     render_older(json!({"before": "x"})).exits(0, "name: x");
-    render_older(json!({})).exits(1, "ConversionFailed");
+    render_older(json!({"before": 1})).exits(1, "ConversionFailed");
 
     // The Job has a time to live, so without the `once` option there would be a warning.
     let well = offline(&["render", &module, "-f", &parent("once", json!({}))])
@@ -233,7 +234,7 @@ versions.append({**versions[0], "name": "v0", "storage": False})
 def convert(parent, api_version, config):
     spec = parent["spec"]
     if api_version == "example.com/v1":
-        return {**parent, "spec": {"after": spec["before"]}}
+        return {**parent, "spec": {"after": spec["before"].strip()} if spec else {}}
     return {**parent, "spec": {"before": spec["after"]} if spec else {}}
 
 async def coroutine(): pass
@@ -279,7 +280,7 @@ kind.crd.spec.versions.push({ ...kind.crd.spec.versions[0], name: "v0", storage:
 export const metadata = describes({ name: "odd", ...kind, children: [{ apiVersion: "batch/v1", kind: "Job" }] });
 export const converter = converts((odd, apiVersion) => ({
   ...odd,
-  spec: apiVersion === "example.com/v1" ? { after: odd.spec.before.trim() } : { before: odd.spec.after },
+  spec: apiVersion === "example.com/v1" ? { after: odd.spec.before?.trim() } : { before: odd.spec.after },
 }));
 export const reconciler = reconciles((request) => sorts[request.name](request.parent.spec));
 export const finalizer = finalizes((request) => sorts[request.name]());
