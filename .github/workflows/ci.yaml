@@ -11,6 +11,12 @@ jobs:
     timeout-minutes: 60
     steps:
     - uses: actions/checkout@v4
+    - run: .ci/run
+  upgrade:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+    - uses: actions/checkout@v4
       with:
         fetch-depth: 0
-    - run: .ci/run
+    - run: make test-upgrade
