@@ -17,14 +17,17 @@ fi
 mkdir -p "$release/source"
 git -C "$root" archive "$commit" | tar -x -C "$release/source"
 
-# The compiled dependencies are shared with the checkout. Cargo keeps the workspace's own crates apart
+cd "$release/source"
+export CARGO_TARGET_DIR=$release
+
+# The host's compiled dependencies are shared with the checkout. Cargo keeps the workspace's own crates apart
 # for each wrapper, so this one, which does nothing, stops the two versions from replacing each other.
 printf '#!/bin/sh\nexec "$@"\n' >"$release/wrapper"
 chmod +x "$release/wrapper"
-export RUSTC_WORKSPACE_WRAPPER=$release/wrapper CARGO_BUILD_BUILD_DIR=$target CARGO_TARGET_DIR=$release
-
-cd "$release/source"
 # There are no examples. Asking for them turns on the same features of the dependencies as `make build`.
-cargo build --locked --workspace --bin oarlock --examples
+RUSTC_WORKSPACE_WRAPPER=$release/wrapper CARGO_BUILD_BUILD_DIR=$target \
+    cargo build --locked --workspace --bin oarlock --examples
+
+# The plugins share nothing. A module's file name has no hash in it, so the checkout's would take its place.
 cargo plugins --locked
 touch "$release/complete"
