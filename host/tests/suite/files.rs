@@ -2,6 +2,19 @@
 
 use crate::support::*;
 
+fn spec_as_kubectl_reads_it(world: &World, file: &str) -> Value {
+    let arguments = [
+        "create",
+        "--dry-run=client",
+        "--validate=false",
+        "-o",
+        "json",
+        "-f",
+        file,
+    ];
+    world.kubectl(&arguments).json()["spec"].take()
+}
+
 const PLAIN: &str = "apiVersion: examples.oarlock.dev/v1\nkind: WebApp\nmetadata:\n  name: shop\nspec:\n  image: shop:1\n  replicas: 8\n  settings:\n    A: é\n";
 
 fn render(file: &str) -> Ran {
@@ -158,20 +171,7 @@ fn yaml_means_what_it_means_to_kubectl_and_what_render_prints_reads_back_unchang
         "---\nb"
     ]);
     let file = world.scratch.write("in.yaml", format!("apiVersion: test.example/v1\nkind: Puppet\nmetadata: {{name: p, namespace: shop}}\nspec:\n  scalars: {scalars}\n  keys: {{on: 1, 0644: 2}}\n  one: &one {{a: 1, b: 1}}\n  two: {{a: 2, <<: [*one, {{c: 3, b: 3}}]}}\n  strings: {}\n", strings.to_string().replace('\u{85}', "\\u0085").replace('\u{7f}', "\\u007f").replace('\u{2028}', "\\u2028")));
-    let kubectl = |file: &str| {
-        world
-            .kubectl(&[
-                "create",
-                "--dry-run=client",
-                "--validate=false",
-                "-o",
-                "json",
-                "-f",
-                file,
-            ])
-            .json()["spec"]
-            .take()
-    };
+    let kubectl = |file: &str| spec_as_kubectl_reads_it(&world, file);
     world.scratch.write(
         "case/options.yaml",
         json!({"grant": {"parent": rule("Puppet")}}).to_string(),
@@ -214,16 +214,7 @@ fn every_short_string_of_awkward_characters_reads_back_unchanged_in_kubectl() {
     let yaml =
         oarlock_manifests::files::to_yaml(&object("Puppet", "shop/p", json!({"spec": spec})));
     let file = world.scratch.write("out.yaml", yaml);
-    let arguments = [
-        "create",
-        "--dry-run=client",
-        "--validate=false",
-        "-o",
-        "json",
-        "-f",
-        &file,
-    ];
-    let read = world.kubectl(&arguments).json()["spec"].take();
+    let read = spec_as_kubectl_reads_it(&world, &file);
     let difference = json_patch::diff(&spec, &read);
     assert!(difference.is_empty(), "{difference:#}");
 }
