@@ -53,6 +53,8 @@ struct Shared {
     write_faults: Mutex<WriteFaults>,
     /// Writes are forwarded one at a time, so that "the nth write" is well defined.
     write_lock: tokio::sync::Mutex<()>,
+    /// Signals each write that arrives, before it waits for `write_lock`.
+    arrivals: watch::Sender<()>,
     network: watch::Sender<Network>,
 }
 
@@ -70,6 +72,7 @@ impl Proxy {
             upstream,
             write_faults: Mutex::default(),
             write_lock: Default::default(),
+            arrivals: Default::default(),
             network: Default::default(),
         });
         let listener = RUNTIME
@@ -108,6 +111,18 @@ impl Proxy {
     pub fn aim_at(&self, process: u32) {
         let _write_guard = RUNTIME.block_on(self.shared.write_lock.lock());
         self.shared.write_faults.lock().host_pid = Some(process);
+    }
+
+    /// Holds back all writes, and runs `action` once no more have arrived for a second. The host is
+    /// then waiting for replies, and has no request that it has begun but not sent.
+    pub fn while_writes_wait(&self, action: impl FnOnce()) {
+        let _write_guard = RUNTIME.block_on(self.shared.write_lock.lock());
+        let mut arrivals = self.shared.arrivals.subscribe();
+        RUNTIME.block_on(async {
+            let quiet = std::time::Duration::from_secs(1);
+            while tokio::time::timeout(quiet, arrivals.changed()).await.is_ok() {}
+        });
+        action();
     }
 
     /// Counts the faults injected so far. Each time that a watch event is held back counts as one.
@@ -170,6 +185,7 @@ impl Shared {
         }
         let host_pid = self.write_faults.lock().host_pid;
         let _write_guard = if is_write {
+            self.arrivals.send_replace(());
             Some(self.write_lock.lock().await)
         } else {
             None

@@ -112,7 +112,9 @@ fn a_leader_that_is_killed_frozen_or_cut_off_does_no_harm() {
                 "frozen",
                 scope.spawn(|| {
                     record(
-                        |host, _| host.process.signal(Signal::STOP),
+                        // A request that has passed the fence and is not sent yet would go out when the host wakes, as
+                        // docs/architecture.md says. All the work behind it must be refused.
+                        |host, proxy| proxy.while_writes_wait(|| host.process.signal(Signal::STOP)),
                         |host, _| host.process.signal(Signal::CONT),
                         None,
                     )
