@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 SHELL := /usr/bin/env bash
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: build demo playground test test-upgrade test-toolchains lint manifests bench
+.PHONY: build plugins demo playground test test-upgrade test-toolchains lint manifests bench
 
 # With the tests, since their features would otherwise have everything built twice.
 build:
@@ -11,12 +11,21 @@ build:
 	cargo build --workspace --all-targets --locked
 	cargo plugins --locked
 
-demo playground: build
-	scripts/tools.sh kubernetes kubectl
+# `make plugins PLUGINS=helm` builds only that one.
+plugins:
+	scripts/tools.sh rust go $(if $(PLUGINS),$(if $(filter team-quota,$(PLUGINS)),python) $(if $(filter public-route,$(PLUGINS)),node),python node)
+	scripts/plugins.sh $(PLUGINS)
+
+# `--examples` builds none, but turns on the tests' features, so that `make test` can reuse this build.
+demo playground:
+	scripts/tools.sh rust kubernetes kubectl
+	cargo build --workspace --bin oarlock --bin oarlock-testkit --examples --locked
+	cargo plugins --locked
 	scripts/$@.sh
 
 test: build
-	scripts/tools.sh kubernetes kubectl helm postgres prometheus registry python node
+	scripts/tools.sh kubernetes kubectl helm postgres prometheus registry python node go
+	scripts/go.sh test ./...
 	cargo test --workspace --locked --no-fail-fast -- --skip upgrade:: $(TESTS)
 
 # Apart from the others, since it builds earlier releases and so needs the repository's history.
@@ -37,5 +46,5 @@ manifests: build
 	scripts/manifests.sh $(TARGET)/debug/oarlock deploy
 
 bench:
-	scripts/tools.sh rust kubernetes kubectl go python node
+	scripts/tools.sh rust kubernetes kubectl helm go python node
 	host/bench/run.sh $(BENCH)

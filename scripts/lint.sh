@@ -20,4 +20,11 @@ npm ci --silent --prefix scripts/js
 scripts/js/node_modules/.bin/eslint --config scripts/js/eslint.config.js .
 scripts/js/node_modules/.bin/tsc --project scripts/js
 
-(cd host/bench/go && test -z "$(gofmt -l .)" && go vet ./...)
+test -z "$(gofmt -l guest-sdk-go plugins host)"
+scripts/go.sh vet ./...
+GOOS=wasip1 GOARCH=wasm go -C guest-sdk-go vet ./...
+# A template has no go.mod of its own yet, so it is checked within the SDK's module.
+for role in reconciler policy; do
+    go -C guest-sdk-go vet "$PWD/host/templates/go/$role/"*.go
+done
+go -C host/bench/go vet ./...

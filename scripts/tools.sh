@@ -39,7 +39,7 @@ suitable() {
     prometheus) have prometheus promtool ;;
     python) have componentize-py ;;
     node) have npm && [ "$(node -p 'parseInt(process.versions.node)')" -ge 20 ] ;;
-    go) at_least 24 go version ;;
+    go) at_least 26 go version ;;
     *) echo "tools.sh: unknown group '$1'" >&2 && exit 2 ;;
   esac
 }

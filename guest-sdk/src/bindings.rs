@@ -8,6 +8,7 @@ pub mod imports {
         path: "wit",
         inline: "package oarlock:sdk; world imports {
             import oarlock:plugin/context@1.1.0;
+            import oarlock:plugin/files@1.1.0;
             import oarlock:plugin/reconciliation@1.1.0;
             import oarlock:plugin/admission@1.1.0;
         }",

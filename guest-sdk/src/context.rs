@@ -21,6 +21,17 @@ pub struct Context<P: Plugin> {
     config: P::Config,
 }
 
+/// What a cluster serves.
+#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ClusterInfo {
+    /// The version of Kubernetes, such as `v1.34.3`.
+    pub version: String,
+    /// Each API version, such as `apps/v1`, and each with its kinds, such as `apps/v1/Deployment`.
+    pub api_versions: Vec<String>,
+}
+
 impl<P: Plugin> Context<P> {
     pub(crate) fn new(host: Rc<dyn Host>) -> Result<Self> {
         Ok(Self {
@@ -46,6 +57,24 @@ impl<P: Plugin> Context<P> {
     /// reconcile.
     pub fn random_bytes(&self, length: u32) -> Vec<u8> {
         self.host.random_bytes(length)
+    }
+
+    /// The sorted paths of the files that `oarlock pack` has put in the module.
+    pub fn file_paths(&self) -> Vec<String> {
+        self.host.file_paths()
+    }
+
+    /// The content of one of those files.
+    pub fn read_file(&self, path: &str) -> Option<Vec<u8>> {
+        self.host.read_file(path)
+    }
+
+    /// The cluster's version and API versions, or `None` if there is no cluster. The plugin is called
+    /// again when they change.
+    pub fn cluster(&self) -> Result<Option<ClusterInfo>> {
+        let info = self.host.cluster();
+        info.map(|json| parse(&json, "PluginFailed", "the ClusterInfo"))
+            .transpose()
     }
 
     /// Reads an object in the parent's namespace, or a cluster-scoped one. The plugin is called

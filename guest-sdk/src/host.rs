@@ -11,9 +11,9 @@ pub(crate) struct Target {
     pub name: String,
 }
 
-/// Mirrors the WIT interface `context`, so that a plugin can also run natively. `exports.rs`
-/// implements it with the real host's functions, and `testing.rs` with a fake. The config and all
-/// objects are JSON text.
+/// Mirrors the WIT interfaces `context` and `files`, so that a plugin can also run natively.
+/// `exports.rs` implements it with the real host's functions, and `testing.rs` with a fake. The
+/// config and all objects are JSON text.
 pub(crate) trait Host {
     fn config(&self) -> String;
 
@@ -26,6 +26,12 @@ pub(crate) trait Host {
         namespace: Option<&str>,
         selector: &str,
     ) -> Result<Vec<String>>;
+
+    fn cluster(&self) -> Option<String>;
+
+    fn file_paths(&self) -> Vec<String>;
+
+    fn read_file(&self, path: &str) -> Option<Vec<u8>>;
 
     /// Milliseconds since the Unix epoch.
     fn now(&self) -> u64;

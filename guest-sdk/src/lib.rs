@@ -68,7 +68,7 @@ mod exports;
 mod macros;
 pub mod testing;
 
-pub use context::Context;
+pub use context::{ClusterInfo, Context};
 pub use convert::{Convert, move_field};
 pub use declare::{Parented, Plugin, Reads, Writes};
 pub use error::{Error, Result};

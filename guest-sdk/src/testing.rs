@@ -4,7 +4,7 @@
 //! The plugin's grant (the access that it is allowed) and the CRD's schema are not checked here;
 //! `oarlock test` runs the built module with both checks.
 
-use std::{cell::Cell, marker::PhantomData, rc::Rc, time::SystemTime};
+use std::{cell::Cell, collections::BTreeMap, marker::PhantomData, rc::Rc, time::SystemTime};
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -25,6 +25,8 @@ struct FakeHost {
     subject: Value,
     config: Value,
     reads: Vec<Value>,
+    files: BTreeMap<String, Vec<u8>>,
+    cluster: Option<Value>,
     /// Milliseconds since the Unix epoch.
     now: u64,
     /// How many random bytes have been handed out.
@@ -37,6 +39,8 @@ impl FakeHost {
             subject,
             config: json!({}),
             reads: Vec::new(),
+            files: BTreeMap::new(),
+            cluster: None,
             now: 1_767_225_600_000,
             random_count: Cell::new(0),
         }
@@ -104,6 +108,18 @@ impl Host for FakeHost {
         Ok(found.into_iter().map(Value::to_string).collect())
     }
 
+    fn cluster(&self) -> Option<String> {
+        self.cluster.as_ref().map(Value::to_string)
+    }
+
+    fn file_paths(&self) -> Vec<String> {
+        self.files.keys().cloned().collect()
+    }
+
+    fn read_file(&self, path: &str) -> Option<Vec<u8>> {
+        self.files.get(path).cloned()
+    }
+
     fn now(&self) -> u64 {
         self.now
     }
@@ -169,6 +185,18 @@ macro_rules! host_setters {
         /// Adds an object that the plugin can read.
         pub fn readable(mut self, object: impl Serialize) -> Self {
             self.host.reads.push(json!(object));
+            self
+        }
+
+        /// Adds a file, as `oarlock pack` would.
+        pub fn file(mut self, path: &str, content: impl Into<Vec<u8>>) -> Self {
+            self.host.files.insert(path.into(), content.into());
+            self
+        }
+
+        /// Sets the cluster's version and API versions.
+        pub fn cluster(mut self, version: &str, api_versions: &[&str]) -> Self {
+            self.host.cluster = Some(json!({"version": version, "apiVersions": api_versions}));
             self
         }
 

@@ -118,25 +118,27 @@ impl Global {
         })
     }
 
+    /// Reads or pulls a PLUGIN argument.
+    pub async fn read_module(&self, argument: &str) -> Result<Vec<u8>> {
+        let Some(image) = argument.strip_prefix("oci://") else {
+            return module::read(argument.as_ref());
+        };
+        let source = OciSource {
+            image: image.to_owned(),
+            ..OciSource::default()
+        };
+        let repository = self.registries()?.open(&source, None)?;
+        Ok(repository.pull(None, &self.cache()).await?.module)
+    }
+
     /// Reads or pulls a PLUGIN argument and compiles it. Fails if it is not of `plugin_type`, when
     /// that is given.
     pub async fn open(&self, argument: &str, plugin_type: Option<PluginType>) -> Result<Opened> {
         let _spinner = spinner(&format!("loading {argument}"));
         let image = argument.strip_prefix("oci://").map(str::to_owned);
-        let cache = self.cache();
         let open = async {
-            let module = match image.clone() {
-                Some(image) => {
-                    let source = OciSource {
-                        image,
-                        ..OciSource::default()
-                    };
-                    let repository = self.registries()?.open(&source, None)?;
-                    repository.pull(None, &cache).await?.module
-                }
-                None => module::read(argument.as_ref())?,
-            };
-            let plugin = Runtime::new(cache.clone())?.load(&module).await?;
+            let module = self.read_module(argument).await?;
+            let plugin = Runtime::new(self.cache())?.load(&module).await?;
             if let Some(plugin_type) = plugin_type {
                 plugin.require(plugin_type)?;
             }

@@ -8,12 +8,16 @@ use oarlock_core::model::{
     fields::{holds, items},
 };
 use oarlock_kube::{Api, Patch};
-use oarlock_manifests::crd::{merged, versions};
+use oarlock_manifests::{
+    crd::{merged, versions},
+    install::Access,
+};
 use serde_json::{Value, json};
 
 use super::{
     apply::{address, apply_all},
     live::controllers,
+    output::warn,
     target::{MANAGER, POLL},
 };
 
@@ -107,6 +111,39 @@ pub async fn update_names(api: &Api, own: &Value) -> Result<()> {
         patched.with_context(|| format!("{key} cannot be given its names"))?;
     }
     Ok(())
+}
+
+/// Returns those of the CRDs for a plugin's children that the cluster lacks. One that exists is left
+/// as it is, since others may rely on it and no rehearsal would try the change.
+pub async fn missing(api: &Api, child_crds: Vec<Value>) -> Result<Vec<Value>> {
+    let mut missing = Vec::new();
+    for crd in child_crds {
+        let (resource, key) = address(&crd)?;
+        match api.get(&resource, &key).await? {
+            None => missing.push(crd),
+            Some(live) if has_versions_of(&live, &crd) => {}
+            Some(_) => warn(format!(
+                "{key} differs from the plugin's, and stays as it is"
+            )),
+        }
+    }
+    Ok(missing)
+}
+
+fn has_versions_of(live: &Value, crd: &Value) -> bool {
+    let is_there = |version| items(&live["spec"]["versions"]).any(|it| holds(it, version));
+    items(&crd["spec"]["versions"]).all(is_there)
+}
+
+/// The creation of these CRDs, as something that the user must agree to.
+pub fn creation_of(child_crds: &[Value]) -> impl Iterator<Item = Access> {
+    child_crds.iter().map(|crd| Access {
+        access: format!(
+            "have the CRD {} installed, for good",
+            crd["metadata"]["name"]
+        ),
+        dangers: Vec::new(),
+    })
 }
 
 /// Applies the CRD, and waits until the API server serves its kind.

@@ -16,7 +16,7 @@ use oarlock_engine::{
 };
 use oarlock_manifests::{
     files,
-    install::{Dropped, Request},
+    install::{Dropped, Request, raise_limits},
 };
 use serde_json::json;
 
@@ -64,7 +64,8 @@ impl Args {
         let granted = json!(Request::granted_by(&object));
         Request::of(&plugin.description, PluginType::Reconciler)
             .merge_into(&mut object, Dropped::Kept)?;
-        if granted != json!(Request::granted_by(&object)) {
+        let higher_limits = raise_limits(&mut object, &plugin.description);
+        if higher_limits.is_some() || granted != json!(Request::granted_by(&object)) {
             warn(
                 "it asks for more than is granted; this is what it would do once `oarlock load` has granted that",
             );

@@ -1,11 +1,14 @@
 //! `oarlock inspect` prints a plugin's description and the access that it asks for.
 
 use oarlock_core::{guest::Guest, model::Snapshot};
-use oarlock_manifests::install::{Request, access};
+use oarlock_manifests::{
+    description::child_crds,
+    install::{Request, access, raise_limits},
+};
 use serde_json::json;
 
 use super::{
-    Global, Outcome,
+    Global, Outcome, crd,
     output::{Output, PLAIN, access_lines, paint},
 };
 
@@ -26,15 +29,21 @@ impl Args {
         let opened = global.open(&self.plugin, None).await?;
         let plugin = &opened.plugin;
         let description = &plugin.description;
-        let access = access(
+        let mut access = access(
             &Request::of(description, plugin.plugin_type()),
             &Snapshot::for_plugin(description),
         );
+
+        access.extend(raise_limits(&mut json!({}), description));
+        access.extend(crd::creation_of(&child_crds(description)?));
 
         let mut report = json!(description);
         report["sha256"] = plugin.digest.to_string().into();
         report["exports"] = json!(plugin.exports());
         report["access"] = json!(access);
+        if !plugin.files().is_empty() {
+            report["files"] = json!(Vec::from_iter(plugin.files().paths()));
+        }
         if self.output.report(&report) {
             return Ok(true);
         }

@@ -8,16 +8,17 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use oarlock_core::{
-    api::ConfigMapSource,
     guest::{Guest, PluginType},
-    model::{Snapshot, View},
+    model::View,
 };
 use oarlock_engine::Revision;
 use oarlock_manifests::{
+    description::{child_crds, own_kinds},
     files,
     install::{
-        Access, Dropped, Install, PackedModule, Request, access,
+        Access, Dropped, Install, Request, access,
         gitops::{self, Base},
+        raise_limits,
     },
 };
 use serde_json::{Value, json};
@@ -29,6 +30,7 @@ use super::{
     crd::{self, CrdPlan},
     grant::PluginGrant,
     output::{self, Output},
+    placement::Placement,
     supply,
     target::{MANAGER, Target},
 };
@@ -164,7 +166,9 @@ impl Args {
             "{target} is being deleted; finish that with `oarlock unload {target}`"
         );
         let base = old.clone().unwrap_or_else(|| install.blank());
-        let (mut resource, module) = self.compose(&install, &opened, &request, base)?;
+        let (mut resource, placement) = self.compose(&install, &opened, &request, base)?;
+        let higher_limits = raise_limits(&mut resource, description);
+        let missing_crds = crd::missing(&api, child_crds(description)?).await?;
         let crd_plan = match &crd {
             Some(crd) => crd::plan(&api, crd, plugin.converts(), &mut resource).await?,
             None => CrdPlan::default(),
@@ -175,6 +179,8 @@ impl Args {
 
         // Ask the user about any access that is not granted yet.
         let mut asked = new_access(old.as_ref(), &resource, &kinds);
+        asked.extend(higher_limits);
+        asked.extend(crd::creation_of(&missing_crds));
         if let Some(crd) = &crd
             && crd_plan.takes_over
         {
@@ -205,16 +211,11 @@ impl Args {
 
         // Write what the WasmController or WasmPolicy depends on, and then the resource itself.
         supply::prepare(&api, &global.host_namespace).await?;
-        if let Some(folder) = &self.plugin_dir
-            && let Some(path) = resource["spec"]["plugin"]["file"]["path"].as_str()
-        {
-            copy_into(folder, path, &opened.module)
-                .with_context(|| format!("--plugin-dir {}", folder.display()))?;
-        }
-        if let Some(crd) = &crd_plan.to_apply {
+        placement.store(&api, &opened.module).await?;
+        for crd in crd_plan.to_apply.iter().chain(&missing_crds) {
             crd::apply(&api, crd).await?;
         }
-        apply_all(&api, rights.iter().chain(&module)).await?;
+        apply_all(&api, &rights).await?;
         let stored = match &old {
             Some(old) => target.store(&api, old, &resource).await,
             None => api
@@ -271,7 +272,8 @@ impl Args {
         let before = base
             .as_ref()
             .map_or_else(|| install.blank(), |base| base.resource.clone());
-        let (mut resource, module) = self.compose(install, opened, request, before.clone())?;
+        let (mut resource, placement) = self.compose(install, opened, request, before.clone())?;
+        raise_limits(&mut resource, &plugin.description);
         let is_pending = ["plugin", "config"]
             .iter()
             .any(|it| resource["spec"][it] != before["spec"][it]);
@@ -300,36 +302,48 @@ impl Args {
             objects.push(crd);
         }
 
+        for mut crd in child_crds(&plugin.description)? {
+            gitops::protect(&mut crd, true);
+            objects.push(
+                base.as_ref()
+                    .and_then(|base| base.counterpart(&crd))
+                    .cloned()
+                    .unwrap_or(crd),
+            );
+        }
+
         // The host may still have to prune children of the kinds that have just left the grant.
         let mut as_stored = resource.clone();
         if before["spec"]["children"].is_array() {
             as_stored["status"] = json!({"childKinds": before["spec"]["children"]});
         }
-        let kinds = Snapshot::for_plugin(&plugin.description);
+        let kinds = own_kinds(&plugin.description)?;
         objects.extend(install.rights(&as_stored, plugin.finalizes(), &kinds)?);
 
+        let config_maps = placement.config_maps();
         if let Some(base) = base.as_ref().filter(|_| is_pending) {
             let is_other = |old: &&Value| {
-                module
-                    .as_ref()
-                    .is_none_or(|new| new["metadata"]["name"] != old["metadata"]["name"])
+                let name = &old["metadata"]["name"];
+                config_maps
+                    .iter()
+                    .all(|new| new["metadata"]["name"] != *name)
             };
             objects.extend(base.modules(install.target).filter(is_other).cloned());
         }
-        objects.extend(module);
+        objects.extend(config_maps);
         objects.push(resource);
         Ok(objects)
     }
 
     /// Puts the request, the config and the module's source into `resource`. Returns it, and the
-    /// ConfigMap that holds the module if one is needed.
+    /// place where the module must be put.
     fn compose(
         &self,
         install: &Install<'_>,
         opened: &Opened,
         request: &Request,
         mut resource: Value,
-    ) -> Result<(Value, Option<Value>)> {
+    ) -> Result<(Value, Placement)> {
         let plugin = &opened.plugin;
         let target = install.target;
         request.merge_into(&mut resource, Dropped::Kept)?;
@@ -355,37 +369,8 @@ impl Args {
         )
         .map_err(|error| anyhow!("{error}; set it with --config"))?;
 
-        let mut source = json!({"sha256": plugin.digest.to_string()});
-        let mut module = None;
-        if let Some(image) = &opened.image {
-            ensure!(
-                self.plugin_dir.is_none(),
-                "--plugin-dir is for a file; the host pulls an image itself"
-            );
-            let mut oci = spec["plugin"]["oci"].take();
-            oci["image"] = image.as_str().into();
-            // A source that polls a tag must not be pinned to one digest.
-            if !oci["pollInterval"].is_null() {
-                source = json!({});
-            }
-            source["oci"] = oci;
-        } else if self.plugin_dir.is_some() {
-            source["file"] =
-                json!({"path": format!("{}-{}.wasm", target.account(), plugin.digest.short())});
-        } else {
-            let map = match install.config_map(plugin.digest, &opened.module)? {
-                PackedModule::ConfigMap(map) => map,
-                PackedModule::TooBig { gzipped_size } => {
-                    return Err(too_big(&self.plugin, gzipped_size));
-                }
-            };
-            let key = ConfigMapSource::default_key();
-            source["configMap"] = json!({"name": map["metadata"]["name"], "key": key});
-            module = Some(map);
-        }
-        spec["plugin"] = source;
-
-        Ok((resource, module))
+        let placement = Placement::choose(install, opened, self.plugin_dir.as_deref(), spec)?;
+        Ok((resource, placement))
     }
 
     /// Prints the access that is asked for, and fails unless the user grants it.
@@ -448,23 +433,4 @@ fn new_access(old: Option<&Value>, new: &Value, kinds: &dyn View) -> Vec<Access>
         });
     }
     asked
-}
-
-fn too_big(plugin: &str, size: usize) -> anyhow::Error {
-    anyhow!(
-        "the module is {:.1} MiB gzipped, too big for a ConfigMap (1 MiB). Publish it to a registry:\n  \
-         oarlock push {plugin} REGISTRY/NAME:TAG && oarlock load oci://REGISTRY/NAME:TAG\n\
-         or, for a host that runs here as `oarlock run --plugin-dir DIR`:\n  oarlock load {plugin} --plugin-dir DIR",
-        size as f64 / f64::from(1 << 20)
-    )
-}
-
-/// Writes to a temporary file and renames it, so that the host never sees a half-written module.
-fn copy_into(folder: &Path, name: &str, module: &[u8]) -> Result<()> {
-    let mut file = tempfile::Builder::new()
-        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))
-        .tempfile_in(folder)?;
-    file.write_all(module)?;
-    file.persist(folder.join(name))?;
-    Ok(())
 }

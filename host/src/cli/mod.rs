@@ -5,7 +5,8 @@
 //! - [`context`] has the global flags, and [`inputs`] has those of the offline commands.
 //! - [`live`] reads a cluster with the user's credentials, to call a plugin on its objects.
 //! - [`target`] changes a WasmController or WasmPolicy and waits for the host.
-//! - [`apply`], [`crd`] and [`supply`] create and delete the other objects that a plugin needs.
+//! - [`apply`], [`crd`], [`placement`] and [`supply`] create and delete the other objects that a
+//!   plugin needs.
 //! - [`output`] prints.
 
 #[macro_use]
@@ -22,6 +23,8 @@ mod inspect;
 mod live;
 mod load;
 mod new;
+mod pack;
+mod placement;
 mod push;
 mod render;
 mod rollout;
@@ -73,6 +76,7 @@ enum Command {
     Render(render::Args),
     Check(check::Args),
     Test(test::Args),
+    Pack(pack::Args),
     Push(push::Args),
     /// Print Oarlock's CustomResourceDefinitions
     #[command(after_help = "Examples:\n  oarlock crds | kubectl apply --server-side -f -")]
@@ -141,6 +145,7 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Render(args) => args.run(global).await,
         Command::Check(args) => args.run(global).await,
         Command::Test(args) => args.run(global).await,
+        Command::Pack(args) => args.run(global).await,
         Command::Push(args) => args.run(global).await,
         Command::Crds(output) => {
             output.objects(&oarlock_core::api::crds());

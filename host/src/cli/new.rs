@@ -15,6 +15,7 @@ static WIT: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/wit");
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock new greeter
+  oarlock new greeter --lang go
   oarlock new require-owner --policy --lang python")]
 pub struct Args {
     /// The folder to make; its last part is the plugin's name
@@ -30,6 +31,7 @@ pub struct Args {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Language {
     Rust,
+    Go,
     Python,
     Js,
 }
@@ -57,26 +59,19 @@ impl Args {
         );
 
         let snake = name.replace('-', "_");
-        // Python and JavaScript modules are too big for a ConfigMap, so they need --plugin-dir.
-        let (language, build, module, placement) = match self.lang {
+        let wasm = format!("{name}.wasm");
+        let go_build = format!("GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared -o {wasm}");
+        // `wit` is the folder for the WIT files, which Go's SDK does without.
+        let (language, build, module, wit) = match self.lang {
             Language::Rust => (
                 "rust",
                 "cargo build --release --target wasm32-unknown-unknown",
                 format!("target/wasm32-unknown-unknown/release/{snake}.wasm"),
-                "",
+                Some("oarlock-sdk/wit"),
             ),
-            Language::Python => (
-                "python",
-                "sh build.sh",
-                format!("{name}.wasm"),
-                " --plugin-dir DIR",
-            ),
-            Language::Js => (
-                "js",
-                "npm install && npm run build",
-                format!("{name}.wasm"),
-                " --plugin-dir DIR",
-            ),
+            Language::Go => ("go", &*go_build, wasm, None),
+            Language::Python => ("python", "sh build.sh", wasm, Some("wit")),
+            Language::Js => ("js", "npm install && npm run build", wasm, Some("wit")),
         };
         let (role, world) = if self.policy {
             ("policy", "policy-plugin")
@@ -105,7 +100,6 @@ impl Args {
             ("world", world),
             ("build", build),
             ("module", &module),
-            ("placement", placement),
             ("version", env!("CARGO_PKG_VERSION")),
         ];
 
@@ -120,12 +114,10 @@ impl Args {
                     .context("a template is missing")?;
                 copy(template, folder.as_ref(), &self.name, &placeholders)?;
             }
-            let wit = if language == "rust" {
-                "oarlock-sdk/wit"
-            } else {
-                "wit"
-            };
-            copy(&WIT, "".as_ref(), &self.name.join(wit), &[])
+            match wit {
+                Some(folder) => copy(&WIT, "".as_ref(), &self.name.join(folder), &[]),
+                None => Ok(()),
+            }
         };
         write().with_context(|| self.name.display().to_string())?;
         say!(

@@ -35,7 +35,12 @@ impl Args {
             .plugin
             .exports()
             .iter()
-            .map(|name| format!("oarlock:plugin/{name}@{}", opened.plugin.interface_version))
+            .map(|name| {
+                format!(
+                    "oarlock:plugin/{name}@{}",
+                    opened.plugin.interface_version()
+                )
+            })
             .collect();
 
         let spinner = spinner(&format!("pushing to {}", self.reference));

@@ -9,6 +9,7 @@ use oarlock_core::{
 use oarlock_kube::{Api, Resource, source::copies};
 use oarlock_manifests::{
     crd::missing_fields,
+    description::own_kinds,
     install::{PARTS, Request},
 };
 use serde_json::{Value, json};
@@ -22,7 +23,7 @@ use super::{
 
 /// Looks up the scope and the plural of each kind in the grant, which RBAC rules depend on.
 pub async fn discover_kinds(api: &Api, plugin: &Description, resource: &Value) -> Result<Snapshot> {
-    let mut kinds = Snapshot::for_plugin(plugin);
+    let mut kinds = own_kinds(plugin)?;
     let granted = Request::granted_by(resource);
     let retired: Vec<api::ChildRule> =
         serde_json::from_value(resource["status"]["childKinds"].clone()).unwrap_or_default();
@@ -41,6 +42,7 @@ pub async fn discover_kinds(api: &Api, plugin: &Description, resource: &Value) -
         wanted.push((&rule.api_version, &rule.kind, false));
     }
 
+    let mut unserved = Vec::new();
     for (version, kind, is_parent) in wanted {
         match api.find(version, kind).await? {
             Some(found) => {
@@ -53,10 +55,14 @@ pub async fn discover_kinds(api: &Api, plugin: &Description, resource: &Value) -
                 "the cluster serves no {kind} in {version}, and the plugin brings no CRD for it; install that first"
             ),
             None if kinds.plurals.contains_key(&GroupKind::new(version, kind)) => {}
-            None => warn(format!(
-                "the cluster serves no {kind} in {version} yet; load again once it does, if its plural is unusual"
-            )),
+            None => unserved.push(format!("{kind} in {version}")),
         }
+    }
+    if !unserved.is_empty() {
+        warn(format!(
+            "the cluster serves no {} yet; load again once it does, if its plural is unusual",
+            unserved.join(", and no ")
+        ));
     }
     Ok(kinds)
 }

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use oarlock_core::{
     api::{API_VERSION, RevisionRecord},
-    model::marks,
+    model::{Object, marks},
 };
 use oarlock_kube::{Cache, Loading, Scope, source::copies};
 use serde_json::Value;
@@ -96,7 +96,9 @@ impl Keeper<'_> {
             }
         }
 
-        if let Err(error) = copies::prune(&self.host.api, &existing, resources).await {
+        let now = jiff::Timestamp::now();
+        let is_spared = |part: &Object| copies::is_being_uploaded(part, now);
+        if let Err(error) = copies::prune(&self.host.api, &existing, resources, is_spared).await {
             tracing::warn!("the copy of an unused module cannot be deleted: {error}");
         }
     }
@@ -105,7 +107,11 @@ impl Keeper<'_> {
         let host = self.host;
         let record: RevisionRecord = serde_json::from_value(record.clone())?;
         let module = host.sources.recall(&record).await.context(record.plugin)?;
-        if !copies::store(&host.api, &host.namespace, &record.sha256, module).await? {
+        let namespace = host.namespace.clone();
+        let parts = tokio::task::spawn_blocking(move || copies::parts(&namespace, &module));
+        if let Some(parts) = parts.await?? {
+            copies::store(&host.api, &parts).await?;
+        } else {
             tracing::info!(
                 "the module {} gets no copy in the cluster, since it is above {} MiB gzipped",
                 record.sha256,

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use crate::{RUNTIME, until};
 
-const GROUPS: [(&str, &str); 15] = [
+const GROUPS: [(&str, &str); 16] = [
+    ("charts.oarlock.dev/v1", "Shop"),
     ("autoscaling/v2", "HorizontalPodAutoscaler"),
     ("storage.k8s.io/v1", "StorageClass"),
     ("networking.k8s.io/v1", "NetworkPolicy"),
@@ -30,7 +31,7 @@ const GROUPS: [(&str, &str); 15] = [
     ("oarlock.dev/v1alpha1", "WasmController WasmPolicy"),
     (
         "examples.oarlock.dev/v1",
-        "WebApp BusRoute TestEnvironment PostgresCluster TeamQuota PublicRoute",
+        "WebApp BusRoute TestEnvironment PostgresCluster TeamQuota PublicRoute Memcached",
     ),
     ("test.example/v1", "Puppet Giant Widget"),
 ];

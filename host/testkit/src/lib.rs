@@ -100,6 +100,17 @@ pub fn plugin(name: &str) -> String {
     )
 }
 
+/// Builds a plugin of any language as `make plugins` does, and returns the path of its module.
+pub fn built_plugin(name: &str) -> String {
+    let built = std::process::Command::new(root().join("scripts/plugins.sh"))
+        .arg(name)
+        .output()
+        .unwrap();
+    let complaint = String::from_utf8_lossy(&built.stderr);
+    assert!(built.status.success(), "{complaint}");
+    format!("{}/plugins/{name}.wasm", target_dir().display())
+}
+
 /// Returns the module of one of the puppets, changed so that it gives this description.
 pub fn described(puppet: &str, description: &serde_json::Value) -> Vec<u8> {
     const ROOM: usize = 8192;

@@ -120,7 +120,10 @@ impl Proxy {
         let mut arrivals = self.shared.arrivals.subscribe();
         RUNTIME.block_on(async {
             let quiet = std::time::Duration::from_secs(1);
-            while tokio::time::timeout(quiet, arrivals.changed()).await.is_ok() {}
+            while tokio::time::timeout(quiet, arrivals.changed())
+                .await
+                .is_ok()
+            {}
         });
         action();
     }

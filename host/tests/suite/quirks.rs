@@ -210,6 +210,26 @@ fn a_kind_that_has_moved_to_another_version_does_not_read_as_having_no_objects()
 }
 
 #[test]
+fn a_child_kind_that_is_granted_in_a_version_that_the_cluster_lacks_stops_only_a_parent_that_uses_it()
+ {
+    let world = World::new();
+    let _host = world.host();
+    world.define(crd("Widget", "Namespaced", false));
+    let old_version = json!({"apiVersion": "test.example/v0"});
+    world.controller(json!({"children": [merged(rule("Widget"), old_version.clone())]}));
+
+    world.plays("p", json!({"children": [child("Widget", "w", json!({}))]}));
+    world.fails(
+        "q",
+        json!({"children": [child("Widget", "old", old_version)]}),
+        "ApplyFailed",
+        "test.example/v0",
+    );
+    world.plays("p", json!({}));
+    world.wait_gone("Widget", "shop/w");
+}
+
+#[test]
 fn parents_are_served_before_their_list_ends_and_never_by_what_it_showed_earlier() {
     let world = World::new();
     let mut host = world.host();

@@ -291,3 +291,41 @@ fn only_a_module_that_is_signed_by_a_listed_key_is_run_in_either_layout() {
         wait_serving(&world, tag);
     }
 }
+
+#[test]
+fn a_chart_that_helm_has_pushed_is_packed_from_the_registry() {
+    let registry = Registry::start(false);
+    let scratch = &registry.scratch;
+    scratch.write(
+        "site/Chart.yaml",
+        "{apiVersion: v2, name: site, version: 1.0.0+build}",
+    );
+    let repository = format!("oci://{}/charts", registry.host);
+    let archive = scratch.path("site-1.0.0+build.tgz");
+    registry
+        .run(Command::new("helm"), &["package", "site"])
+        .ok();
+    registry
+        .run(
+            Command::new("helm"),
+            &["push", &archive, &repository, "--plain-http"],
+        )
+        .ok();
+
+    let pack = |source: &str, output: &str| {
+        let flags = ["-o", output, "--insecure-registry", &registry.host];
+        registry.run(
+            binary(),
+            &[&["pack", &plugin("puppet"), source], &flags[..]].concat(),
+        )
+    };
+    pack(&format!("{repository}/site:1.0.0+build"), "pulled.wasm").exits(0, "with 1 file");
+    pack(&archive, "local.wasm").ok();
+    let [pulled, local] =
+        ["pulled.wasm", "local.wasm"].map(|name| std::fs::read(scratch.path(name)).unwrap());
+    assert!(pulled == local);
+
+    let image = format!("{}/team/puppet:stable", registry.host);
+    registry.push(1, &image, &["--insecure-registry", &registry.host]);
+    pack(&format!("oci://{image}"), "wrong.wasm").exits(2, "chart");
+}

@@ -1,40 +1,6 @@
 //! From `oarlock new` to a running plugin, in each language.
 
-use std::process::Command;
-
 use crate::support::*;
-
-/// A shell in which `oarlock` is the binary under test, outside the checkout.
-fn shell(world: &World, folder: &str, script: &str) -> Ran {
-    let tools = std::path::Path::new(&binary_path())
-        .parent()
-        .unwrap()
-        .display()
-        .to_string();
-    let mut command = Command::new("bash");
-    command
-        .args(["-euo", "pipefail", "-c", script])
-        .current_dir(folder)
-        .env(
-            "PATH",
-            format!("{tools}:{}", std::env::var("PATH").unwrap()),
-        );
-    command.envs([
-        ("KUBECONFIG", world.kubeconfig.clone()),
-        ("KUBECACHEDIR", world.scratch.path("kubectl-cache")),
-        ("PLUGINS", world.scratch.path("plugins")),
-    ]);
-    run(command.env("OARLOCK_CACHE_DIR", target_dir().join("test-cache")))
-}
-
-/// The lines of a page's `sh` blocks.
-fn commands(page: &str) -> String {
-    let page = std::fs::read_to_string(page).unwrap();
-    page.split("```sh\n")
-        .skip(1)
-        .map(|block| block.split("```").next().unwrap())
-        .collect()
-}
 
 #[test]
 fn the_tutorial_works_as_written() {
@@ -50,7 +16,8 @@ fn the_tutorial_works_as_written() {
         &world.scratch.path(""),
         &(reuse + &commands(&in_repo("docs/tutorial.md"))),
     )
-    .exits(0, "Good morning, world!");
+    .exits(0, "Good morning, world!")
+    .exits(0, "Good evening, world!");
 }
 
 /// Follows the README of a new project, and then breaks the plugin.
@@ -67,7 +34,7 @@ fn starts_anew(language: &str, source: &str, broken: &str, example: &str, case: 
     }
     let follow = |name: &str| {
         let readme = commands(&world.scratch.path(&format!("{name}/README.md")))
-            .replace("DIR", "$PLUGINS --yes");
+            .replace("oarlock load", "oarlock load --yes");
         readme
             .replace(
                 "oarlock why",
@@ -77,12 +44,6 @@ fn starts_anew(language: &str, source: &str, broken: &str, example: &str, case: 
     };
     shell(&world, &world.scratch.path("greeter"), &follow("greeter"))
         .exits(0, "ConfigMap default/sample  ready");
-    shell(
-        &world,
-        &world.scratch.path("greeter"),
-        "oarlock load greeter.wasm",
-    )
-    .exits(2, "too big for a ConfigMap");
     shell(&world, &world.scratch.path("owners"), &follow("owners"))
         .exits(0, "policy/owners is Ready");
 
@@ -183,6 +144,18 @@ fn fails_unless_it_has_answered(language: &str, file: &str, source: &str, sorts:
         offline(&["check", &module, "-f", &parent(sort, json!({}))]).exits(1, "PluginFailed");
     }
 
+    let packed = world.scratch.path("packed.wasm");
+    offline(&[
+        "pack",
+        &module,
+        &world.scratch.write("note", "packed"),
+        "-o",
+        &packed,
+    ])
+    .ok();
+    offline(&["render", &packed, "-f", &parent("files", json!({}))])
+        .exits(1, "packed with no cluster: true");
+
     // Its converter turns the `before` of v0 into the `after` of v1, which names the Job.
     let older = json!({"apiVersion": "example.com/v0", "kind": "Odd", "metadata": {"name": "once"}, "spec": {}});
     let render_older = |spec: Value| {
@@ -223,7 +196,7 @@ fn fails_unless_it_has_answered(language: &str, file: &str, source: &str, sorts:
 #[test]
 fn a_python_function_that_is_async_a_generator_or_returns_its_answer_fails() {
     let source = r#"
-from oarlock import parent
+from oarlock import file_paths, parent, read_file
 
 DESCRIPTION = {"name": "odd", **parent("example.com/v1", "Odd", "odds", {"type": "object"}), "children": [{"apiVersion": "batch/v1", "kind": "Job"}]}
 
@@ -243,6 +216,8 @@ async def stream(): yield
 def returned(): return {"children": [], "allowed": False}
 
 def reconcile(request, response):
+    if request.name == "files":
+        raise ValueError(f"{read_file(file_paths()[0]).decode()} with no cluster: {request.cluster() is None}".lower())
     if request.name != "once":
         return globals()[request.name]()
     response.add({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": request.parent["spec"].get("after", "a")}, "spec": {"ttlSecondsAfterFinished": 0}}, once=True)
@@ -263,7 +238,7 @@ def evaluate(review, verdict):
 #[test]
 fn a_javascript_function_that_is_async_a_generator_or_returns_another_shape_fails() {
     let source = r#"
-import { converts, describes, finalizes, judges, parent, reconciles } from "./oarlock.js";
+import { converts, describes, filePaths, finalizes, judges, parent, readFile, reconciles } from "./oarlock.js";
 
 const manifest = { apiVersion: "batch/v1", kind: "Job", metadata: { name: "a" }, spec: { ttlSecondsAfterFinished: 0 } };
 const sorts = {
@@ -273,6 +248,7 @@ const sorts = {
   pending: () => ({ done: Promise.resolve(false), denials: Promise.resolve([]) }),
   list: () => [{ manifest }],
   bare: () => manifest,
+  files(_spec, request) { throw new Error(`${new TextDecoder().decode(readFile(filePaths()[0]))} with no cluster: ${request.cluster() === null}`); },
   once: (spec) => ({ children: [{ manifest: { ...manifest, metadata: { name: spec.after ?? "a" } }, once: true }] }),
 };
 const kind = parent("example.com/v1", "Odd", "odds", { type: "object", "x-kubernetes-preserve-unknown-fields": true });
@@ -282,7 +258,7 @@ export const converter = converts((odd, apiVersion) => ({
   ...odd,
   spec: apiVersion === "example.com/v1" ? { after: odd.spec.before?.trim() } : { before: odd.spec.after },
 }));
-export const reconciler = reconciles((request) => sorts[request.name](request.parent.spec));
+export const reconciler = reconciles((request) => sorts[request.name](request.parent.spec, request));
 export const finalizer = finalizes((request) => sorts[request.name]());
 export const policy = judges((review) => sorts[review.object.metadata.name]());
 "#;

@@ -57,6 +57,10 @@ impl View for Frozen {
         self.rest.read(query)
     }
 
+    fn cluster_info(&self) -> Result<Option<Object>, Problem> {
+        self.rest.cluster_info()
+    }
+
     fn has_status(&self, kind: &GroupKind) -> bool {
         self.rest.has_status(kind)
     }

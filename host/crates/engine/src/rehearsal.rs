@@ -116,6 +116,7 @@ fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
         let verb = match step.write {
             Some(Write::Create) => Verb::Create,
             Some(Write::Update) => Verb::Update,
+            Some(Write::Recreate) if replaces_finished_run(step) => Verb::Create,
             Some(Write::Recreate) => Verb::Recreate,
             Some(Write::Repair | Write::Resync) | None => continue,
         };
@@ -153,6 +154,13 @@ fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
         });
     }
     all
+}
+
+/// Whether the step replaces a `once` Job or Pod that has succeeded. That loses nothing, so it counts
+/// as the create that it would be if Kubernetes had collected the old one.
+fn replaces_finished_run(step: &Step) -> bool {
+    let runs_to_an_end = step.key.kind.is_job() || step.key.kind.is_pod();
+    step.once && runs_to_an_end && step.existing.as_ref().is_some_and(|old| old.has_succeeded)
 }
 
 /// Whether the step takes the `retain` mark off a child that it leaves in place.

@@ -10,7 +10,9 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use tracing::Instrument;
 
-use crate::{ApiError, Fence, connections::Connections, resource::Discovery};
+use crate::{
+    ApiError, Fence, cluster_info::LastAnswer, connections::Connections, resource::Discovery,
+};
 
 /// How long to wait for the headers of a reply, for its body, or for the next chunk of a list. The
 /// API server itself gives up on a write after 34 s.
@@ -44,6 +46,7 @@ pub struct Api {
     fence: Option<Fence>,
     pub(super) observer: Arc<dyn Observer>,
     pub(super) discovery: Arc<Discovery>,
+    pub(super) cluster_info: Arc<LastAnswer>,
 }
 
 impl Api {
@@ -62,6 +65,7 @@ impl Api {
             fence: None,
             observer: Arc::new(Unobserved),
             discovery: Arc::default(),
+            cluster_info: Arc::default(),
         })
     }
 
@@ -224,7 +228,7 @@ impl Api {
     }
 }
 
-async fn collect(reply: Response<Body>) -> Result<Bytes, ApiError> {
+pub(super) async fn collect(reply: Response<Body>) -> Result<Bytes, ApiError> {
     within_time(reply.into_body().collect_bytes()).await
 }
 

@@ -44,6 +44,12 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// Whether the objects may be held in this API version, if the scope's own is not served. Children
+    /// may, since a grant is for a kind in any version. A chart often names kinds that it makes only on
+    /// request, and one in a version that the cluster lacks must not stop its controller.
+    pub(crate) fn accepts(&self, api_version: &str) -> bool {
+        self.parent.is_some() || self.api_version == api_version
+    }
     pub fn all(api_version: &str, kind: &str) -> Self {
         Self {
             api_version: api_version.into(),

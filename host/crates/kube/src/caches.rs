@@ -8,7 +8,7 @@ use oarlock_core::model::{
     reason::{LOADING, READ_FAILED},
 };
 
-use crate::{Api, Cache, Listener, Loading, Resource, Scope};
+use crate::{Api, Cache, Listener, Loading, Resource, Scope, cluster_info::Follower};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CacheRole {
@@ -27,6 +27,7 @@ pub struct Caches {
     /// Set if PersistentVolumeClaims are among the children. Decisions go on without this cache if
     /// it cannot be loaded.
     storage_classes: Option<Arc<Cache>>,
+    cluster_info: Option<Arc<Follower>>,
 }
 
 impl Caches {
@@ -121,12 +122,17 @@ impl Caches {
             .map(|scope| reuse_or_start(CacheRole::Reads, scope, &mut old.reads.iter()))
             .collect();
 
+        let cluster_info = old
+            .cluster_info
+            .clone()
+            .unwrap_or_else(|| Arc::new(Follower::new(api, listener(CacheRole::Reads))));
         Self {
             parents,
             children,
             retired,
             reads,
             storage_classes,
+            cluster_info: Some(cluster_info),
         }
     }
 
@@ -301,6 +307,17 @@ impl View for Caches {
             .collect()
     }
 
+    fn cluster_info(&self) -> Result<Option<Object>, Problem> {
+        let Some(follower) = &self.cluster_info else {
+            return Ok(None);
+        };
+        let found = block_on(follower.get()).map_err(|error| {
+            let message = format!("the cluster's API versions cannot be read: {error}");
+            Problem::waiting(READ_FAILED, message).retried()
+        })?;
+        Ok(Some(found))
+    }
+
     fn has_status(&self, kind: &GroupKind) -> bool {
         self.resource(kind)
             .is_some_and(|resource| resource.has_status)
@@ -342,9 +359,11 @@ impl View for Caches {
             .map(fetch)
             .buffered(16)
             .try_collect::<Vec<_>>();
-        // `View` is synchronous, since it is used from inside a plugin call, so this thread blocks.
-        let fetched =
-            tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(fetches))?;
-        Ok(fetched.into_iter().flatten().collect())
+        Ok(block_on(fetches)?.into_iter().flatten().collect())
     }
+}
+
+/// `View` is synchronous, since it is used from inside a plugin call, so a request blocks its thread.
+fn block_on<T>(request: impl Future<Output = T>) -> T {
+    tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(request))
 }

@@ -10,6 +10,7 @@ mod api;
 mod apply_body;
 mod cache;
 mod caches;
+mod cluster_info;
 mod connections;
 mod error;
 mod events;

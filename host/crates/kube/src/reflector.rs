@@ -116,7 +116,7 @@ impl Reflector {
                 .await
             {
                 // The objects live on, so the cache must not pass for an empty one.
-                Ok(Some(other)) if other.api_version != self.scope.api_version => {
+                Ok(Some(other)) if !self.scope.accepts(&other.api_version) => {
                     self.change(|state| {
                         let message = format!(
                             "it is served in {}, not in {}; correct the grant",

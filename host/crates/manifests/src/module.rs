@@ -4,6 +4,8 @@ use std::{io::Read, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
+/// The label on each ConfigMap that holds a part of a module. Its value is the number of parts.
+pub const PARTS_LABEL: &str = "oarlock.dev/module-parts";
 pub const LARGEST: u64 = 256 << 20;
 const TOO_LARGE: &str = "it is larger than 256 MiB, the limit for a module";
 

@@ -1,17 +1,18 @@
 //! Bindings generated from the WIT interfaces that a plugin imports. A plugin's exports differ by
-//! its type, so `plugin.rs` looks them up by name.
+//! its type, so `code.rs` looks them up by name.
 
 wasmtime::component::bindgen!({
     path: "wit",
     interfaces: "
         import oarlock:plugin/context@1.1.0;
+        import oarlock:plugin/files@1.1.0;
         import oarlock:plugin/reconciliation@1.1.0;
         import oarlock:plugin/admission@1.1.0;
     ",
     imports: { default: trappable },
 });
 
-pub use oarlock::plugin::{admission, context, reconciliation, types};
+pub use oarlock::plugin::{admission, context, files, reconciliation, types};
 use oarlock_core::model::{ObjectRef, Problem};
 use wasmtime::component::{ComponentType, Lift};
 

@@ -1,9 +1,12 @@
 //! Runs one call on a fresh instance, and turns a failure or a trap into a [`Problem`].
 
+use std::sync::Arc;
+
 use oarlock_core::{
     guest::{Call, CallResult, Subject},
     model::{Answer, Object, Problem, Verdict, reason, text},
 };
+use oarlock_manifests::pack::Files;
 use wasmtime::{
     Store, Trap, UpdateDeadline,
     component::{Instance, InstancePre},
@@ -25,6 +28,7 @@ const SPARE_COPY_BYTES: usize = 1 << 20;
 /// `children` and `answer`. A policy uses `subject` and `verdict`.
 pub struct State {
     pub call: Call,
+    pub files: Arc<Files>,
     pub meter: Meter,
     pub log: Log,
     pub parent: Option<Object>,
@@ -49,6 +53,11 @@ impl State {
         }
         Ok(bytes)
     }
+
+    pub fn random_u64(&mut self) -> wasmtime::Result<u64> {
+        let bytes = self.random_bytes(8)?.into_iter();
+        Ok(bytes.fold(0, |number, byte| number << 8 | u64::from(byte)))
+    }
 }
 
 /// Runs `body` on a fresh instance, on this thread. `observed` is the number of existing children
@@ -57,11 +66,13 @@ pub(crate) fn run<T>(
     call: Call,
     pre: &InstancePre<State>,
     ticker: &Ticker,
+    files: &Arc<Files>,
     observed: usize,
     body: impl FnOnce(&mut Store<State>, Instance) -> wasmtime::Result<Result<T, Failure>>,
 ) -> CallResult<T> {
     let limits = call.limits;
     let state = State {
+        files: files.clone(),
         meter: Meter::start(limits),
         log: Log::default(),
         parent: None,

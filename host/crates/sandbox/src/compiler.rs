@@ -15,7 +15,7 @@ use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 use tokio::{io::AsyncWriteExt, process::Command};
 use wasmtime::{Config, Engine};
 
-use crate::memory_cap;
+use crate::{memory_cap, preview1};
 
 /// The hidden command that runs [`main`].
 pub const COMMAND: &str = "compile-stdin";
@@ -40,7 +40,8 @@ pub(super) fn engine() -> Result<Engine> {
     Ok(Engine::new(&config)?)
 }
 
-/// Returns native code for a component, or for a core module with wit-bindgen's type information.
+/// Returns native code for a component, for a core module with wit-bindgen's type information, or for
+/// a module from Go.
 pub(super) async fn compile(module: &[u8]) -> Result<Vec<u8>> {
     ensure!(!module.is_empty(), "it is empty");
     ensure!(
@@ -157,13 +158,19 @@ fn precompile(mut module: Vec<u8>) -> Result<Vec<u8>> {
         // Validate first, since the component encoder trusts the lengths of sections.
         wasmtime::Module::validate(&engine, &module)
             .map_err(|error| explain(format!("{error:#}"), "it is not a valid module"))?;
-        let mut encoder = wit_component::ComponentEncoder::default();
-        let encoded = encoder
-            .module(&module)
-            .and_then(|encoder| encoder.validate(true).encode());
-        let advice = "it is a core module that cannot be made a component; build it with \
-                      wit-bindgen for wasm32-unknown-unknown, or as a component";
-        module = encoded.map_err(|error| explain(format!("{error:#}"), advice))?;
+        module = match preview1::to_component(&module)? {
+            Some(component) => component,
+            None => {
+                let mut encoder = wit_component::ComponentEncoder::default();
+                let encoded = encoder
+                    .module(&module)
+                    .and_then(|encoder| encoder.validate(true).encode());
+                let advice = "it is a core module that cannot be made a component; build it with \
+                              wit-bindgen for wasm32-unknown-unknown, with Go's SDK and \
+                              -buildmode=c-shared, or as a component";
+                encoded.map_err(|error| explain(format!("{error:#}"), advice))?
+            }
+        };
     }
 
     engine

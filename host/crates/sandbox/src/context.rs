@@ -1,11 +1,11 @@
-//! The `context` interface: what any plugin may ask of the host.
+//! The `context` and `files` interfaces: what any plugin may ask of the host.
 
 use oarlock_core::model::{Level, Problem, reason};
 use wasmtime::Result;
 
 use crate::{
     bindings::{
-        context,
+        context, files,
         types::{self, Failure},
     },
     call::State,
@@ -57,6 +57,10 @@ impl context::Host for State {
         return_or_trap(found.map(|found| found.iter().map(|object| object.json()).collect()))
     }
 
+    fn cluster(&mut self) -> Result<Option<String>> {
+        Ok(self.call.reads.cluster_info()?.map(|info| info.json()))
+    }
+
     fn now(&mut self) -> Result<u64> {
         Ok(self.call.now.as_millisecond().try_into().unwrap_or(0))
     }
@@ -74,5 +78,15 @@ impl context::Host for State {
         };
         self.log.add(level, message);
         Ok(())
+    }
+}
+
+impl files::Host for State {
+    fn paths(&mut self) -> Result<Vec<String>> {
+        Ok(self.files.paths().cloned().collect())
+    }
+
+    fn read(&mut self, path: String) -> Result<Option<Vec<u8>>> {
+        Ok(self.files.get(&path).map(<[u8]>::to_vec))
     }
 }

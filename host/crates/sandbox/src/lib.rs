@@ -7,12 +7,14 @@
 mod admission;
 mod bindings;
 mod call;
+mod code;
 pub mod compiler;
 mod context;
 mod limits;
 mod log;
 mod memory_cap;
 mod plugin;
+mod preview1;
 mod reconciliation;
 mod runtime;
 mod wasi;

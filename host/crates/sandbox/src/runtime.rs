@@ -1,5 +1,5 @@
-//! Loads plugins. A plugin that is in use is shared. Any other is read from the disk cache of
-//! compiled code, or else compiled.
+//! Loads plugins. Code that is in use is shared, also between packs that carry different files. Any
+//! other code is read from the disk cache, or else compiled.
 
 use std::{
     collections::HashMap,
@@ -12,14 +12,22 @@ use std::{
 use anyhow::Result;
 use oarlock_core::model::Digest;
 use oarlock_disk::DiskCache;
+use oarlock_manifests::pack::{self, Files};
 use parking_lot::Mutex;
 use wasmtime::{Engine, component::Component};
 
-use crate::{Plugin, compiler, limits::Ticker};
+use crate::{Plugin, code::Code, compiler, limits::Ticker, preview1};
 
-/// The plugin for one module digest. It is locked while the module loads, so that concurrent
-/// callers share the result.
-type Slot = Arc<tokio::sync::Mutex<Weak<Plugin>>>;
+/// What is loaded of the code with one digest. It is locked during a load, so that concurrent callers
+/// share the result.
+type Slot = Arc<tokio::sync::Mutex<Loaded>>;
+
+#[derive(Default)]
+struct Loaded {
+    code: Weak<Code>,
+    /// The plugins that have this code, by the digest of their whole module.
+    plugins: HashMap<Digest, Weak<Plugin>>,
+}
 
 pub struct Runtime {
     engine: Engine,
@@ -47,36 +55,56 @@ impl Runtime {
     /// should say which module that is.
     pub async fn load(&self, module: &[u8]) -> Result<Arc<Plugin>> {
         let digest = Digest::of(module);
-        let mut slot = self.slot(digest).lock_owned().await;
-        if let Some(plugin) = slot.upgrade() {
+        let (wasm, files) = pack::split(module);
+        let code_digest = if files.is_empty() {
+            digest
+        } else {
+            Digest::of(wasm)
+        };
+        let mut slot = self.slot(code_digest).lock_owned().await;
+        if let Some(plugin) = slot.plugins.get(&digest).and_then(Weak::upgrade) {
             return Ok(plugin);
         }
 
+        let files = Files::parse(files)?;
+        let (code, file) = match slot.code.upgrade() {
+            Some(code) => (code, None),
+            None => self.load_code(wasm, code_digest).await?,
+        };
+        let mut plugin =
+            tokio::task::spawn_blocking(move || Plugin::new(code, digest, files)).await??;
+        // Running `describe` has paged in code that is never needed again. Mapping the file afresh
+        // leaves that code out of memory.
+        if let Some(component) = file.and_then(|file| self.map(&file)) {
+            plugin.code = self.link(component).await?;
+        }
+
+        let plugin = Arc::new(plugin);
+        slot.code = Arc::downgrade(&plugin.code);
+        slot.plugins.retain(|_, other| other.strong_count() > 0);
+        slot.plugins.insert(digest, Arc::downgrade(&plugin));
+        Ok(plugin)
+    }
+
+    /// Returns the code, and the file that holds it compiled, if the disk cache works.
+    async fn load_code(&self, wasm: &[u8], digest: Digest) -> Result<(Arc<Code>, Option<File>)> {
         let entry = format!("{digest}-{:016x}.code", self.engine_hash());
         let mut file = self.cache.get_private_file(&entry).await;
         let component = match file.as_ref().and_then(|file| self.map(file)) {
             Some(component) => component,
             None => {
-                let in_memory = self.compile(module, &entry).await?;
+                let in_memory = self.compile(wasm, &entry).await?;
                 file = self.cache.get_private_file(&entry).await;
                 in_memory
             }
         };
+        Ok((self.link(component).await?, file))
+    }
 
-        let link = |component: Component, known| {
-            let ticker = self.ticker.clone();
-            tokio::task::spawn_blocking(move || Plugin::new(&component, digest, ticker, known))
-        };
-        let mut plugin = link(component, None).await??;
-        // Running `describe` has paged in code that is never needed again. Mapping the file afresh
-        // leaves that code out of memory.
-        if let Some(component) = file.and_then(|file| self.map(&file)) {
-            plugin = link(component, Some(plugin.description)).await??;
-        }
-
-        let plugin = Arc::new(plugin);
-        *slot = Arc::downgrade(&plugin);
-        Ok(plugin)
+    async fn link(&self, component: Component) -> Result<Arc<Code>> {
+        let ticker = self.ticker.clone();
+        let code = tokio::task::spawn_blocking(move || Code::new(&component, ticker)).await??;
+        Ok(Arc::new(code))
     }
 
     /// Returns the slot for a digest, and drops the slots that nobody uses.
@@ -86,7 +114,7 @@ impl Runtime {
             Arc::strong_count(slot) > 1
                 || slot
                     .try_lock()
-                    .is_ok_and(|plugin| plugin.strong_count() > 0)
+                    .is_ok_and(|loaded| loaded.code.strong_count() > 0)
         });
         loaded.entry(digest).or_default().clone()
     }
@@ -113,12 +141,13 @@ impl Runtime {
         Ok(in_memory)
     }
 
-    /// Identifies the wasmtime version and settings that compiled code must match.
+    /// Identifies the wasmtime version, the settings and the adapter that compiled code must match.
     fn engine_hash(&self) -> u64 {
         let mut hasher = std::hash::DefaultHasher::new();
         self.engine
             .precompile_compatibility_hash()
             .hash(&mut hasher);
+        preview1::ADAPTER.hash(&mut hasher);
         hasher.finish()
     }
 }

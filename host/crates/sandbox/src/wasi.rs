@@ -130,12 +130,7 @@ fn call_implemented(
         ("random", "get-random-bytes", [Val::U64(length)]) => {
             bytes(state.random_bytes(*length as usize)?)
         }
-        ("random", "get-random-u64", _) => Val::U64(
-            state
-                .random_bytes(8)?
-                .into_iter()
-                .fold(0, |number, byte| number << 8 | u64::from(byte)),
-        ),
+        ("random", "get-random-u64", _) => Val::U64(state.random_u64()?),
         ("insecure", "get-insecure-random-bytes", [Val::U64(length)]) => {
             bytes((0..*length).map(|_| state.insecure.u8(..)).collect())
         }

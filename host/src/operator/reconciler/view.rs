@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures::{StreamExt, TryStreamExt};
-use oarlock_core::model::{GroupKind, Object, ObjectKey, Problem, Query, View};
+use oarlock_core::model::{GroupKind, Object, ObjectKey, Problem, Query, View, cluster_info};
 use oarlock_kube::{ApiError, Cache, Caches};
 
 use super::{Reconciler, ServingConfig};
@@ -150,6 +150,12 @@ impl View for ReconcileView {
     fn read(&self, query: &Query) -> Vec<Object> {
         self.reconciler.subscribe(&self.parent, query);
         self.caches.read(query)
+    }
+
+    fn cluster_info(&self) -> Result<Option<Object>, Problem> {
+        let query = Query::Get(cluster_info::key());
+        self.reconciler.subscribe(&self.parent, &query);
+        self.caches.cluster_info()
     }
 
     fn has_status(&self, kind: &GroupKind) -> bool {

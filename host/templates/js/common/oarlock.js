@@ -4,6 +4,25 @@
 
 // @ts-expect-error The host provides this module.
 import * as host from "oarlock:plugin/context@1.1.0";
+// @ts-expect-error The host provides this module.
+import * as files from "oarlock:plugin/files@1.1.0";
+
+/**
+ * The sorted paths of the files that `oarlock pack` has put in the module. Call it in a function, not on import.
+ * @returns {string[]}
+ */
+export function filePaths() {
+  return files.paths();
+}
+
+/**
+ * The content of one of those files.
+ * @param {string} path
+ * @returns {Uint8Array | undefined}
+ */
+export function readFile(path) {
+  return files.read(path);
+}
 
 /** @typedef {Record<string, any>} Json */
 
@@ -12,6 +31,7 @@ import * as host from "oarlock:plugin/context@1.1.0";
  * @typedef {object} Context
  * @property {Json} config
  * @property {Date} now
+ * @property {() => {version: string, apiVersions: string[]} | null} cluster Null if there is no cluster.
  * @property {(length: number) => Uint8Array} randomBytes Fit for passwords, which Math.random is not.
  * @property {(apiVersion: string, kind: string, name: string, namespace?: string) => Json | null} get
  * @property {(apiVersion: string, kind: string, labels?: string, namespace?: string) => Json[]} select
@@ -75,9 +95,11 @@ export class Failure extends Error {
 
 /**
  * The export `metadata`.
- * @param {Json} description
+ * @param {Json | (() => Json)} description A function, if it depends on the plugin's files.
  */
-export const describes = (description) => ({ describe: () => JSON.stringify(description) });
+export const describes = (description) => ({
+  describe: () => JSON.stringify(typeof description === "function" ? description() : description),
+});
 
 /**
  * The export `reconciler`.
@@ -155,6 +177,7 @@ function context() {
   return {
     config: parse(host.config()),
     now: new Date(Number(host.now())),
+    cluster: () => parse(host.cluster()),
     randomBytes: (length) => host.randomBytes(length),
     get: (apiVersion, kind, name, namespace) => parse(host.get({ apiVersion, kind, name, namespace })),
     select: (apiVersion, kind, labels = "", namespace) => host.select(apiVersion, kind, namespace, labels).map(parse),

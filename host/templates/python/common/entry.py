@@ -10,7 +10,7 @@ import oarlock
 import plugin
 from componentize_py_types import Err
 from wit_world import exports
-from wit_world.imports import context, types
+from wit_world.imports import context, files, types
 
 try:
     from wit_world.imports import reconciliation as wit
@@ -18,6 +18,8 @@ except ImportError:
     pass  # A policy has no such import.
 
 T = TypeVar("T")
+
+oarlock._files = files
 
 
 def guarded(call: Callable[[], T]) -> T:
@@ -122,7 +124,8 @@ def answer(function: Callable[[oarlock.Request, oarlock.Response], T], asked: An
 
 class Metadata:
     def describe(self) -> str:
-        return json.dumps(plugin.DESCRIPTION)
+        defined = vars(plugin)
+        return json.dumps(defined["describe"]() if "describe" in defined else defined["DESCRIPTION"])
 
 
 class Reconciler:

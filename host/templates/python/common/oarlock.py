@@ -1,6 +1,6 @@
 """What a Python plugin is written against. Kubernetes objects are plain dicts.
 
-plugin.py defines DESCRIPTION, and either `reconcile(request, response)`, perhaps with
+plugin.py defines DESCRIPTION, or `describe()` if that depends on its files, and either `reconcile(request, response)`, perhaps with
 `finalize(request, response) -> bool` (true when done), or `evaluate(review, verdict)`.
 Each is a plain function, not `async` and not a generator, that fills in its second argument.
 If the parent kind has several versions, `convert(parent, api_version, config)` returns the parent in that version.
@@ -13,6 +13,21 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 Object = dict[str, Any]
+
+
+def file_paths() -> list[str]:
+    """The sorted paths of the files that `oarlock pack` has put in the module. Call it in a function, not on import."""
+    return list(_files.paths())
+
+
+def read_file(path: str) -> bytes | None:
+    """The content of one of those files."""
+    content = _files.read(path)
+    return None if content is None else bytes(content)
+
+
+# The host's `files` interface, which entry.py sets.
+_files: Any = None
 
 
 @dataclass
@@ -42,6 +57,12 @@ class Context:
     def random_bytes(self, length: int) -> bytes:
         """Fit for passwords. The module `random` is not: its state is frozen when the plugin is built."""
         return bytes(self._host.random_bytes(length))
+
+    @property
+    def cluster(self) -> Object | None:
+        """The cluster's `version` and `apiVersions`, or None if there is no cluster."""
+        info = self._host.cluster()
+        return None if info is None else dict(json.loads(info))
 
     def get(self, api_version: str, kind: str, name: str, namespace: str | None = None) -> Object | None:
         found = self._host.get(self._types.ObjectRef(api_version, kind, namespace, name))

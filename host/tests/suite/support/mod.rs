@@ -1,6 +1,7 @@
 //! What the tests share: a cluster with Oarlock installed, hosts, commands and scripted parents.
 
 mod examples;
+mod manual;
 pub mod oracle;
 mod widgets;
 mod world;
@@ -8,6 +9,7 @@ mod world;
 use std::process::{Command, Stdio};
 
 pub use examples::*;
+pub use manual::*;
 pub use oarlock_testkit::*;
 pub use serde_json::{Value, json};
 pub use widgets::*;

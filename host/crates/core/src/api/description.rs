@@ -6,7 +6,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{ChildRule, Match, ParentSpec, ReadRule};
+use super::{ChildRule, Limits, Match, ParentSpec, ReadRule};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,13 +32,21 @@ pub struct Description {
     pub crd: Option<Value>,
     #[serde(default)]
     pub rbac_rules: Vec<PolicyRule>,
+    /// The limits that its calls need, where the defaults are too low.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limits: Option<Limits>,
+    /// The CRDs of its children's kinds, as YAML text, which takes far less memory than parsed values.
+    #[serde(default, skip_serializing)]
+    pub child_crds: Vec<String>,
 }
 
 impl Description {
     /// Parses and checks the JSON from `describe`. Unknown keys are ignored.
     pub fn parse(json: &str) -> Result<Self> {
-        let mut fields: Map<String, Value> =
-            serde_json::from_str(json).context("it is not a JSON object")?;
+        Self::from_fields(serde_json::from_str(json).context("it is not a JSON object")?)
+    }
+
+    pub fn from_fields(mut fields: Map<String, Value>) -> Result<Self> {
         // Languages without optional fields send null or {} for what they leave out.
         fields.retain(|_, value| {
             !value.is_null() && value.as_object().is_none_or(|map| !map.is_empty())

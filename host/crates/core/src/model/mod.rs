@@ -6,6 +6,7 @@
 
 mod answer;
 pub mod built_in;
+pub mod cluster_info;
 mod compact;
 mod controllers;
 mod digest;

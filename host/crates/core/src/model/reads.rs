@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     Grant, GroupKind, Object, ObjectKey, ObjectRef, OwnNamespaces, Problem, Query, Selector, View,
-    reason,
+    cluster_info, reason,
 };
 use crate::api::ReadRule;
 
@@ -121,6 +121,17 @@ impl Reads {
             selector,
         };
         self.run_query(query, &rules, check_room)
+    }
+
+    /// Reads the cluster's version and API versions. Every authenticated user may, so no grant is
+    /// needed.
+    pub fn cluster_info(&mut self) -> Result<Option<Object>, Problem> {
+        self.queries.insert(Query::Get(cluster_info::key()));
+        let found = self.view.cluster_info()?;
+        if let Some(object) = &found {
+            self.seen.insert(object.key.clone(), object.clone());
+        }
+        Ok(found)
     }
 
     /// The namespace to read from: "" for a cluster-scoped kind, and otherwise the given one or the

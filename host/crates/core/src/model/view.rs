@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{GroupKind, Object, ObjectKey, Problem, Selector};
+use super::{GroupKind, Object, ObjectKey, Problem, Selector, cluster_info};
 use crate::api::Description;
 
 pub trait View: Send + Sync {
@@ -33,6 +33,11 @@ pub trait View: Send + Sync {
     /// then an object may have changed or been deleted.
     fn with_content(&self, objects: Vec<Object>) -> Result<Vec<Object>, Problem> {
         Ok(objects)
+    }
+
+    /// The object of [`cluster_info`], if there is a cluster. This may block to fetch it.
+    fn cluster_info(&self) -> Result<Option<Object>, Problem> {
+        Ok(self.read(&Query::Get(cluster_info::key())).pop())
     }
 
     /// Whether the kind is known to have the status subresource.
@@ -188,6 +193,7 @@ fn is_built_in_and_cluster_scoped(kind: &GroupKind) -> bool {
         "storagemigration.k8s.io" => &["StorageVersionMigration"],
         "scheduling.k8s.io" => &["PriorityClass"],
         "node.k8s.io" => &["RuntimeClass"],
+        crate::api::GROUP => &[cluster_info::KIND],
         "admissionregistration.k8s.io"
         | "apiextensions.k8s.io"
         | "apiregistration.k8s.io"

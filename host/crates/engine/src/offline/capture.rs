@@ -62,7 +62,7 @@ pub fn save(
         now: Some(format!("{:.3}", input.now)),
         seed: None,
         controller: Some(input.grant.controller.clone()),
-        limits: spec.limits,
+        limits: Some(spec.limits),
         grant: Some(Granted {
             parent: Some(spec.parent.clone()),
             children: spec.children.clone(),

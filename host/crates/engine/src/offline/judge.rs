@@ -30,7 +30,7 @@ pub fn verdicts(
         config: inputs.config.clone(),
         service_account_name: None,
         reads: inputs.granted(description).reads,
-        limits: inputs.options.limits,
+        limits: inputs.limits(plugin.description()),
         matches: description.matches.clone().unwrap_or_default(),
         applies_to: Vec::new(),
         mode: Mode::Enforce,

@@ -35,7 +35,8 @@ pub struct Options {
     pub seed: Option<u64>,
     /// The WasmController's name, which is in marks and finalizers.
     pub controller: Option<String>,
-    pub limits: Limits,
+    /// The default is those that the plugin asks for.
+    pub limits: Option<Limits>,
     /// In place of what the plugin asks for.
     pub grant: Option<Granted>,
     /// Custom kinds that have no namespace, as Kind.group.
@@ -76,6 +77,11 @@ impl Inputs {
             .with_context(|| format!("{now:?} is not a time such as 2026-01-01T00:00:00Z"))
     }
 
+    fn limits(&self, description: &Description) -> Limits {
+        let limits = self.options.limits.or(description.limits);
+        limits.unwrap_or_default()
+    }
+
     fn granted(&self, description: &Description) -> Granted {
         let Description {
             parent,
@@ -96,7 +102,7 @@ impl Inputs {
 
     /// Builds a snapshot with the scopes of kinds, and moves the objects of `reads` into it.
     fn take_snapshot(&mut self, description: &Description) -> Result<Snapshot> {
-        let mut snapshot = Snapshot::for_plugin(description);
+        let mut snapshot = oarlock_manifests::description::own_kinds(description)?;
         for name in &self.options.cluster_scoped {
             let (kind, group) = name.split_once('.').unwrap_or((name, ""));
             snapshot.scopes.insert(

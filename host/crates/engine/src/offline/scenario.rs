@@ -84,6 +84,7 @@ impl Scenario {
             checks_conversion: true,
         });
         let now = inputs.now()?;
+        let limits = inputs.limits(description);
         let mut snapshot = inputs.take_snapshot(description)?;
         let is_only_parent = inputs.subjects.len() == 1;
         let mut families = BTreeMap::new();
@@ -124,7 +125,7 @@ impl Scenario {
                     revision: revision.clone(),
                     policies: Policies::default(),
                     grant: grant.clone(),
-                    limits: inputs.options.limits,
+                    limits,
                     parent,
                     view: Arc::new(Snapshot::default()),
                     now,

@@ -1,18 +1,34 @@
-//! The host's own copies of modules. A copy is the gzipped module, cut into parts that each fit a
+//! The copies of modules in the cluster. A copy is the gzipped module, cut into parts that each fit a
 //! ConfigMap in the host's namespace. It is named by the module's digest, so controllers share it.
+//!
+//! The copy of a pack holds only its files, and names the copy of its code, which packs share.
+//!
+//! The host makes copies so that it can do without a module's source. `load` makes one to be the
+//! source, for a pack or a large module.
 
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::*;
-use oarlock_core::model::{Digest, Object, fields::items};
-use oarlock_manifests::module;
+use jiff::{SignedDuration, Timestamp};
+use oarlock_core::{
+    api::ConfigMapSource,
+    model::{Digest, Object, fields::items},
+};
+use oarlock_manifests::{
+    module::{self, PARTS_LABEL},
+    pack,
+};
 use serde_json::{Value, json};
 
 use crate::{Api, ApiError, Resource};
 
-/// The label on each part. Its value is the number of parts.
-const LABEL: &str = "oarlock.dev/module-parts";
+/// The annotation on each part of a pack's copy. Its value is the digest of the pack's code.
+const CODE: &str = "oarlock.dev/module-code";
+/// The annotation on each part that `load` has made.
+const UPLOADED: &str = "oarlock.dev/module-uploaded";
+/// How long the host leaves such a part alone, since the resource that needs it is stored later.
+const UPLOAD_GRACE: SignedDuration = SignedDuration::from_mins(10);
 const KEY: &str = "part";
 const PART_SIZE: usize = 1 << 20;
 /// A module that needs more parts than this gets no copy.
@@ -28,7 +44,7 @@ fn part_name(sha256: &str, index: usize) -> String {
 
 /// The digest of the module that this ConfigMap is a part of, if it is a part of a copy.
 fn module_of(config_map: &Object) -> Option<&str> {
-    config_map.label(LABEL)?;
+    config_map.label(PARTS_LABEL)?;
     let (sha256, _index) = config_map
         .key
         .name
@@ -51,58 +67,108 @@ pub fn records_in(status: &Value) -> impl Iterator<Item = &Value> {
         .filter(|record| record.is_object())
 }
 
-/// Whether these ConfigMaps include every part of the module's copy.
-pub fn is_among(sha256: &str, config_maps: &[Object]) -> bool {
-    let parts: Vec<_> = config_maps
-        .iter()
-        .filter(|it| module_of(it) == Some(sha256))
-        .collect();
-    let expected = parts.first().and_then(|part| part.label(LABEL));
-    expected == Some(&parts.len().to_string())
+/// The source by which a spec names the copy of a module.
+pub fn as_source(sha256: &str) -> ConfigMapSource {
+    ConfigMapSource {
+        name: part_name(sha256, 0),
+        key: KEY.into(),
+    }
 }
 
-/// Creates the parts that are missing. Returns false if the module is too large for a copy.
-pub async fn store(api: &Api, namespace: &str, sha256: &str, module: Vec<u8>) -> Result<bool> {
-    let zipped = tokio::task::spawn_blocking(move || module::zip(&module)).await??;
-    let count = zipped.len().div_ceil(PART_SIZE);
-    if count > MOST_PARTS {
-        return Ok(false);
+/// The digest of the module, if this source names a copy.
+pub(super) fn named_by(source: &ConfigMapSource) -> Option<&str> {
+    let sha256 = source.name.strip_prefix("module-")?.strip_suffix("-0")?;
+    (source.key == KEY && super::oci::is_sha256_hex(sha256)).then_some(sha256)
+}
+
+/// Whether these ConfigMaps include every part of the module's copy.
+pub fn is_among(sha256: &str, config_maps: &[Object]) -> bool {
+    let complete_head = |sha256: &str| {
+        let is_part = |it: &&Object| module_of(it) == Some(sha256);
+        let parts: Vec<_> = config_maps.iter().filter(is_part).collect();
+        let head = *parts.first()?;
+        (head.label(PARTS_LABEL)? == parts.len().to_string()).then_some(head)
+    };
+    complete_head(sha256).is_some_and(|head| {
+        head.annotation(CODE)
+            .is_none_or(|code| complete_head(&code).is_some())
+    })
+}
+
+/// Returns the ConfigMaps of a module's copy, or `None` if the module is too large for one. The one
+/// that a source names comes last, so that it appears only when all the others are there. This
+/// blocks the thread.
+pub fn parts(namespace: &str, module: &[u8]) -> Result<Option<Vec<Value>>> {
+    let (code, files) = pack::split(module);
+    let code_digest = Digest::of(code).to_string();
+    let zipped_code = module::zip(code)?;
+    let zipped_files = module::zip(files)?;
+    if zipped_code.len() + zipped_files.len() > MOST_PARTS * PART_SIZE {
+        return Ok(None);
     }
-    for (index, part) in zipped.chunks(PART_SIZE).enumerate() {
-        let config_map = json!({
+
+    let mut all = cut(namespace, &code_digest, &zipped_code);
+    if !files.is_empty() {
+        for mut part in cut(namespace, &Digest::of(module).to_string(), &zipped_files) {
+            part["metadata"]["annotations"][CODE] = code_digest.as_str().into();
+            all.push(part);
+        }
+    }
+    Ok(Some(all))
+}
+
+fn cut(namespace: &str, sha256: &str, zipped: &[u8]) -> Vec<Value> {
+    let count = zipped.len().div_ceil(PART_SIZE);
+    let config_map = |(index, part): (usize, &[u8])| {
+        json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
             "metadata": {
                 "namespace": namespace,
                 "name": part_name(sha256, index),
-                "labels": {LABEL: count.to_string()},
+                "labels": {PARTS_LABEL: count.to_string()},
             },
             "immutable": true,
             "binaryData": {KEY: BASE64_STANDARD.encode(part)},
-        });
-        match api.create(&config_maps(), &config_map, false).await {
-            Err(error) if error.code != 409 => return Err(error.into()),
+        })
+    };
+    let parts = zipped.chunks(PART_SIZE).enumerate();
+    parts.rev().map(config_map).collect()
+}
+
+/// Marks a part as one that `load` has made.
+pub fn mark_uploaded(part: &mut Value) {
+    part["metadata"]["annotations"][UPLOADED] = "true".into();
+}
+
+/// Whether `load` may still be about to store a resource that needs this part.
+pub fn is_being_uploaded(part: &Object, now: Timestamp) -> bool {
+    let is_young = || {
+        let created = part.value()["metadata"]["creationTimestamp"]
+            .as_str()?
+            .parse();
+        Some(now.duration_since(created.ok()?) < UPLOAD_GRACE)
+    };
+    part.annotation(UPLOADED).is_some() && is_young() == Some(true)
+}
+
+/// Creates those of the parts that are missing.
+pub async fn store(api: &Api, parts: &[Value]) -> Result<(), ApiError> {
+    for part in parts {
+        match api.create(&config_maps(), part, false).await {
+            Err(error) if error.code != 409 => return Err(error),
             _ => {}
         }
     }
-    Ok(true)
+    Ok(())
 }
 
 pub(super) async fn read(api: &Api, namespace: &str, sha256: &str) -> Result<Vec<u8>> {
-    let resource = config_maps();
-    let mut zipped = Vec::new();
-    for index in 0..MOST_PARTS {
-        let key = resource.key(namespace, &part_name(sha256, index));
-        let part = api
-            .get(&resource, &key)
-            .await?
-            .context("a part is missing")?;
-        let encoded = part["binaryData"][KEY].as_str().unwrap_or_default();
-        BASE64_STANDARD.decode_vec(encoded, &mut zipped)?;
-        let parts_read = (index + 1).to_string();
-        if part["metadata"]["labels"][LABEL] == parts_read {
-            break;
-        }
+    let (mut zipped, code) = read_parts(api, namespace, sha256).await?;
+    // Two gzip streams, one after the other, unzip to the two contents joined.
+    if let Some(code) = code {
+        let (zipped_code, _) = read_parts(api, namespace, &code).await?;
+        zipped = [zipped_code, zipped].concat();
     }
     let module = tokio::task::spawn_blocking(|| module::unzip(zipped)).await??;
     ensure!(
@@ -112,16 +178,55 @@ pub(super) async fn read(api: &Api, namespace: &str, sha256: &str) -> Result<Vec
     Ok(module)
 }
 
-/// Deletes those of the ConfigMaps that are parts of a module that none of the `resources`, which
-/// are all the WasmControllers and WasmPolicies, names in its status or pins in its spec.
-pub async fn prune(api: &Api, candidates: &[Object], resources: &[Value]) -> Result<(), ApiError> {
+/// Returns the joined parts and, for a pack, the digest of its code.
+async fn read_parts(api: &Api, namespace: &str, sha256: &str) -> Result<(Vec<u8>, Option<String>)> {
+    let resource = config_maps();
+    let mut zipped = Vec::new();
+    let mut code = None;
+    for index in 0..MOST_PARTS {
+        let key = resource.key(namespace, &part_name(sha256, index));
+        let part = api.get(&resource, &key).await?;
+        let part = part.with_context(|| format!("{key} is missing; load the module again"))?;
+        let encoded = part["binaryData"][KEY].as_str().unwrap_or_default();
+        BASE64_STANDARD.decode_vec(encoded, &mut zipped)?;
+
+        let metadata = &part["metadata"];
+        code = metadata["annotations"][CODE].as_str().map(str::to_owned);
+        let parts_read = (index + 1).to_string();
+        if metadata["labels"][PARTS_LABEL] == parts_read {
+            break;
+        }
+    }
+    Ok((zipped, code))
+}
+
+/// Deletes those of the ConfigMaps that are parts of a module that nothing needs. A module is needed
+/// if one of the `resources`, which are all the WasmControllers and WasmPolicies, names it in its
+/// status or pins it in its spec, or if one of its parts `is_spared`. So is such a module's code.
+pub async fn prune(
+    api: &Api,
+    candidates: &[Object],
+    resources: &[Value],
+    is_spared: impl Fn(&Object) -> bool,
+) -> Result<(), ApiError> {
     let mut needed = HashSet::new();
     for resource in resources {
         let sources = records_in(&resource["status"]).chain([&resource["spec"]["plugin"]]);
         needed.extend(sources.filter_map(|source| source["sha256"].as_str()));
     }
+    needed.extend(
+        candidates
+            .iter()
+            .filter(|it| is_spared(it))
+            .filter_map(module_of),
+    );
+    let is_needed = |part: &&Object| module_of(part).is_some_and(|it| needed.contains(it));
+    let needed_parts = candidates.iter().filter(is_needed);
+    let needed_code: HashSet<_> = needed_parts.filter_map(|it| it.annotation(CODE)).collect();
+
     for part in candidates {
-        if module_of(part).is_some_and(|sha256| !needed.contains(sha256)) {
+        let is_unused = |sha256| !needed.contains(sha256) && !needed_code.contains(sha256);
+        if module_of(part).is_some_and(is_unused) {
             api.delete(&config_maps(), &part.key, None).await?;
         }
     }
@@ -130,11 +235,11 @@ pub async fn prune(api: &Api, candidates: &[Object], resources: &[Value]) -> Res
 
 /// Like [`prune`], for a caller that has no caches.
 pub async fn list_and_prune(api: &Api, namespace: &str) -> Result<(), ApiError> {
-    let parts = api.list(&config_maps(), namespace, LABEL).await?;
+    let parts = api.list(&config_maps(), namespace, PARTS_LABEL).await?;
     let mut resources = Vec::new();
     for kind in ["WasmController", "WasmPolicy"] {
         let listed = api.list(&Resource::own(kind), "", "").await?;
         resources.extend(listed.iter().map(|object| object.value()));
     }
-    prune(api, &parts, &resources).await
+    prune(api, &parts, &resources, |_| false).await
 }

@@ -13,7 +13,7 @@ use oarlock_core::{
     model::{Digest, quick_hash},
 };
 use oarlock_disk::DiskCache;
-use oarlock_manifests::module;
+use oarlock_manifests::{module, pack};
 use serde_json::Value;
 
 use super::{
@@ -69,23 +69,49 @@ impl Sources {
         Ok(fetched)
     }
 
-    /// Stores a module that has loaded in the disk cache, where [`Self::recall`] can find it.
-    pub async fn keep(&self, digest: Digest, module: Vec<u8>) {
-        let entry = format!("{digest}.wasm");
+    /// Stores a module that has loaded in the disk cache, where [`Self::recall`] can find it. A pack's
+    /// code gets an entry of its own, and the pack's entry has that digest in its place.
+    pub async fn keep(&self, digest: Digest, mut module: Vec<u8>) {
+        let (code, files) = pack::split(&module);
+        let mut code_digest = digest;
+        if !files.is_empty() {
+            code_digest = Digest::of(code);
+            let content = [&code_digest.0, files].concat();
+            self.cache.put(&format!("{digest}.pack"), content).await;
+            module.truncate(code.len());
+        }
+        let entry = format!("{code_digest}.wasm");
         if !self.cache.has(&entry).await {
             self.cache.put(&entry, module).await;
         }
     }
 
-    /// Returns the module with this digest from the disk cache, or else from the host's copy.
+    async fn cached(&self, sha256: &str) -> Option<Vec<u8>> {
+        let Some(entry) = self.cache.get(&format!("{sha256}.pack")).await else {
+            return self.cache.get(&format!("{sha256}.wasm")).await;
+        };
+        let (code_digest, files) = entry.split_first_chunk()?;
+        let mut module = self
+            .cache
+            .get(&format!("{}.wasm", Digest(*code_digest)))
+            .await?;
+        module.extend(files);
+        Some(module)
+    }
+
+    async fn cached_or_copied(&self, sha256: &str) -> Result<Vec<u8>> {
+        match self.cached(sha256).await {
+            Some(module) => Ok(module),
+            None => copies::read(&self.api, &self.namespace, sha256).await,
+        }
+    }
+
+    /// Returns the module with this digest from the disk cache, or else from its copy in the cluster.
     pub async fn kept(&self, sha256: &str) -> Option<Vec<u8>> {
         if !is_sha256_hex(sha256) {
             return None;
         }
-        match self.cache.get(&format!("{sha256}.wasm")).await {
-            Some(module) => Some(module),
-            None => copies::read(&self.api, &self.namespace, sha256).await.ok(),
-        }
+        self.cached_or_copied(sha256).await.ok()
     }
 
     /// Returns the exact module of a revision that was loaded before, from where it is kept or else
@@ -166,6 +192,9 @@ impl Sources {
     }
 
     async fn read_config_map(&self, source: &ConfigMapSource) -> Result<Vec<u8>> {
+        if let Some(sha256) = copies::named_by(source) {
+            return self.cached_or_copied(sha256).await;
+        }
         let map = self.get(&config_maps(), &source.name).await?;
         let encoded = map["binaryData"][&source.key]
             .as_str()

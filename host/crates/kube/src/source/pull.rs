@@ -3,12 +3,14 @@
 use anyhow::{Context, Result, bail};
 use oarlock_core::model::fields::items;
 use oarlock_disk::DiskCache;
-use oarlock_manifests::module;
+use oarlock_manifests::{module, pack};
 
 use super::{
     cosign,
     oci::{LAYER, Repository, sha256_of},
 };
+
+const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 
 /// A module as it was read from its source.
 pub struct Fetched {
@@ -18,6 +20,18 @@ pub struct Fetched {
 }
 
 impl Repository {
+    /// Pulls the archive of a chart that `helm push` has published.
+    pub async fn pull_chart(&self) -> Result<Vec<u8>> {
+        let (manifest, _) = self.manifest(&self.image).await?.context(
+            "the registry has no such repository, tag or digest; a chart's tag is its version",
+        )?;
+        let layer = items(&manifest["layers"]).find(|layer| layer["mediaType"] == CHART_LAYER);
+        let layer = layer.with_context(|| {
+            format!("it is not a Helm chart, which has a layer of the type {CHART_LAYER}")
+        })?;
+        self.blob(layer, pack::MOST_BYTES as u64).await
+    }
+
     /// Pulls the module of the manifest with the `pinned` digest, or else of the image's own
     /// reference. The download is skipped if the module is in `cache`, but the signature check is
     /// not.

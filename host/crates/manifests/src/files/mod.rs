@@ -120,16 +120,21 @@ fn documents_of(files: Vec<PathBuf>) -> Result<Vec<Document>> {
             path.display().to_string()
         };
         let text = read(&path).and_then(decode).with_context(|| file.clone())?;
-        let parsed =
-            parse::parse(&text).map_err(|(line, cause)| anyhow!("{file}:{line}: {cause}"))?;
-        let parsed = parsed.into_iter().filter(|(value, _)| !value.is_null());
-        all.extend(parsed.map(|(value, lines)| Document {
-            value,
-            file: file.clone(),
-            lines,
-        }));
+        all.extend(documents_in(&file, &text)?);
     }
     Ok(all)
+}
+
+/// Parses the non-empty documents in a text. Errors call it `file`.
+pub fn documents_in(file: &str, text: &str) -> Result<Vec<Document>> {
+    let parsed = parse::parse(text).map_err(|(line, cause)| anyhow!("{file}:{line}: {cause}"))?;
+    let parsed = parsed.into_iter().filter(|(value, _)| !value.is_null());
+    let documents = parsed.map(|(value, lines)| Document {
+        value,
+        file: file.to_owned(),
+        lines,
+    });
+    Ok(documents.collect())
 }
 
 /// Like [`documents`], but replaces each List with its items and requires every document to have a

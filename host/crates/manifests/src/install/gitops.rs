@@ -9,6 +9,7 @@ use super::ResourceName;
 use crate::{
     crd::{extended, merged, versions},
     files,
+    module::PARTS_LABEL,
 };
 
 /// The annotation on a printed CRD whose other versions are left for the host to add. The converter
@@ -55,8 +56,9 @@ impl Base {
     /// The ConfigMaps that `load` printed for this target's modules.
     pub fn modules(&self, target: &ResourceName) -> impl Iterator<Item = &Value> {
         self.objects.iter().filter(|object| {
+            let labels = &object["metadata"]["labels"];
             object["kind"] == "ConfigMap"
-                && object["metadata"]["labels"][target.label()] == *target.name
+                && (labels[target.label()] == *target.name || labels[PARTS_LABEL].is_string())
         })
     }
 }

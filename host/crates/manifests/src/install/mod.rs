@@ -3,6 +3,7 @@
 
 mod access;
 pub mod gitops;
+mod limits;
 mod name;
 mod rbac;
 mod request;
@@ -22,6 +23,7 @@ use serde_json::{Value, json};
 
 use crate::module;
 pub use access::{Access, access};
+pub use limits::raise_limits;
 pub use name::ResourceName;
 pub use request::{Dropped, Request};
 
@@ -38,12 +40,6 @@ pub const PARTS: [(&str, &str, bool); 6] = [
     ("v1", "ServiceAccount", true),
     ("v1", "ConfigMap", true),
 ];
-
-/// The result of packing a module into a ConfigMap.
-pub enum PackedModule {
-    ConfigMap(Value),
-    TooBig { gzipped_size: usize },
-}
 
 /// Builds the objects that `load` applies for one controller or policy.
 pub struct Install<'a> {
@@ -71,21 +67,19 @@ impl Install<'_> {
         })
     }
 
-    /// Returns a ConfigMap that holds the gzipped module. Its name includes the digest, so that a
-    /// new module never overwrites one that still serves.
-    pub fn config_map(&self, digest: Digest, bytes: &[u8]) -> Result<PackedModule> {
+    /// Returns a ConfigMap that holds the gzipped module, if that fits. Its name includes the digest,
+    /// so that a new module never overwrites one that still serves.
+    pub fn config_map(&self, digest: Digest, bytes: &[u8]) -> Result<Option<Value>> {
         let zipped = module::zip(bytes)?;
         if zipped.len() > LARGEST_CONFIG_MAP {
-            return Ok(PackedModule::TooBig {
-                gzipped_size: zipped.len(),
-            });
+            return Ok(None);
         }
         let metadata = self.metadata(
             &format!("{}-{}", self.target.account(), digest.short()),
             Some(self.host_namespace),
         );
         let data = json!({ConfigMapSource::default_key(): BASE64_STANDARD.encode(zipped)});
-        Ok(PackedModule::ConfigMap(json!({
+        Ok(Some(json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
             "metadata": metadata,

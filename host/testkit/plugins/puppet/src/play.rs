@@ -1,6 +1,6 @@
 //! Plays a script: the parent's spec, overlaid with the config's `all` and then its entry for that
-//! parent. In its text, `$name`, `$now`, `$random` and `$value`, which is the parent's `spec.value`,
-//! are filled in.
+//! parent. In its text, `$name`, `$now`, `$random`, `$files` and `$value`, which is the parent's
+//! `spec.value`, are filled in.
 
 #[path = "mischief.rs"]
 mod mischief;
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::{
     exports::oarlock::plugin::{metadata, reconciler},
     oarlock::plugin::{
-        context,
+        context, files,
         reconciliation::{ConditionStatus, EventType, Request, Response},
         types::{Failure, ObjectRef},
     },
@@ -78,8 +78,15 @@ pub fn script(request: &Request) -> Value {
             .replace("$name", name)
             .replace("$value", text(&parent["spec"]["value"]))
             .replace("$now", &context::now().to_string())
+            .replace("$files", &list_files())
             .replace("$random", &random),
     )
+}
+
+/// Each packed file as `PATH=SIZE`.
+fn list_files() -> String {
+    let describe = |path: &String| format!("{path}={}", files::read(path).unwrap().len());
+    Vec::from_iter(files::paths().iter().map(describe)).join(" ")
 }
 
 fn target(value: &Value) -> ObjectRef {

@@ -1,0 +1,99 @@
+package oarlock
+
+// A Describer says what a plugin is. Most plugins use a [Description]. One that works its description
+// out from its files implements Describe itself, and may return anything that encodes like one.
+type Describer interface {
+	Describe(*Context) (any, error)
+}
+
+// A Description names a plugin and the access that it asks for. Asking grants nothing.
+type Description struct {
+	Name        string `json:"name"`
+	Version     string `json:"version,omitempty"`
+	Description string `json:"description,omitempty"`
+
+	// CRD is the parent's CustomResourceDefinition: a string of YAML, such as an embedded file that
+	// controller-gen has made, or a value that encodes as one.
+	CRD any `json:"crd,omitempty"`
+	// Parent defaults to the stored version of a CRD that is given as YAML.
+	Parent   *Parent `json:"parent,omitempty"`
+	Children []Rule  `json:"children,omitempty"`
+	Reads    []Rule  `json:"reads,omitempty"`
+	// ChildCRDs are CRDs in YAML, which `oarlock load` installs where they are missing.
+	ChildCRDs []string `json:"childCrds,omitempty"`
+	// RBACRules are rights that the rest does not imply.
+	RBACRules []RBACRule `json:"rbacRules,omitempty"`
+
+	// Match selects the objects that a policy judges.
+	Match *Match `json:"match,omitempty"`
+	// Mutating lets a policy set [Verdict.Replacement].
+	Mutating bool `json:"mutating,omitempty"`
+
+	// ConfigSchema is a JSON Schema for the plugin's config.
+	ConfigSchema any     `json:"configSchema,omitempty"`
+	Limits       *Limits `json:"limits,omitempty"`
+}
+
+// Describe returns the description itself.
+func (d Description) Describe(*Context) (any, error) {
+	return d, nil
+}
+
+// Parent is a WasmController's spec.parent.
+type Parent struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	// Role is "Own", the default, or "Decorate" for someone else's kind.
+	Role string `json:"role,omitempty"`
+	// Selector encodes as a metav1.LabelSelector.
+	Selector         any      `json:"selector,omitempty"`
+	WatchNamespaces  []string `json:"watchNamespaces,omitempty"`
+	AllowLabels      []string `json:"allowLabels,omitempty"`
+	AllowAnnotations []string `json:"allowAnnotations,omitempty"`
+	AllowDelete      bool     `json:"allowDelete,omitempty"`
+}
+
+// A Rule asks to write or to read one kind.
+type Rule struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	// Namespaces are globs. The default is ".", the parent's namespace.
+	Namespaces []string `json:"namespaces,omitempty"`
+	// Names are globs. The default is every name.
+	Names []string `json:"names,omitempty"`
+	// Adoption is for children: "Never", the default, or "Uncontrolled".
+	Adoption string `json:"adoption,omitempty"`
+	// Selector is for reads, and encodes as a metav1.LabelSelector.
+	Selector any `json:"selector,omitempty"`
+}
+
+// An RBACRule is granted cluster-wide.
+type RBACRule struct {
+	APIGroups     []string `json:"apiGroups"`
+	Resources     []string `json:"resources"`
+	ResourceNames []string `json:"resourceNames,omitempty"`
+	Verbs         []string `json:"verbs"`
+}
+
+// Match is a WasmPolicy's spec.match. Its selectors encode as metav1.LabelSelectors.
+type Match struct {
+	Rules             []MatchRule `json:"rules"`
+	NamespaceSelector any         `json:"namespaceSelector,omitempty"`
+	ObjectSelector    any         `json:"objectSelector,omitempty"`
+}
+
+// A MatchRule is like an admission webhook's. The default is every version, on CREATE and UPDATE.
+type MatchRule struct {
+	APIGroups   []string `json:"apiGroups"`
+	APIVersions []string `json:"apiVersions,omitempty"`
+	Resources   []string `json:"resources"`
+	Operations  []string `json:"operations,omitempty"`
+}
+
+// Limits ask for more than a call gets by default, such as "512Mi" or "10s".
+type Limits struct {
+	Memory   string `json:"memory,omitempty"`
+	Timeout  string `json:"timeout,omitempty"`
+	Children int    `json:"children,omitempty"`
+	Output   string `json:"output,omitempty"`
+}

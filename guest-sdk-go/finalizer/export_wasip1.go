@@ -1,0 +1,12 @@
+package finalizer
+
+import (
+	"unsafe"
+
+	"oarlock.dev/sdk/internal/abi"
+)
+
+//go:wasmexport oarlock:plugin/finalizer@1.1.0#finalize
+func finalize(request, response uint32) unsafe.Pointer {
+	return abi.CallAnswerer("finalizer", abi.Finalize, request, response)
+}

@@ -1,0 +1,114 @@
+package abi
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand"
+	"os"
+	"path"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"unsafe"
+
+	"oarlock.dev/sdk"
+)
+
+func init() {
+	// An instance lives for one call, and collecting would mostly copy pages of the snapshot. With this
+	// setting the first collection comes at 8 MiB, or at three times what is in use.
+	debug.SetGCPercent(200)
+	// Without this, rand.Seed does nothing.
+	_ = os.Setenv("GODEBUG", "randseednop=0")
+}
+
+// guard runs one of the plugin's functions, and turns a panic into an error that names its place.
+func guard(function func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the plugin panicked: %v, at %s", cause, placeOfPanic())
+		}
+	}()
+	// The snapshot has frozen the generator's state, which would give every parent the same values.
+	rand.Seed(int64(binary.LittleEndian.Uint64(host{}.RandomBytes(8))))
+	return function()
+}
+
+func placeOfPanic() string {
+	callers := make([]uintptr, 16)
+	// The three to skip are Callers, this function and the deferred one.
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers)])
+	for {
+		frame, hasMore := frames.Next()
+		isRuntime := strings.HasPrefix(frame.Function, "runtime.") || strings.HasPrefix(frame.Function, "internal/")
+		if !isRuntime || !hasMore {
+			return fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line)
+		}
+	}
+}
+
+// finish returns a result to the host. If err is nil, the caller must have put the value in the area.
+func finish(err error) unsafe.Pointer {
+	area[0] = flag(err != nil)
+	if err != nil {
+		failure := &oarlock.Failure{Reason: "PluginFailed"}
+		errors.As(err, &failure)
+		setText(1, failure.Reason)
+		setText(3, err.Error())
+		area[5] = flag(failure.Retry)
+	}
+	return result()
+}
+
+func notRegistered(name string) error {
+	return fmt.Errorf("the package %s is imported, but its Register is not called in init", name)
+}
+
+//go:wasmexport oarlock:plugin/metadata@1.1.0#describe
+func describe() unsafe.Pointer {
+	var encoded []byte
+	err := guard(func() error {
+		if Describer == nil {
+			return notRegistered("reconciler or policy")
+		}
+		description, err := Describer.Describe(oarlock.NewContext(host{}))
+		if err != nil {
+			return err
+		}
+		encoded, err = json.Marshal(description)
+		return err
+	})
+	if err != nil {
+		encoded, _ = json.Marshal(map[string]string{"error": err.Error()})
+	}
+	setText(0, view(encoded))
+	return result()
+}
+
+// CallConvert is the body of the export convert.
+func CallConvert(object, apiVersion []byte) unsafe.Pointer {
+	var encoded []byte
+	err := guard(func() (err error) {
+		if Convert == nil {
+			return notRegistered("converter")
+		}
+		// As a float, a large integer would lose digits.
+		decoder := json.NewDecoder(bytes.NewReader(object))
+		decoder.UseNumber()
+		var parent map[string]any
+		if err := decoder.Decode(&parent); err != nil {
+			return err
+		}
+		if err := Convert(oarlock.NewContext(host{}), parent, view(apiVersion)); err != nil {
+			return err
+		}
+		parent["apiVersion"] = view(apiVersion)
+		encoded, err = json.Marshal(parent)
+		return err
+	})
+	setText(1, view(encoded))
+	return finish(err)
+}

@@ -1,0 +1,218 @@
+package abi
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"oarlock.dev/sdk"
+)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [resource-drop]request
+func dropRequest(request uint32)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [resource-drop]response
+func dropResponse(response uint32)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]request.parent
+func requestParent(request uint32, result unsafe.Pointer)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]request.children
+func requestChildren(request uint32, result unsafe.Pointer)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]observed-child.target
+func observedTarget(observed uint32, result unsafe.Pointer)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]observed-child.object
+func observedObject(observed uint32, result unsafe.Pointer)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]observed-child.ready
+func observedReady(observed uint32) bool
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]observed-child.failed
+func observedFailed(observed uint32) bool
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]child.recreate
+func childRecreate(child uint32)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]child.create-only
+func childCreateOnly(child uint32)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]child.retain
+func childRetain(child uint32)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]child.once
+func childOnce(child uint32)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]child.set-ready
+func childSetReady(child uint32, ready bool)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]child.after
+func childAfter(child, other uint32)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]child.update-after
+func childUpdateAfter(child, other uint32)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.add-child
+func addChild(response uint32, manifest string) uint32
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.keep-child
+func keepChild(response uint32, apiVersion, kind string, hasNamespace bool, namespace, name string) uint32
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.delete-child
+func deleteChild(response uint32, apiVersion, kind string, hasNamespace bool, namespace, name string)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.set-status
+func setStatus(response uint32, status string)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.set-condition
+func setCondition(response uint32, name string, status uint32, reason, message string)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.emit-event
+func emitEvent(response uint32, isWarning bool, reason, message string)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.set-parent-label
+func setParentLabel(response uint32, key, value string)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.set-parent-annotation
+func setParentAnnotation(response uint32, key, value string)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.delete-parent
+func deleteParent(response uint32)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.requeue-after
+func requeueAfter(response uint32, milliseconds int64)
+
+// CallAnswerer is the body of the exports reconcile and finalize. name is that of the package.
+func CallAnswerer(name string, answer Answerer, request, out uint32) unsafe.Pointer {
+	var done bool
+	err := guard(func() (err error) {
+		if answer == nil {
+			return notRegistered(name)
+		}
+		requestParent(request, result())
+		parent := Bytes(area[0], area[1])
+
+		var response oarlock.Response
+		if done, err = answer(host{}, parent, observedChildren(request), &response); err != nil {
+			return err
+		}
+		if err := sendChildren(out, response.Children); err != nil {
+			return err
+		}
+		return sendRest(out, &response)
+	})
+	// The host requires that borrowed handles are given back.
+	dropRequest(request)
+	dropResponse(out)
+	area[1] = flag(done)
+	return finish(err)
+}
+
+func observedChildren(request uint32) []*oarlock.Observed {
+	requestChildren(request, result())
+	var children []*oarlock.Observed
+	for _, handle := range words(area[0], area[1]) {
+		child := &oarlock.Observed{Ready: observedReady(handle), Failed: observedFailed(handle)}
+		observedTarget(handle, result())
+		child.Ref = oarlock.Ref{
+			APIVersion: text(area[0], area[1]),
+			Kind:       text(area[2], area[3]),
+			Namespace:  view(optional(4)),
+			Name:       text(area[7], area[8]),
+		}
+		observedObject(handle, result())
+		child.Object = Bytes(area[0], area[1])
+		children = append(children, child)
+	}
+	return children
+}
+
+func sendChildren(out uint32, children []*oarlock.Child) error {
+	handles := make(map[*oarlock.Child]uint32, len(children))
+	for _, child := range children {
+		if ref := child.Ref; child.Kept {
+			handles[child] = keepChild(out, ref.APIVersion, ref.Kind, ref.Namespace != "", ref.Namespace, ref.Name)
+			continue
+		}
+		manifest, err := child.Manifest()
+		if err != nil {
+			return err
+		}
+		handles[child] = addChild(out, view(manifest))
+	}
+
+	for _, child := range children {
+		handle := handles[child]
+		sendOptions(handle, child)
+		if err := sendOrder(handle, child.After, handles, childAfter); err != nil {
+			return err
+		}
+		if err := sendOrder(handle, child.UpdateAfter, handles, childUpdateAfter); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func sendOptions(handle uint32, child *oarlock.Child) {
+	if child.Recreate {
+		childRecreate(handle)
+	}
+	if child.CreateOnly {
+		childCreateOnly(handle)
+	}
+	if child.Retain {
+		childRetain(handle)
+	}
+	if child.Once {
+		childOnce(handle)
+	}
+	if child.Ready != nil {
+		childSetReady(handle, *child.Ready)
+	}
+}
+
+func sendOrder(handle uint32, earlier []*oarlock.Child, handles map[*oarlock.Child]uint32, send func(child, other uint32)) error {
+	for _, child := range earlier {
+		other, isKnown := handles[child]
+		if !isKnown {
+			return errors.New("a child is ordered after one that is not in the response")
+		}
+		send(handle, other)
+	}
+	return nil
+}
+
+func sendRest(out uint32, response *oarlock.Response) error {
+	for _, ref := range response.Deletes {
+		deleteChild(out, ref.APIVersion, ref.Kind, ref.Namespace != "", ref.Namespace, ref.Name)
+	}
+	if response.Status != nil {
+		status, err := json.Marshal(response.Status)
+		if err != nil {
+			return fmt.Errorf("the status cannot be encoded: %w", err)
+		}
+		setStatus(out, view(status))
+	}
+	for _, condition := range response.Conditions {
+		setCondition(out, condition.Type, uint32(condition.Status), condition.Reason, valid(condition.Message))
+	}
+	for _, event := range response.Events {
+		emitEvent(out, event.Warning, event.Reason, valid(event.Message))
+	}
+	for key, value := range response.ParentLabels {
+		setParentLabel(out, key, valid(value))
+	}
+	for key, value := range response.ParentAnnotations {
+		setParentAnnotation(out, key, valid(value))
+	}
+	if response.DeleteParent {
+		deleteParent(out)
+	}
+	if response.RequeueAfter > 0 {
+		requeueAfter(out, response.RequeueAfter.Milliseconds())
+	}
+	return nil
+}

@@ -1,0 +1,12 @@
+package policy
+
+import (
+	"unsafe"
+
+	"oarlock.dev/sdk/internal/abi"
+)
+
+//go:wasmexport oarlock:plugin/policy@1.1.0#evaluate
+func evaluate(review, verdict uint32) unsafe.Pointer {
+	return abi.CallEvaluate(review, verdict)
+}

@@ -1,0 +1,128 @@
+//! Follows the cluster's version and API versions. Neither can be watched, so they are polled, and
+//! only once a plugin has asked for them.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use http::Method;
+use oarlock_core::model::{Object, cluster_info, fields::items};
+use serde_json::Value;
+use tokio::{
+    sync::{Mutex, OnceCell},
+    time::Instant,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Api, ApiError, CacheEvent, Listener, Origin, api::collect};
+
+const POLL_EVERY: Duration = Duration::from_secs(5);
+/// Asks for all groups with their resources in one reply.
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+/// The last answer of the API server. All clients of a process share it, so that many controllers
+/// poll no more than one does.
+#[derive(Default)]
+pub(super) struct LastAnswer(Mutex<Option<Answer>>);
+
+struct Answer {
+    at: Instant,
+    api_versions: BTreeSet<String>,
+    object: Object,
+}
+
+impl Api {
+    async fn cluster_info(&self) -> Result<Object, ApiError> {
+        let mut last = self.cluster_info.0.lock().await;
+        if let Some(answer) = last.as_ref().filter(|it| it.at.elapsed() < POLL_EVERY) {
+            return Ok(answer.object.clone());
+        }
+
+        let version = self.send(Method::GET, "/version", None).await?;
+        let version = version["gitVersion"].as_str().unwrap_or_default();
+        let mut api_versions = BTreeSet::new();
+        for path in ["/api", "/apis"] {
+            let reply = collect(self.open(Method::GET, path, AGGREGATED, None).await?).await?;
+            let groups = serde_json::from_slice(&reply).map_err(ApiError::no_reply)?;
+            add_api_versions(&groups, &mut api_versions);
+        }
+
+        // An API server that has just started may leave groups out, and a plugin would then drop
+        // children. So an API version counts as gone only when two answers in a row lack it.
+        let shown = match &*last {
+            Some(earlier) => &api_versions | &earlier.api_versions,
+            None => api_versions.clone(),
+        };
+        let object = cluster_info::object(version, &shown).map_err(ApiError::no_reply)?;
+        *last = Some(Answer {
+            at: Instant::now(),
+            api_versions,
+            object: object.clone(),
+        });
+        Ok(object)
+    }
+}
+
+/// Adds each group version in an APIGroupDiscoveryList, alone and followed by each of its kinds.
+fn add_api_versions(groups: &Value, into: &mut BTreeSet<String>) {
+    for group in items(&groups["items"]) {
+        for version in items(&group["versions"]) {
+            let name = version["version"].as_str().unwrap_or_default();
+            let api_version = match group["metadata"]["name"].as_str() {
+                Some(group) => format!("{group}/{name}"),
+                None => name.to_owned(),
+            };
+            for resource in items(&version["resources"]) {
+                let with_subresources = items(&resource["subresources"]).chain([resource]);
+                for kind in with_subresources.filter_map(|it| it["responseKind"]["kind"].as_str()) {
+                    into.insert(format!("{api_version}/{kind}"));
+                }
+            }
+            into.insert(api_version);
+        }
+    }
+}
+
+/// One controller's or policy's copy of the cluster info. Its listener hears of each change.
+pub(super) struct Follower {
+    api: Api,
+    listener: Listener,
+    started: OnceCell<(Arc<parking_lot::Mutex<Object>>, AbortOnDropHandle<()>)>,
+}
+
+impl Follower {
+    pub fn new(api: &Api, listener: Listener) -> Self {
+        Self {
+            api: api.unimpersonated(),
+            listener,
+            started: OnceCell::new(),
+        }
+    }
+
+    /// Only the first call makes a request. It also starts the polling.
+    pub async fn get(&self) -> Result<Object, ApiError> {
+        let start = async || {
+            let known = Arc::new(parking_lot::Mutex::new(self.api.cluster_info().await?));
+            let polling = poll(self.api.clone(), known.clone(), self.listener.clone());
+            Ok((known, crate::task::spawn("follows API versions", polling)))
+        };
+        let started: Result<_, ApiError> = self.started.get_or_try_init(start).await;
+        Ok(started?.0.lock().clone())
+    }
+}
+
+async fn poll(api: Api, known: Arc<parking_lot::Mutex<Object>>, listener: Listener) {
+    loop {
+        tokio::time::sleep(POLL_EVERY).await;
+        // While the API server is down the watches are lost too, which stops all decisions.
+        let Ok(new) = api.cluster_info().await else {
+            continue;
+        };
+        let old = std::mem::replace(&mut *known.lock(), new.clone());
+        if old.json() != new.json() {
+            listener(CacheEvent::Changed {
+                old: Some(&old),
+                new: Some(&new),
+                origin: Origin::Watch,
+            });
+        }
+    }
+}

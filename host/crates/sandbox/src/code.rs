@@ -1,0 +1,120 @@
+//! Compiled and linked code, which all packs of one plugin share.
+
+use anyhow::{Result, anyhow, bail, ensure};
+use oarlock_core::model::text;
+use wasmtime::component::{
+    Component, ComponentExportIndex, HasSelf, InstancePre, Linker, types::ComponentItem,
+};
+
+use crate::{
+    bindings::{PACKAGE, VERSION, admission, context, files, reconciliation, types},
+    call::State,
+    limits::Ticker,
+    preview1, wasi,
+};
+
+/// A component that is ready to be instantiated, with the exports that it was found to have.
+pub struct Code {
+    /// The version of the WIT package that it was built for.
+    pub interface_version: semver::Version,
+    pub pre: InstancePre<State>,
+    pub ticker: Ticker,
+    pub describe: ComponentExportIndex,
+    pub reconcile: Option<ComponentExportIndex>,
+    pub finalize: Option<ComponentExportIndex>,
+    pub convert: Option<ComponentExportIndex>,
+    pub evaluate: Option<ComponentExportIndex>,
+}
+
+impl Code {
+    /// Checks and links a component.
+    pub fn new(component: &Component, ticker: Ticker) -> Result<Self> {
+        let interface_version = check_versions(component)?;
+
+        let export = |interface: &str, function: &str| {
+            let interface =
+                component.get_export_index(None, format!("{PACKAGE}/{interface}@{VERSION}"))?;
+            component.get_export_index(Some(&interface), function)
+        };
+        let reconcile = export("reconciler", "reconcile");
+        let evaluate = export("policy", "evaluate");
+        let Some(describe) =
+            export("metadata", "describe").filter(|_| reconcile.or(evaluate).is_some())
+        else {
+            let ty = component.component_type();
+            let exports = text::some_of(ty.exports(component.engine()).map(|(name, _)| name));
+            bail!(
+                "it is not an Oarlock plugin: it exports [{exports}]; build it for the world reconcile-plugin, \
+                 finalizing-plugin or policy-plugin of {PACKAGE}"
+            );
+        };
+
+        Ok(Self {
+            interface_version,
+            pre: link(component)?,
+            ticker,
+            describe,
+            reconcile,
+            evaluate,
+            finalize: export("finalizer", "finalize"),
+            convert: export("converter", "convert"),
+        })
+    }
+}
+
+/// Returns the latest version of the WIT package that the component uses. Fails if it uses one that
+/// this host does not support.
+fn check_versions(component: &Component) -> Result<semver::Version> {
+    let mut latest = semver::Version::new(VERSION.major, 0, 0);
+    let ty = component.component_type();
+    let engine = component.engine();
+    for (name, _) in ty.imports(engine).chain(ty.exports(engine)) {
+        let Some(interface) = name
+            .strip_prefix(PACKAGE)
+            .and_then(|rest| rest.strip_prefix('/'))
+        else {
+            continue;
+        };
+        let version = interface
+            .split_once('@')
+            .and_then(|(_, version)| semver::Version::parse(version).ok());
+        match version {
+            Some(version) if version > VERSION => bail!(
+                "it was built for {PACKAGE}@{version}, which is newer than this host's {VERSION}; \
+                 upgrade Oarlock, or build the plugin against {VERSION}"
+            ),
+            Some(version) if version.major == VERSION.major => latest = latest.max(version),
+            _ => bail!(
+                "it uses {name}, which was never released; build it against {PACKAGE}@{VERSION}"
+            ),
+        }
+    }
+    Ok(latest)
+}
+
+fn link(component: &Component) -> Result<InstancePre<State>> {
+    let engine = component.engine();
+    let mut linker = Linker::new(engine);
+    types::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    context::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    files::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    preview1::add_to_linker(&mut linker)?;
+    reconciliation::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    admission::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+
+    for (name, import) in component.component_type().imports(engine) {
+        match import.ty {
+            ComponentItem::ComponentInstance(instance) if wasi::is_wasi(name) => {
+                wasi::define(&mut linker, engine, name, &instance)?;
+            }
+            _ => ensure!(
+                name.starts_with(PACKAGE) || name == preview1::SYSTEM,
+                "it imports {name}, and a plugin may import only {PACKAGE} and WASI 0.2"
+            ),
+        }
+    }
+
+    linker
+        .instantiate_pre(component)
+        .map_err(|error| anyhow!("it does not fit {PACKAGE}@{VERSION}: {error:#}"))
+}

@@ -1,0 +1,136 @@
+//! Makes a component of what `go build` makes for WASI preview 1: a core module with no type
+//! information, whose runtime must be started by a call of `_initialize`.
+//!
+//! That call is made once, at compile time, and the state that it leaves becomes the module's initial
+//! state. The WIT world follows from the module's exports, and `adapter.wat` stands in for WASI.
+
+mod initialize;
+mod snapshot;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, ensure};
+use wasmparser::{Parser, Payload};
+use wasmtime::{StoreContextMut, component::Linker};
+use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
+use wit_parser::Resolve;
+
+use crate::{
+    bindings::{PACKAGE, VERSION},
+    call::State,
+};
+
+const WASI: &str = "wasi_snapshot_preview1";
+const INITIALIZE: &str = "_initialize";
+/// The interface in `system.wit`.
+pub const SYSTEM: &str = "oarlock:preview1/system";
+/// Compiled code includes it, so the cache's keys depend on it.
+pub const ADAPTER: &str = include_str!("adapter.wat");
+const PLUGIN_WIT: [&str; 4] = [
+    include_str!("../../wit/world.wit"),
+    include_str!("../../wit/common.wit"),
+    include_str!("../../wit/reconcile.wit"),
+    include_str!("../../wit/policy.wit"),
+];
+
+/// Returns `None` if this valid core module is of another sort.
+pub fn to_component(module: &[u8]) -> Result<Option<Vec<u8>>> {
+    let Some(interfaces) = exported_interfaces(module)? else {
+        return Ok(None);
+    };
+    let (resolve, world) = world_of(&interfaces)?;
+    let mut adapter = wat::parse_str(ADAPTER)?;
+
+    let state = initialize::run(&snapshot::exposing_globals(module)?, &adapter)?;
+    let mut module = snapshot::starting_from(module, &state)?;
+    embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8, false)?;
+
+    let mut resolve = Resolve::default();
+    let package = resolve.push_source("system.wit", include_str!("system.wit"))?;
+    let world = resolve.select_world(&[package], None)?;
+    embed_component_metadata(&mut adapter, &resolve, world, StringEncoding::UTF8, false)?;
+
+    let mut encoder = ComponentEncoder::default();
+    let component = encoder.module(&module)?.adapter(WASI, &adapter)?.encode();
+    component
+        .with_context(|| format!("it does not fit {PACKAGE}@{VERSION}"))
+        .map(Some)
+}
+
+/// Returns the interfaces, such as `oarlock:plugin/policy@1.1.0`, of which the module exports
+/// functions. Returns `None` unless it has some, and has `_initialize` and no type information.
+fn exported_interfaces(module: &[u8]) -> Result<Option<BTreeSet<&str>>> {
+    let mut interfaces = BTreeSet::new();
+    let mut is_reactor = false;
+    for payload in Parser::new(0).parse_all(module) {
+        match payload? {
+            Payload::CustomSection(section) if section.name().starts_with("component-type") => {
+                return Ok(None);
+            }
+            Payload::ExportSection(exports) => {
+                for export in exports {
+                    let name = export?.name;
+                    is_reactor |= name == INITIALIZE;
+                    if let Some((interface, _function)) = name.split_once('#')
+                        && interface.starts_with(PACKAGE)
+                    {
+                        interfaces.insert(interface);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok((is_reactor && !interfaces.is_empty()).then_some(interfaces))
+}
+
+/// Builds a world that imports all that the host offers, and exports these interfaces.
+fn world_of(interfaces: &BTreeSet<&str>) -> Result<(Resolve, wit_parser::WorldId)> {
+    let version = interfaces.first().and_then(|name| name.split_once('@'));
+    let version = version.and_then(|(_, version)| semver::Version::parse(version).ok());
+    let version = version.with_context(|| format!("it uses {PACKAGE} with no version"))?;
+    ensure!(
+        version <= VERSION,
+        "it was built for {PACKAGE}@{version}, which is newer than this host's {VERSION}; upgrade Oarlock"
+    );
+
+    // The package only grows, so today's text can stand for an earlier version.
+    let declaration = format!("package {PACKAGE}@{VERSION};");
+    let definitions = PLUGIN_WIT
+        .map(|file| file.replace(&declaration, ""))
+        .concat();
+    let mut resolve = Resolve::default();
+    let plugin_wit = format!("package {PACKAGE}@{version};\n{definitions}");
+    resolve.push_source("plugin.wit", &plugin_wit)?;
+
+    let mut world = String::from("package oarlock:module; world module {");
+    for import in ["context", "files", "reconciliation", "admission"] {
+        world += &format!("import {PACKAGE}/{import}@{version};");
+    }
+    for export in interfaces {
+        world += &format!("export {export};");
+    }
+    world += "}";
+    let package = resolve
+        .push_source("module.wit", &world)
+        .with_context(|| format!("it exports an interface that is not in {PACKAGE}@{version}"))?;
+    let world = resolve.select_world(&[package], None)?;
+    Ok((resolve, world))
+}
+
+/// Defines [`SYSTEM`] for the calls of a plugin.
+pub fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    type Store<'a> = StoreContextMut<'a, State>;
+    let mut system = linker.instance(SYSTEM)?;
+    system.func_wrap("now", |store: Store<'_>, ()| {
+        let nanoseconds = store.data().call.now.as_nanosecond();
+        Ok((u64::try_from(nanoseconds).unwrap_or(0),))
+    })?;
+    system.func_wrap("random", |mut store: Store<'_>, ()| {
+        Ok((store.data_mut().random_u64()?,))
+    })?;
+    system.func_wrap("print", |mut store: Store<'_>, (bytes,): (Vec<u8>,)| {
+        store.data_mut().log.print(bytes);
+        Ok(())
+    })
+}

@@ -1,0 +1,110 @@
+//! Decides where `load` puts a module, and puts it there.
+
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use oarlock_core::api::ConfigMapSource;
+use oarlock_kube::{Api, source::copies};
+use oarlock_manifests::install::Install;
+use serde_json::{Value, json};
+
+use super::{apply::apply_all, context::Opened};
+
+pub enum Placement {
+    /// The host pulls the module itself.
+    Registry,
+    /// A file in the host's --plugin-dir.
+    File(PathBuf),
+    /// One ConfigMap, which belongs to the controller or policy.
+    ConfigMap(Value),
+    /// The ConfigMaps of a copy, which others may share.
+    Parts(Vec<Value>),
+}
+
+impl Placement {
+    /// Chooses the place, and sets `spec.plugin` to it.
+    pub fn choose(
+        install: &Install<'_>,
+        opened: &Opened,
+        plugin_dir: Option<&Path>,
+        spec: &mut Value,
+    ) -> Result<Self> {
+        let digest = opened.plugin.digest;
+        let mut source = json!({"sha256": digest.to_string()});
+        let placement = if let Some(image) = &opened.image {
+            ensure!(
+                plugin_dir.is_none(),
+                "--plugin-dir is for a file; the host pulls an image itself"
+            );
+            let mut oci = spec["plugin"]["oci"].take();
+            oci["image"] = image.as_str().into();
+            // A source that polls a tag must not be pinned to one digest.
+            if !oci["pollInterval"].is_null() {
+                source = json!({});
+            }
+            source["oci"] = oci;
+            Self::Registry
+        } else if let Some(folder) = plugin_dir {
+            let name = format!("{}-{}.wasm", install.target.account(), digest.short());
+            source["file"] = json!({"path": name});
+            Self::File(folder.join(name))
+        } else if let Some(map) = Self::own_config_map(install, opened)? {
+            let key = ConfigMapSource::default_key();
+            source["configMap"] = json!({"name": map["metadata"]["name"], "key": key});
+            Self::ConfigMap(map)
+        } else {
+            let mut parts = copies::parts(install.host_namespace, &opened.module)?.context(
+                "the module is above 32 MiB gzipped, too big for ConfigMaps. Publish it with \
+                 `oarlock push` and load it from the registry or, for a host that runs here as \
+                 `oarlock run --plugin-dir DIR`, load it with --plugin-dir DIR",
+            )?;
+            parts.iter_mut().for_each(copies::mark_uploaded);
+            source["configMap"] = json!(copies::as_source(&digest.to_string()));
+            Self::Parts(parts)
+        };
+        spec["plugin"] = source;
+        Ok(placement)
+    }
+
+    /// A pack gets none even if it would fit, so that its code is stored only once.
+    fn own_config_map(install: &Install<'_>, opened: &Opened) -> Result<Option<Value>> {
+        if !opened.plugin.files().is_empty() {
+            return Ok(None);
+        }
+        install.config_map(opened.plugin.digest, &opened.module)
+    }
+
+    pub fn config_maps(self) -> Vec<Value> {
+        match self {
+            Self::Registry | Self::File(_) => Vec::new(),
+            Self::ConfigMap(map) => vec![map],
+            Self::Parts(parts) => parts,
+        }
+    }
+
+    pub async fn store(&self, api: &Api, module: &[u8]) -> Result<()> {
+        match self {
+            Self::Registry => Ok(()),
+            Self::File(path) => write_whole(path, module)
+                .with_context(|| format!("--plugin-dir: {} cannot be written", path.display())),
+            Self::ConfigMap(map) => apply_all(api, [map]).await,
+            Self::Parts(parts) => copies::store(api, parts)
+                .await
+                .context("the module cannot be stored"),
+        }
+    }
+}
+
+/// Writes to a temporary file and renames it, so that nobody sees a half-written module.
+pub fn write_whole(path: &Path, module: &[u8]) -> Result<()> {
+    let path = std::path::absolute(path)?;
+    let mut file = tempfile::Builder::new()
+        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))
+        .tempfile_in(path.parent().context("it is not a file")?)?;
+    file.write_all(module)?;
+    file.persist(path)?;
+    Ok(())
+}
