@@ -1,0 +1,138 @@
+package generated
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"oarlock.dev/plugins/helm/internal/object"
+	"oarlock.dev/plugins/helm/internal/render"
+)
+
+// Recover makes a state under which the chart gives the generated fields of existing objects. It is
+// for a release that Helm has made, and for one whose state is lost.
+func (r Renderer) Recover(existing []object.Object) (*State, *render.Output, error) {
+	previous := placesOf(existing, r.Options.Release.Namespace)
+	state := NewState()
+	first, err := r.pass(state, r.Now)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	// A field is generated if it differs under other results. No part of this time equals now's.
+	other := first
+	if !state.IsEmpty() {
+		later := r.Now.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second)
+		if other, err = r.pass(NewState(), later); err != nil {
+			return nil, nil, err
+		}
+	}
+
+	state.learn(first.fields, previous)
+	output, err := r.Render(state)
+	if err != nil {
+		return nil, nil, err
+	}
+	fields := placesOf(output.All(), r.Options.Release.Namespace)
+	state.pin(fields, previous, func(place string) bool {
+		return first.fields[place].Text != other.fields[place].Text
+	})
+
+	// Helm draws new results for a checksum, so even one of recovered values differs from Helm's. A
+	// checksum that changes while the configuration does not would restart Pods for nothing.
+	if fields = placesOf(output.All(), r.Options.Release.Namespace); hasSameConfiguration(fields, previous) {
+		state.pin(fields, previous, func(place string) bool {
+			return strings.Contains(place, "metadata.annotations.") && checksum.MatchString(fields[place].Text)
+		})
+	}
+	return state, output, nil
+}
+
+var checksum = regexp.MustCompile(`^[0-9a-f]{32,128}$`)
+
+func hasSameConfiguration(fields, previous places) bool {
+	for place, field := range fields {
+		isConfiguration := strings.HasPrefix(place, "Secret ") || strings.HasPrefix(place, "ConfigMap ")
+		old, exists := previous[place]
+		if isConfiguration && strings.Contains(place, " data.") && (!exists || old.Text != field.Text) {
+			return false
+		}
+	}
+	return true
+}
+
+// learn replaces each random string by what the previous objects have in its place.
+func (s *State) learn(fields, previous places) {
+	tokens := map[string]*Value{}
+	for _, value := range s.Values {
+		isToken := strings.HasPrefix(value.Function, "rand") || value.Function == "uuidv4"
+		if text := value.text(); isToken && text != "" {
+			tokens[text] = value
+		}
+	}
+
+	for token, value := range tokens {
+		place := fields.find(token)
+		if place == "" {
+			continue
+		}
+		// The line that holds the token, with every token in it replaced by a wildcard of its length.
+		before, after, _ := strings.Cut(fields[place].Text, token)
+		after, _, _ = strings.Cut(after, "\n")
+		before = before[strings.LastIndexByte(before, '\n')+1:]
+		wildcards := func(text string) string {
+			pattern := regexp.QuoteMeta(text)
+			for _, other := range slices.Sorted(maps.Keys(tokens)) {
+				pattern = strings.ReplaceAll(pattern, regexp.QuoteMeta(other), ".{"+strconv.Itoa(len(other))+"}")
+			}
+			return pattern
+		}
+		line, err := regexp.Compile("(?m)^" + wildcards(before) + "(" + wildcards(token) + ")" + wildcards(after) + "$")
+		if err != nil {
+			// A token too long for a pattern is pinned instead.
+			continue
+		}
+		if matches := line.FindAllStringSubmatch(previous[place].Text, 2); len(matches) == 1 {
+			value.Result = mustEncode(matches[0][1])
+		}
+	}
+}
+
+// pin keeps the previous text of each chosen field that differs from it.
+func (s *State) pin(fields, previous places, isChosen func(place string) bool) {
+	for place, field := range fields {
+		old, exists := previous[place]
+		if exists && old.Text != field.Text && field.Set != nil && isChosen(place) {
+			s.Pins[place] = Pin{Rendered: digest(field.Text), Text: []byte(old.Text)}
+			field.Set(old.Text)
+		}
+	}
+}
+
+// applyPins ends each pin whose field the chart now renders differently, and applies the others.
+func (s *State) applyPins(fields places) {
+	losesCertificate := false
+	for place, pin := range s.Pins {
+		if field, exists := fields[place]; exists && (field.Set == nil || digest(field.Text) != pin.Rendered) {
+			losesCertificate = losesCertificate || pin.isPEM()
+			delete(s.Pins, place)
+		}
+	}
+
+	for place, pin := range s.Pins {
+		// A new certificate does not fit an old key or authority, so those end with it.
+		if losesCertificate && pin.isPEM() {
+			delete(s.Pins, place)
+		} else if field, exists := fields[place]; exists {
+			field.Set(string(pin.Text))
+		}
+	}
+}
+
+func (p Pin) isPEM() bool {
+	const plain, inBase64 = "-----BEGIN", "LS0tLS1CRUdJ"
+	return strings.Contains(string(p.Text), plain) || strings.Contains(string(p.Text), inBase64)
+}

@@ -1,0 +1,2 @@
+// Package fake is imported by Helm's own tests, and `go mod tidy` fails without it.
+package fake
