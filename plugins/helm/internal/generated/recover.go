@@ -37,21 +37,32 @@ func (r Renderer) Recover(existing []object.Object) (*State, *render.Output, err
 		return nil, nil, err
 	}
 	fields := placesOf(output.All(), r.Options.Release.Namespace)
-	state.pin(fields, previous, func(place string) bool {
-		return first.fields[place].Text != other.fields[place].Text
+	state.pin(fields, previous, func(place, rendered, old string) []Pin {
+		one, another := first.fields[place].Text, other.fields[place].Text
+		if one == another || isChecksum(place, rendered) {
+			return nil
+		}
+		return pinsFor(rendered, old, one, another)
 	})
 
 	// Helm draws new results for a checksum, so even one of recovered values differs from Helm's. A
 	// checksum that changes while the configuration does not would restart Pods for nothing.
 	if fields = placesOf(output.All(), r.Options.Release.Namespace); hasSameConfiguration(fields, previous) {
-		state.pin(fields, previous, func(place string) bool {
-			return strings.Contains(place, "metadata.annotations.") && checksum.MatchString(fields[place].Text)
+		state.pin(fields, previous, func(place, rendered, old string) []Pin {
+			if !isChecksum(place, rendered) {
+				return nil
+			}
+			return []Pin{wholePin(rendered, old)}
 		})
 	}
 	return state, output, nil
 }
 
-var checksum = regexp.MustCompile(`^[0-9a-f]{32,128}$`)
+var hexDigest = regexp.MustCompile(`^[0-9a-f]{32,128}$`)
+
+func isChecksum(place, text string) bool {
+	return strings.Contains(place, "metadata.annotations.") && hexDigest.MatchString(text)
+}
 
 func hasSameConfiguration(fields, previous places) bool {
 	for place, field := range fields {
@@ -68,8 +79,7 @@ func hasSameConfiguration(fields, previous places) bool {
 func (s *State) learn(fields, previous places) {
 	tokens := map[string]*Value{}
 	for _, value := range s.Values {
-		isToken := strings.HasPrefix(value.Function, "rand") || value.Function == "uuidv4"
-		if text := value.text(); isToken && text != "" {
+		if text := value.text(); value.isToken() && text != "" {
 			tokens[text] = value
 		}
 	}
@@ -101,38 +111,16 @@ func (s *State) learn(fields, previous places) {
 	}
 }
 
-// pin keeps the previous text of each chosen field that differs from it.
-func (s *State) pin(fields, previous places, isChosen func(place string) bool) {
+// pin stores and applies the pins that choose returns for each field that differs from the previous one.
+func (s *State) pin(fields, previous places, choose func(place, rendered, old string) []Pin) {
 	for place, field := range fields {
 		old, exists := previous[place]
-		if exists && old.Text != field.Text && field.Set != nil && isChosen(place) {
-			s.Pins[place] = Pin{Rendered: digest(field.Text), Text: []byte(old.Text)}
-			field.Set(old.Text)
+		if !exists || old.Text == field.Text || field.Set == nil {
+			continue
+		}
+		if pins := choose(place, field.Text, old.Text); len(pins) > 0 {
+			s.Pins[place] = pins
+			setPinned(field, pins)
 		}
 	}
-}
-
-// applyPins ends each pin whose field the chart now renders differently, and applies the others.
-func (s *State) applyPins(fields places) {
-	losesCertificate := false
-	for place, pin := range s.Pins {
-		if field, exists := fields[place]; exists && (field.Set == nil || digest(field.Text) != pin.Rendered) {
-			losesCertificate = losesCertificate || pin.isPEM()
-			delete(s.Pins, place)
-		}
-	}
-
-	for place, pin := range s.Pins {
-		// A new certificate does not fit an old key or authority, so those end with it.
-		if losesCertificate && pin.isPEM() {
-			delete(s.Pins, place)
-		} else if field, exists := fields[place]; exists {
-			field.Set(string(pin.Text))
-		}
-	}
-}
-
-func (p Pin) isPEM() bool {
-	const plain, inBase64 = "-----BEGIN", "LS0tLS1CRUdJ"
-	return strings.Contains(string(p.Text), plain) || strings.Contains(string(p.Text), inBase64)
 }

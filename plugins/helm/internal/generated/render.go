@@ -15,6 +15,8 @@ type Renderer struct {
 	Chart   *render.Chart
 	Options render.Options
 	Now     time.Time
+	// IsChanged is set if the chart or the values are not those that the state was last used with.
+	IsChanged bool
 }
 
 // A pass is one render.
@@ -47,12 +49,13 @@ func (r Renderer) Render(state *State) (*render.Output, error) {
 	if err != nil {
 		return nil, err
 	}
-	homes := last.homes(state)
-	if state.sendHome(homes) {
+	homes := r.homes(last, state)
+	hasMoved := state.sendHome(homes)
+	if state.parkDisplaced(homes, last.fields) || hasMoved {
 		if last, err = r.pass(state, r.Now); err != nil {
 			return nil, err
 		}
-		homes = last.homes(state)
+		homes = r.homes(last, state)
 	}
 
 	for slot, home := range homes {
@@ -80,65 +83,6 @@ func (r Renderer) pass(state *State, now time.Time) (*pass, error) {
 		result.fields = placesOf(output.All(), options.Release.Namespace)
 	}
 	return result, nil
-}
-
-// homes finds the result of each slot among the objects, in a Secret if possible. A home is a place
-// and the text that comes before the result on its line.
-func (p *pass) homes(state *State) map[string]string {
-	homes := map[string]string{}
-	for slot := range p.used {
-		text := state.Values[slot].text()
-		if place := p.fields.find(text); place != "" {
-			before, _, _ := strings.Cut(p.fields[place].Text, text)
-			homes[slot] = place + " " + digest(before[strings.LastIndexByte(before, '\n')+1:])
-		}
-	}
-	return homes
-}
-
-// find returns the first place that holds the text, with Secrets before all else, or "".
-func (p places) find(text string) string {
-	if text == "" {
-		return ""
-	}
-	var inSecrets, inOthers []string
-	for place, field := range p {
-		switch {
-		case !strings.Contains(field.Text, text):
-		case strings.HasPrefix(place, "Secret "):
-			inSecrets = append(inSecrets, place)
-		default:
-			inOthers = append(inOthers, place)
-		}
-	}
-	for _, found := range [][]string{inSecrets, inOthers} {
-		if len(found) > 0 {
-			return slices.Min(found)
-		}
-	}
-	return ""
-}
-
-// sendHome gives each slot the value that was last seen where the slot's result now goes. It reports
-// whether any has moved.
-func (s *State) sendHome(homes map[string]string) bool {
-	hasMoved := false
-	slots := slices.Sorted(maps.Keys(s.Values))
-	for _, slot := range slots {
-		home, value := homes[slot], s.Values[slot]
-		if home == "" || home == value.Home {
-			continue
-		}
-		for _, otherSlot := range slots {
-			other := s.Values[otherSlot]
-			if other.Home == home && other.Function == value.Function && other.Arguments == value.Arguments {
-				s.Values[slot], s.Values[otherSlot] = other, value
-				hasMoved = true
-				break
-			}
-		}
-	}
-	return hasMoved
 }
 
 // forgetNeedless drops new values that reach no object, and derived ones that have been replaced. Any

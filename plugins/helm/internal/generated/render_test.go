@@ -26,7 +26,7 @@ func renderer(t *testing.T, templates map[string]string, values map[string]any) 
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Renderer{Chart: chart, Options: render.Options{Values: values}, Now: time.Now()}
+	return Renderer{Chart: chart, Options: render.Options{Values: values}, Now: time.Now(), IsChanged: true}
 }
 
 // stored passes the state through its Secret, as the time between two calls does.
@@ -77,8 +77,9 @@ func TestEveryGeneratorRepeatsItselfWithinAReleaseAndNotAcrossReleases(t *testin
 func TestAPasswordKeepsItsValueWhateverComesAndGoesAroundIt(t *testing.T) {
 	names := []string{"a", "b", "c", "d"}
 	template := secretHead
-	for _, name := range names {
-		template += fmt.Sprintf("  {{ if .Values.%s }}%[1]s: {{ randAlphaNum 12 | quote }}{{ end }}\n", name)
+	for index, name := range names {
+		change := []string{"trim", "lower", "sha256sum", "trim"}[index]
+		template += fmt.Sprintf("  {{ if .Values.%s }}%[1]s: {{ randAlpha 6 | %s | quote }}{{ end }}\n", name, change)
 	}
 
 	for seed := range int64(50) {
@@ -105,6 +106,53 @@ func TestAPasswordKeepsItsValueWhateverComesAndGoesAroundIt(t *testing.T) {
 				t.Fatalf("seed %d: two keys share a password in %v", seed, data)
 			}
 			previous, state = data, stored(t, state)
+		}
+	}
+}
+
+func TestANewUserDoesNotGetThePasswordOfOneWhoHasLeft(t *testing.T) {
+	templates := map[string]string{"s.yaml": secretHead + "{{ range .Values.users }}\n  {{ . }}: {{ randAlpha 9 }}{{ end }}"}
+	state := NewState()
+	with := func(users ...any) map[string]any {
+		state = stored(t, state)
+		return secretData(t, renderer(t, templates, map[string]any{"users": users}), state)
+	}
+	first := with("ann", "bo")
+	if second := with("ann", "cy"); second["ann"] != first["ann"] || second["cy"] == first["bo"] {
+		t.Errorf("it gives %v after %v", second, first)
+	}
+	if third := with("bo", "cy", "ann"); third["bo"] != first["bo"] {
+		t.Errorf("it gives %v after %v", third, first)
+	}
+}
+
+func TestARecoveredFileKeepsItsPasswordAndFollowsTheValues(t *testing.T) {
+	templates := map[string]string{"s.yaml": secretHead + "  file: |\n    password={{ randAlpha 9 | lower }}\n    level={{ .Values.level }}"}
+	at := func(level string) Renderer {
+		return renderer(t, templates, map[string]any{"level": level})
+	}
+	original, _ := at("info").Render(NewState())
+	password := lines(original.Objects[0].Text("stringData", "file"))[0]
+
+	state, output, _ := at("debug").Recover(original.Objects)
+	if file := output.Objects[0].Text("stringData", "file"); file != password+"\nlevel=debug\n" {
+		t.Errorf("it recovers %q", file)
+	}
+	if file := secretData(t, at("warn"), stored(t, state))["file"]; file != password+"\nlevel=warn\n" {
+		t.Errorf("it then gives %q", file)
+	}
+}
+
+func TestAChecksumIsKeptOnlyWhileItsSecretIs(t *testing.T) {
+	chart := renderer(t, map[string]string{
+		"s.yaml": secretHead + "  password: {{ randAlpha 9 }}",
+		"w.yaml": `{apiVersion: v1, kind: Pod, metadata: {name: p, annotations: {sum: "{{ randAlpha 9 | sha256sum }}"}}}`,
+	}, nil)
+	original, _ := chart.Render(NewState())
+	for existing, isKept := range map[int]bool{2: true, 1: false} {
+		_, output, _ := chart.Recover(original.Objects[2-existing:])
+		if (output.Objects[1].Annotation("sum") == original.Objects[1].Annotation("sum")) != isKept {
+			t.Errorf("with %d objects left, keeping it should be %v", existing, isKept)
 		}
 	}
 }
@@ -149,7 +197,7 @@ func TestRecoveredCertificatesEndTogetherAndTokensLiveOn(t *testing.T) {
 
 func TestTheStoredFormatIsTheSameInEveryRelease(t *testing.T) {
 	const format = `{"values": {"c/templates/s.yaml randAlpha fe94b827f0455bee 0": {"function": "randAlpha", "arguments": "fe94b827f0455bee", "result": "stored"}},
-		"pins": {"Secret /s data.fixed": {"rendered": "982d9e3eb996f559", "text": "cGlubmVk"}}}`
+		"pins": {"Secret /s data.fixed": [{"rendered": "982d9e3eb996f559", "lines": 1, "text": "cGlubmVk"}]}}`
 	state, err := FromSecret(object.Object{"apiVersion": "v1", "kind": "Secret", "stringData": map[string]any{"state": format}})
 	if err != nil {
 		t.Fatal(err)

@@ -5,6 +5,7 @@ package generated
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"oarlock.dev/plugins/helm/internal/object"
 )
@@ -15,7 +16,7 @@ type State struct {
 	// the file has made that call before.
 	Values map[string]*Value `json:"values"`
 	// Pins are by the place of their field; see [places].
-	Pins map[string]Pin `json:"pins,omitempty"`
+	Pins map[string][]Pin `json:"pins,omitempty"`
 	// IsTakenOver is set if the values were recovered from a release of Helm's.
 	IsTakenOver bool `json:"takenOver,omitempty"`
 }
@@ -34,11 +35,13 @@ type Value struct {
 	isFresh bool
 }
 
-// A Pin keeps a field at the text that it had before this state was made. It is for a field that
-// comes from a result which cannot be recovered, such as a checksum or a certificate.
+// A Pin keeps some lines of a field at the text that they had before this state was made. It is for
+// lines that come from a result which cannot be recovered, such as a checksum or a certificate.
 type Pin struct {
-	// Rendered is a digest of what the chart gives in its place. The pin ends when that changes.
+	// Rendered is a digest of the lines that the chart gives in their place, and Lines is their number.
+	// The pin ends when the field no longer has them.
 	Rendered string `json:"rendered"`
+	Lines    int    `json:"lines"`
 	Text     []byte `json:"text"`
 }
 
@@ -46,7 +49,7 @@ const secretKey = "state"
 
 // NewState returns a state with no values.
 func NewState() *State {
-	return &State{Values: map[string]*Value{}, Pins: map[string]Pin{}}
+	return &State{Values: map[string]*Value{}, Pins: map[string][]Pin{}}
 }
 
 // FromSecret reads what [State.Secret] has made.
@@ -89,4 +92,9 @@ func (v *Value) text() string {
 		return text
 	}
 	return ""
+}
+
+// isToken reports whether the result is a random string or number, which takes no time to make.
+func (v *Value) isToken() bool {
+	return strings.HasPrefix(v.Function, "rand") || v.Function == "uuidv4"
 }

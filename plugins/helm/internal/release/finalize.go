@@ -23,6 +23,8 @@ func Finalize(request *oarlock.Request[Parent], response *oarlock.Response) (boo
 	// Some charts refuse an upgrade once their Secrets are gone.
 	renderer := r.renderer()
 	renderer.Options.Release.IsUpgrade = false
+	// Values that the chart refuses were never applied, and should not keep the parent from going.
+	renderer.Options.IsLenient = true
 	state, output, err := r.render(renderer)
 	if err != nil {
 		return false, err

@@ -18,6 +18,9 @@ func (r *release) lookup(apiVersion, kind, namespace, name string) (map[string]a
 
 // read decodes as Helm's client does, so that a whole number is an int64.
 func (r *release) read(target oarlock.Ref) (map[string]any, error) {
+	if r.hidden[object.KeyOf(target, r.namespace)] {
+		return map[string]any{}, nil
+	}
 	if target.Name != "" {
 		found := unstructured.Unstructured{Object: map[string]any{}}
 		exists, err := r.request.Get(target, &found)

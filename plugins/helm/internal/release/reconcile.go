@@ -32,6 +32,11 @@ func Reconcile(request *oarlock.Request[Parent], response *oarlock.Response) err
 			return r.takeOver(record, response)
 		}
 	}
+	// Helm's release was uninstalled during the preview, so this is an install after all.
+	if r.status.AppliedRevision == 0 && r.status.HelmRevision > 0 && len(request.Children) == 0 {
+		r.status.Revision = 1
+		r.status.HelmRevision = 0
+	}
 
 	state, output, err := r.render(r.renderer())
 	if err != nil {
@@ -107,23 +112,4 @@ func (r *release) answer(response *oarlock.Response, state *generated.State, out
 
 	r.keepUnrendered(sequence, output)
 	return isApplied, nil
-}
-
-// keepUnrendered keeps what the hooks of other events have left, as Helm does. It also keeps a child
-// that the chart renders only while `lookup` does not find it, which would otherwise come and go.
-func (r *release) keepUnrendered(sequence *sequence, output *render.Output) {
-	isHook := map[object.Key]bool{}
-	for _, hook := range output.Hooks {
-		isHook[hook.Key(r.namespace)] = true
-	}
-	for _, observed := range r.request.Children {
-		key := object.KeyOf(observed.Ref, r.namespace)
-		if sequence.children[key] != nil || (!isHook[key] && !r.lookedUp[key]) {
-			continue
-		}
-		child := sequence.response.Keep(observed)
-		if isHook[key] {
-			child.Ready = new(true)
-		}
-	}
 }

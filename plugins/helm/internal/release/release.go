@@ -63,6 +63,8 @@ type release struct {
 	observed map[object.Key]*oarlock.Observed
 	// lookedUp are the objects that the chart has found by name with `lookup`.
 	lookedUp map[object.Key]bool
+	// hidden are the objects that `lookup` does not find although they exist.
+	hidden map[object.Key]bool
 	// lookupFailure is why a `lookup` has failed. The engine passes on only its text.
 	lookupFailure *oarlock.Failure
 }
@@ -112,8 +114,9 @@ func (r *release) advance() error {
 
 func (r *release) renderer() generated.Renderer {
 	return generated.Renderer{
-		Chart: r.chart,
-		Now:   r.request.Now(),
+		Chart:     r.chart,
+		Now:       r.request.Now(),
+		IsChanged: r.status.Digest != r.request.Parent.Status.Digest,
 		Options: render.Options{
 			Release: common.ReleaseOptions{
 				Name:      r.name,

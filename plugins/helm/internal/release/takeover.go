@@ -130,13 +130,16 @@ func (r *release) renderOver(helm *helmRelease) (*generated.State, *render.Outpu
 // of its name. The grant lets the host adopt any, and another release's would be stolen.
 func (r *release) refuseStrangers(manifests []object.Object, recorded map[object.Key]object.Object) error {
 	for _, manifest := range manifests {
-		if r.observedAs(manifest) != nil || recorded[manifest.Key(r.namespace)] != nil {
+		if r.observedAs(manifest) != nil {
 			continue
 		}
 		// If it cannot be read it cannot be written either, and the host says so.
 		live, _ := r.readLive(manifest)
 		isReleases := live.Annotation("meta.helm.sh/release-name") == r.name &&
 			live.Annotation("meta.helm.sh/release-namespace") == r.namespace
+		if recorded[manifest.Key(r.namespace)] != nil && (isReleases || live.Annotation("meta.helm.sh/release-name") == "") {
+			continue
+		}
 		// Helm replaces a hook's object whoever has made it, and leaves no mark of the release on it.
 		isHook := live.Annotation("helm.sh/hook") != "" && live.Annotation("oarlock.dev/parent") == ""
 		isAllowed := r.request.Parent.Metadata.Annotations[TakeOverAnnotation] == "true"

@@ -89,6 +89,7 @@ func (c *Chart) Render(options Options) (*Output, error) {
 	if err != nil {
 		return nil, err
 	}
+	nameGenerated(output.All(), options.Release.Name)
 	output.Chart = chart.Name() + "-" + chart.Metadata.Version
 	return output, nil
 }
@@ -219,14 +220,22 @@ func (o *Output) objectsIn(file, document string) ([]object.Object, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
-	for _, each := range objects {
+	if len(objects) > 0 {
 		delete(o.UnusedFiles, file)
-		// A child needs a name by which the next call finds it.
+	}
+	return objects, nil
+}
+
+// nameGenerated replaces each generateName, since a child needs a name by which the next call finds it.
+func nameGenerated(objects []object.Object, release string) {
+	counts := map[string]int{}
+	for _, each := range objects {
 		if prefix := each.Text("metadata", "generateName"); prefix != "" && each.Name() == "" {
+			suffix := sha256.Sum256(fmt.Append(nil, release, " ", counts[prefix]))
+			counts[prefix]++
 			metadata := each.Map("metadata")
-			metadata["name"] = fmt.Sprintf("%.57s%.3x", prefix, sha256.Sum256([]byte(file+prefix)))
+			metadata["name"] = fmt.Sprintf("%.55s%.4x", prefix, suffix)
 			delete(metadata, "generateName")
 		}
 	}
-	return objects, nil
 }
