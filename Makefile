@@ -3,7 +3,10 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 SHELL := /usr/bin/env bash
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: build plugins demo playground test test-upgrade test-toolchains lint manifests bench
+# A cluster test waits for about a third of its time.
+export RUST_TEST_THREADS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) * 3 / 2)))
+
+.PHONY: build plugins demo playground test test-slow test-upgrade test-toolchains lint manifests bench
 
 # With the tests, since their features would otherwise have everything built twice.
 build:
@@ -26,7 +29,12 @@ demo playground:
 test: build
 	scripts/tools.sh kubernetes kubectl helm postgres prometheus registry python node go
 	scripts/go.sh test ./...
-	cargo test --workspace --locked --no-fail-fast -- --skip upgrade:: $(TESTS)
+	cargo test --workspace --locked --no-fail-fast -- --skip upgrade:: --skip ::slow_ $(TESTS)
+
+# Apart from the others, since each of these takes minutes.
+test-slow: build
+	scripts/tools.sh kubernetes kubectl helm python node
+	cargo test --workspace --locked --test suite -- ::slow_
 
 # Apart from the others, since it builds earlier releases and so needs the repository's history.
 test-upgrade: build

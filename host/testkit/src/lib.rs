@@ -36,7 +36,7 @@ static DEADLINE: LazyLock<Duration> = LazyLock::new(|| {
         std::env::var("OARLOCK_TEST_DEADLINE")
             .ok()
             .and_then(|it| it.parse().ok())
-            .unwrap_or(120),
+            .unwrap_or(240),
     )
 });
 

@@ -38,7 +38,7 @@ fn count(world: &World, value: &str) -> usize {
 }
 
 #[test]
-fn twenty_swaps_under_change_lose_nothing_recreate_nothing_list_nothing_and_leak_nothing() {
+fn slow_twenty_swaps_under_change_lose_nothing_recreate_nothing_list_nothing_and_leak_nothing() {
     let world = World::new();
     let host = world.host();
     world.controller(json!({}));

@@ -79,7 +79,7 @@ fn starts_anew(language: &str, source: &str, broken: &str, example: &str, case: 
 }
 
 #[test]
-fn python_plugins_are_made_built_tested_and_loaded() {
+fn slow_python_plugins_are_made_built_tested_and_loaded() {
     starts_anew(
         "python",
         "KeyError: 'data', at plugin.py:",
@@ -90,7 +90,7 @@ fn python_plugins_are_made_built_tested_and_loaded() {
 }
 
 #[test]
-fn javascript_plugins_are_made_built_tested_and_loaded() {
+fn slow_javascript_plugins_are_made_built_tested_and_loaded() {
     starts_anew(
         "js",
         "NoService: there is no Service absent",
@@ -217,7 +217,7 @@ def returned(): return {"children": [], "allowed": False}
 
 def reconcile(request, response):
     if request.name == "files":
-        raise ValueError(f"{read_file(file_paths()[0]).decode()} with no cluster: {request.cluster() is None}".lower())
+        raise ValueError(f"{read_file(file_paths()[0]).decode()} with no cluster: {request.cluster is None}".lower())
     if request.name != "once":
         return globals()[request.name]()
     response.add({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": request.parent["spec"].get("after", "a")}, "spec": {"ttlSecondsAfterFinished": 0}}, once=True)

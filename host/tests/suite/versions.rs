@@ -72,7 +72,8 @@ fn stored_versions(world: &World) -> Value {
 }
 
 #[test]
-fn a_thousand_parents_reach_v2_though_the_host_is_killed_and_the_rollout_is_undone_and_retried() {
+fn slow_a_thousand_parents_reach_v2_though_the_host_is_killed_and_the_rollout_is_undone_and_retried()
+ {
     const PARENTS: usize = 1000;
     let (world, port) = stage();
     let mut host = Some(world.host_with_webhook(port, port));

@@ -25,3 +25,5 @@ spec:
           status:
             type: object
             x-kubernetes-preserve-unknown-fields: true
+            # So that Flux and kubectl do not take a new parent for one that is up to date.
+            default: {observedGeneration: -1}

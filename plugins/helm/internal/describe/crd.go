@@ -91,8 +91,9 @@ func addParent(description *oarlock.Description, chart *helmchart.Chart) error {
 				"schema": fields{"openAPIV3Schema": fields{
 					"type": "object",
 					"properties": fields{
-						"spec":   specSchema(chart.Schema),
-						"status": fields{"type": "object", preserveUnknown: true},
+						"spec": specSchema(chart.Schema),
+						// With this default, Flux does not take a new parent for one that is up to date.
+						"status": fields{"type": "object", preserveUnknown: true, "default": fields{"observedGeneration": -1}},
 					},
 				}},
 			}},
