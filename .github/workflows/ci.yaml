@@ -19,4 +19,4 @@ jobs:
     - uses: actions/checkout@v4
       with:
         fetch-depth: 0
-    - run: make test-upgrade
+    - run: make test-upgrade test-slow

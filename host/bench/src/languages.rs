@@ -53,7 +53,10 @@ fn mean_call(stage: &Stage, host: &Host, module: &str, spec: Value, calls: usize
         (total("sum"), total("count"))
     };
     let (seconds_before, count_before) = totals();
-    let last = (1..=calls).map(apply).last().unwrap();
+    let mut last = Value::Null;
+    for round in 1..=calls {
+        last = apply(round);
+    }
     assert!(!last["status"].to_string().contains("Stalled"), "{last}");
     let (seconds, count) = totals();
     (seconds - seconds_before) / (count - count_before) * 1000.0

@@ -34,6 +34,11 @@ impl PendingWorkByParent {
         }
     }
 
+    /// The source with which a child has been seen to succeed since the parent's work was last taken.
+    pub fn success_of(&self, parent: &ObjectKey, child: &ObjectKey) -> Option<u64> {
+        self.0.lock().get(parent)?.succeeded.get(child).copied()
+    }
+
     pub fn take(&self, parent: &ObjectKey) -> PendingWork {
         self.0.lock().remove(parent).unwrap_or_default()
     }

@@ -160,6 +160,11 @@ impl Reconcile<'_> {
             return Some(Requeue::default());
         }
 
+        if self.has_missed_success(&decision) {
+            reconciler.queue.follow_up(self.key);
+            return Some(self.postpone(None));
+        }
+
         if self
             .ensure_controller_finalizer(&decision, &parent)
             .is_break()
@@ -193,6 +198,17 @@ impl Reconcile<'_> {
         self.is_listing
             && self.pending.stale_keys.is_empty()
             && decision.plan.as_ref().is_ok_and(Plan::writes)
+    }
+
+    /// Whether the plan would create a `once` child that has succeeded and gone since this reconcile
+    /// took its pending work. The decision has then seen the child's absence, but not its success.
+    fn has_missed_success(&self, decision: &Decision) -> bool {
+        let steps = decision.plan.iter().flat_map(|plan| &plan.steps);
+        let mut creations = steps.filter(|step| step.once && step.creates());
+        creations.any(|step| {
+            let noted = self.reconciler.pending.success_of(self.key, &step.key);
+            noted.is_some() && noted.as_ref() != self.pending.succeeded.get(&step.key)
+        })
     }
 
     /// Asks for the WasmController's own finalizer, which it needs before any parent gets one.
