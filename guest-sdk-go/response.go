@@ -3,6 +3,7 @@ package oarlock
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"time"
 )
 
@@ -78,7 +79,8 @@ func (c *Child) Manifest() ([]byte, error) {
 	}
 	// Of two equal keys the host takes the later, so these replace any empty ones.
 	withoutEnd := manifest[:len(manifest)-1]
-	return fmt.Appendf(withoutEnd, `,"apiVersion":%q,"kind":%q}`, c.Ref.APIVersion, c.Ref.Kind), nil
+	end := `,"apiVersion":` + strconv.Quote(c.Ref.APIVersion) + `,"kind":` + strconv.Quote(c.Ref.Kind) + `}`
+	return append(withoutEnd, end...), nil
 }
 
 // ConditionStatus is a condition's True, False or Unknown.

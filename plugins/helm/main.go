@@ -6,6 +6,7 @@ package main
 
 import (
 	"oarlock.dev/plugins/helm/internal/describe"
+	"oarlock.dev/plugins/helm/internal/generated"
 	"oarlock.dev/plugins/helm/internal/release"
 	"oarlock.dev/plugins/helm/internal/render"
 	"oarlock.dev/sdk/finalizer"
@@ -13,7 +14,7 @@ import (
 )
 
 func init() {
-	render.WarmUp()
+	render.WarmUp(generated.Placeholders())
 	reconciler.Register(describe.Describer{}, release.Reconcile)
 	finalizer.Register(release.Finalize)
 }

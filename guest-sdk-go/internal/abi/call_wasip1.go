@@ -15,6 +15,7 @@ import (
 	"unsafe"
 
 	"oarlock.dev/sdk"
+	"oarlock.dev/sdk/internal/warm"
 )
 
 func init() {
@@ -23,6 +24,15 @@ func init() {
 	debug.SetGCPercent(200)
 	// Without this, rand.Seed does nothing.
 	_ = os.Setenv("GODEBUG", "randseednop=0")
+	// The first use sets up the runtime's metrics, which would otherwise be most of a small call.
+	rand.Seed(1)
+	// Statuses and manifests are often of these types.
+	warm.JSON[map[string]any]()
+	warm.JSON[map[string]bool]()
+	warm.JSON[map[string]string]()
+	warm.JSON[[]any]()
+	warm.JSON[int]()
+	warm.JSON[float64]()
 }
 
 // guard runs one of the plugin's functions, and turns a panic into an error that names its place.

@@ -10,5 +10,6 @@ func JSON[T any]() {
 		// A type's own MarshalJSON may not expect a zero value. That only costs time later.
 		_ = recover()
 	}()
-	_, _ = json.Marshal(new(T))
+	encoded, _ := json.Marshal(new(T))
+	_ = json.Unmarshal(encoded, new(T))
 }

@@ -3,12 +3,13 @@ package render
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"io/fs"
 	"path"
 	"slices"
+	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	helmchart "helm.sh/helm/v4/pkg/chart/v2"
@@ -42,13 +43,28 @@ func Open(context *oarlock.Context) (*Chart, error) {
 	rules.AddDefaults()
 
 	chart := new(Chart)
+	ignored := ignorer{rules: rules, folders: map[string]bool{".": false}}
 	for _, name := range paths {
-		if name != SettingsFile && !isIgnored(rules, name) {
-			content, _ := readFile(context, name)
+		if name == SettingsFile || ignored.file(name) {
+			continue
+		}
+		if content, _ := readFile(context, name); !isOnlyTest(name, content) {
 			chart.files = append(chart.files, archive.BufferedFile{Name: name, Data: content})
 		}
 	}
 	return chart, nil
+}
+
+// isOnlyTest reports whether a template plainly makes one test hook, so that rendering it is wasted.
+func isOnlyTest(name string, content []byte) bool {
+	isInPlace := strings.Contains(name, "templates/tests/") && !IsPartial(name)
+	if !isInPlace || bytes.Contains(content, []byte("define ")) || bytes.Count(content, []byte("\nkind:")) != 1 {
+		return false
+	}
+	_, rest, _ := strings.Cut(string(content), "helm.sh/hook")
+	event, _, _ := strings.Cut(rest, "\n")
+	event = strings.Trim(event, "\"': \r")
+	return event == "test" || event == "test-success"
 }
 
 // entry tells ignore.Rules the one thing that it asks about a path.
@@ -61,13 +77,21 @@ func (e entry) IsDir() bool {
 	return e.isFolder
 }
 
-func isIgnored(rules *ignore.Rules, name string) bool {
-	for folder := path.Dir(name); folder != "."; folder = path.Dir(folder) {
-		if rules.Ignore(folder, entry{isFolder: true}) {
-			return true
-		}
+// An ignorer applies the rules to each folder only once.
+type ignorer struct {
+	rules   *ignore.Rules
+	folders map[string]bool
+}
+
+func (i ignorer) file(name string) bool {
+	return i.folder(path.Dir(name)) || i.rules.Ignore(name, entry{})
+}
+
+func (i ignorer) folder(name string) bool {
+	if _, isKnown := i.folders[name]; !isKnown {
+		i.folders[name] = i.folder(path.Dir(name)) || i.rules.Ignore(name, entry{isFolder: true})
 	}
-	return rules.Ignore(name, entry{})
+	return i.folders[name]
 }
 
 // Load parses the chart. Rendering changes what it returns, so each call returns a new one.
@@ -79,9 +103,9 @@ func (c *Chart) Load() (*helmchart.Chart, error) {
 	return loader.LoadFiles(files)
 }
 
-// Digest changes whenever a file does.
+// Digest changes whenever a file does. Every call works it out, so it is a quick hash and not a secure one.
 func (c *Chart) Digest() []byte {
-	hash := sha256.New()
+	hash := fnv.New64a()
 	for _, file := range c.files {
 		_, _ = fmt.Fprintf(hash, "%q %d\n", file.Name, len(file.Data))
 		hash.Write(file.Data)
