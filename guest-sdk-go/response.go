@@ -79,8 +79,9 @@ func (c *Child) Manifest() ([]byte, error) {
 	}
 	// Of two equal keys the host takes the later, so these replace any empty ones.
 	withoutEnd := manifest[:len(manifest)-1]
-	end := `,"apiVersion":` + strconv.Quote(c.Ref.APIVersion) + `,"kind":` + strconv.Quote(c.Ref.Kind) + `}`
-	return append(withoutEnd, end...), nil
+	manifest = strconv.AppendQuote(append(withoutEnd, `,"apiVersion":`...), c.Ref.APIVersion)
+	manifest = strconv.AppendQuote(append(manifest, `,"kind":`...), c.Ref.Kind)
+	return append(manifest, '}'), nil
 }
 
 // ConditionStatus is a condition's True, False or Unknown.

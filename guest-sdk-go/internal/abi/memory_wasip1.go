@@ -12,9 +12,16 @@ import (
 // a stack can move while the host allocates.
 var area [9]uint32
 
-// allocations holds what the host has written, by its address. It is never emptied, since the
+// arena takes what the host writes first. Each size that is allocated on the heap touches new pages of
+// the snapshot, and copying those is most of the cost of a small call.
+var (
+	arena     [1024]uint64
+	arenaUsed uint32
+)
+
+// allocations holds the rest of what the host has written, by its address. It is never emptied, since the
 // instance ends with the call.
-var allocations = map[uint32][]byte{}
+var allocations = map[uint32]unsafe.Pointer{}
 
 // returned keeps the strings of an export's result from being collected.
 var returned []string
@@ -24,17 +31,31 @@ func pauseClock(paused bool)
 
 //go:wasmexport cabi_realloc
 func realloc(old, oldSize, _, size uint32) uint32 {
+	// Words give the largest alignment that the host asks for.
+	count := size/8 + 1
+	var first *uint64
+	if count <= uint32(len(arena))-arenaUsed {
+		first = &arena[arenaUsed]
+		arenaUsed += count
+	} else {
+		first = allocate(count)
+	}
+	copy(unsafe.Slice((*byte)(unsafe.Pointer(first)), size), Bytes(old, oldSize))
+	return addressOf(first)
+}
+
+func allocate(count uint32) *uint64 {
 	// The collector may read the clock, but no call to the host is allowed here.
 	pauseClock(true)
 	defer pauseClock(false)
 
-	// Words give the largest alignment that the host asks for.
-	words := make([]uint64, size/8+1)
-	bytes := unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), size)
-	copy(bytes, Bytes(old, oldSize))
-	address := uint32(uintptr(unsafe.Pointer(&words[0])))
-	allocations[address] = bytes
-	return address
+	first := &make([]uint64, count)[0]
+	allocations[addressOf(first)] = unsafe.Pointer(first)
+	return first
+}
+
+func addressOf(word *uint64) uint32 {
+	return uint32(uintptr(unsafe.Pointer(word)))
 }
 
 func result() unsafe.Pointer {
@@ -51,7 +72,10 @@ func Bytes(address, length uint32) []byte {
 	if length == 0 {
 		return []byte{}
 	}
-	return allocations[address][:length]
+	if word := (address - addressOf(&arena[0])) / 8; word < arenaUsed {
+		return unsafe.Slice((*byte)(unsafe.Pointer(&arena[word])), length)
+	}
+	return unsafe.Slice((*byte)(allocations[address]), length)
 }
 
 func text(address, length uint32) string {

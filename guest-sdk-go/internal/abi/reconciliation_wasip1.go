@@ -130,7 +130,8 @@ func observedChildren(request uint32) []*oarlock.Observed {
 }
 
 func sendChildren(out uint32, children []*oarlock.Child) error {
-	handles := make(map[*oarlock.Child]uint32, len(children))
+	// Without a size, a small map stays on the stack.
+	handles := map[*oarlock.Child]uint32{}
 	for _, child := range children {
 		if ref := child.Ref; child.Kept {
 			handles[child] = keepChild(out, ref.APIVersion, ref.Kind, ref.Namespace != "", ref.Namespace, ref.Name)

@@ -1,6 +1,6 @@
 //! What a call costs in Go beside Rust, and what a chart costs beside `helm template`.
 
-use std::process::Command;
+use std::{process::Command, time::Duration};
 
 use oarlock_testkit::{Host, built_plugin, eventually, root, target_dir};
 use serde_json::{Value, json};
@@ -42,7 +42,8 @@ fn mean_call(stage: &Stage, host: &Host, module: &str, spec: Value, calls: usize
 
     stage.load(module, &[]);
     apply(0);
-    host.settle(0);
+    // The host never falls silent here, since it keeps looking for the kinds that the cluster lacks.
+    std::thread::sleep(Duration::from_secs(1));
     let totals = || {
         let total = |part| {
             host.metric(
