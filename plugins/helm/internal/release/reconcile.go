@@ -5,7 +5,6 @@ import (
 
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"oarlock.dev/plugins/helm/internal/generated"
-	"oarlock.dev/plugins/helm/internal/object"
 	"oarlock.dev/plugins/helm/internal/render"
 	"oarlock.dev/sdk"
 )
@@ -81,10 +80,7 @@ func (r *release) answer(response *oarlock.Response, state *generated.State, out
 	}
 
 	// Helm applies the later of two objects with one name, also over a hook.
-	objects := map[object.Key]object.Object{}
-	for _, manifest := range output.Objects {
-		objects[manifest.Key(r.namespace)] = manifest
-	}
+	objects := r.byKey(output.Objects)
 	before, after := r.events()
 	for _, hook := range hooksOf(output, before) {
 		if manifest := objects[hook.Key(r.namespace)]; manifest != nil {
