@@ -1,5 +1,7 @@
 package oarlock
 
+import "encoding/json"
+
 // A Review asks a policy about one object, whose type is T.
 type Review[T any] struct {
 	*Context
@@ -8,6 +10,8 @@ type Review[T any] struct {
 	Object *T
 	// OldObject is nil for a create.
 	OldObject *T
+	// RawAttributes are the Attributes as the host sent them, with any that have no field there.
+	RawAttributes json.RawMessage
 }
 
 // Attributes are the other fields of an AdmissionRequest.
@@ -31,7 +35,7 @@ type Attributes struct {
 
 // NewReview is for the packages of this module. A policy is given its Review.
 func NewReview[T any](host Host, object, oldObject, attributes []byte) (*Review[T], error) {
-	review := &Review[T]{Context: NewContext(host)}
+	review := &Review[T]{Context: NewContext(host), RawAttributes: attributes}
 	if object != nil {
 		if err := decode(object, &review.Object, "PluginFailed", "the object"); err != nil {
 			return nil, err

@@ -44,7 +44,22 @@ func guard(function func() error) (err error) {
 	}()
 	// The snapshot has frozen the generator's state, which would give every parent the same values.
 	rand.Seed(int64(binary.LittleEndian.Uint64(host{}.RandomBytes(8))))
+	if err := prepareOnce(); err != nil {
+		return err
+	}
 	return function()
+}
+
+// prepareOnce has work to do only in describe, since later calls start from the memory that it leaves.
+func prepareOnce() error {
+	prepare := Prepare
+	if prepare == nil {
+		return nil
+	}
+	Prepare = nil
+	// Otherwise every call could begin just before a collection.
+	defer runtime.GC()
+	return prepare(oarlock.NewContext(host{}))
 }
 
 func placeOfPanic() string {

@@ -10,6 +10,7 @@ type Answerer func(host oarlock.Host, parent []byte, children []*oarlock.Observe
 // The functions that the plugin has registered.
 var (
 	Describer oarlock.Describer
+	Prepare   func(context *oarlock.Context) error
 	Reconcile Answerer
 	Finalize  Answerer
 	Convert   func(context *oarlock.Context, parent map[string]any, apiVersion string) error

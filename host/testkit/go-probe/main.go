@@ -3,12 +3,14 @@ package main
 
 import (
 	cryptorand "crypto/rand"
+	"errors"
 	"math/rand"
 	"strconv"
 
 	"oarlock.dev/sdk"
 	"oarlock.dev/sdk/converter"
 	"oarlock.dev/sdk/finalizer"
+	"oarlock.dev/sdk/preparer"
 	"oarlock.dev/sdk/reconciler"
 )
 
@@ -50,6 +52,7 @@ type ConfigMap struct {
 var (
 	configMaps = oarlock.KindOf[ConfigMap]("v1")
 	calls      int
+	prepared   string
 	hoard      [][]byte
 	nilMap     map[string]bool
 )
@@ -58,6 +61,17 @@ func init() {
 	reconciler.Register(oarlock.Description{Name: "probe", CRD: crd, Children: []oarlock.Rule{configMaps.Rule()}}, reconcile)
 	finalizer.Register(finalize)
 	converter.Register(convert)
+	preparer.Register(prepare)
+}
+
+// prepare keeps the time too, which is the start of 1970 only outside a reconcile.
+func prepare(context *oarlock.Context) error {
+	file, _ := context.ReadFile(context.FilePaths()[0])
+	if len(file) == 0 {
+		return errors.New("the file is empty")
+	}
+	prepared += string(file) + context.Now().UTC().Format(" 2006")
+	return nil
 }
 
 func reconcile(request *oarlock.Request[Probe], response *oarlock.Response) error {
@@ -81,11 +95,12 @@ func reconcile(request *oarlock.Request[Probe], response *oarlock.Response) erro
 	calls++
 	file, _ := request.ReadFile(request.FilePaths()[0])
 	configMaps.Add(response, &ConfigMap{Metadata: request.Parent.Metadata, Data: map[string]string{
-		"calls":  strconv.Itoa(calls),
-		"file":   string(file),
-		"math":   strconv.Itoa(rand.Int()),
-		"crypto": cryptorand.Text(),
-		"after":  request.Parent.Spec["after"],
+		"calls":    strconv.Itoa(calls),
+		"file":     string(file),
+		"prepared": prepared,
+		"math":     strconv.Itoa(rand.Int()),
+		"crypto":   cryptorand.Text(),
+		"after":    request.Parent.Spec["after"],
 	}})
 	return nil
 }

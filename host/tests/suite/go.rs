@@ -54,6 +54,10 @@ fn every_call_starts_from_the_snapshot_and_reaches_every_interface() {
     ])
     .ok();
 
+    let empty = scratch.write("empty", "");
+    offline(&["pack", &module, &empty, "-o", &scratch.path("empty.wasm")])
+        .exits(2, "the file is empty");
+
     let parent = |version: &str, name: &str, more: Value| {
         let plain = json!({"apiVersion": format!("test.example/{version}"), "kind": "Probe", "metadata": {"name": name}, "spec": {}});
         merged(plain, more).to_string()
@@ -68,8 +72,8 @@ fn every_call_starts_from_the_snapshot_and_reaches_every_interface() {
     let [first, second] = [0, 2].map(|index| &rendered["items"][index]["data"]);
     for data in [first, second] {
         assert_eq!(
-            [&data["calls"], &data["file"]],
-            ["1", "hello"],
+            [&data["calls"], &data["file"], &data["prepared"]],
+            ["1", "hello", "hello 1970"],
             "{rendered}"
         );
     }

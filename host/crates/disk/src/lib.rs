@@ -64,6 +64,14 @@ impl DiskCache {
             .await
     }
 
+    /// Writes an unnamed file in the cache's folder, for a caller that maps it. It is no entry, and
+    /// goes when it is closed. This blocks the thread.
+    pub fn private_file_of(&self, content: &[u8]) -> Option<File> {
+        let mut file = tempfile::tempfile_in(self.0.as_ref()?).ok()?;
+        file.write_all(content).ok()?;
+        Some(file)
+    }
+
     /// Copies an entry into the writer that `open` makes from the cache folder's path. Returns the
     /// writer if the entry exists and is intact.
     async fn copy<W: Write + Send + 'static>(

@@ -2,15 +2,19 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 use oarlock_core::model::text;
-use wasmtime::component::{
-    Component, ComponentExportIndex, HasSelf, InstancePre, Linker, types::ComponentItem,
+use wasmtime::{
+    Module,
+    component::{
+        Component, ComponentExportIndex, HasSelf, InstancePre, Linker, types::ComponentItem,
+    },
 };
 
 use crate::{
     bindings::{PACKAGE, VERSION, admission, context, files, reconciliation, types},
     call::State,
     limits::Ticker,
-    preview1, wasi,
+    preview1::{self, resumable},
+    wasi,
 };
 
 /// A component that is ready to be instantiated, with the exports that it was found to have.
@@ -24,6 +28,8 @@ pub struct Code {
     pub finalize: Option<ComponentExportIndex>,
     pub convert: Option<ComponentExportIndex>,
     pub evaluate: Option<ComponentExportIndex>,
+    /// See [`resumable`].
+    pub save: Option<ComponentExportIndex>,
 }
 
 impl Code {
@@ -49,9 +55,12 @@ impl Code {
             );
         };
 
+        let save = component.get_export_index(None, resumable::SAVE);
+        let empty = save.map(|_| Module::new(component.engine(), resumable::state_module(&[])));
         Ok(Self {
             interface_version,
-            pre: link(component)?,
+            pre: link(component, empty.transpose()?.as_ref())?,
+            save,
             ticker,
             describe,
             reconcile,
@@ -59,6 +68,11 @@ impl Code {
             finalize: export("finalizer", "finalize"),
             convert: export("converter", "convert"),
         })
+    }
+
+    /// Links the code so that each instance starts from this [`resumable::state_module`].
+    pub fn starting_from(&self, state: &Module) -> Result<InstancePre<State>> {
+        link(self.pre.component(), Some(state))
     }
 }
 
@@ -92,7 +106,7 @@ fn check_versions(component: &Component) -> Result<semver::Version> {
     Ok(latest)
 }
 
-fn link(component: &Component) -> Result<InstancePre<State>> {
+fn link(component: &Component, state: Option<&Module>) -> Result<InstancePre<State>> {
     let engine = component.engine();
     let mut linker = Linker::new(engine);
     types::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
@@ -106,6 +120,12 @@ fn link(component: &Component) -> Result<InstancePre<State>> {
         match import.ty {
             ComponentItem::ComponentInstance(instance) if wasi::is_wasi(name) => {
                 wasi::define(&mut linker, engine, name, &instance)?;
+            }
+            ComponentItem::Module(_)
+                if let Some(state) = state
+                    && name == resumable::STATE =>
+            {
+                linker.root().module(name, state)?;
             }
             _ => ensure!(
                 name.starts_with(PACKAGE) || name == preview1::SYSTEM,

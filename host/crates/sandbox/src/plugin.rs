@@ -9,7 +9,10 @@ use oarlock_core::{
     model::{Answer, Digest, Object, Verdict, text},
 };
 use oarlock_manifests::{description, pack::Files};
-use wasmtime::component::Resource;
+use wasmtime::{
+    Store,
+    component::{ComponentExportIndex, Instance, InstancePre, Resource},
+};
 
 use crate::{
     bindings::{
@@ -17,29 +20,53 @@ use crate::{
         reconciliation::{Request, Response},
         types::Failure,
     },
-    call,
+    call::{self, State},
     code::Code,
 };
+
+/// The most memory that a plugin may leave for its calls to start from.
+const LARGEST_PREPARED: usize = 256 << 20;
 
 pub struct Plugin {
     pub digest: Digest,
     pub description: Description,
     pub(super) code: Arc<Code>,
+    /// Set if calls start from the memory that `describe` has left.
+    pub(super) prepared: Option<InstancePre<State>>,
     files: Arc<Files>,
 }
 
 type Handles = (Resource<Request>, Resource<Response>);
 
 impl Plugin {
-    /// Calls the code's `describe`, which blocks the thread.
-    pub(super) fn new(code: Arc<Code>, digest: Digest, files: Files) -> Result<Self> {
+    /// Calls the code's `describe`, which blocks the thread. Also returns the memory which that has
+    /// left, if the plugin wants its calls to start from it.
+    pub(super) fn new(
+        code: Arc<Code>,
+        digest: Digest,
+        files: Files,
+    ) -> Result<(Self, Option<Vec<u8>>)> {
         let files = Arc::new(files);
-        Ok(Self {
+        let (description, memory) = describe(&code, &files)?;
+        let plugin = Self {
             digest,
-            description: describe(&code, &files)?,
+            description,
             code,
+            prepared: None,
             files,
-        })
+        };
+        Ok((plugin, memory))
+    }
+
+    /// See [`call::run`].
+    fn run<T>(
+        &self,
+        call: Call,
+        observed: usize,
+        body: impl FnOnce(&mut Store<State>, Instance) -> wasmtime::Result<Result<T, Failure>>,
+    ) -> CallResult<T> {
+        let pre = self.prepared.as_ref().unwrap_or(&self.code.pre);
+        call::run(call, pre, &self.code.ticker, &self.files, observed, body)
     }
 
     /// The version of the WIT package that it was built for.
@@ -104,26 +131,19 @@ impl Guest for Plugin {
     }
 
     fn convert(&self, call: Call, parent: &str, api_version: &str) -> CallResult<String> {
-        call::run(
-            call,
-            &self.code.pre,
-            &self.code.ticker,
-            &self.files,
-            0,
-            |store, instance| {
-                let convert = self
-                    .code
-                    .convert
-                    .ok_or_else(|| wasmtime::format_err!("it has no converter"))?;
-                let function = instance
-                    .get_typed_func::<_, (Result<String, Failure>,)>(&mut *store, convert)?;
-                let (result,) = function.call(&mut *store, (parent, api_version))?;
-                if let Ok(json) = &result {
-                    store.data_mut().meter.count_output(json.len())?;
-                }
-                Ok(result)
-            },
-        )
+        self.run(call, 0, |store, instance| {
+            let convert = self
+                .code
+                .convert
+                .ok_or_else(|| wasmtime::format_err!("it has no converter"))?;
+            let function =
+                instance.get_typed_func::<_, (Result<String, Failure>,)>(&mut *store, convert)?;
+            let (result,) = function.call(&mut *store, (parent, api_version))?;
+            if let Ok(json) = &result {
+                store.data_mut().meter.count_output(json.len())?;
+            }
+            Ok(result)
+        })
     }
 
     fn plugin_type(&self) -> PluginType {
@@ -135,29 +155,22 @@ impl Guest for Plugin {
     }
 
     fn judge(&self, call: Call, subject: Subject) -> CallResult<Verdict> {
-        call::run(
-            call,
-            &self.code.pre,
-            &self.code.ticker,
-            &self.files,
-            0,
-            |store, instance| {
-                store.data_mut().subject = subject;
-                let handles = (
-                    Resource::<admission::Review>::new_borrow(0),
-                    Resource::<admission::Verdict>::new_borrow(0),
-                );
-                let evaluate = self
-                    .code
-                    .evaluate
-                    .ok_or_else(|| wasmtime::format_err!("it is not a policy"))?;
-                let function =
-                    instance.get_typed_func::<_, (Result<(), Failure>,)>(&mut *store, evaluate)?;
+        self.run(call, 0, |store, instance| {
+            store.data_mut().subject = subject;
+            let handles = (
+                Resource::<admission::Review>::new_borrow(0),
+                Resource::<admission::Verdict>::new_borrow(0),
+            );
+            let evaluate = self
+                .code
+                .evaluate
+                .ok_or_else(|| wasmtime::format_err!("it is not a policy"))?;
+            let function =
+                instance.get_typed_func::<_, (Result<(), Failure>,)>(&mut *store, evaluate)?;
 
-                let (result,) = function.call(&mut *store, handles)?;
-                Ok(result.map(|()| std::mem::take(&mut store.data_mut().verdict)))
-            },
-        )
+            let (result,) = function.call(&mut *store, handles)?;
+            Ok(result.map(|()| std::mem::take(&mut store.data_mut().verdict)))
+        })
     }
 
     fn answer(
@@ -168,48 +181,39 @@ impl Guest for Plugin {
         finalizing: bool,
     ) -> CallResult<Answer> {
         let observed = children.len();
-        call::run(
-            call,
-            &self.code.pre,
-            &self.code.ticker,
-            &self.files,
-            observed,
-            |store, instance| {
-                let state = store.data_mut();
-                state.parent = Some(parent.clone());
-                state.children = children;
+        self.run(call, observed, |store, instance| {
+            let state = store.data_mut();
+            state.parent = Some(parent.clone());
+            state.children = children;
 
-                let handles: Handles = (Resource::new_borrow(0), Resource::new_borrow(0));
-                let done = match self.code.finalize.filter(|_| finalizing) {
-                    Some(finalize) => {
-                        let function = instance.get_typed_func::<_, (Result<Progress, Failure>,)>(
-                            &mut *store,
-                            finalize,
-                        )?;
-                        let (result,) = function.call(&mut *store, handles)?;
-                        result.map(|progress| progress == Progress::Done)
-                    }
-                    None => {
-                        let reconcile = self
-                            .code
-                            .reconcile
-                            .ok_or_else(|| wasmtime::format_err!("it is not a reconciler"))?;
-                        let function = instance
-                            .get_typed_func::<_, (Result<(), Failure>,)>(&mut *store, reconcile)?;
-                        let (result,) = function.call(&mut *store, handles)?;
-                        result.map(|()| false)
-                    }
-                };
-                Ok(done.map(|done| Answer {
-                    done,
-                    ..std::mem::take(&mut store.data_mut().answer)
-                }))
-            },
-        )
+            let handles: Handles = (Resource::new_borrow(0), Resource::new_borrow(0));
+            let done = match self.code.finalize.filter(|_| finalizing) {
+                Some(finalize) => {
+                    let function = instance
+                        .get_typed_func::<_, (Result<Progress, Failure>,)>(&mut *store, finalize)?;
+                    let (result,) = function.call(&mut *store, handles)?;
+                    result.map(|progress| progress == Progress::Done)
+                }
+                None => {
+                    let reconcile = self
+                        .code
+                        .reconcile
+                        .ok_or_else(|| wasmtime::format_err!("it is not a reconciler"))?;
+                    let function = instance
+                        .get_typed_func::<_, (Result<(), Failure>,)>(&mut *store, reconcile)?;
+                    let (result,) = function.call(&mut *store, handles)?;
+                    result.map(|()| false)
+                }
+            };
+            Ok(done.map(|done| Answer {
+                done,
+                ..std::mem::take(&mut store.data_mut().answer)
+            }))
+        })
     }
 }
 
-fn describe(code: &Code, files: &Arc<Files>) -> Result<Description> {
+fn describe(code: &Code, files: &Arc<Files>) -> Result<(Description, Option<Vec<u8>>)> {
     // A pack works out its description from its files, which takes more than returning a constant.
     let (limits, longest_in_mib) = if files.is_empty() {
         (Limits::default(), 4)
@@ -232,12 +236,13 @@ fn describe(code: &Code, files: &Arc<Files>) -> Result<Description> {
         |store, instance| {
             let (json,) = instance
                 .get_typed_func::<(), (String,)>(&mut *store, code.describe)?
-                .call(store, ())?;
-            Ok(Ok(json))
+                .call(&mut *store, ())?;
+            let memory = code.save.map(|save| saved_memory(store, instance, save));
+            Ok(Ok((json, memory.transpose()?)))
         },
     );
 
-    let json = ran.result.map_err(|problem| {
+    let (json, memory) = ran.result.map_err(|problem| {
         anyhow!(
             "its describe failed: {}",
             text::clipped(&problem.message, 1024)
@@ -247,5 +252,20 @@ fn describe(code: &Code, files: &Arc<Files>) -> Result<Description> {
         json.len() <= longest_in_mib << 20,
         "what its describe returns is larger than {longest_in_mib} MiB"
     );
-    description::parse(&json)
+    Ok((description::parse(&json)?, memory))
+}
+
+fn saved_memory(
+    store: &mut Store<State>,
+    instance: Instance,
+    save: ComponentExportIndex,
+) -> wasmtime::Result<Vec<u8>> {
+    wasmtime::ensure!(
+        store.data().meter.usage().memory <= LARGEST_PREPARED,
+        "it prepares more than {} MiB",
+        LARGEST_PREPARED >> 20
+    );
+    store.set_hostcall_fuel(LARGEST_PREPARED);
+    let function = instance.get_typed_func::<(), (Vec<u8>,)>(&mut *store, save)?;
+    Ok(function.call(store, ())?.0)
 }

@@ -14,9 +14,15 @@ use oarlock_core::model::Digest;
 use oarlock_disk::DiskCache;
 use oarlock_manifests::pack::{self, Files};
 use parking_lot::Mutex;
-use wasmtime::{Engine, component::Component};
+use wasmtime::{Engine, Module, component::Component};
 
-use crate::{Plugin, code::Code, compiler, limits::Ticker, preview1};
+use crate::{
+    Plugin,
+    code::Code,
+    compiler,
+    limits::Ticker,
+    preview1::{self, resumable},
+};
 
 /// What is loaded of the code with one digest. It is locked during a load, so that concurrent callers
 /// share the result.
@@ -71,12 +77,19 @@ impl Runtime {
             Some(code) => (code, None),
             None => self.load_code(wasm, code_digest).await?,
         };
-        let mut plugin =
+        let (mut plugin, memory) =
             tokio::task::spawn_blocking(move || Plugin::new(code, digest, files)).await??;
         // Running `describe` has paged in code that is never needed again. Mapping the file afresh
         // leaves that code out of memory.
         if let Some(component) = file.and_then(|file| self.map(&file)) {
             plugin.code = self.link(component).await?;
+        }
+
+        if let Some(memory) = memory {
+            let engine = self.engine.clone();
+            let cache = self.cache.clone();
+            let state = tokio::task::spawn_blocking(move || state_of(&engine, &cache, memory));
+            plugin.prepared = Some(plugin.code.starting_from(&state.await??)?);
         }
 
         let plugin = Arc::new(plugin);
@@ -150,4 +163,21 @@ impl Runtime {
         preview1::ADAPTER.hash(&mut hasher);
         hasher.finish()
     }
+}
+
+/// Makes a module that holds nothing but this memory. It is mapped from a file if the disk cache works,
+/// so that only the pages that calls use take memory.
+#[allow(unsafe_code)]
+fn state_of(engine: &Engine, cache: &DiskCache, memory: Vec<u8>) -> Result<Module> {
+    let module = resumable::state_module(&memory);
+    drop(memory);
+    let compiled = engine.precompile_module(&module)?;
+    drop(module);
+    // SAFETY: this engine has just compiled it, and no other process can open the file.
+    Ok(unsafe {
+        match cache.private_file_of(&compiled) {
+            Some(file) => Module::deserialize_open_file(engine, file)?,
+            None => Module::deserialize(engine, &compiled)?,
+        }
+    })
 }

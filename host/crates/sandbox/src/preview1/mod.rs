@@ -5,6 +5,7 @@
 //! state. The WIT world follows from the module's exports, and `adapter.wat` stands in for WASI.
 
 mod initialize;
+pub mod resumable;
 mod snapshot;
 
 use std::collections::BTreeSet;
@@ -35,10 +36,10 @@ const PLUGIN_WIT: [&str; 4] = [
 
 /// Returns `None` if this valid core module is of another sort.
 pub fn to_component(module: &[u8]) -> Result<Option<Vec<u8>>> {
-    let Some(interfaces) = exported_interfaces(module)? else {
+    let Some(exports) = Exports::of(module)? else {
         return Ok(None);
     };
-    let (resolve, world) = world_of(&interfaces)?;
+    let (resolve, world) = world_of(&exports)?;
     let mut adapter = wat::parse_str(ADAPTER)?;
 
     let state = initialize::run(&snapshot::exposing_globals(module)?, &adapter)?;
@@ -52,40 +53,67 @@ pub fn to_component(module: &[u8]) -> Result<Option<Vec<u8>>> {
 
     let mut encoder = ComponentEncoder::default();
     let component = encoder.module(&module)?.adapter(WASI, &adapter)?.encode();
-    component
-        .with_context(|| format!("it does not fit {PACKAGE}@{VERSION}"))
-        .map(Some)
+    let component = component.with_context(|| format!("it does not fit {PACKAGE}@{VERSION}"))?;
+    let Some(save) = exports.save else {
+        return Ok(Some(component));
+    };
+    let initialize = exports.initialize;
+    resumable::rewrite(
+        &component,
+        resumable::Functions { initialize, save },
+        &state,
+    )
+    .map(Some)
 }
 
-/// Returns the interfaces, such as `oarlock:plugin/policy@1.1.0`, of which the module exports
-/// functions. Returns `None` unless it has some, and has `_initialize` and no type information.
-fn exported_interfaces(module: &[u8]) -> Result<Option<BTreeSet<&str>>> {
-    let mut interfaces = BTreeSet::new();
-    let mut is_reactor = false;
-    for payload in Parser::new(0).parse_all(module) {
-        match payload? {
-            Payload::CustomSection(section) if section.name().starts_with("component-type") => {
-                return Ok(None);
-            }
-            Payload::ExportSection(exports) => {
-                for export in exports {
-                    let name = export?.name;
-                    is_reactor |= name == INITIALIZE;
-                    if let Some((interface, _function)) = name.split_once('#')
-                        && interface.starts_with(PACKAGE)
-                    {
-                        interfaces.insert(interface);
+struct Exports<'a> {
+    /// The interfaces, such as `oarlock:plugin/policy@1.1.0`, of which the module exports functions.
+    interfaces: BTreeSet<&'a str>,
+    /// The index of the function `_initialize`.
+    initialize: u32,
+    /// The index of the function [`resumable::SAVE`], if the module prepares.
+    save: Option<u32>,
+}
+
+impl<'a> Exports<'a> {
+    /// Returns `None` unless the module has an interface, `_initialize` and no type information.
+    fn of(module: &'a [u8]) -> Result<Option<Self>> {
+        let mut interfaces = BTreeSet::new();
+        let mut initialize = None;
+        let mut save = None;
+        for payload in Parser::new(0).parse_all(module) {
+            match payload? {
+                Payload::CustomSection(section) if section.name().starts_with("component-type") => {
+                    return Ok(None);
+                }
+                Payload::ExportSection(exports) => {
+                    for export in exports {
+                        let export = export?;
+                        match export.name.split_once('#') {
+                            Some((interface, _function)) if interface.starts_with(PACKAGE) => {
+                                interfaces.insert(interface);
+                            }
+                            None if export.name == INITIALIZE => initialize = Some(export.index),
+                            None if export.name == resumable::SAVE => save = Some(export.index),
+                            _ => {}
+                        }
                     }
                 }
+                _ => {}
             }
-            _ => {}
         }
+        let initialize = initialize.filter(|_| !interfaces.is_empty());
+        Ok(initialize.map(|initialize| Self {
+            interfaces,
+            initialize,
+            save,
+        }))
     }
-    Ok((is_reactor && !interfaces.is_empty()).then_some(interfaces))
 }
 
-/// Builds a world that imports all that the host offers, and exports these interfaces.
-fn world_of(interfaces: &BTreeSet<&str>) -> Result<(Resolve, wit_parser::WorldId)> {
+/// Builds a world that imports all that the host offers, and has these exports.
+fn world_of(exports: &Exports<'_>) -> Result<(Resolve, wit_parser::WorldId)> {
+    let interfaces = &exports.interfaces;
     let version = interfaces.first().and_then(|name| name.split_once('@'));
     let version = version.and_then(|(_, version)| semver::Version::parse(version).ok());
     let version = version.with_context(|| format!("it uses {PACKAGE} with no version"))?;
@@ -109,6 +137,9 @@ fn world_of(interfaces: &BTreeSet<&str>) -> Result<(Resolve, wit_parser::WorldId
     }
     for export in interfaces {
         world += &format!("export {export};");
+    }
+    if exports.save.is_some() {
+        world += &format!("export {}: func() -> list<u8>;", resumable::SAVE);
     }
     world += "}";
     let package = resolve

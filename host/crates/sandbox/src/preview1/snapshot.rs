@@ -12,7 +12,7 @@ use wasmtime::Val;
 
 use super::INITIALIZE;
 
-const PAGE: usize = 64 << 10;
+pub const PAGE: usize = 64 << 10;
 
 pub struct Snapshot {
     pub globals: Vec<Val>,
@@ -82,15 +82,20 @@ pub fn starting_from(module: &[u8], snapshot: &Snapshot) -> Result<Vec<u8>> {
     }
 
     // With a single dense segment, wasmtime maps the memory copy-on-write and copies nothing for a call.
-    let used = snapshot.memory.iter().rposition(|byte| *byte != 0);
-    let content = &snapshot.memory[..used.map_or(0, |last| last + 1)];
+    let content = used_part(&snapshot.memory);
     let mut data = DataSection::new();
     data.active(0, &ConstExpr::i32_const(0), content.iter().copied());
     rewritten.section(&data);
     Ok(rewritten.finish())
 }
 
-fn copy(payload: &Payload<'_>, module: &[u8], to: &mut Module) {
+/// The memory without the zeros at its end.
+pub fn used_part(memory: &[u8]) -> &[u8] {
+    let last = memory.iter().rposition(|byte| *byte != 0);
+    &memory[..last.map_or(0, |last| last + 1)]
+}
+
+pub fn copy(payload: &Payload<'_>, module: &[u8], to: &mut Module) {
     if let Some((id, range)) = payload.as_section() {
         let data = &module[range.start as usize..range.end as usize];
         to.section(&RawSection { id, data });
