@@ -1,0 +1,79 @@
+package inventory
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Annotation names the kinds that a template reads.
+const Annotation = "metadata.gatekeeper.sh/requires-sync-data"
+
+// A Kind is one that the inventory holds.
+type Kind struct {
+	Group   string
+	Version string
+	Kind    string
+}
+
+// APIVersion is the group and the version, as an object has them.
+func (k Kind) APIVersion() string {
+	return strings.TrimPrefix(k.Group+"/"+k.Version, "/")
+}
+
+// Required returns the kinds that the [Annotation] names, each in one version.
+//
+// The annotation lists requirements, each of which any one of its entries meets. Templates also use
+// that for kinds of which they need all, so every entry counts.
+func Required(annotation string) ([]Kind, error) {
+	// The value is usually JSON within a further pair of quotes.
+	annotation = strings.Trim(annotation, "\" \r\n")
+	if annotation == "" {
+		return nil, nil
+	}
+	var requirements [][]struct{ Groups, Versions, Kinds []string }
+	if err := json.Unmarshal([]byte(annotation), &requirements); err != nil {
+		return nil, fmt.Errorf("%s cannot be read: %w", Annotation, err)
+	}
+
+	var all []Kind
+	for _, entry := range slices.Concat(requirements...) {
+		for _, group := range entry.Groups {
+			for _, version := range entry.Versions {
+				for _, kind := range entry.Kinds {
+					all = Add(all, Kind{group, version, kind})
+				}
+			}
+		}
+	}
+	return all, nil
+}
+
+// Add adds a kind to a list. Of two versions it keeps the more stable, and it leaves out the group
+// extensions, which Kubernetes no longer serves.
+func Add(kinds []Kind, added Kind) []Kind {
+	if added.Group == "extensions" {
+		return kinds
+	}
+	for index, known := range kinds {
+		if known.Group == added.Group && known.Kind == added.Kind {
+			if stability(added.Version) > stability(known.Version) {
+				kinds[index] = added
+			}
+			return kinds
+		}
+	}
+	return append(kinds, added)
+}
+
+func stability(version string) int {
+	switch {
+	case strings.Contains(version, "alpha"):
+		return 0
+	case strings.Contains(version, "beta"):
+		return 1
+	default:
+		return 2
+	}
+}

@@ -1,0 +1,171 @@
+// Package library is the policy that the packed files make.
+package library
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"oarlock.dev/plugins/gatekeeper/internal/constraint"
+	"oarlock.dev/plugins/gatekeeper/internal/document"
+	"oarlock.dev/plugins/gatekeeper/internal/inventory"
+	"oarlock.dev/plugins/gatekeeper/internal/template"
+	"oarlock.dev/sdk"
+)
+
+// settingsFile holds parts of a description, which replace those that are worked out.
+const settingsFile = "oarlock.yaml"
+
+// Files are those of a pack.
+type Files interface {
+	FilePaths() []string
+	ReadFile(path string) (content []byte, exists bool)
+}
+
+// A Library is templates and their constraints, compiled.
+type Library struct {
+	constraints []*constraint.Constraint
+	// synced are the kinds that every template finds in the inventory.
+	synced []inventory.Kind
+	// excluded are the namespaces that each of Gatekeeper's processes leaves out.
+	excluded map[string][]constraint.Glob
+	settings oarlock.Description
+}
+
+// Load reports the faults of all files together. Objects that are not Gatekeeper's are passed over.
+func (l *Library) Load(files Files) error {
+	var faults []error
+	var documents []*document.Document
+	for _, file := range files.FilePaths() {
+		if !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(file))) {
+			continue
+		}
+		content, _ := files.ReadFile(file)
+		parsed, err := document.Parse(file, content)
+		if file != settingsFile {
+			documents = append(documents, parsed...)
+		} else if len(parsed) > 0 {
+			err = l.addSettings(parsed[0])
+		}
+		faults = append(faults, err)
+	}
+
+	templates := map[string]*template.Template{}
+	var constraints []*document.Document
+	for _, source := range documents {
+		switch {
+		case source.Group == "constraints.gatekeeper.sh":
+			constraints = append(constraints, source)
+		case source.Kind == "ConstraintTemplate":
+			faults = append(faults, addTemplate(templates, source))
+		default:
+			faults = append(faults, l.addOther(source))
+		}
+	}
+	if err := errors.Join(faults...); err != nil {
+		return err
+	}
+
+	places := map[string]string{}
+	for _, source := range constraints {
+		key := source.Kind + " " + source.Name
+		if place, isKnown := places[key]; isKnown {
+			faults = append(faults, source.Fault(nil, "it is also at %s", place))
+		}
+		places[key] = fmt.Sprintf("%s:%d", source.File, source.Line())
+		faults = append(faults, l.addConstraint(source, templates[source.Kind]))
+	}
+	if len(constraints) == 0 {
+		return errors.New("it has no Constraint; add templates and constraints with `oarlock pack gatekeeper.wasm FOLDER -o FILE`")
+	}
+	return errors.Join(faults...)
+}
+
+func addTemplate(templates map[string]*template.Template, source *document.Document) error {
+	if source.Group != "templates.gatekeeper.sh" {
+		return source.Fault([]string{"apiVersion"}, "its apiVersion must be templates.gatekeeper.sh/v1")
+	}
+	compiled, err := template.Compile(source)
+	if err != nil {
+		return err
+	}
+	if other := templates[compiled.Kind]; other != nil {
+		return source.Fault(nil, "%s:%d also defines %s", other.Source.File, other.Source.Line(), compiled.Kind)
+	}
+	templates[compiled.Kind] = compiled
+	return nil
+}
+
+func (l *Library) addConstraint(source *document.Document, template *template.Template) error {
+	if template == nil {
+		return source.Fault([]string{"kind"}, "no ConstraintTemplate here defines its kind")
+	}
+	for _, kind := range l.synced {
+		template.Synced = inventory.Add(template.Synced, kind)
+	}
+	if template.ReadsInventory && len(template.Synced) == 0 {
+		return template.Source.Fault(nil, "it reads data.inventory, but no kind is synced; add a SyncSet, or the annotation %s", inventory.Annotation)
+	}
+	added, err := constraint.New(source, template)
+	l.constraints = append(l.constraints, added)
+	return err
+}
+
+func (l *Library) addSettings(source *document.Document) error {
+	if err := source.DecodeStrictly(source.Content(), nil, &l.settings); err != nil {
+		return err
+	}
+	for _, rule := range l.settings.Reads {
+		group, version := path.Split(rule.APIVersion)
+		l.synced = inventory.Add(l.synced, inventory.Kind{Group: strings.TrimSuffix(group, "/"), Version: version, Kind: rule.Kind})
+	}
+	return nil
+}
+
+// addOther takes what a Config or a SyncSet says, and refuses the rest of Gatekeeper's kinds.
+func (l *Library) addOther(source *document.Document) error {
+	switch source.Group {
+	case "config.gatekeeper.sh", "syncset.gatekeeper.sh":
+	case "test.gatekeeper.sh":
+		return nil
+	default:
+		if strings.HasSuffix(source.Group, "gatekeeper.sh") {
+			return source.Fault([]string{"kind"}, "only ConstraintTemplates, Constraints, Configs and SyncSets are honoured, and not %s", source.Group)
+		}
+		return nil
+	}
+
+	var parsed struct {
+		Spec struct {
+			GVKs  []inventory.Kind
+			Sync  struct{ SyncOnly []inventory.Kind }
+			Match []struct {
+				Processes          []string
+				ExcludedNamespaces []constraint.Glob
+			}
+		}
+	}
+	if err := source.Decode(&parsed); err != nil {
+		return err
+	}
+	for _, kind := range slices.Concat(parsed.Spec.GVKs, parsed.Spec.Sync.SyncOnly) {
+		l.synced = inventory.Add(l.synced, kind)
+	}
+	if l.excluded == nil {
+		l.excluded = map[string][]constraint.Glob{}
+	}
+	for _, entry := range parsed.Spec.Match {
+		for _, process := range entry.Processes {
+			l.excluded[process] = append(l.excluded[process], entry.ExcludedNamespaces...)
+		}
+	}
+	return nil
+}
+
+// excludes says whether the process, which is webhook, audit or sync, leaves out a namespace.
+func (l *Library) excludes(process, namespace string) bool {
+	globs := slices.Concat(l.excluded[process], l.excluded["*"])
+	return namespace != "" && constraint.AnyMatches(globs, namespace)
+}

@@ -1,0 +1,161 @@
+package library
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/util"
+
+	"oarlock.dev/plugins/gatekeeper/internal/constraint"
+	"oarlock.dev/plugins/gatekeeper/internal/inventory"
+	"oarlock.dev/sdk"
+)
+
+var (
+	reviewKey     = ast.StringTerm("review")
+	parametersKey = ast.StringTerm("parameters")
+)
+
+// A request is one review, as Gatekeeper would present it.
+type request struct {
+	review *oarlock.Review[json.RawMessage]
+	// fields are those of input.review.
+	fields map[string]any
+	// objects are the object and the old one, as far as they exist. A constraint may match either.
+	objects []*constraint.Object
+	// input is made from fields when the first constraint matches.
+	input *ast.Term
+
+	hasReadNamespace bool
+	// namespace is nil if there is none, or if it cannot be read.
+	namespace map[string]any
+}
+
+func newRequest(review *oarlock.Review[json.RawMessage]) (*request, error) {
+	r := &request{review: review}
+	if err := util.UnmarshalJSON(review.RawAttributes, &r.fields); err != nil {
+		return nil, err
+	}
+	object := review.Object
+	if object == nil {
+		object = review.OldObject
+	}
+	for index, content := range []*json.RawMessage{object, review.OldObject} {
+		var value any
+		if content != nil {
+			if err := util.UnmarshalJSON(*content, &value); err != nil {
+				return nil, err
+			}
+			r.objects = append(r.objects, r.matched(value))
+		}
+		r.fields[[]string{"object", "oldObject"}[index]] = value
+	}
+	if len(r.objects) == 0 {
+		return nil, errors.New("the request has no object")
+	}
+	// The API server gives a Namespace's own name as the namespace of its request.
+	if r.objects[0].IsNamespace() || review.Namespace == "" {
+		delete(r.fields, "namespace")
+	}
+	return r, nil
+}
+
+func (r *request) matched(value any) *constraint.Object {
+	metadata := field(value, "metadata")
+	text := func(name string) string {
+		text, _ := metadata[name].(string)
+		return text
+	}
+	return &constraint.Object{
+		Group:        r.review.Kind.Group,
+		Kind:         r.review.Kind.Kind,
+		Namespace:    r.review.Namespace,
+		Name:         text("name"),
+		GenerateName: text("generateName"),
+		Labels:       labelsOf(value),
+	}
+}
+
+func field(value any, name string) map[string]any {
+	fields, _ := value.(map[string]any)
+	found, _ := fields[name].(map[string]any)
+	return found
+}
+
+func labelsOf(object any) map[string]string {
+	labels := map[string]string{}
+	for name, value := range field(field(object, "metadata"), "labels") {
+		labels[name], _ = value.(string)
+	}
+	return labels
+}
+
+// Only a request from the API server has a uid, so no user can pass for the host.
+func (r *request) isFromHost() bool {
+	return r.fields["uid"] == nil
+}
+
+func (r *request) isAudit() bool {
+	return r.isFromHost() && r.review.UserInfo.Username == "oarlock:audit"
+}
+
+func (r *request) isChild() bool {
+	return r.isFromHost() && strings.HasPrefix(r.review.UserInfo.Username, "oarlock/")
+}
+
+// violationsOf returns nothing if the constraint does not match.
+func (r *request) violationsOf(each *constraint.Constraint, store inventory.Store, now time.Time) ([]string, error) {
+	if matches, err := r.isMatchedBy(&each.Match); !matches {
+		return nil, err
+	}
+	if each.Template.ReadsNamespace && r.fields["namespaceObject"] == nil && r.readNamespace() != nil {
+		r.fields["namespaceObject"] = r.namespace
+		r.input = nil
+	}
+	if r.input == nil {
+		value, err := ast.InterfaceToValue(r.fields)
+		if err != nil {
+			return nil, err
+		}
+		r.input = ast.NewTerm(value)
+	}
+	input := ast.ObjectTerm(ast.Item(reviewKey, r.input), ast.Item(parametersKey, each.Parameters))
+	return each.Template.Violations(input, store, now)
+}
+
+func (r *request) isMatchedBy(match *constraint.Match) (bool, error) {
+	for _, object := range r.objects {
+		if !match.Holds(object) {
+			continue
+		}
+		switch {
+		case match.NamespaceSelector == nil || object.Home() == "":
+			return true, nil
+		case object.IsNamespace():
+			if match.NamespaceSelector.Matches(object.Labels) {
+				return true, nil
+			}
+		case r.readNamespace() != nil:
+			return match.NamespaceSelector.Matches(labelsOf(r.namespace)), nil
+		case r.isChild():
+			// The same answer may be about to create the Namespace. It is judged again once that exists.
+			return true, nil
+		default:
+			return false, fmt.Errorf("its namespaceSelector needs the Namespace %s, which is not among what the policy reads", object.Namespace)
+		}
+	}
+	return false, nil
+}
+
+func (r *request) readNamespace() map[string]any {
+	if !r.hasReadNamespace && r.review.Namespace != "" {
+		r.hasReadNamespace = true
+		// A refused read is like a missing Namespace. A read that the host cannot make ends the call.
+		_, _ = r.review.Get(oarlock.Ref{APIVersion: "v1", Kind: "Namespace", Name: r.review.Namespace}, &r.namespace)
+	}
+	return r.namespace
+}

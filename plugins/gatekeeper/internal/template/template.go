@@ -1,0 +1,170 @@
+// Package template compiles and runs the Rego of a ConstraintTemplate, with OPA.
+package template
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/storage"
+	"github.com/open-policy-agent/opa/v1/topdown"
+
+	"oarlock.dev/plugins/gatekeeper/internal/document"
+	"oarlock.dev/plugins/gatekeeper/internal/inventory"
+)
+
+const admissionTarget = "admission.k8s.gatekeeper.sh"
+
+// A Template is a compiled ConstraintTemplate.
+type Template struct {
+	Source *document.Document
+	// Kind is that of its Constraints.
+	Kind string
+	// Schema is the OpenAPI schema of their parameters, or nil.
+	Schema map[string]any
+	// HasLegacySchema says that parameters may have fields that the schema does not name.
+	HasLegacySchema bool
+	// Operations are those of the requests that it judges. If there are none, it judges any that it gets.
+	Operations []string
+	// ReadsInventory says that its Rego refers to data.inventory.
+	ReadsInventory bool
+	// ReadsNamespace says that it may refer to input.review.namespaceObject.
+	ReadsNamespace bool
+	// Synced are the kinds that data.inventory holds for it.
+	Synced []inventory.Kind
+
+	compiler      *ast.Compiler
+	queryCompiler ast.QueryCompiler
+	query         ast.Body
+}
+
+type manifest struct {
+	Metadata struct{ Annotations map[string]string }
+	Spec     struct {
+		CRD struct {
+			Spec struct {
+				Names      struct{ Kind string }
+				Validation struct {
+					OpenAPIV3Schema map[string]any
+					LegacySchema    *bool
+				}
+			}
+		}
+		Targets []target
+	}
+}
+
+type target struct {
+	Target     string
+	Operations []string
+	code
+	Code []struct {
+		Engine string
+		Source code
+	}
+}
+
+type code struct {
+	Rego    string
+	Libs    []string
+	Version string
+}
+
+// Compile fails with the file and the line of each fault.
+func Compile(source *document.Document) (*Template, error) {
+	var parsed manifest
+	if err := source.Decode(&parsed); err != nil {
+		return nil, err
+	}
+	spec := parsed.Spec.CRD.Spec
+	if spec.Names.Kind == "" {
+		return nil, source.Fault([]string{"spec", "crd", "spec", "names"}, "it has no spec.crd.spec.names.kind")
+	}
+	targets := parsed.Spec.Targets
+	if len(targets) != 1 || targets[0].Target != admissionTarget {
+		return nil, source.Fault([]string{"spec", "targets"}, "it must have one target, %s", admissionTarget)
+	}
+
+	template := &Template{
+		Source:          source,
+		Kind:            spec.Names.Kind,
+		Schema:          spec.Validation.OpenAPIV3Schema,
+		HasLegacySchema: source.Version != "v1",
+	}
+	if spec.Validation.LegacySchema != nil {
+		template.HasLegacySchema = *spec.Validation.LegacySchema
+	}
+
+	var err error
+	if template.Operations, err = operationsOf(source, targets[0]); err != nil {
+		return nil, err
+	}
+	if template.Synced, err = inventory.Required(parsed.Metadata.Annotations[inventory.Annotation]); err != nil {
+		return nil, source.Fault([]string{"metadata", "annotations", inventory.Annotation}, "%v", err)
+	}
+	code, path, err := regoOf(source, targets[0])
+	if err != nil {
+		return nil, err
+	}
+	return template, template.compile(code, path)
+}
+
+var targetPath = []string{"spec", "targets", "0"}
+
+func operationsOf(source *document.Document, target target) ([]string, error) {
+	all := []string{"CREATE", "UPDATE", "DELETE", "CONNECT"}
+	if slices.Contains(target.Operations, "*") {
+		return all, nil
+	}
+	for _, operation := range target.Operations {
+		if !slices.Contains(all, operation) {
+			return nil, source.Fault(document.Below(targetPath, "operations"), "%q is not an operation", operation)
+		}
+	}
+	return target.Operations, nil
+}
+
+// regoOf returns the target's Rego, and the path of the map that holds it.
+func regoOf(source *document.Document, target target) (code, []string, error) {
+	if target.Rego != "" {
+		return code{Rego: target.Rego, Libs: target.Libs}, targetPath, nil
+	}
+	for index, entry := range target.Code {
+		if entry.Engine == "Rego" {
+			return entry.Source, document.Below(targetPath, "code", strconv.Itoa(index), "source"), nil
+		}
+	}
+	cause := "it has no Rego, and only Rego runs here; for CEL, use a ValidatingAdmissionPolicy"
+	return code{}, nil, source.Fault(document.Below(targetPath, "code"), "%s", cause)
+}
+
+// Violations returns the message of each violation, sorted. The input has review and parameters.
+func (t *Template) Violations(input *ast.Term, store storage.Store, now time.Time) ([]string, error) {
+	query := topdown.NewQuery(t.query).
+		WithCompiler(t.compiler).
+		WithQueryCompiler(t.queryCompiler).
+		WithStore(store).
+		WithTransaction(inventory.Transaction{}).
+		WithInput(input).
+		WithTime(now)
+
+	var messages []string
+	err := query.Iter(context.Background(), func(result topdown.QueryResult) error {
+		message := result[resultVariable].Get(messageKey)
+		if message == nil {
+			return errors.New("a violation has no msg")
+		}
+		text, isText := message.Value.(ast.String)
+		if !isText {
+			return fmt.Errorf("the msg of a violation is %v, which is not a string", message)
+		}
+		messages = append(messages, string(text))
+		return nil
+	})
+	slices.Sort(messages)
+	return messages, err
+}
