@@ -1488,6 +1488,10 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.audit.violations
+      name: Violations
+      priority: 1
+      type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -1498,7 +1502,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Runs a WebAssembly plugin as a policy on other plugins' children, or on API requests.
+        description: Runs a WebAssembly plugin as a policy on other plugins' children, on API requests, or on the objects that exist.
         properties:
           spec:
             description: Which plugin judges which objects, and what follows from its verdict.
@@ -1506,15 +1510,23 @@ spec:
               appliesTo:
                 default:
                 - Children
-                description: "Children: what reconcile plugins return. Admission: all API requests."
+                description: |-
+                  Children: what reconcile plugins return. Admission: all API requests. Audit: the objects that
+                  exist, which are only reported.
                 items:
                   enum:
                   - Children
                   - Admission
+                  - Audit
                   type: string
-                maxItems: 2
+                maxItems: 3
                 minItems: 1
                 type: array
+              auditPeriod:
+                description: The time from the end of one audit to the start of the next. The default is 10m.
+                nullable: true
+                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                type: string
               config:
                 description: The plugin's own settings, checked against its configSchema.
                 type: object
@@ -1559,6 +1571,22 @@ spec:
               match:
                 description: The objects that the plugin is asked about, as in an admission webhook.
                 properties:
+                  matchConditions:
+                    description: Only API requests for which all of these hold. They do not apply to children or to an audit.
+                    items:
+                      properties:
+                        expression:
+                          description: CEL, over object, oldObject, request and authorizer, as in an admission webhook.
+                          type: string
+                        name:
+                          description: Names the condition in errors.
+                          type: string
+                      required:
+                      - expression
+                      - name
+                      type: object
+                    maxItems: 61
+                    type: array
                   namespaceSelector:
                     description: Only objects in namespaces with these labels.
                     properties:
@@ -1819,6 +1847,24 @@ spec:
                   type: object
                 maxItems: 128
                 type: array
+              rollout:
+                description: If this is set, a change is rehearsed before it takes effect.
+                nullable: true
+                properties:
+                  approval:
+                    default: Auto
+                    description: "Manual: hold every change until it is approved."
+                    enum:
+                    - Auto
+                    - Manual
+                    type: string
+                  maxDenied:
+                    default: 0
+                    description: Hold a change that would deny more than this many parents and objects that pass today.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                type: object
               serviceAccountName:
                 description: |-
                   The service account, in the host's namespace, that reads for this policy impersonate. The
@@ -1835,6 +1881,156 @@ spec:
             description: What the host has made of the spec.
             nullable: true
             properties:
+              audit:
+                description: The latest audit.
+                nullable: true
+                properties:
+                  ended:
+                    default: ""
+                    description: When it ended.
+                    type: string
+                  failures:
+                    default: 0
+                    description: Those on which it gave no verdict.
+                    format: int64
+                    type: integer
+                  message:
+                    description: What could not be listed or reported.
+                    type: string
+                  objects:
+                    default: 0
+                    description: The objects that were judged.
+                    format: int64
+                    type: integer
+                  observedGeneration:
+                    description: The generation of the spec at the time.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  revision:
+                    default: ""
+                    description: The revision that judged.
+                    type: string
+                  samples:
+                    description: A few of those three, the violations first.
+                    items:
+                      type: string
+                    type: array
+                  violations:
+                    default: 0
+                    description: Those that the policy denies, whatever its mode.
+                    format: int64
+                    type: integer
+                  warnings:
+                    default: 0
+                    description: Those that it only warns of, or would change.
+                    format: int64
+                    type: integer
+                type: object
+              candidate:
+                description: The revision that is being rehearsed, or is held.
+                nullable: true
+                properties:
+                  config:
+                    description: The config that it runs with.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  manifest:
+                    description: The digest of the OCI manifest that the image stood for.
+                    nullable: true
+                    type: string
+                  plugin:
+                    description: Where to get the module again.
+                    properties:
+                      configMap:
+                        description: A key of a ConfigMap in the host's namespace. The module may be gzipped.
+                        nullable: true
+                        properties:
+                          key:
+                            default: plugin.wasm
+                            description: The key in its binaryData.
+                            type: string
+                          name:
+                            description: The ConfigMap's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      file:
+                        description: A file below the host's --plugin-dir.
+                        nullable: true
+                        properties:
+                          path:
+                            description: The path, relative to --plugin-dir.
+                            minLength: 1
+                            type: string
+                        required:
+                        - path
+                        type: object
+                      oci:
+                        description: An artifact in an OCI registry.
+                        nullable: true
+                        properties:
+                          image:
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          pollInterval:
+                            description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                            nullable: true
+                            pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                            type: string
+                          publicKeys:
+                            description: Require a cosign signature by one of these PEM public keys.
+                            items:
+                              type: string
+                            type: array
+                          pullSecretRef:
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        required:
+                        - image
+                        type: object
+                      sha256:
+                        description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                        nullable: true
+                        pattern: ^[0-9a-f]{64}$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of oci, configMap and file
+                      rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
+                  resolvedFor:
+                    description: The generation of the spec for which that was looked up.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  revision:
+                    description: Identifies the module together with its config.
+                    type: string
+                  sha256:
+                    description: The module's digest.
+                    type: string
+                  version:
+                    description: The version that the plugin gives itself.
+                    type: string
+                required:
+                - plugin
+                - revision
+                - sha256
+                type: object
               conditions:
                 description: "Ready: the spec's revision is the one that serves. Reconciling and Stalled appear when true."
                 items:
@@ -1975,6 +2171,207 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              rollout:
+                description: The latest rollout.
+                nullable: true
+                properties:
+                  deniedObjects:
+                    default: 0
+                    description: The objects that pass today and would be denied.
+                    format: int64
+                    type: integer
+                  message:
+                    description: Why it is held.
+                    type: string
+                  phase:
+                    default: Rehearsing
+                    description: Rehearsing, Held or Complete.
+                    enum:
+                    - Rehearsing
+                    - Held
+                    - Progressing
+                    - Complete
+                    - RolledBack
+                    type: string
+                  rehearsedFor:
+                    description: The generation of the spec that was rehearsed.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  samples:
+                    description: A few of those.
+                    items:
+                      type: string
+                    type: array
+                  spentApproval:
+                    description: The value of the annotation oarlock.dev/approve that has been used up.
+                    nullable: true
+                    type: string
+                  stalledParents:
+                    default: 0
+                    description: The parents that work today and would stall.
+                    format: int64
+                    type: integer
+                type: object
+              terms:
+                description: What the current revision serves under, if spec.rollout is set.
+                nullable: true
+                properties:
+                  appliesTo:
+                    description: As in the spec, without Audit.
+                    items:
+                      enum:
+                      - Children
+                      - Admission
+                      - Audit
+                      type: string
+                    type: array
+                  match:
+                    description: As in the spec.
+                    properties:
+                      matchConditions:
+                        description: Only API requests for which all of these hold. They do not apply to children or to an audit.
+                        items:
+                          properties:
+                            expression:
+                              description: CEL, over object, oldObject, request and authorizer, as in an admission webhook.
+                              type: string
+                            name:
+                              description: Names the condition in errors.
+                              type: string
+                          required:
+                          - expression
+                          - name
+                          type: object
+                        maxItems: 61
+                        type: array
+                      namespaceSelector:
+                        description: Only objects in namespaces with these labels.
+                        properties:
+                          matchExpressions:
+                            description: Requirements that must all hold.
+                            items:
+                              properties:
+                                key:
+                                  description: The label's key.
+                                  type: string
+                                operator:
+                                  description: How the label must relate to the values.
+                                  enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                  type: string
+                                values:
+                                  description: For In and NotIn.
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: Labels that must have these values.
+                            type: object
+                        type: object
+                      objectSelector:
+                        description: Only objects that have or had these labels.
+                        properties:
+                          matchExpressions:
+                            description: Requirements that must all hold.
+                            items:
+                              properties:
+                                key:
+                                  description: The label's key.
+                                  type: string
+                                operator:
+                                  description: How the label must relate to the values.
+                                  enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                  type: string
+                                values:
+                                  description: For In and NotIn.
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: Labels that must have these values.
+                            type: object
+                        type: object
+                      rules:
+                        description: An object must match one of these.
+                        items:
+                          properties:
+                            apiGroups:
+                              description: "\"\" is the core group, and \"*\" is every group."
+                              items:
+                                type: string
+                              minItems: 1
+                              type: array
+                            apiVersions:
+                              default:
+                              - "*"
+                              description: The default is every version.
+                              items:
+                                type: string
+                              minItems: 1
+                              type: array
+                            operations:
+                              default:
+                              - CREATE
+                              - UPDATE
+                              description: The default is CREATE and UPDATE.
+                              items:
+                                pattern: ^(CREATE|UPDATE|DELETE|CONNECT|\*)$
+                                type: string
+                              minItems: 1
+                              type: array
+                            resources:
+                              description: Plural names such as pods or pods/ephemeralcontainers, or "*".
+                              items:
+                                type: string
+                              minItems: 1
+                              type: array
+                          required:
+                          - apiGroups
+                          - resources
+                          type: object
+                        maxItems: 64
+                        minItems: 1
+                        type: array
+                    required:
+                    - rules
+                    type: object
+                  mode:
+                    description: As in the spec.
+                    enum:
+                    - Enforce
+                    - Warn
+                    type: string
+                  mutating:
+                    description: As in the spec.
+                    type: boolean
+                required:
+                - appliesTo
+                - match
+                - mode
+                - mutating
+                type: object
             type: object
         required:
         - spec
@@ -2028,6 +2425,10 @@ rules:
 - apiGroups: [""]
   resources: [events]
   verbs: [get, create, patch]
+# The findings of audits.
+- apiGroups: [wgpolicyk8s.io, openreports.io]
+  resources: [policyreports, clusterpolicyreports, reports, clusterreports]
+  verbs: [list, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

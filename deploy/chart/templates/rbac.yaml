@@ -26,6 +26,10 @@ rules:
 - apiGroups: [""]
   resources: [events]
   verbs: [get, create, patch]
+# The findings of audits.
+- apiGroups: [wgpolicyk8s.io, openreports.io]
+  resources: [policyreports, clusterpolicyreports, reports, clusterreports]
+  verbs: [list, create, patch, delete]
 {{- if .Values.webhook.enabled }}
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

@@ -3,15 +3,18 @@
 use std::{
     io::{IsTerminal, Write},
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
 use oarlock_core::{
+    api::Denied,
     guest::{Guest, PluginType},
     model::View,
 };
-use oarlock_engine::Revision;
+use oarlock_engine::{Revision, policy_rehearsal::Change};
+use oarlock_kube::Api;
 use oarlock_manifests::{
     description::{child_crds, own_kinds},
     files,
@@ -31,9 +34,11 @@ use super::{
     grant::PluginGrant,
     output::{self, Output},
     placement::Placement,
-    supply,
+    policy, supply,
     target::{MANAGER, Target},
 };
+
+use crate::operator::live::Extent;
 
 /// Install a plugin or swap it, with your credentials, and wait until it serves
 ///
@@ -43,6 +48,7 @@ use super::{
 #[command(after_help = "Examples:
   oarlock load webapp.wasm
   oarlock load oci://registry.example/team/webapp:1.2.0 --config prod.yaml --yes
+  oarlock load rules.wasm --mode warn --applies-to admission,audit
   oarlock load webapp.wasm --dry-run > gitops/webapp.yaml
   oarlock load webapp.wasm --dry-run --base gitops/webapp.yaml > next.yaml
   oarlock load target/wasm32-unknown-unknown/release/webapp.wasm --watch")]
@@ -55,6 +61,8 @@ pub struct Args {
     /// The plugin's config [default: the one that it has]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    #[command(flatten)]
+    policy: policy::Flags,
     /// Grant the access that the plugin asks for, without a question
     #[arg(short, long)]
     yes: bool,
@@ -176,6 +184,10 @@ impl Args {
         let kinds = supply::discover_kinds(&api, description, &resource).await?;
         let rights = install.rights(&resource, plugin.finalizes(), &kinds)?;
         supply::check_namespaces(&api, &rights, &global.host_namespace).await?;
+
+        if target.plugin_type == PluginType::Policy && old.as_ref() != Some(&resource) {
+            foretell(global, &api, &resource, plugin.clone()).await;
+        }
 
         // Ask the user about any access that is not granted yet.
         let mut asked = new_access(old.as_ref(), &resource, &kinds);
@@ -359,6 +371,7 @@ impl Args {
             target.kind()
         );
 
+        self.policy.set_in(spec, target.plugin_type)?;
         if let Some(path) = &self.config {
             spec["config"] = files::settings(path)?.into();
         }
@@ -401,6 +414,17 @@ impl Args {
             "nothing was changed"
         );
         Ok(())
+    }
+}
+
+/// Says how much a policy would deny that passes today. It is only advice, so it cannot fail.
+async fn foretell(global: &Global, api: &Api, resource: &Value, plugin: Arc<dyn Guest>) {
+    let mut denied = Denied::default();
+    let count = |change: Change| change.add_to(&mut denied);
+    match policy::rehearse(global, api, resource, plugin, Extent::Denials, count).await {
+        Ok(()) if denied == Denied::default() => note!("it would deny nothing that passes today"),
+        Ok(()) => output::warn(format!("{}; `oarlock diff` names them", denied.describe())),
+        Err(error) => output::warn(format!("what it would deny is not known: {error:#}")),
     }
 }
 

@@ -4,6 +4,7 @@
 //!
 //! - [`context`] has the global flags, and [`inputs`] has those of the offline commands.
 //! - [`live`] reads a cluster with the user's credentials, to call a plugin on its objects.
+//! - [`policy`] has the flags and the rehearsal of a policy.
 //! - [`target`] changes a WasmController or WasmPolicy and waits for the host.
 //! - [`apply`], [`crd`], [`placement`] and [`supply`] create and delete the other objects that a
 //!   plugin needs.
@@ -13,6 +14,7 @@
 mod output;
 
 mod apply;
+mod audit;
 mod check;
 mod context;
 mod crd;
@@ -25,6 +27,7 @@ mod load;
 mod new;
 mod pack;
 mod placement;
+mod policy;
 mod push;
 mod render;
 mod rollout;
@@ -71,6 +74,7 @@ enum Command {
     Diff(diff::Args),
     Rollout(rollout::Args),
     Why(why::Args),
+    Audit(audit::Args),
     New(new::Args),
     Inspect(inspect::Args),
     Render(render::Args),
@@ -140,6 +144,7 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Diff(args) => args.run(global).await,
         Command::Rollout(args) => args.run(global).await,
         Command::Why(args) => args.run(global).await,
+        Command::Audit(args) => args.run(global).await,
         Command::New(args) => args.run(),
         Command::Inspect(args) => args.run(global).await,
         Command::Render(args) => args.run(global).await,

@@ -3,10 +3,10 @@
 
 use anyhow::{Context, Result, ensure};
 use oarlock_core::{
-    api::{ControllerStatus, Phase, RevisionRecord},
+    api::{ControllerStatus, RevisionRecord, WasmPolicy},
     guest::PluginType,
     model::{marks, text},
-    plan::{history, rollout::approval_for},
+    plan::{history, policy_rollout::spec_in_force},
 };
 use oarlock_kube::Api;
 use oarlock_manifests::install::Request;
@@ -16,7 +16,7 @@ use super::{
     Global, Outcome,
     grant::PluginGrant,
     output::{Output, warn},
-    target::Target,
+    target::{Target, awaited_approval},
 };
 
 /// Follow, release, revert or list rollouts
@@ -66,12 +66,19 @@ impl Args {
         let api = global.connect().await?;
         let (target, object) = Target::find(&api, &self.name).await?;
         let old = object.with_context(|| format!("{target} is not loaded"))?;
+        let status: ControllerStatus =
+            serde_json::from_value(old["status"].clone()).unwrap_or_default();
+        let is_policy = target.plugin_type == PluginType::Policy;
+        let needs_history = match self.verb {
+            Verb::Status | Verb::Approve => false,
+            Verb::Undo => self.to.is_some() || status.candidate.is_none(),
+            Verb::History => true,
+        };
         ensure!(
-            self.verb == Verb::Status || target.plugin_type == PluginType::Reconciler,
-            "a policy swaps at once and has no rollout; to go back, load its earlier module"
+            !is_policy || !needs_history,
+            "a policy keeps no history; to go back, load its earlier module"
         );
 
-        let status = serde_json::from_value(old["status"].clone()).unwrap_or_default();
         let mut new = old.clone();
         match self.verb {
             Verb::Status => {
@@ -90,7 +97,11 @@ impl Args {
                 };
                 let record = record.with_context(|| format!("{target} cannot be reverted"))?;
                 pin_spec(&mut new["spec"], &record);
-                if let Err(error) = self.widen(global, &api, &target, &record, &mut new).await {
+                if is_policy {
+                    restore_terms(&mut new);
+                } else if let Err(error) =
+                    self.widen(global, &api, &target, &record, &mut new).await
+                {
                     warn(format!("the grant stays as it is: {error:#}"));
                 }
             }
@@ -183,23 +194,33 @@ async fn narrow(global: &Global, api: &Api, target: &Target, serving: &Value) ->
 }
 
 fn approve(object: &mut Value, status: &ControllerStatus) -> Result<()> {
-    let (candidate, rollout) = status
-        .candidate
+    let rollout = status
+        .rollout
         .as_ref()
-        .zip(status.rollout.as_ref())
-        .context("it has no rollout under way")?;
-    ensure!(
-        rollout.phase == Phase::Held,
-        "its rollout is {:?}, not Held",
-        rollout.phase
-    );
+        .filter(|_| status.candidate.is_some());
+    let phase = rollout.context("it has no rollout under way")?.phase;
+    let approval = awaited_approval(object, status);
+    let approval = approval.with_context(|| format!("its rollout is {phase:?}, not Held"))?;
     ensure!(
         object["spec"]["suspend"] != true,
         "it is suspended; set spec.suspend to false"
     );
-    object["metadata"]["annotations"][marks::APPROVE] =
-        approval_for(&candidate.revision, rollout).into();
+    object["metadata"]["annotations"][marks::APPROVE] = approval.into();
     Ok(())
+}
+
+/// Gives a WasmPolicy's spec the terms that are in force.
+fn restore_terms(policy: &mut Value) {
+    let Ok(WasmPolicy { spec, status, .. }) = serde_json::from_value(policy.clone()) else {
+        return;
+    };
+    let in_force = json!(spec_in_force(&spec, &status.unwrap_or_default()));
+    for field in ["match", "appliesTo", "mode", "mutating"] {
+        // With no target left in force there is nothing to return to, and the spec must have one.
+        if !in_force[field].is_null() && in_force[field] != json!([]) {
+            policy["spec"][field] = in_force[field].clone();
+        }
+    }
 }
 
 fn from_history(status: &ControllerStatus, revision: &str) -> Result<RevisionRecord> {

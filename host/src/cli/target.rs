@@ -7,7 +7,7 @@ use oarlock_core::{
     api::{ControllerStatus, Period, Phase},
     guest::PluginType,
     model::{ObjectKey, marks, text},
-    plan::{rollout::approval_for, status::reported_obstacle},
+    plan::{policy_rollout, rollout::approval_for, status::reported_obstacle},
 };
 use oarlock_kube::{Api, Patch, Resource, lease_of};
 use oarlock_manifests::install::ResourceName;
@@ -213,17 +213,27 @@ impl Target {
 
 /// Whether the rollout is held but already approved, so that the host is about to continue it.
 fn is_approved(object: &Value, status: &ControllerStatus) -> bool {
-    let Some((candidate, rollout)) = status.candidate.as_ref().zip(status.rollout.as_ref()) else {
-        return false;
-    };
-    rollout.phase == Phase::Held
-        && object["spec"]["suspend"] != true
+    let approval = object["metadata"]["annotations"][marks::APPROVE].as_str();
+    object["spec"]["suspend"] != true
         && status
             .conditions
             .first()
             .is_some_and(|ready| ready.reason == "Held")
-        && object["metadata"]["annotations"][marks::APPROVE]
-            == approval_for(&candidate.revision, rollout)
+        && awaited_approval(object, status).is_some_and(|awaited| approval == Some(&awaited))
+}
+
+/// The value of the annotation that would release a held rollout. `status` is the object's, and has the
+/// fields that the two kinds share if that is a WasmPolicy.
+pub fn awaited_approval(object: &Value, status: &ControllerStatus) -> Option<String> {
+    let rollout = status
+        .rollout
+        .as_ref()
+        .filter(|it| it.phase == Phase::Held)?;
+    if object["kind"] == "WasmPolicy" {
+        policy_rollout::approval_for(&serde_json::from_value(object["status"].clone()).ok()?)
+    } else {
+        Some(approval_for(&status.candidate.as_ref()?.revision, rollout))
+    }
 }
 
 fn shard(object: &Value) -> Option<&str> {

@@ -19,9 +19,10 @@ use oarlock_kube::{Api, Resource};
 
 use super::{
     Global, Outcome,
-    live::{Live, controllers, parent_resource},
+    live::{self, controllers},
     output::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, log_line, paint, warn},
 };
+use crate::operator::live::{Live, parent_resource};
 
 /// Show a parent's children, what blocks it, what its plugin reads and what it logs
 ///
@@ -62,7 +63,7 @@ impl Args {
                 controller.spec.parent.watch_namespaces = vec![parent.key.namespace.to_string()];
             }
             let original = all.iter().find(|it| it.name() == controller.name());
-            let live = Live::open(global, &api, controller, &all).await?;
+            let live = live::open(global, &api, controller, &all).await?;
 
             let revision = match self.revision(global, &api, &live, &parent).await {
                 Err(error) if self.capture.is_some() || self.plugin.is_some() => return Err(error),

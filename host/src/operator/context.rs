@@ -36,7 +36,7 @@ pub struct HostContext {
     pub shard: Option<String>,
     /// How many reconciles each controller may run at once.
     pub workers: usize,
-    pub runtime: Runtime,
+    pub runtime: Arc<Runtime>,
     pub sources: Sources,
     pub leading: watch::Receiver<bool>,
     /// Only the policy task sends here. `None` until the policies are known.
@@ -71,6 +71,11 @@ impl HostContext {
         };
         let message = format!("the plugin's converter needs the host's webhook; {remedy}");
         Err(Problem::stalled("InvalidParent", message))
+    }
+
+    /// Whether this host writes the policies' status, and so audits and rehearses them.
+    pub fn leads_policies(&self) -> bool {
+        *self.leading.borrow() && self.shard.is_none()
     }
 
     /// The client for a controller or a policy. It never has the host's own rights.

@@ -191,7 +191,7 @@ fn host_context(options: &Options, api: &Api, election: &Election) -> Result<Hos
         namespace: options.namespace.clone(),
         shard: options.shard.clone(),
         workers: options.workers,
-        runtime: Runtime::new(options.cache.clone())?,
+        runtime: Arc::new(Runtime::new(options.cache.clone())?),
         sources,
         leading: election.leading.subscribe(),
         policies: watch::Sender::new(None),

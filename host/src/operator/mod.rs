@@ -8,6 +8,8 @@
 //!          └─► telemetry
 //! ```
 //!
+//! [`live`] reads a cluster afresh, for a policy's audits and rehearsals and for the commands.
+//!
 //! Everything is level-triggered: a task that wakes reads its object again and acts on its current
 //! state, whatever woke it.
 
@@ -16,6 +18,7 @@ mod backoff;
 mod context;
 pub mod controller;
 mod copies;
+pub mod live;
 pub mod manager;
 pub mod policy;
 mod reconciler;

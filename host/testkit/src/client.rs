@@ -5,7 +5,11 @@ use serde_json::{Value, json};
 
 use crate::{RUNTIME, until};
 
-const GROUPS: [(&str, &str); 16] = [
+const GROUPS: [(&str, &str); 17] = [
+    (
+        "wgpolicyk8s.io/v1alpha2",
+        "PolicyReport ClusterPolicyReport",
+    ),
     ("charts.oarlock.dev/v1", "Shop"),
     ("autoscaling/v2", "HorizontalPodAutoscaler"),
     ("storage.k8s.io/v1", "StorageClass"),

@@ -4,15 +4,18 @@
 mod support;
 
 mod admission;
+mod audits;
 mod authoring;
 mod bad_input;
 mod canaries;
+mod checking;
 mod containment;
 mod crd_changes;
 mod deletion;
 mod failover;
 mod faults;
 mod files;
+mod gatekeeper;
 mod gitops;
 mod go;
 mod grant;
@@ -30,6 +33,7 @@ mod ownership;
 mod packs;
 mod pod_security;
 mod policies;
+mod policy_rollouts;
 mod postgres;
 mod quirks;
 mod readiness;

@@ -2,6 +2,7 @@
 //!
 //! The live loop executes a [`Decision`]. A rehearsal counts it, and the other commands print it.
 
+pub mod audit;
 mod conversion;
 mod decide;
 pub mod diff;
@@ -10,6 +11,7 @@ mod frozen;
 pub mod offline;
 mod policing;
 mod policy;
+pub mod policy_rehearsal;
 mod presentation;
 mod rehearsal;
 mod review;

@@ -10,6 +10,9 @@ use serde_json::{Value, json};
 
 use crate::{DecisionInput, Judgement, Policy, Review, review::has_labels};
 
+/// The reason of the event that carries a policy's warnings about a child.
+pub(super) const POLICY_WARNING: &str = "PolicyWarning";
+
 /// Records in the answer what the mutating policies make of each child. Returns their warnings.
 pub(super) fn mutate(
     answer: &mut Answer,
@@ -212,7 +215,7 @@ impl<'a> PolicyRun<'a> {
             let message = format!("{key}: the policy {}", text::some_of(&judgement.warnings));
             self.events.push(Event {
                 warning: true,
-                reason: "PolicyWarning".into(),
+                reason: POLICY_WARNING.into(),
                 message,
             });
         }

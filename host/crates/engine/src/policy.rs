@@ -1,14 +1,14 @@
 //! A loaded policy. Its plugin gives a verdict, and its `mode` and `failurePolicy` decide what
 //! follows from that.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use oarlock_core::{
-    api::{Mode, PolicySpec},
+    api::{FailurePolicy, Mode, PolicySpec},
     guest::{Call, Usage},
     model::{
-        Denial, Grant, LogLine, Mask, ObjectKey, OwnNamespaces, Problem, Reads, Verdict, View,
-        reason, text,
+        Denial, Grant, LogLine, Mask, ObjectKey, OwnNamespaces, Problem, Query, Reads, Verdict,
+        View, reason, text,
     },
     plan,
 };
@@ -36,6 +36,7 @@ impl Default for Policies {
 /// Is called after each verdict with [`Judgement::word`] and the call's usage, to record metrics.
 pub type Observer = Arc<dyn Fn(&str, Option<Usage>) + Send + Sync>;
 
+#[derive(Clone)]
 pub struct Policy {
     pub name: String,
     pub spec: PolicySpec,
@@ -52,6 +53,8 @@ pub struct Policy {
 pub struct Judgement {
     pub denials: Vec<String>,
     pub warnings: Vec<String>,
+    /// The field that each denial is about, for those that name one.
+    pub fields: HashMap<String, String>,
     pub replacement: Option<Value>,
     /// Whether the plugin failed to give a verdict.
     pub failed: bool,
@@ -93,6 +96,35 @@ impl Policy {
         }
     }
 
+    /// A copy whose verdicts count in no metric.
+    pub fn unobserved(&self) -> Self {
+        Self {
+            observer: None,
+            ..self.clone()
+        }
+    }
+
+    /// An unobserved copy that denies whatever this one would deny if it were enforced.
+    pub fn as_if_enforced(&self) -> Self {
+        let mut copy = self.unobserved();
+        copy.spec.mode = Mode::Enforce;
+        copy.spec.failure_policy = FailurePolicy::Fail;
+        copy
+    }
+
+    pub fn host_namespace(&self) -> &str {
+        &self.grant.host_namespace
+    }
+
+    /// Whether the policy reads all Namespaces, and has not heard of this one yet.
+    pub fn lacks_namespace(&self, name: &str) -> bool {
+        let reads_all = self.spec.reads.iter().any(|rule| {
+            rule.group_kind().is_namespace() && rule.names.is_empty() && rule.selector.is_empty()
+        });
+        let query = Query::Get(ObjectKey::of_namespace(name));
+        reads_all && !name.is_empty() && self.view.read(&query).is_empty()
+    }
+
     /// Blocks while the plugin runs.
     pub fn judge(&self, review: &Review, now: jiff::Timestamp, seed: Option<u64>) -> Judgement {
         let mut judgement = Judgement::default();
@@ -104,10 +136,15 @@ impl Policy {
         };
         match verdict.and_then(|verdict| Ok((self.replacement(&verdict, review)?, verdict))) {
             Ok((replacement, verdict)) => {
-                let denial = |Denial { message, field }| {
-                    field.map_or(message.clone(), |field| format!("{field}: {message}"))
-                };
-                judgement.denials = verdict.denials.into_iter().map(denial).map(line).collect();
+                for Denial { message, field } in verdict.denials {
+                    let Some(field) = field else {
+                        judgement.denials.push(line(message));
+                        continue;
+                    };
+                    let denial = line(format!("{field}: {message}"));
+                    judgement.fields.insert(denial.clone(), field);
+                    judgement.denials.push(denial);
+                }
                 judgement.warnings = verdict.warnings.into_iter().map(line).collect();
                 judgement.replacement = replacement;
             }

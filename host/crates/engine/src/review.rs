@@ -3,7 +3,7 @@
 use oarlock_core::{
     api::{Match, MatchRule},
     guest::Subject,
-    model::{ObjectKey, Selector, marks},
+    model::{ObjectKey, Query, Selector, View, marks},
 };
 use serde_json::{Map, Value, json};
 
@@ -44,6 +44,55 @@ impl Review {
             old_object,
             attributes,
         }
+    }
+
+    /// Splits the `request` of an AdmissionReview. Returns `None` if it is not a map.
+    pub fn of_request(mut request: Value) -> Option<Self> {
+        let fields = request.as_object_mut()?;
+        Some(Self {
+            object: fields.remove("object").unwrap_or_default(),
+            old_object: fields.remove("oldObject").unwrap_or_default(),
+            attributes: request,
+        })
+    }
+
+    /// The namespaces whose API requests no policy judges, so that none can keep the host or the
+    /// control plane from starting.
+    pub fn exempt_namespaces(host_namespace: &str) -> [&str; 2] {
+        [host_namespace, "kube-system"]
+    }
+
+    fn is_of_namespace(&self) -> bool {
+        self.text("/resource/group").is_empty() && self.text("/resource/resource") == "namespaces"
+    }
+
+    /// Whether the webhook is never asked about this request, or always allows it.
+    pub fn escapes_admission(&self, host_namespace: &str) -> bool {
+        let namespace = if self.is_of_namespace() {
+            self.text("/name")
+        } else {
+            self.namespace()
+        };
+        Self::exempt_namespaces(host_namespace).contains(&namespace)
+            || self.text("/resource/group") == oarlock_core::api::GROUP
+            || self.is_exempt()
+    }
+
+    /// Whether the API server would find that the request matches a policy's `namespaceSelector`.
+    /// `None` if that depends on a Namespace that `namespaces` does not have.
+    pub fn is_in(&self, matches: &Match, namespaces: &dyn View) -> Option<bool> {
+        let selector = Selector::from(&matches.namespace_selector);
+        if self.is_of_namespace() {
+            let namespace = [&self.object, &self.old_object]
+                .into_iter()
+                .find(|object| !object.is_null())?;
+            return Some(has_labels(namespace, &selector));
+        }
+        if selector.is_empty() || self.namespace().is_empty() {
+            return Some(true);
+        }
+        let query = Query::Get(ObjectKey::of_namespace(self.namespace()));
+        Some(namespaces.read(&query).pop()?.matches(&selector))
     }
 
     fn text(&self, pointer: &str) -> &str {

@@ -12,11 +12,9 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Api, ApiError, CacheEvent, Listener, Origin, api::collect};
+use crate::{Api, ApiError, CacheEvent, Listener, Origin};
 
 const POLL_EVERY: Duration = Duration::from_secs(5);
-/// Asks for all groups with their resources in one reply.
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 /// The last answer of the API server. All clients of a process share it, so that many controllers
 /// poll no more than one does.
@@ -39,10 +37,8 @@ impl Api {
         let version = self.send(Method::GET, "/version", None).await?;
         let version = version["gitVersion"].as_str().unwrap_or_default();
         let mut api_versions = BTreeSet::new();
-        for path in ["/api", "/apis"] {
-            let reply = collect(self.open(Method::GET, path, AGGREGATED, None).await?).await?;
-            let groups = serde_json::from_slice(&reply).map_err(ApiError::no_reply)?;
-            add_api_versions(&groups, &mut api_versions);
+        for (api_version, resources) in self.group_versions().await? {
+            add_api_version(api_version, &resources, &mut api_versions);
         }
 
         // An API server that has just started may leave groups out, and a plugin would then drop
@@ -61,24 +57,15 @@ impl Api {
     }
 }
 
-/// Adds each group version in an APIGroupDiscoveryList, alone and followed by each of its kinds.
-fn add_api_versions(groups: &Value, into: &mut BTreeSet<String>) {
-    for group in items(&groups["items"]) {
-        for version in items(&group["versions"]) {
-            let name = version["version"].as_str().unwrap_or_default();
-            let api_version = match group["metadata"]["name"].as_str() {
-                Some(group) => format!("{group}/{name}"),
-                None => name.to_owned(),
-            };
-            for resource in items(&version["resources"]) {
-                let with_subresources = items(&resource["subresources"]).chain([resource]);
-                for kind in with_subresources.filter_map(|it| it["responseKind"]["kind"].as_str()) {
-                    into.insert(format!("{api_version}/{kind}"));
-                }
-            }
-            into.insert(api_version);
+/// Adds a group version, alone and followed by each of its kinds.
+fn add_api_version(api_version: String, resources: &Value, into: &mut BTreeSet<String>) {
+    for resource in items(resources) {
+        let with_subresources = items(&resource["subresources"]).chain([resource]);
+        for kind in with_subresources.filter_map(|it| it["responseKind"]["kind"].as_str()) {
+            into.insert(format!("{api_version}/{kind}"));
         }
     }
+    into.insert(api_version);
 }
 
 /// One controller's or policy's copy of the cluster info. Its listener hears of each change.

@@ -19,6 +19,8 @@ pub struct ApiError {
     /// The reason in the Status object, such as `Invalid`. Empty if the API server gave none.
     reason: String,
     causes: Vec<Cause>,
+    /// For a page that was asked for too late: the token that goes on with the objects as they are now.
+    pub(super) continue_token: Option<Box<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +53,7 @@ impl ApiError {
             message: message.unwrap_or_else(|| format!("the API server answered {code}")),
             reason: text(&status["reason"]),
             causes: causes.collect(),
+            continue_token: status["metadata"]["continue"].as_str().map(Box::from),
         }
     }
 
@@ -104,7 +107,7 @@ impl ApiError {
     }
 
     /// The object is not there, or is about to go with its namespace.
-    pub(super) fn is_gone(&self) -> bool {
+    pub fn is_gone(&self) -> bool {
         self.is_not_found() || self.is_namespace_gone()
     }
 

@@ -10,7 +10,10 @@ use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use crate::{Api, ApiError};
+use crate::{Api, ApiError, api::collect};
+
+/// Asks for all groups with their resources in one reply.
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 /// The characters that are percent-encoded in a path or a query.
 const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -183,6 +186,48 @@ impl Api {
             .filter(is_named)
             .find_map(|entry| parse_entry(api_version, entry, &entries));
         Ok(found.filter(|found| group.is_none_or(|group| *found.kind.group == *group)))
+    }
+
+    /// Returns every resource whose objects can be both listed and created, in each of its versions. A
+    /// group's preferred version comes first.
+    pub async fn stored_resources(&self) -> Result<Vec<Resource>, ApiError> {
+        let mut all = Vec::new();
+        for (api_version, resources) in self.group_versions().await? {
+            for entry in items(&resources) {
+                let allows = |verb: &str| items(&entry["verbs"]).any(|known| known == verb);
+                if allows("list")
+                    && allows("create")
+                    && let Some(kind) = entry["responseKind"]["kind"].as_str()
+                    && let Some(plural) = entry["resource"].as_str()
+                {
+                    all.push(Resource {
+                        plural: plural.into(),
+                        ..Resource::known(&api_version, kind, entry["scope"] == "Namespaced")
+                    });
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    /// Returns each API version that is served, with its list of APIResourceDiscovery entries.
+    pub(super) async fn group_versions(&self) -> Result<Vec<(String, Value)>, ApiError> {
+        let mut all = Vec::new();
+        for path in ["/api", "/apis"] {
+            let reply = collect(self.open(Method::GET, path, AGGREGATED, None).await?).await?;
+            let groups: Value = serde_json::from_slice(&reply).map_err(ApiError::no_reply)?;
+            for group in items(&groups["items"]) {
+                for version in items(&group["versions"]) {
+                    let name = version["version"].as_str().unwrap_or_default();
+                    let api_version = match group["metadata"]["name"].as_str() {
+                        Some(group) => format!("{group}/{name}"),
+                        None => name.to_owned(),
+                    };
+                    all.push((api_version, version["resources"].clone()));
+                }
+            }
+        }
+        Ok(all)
     }
 
     /// Returns the entries of the discovery document of one group version.

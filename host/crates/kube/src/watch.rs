@@ -145,33 +145,85 @@ impl Api {
     ) -> Result<String, ApiError> {
         let mut token = String::new();
         loop {
-            let path = format!(
-                "{}&limit={PAGE}&continue={}",
-                partition.path(resource),
-                encode(&token)
-            );
-            let reply = self
-                .open(Method::GET, &path, &partition.accept("List"), None)
+            let page = self
+                .read_page(resource, partition, PAGE, &token, &mut each)
                 .await?;
-
-            let mut chunks = reply.into_body().into_data_stream();
-            let mut reader = ListReader::default();
-            while let Some(chunk) = api::within_time(chunks.try_next()).await? {
-                reader.read(&chunk, |item| {
-                    if let Some(object) = parse(resource, item) {
-                        each(object);
-                    }
-                });
-                tokio::task::yield_now().await;
+            if page.r#continue.is_empty() {
+                return Ok(page.resource_version);
             }
-
-            let page: Head =
-                serde_json::from_slice(&reader.finish()).map_err(ApiError::no_reply)?;
-            if page.metadata.r#continue.is_empty() {
-                return Ok(page.metadata.resource_version);
-            }
-            token = page.metadata.r#continue;
+            token = page.r#continue;
         }
+    }
+
+    /// Calls `each` with the metadata of every object, in all namespaces, that matches a label selector.
+    pub async fn list_metadata(
+        &self,
+        resource: &Resource,
+        labels: &str,
+        each: impl FnMut(Object),
+    ) -> Result<(), ApiError> {
+        let partition = Partition {
+            labels,
+            metadata_only: true,
+            ..Partition::default()
+        };
+        self.list_slice(resource, partition, each).await.map(drop)
+    }
+
+    /// Lists up to `limit` objects of all namespaces, for a caller that takes its time. Start with an
+    /// empty token. Returns the objects and the next token, which is empty after the last page.
+    ///
+    /// The API server keeps the state that a list began with for some minutes only. Pages after that
+    /// show a later state.
+    pub async fn list_page(
+        &self,
+        resource: &Resource,
+        limit: usize,
+        token: &str,
+    ) -> Result<(Vec<Object>, String), ApiError> {
+        let all = Partition::default();
+        let mut objects = Vec::new();
+        let mut keep = |object| objects.push(object);
+        let mut page = self.read_page(resource, all, limit, token, &mut keep).await;
+        if let Err(error) = &mut page
+            && let Some(token) = error.continue_token.take()
+        {
+            page = self
+                .read_page(resource, all, limit, &token, &mut keep)
+                .await;
+        }
+        Ok((objects, page?.r#continue))
+    }
+
+    async fn read_page(
+        &self,
+        resource: &Resource,
+        partition: Partition<'_>,
+        limit: usize,
+        token: &str,
+        each: &mut impl FnMut(Object),
+    ) -> Result<Metadata, ApiError> {
+        let path = format!(
+            "{}&limit={limit}&continue={}",
+            partition.path(resource),
+            encode(token)
+        );
+        let reply = self
+            .open(Method::GET, &path, &partition.accept("List"), None)
+            .await?;
+
+        let mut chunks = reply.into_body().into_data_stream();
+        let mut reader = ListReader::default();
+        while let Some(chunk) = api::within_time(chunks.try_next()).await? {
+            reader.read(&chunk, |item| {
+                if let Some(object) = parse(resource, item) {
+                    each(object);
+                }
+            });
+            tokio::task::yield_now().await;
+        }
+        let page: Head = serde_json::from_slice(&reader.finish()).map_err(ApiError::no_reply)?;
+        Ok(page.metadata)
     }
 
     /// Watches for changes after `version`, which it keeps up to date, until the server ends the

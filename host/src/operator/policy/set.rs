@@ -79,6 +79,11 @@ impl PolicySet {
         self.states[index].is_none() || self.stale_inputs[index]
     }
 
+    /// Whether every policy can judge.
+    pub(super) fn is_settled(&self) -> bool {
+        !self.is_stale && !(0..self.states.len()).any(|index| self.cannot_judge_yet(index))
+    }
+
     /// The policies that are past their first load, whether or not it succeeded.
     pub fn settled(&self) -> impl Iterator<Item = &Arc<Policy>> {
         self.policies

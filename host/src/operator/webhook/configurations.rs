@@ -7,7 +7,7 @@ use oarlock_core::{
     api::{Operator, Requirement, Target},
     model::{Object, fields::items},
 };
-use oarlock_engine::Policy;
+use oarlock_engine::{Policy, Review};
 use oarlock_kube::{Api, ApiError, Cache, Patch, Resource, Scope};
 use serde_json::{Value, json};
 use tokio::{
@@ -266,14 +266,20 @@ fn webhook(
     let path = format!("/{verb}/{}", policy.name);
     let client = address.client_config(host_namespace, &path, bundle);
 
-    // A policy must not be able to keep the host or the control plane from starting.
     let mut namespaces = spec.matches.namespace_selector.clone();
-    let values = vec![host_namespace.into(), "kube-system".into()];
+    let values = Review::exempt_namespaces(host_namespace)
+        .map(String::from)
+        .into();
     namespaces.match_expressions.push(Requirement {
         key: "kubernetes.io/metadata.name".into(),
         operator: Operator::NotIn,
         values,
     });
+
+    let exemptions =
+        EXEMPTIONS.map(|(name, expression)| json!({"name": name, "expression": expression}));
+    let own = spec.matches.match_conditions.iter().map(|it| json!(it));
+    let conditions: Vec<_> = exemptions.into_iter().chain(own).collect();
 
     let mut webhook = json!({
         "name": name_of(&policy.name),
@@ -281,7 +287,7 @@ fn webhook(
         "rules": spec.matches.rules,
         "namespaceSelector": namespaces,
         "objectSelector": spec.matches.object_selector,
-        "matchConditions": EXEMPTIONS.map(|(name, expression)| json!({"name": name, "expression": expression})),
+        "matchConditions": conditions,
         "failurePolicy": if spec.fails_closed() { "Fail" } else { "Ignore" },
         // Long enough for the policy's own limit to be the one that is reported.
         "timeoutSeconds": (spec.limits.timeout.0.as_secs() * 2 + 6).min(30),

@@ -22,6 +22,8 @@ use crate::operator::{policy::PolicySet, telemetry::logs};
 const LARGEST_REVIEW: usize = 8 << 20;
 /// How long a request waits for its policy to load on this replica.
 const POLICY_LOAD_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a request waits for its Namespace to reach the policy's cache.
+const NAMESPACE_TIMEOUT: Duration = Duration::from_secs(2);
 const LONGEST_WARNING: usize = 256;
 /// The most bytes of warnings in one response.
 const ALL_WARNINGS: usize = 4096;
@@ -57,20 +59,9 @@ async fn answer(
     let request = serde_json::from_slice::<Value>(body)
         .ok()
         .and_then(|mut review| Some(review.get_mut("request")?.take()));
-    let mut attributes = request
-        .filter(Value::is_object)
+    let review = request
+        .and_then(Review::of_request)
         .ok_or((StatusCode::BAD_REQUEST, "this is not an AdmissionReview"))?;
-    let mut take = |field| {
-        attributes
-            .as_object_mut()
-            .and_then(|fields| fields.remove(field))
-            .unwrap_or_default()
-    };
-    let review = Review {
-        object: take("object"),
-        old_object: take("oldObject"),
-        attributes,
-    };
     let uid = review.attributes["uid"].clone();
 
     // The webhook configurations exclude these requests, but a configuration from an earlier
@@ -105,6 +96,16 @@ async fn answer(
     else {
         return Ok(json!({"uid": uid, "allowed": true}));
     };
+
+    // A Namespace and the first object in it are often applied within milliseconds.
+    let started = tokio::time::Instant::now();
+    let is_in_namespace = review.attributes["kind"]["kind"] != "Namespace";
+    while is_in_namespace
+        && policy.lacks_namespace(review.namespace())
+        && started.elapsed() < NAMESPACE_TIMEOUT
+    {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
 
     let permit = set.plugin_threads_of(name).acquire_owned().await;
     let span = tracing::info_span!(

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    LabelSelector, Limits, PluginSource, PolicyStatus, ReadRule,
+    Approval, LabelSelector, Limits, Period, PluginSource, PolicyStatus, ReadRule,
     controller::{SUBDOMAIN_PATTERN, free_form},
 };
 
@@ -18,14 +18,15 @@ use super::{
     kind = "WasmPolicy",
     status = "PolicyStatus",
     category = "oarlock",
-    doc = "Runs a WebAssembly plugin as a policy on other plugins' children, or on API requests.",
+    doc = "Runs a WebAssembly plugin as a policy on other plugins' children, on API requests, or on the objects that exist.",
     validation = kube::core::Rule::new("size(self.metadata.name) <= 63")
         .message("the name must be at most 63 characters"),
     printcolumn = r#"{"name":"Mode","type":"string","jsonPath":".spec.mode"}"#,
     printcolumn = r#"{"name":"Applies-To","type":"string","jsonPath":".spec.appliesTo"}"#,
     printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.current.version"}"#,
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
-    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Violations","type":"integer","priority":1,"jsonPath":".status.audit.violations"}"#,
+printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[serde(rename_all = "camelCase")]
@@ -51,10 +52,14 @@ pub struct PolicySpec {
     /// The objects that the plugin is asked about, as in an admission webhook.
     #[serde(rename = "match")]
     pub matches: Match,
-    /// Children: what reconcile plugins return. Admission: all API requests.
+    /// Children: what reconcile plugins return. Admission: all API requests. Audit: the objects that
+    /// exist, which are only reported.
     #[serde(default = "default_applies_to")]
-    #[schemars(length(min = 1, max = 2))]
+    #[schemars(length(min = 1, max = 3))]
     pub applies_to: Vec<Target>,
+    /// The time from the end of one audit to the start of the next. The default is 10m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub audit_period: Option<Period>,
     /// Warn: report violations, and neither deny nor change anything.
     #[serde(default)]
     pub mode: Mode,
@@ -64,6 +69,34 @@ pub struct PolicySpec {
     /// Whether an object is denied when the plugin fails or is not loaded.
     #[serde(default)]
     pub failure_policy: FailurePolicy,
+    /// If this is set, a change is rehearsed before it takes effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<PolicyRolloutSpec>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PolicyRolloutSpec {
+    /// Hold a change that would deny more than this many parents and objects that pass today.
+    #[schemars(range(min = 0))]
+    pub max_denied: i64,
+    /// Manual: hold every change until it is approved.
+    pub approval: Approval,
+}
+
+/// The parts of a spec, besides the revision, that decide what is denied.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Terms {
+    /// As in the spec.
+    #[serde(rename = "match")]
+    pub matches: Match,
+    /// As in the spec, without Audit.
+    pub applies_to: Vec<Target>,
+    /// As in the spec.
+    pub mode: Mode,
+    /// As in the spec.
+    pub mutating: bool,
 }
 
 impl WasmPolicy {
@@ -80,6 +113,15 @@ impl WasmPolicy {
 }
 
 impl PolicySpec {
+    pub fn audit_period(&self) -> Period {
+        self.audit_period.unwrap_or(Period::seconds(600))
+    }
+
+    /// Whether the host lists the objects that this matches, for an audit or for a rehearsal.
+    pub fn lists_objects(&self) -> bool {
+        self.applies_to.contains(&Target::Audit)
+            || (self.rollout.is_some() && self.applies_to.contains(&Target::Admission))
+    }
     /// Whether an object is denied when the plugin fails or is not loaded.
     pub fn fails_closed(&self) -> bool {
         self.mode == Mode::Enforce && self.failure_policy == FailurePolicy::Fail
@@ -102,6 +144,19 @@ pub struct Match {
     /// Only objects that have or had these labels.
     #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
     pub object_selector: LabelSelector,
+    /// Only API requests for which all of these hold. They do not apply to children or to an audit.
+    // The API server takes 64, and the host adds three of its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 61))]
+    pub match_conditions: Vec<MatchCondition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct MatchCondition {
+    /// Names the condition in errors.
+    pub name: String,
+    /// CEL, over object, oldObject, request and authorizer, as in an admission webhook.
+    pub expression: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -126,6 +181,25 @@ pub struct MatchRule {
     pub operations: Vec<String>,
 }
 
+impl Match {
+    /// Whether any rule is for this API group.
+    pub fn has_group(&self, group: &str) -> bool {
+        let mut groups = self.rules.iter().flat_map(|rule| &rule.api_groups);
+        groups.any(|known| known == "*" || known == group)
+    }
+}
+
+impl MatchRule {
+    /// The resources, or `*`, whose objects themselves are matched and not just a subresource.
+    pub fn whole_resources(&self) -> Vec<String> {
+        let whole = |entry: &String| match entry.split_once('/') {
+            None => Some(entry.clone()),
+            Some((resource, subresource)) => (subresource == "*").then(|| resource.to_owned()),
+        };
+        self.resources.iter().filter_map(whole).collect()
+    }
+}
+
 fn default_api_versions() -> Vec<String> {
     vec!["*".into()]
 }
@@ -138,6 +212,7 @@ fn default_operations() -> Vec<String> {
 pub enum Target {
     Children,
     Admission,
+    Audit,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

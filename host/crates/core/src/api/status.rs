@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    ChildRule, PluginSource, RolloutStatus,
+    ChildRule, Phase, PluginSource, RolloutStatus, Terms,
     controller::{free_form, is_default},
 };
 
@@ -65,6 +65,75 @@ pub struct PolicyStatus {
     /// The revision that serves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current: Option<RevisionRecord>,
+    /// What the current revision serves under, if spec.rollout is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Terms>,
+    /// The revision that is being rehearsed, or is held.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<RevisionRecord>,
+    /// The latest rollout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<PolicyRolloutStatus>,
+    /// The latest audit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub audit: Option<AuditStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PolicyRolloutStatus {
+    /// Rehearsing, Held or Complete.
+    pub phase: Phase,
+    /// Why it is held.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    #[serde(flatten)]
+    pub rehearsed: Denied,
+    /// The generation of the spec that was rehearsed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rehearsed_for: Option<i64>,
+    /// The value of the annotation oarlock.dev/approve that has been used up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spent_approval: Option<String>,
+}
+
+/// What passes today, and would not under a changed policy.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Denied {
+    /// The parents that work today and would stall.
+    pub stalled_parents: i64,
+    /// The objects that pass today and would be denied.
+    pub denied_objects: i64,
+    /// A few of those.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AuditStatus {
+    /// The objects that were judged.
+    pub objects: i64,
+    /// Those that the policy denies, whatever its mode.
+    pub violations: i64,
+    /// Those that it only warns of, or would change.
+    pub warnings: i64,
+    /// Those on which it gave no verdict.
+    pub failures: i64,
+    /// A few of those three, the violations first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<String>,
+    /// What could not be listed or reported.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// The revision that judged.
+    pub revision: String,
+    /// The generation of the spec at the time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// When it ended.
+    pub ended: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

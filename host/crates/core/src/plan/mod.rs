@@ -12,7 +12,7 @@
 //! so its content is left as it is.
 //!
 //! [`controller`] plans for a WasmController itself and not for one of its parents, with the help of
-//! [`rollout`], [`assignment`], [`history`] and [`crd`].
+//! [`rollout`], [`assignment`], [`history`] and [`crd`]. [`policy_rollout`] plans for a WasmPolicy.
 
 pub mod allocations;
 pub mod assignment;
@@ -30,6 +30,7 @@ mod once;
 mod order;
 mod ownership;
 mod payload;
+pub mod policy_rollout;
 pub mod rollout;
 mod rollout_step;
 mod serve;

@@ -115,7 +115,7 @@ pub fn withdraw(status: &mut ControllerStatus, approval: Option<&str>) {
 }
 
 /// Whether an approval, which is a revision with or without a suffix, names this revision.
-fn is_for(approval: &str, revision: &str) -> bool {
+pub(super) fn is_for(approval: &str, revision: &str) -> bool {
     approval.split('.').next() == Some(revision)
 }
 
@@ -178,15 +178,17 @@ pub fn obstacle(name: &str, status: &ControllerStatus) -> Option<Problem> {
             "RolledBack",
             format!("the revision {id} was rolled back: {}", state.message),
         ),
-        Phase::Held => Problem::stalled(
-            "Held",
-            format!(
-                "the revision {id} is held: {}. To release it, run `oarlock rollout approve {name}` or annotate oarlock.dev/approve={}",
-                state.message,
-                approval_for(id, state),
-            ),
-        ),
+        Phase::Held => held(name, id, &state.message, &approval_for(id, state)),
     })
+}
+
+pub(super) fn held(name: &str, revision: &str, cause: &str, approval: &str) -> Problem {
+    Problem::stalled(
+        "Held",
+        format!(
+            "the revision {revision} is held: {cause}. To release it, run `oarlock rollout approve {name}` or annotate oarlock.dev/approve={approval}"
+        ),
+    )
 }
 
 /// Makes at most one transition, so that each is stored in the status before it is acted on.

@@ -165,10 +165,10 @@ impl Case {
     }
 
     fn run_policy(&self, plugin: &Arc<dyn Guest>, host_namespace: &str) -> Result<CaseResult> {
-        let first = verdicts(plugin, self.inputs()?, host_namespace)?;
+        let first = verdicts(plugin, None, self.inputs()?, host_namespace)?;
         let mut reseeded = self.inputs()?;
         reseeded.options.seed = reseeded.options.seed.map(|seed| seed.wrapping_add(1));
-        let second = verdicts(plugin, reseeded, host_namespace)?;
+        let second = verdicts(plugin, None, reseeded, host_namespace)?;
 
         let mut result = CaseResult::default();
         for (verdict, again) in first.iter().zip(second) {
@@ -180,7 +180,7 @@ impl Case {
             if verdict.to_value() != again.to_value() {
                 result.misconduct.push(Misconduct::new(format!(
                     "two runs give different verdicts on {}",
-                    verdict.object.key
+                    verdict.key
                 )));
             }
             result.values.push(verdict.to_value());

@@ -1,81 +1,199 @@
-//! A policy's verdicts on objects from files, each taken as a create.
+//! A policy's verdicts on files. An object is taken as a create, and an AdmissionReview as it is.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use oarlock_core::guest::Guest;
 use oarlock_core::{
-    api::{FailurePolicy, Mode, PluginSource, PolicySpec},
-    model::{Object, View},
+    api::{Description, Match, PolicySpec, Target, WasmPolicy},
+    model::{ObjectKey, Snapshot, View},
 };
+use oarlock_manifests::files::Document;
 use serde_json::{Value, json};
 
 use super::{Inputs, as_stored, misspelling};
-use crate::{Judgement, Policy, Review};
+use crate::{
+    Judgement, Policy, Review,
+    audit::{CHECKER, WRITES},
+};
 
 pub struct Verdict {
-    pub object: Object,
+    pub key: ObjectKey,
+    /// The object that was judged, or the old one of a delete.
+    pub document: Document,
     /// `None` if the policy's `match` does not select the object.
     pub judgement: Option<Judgement>,
 }
 
+/// With `resource`, the policy has that one's name and spec. Without it, it has what the plugin asks for.
 pub fn verdicts(
     plugin: &Arc<dyn Guest>,
+    resource: Option<&WasmPolicy>,
     mut inputs: Inputs,
     host_namespace: &str,
 ) -> Result<Vec<Verdict>> {
     let description = plugin.description();
-    let spec = PolicySpec {
-        plugin: PluginSource::default(),
-        config: inputs.config.clone(),
-        service_account_name: None,
-        reads: inputs.granted(description).reads,
-        limits: inputs.limits(plugin.description()),
-        matches: description.matches.clone().unwrap_or_default(),
-        applies_to: Vec::new(),
-        mode: Mode::Enforce,
-        mutating: description.mutating,
-        failure_policy: FailurePolicy::Fail,
+    let (name, spec) = match resource {
+        Some(resource) => (resource.name(), resource.spec.clone()),
+        None => (&*description.name, as_requested(description, &inputs)?),
     };
-    let view = Arc::new(inputs.take_snapshot(description)?);
+    let mut view = inputs.take_snapshot(description)?;
+    let mut subjects = Vec::new();
+    for document in std::mem::take(&mut inputs.subjects) {
+        subjects.push(Subject::of(document, &view, &inputs.namespace)?);
+    }
+    add_namespaces(&mut view, &subjects)?;
+
+    let view = Arc::new(view);
     let now = inputs.now()?;
-    let policy = Policy::new(
-        Policy::grant(&description.name, &spec, host_namespace),
-        spec,
-        Ok(inputs.revision(plugin)?),
-        view.clone(),
-    );
+    let grant = Policy::grant(name, &spec, host_namespace);
+    let policy = Policy::new(grant, spec, Ok(inputs.revision(plugin)?), view.clone());
     let mut verdicts = Vec::new();
-    for mut document in inputs.subjects {
-        let metadata = &mut document.value["metadata"];
-        if metadata["name"].is_null() && metadata["generateName"].is_string() {
-            metadata["name"] = metadata["generateName"].clone();
-        }
-        let object = as_stored(&mut document, &*view, &inputs.namespace)?;
-        if let Some(meant) = misspelling::meant_by(&object.key.kind) {
-            let cause = format!(
-                "Kubernetes has no kind {}; did you mean {meant}?",
-                object.key.kind
-            );
-            return Err(document.fault(&["kind"], cause));
-        }
-        let review = Review::of_write(
-            &object.key,
-            &view.plural(&object.key.kind),
-            document.value,
-            Value::Null,
-            "oarlock",
-        );
-        let applies = description
-            .matches
-            .as_ref()
-            .is_none_or(|matches| review.fits(matches, &["CREATE", "UPDATE"]));
+    for subject in subjects {
+        let applies = subject.is_matched_by(&policy, &*view, resource.is_some())?;
         verdicts.push(Verdict {
-            object,
-            judgement: applies.then(|| policy.judge(&review, now, inputs.options.seed)),
+            judgement: applies.then(|| policy.judge(&subject.review, now, inputs.options.seed)),
+            key: subject.key,
+            document: subject.document,
         });
     }
     Ok(verdicts)
+}
+
+fn as_requested(description: &Description, inputs: &Inputs) -> Result<PolicySpec> {
+    Ok(serde_json::from_value(json!({
+        "plugin": {},
+        "reads": inputs.granted(description).reads,
+        "limits": inputs.limits(description),
+        "match": description.matches.clone().unwrap_or_default(),
+        "mutating": description.mutating,
+    }))?)
+}
+
+/// Makes the Namespaces that are being judged readable too, since they would be applied first. Each
+/// Namespace gets the label that the API server gives it.
+fn add_namespaces(view: &mut Snapshot, subjects: &[Subject]) -> Result<()> {
+    let objects = Arc::make_mut(&mut view.reads);
+    let read = objects.values().filter(|it| it.key.kind.is_namespace());
+    let judged = subjects.iter().filter(|it| it.key.kind.is_namespace());
+    let namespaces: Vec<_> = read
+        .map(|object| object.value())
+        .chain(judged.map(|subject| subject.document.value.clone()))
+        .collect();
+    for mut namespace in namespaces {
+        label_with_name(&mut namespace);
+        let object = oarlock_core::model::Object::parse(namespace)?;
+        objects.insert(object.key.clone(), object);
+    }
+    Ok(())
+}
+
+fn label_with_name(namespace: &mut Value) {
+    let metadata = &mut namespace["metadata"];
+    metadata["labels"]["kubernetes.io/metadata.name"] = metadata["name"].clone();
+}
+
+struct Subject {
+    key: ObjectKey,
+    document: Document,
+    review: Review,
+    /// It came as an AdmissionReview.
+    is_request: bool,
+}
+
+impl Subject {
+    fn of(mut document: Document, view: &dyn View, default_namespace: &str) -> Result<Self> {
+        let mut request = None;
+        if document.is_admission_review() {
+            let given = Review::of_request(document.value["request"].clone());
+            let given = given.filter(|it| it.object.is_object() || it.old_object.is_object());
+            let cause = "this AdmissionReview has neither request.object nor request.oldObject";
+            let given = given.ok_or_else(|| document.fault(&["request"], cause))?;
+            document.descend("request");
+            document.descend(if given.object.is_object() {
+                "object"
+            } else {
+                "oldObject"
+            });
+            request = Some(given);
+        }
+
+        let attribute = |name: &str| request.as_ref()?.attributes[name].as_str();
+        let metadata = &mut document.value["metadata"];
+        if !metadata.is_null() && !metadata.is_object() {
+            return Err(document.fault(&["metadata"], "metadata is not a map"));
+        }
+        let stand_in = metadata["generateName"].as_str().or(attribute("name"));
+        if let Some(name) = stand_in
+            .map(Value::from)
+            .filter(|_| metadata["name"].is_null())
+        {
+            metadata["name"] = name;
+        }
+        let namespace = attribute("namespace").filter(|name| !name.is_empty());
+        let object = as_stored(&mut document, view, namespace.unwrap_or(default_namespace))?;
+        let key = object.key.clone();
+        if let Some(meant) = misspelling::meant_by(&key.kind).filter(|_| request.is_none()) {
+            let cause = format!("Kubernetes has no kind {}; did you mean {meant}?", key.kind);
+            return Err(document.fault(&["kind"], cause));
+        }
+
+        let old_object = request.as_ref().map(|it| it.old_object.clone());
+        let mut review = Review::of_write(
+            &key,
+            &view.plural(&key.kind),
+            document.value.clone(),
+            old_object.unwrap_or_default(),
+            CHECKER,
+        );
+        let is_request = request.is_some();
+        // A request that was written by hand may leave out what follows from its objects.
+        if let Some(request) = request {
+            if request.object.is_null() {
+                review.object = Value::Null;
+                review.attributes["operation"] = "DELETE".into();
+            }
+            for (name, value) in request.attributes.as_object().into_iter().flatten() {
+                review.attributes[name] = value.clone();
+            }
+        }
+        Ok(Self {
+            key,
+            document,
+            review,
+            is_request,
+        })
+    }
+
+    /// `is_exact` says that the spec is a WasmPolicy's, so that a guess would mislead.
+    fn is_matched_by(&self, policy: &Policy, view: &dyn View, is_exact: bool) -> Result<bool> {
+        let spec = &policy.spec;
+        if spec.matches == Match::default() {
+            return Ok(true);
+        }
+        let operation = [self.review.operation()];
+        let operations: &[&str] = if self.is_request { &operation } else { &WRITES };
+        let may_be_child = !self.is_request && spec.applies_to.contains(&Target::Children);
+        let escapes = is_exact && self.review.escapes_admission(policy.host_namespace());
+        if !self.review.fits(&spec.matches, operations) || (escapes && !may_be_child) {
+            return Ok(false);
+        }
+
+        let mut review = self.review.clone();
+        if self.key.kind.is_namespace() && !review.object.is_null() {
+            label_with_name(&mut review.object);
+        }
+        match review.is_in(&spec.matches, view) {
+            None if is_exact => Err(self.document.fault(
+                &["metadata", "namespace"],
+                format!(
+                    "the policy selects namespaces by their labels, so pass the Namespace {} with --reads",
+                    review.namespace()
+                ),
+            )),
+            found => Ok(found.unwrap_or(true)),
+        }
+    }
 }
 
 impl Verdict {
@@ -83,9 +201,20 @@ impl Verdict {
         self.judgement.as_ref().map_or("skipped", Judgement::word)
     }
 
+    /// The file and the line that one of the judgement's denials or warnings is about.
+    pub fn place_of(&self, message: &str) -> (&str, usize) {
+        let field = self
+            .judgement
+            .as_ref()
+            .and_then(|it| it.fields.get(message));
+        let steps = field.into_iter().flat_map(|it| it.split(['.', '[', ']']));
+        let path: Vec<_> = steps.filter(|step| !step.is_empty()).collect();
+        self.document.place(&path)
+    }
+
     /// As `check -o` prints it and a case expects it.
     pub fn to_value(&self) -> Value {
-        let key = &self.object.key;
+        let key = &self.key;
         let mut value = json!({"kind": *key.kind.kind, "namespace": *key.namespace, "name": *key.name, "verdict": self.word()});
         if let Some(Judgement {
             denials,

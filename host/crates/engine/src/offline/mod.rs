@@ -22,7 +22,7 @@ use serde_json::{Map, Value};
 
 use crate::Revision;
 
-pub use judge::verdicts;
+pub use judge::{Verdict, verdicts};
 pub use scenario::{Rendered, Scenario, unmarked};
 pub use settle::Misconduct;
 

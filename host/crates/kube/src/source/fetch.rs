@@ -24,6 +24,7 @@ use super::{
 use crate::{Api, Cache, Resource};
 
 /// Everything that is needed to fetch a module from any kind of source.
+#[derive(Clone)]
 pub struct Sources {
     pub api: Api,
     pub namespace: String,

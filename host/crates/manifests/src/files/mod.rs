@@ -33,6 +33,22 @@ impl Document {
         anyhow!("{}:{}: {cause}", self.file, self.lines.find(path))
     }
 
+    /// The file, and the line of the field at `path` or else of its nearest ancestor.
+    pub fn place(&self, path: &[impl AsRef<str>]) -> (&str, usize) {
+        (&self.file, self.lines.find(path))
+    }
+
+    pub fn is_admission_review(&self) -> bool {
+        let api_version = self.value["apiVersion"].as_str().unwrap_or_default();
+        self.value["kind"] == "AdmissionReview" && api_version.starts_with("admission.k8s.io/")
+    }
+
+    /// Replaces the document with one of its parts, which must exist.
+    pub fn descend(&mut self, field: &str) {
+        self.value = self.value[field].take();
+        self.lines = self.lines.take(field);
+    }
+
     pub fn object(&self) -> Result<Object> {
         let metadata = &self.value["metadata"];
         if let Some(field) = ["name", "namespace"]
@@ -137,8 +153,8 @@ pub fn documents_in(file: &str, text: &str) -> Result<Vec<Document>> {
     Ok(documents.collect())
 }
 
-/// Like [`documents`], but replaces each List with its items and requires every document to have a
-/// `metadata` map. With `recursive`, subfolders are read too. Skipped files and folders are
+/// Like [`documents`], but replaces each List with its items and requires every document but an
+/// AdmissionReview to have a `metadata` map. With `recursive`, subfolders are read too. Skipped files and folders are
 /// reported in `remarks`.
 pub fn objects(
     paths: &[PathBuf],
@@ -161,7 +177,7 @@ pub fn objects(
     }
     match all
         .iter()
-        .find(|document| !document.value["metadata"].is_object())
+        .find(|document| !document.value["metadata"].is_object() && !document.is_admission_review())
     {
         Some(document) => Err(document.fault(
             &["metadata"],

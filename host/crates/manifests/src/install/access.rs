@@ -197,6 +197,12 @@ fn policy_access(matches: &Match, mutating: bool) -> Vec<Access> {
     let objects = labelled(&matches.object_selector);
     let namespaces = labelled(&matches.namespace_selector).replacen(", ", ", in namespaces ", 1);
 
+    let conditions: String = matches
+        .match_conditions
+        .iter()
+        .map(|condition| format!(", if {}", condition.expression))
+        .collect();
+
     let mut all = Vec::new();
     for rule in &matches.rules {
         let groups: Vec<_> = rule
@@ -210,7 +216,7 @@ fn policy_access(matches: &Match, mutating: bool) -> Vec<Access> {
             format!("; {}", rule.api_versions.join(", "))
         };
         let words = format!(
-            "{verb} {} of {} ({}{versions}){objects}{namespaces}",
+            "{verb} {} of {} ({}{versions}){objects}{namespaces}{conditions}",
             rule.operations.join(", "),
             rule.resources.join(", "),
             groups.join(", ")

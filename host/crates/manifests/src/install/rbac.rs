@@ -10,7 +10,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 use oarlock_core::{
-    api::{ChildRule, WasmController},
+    api::{ChildRule, MatchRule, WasmController, WasmPolicy},
     model::{Grant, GroupKind, Namespaces, OtherControllers, View, grant_of, marks},
 };
 use serde_json::{Value, to_value};
@@ -74,6 +74,32 @@ impl Builder<'_> {
                 &READ,
                 rule.literal_names().unwrap_or_default(),
             );
+        }
+    }
+
+    /// Lets an audit or a rehearsal list what a policy matches. While a change is held, that includes
+    /// what the policy matched before it.
+    fn allow_listing(&mut self, policy: &WasmPolicy) {
+        let in_force = policy.status.iter().flat_map(|status| &status.terms);
+        let in_force = in_force.flat_map(|terms| &terms.matches.rules);
+        let listing = |rule: &MatchRule| PolicyRule {
+            api_groups: Some(rule.api_groups.clone()),
+            resources: Some(rule.whole_resources()),
+            verbs: vec!["list".into()],
+            ..PolicyRule::default()
+        };
+        for rule in policy
+            .spec
+            .matches
+            .rules
+            .iter()
+            .chain(in_force)
+            .map(listing)
+        {
+            let rules = self.rules.entry(None).or_default();
+            if rule.resources != Some(Vec::new()) && !rules.contains(&rule) {
+                rules.push(rule);
+            }
         }
     }
 
@@ -184,6 +210,10 @@ pub fn rules(
             ..Grant::default()
         };
         builder.allow_reads(&grant, true);
+        let policy: WasmPolicy = serde_json::from_value(resource.clone())?;
+        if policy.spec.lists_objects() {
+            builder.allow_listing(&policy);
+        }
     }
     for rule in granted.rbac_rules {
         builder.rules.entry(None).or_default().push(rule);
@@ -246,6 +276,7 @@ mod tests {
             host_namespace: "host",
         };
         let mut resource = install.blank();
+        resource["spec"] = json!({"plugin": {}, "match": {"rules": []}});
         resource["spec"]["reads"] = json!([
             {"apiVersion": "v1", "kind": "Secret", "namespaces": ["shop"], "names": ["a"]},
             {"apiVersion": "v1", "kind": "Pod", "namespaces": ["*"]},

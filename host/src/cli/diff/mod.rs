@@ -1,4 +1,6 @@
-//! `oarlock diff` rehearses a plugin on a controller's parents, and prints what would change.
+//! `oarlock diff` rehearses a plugin on what is live, and prints what would change.
+
+mod verdicts;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -14,51 +16,109 @@ use oarlock_engine::{
     diff::{Field, Group, Groups},
     rehearse_fleet,
 };
+use oarlock_kube::Api;
 use oarlock_manifests::{
     files,
-    install::{Dropped, Request, raise_limits},
+    install::{Dropped, Install, Request, raise_limits},
 };
-use serde_json::json;
+use oarlock_sandbox::Plugin;
+use serde_json::{Value, json};
 
 use super::{
     Global, Outcome, crd,
-    live::{Live, controllers},
+    live::{self, controllers},
     output::{BOLD, DIM, GREEN, Output, PLAIN, RED, YELLOW, paint, spinner, warn},
+    policy,
     target::Target,
 };
 
+use crate::operator::live::Extent;
+
 const SHOWN_FIELDS: usize = 20;
 
-/// Show what a plugin would change across all of a controller's parents; writes nothing
+/// Show what a plugin would change: the children of all parents, or a policy's verdicts; writes nothing
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock diff webapp target/wasm32-unknown-unknown/release/webapp.wasm
-  oarlock diff webapp oci://registry.example/team/webapp:next -o json")]
+  oarlock diff webapp oci://registry.example/team/webapp:next -o json
+  oarlock diff policy/rules rules.wasm --mode enforce --applies-to children,admission")]
 pub struct Args {
-    /// controller/NAME or NAME
+    /// controller/NAME, policy/NAME or NAME
     name: String,
     /// A .wasm file, or oci://REFERENCE
     plugin: String,
-    /// The plugin's config [default: the one that the controller has]
+    /// The plugin's config [default: the one that it has]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    #[command(flatten)]
+    policy: policy::Flags,
     #[command(flatten)]
     output: Output,
 }
 
 impl Args {
     pub async fn run(self, global: &Global) -> Outcome {
-        let plugin = global
-            .open(&self.plugin, Some(PluginType::Reconciler))
-            .await?
-            .plugin;
+        let plugin = global.open(&self.plugin, None).await?.plugin;
         let api = global.connect().await?;
         let (target, object) = Target::find(&api, &self.name).await?;
+        plugin
+            .require(target.plugin_type)
+            .with_context(|| format!("{} cannot be loaded", self.plugin))?;
+        if target.plugin_type == PluginType::Policy {
+            return self.of_policy(global, &api, &target, object, plugin).await;
+        }
+        let object = object.with_context(|| format!("{target} is not loaded"))?;
+        self.of_controller(global, &api, object, plugin).await
+    }
+
+    async fn of_policy(
+        self,
+        global: &Global,
+        api: &Api,
+        target: &Target,
+        object: Option<Value>,
+        plugin: Arc<Plugin>,
+    ) -> Outcome {
+        // One that is not loaded yet is tried on all that it could deny.
+        let mut resource = object.unwrap_or_else(|| {
+            let host_namespace = &global.host_namespace;
+            let mut blank = Install {
+                target,
+                host_namespace,
+            }
+            .blank();
+            blank["spec"] = json!({"plugin": {}, "appliesTo": ["Children", "Admission"]});
+            blank
+        });
+        Request::of(&plugin.description, PluginType::Policy)
+            .merge_into(&mut resource, Dropped::Kept)?;
+        raise_limits(&mut resource, &plugin.description);
+        let spec = &mut resource["spec"];
         ensure!(
-            target.plugin_type == PluginType::Reconciler,
-            "{target} has no parents; try a policy with `oarlock check`"
+            !spec["match"].is_null(),
+            "the plugin does not name the objects that it judges; add `match` to what it describes"
         );
-        let mut object = object.with_context(|| format!("{target} is not loaded"))?;
+        self.policy.set_in(spec, PluginType::Policy)?;
+        if let Some(path) = &self.config {
+            spec["config"] = files::settings(path)?.into();
+        }
+
+        let mut groups = verdicts::Groups::default();
+        let add = |change| groups.add(change);
+        policy::rehearse(global, api, &resource, plugin, Extent::All, add).await?;
+        groups.print(&self.output);
+        Ok(groups.is_empty())
+    }
+
+    async fn of_controller(
+        self,
+        global: &Global,
+        api: &Api,
+        mut object: Value,
+        plugin: Arc<Plugin>,
+    ) -> Outcome {
+        self.policy
+            .set_in(&mut object["spec"], PluginType::Reconciler)?;
 
         // Rehearse under the grant that `oarlock load` would store.
         let granted = json!(Request::granted_by(&object));
@@ -71,7 +131,7 @@ impl Args {
             );
         }
         if let Some(own) = oarlock_manifests::crd::of_parent(&plugin.description)?
-            && let Err(error) = crd::plan(&api, &own, plugin.converts(), &mut object).await
+            && let Err(error) = crd::plan(api, &own, plugin.converts(), &mut object).await
         {
             warn(format!("`oarlock load` would fail: {error:#}"));
         }
@@ -83,8 +143,8 @@ impl Args {
             None => controller.spec.config.clone(),
         };
         let candidate = Revision::new(plugin, &config)?;
-        let all = controllers(&api).await?;
-        let live = Arc::new(Live::open(global, &api, controller, &all).await?);
+        let all = controllers(api).await?;
+        let live = Arc::new(live::open(global, api, controller, &all).await?);
         let mut current = None;
         if let Some(record) = &status.current {
             match live.recall(record).await {
@@ -93,13 +153,8 @@ impl Args {
             }
         }
 
-        let parents: Vec<_> = live
-            .caches
-            .parents
-            .iter()
-            .flat_map(|cache| cache.all())
-            .filter(|parent| assignment.pin_of(parent).is_none())
-            .collect();
+        let mut parents = live.parents();
+        parents.retain(|parent| assignment.pin_of(parent).is_none());
         let total = parents.len();
         let now = jiff::Timestamp::now();
         let mut tally = Tally::default();

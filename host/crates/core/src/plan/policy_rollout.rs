@@ -1,0 +1,314 @@
+//! The rollout of a WasmPolicy that has `spec.rollout`. A change to its revision or its terms is
+//! rehearsed, and then takes effect as a whole or is held. The status says what is in force meanwhile.
+
+use super::rollout::{held, is_for};
+use crate::{
+    api::{
+        Approval, Denied, Mode, Phase, PolicyRolloutStatus, PolicySpec, PolicyStatus,
+        RevisionRecord, Target, Terms,
+    },
+    model::{Problem, text},
+};
+
+pub struct Facts<'a> {
+    pub spec: &'a PolicySpec,
+    pub generation: Option<i64>,
+    /// The value of the approval annotation.
+    pub approval: Option<&'a str>,
+    /// The spec's revision, if it has loaded.
+    pub wanted: Option<&'a RevisionRecord>,
+    /// The result of rehearsing that revision under this generation, or why there is none.
+    pub rehearsed: Option<Result<Denied, String>>,
+}
+
+impl Terms {
+    pub fn of(spec: &PolicySpec) -> Self {
+        let enforcing = [Target::Children, Target::Admission].into_iter();
+        Self {
+            matches: spec.matches.clone(),
+            applies_to: enforcing
+                .filter(|target| spec.applies_to.contains(target))
+                .collect(),
+            mode: spec.mode,
+            mutating: spec.mutating,
+        }
+    }
+
+    /// Takes over the changes that can only deny less. They never wait, since they are how an
+    /// administrator ends an outage.
+    fn loosened_by(mut self, spec: &PolicySpec) -> Self {
+        self.applies_to
+            .retain(|target| spec.applies_to.contains(target));
+        if spec.mode == Mode::Warn {
+            self.mode = Mode::Warn;
+        }
+        self
+    }
+}
+
+/// The spec under which the current revision serves, or `None` while a first revision waits.
+pub fn spec_in_force(spec: &PolicySpec, status: &PolicyStatus) -> Option<PolicySpec> {
+    if spec.rollout.is_none() {
+        return Some(spec.clone());
+    }
+    status.current.as_ref()?;
+    let mut terms = terms_in_force(spec, status);
+    if spec.applies_to.contains(&Target::Audit) {
+        terms.applies_to.push(Target::Audit);
+    }
+    Some(PolicySpec {
+        matches: terms.matches,
+        applies_to: terms.applies_to,
+        mode: terms.mode,
+        mutating: terms.mutating,
+        ..spec.clone()
+    })
+}
+
+fn terms_in_force(spec: &PolicySpec, status: &PolicyStatus) -> Terms {
+    let stored = status.terms.clone();
+    stored.map_or_else(|| Terms::of(spec), |terms| terms.loosened_by(spec))
+}
+
+/// Moves the rollout on as far as the facts allow.
+pub fn step(status: &mut PolicyStatus, facts: Facts<'_>) {
+    let spec = facts.spec;
+    let Some(settings) = spec.rollout else {
+        status.terms = None;
+        status.candidate = None;
+        status.rollout = None;
+        return;
+    };
+    if status.current.is_some() {
+        status.terms = Some(terms_in_force(spec, status));
+    }
+    let Some(wanted) = facts.wanted else {
+        return;
+    };
+
+    let is_wanted = |record: &Option<RevisionRecord>| {
+        record
+            .as_ref()
+            .is_some_and(|record| record.revision == wanted.revision)
+    };
+    if is_wanted(&status.current) && status.terms == Some(Terms::of(spec)) {
+        if status.candidate.is_some() {
+            start_afresh(status, facts.approval);
+        }
+        return complete(status, &facts, wanted);
+    }
+
+    if !is_wanted(&status.candidate) {
+        start_afresh(status, facts.approval);
+    }
+    status.candidate = Some(wanted.clone());
+    let rollout = status.rollout.get_or_insert_default();
+    let is_approved = facts.approval.is_some_and(|approval| {
+        is_for(approval, &wanted.revision) && rollout.spent_approval.as_deref() != Some(approval)
+    });
+    if is_approved {
+        return complete(status, &facts, wanted);
+    }
+
+    match &facts.rehearsed {
+        Some(Ok(denied)) => {
+            rollout.rehearsed = denied.clone();
+            rollout.rehearsed_for = facts.generation;
+            rollout.phase = Phase::Held;
+            if denied.stalled_parents + denied.denied_objects > settings.max_denied {
+                let most = settings.max_denied;
+                rollout.message = format!("{}, and maxDenied is {most}", denied.describe());
+            } else if settings.approval == Approval::Manual {
+                rollout.message = "spec.rollout.approval is Manual".into();
+            } else {
+                complete(status, &facts, wanted);
+            }
+        }
+        Some(Err(cause)) => {
+            rollout.rehearsed = Denied::default();
+            rollout.rehearsed_for = None;
+            rollout.phase = Phase::Held;
+            rollout.message = format!("it cannot be rehearsed: {}", text::clipped(cause, 1024));
+        }
+        None if rollout.rehearsed_for != facts.generation => {
+            *rollout = PolicyRolloutStatus {
+                spent_approval: rollout.spent_approval.take(),
+                ..PolicyRolloutStatus::default()
+            };
+        }
+        None => {}
+    }
+}
+
+/// Forgets the last rollout. An approval for it, or for the current revision, must not release the
+/// next, since under GitOps the annotation may never be removed.
+fn start_afresh(status: &mut PolicyStatus, approval: Option<&str>) {
+    let earlier = status.rollout.take().and_then(|it| it.spent_approval);
+    let is_spent = |approval: &&str| {
+        let mut known = status.candidate.iter().chain(&status.current);
+        earlier.as_deref() == Some(approval) || known.any(|it| is_for(approval, &it.revision))
+    };
+    status.rollout = Some(PolicyRolloutStatus {
+        spent_approval: approval.filter(is_spent).map(str::to_owned),
+        ..PolicyRolloutStatus::default()
+    });
+}
+
+fn complete(status: &mut PolicyStatus, facts: &Facts<'_>, wanted: &RevisionRecord) {
+    status.current = Some(wanted.clone());
+    status.terms = Some(Terms::of(facts.spec));
+    status.candidate = None;
+    if let Some(rollout) = &mut status.rollout {
+        rollout.phase = Phase::Complete;
+        rollout.message.clear();
+    }
+}
+
+/// Whether the candidate has yet to be rehearsed under this generation of the spec.
+pub fn needs_rehearsal(status: &PolicyStatus, generation: Option<i64>) -> bool {
+    let rehearsed_for = status.rollout.as_ref().and_then(|it| it.rehearsed_for);
+    status.candidate.is_some() && rehearsed_for != generation
+}
+
+/// The value of the annotation that would release the candidate, if there is one.
+pub fn approval_for(status: &PolicyStatus) -> Option<String> {
+    let revision = &status.candidate.as_ref()?.revision;
+    let spent = status.rollout.as_ref()?.spent_approval.as_deref();
+    let Some(spent) = spent.filter(|spent| is_for(spent, revision)) else {
+        return Some(revision.clone());
+    };
+    let number = spent.split_once('.').and_then(|(_, it)| it.parse().ok());
+    let next = number.map_or(1, |number: u64| number.wrapping_add(1));
+    Some(format!("{revision}.{next}"))
+}
+
+/// Why the candidate has not taken effect, or `None` if there is no candidate.
+pub fn obstacle(name: &str, status: &PolicyStatus) -> Option<Problem> {
+    let revision = &status.candidate.as_ref()?.revision;
+    let rollout = status.rollout.as_ref()?;
+    Some(if rollout.phase == Phase::Held {
+        let name = format!("policy/{name}");
+        held(&name, revision, &rollout.message, &approval_for(status)?)
+    } else {
+        let message = format!("the revision {revision} is being rehearsed");
+        Problem::waiting("Rehearsing", message)
+    })
+}
+
+impl Denied {
+    pub fn describe(&self) -> String {
+        format!(
+            "it would stall {} and deny {} that pass today",
+            text::count(self.stalled_parents, "parent", "parents"),
+            text::count(self.denied_objects, "object", "objects")
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// A policy, and a host that steps it.
+    struct Run {
+        spec: PolicySpec,
+        status: PolicyStatus,
+        generation: i64,
+        revision: String,
+        approval: Option<String>,
+    }
+
+    impl Run {
+        /// The revision `a` serves.
+        fn new() -> Self {
+            let rules = json!([{"apiGroups": [""], "resources": ["pods"]}]);
+            let spec = json!({"plugin": {}, "match": {"rules": rules}, "rollout": {}});
+            let mut run = Self {
+                spec: serde_json::from_value(spec).unwrap(),
+                status: PolicyStatus::default(),
+                generation: 1,
+                revision: "a".into(),
+                approval: None,
+            };
+            assert_eq!(run.step(None), None);
+            assert_eq!(run.step(Some(0)), Some(("a".into(), Mode::Enforce)));
+            run
+        }
+
+        fn edit(&mut self, revision: &str, mode: Mode) {
+            self.revision = revision.into();
+            self.spec.mode = mode;
+            self.generation += 1;
+        }
+
+        /// `stalls` is what a rehearsal has found. Returns the revision and the mode in force.
+        fn step(&mut self, stalls: Option<i64>) -> Option<(String, Mode)> {
+            let record = json!({"revision": self.revision, "sha256": "", "plugin": {}});
+            let denied = |stalled_parents| Denied {
+                stalled_parents,
+                ..Denied::default()
+            };
+            let facts = Facts {
+                spec: &self.spec,
+                generation: Some(self.generation),
+                approval: self.approval.as_deref(),
+                wanted: Some(&serde_json::from_value(record).unwrap()),
+                rehearsed: stalls.map(denied).map(Ok),
+            };
+            step(&mut self.status, facts);
+            let mode = spec_in_force(&self.spec, &self.status)?.mode;
+            Some((self.status.current.clone()?.revision, mode))
+        }
+    }
+
+    #[test]
+    fn a_hold_survives_a_restart_and_does_not_delay_a_change_to_warn() {
+        let mut run = Run::new();
+        run.edit("b", Mode::Enforce);
+        run.step(Some(1));
+        assert_eq!(run.step(None), Some(("a".into(), Mode::Enforce)));
+        assert_eq!(obstacle("p", &run.status).unwrap().reason, "Held");
+        assert!(!needs_rehearsal(&run.status, Some(run.generation)));
+
+        run.edit("b", Mode::Warn);
+        assert_eq!(run.step(None), Some(("a".into(), Mode::Warn)));
+        assert!(needs_rehearsal(&run.status, Some(run.generation)));
+    }
+
+    #[test]
+    fn only_a_clean_rehearsal_or_a_fresh_approval_makes_a_policy_stricter() {
+        for seed in 0..500 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut run = Run::new();
+            let mut before = run.step(None).unwrap();
+            for _ in 0..40 {
+                let mut stalls = None;
+                let mut approves = false;
+                match random.u8(..3) {
+                    0 => run.edit(
+                        random.choice(["a", "b", "c"]).unwrap(),
+                        random.choice([Mode::Enforce, Mode::Warn]).unwrap(),
+                    ),
+                    1 => stalls = Some(random.i64(0..2)),
+                    _ => {
+                        let approval = approval_for(&run.status);
+                        approves = approval.is_some();
+                        run.approval = approval.or(run.approval);
+                    }
+                }
+
+                let after = run.step(stalls).unwrap();
+                if approves || stalls == Some(0) {
+                    assert_eq!(after, (run.revision.clone(), run.spec.mode), "{seed}");
+                    assert_eq!(obstacle("p", &run.status), None, "{seed}");
+                } else {
+                    assert_eq!(after.0, before.0, "{seed}");
+                    assert!(after.1 == before.1 || after.1 == Mode::Warn, "{seed}");
+                }
+                before = after;
+            }
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! The verdicts that a changed policy would change. Nothing is written.
+
+use std::sync::Arc;
+
+use oarlock_core::{
+    api::{Denied, Target},
+    model::{ObjectKey, reason, text},
+    plan::Stage,
+};
+use serde::Serialize;
+
+use crate::{
+    Decision, DecisionInput, Policies, Policy,
+    audit::{AUDITOR, CHECKER, Existing},
+    decide,
+    policing::POLICY_WARNING,
+};
+
+const SAMPLES: usize = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Denied,
+    Mutated,
+    Warned,
+    /// Only an audit would name it.
+    Reported,
+    Allowed,
+}
+
+/// One parent or object whose verdict would change.
+pub struct Change {
+    pub key: ObjectKey,
+    /// The verdicts are those on its children.
+    pub is_parent: bool,
+    pub before: Verdict,
+    pub after: Verdict,
+    /// What would be said of it.
+    pub messages: Vec<String>,
+}
+
+/// The policies as they are, and as they would be.
+pub struct Comparison {
+    today: Policies,
+    changed: Policies,
+    /// The policy that the candidate would replace.
+    current: Option<Arc<Policy>>,
+    pub candidate: Arc<Policy>,
+}
+
+impl Comparison {
+    pub fn new(today: &Policies, candidate: Policy) -> Self {
+        let candidate = Arc::new(candidate);
+        let unobserved = today.all.iter().map(|policy| Arc::new(policy.unobserved()));
+        let all: Arc<[_]> = unobserved.collect();
+        let (current, mut others): (Vec<_>, Vec<_>) = all
+            .iter()
+            .cloned()
+            .partition(|policy| policy.name == candidate.name);
+        others.push(candidate.clone());
+        others.sort_by(|one, other| one.name.cmp(&other.name));
+
+        let with = |all| Policies {
+            all,
+            namespaces: today.namespaces.clone(),
+        };
+        Self {
+            today: with(all),
+            changed: with(others.into()),
+            current: current.into_iter().next(),
+            candidate,
+        }
+    }
+
+    /// The candidate, and the policy that it would replace.
+    pub fn both(&self) -> impl Iterator<Item = &Policy> {
+        [&self.candidate]
+            .into_iter()
+            .chain(&self.current)
+            .map(|it| &**it)
+    }
+
+    pub fn today(&self) -> &Policies {
+        &self.today
+    }
+
+    /// Decides on one parent under both sets of policies. Blocks while plugins run.
+    pub fn on_parent(&self, input: DecisionInput) -> Option<Change> {
+        // Both must see the same children, the same time and the same random bytes.
+        let input = DecisionInput {
+            seed: Some(0),
+            ..input.with_frozen_children()
+        };
+        let [today, changed] = [&self.today, &self.changed].map(|policies| {
+            decide(&DecisionInput {
+                policies: policies.clone(),
+                ..input.clone()
+            })
+        });
+        if !matches!(today.stage, Stage::Serve | Stage::Finalize) {
+            return None;
+        }
+
+        let (before, _) = verdict_on_children(&today);
+        let (mut after, messages) = verdict_on_children(&changed);
+        if let (Ok(old), Ok(new)) = (&today.plan, &changed.plan) {
+            let [old, new] = [old, new].map(|plan| plan.steps.iter().map(|step| &step.manifest));
+            if !old.eq(new) {
+                after = Verdict::Mutated;
+            }
+        }
+        (before != after).then(|| Change {
+            key: input.parent.key.clone(),
+            is_parent: true,
+            before,
+            after,
+            messages,
+        })
+    }
+
+    /// Judges one object with the candidate and with the current policy. Blocks while they run.
+    pub fn on_object(&self, existing: &Existing<'_>) -> Option<Change> {
+        let (after, messages) = verdict_on(existing, Some(&self.candidate));
+        let (before, _) = verdict_on(existing, self.current.as_deref());
+        (before != after).then(|| Change {
+            key: existing.object.key.clone(),
+            is_parent: false,
+            before,
+            after,
+            messages,
+        })
+    }
+}
+
+/// Any failure counts as a denial. Only the policies differ between the two decisions, so they are the
+/// cause if just one of those fails.
+fn verdict_on_children(decision: &Decision) -> (Verdict, Vec<String>) {
+    if let Err(problem) = &decision.plan {
+        return (Verdict::Denied, vec![problem.message.clone()]);
+    }
+    let warnings: Vec<_> = decision
+        .events
+        .iter()
+        .filter(|event| event.reason == POLICY_WARNING)
+        .map(|event| event.message.clone())
+        .collect();
+    if warnings.is_empty() {
+        (Verdict::Allowed, warnings)
+    } else {
+        (Verdict::Warned, warnings)
+    }
+}
+
+fn verdict_on(existing: &Existing<'_>, policy: Option<&Policy>) -> (Verdict, Vec<String>) {
+    let applies_to = |target| policy.filter(|policy| policy.spec.applies_to.contains(&target));
+    let admits = applies_to(Target::Admission).is_some();
+    let judgement = match applies_to(Target::Admission) {
+        Some(policy) => existing.judged_by(policy, CHECKER),
+        None => applies_to(Target::Audit).and_then(|policy| existing.judged_by(policy, AUDITOR)),
+    };
+    let judgement = judgement.unwrap_or_default();
+    let verdict = match judgement.word() {
+        "allowed" => Verdict::Allowed,
+        _ if !admits => Verdict::Reported,
+        _ if !judgement.denials.is_empty() => Verdict::Denied,
+        "mutated" => Verdict::Mutated,
+        _ => Verdict::Warned,
+    };
+    (verdict, [judgement.denials, judgement.warnings].concat())
+}
+
+impl Change {
+    pub fn is_timeout(&self) -> bool {
+        let first = self.messages.first();
+        first.is_some_and(|message| message.contains(reason::PLUGIN_TIMEOUT))
+    }
+
+    /// Counts this change if it denies what passes today.
+    pub fn add_to(&self, denied: &mut Denied) {
+        if self.after != Verdict::Denied {
+            return;
+        }
+        if self.is_parent {
+            denied.stalled_parents += 1;
+        } else {
+            denied.denied_objects += 1;
+        }
+        if denied.samples.len() < SAMPLES {
+            let sample = format!("{}: {}", self.key, text::some_of(&self.messages));
+            denied.samples.push(text::clipped(&sample, 512));
+        }
+    }
+}

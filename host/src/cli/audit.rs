@@ -1,0 +1,155 @@
+//! `oarlock audit` judges the objects that exist, with the user's credentials.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use oarlock_core::{
+    api::{AuditStatus, WasmPolicy},
+    guest::PluginType,
+    model::{ObjectKey, View, text},
+};
+use oarlock_engine::{
+    Policy,
+    audit::{Finding, Severity, Tally},
+};
+use oarlock_kube::Api;
+use serde_json::{Value, json};
+
+use super::{
+    Global, Outcome, live,
+    output::{Output, PLAIN, RED, YELLOW, paint},
+    target::Target,
+};
+use crate::operator::live::Scan;
+
+/// Judge the objects that exist by the loaded policies, with your credentials; writes nothing
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  oarlock audit
+  oarlock audit pod-security -o json")]
+pub struct Args {
+    /// policy/NAME or NAME [default: every policy]
+    name: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> Outcome {
+        let api = global.connect().await?;
+        let target = match &self.name {
+            Some(name) => Some(policy_named(name)?),
+            None => None,
+        };
+        let is_wanted =
+            |policy: &WasmPolicy| target.as_ref().is_none_or(|it| it.name == policy.name());
+        let policies = live::reader(global, &api)?.policies(is_wanted).await?;
+        if policies.all.is_empty() {
+            match target {
+                Some(target) => {
+                    bail!("{target} is not in force; `kubectl get wasmpolicies` lists them")
+                }
+                None => bail!("no policy is in force"),
+            }
+        }
+
+        let mut reports = Vec::new();
+        let mut is_clean = true;
+        for policy in policies.all.iter() {
+            let mut results = Vec::new();
+            let show = |key: &ObjectKey, findings: &[Finding]| match self.output.output {
+                Some(_) => results.push(result(key, findings)),
+                None => print_findings(key, findings),
+            };
+            let sum = audit(&api, policy, policies.namespaces.clone(), show).await;
+            let sum = sum.with_context(|| format!("policy/{} cannot be audited", policy.name))?;
+            is_clean &= sum.violations + sum.failures == 0;
+            if self.output.output.is_none() {
+                print_sum(&policy.name, &sum);
+            }
+            reports.push(json!({
+                "name": policy.name,
+                "objects": sum.objects,
+                "violations": sum.violations,
+                "warnings": sum.warnings,
+                "failures": sum.failures,
+                "results": results,
+            }));
+        }
+        self.output.report(&json!({"policies": reports}));
+        Ok(is_clean)
+    }
+}
+
+fn policy_named(argument: &str) -> Result<Target> {
+    let name = match argument.split_once('/') {
+        None => argument,
+        Some(("policy" | "wasmpolicy", name)) => name,
+        Some(_) => bail!("{argument} is not policy/NAME or NAME"),
+    };
+    Target::new(PluginType::Policy, name)
+}
+
+/// Calls `show` with each object that has findings.
+async fn audit(
+    api: &Api,
+    policy: &Policy,
+    namespaces: Arc<dyn View>,
+    mut show: impl FnMut(&ObjectKey, &[Finding]),
+) -> Result<AuditStatus> {
+    if let Err(cause) = &policy.revision {
+        bail!("{cause}");
+    }
+    let policy = Arc::new(policy.as_if_enforced());
+    let mut scan = Scan::start(api.clone(), &[&policy], namespaces).await?;
+    let mut tally = Tally::default();
+    loop {
+        let policy = policy.clone();
+        let Some(page) = scan.next(move |object| object.audited_by(&policy)).await else {
+            break;
+        };
+        for (object, findings) in page {
+            tally.add(&object.key, &findings);
+            if !findings.is_empty() {
+                show(&object.key, &findings);
+            }
+        }
+    }
+    ensure!(scan.faults.is_empty(), "{}", text::some_of(scan.faults));
+    Ok(tally.finish())
+}
+
+fn result(key: &ObjectKey, findings: &[Finding]) -> Value {
+    json!({
+        "kind": *key.kind.kind,
+        "namespace": *key.namespace,
+        "name": *key.name,
+        "findings": findings,
+    })
+}
+
+fn print_findings(key: &ObjectKey, findings: &[Finding]) {
+    say!("{}", paint(PLAIN, key));
+    for finding in findings {
+        let (style, word) = match finding.result {
+            Severity::Fail => (RED, "violation"),
+            Severity::Error => (RED, "failure"),
+            Severity::Warn => (YELLOW, "warning"),
+        };
+        say!(
+            "  {}: {}",
+            paint(style, word),
+            paint(PLAIN, &finding.message)
+        );
+    }
+}
+
+fn print_sum(name: &str, sum: &AuditStatus) {
+    say!(
+        "policy/{name}: {}: {} in violation, {} with warnings, {} with no verdict",
+        text::count(sum.objects, "object", "objects"),
+        sum.violations,
+        sum.warnings,
+        sum.failures
+    );
+}

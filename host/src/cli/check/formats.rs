@@ -1,0 +1,130 @@
+//! Verdicts in the formats that CI systems read.
+
+use oarlock_core::model::text;
+use oarlock_engine::offline::Verdict;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use quick_xml::{
+    Writer,
+    events::{BytesDecl, BytesText, Event},
+};
+use serde_json::{Value, json};
+
+/// The characters of a path that are percent-encoded in a URI.
+const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'/');
+
+/// SARIF 2.1.0, with one result for each denial and warning.
+pub fn sarif(policy: &str, verdicts: &[Verdict]) -> Value {
+    let mut results = Vec::new();
+    for verdict in verdicts {
+        let Some(judgement) = &verdict.judgement else {
+            continue;
+        };
+        for (level, messages) in [
+            ("error", &judgement.denials),
+            ("warning", &judgement.warnings),
+        ] {
+            for message in messages {
+                let (file, line) = verdict.place_of(message);
+                let uri = utf8_percent_encode(file.trim_start_matches("./"), UNSAFE).to_string();
+                let place =
+                    json!({"artifactLocation": {"uri": uri}, "region": {"startLine": line}});
+                results.push(json!({
+                    "ruleId": policy,
+                    "level": level,
+                    "message": {"text": format!("{}: {message}", verdict.key)},
+                    "locations": [{"physicalLocation": place}],
+                }));
+            }
+        }
+    }
+    let driver = json!({
+        "name": "oarlock",
+        "version": env!("CARGO_PKG_VERSION"),
+        "rules": [{"id": policy}],
+    });
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{"tool": {"driver": driver}, "results": results}],
+    })
+}
+
+/// JUnit XML, with one test case for each object.
+pub fn junit(policy: &str, verdicts: &[Verdict]) -> anyhow::Result<String> {
+    let count = |name| {
+        let outcomes = verdicts.iter().filter(|it| outcome(it) == Some(name));
+        outcomes.count().to_string()
+    };
+    let policy = text::printable(policy);
+    let mut writer = Writer::new_with_indent(Vec::new(), ' ', 2);
+    writer.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    writer
+        .create_element("testsuites")
+        .write_inner_content(|writer| {
+            let suite = writer.create_element("testsuite").with_attributes([
+                ("name", &*policy),
+                ("tests", &verdicts.len().to_string()),
+                ("failures", &count("failure")),
+                ("errors", &count("error")),
+                ("skipped", &count("skipped")),
+            ]);
+            let cases = |writer: &mut _| {
+                verdicts
+                    .iter()
+                    .try_for_each(|it| test_case(writer, &policy, it))
+            };
+            suite.write_inner_content(cases).map(drop)
+        })?;
+    Ok(String::from_utf8(writer.into_inner())?)
+}
+
+/// The element that says why a test case has not passed.
+fn outcome(verdict: &Verdict) -> Option<&'static str> {
+    match &verdict.judgement {
+        None => Some("skipped"),
+        Some(judgement) if judgement.denials.is_empty() => None,
+        Some(judgement) if judgement.failed => Some("error"),
+        Some(_) => Some("failure"),
+    }
+}
+
+fn test_case(writer: &mut Writer<Vec<u8>>, policy: &str, verdict: &Verdict) -> std::io::Result<()> {
+    let (denials, warnings) = match &verdict.judgement {
+        Some(judgement) => (&judgement.denials[..], &judgement.warnings[..]),
+        None => Default::default(),
+    };
+    let placed = |messages: &[String]| {
+        let line = |message: &String| {
+            let (file, line) = verdict.place_of(message);
+            text::printable(&format!("{file}:{line}: {message}"))
+        };
+        Vec::from_iter(messages.iter().map(line)).join("\n")
+    };
+
+    let first = denials.first().map_or("", String::as_str);
+    let (file, line) = verdict.place_of(first);
+    let case = writer.create_element("testcase").with_attributes([
+        ("classname", policy),
+        ("name", &text::printable(&verdict.key.to_string())),
+        ("file", &text::printable(file)),
+        ("line", &line.to_string()),
+    ]);
+    case.write_inner_content(|writer| {
+        if let Some(name) = outcome(verdict) {
+            writer
+                .create_element(name)
+                .with_attribute(("message", &*text::printable(first)))
+                .write_text_content(BytesText::new(&placed(denials)))?;
+        }
+        if !warnings.is_empty() {
+            let element = writer.create_element("system-out");
+            element.write_text_content(BytesText::new(&placed(warnings)))?;
+        }
+        Ok(())
+    })
+    .map(drop)
+}

@@ -1,0 +1,104 @@
+//! The output of `oarlock diff` for a policy: the verdicts that would change, in groups.
+
+use std::collections::BTreeMap;
+
+use oarlock_core::{api::Denied, model::text};
+use oarlock_engine::policy_rehearsal::{Change, Verdict};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::cli::output::{DIM, GREEN, Output, PLAIN, RED, YELLOW, paint};
+
+/// How many parents or objects of a group are named.
+const EXAMPLES: usize = 20;
+const SHOWN_EXAMPLES: usize = 5;
+
+/// The parents, or the objects, whose verdict changes in the same way.
+#[derive(Serialize)]
+struct Group {
+    of: &'static str,
+    before: Verdict,
+    after: Verdict,
+    count: usize,
+    examples: Vec<Example>,
+}
+
+#[derive(Serialize)]
+struct Example {
+    name: String,
+    messages: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Groups {
+    /// The gravest changes come first.
+    groups: BTreeMap<(Verdict, bool, Verdict), Group>,
+    denied: Denied,
+}
+
+impl Groups {
+    pub fn add(&mut self, change: Change) {
+        change.add_to(&mut self.denied);
+        let key = (change.after, !change.is_parent, change.before);
+        let group = self.groups.entry(key).or_insert(Group {
+            of: if change.is_parent { "parent" } else { "object" },
+            before: change.before,
+            after: change.after,
+            count: 0,
+            examples: Vec::new(),
+        });
+        group.count += 1;
+        if group.examples.len() < EXAMPLES {
+            group.examples.push(Example {
+                name: change.key.to_string(),
+                messages: change.messages,
+            });
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty()
+    }
+
+    pub fn print(&self, output: &Output) {
+        let changed: usize = self.groups.values().map(|group| group.count).sum();
+        let report = json!({
+            "changed": changed,
+            "stalledParents": self.denied.stalled_parents,
+            "deniedObjects": self.denied.denied_objects,
+            "groups": Vec::from_iter(self.groups.values()),
+        });
+        if output.report(&report) {
+            return;
+        }
+        self.groups.values().for_each(print_group);
+        if self.is_empty() {
+            say!("no verdict would change");
+        } else {
+            let changed = text::count(changed, "verdict", "verdicts");
+            say!("{changed} would change: {}", self.denied.describe());
+        }
+    }
+}
+
+fn print_group(group: &Group) {
+    let style = match group.after {
+        Verdict::Denied => RED,
+        Verdict::Allowed => GREEN,
+        _ => YELLOW,
+    };
+    let word = |verdict: Verdict| format!("{verdict:?}").to_lowercase();
+    let count = text::count(group.count, group.of, &format!("{}s", group.of));
+    let headline = format!("{count}: {} -> {}", word(group.before), word(group.after));
+    say!("{}", paint(style.bold(), headline));
+    for example in group.examples.iter().take(SHOWN_EXAMPLES) {
+        say!("  {}", paint(PLAIN, &example.name));
+        for message in &example.messages {
+            say!("    {}", paint(DIM, message));
+        }
+    }
+    if group.count > SHOWN_EXAMPLES {
+        say!("  and {} more", group.count - SHOWN_EXAMPLES);
+    }
+    say!();
+}

@@ -1,0 +1,112 @@
+//! One controller's parents and children, as they are now.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use oarlock_core::{
+    api::{RevisionRecord, WasmController},
+    model::{Grant, Object, OtherControllers, grant_of},
+    plan::history,
+};
+use oarlock_engine::{Converter, DecisionInput, Policies, Revision};
+use oarlock_kube::{Api, Caches, Resource};
+
+use super::{Reader, load_caches};
+use crate::operator::controller::parent_kind::ParentKind;
+
+/// One controller with its grant, its loaded caches, and the policies that judge its children.
+pub struct Live {
+    pub controller: WasmController,
+    pub grant: Arc<Grant>,
+    pub caches: Arc<Caches>,
+    converter: Converter,
+    policies: Policies,
+    reader: Arc<Reader>,
+}
+
+/// The resource through which to read a controller's parents. It is the one that the host watches,
+/// unless the user may not read the CRD.
+pub async fn parent_resource(api: &Api, controller: &WasmController) -> Result<Arc<Resource>> {
+    let parent = &controller.spec.parent;
+    if parent.manages_crd()
+        && let Ok(found) = ParentKind::find(api, controller).await
+    {
+        return Ok(found.resource);
+    }
+    let found = api
+        .discover_in_group(&parent.api_version, &parent.kind)
+        .await?;
+    found.with_context(|| format!("the cluster serves no {}", parent.kind))
+}
+
+impl Live {
+    pub async fn open(
+        reader: Arc<Reader>,
+        controller: WasmController,
+        all: &[WasmController],
+        policies: Policies,
+    ) -> Result<Self> {
+        let api = (reader.client_for)(&controller.service_account())?;
+        let others = OtherControllers::of(&controller, all);
+        let mut grant = grant_of(&controller, &others, &reader.sources.namespace);
+        let resource = parent_resource(&api, &controller).await?;
+        grant.parent.api_version = resource.api_version.clone();
+        let caches = load_caches(&api, &grant, Some(&resource)).await?;
+
+        let mut live = Self {
+            controller,
+            grant: Arc::new(grant),
+            caches,
+            converter: Converter::Unused,
+            policies,
+            reader,
+        };
+        if live.grant.parent.manages_crd() {
+            let status = live.controller.status.as_ref();
+            live.converter = match status.and_then(|it| it.crd.converter.as_ref()) {
+                Some(record) => live
+                    .recall(record)
+                    .await
+                    .map_or(Converter::Lost, Converter::Plugin),
+                None => Converter::Identity,
+            };
+        }
+        Ok(live)
+    }
+
+    pub fn parents(&self) -> Vec<Object> {
+        let parents = self.caches.parents.as_ref();
+        parents.map(|cache| cache.all()).unwrap_or_default()
+    }
+
+    /// Fetches and compiles a revision that is recorded in the controller's status.
+    pub async fn recall(&self, record: &RevisionRecord) -> Result<Revision> {
+        let mut revision = self.reader.recall(record).await?;
+        let status = self.controller.status.as_ref();
+        revision.uses_own_crd =
+            status.is_some_and(|it| !history::is_from_first_release(it, &record.revision));
+        Ok(revision)
+    }
+
+    pub fn input(
+        &self,
+        revision: &Revision,
+        parent: Object,
+        now: jiff::Timestamp,
+    ) -> DecisionInput {
+        DecisionInput {
+            revision: revision.clone(),
+            policies: self.policies.clone(),
+            grant: self.grant.clone(),
+            limits: self.controller.spec.limits,
+            parent,
+            view: self.caches.clone(),
+            now,
+            seed: Some(0),
+            resync: false,
+            memory: Default::default(),
+            converter: self.converter.clone(),
+            trial: None,
+        }
+    }
+}

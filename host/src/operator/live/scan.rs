@@ -1,0 +1,131 @@
+//! Goes through the objects that policies match, a page at a time.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use oarlock_core::{
+    api::GROUP,
+    model::{Object, View},
+};
+use oarlock_engine::{
+    Policy,
+    audit::{self, Existing},
+};
+use oarlock_kube::{Api, ApiError, Resource};
+
+use crate::operator::policy::reports;
+
+/// The size of a resource's first page. Later ones are sized by the largest object of the page before.
+const SMALLEST_PAGE: usize = 10;
+const LARGEST_PAGE: usize = 250;
+const PAGE_BYTES: usize = 2 << 20;
+
+pub struct Scan {
+    api: Api,
+    namespaces: Arc<dyn View>,
+    /// The resources that are left. The first is under way.
+    resources: VecDeque<Resource>,
+    token: String,
+    limit: usize,
+    /// Why resources could not be listed to their end.
+    pub faults: Vec<String>,
+}
+
+impl Scan {
+    /// Fails at once if `api` may not list one of the resources.
+    pub async fn start(
+        api: Api,
+        policies: &[&Policy],
+        namespaces: Arc<dyn View>,
+    ) -> Result<Self, ApiError> {
+        let mut resources = VecDeque::<Resource>::new();
+        for resource in api.stored_resources().await? {
+            let is_matched = policies.iter().any(|policy| {
+                audit::covers(
+                    &policy.spec.matches,
+                    &resource.api_version,
+                    &resource.plural,
+                )
+            });
+            // A report on a report would bring another with each audit.
+            let is_own = *resource.kind.group == *GROUP || reports::is_report(&resource.kind);
+            let is_other_version = resources.iter().any(|known| known.kind == resource.kind);
+            if !is_matched || is_own || is_other_version {
+                continue;
+            }
+            match api.list_page(&resource, 1, "").await {
+                Err(error) if error.code == 403 => return Err(error),
+                _ => resources.push_back(resource),
+            }
+        }
+        Ok(Self {
+            api,
+            namespaces,
+            resources,
+            token: String::new(),
+            limit: SMALLEST_PAGE,
+            faults: Vec::new(),
+        })
+    }
+
+    /// Reads the next page, and returns each of its objects for which `judge` returns something.
+    /// Returns `None` after the last page.
+    pub async fn next<T: Send + 'static>(
+        &mut self,
+        judge: impl Fn(&Existing<'_>) -> Option<T> + Send + 'static,
+    ) -> Option<Vec<(Object, T)>> {
+        let resource = self.resources.front()?.clone();
+        let page = self.api.list_page(&resource, self.limit, &self.token).await;
+        let (objects, token) = page.unwrap_or_else(|error| {
+            let fault = format!("{} cannot be listed: {error}", resource.kind);
+            self.faults.push(fault);
+            Default::default()
+        });
+
+        self.token = token;
+        if self.token.is_empty() {
+            self.resources.pop_front();
+            self.limit = SMALLEST_PAGE;
+        } else {
+            let largest = objects
+                .iter()
+                .map(|object| object.size())
+                .fold(1, usize::max);
+            self.limit = (PAGE_BYTES / largest).clamp(SMALLEST_PAGE, LARGEST_PAGE);
+        }
+
+        let namespaces = self.namespaces.clone();
+        let judged = in_background(objects, move |object| {
+            let found = judge(&Existing {
+                object: &object,
+                plural: &resource.plural,
+                namespaces: &*namespaces,
+            })?;
+            Some((object, found))
+        });
+        Some(judged.await)
+    }
+}
+
+/// Does the work on a thread of its own that gives way to reconciles and to admission. If the future is
+/// dropped, the work ends after the object that it is at.
+pub(super) async fn in_background<T: Send + 'static>(
+    objects: Vec<Object>,
+    work: impl Fn(Object) -> Option<T> + Send + 'static,
+) -> Vec<T> {
+    let (send, receive) = tokio::sync::oneshot::channel();
+    let runtime = tokio::runtime::Handle::current();
+    let thread = std::thread::spawn(move || {
+        // On Linux this affects only the thread, and cannot be undone. So no pool's thread will do.
+        #[cfg(target_os = "linux")]
+        rustix::process::nice(19).ok();
+        // A plugin's read may have to make a request.
+        let _runtime = runtime.enter();
+        let wanted = objects.into_iter().take_while(|_| !send.is_closed());
+        let results = wanted.filter_map(work).collect();
+        send.send(results).ok();
+    });
+    match receive.await {
+        Ok(results) => results,
+        Err(_) => std::panic::resume_unwind(thread.join().unwrap_err()),
+    }
+}

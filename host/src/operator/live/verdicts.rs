@@ -1,0 +1,163 @@
+//! Rehearses a changed policy on the parents of every controller, and on the objects that exist.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::{Context, Result, ensure};
+use oarlock_core::{
+    api::{Mode, Target, WasmController},
+    model::{Object, text},
+    plan::{assignment::Assignment, history},
+};
+use oarlock_engine::{
+    Policies, Policy,
+    policy_rehearsal::{Change, Comparison},
+};
+
+use super::{Live, Reader, Scan, list_own, namespaces_for, scan::in_background};
+
+/// A candidate that spins would take its whole time limit on every object.
+const MOST_TIMEOUTS: usize = 10;
+
+/// Which changes a rehearsal must find.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    All,
+    /// It need not look where the candidate can deny nothing.
+    Denials,
+}
+
+impl Reader {
+    /// Calls `on_change` for each verdict that `candidate` would change, whose reads are made as
+    /// `account`. Fails rather than leave anything out.
+    pub async fn rehearse_policy(
+        self: &Arc<Self>,
+        today: Policies,
+        candidate: Policy,
+        account: &str,
+        extent: Extent,
+        mut on_change: impl FnMut(Change),
+    ) -> Result<()> {
+        let mut everyone: Vec<_> = today.all.iter().map(|policy| &**policy).collect();
+        everyone.push(&candidate);
+        let today = Policies {
+            namespaces: namespaces_for(&self.api, &everyone).await?,
+            all: today.all.clone(),
+        };
+        let comparison = Arc::new(Comparison::new(&today, candidate));
+        let applying_to = |targets: &[Target]| -> Vec<&Policy> {
+            let is_relevant = |policy: &&Policy| match extent {
+                Extent::All => true,
+                Extent::Denials => {
+                    std::ptr::eq(*policy, &*comparison.candidate)
+                        && policy.spec.mode == Mode::Enforce
+                }
+            };
+            let applies =
+                |policy: &&Policy| targets.iter().any(|it| policy.spec.applies_to.contains(it));
+            comparison
+                .both()
+                .filter(is_relevant)
+                .filter(applies)
+                .collect()
+        };
+
+        let mut timeouts = 0;
+        let mut note = |change: Change| {
+            timeouts += usize::from(change.is_timeout());
+            ensure!(
+                timeouts < MOST_TIMEOUTS,
+                "it has timed out {MOST_TIMEOUTS} times, last on {}: {}",
+                change.key,
+                change.messages[0]
+            );
+            on_change(change);
+            Ok(())
+        };
+
+        let of_children = applying_to(&[Target::Children]);
+        if !of_children.is_empty() {
+            let all: Vec<WasmController> = list_own(&self.api, "WasmController").await?;
+            for controller in &all {
+                let groups = || {
+                    controller
+                        .spec
+                        .children
+                        .iter()
+                        .map(|rule| rule.group_kind().group)
+                };
+                if !of_children
+                    .iter()
+                    .any(|policy| groups().any(|group| policy.spec.matches.has_group(&group)))
+                {
+                    continue;
+                }
+                let rehearsed = self
+                    .on_parents(controller, &all, &comparison, &mut note)
+                    .await;
+                rehearsed.with_context(|| format!("controller/{}", controller.name()))?;
+            }
+        }
+
+        let of_objects = match extent {
+            Extent::All => applying_to(&[Target::Admission, Target::Audit]),
+            Extent::Denials => applying_to(&[Target::Admission]),
+        };
+        if of_objects.is_empty() {
+            return Ok(());
+        }
+        let api = (self.client_for)(account)?;
+        let mut scan = Scan::start(api, &of_objects, today.namespaces.clone()).await?;
+        loop {
+            let comparison = comparison.clone();
+            let Some(changes) = scan.next(move |it| comparison.on_object(it)).await else {
+                break;
+            };
+            changes
+                .into_iter()
+                .try_for_each(|(_, change)| note(change))?;
+        }
+        ensure!(scan.faults.is_empty(), "{}", text::some_of(scan.faults));
+        Ok(())
+    }
+
+    /// Each parent is tried with the revision that it is pinned to, or else with the current one.
+    async fn on_parents(
+        self: &Arc<Self>,
+        controller: &WasmController,
+        all: &[WasmController],
+        comparison: &Arc<Comparison>,
+        note: &mut impl FnMut(Change) -> Result<()>,
+    ) -> Result<()> {
+        let status = controller.status.clone().unwrap_or_default();
+        let Some(current) = &status.current else {
+            return Ok(());
+        };
+        let today = comparison.today().clone();
+        let live = Arc::new(Live::open(self.clone(), controller.clone(), all, today).await?);
+
+        let assignment = Assignment::new(&controller.spec.rollout, &status);
+        let mut by_pin = BTreeMap::<_, Vec<Object>>::new();
+        for parent in live.parents() {
+            let pin = assignment.pin_of(&parent).map(str::to_owned);
+            by_pin.entry(pin).or_default().push(parent);
+        }
+
+        let history = history::entries(&status);
+        let now = jiff::Timestamp::now();
+        for (pin, parents) in by_pin {
+            let mut records = history.iter().map(|entry| &entry.record);
+            let pinned = records.find(|record| Some(&record.revision) == pin.as_ref());
+            let revision = live.recall(pinned.unwrap_or(current)).await?;
+            for chunk in parents.chunks(MOST_TIMEOUTS) {
+                let live = live.clone();
+                let revision = revision.clone();
+                let comparison = comparison.clone();
+                let changes = in_background(chunk.to_vec(), move |parent| {
+                    comparison.on_parent(live.input(&revision, parent, now))
+                });
+                changes.await.into_iter().try_for_each(&mut *note)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! The audits of one policy, which run in the background on the leader.
+
+use std::{sync::Arc, time::Duration};
+
+use oarlock_core::{
+    api::{AuditStatus, PolicySpec},
+    model::{Problem, text},
+};
+use oarlock_engine::{Policy, audit::Tally};
+use oarlock_kube::{Api, ApiError};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{rehearsal::QUIET_FAILURES, reports::Reports};
+use crate::operator::{
+    HostContext,
+    live::{Scan, namespaces_for},
+};
+
+/// The pause after an audit that could not start. It is also the shortest period.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// Dropping it ends the audits.
+pub struct Auditor {
+    /// The revision that judges, and the generation of the spec.
+    subject: (String, Option<i64>),
+    spec: PolicySpec,
+    latest: Arc<Mutex<Option<Result<AuditStatus, Problem>>>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Auditor {
+    /// Audits at once, unless `stored` is a recent audit of the same subject. `api` acts as the
+    /// policy's account, and `wake` is notified of each result.
+    pub fn start(
+        host: Arc<HostContext>,
+        api: Api,
+        policy: &Policy,
+        subject: (String, Option<i64>),
+        stored: Option<&AuditStatus>,
+        wake: Arc<Notify>,
+    ) -> Self {
+        let spec = policy.spec.clone();
+        let policy = Arc::new(policy.as_if_enforced());
+        let period = policy.spec.audit_period().0.max(RETRY_AFTER);
+        let (revision, observed_generation) = subject.clone();
+        let age = stored
+            .filter(|it| it.revision == revision && it.observed_generation == observed_generation)
+            .and_then(|it| it.ended.parse::<jiff::Timestamp>().ok())
+            .map(|ended| jiff::Timestamp::now().duration_since(ended).unsigned_abs());
+        let mut pause = period.saturating_sub(age.unwrap_or(period));
+
+        let latest = Arc::<Mutex<_>>::default();
+        let slot = latest.clone();
+        let work = async move {
+            let mut failures = 0;
+            loop {
+                tokio::time::sleep(pause).await;
+                let result = audit(&host, &api, &policy).await.map(|sum| AuditStatus {
+                    revision: revision.clone(),
+                    observed_generation,
+                    ended: format!("{:.0}", jiff::Timestamp::now()),
+                    ..sum
+                });
+                (pause, failures) = match result {
+                    Ok(_) => (period, 0),
+                    Err(_) => (RETRY_AFTER, failures + 1),
+                };
+                if result.is_ok() || failures > QUIET_FAILURES {
+                    *slot.lock() = Some(result);
+                    wake.notify_one();
+                }
+            }
+        };
+        Self {
+            subject,
+            spec,
+            latest,
+            _task: oarlock_kube::task::spawn("audits a policy", work),
+        }
+    }
+
+    /// The spec in force is compared too, since an approval changes it and not the generation.
+    pub fn audits(&self, subject: &(String, Option<i64>), spec: &PolicySpec) -> bool {
+        self.subject == *subject && self.spec == *spec
+    }
+
+    pub fn latest(&self) -> Option<Result<AuditStatus, Problem>> {
+        self.latest.lock().clone()
+    }
+}
+
+async fn audit(
+    host: &HostContext,
+    api: &Api,
+    policy: &Arc<Policy>,
+) -> Result<AuditStatus, Problem> {
+    let namespaces = namespaces_for(&host.api, &[policy]).await;
+    let namespaces = namespaces.map_err(|error| failed(format!("{error:#}")))?;
+    let scan = Scan::start(api.clone(), &[policy], namespaces).await;
+    let mut scan = scan.map_err(cannot_start)?;
+
+    let mut reports = Reports::open(&host.api, &policy.name).await;
+    let mut tally = Tally::default();
+    loop {
+        let policy = policy.clone();
+        let Some(page) = scan.next(move |object| object.audited_by(&policy)).await else {
+            break;
+        };
+        for (object, findings) in page {
+            tally.add(&object.key, &findings);
+            reports.write(&object, &findings).await;
+        }
+    }
+
+    // An object that was not listed may still deserve its report.
+    if scan.faults.is_empty() {
+        reports.delete_the_rest().await;
+    }
+    let faults = scan.faults.into_iter().chain(reports.fault);
+    Ok(AuditStatus {
+        message: text::clipped(&text::some_of(faults), 1024),
+        ..tally.finish()
+    })
+}
+
+fn cannot_start(error: ApiError) -> Problem {
+    if error.code != 403 {
+        return failed(error);
+    }
+    let message = format!("it cannot audit: {error}; add the RBAC, as `oarlock load` does");
+    Problem::stalled("Forbidden", message)
+}
+
+fn failed(cause: impl std::fmt::Display) -> Problem {
+    Problem::waiting("AuditFailed", format!("it cannot audit: {cause}"))
+}

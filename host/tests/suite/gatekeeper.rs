@@ -1,0 +1,99 @@
+//! The Gatekeeper runtime on a cluster. Its rules are those of `plugins/gatekeeper/testdata/rules`,
+//! and the tests in that folder's Go module cover how they are read.
+
+use crate::support::*;
+
+#[test]
+fn slow_one_object_gets_one_verdict_as_a_child_at_admission_in_an_audit_and_in_check() {
+    let world = World::new();
+    world.allow_webhook();
+    let port = free_port();
+    let _host = world.host_with_webhook(port, port);
+    let runtime = built_plugin("gatekeeper");
+    let module = world.scratch.path("rules.wasm");
+    let folder = in_repo("plugins/gatekeeper/testdata/rules");
+    let broken = world.scratch.write(
+        "broken.yaml",
+        "\n{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: Absent}",
+    );
+    offline(&["pack", &runtime, &folder, &broken, "-o", &module]).exits(2, "broken.yaml:2: Absent");
+    offline(&["pack", &runtime, &folder, "-o", &module]).ok();
+
+    // The Pod breaks a rule that selects by the labels of its Namespace, and the Service a referential one.
+    let namespace = world.patch(
+        "Namespace",
+        "shop",
+        json!({"metadata": {"labels": {"tier": "production"}}}),
+    );
+    let service = |name| {
+        let fields = json!({"metadata": {"labels": {"domain": "a.example"}}, "spec": {"ports": [{"port": 80}]}});
+        object("Service", name, fields)
+    };
+    let first = world.apply(service("shop/first"));
+    let offenders = [
+        (
+            object("Pod", "shop/web", pod_spec("registry.example/web")),
+            "gatekeeper: [owner] it has no label owner; ask your team",
+        ),
+        (
+            service("shop/second"),
+            "gatekeeper: [domains] shop/first has the domain a.example",
+        ),
+    ];
+    world.apply_all(offenders.iter().map(|(object, _)| object.clone()));
+    world.controller(json!({"children": rules(&["Pod", "Service"])}));
+    world
+        .oarlock(&[
+            "load",
+            &module,
+            "--yes",
+            "--applies-to",
+            "children,admission,audit",
+        ])
+        .exits(0, "deny 3 objects");
+    let policy = world.wait("WasmPolicy", "gatekeeper", |it| {
+        it["status"]["audit"].is_object()
+    });
+    let reads = json!({"kind": "List", "items": [namespace, first]});
+    let reads = world.scratch.write("reads.json", reads.to_string());
+
+    for (offender, denial) in offenders {
+        assert!(
+            policy["status"]["audit"]["samples"]
+                .to_string()
+                .contains(denial),
+            "{policy}"
+        );
+        world.oarlock(&["audit"]).exits(1, denial);
+        let file = world.scratch.write("offender.json", offender.to_string());
+        offline(&["check", &module, "-f", &file, "--reads", &reads]).exits(1, denial);
+        world.kubectl(&["delete", "-f", &file]).ok();
+        eventually("it is denied at admission", || {
+            world
+                .kubectl(&["create", "--dry-run=server", "-f", &file])
+                .err
+                .contains(denial)
+        });
+        world.fails(
+            "p",
+            json!({"children": [{"manifest": offender}]}),
+            "PolicyDenied",
+            denial,
+        );
+    }
+
+    // The policy may not have heard of a Namespace yet when the first object arrives in it.
+    for index in 0..10 {
+        world.apply(object("Namespace", &format!("new-{index}"), json!({})));
+        world.apply(object(
+            "ServiceAccount",
+            &format!("new-{index}/default"),
+            json!({}),
+        ));
+        world.apply(object(
+            "Pod",
+            &format!("new-{index}/web"),
+            pod_spec("registry.example/web"),
+        ));
+    }
+}
