@@ -76,6 +76,8 @@ fn pod_edits() -> Vec<Value> {
         [
             "kernel.shm_rmid_forced",
             "net.ipv4.tcp_syncookies",
+            "net.ipv4.tcp_rmem",
+            "net.ipv4.tcp_fin_timeout",
             "net.core.somaxconn",
             "kernel.msgmax",
         ]
@@ -155,16 +157,28 @@ fn generated_pods_get_the_api_servers_verdict() {
         json!({"kind": "List", "items": pods}).to_string(),
     );
 
-    for level in ["baseline", "restricted"] {
-        world.namespace(level);
+    // Each version is the last before a rule changed.
+    let standards = [
+        ("baseline", "latest"),
+        ("restricted", "latest"),
+        ("baseline", "v1.18"),
+        ("baseline", "v1.30"),
+        ("restricted", "v1.21"),
+        ("restricted", "v1.24"),
+    ];
+    let is_older = text(&world.call("GET", "/version", None).unwrap()["minor"]) < "34";
+    for (level, version) in standards {
+        let namespace = &format!("{level}-{}", version.replace('.', "-"));
+        world.namespace(namespace);
+        let labels = json!({"pod-security.kubernetes.io/enforce": level, "pod-security.kubernetes.io/enforce-version": version});
         world.patch(
             "Namespace",
-            level,
-            json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": level}}}),
+            namespace,
+            json!({"metadata": {"labels": labels}}),
         );
         eventually("the level holds", || {
             create(
-                level,
+                namespace,
                 &object(
                     "Pod",
                     "p",
@@ -175,7 +189,7 @@ fn generated_pods_get_the_api_servers_verdict() {
         });
         let config = world
             .scratch
-            .write("config.yaml", format!("level: {level}"));
+            .write("config.yaml", format!("level: {level}\nversion: {version}"));
         let results = offline(&[
             "check",
             &plugin("pod-security"),
@@ -189,7 +203,7 @@ fn generated_pods_get_the_api_servers_verdict() {
         .json();
         let mut denied = 0;
         for (pod, ours) in pods.iter().zip(results["results"].as_array().unwrap()) {
-            let theirs = create(level, pod)
+            let theirs = create(namespace, pod)
                 .map(drop)
                 .map_err(|error| error.to_string());
             // An older API server has no rule on the hosts of probes, and may silently drop
@@ -201,14 +215,13 @@ fn generated_pods_get_the_api_servers_verdict() {
                         .any(|field| text(it).contains(field))
                 })
             });
-            let is_older = text(&world.call("GET", "/version", None).unwrap()["minor"]) < "34";
             assert!(
                 theirs.is_err() == (ours["verdict"] == "denied") || (is_newer && is_older),
-                "{level}: {pod}\n{ours}\n{theirs:?}"
+                "{namespace}: {pod}\n{ours}\n{theirs:?}"
             );
             denied += usize::from(theirs.is_err());
         }
-        println!("{level}: {denied} of {} denied", pods.len());
+        println!("{namespace}: {denied} of {} denied", pods.len());
         assert!((pods.len() / 5..pods.len() * 4 / 5).contains(&denied));
     }
 }
@@ -258,4 +271,43 @@ fn every_built_in_workload_is_judged_by_its_template() {
         "{}",
         ran.out
     );
+}
+
+#[test]
+fn an_exempt_user_runtime_class_or_namespace_is_not_judged() {
+    let scratch = Scratch::default();
+    let exemptions =
+        json!({"usernames": ["root"], "runtimeClasses": ["gvisor"], "namespaces": ["infra"]});
+    let config = scratch.write("config.json", json!({"exemptions": exemptions}).to_string());
+    let pod = |name, class: &str| {
+        object(
+            "Pod",
+            name,
+            json!({"spec": {"hostPID": true, "runtimeClassName": class}}),
+        )
+    };
+    let by = |user: &str| {
+        let request = json!({"object": pod("shop/a", "runc"), "userInfo": {"username": user}});
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+    };
+    let items = [
+        by("root"),
+        pod("shop/a", "gvisor"),
+        pod("infra/a", "runc"),
+        by("other"),
+    ];
+    let file = scratch.write(
+        "all.json",
+        json!({"kind": "List", "items": items}).to_string(),
+    );
+    let module = plugin("pod-security");
+    let ran = offline(&[
+        "check", &module, "-f", &file, "--config", &config, "-o", "json",
+    ])
+    .json();
+    let verdicts = [0, 1, 2, 3].map(|index| text(&ran["results"][index]["verdict"]));
+    assert_eq!(verdicts, ["allowed", "allowed", "allowed", "denied"]);
+
+    let config = scratch.write("config.yaml", "version: 1.30");
+    offline(&["check", &module, "-f", &file, "--config", &config]).exits(2, "/version");
 }

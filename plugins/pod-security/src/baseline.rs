@@ -17,25 +17,25 @@ const CAPABILITIES: [&str; 13] = [
     "SETUID",
     "SYS_CHROOT",
 ];
-const SELINUX_TYPES: [&str; 4] = [
-    "container_t",
-    "container_init_t",
-    "container_kvm_t",
-    "container_engine_t",
+const SELINUX_TYPES: [(&str, u32); 4] = [
+    ("container_t", 0),
+    ("container_init_t", 0),
+    ("container_kvm_t", 0),
+    ("container_engine_t", 31),
 ];
-const SYSCTLS: [&str; 12] = [
-    "kernel.shm_rmid_forced",
-    "net.ipv4.ip_local_port_range",
-    "net.ipv4.ip_local_reserved_ports",
-    "net.ipv4.ip_unprivileged_port_start",
-    "net.ipv4.ping_group_range",
-    "net.ipv4.tcp_fin_timeout",
-    "net.ipv4.tcp_keepalive_intvl",
-    "net.ipv4.tcp_keepalive_probes",
-    "net.ipv4.tcp_keepalive_time",
-    "net.ipv4.tcp_rmem",
-    "net.ipv4.tcp_syncookies",
-    "net.ipv4.tcp_wmem",
+const SYSCTLS: [(&str, u32); 12] = [
+    ("kernel.shm_rmid_forced", 0),
+    ("net.ipv4.ip_local_port_range", 0),
+    ("net.ipv4.ip_local_reserved_ports", 27),
+    ("net.ipv4.ip_unprivileged_port_start", 0),
+    ("net.ipv4.ping_group_range", 0),
+    ("net.ipv4.tcp_fin_timeout", 29),
+    ("net.ipv4.tcp_keepalive_intvl", 29),
+    ("net.ipv4.tcp_keepalive_probes", 29),
+    ("net.ipv4.tcp_keepalive_time", 29),
+    ("net.ipv4.tcp_rmem", 32),
+    ("net.ipv4.tcp_syncookies", 0),
+    ("net.ipv4.tcp_wmem", 32),
 ];
 
 pub fn check(pod: &mut Pod<'_>) {
@@ -51,7 +51,7 @@ pub fn check(pod: &mut Pod<'_>) {
         pod.deny_if(path.is_set(), &path, "hostPath volumes are not allowed");
     }
     for sysctl in pod.spec.get("securityContext").get("sysctls").items() {
-        pod.allow_only(&sysctl.get("name"), &SYSCTLS);
+        pod.allow_only(&sysctl.get("name"), &pod.allowed(&SYSCTLS));
     }
 
     let annotations = pod.metadata.get("annotations");
@@ -61,6 +61,12 @@ pub fn check(pod: &mut Pod<'_>) {
             && !profile.text().starts_with("localhost/")
         {
             pod.allow_only(&profile, &["runtime/default"]);
+        }
+        // Before 1.19, seccomp was set by annotations.
+        let is_seccomp = key == "seccomp.security.alpha.kubernetes.io/pod"
+            || key.starts_with("container.seccomp.security.alpha.kubernetes.io/");
+        if pod.minor < 19 && is_seccomp && !profile.text().starts_with("localhost/") {
+            pod.allow_only(&profile, &["runtime/default", "docker/default"]);
         }
     }
 
@@ -82,7 +88,7 @@ fn check_context(pod: &mut Pod<'_>, context: &Field<'_>) {
 
     for name in ["appArmorProfile", "seccompProfile"] {
         let profile = context.get(name);
-        if !profile.is_set() {
+        if !profile.is_set() || (name == "seccompProfile" && pod.minor < 19) {
             continue;
         }
         let kind = profile.get("type");
@@ -94,7 +100,7 @@ fn check_context(pod: &mut Pod<'_>, context: &Field<'_>) {
     }
 
     let selinux = context.get("seLinuxOptions");
-    pod.allow_only(&selinux.get("type"), &SELINUX_TYPES);
+    pod.allow_only(&selinux.get("type"), &pod.allowed(&SELINUX_TYPES));
     pod.allow_only(&selinux.get("user"), &[]);
     pod.allow_only(&selinux.get("role"), &[]);
 }
@@ -121,7 +127,13 @@ fn check_container(pod: &mut Pod<'_>, container: &Field<'_>) {
         );
     }
 
-    // Probes and lifecycle hooks may not name a host to connect to.
+    if pod.minor >= 34 {
+        check_handlers(pod, container);
+    }
+}
+
+/// Probes and lifecycle hooks may not name a host to connect to.
+fn check_handlers(pod: &mut Pod<'_>, container: &Field<'_>) {
     let hooks = ["postStart", "preStop"].map(|name| container.get("lifecycle").get(name));
     let probes =
         ["livenessProbe", "readinessProbe", "startupProbe"].map(|name| container.get(name));

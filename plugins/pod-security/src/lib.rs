@@ -1,4 +1,4 @@
-//! The Pod Security Standards of Kubernetes 1.34, for Pods and for the Pod templates of workloads.
+//! The Pod Security Standards of Kubernetes up to 1.34, for Pods and for the Pod templates of workloads.
 
 mod baseline;
 mod pod;
@@ -15,6 +15,41 @@ pub struct Config {
     /// The standard to hold Pods to.
     #[serde(default)]
     level: Level,
+    /// The Kubernetes version whose definition of the standard applies, such as v1.30. The default is latest.
+    #[serde(default)]
+    #[schemars(pattern(r"^(latest|v1\.(0|[1-9][0-9]{0,3}))$"))]
+    version: Option<String>,
+    /// What is not judged.
+    #[serde(default)]
+    exemptions: Exemptions,
+}
+
+impl Config {
+    /// The minor version of Kubernetes 1.
+    fn minor(&self) -> u32 {
+        let minor = self.version.as_ref().and_then(|it| it.strip_prefix("v1."));
+        minor.and_then(|it| it.parse().ok()).unwrap_or(u32::MAX)
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Exemptions {
+    /// Requests by these users. A child's user is oarlock/CONTROLLER.
+    usernames: Vec<String>,
+    /// Pods with one of these as their runtimeClassName.
+    runtime_classes: Vec<String>,
+    /// Objects in these namespaces.
+    namespaces: Vec<String>,
+}
+
+impl Exemptions {
+    fn cover(&self, request: &Value, pod: &Value) -> bool {
+        let has = |names: &[String], value: &Value| names.iter().any(|name| value == name);
+        has(&self.usernames, &request["userInfo"]["username"])
+            || has(&self.runtime_classes, &pod["spec"]["runtimeClassName"])
+            || has(&self.namespaces, &request["namespace"])
+    }
 }
 
 #[derive(Default, PartialEq, Deserialize, JsonSchema)]
@@ -52,13 +87,20 @@ impl Policy for PodSecurity {
             "CronJob" => &["spec", "jobTemplate", "spec", "template"],
             _ => &["spec", "template"],
         };
+        let config = review.config();
+        let new_template = path.iter().fold(&object, |field, name| &field[name]);
+        if config.exemptions.cover(review.attributes(), new_template) {
+            return Ok(());
+        }
+
         let violations = |object: &Value| {
             let mut pod = Pod::new(
                 path.iter()
                     .fold(Field::root(object), |field, name| field.get(name)),
+                config.minor(),
             );
             baseline::check(&mut pod);
-            if review.config().level == Level::Restricted {
+            if config.level == Level::Restricted {
                 restricted::check(&mut pod);
             }
             pod.violations
@@ -68,7 +110,6 @@ impl Policy for PodSecurity {
         if !found.is_empty()
             && let Some(old) = review.old_object::<Value>()?
         {
-            let new_template = path.iter().fold(&object, |field, name| &field[name]);
             let old_template = path.iter().fold(&old, |field, name| &field[name]);
             // The host uses such a name when it reviews a child that a reconciler wants to write.
             let is_child = review.attributes()["userInfo"]["username"]

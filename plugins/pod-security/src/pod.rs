@@ -62,13 +62,16 @@ impl<'a> Field<'a> {
 pub struct Pod<'a> {
     pub metadata: Field<'a>,
     pub spec: Field<'a>,
+    /// The minor version of Kubernetes 1 whose standards apply.
+    pub minor: u32,
     /// Each is a field's path and a message.
     pub violations: Vec<(String, String)>,
 }
 
 impl<'a> Pod<'a> {
-    pub fn new(pod: Field<'a>) -> Self {
+    pub fn new(pod: Field<'a>, minor: u32) -> Self {
         Self {
+            minor,
             metadata: pod.get("metadata"),
             spec: pod.get("spec"),
             violations: Vec::new(),
@@ -89,6 +92,12 @@ impl<'a> Pod<'a> {
             .chain(&self.containers())
             .map(|owner| owner.get("securityContext"))
             .collect()
+    }
+
+    /// The names that are allowed in this version. Each comes with the version that first allowed it.
+    pub fn allowed(&self, names: &[(&'static str, u32)]) -> Vec<&'static str> {
+        let allowed = names.iter().filter(|(_, since)| *since <= self.minor);
+        allowed.map(|(name, _)| *name).collect()
     }
 
     /// Records a violation if `violates` is true. Each field is reported only once, even if it

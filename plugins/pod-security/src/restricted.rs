@@ -31,13 +31,13 @@ pub fn check(pod: &mut Pod<'_>) {
     for context in &contexts {
         let user = context.get("runAsUser");
         let non_root = context.get("runAsNonRoot");
-        pod.deny_if(*user.value == 0, &user, "must not be 0");
+        pod.deny_if(pod.minor >= 23 && *user.value == 0, &user, "must not be 0");
         pod.deny_if(*non_root.value == false, &non_root, "must be true");
     }
 
     // The first context is the Pod's. A container inherits from it what its own leaves unset.
     let pod_context = &contexts[0];
-    let is_windows = pod.spec.value["os"]["name"] == "windows";
+    let is_windows = pod.minor >= 25 && pod.spec.value["os"]["name"] == "windows";
     for context in &contexts[1..] {
         let is_unset = |name: &str| !context.get(name).is_set() && !pod_context.get(name).is_set();
         pod.deny_if(
@@ -52,12 +52,16 @@ pub fn check(pod: &mut Pod<'_>) {
         }
         let message = "must be RuntimeDefault or Localhost, here or for the whole Pod";
         pod.deny_if(
-            is_unset("seccompProfile"),
+            pod.minor >= 19 && is_unset("seccompProfile"),
             &context.get("seccompProfile").get("type"),
             message,
         );
         let escalation = context.get("allowPrivilegeEscalation");
-        pod.deny_if(*escalation.value != false, &escalation, "must be false");
+        let may_escalate = pod.minor >= 8 && *escalation.value != false;
+        pod.deny_if(may_escalate, &escalation, "must be false");
+        if pod.minor < 22 {
+            continue;
+        }
 
         let capabilities = context.get("capabilities");
         let dropped = capabilities.get("drop");
