@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use oarlock_testkit::{Client, RUNTIME, described, eventually, free_port, plugin, root, until};
+use oarlock_testkit::{described, plugin, root, until};
 use serde_json::{Value, json};
 
 use crate::{
@@ -180,16 +180,7 @@ pub fn rehearsals(parents: usize, figures: &mut Figures) {
 /// Measures the webhook's latency over one TLS connection, as the API server calls it.
 pub fn webhook(figures: &mut Figures) {
     let stage = Stage::new();
-    let address = format!("127.0.0.1:{}", free_port());
-    let host = stage.start(
-        "oarlock",
-        &[
-            "--webhook-listen",
-            &address,
-            "--webhook-url",
-            &format!("https://{address}"),
-        ],
-    );
+    let (_host, webhook) = stage.start_with_webhook();
     stage.load(
         &plugin("pod-security"),
         &[
@@ -197,10 +188,6 @@ pub fn webhook(figures: &mut Figures) {
             &stage.0.scratch.write("config.yaml", "level: restricted"),
         ],
     );
-    eventually("it serves", || host.is_ready());
-    let cluster = json!({"server": format!("https://{address}"), "certificate-authority-data": stage.0.get("Secret", "oarlock-system/oarlock-webhook")["data"]["ca.crt"]});
-    let config = json!({"current-context": "a", "clusters": [{"name": "a", "cluster": cluster}], "contexts": [{"name": "a", "context": {"cluster": "a"}}]});
-    let client = Client::new(&stage.0.scratch.write("webhook", config.to_string()));
 
     stage.0.namespace("shop");
     let pod = json!({"metadata": {"name": "web"}, "spec": {"containers": [{"name": "app", "image": "shop:1", "ports": [{"containerPort": 80}]}]}});
@@ -212,21 +199,7 @@ pub fn webhook(figures: &mut Figures) {
             Some(("json", &pod)),
         )
         .unwrap();
-    let review = json!({"request": {"uid": "u", "kind": {"kind": "Pod"}, "operation": "CREATE", "namespace": "shop", "object": pod}});
-    let ask = |_| {
-        timed(|| {
-            assert_eq!(
-                RUNTIME
-                    .block_on(client.send(
-                        "POST",
-                        "/validate/pod-security",
-                        Some(("json", &review))
-                    ))
-                    .unwrap()["response"]["allowed"],
-                false
-            )
-        })
-    };
+    let ask = |_| webhook.time_refusal("pod-security", &pod);
     figures.add(
         "pod-security verdict p99, ms",
         percentile(&(0..2000).map(ask).collect::<Vec<_>>(), 99),

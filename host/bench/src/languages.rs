@@ -7,16 +7,10 @@ use serde_json::{Value, json};
 
 use crate::{
     Figures,
-    stage::{Stage, built, percentile, timed},
+    stage::{Stage, built, percentile, run, timed},
 };
 
 const CALLS: usize = 200;
-
-fn run(command: &mut Command) -> Vec<u8> {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {output:?}");
-    output.stdout
-}
 
 /// Creates a parent with this spec, and returns the mean CPU time of a call for it, in milliseconds.
 /// The parent has settled first, and an annotation causes each call.

@@ -1,10 +1,11 @@
 //! `make bench`: the same WebApp workload for each contender, each on a fresh control plane.
 //!
-//! The arguments choose among the parts `1000`, `10000`, `alone` and `languages`; `quick` is one
-//! small run of each, and by default leaves out `10000` and `languages`.
+//! The arguments choose among the parts `1000`, `10000`, `alone`, `languages` and `policies`; `quick`
+//! is one small run of each, and by default has only `1000` and `alone`.
 
 mod alone;
 mod languages;
+mod policies;
 mod race;
 mod report;
 mod stage;
@@ -77,7 +78,7 @@ fn main() -> anyhow::Result<()> {
         parts = if is_quick {
             vec!["1000", "alone"]
         } else {
-            vec!["1000", "10000", "alone", "languages"]
+            vec!["1000", "10000", "alone", "languages", "policies"]
         }
         .into_iter()
         .map(Into::into)
@@ -87,18 +88,24 @@ fn main() -> anyhow::Result<()> {
     let runs = if is_quick { 1 } else { 3 };
     let mut concurrency = None;
     for part in parts {
-        if part == "languages" {
+        if part == "languages" || part == "policies" {
             let mut figures = Figures::default();
             for _ in 0..runs {
-                languages::go(&mut figures);
-                languages::charts(&mut figures);
+                if part == "policies" {
+                    policies::gatekeeper(&mut figures);
+                } else {
+                    languages::go(&mut figures);
+                    languages::charts(&mut figures);
+                }
             }
             println!("{}", report::table("measure", &[("Oarlock", figures)]));
             continue;
         }
         if part != "alone" {
             let parents = part.parse().map_err(|_| {
-                anyhow::anyhow!("{part} is not quick, alone, languages or a number of parents")
+                anyhow::anyhow!(
+                    "{part} is not quick, alone, languages, policies or a number of parents"
+                )
             })?;
             let choices: &[usize] = if is_quick { &[32] } else { &[8, 16, 32, 64] };
             side_by_side(

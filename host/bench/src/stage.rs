@@ -25,6 +25,30 @@ pub fn built(name: &str) -> Command {
     command
 }
 
+/// Runs a command that must succeed, and returns its output.
+pub fn run(command: &mut Command) -> Vec<u8> {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {output:?}");
+    output.stdout
+}
+
+/// One TLS connection to a host's webhook.
+pub struct Webhook(Client);
+
+impl Webhook {
+    /// How many milliseconds a policy takes to refuse a new Pod.
+    pub fn time_refusal(&self, policy: &str, pod: &Value) -> f64 {
+        let kind = json!({"group": "", "version": "v1", "kind": "Pod"});
+        let request = json!({"uid": "u", "kind": kind, "operation": "CREATE", "namespace": "shop", "object": pod});
+        let review = json!({"request": request});
+        let path = format!("/validate/{policy}");
+        timed(|| {
+            let reply = self.0.call("POST", &path, Some(("json", &review)));
+            assert_eq!(reply.unwrap()["response"]["allowed"], false);
+        })
+    }
+}
+
 pub fn percentile(values: &[f64], percent: usize) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
@@ -74,6 +98,22 @@ impl Stage {
             command.args(flags).env("KUBECONFIG", self.kubeconfig()),
             &self.0.scratch,
         )
+    }
+
+    pub fn start_with_webhook(&self) -> (Host, Webhook) {
+        let address = format!("127.0.0.1:{}", oarlock_testkit::free_port());
+        let url = format!("https://{address}");
+        let host = self.start(
+            "oarlock",
+            &["--webhook-listen", &address, "--webhook-url", &url],
+        );
+        oarlock_testkit::eventually("it serves", || host.is_ready());
+        let secret = self.0.get("Secret", "oarlock-system/oarlock-webhook");
+        let cluster =
+            json!({"server": url, "certificate-authority-data": secret["data"]["ca.crt"]});
+        let config = json!({"current-context": "a", "clusters": [{"name": "a", "cluster": cluster}], "contexts": [{"name": "a", "context": {"cluster": "a"}}]});
+        let client = Client::new(&self.0.scratch.write("webhook", config.to_string()));
+        (host, Webhook(client))
     }
 
     pub fn populate(&self, parents: usize) {
