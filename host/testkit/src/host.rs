@@ -55,11 +55,15 @@ impl Host {
         self.metric("oarlock_reconciles_total", "")
     }
 
+    /// The number of reconciles that are under way.
+    pub fn running(&self) -> f64 {
+        let finished = self.reconciles();
+        self.metric("oarlock_queue_wait_seconds_count", "") - finished
+    }
+
     /// Whether a reconcile is running, or waiting for a worker.
     fn is_busy(&self) -> bool {
-        let finished = self.reconciles();
-        let begun = self.metric("oarlock_queue_wait_seconds_count", "");
-        begun > finished || self.metric("oarlock_queue_depth", "") > 0.0
+        self.running() > 0.0 || self.metric("oarlock_queue_depth", "") > 0.0
     }
 
     /// Waits until the host has finished at least this many reconciles, and has then had none

@@ -113,10 +113,11 @@ impl Proxy {
         self.shared.write_faults.lock().host_pid = Some(process);
     }
 
-    /// Holds back all writes, and runs `action` once no more have arrived for a second. The host is
-    /// then waiting for replies, and has no request that it has begun but not sent.
-    pub fn while_writes_wait(&self, action: impl FnOnce()) {
+    /// Holds back all writes, runs `first`, and runs `action` once no more have arrived for a second.
+    /// The host is then waiting for replies, and has no request that it has begun but not sent.
+    pub fn while_writes_wait(&self, first: impl FnOnce(), action: impl FnOnce()) {
         let _write_guard = RUNTIME.block_on(self.shared.write_lock.lock());
+        first();
         let mut arrivals = self.shared.arrivals.subscribe();
         RUNTIME.block_on(async {
             let quiet = std::time::Duration::from_secs(1);

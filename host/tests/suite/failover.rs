@@ -5,6 +5,8 @@ use std::time::Instant;
 use crate::support::{oracle::Record, *};
 
 const PARENTS: usize = 40;
+/// The default of `--workers`.
+const WORKERS: f64 = 16.0;
 
 fn edit(world: &World, round: usize) {
     let password = merged(
@@ -34,12 +36,12 @@ fn leads(host: &Host) -> bool {
     host.metric("oarlock_leader", "") == 1.0
 }
 
-/// Edits every parent twice, and records the outcome. `mishap` disturbs the leader during the first
-/// round, and `recovery` runs after the second. If `what` names the mishap, the time that the
+/// Edits every parent twice, and records the outcome. `mishap` disturbs the leader while each of its
+/// workers waits for a write of the first round, and `recovery` runs after the second. If `what` names the mishap, the time that the
 /// takeover took is printed.
 fn record(
-    mishap: impl Fn(&mut Host, &Proxy),
-    recovery: impl Fn(&Host, &Proxy),
+    mishap: impl Fn(&Host, &Proxy),
+    recovery: impl Fn(&mut Host, &Proxy),
     what: Option<&str>,
 ) -> Record {
     let world = World::new();
@@ -60,9 +62,14 @@ fn record(
     let audit = world.audit();
     let holder = || world.get("Lease", "oarlock-system/oarlock")["spec"]["holderIdentity"].clone();
     let first = holder();
-    edit(&world, 1);
+    // A host that is frozen with a request that has passed the fence and is not sent yet would send it on
+    // waking, as docs/architecture.md says. So it must have sent all that it can.
+    let occupy_workers = || {
+        edit(&world, 1);
+        eventually("every worker waits", || leader.running() >= WORKERS);
+    };
+    proxy.while_writes_wait(occupy_workers, || mishap(&leader, &proxy));
     let started = Instant::now();
-    mishap(&mut leader, &proxy);
     eventually("the standby leads", || {
         holder().is_string() && holder() != first
     });
@@ -72,7 +79,8 @@ fn record(
     settled(&world);
     edit(&world, 2);
     settled(&world);
-    recovery(&leader, &proxy);
+    recovery(&mut leader, &proxy);
+
     if leader.process.exit_status().is_none() {
         eventually("the old leader has stood down", || {
             leader.is_ready() && !leads(&leader)
@@ -92,8 +100,8 @@ fn record(
 #[test]
 fn a_leader_that_is_killed_frozen_or_cut_off_does_no_harm() {
     let stopped = record(
+        |host, _| host.process.signal(Signal::TERM),
         |host, _| assert!(host.process.stop().success()),
-        |_, _| {},
         Some("SIGTERM"),
     );
     std::thread::scope(|scope| {
@@ -112,9 +120,7 @@ fn a_leader_that_is_killed_frozen_or_cut_off_does_no_harm() {
                 "frozen",
                 scope.spawn(|| {
                     record(
-                        // A request that has passed the fence and is not sent yet would go out when the host wakes, as
-                        // docs/architecture.md says. All the work behind it must be refused.
-                        |host, proxy| proxy.while_writes_wait(|| host.process.signal(Signal::STOP)),
+                        |host, _| host.process.signal(Signal::STOP),
                         |host, _| host.process.signal(Signal::CONT),
                         None,
                     )
