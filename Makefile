@@ -23,17 +23,20 @@ plugins:
 demo playground:
 	scripts/tools.sh rust kubernetes kubectl
 	cargo build --workspace --bin oarlock --bin oarlock-testkit --examples --locked
-	cargo plugins --locked
+	$(if $(filter demo,$@),cargo build --profile plugin --target wasm32-unknown-unknown --package webapp,cargo plugins) --locked
 	scripts/$@.sh
 
+# The cluster tests come last, so that a log ends with the cause of their failures.
 test: build
 	scripts/tools.sh kubernetes kubectl helm postgres prometheus registry python node go
 	scripts/go.sh test ./...
-	cargo test --workspace --locked --no-fail-fast -- --skip upgrade:: --skip ::slow_ $(TESTS)
+	cargo test --workspace --locked --no-fail-fast --lib --bins -- $(TESTS)
+	cargo test --workspace --locked --doc -- $(TESTS)
+	cargo test --workspace --locked --no-fail-fast --test '*' -- --skip upgrade:: --skip ::slow_ $(TESTS)
 
 # Apart from the others, since each of these takes minutes.
 test-slow: build
-	scripts/tools.sh kubernetes kubectl helm python node
+	scripts/tools.sh kubernetes kubectl helm python node go
 	cargo test --workspace --locked --test suite -- ::slow_
 
 # Apart from the others, since it builds earlier releases and so needs the repository's history.
