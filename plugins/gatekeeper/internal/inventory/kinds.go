@@ -42,7 +42,7 @@ func Required(annotation string) ([]Kind, error) {
 		for _, group := range entry.Groups {
 			for _, version := range entry.Versions {
 				for _, kind := range entry.Kinds {
-					all = Add(all, Kind{group, version, kind})
+					all = addStablest(all, Kind{group, version, kind})
 				}
 			}
 		}
@@ -50,14 +50,19 @@ func Required(annotation string) ([]Kind, error) {
 	return all, nil
 }
 
-// Add adds a kind to a list. Of two versions it keeps the more stable, and it leaves out the group
-// extensions, which Kubernetes no longer serves.
-func Add(kinds []Kind, added Kind) []Kind {
+// IsSame says whether two kinds differ at most in their version.
+func (k Kind) IsSame(other Kind) bool {
+	return k.Group == other.Group && k.Kind == other.Kind
+}
+
+// addStablest adds a kind to a list. Of two versions it keeps the more stable, and it leaves out the
+// group extensions, which Kubernetes no longer serves.
+func addStablest(kinds []Kind, added Kind) []Kind {
 	if added.Group == "extensions" {
 		return kinds
 	}
 	for index, known := range kinds {
-		if known.Group == added.Group && known.Kind == added.Kind {
+		if known.IsSame(added) {
 			if stability(added.Version) > stability(known.Version) {
 				kinds[index] = added
 			}

@@ -29,16 +29,12 @@ func (l *Library) Describe(*oarlock.Context) (any, error) {
 		description.Limits = &oarlock.Limits{Memory: "256Mi"}
 	}
 
-	var read []inventory.Kind
-	for _, constraint := range l.constraints {
-		if constraint.Match.NamespaceSelector != nil || constraint.Template.ReadsNamespace {
-			read = inventory.Add(read, namespaceKind)
-		}
-		if constraint.Template.ReadsInventory {
-			for _, kind := range constraint.Template.Synced {
-				read = inventory.Add(read, kind)
-			}
-		}
+	read := l.read
+	needsNamespaces := func(each *constraint.Constraint) bool {
+		return each.Match.NamespaceSelector != nil || each.Template.ReadsNamespace
+	}
+	if slices.ContainsFunc(l.constraints, needsNamespaces) {
+		read = append(slices.Clip(read), namespaceKind)
 	}
 	for _, kind := range read {
 		isSet := func(rule oarlock.Rule) bool { return rule.APIVersion == kind.APIVersion() && rule.Kind == kind.Kind }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"slices"
 
 	"oarlock.dev/plugins/gatekeeper/internal/constraint"
 	"oarlock.dev/plugins/gatekeeper/internal/inventory"
@@ -35,22 +34,22 @@ func (l *Library) Evaluate(review *oarlock.Review[json.RawMessage], verdict *oar
 		if request.isAudit() {
 			action = each.InAudit
 		}
-		operations := each.Template.Operations
-		if action == constraint.Skip || (len(operations) > 0 && !slices.Contains(operations, review.Operation)) {
+		if action == constraint.Skip || !l.judges(each.Template, review.Operation) {
 			continue
 		}
 
 		// As in Gatekeeper, a constraint that fails counts as violated, so one that only warns denies nothing.
-		messages, err := request.violationsOf(each, inventory.Store{Reader: reader, Kinds: each.Template.Synced}, now)
+		messages, err := request.violationsOf(each, inventory.Store{Reader: reader, Kinds: l.inventories[each.Template]}, now)
 		if err != nil {
 			messages = append(messages, err.Error())
 		}
 		for _, message := range messages {
 			message = fmt.Sprintf("[%s] %s", each.Name, message)
 			switch {
-			case action == constraint.Deny:
+			// An audit denies nothing, and Gatekeeper's counts the violations of every action.
+			case action == constraint.Deny || request.isAudit():
 				verdict.Deny("", message)
-			case action == constraint.Warn || request.isAudit():
+			case action == constraint.Warn:
 				verdict.Warnings = append(verdict.Warnings, message)
 			default:
 				slog.Info("dryrun: " + message)

@@ -27,8 +27,11 @@ type Files interface {
 // A Library is templates and their constraints, compiled.
 type Library struct {
 	constraints []*constraint.Constraint
-	// synced are the kinds that every template finds in the inventory.
+	// synced are the kinds that any template may find in the inventory.
 	synced []inventory.Kind
+	// inventories has the kinds that each template does find there, and read has all of those.
+	inventories map[*template.Template][]inventory.Kind
+	read        []inventory.Kind
 	// excluded are the namespaces that each of Gatekeeper's processes leaves out.
 	excluded map[string][]constraint.Glob
 	settings oarlock.Description
@@ -36,6 +39,8 @@ type Library struct {
 
 // Load reports the faults of all files together. Objects that are not Gatekeeper's are passed over.
 func (l *Library) Load(files Files) error {
+	l.inventories = map[*template.Template][]inventory.Kind{}
+	l.excluded = map[string][]constraint.Glob{}
 	var faults []error
 	var documents []*document.Document
 	for _, file := range files.FilePaths() {
@@ -102,11 +107,8 @@ func (l *Library) addConstraint(source *document.Document, template *template.Te
 	if template == nil {
 		return source.Fault([]string{"kind"}, "no ConstraintTemplate here defines its kind")
 	}
-	for _, kind := range l.synced {
-		template.Synced = inventory.Add(template.Synced, kind)
-	}
-	if template.ReadsInventory && len(template.Synced) == 0 {
-		return template.Source.Fault(nil, "it reads data.inventory, but no kind is synced; add a SyncSet, or the annotation %s", inventory.Annotation)
+	if err := l.sync(template); err != nil {
+		return err
 	}
 	added, err := constraint.New(source, template)
 	l.constraints = append(l.constraints, added)
@@ -119,7 +121,9 @@ func (l *Library) addSettings(source *document.Document) error {
 	}
 	for _, rule := range l.settings.Reads {
 		group, version := path.Split(rule.APIVersion)
-		l.synced = inventory.Add(l.synced, inventory.Kind{Group: strings.TrimSuffix(group, "/"), Version: version, Kind: rule.Kind})
+		if cause := l.addSynced(inventory.Kind{Group: strings.TrimSuffix(group, "/"), Version: version, Kind: rule.Kind}); cause != "" {
+			return source.Fault([]string{"reads"}, "%s", cause)
+		}
 	}
 	return nil
 }
@@ -151,17 +155,31 @@ func (l *Library) addOther(source *document.Document) error {
 		return err
 	}
 	for _, kind := range slices.Concat(parsed.Spec.GVKs, parsed.Spec.Sync.SyncOnly) {
-		l.synced = inventory.Add(l.synced, kind)
+		if cause := l.addSynced(kind); cause != "" {
+			return source.Fault([]string{"spec"}, "%s", cause)
+		}
 	}
-	if l.excluded == nil {
-		l.excluded = map[string][]constraint.Glob{}
-	}
+
 	for _, entry := range parsed.Spec.Match {
 		for _, process := range entry.Processes {
 			l.excluded[process] = append(l.excluded[process], entry.ExcludedNamespaces...)
 		}
 	}
 	return nil
+}
+
+// judges says whether a template is for requests of this operation.
+func (l *Library) judges(template *template.Template, operation string) bool {
+	if len(template.Operations) > 0 {
+		return slices.Contains(template.Operations, operation)
+	}
+	if operation == "CREATE" || operation == "UPDATE" {
+		return true
+	}
+	// If another template asks for deletes, this one must not begin to deny them too. Otherwise the
+	// request comes from a match that was widened by hand, as Gatekeeper's webhook can be.
+	asksForIt := func(other *constraint.Constraint) bool { return slices.Contains(other.Template.Operations, operation) }
+	return !slices.ContainsFunc(l.constraints, asksForIt)
 }
 
 // excludes says whether the process, which is webhook, audit or sync, leaves out a namespace.

@@ -115,9 +115,14 @@ func TestBothVersionsOfRegoLibrariesDefaultsAndTheInventory(t *testing.T) {
 	expect(t, library, reviewOf(service("front"), ""))
 	expect(t, library, reviewOf(service("back"), ""), "[domains] shop/front has the domain a.example")
 
+}
+
+func TestATemplateThatAsksForDeletesGetsThemAlone(t *testing.T) {
 	deletion := reviewOf(pod("shop", "nginx"), "")
+	deletion.Operation = "DELETE"
 	deletion.Object, deletion.OldObject = nil, deletion.Object
-	expect(t, library, deletion, untrusted, unowned)
+	expect(t, load(t, rules(t)), deletion, untrusted, unowned)
+	expect(t, load(t, rules(t, "labels.yaml", "    rego:", "    operations: [DELETE]\n    rego:")), deletion, unowned)
 }
 
 func TestAMissingNamespaceIsNeverASilentPass(t *testing.T) {
@@ -130,8 +135,8 @@ func TestAMissingNamespaceIsNeverASilentPass(t *testing.T) {
 func TestEnforcementActionsAndExcludedNamespaces(t *testing.T) {
 	scoped := "enforcementAction: scoped\n  scopedEnforcementActions: [{action: deny, enforcementPoints: [{name: audit.gatekeeper.sh}]}]"
 	for setting, wanted := range map[string][2][]string{
-		"enforcementAction: warn":   {{unowned, "warn " + untrusted}, {unowned, "warn " + untrusted}},
-		"enforcementAction: dryrun": {{unowned}, {unowned, "warn " + untrusted}},
+		"enforcementAction: warn":   {{unowned, "warn " + untrusted}, {untrusted, unowned}},
+		"enforcementAction: dryrun": {{unowned}, {untrusted, unowned}},
 		scoped:                      {{unowned}, {untrusted, unowned}},
 	} {
 		library := load(t, rules(t, "images.yaml", "  match:", "  "+setting+"\n  match:"))
@@ -146,7 +151,8 @@ func TestEnforcementActionsAndExcludedNamespaces(t *testing.T) {
 }
 
 func TestItAsksOnlyForWhatItsConstraintsNeed(t *testing.T) {
-	description, _ := load(t, rules(t)).Describe(nil)
+	unused := "{apiVersion: syncset.gatekeeper.sh/v1alpha1, kind: SyncSet, spec: {gvks: [{version: v1, kind: Secret}]}}"
+	description, _ := load(t, rules(t, "sync.yaml", "", unused)).Describe(nil)
 	asked, _ := json.Marshal([]any{description.(oarlock.Description).Match.Rules, description.(oarlock.Description).Reads})
 	wanted := `[[{"apiGroups":[""],"resources":["pods","pods/ephemeralcontainers","pods/resize","services","services/status"]}],` +
 		`[{"apiVersion":"v1","kind":"Service","namespaces":["*"]},{"apiVersion":"v1","kind":"Namespace","namespaces":["*"]}]]`
@@ -189,7 +195,7 @@ func TestWhatCannotBeHonouredFailsWithItsFileAndLine(t *testing.T) {
 		{"labels.yaml", "namespaceSelector", "namespacesSelector", `labels.yaml:38: MustHaveLabels owner: spec.match has the unknown field "namespacesSelector"`},
 		{"labels.yaml", "  match:", "  enforcementAction: block\n  match:", `labels.yaml:35: MustHaveLabels owner: "block" is not deny`},
 		{"labels.yaml", "\nkind: MustHaveLabels", "\nkind: Other", "labels.yaml:31: Other owner: no ConstraintTemplate here defines its kind"},
-		{"domains.yaml", "requires-sync-data", "title", "it reads data.inventory, but no kind is synced"},
+		{"domains.yaml", "requires-sync-data", "title", "it reads Service from data.inventory, but that is not synced"},
 		{"more.yaml", "", "{apiVersion: mutations.gatekeeper.sh/v1, kind: Assign, metadata: {name: a}}", "more.yaml:1: Assign a: only ConstraintTemplates"},
 		{"more.yaml", "", "a: 1\nb: c: d\n", "more.yaml:2: mapping values"},
 	} {

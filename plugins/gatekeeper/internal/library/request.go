@@ -70,7 +70,7 @@ func (r *request) matched(value any) *constraint.Object {
 		text, _ := metadata[name].(string)
 		return text
 	}
-	return &constraint.Object{
+	object := &constraint.Object{
 		Group:        r.review.Kind.Group,
 		Kind:         r.review.Kind.Kind,
 		Namespace:    r.review.Namespace,
@@ -78,6 +78,11 @@ func (r *request) matched(value any) *constraint.Object {
 		GenerateName: text("generateName"),
 		Labels:       labelsOf(value),
 	}
+	// The API server adds this label before admission, so a child or a file must count as having it.
+	if object.IsNamespace() {
+		object.Labels["kubernetes.io/metadata.name"] = object.Name
+	}
+	return object
 }
 
 func field(value any, name string) map[string]any {

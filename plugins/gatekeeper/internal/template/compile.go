@@ -99,7 +99,7 @@ func (t *Template) checkData(own ast.Ref) (err error) {
 					return false
 				}
 				if ref.HasPrefix(inventoryRoot) {
-					t.ReadsInventory = true
+					t.noteKind(ref)
 				} else if !ref.HasPrefix(own) && !ref.HasPrefix(libraryRoot) {
 					cause := fmt.Sprintf("it reads %v, but there is only data.inventory and data.lib", ref.GroundPrefix())
 					err = t.faultAt(rule.Location, cause)
@@ -109,6 +109,21 @@ func (t *Template) checkData(own ast.Ref) (err error) {
 		}
 	}
 	return err
+}
+
+// noteKind notes which kind a path into the inventory is for, so that no other is read for it.
+func (t *Template) noteKind(ref ast.Ref) {
+	// The paths are data.inventory.cluster[apiVersion][kind] and data.inventory.namespace[name][apiVersion][kind].
+	for scope, place := range map[string]int{"cluster": 4, "namespace": 5} {
+		if len(ref) <= place || !ref[2].Equal(ast.StringTerm(scope)) {
+			continue
+		}
+		if kind, isNamed := ref[place].Value.(ast.String); isNamed {
+			t.NamedKinds = append(t.NamedKinds, string(kind))
+			return
+		}
+	}
+	t.ReadsAnyKind = true
 }
 
 // located gives OPA's errors the file and the line. module is for those that name no place.

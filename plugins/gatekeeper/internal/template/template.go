@@ -28,13 +28,15 @@ type Template struct {
 	Schema map[string]any
 	// HasLegacySchema says that parameters may have fields that the schema does not name.
 	HasLegacySchema bool
-	// Operations are those of the requests that it judges. If there are none, it judges any that it gets.
+	// Operations are those of the requests that it judges, if it names any.
 	Operations []string
-	// ReadsInventory says that its Rego refers to data.inventory.
-	ReadsInventory bool
+	// NamedKinds are those that its Rego names in paths into data.inventory.
+	NamedKinds []string
+	// ReadsAnyKind says that one such path leaves the kind open.
+	ReadsAnyKind bool
 	// ReadsNamespace says that it may refer to input.review.namespaceObject.
 	ReadsNamespace bool
-	// Synced are the kinds that data.inventory holds for it.
+	// Synced are the kinds that its annotation asks for.
 	Synced []inventory.Kind
 
 	compiler      *ast.Compiler
