@@ -2206,7 +2206,7 @@ spec:
                     type: integer
                 type: object
               terms:
-                description: What the current revision serves under, if spec.rollout is set.
+                description: What the current revision serves under. It differs from the spec while a change waits.
                 nullable: true
                 properties:
                   appliesTo:
@@ -2218,6 +2218,12 @@ spec:
                       - Audit
                       type: string
                     type: array
+                  failurePolicy:
+                    description: As in the spec.
+                    enum:
+                    - Fail
+                    - Ignore
+                    type: string
                   match:
                     description: As in the spec.
                     properties:
@@ -2358,8 +2364,72 @@ spec:
                   mutating:
                     description: As in the spec.
                     type: boolean
+                  reads:
+                    description: As in the spec.
+                    items:
+                      properties:
+                        apiVersion:
+                          description: The group and version that the plugin reads.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        kind:
+                          description: The kind that the plugin reads.
+                          maxLength: 63
+                          pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                          type: string
+                        names:
+                          description: Globs. The default is every name.
+                          items:
+                            type: string
+                          type: array
+                        namespaces:
+                          description: Globs, as for children.
+                          items:
+                            type: string
+                          type: array
+                        selector:
+                          description: Only objects with these labels.
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: How the label must relate to the values.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: For In and NotIn.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must have these values.
+                              type: object
+                          type: object
+                      required:
+                      - apiVersion
+                      - kind
+                      type: object
+                    type: array
                 required:
                 - appliesTo
+                - failurePolicy
                 - match
                 - mode
                 - mutating

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use oarlock_core::{
     api::{AuditStatus, WasmPolicy},
     guest::PluginType,
-    model::{ObjectKey, View, text},
+    model::{ObjectKey, text},
 };
 use oarlock_engine::{
     Policy,
@@ -61,7 +61,7 @@ impl Args {
                 Some(_) => results.push(result(key, findings)),
                 None => print_findings(key, findings),
             };
-            let sum = audit(&api, policy, policies.namespaces.clone(), show).await;
+            let sum = audit(&api, policy, show).await;
             let sum = sum.with_context(|| format!("policy/{} cannot be audited", policy.name))?;
             is_clean &= sum.violations + sum.failures == 0;
             if self.output.output.is_none() {
@@ -94,20 +94,16 @@ fn policy_named(argument: &str) -> Result<Target> {
 async fn audit(
     api: &Api,
     policy: &Policy,
-    namespaces: Arc<dyn View>,
+
     mut show: impl FnMut(&ObjectKey, &[Finding]),
 ) -> Result<AuditStatus> {
     if let Err(cause) = &policy.revision {
         bail!("{cause}");
     }
     let policy = Arc::new(policy.as_if_enforced());
-    let mut scan = Scan::start(api.clone(), &[&policy], namespaces).await?;
+    let mut scan = Scan::start(api.clone(), &[&policy], api).await?;
     let mut tally = Tally::default();
-    loop {
-        let policy = policy.clone();
-        let Some(page) = scan.next(move |object| object.audited_by(&policy)).await else {
-            break;
-        };
+    while let Some(page) = scan.next_audited(&policy).await {
         for (object, findings) in page {
             tally.add(&object.key, &findings);
             if !findings.is_empty() {

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use oarlock_core::{
-    api::Denied,
+    api::{Denied, PolicySpec},
     guest::{Guest, PluginType},
     model::View,
 };
@@ -218,6 +218,15 @@ impl Args {
         if old.as_ref().is_some_and(|old| request.reselects(old)) {
             note!(
                 "this version selects other parents; spec.parent.selector and watchNamespaces stay as they are until you edit them"
+            );
+        }
+
+        if old
+            .as_ref()
+            .is_some_and(|old| request.has_overridden_rules(old))
+        {
+            output::warn(
+                "this version judges other objects; spec.match.rules stay as they were edited, and `oarlock inspect` shows the plugin's",
             );
         }
 
@@ -447,6 +456,17 @@ fn new_access(old: Option<&Value>, new: &Value, kinds: &dyn View) -> Vec<Access>
     let granted = access(&before, kinds);
     let mut asked = access(&after, kinds);
     asked.retain(|access| !granted.contains(access));
+
+    let lists = |resource: &Value| {
+        let spec = serde_json::from_value::<PolicySpec>(resource["spec"].clone());
+        spec.is_ok_and(|spec| spec.lists_objects())
+    };
+    if lists(new) && !old.is_some_and(lists) {
+        asked.push(Access {
+            access: "list the objects that it judges, cluster-wide".into(),
+            dangers: Vec::new(),
+        });
+    }
 
     let required_signature =
         old.is_some_and(|old| old["spec"]["plugin"]["oci"]["publicKeys"].is_array());

@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result, ensure};
 use oarlock_core::{
-    api::{ControllerStatus, RevisionRecord, WasmPolicy},
+    api::{self, ControllerStatus, RevisionRecord, WasmPolicy},
     guest::PluginType,
     model::{marks, text},
     plan::{history, policy_rollout::spec_in_force},
@@ -214,12 +214,23 @@ fn restore_terms(policy: &mut Value) {
     let Ok(WasmPolicy { spec, status, .. }) = serde_json::from_value(policy.clone()) else {
         return;
     };
-    let in_force = json!(spec_in_force(&spec, &status.unwrap_or_default()));
-    for field in ["match", "appliesTo", "mode", "mutating"] {
-        // With no target left in force there is nothing to return to, and the spec must have one.
-        if !in_force[field].is_null() && in_force[field] != json!([]) {
-            policy["spec"][field] = in_force[field].clone();
-        }
+    let Some(mut in_force) = spec_in_force(&spec, &status.unwrap_or_default()) else {
+        return;
+    };
+    // The terms leave Audit out, so a policy with no target in them was only audited.
+    if in_force.applies_to.is_empty() {
+        in_force.applies_to.push(api::Target::Audit);
+    }
+    let in_force = json!(in_force);
+    for field in [
+        "match",
+        "appliesTo",
+        "mode",
+        "mutating",
+        "failurePolicy",
+        "reads",
+    ] {
+        policy["spec"][field] = in_force[field].clone();
     }
 }
 

@@ -8,14 +8,12 @@ use oarlock_core::{
     guest::PluginType,
     model::{Health, Object, ObjectKey, OtherControllers, Query, grant_of, marks},
     plan::{
-        Family, Stage, State, Step, Write,
-        assignment::{Assigned, Assignment},
-        history,
+        Family, Stage, State, Step, Write, assignment::Assignment, history,
         status::reported_obstacle,
     },
 };
 use oarlock_engine::{Decision, DecisionInput, Revision, decide, offline::capture};
-use oarlock_kube::{Api, Resource};
+use oarlock_kube::Api;
 
 use super::{
     Global, Outcome,
@@ -65,7 +63,7 @@ impl Args {
             let original = all.iter().find(|it| it.name() == controller.name());
             let live = live::open(global, &api, controller, &all).await?;
 
-            let revision = match self.revision(global, &api, &live, &parent).await {
+            let revision = match self.revision(global, &live, &parent).await {
                 Err(error) if self.capture.is_some() || self.plugin.is_some() => return Err(error),
                 Err(error) => {
                     warn(format!("the plugin is not called: {error:#}"));
@@ -163,13 +161,7 @@ impl Args {
     }
 
     /// Returns the plugin given with --plugin, or else the revision that serves this parent.
-    async fn revision(
-        &self,
-        global: &Global,
-        api: &Api,
-        live: &Live,
-        parent: &Object,
-    ) -> Result<Revision> {
+    async fn revision(&self, global: &Global, live: &Live, parent: &Object) -> Result<Revision> {
         if let Some(plugin) = &self.plugin {
             let opened = global.open(plugin, Some(PluginType::Reconciler)).await?;
             return Revision::new(opened.plugin, &live.controller.spec.config);
@@ -180,32 +172,8 @@ impl Args {
         if let Some(cause) = assignment.ignored_pin(parent) {
             warn(cause);
         }
-        let mut namespace = None;
-        if assignment
-            .cohort
-            .selected
-            .iter()
-            .any(|step| !step.namespace_selector.is_empty())
-        {
-            let key = ObjectKey::of_namespace(parent.key.default_namespace());
-            let found = api
-                .get(&Resource::known("v1", "Namespace", false), &key)
-                .await?;
-            namespace = found
-                .map(Object::parse)
-                .transpose()?
-                .filter(|_| !parent.key.namespace.is_empty());
-        }
-
-        let record = match assignment.of(parent, namespace.as_ref()) {
-            Assigned::Current => status.current,
-            Assigned::Candidate => status.candidate,
-            Assigned::Pinned(id) => history::entries(&status)
-                .into_iter()
-                .map(|entry| entry.record)
-                .find(|record| record.revision == id),
-        };
-        let record = record.context("no revision of it serves yet; name one with --plugin")?;
+        let served = live.by_revision(vec![parent.clone()]).await?.pop();
+        let (record, _) = served.context("no revision of it serves yet; name one with --plugin")?;
         live.recall(&record)
             .await
             .context("give the module with --plugin")

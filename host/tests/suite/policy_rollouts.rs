@@ -108,6 +108,35 @@ fn a_first_revision_that_is_broken_or_too_strict_stalls_nobody() {
 }
 
 #[test]
+fn the_revision_in_force_keeps_its_reads_while_a_change_to_them_waits() {
+    let world = World::new();
+    let _host = world.host();
+    world.controller(json!({}));
+    world.plays("p", json!({"children": [config_map("a", "odd")]}));
+    let reading = json!({"reads": [merged(rule("ConfigMap"), json!({"name": "rules"}))]});
+    world.policy(
+        "rules",
+        reading,
+        json!({"rollout": {}, "reads": rules(&["ConfigMap"])}),
+    );
+    world.ready("WasmPolicy", "rules");
+
+    world.policy("rules", denying("odd"), json!({"rollout": {}}));
+    world.unready("WasmPolicy", "rules", "Held", "it would stall 1 parent");
+    assert_eq!(
+        condition(&world.reconciled_again("p"), "Ready")["status"],
+        "True"
+    );
+    world
+        .oarlock(&["rollout", "undo", "rules"])
+        .exits(0, "is Ready");
+    assert_eq!(
+        world.get("WasmPolicy", "rules")["spec"]["reads"],
+        rules(&["ConfigMap"])
+    );
+}
+
+#[test]
 fn the_manual_goes_from_audit_to_warn_to_enforce() {
     let world = World::new();
     world.allow_webhook();
@@ -181,9 +210,20 @@ fn the_manual_goes_from_audit_to_warn_to_enforce() {
     let narrowed = json!({"spec": {"match": {"matchConditions": [condition]}}});
     world.patch("WasmPolicy", "pod-security", narrowed);
     eventually("it is not judged", || create().code == 0);
-    assert!(world.try_apply(object("Pod", "shop/b", rogue)).is_err());
+    assert!(
+        world
+            .try_apply(object("Pod", "shop/b", rogue.clone()))
+            .is_err()
+    );
+
+    // A slip in a condition leaves the last match in force. It also drops the condition before it, so
+    // every object that may be exempt today counts.
     let broken =
         json!({"spec": {"match": {"matchConditions": [{"name": "a", "expression": "1 +"}]}}});
     world.patch("WasmPolicy", "pod-security", broken);
+    world.unready("WasmPolicy", "pod-security", "Held", "deny 1 object");
+    world.oarlock(&["rollout", "approve", "pod-security"]);
     world.unready("WasmPolicy", "pod-security", "NotCalled", "matchConditions");
+    assert!(world.try_apply(object("Pod", "shop/b", rogue)).is_err());
+    create().ok();
 }

@@ -122,7 +122,13 @@ impl Comparison {
     /// Judges one object with the candidate and with the current policy. Blocks while they run.
     pub fn on_object(&self, existing: &Existing<'_>) -> Option<Change> {
         let (after, messages) = verdict_on(existing, Some(&self.candidate));
-        let (before, _) = verdict_on(existing, self.current.as_deref());
+        // Only the API server evaluates a condition. So if one is dropped, any object may be exempt today.
+        let kept = &self.candidate.spec.matches.match_conditions;
+        let current = self.current.as_deref().filter(|current| {
+            let mut conditions = current.spec.matches.match_conditions.iter();
+            conditions.all(|old| kept.iter().any(|new| new.expression == old.expression))
+        });
+        let (before, _) = verdict_on(existing, current);
         (before != after).then(|| Change {
             key: existing.object.key.clone(),
             is_parent: false,

@@ -1,12 +1,15 @@
 //! One controller's parents and children, as they are now.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result};
 use oarlock_core::{
     api::{RevisionRecord, WasmController},
-    model::{Grant, Object, OtherControllers, grant_of},
-    plan::history,
+    model::{Grant, Object, ObjectKey, OtherControllers, grant_of},
+    plan::{
+        assignment::{Assigned, Assignment},
+        history,
+    },
 };
 use oarlock_engine::{Converter, DecisionInput, Policies, Revision};
 use oarlock_kube::{Api, Caches, Resource};
@@ -77,6 +80,53 @@ impl Live {
     pub fn parents(&self) -> Vec<Object> {
         let parents = self.caches.parents.as_ref();
         parents.map(|cache| cache.all()).unwrap_or_default()
+    }
+
+    /// Groups parents by the revision that serves them. One that no revision serves is left out.
+    pub async fn by_revision(
+        &self,
+        parents: Vec<Object>,
+    ) -> Result<Vec<(RevisionRecord, Vec<Object>)>> {
+        let status = self.controller.status.clone().unwrap_or_default();
+        let assignment = Assignment::new(&self.controller.spec.rollout, &status);
+        let history = history::entries(&status);
+        let mut steps = assignment.cohort.selected.iter();
+        let selects_namespaces = steps.any(|step| !step.namespace_selector.is_empty());
+
+        let mut namespaces = HashMap::new();
+        let mut groups = Vec::<(RevisionRecord, Vec<Object>)>::new();
+        for parent in parents {
+            let name = &parent.key.namespace;
+            if selects_namespaces && !name.is_empty() && !namespaces.contains_key(name) {
+                let resource = Resource::known("v1", "Namespace", false);
+                let found = self
+                    .reader
+                    .api
+                    .get(&resource, &ObjectKey::of_namespace(name))
+                    .await?;
+                namespaces.insert(name.clone(), found.map(Object::parse).transpose()?);
+            }
+            let namespace = namespaces.get(name).and_then(Option::as_ref);
+            let record = match assignment.of(&parent, namespace) {
+                Assigned::Current => status.current.as_ref(),
+                Assigned::Candidate => status.candidate.as_ref(),
+                Assigned::Pinned(id) => {
+                    let mut records = history.iter().map(|entry| &entry.record);
+                    records.find(|record| record.revision == id)
+                }
+            };
+            let Some(record) = record else {
+                continue;
+            };
+            match groups
+                .iter_mut()
+                .find(|(it, _)| it.revision == record.revision)
+            {
+                Some((_, group)) => group.push(parent),
+                None => groups.push((record.clone(), vec![parent])),
+            }
+        }
+        Ok(groups)
     }
 
     /// Fetches and compiles a revision that is recorded in the controller's status.

@@ -1,6 +1,8 @@
 //! Goes through the objects that policies match, a page at a time.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use anyhow::Result;
 
 use oarlock_core::{
     api::GROUP,
@@ -8,16 +10,19 @@ use oarlock_core::{
 };
 use oarlock_engine::{
     Policy,
-    audit::{self, Existing},
+    audit::{self, Existing, Finding},
 };
 use oarlock_kube::{Api, ApiError, Resource};
 
+use super::namespaces_for;
 use crate::operator::policy::reports;
 
 /// The size of a resource's first page. Later ones are sized by the largest object of the page before.
 const SMALLEST_PAGE: usize = 10;
 const LARGEST_PAGE: usize = 250;
 const PAGE_BYTES: usize = 2 << 20;
+/// How often a page is asked for again, if there was no reply or the fault is the API server's.
+const RETRIES: u32 = 3;
 
 pub struct Scan {
     api: Api,
@@ -31,12 +36,8 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// Fails at once if `api` may not list one of the resources.
-    pub async fn start(
-        api: Api,
-        policies: &[&Policy],
-        namespaces: Arc<dyn View>,
-    ) -> Result<Self, ApiError> {
+    /// Fails at once, with the [`ApiError`], if `api` may not list one of the resources.
+    pub async fn start(api: Api, policies: &[&Policy], for_namespaces: &Api) -> Result<Self> {
         let mut resources = VecDeque::<Resource>::new();
         for resource in api.stored_resources().await? {
             let is_matched = policies.iter().any(|policy| {
@@ -53,18 +54,40 @@ impl Scan {
                 continue;
             }
             match api.list_page(&resource, 1, "").await {
-                Err(error) if error.code == 403 => return Err(error),
+                Err(error) if error.code == 403 => return Err(error.into()),
                 _ => resources.push_back(resource),
             }
         }
         Ok(Self {
             api,
-            namespaces,
+            namespaces: namespaces_for(for_namespaces, policies).await?,
             resources,
             token: String::new(),
             limit: SMALLEST_PAGE,
             faults: Vec::new(),
         })
+    }
+
+    /// The findings on each object of the next page that the policy matches.
+    pub async fn next_audited(
+        &mut self,
+        policy: &Arc<Policy>,
+    ) -> Option<Vec<(Object, Vec<Finding>)>> {
+        let policy = policy.clone();
+        self.next(move |object| object.audited_by(&policy)).await
+    }
+
+    async fn read_page(&self, resource: &Resource) -> Result<(Vec<Object>, String), ApiError> {
+        let mut retries = 0;
+        loop {
+            match self.api.list_page(resource, self.limit, &self.token).await {
+                Err(error) if retries < RETRIES && (error.is_ambiguous() || error.code == 429) => {
+                    tokio::time::sleep(Duration::from_secs(1 << retries)).await;
+                    retries += 1;
+                }
+                page => return page,
+            }
+        }
     }
 
     /// Reads the next page, and returns each of its objects for which `judge` returns something.
@@ -74,7 +97,7 @@ impl Scan {
         judge: impl Fn(&Existing<'_>) -> Option<T> + Send + 'static,
     ) -> Option<Vec<(Object, T)>> {
         let resource = self.resources.front()?.clone();
-        let page = self.api.list_page(&resource, self.limit, &self.token).await;
+        let page = self.read_page(&resource).await;
         let (objects, token) = page.unwrap_or_else(|error| {
             let fault = format!("{} cannot be listed: {error}", resource.kind);
             self.faults.push(fault);

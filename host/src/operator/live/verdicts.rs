@@ -1,12 +1,11 @@
 //! Rehearses a changed policy on the parents of every controller, and on the objects that exist.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use oarlock_core::{
     api::{Mode, Target, WasmController},
-    model::{Object, text},
-    plan::{assignment::Assignment, history},
+    model::text,
 };
 use oarlock_engine::{
     Policies, Policy,
@@ -78,17 +77,7 @@ impl Reader {
         if !of_children.is_empty() {
             let all: Vec<WasmController> = list_own(&self.api, "WasmController").await?;
             for controller in &all {
-                let groups = || {
-                    controller
-                        .spec
-                        .children
-                        .iter()
-                        .map(|rule| rule.group_kind().group)
-                };
-                if !of_children
-                    .iter()
-                    .any(|policy| groups().any(|group| policy.spec.matches.has_group(&group)))
-                {
+                if !self.may_judge_children(&of_children, controller).await? {
                     continue;
                 }
                 let rehearsed = self
@@ -106,7 +95,7 @@ impl Reader {
             return Ok(());
         }
         let api = (self.client_for)(account)?;
-        let mut scan = Scan::start(api, &of_objects, today.namespaces.clone()).await?;
+        let mut scan = Scan::start(api, &of_objects, &self.api).await?;
         loop {
             let comparison = comparison.clone();
             let Some(changes) = scan.next(move |it| comparison.on_object(it)).await else {
@@ -120,7 +109,26 @@ impl Reader {
         Ok(())
     }
 
-    /// Each parent is tried with the revision that it is pinned to, or else with the current one.
+    async fn may_judge_children(
+        &self,
+        policies: &[&Policy],
+        controller: &WasmController,
+    ) -> Result<bool> {
+        for rule in &controller.spec.children {
+            let kind = rule.group_kind();
+            let found = self.api.find(&rule.api_version, &rule.kind).await?;
+            let plural = found.map_or_else(|| kind.usual_plural(), |it| it.plural.clone());
+            if policies
+                .iter()
+                .any(|it| it.spec.matches.may_cover(&kind.group, &plural))
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Each parent is tried with the revision that serves it.
     async fn on_parents(
         self: &Arc<Self>,
         controller: &WasmController,
@@ -128,26 +136,19 @@ impl Reader {
         comparison: &Arc<Comparison>,
         note: &mut impl FnMut(Change) -> Result<()>,
     ) -> Result<()> {
-        let status = controller.status.clone().unwrap_or_default();
-        let Some(current) = &status.current else {
+        if controller
+            .status
+            .as_ref()
+            .is_none_or(|status| status.current.is_none())
+        {
             return Ok(());
-        };
+        }
         let today = comparison.today().clone();
         let live = Arc::new(Live::open(self.clone(), controller.clone(), all, today).await?);
 
-        let assignment = Assignment::new(&controller.spec.rollout, &status);
-        let mut by_pin = BTreeMap::<_, Vec<Object>>::new();
-        for parent in live.parents() {
-            let pin = assignment.pin_of(&parent).map(str::to_owned);
-            by_pin.entry(pin).or_default().push(parent);
-        }
-
-        let history = history::entries(&status);
         let now = jiff::Timestamp::now();
-        for (pin, parents) in by_pin {
-            let mut records = history.iter().map(|entry| &entry.record);
-            let pinned = records.find(|record| Some(&record.revision) == pin.as_ref());
-            let revision = live.recall(pinned.unwrap_or(current)).await?;
+        for (record, parents) in live.by_revision(live.parents()).await? {
+            let revision = live.recall(&record).await?;
             for chunk in parents.chunks(MOST_TIMEOUTS) {
                 let live = live.clone();
                 let revision = revision.clone();

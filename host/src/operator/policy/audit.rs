@@ -13,13 +13,12 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{rehearsal::QUIET_FAILURES, reports::Reports};
-use crate::operator::{
-    HostContext,
-    live::{Scan, namespaces_for},
-};
+use crate::operator::{HostContext, backoff::backoff, live::Scan};
 
-/// The pause after an audit that could not start. It is also the shortest period.
-const RETRY_AFTER: Duration = Duration::from_secs(1);
+const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
+/// The longest pause after an audit that could not start. `oarlock load` waits a little longer than
+/// this for the RBAC that it has added to be noticed.
+const LONGEST_RETRY: Duration = Duration::from_secs(3);
 
 /// Dropping it ends the audits.
 pub struct Auditor {
@@ -43,7 +42,7 @@ impl Auditor {
     ) -> Self {
         let spec = policy.spec.clone();
         let policy = Arc::new(policy.as_if_enforced());
-        let period = policy.spec.audit_period().0.max(RETRY_AFTER);
+        let period = policy.spec.audit_period().0.max(SHORTEST_PERIOD);
         let (revision, observed_generation) = subject.clone();
         let age = stored
             .filter(|it| it.revision == revision && it.observed_generation == observed_generation)
@@ -65,7 +64,10 @@ impl Auditor {
                 });
                 (pause, failures) = match result {
                     Ok(_) => (period, 0),
-                    Err(_) => (RETRY_AFTER, failures + 1),
+                    Err(_) => (
+                        backoff(failures, Duration::from_millis(500), LONGEST_RETRY),
+                        failures + 1,
+                    ),
                 };
                 if result.is_ok() || failures > QUIET_FAILURES {
                     *slot.lock() = Some(result);
@@ -96,18 +98,12 @@ async fn audit(
     api: &Api,
     policy: &Arc<Policy>,
 ) -> Result<AuditStatus, Problem> {
-    let namespaces = namespaces_for(&host.api, &[policy]).await;
-    let namespaces = namespaces.map_err(|error| failed(format!("{error:#}")))?;
-    let scan = Scan::start(api.clone(), &[policy], namespaces).await;
+    let scan = Scan::start(api.clone(), &[policy], &host.api).await;
     let mut scan = scan.map_err(cannot_start)?;
 
     let mut reports = Reports::open(&host.api, &policy.name).await;
     let mut tally = Tally::default();
-    loop {
-        let policy = policy.clone();
-        let Some(page) = scan.next(move |object| object.audited_by(&policy)).await else {
-            break;
-        };
+    while let Some(page) = scan.next_audited(policy).await {
         for (object, findings) in page {
             tally.add(&object.key, &findings);
             reports.write(&object, &findings).await;
@@ -125,14 +121,17 @@ async fn audit(
     })
 }
 
-fn cannot_start(error: ApiError) -> Problem {
-    if error.code != 403 {
-        return failed(error);
+fn cannot_start(error: anyhow::Error) -> Problem {
+    if error
+        .downcast_ref::<ApiError>()
+        .is_none_or(|error| error.code != 403)
+    {
+        return failed(&format!("{error:#}"));
     }
     let message = format!("it cannot audit: {error}; add the RBAC, as `oarlock load` does");
     Problem::stalled("Forbidden", message)
 }
 
-fn failed(cause: impl std::fmt::Display) -> Problem {
-    Problem::waiting("AuditFailed", format!("it cannot audit: {cause}"))
+pub fn failed(cause: &str) -> Problem {
+    Problem::stalled("AuditFailed", format!("its audit is not complete: {cause}"))
 }

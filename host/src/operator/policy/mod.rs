@@ -183,8 +183,9 @@ fn policy_set(
         };
         all.push(policy.clone());
         states.push(task.state(knows_namespaces, label_changes));
-        stale_inputs
-            .push(task.caches.is_stale() || (has_stale_namespaces && task.selects_namespaces()));
+        stale_inputs.push(
+            task.caches_in_force.is_stale() || (has_stale_namespaces && task.selects_namespaces()),
+        );
     }
 
     let view = namespaces.cloned().map(Caches::reading).unwrap_or_default();

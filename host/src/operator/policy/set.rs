@@ -37,18 +37,12 @@ impl PolicySet {
             .iter()
             .map(|rule| (view.plural(&rule.group_kind()), rule.group_kind().group))
             .collect();
-        let listed = |list: &[String], name: &str| {
-            list.iter()
-                .any(|it| [Some("*"), Some(name)].contains(&it.split('/').next()))
-        };
         let covers = |policy: &Policy| {
-            let mut rules = policy.spec.matches.rules.iter();
+            let matches = &policy.spec.matches;
             policy.spec.applies_to.contains(&Target::Children)
-                && rules.any(|rule| {
-                    kinds.iter().any(|(plural, group)| {
-                        listed(&rule.api_groups, group) && listed(&rule.resources, plural)
-                    })
-                })
+                && kinds
+                    .iter()
+                    .any(|(plural, group)| matches.may_cover(group, plural))
         };
         (0..self.policies.all.len())
             .filter(|index| covers(&self.policies.all[*index]))

@@ -21,7 +21,10 @@ use tokio::{
     time::Instant,
 };
 
-use super::{audit::Auditor, rehearsal::Rehearsal};
+use super::{
+    audit::{Auditor, failed},
+    rehearsal::Rehearsal,
+};
 use crate::operator::{
     HostContext,
     context::plugin_threads,
@@ -37,7 +40,10 @@ const GRACE: Duration = Duration::from_secs(60);
 pub struct PolicyTask {
     pub uid: Box<str>,
     revisions: RevisionLoader,
-    pub caches: Caches,
+    /// The caches of the spec's reads.
+    caches: Caches,
+    /// Those of the reads in force. They are the same caches, unless a change to the reads waits.
+    pub caches_in_force: Caches,
     /// The service account that the caches were started with.
     user: String,
     series: Arc<Series>,
@@ -66,17 +72,16 @@ fn why_not_called(host: &HostContext, name: &str, spec: &PolicySpec) -> Option<P
     if !spec.applies_to.contains(&Target::Admission) || host.shard.is_some() {
         return None;
     }
-    let cause = match &*host.refused_webhooks.borrow() {
-        Some(refused) => format!("the API server refuses its match: {}", refused.get(name)?),
-        None => {
-            "the host serves no webhook; set the chart's webhook.enabled, or pass --webhook-listen"
-                .to_owned()
-        }
+    let message = match &*host.refused_webhooks.borrow() {
+        Some(refused) => format!(
+            "the API server refuses its match, and keeps the last that it accepted, if any: {}",
+            refused.get(name)?
+        ),
+        None => "it judges no API request, since the host serves no webhook; set the chart's \
+                 webhook.enabled, or pass --webhook-listen"
+            .to_owned(),
     };
-    Some(Problem::stalled(
-        "NotCalled",
-        format!("it judges no API request, since {cause}"),
-    ))
+    Some(Problem::stalled("NotCalled", message))
 }
 
 /// A listener that counts changes and notifies `wake`. With `labels_only`, it counts only new
@@ -113,6 +118,7 @@ impl PolicyTask {
             uid: object.uid.clone(),
             revisions: RevisionLoader::new(host.clone(), PluginType::Policy, wake.clone()),
             caches: Caches::default(),
+            caches_in_force: Caches::default(),
             user: String::new(),
             series: Series::of("policy", &object.key.name),
             read_changes: Arc::default(),
@@ -172,15 +178,14 @@ impl PolicyTask {
         };
 
         let spec = &resource.spec;
-        let grant = Policy::grant(resource.name(), spec, &host.namespace);
-        let no_client = self
-            .start_caches(host, resource.service_account(), &grant, wake)
-            .err();
-
-        // A policy that reads nothing impersonates nobody, so it need not wait to learn who the
-        // host is.
-        let unusable = no_client.filter(|problem| problem.stalled || !spec.reads.is_empty());
-        let unready = unusable.or_else(|| self.caches.unready());
+        let account = resource.service_account();
+        if self.user != account {
+            self.user = account;
+            self.caches = Caches::default();
+            self.caches_in_force = Caches::default();
+        }
+        let (caches, unready) = self.caches_for(host, resource.name(), spec, &self.caches, wake);
+        self.caches = caches;
 
         let stored: Vec<_> = status.candidate.iter().chain(&status.current).collect();
         let wanted = self
@@ -193,23 +198,22 @@ impl PolicyTask {
             self.rehearsal = None;
         }
 
-        let mut obstacle = None;
-        if spec.rollout.is_none() {
-            obstacle = self.serve(grant, spec, wanted, unready, &mut status);
+        let obstacle = if spec.rollout.is_none() {
+            self.caches_in_force = self.caches.clone();
+            let grant = Policy::grant(resource.name(), spec, &host.namespace);
+            self.serve(grant, spec, wanted, unready, &mut status)
         } else {
+            let of_current = self.serve_current(host, &resource, &status, wake);
             let loading = wanted.is_pending();
             let loading = loading.then(|| Problem::waiting(LOADING, STILL_LOADING));
-            let of_candidate = wanted.obstacle().or(unready.clone()).or(loading);
-            let of_candidate = of_candidate.or(policy_rollout::obstacle(resource.name(), &status));
-            match policy_rollout::spec_in_force(spec, &status).zip(status.current.as_ref()) {
-                Some((spec, current)) => {
-                    let current = self.revisions.recall(current);
-                    obstacle = self.serve(grant, &spec, current, unready, &mut status.clone());
-                }
-                None => self.serving = None,
-            }
-            obstacle = of_candidate.or(obstacle);
-        }
+            let of_rollout = policy_rollout::obstacle(resource.name(), &status);
+            wanted
+                .obstacle()
+                .or(unready)
+                .or(loading)
+                .or(of_rollout)
+                .or(of_current)
+        };
 
         self.is_audited = spec.applies_to.contains(&Target::Audit);
         let of_audit = self.audit(host, &resource, leads, &mut status, wake);
@@ -218,6 +222,32 @@ impl PolicyTask {
             .or(of_audit);
         self.series.set_ready(obstacle.is_none());
         Report { status, obstacle }
+    }
+
+    /// Puts in force what the status of a policy with `spec.rollout` says. Returns what is in the way.
+    fn serve_current(
+        &mut self,
+        host: &HostContext,
+        resource: &WasmPolicy,
+        status: &PolicyStatus,
+        wake: &Arc<Notify>,
+    ) -> Option<Problem> {
+        let in_force = policy_rollout::spec_in_force(&resource.spec, status);
+        let Some((spec, current)) = in_force.zip(status.current.as_ref()) else {
+            self.serving = None;
+            return None;
+        };
+        let old = if spec.reads == resource.spec.reads {
+            &self.caches
+        } else {
+            &self.caches_in_force
+        };
+        let (caches, unready) = self.caches_for(host, resource.name(), &spec, old, wake);
+        self.caches_in_force = caches;
+
+        let grant = Policy::grant(resource.name(), &spec, &host.namespace);
+        let current = self.revisions.recall(current);
+        self.serve(grant, &spec, current, unready, &mut status.clone())
     }
 
     /// Takes one step of the rollout, and starts the rehearsal that it waits for.
@@ -307,11 +337,14 @@ impl PolicyTask {
             }
         };
         self.has_audited = true;
-        match self.auditor.insert(auditor).latest()? {
-            Ok(latest) => status.audit = Some(latest),
-            Err(problem) => return Some(problem),
+        match self.auditor.insert(auditor).latest() {
+            Some(Ok(latest)) => status.audit = Some(latest),
+            Some(Err(problem)) => return Some(problem),
+            None => {}
         }
-        None
+        let audit = status.audit.as_ref();
+        let latest = audit.filter(|it| it.observed_generation == resource.metadata.generation)?;
+        (!latest.message.is_empty()).then(|| failed(&latest.message))
     }
 
     /// Puts the spec and the revision of `load` in force together, once the revision and the caches of
@@ -366,25 +399,29 @@ impl PolicyTask {
         obstacle
     }
 
-    /// Starts the caches of the policy's reads as `account`, and keeps those that already run as
-    /// it. Fails if the host cannot impersonate the account.
-    fn start_caches(
-        &mut self,
+    /// Returns the caches of a spec's reads, keeping those of `old` that still fit, and why they cannot
+    /// be relied on yet.
+    fn caches_for(
+        &self,
         host: &HostContext,
-        account: String,
-        grant: &Grant,
+        name: &str,
+        spec: &PolicySpec,
+        old: &Caches,
         wake: &Arc<Notify>,
-    ) -> Result<(), Problem> {
-        let api = host.impersonate(&account, &self.series);
-        if self.user != account {
-            self.user = account;
-            self.caches = Caches::default();
+    ) -> (Caches, Option<Problem>) {
+        match host.impersonate(&self.user, &self.series) {
+            Ok(api) => {
+                let grant = Policy::grant(name, spec, &host.namespace);
+                let listener = |_| counting_listener(&self.read_changes, wake, false);
+                let caches = Caches::start(&api, &grant, None, old, listener);
+                let unready = caches.unready();
+                (caches, unready)
+            }
+            // A policy that reads nothing impersonates nobody, so it need not wait to learn who the
+            // host is.
+            Err(problem) if !problem.stalled && spec.reads.is_empty() => (old.clone(), None),
+            Err(problem) => (old.clone(), Some(problem)),
         }
-        let api = api?;
-        self.caches = Caches::start(&api, grant, None, &self.caches, |_| {
-            counting_listener(&self.read_changes, wake, false)
-        });
-        Ok(())
     }
 
     fn put_in_force(
@@ -393,7 +430,12 @@ impl PolicyTask {
         spec: &PolicySpec,
         revision: Result<Revision, String>,
     ) {
-        let policy = Policy::new(grant, spec.clone(), revision, Arc::new(self.caches.clone()));
+        let policy = Policy::new(
+            grant,
+            spec.clone(),
+            revision,
+            Arc::new(self.caches_in_force.clone()),
+        );
         let series = self.series.clone();
         let policy = policy.observed_by(Arc::new(move |verdict, usage| {
             series.judged(verdict, usage)

@@ -91,6 +91,22 @@ fn only_adds_terms(live: &Value, stored: &Value, field: &str) -> bool {
     }
 }
 
+/// The webhook with the match that it has in the live configuration, if it is in there. So a slip in a
+/// match does not turn off a policy that is being enforced.
+fn with_live_match(webhook: &Value, configuration: &Value) -> Option<Value> {
+    let live = items(&configuration["webhooks"]).find(|live| live["name"] == webhook["name"])?;
+    let mut webhook = webhook.clone();
+    for field in [
+        "rules",
+        "namespaceSelector",
+        "objectSelector",
+        "matchConditions",
+    ] {
+        webhook[field] = live[field].clone();
+    }
+    Some(webhook)
+}
+
 impl Configuration {
     /// Applies the `wanted` webhooks unless they are in place. Returns false if a write is needed
     /// but must wait for the backoff.
@@ -138,13 +154,23 @@ impl Configuration {
                     self.refused.insert(name.clone(), message);
                 }
             }
-            let valid = wanted
-                .iter()
-                .filter(|(name, _)| !self.refused.contains_key(name))
-                .map(|it| &it.1)
-                .collect();
+            let live = self
+                .cache
+                .get(&key)
+                .map(|live| live.value())
+                .unwrap_or_default();
+            let usable = |(name, webhook): &(String, Value)| match self.refused.contains_key(name) {
+                true => with_live_match(webhook, &live),
+                false => Some(webhook.clone()),
+            };
+            let valid: Vec<_> = wanted.iter().filter_map(usable).collect();
             reply = api
-                .patch(resource, &key, "oarlock", Patch::Apply(&manifest(valid)))
+                .patch(
+                    resource,
+                    &key,
+                    "oarlock",
+                    Patch::Apply(&manifest(valid.iter().collect())),
+                )
                 .await;
         }
 

@@ -97,6 +97,11 @@ pub struct Terms {
     pub mode: Mode,
     /// As in the spec.
     pub mutating: bool,
+    /// As in the spec.
+    pub failure_policy: FailurePolicy,
+    /// As in the spec.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reads: Vec<ReadRule>,
 }
 
 impl WasmPolicy {
@@ -182,10 +187,14 @@ pub struct MatchRule {
 }
 
 impl Match {
-    /// Whether any rule is for this API group.
-    pub fn has_group(&self, group: &str) -> bool {
-        let mut groups = self.rules.iter().flat_map(|rule| &rule.api_groups);
-        groups.any(|known| known == "*" || known == group)
+    /// Whether any rule is for this resource or one of its subresources, in any version.
+    pub fn may_cover(&self, group: &str, plural: &str) -> bool {
+        let listed = |list: &[String], name: &str| {
+            list.iter()
+                .any(|it| [Some("*"), Some(name)].contains(&it.split('/').next()))
+        };
+        let mut rules = self.rules.iter();
+        rules.any(|rule| listed(&rule.api_groups, group) && listed(&rule.resources, plural))
     }
 }
 

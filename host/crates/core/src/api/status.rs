@@ -65,7 +65,7 @@ pub struct PolicyStatus {
     /// The revision that serves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current: Option<RevisionRecord>,
-    /// What the current revision serves under, if spec.rollout is set.
+    /// What the current revision serves under. It differs from the spec while a change waits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub terms: Option<Terms>,
     /// The revision that is being rehearsed, or is held.

@@ -4,8 +4,8 @@
 use super::rollout::{held, is_for};
 use crate::{
     api::{
-        Approval, Denied, Mode, Phase, PolicyRolloutStatus, PolicySpec, PolicyStatus,
-        RevisionRecord, Target, Terms,
+        Approval, Denied, FailurePolicy, Mode, Phase, PolicyRolloutStatus, PolicySpec,
+        PolicyStatus, RevisionRecord, Target, Terms,
     },
     model::{Problem, text},
 };
@@ -31,18 +31,38 @@ impl Terms {
                 .collect(),
             mode: spec.mode,
             mutating: spec.mutating,
+            failure_policy: spec.failure_policy,
+            reads: spec.reads.clone(),
         }
     }
 
     /// Takes over the changes that can only deny less. They never wait, since they are how an
     /// administrator ends an outage.
     fn loosened_by(mut self, spec: &PolicySpec) -> Self {
-        self.applies_to
-            .retain(|target| spec.applies_to.contains(target));
+        // If one target is swapped for another, the first stays until the second takes its place.
+        let targets = Self::of(spec).applies_to;
+        if targets
+            .iter()
+            .all(|target| self.applies_to.contains(target))
+        {
+            self.applies_to = targets;
+        }
+        if spec.failure_policy == FailurePolicy::Ignore {
+            self.failure_policy = FailurePolicy::Ignore;
+        }
         if spec.mode == Mode::Warn {
             self.mode = Mode::Warn;
         }
         self
+    }
+
+    /// Whether the spec has these terms, or only takes back reads, as `load` does after a rollout.
+    fn are_those_of(&self, spec: &PolicySpec) -> bool {
+        let with_its_reads = Self {
+            reads: spec.reads.clone(),
+            ..self.clone()
+        };
+        with_its_reads == Self::of(spec) && spec.reads.iter().all(|rule| self.reads.contains(rule))
     }
 }
 
@@ -61,6 +81,8 @@ pub fn spec_in_force(spec: &PolicySpec, status: &PolicyStatus) -> Option<PolicyS
         applies_to: terms.applies_to,
         mode: terms.mode,
         mutating: terms.mutating,
+        failure_policy: terms.failure_policy,
+        reads: terms.reads,
         ..spec.clone()
     })
 }
@@ -74,7 +96,10 @@ fn terms_in_force(spec: &PolicySpec, status: &PolicyStatus) -> Terms {
 pub fn step(status: &mut PolicyStatus, facts: Facts<'_>) {
     let spec = facts.spec;
     let Some(settings) = spec.rollout else {
-        status.terms = None;
+        // They are recorded all the same, since one edit may both set `rollout` and change them.
+        if facts.wanted.is_some() {
+            status.terms = Some(Terms::of(spec));
+        }
         status.candidate = None;
         status.rollout = None;
         return;
@@ -91,7 +116,11 @@ pub fn step(status: &mut PolicyStatus, facts: Facts<'_>) {
             .as_ref()
             .is_some_and(|record| record.revision == wanted.revision)
     };
-    if is_wanted(&status.current) && status.terms == Some(Terms::of(spec)) {
+    let has_same_terms = status
+        .terms
+        .as_ref()
+        .is_some_and(|it| it.are_those_of(spec));
+    if is_wanted(&status.current) && has_same_terms {
         if status.candidate.is_some() {
             start_afresh(status, facts.approval);
         }
@@ -275,6 +304,27 @@ mod tests {
         run.edit("b", Mode::Warn);
         assert_eq!(run.step(None), Some(("a".into(), Mode::Warn)));
         assert!(needs_rehearsal(&run.status, Some(run.generation)));
+    }
+
+    #[test]
+    fn the_edit_that_sets_rollout_is_itself_rehearsed() {
+        let mut run = Run::new();
+        let settings = run.spec.rollout.take();
+        run.edit("a", Mode::Warn);
+        run.step(None);
+        run.spec.rollout = settings;
+        run.edit("a", Mode::Enforce);
+        assert_eq!(run.step(Some(1)), Some(("a".into(), Mode::Warn)));
+    }
+
+    #[test]
+    fn a_target_that_is_swapped_for_another_stays_while_the_swap_is_held() {
+        let mut run = Run::new();
+        run.spec.applies_to = vec![Target::Admission];
+        run.edit("a", Mode::Enforce);
+        run.step(Some(1));
+        let in_force = spec_in_force(&run.spec, &run.status).unwrap();
+        assert_eq!(in_force.applies_to, [Target::Children]);
     }
 
     #[test]

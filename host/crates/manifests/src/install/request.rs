@@ -81,6 +81,16 @@ impl Request {
         Self::last(resource).is_some_and(|last| scope(&last) != scope(self))
     }
 
+    /// Whether this request has other match rules than the last, which a merge will not take over,
+    /// since an administrator has edited them.
+    pub fn has_overridden_rules(&self, resource: &Value) -> bool {
+        let rules = |request: &Self| request.matches.as_ref().map(|it| it.rules.clone());
+        let granted = rules(&Self::granted_by(resource));
+        Self::last(resource).is_some_and(|last| {
+            rules(&last) != rules(self) && ![rules(&last), rules(self)].contains(&granted)
+        })
+    }
+
     /// What a WasmController or WasmPolicy grants.
     pub fn granted_by(resource: &Value) -> Self {
         let rbac_rules = Self::last(resource).unwrap_or_default().rbac_rules;
@@ -144,8 +154,20 @@ impl Request {
         ] {
             set(spec, field, Some(rules).filter(|rules| *rules != json!([])));
         }
-        for field in ["match", "mutating"] {
-            merge_field(spec, field, &old, &new);
+        merge_field(spec, "mutating", &old, &new);
+        // An administrator who adds a selector or a condition still gets the plugin's new rules.
+        match spec.get_mut("match").and_then(Value::as_object_mut) {
+            Some(matches) if self.matches.is_some() => {
+                for field in [
+                    "rules",
+                    "namespaceSelector",
+                    "objectSelector",
+                    "matchConditions",
+                ] {
+                    merge_field(matches, field, &old["match"], &new["match"]);
+                }
+            }
+            _ => merge_field(spec, "match", &old, &new),
         }
         if self.parent.is_some() {
             let parent = spec
@@ -252,6 +274,30 @@ pub(super) mod tests {
             .into_iter()
             .map(|rule| rule.kind)
             .collect()
+    }
+
+    #[test]
+    fn new_match_rules_are_taken_over_unless_the_rules_themselves_were_edited() {
+        let judging = |resource: &str| -> Request {
+            let rules = json!([{"apiGroups": [""], "resources": [resource]}]);
+            serde_json::from_value(json!({"match": {"rules": rules}})).unwrap()
+        };
+        let mut resource = json!({"metadata": {}, "spec": {}});
+        judging("pods")
+            .merge_into(&mut resource, Dropped::Kept)
+            .unwrap();
+        let selector = json!({"matchLabels": {"a": "b"}});
+        resource["spec"]["match"]["objectSelector"] = selector.clone();
+        assert!(!judging("services").has_overridden_rules(&resource));
+        judging("services")
+            .merge_into(&mut resource, Dropped::Kept)
+            .unwrap();
+        let matches = &mut resource["spec"]["match"];
+        assert_eq!(matches["rules"][0]["resources"], json!(["services"]));
+        assert_eq!(matches["objectSelector"], selector);
+
+        matches["rules"][0]["operations"] = json!(["CREATE"]);
+        assert!(judging("secrets").has_overridden_rules(&resource));
     }
 
     #[test]
