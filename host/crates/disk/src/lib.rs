@@ -21,6 +21,10 @@ const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 const KEPT_BYTES: u64 = 1 << 30;
 /// The length of the SHA-256 at the end of each entry.
 const CHECKSUM_LENGTH: usize = 32;
+/// The size of each write to a file that will be mapped. Linux caches a file in pieces as large as the
+/// writes that made it, and maps a whole piece when one of its pages is used. Large writes would
+/// therefore raise the resident memory.
+const PIECE: usize = 16 << 10;
 
 /// A handle to the cache folder. It holds `None` if there is no usable folder.
 #[derive(Clone)]
@@ -68,7 +72,9 @@ impl DiskCache {
     /// goes when it is closed. This blocks the thread.
     pub fn private_file_of(&self, content: &[u8]) -> Option<File> {
         let mut file = tempfile::tempfile_in(self.0.as_ref()?).ok()?;
-        file.write_all(content).ok()?;
+        for piece in content.chunks(PIECE) {
+            file.write_all(piece).ok()?;
+        }
         Some(file)
     }
 
@@ -138,10 +144,7 @@ fn make_private(folder: &Path) -> io::Result<()> {
 
 /// Copies an entry's content to `into`, and returns whether it matches the stored checksum.
 fn read_entry(path: &Path, into: &mut impl Write) -> io::Result<bool> {
-    // The buffer is small on purpose. Linux caches a file in pieces as large as the writes that
-    // made it, and maps a whole piece when code in one of its pages runs. Large writes would
-    // therefore raise the resident memory of a process that maps the copy.
-    let mut buffer = vec![0; 16 << 10];
+    let mut buffer = vec![0; PIECE];
     let mut file = File::open(path)?;
     let mut hasher = Sha256::new();
     let content_length = file

@@ -70,6 +70,11 @@ impl Code {
         })
     }
 
+    pub fn is_from_go(&self) -> bool {
+        let ty = self.pre.component().component_type();
+        ty.get_import(self.pre.engine(), preview1::SYSTEM).is_some()
+    }
+
     /// Links the code so that each instance starts from this [`resumable::state_module`].
     pub fn starting_from(&self, state: &Module) -> Result<InstancePre<State>> {
         link(self.pre.component(), Some(state))

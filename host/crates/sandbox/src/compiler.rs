@@ -31,13 +31,17 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 pub struct Interrupted(String);
 
 pub(super) fn engine() -> Result<Engine> {
+    Ok(Engine::new(&config())?)
+}
+
+pub(super) fn config() -> Config {
     let mut config = Config::new();
     config
         .epoch_interruption(true)
         .wasm_backtrace_max_frames(None)
         .generate_address_map(false)
         .native_unwind_info(false);
-    Ok(Engine::new(&config)?)
+    config
 }
 
 /// Returns native code for a component, for a core module with wit-bindgen's type information, or for

@@ -14,6 +14,7 @@ mod limits;
 mod log;
 mod memory_cap;
 mod plugin;
+mod pool;
 mod preview1;
 mod reconciliation;
 mod runtime;

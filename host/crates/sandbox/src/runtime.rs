@@ -6,7 +6,7 @@ use std::{
     fs::File,
     hash::{Hash, Hasher},
     os::fd::AsRawFd,
-    sync::{Arc, Weak},
+    sync::{Arc, OnceLock, Weak},
 };
 
 use anyhow::Result;
@@ -21,6 +21,7 @@ use crate::{
     code::Code,
     compiler,
     limits::Ticker,
+    pool::Pool,
     preview1::{self, resumable},
 };
 
@@ -38,6 +39,8 @@ struct Loaded {
 pub struct Runtime {
     engine: Engine,
     ticker: Ticker,
+    /// It is started for the first plugin in Go.
+    pool: OnceLock<Option<Pool>>,
     cache: DiskCache,
     loaded: Mutex<HashMap<Digest, Slot>>,
     /// Held while compiling, so that there is one compiler at a time.
@@ -51,6 +54,7 @@ impl Runtime {
         Ok(Self {
             engine,
             ticker,
+            pool: OnceLock::new(),
             cache,
             loaded: Mutex::default(),
             compiler: Default::default(),
@@ -81,12 +85,14 @@ impl Runtime {
             tokio::task::spawn_blocking(move || Plugin::new(code, digest, files)).await??;
         // Running `describe` has paged in code that is never needed again. Mapping the file afresh
         // leaves that code out of memory.
-        if let Some(component) = file.and_then(|file| self.map(&file)) {
-            plugin.code = self.link(component).await?;
+        if let Some((component, ticker)) =
+            file.and_then(|file| self.map_for_calls(&file, &plugin.code))
+        {
+            plugin.code = link(component, ticker).await?;
         }
 
         if let Some(memory) = memory {
-            let engine = self.engine.clone();
+            let engine = plugin.code.pre.engine().clone();
             let cache = self.cache.clone();
             let state = tokio::task::spawn_blocking(move || state_of(&engine, &cache, memory));
             plugin.prepared = Some(plugin.code.starting_from(&state.await??)?);
@@ -103,7 +109,7 @@ impl Runtime {
     async fn load_code(&self, wasm: &[u8], digest: Digest) -> Result<(Arc<Code>, Option<File>)> {
         let entry = format!("{digest}-{:016x}.code", self.engine_hash());
         let mut file = self.cache.get_private_file(&entry).await;
-        let component = match file.as_ref().and_then(|file| self.map(file)) {
+        let component = match file.as_ref().and_then(|file| map(&self.engine, file)) {
             Some(component) => component,
             None => {
                 let in_memory = self.compile(wasm, &entry).await?;
@@ -111,13 +117,18 @@ impl Runtime {
                 in_memory
             }
         };
-        Ok((self.link(component).await?, file))
+        Ok((link(component, &self.ticker).await?, file))
     }
 
-    async fn link(&self, component: Component) -> Result<Arc<Code>> {
-        let ticker = self.ticker.clone();
-        let code = tokio::task::spawn_blocking(move || Code::new(&component, ticker)).await??;
-        Ok(Arc::new(code))
+    /// Maps the file that `code` came from: into the pool if it is from Go and fits there.
+    fn map_for_calls(&self, file: &File, code: &Code) -> Option<(Component, &Ticker)> {
+        if code.is_from_go()
+            && let Some(pool) = self.pool.get_or_init(Pool::start)
+            && let Some(component) = map(&pool.engine, file)
+        {
+            return Some((component, &pool.ticker));
+        }
+        Some((map(&self.engine, file)?, &self.ticker))
     }
 
     /// Returns the slot for a digest, and drops the slots that nobody uses.
@@ -130,17 +141,6 @@ impl Runtime {
                     .is_ok_and(|loaded| loaded.code.strong_count() > 0)
         });
         loaded.entry(digest).or_default().clone()
-    }
-
-    /// Maps compiled code from its file, so that only the code that runs takes memory.
-    #[allow(unsafe_code)]
-    fn map(&self, file: &File) -> Option<Component> {
-        // SAFETY: the file is this process's own copy of an entry whose checksum was verified. Only
-        // the host's user can write the cache, and it holds the output of the host's own compiler.
-        unsafe {
-            Component::deserialize_file(&self.engine, format!("/dev/fd/{}", file.as_raw_fd()))
-        }
-        .ok()
     }
 
     /// Compiles a module, and stores the code in the disk cache as `entry`.
@@ -163,6 +163,20 @@ impl Runtime {
         preview1::ADAPTER.hash(&mut hasher);
         hasher.finish()
     }
+}
+
+async fn link(component: Component, ticker: &Ticker) -> Result<Arc<Code>> {
+    let ticker = ticker.clone();
+    let code = tokio::task::spawn_blocking(move || Code::new(&component, ticker)).await??;
+    Ok(Arc::new(code))
+}
+
+/// Maps compiled code from its file, so that only the code that runs takes memory.
+#[allow(unsafe_code)]
+fn map(engine: &Engine, file: &File) -> Option<Component> {
+    // SAFETY: the file is this process's own copy of an entry whose checksum was verified. Only
+    // the host's user can write the cache, and it holds the output of the host's own compiler.
+    unsafe { Component::deserialize_file(engine, format!("/dev/fd/{}", file.as_raw_fd())) }.ok()
 }
 
 /// Makes a module that holds nothing but this memory. It is mapped from a file if the disk cache works,

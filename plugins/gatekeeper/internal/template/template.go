@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"github.com/open-policy-agent/opa/v1/ast"
-	"github.com/open-policy-agent/opa/v1/storage"
+	"github.com/open-policy-agent/opa/v1/metrics"
+"github.com/open-policy-agent/opa/v1/storage"
 	"github.com/open-policy-agent/opa/v1/topdown"
 
 	"oarlock.dev/plugins/gatekeeper/internal/document"
@@ -152,6 +153,7 @@ func (t *Template) Violations(input *ast.Term, store storage.Store, now time.Tim
 		WithStore(store).
 		WithTransaction(inventory.Transaction{}).
 		WithInput(input).
+		WithMetrics(metrics.NoOp()).
 		WithTime(now)
 
 	var messages []string

@@ -1,0 +1,48 @@
+//! An engine that reuses the memory of finished calls, for plugins in Go.
+//!
+//! A call in Go writes to hundreds of pages of its snapshot, and in a new mapping each of them costs a
+//! page fault. This engine keeps the mapping. It asks the kernel which pages a call has written to,
+//! and copies the snapshot back over those, so the next call still starts clean.
+
+use wasmtime::{Enabled, Engine, PoolingAllocationConfig};
+
+use crate::{compiler, limits::Ticker};
+
+/// More calls than a host has threads for. A place takes only address space until it is used.
+const CALLS: u32 = 1000;
+/// A component from Go has one memory, two tables and five instances.
+const TABLES: u32 = 2;
+const INSTANCES: u32 = 8;
+/// The written pages beyond this go back to the kernel.
+const KEPT_BYTES: usize = 4 << 20;
+
+pub struct Pool {
+    pub engine: Engine,
+    pub ticker: Ticker,
+}
+
+impl Pool {
+    /// Returns `None` before Linux 6.7, which cannot tell the written pages, and where the address
+    /// space is too small.
+    pub fn start() -> Option<Self> {
+        let mut pool = PoolingAllocationConfig::new();
+        pool.pagemap_scan(Enabled::Yes)
+            .linear_memory_keep_resident(KEPT_BYTES)
+            .table_keep_resident(KEPT_BYTES)
+            .max_unused_warm_slots(8)
+            .total_component_instances(CALLS)
+            .total_memories(CALLS)
+            .max_memories_per_component(1)
+            .total_tables(CALLS * TABLES)
+            .max_tables_per_component(TABLES)
+            .total_core_instances(CALLS * INSTANCES)
+            .max_core_instances_per_component(INSTANCES)
+            // Each of Go's functions has a place in its table and in its instance.
+            .table_elements(1 << 18)
+            .max_core_instance_size(16 << 20)
+            .max_component_instance_size(32 << 20);
+        let engine = Engine::new(compiler::config().allocation_strategy(pool)).ok()?;
+        let ticker = Ticker::start(&engine).ok()?;
+        Some(Self { engine, ticker })
+    }
+}
