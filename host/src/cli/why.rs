@@ -7,10 +7,7 @@ use oarlock_core::{
     api::WasmController,
     guest::PluginType,
     model::{Health, Object, ObjectKey, OtherControllers, Query, grant_of, marks},
-    plan::{
-        Family, Stage, State, Step, Write, assignment::Assignment, history,
-        status::reported_obstacle,
-    },
+    plan::{Family, Stage, State, Step, Write, assignment::Assignment, status::reported_obstacle},
 };
 use oarlock_engine::{Decision, DecisionInput, Revision, decide, offline::capture};
 use oarlock_kube::Api;

@@ -1,6 +1,7 @@
 //! Reads a cluster afresh, to call plugins on its objects as a running host would. It uses none of a
 //! host's caches and writes nothing, so the commands use it too, with their user's credentials.
 
+mod background;
 mod controller;
 mod scan;
 mod verdicts;

@@ -14,7 +14,7 @@ use oarlock_engine::{
 };
 use oarlock_kube::{Api, ApiError, Resource};
 
-use super::namespaces_for;
+use super::{background::Background, namespaces_for};
 use crate::operator::policy::reports;
 
 /// The size of a resource's first page. Later ones are sized by the largest object of the page before.
@@ -27,6 +27,7 @@ const RETRIES: u32 = 3;
 pub struct Scan {
     api: Api,
     namespaces: Arc<dyn View>,
+    background: Background,
     /// The resources that are left. The first is under way.
     resources: VecDeque<Resource>,
     token: String,
@@ -61,6 +62,7 @@ impl Scan {
         Ok(Self {
             api,
             namespaces: namespaces_for(for_namespaces, policies).await?,
+            background: Background::start(),
             resources,
             token: String::new(),
             limit: SMALLEST_PAGE,
@@ -117,7 +119,7 @@ impl Scan {
         }
 
         let namespaces = self.namespaces.clone();
-        let judged = in_background(objects, move |object| {
+        let judged = self.background.filter_map(objects, move |object| {
             let found = judge(&Existing {
                 object: &object,
                 plural: &resource.plural,
@@ -126,29 +128,5 @@ impl Scan {
             Some((object, found))
         });
         Some(judged.await)
-    }
-}
-
-/// Does the work on a thread of its own that gives way to reconciles and to admission. If the future is
-/// dropped, the work ends after the object that it is at.
-pub(super) async fn in_background<T: Send + 'static>(
-    objects: Vec<Object>,
-    work: impl Fn(Object) -> Option<T> + Send + 'static,
-) -> Vec<T> {
-    let (send, receive) = tokio::sync::oneshot::channel();
-    let runtime = tokio::runtime::Handle::current();
-    let thread = std::thread::spawn(move || {
-        // On Linux this affects only the thread, and cannot be undone. So no pool's thread will do.
-        #[cfg(target_os = "linux")]
-        rustix::process::nice(19).ok();
-        // A plugin's read may have to make a request.
-        let _runtime = runtime.enter();
-        let wanted = objects.into_iter().take_while(|_| !send.is_closed());
-        let results = wanted.filter_map(work).collect();
-        send.send(results).ok();
-    });
-    match receive.await {
-        Ok(results) => results,
-        Err(_) => std::panic::resume_unwind(thread.join().unwrap_err()),
     }
 }

@@ -12,7 +12,7 @@ use oarlock_engine::{
     policy_rehearsal::{Change, Comparison},
 };
 
-use super::{Live, Reader, Scan, list_own, namespaces_for, scan::in_background};
+use super::{Live, Reader, Scan, background::Background, list_own, namespaces_for};
 
 /// A candidate that spins would take its whole time limit on every object.
 const MOST_TIMEOUTS: usize = 10;
@@ -146,6 +146,7 @@ impl Reader {
         let today = comparison.today().clone();
         let live = Arc::new(Live::open(self.clone(), controller.clone(), all, today).await?);
 
+        let background = Background::start();
         let now = jiff::Timestamp::now();
         for (record, parents) in live.by_revision(live.parents()).await? {
             let revision = live.recall(&record).await?;
@@ -153,7 +154,7 @@ impl Reader {
                 let live = live.clone();
                 let revision = revision.clone();
                 let comparison = comparison.clone();
-                let changes = in_background(chunk.to_vec(), move |parent| {
+                let changes = background.filter_map(chunk.to_vec(), move |parent| {
                     comparison.on_parent(live.input(&revision, parent, now))
                 });
                 changes.await.into_iter().try_for_each(&mut *note)?;

@@ -1,0 +1,42 @@
+//! A thread for plugin calls that must give way to reconciles and to admission.
+
+use std::sync::mpsc;
+
+use oarlock_core::model::Object;
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// The thread ends when this is dropped.
+pub struct Background(mpsc::Sender<Job>);
+
+impl Background {
+    pub fn start() -> Self {
+        let (send, jobs) = mpsc::channel::<Job>();
+        let runtime = tokio::runtime::Handle::current();
+        std::thread::spawn(move || {
+            // On Linux this affects only the thread, and cannot be undone. So no pool's thread will do.
+            #[cfg(target_os = "linux")]
+            rustix::process::nice(19).ok();
+            // A plugin's read may have to make a request.
+            let _runtime = runtime.enter();
+            jobs.into_iter().for_each(|job| job());
+        });
+        Self(send)
+    }
+
+    /// If the future is dropped, the work ends after the object that it is at.
+    pub async fn filter_map<T: Send + 'static>(
+        &self,
+        objects: Vec<Object>,
+        work: impl Fn(Object) -> Option<T> + Send + 'static,
+    ) -> Vec<T> {
+        let (send, results) = tokio::sync::oneshot::channel();
+        let job = move || {
+            let wanted = objects.into_iter().take_while(|_| !send.is_closed());
+            let found = wanted.filter_map(work).collect();
+            send.send(found).ok();
+        };
+        self.0.send(Box::new(job)).ok();
+        results.await.expect("the background thread has panicked")
+    }
+}
