@@ -157,13 +157,14 @@ impl Target {
                         .current
                         .map(|it| (it.revision, it.version))
                         .unwrap_or_default();
+                    let mut serves = format!("the revision {revision} serves");
+                    if !version.is_empty() {
+                        serves += &format!(" (version {version})");
+                    }
                     say!(
                         "{self} is {}: {}",
                         paint(GREEN, "Ready"),
-                        paint(
-                            PLAIN,
-                            format!("the revision {revision} serves (version {version})")
-                        )
+                        paint(PLAIN, serves)
                     );
                     return Ok(Some(object));
                 };
