@@ -6,17 +6,27 @@ use oarlock_core::model::Object;
 
 type Job = Box<dyn FnOnce() + Send>;
 
+/// How far the thread gives way. The values are its niceness.
+#[derive(Clone, Copy)]
+pub enum Priority {
+    /// For work that someone waits for. Beside a busy thread it gets a quarter of the core.
+    Low = 5,
+    /// For work that nobody waits for. On a busy machine it almost stops.
+    Lowest = 19,
+}
+
 /// The thread ends when this is dropped.
 pub struct Background(mpsc::Sender<Job>);
 
 impl Background {
-    pub fn start() -> Self {
+    pub fn start(priority: Priority) -> Self {
         let (send, jobs) = mpsc::channel::<Job>();
         let runtime = tokio::runtime::Handle::current();
         std::thread::spawn(move || {
             // On Linux this affects only the thread, and cannot be undone. So no pool's thread will do.
-            #[cfg(target_os = "linux")]
-            rustix::process::nice(19).ok();
+            if cfg!(target_os = "linux") {
+                rustix::process::nice(priority as i32).ok();
+            }
             // A plugin's read may have to make a request.
             let _runtime = runtime.enter();
             jobs.into_iter().for_each(|job| job());

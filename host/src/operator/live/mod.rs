@@ -20,6 +20,7 @@ use oarlock_sandbox::Runtime;
 use serde::de::DeserializeOwned;
 
 pub use self::{
+    background::Priority,
     controller::{Live, parent_resource},
     scan::Scan,
     verdicts::Extent,

@@ -14,7 +14,7 @@ use oarlock_engine::{
 };
 use oarlock_kube::{Api, ApiError, Resource};
 
-use super::{background::Background, namespaces_for};
+use super::{Priority, background::Background, namespaces_for};
 use crate::operator::policy::reports;
 
 /// The size of a resource's first page. Later ones are sized by the largest object of the page before.
@@ -38,7 +38,12 @@ pub struct Scan {
 
 impl Scan {
     /// Fails at once, with the [`ApiError`], if `api` may not list one of the resources.
-    pub async fn start(api: Api, policies: &[&Policy], for_namespaces: &Api) -> Result<Self> {
+    pub async fn start(
+        api: Api,
+        policies: &[&Policy],
+        for_namespaces: &Api,
+        priority: Priority,
+    ) -> Result<Self> {
         let mut resources = VecDeque::<Resource>::new();
         for resource in api.stored_resources().await? {
             let is_matched = policies.iter().any(|policy| {
@@ -62,7 +67,7 @@ impl Scan {
         Ok(Self {
             api,
             namespaces: namespaces_for(for_namespaces, policies).await?,
-            background: Background::start(),
+            background: Background::start(priority),
             resources,
             token: String::new(),
             limit: SMALLEST_PAGE,

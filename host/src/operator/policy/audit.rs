@@ -13,7 +13,11 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{rehearsal::QUIET_FAILURES, reports::Reports};
-use crate::operator::{HostContext, backoff::backoff, live::Scan};
+use crate::operator::{
+    HostContext,
+    backoff::backoff,
+    live::{Priority, Scan},
+};
 
 const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
 /// The longest pause after an audit that could not start. `oarlock load` waits a little longer than
@@ -98,7 +102,7 @@ async fn audit(
     api: &Api,
     policy: &Arc<Policy>,
 ) -> Result<AuditStatus, Problem> {
-    let scan = Scan::start(api.clone(), &[policy], &host.api).await;
+    let scan = Scan::start(api.clone(), &[policy], &host.api, Priority::Lowest).await;
     let mut scan = scan.map_err(cannot_start)?;
 
     let mut reports = Reports::open(&host.api, &policy.name).await;
