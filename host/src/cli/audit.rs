@@ -20,7 +20,7 @@ use super::{
     output::{Output, PLAIN, RED, YELLOW, paint},
     target::Target,
 };
-use crate::operator::live::{Priority, Scan};
+use crate::operator::live::{Scan, ThreadPriority};
 
 /// Judge the objects that exist by the loaded policies, with your credentials; writes nothing
 #[derive(clap::Args)]
@@ -101,7 +101,7 @@ async fn audit(
         bail!("{cause}");
     }
     let policy = Arc::new(policy.as_if_enforced());
-    let mut scan = Scan::start(api.clone(), &[&policy], api, Priority::Low).await?;
+    let mut scan = Scan::start(api.clone(), &[&policy], api, ThreadPriority::Low).await?;
     let mut tally = Tally::default();
     while let Some(page) = scan.next_audited(&policy).await {
         for (object, findings) in page {

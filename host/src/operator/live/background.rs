@@ -8,7 +8,7 @@ type Job = Box<dyn FnOnce() + Send>;
 
 /// How far the thread gives way. The values are its niceness.
 #[derive(Clone, Copy)]
-pub enum Priority {
+pub enum ThreadPriority {
     /// For work that someone waits for. Beside a busy thread it gets a quarter of the core.
     Low = 5,
     /// For work that nobody waits for. On a busy machine it almost stops.
@@ -19,7 +19,7 @@ pub enum Priority {
 pub struct Background(mpsc::Sender<Job>);
 
 impl Background {
-    pub fn start(priority: Priority) -> Self {
+    pub fn start(priority: ThreadPriority) -> Self {
         let (send, jobs) = mpsc::channel::<Job>();
         let runtime = tokio::runtime::Handle::current();
         std::thread::spawn(move || {

@@ -20,7 +20,7 @@ use oarlock_sandbox::Runtime;
 use serde::de::DeserializeOwned;
 
 pub use self::{
-    background::Priority,
+    background::ThreadPriority,
     controller::{Live, parent_resource},
     scan::Scan,
     verdicts::Extent,

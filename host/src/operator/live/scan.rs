@@ -14,7 +14,7 @@ use oarlock_engine::{
 };
 use oarlock_kube::{Api, ApiError, Resource};
 
-use super::{Priority, background::Background, namespaces_for};
+use super::{ThreadPriority, background::Background, namespaces_for};
 use crate::operator::policy::reports;
 
 /// The size of a resource's first page. Later ones are sized by the largest object of the page before.
@@ -42,7 +42,7 @@ impl Scan {
         api: Api,
         policies: &[&Policy],
         for_namespaces: &Api,
-        priority: Priority,
+        priority: ThreadPriority,
     ) -> Result<Self> {
         let mut resources = VecDeque::<Resource>::new();
         for resource in api.stored_resources().await? {

@@ -12,7 +12,7 @@ use oarlock_engine::{
     policy_rehearsal::{Change, Comparison},
 };
 
-use super::{Live, Priority, Reader, Scan, background::Background, list_own, namespaces_for};
+use super::{Live, Reader, Scan, ThreadPriority, background::Background, list_own, namespaces_for};
 
 /// A candidate that spins would take its whole time limit on every object.
 const MOST_TIMEOUTS: usize = 10;
@@ -95,7 +95,7 @@ impl Reader {
             return Ok(());
         }
         let api = (self.client_for)(account)?;
-        let mut scan = Scan::start(api, &of_objects, &self.api, Priority::Low).await?;
+        let mut scan = Scan::start(api, &of_objects, &self.api, ThreadPriority::Low).await?;
         loop {
             let comparison = comparison.clone();
             let Some(changes) = scan.next(move |it| comparison.on_object(it)).await else {
@@ -146,7 +146,7 @@ impl Reader {
         let today = comparison.today().clone();
         let live = Arc::new(Live::open(self.clone(), controller.clone(), all, today).await?);
 
-        let background = Background::start(Priority::Low);
+        let background = Background::start(ThreadPriority::Low);
         let now = jiff::Timestamp::now();
         for (record, parents) in live.by_revision(live.parents()).await? {
             let revision = live.recall(&record).await?;

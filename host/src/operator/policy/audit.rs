@@ -16,7 +16,7 @@ use super::{rehearsal::QUIET_FAILURES, reports::Reports};
 use crate::operator::{
     HostContext,
     backoff::backoff,
-    live::{Priority, Scan},
+    live::{Scan, ThreadPriority},
 };
 
 const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
@@ -102,7 +102,7 @@ async fn audit(
     api: &Api,
     policy: &Arc<Policy>,
 ) -> Result<AuditStatus, Problem> {
-    let scan = Scan::start(api.clone(), &[policy], &host.api, Priority::Lowest).await;
+    let scan = Scan::start(api.clone(), &[policy], &host.api, ThreadPriority::Lowest).await;
     let mut scan = scan.map_err(cannot_start)?;
 
     let mut reports = Reports::open(&host.api, &policy.name).await;
