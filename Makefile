@@ -41,7 +41,7 @@ test-slow: build
 
 # Apart from the others, since it builds earlier releases and so needs the repository's history.
 test-upgrade: build
-	scripts/tools.sh kubernetes kubectl
+	scripts/tools.sh kubernetes kubectl helm
 	cargo test --workspace --locked --test suite -- upgrade::
 
 test-toolchains: build

@@ -51,6 +51,10 @@ type Parent struct {
 	AllowLabels      []string `json:"allowLabels,omitempty"`
 	AllowAnnotations []string `json:"allowAnnotations,omitempty"`
 	AllowDelete      bool     `json:"allowDelete,omitempty"`
+	// AnnotationSelector has the shape of Selector.
+	AnnotationSelector any `json:"annotationSelector,omitempty"`
+	// AllowConditions are the types of the conditions that a decorator may set.
+	AllowConditions []string `json:"allowConditions,omitempty"`
 }
 
 // A Rule asks to write or to read one kind.

@@ -20,18 +20,19 @@ func NewRequest[P any](host Host, parent []byte, children []*Observed) (*Request
 }
 
 // Observed is a child as the host last saw it. One that is being deleted stays, unready, until it is gone.
+// The host calls the plugin again for a change to a child only if the plugin has asked for that part.
 type Observed struct {
 	Ref
 	// Ready follows the Kubernetes status conventions for its kind.
-	Ready bool
+	Ready func() bool
 	// Failed means that it will not become ready by waiting, like a Job that has run out of retries.
-	Failed bool
-	Object json.RawMessage
+	Failed func() bool
+	Object func() json.RawMessage
 }
 
 // Decode reads the whole child into object, which is a pointer.
 func (o *Observed) Decode(object any) error {
-	return decode(o.Object, object, "PluginFailed", o.Kind+" "+o.Name)
+	return decode(o.Object(), object, "PluginFailed", o.Kind+" "+o.Name)
 }
 
 func group(apiVersion string) string {

@@ -14,6 +14,7 @@ webhook:
 # More flags and environment variables for `oarlock run`.
 args: []
 env: []
+envFrom: []
 
 resources:
   requests: {cpu: 100m, memory: 256Mi}
@@ -29,4 +30,27 @@ podAnnotations:
   prometheus.io/port: "8080"
 nodeSelector: {}
 tolerations: []
+affinity: {}
 priorityClassName: ""
+
+# Each field replaces the chart's own, which pass the restricted Pod Security level. The chart names no
+# user, so the host runs as the image's 65532, or as whichever the platform assigns, as OpenShift does.
+podSecurityContext: {}
+securityContext: {}
+
+# Needs the Prometheus Operator's CRDs.
+podMonitor:
+  enabled: false
+  # Those by which your Prometheus selects its monitors.
+  labels: {}
+  # Empty means that of your Prometheus.
+  interval: ""
+
+# Lets traffic reach only the metrics and the webhook.
+networkPolicy:
+  enabled: false
+  # The peers of each port. Empty means any. The webhook's callers are the API servers.
+  metricsFrom: []
+  webhookFrom: []
+  # Egress rules. Empty means any. The host needs DNS, the API server and your registries.
+  egress: []

@@ -1,4 +1,5 @@
-# Prometheus alert rules. They take the scrape job to be named oarlock. Each has an entry in docs/monitoring.md.
+# Prometheus alert rules. They take the scrape job to be named oarlock, as the chart's PodMonitor names it.
+# Each has an entry in docs/monitoring.md.
 groups:
 - name: oarlock
   rules:

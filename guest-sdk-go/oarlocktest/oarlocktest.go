@@ -48,7 +48,12 @@ func (h Host) Context() *oarlock.Context {
 // Observed returns an existing child that is ready. The object must have its apiVersion and kind.
 func Observed(object any) *oarlock.Observed {
 	stored := store(object)
-	return &oarlock.Observed{Ref: stored.ref(), Ready: true, Object: stored.encoded}
+	return &oarlock.Observed{
+		Ref:    stored.ref(),
+		Ready:  func() bool { return true },
+		Failed: func() bool { return false },
+		Object: func() json.RawMessage { return stored.encoded },
+	}
 }
 
 type stored struct {

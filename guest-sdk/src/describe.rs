@@ -185,10 +185,17 @@ fn match_labels(labels: impl IntoIterator<Item = (&'static str, &'static str)>) 
     json!({"matchLabels": labels.into_iter().collect::<Value>()})
 }
 
+fn having_keys(keys: impl IntoIterator<Item = &'static str>) -> Value {
+    let exists = |key| json!({"key": key, "operator": "Exists"});
+    json!({"matchExpressions": keys.into_iter().map(exists).collect::<Value>()})
+}
+
 rule!(ParentRule {
     labelled(labels: impl IntoIterator<Item = (&'static str, &'static str)>) "selector" = match_labels(labels);
+    annotated(keys: impl IntoIterator<Item = &'static str>) "annotationSelector" = having_keys(keys);
     allow_labels(keys: impl IntoIterator<Item = &'static str>) "allowLabels" = keys.into_iter().collect();
     allow_annotations(keys: impl IntoIterator<Item = &'static str>) "allowAnnotations" = keys.into_iter().collect();
+    allow_conditions(types: impl IntoIterator<Item = &'static str>) "allowConditions" = types.into_iter().collect();
     allow_delete(allow: bool) "allowDelete" = allow.into();
 });
 

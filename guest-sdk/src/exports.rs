@@ -1,9 +1,8 @@
 //! Connects a plugin's traits to the Wasm exports that the host calls. Only a Wasm build has it.
 //!
-//! Each export copies its input from the host into the SDK's types, calls the plugin, and sends
-//! the result back.
+//! Each export wraps its input in the SDK's types, calls the plugin, and sends the result back.
 
-use std::{marker::PhantomData, rc::Rc};
+use std::{marker::PhantomData, mem::ManuallyDrop, rc::Rc};
 
 use crate::{
     bindings::{
@@ -17,11 +16,11 @@ use crate::{
     convert::Convert,
     declare::Plugin,
     error::{Error, Result, parse},
-    host::{Host, Target},
+    host::{Host, HostChild, HostRequest, Target},
     logging::{Level, log},
     policy::{Policy, Review, Verdict},
     reconcile::{Finalize, Progress, Reconcile},
-    request::{ChildState, Request},
+    request::Request,
     response::{Body, Child, Response},
 };
 
@@ -99,9 +98,7 @@ fn call_reconciler<P: Reconcile, T>(
     call: fn(&Request<P>, &mut Response<P>) -> Result<T>,
 ) -> Result<T> {
     log_panics();
-    let parent = request.parent();
-    let children = request.children().into_iter().map(read_child).collect();
-    let request = Request::new(Rc::new(WasmHost), &parent, children)?;
+    let request = Request::new(Rc::new(WasmHost), Box::new(WasmRequest::of(request)))?;
 
     let mut response = Response::new();
     let result = call(&request, &mut response)?;
@@ -112,12 +109,53 @@ fn call_reconciler<P: Reconcile, T>(
     Ok(result)
 }
 
-fn read_child(child: wit::ObservedChild) -> ChildState {
-    ChildState {
-        target: to_target(child.target()),
-        json: child.object(),
-        ready: child.ready(),
-        failed: child.failed(),
+/// A second name for the request handle that the export has borrowed, since [`Request`] has no lifetime.
+struct WasmRequest(ManuallyDrop<wit::Request>);
+
+impl WasmRequest {
+    #[allow(unsafe_code)]
+    fn of(request: &wit::Request) -> Self {
+        // SAFETY: the copy is never dropped, so the handle is given back once. A plugin only borrows
+        // its `Request`, and so cannot use the copy after the export has returned.
+        let copy = unsafe { wit::Request::from_handle(request.handle()) };
+        Self(ManuallyDrop::new(copy))
+    }
+}
+
+impl HostRequest for WasmRequest {
+    fn parent(&self) -> String {
+        self.0.parent()
+    }
+
+    fn parent_without_status(&self) -> String {
+        self.0.parent_without_status()
+    }
+
+    fn children(&self) -> Vec<Rc<dyn HostChild>> {
+        let children = self.0.children().into_iter();
+        children.map(|child| Rc::new(child) as _).collect()
+    }
+
+    fn child_field(&self, target: Target, pointer: &str) -> Option<String> {
+        self.0.child_field(&to_object_ref(target), pointer)
+    }
+}
+
+impl HostChild for wit::ObservedChild {
+    fn target(&self) -> Target {
+        to_target(Self::target(self))
+    }
+
+    fn object(&self) -> String {
+        Self::object(self)
+    }
+
+    fn ready(&self) -> bool {
+        Self::ready(self)
+    }
+
+    fn failed(&self) -> bool {
+        Self::failed(self)
     }
 }
 

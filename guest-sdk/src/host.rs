@@ -1,5 +1,7 @@
 //! The interface through which the SDK calls the host.
 
+use std::rc::Rc;
+
 use crate::error::Result;
 
 /// Identifies one Kubernetes object.
@@ -9,6 +11,29 @@ pub(crate) struct Target {
     pub kind: String,
     pub namespace: Option<String>,
     pub name: String,
+}
+
+/// Mirrors the WIT resource `request`. The host calls a plugin again only when something that it has
+/// read changes, so the SDK asks for each part only when the plugin does.
+pub(crate) trait HostRequest {
+    fn parent(&self) -> String;
+
+    fn parent_without_status(&self) -> String;
+
+    fn children(&self) -> Vec<Rc<dyn HostChild>>;
+
+    fn child_field(&self, target: Target, pointer: &str) -> Option<String>;
+}
+
+/// Mirrors the WIT resource `observed-child`.
+pub(crate) trait HostChild {
+    fn target(&self) -> Target;
+
+    fn object(&self) -> String;
+
+    fn ready(&self) -> bool;
+
+    fn failed(&self) -> bool;
 }
 
 /// Mirrors the WIT interfaces `context` and `files`, so that a plugin can also run natively.

@@ -65,6 +65,7 @@ mod reconcile;
 
 #[cfg(target_family = "wasm")]
 mod exports;
+mod fake_request;
 mod macros;
 pub mod testing;
 

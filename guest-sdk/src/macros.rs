@@ -23,8 +23,8 @@
 ///
 /// | key | value | options in braces |
 /// |---|---|---|
-/// | `parent` | a `kube::CustomResource`, whose CRD the plugin brings | `labelled`, `allow_labels`, `allow_annotations`, `allow_delete` |
-/// | `decorates` | someone else's kind, in place of `parent` | the same |
+/// | `parent` | a `kube::CustomResource`, whose CRD the plugin brings | `labelled`, `annotated` (the keys that it must have), `allow_labels`, `allow_annotations`, `allow_delete` |
+/// | `decorates` | someone else's kind, in place of `parent` | the same, and `allow_conditions` |
 /// | `children` | kinds | `namespaces`, `names`, `adopt` |
 /// | `reads` | kinds | `namespaces`, `names`, `labelled` |
 /// | `config` | a type with `Deserialize` and `JsonSchema` | |

@@ -1,6 +1,6 @@
 //! The input of a reconciler: a parent and the children that it has.
 
-use std::{marker::PhantomData, ops::Deref, rc::Rc};
+use std::{cell::OnceCell, marker::PhantomData, ops::Deref, rc::Rc};
 
 use base64::prelude::*;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -10,16 +10,13 @@ use crate::{
     context::Context,
     declare::{Known, Parented, Writes},
     error::{Result, parse},
-    host::{Host, Target},
+    host::{Host, HostChild, HostRequest, Target},
 };
 
-/// What the host reports about one existing child. `Observed` is the typed, public view of it.
-#[derive(Clone)]
+/// One existing child. `Observed` is the typed, public view of it.
 pub(crate) struct ChildState {
     pub target: Target,
-    pub json: String,
-    pub ready: bool,
-    pub failed: bool,
+    host: Rc<dyn HostChild>,
 }
 
 /// The few fields of an object's metadata that the SDK itself needs.
@@ -45,13 +42,32 @@ impl Metadata {
     }
 }
 
+fn parse_whole<T: DeserializeOwned>(json: &str) -> Result<T> {
+    parse(json, "InvalidSpec", "the parent").or_else(|error| {
+        // Try again without the status. After a failed reconcile it may hold only the host's
+        // conditions, and so lack fields that the plugin's status type requires.
+        let mut rest: serde_json::Map<String, Value> = serde_json::from_str(json)?;
+        if rest.remove("status").is_none() {
+            return Err(error);
+        }
+        let rest = Value::Object(rest).to_string();
+        parse(&rest, "InvalidSpec", "the parent")
+    })
+}
+
 /// A parent and its children, as the host last saw them. A request always reflects the writes that
 /// earlier responses for this parent caused.
+///
+/// The host calls a plugin again only when something that it has read has changed. To be called
+/// least, read through [`parent_without_status`](Self::parent_without_status) and
+/// [`child_field`](Self::child_field).
 pub struct Request<P: Parented> {
     context: Context<P>,
-    parent: P::Parent,
+    host: Box<dyn HostRequest>,
+    without_status: P::Parent,
+    whole: OnceCell<Option<P::Parent>>,
     metadata: Metadata,
-    children: Vec<ChildState>,
+    children: OnceCell<Vec<ChildState>>,
 }
 
 impl<P: Parented> Deref for Request<P> {
@@ -63,32 +79,44 @@ impl<P: Parented> Deref for Request<P> {
 }
 
 impl<P: Parented> Request<P> {
-    pub(crate) fn new(host: Rc<dyn Host>, json: &str, children: Vec<ChildState>) -> Result<Self> {
-        let parent = parse(json, "InvalidSpec", "the parent").or_else(|error| {
-            // Try again without the status. After a failed reconcile it may hold only the host's
-            // conditions, and so lack fields that the plugin's status type requires.
-            let mut rest: serde_json::Map<String, Value> = serde_json::from_str(json)?;
-            match rest.remove("status") {
-                Some(_) => parse(
-                    &Value::Object(rest).to_string(),
-                    "InvalidSpec",
-                    "the parent",
-                ),
-                None => Err(error),
-            }
-        })?;
+    pub(crate) fn new(host: Rc<dyn Host>, request: Box<dyn HostRequest>) -> Result<Self> {
+        let json = request.parent_without_status();
+        // A type that requires the status or the resourceVersion gets them.
+        let without_status = parse(&json, "InvalidSpec", "the parent")
+            .or_else(|_| parse_whole(&request.parent()))?;
         Ok(Self {
             context: Context::new(host)?,
-            parent,
-            metadata: Metadata::of(json),
-            children,
+            host: request,
+            without_status,
+            whole: OnceCell::new(),
+            metadata: Metadata::of(&json),
+            children: OnceCell::new(),
         })
     }
 
     /// The parent. If its status cannot be deserialized, the whole status is left out, so give the
     /// fields of the status type defaults.
     pub fn parent(&self) -> &P::Parent {
-        &self.parent
+        let whole = self
+            .whole
+            .get_or_init(|| parse_whole(&self.host.parent()).ok());
+        whole.as_ref().unwrap_or(&self.without_status)
+    }
+
+    /// The parent without its status and its resourceVersion. A plugin that reads only this is not
+    /// called again when the status is written.
+    pub fn parent_without_status(&self) -> &P::Parent {
+        &self.without_status
+    }
+
+    fn all_children(&self) -> &[ChildState] {
+        self.children.get_or_init(|| {
+            let state = |host: Rc<dyn HostChild>| ChildState {
+                target: host.target(),
+                host,
+            };
+            self.host.children().into_iter().map(state).collect()
+        })
     }
 
     /// The parent's name.
@@ -107,7 +135,7 @@ impl<P: Parented> Request<P> {
         P: Writes<K>,
     {
         let known = <P as Writes<K>>::known();
-        self.children
+        self.all_children()
             .iter()
             .filter(|child| {
                 known
@@ -131,6 +159,30 @@ impl<P: Parented> Request<P> {
             .into_iter()
             .filter(|child| child.name() == name)
             .min_by_key(|child| child.namespace() != self.namespace())
+    }
+
+    /// One field of the child of this kind and name, by a JSON Pointer such as
+    /// `/status/readyReplicas`. It is null if the child or the field does not exist. The child is
+    /// looked for in the parent's namespace, unless its kind is cluster-scoped.
+    ///
+    /// A plugin that reads only this is not called again when anything else about the child changes.
+    pub fn child_field<K>(&self, name: &str, pointer: &str) -> Value
+    where
+        P: Writes<K>,
+    {
+        let target = match <P as Writes<K>>::known() {
+            Some(Known { api_version, kind }) => Some(Target {
+                api_version,
+                kind,
+                namespace: None,
+                name: name.into(),
+            }),
+            None => self.child::<K>(name).map(|it| it.state.target.clone()),
+        };
+        let field = target.and_then(|target| self.host.child_field(target, pointer));
+        field
+            .and_then(|json| serde_json::from_str(&json).ok())
+            .unwrap_or_default()
     }
 
     /// Returns a password that is generated only once. This is the value under `key` in the child
@@ -172,12 +224,12 @@ impl<P: Parented> Request<P> {
             kind: "Secret".into(),
         };
         let child = self
-            .children
+            .all_children()
             .iter()
             .filter(|child| secret_kind.matches(&child.target) && child.target.name == name)
             .min_by_key(|child| child.target.namespace != self.metadata.namespace)?;
 
-        let secret: Value = serde_json::from_str(&child.json).ok()?;
+        let secret: Value = serde_json::from_str(&child.host.object()).ok()?;
         let encoded = secret["data"][key].as_str()?;
         let bytes = BASE64_STANDARD.decode(encoded).ok()?;
         String::from_utf8(bytes).ok()
@@ -204,18 +256,20 @@ impl<'a, K> Observed<'a, K> {
 
     /// Whether the child is ready, by the Kubernetes status conventions for its kind.
     pub fn ready(&self) -> bool {
-        self.state.ready
+        self.state.host.ready()
     }
 
     /// Whether the child has failed and will not become ready by waiting, like a Job that has run
     /// out of retries.
     pub fn failed(&self) -> bool {
-        self.state.failed
+        self.state.host.failed()
     }
 
     /// Whether the child is being deleted, that is, whether it has a `deletionTimestamp`.
     pub fn deleting(&self) -> bool {
-        Metadata::of(&self.state.json).deletion_timestamp.is_some()
+        Metadata::of(&self.state.host.object())
+            .deletion_timestamp
+            .is_some()
     }
 
     /// Deserializes the whole object.
@@ -223,6 +277,6 @@ impl<'a, K> Observed<'a, K> {
     where
         K: DeserializeOwned,
     {
-        parse(&self.state.json, "PluginFailed", self.name())
+        parse(&self.state.host.object(), "PluginFailed", self.name())
     }
 }

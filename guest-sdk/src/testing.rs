@@ -11,10 +11,11 @@ use serde_json::{Value, json};
 
 use crate::{
     error::Result,
+    fake_request::{FakeChild, FakeRequest},
     host::{Host, Target},
     policy::{Policy, Review, Verdict},
     reconcile::{Finalize, Progress, Reconcile},
-    request::{ChildState, Request},
+    request::Request,
     response::Response,
 };
 
@@ -214,7 +215,7 @@ macro_rules! host_setters {
 /// Sets up and runs one call of a reconciler.
 pub struct Scenario<P> {
     host: FakeHost,
-    children: Vec<ChildState>,
+    children: Vec<FakeChild>,
     plugin: PhantomData<P>,
 }
 
@@ -257,9 +258,9 @@ impl<P: Reconcile> Scenario<P> {
             namespace,
             name: text(&child["metadata"]["name"]),
         };
-        self.children.push(ChildState {
+        self.children.push(FakeChild {
             target,
-            json: child.to_string(),
+            object: child,
             ready,
             failed,
         });
@@ -272,11 +273,11 @@ impl<P: Reconcile> Scenario<P> {
         &self,
         call: fn(&Request<P>, &mut Response<P>) -> Result<T>,
     ) -> Result<(T, Response<P>)> {
-        let request = Request::new(
-            Rc::new(self.host.clone()),
-            &self.host.subject.to_string(),
-            self.children.clone(),
-        )?;
+        let request = FakeRequest {
+            parent: self.host.subject.clone(),
+            children: self.children.clone(),
+        };
+        let request = Request::new(Rc::new(self.host.clone()), Box::new(request))?;
         let mut response = Response::new();
         let result = call(&request, &mut response)?;
         Ok((result, response))

@@ -31,6 +31,9 @@ spec:
     - jsonPath: .status.parents.ready
       name: Parents-Ready
       type: integer
+    - jsonPath: .status.parents.stalled
+      name: Stalled
+      type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -131,6 +134,12 @@ spec:
                     items:
                       type: string
                     type: array
+                  allowConditions:
+                    description: The types of the conditions that a decorator may set on a parent. Nobody else should set them.
+                    items:
+                      type: string
+                    maxItems: 64
+                    type: array
                   allowDelete:
                     description: Whether the plugin may delete a parent.
                     type: boolean
@@ -139,6 +148,40 @@ spec:
                     items:
                       type: string
                     type: array
+                  annotationSelector:
+                    description: Only parents with these annotations.
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              description: The label's key.
+                              type: string
+                            operator:
+                              description: How the label must relate to the values.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: For In and NotIn.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have these values.
+                        type: object
+                    type: object
                   apiVersion:
                     description: The parent's group and version. The group is immutable.
                     maxLength: 317
@@ -507,6 +550,43 @@ spec:
                 default: false
                 description: Load and rehearse the plugin, but write to no parent or child.
                 type: boolean
+              takeOver:
+                description: The stopped controller whose children this one may take over.
+                properties:
+                  fieldManagers:
+                    description: |-
+                      The old controller's field managers. An object that one of them has written is taken over if
+                      it has no controller, or the parent is its controller. Their fields become the host's.
+                    items:
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    maxItems: 16
+                    type: array
+                  finalizers:
+                    description: The old controller's finalizers. They are removed from parents and from their children.
+                    items:
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    maxItems: 16
+                    type: array
+                  owners:
+                    description: |-
+                      Kinds, each as KIND.GROUP. An object whose controller is of such a kind is taken over, and
+                      loses its ownerReferences to these kinds.
+                    items:
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    maxItems: 16
+                    type: array
+                type: object
+                x-kubernetes-validations:
+                - message: Oarlock's own field managers cannot be taken over
+                  rule: "!has(self.fieldManagers) || self.fieldManagers.all(name, !name.startsWith('oarlock'))"
+                - message: Oarlock's own finalizers cannot be taken over
+                  rule: "!has(self.finalizers) || self.finalizers.all(name, !name.contains('oarlock.dev/'))"
             required:
             - parent
             - plugin
@@ -1440,6 +1520,47 @@ spec:
                     format: int64
                     type: integer
                 type: object
+              unready:
+                description: "For a decorator, whose parents have no status of its making: those that are not ready, by reason."
+                items:
+                  properties:
+                    count:
+                      default: 0
+                      description: How many they are.
+                      format: int64
+                      type: integer
+                    parents:
+                      default: []
+                      description: A few of them.
+                      items:
+                        properties:
+                          message:
+                            default: ""
+                            description: The cause, for people.
+                            type: string
+                          name:
+                            default: ""
+                            description: Its name.
+                            type: string
+                          namespace:
+                            description: Absent if it is cluster-scoped.
+                            type: string
+                          since:
+                            description: Since when it has not been ready, if that is known.
+                            nullable: true
+                            type: string
+                        type: object
+                      type: array
+                    reason:
+                      default: ""
+                      description: Why these parents are not ready.
+                      type: string
+                    stalled:
+                      default: false
+                      description: Whether they need a person.
+                      type: boolean
+                  type: object
+                type: array
             type: object
         required:
         - spec

@@ -1,3 +1,5 @@
+{{- $podSecurity := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
 {{- range $shard := prepend .Values.shards "" }}
 {{- $name := trimSuffix "-" (printf "oarlock-%s" $shard) }}
 {{- $labels := dict "app.kubernetes.io/name" "oarlock" "app.kubernetes.io/instance" $name }}
@@ -21,16 +23,12 @@ spec:
       serviceAccountName: oarlock
       # A Service named oarlock-… would otherwise set OARLOCK_… variables.
       enableServiceLinks: false
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
       {{- with index $.Values $field }}
       {{ $field }}: {{ toJson . }}
       {{- end }}
       {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {{- include "oarlock.overlay" (dict "base" $podSecurity "given" $.Values.podSecurityContext) | nindent 8 }}
       topologySpreadConstraints:
       - maxSkew: 1
         topologyKey: kubernetes.io/hostname
@@ -58,6 +56,9 @@ spec:
         {{- with $.Values.env }}
         env: {{- toYaml . | nindent 8 }}
         {{- end }}
+        {{- with $.Values.envFrom }}
+        envFrom: {{- toYaml . | nindent 8 }}
+        {{- end }}
         ports:
         - {name: metrics, containerPort: 8080}
         {{- if $webhook }}
@@ -71,10 +72,7 @@ spec:
           periodSeconds: 2
           timeoutSeconds: 2
         resources: {{- toYaml $.Values.resources | nindent 10 }}
-        securityContext:
-          allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
-          capabilities: {drop: [ALL]}
+        securityContext: {{- include "oarlock.overlay" (dict "base" $security "given" $.Values.securityContext) | nindent 10 }}
         volumeMounts: {{- toYaml (prepend $.Values.volumeMounts (dict "name" "cache" "mountPath" "/cache")) | nindent 8 }}
       volumes: {{- toYaml (prepend $.Values.volumes (dict "name" "cache" "emptyDir" (dict "sizeLimit" "2Gi"))) | nindent 6 }}
 ---

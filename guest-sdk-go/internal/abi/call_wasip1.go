@@ -2,12 +2,9 @@ package abi
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand"
-	"os"
 	"path"
 	"runtime"
 	"runtime/debug"
@@ -22,10 +19,6 @@ func init() {
 	// An instance lives for one call, and collecting would mostly copy pages of the snapshot. With this
 	// setting the first collection comes at 8 MiB, or at three times what is in use.
 	debug.SetGCPercent(200)
-	// Without this, rand.Seed does nothing.
-	_ = os.Setenv("GODEBUG", "randseednop=0")
-	// The first use sets up the runtime's metrics, which would otherwise be most of a small call.
-	rand.Seed(1)
 	// Statuses and manifests are often of these types.
 	warm.JSON[map[string]any]()
 	warm.JSON[map[string]bool]()
@@ -42,8 +35,8 @@ func guard(function func() error) (err error) {
 			err = fmt.Errorf("the plugin panicked: %v, at %s", cause, placeOfPanic())
 		}
 	}()
-	// The snapshot has frozen the generator's state, which would give every parent the same values.
-	rand.Seed(int64(binary.LittleEndian.Uint64(host{}.RandomBytes(8))))
+	seedRandomness()
+	defer reportRandomness()
 	if err := prepareOnce(); err != nil {
 		return err
 	}

@@ -114,7 +114,14 @@ func observedChildren(request uint32) []*oarlock.Observed {
 	requestChildren(request, result())
 	var children []*oarlock.Observed
 	for _, handle := range words(area[0], area[1]) {
-		child := &oarlock.Observed{Ready: observedReady(handle), Failed: observedFailed(handle)}
+		child := &oarlock.Observed{
+			Ready:  func() bool { return observedReady(handle) },
+			Failed: func() bool { return observedFailed(handle) },
+			Object: func() json.RawMessage {
+				observedObject(handle, result())
+				return Bytes(area[0], area[1])
+			},
+		}
 		observedTarget(handle, result())
 		child.Ref = oarlock.Ref{
 			APIVersion: text(area[0], area[1]),
@@ -122,8 +129,6 @@ func observedChildren(request uint32) []*oarlock.Observed {
 			Namespace:  view(optional(4)),
 			Name:       text(area[7], area[8]),
 		}
-		observedObject(handle, result())
-		child.Object = Bytes(area[0], area[1])
 		children = append(children, child)
 	}
 	return children

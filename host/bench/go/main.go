@@ -55,6 +55,7 @@ func (r reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.R
 			}
 		}},
 		{service, func() {
+			service.Spec.ClusterIP = corev1.ClusterIPNone
 			service.Spec.Selector = selector
 			service.Spec.Ports = []corev1.ServicePort{{Port: 80, Protocol: corev1.ProtocolTCP, TargetPort: intstr.FromInt32(app.Spec.Port)}}
 		}},

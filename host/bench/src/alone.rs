@@ -1,7 +1,5 @@
 //! Benchmarks of Oarlock that have no other contender.
 
-use std::time::Duration;
-
 use oarlock_testkit::{described, plugin, root, until};
 use serde_json::{Value, json};
 
@@ -16,7 +14,7 @@ fn wait_ready(stage: &Stage, kind: &str, name: &str) {
     });
 }
 
-fn declare(stage: &Stage, name: &str, module: Vec<u8>, mut spec: Value) {
+pub fn declare(stage: &Stage, name: &str, module: Vec<u8>, mut spec: Value) {
     stage
         .0
         .scratch
@@ -42,44 +40,6 @@ pub fn puppets(stage: &Stage) {
         "puppet",
         std::fs::read(plugin("puppet")).unwrap(),
         spec,
-    );
-}
-
-/// Measures the memory and idle CPU of many controllers. Each has its own copy of the webapp
-/// plugin, its own watches and one parent.
-pub fn many_controllers(count: usize, figures: &mut Figures) {
-    let stage = Stage::new();
-    let host = stage.start("oarlock", &[]);
-    let module = std::fs::read(plugin("webapp")).unwrap();
-    let mut spec = stage.controller("webapp")["spec"].take();
-    stage.0.delete("WasmController", "webapp");
-    let mut add = |index: usize| {
-        let name = format!("c{index}");
-        spec["serviceAccountName"] = "controller-webapp".into();
-        spec["parent"]["watchNamespaces"] = json!([name]);
-        stage.0.namespace(&name);
-        stage.0.apply(json!({"kind": "WebApp", "metadata": {"namespace": name, "name": "app"}, "spec": {"image": "shop:1"}}));
-        declare(
-            &stage,
-            &name,
-            [&module[..], &[0, 3, 1, b'v', index as u8]].concat(),
-            spec.clone(),
-        );
-    };
-    add(0);
-    host.settle(1);
-    let before = host.process.memory("VmRSS");
-    (1..=count).for_each(add);
-    host.settle(count + 1);
-    figures.add(
-        "memory for each further controller, MiB",
-        (host.process.memory("VmRSS") - before) / count as f64,
-    );
-    let before = host.process.cpu_time();
-    std::thread::sleep(Duration::from_secs(20));
-    figures.add(
-        "idle CPU with them all, % of a core",
-        (host.process.cpu_time() - before) / 200.0,
     );
 }
 

@@ -2,7 +2,7 @@
 
 use std::{process::Command, time::Duration};
 
-use oarlock_testkit::{Host, built_plugin, eventually, root, target_dir};
+use oarlock_testkit::{Host, Scratch, built_plugin, eventually, root, target_dir};
 use serde_json::{Value, json};
 
 use crate::{
@@ -92,28 +92,42 @@ pub fn go(figures: &mut Figures) {
     figures.add("a call in Go with k8s.io/api, ms", time);
 }
 
-/// Uses the chart in the folder `BENCH_CHART`, or else the one that `helm create` makes.
+/// The folder `BENCH_CHART`, or else the chart that `helm create` makes.
+pub fn chart(scratch: &Scratch) -> String {
+    std::env::var("BENCH_CHART").unwrap_or_else(|_| {
+        run(Command::new("helm").args(["create", &scratch.path("chart")]));
+        scratch.path("chart")
+    })
+}
+
+/// Packs the chart as the plugin `chartNUMBER`, whose parent kind is `ChartNUMBER`.
+pub fn pack(scratch: &Scratch, chart: &str, number: usize) -> String {
+    let settings =
+        json!({"name": format!("chart{number}"), "parent": {"kind": format!("Chart{number}")}});
+    let settings = scratch.write("oarlock.yaml", settings.to_string());
+    let module = scratch.path(&format!("chart{number}.wasm"));
+    run(built("oarlock").args([
+        "pack",
+        &built_plugin("helm"),
+        chart,
+        &settings,
+        "-o",
+        &module,
+    ]));
+    module
+}
+
 pub fn charts(figures: &mut Figures) {
     let stage = Stage::new();
     let scratch = &stage.0.scratch;
-    let chart = std::env::var("BENCH_CHART").unwrap_or_else(|_| {
-        run(Command::new("helm").args(["create", &scratch.path("chart")]));
-        scratch.path("chart")
-    });
+    let chart = chart(scratch);
     let template = |_| timed(|| drop(run(Command::new("helm").args(["template", "a", &chart]))));
     let times: Vec<_> = (0..30).map(template).collect();
     figures.add("helm template, ms", percentile(&times, 50));
 
-    let runtime = built_plugin("helm");
-    let pack = |number: usize| {
-        let settings =
-            json!({"name": format!("chart{number}"), "parent": {"kind": format!("Chart{number}")}});
-        let settings = scratch.write("oarlock.yaml", settings.to_string());
-        let module = scratch.path(&format!("chart{number}.wasm"));
-        run(built("oarlock").args(["pack", &runtime, &chart, &settings, "-o", &module]));
-        module
-    };
-    let modules: Vec<_> = (1..=10).map(pack).collect();
+    let modules: Vec<_> = (1..=10)
+        .map(|number| pack(scratch, &chart, number))
+        .collect();
 
     // This host starts with an empty cache, so that its compilations can be counted there.
     let cache = scratch.path("cache");

@@ -1,17 +1,29 @@
 //! `make bench`: the same WebApp workload for each contender, each on a fresh control plane.
 //!
-//! The arguments choose among the parts `1000`, `10000`, `alone`, `languages` and `policies`; `quick`
-//! is one small run of each, and by default has only `1000` and `alone`.
+//! The arguments choose among the [`PARTS`]. `quick` is one small run of each, and by default has only
+//! `1000`, `alone` and `controllers`. `once` is one run at full size.
 
 mod alone;
+mod controllers;
 mod languages;
 mod policies;
 mod race;
+mod releases;
 mod report;
 mod stage;
 mod workload;
 
 use oarlock_testkit::target_dir;
+
+const PARTS: [&str; 7] = [
+    "1000",
+    "10000",
+    "alone",
+    "controllers",
+    "releases",
+    "languages",
+    "policies",
+];
 
 /// Each measure with the value from each run.
 #[derive(Default)]
@@ -31,7 +43,7 @@ fn best_concurrency(choices: &[usize]) -> usize {
     let rate = |concurrency: &usize| {
         eprintln!("the floor at a concurrency of {concurrency}");
         let mut figures = Figures::default();
-        race::floor(1000, *concurrency, false, &mut figures);
+        race::floor(1000, *concurrency, true, &mut figures);
         (
             figures.median("convergence, parents/s").unwrap_or(0.0) as usize,
             *concurrency,
@@ -48,10 +60,10 @@ fn side_by_side(parents: usize, runs: usize, concurrency: usize) -> std::io::Res
     let names = race::OPERATORS
         .map(|(name, ..)| name)
         .into_iter()
-        .chain(["floor"]);
+        .chain(["floor by apply"]);
     // This column shows what server-side apply costs the API server. The small size is enough for
     // that.
-    let names = names.chain((parents <= 1000).then_some("floor by apply"));
+    let names = names.chain((parents <= 1000).then_some("floor by POST"));
     let mut columns: Vec<_> = names.map(|name| (name, Figures::default())).collect();
     // The contenders take turns, so that a slow period on the machine affects all of them.
     for run in 1..=runs {
@@ -71,61 +83,56 @@ fn side_by_side(parents: usize, runs: usize, concurrency: usize) -> std::io::Res
     std::fs::write(path, report::chart(&title, &columns))
 }
 
+/// One run of a part that has no column for another operator.
+fn measure(part: &str, is_quick: bool, figures: &mut Figures) {
+    match part {
+        "controllers" => controllers::many(if is_quick { 10 } else { 1000 }, figures),
+        "releases" => releases::beside_helm(if is_quick { 50 } else { 1000 }, figures),
+        "policies" => policies::gatekeeper(figures),
+        "languages" => {
+            languages::go(figures);
+            languages::charts(figures);
+        }
+        _ => {
+            for count in [200, 2000] {
+                alone::many_children(count, figures);
+            }
+            alone::rehearsals(if is_quick { 1000 } else { 5000 }, figures);
+            alone::webhook(figures);
+            if !is_quick {
+                alone::other_languages(figures);
+            }
+        }
+    }
+}
+
 fn main() -> anyhow::Result<()> {
     let mut parts: Vec<_> = std::env::args().skip(1).collect();
     let is_quick = parts.extract_if(.., |part| part == "quick").count() > 0;
+    let is_once = parts.extract_if(.., |part| part == "once").count() > 0;
     if parts.is_empty() {
-        parts = if is_quick {
-            vec!["1000", "alone"]
-        } else {
-            vec!["1000", "10000", "alone", "languages", "policies"]
-        }
-        .into_iter()
-        .map(Into::into)
-        .collect();
+        let quick_parts = ["1000", "alone", "controllers"];
+        let all = if is_quick { &quick_parts[..] } else { &PARTS };
+        parts = all.iter().map(|part| part.to_string()).collect();
     }
 
-    let runs = if is_quick { 1 } else { 3 };
+    let runs = if is_quick || is_once { 1 } else { 3 };
     let mut concurrency = None;
     for part in parts {
-        if part == "languages" || part == "policies" {
-            let mut figures = Figures::default();
-            for _ in 0..runs {
-                if part == "policies" {
-                    policies::gatekeeper(&mut figures);
-                } else {
-                    languages::go(&mut figures);
-                    languages::charts(&mut figures);
-                }
-            }
-            println!("{}", report::table("measure", &[("Oarlock", figures)]));
-            continue;
-        }
-        if part != "alone" {
-            let parents = part.parse().map_err(|_| {
-                anyhow::anyhow!(
-                    "{part} is not quick, alone, languages, policies or a number of parents"
-                )
-            })?;
+        if let Ok(parents) = part.parse() {
             let choices: &[usize] = if is_quick { &[32] } else { &[8, 16, 32, 64] };
-            side_by_side(
-                parents,
-                runs,
-                *concurrency.get_or_insert_with(|| best_concurrency(choices)),
-            )?;
+            let concurrency = concurrency.get_or_insert_with(|| best_concurrency(choices));
+            side_by_side(parents, runs, *concurrency)?;
             continue;
         }
+        anyhow::ensure!(
+            PARTS.contains(&&*part),
+            "{part} is not quick, once, a number of parents or one of {}",
+            PARTS[2..].join(", ")
+        );
         let mut figures = Figures::default();
         for _ in 0..runs {
-            alone::many_controllers(if is_quick { 10 } else { 100 }, &mut figures);
-            for count in [200, 2000] {
-                alone::many_children(count, &mut figures);
-            }
-            alone::rehearsals(if is_quick { 1000 } else { 5000 }, &mut figures);
-            alone::webhook(&mut figures);
-            if !is_quick {
-                alone::other_languages(&mut figures);
-            }
+            measure(&part, is_quick, &mut figures);
         }
         println!("{}", report::table("measure", &[("Oarlock", figures)]));
     }

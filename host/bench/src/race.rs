@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Figures,
-    stage::{Stage, percentile, timed},
+    stage::{Edit, Stage, bare_write, percentile, shared_cache, timed, until_last},
     workload,
 };
 
@@ -36,13 +36,14 @@ fn writes(audit: &Audit) -> Vec<oarlock_testkit::Entry> {
         .collect()
 }
 
-/// Calls `start`, waits until every parent has its status, and records what that took.
+/// Calls `start`, waits until every parent has its status, and records what that took. Also returns
+/// the time in seconds.
 fn converge<T>(
     stage: &Stage,
     parents: usize,
     figures: &mut Figures,
     start: impl FnOnce() -> T,
-) -> T {
+) -> (T, f64) {
     let audit = stage.0.audit();
     let cpu_before = stage.0.cpu_time();
     let started = jiff::Timestamp::now();
@@ -73,27 +74,7 @@ fn converge<T>(
         "control plane's CPU for a new parent, ms",
         (stage.0.cpu_time() - cpu_before) / parents as f64,
     );
-    contender
-}
-
-/// Sends the cheapest possible write: no field validation, and a reply of protobuf metadata only.
-async fn bare_write(client: &Client, method: &str, path: &str, format: &str, body: &Value) {
-    let request = http::Request::builder()
-        .method(method)
-        .uri(format!("{path}?fieldManager=floor&fieldValidation=Ignore"))
-        .header("content-type", format!("application/{format}"))
-        .header(
-            "accept",
-            "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
-        )
-        .body(body.to_string().into_bytes().into());
-    let reply = client.0.send(request.unwrap()).await.unwrap();
-    assert!(
-        reply.status().is_success(),
-        "{method} {path}: {}",
-        reply.status()
-    );
-    reply.into_body().collect_bytes().await.unwrap();
+    (contender, seconds)
 }
 
 /// Measures the floor: the workload's writes alone, sent with no operator. With `applies`, children
@@ -133,7 +114,7 @@ pub fn floor(parents: usize, concurrency: usize, applies: bool, figures: &mut Fi
         RUNTIME.block_on(futures::stream::iter(apps).for_each_concurrent(concurrency, serve));
     });
     stage.assert_converged();
-    if !applies {
+    if applies {
         let write = |index: usize| {
             timed(|| {
                 drop(client.patch(
@@ -153,34 +134,99 @@ pub fn floor(parents: usize, concurrency: usize, applies: bool, figures: &mut Fi
 pub fn operator((_, program, counter): (&str, &str, &str), parents: usize, figures: &mut Figures) {
     let stage = Stage::new();
     stage.populate(parents);
-    let mut host = converge(&stage, parents, figures, || stage.start(program, &[]));
+    let (mut host, seconds) = converge(&stage, parents, figures, || stage.start(program, &[]));
+    let for_each_parent = |total: f64| total / parents as f64;
     figures.add(
         "own CPU for a new parent, ms",
-        host.process.cpu_time() / parents as f64,
+        for_each_parent(host.process.cpu_time()),
     );
     let audit = stage.0.audit();
     stage.assert_converged();
     figures.add("writes when settled", writes(&audit).len() as f64);
-    let peak = host.process.memory("VmHWM");
-    host.process.stop();
 
+    figures.add("until all are Ready, s", seconds + become_ready(&stage));
+    figures.add(
+        "own CPU until a parent is Ready, ms",
+        for_each_parent(host.process.cpu_time()),
+    );
+    if program == "oarlock" {
+        figures.add(
+            "plugin calls until a parent is Ready",
+            for_each_parent(calls(&host)),
+        );
+    }
+
+    let mut peak = host.process.memory("VmHWM");
     let audit = stage.0.audit();
-    let restart = timed(|| {
-        host = stage.start(program, &[]);
-        while host.metric(counter, "") < parents as f64 {
-            std::thread::sleep(std::time::Duration::from_millis(25));
-        }
-    });
-    figures.add("restart, s", restart / 1000.0);
-    stage.wait_for_quiet();
+    let empty_cache = stage.0.scratch.path("empty-cache");
+    let mut restarts = vec![("restart, s", vec![])];
+    if program == "oarlock" {
+        restarts.push((
+            "restart with an empty cache, s",
+            vec!["--cache-dir", &empty_cache],
+        ));
+    }
+    for (measure, flags) in restarts {
+        host.process.stop();
+        let restart = timed(|| {
+            host = stage.start(program, &flags);
+            while host.metric(counter, "") < parents as f64 {
+                std::thread::sleep(std::time::Duration::from_millis(25));
+            }
+        });
+        figures.add(measure, restart / 1000.0);
+        stage.wait_for_quiet();
+        peak = peak.max(host.process.memory("VmHWM"));
+    }
     figures.add("writes after a restart", writes(&audit).len() as f64);
-    let edits = stage.edits(EDITS, || true);
-    figures.add("edit p50, ms", percentile(&edits, 50));
-    figures.add("edit p99, ms", percentile(&edits, 99));
+
+    time_edits(&stage, figures);
     figures.add("peak memory, MiB", peak.max(host.process.memory("VmHWM")));
     if program == "oarlock" {
         under_pressure(&stage, host, parents, figures);
     }
+}
+
+fn calls(host: &Host) -> f64 {
+    host.metric("oarlock_plugin_cpu_seconds_count", "webapp")
+}
+
+/// Makes every Deployment ready, and returns the seconds until the last parent has said so.
+fn become_ready(stage: &Stage) -> f64 {
+    let audit = stage.0.audit();
+    let started = jiff::Timestamp::now();
+    stage.roll_out_deployments();
+    eventually("every parent is Ready", || {
+        stage.wait_for_quiet();
+        let is_ready = |app: &Value| app["status"]["conditions"][0]["status"] == "True";
+        stage.0.list("WebApp", "").iter().all(is_ready)
+    });
+    until_last(&writes(&audit), started)
+}
+
+fn time_edits(stage: &Stage, figures: &mut Figures) {
+    let audit = stage.0.audit();
+    let edits = stage.edits(EDITS, || true);
+    stage.wait_for_quiet();
+    let mut sent = writes(&audit);
+    sent.retain(|entry| entry.resource == "deployments");
+    let until_sent = |edit: &Edit| {
+        let write = sent.iter().find(|entry| entry.received > edit.at).unwrap();
+        write.received.duration_since(edit.at).as_secs_f64() * 1000.0
+    };
+    let until_sent: Vec<_> = edits.iter().map(until_sent).collect();
+    for percent in [50, 99] {
+        let measure = format!("edit until sent p{percent}, ms");
+        figures.add(&measure, percentile(&until_sent, percent));
+    }
+    for percent in [50, 99] {
+        figures.add(&format!("edit p{percent}, ms"), until_seen(&edits, percent));
+    }
+}
+
+fn until_seen(edits: &[Edit], percent: usize) -> f64 {
+    let times: Vec<_> = edits.iter().map(|edit| edit.until_seen).collect();
+    percentile(&times, percent)
 }
 
 fn under_pressure(stage: &Stage, mut host: Host, parents: usize, figures: &mut Figures) {
@@ -191,14 +237,16 @@ fn under_pressure(stage: &Stage, mut host: Host, parents: usize, figures: &mut F
     });
     figures.add(
         "edit p99 beside a spinning plugin, ms",
-        percentile(&stage.edits(EDITS, || true), 99),
+        until_seen(&stage.edits(EDITS, || true), 99),
     );
     stage.0.delete("WasmController", "puppet");
 
     // With one worker, a reconcile that writes nothing takes the time of one decision.
     host.process.stop();
+    std::fs::remove_file(shared_cache().join("entries/webapp.settled")).unwrap();
     host = stage.start("oarlock", &["--workers", "1"]);
     host.settle(parents);
+    assert!(calls(&host) >= parents as f64);
     figures.add(
         "one decision, ms",
         1000.0 * host.metric("oarlock_reconcile_duration_seconds_sum", "webapp")
@@ -228,5 +276,5 @@ fn under_pressure(stage: &Stage, mut host: Host, parents: usize, figures: &mut F
         host.metric("oarlock_queue_depth", "webapp") > parents as f64 / 2.0
     });
     let edits = stage.edits(EDITS, || host.metric("oarlock_queue_depth", "webapp") > 0.0);
-    figures.add("edit p99 during a backlog, ms", percentile(&edits, 99));
+    figures.add("edit p99 during a backlog, ms", until_seen(&edits, 99));
 }

@@ -8,7 +8,7 @@ const CHARTED: [(&str, &str); 4] = [
     ("convergence, parents/s", "more"),
     ("peak memory, MiB", "less"),
     ("restart, s", "less"),
-    ("edit p99, ms", "less"),
+    ("edit until sent p99, ms", "less"),
 ];
 
 /// Three significant digits.

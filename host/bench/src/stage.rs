@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    path::PathBuf,
     process::Command,
     sync::mpsc,
     time::{Duration, Instant},
@@ -19,9 +20,21 @@ const PROBES: usize = 10;
 
 pub struct Stage(pub Cluster);
 
+pub struct Edit {
+    /// When the change of the spec was sent.
+    pub at: jiff::Timestamp,
+    /// The milliseconds from then until a watch showed the changed Deployment.
+    pub until_seen: f64,
+}
+
+/// The cache folder that all runs share, so that each module is compiled once.
+pub fn shared_cache() -> PathBuf {
+    target_dir().join("bench-cache")
+}
+
 pub fn built(name: &str) -> Command {
     let mut command = Command::new(target_dir().join("release").join(name));
-    command.env("OARLOCK_CACHE_DIR", target_dir().join("bench-cache"));
+    command.env("OARLOCK_CACHE_DIR", shared_cache());
     command
 }
 
@@ -30,6 +43,26 @@ pub fn run(command: &mut Command) -> Vec<u8> {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {output:?}");
     output.stdout
+}
+
+/// Sends the cheapest possible write: no field validation, and a reply of protobuf metadata only.
+pub async fn bare_write(client: &Client, method: &str, path: &str, format: &str, body: &Value) {
+    let request = http::Request::builder()
+        .method(method)
+        .uri(format!("{path}?fieldManager=floor&fieldValidation=Ignore"))
+        .header("content-type", format!("application/{format}"))
+        .header(
+            "accept",
+            "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+        )
+        .body(body.to_string().into_bytes().into());
+    let reply = client.0.send(request.unwrap()).await.unwrap();
+    assert!(
+        reply.status().is_success(),
+        "{method} {path}: {}",
+        reply.status()
+    );
+    reply.into_body().collect_bytes().await.unwrap();
 }
 
 /// One TLS connection to a host's webhook.
@@ -53,6 +86,12 @@ pub fn percentile(values: &[f64], percent: usize) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     sorted[(sorted.len() * percent).div_ceil(100).max(1) - 1]
+}
+
+/// The seconds from `started` until the last of these requests was answered.
+pub fn until_last(requests: &[oarlock_testkit::Entry], started: jiff::Timestamp) -> f64 {
+    let last = requests.iter().map(|entry| entry.at).max().unwrap();
+    last.duration_since(started).as_secs_f64()
 }
 
 /// Runs `work` and returns how long it took, in milliseconds.
@@ -128,7 +167,7 @@ impl Stage {
             self.0.namespace(&namespace(index));
         }
         self.0.apply_all((0..parents).map(|index| {
-            let spec = json!({"image": format!("shop:{index}"), "replicas": 2, "settings": {"MODE": "production", "SHARD": index.to_string()}});
+            let spec = json!({"image": format!("shop:{index}"), "headless": true, "settings": {"MODE": "production", "SHARD": index.to_string()}});
             json!({"kind": "WebApp", "metadata": {"namespace": namespace(index), "name": format!("app-{index}")}, "spec": spec})
         }));
     }
@@ -182,8 +221,8 @@ impl Stage {
         }
     }
 
-    /// The milliseconds from each change of a spec until a watch shows the changed Deployment.
-    pub fn edits(&self, most: usize, mut goes_on: impl FnMut() -> bool) -> Vec<f64> {
+    /// Changes up to `most` specs, one at a time.
+    pub fn edits(&self, most: usize, mut goes_on: impl FnMut() -> bool) -> Vec<Edit> {
         let client = self.0.0.clone();
         let (sender, events) = mpsc::channel();
         let watch = RUNTIME.spawn(async move {
@@ -207,8 +246,9 @@ impl Stage {
         let edit = |index: usize| {
             // Lets the last edit's status be written first.
             std::thread::sleep(Duration::from_millis(25));
-            let image = format!("edited:{}", jiff::Timestamp::now().as_microsecond());
-            timed(|| {
+            let at = jiff::Timestamp::now();
+            let image = format!("edited:{}", at.as_microsecond());
+            let until_seen = timed(|| {
                 self.0.patch(
                     "WebApp",
                     &format!("probe/app-{}", index % PROBES),
@@ -219,7 +259,8 @@ impl Stage {
                     .unwrap()
                     .contains(&image)
                 {}
-            })
+            });
+            Edit { at, until_seen }
         };
         let times = (0..most)
             .take_while(|index| *index == 0 || index % 20 != 0 || goes_on())
@@ -227,6 +268,33 @@ impl Stage {
             .collect();
         watch.abort();
         times
+    }
+
+    /// Writes the statuses that a real Deployment with one Pod goes through, each for all of them in turn.
+    pub fn roll_out_deployments(&self) {
+        let condition = |name: &str, status: &str, reason: &str| json!({"type": name, "status": status, "reason": reason});
+        let unavailable = condition("Available", "False", "MinimumReplicasUnavailable");
+        let available = condition("Available", "True", "MinimumReplicasAvailable");
+        let progressing = |reason| condition("Progressing", "True", reason);
+        let statuses = [
+            json!({"observedGeneration": 1, "unavailableReplicas": 1, "conditions": [unavailable, progressing("NewReplicaSetCreated")]}),
+            json!({"replicas": 1, "updatedReplicas": 1, "conditions": [unavailable, progressing("ReplicaSetUpdated")]}),
+            json!({"readyReplicas": 1, "availableReplicas": 1, "unavailableReplicas": null, "conditions": [available, progressing("NewReplicaSetAvailable")]}),
+        ];
+        let names: Vec<_> = self
+            .0
+            .list("WebApp", "")
+            .iter()
+            .map(Client::name_of)
+            .collect();
+        for status in statuses {
+            let patch = json!({"status": status});
+            let write = async |name: &String| {
+                let path = Client::path("Deployment", &format!("{name}/status"));
+                bare_write(&self.0, "PATCH", &path, "merge-patch+json", &patch).await;
+            };
+            RUNTIME.block_on(futures::stream::iter(&names).for_each_concurrent(16, write));
+        }
     }
 
     pub fn controller(&self, name: &str) -> Value {

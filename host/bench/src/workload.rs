@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 pub const LABEL: &str = "app.kubernetes.io/name";
 
-/// Returns the WebApp's ConfigMap, Deployment and Service.
+/// Returns the WebApp's ConfigMap, Deployment and headless Service.
 pub fn children(app: &Value) -> [Value; 3] {
     let (spec, name) = (&app["spec"], &app["metadata"]["name"]);
     let owner = json!({"apiVersion": "examples.oarlock.dev/v1", "kind": "WebApp", "name": name, "uid": app["metadata"]["uid"], "controller": true, "blockOwnerDeletion": true});
@@ -21,7 +21,7 @@ pub fn children(app: &Value) -> [Value; 3] {
     [
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": spec["settings"]}),
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"replicas": spec["replicas"], "selector": {"matchLabels": labels}, "template": template}}),
-        json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"selector": labels, "ports": [{"port": 80, "targetPort": spec["port"]}]}}),
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"clusterIP": "None", "selector": labels, "ports": [{"port": 80, "targetPort": spec["port"]}]}}),
     ]
 }
 

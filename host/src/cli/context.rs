@@ -78,6 +78,12 @@ impl Global {
 
     /// Connects to the cluster. Also returns the default namespace of the kubeconfig's context.
     pub async fn connect_in(&self) -> Result<(Api, String)> {
+        let (api, namespace) = self.connect_as_host().await?;
+        Ok((api.patient(), namespace))
+    }
+
+    /// Like [`Self::connect_in`], but no request is repeated.
+    pub async fn connect_as_host(&self) -> Result<(Api, String)> {
         let config = self.kube_config().await.map_err(|error| {
             anyhow::anyhow!("no cluster is configured: {error}; set KUBECONFIG or --kubeconfig")
         })?;
@@ -103,6 +109,7 @@ impl Global {
             insecure: self.insecure_registry.clone(),
             authorities,
             use_docker_config: true,
+            ..Registries::default()
         })
     }
 

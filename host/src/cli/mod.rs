@@ -4,11 +4,12 @@
 //!
 //! - [`context`] has the global flags, and [`inputs`] has those of the offline commands.
 //! - [`live`] reads a cluster with the user's credentials, to call a plugin on its objects.
-//! - [`policy`] has the flags and the rehearsal of a policy.
+//! - [`policy`] has the flags and the rehearsal of a policy. For a controller, [`take_over`] has a flag
+//!   and [`preview`] the rehearsal.
 //! - [`target`] changes a WasmController or WasmPolicy and waits for the host.
 //! - [`apply`], [`crd`], [`placement`] and [`supply`] create and delete the other objects that a
 //!   plugin needs.
-//! - [`output`] prints.
+//! - [`output`] prints, and [`remedy`] says what to do about a reason.
 
 #[macro_use]
 mod output;
@@ -28,20 +29,24 @@ mod new;
 mod pack;
 mod placement;
 mod policy;
+mod preview;
 mod push;
+mod remedy;
 mod render;
 mod rollout;
 mod run;
+mod status;
 mod supply;
+mod take_over;
 mod target;
 mod test;
 mod unload;
 mod why;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use context::Global;
 use oarlock_sandbox::compiler;
 
@@ -54,6 +59,7 @@ Exit status: 0 success, 1 a negative result (a difference, denial, failed case o
 Examples:
   oarlock run                          Start the host
   oarlock load webapp.wasm             Install a plugin, or swap it
+  oarlock status                       See how everything is doing
   oarlock new greeter                  Start writing one";
 
 /// Runs Kubernetes reconcile and policy logic as sandboxed WebAssembly plugins.
@@ -73,6 +79,7 @@ enum Command {
     Unload(unload::Args),
     Diff(diff::Args),
     Rollout(rollout::Args),
+    Status(status::Args),
     Why(why::Args),
     Audit(audit::Args),
     New(new::Args),
@@ -105,13 +112,26 @@ pub fn main() -> ExitCode {
     {
         return compiler::main();
     }
-    match start(Cli::parse()) {
+    match start(parse()) {
         Ok(positive) => ExitCode::from(u8::from(!positive)),
         Err(error) => {
             output::error(&error);
             ExitCode::from(2)
         }
     }
+}
+
+/// kubectl runs a link named `kubectl-oarlock` as its plugin, and the usage should then say so.
+fn parse() -> Cli {
+    let mut command = Cli::command();
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    if program
+        .file_stem()
+        .is_some_and(|name| name == "kubectl-oarlock")
+    {
+        command = command.bin_name("kubectl oarlock");
+    }
+    Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
 }
 
 fn start(Cli { command, global }: Cli) -> Outcome {
@@ -143,6 +163,7 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Unload(args) => args.run(global).await,
         Command::Diff(args) => args.run(global).await,
         Command::Rollout(args) => args.run(global).await,
+        Command::Status(args) => args.run(global).await,
         Command::Why(args) => args.run(global).await,
         Command::Audit(args) => args.run(global).await,
         Command::New(args) => args.run(),

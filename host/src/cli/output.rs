@@ -64,6 +64,22 @@ pub fn spinner(message: &str) -> ProgressBar {
     spinner.with_finish(ProgressFinish::AndClear)
 }
 
+/// Pads the cells so that the columns line up, and returns one line for each row.
+pub fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> Vec<String> {
+    let widths: [usize; COLUMNS] = std::array::from_fn(|column| {
+        let widths = rows.iter().map(|row| row[column].chars().count());
+        widths.max().unwrap_or(0)
+    });
+    let line = |row: &[String; COLUMNS]| {
+        let cells = row.iter().zip(widths);
+        let padded: String = cells
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect();
+        text::printable(&padded)
+    };
+    rows.iter().map(line).collect()
+}
+
 /// Returns the lines of a coloured unified diff.
 pub fn difference(old: &str, new: &str) -> Vec<String> {
     let diff = TextDiff::configure()
@@ -93,12 +109,12 @@ pub struct Output {
 }
 
 impl Output {
-    /// Prints objects as YAML documents, or as JSON, where several objects become one List.
-    pub fn objects(&self, objects: &[Value]) {
+    /// Objects as YAML documents, or as JSON, where several objects become one List.
+    pub fn text(&self, objects: &[Value]) -> String {
         match (self.output, objects) {
-            (Some(Format::Json), [only]) => say!("{only:#}"),
+            (Some(Format::Json), [only]) => format!("{only:#}"),
             (Some(Format::Json), _) => {
-                say!(
+                format!(
                     "{:#}",
                     json!({"apiVersion": "v1", "kind": "List", "items": objects})
                 )
@@ -106,9 +122,13 @@ impl Output {
             _ => {
                 // Any further line breaks at the end belong to the last value.
                 let yaml = documents_to_yaml(objects);
-                say!("{}", yaml.strip_suffix('\n').unwrap_or(&yaml))
+                yaml.strip_suffix('\n').unwrap_or(&yaml).into()
             }
         }
+    }
+
+    pub fn objects(&self, objects: &[Value]) {
+        say!("{}", self.text(objects));
     }
 
     /// Prints the report if --output was given, and returns whether it did. If it did not, the
@@ -120,6 +140,15 @@ impl Output {
         self.objects(std::slice::from_ref(report));
         true
     }
+}
+
+/// Says that a revision serves, with its version if it has one.
+pub fn serves(revision: &str, version: &str) -> String {
+    let mut words = format!("the revision {revision} serves");
+    if !version.is_empty() {
+        words += &format!(" (version {version})");
+    }
+    words
 }
 
 /// One line of what a plugin asks for, with a line for each danger.

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::{
     Global, Outcome,
     grant::PluginGrant,
-    output::{Output, warn},
+    output::{Output, table, warn},
     target::{Target, awaited_approval},
 };
 
@@ -167,13 +167,8 @@ impl Args {
                 or_dash(entry.requested_by),
             ]);
         }
-        for row in &rows {
-            let mut line = String::new();
-            for (column, cell) in row.iter().enumerate() {
-                let widths = rows.iter().map(|row| row[column].chars().count());
-                line += &format!("{cell:0$}  ", widths.max().unwrap_or(0));
-            }
-            say!("{}", line.trim_end());
+        for line in table(&rows) {
+            say!("{line}");
         }
     }
 }

@@ -1,11 +1,16 @@
 //! `oarlock run` turns its flags into options for the host, and runs it until a signal arrives.
 
-use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf};
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    num::NonZeroUsize,
+    path::PathBuf,
+};
 
 use anyhow::{Context, Result, ensure};
 use oarlock_core::model::text;
 use tokio::{
-    net::TcpListener,
+    net::{TcpListener, TcpSocket},
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
@@ -21,7 +26,7 @@ use crate::operator::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock run
-  oarlock run --listen 0.0.0.0:8080 --webhook-listen 0.0.0.0:8443 --log-format json
+  oarlock run --listen :8080 --webhook-listen :8443 --log-format json
   oarlock run --shard batch --plugin-dir /plugins")]
 pub struct Args {
     /// The folder that file sources are relative to
@@ -70,7 +75,7 @@ pub struct Args {
 /// Parses a listen address, also accepting `:PORT` and `localhost:PORT`.
 fn address(text: &str) -> Result<SocketAddr> {
     let text = if text.starts_with(':') {
-        format!("0.0.0.0{text}")
+        format!("[::]{text}")
     } else {
         text.replace("localhost:", "127.0.0.1:")
     };
@@ -83,11 +88,24 @@ async fn bind(address: Option<SocketAddr>, flag: &str) -> Result<Option<TcpListe
     let Some(address) = address else {
         return Ok(None);
     };
-    let listener = TcpListener::bind(address)
-        .await
-        .with_context(|| format!("{flag} {address}"))?;
+    let listener = match address.ip() == Ipv6Addr::UNSPECIFIED {
+        true => listen_everywhere(address.port()).await,
+        false => TcpListener::bind(address).await,
+    };
+    let listener = listener.with_context(|| format!("{flag} {address}"))?;
     tracing::info!("{flag} is {}", listener.local_addr()?);
     Ok(Some(listener))
+}
+
+/// Listens on IPv6 and IPv4, or on IPv4 alone if the kernel has no IPv6.
+async fn listen_everywhere(port: u16) -> io::Result<TcpListener> {
+    let Ok(socket) = TcpSocket::new_v6() else {
+        return TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await;
+    };
+    rustix::net::sockopt::set_ipv6_v6only(&socket, false)?;
+    socket.set_reuseaddr(true)?;
+    socket.bind((Ipv6Addr::UNSPECIFIED, port).into())?;
+    socket.listen(1024)
 }
 
 impl Args {
@@ -107,7 +125,7 @@ impl Args {
         let stop = stop_on_signal()?;
         let webhook_address = Address::parse(self.webhook_url.as_deref())?;
         let options = Options {
-            api: global.connect().await?,
+            api: global.connect_as_host().await?.0,
             namespace: global.host_namespace.clone(),
             shard: self.shard,
             workers: self.workers.get(),
@@ -138,4 +156,21 @@ fn stop_on_signal() -> Result<CancellationToken> {
         cancel.cancel();
     });
     Ok(stop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_bare_port_is_reached_by_every_address_family_that_the_machine_has() {
+        let listener = bind(address(":0").ok(), "--listen").await.unwrap().unwrap();
+        let port = listener.local_addr().unwrap().port();
+        std::net::TcpStream::connect(("127.0.0.1", port)).unwrap();
+        let has_ipv6 = std::net::TcpListener::bind("[::1]:0").is_ok();
+        assert_eq!(
+            std::net::TcpStream::connect(("::1", port)).is_ok(),
+            has_ipv6
+        );
+    }
 }

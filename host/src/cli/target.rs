@@ -14,7 +14,7 @@ use oarlock_manifests::install::ResourceName;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::output::{GREEN, PLAIN, RED, paint, spinner};
+use super::output::{GREEN, PLAIN, RED, paint, serves, spinner};
 
 /// The pause between requests while a command waits for the cluster.
 pub const POLL: Duration = Duration::from_millis(100);
@@ -70,9 +70,7 @@ impl Target {
             "both a controller and a policy are named {name}; say controller/{name} or policy/{name}"
         );
         found.pop().ok_or_else(|| {
-            anyhow::anyhow!(
-                "no controller or policy is named {name}; `kubectl get oarlock` lists them"
-            )
+            anyhow::anyhow!("no controller or policy is named {name}; `oarlock status` lists them")
         })
     }
 
@@ -116,7 +114,7 @@ impl Target {
     /// have. The spec does not change when a tag moves, so until then the status looks up to date
     /// while it describes the old module. Returns at once if the spec polls no tag.
     pub async fn wait_for_poll(&self, api: &Api, sha256: &str) -> Result<()> {
-        let _spinner = spinner("waiting for the host to poll the tag");
+        let mut waiting = None;
         let started = Instant::now();
         while let Some(object) = self.get(api).await? {
             let interval = serde_json::from_value::<Period>(
@@ -132,6 +130,7 @@ impl Target {
             if is_seen || is_new_spec || !is_poll_expected {
                 break;
             }
+            waiting.get_or_insert_with(|| spinner("waiting for the host to poll the tag"));
             tokio::time::sleep(POLL * 5).await;
         }
         Ok(())
@@ -157,14 +156,10 @@ impl Target {
                         .current
                         .map(|it| (it.revision, it.version))
                         .unwrap_or_default();
-                    let mut serves = format!("the revision {revision} serves");
-                    if !version.is_empty() {
-                        serves += &format!(" (version {version})");
-                    }
                     say!(
                         "{self} is {}: {}",
                         paint(GREEN, "Ready"),
-                        paint(PLAIN, serves)
+                        paint(PLAIN, serves(&revision, &version))
                     );
                     return Ok(Some(object));
                 };
@@ -237,13 +232,13 @@ pub fn awaited_approval(object: &Value, status: &ControllerStatus) -> Option<Str
     }
 }
 
-fn shard(object: &Value) -> Option<&str> {
+pub fn shard(object: &Value) -> Option<&str> {
     object["metadata"]["labels"][marks::SHARD]
         .as_str()
         .filter(|_| object["kind"] == "WasmController")
 }
 
-fn host_command(object: &Value) -> String {
+pub fn host_command(object: &Value) -> String {
     shard(object).map_or("oarlock run".into(), |shard| {
         format!("oarlock run --shard {shard}")
     })

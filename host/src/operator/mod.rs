@@ -21,7 +21,7 @@ mod copies;
 pub mod live;
 pub mod manager;
 pub mod policy;
-mod reconciler;
+pub mod reconciler;
 mod report;
 mod revisions;
 pub mod telemetry;

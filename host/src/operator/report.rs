@@ -97,9 +97,7 @@ impl Reporter {
             }
             reply => reply?,
         };
-        if let Ok(reply) = Object::parse(reply) {
-            cache.learn(&reply);
-        }
+        cache.learn(&reply);
 
         let was_reported = |it: &&Problem| {
             object.status()["conditions"][0]["message"]

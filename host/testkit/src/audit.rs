@@ -23,6 +23,9 @@ pub struct Entry {
     /// The user that the host impersonated, or empty if there was none.
     pub user: String,
     pub uri: String,
+    /// When the API server received the request.
+    pub received: jiff::Timestamp,
+    /// When it answered.
     pub at: jiff::Timestamp,
 }
 
@@ -81,6 +84,7 @@ impl Audit {
                 code,
                 user,
                 uri: text("/requestURI"),
+                received: text("/requestReceivedTimestamp").parse().unwrap(),
                 at: text("/stageTimestamp").parse().unwrap(),
             }
         };

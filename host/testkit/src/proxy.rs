@@ -206,9 +206,12 @@ impl Shared {
             let status = format!(
                 r#"{{"kind":"Status","code":{code},"message":"refused by the fault proxy"}}"#
             );
-            return Ok(Response::builder().status(code).body(StreamBody::new(
-                futures::stream::iter([Ok(Frame::data(status.into()))]).boxed(),
-            ))?);
+            return Ok(Response::builder()
+                .status(code)
+                .header("retry-after", "1")
+                .body(StreamBody::new(
+                    futures::stream::iter([Ok(Frame::data(status.into()))]).boxed(),
+                ))?);
         }
 
         head.headers.remove("host");

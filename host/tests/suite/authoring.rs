@@ -4,11 +4,12 @@ use std::process::{Command, Stdio};
 
 use crate::support::*;
 
-const RUST_EXAMPLES: [&str; 8] = [
+const RUST_EXAMPLES: [&str; 9] = [
     "webapp",
     "scheduled-route",
     "scheduled-route-v2",
     "secret-mirror",
+    "service-per-pod",
     "test-environment",
     "postgres-cluster",
     "pod-security",

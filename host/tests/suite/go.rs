@@ -3,9 +3,9 @@
 use crate::support::*;
 
 #[test]
-fn a_policy_and_the_example_are_built_tested_and_loaded() {
+fn slow_a_policy_and_the_example_are_built_tested_and_loaded() {
     let world = World::new();
-    let _host = world.host();
+    let host = world.host();
     let top = world.scratch.path("");
 
     shell(&world, &top, "oarlock new owners --lang go --policy").ok();
@@ -24,6 +24,7 @@ fn a_policy_and_the_example_are_built_tested_and_loaded() {
         .oarlock(&["load", &module, "--yes"])
         .exits(0, "is Ready");
     assert_renders_as_live(&world, &module, "memcached", "new");
+    assert!(reuses_answers(&world, &host, "memcached"));
     world.patch(
         "ConfigMap",
         "platform/images",

@@ -121,6 +121,72 @@ fn the_chart_installs_in_a_restricted_namespace_and_its_account_can_do_the_job_a
     );
 }
 
+#[test]
+fn the_charts_values_reach_its_objects_and_a_wrong_one_is_refused_by_name() {
+    let mut world = World::bare();
+    world.start_controllers();
+    let mut monitors = crd("Widget", "Namespaced", false);
+    monitors["spec"]["names"] = json!({"kind": "PodMonitor", "plural": "podmonitors"});
+    monitors["metadata"]["name"] = "podmonitors.monitoring.coreos.com".into();
+    monitors["spec"]["group"] = "monitoring.coreos.com".into();
+    world.apply(monitors);
+    eventually("it is served", || {
+        world.kubectl(&["get", "podmonitors"]).code == 0
+    });
+    let install = |values: Value| {
+        let values = world.scratch.write("values.yaml", values.to_string());
+        let chart = in_repo("deploy/chart");
+        run(Command::new("helm")
+            .args(["upgrade", "--install", "oarlock", &chart, "-f", &values])
+            .args(["-n", "default", "--kubeconfig", &world.kubeconfig]))
+    };
+    install(json!({"podMonitor": {"enable": true}})).exits(1, "'enable' not allowed");
+    install(json!({"shards": ["Blue"]})).exits(1, "/shards/0");
+
+    let term = json!({"matchExpressions": [{"key": "pool", "operator": "Exists"}]});
+    let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}});
+    let peers = json!([{"namespaceSelector": {"matchLabels": {"team": "monitoring"}}}]);
+    install(json!({
+        "affinity": affinity,
+        "envFrom": [{"configMapRef": {"name": "settings"}}],
+        "podSecurityContext": {"fsGroup": 7},
+        "securityContext": {"readOnlyRootFilesystem": false},
+        "webhook": {"enabled": true},
+        "podMonitor": {"enabled": true},
+        "networkPolicy": {"enabled": true, "metricsFrom": peers},
+    }))
+    .ok();
+
+    let template = world.get("Deployment", "default/oarlock")["spec"]["template"].take();
+    let pod = &template["spec"];
+    let container = &pod["containers"][0];
+    assert_eq!(pod["affinity"], affinity);
+    assert_eq!(
+        pod["securityContext"],
+        json!({"fsGroup": 7, "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}})
+    );
+    assert_eq!(
+        container["securityContext"],
+        json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "readOnlyRootFilesystem": false})
+    );
+    assert_eq!(container["envFrom"][0]["configMapRef"]["name"], "settings");
+
+    let spec_of = |resource: &str| {
+        let found = world.kubectl(&["get", resource, "oarlock", "-n", "default", "-o", "json"]);
+        found.json()["spec"].take()
+    };
+    // The alerts look for the job of this name.
+    let job_label = spec_of("podmonitor")["jobLabel"].take();
+    assert_eq!(template["metadata"]["labels"][text(&job_label)], "oarlock");
+    let policy = spec_of("networkpolicy");
+    assert_eq!(policy["ingress"][0]["from"], peers);
+    assert_eq!(
+        policy["ingress"][1],
+        json!({"ports": [{"port": "webhook", "protocol": "TCP"}]})
+    );
+    assert_eq!(policy["egress"], json!([{}]));
+}
+
 /// Returns the words that a page of the manual formats as code, inline or in a block. A word in the
 /// prose does not count, and neither does a part of a longer name.
 fn code_words(page: &str) -> BTreeSet<String> {
@@ -181,7 +247,7 @@ fn the_docs_name_every_command_and_every_flag() {
         let help = offline(&[command, "-h"]).ok();
         let usage = help.split("Examples:").next().unwrap();
         let flags = usage
-            .split([' ', '\n', ',', ']'])
+            .split([' ', '\n', ',', '[', ']'])
             .filter(|word| word.starts_with("--") && *word != "--help");
         names.extend(flags.chain([command]).map(str::to_owned));
     }

@@ -1,6 +1,13 @@
 //! OCI sources, against a real registry and the real oras and cosign.
 
-use std::process::Command;
+use std::{
+    collections::BTreeMap,
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpListener,
+    process::Command,
+    sync::mpsc,
+    time::Instant,
+};
 
 use base64::prelude::*;
 
@@ -8,6 +15,15 @@ use crate::support::*;
 
 /// The user `team` with the password `test-only`.
 const USERS: &str = "team:$2b$04$1yg47Tq6QufHuRB7P6io.u2mMqUGkaHt7dUeSny3xAGIo1Eo5tt8W";
+const P521_KEY: &str = "-----BEGIN PUBLIC KEY-----
+MIGbMBAGByqGSM49AgEGBSuBBAAjA4GGAAQAVg8jW3hCROg2oJXwpGYHyKx/FUO6
+FXuXlZb3U8Gno4vhNxMuPrngYE7JfW1N8UKtAYHHeFNp68XoidDu0wzYpjAApzY1
+OuREHcKONIpdPUppwoxsX0DJEW3nGeLmwdhkgkp24Gx3nUQHciKYGZxH+8+6cfj8
+t4vqNto1Ji9SF3mJHJc=
+-----END PUBLIC KEY-----";
+const ED25519_KEY: &str = "-----BEGIN PUBLIC KEY-----
+MCowBQYDK2VwAyEANp/ZpXIvsNM8IltmvxzK1VeUk0Qtbed35i2PFDZBj4k=
+-----END PUBLIC KEY-----";
 
 struct Registry {
     process: Option<Process>,
@@ -290,6 +306,16 @@ fn only_a_module_that_is_signed_by_a_listed_key_is_run_in_either_layout() {
         sign("trusted.key");
         wait_serving(&world, tag);
     }
+
+    for (key, name) in [(P521_KEY, "curve P-521"), (ED25519_KEY, "Ed25519")] {
+        let source = json!({"oci": {"publicKeys": [key]}});
+        world.patch(
+            "WasmController",
+            "puppet",
+            json!({"spec": {"plugin": source}}),
+        );
+        world.unready("WasmController", "puppet", "SourceFailed", name);
+    }
 }
 
 #[test]
@@ -328,4 +354,77 @@ fn a_chart_that_helm_has_pushed_is_packed_from_the_registry() {
     let image = format!("{}/team/puppet:stable", registry.host);
     registry.push(1, &image, &["--insecure-registry", &registry.host]);
     pack(&format!("oci://{image}"), "wrong.wasm").exits(2, "chart");
+}
+
+/// Stands before a registry as a cloud's does. It throttles its first request, gives a token for the refresh
+/// token `refresh`, and redirects the requests that have that token. It sends on the time of each request.
+fn start_token_gate(registry: &Registry, wait: &'static str) -> (String, mpsc::Receiver<Instant>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = listener.local_addr().unwrap().to_string();
+    let challenge = format!(r#"Bearer realm="http://{host}/token",service="gate""#);
+    let behind = registry.host.clone();
+    let (sender, times) = mpsc::channel();
+    std::thread::spawn(move || {
+        for (index, client) in listener.incoming().flatten().enumerate() {
+            let mut reader = BufReader::new(&client);
+            let lines = (&mut reader).lines().map_while(Result::ok);
+            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let length = head
+                .iter()
+                .find_map(|it| it.strip_prefix("content-length: "));
+            let mut form = vec![0; length.map_or(0, |it| it.parse().unwrap())];
+            reader.read_exact(&mut form).unwrap();
+            let form: BTreeMap<_, _> = form_urlencoded::parse(&form).into_owned().collect();
+            let has = |name: &str, value: &str| form.get(name).is_some_and(|it| it == value);
+            let path = head[0].split(' ').nth(1).unwrap();
+
+            let is_refresh = has("grant_type", "refresh_token")
+                && has("refresh_token", "refresh")
+                && has("service", "gate")
+                && has("scope", "repository:team/puppet:pull");
+            let reply = if index == 0 {
+                format!("429 Slow\r\nretry-after: {wait}\r\n\r\n")
+            } else if path == "/token" && is_refresh {
+                "200 OK\r\n\r\n{\"access_token\":\"access\"}".into()
+            } else if head.contains(&"authorization: Bearer access".into()) {
+                format!("307 There\r\nlocation: http://{behind}{path}\r\n\r\n")
+            } else {
+                format!("401 No\r\nwww-authenticate: {challenge}\r\n\r\n")
+            };
+            sender.send(Instant::now()).ok();
+            write!(&client, "HTTP/1.0 {reply}").unwrap();
+        }
+    });
+    (host, times)
+}
+
+#[test]
+fn an_identity_token_is_exchanged_and_a_retry_after_is_honoured() {
+    let registry = Registry::start(false);
+    let image = |host: &str| format!("oci://{host}/team/puppet:1");
+    registry.push(
+        1,
+        &image(&registry.host),
+        &["--insecure-registry", &registry.host],
+    );
+    let inspect = |gate: &str, token: &str| {
+        let config = json!({"auths": {gate: {"identitytoken": token}}});
+        registry
+            .scratch
+            .write("docker/config.json", config.to_string());
+        registry.run(
+            binary(),
+            &["inspect", &image(gate), "--insecure-registry", gate],
+        )
+    };
+
+    let (gate, times) = start_token_gate(&registry, "1");
+    inspect(&gate, "refresh").exits(0, "puppet");
+    let times: Vec<_> = times.try_iter().collect();
+    assert!((times[1] - times[0]).as_secs() >= 1);
+    inspect(&gate, "expired").exits(2, "refuses access");
+
+    let (gate, times) = start_token_gate(&registry, "600");
+    inspect(&gate, "refresh").exits(2, "has asked to wait");
+    assert_eq!(times.try_iter().count(), 1);
 }

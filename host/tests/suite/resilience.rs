@@ -210,7 +210,7 @@ fn the_host_holds_the_content_of_large_objects_only_if_a_plugin_reads_them() {
 }
 
 #[test]
-fn the_memory_of_render_grows_with_its_input_and_not_with_parents_times_objects() {
+fn slow_the_memory_of_render_grows_with_its_input_and_not_with_parents_times_objects() {
     let scratch = Scratch::default();
     let list = |item: &dyn Fn(usize) -> Value| {
         json!({"kind": "List", "items": (0..3000).map(item).collect::<Value>()}).to_string()

@@ -23,7 +23,7 @@ fn the_tutorial_works_as_written() {
 /// Follows the README of a new project, and then breaks the plugin.
 fn starts_anew(language: &str, source: &str, broken: &str, example: &str, case: &str) {
     let world = World::new();
-    let _host = world.host();
+    let host = world.host();
     for (name, flag) in [("greeter", ""), ("owners", "--policy")] {
         shell(
             &world,
@@ -44,6 +44,11 @@ fn starts_anew(language: &str, source: &str, broken: &str, example: &str, case: 
     };
     shell(&world, &world.scratch.path("greeter"), &follow("greeter"))
         .exits(0, "ConfigMap default/sample  ready");
+    // Python's runtime takes random bytes in every call.
+    assert_eq!(
+        reuses_answers(&world, &host, "greeter"),
+        language != "python"
+    );
     shell(&world, &world.scratch.path("owners"), &follow("owners"))
         .exits(0, "policy/owners is Ready");
 
@@ -194,7 +199,7 @@ fn fails_unless_it_has_answered(language: &str, file: &str, source: &str, sorts:
 }
 
 #[test]
-fn a_python_function_that_is_async_a_generator_or_returns_its_answer_fails() {
+fn slow_a_python_function_that_is_async_a_generator_or_returns_its_answer_fails() {
     let source = r#"
 from oarlock import file_paths, parent, read_file
 

@@ -254,3 +254,48 @@ fn the_first_releases_cases_pass_with_its_plugins() {
     }
     assert_eq!(ran, 7);
 }
+
+#[test]
+fn a_release_of_the_first_chart_is_upgraded_with_its_values_and_stays_restricted() {
+    let old_chart = format!("{}/source/deploy/chart", Release::build("bf5a67f").folder);
+    let mut world = World::bare();
+    world.start_controllers();
+    let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+    world.apply(object(
+        "Namespace",
+        "ops",
+        json!({"metadata": {"labels": labels}}),
+    ));
+    let helm = |arguments: &[&str]| {
+        let place = ["-n", "ops", "--kubeconfig", &world.kubeconfig];
+        run(Command::new("helm").args(arguments).args(place)).ok()
+    };
+    let values = "replicas=1,shards={blue},webhook.enabled=true,args={--workers=4}";
+    helm(&["install", "oarlock", &old_chart, "--set", values]);
+    let pod_spec = || world.get("Deployment", "ops/oarlock")["spec"]["template"]["spec"].take();
+    let mut wanted = pod_spec();
+
+    let crds = in_repo("deploy/chart/crds");
+    world
+        .kubectl(&["apply", "--server-side", "--force-conflicts", "-f", &crds])
+        .ok();
+    let chart = in_repo("deploy/chart");
+    helm(&[
+        "upgrade",
+        "oarlock",
+        &chart,
+        "--reuse-values",
+        "--set",
+        "image=oarlock:new",
+    ]);
+
+    wanted["containers"][0]["image"] = "oarlock:new".into();
+    let security = wanted["securityContext"].as_object_mut().unwrap();
+    security.retain(|field, _| field != "runAsUser" && field != "runAsGroup");
+    assert_eq!(pod_spec(), wanted);
+    eventually("the new Pods are admitted", || {
+        let pods = world.list("Pod", "ops");
+        let is_new = |pod: &&Value| pod["spec"]["containers"][0]["image"] == "oarlock:new";
+        pods.iter().filter(is_new).count() == 2
+    });
+}

@@ -29,6 +29,9 @@ pub struct WebAppSpec {
     #[serde(default = "number::<8080>")]
     #[schemars(range(min = 1))]
     port: u16,
+    /// Whether the Service goes without a cluster IP, so that its name resolves to the Pods. It cannot
+    /// be changed later.
+    headless: Option<bool>,
     /// Environment variables. A change rolls the Pods.
     #[serde(default)]
     settings: BTreeMap<String, String>,
@@ -63,7 +66,7 @@ plugin!(WebApps {
 impl Reconcile for WebApps {
     fn reconcile(request: &Request<Self>, response: &mut Response<Self>) -> Result<()> {
         let name = request.name();
-        let spec = &request.parent().spec;
+        let spec = &request.parent_without_status().spec;
         let registry = &request.config().registry;
         let labels = json!({"app.kubernetes.io/name": name});
         let metadata = json!({"name": name, "labels": labels});
@@ -101,22 +104,21 @@ impl Reconcile for WebApps {
         });
         response.add(deployment).update_after(settings);
 
-        let service = json!({
+        let mut service = json!({
             "apiVersion": "v1",
             "kind": "Service",
             "metadata": metadata,
             "spec": {"selector": labels, "ports": [{"port": 80, "targetPort": spec.port}]},
         });
+        if spec.headless == Some(true) {
+            service["spec"]["clusterIP"] = "None".into();
+        }
         response.add(service);
 
-        let observed = request
-            .child::<Deployment>(name)
-            .map(|deployment| deployment.object())
-            .transpose()?;
+        // Since the plugin reads only this field, no other change of a child costs a call.
+        let ready = request.child_field::<Deployment>(name, "/status/readyReplicas");
         response.set_status(WebAppStatus {
-            ready_replicas: observed
-                .and_then(|deployment| deployment.status?.ready_replicas)
-                .unwrap_or(0),
+            ready_replicas: ready.as_i64().unwrap_or(0) as i32,
         });
         Ok(())
     }

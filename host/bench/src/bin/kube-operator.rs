@@ -52,8 +52,8 @@ struct Spec {
     settings: std::collections::BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
     observed_generation: Option<i64>,
     ready_replicas: i32,

@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 use crate::{
     api::{Description, Limits},
     model::{
-        Answer, Digest, Grant, LogLine, Object, OwnNamespaces, Problem, Reads, Snapshot, Verdict,
+        Answer, Digest, Grant, LogLine, OwnNamespaces, Problem, Reads, Request, Snapshot, Verdict,
     },
 };
 
@@ -32,13 +32,7 @@ pub trait Guest: Send + Sync {
     fn convert(&self, call: Call, parent: &str, api_version: &str) -> CallResult<String>;
 
     /// Calls the plugin's `reconcile` function, or its `finalize` function if `finalizing` is set.
-    fn answer(
-        &self,
-        call: Call,
-        parent: &Object,
-        children: Vec<Object>,
-        finalizing: bool,
-    ) -> CallResult<Answer>;
+    fn answer(&self, call: Call, request: Arc<Request>, finalizing: bool) -> CallResult<Answer>;
 
     /// Calls a policy plugin's `evaluate` function.
     fn judge(&self, call: Call, subject: Subject) -> CallResult<Verdict>;
@@ -56,7 +50,8 @@ pub struct Call {
     /// The resource's `spec.config`, as JSON.
     pub config: Arc<str>,
     pub limits: Limits,
-    /// The time that the plugin sees. It does not advance during the call.
+    /// The time that the plugin sees. It does not advance during the call. Give it to the plugin only
+    /// through [`Self::read_clock`].
     pub now: jiff::Timestamp,
     /// If set, the random bytes that the plugin gets are repeatable, and so unfit for real secrets.
     pub seed: Option<u64>,
@@ -65,6 +60,11 @@ pub struct Call {
 }
 
 impl Call {
+    pub fn read_clock(&mut self) -> jiff::Timestamp {
+        self.reads.mark_unrepeatable();
+        self.now
+    }
+
     /// A call with nothing to read, a fixed time and a fixed seed. Its result depends only on the
     /// module, the config and the arguments.
     pub fn isolated(config: Arc<str>, limits: Limits) -> Self {

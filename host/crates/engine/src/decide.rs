@@ -4,13 +4,19 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use oarlock_core::{
     api::Limits,
-    guest::{Call, Usage},
-    model::{Answer, Body, Event, Grant, LogLine, Mask, Object, Problem, Query, Reads, View, text},
-    plan::{self, Family, Memory, Plan, PlanContext, SharedConditions, Stage, status},
+    guest::Usage,
+    model::{
+        Answer, Body, Event, Grant, LogLine, Mask, Object, Problem, Query, ReadLog, Reads, Request,
+        View, text,
+    },
+    plan::{self, Family, Memory, Plan, PlanContext, SharedConditions, Stage, decoration, status},
 };
 use serde_json::Value;
 
-use crate::{Converter, Policies, Revision, Trial, policing, presentation::present};
+use crate::{
+    Converter, Memo, Policies, Reuse, Revision, Settled, Trial, policing, presentation::present,
+    reuse,
+};
 
 /// Everything that a decision depends on.
 #[derive(Clone)]
@@ -30,6 +36,19 @@ pub struct DecisionInput {
     pub converter: Converter,
     /// Set if the revision is a candidate.
     pub trial: Option<Trial>,
+    /// Without it the plugin is always called.
+    pub reuse: Option<Reuse>,
+}
+
+impl DecisionInput {
+    pub(crate) fn new_reads(&self, family: &Family) -> Reads {
+        Reads::new(
+            self.view.clone(),
+            self.grant.clone(),
+            family.own_namespaces.clone(),
+            self.parent.key.default_namespace(),
+        )
+    }
 }
 
 pub struct Decision {
@@ -45,7 +64,14 @@ pub struct Decision {
     /// What those reads gave the plugin.
     pub seen: Vec<Object>,
     pub log: Vec<LogLine>,
+    /// `None` if the plugin was not called.
     pub usage: Option<Usage>,
+    /// For the [`Reuse`] of the parent's next decision.
+    pub memo: Option<Memo>,
+    /// It counts only if the parent's status needs no write either.
+    pub settled: Option<Settled>,
+    /// The plugin's reads, if neither it nor a policy has read anything else that can change.
+    read_log: Option<ReadLog>,
     /// The values of Secrets that must not be shown. They are already hidden in the plan's error,
     /// the events and the log.
     pub mask: Mask,
@@ -83,6 +109,9 @@ pub fn decide(input: &DecisionInput) -> Decision {
         seen: Vec::new(),
         log: Vec::new(),
         usage: None,
+        memo: None,
+        settled: None,
+        read_log: None,
         mask: Mask::default(),
         now: input.now,
     };
@@ -94,6 +123,9 @@ pub fn decide(input: &DecisionInput) -> Decision {
             decision.plan = decision.call_plugin_and_plan(input, context);
             decision.hide_secrets(context);
         }
+    }
+    if let Some(log) = decision.read_log.take().filter(|_| input.reuse.is_some()) {
+        decision.settled = Settled::of(&decision, input, log);
     }
     decision
 }
@@ -109,38 +141,20 @@ impl Decision {
         let DecisionInput {
             grant,
             parent,
-            view,
-            revision,
-            limits,
-            now,
-            seed,
             resync,
             ..
         } = input;
-        let reads = Reads::new(
-            view.clone(),
-            grant.clone(),
-            context.family.own_namespaces.clone(),
-            parent.key.default_namespace(),
-        );
-        let call = Call {
-            config: revision.config.clone(),
-            limits: *limits,
-            now: *now,
-            seed: *seed,
-            reads,
-        };
         let finalizing = self.stage == Stage::Finalize;
-        let children = context.family.members().cloned().collect();
         let presented = present(input, finalizing)?;
-        let called = revision
-            .plugin
-            .answer(call, &presented.parent, children, finalizing);
+        let children = context.family.members().cloned().collect();
+        let request = Request::new(presented.parent.clone(), children);
+        let new_reads = || input.new_reads(context.family);
+        let called = reuse::answer(input, request, finalizing, new_reads);
 
         self.queries = called.reads.queries;
         self.seen = called.reads.seen.into_values().collect();
         self.log = called.log;
-        self.usage = Some(called.usage);
+        self.usage = called.usage;
         for object in self
             .seen
             .iter()
@@ -156,7 +170,8 @@ impl Decision {
         self.learn_written_secrets(&answer);
         let mut events = std::mem::take(&mut answer.events);
         let requeue_after = answer.requeue_after;
-        events.extend(policing::mutate(&mut answer, input, context)?);
+        let mutated = policing::mutate(&mut answer, input, context)?;
+        events.extend(mutated.events);
         let checked = plan::check(answer, context)?;
         let manifests = policing::to_validate(&checked, input);
         let mut plan = if finalizing {
@@ -165,9 +180,16 @@ impl Decision {
             Plan::serve(checked, context, *resync)
         };
         presented.convert_status(&mut plan, input)?;
-        events.extend(policing::validate(manifests, &plan, input, context)?);
+        let validated = policing::validate(manifests, &plan, input, context)?;
+        events.extend(validated.events);
         if !finalizing {
             events.extend(plan.rerun_warning());
+        }
+        if grant.decorates() {
+            events.extend(decoration::dropped_status_warning(
+                &plan.plugin_status,
+                grant,
+            ));
         }
 
         // A claim's readiness depends on its StorageClass, so the decision depends on that too.
@@ -176,6 +198,10 @@ impl Decision {
                 self.queries.insert(query.clone());
             }
         }
+        if !mutated.is_unrepeatable && !validated.is_unrepeatable {
+            self.read_log = called.reads.log;
+        }
+        self.memo = called.memo;
         self.events = events;
         self.requeue_after = requeue_after;
         Ok(plan)
@@ -267,6 +293,12 @@ impl Decision {
             parent,
             obstacle,
         )
+    }
+
+    /// All the conditions that a decorated parent should have, or `None` if they need no change.
+    pub fn decorator_conditions(&self, parent: &Object, grant: &Grant) -> Option<Vec<Value>> {
+        let plugin_status = &self.plan.as_ref().ok()?.plugin_status;
+        decoration::conditions(parent, grant, plugin_status, &self.mask, self.now)
     }
 
     /// Like [`Self::status`], with `plugin_status` in place of the one that the plugin returned.

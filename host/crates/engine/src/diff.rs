@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use oarlock_core::model::Mask;
+use oarlock_core::{
+    model::{Mask, Object, reason},
+    plan::take_over,
+};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -13,7 +16,7 @@ const NAMED_PARENTS: usize = 5;
 /// Changes of the same fields of the same kind, or failures for the same reason.
 #[derive(Serialize)]
 pub struct Group {
-    /// fail, delete, recreate, create or update.
+    /// fail, block, delete, recreate, adopt, create or update.
     pub action: &'static str,
     /// The kind, or the reason for the failure.
     pub subject: String,
@@ -24,6 +27,9 @@ pub struct Group {
     pub example: String,
     /// The changed fields of the child in `example`.
     pub fields: Vec<Field>,
+    /// For block and adopt: every object.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<String>,
     /// The number, from 1, of the last parent that was counted. It makes a parent with several
     /// changes in this group count once.
     #[serde(skip)]
@@ -48,6 +54,7 @@ struct GroupKey {
     verb: Option<Verb>,
     subject: String,
     paths: Vec<String>,
+    flag: Option<String>,
 }
 
 /// One failure or one change of one parent.
@@ -57,6 +64,10 @@ struct Finding {
     subject: String,
     example: String,
     fields: Vec<Field>,
+    /// The object, if it is someone else's today.
+    foreign_object: Option<String>,
+    /// For an object that is in the way: the flag that would take it over.
+    flag: Option<String>,
 }
 
 #[derive(Default)]
@@ -66,11 +77,6 @@ pub struct Groups {
 }
 
 impl Groups {
-    /// How many parents have been added.
-    pub fn parents(&self) -> usize {
-        self.seen
-    }
-
     /// Failures come first, and then the changes, the gravest first.
     pub fn finish(self) -> Vec<Group> {
         self.all.into_values().collect()
@@ -78,28 +84,43 @@ impl Groups {
 
     pub fn add(&mut self, effect: &Effect) {
         self.seen += 1;
+        let is_blocked = effect.changes.iter().any(|it| it.verb == Verb::Block);
         if effect.works
             && let Some(failure) = &effect.failure
+            && !(is_blocked && failure.reason == reason::NAME_TAKEN)
         {
             let finding = Finding {
                 verb: None,
                 subject: failure.reason.clone(),
                 example: failure.message.clone(),
                 fields: Vec::new(),
+                foreign_object: None,
+                flag: None,
             };
             self.count(finding, effect);
         }
         for change in &effect.changes {
-            let fate = if change.verb == Verb::Unretain {
-                " is no longer retained"
-            } else {
-                ""
-            };
+            let obstacle = change.live.as_ref().filter(|_| change.verb == Verb::Block);
+            let flag = obstacle.and_then(|object| take_over::flag_for(object, &effect.parent));
+            let mut example = change.key.to_string();
+            if change.verb == Verb::Unretain {
+                example += " is no longer retained";
+            }
+            if let Some(object) = obstacle {
+                example += &format!(" {}", whose(object, &effect.parent));
+            }
+            if let Some(flag) = &flag {
+                example += &format!("; {flag} would take it");
+            }
+
+            let is_foreign = matches!(change.verb, Verb::Block | Verb::Adopt);
             let finding = Finding {
                 verb: Some(change.verb),
                 subject: change.key.kind.kind.to_string(),
-                example: format!("{}{fate}", change.key),
+                example,
                 fields: fields(change, &effect.mask),
+                foreign_object: is_foreign.then(|| change.key.to_string()),
+                flag,
             };
             self.count(finding, effect);
         }
@@ -112,10 +133,14 @@ impl Groups {
             subject,
             example,
             fields,
+            foreign_object,
+            flag,
         } = finding;
         let action = match verb {
             None => "fail",
             Some(Verb::Delete | Verb::Unretain) => "delete",
+            Some(Verb::Block) => "block",
+            Some(Verb::Adopt) => "adopt",
             Some(Verb::Recreate) => "recreate",
             Some(Verb::Create) => "create",
             Some(Verb::Update) => "update",
@@ -124,6 +149,7 @@ impl Groups {
             verb,
             subject: subject.clone(),
             paths: fields.iter().map(|field| field.path.clone()).collect(),
+            flag,
         };
         let group = self.all.entry(key).or_insert(Group {
             action,
@@ -132,9 +158,11 @@ impl Groups {
             names: Vec::new(),
             example,
             fields,
+            objects: Vec::new(),
             last_counted_parent: 0,
             is_unretained: verb == Some(Verb::Unretain),
         });
+        group.objects.extend(foreign_object);
         if group.last_counted_parent != self.seen {
             group.last_counted_parent = self.seen;
             group.parents += 1;
@@ -142,6 +170,16 @@ impl Groups {
                 group.names.push(effect.parent.key.to_string());
             }
         }
+    }
+}
+
+/// Says whose an object in a child's way is.
+fn whose(object: &Object, parent: &Object) -> String {
+    match (&object.owner, &object.marks) {
+        (Some(owner), _) if owner.uid == parent.uid => "was made by another controller".into(),
+        (Some(owner), _) => format!("belongs to {} {}", owner.kind.kind, owner.name),
+        (None, Some(marks)) => format!("belongs to {}", marks.parent),
+        (None, None) => "has no controller".into(),
     }
 }
 
@@ -165,9 +203,9 @@ fn fields(change: &Change, mask: &Mask) -> Vec<Field> {
         for value in [old, new].into_iter().filter(|value| !value.is_null()) {
             // All of a Secret's data is hidden, even values that are too short for the mask. So is
             // the copy that `kubectl apply` keeps in an annotation.
-            if change.key.kind.is_secret()
-                && (path.starts_with("data") || path.contains("last-applied"))
-            {
+            let has_copy =
+                path.contains("last-applied") || value.to_string().contains("last-applied");
+            if change.key.kind.is_secret() && (path.starts_with("data") || has_copy) {
                 *value = "***".into();
             }
             mask.value(value);

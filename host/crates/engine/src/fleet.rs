@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::StreamExt;
 use oarlock_core::model::{Object, reason};
 
-use crate::{DecisionInput, Effect, Revision, rehearse};
+use crate::{DecisionInput, Effect, FindStray, Revision, rehearse};
 
 const CHUNK: usize = 8;
 /// A candidate that spins would take the whole time limit on every parent.
@@ -21,6 +21,7 @@ pub async fn rehearse_fleet(
     parents: Vec<Object>,
     input_for: impl Fn(Object) -> DecisionInput + Send + Sync + 'static,
     current: Option<Revision>,
+    find_stray: Arc<FindStray<'static>>,
     mut on_effect: impl FnMut(Effect),
 ) -> Result<(), tokio::task::JoinError> {
     let has_no_baseline = current.is_none();
@@ -30,7 +31,9 @@ pub async fn rehearse_fleet(
     let run = |chunk: Vec<Object>| {
         let input_for = input_for.clone();
         let current = current.clone();
-        let effect = move |parent: Object| rehearse(&input_for(parent), current.as_deref());
+        let find_stray = find_stray.clone();
+        let effect =
+            move |parent: Object| rehearse(&input_for(parent), current.as_deref(), &*find_stray);
         tokio::task::spawn_blocking(move || {
             chunk.into_iter().filter_map(effect).collect::<Vec<_>>()
         })

@@ -1,31 +1,85 @@
 //! Lets a decision be made about a parent that a running host is reconciling at the same time.
 
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
-use oarlock_core::model::{GroupKind, Object, ObjectKey, Problem, Query, View};
+use oarlock_core::{
+    model::{GroupKind, Object, ObjectKey, Problem, Query, View},
+    plan::Write,
+};
 
-use crate::DecisionInput;
+use crate::{Decision, DecisionInput, decide};
+
+/// Looks up an object that the view does not hold, since it lacks the controller's label.
+pub type FindStray<'a> = dyn Fn(&ObjectKey) -> Option<Object> + Send + Sync + 'a;
+
+/// A plugin that is shown the strays may name further children. This limits how often it is asked.
+const MOST_DECISIONS: usize = 4;
 
 impl DecisionInput {
     /// The same input, with the parent's children fixed as they are now.
     pub fn with_frozen_children(self) -> Self {
-        let view = Frozen {
-            parent: self.parent.key.clone(),
-            claimants: self.view.claimants(&self.parent.key),
-            rest: self.view.clone(),
-        };
         Self {
-            view: Arc::new(view),
+            view: Arc::new(Frozen::of(&self)),
             ..self
+        }
+    }
+
+    /// Decides as a host does once its creates have found the objects that exist already. Afterwards
+    /// the input's view has those objects, and the parent's children fixed as they were.
+    pub fn decide_with_strays(&mut self, find_stray: &FindStray<'_>) -> Decision {
+        let mut view = Frozen::of(self);
+        let mut looked_up = HashSet::new();
+        let mut decisions = 0;
+        loop {
+            self.view = Arc::new(view.clone());
+            let decision = decide(self);
+            decisions += 1;
+
+            let steps = decision.plan.iter().flat_map(|plan| &plan.steps);
+            let strays: Vec<_> = steps
+                .filter(|step| {
+                    step.write == Some(Write::Create) && looked_up.insert(step.key.clone())
+                })
+                .filter_map(|step| find_stray(&step.key))
+                .collect();
+            if strays.is_empty() || decisions == MOST_DECISIONS {
+                return decision;
+            }
+            for stray in strays {
+                view.add(stray);
+            }
         }
     }
 }
 
 /// A view in which one parent's children stay as they were, while the live loop goes on writing.
+#[derive(Clone)]
 struct Frozen {
     parent: ObjectKey,
     claimants: Vec<Object>,
+    strays: HashMap<ObjectKey, Object>,
     rest: Arc<dyn View>,
+}
+
+impl Frozen {
+    fn of(input: &DecisionInput) -> Self {
+        Self {
+            parent: input.parent.key.clone(),
+            claimants: input.view.claimants(&input.parent.key),
+            strays: HashMap::new(),
+            rest: input.view.clone(),
+        }
+    }
+
+    fn add(&mut self, stray: Object) {
+        if stray.claims(&self.parent) {
+            self.claimants.push(stray.clone());
+        }
+        self.strays.insert(stray.key.clone(), stray);
+    }
 }
 
 impl View for Frozen {
@@ -42,15 +96,13 @@ impl View for Frozen {
     }
 
     fn occupant(&self, key: &ObjectKey) -> Option<Object> {
+        if let Some(stray) = self.strays.get(key) {
+            return Some(stray.clone());
+        }
         // One that has appeared since is the parent's own work, not a name that is taken.
-        let namespaced = !self.parent.namespace.is_empty();
-        let is_own = |object: &Object| {
-            object
-                .claimed_parent(&self.parent.kind, namespaced)
-                .as_ref()
-                == Some(&self.parent)
-        };
-        self.rest.occupant(key).filter(|occupant| !is_own(occupant))
+        self.rest
+            .occupant(key)
+            .filter(|occupant| !occupant.claims(&self.parent))
     }
 
     fn read(&self, query: &Query) -> Vec<Object> {

@@ -14,16 +14,21 @@ mod policy;
 pub mod policy_rehearsal;
 mod presentation;
 mod rehearsal;
+mod reuse;
 mod review;
 mod revision;
+mod settled;
 #[cfg(test)]
 mod tests;
 
 pub use conversion::Converter;
 pub use decide::{Decision, DecisionInput, decide};
 pub use fleet::rehearse_fleet;
+pub use frozen::FindStray;
 pub use policy::{Judgement, Policies, Policy};
 pub use presentation::Trial;
 pub use rehearsal::{Change, Effect, Tally, Verb, rehearse};
+pub use reuse::{Memo, Reuse};
 pub use review::Review;
 pub use revision::Revision;
+pub use settled::{Settled, hash_settings};

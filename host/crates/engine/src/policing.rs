@@ -13,19 +13,28 @@ use crate::{DecisionInput, Judgement, Policy, Review, review::has_labels};
 /// The reason of the event that carries a policy's warnings about a child.
 pub(super) const POLICY_WARNING: &str = "PolicyWarning";
 
-/// Records in the answer what the mutating policies make of each child. Returns their warnings.
+/// What came of running the policies, if none has denied a child.
+#[derive(Default)]
+pub(super) struct Policed {
+    /// Their warnings.
+    pub events: Vec<Event>,
+    /// The outcome may differ next time, though the children and the policies stay the same.
+    pub is_unrepeatable: bool,
+}
+
+/// Records in the answer what the mutating policies make of each child.
 pub(super) fn mutate(
     answer: &mut Answer,
     input: &DecisionInput,
     context: PlanContext<'_>,
-) -> Result<Vec<Event>, Problem> {
+) -> Result<Policed, Problem> {
     let mut run = PolicyRun::new(input, context);
     let mutating: Vec<_> = run
         .policies()
         .filter(|policy| policy.spec.mutating)
         .collect();
     if mutating.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Policed::default());
     }
     // A malformed manifest is skipped here, since `plan::check` reports it.
     let parsed = answer.children.iter_mut().filter_map(|child| {
@@ -58,7 +67,7 @@ pub(super) fn mutate(
             }
         }
     }
-    Ok(run.events)
+    Ok(run.outcome)
 }
 
 /// The manifest of each child before the plan adds its marks. Empty if there is no policy to show them to.
@@ -79,7 +88,7 @@ pub(super) fn validate(
     plan: &Plan,
     input: &DecisionInput,
     context: PlanContext<'_>,
-) -> Result<Vec<Event>, Problem> {
+) -> Result<Policed, Problem> {
     let mut run = PolicyRun::new(input, context);
     let policies: Vec<_> = run.policies().collect();
     run.note_namespaces(
@@ -107,7 +116,7 @@ pub(super) fn validate(
             }
         }
     }
-    Ok(run.events)
+    Ok(run.outcome)
 }
 
 struct PolicyRun<'a> {
@@ -115,7 +124,7 @@ struct PolicyRun<'a> {
     context: PlanContext<'a>,
     /// The Namespaces of the answer, which may not exist yet.
     namespaces: Vec<Value>,
-    events: Vec<Event>,
+    outcome: Policed,
 }
 
 impl<'a> PolicyRun<'a> {
@@ -124,7 +133,7 @@ impl<'a> PolicyRun<'a> {
             input,
             context,
             namespaces: Vec::new(),
-            events: Vec::new(),
+            outcome: Policed::default(),
         }
     }
 
@@ -153,16 +162,25 @@ impl<'a> PolicyRun<'a> {
 
     /// Returns `None` if the policy does not apply to this child.
     fn judge(
-        &self,
+        &mut self,
         policy: &Policy,
         key: &ObjectKey,
         review: &Review,
         operations: &[&str],
     ) -> Option<Judgement> {
         let matches = &policy.spec.matches;
-        let applies = review.fits(matches, operations)
-            && self.is_in(key, &Selector::from(&matches.namespace_selector));
-        applies.then(|| policy.judge(review, self.input.now, self.input.seed))
+        if !review.fits(matches, operations) {
+            return None;
+        }
+        let selector = Selector::from(&matches.namespace_selector);
+        self.outcome.is_unrepeatable |= !selector.is_empty();
+        if !self.is_in(key, &selector) {
+            return None;
+        }
+
+        let judgement = policy.judge(review, self.input.now, self.input.seed);
+        self.outcome.is_unrepeatable |= !judgement.is_repeatable;
+        Some(judgement)
     }
 
     /// Whether the child's namespace matches a policy's `namespaceSelector`, with its labels as they
@@ -211,9 +229,9 @@ impl<'a> PolicyRun<'a> {
                 ..Problem::stalled(reason::POLICY_DENIED, message)
             });
         }
-        if !judgement.warnings.is_empty() && self.events.len() < 16 {
+        if !judgement.warnings.is_empty() && self.outcome.events.len() < 16 {
             let message = format!("{key}: the policy {}", text::some_of(&judgement.warnings));
-            self.events.push(Event {
+            self.outcome.events.push(Event {
                 warning: true,
                 reason: POLICY_WARNING.into(),
                 message,

@@ -61,6 +61,8 @@ pub struct Judgement {
     /// Set if the failure was the host's: it could not read an object that the policy asked for.
     pub read_failure: Option<Problem>,
     pub log: Vec<LogLine>,
+    /// Whether the plugin gave a verdict, and read nothing but the review and its config.
+    pub is_repeatable: bool,
 }
 
 impl Policy {
@@ -210,6 +212,8 @@ impl Policy {
             }
         }
         judgement.log = ran.log;
+        judgement.is_repeatable =
+            ran.result.is_ok() && ran.reads.log.is_some_and(|log| log.reads().is_empty());
         judgement.read_failure = ran
             .result
             .as_ref()

@@ -3,21 +3,25 @@
 use std::collections::{BTreeMap, HashMap};
 
 use oarlock_core::{
-    model::{Mask, Object, ObjectKey, Problem, reason, text},
-    plan::{Plan, Stage, Step, Write, rollout::Rehearsed, status},
+    model::{Mask, Object, ObjectKey, Problem, marks, reason, text},
+    plan::{Claim, Plan, Stage, State, Step, Write, rollout::Rehearsed, status},
 };
 use serde_json::Value;
 
-use crate::{Decision, DecisionInput, Revision, decide};
+use crate::{Decision, DecisionInput, FindStray, Revision, decide};
 
 const SAMPLES: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verb {
+    /// Someone else's object has its name, so nothing is written.
+    Block,
     Delete,
     Recreate,
     /// It stops being retained, and so goes with its parent or with its absence from an answer.
     Unretain,
+    /// It exists, and becomes the parent's.
+    Adopt,
     Create,
     Update,
 }
@@ -29,6 +33,21 @@ pub struct Change {
     pub before: Option<Value>,
     pub live: Option<Object>,
     pub after: Option<Value>,
+    /// For [`Verb::Adopt`]: the step, with which a caller can ask the API server what would change.
+    pub step: Option<Box<Step>>,
+}
+
+impl Change {
+    fn new(verb: Verb, key: &ObjectKey, live: Option<&Object>) -> Self {
+        Self {
+            verb,
+            key: key.clone(),
+            before: None,
+            live: live.cloned(),
+            after: None,
+            step: None,
+        }
+    }
 }
 
 /// What the candidate would do to one parent.
@@ -45,16 +64,20 @@ pub struct Effect {
 
 /// Compares the candidate, which is `input.revision`, with the current revision on one parent.
 /// Returns `None` if no plugin is called for the parent, as when it is paused.
-pub fn rehearse(input: &DecisionInput, current: Option<&Revision>) -> Option<Effect> {
+pub fn rehearse(
+    input: &DecisionInput,
+    current: Option<&Revision>,
+    find_stray: &FindStray<'_>,
+) -> Option<Effect> {
     // Both revisions must see the same children, the same time and the same random bytes.
-    let input = DecisionInput {
+    let mut input = DecisionInput {
         seed: Some(0),
         resync: false,
-        ..input.clone().with_frozen_children()
+        ..input.clone()
     };
+    let candidate = input.decide_with_strays(find_stray);
     let children = input.view.claimants(&input.parent.key);
     let parent = &input.parent;
-    let candidate = decide(&input);
     if !matches!(candidate.stage, Stage::Serve | Stage::Finalize) {
         return None;
     }
@@ -114,6 +137,8 @@ fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
     let mut all = Vec::new();
     for step in &plan.steps {
         let verb = match step.write {
+            _ if step.state == State::Taken => Verb::Block,
+            write if write != Some(Write::Recreate) && adopts(step) => Verb::Adopt,
             Some(Write::Create) => Verb::Create,
             Some(Write::Update) => Verb::Update,
             Some(Write::Recreate) if replaces_finished_run(step) => Verb::Create,
@@ -121,22 +146,18 @@ fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
             Some(Write::Repair | Write::Resync) | None => continue,
         };
         all.push(Change {
-            verb,
-            key: step.key.clone(),
-            before: None,
-            live: step.existing.clone(),
-            after: step.manifest.clone(),
+            after: step.manifest.clone().filter(|_| step.write.is_some()),
+            step: (verb == Verb::Adopt).then(|| Box::new(step.clone())),
+            ..Change::new(verb, &step.key, step.existing.as_ref())
         });
     }
 
     for step in plan.steps.iter().filter(|step| loses_retention(step)) {
-        all.push(Change {
-            verb: Verb::Unretain,
-            key: step.key.clone(),
-            before: None,
-            live: step.existing.clone(),
-            after: None,
-        });
+        all.push(Change::new(
+            Verb::Unretain,
+            &step.key,
+            step.existing.as_ref(),
+        ));
     }
 
     let mut deleted: Vec<&Object> = plan.deletes.iter().chain(&plan.to_prune).collect();
@@ -145,15 +166,15 @@ fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
         deleted.extend(children.iter().filter(|child| !child.is_retained()));
     }
     for object in deleted {
-        all.push(Change {
-            verb: Verb::Delete,
-            key: object.key.clone(),
-            before: None,
-            live: Some(object.clone()),
-            after: None,
-        });
+        all.push(Change::new(Verb::Delete, &object.key, Some(object)));
     }
     all
+}
+
+/// Whether the step gets hold of an object that no WasmController has written, or takes one over.
+fn adopts(step: &Step) -> bool {
+    let is_foreign = |it: &Object| !it.deleting && it.label(marks::CONTROLLER).is_none();
+    step.claim == Some(Claim::TakeOver) || step.existing.as_ref().is_some_and(is_foreign)
 }
 
 /// Whether the step replaces a `once` Job or Pod that has succeeded. That loses nothing, so it counts
@@ -183,7 +204,11 @@ fn compare(changes: &mut Vec<Change>, today: &Plan, pending: &[Change]) {
         .iter()
         .map(|change| ((&change.key, change.verb), &change.after))
         .collect();
-    changes.retain(|change| pending.get(&(&change.key, change.verb)) != Some(&&change.after));
+    // An adoption stays, since both revisions were decided under the grant that may be its cause.
+    changes.retain(|change| {
+        change.verb == Verb::Adopt
+            || pending.get(&(&change.key, change.verb)) != Some(&&change.after)
+    });
     for change in changes {
         change.before = wanted
             .get(&change.key)
@@ -215,7 +240,9 @@ impl Tally {
         for Change { verb, key, .. } in &effect.changes {
             match verb {
                 Verb::Create => sum.create += 1,
-                Verb::Update => sum.update += 1,
+                Verb::Adopt | Verb::Update => sum.update += 1,
+                // The parent's failure counts for it.
+                Verb::Block => {}
                 Verb::Delete | Verb::Recreate | Verb::Unretain => {
                     sum.delete += 1;
                     if self.deletions.len() < SAMPLES {

@@ -6,12 +6,17 @@ use anyhow::Result;
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
 use kube::client::Body;
+use oarlock_core::model::Object;
 use serde_json::Value;
 use tokio::sync::Notify;
 use tracing::Instrument;
 
 use crate::{
-    ApiError, Fence, cluster_info::LastAnswer, connections::Connections, resource::Discovery,
+    ApiError, Fence,
+    cluster_info::LastAnswer,
+    connections::Connections,
+    resource::Discovery,
+    retry_after::{LONGEST_WAIT, MOST_RETRIES, wait_asked_for},
 };
 
 /// How long to wait for the headers of a reply, for its body, or for the next chunk of a list. The
@@ -35,6 +40,24 @@ struct Unobserved;
 
 impl Observer for Unobserved {}
 
+/// What the JSON of a reply can be read as. An [`Object`] takes much less work than a [`Value`].
+pub trait Reply: Sized {
+    fn read(json: &[u8]) -> Result<Self, ApiError>;
+}
+
+impl Reply for Value {
+    fn read(json: &[u8]) -> Result<Self, ApiError> {
+        serde_json::from_slice(json).map_err(ApiError::no_reply)
+    }
+}
+
+impl Reply for Object {
+    fn read(json: &[u8]) -> Result<Self, ApiError> {
+        let json = str::from_utf8(json).map_err(ApiError::no_reply)?;
+        Self::from_json(json).map_err(ApiError::malformed)
+    }
+}
+
 /// A client of the API server. Its clones share their connections and their discovery cache.
 #[derive(Clone)]
 pub struct Api {
@@ -44,6 +67,8 @@ pub struct Api {
     /// The user to impersonate, if any.
     user: Option<Arc<str>>,
     fence: Option<Fence>,
+    /// How often a throttled request is repeated.
+    retries: usize,
     pub(super) observer: Arc<dyn Observer>,
     pub(super) discovery: Arc<Discovery>,
     pub(super) cluster_info: Arc<LastAnswer>,
@@ -63,10 +88,20 @@ impl Api {
             distrust: Arc::default(),
             user: None,
             fence: None,
+            retries: 0,
             observer: Arc::new(Unobserved),
             discovery: Arc::default(),
             cluster_info: Arc::default(),
         })
+    }
+
+    /// Returns a client that waits and tries again when the API server throttles it. It is for
+    /// commands, which have no queue to do that.
+    pub fn patient(self) -> Self {
+        Self {
+            retries: MOST_RETRIES,
+            ..self
+        }
     }
 
     pub fn observed_by(self, observer: Arc<dyn Observer>) -> Self {
@@ -137,27 +172,24 @@ impl Api {
             ));
         }
 
-        let mut request = Request::builder()
-            .method(&method)
-            .uri(path)
-            .header(header::ACCEPT, accept);
-        if let Some(user) = &self.user {
-            request = request.header("Impersonate-User", &**user);
-        }
-        let request = match body {
-            Some((content_type, body)) => request
-                .header(header::CONTENT_TYPE, content_type)
-                .body(body.into_bytes().into()),
-            None => request.body(Body::empty()),
+        let body = body.map(|(content_type, body)| (content_type, Bytes::from(body)));
+        let mut retries_left = self.retries;
+        let reply = loop {
+            let request = self.request(&method, path, accept, body.clone())?;
+            let reply = self.exchange(request).await;
+            self.observer.requested(
+                method.as_str(),
+                reply.as_ref().map_or(0, |reply| reply.status().as_u16()),
+            );
+            let reply = reply?;
+            match wait_asked_for(reply.status(), reply.headers()) {
+                Some(wait) if retries_left > 0 && wait <= LONGEST_WAIT => {
+                    tokio::time::sleep(wait).await
+                }
+                _ => break reply,
+            }
+            retries_left -= 1;
         };
-        let request = request.map_err(|error| ApiError::new(400, format!("{path}: {error}")))?;
-
-        let reply = self.exchange(request).await;
-        self.observer.requested(
-            method.as_str(),
-            reply.as_ref().map_or(0, |reply| reply.status().as_u16()),
-        );
-        let reply = reply?;
         if reply.status().is_success() {
             return Ok(reply);
         }
@@ -174,6 +206,29 @@ impl Api {
             return Err(cause);
         }
         Err(error)
+    }
+
+    fn request(
+        &self,
+        method: &Method,
+        path: &str,
+        accept: &str,
+        body: Option<(&str, Bytes)>,
+    ) -> Result<Request<Body>, ApiError> {
+        let mut request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::ACCEPT, accept);
+        if let Some(user) = &self.user {
+            request = request.header("Impersonate-User", &**user);
+        }
+        let request = match body {
+            Some((content_type, body)) => request
+                .header(header::CONTENT_TYPE, content_type)
+                .body(body.into()),
+            None => request.body(Body::empty()),
+        };
+        request.map_err(|error| ApiError::new(400, format!("{path}: {error}")))
     }
 
     /// Sends a request, and replaces the connection pool if no reply comes in time.
@@ -206,12 +261,12 @@ impl Api {
 
     /// Sends a request and parses the reply as JSON. Gives up as soon as the connection pool is
     /// known to be dead.
-    pub(super) async fn send(
+    pub(super) async fn send<T: Reply>(
         &self,
         method: Method,
         path: &str,
         body: Option<(&str, String)>,
-    ) -> Result<Value, ApiError> {
+    ) -> Result<T, ApiError> {
         let span = tracing::debug_span!("request", %method, path);
         let pool = self.connections.pool();
         let request = async { collect(self.open(method, path, JSON, body).await?).await };
@@ -224,7 +279,7 @@ impl Api {
                 "the connection has gone silent"
             )));
         };
-        serde_json::from_slice(&bytes?).map_err(ApiError::no_reply)
+        T::read(&bytes?)
     }
 }
 

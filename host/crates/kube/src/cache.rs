@@ -6,7 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use oarlock_core::model::{GroupKind, Namespaces, Object, ObjectKey, Query, Selector};
+use oarlock_core::model::{
+    GroupKind, Namespaces, Object, ObjectKey, ParentScope, Query, Selector, marks,
+};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
@@ -33,8 +35,9 @@ pub struct Scope {
     pub metadata_only: bool,
     /// Show the first list as it arrives, so that work can begin before its last page.
     pub early: bool,
-    /// Keep the content only of objects that match this selector or have this finalizer.
-    pub content_for: Option<(Selector, String)>,
+    /// Keep the content only of the parents in this scope, and of those that still have the finalizer
+    /// or the conditions of the controller with this name.
+    pub content_for: Option<(ParentScope, String)>,
     /// Keep the content of a large object only if it has been read recently. Otherwise
     /// [`Cache::with_content`] fetches it.
     pub content_on_demand: bool,
@@ -316,8 +319,10 @@ impl Cache {
     /// Drops the object's content if the scope does not call for keeping it.
     pub(super) fn trim(&self, object: Object) -> Object {
         match &self.scope.content_for {
-            Some((labels, finalizer))
-                if !object.matches(labels) && !object.has_finalizer(finalizer) =>
+            Some((scope, controller))
+                if !scope.selects(&object)
+                    && !object.has_finalizer(&marks::finalizer(controller))
+                    && !object.has_manager(&marks::decorator_manager(controller)) =>
             {
                 object.without_content()
             }

@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, TryStreamExt};
 use oarlock_core::model::{
-    Grant, GroupKind, Namespaces, Object, ObjectKey, Problem, Query, Selector, View, marks,
+    Grant, GroupKind, Namespaces, Object, ObjectKey, ParentScope, Problem, Query, Selector, View,
+    marks,
     reason::{LOADING, READ_FAILED},
 };
 
@@ -61,10 +62,7 @@ impl Caches {
             early: true,
             // The watch has no label selector, since a parent that stops matching must be told
             // apart from one that is deleted.
-            content_for: Some((
-                (&grant.parent.selector).into(),
-                marks::finalizer(&grant.controller),
-            )),
+            content_for: Some((ParentScope::of(&grant.parent), grant.controller.clone())),
             ..Scope::all(&grant.parent.api_version, &grant.parent.kind)
         });
 
@@ -364,6 +362,6 @@ impl View for Caches {
 }
 
 /// `View` is synchronous, since it is used from inside a plugin call, so a request blocks its thread.
-fn block_on<T>(request: impl Future<Output = T>) -> T {
+pub(super) fn block_on<T>(request: impl Future<Output = T>) -> T {
     tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(request))
 }

@@ -34,7 +34,7 @@ impl Api {
             return Ok(answer.object.clone());
         }
 
-        let version = self.send(Method::GET, "/version", None).await?;
+        let version: serde_json::Value = self.send(Method::GET, "/version", None).await?;
         let version = version["gitVersion"].as_str().unwrap_or_default();
         let mut api_versions = BTreeSet::new();
         for (api_version, resources) in self.group_versions().await? {

@@ -67,6 +67,10 @@ impl ApiError {
         )
     }
 
+    pub fn malformed(cause: anyhow::Error) -> Self {
+        Self::new(0, format!("the reply is malformed: {cause}"))
+    }
+
     pub(super) fn namespace_terminating(namespace: &str) -> Self {
         Self::forbidden_for(
             NAMESPACE_TERMINATING,

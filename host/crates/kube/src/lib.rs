@@ -18,8 +18,10 @@ mod lease;
 mod list_reader;
 mod reflector;
 mod resource;
+mod retry_after;
 pub mod source;
 mod store;
+mod strays;
 pub mod task;
 mod verbs;
 mod watch;
@@ -31,6 +33,7 @@ pub use error::ApiError;
 pub use events::Recorder;
 pub use lease::{Election, Fence, LeaseState, lease_of};
 pub use resource::Resource;
+pub use strays::Strays;
 pub use verbs::Patch;
 
 /// How long a [possibly temporary](ApiError::is_permanent_if_it_lasts) refusal by the API server

@@ -145,7 +145,7 @@ impl Api {
         };
 
         let group = match self
-            .send(Method::GET, &format!("/apis/{}", encode(group)), None)
+            .send::<Value>(Method::GET, &format!("/apis/{}", encode(group)), None)
             .await
         {
             Err(error) if error.is_not_found() => return Ok(None),
@@ -174,18 +174,34 @@ impl Api {
         let entries = self.entries(api_version).await?;
 
         let is_named = |entry: &&Value| {
-            let names = [&entry["name"], &entry["kind"]]
-                .into_iter()
-                .chain(items(&entry["shortNames"]));
-            names
-                .filter_map(Value::as_str)
-                .any(|known| known.eq_ignore_ascii_case(name))
+            let names = [&entry["name"], &entry["kind"]];
+            is_among(name, names.into_iter().chain(items(&entry["shortNames"])))
         };
         let found = entries
             .iter()
             .filter(is_named)
             .find_map(|entry| parse_entry(api_version, entry, &entries));
         Ok(found.filter(|found| group.is_none_or(|group| *found.kind.group == *group)))
+    }
+
+    /// Like [`Self::resolve`], in all groups. As in kubectl, the first group that has the name wins.
+    pub async fn resolve_in_any_group(
+        &self,
+        name: &str,
+    ) -> Result<Option<Arc<Resource>>, ApiError> {
+        let word = name.split('.').next().unwrap_or_default();
+        for (api_version, resources) in self.group_versions().await? {
+            let is_named = |entry: &Value| {
+                let names = [&entry["resource"], &entry["responseKind"]["kind"]];
+                is_among(word, names.into_iter().chain(items(&entry["shortNames"])))
+            };
+            if items(&resources).any(is_named)
+                && let Some(found) = self.resolve(name, &api_version).await?
+            {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
     }
 
     /// Returns every resource whose objects can be both listed and created, in each of its versions. A
@@ -232,7 +248,10 @@ impl Api {
 
     /// Returns the entries of the discovery document of one group version.
     async fn entries(&self, api_version: &str) -> Result<Vec<Value>, ApiError> {
-        match self.send(Method::GET, &root(api_version), None).await {
+        match self
+            .send::<Value>(Method::GET, &root(api_version), None)
+            .await
+        {
             Ok(mut list) => Ok(list["resources"]
                 .as_array_mut()
                 .map(std::mem::take)
@@ -258,6 +277,12 @@ fn parse_entry(api_version: &str, entry: &Value, all: &[Value]) -> Option<Arc<Re
         has_status: has_subresource("status"),
         has_scale: has_subresource("scale"),
     }))
+}
+
+fn is_among<'a>(name: &str, names: impl Iterator<Item = &'a Value>) -> bool {
+    names
+        .filter_map(Value::as_str)
+        .any(|known| known.eq_ignore_ascii_case(name))
 }
 
 fn pick(all: &[Arc<Resource>], kind: &str) -> Option<Arc<Resource>> {

@@ -4,7 +4,12 @@ use http::Method;
 use oarlock_core::model::{Object, ObjectKey};
 use serde_json::{Value, json};
 
-use crate::{Api, ApiError, Resource, api::JSON, apply_body, resource::encode};
+use crate::{
+    Api, ApiError, Resource,
+    api::{JSON, Reply},
+    apply_body,
+    resource::encode,
+};
 
 #[derive(Clone, Copy)]
 pub enum Patch<'a> {
@@ -97,6 +102,27 @@ impl Api {
         manager: &str,
         patch: Patch<'_>,
     ) -> Result<Value, ApiError> {
+        self.patch_as(resource, key, manager, patch).await
+    }
+
+    /// Like [`Self::patch`], for a caller that puts the reply into a cache.
+    pub async fn patch_object(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+        manager: &str,
+        patch: Patch<'_>,
+    ) -> Result<Object, ApiError> {
+        self.patch_as(resource, key, manager, patch).await
+    }
+
+    async fn patch_as<T: Reply>(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+        manager: &str,
+        patch: Patch<'_>,
+    ) -> Result<T, ApiError> {
         let (content_type, options, body) = match patch {
             // An apply refuses unknown fields anyway, and field validation would make the API
             // server parse the body twice.
@@ -135,7 +161,7 @@ impl Api {
         seen: &Object,
         manager: &str,
         status: &Value,
-    ) -> Result<Value, ApiError> {
+    ) -> Result<Object, ApiError> {
         let patch = json!([
             {"op": "replace", "path": "/metadata/resourceVersion", "value": seen.version.to_string()},
             {"op": "add", "path": "/status", "value": status},
@@ -151,6 +177,28 @@ impl Api {
             Some(("application/json-patch+json", patch.to_string())),
         )
         .await
+    }
+
+    /// Replaces the conditions alone, if the object is still at the version that was seen. A field
+    /// that the kind's conditions lack is dropped.
+    pub async fn set_conditions(
+        &self,
+        resource: &Resource,
+        seen: &Object,
+        manager: &str,
+        conditions: &[Value],
+    ) -> Result<Object, ApiError> {
+        let patch = json!({
+            "metadata": {"resourceVersion": seen.version.to_string()},
+            "status": {"conditions": conditions},
+        });
+        let path = format!(
+            "{}/status?fieldManager={}&fieldValidation=Ignore",
+            resource.path(&seen.key),
+            encode(manager)
+        );
+        let body = Some(("application/merge-patch+json", patch.to_string()));
+        self.send(Method::PATCH, &path, body).await
     }
 
     /// Deletes an object. With `seen`, the delete succeeds only if the UID and resourceVersion
@@ -169,7 +217,10 @@ impl Api {
         }
 
         let body = Some((JSON, options.to_string()));
-        match self.send(Method::DELETE, &resource.path(key), body).await {
+        match self
+            .send::<Value>(Method::DELETE, &resource.path(key), body)
+            .await
+        {
             Ok(reply) if reply["metadata"]["deletionTimestamp"].is_null() => Ok(None),
             Ok(terminating) => Ok(Some(terminating)),
             Err(error) if error.is_gone() => Ok(None),

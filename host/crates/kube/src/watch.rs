@@ -71,12 +71,20 @@ pub(super) struct WatchEvent<'a> {
     pub uid: String,
     pub version: u64,
     pub deleted: bool,
-    raw: &'a RawValue,
+    line: &'a [u8],
+}
+
+/// One line of a watch stream.
+#[derive(Deserialize)]
+struct Line<'a, T> {
+    r#type: &'a str,
+    object: T,
 }
 
 impl WatchEvent<'_> {
     pub fn parse(&self, resource: &Resource) -> Option<Object> {
-        parse(resource, self.raw.get().as_bytes())
+        let line: Line<'_, &RawValue> = serde_json::from_slice(self.line).ok()?;
+        parse(resource, line.object.get().as_bytes())
     }
 }
 
@@ -98,15 +106,9 @@ struct Head {
 
 /// Logs and skips an object that cannot be parsed, so that it does not hide all the others.
 fn parse(resource: &Resource, json: &[u8]) -> Option<Object> {
-    let parsed = serde_json::from_slice(json)
+    let parsed = str::from_utf8(json)
         .map_err(anyhow::Error::from)
-        .and_then(|mut value: Value| {
-            anyhow::ensure!(value.is_object(), "it is not an object");
-            // The items in a list of a built-in kind have no apiVersion or kind.
-            value["apiVersion"] = resource.api_version.as_str().into();
-            value["kind"] = (*resource.kind.kind).into();
-            Object::parse(value)
-        });
+        .and_then(|json| Object::from_item(json, &resource.api_version, &resource.kind.kind));
     if let Err(error) = &parsed {
         tracing::warn!("skipping a {} that cannot be read: {error}", resource.kind);
     }
@@ -155,14 +157,16 @@ impl Api {
         }
     }
 
-    /// Calls `each` with the metadata of every object, in all namespaces, that matches a label selector.
+    /// Like [`Self::list`], but calls `each` with only the metadata of every object.
     pub async fn list_metadata(
         &self,
         resource: &Resource,
+        namespace: &str,
         labels: &str,
         each: impl FnMut(Object),
     ) -> Result<(), ApiError> {
         let partition = Partition {
+            namespace,
             labels,
             metadata_only: true,
             ..Partition::default()
@@ -295,19 +299,11 @@ fn read_event(
     version: &mut String,
     each: &mut impl FnMut(WatchEvent<'_>),
 ) -> Result<(), ApiError> {
-    #[derive(Deserialize)]
-    struct Event<'a> {
-        r#type: &'a str,
-        #[serde(borrow)]
-        object: &'a RawValue,
-    }
-
-    let Event {
-        r#type,
-        object: raw,
-    } = serde_json::from_slice(line).map_err(ApiError::no_reply)?;
+    let Line { r#type, object } = serde_json::from_slice(line).map_err(ApiError::no_reply)?;
+    let Head { metadata } = object;
     if r#type == "ERROR" {
-        let status: Value = serde_json::from_str(raw.get()).unwrap_or_default();
+        let Line { object: status, .. }: Line<'_, Value> =
+            serde_json::from_slice(line).map_err(ApiError::no_reply)?;
         return Err(ApiError::from_status(
             status["code"].as_u64().unwrap_or(500) as u16,
             &status,
@@ -315,14 +311,13 @@ fn read_event(
         ));
     }
 
-    let Head { metadata } = serde_json::from_str(raw.get()).map_err(ApiError::no_reply)?;
     if r#type != "BOOKMARK" {
         each(WatchEvent {
             key: resource.key(&metadata.namespace, &metadata.name),
             uid: metadata.uid,
             version: metadata.resource_version.parse().unwrap_or(0),
             deleted: r#type == "DELETED",
-            raw,
+            line,
         });
     }
     *version = metadata.resource_version;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use oarlock_core::{
     guest::{Call, CallResult, Subject},
-    model::{Answer, Object, Problem, Verdict, reason, text},
+    model::{Answer, Problem, Request, Verdict, reason, text},
 };
 use oarlock_manifests::pack::Files;
 use wasmtime::{
@@ -24,15 +24,14 @@ const SPARE_HANDLES: usize = 10_000;
 /// log a line however small that limit is.
 const SPARE_COPY_BYTES: usize = 1 << 20;
 
-/// The data that host functions read and fill in during one call. A reconciler uses `parent`,
-/// `children` and `answer`. A policy uses `subject` and `verdict`.
+/// The data that host functions read and fill in during one call. A reconciler uses `request`
+/// and `answer`. A policy uses `subject` and `verdict`.
 pub struct State {
     pub call: Call,
     pub files: Arc<Files>,
     pub meter: Meter,
     pub log: Log,
-    pub parent: Option<Object>,
-    pub children: Vec<Object>,
+    pub request: Option<Arc<Request>>,
     pub answer: Answer,
     pub subject: Subject,
     pub verdict: Verdict,
@@ -44,6 +43,11 @@ pub struct State {
 
 impl State {
     pub fn random_bytes(&mut self, length: usize) -> wasmtime::Result<Vec<u8>> {
+        self.call.reads.mark_unrepeatable();
+        self.draw(length)
+    }
+
+    fn draw(&mut self, length: usize) -> wasmtime::Result<Vec<u8>> {
         self.meter.check_room(length)?;
         let mut bytes = vec![0; length];
         match &mut self.seeded {
@@ -55,7 +59,13 @@ impl State {
     }
 
     pub fn random_u64(&mut self) -> wasmtime::Result<u64> {
-        let bytes = self.random_bytes(8)?.into_iter();
+        self.call.reads.mark_unrepeatable();
+        self.unrecorded_random_u64()
+    }
+
+    /// Like [`Self::random_u64`], but the call's answer may still be reused.
+    pub fn unrecorded_random_u64(&mut self) -> wasmtime::Result<u64> {
+        let bytes = self.draw(8)?.into_iter();
         Ok(bytes.fold(0, |number, byte| number << 8 | u64::from(byte)))
     }
 }
@@ -75,8 +85,7 @@ pub(crate) fn run<T>(
         files: files.clone(),
         meter: Meter::start(limits),
         log: Log::default(),
-        parent: None,
-        children: Vec::new(),
+        request: None,
         answer: Answer::default(),
         subject: Subject::default(),
         verdict: Verdict::default(),

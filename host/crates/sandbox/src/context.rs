@@ -62,7 +62,12 @@ impl context::Host for State {
     }
 
     fn now(&mut self) -> Result<u64> {
-        Ok(self.call.now.as_millisecond().try_into().unwrap_or(0))
+        Ok(self
+            .call
+            .read_clock()
+            .as_millisecond()
+            .try_into()
+            .unwrap_or(0))
     }
 
     fn random_bytes(&mut self, length: u32) -> Result<Vec<u8>> {

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use oarlock_core::{
     api::{Bytes, Description, Limits, Period},
     guest::{Call, CallResult, Guest, PluginType, Subject},
-    model::{Answer, Digest, Object, Verdict, text},
+    model::{self, Answer, Digest, Verdict, text},
 };
 use oarlock_manifests::{description, pack::Files};
 use wasmtime::{
@@ -176,15 +176,11 @@ impl Guest for Plugin {
     fn answer(
         &self,
         call: Call,
-        parent: &Object,
-        children: Vec<Object>,
+        request: Arc<model::Request>,
         finalizing: bool,
     ) -> CallResult<Answer> {
-        let observed = children.len();
-        self.run(call, observed, |store, instance| {
-            let state = store.data_mut();
-            state.parent = Some(parent.clone());
-            state.children = children;
+        self.run(call, request.size(), |store, instance| {
+            store.data_mut().request = Some(request);
 
             let handles: Handles = (Resource::new_borrow(0), Resource::new_borrow(0));
             let done = match self.code.finalize.filter(|_| finalizing) {

@@ -1,7 +1,7 @@
-//! An engine that reuses the memory of finished calls, for plugins in Go.
+//! An engine that reuses the memory of finished calls.
 //!
-//! A call in Go writes to hundreds of pages of its snapshot, and in a new mapping each of them costs a
-//! page fault. This engine keeps the mapping. It asks the kernel which pages a call has written to,
+//! In a new mapping, each page that a call touches costs a page fault, and a call in Go touches
+//! hundreds. This engine keeps the mapping. It asks the kernel which pages a call has written to,
 //! and copies the snapshot back over those, so the next call still starts clean.
 
 use wasmtime::{Enabled, Engine, PoolingAllocationConfig};
@@ -10,11 +10,13 @@ use crate::{compiler, limits::Ticker};
 
 /// More calls than a host has threads for. A place takes only address space until it is used.
 const CALLS: u32 = 1000;
-/// A component from Go has one memory, two tables and five instances.
+/// A component from Go has one memory, two tables and five instances. One that needs more than these
+/// stays out of the pool.
 const TABLES: u32 = 2;
 const INSTANCES: u32 = 8;
-/// The written pages beyond this go back to the kernel.
-const KEPT_BYTES: usize = 4 << 20;
+/// How many bytes of written pages a place keeps. Any others go back to the kernel.
+pub const KEPT_FOR_GO: usize = 4 << 20;
+pub const KEPT_FOR_OTHERS: usize = 256 << 10;
 
 pub struct Pool {
     pub engine: Engine,
@@ -24,11 +26,11 @@ pub struct Pool {
 impl Pool {
     /// Returns `None` before Linux 6.7, which cannot tell the written pages, and where the address
     /// space is too small.
-    pub fn start() -> Option<Self> {
+    pub fn start(kept_bytes: usize) -> Option<Self> {
         let mut pool = PoolingAllocationConfig::new();
         pool.pagemap_scan(Enabled::Yes)
-            .linear_memory_keep_resident(KEPT_BYTES)
-            .table_keep_resident(KEPT_BYTES)
+            .linear_memory_keep_resident(kept_bytes)
+            .table_keep_resident(kept_bytes)
             .max_unused_warm_slots(8)
             .total_component_instances(CALLS)
             .total_memories(CALLS)

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use oarlock_core::{
     api::Condition,
-    model::{AnsweredChild, Body, Event, Health, Object, Options, Problem},
+    model::{self, AnsweredChild, Body, Event, Options, Problem},
 };
 use wasmtime::{Result, component::Resource, format_err};
 
@@ -25,9 +25,18 @@ use crate::{
 const MOST_EVENTS: usize = 32;
 
 impl State {
-    fn observed(&self, handle: &Resource<ObservedChild>) -> Result<&Object> {
-        self.children
-            .get(handle.rep() as usize)
+    fn request(&self) -> Result<&model::Request> {
+        let request = self.request.as_deref();
+        request.ok_or_else(|| format_err!("this call has no parent"))
+    }
+
+    /// Reads something of an observed child with one of the request's methods.
+    fn observed<T>(
+        &self,
+        handle: Resource<ObservedChild>,
+        read: fn(&model::Request, usize) -> Option<T>,
+    ) -> Result<T> {
+        read(self.request()?, handle.rep() as usize)
             .ok_or_else(|| format_err!("no such observed child"))
     }
 
@@ -58,26 +67,27 @@ impl wit::Host for State {}
 
 impl wit::HostObservedChild for State {
     fn target(&mut self, child: Resource<ObservedChild>) -> Result<ObjectRef> {
-        let child = self.observed(&child)?;
+        let target = self.observed(child, model::Request::child_target)?;
         Ok(ObjectRef {
-            api_version: child.api_version.to_string(),
-            kind: child.key.kind.kind.to_string(),
-            namespace: Some(child.key.namespace.to_string())
-                .filter(|namespace| !namespace.is_empty()),
-            name: child.key.name.to_string(),
+            api_version: target.api_version,
+            kind: target.kind,
+            namespace: target.namespace,
+            name: target.name,
         })
     }
 
     fn object(&mut self, child: Resource<ObservedChild>) -> Result<String> {
-        Ok(self.observed(&child)?.json())
+        self.observed(child, model::Request::child_object)
     }
 
     fn ready(&mut self, child: Resource<ObservedChild>) -> Result<bool> {
-        Ok(self.observed(&child)?.health == Health::Ready)
+        let (is_ready, _) = self.observed(child, model::Request::child_health)?;
+        Ok(is_ready)
     }
 
     fn failed(&mut self, child: Resource<ObservedChild>) -> Result<bool> {
-        Ok(matches!(self.observed(&child)?.health, Health::Failed(_)))
+        let (_, has_failed) = self.observed(child, model::Request::child_health)?;
+        Ok(has_failed)
     }
 
     fn drop(&mut self, _: Resource<ObservedChild>) -> Result<()> {
@@ -87,17 +97,26 @@ impl wit::HostObservedChild for State {
 
 impl wit::HostRequest for State {
     fn parent(&mut self, _: Resource<Request>) -> Result<String> {
-        Ok(self
-            .parent
-            .as_ref()
-            .ok_or_else(|| format_err!("this call has no parent"))?
-            .json())
+        Ok(self.request()?.parent())
+    }
+
+    fn parent_without_status(&mut self, _: Resource<Request>) -> Result<String> {
+        Ok(self.request()?.parent_without_status())
     }
 
     fn children(&mut self, _: Resource<Request>) -> Result<Vec<Resource<ObservedChild>>> {
-        Ok((0..self.children.len() as u32)
-            .map(Resource::new_own)
-            .collect())
+        let count = self.request()?.child_count() as u32;
+        Ok((0..count).map(Resource::new_own).collect())
+    }
+
+    fn child_field(
+        &mut self,
+        _: Resource<Request>,
+        target: ObjectRef,
+        pointer: String,
+    ) -> Result<Option<String>> {
+        self.meter.count_item(target.size() + pointer.len())?;
+        Ok(self.request()?.child_field(target.into(), pointer))
     }
 
     fn drop(&mut self, _: Resource<Request>) -> Result<()> {

@@ -21,7 +21,7 @@ use crate::{
     code::Code,
     compiler,
     limits::Ticker,
-    pool::Pool,
+    pool::{KEPT_FOR_GO, KEPT_FOR_OTHERS, Pool},
     preview1::{self, resumable},
 };
 
@@ -39,8 +39,9 @@ struct Loaded {
 pub struct Runtime {
     engine: Engine,
     ticker: Ticker,
-    /// It is started for the first plugin in Go.
-    pool: OnceLock<Option<Pool>>,
+    /// Each is started for the first plugin that needs it.
+    go_pool: OnceLock<Option<Pool>>,
+    other_pool: OnceLock<Option<Pool>>,
     cache: DiskCache,
     loaded: Mutex<HashMap<Digest, Slot>>,
     /// Held while compiling, so that there is one compiler at a time.
@@ -54,7 +55,8 @@ impl Runtime {
         Ok(Self {
             engine,
             ticker,
-            pool: OnceLock::new(),
+            go_pool: OnceLock::new(),
+            other_pool: OnceLock::new(),
             cache,
             loaded: Mutex::default(),
             compiler: Default::default(),
@@ -120,10 +122,14 @@ impl Runtime {
         Ok((link(component, &self.ticker).await?, file))
     }
 
-    /// Maps the file that `code` came from: into the pool if it is from Go and fits there.
+    /// Maps the file that `code` came from, into a pool if it fits there.
     fn map_for_calls(&self, file: &File, code: &Code) -> Option<(Component, &Ticker)> {
-        if code.is_from_go()
-            && let Some(pool) = self.pool.get_or_init(Pool::start)
+        let pool = if code.is_from_go() {
+            self.go_pool.get_or_init(|| Pool::start(KEPT_FOR_GO))
+        } else {
+            self.other_pool.get_or_init(|| Pool::start(KEPT_FOR_OTHERS))
+        };
+        if let Some(pool) = pool
             && let Some(component) = map(&pool.engine, file)
         {
             return Some((component, &pool.ticker));

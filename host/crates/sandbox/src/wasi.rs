@@ -28,6 +28,10 @@ const PACKAGES: [&str; 7] = [
 /// used.
 const REFUSALS: [&str; 4] = ["access-denied", "HTTP-request-denied", "closed", "access"];
 const MOST_RANDOM_BYTES: u64 = 1 << 16;
+/// No time passes in a call, and the monotonic clock has no fixed start, so it can show the same in
+/// every call. The runtimes that read it unasked then do not keep an answer from being reused. The
+/// value is above any that a snapshot can hold from the machine on which it was built.
+const MONOTONIC_TIME: u64 = 1 << 61;
 
 /// The one type behind every WASI handle.
 struct Inert;
@@ -95,7 +99,7 @@ fn call_implemented(
         ])
     };
 
-    let now = state.call.now.as_duration().unsigned_abs();
+    let now = |state: &mut State| state.call.read_clock().as_duration().unsigned_abs();
     let method = function
         .strip_prefix("[method]output-stream.")
         .unwrap_or(function);
@@ -118,9 +122,12 @@ fn call_implemented(
             Val::List((0..pollables.len() as u32).map(Val::U32).collect())
         }
         ("poll", "[method]pollable.ready", _) => Val::Bool(true),
-        ("wall-clock", "now", _) => time(now.as_secs(), now.subsec_nanos()),
+        ("wall-clock", "now", _) => {
+            let now = now(state);
+            time(now.as_secs(), now.subsec_nanos())
+        }
         ("wall-clock", "resolution", _) => time(0, 1_000_000),
-        ("monotonic-clock", "now", _) => Val::U64(now.as_nanos().try_into().unwrap_or(u64::MAX)),
+        ("monotonic-clock", "now", _) => Val::U64(MONOTONIC_TIME),
         ("monotonic-clock", "resolution", _) => Val::U64(1_000_000),
         (_, _, [Val::U64(length)])
             if method.ends_with("random-bytes") && *length > MOST_RANDOM_BYTES =>

@@ -32,6 +32,8 @@ use crate::operator::{
 
 /// How long the reconciles that are under way get to finish when the controller stops.
 const GRACE: Duration = Duration::from_secs(2);
+/// A slow disk must not hold up the next leader.
+const SAVE_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub struct Leadership {
     host: Arc<HostContext>,
@@ -68,10 +70,7 @@ impl Leadership {
     ) -> Self {
         let reconciler = Reconciler::new(&host, name, series, wake.clone());
         Self {
-            _workers: oarlock_kube::task::spawn(
-                "hands out parents",
-                reconciler.clone().run_workers(),
-            ),
+            _workers: oarlock_kube::task::spawn("hands out parents", reconciler.clone().run()),
             host,
             controllers,
             wake,
@@ -232,6 +231,7 @@ impl Leadership {
                 Some(load) => load.revision().map_or(Converter::Lost, Converter::Plugin),
             },
             guarded: input.object.has_finalizer(marks::RELEASE_PARENTS),
+            settings_hash: Default::default(),
         })
     }
 
@@ -476,9 +476,13 @@ impl Leadership {
 
     /// Pauses the reconciler, and gives the running reconciles [`GRACE`] to finish.
     pub async fn stop(self) {
-        self.reconciler.pause();
+        self.reconciler.close();
         tokio::time::timeout(GRACE, self.reconciler.wait_for_reconciles())
             .await
             .ok();
+        tokio::time::timeout(SAVE_TIMEOUT, self.reconciler.save_settled())
+            .await
+            .ok();
+        self.reconciler.pause();
     }
 }

@@ -92,6 +92,12 @@ async fn discover(api: &Api, spec: &ParentSpec, version: &str) -> Result<Arc<Res
             format!("{kind} has no status subresource; {remedy}"),
         ));
     }
+    if !spec.allow_conditions.is_empty() && !resource.has_status {
+        return Err(Problem::stalled(
+            INVALID,
+            format!("{kind} has no status subresource, which spec.parent.allowConditions needs"),
+        ));
+    }
     Ok(resource)
 }
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use oarlock_core::{model::Object, plan::rollout::Rehearsed};
 use oarlock_engine::{Revision, Tally, rehearse_fleet};
+use oarlock_kube::Strays;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -55,6 +56,8 @@ async fn rehearse(config: Arc<ServingConfig>, candidate: Revision) -> Option<Reh
     parents.retain(|parent| config.assignment.pin_of(parent).is_none());
     let current = config.current.clone();
     let now = jiff::Timestamp::now();
+    let strays = Strays::new(&config.api, &config.caches, &config.grant.controller);
+    let find_stray = strays.finder();
     let input_for = move |listed: Object| {
         // Take the latest parent, so that a long rehearsal does not compare an old spec with new
         // children.
@@ -62,8 +65,17 @@ async fn rehearse(config: Arc<ServingConfig>, candidate: Revision) -> Option<Reh
         config.decision_input(&candidate, parent, config.caches.clone(), now)
     };
     let mut tally = Tally::default();
-    match rehearse_fleet(parents, input_for, current, |effect| tally.add(&effect)).await {
-        Ok(()) => Some(tally.finish()),
+    match rehearse_fleet(parents, input_for, current, find_stray, |effect| {
+        tally.add(&effect)
+    })
+    .await
+    {
+        Ok(()) => {
+            if let Some(fault) = strays.fault() {
+                tracing::warn!("in the rehearsal, {fault}");
+            }
+            Some(tally.finish())
+        }
         Err(error) => std::panic::resume_unwind(error.try_into_panic().ok()?),
     }
 }

@@ -1,10 +1,13 @@
 //! Keeps one controller task running for each WasmController of this host's shard.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use oarlock_core::{
     api::{API_VERSION, WasmController},
-    model::{Object, OtherControllers, marks, parse_resource},
+    model::{ControllerSummary, Object, OtherControllers, marks, parse_resource},
 };
 use oarlock_kube::{Cache, CacheEvent, Loading, Scope};
 use parking_lot::Mutex;
@@ -17,6 +20,37 @@ use tracing::Instrument;
 
 use super::task::ControllerTask;
 use crate::operator::{HostContext, telemetry::Gate};
+
+/// A WasmController as the supervisor last saw it.
+struct Seen {
+    object: Object,
+    /// `None` if its spec is invalid.
+    summary: Option<ControllerSummary>,
+    is_new: bool,
+}
+
+/// Brings `last` up to date, and parses only what has changed. The result is sorted by name.
+fn see_all(objects: Vec<Object>, last: Vec<Seen>) -> Vec<Seen> {
+    let mut last: HashMap<_, _> = last
+        .into_iter()
+        .map(|it| (it.object.key.clone(), it))
+        .collect();
+    let see = |object: Object| match last.remove(&object.key) {
+        Some(seen) if seen.object.is_same_as(&object) => Seen {
+            is_new: false,
+            ..seen
+        },
+        _ => {
+            let controller = parse_resource::<WasmController>(&object).ok();
+            Seen {
+                summary: controller.as_ref().map(ControllerSummary::of),
+                is_new: true,
+                object,
+            }
+        }
+    };
+    objects.into_iter().map(see).collect()
+}
 
 struct Running {
     other_controllers: watch::Sender<OtherControllers>,
@@ -57,6 +91,7 @@ pub async fn supervise(host: Arc<HostContext>, stop: CancellationToken, mut list
         Arc::new(listen),
     );
     let tasks = TaskTracker::new();
+    let mut seen = Vec::new();
 
     while stop.run_until_cancelled(changed.notified()).await.is_some() {
         let loading = controllers.loading();
@@ -67,6 +102,8 @@ pub async fn supervise(host: Arc<HostContext>, stop: CancellationToken, mut list
             for task in running.lock().values() {
                 task.wake.notify_one();
             }
+            // So that each is woken again when the list is back.
+            seen.clear();
         }
         match loading {
             Loading::Underway | Loading::Stale => continue,
@@ -80,23 +117,25 @@ pub async fn supervise(host: Arc<HostContext>, stop: CancellationToken, mut list
             Loading::Done => {}
         }
 
-        let objects = controllers.all();
-        let all: Vec<WasmController> = objects
-            .iter()
-            .filter_map(|object| parse_resource(object).ok())
-            .collect();
-        let ours: Vec<_> = objects
-            .iter()
-            .filter(|object| object.label(marks::SHARD) == host.shard.as_deref())
-            .collect();
+        seen = see_all(controllers.all(), seen);
+        let all: Vec<_> = seen.iter().filter_map(|it| it.summary.as_ref()).collect();
+        let ours = || {
+            let is_ours = |it: &&Seen| it.object.label(marks::SHARD) == host.shard.as_deref();
+            seen.iter().filter(is_ours)
+        };
+        let our_uids: HashSet<_> = ours().map(|it| &it.object.uid).collect();
 
         let mut running = running.lock();
-        running.retain(|uid, _| ours.iter().any(|object| object.uid == *uid));
-        for object in ours {
-            let other_controllers = all
-                .iter()
-                .find(|it| *it.name() == *object.key.name)
-                .map(|it| OtherControllers::of(it, &all))
+        running.retain(|uid, _| our_uids.contains(uid));
+        for Seen {
+            object,
+            summary,
+            is_new,
+        } in ours()
+        {
+            let other_controllers = summary
+                .as_ref()
+                .map(|it| OtherControllers::among(it, &all))
                 .unwrap_or_default();
             let task = running.entry(object.uid.clone()).or_insert_with(|| {
                 let other_controllers = watch::Sender::new(other_controllers.clone());
@@ -119,8 +158,10 @@ pub async fn supervise(host: Arc<HostContext>, stop: CancellationToken, mut list
                     _stop: stop.drop_guard(),
                 }
             });
-            task.other_controllers.send_replace(other_controllers);
-            task.wake.notify_one();
+            if *is_new || *task.other_controllers.borrow() != other_controllers {
+                task.other_controllers.send_replace(other_controllers);
+                task.wake.notify_one();
+            }
         }
     }
     tasks.close();

@@ -145,6 +145,8 @@ impl ControllerTask {
             if let Some(leadership) = &mut self.leadership {
                 leadership.distrust_spec();
             }
+            // The watch may be back before the supervisor has seen that it was lost.
+            self.step_within(Duration::from_secs(1));
             return Ok(());
         }
         let Some(object) = self.controllers.get(&self.key) else {

@@ -157,6 +157,7 @@ impl Live {
             memory: Default::default(),
             converter: self.converter.clone(),
             trial: None,
+            reuse: None,
         }
     }
 }

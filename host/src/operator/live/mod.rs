@@ -11,7 +11,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use oarlock_core::{
     api::{RevisionRecord, WasmPolicy},
-    model::{Grant, Snapshot, View, parse_resource},
+    model::{Grant, Object, Snapshot, View, parse_resource},
     plan::policy_rollout::spec_in_force,
 };
 use oarlock_engine::{Policies, Policy, Revision};
@@ -38,13 +38,18 @@ pub struct Reader {
     pub runtime: Arc<Runtime>,
 }
 
-/// Lists the WasmControllers or the WasmPolicies, skipping any that cannot be parsed.
+/// Lists the WasmControllers or the WasmPolicies. There are none if their CRD is missing.
+pub async fn list_objects(api: &Api, kind: &str) -> Result<Vec<Object>> {
+    match api.list(&Resource::own(kind), "", "").await {
+        Err(error) if error.is_not_found() => Ok(Vec::new()),
+        listed => listed.with_context(|| format!("{kind} cannot be listed")),
+    }
+}
+
+/// Like [`list_objects`], but parses them, and skips any that cannot be parsed.
 pub async fn list_own<T: DeserializeOwned>(api: &Api, kind: &str) -> Result<Vec<T>> {
-    let listed = match api.list(&Resource::own(kind), "", "").await {
-        Err(error) if error.is_not_found() => Vec::new(),
-        listed => listed.with_context(|| format!("{kind} cannot be listed"))?,
-    };
-    Ok(listed
+    Ok(list_objects(api, kind)
+        .await?
         .iter()
         .filter_map(|object| parse_resource(object).ok())
         .collect())

@@ -76,7 +76,9 @@ impl Reports {
             let digest = report.annotation(marks::DIGEST);
             self.unvisited.insert(report.key.clone(), digest);
         };
-        self.api.list_metadata(&resource, labels, remember).await?;
+        self.api
+            .list_metadata(&resource, "", labels, remember)
+            .await?;
         self.resources.push(resource);
         Ok(())
     }

@@ -85,7 +85,7 @@ impl Writer<'_> {
         } else {
             "created"
         };
-        let reply = self.parse(&step.key, verb, reply)?;
+        let reply = self.accept(&step.key, verb, reply)?;
         self.learn(reply.into_applied(), existing);
         Ok(())
     }
@@ -98,14 +98,14 @@ impl Writer<'_> {
         resource: &Resource,
         payload: &mut Value,
         existing: Option<&Object>,
-    ) -> Result<Value, ApiError> {
+    ) -> Result<Object, ApiError> {
         let mut refusals = 0;
         loop {
             let manifest = conditional(payload, existing);
             let reply = self
                 .config
                 .api
-                .patch(resource, &step.key, &self.manager, Patch::Apply(&manifest))
+                .patch_object(resource, &step.key, &self.manager, Patch::Apply(&manifest))
                 .await;
             let Err(error) = &reply else { return reply };
             // A field that the schema does not have is named only in the message, as
@@ -225,9 +225,9 @@ impl Writer<'_> {
         let reply = self
             .config
             .api
-            .patch(resource, &step.key, &self.manager, Patch::Merge(&patch))
+            .patch_object(resource, &step.key, &self.manager, Patch::Merge(&patch))
             .await;
-        let reply = self.parse(&step.key, "changed", reply)?;
+        let reply = self.accept(&step.key, "changed", reply)?;
         if !theirs.is_empty() {
             let message = format!(
                 "{}: {theirs} is removed, since the plugin's fields are not valid beside it",

@@ -3,14 +3,14 @@
 
 use oarlock_core::{
     model::{
-        Object,
-        fields::{self, items},
+        GroupKind, Object,
+        fields::items,
         marks::{self, Marks},
         nulls,
     },
-    plan::{Claim, Step, owner_reference},
+    plan::{Claim, Step, hand_over::HandOver, owner_reference, take_over},
 };
-use oarlock_kube::{Patch, Resource};
+use oarlock_kube::{Api, ApiError, Patch, Resource};
 use serde_json::{Value, json};
 
 use super::writer::{Failed, Writer, conditional};
@@ -36,8 +36,13 @@ impl Writer<'_> {
         }
         tracing::debug!(child = %key, "{claim:?}");
 
-        let is_foreign =
-            |owner: &&Value| owner["controller"] != true && owner["uid"] != *self.parent.uid;
+        let old_controller = &self.config.grant.take_over;
+        let is_foreign = |owner: &&Value| {
+            let text = |field: &str| owner[field].as_str().unwrap_or_default();
+            owner["controller"] != true
+                && owner["uid"] != *self.parent.uid
+                && !old_controller.lists_owner(&GroupKind::new(text("apiVersion"), text("kind")))
+        };
         let mut owners: Vec<_> = items(&live["metadata"]["ownerReferences"])
             .filter(is_foreign)
             .cloned()
@@ -61,11 +66,18 @@ impl Writer<'_> {
             "ownerReferences": owners,
         });
 
+        if let Some(others) = old_controller.finalizers_without_old(seen) {
+            metadata["finalizers"] = json!(others);
+        }
+
+        let entries = &live["metadata"]["managedFields"];
+        let hand_over = |ours| HandOver::new(entries, ours, claim, old_controller).into_patch();
         if claim != Claim::Mark
-            && let Some((ours, applied)) = self.dry_run_apply(step, &resource, seen).await
+            && let Some(Ok(applied)) =
+                dry_run_apply(api, &resource, step, seen, &self.manager).await
+            && let Some(ours) = applied_entry(&applied, &self.manager)
         {
-            metadata["managedFields"] =
-                hand_over(&live["metadata"]["managedFields"], ours, claim).into();
+            metadata["managedFields"] = hand_over(ours.clone());
             // Drift is detected by lost field ownership, which this patch restores. So if the
             // content differs, remove the digest to show that an apply is still needed.
             let mut body = applied
@@ -76,15 +88,33 @@ impl Writer<'_> {
             if body.any(|(name, value)| live[name] != *value) {
                 metadata["annotations"][marks::DIGEST] = Value::Null;
             }
+        } else if claim == Claim::TakeOver {
+            // The old controller's fields are handed over even if nothing is applied now.
+            metadata["managedFields"] = hand_over(json!({
+                "manager": self.manager,
+                "operation": "Apply",
+                "apiVersion": resource.api_version,
+                "fieldsType": "FieldsV1",
+                "fieldsV1": {},
+            }));
         }
 
         let patch = json!({"metadata": metadata});
         let reply = api
-            .patch(&resource, key, &self.manager, Patch::Merge(&patch))
+            .patch_object(&resource, key, &self.manager, Patch::Merge(&patch))
             .await;
-        let reply = self.parse(key, "claimed", reply)?;
+        let reply = self.accept(key, "claimed", reply)?;
         self.learn(reply.clone(), Some(seen));
         Ok(reply)
+    }
+
+    /// Removes the old controller's finalizers from the parent, and its hold on the parent's status.
+    pub(super) async fn take_over_parent(&mut self) -> Result<(), Failed> {
+        let config = self.config;
+        let live = self.read_as_seen(&config.resource, &self.parent).await?;
+        let entries = &live["metadata"]["managedFields"];
+        let metadata = take_over::parent_patch(&self.parent, entries, &config.grant);
+        self.patch_parent(metadata).await
     }
 
     /// Checks the live parent before an ownerReference is added. A delete with `--cascade=orphan`
@@ -111,100 +141,33 @@ impl Writer<'_> {
             Err(self.mark_stale(&self.parent.key))
         }
     }
-
-    /// Dry-runs the step's apply. Returns the host's managedFields entry and the whole object, as
-    /// the apply would leave them.
-    async fn dry_run_apply(
-        &self,
-        step: &Step,
-        resource: &Resource,
-        seen: &Object,
-    ) -> Option<(Value, Value)> {
-        let payload = step.write.and_then(|_| step.payload(Some(seen), false))?;
-        if payload["apiVersion"] != *resource.api_version {
-            return None;
-        }
-        let mut manifest = conditional(&payload, Some(seen));
-        nulls::remove_all(&mut manifest);
-        // The object may still have an earlier parent as its controller, and can have only one.
-        manifest["metadata"]
-            .as_object_mut()?
-            .remove("ownerReferences");
-        let reply = self
-            .config
-            .api
-            .patch(
-                resource,
-                &step.key,
-                &self.manager,
-                Patch::DryApply(&manifest),
-            )
-            .await
-            .ok()?;
-        let is_ours =
-            |entry: &&Value| entry["manager"] == *self.manager && entry["operation"] == "Apply";
-        let ours = items(&reply["metadata"]["managedFields"])
-            .find(is_ours)?
-            .clone();
-        Some((ours, reply))
-    }
 }
 
-/// Makes the host the only manager of its fields, since an apply removes no field that another
-/// shares. In an adoption, the fields of the object's earlier writers become the host's too.
-fn hand_over(entries: &Value, mut ours: Value, claim: Claim) -> Vec<Value> {
-    let wanted = ours["fieldsV1"].clone();
-    let mut others = Vec::new();
-    let not_content =
-        json!({"f:metadata": {"f:finalizers": {}, "f:ownerReferences": {}}, "f:status": {}});
-    for mut entry in items(entries).cloned() {
-        let manager = entry["manager"].as_str().unwrap_or_default();
-        let is_tool = [
-            "kubectl",
-            "kubectl-client-side-apply",
-            "kubectl-create",
-            "helm",
-        ]
-        .contains(&manager);
-        let is_writer = is_tool || fields::overlaps(&entry["fieldsV1"], &wanted);
-        let is_ours = manager.starts_with("oarlock/") && entry["operation"] == "Apply";
-        let comparable =
-            entry["apiVersion"] == ours["apiVersion"] && entry["subresource"].is_null();
-
-        if comparable && (is_ours || (claim == Claim::Adopt && is_writer)) {
-            let mut taken = entry["fieldsV1"].clone();
-            if !is_ours {
-                drop_subtrees(&mut taken, &not_content);
-            }
-            fields::add(&mut ours["fieldsV1"], &taken);
-            fields::subtract(&mut entry["fieldsV1"], &taken);
-        } else if entry["manager"] == ours["manager"] && entry["operation"] == "Apply" {
-            continue;
-        }
-
-        fields::subtract(&mut entry["fieldsV1"], &wanted);
-        if entry["fieldsV1"]
-            .as_object()
-            .is_some_and(|fields| !fields.is_empty())
-        {
-            others.push(entry);
-        }
+/// Returns the object as the step's apply would leave it, or `None` if the step applies nothing to
+/// this version of it.
+pub async fn dry_run_apply(
+    api: &Api,
+    resource: &Resource,
+    step: &Step,
+    seen: &Object,
+    manager: &str,
+) -> Option<Result<Value, ApiError>> {
+    let payload = step.write.and_then(|_| step.payload(Some(seen), false))?;
+    if payload["apiVersion"] != *resource.api_version {
+        return None;
     }
-    others.push(ours);
-    others
+    let mut manifest = conditional(&payload, Some(seen));
+    nulls::remove_all(&mut manifest);
+    // The object may still have an earlier parent as its controller, and can have only one.
+    manifest["metadata"]
+        .as_object_mut()?
+        .remove("ownerReferences");
+    let patch = Patch::DryApply(&manifest);
+    Some(api.patch(resource, &step.key, manager, patch).await)
 }
 
-/// Removes from a managedFields set each subtree at which `paths` has an empty object.
-fn drop_subtrees(set: &mut Value, paths: &Value) {
-    let Some(set) = set.as_object_mut() else {
-        return;
-    };
-    for (name, below) in paths.as_object().into_iter().flatten() {
-        let is_leaf = below.as_object().is_some_and(|below| below.is_empty());
-        if is_leaf {
-            set.remove(name);
-        } else if let Some(subtree) = set.get_mut(name) {
-            drop_subtrees(subtree, below);
-        }
-    }
+/// The entry of an object's managedFields that has what `manager` applied.
+pub fn applied_entry<'a>(object: &'a Value, manager: &str) -> Option<&'a Value> {
+    items(&object["metadata"]["managedFields"])
+        .find(|entry| entry["manager"] == manager && entry["operation"] == "Apply")
 }

@@ -1,14 +1,19 @@
 //! The settings for every reconcile of one controller.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
 use oarlock_core::{
     api::{Limits, RolloutStep},
-    model::{Grant, Object, ObjectKey, View},
+    model::{Grant, Object, ObjectKey, View, strong_hash},
     plan::assignment::{Assigned, Assignment},
 };
-use oarlock_engine::{Converter, DecisionInput, Policies, Revision, Trial};
+use oarlock_engine::{Converter, DecisionInput, Policies, Revision, Trial, hash_settings};
 use oarlock_kube::{Api, Cache, Caches, Resource};
+
+use super::settled::BUILD;
 
 /// The settings for every reconcile. Each step of the controller task replaces them as a whole, and
 /// a running reconcile keeps the ones it began with.
@@ -41,6 +46,8 @@ pub struct ServingConfig {
     /// The WasmController has the finalizer that makes it release its parents before it goes. Until
     /// it has, no parent may get the controller's finalizer.
     pub guarded: bool,
+    /// See [`Self::settings_hash`].
+    pub settings_hash: OnceLock<u128>,
 }
 
 impl ServingConfig {
@@ -102,7 +109,16 @@ impl ServingConfig {
             memory: Default::default(),
             converter: self.converter.clone(),
             trial: self.trial_of(revision),
+            reuse: None,
         }
+    }
+
+    /// The value for [`oarlock_engine::Reuse::settings`].
+    pub(super) fn settings_hash(&self) -> u128 {
+        *self.settings_hash.get_or_init(|| {
+            let settings = hash_settings(&self.grant, self.limits, &self.policies, &self.converter);
+            strong_hash((settings, *BUILD))
+        })
     }
 
     /// Whether any parent could get another decision, even from the same revision.

@@ -26,6 +26,10 @@ impl Writer<'_> {
             all_succeeded = self.delete_all(&plan.due_prunes()).await;
         }
 
+        if all_succeeded && plan.takes_over_parent {
+            self.take_over_parent().await?;
+        }
+
         let mut edit = plan.edit.clone();
         let impossible = self.give_up_impossible(plan);
         let gives_up =

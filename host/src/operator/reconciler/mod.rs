@@ -8,7 +8,7 @@
 //! All of them share one [`Reconciler`].
 
 mod apply;
-mod claim;
+pub mod claim;
 mod config;
 mod execute;
 mod listeners;
@@ -16,6 +16,7 @@ mod parent_states;
 mod pending;
 mod queue;
 mod reconcile;
+mod settled;
 mod shared;
 mod subscriptions;
 mod throttle;

@@ -2,7 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use oarlock_core::{model::ObjectKey, plan::rollout::ParentProgress};
+use oarlock_core::{
+    model::{ObjectKey, quick_hash},
+    plan::rollout::ParentProgress,
+};
+use oarlock_engine::Memo;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -21,13 +25,16 @@ pub struct ParentState {
     pub last_versions_hash: u64,
     /// A hash of the last events, so that they are not repeated.
     pub recorded_events: Option<u64>,
-    /// A hash of the last status that was sent, with the resourceVersion that it led to.
+    /// A hash of the last status that was sent, with the resourceVersion that it led to. For a decorator,
+    /// a hash of its last conditions.
     pub last_status_hash: u64,
     /// When the API server began to refuse writes with an error that may be temporary, and in how
     /// many reconciles in a row it has done so.
     pub refusals: Option<(Instant, u32)>,
     /// See [`Memory::sources`](oarlock_core::plan::Memory::sources).
     pub sources: Box<[(ObjectKey, u64)]>,
+    /// The plugin's last answer, for reuse.
+    pub memo: Option<Memo>,
 }
 
 #[derive(Default)]
@@ -35,7 +42,7 @@ pub struct ParentStates(Mutex<Inner>);
 
 #[derive(Default)]
 struct Inner {
-    states: HashMap<ObjectKey, ParentState>,
+    states: HashMap<ObjectKey, Box<ParentState>>,
     /// The parents of the first list that have not been reconciled yet. `None` until that list has
     /// ended.
     awaited: Option<HashSet<ObjectKey>>,
@@ -65,7 +72,9 @@ impl ParentStates {
     }
 
     pub(super) fn get(&self, key: &ObjectKey) -> ParentState {
-        self.0.lock().states.get(key).cloned().unwrap_or_default()
+        let inner = self.0.lock();
+        let state = inner.states.get(key);
+        state.map(|it| ParentState::clone(it)).unwrap_or_default()
     }
 
     /// Stores a parent's state, or forgets the parent if `state` is `None`. Returns whether that
@@ -73,19 +82,20 @@ impl ParentStates {
     pub(super) fn set(&self, key: &ObjectKey, state: Option<ParentState>) -> bool {
         let summary = |state: &ParentState| {
             let progress = state.progress.as_ref()?;
-            let is_stalled = progress.obstacle.as_ref().map(|obstacle| obstacle.stalled);
+            let obstacle = progress.obstacle.as_ref();
+            let obstacle = obstacle.map(|it| (it.stalled, quick_hash(&it.reason)));
             Some((
                 progress.revision.clone(),
                 progress.pin.clone(),
                 progress.edited,
-                is_stalled,
+                obstacle,
             ))
         };
 
         let after = state.as_ref().and_then(summary);
         let mut inner = self.0.lock();
         let before = match state {
-            Some(state) => inner.states.insert(key.clone(), state),
+            Some(state) => inner.states.insert(key.clone(), state.into()),
             None => inner.states.remove(key),
         };
 
@@ -93,7 +103,7 @@ impl ParentStates {
             .awaited
             .as_mut()
             .is_some_and(|awaited| awaited.remove(key) && awaited.is_empty());
-        was_last_awaited || before.as_ref().and_then(summary) != after
+        was_last_awaited || before.as_deref().and_then(summary) != after
     }
 
     pub(super) fn knows_first_list(&self) -> bool {

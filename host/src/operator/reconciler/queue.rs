@@ -144,6 +144,10 @@ impl Queue {
             None => {}
         }
 
+        // A backlog leaves room for every parent behind.
+        if state.entries.is_empty() {
+            state.entries.shrink_to(64);
+        }
         state.backlog_active -= usize::from(was_backlog);
         if let Some(due) = next.after.and_then(|after| now.checked_add(after)) {
             state.set_timer(key, due);

@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 use oarlock_core::model::{Event, Object, ObjectKey, Query, marks};
@@ -18,6 +19,7 @@ use super::{
     parent_states::{ParentState, ParentStates},
     pending::PendingWorkByParent,
     queue::{Priority, Queue},
+    settled::SettledParents,
     subscriptions::Subscriptions,
 };
 use crate::operator::{HostContext, context::plugin_threads, telemetry::Series};
@@ -29,12 +31,14 @@ pub struct Reconciler {
     pub(super) pending: PendingWorkByParent,
     pub(super) recorder: Recorder,
     pub(super) series: Arc<Series>,
+    pub(super) settled: SettledParents,
     config: Mutex<Option<Arc<ServingConfig>>>,
     parent_states: ParentStates,
     subscriptions: Mutex<Subscriptions>,
     needs_controller_finalizer: AtomicBool,
     /// Makes the controller's task take a step.
     controller_wake: Arc<Notify>,
+    counts_changed: Notify,
     plugin_threads: Semaphore,
     /// The one thread for parents whose last call ran out of time, so that they delay no others.
     slow_plugin_thread: Semaphore,
@@ -59,11 +63,13 @@ impl Reconciler {
             pending: PendingWorkByParent::default(),
             recorder: Recorder::start(host.api.clone(), marks::field_manager(name)),
             series,
+            settled: SettledParents::new(host.sources.cache.clone(), name),
             config: Mutex::default(),
             parent_states: ParentStates::default(),
             subscriptions: Mutex::default(),
             needs_controller_finalizer: AtomicBool::new(false),
             controller_wake,
+            counts_changed: Notify::new(),
             plugin_threads: plugin_threads(),
             slow_plugin_thread: Semaphore::new(1),
             writes: Semaphore::new(host.workers * 4),
@@ -171,6 +177,16 @@ impl Reconciler {
     pub async fn wait_for_reconciles(&self) {
         drop(self.reconciles.write().await);
     }
+
+    /// Writes down which parents are settled, for the next leader.
+    pub async fn save_settled(&self) {
+        if let Some(config) = self.config()
+            && config.caches.unready().is_none()
+        {
+            self.settled.keep_only(&config.parents.all());
+        }
+        self.settled.save().await;
+    }
 }
 
 /// The methods that the listeners, the workers and the reconciles call.
@@ -238,8 +254,25 @@ impl Reconciler {
         if state.is_none() {
             self.keep_subscriptions(key, &HashSet::new());
         }
-        if self.parent_states.set(key, state) {
+        if !self.parent_states.set(key, state) {
+            return;
+        }
+        // A rollout must hear of a failure at once.
+        if self.config().is_none_or(|it| it.candidate.is_some()) {
             self.wake_controller();
+        } else {
+            self.counts_changed.notify_one();
+        }
+    }
+
+    /// Has the controller's task count the parents when they have changed, and never returns.
+    pub(super) async fn keep_counts_current(&self) {
+        loop {
+            self.counts_changed.notified().await;
+            self.wake_controller();
+            // Counting takes longer the more parents there are.
+            let parents = self.parent_states.count() as u64;
+            tokio::time::sleep(Duration::from_millis(parents.min(1000))).await;
         }
     }
 

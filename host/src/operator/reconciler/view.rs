@@ -57,7 +57,7 @@ impl ReconcileView {
         claimants.extend(
             strays
                 .values()
-                .filter(|stray| claims(stray, parent))
+                .filter(|stray| stray.claims(parent))
                 .cloned(),
         );
         Ok(Self {
@@ -68,14 +68,6 @@ impl ReconcileView {
             claimants,
         })
     }
-}
-
-/// Whether `object` names `parent` as its parent.
-pub fn claims(object: &Object, parent: &ObjectKey) -> bool {
-    object
-        .claimed_parent(&parent.kind, !parent.namespace.is_empty())
-        .as_ref()
-        == Some(parent)
 }
 
 /// Reads one object from the API server and updates the caches. Returns the object if it exists but
@@ -139,7 +131,7 @@ impl View for ReconcileView {
         // A child of this parent that reached the cache after `claimants` was copied is hidden.
         // Otherwise it would look like a foreign object that has taken the name.
         let is_visible = |object: &Object| {
-            !claims(object, &self.parent) || self.claimants.iter().any(|it| it.key == *key)
+            !object.claims(&self.parent) || self.claimants.iter().any(|it| it.key == *key)
         };
         self.strays
             .get(key)

@@ -27,7 +27,18 @@ const AFTER_A_PANIC: Requeue = Requeue {
 
 impl Reconciler {
     /// Runs the workers and never returns. Dropping the future cancels the running reconciles.
-    pub async fn run_workers(self: Arc<Self>) {
+    pub async fn run(self: Arc<Self>) {
+        self.settled.load().await;
+        let keep_saving = async {
+            loop {
+                self.settled.save_is_due().await;
+                self.save_settled().await;
+            }
+        };
+        tokio::join!(self.run_workers(), keep_saving, self.keep_counts_current());
+    }
+
+    async fn run_workers(self: &Arc<Self>) {
         let mut workers = JoinSet::new();
         let busy = Arc::new(AtomicUsize::new(0));
         // The last worker is kept for edits, so that one never waits for a backlog.

@@ -129,7 +129,10 @@ impl<'a> Writer<'a> {
         let api = &self.config.api;
         let reply = api.delete(resource, &object.key, Some(object)).await;
         match reply.transpose() {
-            Some(reply) => self.learn(self.parse(&object.key, "deleted", reply)?, Some(object)),
+            Some(reply) => {
+                let reply = reply.and_then(|it| Object::parse(it).map_err(ApiError::malformed));
+                self.learn(self.accept(&object.key, "deleted", reply)?, Some(object));
+            }
             None => {
                 self.config.caches.forget(object);
                 self.outcome.lock().changed.push((object.key.clone(), None));
@@ -145,9 +148,9 @@ impl<'a> Writer<'a> {
         let patch = json!({"metadata": metadata});
         let reply = config
             .api
-            .patch(&config.resource, key, &self.manager, Patch::Merge(&patch))
+            .patch_object(&config.resource, key, &self.manager, Patch::Merge(&patch))
             .await;
-        let reply = self.parse(key, "changed", reply)?;
+        let reply = self.accept(key, "changed", reply)?;
         self.learn_parent(reply);
         Ok(())
     }
@@ -205,17 +208,14 @@ impl<'a> Writer<'a> {
         Err(Failed)
     }
 
-    /// Parses the reply to a write, or records its failure as "`key` cannot be `verb`".
-    pub fn parse(
+    /// Returns the reply to a write, or records its failure as "`key` cannot be `verb`".
+    pub fn accept(
         &self,
         key: &ObjectKey,
         verb: &str,
-        reply: Result<Value, ApiError>,
+        reply: Result<Object, ApiError>,
     ) -> Result<Object, Failed> {
-        let unreadable = |error| ApiError::new(0, format!("the reply is malformed: {error}"));
-        reply
-            .and_then(|reply| Object::parse(reply).map_err(unreadable))
-            .map_err(|error| self.failed(key, verb, &error))
+        reply.map_err(|error| self.failed(key, verb, &error))
     }
 
     /// Records that the plan was made from an outdated version of this object.

@@ -37,7 +37,14 @@ export function readFile(path) {
  * @property {(apiVersion: string, kind: string, labels?: string, namespace?: string) => Json[]} select
  */
 
-/** @typedef {{object: Json, ready: boolean, failed: boolean}} Observed */
+/**
+ * A child that exists. A change to it costs another call only if the plugin has read that part.
+ * @typedef {object} Observed
+ * @property {{apiVersion: string, kind: string, namespace?: string, name: string}} target
+ * @property {Json} object
+ * @property {boolean} ready
+ * @property {boolean} failed
+ */
 
 /**
  * @typedef {Context & {
@@ -137,7 +144,7 @@ export const converts = (logic) => ({
 export const judges = (logic) => ({
   evaluate: guarded((review, out) => {
     const [object, oldObject, attributes] = [review.object(), review.oldObject(), review.attributes()].map(parse);
-    const verdict = logic({ ...context(), object, oldObject, attributes });
+    const verdict = logic(withContext({ object, oldObject, attributes }));
     if (![undefined, null, true].some((accepts) => accepts === verdict)) checkShape(verdict, VERDICT_KEYS);
     verdict?.denials?.forEach(({ field, message }) => out.deny(message, field));
     verdict?.warnings?.forEach((warning) => out.warn(warning));
@@ -172,11 +179,19 @@ function parse(text) {
   return JSON.parse(text ?? "null");
 }
 
-/** @returns {Context} */
-function context() {
+/**
+ * Adds the context to `fields`. The clock is read only on demand, since an answer that has read it is never reused.
+ * @template T
+ * @param {T} fields
+ * @returns {Context & T}
+ */
+function withContext(fields) {
   return {
+    ...fields,
     config: parse(host.config()),
-    now: new Date(Number(host.now())),
+    get now() {
+      return new Date(Number(host.now()));
+    },
     cluster: () => parse(host.cluster()),
     randomBytes: (length) => host.randomBytes(length),
     get: (apiVersion, kind, name, namespace) => parse(host.get({ apiVersion, kind, name, namespace })),
@@ -215,9 +230,25 @@ function checkShape(given, keys) {
   }
 }
 
-/** @param {Observed} child */
-function reference({ object: { apiVersion, kind, metadata } }) {
-  return { apiVersion, kind, namespace: metadata.namespace, name: metadata.name };
+/**
+ * @param {any} handle
+ * @returns {Observed}
+ */
+function observed(handle) {
+  /** @type {Json} */
+  let object;
+  return {
+    target: handle.target(),
+    get object() {
+      return (object ??= parse(handle.object()));
+    },
+    get ready() {
+      return handle.ready();
+    },
+    get failed() {
+      return handle.failed();
+    },
+  };
 }
 
 /**
@@ -228,23 +259,23 @@ function reference({ object: { apiVersion, kind, metadata } }) {
 function answer(logic, request, out) {
   const subject = parse(request.parent());
   /** @type {Observed[]} */
-  const children = request.children().map((/** @type {any} */ it) => ({ object: parse(it.object()), ready: it.ready(), failed: it.failed() }));
+  const children = request.children().map(observed);
   /** @type {Request["child"]} */
-  const child = (kind, name) => children.find(({ object }) => object.kind === kind && object.metadata.name === name);
-  const given = logic({ ...context(), parent: subject, name: subject.metadata.name, children, child });
+  const child = (kind, name) => children.find(({ target }) => target.kind === kind && target.name === name);
+  const given = logic(withContext({ parent: subject, name: subject.metadata.name, children, child }));
   checkShape(given, ANSWER_KEYS);
 
   const handles = new Map();
   for (const it of given.children ?? []) {
     if (!it.keep && !it.manifest) throw new TypeError("each child must be {manifest: …} or {keep: …}");
-    handles.set(it, it.keep ? out.keepChild(reference(it.keep)) : out.addChild(JSON.stringify(it.manifest)));
+    handles.set(it, it.keep ? out.keepChild(it.keep.target) : out.addChild(JSON.stringify(it.manifest)));
   }
   for (const [it, handle] of handles) {
     for (const option of ["recreate", "createOnly", "retain", "once"]) if (it[option]) handle[option]();
     for (const order of ["after", "updateAfter"]) for (const other of it[order] ?? []) handle[order](handles.get(other));
     if (it.ready !== undefined) handle.setReady(it.ready);
   }
-  given.deletes?.forEach((it) => out.deleteChild(reference(it)));
+  given.deletes?.forEach((it) => out.deleteChild(it.target));
   if (given.status) out.setStatus(JSON.stringify(given.status));
   for (const { type, met, reason, message } of given.conditions ?? []) {
     out.setCondition(type, met === undefined ? "unknown" : met ? "met" : "unmet", reason, message);

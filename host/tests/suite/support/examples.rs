@@ -122,3 +122,25 @@ pub fn assert_renders_as_live(world: &World, module: &str, controller: &str, cas
         }
     });
 }
+
+/// Whether a controller's parents get through a resync with no call of its plugin.
+pub fn reuses_answers(world: &World, host: &Host, controller: &str) -> bool {
+    let label = format!("controller=\"{controller}\"");
+    let calls = || host.metric("oarlock_plugin_cpu_seconds_count", &label);
+    let reconciles = || host.metric("oarlock_reconciles_total", &label);
+    let set_period = |period: Value| {
+        world.patch(
+            "WasmController",
+            controller,
+            json!({"spec": {"resyncPeriod": period}}),
+        );
+    };
+
+    host.settle(1);
+    let calls_before = calls();
+    let reconciles_before = reconciles();
+    set_period("1s".into());
+    eventually("it has resynced", || reconciles() > reconciles_before);
+    set_period(Value::Null);
+    calls() == calls_before
+}

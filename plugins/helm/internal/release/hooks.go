@@ -63,7 +63,7 @@ func (r *release) hasStarted(hook object.Object, run string) bool {
 	if observed == nil || !runs(hook) {
 		return observed != nil
 	}
-	live, _ := object.FromJSON(observed.Object)
+	live, _ := object.FromJSON(observed.Object())
 	if hook.Kind() == "Job" {
 		return live.Text("spec", "template", "metadata", "annotations", runAnnotation) == run
 	}
@@ -73,8 +73,8 @@ func (r *release) hasStarted(hook object.Object, run string) bool {
 // hasSucceeded is for a Job or a Pod.
 func hasSucceeded(observed *oarlock.Observed) bool {
 	if observed.Kind == "Job" {
-		return observed.Ready
+		return observed.Ready()
 	}
-	live, _ := object.FromJSON(observed.Object)
+	live, _ := object.FromJSON(observed.Object())
 	return live.Text("status", "phase") == "Succeeded"
 }

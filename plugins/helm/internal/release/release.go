@@ -143,7 +143,7 @@ func (r *release) storedState() (*generated.State, error) {
 	if child == nil {
 		return nil, nil
 	}
-	secret, err := object.FromJSON(child.Object)
+	secret, err := object.FromJSON(child.Object())
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +177,7 @@ func (r *release) render(renderer generated.Renderer) (*generated.State, *render
 func (r *release) children() ([]object.Object, error) {
 	var children []object.Object
 	for _, child := range r.request.Children {
-		decoded, err := object.FromJSON(child.Object)
+		decoded, err := object.FromJSON(child.Object())
 		if err != nil {
 			return nil, err
 		}

@@ -97,7 +97,7 @@ func (s *sequence) addHook(manifest object.Object, run string) {
 		child.Ready = new(true)
 	}
 	// The host takes a running Pod for ready, and Helm waits for it to end.
-	if observed := s.observedAs(manifest); manifest.Is("", "Pod") && observed != nil && !observed.Failed {
+	if observed := s.observedAs(manifest); manifest.Is("", "Pod") && observed != nil && !observed.Failed() {
 		child.Ready = new(hasSucceeded(observed))
 	}
 	s.gates = append(s.gates, child)

@@ -7,7 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Bytes, ControllerStatus, Period, PluginSource, RolloutSpec};
+use super::{Bytes, ControllerStatus, Period, PluginSource, RolloutSpec, TakeOver};
 
 const API_VERSION_PATTERN: &str =
     r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
@@ -32,6 +32,7 @@ pub(super) const SUBDOMAIN_PATTERN: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Parents","type":"integer","jsonPath":".status.parents.total"}"#,
     printcolumn = r#"{"name":"Parents-Ready","type":"integer","jsonPath":".status.parents.ready"}"#,
+    printcolumn = r#"{"name":"Stalled","type":"integer","jsonPath":".status.parents.stalled"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
@@ -58,6 +59,9 @@ pub struct ControllerSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 128))]
     pub reads: Vec<ReadRule>,
+    /// The stopped controller whose children this one may take over.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub take_over: TakeOver,
     /// What one call may use.
     #[serde(default)]
     pub limits: Limits,
@@ -108,6 +112,9 @@ pub struct ParentSpec {
     /// Only parents with these labels.
     #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
     pub selector: LabelSelector,
+    /// Only parents with these annotations.
+    #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
+    pub annotation_selector: LabelSelector,
     /// Only parents in these namespaces. Empty: all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(inner(length(max = 63), pattern(LABEL_PATTERN)))]
@@ -118,6 +125,10 @@ pub struct ParentSpec {
     /// Globs for the annotation keys that the plugin may set on a parent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow_annotations: Vec<String>,
+    /// The types of the conditions that a decorator may set on a parent. Nobody else should set them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub allow_conditions: Vec<String>,
     /// Whether the plugin may delete a parent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_delete: bool,
@@ -231,7 +242,7 @@ pub enum Operator {
     DoesNotExist,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Limits {
     /// All of the plugin's memories and tables together.

@@ -10,6 +10,7 @@ mod policy;
 mod rollout;
 mod source;
 mod status;
+mod take_over;
 mod units;
 
 pub use controller::*;
@@ -18,6 +19,7 @@ pub use policy::*;
 pub use rollout::*;
 pub use source::*;
 pub use status::*;
+pub use take_over::TakeOver;
 pub use units::{Bytes, Period};
 
 /// The API group of Oarlock's own kinds.

@@ -44,6 +44,9 @@ pub struct ControllerStatus {
     /// How the parents are doing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parents: Option<ParentCounts>,
+    /// For a decorator, whose parents have no status of its making: those that are not ready, by reason.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unready: Vec<UnreadyGroup>,
     /// The granted kinds, and retired ones that still have children.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub child_kinds: Vec<ChildRule>,
@@ -211,6 +214,34 @@ pub struct ParentCounts {
     pub ready: i64,
     /// Those that need a person.
     pub stalled: i64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct UnreadyGroup {
+    /// Why these parents are not ready.
+    pub reason: String,
+    /// Whether they need a person.
+    pub stalled: bool,
+    /// How many they are.
+    pub count: i64,
+    /// A few of them.
+    pub parents: Vec<UnreadyParent>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct UnreadyParent {
+    /// Absent if it is cluster-scoped.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// The cause, for people.
+    pub message: String,
+    /// Since when it has not been ready, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

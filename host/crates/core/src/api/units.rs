@@ -16,7 +16,7 @@ const SIZE_UNITS: [(&str, u64); 6] = [
 ];
 
 /// A size such as `128Mi`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Bytes(pub u64);
 
@@ -73,7 +73,7 @@ impl JsonSchema for Bytes {
 }
 
 /// A duration such as `2s` or `1h30m`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Period(pub Duration);
 

@@ -3,10 +3,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use serde::{Deserialize, Serialize};
+
 use crate::api::Condition;
 
 /// The desired state that a plugin returned from `reconcile` or `finalize`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Answer {
     pub children: Vec<AnsweredChild>,
     /// Children to delete at once, even if others are waiting or failing.
@@ -28,7 +30,7 @@ pub struct Answer {
     pub mutation_failed: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AnsweredChild {
     pub body: Body,
     pub options: Options,
@@ -36,7 +38,7 @@ pub struct AnsweredChild {
     pub mutated: Option<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Body {
     /// The manifest to apply, as JSON.
     Manifest(String),
@@ -45,7 +47,7 @@ pub enum Body {
 }
 
 /// How one child is managed. Each field is set by a method of `child` in the WIT interface.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Options {
     /// Delete and create the child again when more than its labels and annotations change.
     pub recreate: bool,
@@ -65,7 +67,7 @@ pub struct Options {
 }
 
 /// An object as a plugin names it. Without a namespace, the parent's is meant.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectRef {
     pub api_version: String,
     pub kind: String,
@@ -73,7 +75,7 @@ pub struct ObjectRef {
     pub name: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Hash)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Event {
     pub warning: bool,
     pub reason: String,

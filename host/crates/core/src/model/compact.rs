@@ -1,8 +1,10 @@
 //! Reduces the memory that the watch caches take. Objects of one kind are mostly alike, so their
-//! strings are interned and their JSON is compressed against a shared template.
+//! common parts are interned and their JSON is compressed against a shared template.
 
 use std::{
+    borrow::Borrow,
     collections::{HashMap, HashSet},
+    hash::Hash,
     sync::{Arc, LazyLock, Weak},
 };
 
@@ -16,27 +18,44 @@ const LONGEST_TEMPLATE: usize = 8 << 10;
 
 /// Interns a string: all callers that pass the same text get the same allocation.
 pub fn shared(text: &str) -> Arc<str> {
-    static INTERNER: LazyLock<Mutex<Interner>> = LazyLock::new(Mutex::default);
-    let mut interner = INTERNER.lock();
-    if let Some(known) = interner.texts.get(text) {
-        return known.clone();
-    }
-
-    if interner.texts.len() >= interner.sweep_at {
-        interner.texts.retain(|text| Arc::strong_count(text) > 1);
-        interner.sweep_at = interner.texts.len() * 2 + 64;
-    }
-
-    let text = Arc::<str>::from(text);
-    interner.texts.insert(text.clone());
-    text
+    static TEXTS: Interner<str> = Interner::new();
+    TEXTS.share(text)
 }
 
-#[derive(Default)]
-struct Interner {
-    texts: HashSet<Arc<str>>,
-    /// When there are this many texts, those that nobody else holds are dropped.
+/// Gives equal values the same allocation.
+pub struct Interner<T: ?Sized>(LazyLock<Mutex<Table<T>>>);
+
+struct Table<T: ?Sized> {
+    values: HashSet<Arc<T>>,
+    /// When there are this many values, those that nobody else holds are dropped.
     sweep_at: usize,
+}
+
+impl<T: ?Sized + Eq + Hash> Interner<T> {
+    pub const fn new() -> Self {
+        Self(LazyLock::new(|| {
+            Mutex::new(Table {
+                values: HashSet::new(),
+                sweep_at: 0,
+            })
+        }))
+    }
+
+    pub fn share(&self, value: impl Borrow<T> + Into<Arc<T>>) -> Arc<T> {
+        let mut table = self.0.lock();
+        if let Some(known) = table.values.get(value.borrow()) {
+            return known.clone();
+        }
+
+        if table.values.len() >= table.sweep_at {
+            table.values.retain(|value| Arc::strong_count(value) > 1);
+            table.sweep_at = table.values.len() * 2 + 64;
+        }
+
+        let value = value.into();
+        table.values.insert(value.clone());
+        value
+    }
 }
 
 /// JSON that is compressed with LZ4, using an earlier object of the same kind as the dictionary.
@@ -48,11 +67,19 @@ pub struct Packed {
     pub length: usize,
 }
 
+/// What a piece of JSON is. A kind has one template for each sort.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Sort {
+    /// An object that Oarlock has applied.
+    Child,
+    OtherObject,
+    /// A plugin's answer for a parent of the kind.
+    Answer,
+}
+
 impl Packed {
-    /// Compresses `json`. `marked` says that the object is one of Oarlock's children. Those get a
-    /// different template from the other objects of their kind.
-    pub fn new(kind: &GroupKind, marked: bool, json: &str) -> Self {
-        let template = template_for(kind, marked, json);
+    pub fn new(kind: &GroupKind, sort: Sort, json: &str) -> Self {
+        let template = template_for(kind, sort, json);
         Self {
             bytes: block::compress_with_dict(json.as_bytes(), &template)[..].into(),
             template,
@@ -88,11 +115,11 @@ impl Packed {
 }
 
 /// The template for this kind. If no object still uses one, the start of `json` becomes it.
-fn template_for(kind: &GroupKind, marked: bool, json: &str) -> Arc<Vec<u8>> {
-    type Templates = HashMap<(GroupKind, bool), Weak<Vec<u8>>>;
+fn template_for(kind: &GroupKind, sort: Sort, json: &str) -> Arc<Vec<u8>> {
+    type Templates = HashMap<(GroupKind, Sort), Weak<Vec<u8>>>;
     static TEMPLATES: LazyLock<Mutex<Templates>> = LazyLock::new(Mutex::default);
 
-    let key = (kind.clone(), marked);
+    let key = (kind.clone(), sort);
     let mut templates = TEMPLATES.lock();
     if let Some(template) = templates.get(&key).and_then(Weak::upgrade) {
         return template;
@@ -115,10 +142,15 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut text = |length: usize| (0..length).map(|_| random.char(..)).collect::<String>();
         let first = text(1000);
-        let packed_first = Packed::new(&kind, false, &first);
-        assert!(Packed::new(&kind, false, &format!("{first}!")).bytes.len() < 100);
+        let packed_first = Packed::new(&kind, Sort::Child, &first);
+        assert!(
+            Packed::new(&kind, Sort::Child, &format!("{first}!"))
+                .bytes
+                .len()
+                < 100
+        );
         for json in [String::new(), format!("é{first}"), text(3), text(100_000)] {
-            assert_eq!(Packed::new(&kind, false, &json).unpack(), json);
+            assert_eq!(Packed::new(&kind, Sort::Child, &json).unpack(), json);
         }
         assert_eq!(packed_first.emptied().unpack(), "{}");
     }

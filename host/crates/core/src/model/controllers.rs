@@ -1,7 +1,8 @@
 //! Builds a controller's [`Grant`] from its spec, its status and the other WasmControllers.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::de::DeserializeOwned;
 
 use super::{Grant, GroupKind, Object, ParentScope, Problem};
@@ -13,10 +14,43 @@ pub fn parse_resource<T: DeserializeOwned>(object: &Object) -> Result<T, Problem
         .map_err(|error| Problem::stalled("InvalidSpec", error.to_string()))
 }
 
+/// What one controller means for the others. A host compares every pair, so this is worked out once.
+#[derive(Clone)]
+pub struct ControllerSummary {
+    /// The name breaks a tie between controllers that were created in the same second.
+    creation_order: (Option<Time>, String),
+    parent_kind: GroupKind,
+    child_kinds: Vec<GroupKind>,
+    owns: bool,
+    manages_crd: bool,
+    scope: Arc<ParentScope>,
+    module: Option<String>,
+}
+
+impl ControllerSummary {
+    pub fn of(controller: &WasmController) -> Self {
+        let spec = &controller.spec;
+        let created = controller.metadata.creation_timestamp.clone();
+        Self {
+            creation_order: (created, controller.name().into()),
+            parent_kind: spec.parent.group_kind(),
+            child_kinds: spec.children.iter().map(ChildRule::group_kind).collect(),
+            owns: spec.parent.role == Role::Own,
+            manages_crd: spec.parent.manages_crd(),
+            scope: Arc::new(ParentScope::of(&spec.parent)),
+            module: current_module(controller),
+        }
+    }
+
+    fn name(&self) -> &str {
+        &self.creation_order.1
+    }
+}
+
 /// What one controller must know of the others. [`Grant`] explains the first three fields.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OtherControllers {
-    older_owners: Vec<ParentScope>,
+    older_owners: Vec<Arc<ParentScope>>,
     peers: Vec<String>,
     recursive_kinds: Vec<GroupKind>,
     /// The digests of the modules that the other owners of the parent kind run. Two are enough to show
@@ -29,48 +63,44 @@ pub struct OtherControllers {
 impl OtherControllers {
     /// `all` is every WasmController, and may include `this`.
     pub fn of(this: &WasmController, all: &[WasmController]) -> Self {
-        let kind = this.spec.parent.group_kind();
-        let owns = |controller: &WasmController| controller.spec.parent.role == Role::Own;
-        // The name breaks a tie between controllers that were created in the same second.
-        let creation_order = |controller: &WasmController| {
-            let metadata = &controller.metadata;
-            (metadata.creation_timestamp.clone(), metadata.name.clone())
-        };
+        let all: Vec<_> = all.iter().map(ControllerSummary::of).collect();
+        Self::among(&ControllerSummary::of(this), &Vec::from_iter(&all))
+    }
 
+    /// Like [`Self::of`].
+    pub fn among(this: &ControllerSummary, all: &[&ControllerSummary]) -> Self {
         let mut older_owners = Vec::new();
         let mut peers = Vec::new();
         let mut owners_modules = BTreeSet::new();
         let mut other_crd_manager = None;
         for other in all {
-            if other.name() == this.name() || other.spec.parent.group_kind() != kind {
+            if other.parent_kind != this.parent_kind || other.name() == this.name() {
                 continue;
             }
-            if owns(other) && owners_modules.len() < 2 {
-                owners_modules.insert(current_module(other));
+            if other.owns && owners_modules.len() < 2 {
+                owners_modules.insert(other.module.clone());
             }
-            if other.spec.parent.manages_crd() {
-                other_crd_manager = Some(other.name().to_owned());
+            if other.manages_crd {
+                other_crd_manager = Some(other.name());
             }
-            let both_own = owns(this) && owns(other);
+            let both_own = this.owns && other.owns;
             if !both_own {
                 peers.push(other.name().to_owned());
-            } else if creation_order(other) < creation_order(this) {
-                older_owners.push(ParentScope::of(&other.spec.parent));
+            } else if other.creation_order < this.creation_order {
+                older_owners.push(other.scope.clone());
             }
         }
 
-        let ancestors = kinds_leading_to(kind, all);
-        let child_kinds = this.spec.children.iter().map(ChildRule::group_kind);
-        let recursive_kinds = child_kinds
-            .filter(|kind| ancestors.contains(kind))
-            .collect();
+        let ancestors = kinds_leading_to(&this.parent_kind, all);
+        let mut recursive_kinds = this.child_kinds.clone();
+        recursive_kinds.retain(|kind| ancestors.contains(&kind));
 
         Self {
             older_owners,
             peers,
             recursive_kinds,
             owners_modules,
-            other_crd_manager,
+            other_crd_manager: other_crd_manager.map(Into::into),
         }
     }
 
@@ -87,22 +117,15 @@ fn current_module(controller: &WasmController) -> Option<String> {
 }
 
 /// `kind` itself, and every kind from which a chain of controllers can create an object of `kind`.
-fn kinds_leading_to(kind: GroupKind, all: &[WasmController]) -> BTreeSet<GroupKind> {
-    let adds_a_kind = |controller: &WasmController, known: &BTreeSet<GroupKind>| {
-        let spec = &controller.spec;
-        !known.contains(&spec.parent.group_kind())
-            && spec
-                .children
-                .iter()
-                .any(|rule| known.contains(&rule.group_kind()))
+fn kinds_leading_to<'a>(kind: &'a GroupKind, all: &[&'a ControllerSummary]) -> Vec<&'a GroupKind> {
+    let adds_a_kind = |controller: &ControllerSummary, known: &[&GroupKind]| {
+        let mut child_kinds = controller.child_kinds.iter();
+        !known.contains(&&controller.parent_kind) && child_kinds.any(|kind| known.contains(&kind))
     };
 
-    let mut kinds = BTreeSet::from([kind]);
-    while let Some(next) = all
-        .iter()
-        .find(|controller| adds_a_kind(controller, &kinds))
-    {
-        kinds.insert(next.spec.parent.group_kind());
+    let mut kinds = vec![kind];
+    while let Some(next) = all.iter().find(|it| adds_a_kind(it, &kinds)) {
+        kinds.push(&next.parent_kind);
     }
     kinds
 }
@@ -128,6 +151,7 @@ pub fn grant_of(
             .cloned()
             .collect(),
         reads: spec.reads.clone(),
+        take_over: spec.take_over.clone(),
         older_owners: other_controllers.older_owners.clone(),
         peers: other_controllers.peers.clone(),
         recursive_kinds: other_controllers.recursive_kinds.clone(),

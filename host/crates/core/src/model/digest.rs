@@ -1,4 +1,4 @@
-//! Hashes: SHA-256 for values that are stored, and a fast hash for values that stay in memory.
+//! Hashes: SHA-256 for values that are stored, and hashes that need hold only within one build.
 
 use std::{
     fmt,
@@ -35,7 +35,30 @@ impl fmt::Display for Digest {
     }
 }
 
-/// A fast hash. Its result may differ between builds, so it must never be stored.
+/// A hash of which nobody can make a collision. Its result may differ between builds, so only a cache
+/// may store it.
+pub fn strong_hash(value: impl Hash) -> u128 {
+    let mut hasher = StrongHasher(Sha256::new());
+    value.hash(&mut hasher);
+    let digest = hasher.0.finalize();
+    digest[..16]
+        .iter()
+        .fold(0, |hash, byte| hash << 8 | u128::from(*byte))
+}
+
+struct StrongHasher(Sha256);
+
+impl Hasher for StrongHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        Digest(self.0.clone().finalize().into()).prefix()
+    }
+}
+
+/// A fast hash. Its result may differ between builds, so only a cache may store it.
 pub fn quick_hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);

@@ -271,6 +271,36 @@ pub fn subtract(set: &mut Value, other: &Value) {
     });
 }
 
+/// Removes from `live` the fields of `dropped` that are not in `kept`, as an apply does with the
+/// fields that its manager no longer sets and nobody else owns.
+pub fn prune(live: &mut Value, dropped: &Value, kept: &Value) {
+    // Returns whether the value at `member` stays.
+    let stays = |value: &mut Value, member: &str| {
+        let dropped = &dropped[member];
+        let is_dropped_whole = is_leaf(dropped) || member.starts_with("k:");
+        if kept[member].is_null() && is_dropped_whole {
+            return false;
+        }
+        prune(value, dropped, &kept[member]);
+        let is_emptied = *value == serde_json::json!({}) || *value == serde_json::json!([]);
+        !(is_emptied && kept[member].is_null())
+    };
+
+    match live {
+        Value::Object(fields) => fields.retain(|name, value| {
+            let member = format!("f:{name}");
+            dropped[&member].is_null() || stays(value, &member)
+        }),
+        Value::Array(list) => list.retain_mut(|item| {
+            let is_of_item =
+                |member: &&String| ItemId::parse(member).is_some_and(|id| id.is_of(item));
+            let member = members(dropped).map(|(member, _)| member).find(is_of_item);
+            member.is_none_or(|member| stays(item, member))
+        }),
+        _ => {}
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::hash::DefaultHasher;
@@ -339,5 +369,18 @@ mod tests {
         subtract(&mut theirs, &ours);
         assert_eq!(theirs, json!({"f:data": {".": {}, "f:b": {}}}));
         assert!(!overlaps(&ours, &theirs));
+    }
+
+    #[test]
+    fn pruning_removes_only_what_nobody_keeps() {
+        let mut live = json!({"a": {"b": 1, "c": 2}, "gone": {"d": 1}, "theirs": 1, "ports": [{"port": 1, "name": "x"}, {"port": 2}]});
+        let ports = json!({r#"k:{"port":1}"#: {"f:port": {}, "f:name": {}}, r#"k:{"port":2}"#: {"f:port": {}}});
+        let dropped = json!({"f:a": {"f:b": {}, "f:c": {}}, "f:gone": {".": {}, "f:d": {}}, "f:ports": ports});
+        let kept = json!({"f:a": {"f:b": {}}, "f:ports": {r#"k:{"port":1}"#: {"f:port": {}}}});
+        prune(&mut live, &dropped, &kept);
+        assert_eq!(
+            live,
+            json!({"a": {"b": 1}, "theirs": 1, "ports": [{"port": 1}]})
+        );
     }
 }

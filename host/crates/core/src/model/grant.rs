@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use wildmatch::WildMatch;
 
 use super::{GroupKind, Object, ObjectKey, Selector};
-use crate::api::{Adoption, ChildRule, ParentSpec, ReadRule, Role};
+use crate::api::{Adoption, ChildRule, ParentSpec, ReadRule, Role, TakeOver};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Grant {
@@ -19,9 +19,10 @@ pub struct Grant {
     /// never created or updated.
     pub retired: Vec<ChildRule>,
     pub reads: Vec<ReadRule>,
+    pub take_over: TakeOver,
     /// The scopes of older controllers that own the same parent kind. A parent that one of them
     /// selects is left to it.
-    pub older_owners: Vec<ParentScope>,
+    pub older_owners: Vec<Arc<ParentScope>>,
     /// The names of other controllers that may serve the same parent at the same time. Their
     /// children are left alone.
     pub peers: Vec<String>,
@@ -31,17 +32,19 @@ pub struct Grant {
 }
 
 /// The parents that a controller selects.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ParentScope {
     namespaces: Vec<String>,
-    selector: Selector,
+    labels: Selector,
+    annotations: Selector,
 }
 
 impl ParentScope {
     pub fn of(spec: &ParentSpec) -> Self {
         Self {
             namespaces: spec.watch_namespaces.clone(),
-            selector: (&spec.selector).into(),
+            labels: (&spec.selector).into(),
+            annotations: (&spec.annotation_selector).into(),
         }
     }
 
@@ -50,7 +53,7 @@ impl ParentScope {
         let watched = self.namespaces.is_empty()
             || namespace.is_empty()
             || self.namespaces.iter().any(|n| n == namespace);
-        watched && parent.matches(&self.selector)
+        watched && parent.matches(&self.labels) && parent.matches_annotations(&self.annotations)
     }
 }
 
@@ -275,6 +278,10 @@ impl Grant {
 
     pub fn may_annotate(&self, key: &str) -> bool {
         matches_any(&self.parent.allow_annotations, key)
+    }
+
+    pub fn may_set_condition(&self, name: &str) -> bool {
+        self.parent.allow_conditions.iter().any(|it| it == name)
     }
 
     /// Every namespace that these patterns could reach, for any parent.

@@ -1,5 +1,6 @@
 //! Decides whether an object is ready. docs/readiness.md gives each kind's rule, and says where it
-//! differs from kstatus. To support another kind, add it to `rule_for`.
+//! differs from kstatus. To support another kind, add it to `rule_for`, and any field of the spec that
+//! it reads to `SPEC_FIELDS`.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -61,6 +62,13 @@ impl Grace {
 }
 
 impl Health {
+    /// A kind's own rule sees the metadata, the status and these fields of the spec.
+    pub(super) const SPEC_FIELDS: [&str; 4] = ["replicas", "paused", "suspend", "updateStrategy"];
+
+    pub(super) fn has_own_rule(kind: &GroupKind) -> bool {
+        rule_for(kind).is_some()
+    }
+
     pub fn of(kind: &GroupKind, object: &Value) -> Self {
         if !object["metadata"]["deletionTimestamp"].is_null()
             || is_outdated(&object["status"], object)
@@ -74,7 +82,7 @@ impl Health {
     /// Whether an object of this kind is ready as soon as it is written. A custom kind never is:
     /// its controller may be about to report a `Ready` condition.
     pub fn is_immediate(kind: &GroupKind) -> bool {
-        kind.is_built_in() && rule_for(kind).is_none()
+        kind.is_built_in() && !Self::has_own_rule(kind)
     }
 
     fn ready_if(ready: bool) -> Self {

@@ -3,7 +3,7 @@
 
 use std::{fmt, ops::Deref, sync::Arc};
 
-use super::compact::shared;
+use super::compact::{Interner, shared};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupKind {
@@ -110,6 +110,12 @@ impl ObjectKey {
             namespace: shared(namespace),
             name: name.into(),
         }))
+    }
+
+    /// The same key, in one allocation with all others that have been through here.
+    pub(super) fn shared(self) -> Self {
+        static KEYS: Interner<Parts> = Interner::new();
+        Self(KEYS.share(self.0))
     }
 
     pub fn of_namespace(name: &str) -> Self {

@@ -36,6 +36,8 @@ pub const REQUESTED: &str = "oarlock.dev/requested";
 /// Annotation on a WasmController: the requests that earlier loads granted and later ones took back.
 /// `rollout undo` may grant these again without asking.
 pub const WITHDRAWN: &str = "oarlock.dev/withdrawn";
+/// Annotation on a WasmController: "true" if `load` lets the built-in roles use its parent kind.
+pub const AGGREGATE: &str = "oarlock.dev/aggregate";
 /// Annotation that users set on a parent, to keep it on one revision of its controller's history.
 pub const PIN: &str = "oarlock.dev/revision";
 /// Label: the shard that serves a WasmController.
@@ -51,6 +53,17 @@ pub const RELEASE_PARENTS: &str = "oarlock.dev/release-parents";
 /// The field manager under which a controller's server-side applies are made.
 pub fn field_manager(controller: &str) -> String {
     format!("oarlock/{controller}")
+}
+
+/// Whether this is the [`field_manager`] of some controller.
+pub fn is_field_manager(name: &str) -> bool {
+    name.starts_with("oarlock/")
+}
+
+/// The field manager under which a decorator's conditions are written. It is not [`field_manager`],
+/// so that a WasmController that owns the parent takes them for someone else's, and keeps them.
+pub fn decorator_manager(controller: &str) -> String {
+    format!("oarlock-decorator/{controller}")
 }
 
 /// The start of every [`finalizer`]. The controller's name follows it.
@@ -102,7 +115,7 @@ impl Marks {
             return None;
         }
         Some(Self {
-            parent: ObjectKey::from_mark(text(PARENT)?)?,
+            parent: ObjectKey::from_mark(text(PARENT)?)?.shared(),
             parent_uid: text(PARENT_UID).unwrap_or_default().into(),
             digest: text(DIGEST).and_then(ContentDigest::parse),
             source: text(SOURCE).and_then(|source| u64::from_str_radix(source, 16).ok()),

@@ -7,8 +7,8 @@ use std::{
 };
 
 use super::{
-    Grant, GroupKind, Object, ObjectKey, ObjectRef, OwnNamespaces, Problem, Query, Selector, View,
-    cluster_info, reason,
+    Grant, GroupKind, Object, ObjectKey, ObjectRef, OwnNamespaces, Problem, Query, Read, ReadLog,
+    Selector, View, cluster_info, reason,
 };
 use crate::api::ReadRule;
 
@@ -18,8 +18,11 @@ const LONGEST_SELECTOR: usize = 16 << 10;
 /// The memory that all selectors of one call may take. It is limited because they stay in memory
 /// after the call, for as long as the parent does.
 const SELECTOR_MEMORY_LIMIT: usize = 1 << 20;
+/// A call whose reads take more memory than this to list has no log.
+const LOG_MEMORY_LIMIT: usize = 64 << 10;
 
 pub struct Reads {
+    log_bytes: usize,
     selector_bytes: usize,
     view: Arc<dyn View>,
     grant: Arc<Grant>,
@@ -29,6 +32,9 @@ pub struct Reads {
     pub queries: HashSet<Query>,
     /// Every object that those queries returned to the plugin.
     pub seen: BTreeMap<ObjectKey, Object>,
+    /// `None` if the call cannot be repeated: it has read the clock or random bytes, or has made too
+    /// many reads to keep.
+    pub log: Option<ReadLog>,
 }
 
 impl Reads {
@@ -43,6 +49,7 @@ impl Reads {
         default_namespace: &str,
     ) -> Self {
         Self {
+            log_bytes: 0,
             selector_bytes: 0,
             view,
             grant,
@@ -50,12 +57,35 @@ impl Reads {
             default_namespace: default_namespace.into(),
             queries: HashSet::new(),
             seen: BTreeMap::new(),
+            log: Some(ReadLog::default()),
+        }
+    }
+
+    /// Records that the call has read something that differs each time, as the clock does.
+    pub fn mark_unrepeatable(&mut self) {
+        self.log = None;
+    }
+
+    fn record(&mut self, read: Read, result: Result<&[Object], &Problem>) {
+        self.log_bytes += read.size();
+        if self.log_bytes > LOG_MEMORY_LIMIT {
+            self.mark_unrepeatable();
+        }
+        if let Some(log) = &mut self.log {
+            log.add(read, result);
         }
     }
 
     /// Reads one object. Fails if the grant does not allow its key. Returns `None` if it does not
     /// exist, or if the rules' label selectors hide it.
     pub fn get(&mut self, target: &ObjectRef) -> Result<Option<Object>, Problem> {
+        let found = self.get_granted(target);
+        let result = found.as_ref().map(Option::as_slice);
+        self.record(Read::Get(target.clone()), result);
+        found
+    }
+
+    fn get_granted(&mut self, target: &ObjectRef) -> Result<Option<Object>, Problem> {
         check_names([
             &*target.api_version,
             &target.kind,
@@ -83,6 +113,25 @@ impl Reads {
     /// `check_room` is called with the size of the result in bytes before any content is fetched,
     /// so that it can refuse a result that is too large.
     pub fn select(
+        &mut self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        selector: &str,
+        check_room: impl FnOnce(usize) -> Result<(), Problem>,
+    ) -> Result<Vec<Object>, Problem> {
+        let found = self.select_granted(api_version, kind, namespace, selector, check_room);
+        let read = Read::Select {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            namespace: namespace.map(Into::into),
+            selector: selector.into(),
+        };
+        self.record(read, found.as_deref());
+        found
+    }
+
+    fn select_granted(
         &mut self,
         api_version: &str,
         kind: &str,
@@ -127,11 +176,12 @@ impl Reads {
     /// needed.
     pub fn cluster_info(&mut self) -> Result<Option<Object>, Problem> {
         self.queries.insert(Query::Get(cluster_info::key()));
-        let found = self.view.cluster_info()?;
-        if let Some(object) = &found {
+        let found = self.view.cluster_info();
+        self.record(Read::ClusterInfo, found.as_ref().map(Option::as_slice));
+        if let Ok(Some(object)) = &found {
             self.seen.insert(object.key.clone(), object.clone());
         }
-        Ok(found)
+        found
     }
 
     /// The namespace to read from: "" for a cluster-scoped kind, and otherwise the given one or the

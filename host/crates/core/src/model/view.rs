@@ -151,11 +151,11 @@ impl View for Snapshot {
     }
 
     fn claimants(&self, parent: &ObjectKey) -> Vec<Object> {
-        let namespaced = !parent.namespace.is_empty();
-        let claims = |child: &&Object| {
-            child.claimed_parent(&parent.kind, namespaced).as_ref() == Some(parent)
-        };
-        self.children.values().filter(claims).cloned().collect()
+        let children = self.children.values();
+        children
+            .filter(|child| child.claims(parent))
+            .cloned()
+            .collect()
     }
 
     fn occupant(&self, key: &ObjectKey) -> Option<Object> {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{
-        ChildRule, ControllerStatus, ParentCounts, Phase, RevisionRecord, RolloutStep,
+        ChildRule, ControllerStatus, ParentCounts, Phase, RevisionRecord, Role, RolloutStep,
         WasmController,
     },
     model::{Namespaces, ObjectKey, Problem, marks, reason::LOADING},
@@ -156,6 +156,11 @@ pub fn decide(facts: &Facts<'_>) -> Step {
     let action_failure = facts.action_failure.clone().filter(|_| is_acting);
 
     status.parents = facts.parents.map(count).or(status.parents);
+    if let Some(parents) = facts.parents
+        && spec.parent.role == Role::Decorate
+    {
+        status.unready = super::unready::from_progress(parents);
+    }
     actions.extend(manage_crd(facts, &stored, &mut status, has_finalizer));
     let crd_failure = facts.crd.as_ref().and_then(|crd| crd.failure.clone());
     // A rehearsal must see the parents with the defaults that they are about to get.

@@ -21,6 +21,8 @@ mod conditions;
 mod content;
 pub mod controller;
 pub mod crd;
+pub mod decoration;
+pub mod hand_over;
 pub mod history;
 #[cfg(test)]
 mod laws;
@@ -37,7 +39,9 @@ mod serve;
 mod simulate;
 pub mod status;
 mod step;
+pub mod take_over;
 mod teardown;
+pub mod unready;
 
 pub use check::{Checked, check, key_of};
 pub use conditions::SharedConditions;

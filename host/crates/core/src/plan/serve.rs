@@ -11,6 +11,7 @@ use super::{
     order,
     status::PluginStatus,
     step::{Claim, State, Step, StepInputs, Write},
+    take_over,
 };
 use crate::model::{Event, Object, ObjectKey, marks, text};
 
@@ -26,6 +27,8 @@ pub struct Plan {
     pub to_prune: Vec<Object>,
     /// The children that the answer leaves out and that are being deleted already.
     pub terminating: Vec<Object>,
+    /// Whether to remove what the old controller has left on the parent, if every step succeeds.
+    pub takes_over_parent: bool,
     pub edit: ParentEdit,
     pub delete_parent: bool,
     pub plugin_status: PluginStatus,
@@ -107,6 +110,13 @@ impl Plan {
             context.finalizes || to_remove.any(|key| !context.parent.key.can_own(key));
         plan.add_finalizer = needs_finalizer && !has_finalizer;
         plan.edit.remove_finalizer = has_finalizer && !needs_finalizer;
+
+        // The old controller's finalizer stays while it may still have children to clean up. Whether it
+        // has one of a certain name shows only when that child's create is tried.
+        let may_be_its_child =
+            |step: &Step| step.state == State::Taken || (step.creates() && step.due().is_none());
+        plan.takes_over_parent = take_over::has_traces_on_parent(context.parent, context.grant)
+            && !plan.steps.iter().any(may_be_its_child);
 
         // A decorated parent can be selected again in the middle of its teardown. Remove the record
         // that `finalize` is done, so that it runs at the next teardown.
@@ -190,8 +200,10 @@ impl Plan {
 
     /// Whether the plan has anything to write, apart from the parent's status.
     pub fn writes(&self) -> bool {
-        let edits_parent =
-            self.add_finalizer || self.delete_parent || self.edit != ParentEdit::default();
+        let edits_parent = self.add_finalizer
+            || self.delete_parent
+            || self.takes_over_parent
+            || self.edit != ParentEdit::default();
         edits_parent
             || !self.deletes.is_empty()
             || !self.to_prune.is_empty()

@@ -59,6 +59,11 @@ impl PluginStatus {
         })
     }
 
+    /// The conditions that the plugin has set, or `None` if it has not answered.
+    pub(super) fn conditions(&self) -> Option<&[Condition]> {
+        self.conditions.as_deref()
+    }
+
     pub(super) fn condition_types(&self) -> impl Iterator<Item = &str> {
         self.conditions
             .iter()
@@ -206,7 +211,7 @@ fn waiting(plan: &Plan) -> Option<Problem> {
 }
 
 /// Parses the conditions of a status, and skips any that someone else wrote in another shape.
-fn stored_conditions(status: &Value) -> Vec<Condition> {
+pub(super) fn stored_conditions(status: &Value) -> Vec<Condition> {
     items(&status["conditions"])
         .filter_map(|condition| serde::Deserialize::deserialize(condition).ok())
         .collect()

@@ -62,6 +62,8 @@ pub enum Claim {
     Reclaim,
     /// The object belongs to nobody, and the grant allows the parent to take it.
     Adopt,
+    /// The object has the owner, the fields or a finalizer of the controller in `spec.takeOver`.
+    TakeOver,
 }
 
 /// The kind of write that a child needs.
@@ -145,7 +147,7 @@ impl Step {
         }
 
         match step.existing.clone() {
-            Some(object) if membership.is_none() && !is_adoptable(&object, context) => {
+            Some(object) if membership.is_none() && first_claim(&object, context).is_none() => {
                 step.state = State::Taken
             }
             Some(object) if !object.deleting => {
@@ -324,8 +326,11 @@ impl Step {
         context: PlanContext<'_>,
     ) -> Option<Claim> {
         let Some(membership) = membership else {
-            return Some(Claim::Adopt);
+            return first_claim(object, context);
         };
+        if context.grant.take_over.has_traces_on(object) {
+            return Some(Claim::TakeOver);
+        }
 
         let controller = object.label(marks::CONTROLLER);
         if membership == Membership::Earlier
@@ -435,11 +440,17 @@ impl Step {
     }
 }
 
-fn is_adoptable(object: &Object, context: PlanContext<'_>) -> bool {
+/// How an object that is not the parent's can become its child, if the grant allows that.
+fn first_claim(object: &Object, context: PlanContext<'_>) -> Option<Claim> {
+    let grant = context.grant;
     let is_free = object.owner.is_none() && object.marks.is_none();
-    is_free
-        && context
-            .grant
-            .may_adopt(&object.key, &context.family.own_namespaces)
-        && manifest::forbidden_kind(&object.value(), &object.key.kind).is_none()
+    let claim = if grant.take_over.covers(object, context.parent) {
+        Claim::TakeOver
+    } else if is_free && grant.may_adopt(&object.key, &context.family.own_namespaces) {
+        Claim::Adopt
+    } else {
+        return None;
+    };
+    let is_forbidden = manifest::forbidden_kind(&object.value(), &object.key.kind).is_some();
+    (!is_forbidden).then_some(claim)
 }

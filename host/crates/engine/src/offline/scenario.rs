@@ -134,6 +134,7 @@ impl Scenario {
                     memory: Default::default(),
                     converter: converter.clone(),
                     trial: trial.clone(),
+                    reuse: None,
                 };
                 let mut scenario = Self {
                     input,
@@ -294,7 +295,11 @@ impl Scenario {
                 "the plugin is not asked about {}: it is paused, leaving or not selected",
                 parent.key
             )),
-            _ if self.input.grant.decorates() => {}
+            _ if self.input.grant.decorates() => {
+                if let Some(conditions) = decision.decorator_conditions(parent, &self.input.grant) {
+                    written["status"]["conditions"] = conditions.into();
+                }
+            }
             _ => {
                 written["status"] = decision.status(
                     &parent.status(),

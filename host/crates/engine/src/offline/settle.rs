@@ -79,6 +79,10 @@ impl Scenario {
                     &parent,
                     decision.obstacle(&parent, &[], None).as_ref(),
                 );
+            } else if let Some(conditions) =
+                decision.decorator_conditions(&parent, &scenario.input.grant)
+            {
+                next["status"]["conditions"] = conditions.into();
             }
             for (key, value) in &plan.edit.labels {
                 next["metadata"]["labels"][key] = value.as_str().into();

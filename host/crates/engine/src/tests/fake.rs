@@ -6,7 +6,8 @@ use oarlock_core::{
     api::{Description, Limits, PolicySpec},
     guest::{Call, CallResult, Guest, PluginType, Subject, Usage},
     model::{
-        Answer, AnsweredChild, Body, Digest, Grant, Object, Options, Problem, Snapshot, Verdict,
+        Answer, AnsweredChild, Body, Digest, Grant, Object, Options, Problem, Request, Snapshot,
+        Verdict,
     },
     plan::Memory,
 };
@@ -14,10 +15,11 @@ use serde_json::{Map, Value, json};
 
 use crate::{DecisionInput, Policies, Policy, Revision, decide};
 
-type Reconcile = Box<dyn Fn(&mut Call) -> Result<Answer, Problem> + Send + Sync>;
-type Evaluate = Box<dyn Fn(Value) -> Result<Verdict, Problem> + Send + Sync>;
+type Reconcile = Box<dyn Fn(&mut Call, &Request) -> Result<Answer, Problem> + Send + Sync>;
+type Evaluate = Box<dyn Fn(&mut Call, Value) -> Result<Verdict, Problem> + Send + Sync>;
 
 struct FakeGuest {
+    module: Digest,
     description: Description,
     function: Function,
 }
@@ -29,7 +31,7 @@ enum Function {
 
 impl Guest for FakeGuest {
     fn digest(&self) -> Digest {
-        Digest::of("fake")
+        self.module
     }
 
     fn description(&self) -> &Description {
@@ -55,20 +57,21 @@ impl Guest for FakeGuest {
         panic!("a plugin without a converter was asked to convert");
     }
 
-    fn answer(&self, mut call: Call, _: &Object, _: Vec<Object>, _: bool) -> CallResult<Answer> {
+    fn answer(&self, mut call: Call, request: Arc<Request>, _: bool) -> CallResult<Answer> {
         let Function::Reconcile(reconcile) = &self.function else {
             panic!("a policy was called as a reconciler");
         };
-        let result = reconcile(&mut call);
+        let result = reconcile(&mut call, &request);
         call_result(call, result)
     }
 
-    fn judge(&self, call: Call, subject: Subject) -> CallResult<Verdict> {
+    fn judge(&self, mut call: Call, subject: Subject) -> CallResult<Verdict> {
         let Function::Evaluate(evaluate) = &self.function else {
             panic!("a reconciler was called as a policy");
         };
         let object = serde_json::from_str(&subject.object.unwrap()).unwrap();
-        call_result(call, evaluate(object))
+        let result = evaluate(&mut call, object);
+        call_result(call, result)
     }
 }
 
@@ -81,29 +84,42 @@ fn call_result<T>(call: Call, result: Result<T, Problem>) -> CallResult<T> {
     }
 }
 
-fn revision(function: Function) -> Revision {
+/// `module` stands for the module's bytes, so different functions need different ones.
+fn revision(module: &str, config: &Map<String, Value>, function: Function) -> Revision {
     let guest = FakeGuest {
+        module: Digest::of(module),
         description: Description::default(),
         function,
     };
-    Revision::new(Arc::new(guest), &Map::new()).unwrap()
+    Revision::new(Arc::new(guest), config).unwrap()
 }
 
 pub fn reconciler(
     reconcile: impl Fn(&mut Call) -> Result<Answer, Problem> + Send + Sync + 'static,
 ) -> Revision {
-    revision(Function::Reconcile(Box::new(reconcile)))
+    configured_reconciler("fake", &Map::new(), move |call, _| reconcile(call))
+}
+
+pub fn configured_reconciler(
+    module: &str,
+    config: &Map<String, Value>,
+    reconcile: impl Fn(&mut Call, &Request) -> Result<Answer, Problem> + Send + Sync + 'static,
+) -> Revision {
+    revision(module, config, Function::Reconcile(Box::new(reconcile)))
+}
+
+pub fn answered(manifest: &Value) -> AnsweredChild {
+    AnsweredChild {
+        body: Body::Manifest(manifest.to_string()),
+        options: Options::default(),
+        mutated: None,
+    }
 }
 
 /// A reconciler that always wants these children.
 pub fn wanting(manifests: &[Value]) -> Revision {
-    let child = |manifest: &Value| AnsweredChild {
-        body: Body::Manifest(manifest.to_string()),
-        options: Options::default(),
-        mutated: None,
-    };
     let answer = Answer {
-        children: manifests.iter().map(child).collect(),
+        children: manifests.iter().map(answered).collect(),
         ..Answer::default()
     };
     reconciler(move |_| Ok(answer.clone()))
@@ -112,14 +128,23 @@ pub fn wanting(manifests: &[Value]) -> Revision {
 /// A policy on ConfigMaps. `spec` holds further fields of its WasmPolicy's spec.
 pub fn policy(
     name: &str,
-    mut spec: Value,
+    spec: Value,
     evaluate: impl Fn(Value) -> Result<Verdict, Problem> + Send + Sync + 'static,
+) -> Arc<Policy> {
+    policy_with_call(name, spec, "fake", move |_, object| evaluate(object))
+}
+
+pub fn policy_with_call(
+    name: &str,
+    mut spec: Value,
+    module: &str,
+    evaluate: impl Fn(&mut Call, Value) -> Result<Verdict, Problem> + Send + Sync + 'static,
 ) -> Arc<Policy> {
     spec["plugin"] = json!({});
     spec["match"] = json!({"rules": [{"apiGroups": [""], "resources": ["configmaps"]}]});
     let spec: PolicySpec = serde_json::from_value(spec).unwrap();
     let grant = Policy::grant(name, &spec, "oarlock-system");
-    let revision = revision(Function::Evaluate(Box::new(evaluate)));
+    let revision = revision(module, &Map::new(), Function::Evaluate(Box::new(evaluate)));
     let view = Arc::new(Snapshot::default());
     Arc::new(Policy::new(grant, spec, Ok(revision), view))
 }
@@ -176,6 +201,7 @@ impl Cluster {
             memory: Memory::default(),
             converter: Default::default(),
             trial: None,
+            reuse: None,
         }
     }
 

@@ -4,3 +4,4 @@ mod decisions;
 mod fake;
 mod policies;
 mod rehearsals;
+mod reuse;

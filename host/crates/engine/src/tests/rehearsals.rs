@@ -10,7 +10,7 @@ use crate::{Revision, Tally, rehearse};
 
 fn tally(cluster: &Cluster, current: &Revision, candidate: &Revision) -> Rehearsed {
     let mut tally = Tally::default();
-    tally.add(&rehearse(&cluster.input(candidate), Some(current)).unwrap());
+    tally.add(&rehearse(&cluster.input(candidate), Some(current), &|_| None).unwrap());
     tally.finish()
 }
 

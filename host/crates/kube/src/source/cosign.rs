@@ -6,8 +6,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::*;
-use oci_client::Reference;
-use rustls::pki_types::{SubjectPublicKeyInfoDer, pem::PemObject};
+use oci_spec::distribution::Reference;
+use rustls::pki_types::{SubjectPublicKeyInfoDer, alg_id, pem::PemObject};
 use serde_json::Value;
 use webpki::RawPublicKeyEntity;
 
@@ -45,9 +45,36 @@ pub(super) async fn verify(repository: &Repository, digest: &str, keys: &[String
         "it has no cosign signature, and publicKeys demands one; sign {digest} with `cosign sign --key`"
     );
     if !found.iter().any(|signed| is_signed_by(signed, &keys)) {
-        bail!("its signature is by none of the publicKeys");
+        let mut numbered = keys.iter().enumerate();
+        let caveat = numbered.find_map(|(index, key)| {
+            let fault = unsupported(key)?;
+            Some(format!(
+                "; publicKeys[{index}] is {fault}, so use a key of P-256, P-384 or RSA"
+            ))
+        });
+        bail!(
+            "its signature is by none of the publicKeys{}",
+            caveat.unwrap_or_default()
+        );
     }
     Ok(())
+}
+
+/// Says what sort of key this is, if a valid signature by it may fail to verify.
+fn unsupported(key: &SubjectPublicKeyInfoDer<'_>) -> Option<&'static str> {
+    // The algorithm follows the headers of two DER sequences, which take at most six bytes.
+    let has = |algorithm: &[u8]| {
+        key.windows(algorithm.len())
+            .take(7)
+            .any(|it| it == algorithm)
+    };
+    if has(&alg_id::ECDSA_P521) {
+        Some("of the curve P-521, which Oarlock cannot verify")
+    } else if has(&alg_id::ED25519) {
+        Some("of Ed25519, whose prehashed signatures Oarlock cannot verify")
+    } else {
+        None
+    }
 }
 
 fn is_signed_by(signed: &Signed, keys: &[SubjectPublicKeyInfoDer<'_>]) -> bool {
@@ -113,12 +140,8 @@ async fn simple_signatures(repository: &Repository, digest: &str) -> Result<Vec<
 /// Finds the signatures of `digest` in the format of cosign 3.
 async fn bundles(repository: &Repository, digest: &str) -> Result<Vec<Signed>> {
     let by_digest = |digest: &str| repository.image.clone_with_digest(digest.into());
-    let index = match repository
-        .client
-        .pull_referrers(&by_digest(digest), None)
-        .await
-    {
-        Ok(index) if !index.manifests.is_empty() => serde_json::to_value(index)?,
+    let index = match repository.referrers(digest).await {
+        Some(index) if newest(&index["manifests"]).next().is_some() => index,
         _ => {
             repository
                 .manifest(&signature_tag(repository, digest, ""))

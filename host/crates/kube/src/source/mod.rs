@@ -5,13 +5,15 @@
 //! gone or holds another module.
 //!
 //! Imports point one way: `fetch` chooses the source, `pull` takes a module from a registry,
-//! `cosign` checks its signature, and `oci` is the registry client.
+//! `cosign` checks its signature, and `oci` is the registry client, which uses `credentials` and `transport`.
 
 pub mod copies;
 mod cosign;
+mod credentials;
 mod fetch;
 mod oci;
 mod pull;
+mod transport;
 
 pub use fetch::Sources;
 pub use oci::Registries;

@@ -4,20 +4,23 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use docker_credential::DockerCredential;
-use futures::TryStreamExt;
+use http::{
+    Method,
+    header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, LOCATION},
+};
 use oarlock_core::{
     api::{Description, OciSource},
     model::Digest,
 };
 use oarlock_manifests::module;
-use oci_client::{
-    Client, Reference, RegistryOperation,
-    client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol},
-    errors::OciDistributionError,
-    secrets::RegistryAuth,
-};
+use oci_spec::distribution::Reference;
+use reqwest::{Certificate, Client, Response};
 use serde_json::{Value, json};
+
+use super::{
+    credentials,
+    transport::{self, Pauses, Transport},
+};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const ACCEPTED: [&str; 3] = [
@@ -25,6 +28,9 @@ const ACCEPTED: [&str; 3] = [
     "application/vnd.oci.image.index.v1+json",
     "application/vnd.docker.distribution.manifest.v2+json",
 ];
+/// The size that the distribution specification asks clients to accept.
+const LARGEST_MANIFEST: u64 = 4 << 20;
+pub(super) const NOT_THERE: &str = "the registry has no such repository, tag or digest";
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
 pub(super) const LAYER: &str = "application/wasm";
 
@@ -37,13 +43,13 @@ pub struct Registries {
     pub authorities: Vec<Vec<u8>>,
     /// Where there is no pull secret, use the Docker credentials of whoever runs the command.
     pub use_docker_config: bool,
+    pub pauses: Pauses,
 }
 
 /// A client for one image reference, with its credentials and the keys that may sign it.
 pub struct Repository {
-    pub(super) client: Client,
+    transport: Transport,
     pub(super) image: Reference,
-    auth: RegistryAuth,
     pub(super) public_keys: Vec<String>,
 }
 
@@ -56,82 +62,75 @@ impl Registries {
             anyhow!("it is not an OCI reference such as registry.example/name:tag: {error}")
         })?;
 
-        let server = if image.registry() == "docker.io" {
-            "https://index.docker.io/v1/"
-        } else {
-            image.registry()
-        };
         let credential = match docker_config {
-            Some(config) => {
-                // Only `auths` is passed on. The secret could also name a credential helper, which
-                // is a program that the host would then run.
-                let config: Value =
-                    serde_json::from_slice(&config).context("its pull secret is not JSON")?;
-                let found = docker_credential::get_credential_from_reader(
-                    json!({"auths": config["auths"]}).to_string().as_bytes(),
-                    server,
-                );
-                Some(
-                    found
-                        .map_err(|_| anyhow!("its pull secret has no credentials for {server}"))?,
-                )
-            }
-            None if self.use_docker_config => docker_credential::get_credential(server).ok(),
+            Some(config) => Some(credentials::in_pull_secret(&image, &config)?),
+            None if self.use_docker_config => credentials::of_user(&image),
             None => None,
         };
-        let auth = match credential {
-            Some(DockerCredential::UsernamePassword(user, password)) => {
-                RegistryAuth::Basic(user, password)
-            }
-            Some(DockerCredential::IdentityToken(token)) => {
-                RegistryAuth::Basic("<token>".into(), token)
-            }
-            None => RegistryAuth::Anonymous,
-        };
 
-        let certificate = |pem: &Vec<u8>| Certificate {
-            encoding: CertificateEncoding::Pem,
-            data: pem.clone(),
-        };
-        let client = Client::try_from(ClientConfig {
-            protocol: ClientProtocol::HttpsExcept(self.insecure.clone()),
-            extra_root_certificates: self.authorities.iter().map(certificate).collect(),
-            connect_timeout: Some(Duration::from_secs(10)),
-            read_timeout: Some(Duration::from_secs(60)),
-            use_monolithic_push: true,
-            user_agent: concat!("oarlock/", env!("CARGO_PKG_VERSION")),
-            ..ClientConfig::default()
-        })?;
+        let mut authorities = Vec::new();
+        for pem in &self.authorities {
+            authorities
+                .extend(Certificate::from_pem_bundle(pem).context("--registry-ca is not PEM")?);
+        }
+        let client = Client::builder()
+            .tls_certs_merge(authorities)
+            .connect_timeout(Duration::from_secs(10))
+            .read_timeout(Duration::from_secs(60))
+            .user_agent(concat!("oarlock/", env!("CARGO_PKG_VERSION")))
+            .build()?;
+        let is_insecure = self.insecure.iter().any(|it| it == image.registry());
+        let pauses = self.pauses.clone();
         Ok(Repository {
-            client,
+            transport: Transport::new(client, &image, is_insecure, credential, pauses)?,
             image,
-            auth,
             public_keys: source.public_keys.clone(),
         })
     }
 }
 
+/// The path of an image's manifest within its repository. A digest can come from the registry, so it
+/// is checked.
+fn manifest_path(image: &Reference) -> Result<String> {
+    let name = image.digest().or(image.tag()).unwrap_or("latest");
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.:-".contains(c);
+    ensure!(name.chars().all(is_plain), "a tag or a digest is malformed");
+    Ok(format!("manifests/{name}"))
+}
+
 impl Repository {
+    async fn ask(&self, method: Method, path: &str) -> Result<Option<Response>> {
+        let request = self.transport.request(method, path)?;
+        let request = request.header(ACCEPT, ACCEPTED.join(", "));
+        self.transport.send(request).await
+    }
+
     /// Returns the digest of the manifest that the image's reference points to.
     pub async fn resolve(&self) -> Result<String> {
-        self.client
-            .fetch_manifest_digest(&self.image, &self.auth)
-            .await
-            .map_err(explain)
+        // Registries that count pulls do not count a HEAD.
+        let reply = self.ask(Method::HEAD, &manifest_path(&self.image)?).await?;
+        let reply = reply.context(NOT_THERE)?;
+        if let Some(digest) = reply.headers().get("docker-content-digest") {
+            return Ok(digest.to_str()?.into());
+        }
+        let (_, digest) = self.manifest(&self.image).await?.context(NOT_THERE)?;
+        Ok(digest)
+    }
+
+    /// The index of the manifests that refer to this digest. `None` if the registry has no such API.
+    pub(super) async fn referrers(&self, digest: &str) -> Option<Value> {
+        let reply = self.ask(Method::GET, &format!("referrers/{digest}")).await;
+        let index = transport::read(reply.ok()??, LARGEST_MANIFEST).await.ok()?;
+        serde_json::from_slice(&index).ok()
     }
 
     /// Returns the manifest and its digest, or `None` if the registry does not have it. The digest
     /// is computed here, so the registry need not be trusted.
     pub(super) async fn manifest(&self, image: &Reference) -> Result<Option<(Value, String)>> {
-        let bytes = match self
-            .client
-            .pull_manifest_raw(image, &self.auth, &ACCEPTED)
-            .await
-        {
-            Ok((bytes, _)) => bytes,
-            Err(error) if is_missing(&error) => return Ok(None),
-            Err(error) => return Err(explain(error)),
+        let Some(reply) = self.ask(Method::GET, &manifest_path(image)?).await? else {
+            return Ok(None);
         };
+        let bytes = transport::read(reply, LARGEST_MANIFEST).await?;
 
         let digest = format!("sha256:{}", Digest::of(&bytes));
         ensure!(
@@ -155,20 +154,13 @@ impl Repository {
 
         // The blob is requested by digest alone. Following a layer's `urls` would let anyone who
         // can push make the host send requests to any address.
-        let mut stream = self
-            .client
-            .pull_blob_stream(&self.image, &*format!("sha256:{digest}"))
-            .await
-            .map_err(explain)?
-            .stream;
-        let mut bytes = Vec::new();
-        while let Some(chunk) = stream.try_next().await.context("its download failed")? {
-            bytes.extend_from_slice(&chunk);
-            ensure!(
-                bytes.len() as u64 <= size,
-                "a layer is larger than its manifest says"
-            );
-        }
+        let path = format!("blobs/sha256:{digest}");
+        let reply = self
+            .transport
+            .send(self.transport.request(Method::GET, &path)?)
+            .await?;
+        let reply = reply.context("the registry lacks a layer of its manifest")?;
+        let bytes = transport::read(reply, size).await?;
 
         ensure!(
             Digest::of(&bytes).to_string() == digest,
@@ -185,14 +177,6 @@ impl Repository {
         description: &Description,
         exports: &[String],
     ) -> Result<String> {
-        self.client
-            .store_auth_if_needed(self.image.resolve_registry(), &self.auth)
-            .await;
-        self.client
-            .auth(&self.image, &self.auth, RegistryOperation::Push)
-            .await
-            .map_err(explain)?;
-
         // The seventh byte of the header is 1 in a component and 0 in a core module.
         let is_component = module.get(6) == Some(&1);
         let mut layer = self.push_blob(LAYER, module).await?;
@@ -226,10 +210,11 @@ impl Repository {
 
         let manifest = manifest.to_string();
         let digest = Digest::of(&manifest);
-        self.client
-            .push_manifest_raw(&self.image, manifest, MANIFEST.try_into()?)
-            .await
-            .map_err(explain)?;
+        let request = self
+            .transport
+            .request(Method::PUT, &manifest_path(&self.image)?)?;
+        let request = request.header(CONTENT_TYPE, MANIFEST).body(manifest);
+        self.transport.send(request).await?.context(NOT_THERE)?;
         Ok(format!(
             "{}/{}@sha256:{digest}",
             self.image.registry(),
@@ -241,10 +226,23 @@ impl Repository {
     async fn push_blob(&self, media_type: &str, bytes: Vec<u8>) -> Result<Value> {
         let digest = format!("sha256:{}", Digest::of(&bytes));
         let descriptor = json!({"mediaType": media_type, "digest": digest, "size": bytes.len()});
-        self.client
-            .push_blob(&self.image, bytes, &digest)
-            .await
-            .map_err(explain)?;
+
+        let request = self.transport.request(Method::POST, "blobs/uploads/")?;
+        let started = self
+            .transport
+            .send(request.header(CONTENT_LENGTH, 0))
+            .await?;
+        let started = started.context(NOT_THERE)?;
+        let location = started.headers().get(LOCATION);
+        let location = location.context("the registry does not say where to upload to")?;
+        let location = started.url().join(location.to_str()?)?;
+
+        let request = self.transport.request(Method::PUT, location.as_str())?;
+        let request = request
+            .query(&[("digest", digest)])
+            .header(CONTENT_TYPE, "application/octet-stream")
+            .body(bytes);
+        self.transport.send(request).await?.context(NOT_THERE)?;
         Ok(descriptor)
     }
 }
@@ -263,49 +261,4 @@ pub(super) fn sha256_of(layer: &Value) -> Result<&str> {
 /// it must be checked first.
 pub(super) fn is_sha256_hex(digest: &str) -> bool {
     digest.len() == 64 && digest.bytes().all(|digit| digit.is_ascii_hexdigit())
-}
-
-fn is_missing(error: &OciDistributionError) -> bool {
-    use oci_client::errors::OciErrorCode::{ManifestUnknown, NameUnknown, NotFound};
-    match error {
-        OciDistributionError::RegistryError { envelope, .. } => envelope
-            .errors
-            .iter()
-            .any(|error| matches!(error.code, ManifestUnknown | NameUnknown | NotFound)),
-        other => matches!(
-            other,
-            OciDistributionError::ImageManifestNotFoundError(_)
-                | OciDistributionError::ServerError { code: 404, .. }
-        ),
-    }
-}
-
-/// Rewords a registry error so that it says what to do.
-fn explain(error: OciDistributionError) -> anyhow::Error {
-    use OciDistributionError::{
-        AuthenticationFailure, RequestError, ServerError, UnauthorizedError,
-    };
-    match error {
-        UnauthorizedError { .. }
-        | AuthenticationFailure(_)
-        | ServerError {
-            code: 401 | 403, ..
-        } => {
-            anyhow!(
-                "the registry refuses access; give the host a pullSecretRef, or run `docker login` for a command"
-            )
-        }
-        RequestError(error) => {
-            let cause = anyhow::Error::from(error).root_cause().to_string();
-            let remedy = if cause.contains("certificate") {
-                "; for a private CA, use --registry-ca"
-            } else if cause.contains("corrupt message") {
-                "; for plain HTTP, use --insecure-registry"
-            } else {
-                ""
-            };
-            anyhow!("the registry cannot be reached: {cause}{remedy}")
-        }
-        other => anyhow!("{other}"),
-    }
 }

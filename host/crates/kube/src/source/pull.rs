@@ -7,7 +7,7 @@ use oarlock_manifests::{module, pack};
 
 use super::{
     cosign,
-    oci::{LAYER, Repository, sha256_of},
+    oci::{LAYER, NOT_THERE, Repository, sha256_of},
 };
 
 const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
@@ -22,9 +22,10 @@ pub struct Fetched {
 impl Repository {
     /// Pulls the archive of a chart that `helm push` has published.
     pub async fn pull_chart(&self) -> Result<Vec<u8>> {
-        let (manifest, _) = self.manifest(&self.image).await?.context(
-            "the registry has no such repository, tag or digest; a chart's tag is its version",
-        )?;
+        let (manifest, _) = self
+            .manifest(&self.image)
+            .await?
+            .with_context(|| format!("{NOT_THERE}; a chart's tag is its version"))?;
         let layer = items(&manifest["layers"]).find(|layer| layer["mediaType"] == CHART_LAYER);
         let layer = layer.with_context(|| {
             format!("it is not a Helm chart, which has a layer of the type {CHART_LAYER}")
@@ -40,10 +41,7 @@ impl Repository {
             Some(digest) => self.image.clone_with_digest(digest.into()),
             None => self.image.clone(),
         };
-        let (manifest, digest) = self
-            .manifest(&image)
-            .await?
-            .context("the registry has no such repository, tag or digest")?;
+        let (manifest, digest) = self.manifest(&image).await?.context(NOT_THERE)?;
 
         if !self.public_keys.is_empty() {
             cosign::verify(self, &digest, &self.public_keys).await?;

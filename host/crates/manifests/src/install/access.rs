@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use oarlock_core::{
-    api::{Adoption, ChildRule, Match, ParentSpec, ReadRule, Role},
+    api::{Adoption, ChildRule, Match, ParentSpec, ReadRule, Role, TakeOver},
     model::{GroupKind, Selector, View},
 };
 use serde::Serialize;
@@ -121,6 +121,30 @@ pub fn access(request: &Request, kinds: &dyn View) -> Vec<Access> {
     all
 }
 
+/// Lists what a controller's `spec.takeOver` would allow.
+pub fn take_over_access(take_over: &TakeOver) -> Vec<Access> {
+    let taking = Some("it can take over, and then delete, what another controller made");
+    let mut all = Vec::new();
+    for name in &take_over.field_managers {
+        let words = format!("take over what the field manager {name} has written");
+        all.push(Access::new(words, &[taking]));
+    }
+    for kind in &take_over.owners {
+        all.push(Access::new(
+            format!("take over the children of any {kind}"),
+            &[taking],
+        ));
+    }
+    for name in &take_over.finalizers {
+        let words = format!("remove the finalizer {name} from parents and children");
+        all.push(Access::new(
+            words,
+            &[Some("the clean-up that it stands for will not run")],
+        ));
+    }
+    all
+}
+
 fn parent_access(parent: &ParentSpec) -> Vec<Access> {
     let kind = &parent.kind;
     let verb = if parent.role == Role::Own {
@@ -134,7 +158,11 @@ fn parent_access(parent: &ParentSpec) -> Vec<Access> {
         format!(" in {}", parent.watch_namespaces.join(", "))
     };
     let labels = labelled(&parent.selector);
-    let words = format!("{verb} {kind} ({}){within}{labels}", parent.api_version);
+    let annotations = labelled(&parent.annotation_selector).replacen("labelled", "annotated", 1);
+    let words = format!(
+        "{verb} {kind} ({}){within}{labels}{annotations}",
+        parent.api_version
+    );
     let danger = danger_of_reading(&parent.group_kind());
     let mut all = vec![Access::new(words, &[danger])];
 
@@ -148,6 +176,11 @@ fn parent_access(parent: &ParentSpec) -> Vec<Access> {
     }
     for key in &parent.allow_annotations {
         all.push(Access::new(format!("annotate its {kind} with {key}"), &[]));
+    }
+    for name in &parent.allow_conditions {
+        let words = format!("set the condition {name} on its {kind}");
+        let danger = (name == "Ready").then_some("the kind's own controller may set it too");
+        all.push(Access::new(words, &[danger]));
     }
     if parent.allow_delete {
         let danger = (parent.role == Role::Decorate).then_some("the kind is someone else's");

@@ -2,6 +2,7 @@
 //! RBAC and a ConfigMap for its module. Nothing here does I/O.
 
 mod access;
+mod aggregate;
 pub mod gitops;
 mod limits;
 mod name;
@@ -22,7 +23,8 @@ use oarlock_core::{
 use serde_json::{Value, json};
 
 use crate::module;
-pub use access::{Access, access};
+pub use access::{Access, access, take_over_access};
+pub use aggregate::{aggregates, set_aggregate};
 pub use limits::raise_limits;
 pub use name::ResourceName;
 pub use request::{Dropped, Request};
@@ -121,6 +123,7 @@ impl Install<'_> {
             let metadata = self.metadata(&role_name, namespace.as_deref());
             objects.extend(rbac::role_and_binding(metadata, rules, subject.clone())?);
         }
+        objects.extend(self.aggregated_roles(resource, &role_name, kinds)?);
         Ok(objects)
     }
 }

@@ -135,7 +135,8 @@ impl Builder<'_> {
             || needs_finalizer
             || parent.manages_crd()
             || !parent.allow_labels.is_empty()
-            || !parent.allow_annotations.is_empty();
+            || !parent.allow_annotations.is_empty()
+            || !grant.take_over.finalizers.is_empty();
         let mut verbs = READ.to_vec();
         if patches_parents {
             verbs.push("patch");
@@ -147,7 +148,7 @@ impl Builder<'_> {
 
         // Some clusters require this right to set blockOwnerDeletion in an owner reference.
         self.allow(&reach, &kind, "/finalizers", &["update"], &[]);
-        if !grant.decorates() {
+        if !grant.decorates() || !parent.allow_conditions.is_empty() {
             self.allow(&reach, &kind, "/status", &["patch"], &[]);
         }
         // Only a group with a dot in its name can be defined by a CRD.

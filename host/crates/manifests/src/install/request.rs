@@ -142,6 +142,7 @@ impl Request {
                 new.allow_delete |= old.allow_delete;
                 add_missing(&mut new.allow_labels, &old.allow_labels);
                 add_missing(&mut new.allow_annotations, &old.allow_annotations);
+                add_missing(&mut new.allow_conditions, &old.allow_conditions);
             }
         }
 
@@ -175,12 +176,13 @@ impl Request {
                 .or_insert_with(|| new["parent"].clone())
                 .as_object_mut()
                 .context("its parent is malformed")?;
-            // The selector is left as it is. A parent that stopped matching it would be torn down,
+            // The selectors are left as they are. A parent that stopped matching would be torn down,
             // and no rehearsal would show that.
             for field in [
                 "apiVersion",
                 "allowLabels",
                 "allowAnnotations",
+                "allowConditions",
                 "allowDelete",
             ] {
                 merge_field(parent, field, &old["parent"], &new["parent"]);

@@ -86,6 +86,7 @@ impl Request {
             parent.allow_delete |= other.allow_delete;
             add_missing(&mut parent.allow_labels, &other.allow_labels);
             add_missing(&mut parent.allow_annotations, &other.allow_annotations);
+            add_missing(&mut parent.allow_conditions, &other.allow_conditions);
         }
     }
 
@@ -107,6 +108,9 @@ impl Request {
             parent
                 .allow_annotations
                 .retain(|key| allowed.allow_annotations.contains(key));
+            parent
+                .allow_conditions
+                .retain(|name| allowed.allow_conditions.contains(name));
         }
         request
     }

@@ -5,6 +5,7 @@
   (import "env" "memory" (memory 0))
   (import "oarlock:preview1/system" "now" (func $now (result i64)))
   (import "oarlock:preview1/system" "random" (func $random (result i64)))
+  (import "oarlock:preview1/system" "seed" (func $seed (result i64)))
   (import "oarlock:preview1/system" "print" (func $print (param i32 i32)))
 
   ;; The monotonic clock, in nanoseconds. It advances a little on each reading, and at once by any
@@ -31,6 +32,7 @@
     (i32.store (local.get $events) (i32.const 0))
     (i32.const 0))
 
+  ;; The SDK also pauses the clock while it takes the seed for math/rand, which most calls never use.
   (func (export "random_get") (param $to i32) (param $length i32) (result i32)
     (local $bits i64)
     (local $index i32)
@@ -38,7 +40,11 @@
       (if (i32.lt_u (local.get $index) (local.get $length))
         (then
           (if (i32.eqz (i32.and (local.get $index) (i32.const 7)))
-            (then (local.set $bits (call $random))))
+            (then
+              (local.set $bits
+                (if (result i64) (global.get $is_paused)
+                  (then (call $seed))
+                  (else (call $random))))))
           (i64.store8 (i32.add (local.get $to) (local.get $index)) (local.get $bits))
           (local.set $bits (i64.shr_u (local.get $bits) (i64.const 8)))
           (local.set $index (i32.add (local.get $index) (i32.const 1)))

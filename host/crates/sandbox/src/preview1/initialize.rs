@@ -113,9 +113,11 @@ fn start(
         .ok_or_else(|| format_err!("it exports no memory"))?;
     linker.define(&*store, "env", "memory", Extern::Memory(memory))?;
     linker.func_wrap(SYSTEM, "now", || 0_u64)?;
-    linker.func_wrap(SYSTEM, "random", |mut caller: Caller<'_, State>| {
-        caller.data_mut().random.u64(..)
-    })?;
+    for name in ["random", "seed"] {
+        linker.func_wrap(SYSTEM, name, |mut caller: Caller<'_, State>| {
+            caller.data_mut().random.u64(..)
+        })?;
+    }
     let print = move |mut caller: Caller<'_, State>, start: u32, length: u32| {
         let (memory, state) = memory.data_and_store_mut(&mut caller);
         let room = MOST_OUTPUT - state.output.len();

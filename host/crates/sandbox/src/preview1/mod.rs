@@ -153,12 +153,15 @@ fn world_of(exports: &Exports<'_>) -> Result<(Resolve, wit_parser::WorldId)> {
 pub fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     type Store<'a> = StoreContextMut<'a, State>;
     let mut system = linker.instance(SYSTEM)?;
-    system.func_wrap("now", |store: Store<'_>, ()| {
-        let nanoseconds = store.data().call.now.as_nanosecond();
+    system.func_wrap("now", |mut store: Store<'_>, ()| {
+        let nanoseconds = store.data_mut().call.read_clock().as_nanosecond();
         Ok((u64::try_from(nanoseconds).unwrap_or(0),))
     })?;
     system.func_wrap("random", |mut store: Store<'_>, ()| {
         Ok((store.data_mut().random_u64()?,))
+    })?;
+    system.func_wrap("seed", |mut store: Store<'_>, ()| {
+        Ok((store.data_mut().unrecorded_random_u64()?,))
     })?;
     system.func_wrap("print", |mut store: Store<'_>, (bytes,): (Vec<u8>,)| {
         store.data_mut().log.print(bytes);

@@ -1,21 +1,22 @@
 //! One reconcile of one parent: read, decide, write the children and the status, and work out when
 //! to run again.
 
+mod decision;
 mod departure;
 mod outcome;
+mod parent_status;
 
-use std::{collections::HashMap, ops::ControlFlow, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use oarlock_core::{
-    model::{Object, ObjectKey, Problem, View, marks, quick_hash, reason, text},
+    model::{Object, ObjectKey, Problem, View, marks, reason},
     plan::{
-        Memory, Plan, SharedConditions, Stage, Step, assignment::RolloutBucket,
-        rollout::ParentProgress, status,
+        Plan, Stage, Step, assignment::RolloutBucket, decoration, rollout::ParentProgress, status,
     },
 };
-use oarlock_engine::{Decision, DecisionInput, Revision, decide};
+use oarlock_engine::{Decision, Revision};
 use oarlock_kube::{Loading, PATIENCE};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
@@ -27,14 +28,12 @@ use super::{
     view::ReconcileView,
     writer::{Outcome, Writer},
 };
-use crate::operator::{backoff::backoff, telemetry::logs};
+use crate::operator::backoff::backoff;
 
 const SOON: Duration = Duration::from_millis(100);
 /// Refusals count as permanent only after this many, so that time without an API server does not
 /// count.
 const FEWEST_REFUSALS: u32 = 4;
-/// The size from which a status that gets an unexplained error is taken to be too large for etcd.
-const LARGE_STATUS: usize = 1 << 20;
 
 pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
     let key = &item.key;
@@ -78,6 +77,7 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
         pending,
         state,
         is_listing,
+        restored_conditions: false,
         error: None,
     };
     reconciler.series.reconcile_began(item.waited);
@@ -96,11 +96,12 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
     next.unwrap_or_default()
 }
 
-/// Whether the controller selects this parent, or still has a finalizer or children to remove.
+/// Whether the controller selects this parent, or still has a finalizer, children or conditions to remove.
 fn is_ours(config: &ServingConfig, parent: &Object) -> bool {
     config.grant.selects(parent)
         || parent.has_finalizer(&marks::finalizer(&config.grant.controller))
         || (config.grant.decorates() && !config.caches.claimants(&parent.key).is_empty())
+        || decoration::has_conditions(parent, &config.grant)
 }
 
 struct Reconcile<'a> {
@@ -111,6 +112,8 @@ struct Reconcile<'a> {
     state: ParentState,
     /// The parents are still being listed, so no watch reports on them yet.
     is_listing: bool,
+    /// A decorator's conditions had to be written again as they were last written.
+    restored_conditions: bool,
     /// The reason of the failure, if any, for the metrics.
     error: Option<&'static str>,
 }
@@ -150,7 +153,17 @@ impl Reconcile<'_> {
         };
         Span::current().record("revision", &*revision.id);
 
-        let decision = self.decide(revision, &parent, &view).await?;
+        // After a restore from a backup, the parents may have their finalizers already.
+        if !config.guarded && parent.has_finalizer(&marks::finalizer(&reconciler.name)) {
+            reconciler.ask_for_controller_finalizer();
+        }
+
+        let input = self.decision_input(revision, &parent, &view);
+        if self.confirm_settled(&input).await {
+            self.set_progress(Some(revision), None);
+            return Some(Requeue::default());
+        }
+        let decision = self.decide(input).await?;
 
         if self.needs_live_parent(&decision) {
             reconciler
@@ -165,10 +178,9 @@ impl Reconcile<'_> {
             return Some(self.postpone(None));
         }
 
-        if self
-            .ensure_controller_finalizer(&decision, &parent)
-            .is_break()
-        {
+        // The WasmController needs its own finalizer before any parent gets one.
+        if !config.guarded && decision.plan.as_ref().is_ok_and(|plan| plan.add_finalizer) {
+            reconciler.ask_for_controller_finalizer();
             return Some(self.postpone(None));
         }
 
@@ -189,7 +201,11 @@ impl Reconcile<'_> {
         }
 
         let has_strays = !view.strays.is_empty();
-        Some(self.requeue(&decision, obstacle.as_ref(), &outcome, has_strays))
+        let requeue = self.requeue(&decision, obstacle.as_ref(), &outcome, has_strays);
+        if obstacle.is_none() && outcome.changed.is_empty() && requeue.after.is_none() {
+            self.record_settled(&parent, decision);
+        }
+        Some(requeue)
     }
 
     /// Whether to reconcile again, before any write, with the parent read from the API server. No
@@ -209,23 +225,6 @@ impl Reconcile<'_> {
             let noted = self.reconciler.pending.success_of(self.key, &step.key);
             noted.is_some() && noted.as_ref() != self.pending.succeeded.get(&step.key)
         })
-    }
-
-    /// Asks for the WasmController's own finalizer, which it needs before any parent gets one.
-    /// Returns `Break` if the plan must wait for it.
-    fn ensure_controller_finalizer(&self, decision: &Decision, parent: &Object) -> ControlFlow<()> {
-        if self.config.guarded {
-            return ControlFlow::Continue(());
-        }
-        if decision.plan.as_ref().is_ok_and(|plan| plan.add_finalizer) {
-            self.reconciler.ask_for_controller_finalizer();
-            return ControlFlow::Break(());
-        }
-        // After a restore from a backup, the parents may have their finalizers already.
-        if parent.has_finalizer(&marks::finalizer(&self.reconciler.name)) {
-            self.reconciler.ask_for_controller_finalizer();
-        }
-        ControlFlow::Continue(())
     }
 
     /// Executes the plan, if there is one, and then writes the parent's status.
@@ -251,13 +250,14 @@ impl Reconcile<'_> {
         );
         let deletes_parent =
             decision.plan.as_ref().is_ok_and(|plan| plan.delete_parent) && failures.is_empty();
-        if stage_has_status
-            && !deletes_parent
-            && !config.grant.decorates()
-            && !writer.outcome.get_mut().stale
-        {
-            self.write_status(&mut writer, decision, old_status, &mut obstacle)
-                .await;
+        if !deletes_parent && !writer.outcome.get_mut().stale {
+            if config.grant.decorates() {
+                self.write_conditions(&mut writer, decision, &mut obstacle)
+                    .await;
+            } else if stage_has_status {
+                self.write_status(&mut writer, decision, old_status, &mut obstacle)
+                    .await;
+            }
         }
         Written {
             outcome: writer.outcome.into_inner(),
@@ -290,7 +290,8 @@ impl Reconcile<'_> {
                 .is_some_and(|it| it.stalled && it.reason == reason::APPLY_FAILED)
     }
 
-    /// Keeps the source hash of each child that has no mark for it; see [`Memory::sources`].
+    /// Keeps the source hash of each child that has no mark for it; see
+    /// [`Memory::sources`](oarlock_core::plan::Memory::sources).
     fn remember_sources(&mut self, plan: &Plan, stage: Stage) {
         if stage != Stage::Serve {
             return;
@@ -372,124 +373,4 @@ impl Reconcile<'_> {
             hold: None,
         }
     }
-
-    /// Calls the engine on a blocking thread. Returns `None` if the host is shutting down.
-    async fn decide(
-        &self,
-        revision: &Revision,
-        parent: &Object,
-        view: &Arc<ReconcileView>,
-    ) -> Option<Decision> {
-        let input = DecisionInput {
-            resync: self.pending.resync,
-            memory: Memory {
-                sources: self.state.sources.iter().cloned().collect(),
-                succeeded: self.pending.succeeded.clone(),
-            },
-            ..self.config.decision_input(
-                revision,
-                parent.clone(),
-                view.clone(),
-                jiff::Timestamp::now(),
-            )
-        };
-
-        let last = self
-            .state
-            .progress
-            .as_ref()
-            .filter(|progress| progress.revision.as_ref() == Some(&revision.id));
-        let was_slow = last
-            .and_then(|progress| progress.obstacle.as_ref())
-            .is_some_and(|it| it.reason == reason::PLUGIN_TIMEOUT);
-        let _permit = self.reconciler.plugin_permit(was_slow).await;
-
-        let span = tracing::debug_span!("decide");
-        let decision =
-            match tokio::task::spawn_blocking(move || span.in_scope(|| decide(&input))).await {
-                Ok(decision) => decision,
-                Err(error) => std::panic::resume_unwind(error.try_into_panic().ok()?),
-            };
-
-        self.reconciler
-            .keep_subscriptions(self.key, &decision.queries);
-        if let Some(usage) = decision.usage {
-            self.reconciler.series.called(usage.time, usage.memory);
-        }
-        for line in &decision.log {
-            logs::relay(line);
-        }
-        Some(decision)
-    }
-
-    /// Writes the parent's status unless it is unchanged. A failure replaces `obstacle`.
-    async fn write_status(
-        &mut self,
-        writer: &mut Writer<'_>,
-        decision: &Decision,
-        old: &Value,
-        obstacle: &mut Option<Problem>,
-    ) {
-        let nothing = status::PluginStatus::default();
-        let plugin_status = decision
-            .plan
-            .as_ref()
-            .map_or(&nothing, |plan| &plan.plugin_status);
-        if let Some(record) = SharedConditions::of(&writer.parent, old, plugin_status).new_record
-            && writer
-                .patch_parent(json!({"annotations": {marks::CONDITIONS: record}}))
-                .await
-                .is_err()
-        {
-            *obstacle = last_failure(writer).or(obstacle.take());
-            return;
-        }
-
-        let config = self.config;
-        let parent = writer.parent.clone();
-        let mut status = decision.status(old, &parent, obstacle.as_ref());
-        // A CRD's defaults can make the stored status always differ from the one that is sent, so
-        // also compare with what was last sent.
-        if status == *old || self.state.last_status_hash == quick_hash((&status, parent.version)) {
-            return;
-        }
-
-        let mut reply = config
-            .api
-            .set_status(&config.resource, &parent, &writer.manager, &status)
-            .await;
-
-        // If the API server refuses the plugin's status, report that in a status without it.
-        if let Err(error) = &reply
-            && (matches!(error.code, 400 | 413 | 422)
-                || (error.code == 500 && status.to_string().len() > LARGE_STATUS))
-        {
-            let mut message =
-                format!("the status that the plugin set does not fit the CRD: {error}");
-            decision.mask.text(&mut message);
-            *obstacle = Some(
-                Problem::invalid_output(text::clipped(&message, status::LONGEST_MESSAGE)).retried(),
-            );
-            status = decision.status_with(&nothing, old, &parent, obstacle.as_ref());
-            if status == *old {
-                return;
-            }
-            reply = config
-                .api
-                .set_status(&config.resource, &parent, &writer.manager, &status)
-                .await;
-        }
-
-        match writer.parse(self.key, "given its status", reply) {
-            Ok(reply) => {
-                self.state.last_status_hash = quick_hash((&status, reply.version));
-                writer.learn_parent(reply);
-            }
-            Err(_) => *obstacle = last_failure(writer).or(obstacle.take()),
-        }
-    }
-}
-
-fn last_failure(writer: &mut Writer<'_>) -> Option<Problem> {
-    writer.outcome.get_mut().failures.last().cloned()
 }

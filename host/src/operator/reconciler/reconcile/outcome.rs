@@ -12,12 +12,7 @@ use oarlock_engine::Decision;
 use super::{Reconcile, SOON};
 use crate::operator::{
     backoff::backoff,
-    reconciler::{
-        queue::Requeue,
-        throttle::ThrottleCause,
-        view::{ReconcileView, claims},
-        writer::Outcome,
-    },
+    reconciler::{queue::Requeue, throttle::ThrottleCause, view::ReconcileView, writer::Outcome},
 };
 
 impl Reconcile<'_> {
@@ -38,7 +33,7 @@ impl Reconcile<'_> {
         let strays = view
             .strays
             .values()
-            .filter(|stray| claims(stray, self.key) || is_named(&stray.key));
+            .filter(|stray| stray.claims(self.key) || is_named(&stray.key));
         self.reconciler.pending.add_stale_keys(
             self.key,
             strays
@@ -86,6 +81,12 @@ impl Reconcile<'_> {
                 }
                 _ => None,
             });
+        // An old controller that still runs puts back what the host has removed from the parent, and a
+        // decorated kind's own controller may remove conditions that it does not know.
+        let fight = fight.or_else(|| {
+            let cause = ThrottleCause::Fight(parent.key.clone(), None);
+            (plan.takes_over_parent || self.restored_conditions).then_some(cause)
+        });
 
         let writes: Vec<_> = plan.steps.iter().filter_map(|step| step.due()).collect();
         let only_grows = plan.to_prune.is_empty()

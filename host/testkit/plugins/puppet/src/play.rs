@@ -69,18 +69,20 @@ pub fn script(request: &Request) -> Value {
             .collect(),
     )
     .to_string();
-    let random: String = context::random_bytes(8)
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
-    parse(
-        &script
-            .replace("$name", name)
-            .replace("$value", text(&parent["spec"]["value"]))
-            .replace("$now", &context::now().to_string())
-            .replace("$files", &list_files())
-            .replace("$random", &random),
-    )
+    let mut script = script
+        .replace("$name", name)
+        .replace("$value", text(&parent["spec"]["value"]))
+        .replace("$files", &list_files());
+    // An answer is not reused if its call has read either of these.
+    if script.contains("$now") {
+        script = script.replace("$now", &context::now().to_string());
+    }
+    if script.contains("$random") {
+        let bytes = context::random_bytes(8);
+        let random: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+        script = script.replace("$random", &random);
+    }
+    parse(&script)
 }
 
 /// Each packed file as `PATH=SIZE`.

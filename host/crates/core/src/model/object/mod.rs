@@ -1,28 +1,31 @@
 //! An observed Kubernetes object: its compressed JSON, and the few parsed fields that planning
 //! needs.
 
+mod managed_fields;
+mod parse;
+
 use std::{
-    hash::{DefaultHasher, Hasher},
+    collections::HashMap,
+    hash::{DefaultHasher, Hash, Hasher},
     ops::Deref,
     sync::Arc,
 };
 
-use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{
-    Grace, GroupKind, Health, ObjectKey, Selector,
-    compact::{Packed, shared},
-    fields::{self, items},
-    marks::{self, Marks},
-};
+use super::{Grace, GroupKind, Health, ObjectKey, Selector, compact::Packed, fields, marks::Marks};
 
 /// One version of an object, with what the host remembers from earlier versions. It is cheap to
 /// clone, and dereferences to [`Data`].
 #[derive(Clone, Debug)]
 pub struct Object {
     data: Arc<Data>,
-    baseline: Baseline,
+    /// The *baseline* is the fingerprint that the object is expected to have. It comes from the reply
+    /// to an apply by this process, or else from the first version that was seen, which may already have
+    /// drifted.
+    is_baseline_applied: bool,
+    /// The baseline, if this version has another fingerprint.
+    lost_baseline: Option<u64>,
     /// Whether the object was seen being deleted with the `orphan` finalizer. The garbage collector
     /// removes that finalizer within milliseconds, so the flag is carried over to later versions.
     pub orphaning: bool,
@@ -38,13 +41,13 @@ pub struct Data {
     pub version: u64,
     pub generation: Option<i64>,
     pub deleting: bool,
-    /// Whether the annotation [`marks::PAUSED`] is "true".
+    /// Whether the annotation [`super::marks::PAUSED`] is "true".
     pub paused: bool,
-    /// The value of the annotation [`marks::PIN`].
+    /// The value of the annotation [`super::marks::PIN`].
     pub pin: Option<Box<str>>,
     pub finalizers: Box<[Box<str>]>,
     /// The ownerReference that has `controller: true`.
-    pub owner: Option<Owner>,
+    pub owner: Option<Arc<Owner>>,
     pub marks: Option<Marks>,
     /// The object's health after any grace period has ended. See [`Object::during_grace`].
     pub health: Health,
@@ -56,17 +59,22 @@ pub struct Data {
     /// The field manager that last changed anything but the status, not counting the object's own
     /// WasmController.
     pub last_editor: Option<Arc<str>>,
-    labels: Box<[(Arc<str>, Box<str>)]>,
+    /// Its field managers, apart from those with which WasmControllers write children and own statuses.
+    pub managers: Arc<[Manager]>,
+    labels: Arc<[Label]>,
     /// The field set that the object's WasmController applied, as JSON. The ownerReferences are
     /// left out, so that many objects have the same text and can share one copy.
     applied: Arc<str>,
-    /// A hash of the applied fields and their values. See [`fields::fingerprint`].
-    fingerprint: u64,
+    hashes: Hashes,
     /// The whole object except its managedFields.
     json: Packed,
+    /// Whether that is in the form that [`Self::json`] returns.
+    is_canonical: bool,
 }
 
-#[derive(Clone, Debug)]
+type Label = (Arc<str>, Box<str>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Owner {
     pub api_version: Arc<str>,
     pub kind: GroupKind,
@@ -74,13 +82,20 @@ pub struct Owner {
     pub uid: Box<str>,
 }
 
-/// The fingerprint that the object is expected to have. Any other means that it was edited.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Manager {
+    pub name: Arc<str>,
+    /// Whether it has written through the status subresource, and not to the object itself.
+    pub is_status: bool,
+}
+
 #[derive(Clone, Copy, Debug)]
-enum Baseline {
-    /// Taken from the first version that this process saw, which may already have drifted.
-    FirstSeen(u64),
-    /// Taken from the API server's reply to an apply by this process.
-    Applied(u64),
+struct Hashes {
+    /// Of the applied field set, and of the JSON without the status and the resourceVersion.
+    without_status: u64,
+    status: u64,
+    /// Of the ownerReferences in the applied field set.
+    applied_owners: u64,
 }
 
 impl Deref for Object {
@@ -91,76 +106,20 @@ impl Deref for Object {
     }
 }
 
-impl Object {
-    /// Fails if the object lacks an apiVersion, a kind or a name.
-    pub fn parse(mut value: Value) -> Result<Self> {
-        let mut managed_fields = value
-            .get_mut("metadata")
-            .and_then(Value::as_object_mut)
-            .and_then(|metadata| metadata.remove("managedFields"))
-            .unwrap_or_default();
-
-        let metadata = &value["metadata"];
-        let api_version = value["apiVersion"]
-            .as_str()
-            .context("it has no apiVersion")?;
-        let kind = value["kind"].as_str().context("it has no kind")?;
-        let name = metadata["name"]
-            .as_str()
-            .context("it has no metadata.name")?;
-        let kind = GroupKind::new(api_version, kind);
-        let key = ObjectKey::new(kind, text(&metadata["namespace"]), name);
-
-        let manager = marks::field_manager(text(&metadata["labels"][marks::CONTROLLER]));
-        let mut applied = take_applied_fields(&mut managed_fields, &manager);
-        let fingerprint = fingerprint_of(&applied, &value);
-        // The fingerprint includes the ownerReferences, but the stored field set does not.
-        if let Some(set) = applied.get_mut("f:metadata").and_then(Value::as_object_mut) {
-            set.remove("f:ownerReferences");
-        }
-
-        let health = Health::of(&key.kind, &value);
-        let has_succeeded = health == Health::Ready
-            && (!key.kind.is_pod() || value["status"]["phase"] == "Succeeded");
-        let labels = metadata["labels"].as_object().into_iter().flatten();
-        let data = Data {
-            api_version: shared(api_version),
-            uid: text(&metadata["uid"]).into(),
-            version: text(&metadata["resourceVersion"]).parse().unwrap_or(0),
-            generation: metadata["generation"].as_i64(),
-            deleting: !metadata["deletionTimestamp"].is_null(),
-            paused: metadata["annotations"][marks::PAUSED] == "true",
-            pin: metadata["annotations"][marks::PIN].as_str().map(Box::from),
-            finalizers: items(&metadata["finalizers"])
-                .map(|name| text(name).into())
-                .collect(),
-            owner: controller_owner(metadata),
-            marks: Marks::read(&key, &metadata["annotations"]),
-            has_succeeded,
-            health,
-            grace: Grace::of(&key.kind, &value).map(Box::new),
-            shares_conditions: others_write_conditions(&managed_fields),
-            last_editor: last_editor(&managed_fields, &manager),
-            labels: labels
-                .map(|(name, value)| (shared(name), text(value).into()))
-                .collect(),
-            applied: shared(&applied.to_string()),
-            fingerprint,
-            json: Packed::new(&key.kind, !applied.is_null(), &value.to_string()),
-            key,
-        };
-
-        Ok(Self {
-            baseline: Baseline::FirstSeen(fingerprint),
-            orphaning: data.deleting && data.has_finalizer("orphan"),
-            data: Arc::new(data),
-        })
+/// Tells the versions of objects apart. The content counts too, because resourceVersions are reused
+/// after a restore of etcd.
+impl Hash for Object {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.hash_without_status(), self.version, self.hashes.status).hash(hasher);
     }
+}
 
+impl Object {
     /// Records that this version is the API server's reply to an apply. Its fields are therefore
     /// correct, and later versions are compared with it.
     pub fn into_applied(mut self) -> Self {
-        self.baseline = Baseline::Applied(self.fingerprint);
+        self.is_baseline_applied = true;
+        self.lost_baseline = None;
         self
     }
 
@@ -174,28 +133,38 @@ impl Object {
 
         // If the marks have changed, the host applied this version and the reply was lost. The
         // earlier baseline is then out of date.
-        if matches!(self.baseline, Baseline::FirstSeen(_)) && self.marks == earlier.marks {
-            self.baseline = earlier.baseline;
+        if !self.is_baseline_applied && self.marks == earlier.marks {
+            self.take_baseline_of(earlier);
         }
     }
 
     /// Takes the baseline from the reply to an apply, when the watch has already delivered that
     /// version or a later one, and the reply itself is therefore not cached.
     pub fn learn_from(&mut self, reply: &Self) {
-        if self.uid == reply.uid && matches!(reply.baseline, Baseline::Applied(_)) {
-            self.baseline = reply.baseline;
+        if self.uid == reply.uid && reply.is_baseline_applied {
+            self.take_baseline_of(reply);
         }
+    }
+
+    fn take_baseline_of(&mut self, other: &Self) {
+        self.is_baseline_applied = other.is_baseline_applied;
+        // Most new versions change only the status, and a fingerprint takes long to work out.
+        if self.hashes.without_status == other.hashes.without_status {
+            self.lost_baseline = other.lost_baseline;
+            return;
+        }
+        let baseline = other.lost_baseline.unwrap_or_else(|| other.fingerprint());
+        self.lost_baseline = Some(baseline).filter(|it| *it != self.fingerprint());
     }
 
     /// Whether the fields that the host applied have been seen to change.
     pub fn was_edited(&self) -> bool {
-        let (Baseline::Applied(expected) | Baseline::FirstSeen(expected)) = self.baseline;
-        expected != self.fingerprint
+        self.lost_baseline.is_some()
     }
 
     /// Whether this process applied the object, and the applied fields still match that reply.
     pub fn is_as_applied(&self) -> bool {
-        matches!(self.baseline, Baseline::Applied(_)) && !self.was_edited()
+        self.is_baseline_applied && !self.was_edited()
     }
 
     /// A copy whose health is `Waiting`, for use until the grace period ends.
@@ -224,8 +193,48 @@ impl Object {
 }
 
 impl Data {
+    /// The keys are sorted, so a plugin sees the same text wherever the object has come from.
     pub fn json(&self) -> String {
-        self.json.unpack()
+        if self.is_canonical {
+            self.json.unpack()
+        } else {
+            self.value().to_string()
+        }
+    }
+
+    /// The JSON without the status and the resourceVersion.
+    pub fn json_without_status(&self) -> String {
+        parse::without_status(&self.json()).unwrap_or_default()
+    }
+
+    /// Differs whenever the result of [`Self::json_without_status`] does.
+    pub fn hash_without_status(&self) -> impl Hash {
+        (&self.uid, self.generation, self.hashes.without_status)
+    }
+
+    /// The value at a JSON Pointer, or null.
+    pub fn field(&self, pointer: &str) -> Value {
+        let in_status = pointer.strip_prefix("/status");
+        let (mut part, pointer) = match in_status.filter(|rest| rest.starts_with('/')) {
+            Some(rest) => (self.status(), rest),
+            None => (self.value(), pointer),
+        };
+        part.pointer_mut(pointer)
+            .map(Value::take)
+            .unwrap_or_default()
+    }
+
+    /// A hash of the applied fields and their values. See [`fields::fingerprint`].
+    fn fingerprint(&self) -> u64 {
+        let applied = self.applied_fields();
+        // All objects without applied fields get the same fingerprint, whatever their content.
+        if applied.is_null() {
+            return 0;
+        }
+        let mut hasher = DefaultHasher::new();
+        self.hashes.applied_owners.hash(&mut hasher);
+        fields::fingerprint(&applied, &self.value(), &mut hasher);
+        hasher.finish()
     }
 
     /// The field set that the object's WasmController applied, without the ownerReferences. Null if
@@ -251,7 +260,7 @@ impl Data {
             || (self.version == other.version
                 && self.uid == other.uid
                 && self.has_content()
-                && self.json() == other.json())
+                && (self.json.unpack() == other.json.unpack() || self.json() == other.json()))
     }
 
     /// The length of the uncompressed JSON, even if that has been dropped.
@@ -261,7 +270,7 @@ impl Data {
 
     /// Decompresses and parses the whole object. The result is not cached.
     pub fn value(&self) -> Value {
-        serde_json::from_str(&self.json()).unwrap_or_default()
+        serde_json::from_str(&self.json.unpack()).unwrap_or_default()
     }
 
     pub fn status(&self) -> Value {
@@ -269,7 +278,7 @@ impl Data {
         struct Parts {
             status: Value,
         }
-        serde_json::from_str(&self.json()).map_or(Value::Null, |parts: Parts| parts.status)
+        serde_json::from_str(&self.json.unpack()).map_or(Value::Null, |parts: Parts| parts.status)
     }
 
     pub fn label(&self, name: &str) -> Option<&str> {
@@ -283,7 +292,7 @@ impl Data {
         // The annotation is usually absent, and searching the text is cheaper than parsing it. A
         // name that JSON would escape cannot be searched for in this way.
         let may_be_present =
-            name.contains(['"', '\\']) || self.json().contains(&format!("\"{name}\":"));
+            name.contains(['"', '\\']) || self.json.unpack().contains(&format!("\"{name}\":"));
         if !may_be_present {
             return None;
         }
@@ -297,6 +306,31 @@ impl Data {
         selector.matches(|name| self.label(name))
     }
 
+    /// Whether its annotations match. An object without its content matches only an empty selector.
+    pub fn matches_annotations(&self, selector: &Selector) -> bool {
+        #[derive(serde::Deserialize)]
+        struct Parts {
+            metadata: Metadata,
+        }
+        #[derive(serde::Deserialize)]
+        struct Metadata {
+            annotations: Option<HashMap<String, String>>,
+        }
+
+        if selector.is_empty() {
+            return true;
+        }
+        let Ok(Parts { metadata }) = serde_json::from_str(&self.json.unpack()) else {
+            return false;
+        };
+        let annotations = metadata.annotations.unwrap_or_default();
+        selector.matches(|name| annotations.get(name).map(String::as_str))
+    }
+
+    pub fn has_manager(&self, name: &str) -> bool {
+        self.managers.iter().any(|manager| *manager.name == *name)
+    }
+
     pub fn has_finalizer(&self, name: &str) -> bool {
         self.finalizers.iter().any(|finalizer| **finalizer == *name)
     }
@@ -307,6 +341,12 @@ impl Data {
 
     pub fn order(&self) -> u32 {
         self.marks.as_ref().map_or(0, |marks| marks.order)
+    }
+
+    /// Whether this object names `parent` as its parent. The claim is not verified here.
+    pub fn claims(&self, parent: &ObjectKey) -> bool {
+        let claimed = self.claimed_parent(&parent.kind, !parent.namespace.is_empty());
+        claimed.as_ref() == Some(parent)
     }
 
     /// The parent of the given kind that this object claims to belong to. The controller
@@ -335,55 +375,4 @@ impl Data {
         }
         Some(ObjectKey::new(kind.clone(), namespace, &owner.name))
     }
-}
-
-/// Moves the field set that `manager` applied out of `managed_fields`. Null if there is none.
-fn take_applied_fields(managed_fields: &mut Value, manager: &str) -> Value {
-    let mut entries = managed_fields.as_array_mut().into_iter().flatten();
-    match entries.find(|entry| entry["manager"] == manager && entry["operation"] == "Apply") {
-        Some(entry) => entry["fieldsV1"].take(),
-        None => Value::Null,
-    }
-}
-
-/// All objects without applied fields get the same fingerprint, whatever their content.
-fn fingerprint_of(applied: &Value, object: &Value) -> u64 {
-    let live = if applied.is_null() {
-        &Value::Null
-    } else {
-        object
-    };
-    let mut hasher = DefaultHasher::new();
-    fields::fingerprint(applied, live, &mut hasher);
-    hasher.finish()
-}
-
-fn controller_owner(metadata: &Value) -> Option<Owner> {
-    let owner = items(&metadata["ownerReferences"]).find(|owner| owner["controller"] == true)?;
-    Some(Owner {
-        api_version: shared(text(&owner["apiVersion"])),
-        kind: GroupKind::new(text(&owner["apiVersion"]), text(&owner["kind"])),
-        name: text(&owner["name"]).into(),
-        uid: text(&owner["uid"]).into(),
-    })
-}
-
-fn others_write_conditions(managed_fields: &Value) -> bool {
-    items(managed_fields).any(|entry| {
-        !text(&entry["manager"]).starts_with("oarlock/")
-            && !entry["fieldsV1"]["f:status"]["f:conditions"].is_null()
-    })
-}
-
-fn last_editor(managed_fields: &Value, own_manager: &str) -> Option<Arc<str>> {
-    let edits = items(managed_fields)
-        .filter(|entry| entry["manager"] != own_manager && entry["subresource"] != "status");
-    // An edit through the scale subresource is recorded without a time, so it counts as the latest.
-    let latest =
-        edits.max_by_key(|entry| (entry["subresource"] == "scale", text(&entry["time"])))?;
-    Some(shared(text(&latest["manager"])))
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -1,0 +1,41 @@
+package abi
+
+import (
+	"math/rand"
+	"os"
+	"unsafe"
+)
+
+//go:wasmimport wasi_snapshot_preview1 random_get
+func randomGet(to unsafe.Pointer, length uint32) uint32
+
+func init() {
+	// Without this, rand.Seed does nothing.
+	_ = os.Setenv("GODEBUG", "randseednop=0")
+	// The first use sets up the runtime's metrics, which would otherwise be most of a small call.
+	rand.Seed(1)
+}
+
+// seed is a package variable, since a stack may move while the host writes to it.
+var seed int64
+
+// seedRandomness seeds math/rand. The snapshot has frozen its state, which would give every parent the
+// same values.
+//
+// The host never reuses the answer of a call that has read random bytes. It does not count those that
+// are read while the clock is paused, so reportRandomness must follow.
+func seedRandomness() {
+	pauseClock(true)
+	randomGet(unsafe.Pointer(&seed), uint32(unsafe.Sizeof(seed)))
+	pauseClock(false)
+	rand.Seed(seed)
+}
+
+// reportRandomness tells the host if the plugin has drawn from math/rand.
+func reportRandomness() {
+	next := rand.Uint64()
+	rand.Seed(seed)
+	if first := rand.Uint64(); next != first {
+		host{}.RandomBytes(1)
+	}
+}

@@ -1,0 +1,108 @@
+//! What the host needs of an object's `managedFields`. The field sets stay text, since they are most
+//! of a small object.
+
+use std::{borrow::Cow, sync::Arc};
+
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::{Manager, parse::Fields};
+use crate::model::{
+    compact::{Interner, shared},
+    marks,
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Entry<'a> {
+    #[serde(borrow)]
+    manager: Cow<'a, str>,
+    #[serde(borrow)]
+    operation: Cow<'a, str>,
+    #[serde(borrow)]
+    subresource: Cow<'a, str>,
+    time: Option<String>,
+    #[serde(rename = "fieldsV1")]
+    fields: Option<&'a RawValue>,
+}
+
+pub struct ManagedFields<'a>(Vec<Entry<'a>>);
+
+/// The field set that one manager has applied, as JSON.
+pub struct Applied<'a> {
+    /// The ownerReferences are left out, so that many objects have the same text.
+    pub without_owners: String,
+    pub owners: Option<&'a str>,
+}
+
+impl<'a> ManagedFields<'a> {
+    /// It is empty if the JSON is absent or malformed.
+    pub fn parse(json: Option<&'a RawValue>) -> Self {
+        let entries = json.and_then(|json| serde_json::from_str(json.get()).ok());
+        Self(entries.unwrap_or_default())
+    }
+
+    pub fn applied_by(&self, manager: &str) -> Option<Applied<'a>> {
+        let is_its_apply = |it: &&Entry<'_>| it.manager == manager && it.operation == "Apply";
+        let entry = self.0.iter().find(is_its_apply)?;
+        let set: Fields<'a> = serde_json::from_str(entry.fields?.get()).ok()?;
+        let Some(metadata) = set.get("f:metadata").copied() else {
+            return Some(Applied {
+                without_owners: entry.fields?.get().into(),
+                owners: None,
+            });
+        };
+
+        let mut metadata: Fields<'a> = serde_json::from_str(metadata.get()).ok()?;
+        let owners = metadata.remove("f:ownerReferences").map(RawValue::get);
+        let metadata = to_raw_value(&metadata).ok()?;
+        let mut set: Fields<'_> = set;
+        set.insert("f:metadata".into(), &metadata);
+        Some(Applied {
+            without_owners: serde_json::to_string(&set).ok()?,
+            owners,
+        })
+    }
+
+    fn foreign(&self) -> impl Iterator<Item = &Entry<'a>> {
+        let entries = self.0.iter();
+        entries.filter(|entry| !marks::is_field_manager(&entry.manager))
+    }
+
+    pub fn others_write_conditions(&self) -> bool {
+        #[derive(Deserialize)]
+        struct Set {
+            #[serde(rename = "f:status")]
+            _status: Status,
+        }
+        #[derive(Deserialize)]
+        struct Status {
+            #[serde(rename = "f:conditions")]
+            _conditions: IgnoredAny,
+        }
+        let mut sets = self.foreign().filter_map(|entry| entry.fields);
+        sets.any(|set| {
+            set.get().contains("f:conditions") && serde_json::from_str::<Set>(set.get()).is_ok()
+        })
+    }
+
+    pub fn foreign_managers(&self) -> Arc<[Manager]> {
+        static LISTS: Interner<[Manager]> = Interner::new();
+        let entries = self
+            .foreign()
+            .filter(|entry| matches!(&*entry.subresource, "" | "status"));
+        let managers = entries.map(|entry| Manager {
+            name: shared(&entry.manager),
+            is_status: entry.subresource == "status",
+        });
+        LISTS.share(Vec::from_iter(managers))
+    }
+
+    pub fn last_editor(&self, own_manager: &str) -> Option<Arc<str>> {
+        let entries = self.0.iter();
+        let edits = entries.filter(|it| it.manager != own_manager && it.subresource != "status");
+        // An edit through the scale subresource is recorded without a time, so it counts as the latest.
+        let latest = edits.max_by_key(|entry| (entry.subresource == "scale", &entry.time))?;
+        Some(shared(&latest.manager))
+    }
+}

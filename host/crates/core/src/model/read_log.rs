@@ -1,0 +1,87 @@
+//! The reads of one plugin call, in their order, with a hash of what each returned. Making the same
+//! reads again shows whether the plugin would be told the same.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Object, ObjectRef, Problem, Reads, reason, strong_hash};
+
+/// One read, in the plugin's own words. It is checked against the grant each time that it is made.
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
+pub enum Read {
+    Get(ObjectRef),
+    Select {
+        api_version: String,
+        kind: String,
+        namespace: Option<String>,
+        selector: String,
+    },
+    ClusterInfo,
+}
+
+impl Read {
+    /// Roughly the memory that it takes.
+    pub(super) fn size(&self) -> usize {
+        let (texts, namespace) = match self {
+            Self::Get(it) => ([&it.api_version, &it.kind, &it.name], &it.namespace),
+            Self::Select {
+                api_version,
+                kind,
+                namespace,
+                selector,
+            } => ([api_version, kind, selector], namespace),
+            Self::ClusterInfo => return size_of::<Self>(),
+        };
+        let lengths = texts.into_iter().chain(namespace).map(String::len);
+        size_of::<Self>() + lengths.sum::<usize>()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+pub struct ReadLog {
+    reads: Vec<Read>,
+    results: u128,
+}
+
+impl ReadLog {
+    pub fn reads(&self) -> &[Read] {
+        &self.reads
+    }
+
+    /// A refusal is a result too, since the plugin can act on it.
+    pub(super) fn add(&mut self, read: Read, result: Result<&[Object], &Problem>) {
+        let result = result.map_err(|problem| (&problem.reason, &problem.message));
+        self.results = strong_hash((self.results, result));
+        self.reads.push(read);
+    }
+
+    /// Makes the same reads through `reads`, which must be unused, and returns whether each has the
+    /// same result. A selection of more than `room` bytes is not fetched.
+    pub fn holds_in(&self, reads: &mut Reads, room: usize) -> bool {
+        let check_room = |bytes| match bytes <= room {
+            true => Ok(()),
+            false => Err(Problem::stalled(reason::PLUGIN_OUT_OF_MEMORY, "")),
+        };
+        // Each result goes into the log of `reads`.
+        for read in &self.reads {
+            match read {
+                Read::Get(target) => _ = reads.get(target),
+                Read::Select {
+                    api_version,
+                    kind,
+                    namespace,
+                    selector,
+                } => {
+                    _ = reads.select(
+                        api_version,
+                        kind,
+                        namespace.as_deref(),
+                        selector,
+                        check_room,
+                    )
+                }
+                Read::ClusterInfo => _ = reads.cluster_info(),
+            }
+        }
+        reads.log.as_ref() == Some(self)
+    }
+}

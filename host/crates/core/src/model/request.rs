@@ -1,0 +1,139 @@
+//! The parent and the children that a reconciler is asked about, and which parts of them it reads.
+
+use std::collections::BTreeSet;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{GroupKind, Health, Object, ObjectKey, ObjectRef, strong_hash};
+
+/// Something that a plugin can read of a [`Request`]. A child is given by its index.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Part {
+    Parent,
+    ParentWithoutStatus,
+    /// Which children exist.
+    Children,
+    ChildObject(usize),
+    /// Whether the child is ready, and whether it has failed.
+    ChildHealth(usize),
+    /// The value at a JSON Pointer, in a child that need not exist.
+    ChildField(ObjectRef, String),
+}
+
+pub struct Request {
+    parent: Object,
+    /// Sorted by key.
+    children: Vec<Object>,
+    read: Mutex<BTreeSet<Part>>,
+}
+
+/// What a plugin calls. Each method records what it has given away.
+impl Request {
+    pub fn parent(&self) -> String {
+        self.record(Part::Parent);
+        self.parent.json()
+    }
+
+    /// The resourceVersion is left out too, since each write of the status changes it.
+    pub fn parent_without_status(&self) -> String {
+        self.record(Part::ParentWithoutStatus);
+        self.parent.json_without_status()
+    }
+
+    pub fn child_count(&self) -> usize {
+        self.record(Part::Children);
+        self.children.len()
+    }
+
+    pub fn child_target(&self, index: usize) -> Option<ObjectRef> {
+        self.record(Part::Children);
+        let child = self.children.get(index)?;
+        Some(ObjectRef {
+            api_version: child.api_version.to_string(),
+            kind: child.key.kind.kind.to_string(),
+            namespace: Some(child.key.namespace.to_string()).filter(|it| !it.is_empty()),
+            name: child.key.name.to_string(),
+        })
+    }
+
+    pub fn child_object(&self, index: usize) -> Option<String> {
+        self.record(Part::ChildObject(index));
+        Some(self.children.get(index)?.json())
+    }
+
+    /// Whether the child is ready, and whether it has failed.
+    pub fn child_health(&self, index: usize) -> Option<(bool, bool)> {
+        self.record(Part::ChildHealth(index));
+        self.health(index)
+    }
+
+    pub fn child_field(&self, target: ObjectRef, pointer: String) -> Option<String> {
+        let field = self.field(&target, &pointer);
+        self.record(Part::ChildField(target, pointer));
+        field
+    }
+}
+
+/// What the host calls.
+impl Request {
+    pub fn new(parent: Object, children: Vec<Object>) -> Self {
+        Self {
+            parent,
+            children,
+            read: Mutex::default(),
+        }
+    }
+
+    /// The number of children, for the host's own limits. It does not count as a read.
+    pub fn size(&self) -> usize {
+        self.children.len()
+    }
+
+    pub fn parts_read(&self) -> Vec<Part> {
+        self.read.lock().iter().cloned().collect()
+    }
+
+    /// Two requests have the same hash if a plugin that reads only these parts cannot tell them apart.
+    pub fn hash_of(&self, parts: &[Part]) -> u128 {
+        let hash_of_part = |part: &Part| match part {
+            Part::Parent => strong_hash(&self.parent),
+            Part::ParentWithoutStatus => strong_hash(self.parent.hash_without_status()),
+            Part::Children => {
+                let targets = self.children.iter().map(|it| (&it.key, &it.api_version));
+                strong_hash(Vec::from_iter(targets))
+            }
+            Part::ChildObject(index) => strong_hash(self.children.get(*index)),
+            Part::ChildHealth(index) => strong_hash(self.health(*index)),
+            Part::ChildField(target, pointer) => strong_hash(self.field(target, pointer)),
+        };
+        strong_hash(Vec::from_iter(parts.iter().map(hash_of_part)))
+    }
+
+    fn record(&self, part: Part) {
+        self.read.lock().insert(part);
+    }
+
+    fn health(&self, index: usize) -> Option<(bool, bool)> {
+        let health = &self.children.get(index)?.health;
+        Some((
+            *health == Health::Ready,
+            matches!(health, Health::Failed(_)),
+        ))
+    }
+
+    fn field(&self, target: &ObjectRef, pointer: &str) -> Option<String> {
+        let find_in = |namespace: &str| {
+            let kind = GroupKind::new(&target.api_version, &target.kind);
+            let key = ObjectKey::new(kind, namespace, &target.name);
+            let index = self.children.binary_search_by(|child| child.key.cmp(&key));
+            Some(&self.children[index.ok()?])
+        };
+        let given = target.namespace.as_deref().filter(|it| !it.is_empty());
+        let namespace = given.unwrap_or(self.parent.key.default_namespace());
+        // A cluster-scoped child has no namespace, whichever is given.
+        let child = find_in(namespace).or_else(|| find_in(""))?;
+        let field = child.field(pointer);
+        (!field.is_null()).then(|| field.to_string())
+    }
+}

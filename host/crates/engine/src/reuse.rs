@@ -1,0 +1,153 @@
+//! Gives a plugin's last answer again while nothing that its call read has changed.
+//!
+//! A call starts from a clean instance, so its answer depends only on the revision, the limits and what
+//! the host has handed it. A reused answer goes through the policies, the grant check and the planner
+//! as a new one does.
+
+use std::sync::Arc;
+
+use oarlock_core::{
+    guest::{Call, Usage},
+    model::{Answer, LogLine, Packed, Part, Problem, ReadLog, Reads, Request, Sort, strong_hash},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::DecisionInput;
+
+/// The most memory that one parent's answer may take between its reconciles.
+const LARGEST_MEMO: usize = 32 << 10;
+
+/// What a running host adds to a [`DecisionInput`], so that work is not done twice.
+#[derive(Clone)]
+pub struct Reuse {
+    /// The result of [`crate::hash_settings`].
+    pub settings: u128,
+    /// From the parent's last decision.
+    pub memo: Option<Memo>,
+}
+
+/// An answer, together with what its call read.
+#[derive(Clone)]
+pub struct Memo(Arc<Stored>);
+
+struct Stored {
+    /// See [`hash_inputs`].
+    inputs: u128,
+    /// A [`Recording`], as JSON.
+    recording: Packed,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Recording<A> {
+    parts: Vec<Part>,
+    log: ReadLog,
+    answer: A,
+}
+
+/// An answer, whether it is new or reused.
+pub(crate) struct Answered {
+    pub result: Result<Answer, Problem>,
+    pub reads: Reads,
+    pub log: Vec<LogLine>,
+    /// `None` if the plugin was not called.
+    pub usage: Option<Usage>,
+    pub memo: Option<Memo>,
+}
+
+/// Calls the plugin, unless the memo in `input` still holds. `new_reads` makes an unused [`Reads`].
+pub(crate) fn answer(
+    input: &DecisionInput,
+    request: Request,
+    finalizing: bool,
+    new_reads: impl Fn() -> Reads,
+) -> Answered {
+    let last = input.reuse.as_ref().and_then(|reuse| reuse.memo.as_ref());
+    if let Some(memo) = last {
+        let mut reads = new_reads();
+        if let Some(answer) = memo.recall(input, &request, finalizing, &mut reads) {
+            return Answered {
+                result: Ok(answer),
+                reads,
+                log: Vec::new(),
+                usage: None,
+                memo: Some(memo.clone()),
+            };
+        }
+    }
+
+    let call = Call {
+        config: input.revision.config.clone(),
+        limits: input.limits,
+        now: input.now,
+        seed: input.seed,
+        reads: new_reads(),
+    };
+    let request = Arc::new(request);
+    let plugin = &input.revision.plugin;
+    let called = plugin.answer(call, request.clone(), finalizing);
+
+    // A failure is not kept, since it may be one of time or memory.
+    let memo = match (&called.result, &called.reads.log, &input.reuse) {
+        (Ok(answer), Some(log), Some(_)) => Memo::new(input, &request, finalizing, log, answer),
+        _ => None,
+    };
+    Answered {
+        result: called.result,
+        reads: called.reads,
+        log: called.log,
+        usage: Some(called.usage),
+        memo,
+    }
+}
+
+impl Memo {
+    /// Returns `None` if it would be too large.
+    fn new(
+        input: &DecisionInput,
+        request: &Request,
+        finalizing: bool,
+        log: &ReadLog,
+        answer: &Answer,
+    ) -> Option<Self> {
+        let recording = Recording {
+            parts: request.parts_read(),
+            log: log.clone(),
+            answer,
+        };
+        let json = serde_json::to_string(&recording).ok()?;
+        let stored = Stored {
+            inputs: hash_inputs(input, request, finalizing, &recording.parts),
+            recording: Packed::new(&input.parent.key.kind, Sort::Answer, &json),
+        };
+        if stored.recording.packed_length() > LARGEST_MEMO {
+            return None;
+        }
+        Some(Self(Arc::new(stored)))
+    }
+
+    /// Returns the answer if the plugin would read the same again. Its reads of other objects are made
+    /// again through `reads`, and so under today's grant.
+    fn recall(
+        &self,
+        input: &DecisionInput,
+        request: &Request,
+        finalizing: bool,
+        reads: &mut Reads,
+    ) -> Option<Answer> {
+        let recording: Recording<Answer> = serde_json::from_str(&self.0.recording.unpack()).ok()?;
+        let holds = self.0.inputs == hash_inputs(input, request, finalizing, &recording.parts)
+            && recording.log.holds_in(reads, input.limits.memory.get());
+        holds.then_some(recording.answer)
+    }
+}
+
+/// Hashes all that a call was given, except for its reads of other objects. The revision's id stands
+/// for its module and its config.
+fn hash_inputs(input: &DecisionInput, request: &Request, finalizing: bool, parts: &[Part]) -> u128 {
+    strong_hash((
+        &input.revision.id,
+        input.limits,
+        finalizing,
+        request.hash_of(parts),
+    ))
+}

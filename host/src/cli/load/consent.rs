@@ -1,0 +1,136 @@
+//! Tells the user what a load would allow and what it would do, and asks whether to go on.
+
+use std::{
+    io::{IsTerminal, Write},
+    sync::Arc,
+};
+
+use anyhow::{Result, ensure};
+use oarlock_core::{
+    api::{Denied, PolicySpec},
+    guest::Guest,
+    model::View,
+};
+use oarlock_engine::policy_rehearsal::Change;
+use oarlock_kube::Api;
+use oarlock_manifests::install::{Access, Request, access, aggregates, take_over_access};
+use serde_json::Value;
+
+use crate::{
+    cli::{Global, output, policy, preview::Preview, target::Target},
+    operator::live::Extent,
+};
+
+/// Prints the access that is asked for, and fails unless it `is_granted` or the user grants it now.
+pub fn confirm(target: &Target, is_first: bool, asked: &[Access], is_granted: bool) -> Result<()> {
+    if asked.is_empty() {
+        return Ok(());
+    }
+    note!("{target} asks{} to:", if is_first { "" } else { " also" });
+    for access in asked {
+        note!("{}", output::access_lines(access));
+    }
+    if is_granted {
+        return Ok(());
+    }
+
+    ensure!(
+        std::io::stdin().is_terminal(),
+        "this access is not granted yet; pass --yes to grant it"
+    );
+    anstream::stderr().write_all(b"Grant this? [y/N] ")?;
+    let answer = std::io::stdin()
+        .lines()
+        .next()
+        .transpose()?
+        .unwrap_or_default();
+    ensure!(
+        ["y", "yes"].contains(&&*answer.trim().to_lowercase()),
+        "nothing was changed"
+    );
+    Ok(())
+}
+
+/// Says how much a policy would deny that passes today. It is only advice, so it cannot fail.
+pub async fn foretell_denials(
+    global: &Global,
+    api: &Api,
+    resource: &Value,
+    plugin: Arc<dyn Guest>,
+) {
+    let mut denied = Denied::default();
+    let count = |change: Change| change.add_to(&mut denied);
+    match policy::rehearse(global, api, resource, plugin, Extent::Denials, count).await {
+        Ok(()) if denied == Denied::default() => note!("it would deny nothing that passes today"),
+        Ok(()) => output::warn(format!("{}; `oarlock diff` names them", denied.describe())),
+        Err(error) => output::warn(format!("what it would deny is not known: {error:#}")),
+    }
+}
+
+/// Says what a controller would do to the objects that exist. It is only advice, so it cannot fail.
+pub async fn foretell_changes(
+    global: &Global,
+    api: &Api,
+    resource: &Value,
+    plugin: Arc<dyn Guest>,
+) {
+    match Preview::of(global, api, resource, plugin).await {
+        Ok(preview) if preview.has_parents() => note!("{}", preview.lines().join("\n")),
+        Ok(_) => {}
+        Err(error) => output::warn(format!(
+            "what it would do to the objects that exist is not known: {error:#}"
+        )),
+    }
+}
+
+/// What storing `new` would allow that `old` does not.
+pub fn new_access(old: Option<&Value>, new: &Value, kinds: &dyn View) -> Vec<Access> {
+    let mut before = old.map(Request::granted_by).unwrap_or_default();
+    let after = Request::granted_by(new);
+    // Another version of the parent kind holds the same objects.
+    if let Some((before, after)) = before.parent.as_mut().zip(after.parent.as_ref()) {
+        before.api_version = after.api_version.clone();
+    }
+    let granted = access(&before, kinds);
+    let mut asked = access(&after, kinds);
+    asked.retain(|access| !granted.contains(access));
+
+    let lists = |resource: &Value| {
+        let spec = serde_json::from_value::<PolicySpec>(resource["spec"].clone());
+        spec.is_ok_and(|spec| spec.lists_objects())
+    };
+    if lists(new) && !old.is_some_and(lists) {
+        asked.push(Access {
+            access: "list the objects that it judges, cluster-wide".into(),
+            dangers: Vec::new(),
+        });
+    }
+
+    let take_over = |resource: &Value| {
+        let take_over = serde_json::from_value(resource["spec"]["takeOver"].clone());
+        take_over_access(&take_over.unwrap_or_default())
+    };
+    let taken_over = old.map(take_over).unwrap_or_default();
+    asked.extend(
+        take_over(new)
+            .into_iter()
+            .filter(|it| !taken_over.contains(it)),
+    );
+
+    if aggregates(new) && !old.is_some_and(aggregates) {
+        asked.push(Access {
+            access: "let the roles admin, edit and view use its parent kind".into(),
+            dangers: vec!["whoever may create a parent gets what the plugin makes of it"],
+        });
+    }
+
+    let required_signature =
+        old.is_some_and(|old| old["spec"]["plugin"]["oci"]["publicKeys"].is_array());
+    if required_signature && new["spec"]["plugin"]["oci"].is_null() {
+        asked.push(Access {
+            access: "run an unsigned module".into(),
+            dangers: vec!["spec.plugin.oci.publicKeys is dropped"],
+        });
+    }
+    asked
+}

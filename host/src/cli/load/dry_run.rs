@@ -1,0 +1,99 @@
+//! `load --dry-run` prints what a load would apply, with no cluster.
+
+use anyhow::Result;
+use oarlock_core::guest::Guest;
+use oarlock_manifests::{
+    description::{child_crds, own_kinds},
+    install::{
+        Install, Request,
+        gitops::{self, Base},
+        raise_limits,
+    },
+};
+use serde_json::{Value, json};
+
+use super::Args;
+use crate::cli::{context::Opened, output};
+
+impl Args {
+    /// The objects that --dry-run prints. With a base that has another revision, they keep all that the
+    /// base's revision needs. With one that has this revision, its rollout is taken to be over.
+    pub(super) fn manifests(
+        &self,
+        install: &Install<'_>,
+        opened: &Opened,
+        request: &Request,
+        crd: Option<Value>,
+    ) -> Result<Vec<Value>> {
+        let plugin = &opened.plugin;
+        let base = self
+            .base
+            .as_ref()
+            .map(|path| Base::read(path, install.target))
+            .transpose()?;
+        let before = base
+            .as_ref()
+            .map_or_else(|| install.blank(), |base| base.resource.clone());
+        let (mut resource, placement) = self.compose(install, opened, request, before.clone())?;
+        raise_limits(&mut resource, &plugin.description);
+        let is_pending = ["plugin", "config"]
+            .iter()
+            .any(|it| resource["spec"][it] != before["spec"][it]);
+        if !is_pending {
+            request.narrow(&mut resource)?;
+            if resource["spec"] != before["spec"] && before["spec"]["rollout"]["allowPins"] == true
+            {
+                output::warn(
+                    "this narrows the grant, which parents that are pinned to earlier revisions may still need",
+                );
+            }
+        }
+
+        let mut objects = Vec::new();
+        if let Some(own) = crd {
+            let parent = &mut resource["spec"]["parent"];
+            let is_managed = parent["manageCrd"]
+                .as_bool()
+                .unwrap_or(parent["role"] != "Decorate");
+            if is_managed {
+                parent["manageCrd"] = true.into();
+            }
+            let base_crd = base.as_ref().and_then(|base| base.counterpart(&own));
+            let mut crd = gitops::crd_to_print(&own, base_crd, plugin.converts(), is_pending)?;
+            gitops::protect(&mut crd, is_managed);
+            objects.push(crd);
+        }
+
+        for mut crd in child_crds(&plugin.description)? {
+            gitops::protect(&mut crd, true);
+            objects.push(
+                base.as_ref()
+                    .and_then(|base| base.counterpart(&crd))
+                    .cloned()
+                    .unwrap_or(crd),
+            );
+        }
+
+        // The host may still have to prune children of the kinds that have just left the grant.
+        let mut as_stored = resource.clone();
+        if before["spec"]["children"].is_array() {
+            as_stored["status"] = json!({"childKinds": before["spec"]["children"]});
+        }
+        let kinds = own_kinds(&plugin.description)?;
+        objects.extend(install.rights(&as_stored, plugin.finalizes(), &kinds)?);
+
+        let config_maps = placement.config_maps();
+        if let Some(base) = base.as_ref().filter(|_| is_pending) {
+            let is_other = |old: &&Value| {
+                let name = &old["metadata"]["name"];
+                config_maps
+                    .iter()
+                    .all(|new| new["metadata"]["name"] != *name)
+            };
+            objects.extend(base.modules(install.target).filter(is_other).cloned());
+        }
+        objects.extend(config_maps);
+        objects.push(resource);
+        Ok(objects)
+    }
+}

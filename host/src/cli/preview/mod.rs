@@ -1,0 +1,221 @@
+//! Rehearses a controller's plugin on the live parents with the user's credentials, for `diff` and for
+//! a first `load`. It writes nothing.
+
+mod adoption;
+mod print;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::Result;
+use futures::StreamExt;
+use oarlock_core::{
+    api::WasmController,
+    guest::Guest,
+    model::{Grant, Object, marks},
+    plan::{assignment::Assignment, rollout::Rehearsed},
+};
+use oarlock_engine::{
+    DecisionInput, Effect, Revision, Tally, Trial, Verb,
+    diff::{Group, Groups},
+    rehearse_fleet,
+};
+use oarlock_kube::{Api, Strays};
+use serde_json::{Value, json};
+
+use super::{
+    Global,
+    live::{self, controllers},
+    output::{spinner, warn},
+};
+use crate::operator::live::Live;
+
+/// How many parents' adoptions are tried at once.
+const CONCURRENT_DRY_RUNS: usize = 8;
+
+#[derive(Default)]
+pub struct Preview {
+    sum: Rehearsed,
+    groups: Vec<Group>,
+    /// For a first load: the finalizers that others have put on the parents and that would stay, each
+    /// with the number of its parents.
+    finalizers: BTreeMap<String, usize>,
+}
+
+impl Preview {
+    /// `resource` is the WasmController as `load` would store it. It need not exist.
+    pub async fn of(
+        global: &Global,
+        api: &Api,
+        resource: &Value,
+        plugin: Arc<dyn Guest>,
+    ) -> Result<Self> {
+        let mut controller: WasmController = serde_json::from_value(resource.clone())?;
+        let candidate = Revision::new(plugin, &controller.spec.config)?;
+        if controller.metadata.uid.is_none() {
+            if !may_have_parents(api, &controller).await? {
+                return Ok(Self::default());
+            }
+            // It will be the youngest, so any other owner of the kind keeps its parents.
+            controller.metadata.creation_timestamp = Some(jiff::Timestamp::now().into());
+        }
+        let all = controllers(api).await?;
+        let live = Arc::new(live::open(global, api, controller, &all).await?);
+
+        let status = live.controller.status.clone().unwrap_or_default();
+        let mut current = None;
+        if let Some(record) = &status.current {
+            match live.recall(record).await {
+                Ok(revision) => current = Some(revision),
+                Err(error) => warn(format!("comparing with the live children alone: {error:#}")),
+            }
+        }
+        let assignment = Assignment::new(&live.controller.spec.rollout, &status);
+        let mut parents = live.parents();
+        parents.retain(|parent| assignment.pin_of(parent).is_none());
+
+        let mut counter = Counter::default();
+        let is_first = status.current.is_none();
+        let adopting = rehearse(
+            api,
+            &live,
+            parents.clone(),
+            candidate,
+            current,
+            |mut effect| {
+                // With nothing to compare with, every failure is worth knowing of.
+                effect.works |= is_first;
+                if effect.changes.iter().any(|it| it.verb == Verb::Adopt) {
+                    return Some(effect);
+                }
+                counter.add(&effect);
+                None
+            },
+        );
+        let adopting = adopting.await?;
+
+        let _spinner = spinner("trying the adoptions");
+        let mut predicted = futures::stream::iter(adopting)
+            .map(|effect| adoption::predict(api, &live, effect))
+            .buffered(CONCURRENT_DRY_RUNS);
+        let mut faults = Vec::new();
+        while let Some((effect, fault)) = predicted.next().await {
+            counter.add(&effect);
+            faults.extend(fault);
+        }
+        if let Some(fault) = faults.first() {
+            warn(format!(
+                "fields that an adoption would remove may be missing here: {fault}"
+            ));
+        }
+
+        let mut finalizers = BTreeMap::new();
+        if is_first && !live.grant.decorates() {
+            finalizers = foreign_finalizers(&parents, &live.grant);
+        }
+        Ok(Self {
+            sum: counter.tally.finish(),
+            groups: counter.groups.finish(),
+            finalizers,
+        })
+    }
+
+    pub fn has_parents(&self) -> bool {
+        self.sum.parents > 0
+    }
+
+    /// Whether nothing would change.
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty()
+    }
+
+    pub fn report(&self) -> Value {
+        json!({
+            "parents": self.sum.parents,
+            "create": self.sum.create,
+            "update": self.sum.update,
+            "delete": self.sum.delete,
+            "failed": self.sum.failed,
+            "groups": self.groups,
+        })
+    }
+}
+
+#[derive(Default)]
+struct Counter {
+    tally: Tally,
+    groups: Groups,
+}
+
+impl Counter {
+    fn add(&mut self, effect: &Effect) {
+        self.tally.add(effect);
+        self.groups.add(effect);
+    }
+}
+
+/// False if the kind is not served or has no object, so that there is nothing to rehearse.
+async fn may_have_parents(api: &Api, controller: &WasmController) -> Result<bool> {
+    let parent = &controller.spec.parent;
+    let Some(resource) = api
+        .discover_in_group(&parent.api_version, &parent.kind)
+        .await?
+    else {
+        return Ok(false);
+    };
+    // A user who may not list all namespaces may still list those that the controller watches.
+    let first = api.list_page(&resource, 1, "").await;
+    Ok(!first.is_ok_and(|(parents, _)| parents.is_empty()))
+}
+
+/// Passes each parent's effect to `sift`, and returns those that it gives back.
+async fn rehearse(
+    api: &Api,
+    live: &Arc<Live>,
+    parents: Vec<Object>,
+    candidate: Revision,
+    current: Option<Revision>,
+    mut sift: impl FnMut(Effect) -> Option<Effect>,
+) -> Result<Vec<Effect>> {
+    let strays = Strays::new(api, &live.caches, live.controller.name());
+    let trial = Trial {
+        current: current.clone(),
+        checks_rules: true,
+        checks_conversion: true,
+    };
+    let live = live.clone();
+    let now = jiff::Timestamp::now();
+    let input_for = move |parent| DecisionInput {
+        trial: Some(trial.clone()),
+        ..live.input(&candidate, parent, now)
+    };
+
+    let progress = spinner("rehearsing");
+    let total = parents.len();
+    let mut done = 0;
+    let mut kept = Vec::new();
+    let on_effect = |effect| {
+        kept.extend(sift(effect));
+        done += 1;
+        progress.set_message(format!("rehearsing: {done} of {total} parents"));
+    };
+    rehearse_fleet(parents, input_for, current, strays.finder(), on_effect).await?;
+    drop(progress);
+
+    if let Some(fault) = strays.fault() {
+        warn(fault);
+    }
+    Ok(kept)
+}
+
+fn foreign_finalizers(parents: &[Object], grant: &Grant) -> BTreeMap<String, usize> {
+    let mut counts = BTreeMap::new();
+    for parent in parents.iter().filter(|parent| grant.selects(parent)) {
+        for name in &parent.finalizers {
+            let is_oarlocks = name.starts_with(marks::FINALIZER_PREFIX);
+            if !is_oarlocks && !grant.take_over.lists_finalizer(name) {
+                *counts.entry(name.to_string()).or_default() += 1;
+            }
+        }
+    }
+    counts
+}

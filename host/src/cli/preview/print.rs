@@ -1,0 +1,100 @@
+//! A preview as text.
+
+use oarlock_core::model::text;
+use oarlock_engine::diff::{Field, Group};
+
+use super::Preview;
+use crate::cli::output::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, paint};
+
+const SHOWN_FIELDS: usize = 20;
+
+impl Preview {
+    pub fn lines(&self) -> Vec<String> {
+        let mut lines: Vec<_> = self.groups.iter().flat_map(group_lines).collect();
+        for (name, count) in &self.finalizers {
+            let parents = text::count(count, "parent keeps", "parents keep");
+            let words = format!(
+                "{parents} the finalizer {name}; if its controller is gone, pass --take-over finalizer={name}"
+            );
+            lines.push(paint(YELLOW, words));
+        }
+        lines.push(self.summary());
+        lines
+    }
+
+    fn summary(&self) -> String {
+        let sum = &self.sum;
+        let parents = text::count(sum.parents, "parent", "parents");
+        if self.is_empty() {
+            return format!("{parents}: no change");
+        }
+        let objects = |action: &str| -> usize {
+            let groups = self.groups.iter().filter(|group| group.action == action);
+            groups.map(|group| group.objects.len()).sum()
+        };
+        let adopted = objects("adopt");
+        let blocked = objects("block");
+
+        let mut line = format!("{parents}: ");
+        if adopted + blocked > 0 {
+            line += &format!("{adopted} to adopt, {blocked} in the way, ");
+        }
+        let updated = sum.update - adopted as i64;
+        line + &format!(
+            "{} to create, {updated} to update, {} to delete or recreate, {} failing",
+            sum.create, sum.delete, sum.failed
+        )
+    }
+}
+
+fn group_lines(group: &Group) -> Vec<String> {
+    let count = text::count(group.parents, "parent", "parents");
+    let subject = &group.subject;
+    let (style, headline) = match group.action {
+        "fail" => (RED, format!("{count} would fail: {subject}")),
+        "block" => (RED, format!("{count}: a {subject} is in the way")),
+        _ if group.is_unretained => (RED, format!("{count}: a {subject} can now be deleted")),
+        "adopt" if group.fields.is_empty() => {
+            (GREEN, format!("{count}: a {subject} is adopted as it is"))
+        }
+        "adopt" => (
+            YELLOW,
+            format!("{count}: a {subject} is adopted, and changes"),
+        ),
+        "update" => (YELLOW, format!("{count}: a {subject} changes")),
+        "create" => (GREEN, format!("{count}: a {subject} is created")),
+        action => (RED, format!("{count}: a {subject} is {action}d")),
+    };
+
+    let mut names = group.names.join(", ");
+    if group.parents > group.names.len() {
+        names += ", …";
+    }
+    let mut lines = vec![
+        paint(style.bold(), headline),
+        format!("  {}", paint(DIM, names)),
+        format!("  {}", paint(PLAIN, &group.example)),
+    ];
+
+    for Field { path, old, new } in group.fields.iter().take(SHOWN_FIELDS) {
+        lines.push(format!("    {}", paint(BOLD, path)));
+        for (style, sign, value) in [(RED, '-', old), (GREEN, '+', new)] {
+            if !value.is_null() {
+                let line = text::clipped(&format!("{sign} {value}"), 400);
+                lines.push(format!("      {}", paint(style, line)));
+            }
+        }
+    }
+    if group.fields.len() > SHOWN_FIELDS {
+        let more = group.fields.len() - SHOWN_FIELDS;
+        lines.push(format!(
+            "    and {more} more; `oarlock diff -o json` has them all"
+        ));
+    }
+    if group.objects.len() > 1 {
+        let others = format!("and likewise {}", text::some_of(&group.objects[1..]));
+        lines.push(format!("  {}", paint(PLAIN, others)));
+    }
+    lines.push(String::new());
+    lines
+}

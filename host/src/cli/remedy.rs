@@ -1,0 +1,63 @@
+//! What a person can do about each reason that the host reports. docs/troubleshooting.md has more.
+
+use oarlock_core::model::reason;
+
+const RENEW_RBAC: &str =
+    "Its service account lacks a right; `oarlock load` the same module again to renew the RBAC.";
+
+/// The remedy for a parent's obstacle. A reason that the plugin has made up has none.
+pub fn for_parent(reason: &str, message: &str) -> Option<&'static str> {
+    Some(match reason {
+        reason::PROGRESSING | reason::DELETING => {
+            "If this lasts, correct what holds that child up; `kubectl describe` it for more."
+        }
+        reason::CHILD_FAILED => {
+            "`kubectl describe` the child that is named, and correct the parent's spec."
+        }
+        reason::INVALID_SPEC => "Correct the parent's spec.",
+        reason::CONVERSION_FAILED => "Fix the plugin's converter, and load it again.",
+        reason::PLUGIN_FAILED | reason::INVALID_OUTPUT => {
+            "Fix the plugin and load it again; `oarlock why KIND/NAME --capture DIR` saves this as a test case."
+        }
+        reason::PLUGIN_TIMEOUT | reason::PLUGIN_OUT_OF_MEMORY => {
+            "Fix the plugin, or raise spec.limits of the WasmController."
+        }
+        reason::NOT_GRANTED => {
+            "Declare that access in the plugin and load it again, or change the spec so that it is not needed."
+        }
+        reason::POLICY_DENIED => {
+            "Change the parent's spec to suit the policy that is named, or change the policy."
+        }
+        reason::NAME_TAKEN => {
+            "Rename the parent or remove that object. If a stopped controller made it, `oarlock load --take-over` takes it."
+        }
+        reason::APPLY_FAILED if message.contains("forbidden: User") => RENEW_RBAC,
+        reason::APPLY_FAILED => {
+            "Correct what the API server refuses, in the parent's spec or in the plugin."
+        }
+        reason::READ_FAILED => "Wait; the host tries again.",
+        reason::CONTENDED => {
+            "Stop the other writer, or take times and random values out of the plugin's answer."
+        }
+        _ => return None,
+    })
+}
+
+/// The remedy for the obstacle of the controller or policy `name`.
+pub fn for_plugin(reason: &str, name: &str) -> Option<String> {
+    Some(match reason {
+        "Held" => format!(
+            "`oarlock rollout approve {name}` accepts this, and `oarlock rollout undo {name}` gives the revision up."
+        ),
+        "RolledBack" => format!(
+            "Load a fixed plugin, or give the revision up with `oarlock rollout undo {name}`."
+        ),
+        "Forbidden" => RENEW_RBAC.into(),
+        "SourceFailed" | "RevisionLost" => "Correct spec.plugin, or load the plugin again.".into(),
+        "InvalidPlugin" | "InvalidConfig" => {
+            "`oarlock inspect` shows what is wrong with a module, and which settings it takes."
+                .into()
+        }
+        _ => return None,
+    })
+}

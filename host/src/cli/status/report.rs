@@ -1,0 +1,283 @@
+//! Reads what `status` shows. The serialized fields are its JSON output.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::{Context, Result};
+use oarlock_core::{
+    api::{ControllerStatus, ParentCounts, Phase, Role, UnreadyGroup, WasmController},
+    model::{Namespaces, Object, OtherControllers, Problem, grant_of, parse_resource, reason},
+    plan::{status::reported_obstacle, unready},
+};
+use oarlock_kube::{Api, lease_of};
+use serde::Serialize;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::{
+    cli::{
+        live::controllers,
+        target::{Target, host_command, shard},
+    },
+    operator::live::{list_objects, parent_resource},
+};
+
+/// A lease that has not been renewed for this long has no live holder, even if clocks differ a little.
+const LEASE_AGE: Duration = Duration::from_secs(45);
+/// With --watch, parents are listed again when their counts change, and otherwise after this long.
+const LIST_AGE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Default, PartialEq, Serialize)]
+pub struct Report {
+    pub controllers: Vec<Entry>,
+    pub policies: Vec<Entry>,
+    /// The command that would start each host that is not running.
+    #[serde(skip)]
+    pub missing_hosts: BTreeSet<String>,
+}
+
+/// One controller or policy.
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Entry {
+    pub name: String,
+    /// Whether the revision that its spec asks for serves.
+    pub ready: bool,
+    /// Whether it needs a person, as when its rollout is held.
+    pub stalled: bool,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub revision: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub version: String,
+    /// Set while there is a candidate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parents: Option<ParentCounts>,
+    /// What a policy's last audit found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub violations: Option<i64>,
+    /// Set only for the controller that was named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unready: Option<Vec<UnreadyGroup>>,
+    /// The parent's kind, which a policy lacks.
+    #[serde(skip)]
+    pub parent_kind: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Rollout {
+    pub phase: Phase,
+    pub candidate: String,
+    pub percent: i64,
+    /// A few of the failures, deletions or denials that the rehearsal found.
+    pub samples: Vec<String>,
+}
+
+impl Report {
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.controllers.iter().chain(&self.policies)
+    }
+
+    pub fn needs_a_person(&self) -> bool {
+        self.entries().any(Entry::needs_a_person)
+    }
+}
+
+impl Entry {
+    /// `resource` is a WasmController or a WasmPolicy. Its spec may be invalid.
+    fn of(resource: &Value) -> Self {
+        let stored = &resource["status"];
+        let status: ControllerStatus = serde_json::from_value(stored.clone()).unwrap_or_default();
+        let is_seen = status.observed_generation == resource["metadata"]["generation"].as_i64();
+        let unseen = || Problem::waiting(reason::LOADING, "no host has seen its latest spec yet");
+        let obstacle = reported_obstacle(stored).or_else(|| (!is_seen).then(unseen));
+
+        let rollout = status.candidate.zip(status.rollout);
+        let rollout = rollout.map(|(candidate, rollout)| Rollout {
+            phase: rollout.phase,
+            candidate: candidate.revision,
+            percent: rollout.percent,
+            samples: rollout.samples,
+        });
+        let (revision, version) = status
+            .current
+            .map(|it| (it.revision, it.version))
+            .unwrap_or_default();
+        let ready = obstacle.is_none();
+        let obstacle = obstacle.unwrap_or_else(|| Problem::waiting("", ""));
+        Self {
+            name: resource["metadata"]["name"]
+                .as_str()
+                .unwrap_or_default()
+                .into(),
+            ready,
+            stalled: obstacle.stalled,
+            reason: obstacle.reason,
+            message: obstacle.message,
+            revision,
+            version,
+            rollout,
+            parents: status.parents,
+            violations: stored["audit"]["violations"].as_i64(),
+            unready: None,
+            parent_kind: resource["spec"]["parent"]["kind"]
+                .as_str()
+                .map(str::to_owned),
+        }
+    }
+
+    pub fn needs_a_person(&self) -> bool {
+        self.stalled || self.parents.is_some_and(|counts| counts.stalled > 0)
+    }
+
+    /// Its name as the commands take it.
+    pub fn full_name(&self) -> String {
+        match self.parent_kind {
+            Some(_) => format!("controller/{}", self.name),
+            None => format!("policy/{}", self.name),
+        }
+    }
+}
+
+pub struct Reader<'a> {
+    api: &'a Api,
+    host_namespace: &'a str,
+    namespace: Option<&'a str>,
+    last_list: Option<ParentList>,
+}
+
+/// What one list of the parents showed.
+struct ParentList {
+    time: Instant,
+    /// The counts in the controller's status at that time.
+    reported: Option<ParentCounts>,
+    counts: ParentCounts,
+    unready: Vec<UnreadyGroup>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(api: &'a Api, host_namespace: &'a str, namespace: Option<&'a str>) -> Self {
+        Self {
+            api,
+            host_namespace,
+            namespace,
+            last_list: None,
+        }
+    }
+
+    pub async fn read(&mut self, target: Option<&Target>) -> Result<Report> {
+        let mut resources = Vec::new();
+        if let Some(target) = target {
+            let found = target.get(self.api).await?;
+            resources.push(found.with_context(|| format!("{target} is not loaded"))?);
+        } else {
+            for kind in ["WasmController", "WasmPolicy"] {
+                let listed = list_objects(self.api, kind).await?;
+                resources.extend(listed.iter().map(|object| object.value()));
+            }
+        }
+
+        let mut report = Report::default();
+        let mut shards = BTreeSet::new();
+        for resource in &resources {
+            if shards.insert(shard(resource)) && self.has_no_host(shard(resource)).await {
+                report.missing_hosts.insert(host_command(resource));
+            }
+            let mut entry = Entry::of(resource);
+            if entry.parent_kind.is_none() {
+                report.policies.push(entry);
+                continue;
+            }
+            if target.is_some()
+                && let Ok(controller) = parse_resource(&Object::parse(resource.clone())?)
+            {
+                self.add_parents(&mut entry, &controller).await?;
+            }
+            report.controllers.push(entry);
+        }
+        Ok(report)
+    }
+
+    /// False if the lease cannot be read, as when the user lacks the right.
+    async fn has_no_host(&self, shard: Option<&str>) -> bool {
+        let (leases, key) = lease_of(self.host_namespace, shard);
+        let Ok(lease) = self.api.get(&leases, &key).await else {
+            return false;
+        };
+        let spec = &lease.unwrap_or_default()["spec"];
+        let renewed = spec["renewTime"]
+            .as_str()
+            .and_then(|time| time.parse().ok());
+        let is_recent = |time: jiff::Timestamp| time + LEASE_AGE > jiff::Timestamp::now();
+        !spec["holderIdentity"].is_string() || !renewed.is_some_and(is_recent)
+    }
+
+    async fn add_parents(&mut self, entry: &mut Entry, controller: &WasmController) -> Result<()> {
+        // A decorated parent has no status of the host's, so the host keeps a few in the controller's.
+        if controller.spec.parent.role == Role::Decorate {
+            anyhow::ensure!(
+                self.namespace.is_none(),
+                "--namespace does not go with a decorator, whose parents are counted by the host"
+            );
+            entry.unready = controller
+                .status
+                .as_ref()
+                .map(|status| status.unready.clone());
+            return Ok(());
+        }
+
+        let is_fresh =
+            |list: &ParentList| list.reported == entry.parents && list.time.elapsed() < LIST_AGE;
+        let list = match self.last_list.take().filter(is_fresh) {
+            Some(list) => list,
+            None => match self.list_parents(controller).await {
+                Ok(list) => list,
+                // The kind may not be served, and then the controller's own obstacle says so.
+                Err(_) if entry.reason == "InvalidParent" => return Ok(()),
+                Err(error) => return Err(error.context("its parents cannot be listed")),
+            },
+        };
+        entry.parents = Some(list.counts);
+        entry.unready = Some(list.unready.clone());
+        self.last_list = Some(list);
+        Ok(())
+    }
+
+    async fn list_parents(&self, controller: &WasmController) -> Result<ParentList> {
+        let others = OtherControllers::of(controller, &controllers(self.api).await?);
+        let grant = grant_of(controller, &others, self.host_namespace);
+        let resource = parent_resource(self.api, controller).await?;
+        let namespaces = match self.namespace {
+            _ if !resource.namespaced => Namespaces::All,
+            Some(only) => Namespaces::Only([only.to_owned()].into()),
+            None => Namespaces::listed(&grant.parent.watch_namespaces),
+        };
+        let mut parents = Vec::new();
+        for namespace in namespaces.each() {
+            parents.extend(
+                self.api
+                    .list(&resource, namespace.unwrap_or_default(), "")
+                    .await?,
+            );
+        }
+        parents.retain(|parent| grant.selects(parent));
+
+        let unready = unready::from_statuses(&parents, &grant);
+        let total = parents.len() as i64;
+        let stalled = unready.iter().filter(|group| group.stalled);
+        let counts = ParentCounts {
+            total,
+            ready: total - unready.iter().map(|group| group.count).sum::<i64>(),
+            stalled: stalled.map(|group| group.count).sum(),
+        };
+        Ok(ParentList {
+            time: Instant::now(),
+            reported: controller.status.as_ref().and_then(|status| status.parents),
+            counts,
+            unready,
+        })
+    }
+}

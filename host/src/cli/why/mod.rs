@@ -1,0 +1,135 @@
+//! `oarlock why` explains the state of one parent, by calling its plugin locally on live objects.
+
+mod ancestry;
+mod report;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use oarlock_core::{
+    guest::PluginType,
+    model::{Object, ObjectKey},
+    plan::{Family, assignment::Assignment},
+};
+use oarlock_engine::{Revision, offline::capture};
+use oarlock_kube::Strays;
+
+use self::ancestry::Ancestry;
+use super::{
+    Global, Outcome,
+    live::{self, controllers},
+    output::warn,
+};
+use crate::operator::live::Live;
+
+/// Show a parent's children, what blocks it, what its plugin reads and what it logs
+///
+/// Given a child, or something that a child owns, it goes up to the parent.
+/// It calls the plugin here, on the live objects, with your credentials. It writes nothing to the cluster.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  oarlock why webapp/shop -n team-a
+  oarlock why pod/shop-6d4b75cb6d-x7k2p
+  oarlock why webapp/shop --capture cases/shop && oarlock test webapp.wasm cases/shop")]
+pub struct Args {
+    /// The parent, or an object below it
+    #[arg(value_name = "KIND/NAME")]
+    object: String,
+    /// Its namespace [default: the context's]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Save it as a case for `oarlock test`, with the values of Secrets replaced
+    #[arg(long, value_name = "DIR")]
+    capture: Option<PathBuf>,
+    /// Call this plugin in place of the one that serves
+    #[arg(long)]
+    plugin: Option<String>,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> Outcome {
+        let (api, default_namespace) = global.connect_in().await?;
+        let all = controllers(&api).await?;
+        let namespace = self.namespace.as_deref().unwrap_or(&default_namespace);
+        let ancestry = Ancestry {
+            api: &api,
+            controllers: &all,
+            host_namespace: &global.host_namespace,
+        };
+        let serving = ancestry.find(&self.object, namespace).await?;
+
+        let has_several_controllers = serving.len() > 1;
+        let mut is_unblocked = true;
+        for (mut controller, parent) in serving {
+            // Watch only this parent's namespace, so that less of the cluster has to be read.
+            if !parent.key.namespace.is_empty() {
+                controller.spec.parent.watch_namespaces = vec![parent.key.namespace.to_string()];
+            }
+            let original = all.iter().find(|it| it.name() == controller.name());
+            let live = live::open(global, &api, controller, &all).await?;
+
+            let revision = match self.revision(global, &live, &parent).await {
+                Err(error) if self.capture.is_some() || self.plugin.is_some() => return Err(error),
+                Err(error) => {
+                    warn(format!("the plugin is not called: {error:#}"));
+                    None
+                }
+                Ok(revision) => Some(revision),
+            };
+            let mut input = revision
+                .map(|revision| live.input(&revision, parent.clone(), jiff::Timestamp::now()));
+            // A case cannot hold someone else's object, so a capture decides without those.
+            let strays = Strays::new(&api, &live.caches, live.controller.name());
+            let find_stray = |key: &ObjectKey| match self.capture {
+                Some(_) => None,
+                None => strays.find(key),
+            };
+            let decision = input
+                .as_mut()
+                .map(|input| input.decide_with_strays(&find_stray));
+            let family = match &input {
+                Some(input) => Family::of(&parent, &live.grant, &*input.view),
+                None => Family::of(&parent, &live.grant, &*live.caches),
+            };
+            is_unblocked &= report::explain(&live, &parent, &family, decision.as_ref());
+
+            if let Some(folder) = &self.capture
+                && let Some((input, decision)) = input.zip(decision)
+            {
+                let folder = if has_several_controllers {
+                    folder.join(live.controller.name())
+                } else {
+                    folder.clone()
+                };
+                let spec = &original.unwrap_or(&live.controller).spec;
+                capture::save(&folder, spec, &input, &family, &decision)
+                    .with_context(|| format!("--capture {}", folder.display()))?;
+                say!(
+                    "\nSaved as a case; run it with `oarlock test PLUGIN {}`",
+                    folder.display()
+                );
+            }
+        }
+        // With --capture, saving the case is a success, even if the parent is blocked.
+        Ok(is_unblocked || self.capture.is_some())
+    }
+
+    /// Returns the plugin given with --plugin, or else the revision that serves this parent.
+    async fn revision(&self, global: &Global, live: &Live, parent: &Object) -> Result<Revision> {
+        if let Some(plugin) = &self.plugin {
+            let opened = global.open(plugin, Some(PluginType::Reconciler)).await?;
+            return Revision::new(opened.plugin, &live.controller.spec.config);
+        }
+
+        let status = live.controller.status.clone().unwrap_or_default();
+        let assignment = Assignment::new(&live.controller.spec.rollout, &status);
+        if let Some(cause) = assignment.ignored_pin(parent) {
+            warn(cause);
+        }
+        let served = live.by_revision(vec![parent.clone()]).await?.pop();
+        let (record, _) = served.context("no revision of it serves yet; name one with --plugin")?;
+        live.recall(&record)
+            .await
+            .context("give the module with --plugin")
+    }
+}

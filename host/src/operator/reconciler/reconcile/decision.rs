@@ -1,0 +1,115 @@
+//! Gets the decision for a parent, or confirms that the parent needs none.
+
+use std::sync::Arc;
+
+use oarlock_core::{
+    model::{Object, reason},
+    plan::Memory,
+};
+use oarlock_engine::{Decision, DecisionInput, Reuse, Revision, decide};
+
+use super::Reconcile;
+use crate::operator::{
+    reconciler::{settled::Record, view::ReconcileView},
+    telemetry::logs,
+};
+
+/// Runs `work` on a blocking thread. Returns `None` if the host is shutting down.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => Some(result),
+        Err(error) => std::panic::resume_unwind(error.try_into_panic().ok()?),
+    }
+}
+
+impl Reconcile<'_> {
+    pub(super) fn decision_input(
+        &self,
+        revision: &Revision,
+        parent: &Object,
+        view: &Arc<ReconcileView>,
+    ) -> DecisionInput {
+        let config = self.config;
+        let now = jiff::Timestamp::now();
+        DecisionInput {
+            resync: self.pending.resync,
+            memory: Memory {
+                sources: self.state.sources.iter().cloned().collect(),
+                succeeded: self.pending.succeeded.clone(),
+            },
+            reuse: Some(Reuse {
+                settings: config.settings_hash(),
+                memo: self.state.memo.clone(),
+            }),
+            ..config.decision_input(revision, parent.clone(), view.clone(), now)
+        }
+    }
+
+    /// Whether an earlier reconcile, of this host or the last, had the same input and nothing to do.
+    pub(super) async fn confirm_settled(&mut self, input: &DecisionInput) -> bool {
+        // A failure or a doubt that is on record ends only with a whole reconcile. A pin can need
+        // an event at any time.
+        let has_loose_ends = self.state.failures > 0
+            || !self.pending.stale_keys.is_empty()
+            || input.parent.pin.is_some();
+        let record = self.reconciler.settled.get(&input.parent);
+        let Some(Record { settled, events }) = record.filter(|_| !has_loose_ends) else {
+            return false;
+        };
+        // The parent may have been stalled meanwhile with no write, and its recovery needs an event.
+        if self
+            .state
+            .recorded_events
+            .is_some_and(|last| last != events)
+        {
+            return false;
+        }
+
+        let holds = if settled.has_reads() {
+            let _permit = self.reconciler.plugin_permit(false).await;
+            let input = input.clone();
+            blocking(move || settled.holds(&input)).await == Some(true)
+        } else {
+            settled.holds(input)
+        };
+        if holds {
+            self.state.recorded_events = Some(events);
+        }
+        holds
+    }
+
+    /// Call this if the reconcile has written nothing, and has found the parent ready.
+    pub(super) fn record_settled(&self, parent: &Object, decision: Decision) {
+        if let Some((settled, events)) = decision.settled.zip(self.state.recorded_events) {
+            let record = Record { settled, events };
+            self.reconciler.settled.set(parent, record);
+        }
+    }
+
+    /// Returns `None` if the host is shutting down.
+    pub(super) async fn decide(&mut self, input: DecisionInput) -> Option<Decision> {
+        let last = self
+            .state
+            .progress
+            .as_ref()
+            .filter(|progress| progress.revision.as_ref() == Some(&input.revision.id));
+        let was_slow = last
+            .and_then(|progress| progress.obstacle.as_ref())
+            .is_some_and(|it| it.reason == reason::PLUGIN_TIMEOUT);
+        let _permit = self.reconciler.plugin_permit(was_slow).await;
+
+        let span = tracing::debug_span!("decide");
+        let mut decision = blocking(move || span.in_scope(|| decide(&input))).await?;
+
+        self.state.memo = decision.memo.take();
+        self.reconciler
+            .keep_subscriptions(self.key, &decision.queries);
+        if let Some(usage) = decision.usage {
+            self.reconciler.series.called(usage.time, usage.memory);
+        }
+        for line in &decision.log {
+            logs::relay(line);
+        }
+        Some(decision)
+    }
+}
