@@ -13,7 +13,7 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::HostContext;
 
-/// How often a deleted copy is looked for, and how long a module that could not be copied waits.
+/// The longest time between two rounds. It is also how often a copy that has failed is tried again.
 const CHECK_EVERY: Duration = Duration::from_secs(60);
 /// The least time between two rounds, since a busy controller's status changes every second.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -31,8 +31,8 @@ pub async fn keep(host: Arc<HostContext>) {
     let mut keeper = Keeper {
         host: &host,
         too_large: HashSet::new(),
-        tried: HashSet::new(),
-        tried_since: Instant::now(),
+        failed: HashSet::new(),
+        failed_since: Instant::now(),
     };
 
     loop {
@@ -65,16 +65,16 @@ struct Keeper<'a> {
     host: &'a HostContext,
     /// The digests of modules that get no copy.
     too_large: HashSet<String>,
-    /// The digests of modules for which copying has failed since `tried_since`.
-    tried: HashSet<String>,
-    tried_since: Instant,
+    /// The digests of modules for which copying has failed since `failed_since`.
+    failed: HashSet<String>,
+    failed_since: Instant,
 }
 
 impl Keeper<'_> {
     async fn bring_up_to_date(&mut self, resources: &[Value], config_maps: &Cache) {
-        if self.tried_since.elapsed() >= CHECK_EVERY {
-            self.tried.clear();
-            self.tried_since = Instant::now();
+        if self.failed_since.elapsed() >= CHECK_EVERY {
+            self.failed.clear();
+            self.failed_since = Instant::now();
         }
 
         let existing = config_maps.all();
@@ -86,13 +86,13 @@ impl Keeper<'_> {
             .filter(|it| it["metadata"]["labels"][marks::SHARD].as_str() == shard);
         for record in ours.flat_map(|it| copies::records_in(&it["status"])) {
             let sha256 = record["sha256"].as_str().unwrap_or_default();
-            let is_given_up = self.too_large.contains(sha256) || self.tried.contains(sha256);
+            let is_given_up = self.too_large.contains(sha256) || self.failed.contains(sha256);
             if !seen.insert(sha256) || is_given_up || copies::is_among(sha256, &existing) {
                 continue;
             }
             if let Err(error) = self.copy(record).await {
                 tracing::warn!("the module {sha256} cannot be copied into the cluster: {error:#}");
-                self.tried.insert(sha256.into());
+                self.failed.insert(sha256.into());
             }
         }
 

@@ -45,7 +45,7 @@ pub struct Options {
 enum Task {
     Probes,
     /// Asks the API server for the host's user name. This is the only task that may end by itself.
-    Introduction,
+    WhoAmI,
     Policies,
     Controllers,
     Copies,
@@ -69,7 +69,7 @@ impl Tasks {
             if task == expected && asked.is_cancelled() {
                 return Ok(());
             }
-            if task != Task::Introduction {
+            if task != Task::WhoAmI {
                 return Err(anyhow!("the host's task {task:?} has ended unasked"));
             }
         }
@@ -87,10 +87,10 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
     let serves_webhook = options.webhook.is_some();
 
     let mut tasks = Tasks::default();
-    let introduced = readiness.gate("the API server has not said who the host is");
+    let knows_user = readiness.gate("the API server has not said who the host is");
     // The other tasks do not wait for this one, since its request may have to go through the host's
     // own webhook.
-    tasks.spawn(Task::Introduction, introduce(api, host.clone(), introduced));
+    tasks.spawn(Task::WhoAmI, learn_user(api, host.clone(), knows_user));
     let policies = policy::keep_policies(
         host.clone(),
         readiness.gate("the policies are not loaded yet"),
@@ -204,14 +204,14 @@ fn host_context(options: &Options, api: &Api, election: &Election) -> Result<Hos
 }
 
 /// Waits for the API server, and learns the name under which it knows the host.
-async fn introduce(api: Api, host: Arc<HostContext>, mut introduced: Gate) -> Result<()> {
+async fn learn_user(api: Api, host: Arc<HostContext>, mut knows_user: Gate) -> Result<()> {
     let mut attempt = 0u64;
     loop {
         match api.who_am_i().await {
             Ok(user) => {
                 tracing::info!("Oarlock {} is running as {user}", env!("CARGO_PKG_VERSION"));
                 host.user.get_or_init(|| user);
-                introduced.set_ready(true);
+                knows_user.set_ready(true);
                 return Ok(());
             }
             Err(error) if error.code == 401 => {
@@ -235,7 +235,7 @@ mod tests {
     async fn a_task_that_panics_or_ends_unasked_is_an_error() {
         let stop = CancellationToken::new();
         let mut tasks = Tasks::default();
-        tasks.spawn(Task::Introduction, async { Ok(()) });
+        tasks.spawn(Task::WhoAmI, async { Ok(()) });
         tasks.spawn(Task::Controllers, async { Ok(()) });
         let error = tasks.wait_for(Task::Controllers, &stop).await.unwrap_err();
         assert_eq!(

@@ -40,7 +40,8 @@ impl Load {
         self.loaded.as_ref().map(|(revision, _)| revision.clone())
     }
 
-    /// The fault, unless the spec pins the very module that is loaded.
+    /// The fault, if it keeps the spec's revision from serving. It does not if the spec pins a digest
+    /// and that module is loaded.
     pub fn obstacle(&self) -> Option<Problem> {
         self.fault.clone().filter(|_| {
             self.loaded

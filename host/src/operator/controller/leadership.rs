@@ -93,8 +93,8 @@ impl Leadership {
     /// reconciler.
     pub async fn step(&mut self, input: &StepInput<'_>) -> Result<Step, Problem> {
         let config = Arc::new(self.serving_config(input).await?);
-        // How the parents are served does not depend on the wanted revision. Checking that may take
-        // a request, for which a rollback or a new policy must not wait.
+        // Give the reconciler its new config first. Checking the wanted revision may take a request,
+        // and a rollback or a new policy must not wait for that. `Serve` does not depend on it.
         let early = self.decide(input, &config, &WantedRevision::default(), None);
         for action in &early.actions {
             if matches!(action, Action::Serve { .. }) {
@@ -111,12 +111,11 @@ impl Leadership {
         for action in &step.actions {
             self.act_in_memory(action, input, &config);
         }
-        if let Some(crd) = &mut self.crd
-            && !step
-                .actions
-                .iter()
-                .any(|it| matches!(it, Action::MoveCrd(_)))
-        {
+        let moves_crd = step
+            .actions
+            .iter()
+            .any(|it| matches!(it, Action::MoveCrd(_)));
+        if !moves_crd && let Some(crd) = &mut self.crd {
             crd.give_up_move();
         }
         Ok(step)
@@ -230,7 +229,7 @@ impl Leadership {
                 None => Converter::Identity,
                 Some(load) => load.revision().map_or(Converter::Lost, Converter::Plugin),
             },
-            guarded: input.object.has_finalizer(marks::RELEASE_PARENTS),
+            has_controller_finalizer: input.object.has_finalizer(marks::RELEASE_PARENTS),
             settings_hash: Default::default(),
         })
     }
@@ -252,10 +251,8 @@ impl Leadership {
             if fitting != Some(&revision.id) {
                 wanted.misfit = self.check_fit(input, config, revision).await.err();
             }
-            if let Some(parent_kind) = self
-                .parent_kind
-                .as_mut()
-                .filter(|_| wanted.misfit.is_none())
+            if wanted.misfit.is_none()
+                && let Some(parent_kind) = &mut self.parent_kind
             {
                 parent_kind.fitting = Some(revision.id.clone());
             }
@@ -358,13 +355,14 @@ impl Leadership {
             action_failure: written.failure,
             parents: parents.as_deref(),
             selects: &|step, key| config.selects(step, key),
-            rehearsed: self
-                .rehearsal
-                .as_ref()
-                .filter(|rehearsal| rehearsal.is_for(config))
-                .and_then(Rehearsal::result),
+            rehearsed: self.rehearsal_for(config).and_then(Rehearsal::result),
             now: jiff::Timestamp::now(),
         })
+    }
+
+    /// The running or finished rehearsal, unless it is of another candidate or another spec.
+    fn rehearsal_for(&self, config: &ServingConfig) -> Option<&Rehearsal> {
+        self.rehearsal.as_ref().filter(|it| it.is_for(config))
     }
 
     /// Takes the actions that write to the cluster. Returns `None` if there are none.
@@ -409,11 +407,7 @@ impl Leadership {
                     input.mover(&self.host, config)
                 });
             }
-            Action::Rehearse
-                if self
-                    .rehearsal
-                    .as_ref()
-                    .is_some_and(|rehearsal| rehearsal.is_for(config)) => {}
+            Action::Rehearse if self.rehearsal_for(config).is_some() => {}
             Action::Rehearse => {
                 let start =
                     |candidate| Rehearsal::start(config.clone(), candidate, self.wake.clone());
@@ -435,7 +429,7 @@ impl Leadership {
     ) -> Result<(), Problem> {
         // A reconcile that began under the earlier, wider spec could still add a finalizer.
         self.reconciler.wait_for_reconciles().await;
-        if config.guarded {
+        if config.has_controller_finalizer {
             let released = sweep::sweep(&input.api, input.controller, kept).await;
             released.map_err(|error| sweep::cannot_release(input.controller, &error))?;
         }
@@ -443,15 +437,15 @@ impl Leadership {
     }
 
     async fn add_finalizer(&self, object: &Object) -> Result<(), Problem> {
-        let guarded = sweep::guard_controller(&self.host.api, object.clone()).await;
-        let guarded = guarded.map_err(|error| {
+        let patched = sweep::add_controller_finalizer(&self.host.api, object.clone()).await;
+        let patched = patched.map_err(|error| {
             Problem::waiting(
                 reason::APPLY_FAILED,
                 format!("its finalizer cannot be added: {error}"),
             )
         })?;
-        if let Some(guarded) = guarded {
-            self.controllers.learn(&guarded);
+        if let Some(patched) = patched {
+            self.controllers.learn(&patched);
         }
         Ok(())
     }
@@ -474,7 +468,7 @@ impl Leadership {
         self.crd = None;
     }
 
-    /// Pauses the reconciler, and gives the running reconciles [`GRACE`] to finish.
+    /// Gives the running reconciles [`GRACE`] to finish, and saves which parents are settled.
     pub async fn stop(self) {
         self.reconciler.close();
         tokio::time::timeout(GRACE, self.reconciler.wait_for_reconciles())

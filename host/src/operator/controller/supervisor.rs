@@ -26,7 +26,8 @@ struct Seen {
     object: Object,
     /// `None` if its spec is invalid.
     summary: Option<ControllerSummary>,
-    is_new: bool,
+    /// It is new or has changed since the round before.
+    has_changed: bool,
 }
 
 /// Brings `last` up to date, and parses only what has changed. The result is sorted by name.
@@ -37,14 +38,14 @@ fn see_all(objects: Vec<Object>, last: Vec<Seen>) -> Vec<Seen> {
         .collect();
     let see = |object: Object| match last.remove(&object.key) {
         Some(seen) if seen.object.is_same_as(&object) => Seen {
-            is_new: false,
+            has_changed: false,
             ..seen
         },
         _ => {
             let controller = parse_resource::<WasmController>(&object).ok();
             Seen {
                 summary: controller.as_ref().map(ControllerSummary::of),
-                is_new: true,
+                has_changed: true,
                 object,
             }
         }
@@ -130,7 +131,7 @@ pub async fn supervise(host: Arc<HostContext>, stop: CancellationToken, mut list
         for Seen {
             object,
             summary,
-            is_new,
+            has_changed,
         } in ours()
         {
             let other_controllers = summary
@@ -158,7 +159,7 @@ pub async fn supervise(host: Arc<HostContext>, stop: CancellationToken, mut list
                     _stop: stop.drop_guard(),
                 }
             });
-            if *is_new || *task.other_controllers.borrow() != other_controllers {
+            if *has_changed || *task.other_controllers.borrow() != other_controllers {
                 task.other_controllers.send_replace(other_controllers);
                 task.wake.notify_one();
             }

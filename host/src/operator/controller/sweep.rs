@@ -62,14 +62,7 @@ async fn release(
 
 /// Removes the WasmController's own finalizer. Call this once its parents have been swept.
 pub async fn release_controller(api: &Api, controller: Object) -> Result<(), ApiError> {
-    let without_finalizer = |it: &Object| {
-        let others: Vec<_> = it
-            .finalizers
-            .iter()
-            .filter(|name| ***name != *marks::RELEASE_PARENTS)
-            .collect();
-        json!({"finalizers": others})
-    };
+    let without_finalizer = |it: &Object| json!({"finalizers": other_finalizers(it)});
     edit(
         api,
         &Resource::own("WasmController"),
@@ -81,17 +74,14 @@ pub async fn release_controller(api: &Api, controller: Object) -> Result<(), Api
 }
 
 /// Adds the finalizer that keeps a WasmController until its parents have been swept.
-pub(super) async fn guard_controller(
+pub(super) async fn add_controller_finalizer(
     api: &Api,
     controller: Object,
 ) -> Result<Option<Object>, ApiError> {
     let with_finalizer = |it: &Object| {
-        let others = it
-            .finalizers
-            .iter()
-            .map(|name| &**name)
-            .filter(|name| *name != marks::RELEASE_PARENTS);
-        json!({"finalizers": others.chain([marks::RELEASE_PARENTS]).collect::<Vec<_>>()})
+        let mut finalizers = other_finalizers(it);
+        finalizers.push(marks::RELEASE_PARENTS);
+        json!({"finalizers": finalizers})
     };
     edit(
         api,
@@ -100,6 +90,16 @@ pub(super) async fn guard_controller(
         with_finalizer,
     )
     .await
+}
+
+/// The finalizers of a WasmController, without the host's own.
+fn other_finalizers(controller: &Object) -> Vec<&str> {
+    controller
+        .finalizers
+        .iter()
+        .map(|name| &**name)
+        .filter(|name| *name != marks::RELEASE_PARENTS)
+        .collect()
 }
 
 /// Patches an object's metadata. After a conflict, reads the object again and retries. Returns

@@ -339,7 +339,7 @@ impl ControllerTask {
         }
 
         self.last_status_write = Some(Instant::now());
-        self.name_requester(stored, &mut status).await?;
+        self.record_requester(stored, &mut status).await?;
         let warning = obstacle.or(wanted.fault.as_ref());
         self.reporter
             .write(&self.host, &self.controllers, object, &status, warning)
@@ -357,7 +357,7 @@ impl ControllerTask {
 
     /// If the status has a new candidate, records in the history who has put it in the spec. The cache
     /// drops managedFields, so this takes a request.
-    async fn name_requester(
+    async fn record_requester(
         &self,
         stored: &ControllerStatus,
         status: &mut ControllerStatus,

@@ -23,18 +23,21 @@ impl Background {
         let (send, jobs) = mpsc::channel::<Job>();
         let runtime = tokio::runtime::Handle::current();
         std::thread::spawn(move || {
-            // On Linux this affects only the thread, and cannot be undone. So no pool's thread will do.
+            // On Linux this affects only the calling thread, and cannot be undone. That is why this is
+            // a thread of its own, and not one of tokio's blocking pool.
             if cfg!(target_os = "linux") {
                 rustix::process::nice(priority as i32).ok();
             }
             // A plugin's read may have to make a request.
             let _runtime = runtime.enter();
-            jobs.into_iter().for_each(|job| job());
+            for job in jobs {
+                job();
+            }
         });
         Self(send)
     }
 
-    /// If the future is dropped, the work ends after the object that it is at.
+    /// Runs `work` on each object, on this thread. Dropping the future skips the remaining objects.
     pub async fn filter_map<T: Send + 'static>(
         &self,
         objects: Vec<Object>,

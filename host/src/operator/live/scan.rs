@@ -53,7 +53,7 @@ impl Scan {
                     &resource.plural,
                 )
             });
-            // A report on a report would bring another with each audit.
+            // Reports are skipped too, or each audit would write reports on those of the last.
             let is_own = *resource.kind.group == *GROUP || reports::is_report(&resource.kind);
             let is_other_version = resources.iter().any(|known| known.kind == resource.kind);
             if !is_matched || is_own || is_other_version {

@@ -14,7 +14,8 @@ use oarlock_engine::{
 
 use super::{Live, Reader, Scan, ThreadPriority, background::Background, list_own, namespaces_for};
 
-/// A candidate that spins would take its whole time limit on every object.
+/// The rehearsal fails after this many timeouts. Otherwise a candidate that spins would take its whole
+/// time limit on every object.
 const MOST_TIMEOUTS: usize = 10;
 
 /// Which changes a rehearsal must find.
@@ -26,8 +27,8 @@ pub enum Extent {
 }
 
 impl Reader {
-    /// Calls `on_change` for each verdict that `candidate` would change, whose reads are made as
-    /// `account`. Fails rather than leave anything out.
+    /// Calls `on_change` for each verdict that `candidate` would change. Existing objects are listed as
+    /// the service account `account`. Fails rather than leave anything out.
     pub async fn rehearse_policy(
         self: &Arc<Self>,
         today: Policies,

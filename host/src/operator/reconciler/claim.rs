@@ -108,7 +108,7 @@ impl Writer<'_> {
         Ok(reply)
     }
 
-    /// Removes the old controller's finalizers from the parent, and its hold on the parent's status.
+    /// Removes the old controller's finalizers from the parent, and its ownership of the status fields.
     pub(super) async fn take_over_parent(&mut self) -> Result<(), Failed> {
         let config = self.config;
         let live = self.read_as_seen(&config.resource, &self.parent).await?;
@@ -135,7 +135,7 @@ impl Writer<'_> {
                     && !live.orphaning
             })
         };
-        if *self.parent_confirmed.get_or_init(is_parent_unchanged).await {
+        if *self.may_add_owner.get_or_init(is_parent_unchanged).await {
             Ok(())
         } else {
             Err(self.mark_stale(&self.parent.key))

@@ -45,7 +45,7 @@ pub struct ServingConfig {
     pub converter: Converter,
     /// The WasmController has the finalizer that makes it release its parents before it goes. Until
     /// it has, no parent may get the controller's finalizer.
-    pub guarded: bool,
+    pub has_controller_finalizer: bool,
     /// See [`Self::settings_hash`].
     pub settings_hash: OnceLock<u128>,
 }
@@ -126,7 +126,7 @@ impl ServingConfig {
         self.policy_fingerprint != old.policy_fingerprint
             || self.grant != old.grant
             || self.limits != old.limits
-            || self.guarded != old.guarded
+            || self.has_controller_finalizer != old.has_controller_finalizer
     }
 
     /// The parents that have a different revision or pin than under the `old` config.

@@ -25,9 +25,12 @@ pub struct ParentState {
     pub last_versions_hash: u64,
     /// A hash of the last events, so that they are not repeated.
     pub recorded_events: Option<u64>,
-    /// A hash of the last status that was sent, with the resourceVersion that it led to. For a decorator,
-    /// a hash of its last conditions.
-    pub last_status_hash: u64,
+    /// A hash of the last status that was sent and of the resourceVersion that it led to, so that the
+    /// same write is not repeated.
+    pub sent_status_hash: u64,
+    /// A hash of the last conditions that a decorator sent. If it has to send the same ones again,
+    /// someone else may be removing them.
+    pub sent_conditions_hash: u64,
     /// When the API server began to refuse writes with an error that may be temporary, and in how
     /// many reconciles in a row it has done so.
     pub refusals: Option<(Instant, u32)>,

@@ -144,7 +144,7 @@ impl Queue {
             None => {}
         }
 
-        // A backlog leaves room for every parent behind.
+        // Free the memory that the map took while a backlog had every parent in it.
         if state.entries.is_empty() {
             state.entries.shrink_to(64);
         }

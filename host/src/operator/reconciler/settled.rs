@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-/// A host that is killed loses the records of at most this long.
+/// How long after a change the records are saved. A host that is killed loses the unsaved ones.
 const SAVE_AFTER: Duration = Duration::from_secs(20);
 
 /// Identifies this program, since another build may plan differently.

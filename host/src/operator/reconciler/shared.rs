@@ -265,7 +265,7 @@ impl Reconciler {
         }
     }
 
-    /// Has the controller's task count the parents when they have changed, and never returns.
+    /// Wakes the controller's task to count the parents when their states change. Never returns.
     pub(super) async fn keep_counts_current(&self) {
         loop {
             self.counts_changed.notified().await;

@@ -43,7 +43,7 @@ pub struct Writer<'a> {
     /// The plan cleans up after a parent that no longer exists.
     pub parent_is_gone: bool,
     /// The result of `confirm_parent`, which asks the API server at most once in a reconcile.
-    pub(super) parent_confirmed: OnceCell<bool>,
+    pub(super) may_add_owner: OnceCell<bool>,
     /// The result of `is_parent_as_planned`, which is also asked at most once.
     may_delete: OnceCell<bool>,
 }
@@ -59,7 +59,7 @@ impl<'a> Writer<'a> {
             outcome: Mutex::default(),
             refusals_are_permanent: false,
             parent_is_gone: false,
-            parent_confirmed: OnceCell::new(),
+            may_add_owner: OnceCell::new(),
             may_delete: OnceCell::new(),
         }
     }

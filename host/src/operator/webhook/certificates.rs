@@ -174,9 +174,12 @@ fn rotated(old: &Value, host_name: &str) -> Result<Value> {
         .collect();
     let annotations =
         json!({ISSUED_FOR: host_name, ROTATE_AFTER: format!("{:.0}", now + ROTATION_PERIOD)});
-    Ok(
-        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": NAME, "annotations": annotations}, "data": data}),
-    )
+    Ok(json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": NAME, "annotations": annotations},
+        "data": data,
+    }))
 }
 
 /// A certificate and its key, as PEM.

@@ -91,8 +91,8 @@ fn only_adds_terms(live: &Value, stored: &Value, field: &str) -> bool {
     }
 }
 
-/// The webhook with the match that it has in the live configuration, if it is in there. So a slip in a
-/// match does not turn off a policy that is being enforced.
+/// The webhook with the match that it has in the live configuration, or `None` if it is not in there.
+/// This is applied when the API server refuses a new match, so that a typo does not turn a policy off.
 fn with_live_match(webhook: &Value, configuration: &Value) -> Option<Value> {
     let live = items(&configuration["webhooks"]).find(|live| live["name"] == webhook["name"])?;
     let mut webhook = webhook.clone();
@@ -130,7 +130,14 @@ impl Configuration {
             }
         }
 
-        let manifest = |webhooks: Vec<&Value>| json!({"apiVersion": API_VERSION, "kind": *key.kind.kind, "metadata": {"name": NAME}, "webhooks": webhooks});
+        let manifest = |webhooks: Vec<&Value>| {
+            json!({
+                "apiVersion": API_VERSION,
+                "kind": *key.kind.kind,
+                "metadata": {"name": NAME},
+                "webhooks": webhooks,
+            })
+        };
         self.refused.clear();
         let mut reply = api
             .patch(

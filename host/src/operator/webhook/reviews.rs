@@ -136,7 +136,8 @@ fn respond(judgement: Judgement, review: &Review, mutates: bool) -> Value {
     // In the mutating phase, only a policy that has failed denies. Any other denial waits for the
     // validating phase, where the policy is called again on the final object.
     if !judgement.denials.is_empty() && (!mutates || judgement.failed) {
-        response = json!({"allowed": false, "status": {"code": 403, "message": text::clipped(&judgement.denials.join("; "), 8192)}});
+        let message = text::clipped(&judgement.denials.join("; "), 8192);
+        response = json!({"allowed": false, "status": {"code": 403, "message": message}});
     }
     match judgement.replacement {
         Some(replacement) if mutates => {

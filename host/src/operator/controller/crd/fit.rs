@@ -1,4 +1,5 @@
-//! Checks, before a revision becomes the candidate, that a managed CRD can be brought to its own.
+//! Checks, before a revision becomes the candidate, that the managed CRD can be changed into the one
+//! that the revision's plugin declares.
 
 use oarlock_core::model::Problem;
 use oarlock_engine::Revision;
@@ -10,7 +11,7 @@ use super::moves::{
 use crate::operator::controller::parent_kind::INVALID;
 
 impl Mover {
-    /// Fails if the revision's CRD would lose values, needs a converter that cannot be had, or is one
+    /// Fails if the revision's CRD would lose values, needs a converter and there is none, or is one
     /// that the API server would refuse. It changes nothing.
     pub async fn check(&self, revision: &Revision) -> Result<(), Problem> {
         let Some(own) = own_crd(revision)? else {
@@ -51,7 +52,7 @@ impl Mover {
         {
             return refuse("the plugin adds a field that the CRD's converter does not know, so another version would drop it; give the plugin a converter".into());
         }
-        if let Some(other) = self.other_manager.as_ref().filter(|_| has_converter) {
+        if has_converter && let Some(other) = &self.other_manager {
             return refuse(format!(
                 "controller/{other} manages the same CRD, and only one can convert it; set spec.parent.manageCrd to false there"
             ));
@@ -60,7 +61,8 @@ impl Mover {
             versions::set_webhook(&mut extended, self.client_config.clone()?);
         }
 
-        // This also has the API server judge the cost of the CEL rules, which the rehearsal runs.
+        // The dry runs also make the API server check the cost of the CEL rules, before the rehearsal
+        // evaluates them in the host.
         let current = self.revisions.current.as_ref();
         if current.is_none_or(|it| it.plugin.description().crd != revision.plugin.description().crd)
         {

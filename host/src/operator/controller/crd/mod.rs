@@ -33,7 +33,8 @@ pub struct ManagedCrd {
     user: Option<String>,
     /// Makes the controller's task take a step.
     wake: Arc<Notify>,
-    /// What each step needs to know of the CRD. It is kept since a CRD can be large.
+    /// The parts of the CRD that each step needs. A CRD can be large, so it is parsed only when it
+    /// changes.
     outline: Option<Outline>,
     job: Option<Job>,
     /// Why the last attempt at the job's move has failed, and how many have in a row.
@@ -48,8 +49,8 @@ struct Outline {
     has_old_stored: bool,
 }
 
-/// The generation that a move has left the CRD with.
-type Made = Result<Option<i64>, Problem>;
+/// The CRD's generation after a move, or why the move has failed.
+type MoveResult = Result<Option<i64>, Problem>;
 
 /// A move that is under way or has ended. Dropping it gives the move up.
 struct Job {
@@ -57,7 +58,7 @@ struct Job {
     revision_ids: Vec<Option<Arc<str>>>,
     client_config: Result<Value, Problem>,
     /// When it ended, and how.
-    result: Arc<OnceLock<(Instant, Made)>>,
+    result: Arc<OnceLock<(Instant, MoveResult)>>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -137,7 +138,8 @@ impl ManagedCrd {
             None => job.and(self.failure.clone()).map(|(problem, _)| problem),
         };
         // The parents cannot be watched in a new storage version before it has been observed.
-        let is_observed = |result: &Made| result.as_ref().is_ok_and(|it| *it <= outline.generation);
+        let is_observed =
+            |result: &MoveResult| result.as_ref().is_ok_and(|it| *it <= outline.generation);
         let converters = revisions.converters(outline.versions.clone());
         CrdFacts {
             finished: job
@@ -152,8 +154,8 @@ impl ManagedCrd {
         }
     }
 
-    /// Starts the move, unless it is under way, has been made on the CRD as that is now, or has failed
-    /// a moment ago.
+    /// Starts the move in the background. Does nothing if the same move is under way, has succeeded
+    /// and the CRD has not changed since, or has failed and its backoff has not passed.
     pub fn make(
         &mut self,
         crd_move: CrdMove,
@@ -167,23 +169,18 @@ impl ManagedCrd {
                 && job.revision_ids == revisions.ids()
                 && job.client_config == *client_config
         };
-        match self
-            .job
-            .as_ref()
-            .filter(is_same)
-            .map(|job| job.result.get())
-        {
+        let same_job = self.job.as_ref().filter(is_same);
+        match same_job.map(|job| job.result.get()) {
             Some(None) => return,
             Some(Some((_, Ok(generation)))) if *generation >= outline.generation => return,
             Some(Some((ended, Err(problem)))) => {
                 let failures = self.failure.as_ref().map_or(0, |(_, count)| *count);
-                if ended.elapsed()
-                    < backoff(
-                        failures,
-                        Duration::from_millis(500),
-                        Duration::from_secs(60),
-                    )
-                {
+                let pause = backoff(
+                    failures,
+                    Duration::from_millis(500),
+                    Duration::from_secs(60),
+                );
+                if ended.elapsed() < pause {
                     return;
                 }
                 self.failure = Some((problem.clone(), failures + 1));

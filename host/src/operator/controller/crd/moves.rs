@@ -20,11 +20,11 @@ use crate::operator::controller::parent_kind::{INVALID, crd_key};
 /// How long a new version gets to become readable.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The loaded revisions that have a say in the CRD.
+/// The loaded revisions that determine what the CRD must hold.
 #[derive(Clone)]
 pub struct Revisions {
     pub current: Option<Revision>,
-    /// Only once it is past its rehearsal.
+    /// `None` until the candidate is past its rehearsal.
     pub candidate: Option<Revision>,
     pub converter: Option<Revision>,
 }
@@ -55,7 +55,8 @@ impl Revisions {
         loaded.filter(move |it| needed.len() > 1 && it.converts_between(&needed))
     }
 
-    /// Those for which another of the revisions has a converter, all of their fields, and more.
+    /// The revisions whose converter is superseded: another revision has a converter too, and its CRD
+    /// has all of their fields and more.
     pub(super) fn outgrown(&self) -> impl Iterator<Item = &Revision> {
         let converting = || {
             self.slots()
@@ -89,8 +90,7 @@ pub struct Mover {
     /// Where the CRD must send its conversions, or why there is no such place.
     pub client_config: Result<Value, Problem>,
     pub limits: Limits,
-
-    /// Another controller manages the same CRD.
+    /// The name of another controller that manages the same CRD.
     pub other_manager: Option<String>,
 }
 
@@ -171,7 +171,7 @@ impl Mover {
             let Err(cause) = self.probe(&written, &version).await else {
                 continue;
             };
-            // Nothing can have been written through a version that is this new.
+            // Undo the change if it has added this version. Nothing can have been written in it yet.
             if !versions::served(&live).contains(&version) {
                 client.write(&written, &live).await.map_err(failed)?;
             }
@@ -224,8 +224,8 @@ impl Mover {
             let converter = Converter::Plugin(converter);
             migration::check_all(&client, &live, converter, &new_storage, self.limits).await?;
         }
-        // A default is applied when a parent is read, so a parent that has not been written since it
-        // was added would get the new value untried. Rewriting it stores the value that it has.
+        // The API server applies defaults when it reads a parent. So a parent that is stored without
+        // the field would get the new default with no rollout. Rewriting it first stores the old one.
         if crd::changes_a_default(
             schema_of(&live, &old_storage),
             schema_of(&wanted, &old_storage),

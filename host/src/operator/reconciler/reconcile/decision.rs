@@ -47,13 +47,13 @@ impl Reconcile<'_> {
 
     /// Whether an earlier reconcile, of this host or the last, had the same input and nothing to do.
     pub(super) async fn confirm_settled(&mut self, input: &DecisionInput) -> bool {
-        // A failure or a doubt that is on record ends only with a whole reconcile. A pin can need
-        // an event at any time.
-        let has_loose_ends = self.state.failures > 0
+        // Only a full reconcile resets the backoff and deals with stale keys. A pinned parent may need
+        // a PinIgnored event although its input is the same.
+        let needs_full_reconcile = self.state.failures > 0
             || !self.pending.stale_keys.is_empty()
             || input.parent.pin.is_some();
         let record = self.reconciler.settled.get(&input.parent);
-        let Some(Record { settled, events }) = record.filter(|_| !has_loose_ends) else {
+        let Some(Record { settled, events }) = record.filter(|_| !needs_full_reconcile) else {
             return false;
         };
         // The parent may have been stalled meanwhile with no write, and its recovery needs an event.

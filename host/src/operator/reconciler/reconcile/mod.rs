@@ -31,14 +31,14 @@ use super::{
 use crate::operator::backoff::backoff;
 
 const SOON: Duration = Duration::from_millis(100);
-/// Refusals count as permanent only after this many, so that time without an API server does not
-/// count.
+/// Refusals count as permanent once they have lasted for [`PATIENCE`] and there have been this many.
+/// Time alone is not enough, since the API server may have been down for most of it.
 const FEWEST_REFUSALS: u32 = 4;
 
 pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
     let key = &item.key;
     let Some(config) = reconciler.config_to_reconcile_by() else {
-        // The parent goes back into the queue, and the controller opens that again when it can.
+        // Put the parent back and close the queue. The controller's task reopens it when it can.
         reconciler.close();
         reconciler.queue.wake(key, item.priority);
         reconciler.wake_controller();
@@ -112,7 +112,7 @@ struct Reconcile<'a> {
     state: ParentState,
     /// The parents are still being listed, so no watch reports on them yet.
     is_listing: bool,
-    /// A decorator's conditions had to be written again as they were last written.
+    /// A decorator had to write the same conditions as last time, so someone may have removed them.
     restored_conditions: bool,
     /// The reason of the failure, if any, for the metrics.
     error: Option<&'static str>,
@@ -154,7 +154,9 @@ impl Reconcile<'_> {
         Span::current().record("revision", &*revision.id);
 
         // After a restore from a backup, the parents may have their finalizers already.
-        if !config.guarded && parent.has_finalizer(&marks::finalizer(&reconciler.name)) {
+        if !config.has_controller_finalizer
+            && parent.has_finalizer(&marks::finalizer(&reconciler.name))
+        {
             reconciler.ask_for_controller_finalizer();
         }
 
@@ -179,7 +181,9 @@ impl Reconcile<'_> {
         }
 
         // The WasmController needs its own finalizer before any parent gets one.
-        if !config.guarded && decision.plan.as_ref().is_ok_and(|plan| plan.add_finalizer) {
+        if !config.has_controller_finalizer
+            && decision.plan.as_ref().is_ok_and(|plan| plan.add_finalizer)
+        {
             reconciler.ask_for_controller_finalizer();
             return Some(self.postpone(None));
         }

@@ -166,11 +166,9 @@ impl Reconcile<'_> {
             .chain(&pin_event)
             .chain(&decision.events)
             .collect();
-        let earlier = self
-            .state
-            .recorded_events
-            .replace(quick_hash((&events, failure)));
-        if earlier == self.state.recorded_events {
+        let hash = quick_hash((&events, failure));
+        let earlier = self.state.recorded_events.replace(hash);
+        if earlier == Some(hash) {
             return;
         }
         if let Some(failure) = failure {

@@ -42,7 +42,7 @@ impl Reconcile<'_> {
         let mut status = decision.status(old, &parent, obstacle.as_ref());
         // A CRD's defaults can make the stored status always differ from the one that is sent, so
         // also compare with what was last sent.
-        if status == *old || self.state.last_status_hash == quick_hash((&status, parent.version)) {
+        if status == *old || self.state.sent_status_hash == quick_hash((&status, parent.version)) {
             return;
         }
 
@@ -74,7 +74,7 @@ impl Reconcile<'_> {
 
         match writer.accept(self.key, "given its status", reply) {
             Ok(reply) => {
-                self.state.last_status_hash = quick_hash((&status, reply.version));
+                self.state.sent_status_hash = quick_hash((&status, reply.version));
                 writer.learn_parent(reply);
             }
             Err(_) => *obstacle = last_failure(writer).or(obstacle.take()),
@@ -102,8 +102,8 @@ impl Reconcile<'_> {
             ["type", "status", "reason", "message", "observedGeneration"].map(|field| &it[field])
         });
         let hash = quick_hash(Vec::from_iter(content));
-        self.restored_conditions =
-            std::mem::replace(&mut self.state.last_status_hash, hash) == hash;
+        self.restored_conditions = hash == self.state.sent_conditions_hash;
+        self.state.sent_conditions_hash = hash;
 
         let manager = marks::decorator_manager(&self.reconciler.name);
         let reply = config
