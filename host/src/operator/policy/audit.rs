@@ -130,12 +130,12 @@ fn cannot_start(error: anyhow::Error) -> Problem {
         .downcast_ref::<ApiError>()
         .is_none_or(|error| error.code != 403)
     {
-        return failed(&format!("{error:#}"));
+        return incomplete(&format!("{error:#}"));
     }
     let message = format!("it cannot audit: {error}; add the RBAC, as `oarlock load` does");
     Problem::stalled("Forbidden", message)
 }
 
-pub fn failed(cause: &str) -> Problem {
+pub fn incomplete(cause: &str) -> Problem {
     Problem::stalled("AuditFailed", format!("its audit is not complete: {cause}"))
 }

@@ -9,22 +9,24 @@ mod task;
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, atomic::AtomicU64},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
 use oarlock_core::{api::API_VERSION, model::Object};
 use oarlock_engine::Policies;
-use oarlock_kube::{Cache, Caches, Loading, Scope};
+use oarlock_kube::{Cache, CacheEvent, Caches, Listener, Loading, Scope};
 use tokio::sync::Notify;
-use tokio_util::task::AbortOnDropHandle;
 
 pub use self::set::PolicySet;
 use self::{
-    reports::Reports,
-    task::{PolicyTask, Report, counting_listener},
+    reports::ReportCleanup,
+    task::{NextStatus, PolicyTask},
 };
-use super::{HostContext, backoff::backoff, telemetry::Gate};
+use super::{HostContext, telemetry::Gate};
 
 pub fn namespaces_scope() -> Scope {
     Scope {
@@ -47,7 +49,7 @@ pub async fn keep_policies(host: Arc<HostContext>, mut loaded: Gate) {
     // Namespaces are watched only once a policy has a namespace selector.
     let mut namespaces: Option<Arc<Cache>> = None;
     let mut leading = host.leading.clone();
-    let mut sweep: Option<Sweep> = None;
+    let mut cleanup: Option<ReportCleanup> = None;
     let mut must_poll = false;
     let mut refused = host.refused_webhooks.subscribe();
     loop {
@@ -66,7 +68,7 @@ pub async fn keep_policies(host: Arc<HostContext>, mut loaded: Gate) {
         let objects = cache.all();
         leading.mark_unchanged();
         let leads = host.leads_policies();
-        let reports = update_tasks(&mut tasks, &host, &objects, leads, &wake);
+        let statuses = update_tasks(&mut tasks, &host, &objects, leads, &wake);
         if namespaces.is_none() && tasks.values().any(PolicyTask::selects_namespaces) {
             namespaces = Some(Cache::start(
                 &host.api,
@@ -76,7 +78,7 @@ pub async fn keep_policies(host: Arc<HostContext>, mut loaded: Gate) {
         }
 
         let set = policy_set(&tasks, namespaces.as_ref(), &label_changes);
-        must_poll = set.states.contains(&None);
+        must_poll = set.fingerprints.contains(&None);
         if !must_poll {
             loaded.set_ready(true);
         }
@@ -87,11 +89,13 @@ pub async fn keep_policies(host: Arc<HostContext>, mut loaded: Gate) {
         must_poll |= host.user.get().is_none();
 
         let audited = audited(&tasks);
-        sweep.take_if(|sweep| !leads || sweep.audited != audited);
+        cleanup.take_if(|cleanup| !leads || cleanup.audited != audited);
         if leads {
-            sweep.get_or_insert_with(|| Sweep::start(&host, audited));
-            for ((object, task), report) in objects.iter().zip(tasks.values_mut()).zip(reports) {
-                must_poll |= task.report(&host, &cache, object, report).await != Ok(true);
+            cleanup.get_or_insert_with(|| ReportCleanup::start(&host.api, audited));
+            // The objects and the tasks are both sorted by name.
+            for ((object, task), status) in objects.iter().zip(tasks.values_mut()).zip(statuses) {
+                let written = task.write_status(&host, &cache, object, status).await;
+                must_poll |= written != Ok(true);
             }
         }
         tokio::time::sleep(Duration::from_millis(20)).await;
@@ -104,31 +108,23 @@ fn audited(tasks: &BTreeMap<Arc<str>, PolicyTask>) -> Vec<String> {
     audited.map(|(name, _)| name.to_string()).collect()
 }
 
-/// Deletes the reports of the policies that are gone, or are no longer audited.
-struct Sweep {
-    audited: Vec<String>,
-    _task: AbortOnDropHandle<()>,
-}
-
-impl Sweep {
-    fn start(host: &HostContext, audited: Vec<String>) -> Self {
-        let api = host.api.clone();
-        let kept = audited.clone();
-        let work = async move {
-            for failures in 0.. {
-                let Some(fault) = Reports::delete_all_but(&api, &kept).await else {
-                    return;
-                };
-                tracing::debug!("{fault}");
-                let pause = backoff(failures, Duration::from_secs(1), Duration::from_secs(600));
-                tokio::time::sleep(pause).await;
+/// A listener that counts changes and notifies `wake`. With `labels_only`, it counts only new
+/// objects and changes to labels.
+fn counting_listener(count: &Arc<AtomicU64>, wake: &Arc<Notify>, labels_only: bool) -> Listener {
+    let count = count.clone();
+    let wake = wake.clone();
+    Arc::new(move |event| {
+        if let CacheEvent::Changed { old, new, .. } = event {
+            let labels = |object: &Object| object.value()["metadata"]["labels"].take();
+            if labels_only
+                && new.is_none_or(|new| old.is_some_and(|old| labels(old) == labels(new)))
+            {
+                return;
             }
-        };
-        Self {
-            audited,
-            _task: oarlock_kube::task::spawn("deletes old reports", work),
+            count.fetch_add(1, Ordering::Relaxed);
         }
-    }
+        wake.notify_one();
+    })
 }
 
 /// Marks the published set as out of date, since the WasmPolicies are not being watched.
@@ -142,27 +138,27 @@ fn mark_stale(host: &HostContext) {
     });
 }
 
-/// Keeps one task for each WasmPolicy, and updates it. Returns a report for each of `objects`.
+/// Keeps one task for each WasmPolicy, and updates it. Returns the next status of each of `objects`.
 fn update_tasks(
     tasks: &mut BTreeMap<Arc<str>, PolicyTask>,
     host: &Arc<HostContext>,
     objects: &[Object],
     leads: bool,
     wake: &Arc<Notify>,
-) -> Vec<Report> {
+) -> Vec<NextStatus> {
     tasks.retain(|name, task| {
         objects
             .iter()
             .any(|object| object.key.name == *name && object.uid == task.uid)
     });
-    let mut reports = Vec::new();
+    let mut statuses = Vec::new();
     for object in objects {
         let task = tasks
             .entry(object.key.name.clone())
             .or_insert_with(|| PolicyTask::new(host, object, wake));
-        reports.push(task.update(host, object, leads, wake));
+        statuses.push(task.update(host, object, leads, wake));
     }
-    reports
+    statuses
 }
 
 /// Collects the policies that are in force.
@@ -175,14 +171,14 @@ fn policy_set(
     let has_stale_namespaces = namespaces.is_some_and(|cache| cache.loading() == Loading::Stale);
 
     let mut all = Vec::new();
-    let mut states = Vec::new();
+    let mut fingerprints = Vec::new();
     let mut stale_inputs = Vec::new();
     for task in tasks.values() {
         let Some((policy, _)) = &task.serving else {
             continue;
         };
         all.push(policy.clone());
-        states.push(task.state(knows_namespaces, label_changes));
+        fingerprints.push(task.fingerprint(knows_namespaces, label_changes));
         stale_inputs.push(
             task.caches_in_force.is_stale() || (has_stale_namespaces && task.selects_namespaces()),
         );
@@ -198,7 +194,7 @@ fn policy_set(
             all: all.into(),
             namespaces: Arc::new(view),
         },
-        states,
+        fingerprints,
         stale_inputs,
         is_stale: false,
         plugin_threads,

@@ -1,12 +1,15 @@
 //! Writes an audit's findings as policy reports, with the host's own rights. There is one report for
 //! each policy and object with findings. The object owns it, so Kubernetes deletes the two together.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use oarlock_core::model::{Digest, GroupKind, Object, ObjectKey, marks};
 use oarlock_engine::audit::{Finding, Severity};
 use oarlock_kube::{Api, ApiError, Patch, Resource};
 use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::operator::backoff::backoff;
 
 /// The label that names a report's policy.
 const LABEL: &str = "oarlock.dev/for-policy";
@@ -43,7 +46,7 @@ impl Reports {
     }
 
     /// Deletes the reports of every policy but these. Returns the first failure.
-    pub async fn delete_all_but(api: &Api, policies: &[String]) -> Option<String> {
+    async fn delete_all_but(api: &Api, policies: &[String]) -> Option<String> {
         let mut labels = LABEL.to_owned();
         if !policies.is_empty() {
             labels += &format!(",{LABEL} notin ({})", policies.join(","));
@@ -92,7 +95,7 @@ impl Reports {
         }
     }
 
-    /// Writes the object's reports, unless it has no findings or they are as they were.
+    /// Writes the object's reports, unless it has no findings or they are unchanged.
     pub async fn write(&mut self, object: &Object, findings: &[Finding]) {
         if findings.is_empty() {
             return;
@@ -159,7 +162,7 @@ impl Reports {
         })
     }
 
-    /// Deletes the reports that [`Self::write`] has not come to.
+    /// Deletes the reports of the objects for which [`Self::write`] was given no findings.
     pub async fn delete_the_rest(&mut self) {
         for key in std::mem::take(&mut self.unvisited).into_keys() {
             let resource = self.resources.iter().find(|it| it.kind == key.kind);
@@ -167,6 +170,34 @@ impl Reports {
                 let deleted = self.api.delete(resource, &key, None).await;
                 self.note(&key.kind.kind, deleted);
             }
+        }
+    }
+}
+
+/// Deletes, in the background, the reports of the policies that are gone or are no longer audited.
+pub(super) struct ReportCleanup {
+    /// The policies whose reports are kept.
+    pub audited: Vec<String>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl ReportCleanup {
+    pub fn start(api: &Api, audited: Vec<String>) -> Self {
+        let api = api.clone();
+        let kept = audited.clone();
+        let work = async move {
+            for failures in 0.. {
+                let Some(fault) = Reports::delete_all_but(&api, &kept).await else {
+                    return;
+                };
+                tracing::debug!("{fault}");
+                let pause = backoff(failures, Duration::from_secs(1), Duration::from_secs(600));
+                tokio::time::sleep(pause).await;
+            }
+        };
+        Self {
+            audited,
+            _task: oarlock_kube::task::spawn("deletes old reports", work),
         }
     }
 }

@@ -14,7 +14,7 @@ pub struct PolicySet {
     pub policies: Policies,
     /// For each policy, a hash of all that its verdicts depend on, or `None` while it is first
     /// loading.
-    pub(super) states: Vec<Option<u64>>,
+    pub(super) fingerprints: Vec<Option<u64>>,
     /// For each policy, whether it reads from a cache that has lost its watch.
     pub(super) stale_inputs: Vec<bool>,
     /// The watch on the WasmPolicies is lost, so this set may be out of date.
@@ -25,7 +25,7 @@ pub struct PolicySet {
 
 impl PolicySet {
     pub(super) fn differs_from(&self, other: &Self) -> bool {
-        self.states != other.states
+        self.fingerprints != other.fingerprints
             || self.stale_inputs != other.stale_inputs
             || self.is_stale != other.is_stale
     }
@@ -51,12 +51,12 @@ impl PolicySet {
 
     /// Changes when the parents under this grant must be decided again.
     pub fn fingerprint_for(&self, grant: &Grant, view: &dyn View) -> u64 {
-        let states: Vec<_> = self
+        let fingerprints: Vec<_> = self
             .covering(grant, view)
             .into_iter()
-            .map(|index| self.states[index])
+            .map(|index| self.fingerprints[index])
             .collect();
-        quick_hash(states)
+        quick_hash(fingerprints)
     }
 
     /// Whether the parents under this grant must wait, since a policy cannot judge their children
@@ -70,21 +70,21 @@ impl PolicySet {
     }
 
     fn cannot_judge_yet(&self, index: usize) -> bool {
-        self.states[index].is_none() || self.stale_inputs[index]
+        self.fingerprints[index].is_none() || self.stale_inputs[index]
     }
 
     /// Whether every policy can judge.
-    pub(super) fn is_settled(&self) -> bool {
-        !self.is_stale && !(0..self.states.len()).any(|index| self.cannot_judge_yet(index))
+    pub(super) fn all_can_judge(&self) -> bool {
+        !self.is_stale && !(0..self.fingerprints.len()).any(|index| self.cannot_judge_yet(index))
     }
 
     /// The policies that are past their first load, whether or not it succeeded.
-    pub fn settled(&self) -> impl Iterator<Item = &Arc<Policy>> {
+    pub fn past_first_load(&self) -> impl Iterator<Item = &Arc<Policy>> {
         self.policies
             .all
             .iter()
-            .zip(&self.states)
-            .filter_map(|(policy, state)| state.and(Some(policy)))
+            .zip(&self.fingerprints)
+            .filter_map(|(policy, fingerprint)| fingerprint.and(Some(policy)))
     }
 
     /// Limits the threads on which one policy answers the webhook, so that a slow policy delays no

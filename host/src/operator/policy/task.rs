@@ -15,14 +15,15 @@ use oarlock_core::{
     plan::policy_rollout::{self, Facts},
 };
 use oarlock_engine::{Policy, Revision};
-use oarlock_kube::{ApiError, Cache, CacheEvent, Caches, Listener};
+use oarlock_kube::{ApiError, Cache, Caches};
 use tokio::{
     sync::{Notify, Semaphore},
     time::Instant,
 };
 
 use super::{
-    audit::{Auditor, failed},
+    audit::{self, Auditor},
+    counting_listener,
     rehearsal::Rehearsal,
 };
 use crate::operator::{
@@ -33,8 +34,9 @@ use crate::operator::{
     telemetry::Series,
 };
 
-/// For this long, whatever a new policy covers waits for it to load. After that the policy denies.
-const GRACE: Duration = Duration::from_secs(60);
+/// How long parents and admission requests wait for a new policy to load. After that, it counts as
+/// failed until it has loaded.
+const FIRST_LOAD_GRACE: Duration = Duration::from_secs(60);
 
 /// The state that is kept for one WasmPolicy.
 pub struct PolicyTask {
@@ -42,10 +44,11 @@ pub struct PolicyTask {
     revisions: RevisionLoader,
     /// The caches of the spec's reads.
     caches: Caches,
-    /// Those of the reads in force. They are the same caches, unless a change to the reads waits.
+    /// The caches that the policy in force reads. They differ from `caches` only while a rollout holds
+    /// back a change to `spec.reads`.
     pub caches_in_force: Caches,
     /// The service account that the caches were started with.
-    user: String,
+    service_account: String,
     series: Arc<Series>,
     /// Counts the changes to the objects that the policy reads.
     read_changes: Arc<AtomicU64>,
@@ -56,7 +59,8 @@ pub struct PolicyTask {
     pub serving: Option<(Arc<Policy>, u64)>,
     pub is_audited: bool,
     auditor: Option<Auditor>,
-    /// Only the first auditor may rely on the stored audit. A later one is due to a change.
+    /// Whether an auditor has been started before. Only the first may skip an audit because the status
+    /// has a recent one. A later one is started by a change, so it audits at once.
     has_audited: bool,
     rehearsal: Option<Rehearsal>,
 }
@@ -84,31 +88,10 @@ fn why_not_called(host: &HostContext, name: &str, spec: &PolicySpec) -> Option<P
     Some(Problem::stalled("NotCalled", message))
 }
 
-/// A listener that counts changes and notifies `wake`. With `labels_only`, it counts only new
-/// objects and changes to labels.
-pub fn counting_listener(
-    count: &Arc<AtomicU64>,
-    wake: &Arc<Notify>,
-    labels_only: bool,
-) -> Listener {
-    let count = count.clone();
-    let wake = wake.clone();
-    Arc::new(move |event| {
-        if let CacheEvent::Changed { old, new, .. } = event {
-            let labels = |object: &Object| object.value()["metadata"]["labels"].take();
-            if labels_only
-                && new.is_none_or(|new| old.is_some_and(|old| labels(old) == labels(new)))
-            {
-                return;
-            }
-            count.fetch_add(1, Ordering::Relaxed);
-        }
-        wake.notify_one();
-    })
-}
-
-pub struct Report {
+/// What [`PolicyTask::update`] has worked out, for [`PolicyTask::write_status`].
+pub struct NextStatus {
     status: PolicyStatus,
+    /// Why the policy is not ready, if it is not.
     obstacle: Option<Problem>,
 }
 
@@ -119,7 +102,7 @@ impl PolicyTask {
             revisions: RevisionLoader::new(host.clone(), PluginType::Policy, wake.clone()),
             caches: Caches::default(),
             caches_in_force: Caches::default(),
-            user: String::new(),
+            service_account: String::new(),
             series: Series::of("policy", &object.key.name),
             read_changes: Arc::default(),
             plugin_threads: Arc::new(plugin_threads()),
@@ -140,10 +123,10 @@ impl PolicyTask {
             .is_some_and(|(policy, _)| !policy.spec.matches.namespace_selector.is_empty())
     }
 
-    /// This policy's entry in [`super::PolicySet::states`].
-    pub fn state(&self, knows_namespaces: bool, label_changes: &AtomicU64) -> Option<u64> {
+    /// This policy's entry in [`super::PolicySet::fingerprints`].
+    pub fn fingerprint(&self, knows_namespaces: bool, label_changes: &AtomicU64) -> Option<u64> {
         let (policy, spec_hash) = self.serving.as_ref()?;
-        let waits = is_still_loading(&policy.revision) && self.created.elapsed() < GRACE;
+        let waits = is_still_loading(&policy.revision) && self.created.elapsed() < FIRST_LOAD_GRACE;
         if waits || (self.selects_namespaces() && !knows_namespaces) {
             return None;
         }
@@ -165,12 +148,12 @@ impl PolicyTask {
         object: &Object,
         leads: bool,
         wake: &Arc<Notify>,
-    ) -> Report {
+    ) -> NextStatus {
         let mut status: PolicyStatus = serde_json::from_value(object.status()).unwrap_or_default();
         let resource = match parse_resource::<WasmPolicy>(object) {
             Ok(resource) => resource,
             Err(problem) => {
-                return Report {
+                return NextStatus {
                     status,
                     obstacle: Some(problem),
                 };
@@ -179,8 +162,8 @@ impl PolicyTask {
 
         let spec = &resource.spec;
         let account = resource.service_account();
-        if self.user != account {
-            self.user = account;
+        if self.service_account != account {
+            self.service_account = account;
             self.caches = Caches::default();
             self.caches_in_force = Caches::default();
         }
@@ -204,8 +187,9 @@ impl PolicyTask {
             self.serve(grant, spec, wanted, unready, &mut status)
         } else {
             let of_current = self.serve_current(host, &resource, &status, wake);
-            let loading = wanted.is_pending();
-            let loading = loading.then(|| Problem::waiting(LOADING, STILL_LOADING));
+            let loading = wanted
+                .is_pending()
+                .then(|| Problem::waiting(LOADING, STILL_LOADING));
             let of_rollout = policy_rollout::obstacle(resource.name(), &status);
             wanted
                 .obstacle()
@@ -221,7 +205,7 @@ impl PolicyTask {
             .or(why_not_called(host, resource.name(), spec))
             .or(of_audit);
         self.series.set_ready(obstacle.is_none());
-        Report { status, obstacle }
+        NextStatus { status, obstacle }
     }
 
     /// Puts in force what the status of a policy with `spec.rollout` says. Returns what is in the way.
@@ -311,7 +295,7 @@ impl PolicyTask {
         if !self.is_audited {
             status.audit = None;
         }
-        // Whatever is not put back is dropped, which ends its audits.
+        // Each early return below drops the auditor, which ends its audits.
         let running = self.auditor.take();
         let (policy, _) = self.serving.as_ref().filter(|_| leads && self.is_audited)?;
         let in_force = policy_rollout::spec_in_force(&resource.spec, status);
@@ -342,9 +326,14 @@ impl PolicyTask {
             Some(Err(problem)) => return Some(problem),
             None => {}
         }
-        let audit = status.audit.as_ref();
-        let latest = audit.filter(|it| it.observed_generation == resource.metadata.generation)?;
-        (!latest.message.is_empty()).then(|| failed(&latest.message))
+        let latest = status
+            .audit
+            .as_ref()
+            .filter(|it| it.observed_generation == resource.metadata.generation)?;
+        if latest.message.is_empty() {
+            return None;
+        }
+        Some(audit::incomplete(&latest.message))
     }
 
     /// Puts the spec and the revision of `load` in force together, once the revision and the caches of
@@ -365,17 +354,12 @@ impl PolicyTask {
             .map(|record| self.revisions.recall(record));
         let is_loading = load.is_pending() || fallback.as_ref().is_some_and(|it| it.is_pending());
         let loading = is_loading.then(|| Problem::waiting(LOADING, STILL_LOADING));
-        let obstacle = load.obstacle().or(unready.clone()).or(loading.clone());
+        let obstacle = load.obstacle().or(unready.clone()).or(loading);
 
+        let caches_are_loading = unready.as_ref().is_some_and(|it| it.reason == LOADING);
         let revision = match (load.revision().or_else(|| fallback?.revision()), &unready) {
             (Some(revision), None) => Ok(revision),
-            _ if loading
-                .iter()
-                .chain(&unready)
-                .any(|it| it.reason == LOADING) =>
-            {
-                Err(STILL_LOADING.to_owned())
-            }
+            _ if is_loading || caches_are_loading => Err(STILL_LOADING.to_owned()),
             _ => Err(unready
                 .as_ref()
                 .or(obstacle.as_ref())
@@ -389,11 +373,11 @@ impl PolicyTask {
             .as_ref()
             .is_some_and(|(policy, _)| policy.revision.is_ok());
         if !is_swapping || !has_working_policy {
-            status.current = load
-                .loaded
-                .map(|(_, record)| record)
-                .filter(|_| revision.is_ok())
-                .or(status.current.take());
+            if revision.is_ok()
+                && let Some((_, record)) = load.loaded
+            {
+                status.current = Some(record);
+            }
             self.put_in_force(grant, spec, revision);
         }
         obstacle
@@ -409,7 +393,7 @@ impl PolicyTask {
         old: &Caches,
         wake: &Arc<Notify>,
     ) -> (Caches, Option<Problem>) {
-        match host.impersonate(&self.user, &self.series) {
+        match host.impersonate(&self.service_account, &self.series) {
             Ok(api) => {
                 let grant = Policy::grant(name, spec, &host.namespace);
                 let listener = |_| counting_listener(&self.read_changes, wake, false);
@@ -443,18 +427,18 @@ impl PolicyTask {
         self.serving = Some((Arc::new(policy), quick_hash(serde_json::json!(spec))));
     }
 
-    /// Returns whether the status is up to date.
-    pub async fn report(
+    /// Writes the status if it has changed. Returns false if it is held back while the policy loads.
+    pub async fn write_status(
         &mut self,
         host: &HostContext,
         cache: &Cache,
         object: &Object,
-        report: Report,
+        next: NextStatus,
     ) -> Result<bool, ApiError> {
-        let Report {
+        let NextStatus {
             mut status,
             obstacle,
-        } = report;
+        } = next;
         let ready = format!(
             "the revision {} serves",
             status

@@ -230,7 +230,7 @@ pub async fn keep(
         // After a restart, a policy that is only loading must not drop out of the configurations.
         has_started |= set
             .as_ref()
-            .is_some_and(|set| set.settled().count() == set.policies.all.len());
+            .is_some_and(|set| set.past_first_load().count() == set.policies.all.len());
 
         let mut must_retry = false;
         if let Some(set) = set
@@ -241,7 +241,7 @@ pub async fn keep(
         {
             for configuration in &mut configurations {
                 let verb = configuration.verb;
-                let called = set.settled().filter(|it| {
+                let called = set.past_first_load().filter(|it| {
                     it.spec.applies_to.contains(&Target::Admission)
                         && (it.spec.mutating || verb == "validate")
                 });
