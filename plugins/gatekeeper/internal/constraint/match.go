@@ -47,8 +47,8 @@ func (o *Object) IsNamespace() bool {
 	return o.Group == "" && o.Kind == "Namespace"
 }
 
-// Home is the object's namespace, or its own name if it is one.
-func (o *Object) Home() string {
+// EffectiveNamespace is the object's namespace, or its own name if it is a Namespace.
+func (o *Object) EffectiveNamespace() string {
 	if o.IsNamespace() {
 		return o.Name
 	}
@@ -89,8 +89,8 @@ func (m *Match) Holds(object *Object) bool {
 	if (m.Scope == "Cluster" && isNamespaced) || (m.Scope == "Namespaced" && !isNamespaced) {
 		return false
 	}
-	if home := object.Home(); home != "" {
-		if (len(m.Namespaces) > 0 && !AnyMatches(m.Namespaces, home)) || AnyMatches(m.ExcludedNamespaces, home) {
+	if namespace := object.EffectiveNamespace(); namespace != "" {
+		if (len(m.Namespaces) > 0 && !AnyMatches(m.Namespaces, namespace)) || AnyMatches(m.ExcludedNamespaces, namespace) {
 			return false
 		}
 	}

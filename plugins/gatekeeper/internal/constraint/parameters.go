@@ -47,7 +47,7 @@ type shaper struct {
 	template *template.Template
 }
 
-// shape changes the value in place.
+// shape drops nulls and sets defaults in place, and fails on a field that the schema does not have.
 func (s shaper) shape(value, schemaValue any, path []string) error {
 	schema, _ := schemaValue.(map[string]any)
 	if schema == nil {
@@ -126,7 +126,7 @@ func validate(source *document.Document, template *template.Template, parameters
 	return source.Fault(path, "%s does not fit its template: %v", strings.Join(path, "."), fault.BasicOutput().Error)
 }
 
-// allowingNulls returns a copy of an OpenAPI schema in which nullable is said as JSON Schema says it.
+// allowingNulls returns a copy of an OpenAPI schema in which nullable becomes the JSON Schema type "null".
 func allowingNulls(value any) any {
 	schema, isMap := value.(map[string]any)
 	if !isMap {

@@ -41,7 +41,7 @@ func Parse(file string, content []byte) ([]*Document, error) {
 			return nil, syntaxError(file, err)
 		}
 
-		// Values go through the library that kubectl uses, to which `yes` is true.
+		// Values are parsed again with kubectl's library, so that `yes` is true as it is for kubectl.
 		node := root.Content[0]
 		text, err := nodes.Marshal(node)
 		if err != nil {
@@ -116,7 +116,7 @@ func find(node *nodes.Node, path []string) *nodes.Node {
 	return node
 }
 
-// child returns the key and the value of a field, or an item twice.
+// child returns the key and the value of a map's field. For a list's item, both are the item.
 func child(node *nodes.Node, step string) (key, value *nodes.Node) {
 	for index, candidate := range node.Content {
 		if node.Kind == nodes.SequenceNode && step == strconv.Itoa(index) {

@@ -24,8 +24,8 @@ func (k Kind) APIVersion() string {
 
 // Required returns the kinds that the [Annotation] names, each in one version.
 //
-// The annotation lists requirements, each of which any one of its entries meets. Templates also use
-// that for kinds of which they need all, so every entry counts.
+// The annotation is a list of requirements, and each requirement is a list of alternatives. Some
+// templates list kinds as alternatives although they need them all, so every alternative is returned.
 func Required(annotation string) ([]Kind, error) {
 	// The value is usually JSON within a further pair of quotes.
 	annotation = strings.Trim(annotation, "\" \r\n")

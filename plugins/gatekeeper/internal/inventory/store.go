@@ -1,5 +1,5 @@
 // Package inventory serves data.inventory to OPA from the plugin's reads. It asks the host only for
-// what a rule comes to, so most verdicts read nothing.
+// what a rule looks up while it is evaluated, so most verdicts read nothing.
 package inventory
 
 import (
@@ -137,8 +137,8 @@ func descend(value any, step string) (below any, exists bool) {
 		below, exists = value[step]
 	case []any:
 		index, err := json.Number(step).Int64()
-		if exists = err == nil && index >= 0 && index < int64(len(value)); exists {
-			below = value[index]
+		if err == nil && index >= 0 && index < int64(len(value)) {
+			return value[index], true
 		}
 	}
 	return below, exists

@@ -20,7 +20,7 @@ func (l *Library) Evaluate(review *oarlock.Review[json.RawMessage], verdict *oar
 	if request.isAudit() {
 		process = "audit"
 	}
-	if l.excludes(process, request.objects[0].Home()) {
+	if l.excludes(process, request.objects[0].EffectiveNamespace()) {
 		return nil
 	}
 

@@ -107,7 +107,7 @@ func (l *Library) addConstraint(source *document.Document, template *template.Te
 	if template == nil {
 		return source.Fault([]string{"kind"}, "no ConstraintTemplate here defines its kind")
 	}
-	if err := l.sync(template); err != nil {
+	if err := l.addInventory(template); err != nil {
 		return err
 	}
 	added, err := constraint.New(source, template)

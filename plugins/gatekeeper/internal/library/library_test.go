@@ -114,7 +114,6 @@ func TestBothVersionsOfRegoLibrariesDefaultsAndTheInventory(t *testing.T) {
 	service := func(name string) object { return named("Service", "shop", name, object{"domain": "a.example"}) }
 	expect(t, library, reviewOf(service("front"), ""))
 	expect(t, library, reviewOf(service("back"), ""), "[domains] shop/front has the domain a.example")
-
 }
 
 func TestATemplateThatAsksForDeletesGetsThemAlone(t *testing.T) {

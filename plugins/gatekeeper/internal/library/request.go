@@ -44,15 +44,16 @@ func newRequest(review *oarlock.Review[json.RawMessage]) (*request, error) {
 	if object == nil {
 		object = review.OldObject
 	}
+	names := []string{"object", "oldObject"}
 	for index, content := range []*json.RawMessage{object, review.OldObject} {
 		var value any
 		if content != nil {
 			if err := util.UnmarshalJSON(*content, &value); err != nil {
 				return nil, err
 			}
-			r.objects = append(r.objects, r.matched(value))
+			r.objects = append(r.objects, r.matchInput(value))
 		}
-		r.fields[[]string{"object", "oldObject"}[index]] = value
+		r.fields[names[index]] = value
 	}
 	if len(r.objects) == 0 {
 		return nil, errors.New("the request has no object")
@@ -64,7 +65,8 @@ func newRequest(review *oarlock.Review[json.RawMessage]) (*request, error) {
 	return r, nil
 }
 
-func (r *request) matched(value any) *constraint.Object {
+// matchInput returns the parts of a decoded object that a match looks at.
+func (r *request) matchInput(value any) *constraint.Object {
 	metadata := field(value, "metadata")
 	text := func(name string) string {
 		text, _ := metadata[name].(string)
@@ -138,7 +140,7 @@ func (r *request) isMatchedBy(match *constraint.Match) (bool, error) {
 			continue
 		}
 		switch {
-		case match.NamespaceSelector == nil || object.Home() == "":
+		case match.NamespaceSelector == nil || object.EffectiveNamespace() == "":
 			return true, nil
 		case object.IsNamespace():
 			if match.NamespaceSelector.Matches(object.Labels) {

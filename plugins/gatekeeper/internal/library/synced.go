@@ -7,9 +7,9 @@ import (
 	"oarlock.dev/plugins/gatekeeper/internal/template"
 )
 
-// sync works out which kinds a template finds in the inventory: of those that it or the library syncs,
-// the ones that its Rego can reach.
-func (l *Library) sync(template *template.Template) error {
+// addInventory works out which kinds a template finds in data.inventory. They are those that its Rego
+// can reach, among the kinds that its annotation or the library asks to have synced.
+func (l *Library) addInventory(template *template.Template) error {
 	if _, isKnown := l.inventories[template]; isKnown {
 		return nil
 	}

@@ -62,7 +62,8 @@ func (t *Template) compile(code code, path []string) error {
 		return t.faultAt(main.Package.Location, "it has no rule named violation")
 	}
 	t.compiler = ast.NewCompiler().WithDefaultRegoVersion(options.RegoVersion)
-	if t.compiler.Compile(modules); t.compiler.Failed() {
+	t.compiler.Compile(modules)
+	if t.compiler.Failed() {
 		return t.located(t.compiler.Errors, mainName)
 	}
 	if err := t.checkData(main.Package.Path); err != nil {

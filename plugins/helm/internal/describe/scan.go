@@ -32,19 +32,19 @@ var (
 
 // scanTemplates finds the kinds that the chart can make under any values.
 func scanTemplates(chart *helmchart.Chart) ruleSet {
-	var allText strings.Builder
+	var partials strings.Builder
 	charts := render.WithSubcharts(chart)
 	for _, each := range charts {
 		for _, file := range each.Templates {
 			if render.IsPartial(file.Name) {
-				allText.Write(file.Data)
+				partials.Write(file.Data)
 			}
 		}
 	}
 
 	children := ruleSet{}
 	for _, each := range charts {
-		scanner := scanner{children: children, values: each.Values, partials: allText.String()}
+		scanner := scanner{children: children, values: each.Values, partials: partials.String()}
 		for _, file := range each.Templates {
 			if !render.IsNotes(file.Name) {
 				for _, document := range separator.Split(comment.ReplaceAllString(string(file.Data), ""), -1) {

@@ -53,7 +53,7 @@ func checkReferences(schema any) error {
 	return nil
 }
 
-// specSchema says in a CRD's terms as much of values.schema.json as holds for a parent's spec.
+// specSchema converts values.schema.json into the CRD schema of a parent's spec, as far as it applies.
 //
 // A spec has only the values that differ from the chart's, and a null in it removes one. So nothing
 // is required, nothing has a default, and everything may be null. No unknown field is dropped: Helm
@@ -145,7 +145,8 @@ func (c *schemaConverter) addProperties(converted, schema fields, depth int) {
 	converted[preserveUnknown] = true
 	convertedProperties := fields{}
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
-		if c.fieldsLeft--; c.fieldsLeft > 0 {
+		c.fieldsLeft--
+		if c.fieldsLeft > 0 {
 			convertedProperties[name] = c.convert(properties[name], depth+1)
 		}
 	}

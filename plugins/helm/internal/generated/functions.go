@@ -38,8 +38,9 @@ type recorder struct {
 	used map[string]string
 }
 
-// Calls are counted anew each time that a file is entered. So a checksum that includes a Secret's
-// template is of the same values as the Secret.
+// An openFile is a template file that is being rendered. Its calls are counted anew each time that it
+// is entered. So when a checksum annotation includes a Secret's template, it gets the same generated
+// values as the Secret itself.
 type openFile struct {
 	name  string
 	calls map[string]int

@@ -7,7 +7,9 @@ import (
 	"strings"
 )
 
-// A home is a place, a space, and a word that tells apart the results in that place.
+// placeOf returns the place in a home. A home says where a generated result ends up, as "PLACE TAG".
+// The place names a field; see [places]. The tag tells apart several results in that field: it is a
+// digest of the text before the result on its line, or else a counter.
 func placeOf(home string) string {
 	return home[:max(strings.LastIndexByte(home, ' '), 0)]
 }
@@ -109,7 +111,7 @@ func (s *State) sendHome(homes map[string]string) bool {
 		}
 		index := find(func(stored string) bool { return stored == home })
 		if index < 0 {
-			// Within a place, the word that tells results apart may change with the text around them.
+			// Within a place, a result's tag may change with the text around it.
 			index = find(func(stored string) bool { return placeOf(stored) == placeOf(home) && !isTaken[stored] })
 		}
 		if index >= 0 {
@@ -122,10 +124,10 @@ func (s *State) sendHome(homes map[string]string) bool {
 	return hasMoved
 }
 
-// parkDisplaced takes a value out of its slot if it would go to a new place while others of the same
-// call stay where they are. That is a loop with a new item, such as a user, who must not get the
-// password of one who has left. If they all go to new places, they have been renamed. It reports
-// whether it has parked any.
+// parkDisplaced takes a value out of its slot if it would go to a new place while other values of the
+// same call stay where they are. That happens when one item of a loop is replaced: a new user must not
+// get the password of the one who has left. If all the values go to new places, their object or field
+// has only been renamed, and they keep their slots. It reports whether it has parked any.
 func (s *State) parkDisplaced(homes map[string]string, fields places) bool {
 	callOf := func(slot string) string {
 		return slot[:strings.LastIndexByte(slot, ' ')]

@@ -22,7 +22,8 @@ func (r Renderer) Recover(existing []object.Object) (*State, *render.Output, err
 		return nil, nil, err
 	}
 
-	// A field is generated if it differs under other results. No part of this time equals now's.
+	// Render again with other results, since a field that then differs is a generated one. The later
+	// time differs from now in every part, so that any date format shows a difference.
 	other := first
 	if !state.IsEmpty() {
 		later := r.Now.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second)

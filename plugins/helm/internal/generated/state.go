@@ -1,5 +1,5 @@
-// Package generated keeps the results of randAlphaNum, genCA, now and their kin the same for the life
-// of a release. Each is made once, from the host's random bytes, and is stored in a Secret.
+// Package generated keeps the results of randAlphaNum, genCA, now and similar functions the same for
+// the life of a release. Each is made once, from the host's random bytes, and is stored in a Secret.
 package generated
 
 import (
@@ -10,7 +10,7 @@ import (
 	"oarlock.dev/plugins/helm/internal/object"
 )
 
-// State is what the Secret holds. Every later release must read this format.
+// State is what the Secret holds. Every later version of this plugin must read this format.
 type State struct {
 	// Values are by slot. A slot is a template file, a call with its arguments, and how many times
 	// the file has made that call before.

@@ -59,7 +59,7 @@ func (s *sequence) addDeleteHooks(output *render.Output, event helmrelease.HookE
 			delete(hook.Map("spec"), "ttlSecondsAfterFinished")
 		}
 		s.addHook(hook, string(event))
-		areDone = areDone && s.hasStarted(hook, string(event)) && (!runs(hook) || hasSucceeded(s.observedAs(hook)))
+		areDone = areDone && s.hasStarted(hook, string(event)) && (!isJobOrPod(hook) || hasSucceeded(s.observedAs(hook)))
 	}
 	return areDone
 }

@@ -25,12 +25,13 @@ func hooksOf(output *render.Output, event helmrelease.HookEvent) []object.Object
 	return hooks
 }
 
-// runs reports whether Helm waits for a hook to run to its end.
-func runs(hook object.Object) bool {
+// isJobOrPod reports whether a hook is of a kind for which Helm waits until it has run to its end.
+func isJobOrPod(hook object.Object) bool {
 	return hook.Is("batch", "Job") || hook.Is("", "Pod")
 }
 
-// runOfRevision is empty for an install, whose hooks are then just what the chart says.
+// runOfRevision names this revision's run of the hooks; see [markRun]. It is empty for an install, so
+// that its hooks are exactly what the chart renders.
 func (r *release) runOfRevision() string {
 	if r.status.Revision == 1 {
 		return ""
@@ -57,10 +58,10 @@ func markRun(hook object.Object, run string) {
 	}
 }
 
-// hasStarted reports whether the hook exists and, if it runs, is that of this run.
+// hasStarted reports whether the hook exists and, if it is a Job or a Pod, is marked with this run.
 func (r *release) hasStarted(hook object.Object, run string) bool {
 	observed := r.observedAs(hook)
-	if observed == nil || !runs(hook) {
+	if observed == nil || !isJobOrPod(hook) {
 		return observed != nil
 	}
 	live, _ := object.FromJSON(observed.Object())

@@ -39,7 +39,7 @@ func (r *release) keepUnrendered(sequence *sequence, output *render.Output) {
 // it, as it does a password that is made only at the install.
 func isLastingHook(observed *oarlock.Observed) bool {
 	live, _ := object.FromJSON(observed.Object())
-	isTransient := runs(live) || strings.Contains(live.Annotation("helm.sh/hook-delete-policy"), "hook-succeeded")
+	isTransient := isJobOrPod(live) || strings.Contains(live.Annotation("helm.sh/hook-delete-policy"), "hook-succeeded")
 	return live.Annotation("helm.sh/hook") != "" && !isTransient
 }
 

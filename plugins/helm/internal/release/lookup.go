@@ -12,6 +12,7 @@ import (
 // again when the answer changes.
 func (r *release) lookup(apiVersion, kind, namespace, name string) (map[string]any, error) {
 	found, err := r.read(oarlock.Ref{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name})
+	// Keep the host's failure, if it is one, since Helm's engine passes on only its text.
 	errors.As(err, &r.lookupFailure)
 	return found, err
 }

@@ -42,7 +42,7 @@ func Reconcile(request *oarlock.Request[Parent], response *oarlock.Response) err
 		return err
 	}
 	if settings.TakeOver {
-		if err := r.refuseStrangers(output.All(), nil); err != nil {
+		if err := r.refuseForeign(output.All(), nil); err != nil {
 			return err
 		}
 	}

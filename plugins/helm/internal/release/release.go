@@ -29,7 +29,8 @@ type Parent struct {
 	Status Status         `json:"status"`
 }
 
-// Status is also the plugin's memory of a release. Every later release must read these fields.
+// Status is also the plugin's memory of a release. Every later version of this plugin must read these
+// fields.
 type Status struct {
 	Chart string `json:"chart,omitempty"`
 	// Revision is .Release.Revision. It goes up when Digest changes, once the release is installed.
@@ -44,7 +45,7 @@ type Status struct {
 	GeneratedValues string `json:"generatedValues,omitempty"`
 	// HasDeleteHooks is set if the release has been installed and has hooks to run when it is deleted.
 	HasDeleteHooks bool `json:"hasDeleteHooks,omitempty"`
-	// HasRunPreDelete is set when the first of those have succeeded.
+	// HasRunPreDelete is set when the pre-delete hooks have succeeded.
 	HasRunPreDelete bool `json:"hasRunPreDelete,omitempty"`
 	// Preview says what taking the release over would change, until that is allowed.
 	Preview []string `json:"preview,omitempty"`

@@ -106,7 +106,7 @@ func TestAnObjectThatAnotherReleaseHasTakenIsNotAdopted(t *testing.T) {
 	request := requestFor("", Status{}, live)
 	request.Children = nil
 	r, _ := open(request)
-	if r.refuseStrangers([]object.Object{live}, r.byKey([]object.Object{live})) == nil {
+	if r.refuseForeign([]object.Object{live}, r.byKey([]object.Object{live})) == nil {
 		t.Error("it is adopted")
 	}
 }

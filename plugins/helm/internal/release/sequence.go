@@ -90,7 +90,7 @@ func (s *sequence) addHook(manifest object.Object, run string) {
 		return
 	}
 	child := s.add(manifest)
-	if runs(manifest) {
+	if isJobOrPod(manifest) {
 		markRun(manifest, run)
 		child.Once = true
 	} else {

@@ -37,7 +37,7 @@ func (r *release) takeOver(record *record, response *oarlock.Response) error {
 	if err != nil {
 		return err
 	}
-	if err := r.refuseStrangers(output.Objects, helm.recorded); err != nil {
+	if err := r.refuseForeign(output.Objects, helm.recorded); err != nil {
 		return err
 	}
 
@@ -126,24 +126,24 @@ func (r *release) renderOver(helm *helmRelease) (*generated.State, *render.Outpu
 	return state, output, nil
 }
 
-// refuseStrangers fails if an object exists and belongs neither to this parent nor to Helm's release
+// refuseForeign fails if an object exists and belongs neither to this parent nor to Helm's release
 // of its name. The grant lets the host adopt any, and another release's would be stolen.
-func (r *release) refuseStrangers(manifests []object.Object, recorded map[object.Key]object.Object) error {
+func (r *release) refuseForeign(manifests []object.Object, recorded map[object.Key]object.Object) error {
 	for _, manifest := range manifests {
 		if r.observedAs(manifest) != nil {
 			continue
 		}
 		// If it cannot be read it cannot be written either, and the host says so.
 		live, _ := r.readLive(manifest)
-		isReleases := live.Annotation("meta.helm.sh/release-name") == r.name &&
+		isOfThisRelease := live.Annotation("meta.helm.sh/release-name") == r.name &&
 			live.Annotation("meta.helm.sh/release-namespace") == r.namespace
-		if recorded[manifest.Key(r.namespace)] != nil && (isReleases || live.Annotation("meta.helm.sh/release-name") == "") {
+		if recorded[manifest.Key(r.namespace)] != nil && (isOfThisRelease || live.Annotation("meta.helm.sh/release-name") == "") {
 			continue
 		}
 		// Helm replaces a hook's object whoever has made it, and leaves no mark of the release on it.
 		isHook := live.Annotation("helm.sh/hook") != "" && live.Annotation("oarlock.dev/parent") == ""
 		isAllowed := r.request.Parent.Metadata.Annotations[TakeOverAnnotation] == "true"
-		if live != nil && !(isAllowed && (isReleases || isHook)) {
+		if live != nil && !(isAllowed && (isOfThisRelease || isHook)) {
 			return oarlock.Stalled("NameTaken", "%s exists, and is not part of a running release %s", manifest.Key(r.namespace), r.name)
 		}
 	}
@@ -158,7 +158,7 @@ func (r *release) adoptHooks(response *oarlock.Response, helm *helmRelease, outp
 		key := hook.Key(r.namespace)
 		if helm.live[key] != nil && seen[key] == nil && r.observed[key] == nil {
 			child := response.Add(asItIs(helm.live[key]))
-			child.Once = runs(hook.Object)
+			child.Once = isJobOrPod(hook.Object)
 			// Only a child that the host has written can be run again when its content changes.
 			child.CreateOnly = !child.Once
 			child.Retain = isKept(hook.Object)
