@@ -6,7 +6,14 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 # A cluster test waits for about a third of its time.
 export RUST_TEST_THREADS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) * 3 / 2)))
 
-.PHONY: build plugins demo playground test test-slow test-upgrade test-toolchains lint manifests bench
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+# The processors that the image and the archives are for. Only rustup has Rust's library for arm64.
+ARCHES ?= amd64 $(if $(shell command -v rustup),arm64)
+# The name, without a tag, by which a release's chart and manifest refer to the image.
+IMAGE ?= oarlock
+
+.PHONY: build plugins demo playground image dist lint manifests bench
+.PHONY: test test-slow test-upgrade test-toolchains test-image test-dist
 
 # With the tests, since their features would otherwise have everything built twice.
 build:
@@ -26,13 +33,21 @@ demo playground:
 	$(if $(filter demo,$@),cargo build --profile plugin --target wasm32-unknown-unknown --package webapp,cargo plugins) --locked
 	scripts/$@.sh
 
+image:
+	for arch in $(ARCHES); do scripts/rootfs.sh $$arch || exit; done
+	python3 scripts/image.py $(TARGET)/oarlock-image.tar $(VERSION) $(addprefix $(TARGET)/rootfs/,$(ARCHES))
+
+dist: image plugins
+	scripts/tools.sh helm sbom
+	scripts/dist.sh $(VERSION) $(IMAGE) $(ARCHES)
+
 # The cluster tests come last, so that a log ends with the cause of their failures.
 test: build
 	scripts/tools.sh kubernetes kubectl helm postgres prometheus registry python node go
 	scripts/go.sh test ./...
 	cargo test --workspace --locked --no-fail-fast --lib --bins -- $(TESTS)
 	cargo test --workspace --locked --doc -- $(TESTS)
-	cargo test --workspace --locked --no-fail-fast --test '*' -- --skip upgrade:: --skip ::slow_ $(TESTS)
+	cargo test --workspace --locked --no-fail-fast --test '*' -- --skip upgrade:: --skip release:: --skip ::slow_ $(TESTS)
 
 # Apart from the others, since each of these takes minutes.
 test-slow: build
@@ -43,6 +58,15 @@ test-slow: build
 test-upgrade: build
 	scripts/tools.sh kubernetes kubectl helm
 	cargo test --workspace --locked --test suite -- upgrade::
+
+test-image: build image
+	scripts/tools.sh kubernetes kubectl helm container
+	cargo test --workspace --locked --test suite -- release::the_image
+
+test-dist: build dist
+	scripts/tools.sh kubernetes kubectl helm container
+	cargo test --workspace --locked --test suite -- release::
+	cargo publish --workspace --dry-run --locked --allow-dirty
 
 test-toolchains: build
 	scripts/tools.sh kubernetes kubectl

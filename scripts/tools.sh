@@ -33,13 +33,18 @@ suitable() {
     kubernetes) have etcd kube-controller-manager && at_least 31 kube-apiserver --version ;;
     kubectl) at_least 33 kubectl version --client ;;
     postgres) have postgres initdb pg_ctl pg_basebackup pg_isready psql ;;
-    lint) have shellcheck ruff mypy && ruff --version >/dev/null 2>&1 && mypy --version >/dev/null 2>&1 ;;
+    lint) have actionlint shellcheck ruff mypy && ruff --version >/dev/null 2>&1 && mypy --version >/dev/null 2>&1 ;;
     helm) have helm ;;
     registry) have oras cosign-2 cosign-3 docker-registry ;;
     prometheus) have prometheus promtool ;;
     python) have componentize-py ;;
     node) have npm && [ "$(node -p 'parseInt(process.versions.node)')" -ge 20 ] ;;
     go) at_least 26 go version ;;
+    gcc-amd64) have x86_64-conda-linux-gnu-gcc ;;
+    gcc-arm64) have aarch64-conda-linux-gnu-gcc ;;
+    image) have python3 patchelf && [ -e "$bin/cacert.pem" ] ;;
+    container) have bwrap skopeo ;;
+    sbom) have syft ;;
     *) echo "tools.sh: unknown group '$1'" >&2 && exit 2 ;;
   esac
 }
@@ -126,6 +131,16 @@ for group in "$@"; do
         provide "cosign=3.0.4" && ln -sf "$prefix/bin/cosign" "$bin/cosign-3"
         have docker-registry || provide_from_debian docker-registry docker-registry
         ;;
-    lint) provide "shellcheck=0.11 ruff=0.16 mypy=2.3" shellcheck ruff mypy ;;
+    lint) provide "actionlint=1.7 shellcheck=0.11 ruff=0.16 mypy=2.3" actionlint shellcheck ruff mypy ;;
+    # A sysroot's version is that of its glibc, which is the oldest that a release then runs on.
+    gcc-amd64) provide "gcc_impl_linux-64=15.2 sysroot_linux-64=2.34" x86_64-conda-linux-gnu-{gcc,ar} ;;
+    gcc-arm64) provide "gcc_impl_linux-aarch64=15.2 sysroot_linux-aarch64=2.34" aarch64-conda-linux-gnu-{gcc,ar} ;;
+    image)
+        have python3 || provide "python=3.12 pip" python3 pip3
+        provide "ca-certificates patchelf" patchelf
+        ln -sf "$prefix/ssl/cacert.pem" "$bin/cacert.pem"
+        ;;
+    container) provide "bubblewrap=0.11 skopeo=1.22" bwrap skopeo ;;
+    sbom) provide "syft=1.44" syft ;;
   esac
 done

@@ -1,4 +1,4 @@
-# The image that you built from deploy/Dockerfile and pushed.
+# Where your cluster pulls the image from.
 image: oarlock:0.1.0
 imagePullSecrets: []
 

@@ -42,6 +42,7 @@ mod quirks;
 mod readiness;
 mod recreation;
 mod registries;
+mod release;
 mod resilience;
 mod reuse;
 mod sharing;

@@ -1,6 +1,7 @@
 //! What the tests share: a cluster with Oarlock installed, hosts, commands and scripted parents.
 
 mod examples;
+mod image;
 mod manual;
 pub mod oracle;
 mod widgets;
@@ -9,6 +10,7 @@ mod world;
 use std::process::{Command, Stdio};
 
 pub use examples::*;
+pub use image::Image;
 pub use manual::*;
 pub use oarlock_testkit::*;
 pub use serde_json::{Value, json};
