@@ -60,6 +60,7 @@ pub struct Call {
 }
 
 impl Call {
+    /// Returns the time, and records that the call's answer cannot be reused.
     pub fn read_clock(&mut self) -> jiff::Timestamp {
         self.reads.mark_unrepeatable();
         self.now

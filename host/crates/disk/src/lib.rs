@@ -68,8 +68,8 @@ impl DiskCache {
             .await
     }
 
-    /// Writes an unnamed file in the cache's folder, for a caller that maps it. It is no entry, and
-    /// goes when it is closed. This blocks the thread.
+    /// Writes an unnamed file in the cache's folder, for a caller that maps it. It is not a cache
+    /// entry, and is deleted when it is closed. This blocks the thread.
     pub fn private_file_of(&self, content: &[u8]) -> Option<File> {
         let mut file = tempfile::tempfile_in(self.0.as_ref()?).ok()?;
         for piece in content.chunks(PIECE) {

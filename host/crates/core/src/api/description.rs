@@ -46,6 +46,7 @@ impl Description {
         Self::from_fields(serde_json::from_str(json).context("it is not a JSON object")?)
     }
 
+    /// Like [`Self::parse`], for JSON that has been parsed already.
     pub fn from_fields(mut fields: Map<String, Value>) -> Result<Self> {
         // Languages without optional fields send null or {} for what they leave out.
         fields.retain(|_, value| {
@@ -53,7 +54,7 @@ impl Description {
         });
 
         let mut description: Self = serde_path_to_error::deserialize(Value::Object(fields))?;
-        // Who manages the CRD is for an administrator to say.
+        // Only an administrator may set `manageCrd`, so a plugin's request for it is ignored.
         if let Some(parent) = &mut description.parent {
             parent.manage_crd = None;
         }

@@ -26,7 +26,7 @@ use super::{
     printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.current.version"}"#,
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Violations","type":"integer","priority":1,"jsonPath":".status.audit.violations"}"#,
-printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[serde(rename_all = "camelCase")]
@@ -127,6 +127,7 @@ impl PolicySpec {
         self.applies_to.contains(&Target::Audit)
             || (self.rollout.is_some() && self.applies_to.contains(&Target::Admission))
     }
+
     /// Whether an object is denied when the plugin fails or is not loaded.
     pub fn fails_closed(&self) -> bool {
         self.mode == Mode::Enforce && self.failure_policy == FailurePolicy::Fail

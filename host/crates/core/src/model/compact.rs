@@ -67,7 +67,7 @@ pub struct Packed {
     pub length: usize,
 }
 
-/// What a piece of JSON is. A kind has one template for each sort.
+/// The category of a piece of JSON. Each kind has a separate template for each category.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Sort {
     /// An object that Oarlock has applied.

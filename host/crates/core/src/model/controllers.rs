@@ -14,7 +14,8 @@ pub fn parse_resource<T: DeserializeOwned>(object: &Object) -> Result<T, Problem
         .map_err(|error| Problem::stalled("InvalidSpec", error.to_string()))
 }
 
-/// What one controller means for the others. A host compares every pair, so this is worked out once.
+/// The parts of a WasmController that affect other controllers. A host compares every pair of
+/// controllers, so these are extracted once for each.
 #[derive(Clone)]
 pub struct ControllerSummary {
     /// The name breaks a tie between controllers that were created in the same second.
@@ -67,7 +68,7 @@ impl OtherControllers {
         Self::among(&ControllerSummary::of(this), &Vec::from_iter(&all))
     }
 
-    /// Like [`Self::of`].
+    /// Like [`Self::of`], for a caller that already has the summaries.
     pub fn among(this: &ControllerSummary, all: &[&ControllerSummary]) -> Self {
         let mut older_owners = Vec::new();
         let mut peers = Vec::new();
@@ -104,7 +105,7 @@ impl OtherControllers {
         }
     }
 
-    /// Whether another owner of the parent kind runs another module than `this` does.
+    /// Whether another owner of the parent kind runs a different module from `this`.
     pub fn run_another_module_than(&self, this: &WasmController) -> bool {
         self.owners_modules
             .iter()

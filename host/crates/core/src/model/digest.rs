@@ -1,4 +1,5 @@
-//! Hashes: SHA-256 for values that are stored, and hashes that need hold only within one build.
+//! Hashes: SHA-256 digests, which are the same in every release, and two hashes for caches, which
+//! are not.
 
 use std::{
     fmt,
@@ -35,8 +36,8 @@ impl fmt::Display for Digest {
     }
 }
 
-/// A hash of which nobody can make a collision. Its result may differ between builds, so only a cache
-/// may store it.
+/// A collision-resistant hash: the first 128 bits of a SHA-256. Its result may differ between
+/// builds, so only a cache may store it.
 pub fn strong_hash(value: impl Hash) -> u128 {
     let mut hasher = StrongHasher(Sha256::new());
     value.hash(&mut hasher);

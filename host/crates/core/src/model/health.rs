@@ -62,7 +62,7 @@ impl Grace {
 }
 
 impl Health {
-    /// A kind's own rule sees the metadata, the status and these fields of the spec.
+    /// The fields of the spec that the rules in `rule_for` may read. No others are parsed for them.
     pub(super) const SPEC_FIELDS: [&str; 4] = ["replicas", "paused", "suspend", "updateStrategy"];
 
     pub(super) fn has_own_rule(kind: &GroupKind) -> bool {

@@ -41,6 +41,7 @@ impl GroupKind {
             .any(|(group, _)| **group == *self.group)
     }
 
+    /// Whether this is PersistentVolumeClaim.
     pub fn is_claim(&self) -> bool {
         self.is("", "PersistentVolumeClaim")
     }
@@ -112,7 +113,7 @@ impl ObjectKey {
         }))
     }
 
-    /// The same key, in one allocation with all others that have been through here.
+    /// Interns the key, so that equal keys share one allocation.
     pub(super) fn shared(self) -> Self {
         static KEYS: Interner<Parts> = Interner::new();
         Self(KEYS.share(self.0))

@@ -29,7 +29,7 @@ pub const RETAIN: &str = "oarlock.dev/retain";
 /// Annotation on a child of a recursive kind (see `Grant::recursive_kinds`): how many descendants
 /// of such kinds it may have.
 pub const BUDGET: &str = "oarlock.dev/budget";
-/// Annotation that releases a WasmController's held rollout.
+/// Annotation that releases the held rollout of a WasmController or WasmPolicy.
 pub const APPROVE: &str = "oarlock.dev/approve";
 /// Annotation on a WasmController or WasmPolicy: what its plugin asked for at the last `load`.
 pub const REQUESTED: &str = "oarlock.dev/requested";

@@ -1,11 +1,12 @@
 //! The reads of one plugin call, in their order, with a hash of what each returned. Making the same
-//! reads again shows whether the plugin would be told the same.
+//! reads again shows whether the plugin would get the same results.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Object, ObjectRef, Problem, Reads, reason, strong_hash};
 
-/// One read, in the plugin's own words. It is checked against the grant each time that it is made.
+/// One read, with the arguments that the plugin passed. It is checked against the grant each time
+/// that it is made.
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub enum Read {
     Get(ObjectRef),
@@ -19,7 +20,7 @@ pub enum Read {
 }
 
 impl Read {
-    /// Roughly the memory that it takes.
+    /// An estimate of the memory that the read takes in a log, in bytes.
     pub(super) fn size(&self) -> usize {
         let (texts, namespace) = match self {
             Self::Get(it) => ([&it.api_version, &it.kind, &it.name], &it.namespace),
@@ -39,6 +40,7 @@ impl Read {
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 pub struct ReadLog {
     reads: Vec<Read>,
+    /// A running hash of the results of those reads.
     results: u128,
 }
 
@@ -47,7 +49,7 @@ impl ReadLog {
         &self.reads
     }
 
-    /// A refusal is a result too, since the plugin can act on it.
+    /// Appends a read. An error is hashed like any other result, since the plugin can act on it.
     pub(super) fn add(&mut self, read: Read, result: Result<&[Object], &Problem>) {
         let result = result.map_err(|problem| (&problem.reason, &problem.message));
         self.results = strong_hash((self.results, result));
@@ -61,7 +63,7 @@ impl ReadLog {
             true => Ok(()),
             false => Err(Problem::stalled(reason::PLUGIN_OUT_OF_MEMORY, "")),
         };
-        // Each result goes into the log of `reads`.
+        // The results are dropped here, because `reads` hashes each into its own log.
         for read in &self.reads {
             match read {
                 Read::Get(target) => _ = reads.get(target),

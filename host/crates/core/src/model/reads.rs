@@ -18,7 +18,8 @@ const LONGEST_SELECTOR: usize = 16 << 10;
 /// The memory that all selectors of one call may take. It is limited because they stay in memory
 /// after the call, for as long as the parent does.
 const SELECTOR_MEMORY_LIMIT: usize = 1 << 20;
-/// A call whose reads take more memory than this to list has no log.
+/// The memory that a call's [`ReadLog`] may take. Beyond it the log is dropped, and the call's
+/// answer is not reused.
 const LOG_MEMORY_LIMIT: usize = 64 << 10;
 
 pub struct Reads {
@@ -61,7 +62,8 @@ impl Reads {
         }
     }
 
-    /// Records that the call has read something that differs each time, as the clock does.
+    /// Drops the log, so that the call's answer is not reused. Call it when the plugin reads
+    /// something that differs each time, such as the clock.
     pub fn mark_unrepeatable(&mut self) {
         self.log = None;
     }
@@ -172,8 +174,8 @@ impl Reads {
         self.run_query(query, &rules, check_room)
     }
 
-    /// Reads the cluster's version and API versions. Every authenticated user may, so no grant is
-    /// needed.
+    /// Reads the cluster's version and API versions. Kubernetes shows these to every authenticated
+    /// user, so no grant is needed.
     pub fn cluster_info(&mut self) -> Result<Option<Object>, Problem> {
         self.queries.insert(Query::Get(cluster_info::key()));
         let found = self.view.cluster_info();

@@ -28,14 +28,15 @@ pub struct Request {
     read: Mutex<BTreeSet<Part>>,
 }
 
-/// What a plugin calls. Each method records what it has given away.
+/// The methods for a plugin. Each records which [`Part`] it has read.
 impl Request {
     pub fn parent(&self) -> String {
         self.record(Part::Parent);
         self.parent.json()
     }
 
-    /// The resourceVersion is left out too, since each write of the status changes it.
+    /// The parent's JSON without its status. The resourceVersion is left out too, since each write
+    /// of the status changes it.
     pub fn parent_without_status(&self) -> String {
         self.record(Part::ParentWithoutStatus);
         self.parent.json_without_status()
@@ -75,8 +76,9 @@ impl Request {
     }
 }
 
-/// What the host calls.
+/// The methods for the host. They record no reads.
 impl Request {
+    /// `children` must be sorted by key.
     pub fn new(parent: Object, children: Vec<Object>) -> Self {
         Self {
             parent,

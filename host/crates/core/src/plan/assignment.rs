@@ -1,5 +1,5 @@
-//! Says which revision serves which parent: the candidate if a rollout step has reached the parent,
-//! the pinned one if it has a pin, and otherwise the current one.
+//! Says which revision serves which parent: the pinned one if the parent has a pin, the candidate
+//! if a rollout step has reached it, and otherwise the current one.
 
 use super::history;
 use crate::{
@@ -101,7 +101,8 @@ impl Cohort {
         self.percent == 0 && self.selected.is_empty()
     }
 
-    /// `is_selected_by` says whether a step's selectors match the parent.
+    /// Whether the parent with this bucket is in the cohort. `is_selected_by` says whether a step's
+    /// selectors match the parent.
     pub fn contains(
         &self,
         bucket: RolloutBucket,
@@ -112,6 +113,7 @@ impl Cohort {
         bucket.is_within(self.percent) || self.selected.iter().any(is_in_step)
     }
 
+    /// Whether the cohort already includes this step.
     pub(super) fn has_taken(&self, step: &RolloutStep) -> bool {
         if step.has_selector() {
             self.selected.contains(&step.scope())
@@ -194,7 +196,7 @@ impl Assignment {
         self.pinnable.iter().any(|id| id == pin).then_some(pin)
     }
 
-    /// Why the parent's pin has no effect, if it has a pin and that is so.
+    /// Why the parent's pin is ignored. `None` if it has no pin, or the pin is honoured.
     pub fn ignored_pin(&self, parent: &Object) -> Option<String> {
         let pin = parent.pin.as_deref()?;
         let cause = if !self.allows_pins {

@@ -4,7 +4,7 @@
 //! Two marks on the child answer this. The *digest* covers what was sent: the manifest after the
 //! mutating policies, without nulls. The *source* covers the plugin's own body, with its nulls. A
 //! child has a source only if the difference can matter: it is `recreate` or `once`, or of a custom
-//! kind. Children that were written in the first storage format (format 1) have none.
+//! kind. Children that the first release wrote have none.
 //!
 //! A manifest's *body* is every top-level field that is not in [`NOT_BODY`].
 

@@ -2,7 +2,7 @@
 //! actions to take. It has the same shape as the decision about a parent, and no I/O either.
 //!
 //! The actions follow from the *stored* status. A change of the status takes effect only in a later step,
-//! once it has been written, so a host that dies at any point leaves nothing that the next cannot see.
+//! once it has been written. So if a host dies at any point, the next can carry on from the status.
 
 use jiff::Timestamp;
 
@@ -20,8 +20,9 @@ use crate::{
     model::{Namespaces, ObjectKey, Problem, marks, reason::LOADING},
 };
 
+/// Everything that [`decide`] decides on.
 pub struct Facts<'a> {
-    /// With its stored status.
+    /// The WasmController, with its stored status.
     pub controller: &'a WasmController,
     /// The revision that the spec asks for.
     pub wanted: WantedRevision,
@@ -35,15 +36,15 @@ pub struct Facts<'a> {
     pub crd: Option<CrdFacts>,
     pub parent_is_namespaced: bool,
     pub caches: CacheFacts,
-    /// Every policy that covers its children can judge them.
+    /// Whether every policy that covers the controller's children is ready to judge them.
     pub knows_policies: bool,
-    /// This host is sure that it leads.
+    /// Whether this host holds the lease, and has renewed it recently enough to write.
     pub is_leading: bool,
     /// The rules that have left the grant, each with whether it still has children to prune.
     pub retired: Vec<(ChildRule, bool)>,
-    /// Some parent has the controller's finalizer, or is waiting to get it.
+    /// Whether some parent has the controller's finalizer, or is waiting to get it.
     pub parents_need_finalizer: bool,
-    /// The parents outside the spec's namespaces have been released, under this generation of the spec.
+    /// Whether [`Action::ReleaseParents`] has succeeded under this generation of the spec.
     pub has_released_parents: bool,
     /// Why the last [`Action::ReleaseParents`] or [`Action::AddFinalizer`] failed.
     pub action_failure: Option<Problem>,
@@ -56,31 +57,33 @@ pub struct Facts<'a> {
     pub now: Timestamp,
 }
 
-/// With neither a record nor a fault, it is still loading.
+/// The revision that the spec asks for. If it has neither a record nor a fault, it is still loading.
 #[derive(Clone, Default)]
 pub struct WantedRevision {
-    /// The last one that loaded.
+    /// The last revision that was loaded for the spec.
     pub record: Option<RevisionRecord>,
     pub is_loading: bool,
     /// Why it cannot be loaded.
     pub fault: Option<Problem>,
-    /// Why it does not fit the parent kind as the cluster serves that.
+    /// Why it cannot serve the parent kind, such as a field that the cluster's CRD lacks.
     pub misfit: Option<Problem>,
 }
 
+/// The state of a revision that the stored status names.
 #[derive(Clone, Debug, PartialEq)]
 pub enum StoredRevision {
     Loading,
     Loaded,
-    /// Its module can be had from nowhere, or no longer loads.
+    /// Its module cannot be fetched from any source, or no longer loads.
     Lost(Problem),
 }
 
+/// The state of the controller's watch caches.
 #[derive(Clone, Default)]
 pub struct CacheFacts {
-    /// Why they do not show everything yet.
+    /// Why the caches are not complete yet.
     pub unready: Option<Problem>,
-    /// They show enough to reconcile the parents that have been listed so far.
+    /// Whether they hold enough to reconcile the parents that have been listed so far.
     pub allow_reconciles: bool,
     /// A watch that is refused, though reconciles go on without it.
     pub refused: Option<Problem>,
@@ -104,7 +107,8 @@ pub enum Action {
     ReleaseParents {
         kept: Namespaces,
     },
-    /// Put the finalizer on the WasmController that makes it release its parents before it goes.
+    /// Add [`marks::RELEASE_PARENTS`] to the WasmController, so that its parents are released
+    /// before it is deleted.
     AddFinalizer,
     /// Take another step after a backoff, since nothing that is watched will say when the obstacle is gone.
     Retry,
@@ -112,8 +116,9 @@ pub enum Action {
     WatchClock,
 }
 
+/// The result of [`decide`].
 pub struct Step {
-    /// Without its conditions, which follow from `obstacle`.
+    /// The next status. The caller sets its conditions from `obstacle`.
     pub status: ControllerStatus,
     /// What keeps the spec's revision from serving.
     pub obstacle: Option<Problem>,
@@ -187,7 +192,7 @@ pub fn decide(facts: &Facts<'_>) -> Step {
     if is_held_up || (may_write && !is_open) || !facts.retired.is_empty() {
         actions.push(Action::Retry);
     }
-    // The gravest is first.
+    // The first of these that applies is reported, so the most serious come first.
     let obstacles = [
         facts.wanted.fault.clone(),
         facts.wanted.misfit.clone(),
@@ -347,7 +352,7 @@ fn manage_crd(
     Some(Action::MoveCrd(wanted))
 }
 
-/// Takes note of the spec's revision, and moves the rollout on by at most one move.
+/// Records the spec's revision in the status, and advances the rollout by at most one transition.
 fn roll_out(
     facts: &Facts<'_>,
     status: &mut ControllerStatus,

@@ -38,7 +38,7 @@ pub struct CrdFacts {
     /// The ids of the stored revisions that can convert between all the versions that the CRD has
     /// or is about to get. It is empty if that is only one version.
     pub converters: Vec<String>,
-    /// The ids of the converters that do not know a field that another one does.
+    /// The ids of the converters for which another converter knows all the same fields, and more.
     pub outgrown: Vec<String>,
     /// Another controller owns the same kind and runs another module. Its parents have not been tried
     /// with this one's defaults and validation, so the CRD must not be settled yet.
@@ -49,11 +49,12 @@ pub struct CrdFacts {
     pub has_old_stored_versions: bool,
 }
 
-/// Whether the candidate has been let past its rehearsal, and has not been rolled back.
+/// Whether the candidate has passed its rehearsal or been approved, and has not been rolled back.
 pub fn is_candidate_released(status: &ControllerStatus) -> bool {
     is_extending(status) || !Cohort::of_candidate(status).is_empty()
 }
 
+/// Whether the rollout is waiting for [`CrdMove::Extend`] before its first step.
 pub(super) fn is_extending(status: &ControllerStatus) -> bool {
     let is_progressing = status
         .rollout
@@ -62,7 +63,8 @@ pub(super) fn is_extending(status: &ControllerStatus) -> bool {
     status.candidate.is_some() && is_progressing && Cohort::of_candidate(status).is_empty()
 }
 
-/// Whether the CRD has yet to be settled for the current revision, and that need not wait.
+/// Whether [`CrdMove::Settle`] is due for the current revision, and no other controller of the kind
+/// prevents it.
 pub(super) fn is_settling(status: &ControllerStatus, facts: &CrdFacts) -> bool {
     status.crd.pending && !facts.is_shared
 }
@@ -81,12 +83,12 @@ pub(super) fn move_for(stored: &ControllerStatus, facts: &CrdFacts, is_suspended
     }
 }
 
-/// Chooses the revision that converts. The candidate is the last choice, since a converter affects
-/// every parent and not only those of a step. One that is no longer current stays in use for as long
-/// as no other knows all the versions, as after an undo to a revision without a converter.
+/// Chooses the revision that converts: the current one, else the converter in use, else the
+/// candidate. The candidate comes last, since a converter affects every parent and not only those of
+/// a step. If none of them knows all the versions, the converter in use stays.
 ///
-/// A converter would drop a field that it does not know, so one that knows more fields goes first,
-/// except when a rollout has just completed.
+/// A converter drops the fields that it does not know, so one in [`CrdFacts::outgrown`] is skipped,
+/// except while the CRD is being settled after a rollout.
 pub(super) fn converter(stored: &ControllerStatus, facts: &CrdFacts) -> Option<RevisionRecord> {
     let candidate = stored
         .candidate

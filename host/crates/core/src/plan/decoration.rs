@@ -67,7 +67,8 @@ pub fn conditions(
     (!is_unchanged).then_some(all)
 }
 
-/// Many kinds store no `observedGeneration` in a condition, and leave out an empty message.
+/// Whether a stored condition needs no update. Many kinds store no `observedGeneration` in a
+/// condition and leave out an empty message, so neither counts as a difference.
 fn says_the_same(stored: &Value, new: &Condition) -> bool {
     let generation = stored["observedGeneration"].as_i64();
     stored["status"] == new.status

@@ -75,7 +75,8 @@ impl HandOver {
     }
 }
 
-/// The API server takes an empty list to mean no change, and one empty entry to mean none.
+/// The entries as the value of `managedFields` in a merge patch. The API server ignores an empty
+/// list, so a list of one empty entry is sent to remove them all.
 pub(super) fn to_patch(entries: Vec<Value>) -> Value {
     if entries.is_empty() {
         json!([{}])

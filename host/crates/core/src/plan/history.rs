@@ -11,7 +11,7 @@ use crate::{
 
 /// The most entries that the CRD allows, whatever is pinned.
 const MOST_ENTRIES: usize = 100;
-/// The most bytes of config in the entries. Beyond it old entries go early, so that the status
+/// The most bytes of config in the entries. Beyond it the oldest are dropped, so that the status
 /// stays far below the size limit of an object.
 const MOST_CONFIG_BYTES: usize = 256 << 10;
 
@@ -39,8 +39,11 @@ pub fn entries(status: &ControllerStatus) -> Vec<HistoryEntry> {
     entries
 }
 
-/// Whether a revision's rollout was begun by the first release, which showed each parent to a plugin
-/// just as the API server gave it. That must go on, or an upgrade of the host could change children.
+/// Whether Oarlock's first release began this revision's rollout. That release kept no history, so
+/// the revision has no entry with a start time.
+///
+/// It also showed parents to a plugin without the defaults of the plugin's own CRD. Such a revision
+/// must still see them that way, or an upgrade of the host could change its children.
 pub fn is_from_first_release(status: &ControllerStatus, revision: &str) -> bool {
     let is_timed =
         |entry: &HistoryEntry| entry.record.revision == revision && entry.started.is_some();

@@ -2,14 +2,15 @@
 //! to make and which status the parent should have. Nothing here does I/O.
 //!
 //! ```text
-//! ownership ─► Family ────► Stage::of ────► (the plugin is called) ─► check ─► Checked
-//!                                                                                 │
-//!              status ◄─ Outcome ◄─ (the steps are executed) ◄─ Plan ◄─ serve ◄───┘
+//! Family::of ─► Stage::of ─► (the plugin is called) ─► check ─► Checked
+//!                                                                    │
+//! status::compose ◄─ (the host executes it) ◄─ Plan ◄─ Plan::serve ◄┘
 //! ```
 //!
 //! A *mark* is one of the annotations or labels that the host stores on a child; see
 //! [`crate::model::marks`]. A *kept* child is one that the answer names without giving a manifest,
-//! so its content is left as it is.
+//! so its content is left as it is. A [`Step`] is the plan for one child. It is unrelated to a
+//! rollout's steps, and to [`controller::Step`].
 //!
 //! [`controller`] plans for a WasmController itself and not for one of its parents, with the help of
 //! [`rollout`], [`assignment`], [`history`] and [`crd`]. [`policy_rollout`] plans for a WasmPolicy.

@@ -50,8 +50,8 @@ pub fn depths(before: &[Vec<usize>]) -> Result<Vec<u32>, usize> {
     let Some(mut node) = waiting.iter().position(|count| *count > 0) else {
         return Ok(depths);
     };
-    // This node may only come after a cycle. Walking back once for every node must end on the cycle
-    // itself.
+    // This node is on a cycle, or comes after one. Walking back as many times as there are nodes
+    // always ends on the cycle.
     for _ in before {
         node = before[node]
             .iter()

@@ -40,7 +40,7 @@ impl Step {
             if content.change == Change::None {
                 live_values.metadata(&undrifted, &mut payload, &live);
             }
-            // A child without a source mark was written without nulls, as in storage format 1.
+            // A child without a source mark was written without nulls, as the first release did.
             // Sending them would change a child whose content is unchanged.
             if content.source_mark.is_none() {
                 nulls::remove_all(&mut payload);
@@ -88,6 +88,7 @@ impl Step {
         Some(manifest)
     }
 
+    /// The manifest to send, without the empty values that someone else has filled in.
     fn without_filled_blanks(&self, applied: &Value, live: &Value) -> Option<Value> {
         let mut manifest = self.manifest_to_send()?;
         if !grants_access(&self.key.kind, &manifest) {

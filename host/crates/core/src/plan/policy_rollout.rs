@@ -36,8 +36,8 @@ impl Terms {
         }
     }
 
-    /// Takes over the changes that can only deny less. They never wait, since they are how an
-    /// administrator ends an outage.
+    /// Applies those changes in the spec that can only deny less. They do not wait for a rehearsal,
+    /// since they are how an administrator ends an outage.
     fn loosened_by(mut self, spec: &PolicySpec) -> Self {
         // If one target is swapped for another, the first stays until the second takes its place.
         let targets = Self::of(spec).applies_to;
@@ -96,7 +96,7 @@ fn terms_in_force(spec: &PolicySpec, status: &PolicyStatus) -> Terms {
 pub fn step(status: &mut PolicyStatus, facts: Facts<'_>) {
     let spec = facts.spec;
     let Some(settings) = spec.rollout else {
-        // They are recorded all the same, since one edit may both set `rollout` and change them.
+        // The terms are recorded even so, since a later edit may both set `rollout` and change them.
         if facts.wanted.is_some() {
             status.terms = Some(Terms::of(spec));
         }

@@ -264,7 +264,7 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
         return;
     };
 
-    // What holds the first step was reported together with the rehearsal's objections.
+    // Only a later step is held here. `review_rehearsal` raises the objections to the first.
     let objection = objection_to_step(rollout, number, &step, facts);
     if let Some(objection) = objection.filter(|_| has_begun && !rollout.awaits_approval) {
         rollout.phase = Phase::Held;
@@ -275,7 +275,7 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
     }
 }
 
-/// Why a step after the first may not begin without an approval, if that is so.
+/// Why a step after the first needs an approval to begin, or `None` if it needs none.
 fn objection_to_step(
     rollout: &RolloutStatus,
     number: i64,
@@ -283,7 +283,7 @@ fn objection_to_step(
     facts: &Facts<'_>,
 ) -> Option<String> {
     let fleet = facts.fleet?;
-    // The steps that were empty at the rehearsal have been approved as they are.
+    // Steps that were empty at the rehearsal were approved then, so only a further one holds.
     let empty = rollout_step::describe_if_empty(number, step, fleet, facts)
         .filter(|_| rollout_step::empty_steps(fleet, facts).len() as i64 > rollout.empty_steps);
     empty.or_else(|| (step.approval == Approval::Manual).then(|| needs_approval(number, step)))

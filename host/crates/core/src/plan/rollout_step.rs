@@ -36,7 +36,8 @@ fn steps_of(spec: &RolloutSpec) -> Vec<(i64, RolloutStep)> {
     let mut is_asked_for = false;
     for (number, mut step) in listed {
         is_asked_for |= step.approval == Approval::Manual;
-        // A step that adds no parents lengthens the soak before it, and holds the step after it.
+        // A step that adds no parents is left out. Its soak is added to the step before it, and its
+        // manual approval moves to the step after it.
         if let Some((_, last)) = steps
             .last_mut()
             .filter(|_| cohort.percent == 100 || cohort.has_taken(&step))
@@ -158,7 +159,7 @@ pub(super) fn end(rollout: &mut RolloutStatus) {
     rollout.message.clear();
 }
 
-/// How a step stands.
+/// The state of the step that is under way.
 pub(super) enum StepState {
     /// Its parents are not all ready under the candidate. The first few of them are named.
     Waiting {
@@ -207,7 +208,7 @@ pub(super) fn judge(
         };
     }
 
-    // The spec's soak counts if it still has the step, so that one can be shortened while it runs.
+    // If the spec still has this step, its soak is used, so that an edit can change a running soak.
     let soak_of = |running: &RolloutStep| {
         let mut listed = steps_of(facts.spec).into_iter().map(|(_, step)| step);
         let is_same = |step: &RolloutStep| step.scope() == running.scope();

@@ -1,3 +1,5 @@
+//! Tests of the rollout's state machine.
+
 use super::*;
 use crate::api::Amount;
 

@@ -1,4 +1,4 @@
-//! Compares a checked answer with what is observed, and says which writes close the gap.
+//! Defines the [`Plan`], and builds it by comparing a checked answer with the observed children.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -111,8 +111,8 @@ impl Plan {
         plan.add_finalizer = needs_finalizer && !has_finalizer;
         plan.edit.remove_finalizer = has_finalizer && !needs_finalizer;
 
-        // The old controller's finalizer stays while it may still have children to clean up. Whether it
-        // has one of a certain name shows only when that child's create is tried.
+        // The old controller's finalizer stays while that controller may still have children. A
+        // create that has not been tried yet may turn out to collide with one of them.
         let may_be_its_child =
             |step: &Step| step.state == State::Taken || (step.creates() && step.due().is_none());
         plan.takes_over_parent = take_over::has_traces_on_parent(context.parent, context.grant)

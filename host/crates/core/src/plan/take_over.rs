@@ -25,8 +25,8 @@ impl TakeOver {
         self.finalizers.iter().any(|listed| listed == name)
     }
 
-    /// Whether the old controller has written the object's status, or with `is_status` false, the
-    /// rest of it.
+    /// Whether the old controller has written to the object: to its status subresource if
+    /// `is_status` is set, and otherwise to the object itself.
     fn has_written(&self, object: &Object, is_status: bool) -> bool {
         let mut managers = object.managers.iter();
         managers.any(|manager| manager.is_status == is_status && self.lists_manager(&manager.name))
@@ -40,7 +40,7 @@ impl TakeOver {
         match &object.owner {
             None => self.has_written(object, false),
             Some(owner) if owner.uid == parent.uid => self.has_written(object, false),
-            // No parent gets another one's child.
+            // The child of another parent of the same kind is never taken over.
             Some(owner) => owner.kind != parent.key.kind && self.lists_owner(&owner.kind),
         }
     }
@@ -68,8 +68,9 @@ fn has_old_status(parent: &Object, grant: &Grant) -> bool {
     !grant.decorates() && grant.take_over.has_written(parent, true)
 }
 
-/// The merge patch of a parent's metadata that removes those traces. The old controller's conditions
-/// then count as the plugin's, so the next status drops each that the plugin does not set.
+/// The merge patch of a parent's metadata that removes the old controller's finalizers and its
+/// managedFields for the status. Its conditions then count as the plugin's, so the next status drops
+/// each that the plugin does not set.
 pub fn parent_patch(parent: &Object, managed_fields: &Value, grant: &Grant) -> Value {
     let old = &grant.take_over;
     let mut metadata = json!({});
@@ -84,7 +85,7 @@ pub fn parent_patch(parent: &Object, managed_fields: &Value, grant: &Grant) -> V
         let (old_entries, others): (Vec<_>, Vec<_>) =
             items(managed_fields).partition(|entry| is_old_status(entry));
 
-        // While others write conditions too, only those in the record count as the plugin's.
+        // While others write conditions too, only those in the annotation count as the plugin's.
         let record = others
             .iter()
             .any(|entry| is_foreign_status(entry))

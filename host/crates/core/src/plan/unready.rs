@@ -12,7 +12,7 @@ use crate::{
     model::{Grant, Object, ObjectKey, Problem, reason, text},
 };
 
-/// The limits of what a decorator's status holds.
+// The limits on a decorator's `status.unready`: groups, parents in a group, and bytes in a message.
 const RECORDED_GROUPS: usize = 10;
 const RECORDED_PARENTS: usize = 5;
 const RECORDED_MESSAGE: usize = 512;

@@ -1,5 +1,5 @@
-//! What the host needs of an object's `managedFields`. The field sets stay text, since they are most
-//! of a small object.
+//! What the host needs of an object's `managedFields`. The field sets are not parsed into trees,
+//! since they make up most of a small object.
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -36,7 +36,7 @@ pub struct Applied<'a> {
 }
 
 impl<'a> ManagedFields<'a> {
-    /// It is empty if the JSON is absent or malformed.
+    /// The result has no entries if the JSON is absent or malformed.
     pub fn parse(json: Option<&'a RawValue>) -> Self {
         let entries = json.and_then(|json| serde_json::from_str(json.get()).ok());
         Self(entries.unwrap_or_default())

@@ -20,11 +20,11 @@ use super::{Grace, GroupKind, Health, ObjectKey, Selector, compact::Packed, fiel
 #[derive(Clone, Debug)]
 pub struct Object {
     data: Arc<Data>,
-    /// The *baseline* is the fingerprint that the object is expected to have. It comes from the reply
-    /// to an apply by this process, or else from the first version that was seen, which may already have
-    /// drifted.
+    /// Whether the baseline comes from the reply to an apply by this process. If not, it comes from
+    /// the first version that was seen, which may already have drifted. The *baseline* is the
+    /// fingerprint of the applied fields that the object is expected to have.
     is_baseline_applied: bool,
-    /// The baseline, if this version has another fingerprint.
+    /// The baseline, if this version's fingerprint differs from it. `None` means that they match.
     lost_baseline: Option<u64>,
     /// Whether the object was seen being deleted with the `orphan` finalizer. The garbage collector
     /// removes that finalizer within milliseconds, so the flag is carried over to later versions.
@@ -59,7 +59,7 @@ pub struct Data {
     /// The field manager that last changed anything but the status, not counting the object's own
     /// WasmController.
     pub last_editor: Option<Arc<str>>,
-    /// Its field managers, apart from those with which WasmControllers write children and own statuses.
+    /// Its field managers, except each that is a [`super::marks::field_manager`].
     pub managers: Arc<[Manager]>,
     labels: Arc<[Label]>,
     /// The field set that the object's WasmController applied, as JSON. The ownerReferences are
@@ -68,7 +68,7 @@ pub struct Data {
     hashes: Hashes,
     /// The whole object except its managedFields.
     json: Packed,
-    /// Whether that is in the form that [`Self::json`] returns.
+    /// Whether `json` already has its keys sorted, as [`Self::json`] returns them.
     is_canonical: bool,
 }
 
@@ -193,7 +193,8 @@ impl Object {
 }
 
 impl Data {
-    /// The keys are sorted, so a plugin sees the same text wherever the object has come from.
+    /// The object's JSON, without its managedFields. The keys are sorted, so a plugin sees the same
+    /// text wherever the object has come from.
     pub fn json(&self) -> String {
         if self.is_canonical {
             self.json.unpack()

@@ -1,5 +1,5 @@
-//! Makes an [`Object`] of JSON. Building a tree of a whole child would be most of the host's work, so
-//! only its metadata and its status become one.
+//! Parses JSON into an [`Object`]. Parsing each child in full would be most of the host's work, so
+//! only its metadata, its status and a few fields of its spec are parsed. The rest stays text.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -30,7 +30,7 @@ impl Object {
         Self::from_json(&value.to_string())
     }
 
-    /// Like [`Self::parse`].
+    /// Like [`Self::parse`], for JSON text.
     pub fn from_json(json: &str) -> Result<Self> {
         Self::from_fields(serde_json::from_str(json).context("it is not an object")?)
     }
@@ -74,7 +74,8 @@ impl Object {
             applied_owners,
         };
 
-        // A plugin seldom reads a whole child, so a child is made canonical only when one does.
+        // A plugin seldom reads a whole child, so a child's keys are sorted only when one does. A
+        // child that may be nested too deeply is parsed now, so that the error is not lost.
         let mut json = joined(fields, &raw_metadata)?;
         let brackets = json.bytes().filter(|byte| matches!(byte, b'{' | b'['));
         let is_canonical = applied.is_none() || brackets.count() >= FEW_BRACKETS;
@@ -134,7 +135,7 @@ pub fn without_status(json: &str) -> Option<String> {
     joined(fields, &metadata).ok()
 }
 
-/// There are none if the JSON is absent, or is not an object.
+/// The members of a JSON object. There are none if the JSON is absent, or is not an object.
 fn members(json: Option<&RawValue>) -> Fields<'_> {
     let members = json.and_then(|json| serde_json::from_str(json.get()).ok());
     members.unwrap_or_default()
@@ -176,7 +177,7 @@ fn tree(fields: &Fields<'_>) -> Result<Value> {
     Ok(tree.into())
 }
 
-/// The children of one parent usually have the same labels, so they share them.
+/// The object's labels. They are interned, since the children of one parent usually have the same.
 fn labels(metadata: &Value) -> Arc<[Label]> {
     static SETS: Interner<[Label]> = Interner::new();
     let labels = metadata["labels"].as_object().into_iter().flatten();
