@@ -54,6 +54,10 @@ impl GroupKind {
         self.is("", "Pod")
     }
 
+    pub fn is_crd(&self) -> bool {
+        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
     /// Guesses the resource name from the kind. The guess is right for every built-in kind, and for
     /// nearly every other.
     pub fn usual_plural(&self) -> String {
@@ -67,10 +71,6 @@ impl GroupKind {
             None if ["s", "x", "ch", "sh"].iter().any(|end| kind.ends_with(end)) => kind + "es",
             None => kind + "s",
         }
-    }
-
-    pub fn is_crd(&self) -> bool {
-        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
     }
 }
 

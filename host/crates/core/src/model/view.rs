@@ -145,7 +145,7 @@ impl View for Snapshot {
     fn is_namespaced(&self, kind: &GroupKind) -> Option<bool> {
         match self.scopes.get(kind) {
             Some(is_namespaced) => Some(*is_namespaced),
-            None if is_built_in_and_cluster_scoped(kind) => Some(false),
+            None if is_known_cluster_scoped(kind) => Some(false),
             None => None,
         }
     }
@@ -174,7 +174,9 @@ impl View for Snapshot {
     }
 }
 
-fn is_built_in_and_cluster_scoped(kind: &GroupKind) -> bool {
+/// Whether the kind is known to be cluster-scoped without asking a cluster. This covers the built-in
+/// kinds and a few common custom ones.
+fn is_known_cluster_scoped(kind: &GroupKind) -> bool {
     let kinds: &[&str] = match &*kind.group {
         "" => &["Namespace", "Node", "PersistentVolume"],
         "rbac.authorization.k8s.io" => &["ClusterRole", "ClusterRoleBinding"],

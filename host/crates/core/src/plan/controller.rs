@@ -406,7 +406,7 @@ fn roll_out(
             suspended: spec.suspend,
             approval,
             rehearsed: facts.rehearsed.as_ref().filter(|_| rehearses),
-            fleet: facts.parents.filter(|_| is_open),
+            parents: facts.parents.filter(|_| is_open),
             selects: facts.selects,
             awaits_crd: facts
                 .crd

@@ -69,8 +69,8 @@ pub(super) fn update(
 ) {
     let id = |record: &Option<RevisionRecord>| record.as_ref().map(|it| it.revision.clone());
     let has_other_candidate = id(&stored.candidate) != id(&next.candidate);
-    let has_news = has_other_candidate || candidate_outcome(stored) != candidate_outcome(next);
-    if stored.history.is_empty() && !has_news && !spec.allow_pins {
+    let has_changed = has_other_candidate || candidate_outcome(stored) != candidate_outcome(next);
+    if stored.history.is_empty() && !has_changed && !spec.allow_pins {
         return;
     }
 

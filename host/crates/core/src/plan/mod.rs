@@ -3,7 +3,7 @@
 //!
 //! ```text
 //! Family::of ─► Stage::of ─► (the plugin is called) ─► check ─► Checked
-//!                                                                    │
+//!                                                                   │
 //! status::compose ◄─ (the host executes it) ◄─ Plan ◄─ Plan::serve ◄┘
 //! ```
 //!

@@ -69,7 +69,7 @@ pub struct Facts<'a> {
     /// The rehearsal of the candidate under this generation, once it has ended.
     pub rehearsed: Option<&'a Rehearsed>,
     /// The progress of all parents, or `None` until each has been reconciled once.
-    pub fleet: Option<&'a [ParentProgress]>,
+    pub parents: Option<&'a [ParentProgress]>,
     /// Whether a step's selectors match the parent with this key.
     pub selects: &'a dyn Fn(&RolloutStep, &ObjectKey) -> bool,
     /// The host manages the CRD, and has not yet added to it what the candidate needs.
@@ -242,7 +242,7 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
 
     let next = rollout_step::next(rollout, facts.spec).filter(|_| takes_steps);
     let awaits_crd = !has_begun && facts.awaits_crd;
-    if next.is_some() && !awaits_crd && facts.fleet.is_none() {
+    if next.is_some() && !awaits_crd && facts.parents.is_none() {
         return;
     }
     if let Some(approval) = approval {
@@ -255,7 +255,7 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
         rollout.message.clear();
         return;
     }
-    let (Some((number, step)), Some(fleet)) = (next, facts.fleet) else {
+    let (Some((number, step)), Some(parents)) = (next, facts.parents) else {
         rollout_step::end(rollout);
         rollout.phase = Phase::Complete;
         rollout.percent = 100;
@@ -271,7 +271,7 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
         rollout.awaits_approval = true;
         rollout.message = objection;
     } else {
-        rollout_step::begin(rollout, step, fleet, facts);
+        rollout_step::begin(rollout, step, parents, facts);
     }
 }
 
@@ -282,10 +282,10 @@ fn objection_to_step(
     step: &RolloutStep,
     facts: &Facts<'_>,
 ) -> Option<String> {
-    let fleet = facts.fleet?;
+    let parents = facts.parents?;
     // Steps that were empty at the rehearsal were approved then, so only a further one holds.
-    let empty = rollout_step::describe_if_empty(number, step, fleet, facts)
-        .filter(|_| rollout_step::empty_steps(fleet, facts).len() as i64 > rollout.empty_steps);
+    let empty = rollout_step::describe_if_empty(number, step, parents, facts)
+        .filter(|_| rollout_step::empty_steps(parents, facts).len() as i64 > rollout.empty_steps);
     empty.or_else(|| (step.approval == Approval::Manual).then(|| needs_approval(number, step)))
 }
 
@@ -296,11 +296,11 @@ fn needs_approval(number: i64, step: &RolloutStep) -> String {
 /// Whether a hold before the first step must be judged again, because the spec has changed or a
 /// step that was empty has got a parent.
 fn is_rehearsal_outdated(rollout: &RolloutStatus, facts: &Facts<'_>) -> bool {
-    let has_fewer_empty_steps = |fleet| {
+    let has_fewer_empty_steps = |parents| {
         rollout.empty_steps > 0
-            && (rollout_step::empty_steps(fleet, facts).len() as i64) < rollout.empty_steps
+            && (rollout_step::empty_steps(parents, facts).len() as i64) < rollout.empty_steps
     };
-    rollout.rehearsed_for != facts.generation || facts.fleet.is_some_and(has_fewer_empty_steps)
+    rollout.rehearsed_for != facts.generation || facts.parents.is_some_and(has_fewer_empty_steps)
 }
 
 /// Records the rehearsal's results, and returns whether the candidate may take its first step. If
@@ -315,9 +315,9 @@ fn review_rehearsal(
         return false;
     };
     let has_selectors = takes_steps && facts.spec.steps.iter().any(RolloutStep::has_selector);
-    let empty_steps = match facts.fleet {
+    let empty_steps = match facts.parents {
         _ if !has_selectors || facts.suspended => Vec::new(),
-        Some(fleet) => rollout_step::empty_steps(fleet, facts),
+        Some(parents) => rollout_step::empty_steps(parents, facts),
         None => return false,
     };
     let Rehearsed {
@@ -387,10 +387,10 @@ fn watch_step(
     approved: bool,
     facts: &Facts<'_>,
 ) -> bool {
-    let Some(fleet) = facts.fleet.filter(|_| !facts.suspended) else {
+    let Some(parents) = facts.parents.filter(|_| !facts.suspended) else {
         return false;
     };
-    match rollout_step::judge(rollout, candidate, fleet, facts) {
+    match rollout_step::judge(rollout, candidate, parents, facts) {
         StepState::Failed(message) => {
             rollout_step::end(rollout);
             rollout.phase = Phase::RolledBack;
@@ -415,7 +415,7 @@ fn watch_step(
             false
         }
         StepState::Waiting {
-            parents,
+            unready,
             is_overdue,
         } => {
             if is_overdue && rollout.phase == Phase::Progressing {
@@ -423,7 +423,7 @@ fn watch_step(
                 let reach = Cohort::of(rollout).describe();
                 rollout.phase = Phase::Held;
                 rollout.message =
-                    format!("after {timeout} with {reach}, these are not ready again: {parents}");
+                    format!("after {timeout} with {reach}, these are not ready again: {unready}");
             }
             false
         }

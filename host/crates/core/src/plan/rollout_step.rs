@@ -33,9 +33,9 @@ fn steps_of(spec: &RolloutSpec) -> Vec<(i64, RolloutStep)> {
 
     let mut steps: Vec<(i64, RolloutStep)> = Vec::new();
     let mut cohort = Cohort::default();
-    let mut is_asked_for = false;
+    let mut needs_approval = false;
     for (number, mut step) in listed {
-        is_asked_for |= step.approval == Approval::Manual;
+        needs_approval |= step.approval == Approval::Manual;
         // A step that adds no parents is left out. Its soak is added to the step before it, and its
         // manual approval moves to the step after it.
         if let Some((_, last)) = steps
@@ -46,7 +46,7 @@ fn steps_of(spec: &RolloutSpec) -> Vec<(i64, RolloutStep)> {
             last.soak = soaks.reduce(|a, b| a + b).map(Period);
             continue;
         }
-        if std::mem::take(&mut is_asked_for) {
+        if std::mem::take(&mut needs_approval) {
             step.approval = Approval::Manual;
         }
         cohort.add(&step);
@@ -68,31 +68,31 @@ pub(super) fn next(rollout: &RolloutStatus, spec: &RolloutSpec) -> Option<(i64, 
 
 /// Describes each step with a selector that would try no parent. That is more likely a typo than a
 /// wish, and the step would pass at once.
-pub(super) fn empty_steps(fleet: &[ParentProgress], facts: &Facts<'_>) -> Vec<String> {
+pub(super) fn empty_steps(parents: &[ParentProgress], facts: &Facts<'_>) -> Vec<String> {
     let steps = steps_of(facts.spec).into_iter();
     steps
-        .filter_map(|(number, step)| describe_if_empty(number, &step, fleet, facts))
+        .filter_map(|(number, step)| describe_if_empty(number, &step, parents, facts))
         .collect()
 }
 
 pub(super) fn describe_if_empty(
     number: i64,
     step: &RolloutStep,
-    fleet: &[ParentProgress],
+    parents: &[ParentProgress],
     facts: &Facts<'_>,
 ) -> Option<String> {
-    if !step.has_selector() || fleet.is_empty() {
+    if !step.has_selector() || parents.is_empty() {
         return None;
     }
     let mut cohort = Cohort::default();
     cohort.add(step);
-    if members(&cohort, fleet, facts)
+    if members(&cohort, parents, facts)
         .iter()
         .any(|parent| parent.revision.is_some())
     {
         return None;
     }
-    let is_any_selected = fleet
+    let is_any_selected = parents
         .iter()
         .any(|parent| (facts.selects)(step, &parent.key));
     let cause = if is_any_selected {
@@ -109,21 +109,21 @@ pub(super) fn describe_if_empty(
 /// The parents in the cohort, without the pinned ones.
 fn members<'a>(
     cohort: &Cohort,
-    fleet: &'a [ParentProgress],
+    parents: &'a [ParentProgress],
     facts: &Facts<'_>,
 ) -> Vec<&'a ParentProgress> {
     let is_member = |parent: &&ParentProgress| {
         parent.pin.is_none()
             && cohort.contains(parent.bucket, |step| (facts.selects)(step, &parent.key))
     };
-    fleet.iter().filter(is_member).collect()
+    parents.iter().filter(is_member).collect()
 }
 
 /// Adds the step's parents to the candidate's, and exempts those that are already not ready.
 pub(super) fn begin(
     rollout: &mut RolloutStatus,
     step: RolloutStep,
-    fleet: &[ParentProgress],
+    parents: &[ParentProgress],
     facts: &Facts<'_>,
 ) {
     let mut cohort = Cohort::of(rollout);
@@ -137,7 +137,7 @@ pub(super) fn begin(
             .as_ref()
             .is_none_or(|it| it.reason == reason::NOT_GRANTED)
     };
-    let mut unready = members(&cohort, fleet, facts);
+    let mut unready = members(&cohort, parents, facts);
     unready.retain(|parent| !was_ready(parent));
     add_exempt(rollout, unready.iter().map(|parent| parent.bucket));
 
@@ -163,7 +163,7 @@ pub(super) fn end(rollout: &mut RolloutStatus) {
 pub(super) enum StepState {
     /// Its parents are not all ready under the candidate. The first few of them are named.
     Waiting {
-        parents: String,
+        unready: String,
         is_overdue: bool,
     },
     Soaking,
@@ -176,11 +176,11 @@ pub(super) enum StepState {
 pub(super) fn judge(
     rollout: &mut RolloutStatus,
     candidate: &str,
-    fleet: &[ParentProgress],
+    parents: &[ParentProgress],
     facts: &Facts<'_>,
 ) -> StepState {
     let started = parse_time(&rollout.step_started).unwrap_or(facts.now);
-    let mut counted = members(&Cohort::of(rollout), fleet, facts);
+    let mut counted = members(&Cohort::of(rollout), parents, facts);
     counted.retain(|parent| parent.revision.is_some());
 
     // If a parent is edited during a step, the edit may be what breaks it, so it is exempt.
@@ -202,7 +202,7 @@ pub(super) fn judge(
     if !counted.is_empty() {
         rollout.ready_since = None;
         return StepState::Waiting {
-            parents: text::some_of(counted.iter().map(|parent| &parent.key)),
+            unready: text::some_of(counted.iter().map(|parent| &parent.key)),
             is_overdue: facts.now.duration_since(started).unsigned_abs()
                 > facts.spec.step_timeout.0,
         };

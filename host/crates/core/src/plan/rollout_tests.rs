@@ -54,7 +54,7 @@ impl Fixture {
             suspended: false,
             approval: self.approval.as_deref(),
             rehearsed: Some(&self.rehearsed),
-            fleet: Some(&self.parents),
+            parents: Some(&self.parents),
             // A step selects the parent that the label `name` names.
             selects: &|step, key| step.selector.match_labels["name"] == *key.name,
             awaits_crd: false,
