@@ -59,9 +59,12 @@ impl ReadLog {
     /// Makes the same reads through `reads`, which must be unused, and returns whether each has the
     /// same result. A selection of more than `room` bytes is not fetched.
     pub fn holds_in(&self, reads: &mut Reads, room: usize) -> bool {
-        let check_room = |bytes| match bytes <= room {
-            true => Ok(()),
-            false => Err(Problem::stalled(reason::PLUGIN_OUT_OF_MEMORY, "")),
+        let check_room = |bytes: usize| {
+            if bytes <= room {
+                Ok(())
+            } else {
+                Err(Problem::stalled(reason::PLUGIN_OUT_OF_MEMORY, ""))
+            }
         };
         // The results are dropped here, because `reads` hashes each into its own log.
         for read in &self.reads {

@@ -143,6 +143,7 @@ pub fn decide(facts: &Facts<'_>) -> Step {
     }];
 
     actions.extend(reach.record(facts, &mut status));
+
     let has_finalizer = facts
         .controller
         .metadata
@@ -166,6 +167,7 @@ pub fn decide(facts: &Facts<'_>) -> Step {
     {
         status.unready = super::unready::from_progress(parents);
     }
+
     actions.extend(manage_crd(facts, &stored, &mut status, has_finalizer));
     let crd_failure = facts.crd.as_ref().and_then(|crd| crd.failure.clone());
     // A rehearsal must see the parents with the defaults that they are about to get.
@@ -192,6 +194,7 @@ pub fn decide(facts: &Facts<'_>) -> Step {
     if is_held_up || (may_write && !is_open) || !facts.retired.is_empty() {
         actions.push(Action::Retry);
     }
+
     // The first of these that applies is reported, so the most serious come first.
     let obstacles = [
         facts.wanted.fault.clone(),
@@ -375,11 +378,8 @@ fn roll_out(
     };
     let stored_candidate = candidate_id(status);
 
-    if let Some(record) = facts
-        .wanted
-        .record
-        .as_ref()
-        .filter(|_| facts.wanted.misfit.is_none())
+    if let Some(record) = &facts.wanted.record
+        && facts.wanted.misfit.is_none()
     {
         rollout::propose(status, record, approval);
     }
@@ -419,11 +419,13 @@ fn roll_out(
         let has_completed = status.candidate.is_none();
         status.crd.pending |= has_completed && facts.crd.is_some();
     }
-    let mut actions = vec![if rehearses {
+
+    let rehearsal_action = if rehearses {
         Action::Rehearse
     } else {
         Action::EndRehearsal
-    }];
+    };
+    let mut actions = vec![rehearsal_action];
     if phase == Some(Phase::Progressing) {
         actions.push(Action::WatchClock);
     }

@@ -76,9 +76,8 @@ pub(super) fn update(
 
     let now = format!("{now:.0}");
     let mut entries = entries(stored);
-    if let Some(last) = entries
-        .last_mut()
-        .filter(|it| it.outcome == Outcome::Underway)
+    if let Some(last) = entries.last_mut()
+        && last.outcome == Outcome::Underway
     {
         if !has_other_candidate {
             last.outcome = candidate_outcome(next);
@@ -89,7 +88,7 @@ pub(super) fn update(
         }
         last.ended = (last.outcome != Outcome::Underway).then(|| now.clone());
     }
-    if let Some(candidate) = next.candidate.as_ref().filter(|_| has_other_candidate) {
+    if has_other_candidate && let Some(candidate) = &next.candidate {
         entries.push(HistoryEntry {
             started: Some(now),
             ..entry(candidate, Outcome::Underway)

@@ -33,7 +33,10 @@ impl Family {
         for object in claimants {
             let granted =
                 object.key != parent.key && grant.may_prune(&object.key, &family.own_namespaces);
-            let Some(membership) = membership(&object, parent, grant).filter(|_| granted) else {
+            if !granted {
+                continue;
+            }
+            let Some(membership) = membership(&object, parent, grant) else {
                 continue;
             };
             if object.key.kind.is_namespace() {

@@ -266,7 +266,10 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
 
     // Only a later step is held here. `review_rehearsal` raises the objections to the first.
     let objection = objection_to_step(rollout, number, &step, facts);
-    if let Some(objection) = objection.filter(|_| has_begun && !rollout.awaits_approval) {
+    if let Some(objection) = objection
+        && has_begun
+        && !rollout.awaits_approval
+    {
         rollout.phase = Phase::Held;
         rollout.awaits_approval = true;
         rollout.message = objection;
@@ -284,9 +287,12 @@ fn objection_to_step(
 ) -> Option<String> {
     let parents = facts.parents?;
     // Steps that were empty at the rehearsal were approved then, so only a further one holds.
-    let empty = rollout_step::describe_if_empty(number, step, parents, facts)
-        .filter(|_| rollout_step::empty_steps(parents, facts).len() as i64 > rollout.empty_steps);
-    empty.or_else(|| (step.approval == Approval::Manual).then(|| needs_approval(number, step)))
+    if let Some(objection) = rollout_step::describe_if_empty(number, step, parents, facts)
+        && rollout_step::empty_steps(parents, facts).len() as i64 > rollout.empty_steps
+    {
+        return Some(objection);
+    }
+    (step.approval == Approval::Manual).then(|| needs_approval(number, step))
 }
 
 fn needs_approval(number: i64, step: &RolloutStep) -> String {

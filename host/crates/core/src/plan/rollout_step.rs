@@ -38,10 +38,8 @@ fn steps_of(spec: &RolloutSpec) -> Vec<(i64, RolloutStep)> {
         needs_approval |= step.approval == Approval::Manual;
         // A step that adds no parents is left out. Its soak is added to the step before it, and its
         // manual approval moves to the step after it.
-        if let Some((_, last)) = steps
-            .last_mut()
-            .filter(|_| cohort.percent == 100 || cohort.has_taken(&step))
-        {
+        let adds_no_parents = cohort.percent == 100 || cohort.has_taken(&step);
+        if adds_no_parents && let Some((_, last)) = steps.last_mut() {
             let soaks = last.soak.iter().chain(&step.soak).map(|soak| soak.0);
             last.soak = soaks.reduce(|a, b| a + b).map(Period);
             continue;

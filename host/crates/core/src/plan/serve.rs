@@ -248,13 +248,13 @@ impl Plan {
                     .is_some_and(|manifest| once::has_ttl(&step.key, manifest))
         };
         let jobs = text::some_of(self.steps.iter().filter(will_rerun).map(|step| &step.key));
+        if jobs.is_empty() {
+            return None;
+        }
         let message = format!(
             "{jobs} will run again each time that {} has it deleted; give it the option once",
             once::TTL
         );
-        if jobs.is_empty() {
-            return None;
-        }
         Some(Event {
             warning: true,
             reason: "JobWillRerun".into(),

@@ -86,13 +86,12 @@ pub fn parent_patch(parent: &Object, managed_fields: &Value, grant: &Grant) -> V
             items(managed_fields).partition(|entry| is_old_status(entry));
 
         // While others write conditions too, only those in the annotation count as the plugin's.
-        let record = others
-            .iter()
-            .any(|entry| is_foreign_status(entry))
-            .then(|| {
-                let types = old_entries.iter().flat_map(|entry| condition_types(entry));
-                Vec::from_iter(types.chain(parent.annotation(marks::CONDITIONS))).join(",")
-            });
+        let record = if others.iter().any(|entry| is_foreign_status(entry)) {
+            let types = old_entries.iter().flat_map(|entry| condition_types(entry));
+            Some(Vec::from_iter(types.chain(parent.annotation(marks::CONDITIONS))).join(","))
+        } else {
+            None
+        };
         metadata["annotations"][marks::CONDITIONS] = record.into();
         metadata["managedFields"] = hand_over::to_patch(others.into_iter().cloned().collect());
     }
