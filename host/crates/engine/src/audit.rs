@@ -10,9 +10,9 @@ use crate::{Judgement, Policy, Review};
 
 /// The `userInfo.username` that a policy sees in an audit.
 pub const AUDITOR: &str = "oarlock:audit";
-/// The one that it sees in `check`, and in a rehearsal of admission.
+/// The `userInfo.username` that a policy sees in `oarlock check`, and in a rehearsal of admission.
 pub const CHECKER: &str = "oarlock";
-/// A rule for either of these covers an object that is judged with no request.
+/// An object that is judged without an API request matches a rule for either of these operations.
 pub const WRITES: [&str; 2] = ["CREATE", "UPDATE"];
 const SAMPLES: usize = 20;
 
@@ -28,7 +28,7 @@ pub fn covers(matches: &Match, api_version: &str, plural: &str) -> bool {
     })
 }
 
-/// An object that exists, with what is needed to match it.
+/// An object that exists, with what is needed to test it against a policy's `match`.
 pub struct Existing<'a> {
     pub object: &'a Object,
     pub plural: &'a str,
@@ -48,7 +48,8 @@ impl Existing<'_> {
         applies.then(|| policy.judge(&review, jiff::Timestamp::now(), None))
     }
 
-    /// What an audit finds. `policy` must come from [`Policy::as_if_enforced`].
+    /// Returns an audit's findings, or `None` if the policy does not apply to this object.
+    /// `policy` must come from [`Policy::as_if_enforced`].
     pub fn audited_by(&self, policy: &Policy) -> Option<Vec<Finding>> {
         let judgement = self.judged_by(policy, AUDITOR)?;
         let of_denials = if judgement.failed {
@@ -82,7 +83,7 @@ pub struct Finding {
     pub message: String,
 }
 
-/// The sum of one audit.
+/// Adds up the findings of one audit, and keeps the gravest as samples.
 #[derive(Default)]
 pub struct Tally {
     sum: AuditStatus,

@@ -120,7 +120,8 @@ fn call_plugin(
     let called = revision.plugin.convert(call, &shown.to_string(), to);
     let json = called.result.map_err(|problem| {
         let failure = failed(format!("it cannot be converted to {to}: {problem}"));
-        // A timeout keeps its reason, by which the host limits how long it spends on such a plugin.
+        // A timeout keeps its reason, since the host counts timeouts to limit the time that it
+        // spends on a slow plugin.
         match &*problem.reason {
             reason::PLUGIN_TIMEOUT => Problem {
                 message: failure.message,

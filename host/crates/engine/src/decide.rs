@@ -34,9 +34,9 @@ pub struct DecisionInput {
     pub resync: bool,
     pub memory: Memory,
     pub converter: Converter,
-    /// Set if the revision is a candidate.
+    /// Extra checks of the parent. Set if the revision is a candidate in a rollout or a rehearsal.
     pub trial: Option<Trial>,
-    /// Without it the plugin is always called.
+    /// Lets the parent's last answer be reused. If `None`, the plugin is always called.
     pub reuse: Option<Reuse>,
 }
 
@@ -51,6 +51,7 @@ impl DecisionInput {
     }
 }
 
+/// What to write for one parent, and what the plugin read and logged on the way.
 pub struct Decision {
     pub stage: Stage,
     /// What to write. If it is an error, no child may be changed.
@@ -68,9 +69,10 @@ pub struct Decision {
     pub usage: Option<Usage>,
     /// For the [`Reuse`] of the parent's next decision.
     pub memo: Option<Memo>,
-    /// It counts only if the parent's status needs no write either.
+    /// Lets later decisions be skipped. Keep it only if the parent's status needs no write either.
     pub settled: Option<Settled>,
-    /// The plugin's reads, if neither it nor a policy has read anything else that can change.
+    /// The plugin's reads of other objects. `None` if the decision cannot be repeated from them, as
+    /// when the plugin or a policy has read the clock.
     read_log: Option<ReadLog>,
     /// The values of Secrets that must not be shown. They are already hidden in the plan's error,
     /// the events and the log.
@@ -282,7 +284,7 @@ impl Decision {
         Some(obstacle)
     }
 
-    /// The status that the parent should have, given the one that it has.
+    /// The status that the parent should have. `old` is its present status.
     pub fn status(&self, old: &Value, parent: &Object, obstacle: Option<&Problem>) -> Value {
         let nothing = status::PluginStatus::default();
         self.status_with(

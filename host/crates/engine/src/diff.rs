@@ -64,7 +64,7 @@ struct Finding {
     subject: String,
     example: String,
     fields: Vec<Field>,
-    /// The object, if it is someone else's today.
+    /// The object's key, if the change is a block or an adoption.
     foreign_object: Option<String>,
     /// For an object that is in the way: the flag that would take it over.
     flag: Option<String>,
@@ -173,7 +173,7 @@ impl Groups {
     }
 }
 
-/// Says whose an object in a child's way is.
+/// Says who owns an existing object that has the name of a wanted child.
 fn whose(object: &Object, parent: &Object) -> String {
     match (&object.owner, &object.marks) {
         (Some(owner), _) if owner.uid == parent.uid => "was made by another controller".into(),
@@ -183,6 +183,7 @@ fn whose(object: &Object, parent: &Object) -> String {
     }
 }
 
+/// The fields that a change would alter, with the values of Secrets hidden.
 fn fields(change: &Change, mask: &Mask) -> Vec<Field> {
     let Some((live, after)) = change.live.as_ref().zip(change.after.as_ref()) else {
         return Vec::new();

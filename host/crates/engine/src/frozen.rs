@@ -12,7 +12,8 @@ use oarlock_core::{
 
 use crate::{Decision, DecisionInput, decide};
 
-/// Looks up an object that the view does not hold, since it lacks the controller's label.
+/// Looks up a stray: an object that has a wanted child's name, but is not in the view because it
+/// lacks the controller's label.
 pub type FindStray<'a> = dyn Fn(&ObjectKey) -> Option<Object> + Send + Sync + 'a;
 
 /// A plugin that is shown the strays may name further children. This limits how often it is asked.
@@ -27,8 +28,10 @@ impl DecisionInput {
         }
     }
 
-    /// Decides as a host does once its creates have found the objects that exist already. Afterwards
-    /// the input's view has those objects, and the parent's children fixed as they were.
+    /// Decides, looks for a stray under the name of each child to be created, and decides again if
+    /// there are any. A running host finds the same strays when its creates fail.
+    ///
+    /// Afterwards `self.view` holds the strays, and the parent's children are frozen in it.
     pub fn decide_with_strays(&mut self, find_stray: &FindStray<'_>) -> Decision {
         let mut view = Frozen::of(self);
         let mut looked_up = HashSet::new();
@@ -99,7 +102,7 @@ impl View for Frozen {
         if let Some(stray) = self.strays.get(key) {
             return Some(stray.clone());
         }
-        // One that has appeared since is the parent's own work, not a name that is taken.
+        // A child that the live loop has created since the freeze must not count as a taken name.
         self.rest
             .occupant(key)
             .filter(|occupant| !occupant.claims(&self.parent))

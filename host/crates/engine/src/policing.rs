@@ -13,10 +13,10 @@ use crate::{DecisionInput, Judgement, Policy, Review, review::has_labels};
 /// The reason of the event that carries a policy's warnings about a child.
 pub(super) const POLICY_WARNING: &str = "PolicyWarning";
 
-/// What came of running the policies, if none has denied a child.
+/// The result of running the policies when none has denied a child.
 #[derive(Default)]
 pub(super) struct Policed {
-    /// Their warnings.
+    /// The policies' warnings, as events for the parent.
     pub events: Vec<Event>,
     /// The outcome may differ next time, though the children and the policies stay the same.
     pub is_unrepeatable: bool,
@@ -142,6 +142,7 @@ impl<'a> PolicyRun<'a> {
         all.filter(|policy| policy.spec.applies_to.contains(&Target::Children))
     }
 
+    /// Remembers the Namespaces among the answer's children, for [`Self::is_in`].
     fn note_namespaces<'m>(&mut self, manifests: impl Iterator<Item = (&'m ObjectKey, &'m Value)>) {
         self.namespaces = manifests
             .filter(|(key, _)| key.kind.is_namespace())

@@ -33,14 +33,14 @@ impl Default for Policies {
     }
 }
 
-/// Is called after each verdict with [`Judgement::word`] and the call's usage, to record metrics.
+/// Records metrics. It is called after each verdict with [`Judgement::word`] and the call's usage.
 pub type Observer = Arc<dyn Fn(&str, Option<Usage>) + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Policy {
     pub name: String,
     pub spec: PolicySpec,
-    /// The error says why it is not loaded.
+    /// The loaded plugin, or the reason why it could not be loaded.
     pub revision: Result<Revision, String>,
     grant: Arc<Grant>,
     view: Arc<dyn View>,
@@ -118,7 +118,7 @@ impl Policy {
         &self.grant.host_namespace
     }
 
-    /// Whether the policy reads all Namespaces, and has not heard of this one yet.
+    /// Whether the policy may read all Namespaces, but its view does not hold this one yet.
     pub fn lacks_namespace(&self, name: &str) -> bool {
         let reads_all = self.spec.reads.iter().any(|rule| {
             rule.group_kind().is_namespace() && rule.names.is_empty() && rule.selector.is_empty()
@@ -127,7 +127,8 @@ impl Policy {
         reads_all && !name.is_empty() && self.view.read(&query).is_empty()
     }
 
-    /// Blocks while the plugin runs.
+    /// Calls the plugin, and applies `mode` and `failurePolicy` to its verdict. Blocks while the
+    /// plugin runs.
     pub fn judge(&self, review: &Review, now: jiff::Timestamp, seed: Option<u64>) -> Judgement {
         let mut judgement = Judgement::default();
         let mut mask = Mask::default();
@@ -177,6 +178,8 @@ impl Policy {
         judgement
     }
 
+    /// Calls the plugin. Adds the Secrets that it could see to `mask`, and fills in the `log`,
+    /// `is_repeatable` and `read_failure` of `judgement`.
     fn call(
         &self,
         review: &Review,
@@ -262,6 +265,7 @@ impl Policy {
 }
 
 impl Judgement {
+    /// The outcome in one word, as metrics and the commands show it.
     pub fn word(&self) -> &'static str {
         match self {
             Self { failed: true, .. } => "failed",

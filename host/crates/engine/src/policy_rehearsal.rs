@@ -1,4 +1,5 @@
-//! The verdicts that a changed policy would change. Nothing is written.
+//! Finds the parents and objects whose verdict would differ under a new or edited policy. Nothing
+//! is written.
 
 use std::sync::Arc;
 
@@ -24,7 +25,7 @@ pub enum Verdict {
     Denied,
     Mutated,
     Warned,
-    /// Only an audit would name it.
+    /// An audit would report it, but admission would not act on it.
     Reported,
     Allowed,
 }
@@ -32,11 +33,11 @@ pub enum Verdict {
 /// One parent or object whose verdict would change.
 pub struct Change {
     pub key: ObjectKey,
-    /// The verdicts are those on its children.
+    /// Whether `key` names a parent. The verdicts are then those on its children.
     pub is_parent: bool,
     pub before: Verdict,
     pub after: Verdict,
-    /// What would be said of it.
+    /// The denials and warnings that it would get after the change.
     pub messages: Vec<String>,
 }
 
@@ -122,7 +123,8 @@ impl Comparison {
     /// Judges one object with the candidate and with the current policy. Blocks while they run.
     pub fn on_object(&self, existing: &Existing<'_>) -> Option<Change> {
         let (after, messages) = verdict_on(existing, Some(&self.candidate));
-        // Only the API server evaluates a condition. So if one is dropped, any object may be exempt today.
+        // Only the API server evaluates `matchConditions`. If the candidate drops one, that condition
+        // may exempt any object today, so the object is taken as allowed today.
         let kept = &self.candidate.spec.matches.match_conditions;
         let current = self.current.as_deref().filter(|current| {
             let mut conditions = current.spec.matches.match_conditions.iter();
@@ -158,6 +160,7 @@ fn verdict_on_children(decision: &Decision) -> (Verdict, Vec<String>) {
     }
 }
 
+/// One policy's verdict on an object, with its messages. Without a policy the object is allowed.
 fn verdict_on(existing: &Existing<'_>, policy: Option<&Policy>) -> (Verdict, Vec<String>) {
     let applies_to = |target| policy.filter(|policy| policy.spec.applies_to.contains(&target));
     let admits = applies_to(Target::Admission).is_some();

@@ -14,7 +14,8 @@ use crate::{Converter, DecisionInput, Revision};
 /// The checks that a parent must pass when the revision is a candidate.
 #[derive(Clone)]
 pub struct Trial {
-    /// What the parent breaks in this revision's schema already is not held against the candidate.
+    /// The revision that is live. A violation that the parent already has under its schema does
+    /// not count against the candidate.
     pub current: Option<Revision>,
     /// Whether to evaluate CEL rules; see [`oarlock_manifests::crd::Schema::broken_rules`].
     pub checks_rules: bool,
@@ -37,6 +38,8 @@ pub(crate) struct Presented {
     converter: Converter,
 }
 
+/// Converts the parent to the revision's version and applies the revision's defaults. Also makes
+/// the checks of `input.trial`.
 pub(crate) fn present(input: &DecisionInput, is_finalizing: bool) -> Result<Presented, Problem> {
     let DecisionInput {
         revision, parent, ..
@@ -56,7 +59,7 @@ pub(crate) fn present(input: &DecisionInput, is_finalizing: bool) -> Result<Pres
         });
     }
 
-    // A parent that is being deleted need only be readable.
+    // The trial's checks must not keep a parent from being deleted.
     let trial = input.trial.as_ref().filter(|_| !is_finalizing);
     let mut value = parent.value();
     if trial.is_some_and(|trial| trial.checks_conversion) {

@@ -12,13 +12,14 @@ use crate::{Decision, DecisionInput, FindStray, Revision, decide};
 
 const SAMPLES: usize = 5;
 
+/// What would happen to one object. The variants are ordered with the gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verb {
     /// Someone else's object has its name, so nothing is written.
     Block,
     Delete,
     Recreate,
-    /// It stops being retained, and so goes with its parent or with its absence from an answer.
+    /// It stops being retained, so it will be deleted with its parent or when an answer omits it.
     Unretain,
     /// It exists, and becomes the parent's.
     Adopt,
@@ -110,7 +111,7 @@ pub fn rehearse(
     effect.works = works_today(&today, parent, effect.failure.as_ref());
     if let Ok(plan) = &today.plan {
         let pending = self::changes(plan, parent, &children);
-        compare(&mut effect.changes, plan, &pending);
+        compare_with_current(&mut effect.changes, plan, &pending);
     }
     effect.mask.extend(today.mask);
     Some(effect)
@@ -126,6 +127,8 @@ fn works_today(today: &Decision, parent: &Object, candidate_failure: Option<&Pro
     problem.reason == reason::NOT_GRANTED && Some(&problem) != candidate_failure
 }
 
+/// The problem to count as a revision's failure: there is no plan, or the parent is stalled for any
+/// reason but a failed child.
 fn failure(decision: &Decision, parent: &Object) -> Option<Problem> {
     let obstacle = decision.obstacle(parent, &[], None)?;
     (decision.plan.is_err() || (obstacle.stalled && obstacle.reason != reason::CHILD_FAILED))
@@ -171,7 +174,7 @@ fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
     all
 }
 
-/// Whether the step gets hold of an object that no WasmController has written, or takes one over.
+/// Whether the step adopts an object that no WasmController has written, or takes one over.
 fn adopts(step: &Step) -> bool {
     let is_foreign = |it: &Object| !it.deleting && it.label(marks::CONTROLLER).is_none();
     step.claim == Some(Claim::TakeOver) || step.existing.as_ref().is_some_and(is_foreign)
@@ -193,8 +196,9 @@ fn loses_retention(step: &Step) -> bool {
     is_retained && !step.marks.retain && step.claim.is_some() && step.write != Some(Write::Recreate)
 }
 
-/// Drops the changes that the current revision is about to make anyway.
-fn compare(changes: &mut Vec<Change>, today: &Plan, pending: &[Change]) {
+/// Drops the changes that the current revision is about to make anyway, and sets `before` on the
+/// rest. `today` is the current revision's plan, and `pending` holds that plan's changes.
+fn compare_with_current(changes: &mut Vec<Change>, today: &Plan, pending: &[Change]) {
     let wanted: HashMap<_, _> = today
         .steps
         .iter()
@@ -204,7 +208,8 @@ fn compare(changes: &mut Vec<Change>, today: &Plan, pending: &[Change]) {
         .iter()
         .map(|change| ((&change.key, change.verb), &change.after))
         .collect();
-    // An adoption stays, since both revisions were decided under the grant that may be its cause.
+    // An adoption is never dropped. A new grant may be its cause, and both revisions were decided
+    // under that grant.
     changes.retain(|change| {
         change.verb == Verb::Adopt
             || pending.get(&(&change.key, change.verb)) != Some(&&change.after)
@@ -216,7 +221,7 @@ fn compare(changes: &mut Vec<Change>, today: &Plan, pending: &[Change]) {
     }
 }
 
-/// The sum of a fleet's effects.
+/// Adds up the effects on all of a controller's parents.
 #[derive(Default)]
 pub struct Tally {
     sum: Rehearsed,

@@ -39,7 +39,9 @@ struct Stored {
 
 #[derive(Serialize, Deserialize)]
 struct Recording<A> {
+    /// The parts of the parent and its children that the call read.
     parts: Vec<Part>,
+    /// Its reads of other objects.
     log: ReadLog,
     answer: A,
 }
@@ -86,7 +88,7 @@ pub(crate) fn answer(
     let plugin = &input.revision.plugin;
     let called = plugin.answer(call, request.clone(), finalizing);
 
-    // A failure is not kept, since it may be one of time or memory.
+    // A failure is not kept, since a call that ran out of time or memory may succeed next time.
     let memo = match (&called.result, &called.reads.log, &input.reuse) {
         (Ok(answer), Some(log), Some(_)) => Memo::new(input, &request, finalizing, log, answer),
         _ => None,

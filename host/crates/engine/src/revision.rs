@@ -12,10 +12,10 @@ use serde_json::{Map, Value};
 pub struct Revision {
     pub id: Arc<str>,
     pub plugin: Arc<dyn Guest>,
-    /// JSON.
+    /// The plugin's config, as JSON.
     pub config: Arc<str>,
-    /// Whether parents get the defaults of the plugin's own CRD before it sees them. Only a revision
-    /// that the first release rolled out goes without.
+    /// Whether parents get the defaults of the plugin's own CRD before it sees them. It is false only
+    /// for a revision that was rolled out by Oarlock's first release, which did not apply them.
     pub uses_own_crd: bool,
     /// See [`Self::validator`].
     validator: Arc<OnceLock<Option<Schema>>>,
@@ -57,7 +57,7 @@ impl Revision {
         self.validator.get_or_init(compile).as_ref()
     }
 
-    /// It is stored in status, so it must come out the same in every release.
+    /// Derives a revision's id. The id is stored in status, so it must be the same in every release.
     pub fn id(module: Digest, config: &Value) -> String {
         let mut bytes = module.0.to_vec();
         marks::canonical(config, &mut bytes);

@@ -53,11 +53,12 @@ pub fn hash_settings(
 
 impl Settled {
     /// Returns `None` if the decision has something to do, or rests on anything that the evidence
-    /// would not cover. `log` is that of its call.
+    /// would not cover. `log` holds the reads of the decision's plugin call.
     pub(crate) fn of(decision: &Decision, input: &DecisionInput, log: ReadLog) -> Option<Self> {
         let plan = decision.plan.as_ref().ok()?;
-        // Anything could take the name of an absent child. The source of an unmarked one is kept only
-        // in memory, so a host has to work it out after each start.
+        // The hash covers only the parent's own children. It would miss another object that takes
+        // an absent child's name, and a change to a StorageClass. A child without a source mark
+        // needs a full decision after each start, since the host keeps its source only in memory.
         let is_covered = |step: &Step| {
             step.existing
                 .as_ref()
@@ -93,7 +94,8 @@ impl Settled {
 
     /// Whether a decision on `input` would again have nothing to write, and find the parent ready.
     pub fn holds(&self, input: &DecisionInput) -> bool {
-        // A trial only adds checks. So its evidence counts later, but none can stand in for it.
+        // A trial's checks must always run. Evidence from a trial is still valid afterwards, since
+        // a trial only adds checks.
         if input.resync || input.trial.is_some() || hash_inputs(input) != Some(self.inputs) {
             return false;
         }
@@ -104,8 +106,9 @@ impl Settled {
     }
 }
 
-/// A plugin that can see a Secret can put its values into a selector or a name. Only the name of an
-/// object that exists is known to be no secret.
+/// Whether `log` may hold a value of a Secret, and so must not go to disk. A plugin that can see a
+/// Secret can put its values into a selector or a name. Only the name of an object that exists is
+/// known to be no secret.
 fn may_quote_a_secret(log: &ReadLog, decision: &Decision, input: &DecisionInput) -> bool {
     let is_harmless = |read: &Read| match read {
         Read::Get(target) => decision.seen.iter().any(|found| {

@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Inputs, Misconduct, Options, Scenario, verdicts};
 
-/// The time of a case that names none.
+/// The clock's value in a case whose options do not set `now`.
 const NOW: &str = "2026-01-01T00:00:00Z";
 const DEEPEST_FOLDER: usize = 8;
 

@@ -25,7 +25,8 @@ pub struct Verdict {
     pub judgement: Option<Judgement>,
 }
 
-/// With `resource`, the policy has that one's name and spec. Without it, it has what the plugin asks for.
+/// Judges each of `inputs.subjects`. The policy's name and spec come from `resource` if it is
+/// given, and otherwise from the plugin's description.
 pub fn verdicts(
     plugin: &Arc<dyn Guest>,
     resource: Option<&WasmPolicy>,
@@ -60,6 +61,7 @@ pub fn verdicts(
     Ok(verdicts)
 }
 
+/// The spec of a WasmPolicy that gives the plugin what it asks for.
 fn as_requested(description: &Description, inputs: &Inputs) -> Result<PolicySpec> {
     Ok(serde_json::from_value(json!({
         "plugin": {},
@@ -97,7 +99,7 @@ struct Subject {
     key: ObjectKey,
     document: Document,
     review: Review,
-    /// It came as an AdmissionReview.
+    /// Whether it was given as an AdmissionReview rather than as a plain object.
     is_request: bool,
 }
 
@@ -165,7 +167,9 @@ impl Subject {
         })
     }
 
-    /// `is_exact` says that the spec is a WasmPolicy's, so that a guess would mislead.
+    /// Whether the policy's `match` selects this object. `is_exact` says that the spec comes from a
+    /// WasmPolicy, so the result must be the cluster's: the webhook's exemptions apply, and an
+    /// unknown Namespace is an error instead of a match.
     fn is_matched_by(&self, policy: &Policy, view: &dyn View, is_exact: bool) -> Result<bool> {
         let spec = &policy.spec;
         if spec.matches == Match::default() {
@@ -212,7 +216,7 @@ impl Verdict {
         self.document.place(&path)
     }
 
-    /// As `check -o` prints it and a case expects it.
+    /// The verdict in the form that `oarlock check -o` prints and expected.yaml holds.
     pub fn to_value(&self) -> Value {
         let key = &self.key;
         let mut value = json!({"kind": *key.kind.kind, "namespace": *key.namespace, "name": *key.name, "verdict": self.word()});

@@ -26,7 +26,7 @@ pub use judge::{Verdict, verdicts};
 pub use scenario::{Rendered, Scenario, unmarked};
 pub use settle::Misconduct;
 
-/// A case's options.yaml. Every later release reads it as it is.
+/// A case's options.yaml. Users keep these files, so later releases must still read this format.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Options {
@@ -35,9 +35,9 @@ pub struct Options {
     pub seed: Option<u64>,
     /// The WasmController's name, which is in marks and finalizers.
     pub controller: Option<String>,
-    /// The default is those that the plugin asks for.
+    /// Defaults to the limits that the plugin asks for.
     pub limits: Option<Limits>,
-    /// In place of what the plugin asks for.
+    /// Defaults to the access that the plugin asks for.
     pub grant: Option<Granted>,
     /// Custom kinds that have no namespace, as Kind.group.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -185,6 +185,8 @@ impl Scenario {
         }
         self.snapshot.initial_children = Arc::new(self.snapshot.children.keys().cloned().collect());
 
+        // Give each child without a digest mark the one that the host would have written: that of
+        // the plugin's answer if the child agrees with it, and that of its own content otherwise.
         let lacks_digest = |child: &Object| {
             child
                 .marks

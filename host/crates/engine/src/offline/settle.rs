@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{Rendered, Scenario, unmarked};
 
+/// The rounds that a plugin gets to settle in, besides two for each rendered object.
 const SPARE_ROUNDS: usize = 10;
 
 /// A fault that fails a case whatever the case expects.
