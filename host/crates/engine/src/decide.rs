@@ -157,12 +157,8 @@ impl Decision {
         self.seen = called.reads.seen.into_values().collect();
         self.log = called.log;
         self.usage = called.usage;
-        for object in self
-            .seen
-            .iter()
-            .chain(context.family.members())
-            .chain([parent])
-        {
+        let visible = self.seen.iter().chain(context.family.members());
+        for object in visible.chain([parent]) {
             if object.key.kind.is_secret() {
                 self.mask.learn(&object.value());
             }
@@ -255,13 +251,8 @@ impl Decision {
             .iter_mut()
             .flat_map(|event| [&mut event.reason, &mut event.message]);
         let problem = self.plan.as_mut().err().map(|problem| &mut problem.message);
-        for words in self
-            .log
-            .iter_mut()
-            .map(|line| &mut line.text)
-            .chain(events)
-            .chain(problem)
-        {
+        let log = self.log.iter_mut().map(|line| &mut line.text);
+        for words in log.chain(events).chain(problem) {
             self.mask.text(words);
             *words = text::clipped(words, 4096);
         }
@@ -287,14 +278,11 @@ impl Decision {
     /// The status that the parent should have. `old` is its present status.
     pub fn status(&self, old: &Value, parent: &Object, obstacle: Option<&Problem>) -> Value {
         let nothing = status::PluginStatus::default();
-        self.status_with(
-            self.plan
-                .as_ref()
-                .map_or(&nothing, |plan| &plan.plugin_status),
-            old,
-            parent,
-            obstacle,
-        )
+        let plugin_status = match &self.plan {
+            Ok(plan) => &plan.plugin_status,
+            Err(_) => &nothing,
+        };
+        self.status_with(plugin_status, old, parent, obstacle)
     }
 
     /// All the conditions that a decorated parent should have, or `None` if they need no change.

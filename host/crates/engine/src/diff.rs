@@ -215,37 +215,27 @@ fn fields(change: &Change, mask: &Mask) -> Vec<Field> {
     fields
 }
 
+/// Adds to `fields` each value that differs. A key that only `old` has counts if `removals` is set.
 fn compare(path: &str, old: &Value, new: &Value, removals: bool, fields: &mut Vec<Field>) {
     match (old, new) {
         (Value::Object(before), Value::Object(after)) => {
-            for key in after.keys().chain(
-                before
-                    .keys()
-                    .filter(|key| removals && !after.contains_key(*key)),
-            ) {
-                compare(
-                    &if path.is_empty() {
-                        key.clone()
-                    } else {
-                        format!("{path}.{key}")
-                    },
-                    &old[key],
-                    &new[key],
-                    removals,
-                    fields,
-                );
+            let removed = before
+                .keys()
+                .filter(|key| removals && !after.contains_key(*key));
+            for key in after.keys().chain(removed) {
+                let path = if path.is_empty() {
+                    key.clone()
+                } else {
+                    format!("{path}.{key}")
+                };
+                compare(&path, &old[key], &new[key], removals, fields);
             }
         }
         (Value::Array(before), Value::Array(after)) => {
-            (0..before.len().max(after.len())).for_each(|index| {
-                compare(
-                    &format!("{path}[{index}]"),
-                    &old[index],
-                    &new[index],
-                    removals,
-                    fields,
-                )
-            });
+            for index in 0..before.len().max(after.len()) {
+                let path = format!("{path}[{index}]");
+                compare(&path, &old[index], &new[index], removals, fields);
+            }
         }
         _ if old != new => fields.push(Field {
             path: path.into(),

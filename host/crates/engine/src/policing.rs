@@ -12,10 +12,12 @@ use crate::{DecisionInput, Judgement, Policy, Review, review::has_labels};
 
 /// The reason of the event that carries a policy's warnings about a child.
 pub(super) const POLICY_WARNING: &str = "PolicyWarning";
+/// The most warning events that one run of the policies produces.
+const MOST_WARNINGS: usize = 16;
 
 /// The result of running the policies when none has denied a child.
 #[derive(Default)]
-pub(super) struct Policed {
+pub(super) struct PolicyOutcome {
     /// The policies' warnings, as events for the parent.
     pub events: Vec<Event>,
     /// The outcome may differ next time, though the children and the policies stay the same.
@@ -27,14 +29,14 @@ pub(super) fn mutate(
     answer: &mut Answer,
     input: &DecisionInput,
     context: PlanContext<'_>,
-) -> Result<Policed, Problem> {
+) -> Result<PolicyOutcome, Problem> {
     let mut run = PolicyRun::new(input, context);
     let mutating: Vec<_> = run
         .policies()
         .filter(|policy| policy.spec.mutating)
         .collect();
     if mutating.is_empty() {
-        return Ok(Policed::default());
+        return Ok(PolicyOutcome::default());
     }
     // A malformed manifest is skipped here, since `plan::check` reports it.
     let parsed = answer.children.iter_mut().filter_map(|child| {
@@ -42,11 +44,8 @@ pub(super) fn mutate(
             return None;
         };
         let manifest = plan::parse_manifest(json).ok()?;
-        Some((
-            plan::key_of(&manifest, context)?,
-            manifest,
-            &mut child.mutated,
-        ))
+        let key = plan::key_of(&manifest, context)?;
+        Some((key, manifest, &mut child.mutated))
     });
     let parsed: Vec<_> = parsed.collect();
     run.note_namespaces(parsed.iter().map(|(key, manifest, _)| (key, manifest)));
@@ -88,7 +87,7 @@ pub(super) fn validate(
     plan: &Plan,
     input: &DecisionInput,
     context: PlanContext<'_>,
-) -> Result<Policed, Problem> {
+) -> Result<PolicyOutcome, Problem> {
     let mut run = PolicyRun::new(input, context);
     let policies: Vec<_> = run.policies().collect();
     run.note_namespaces(
@@ -124,7 +123,7 @@ struct PolicyRun<'a> {
     context: PlanContext<'a>,
     /// The Namespaces of the answer, which may not exist yet.
     namespaces: Vec<Value>,
-    outcome: Policed,
+    outcome: PolicyOutcome,
 }
 
 impl<'a> PolicyRun<'a> {
@@ -133,7 +132,7 @@ impl<'a> PolicyRun<'a> {
             input,
             context,
             namespaces: Vec::new(),
-            outcome: Policed::default(),
+            outcome: PolicyOutcome::default(),
         }
     }
 
@@ -230,7 +229,7 @@ impl<'a> PolicyRun<'a> {
                 ..Problem::stalled(reason::POLICY_DENIED, message)
             });
         }
-        if !judgement.warnings.is_empty() && self.outcome.events.len() < 16 {
+        if !judgement.warnings.is_empty() && self.outcome.events.len() < MOST_WARNINGS {
             let message = format!("{key}: the policy {}", text::some_of(&judgement.warnings));
             self.outcome.events.push(Event {
                 warning: true,

@@ -242,15 +242,13 @@ impl Policy {
         let parsed = plan::parse_object(json)
             .map_err(|fault| format!("InvalidOutput: its replacement {fault}"))?;
         let same = |pointer: &&str| parsed.pointer(pointer) == review.object.pointer(pointer);
-        if ![
+        let identity = [
             "/apiVersion",
             "/kind",
             "/metadata/name",
             "/metadata/namespace",
-        ]
-        .iter()
-        .all(same)
-        {
+        ];
+        if !identity.iter().all(same) {
             return Err(
                 "InvalidOutput: its replacement has another apiVersion, kind, namespace or name"
                     .into(),

@@ -131,8 +131,8 @@ fn works_today(today: &Decision, parent: &Object, candidate_failure: Option<&Pro
 /// reason but a failed child.
 fn failure(decision: &Decision, parent: &Object) -> Option<Problem> {
     let obstacle = decision.obstacle(parent, &[], None)?;
-    (decision.plan.is_err() || (obstacle.stalled && obstacle.reason != reason::CHILD_FAILED))
-        .then_some(obstacle)
+    let is_stalled = obstacle.stalled && obstacle.reason != reason::CHILD_FAILED;
+    (decision.plan.is_err() || is_stalled).then_some(obstacle)
 }
 
 /// Every change in the plan, including those that still wait for another child.

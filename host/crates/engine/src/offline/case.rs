@@ -139,10 +139,9 @@ impl Case {
             let mut ignored_remarks = Vec::new();
             files::objects(self.file(stem).as_slice(), recursive, &mut ignored_remarks)
         };
-        let mut options: Options = serde_path_to_error::deserialize(Value::Object(
-            self.settings("options")?,
-        ))
-        .map_err(|error| anyhow!("{}: {error}", self.folder.join("options.yaml").display()))?;
+        let settings = Value::Object(self.settings("options")?);
+        let mut options: Options = serde_path_to_error::deserialize(settings)
+            .map_err(|error| anyhow!("{}: {error}", self.folder.join("options.yaml").display()))?;
         options.now.get_or_insert(NOW.into());
         options.seed.get_or_insert(0);
         let subjects = objects("input")?;

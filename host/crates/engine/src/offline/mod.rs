@@ -125,9 +125,9 @@ impl Inputs {
 fn as_stored(document: &mut Document, view: &dyn View, namespace: &str) -> Result<Object> {
     let key = document.object()?.key.clone();
     if view.is_namespaced(&key.kind) == Some(false) {
-        document.value["metadata"]
-            .as_object_mut()
-            .map(|metadata| metadata.remove("namespace"));
+        if let Some(metadata) = document.value["metadata"].as_object_mut() {
+            metadata.remove("namespace");
+        }
     } else if key.namespace.is_empty() {
         document.value["metadata"]["namespace"] = namespace.into();
     }

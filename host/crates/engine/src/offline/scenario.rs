@@ -196,12 +196,8 @@ impl Scenario {
         if !self.snapshot.children.values().any(lacks_digest) {
             return Ok(());
         }
-        for step in self
-            .decide()
-            .plan
-            .map(|plan| plan.steps)
-            .unwrap_or_default()
-        {
+        let steps = self.decide().plan.map(|plan| plan.steps);
+        for step in steps.unwrap_or_default() {
             let Some(child) = step
                 .existing
                 .as_ref()
@@ -239,16 +235,13 @@ impl Scenario {
         let mut remarks = Vec::new();
         let mut written = self.written.clone();
         let family = Family::of(parent, &self.input.grant, &self.snapshot);
-        for stray in self
-            .snapshot
-            .claimants(&parent.key)
-            .iter()
-            .filter(|child| family.get(&child.key).is_none())
-        {
-            remarks.push(format!(
-                "{} is outside the grant, so the plugin is not shown it",
-                stray.key
-            ));
+        for child in self.snapshot.claimants(&parent.key) {
+            if family.get(&child.key).is_none() {
+                remarks.push(format!(
+                    "{} is outside the grant, so the plugin is not shown it",
+                    child.key
+                ));
+            }
         }
         if let Ok(plan) = &decision.plan {
             for step in &plan.steps {
@@ -271,27 +264,19 @@ impl Scenario {
             for (key, value) in &plan.edit.labels {
                 written["metadata"]["labels"][key] = value.as_str().into();
             }
-            for (key, value) in plan
-                .edit
-                .annotations
-                .iter()
-                .filter(|(key, value)| value.is_some() && !marks::is_reserved(key))
-            {
-                written["metadata"]["annotations"][key] = json!(value);
+            for (key, value) in &plan.edit.annotations {
+                if value.is_some() && !marks::is_reserved(key) {
+                    written["metadata"]["annotations"][key] = json!(value);
+                }
             }
         }
-        remarks.extend(
-            decision
-                .events
-                .iter()
-                .map(|event| format!("event {}: {}", event.reason, event.message)),
-        );
-        remarks.extend(decision.requeue_after.map(|delay| {
-            format!(
-                "it asks to be called again in {}",
-                humantime::format_duration(delay)
-            )
-        }));
+        for event in &decision.events {
+            remarks.push(format!("event {}: {}", event.reason, event.message));
+        }
+        if let Some(delay) = decision.requeue_after {
+            let delay = humantime::format_duration(delay);
+            remarks.push(format!("it asks to be called again in {delay}"));
+        }
         match decision.stage {
             Stage::Ignore | Stage::Release => remarks.push(format!(
                 "the plugin is not asked about {}: it is paused, leaving or not selected",
@@ -303,11 +288,8 @@ impl Scenario {
                 }
             }
             _ => {
-                written["status"] = decision.status(
-                    &parent.status(),
-                    parent,
-                    decision.obstacle(parent, &[], None).as_ref(),
-                )
+                let obstacle = decision.obstacle(parent, &[], None);
+                written["status"] = decision.status(&parent.status(), parent, obstacle.as_ref());
             }
         }
         objects.push(written);
@@ -356,17 +338,15 @@ fn sort_by_parent(
 /// Adds to a parent from a file the metadata that the API server and the host would have given it.
 fn parent_as_stored(mut parent: Value, controller: &str, now: jiff::Timestamp) -> Result<Object> {
     let metadata = &mut parent["metadata"];
-    let finalizers = metadata
-        .get("deletionTimestamp")
-        .map(|_| ("finalizers", json!([marks::finalizer(controller)])));
-    for (field, value) in [
+    let mut defaults = vec![
         ("uid", json!(UID)),
         ("generation", json!(1)),
         ("creationTimestamp", json!(format!("{now:.0}"))),
-    ]
-    .into_iter()
-    .chain(finalizers)
-    {
+    ];
+    if metadata.get("deletionTimestamp").is_some() {
+        defaults.push(("finalizers", json!([marks::finalizer(controller)])));
+    }
+    for (field, value) in defaults {
         if metadata[field].is_null() {
             metadata[field] = value;
         }
@@ -377,7 +357,9 @@ fn parent_as_stored(mut parent: Value, controller: &str, now: jiff::Timestamp) -
 /// The object without its status and without the metadata that the host and the API server add.
 pub fn unmarked(object: &Value) -> Value {
     let mut object = object.clone();
-    object.as_object_mut().map(|fields| fields.remove("status"));
+    if let Some(fields) = object.as_object_mut() {
+        fields.remove("status");
+    }
     if let Some(metadata) = object["metadata"].as_object_mut() {
         metadata.retain(|field, value| match value {
             Value::Object(entries) => {

@@ -75,11 +75,8 @@ impl Scenario {
             );
             let mut next = parent.value();
             if !scenario.input.grant.decorates() {
-                next["status"] = decision.status(
-                    &parent.status(),
-                    &parent,
-                    decision.obstacle(&parent, &[], None).as_ref(),
-                );
+                let obstacle = decision.obstacle(&parent, &[], None);
+                next["status"] = decision.status(&parent.status(), &parent, obstacle.as_ref());
             } else if let Some(conditions) =
                 decision.decorator_conditions(&parent, &scenario.input.grant)
             {
