@@ -42,6 +42,7 @@ pub struct State {
 }
 
 impl State {
+    /// Returns random bytes, and keeps the call's answer from being reused.
     pub fn random_bytes(&mut self, length: usize) -> wasmtime::Result<Vec<u8>> {
         self.call.reads.mark_unrepeatable();
         self.draw(length)

@@ -28,7 +28,8 @@ pub struct Code {
     pub finalize: Option<ComponentExportIndex>,
     pub convert: Option<ComponentExportIndex>,
     pub evaluate: Option<ComponentExportIndex>,
-    /// See [`resumable`].
+    /// Returns the instance's memory. Only a plugin that uses the Go SDK's `preparer` has it; see
+    /// [`resumable`].
     pub save: Option<ComponentExportIndex>,
 }
 
@@ -111,6 +112,8 @@ fn check_versions(component: &Component) -> Result<semver::Version> {
     Ok(latest)
 }
 
+/// Links a component to the host's functions. `state` is the module that holds the initial memory
+/// of a [`resumable`] component.
 fn link(component: &Component, state: Option<&Module>) -> Result<InstancePre<State>> {
     let engine = component.engine();
     let mut linker = Linker::new(engine);

@@ -24,7 +24,7 @@ use crate::{
     code::Code,
 };
 
-/// The most memory that a plugin may leave for its calls to start from.
+/// The size limit for the memory that is saved after `describe`, for later calls to start from.
 const LARGEST_PREPARED: usize = 256 << 20;
 
 pub struct Plugin {
@@ -39,8 +39,8 @@ pub struct Plugin {
 type Handles = (Resource<Request>, Resource<Response>);
 
 impl Plugin {
-    /// Calls the code's `describe`, which blocks the thread. Also returns the memory which that has
-    /// left, if the plugin wants its calls to start from it.
+    /// Calls the code's `describe`, which blocks the thread. Also returns the instance's memory
+    /// after `describe`, if the plugin wants its calls to start from it.
     pub(super) fn new(
         code: Arc<Code>,
         digest: Digest,
@@ -210,7 +210,8 @@ impl Guest for Plugin {
 }
 
 fn describe(code: &Code, files: &Arc<Files>) -> Result<(Description, Option<Vec<u8>>)> {
-    // A pack works out its description from its files, which takes more than returning a constant.
+    // A pack computes its description from its files, so it gets higher limits than a plugin that
+    // returns a constant.
     let (limits, longest_in_mib) = if files.is_empty() {
         (Limits::default(), 4)
     } else {

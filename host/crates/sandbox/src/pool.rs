@@ -8,13 +8,14 @@ use wasmtime::{Enabled, Engine, PoolingAllocationConfig};
 
 use crate::{compiler, limits::Ticker};
 
-/// More calls than a host has threads for. A place takes only address space until it is used.
+/// The number of slots in a pool, one for each running call. It is more than a host has threads
+/// for. A slot takes only address space until it is used.
 const CALLS: u32 = 1000;
-/// A component from Go has one memory, two tables and five instances. One that needs more than these
-/// stays out of the pool.
+/// The limits for one component. A component from Go has one memory, two tables and five instances.
+/// One that exceeds a limit runs outside the pool.
 const TABLES: u32 = 2;
 const INSTANCES: u32 = 8;
-/// How many bytes of written pages a place keeps. Any others go back to the kernel.
+/// How many bytes of written pages a slot keeps between calls. Any others go back to the kernel.
 pub const KEPT_FOR_GO: usize = 4 << 20;
 pub const KEPT_FOR_OTHERS: usize = 256 << 10;
 
@@ -39,7 +40,7 @@ impl Pool {
             .max_tables_per_component(TABLES)
             .total_core_instances(CALLS * INSTANCES)
             .max_core_instances_per_component(INSTANCES)
-            // Each of Go's functions has a place in its table and in its instance.
+            // A Go module's table and instance are large: both have an entry for each function.
             .table_elements(1 << 18)
             .max_core_instance_size(16 << 20)
             .max_component_instance_size(32 << 20);

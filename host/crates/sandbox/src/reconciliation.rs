@@ -30,7 +30,7 @@ impl State {
         request.ok_or_else(|| format_err!("this call has no parent"))
     }
 
-    /// Reads something of an observed child with one of the request's methods.
+    /// Calls `read` with the index of the observed child that `handle` stands for.
     fn observed<T>(
         &self,
         handle: Resource<ObservedChild>,

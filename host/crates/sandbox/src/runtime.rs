@@ -25,8 +25,8 @@ use crate::{
     preview1::{self, resumable},
 };
 
-/// What is loaded of the code with one digest. It is locked during a load, so that concurrent callers
-/// share the result.
+/// The loaded code and plugins for one code digest. It is locked during a load, so that concurrent
+/// callers share the result.
 type Slot = Arc<tokio::sync::Mutex<Loaded>>;
 
 #[derive(Default)]
@@ -39,7 +39,7 @@ struct Loaded {
 pub struct Runtime {
     engine: Engine,
     ticker: Ticker,
-    /// Each is started for the first plugin that needs it.
+    /// Each pool is started for the first plugin that needs it, and is `None` if that fails.
     go_pool: OnceLock<Option<Pool>>,
     other_pool: OnceLock<Option<Pool>>,
     cache: DiskCache,
@@ -122,7 +122,8 @@ impl Runtime {
         Ok((link(component, &self.ticker).await?, file))
     }
 
-    /// Maps the file that `code` came from, into a pool if it fits there.
+    /// Maps the file that `code` came from again. It uses a pool's engine if the component is within
+    /// the pool's limits, and the ordinary engine otherwise.
     fn map_for_calls(&self, file: &File, code: &Code) -> Option<(Component, &Ticker)> {
         let pool = if code.is_from_go() {
             self.go_pool.get_or_init(|| Pool::start(KEPT_FOR_GO))

@@ -28,9 +28,9 @@ const PACKAGES: [&str; 7] = [
 /// used.
 const REFUSALS: [&str; 4] = ["access-denied", "HTTP-request-denied", "closed", "access"];
 const MOST_RANDOM_BYTES: u64 = 1 << 16;
-/// No time passes in a call, and the monotonic clock has no fixed start, so it can show the same in
-/// every call. The runtimes that read it unasked then do not keep an answer from being reused. The
-/// value is above any that a snapshot can hold from the machine on which it was built.
+/// The monotonic clock's value in every call. Some language runtimes read this clock on their own,
+/// and a constant lets their answers still be reused. It is higher than any reading that a snapshot
+/// can hold from the machine on which it was built, so the clock never runs backwards.
 const MONOTONIC_TIME: u64 = 1 << 61;
 
 /// The one type behind every WASI handle.

@@ -83,6 +83,7 @@ pub fn run(module: &[u8], adapter: &[u8]) -> Result<Snapshot> {
     })
 }
 
+/// Instantiates the module and the adapter, and calls `_initialize`.
 fn start(
     store: &mut Store<State>,
     module: &Module,
@@ -126,6 +127,7 @@ fn start(
     };
     linker.func_wrap(SYSTEM, "print", print)?;
     let adapter = linker.instantiate(&mut *store, adapter)?;
+    // Start the monotonic clock below its value in a call, so that it never runs backwards.
     if let Some(ticks) = adapter.get_global(&mut *store, "ticks") {
         ticks.set(&mut *store, Val::I64(1))?;
     }

@@ -25,7 +25,7 @@ const WASI: &str = "wasi_snapshot_preview1";
 const INITIALIZE: &str = "_initialize";
 /// The interface in `system.wit`.
 pub const SYSTEM: &str = "oarlock:preview1/system";
-/// Compiled code includes it, so the cache's keys depend on it.
+/// The adapter's source. Compiled code includes the adapter, so the disk cache's keys depend on it.
 pub const ADAPTER: &str = include_str!("adapter.wat");
 const PLUGIN_WIT: [&str; 4] = [
     include_str!("../../wit/world.wit"),
@@ -34,7 +34,8 @@ const PLUGIN_WIT: [&str; 4] = [
     include_str!("../../wit/policy.wit"),
 ];
 
-/// Returns `None` if this valid core module is of another sort.
+/// Makes a component of a core module, which must be valid. Returns `None` if the module was not
+/// built as the Go SDK's are; see [`Exports::of`].
 pub fn to_component(module: &[u8]) -> Result<Option<Vec<u8>>> {
     let Some(exports) = Exports::of(module)? else {
         return Ok(None);
@@ -71,7 +72,7 @@ struct Exports<'a> {
     interfaces: BTreeSet<&'a str>,
     /// The index of the function `_initialize`.
     initialize: u32,
-    /// The index of the function [`resumable::SAVE`], if the module prepares.
+    /// The index of the function [`resumable::SAVE`], if the module uses the SDK's `preparer`.
     save: Option<u32>,
 }
 
@@ -122,7 +123,7 @@ fn world_of(exports: &Exports<'_>) -> Result<(Resolve, wit_parser::WorldId)> {
         "it was built for {PACKAGE}@{version}, which is newer than this host's {VERSION}; upgrade Oarlock"
     );
 
-    // The package only grows, so today's text can stand for an earlier version.
+    // New versions of the package only add to it, so today's WIT also describes an earlier version.
     let declaration = format!("package {PACKAGE}@{VERSION};");
     let definitions = PLUGIN_WIT
         .map(|file| file.replace(&declaration, ""))

@@ -1,9 +1,9 @@
 //! Rewrites a component from Go so that a call can start from the memory that an earlier one left.
 //!
-//! The component gets its memory from a core module that it imports as [`STATE`]. With an empty
-//! memory it starts from the snapshot of its initialisation, as any other does. Its export [`SAVE`]
-//! returns its memory, and with a module of that content it goes on from there. The code is the same
-//! in both cases, so all packs of one plugin still share one compilation.
+//! The component gets its memory from a core module that it imports as [`STATE`]. If that memory
+//! is empty, it starts from the snapshot of its initialisation, like any other Go plugin. Its export
+//! [`SAVE`] returns its memory. Given a [`state_module`] of those bytes, it resumes from the saved
+//! state. The code is the same in both cases, so all packs of one plugin share one compilation.
 
 use anyhow::{Context, Result, bail};
 use wasm_encoder::{
@@ -31,7 +31,7 @@ const GLOBALS_ADDRESS: u64 = 32;
 /// The indexes of the two functions that get new bodies.
 #[derive(Clone, Copy)]
 pub struct Functions {
-    /// It has run already, so its place is free for the function that restores the state.
+    /// `_initialize` has run already, so its index is reused for [`restore`].
     pub initialize: u32,
     pub save: u32,
 }
@@ -80,11 +80,11 @@ pub fn rewrite(component: &[u8], functions: Functions, snapshot: &Snapshot) -> R
             rewritten.section(&RawSection { id, data });
         } else if id == ComponentSectionId::CoreInstance as u8 {
             let mut section = InstanceSection::new();
-            AfterState.parse_instance_section(&mut section, entries_of(data)?)?;
+            Renumberer.parse_instance_section(&mut section, entries_of(data)?)?;
             rewritten.section(&section);
         } else if id == ComponentSectionId::Alias as u8 {
             let mut section = ComponentAliasSection::new();
-            AfterState.parse_component_alias_section(&mut section, entries_of(data)?)?;
+            Renumberer.parse_component_alias_section(&mut section, entries_of(data)?)?;
             rewritten.section(&section);
         } else {
             rewritten.section(&RawSection { id, data });
@@ -97,15 +97,15 @@ fn entries_of<T>(section: &[u8]) -> wasmparser::Result<SectionLimited<'_, T>> {
     SectionLimited::new(BinaryReader::new(section, 0))
 }
 
-/// Renumbers the core modules and their instances, since the state's now come first. It also passes
-/// the state to Go's module.
-struct AfterState;
+/// Adds one to the index of each core module and instance, since the state module and its instance
+/// now have index 0. It also passes the state's instance to Go's module.
+struct Renumberer;
 
-impl Reencode for AfterState {
+impl Reencode for Renumberer {
     type Error = std::convert::Infallible;
 }
 
-impl ReencodeComponent for AfterState {
+impl ReencodeComponent for Renumberer {
     fn module_index(&mut self, index: u32) -> u32 {
         index + 1
     }
@@ -205,12 +205,13 @@ fn at(offset: u64) -> MemArg {
     }
 }
 
+/// The address at which a global is saved.
 fn place_of(global: u32) -> MemArg {
     at(GLOBALS_ADDRESS + u64::from(global) * 8)
 }
 
-/// The start function. It fills an empty memory with the snapshot. From any other it takes the
-/// globals that [`save`] has put there.
+/// Builds the start function. If the memory is empty, that function fills it with the snapshot.
+/// Otherwise it loads the globals that [`save`] has stored in the memory.
 fn restore(snapshot: &Snapshot, globals: &[(u32, Val)]) -> Result<Function> {
     let mut function = Function::new([]);
     let mut code = function.instructions();
@@ -235,7 +236,8 @@ fn restore(snapshot: &Snapshot, globals: &[(u32, Val)]) -> Result<Function> {
     Ok(function)
 }
 
-/// Puts the globals into the memory, and returns all of that as a `list<u8>`.
+/// Builds the body of [`SAVE`], which stores the globals in the memory and returns the whole memory
+/// as a `list<u8>`.
 fn save(globals: &[(u32, Val)]) -> Result<Function> {
     let mut function = Function::new([]);
     let mut code = function.instructions();
@@ -248,7 +250,7 @@ fn save(globals: &[(u32, Val)]) -> Result<Function> {
         };
     }
 
-    // A list is its address, which is 0, and its length.
+    // The canonical ABI returns a list as a pointer to its address, here 0, and its length.
     code.i32_const(RESULT_ADDRESS).i32_const(0).i32_store(at(0));
     code.i32_const(RESULT_ADDRESS);
     code.memory_size(0).i32_const(PAGE as i32).i32_mul();

@@ -95,6 +95,7 @@ pub fn used_part(memory: &[u8]) -> &[u8] {
     &memory[..last.map_or(0, |last| last + 1)]
 }
 
+/// Copies a section of `module` unchanged. Does nothing if `payload` is not a section.
 pub fn copy(payload: &Payload<'_>, module: &[u8], to: &mut Module) {
     if let Some((id, range)) = payload.as_section() {
         let data = &module[range.start as usize..range.end as usize];
