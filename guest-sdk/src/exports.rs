@@ -109,7 +109,8 @@ fn call_reconciler<P: Reconcile, T>(
     Ok(result)
 }
 
-/// A second name for the request handle that the export has borrowed, since [`Request`] has no lifetime.
+/// A copy of the request handle that the export has borrowed. [`Request`] has no lifetime parameter,
+/// so it cannot hold the borrow itself.
 struct WasmRequest(ManuallyDrop<wit::Request>);
 
 impl WasmRequest {

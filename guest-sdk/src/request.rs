@@ -42,6 +42,7 @@ impl Metadata {
     }
 }
 
+/// Deserializes the parent with its status, or without it if the status does not fit `T`.
 fn parse_whole<T: DeserializeOwned>(json: &str) -> Result<T> {
     parse(json, "InvalidSpec", "the parent").or_else(|error| {
         // Try again without the status. After a failed reconcile it may hold only the host's
@@ -81,7 +82,7 @@ impl<P: Parented> Deref for Request<P> {
 impl<P: Parented> Request<P> {
     pub(crate) fn new(host: Rc<dyn Host>, request: Box<dyn HostRequest>) -> Result<Self> {
         let json = request.parent_without_status();
-        // A type that requires the status or the resourceVersion gets them.
+        // If the parent's type requires the status or the resourceVersion, read the whole parent.
         let without_status = parse(&json, "InvalidSpec", "the parent")
             .or_else(|_| parse_whole(&request.parent()))?;
         Ok(Self {

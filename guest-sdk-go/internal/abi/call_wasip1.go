@@ -43,14 +43,15 @@ func guard(function func() error) (err error) {
 	return function()
 }
 
-// prepareOnce has work to do only in describe, since later calls start from the memory that it leaves.
+// prepareOnce runs the registered Prepare and clears it. That happens only in describe, since later
+// calls start from the memory that describe leaves.
 func prepareOnce() error {
 	prepare := Prepare
 	if prepare == nil {
 		return nil
 	}
 	Prepare = nil
-	// Otherwise every call could begin just before a collection.
+	// Collect now. If the saved heap were close to its next collection, every call would pay for one.
 	defer runtime.GC()
 	return prepare(oarlock.NewContext(host{}))
 }

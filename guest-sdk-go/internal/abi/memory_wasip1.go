@@ -12,15 +12,15 @@ import (
 // a stack can move while the host allocates.
 var area [9]uint32
 
-// arena takes what the host writes first. Each size that is allocated on the heap touches new pages of
-// the snapshot, and copying those is most of the cost of a small call.
+// arena serves the host's allocations until it is full. On the heap, each size class would touch new
+// pages of the snapshot, and copying those is most of the cost of a small call.
 var (
 	arena     [1024]uint64
 	arenaUsed uint32
 )
 
-// allocations holds the rest of what the host has written, by its address. It is never emptied, since the
-// instance ends with the call.
+// allocations holds the host's allocations that did not fit in the arena, by address. It is never
+// emptied, since the instance ends with the call.
 var allocations = map[uint32]unsafe.Pointer{}
 
 // returned keeps the strings of an export's result from being collected.
@@ -29,9 +29,11 @@ var returned []string
 //go:wasmimport wasi_snapshot_preview1 adapter_monotonic_clock_set_paused
 func pauseClock(paused bool)
 
+// realloc is the canonical ABI's allocator. The host calls it for each string or list that it passes in.
+//
 //go:wasmexport cabi_realloc
 func realloc(old, oldSize, _, size uint32) uint32 {
-	// Words give the largest alignment that the host asks for.
+	// Allocating in uint64s satisfies the largest alignment that the host asks for.
 	count := size/8 + 1
 	var first *uint64
 	if count <= uint32(len(arena))-arenaUsed {
@@ -58,6 +60,7 @@ func addressOf(word *uint64) uint32 {
 	return uint32(uintptr(unsafe.Pointer(word)))
 }
 
+// result returns the address of the area, to pass to an import or return from an export.
 func result() unsafe.Pointer {
 	return unsafe.Pointer(&area)
 }
@@ -87,7 +90,7 @@ func view(bytes []byte) string {
 	return unsafe.String(unsafe.SliceData(bytes), len(bytes))
 }
 
-// valid replaces what is not UTF-8, at which the host would end the call.
+// valid replaces invalid UTF-8, since the host ends a call that passes it such a string.
 func valid(text string) string {
 	return strings.ToValidUTF8(text, "\uFFFD")
 }

@@ -31,7 +31,8 @@ func seedRandomness() {
 	rand.Seed(seed)
 }
 
-// reportRandomness tells the host if the plugin has drawn from math/rand.
+// reportRandomness asks the host for a random byte if the plugin has drawn from math/rand, so that the
+// answer is not reused. The plugin has drawn if the next value is no longer the seed's first.
 func reportRandomness() {
 	next := rand.Uint64()
 	rand.Seed(seed)

@@ -84,7 +84,8 @@ func deleteParent(response uint32)
 //go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.requeue-after
 func requeueAfter(response uint32, milliseconds int64)
 
-// CallAnswerer is the body of the exports reconcile and finalize. name is that of the package.
+// CallAnswerer is the body of the exports reconcile and finalize. name is the SDK package that has the
+// export, for an error message.
 func CallAnswerer(name string, answer Answerer, request, out uint32) unsafe.Pointer {
 	var done bool
 	err := guard(func() (err error) {
@@ -135,7 +136,7 @@ func observedChildren(request uint32) []*oarlock.Observed {
 }
 
 func sendChildren(out uint32, children []*oarlock.Child) error {
-	// Without a size, a small map stays on the stack.
+	// Give no size hint, so that a small map stays on the stack.
 	handles := map[*oarlock.Child]uint32{}
 	for _, child := range children {
 		if ref := child.Ref; child.Kept {

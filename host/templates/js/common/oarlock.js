@@ -88,7 +88,7 @@ export function readFile(path) {
 const ANSWER_KEYS = ["children", "deletes", "status", "conditions", "events", "parentLabels", "parentAnnotations", "deleteParent", "requeueAfter", "done"];
 const VERDICT_KEYS = ["denials", "warnings", "replacement"];
 
-/** Throw it to give no answer. */
+/** Throw it to fail the call. The host then changes no child, and with `retry` calls again after a delay. */
 export class Failure extends Error {
   /**
    * @param {string} reason One CamelCase word.
@@ -164,7 +164,7 @@ export function parent(apiVersion, kind, plural, spec) {
   const status = {
     type: "object",
     "x-kubernetes-preserve-unknown-fields": true,
-    // Until a host has seen a new parent, tools that follow kstatus must not take it for current.
+    // With -1, tools that follow kstatus do not consider a new parent up to date before the host has seen it.
     default: { observedGeneration: -1 },
     properties: { observedGeneration: { type: "integer", format: "int64", default: -1 } },
   };
@@ -199,11 +199,14 @@ function withContext(fields) {
   };
 }
 
-/** @param {(question: any, out: any) => unknown} call */
+/**
+ * Wraps an export so that anything it throws reaches the host as a failure.
+ * @param {(input: any, out: any) => unknown} call
+ */
 function guarded(call) {
-  return (/** @type {any} */ question, /** @type {any} */ out) => {
+  return (/** @type {any} */ input, /** @type {any} */ out) => {
     try {
-      return call(question, out);
+      return call(input, out);
     } catch (/** @type {any} */ error) {
       // The bundler has renumbered the lines, so only the function's name is of use.
       const place = /^([\w$]+)[^@]*@/.exec(error?.stack ?? "");
@@ -231,6 +234,7 @@ function checkShape(given, keys) {
 }
 
 /**
+ * Wraps the host's handle of a child. Each part is fetched only when the plugin reads it.
  * @param {any} handle
  * @returns {Observed}
  */
@@ -252,6 +256,7 @@ function observed(handle) {
 }
 
 /**
+ * Calls `logic` with the host's request, sends its answer to `out`, and returns that answer.
  * @param {(request: Request) => Answer} logic
  * @param {any} request
  * @param {any} out
@@ -271,8 +276,12 @@ function answer(logic, request, out) {
     handles.set(it, it.keep ? out.keepChild(it.keep.target) : out.addChild(JSON.stringify(it.manifest)));
   }
   for (const [it, handle] of handles) {
-    for (const option of ["recreate", "createOnly", "retain", "once"]) if (it[option]) handle[option]();
-    for (const order of ["after", "updateAfter"]) for (const other of it[order] ?? []) handle[order](handles.get(other));
+    for (const option of ["recreate", "createOnly", "retain", "once"]) {
+      if (it[option]) handle[option]();
+    }
+    for (const order of ["after", "updateAfter"]) {
+      for (const other of it[order] ?? []) handle[order](handles.get(other));
+    }
     if (it.ready !== undefined) handle.setReady(it.ready);
   }
   given.deletes?.forEach((it) => out.deleteChild(it.target));

@@ -23,6 +23,7 @@ oarlock._files = files
 
 
 def guarded(call: Callable[[], T]) -> T:
+    """Runs `call`, and turns any exception into a failure for the host."""
     try:
         return call()
     except Err:
@@ -35,9 +36,13 @@ def guarded(call: Callable[[], T]) -> T:
         raise Err(types.Failure("PluginFailed", message, False)) from None
 
 
-def call(name: str, question: object, reply: object) -> object:
-    """Calls a function of plugin.py. Fails if it has not run, since an untouched reply is an answer too."""
-    result = vars(plugin)[name](question, reply)
+def call(name: str, request: object, reply: object) -> object:
+    """Calls a function of plugin.py.
+
+    Fails if it is async or a generator. Its body has then not run, and the untouched reply would delete every child
+    or accept every object.
+    """
+    result = vars(plugin)[name](request, reply)
     if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
         raise oarlock.Failure("PluginFailed", f"{name} must be a plain function, not async and not a generator")
     return result
@@ -83,6 +88,7 @@ def reference(manifest: oarlock.Object) -> Any:
 
 
 def answer(function: Callable[[oarlock.Request, oarlock.Response], T], asked: Any, out: Any) -> T:
+    """Calls `function` with the host's request, and sends the response that it fills in to `out`."""
     children = [oarlock.Observed(json.loads(it.object()), it.ready(), it.failed()) for it in asked.children()]
     response = oarlock.Response()
     result = function(oarlock.Request(context, types, json.loads(asked.parent()), children), response)

@@ -32,7 +32,7 @@ _files: Any = None
 
 @dataclass
 class Failure(Exception):
-    """Raise it to give no answer. `reason` is one CamelCase word."""
+    """Raise it to fail the call. The host then changes no child. `reason` is one CamelCase word."""
 
     reason: str
     message: str
@@ -97,7 +97,7 @@ class Request(Context):
 
 @dataclass(eq=False)
 class Child:
-    """A child that should exist. It is ordered after children that were added before it."""
+    """A child that should exist. `after` and `update_after` may name only children that were added before it."""
 
     manifest: Object
     after: Sequence["Child"] = ()
@@ -107,7 +107,7 @@ class Child:
     retain: bool = False
     ready: bool | None = None
     kept: bool = False
-    #: When it has succeeded, its absence is no drift: it is created again only for new content.
+    #: If it disappears after it has succeeded, it is created again only when its manifest changes.
     once: bool = False
 
 
@@ -165,7 +165,7 @@ def parent(api_version: str, kind: str, plural: str, spec: Object) -> Object:
     status = {
         "type": "object",
         "x-kubernetes-preserve-unknown-fields": True,
-        # Until a host has seen a new parent, tools that follow kstatus must not take it for current.
+        # With -1, tools that follow kstatus do not consider a new parent up to date before the host has seen it.
         "default": {"observedGeneration": -1},
         "properties": {"observedGeneration": {"type": "integer", "format": "int64", "default": -1}},
     }
