@@ -79,7 +79,7 @@ impl Global {
     /// Connects to the cluster. Also returns the default namespace of the kubeconfig's context.
     pub async fn connect_in(&self) -> Result<(Api, String)> {
         let (api, namespace) = self.connect_as_host().await?;
-        Ok((api.patient(), namespace))
+        Ok((api.with_retries(), namespace))
     }
 
     /// Like [`Self::connect_in`], but no request is repeated.

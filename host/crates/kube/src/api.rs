@@ -40,7 +40,7 @@ struct Unobserved;
 
 impl Observer for Unobserved {}
 
-/// What the JSON of a reply can be read as. An [`Object`] takes much less work than a [`Value`].
+/// A type that a JSON reply can be parsed into. An [`Object`] is much cheaper than a [`Value`].
 pub trait Reply: Sized {
     fn read(json: &[u8]) -> Result<Self, ApiError>;
 }
@@ -97,7 +97,7 @@ impl Api {
 
     /// Returns a client that waits and tries again when the API server throttles it. It is for
     /// commands, which have no queue to do that.
-    pub fn patient(self) -> Self {
+    pub fn with_retries(self) -> Self {
         Self {
             retries: MOST_RETRIES,
             ..self

@@ -33,8 +33,8 @@ pub struct Scope {
     pub names: Vec<String>,
     pub labels: Selector,
     pub metadata_only: bool,
-    /// Show the first list as it arrives, so that work can begin before its last page.
-    pub early: bool,
+    /// Store the objects of the first list as they arrive, so that work can begin before its last page.
+    pub streams_first_list: bool,
     /// Keep the content only of the parents in this scope, and of those that still have the finalizer
     /// or the conditions of the controller with this name.
     pub content_for: Option<(ParentScope, String)>,
@@ -47,12 +47,14 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Whether the objects may be held in this API version, if the scope's own is not served. Children
-    /// may, since a grant is for a kind in any version. A chart often names kinds that it makes only on
-    /// request, and one in a version that the cluster lacks must not stop its controller.
+    /// Whether the cache may watch its kind in this API version. A cache of children accepts any,
+    /// since a grant covers a kind in every version. This matters for charts, which often name optional
+    /// kinds in a version that the cluster lacks. Any other cache accepts only the scope's own version.
     pub(crate) fn accepts(&self, api_version: &str) -> bool {
         self.parent.is_some() || self.api_version == api_version
     }
+
+    /// Every object of a kind, with its content.
     pub fn all(api_version: &str, kind: &str) -> Self {
         Self {
             api_version: api_version.into(),
@@ -61,7 +63,7 @@ impl Scope {
             names: Vec::new(),
             labels: Selector::default(),
             metadata_only: false,
-            early: false,
+            streams_first_list: false,
             content_for: None,
             content_on_demand: false,
             parent: None,
@@ -215,17 +217,17 @@ impl Cache {
         let is_listed =
             |part: &PartitionState| part.progress.is_some() && part.watch != WatchState::Forbidden;
         let has_loaded = state.resource.is_some() && state.partitions.iter().all(is_listed);
+        let is_live = |part: &PartitionState| part.watch == WatchState::Live;
+        if has_loaded && state.partitions.iter().all(is_live) {
+            return Loading::Done;
+        }
+        if has_loaded {
+            return Loading::Stale;
+        }
+        if state.not_served {
+            return Loading::NotServed;
+        }
         match state.faults.values().next() {
-            _ if has_loaded
-                && state
-                    .partitions
-                    .iter()
-                    .all(|part| part.watch == WatchState::Live) =>
-            {
-                Loading::Done
-            }
-            _ if has_loaded => Loading::Stale,
-            _ if state.not_served => Loading::NotServed,
             Some(fault) => Loading::Failed(fault.clone()),
             None => Loading::Underway,
         }

@@ -59,7 +59,7 @@ impl Caches {
         let namespaced = parent.is_none_or(|parent| parent.namespaced);
         let parent_scope = parent.map(|_| Scope {
             namespaces: Namespaces::listed(&grant.parent.watch_namespaces),
-            early: true,
+            streams_first_list: true,
             // The watch has no label selector, since a parent that stops matching must be told
             // apart from one that is deleted.
             content_for: Some((ParentScope::of(&grant.parent), grant.controller.clone())),
@@ -134,7 +134,7 @@ impl Caches {
         }
     }
 
-    /// A view of one cache's objects, for reading.
+    /// Wraps one cache, so that its objects can be read through [`View`].
     pub fn reading(cache: Arc<Cache>) -> Self {
         Self {
             reads: vec![cache],
@@ -361,7 +361,8 @@ impl View for Caches {
     }
 }
 
-/// `View` is synchronous, since it is used from inside a plugin call, so a request blocks its thread.
+/// Runs a request from synchronous code, and blocks the thread meanwhile. [`View`] needs this, since it
+/// is used from inside a plugin call.
 pub(super) fn block_on<T>(request: impl Future<Output = T>) -> T {
     tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(request))
 }

@@ -19,7 +19,8 @@ pub struct ApiError {
     /// The reason in the Status object, such as `Invalid`. Empty if the API server gave none.
     reason: String,
     causes: Vec<Cause>,
-    /// For a page that was asked for too late: the token that goes on with the objects as they are now.
+    /// Set when a list's continue token has expired. This token resumes the list, at a later
+    /// resourceVersion.
     pub(super) continue_token: Option<Box<str>>,
 }
 

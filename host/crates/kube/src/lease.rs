@@ -1,8 +1,8 @@
 //! Leader election on a Lease.
 //!
 //! Clocks are never compared between hosts. A standby takes over a lease that it has seen unchanged
-//! for [`DURATION`]. The leader writes only within [`TRUSTED`] of the start of its last renewal.
-//! That is shorter, so the leader stops writing before a standby can start.
+//! for [`LEASE_DURATION`]. The leader writes only within [`RENEW_DEADLINE`] of the start of its last
+//! renewal. That is shorter, so the leader stops writing before a standby can start.
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,8 +18,8 @@ use tokio::{sync::watch, time::Instant};
 
 use crate::{Api, ApiError, Patch, Resource};
 
-const DURATION: Duration = Duration::from_secs(15);
-const TRUSTED: Duration = Duration::from_secs(10);
+const LEASE_DURATION: Duration = Duration::from_secs(15);
+const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const POLL_EVERY: Duration = Duration::from_millis(500);
 
@@ -98,7 +98,8 @@ impl Election {
         loop {
             let started = Instant::now();
             let pool = self.api.connections.pool();
-            let attempt = tokio::time::timeout(TRUSTED / 2, self.contend()).await;
+            let attempt =
+                tokio::time::timeout(RENEW_DEADLINE / 2, self.try_acquire_or_renew()).await;
             if attempt.is_err() {
                 self.api.connections.replace(&pool);
             }
@@ -106,7 +107,7 @@ impl Election {
 
             match &attempt {
                 Ok(leads) => {
-                    *self.fence.0.lock() = leads.then_some(started + TRUSTED);
+                    *self.fence.0.lock() = leads.then_some(started + RENEW_DEADLINE);
                     let has_changed = self
                         .leading
                         .send_if_modified(|leading| std::mem::replace(leading, *leads) != *leads);
@@ -146,7 +147,7 @@ impl Election {
     }
 
     /// Takes or renews the lease unless another host holds it. Returns whether this host holds it.
-    async fn contend(&mut self) -> Result<bool, ApiError> {
+    async fn try_acquire_or_renew(&mut self) -> Result<bool, ApiError> {
         let lease = self.api.get(&self.leases, &self.key).await?;
         if let Some(lease) = &lease
             && self.seen.as_ref().is_none_or(|(seen, _)| seen != lease)
@@ -158,14 +159,14 @@ impl Election {
         // seen counts until it runs out.
         let (last, since) = self.seen.clone().unwrap_or((Value::Null, Instant::now()));
         let holder = last["spec"]["holderIdentity"].as_str().unwrap_or_default();
-        if !holder.is_empty() && holder != self.identity && since.elapsed() < DURATION {
+        if !holder.is_empty() && holder != self.identity && since.elapsed() < LEASE_DURATION {
             return Ok(false);
         }
 
         let now = MicroTime(jiff::Timestamp::now());
         let mut spec = LeaseSpec {
             holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: Some(DURATION.as_secs() as i32),
+            lease_duration_seconds: Some(LEASE_DURATION.as_secs() as i32),
             renew_time: Some(now.clone()),
             ..LeaseSpec::default()
         };

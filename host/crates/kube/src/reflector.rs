@@ -18,13 +18,15 @@ use crate::{
     watch::{Partition, WatchEvent},
 };
 
-/// A watch that opened and lasted this long starts the back-off afresh. A reconcile needs all of
-/// its caches live at once, which may never happen if each waits for seconds after every loss.
+/// A watch that has opened and lasted this long resets the backoff. It is short because a reconcile
+/// needs all of its caches live at once, which may never happen if each waits for seconds after a loss.
 const SHORTEST_GOOD_WATCH: Duration = Duration::from_millis(200);
 
 impl Cache {
     /// Starts listing and watching. That ends when the cache is dropped.
     pub fn start(api: &Api, scope: Scope, listener: Listener) -> Arc<Self> {
+        // The cache owns the task and the task refers to the cache, so the task starts first and is
+        // sent its reflector once the cache exists.
         let (send_reflector, reflector) = tokio::sync::oneshot::channel::<Reflector>();
         let task = crate::task::spawn("follows a kind", async move {
             if let Ok(reflector) = reflector.await {
@@ -50,7 +52,7 @@ impl Cache {
         cache
     }
 
-    /// A cache that only signals that something has changed.
+    /// Like [`Self::start`], but calls `signal` on every event without saying what has changed.
     pub fn signalling(
         api: &Api,
         scope: Scope,
@@ -95,7 +97,7 @@ impl Reflector {
     }
 
     /// Waits before the next attempt: twice as long each time, and about 3 s at most.
-    async fn pause(&self, attempts: &mut u32) {
+    async fn back_off(&self, attempts: &mut u32) {
         let longest = Duration::from_millis(50 << (*attempts).min(6));
         *attempts += 1;
         tokio::time::timeout(
@@ -115,7 +117,8 @@ impl Reflector {
                 .discover_in_group(&self.scope.api_version, &self.scope.kind)
                 .await
             {
-                // The objects live on, so the cache must not pass for an empty one.
+                // The kind is served only in another version. Its objects still exist, so this is an
+                // error and not an empty cache.
                 Ok(Some(other)) if !self.scope.accepts(&other.api_version) => {
                     self.change(|state| {
                         let message = format!(
@@ -157,11 +160,12 @@ impl Reflector {
                     Vec::new()
                 }),
             }
-            self.pause(&mut attempts).await;
+            self.back_off(&mut attempts).await;
         }
     }
 
-    /// Ends when the kind is no longer served.
+    /// Lists and watches one partition, and starts over whenever its watch is lost. Returns only when
+    /// the kind is no longer served.
     async fn follow(
         &self,
         resource: &Resource,
@@ -185,6 +189,7 @@ impl Reflector {
                     self.set_watch_state(index, WatchState::Lost, None);
                     return Err(fault);
                 }
+                // A namespace that is missing or being deleted counts as listed and empty.
                 Some(fault) if fault.is_namespace_gone() => self.change(|state| {
                     state.partitions[index] = PartitionState {
                         progress: Some(0),
@@ -196,19 +201,17 @@ impl Reflector {
                 Some(fault) if fault.code == 403 => {
                     let lasts =
                         forbidden_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
-                    self.set_watch_state(
-                        index,
-                        if lasts {
-                            WatchState::Forbidden
-                        } else {
-                            WatchState::Lost
-                        },
-                        Some(fault),
-                    );
+                    let watch = if lasts {
+                        WatchState::Forbidden
+                    } else {
+                        WatchState::Lost
+                    };
+                    self.set_watch_state(index, watch, Some(fault));
                 }
                 fault => {
                     tracing::debug!("the watch of {} is lost: {fault:?}", resource.kind);
                     forbidden_since = None;
+                    // A 410 only means that the resourceVersion has expired, which the next list cures.
                     self.set_watch_state(
                         index,
                         WatchState::Lost,
@@ -216,7 +219,7 @@ impl Reflector {
                     );
                 }
             }
-            self.pause(&mut attempts).await;
+            self.back_off(&mut attempts).await;
         }
     }
 
@@ -249,6 +252,7 @@ impl Reflector {
         }
     }
 
+    /// Replaces the partition's objects with a fresh list, and returns the list's resourceVersion.
     async fn list(
         &self,
         resource: &Resource,
@@ -266,7 +270,7 @@ impl Reflector {
                 return;
             };
             let object = cache.trim(object);
-            if self.scope.early {
+            if self.scope.streams_first_list {
                 cache.change(|state| match state.partitions[index].progress {
                     None => Vec::from_iter(state.store.put(object.clone())),
                     Some(_) => Vec::new(),
@@ -274,7 +278,7 @@ impl Reflector {
             }
             listed.push(object);
         };
-        let version = self.api.list_slice(resource, partition, keep).await?;
+        let version = self.api.list_partition(resource, partition, keep).await?;
         let number = version.parse().unwrap_or(u64::MAX);
         self.change(|state| {
             let part = &mut state.partitions[index];

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use http::{HeaderMap, StatusCode, header::RETRY_AFTER};
 
-/// A request waits for at most this long at a time, and is repeated at most this often.
+/// The longest `Retry-After` that a request waits for. After a longer one, the request fails.
 pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// How many times a throttled request is repeated.
 pub(crate) const MOST_RETRIES: usize = 10;
 
 /// Returns `None` unless the reply is a 429 with a `Retry-After`, which holds seconds or a date.

@@ -1,6 +1,6 @@
-//! Finds the objects that have a child's name, and that no cache holds since they lack the
-//! controller's label. A reconcile learns of such a *stray* when its create fails, but a rehearsal
-//! writes nothing, and so must look.
+//! Finds *strays*: objects that have the name of a wanted child but lack the controller's label, so
+//! that no cache holds them. A reconcile learns of a stray when its create fails. A rehearsal writes
+//! nothing, so it has to ask the API server.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -70,6 +70,7 @@ impl Strays {
         Ok(live.filter(|live| live.label(marks::CONTROLLER) != Some(&self.controller)))
     }
 
+    /// Whether a stray has this name. Lists the kind in the key's namespace on the first call for them.
     fn is_listed(&self, resource: &Resource, key: &ObjectKey) -> Result<bool, ApiError> {
         let mut all = self.names.lock();
         let place = (key.kind.clone(), key.namespace.clone());

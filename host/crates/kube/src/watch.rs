@@ -124,22 +124,19 @@ impl Api {
         labels: &str,
     ) -> Result<Vec<Object>, ApiError> {
         let mut all = Vec::new();
-        self.list_slice(
-            resource,
-            Partition {
-                namespace,
-                labels,
-                ..Partition::default()
-            },
-            |object| all.push(object),
-        )
-        .await?;
+        let partition = Partition {
+            namespace,
+            labels,
+            ..Partition::default()
+        };
+        self.list_partition(resource, partition, |object| all.push(object))
+            .await?;
         Ok(all)
     }
 
     /// Lists a partition page by page, and calls `each` with every object as it arrives. Returns
     /// the resourceVersion of the list.
-    pub(super) async fn list_slice(
+    pub(super) async fn list_partition(
         &self,
         resource: &Resource,
         partition: Partition<'_>,
@@ -171,14 +168,16 @@ impl Api {
             metadata_only: true,
             ..Partition::default()
         };
-        self.list_slice(resource, partition, each).await.map(drop)
+        self.list_partition(resource, partition, each)
+            .await
+            .map(drop)
     }
 
-    /// Lists up to `limit` objects of all namespaces, for a caller that takes its time. Start with an
-    /// empty token. Returns the objects and the next token, which is empty after the last page.
+    /// Lists one page of up to `limit` objects, from all namespaces. Start with an empty token. Returns
+    /// the objects and the next token, which is empty after the last page.
     ///
-    /// The API server keeps the state that a list began with for some minutes only. Pages after that
-    /// show a later state.
+    /// A token expires after some minutes. The list then goes on from the same place, but its pages
+    /// are no longer one consistent snapshot.
     pub async fn list_page(
         &self,
         resource: &Resource,

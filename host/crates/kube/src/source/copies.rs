@@ -3,8 +3,8 @@
 //!
 //! The copy of a pack holds only its files, and names the copy of its code, which packs share.
 //!
-//! The host makes copies so that it can do without a module's source. `load` makes one to be the
-//! source, for a pack or a large module.
+//! The host makes copies so that it can load a module while its source is unavailable. `load` stores a
+//! pack or a large module as a copy, and names that as the source.
 
 use std::collections::HashSet;
 
@@ -34,7 +34,7 @@ const PART_SIZE: usize = 1 << 20;
 /// A module that needs more parts than this gets no copy.
 pub const MOST_PARTS: usize = 32;
 
-fn config_maps() -> Resource {
+pub(super) fn config_maps() -> Resource {
     Resource::known("v1", "ConfigMap", true)
 }
 
@@ -67,7 +67,7 @@ pub fn records_in(status: &Value) -> impl Iterator<Item = &Value> {
         .filter(|record| record.is_object())
 }
 
-/// The source by which a spec names the copy of a module.
+/// The `spec.plugin.configMap` that refers to the copy of this module.
 pub fn as_source(sha256: &str) -> ConfigMapSource {
     ConfigMapSource {
         name: part_name(sha256, 0),
@@ -81,7 +81,7 @@ pub(super) fn named_by(source: &ConfigMapSource) -> Option<&str> {
     (source.key == KEY && super::oci::is_sha256_hex(sha256)).then_some(sha256)
 }
 
-/// Whether these ConfigMaps include every part of the module's copy.
+/// Whether these ConfigMaps include every part of the module's copy and, for a pack, of its code's.
 pub fn is_among(sha256: &str, config_maps: &[Object]) -> bool {
     let complete_head = |sha256: &str| {
         let is_part = |it: &&Object| module_of(it) == Some(sha256);
@@ -107,9 +107,10 @@ pub fn parts(namespace: &str, module: &[u8]) -> Result<Option<Vec<Value>>> {
         return Ok(None);
     }
 
-    let mut all = cut(namespace, &code_digest, &zipped_code);
+    let mut all = split_into_parts(namespace, &code_digest, &zipped_code);
     if !files.is_empty() {
-        for mut part in cut(namespace, &Digest::of(module).to_string(), &zipped_files) {
+        for mut part in split_into_parts(namespace, &Digest::of(module).to_string(), &zipped_files)
+        {
             part["metadata"]["annotations"][CODE] = code_digest.as_str().into();
             all.push(part);
         }
@@ -117,7 +118,7 @@ pub fn parts(namespace: &str, module: &[u8]) -> Result<Option<Vec<Value>>> {
     Ok(Some(all))
 }
 
-fn cut(namespace: &str, sha256: &str, zipped: &[u8]) -> Vec<Value> {
+fn split_into_parts(namespace: &str, sha256: &str, zipped: &[u8]) -> Vec<Value> {
     let count = zipped.len().div_ceil(PART_SIZE);
     let config_map = |(index, part): (usize, &[u8])| {
         json!({
@@ -202,7 +203,8 @@ async fn read_parts(api: &Api, namespace: &str, sha256: &str) -> Result<(Vec<u8>
 
 /// Deletes those of the ConfigMaps that are parts of a module that nothing needs. A module is needed
 /// if one of the `resources`, which are all the WasmControllers and WasmPolicies, names it in its
-/// status or pins it in its spec, or if one of its parts `is_spared`. So is such a module's code.
+/// status or pins it in its spec, or if `is_spared` accepts one of its parts. The code of a needed
+/// pack is needed too.
 pub async fn prune(
     api: &Api,
     candidates: &[Object],

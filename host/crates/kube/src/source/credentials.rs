@@ -10,7 +10,7 @@ const DOCKER_HUB: &str = "docker.io";
 /// The name under which `docker login` stores Docker Hub.
 const DOCKER_HUB_INDEX: &str = "index.docker.io";
 
-/// The result of `docker login`, if there is one.
+/// The credentials that `docker login` has stored for the image's registry, if any.
 pub(super) fn of_user(image: &Reference) -> Option<DockerCredential> {
     let server = match image.registry() {
         DOCKER_HUB => format!("https://{DOCKER_HUB_INDEX}/v1/"),
@@ -27,7 +27,7 @@ pub(super) fn in_pull_secret(image: &Reference, docker_config: &[u8]) -> Result<
         let entries = config["auths"].as_object().into_iter().flatten();
         entries.map(|(key, entry)| (pattern_of(key), entry))
     };
-    // A longer path sorts later, and so does a letter than a wildcard.
+    // The most specific pattern sorts last: a longer path after a shorter one, and a letter after `*`.
     let best = entries()
         .filter(|(pattern, _)| matches(pattern, image))
         .max_by(|(a, _), (b, _)| a.cmp(b));

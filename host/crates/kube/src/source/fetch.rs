@@ -17,7 +17,7 @@ use oarlock_manifests::{module, pack};
 use serde_json::Value;
 
 use super::{
-    copies,
+    copies::{self, config_maps},
     oci::{Registries, is_sha256_hex},
     pull::Fetched,
 };
@@ -71,7 +71,8 @@ impl Sources {
     }
 
     /// Stores a module that has loaded in the disk cache, where [`Self::recall`] can find it. A pack's
-    /// code gets an entry of its own, and the pack's entry has that digest in its place.
+    /// code is stored as `DIGEST.wasm`, like a plain module. The pack's own entry, `DIGEST.pack`, holds
+    /// the digest of that code followed by the files.
     pub async fn keep(&self, digest: Digest, mut module: Vec<u8>) {
         let (code, files) = pack::split(&module);
         let mut code_digest = digest;
@@ -228,8 +229,4 @@ impl Sources {
             .await?;
         found.with_context(|| format!("it is not in the namespace {}", self.namespace))
     }
-}
-
-fn config_maps() -> Resource {
-    Resource::known("v1", "ConfigMap", true)
 }

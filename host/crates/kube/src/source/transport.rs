@@ -24,9 +24,9 @@ use crate::{
 };
 
 const REFUSED: &str = "the registry refuses access; give the host a pullSecretRef, or run `docker login` for a command";
-/// The limit on a token or an error.
-const LARGEST_NOTICE: u64 = 1 << 20;
-/// However long a registry asks for, it is tried again after this.
+/// The most bytes that are read of a token service's reply or of an error's body.
+const LARGEST_TOKEN_OR_ERROR: u64 = 1 << 20;
+/// The longest time for which a `Retry-After` can stop requests to a registry.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 /// For each registry that has asked for a long wait, when that ends.
@@ -78,11 +78,11 @@ impl Transport {
 
     /// Returns `None` if the registry has no such thing, and fails for any other error.
     pub async fn send(&self, request: RequestBuilder) -> Result<Option<Response>> {
-        let mut reply = self.send_patiently(self.authorized(&request)?).await?;
+        let mut reply = self.send_with_retries(self.authorized(&request)?).await?;
         // Another host, to which the registry has redirected, must not get to name a token service.
         if reply.status() == StatusCode::UNAUTHORIZED && self.is_own(reply.url()) {
             *self.authorization.lock() = Some(self.answer_challenge(&reply).await?);
-            reply = self.send_patiently(self.authorized(&request)?).await?;
+            reply = self.send_with_retries(self.authorized(&request)?).await?;
         }
         match reply.status() {
             status if status.is_success() => Ok(Some(reply)),
@@ -130,14 +130,14 @@ impl Transport {
             return Ok(Authorization::Basic);
         };
 
-        let reply = self.send_patiently(self.token_request(&bearer)?).await?;
+        let reply = self.send_with_retries(self.token_request(&bearer)?).await?;
         // A token service answers 400 to a refresh token that has expired.
         ensure!(reply.status() != StatusCode::BAD_REQUEST, REFUSED);
         if !reply.status().is_success() {
             return Err(failure(reply).await);
         }
         let reply: Value =
-            serde_json::from_slice(&read(reply, LARGEST_NOTICE).await?).unwrap_or_default();
+            serde_json::from_slice(&read(reply, LARGEST_TOKEN_OR_ERROR).await?).unwrap_or_default();
         let token = reply["token"].as_str().or(reply["access_token"].as_str());
         let token = token.context("the registry's token service has sent no token")?;
         Ok(Authorization::Bearer(token.into()))
@@ -176,8 +176,9 @@ impl Transport {
         Ok(request.header(CONTENT_TYPE, "application/x-www-form-urlencoded"))
     }
 
-    /// Sits out a short `Retry-After`. After a long one, requests fail until it has passed.
-    async fn send_patiently(&self, request: RequestBuilder) -> Result<Response> {
+    /// Waits and tries again after a short `Retry-After`. After a long one, every request to this
+    /// registry fails at once until that time has passed.
+    async fn send_with_retries(&self, request: RequestBuilder) -> Result<Response> {
         let registry = self.base.authority();
         let paused_until = self.pauses.lock().get(registry).copied();
         let throttled = "the registry limits requests, and has asked to wait; try again later";
@@ -187,7 +188,7 @@ impl Transport {
         );
 
         for _ in 0..=MOST_RETRIES {
-            let reply = copy(&request)?.send().await.map_err(unreachable)?;
+            let reply = copy(&request)?.send().await.map_err(connection_error)?;
             match wait_asked_for(reply.status(), reply.headers()) {
                 None => return Ok(reply),
                 Some(wait) if wait <= LONGEST_WAIT => tokio::time::sleep(wait).await,
@@ -225,7 +226,9 @@ async fn failure(reply: Response) -> anyhow::Error {
     if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
         return anyhow!(REFUSED);
     }
-    let body = read(reply, LARGEST_NOTICE).await.unwrap_or_default();
+    let body = read(reply, LARGEST_TOKEN_OR_ERROR)
+        .await
+        .unwrap_or_default();
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
     match body["errors"][0]["message"].as_str() {
         Some(message) => anyhow!(
@@ -236,7 +239,7 @@ async fn failure(reply: Response) -> anyhow::Error {
     }
 }
 
-fn unreachable(error: reqwest::Error) -> anyhow::Error {
+fn connection_error(error: reqwest::Error) -> anyhow::Error {
     let cause = anyhow::Error::from(error).root_cause().to_string();
     let remedy = if cause.contains("certificate") {
         "; for a private CA, use --registry-ca"
