@@ -10,7 +10,7 @@ use oarlock_kube::{Api, Resource, source::copies};
 use oarlock_manifests::{
     crd::missing_fields,
     description::own_kinds,
-    install::{PARTS, Request},
+    install::{INSTALLED_KINDS, Request},
 };
 use serde_json::{Value, json};
 
@@ -146,7 +146,7 @@ pub async fn remove_parts(
         .collect::<Result<Vec<_>>>()?;
 
     let mut removed = 0;
-    for (version, kind, namespaced) in PARTS {
+    for (version, kind, namespaced) in INSTALLED_KINDS {
         let resource = Resource::known(version, kind, namespaced);
         let labels = format!("{}={}", target.label(), target.name);
         // Service accounts and ConfigMaps are in the host's namespace. RBAC can be in any.

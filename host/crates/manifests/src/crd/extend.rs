@@ -9,7 +9,8 @@ use super::{OPEN, merged, versions};
 
 const LOWER_BOUNDS: [&str; 4] = ["minimum", "minLength", "minItems", "minProperties"];
 const UPPER_BOUNDS: [&str; 4] = ["maximum", "maxLength", "maxItems", "maxProperties"];
-/// Two of these cannot be joined into one, so they stay only where both schemas agree.
+/// Two different values of such a keyword cannot be merged into a wider one, so the keyword is kept
+/// only if both schemas have the same value.
 const OTHER_CONSTRAINTS: [&str; 9] = [
     "format",
     "multipleOf",
@@ -46,8 +47,10 @@ pub fn extended(own: &Value, live: &Value, has_converter: bool) -> Result<Value>
 
         // Without a converter, what is written through the new version is stored in the old one as
         // it is, so the old one needs a place for it.
-        for known in all.iter_mut().filter(|_| !converts) {
-            widen(&mut known["schema"]["openAPIV3Schema"], schema);
+        if !converts {
+            for known in &mut all {
+                widen(&mut known["schema"]["openAPIV3Schema"], schema);
+            }
         }
         let mut added = version.clone();
         added["storage"] = false.into();
@@ -59,6 +62,7 @@ pub fn extended(own: &Value, live: &Value, has_converter: bool) -> Result<Value>
     Ok(crd)
 }
 
+/// Changes the `live` schema so that it also accepts and keeps what the plugin's `own` schema does.
 fn widen(live: &mut Value, own: &Value) {
     let Some(live) = live.as_object_mut().filter(|_| own.is_object()) else {
         return;
@@ -154,7 +158,7 @@ fn widen_constraints(live: &mut Map<String, Value>, own: &Value) {
     });
 
     // A field that `own` only makes optional by giving it a default stays required, since the
-    // default comes later.
+    // live CRD gets that default only when the rollout has ended.
     if let Some(Value::Array(required)) = live.get_mut("required") {
         required.retain(|name| {
             let field = &own["properties"][name.as_str().unwrap_or_default()];

@@ -8,6 +8,7 @@ use oarlock_core::model::{fields::items, text};
 use serde_json::Value;
 
 use super::{OPEN, versions};
+
 /// The most lost fields that an error message names.
 const MOST_NAMED: usize = 20;
 

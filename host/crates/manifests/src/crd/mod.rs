@@ -18,6 +18,7 @@ pub use extend::extended;
 pub use loss::{missing_fields, refuse_lossy_rewrite};
 pub use schema::{Schema, Violation, apply_defaults, prune};
 
+/// A schema with this keyword is called *open* here: the API server keeps fields that it does not name.
 const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
 
 /// Returns the CRD that a plugin brings, if any. `load` applies it with the user's own rights, so
@@ -86,6 +87,8 @@ pub fn changes_a_default(live: &Value, new: &Value) -> bool {
         || is_changed_below("additionalProperties")
 }
 
+/// Adds to `versions` each `live` version that it lacks, and to the others the fields that they have
+/// in `live`. `converts` says whether a webhook will convert between the versions.
 fn keep_versions(versions: &mut Value, live: &Value, converts: bool) {
     let Some(versions) = versions.as_array_mut() else {
         return;

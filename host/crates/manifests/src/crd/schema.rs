@@ -219,6 +219,7 @@ fn prune_below(
     }
 }
 
+/// Rewrites the keywords of a CRD's OpenAPI schema that JSON Schema lacks or reads differently.
 fn to_json_schema(schema: &mut Value) {
     let Some(keywords) = schema.as_object_mut() else {
         return;

@@ -15,9 +15,9 @@ pub fn to_yaml(value: &Value) -> String {
     let yaml = serde_saphyr::to_string_with_options(&Node(value), options)
         .expect("YAML can hold any JSON value");
 
-    // These characters would reorder the text on a terminal, and the library leaves them as they
-    // are. `Text` has put a carriage return before each, so it is between double quotes, where one
-    // escape can take the place of both.
+    // Bidi controls would reorder the text on a terminal, and the library does not escape them. So
+    // `Text` puts a carriage return before each, which makes the library use double quotes and write
+    // `\r`. Here that `\r` and the control are replaced by the control's own escape.
     let mut escaped = String::with_capacity(yaml.len());
     for character in yaml.chars() {
         if is_bidi_control(character) {
@@ -46,6 +46,7 @@ impl Serialize for Node<'_> {
     }
 }
 
+/// A string that is double-quoted where the library's own choice of style would be unsafe.
 struct Text<'a>(&'a str);
 
 impl Serialize for Text<'_> {

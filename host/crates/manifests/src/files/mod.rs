@@ -154,8 +154,8 @@ pub fn documents_in(file: &str, text: &str) -> Result<Vec<Document>> {
 }
 
 /// Like [`documents`], but replaces each List with its items and requires every document but an
-/// AdmissionReview to have a `metadata` map. With `recursive`, subfolders are read too. Skipped files and folders are
-/// reported in `remarks`.
+/// AdmissionReview to have a `metadata` map. With `recursive`, subfolders are read too. Skipped files
+/// and folders are reported in `remarks`.
 pub fn objects(
     paths: &[PathBuf],
     recursive: bool,

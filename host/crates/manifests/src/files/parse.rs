@@ -39,6 +39,7 @@ impl Lines {
         field.map_or(self.line, |(_, lines)| lines.find(&path[1..]))
     }
 
+    /// Takes out the lines of the field with this name, or of the item with this index.
     pub fn take(&mut self, name: &str) -> Self {
         let at = name.parse().ok().filter(|index| *index < self.fields.len());
         let at = at.or_else(|| self.fields.iter().rposition(|(known, _)| known == name));
@@ -98,10 +99,13 @@ fn json_values(text: &str) -> Option<Vec<&str>> {
 struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     text: &'a str,
+    /// The number of lines in the file before `text`.
     first_line: usize,
     /// Each anchored node by its anchor ID, with its size in bytes and its nesting height.
     anchors: HashMap<usize, (Node, usize, usize)>,
+    /// The bytes of all the nodes read so far, with aliases expanded.
     size: usize,
+    /// The bytes that anchors and aliases have copied so far.
     expanded: usize,
     /// The number of values read from the file so far.
     values: usize,

@@ -37,12 +37,10 @@ fn integer(text: &str) -> Option<Value> {
     let magnitude = unsigned(text).to_ascii_lowercase();
     let prefixes = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
     let (digits, radix) = prefixes.iter().find_map(|(prefix, radix)| {
-        Some((
-            magnitude
-                .strip_prefix(prefix)
-                .filter(|rest| !rest.is_empty())?,
-            *radix,
-        ))
+        let digits = magnitude
+            .strip_prefix(prefix)
+            .filter(|rest| !rest.is_empty())?;
+        Some((digits, *radix))
     })?;
     let magnitude = u64::from_str_radix(digits, radix)
         .ok()

@@ -12,8 +12,9 @@ use crate::{
     module::PARTS_LABEL,
 };
 
-/// The annotation on a printed CRD whose other versions are left for the host to add. The converter
-/// stays in use after an undo, so the next output must know of it.
+/// Marks a printed CRD that has only its storage version, because the others need a converter and the
+/// host adds them. The next `load --dry-run` reads the mark, since the converter stays in use even
+/// after an undo to a plugin that has none.
 const CONVERTED: &str = "oarlock.dev/converted";
 
 /// The output of an earlier `load --dry-run`, which may have been edited since.
@@ -63,8 +64,8 @@ impl Base {
     }
 }
 
-/// The CRD to print for a plugin whose own is `own`. While its rollout `is_pending`, that is the
-/// `base` CRD with only the additions, so that applying it changes no parent.
+/// Returns the CRD to print, given the plugin's `own` and the one in the `base`. While the rollout is
+/// pending, that is the base's CRD with only the additions, so that applying it changes no parent.
 pub fn crd_to_print(
     own: &Value,
     base: Option<&Value>,

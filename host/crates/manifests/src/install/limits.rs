@@ -12,14 +12,6 @@ pub fn raise_limits(resource: &mut Value, plugin: &Description) -> Option<Access
     let stored = &mut resource["spec"]["limits"];
     let granted: Limits = serde_json::from_value(stored.clone()).unwrap_or_default();
     let defaults = Limits::default();
-    // A limit that the plugin leaves at its default is not asked for, so an administrator's stays.
-    fn larger<T: Ord>(granted: T, asked: T, default: T) -> T {
-        if asked > default {
-            granted.max(asked)
-        } else {
-            granted
-        }
-    }
     let raised = Limits {
         memory: Bytes(larger(granted.memory.0, asked.memory.0, defaults.memory.0)),
         timeout: Period(larger(
@@ -41,4 +33,14 @@ pub fn raise_limits(resource: &mut Value, plugin: &Description) -> Option<Access
         ),
         dangers: Vec::new(),
     })
+}
+
+/// A limit that the plugin leaves at its default is not a request, so it does not raise one that an
+/// administrator has lowered.
+fn larger<T: Ord>(granted: T, asked: T, default: T) -> T {
+    if asked > default {
+        granted.max(asked)
+    } else {
+        granted
+    }
 }

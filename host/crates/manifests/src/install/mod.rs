@@ -1,5 +1,5 @@
 //! Works out what a plugin needs in a cluster: its WasmController or WasmPolicy, a service account,
-//! RBAC and a ConfigMap for its module. Nothing here does I/O.
+//! RBAC and a ConfigMap for its module. Nothing here talks to a cluster.
 
 mod access;
 mod aggregate;
@@ -34,7 +34,7 @@ const LARGEST_CONFIG_MAP: usize = 1 << 20;
 
 /// The kinds of object that `load` creates and labels for a controller or policy, in the order in
 /// which `unload` removes them. Each entry is an API version, a kind, and whether it is namespaced.
-pub const PARTS: [(&str, &str, bool); 6] = [
+pub const INSTALLED_KINDS: [(&str, &str, bool); 6] = [
     (rbac::API_VERSION, "ClusterRoleBinding", false),
     (rbac::API_VERSION, "RoleBinding", true),
     (rbac::API_VERSION, "ClusterRole", false),

@@ -81,8 +81,8 @@ impl Request {
         Self::last(resource).is_some_and(|last| scope(&last) != scope(self))
     }
 
-    /// Whether this request has other match rules than the last, which a merge will not take over,
-    /// since an administrator has edited them.
+    /// Whether the plugin has changed its match rules since the last load while an administrator has
+    /// edited them too. A merge then keeps the administrator's.
     pub fn has_overridden_rules(&self, resource: &Value) -> bool {
         let rules = |request: &Self| request.matches.as_ref().map(|it| it.rules.clone());
         let granted = rules(&Self::granted_by(resource));

@@ -8,14 +8,17 @@ use serde_json::{Value, json};
 use super::{Dropped, Request, request::add_missing};
 
 impl Request {
-    /// Whether `load` has made or changed this resource. Any other grant is all its author's.
+    /// Whether `load` has recorded a request in this resource. If not, its grant was written by hand,
+    /// and must be left as it is.
     pub fn is_recorded_in(resource: &Value) -> bool {
         Self::last(resource).is_some()
     }
 
-    /// Takes out of the grant what `load` put there for other revisions than the one with this
-    /// request. Does nothing if this request has more than `load` has granted, as that of a revision
-    /// from a tag may, since there is then no telling which rules it relies on.
+    /// Removes from the grant what `load` has granted and this request does not ask for, and records
+    /// that in an annotation for [`Self::restore`].
+    ///
+    /// Does nothing if this request asks for more than `load` has granted, since it is then not known
+    /// which rules the plugin relies on. That can happen when the host follows a tag.
     pub fn narrow(&self, resource: &mut Value) -> Result<()> {
         let Some(last) = Self::last(resource).filter(|last| last.covers(self)) else {
             return Ok(());
@@ -70,6 +73,7 @@ impl Request {
         json!(other.within(self)) == json!(other)
     }
 
+    /// The access that [`Self::narrow`] has removed from this resource so far.
     fn withdrawn(resource: &Value) -> Self {
         let annotation = resource["metadata"]["annotations"][marks::WITHDRAWN].as_str();
         annotation
@@ -90,6 +94,7 @@ impl Request {
         }
     }
 
+    /// This request without the access that `allowed` lacks.
     fn within(&self, allowed: &Self) -> Self {
         let mut request = self.clone();
         request
@@ -116,7 +121,7 @@ impl Request {
     }
 }
 
-/// Removes from the spec each child or read rule that is in neither of these specs.
+/// Removes from the spec each child or read rule that is in neither `before` nor `allowed`.
 fn remove_added_rules(resource: &mut Value, before: &Value, allowed: &Value) {
     for field in ["children", "reads"] {
         if let Some(Value::Array(rules)) = resource["spec"].get_mut(field) {

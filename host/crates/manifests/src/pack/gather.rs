@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{Files, MOST_BYTES};
 
-/// A link to a folder above it would otherwise be followed for ever.
+/// The limit on nested folders. Without it, a link to a folder above it would be followed for ever.
 const DEEPEST: usize = 32;
 /// The most that an archive may hold when it is unzipped, with its headers and all that is left out.
 const LARGEST_ARCHIVE: u64 = 2 * MOST_BYTES as u64;
@@ -34,7 +34,7 @@ impl Files {
         Ok(left_out)
     }
 
-    /// Reads no more than is needed to tell that the content does not fit.
+    /// Adds a file from a reader. Stops reading as soon as the content is known not to fit.
     fn add_read(&mut self, path: &str, reader: impl Read) -> Result<()> {
         let mut content = Vec::new();
         reader
