@@ -61,18 +61,19 @@ impl Args {
                 Some(_) => results.push(result(key, findings)),
                 None => print_findings(key, findings),
             };
-            let sum = audit(&api, policy, show).await;
-            let sum = sum.with_context(|| format!("policy/{} cannot be audited", policy.name))?;
-            is_clean &= sum.violations + sum.failures == 0;
+            let summary = audit(&api, policy, show).await;
+            let summary =
+                summary.with_context(|| format!("policy/{} cannot be audited", policy.name))?;
+            is_clean &= summary.violations + summary.failures == 0;
             if self.output.output.is_none() {
-                print_sum(&policy.name, &sum);
+                print_summary(&policy.name, &summary);
             }
             reports.push(json!({
                 "name": policy.name,
-                "objects": sum.objects,
-                "violations": sum.violations,
-                "warnings": sum.warnings,
-                "failures": sum.failures,
+                "objects": summary.objects,
+                "violations": summary.violations,
+                "warnings": summary.warnings,
+                "failures": summary.failures,
                 "results": results,
             }));
         }
@@ -94,7 +95,6 @@ fn policy_named(argument: &str) -> Result<Target> {
 async fn audit(
     api: &Api,
     policy: &Policy,
-
     mut show: impl FnMut(&ObjectKey, &[Finding]),
 ) -> Result<AuditStatus> {
     if let Err(cause) = &policy.revision {
@@ -140,12 +140,12 @@ fn print_findings(key: &ObjectKey, findings: &[Finding]) {
     }
 }
 
-fn print_sum(name: &str, sum: &AuditStatus) {
+fn print_summary(name: &str, summary: &AuditStatus) {
     say!(
         "policy/{name}: {}: {} in violation, {} with warnings, {} with no verdict",
-        text::count(sum.objects, "object", "objects"),
-        sum.violations,
-        sum.warnings,
-        sum.failures
+        text::count(summary.objects, "object", "objects"),
+        summary.violations,
+        summary.warnings,
+        summary.failures
     );
 }

@@ -77,12 +77,13 @@ impl Global {
     }
 
     /// Connects to the cluster. Also returns the default namespace of the kubeconfig's context.
-    pub async fn connect_in(&self) -> Result<(Api, String)> {
+    pub async fn connect_with_namespace(&self) -> Result<(Api, String)> {
         let (api, namespace) = self.connect_as_host().await?;
         Ok((api.with_retries(), namespace))
     }
 
-    /// Like [`Self::connect_in`], but no request is repeated.
+    /// Like [`Self::connect_with_namespace`], but a throttled request is not repeated, since the host
+    /// has its own backoff.
     pub async fn connect_as_host(&self) -> Result<(Api, String)> {
         let config = self.kube_config().await.map_err(|error| {
             anyhow::anyhow!("no cluster is configured: {error}; set KUBECONFIG or --kubeconfig")
@@ -92,7 +93,7 @@ impl Global {
     }
 
     pub async fn connect(&self) -> Result<Api> {
-        Ok(self.connect_in().await?.0)
+        Ok(self.connect_with_namespace().await?.0)
     }
 
     pub fn cache(&self) -> DiskCache {

@@ -27,12 +27,12 @@ pub struct CrdPlan {
     /// The CRD that `load` itself applies. It is `None` if that is left to the host, which changes
     /// the CRD in step with the rollout, or to an administrator.
     pub to_apply: Option<Value>,
-    /// A CRD that someone else has installed would change.
+    /// Whether the load would change a CRD that someone else has installed.
     pub takes_over: bool,
 }
 
-/// Decides who changes the CRD, and sets `manageCrd` in `controller` unless that says already. Fails
-/// if the plugin's CRD, `own`, would lose values that existing parents may have.
+/// Decides who changes the CRD, and sets `manageCrd` in `controller` if it is unset. Fails if the
+/// plugin's CRD, `own`, would lose values that existing parents may have.
 pub async fn plan(
     api: &Api,
     own: &Value,
@@ -78,15 +78,15 @@ pub async fn plan(
         takes_over =
             applied.with_context(|| format!("{key} cannot be applied"))?["spec"] != live["spec"];
     }
-    let is_left_to_host = is_managed && (is_ours || converts || is_served(api, own).await?);
+    let is_left_to_host = is_managed && (is_ours || converts || has_controller(api, own).await?);
     Ok(CrdPlan {
         to_apply: (!is_left_to_host).then_some(crd),
         takes_over,
     })
 }
 
-/// Whether some controller has this CRD's kind as its parent, so that a change would reach a fleet.
-async fn is_served(api: &Api, crd: &Value) -> Result<bool> {
+/// Whether some controller has this CRD's kind as its parent, so that a change would affect it.
+async fn has_controller(api: &Api, crd: &Value) -> Result<bool> {
     let spec = &crd["spec"];
     Ok(controllers(api).await?.iter().any(|controller| {
         let kind = controller.spec.parent.group_kind();

@@ -14,7 +14,7 @@ use oarlock_manifests::install::{Dropped, Install, Request};
 use oarlock_sandbox::Runtime;
 use serde_json::Value;
 
-use super::{Global, apply::apply_all, output::warn, supply, target::Target};
+use super::{Global, apply::apply_all, output::warn, prerequisites, target::Target};
 
 /// The grant of one controller or policy, as one plugin needs it.
 pub struct PluginGrant<'a> {
@@ -48,7 +48,7 @@ impl<'a> PluginGrant<'a> {
     }
 
     pub async fn discover_kinds(&self, resource: &Value) -> Result<Snapshot> {
-        supply::discover_kinds(self.api, self.plugin.description(), resource).await
+        prerequisites::discover_kinds(self.api, self.plugin.description(), resource).await
     }
 
     fn rights(&self, resource: &Value, kinds: &Snapshot) -> Result<Vec<Value>> {
@@ -80,8 +80,8 @@ impl<'a> PluginGrant<'a> {
         Ok(())
     }
 
-    /// The resource without the access that only other revisions need. While a parent is pinned to
-    /// one of those, it is the resource as it is.
+    /// Returns the resource without the access that only other revisions need. Returns it unchanged
+    /// while any parent is pinned to another revision.
     pub fn narrowed(&self, serving: &Value) -> Result<Value> {
         let status = &serving["status"];
         let has_pins = |entry: &Value| {
@@ -108,7 +108,7 @@ impl<'a> PluginGrant<'a> {
         self.target.store(self.api, serving, narrowed).await?;
         let needed = self.rights(narrowed, kinds)?;
         apply_all(self.api, &needed).await?;
-        supply::remove_parts(
+        prerequisites::prune_installed(
             self.api,
             self.target,
             self.host_namespace,

@@ -35,6 +35,7 @@ impl Flags {
     pub fn has_config(&self) -> bool {
         self.config.is_some()
     }
+
     /// Reads the files. `children` are those of `render --children`.
     pub fn read(self, children: &[PathBuf]) -> Result<Inputs> {
         let all = self

@@ -7,8 +7,9 @@
 //! - [`policy`] has the flags and the rehearsal of a policy. For a controller, [`take_over`] has a flag
 //!   and [`preview`] the rehearsal.
 //! - [`target`] changes a WasmController or WasmPolicy and waits for the host.
-//! - [`apply`], [`crd`], [`placement`] and [`supply`] create and delete the other objects that a
-//!   plugin needs.
+//! - [`grant`] widens a grant and its RBAC before a rollout, and narrows them after it.
+//! - [`apply`], [`crd`], [`placement`] and [`prerequisites`] create and delete the other objects that
+//!   a plugin needs.
 //! - [`output`] prints, and [`remedy`] says what to do about a reason.
 
 #[macro_use]
@@ -29,6 +30,7 @@ mod new;
 mod pack;
 mod placement;
 mod policy;
+mod prerequisites;
 mod preview;
 mod push;
 mod remedy;
@@ -36,7 +38,6 @@ mod render;
 mod rollout;
 mod run;
 mod status;
-mod supply;
 mod take_over;
 mod target;
 mod test;

@@ -13,7 +13,7 @@ use oarlock_sandbox::Runtime;
 use super::{
     Global, Outcome,
     output::{PLAIN, paint, spinner, warn},
-    placement::write_whole,
+    placement::write_atomically,
 };
 
 /// Make one module of a plugin and files, such as helm.wasm and a chart; needs no cluster
@@ -47,7 +47,7 @@ impl Args {
         let packed = files.pack(code);
         module::check_size(packed.len() as u64).context("the pack cannot be made")?;
 
-        // The plugin now looks at its files, so what it cannot work with fails here and not in a cluster.
+        // Loading the pack makes the plugin read its files, so bad ones fail here and not in a cluster.
         let progress = spinner("checking the pack; new code is compiled first");
         let check = async {
             let plugin = Runtime::new(global.cache())?.load(&packed).await?;
@@ -65,7 +65,7 @@ impl Args {
         drop(progress);
 
         let output = self.output.display();
-        write_whole(&self.output, &packed)
+        write_atomically(&self.output, &packed)
             .with_context(|| format!("{output} cannot be written"))?;
         let about = format!("{} {}", plugin.description.name, plugin.description.version);
         let count = text::count(files.paths().len(), "file", "files");
@@ -84,7 +84,7 @@ impl Args {
             return files.add_archive(&repository.pull_chart().await?[..]);
         }
 
-        // Otherwise each pack would hold the one before it.
+        // An output inside a packed folder would become one of the files of the next pack.
         let output = std::path::absolute(&self.output)?;
         let folder = output
             .parent()

@@ -69,7 +69,8 @@ impl Placement {
         Ok(placement)
     }
 
-    /// A pack gets none even if it would fit, so that its code is stored only once.
+    /// Returns a ConfigMap that holds the whole module, if that fits. A pack gets none, since as a copy
+    /// it shares its code with other packs.
     fn own_config_map(install: &Install<'_>, opened: &Opened) -> Result<Option<Value>> {
         if !opened.plugin.files().is_empty() {
             return Ok(None);
@@ -88,7 +89,7 @@ impl Placement {
     pub async fn store(&self, api: &Api, module: &[u8]) -> Result<()> {
         match self {
             Self::Registry => Ok(()),
-            Self::File(path) => write_whole(path, module)
+            Self::File(path) => write_atomically(path, module)
                 .with_context(|| format!("--plugin-dir: {} cannot be written", path.display())),
             Self::ConfigMap(map) => apply_all(api, [map]).await,
             Self::Parts(parts) => copies::store(api, parts)
@@ -99,7 +100,7 @@ impl Placement {
 }
 
 /// Writes to a temporary file and renames it, so that nobody sees a half-written module.
-pub fn write_whole(path: &Path, module: &[u8]) -> Result<()> {
+pub fn write_atomically(path: &Path, module: &[u8]) -> Result<()> {
     let path = std::path::absolute(path)?;
     let mut file = tempfile::Builder::new()
         .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))

@@ -204,7 +204,7 @@ fn approve(object: &mut Value, status: &ControllerStatus) -> Result<()> {
     Ok(())
 }
 
-/// Gives a WasmPolicy's spec the terms that are in force.
+/// Resets a WasmPolicy's spec to the terms that its current revision serves under, from `status.terms`.
 fn restore_terms(policy: &mut Value) {
     let Ok(WasmPolicy { spec, status, .. }) = serde_json::from_value(policy.clone()) else {
         return;
@@ -241,6 +241,7 @@ fn from_history(status: &ControllerStatus, revision: &str) -> Result<RevisionRec
     })
 }
 
+/// The revision that an undo without --to returns to.
 fn last_good(spec: &Value, status: &ControllerStatus) -> Result<RevisionRecord> {
     // The spec may be unchanged while its tag or file holds a module that does not load.
     let is_refused = status.conditions.first().is_some_and(|it| {

@@ -24,7 +24,9 @@ impl Flags {
             "--take-over goes with a controller, and this plugin is a policy"
         );
         if self.take_over == ["none"] {
-            spec.as_object_mut().map(|spec| spec.remove("takeOver"));
+            if let Some(spec) = spec.as_object_mut() {
+                spec.remove("takeOver");
+            }
             return Ok(());
         }
 

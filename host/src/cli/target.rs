@@ -218,8 +218,8 @@ fn is_approved(object: &Value, status: &ControllerStatus) -> bool {
         && awaited_approval(object, status).is_some_and(|awaited| approval == Some(&awaited))
 }
 
-/// The value of the annotation that would release a held rollout. `status` is the object's, and has the
-/// fields that the two kinds share if that is a WasmPolicy.
+/// The value of the annotation that would release a held rollout. `status` is the object's status. For
+/// a WasmPolicy, it holds only the fields that the two kinds share.
 pub fn awaited_approval(object: &Value, status: &ControllerStatus) -> Option<String> {
     let rollout = status
         .rollout
@@ -232,12 +232,14 @@ pub fn awaited_approval(object: &Value, status: &ControllerStatus) -> Option<Str
     }
 }
 
+/// The shard that a WasmController is labelled with. A WasmPolicy has none.
 pub fn shard(object: &Value) -> Option<&str> {
     object["metadata"]["labels"][marks::SHARD]
         .as_str()
         .filter(|_| object["kind"] == "WasmController")
 }
 
+/// The command that starts a host for this WasmController or WasmPolicy.
 pub fn host_command(object: &Value) -> String {
     shard(object).map_or("oarlock run".into(), |shard| {
         format!("oarlock run --shard {shard}")

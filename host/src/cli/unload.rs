@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::{
     Global, Outcome,
     output::{spinner, warn},
-    supply::remove_parts,
+    prerequisites::prune_installed,
     target::{HostLiveness, MANAGER, POLL, Target},
 };
 use crate::operator::{
@@ -49,7 +49,7 @@ impl Args {
         }
         // The RBAC goes last, because the host needs it to take its finalizer off the parents.
         let removed =
-            remove_parts(&api, &target, &global.host_namespace, &[], &Value::Null).await?;
+            prune_installed(&api, &target, &global.host_namespace, &[], &Value::Null).await?;
         ensure!(object.is_some() || removed > 0, "{target} is not loaded");
         if let Err(error) = copies::list_and_prune(&api, &global.host_namespace).await {
             warn(format!(

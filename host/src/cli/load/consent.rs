@@ -21,7 +21,8 @@ use crate::{
     operator::live::Extent,
 };
 
-/// Prints the access that is asked for, and fails unless it `is_granted` or the user grants it now.
+/// Prints the access that is asked for, and asks the user to grant it unless `is_granted` is set, as
+/// by --yes. Fails if it is not granted.
 pub fn confirm(target: &Target, is_first: bool, asked: &[Access], is_granted: bool) -> Result<()> {
     if asked.is_empty() {
         return Ok(());
@@ -52,12 +53,7 @@ pub fn confirm(target: &Target, is_first: bool, asked: &[Access], is_granted: bo
 }
 
 /// Says how much a policy would deny that passes today. It is only advice, so it cannot fail.
-pub async fn foretell_denials(
-    global: &Global,
-    api: &Api,
-    resource: &Value,
-    plugin: Arc<dyn Guest>,
-) {
+pub async fn preview_denials(global: &Global, api: &Api, resource: &Value, plugin: Arc<dyn Guest>) {
     let mut denied = Denied::default();
     let count = |change: Change| change.add_to(&mut denied);
     match policy::rehearse(global, api, resource, plugin, Extent::Denials, count).await {
@@ -68,12 +64,7 @@ pub async fn foretell_denials(
 }
 
 /// Says what a controller would do to the objects that exist. It is only advice, so it cannot fail.
-pub async fn foretell_changes(
-    global: &Global,
-    api: &Api,
-    resource: &Value,
-    plugin: Arc<dyn Guest>,
-) {
+pub async fn preview_changes(global: &Global, api: &Api, resource: &Value, plugin: Arc<dyn Guest>) {
     match Preview::of(global, api, resource, plugin).await {
         Ok(preview) if preview.has_parents() => note!("{}", preview.lines().join("\n")),
         Ok(_) => {}

@@ -16,8 +16,11 @@ use super::Args;
 use crate::cli::{context::Opened, output};
 
 impl Args {
-    /// The objects that --dry-run prints. With a base that has another revision, they keep all that the
-    /// base's revision needs. With one that has this revision, its rollout is taken to be over.
+    /// Returns the objects that --dry-run prints.
+    ///
+    /// If --base holds another revision, a rollout is still to come, so they keep everything that the
+    /// base's revision needs. If it holds this revision, the rollout is taken to be over, and the grant
+    /// is narrowed.
     pub(super) fn manifests(
         &self,
         install: &Install<'_>,

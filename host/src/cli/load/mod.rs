@@ -24,7 +24,7 @@ use super::{
     grant::PluginGrant,
     output::{self, Output},
     placement::Placement,
-    policy, supply, take_over,
+    policy, prerequisites, take_over,
     target::{MANAGER, Target},
 };
 
@@ -130,19 +130,19 @@ impl Args {
             Some(crd) => crd::plan(&api, crd, plugin.converts(), &mut resource).await?,
             None => CrdPlan::default(),
         };
-        let kinds = supply::discover_kinds(&api, description, &resource).await?;
+        let kinds = prerequisites::discover_kinds(&api, description, &resource).await?;
         let rights = install.rights(&resource, plugin.finalizes(), &kinds)?;
-        supply::check_namespaces(&api, &rights, &global.host_namespace).await?;
+        prerequisites::check_namespaces(&api, &rights, &global.host_namespace).await?;
 
         let take_over = &resource["spec"]["takeOver"];
         let takes_more =
             |old: &Value| !take_over.is_null() && old["spec"]["takeOver"] != *take_over;
         match target.plugin_type {
             PluginType::Policy if old.as_ref() != Some(&resource) => {
-                consent::foretell_denials(global, &api, &resource, plugin.clone()).await
+                consent::preview_denials(global, &api, &resource, plugin.clone()).await
             }
             PluginType::Reconciler if old.as_ref().is_none_or(takes_more) => {
-                consent::foretell_changes(global, &api, &resource, plugin.clone()).await
+                consent::preview_changes(global, &api, &resource, plugin.clone()).await
             }
             _ => {}
         }
@@ -167,7 +167,8 @@ impl Args {
             });
         }
         consent::confirm(&target, old.is_none(), &asked, self.yes)?;
-        // This is no question, since `load` has always changed a loaded plugin's CRD without one.
+        // A loaded controller is only told of this. The host will make the same changes to the CRD that
+        // `load` would otherwise make without asking.
         if old.as_ref().is_some_and(|old| !manages_crd(old)) && manages_crd(&resource) {
             note!(
                 "from now on the host updates the CRD with each rollout; spec.parent.manageCrd: false turns that off"
@@ -189,7 +190,7 @@ impl Args {
         }
 
         // Write what the WasmController or WasmPolicy depends on, and then the resource itself.
-        supply::prepare(&api, &global.host_namespace).await?;
+        prerequisites::prepare(&api, &global.host_namespace).await?;
         placement.store(&api, &opened.module).await?;
         for crd in crd_plan.to_apply.iter().chain(&missing_crds) {
             crd::apply(&api, crd).await?;

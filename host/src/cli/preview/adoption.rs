@@ -14,8 +14,8 @@ use crate::operator::{
     reconciler::claim::{applied_entry, dry_run_apply},
 };
 
-/// Sets each adoption's `before` and `after` to the whole object. Also returns why that could not be
-/// done, unless the cause is one for which the host would fail too.
+/// Sets each adoption's `before` and `after` to the whole object. If a dry run fails for good, the host
+/// would fail too, so that becomes the effect's failure. Any other error is returned beside the effect.
 pub async fn predict(api: &Api, live: &Live, mut effect: Effect) -> (Effect, Option<String>) {
     let mut fault = None;
     for change in &mut effect.changes {

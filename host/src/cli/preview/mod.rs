@@ -55,7 +55,8 @@ impl Preview {
             if !may_have_parents(api, &controller).await? {
                 return Ok(Self::default());
             }
-            // It will be the youngest, so any other owner of the kind keeps its parents.
+            // The controller does not exist yet. It will be the youngest, so any other controller that
+            // owns the kind keeps its parents.
             controller.metadata.creation_timestamp = Some(jiff::Timestamp::now().into());
         }
         let all = controllers(api).await?;
@@ -82,7 +83,7 @@ impl Preview {
             candidate,
             current,
             |mut effect| {
-                // With nothing to compare with, every failure is worth knowing of.
+                // On a first load there is no revision to compare with, so every failure counts.
                 effect.works |= is_first;
                 if effect.changes.iter().any(|it| it.verb == Verb::Adopt) {
                     return Some(effect);
@@ -167,14 +168,14 @@ async fn may_have_parents(api: &Api, controller: &WasmController) -> Result<bool
     Ok(!first.is_ok_and(|(parents, _)| parents.is_empty()))
 }
 
-/// Passes each parent's effect to `sift`, and returns those that it gives back.
+/// Passes each parent's effect to `count_or_keep`, and collects those that it returns.
 async fn rehearse(
     api: &Api,
     live: &Arc<Live>,
     parents: Vec<Object>,
     candidate: Revision,
     current: Option<Revision>,
-    mut sift: impl FnMut(Effect) -> Option<Effect>,
+    mut count_or_keep: impl FnMut(Effect) -> Option<Effect>,
 ) -> Result<Vec<Effect>> {
     let strays = Strays::new(api, &live.caches, live.controller.name());
     let trial = Trial {
@@ -194,7 +195,7 @@ async fn rehearse(
     let mut done = 0;
     let mut kept = Vec::new();
     let on_effect = |effect| {
-        kept.extend(sift(effect));
+        kept.extend(count_or_keep(effect));
         done += 1;
         progress.set_message(format!("rehearsing: {done} of {total} parents"));
     };

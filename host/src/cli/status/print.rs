@@ -112,7 +112,7 @@ fn state(entry: &Entry) -> (Style, &str) {
     }
 }
 
-/// All about the report's one entry.
+/// The details of the controller or policy that was named, which is the report's only entry.
 pub fn details(report: &Report) -> Vec<String> {
     let mut lines = Vec::new();
     for entry in report.entries() {

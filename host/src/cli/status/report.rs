@@ -216,7 +216,8 @@ impl<'a> Reader<'a> {
     }
 
     async fn add_parents(&mut self, entry: &mut Entry, controller: &WasmController) -> Result<()> {
-        // A decorated parent has no status of the host's, so the host keeps a few in the controller's.
+        // The host does not write a decorated parent's status, so it names a few of the unready ones in
+        // the controller's status.
         if controller.spec.parent.role == Role::Decorate {
             anyhow::ensure!(
                 self.namespace.is_none(),

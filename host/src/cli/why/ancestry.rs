@@ -14,7 +14,7 @@ use crate::{
     operator::live::parent_resource,
 };
 
-/// Owner references can form a circle.
+/// The most owners that are followed, since owner references can form a cycle.
 const MOST_LEVELS: usize = 16;
 
 pub struct Ancestry<'a> {
@@ -77,7 +77,8 @@ impl Ancestry<'_> {
         Ok(serving)
     }
 
-    /// A parent kind wins over another group's kind of the same name.
+    /// Finds the resource that the user means by `kind`. A controller's parent kind is preferred to a
+    /// kind of the same name in another group.
     async fn resolve(&self, kind: &str) -> Result<Arc<Resource>> {
         for controller in self.controllers {
             // The version in the spec may be one that its rollout has yet to serve.

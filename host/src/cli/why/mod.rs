@@ -48,7 +48,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, global: &Global) -> Outcome {
-        let (api, default_namespace) = global.connect_in().await?;
+        let (api, default_namespace) = global.connect_with_namespace().await?;
         let all = controllers(&api).await?;
         let namespace = self.namespace.as_deref().unwrap_or(&default_namespace);
         let ancestry = Ancestry {

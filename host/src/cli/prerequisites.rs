@@ -129,7 +129,7 @@ pub async fn prepare(api: &Api, host_namespace: &str) -> Result<()> {
 /// Deletes the objects that `load` made for the target, and returns how many it deleted. It keeps
 /// those in `needed`, and the ConfigMaps of the modules that `resource` names in its spec
 /// or status.
-pub async fn remove_parts(
+pub async fn prune_installed(
     api: &Api,
     target: &Target,
     host_namespace: &str,
