@@ -166,12 +166,16 @@ impl Series {
         })
     }
 
-    /// For the requests that the host makes in its own name.
+    /// For the requests that the host makes in its own name. All callers share one, since dropping
+    /// a second would remove the same series.
     pub fn of_host() -> Arc<Self> {
-        Arc::new(Self {
-            owner: Vec::new(),
-            used: Mutex::default(),
-        })
+        static HOST: LazyLock<Arc<Series>> = LazyLock::new(|| {
+            Arc::new(Series {
+                owner: Vec::new(),
+                used: Mutex::default(),
+            })
+        });
+        HOST.clone()
     }
 
     /// The owner's labels plus `more`. The combination is remembered, so that `drop` can remove it.
@@ -296,5 +300,21 @@ impl Drop for Series {
                 family.remove(labels);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hosts_counts_outlive_any_one_user_of_its_series() {
+        let manager = Series::of_host();
+        let rehearsal = Series::of_host();
+        manager.requested("GET", 418);
+        rehearsal.requested("GET", 418);
+        drop(rehearsal);
+        let page = encode();
+        assert!(page.contains(r#"{method="GET",code="418"} 2"#), "{page}");
     }
 }
