@@ -43,7 +43,64 @@ impl PendingWorkByParent {
         self.0.lock().remove(parent).unwrap_or_default()
     }
 
+    /// Returns work that a reconcile took and did not finish. What has been added since is newer,
+    /// and so it wins.
+    pub fn put_back(&self, parent: &ObjectKey, unfinished: PendingWork) {
+        self.add(parent, |pending| {
+            pending.stale_keys.extend(unfinished.stale_keys);
+            pending.vanished.extend(unfinished.vanished);
+            pending.resync |= unfinished.resync;
+            for (child, source) in unfinished.succeeded {
+                pending.succeeded.entry(child).or_insert(source);
+            }
+        });
+    }
+
     pub fn parents(&self) -> Vec<ObjectKey> {
         self.0.lock().keys().cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use oarlock_core::model::GroupKind;
+
+    use super::*;
+
+    fn key(name: &str) -> ObjectKey {
+        ObjectKey::new(GroupKind::new("batch/v1", "Job"), "shop", name)
+    }
+
+    #[test]
+    fn a_success_during_a_reconcile_outlasts_the_one_that_is_put_back() {
+        let all = PendingWorkByParent::default();
+        let parent = key("parent");
+        all.add(&parent, |pending| {
+            pending.succeeded.insert(key("migrate"), 1);
+            pending.succeeded.insert(key("seed"), 1);
+        });
+        let taken = all.take(&parent);
+        all.add(&parent, |pending| {
+            pending.succeeded.insert(key("migrate"), 2);
+        });
+        all.put_back(&parent, taken);
+        assert_eq!(all.success_of(&parent, &key("migrate")), Some(2));
+        assert_eq!(all.success_of(&parent, &key("seed")), Some(1));
+    }
+
+    #[test]
+    fn a_postponed_reconcile_leaves_all_of_its_work_for_the_next() {
+        let all = PendingWorkByParent::default();
+        let parent = key("parent");
+        all.add(&parent, |pending| {
+            pending.resync = true;
+            pending.stale_keys.insert(key("child"));
+            pending.vanished.insert(key("child"));
+        });
+        all.put_back(&parent, all.take(&parent));
+        let next = all.take(&parent);
+        assert!(next.resync);
+        assert!(next.stale_keys.contains(&key("child")));
+        assert!(next.vanished.contains(&key("child")));
     }
 }

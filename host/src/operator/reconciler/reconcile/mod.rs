@@ -88,9 +88,11 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
         .reconcile_ended(started.elapsed(), reconcile.error);
 
     if !reconcile.pending.succeeded.is_empty() && next.is_some() {
-        reconciler.pending.add(key, |pending| {
-            pending.succeeded.extend(reconcile.pending.succeeded)
-        });
+        let unrecorded = PendingWork {
+            succeeded: reconcile.pending.succeeded,
+            ..PendingWork::default()
+        };
+        reconciler.pending.put_back(key, unrecorded);
     }
     reconciler.remember(key, next.map(|_| reconcile.state));
     next.unwrap_or_default()
@@ -168,9 +170,10 @@ impl Reconcile<'_> {
         let decision = self.decide(input).await?;
 
         if self.needs_live_parent(&decision) {
+            self.pending.stale_keys.insert(self.key.clone());
             reconciler
                 .pending
-                .add_stale_keys(self.key, [self.key.clone()]);
+                .put_back(self.key, std::mem::take(&mut self.pending));
             reconciler.queue.follow_up(self.key);
             return Some(Requeue::default());
         }
@@ -364,12 +367,12 @@ impl Reconcile<'_> {
         }
     }
 
-    /// Ends the reconcile without a write, and leaves its stale keys for the next one. With a
+    /// Ends the reconcile without a write, and leaves its pending work for the next one. With a
     /// `first_delay`, the parent is retried with backoff. Otherwise it waits to be woken.
     fn postpone(&mut self, first_delay: Option<Duration>) -> Requeue {
         self.reconciler
             .pending
-            .add_stale_keys(self.key, std::mem::take(&mut self.pending.stale_keys));
+            .put_back(self.key, std::mem::take(&mut self.pending));
         self.state.failures += 1;
         Requeue {
             after: first_delay
