@@ -133,7 +133,9 @@ pub fn step(status: &mut PolicyStatus, facts: Facts<'_>) {
     status.candidate = Some(wanted.clone());
     let rollout = status.rollout.get_or_insert_default();
     let is_approved = facts.approval.is_some_and(|approval| {
-        is_for(approval, &wanted.revision) && rollout.spent_approval.as_deref() != Some(approval)
+        let spent = rollout.spent_approval.as_deref();
+        is_for(approval, &wanted.revision)
+            && !spent.is_some_and(|spent| is_used_up(approval, spent))
     });
     if is_approved {
         return complete(status, &facts, wanted);
@@ -167,6 +169,22 @@ pub fn step(status: &mut PolicyStatus, facts: Facts<'_>) {
         }
         None => {}
     }
+}
+
+/// Whether the approval is the spent one, or an earlier one for the same revision. The approvals of
+/// a revision are `REVISION`, `REVISION.1`, `REVISION.2` and so on.
+fn is_used_up(approval: &str, spent: &str) -> bool {
+    match (revision_and_number(approval), revision_and_number(spent)) {
+        (Some((revision, number)), Some((spent_revision, spent_number))) => {
+            revision == spent_revision && number <= spent_number
+        }
+        _ => approval == spent,
+    }
+}
+
+fn revision_and_number(approval: &str) -> Option<(&str, u32)> {
+    let (revision, number) = approval.split_once('.').unwrap_or((approval, "0"));
+    Some((revision, number.parse().ok()?))
 }
 
 /// Forgets the last rollout. An approval for it, or for the current revision, must not release the
@@ -304,6 +322,23 @@ mod tests {
         run.edit("b", Mode::Warn);
         assert_eq!(run.step(None), Some(("a".into(), Mode::Warn)));
         assert!(needs_rehearsal(&run.status, Some(run.generation)));
+    }
+
+    #[test]
+    fn an_approval_older_than_the_last_spent_one_releases_nothing() {
+        let mut run = Run::new();
+        run.approval = Some("a.2".into());
+        run.spec.mutating = true;
+        run.edit("a", Mode::Enforce);
+        run.step(Some(1));
+        for old in ["a", "a.1", "a.2"] {
+            run.approval = Some(old.into());
+            run.step(Some(1));
+            assert!(obstacle("p", &run.status).is_some(), "{old}");
+        }
+        run.approval = approval_for(&run.status);
+        run.step(Some(1));
+        assert_eq!(obstacle("p", &run.status), None);
     }
 
     #[test]
