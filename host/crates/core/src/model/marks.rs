@@ -80,17 +80,17 @@ pub fn once(controller: &str) -> String {
     format!("once.oarlock.dev/{controller}")
 }
 
-/// Whether the key is one of the annotations in which the host keeps its own records on a parent
-/// that it serves.
-pub fn is_note_on_parent(key: &str) -> bool {
-    key == CONDITIONS || key.starts_with("once.oarlock.dev/")
+/// Whether the key is one of Oarlock's annotations that the host or a user puts on a parent while
+/// it is served.
+pub fn is_only_for_parents(key: &str) -> bool {
+    [CONDITIONS, PIN, PAUSED].contains(&key) || key.starts_with("once.oarlock.dev/")
 }
 
 /// Whether a label or annotation key belongs to Oarlock.
 pub fn is_reserved(key: &str) -> bool {
     key.starts_with("oarlock.dev/")
         || key.starts_with("controller.oarlock.dev/")
-        || is_note_on_parent(key)
+        || is_only_for_parents(key)
 }
 
 /// The annotations on a child, parsed. Anyone who can edit the object can forge them, so

@@ -136,8 +136,8 @@ pub fn clean(manifest: &mut Value, key: &ObjectKey) -> Result<(), String> {
         let entries = value
             .as_object_mut()
             .ok_or_else(|| format!("has metadata.{part} that is not a map"))?;
-        // A plugin that copies its parent's annotations cannot know that the host has added these.
-        entries.retain(|key, _| !marks::is_note_on_parent(key));
+        // A plugin that copies its parent's annotations cannot know that it may have these.
+        entries.retain(|key, _| !marks::is_only_for_parents(key));
         if let Some((name, _)) = entries.iter().find(|(_, value)| !value.is_string()) {
             return Err(format!(
                 "has metadata.{part}[{name:?}] that is not a string"
@@ -276,6 +276,15 @@ mod tests {
             manifest,
             json!({"kind": "Secret", "apiVersion": "v1", "data": {"a": "Yg=="}, "metadata": metadata})
         );
+    }
+
+    #[test]
+    fn a_parents_pin_and_pause_are_not_copied_to_its_child() {
+        let annotations = json!({marks::PIN: "0123456789ab", marks::PAUSED: "false", "k": "v"});
+        let mut manifest = json!({"metadata": {"annotations": annotations}});
+        let key = ObjectKey::new(GroupKind::new("v1", "ConfigMap"), "shop", "a");
+        clean(&mut manifest, &key).unwrap();
+        assert_eq!(manifest["metadata"]["annotations"], json!({"k": "v"}));
     }
 
     #[test]
