@@ -95,13 +95,22 @@ impl TryFrom<String> for Period {
 
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let millis = self.0.as_millis();
-        let units = [("h", 3_600_000), ("m", 60_000), ("s", 1_000)];
-        let (suffix, unit) = units
-            .into_iter()
-            .find(|(_, unit)| millis.is_multiple_of(*unit))
-            .unwrap_or(("ms", 1));
-        write!(f, "{}{suffix}", millis / unit)
+        // The schema allows six digits in each number.
+        const LARGEST: u128 = 999_999;
+        let units = [("h", 3_600_000), ("m", 60_000), ("s", 1_000), ("ms", 1)];
+        let mut millis = self.0.as_millis();
+        for (suffix, unit) in units {
+            if millis.is_multiple_of(unit) && millis / unit <= LARGEST {
+                return write!(f, "{}{suffix}", millis / unit);
+            }
+        }
+        for (suffix, unit) in units {
+            if millis >= unit {
+                write!(f, "{}{suffix}", millis / unit)?;
+            }
+            millis %= unit;
+        }
+        Ok(())
     }
 }
 
@@ -137,6 +146,13 @@ mod tests {
             Period::try_from("1h30m".to_owned()),
             Ok(Period::seconds(5400))
         );
+    }
+
+    #[test]
+    fn a_duration_is_not_printed_with_more_digits_than_its_schema_allows() {
+        for text in ["20m1ms", "300h1s", "999999ms", "17000h1m2s3ms"] {
+            assert_eq!(Period::try_from(text.to_owned()).unwrap().to_string(), text);
+        }
     }
 
     #[test]
