@@ -444,9 +444,12 @@ impl Step {
 fn first_claim(object: &Object, context: PlanContext<'_>) -> Option<Claim> {
     let grant = context.grant;
     let is_free = object.owner.is_none() && object.marks.is_none();
-    let claim = if grant.take_over.covers(object, context.parent) {
+    // The answer's check also counted the Namespaces that it only asks for. These are the parent's.
+    let own_namespaces = &context.family.own_namespaces;
+    let is_granted = grant.may_write(&object.key, own_namespaces);
+    let claim = if is_granted && grant.take_over.covers(object, context.parent) {
         Claim::TakeOver
-    } else if is_free && grant.may_adopt(&object.key, &context.family.own_namespaces) {
+    } else if is_free && grant.may_adopt(&object.key, own_namespaces) {
         Claim::Adopt
     } else {
         return None;

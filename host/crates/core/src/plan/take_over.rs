@@ -139,6 +139,10 @@ pub fn flag_for(object: &Object, parent: &Object) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{
+        model::{Answer, AnsweredChild, Body, Snapshot},
+        plan::{Family, Plan, PlanContext, check},
+    };
 
     fn object(kind: &str, metadata: Value) -> Object {
         let mut object = json!({"apiVersion": "a.example/v1", "kind": kind, "metadata": metadata});
@@ -188,5 +192,48 @@ mod tests {
             assert_eq!(old.covers(&child, &parent), expected, "{metadata}");
             assert!(!TakeOver::default().covers(&child, &parent));
         }
+    }
+
+    #[test]
+    fn nothing_is_taken_in_a_namespace_that_the_parent_asks_for_but_does_not_own() {
+        let manifests = [
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "env-a"}}),
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "namespace": "env-a"}}),
+        ];
+        let mut answer = Answer::default();
+        let mut view = Snapshot::default();
+        for mut manifest in manifests {
+            answer.children.push(AnsweredChild {
+                body: Body::Manifest(manifest.to_string()),
+                options: Default::default(),
+                mutated: None,
+            });
+            manifest["metadata"]["managedFields"] = json!([{"manager": "old"}]);
+            let existing = Object::parse(manifest).unwrap();
+            view.children.insert(existing.key.clone(), existing);
+        }
+        let rules = json!([
+            {"apiVersion": "v1", "kind": "Namespace", "names": ["env-*"]},
+            {"apiVersion": "v1", "kind": "ConfigMap"},
+        ]);
+        let mut grant = Grant {
+            children: serde_json::from_value(rules).unwrap(),
+            ..Grant::default()
+        };
+        grant.take_over.field_managers.push("old".into());
+
+        let parent = object("App", json!({"namespace": "shop", "uid": "parent"}));
+        let context = PlanContext {
+            grant: &grant,
+            parent: &parent,
+            family: &Family::of(&parent, &grant, &view),
+            view: &view,
+            memory: &Default::default(),
+            finalizes: false,
+            budget: 100,
+        };
+        let plan = Plan::serve(check(answer, context).unwrap(), context, false);
+        let claims: Vec<_> = plan.steps.iter().map(|step| step.claim).collect();
+        assert_eq!(claims, [None, None]);
     }
 }
