@@ -100,10 +100,10 @@ impl Case {
             return Ok(None);
         };
         let items = |value: Value| {
-            let list = if value["kind"] == "List" {
-                &value["items"]
-            } else {
-                &value["results"]
+            let list = match value["kind"].as_str() {
+                Some("List") => &value["items"],
+                Some(_) => &Value::Null,
+                None => &value["results"],
             };
             list.as_array()
                 .cloned()
@@ -210,5 +210,27 @@ impl Case {
             }
         }
         Ok(result)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expected_from(document: &Value) -> Vec<Value> {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("expected.json"), document.to_string()).unwrap();
+        let case = Case {
+            folder: folder.path().into(),
+        };
+        case.expected().unwrap().unwrap()
+    }
+
+    #[test]
+    fn the_output_of_check_is_unwrapped_but_a_child_that_has_results_is_not() {
+        let result = json!({"verdict": "denied"});
+        let report = json!({"kind": "PolicyReport", "results": [result]});
+        assert_eq!(expected_from(&json!({"results": [result]})), [result]);
+        assert_eq!(expected_from(&report), [report]);
     }
 }
