@@ -151,14 +151,14 @@ fn matches_selector(selector: &str, labels: &Value) -> bool {
 }
 
 fn matches_requirement(requirement: &str, labels: &Value) -> bool {
-    // Each operator comes with whether the label must have one of the listed values. `=` is last
-    // because it is part of `!=` and `==`.
+    // Each operator comes with whether the label must have one of the listed values. The order
+    // matters: `=` is part of `!=` and `==`, and a value after any of those may start with `in`.
     let operators = [
-        (" notin", false),
-        (" in", true),
         ("!=", false),
         ("==", true),
         ("=", true),
+        (" notin", false),
+        (" in", true),
     ];
     for (operator, must_be_listed) in operators {
         if let Some((key, values)) = requirement.split_once(operator) {
@@ -382,6 +382,7 @@ mod tests {
             "tier=web",
             "tier in (db, web),!zone",
             "tier!=db",
+            "tier != internal",
             "zone notin (a)",
             "tier",
         ];
@@ -391,6 +392,7 @@ mod tests {
 
         let not_matching = [
             "tier==db",
+            "zone = notintended",
             "zone",
             "!tier",
             "tier notin (web)",
