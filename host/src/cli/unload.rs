@@ -42,15 +42,22 @@ impl Args {
         let api = global.connect().await?;
         let (target, object) = Target::find(&api, &self.name).await?;
         let mut last_version = None;
+        let mut had_webhooks = false;
         if let Some(object) = &object {
             last_version = version_to_keep(&api, &target, object).await?;
             self.delete(&api, &target, object, &global.host_namespace)
                 .await?;
+        } else if self.force && target.plugin_type == PluginType::Policy {
+            // The policy may have been deleted while no host ran to remove its webhooks.
+            had_webhooks = remove_webhooks(&api, &target.name).await?;
         }
         // The RBAC goes last, because the host needs it to take its finalizer off the parents.
         let removed =
             prune_installed(&api, &target, &global.host_namespace, &[], &Value::Null).await?;
-        ensure!(object.is_some() || removed > 0, "{target} is not loaded");
+        ensure!(
+            object.is_some() || had_webhooks || removed > 0,
+            "{target} is not loaded"
+        );
         if let Err(error) = copies::list_and_prune(&api, &global.host_namespace).await {
             warn(format!(
                 "the copies of its modules are left for a host to delete: {error}"
@@ -150,22 +157,26 @@ async fn version_to_keep(api: &Api, target: &Target, object: &Value) -> Result<O
     Ok(versions::storage(&crd))
 }
 
-/// Removes a policy's webhooks. Otherwise the API server would keep calling a host that is gone.
-async fn remove_webhooks(api: &Api, policy: &str) -> Result<()> {
+/// Removes a policy's webhooks, and returns whether it had any. Otherwise the API server would keep
+/// calling a host that is gone.
+async fn remove_webhooks(api: &Api, policy: &str) -> Result<bool> {
+    let mut had_any = false;
     for (kind, _) in webhook::KINDS {
         let resource = Resource::known(webhook::API_VERSION, kind, false);
         let key = resource.key("", webhook::NAME);
         let Some(live) = api.get(&resource, &key).await? else {
             continue;
         };
-        let others = live["webhooks"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|hook| hook["name"] != webhook::name_of(policy));
+        let hooks = live["webhooks"].as_array().into_iter().flatten();
+        let (own, others): (Vec<_>, Vec<_>) =
+            hooks.partition(|hook| hook["name"] == webhook::name_of(policy));
+        if own.is_empty() {
+            continue;
+        }
+        had_any = true;
         let patch = json!({
             "metadata": {"resourceVersion": live["metadata"]["resourceVersion"]},
-            "webhooks": others.collect::<Vec<_>>(),
+            "webhooks": others,
         });
         match api
             .patch(&resource, &key, MANAGER, Patch::Merge(&patch))
@@ -176,5 +187,5 @@ async fn remove_webhooks(api: &Api, policy: &str) -> Result<()> {
             other => drop(other?),
         }
     }
-    Ok(())
+    Ok(had_any)
 }

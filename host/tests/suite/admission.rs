@@ -257,6 +257,23 @@ fn a_stopping_host_drains_and_with_none_running_a_warn_policy_blocks_nothing() {
 }
 
 #[test]
+fn a_forced_unload_removes_the_webhook_of_a_policy_that_was_deleted_while_no_host_ran() {
+    let (world, port) = stage();
+    let mut host = start(&world, port, port);
+    let script = json!({"when": "wicked", "deny": ["refused"]});
+    world.policy("guard", script, admission(json!({})));
+    wait_denied(&world, "refused");
+    host.process.stop();
+    world.delete("WasmPolicy", "guard");
+    wait_denied(&world, "failed calling webhook");
+
+    let unload = || world.oarlock(&["unload", "policy/guard", "--force"]);
+    unload().exits(0, "is unloaded");
+    until("nothing is blocked", || attempt(&world, "shop/a", "good"));
+    unload().exits(2, "is not loaded");
+}
+
+#[test]
 fn a_policy_on_everything_keeps_neither_the_host_from_starting_nor_a_node_from_its_lease() {
     let (world, port) = stage();
     let mut host = start(&world, port, port);
