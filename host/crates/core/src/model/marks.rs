@@ -33,8 +33,8 @@ pub const BUDGET: &str = "oarlock.dev/budget";
 pub const APPROVE: &str = "oarlock.dev/approve";
 /// Annotation on a WasmController or WasmPolicy: what its plugin asked for at the last `load`.
 pub const REQUESTED: &str = "oarlock.dev/requested";
-/// Annotation on a WasmController: the requests that earlier loads granted and later ones took back.
-/// `rollout undo` may grant these again without asking.
+/// Annotation on a WasmController or WasmPolicy: the requests that earlier loads granted and later
+/// ones took back. `rollout undo` may grant these again without asking.
 pub const WITHDRAWN: &str = "oarlock.dev/withdrawn";
 /// Annotation on a WasmController: "true" if `load` lets the built-in roles use its parent kind.
 pub const AGGREGATE: &str = "oarlock.dev/aggregate";
