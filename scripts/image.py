@@ -42,8 +42,10 @@ def add_document(files: Files, media_type: str, fields: Json) -> Json:
 
 def owned_by_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     """Lets every user read the entry, since a platform may run the host as any user."""
-    mode = 0o755 if entry.mode & 0o100 else 0o644
-    return entry.replace(mode=mode, mtime=0, uid=0, gid=0, uname="", gname="")
+    entry.mode = 0o755 if entry.mode & 0o100 else 0o644
+    entry.mtime = entry.uid = entry.gid = 0
+    entry.uname = entry.gname = ""
+    return entry
 
 
 def layer_of(rootfs: Path) -> bytes:
