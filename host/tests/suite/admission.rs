@@ -490,13 +490,16 @@ fn a_workload_from_before_the_policies_can_be_scaled_and_labelled_but_not_given_
     world.plays("p", script("a", 1));
     world.fails("p", script("b", 1), "PolicyDenied", "hostPID");
 
-    let sized = merged(
-        pod_spec("a"),
-        json!({"spec": {"resources": {"requests": {"cpu": "50m"}}}}),
-    );
-    let stored = world.apply(object("Pod", "shop/sized", sized));
-    assert_eq!(
-        stored["spec"]["containers"][0]["resources"]["requests"],
-        json!({"memory": "128Mi"})
-    );
+    // Before Kubernetes 1.34, a Pod as a whole has no resources.
+    if world.minor_version() >= 34 {
+        let sized = merged(
+            pod_spec("a"),
+            json!({"spec": {"resources": {"requests": {"cpu": "50m"}}}}),
+        );
+        let stored = world.apply(object("Pod", "shop/sized", sized));
+        assert_eq!(
+            stored["spec"]["containers"][0]["resources"]["requests"],
+            json!({"memory": "128Mi"})
+        );
+    }
 }

@@ -166,7 +166,8 @@ fn generated_pods_get_the_api_servers_verdict() {
         ("restricted", "v1.21"),
         ("restricted", "v1.24"),
     ];
-    let is_older = text(&world.call("GET", "/version", None).unwrap()["minor"]) < "34";
+    let minor = world.minor_version();
+    let is_older = minor < 34;
     for (level, version) in standards {
         let namespace = &format!("{level}-{}", version.replace('.', "-"));
         world.namespace(namespace);
@@ -187,6 +188,11 @@ fn generated_pods_get_the_api_servers_verdict() {
             )
             .is_err()
         });
+        // To an API server, `latest` means its own version.
+        let version = match version {
+            "latest" if is_older => format!("v1.{minor}"),
+            _ => version.to_owned(),
+        };
         let config = world
             .scratch
             .write("config.yaml", format!("level: {level}\nversion: {version}"));

@@ -65,6 +65,12 @@ impl World {
         });
     }
 
+    /// The 34 of Kubernetes 1.34.
+    pub fn minor_version(&self) -> u32 {
+        let version = self.call("GET", "/version", None).unwrap();
+        text(&version["minor"]).parse().unwrap()
+    }
+
     pub fn command(&self) -> Command {
         let mut command = binary();
         command
