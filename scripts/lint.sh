@@ -8,7 +8,7 @@ cargo clippy --workspace --all-targets --locked -- --deny warnings
 cargo clippy --workspace --exclude oarlock --exclude 'oarlock-*' --target wasm32-unknown-unknown --locked -- --deny warnings
 RUSTDOCFLAGS="--deny warnings" cargo doc --no-deps --package oarlock-sdk --locked
 shellcheck --external-sources .ci/run scripts/*.sh host/bench/*.sh host/templates/python/common/*.sh plugins/*/*.sh plugins/*/src/*.sh
-actionlint
+actionlint .github/workflows/*.yaml
 
 ruff check .
 ruff format --check .
