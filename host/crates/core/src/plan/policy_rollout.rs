@@ -224,8 +224,7 @@ pub fn approval_for(status: &PolicyStatus) -> Option<String> {
     let Some(spent) = spent.filter(|spent| is_for(spent, revision)) else {
         return Some(revision.clone());
     };
-    let number = spent.split_once('.').and_then(|(_, it)| it.parse().ok());
-    let next = number.map_or(1, |number: u64| number.wrapping_add(1));
+    let next = revision_and_number(spent).map_or(1, |(_, number)| u64::from(number) + 1);
     Some(format!("{revision}.{next}"))
 }
 
