@@ -50,6 +50,7 @@ impl PendingWorkByParent {
             pending.stale_keys.extend(unfinished.stale_keys);
             pending.vanished.extend(unfinished.vanished);
             pending.resync |= unfinished.resync;
+            pending.departed = pending.departed.take().or(unfinished.departed);
             for (child, source) in unfinished.succeeded {
                 pending.succeeded.entry(child).or_insert(source);
             }
@@ -64,6 +65,7 @@ impl PendingWorkByParent {
 #[cfg(test)]
 mod tests {
     use oarlock_core::model::GroupKind;
+    use serde_json::json;
 
     use super::*;
 
@@ -96,10 +98,14 @@ mod tests {
             pending.resync = true;
             pending.stale_keys.insert(key("child"));
             pending.vanished.insert(key("child"));
+            let job =
+                json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "parent"}});
+            pending.departed = Some(Object::parse(job).unwrap());
         });
         all.put_back(&parent, all.take(&parent));
         let next = all.take(&parent);
         assert!(next.resync);
+        assert!(next.departed.is_some());
         assert!(next.stale_keys.contains(&key("child")));
         assert!(next.vanished.contains(&key("child")));
     }

@@ -67,10 +67,12 @@ pub(super) async fn clean_up(
             .collect();
     }
 
-    reconciler.pending.add_stale_keys(&key, stale_keys);
-    reconciler
-        .pending
-        .add(&key, |pending| _ = pending.departed.get_or_insert(parent));
+    let unfinished = PendingWork {
+        stale_keys,
+        departed: Some(parent),
+        ..PendingWork::default()
+    };
+    reconciler.pending.put_back(&key, unfinished);
     Requeue {
         after: Some(RETRY),
         hold: None,
