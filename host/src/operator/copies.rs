@@ -15,8 +15,8 @@ use super::HostContext;
 
 /// The longest time between two rounds. It is also how often a copy that has failed is tried again.
 const CHECK_EVERY: Duration = Duration::from_secs(60);
-/// The least time between two rounds, since a busy controller's status changes every second.
-const PAUSE: Duration = Duration::from_secs(1);
+/// How often the caches are looked at while one of them is loading.
+const WHILE_LOADING: Duration = Duration::from_secs(1);
 
 /// Never returns.
 pub async fn keep(host: Arc<HostContext>) {
@@ -37,6 +37,7 @@ pub async fn keep(host: Arc<HostContext>) {
 
     loop {
         let mut next_round_in = CHECK_EVERY;
+        let mut pause = Duration::ZERO;
         if *leading.borrow_and_update()
             && let Some(config_maps) = &host.sources.config_maps
         {
@@ -48,11 +49,13 @@ pub async fn keep(host: Arc<HostContext>) {
                 let objects = caches.iter().flat_map(|cache| cache.all());
                 let resources: Vec<_> = objects.map(|object| object.value()).collect();
                 keeper.bring_up_to_date(&resources, config_maps).await;
+                // A round reads every resource, so the pause after it grows with their number.
+                pause = Duration::from_millis((resources.len() as u64).clamp(100, 1000));
             } else {
-                next_round_in = PAUSE;
+                next_round_in = WHILE_LOADING;
             }
         }
-        tokio::time::sleep(PAUSE).await;
+        tokio::time::sleep(pause).await;
         tokio::select! {
             () = wake.notified() => {}
             Ok(()) = leading.changed() => {}

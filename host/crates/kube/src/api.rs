@@ -42,6 +42,9 @@ impl Observer for Unobserved {}
 
 /// A type that a JSON reply can be parsed into. An [`Object`] is much cheaper than a [`Value`].
 pub trait Reply: Sized {
+    /// The Accept header that asks for such a reply.
+    const ACCEPT: &str = JSON;
+
     fn read(json: &[u8]) -> Result<Self, ApiError>;
 }
 
@@ -55,6 +58,15 @@ impl Reply for Object {
     fn read(json: &[u8]) -> Result<Self, ApiError> {
         let json = str::from_utf8(json).map_err(ApiError::no_reply)?;
         Self::from_json(json).map_err(ApiError::malformed)
+    }
+}
+
+/// For a caller that has no use for the reply. The API server sends only the object's metadata.
+impl Reply for () {
+    const ACCEPT: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+
+    fn read(_json: &[u8]) -> Result<Self, ApiError> {
+        Ok(())
     }
 }
 
@@ -269,7 +281,9 @@ impl Api {
     ) -> Result<T, ApiError> {
         let span = tracing::debug_span!("request", %method, path);
         let pool = self.connections.pool();
-        let request = async { collect(self.open(method, path, JSON, body).await?).await };
+        // Without the box, every task that ever makes a request would always keep room for one.
+        let request =
+            Box::pin(async { collect(self.open(method, path, T::ACCEPT, body).await?).await });
         let Some(bytes) = pool
             .dead
             .run_until_cancelled(request.instrument(span))

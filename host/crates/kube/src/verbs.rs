@@ -61,6 +61,20 @@ impl Api {
         manifest: &Value,
         dry_run: bool,
     ) -> Result<Value, ApiError> {
+        self.post(resource, manifest, dry_run).await
+    }
+
+    /// Like [`Self::create`], for an object that is too large to have it sent back.
+    pub async fn upload(&self, resource: &Resource, manifest: &Value) -> Result<(), ApiError> {
+        self.post(resource, manifest, false).await
+    }
+
+    async fn post<T: Reply>(
+        &self,
+        resource: &Resource,
+        manifest: &Value,
+        dry_run: bool,
+    ) -> Result<T, ApiError> {
         let collection = resource.collection(
             manifest["metadata"]["namespace"]
                 .as_str()

@@ -156,7 +156,7 @@ pub fn is_being_uploaded(part: &Object, now: Timestamp) -> bool {
 /// Creates those of the parts that are missing.
 pub async fn store(api: &Api, parts: &[Value]) -> Result<(), ApiError> {
     for part in parts {
-        match api.create(&config_maps(), part, false).await {
+        match api.upload(&config_maps(), part).await {
             Err(error) if error.code != 409 => return Err(error),
             _ => {}
         }

@@ -72,10 +72,9 @@ impl Install<'_> {
     /// Returns a ConfigMap that holds the gzipped module, if that fits. Its name includes the digest,
     /// so that a new module never overwrites one that still serves.
     pub fn config_map(&self, digest: Digest, bytes: &[u8]) -> Result<Option<Value>> {
-        let zipped = module::zip(bytes)?;
-        if zipped.len() > LARGEST_CONFIG_MAP {
+        let Some(zipped) = module::zip_to_fit(bytes, LARGEST_CONFIG_MAP)? else {
             return Ok(None);
-        }
+        };
         let metadata = self.metadata(
             &format!("{}-{}", self.target.account(), digest.short()),
             Some(self.host_namespace),
