@@ -121,8 +121,9 @@ pub fn split(module: &[u8]) -> (&[u8], &[u8]) {
     }
 }
 
-/// Reads one section of a core module or a component, and returns its id and its payload.
-fn next_section<'a>(reader: &mut BinaryReader<'a>) -> Result<(u8, BinaryReader<'a>)> {
+/// Reads one section of a core module or a component, and returns its id and its payload. The error
+/// is wasmparser's own, since every plain module ends in one, and anyhow's may capture a backtrace.
+fn next_section<'a>(reader: &mut BinaryReader<'a>) -> wasmparser::Result<(u8, BinaryReader<'a>)> {
     Ok((reader.read_u8()?, reader.read_reader()?))
 }
 
