@@ -13,11 +13,13 @@ pub fn spawn(
     name: &'static str,
     work: impl Future<Output = ()> + Send + 'static,
 ) -> AbortOnDropHandle<()> {
-    AbortOnDropHandle::new(tokio::spawn(async move {
-        if AssertUnwindSafe(work).catch_unwind().await.is_err() {
+    // An async block around `work` would hold it twice, and so double the memory of each task.
+    let guarded = AssertUnwindSafe(work).catch_unwind().map(move |ended| {
+        if ended.is_err() {
             exit(&format!("the task that {name} has panicked"));
         }
-    }))
+    });
+    AbortOnDropHandle::new(tokio::spawn(guarded))
 }
 
 /// Ends the process with the exit status for "could not run".

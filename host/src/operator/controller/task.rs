@@ -89,9 +89,11 @@ impl ControllerTask {
         loop {
             self.next_step_in = IDLE;
             self.must_retry = false;
+            // A step's future is large. In a box, it takes no memory between steps.
+            let step = Box::pin(self.step());
             // A panic has been logged already. One controller's bad spec must not end the host for
             // all.
-            match AssertUnwindSafe(self.step()).catch_unwind().await {
+            match AssertUnwindSafe(step).catch_unwind().await {
                 Ok(Ok(())) => {}
                 Ok(Err(error)) => {
                     if matches!(error.code, 400 | 422) {
