@@ -12,6 +12,7 @@ use wasmtime::{
 use crate::{
     bindings::{PACKAGE, VERSION, admission, context, files, reconciliation, types},
     call::State,
+    initial_memory,
     limits::Ticker,
     preview1::{self, resumable},
     wasi,
@@ -57,7 +58,7 @@ impl Code {
         };
 
         let save = component.get_export_index(None, resumable::SAVE);
-        let empty = save.map(|_| Module::new(component.engine(), resumable::state_module(&[])));
+        let empty = save.map(|_| initial_memory::empty(component.engine()));
         Ok(Self {
             interface_version,
             pre: link(component, empty.transpose()?.as_ref())?,

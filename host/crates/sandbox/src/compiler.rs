@@ -30,11 +30,20 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 #[error("{0}")]
 pub struct Interrupted(String);
 
+/// An engine that can compile.
 pub(super) fn engine() -> Result<Engine> {
     Ok(Engine::new(&config())?)
 }
 
-pub(super) fn config() -> Config {
+/// The settings for an engine that only runs what [`engine`] has compiled. It has no compiler, since
+/// setting one up would bring megabytes of the program's file into memory.
+pub(super) fn config_for_calls() -> Config {
+    let mut config = config();
+    config.enable_compiler(false);
+    config
+}
+
+fn config() -> Config {
     let mut config = Config::new();
     config
         .epoch_interruption(true)

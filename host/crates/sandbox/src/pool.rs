@@ -15,9 +15,6 @@ const CALLS: u32 = 1000;
 /// One that exceeds a limit runs outside the pool.
 const TABLES: u32 = 2;
 const INSTANCES: u32 = 8;
-/// How many bytes of written pages a slot keeps between calls. Any others go back to the kernel.
-pub const KEPT_FOR_GO: usize = 4 << 20;
-pub const KEPT_FOR_OTHERS: usize = 256 << 10;
 
 pub struct Pool {
     pub engine: Engine,
@@ -25,14 +22,28 @@ pub struct Pool {
 }
 
 impl Pool {
+    pub fn for_go() -> Option<Self> {
+        Self::start(4 << 20, 8)
+    }
+
+    /// A call in another language touches few pages, so a new mapping costs it little. Each core
+    /// keeps two slots, which is enough for a plugin and a policy that take turns.
+    pub fn for_others() -> Option<Self> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self::start(256 << 10, 2 * cores.min(4) as u32)
+    }
+
+    /// Between calls, the pool keeps `kept_slots` slots mapped, each with up to `kept_bytes` of written
+    /// pages. Any other pages go back to the kernel.
+    ///
     /// Returns `None` before Linux 6.7, which cannot tell the written pages, and where the address
     /// space is too small.
-    pub fn start(kept_bytes: usize) -> Option<Self> {
+    fn start(kept_bytes: usize, kept_slots: u32) -> Option<Self> {
         let mut pool = PoolingAllocationConfig::new();
         pool.pagemap_scan(Enabled::Yes)
             .linear_memory_keep_resident(kept_bytes)
             .table_keep_resident(kept_bytes)
-            .max_unused_warm_slots(8)
+            .max_unused_warm_slots(kept_slots)
             .total_component_instances(CALLS)
             .total_memories(CALLS)
             .max_memories_per_component(1)
@@ -44,7 +55,7 @@ impl Pool {
             .table_elements(1 << 18)
             .max_core_instance_size(16 << 20)
             .max_component_instance_size(32 << 20);
-        let engine = Engine::new(compiler::config().allocation_strategy(pool)).ok()?;
+        let engine = Engine::new(compiler::config_for_calls().allocation_strategy(pool)).ok()?;
         let ticker = Ticker::start(&engine).ok()?;
         Some(Self { engine, ticker })
     }

@@ -14,16 +14,9 @@ use oarlock_core::model::Digest;
 use oarlock_disk::DiskCache;
 use oarlock_manifests::pack::{self, Files};
 use parking_lot::Mutex;
-use wasmtime::{Engine, Module, component::Component};
+use wasmtime::{Engine, component::Component};
 
-use crate::{
-    Plugin,
-    code::Code,
-    compiler,
-    limits::Ticker,
-    pool::{KEPT_FOR_GO, KEPT_FOR_OTHERS, Pool},
-    preview1::{self, resumable},
-};
+use crate::{Plugin, code::Code, compiler, initial_memory, limits::Ticker, pool::Pool, preview1};
 
 /// The loaded code and plugins for one code digest. It is locked during a load, so that concurrent
 /// callers share the result.
@@ -50,7 +43,7 @@ pub struct Runtime {
 
 impl Runtime {
     pub fn new(cache: DiskCache) -> Result<Self> {
-        let engine = compiler::engine()?;
+        let engine = Engine::new(&compiler::config_for_calls())?;
         let ticker = Ticker::start(&engine)?;
         Ok(Self {
             engine,
@@ -96,7 +89,9 @@ impl Runtime {
         if let Some(memory) = memory {
             let engine = plugin.code.pre.engine().clone();
             let cache = self.cache.clone();
-            let state = tokio::task::spawn_blocking(move || state_of(&engine, &cache, memory));
+            let state = tokio::task::spawn_blocking(move || {
+                initial_memory::holding(memory, &engine, &cache)
+            });
             plugin.prepared = Some(plugin.code.starting_from(&state.await??)?);
         }
 
@@ -126,9 +121,9 @@ impl Runtime {
     /// the pool's limits, and the ordinary engine otherwise.
     fn map_for_calls(&self, file: &File, code: &Code) -> Option<(Component, &Ticker)> {
         let pool = if code.is_from_go() {
-            self.go_pool.get_or_init(|| Pool::start(KEPT_FOR_GO))
+            self.go_pool.get_or_init(Pool::for_go)
         } else {
-            self.other_pool.get_or_init(|| Pool::start(KEPT_FOR_OTHERS))
+            self.other_pool.get_or_init(Pool::for_others)
         };
         if let Some(pool) = pool
             && let Some(component) = map(&pool.engine, file)
@@ -162,6 +157,7 @@ impl Runtime {
     }
 
     /// Identifies the wasmtime version, the settings and the adapter that compiled code must match.
+    /// Code that needs a feature which this processor lacks fails to map, and is compiled again.
     fn engine_hash(&self) -> u64 {
         let mut hasher = std::hash::DefaultHasher::new();
         self.engine
@@ -184,21 +180,4 @@ fn map(engine: &Engine, file: &File) -> Option<Component> {
     // SAFETY: the file is this process's own copy of an entry whose checksum was verified. Only
     // the host's user can write the cache, and it holds the output of the host's own compiler.
     unsafe { Component::deserialize_file(engine, format!("/dev/fd/{}", file.as_raw_fd())) }.ok()
-}
-
-/// Makes a module that holds nothing but this memory. It is mapped from a file if the disk cache works,
-/// so that only the pages that calls use take memory.
-#[allow(unsafe_code)]
-fn state_of(engine: &Engine, cache: &DiskCache, memory: Vec<u8>) -> Result<Module> {
-    let module = resumable::state_module(&memory);
-    drop(memory);
-    let compiled = engine.precompile_module(&module)?;
-    drop(module);
-    // SAFETY: this engine has just compiled it, and no other process can open the file.
-    Ok(unsafe {
-        match cache.private_file_of(&compiled) {
-            Some(file) => Module::deserialize_open_file(engine, file)?,
-            None => Module::deserialize(engine, &compiled)?,
-        }
-    })
 }
