@@ -2,7 +2,11 @@
 //! those that its status records. They load in the background, and are dropped once nothing names
 //! them.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use oarlock_core::{
     api::{PluginSource, RevisionRecord},
@@ -181,6 +185,14 @@ fn spawn(load: Arc<Mutex<Load>>, work: impl Future<Output = ()> + Send + 'static
     }
 }
 
+/// When files and ConfigMaps are next checked. It is the same moment for every controller and policy,
+/// so that an idle host wakes once for them all.
+fn next_check() -> Instant {
+    static FIRST: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let checks_so_far = FIRST.elapsed().div_duration_f64(CHECK_EVERY) as u32;
+    *FIRST + CHECK_EVERY * (checks_so_far + 1)
+}
+
 struct LoadJob {
     host: Arc<HostContext>,
     plugin_type: PluginType,
@@ -276,7 +288,7 @@ impl LoadJob {
             while sources.stamp(&self.source) == stamp
                 && retry.is_none_or(|retry| started.elapsed() < retry)
             {
-                tokio::time::sleep(CHECK_EVERY).await;
+                tokio::time::sleep_until(next_check()).await;
             }
             return;
         };
@@ -372,5 +384,23 @@ impl LoadJob {
         }
         self.wake.notify_one();
         retries
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn loaders_that_start_at_different_times_check_at_the_same_moments() {
+        tokio::time::sleep_until(next_check()).await;
+        let now = Instant::now();
+        let next = next_check();
+        assert!(next > now && next <= now + CHECK_EVERY);
+
+        tokio::time::advance(CHECK_EVERY / 3).await;
+        assert_eq!(next_check(), next);
+        tokio::time::advance(CHECK_EVERY).await;
+        assert_eq!(next_check(), next + CHECK_EVERY);
     }
 }
