@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use oarlock_core::{
     api::{API_VERSION, RevisionRecord},
     model::{Object, marks},
@@ -17,6 +17,8 @@ use super::HostContext;
 const CHECK_EVERY: Duration = Duration::from_secs(60);
 /// How often the caches are looked at while one of them is loading.
 const WHILE_LOADING: Duration = Duration::from_secs(1);
+/// How long a new copy may take to reach the cache of ConfigMaps.
+const SEEN_WITHIN: Duration = Duration::from_secs(10);
 
 /// Never returns.
 pub async fn keep(host: Arc<HostContext>) {
@@ -49,7 +51,8 @@ pub async fn keep(host: Arc<HostContext>) {
                 let objects = caches.iter().flat_map(|cache| cache.all());
                 let resources: Vec<_> = objects.map(|object| object.value()).collect();
                 keeper.bring_up_to_date(&resources, config_maps).await;
-                // A round reads every resource, so the pause after it grows with their number.
+                // A busy controller's status changes every second, and a round reads every
+                // resource. So the pause after a round is 1 ms for each, within bounds.
                 pause = Duration::from_millis((resources.len() as u64).clamp(100, 1000));
             } else {
                 next_round_in = WHILE_LOADING;
@@ -93,7 +96,7 @@ impl Keeper<'_> {
             if !seen.insert(sha256) || is_given_up || copies::is_among(sha256, &existing) {
                 continue;
             }
-            if let Err(error) = self.copy(record).await {
+            if let Err(error) = self.copy(record, config_maps).await {
                 tracing::warn!("the module {sha256} cannot be copied into the cluster: {error:#}");
                 self.failed.insert(sha256.into());
             }
@@ -101,12 +104,15 @@ impl Keeper<'_> {
 
         let now = jiff::Timestamp::now();
         let is_spared = |part: &Object| copies::is_being_uploaded(part, now);
+        // This must include the new copies, since a new pack may need code that is otherwise unused.
+        let existing = config_maps.all();
         if let Err(error) = copies::prune(&self.host.api, &existing, resources, is_spared).await {
             tracing::warn!("the copy of an unused module cannot be deleted: {error}");
         }
     }
 
-    async fn copy(&mut self, record: &Value) -> Result<()> {
+    /// Returns once the cache holds the copy, so that it is neither made again nor partly pruned.
+    async fn copy(&mut self, record: &Value, config_maps: &Cache) -> Result<()> {
         let host = self.host;
         let record: RevisionRecord = serde_json::from_value(record.clone())?;
         let module = host.sources.recall(&record).await.context(record.plugin)?;
@@ -114,6 +120,7 @@ impl Keeper<'_> {
         let parts = tokio::task::spawn_blocking(move || copies::parts(&namespace, &module));
         if let Some(parts) = parts.await?? {
             copies::store(&host.api, &parts).await?;
+            wait_for_copy(&record.sha256, config_maps).await?;
         } else {
             tracing::info!(
                 "the module {} gets no copy in the cluster, since it is above {} MiB gzipped",
@@ -124,4 +131,16 @@ impl Keeper<'_> {
         }
         Ok(())
     }
+}
+
+async fn wait_for_copy(sha256: &str, config_maps: &Cache) -> Result<()> {
+    let started = Instant::now();
+    while !copies::is_among(sha256, &config_maps.all()) {
+        ensure!(
+            started.elapsed() < SEEN_WITHIN,
+            "its ConfigMaps were written, but the host's watch does not show them all"
+        );
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    Ok(())
 }

@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use sha2::{Digest, Sha256};
+
 use crate::support::*;
 
 fn puppet(scratch: &Scratch) -> String {
@@ -101,4 +103,43 @@ fn a_large_pack_needs_no_registry_and_its_code_is_stored_once() {
         .exits(2, "above 32 MiB gzipped");
     world.oarlock(&["unload", "puppet"]).ok();
     assert_eq!(world.module_copies().len(), 0);
+}
+
+#[test]
+fn the_code_of_a_pack_stays_when_another_pack_of_it_takes_its_place() {
+    let world = World::new();
+    let plugin = puppet(&world.scratch);
+    let digest_of = |file: &str| hex::encode(Sha256::digest(std::fs::read(file).unwrap()));
+    let pack = |content: &str| {
+        let output = world.scratch.path("plugins/puppet.wasm");
+        let file = world.scratch.write("file", content);
+        offline(&["pack", &plugin, &file, "-o", &output]).ok();
+        digest_of(&output)
+    };
+    let part_of = |sha256: &str| format!("oarlock-system/module-{sha256}-0");
+    let code = part_of(&digest_of(&plugin));
+    let uid_of_code = || world.get("ConfigMap", &code)["metadata"]["uid"].take();
+
+    let first = pack("first");
+    let host = world.host();
+    world.controller(json!({}));
+    world.wait_there("ConfigMap", &part_of(&first));
+    let uid = uid_of_code();
+
+    // The next host finds, all at once, that the first pack is unused and the second has no copy.
+    drop(host);
+    let second = pack("second");
+    let status = world.get("WasmController", "puppet")["status"].to_string();
+    let status: Value = serde_json::from_str(&status.replace(&first, &second)).unwrap();
+    let path = Client::path("WasmController", "puppet") + "/status";
+    let patch = json!({"status": status});
+    world
+        .call("PATCH", &path, Some(("merge-patch+json", &patch)))
+        .unwrap();
+    world.forget_leader();
+    let host = world.host();
+    world.wait_there("ConfigMap", &part_of(&second));
+    world.wait_gone("ConfigMap", &part_of(&first));
+    host.settle(0);
+    assert_eq!(uid_of_code(), uid);
 }
