@@ -41,7 +41,7 @@ impl Grace {
         let status = &object["status"];
         let (length, cause) = if kind.is_pod() {
             (SCHEDULING_GRACE, unschedulable(status)?)
-        } else if !kind.is_built_in() && status.as_object().is_none_or(|fields| fields.is_empty()) {
+        } else if !kind.is_built_in() && has_no_status(object) {
             (
                 FIRST_STATUS_GRACE,
                 "its controller has not written a status yet".into(),
@@ -145,10 +145,16 @@ fn cause(report: &Value) -> Box<str> {
     text::clipped(explanation.unwrap_or("it gives no reason"), LONGEST_CAUSE).into()
 }
 
-/// Returns `health`, unless the object has no status at all. Such a custom resource counts as
+/// Whether the status is absent or empty.
+fn has_no_status(object: &Value) -> bool {
+    let status = object["status"].as_object();
+    status.is_none_or(|fields| fields.is_empty())
+}
+
+/// Returns `health`, unless the object has no status. Such a custom resource counts as
 /// ready, because its [`Grace`] already covers the wait for a first status.
 fn ready_if_no_status(object: &Value, health: Health) -> Health {
-    if object["status"].is_null() {
+    if has_no_status(object) {
         Health::Ready
     } else {
         health
@@ -439,6 +445,8 @@ mod tests {
                 json!({"readyToUse": true}),
                 Ready,
             ),
+            (snapshot, "VolumeSnapshot", json!({}), Ready),
+            (gateway, "Gateway", json!({}), Ready),
             (gateway, "Gateway", has("Accepted", "True"), Progressing),
             (gateway, "Gateway", had("Programmed"), Progressing),
             (gateway, "Gateway", has("Programmed", "True"), Ready),
@@ -463,13 +471,15 @@ mod tests {
             ("x.example/v1", "Thing", had("Ready"), Progressing),
             ("x.example/v1", "Thing", had("Stalled"), Progressing),
         ] {
-            let object =
-                json!({"metadata": {"generation": 5}, "spec": {"replicas": 2}, "status": status});
-            assert_eq!(
-                Health::of(&GroupKind::new(api_version, kind), &object),
-                expected,
-                "{kind} {status}"
-            );
+            let object = json!({
+                "apiVersion": api_version,
+                "kind": kind,
+                "metadata": {"name": "a", "generation": 5},
+                "spec": {"replicas": 2},
+                "status": status,
+            });
+            let parsed = crate::model::Object::parse(object).unwrap();
+            assert_eq!(parsed.health, expected, "{kind} {status}");
         }
     }
 
