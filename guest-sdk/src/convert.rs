@@ -17,7 +17,8 @@ pub trait Convert: Parented {
 }
 
 /// Moves the value at one path of an object to another, if there is one. It creates the maps on the
-/// way to the new place, and removes those that it has left empty.
+/// way to the new place, and removes those that it has left empty. It panics if a value on the way
+/// to the new place is neither a map nor null.
 ///
 /// ```
 /// use oarlock_sdk::{json, move_field};

@@ -42,7 +42,8 @@ pub fn unzip(bytes: Vec<u8>) -> Result<Vec<u8>> {
 }
 
 /// Gzips a module for its copy in the cluster. The best compression would take five times as long, and
-/// save a fifteenth of the size. This blocks the thread.
+/// save a fifteenth of the size. Do not change the level, since a copy's bytes must be the same in
+/// every release. This blocks the thread.
 pub fn zip(module: &[u8]) -> Result<Vec<u8>> {
     let mut zipped = Vec::new();
     GzEncoder::new(module, Compression::new(3)).read_to_end(&mut zipped)?;
@@ -86,7 +87,7 @@ mod tests {
     /// version of flate2 gave other bytes, Git could not apply them over the old parts, and one
     /// release could complete another's half-written copy with parts that do not match.
     #[test]
-    fn every_release_zips_a_module_for_its_copy_to_the_same_bytes() {
+    fn a_zipped_copy_is_the_same_in_every_release() {
         let zipped = zip(&module()).unwrap();
         assert_eq!(Digest::of(&zipped).short(), "7aa8699c4f62");
         assert_eq!(unzip(zipped).unwrap(), module());

@@ -26,15 +26,15 @@ impl Pool {
         Self::start(4 << 20, 8)
     }
 
-    /// A call in another language touches few pages, so a new mapping costs it little. Each core
-    /// keeps two slots, which is enough for a plugin and a policy that take turns.
+    /// A call in Rust touches few pages, so a new mapping costs it little. Each of up to four cores
+    /// gets two slots, which is enough for a plugin and a policy that take turns.
     pub fn for_others() -> Option<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Self::start(256 << 10, 2 * cores.min(4) as u32)
     }
 
-    /// Between calls, the pool keeps `kept_slots` slots mapped, each with up to `kept_bytes` of written
-    /// pages. Any other pages go back to the kernel.
+    /// Between calls, a slot keeps up to `kept_bytes` of written pages, and gives any others back to
+    /// the kernel. Once `kept_slots` slots are idle, a call takes one of those and maps no new one.
     ///
     /// Returns `None` before Linux 6.7, which cannot tell the written pages, and where the address
     /// space is too small.

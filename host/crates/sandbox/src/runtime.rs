@@ -157,7 +157,8 @@ impl Runtime {
     }
 
     /// Identifies the wasmtime version, the settings and the adapter that compiled code must match.
-    /// Code that needs a feature which this processor lacks fails to map, and is compiled again.
+    /// It leaves out Cranelift's own settings and the processor's features. Code that needs a
+    /// feature which this processor lacks fails to map, and is compiled again.
     fn engine_hash(&self) -> u64 {
         let mut hasher = std::hash::DefaultHasher::new();
         self.engine

@@ -138,6 +138,7 @@ impl Queue {
         entry.held_until = next.hold.map(|hold| now + hold);
 
         match entry.wanted.take() {
+            // A hold delays only events, so the key is queued as one to make it wait.
             Some((Priority::Backlog, _)) if next.hold.is_some() => state.wake(key, Priority::Event),
             Some((priority, _)) => state.wake(key, priority),
             None if next.after.is_none() && next.hold.is_none() => drop(state.entries.remove(key)),
