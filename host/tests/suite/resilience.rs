@@ -150,7 +150,10 @@ fn each_thing_that_a_plugin_hands_over_has_a_limit_and_the_host_keeps_none_of_it
         host.process.log().lines().all(|line| line.len() < 5000),
         "the log has the clipped message"
     );
-    assert!(host.process.memory("VmRSS") < before + 20.0);
+    // A call that is still running holds its message several times over, so wait for it to end.
+    eventually("the host has kept none of the messages", || {
+        host.process.memory("VmRSS") < before + 10.0
+    });
 }
 
 /// Text that does not compress.
