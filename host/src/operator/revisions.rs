@@ -104,9 +104,10 @@ impl RevisionLoader {
         if !self.followed.as_ref().is_some_and(is_followed) {
             let config = Arc::new(config.clone());
             let loader = self.loader(source, &config, generation);
-            let resolved = stored
-                .iter()
-                .find(|record| record.manifest.is_some() && record.resolved_for == generation);
+            let resolved = stored.iter().find(|record| {
+                let is_same_spec = record.resolved_for == generation && record.plugin == *source;
+                is_same_spec && record.manifest.is_some()
+            });
             let spec = FollowedSpec {
                 generation,
                 source: source.clone(),

@@ -256,6 +256,49 @@ fn oras_pulls_what_push_pushed_and_the_host_runs_what_oras_pushed() {
 }
 
 #[test]
+fn a_restored_status_does_not_stand_in_for_another_source_of_the_same_generation() {
+    let world = World::new();
+    let mut registry = Registry::start(false);
+    let cache = world.scratch.path("cache");
+    let insecure = ["--insecure-registry", &registry.host];
+    let start = || world.host_with(&[&insecure[..], &["--cache-dir", &cache]].concat());
+    let declare = |tag: u8| {
+        let image = format!("{}/puppet:{tag}", registry.host);
+        registry.push(tag, &image, &insecure);
+        world.declare(
+            "puppet",
+            json!({"plugin": {"file": null, "oci": {"image": image}}}),
+        );
+    };
+    let mut host = start();
+    declare(1);
+    wait_serving(&world, 1);
+    host.process.stop();
+
+    // A controller that is created again counts its generations from 1, so a status from a backup
+    // can name the generation of a different spec.
+    declare(2);
+    let generation = &world.get("WasmController", "puppet")["metadata"]["generation"];
+    let path = format!("{}/status", Client::path("WasmController", "puppet"));
+    let restored = json!({"status": {"current": {"resolvedFor": generation}}});
+    world
+        .call("PATCH", &path, Some(("merge-patch+json", &restored)))
+        .unwrap();
+
+    let mut host = start();
+    wait_serving(&world, 2);
+    host.process.stop();
+
+    // For the spec that it was made for, the record does stand in: the registry is not asked.
+    registry.process = None;
+    let host = start();
+    world.plays("p", json!({"children": [config_map("a", "one")]}));
+    host.settle(1);
+    let controller = world.get("WasmController", "puppet");
+    assert_eq!(condition(&controller, "Ready")["status"], "True");
+}
+
+#[test]
 fn only_a_module_that_is_signed_by_a_listed_key_is_run_in_either_layout() {
     let world = World::new();
     let registry = Registry::start(false);
