@@ -2,8 +2,6 @@
 
 use std::process::Command;
 
-use sha2::{Digest, Sha256};
-
 use crate::support::*;
 
 fn puppet(scratch: &Scratch) -> String {
@@ -109,7 +107,7 @@ fn a_large_pack_needs_no_registry_and_its_code_is_stored_once() {
 fn the_code_of_a_pack_stays_when_another_pack_of_it_takes_its_place() {
     let world = World::new();
     let plugin = puppet(&world.scratch);
-    let digest_of = |file: &str| hex::encode(Sha256::digest(std::fs::read(file).unwrap()));
+    let digest_of = |file: &str| sha256(&std::fs::read(file).unwrap());
     let pack = |content: &str| {
         let output = world.scratch.path("plugins/puppet.wasm");
         let file = world.scratch.write("file", content);
@@ -131,11 +129,7 @@ fn the_code_of_a_pack_stays_when_another_pack_of_it_takes_its_place() {
     let second = pack("second");
     let status = world.get("WasmController", "puppet")["status"].to_string();
     let status: Value = serde_json::from_str(&status.replace(&first, &second)).unwrap();
-    let path = Client::path("WasmController", "puppet") + "/status";
-    let patch = json!({"status": status});
-    world
-        .call("PATCH", &path, Some(("merge-patch+json", &patch)))
-        .unwrap();
+    world.patch_controller_status("puppet", json!({"status": status}));
     world.forget_leader();
     let host = world.host();
     world.wait_there("ConfigMap", &part_of(&second));

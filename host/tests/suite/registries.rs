@@ -90,10 +90,6 @@ impl Registry {
     }
 }
 
-fn sha256(bytes: &[u8]) -> String {
-    hex::encode(<sha2::Sha256 as sha2::Digest>::digest(bytes))
-}
-
 fn wait_serving(world: &World, tag: u8) {
     let digest = sha256(&variant(&plugin("puppet"), tag));
     world.wait("WasmController", "puppet", |it| {
@@ -279,11 +275,8 @@ fn a_restored_status_does_not_stand_in_for_another_source_of_the_same_generation
     // can name the generation of a different spec.
     declare(2);
     let generation = &world.get("WasmController", "puppet")["metadata"]["generation"];
-    let path = format!("{}/status", Client::path("WasmController", "puppet"));
     let restored = json!({"status": {"current": {"resolvedFor": generation}}});
-    world
-        .call("PATCH", &path, Some(("merge-patch+json", &restored)))
-        .unwrap();
+    world.patch_controller_status("puppet", restored);
 
     let mut host = start();
     wait_serving(&world, 2);

@@ -494,10 +494,7 @@ fn a_converter_that_breaks_in_mid_migration_blocks_neither_the_start_nor_its_own
     // The stored revision is given a config under which it cannot convert one parent.
     let broken = json!({"config": on_odd(json!({"mischief": "panic"})), "revision": "broken"});
     let status = json!({"status": {"crd": {"converter": broken}}});
-    let path = format!("{}/status", Client::path("WasmController", "widgets"));
-    world
-        .call("PATCH", &path, Some(("merge-patch+json", &status)))
-        .unwrap();
+    world.patch_controller_status("widgets", status);
     world.forget_leader();
     let host = world.host_with_webhook(port, port);
     eventually("the host is ready", || host.is_ready());

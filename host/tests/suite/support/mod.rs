@@ -91,6 +91,10 @@ pub fn variant(module: &str, tag: u8) -> Vec<u8> {
     [std::fs::read(module).unwrap(), vec![0, 3, 1, b'v', tag]].concat()
 }
 
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(<sha2::Sha256 as sha2::Digest>::digest(bytes))
+}
+
 pub fn merged(mut base: Value, more: Value) -> Value {
     json_patch::merge(&mut base, &more);
     base

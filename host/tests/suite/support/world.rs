@@ -172,6 +172,14 @@ impl World {
         .ok();
     }
 
+    /// Sends a merge patch to a controller's status, which otherwise only a host writes.
+    #[track_caller]
+    pub fn patch_controller_status(&self, name: &str, patch: Value) {
+        let path = Client::path("WasmController", name) + "/status";
+        self.call("PATCH", &path, Some(("merge-patch+json", &patch)))
+            .unwrap();
+    }
+
     /// Kills the host, and starts another.
     pub fn restart(&self, host: Host) -> Host {
         drop(host);
