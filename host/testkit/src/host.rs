@@ -71,6 +71,8 @@ impl Host {
     ///
     /// That does not show that an event has reached the host. Before asserting that something did
     /// not happen, give a count that includes the reconcile that would have done it.
+    ///
+    /// Do not call this while a controller is suspended: a parent in its queue waits for ever.
     #[track_caller]
     pub fn settle(&self, reconciles: usize) {
         let mut last_work = -1.0;

@@ -205,15 +205,12 @@ fn nothing_is_written_for_a_paused_parent_or_a_suspended_controller_and_the_resy
     pause(Value::Null);
     world.holds("shop/a", "two");
 
+    // A suspended controller never empties its queue, so it must be empty beforehand.
+    world.reconcile_all(&host, "Puppet");
     world.controller(json!({"suspend": true}));
-    host.settle(0);
     let audit = world.audit();
     world.script("p", script("three"));
     eventually("the edit waits in the queue", || {
-        // The host measures its queue at each step, and an annotation makes it take one.
-        let mark = json!({"test.example/step": jiff::Timestamp::now().to_string()});
-        let patch = json!({"metadata": {"annotations": mark}});
-        world.patch("WasmController", "puppet", patch);
         host.metric("oarlock_queue_depth", "puppet") == 1.0
     });
     assert_eq!(brief(&audit.writes()), NONE);

@@ -423,10 +423,9 @@ impl ControllerTask {
                 .iter()
                 .any(|condition| condition.name == "Ready" && condition.is_true()),
         );
-        self.series.set_depth(
-            self.leadership
-                .as_ref()
-                .map_or(0, |leadership| leadership.reconciler().queue_depth()),
-        );
+        // While there is a queue, it reports its own depth.
+        if self.leadership.is_none() {
+            self.series.set_depth(0);
+        }
     }
 }

@@ -3,12 +3,15 @@
 
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
+    sync::Arc,
     time::Duration,
 };
 
 use oarlock_core::model::ObjectKey;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
+
+use crate::operator::telemetry::Series;
 
 /// Once in this many turns a lower priority goes first, so that it is not starved.
 const YIELD_EVERY: u32 = 8;
@@ -44,10 +47,10 @@ pub struct WorkItem {
     pub waited: Duration,
 }
 
-#[derive(Default)]
 pub struct Queue {
     state: Mutex<State>,
     changed: Notify,
+    series: Arc<Series>,
 }
 
 #[derive(Default)]
@@ -77,6 +80,28 @@ struct Entry {
 }
 
 impl Queue {
+    /// Makes a closed queue, which keeps the depth in `series` current.
+    pub fn new(series: Arc<Series>) -> Self {
+        series.set_depth(0);
+        Self {
+            state: Mutex::default(),
+            changed: Notify::new(),
+            series,
+        }
+    }
+
+    /// Changes the state and reports the new depth. The report is made under the lock, so that an
+    /// older depth cannot overwrite a newer one.
+    fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let depth_before = state.depth;
+        let result = change(&mut state);
+        if state.depth != depth_before {
+            self.series.set_depth(state.depth);
+        }
+        result
+    }
+
     /// A closed queue still accepts keys, but hands none out.
     pub fn set_open(&self, open: bool) {
         self.state.lock().open = open;
@@ -87,12 +112,8 @@ impl Queue {
         self.state.lock().open
     }
 
-    pub fn depth(&self) -> usize {
-        self.state.lock().depth
-    }
-
     pub fn wake(&self, key: &ObjectKey, priority: Priority) {
-        self.state.lock().wake(key, priority);
+        self.update(|state| state.wake(key, priority));
         self.changed.notify_one();
     }
 
@@ -115,13 +136,10 @@ impl Queue {
     /// call this at a time.
     pub async fn pop(&self, least: impl Fn() -> Priority) -> WorkItem {
         loop {
-            let timer = {
-                let mut state = self.state.lock();
-                if let Some(item) = state.pop(least()) {
-                    return item;
-                }
-                state.timers.first().map(|(due, _)| *due)
-            };
+            if let Some(item) = self.update(|state| state.pop(least())) {
+                return item;
+            }
+            let timer = self.state.lock().timers.first().map(|(due, _)| *due);
             match timer {
                 Some(due) => drop(tokio::time::timeout_at(due, self.changed.notified()).await),
                 None => self.changed.notified().await,
@@ -131,28 +149,7 @@ impl Queue {
 
     /// Ends the work on a key that `pop` handed out, and queues it again if it was woken meanwhile.
     pub fn done(&self, key: &ObjectKey, next: Requeue) {
-        let mut state = self.state.lock();
-        let now = Instant::now();
-        let entry = state.entries.entry(key.clone()).or_default();
-        let was_backlog = entry.active.take() == Some(Priority::Backlog);
-        entry.held_until = next.hold.map(|hold| now + hold);
-
-        match entry.wanted.take() {
-            // A hold delays only events, so the key is queued as one to make it wait.
-            Some((Priority::Backlog, _)) if next.hold.is_some() => state.wake(key, Priority::Event),
-            Some((priority, _)) => state.wake(key, priority),
-            None if next.after.is_none() && next.hold.is_none() => drop(state.entries.remove(key)),
-            None => {}
-        }
-
-        // Free the memory that the map took while a backlog had every parent in it.
-        if state.entries.is_empty() {
-            state.entries.shrink_to(64);
-        }
-        state.backlog_active -= usize::from(was_backlog);
-        if let Some(due) = next.after.and_then(|after| now.checked_add(after)) {
-            state.set_timer(key, due);
-        }
+        self.update(|state| state.done(key, next));
         self.changed.notify_one();
     }
 }
@@ -178,6 +175,30 @@ impl State {
         if entry.active.is_none() {
             self.depth += usize::from(earlier.is_none());
             self.lanes[priority as usize].push_back(key.clone());
+        }
+    }
+
+    fn done(&mut self, key: &ObjectKey, next: Requeue) {
+        let now = Instant::now();
+        let entry = self.entries.entry(key.clone()).or_default();
+        let was_backlog = entry.active.take() == Some(Priority::Backlog);
+        entry.held_until = next.hold.map(|hold| now + hold);
+
+        match entry.wanted.take() {
+            // A hold delays only events, so the key is queued as one to make it wait.
+            Some((Priority::Backlog, _)) if next.hold.is_some() => self.wake(key, Priority::Event),
+            Some((priority, _)) => self.wake(key, priority),
+            None if next.after.is_none() && next.hold.is_none() => drop(self.entries.remove(key)),
+            None => {}
+        }
+
+        // Free the memory that the map took while a backlog had every parent in it.
+        if self.entries.is_empty() {
+            self.entries.shrink_to(64);
+        }
+        self.backlog_active -= usize::from(was_backlog);
+        if let Some(due) = next.after.and_then(|after| now.checked_add(after)) {
+            self.set_timer(key, due);
         }
     }
 
@@ -264,7 +285,7 @@ mod tests {
     use super::*;
 
     fn open() -> Queue {
-        let queue = Queue::default();
+        let queue = Queue::new(Series::of("controller", "test"));
         queue.set_open(true);
         queue.state.lock().turns = 1;
         queue
@@ -290,7 +311,7 @@ mod tests {
             queue.wake(&key(name), Priority::Backlog);
         }
         queue.wake(&key("b"), Priority::Edit);
-        assert_eq!(queue.depth(), 2);
+        assert_eq!(queue.state.lock().depth, 2);
         assert_eq!(next(&queue, 1).await.unwrap(), "b");
         queue.wake(&key("b"), Priority::Edit);
         assert_eq!(

@@ -59,7 +59,7 @@ impl Reconciler {
         Arc::new(Self {
             name: name.into(),
             workers: host.workers,
-            queue: Queue::default(),
+            queue: Queue::new(series.clone()),
             pending: PendingWorkByParent::default(),
             recorder: Recorder::start(host.api.clone(), marks::field_manager(name)),
             series,
@@ -84,10 +84,6 @@ impl Reconciler {
 
     pub fn parent_states(&self) -> &ParentStates {
         &self.parent_states
-    }
-
-    pub fn queue_depth(&self) -> usize {
-        self.queue.depth()
     }
 
     pub fn needs_controller_finalizer(&self) -> bool {

@@ -70,7 +70,6 @@ impl Reconciler {
                 reconciler
                     .queue
                     .done(&item.key, requeue.unwrap_or(AFTER_A_PANIC));
-                reconciler.series.set_depth(reconciler.queue.depth());
             });
         }
     }
