@@ -7,9 +7,14 @@ use std::{
 
 use serde_json::Value;
 
+/// The requests that the API server has received since this was made.
 pub struct Audit {
     path: PathBuf,
+    /// The length of the log at that time.
     start: u64,
+    /// A write can be seen a moment before it is logged, so the log after `start` may hold requests
+    /// that are older than this.
+    opened: jiff::Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +51,7 @@ impl Audit {
         Self {
             start: std::fs::metadata(&path).map_or(0, |file| file.len()),
             path,
+            opened: jiff::Timestamp::now(),
         }
     }
 
@@ -91,6 +97,7 @@ impl Audit {
         events
             .filter(|event| (event["stage"] == "ResponseStarted") == (event["verb"] == "watch"))
             .map(entry)
+            .filter(|entry| entry.received >= self.opened)
             .collect()
     }
 

@@ -115,8 +115,6 @@ fn a_new_webapp_costs_four_writes_and_neither_rest_nor_a_restart_costs_any() {
     world.wait("WasmController", "webapp", |it| {
         it["status"]["parents"]["total"] == 1
     });
-    // A write is visible before it reaches the audit log, so let the host settle before the audit
-    // starts.
     host.settle(1);
     let audit = world.audit();
     world.reconcile_all(&host, "WebApp");

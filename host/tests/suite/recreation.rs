@@ -71,7 +71,6 @@ fn a_mutating_policy_that_comes_changes_fails_or_goes_recreates_nothing_and_shap
         it["metadata"]["labels"]["label"] == "b"
     });
     assert_eq!((uid(&last), &last["spec"]), (uid(&second), &second["spec"]));
-    // The audit log gets the repair a moment after the repair can be seen.
     host.settle(0);
     let audit = world.audit();
     world.restart(host).settle(1);
