@@ -161,10 +161,13 @@ fn a_parent_that_is_recreated_while_the_watch_lags_inherits_no_status_and_loses_
     let proxy = Proxy::start(&world, "host");
     let host = world.host_behind(&proxy);
     world.controller(json!({}));
-    world.plays(
+    // A status that differs in every answer soon makes the parent `Contended`, so it is ready for
+    // too short a time to wait for that.
+    world.script(
         "p",
         json!({"children": [config_map("a", "one"), config_map("b", "one")], "status": {"old": "$now"}}),
     );
+    world.wait("Puppet", "shop/p", |it| it["status"]["old"].is_string());
     proxy.hold(Some("puppets"));
     world.delete_with("Puppet", "shop/p", "Background");
     let new = world.script("p", json!({"children": [config_map("a", "two")]}));

@@ -33,7 +33,13 @@ fn the_host_keeps_serving_when_its_cache_is_cut_short_overwritten_or_deleted() {
         .scratch
         .write("plugins/next.wasm", variant(&plugin("puppet"), 1));
     world.controller(json!({"plugin": {"file": {"path": "next.wasm"}}}));
-    assert_eq!(entries().len(), 2, "the module and its code");
+    // The host may be saving its settled parents at any moment, first under a temporary name.
+    let mut kept = entries();
+    kept.retain(|path| {
+        let name = path.file_name().unwrap().to_string_lossy();
+        !name.ends_with(".settled") && !name.starts_with(".tmp")
+    });
+    assert_eq!(kept.len(), 2, "the module and its code");
 }
 
 /// Returns the process ID of a compiler that this host has started, if one is running.
