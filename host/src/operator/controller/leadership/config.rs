@@ -1,0 +1,136 @@
+//! Builds the config that the reconciler serves by, and starts the caches that it needs.
+
+use std::sync::Arc;
+
+use oarlock_core::{
+    model::{Problem, marks, reason},
+    plan::assignment::Assignment,
+};
+use oarlock_engine::Converter;
+use oarlock_kube::{Cache, Caches, Loading, Resource};
+
+use super::Leadership;
+use crate::operator::{
+    controller::{crd::ManagedCrd, input::StepInput, parent_kind::ParentKind},
+    policy::namespaces_scope,
+    reconciler::ServingConfig,
+    revisions::Load,
+};
+
+impl Leadership {
+    /// Finds the resource through which the parents are watched, unless that of the last step still
+    /// fits, and watches its CRD if the host manages that.
+    async fn parent_resource(&mut self, input: &StepInput<'_>) -> Result<Arc<Resource>, Problem> {
+        self.crd.take_if(|crd| !crd.is_watched_by(&input.api));
+        if let Some(crd) = &mut self.crd {
+            crd.observe();
+        }
+        let storage = self.crd.as_ref().and_then(ManagedCrd::storage);
+        if let Some(known) = &self.parent_kind
+            && known.generation == input.object.generation
+            && storage.is_none_or(|storage| known.managed_storage.as_ref() == Some(storage))
+        {
+            return Ok(known.resource.clone());
+        }
+
+        // Stop reconciling first, so that the old grant is not used while this request is in flight.
+        self.reconciler.close();
+        let found = ParentKind::find(&input.api, input.controller).await?;
+        if found.managed_storage.is_none() {
+            self.crd = None;
+        } else if self.crd.is_none() {
+            self.crd = Some(ManagedCrd::start(
+                &input.api,
+                &found.resource,
+                self.wake.clone(),
+            ));
+        }
+        Ok(self.parent_kind.insert(found).resource.clone())
+    }
+
+    /// Starts the caches, unless those of the last step still fit.
+    pub(super) async fn serving_config(
+        &mut self,
+        input: &StepInput<'_>,
+    ) -> Result<ServingConfig, Problem> {
+        let spec = &input.controller.spec;
+        let resource = self.parent_resource(input).await?;
+        let mut grant = input.grant.clone();
+        grant.parent.api_version = resource.api_version.clone();
+
+        if !input.needs_namespaces() {
+            self.namespaces = None;
+        } else if self.namespaces.is_none() {
+            let listener = self.reconciler.namespace_listener();
+            self.namespaces = Some(Cache::start(&self.host.api, namespaces_scope(), listener));
+        }
+
+        let is_same_user = self.user.as_deref() == input.api.user();
+        if !is_same_user {
+            self.user = input.api.user().map(str::to_owned);
+            self.caches = Arc::default();
+        }
+        let is_same_scope = self
+            .reconciler
+            .config()
+            .is_some_and(|last| *last.grant == grant && last.resource == resource);
+        if !is_same_user || !is_same_scope {
+            let listener = |role| self.reconciler.listener(role, &resource);
+            self.caches = Arc::new(Caches::start(
+                &input.api,
+                &grant,
+                Some(&resource),
+                &self.caches,
+                listener,
+            ));
+        }
+
+        let Some(parents) = self
+            .caches
+            .parents
+            .clone()
+            .filter(|parents| parents.loading() != Loading::NotServed)
+        else {
+            self.parent_kind = None;
+            return Err(Problem::waiting(
+                reason::LOADING,
+                "looking up the parent kind",
+            ));
+        };
+
+        let policies = self.host.policies.borrow().clone();
+        Ok(ServingConfig {
+            controller: input.object.clone(),
+            api: input.api.clone(),
+            grant: Arc::new(grant),
+            limits: spec.limits,
+            caches: self.caches.clone(),
+            parents,
+            resource,
+            knows_policies: policies
+                .as_ref()
+                .is_some_and(|set| !set.is_pending_for(&input.grant, &*self.caches)),
+            policy_fingerprint: policies
+                .as_ref()
+                .map_or(0, |set| set.fingerprint_for(&input.grant, &*self.caches)),
+            policies: policies.map(|set| set.policies).unwrap_or_default(),
+            current: input.current.as_ref().and_then(Load::revision),
+            candidate: input.candidate.as_ref().and_then(Load::revision),
+            pinned: input
+                .pinned
+                .iter()
+                .filter_map(Load::revision)
+                .map(|revision| (revision.id.to_string(), revision))
+                .collect(),
+            assignment: Assignment::new(&spec.rollout, input.stored),
+            namespaces: self.namespaces.clone(),
+            converter: match &input.converter {
+                _ if self.crd.is_none() => Converter::Unused,
+                None => Converter::Identity,
+                Some(load) => load.revision().map_or(Converter::Lost, Converter::Plugin),
+            },
+            has_controller_finalizer: input.object.has_finalizer(marks::RELEASE_PARENTS),
+            settings_hash: Default::default(),
+        })
+    }
+}

@@ -1,0 +1,143 @@
+//! Gathers the facts that a controller's step is decided from.
+
+use oarlock_core::{
+    model::{Problem, reason},
+    plan::controller::{self, CacheFacts, Facts, Step, StoredRevision, WantedRevision},
+};
+use oarlock_engine::Revision;
+use oarlock_kube::Loading;
+
+use super::{Leadership, actions::Written};
+use crate::operator::{
+    controller::{input::StepInput, parent_kind, rehearsal::Rehearsal, retired},
+    reconciler::ServingConfig,
+    revisions::Load,
+};
+
+impl Leadership {
+    pub(super) async fn wanted_revision(
+        &mut self,
+        input: &StepInput<'_>,
+        config: &ServingConfig,
+    ) -> WantedRevision {
+        let load = input.wanted;
+        let mut wanted = WantedRevision {
+            is_loading: load.is_pending(),
+            fault: load.obstacle(),
+            ..Default::default()
+        };
+        if let Some((revision, record)) = &load.loaded {
+            wanted.record = Some(record.clone());
+            let fitting = self.parent_kind.as_ref().and_then(|it| it.fitting.as_ref());
+            if fitting != Some(&revision.id) {
+                wanted.misfit = self.check_fit(input, config, revision).await.err();
+            }
+            if wanted.misfit.is_none()
+                && let Some(parent_kind) = &mut self.parent_kind
+            {
+                parent_kind.fitting = Some(revision.id.clone());
+            }
+        }
+        wanted
+    }
+
+    /// Fails if the revision was written for another kind, or cannot have the CRD that it needs.
+    async fn check_fit(
+        &self,
+        input: &StepInput<'_>,
+        config: &ServingConfig,
+        revision: &Revision,
+    ) -> Result<(), Problem> {
+        let description = revision.plugin.description();
+        parent_kind::check_kind(&config.resource, description)?;
+        if self.crd.is_none() || description.crd.is_none() {
+            let spec = &input.controller.spec.parent;
+            return parent_kind::check_fields(&input.api, spec, &config.resource, description)
+                .await;
+        }
+
+        let is_current = input
+            .stored
+            .current
+            .as_ref()
+            .is_some_and(|it| *it.revision == *revision.id);
+        if is_current {
+            return Ok(());
+        }
+        if input
+            .current
+            .iter()
+            .chain(&input.converter)
+            .any(Load::is_pending)
+        {
+            return Err(Problem::waiting(
+                reason::LOADING,
+                "the plugin is being loaded",
+            ));
+        }
+        input.mover(&self.host, config).check(revision).await
+    }
+
+    /// Gathers the facts and decides. Without `written`, only the step's `Serve` action is of use,
+    /// and the parents are not counted.
+    pub(super) fn decide(
+        &self,
+        input: &StepInput<'_>,
+        config: &ServingConfig,
+        wanted: &WantedRevision,
+        written: Option<Written>,
+    ) -> Step {
+        let parents = written
+            .as_ref()
+            .and_then(|_| self.reconciler.parent_states().all_progress());
+        let written = written.unwrap_or_default();
+        let lists_namespaces = self
+            .namespaces
+            .as_ref()
+            .is_some_and(|it| it.loading() != Loading::Done);
+        let namespaces_unready =
+            lists_namespaces.then(|| Problem::waiting(reason::LOADING, "listing Namespace"));
+        let stored = |load: &Load| match &load.fault {
+            Some(fault) => StoredRevision::Lost(fault.clone()),
+            None if load.is_pending() => StoredRevision::Loading,
+            None => StoredRevision::Loaded,
+        };
+        let with_use = |rule| {
+            (
+                Clone::clone(rule),
+                retired::is_in_use(rule, &config.grant, &config.caches, &config.parents),
+            )
+        };
+        controller::decide(&Facts {
+            controller: input.controller,
+            wanted: wanted.clone(),
+            current: input.current.as_ref().map(stored),
+            candidate: input.candidate.as_ref().map(stored),
+            converter: input.converter.as_ref().map(stored),
+            pinned: input.pinned.iter().map(stored).collect(),
+            crd: self.crd.as_ref().map(|crd| {
+                crd.facts(
+                    &input.crd_revisions(),
+                    input.others.run_another_module_than(input.controller),
+                )
+            }),
+            parent_is_namespaced: config.resource.namespaced,
+            caches: CacheFacts {
+                unready: config.caches.unready().or(namespaces_unready),
+                allow_reconciles: self.reconciler.can_decide_on(&config.caches)
+                    && !lists_namespaces,
+                refused: config.caches.refused(),
+            },
+            knows_policies: config.knows_policies,
+            is_leading: self.host.fence.is_open(),
+            retired: config.grant.retired.iter().map(with_use).collect(),
+            parents_need_finalizer: self.reconciler.needs_controller_finalizer(),
+            has_released_parents: written.has_released_parents,
+            action_failure: written.failure,
+            parents: parents.as_deref(),
+            selects: &|step, key| config.selects(step, key),
+            rehearsed: self.rehearsal_for(config).and_then(Rehearsal::result),
+            now: jiff::Timestamp::now(),
+        })
+    }
+}

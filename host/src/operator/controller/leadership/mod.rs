@@ -1,0 +1,147 @@
+//! The state that a controller has only while this host leads: its caches, its reconciler and its
+//! rehearsal.
+//!
+//! Each step builds the reconciler's [`config`], gathers the [`facts`], decides, and takes the
+//! [`actions`].
+
+mod actions;
+mod config;
+mod facts;
+
+use std::{sync::Arc, time::Duration};
+
+use oarlock_core::{
+    model::Problem,
+    plan::controller::{Action, Step, WantedRevision},
+};
+use oarlock_kube::{Cache, Caches};
+use tokio::{sync::Notify, time::Instant};
+use tokio_util::task::AbortOnDropHandle;
+
+use self::actions::Written;
+use super::{crd::ManagedCrd, input::StepInput, parent_kind::ParentKind, rehearsal::Rehearsal};
+use crate::operator::{
+    HostContext,
+    reconciler::{Reconciler, ServingConfig},
+    telemetry::Series,
+};
+
+/// How long the reconciles that are under way get to finish when the controller stops.
+const GRACE: Duration = Duration::from_secs(2);
+/// A slow disk must not hold up the next leader.
+const SAVE_TIMEOUT: Duration = Duration::from_millis(500);
+
+pub struct Leadership {
+    host: Arc<HostContext>,
+    /// The cache of the WasmControllers.
+    controllers: Arc<Cache>,
+    /// Makes the controller's task take a step.
+    wake: Arc<Notify>,
+    reconciler: Arc<Reconciler>,
+    parent_kind: Option<ParentKind>,
+    crd: Option<ManagedCrd>,
+    namespaces: Option<Arc<Cache>>,
+    caches: Arc<Caches>,
+    /// The user that the caches were started as.
+    user: Option<String>,
+    rehearsal: Option<Rehearsal>,
+    last_resync: Instant,
+    _workers: AbortOnDropHandle<()>,
+}
+
+impl Leadership {
+    pub fn start(
+        host: Arc<HostContext>,
+        controllers: Arc<Cache>,
+        name: &str,
+        series: Arc<Series>,
+        wake: Arc<Notify>,
+    ) -> Self {
+        let reconciler = Reconciler::new(&host, name, series, wake.clone());
+        Self {
+            _workers: oarlock_kube::task::spawn("hands out parents", reconciler.clone().run()),
+            host,
+            controllers,
+            wake,
+            reconciler,
+            parent_kind: None,
+            crd: None,
+            namespaces: None,
+            caches: Arc::default(),
+            user: None,
+            rehearsal: None,
+            last_resync: Instant::now(),
+        }
+    }
+
+    pub fn reconciler(&self) -> &Reconciler {
+        &self.reconciler
+    }
+
+    /// Gathers the facts, decides, and takes the actions. After an error, the caller must pause the
+    /// reconciler.
+    pub async fn step(&mut self, input: &StepInput<'_>) -> Result<Step, Problem> {
+        let config = Arc::new(self.serving_config(input).await?);
+        // Give the reconciler its new config first. Checking the wanted revision may take a request,
+        // and a rollback or a new policy must not wait for that. `Serve` does not depend on it.
+        let early = self.decide(input, &config, &WantedRevision::default(), None);
+        for action in &early.actions {
+            if matches!(action, Action::Serve { .. }) {
+                self.act_in_memory(action, input, &config);
+            }
+        }
+
+        let wanted = self.wanted_revision(input, &config).await;
+        let mut step = self.decide(input, &config, &wanted, Some(Written::default()));
+        if let Some(written) = self.write(&step.actions, input, &config).await {
+            // Decide again, so that the status says how the writes went. They are not repeated.
+            step = self.decide(input, &config, &wanted, Some(written));
+        }
+        for action in &step.actions {
+            self.act_in_memory(action, input, &config);
+        }
+        let moves_crd = step
+            .actions
+            .iter()
+            .any(|it| matches!(it, Action::MoveCrd(_)));
+        if !moves_crd && let Some(crd) = &mut self.crd {
+            crd.give_up_move();
+        }
+        Ok(step)
+    }
+
+    /// The running or finished rehearsal, unless it is of another candidate or another spec.
+    fn rehearsal_for(&self, config: &ServingConfig) -> Option<&Rehearsal> {
+        self.rehearsal.as_ref().filter(|it| it.is_for(config))
+    }
+
+    /// Returns how long it is until the next resync.
+    pub fn resync_if_due(&mut self, period: Duration) -> Duration {
+        if self.last_resync.elapsed() >= period {
+            self.last_resync = Instant::now();
+            self.reconciler.resync();
+        }
+        period.saturating_sub(self.last_resync.elapsed())
+    }
+
+    /// Stops serving until the next step, and drops what was worked out for a generation of the
+    /// spec. After a restore of etcd, the same number can stand for another spec.
+    pub fn distrust_spec(&mut self) {
+        self.reconciler.close();
+        self.parent_kind = None;
+        self.rehearsal = None;
+        self.crd = None;
+    }
+
+    /// Gives the running reconciles [`GRACE`] to finish, and saves which parents are settled.
+    pub async fn stop(self) {
+        self.reconciler.close();
+        tokio::time::timeout(GRACE, self.reconciler.wait_for_reconciles())
+            .await
+            .ok();
+        tokio::time::timeout(SAVE_TIMEOUT, self.reconciler.save_settled())
+            .await
+            .ok();
+        self.reconciler.pause();
+    }
+}
