@@ -189,7 +189,7 @@ fn malformed_output_and_a_spec_that_does_not_parse_change_no_child() {
         "shop/web",
         json!({"spec": {"image": "shop:1"}}),
     ));
-    world.wait_there("Service", "shop/web");
+    world.unready("WebApp", "shop/web", "Progressing", "Deployment shop/web");
     let writes = child_writes(&audit);
     assert_eq!(writes.len(), 3, "{writes:?}");
     let loose = json!([{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/required"}]);

@@ -269,6 +269,10 @@ fn a_chart_that_would_fail_for_one_release_or_delete_a_claim_is_held_before_any_
     world.wait("Deployment", "shop/large", |it| {
         it["status"]["readyReplicas"] == 2
     });
+    // The host records the success of this hook, which must not be counted as a write below.
+    world.wait("Job", "shop/large-announce", |it| {
+        it["status"]["completionTime"].is_string()
+    });
     world.reconcile_all(&host, "Shop");
 
     let new_image = ("values.yaml", "shop:1", "shop:2");
