@@ -31,7 +31,7 @@
 /// | `finalizer` | `true`, with an `impl` of [`Finalize`](crate::Finalize) | |
 /// | `versions` | the types of the parent's other versions, which are served but not stored | |
 /// | `converter` | `true`, with an `impl` of [`Convert`](crate::Convert) | |
-/// | `judges` | for a [`Policy`](crate::Policy): resources, as `"pods"` or `"deployments.apps"` | `operations` |
+/// | `judges` | for a [`Policy`](crate::Policy): resources, as `"pods"` or `"deployments.apps"` | `operations`, by default `["CREATE", "UPDATE"]` |
 /// | `mutating` | `true`, for a policy that replaces objects | |
 /// | `rbac_rules` | RBAC rules that the rest does not imply, as a `json!` list | |
 /// | `name` | a name other than the crate's | |
@@ -161,7 +161,7 @@ macro_rules! __export {
         #[cfg(target_family = "wasm")]
         const _: () = {
             type Exported = $crate::__private::Exported<$plugin>;
-    $crate::__private::$module::$export!(Exported with_types_in $crate::__private::$module);
+            $crate::__private::$module::$export!(Exported with_types_in $crate::__private::$module);
         };
     };
 }

@@ -396,7 +396,7 @@ spec:
                 type: array
               resyncPeriod:
                 default: 10h
-                description: How often every child is applied again, changed or not.
+                description: How often children are applied again, changed or not. Create-only and kept ones are not.
                 pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                 type: string
               rollout:

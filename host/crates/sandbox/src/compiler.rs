@@ -43,6 +43,8 @@ pub(super) fn config_for_calls() -> Config {
     config
 }
 
+/// The settings that the compiler and the engines that run its code must share.
+///
 /// If you add a setting of Cranelift's here, add it to `Runtime::engine_hash` too. Otherwise code that
 /// was compiled without it is still taken from the cache.
 fn config() -> Config {

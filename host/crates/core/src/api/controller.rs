@@ -68,7 +68,7 @@ pub struct ControllerSpec {
     /// How a new revision reaches the parents.
     #[serde(default)]
     pub rollout: RolloutSpec,
-    /// How often every child is applied again, changed or not.
+    /// How often children are applied again, changed or not. Create-only and kept ones are not.
     #[serde(default = "default_resync_period")]
     pub resync_period: Period,
     /// Load and rehearse the plugin, but write to no parent or child.
