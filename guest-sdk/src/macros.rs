@@ -161,7 +161,7 @@ macro_rules! __export {
         #[cfg(target_family = "wasm")]
         const _: () = {
             type Exported = $crate::__private::Exported<$plugin>;
-            $crate::__private::$module::$export!(Exported with_types_in $crate::__private::$module);
+    $crate::__private::$module::$export!(Exported with_types_in $crate::__private::$module);
         };
     };
 }

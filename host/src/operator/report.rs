@@ -26,15 +26,14 @@ impl Reporter {
         }
     }
 
-    /// The conditions to write, or `None` to leave them as they are. A short load is not worth a
-    /// status write, especially the load after a restart.
-    pub fn conditions(
+    /// Whether the obstacle is a load that is still too short to be worth a status write, as the one
+    /// after a restart usually is. Call this at every step, since it times the load.
+    pub fn is_short_load(
         &mut self,
         object: &Object,
         old: &[Condition],
         obstacle: Option<&Problem>,
-        ready: &str,
-    ) -> Option<Vec<Condition>> {
+    ) -> bool {
         let is_loading = obstacle.is_some_and(|obstacle| obstacle.reason == LOADING);
         if is_loading {
             self.loading_since.get_or_insert_with(Instant::now);
@@ -46,13 +45,17 @@ impl Reporter {
             .iter()
             .any(|it| it.name == "Ready" && it.observed_generation == object.generation);
         let patience = Duration::from_secs(if is_reported { 120 } else { 1 });
-        if self
-            .loading_since
+        self.loading_since
             .is_some_and(|since| since.elapsed() < patience)
-        {
-            return None;
-        }
+    }
 
+    /// The host's conditions for this obstacle, followed by those of `old` that others have set.
+    pub fn conditions(
+        object: &Object,
+        old: &[Condition],
+        obstacle: Option<&Problem>,
+        ready: &str,
+    ) -> Vec<Condition> {
         let mut conditions = status::conditions(obstacle, ready);
         status::stamp(
             &mut conditions,
@@ -65,7 +68,7 @@ impl Reporter {
                 .filter(|others| !status::HOST_CONDITIONS.contains(&&*others.name))
                 .cloned(),
         );
-        Some(conditions)
+        conditions
     }
 
     /// Writes the status. A stalled `warning` is also logged and recorded as an event, unless the

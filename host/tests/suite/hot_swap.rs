@@ -275,6 +275,62 @@ fn a_rollout_resumes_where_it_was_after_a_kill_in_each_phase() {
     assert_eq!(count(&world, "last"), 40);
 }
 
+/// Stops the host, makes a change, and starts a host that cannot finish listing the parents. Returns
+/// the controller's Ready condition as it is when the rollout has reached `phase`.
+fn ready_after_a_slow_start(
+    world: &World,
+    host: Host,
+    change: impl FnOnce(),
+    phase: &str,
+) -> Value {
+    drop(host);
+    world.forget_leader();
+    change();
+
+    // These make the list longer than one page.
+    let paused = json!({"metadata": {"annotations": {"oarlock.dev/paused": "true"}}});
+    let parent = |index| object("Puppet", &format!("shop/p{index}"), paused.clone());
+    world.apply_all((0..510).map(parent));
+    let proxy = Proxy::start(world, "host");
+    proxy.hold_pages(true);
+    let _host = world.host_behind(&proxy);
+
+    let controller = world.wait(CONTROLLER.0, CONTROLLER.1, |it| {
+        it["status"]["rollout"]["phase"] == phase
+    });
+    condition(&controller, "Ready").clone()
+}
+
+#[test]
+fn a_hold_that_is_released_while_the_host_loads_is_no_longer_reported() {
+    let world = World::new();
+    let host = world.host();
+    world.declare("puppet", json!({"rollout": {"approval": "Manual"}}));
+    let held = world.unready(CONTROLLER.0, CONTROLLER.1, "Held", "approval is Manual");
+    let approval = json!({"oarlock.dev/approve": held["status"]["candidate"]["revision"]});
+    let approve = || {
+        let patch = json!({"metadata": {"annotations": approval}});
+        world.patch(CONTROLLER.0, CONTROLLER.1, patch);
+    };
+
+    let ready = ready_after_a_slow_start(&world, host, approve, "Complete");
+    assert_eq!(ready["reason"], "Loading", "{ready}");
+}
+
+#[test]
+fn a_controller_is_not_ready_once_a_new_module_is_found_while_the_host_loads() {
+    let world = World::new();
+    let host = world.host();
+    world.controller(json!({}));
+    let replace_module = || {
+        let module = variant(&plugin("puppet"), 1);
+        world.scratch.write("plugins/puppet.wasm", module);
+    };
+
+    let ready = ready_after_a_slow_start(&world, host, replace_module, "Rehearsing");
+    assert_eq!(ready["status"], "False", "{ready}");
+}
+
 #[test]
 fn diff_groups_what_would_change_and_undo_returns_to_the_previous_revision() {
     let world = World::new();

@@ -312,15 +312,15 @@ impl ControllerTask {
             Some(fault) => format!("the revision {serving} serves, though {}", fault.message),
             None => format!("the revision {serving} serves"),
         };
-        match self
-            .reporter
-            .conditions(object, &stored.conditions, obstacle, &ready)
-        {
-            Some(conditions) => {
-                status.conditions = conditions;
-                status.observed_generation = object.generation;
-            }
-            None => self.step_within(Duration::from_secs(1)),
+        let old = &stored.conditions;
+        let is_short_load = self.reporter.is_short_load(object, old, obstacle);
+        // The old conditions describe the old phase, so they must not be stored beside a new one.
+        let phase = |status: &ControllerStatus| status.rollout.as_ref().map(|it| it.phase);
+        if is_short_load && phase(&status) == phase(stored) {
+            self.step_within(Duration::from_secs(1));
+        } else {
+            status.conditions = Reporter::conditions(object, old, obstacle, &ready);
+            status.observed_generation = object.generation;
         }
 
         self.update_metrics(&status);

@@ -446,14 +446,12 @@ impl PolicyTask {
                 .as_ref()
                 .map_or("", |current| &current.revision)
         );
-        let Some(conditions) =
-            self.reporter
-                .conditions(object, &status.conditions, obstacle.as_ref(), &ready)
-        else {
+        let old = &status.conditions;
+        if self.reporter.is_short_load(object, old, obstacle.as_ref()) {
             return Ok(false);
-        };
+        }
 
-        status.conditions = conditions;
+        status.conditions = Reporter::conditions(object, old, obstacle.as_ref(), &ready);
         status.observed_generation = object.generation;
         if serde_json::json!(status) != object.status() {
             self.reporter
