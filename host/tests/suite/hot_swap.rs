@@ -287,12 +287,7 @@ fn ready_after_a_slow_start(
     world.forget_leader();
     change();
 
-    // These make the list longer than one page.
-    let paused = json!({"metadata": {"annotations": {"oarlock.dev/paused": "true"}}});
-    let parent = |index| object("Puppet", &format!("shop/p{index}"), paused.clone());
-    world.apply_all((0..510).map(parent));
-    let proxy = Proxy::start(world, "host");
-    proxy.hold_pages(true);
+    let proxy = world.stall_the_list_of_parents();
     let _host = world.host_behind(&proxy);
 
     let controller = world.wait(CONTROLLER.0, CONTROLLER.1, |it| {

@@ -239,15 +239,11 @@ fn parents_are_served_before_their_list_ends_and_never_by_what_it_showed_earlier
         world.plays(name, json!({"children": [config_map(name, "wanted")]}));
     }
     host.process.stop();
-    // The others are paused, so that the test ends before the request for the next page times out.
-    let paused = json!({"metadata": {"annotations": {"oarlock.dev/paused": "true"}}});
-    let other = |index| object("Puppet", &format!("shop/p{index}"), paused.clone());
-    world.apply_all((0..510).map(other));
-    let proxy = Proxy::start(&world, "host");
-    proxy.hold_pages(true);
+    let proxy = world.stall_the_list_of_parents();
     let host = world.host_behind(&proxy);
     host.settle(500);
 
+    let paused = json!({"metadata": {"annotations": {"oarlock.dev/paused": "true"}}});
     world.patch("Puppet", "shop/a", paused);
     world.delete("Puppet", "shop/b");
     let audit = world.audit();

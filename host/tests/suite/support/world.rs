@@ -156,6 +156,18 @@ impl World {
         all
     }
 
+    /// Adds 510 Puppets, which is more than one page of a list, and returns a proxy that holds back
+    /// every page but the first. They are paused, so that a test ends before the request for the
+    /// next page times out.
+    pub fn stall_the_list_of_parents(&self) -> Proxy {
+        let paused = json!({"metadata": {"annotations": {"oarlock.dev/paused": "true"}}});
+        let parent = |index| object("Puppet", &format!("shop/p{index}"), paused.clone());
+        self.apply_all((0..510).map(parent));
+        let proxy = Proxy::start(self, "host");
+        proxy.hold_pages(true);
+        proxy
+    }
+
     pub fn host_behind(&self, proxy: &Proxy) -> Host {
         let host = Host::start(&mut self.host_command("host", &proxy.url), &self.scratch);
         proxy.aim_at(host.process.id());
