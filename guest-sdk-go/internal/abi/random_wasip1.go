@@ -1,6 +1,7 @@
 package abi
 
 import (
+	"encoding/binary"
 	"math/rand"
 	"os"
 	"unsafe"
@@ -16,26 +17,34 @@ func init() {
 	rand.Seed(1)
 }
 
-// seed is a package variable, since a stack may move while the host writes to it.
-var seed int64
+// seeds is a package variable, since a stack may move while the host writes to it.
+var seeds struct {
+	runtime [32]byte
+	math    [8]byte
+}
 
-// seedRandomness seeds math/rand. The snapshot has frozen its state, which would give every parent the
-// same values.
+func mathSeed() int64 {
+	return int64(binary.LittleEndian.Uint64(seeds.math[:]))
+}
+
+// seedRandomness seeds the runtime and math/rand. The snapshot has frozen their state, which would give
+// every parent the same values.
 //
 // The host never reuses the answer of a call that has read random bytes. It does not count those that
 // are read while the clock is paused, so reportRandomness must follow.
 func seedRandomness() {
 	pauseClock(true)
-	randomGet(unsafe.Pointer(&seed), uint32(unsafe.Sizeof(seed)))
+	randomGet(unsafe.Pointer(&seeds), uint32(unsafe.Sizeof(seeds)))
 	pauseClock(false)
-	rand.Seed(seed)
+	seedRuntime(seeds.runtime)
+	rand.Seed(mathSeed())
 }
 
 // reportRandomness asks the host for a random byte if the plugin has drawn from math/rand, so that the
 // answer is not reused. The plugin has drawn if the next value is no longer the seed's first.
 func reportRandomness() {
 	next := rand.Uint64()
-	rand.Seed(seed)
+	rand.Seed(mathSeed())
 	if first := rand.Uint64(); next != first {
 		host{}.RandomBytes(1)
 	}

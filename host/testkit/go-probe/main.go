@@ -4,7 +4,9 @@ package main
 import (
 	cryptorand "crypto/rand"
 	"errors"
+	"hash/maphash"
 	"math/rand"
+	randv2 "math/rand/v2"
 	"strconv"
 
 	"oarlock.dev/sdk"
@@ -99,6 +101,8 @@ func reconcile(request *oarlock.Request[Probe], response *oarlock.Response) erro
 		"file":     string(file),
 		"prepared": prepared,
 		"math":     strconv.Itoa(rand.Int()),
+		"v2":       strconv.Itoa(randv2.Int()),
+		"maphash":  strconv.FormatUint(maphash.String(maphash.MakeSeed(), ""), 10),
 		"crypto":   cryptorand.Text(),
 		"after":    request.Parent.Spec["after"],
 	}})

@@ -68,7 +68,7 @@ fn every_call_starts_from_the_snapshot_and_reaches_every_interface() {
         offline(&["render", &packed, "-f", &file, "-o", "json"])
     };
 
-    // Each call counts itself in a package variable, and draws from math/rand and crypto/rand.
+    // Each call counts itself in a package variable, and draws from every source of randomness.
     let rendered = render(&["a", "b"].map(|name| parent("v1", name, json!({})))).json();
     let [first, second] = [0, 2].map(|index| &rendered["items"][index]["data"]);
     for data in [first, second] {
@@ -78,8 +78,9 @@ fn every_call_starts_from_the_snapshot_and_reaches_every_interface() {
             "{rendered}"
         );
     }
-    assert_ne!(first["math"], second["math"]);
-    assert_ne!(first["crypto"], second["crypto"]);
+    for source in ["math", "v2", "maphash", "crypto"] {
+        assert_ne!(first[source], second[source], "{source}");
+    }
 
     render(&[parent("v0", "a", json!({"spec": {"before": "converted"}}))])
         .exits(0, r#""after": "converted""#);
