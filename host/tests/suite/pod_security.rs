@@ -190,7 +190,7 @@ fn generated_pods_get_the_api_servers_verdict() {
         });
         // To an API server, `latest` means its own version.
         let version = match version {
-            "latest" if is_older => format!("v1.{minor}"),
+            "latest" => format!("v1.{minor}"),
             _ => version.to_owned(),
         };
         let config = world
@@ -316,4 +316,29 @@ fn an_exempt_user_runtime_class_or_namespace_is_not_judged() {
 
     let config = scratch.write("config.yaml", "version: 1.30");
     offline(&["check", &module, "-f", &file, "--config", &config]).exits(2, "/version");
+}
+
+#[test]
+fn each_version_up_to_the_newest_has_its_own_standard() {
+    let scratch = Scratch::default();
+    let check = |version: &str, spec: Value| {
+        let pod = merged(object("Pod", "a", pod_spec("a")), json!({"spec": spec}));
+        let file = scratch.write("pod.json", pod.to_string());
+        let config = scratch.write("config.yaml", format!("version: {version}"));
+        offline(&[
+            "check",
+            &plugin("pod-security"),
+            "-f",
+            &file,
+            "--config",
+            &config,
+        ])
+    };
+    let unmasked = json!({"hostUsers": false, "containers": [{"name": "a", "securityContext": {"procMount": "Unmasked"}}]});
+    check("v1.34", unmasked.clone()).exits(1, "procMount");
+    check("v1.35", unmasked).ok();
+    let tuned = json!({"securityContext": {"sysctls": [{"name": "net.ipv4.tcp_notsent_lowat"}]}});
+    check("v1.36", tuned.clone()).exits(1, "sysctls");
+    check("latest", tuned).ok();
+    check("v1.38", json!({})).exits(2, "/version");
 }

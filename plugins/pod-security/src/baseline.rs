@@ -23,7 +23,7 @@ const SELINUX_TYPES: [(&str, u32); 4] = [
     ("container_kvm_t", 0),
     ("container_engine_t", 31),
 ];
-const SYSCTLS: [(&str, u32); 12] = [
+const SYSCTLS: [(&str, u32); 14] = [
     ("kernel.shm_rmid_forced", 0),
     ("net.ipv4.ip_local_port_range", 0),
     ("net.ipv4.ip_local_reserved_ports", 27),
@@ -33,7 +33,9 @@ const SYSCTLS: [(&str, u32); 12] = [
     ("net.ipv4.tcp_keepalive_intvl", 29),
     ("net.ipv4.tcp_keepalive_probes", 29),
     ("net.ipv4.tcp_keepalive_time", 29),
+    ("net.ipv4.tcp_notsent_lowat", 37),
     ("net.ipv4.tcp_rmem", 32),
+    ("net.ipv4.tcp_slow_start_after_idle", 37),
     ("net.ipv4.tcp_syncookies", 0),
     ("net.ipv4.tcp_wmem", 32),
 ];
@@ -113,7 +115,9 @@ fn check_container(pod: &mut Pod<'_>, container: &Field<'_>) {
         &privileged,
         "privileged containers are not allowed",
     );
-    pod.allow_only(&context.get("procMount"), &["Default"]);
+    if !pod.has_own_users() {
+        pod.allow_only(&context.get("procMount"), &["Default"]);
+    }
     for capability in context.get("capabilities").get("add").items() {
         pod.allow_only(&capability, &CAPABILITIES);
     }

@@ -1,4 +1,4 @@
-//! The Pod Security Standards of Kubernetes up to 1.34, for Pods and for the Pod templates of workloads.
+//! The Pod Security Standards of Kubernetes up to 1.37, for Pods and for the Pod templates of workloads.
 
 mod baseline;
 mod pod;
@@ -15,9 +15,9 @@ pub struct Config {
     /// The standard to hold Pods to.
     #[serde(default)]
     level: Level,
-    /// The Kubernetes version whose definition of the standard applies, such as v1.30. The default is latest.
+    /// The Kubernetes version whose definition of the standard applies, up to v1.37. The default is latest.
     #[serde(default)]
-    #[schemars(pattern(r"^(latest|v1\.(0|[1-9][0-9]{0,3}))$"))]
+    #[schemars(pattern(r"^(latest|v1\.([12]?[0-9]|3[0-7]))$"))]
     version: Option<String>,
     /// What is not judged.
     #[serde(default)]

@@ -78,6 +78,11 @@ impl<'a> Pod<'a> {
         }
     }
 
+    /// Whether the Pod has a user namespace, in which root is not the node's. Since 1.35 such a Pod may do more.
+    pub fn has_own_users(&self) -> bool {
+        self.minor >= 35 && self.spec.value["hostUsers"] == false
+    }
+
     pub fn containers(&self) -> Vec<Field<'a>> {
         CONTAINER_LISTS
             .iter()

@@ -28,7 +28,8 @@ pub fn check(pod: &mut Pod<'_>) {
     }
 
     let contexts = pod.contexts();
-    for context in &contexts {
+    let may_be_root = pod.has_own_users();
+    for context in contexts.iter().filter(|_| !may_be_root) {
         let user = context.get("runAsUser");
         let non_root = context.get("runAsNonRoot");
         pod.deny_if(pod.minor >= 23 && *user.value == 0, &user, "must not be 0");
@@ -41,11 +42,12 @@ pub fn check(pod: &mut Pod<'_>) {
     for context in &contexts[1..] {
         let is_unset = |name: &str| !context.get(name).is_set() && !pod_context.get(name).is_set();
         pod.deny_if(
-            is_unset("runAsNonRoot"),
+            !may_be_root && is_unset("runAsNonRoot"),
             &context.get("runAsNonRoot"),
             "must be true, here or for the whole Pod",
         );
 
+        pod.allow_only(&context.get("procMount"), &["Default"]);
         // The remaining checks apply only to Linux.
         if is_windows {
             continue;
