@@ -4,8 +4,9 @@
 //! cosign 2 keeps signatures under the tag `sha256-HEX.sig`. cosign 3 keeps a bundle, as a referrer
 //! of the manifest or, where the registry has no referrers, in an index under the tag `sha256-HEX`.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::prelude::*;
+use oarlock_core::model::fields::items;
 use oci_spec::distribution::Reference;
 use rustls::pki_types::{SubjectPublicKeyInfoDer, alg_id, pem::PemObject};
 use serde_json::Value;
@@ -14,7 +15,9 @@ use webpki::RawPublicKeyEntity;
 use super::oci::Repository;
 
 const LARGEST_BLOB: u64 = 1 << 20;
-const MOST_SIGNATURES: usize = 32;
+/// The most signatures, and referrers that may be one, that are downloaded for one manifest.
+const MOST_SIGNATURES: usize = 1000;
+const BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
 const SIGNING_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 
 /// A message that names the manifest's digest, and a signature of it that has not been verified.
@@ -35,29 +38,127 @@ pub(super) async fn verify(repository: &Repository, digest: &str, keys: &[String
         .map(parse)
         .collect::<Result<Vec<_>>>()?;
 
-    let mut found = simple_signatures(repository, digest).await?;
-    if !found.iter().any(|signed| is_signed_by(signed, &keys)) {
-        found.extend(bundles(repository, digest).await?);
+    let mut search = Search {
+        repository,
+        digest,
+        keys: &keys,
+        has_any: false,
+        failure: None,
+    };
+    if search.in_signature_tag().await || search.in_bundles().await {
+        return Ok(());
     }
-
+    // The signature may be in what could not be read.
+    if let Some(failure) = search.failure {
+        return Err(failure.context("its signatures cannot be read"));
+    }
     ensure!(
-        !found.is_empty(),
+        search.has_any,
         "it has no cosign signature, and publicKeys demands one; sign {digest} with `cosign sign --key`"
     );
-    if !found.iter().any(|signed| is_signed_by(signed, &keys)) {
-        let mut numbered = keys.iter().enumerate();
-        let caveat = numbered.find_map(|(index, key)| {
-            let fault = unsupported(key)?;
-            Some(format!(
-                "; publicKeys[{index}] is {fault}, so use a key of P-256, P-384 or RSA"
-            ))
-        });
-        bail!(
-            "its signature is by none of the publicKeys{}",
-            caveat.unwrap_or_default()
-        );
+    let remedy = keys.iter().enumerate().find_map(|(index, key)| {
+        let fault = unsupported(key)?;
+        Some(format!(
+            "; publicKeys[{index}] is {fault}, so use a key of P-256, P-384 or RSA"
+        ))
+    });
+    bail!(
+        "its signature is by none of the publicKeys{}",
+        remedy.unwrap_or_default()
+    )
+}
+
+/// The search for one valid signature. A part that cannot be read hides no other.
+struct Search<'a> {
+    repository: &'a Repository,
+    digest: &'a str,
+    keys: &'a [SubjectPublicKeyInfoDer<'a>],
+    /// A signature has been found, by whatever key.
+    has_any: bool,
+    failure: Option<anyhow::Error>,
+}
+
+impl Search<'_> {
+    fn note<T: Default>(&mut self, result: Result<T>) -> T {
+        result.unwrap_or_else(|error| {
+            self.failure.get_or_insert(error);
+            T::default()
+        })
     }
-    Ok(())
+
+    fn is_valid(&mut self, found: Result<Vec<Signed>>) -> bool {
+        let found = self.note(found);
+        self.has_any |= !found.is_empty();
+        found.iter().any(|signed| is_signed_by(signed, self.keys))
+    }
+
+    /// Keeps as many `entries` as may be downloaded.
+    fn limited(&mut self, mut entries: Vec<Value>) -> Vec<Value> {
+        if entries.len() > MOST_SIGNATURES {
+            entries.truncate(MOST_SIGNATURES);
+            self.failure.get_or_insert(anyhow!(
+                "it has more than {MOST_SIGNATURES}, and the rest are not tried"
+            ));
+        }
+        entries
+    }
+
+    /// The entries in a field of the manifest that cosign has stored under a tag.
+    async fn tagged(&mut self, suffix: &str, field: &str) -> Vec<Value> {
+        let tag = signature_tag(self.repository, self.digest, suffix);
+        let manifest = self.repository.manifest(&tag).await;
+        let (manifest, _) = self.note(manifest).unwrap_or_default();
+        items(&manifest[field]).cloned().collect()
+    }
+
+    /// Looks among the signatures in the format of cosign 2, the newest first.
+    async fn in_signature_tag(&mut self) -> bool {
+        let mut layers = self.tagged(".sig", "layers").await;
+        layers.reverse();
+        for layer in self.limited(layers) {
+            let found = simple_signature(self.repository, self.digest, &layer).await;
+            if self.is_valid(found) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Looks among the signatures in the format of cosign 3.
+    async fn in_bundles(&mut self) -> bool {
+        let referrers = self.repository.referrers(self.digest).await;
+        let referrers = self.note(referrers);
+        if self.in_index(referrers).await {
+            return true;
+        }
+        let tagged = self.tagged("", "manifests").await;
+        self.in_index(tagged).await
+    }
+
+    async fn in_index(&mut self, mut entries: Vec<Value>) -> bool {
+        // Registries differ in what they copy from a manifest into its entry, so only an entry that says that it is
+        // something else is passed over.
+        let predicate = |entry: &Value| {
+            entry["annotations"]["dev.sigstore.bundle.predicateType"]
+                .as_str()
+                .map(|it| it == SIGNING_PREDICATE)
+        };
+        let may_be_bundle = |kind: &str| {
+            kind.is_empty() || kind.starts_with(BUNDLE) || kind.starts_with("application/vnd.oci.")
+        };
+        entries.retain(|it| {
+            predicate(it) != Some(false) && it["artifactType"].as_str().is_none_or(may_be_bundle)
+        });
+        entries.reverse();
+        entries.sort_by_key(|it| predicate(it).is_none());
+        for entry in self.limited(entries) {
+            let found = bundle(self.repository, self.digest, &entry).await;
+            if self.is_valid(found) {
+                return true;
+            }
+        }
+        false
+    }
 }
 
 /// Says what sort of key this is, if a valid signature by it may fail to verify.
@@ -103,72 +204,46 @@ fn signature_tag(repository: &Repository, digest: &str, suffix: &str) -> Referen
     Reference::with_tag(image.registry().into(), image.repository().into(), tag)
 }
 
-/// Iterates over the last [`MOST_SIGNATURES`] entries of a JSON array, from its end.
-fn newest(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array()
-        .into_iter()
-        .flatten()
-        .rev()
-        .take(MOST_SIGNATURES)
-}
-
 fn decode(text: &Value) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(text.as_str()?).ok()
 }
 
-/// Finds the signatures of `digest` in the format of cosign 2.
-async fn simple_signatures(repository: &Repository, digest: &str) -> Result<Vec<Signed>> {
-    let (manifest, _) = repository
-        .manifest(&signature_tag(repository, digest, ".sig"))
-        .await?
-        .unwrap_or_default();
-    let mut found = Vec::new();
-    for layer in newest(&manifest["layers"]) {
-        let Some(signature) = decode(&layer["annotations"]["dev.cosignproject.cosign/signature"])
-        else {
-            continue;
-        };
-        let message = repository.blob(layer, LARGEST_BLOB).await?;
-        let payload: Value = serde_json::from_slice(&message).unwrap_or_default();
-        if payload["critical"]["image"]["docker-manifest-digest"] == digest {
-            found.push(Signed { message, signature });
-        }
-    }
-    Ok(found)
+/// The signature of `digest` in one layer of cosign 2, if it is one.
+async fn simple_signature(
+    repository: &Repository,
+    digest: &str,
+    layer: &Value,
+) -> Result<Vec<Signed>> {
+    let Some(signature) = decode(&layer["annotations"]["dev.cosignproject.cosign/signature"])
+    else {
+        return Ok(Vec::new());
+    };
+    let message = repository.blob(layer, LARGEST_BLOB).await?;
+    let payload: Value = serde_json::from_slice(&message).unwrap_or_default();
+    let signs_digest = payload["critical"]["image"]["docker-manifest-digest"] == digest;
+    Ok(Vec::from_iter(
+        signs_digest.then_some(Signed { message, signature }),
+    ))
 }
 
-/// Finds the signatures of `digest` in the format of cosign 3.
-async fn bundles(repository: &Repository, digest: &str) -> Result<Vec<Signed>> {
-    let by_digest = |digest: &str| repository.image.clone_with_digest(digest.into());
-    let index = match repository.referrers(digest).await {
-        Some(index) if newest(&index["manifests"]).next().is_some() => index,
-        _ => {
-            repository
-                .manifest(&signature_tag(repository, digest, ""))
-                .await?
-                .unwrap_or_default()
-                .0
-        }
-    };
-
-    let mut found = Vec::new();
-    for entry in newest(&index["manifests"]) {
-        let (manifest, _) = repository
-            .manifest(&by_digest(entry["digest"].as_str().unwrap_or_default()))
-            .await?
-            .unwrap_or_default();
-        let layer = &manifest["layers"][0];
-        if layer["mediaType"]
-            .as_str()
-            .is_some_and(|name| name.starts_with("application/vnd.dev.sigstore.bundle"))
-        {
-            let bundle: Value =
-                serde_json::from_slice(&repository.blob(layer, LARGEST_BLOB).await?)
-                    .unwrap_or_default();
-            found.extend(open_envelope(&bundle["dsseEnvelope"], digest).unwrap_or_default());
-        }
+/// The signatures of `digest` in one referrer, if that is a bundle of cosign 3.
+async fn bundle(repository: &Repository, digest: &str, entry: &Value) -> Result<Vec<Signed>> {
+    let image = repository
+        .image
+        .clone_with_digest(entry["digest"].as_str().unwrap_or_default().into());
+    let (manifest, _) = repository.manifest(&image).await?.unwrap_or_default();
+    let layer = &manifest["layers"][0];
+    // A larger bundle is an attestation, such as a bill of materials.
+    if !layer["mediaType"]
+        .as_str()
+        .is_some_and(|name| name.starts_with(BUNDLE))
+        || layer["size"].as_u64() > Some(LARGEST_BLOB)
+    {
+        return Ok(Vec::new());
     }
-    Ok(found)
+    let bundle: Value =
+        serde_json::from_slice(&repository.blob(layer, LARGEST_BLOB).await?).unwrap_or_default();
+    Ok(open_envelope(&bundle["dsseEnvelope"], digest).unwrap_or_default())
 }
 
 /// Returns the signatures in a DSSE envelope, if its statement is a cosign signature of `digest`.
@@ -181,7 +256,7 @@ fn open_envelope(envelope: &Value, digest: &str) -> Option<Vec<Signed>> {
     let is_subject =
         |subject: &Value| subject["digest"]["sha256"].as_str() == digest.strip_prefix("sha256:");
     let signs_digest = statement["predicateType"] == SIGNING_PREDICATE
-        && newest(&statement["subject"]).any(is_subject);
+        && items(&statement["subject"]).any(is_subject);
     if !signs_digest {
         return None;
     }
@@ -192,7 +267,9 @@ fn open_envelope(envelope: &Value, digest: &str) -> Option<Vec<Signed>> {
         payload,
     ]
     .concat();
-    let signatures = newest(&envelope["signatures"]).filter_map(|entry| decode(&entry["sig"]));
+    let signatures = items(&envelope["signatures"])
+        .take(32)
+        .filter_map(|entry| decode(&entry["sig"]));
     Some(
         signatures
             .map(|signature| Signed {

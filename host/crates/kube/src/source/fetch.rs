@@ -35,16 +35,31 @@ pub struct Sources {
     pub config_maps: Option<Arc<Cache>>,
 }
 
+fn check_pin(source: &PluginSource, digest: &str) -> Result<()> {
+    match &source.sha256 {
+        Some(pinned) if pinned != digest => {
+            bail!("its sha256 is {digest}, and spec.plugin.sha256 demands {pinned}")
+        }
+        _ => Ok(()),
+    }
+}
+
 impl Sources {
     /// Fetches the module and checks it against the source's `sha256`, if that is set. If
     /// `manifest` is given, that digest is pulled in place of the image's tag.
     pub async fn fetch(&self, source: &PluginSource, manifest: Option<&str>) -> Result<Fetched> {
         let fetched = match (&source.oci, &source.config_map, &source.file) {
             (Some(oci), _, _) => {
-                self.registries
-                    .open(oci, self.pull_secret(oci).await?)?
-                    .pull(manifest, &self.cache)
-                    .await?
+                let repository = self.registries.open(oci, self.pull_secret(oci).await?)?;
+                // While the tag stays on a module that was refused, a HEAD is all that the registry is asked.
+                let refused = self.registries.refused.lock().get(&oci.image).cloned();
+                if let Some((refused_manifest, digest)) = refused.filter(|_| manifest.is_none())
+                    && let Err(mismatch) = check_pin(source, &digest)
+                    && repository.resolve().await? == refused_manifest
+                {
+                    return Err(mismatch);
+                }
+                repository.pull(manifest, &self.cache).await?
             }
             (_, Some(map), _) => Fetched {
                 module: self.read_config_map(map).await?,
@@ -61,13 +76,16 @@ impl Sources {
         };
 
         let digest = Digest::of(&fetched.module).to_string();
-        if let Some(pinned) = &source.sha256 {
-            ensure!(
-                *pinned == digest,
-                "its sha256 is {digest}, and spec.plugin.sha256 demands {pinned}"
-            );
+        let checked = check_pin(source, &digest);
+        if checked.is_err()
+            && let Some((oci, manifest)) = source.oci.as_ref().zip(fetched.manifest.clone())
+        {
+            self.registries
+                .refused
+                .lock()
+                .insert(oci.image.clone(), (manifest, digest));
         }
-        Ok(fetched)
+        checked.map(|()| fetched)
     }
 
     /// Stores a module that has loaded in the disk cache, where [`Self::recall`] can find it. A pack's

@@ -14,6 +14,7 @@ mod fetch;
 mod oci;
 mod pull;
 mod transport;
+mod trust;
 
 pub use fetch::Sources;
 pub use oci::Registries;

@@ -1,20 +1,21 @@
 //! The registry client: reads manifests and blobs, and pushes modules in the Wasm OCI artifact
 //! layout.
 
-use std::time::Duration;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use http::{
     Method,
     header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, LOCATION},
 };
 use oarlock_core::{
     api::{Description, OciSource},
-    model::Digest,
+    model::{Digest, fields::items},
 };
 use oarlock_manifests::module;
 use oci_spec::distribution::Reference;
-use reqwest::{Certificate, Client, Response};
+use parking_lot::Mutex;
+use reqwest::{Client, Response, StatusCode};
 use serde_json::{Value, json};
 
 use super::{
@@ -30,6 +31,8 @@ const ACCEPTED: [&str; 3] = [
 ];
 /// The size that the distribution specification asks clients to accept.
 const LARGEST_MANIFEST: u64 = 4 << 20;
+const MOST_REFERRERS: usize = 50_000;
+const MOST_REFERRER_PAGES: usize = 1000;
 pub(super) const NOT_THERE: &str = "the registry has no such repository, tag or digest";
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
 pub(super) const LAYER: &str = "application/wasm";
@@ -44,6 +47,8 @@ pub struct Registries {
     /// Where there is no pull secret, use the Docker credentials of whoever runs the command.
     pub use_docker_config: bool,
     pub pauses: Pauses,
+    /// For each image that has held another module than a spec pins: the digests of its manifest and of that module.
+    pub refused: Arc<Mutex<HashMap<String, (String, String)>>>,
 }
 
 /// A client for one image reference, with its credentials and the keys that may sign it.
@@ -68,15 +73,9 @@ impl Registries {
             None => None,
         };
 
-        let mut authorities = Vec::new();
-        for pem in &self.authorities {
-            authorities
-                .extend(Certificate::from_pem_bundle(pem).context("--registry-ca is not PEM")?);
-        }
         let client = Client::builder()
-            .tls_certs_merge(authorities)
+            .tls_backend_preconfigured(super::trust::tls_config(&self.authorities)?)
             .connect_timeout(Duration::from_secs(10))
-            .read_timeout(Duration::from_secs(60))
             .user_agent(concat!("oarlock/", env!("CARGO_PKG_VERSION")))
             .build()?;
         let is_insecure = self.insecure.iter().any(|it| it == image.registry());
@@ -117,11 +116,45 @@ impl Repository {
         Ok(digest)
     }
 
-    /// The index of the manifests that refer to this digest. `None` if the registry has no such API.
-    pub(super) async fn referrers(&self, digest: &str) -> Option<Value> {
-        let reply = self.ask(Method::GET, &format!("referrers/{digest}")).await;
-        let index = transport::read(reply.ok()??, LARGEST_MANIFEST).await.ok()?;
-        serde_json::from_slice(&index).ok()
+    /// The entries of the manifests that refer to this digest, from every page. There are none if the registry
+    /// has no such API.
+    pub(super) async fn referrers(&self, digest: &str) -> Result<Vec<Value>> {
+        let mut entries = Vec::new();
+        let mut path = format!("referrers/{digest}");
+        for page in 0..MOST_REFERRER_PAGES {
+            let request = self
+                .transport
+                .request(Method::GET, &path)?
+                .header(ACCEPT, ACCEPTED.join(", "));
+            let reply = self.transport.exchange(request).await?;
+            let status = reply.status();
+            // Registries without the API answer with all sorts of client errors.
+            let is_unsupported = status.is_client_error()
+                && status != StatusCode::TOO_MANY_REQUESTS
+                || status == StatusCode::NOT_IMPLEMENTED;
+            if page == 0 && is_unsupported {
+                return Ok(entries);
+            }
+            if !status.is_success() {
+                return Err(transport::failure(reply)
+                    .await
+                    .context("its referrers cannot be listed"));
+            }
+            let next = self.transport.next_page(&reply);
+            let index: Value =
+                serde_json::from_slice(&transport::read(reply, LARGEST_MANIFEST).await?)
+                    .unwrap_or_default();
+            entries.extend(items(&index["manifests"]).cloned());
+            ensure!(
+                entries.len() <= MOST_REFERRERS,
+                "it has more than {MOST_REFERRERS} referrers"
+            );
+            match next {
+                Some(next) => path = next.into(),
+                None => return Ok(entries),
+            }
+        }
+        bail!("its referrers take more than {MOST_REFERRER_PAGES} pages")
     }
 
     /// Returns the manifest and its digest, or `None` if the registry does not have it. The digest

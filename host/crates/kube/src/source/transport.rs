@@ -14,7 +14,7 @@ use http_auth::ChallengeRef;
 use oarlock_core::model::text;
 use oci_spec::distribution::Reference;
 use parking_lot::Mutex;
-use reqwest::{Client, RequestBuilder, Response, Url};
+use reqwest::{Client, RequestBuilder, Response, Url, header::LINK};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -26,6 +26,10 @@ use crate::{
 const REFUSED: &str = "the registry refuses access; give the host a pullSecretRef, or run `docker login` for a command";
 /// The most bytes that are read of a token service's reply or of an error's body.
 const LARGEST_TOKEN_OR_ERROR: u64 = 1 << 20;
+/// How long to wait for a reply, or for the next part of one.
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+/// In bytes per second.
+const SLOWEST_UPLOAD: u64 = 1000;
 /// The longest time for which a `Retry-After` can stop requests to a registry.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
@@ -78,17 +82,38 @@ impl Transport {
 
     /// Returns `None` if the registry has no such thing, and fails for any other error.
     pub async fn send(&self, request: RequestBuilder) -> Result<Option<Response>> {
-        let mut reply = self.send_with_retries(self.authorized(&request)?).await?;
-        // Another host, to which the registry has redirected, must not get to name a token service.
-        if reply.status() == StatusCode::UNAUTHORIZED && self.is_own(reply.url()) {
-            *self.authorization.lock() = Some(self.answer_challenge(&reply).await?);
-            reply = self.send_with_retries(self.authorized(&request)?).await?;
-        }
+        let reply = self.exchange(request).await?;
         match reply.status() {
             status if status.is_success() => Ok(Some(reply)),
             StatusCode::NOT_FOUND => Ok(None),
             _ => Err(failure(reply).await),
         }
+    }
+
+    /// Like [`Self::send`], but returns the reply whatever its status.
+    pub async fn exchange(&self, request: RequestBuilder) -> Result<Response> {
+        let reply = self.send_with_retries(self.authorized(&request)?).await?;
+        // Another host, to which the registry has redirected, must not get to name a token service.
+        if reply.status() != StatusCode::UNAUTHORIZED || !self.is_own(reply.url()) {
+            return Ok(reply);
+        }
+        let writes = !copy(&request)?.build()?.method().is_safe();
+        *self.authorization.lock() = Some(self.answer_challenge(&reply, writes).await?);
+        self.send_with_retries(self.authorized(&request)?).await
+    }
+
+    /// The next page of a list, from the `Link` header. A link to another host is not followed.
+    pub fn next_page(&self, reply: &Response) -> Option<Url> {
+        let headers = reply
+            .headers()
+            .get_all(LINK)
+            .iter()
+            .filter_map(|it| it.to_str().ok());
+        let mut links = headers
+            .flat_map(|it| it.split('<'))
+            .filter_map(|it| it.split_once('>'));
+        let (target, _) = links.find(|(_, parameters)| parameters.contains("next"))?;
+        reply.url().join(target).ok().filter(|url| self.is_own(url))
     }
 
     fn is_own(&self, url: &Url) -> bool {
@@ -119,7 +144,7 @@ impl Transport {
         }
     }
 
-    async fn answer_challenge(&self, refusal: &Response) -> Result<Authorization> {
+    async fn answer_challenge(&self, refusal: &Response, writes: bool) -> Result<Authorization> {
         let headers = refusal.headers().get_all(WWW_AUTHENTICATE).iter();
         let challenges =
             headers.filter_map(|it| http_auth::parse_challenges(it.to_str().ok()?).ok());
@@ -130,7 +155,9 @@ impl Transport {
             return Ok(Authorization::Basic);
         };
 
-        let reply = self.send_with_retries(self.token_request(&bearer)?).await?;
+        let reply = self
+            .send_with_retries(self.token_request(&bearer, writes)?)
+            .await?;
         // A token service answers 400 to a refresh token that has expired.
         ensure!(reply.status() != StatusCode::BAD_REQUEST, REFUSED);
         if !reply.status().is_success() {
@@ -143,7 +170,7 @@ impl Transport {
         Ok(Authorization::Bearer(token.into()))
     }
 
-    fn token_request(&self, challenge: &ChallengeRef<'_>) -> Result<RequestBuilder> {
+    fn token_request(&self, challenge: &ChallengeRef<'_>, writes: bool) -> Result<RequestBuilder> {
         let parameter = |name: &str| {
             let mut all = challenge.params.iter();
             let (_, value) = all.find(|(key, _)| key.eq_ignore_ascii_case(name))?;
@@ -156,7 +183,9 @@ impl Transport {
             realm.scheme() == "https" || self.base.scheme() == "http",
             "the registry's token service does not use HTTPS"
         );
-        let scope = parameter("scope").unwrap_or(format!("repository:{}:pull", self.repository));
+        let actions = if writes { "pull,push" } else { "pull" };
+        let scope = parameter("scope").filter(|it| !it.is_empty());
+        let scope = scope.unwrap_or(format!("repository:{}:{actions}", self.repository));
         let mut fields = vec![("scope", scope)];
         fields.extend(parameter("service").map(|service| ("service", service)));
 
@@ -187,8 +216,21 @@ impl Transport {
             throttled
         );
 
+        // The reply to an upload starts only once all of it has been sent.
+        let size = copy(&request)?
+            .build()?
+            .body()
+            .and_then(|it| it.as_bytes())
+            .map_or(0, <[u8]>::len);
+        let patience = LONGEST_SILENCE + Duration::from_secs(size as u64 / SLOWEST_UPLOAD);
         for _ in 0..=MOST_RETRIES {
-            let reply = copy(&request)?.send().await.map_err(connection_error)?;
+            let reply = tokio::time::timeout(patience, copy(&request)?.send()).await;
+            let reply = reply
+                .ok()
+                .with_context(|| {
+                    format!("the registry has not answered in {} s", patience.as_secs())
+                })?
+                .map_err(connection_error)?;
             match wait_asked_for(reply.status(), reply.headers()) {
                 None => return Ok(reply),
                 Some(wait) if wait <= LONGEST_WAIT => tokio::time::sleep(wait).await,
@@ -211,7 +253,12 @@ fn copy(request: &RequestBuilder) -> Result<RequestBuilder> {
 pub(super) async fn read(reply: Response, limit: u64) -> Result<Vec<u8>> {
     let mut chunks = reply.bytes_stream();
     let mut bytes = Vec::new();
-    while let Some(chunk) = chunks.try_next().await.context("its download failed")? {
+    let failed = "its download failed";
+    while let Some(chunk) = tokio::time::timeout(LONGEST_SILENCE, chunks.try_next())
+        .await
+        .context(failed)?
+        .context(failed)?
+    {
         bytes.extend_from_slice(&chunk);
         ensure!(
             bytes.len() as u64 <= limit,
@@ -221,7 +268,7 @@ pub(super) async fn read(reply: Response, limit: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-async fn failure(reply: Response) -> anyhow::Error {
+pub(super) async fn failure(reply: Response) -> anyhow::Error {
     let status = reply.status();
     if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
         return anyhow!(REFUSED);
