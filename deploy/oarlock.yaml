@@ -72,6 +72,16 @@ spec:
                       maxLength: 317
                       pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
+                    ignoreFields:
+                      description: |-
+                        JSON Pointers to fields that are set when a child is created, and then left to others. * stands for
+                        any index or key.
+                      items:
+                        maxLength: 1024
+                        pattern: ^(/([^/~]|~[01])+)+$
+                        type: string
+                      maxItems: 64
+                      type: array
                     kind:
                       description: The children's kind.
                       maxLength: 63
@@ -89,6 +99,17 @@ spec:
                       items:
                         type: string
                       type: array
+                    prune:
+                      description: |-
+                        Confirm: a child that an answer leaves out, or recreates, is deleted only on a person's word. That
+                        is the default for PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and
+                        CustomResourceDefinition. For other kinds it is Auto.
+                      enum:
+                      - Auto
+                      - Confirm
+                      - null
+                      nullable: true
+                      type: string
                   required:
                   - apiVersion
                   - kind
@@ -96,7 +117,7 @@ spec:
                   x-kubernetes-validations:
                   - message: Oarlock's own kinds cannot be children
                     rule: "!self.apiVersion.startsWith('oarlock.dev/')"
-                  - message: Namespace children need names, and are never adopted
+                  - message: Namespace children need names, and only spec.takeOver can take one that exists
                     rule: self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0 && (!has(self.adoption) || self.adoption == 'Never'))
                 maxItems: 128
                 type: array
@@ -603,6 +624,25 @@ spec:
             description: What the host has made of the spec.
             nullable: true
             properties:
+              behind:
+                description: The parents that have yet to meet the current revision.
+                items:
+                  description: Parents that a completed rollout did not reach, such as paused ones.
+                  properties:
+                    outside:
+                      description: If set, also every parent outside these namespaces, which were the only ones watched.
+                      items:
+                        type: string
+                      type: array
+                    parents:
+                      description: The parents, as eight hex digits of a hash each.
+                      type: string
+                    revision:
+                      default: ""
+                      description: The revision that last served them.
+                      type: string
+                  type: object
+                type: array
               candidate:
                 description: The revision that is being rolled out, or that was rolled back.
                 nullable: true
@@ -610,6 +650,7 @@ spec:
                   config:
                     description: The config that it runs with.
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   manifest:
                     description: The digest of the OCI manifest that the image stood for.
@@ -722,6 +763,16 @@ spec:
                       maxLength: 317
                       pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
+                    ignoreFields:
+                      description: |-
+                        JSON Pointers to fields that are set when a child is created, and then left to others. * stands for
+                        any index or key.
+                      items:
+                        maxLength: 1024
+                        pattern: ^(/([^/~]|~[01])+)+$
+                        type: string
+                      maxItems: 64
+                      type: array
                     kind:
                       description: The children's kind.
                       maxLength: 63
@@ -739,6 +790,17 @@ spec:
                       items:
                         type: string
                       type: array
+                    prune:
+                      description: |-
+                        Confirm: a child that an answer leaves out, or recreates, is deleted only on a person's word. That
+                        is the default for PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and
+                        CustomResourceDefinition. For other kinds it is Auto.
+                      enum:
+                      - Auto
+                      - Confirm
+                      - null
+                      nullable: true
+                      type: string
                   required:
                   - apiVersion
                   - kind
@@ -746,7 +808,7 @@ spec:
                   x-kubernetes-validations:
                   - message: Oarlock's own kinds cannot be children
                     rule: "!self.apiVersion.startsWith('oarlock.dev/')"
-                  - message: Namespace children need names, and are never adopted
+                  - message: Namespace children need names, and only spec.takeOver can take one that exists
                     rule: self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0 && (!has(self.adoption) || self.adoption == 'Never'))
                 type: array
               conditions:
@@ -790,6 +852,7 @@ spec:
                       config:
                         description: The config that it runs with.
                         type: object
+                        x-kubernetes-map-type: atomic
                         x-kubernetes-preserve-unknown-fields: true
                       manifest:
                         description: The digest of the OCI manifest that the image stood for.
@@ -890,6 +953,9 @@ spec:
                   pending:
                     description: The CRD has yet to get the current revision's defaults, validation and storage version.
                     type: boolean
+                  widened:
+                    description: The CRD's validation has been widened for a candidate.
+                    type: boolean
                 type: object
               current:
                 description: The revision that serves.
@@ -898,6 +964,7 @@ spec:
                   config:
                     description: The config that it runs with.
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   manifest:
                     description: The digest of the OCI manifest that the image stood for.
@@ -1002,6 +1069,7 @@ spec:
                     config:
                       description: The config that it runs with.
                       type: object
+                      x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
                     ended:
                       description: When the rollout ended.
@@ -1126,6 +1194,28 @@ spec:
                   type: object
                 maxItems: 100
                 type: array
+              holds:
+                description: The holds of its rollouts, and the approval that the present one waits for.
+                properties:
+                  approval:
+                    description: "While a rollout is held: the value of the annotation oarlock.dev/approve that releases it."
+                    nullable: true
+                    type: string
+                  count:
+                    default: 0
+                    description: How many holds there have been.
+                    format: int64
+                    type: integer
+                  revisions:
+                    description: The revisions that have been held, up to 64.
+                    items:
+                      type: string
+                    type: array
+                  subject:
+                    description: "While a rollout is held: a digest of what is held, and why."
+                    nullable: true
+                    type: string
+                type: object
               observedGeneration:
                 description: The generation of the spec that this status is about.
                 format: int64
@@ -1164,6 +1254,7 @@ spec:
                   config:
                     description: The config that it runs with.
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   manifest:
                     description: The digest of the OCI manifest that the image stood for.
@@ -1265,10 +1356,9 @@ spec:
                 description: The latest rollout.
                 nullable: true
                 properties:
-                  approvals:
-                    description: How many approvals this rollout has used up.
-                    format: int64
-                    type: integer
+                  approved:
+                    description: A person has approved what the rehearsal found.
+                    type: boolean
                   awaitsApproval:
                     description: The step has passed, and the next one waits for approval.
                     type: boolean
@@ -1282,6 +1372,9 @@ spec:
                     description: The children that it would delete or recreate.
                     format: int64
                     type: integer
+                  deletes:
+                    description: The objects that the rehearsal would delete or recreate, as eight hex digits of a hash each.
+                    type: string
                   emptySteps:
                     description: How many steps selected no parent when the revision was rehearsed.
                     format: int64
@@ -1424,7 +1517,7 @@ spec:
                       type: object
                     type: array
                   spentApproval:
-                    description: The value of the annotation oarlock.dev/approve that has been used up.
+                    description: Written only by hosts that had no status.holds. The host moves it there.
                     nullable: true
                     type: string
                   step:
@@ -1780,6 +1873,11 @@ spec:
                     description: An object must match one of these.
                     items:
                       properties:
+                        advisory:
+                          description: |-
+                            The plugin is asked about these objects in a call of its own, which can only warn. So neither its
+                            failure nor the absence of a host denies them.
+                          type: boolean
                         apiGroups:
                           description: "\"\" is the core group, and \"*\" is every group."
                           items:
@@ -1814,7 +1912,7 @@ spec:
                       - apiGroups
                       - resources
                       type: object
-                    maxItems: 64
+                    maxItems: 128
                     minItems: 1
                     type: array
                 required:
@@ -1969,7 +2067,9 @@ spec:
                 maxItems: 128
                 type: array
               rollout:
-                description: If this is set, a change is rehearsed before it takes effect.
+                description: |-
+                  How a change takes effect. By default it is rehearsed, and held if it would deny anything that
+                  passes today.
                 nullable: true
                 properties:
                   approval:
@@ -1985,6 +2085,10 @@ spec:
                     format: int64
                     minimum: 0.0
                     type: integer
+                  rehearse:
+                    description: With false, a change takes effect as soon as its revision has loaded. The default is true.
+                    nullable: true
+                    type: boolean
                 type: object
               serviceAccountName:
                 description: |-
@@ -2055,6 +2159,7 @@ spec:
                   config:
                     description: The config that it runs with.
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   manifest:
                     description: The digest of the OCI manifest that the image stood for.
@@ -2190,6 +2295,7 @@ spec:
                   config:
                     description: The config that it runs with.
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   manifest:
                     description: The digest of the OCI manifest that the image stood for.
@@ -2287,6 +2393,28 @@ spec:
                 - revision
                 - sha256
                 type: object
+              holds:
+                description: The holds of its rollouts, and the approval that the present one waits for.
+                properties:
+                  approval:
+                    description: "While a rollout is held: the value of the annotation oarlock.dev/approve that releases it."
+                    nullable: true
+                    type: string
+                  count:
+                    default: 0
+                    description: How many holds there have been.
+                    format: int64
+                    type: integer
+                  revisions:
+                    description: The revisions that have been held, up to 64.
+                    items:
+                      type: string
+                    type: array
+                  subject:
+                    description: "While a rollout is held: a digest of what is held, and why."
+                    nullable: true
+                    type: string
+                type: object
               observedGeneration:
                 description: The generation of the spec that this status is about.
                 format: int64
@@ -2325,7 +2453,7 @@ spec:
                       type: string
                     type: array
                   spentApproval:
-                    description: The value of the annotation oarlock.dev/approve that has been used up.
+                    description: Written only by hosts that had no status.holds. The host moves it there.
                     nullable: true
                     type: string
                   stalledParents:
@@ -2444,6 +2572,11 @@ spec:
                         description: An object must match one of these.
                         items:
                           properties:
+                            advisory:
+                              description: |-
+                                The plugin is asked about these objects in a call of its own, which can only warn. So neither its
+                                failure nor the absence of a host denies them.
+                              type: boolean
                             apiGroups:
                               description: "\"\" is the core group, and \"*\" is every group."
                               items:
@@ -2478,7 +2611,7 @@ spec:
                           - apiGroups
                           - resources
                           type: object
-                        maxItems: 64
+                        maxItems: 128
                         minItems: 1
                         type: array
                     required:
@@ -2576,6 +2709,33 @@ spec:
     subresources:
       status: {}
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: anchors.oarlock.dev
+spec:
+  group: oarlock.dev
+  names:
+    kind: Anchor
+    plural: anchors
+    singular: anchor
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Made by the host for a parent that owns nothing else, so that it can tell a deletion with --cascade=orphan from any other.
+        properties:
+          spec:
+            description: It has no fields.
+            type: object
+        required:
+        - spec
+        title: Anchor
+        type: object
+    served: true
+    storage: true
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -2606,6 +2766,10 @@ rules:
 - apiGroups: [oarlock.dev]
   resources: [wasmcontrollers, wasmcontrollers/status, wasmpolicies/status]
   verbs: [patch]
+# To tell that a parent is deleted with --cascade=orphan.
+- apiGroups: [oarlock.dev]
+  resources: [anchors]
+  verbs: [get, create, delete]
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get, list, watch]
@@ -2643,6 +2807,11 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list, watch, create, delete]
+# The kinds that the cluster's APIs were last seen to have.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [oarlock-apis]
+  verbs: [patch]
 # Pull secrets.
 - apiGroups: [""]
   resources: [secrets]

@@ -58,6 +58,8 @@ type ClusterInfo struct {
 	Version string `json:"version"`
 	// APIVersions has entries such as "apps/v1" and "apps/v1/Deployment".
 	APIVersions []string `json:"apiVersions"`
+	// Unavailable has the API versions that are down and were never seen up. Their kinds are unknown.
+	Unavailable []string `json:"unavailable"`
 }
 
 // Cluster returns nil if there is no cluster. The plugin is called again when the answer changes.

@@ -29,6 +29,10 @@ type Description struct {
 	// Mutating lets a policy set [Verdict.Replacement].
 	Mutating bool `json:"mutating,omitempty"`
 
+	// HandlesReadFailures makes a read that the host cannot make return a [Failure] with the reason
+	// ReadFailed. Otherwise such a read ends the call. The plugin must not take it for an absent object.
+	HandlesReadFailures bool `json:"handlesReadFailures,omitempty"`
+
 	// ConfigSchema is a JSON Schema for the plugin's config.
 	ConfigSchema any     `json:"configSchema,omitempty"`
 	Limits       *Limits `json:"limits,omitempty"`
@@ -67,6 +71,10 @@ type Rule struct {
 	Names []string `json:"names,omitempty"`
 	// Adoption is for children: "Never", the default, or "Uncontrolled".
 	Adoption string `json:"adoption,omitempty"`
+	// Prune is for children: "Confirm" or "Auto". The default is "Confirm" for kinds that hold data.
+	Prune string `json:"prune,omitempty"`
+	// IgnoreFields is for children: JSON Pointers to fields that are left to others once a child exists.
+	IgnoreFields []string `json:"ignoreFields,omitempty"`
 	// Selector is for reads, and encodes as a metav1.LabelSelector.
 	Selector any `json:"selector,omitempty"`
 }
@@ -92,6 +100,8 @@ type MatchRule struct {
 	APIVersions []string `json:"apiVersions,omitempty"`
 	Resources   []string `json:"resources"`
 	Operations  []string `json:"operations,omitempty"`
+	// Advisory is for requests that the policy only warns of or logs; see [Attributes.Advisory].
+	Advisory bool `json:"advisory,omitempty"`
 }
 
 // Limits ask for more than a call gets by default, such as "512Mi" or "10s".

@@ -31,6 +31,9 @@ type Attributes struct {
 		Extra    map[string][]string
 	}
 	DryRun bool
+	// Advisory is nil unless the policy's match has advisory rules. Such a policy is called once for those,
+	// with true, and once for its other rules, with false. Only the second call can deny.
+	Advisory *bool
 }
 
 // NewReview is for the packages of this module. A policy is given its Review.

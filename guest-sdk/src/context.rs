@@ -30,6 +30,9 @@ pub struct ClusterInfo {
     pub version: String,
     /// Each API version, such as `apps/v1`, and each with its kinds, such as `apps/v1/Deployment`.
     pub api_versions: Vec<String>,
+    /// The API versions that are down, and were never seen up. Their kinds are unknown.
+    #[serde(default)]
+    pub unavailable: Vec<String>,
 }
 
 impl<P: Plugin> Context<P> {

@@ -64,6 +64,16 @@ spec:
                       maxLength: 317
                       pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
+                    ignoreFields:
+                      description: |-
+                        JSON Pointers to fields that are set when a child is created, and then left to others. * stands for
+                        any index or key.
+                      items:
+                        maxLength: 1024
+                        pattern: ^(/([^/~]|~[01])+)+$
+                        type: string
+                      maxItems: 64
+                      type: array
                     kind:
                       description: The children's kind.
                       maxLength: 63
@@ -81,6 +91,17 @@ spec:
                       items:
                         type: string
                       type: array
+                    prune:
+                      description: |-
+                        Confirm: a child that an answer leaves out, or recreates, is deleted only on a person's word. That
+                        is the default for PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and
+                        CustomResourceDefinition. For other kinds it is Auto.
+                      enum:
+                      - Auto
+                      - Confirm
+                      - null
+                      nullable: true
+                      type: string
                   required:
                   - apiVersion
                   - kind
@@ -88,7 +109,7 @@ spec:
                   x-kubernetes-validations:
                   - message: Oarlock's own kinds cannot be children
                     rule: "!self.apiVersion.startsWith('oarlock.dev/')"
-                  - message: Namespace children need names, and are never adopted
+                  - message: Namespace children need names, and only spec.takeOver can take one that exists
                     rule: self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0 && (!has(self.adoption) || self.adoption == 'Never'))
                 maxItems: 128
                 type: array
@@ -595,6 +616,25 @@ spec:
             description: What the host has made of the spec.
             nullable: true
             properties:
+              behind:
+                description: The parents that have yet to meet the current revision.
+                items:
+                  description: Parents that a completed rollout did not reach, such as paused ones.
+                  properties:
+                    outside:
+                      description: If set, also every parent outside these namespaces, which were the only ones watched.
+                      items:
+                        type: string
+                      type: array
+                    parents:
+                      description: The parents, as eight hex digits of a hash each.
+                      type: string
+                    revision:
+                      default: ""
+                      description: The revision that last served them.
+                      type: string
+                  type: object
+                type: array
               candidate:
                 description: The revision that is being rolled out, or that was rolled back.
                 nullable: true
@@ -602,6 +642,7 @@ spec:
                   config:
                     description: The config that it runs with.
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   manifest:
                     description: The digest of the OCI manifest that the image stood for.
@@ -714,6 +755,16 @@ spec:
                       maxLength: 317
                       pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
+                    ignoreFields:
+                      description: |-
+                        JSON Pointers to fields that are set when a child is created, and then left to others. * stands for
+                        any index or key.
+                      items:
+                        maxLength: 1024
+                        pattern: ^(/([^/~]|~[01])+)+$
+                        type: string
+                      maxItems: 64
+                      type: array
                     kind:
                       description: The children's kind.
                       maxLength: 63
@@ -731,6 +782,17 @@ spec:
                       items:
                         type: string
                       type: array
+                    prune:
+                      description: |-
+                        Confirm: a child that an answer leaves out, or recreates, is deleted only on a person's word. That
+                        is the default for PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and
+                        CustomResourceDefinition. For other kinds it is Auto.
+                      enum:
+                      - Auto
+                      - Confirm
+                      - null
+                      nullable: true
+                      type: string
                   required:
                   - apiVersion
                   - kind
@@ -738,7 +800,7 @@ spec:
                   x-kubernetes-validations:
                   - message: Oarlock's own kinds cannot be children
                     rule: "!self.apiVersion.startsWith('oarlock.dev/')"
-                  - message: Namespace children need names, and are never adopted
+                  - message: Namespace children need names, and only spec.takeOver can take one that exists
                     rule: self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0 && (!has(self.adoption) || self.adoption == 'Never'))
                 type: array
               conditions:
@@ -782,6 +844,7 @@ spec:
                       config:
                         description: The config that it runs with.
                         type: object
+                        x-kubernetes-map-type: atomic
                         x-kubernetes-preserve-unknown-fields: true
                       manifest:
                         description: The digest of the OCI manifest that the image stood for.
@@ -882,6 +945,9 @@ spec:
                   pending:
                     description: The CRD has yet to get the current revision's defaults, validation and storage version.
                     type: boolean
+                  widened:
+                    description: The CRD's validation has been widened for a candidate.
+                    type: boolean
                 type: object
               current:
                 description: The revision that serves.
@@ -890,6 +956,7 @@ spec:
                   config:
                     description: The config that it runs with.
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   manifest:
                     description: The digest of the OCI manifest that the image stood for.
@@ -994,6 +1061,7 @@ spec:
                     config:
                       description: The config that it runs with.
                       type: object
+                      x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
                     ended:
                       description: When the rollout ended.
@@ -1118,6 +1186,28 @@ spec:
                   type: object
                 maxItems: 100
                 type: array
+              holds:
+                description: The holds of its rollouts, and the approval that the present one waits for.
+                properties:
+                  approval:
+                    description: "While a rollout is held: the value of the annotation oarlock.dev/approve that releases it."
+                    nullable: true
+                    type: string
+                  count:
+                    default: 0
+                    description: How many holds there have been.
+                    format: int64
+                    type: integer
+                  revisions:
+                    description: The revisions that have been held, up to 64.
+                    items:
+                      type: string
+                    type: array
+                  subject:
+                    description: "While a rollout is held: a digest of what is held, and why."
+                    nullable: true
+                    type: string
+                type: object
               observedGeneration:
                 description: The generation of the spec that this status is about.
                 format: int64
@@ -1156,6 +1246,7 @@ spec:
                   config:
                     description: The config that it runs with.
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   manifest:
                     description: The digest of the OCI manifest that the image stood for.
@@ -1257,10 +1348,9 @@ spec:
                 description: The latest rollout.
                 nullable: true
                 properties:
-                  approvals:
-                    description: How many approvals this rollout has used up.
-                    format: int64
-                    type: integer
+                  approved:
+                    description: A person has approved what the rehearsal found.
+                    type: boolean
                   awaitsApproval:
                     description: The step has passed, and the next one waits for approval.
                     type: boolean
@@ -1274,6 +1364,9 @@ spec:
                     description: The children that it would delete or recreate.
                     format: int64
                     type: integer
+                  deletes:
+                    description: The objects that the rehearsal would delete or recreate, as eight hex digits of a hash each.
+                    type: string
                   emptySteps:
                     description: How many steps selected no parent when the revision was rehearsed.
                     format: int64
@@ -1416,7 +1509,7 @@ spec:
                       type: object
                     type: array
                   spentApproval:
-                    description: The value of the annotation oarlock.dev/approve that has been used up.
+                    description: Written only by hosts that had no status.holds. The host moves it there.
                     nullable: true
                     type: string
                   step:
@@ -1772,6 +1865,11 @@ spec:
                     description: An object must match one of these.
                     items:
                       properties:
+                        advisory:
+                          description: |-
+                            The plugin is asked about these objects in a call of its own, which can only warn. So neither its
+                            failure nor the absence of a host denies them.
+                          type: boolean
                         apiGroups:
                           description: "\"\" is the core group, and \"*\" is every group."
                           items:
@@ -1806,7 +1904,7 @@ spec:
                       - apiGroups
                       - resources
                       type: object
-                    maxItems: 64
+                    maxItems: 128
                     minItems: 1
                     type: array
                 required:
@@ -1961,7 +2059,9 @@ spec:
                 maxItems: 128
                 type: array
               rollout:
-                description: If this is set, a change is rehearsed before it takes effect.
+                description: |-
+                  How a change takes effect. By default it is rehearsed, and held if it would deny anything that
+                  passes today.
                 nullable: true
                 properties:
                   approval:
@@ -1977,6 +2077,10 @@ spec:
                     format: int64
                     minimum: 0.0
                     type: integer
+                  rehearse:
+                    description: With false, a change takes effect as soon as its revision has loaded. The default is true.
+                    nullable: true
+                    type: boolean
                 type: object
               serviceAccountName:
                 description: |-
@@ -2047,6 +2151,7 @@ spec:
                   config:
                     description: The config that it runs with.
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   manifest:
                     description: The digest of the OCI manifest that the image stood for.
@@ -2182,6 +2287,7 @@ spec:
                   config:
                     description: The config that it runs with.
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   manifest:
                     description: The digest of the OCI manifest that the image stood for.
@@ -2279,6 +2385,28 @@ spec:
                 - revision
                 - sha256
                 type: object
+              holds:
+                description: The holds of its rollouts, and the approval that the present one waits for.
+                properties:
+                  approval:
+                    description: "While a rollout is held: the value of the annotation oarlock.dev/approve that releases it."
+                    nullable: true
+                    type: string
+                  count:
+                    default: 0
+                    description: How many holds there have been.
+                    format: int64
+                    type: integer
+                  revisions:
+                    description: The revisions that have been held, up to 64.
+                    items:
+                      type: string
+                    type: array
+                  subject:
+                    description: "While a rollout is held: a digest of what is held, and why."
+                    nullable: true
+                    type: string
+                type: object
               observedGeneration:
                 description: The generation of the spec that this status is about.
                 format: int64
@@ -2317,7 +2445,7 @@ spec:
                       type: string
                     type: array
                   spentApproval:
-                    description: The value of the annotation oarlock.dev/approve that has been used up.
+                    description: Written only by hosts that had no status.holds. The host moves it there.
                     nullable: true
                     type: string
                   stalledParents:
@@ -2436,6 +2564,11 @@ spec:
                         description: An object must match one of these.
                         items:
                           properties:
+                            advisory:
+                              description: |-
+                                The plugin is asked about these objects in a call of its own, which can only warn. So neither its
+                                failure nor the absence of a host denies them.
+                              type: boolean
                             apiGroups:
                               description: "\"\" is the core group, and \"*\" is every group."
                               items:
@@ -2470,7 +2603,7 @@ spec:
                           - apiGroups
                           - resources
                           type: object
-                        maxItems: 64
+                        maxItems: 128
                         minItems: 1
                         type: array
                     required:
@@ -2567,3 +2700,30 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: anchors.oarlock.dev
+spec:
+  group: oarlock.dev
+  names:
+    kind: Anchor
+    plural: anchors
+    singular: anchor
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Made by the host for a parent that owns nothing else, so that it can tell a deletion with --cascade=orphan from any other.
+        properties:
+          spec:
+            description: It has no fields.
+            type: object
+        required:
+        - spec
+        title: Anchor
+        type: object
+    served: true
+    storage: true

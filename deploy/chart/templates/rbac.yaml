@@ -16,6 +16,10 @@ rules:
 - apiGroups: [oarlock.dev]
   resources: [wasmcontrollers, wasmcontrollers/status, wasmpolicies/status]
   verbs: [patch]
+# To tell that a parent is deleted with --cascade=orphan.
+- apiGroups: [oarlock.dev]
+  resources: [anchors]
+  verbs: [get, create, delete]
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get, list, watch]
@@ -51,6 +55,11 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list, watch, create, delete]
+# The kinds that the cluster's APIs were last seen to have.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [oarlock-apis]
+  verbs: [patch]
 # Pull secrets.
 - apiGroups: [""]
   resources: [secrets]

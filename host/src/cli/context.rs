@@ -89,7 +89,7 @@ impl Global {
             anyhow::anyhow!("no cluster is configured: {error}; set KUBECONFIG or --kubeconfig")
         })?;
         let namespace = config.default_namespace.clone();
-        Ok((Api::new(config)?, namespace))
+        Ok((Api::new(config, &self.host_namespace)?, namespace))
     }
 
     pub async fn connect(&self) -> Result<Api> {

@@ -148,8 +148,21 @@ pub fn creation_of(child_crds: &[Value]) -> impl Iterator<Item = Access> {
 
 /// Applies the CRD, and waits until the API server serves its kind.
 pub async fn apply(api: &Api, crd: &Value) -> Result<()> {
-    let (resource, key) = address(crd)?;
     apply_all(api, [crd]).await?;
+    until_served(api, crd).await
+}
+
+/// Like [`apply`], but returns false and changes nothing if the CRD exists.
+pub async fn create(api: &Api, crd: &Value) -> Result<bool> {
+    let (resource, key) = address(crd)?;
+    if api.exists(&resource, &key).await? {
+        return Ok(false);
+    }
+    apply(api, crd).await.map(|()| true)
+}
+
+async fn until_served(api: &Api, crd: &Value) -> Result<()> {
+    let (resource, key) = address(crd)?;
 
     let spec = &crd["spec"];
     let version = versions::served(crd).into_iter().next();

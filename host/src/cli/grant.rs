@@ -14,7 +14,14 @@ use oarlock_manifests::install::{Dropped, Install, Request};
 use oarlock_sandbox::Runtime;
 use serde_json::Value;
 
-use super::{Global, apply::apply_all, output::warn, prerequisites, target::Target};
+use super::{
+    Global,
+    apply::apply_all,
+    output::warn,
+    prerequisites,
+    rights::{self, Added},
+    target::Target,
+};
 
 /// The grant of one controller or policy, as one plugin needs it.
 pub struct PluginGrant<'a> {
@@ -51,17 +58,44 @@ impl<'a> PluginGrant<'a> {
         prerequisites::discover_kinds(self.api, self.plugin.description(), resource).await
     }
 
-    fn rights(&self, resource: &Value, kinds: &Snapshot) -> Result<Vec<Value>> {
-        let install = Install {
+    fn install(&self) -> Install<'_> {
+        Install {
             target: self.target,
             host_namespace: self.host_namespace,
-        };
-        install.rights(resource, self.plugin.finalizes(), kinds)
+        }
+    }
+
+    fn rights(&self, resource: &Value, kinds: &Snapshot) -> Result<Vec<Value>> {
+        self.install()
+            .rights(resource, self.plugin.finalizes(), kinds)
+    }
+
+    /// Adds to the RBAC whatever `resource` needs and lacks.
+    pub async fn restore_rights(&self, resource: &Value) -> Result<()> {
+        let kinds = self.discover_kinds(resource).await?;
+        rights::widen(self.api, &self.rights(resource, &kinds)?)
+            .await
+            .map(drop)
+    }
+
+    /// Takes back what a command has added for a change that it could not store, and spares what the resource
+    /// needs as it is now.
+    pub async fn take_back(&self, added: Added) -> Result<()> {
+        let mut needed = Vec::new();
+        if let Some(live) = self.target.get(self.api).await? {
+            let kinds = prerequisites::look_up_kinds(self.api, self.plugin.description(), &live)
+                .await?
+                .0;
+            // Someone else has chosen its plugin, which may finalize.
+            needed = self.install().rights(&live, true, &kinds)?;
+        }
+        added.take_back(self.api, &needed).await
     }
 
     /// Adds to the spec of `resource` what the plugin needs, and applies the RBAC for that. Access that
     /// no `load` has ever granted is added only with `grants_new_access`.
-    pub async fn widen(&self, resource: &mut Value, grants_new_access: bool) -> Result<()> {
+    pub async fn widen(&self, resource: &mut Value, grants_new_access: bool) -> Result<Added> {
+        let mut added = Added::default();
         let mut widened = resource.clone();
         if grants_new_access {
             self.request().merge_into(&mut widened, Dropped::Kept)?;
@@ -74,10 +108,10 @@ impl<'a> PluginGrant<'a> {
             || !Request::granted_by(resource).covers(&Request::granted_by(&widened))
         {
             let kinds = self.discover_kinds(&widened).await?;
-            apply_all(self.api, &self.rights(&widened, &kinds)?).await?;
+            added = rights::widen(self.api, &self.rights(&widened, &kinds)?).await?;
         }
         *resource = widened;
-        Ok(())
+        Ok(added)
     }
 
     /// Returns the resource without the access that only other revisions need. Returns it unchanged
@@ -105,17 +139,40 @@ impl<'a> PluginGrant<'a> {
         narrowed: &Value,
         kinds: &Snapshot,
     ) -> Result<()> {
-        self.target.store(self.api, serving, narrowed).await?;
+        let stored = self.target.store(self.api, serving, narrowed).await?;
         let needed = self.rights(narrowed, kinds)?;
-        apply_all(self.api, &needed).await?;
+        self.set_rights(&stored, &needed).await?;
         prerequisites::prune_installed(
             self.api,
             self.target,
             self.host_namespace,
             &needed,
-            narrowed,
+            &stored,
         )
         .await?;
+        self.restore_if_superseded(&stored).await
+    }
+
+    /// The live resource, if someone has changed its spec since it was `stored`.
+    async fn successor_of(&self, stored: &Value) -> Result<Option<Value>> {
+        let live = self.target.get(self.api).await?;
+        Ok(live.filter(|live| live["spec"] != stored["spec"]))
+    }
+
+    /// Gives the roles exactly these rules, unless someone has changed the spec since it was `stored`. They will
+    /// do that in their turn. Call [`Self::restore_if_superseded`] afterwards.
+    pub async fn set_rights(&self, stored: &Value, rights: &[Value]) -> Result<()> {
+        match self.successor_of(stored).await? {
+            Some(_) => Ok(()),
+            None => apply_all(self.api, rights).await,
+        }
+    }
+
+    /// Gives back what was removed just as someone else changed the spec.
+    pub async fn restore_if_superseded(&self, stored: &Value) -> Result<()> {
+        if let Some(live) = self.successor_of(stored).await? {
+            self.restore_rights(&live).await?;
+        }
         Ok(())
     }
 }

@@ -70,7 +70,7 @@ impl Flags {
             config: self
                 .config
                 .as_deref()
-                .map(files::settings)
+                .map(files::config)
                 .transpose()?
                 .unwrap_or_default(),
             options: Options {

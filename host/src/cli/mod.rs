@@ -32,9 +32,11 @@ mod placement;
 mod policy;
 mod prerequisites;
 mod preview;
+mod prune;
 mod push;
 mod remedy;
 mod render;
+mod rights;
 mod rollout;
 mod run;
 mod status;
@@ -82,6 +84,7 @@ enum Command {
     Rollout(rollout::Args),
     Status(status::Args),
     Why(why::Args),
+    Prune(prune::Args),
     Audit(audit::Args),
     New(new::Args),
     Inspect(inspect::Args),
@@ -166,6 +169,7 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Rollout(args) => args.run(global).await,
         Command::Status(args) => args.run(global).await,
         Command::Why(args) => args.run(global).await,
+        Command::Prune(args) => args.run(global).await,
         Command::Audit(args) => args.run(global).await,
         Command::New(args) => args.run(),
         Command::Inspect(args) => args.run(global).await,

@@ -1,6 +1,10 @@
 //! Prints results to standard output and remarks to standard error, in colour only on a terminal.
 
-use std::{fmt::Display, time::Duration};
+use std::{
+    fmt::Display,
+    io::{IsTerminal, Write},
+    time::Duration,
+};
 
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -163,4 +167,16 @@ pub fn access_lines(access: &Access) -> String {
         lines += &format!("\n      {}", paint(RED, format!("danger: {danger}")));
     }
     lines
+}
+
+/// Whether there is a person to ask.
+pub fn is_interactive() -> bool {
+    std::io::stdin().is_terminal()
+}
+
+/// Asks a question on the terminal, and returns whether the answer is yes.
+pub fn ask(question: &str) -> std::io::Result<bool> {
+    write!(anstream::stderr(), "{question} [y/N] ")?;
+    let answer = std::io::stdin().lines().next().transpose()?;
+    Ok(["y", "yes"].contains(&&*answer.unwrap_or_default().trim().to_lowercase()))
 }

@@ -78,10 +78,10 @@ impl Placement {
         install.config_map(opened.plugin.digest, &opened.module)
     }
 
-    pub fn config_maps(self) -> Vec<Value> {
+    pub fn config_maps(&self) -> &[Value] {
         match self {
-            Self::Registry | Self::File(_) => Vec::new(),
-            Self::ConfigMap(map) => vec![map],
+            Self::Registry | Self::File(_) => &[],
+            Self::ConfigMap(map) => std::slice::from_ref(map),
             Self::Parts(parts) => parts,
         }
     }

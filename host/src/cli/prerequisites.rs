@@ -23,6 +23,22 @@ use super::{
 
 /// Looks up the scope and the plural of each kind in the grant, which RBAC rules depend on.
 pub async fn discover_kinds(api: &Api, plugin: &Description, resource: &Value) -> Result<Snapshot> {
+    let (kinds, unserved) = look_up_kinds(api, plugin, resource).await?;
+    if !unserved.is_empty() {
+        warn(format!(
+            "the cluster serves no {} yet; load again once it does, if its plural is unusual",
+            unserved.join(", and no ")
+        ));
+    }
+    Ok(kinds)
+}
+
+/// Like [`discover_kinds`], but returns the kinds that are not served, in words.
+pub async fn look_up_kinds(
+    api: &Api,
+    plugin: &Description,
+    resource: &Value,
+) -> Result<(Snapshot, Vec<String>)> {
     let mut kinds = own_kinds(plugin)?;
     let granted = Request::granted_by(resource);
     let retired: Vec<api::ChildRule> =
@@ -58,13 +74,7 @@ pub async fn discover_kinds(api: &Api, plugin: &Description, resource: &Value) -
             None => unserved.push(format!("{kind} in {version}")),
         }
     }
-    if !unserved.is_empty() {
-        warn(format!(
-            "the cluster serves no {} yet; load again once it does, if its plural is unusual",
-            unserved.join(", and no ")
-        ));
-    }
-    Ok(kinds)
+    Ok((kinds, unserved))
 }
 
 /// An object that the user is forbidden to read is assumed to exist.
@@ -126,9 +136,16 @@ pub async fn prepare(api: &Api, host_namespace: &str) -> Result<()> {
     Ok(())
 }
 
+/// The names of the ConfigMaps from which the resource's spec or status takes a module.
+pub fn modules_of(resource: &Value) -> impl Iterator<Item = &str> {
+    let sources = copies::records_in(&resource["status"]).chain([&resource["spec"]]);
+    sources.filter_map(|it| it["plugin"]["configMap"]["name"].as_str())
+}
+
 /// Deletes the objects that `load` made for the target, and returns how many it deleted. It keeps
 /// those in `needed`, and the ConfigMaps of the modules that `resource` names in its spec
-/// or status.
+/// or status. It stops as soon as the live resource has another spec, since what someone else has loaded
+/// needs objects of its own. `resource` is null if there should be none.
 pub async fn prune_installed(
     api: &Api,
     target: &Target,
@@ -136,10 +153,6 @@ pub async fn prune_installed(
     needed: &[Value],
     resource: &Value,
 ) -> Result<usize> {
-    let modules: Vec<_> = copies::records_in(&resource["status"])
-        .chain([&resource["spec"]])
-        .map(|it| &it["plugin"]["configMap"]["name"])
-        .collect();
     let kept = needed
         .iter()
         .map(|object| Ok(address(object)?.1))
@@ -147,14 +160,18 @@ pub async fn prune_installed(
 
     let mut removed = 0;
     for (version, kind, namespaced) in INSTALLED_KINDS {
-        let resource = Resource::known(version, kind, namespaced);
+        let installed = Resource::known(version, kind, namespaced);
         let labels = format!("{}={}", target.label(), target.name);
         // Service accounts and ConfigMaps are in the host's namespace. RBAC can be in any.
         let namespace = if version == "v1" { host_namespace } else { "" };
-        for object in api.list(&resource, namespace, &labels).await? {
-            let is_module_in_use = modules.iter().any(|name| **name == *object.key.name);
+        for object in api.list(&installed, namespace, &labels).await? {
+            let is_module_in_use = modules_of(resource).any(|name| name == &*object.key.name);
             if !kept.contains(&object.key) && !is_module_in_use {
-                api.delete(&resource, &object.key, Some(&object))
+                let live = target.get(api).await?;
+                if live.is_some_and(|live| live["spec"] != resource["spec"]) {
+                    return Ok(removed);
+                }
+                api.delete(&installed, &object.key, Some(&object))
                     .await
                     .with_context(|| format!("{} cannot be deleted", object.key))?;
                 removed += 1;

@@ -29,7 +29,10 @@ pub fn for_parent(reason: &str, message: &str) -> Option<&'static str> {
             "Change the parent's spec to suit the policy that is named, or change the policy."
         }
         reason::NAME_TAKEN => {
-            "Rename the parent or remove that object. If a stopped controller made it, `oarlock load --take-over` takes it."
+            "Rename the parent. If that object should be its child, and nothing else manages it, `oarlock load --take-over` takes it."
+        }
+        reason::PRUNE_HELD => {
+            "If that is a mistake, correct the parent's spec or the plugin, and the child stays as it is."
         }
         reason::APPLY_FAILED if message.contains("forbidden: User") => RENEW_RBAC,
         reason::APPLY_FAILED => {
@@ -37,7 +40,7 @@ pub fn for_parent(reason: &str, message: &str) -> Option<&'static str> {
         }
         reason::READ_FAILED => "Wait; the host tries again.",
         reason::CONTENDED => {
-            "Stop the other writer, or take times and random values out of the plugin's answer."
+            "List the field in ignoreFields, stop the other writer, or take times and random values out of the plugin's answer."
         }
         _ => return None,
     })

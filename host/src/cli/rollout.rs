@@ -3,10 +3,10 @@
 
 use anyhow::{Context, Result, ensure};
 use oarlock_core::{
-    api::{self, ControllerStatus, RevisionRecord, WasmPolicy},
+    api::{self, ControllerStatus, Phase, RevisionRecord, WasmPolicy},
     guest::PluginType,
     model::{marks, text},
-    plan::{history, policy_rollout::spec_in_force},
+    plan::{approval::revision_of, history, policy_rollout::spec_in_force},
 };
 use oarlock_kube::Api;
 use oarlock_manifests::install::Request;
@@ -15,15 +15,15 @@ use serde_json::{Value, json};
 use super::{
     Global, Outcome,
     grant::PluginGrant,
-    output::{Output, table, warn},
-    target::{Target, awaited_approval},
+    output::{Output, PLAIN, ask, is_interactive, paint, table, warn},
+    target::Target,
 };
 
 /// Follow, release, revert or list rollouts
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock rollout status webapp
-  oarlock rollout approve webapp
+  oarlock rollout approve webapp --revision d5669926f9b3
   oarlock rollout history webapp
   oarlock rollout undo webapp --to 1e20af661eab")]
 pub struct Args {
@@ -31,6 +31,9 @@ pub struct Args {
     verb: Verb,
     /// controller/NAME, policy/NAME or NAME
     name: String,
+    /// For approve: refuse unless this revision, or this approval of the status message, is the one held
+    #[arg(long, value_name = "REVISION")]
+    revision: Option<String>,
     /// For undo: the revision of the history to return to
     #[arg(long, value_name = "REVISION")]
     to: Option<String>,
@@ -63,6 +66,10 @@ impl Args {
             self.verb == Verb::History || self.output.output.is_none(),
             "--output goes with history"
         );
+        ensure!(
+            self.verb == Verb::Approve || self.revision.is_none(),
+            "--revision goes with approve"
+        );
         let api = global.connect().await?;
         let (target, object) = Target::find(&api, &self.name).await?;
         let old = object.with_context(|| format!("{target} is not loaded"))?;
@@ -80,6 +87,7 @@ impl Args {
         );
 
         let mut new = old.clone();
+        let mut widened = None;
         match self.verb {
             Verb::Status => {
                 return Ok(target.follow(&api, &global.host_namespace).await?.is_some());
@@ -88,7 +96,7 @@ impl Args {
                 self.print_history(&status);
                 return Ok(true);
             }
-            Verb::Approve => approve(&mut new, &status)
+            Verb::Approve => approve(&mut new, &status, self.revision.as_deref())
                 .with_context(|| format!("{target} cannot be approved"))?,
             Verb::Undo => {
                 let record = match &self.to {
@@ -99,18 +107,33 @@ impl Args {
                 pin_spec(&mut new["spec"], &record);
                 if is_policy {
                     restore_terms(&mut new);
-                } else if let Err(error) =
-                    self.widen(global, &api, &target, &record, &mut new).await
-                {
-                    warn(format!("the grant stays as it is: {error:#}"));
+                } else if Request::is_recorded_in(&new) {
+                    let widen = async {
+                        let grant =
+                            PluginGrant::of_revision(global, &api, &target, &record).await?;
+                        anyhow::Ok((grant.widen(&mut new, self.yes).await?, grant))
+                    };
+                    widened = widen
+                        .await
+                        .inspect_err(|error| warn(format!("the grant stays as it is: {error:#}")))
+                        .ok();
                 }
             }
         }
 
-        target.store(&api, &old, &new).await?;
+        if let Err(error) = target.store(&api, &old, &new).await {
+            if let Some((added, grant)) = widened {
+                grant.take_back(added).await?;
+            }
+            return Err(error);
+        }
         let Some(serving) = target.follow(&api, &global.host_namespace).await? else {
             return Ok(false);
         };
+        if !target.confirm_serves(&new, &serving) {
+            return Ok(false);
+        }
+
         // Whoever may approve a rollout need not have the right to change RBAC.
         if let Err(error) = narrow(global, &api, &target, &serving).await {
             warn(format!(
@@ -118,21 +141,6 @@ impl Args {
             ));
         }
         Ok(true)
-    }
-
-    async fn widen(
-        &self,
-        global: &Global,
-        api: &Api,
-        target: &Target,
-        record: &RevisionRecord,
-        resource: &mut Value,
-    ) -> Result<()> {
-        if Request::is_recorded_in(resource) {
-            let grant = PluginGrant::of_revision(global, api, target, record).await?;
-            grant.widen(resource, self.yes).await?;
-        }
-        Ok(())
     }
 
     fn print_history(&self, status: &ControllerStatus) {
@@ -188,18 +196,43 @@ async fn narrow(global: &Global, api: &Api, target: &Target, serving: &Value) ->
     Ok(())
 }
 
-fn approve(object: &mut Value, status: &ControllerStatus) -> Result<()> {
+/// Sets the annotation that releases the present hold. `reviewed` is the value of --revision.
+fn approve(object: &mut Value, status: &ControllerStatus, reviewed: Option<&str>) -> Result<()> {
     let rollout = status
         .rollout
         .as_ref()
         .filter(|_| status.candidate.is_some());
-    let phase = rollout.context("it has no rollout under way")?.phase;
-    let approval = awaited_approval(object, status);
-    let approval = approval.with_context(|| format!("its rollout is {phase:?}, not Held"))?;
+    let rollout = rollout.context("it has no rollout under way")?;
+    let phase = rollout.phase;
+    ensure!(phase == Phase::Held, "its rollout is {phase:?}, not Held");
     ensure!(
         object["spec"]["suspend"] != true,
         "it is suspended; set spec.suspend to false"
     );
+    let is_seen = status.observed_generation == object["metadata"]["generation"].as_i64();
+    let approval = status.holds.approval.as_deref().filter(|_| is_seen);
+    let approval = approval.context("no host of this release has seen its latest spec yet")?;
+
+    let held = revision_of(approval);
+    if let Some(reviewed) = reviewed {
+        ensure!(
+            reviewed == held || reviewed == approval,
+            "what is held now is {approval}, and not {reviewed}: {}",
+            rollout.message
+        );
+    } else {
+        note!(
+            "the revision {held} is held: {}",
+            paint(PLAIN, &rollout.message)
+        );
+        for sample in &rollout.samples {
+            note!("  {}", paint(PLAIN, sample));
+        }
+        ensure!(
+            !is_interactive() || ask("Release it?")?,
+            "nothing was changed"
+        );
+    }
     object["metadata"]["annotations"][marks::APPROVE] = approval.into();
     Ok(())
 }

@@ -4,10 +4,10 @@ use std::{fmt, ops::Deref, time::Duration};
 
 use anyhow::{Result, bail, ensure};
 use oarlock_core::{
-    api::{ControllerStatus, Period, Phase},
+    api::{ControllerStatus, Period},
     guest::PluginType,
     model::{ObjectKey, marks, text},
-    plan::{policy_rollout, rollout::approval_for, status::reported_obstacle},
+    plan::status::reported_obstacle,
 };
 use oarlock_kube::{Api, Patch, Resource, lease_of};
 use oarlock_manifests::install::ResourceName;
@@ -23,6 +23,8 @@ pub const POLL: Duration = Duration::from_millis(100);
 const GRACE_PERIOD: Duration = Duration::from_secs(4);
 /// A leader renews its lease at least twice in this time.
 const LEASE_SILENCE: Duration = Duration::from_secs(5);
+/// A lease that has not been renewed for this long has no live holder, even if clocks differ a little.
+const LEASE_AGE: Duration = Duration::from_secs(45);
 /// The field manager of everything that the commands write.
 pub const MANAGER: &str = "oarlock-cli";
 
@@ -85,10 +87,11 @@ impl Target {
         Ok(api.get(&resource, &key).await?)
     }
 
-    /// Stores the change from `old` to `new`, unless someone else has changed the spec meanwhile.
-    pub async fn store(&self, api: &Api, old: &Value, new: &Value) -> Result<()> {
+    /// Stores the change from `old` to `new`, unless someone else has changed the spec meanwhile. Returns the
+    /// resource as it is stored.
+    pub async fn store(&self, api: &Api, old: &Value, new: &Value) -> Result<Value> {
         if old == new {
-            return Ok(());
+            return Ok(old.clone());
         }
         let (resource, key) = self.address();
         let mut patch = merge_patch(old, new);
@@ -101,13 +104,44 @@ impl Target {
             {
                 // The conflict is usually with a status write by the host, so read and try again.
                 Err(error) if error.code == 409 => live = self.get(api).await?.unwrap_or_default(),
-                other => return Ok(other.map(drop)?),
+                other => return Ok(other?),
             }
-            ensure!(
-                live["spec"] == old["spec"],
-                "someone else has just changed {self}; try again"
-            );
+            self.check_unchanged(old, &live)?;
         }
+    }
+
+    /// Fails unless `live` is the same object as `old`, with the same spec. Null stands for none.
+    pub fn check_unchanged(&self, old: &Value, live: &Value) -> Result<()> {
+        let same = |pointer| old.pointer(pointer) == live.pointer(pointer);
+        ensure!(
+            same("/spec") && same("/metadata/uid") && same("/metadata/deletionTimestamp"),
+            self.lost_race()
+        );
+        Ok(())
+    }
+
+    pub fn lost_race(&self) -> anyhow::Error {
+        anyhow::anyhow!(
+            "someone else has just changed {self}, so this command has changed nothing; try again"
+        )
+    }
+
+    /// Whether what a command has `stored` is what is `serving`. If not, it says so.
+    pub fn confirm_serves(&self, stored: &Value, serving: &Value) -> bool {
+        let revision = |resource: &Value| {
+            let spec = &resource["spec"];
+            let config = spec["config"].as_object().cloned().unwrap_or_default();
+            (
+                spec["plugin"].clone(),
+                config,
+                spec["mode"].as_str().unwrap_or("Enforce").to_owned(),
+            )
+        };
+        let is_same = revision(stored) == revision(serving);
+        if !is_same {
+            say!("that is not what was given: someone else has changed {self} since");
+        }
+        is_same
     }
 
     /// Waits until the host has polled an OCI tag and found the module `sha256`, or until it should
@@ -151,6 +185,15 @@ impl Target {
                 serde_json::from_value(object["status"].clone()).unwrap_or_default();
             if status.observed_generation == object["metadata"]["generation"].as_i64() {
                 let Some(obstacle) = reported_obstacle(&object["status"]) else {
+                    // The status is then what the last host has left, or the host of another shard.
+                    if is_unserved(api, host_namespace, shard(&object)).await {
+                        if !liveness.has_stopped(api, host_namespace, &object).await {
+                            tokio::time::sleep(POLL).await;
+                            continue;
+                        }
+                        drop(spinner);
+                        return Ok(self.report_no_host(&object));
+                    }
                     drop(spinner);
                     let (revision, version) = status
                         .current
@@ -196,14 +239,18 @@ impl Target {
 
             if liveness.has_stopped(api, host_namespace, &object).await {
                 drop(spinner);
-                say!(
-                    "{self} is stored, but no host is running; start one with `{}`",
-                    host_command(&object)
-                );
-                return Ok(None);
+                return Ok(self.report_no_host(&object));
             }
             tokio::time::sleep(POLL).await;
         }
+    }
+
+    fn report_no_host(&self, object: &Value) -> Option<Value> {
+        say!(
+            "{self} is stored, but no host is running; start one with `{}`",
+            host_command(object)
+        );
+        None
     }
 }
 
@@ -215,21 +262,8 @@ fn is_approved(object: &Value, status: &ControllerStatus) -> bool {
             .conditions
             .first()
             .is_some_and(|ready| ready.reason == "Held")
-        && awaited_approval(object, status).is_some_and(|awaited| approval == Some(&awaited))
-}
-
-/// The value of the annotation that would release a held rollout. `status` is the object's status. For
-/// a WasmPolicy, it holds only the fields that the two kinds share.
-pub fn awaited_approval(object: &Value, status: &ControllerStatus) -> Option<String> {
-    let rollout = status
-        .rollout
-        .as_ref()
-        .filter(|it| it.phase == Phase::Held)?;
-    if object["kind"] == "WasmPolicy" {
-        policy_rollout::approval_for(&serde_json::from_value(object["status"].clone()).ok()?)
-    } else {
-        Some(approval_for(&status.candidate.as_ref()?.revision, rollout))
-    }
+        && approval.is_some()
+        && approval == status.holds.approval.as_deref()
 }
 
 /// The shard that a WasmController is labelled with. A WasmPolicy has none.
@@ -244,6 +278,21 @@ pub fn host_command(object: &Value) -> String {
     shard(object).map_or("oarlock run".into(), |shard| {
         format!("oarlock run --shard {shard}")
     })
+}
+
+/// Whether the lease of this shard has no live holder. False if it cannot be read, as when the user lacks the
+/// right.
+pub async fn is_unserved(api: &Api, host_namespace: &str, shard: Option<&str>) -> bool {
+    let (leases, key) = lease_of(host_namespace, shard);
+    let Ok(lease) = api.get(&leases, &key).await else {
+        return false;
+    };
+    let spec = &lease.unwrap_or_default()["spec"];
+    let renewed = spec["renewTime"]
+        .as_str()
+        .and_then(|time| time.parse().ok());
+    let is_recent = |time: jiff::Timestamp| time + LEASE_AGE > oarlock_kube::clock::now();
+    !spec["holderIdentity"].is_string() || !renewed.is_some_and(is_recent)
 }
 
 /// Tells whether a host is running from whether its lease keeps changing.

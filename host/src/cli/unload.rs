@@ -7,11 +7,12 @@ use oarlock_core::{
     plan::status::reported_obstacle,
 };
 use oarlock_kube::{Api, Patch, Resource, source::copies};
-use oarlock_manifests::crd::versions;
+use oarlock_manifests::{crd::versions, install::Request};
 use serde_json::{Value, json};
 
 use super::{
     Global, Outcome,
+    grant::PluginGrant,
     output::{spinner, warn},
     prerequisites::prune_installed,
     target::{HostLiveness, MANAGER, POLL, Target},
@@ -54,11 +55,17 @@ impl Args {
         // The RBAC goes last, because the host needs it to take its finalizer off the parents.
         let removed =
             prune_installed(&api, &target, &global.host_namespace, &[], &Value::Null).await?;
+        if let Some(again) = target.get(&api).await? {
+            self.restore_rights(global, &api, &target, &again).await;
+            bail!("{target} was deleted, but someone else has loaded it again, and that stays");
+        }
         ensure!(
             object.is_some() || had_webhooks || removed > 0,
             "{target} is not loaded"
         );
-        if let Err(error) = copies::list_and_prune(&api, &global.host_namespace).await {
+        if let Err(error) =
+            copies::list_and_prune(&api, &global.host_namespace, &object.unwrap_or_default()).await
+        {
             warn(format!(
                 "the copies of its modules are left for a host to delete: {error}"
             ));
@@ -72,6 +79,23 @@ impl Args {
             say!("{target} is unloaded; its CRD, parents and children stay");
         }
         Ok(true)
+    }
+
+    /// Gives back what was pruned just before `resource` was loaded again.
+    async fn restore_rights(&self, global: &Global, api: &Api, target: &Target, resource: &Value) {
+        let Ok(current) = serde_json::from_value(resource["status"]["current"].clone()) else {
+            // Its `load` is still waiting, and sees to that.
+            return;
+        };
+        let restore = async {
+            let grant = PluginGrant::of_revision(global, api, target, &current).await?;
+            grant.restore_rights(resource).await
+        };
+        if Request::is_recorded_in(resource)
+            && let Err(error) = restore.await
+        {
+            warn(format!("if it lacks its RBAC, load it again: {error:#}"));
+        }
     }
 
     /// Deletes the resource and waits for the host to clean up after it. With --force, this command
@@ -104,7 +128,10 @@ impl Args {
         }
 
         let (resource, key) = target.address();
-        let mut lingering = api.delete(&resource, &key, None).await?;
+        let live = target.get(api).await?.unwrap_or_else(|| object.clone());
+        target.check_unchanged(object, &live)?;
+        let uid = &object["metadata"]["uid"];
+        let mut lingering = api.delete_if(&resource, &key, json!({"uid": uid})).await?;
         if self.force && target.plugin_type == PluginType::Reconciler {
             let object = lingering.clone().unwrap_or_else(|| object.clone());
             let controller = serde_json::from_value(object.clone())?;
@@ -133,7 +160,10 @@ impl Args {
                 no_host()
             );
             tokio::time::sleep(POLL).await;
-            lingering = target.get(api).await?;
+            lingering = target
+                .get(api)
+                .await?
+                .filter(|it| it["metadata"]["uid"] == *uid);
         }
         Ok(())
     }
@@ -161,15 +191,18 @@ async fn version_to_keep(api: &Api, target: &Target, object: &Value) -> Result<O
 /// calling a host that is gone.
 async fn remove_webhooks(api: &Api, policy: &str) -> Result<bool> {
     let mut had_any = false;
-    for (kind, _) in webhook::KINDS {
+    for (kind, purposes) in webhook::KINDS {
         let resource = Resource::known(webhook::API_VERSION, kind, false);
         let key = resource.key("", webhook::NAME);
         let Some(live) = api.get(&resource, &key).await? else {
             continue;
         };
         let hooks = live["webhooks"].as_array().into_iter().flatten();
-        let (own, others): (Vec<_>, Vec<_>) =
-            hooks.partition(|hook| hook["name"] == webhook::name_of(policy));
+        let (own, others): (Vec<_>, Vec<_>) = hooks.partition(|hook| {
+            purposes
+                .iter()
+                .any(|it| hook["name"] == it.webhook_name(policy))
+        });
         if own.is_empty() {
             continue;
         }

@@ -25,6 +25,14 @@ pub enum WebhookState {
     },
 }
 
+#[derive(Clone, PartialEq)]
+pub struct Registration {
+    /// A hash of the spec that was registered.
+    pub spec_hash: u64,
+    /// The API server's words, if it has refused one of the policy's webhooks.
+    pub refusal: Option<String>,
+}
+
 pub struct HostContext {
     /// The client with the host's own identity. It sends no write while the fence is closed.
     pub api: Api,
@@ -43,9 +51,9 @@ pub struct HostContext {
     pub policies: watch::Sender<Option<PolicySet>>,
     /// Only the webhook sends here.
     pub webhook: watch::Sender<WebhookState>,
-    /// Only the webhook sends here: the policies whose webhooks the API server refuses, with the
-    /// cause. `None` if the webhook is off.
-    pub refused_webhooks: watch::Sender<Option<BTreeMap<String, String>>>,
+    /// Only the webhook sends here: what has come of registering each policy with the API server. `None` if the
+    /// webhook is off.
+    pub registrations: watch::Sender<Option<BTreeMap<String, Registration>>>,
 }
 
 impl HostContext {

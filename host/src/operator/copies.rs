@@ -7,7 +7,7 @@ use oarlock_core::{
     api::{API_VERSION, RevisionRecord},
     model::{Object, marks},
 };
-use oarlock_kube::{Cache, Loading, Scope, source::copies};
+use oarlock_kube::{Cache, Loading, Scope, clock, source::copies};
 use serde_json::Value;
 use tokio::{sync::Notify, time::Instant};
 
@@ -102,7 +102,7 @@ impl Keeper<'_> {
             }
         }
 
-        let now = jiff::Timestamp::now();
+        let now = clock::now();
         let is_spared = |part: &Object| copies::is_being_uploaded(part, now);
         // This must include the new copies, since a new pack may need code that is otherwise unused.
         let existing = config_maps.all();

@@ -199,7 +199,7 @@ fn host_context(options: &Options, api: &Api, election: &Election) -> Result<Hos
             Some(_) => WebhookState::Starting,
             None => WebhookState::Off,
         }),
-        refused_webhooks: watch::Sender::new(options.webhook.as_ref().map(|_| Default::default())),
+        registrations: watch::Sender::new(options.webhook.as_ref().map(|_| Default::default())),
     })
 }
 

@@ -7,7 +7,7 @@ use oarlock_core::{
     model::{Event, Object, Problem, reason::LOADING, text},
     plan::status,
 };
-use oarlock_kube::{ApiError, Cache, Recorder, Resource};
+use oarlock_kube::{ApiError, Cache, Recorder, Resource, clock};
 use serde::Serialize;
 use tokio::time::Instant;
 
@@ -57,12 +57,7 @@ impl Reporter {
         ready: &str,
     ) -> Vec<Condition> {
         let mut conditions = status::conditions(obstacle, ready);
-        status::stamp(
-            &mut conditions,
-            old,
-            object.generation,
-            jiff::Timestamp::now(),
-        );
+        status::stamp(&mut conditions, old, object.generation, clock::now());
         conditions.extend(
             old.iter()
                 .filter(|others| !status::HOST_CONDITIONS.contains(&&*others.name))
@@ -98,6 +93,10 @@ impl Reporter {
                 }
                 return Err(error);
             }
+            Err(error) if error.is_permanent() || error.is_unexplained() => {
+                self.report_refusal(host, cache, object, &error).await;
+                return Err(error);
+            }
             reply => reply?,
         };
         cache.learn(&reply);
@@ -107,22 +106,61 @@ impl Reporter {
                 .as_str()
                 .is_some_and(|old| old.contains(text::printable(&it.message).as_str()))
         };
-        if let Some(Problem {
-            reason, message, ..
-        }) = warning.filter(|it| it.stalled && !was_reported(it))
-        {
-            tracing::warn!("{reason}: {}", text::printable(message));
-            self.recorder.record(
-                object,
-                &Event {
-                    warning: true,
-                    reason: reason.clone(),
-                    message: message.clone(),
-                },
-                false,
-            );
+        if let Some(problem) = warning.filter(|it| it.stalled && !was_reported(it)) {
+            self.warn(object, problem);
         }
         Ok(())
+    }
+
+    /// Says that the status cannot be stored: in the log, in an event and, if that fits, in the conditions of
+    /// the status that is there.
+    async fn report_refusal(
+        &self,
+        host: &HostContext,
+        cache: &Cache,
+        object: &Object,
+        error: &ApiError,
+    ) {
+        let message = format!(
+            "its status cannot be stored, so nothing moves on; shrink spec.config, or check that Oarlock's CRDs \
+             are those of this release: {}",
+            text::clipped(&error.message, 512)
+        );
+        let problem = Problem::stalled("StatusRefused", message);
+        let mut status = object.status();
+        let old: Vec<Condition> =
+            serde_json::from_value(status["conditions"].clone()).unwrap_or_default();
+        let conditions = Self::conditions(object, &old, Some(&problem), "");
+        if conditions == old {
+            return;
+        }
+        self.warn(object, &problem);
+        status["conditions"] = serde_json::json!(conditions);
+        status["observedGeneration"] = object.generation.into();
+        let resource = Resource::own(&object.key.kind.kind);
+        if let Ok(reply) = host
+            .api
+            .set_status(&resource, object, "oarlock", &status)
+            .await
+        {
+            cache.learn(&reply);
+        }
+    }
+
+    fn warn(
+        &self,
+        object: &Object,
+        Problem {
+            reason, message, ..
+        }: &Problem,
+    ) {
+        tracing::warn!("{reason}: {}", text::printable(message));
+        let event = Event {
+            warning: true,
+            reason: reason.clone(),
+            message: message.clone(),
+        };
+        self.recorder.record(object, &event, false);
     }
 
     pub fn announce(&self, object: &Object, revision: &str) {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use oarlock_core::{
-    api::{PluginSource, RevisionRecord},
+    api::{PluginSource, RevisionRecord, check_config_size},
     guest::PluginType,
     model::{Problem, text},
 };
@@ -114,7 +114,17 @@ impl RevisionLoader {
                 config,
             };
             let resolved = resolved.map(|record| (*record).clone());
-            let job = spawn(loader.load.clone(), loader.follow(resolved));
+            let known = stored.iter().map(|record| &*record.config);
+            let job = match check_config_size(&loader.config, known) {
+                Ok(()) => spawn(loader.load.clone(), loader.follow(resolved)),
+                Err(error) => {
+                    loader.publish(Err(Problem::stalled("InvalidConfig", error.to_string())));
+                    Job {
+                        load: loader.load,
+                        _task: None,
+                    }
+                }
+            };
             self.followed = Some((spec, job));
         }
 

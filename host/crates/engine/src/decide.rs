@@ -6,15 +6,18 @@ use oarlock_core::{
     api::Limits,
     guest::Usage,
     model::{
-        Answer, Body, Event, Grant, LogLine, Mask, Object, Problem, Query, ReadLog, Reads, Request,
-        View, text,
+        Body, Event, Grant, LogLine, Mask, Object, Problem, Query, ReadLog, Reads, Request, View,
+        text,
     },
     plan::{self, Family, Memory, Plan, PlanContext, SharedConditions, Stage, decoration, status},
 };
 use serde_json::Value;
 
 use crate::{
-    Converter, Memo, Policies, Reuse, Revision, Settled, Trial, policing, presentation::present,
+    Converter, Memo, Policies, Reuse, Revision, Settled, Trial,
+    gate::{self, Gate},
+    policing,
+    presentation::present,
     reuse,
 };
 
@@ -36,6 +39,7 @@ pub struct DecisionInput {
     pub converter: Converter,
     /// Extra checks of the parent. Set if the revision is a candidate in a rollout or a rehearsal.
     pub trial: Option<Trial>,
+    pub gate: Gate,
     /// Lets the parent's last answer be reused. If `None`, the plugin is always called.
     pub reuse: Option<Reuse>,
 }
@@ -56,6 +60,8 @@ pub struct Decision {
     pub stage: Stage,
     /// What to write. If it is an error, no child may be changed.
     pub plan: Result<Plan, Problem>,
+    /// The objects whose deletion waits for `oarlock prune`.
+    pub held: Vec<Object>,
     pub events: Vec<Event>,
     pub requeue_after: Option<Duration>,
     /// After this long a child counts as ready or failed though nothing about it has changed.
@@ -98,12 +104,14 @@ pub fn decide(input: &DecisionInput) -> Decision {
         family: &family,
         view: &**view,
         memory: &input.memory,
+        released: &input.gate.released,
         finalizes: revision.plugin.finalizes(),
         budget: input.limits.children,
     };
     let mut decision = Decision {
         stage: Stage::of(context),
         plan: Ok(Plan::default()),
+        held: Vec::new(),
         events: Vec::new(),
         requeue_after: None,
         grace_ends_in: grace_ends.map(|end| end.duration_since(input.now).unsigned_abs()),
@@ -126,7 +134,12 @@ pub fn decide(input: &DecisionInput) -> Decision {
             decision.hide_secrets(context);
         }
     }
-    if let Some(log) = decision.read_log.take().filter(|_| input.reuse.is_some()) {
+    if let Ok(plan) = &decision.plan {
+        decision.held = plan.held.clone();
+    }
+    if input.reuse.is_some()
+        && let Some(log) = decision.read_log.take()
+    {
         decision.settled = Settled::of(&decision, input, log);
     }
     decision
@@ -165,11 +178,22 @@ impl Decision {
         }
 
         let mut answer = called.result?;
-        self.learn_written_secrets(&answer);
+        for child in &answer.children {
+            if let Body::Manifest(json) = &child.body {
+                self.learn_if_secret(json);
+            }
+        }
         let mut events = std::mem::take(&mut answer.events);
         let requeue_after = answer.requeue_after;
         let mutated = policing::mutate(&mut answer, input, context)?;
         events.extend(mutated.events);
+        for json in answer
+            .children
+            .iter()
+            .filter_map(|child| child.mutated.as_ref())
+        {
+            self.learn_if_secret(json);
+        }
         let checked = plan::check(answer, context)?;
         let manifests = policing::to_validate(&checked, input);
         let mut plan = if finalizing {
@@ -181,6 +205,10 @@ impl Decision {
         let validated = policing::validate(manifests, &plan, input, context)?;
         events.extend(validated.events);
         if !finalizing {
+            self.held = gate::unreleased(&plan, input, context);
+            if !self.held.is_empty() {
+                return Err(gate::problem(input, &self.held));
+            }
             events.extend(plan.rerun_warning());
         }
         if grant.decorates() {
@@ -205,14 +233,10 @@ impl Decision {
         Ok(plan)
     }
 
-    fn learn_written_secrets(&mut self, answer: &Answer) {
-        for child in &answer.children {
-            if let Body::Manifest(json) = &child.body
-                && json.contains("\"Secret\"")
-            {
-                self.mask
-                    .learn(&serde_json::from_str(json).unwrap_or_default());
-            }
+    fn learn_if_secret(&mut self, manifest: &str) {
+        if manifest.contains("\"Secret\"") {
+            self.mask
+                .learn(&serde_json::from_str(manifest).unwrap_or_default());
         }
     }
 

@@ -112,6 +112,10 @@ impl View for Frozen {
         self.rest.read(query)
     }
 
+    fn check_readable(&self, api_version: &str, kind: &str) -> Result<(), Problem> {
+        self.rest.check_readable(api_version, kind)
+    }
+
     fn cluster_info(&self) -> Result<Option<Object>, Problem> {
         self.rest.cluster_info()
     }

@@ -5,16 +5,16 @@ use std::{collections::HashMap, sync::Arc};
 
 use oarlock_core::{
     api::{FailurePolicy, Mode, PolicySpec},
-    guest::{Call, Usage},
+    guest::{Call, Subject, Usage},
     model::{
         Denial, Grant, LogLine, Mask, ObjectKey, OwnNamespaces, Problem, Query, Reads, Verdict,
-        View, reason, text,
+        View, text,
     },
     plan,
 };
 use serde_json::Value;
 
-use crate::{Review, Revision};
+use crate::{Review, Revision, audit::WRITES};
 
 /// Every policy, sorted by name.
 #[derive(Clone)]
@@ -45,6 +45,8 @@ pub struct Policy {
     grant: Arc<Grant>,
     view: Arc<dyn View>,
     observer: Option<Observer>,
+    /// The advisory rules count like the others, as they do in an audit.
+    enforces_advice: bool,
 }
 
 /// The outcome of one policy on one object. Each denial and warning starts with the policy's name,
@@ -58,7 +60,7 @@ pub struct Judgement {
     pub replacement: Option<Value>,
     /// Whether the plugin failed to give a verdict.
     pub failed: bool,
-    /// Set if the failure was the host's: it could not read an object that the policy asked for.
+    /// Set if the object is denied only because the host could not make a read of the policy's.
     pub read_failure: Option<Problem>,
     pub log: Vec<LogLine>,
     /// Whether the plugin gave a verdict, and read nothing but the review and its config.
@@ -69,6 +71,7 @@ impl Policy {
     pub fn grant(name: &str, spec: &PolicySpec, host_namespace: &str) -> Grant {
         Grant {
             controller: name.into(),
+            is_of_policy: true,
             host_namespace: host_namespace.into(),
             reads: spec.reads.clone(),
             ..Grant::default()
@@ -88,6 +91,7 @@ impl Policy {
             grant: Arc::new(grant),
             view,
             observer: None,
+            enforces_advice: false,
         }
     }
 
@@ -109,6 +113,7 @@ impl Policy {
     /// An unobserved copy that denies whatever this one would deny if it were enforced.
     pub fn as_if_enforced(&self) -> Self {
         let mut copy = self.unobserved();
+        copy.enforces_advice = true;
         copy.spec.mode = Mode::Enforce;
         copy.spec.failure_policy = FailurePolicy::Fail;
         copy
@@ -127,19 +132,63 @@ impl Policy {
         reads_all && !name.is_empty() && self.view.read(&query).is_empty()
     }
 
-    /// Calls the plugin, and applies `mode` and `failurePolicy` to its verdict. Blocks while the
-    /// plugin runs.
+    /// Judges an object that matches the policy. The plugin is called once for the advisory rules that the
+    /// object matches, and once for the others. Blocks while the plugin runs.
     pub fn judge(&self, review: &Review, now: jiff::Timestamp, seed: Option<u64>) -> Judgement {
+        let operations = match review.operation() {
+            write if WRITES.contains(&write) => WRITES.to_vec(),
+            other => vec![other],
+        };
+        let [is_enforced, is_advised] = [false, true].map(|advisory| {
+            let mut rules = self.spec.matches.rules_with(advisory);
+            rules.any(|rule| review.fits_rule(rule, &operations))
+        });
+        let mut judgement = self.judge_for(is_advised && !is_enforced, review, now, seed);
+        if is_advised && is_enforced {
+            judgement.add(self.judge_for(true, review, now, seed));
+        }
+        judgement
+    }
+
+    /// Calls the plugin for the advisory rules, or for the others, and applies `mode` and `failurePolicy` to its
+    /// verdict. Blocks while the plugin runs.
+    pub fn judge_for(
+        &self,
+        advisory: bool,
+        review: &Review,
+        now: jiff::Timestamp,
+        seed: Option<u64>,
+    ) -> Judgement {
+        let only_warns = self.spec.mode == Mode::Warn || (advisory && !self.enforces_advice);
+        let fails_closed = self.spec.fails_closed() && !only_warns;
         let mut judgement = Judgement::default();
         let mut mask = Mask::default();
-        let (verdict, usage) = self.call(review, now, seed, &mut mask, &mut judgement);
+        let subject = review.subject(self.spec.matches.has_advisory_rules().then_some(advisory));
+        let Called {
+            verdict,
+            usage,
+            failed_reads,
+        } = self.call(review, subject, now, seed, &mut mask, &mut judgement);
         let line = |mut words: String| {
             mask.text(&mut words);
             format!("{}: {}", self.name, text::clipped(&words, 1024))
         };
+        // A plugin that handles failed reads quotes the failure in the denial that follows from it.
+        let quotes_failure =
+            |words: &str| failed_reads.iter().any(|it| words.contains(&it.message));
+        let mut has_own_denial = false;
+
         match verdict.and_then(|verdict| Ok((self.replacement(&verdict, review)?, verdict))) {
             Ok((replacement, verdict)) => {
+                judgement.warnings = verdict.warnings.into_iter().map(line).collect();
                 for Denial { message, field } in verdict.denials {
+                    let is_failure = quotes_failure(&message);
+                    judgement.failed |= is_failure;
+                    has_own_denial |= !is_failure;
+                    if is_failure && !fails_closed {
+                        judgement.warnings.push(line(message));
+                        continue;
+                    }
                     let Some(field) = field else {
                         judgement.denials.push(line(message));
                         continue;
@@ -148,12 +197,12 @@ impl Policy {
                     judgement.fields.insert(denial.clone(), field);
                     judgement.denials.push(denial);
                 }
-                judgement.warnings = verdict.warnings.into_iter().map(line).collect();
                 judgement.replacement = replacement;
             }
             Err(cause) => {
                 judgement.failed = true;
-                let lines = if self.spec.fails_closed() {
+                has_own_denial = !quotes_failure(&cause);
+                let lines = if fails_closed {
                     &mut judgement.denials
                 } else {
                     &mut judgement.warnings
@@ -161,7 +210,10 @@ impl Policy {
                 lines.push(line(cause));
             }
         }
-        if self.spec.mode == Mode::Warn {
+        if fails_closed && judgement.failed && !has_own_denial {
+            judgement.read_failure = failed_reads.first().cloned();
+        }
+        if only_warns {
             judgement.warnings.append(&mut judgement.denials);
             if judgement.replacement.take().is_some() {
                 judgement
@@ -178,19 +230,26 @@ impl Policy {
         judgement
     }
 
-    /// Calls the plugin. Adds the Secrets that it could see to `mask`, and fills in the `log`,
-    /// `is_repeatable` and `read_failure` of `judgement`.
+    /// Calls the plugin. Adds the Secrets that it could see to `mask`, and fills in the `log` and
+    /// `is_repeatable` of `judgement`.
     fn call(
         &self,
         review: &Review,
+        subject: Subject,
         now: jiff::Timestamp,
         seed: Option<u64>,
         mask: &mut Mask,
         judgement: &mut Judgement,
-    ) -> (Result<Verdict, String>, Option<Usage>) {
+    ) -> Called {
         let revision = match &self.revision {
             Ok(revision) => revision,
-            Err(cause) => return (Err(format!("the policy is not loaded: {cause}")), None),
+            Err(cause) => {
+                return Called {
+                    verdict: Err(format!("the policy is not loaded: {cause}")),
+                    usage: None,
+                    failed_reads: Vec::new(),
+                };
+            }
         };
         let own_namespaces = OwnNamespaces::of(&ObjectKey::of_namespace(review.namespace()));
         let reads = Reads::new(
@@ -206,7 +265,7 @@ impl Policy {
             seed,
             reads,
         };
-        let ran = revision.plugin.judge(call, review.subject());
+        let ran = revision.plugin.judge(call, subject);
         mask.learn(&review.object);
         mask.learn(&review.old_object);
         for seen in ran.reads.seen.values() {
@@ -217,16 +276,11 @@ impl Policy {
         judgement.log = ran.log;
         judgement.is_repeatable =
             ran.result.is_ok() && ran.reads.log.is_some_and(|log| log.reads().is_empty());
-        judgement.read_failure = ran
-            .result
-            .as_ref()
-            .err()
-            .filter(|problem| problem.reason == reason::READ_FAILED)
-            .cloned();
-        (
-            ran.result.map_err(|problem: Problem| problem.to_string()),
-            Some(ran.usage),
-        )
+        Called {
+            verdict: ran.result.map_err(|problem| problem.to_string()),
+            usage: Some(ran.usage),
+            failed_reads: ran.reads.failures,
+        }
     }
 
     /// Checks the verdict's replacement. Returns `None` if there is none, or if it changes nothing.
@@ -262,7 +316,22 @@ impl Policy {
     }
 }
 
+struct Called {
+    verdict: Result<Verdict, String>,
+    usage: Option<Usage>,
+    failed_reads: Vec<Problem>,
+}
+
 impl Judgement {
+    /// Adds the judgement for the advisory rules. Its failure is none of the whole, unless it denies.
+    fn add(&mut self, advice: Self) {
+        self.failed |= advice.failed && !advice.denials.is_empty();
+        self.is_repeatable &= advice.is_repeatable;
+        self.denials.extend(advice.denials);
+        self.warnings.extend(advice.warnings);
+        self.fields.extend(advice.fields);
+        self.log.extend(advice.log);
+    }
     /// The outcome in one word, as metrics and the commands show it.
     pub fn word(&self) -> &'static str {
         match self {

@@ -34,6 +34,8 @@ pub struct Change {
     pub before: Option<Value>,
     pub live: Option<Object>,
     pub after: Option<Value>,
+    /// It waits for a person, or for the approval of this rollout.
+    is_held: bool,
     /// For [`Verb::Adopt`]: the step, with which a caller can ask the API server what would change.
     pub step: Option<Box<Step>>,
 }
@@ -46,6 +48,7 @@ impl Change {
             before: None,
             live: live.cloned(),
             after: None,
+            is_held: false,
             step: None,
         }
     }
@@ -74,6 +77,7 @@ pub fn rehearse(
     let mut input = DecisionInput {
         seed: Some(0),
         resync: false,
+        gate: Default::default(),
         ..input.clone()
     };
     let candidate = input.decide_with_strays(find_stray);
@@ -108,7 +112,12 @@ pub fn rehearse(
         trial: None,
         ..input.clone()
     });
-    effect.works = works_today(&today, parent, effect.failure.as_ref());
+    // If a read has failed, nothing is known of the candidate, and that must not pass.
+    let is_unknown = effect
+        .failure
+        .as_ref()
+        .is_some_and(|it| it.reason == reason::READ_FAILED);
+    effect.works = is_unknown || works_today(&today, parent, effect.failure.as_ref());
     if let Ok(plan) = &today.plan {
         let pending = self::changes(plan, parent, &children);
         compare_with_current(&mut effect.changes, plan, &pending);
@@ -128,10 +137,11 @@ fn works_today(today: &Decision, parent: &Object, candidate_failure: Option<&Pro
 }
 
 /// The problem to count as a revision's failure: there is no plan, or the parent is stalled for any
-/// reason but a failed child.
+/// reason but a failed child or a held delete.
 fn failure(decision: &Decision, parent: &Object) -> Option<Problem> {
     let obstacle = decision.obstacle(parent, &[], None)?;
-    let is_stalled = obstacle.stalled && obstacle.reason != reason::CHILD_FAILED;
+    let is_stalled = obstacle.stalled
+        && ![reason::CHILD_FAILED, reason::PRUNE_HELD].contains(&&*obstacle.reason);
     (decision.plan.is_err() || is_stalled).then_some(obstacle)
 }
 
@@ -141,6 +151,7 @@ fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
     for step in &plan.steps {
         let verb = match step.write {
             _ if step.state == State::Taken => Verb::Block,
+            _ if step.state == State::Held => Verb::Recreate,
             write if write != Some(Write::Recreate) && adopts(step) => Verb::Adopt,
             Some(Write::Create) => Verb::Create,
             Some(Write::Update) => Verb::Update,
@@ -149,13 +160,16 @@ fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
             Some(Write::Repair | Write::Resync) | None => continue,
         };
         all.push(Change {
-            after: step.manifest.clone().filter(|_| step.write.is_some()),
+            after: step
+                .manifest
+                .clone()
+                .filter(|_| step.write.is_some() || verb == Verb::Recreate),
             step: (verb == Verb::Adopt).then(|| Box::new(step.clone())),
             ..Change::new(verb, &step.key, step.existing.as_ref())
         });
     }
 
-    for step in plan.steps.iter().filter(|step| loses_retention(step)) {
+    for step in plan.steps.iter().filter(|step| step.loses_retention()) {
         all.push(Change::new(
             Verb::Unretain,
             &step.key,
@@ -163,7 +177,9 @@ fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
         ));
     }
 
+    let is_left_out = |held: &&Object| !plan.steps.iter().any(|step| step.key == held.key);
     let mut deleted: Vec<&Object> = plan.deletes.iter().chain(&plan.to_prune).collect();
+    deleted.extend(plan.held.iter().filter(is_left_out));
     if plan.delete_parent {
         deleted.push(parent);
         deleted.extend(children.iter().filter(|child| !child.is_retained()));
@@ -171,7 +187,18 @@ fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
     for object in deleted {
         all.push(Change::new(Verb::Delete, &object.key, Some(object)));
     }
+    for change in &mut all {
+        change.is_held = plan.held.iter().any(|held| held.key == change.key);
+    }
     all
+}
+
+/// The objects that count against `maxDeletes`.
+pub(crate) fn deletes_of(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Object> {
+    let all = changes(plan, parent, children).into_iter();
+    let deletes =
+        all.filter(|it| matches!(it.verb, Verb::Delete | Verb::Recreate | Verb::Unretain));
+    deletes.filter_map(|change| change.live).collect()
 }
 
 /// Whether the step adopts an object that no WasmController has written, or takes one over.
@@ -187,15 +214,6 @@ fn replaces_finished_run(step: &Step) -> bool {
     step.once && runs_to_an_end && step.existing.as_ref().is_some_and(|old| old.has_succeeded)
 }
 
-/// Whether the step takes the `retain` mark off a child that it leaves in place.
-fn loses_retention(step: &Step) -> bool {
-    let is_retained = step
-        .existing
-        .as_ref()
-        .is_some_and(|child| child.is_retained());
-    is_retained && !step.marks.retain && step.claim.is_some() && step.write != Some(Write::Recreate)
-}
-
 /// Drops the changes that the current revision is about to make anyway, and sets `before` on the
 /// rest. `today` is the current revision's plan, and `pending` holds that plan's changes.
 fn compare_with_current(changes: &mut Vec<Change>, today: &Plan, pending: &[Change]) {
@@ -206,13 +224,13 @@ fn compare_with_current(changes: &mut Vec<Change>, today: &Plan, pending: &[Chan
         .collect();
     let pending: BTreeMap<_, _> = pending
         .iter()
-        .map(|change| ((&change.key, change.verb), &change.after))
+        .map(|change| ((&change.key, change.verb, change.is_held), &change.after))
         .collect();
     // An adoption is never dropped. A new grant may be its cause, and both revisions were decided
     // under that grant.
     changes.retain(|change| {
         change.verb == Verb::Adopt
-            || pending.get(&(&change.key, change.verb)) != Some(&&change.after)
+            || pending.get(&(&change.key, change.verb, change.is_held)) != Some(&&change.after)
     });
     for change in changes {
         change.before = wanted
@@ -226,6 +244,8 @@ fn compare_with_current(changes: &mut Vec<Change>, today: &Plan, pending: &[Chan
 pub struct Tally {
     sum: Rehearsed,
     deletions: Vec<String>,
+    /// The UIDs for [`Rehearsed::deleted`] that come after those of the objects that hold data.
+    deleted_without_data: Vec<Box<str>>,
 }
 
 impl Tally {
@@ -242,7 +262,10 @@ impl Tally {
                     .push(text::clipped(&format!("{}: {failure}", parent.key), 512));
             }
         }
-        for Change { verb, key, .. } in &effect.changes {
+        for Change {
+            verb, key, live, ..
+        } in &effect.changes
+        {
             match verb {
                 Verb::Create => sum.create += 1,
                 Verb::Adopt | Verb::Update => sum.update += 1,
@@ -250,6 +273,11 @@ impl Tally {
                 Verb::Block => {}
                 Verb::Delete | Verb::Recreate | Verb::Unretain => {
                     sum.delete += 1;
+                    let uids = match key.kind.holds_data() {
+                        true => &mut sum.deleted,
+                        false => &mut self.deleted_without_data,
+                    };
+                    uids.extend(live.iter().map(|object| object.uid.clone()));
                     if self.deletions.len() < SAMPLES {
                         let fate = match verb {
                             Verb::Recreate => "would be recreated",
@@ -265,6 +293,7 @@ impl Tally {
 
     pub fn finish(mut self) -> Rehearsed {
         self.sum.samples.append(&mut self.deletions);
+        self.sum.deleted.append(&mut self.deleted_without_data);
         self.sum
     }
 }

@@ -1,5 +1,7 @@
 //! One object put to the policies, in the terms of an admission request.
 
+use std::borrow::Cow;
+
 use oarlock_core::{
     api::{Match, MatchRule},
     guest::Subject,
@@ -113,6 +115,16 @@ impl Review {
     /// Whether the request matches a policy's rules and object selector. The rules are compared
     /// with `operations` instead of the request's own operation, and any one of them may match.
     pub fn fits(&self, matches: &Match, operations: &[&str]) -> bool {
+        let selector = Selector::from(&matches.object_selector);
+        let selected = |object: &&Value| !object.is_null() && has_labels(object, &selector);
+        matches
+            .rules
+            .iter()
+            .any(|rule| self.fits_rule(rule, operations))
+            && [&self.object, &self.old_object].iter().any(selected)
+    }
+
+    pub(super) fn fits_rule(&self, rule: &MatchRule, operations: &[&str]) -> bool {
         let listed =
             |list: &[String], value: &str| list.iter().any(|entry| entry == "*" || entry == value);
         let names_resource = |entry: &String| {
@@ -121,17 +133,13 @@ impl Review {
                 .iter()
                 .all(|(pointer, wanted)| *wanted == "*" || *wanted == self.text(pointer))
         };
-        let fits_rule = |rule: &MatchRule| {
-            listed(&rule.api_groups, self.text("/resource/group"))
-                && listed(&rule.api_versions, self.text("/resource/version"))
-                && operations
-                    .iter()
-                    .any(|operation| listed(&rule.operations, operation))
-                && rule.resources.iter().any(names_resource)
-        };
-        let selector = Selector::from(&matches.object_selector);
-        let selected = |object: &&Value| !object.is_null() && has_labels(object, &selector);
-        matches.rules.iter().any(fits_rule) && [&self.object, &self.old_object].iter().any(selected)
+
+        listed(&rule.api_groups, self.text("/resource/group"))
+            && listed(&rule.api_versions, self.text("/resource/version"))
+            && operations
+                .iter()
+                .any(|operation| listed(&rule.operations, operation))
+            && rule.resources.iter().any(names_resource)
     }
 
     /// Whether no policy may deny this request. Without TokenReviews and SubjectAccessReviews
@@ -145,8 +153,8 @@ impl Review {
             || self.only_releases()
     }
 
-    /// Whether this is an update that only removes finalizers, or records that a plugin's clean-up
-    /// is done. Denying it would keep the object from ever being deleted.
+    /// Whether this is an update that only removes finalizers or lets go of owners, or records that a plugin's
+    /// clean-up is done. Denying it would keep the object, or its owner, from ever being deleted.
     fn only_releases(&self) -> bool {
         let Some(new) = ReleaseParts::of(&self.object) else {
             return false;
@@ -158,15 +166,28 @@ impl Review {
             .finalizers
             .iter()
             .any(|name| !old.finalizers.contains(name));
-        new != old && new.rest == old.rest && !adds_finalizer
+        // The garbage collector unblocks a reference to break a cycle of owners.
+        let is_kept = |owner: &Value| {
+            old.owners.iter().any(|before| {
+                let mut unblocked = before.clone();
+                unblocked["blockOwnerDeletion"] = false.into();
+                before == owner || unblocked == *owner
+            })
+        };
+        new != old && new.rest == old.rest && !adds_finalizer && new.owners.iter().all(is_kept)
     }
 
-    pub(super) fn subject(&self) -> Subject {
+    /// `advisory` is set if the policy has advisory rules, and says whether this call is for those.
+    pub(super) fn subject(&self, advisory: Option<bool>) -> Subject {
+        let mut attributes = Cow::Borrowed(&self.attributes);
+        if let Some(advisory) = advisory {
+            attributes.to_mut()["advisory"] = advisory.into();
+        }
         let json = |object: &Value| (!object.is_null()).then(|| object.to_string());
         Subject {
             object: json(&self.object),
             old_object: json(&self.old_object),
-            attributes: self.attributes.to_string(),
+            attributes: attributes.to_string(),
         }
     }
 }
@@ -175,6 +196,7 @@ impl Review {
 #[derive(PartialEq)]
 struct ReleaseParts {
     finalizers: Vec<Value>,
+    owners: Vec<Value>,
     /// The annotations that record that a plugin's `finalize` is done.
     done_records: Map<String, Value>,
     /// Everything else, without `managedFields` and the empty maps in the metadata.
@@ -186,10 +208,11 @@ impl ReleaseParts {
     fn of(object: &Value) -> Option<Self> {
         let mut rest = object.clone();
         let metadata = rest.get_mut("metadata")?.as_object_mut()?;
-        let finalizers = metadata
-            .remove("finalizers")
-            .and_then(|list| list.as_array().cloned())
-            .unwrap_or_default();
+        let [finalizers, mut owners] = ["finalizers", "ownerReferences"].map(|field| {
+            let list = metadata.remove(field).unwrap_or_default();
+            list.as_array().cloned().unwrap_or_default()
+        });
+        owners.retain(Value::is_object);
         let mut done_records = Map::new();
         if let Some(annotations) = metadata
             .get_mut("annotations")
@@ -208,6 +231,7 @@ impl ReleaseParts {
         });
         Some(Self {
             finalizers,
+            owners,
             done_records,
             rest,
         })
@@ -220,8 +244,9 @@ pub(super) fn has_labels(object: &Value, selector: &Selector) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use oarlock_core::model::GroupKind;
+
+    use super::*;
 
     fn review(object: Value, old: Value) -> Review {
         Review::of_write(

@@ -3,8 +3,10 @@
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use oarlock_core::guest::Guest;
-use oarlock_core::model::{Digest, marks};
+use oarlock_core::{
+    guest::Guest,
+    model::{Digest, marks},
+};
 use oarlock_manifests::crd::{Schema, versions};
 use serde_json::{Map, Value};
 

@@ -68,6 +68,7 @@ impl Settled {
         };
         let is_settled = decision.stage == Stage::Serve
             && !plan.writes()
+            && plan.held.is_empty()
             && plan.steps.iter().all(is_covered)
             && decision.requeue_after.is_none()
             && decision.grace_ends_in.is_none()

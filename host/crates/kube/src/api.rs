@@ -12,11 +12,12 @@ use tokio::sync::Notify;
 use tracing::Instrument;
 
 use crate::{
-    ApiError, Fence,
+    ApiError, Fence, clock,
     cluster_info::LastAnswer,
     connections::Connections,
     resource::Discovery,
-    retry_after::{LONGEST_WAIT, MOST_RETRIES, wait_asked_for},
+    retry_after::{LONGEST_WAIT, MOST_RETRIES, retry_after, wait_asked_for},
+    served::ServedApis,
 };
 
 /// How long to wait for the headers of a reply, for its body, or for the next chunk of a list. The
@@ -84,10 +85,12 @@ pub struct Api {
     pub(super) observer: Arc<dyn Observer>,
     pub(super) discovery: Arc<Discovery>,
     pub(super) cluster_info: Arc<LastAnswer>,
+    pub(super) served: Arc<ServedApis>,
 }
 
 impl Api {
-    pub fn new(mut config: kube::Config) -> Result<Self> {
+    /// `host_namespace` is where the host keeps its record of the cluster's APIs.
+    pub fn new(mut config: kube::Config, host_namespace: &str) -> Result<Self> {
         // The queue has its own backoff, and knows which writes are safe to repeat.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
@@ -104,6 +107,7 @@ impl Api {
             observer: Arc::new(Unobserved),
             discovery: Arc::default(),
             cluster_info: Arc::default(),
+            served: Arc::new(ServedApis::new(host_namespace)),
         })
     }
 
@@ -164,6 +168,11 @@ impl Api {
         }
     }
 
+    /// Whether this is the client of a host that leads. A command's has no fence.
+    pub(super) fn leads(&self) -> bool {
+        self.fence.as_ref().is_some_and(Fence::is_open)
+    }
+
     pub fn user(&self) -> Option<&str> {
         self.user.as_deref()
     }
@@ -207,12 +216,14 @@ impl Api {
         }
 
         let code = reply.status().as_u16();
+        let retry_after = retry_after(reply.headers());
         let body = collect(reply).await?;
-        let error = ApiError::from_status(
+        let mut error = ApiError::from_status(
             code,
             &serde_json::from_slice(&body).unwrap_or_default(),
             &String::from_utf8_lossy(&body),
         );
+        error.retry_after = retry_after.or(error.retry_after);
         let is_refused = code == 403 && self.user.is_some() && !error.is_namespace_terminating();
         if is_refused && let Some(cause) = self.namespace_fault(path).await {
             return Err(cause);
@@ -246,8 +257,13 @@ impl Api {
     /// Sends a request, and replaces the connection pool if no reply comes in time.
     async fn exchange(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
         let pool = self.connections.pool();
+        let sent = clock::now();
         match tokio::time::timeout(TIMEOUT, pool.client.send(request)).await {
-            Ok(reply) => reply.map_err(ApiError::no_reply),
+            Ok(reply) => {
+                let reply = reply.map_err(ApiError::no_reply)?;
+                clock::follow(sent, reply.headers());
+                Ok(reply)
+            }
             Err(elapsed) => {
                 self.connections.replace(&pool);
                 Err(ApiError::no_reply(elapsed))

@@ -15,6 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     Api, ApiError, Resource,
+    outage::Outage,
     store::{Store, Transition},
     watch::{Partition, WatchEvent},
 };
@@ -22,6 +23,9 @@ use crate::{
 /// With [`Scope::content_on_demand`], how long a large object's content is kept after its last
 /// read.
 const CONTENT_KEPT_FOR: Duration = Duration::from_secs(1800);
+
+/// How long a read waits for a cache that is catching up.
+const READ_PATIENCE: Duration = Duration::from_secs(4);
 
 /// What a cache holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -130,7 +134,7 @@ pub enum CacheEvent<'a> {
         new: Option<&'a Object>,
         origin: Origin,
     },
-    /// [`Cache::loading`] or [`Cache::fault`] has changed.
+    /// [`Cache::loading`], [`Cache::fault`] or [`Cache::is_down`] has changed.
     Loading,
 }
 
@@ -157,6 +161,7 @@ pub(super) struct State {
     pub partitions: Vec<PartitionState>,
     /// The last error of each failing partition, by its index. An error of discovery is at 0.
     pub faults: BTreeMap<usize, ApiError>,
+    pub outage: Option<Outage>,
 }
 
 /// How far the list and the watch of one partition have come.
@@ -238,6 +243,54 @@ impl Cache {
         self.state.lock().faults.values().next().cloned()
     }
 
+    pub fn is_up_to_date(&self) -> bool {
+        matches!(self.loading(), Loading::Done | Loading::NotServed)
+    }
+
+    /// Whether the cache has failed for so long that nothing should wait for it.
+    pub fn is_down(&self) -> bool {
+        self.state
+            .lock()
+            .outage
+            .as_ref()
+            .is_some_and(|it| it.is_down)
+    }
+
+    /// Waits a moment for the cache to catch up, and returns whether it is up to date.
+    pub(super) async fn catch_up(&self) -> bool {
+        let started = Instant::now();
+        let is_hopeless = |outage: &Outage| outage.is_overdue;
+        if self.state.lock().outage.as_ref().is_some_and(is_hopeless) {
+            return self.is_up_to_date();
+        }
+        self.retry_now();
+        while !self.is_up_to_date() {
+            // A kind that was down for want of a reply may be back, as after a restart of the API server.
+            let is_refused = self.is_down() && self.fault().is_some_and(|it| it.code != 0);
+            if is_refused || started.elapsed() > READ_PATIENCE {
+                self.state
+                    .lock()
+                    .outage
+                    .get_or_insert_with(Outage::new)
+                    .is_overdue = true;
+                return false;
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        true
+    }
+
+    fn follow_outage(&self) {
+        let is_up_to_date = self.is_up_to_date();
+        let state = &mut *self.state.lock();
+        if is_up_to_date {
+            state.outage = None;
+            return;
+        }
+        let outage = state.outage.get_or_insert_with(Outage::new);
+        state.faults.values().for_each(|fault| outage.note(fault));
+    }
+
     pub fn resource(&self) -> Option<Arc<Resource>> {
         self.state.lock().resource.clone()
     }
@@ -310,6 +363,19 @@ impl Cache {
         drop(state);
         self.notify(transition, Origin::Reply);
         true
+    }
+
+    /// Records that the object is being deleted with the orphan policy, which no version of it has shown.
+    pub fn note_orphaning(&self, seen: &Object) {
+        let mut state = self.state.lock();
+        if let Some(object) = state
+            .store
+            .objects
+            .get_mut(&seen.key)
+            .filter(|it| it.uid == seen.uid)
+        {
+            object.orphaning = true;
+        }
     }
 
     /// Removes an object that a reply has shown to be deleted, without waiting for the watch.
@@ -389,11 +455,12 @@ impl Cache {
 
     /// Runs `change` under the lock, and then tells the listener what has changed.
     pub(super) fn change(&self, change: impl FnOnce(&mut State) -> Vec<Transition>) {
-        let before = (self.loading(), self.fault());
+        let before = (self.loading(), self.fault(), self.is_down());
         let transitions = change(&mut self.state.lock());
         self.notify(transitions, Origin::List);
 
-        let after = (self.loading(), self.fault());
+        self.follow_outage();
+        let after = (self.loading(), self.fault(), self.is_down());
         if before != after {
             let was_stale = before.0 == Loading::Stale;
             let is_stale = after.0 == Loading::Stale;

@@ -48,8 +48,12 @@ impl Caches {
                     .last()
                     .cloned();
                 match kept {
+                    // A controller's grant has changed, so its RBAC may have too. A policy's caches are started anew
+                    // after each event, and would never back off.
                     Some(cache) => {
-                        cache.retry_now();
+                        if parent.is_some() {
+                            cache.retry_now();
+                        }
                         cache
                     }
                     None => Cache::start(api, scope, listener(role)),
@@ -142,6 +146,20 @@ impl Caches {
         }
     }
 
+    /// All the reads of several policies' caches, for [`Self::start`] to reuse.
+    pub fn reads_of<'a>(all: impl Iterator<Item = &'a Self>) -> Self {
+        let mut joined = Self::default();
+        for caches in all {
+            for cache in &caches.reads {
+                if !joined.is_read(cache) {
+                    joined.reads.push(cache.clone());
+                }
+            }
+            joined.cluster_info = joined.cluster_info.or(caches.cluster_info.clone());
+        }
+        joined
+    }
+
     /// Iterates over the caches that decisions depend on, which leaves out the StorageClasses.
     fn all(&self) -> impl Iterator<Item = &Arc<Cache>> {
         self.parents
@@ -154,7 +172,8 @@ impl Caches {
         self.children.get(kind)
     }
 
-    /// Returns the most serious reason why the caches cannot be relied on, or `None` if they can.
+    /// Returns the most serious reason why decisions must wait, or `None` if they need not. They do not wait
+    /// for a read that is down, since that fails only those that make it.
     pub fn unready(&self) -> Option<Problem> {
         self.unready_among(self.all())
     }
@@ -172,6 +191,7 @@ impl Caches {
 
     fn unready_among<'a>(&self, caches: impl Iterator<Item = &'a Arc<Cache>>) -> Option<Problem> {
         let problem = |cache: &Arc<Cache>| match cache.loading() {
+            _ if self.is_read(cache) && cache.is_down() => None,
             Loading::Underway => Some(Problem::waiting(
                 LOADING,
                 format!("listing {}", cache.scope.kind),
@@ -203,17 +223,41 @@ impl Caches {
             .any(|kind| Arc::ptr_eq(&self.children[kind], cache))
     }
 
-    /// Whether any cache has lost its watch.
-    pub fn is_stale(&self) -> bool {
-        self.all().any(|cache| cache.loading() == Loading::Stale)
+    fn is_read(&self, cache: &Arc<Cache>) -> bool {
+        self.reads.iter().any(|it| Arc::ptr_eq(it, cache))
     }
 
-    /// Waits until all caches have loaded, or until one has failed to.
+    /// The reads that are down: the API version and kind of each, with the cause.
+    pub fn down_reads(&self) -> Vec<((&str, &str), Problem)> {
+        let down = self.reads.iter().filter(|cache| cache.is_down());
+        down.map(|cache| {
+            let Scope {
+                api_version, kind, ..
+            } = &cache.scope;
+            let again = || Problem::waiting("WatchFailed", format!("{kind} is being listed again"));
+            let problem = watch_problem(cache).unwrap_or_else(again);
+            (
+                (&**api_version, &**kind),
+                Problem {
+                    stalled: true,
+                    ..problem
+                },
+            )
+        })
+        .collect()
+    }
+
+    /// Waits until all caches have loaded, or until one has failed to. A read whose kind is down is no
+    /// failure, unless it is forbidden.
     pub async fn loaded(self) -> Result<Self, String> {
-        while let Some(problem) = self.unready() {
+        let is_needed = |cache: &&Arc<Cache>| {
+            !self.is_read(cache) || cache.fault().is_none_or(|it| it.code == 403)
+        };
+        let needed = || self.all().filter(is_needed);
+        while let Some(problem) = self.unready_among(needed()) {
             let has_fault = |cache: &Arc<Cache>| cache.fault().is_some() && !self.is_retired(cache);
-            if problem.reason != LOADING || self.all().any(has_fault) {
-                let failure = self.all().find_map(cannot_watch);
+            if problem.reason != LOADING || needed().any(has_fault) {
+                let failure = needed().find_map(cannot_watch);
                 return Err(failure.map_or(problem.message, |(_, message)| message));
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -221,12 +265,12 @@ impl Caches {
         Ok(self)
     }
 
-    /// Returns the problem of a watch that has failed with a 403 or a 404. Unlike
+    /// Returns the problem of a watch of parents or children that has failed with a 403 or a 404. Unlike
     /// [`Self::unready`], it includes retired kinds, without which decisions go on.
     pub fn refused(&self) -> Option<Problem> {
         let failed = self
             .all()
-            .filter(|cache| matches!(cache.loading(), Loading::Failed(_)));
+            .filter(|cache| !self.is_read(cache) && matches!(cache.loading(), Loading::Failed(_)));
         failed
             .filter_map(watch_problem)
             .find(|problem| problem.stalled)
@@ -303,6 +347,22 @@ impl View for Caches {
             .chain(&self.storage_classes)
             .flat_map(|cache| cache.read(query))
             .collect()
+    }
+
+    fn check_readable(&self, api_version: &str, kind: &str) -> Result<(), Problem> {
+        let is_of_kind = |cache: &&Arc<Cache>| {
+            cache.scope.api_version == api_version && cache.scope.kind == kind
+        };
+        for cache in self.reads.iter().filter(is_of_kind) {
+            if !cache.is_up_to_date() && !block_on(cache.catch_up()) {
+                let cause = cache
+                    .fault()
+                    .map_or("it is still being listed".into(), |it| it.message);
+                let message = format!("{kind} ({api_version}) cannot be read: {cause}");
+                return Err(Problem::waiting(READ_FAILED, message).retried());
+            }
+        }
+        Ok(())
     }
 
     fn cluster_info(&self) -> Result<Option<Object>, Problem> {

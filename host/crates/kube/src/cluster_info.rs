@@ -4,8 +4,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use http::Method;
-use oarlock_core::model::{Object, cluster_info, fields::items};
-use serde_json::Value;
+use oarlock_core::model::{Object, cluster_info};
 use tokio::{
     sync::{Mutex, OnceCell},
     time::Instant,
@@ -37,9 +36,19 @@ impl Api {
         let version: serde_json::Value = self.send(Method::GET, "/version", None).await?;
         let version = version["gitVersion"].as_str().unwrap_or_default();
         let mut api_versions = BTreeSet::new();
-        for (api_version, resources) in self.group_versions().await? {
-            add_api_version(api_version, &resources, &mut api_versions);
+        let mut unknown = Vec::new();
+        for served in self.served_versions().await? {
+            for resource in served.resources.iter().flatten() {
+                let kinds = resource.other_kinds.iter().chain([&resource.kind]);
+                let kinds = kinds.filter(|kind| !kind.is_empty());
+                api_versions.extend(kinds.map(|kind| format!("{}/{kind}", served.api_version)));
+            }
+            if served.resources.is_none() {
+                unknown.push(served.api_version.clone());
+            }
+            api_versions.insert(served.api_version);
         }
+        self.store_served_versions().await;
 
         // An API server that has just started may leave groups out, and a plugin would then drop
         // children. So an API version counts as gone only when two answers in a row lack it.
@@ -47,7 +56,7 @@ impl Api {
             Some(earlier) => &api_versions | &earlier.api_versions,
             None => api_versions.clone(),
         };
-        let object = cluster_info::object(version, &shown).map_err(ApiError::no_reply)?;
+        let object = cluster_info::object(version, &shown, &unknown).map_err(ApiError::no_reply)?;
         *last = Some(Answer {
             at: Instant::now(),
             api_versions,
@@ -55,17 +64,6 @@ impl Api {
         });
         Ok(object)
     }
-}
-
-/// Adds a group version, alone and followed by each of its kinds.
-fn add_api_version(api_version: String, resources: &Value, into: &mut BTreeSet<String>) {
-    for resource in items(resources) {
-        let with_subresources = items(&resource["subresources"]).chain([resource]);
-        for kind in with_subresources.filter_map(|it| it["responseKind"]["kind"].as_str()) {
-            into.insert(format!("{api_version}/{kind}"));
-        }
-    }
-    into.insert(api_version);
 }
 
 /// One controller's or policy's copy of the cluster info. Its listener hears of each change.

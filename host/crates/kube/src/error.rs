@@ -2,6 +2,8 @@
 //!
 //! Errors are told apart by their code, reason and causes, since messages differ between servers.
 
+use std::time::Duration;
+
 use oarlock_core::model::fields::items;
 use serde_json::Value;
 
@@ -18,7 +20,9 @@ pub struct ApiError {
     pub message: String,
     /// The reason in the Status object, such as `Invalid`. Empty if the API server gave none.
     reason: String,
-    causes: Vec<Cause>,
+    causes: Box<[Cause]>,
+    /// How long the API server has asked to be left alone.
+    pub(super) retry_after: Option<Duration>,
     /// Set when a list's continue token has expired. This token resumes the list, at a later
     /// resourceVersion.
     pub(super) continue_token: Option<Box<str>>,
@@ -54,6 +58,9 @@ impl ApiError {
             message: message.unwrap_or_else(|| format!("the API server answered {code}")),
             reason: text(&status["reason"]),
             causes: causes.collect(),
+            retry_after: status["details"]["retryAfterSeconds"]
+                .as_u64()
+                .map(Duration::from_secs),
             continue_token: status["metadata"]["continue"].as_str().map(Box::from),
         }
     }
@@ -88,10 +95,10 @@ impl ApiError {
     }
 
     fn forbidden_for(cause: &str, message: String) -> Self {
-        let causes = vec![Cause {
+        let causes = Box::new([Cause {
             reason: cause.into(),
             field: String::new(),
-        }];
+        }]);
         Self {
             causes,
             ..Self::new(403, message)
@@ -138,6 +145,31 @@ impl ApiError {
     /// it.
     pub fn is_over_quota(&self) -> bool {
         self.code == 403 && self.message.contains("exceeded quota")
+    }
+
+    /// Whether an update is refused because it changes what cannot change in this way, such as a claim that
+    /// would shrink. Most such refusals have no cause of their own, so the message counts too.
+    pub fn is_immutable(&self) -> bool {
+        let says = |words: &[&str]| words.iter().any(|it| self.message.contains(it));
+        match self.code {
+            422 => says(&[
+                "immutable",
+                "can not be less than",
+                "may not change",
+                "cannot change",
+                "updates to statefulset spec",
+                "may not be changed",
+            ]),
+            403 => says(&["can be resized"]),
+            _ => false,
+        }
+    }
+
+    /// Whether an apply has failed only because the object cannot be put into a version in which another
+    /// field manager has written it.
+    pub fn is_version_mismatch(&self) -> bool {
+        self.message.contains("field not declared in schema")
+            && !self.message.contains("failed to create typed patch object")
     }
 
     /// Whether this is a 500 with no reason. The API server sends that for an apply that does not

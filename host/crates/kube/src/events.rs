@@ -14,7 +14,7 @@ use serde_json::json;
 use tokio::{sync::Notify, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Api, ApiError, Patch, Resource};
+use crate::{Api, ApiError, Patch, Resource, clock};
 
 /// The capacity of each of the two queues.
 const MOST_WAITING: usize = 256;
@@ -25,6 +25,7 @@ const INTERVAL: Duration = Duration::from_millis(200);
 /// Queues and sends events. Each controller has its own recorder, so that a noisy controller cannot
 /// crowd out the events of another.
 pub struct Recorder {
+    api: Api,
     source: String,
     waiting: Arc<Waiting>,
     _task: AbortOnDropHandle<()>,
@@ -48,7 +49,8 @@ impl Recorder {
         let waiting = Arc::<Waiting>::default();
         Self {
             source,
-            _task: crate::task::spawn("sends events", drain(api, waiting.clone())),
+            _task: crate::task::spawn("sends events", drain(api.clone(), waiting.clone())),
+            api,
             waiting,
         }
     }
@@ -72,9 +74,20 @@ impl Recorder {
         }
     }
 
+    /// Sends an event at once, past the queue and its rate limit. It is for one that must not be dropped.
+    pub async fn record_now(&self, about: &Object, event: &Event) {
+        let event = QueuedEvent {
+            manifest: self.manifest(about, event),
+            may_be_recorded: false,
+        };
+        if let Err(error) = send(&self.api, &event).await {
+            tracing::debug!("an event was not recorded: {error}");
+        }
+    }
+
     fn manifest(&self, about: &Object, event: &Event) -> KubeEvent {
         let key = &about.key;
-        let now = Time(jiff::Timestamp::now());
+        let now = Time(clock::now());
         let reason = if text::is_reason(&event.reason) {
             &event.reason
         } else {

@@ -1,8 +1,8 @@
 //! Feeds a cache: finds where its kind is served, lists it, watches it, and starts over when it must.
 //!
-//! A watch is resumed only after it has run its full time. After any other end the kind is listed
-//! again, since etcd may have been restored meanwhile, and then resourceVersions say nothing about
-//! what was missed.
+//! A watch is resumed only after it has run its full time, or was throttled. After any other end the kind
+//! is listed again, since etcd may have been restored meanwhile, and then resourceVersions say nothing
+//! about what was missed.
 
 use std::{
     sync::{Arc, Weak},
@@ -14,6 +14,7 @@ use tokio::{sync::Notify, time::Instant};
 use crate::{
     Api, ApiError, Cache, Listener, PATIENCE, Resource, Scope,
     cache::{PartitionState, State, WatchState},
+    outage::Outage,
     store::Transition,
     watch::{Partition, WatchEvent},
 };
@@ -21,6 +22,9 @@ use crate::{
 /// A watch that has opened and lasted this long resets the backoff. It is short because a reconcile
 /// needs all of its caches live at once, which may never happen if each waits for seconds after a loss.
 const SHORTEST_GOOD_WATCH: Duration = Duration::from_millis(200);
+
+/// How long a cache goes on without a watch that is throttled, before it catches up by a list.
+const LONGEST_THROTTLING: Duration = Duration::from_secs(60);
 
 impl Cache {
     /// Starts listing and watching. That ends when the cache is dropped.
@@ -76,6 +80,11 @@ impl Reflector {
         }
     }
 
+    /// A client that waits for as long as the API server asks it to, and then repeats the request.
+    fn patient_api(&self) -> Api {
+        self.api.clone().with_retries()
+    }
+
     fn set_watch_state(&self, partition: usize, watch: WatchState, fault: Option<ApiError>) {
         self.change(|state| {
             state.partitions[partition].watch = watch;
@@ -113,7 +122,7 @@ impl Reflector {
         let mut attempts = 0;
         loop {
             match self
-                .api
+                .patient_api()
                 .discover_in_group(&self.scope.api_version, &self.scope.kind)
                 .await
             {
@@ -128,6 +137,7 @@ impl Reflector {
                         state.resource = None;
                         state.not_served = false;
                         state.faults = [(0, ApiError::new(404, message))].into();
+                        state.outage.get_or_insert_with(Outage::new).is_down = true;
                         Vec::new()
                     })
                 }
@@ -234,6 +244,7 @@ impl Reflector {
             Ok(version) => version,
             Err(fault) => return Some(fault),
         };
+        let mut throttled_since = None;
         loop {
             let opened = || self.set_watch_state(index, WatchState::Live, None);
             let see = |seen: WatchEvent<'_>| {
@@ -246,7 +257,21 @@ impl Reflector {
                 .watch(resource, partition, &mut version, opened, see)
                 .await
             {
-                Ok(true) => self.cache.upgrade()?.drop_unread_content(),
+                Ok(true) => {
+                    throttled_since = None;
+                    self.cache.upgrade()?.drop_unread_content();
+                }
+                // A list would only add to the load that the API server is shedding.
+                Err(fault) if fault.code == 429 => {
+                    self.set_watch_state(index, WatchState::Live, None);
+                    let since = *throttled_since.get_or_insert_with(Instant::now);
+                    let wait = fault.retry_after.unwrap_or_default();
+                    tokio::time::sleep(wait.clamp(Duration::from_secs(1), LONGEST_THROTTLING))
+                        .await;
+                    if since.elapsed() > LONGEST_THROTTLING {
+                        return None;
+                    }
+                }
                 ended => return ended.err(),
             }
         }
@@ -278,7 +303,10 @@ impl Reflector {
             }
             listed.push(object);
         };
-        let version = self.api.list_partition(resource, partition, keep).await?;
+        let version = self
+            .patient_api()
+            .list_partition(resource, partition, keep)
+            .await?;
         let number = version.parse().unwrap_or(u64::MAX);
         self.change(|state| {
             let part = &mut state.partitions[index];

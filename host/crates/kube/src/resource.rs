@@ -10,10 +10,7 @@ use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use crate::{Api, ApiError, api::collect};
-
-/// Asks for all groups with their resources in one reply.
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+use crate::{Api, ApiError, served::ServedResource};
 
 /// The characters that are percent-encoded in a path or a query.
 const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -152,10 +149,22 @@ impl Api {
             group => group?,
         };
 
-        let versions = items(&group["versions"]).filter_map(|it| it["groupVersion"].as_str());
-        for version in versions {
+        let versions = || items(&group["versions"]).filter_map(|it| it["groupVersion"].as_str());
+        for version in versions() {
             if let Some(found) = self.discover(version, kind).await? {
                 return Ok(Some(found));
+            }
+        }
+
+        // An aggregated API that is starting, or is behind a broken proxy, may answer 404 for everything.
+        let is_empty = |version: &str| !self.discovery.0.lock().contains_key(version);
+        if versions().any(|version| version == api_version && is_empty(version)) {
+            let served = self.served_versions().await?;
+            if served
+                .iter()
+                .any(|it| it.api_version == api_version && it.is_down)
+            {
+                return Err(ApiError::new(503, format!("the API {api_version} is down")));
             }
         }
         Ok(None)
@@ -190,13 +199,13 @@ impl Api {
         name: &str,
     ) -> Result<Option<Arc<Resource>>, ApiError> {
         let word = name.split('.').next().unwrap_or_default();
-        for (api_version, resources) in self.group_versions().await? {
-            let is_named = |entry: &Value| {
-                let names = [&entry["resource"], &entry["responseKind"]["kind"]];
-                is_among(word, names.into_iter().chain(items(&entry["shortNames"])))
+        for version in self.served_versions().await? {
+            let is_named = |it: &ServedResource| {
+                let mut names = [&it.plural, &it.kind].into_iter().chain(&it.short_names);
+                names.any(|known| known.eq_ignore_ascii_case(word))
             };
-            if items(&resources).any(is_named)
-                && let Some(found) = self.resolve(name, &api_version).await?
+            if version.resources.iter().flatten().any(is_named)
+                && let Some(found) = self.resolve(name, &version.api_version).await?
             {
                 return Ok(Some(found));
             }
@@ -205,45 +214,23 @@ impl Api {
     }
 
     /// Returns every resource whose objects can be both listed and created, in each of its versions. A
-    /// group's preferred version comes first.
-    pub async fn stored_resources(&self) -> Result<Vec<Resource>, ApiError> {
+    /// group's preferred version comes first. Also returns the API versions whose resources are unknown.
+    pub async fn stored_resources(&self) -> Result<(Vec<Resource>, Vec<String>), ApiError> {
         let mut all = Vec::new();
-        for (api_version, resources) in self.group_versions().await? {
-            for entry in items(&resources) {
-                let allows = |verb: &str| items(&entry["verbs"]).any(|known| known == verb);
-                if allows("list")
-                    && allows("create")
-                    && let Some(kind) = entry["responseKind"]["kind"].as_str()
-                    && let Some(plural) = entry["resource"].as_str()
-                {
-                    all.push(Resource {
-                        plural: plural.into(),
-                        ..Resource::known(&api_version, kind, entry["scope"] == "Namespaced")
-                    });
-                }
+        let mut unknown = Vec::new();
+        for version in self.served_versions().await? {
+            let Some(resources) = version.resources else {
+                unknown.push(version.api_version);
+                continue;
+            };
+            for served in resources.into_iter().filter(|it| it.is_stored) {
+                all.push(Resource {
+                    plural: served.plural,
+                    ..Resource::known(&version.api_version, &served.kind, served.is_namespaced)
+                });
             }
         }
-        Ok(all)
-    }
-
-    /// Returns each API version that is served, with its list of APIResourceDiscovery entries.
-    pub(super) async fn group_versions(&self) -> Result<Vec<(String, Value)>, ApiError> {
-        let mut all = Vec::new();
-        for path in ["/api", "/apis"] {
-            let reply = collect(self.open(Method::GET, path, AGGREGATED, None).await?).await?;
-            let groups: Value = serde_json::from_slice(&reply).map_err(ApiError::no_reply)?;
-            for group in items(&groups["items"]) {
-                for version in items(&group["versions"]) {
-                    let name = version["version"].as_str().unwrap_or_default();
-                    let api_version = match group["metadata"]["name"].as_str() {
-                        Some(group) => format!("{group}/{name}"),
-                        None => name.to_owned(),
-                    };
-                    all.push((api_version, version["resources"].clone()));
-                }
-            }
-        }
-        Ok(all)
+        Ok((all, unknown))
     }
 
     /// Returns the entries of the discovery document of one group version.

@@ -9,11 +9,16 @@ pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// How many times a throttled request is repeated.
 pub(crate) const MOST_RETRIES: usize = 10;
 
-/// Returns `None` unless the reply is a 429 with a `Retry-After`, which holds seconds or a date.
+/// Returns `None` unless the reply is a 429 with a `Retry-After`.
 pub(crate) fn wait_asked_for(status: StatusCode, headers: &HeaderMap) -> Option<Duration> {
     if status != StatusCode::TOO_MANY_REQUESTS {
         return None;
     }
+    retry_after(headers)
+}
+
+/// Reads `Retry-After`, which holds seconds or a date.
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = headers.get(RETRY_AFTER)?.to_str().ok()?;
     if let Ok(seconds) = value.parse() {
         return Some(Duration::from_secs(seconds));

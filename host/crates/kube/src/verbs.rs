@@ -39,6 +39,17 @@ impl Api {
         }
     }
 
+    /// Like [`Self::get`], but fetches only the metadata.
+    pub async fn exists(&self, resource: &Resource, key: &ObjectKey) -> Result<bool, ApiError> {
+        match self
+            .send::<()>(Method::GET, &resource.path(key), None)
+            .await
+        {
+            Err(error) if error.is_gone() => Ok(false),
+            other => other.map(|()| true),
+        }
+    }
+
     /// Returns the user name under which the API server knows this client.
     pub async fn who_am_i(&self) -> Result<String, ApiError> {
         let reviews = Resource::known("authentication.k8s.io/v1", "SelfSubjectReview", false);
@@ -93,7 +104,7 @@ impl Api {
         .await
     }
 
-    /// Creates a cluster-scoped object under the name of a field manager.
+    /// Creates an object under the name of a field manager.
     pub async fn create_as(
         &self,
         resource: &Resource,
@@ -102,7 +113,11 @@ impl Api {
     ) -> Result<Value, ApiError> {
         let path = format!(
             "{}?fieldManager={}",
-            resource.collection(""),
+            resource.collection(
+                manifest["metadata"]["namespace"]
+                    .as_str()
+                    .unwrap_or_default()
+            ),
             encode(manager)
         );
         self.send(Method::POST, &path, Some((JSON, manifest.to_string())))
@@ -223,13 +238,20 @@ impl Api {
         key: &ObjectKey,
         seen: Option<&Object>,
     ) -> Result<Option<Value>, ApiError> {
-        // Without a propagation policy, a Job's Pods would be orphaned.
-        let mut options = json!({"propagationPolicy": "Background"});
-        if let Some(seen) = seen {
-            options["preconditions"] =
-                json!({"uid": *seen.uid, "resourceVersion": seen.version.to_string()});
-        }
+        let preconditions =
+            seen.map(|seen| json!({"uid": *seen.uid, "resourceVersion": seen.version.to_string()}));
+        self.delete_if(resource, key, preconditions.into()).await
+    }
 
+    /// Like [`Self::delete`], with the `preconditions` of DeleteOptions.
+    pub async fn delete_if(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+        preconditions: Value,
+    ) -> Result<Option<Value>, ApiError> {
+        // Without a propagation policy, a Job's Pods would be orphaned.
+        let options = json!({"propagationPolicy": "Background", "preconditions": preconditions});
         let body = Some((JSON, options.to_string()));
         match self
             .send::<Value>(Method::DELETE, &resource.path(key), body)

@@ -16,7 +16,9 @@ const PAGE: usize = 500;
 /// The API server is asked to end each watch after this many seconds. That end is the only sign of
 /// life on a quiet watch, so this bounds how long a dead connection goes unnoticed.
 const WATCH_SECONDS: std::ops::Range<u64> = 22..30;
-/// How late a watch may open or end before its connection is taken for dead.
+/// How long a watch may take to open. Priority and Fairness keeps a request in its queue for up to 15 s.
+const OPENS_WITHIN: Duration = Duration::from_secs(20);
+/// How late a watch may end before its connection is taken for dead.
 const WATCH_GRACE: Duration = Duration::from_secs(8);
 
 /// The objects that one list or watch request covers.
@@ -260,7 +262,7 @@ impl Api {
         };
 
         let reply = timeout(
-            WATCH_GRACE,
+            OPENS_WITHIN,
             self.open(Method::GET, &path, &partition.accept(""), None),
         )
         .await

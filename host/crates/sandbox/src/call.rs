@@ -37,8 +37,7 @@ pub struct State {
     pub verdict: Verdict,
     /// Replaces the system's randomness if the call has a seed.
     seeded: Option<fastrand::Rng>,
-    /// Backs WASI's insecure randomness. It has the same seed in every call.
-    pub insecure: fastrand::Rng,
+    pub handles_read_failures: bool,
 }
 
 impl State {
@@ -91,7 +90,7 @@ pub(crate) fn run<T>(
         subject: Subject::default(),
         verdict: Verdict::default(),
         seeded: call.seed.map(fastrand::Rng::with_seed),
-        insecure: fastrand::Rng::with_seed(0),
+        handles_read_failures: false,
         call,
     };
 

@@ -11,16 +11,19 @@ use crate::{
     call::State,
 };
 
-/// Decides who handles a failed read. A refused read is returned to the plugin. A read that the
-/// host could not make ends the call, so that no plugin can mistake it for an absent object.
-fn return_or_trap<T>(read: Result<T, Problem>) -> Result<Result<T, Failure>> {
-    match read {
-        Err(problem)
-            if [reason::READ_FAILED, reason::PLUGIN_OUT_OF_MEMORY].contains(&&*problem.reason) =>
-        {
-            Err(problem.into())
+impl State {
+    /// Decides who handles a failed read. A refused read is returned to the plugin. A read that the host could
+    /// not make ends the call, so that no plugin mistakes it for an absent object, unless the plugin is a policy
+    /// that has said that it tells them apart.
+    fn return_or_trap<T>(&self, read: Result<T, Problem>) -> Result<Result<T, Failure>> {
+        let ends_call = |problem: &Problem| match &*problem.reason {
+            reason::READ_FAILED => !self.handles_read_failures,
+            other => other == reason::PLUGIN_OUT_OF_MEMORY,
+        };
+        match read {
+            Err(problem) if ends_call(&problem) => Err(problem.into()),
+            read => Ok(read.map_err(Failure::from)),
         }
-        read => Ok(read.map_err(Failure::from)),
     }
 }
 
@@ -34,7 +37,7 @@ impl context::Host for State {
     fn get(&mut self, target: types::ObjectRef) -> Result<Result<Option<String>, Failure>> {
         self.meter.count_output(target.size())?;
         let found = self.call.reads.get(&target.into());
-        return_or_trap(found.map(|found| found.map(|object| object.json())))
+        self.return_or_trap(found.map(|found| found.map(|object| object.json())))
     }
 
     fn select(
@@ -54,7 +57,7 @@ impl context::Host for State {
             &selector,
             check_room,
         );
-        return_or_trap(found.map(|found| found.iter().map(|object| object.json()).collect()))
+        self.return_or_trap(found.map(|found| found.iter().map(|object| object.json()).collect()))
     }
 
     fn cluster(&mut self) -> Result<Option<String>> {

@@ -157,6 +157,7 @@ impl Guest for Plugin {
     fn judge(&self, call: Call, subject: Subject) -> CallResult<Verdict> {
         self.run(call, 0, |store, instance| {
             store.data_mut().subject = subject;
+            store.data_mut().handles_read_failures = self.description.handles_read_failures;
             let handles = (
                 Resource::<admission::Review>::new_borrow(0),
                 Resource::<admission::Verdict>::new_borrow(0),

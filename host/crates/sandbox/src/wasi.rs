@@ -134,14 +134,10 @@ fn call_implemented(
         {
             bail!("it asked WASI for more than {MOST_RANDOM_BYTES} random bytes at once")
         }
-        ("random", "get-random-bytes", [Val::U64(length)]) => {
+        (_, "get-random-bytes" | "get-insecure-random-bytes", [Val::U64(length)]) => {
             bytes(state.random_bytes(*length as usize)?)
         }
-        ("random", "get-random-u64", _) => Val::U64(state.random_u64()?),
-        ("insecure", "get-insecure-random-bytes", [Val::U64(length)]) => {
-            bytes((0..*length).map(|_| state.insecure.u8(..)).collect())
-        }
-        ("insecure", "get-insecure-random-u64", _) => Val::U64(state.insecure.u64(..)),
+        (_, "get-random-u64" | "get-insecure-random-u64", _) => Val::U64(state.random_u64()?),
         _ => return Ok(None),
     }))
 }

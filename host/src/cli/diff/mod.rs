@@ -61,7 +61,7 @@ impl Args {
         self.take_over
             .set_in(&mut object["spec"], target.plugin_type)?;
         if let Some(path) = &self.config {
-            object["spec"]["config"] = files::settings(path)?.into();
+            object["spec"]["config"] = files::config(path)?.into();
         }
         if target.plugin_type == PluginType::Policy {
             self.of_policy(global, &api, object, plugin).await

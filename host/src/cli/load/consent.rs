@@ -1,9 +1,6 @@
 //! Tells the user what a load would allow and what it would do, and asks whether to go on.
 
-use std::{
-    io::{IsTerminal, Write},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use oarlock_core::{
@@ -36,19 +33,10 @@ pub fn confirm(target: &Target, is_first: bool, asked: &[Access], is_granted: bo
     }
 
     ensure!(
-        std::io::stdin().is_terminal(),
+        output::is_interactive(),
         "this access is not granted yet; pass --yes to grant it"
     );
-    anstream::stderr().write_all(b"Grant this? [y/N] ")?;
-    let answer = std::io::stdin()
-        .lines()
-        .next()
-        .transpose()?
-        .unwrap_or_default();
-    ensure!(
-        ["y", "yes"].contains(&&*answer.trim().to_lowercase()),
-        "nothing was changed"
-    );
+    ensure!(output::ask("Grant this?")?, "nothing was changed");
     Ok(())
 }
 

@@ -85,7 +85,7 @@ impl Args {
         let kinds = own_kinds(&plugin.description)?;
         objects.extend(install.rights(&as_stored, plugin.finalizes(), &kinds)?);
 
-        let config_maps = placement.config_maps();
+        let config_maps = placement.config_maps().to_vec();
         if let Some(base) = base.as_ref().filter(|_| is_pending) {
             let is_other = |old: &&Value| {
                 let name = &old["metadata"]["name"];

@@ -2,12 +2,16 @@
 
 mod consent;
 mod dry_run;
+mod parts;
 mod watch;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use oarlock_core::guest::{Guest, PluginType};
+use oarlock_core::{
+    api::check_config_size,
+    guest::{Guest, PluginType},
+};
 use oarlock_engine::Revision;
 use oarlock_manifests::{
     description::child_crds,
@@ -16,16 +20,16 @@ use oarlock_manifests::{
 };
 use serde_json::Value;
 
+use self::parts::Parts;
 use super::{
     Global, Outcome,
-    apply::apply_all,
     context::Opened,
     crd::{self, CrdPlan},
     grant::PluginGrant,
     output::{self, Output},
     placement::Placement,
     policy, prerequisites, take_over,
-    target::{MANAGER, Target},
+    target::Target,
 };
 
 /// Install a plugin or swap it, with your credentials, and wait until it serves
@@ -190,28 +194,30 @@ impl Args {
         }
 
         // Write what the WasmController or WasmPolicy depends on, and then the resource itself.
-        prerequisites::prepare(&api, &global.host_namespace).await?;
-        placement.store(&api, &opened.module).await?;
-        for crd in crd_plan.to_apply.iter().chain(&missing_crds) {
-            crd::apply(&api, crd).await?;
-        }
-        apply_all(&api, &rights).await?;
-        let stored = match &old {
-            Some(old) => target.store(&api, old, &resource).await,
-            None => api
-                .create_as(&target.address().0, &resource, MANAGER)
-                .await
-                .map(drop)
-                .map_err(Into::into),
+        let grant = PluginGrant {
+            api: &api,
+            target: &target,
+            host_namespace: &global.host_namespace,
+            plugin: plugin.clone(),
         };
-        stored.with_context(|| format!("{target} cannot be stored"))?;
+        let parts = Parts {
+            grant: &grant,
+            placement: &placement,
+            module: &opened.module,
+            rights: &rights,
+        };
+        let crds: Vec<_> = crd_plan.to_apply.iter().chain(&missing_crds).collect();
+        parts.store(old.as_ref(), &resource, &crds).await?;
 
         // Wait until the host serves this module.
         let digest = plugin.digest.to_string();
         target.wait_for_poll(&api, &digest).await?;
-        let Some(serving) = target.follow(&api, &global.host_namespace).await? else {
+        let Some(serving) = parts.follow(&resource).await? else {
             return Ok(false);
         };
+        if !target.confirm_serves(&resource, &serving) {
+            return Ok(false);
+        }
         if serving["status"]["current"]["sha256"] != digest {
             say!("that is not the module that was given, sha256:{digest}");
             return Ok(false);
@@ -219,12 +225,6 @@ impl Args {
 
         // Remove the access that the plugin has stopped asking for. This had to wait until the old
         // revision, which may have needed it, stopped serving.
-        let grant = PluginGrant {
-            api: &api,
-            target: &target,
-            host_namespace: &global.host_namespace,
-            plugin: plugin.clone(),
-        };
         grant
             .store_narrowed(&serving, &grant.narrowed(&serving)?, &kinds)
             .await?;
@@ -261,7 +261,9 @@ impl Args {
         self.policy.set_in(spec, target.plugin_type)?;
         self.take_over.set_in(spec, target.plugin_type)?;
         if let Some(path) = &self.config {
-            spec["config"] = files::settings(path)?.into();
+            let config = files::config(path)?;
+            check_config_size(&config, spec["config"].as_object().into_iter())?;
+            spec["config"] = config.into();
         }
         // This checks the config against the plugin's schema.
         Revision::new(

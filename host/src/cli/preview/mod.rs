@@ -36,6 +36,8 @@ const CONCURRENT_DRY_RUNS: usize = 8;
 pub struct Preview {
     sum: Rehearsed,
     groups: Vec<Group>,
+    /// How many parents are not rehearsed, since they are paused or pinned.
+    skipped: usize,
     /// For a first load: the finalizers that others have put on the parents and that would stay, each
     /// with the number of its parents.
     finalizers: BTreeMap<String, usize>,
@@ -72,6 +74,10 @@ impl Preview {
         }
         let assignment = Assignment::new(&live.controller.spec.rollout, &status);
         let mut parents = live.parents();
+        let is_skipped = |parent: &&Object| {
+            live.grant.selects(parent) && (parent.paused || assignment.pin_of(parent).is_some())
+        };
+        let skipped = parents.iter().filter(is_skipped).count();
         parents.retain(|parent| assignment.pin_of(parent).is_none());
 
         let mut counter = Counter::default();
@@ -116,6 +122,7 @@ impl Preview {
         Ok(Self {
             sum: counter.tally.finish(),
             groups: counter.groups.finish(),
+            skipped,
             finalizers,
         })
     }
@@ -136,6 +143,7 @@ impl Preview {
             "update": self.sum.update,
             "delete": self.sum.delete,
             "failed": self.sum.failed,
+            "skipped": self.skipped,
             "groups": self.groups,
         })
     }

@@ -18,6 +18,13 @@ impl Preview {
             );
             lines.push(paint(YELLOW, words));
         }
+        if self.skipped > 0 {
+            let parents = text::count(self.skipped, "parent is", "parents are");
+            let words = format!(
+                "{parents} paused or pinned, and not rehearsed; any delete there is held when the revision gets to it"
+            );
+            lines.push(paint(YELLOW, words));
+        }
         lines.push(self.summary());
         lines
     }

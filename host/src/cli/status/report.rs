@@ -8,7 +8,7 @@ use oarlock_core::{
     model::{Namespaces, Object, OtherControllers, Problem, grant_of, parse_resource, reason},
     plan::{status::reported_obstacle, unready},
 };
-use oarlock_kube::{Api, lease_of};
+use oarlock_kube::Api;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -16,13 +16,11 @@ use tokio::time::Instant;
 use crate::{
     cli::{
         live::controllers,
-        target::{Target, host_command, shard},
+        target::{Target, host_command, is_unserved, shard},
     },
     operator::live::{list_objects, parent_resource},
 };
 
-/// A lease that has not been renewed for this long has no live holder, even if clocks differ a little.
-const LEASE_AGE: Duration = Duration::from_secs(45);
 /// With --watch, parents are listed again when their counts change, and otherwise after this long.
 const LIST_AGE: Duration = Duration::from_secs(10);
 
@@ -82,7 +80,7 @@ impl Report {
     }
 
     pub fn needs_a_person(&self) -> bool {
-        self.entries().any(Entry::needs_a_person)
+        !self.missing_hosts.is_empty() || self.entries().any(Entry::needs_a_person)
     }
 }
 
@@ -183,7 +181,9 @@ impl<'a> Reader<'a> {
         let mut report = Report::default();
         let mut shards = BTreeSet::new();
         for resource in &resources {
-            if shards.insert(shard(resource)) && self.has_no_host(shard(resource)).await {
+            if shards.insert(shard(resource))
+                && is_unserved(self.api, self.host_namespace, shard(resource)).await
+            {
                 report.missing_hosts.insert(host_command(resource));
             }
             let mut entry = Entry::of(resource);
@@ -199,20 +199,6 @@ impl<'a> Reader<'a> {
             report.controllers.push(entry);
         }
         Ok(report)
-    }
-
-    /// False if the lease cannot be read, as when the user lacks the right.
-    async fn has_no_host(&self, shard: Option<&str>) -> bool {
-        let (leases, key) = lease_of(self.host_namespace, shard);
-        let Ok(lease) = self.api.get(&leases, &key).await else {
-            return false;
-        };
-        let spec = &lease.unwrap_or_default()["spec"];
-        let renewed = spec["renewTime"]
-            .as_str()
-            .and_then(|time| time.parse().ok());
-        let is_recent = |time: jiff::Timestamp| time + LEASE_AGE > jiff::Timestamp::now();
-        !spec["holderIdentity"].is_string() || !renewed.is_some_and(is_recent)
     }
 
     async fn add_parents(&mut self, entry: &mut Entry, controller: &WasmController) -> Result<()> {

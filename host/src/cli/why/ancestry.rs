@@ -28,8 +28,9 @@ type Served = (WasmController, Object);
 
 impl Ancestry<'_> {
     /// Returns the controllers that serve the object named KIND/NAME, or else its nearest ancestor, and
-    /// prints the way there. The search goes on above an object that is only decorated.
-    pub async fn find(&self, argument: &str, namespace: &str) -> Result<Vec<Served>> {
+    /// prints the way there. The search goes on above an object that is only decorated. The key is
+    /// that of the object that was named.
+    pub async fn find(&self, argument: &str, namespace: &str) -> Result<(ObjectKey, Vec<Served>)> {
         let (kind, name) = argument
             .split_once('/')
             .with_context(|| format!("{argument} is not KIND/NAME, such as webapp/shop"))?;
@@ -74,7 +75,7 @@ impl Ancestry<'_> {
             !serving.is_empty(),
             "no controller has {first} as a parent or below one; `oarlock status` lists the controllers"
         );
-        Ok(serving)
+        Ok((first, serving))
     }
 
     /// Finds the resource that the user means by `kind`. A controller's parent kind is preferred to a

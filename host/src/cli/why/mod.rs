@@ -1,6 +1,6 @@
 //! `oarlock why` explains the state of one parent, by calling its plugin locally on live objects.
 
-mod ancestry;
+pub mod ancestry;
 mod report;
 
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use oarlock_core::{
     model::{Object, ObjectKey},
     plan::{Family, assignment::Assignment},
 };
-use oarlock_engine::{Revision, offline::capture};
+use oarlock_engine::{DecisionInput, Revision, offline::capture};
 use oarlock_kube::Strays;
 
 use self::ancestry::Ancestry;
@@ -56,7 +56,7 @@ impl Args {
             controllers: &all,
             host_namespace: &global.host_namespace,
         };
-        let serving = ancestry.find(&self.object, namespace).await?;
+        let (_, serving) = ancestry.find(&self.object, namespace).await?;
 
         let has_several_controllers = serving.len() > 1;
         let mut is_unblocked = true;
@@ -76,8 +76,16 @@ impl Args {
                 }
                 Ok(revision) => Some(revision),
             };
-            let mut input = revision
-                .map(|revision| live.input(&revision, parent.clone(), jiff::Timestamp::now()));
+            let mut input = None;
+            if let Some(revision) = revision {
+                let plain = live.input(&revision, parent.clone(), jiff::Timestamp::now());
+                // A case has no earlier revision to compare with.
+                let gate = match self.capture {
+                    Some(_) => plain.gate.clone(),
+                    None => live.gate_for(&parent, &revision).await,
+                };
+                input = Some(DecisionInput { gate, ..plain });
+            }
             // A case cannot hold someone else's object, so a capture decides without those.
             let strays = Strays::new(&api, &live.caches, live.controller.name());
             let find_stray = |key: &ObjectKey| match self.capture {

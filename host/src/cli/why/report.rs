@@ -88,7 +88,9 @@ fn print_children(family: &Family, decision: Option<&Decision>) {
                 .chain(&plan.to_prune)
                 .any(|it| it.key == child.key)
         });
+        let is_held = decision.is_some_and(|it| it.held.iter().any(|held| held.key == child.key));
         let state = match &child.health {
+            _ if is_held => paint(RED, "to be deleted, once that is confirmed"),
             _ if child.deleting => paint(YELLOW, "being deleted"),
             _ if will_be_deleted => paint(YELLOW, "to be deleted"),
             Health::Ready if child.is_retained() => paint(GREEN, "ready, retained"),
@@ -124,6 +126,7 @@ fn section(title: &str, lines: &[String]) {
 fn describe_step(step: &Step) -> String {
     match (&step.state, step.write) {
         (State::Waiting(earlier), _) => paint(DIM, format!("waits for {earlier}")),
+        (State::Held, _) => paint(RED, "to be recreated, once that is confirmed"),
         (State::Taken, _) => paint(RED, "its name is taken"),
         (_, Some(Write::Create)) => paint(YELLOW, "missing"),
         (_, Some(Write::Repair)) => paint(YELLOW, "drifted"),

@@ -26,6 +26,8 @@ pub struct StepInput<'a> {
     pub converter: Option<Load>,
     /// The revisions that parents are pinned to.
     pub pinned: Vec<Load>,
+    /// The revisions that last served the parents that have yet to meet the current one.
+    pub baselines: Vec<Load>,
 }
 
 impl StepInput<'_> {

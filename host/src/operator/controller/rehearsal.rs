@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use oarlock_core::{model::Object, plan::rollout::Rehearsed};
 use oarlock_engine::{Revision, Tally, rehearse_fleet};
-use oarlock_kube::Strays;
+use oarlock_kube::{Strays, clock};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -55,7 +55,7 @@ async fn rehearse(config: Arc<ServingConfig>, candidate: Revision) -> Option<Reh
     let mut parents = config.parents.all();
     parents.retain(|parent| config.assignment.pin_of(parent).is_none());
     let current = config.current.clone();
-    let now = jiff::Timestamp::now();
+    let now = clock::now();
     let strays = Strays::new(&config.api, &config.caches, &config.grant.controller);
     let find_stray = strays.finder();
     let input_for = move |listed: Object| {

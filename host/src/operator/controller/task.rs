@@ -10,7 +10,7 @@ use oarlock_core::{
     model::{
         Namespaces, Object, ObjectKey, OtherControllers, Problem, grant_of, marks, parse_resource,
     },
-    plan::{controller::Action, history},
+    plan::{controller::Action, gate, history},
 };
 use oarlock_kube::{ApiError, Cache, Loading, Resource};
 use tokio::{
@@ -50,6 +50,33 @@ pub struct ControllerTask {
     /// Whether the current step has asked for a retry.
     must_retry: bool,
     next_step_in: Duration,
+}
+
+/// The revisions of the history that some parents still need.
+#[derive(Default)]
+struct EarlierRevisions {
+    pinned: Vec<RevisionRecord>,
+    baselines: Vec<RevisionRecord>,
+}
+
+impl EarlierRevisions {
+    fn of(controller: &WasmController, status: &ControllerStatus) -> Self {
+        let allows_pins = controller.spec.rollout.allow_pins;
+        let baselines = gate::baselines(&controller.spec, status);
+        let mut earlier = Self::default();
+        if !allows_pins && baselines.is_empty() {
+            return earlier;
+        }
+        for entry in history::entries(status) {
+            if allows_pins && entry.pinned_parents > 0 {
+                earlier.pinned.push(entry.record.clone());
+            }
+            if baselines.contains(&&*entry.record.revision) {
+                earlier.baselines.push(entry.record);
+            }
+        }
+        earlier
+    }
 }
 
 impl ControllerTask {
@@ -96,11 +123,6 @@ impl ControllerTask {
             match AssertUnwindSafe(step).catch_unwind().await {
                 Ok(Ok(())) => {}
                 Ok(Err(error)) => {
-                    if matches!(error.code, 400 | 422) {
-                        tracing::warn!(
-                            "the status is refused; are Oarlock's CRDs those of this release? {error}"
-                        );
-                    }
                     tracing::debug!("the step failed: {error}");
                     self.must_retry = true;
                 }
@@ -157,20 +179,16 @@ impl ControllerTask {
 
         let stored: ControllerStatus = serde_json::from_value(object.status()).unwrap_or_default();
         let controller = parse_resource::<WasmController>(&object);
-        let pinned = match &controller {
-            Ok(controller) if controller.spec.rollout.allow_pins => history::entries(&stored),
-            _ => Vec::new(),
+        let earlier = match &controller {
+            Ok(controller) => EarlierRevisions::of(controller, &stored),
+            Err(_) => EarlierRevisions::default(),
         };
-        let pinned: Vec<_> = pinned
-            .iter()
-            .filter(|entry| entry.pinned_parents > 0)
-            .map(|entry| &entry.record)
-            .collect();
         let named = [&stored.candidate, &stored.current, &stored.crd.converter];
         let records: Vec<_> = named
             .into_iter()
             .flatten()
-            .chain(pinned.iter().copied())
+            .chain(&earlier.pinned)
+            .chain(&earlier.baselines)
             .collect();
         let wanted = match &controller {
             Ok(WasmController { spec, .. }) => {
@@ -198,7 +216,7 @@ impl ControllerTask {
                 Err(problem) => Err(problem),
             },
             Ok(controller) => {
-                self.serve(&object, &controller, &stored, &wanted, &pinned)
+                self.serve(&object, &controller, &stored, &wanted, &earlier)
                     .await
             }
             Err(problem) => Err(problem),
@@ -221,7 +239,7 @@ impl ControllerTask {
         controller: &WasmController,
         stored: &ControllerStatus,
         wanted: &Load,
-        pinned: &[&RevisionRecord],
+        earlier: &EarlierRevisions,
     ) -> Result<(ControllerStatus, Option<Problem>), Problem> {
         let others = self.other_controllers.borrow().clone();
         let grant = grant_of(controller, &others, &self.host.namespace);
@@ -245,7 +263,8 @@ impl ControllerTask {
             current: stored.current.as_ref().map(&mut recall),
             candidate: stored.candidate.as_ref().map(&mut recall),
             converter: stored.crd.converter.as_ref().map(&mut recall),
-            pinned: pinned.iter().map(|record| recall(record)).collect(),
+            pinned: earlier.pinned.iter().map(&mut recall).collect(),
+            baselines: earlier.baselines.iter().map(&mut recall).collect(),
         };
 
         let leadership = self.leadership.get_or_insert_with(|| {

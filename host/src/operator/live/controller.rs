@@ -8,10 +8,11 @@ use oarlock_core::{
     model::{Grant, Object, ObjectKey, OtherControllers, grant_of},
     plan::{
         assignment::{Assigned, Assignment},
+        gate::Gates,
         history,
     },
 };
-use oarlock_engine::{Converter, DecisionInput, Policies, Revision};
+use oarlock_engine::{Baseline, Converter, DecisionInput, Gate, Policies, Revision};
 use oarlock_kube::{Api, Caches, Resource};
 
 use super::{Reader, load_caches};
@@ -138,6 +139,29 @@ impl Live {
         Ok(revision)
     }
 
+    /// What the host checks this parent's deletes against, as far as the controller's status shows that.
+    pub async fn gate_for(&self, parent: &Object, revision: &Revision) -> Gate {
+        let status = self.controller.status.clone().unwrap_or_default();
+        let gates = Gates::new(&self.controller.spec, &status);
+        let mut baseline = None;
+        if let Some(id) = gates.baseline_of(parent, &revision.id, None) {
+            let mut records = history::entries(&status)
+                .into_iter()
+                .map(|entry| entry.record);
+            baseline = Some(match records.find(|record| record.revision == id) {
+                Some(record) => self
+                    .recall(&record)
+                    .await
+                    .map_or(Baseline::Unknown, Baseline::Loaded),
+                None => Baseline::Unknown,
+            });
+        }
+        Gate {
+            released: gates.released_for(&revision.id),
+            baseline,
+        }
+    }
+
     pub fn input(
         &self,
         revision: &Revision,
@@ -157,6 +181,7 @@ impl Live {
             memory: Default::default(),
             converter: self.converter.clone(),
             trial: None,
+            gate: Gate::default(),
             reuse: None,
         }
     }

@@ -76,7 +76,9 @@ pub async fn namespaces_for(api: &Api, policies: &[&Policy]) -> Result<Arc<dyn V
         return Ok(Arc::new(Snapshot::default()));
     }
     let namespaces = Cache::signalling(api, namespaces_scope(), || {});
-    Ok(loaded(Caches::reading(namespaces)).await?)
+    let view = loaded(Caches::reading(namespaces)).await?;
+    view.check_readable("v1", "Namespace")?;
+    Ok(view)
 }
 
 impl Reader {

@@ -3,10 +3,9 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use anyhow::Result;
-
 use oarlock_core::{
     api::GROUP,
-    model::{Object, View},
+    model::{GroupKind, Object, View},
 };
 use oarlock_engine::{
     Policy,
@@ -45,7 +44,15 @@ impl Scan {
         priority: ThreadPriority,
     ) -> Result<Self> {
         let mut resources = VecDeque::<Resource>::new();
-        for resource in api.stored_resources().await? {
+        let (stored, mut unknown) = api.stored_resources().await?;
+        unknown.retain(|api_version| {
+            let group = GroupKind::new(api_version, "").group;
+            let mut rules = policies
+                .iter()
+                .flat_map(|policy| &policy.spec.matches.rules);
+            rules.any(|rule| rule.api_groups.iter().any(|it| it == "*" || **it == *group))
+        });
+        for resource in stored {
             let is_matched = policies.iter().any(|policy| {
                 audit::covers(
                     &policy.spec.matches,
@@ -71,7 +78,10 @@ impl Scan {
             resources,
             token: String::new(),
             limit: SMALLEST_PAGE,
-            faults: Vec::new(),
+            faults: unknown
+                .iter()
+                .map(|it| format!("the API {it} is down"))
+                .collect(),
         })
     }
 

@@ -11,6 +11,7 @@ use oarlock_engine::{
     Policies, Policy,
     policy_rehearsal::{Change, Comparison},
 };
+use oarlock_kube::clock;
 
 use super::{Live, Reader, Scan, ThreadPriority, background::Background, list_own, namespaces_for};
 
@@ -148,7 +149,7 @@ impl Reader {
         let live = Arc::new(Live::open(self.clone(), controller.clone(), all, today).await?);
 
         let background = Background::start(ThreadPriority::Low);
-        let now = jiff::Timestamp::now();
+        let now = clock::now();
         for (record, parents) in live.by_revision(live.parents()).await? {
             let revision = live.recall(&record).await?;
             for chunk in parents.chunks(MOST_TIMEOUTS) {

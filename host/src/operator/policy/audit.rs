@@ -7,7 +7,7 @@ use oarlock_core::{
     model::{Problem, text},
 };
 use oarlock_engine::{Policy, audit::Tally};
-use oarlock_kube::{Api, ApiError};
+use oarlock_kube::{Api, ApiError, clock};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
@@ -51,7 +51,7 @@ impl Auditor {
         let age = stored
             .filter(|it| it.revision == revision && it.observed_generation == observed_generation)
             .and_then(|it| it.ended.parse::<jiff::Timestamp>().ok())
-            .map(|ended| jiff::Timestamp::now().duration_since(ended).unsigned_abs());
+            .map(|ended| clock::now().duration_since(ended).unsigned_abs());
         let mut pause = period.saturating_sub(age.unwrap_or(period));
 
         let latest = Arc::<Mutex<_>>::default();
@@ -63,7 +63,7 @@ impl Auditor {
                 let result = audit(&host, &api, &policy).await.map(|sum| AuditStatus {
                     revision: revision.clone(),
                     observed_generation,
-                    ended: format!("{:.0}", jiff::Timestamp::now()),
+                    ended: format!("{:.0}", clock::now()),
                     ..sum
                 });
                 (pause, failures) = match result {

@@ -4,6 +4,7 @@
 mod audit;
 mod rehearsal;
 pub mod reports;
+mod serving;
 mod set;
 mod task;
 
@@ -18,10 +19,10 @@ use std::{
 
 use oarlock_core::{api::API_VERSION, model::Object};
 use oarlock_engine::Policies;
-use oarlock_kube::{Cache, CacheEvent, Caches, Listener, Loading, Scope};
+use oarlock_kube::{Cache, CacheEvent, Caches, Listener, Scope};
 use tokio::sync::Notify;
 
-pub use self::set::PolicySet;
+pub use self::set::{InForce, PolicySet, Readiness};
 use self::{
     reports::ReportCleanup,
     task::{NextStatus, PolicyTask},
@@ -51,16 +52,16 @@ pub async fn keep_policies(host: Arc<HostContext>, mut loaded: Gate) {
     let mut leading = host.leading.clone();
     let mut cleanup: Option<ReportCleanup> = None;
     let mut must_poll = false;
-    let mut refused = host.refused_webhooks.subscribe();
+    let mut registrations = host.registrations.subscribe();
     loop {
         tokio::select! {
             () = wake.notified() => {}
-            Ok(()) = refused.changed() => {}
+            Ok(()) = registrations.changed() => {}
             Ok(()) = leading.changed() => {}
             () = tokio::time::sleep(Duration::from_secs(1)), if must_poll => {}
         }
 
-        if !matches!(cache.loading(), Loading::Done | Loading::NotServed) {
+        if !cache.is_up_to_date() {
             mark_stale(&host);
             continue;
         }
@@ -69,7 +70,7 @@ pub async fn keep_policies(host: Arc<HostContext>, mut loaded: Gate) {
         leading.mark_unchanged();
         let leads = host.leads_policies();
         let statuses = update_tasks(&mut tasks, &host, &objects, leads, &wake);
-        if namespaces.is_none() && tasks.values().any(PolicyTask::selects_namespaces) {
+        if namespaces.is_none() && tasks.values().any(|task| task.serving.selects_namespaces()) {
             namespaces = Some(Cache::start(
                 &host.api,
                 namespaces_scope(),
@@ -78,10 +79,14 @@ pub async fn keep_policies(host: Arc<HostContext>, mut loaded: Gate) {
         }
 
         let set = policy_set(&tasks, namespaces.as_ref(), &label_changes);
-        must_poll = set.fingerprints.contains(&None);
+        must_poll = set
+            .in_force
+            .iter()
+            .any(|it| it.readiness == Readiness::Loading);
         if !must_poll {
             loaded.set_ready(true);
         }
+        must_poll |= !set.awaited.is_empty();
         host.policies.send_if_modified(|old| {
             old.replace(set.clone())
                 .is_none_or(|old| old.differs_from(&set))
@@ -167,36 +172,24 @@ fn policy_set(
     namespaces: Option<&Arc<Cache>>,
     label_changes: &AtomicU64,
 ) -> PolicySet {
-    let knows_namespaces = namespaces.is_none_or(|cache| cache.loading() != Loading::Underway);
-    let has_stale_namespaces = namespaces.is_some_and(|cache| cache.loading() == Loading::Stale);
-
-    let mut all = Vec::new();
-    let mut fingerprints = Vec::new();
-    let mut stale_inputs = Vec::new();
-    for task in tasks.values() {
-        let Some((policy, _)) = &task.serving else {
-            continue;
-        };
-        all.push(policy.clone());
-        fingerprints.push(task.fingerprint(knows_namespaces, label_changes));
-        stale_inputs.push(
-            task.caches_in_force.is_stale() || (has_stale_namespaces && task.selects_namespaces()),
-        );
-    }
-
-    let view = namespaces.cloned().map(Caches::reading).unwrap_or_default();
-    let plugin_threads = tasks
-        .iter()
-        .map(|(name, task)| (name.clone(), task.plugin_threads.clone()))
+    let labels = namespaces
+        .filter(|cache| cache.is_up_to_date())
+        .map(|_| label_changes.load(Ordering::Relaxed));
+    let in_force: Vec<_> = tasks
+        .values()
+        .filter_map(|task| task.serving.in_force(labels))
         .collect();
+    let view = namespaces.cloned().map(Caches::reading).unwrap_or_default();
     PolicySet {
         policies: Policies {
-            all: all.into(),
+            all: in_force.iter().map(|it| it.policy.clone()).collect(),
             namespaces: Arc::new(view),
         },
-        fingerprints,
-        stale_inputs,
+        in_force,
+        awaited: tasks
+            .values()
+            .filter_map(|task| task.awaited.clone())
+            .collect(),
         is_stale: false,
-        plugin_threads,
     }
 }

@@ -72,7 +72,8 @@ impl Rehearsal {
 
 async fn rehearse(host: &Arc<HostContext>, candidate: Policy, account: &str) -> Result<Denied> {
     // A policy that is still loading denies everything, and would hide what the candidate denies.
-    let is_known = |set: &Option<PolicySet>| set.as_ref().is_some_and(PolicySet::all_can_judge);
+    let is_known =
+        |set: &Option<PolicySet>| set.as_ref().is_some_and(PolicySet::can_judge_children);
     let mut policies = host.policies.subscribe();
     let set = policies.wait_for(is_known).await?.clone();
     let today = set.context("the policies are not known")?.policies;

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use oarlock_core::model::{Digest, GroupKind, Object, ObjectKey, marks};
 use oarlock_engine::audit::{Finding, Severity};
-use oarlock_kube::{Api, ApiError, Patch, Resource};
+use oarlock_kube::{Api, ApiError, Patch, Resource, clock};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -134,7 +134,7 @@ impl Reports {
             scope["namespace"] = (*key.namespace).into();
         }
 
-        let timestamp = json!({"seconds": jiff::Timestamp::now().as_second(), "nanos": 0});
+        let timestamp = json!({"seconds": clock::now().as_second(), "nanos": 0});
         let result = |finding: &Finding| {
             json!({
                 "source": "oarlock",

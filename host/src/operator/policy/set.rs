@@ -1,9 +1,9 @@
 //! A snapshot of the policies, which reconciles and the webhook evaluate.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use oarlock_core::{
-    api::Target,
+    api::{Match, Mode, Target},
     model::{Grant, View, quick_hash},
 };
 use oarlock_engine::{Policies, Policy};
@@ -11,109 +11,114 @@ use tokio::sync::Semaphore;
 
 #[derive(Clone)]
 pub struct PolicySet {
+    /// The policies of `in_force`.
     pub policies: Policies,
-    /// For each policy, a hash of all that its verdicts depend on, or `None` while it is first
-    /// loading.
-    pub(super) fingerprints: Vec<Option<u64>>,
-    /// For each policy, whether it reads from a cache that has lost its watch.
-    pub(super) stale_inputs: Vec<bool>,
+    pub in_force: Vec<InForce>,
+    /// What each policy matches that is about to come into force for the first time, and to judge children.
+    pub(super) awaited: Vec<Match>,
     /// The watch on the WasmPolicies is lost, so this set may be out of date.
     pub(super) is_stale: bool,
-    /// See [`Self::plugin_threads_of`].
-    pub(super) plugin_threads: BTreeMap<Arc<str>, Arc<Semaphore>>,
+}
+
+/// One policy that is in force.
+#[derive(Clone)]
+pub struct InForce {
+    pub policy: Arc<Policy>,
+    /// A hash of the spec in force.
+    pub spec_hash: u64,
+    /// A hash of all that its verdicts depend on.
+    pub(super) fingerprint: u64,
+    pub readiness: Readiness,
+    /// No revision of it has served yet, on any host.
+    pub is_new: bool,
+    /// Limit the threads on which it answers the webhook for its enforced and for its advisory rules, so that
+    /// what is slow delays nothing else.
+    pub(super) plugin_threads: [Arc<Semaphore>; 2],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Readiness {
+    /// This host is loading it for the first time.
+    Loading,
+    /// A cache that it depends on is being listed.
+    CatchingUp,
+    /// It is as ready as it will be, which includes that it has failed to load.
+    Settled,
+}
+
+impl InForce {
+    pub fn plugin_threads(&self, advisory: bool) -> Arc<Semaphore> {
+        self.plugin_threads[usize::from(advisory)].clone()
+    }
+
+    /// Whether the children that it covers must wait for it.
+    fn is_awaited(&self) -> bool {
+        match self.readiness {
+            Readiness::Loading => true,
+            Readiness::CatchingUp => self.policy.spec.mode == Mode::Enforce,
+            Readiness::Settled => false,
+        }
+    }
+}
+
+/// Whether the match may cover children under this grant.
+fn covers(matches: &Match, grant: &Grant, view: &dyn View) -> bool {
+    let mut kinds = grant.children.iter().map(|rule| rule.group_kind());
+    kinds.any(|kind| matches.may_cover(&kind.group, &view.plural(&kind)))
 }
 
 impl PolicySet {
     pub(super) fn differs_from(&self, other: &Self) -> bool {
-        self.fingerprints != other.fingerprints
-            || self.stale_inputs != other.stale_inputs
+        let summary = |it: &InForce| (it.fingerprint, it.readiness, it.is_new);
+        !self
+            .in_force
+            .iter()
+            .map(summary)
+            .eq(other.in_force.iter().map(summary))
+            || self.awaited != other.awaited
             || self.is_stale != other.is_stale
     }
 
-    /// The indexes of the policies that may judge children under this grant.
-    fn covering(&self, grant: &Grant, view: &dyn View) -> Vec<usize> {
-        let kinds: Vec<_> = grant
-            .children
-            .iter()
-            .map(|rule| (view.plural(&rule.group_kind()), rule.group_kind().group))
-            .collect();
-        let covers = |policy: &Policy| {
-            let matches = &policy.spec.matches;
-            policy.spec.applies_to.contains(&Target::Children)
-                && kinds
-                    .iter()
-                    .any(|(plural, group)| matches.may_cover(group, plural))
-        };
-        (0..self.policies.all.len())
-            .filter(|index| covers(&self.policies.all[*index]))
-            .collect()
+    /// The policies that may judge children under this grant.
+    fn covering(&self, grant: &Grant, view: &dyn View) -> impl Iterator<Item = &InForce> {
+        self.in_force.iter().filter(move |it| {
+            let spec = &it.policy.spec;
+            spec.applies_to.contains(&Target::Children) && covers(&spec.matches, grant, view)
+        })
     }
 
     /// Changes when the parents under this grant must be decided again.
     pub fn fingerprint_for(&self, grant: &Grant, view: &dyn View) -> u64 {
-        let fingerprints: Vec<_> = self
-            .covering(grant, view)
-            .into_iter()
-            .map(|index| self.fingerprints[index])
-            .collect();
-        quick_hash(fingerprints)
+        let covering = self.covering(grant, view);
+        quick_hash(Vec::from_iter(covering.map(|it| it.fingerprint)))
     }
 
-    /// Whether the parents under this grant must wait, since a policy cannot judge their children
-    /// yet.
+    /// Whether the parents under this grant must wait, since a policy cannot judge their children yet.
     pub fn is_pending_for(&self, grant: &Grant, view: &dyn View) -> bool {
         self.is_stale
+            || self.covering(grant, view).any(InForce::is_awaited)
             || self
-                .covering(grant, view)
-                .into_iter()
-                .any(|index| self.cannot_judge_yet(index))
+                .awaited
+                .iter()
+                .any(|matches| covers(matches, grant, view))
     }
 
-    fn cannot_judge_yet(&self, index: usize) -> bool {
-        self.fingerprints[index].is_none() || self.stale_inputs[index]
-    }
-
-    /// Whether every policy can judge.
-    pub(super) fn all_can_judge(&self) -> bool {
-        !self.is_stale && !(0..self.fingerprints.len()).any(|index| self.cannot_judge_yet(index))
-    }
-
-    /// The policies that are past their first load, whether or not it succeeded.
-    pub fn past_first_load(&self) -> impl Iterator<Item = &Arc<Policy>> {
-        self.policies
-            .all
-            .iter()
-            .zip(&self.fingerprints)
-            .filter_map(|(policy, fingerprint)| fingerprint.and(Some(policy)))
-    }
-
-    /// Limits the threads on which one policy answers the webhook, so that a slow policy delays no
-    /// other.
-    pub fn plugin_threads_of(&self, name: &str) -> Arc<Semaphore> {
-        self.plugin_threads
-            .get(name)
-            .cloned()
-            .unwrap_or_else(|| Arc::new(Semaphore::new(1)))
-    }
-
-    pub fn is_pending(&self, name: &str) -> bool {
-        self.index_of(name)
-            .is_some_and(|index| self.cannot_judge_yet(index))
+    /// Whether every policy that judges children can do so.
+    pub(super) fn can_judge_children(&self) -> bool {
+        let judges_children = |it: &&InForce| it.policy.spec.applies_to.contains(&Target::Children);
+        !self.is_stale
+            && !self
+                .in_force
+                .iter()
+                .filter(judges_children)
+                .any(InForce::is_awaited)
     }
 
     pub fn is_stale(&self) -> bool {
         self.is_stale
     }
 
-    pub fn has_stale_input(&self, name: &str) -> bool {
-        self.index_of(name)
-            .is_some_and(|index| self.stale_inputs[index])
-    }
-
-    fn index_of(&self, name: &str) -> Option<usize> {
-        self.policies
-            .all
-            .iter()
-            .position(|policy| policy.name == name)
+    pub fn get(&self, name: &str) -> Option<&InForce> {
+        self.in_force.iter().find(|it| it.policy.name == name)
     }
 }

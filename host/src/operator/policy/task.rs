@@ -1,62 +1,44 @@
 //! One WasmPolicy: loads its revisions, decides which is in force, and writes its status.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Duration,
-};
+use std::sync::Arc;
 
 use oarlock_core::{
-    api::{PolicySpec, PolicyStatus, RevisionRecord, Target, WasmPolicy},
+    api::{Match, Mode, Phase, PolicySpec, PolicyStatus, RevisionRecord, Target, WasmPolicy},
     guest::PluginType,
-    model::{Grant, Object, Problem, marks, parse_resource, quick_hash, reason::LOADING},
+    model::{Object, Problem, marks, parse_resource, reason::LOADING},
     plan::policy_rollout::{self, Facts},
 };
 use oarlock_engine::{Policy, Revision};
-use oarlock_kube::{ApiError, Cache, Caches};
-use tokio::{
-    sync::{Notify, Semaphore},
-    time::Instant,
-};
+use oarlock_kube::{ApiError, Cache};
+use tokio::sync::Notify;
 
 use super::{
     audit::{self, Auditor},
-    counting_listener,
     rehearsal::Rehearsal,
+    serving::{Inputs, STILL_LOADING, Serving},
 };
 use crate::operator::{
     HostContext,
-    context::plugin_threads,
     report::Reporter,
     revisions::{Load, RevisionLoader},
     telemetry::Series,
 };
-
-/// How long parents and admission requests wait for a new policy to load. After that, it counts as
-/// failed until it has loaded.
-const FIRST_LOAD_GRACE: Duration = Duration::from_secs(60);
 
 /// The state that is kept for one WasmPolicy.
 pub struct PolicyTask {
     pub uid: Box<str>,
     revisions: RevisionLoader,
     /// The caches of the spec's reads.
-    caches: Caches,
-    /// The caches that the policy in force reads. They differ from `caches` only while a rollout holds
-    /// back a change to `spec.reads`.
-    pub caches_in_force: Caches,
-    /// The service account that the caches were started with.
-    service_account: String,
+    inputs: Inputs,
+    /// The caches of the reads that the status has in force. They differ from `inputs` only while a change
+    /// to `spec.reads` is held back.
+    recorded_inputs: Inputs,
     series: Arc<Series>,
-    /// Counts the changes to the objects that the policy reads.
-    read_changes: Arc<AtomicU64>,
-    pub plugin_threads: Arc<Semaphore>,
-    created: Instant,
     reporter: Reporter,
-    /// The policy in force, and a hash of its spec.
-    pub serving: Option<(Arc<Policy>, u64)>,
+    pub serving: Serving,
+    /// The match of a first revision that is about to judge children. They wait for it, so that a policy that
+    /// is applied together with a controller misses none.
+    pub awaited: Option<Match>,
     pub is_audited: bool,
     auditor: Option<Auditor>,
     /// Whether an auditor has been started before. Only the first may skip an audit because the status
@@ -65,27 +47,26 @@ pub struct PolicyTask {
     rehearsal: Option<Rehearsal>,
 }
 
-const STILL_LOADING: &str = "it is still loading";
-
-fn is_still_loading(revision: &Result<Revision, String>) -> bool {
-    revision.as_ref().is_err_and(|cause| cause == STILL_LOADING)
+/// The revision that has loaded, or why there is none.
+fn revision_of(load: &Load) -> Result<Revision, Problem> {
+    let loading = || Problem::waiting(LOADING, STILL_LOADING);
+    load.revision()
+        .ok_or_else(|| load.fault.clone().unwrap_or_else(loading))
 }
 
-/// Why the API server does not call a policy that applies to admission, if it does not.
-fn why_not_called(host: &HostContext, name: &str, spec: &PolicySpec) -> Option<Problem> {
-    if !spec.applies_to.contains(&Target::Admission) || host.shard.is_some() {
-        return None;
-    }
-    let message = match &*host.refused_webhooks.borrow() {
-        Some(refused) => format!(
-            "the API server refuses its match, and keeps the last that it accepted, if any: {}",
-            refused.get(name)?
-        ),
-        None => "it judges no API request, since the host serves no webhook; set the chart's \
-                 webhook.enabled, or pass --webhook-listen"
-            .to_owned(),
+/// Whether `policy` may make this read, by its API version and kind.
+fn depends_on(policy: &Policy, read: (&str, &str), resource: &WasmPolicy) -> bool {
+    let is_granted = policy
+        .spec
+        .reads
+        .iter()
+        .any(|rule| (&*rule.api_version, &*rule.kind) == read);
+    let is_left_over = |it: &Revision| {
+        it.plugin
+            .description()
+            .is_left_over(read, &resource.metadata)
     };
-    Some(Problem::stalled("NotCalled", message))
+    is_granted && !policy.revision.as_ref().is_ok_and(is_left_over)
 }
 
 /// What [`PolicyTask::update`] has worked out, for [`PolicyTask::write_status`].
@@ -97,47 +78,21 @@ pub struct NextStatus {
 
 impl PolicyTask {
     pub fn new(host: &Arc<HostContext>, object: &Object, wake: &Arc<Notify>) -> Self {
+        let series = Series::of("policy", &object.key.name);
         Self {
             uid: object.uid.clone(),
             revisions: RevisionLoader::new(host.clone(), PluginType::Policy, wake.clone()),
-            caches: Caches::default(),
-            caches_in_force: Caches::default(),
-            service_account: String::new(),
-            series: Series::of("policy", &object.key.name),
-            read_changes: Arc::default(),
-            plugin_threads: Arc::new(plugin_threads()),
-            created: Instant::now(),
+            inputs: Inputs::default(),
+            recorded_inputs: Inputs::default(),
+            serving: Serving::new(host, object, &series, wake),
+            series,
             reporter: Reporter::new(host),
-            serving: None,
+            awaited: None,
             is_audited: true,
             auditor: None,
             has_audited: false,
             rehearsal: None,
         }
-    }
-
-    /// Whether the policy in force has a namespace selector.
-    pub fn selects_namespaces(&self) -> bool {
-        self.serving
-            .as_ref()
-            .is_some_and(|(policy, _)| !policy.spec.matches.namespace_selector.is_empty())
-    }
-
-    /// This policy's entry in [`super::PolicySet::fingerprints`].
-    pub fn fingerprint(&self, knows_namespaces: bool, label_changes: &AtomicU64) -> Option<u64> {
-        let (policy, spec_hash) = self.serving.as_ref()?;
-        let waits = is_still_loading(&policy.revision) && self.created.elapsed() < FIRST_LOAD_GRACE;
-        if waits || (self.selects_namespaces() && !knows_namespaces) {
-            return None;
-        }
-        let labels = if self.selects_namespaces() {
-            Some(label_changes.load(Ordering::Relaxed))
-        } else {
-            None
-        };
-        let revision = policy.revision.as_ref().map(|revision| &revision.id);
-        let reads = self.read_changes.load(Ordering::Relaxed);
-        Some(quick_hash((&self.uid, spec_hash, revision, reads, labels)))
     }
 
     /// Brings the policy up to date with its resource. Only a host that `leads` rehearses, audits and
@@ -150,88 +105,167 @@ impl PolicyTask {
         wake: &Arc<Notify>,
     ) -> NextStatus {
         let mut status: PolicyStatus = serde_json::from_value(object.status()).unwrap_or_default();
-        let resource = match parse_resource::<WasmPolicy>(object) {
-            Ok(resource) => resource,
+        self.serving.is_new = status.current.is_none();
+        self.awaited = None;
+        let obstacle = match parse_resource::<WasmPolicy>(object) {
+            Ok(resource) => self.follow_spec(host, &resource, leads, &mut status, wake),
             Err(problem) => {
-                return NextStatus {
-                    status,
-                    obstacle: Some(problem),
-                };
+                if let Some(mut spec) = policy_rollout::spec_of(&status) {
+                    spec.service_account_name = object.value()["spec"]["serviceAccountName"]
+                        .as_str()
+                        .map(Into::into);
+                    self.serve_recorded(&WasmPolicy::new(&object.key.name, spec), &status);
+                }
+                Some(problem)
             }
         };
-
-        let spec = &resource.spec;
-        let account = resource.service_account();
-        if self.service_account != account {
-            self.service_account = account;
-            self.caches = Caches::default();
-            self.caches_in_force = Caches::default();
-        }
-        let (caches, unready) = self.caches_for(host, resource.name(), spec, &self.caches, wake);
-        self.caches = caches;
-
-        let stored: Vec<_> = status.candidate.iter().chain(&status.current).collect();
-        let wanted = self
-            .revisions
-            .follow(&spec.plugin, &spec.config, object.generation, &stored);
-        if leads {
-            let loaded = wanted.loaded.as_ref().filter(|_| unready.is_none());
-            self.roll_out(host, &resource, loaded, &mut status, wake);
-        } else {
-            self.rehearsal = None;
-        }
-
-        let obstacle = if spec.rollout.is_none() {
-            self.caches_in_force = self.caches.clone();
-            let grant = Policy::grant(resource.name(), spec, &host.namespace);
-            self.serve(grant, spec, wanted, unready, &mut status)
-        } else {
-            let of_current = self.serve_current(host, &resource, &status, wake);
-            let loading = wanted
-                .is_pending()
-                .then(|| Problem::waiting(LOADING, STILL_LOADING));
-            let of_rollout = policy_rollout::obstacle(resource.name(), &status);
-            wanted
-                .obstacle()
-                .or(unready)
-                .or(loading)
-                .or(of_rollout)
-                .or(of_current)
-        };
-
-        self.is_audited = spec.applies_to.contains(&Target::Audit);
-        let of_audit = self.audit(host, &resource, leads, &mut status, wake);
-        let obstacle = obstacle
-            .or(why_not_called(host, resource.name(), spec))
-            .or(of_audit);
         self.series.set_ready(obstacle.is_none());
         NextStatus { status, obstacle }
     }
 
-    /// Puts in force what the status of a policy with `spec.rollout` says. Returns what is in the way.
-    fn serve_current(
+    /// Returns why the policy is not ready, if it is not.
+    fn follow_spec(
         &mut self,
-        host: &HostContext,
+        host: &Arc<HostContext>,
         resource: &WasmPolicy,
-        status: &PolicyStatus,
+        leads: bool,
+        status: &mut PolicyStatus,
         wake: &Arc<Notify>,
     ) -> Option<Problem> {
-        let in_force = policy_rollout::spec_in_force(&resource.spec, status);
-        let Some((spec, current)) = in_force.zip(status.current.as_ref()) else {
-            self.serving = None;
+        let spec = &resource.spec;
+        self.inputs = self.serving.inputs_for(resource, spec, &[&self.inputs]);
+        let stored: Vec<_> = status.candidate.iter().chain(&status.current).collect();
+        let wanted = self.revisions.follow(
+            &spec.plugin,
+            &spec.config,
+            resource.metadata.generation,
+            &stored,
+        );
+
+        let blocker = self.blocker(resource, &wanted);
+        let usable = wanted.loaded.as_ref().filter(|_| blocker.is_none());
+        if leads {
+            self.roll_out(host, resource, usable, status, wake);
+        } else {
+            self.rehearsal = None;
+        }
+
+        let mut of_current = None;
+        if spec.gates().is_none() && (usable.is_some() || status.current.is_none()) {
+            if self.serving.offer(
+                resource.name(),
+                spec,
+                revision_of(&wanted),
+                self.inputs.clone(),
+            ) {
+                status.current = wanted.loaded.clone().map(|(_, record)| record);
+            }
+        } else {
+            of_current = self.serve_recorded(resource, status);
+        }
+
+        let is_held = status
+            .rollout
+            .as_ref()
+            .is_some_and(|it| it.phase == Phase::Held);
+        let is_coming = self.serving.policy().is_none()
+            && !is_held
+            && (wanted.fault.is_none() || self.serving.is_young());
+        if is_coming
+            && spec.mode == Mode::Enforce
+            && spec.applies_to.contains(&Target::Children)
+            && self.serving.is_in_grace(spec.mode)
+        {
+            self.awaited = Some(spec.matches.clone());
+        }
+
+        self.is_audited = spec.applies_to.contains(&Target::Audit);
+        let of_audit = self.audit(host, resource, leads, status, wake);
+        let down_read = self.serving.policy().and_then(|policy| {
+            self.inputs
+                .down_read(|read| depends_on(policy, read, resource))
+        });
+        // The first of these that applies is reported.
+        let obstacles = [
+            wanted.obstacle(),
+            blocker,
+            revision_of(&wanted).err().filter(|_| wanted.is_pending()),
+            policy_rollout::obstacle(resource.name(), status),
+            of_current,
+            down_read,
+            self.why_not_called(host, resource),
+            of_audit,
+        ];
+        obstacles.into_iter().flatten().next()
+    }
+
+    /// What keeps the spec's reads from being relied on. A read that is down counts only if it is new, since
+    /// otherwise the policy in force is no better off.
+    fn blocker(&self, resource: &WasmPolicy, wanted: &Load) -> Option<Problem> {
+        self.inputs.unready().or_else(|| {
+            let revision = wanted.revision()?;
+            self.inputs.down_read(|read| {
+                let is_old = self
+                    .serving
+                    .policy()
+                    .is_some_and(|it| depends_on(it, read, resource));
+                !is_old
+                    && !revision
+                        .plugin
+                        .description()
+                        .is_left_over(read, &resource.metadata)
+            })
+        })
+    }
+
+    /// Puts in force what the status says, as far as the spec has not loosened it. Returns what is in the way.
+    fn serve_recorded(&mut self, resource: &WasmPolicy, status: &PolicyStatus) -> Option<Problem> {
+        let recorded = policy_rollout::recorded_spec(&resource.spec, status);
+        let Some((spec, current)) = recorded.zip(status.current.as_ref()) else {
+            self.serving.withdraw();
             return None;
         };
-        let old = if spec.reads == resource.spec.reads {
-            &self.caches
-        } else {
-            &self.caches_in_force
-        };
-        let (caches, unready) = self.caches_for(host, resource.name(), &spec, old, wake);
-        self.caches_in_force = caches;
+        self.recorded_inputs =
+            self.serving
+                .inputs_for(resource, &spec, &[&self.recorded_inputs, &self.inputs]);
+        let revision = revision_of(&self.revisions.recall(current));
+        let obstacle = revision.as_ref().err().cloned();
+        self.serving.offer(
+            resource.name(),
+            &spec,
+            revision,
+            self.recorded_inputs.clone(),
+        );
+        obstacle.or_else(|| self.recorded_inputs.unready())
+    }
 
-        let grant = Policy::grant(resource.name(), &spec, &host.namespace);
-        let current = self.revisions.recall(current);
-        self.serve(grant, &spec, current, unready, &mut status.clone())
+    /// Why the API server does not call a policy that applies to admission, if it does not.
+    fn why_not_called(&self, host: &HostContext, resource: &WasmPolicy) -> Option<Problem> {
+        let is_admission = |spec: &PolicySpec| spec.applies_to.contains(&Target::Admission);
+        if !is_admission(&resource.spec) || host.shard.is_some() {
+            return None;
+        }
+        let registrations = host.registrations.borrow();
+        let Some(registrations) = &*registrations else {
+            let message = "it judges no API request, since the host serves no webhook; set the chart's \
+                           webhook.enabled, or pass --webhook-listen";
+            return Some(Problem::stalled("NotCalled", message));
+        };
+        self.serving.policy().filter(|it| is_admission(&it.spec))?;
+        let registration = registrations
+            .get(resource.name())
+            .filter(|it| Some(it.spec_hash) == self.serving.spec_hash());
+        let Some(registration) = registration else {
+            return Some(Problem::waiting(
+                LOADING,
+                "its webhook is not registered yet",
+            ));
+        };
+        let message = format!(
+            "the API server refuses its match, and keeps the last that it accepted, if any: {}",
+            registration.refusal.as_ref()?
+        );
+        Some(Problem::stalled("NotCalled", message))
     }
 
     /// Takes one step of the rollout, and starts the rehearsal that it waits for.
@@ -273,7 +307,7 @@ impl PolicyTask {
                 Policy::grant(resource.name(), spec, &host.namespace),
                 spec.clone(),
                 Ok(revision.clone()),
-                Arc::new(self.caches.clone()),
+                Arc::new(self.inputs.caches.clone()),
             );
             let account = resource.service_account();
             let rehearsal =
@@ -297,7 +331,7 @@ impl PolicyTask {
         }
         // Each early return below drops the auditor, which ends its audits.
         let running = self.auditor.take();
-        let (policy, _) = self.serving.as_ref().filter(|_| leads && self.is_audited)?;
+        let policy = self.serving.policy().filter(|_| leads && self.is_audited)?;
         let in_force = policy_rollout::spec_in_force(&resource.spec, status);
         if in_force.as_ref() != Some(&policy.spec) {
             return None;
@@ -334,97 +368,6 @@ impl PolicyTask {
             return None;
         }
         Some(audit::incomplete(&latest.message))
-    }
-
-    /// Puts the spec and the revision of `load` in force together, once the revision and the caches of
-    /// its reads have loaded. Until then, an earlier policy that works stays in force. Returns what is
-    /// in the way.
-    fn serve(
-        &mut self,
-        grant: Grant,
-        spec: &PolicySpec,
-        load: Load,
-        unready: Option<Problem>,
-        status: &mut PolicyStatus,
-    ) -> Option<Problem> {
-        let fallback = status
-            .current
-            .as_ref()
-            .filter(|_| load.loaded.is_none())
-            .map(|record| self.revisions.recall(record));
-        let is_loading = load.is_pending() || fallback.as_ref().is_some_and(|it| it.is_pending());
-        let loading = is_loading.then(|| Problem::waiting(LOADING, STILL_LOADING));
-        let obstacle = load.obstacle().or(unready.clone()).or(loading);
-
-        let caches_are_loading = unready.as_ref().is_some_and(|it| it.reason == LOADING);
-        let revision = match (load.revision().or_else(|| fallback?.revision()), &unready) {
-            (Some(revision), None) => Ok(revision),
-            _ if is_loading || caches_are_loading => Err(STILL_LOADING.to_owned()),
-            _ => Err(unready
-                .as_ref()
-                .or(obstacle.as_ref())
-                .map(|it| it.message.clone())
-                .unwrap_or_default()),
-        };
-
-        let is_swapping = load.is_pending() || is_still_loading(&revision);
-        let has_working_policy = self
-            .serving
-            .as_ref()
-            .is_some_and(|(policy, _)| policy.revision.is_ok());
-        if !is_swapping || !has_working_policy {
-            if revision.is_ok()
-                && let Some((_, record)) = load.loaded
-            {
-                status.current = Some(record);
-            }
-            self.put_in_force(grant, spec, revision);
-        }
-        obstacle
-    }
-
-    /// Returns the caches of a spec's reads, keeping those of `old` that still fit, and why they cannot
-    /// be relied on yet.
-    fn caches_for(
-        &self,
-        host: &HostContext,
-        name: &str,
-        spec: &PolicySpec,
-        old: &Caches,
-        wake: &Arc<Notify>,
-    ) -> (Caches, Option<Problem>) {
-        match host.impersonate(&self.service_account, &self.series) {
-            Ok(api) => {
-                let grant = Policy::grant(name, spec, &host.namespace);
-                let listener = |_| counting_listener(&self.read_changes, wake, false);
-                let caches = Caches::start(&api, &grant, None, old, listener);
-                let unready = caches.unready();
-                (caches, unready)
-            }
-            // A policy that reads nothing impersonates nobody, so it need not wait to learn who the
-            // host is.
-            Err(problem) if !problem.stalled && spec.reads.is_empty() => (old.clone(), None),
-            Err(problem) => (old.clone(), Some(problem)),
-        }
-    }
-
-    fn put_in_force(
-        &mut self,
-        grant: Grant,
-        spec: &PolicySpec,
-        revision: Result<Revision, String>,
-    ) {
-        let policy = Policy::new(
-            grant,
-            spec.clone(),
-            revision,
-            Arc::new(self.caches_in_force.clone()),
-        );
-        let series = self.series.clone();
-        let policy = policy.observed_by(Arc::new(move |verdict, usage| {
-            series.judged(verdict, usage)
-        }));
-        self.serving = Some((Arc::new(policy), quick_hash(serde_json::json!(spec))));
     }
 
     /// Writes the status if it has changed. Returns false if it is held back while the policy loads.

@@ -3,12 +3,15 @@
 
 use oarlock_core::{
     model::{Event, Object, Problem, nulls, reason, text},
-    plan::{Plan, Step, Write, allocations, obstruction::Merge},
+    plan::{Plan, Step, Write, allocations, hand_over, obstruction::Merge},
 };
 use oarlock_kube::{ApiError, Patch, Resource};
 use serde_json::{Value, json};
 
-use super::writer::{Failed, Writer, conditional};
+use super::{
+    deletes::DeleteCause,
+    writer::{Failed, Writer, conditional},
+};
 
 /// Bounds the dry runs that look for the fields in the way of one apply.
 const MOST_DRY_RUNS: usize = 24;
@@ -34,7 +37,7 @@ impl Writer<'_> {
             Err(error) if !error.is_conflict() && !error.is_over_quota() => {
                 Err(self.failed(&step.key, "recreated", &error))
             }
-            _ => self.delete_child(old).await,
+            _ => self.delete_child(old, DeleteCause::Recreated).await,
         }
     }
 
@@ -47,6 +50,16 @@ impl Writer<'_> {
     ) -> Result<(), Failed> {
         let mut payload = step.payload(existing, resource.has_scale).ok_or(Failed)?;
         let mut reply = self.send(step, resource, &mut payload, existing).await;
+        let mut relabelled = None;
+        if let Some(existing) = existing
+            && reply.as_ref().is_err_and(ApiError::is_version_mismatch)
+        {
+            relabelled = Some(self.move_managers_to_version(resource, existing).await?);
+            reply = self
+                .send(step, resource, &mut payload, relabelled.as_ref())
+                .await;
+        }
+        let existing = relabelled.as_ref().or(existing);
 
         let mut advice = String::new();
         if let Err(error) = reply.clone()
@@ -76,6 +89,9 @@ impl Writer<'_> {
             }
         }
 
+        if existing.is_some() && reply.as_ref().is_err_and(ApiError::is_immutable) {
+            self.outcome.lock().immutable.push(step.key.clone());
+        }
         let reply = reply.map_err(|mut error| {
             error.message.push_str(&advice);
             error
@@ -86,8 +102,24 @@ impl Writer<'_> {
             "created"
         };
         let reply = self.accept(&step.key, verb, reply)?;
-        self.learn(reply.into_applied(), existing);
+        self.learn(reply.into_applied_without(&step.ignored), existing);
         Ok(())
+    }
+
+    /// Makes every field manager's record one of the version of `resource`. In an apply the API server puts
+    /// the object into each manager's version, and fails if that lacks one of its fields.
+    pub(super) async fn move_managers_to_version(
+        &self,
+        resource: &Resource,
+        seen: &Object,
+    ) -> Result<Object, Failed> {
+        let live = self.read_as_seen(resource, seen).await?;
+        let entries =
+            hand_over::in_version(&live["metadata"]["managedFields"], &resource.api_version);
+        let patch = json!({"metadata": {"resourceVersion": seen.version.to_string(), "managedFields": entries}});
+        let api = &self.config.api;
+        let reply = api.patch_object(resource, &seen.key, &self.manager, Patch::Merge(&patch));
+        self.accept(&seen.key, "changed", reply.await)
     }
 
     /// Applies the payload. The host does not know a custom kind's schema, so it sends every null,
@@ -161,7 +193,7 @@ impl Writer<'_> {
         }
 
         for holder in left_out.iter().filter(|holder| !holder.deleting) {
-            self.delete_child(holder).await?;
+            self.delete_child(holder, DeleteCause::LeftOut).await?;
         }
         let advice = if changing.is_empty() {
             ""
@@ -246,6 +278,33 @@ impl Writer<'_> {
         Ok(Some(reply))
     }
 
+    /// Whether an apply that the API server has refused in a dry run would succeed once the object is
+    /// `handed_over`, since the fields in its way are then the host's to remove, or are only defaults.
+    pub(super) async fn is_valid_after_hand_over(
+        &self,
+        step: &Step,
+        resource: &Resource,
+        handed_over: &Value,
+        refusal: &ApiError,
+    ) -> Result<bool, Failed> {
+        let invalid = refusal.invalid_fields();
+        let is_about_body =
+            !invalid.is_empty() && !invalid.iter().any(|it| it.starts_with("metadata"));
+        let payload = step.payload(step.existing.as_ref(), resource.has_scale);
+        let Some(payload) = payload.filter(|_| is_about_body) else {
+            return Ok(false);
+        };
+        let mut merge = Merge::new(handed_over, &payload, &self.manager);
+        let is_valid = self
+            .try_merge(step, resource, handed_over, &merge)
+            .await?
+            .is_none()
+            || self
+                .find_obstructions(step, resource, handed_over, &mut merge)
+                .await?;
+        Ok(is_valid && merge.removed.iter().all(|field| field.manager.is_none()))
+    }
+
     /// Removes the suspect fields from the merge one at a time, and keeps each removal that leaves
     /// fewer fields invalid. Returns whether that has made the merge valid.
     async fn find_obstructions(
@@ -322,7 +381,7 @@ fn advise(plan: &Plan, step: &Step, error: &ApiError) -> String {
             .and_then(|child| child.last_editor.as_deref())
             .unwrap_or("someone");
         return format!(
-            "; the edit by {editor} cannot be undone in place: make the plugin agree with it, or delete the child if it holds no state"
+            "; the edit by {editor} cannot be undone in place: make the plugin agree with it, or list the field in ignoreFields"
         );
     }
 
@@ -330,7 +389,7 @@ fn advise(plan: &Plan, step: &Step, error: &ApiError) -> String {
         plan.to_prune
             .iter()
             .map(|child| &child.key)
-            .filter(|key| key.kind == step.key.kind),
+            .filter(|key| key.kind == step.key.kind && !key.kind.holds_data()),
     );
     if step.write == Some(Write::Create) && !replaced.is_empty() {
         return format!(

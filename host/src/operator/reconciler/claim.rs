@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 use super::writer::{Failed, Writer, conditional};
 
 impl Writer<'_> {
-    /// Sends a single patch, so that a crash leaves the object either untouched or fully claimed.
+    /// Sends a single patch, so that a crash leaves the object either untouched or fully claimed. An object
+    /// that is not the parent's yet is claimed only if the step's apply can succeed.
     pub(super) async fn claim(
         &self,
         step: &Step,
@@ -25,7 +26,25 @@ impl Writer<'_> {
     ) -> Result<Object, Failed> {
         let api = &self.config.api;
         let key = &step.key;
-        let resource = self.resource(key, &seen.api_version).await?;
+        // The plugin's own version is the one in which its manifest can be tried.
+        let manifest = step
+            .manifest
+            .as_ref()
+            .filter(|_| claim != Claim::Mark && step.write.is_some());
+        let api_version = manifest.and_then(|it| it["apiVersion"].as_str());
+        let resource = self
+            .resource(key, api_version.unwrap_or(&seen.api_version))
+            .await?;
+        let mut seen = seen.clone();
+        let mut tried = None;
+        if claim != Claim::Mark {
+            tried = dry_run_apply(api, &resource, step, &seen, &self.manager).await;
+        }
+        if matches!(&tried, Some(Err(error)) if error.is_version_mismatch()) {
+            seen = self.move_managers_to_version(&resource, &seen).await?;
+            tried = dry_run_apply(api, &resource, step, &seen, &self.manager).await;
+        }
+        let seen = &seen;
         let live = self.read_as_seen(&resource, seen).await?;
         let is_owned_already = seen
             .owner
@@ -72,10 +91,8 @@ impl Writer<'_> {
 
         let entries = &live["metadata"]["managedFields"];
         let hand_over = |ours| HandOver::new(entries, ours, claim, old_controller).into_patch();
-        if claim != Claim::Mark
-            && let Some(Ok(applied)) =
-                dry_run_apply(api, &resource, step, seen, &self.manager).await
-            && let Some(ours) = applied_entry(&applied, &self.manager)
+        if let Some(Ok(applied)) = &tried
+            && let Some(ours) = applied_entry(applied, &self.manager)
         {
             metadata["managedFields"] = hand_over(ours.clone());
             // Drift is detected by lost field ownership, which this patch restores. So if the
@@ -97,6 +114,22 @@ impl Writer<'_> {
                 "fieldsType": "FieldsV1",
                 "fieldsV1": {},
             }));
+        }
+
+        let is_new_child = seen.marks.is_none() && !is_owned_already;
+        if let Some(Err(refusal)) = tried.filter(|_| is_new_child) {
+            let mut handed_over = live.clone();
+            if let Some(entries) = metadata.get("managedFields") {
+                handed_over["metadata"]["managedFields"] = entries.clone();
+            }
+            if !self
+                .is_valid_after_hand_over(step, &resource, &handed_over, &refusal)
+                .await?
+            {
+                // No watch reports on an object that is not a child, so it must be read again.
+                self.outcome.lock().stale_keys.push(key.clone());
+                return Err(self.failed(key, "adopted", &refusal));
+            }
         }
 
         let patch = json!({"metadata": metadata});

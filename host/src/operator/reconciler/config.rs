@@ -8,9 +8,14 @@ use std::{
 use oarlock_core::{
     api::{Limits, RolloutStep},
     model::{Grant, Object, ObjectKey, View, strong_hash},
-    plan::assignment::{Assigned, Assignment},
+    plan::{
+        assignment::{Assigned, Assignment},
+        gate::Gates,
+    },
 };
-use oarlock_engine::{Converter, DecisionInput, Policies, Revision, Trial, hash_settings};
+use oarlock_engine::{
+    Baseline, Converter, DecisionInput, Gate, Policies, Revision, Trial, hash_settings,
+};
 use oarlock_kube::{Api, Cache, Caches, Resource};
 
 use super::settled::BUILD;
@@ -34,11 +39,16 @@ pub struct ServingConfig {
     pub knows_policies: bool,
     /// Changes when such a policy may give other verdicts.
     pub policy_fingerprint: u64,
+    /// How many of the grant's reads are down.
+    pub down_reads: usize,
     /// This and `candidate` are `None` if there is no such revision, or its module is not loaded.
     pub current: Option<Revision>,
     pub candidate: Option<Revision>,
-    /// The loaded revisions that parents are pinned to, by id.
-    pub pinned: BTreeMap<String, Revision>,
+    /// The loaded revisions of the history that parents are pinned to or were last served by, by id.
+    pub earlier: BTreeMap<String, Revision>,
+    /// Whether one of those is still being loaded.
+    pub is_loading_earlier: bool,
+    pub gates: Gates,
     pub assignment: Assignment,
     /// The cache of the Namespaces, while a rollout selects by their labels.
     pub namespaces: Option<Arc<Cache>>,
@@ -59,11 +69,34 @@ impl ServingConfig {
         {
             Assigned::Current => self.current.as_ref(),
             Assigned::Candidate => self.candidate.as_ref(),
-            Assigned::Pinned(id) => self
-                .pinned
-                .get(id)
-                .or(self.current.as_ref().filter(|it| *it.id == *id)),
+            Assigned::Pinned(id) => self.completed_revision(id),
         }
+    }
+
+    fn completed_revision(&self, id: &str) -> Option<&Revision> {
+        let current = self.current.as_ref().filter(|it| *it.id == *id);
+        self.earlier.get(id).or(current)
+    }
+
+    /// What the parent's deletes are checked against, or `None` if its baseline may still be loading.
+    /// `met` is the revision that it was last seen to meet.
+    pub(super) fn gate_for(
+        &self,
+        parent: &Object,
+        revision: &Revision,
+        met: Option<&str>,
+    ) -> Option<Gate> {
+        let baseline = self.gates.baseline_of(parent, &revision.id, met);
+        let baseline = match baseline.map(|id| self.completed_revision(id)) {
+            None => None,
+            Some(Some(loaded)) => Some(Baseline::Loaded(loaded.clone())),
+            Some(None) if self.is_loading_earlier => return None,
+            Some(None) => Some(Baseline::Unknown),
+        };
+        Some(Gate {
+            released: self.gates.released_for(&revision.id),
+            baseline,
+        })
     }
 
     /// Whether a rollout step's selectors match the parent with this key.
@@ -109,6 +142,7 @@ impl ServingConfig {
             memory: Default::default(),
             converter: self.converter.clone(),
             trial: self.trial_of(revision),
+            gate: Gate::default(),
             reuse: None,
         }
     }
@@ -124,6 +158,7 @@ impl ServingConfig {
     /// Whether any parent could get another decision, even from the same revision.
     pub(super) fn changes_every_decision_of(&self, old: &Self) -> bool {
         self.policy_fingerprint != old.policy_fingerprint
+            || self.down_reads != old.down_reads
             || self.grant != old.grant
             || self.limits != old.limits
             || self.has_controller_finalizer != old.has_controller_finalizer
@@ -136,7 +171,7 @@ impl ServingConfig {
             (
                 id(config.current.as_ref()),
                 id(config.candidate.as_ref()),
-                config.pinned.keys().cloned().collect::<Vec<_>>(),
+                config.earlier.keys().cloned().collect::<Vec<_>>(),
                 config.assignment.clone(),
             )
         };

@@ -2,30 +2,45 @@
 
 use futures::StreamExt;
 use oarlock_core::{
-    model::{Object, ObjectKey, marks, text},
+    model::{Object, ObjectKey, Problem, marks, reason, text},
     plan::{ParentEdit, Plan, Stage, Step, Write},
 };
 use serde_json::json;
 
-use super::writer::{Failed, Writer};
+use super::{
+    deletes::DeleteCause,
+    writer::{Failed, Writer},
+};
 
 /// How many of one parent's children are written at once.
 const CONCURRENT_WRITES: usize = 32;
 
 impl Writer<'_> {
     pub async fn execute(&mut self, plan: &Plan, stage: Stage) -> Result<(), Failed> {
-        if plan.add_finalizer {
-            let mut finalizers = self.parent.finalizers.to_vec();
-            finalizers.push(marks::finalizer(&self.reconciler.name).into());
-            self.patch_parent(json!({"finalizers": finalizers})).await?;
-        }
+        let result = self.make_writes(plan, stage).await;
+        self.record_deletes().await;
+        result
+    }
 
-        let deleted = self.delete_all(&plan.deletes).await;
-        let mut all_succeeded = self.take_steps(plan).await && deleted;
-        if all_succeeded {
-            all_succeeded = self.delete_all(&plan.due_prunes()).await;
-        }
+    async fn make_writes(&mut self, plan: &Plan, stage: Stage) -> Result<(), Failed> {
+        self.prepare_parent(plan).await?;
 
+        let cause = match stage {
+            Stage::Dismantle => DeleteCause::Teardown,
+            _ => DeleteCause::Asked,
+        };
+        let deleted = self.delete_all(&plan.deletes, cause).await;
+        let unfinished = self.take_steps(plan).await;
+        let immutable = std::mem::take(&mut self.outcome.get_mut().immutable);
+        let is_stuck = |index: &usize| immutable.contains(&plan.steps[*index].key);
+        let stuck: Vec<_> = unfinished.iter().copied().filter(is_stuck).collect();
+        let hopeless = plan.with_followers(&stuck);
+        let may_prune = deleted && unfinished.iter().all(|index| hopeless.contains(index));
+        let pruned = may_prune
+            && self
+                .delete_all(&plan.due_prunes(&stuck), DeleteCause::LeftOut)
+                .await;
+        let all_succeeded = pruned && unfinished.is_empty();
         if all_succeeded && plan.takes_over_parent {
             self.take_over_parent().await?;
         }
@@ -57,6 +72,9 @@ impl Writer<'_> {
                 failure.message.push_str("; the option once keeps its record there, so add once.oarlock.dev/* to allowAnnotations and load the plugin again");
             }
             edited?;
+            if edit.remove_finalizer && self.parent.deleting {
+                self.reconciler.anchors.delete(&self.parent).await;
+            }
             if gives_up {
                 let children = text::some_of(&impossible);
                 let cause = format!(
@@ -68,9 +86,40 @@ impl Writer<'_> {
         }
 
         if plan.delete_parent {
-            self.delete_as(&self.config.resource, &self.parent).await?;
+            self.delete_as(&self.config.resource, &self.parent, DeleteCause::Asked)
+                .await?;
         }
         Ok(())
+    }
+
+    /// Gives the parent its finalizer and its Anchor, as far as it needs them.
+    async fn prepare_parent(&mut self, plan: &Plan) -> Result<(), Failed> {
+        let controller = &self.reconciler.name;
+        let mut metadata = json!({});
+        if plan.add_finalizer {
+            let mut finalizers = self.parent.finalizers.to_vec();
+            finalizers.push(marks::finalizer(controller).into());
+            metadata["finalizers"] = json!(finalizers);
+        }
+        if plan.add_anchor {
+            match self.reconciler.anchors.create(&self.parent).await {
+                Ok(()) => {
+                    metadata["annotations"][marks::anchor(controller)] = json!(self.parent.uid)
+                }
+                // The children do not depend on it, so they are written even so.
+                Err(error) => {
+                    let message = format!(
+                        "its Anchor cannot be created: {error}; are Oarlock's CRDs and RBAC those of this release?"
+                    );
+                    let problem = Problem::waiting(reason::APPLY_FAILED, message).retried();
+                    self.outcome.get_mut().failures.push(problem);
+                }
+            }
+        }
+        if metadata == json!({}) {
+            return Ok(());
+        }
+        self.patch_parent(metadata).await
     }
 
     /// Returns the clean-up children that can never be created, since their namespace is being
@@ -88,8 +137,8 @@ impl Writer<'_> {
     }
 
     /// Takes the plan's steps in waves. Each wave runs the steps whose dependencies have succeeded
-    /// in earlier waves. Returns whether every step succeeded.
-    async fn take_steps(&self, plan: &Plan) -> bool {
+    /// in earlier waves. Returns the indexes of the steps that have failed or not run.
+    async fn take_steps(&self, plan: &Plan) -> Vec<usize> {
         let steps = &plan.steps;
 
         // A step's entry is `None` until it has run, and then says whether it succeeded.
@@ -107,7 +156,9 @@ impl Writer<'_> {
             };
             let wave: Vec<_> = (0..steps.len()).filter(is_due).collect();
             if wave.is_empty() {
-                return done.iter().all(|done| *done == Some(true));
+                return (0..steps.len())
+                    .filter(|index| done[*index] != Some(true))
+                    .collect();
             }
 
             let take = |index: usize| async move {
@@ -144,10 +195,10 @@ impl Writer<'_> {
     }
 
     /// Tries every delete, and returns whether all succeeded.
-    async fn delete_all(&self, children: &[Object]) -> bool {
+    async fn delete_all(&self, children: &[Object], cause: DeleteCause) -> bool {
         let delete = async |child: &Object| {
             let _permit = self.reconciler.write_permit().await;
-            self.delete_child(child).await
+            self.delete_child(child, cause).await
         };
         let deletes: Vec<_> = children.iter().map(delete).collect();
         futures::stream::iter(deletes)

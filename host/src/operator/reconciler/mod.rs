@@ -7,15 +7,18 @@
 //!
 //! All of them share one [`Reconciler`].
 
+mod anchors;
 mod apply;
 pub mod claim;
 mod config;
+mod deletes;
 mod execute;
 mod listeners;
 mod parent_states;
 mod pending;
 mod queue;
 mod reconcile;
+mod repairs;
 mod settled;
 mod shared;
 mod subscriptions;

@@ -10,7 +10,7 @@ use oarlock_engine::Memo;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::throttle::Throttle;
+use super::{repairs::Repairs, throttle::Throttle};
 
 #[derive(Clone, Default)]
 pub struct ParentState {
@@ -20,6 +20,9 @@ pub struct ParentState {
     /// How many reconciles in a row have asked for a retry. It sets the backoff.
     pub failures: u32,
     pub throttle: Throttle,
+    pub repairs: Repairs,
+    /// A hash of the grant's `ignoreFields` when those two were last updated.
+    pub ignored_hash: u64,
     /// A hash of the resourceVersions of the parent and its children after the last reconcile. If
     /// the next reconcile finds the same hash, nobody else has changed anything.
     pub last_versions_hash: u64,
@@ -89,6 +92,7 @@ impl ParentStates {
             let obstacle = obstacle.map(|it| (it.stalled, quick_hash(&it.reason)));
             Some((
                 progress.revision.clone(),
+                progress.met.clone(),
                 progress.pin.clone(),
                 progress.edited,
                 obstacle,

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, RwLock, RwLockReadGuard, Semaphore, SemaphorePermit};
 
 use super::{
+    anchors::Anchors,
     config::ServingConfig,
     parent_states::{ParentState, ParentStates},
     pending::PendingWorkByParent,
@@ -30,6 +31,7 @@ pub struct Reconciler {
     pub(super) queue: Queue,
     pub(super) pending: PendingWorkByParent,
     pub(super) recorder: Recorder,
+    pub(super) anchors: Anchors,
     pub(super) series: Arc<Series>,
     pub(super) settled: SettledParents,
     config: Mutex<Option<Arc<ServingConfig>>>,
@@ -62,6 +64,7 @@ impl Reconciler {
             queue: Queue::new(series.clone()),
             pending: PendingWorkByParent::default(),
             recorder: Recorder::start(host.api.clone(), marks::field_manager(name)),
+            anchors: Anchors::new(&host.api, name, &host.namespace),
             series,
             settled: SettledParents::new(host.sources.cache.clone(), name),
             config: Mutex::default(),

@@ -1,9 +1,11 @@
 //! Slows down a parent whose reconciles keep writing without ever converging.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use oarlock_core::model::{ObjectKey, Problem, reason};
 use tokio::time::Instant;
+
+use super::repairs::Edit;
 
 /// How many fruitless reconciles it takes before the parent is slowed down.
 const FRUITLESS_LIMIT: u32 = 8;
@@ -13,8 +15,8 @@ const SHORTEST_QUIET_PERIOD: Duration = Duration::from_secs(20);
 /// Why a reconcile wrote or ran again, though nothing that the user asked for had changed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ThrottleCause {
-    /// Someone else keeps changing this child. Holds their field manager, unless they deleted it.
-    Fight(ObjectKey, Option<Arc<str>>),
+    /// Someone else keeps changing or deleting this object. Holds their edit, if that is known.
+    Fight(ObjectKey, Option<Edit>),
     /// The plugin's output differs on every call. Holds a description of what differs.
     Unstable(String),
     /// The plugin keeps asking to be requeued at once.
@@ -72,11 +74,7 @@ impl Throttle {
     pub fn problem(&self) -> Option<Problem> {
         self.hold()?;
         let cause = match &self.0.as_ref()?.last {
-            ThrottleCause::Fight(key, Some(manager)) => {
-                format!(
-                    "{manager} keeps changing fields of {key} that the plugin sets; only one of the two should set them"
-                )
-            }
+            ThrottleCause::Fight(_, Some(edit)) => edit.describe("keeps changing"),
             ThrottleCause::Fight(key, None) => {
                 format!("{key} keeps being deleted or changed by someone else")
             }
@@ -103,13 +101,10 @@ mod tests {
         let mut throttle = Throttle::default();
         for _ in 0..FRUITLESS_LIMIT {
             assert!(throttle.problem().is_none());
-            throttle.record_fruitless(ThrottleCause::Fight(
-                ObjectKey::of_namespace("a"),
-                Some("rival".into()),
-            ));
+            throttle.record_fruitless(ThrottleCause::Fight(ObjectKey::of_namespace("a"), None));
             throttle.record_idle();
         }
-        assert!(throttle.problem().unwrap().message.contains("rival"));
+        assert!(throttle.problem().unwrap().message.contains("someone else"));
         tokio::time::advance(SHORTEST_QUIET_PERIOD).await;
         throttle.record_idle();
         assert_eq!(throttle.hold(), None);

@@ -144,6 +144,10 @@ impl View for ReconcileView {
         self.caches.read(query)
     }
 
+    fn check_readable(&self, api_version: &str, kind: &str) -> Result<(), Problem> {
+        self.caches.check_readable(api_version, kind)
+    }
+
     fn cluster_info(&self) -> Result<Option<Object>, Problem> {
         let query = Query::Get(cluster_info::key());
         self.reconciler.subscribe(&self.parent, &query);

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::{Reconciler, ServingConfig};
+use super::{Reconciler, ServingConfig, deletes::DeleteCause};
 
 /// How the writes went.
 #[derive(Default)]
@@ -23,6 +23,10 @@ pub struct Outcome {
     pub changed: Vec<(ObjectKey, Option<u64>)>,
     /// A write was refused with an error that counts as permanent only if it keeps happening.
     pub was_refused: bool,
+    /// The deletes that have no event yet.
+    pub(super) deleted: Vec<(DeleteCause, ObjectKey)>,
+    /// The children whose update can never succeed, since it changes what is immutable.
+    pub(super) immutable: Vec<ObjectKey>,
     /// The failures of writes into a namespace that is being deleted.
     pub(super) in_terminating_namespace: Vec<(ObjectKey, Problem)>,
 }
@@ -45,7 +49,7 @@ pub struct Writer<'a> {
     /// The result of `confirm_parent`, which asks the API server at most once in a reconcile.
     pub(super) may_add_owner: OnceCell<bool>,
     /// The result of `is_parent_as_planned`, which is also asked at most once.
-    may_delete: OnceCell<bool>,
+    pub(super) may_delete: OnceCell<bool>,
 }
 
 impl<'a> Writer<'a> {
@@ -62,39 +66,6 @@ impl<'a> Writer<'a> {
             may_add_owner: OnceCell::new(),
             may_delete: OnceCell::new(),
         }
-    }
-
-    pub(super) async fn delete_child(&self, child: &Object) -> Result<(), Failed> {
-        let may_delete = self
-            .may_delete
-            .get_or_init(|| self.is_parent_as_planned())
-            .await;
-        if !*may_delete {
-            return Err(Failed);
-        }
-
-        tracing::debug!(child = %child.key, "Delete");
-        let resource = self.resource(&child.key, &child.api_version).await?;
-        self.delete_as(&resource, child).await
-    }
-
-    /// Asks the API server whether the parent is still what the plan was made from. A delete cannot
-    /// be undone, so the cache alone is not trusted.
-    async fn is_parent_as_planned(&self) -> bool {
-        if !self.parent_is_gone {
-            return self
-                .read_as_seen(&self.config.resource, &self.parent)
-                .await
-                .is_ok();
-        }
-
-        let config = self.config;
-        match config.api.get(&config.resource, &self.parent.key).await {
-            Ok(None) => return true,
-            Ok(Some(_)) => self.mark_stale(&self.parent.key),
-            Err(error) => self.failed(&self.parent.key, "read", &error),
-        };
-        false
     }
 
     /// Reads the live object with its managedFields. Fails unless it is the version that was
@@ -119,26 +90,6 @@ impl<'a> Writer<'a> {
                 && live["metadata"]["resourceVersion"] == seen_version
         };
         live.filter(is_as_seen).ok_or_else(|| self.mark_stale(key))
-    }
-
-    pub(super) async fn delete_as(
-        &self,
-        resource: &Resource,
-        object: &Object,
-    ) -> Result<(), Failed> {
-        let api = &self.config.api;
-        let reply = api.delete(resource, &object.key, Some(object)).await;
-        match reply.transpose() {
-            Some(reply) => {
-                let reply = reply.and_then(|it| Object::parse(it).map_err(ApiError::malformed));
-                self.learn(self.accept(&object.key, "deleted", reply)?, Some(object));
-            }
-            None => {
-                self.config.caches.forget(object);
-                self.outcome.lock().changed.push((object.key.clone(), None));
-            }
-        }
-        Ok(())
     }
 
     pub async fn patch_parent(&mut self, mut metadata: Value) -> Result<(), Failed> {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use base64::prelude::*;
 use jiff::{SignedDuration, Timestamp};
 use oarlock_core::model::{Namespaces, Object};
-use oarlock_kube::{ApiError, Cache, Loading, Patch, Resource, Scope};
+use oarlock_kube::{ApiError, Cache, Loading, Patch, Resource, Scope, clock};
 use rustls::{
     ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
@@ -23,6 +23,8 @@ use crate::operator::{HostContext, telemetry::Gate};
 
 const ROTATION_PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);
 const VALID_FOR: SignedDuration = SignedDuration::from_hours(365 * 24);
+/// How far the clocks of the API servers may differ from each other.
+const SKEW: SignedDuration = SignedDuration::from_hours(24);
 const ROTATE_AFTER: &str = "oarlock.dev/rotate-after";
 const ISSUED_FOR: &str = "oarlock.dev/issued-for";
 
@@ -67,7 +69,10 @@ pub async fn keep(
         let is_rotation_due = usable
             .as_ref()
             .and_then(|(_, secret)| rotate_after(secret))
-            .is_none_or(|after| after <= Timestamp::now());
+            // A time that is more than a period away was written by a clock that was ahead.
+            .is_none_or(|after| {
+                after <= clock::now() || after > clock::now() + ROTATION_PERIOD + SKEW
+            });
         if let Some((new, secret)) = usable {
             identity.send_if_modified(|old| {
                 old.replace(new.clone())
@@ -140,11 +145,12 @@ fn read(secret: &Value) -> Result<Identity> {
 
 /// The Secret that replaces `old`. `old` is null if no usable Secret has been seen.
 fn rotated(old: &Value, host_name: &str) -> Result<Value> {
-    let now = Timestamp::now();
+    let now = clock::now();
     // If no host has run for a long time, the next certificate may be close to expiry too.
     let issued_at = data_field(old, "next.time")
         .and_then(|time| String::from_utf8(time).ok()?.parse::<Timestamp>().ok());
-    let is_fresh = issued_at.is_some_and(|issued_at| now.duration_since(issued_at) < VALID_FOR / 2);
+    let is_fresh = issued_at
+        .is_some_and(|issued_at| (-SKEW..VALID_FOR / 2).contains(&now.duration_since(issued_at)));
     let (certificate, key) = match data_field(old, "next.crt")
         .zip(data_field(old, "next.key"))
         .filter(|_| is_fresh)
@@ -194,7 +200,7 @@ fn issue(host_name: &str, now: Timestamp) -> Result<(Vec<u8>, Vec<u8>)> {
         rcgen::DnType::CommonName,
         format!("{NAME} {:016x}", fastrand::u64(..)),
     );
-    params.not_before = date(now - SignedDuration::from_hours(24));
+    params.not_before = date(now - SKEW);
     params.not_after = date(now + VALID_FOR);
     Ok((
         params.self_signed(&key)?.pem().into_bytes(),

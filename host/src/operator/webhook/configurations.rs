@@ -1,13 +1,9 @@
-//! Keeps the API server's two webhook configurations in step with the policies. Each policy is a
-//! webhook of its own, so the API server does the matching and applies its failure policy.
+//! Keeps the API server's two webhook configurations in step with the policies. Each policy has webhooks of
+//! its own, so the API server does the matching and applies its failure policy.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use oarlock_core::{
-    api::{Operator, Requirement, Target},
-    model::{Object, fields::items},
-};
-use oarlock_engine::{Policy, Review};
+use oarlock_core::model::{Object, fields::items};
 use oarlock_kube::{Api, ApiError, Cache, Patch, Resource, Scope};
 use serde_json::{Value, json};
 use tokio::{
@@ -15,42 +11,44 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Address, NAME, certificates::Identity};
-use crate::operator::HostContext;
+use super::{
+    Address, NAME,
+    certificates::Identity,
+    hooks::{Endpoint, Purpose, webhook},
+};
+use crate::operator::{
+    HostContext,
+    context::Registration,
+    policy::{InForce, Readiness},
+};
 
 pub const API_VERSION: &str = "admissionregistration.k8s.io/v1";
-/// The kind of each webhook configuration, and the first segment of its webhooks' URL path.
-pub const KINDS: [(&str, &str); 2] = [
-    ("MutatingWebhookConfiguration", "mutate"),
-    ("ValidatingWebhookConfiguration", "validate"),
+/// The kind of each webhook configuration, and what its webhooks are for.
+pub const KINDS: [(&str, &[Purpose]); 2] = [
+    ("MutatingWebhookConfiguration", &[Purpose::Mutate]),
+    (
+        "ValidatingWebhookConfiguration",
+        &[Purpose::Validate, Purpose::Advise, Purpose::Guard],
+    ),
 ];
 
-/// The requests that are never sent, by the name of the match condition; see `Review::is_exempt`.
-const EXEMPTIONS: [(&str, &str); 3] = [
-    ("not-oarlock", "request.resource.group != 'oarlock.dev'"),
-    (
-        "not-a-review",
-        "!(request.resource.group in ['authentication.k8s.io', 'authorization.k8s.io'])",
-    ),
-    (
-        "not-a-node-lease",
-        "request.resource.group != 'coordination.k8s.io' || !has(request.namespace) || request.namespace != 'kube-node-lease'",
-    ),
-];
+/// How often a webhook that was refused is offered again. The platform's rules may have changed.
+const RETRY_REFUSED: Duration = Duration::from_secs(10);
+
 /// The longest wait before someone else's change to a configuration is undone. The wait grows while
 /// they keep making the change.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 
-/// Each policy's name and webhook.
+/// Each webhook, with the name of its policy.
 type Webhooks = Vec<(String, Value)>;
 
 /// The mutating or the validating webhook configuration.
 struct Configuration {
     resource: Resource,
-    verb: &'static str,
+    purposes: &'static [Purpose],
     cache: Arc<Cache>,
     applied: Option<Applied>,
-    /// The policies whose webhooks the API server finds invalid, each with its message.
+    /// The policies of which the API server refuses a webhook, each with its message.
     refused: BTreeMap<String, String>,
 }
 
@@ -109,7 +107,7 @@ fn with_live_match(webhook: &Value, configuration: &Value) -> Option<Value> {
 
 impl Configuration {
     /// Applies the `wanted` webhooks unless they are in place. Returns false if a write is needed
-    /// but must wait for the backoff.
+    /// but must wait.
     async fn keep(&mut self, api: &Api, wanted: Webhooks) -> Result<bool, ApiError> {
         let resource = &self.resource;
         let key = resource.key("", NAME);
@@ -119,13 +117,14 @@ impl Configuration {
                 .cache
                 .get(&key)
                 .map(|live| live.value()["webhooks"].take());
-            if live.is_some_and(|live| only_adds_terms(&live, &last.stored, "")) {
-                return Ok(true);
+            let is_as_stored = live.is_some_and(|live| only_adds_terms(&live, &last.stored, ""));
+            if is_as_stored && (self.refused.is_empty() || last.at.elapsed() < RETRY_REFUSED) {
+                return Ok(self.refused.is_empty());
             }
             if last.at.elapsed() < last.backoff {
                 return Ok(false);
             }
-            if last.at.elapsed() < LONGEST_BACKOFF * 2 {
+            if !is_as_stored && last.at.elapsed() < LONGEST_BACKOFF * 2 {
                 backoff = (last.backoff * 2).clamp(Duration::from_secs(2), LONGEST_BACKOFF);
             }
         }
@@ -138,7 +137,7 @@ impl Configuration {
                 "webhooks": webhooks,
             })
         };
-        self.refused.clear();
+        let mut refused = BTreeMap::new();
         let mut reply = api
             .patch(
                 resource,
@@ -147,30 +146,24 @@ impl Configuration {
                 Patch::Apply(&manifest(wanted.iter().map(|it| &it.1).collect())),
             )
             .await;
-        // One policy that the API server finds invalid must not keep out the others.
-        if reply.as_ref().is_err_and(|error| error.code == 422) {
-            for (name, webhook) in &wanted {
+        // One webhook that the API server or the platform refuses must not keep out the others.
+        if reply.as_ref().is_err_and(is_refusal) {
+            let live = api.get(resource, &key).await?.unwrap_or_default();
+            let mut valid = Vec::new();
+            for (policy, webhook) in &wanted {
                 let alone = manifest(vec![webhook]);
-                let dry_run = api
+                match api
                     .patch(resource, &key, "oarlock", Patch::DryApply(&alone))
-                    .await;
-                if let Err(ApiError {
-                    code: 422, message, ..
-                }) = dry_run
+                    .await
                 {
-                    self.refused.insert(name.clone(), message);
+                    Ok(_) => valid.push(webhook.clone()),
+                    Err(error) if is_refusal(&error) => {
+                        refused.insert(policy.clone(), error.message);
+                        valid.extend(with_live_match(webhook, &live));
+                    }
+                    Err(error) => return Err(error),
                 }
             }
-            let live = self
-                .cache
-                .get(&key)
-                .map(|live| live.value())
-                .unwrap_or_default();
-            let usable = |(name, webhook): &(String, Value)| match self.refused.contains_key(name) {
-                true => with_live_match(webhook, &live),
-                false => Some(webhook.clone()),
-            };
-            let valid: Vec<_> = wanted.iter().filter_map(usable).collect();
             reply = api
                 .patch(
                     resource,
@@ -182,6 +175,7 @@ impl Configuration {
         }
 
         let reply = reply?;
+        self.refused = refused;
         self.applied = Some(Applied {
             wanted,
             stored: reply["webhooks"].clone(),
@@ -191,8 +185,78 @@ impl Configuration {
         if let Ok(stored) = Object::parse(reply) {
             self.cache.learn(&stored);
         }
-        Ok(true)
+        Ok(self.refused.is_empty())
     }
+
+    /// The policies among `wanted` with a webhook that has not been applied.
+    fn not_applied<'a>(&self, wanted: &'a Webhooks) -> impl Iterator<Item = &'a String> {
+        let is_missing = |it: &&(String, Value)| {
+            self.applied
+                .as_ref()
+                .is_none_or(|last| !last.wanted.contains(it))
+        };
+        wanted.iter().filter(is_missing).map(|(policy, _)| policy)
+    }
+}
+
+/// Whether the API server, or an admission check of the platform, has refused what was sent.
+fn is_refusal(error: &ApiError) -> bool {
+    matches!(error.code, 400 | 403 | 422)
+}
+
+/// Brings both configurations up to date with these policies. Returns what has come of it for each, unless
+/// that is not known, and whether to try again.
+async fn register(
+    api: &Api,
+    configurations: &mut [Configuration],
+    policies: &[&InForce],
+    endpoint: &Endpoint<'_>,
+) -> (Option<BTreeMap<String, Registration>>, bool) {
+    let mut refused = BTreeMap::new();
+    let mut is_known = true;
+    let mut must_retry = false;
+    for configuration in configurations {
+        let mut wanted = Webhooks::new();
+        for InForce { policy, .. } in policies {
+            let webhooks = configuration
+                .purposes
+                .iter()
+                .filter_map(|it| webhook(policy, *it, endpoint));
+            wanted.extend(webhooks.map(|it| (policy.name.clone(), it)));
+        }
+        let kept = configuration.keep(api, wanted.clone()).await;
+        must_retry |= kept != Ok(true);
+        let Err(error) = kept else {
+            refused.extend(configuration.refused.clone());
+            continue;
+        };
+        tracing::warn!(
+            "the {} cannot be applied: {error}",
+            configuration.resource.kind.kind
+        );
+        is_known &= is_refusal(&error);
+        refused.extend(
+            configuration
+                .not_applied(&wanted)
+                .map(|policy| (policy.clone(), error.message.clone())),
+        );
+    }
+
+    let registration = |it: &&InForce| {
+        let name = it.policy.name.clone();
+        let refusal = refused.get(&name).cloned();
+        (
+            name,
+            Registration {
+                spec_hash: it.spec_hash,
+                refusal,
+            },
+        )
+    };
+    (
+        is_known.then(|| policies.iter().map(registration).collect()),
+        must_retry,
+    )
 }
 
 /// Keeps both configurations up to date while this host leads. Never returns.
@@ -204,7 +268,7 @@ pub async fn keep(
     let wake = Arc::new(Notify::new());
     let mut policies = host.policies.subscribe();
     let mut leading = host.leading.clone();
-    let mut configurations = KINDS.map(|(kind, verb)| {
+    let mut configurations = KINDS.map(|(kind, purposes)| {
         let scope = Scope {
             names: vec![NAME.into()],
             ..Scope::all(API_VERSION, kind)
@@ -213,66 +277,41 @@ pub async fn keep(
         let cache = Cache::signalling(&host.api, scope, move || signal.notify_one());
         Configuration {
             resource: Resource::known(API_VERSION, kind, false),
-            verb,
+            purposes,
             cache,
             applied: None,
             refused: BTreeMap::new(),
         }
     });
 
-    let mut has_started = false;
     loop {
         let set = policies.borrow_and_update().clone();
         let bundle = identity
             .borrow_and_update()
             .as_ref()
             .map(|it| it.bundle.clone());
-        // After a restart, a policy that is only loading must not drop out of the configurations.
-        has_started |= set
-            .as_ref()
-            .is_some_and(|set| set.past_first_load().count() == set.policies.all.len());
-
         let mut must_retry = false;
         if let Some(set) = set
             && !set.is_stale()
             && let Some(bundle) = bundle
-            && has_started
             && *leading.borrow_and_update()
         {
-            for configuration in &mut configurations {
-                let verb = configuration.verb;
-                let called = set.past_first_load().filter(|it| {
-                    it.spec.applies_to.contains(&Target::Admission)
-                        && (it.spec.mutating || verb == "validate")
+            // A policy that has ever been in force keeps its webhooks, whatever this host is waiting for.
+            let is_called = |it: &&InForce| !it.is_new || it.readiness != Readiness::Loading;
+            let called: Vec<_> = set.in_force.iter().filter(is_called).collect();
+            let endpoint = Endpoint {
+                address,
+                host_namespace: &host.namespace,
+                bundle: &bundle,
+            };
+            let registrations;
+            (registrations, must_retry) =
+                register(&host.api, &mut configurations, &called, &endpoint).await;
+            if registrations.is_some() {
+                host.registrations.send_if_modified(|old| {
+                    std::mem::replace(old, registrations.clone()) != registrations
                 });
-                let wanted = called
-                    .map(|it| {
-                        (
-                            it.name.clone(),
-                            webhook(it, verb, address, &host.namespace, &bundle),
-                        )
-                    })
-                    .collect();
-                match configuration.keep(&host.api, wanted).await {
-                    Ok(is_kept) => must_retry |= !is_kept,
-                    Err(error) => {
-                        tracing::warn!(
-                            "the {} cannot be applied: {error}",
-                            configuration.resource.kind.kind
-                        );
-                        must_retry = true;
-                    }
-                }
             }
-
-            let refused = Some(
-                configurations
-                    .iter()
-                    .flat_map(|it| it.refused.clone())
-                    .collect(),
-            );
-            host.refused_webhooks
-                .send_if_modified(|old| std::mem::replace(old, refused.clone()) != refused);
         }
         tokio::select! {
             () = wake.notified() => {}
@@ -282,53 +321,4 @@ pub async fn keep(
             () = tokio::time::sleep(Duration::from_secs(2)), if must_retry => {}
         }
     }
-}
-
-pub fn name_of(policy: &str) -> String {
-    format!("{policy}.policy.oarlock.dev")
-}
-
-fn webhook(
-    policy: &Policy,
-    verb: &str,
-    address: &Address,
-    host_namespace: &str,
-    bundle: &str,
-) -> Value {
-    let spec = &policy.spec;
-    let path = format!("/{verb}/{}", policy.name);
-    let client = address.client_config(host_namespace, &path, bundle);
-
-    let mut namespaces = spec.matches.namespace_selector.clone();
-    let values = Review::exempt_namespaces(host_namespace)
-        .map(String::from)
-        .into();
-    namespaces.match_expressions.push(Requirement {
-        key: "kubernetes.io/metadata.name".into(),
-        operator: Operator::NotIn,
-        values,
-    });
-
-    let exemptions =
-        EXEMPTIONS.map(|(name, expression)| json!({"name": name, "expression": expression}));
-    let own = spec.matches.match_conditions.iter().map(|it| json!(it));
-    let conditions: Vec<_> = exemptions.into_iter().chain(own).collect();
-
-    let mut webhook = json!({
-        "name": name_of(&policy.name),
-        "clientConfig": client,
-        "rules": spec.matches.rules,
-        "namespaceSelector": namespaces,
-        "objectSelector": spec.matches.object_selector,
-        "matchConditions": conditions,
-        "failurePolicy": if spec.fails_closed() { "Fail" } else { "Ignore" },
-        // Long enough for the policy's own limit to be the one that is reported.
-        "timeoutSeconds": (spec.limits.timeout.0.as_secs() * 2 + 6).min(30),
-        "sideEffects": "None",
-        "admissionReviewVersions": ["v1"],
-    });
-    if verb == "mutate" {
-        webhook["reinvocationPolicy"] = "IfNeeded".into();
-    }
-    webhook
 }

@@ -4,19 +4,20 @@
 mod certificates;
 mod configurations;
 mod conversions;
+mod hooks;
 mod reviews;
 mod tls;
 
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use configurations::{API_VERSION, KINDS};
+pub use hooks::Purpose;
 use tokio::{net::TcpListener, sync::watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{HostContext, context::WebhookState, telemetry::Gate};
-
 pub use super::address::{Address, NAME};
-pub use configurations::{API_VERSION, KINDS, name_of};
+use super::{HostContext, context::WebhookState, telemetry::Gate};
 
 /// Returns after `stop` is cancelled, once the requests in flight have been answered.
 pub async fn serve(

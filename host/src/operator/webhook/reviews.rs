@@ -12,10 +12,15 @@ use bytes::Bytes;
 use http::{StatusCode, header::CONTENT_TYPE};
 use oarlock_core::model::text;
 use oarlock_engine::{Judgement, Review};
+use oarlock_kube::clock;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::operator::{policy::PolicySet, telemetry::logs};
+use super::Purpose;
+use crate::operator::{
+    policy::{PolicySet, Readiness},
+    telemetry::logs,
+};
 
 /// A review holds the new and the old object, so this allows for two of the largest size, with room
 /// to spare.
@@ -50,11 +55,10 @@ async fn answer(
     name: &str,
     body: &[u8],
 ) -> Result<Value, (StatusCode, &'static str)> {
-    let mutates = match verb {
-        "mutate" => true,
-        "validate" => false,
-        _ => return Err((StatusCode::NOT_FOUND, "no such path")),
-    };
+    let purpose = Purpose::ALL
+        .into_iter()
+        .find(|it| it.verb() == verb)
+        .ok_or((StatusCode::NOT_FOUND, "no such path"))?;
 
     let request = serde_json::from_slice::<Value>(body)
         .ok()
@@ -70,31 +74,51 @@ async fn answer(
         return Ok(json!({"uid": uid, "allowed": true}));
     }
 
-    let is_known = |set: &Option<PolicySet>| set.as_ref().is_some_and(|set| !set.is_pending(name));
+    if purpose == Purpose::Guard {
+        let message = format!(
+            "{name}: these labels would exempt the Namespace from this policy, which needs the verb exempt on \
+                 the WasmPolicy {name}"
+        );
+        return Ok(
+            json!({"uid": uid, "allowed": false, "status": {"code": 403, "message": message}}),
+        );
+    }
+
+    let is_known = |set: &Option<PolicySet>| {
+        set.as_ref().is_some_and(|set| {
+            set.get(name)
+                .map_or(!set.is_stale(), |it| it.readiness != Readiness::Loading)
+        })
+    };
     tokio::time::timeout(POLICY_LOAD_TIMEOUT, async {
         policies.wait_for(is_known).await.map(drop)
     })
     .await
     .ok();
-    let set = policies.borrow().clone().ok_or((
-        StatusCode::SERVICE_UNAVAILABLE,
-        "the policies are not known yet",
-    ))?;
-    if set.has_stale_input(name) {
-        return Err((
-            StatusCode::SERVICE_UNAVAILABLE,
-            "what the policy reads is being listed again",
-        ));
-    }
-    // The API server may go on calling for a moment after a policy is deleted.
-    let Some(policy) = set
-        .policies
-        .all
-        .iter()
-        .find(|policy| policy.name == name)
-        .cloned()
-    else {
-        return Ok(json!({"uid": uid, "allowed": true}));
+    let advisory = purpose == Purpose::Advise;
+    let (policy, threads) = {
+        let set = policies.borrow();
+        match set.as_ref().map(|set| (set.get(name), set.is_stale())) {
+            Some((Some(found), _))
+                if found
+                    .policy
+                    .spec
+                    .matches
+                    .rules_with(advisory)
+                    .next()
+                    .is_some() =>
+            {
+                (found.policy.clone(), found.plugin_threads(advisory))
+            }
+            // The API server may go on calling for a moment after a policy, or such rules of it, are gone.
+            Some((_, false)) => return Ok(json!({"uid": uid, "allowed": true})),
+            _ => {
+                return Err((
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "the policies are not known yet",
+                ));
+            }
+        }
     };
 
     // A Namespace and the first object in it are often applied within milliseconds.
@@ -107,7 +131,7 @@ async fn answer(
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 
-    let permit = set.plugin_threads_of(name).acquire_owned().await;
+    let permit = threads.acquire_owned().await;
     let span = tracing::info_span!(
         "admit",
         policy = name,
@@ -115,14 +139,14 @@ async fn answer(
         name = review.attributes["name"].as_str()
     );
     let judge = move || {
-        let judgement = policy.judge(&review, jiff::Timestamp::now(), None);
+        let judgement = policy.judge_for(advisory, &review, clock::now(), None);
         span.in_scope(|| {
             for line in &judgement.log {
                 logs::relay(line);
             }
         });
         drop(permit);
-        respond(judgement, &review, mutates)
+        respond(judgement, &review, purpose == Purpose::Mutate)
     };
     let mut response = tokio::task::spawn_blocking(judge)
         .await

@@ -11,6 +11,7 @@ use super::{Bytes, ControllerStatus, Period, PluginSource, RolloutSpec, TakeOver
 
 const API_VERSION_PATTERN: &str =
     r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+const POINTER_PATTERN: &str = r"^(/([^/~]|~[01])+)+$";
 const KIND_PATTERN: &str = r"^[A-Za-z][-A-Za-z0-9]*$";
 const LABEL_PATTERN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 pub(super) const SUBDOMAIN_PATTERN: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
@@ -157,7 +158,7 @@ pub enum Role {
     {"rule": "!self.apiVersion.startsWith('oarlock.dev/')", "message": "Oarlock's own kinds cannot be children"},
     {
         "rule": "self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0 && (!has(self.adoption) || self.adoption == 'Never'))",
-        "message": "Namespace children need names, and are never adopted",
+        "message": "Namespace children need names, and only spec.takeOver can take one that exists",
     },
 ]))]
 pub struct ChildRule {
@@ -177,6 +178,22 @@ pub struct ChildRule {
     /// Uncontrolled: take over an existing object that has no controller. The default is Never.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adoption: Adoption,
+    /// Confirm: a child that an answer leaves out, or recreates, is deleted only on a person's word. That
+    /// is the default for PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and
+    /// CustomResourceDefinition. For other kinds it is Auto.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prune: Option<Prune>,
+    /// JSON Pointers to fields that are set when a child is created, and then left to others. * stands for
+    /// any index or key.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 1024), pattern(POINTER_PATTERN)))]
+    pub ignore_fields: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Prune {
+    Auto,
+    Confirm,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -271,8 +288,31 @@ fn default_resync_period() -> Period {
 }
 
 /// The schema of an object whose fields the API server must keep without knowing them.
+/// Fails if a new config is too large. A status holds several, and the whole resource must fit etcd's limit of
+/// 1.5 MiB. One of the `stored` configs passes whatever its size.
+pub fn check_config_size<'a>(
+    config: &Map<String, Value>,
+    mut stored: impl Iterator<Item = &'a Map<String, Value>>,
+) -> anyhow::Result<()> {
+    let size = serde_json::json!(config).to_string().len();
+    anyhow::ensure!(
+        size <= 256 << 10 || stored.any(|it| it == config),
+        "the config is {} KiB as JSON, and the limit is 256 KiB; put large data into a ConfigMap that the plugin \
+         reads, or pack it with the module",
+        size.div_ceil(1024)
+    );
+    Ok(())
+}
+
 pub(super) fn free_form(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// Like [`free_form`], but `managedFields` has one entry for all of it, and not one for each key.
+pub(super) fn atomic_free_form(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = free_form(generator);
+    schema.insert("x-kubernetes-map-type".into(), "atomic".into());
+    schema
 }
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -2,11 +2,12 @@
 //! plugin gets what its `WasmController` or `WasmPolicy` grants.
 
 use anyhow::{Context, Result, anyhow, ensure};
-use k8s_openapi::api::rbac::v1::PolicyRule;
+use k8s_openapi::{api::rbac::v1::PolicyRule, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{ChildRule, Limits, Match, ParentSpec, ReadRule};
+use crate::model::marks;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +36,9 @@ pub struct Description {
     /// The limits that its calls need, where the defaults are too low.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limits: Option<Limits>,
+    /// A policy's read that the host cannot make is returned to it as a failure, and does not end the call.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub handles_read_failures: bool,
     /// The CRDs of its children's kinds, as YAML text, which takes far less memory than parsed values.
     #[serde(default, skip_serializing)]
     pub child_crds: Vec<String>,
@@ -87,6 +91,18 @@ impl Description {
     /// The API version in which the plugin wants its parents, if it names one.
     pub fn parent_version(&self) -> Option<&str> {
         self.parent.as_ref().map(|parent| &*parent.api_version)
+    }
+
+    /// Whether this API version and kind are among the reads of `resource` only because `load` has put them
+    /// there for another revision.
+    pub fn is_left_over(&self, read: (&str, &str), resource: &ObjectMeta) -> bool {
+        let is_it = |rule: &ReadRule| (&*rule.api_version, &*rule.kind) == read;
+        let recorded = || {
+            let request: Value =
+                serde_json::from_str(resource.annotations.as_ref()?.get(marks::REQUESTED)?).ok()?;
+            Vec::<ReadRule>::deserialize(&request["reads"]).ok()
+        };
+        !self.reads.iter().any(is_it) && recorded().is_some_and(|reads| reads.iter().any(is_it))
     }
 
     /// Validates a `spec.config` against the plugin's `configSchema`, if it has one.

@@ -4,6 +4,7 @@
 //! On a type that derives `JsonSchema`, doc comments become the descriptions in the CRDs, so users
 //! see them in `kubectl explain`.
 
+mod anchor;
 mod controller;
 mod description;
 mod policy;
@@ -13,6 +14,7 @@ mod status;
 mod take_over;
 mod units;
 
+pub use anchor::Anchor;
 pub use controller::*;
 pub use description::{Description, compile_schema, schema_of};
 pub use policy::*;
@@ -32,5 +34,6 @@ pub fn crds() -> Vec<serde_json::Value> {
     vec![
         serde_json::json!(WasmController::crd()),
         serde_json::json!(WasmPolicy::crd()),
+        serde_json::json!(Anchor::crd()),
     ]
 }

@@ -69,7 +69,8 @@ pub struct PolicySpec {
     /// Whether an object is denied when the plugin fails or is not loaded.
     #[serde(default)]
     pub failure_policy: FailurePolicy,
-    /// If this is set, a change is rehearsed before it takes effect.
+    /// How a change takes effect. By default it is rehearsed, and held if it would deny anything that
+    /// passes today.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<PolicyRolloutSpec>,
 }
@@ -77,6 +78,9 @@ pub struct PolicySpec {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PolicyRolloutSpec {
+    /// With false, a change takes effect as soon as its revision has loaded. The default is true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rehearse: Option<bool>,
     /// Hold a change that would deny more than this many parents and objects that pass today.
     #[schemars(range(min = 0))]
     pub max_denied: i64,
@@ -122,10 +126,17 @@ impl PolicySpec {
         self.audit_period.unwrap_or(Period::seconds(600))
     }
 
-    /// Whether the host lists the objects that this matches, for an audit or for a rehearsal.
+    /// The settings by which a change is held, or `None` if changes are not rehearsed.
+    pub fn gates(&self) -> Option<PolicyRolloutSpec> {
+        Some(self.rollout.unwrap_or_default()).filter(|it| it.rehearse != Some(false))
+    }
+
+    /// Whether the host may list the objects that this matches, for an audit or for a rehearsal. An edit can add
+    /// Admission at any time, and must then be rehearsed, but that alone is no reason to list Secrets.
     pub fn lists_objects(&self) -> bool {
-        self.applies_to.contains(&Target::Audit)
-            || (self.rollout.is_some() && self.applies_to.contains(&Target::Admission))
+        let may_admit =
+            self.applies_to.contains(&Target::Admission) || !self.matches.may_cover("", "secrets");
+        self.applies_to.contains(&Target::Audit) || (self.gates().is_some() && may_admit)
     }
 
     /// Whether an object is denied when the plugin fails or is not loaded.
@@ -142,7 +153,7 @@ fn default_applies_to() -> Vec<Target> {
 #[serde(rename_all = "camelCase")]
 pub struct Match {
     /// An object must match one of these.
-    #[schemars(length(min = 1, max = 64))]
+    #[schemars(length(min = 1, max = 128))]
     pub rules: Vec<MatchRule>,
     /// Only objects in namespaces with these labels.
     #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
@@ -185,9 +196,23 @@ pub struct MatchRule {
         inner(pattern(r"^(CREATE|UPDATE|DELETE|CONNECT|\*)$"))
     )]
     pub operations: Vec<String>,
+    /// The plugin is asked about these objects in a call of its own, which can only warn. So neither its
+    /// failure nor the absence of a host denies them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub advisory: bool,
 }
 
 impl Match {
+    /// The rules that are advisory, or those that are not.
+    pub fn rules_with(&self, advisory: bool) -> impl Iterator<Item = &MatchRule> {
+        self.rules
+            .iter()
+            .filter(move |rule| rule.advisory == advisory)
+    }
+
+    pub fn has_advisory_rules(&self) -> bool {
+        self.rules_with(true).next().is_some()
+    }
     /// Whether any rule is for this resource or one of its subresources, in any version.
     pub fn may_cover(&self, group: &str, plural: &str) -> bool {
         let listed = |list: &[String], name: &str| {

@@ -87,6 +87,10 @@ pub enum Amount {
 }
 
 impl Amount {
+    /// Whether it is `100%`.
+    pub fn is_all(&self) -> bool {
+        matches!(self, Self::Percentage(text) if text == "100%")
+    }
     /// The amount as a number. A percentage is taken of `total` and rounded down.
     pub fn of(&self, total: i64) -> i64 {
         match self {
@@ -163,13 +167,47 @@ pub struct RolloutStatus {
     /// When the step began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step_started: Option<String>,
-    /// The value of the annotation oarlock.dev/approve that has been used up.
+    /// Written only by hosts that had no status.holds. The host moves it there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spent_approval: Option<String>,
-    /// How many approvals this rollout has used up.
+    /// The objects that the rehearsal would delete or recreate, as eight hex digits of a hash each.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub deletes: String,
+    /// A person has approved what the rehearsal found.
     #[serde(skip_serializing_if = "is_default")]
-    pub approvals: i64,
+    pub approved: bool,
     /// The parents that count for nothing in a step, as eight hex digits of a hash each.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub exempt: String,
+}
+
+/// The holds that a controller's or a policy's rollouts have had. Each has an approval of its own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Holds {
+    /// How many holds there have been.
+    pub count: i64,
+    /// The revisions that have been held, up to 64.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub revisions: Vec<String>,
+    /// While a rollout is held: the value of the annotation oarlock.dev/approve that releases it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<String>,
+    /// While a rollout is held: a digest of what is held, and why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+}
+
+/// Parents that a completed rollout did not reach, such as paused ones.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Behind {
+    /// The revision that last served them.
+    pub revision: String,
+    /// The parents, as eight hex digits of a hash each.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub parents: String,
+    /// If set, also every parent outside these namespaces, which were the only ones watched.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outside: Vec<String>,
 }

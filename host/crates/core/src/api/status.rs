@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    ChildRule, Phase, PluginSource, RolloutStatus, Terms,
-    controller::{free_form, is_default},
+    Behind, ChildRule, Holds, Phase, PluginSource, RolloutStatus, Terms,
+    controller::{atomic_free_form, is_default},
 };
 
 /// What the host has made of the spec.
@@ -34,6 +34,12 @@ pub struct ControllerStatus {
     /// The latest rollout.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutStatus>,
+    /// The holds of its rollouts, and the approval that the present one waits for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub holds: Holds,
+    /// The parents that have yet to meet the current revision.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub behind: Vec<Behind>,
     /// The latest rollouts, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100))]
@@ -77,6 +83,9 @@ pub struct PolicyStatus {
     /// The latest rollout.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<PolicyRolloutStatus>,
+    /// The holds of its rollouts, and the approval that the present one waits for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub holds: Holds,
     /// The latest audit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub audit: Option<AuditStatus>,
@@ -95,7 +104,7 @@ pub struct PolicyRolloutStatus {
     /// The generation of the spec that was rehearsed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rehearsed_for: Option<i64>,
-    /// The value of the annotation oarlock.dev/approve that has been used up.
+    /// Written only by hosts that had no status.holds. The host moves it there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spent_approval: Option<String>,
 }
@@ -160,7 +169,7 @@ pub struct RevisionRecord {
     /// The config that it runs with.
     // Shared, since a config can be large and each step of a controller copies its records.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
-    #[schemars(schema_with = "free_form")]
+    #[schemars(schema_with = "atomic_free_form")]
     pub config: Arc<Map<String, Value>>,
 }
 
@@ -201,6 +210,9 @@ pub struct CrdStatus {
     /// The CRD has yet to get the current revision's defaults, validation and storage version.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pending: bool,
+    /// The CRD's validation has been widened for a candidate.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub widened: bool,
     /// The revision that converts parents between the CRD's versions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub converter: Option<RevisionRecord>,

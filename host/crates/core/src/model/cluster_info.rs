@@ -17,12 +17,22 @@ pub fn key() -> ObjectKey {
     ObjectKey::new(GroupKind::new(API_VERSION, KIND), "", NAME)
 }
 
-pub fn object(version: &str, api_versions: &BTreeSet<String>) -> anyhow::Result<Object> {
-    Object::parse(json!({
+/// `unavailable` holds the API versions that are down and were never seen up, so that their kinds are
+/// unknown.
+pub fn object(
+    version: &str,
+    api_versions: &BTreeSet<String>,
+    unavailable: &[String],
+) -> anyhow::Result<Object> {
+    let mut info = json!({
         "apiVersion": API_VERSION,
         "kind": KIND,
         "metadata": {"name": NAME},
         "version": version,
         "apiVersions": api_versions,
-    }))
+    });
+    if !unavailable.is_empty() {
+        info["unavailable"] = unavailable.into();
+    }
+    Object::parse(info)
 }

@@ -144,6 +144,7 @@ pub fn grant_of(
         .flat_map(|status| &status.child_kinds);
     Grant {
         controller: controller.name().into(),
+        is_of_policy: false,
         host_namespace: host_namespace.into(),
         parent: spec.parent.clone(),
         children: spec.children.clone(),

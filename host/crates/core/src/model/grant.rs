@@ -6,12 +6,14 @@ use std::{collections::BTreeSet, sync::Arc};
 use wildmatch::WildMatch;
 
 use super::{GroupKind, Object, ObjectKey, Selector};
-use crate::api::{Adoption, ChildRule, ParentSpec, ReadRule, Role, TakeOver};
+use crate::api::{Adoption, ChildRule, ParentSpec, Prune, ReadRule, Role, TakeOver};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Grant {
     /// The name of the WasmController.
     pub controller: String,
+    /// The grant is a WasmPolicy's. It only reads, and must see all that it judges or compares with.
+    pub is_of_policy: bool,
     pub host_namespace: String,
     pub parent: ParentSpec,
     pub children: Vec<ChildRule>,
@@ -141,7 +143,17 @@ fn matches_any(patterns: &[String], text: &str) -> bool {
     })
 }
 
+/// Whether the patterns match `namespace`, protected or not. An empty list means ".".
+fn names_namespace(patterns: &[String], namespace: &str, own_namespaces: &OwnNamespaces) -> bool {
+    let allows_own = patterns.is_empty() || patterns.iter().any(|pattern| pattern == ".");
+    (allows_own && own_namespaces.contains(namespace)) || matches_any(patterns, namespace)
+}
+
 impl ChildRule {
+    pub fn confirms_prunes(&self) -> bool {
+        self.prune
+            .map_or_else(|| self.group_kind().holds_data(), |it| it == Prune::Confirm)
+    }
     pub fn group_kind(&self) -> GroupKind {
         GroupKind::new(&self.api_version, &self.kind)
     }
@@ -194,14 +206,13 @@ impl Grant {
         if self.is_protected(namespace) {
             return patterns.iter().any(|pattern| pattern == namespace);
         }
-        let allows_own = patterns.is_empty() || patterns.iter().any(|pattern| pattern == ".");
-        (allows_own && own_namespaces.contains(namespace)) || matches_any(patterns, namespace)
+        names_namespace(patterns, namespace, own_namespaces)
     }
 
     /// Whether a rule's name patterns allow the object's name. An empty list allows every name,
     /// except that a protected Namespace must be named literally.
     fn allows_name(&self, patterns: &[String], key: &ObjectKey) -> bool {
-        if key.kind.is_namespace() && self.is_protected(&key.name) {
+        if key.kind.is_namespace() && self.is_protected(&key.name) && !self.is_of_policy {
             return patterns.iter().any(|pattern| *pattern == *key.name);
         }
         patterns.is_empty() || matches_any(patterns, &key.name)
@@ -233,6 +244,33 @@ impl Grant {
                 .any(|rule| self.covers(rule, key, own_namespaces))
     }
 
+    /// Whether this child is pruned only on a person's word. If several rules cover it, one that says so is
+    /// enough. The retired rules count only if no other covers it.
+    pub fn confirms_prune(&self, key: &ObjectKey, own_namespaces: &OwnNamespaces) -> bool {
+        let is_granted = self.may_write(key, own_namespaces);
+        let rules = if is_granted {
+            &self.children
+        } else {
+            &self.retired
+        };
+        let mut covering = rules
+            .iter()
+            .filter(|rule| self.covers(rule, key, own_namespaces));
+        covering.any(ChildRule::confirms_prunes)
+    }
+
+    /// The JSON Pointers of the fields that the host leaves to others once this child exists.
+    pub fn ignored_fields(&self, key: &ObjectKey, own_namespaces: &OwnNamespaces) -> Vec<String> {
+        let ignoring = self
+            .children
+            .iter()
+            .filter(|rule| !rule.ignore_fields.is_empty());
+        let covering = ignoring.filter(|rule| self.covers(rule, key, own_namespaces));
+        covering
+            .flat_map(|rule| rule.ignore_fields.clone())
+            .collect()
+    }
+
     /// Whether the host may take over this object if it has no controller.
     pub fn may_adopt(&self, key: &ObjectKey, own_namespaces: &OwnNamespaces) -> bool {
         let adopts = |rule: &ChildRule| {
@@ -250,8 +288,28 @@ impl Grant {
         own_namespaces: &OwnNamespaces,
     ) -> bool {
         self.allows_name(&rule.names, key)
-            && (key.namespace.is_empty()
-                || self.reaches(&rule.namespaces, &key.namespace, own_namespaces))
+            && (key.namespace.is_empty() || self.may_read_in(rule, &key.namespace, own_namespaces))
+    }
+
+    /// Whether a read rule reaches `namespace`. From a policy, only the credentials of the control plane and
+    /// of the host, and other plugins' modules, are protected.
+    pub fn may_read_in(
+        &self,
+        rule: &ReadRule,
+        namespace: &str,
+        own_namespaces: &OwnNamespaces,
+    ) -> bool {
+        let is_the_hosts = namespace == self.host_namespace;
+        let is_private = match (&*rule.api_version, &*rule.kind) {
+            ("v1", "Secret") => is_the_hosts || namespace == "kube-system",
+            ("v1", "ConfigMap") => is_the_hosts,
+            _ => false,
+        };
+        if self.is_of_policy && !is_private {
+            names_namespace(&rule.namespaces, namespace, own_namespaces)
+        } else {
+            self.reaches(&rule.namespaces, namespace, own_namespaces)
+        }
     }
 
     /// The protected namespace, if any, that forbids the plugin to label, annotate or delete this
@@ -324,6 +382,8 @@ mod tests {
     fn grant(kind: &str, namespaces: &[&str], names: &[&str]) -> Grant {
         let strings = |list: &[&str]| list.iter().map(ToString::to_string).collect();
         let rule = ChildRule {
+            prune: None,
+            ignore_fields: Vec::new(),
             api_version: "v1".into(),
             kind: kind.into(),
             namespaces: strings(namespaces),

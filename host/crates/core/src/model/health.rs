@@ -63,7 +63,13 @@ impl Grace {
 
 impl Health {
     /// The fields of the spec that the rules in `rule_for` may read. No others are parsed for them.
-    pub(super) const SPEC_FIELDS: [&str; 4] = ["replicas", "paused", "suspend", "updateStrategy"];
+    pub(super) const SPEC_FIELDS: [&str; 5] = [
+        "replicas",
+        "paused",
+        "suspend",
+        "updateStrategy",
+        "parentRefs",
+    ];
 
     pub(super) fn has_own_rule(kind: &GroupKind) -> bool {
         rule_for(kind).is_some()
@@ -239,11 +245,11 @@ fn stateful_set(object: &Value) -> Health {
 fn daemon_set(object: &Value) -> Health {
     let status = &object["status"];
     let wanted = status["desiredNumberScheduled"].as_i64().unwrap_or(0);
-    Health::ready_if(all_counts_equal(
-        wanted,
-        status,
-        &["updatedNumberScheduled", "numberReady", "numberAvailable"],
-    ))
+    let is_updated = object["spec"]["updateStrategy"]["type"] == "OnDelete"
+        || all_counts_equal(wanted, status, &["updatedNumberScheduled"]);
+    Health::ready_if(
+        is_updated && all_counts_equal(wanted, status, &["numberReady", "numberAvailable"]),
+    )
 }
 
 fn job(object: &Value) -> Health {
@@ -324,9 +330,33 @@ fn volume_snapshot(object: &Value) -> Health {
     ready_if_no_status(object, Health::ready_if(status["readyToUse"] == true))
 }
 
-/// A Gateway API route reports its conditions separately for each Gateway that it attaches to.
+/// A Gateway API route reports its conditions separately for each Gateway that it attaches to. The entry of one that it has
+/// left may stay for good, since only that Gateway's controller may remove it.
 fn route(object: &Value) -> Health {
-    for gateway in items(&object["status"]["parents"]) {
+    let identity = |reference: &Value| {
+        let or = |field: &str, default: Value| {
+            Some(reference[field].clone())
+                .filter(|it| !it.is_null())
+                .unwrap_or(default)
+        };
+        [
+            or("group", GATEWAY_GROUP.into()),
+            or("kind", "Gateway".into()),
+            or("namespace", object["metadata"]["namespace"].clone()),
+            reference["name"].clone(),
+        ]
+    };
+    let is_attached = |entry: &&Value| {
+        let reported = &entry["parentRef"];
+        reported.is_null()
+            || items(&object["spec"]["parentRefs"]).any(|wanted| {
+                // Some controllers leave the listener out of their report.
+                let agrees =
+                    |field: &str| reported[field].is_null() || reported[field] == wanted[field];
+                identity(wanted) == identity(reported) && agrees("sectionName") && agrees("port")
+            })
+    };
+    for gateway in items(&object["status"]["parents"]).filter(is_attached) {
         for condition in ["Accepted", "ResolvedRefs"]
             .iter()
             .filter_map(|name| find_condition(gateway, name))

@@ -46,6 +46,20 @@ impl GroupKind {
         self.is("", "PersistentVolumeClaim")
     }
 
+    /// Whether deleting an object of this kind loses data: its own, or that of the objects inside it.
+    pub fn holds_data(&self) -> bool {
+        self.is_claim()
+            || self.is_volume()
+            || self.is("snapshot.storage.k8s.io", "VolumeSnapshot")
+            || self.is_namespace()
+            || self.is_crd()
+    }
+
+    /// Whether this is PersistentVolume.
+    pub fn is_volume(&self) -> bool {
+        self.is("", "PersistentVolume")
+    }
+
     pub fn is_job(&self) -> bool {
         self.is("batch", "Job")
     }

@@ -26,6 +26,12 @@ pub const SOURCE: &str = "oarlock.dev/source";
 pub const ORDER: &str = "oarlock.dev/order";
 /// Annotation on a child that is kept when its parent is deleted or an answer leaves it out.
 pub const RETAIN: &str = "oarlock.dev/retain";
+/// Annotation on a Namespace that existed before its parent took it over. It is retained, whatever the
+/// plugin says, since it may hold what is not the parent's.
+pub const TAKEN_OVER: &str = "oarlock.dev/taken-over";
+/// Annotation that users set on a parent: the UIDs of the children whose deletion they confirm, separated
+/// by commas.
+pub const PRUNE: &str = "oarlock.dev/prune";
 /// Annotation on a child of a recursive kind (see `Grant::recursive_kinds`): how many descendants
 /// of such kinds it may have.
 pub const BUDGET: &str = "oarlock.dev/budget";
@@ -80,10 +86,17 @@ pub fn once(controller: &str) -> String {
     format!("once.oarlock.dev/{controller}")
 }
 
+/// Annotation on a parent: its own UID, once it has an [`Anchor`](crate::api::Anchor).
+pub fn anchor(controller: &str) -> String {
+    format!("anchor.oarlock.dev/{controller}")
+}
+
 /// Whether the key is one of Oarlock's annotations that the host or a user puts on a parent while
 /// it is served.
 pub fn is_only_for_parents(key: &str) -> bool {
-    [CONDITIONS, PIN, PAUSED].contains(&key) || key.starts_with("once.oarlock.dev/")
+    [CONDITIONS, PIN, PAUSED, PRUNE].contains(&key)
+        || key.starts_with("once.oarlock.dev/")
+        || key.starts_with("anchor.oarlock.dev/")
 }
 
 /// Whether a label or annotation key belongs to Oarlock.
@@ -103,6 +116,7 @@ pub struct Marks {
     pub source: Option<u64>,
     pub order: u32,
     pub retain: bool,
+    pub is_taken_over: bool,
     pub budget: Option<u32>,
 }
 
@@ -123,6 +137,7 @@ impl Marks {
                 .and_then(|order| order.parse().ok())
                 .unwrap_or(0),
             retain: text(RETAIN) == Some("true"),
+            is_taken_over: text(TAKEN_OVER) == Some("true"),
             budget: text(BUDGET).and_then(|budget| budget.parse().ok()),
         })
     }
@@ -137,6 +152,7 @@ impl Marks {
             (SOURCE, self.source.map(|source| format!("{source:016x}"))),
             (ORDER, (self.order > 0).then(|| self.order.to_string())),
             (RETAIN, self.retain.then(|| "true".to_owned())),
+            (TAKEN_OVER, self.is_taken_over.then(|| "true".to_owned())),
             (BUDGET, self.budget.map(|budget| budget.to_string())),
         ];
         entries
@@ -265,7 +281,7 @@ mod tests {
             "oarlock.dev/identity": "Namespace//env", "oarlock.dev/parent": "WebApp.example.com/shop/web",
             "oarlock.dev/parent-uid": "u", "oarlock.dev/digest": "0000000000000001.00000000000000ff",
             "oarlock.dev/order": "2", "oarlock.dev/retain": "true", "oarlock.dev/budget": "3",
-            "oarlock.dev/source": "00000000000000ab",
+            "oarlock.dev/source": "00000000000000ab", "oarlock.dev/taken-over": "true",
         });
         let key = ObjectKey::of_namespace("env");
         assert_eq!(
@@ -288,6 +304,7 @@ mod tests {
             source: Some(4),
             order: 2,
             retain: true,
+            is_taken_over: true,
             budget: Some(3),
         };
         let annotations = Value::Object(marks.annotations(&key));

@@ -61,24 +61,45 @@ impl Mask {
         if object["kind"] != "Secret" || object["apiVersion"] != "v1" {
             return;
         }
-        let entries = |field: &str| {
-            object[field]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter_map(|(key, value)| Some((key, value.as_str()?)))
-        };
-        for (key, encoded) in entries("data") {
-            // If the value is not base64, the plugin may have forgotten to encode it, so it is used
-            // as it is.
-            let plain = BASE64_STANDARD
-                .decode(encoded)
-                .unwrap_or_else(|_| encoded.into());
-            self.add(key, &plain);
+        for (field, is_encoded) in [("data", true), ("stringData", false)] {
+            match &object[field] {
+                Value::Object(entries) => entries
+                    .iter()
+                    .for_each(|(key, value)| self.add_leaves(key, value, is_encoded)),
+                other => self.add_leaves(field, other, is_encoded),
+            }
         }
-        for (key, plain) in entries("stringData") {
-            self.add(key, plain.as_bytes());
+    }
+
+    /// Adds the value under a Secret's key. It should be a string, but a plugin may have put anything there.
+    fn add_leaves(&mut self, key: &str, value: &Value, is_encoded: bool) {
+        match value {
+            Value::String(text) if is_encoded => {
+                // The API server allows line breaks in base64.
+                let decoded = BASE64_STANDARD.decode(text.replace(['\r', '\n'], ""));
+                if let Ok(plain) = &decoded {
+                    self.add(key, plain);
+                }
+                // If it is not base64, the plugin may have forgotten to encode it.
+                if decoded.is_err() || text.contains('\n') {
+                    self.add(key, text.as_bytes());
+                }
+            }
+            Value::String(text) => self.add(key, text.as_bytes()),
+            Value::Number(number) => self.add(key, number.to_string().as_bytes()),
+            Value::Array(items) => items
+                .iter()
+                .for_each(|item| self.add_leaves(key, item, false)),
+            Value::Object(fields) => fields
+                .iter()
+                .for_each(|(name, value)| self.add_leaves(&format!("{key}.{name}"), value, false)),
+            Value::Null | Value::Bool(_) => {}
         }
+    }
+
+    /// Learns a value that is known to be a credential, though it is in no Secret.
+    pub fn learn_credential(&mut self, plain: &str) {
+        self.add("password", plain.as_bytes());
     }
 
     /// Exempts an object's name from masking even if it contains a secret, as `postgres-0` contains
@@ -110,7 +131,12 @@ impl Mask {
         if let Some(text) = text {
             let quoted = Value::from(text).to_string();
             let escaped = &quoted[1..quoted.len() - 1];
-            forms.extend([text.to_owned(), escaped.to_owned()]);
+            // Go's JSON, and so the API server's, escapes these too.
+            let for_html = escaped
+                .replace('<', "\\u003c")
+                .replace('>', "\\u003e")
+                .replace('&', "\\u0026");
+            forms.extend([text.to_owned(), escaped.to_owned(), for_html]);
             // A plugin's output is logged one line at a time, so each line must match by itself.
             for line in text.lines().map(str::trim) {
                 if !is_ordinary(key, line) {
@@ -124,6 +150,12 @@ impl Mask {
             .filter(|form| form.len() >= SHORTEST_SECRET);
         self.secrets
             .extend(long_enough.map(|form| (Reverse(form.len()), form)));
+    }
+
+    /// Whether all of `text` is one secret.
+    pub fn is_secret(&self, text: &str) -> bool {
+        let mut masked = text.to_owned();
+        self.text(&mut masked) && masked == MASKED
     }
 
     /// Masks the secrets in `text`. Returns whether it changed anything.

@@ -12,6 +12,7 @@ pub mod reason {
     pub const APPLY_FAILED: &str = "ApplyFailed";
     pub const CHILD_FAILED: &str = "ChildFailed";
     pub const CONTENDED: &str = "Contended";
+    pub const PRUNE_HELD: &str = "PruneHeld";
     pub const READ_FAILED: &str = "ReadFailed";
     pub const INVALID_SPEC: &str = "InvalidSpec";
     pub const CONVERSION_FAILED: &str = "ConversionFailed";
@@ -33,6 +34,7 @@ pub mod reason {
             APPLY_FAILED,
             CHILD_FAILED,
             CONTENDED,
+            PRUNE_HELD,
             READ_FAILED,
             CONVERSION_FAILED,
         ];

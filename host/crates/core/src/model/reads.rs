@@ -36,6 +36,8 @@ pub struct Reads {
     /// `None` if the call cannot be repeated: it has read the clock or random bytes, or has made too
     /// many reads to keep.
     pub log: Option<ReadLog>,
+    /// The reads that the host could not make.
+    pub failures: Vec<Problem>,
 }
 
 impl Reads {
@@ -59,6 +61,7 @@ impl Reads {
             queries: HashSet::new(),
             seen: BTreeMap::new(),
             log: Some(ReadLog::default()),
+            failures: Vec::new(),
         }
     }
 
@@ -69,6 +72,13 @@ impl Reads {
     }
 
     fn record(&mut self, read: Read, result: Result<&[Object], &Problem>) {
+        if let Err(problem) = result
+            && problem.reason == reason::READ_FAILED
+            && self.failures.len() < Self::MOST_QUERIES
+            && !self.failures.contains(problem)
+        {
+            self.failures.push(problem.clone());
+        }
         self.log_bytes += read.size();
         if self.log_bytes > LOG_MEMORY_LIMIT {
             self.mark_unrepeatable();
@@ -94,6 +104,8 @@ impl Reads {
             &target.name,
             target.namespace.as_deref().unwrap_or_default(),
         ])?;
+        self.view
+            .check_readable(&target.api_version, &target.kind)?;
         let kind = GroupKind::new(&target.api_version, &target.kind);
         let namespace = self.resolve_namespace(&kind, target.namespace.as_deref());
         let key = ObjectKey::new(kind, namespace, &target.name);
@@ -150,6 +162,7 @@ impl Reads {
 
         let grant = self.grant.clone();
         let rules = rules_for_kind(&grant, api_version, kind)?;
+        self.view.check_readable(api_version, kind)?;
         let kind = GroupKind::new(api_version, kind);
         let namespace = match self.resolve_namespace(&kind, namespace) {
             "" | "*" => None,
@@ -158,7 +171,7 @@ impl Reads {
         if let Some(namespace) = namespace
             && !rules
                 .iter()
-                .any(|rule| grant.reaches(&rule.namespaces, namespace, &self.own_namespaces))
+                .any(|rule| grant.may_read_in(rule, namespace, &self.own_namespaces))
         {
             return Err(not_granted(
                 &grant,

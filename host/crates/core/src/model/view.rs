@@ -29,6 +29,11 @@ pub trait View: Send + Sync {
     /// Large objects may lack their content until they go through [`Self::with_content`].
     fn read(&self, query: &Query) -> Vec<Object>;
 
+    /// Fails if [`Self::read`] may be out of date for this kind. This may block while it catches up.
+    fn check_readable(&self, _api_version: &str, _kind: &str) -> Result<(), Problem> {
+        Ok(())
+    }
+
     /// Fills in the content of objects from [`Self::read`]. This may block to fetch them, and by
     /// then an object may have changed or been deleted.
     fn with_content(&self, objects: Vec<Object>) -> Result<Vec<Object>, Problem> {

@@ -37,6 +37,8 @@ pub struct Wanted {
     pub order: u32,
     /// For a child of a recursive kind: how many such descendants it may have. See `share_budget`.
     pub budget: Option<u32>,
+    /// A retained child would go with this one, as a Secret does with its Namespace.
+    pub contains_retained: bool,
 }
 
 /// Checks an answer. A single fault rejects all of it.
@@ -167,6 +169,7 @@ fn parse(index: usize, child: AnsweredChild, context: PlanContext<'_>) -> Result
         options: child.options,
         order: 0,
         budget: None,
+        contains_retained: false,
     })
 }
 

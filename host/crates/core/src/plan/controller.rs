@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::{
     assignment::Cohort,
     crd::{self, CrdFacts, CrdMove},
-    history,
+    gate, history, migration,
     rollout::{self, ParentProgress, Rehearsed},
 };
 use crate::{
@@ -50,6 +50,8 @@ pub struct Facts<'a> {
     pub action_failure: Option<Problem>,
     /// `None` until every parent has been reconciled once.
     pub parents: Option<&'a [ParentProgress]>,
+    /// The parents that the controller does not select, and that have children of its making.
+    pub unselected: &'a dyn Fn() -> Vec<gate::Watched>,
     /// Whether a rollout step's selectors match the parent with this key.
     pub selects: &'a dyn Fn(&RolloutStep, &ObjectKey) -> bool,
     /// The rehearsal of the stored candidate under this generation of the spec, once it has ended.
@@ -87,6 +89,9 @@ pub struct CacheFacts {
     pub allow_reconciles: bool,
     /// A watch that is refused, though reconciles go on without it.
     pub refused: Option<Problem>,
+    /// A read of the spec's revision is down. It fails only the parents that make it, but no rehearsal could
+    /// cover those.
+    pub down_read: Option<Problem>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -130,6 +135,7 @@ pub fn decide(facts: &Facts<'_>) -> Step {
     let spec = &facts.controller.spec;
     let stored = facts.controller.status.clone().unwrap_or_default();
     let mut status = stored.clone();
+    migration::of_controller(&mut status);
     let unready = facts.unready();
     let reach = Reach::of(facts, &status);
 
@@ -177,15 +183,22 @@ pub fn decide(facts: &Facts<'_>) -> Step {
         .is_some_and(|crd| crd::is_settling(&status, crd))
         && crd_failure.is_none()
         && !spec.suspend;
-    let may_rehearse = unready.is_none() && facts.wanted.misfit.is_none() && !is_settling;
+    let may_rehearse = unready.is_none()
+        && facts.caches.down_read.is_none()
+        && facts.wanted.misfit.is_none()
+        && !is_settling;
     actions.extend(roll_out(facts, &mut status, is_open, may_rehearse));
-    history::update(
-        &stored,
-        &mut status,
-        &spec.rollout,
-        facts.parents,
-        facts.now,
-    );
+    history::update(&stored, &mut status, spec, facts.parents, facts.now);
+    if let Some(parents) = facts.parents {
+        let watched = || {
+            parents
+                .iter()
+                .map(Into::into)
+                .chain((facts.unselected)())
+                .collect()
+        };
+        gate::update_behind(&stored, &mut status, spec, watched);
+    }
 
     let is_held_up = action_failure.is_some()
         || crd_failure.is_some()
@@ -202,6 +215,7 @@ pub fn decide(facts: &Facts<'_>) -> Step {
         unready.clone().filter(|problem| problem.reason != LOADING),
         facts.lost_revision(),
         facts.caches.refused.clone(),
+        facts.caches.down_read.clone(),
         action_failure,
         crd_failure.clone().filter(|_| crd::is_extending(&stored)),
         facts.wanted.is_loading.then(plugin_is_loading),
@@ -334,6 +348,7 @@ fn manage_crd(
 ) -> Option<Action> {
     let Some(crd_facts) = &facts.crd else {
         status.crd.pending = false;
+        status.crd.widened = false;
         return None;
     };
     if facts.is_loading_stored() {
@@ -349,8 +364,13 @@ fn manage_crd(
     }
 
     let wanted = crd::move_for(stored, crd_facts, facts.controller.spec.suspend);
-    if wanted == CrdMove::Settle && crd_facts.finished == Some(wanted) {
+    status.crd.widened |= wanted == CrdMove::Extend && stored.current.is_some();
+    if wanted == CrdMove::Extend && status.crd.widened != stored.crd.widened {
+        return None;
+    }
+    if matches!(wanted, CrdMove::Settle | CrdMove::Restore) && crd_facts.finished == Some(wanted) {
         status.crd.pending = false;
+        status.crd.widened = false;
     }
     Some(Action::MoveCrd(wanted))
 }
@@ -381,14 +401,14 @@ fn roll_out(
     if let Some(record) = &facts.wanted.record
         && facts.wanted.misfit.is_none()
     {
-        rollout::propose(status, record, approval);
+        rollout::propose(status, record);
     }
     let is_outdated = status
         .candidate
         .as_ref()
         .is_some_and(|record| record.plugin != spec.plugin || *record.config != spec.config);
     if is_outdated && !facts.wanted.is_loading {
-        rollout::withdraw(status, approval);
+        rollout::withdraw(status);
     }
 
     let phase = status
@@ -419,6 +439,8 @@ fn roll_out(
         let has_completed = status.candidate.is_none();
         status.crd.pending |= has_completed && facts.crd.is_some();
     }
+
+    rollout::record_hold(status, approval);
 
     let rehearsal_action = if rehearses {
         Action::Rehearse

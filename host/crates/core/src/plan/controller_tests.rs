@@ -11,7 +11,7 @@ use serde_json::json;
 use super::*;
 use crate::{
     api::{Approval, Outcome},
-    plan::{assignment::RolloutBucket, rollout::approval_for},
+    plan::assignment::RolloutBucket,
 };
 
 const PARENTS: usize = 30;
@@ -205,10 +205,7 @@ impl Simulation {
     /// As `oarlock rollout approve` does. The annotation is never removed.
     fn approve(&mut self) {
         let status = self.status();
-        if let Some((candidate, rollout)) = status.candidate.zip(status.rollout)
-            && rollout.phase == Phase::Held
-        {
-            let approval = approval_for(&candidate.revision, &rollout);
+        if let Some(approval) = status.holds.approval {
             self.controller.metadata.annotations = Some([(marks::APPROVE.into(), approval)].into());
             self.unused_approvals = 1;
         }
@@ -267,6 +264,7 @@ impl Simulation {
             converter: None,
             pinned: Vec::new(),
             crd: self.crd_facts(&revisions),
+            unselected: &Vec::new,
             selects: &selects,
             parent_is_namespaced: true,
             caches: CacheFacts {
@@ -444,6 +442,7 @@ impl Simulation {
             };
             *parent = Some(ParentProgress {
                 key: key(index),
+                met: revision.clone(),
                 pin: None,
                 bucket,
                 revision: revision.clone(),

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | the candidate has passed its rehearsal, and no step has begun | [`CrdMove::Extend`] |
 //! | a rollout is complete, and `crd.pending` is set | [`CrdMove::Settle`] |
+//! | the CRD was widened for a candidate that has been rolled back or given up | [`CrdMove::Restore`] |
 //! | anything else | [`CrdMove::Maintain`] |
 
 use super::assignment::Cohort;
@@ -22,6 +23,9 @@ pub enum CrdMove {
     Extend,
     /// Give the CRD the current revision's defaults, validation and storage version.
     Settle,
+    /// Give the CRD the current revision's validation again. The fields and versions that were added
+    /// stay.
+    Restore,
     /// Keep the conversion webhook's address up to date, and put back a field or a version that a
     /// serving revision needs. With `migrates`, also rewrite the parents that are stored in an old
     /// version.
@@ -69,6 +73,16 @@ pub(super) fn is_settling(status: &ControllerStatus, facts: &CrdFacts) -> bool {
     status.crd.pending && !facts.is_shared
 }
 
+/// Whether [`CrdMove::Restore`] is due. A host of an earlier release did not record `widened`, so a
+/// rollback is enough.
+fn is_restoring(status: &ControllerStatus, facts: &CrdFacts) -> bool {
+    let is_rolled_back = status
+        .rollout
+        .as_ref()
+        .is_some_and(|it| it.phase == Phase::RolledBack);
+    (status.crd.widened || is_rolled_back) && !is_candidate_released(status) && !facts.is_shared
+}
+
 pub(super) fn move_for(stored: &ControllerStatus, facts: &CrdFacts, is_suspended: bool) -> CrdMove {
     if is_suspended {
         CrdMove::Maintain { migrates: false }
@@ -76,6 +90,8 @@ pub(super) fn move_for(stored: &ControllerStatus, facts: &CrdFacts, is_suspended
         CrdMove::Extend
     } else if is_settling(stored, facts) && !is_candidate_released(stored) {
         CrdMove::Settle
+    } else if is_restoring(stored, facts) {
+        CrdMove::Restore
     } else {
         CrdMove::Maintain {
             migrates: stored.candidate.is_none(),
@@ -116,6 +132,11 @@ pub(super) fn unfinished_work(next: &ControllerStatus, facts: &CrdFacts) -> Opti
         Some(Problem::waiting(
             UPDATING_CRD,
             "the CRD is getting the current revision's defaults, validation and storage version",
+        ))
+    } else if next.crd.widened && is_restoring(next, facts) {
+        Some(Problem::waiting(
+            UPDATING_CRD,
+            "the CRD is getting the current revision's validation again",
         ))
     } else if facts.has_old_stored_versions {
         Some(Problem::waiting(

@@ -85,6 +85,26 @@ pub(super) fn to_patch(entries: Vec<Value>) -> Value {
     }
 }
 
+/// The managedFields `entries`, each made one of this API version. The API server tells a manager's
+/// updates apart by their version, so those that become alike are merged.
+pub fn in_version(entries: &Value, api_version: &str) -> Value {
+    let mut moved = Vec::<Value>::new();
+    for entry in items(entries) {
+        let identity = ["manager", "operation", "subresource"];
+        match moved
+            .iter_mut()
+            .find(|it| identity.iter().all(|part| it[part] == entry[part]))
+        {
+            Some(alike) => fields::add(&mut alike["fieldsV1"], &entry["fieldsV1"]),
+            None => moved.push(entry.clone()),
+        }
+    }
+    for entry in &mut moved {
+        entry["apiVersion"] = api_version.into();
+    }
+    to_patch(moved)
+}
+
 /// Removes from a managedFields set each subtree at which `paths` has an empty object.
 fn drop_subtrees(set: &mut Value, paths: &Value) {
     let Some(set) = set.as_object_mut() else {

@@ -5,15 +5,17 @@ use serde_json::Value;
 
 use super::rollout::ParentProgress;
 use crate::{
-    api::{ControllerStatus, HistoryEntry, Outcome, Phase, RevisionRecord, RolloutSpec},
+    api::{ControllerSpec, ControllerStatus, HistoryEntry, Outcome, Phase, RevisionRecord},
     model::fields::items,
 };
 
 /// The most entries that the CRD allows, whatever is pinned.
 const MOST_ENTRIES: usize = 100;
-/// The most bytes of config in the entries. Beyond it the oldest are dropped, so that the status
-/// stays far below the size limit of an object.
+/// The most bytes of config in the entries. Beyond it the oldest are dropped.
 const MOST_CONFIG_BYTES: usize = 256 << 10;
+/// The most bytes of config in a whole WasmController, which etcd limits to 1.5 MiB. That of the spec
+/// counts twice, since its managedFields or kubectl's annotation may be as large.
+const MOST_CONFIG_BYTES_IN_ALL: usize = 1200 << 10;
 
 /// The history, oldest first, with each entry's config. If the status has none, as after an upgrade
 /// from the first release, the entries are made from the revisions that it does name.
@@ -63,10 +65,11 @@ pub fn is_from_first_release(status: &ControllerStatus, revision: &str) -> bool 
 pub(super) fn update(
     stored: &ControllerStatus,
     next: &mut ControllerStatus,
-    spec: &RolloutSpec,
+    controller: &ControllerSpec,
     parents: Option<&[ParentProgress]>,
     now: Timestamp,
 ) {
+    let spec = &controller.rollout;
     let id = |record: &Option<RevisionRecord>| record.as_ref().map(|it| it.revision.clone());
     let has_other_candidate = id(&stored.candidate) != id(&next.candidate);
     let has_changed = has_other_candidate || candidate_outcome(stored) != candidate_outcome(next);
@@ -99,14 +102,38 @@ pub(super) fn update(
     if let Some(parents) = parents {
         count_pins(&mut entries, parents);
     }
+    if room_for_configs(controller, next).is_none() {
+        next.previous = None;
+    }
     for entry in &mut entries {
         if let Some(record) = named_record(next, &entry.record.revision) {
             entry.record = record.clone();
             entry.record.config = Default::default();
         }
     }
-    trim(&mut entries, next, spec, parents.is_some());
+    trim(&mut entries, next, controller, parents.is_some());
     next.history = entries;
+}
+
+pub fn config_size(config: &serde_json::Map<String, Value>) -> usize {
+    serde_json::to_vec(config).map_or(0, |json| json.len())
+}
+
+/// How many bytes of config the entries may have, or `None` if the rest is too large already.
+fn room_for_configs(spec: &ControllerSpec, status: &ControllerStatus) -> Option<usize> {
+    let named = [
+        &status.current,
+        &status.candidate,
+        &status.previous,
+        &status.crd.converter,
+    ];
+    let named: usize = named
+        .into_iter()
+        .flatten()
+        .map(|it| config_size(&it.config))
+        .sum();
+    let room = MOST_CONFIG_BYTES_IN_ALL.checked_sub(named + 2 * config_size(&spec.config))?;
+    Some(room.min(MOST_CONFIG_BYTES))
 }
 
 /// The field manager that last set one of these `fields` of a WasmController's spec.
@@ -177,9 +204,11 @@ fn count_pins(entries: &mut [HistoryEntry], parents: &[ParentProgress]) {
 fn trim(
     entries: &mut Vec<HistoryEntry>,
     status: &ControllerStatus,
-    spec: &RolloutSpec,
+    controller: &ControllerSpec,
     knows_pins: bool,
 ) {
+    let spec = &controller.rollout;
+    let room = room_for_configs(controller, status).unwrap_or(0);
     let is_in_use = |entry: &HistoryEntry| match entry.outcome {
         Outcome::Underway => true,
         Outcome::Complete => {
@@ -196,11 +225,9 @@ fn trim(
         Outcome::Abandoned => false,
     };
     let is_too_long = |entries: &[HistoryEntry]| {
-        let size = |entry: &HistoryEntry| {
-            serde_json::to_vec(&entry.record.config).map_or(0, |json| json.len())
-        };
-        entries.len() as i64 > spec.history_limit
-            || entries.iter().map(size).sum::<usize>() > MOST_CONFIG_BYTES
+        let with_config = entries.iter().filter(|it| !it.record.config.is_empty());
+        let bytes: usize = with_config.map(|it| config_size(&it.record.config)).sum();
+        entries.len() as i64 > spec.history_limit || bytes > room
     };
     while is_too_long(entries)
         && let Some(oldest) = entries.iter().position(|entry| !is_in_use(entry))
@@ -219,17 +246,23 @@ mod tests {
     use super::*;
     use crate::{model::ObjectKey, plan::assignment::RolloutBucket};
 
+    fn spec_with(rollout: serde_json::Value) -> ControllerSpec {
+        let parent = json!({"apiVersion": "example.com/v1", "kind": "App"});
+        serde_json::from_value(json!({"plugin": {}, "parent": parent, "rollout": rollout})).unwrap()
+    }
+
     fn record(id: &str) -> RevisionRecord {
         let record = json!({"revision": id, "sha256": "", "plugin": {}, "config": {"name": id}});
         serde_json::from_value(record).unwrap()
     }
 
     /// Proposes a revision and then completes it, with one parent that has this pin.
-    fn roll_out(status: &mut ControllerStatus, spec: &RolloutSpec, id: &str, pin: Option<&str>) {
+    fn roll_out(status: &mut ControllerStatus, spec: &ControllerSpec, id: &str, pin: Option<&str>) {
         let parents = [ParentProgress {
             key: ObjectKey::of_namespace("p"),
             bucket: RolloutBucket::of("p"),
             revision: None,
+            met: None,
             pin: pin.map(Into::into),
             obstacle: None,
             edited: None,
@@ -249,11 +282,7 @@ mod tests {
 
     #[test]
     fn the_oldest_entries_go_unless_they_are_pinned_and_the_others_keep_their_configs() {
-        let spec = RolloutSpec {
-            history_limit: 4,
-            allow_pins: true,
-            ..Default::default()
-        };
+        let spec = spec_with(json!({"historyLimit": 4, "allowPins": true}));
         let mut status = ControllerStatus::default();
         for id in ["a", "b", "c", "d", "e", "f"] {
             roll_out(&mut status, &spec, id, Some("a"));
@@ -267,7 +296,7 @@ mod tests {
 
     #[test]
     fn a_status_of_the_first_release_gets_a_history_only_with_its_next_rollout() {
-        let spec = RolloutSpec::default();
+        let spec = spec_with(json!({}));
         let stored = ControllerStatus {
             previous: Some(record("a")),
             current: Some(record("b")),

@@ -129,6 +129,7 @@ fn reconcile(answer: &Answer, children: &mut Children) -> Result<Vec<ObjectKey>,
         family: &family,
         view: &view,
         memory: &Default::default(),
+        released: &Default::default(),
         finalizes: false,
         budget: 100,
     };

@@ -165,8 +165,21 @@ pub fn clean(manifest: &mut Value, key: &ObjectKey) -> Result<(), String> {
     fields.remove("status");
     if key.kind.is_secret() {
         fold_string_data(fields)?;
+        check_secret_data(fields)?;
     }
     Ok(())
+}
+
+/// The API server would refuse such data too, but would quote it.
+fn check_secret_data(secret: &Map<String, Value>) -> Result<(), String> {
+    let Some(data) = secret.get("data") else {
+        return Ok(());
+    };
+    let data = data.as_object().ok_or("has data that is not a map")?;
+    match data.iter().find(|(_, value)| !value.is_string()) {
+        Some((name, _)) => Err(format!("has data[{name:?}] that is not a string")),
+        None => Ok(()),
+    }
 }
 
 /// Moves a Secret's `stringData` into its `data`. `stringData` is write-only, so applying it would

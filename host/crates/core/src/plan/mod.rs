@@ -13,9 +13,11 @@
 //! rollout's steps, and to [`controller::Step`].
 //!
 //! [`controller`] plans for a WasmController itself and not for one of its parents, with the help of
-//! [`rollout`], [`assignment`], [`history`] and [`crd`]. [`policy_rollout`] plans for a WasmPolicy.
+//! [`rollout`], [`assignment`], [`gate`], [`history`] and [`crd`]. [`policy_rollout`] plans for a
+//! WasmPolicy. Both kinds of rollout are held and released through [`approval`].
 
 pub mod allocations;
+pub mod approval;
 pub mod assignment;
 mod check;
 mod conditions;
@@ -23,25 +25,30 @@ mod content;
 pub mod controller;
 pub mod crd;
 pub mod decoration;
+pub mod gate;
 pub mod hand_over;
 pub mod history;
 #[cfg(test)]
 mod laws;
 mod manifest;
+mod migration;
 pub mod obstruction;
 mod once;
 mod order;
 mod ownership;
 mod payload;
 pub mod policy_rollout;
+mod pruning;
 pub mod rollout;
 mod rollout_step;
 mod serve;
+mod sharing;
 mod simulate;
 pub mod status;
 mod step;
 pub mod take_over;
 mod teardown;
+mod uid_set;
 pub mod unready;
 
 pub use check::{Checked, check, key_of};
@@ -49,6 +56,7 @@ pub use conditions::SharedConditions;
 pub use content::Memory;
 pub use manifest::{fold_string_data, owner_reference, parse_manifest, parse_object};
 pub use ownership::Family;
+pub use pruning::held_problem;
 pub use serve::{ParentEdit, Plan};
 pub use step::{Claim, State, Step, Write};
 pub use teardown::Stage;
@@ -63,6 +71,8 @@ pub struct PlanContext<'a> {
     pub family: &'a Family,
     pub view: &'a dyn View,
     pub memory: &'a Memory,
+    /// The deletes that the rollout of the parent's revision has released.
+    pub released: &'a gate::Released,
     /// Whether the plugin exports `finalizer`.
     pub finalizes: bool,
     /// How many descendants that are themselves parents this parent may have. It applies only if

@@ -1,8 +1,10 @@
 //! Decides which observed objects belong to a parent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use crate::model::{Grant, Object, ObjectKey, OwnNamespaces, View, marks};
+use serde_json::Value;
+
+use crate::model::{Grant, GroupKind, Object, ObjectKey, OwnNamespaces, View, marks};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Membership {
@@ -16,6 +18,8 @@ pub enum Membership {
 #[derive(Clone, Debug)]
 pub struct Family {
     members: BTreeMap<ObjectKey, (Object, Membership)>,
+    /// The objects that a retained member would go with.
+    containers: HashSet<ObjectKey>,
     /// The parent's namespace, and every Namespace that is a member.
     pub own_namespaces: OwnNamespaces,
 }
@@ -24,6 +28,7 @@ impl Family {
     pub fn of(parent: &Object, grant: &Grant, view: &dyn View) -> Self {
         let mut family = Self {
             members: BTreeMap::new(),
+            containers: HashSet::new(),
             own_namespaces: OwnNamespaces::of(&parent.key),
         };
         let mut claimants = view.claimants(&parent.key);
@@ -45,6 +50,14 @@ impl Family {
             family
                 .members
                 .insert(object.key.clone(), (object, membership));
+        }
+        if family
+            .members()
+            .any(|member| is_container(&member.key.kind))
+        {
+            let retained = family.members().filter(|member| member.is_retained());
+            let containers = retained.flat_map(|it| containers_of(&it.key, &it.value(), view));
+            family.containers = containers.collect();
         }
         family
     }
@@ -88,10 +101,36 @@ impl Family {
             .map(|(object, _)| object)
     }
 
-    /// The children that are deleted when they are no longer wanted: all but the retained ones.
+    /// The children that are deleted when they are no longer wanted: all but the retained ones, and
+    /// those that a retained one would go with.
     pub fn removable(&self) -> impl Iterator<Item = &Object> {
-        self.children().filter(|child| !child.is_retained())
+        let is_kept = |child: &Object| child.is_retained() || self.containers.contains(&child.key);
+        self.children().filter(move |child| !is_kept(child))
     }
+}
+
+/// Whether deleting an object of this kind takes other objects, or their data, with it.
+pub(super) fn is_container(kind: &GroupKind) -> bool {
+    kind.is_namespace() || kind.is_crd() || kind.is_volume()
+}
+
+/// The objects that this one cannot outlive: its Namespace, its CRD and, for a claim, its volume.
+pub(super) fn containers_of(key: &ObjectKey, content: &Value, view: &dyn View) -> Vec<ObjectKey> {
+    let of =
+        |api_version, kind, name: &str| ObjectKey::new(GroupKind::new(api_version, kind), "", name);
+    let crd_name = format!("{}.{}", view.plural(&key.kind), key.kind.group);
+    let volume = content["spec"]["volumeName"]
+        .as_str()
+        .filter(|_| key.kind.is_claim());
+    vec![
+        ObjectKey::of_namespace(&key.namespace),
+        of(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            &crd_name,
+        ),
+        of("v1", "PersistentVolume", volume.unwrap_or_default()),
+    ]
 }
 
 /// How the object belongs to the parent, if it does. A controller ownerReference decides. The marks

@@ -6,7 +6,7 @@
 
 use serde_json::Value;
 
-use super::{Step, content::Change, manifest::NOT_BODY, once};
+use super::{Step, content::Change, manifest::NOT_BODY, once, sharing};
 use crate::model::{
     GroupKind, Object,
     fields::{self, items},
@@ -22,7 +22,7 @@ impl Step {
         };
         let applied = object.applied_fields();
         let live = object.value();
-        let mut payload = self.without_filled_blanks(&applied, &live)?;
+        let mut payload = self.without_others_values(&applied, &live)?;
 
         if let Some(content) = self.content.filter(|content| content.keeps_body()) {
             // A claim in this reconcile may have given drifted fields back to the host, so use the
@@ -37,6 +37,9 @@ impl Step {
                 is_built_in: self.key.kind.is_built_in(),
             };
             live_values.body(&undrifted, &mut payload, &live);
+            if !sharing::enforces_lists(&self.key.kind) && self.claim.is_none() {
+                sharing::keep_appended(&applied, &mut payload, &live);
+            }
             if content.change == Change::None {
                 live_values.metadata(&undrifted, &mut payload, &live);
             }
@@ -58,7 +61,11 @@ impl Step {
         if object.was_edited() {
             return true;
         }
-        let Some(manifest) = self.manifest.as_ref().filter(|_| !object.is_as_applied()) else {
+        let Some(manifest) = self
+            .manifest
+            .as_ref()
+            .filter(|_| !object.is_as_applied(&self.ignored))
+        else {
             return false;
         };
         let applied = object.applied_fields();
@@ -67,14 +74,15 @@ impl Step {
         // The first test settles nearly every child, and avoids the copy that the second makes.
         !covers(manifest)
             && !self
-                .without_filled_blanks(&applied, &live)
+                .without_others_values(&applied, &live)
                 .is_some_and(|manifest| covers(&manifest))
     }
 
     /// Whether admission removed a field when the child was written. An apply would put it back.
     pub(super) fn was_trimmed(&self, object: &Object) -> bool {
-        self.manifest_to_send()
-            .is_some_and(|manifest| lacks(&object.value(), &manifest))
+        let live = object.value();
+        self.without_others_values(&object.applied_fields(), &live)
+            .is_some_and(|manifest| lacks(&live, &manifest))
     }
 
     /// A copy of the manifest, without a Job's time to live if that is being withheld.
@@ -88,11 +96,14 @@ impl Step {
         Some(manifest)
     }
 
-    /// The manifest to send, without the empty values that someone else has filled in.
-    fn without_filled_blanks(&self, applied: &Value, live: &Value) -> Option<Value> {
+    /// The manifest to send, without the ignored fields and the empty values that someone else has filled in.
+    fn without_others_values(&self, applied: &Value, live: &Value) -> Option<Value> {
         let mut manifest = self.manifest_to_send()?;
         if !grants_access(&self.key.kind, &manifest) {
             omit_filled_blanks(applied, &mut manifest, live);
+        }
+        for pointer in &self.ignored {
+            sharing::ignore(pointer, applied, &mut manifest, live);
         }
         Some(manifest)
     }

@@ -1,7 +1,7 @@
-//! The rollout of a WasmPolicy that has `spec.rollout`. A change to its revision or its terms is
+//! The rollout of a WasmPolicy. A change to its revision or its terms is
 //! rehearsed, and then takes effect as a whole or is held. The status says what is in force meanwhile.
 
-use super::rollout::{held, is_for};
+use super::{approval::Hold, migration};
 use crate::{
     api::{
         Approval, Denied, FailurePolicy, Mode, Phase, PolicyRolloutStatus, PolicySpec,
@@ -68,9 +68,14 @@ impl Terms {
 
 /// The spec under which the current revision serves, or `None` while a first revision waits.
 pub fn spec_in_force(spec: &PolicySpec, status: &PolicyStatus) -> Option<PolicySpec> {
-    if spec.rollout.is_none() {
+    if spec.gates().is_none() {
         return Some(spec.clone());
     }
+    recorded_spec(spec, status)
+}
+
+/// The spec with the terms that the status records, or `None` if no revision has served.
+pub fn recorded_spec(spec: &PolicySpec, status: &PolicyStatus) -> Option<PolicySpec> {
     status.current.as_ref()?;
     let mut terms = terms_in_force(spec, status);
     if spec.applies_to.contains(&Target::Audit) {
@@ -87,6 +92,15 @@ pub fn spec_in_force(spec: &PolicySpec, status: &PolicyStatus) -> Option<PolicyS
     })
 }
 
+/// A spec that says what the status has in force, for a policy whose own spec cannot be read.
+pub fn spec_of(status: &PolicyStatus) -> Option<PolicySpec> {
+    let current = status.current.as_ref()?;
+    let mut spec = serde_json::json!(status.terms.as_ref()?);
+    spec["plugin"] = serde_json::json!(current.plugin);
+    spec["config"] = serde_json::json!(current.config);
+    serde_json::from_value(spec).ok()
+}
+
 fn terms_in_force(spec: &PolicySpec, status: &PolicyStatus) -> Terms {
     let stored = status.terms.clone();
     stored.map_or_else(|| Terms::of(spec), |terms| terms.loosened_by(spec))
@@ -94,9 +108,31 @@ fn terms_in_force(spec: &PolicySpec, status: &PolicyStatus) -> Terms {
 
 /// Moves the rollout on as far as the facts allow.
 pub fn step(status: &mut PolicyStatus, facts: Facts<'_>) {
+    migration::of_policy(status);
+    advance(status, &facts);
+    let hold = hold_of(&status.candidate, &status.rollout, facts.generation);
+    status.holds.follow(hold, facts.approval);
+}
+
+/// The rollout's hold, if it is held. Any edit of the spec makes it another hold.
+fn hold_of<'a>(
+    candidate: &'a Option<RevisionRecord>,
+    rollout: &Option<PolicyRolloutStatus>,
+    generation: Option<i64>,
+) -> Option<Hold<'a>> {
+    let rollout = rollout.as_ref().filter(|it| it.phase == Phase::Held)?;
+    // The cause of a failed rehearsal is left out, since its words may differ from one try to the next.
+    let found = rollout.rehearsed_for.map(|_| &rollout.message);
+    Some(Hold {
+        revision: &candidate.as_ref()?.revision,
+        subject: serde_json::json!([generation, found]).to_string(),
+    })
+}
+
+fn advance(status: &mut PolicyStatus, facts: &Facts<'_>) {
     let spec = facts.spec;
-    let Some(settings) = spec.rollout else {
-        // The terms are recorded even so, since a later edit may both set `rollout` and change them.
+    let Some(settings) = spec.gates() else {
+        // The terms are recorded even so, since a later edit may both turn rehearsals on and change them.
         if facts.wanted.is_some() {
             status.terms = Some(Terms::of(spec));
         }
@@ -122,25 +158,21 @@ pub fn step(status: &mut PolicyStatus, facts: Facts<'_>) {
         .is_some_and(|it| it.are_those_of(spec));
     if is_wanted(&status.current) && has_same_terms {
         if status.candidate.is_some() {
-            start_afresh(status, facts.approval);
+            status.rollout = Some(PolicyRolloutStatus::default());
         }
-        return complete(status, &facts, wanted);
+        return complete(status, facts, wanted);
     }
 
     if !is_wanted(&status.candidate) {
-        start_afresh(status, facts.approval);
+        status.rollout = Some(PolicyRolloutStatus::default());
     }
     status.candidate = Some(wanted.clone());
-    let rollout = status.rollout.get_or_insert_default();
-    let is_approved = facts.approval.is_some_and(|approval| {
-        let spent = rollout.spent_approval.as_deref();
-        is_for(approval, &wanted.revision)
-            && !spent.is_some_and(|spent| is_used_up(approval, spent))
-    });
-    if is_approved {
-        return complete(status, &facts, wanted);
+    let hold = hold_of(&status.candidate, &status.rollout, facts.generation);
+    if status.holds.is_approved(hold, facts.approval) {
+        return complete(status, facts, wanted);
     }
 
+    let rollout = status.rollout.get_or_insert_default();
     match &facts.rehearsed {
         Some(Ok(denied)) => {
             rollout.rehearsed = denied.clone();
@@ -152,7 +184,7 @@ pub fn step(status: &mut PolicyStatus, facts: Facts<'_>) {
             } else if settings.approval == Approval::Manual {
                 rollout.message = "spec.rollout.approval is Manual".into();
             } else {
-                complete(status, &facts, wanted);
+                complete(status, facts, wanted);
             }
         }
         Some(Err(cause)) => {
@@ -162,43 +194,10 @@ pub fn step(status: &mut PolicyStatus, facts: Facts<'_>) {
             rollout.message = format!("it cannot be rehearsed: {}", text::clipped(cause, 1024));
         }
         None if rollout.rehearsed_for != facts.generation => {
-            *rollout = PolicyRolloutStatus {
-                spent_approval: rollout.spent_approval.take(),
-                ..PolicyRolloutStatus::default()
-            };
+            *rollout = PolicyRolloutStatus::default();
         }
         None => {}
     }
-}
-
-/// Whether the approval is the spent one, or an earlier one for the same revision. The approvals of
-/// a revision are `REVISION`, `REVISION.1`, `REVISION.2` and so on.
-fn is_used_up(approval: &str, spent: &str) -> bool {
-    match (revision_and_number(approval), revision_and_number(spent)) {
-        (Some((revision, number)), Some((spent_revision, spent_number))) => {
-            revision == spent_revision && number <= spent_number
-        }
-        _ => approval == spent,
-    }
-}
-
-fn revision_and_number(approval: &str) -> Option<(&str, u32)> {
-    let (revision, number) = approval.split_once('.').unwrap_or((approval, "0"));
-    Some((revision, number.parse().ok()?))
-}
-
-/// Forgets the last rollout. An approval for it, or for the current revision, must not release the
-/// next, since under GitOps the annotation may never be removed.
-fn start_afresh(status: &mut PolicyStatus, approval: Option<&str>) {
-    let earlier = status.rollout.take().and_then(|it| it.spent_approval);
-    let is_spent = |approval: &&str| {
-        let mut known = status.candidate.iter().chain(&status.current);
-        earlier.as_deref() == Some(approval) || known.any(|it| is_for(approval, &it.revision))
-    };
-    status.rollout = Some(PolicyRolloutStatus {
-        spent_approval: approval.filter(is_spent).map(str::to_owned),
-        ..PolicyRolloutStatus::default()
-    });
 }
 
 fn complete(status: &mut PolicyStatus, facts: &Facts<'_>, wanted: &RevisionRecord) {
@@ -217,24 +216,13 @@ pub fn needs_rehearsal(status: &PolicyStatus, generation: Option<i64>) -> bool {
     status.candidate.is_some() && rehearsed_for != generation
 }
 
-/// The value of the annotation that would release the candidate, if there is one.
-pub fn approval_for(status: &PolicyStatus) -> Option<String> {
-    let revision = &status.candidate.as_ref()?.revision;
-    let spent = status.rollout.as_ref()?.spent_approval.as_deref();
-    let Some(spent) = spent.filter(|spent| is_for(spent, revision)) else {
-        return Some(revision.clone());
-    };
-    let next = revision_and_number(spent).map_or(1, |(_, number)| u64::from(number) + 1);
-    Some(format!("{revision}.{next}"))
-}
-
 /// Why the candidate has not taken effect, or `None` if there is no candidate.
 pub fn obstacle(name: &str, status: &PolicyStatus) -> Option<Problem> {
     let revision = &status.candidate.as_ref()?.revision;
     let rollout = status.rollout.as_ref()?;
     Some(if rollout.phase == Phase::Held {
         let name = format!("policy/{name}");
-        held(&name, revision, &rollout.message, &approval_for(status)?)
+        status.holds.obstacle(&name, revision, &rollout.message)
     } else {
         let message = format!("the revision {revision} is being rehearsed");
         Problem::waiting("Rehearsing", message)
@@ -270,7 +258,7 @@ mod tests {
         /// The revision `a` serves.
         fn new() -> Self {
             let rules = json!([{"apiGroups": [""], "resources": ["pods"]}]);
-            let spec = json!({"plugin": {}, "match": {"rules": rules}, "rollout": {}});
+            let spec = json!({"plugin": {}, "match": {"rules": rules}});
             let mut run = Self {
                 spec: serde_json::from_value(spec).unwrap(),
                 status: PolicyStatus::default(),
@@ -324,29 +312,31 @@ mod tests {
     }
 
     #[test]
-    fn an_approval_older_than_the_last_spent_one_releases_nothing() {
+    fn an_approval_of_an_earlier_hold_or_an_earlier_release_releases_nothing() {
         let mut run = Run::new();
-        run.approval = Some("a.2".into());
+        run.status.rollout.as_mut().unwrap().spent_approval = Some("a.2".into());
         run.spec.mutating = true;
         run.edit("a", Mode::Enforce);
         run.step(Some(1));
-        for old in ["a", "a.1", "a.2"] {
+        let before_the_edit = run.status.holds.approval.clone().unwrap();
+        run.edit("a", Mode::Enforce);
+        for old in [&before_the_edit, "a", "a.1", "a.2"] {
             run.approval = Some(old.into());
             run.step(Some(1));
             assert!(obstacle("p", &run.status).is_some(), "{old}");
         }
-        run.approval = approval_for(&run.status);
+        run.approval = run.status.holds.approval.clone();
         run.step(Some(1));
         assert_eq!(obstacle("p", &run.status), None);
     }
 
     #[test]
-    fn the_edit_that_sets_rollout_is_itself_rehearsed() {
+    fn the_edit_that_turns_rehearsals_on_is_itself_rehearsed() {
         let mut run = Run::new();
-        let settings = run.spec.rollout.take();
+        run.spec.rollout = serde_json::from_value(json!({"rehearse": false})).unwrap();
         run.edit("a", Mode::Warn);
         run.step(None);
-        run.spec.rollout = settings;
+        run.spec.rollout = None;
         run.edit("a", Mode::Enforce);
         assert_eq!(run.step(Some(1)), Some(("a".into(), Mode::Warn)));
     }
@@ -377,7 +367,7 @@ mod tests {
                     ),
                     1 => stalls = Some(random.i64(0..2)),
                     _ => {
-                        let approval = approval_for(&run.status);
+                        let approval = run.status.holds.approval.clone();
                         approves = approval.is_some();
                         run.approval = approval.or(run.approval);
                     }

@@ -18,9 +18,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
+    approval::Hold,
     assignment::{Cohort, RolloutBucket},
     crd::UPDATING_CRD,
     rollout_step::{self, StepState},
+    uid_set::{self, UidSet},
 };
 use crate::{
     api::{
@@ -41,6 +43,8 @@ pub struct Rehearsed {
     pub samples: Vec<String>,
     /// The UIDs of the parents that the candidate fails, whether or not they work today.
     pub failing: Vec<Box<str>>,
+    /// The UIDs of the objects that `delete` counts, those that hold data first.
+    pub deleted: Vec<Box<str>>,
 }
 
 /// The result of one parent's last reconcile.
@@ -51,6 +55,8 @@ pub struct ParentProgress {
     /// The revision that served the parent. It is `None` if no plugin is called for the parent,
     /// because it is paused or being torn down.
     pub revision: Option<Arc<str>>,
+    /// The revision that this host last saw it meet; see [`super::gate`].
+    pub met: Option<Arc<str>>,
     /// The revision that the parent is pinned to. A pinned parent takes no part in a rollout.
     pub pin: Option<Arc<str>>,
     /// Why the parent is not ready, or `None` if it is.
@@ -80,8 +86,8 @@ pub struct Facts<'a> {
 }
 
 /// Records the revision that the spec asks for. If that is neither the current revision nor the
-/// candidate, a new rollout starts. `approval` is the value of the approval annotation.
-pub fn propose(status: &mut ControllerStatus, wanted: &RevisionRecord, approval: Option<&str>) {
+/// candidate, a new rollout starts.
+pub fn propose(status: &mut ControllerStatus, wanted: &RevisionRecord) {
     let is_wanted = |record: &Option<RevisionRecord>| {
         record
             .as_ref()
@@ -89,68 +95,48 @@ pub fn propose(status: &mut ControllerStatus, wanted: &RevisionRecord, approval:
     };
     if is_wanted(&status.current) {
         status.current = Some(wanted.clone());
-        return withdraw(status, approval);
+        return withdraw(status);
     }
-
     if !is_wanted(&status.candidate) {
-        status.rollout = Some(RolloutStatus {
-            spent_approval: spent(status, approval),
-            ..Default::default()
-        });
+        status.rollout = Some(RolloutStatus::default());
     }
     status.candidate = Some(wanted.clone());
 }
 
 /// Drops a candidate that the spec no longer asks for.
-pub fn withdraw(status: &mut ControllerStatus, approval: Option<&str>) {
-    let spent_approval = spent(status, approval);
+pub fn withdraw(status: &mut ControllerStatus) {
     if status.candidate.take().is_some() {
         let rollout = RolloutStatus {
             phase: Phase::Complete,
-            spent_approval,
             ..Default::default()
         };
         status.rollout = status.current.as_ref().map(|_| rollout);
     }
 }
 
-/// Whether an approval, which is a revision with or without a suffix, names this revision.
-pub(super) fn is_for(approval: &str, revision: &str) -> bool {
-    approval.split('.').next() == Some(revision)
+/// The rollout's hold, if it is held.
+fn hold_of<'a>(
+    candidate: &'a Option<RevisionRecord>,
+    rollout: &Option<RolloutStatus>,
+) -> Option<Hold<'a>> {
+    let rollout = rollout.as_ref().filter(|it| it.phase == Phase::Held)?;
+    let RolloutStatus {
+        rehearsed_for,
+        step_started,
+        message,
+        ..
+    } = rollout;
+    Some(Hold {
+        revision: &candidate.as_ref()?.revision,
+        subject: serde_json::json!([rehearsed_for, step_started, message]).to_string(),
+    })
 }
 
-/// Returns the approval if it was given for the rollout that is ending or for an earlier one. The
-/// annotation may never be removed, as under GitOps, and it must not approve the same revision
-/// again if that is proposed later.
-fn spent(status: &ControllerStatus, approval: Option<&str>) -> Option<String> {
-    let approval = approval?;
-    let is_recorded = status
-        .rollout
-        .as_ref()
-        .is_some_and(|rollout| rollout.spent_approval.as_deref() == Some(approval));
-    let mut known = [&status.candidate, &status.current, &status.previous]
-        .into_iter()
-        .flatten();
-    let is_spent = is_recorded || known.any(|record| is_for(approval, &record.revision));
-    is_spent.then(|| approval.to_owned())
-}
-
-/// The value of the annotation that would release this rollout.
-pub fn approval_for(candidate: &str, rollout: &RolloutStatus) -> String {
-    let later = format!("{candidate}.{}", rollout.percent);
-    if needs_own_approval(rollout) {
-        return format!("{later}.{}", rollout.approvals);
-    }
-    match &rollout.spent_approval {
-        Some(spent) if is_for(spent, candidate) && *spent != later => later,
-        _ => candidate.into(),
-    }
-}
-
-/// Whether the hold is released only by a value that no earlier hold of this rollout had. Git may
-/// bring back an earlier value at any time, and that must not let a later step begin.
-fn needs_own_approval(rollout: &RolloutStatus) -> bool {
-    rollout.awaits_approval && rollout.approvals > 0
+/// Gives a new hold its approval. Call it after every change to the rollout. `annotation` is the value
+/// of the approval annotation.
+pub fn record_hold(status: &mut ControllerStatus, annotation: Option<&str>) {
+    let hold = hold_of(&status.candidate, &status.rollout);
+    status.holds.follow(hold, annotation);
 }
 
 /// Why the candidate has not become the current revision, or `None` if there is no candidate.
@@ -178,36 +164,16 @@ pub fn obstacle(name: &str, status: &ControllerStatus) -> Option<Problem> {
             "RolledBack",
             format!("the revision {id} was rolled back: {}", state.message),
         ),
-        Phase::Held => held(name, id, &state.message, &approval_for(id, state)),
+        Phase::Held => status.holds.obstacle(name, id, &state.message),
     })
-}
-
-pub(super) fn held(name: &str, revision: &str, cause: &str, approval: &str) -> Problem {
-    Problem::stalled(
-        "Held",
-        format!(
-            "the revision {revision} is held: {cause}. To release it, run `oarlock rollout approve {name}` or annotate oarlock.dev/approve={approval}"
-        ),
-    )
 }
 
 /// Makes at most one transition, so that each is stored in the status before it is acted on.
 pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
+    let hold = hold_of(&status.candidate, &status.rollout);
+    let approved = status.holds.is_approved(hold, facts.approval);
     let (Some(candidate), Some(rollout)) = (&status.candidate, &mut status.rollout) else {
         return;
-    };
-
-    let approval = facts
-        .approval
-        .filter(|value| is_for(value, &candidate.revision));
-    // A spent approval is forgotten once the annotation is changed or removed.
-    if rollout.spent_approval.as_deref() != facts.approval {
-        rollout.spent_approval = None;
-    }
-    let approved = if needs_own_approval(rollout) {
-        approval == Some(&approval_for(&candidate.revision, rollout))
-    } else {
-        approval.is_some() && approval != rollout.spent_approval.as_deref()
     };
 
     // The first revision has nothing to roll back to, so it takes no steps.
@@ -215,12 +181,9 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
     let has_begun = !Cohort::of(rollout).is_empty();
     let may_proceed = match rollout.phase {
         Phase::Complete | Phase::RolledBack => false,
-        Phase::Rehearsing => review_rehearsal(rollout, takes_steps, approved, facts),
+        Phase::Rehearsing => review_rehearsal(rollout, takes_steps, facts),
         Phase::Held if !has_begun && is_rehearsal_outdated(rollout, facts) => {
-            *rollout = RolloutStatus {
-                spent_approval: rollout.spent_approval.take(),
-                ..Default::default()
-            };
+            *rollout = RolloutStatus::default();
             false
         }
         Phase::Held if !has_begun => approved && !facts.suspended,
@@ -245,10 +208,7 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
     if next.is_some() && !awaits_crd && facts.parents.is_none() {
         return;
     }
-    if let Some(approval) = approval {
-        rollout.spent_approval = Some(approval.to_owned());
-        rollout.approvals += i64::from(approved);
-    }
+    rollout.approved |= approved && !has_begun;
 
     if awaits_crd {
         rollout.phase = Phase::Progressing;
@@ -311,12 +271,7 @@ fn is_rehearsal_outdated(rollout: &RolloutStatus, facts: &Facts<'_>) -> bool {
 
 /// Records the rehearsal's results, and returns whether the candidate may take its first step. If
 /// it may not, the rollout is held and its message says why.
-fn review_rehearsal(
-    rollout: &mut RolloutStatus,
-    takes_steps: bool,
-    approved: bool,
-    facts: &Facts<'_>,
-) -> bool {
+fn review_rehearsal(rollout: &mut RolloutStatus, takes_steps: bool, facts: &Facts<'_>) -> bool {
     let Some(rehearsed) = facts.rehearsed else {
         return false;
     };
@@ -334,6 +289,7 @@ fn review_rehearsal(
         failed,
         ..
     } = *rehearsed;
+    let deleted = rehearsed.deleted.iter().take(uid_set::MOST_STORED);
     *rollout = RolloutStatus {
         parents,
         create,
@@ -343,7 +299,10 @@ fn review_rehearsal(
         samples: rehearsed.samples.clone(),
         rehearsed_for: facts.generation,
         empty_steps: empty_steps.len() as i64,
-        spent_approval: rollout.spent_approval.take(),
+        deletes: deleted
+            .map(|uid| RolloutBucket::of(uid))
+            .collect::<UidSet>()
+            .to_stored(),
         ..Default::default()
     };
     let failing = rehearsed.failing.iter().map(|uid| RolloutBucket::of(uid));
@@ -351,26 +310,23 @@ fn review_rehearsal(
 
     let allowed = facts.spec.max_deletes.of(rehearsed.children);
     let mut objections = Vec::new();
-    if failed > 0 && !approved {
+    if failed > 0 {
         let parents = text::count(failed, "parent that works today", "parents that work today");
         objections.push(format!("{parents} would fail"));
     }
-    if delete > allowed && !approved {
+    if delete > allowed {
         let children = text::count(delete, "child", "children");
         objections.push(format!(
             "{children} would be deleted or recreated, and maxDeletes allows {allowed}"
         ));
     }
-    if !approved {
-        objections.extend(empty_steps);
-    }
-    if facts.spec.approval == Approval::Manual && !approved {
+    objections.extend(empty_steps);
+    if facts.spec.approval == Approval::Manual {
         objections.push("approval is Manual".into());
     }
     if let Some((number, step)) = rollout_step::next(rollout, facts.spec)
         && takes_steps
         && step.approval == Approval::Manual
-        && !approved
     {
         objections.push(needs_approval(number, &step));
     }

@@ -1,21 +1,16 @@
 //! One step of a rollout: which comes next, how it begins, and when it has passed.
 
-use std::collections::BTreeSet;
-
 use jiff::Timestamp;
 
 use super::{
     assignment::{Cohort, RolloutBucket},
     rollout::{Facts, ParentProgress},
+    uid_set::UidSet,
 };
 use crate::{
     api::{Approval, Period, Phase, RolloutSpec, RolloutStatus, RolloutStep},
     model::{reason, text},
 };
-
-/// The most exempt parents that are stored. This keeps the status far below the size limit of an
-/// object.
-const MAX_EXEMPT: usize = 60_000;
 
 /// The steps in the order in which they are taken, each with its number in the spec. The last has
 /// all the parents.
@@ -177,7 +172,7 @@ pub(super) fn judge(
     parents: &[ParentProgress],
     facts: &Facts<'_>,
 ) -> StepState {
-    let started = parse_time(&rollout.step_started).unwrap_or(facts.now);
+    let started = time_until_now(&mut rollout.step_started, facts.now);
     let mut counted = members(&Cohort::of(rollout), parents, facts);
     counted.retain(|parent| parent.revision.is_some());
 
@@ -186,17 +181,23 @@ pub(super) fn judge(
         .iter()
         .filter(|parent| parent.edited >= Some(started));
     let exempt = add_exempt(rollout, edited.map(|parent| parent.bucket));
-    counted.retain(|parent| !exempt.contains(&parent.bucket));
+    counted.retain(|parent| !exempt.contains(parent.bucket));
+    // A parent whose delete waits for a person says nothing about the candidate's other parents.
+    let awaits_person = |parent: &ParentProgress| {
+        let obstacle = parent.obstacle.as_ref();
+        obstacle.is_some_and(|it| it.reason == reason::PRUNE_HELD)
+    };
+    let has_moved = |parent: &ParentProgress| parent.revision.as_deref() == Some(candidate);
+    counted.retain(|parent| !(has_moved(parent) && awaits_person(parent)));
 
-    let is_moved = |parent: &ParentProgress| parent.revision.as_deref() == Some(candidate);
-    for parent in counted.iter().filter(|parent| is_moved(parent)) {
+    for parent in counted.iter().filter(|parent| has_moved(parent)) {
         if let Some(obstacle) = parent.obstacle.as_ref().filter(|it| it.stalled) {
             let message = format!("it stalled {}: {obstacle}", parent.key);
             return StepState::Failed(text::clipped(&message, 1024));
         }
     }
 
-    counted.retain(|parent| !is_moved(parent) || parent.obstacle.is_some());
+    counted.retain(|parent| !has_moved(parent) || parent.obstacle.is_some());
     if !counted.is_empty() {
         rollout.ready_since = None;
         return StepState::Waiting {
@@ -215,8 +216,7 @@ pub(super) fn judge(
     let Some(soak) = rollout.step.as_ref().and_then(soak_of) else {
         return StepState::Passed;
     };
-    let ready_since = parse_time(&rollout.ready_since).unwrap_or(facts.now);
-    rollout.ready_since = Some(ready_since.to_string());
+    let ready_since = time_until_now(&mut rollout.ready_since, facts.now);
     if facts.now.duration_since(ready_since).as_secs_f64() < soak.0.as_secs_f64() {
         StepState::Soaking
     } else {
@@ -224,24 +224,22 @@ pub(super) fn judge(
     }
 }
 
-fn parse_time(time: &Option<String>) -> Option<Timestamp> {
-    time.as_ref()?.parse().ok()
+/// Reads a stored time. If there is none, or a clock that was ahead has written it, it becomes `now`.
+fn time_until_now(stored: &mut Option<String>, now: Timestamp) -> Timestamp {
+    let time = stored.as_ref().and_then(|time| time.parse().ok());
+    time.filter(|time| *time <= now).unwrap_or_else(|| {
+        *stored = Some(now.to_string());
+        now
+    })
 }
 
-/// Adds to the exempt parents, and returns all of them. The status stores each as the 8 hex digits
-/// of its bucket.
+/// Adds to the exempt parents, and returns all of them.
 pub(super) fn add_exempt(
     rollout: &mut RolloutStatus,
     more: impl Iterator<Item = RolloutBucket>,
-) -> BTreeSet<RolloutBucket> {
-    let stored = rollout.exempt.as_bytes().chunks(8);
-    let stored =
-        stored.filter_map(|digits| u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
-    let all: BTreeSet<_> = stored.map(RolloutBucket).chain(more).collect();
-    rollout.exempt = all
-        .iter()
-        .take(MAX_EXEMPT)
-        .map(|bucket| format!("{:08x}", bucket.0))
-        .collect();
+) -> UidSet {
+    let mut all = UidSet::parse(&rollout.exempt);
+    all.extend(more);
+    rollout.exempt = all.to_stored();
     all
 }

@@ -23,6 +23,7 @@ fn fixture() -> Fixture {
         key: ObjectKey::of_namespace(&format!("p{index}")),
         bucket: RolloutBucket(index),
         revision: Some("old".into()),
+        met: None,
         pin: None,
         obstacle: None,
         edited: None,
@@ -31,7 +32,7 @@ fn fixture() -> Fixture {
         current: Some(record("old")),
         ..Default::default()
     };
-    propose(&mut status, &record("new"), None);
+    propose(&mut status, &record("new"));
     let spec = RolloutSpec {
         steps: vec![RolloutStep::of_percent(10)],
         ..Default::default()
@@ -62,6 +63,7 @@ impl Fixture {
             now: Timestamp::from_second(self.second).unwrap(),
         };
         advance(&mut self.status, &facts);
+        record_hold(&mut self.status, facts.approval);
         self.status
             .rollout
             .as_ref()
@@ -79,7 +81,7 @@ impl Fixture {
     }
 
     fn approve(&mut self) {
-        self.approval = Some(approval_for("new", self.rollout()));
+        self.approval = self.status.holds.approval.clone();
     }
 
     fn move_share(&mut self, percent: usize) {
@@ -124,7 +126,7 @@ fn a_stall_rolls_back_unless_the_parent_was_unready_or_edited() {
     assert_eq!(fixture.advance(), (Phase::Progressing, 10));
     fixture.parents[2].obstacle = stall;
     assert_eq!(fixture.advance(), (Phase::RolledBack, 0));
-    propose(&mut fixture.status, &record("new"), None);
+    propose(&mut fixture.status, &record("new"));
     assert_eq!(fixture.advance(), (Phase::RolledBack, 0));
 }
 
@@ -158,10 +160,7 @@ fn one_approval_releases_one_hold() {
         [fixture.advance(), fixture.advance()],
         [(Phase::Held, 10); 2]
     );
-    fixture.approval = Some(approval_for(
-        "new",
-        fixture.status.rollout.as_ref().unwrap(),
-    ));
+    fixture.approve();
     assert_eq!(fixture.advance(), (Phase::Progressing, 100));
 }
 

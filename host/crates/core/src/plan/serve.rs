@@ -8,7 +8,8 @@ use super::{
     Checked, PlanContext,
     check::Wanted,
     once::{self, Successes},
-    order,
+    ownership::{containers_of, is_container},
+    sharing,
     status::PluginStatus,
     step::{Claim, State, Step, StepInputs, Write},
     take_over,
@@ -19,6 +20,8 @@ use crate::model::{Event, Object, ObjectKey, marks, text};
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub add_finalizer: bool,
+    /// Whether to give the parent an [`Anchor`](crate::api::Anchor).
+    pub add_anchor: bool,
     /// The children to delete whether or not the steps succeed.
     pub deletes: Vec<Object>,
     pub steps: Vec<Step>,
@@ -27,6 +30,8 @@ pub struct Plan {
     pub to_prune: Vec<Object>,
     /// The children that the answer leaves out and that are being deleted already.
     pub terminating: Vec<Object>,
+    /// The children that would be pruned or recreated, if a person confirmed it.
+    pub held: Vec<Object>,
     /// Whether to remove what the old controller has left on the parent, if every step succeeds.
     pub takes_over_parent: bool,
     pub edit: ParentEdit,
@@ -93,6 +98,8 @@ impl Plan {
         for child in left_out.cloned() {
             if child.deleting {
                 plan.terminating.push(child);
+            } else if context.holds_prune(&child) {
+                plan.held.push(child);
             } else {
                 plan.to_prune.push(child);
             }
@@ -110,6 +117,8 @@ impl Plan {
             context.finalizes || to_remove.any(|key| !context.parent.key.can_own(key));
         plan.add_finalizer = needs_finalizer && !has_finalizer;
         plan.edit.remove_finalizer = has_finalizer && !needs_finalizer;
+        plan.add_anchor = needs_finalizer && plan.lacks_anchor(context);
+        plan.withdraw_confirmations(context);
 
         // The old controller's finalizer stays while that controller may still have children. A
         // create that has not been tried yet may turn out to collide with one of them.
@@ -124,6 +133,25 @@ impl Plan {
             plan.edit.annotations.insert(finalizer, None);
         }
         plan
+    }
+
+    /// Whether nothing would show that the parent is deleted with the orphan policy.
+    fn lacks_anchor(&self, context: PlanContext<'_>) -> bool {
+        // A Job or a Pod may be gone by then.
+        let shows_it = |step: &Step| {
+            let will_exist = match step.state {
+                State::Taken | State::Leaving => false,
+                _ => step.existing.is_some() || step.due().is_some(),
+            };
+            let kind = &step.key.kind;
+            step.owned && will_exist && !step.once && !kind.is_job() && !is_container(kind)
+        };
+        let parent = context.parent;
+        !self.steps.iter().any(shows_it)
+            && parent
+                .annotation(&marks::anchor(&context.grant.controller))
+                .as_deref()
+                != Some(&parent.uid)
     }
 
     /// Plans the children that the answer names and the edit of the parent, but prunes nothing.
@@ -141,8 +169,24 @@ impl Plan {
             resync,
             mutation_failed: checked.mutation_failed,
             successes: recorded,
+            autoscaled: checked
+                .children
+                .iter()
+                .filter_map(|child| {
+                    let kept = || {
+                        context
+                            .family
+                            .get(&child.key)
+                            .map(|(object, _)| object.value())
+                    };
+                    let object = || child.manifest.clone().or_else(kept).unwrap_or_default();
+                    let (kind, name, from_zero) = sharing::scale_target(&child.key.kind, object)?;
+                    Some(((child.key.namespace.clone(), kind, name), from_zero))
+                })
+                .collect(),
         };
         let mut children = checked.children;
+        note_retained_contents(&mut children, context);
         let mut steps: Vec<_> = children
             .iter_mut()
             .map(|wanted| Step::new(wanted, context, &inputs))
@@ -189,7 +233,9 @@ impl Plan {
             .into_iter()
             .filter(|child| !child.deleting)
             .collect();
+        let held = steps.iter().filter(|step| step.state == State::Held);
         Self {
+            held: held.filter_map(|step| step.existing.clone()).collect(),
             steps,
             deletes,
             edit,
@@ -201,6 +247,7 @@ impl Plan {
     /// Whether the plan has anything to write, apart from the parent's status.
     pub fn writes(&self) -> bool {
         let edits_parent = self.add_finalizer
+            || self.add_anchor
             || self.delete_parent
             || self.takes_over_parent
             || self.edit != ParentEdit::default();
@@ -208,34 +255,6 @@ impl Plan {
             || !self.deletes.is_empty()
             || !self.to_prune.is_empty()
             || self.steps.iter().any(Step::acts)
-    }
-
-    /// The left-out children that are deleted first: those that come last in the creation order.
-    pub fn first_to_go(&self) -> impl Iterator<Item = &Object> {
-        order::first_to_go(self.to_prune.iter().chain(&self.terminating))
-    }
-
-    /// The left-out children to delete in this reconcile. There are none while a child of the
-    /// answer cannot be written yet.
-    pub fn due_prunes(&self) -> Vec<Object> {
-        let is_unblocked = |step: &Step| {
-            !matches!(
-                step.state,
-                State::Waiting(_) | State::Leaving | State::Taken
-            )
-        };
-        if !self.steps.iter().all(is_unblocked) {
-            return Vec::new();
-        }
-        self.first_to_go()
-            .filter(|child| !child.deleting)
-            .cloned()
-            .collect()
-    }
-
-    /// Whether some left-out child waits for others to go first.
-    pub fn holds_back_prunes(&self) -> bool {
-        self.first_to_go().count() < self.to_prune.len() + self.terminating.len()
     }
 
     /// A warning if Kubernetes will delete a finished Job that the host would then create again.
@@ -260,6 +279,23 @@ impl Plan {
             reason: "JobWillRerun".into(),
             message,
         })
+    }
+}
+
+/// Sets [`Wanted::contains_retained`].
+fn note_retained_contents(children: &mut [Wanted], context: PlanContext<'_>) {
+    if !children.iter().any(|child| is_container(&child.key.kind)) {
+        return;
+    }
+    let wanted = children.iter().filter(|child| child.options.retain);
+    let wanted = wanted.map(|child| (&child.key, child.manifest.clone().unwrap_or_default()));
+    let existing = context.family.members().filter(|child| child.is_retained());
+    let retained = wanted.chain(existing.map(|child| (&child.key, child.value())));
+    let containers: HashSet<_> = retained
+        .flat_map(|(key, content)| containers_of(key, &content, context.view))
+        .collect();
+    for child in children {
+        child.contains_retained = containers.contains(&child.key);
     }
 }
 

@@ -19,12 +19,14 @@ impl Plan {
         for step in self.steps.iter().filter(|step| step.acts()) {
             match child_after(step, controller, parent).and_then(|value| Object::parse(value).ok())
             {
-                Some(child) => children.insert(step.key.clone(), child.into_applied()),
+                Some(child) => {
+                    children.insert(step.key.clone(), child.into_applied_without(&step.ignored))
+                }
                 None => children.remove(&step.key),
             };
             changed.push(step.key.clone());
         }
-        for gone in self.deletes.iter().chain(&self.due_prunes()) {
+        for gone in self.deletes.iter().chain(&self.due_prunes(&[])) {
             children.remove(&gone.key);
             changed.push(gone.key.clone());
         }

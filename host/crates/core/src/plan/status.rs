@@ -133,6 +133,7 @@ pub fn obstacle(
         .or_else(|| name_taken(plan, parent))
         .or_else(|| failures.iter().find(|failure| failure.stalled).cloned())
         .or_else(|| failed().filter(|_| !plugin_reports_ready))
+        .or_else(|| plan.held_prunes(parent))
         .or(contended)
         .or_else(|| failures.first().cloned())
         .or_else(|| from_plugin("Reconciling", true, Problem::waiting))
@@ -144,13 +145,12 @@ fn name_taken(plan: &Plan, parent: &Object) -> Option<Problem> {
     let step = plan.steps.iter().find(|step| step.state == State::Taken)?;
     let key = &step.key;
     let kind = &parent.key.kind.kind;
-    let has_no_controller = |object: &Object| object.owner.is_none() && object.marks.is_none();
-    let adoptable =
-        !key.kind.is_namespace() && step.existing.as_ref().is_some_and(has_no_controller);
-    let remedy = if adoptable {
-        " or set adoption: Uncontrolled"
-    } else {
-        " or remove that object"
+    let existing = step.existing.as_ref();
+    let is_free = existing.is_some_and(|object| object.owner.is_none() && object.marks.is_none());
+    let remedy = match existing.and_then(|object| super::take_over::flag_for(object, parent)) {
+        _ if is_free && !key.kind.is_namespace() => " or set adoption: Uncontrolled".into(),
+        Some(flag) => format!(", or load the plugin with {flag}"),
+        None => String::new(),
     };
     let message = format!("{key} exists and is not this {kind}'s; rename the {kind}{remedy}");
     Some(Problem::stalled(reason::NAME_TAKEN, message).retried())

@@ -1,6 +1,8 @@
 //! Decides what to do about one child of an answer: whether to claim it, whether to write it, and
 //! which state it is in afterwards.
 
+use std::{collections::HashMap, sync::Arc};
+
 use serde_json::Value;
 
 use super::{
@@ -39,6 +41,8 @@ pub struct Step {
     /// only after its success is recorded or it has failed. Otherwise it could finish and be
     /// deleted while no host is running, and would then run again.
     pub withholds_ttl: bool,
+    /// The JSON Pointers of the fields that are left to others once the child exists.
+    pub ignored: Vec<String>,
     /// For an unbound PersistentVolumeClaim: the query for its StorageClass, and whether that class
     /// binds a volume only once a Pod uses it.
     pub storage_class: Option<(Query, bool)>,
@@ -91,6 +95,8 @@ pub enum State {
     Waiting(ObjectKey),
     /// The object that has this name must be gone before the child can be created.
     Leaving,
+    /// It is to be recreated, and that waits for a person, since it may hold data.
+    Held,
     /// An object that is not the parent's, and cannot be adopted, has this name.
     Taken,
 }
@@ -100,6 +106,32 @@ pub(super) struct StepInputs {
     pub resync: bool,
     pub mutation_failed: bool,
     pub successes: Successes,
+    /// The workloads that an autoscaler of the answer scales, by namespace, kind and name, and whether it
+    /// scales them up from 0.
+    pub autoscaled: HashMap<(Arc<str>, String, String), bool>,
+}
+
+impl StepInputs {
+    /// Whether the count of this workload is an autoscaler's. A count of 0 turns a HorizontalPodAutoscaler off, so
+    /// the plugin's count holds when it stops the workload, and when it starts it again.
+    fn leaves_replicas(&self, key: &ObjectKey, manifest: &Value, live: Option<&Object>) -> bool {
+        if self.autoscaled.is_empty()
+            || manifest["spec"]["replicas"]
+                .as_i64()
+                .is_none_or(|count| count == 0)
+        {
+            return false;
+        }
+
+        let target = (
+            key.namespace.clone(),
+            key.kind.kind.to_string(),
+            key.name.to_string(),
+        );
+        self.autoscaled.get(&target).is_some_and(|from_zero| {
+            *from_zero || live.is_none_or(|it| it.field("/spec/replicas") != 0)
+        })
+    }
 }
 
 impl Step {
@@ -189,6 +221,10 @@ impl Step {
         });
 
         let kept_marks = old.filter(|_| manifest.is_none());
+        let is_taken_over = match member {
+            Some(_) => old.is_some_and(|marks| marks.is_taken_over),
+            None => key.kind.is_namespace() && existing.is_some(),
+        };
 
         let marks = Marks {
             parent: context.parent.key.clone(),
@@ -200,10 +236,13 @@ impl Step {
             order: kept_marks
                 .filter(|_| wanted.order == 0)
                 .map_or(wanted.order, |old| old.order),
-            retain: wanted.options.retain || kept_marks.is_some_and(|old| old.retain),
+            retain: wanted.options.retain
+                || is_taken_over
+                || kept_marks.is_some_and(|old| old.retain),
+            is_taken_over,
             budget: wanted.budget,
         };
-        let owned = !marks.retain && context.parent.key.can_own(key);
+        let owned = !marks.retain && !wanted.contains_retained && context.parent.key.can_own(key);
 
         if let Some(manifest) = &mut manifest {
             let mutation_waits = content.is_some_and(|content| content.mutation_waits);
@@ -220,8 +259,19 @@ impl Step {
             );
         }
 
+        let mut ignored = context
+            .grant
+            .ignored_fields(key, &context.family.own_namespaces);
+        if manifest
+            .as_ref()
+            .is_some_and(|it| inputs.leaves_replicas(key, it, existing.as_ref()))
+        {
+            ignored.push("/spec/replicas".into());
+        }
+
         Self {
             key: key.clone(),
+            ignored,
             existing,
             manifest,
             content,
@@ -296,6 +346,10 @@ impl Step {
     ) {
         let claim = self.claim_for(object, membership, context);
         self.write = self.write_for(object, wanted, claim, resync);
+        if self.write == Some(Write::Recreate) && context.holds_prune(object) {
+            self.write = None;
+            self.state = State::Held;
+        }
 
         // An apply carries the marks. If there is no apply, outdated marks need their own patch.
         let needs_mark_patch = self.write.is_none() && !self.has_marks(object);

@@ -34,7 +34,7 @@ impl TakeOver {
 
     /// Whether an object that is not this parent's child may become one.
     pub(super) fn covers(&self, object: &Object, parent: &Object) -> bool {
-        if object.marks.is_some() || object.key.kind.is_namespace() {
+        if object.marks.is_some() {
             return false;
         }
         match &object.owner {
@@ -229,11 +229,12 @@ mod tests {
             family: &Family::of(&parent, &grant, &view),
             view: &view,
             memory: &Default::default(),
+            released: &Default::default(),
             finalizes: false,
             budget: 100,
         };
         let plan = Plan::serve(check(answer, context).unwrap(), context, false);
         let claims: Vec<_> = plan.steps.iter().map(|step| step.claim).collect();
-        assert_eq!(claims, [None, None]);
+        assert_eq!(claims, [Some(crate::plan::Claim::TakeOver), None]);
     }
 }

@@ -1,6 +1,6 @@
 //! Decides which stage of its life a parent is in, and plans its teardown.
 
-use super::{Checked, ParentEdit, Plan, PlanContext, State, Step, order};
+use super::{Checked, ParentEdit, Plan, PlanContext, State, Step, order, ownership::is_container};
 use crate::model::{Object, ObjectKey, marks};
 
 /// What the host does next for a parent.
@@ -65,10 +65,14 @@ impl Stage {
 }
 
 /// Whether the parent is deleted with the orphan policy. The `orphan` finalizer is easy to miss, so
-/// a child that has lost its ownerReference counts as evidence too.
+/// a child that has lost its ownerReference counts as evidence too. One that has contained a retained
+/// child never had it.
 fn is_orphaning(context: PlanContext<'_>) -> bool {
-    let lost_its_owner =
-        |child: &Object| child.owner.is_none() && context.parent.key.can_own(&child.key);
+    let lost_its_owner = |child: &Object| {
+        child.owner.is_none()
+            && context.parent.key.can_own(&child.key)
+            && !is_container(&child.key.kind)
+    };
     context.parent.orphaning || context.family.removable().any(lost_its_owner)
 }
 
@@ -101,28 +105,15 @@ impl Plan {
     /// Whether all possible clean-up is done, given that the `impossible` children cannot be
     /// created. A child that is ordered after one of them is impossible too.
     pub fn is_done_without(&self, impossible: &[ObjectKey]) -> bool {
-        let mut impossible = impossible.to_vec();
-        let follows = |step: &Step, earlier: &[ObjectKey]| {
-            matches!(&step.state, State::Waiting(key) if earlier.contains(key))
-                || step
-                    .needs
-                    .iter()
-                    .any(|need| earlier.contains(&self.steps[*need].key))
-        };
-        while let Some(step) = self
-            .steps
-            .iter()
-            .find(|step| !impossible.contains(&step.key) && follows(step, &impossible))
-        {
-            impossible.push(step.key.clone());
-        }
-
+        let is_listed = |index: &usize| impossible.contains(&self.steps[*index].key);
+        let impossible =
+            self.with_followers(&Vec::from_iter((0..self.steps.len()).filter(is_listed)));
         // A step that writes is not finished: the plugin is called again after each write, because
         // it may have more to do.
-        let is_finished = |step: &Step| {
-            impossible.contains(&step.key) || (step.state == State::Ready && !step.acts())
+        let is_finished = |(index, step): (usize, &Step)| {
+            impossible.contains(&index) || (step.state == State::Ready && !step.acts())
         };
-        self.deletes.is_empty() && self.steps.iter().all(is_finished)
+        self.deletes.is_empty() && self.steps.iter().enumerate().all(is_finished)
     }
 
     /// The plan for a parent that is already gone, given as it was last seen. A deletion that began
@@ -139,9 +130,15 @@ impl Plan {
         Self::delete_last_first(left_behind.collect())
     }
 
-    /// The plan for [`Stage::Dismantle`].
+    /// The plan for [`Stage::Dismantle`]. A decorated parent that has only left the selectors has not been
+    /// deleted by anyone, so its children that hold data wait for a person.
     pub fn dismantle(context: PlanContext<'_>) -> Self {
-        Self::delete_last_first(context.family.removable().collect())
+        let is_held = |child: &&Object| !context.parent.deleting && context.holds_prune(child);
+        let (held, due): (Vec<_>, Vec<_>) = context.family.removable().partition(is_held);
+        Self {
+            held: held.into_iter().cloned().collect(),
+            ..Self::delete_last_first(due)
+        }
     }
 
     fn delete_last_first(children: Vec<&Object>) -> Self {

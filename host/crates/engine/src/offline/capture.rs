@@ -1,18 +1,16 @@
-//! Saves a live decision as a case for `oarlock test`, with the values of Secrets replaced.
+//! Saves a live decision as a case for `oarlock test`, with its credentials replaced.
 
 use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Result, ensure};
-use base64::prelude::*;
 use oarlock_core::{
     api::ControllerSpec,
-    model::{Object, marks},
     plan::{Family, State},
 };
 use oarlock_manifests::files::documents_to_yaml;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{Granted, Options};
+use super::{Granted, Options, redact::Redactor};
 use crate::{Decision, DecisionInput};
 
 pub fn save(
@@ -26,28 +24,31 @@ pub fn save(
         std::fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_none()),
         "the folder is not empty"
     );
-    let mut secrets = Vec::new();
-    let mut redact = |object: &Object| {
-        let mut value = object.value();
-        if let Some(annotations) = annotations_of(&mut value) {
-            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
-        }
-        if object.key.kind.is_secret() {
-            redact_secret(&mut value, &mut secrets);
-        }
-        decision.mask.value(&mut value);
-        value
-    };
     let steps = decision.plan.iter().flat_map(|plan| &plan.steps);
     let in_the_way = steps
         .filter(|step| step.state == State::Taken)
         .filter_map(|step| step.existing.as_ref());
-    let children: Vec<_> = family
+    let mut children: Vec<_> = family
         .members()
         .chain(in_the_way)
-        .map(&mut redact)
+        .map(|it| it.value())
         .collect();
-    let reads: Vec<_> = decision.seen.iter().map(&mut redact).collect();
+    let mut reads: Vec<_> = decision.seen.iter().map(|it| it.value()).collect();
+    let mut parent = input.parent.value();
+    let mut config: Value = serde_json::from_str(&input.revision.config)?;
+
+    let objects = children.iter().chain(&reads).chain([&parent]);
+    let mut redactor = Redactor::new(decision.mask.clone(), objects);
+    for settings in parent.get_mut("spec").into_iter().chain([&mut config]) {
+        redactor.settings(settings, false);
+    }
+    for object in children
+        .iter_mut()
+        .chain(&mut reads)
+        .chain([&mut parent, &mut config])
+    {
+        redactor.object(object);
+    }
 
     let kinds = spec
         .children
@@ -70,12 +71,11 @@ pub fn save(
         }),
         cluster_scoped: kinds.iter().map(ToString::to_string).collect(),
     };
-    let config: Value = serde_json::from_str(&input.revision.config)?;
     let config = Vec::from_iter((config != json!({})).then_some(config));
 
     std::fs::create_dir_all(folder)?;
     for (stem, values) in [
-        ("input", vec![redact(&input.parent)]),
+        ("input", vec![parent]),
         ("children", children),
         ("reads", reads),
         ("config", config),
@@ -89,32 +89,4 @@ pub fn save(
         }
     }
     Ok(())
-}
-
-fn annotations_of(object: &mut Value) -> Option<&mut Map<String, Value>> {
-    object["metadata"]
-        .get_mut("annotations")
-        .and_then(Value::as_object_mut)
-}
-
-/// Replaces each of a Secret's values with a numbered placeholder. `known` holds the values that
-/// have been replaced so far. Equal values get the same number, so that a copy is still a copy.
-fn redact_secret(secret: &mut Value, known: &mut Vec<Value>) {
-    if let Some(annotations) = annotations_of(secret) {
-        // A digest would let a weak password be guessed, and would not fit the replaced values.
-        annotations.retain(|key, _| key != marks::DIGEST && key != marks::SOURCE);
-    }
-    let Some(data) = secret.get_mut("data").and_then(Value::as_object_mut) else {
-        return;
-    };
-    for value in data.values_mut() {
-        let index = match known.iter().position(|earlier| *earlier == *value) {
-            Some(index) => index,
-            None => {
-                known.push(value.clone());
-                known.len() - 1
-            }
-        };
-        *value = BASE64_STANDARD.encode(format!("replaced-{index}")).into();
-    }
 }

@@ -1,12 +1,12 @@
 //! A policy's verdicts on files. An object is taken as a create, and an AdmissionReview as it is.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
-use oarlock_core::guest::Guest;
 use oarlock_core::{
     api::{Description, Match, PolicySpec, Target, WasmPolicy},
-    model::{ObjectKey, Snapshot, View},
+    guest::Guest,
+    model::{GroupKind, ObjectKey, Snapshot, View},
 };
 use oarlock_manifests::files::Document;
 use serde_json::{Value, json};
@@ -38,6 +38,8 @@ pub fn verdicts(
         Some(resource) => (resource.name(), resource.spec.clone()),
         None => (&*description.name, as_requested(description, &inputs)?),
     };
+    let custom_kinds = cluster_scoped_kinds(&inputs);
+    inputs.options.cluster_scoped.extend(custom_kinds);
     let mut view = inputs.take_snapshot(description)?;
     let mut subjects = Vec::new();
     for document in std::mem::take(&mut inputs.subjects) {
@@ -59,6 +61,43 @@ pub fn verdicts(
         });
     }
     Ok(verdicts)
+}
+
+/// The custom kinds that have no namespace, as Kind.group. A CRD among the files says so. Without one, a kind
+/// that can be read has none unless one of its objects names a namespace, as in Gatekeeper's inventory.
+fn cluster_scoped_kinds(inputs: &Inputs) -> Vec<String> {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let kind_of =
+        |object: &Value| GroupKind::new(&text(&object["apiVersion"]), &text(&object["kind"]));
+    let read = inputs.reads.iter().map(|it| kind_of(&it.value));
+    let mut is_cluster_scoped: BTreeMap<_, _> = read
+        .filter(|kind| !kind.is_built_in())
+        .map(|kind| (kind, true))
+        .collect();
+
+    let all = || {
+        inputs
+            .reads
+            .iter()
+            .chain(&inputs.subjects)
+            .map(|it| &it.value)
+    };
+    for object in all() {
+        let object = object.pointer("/request/object").unwrap_or(object);
+        if !text(&object["metadata"]["namespace"]).is_empty() {
+            is_cluster_scoped.remove(&kind_of(object));
+        }
+    }
+    for crd in all().filter(|it| kind_of(it).is_crd()) {
+        let spec = &crd["spec"];
+        let kind = GroupKind {
+            group: text(&spec["group"]).into(),
+            kind: text(&spec["names"]["kind"]).into(),
+        };
+        is_cluster_scoped.insert(kind, spec["scope"] == "Cluster");
+    }
+    is_cluster_scoped.retain(|_, is| *is);
+    is_cluster_scoped.keys().map(ToString::to_string).collect()
 }
 
 /// The spec of a WasmPolicy that gives the plugin what it asks for.

@@ -5,26 +5,26 @@ pub mod capture;
 pub mod case;
 mod judge;
 mod misspelling;
+mod redact;
 mod scenario;
 mod settle;
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use oarlock_core::guest::Guest;
+pub use judge::{Verdict, verdicts};
 use oarlock_core::{
     api::{ChildRule, Description, Limits, ParentSpec, ReadRule},
+    guest::Guest,
     model::{GroupKind, Object, Snapshot, View},
 };
 use oarlock_manifests::files::Document;
+pub use scenario::{Rendered, Scenario, unmarked};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+pub use settle::Misconduct;
 
 use crate::Revision;
-
-pub use judge::{Verdict, verdicts};
-pub use scenario::{Rendered, Scenario, unmarked};
-pub use settle::Misconduct;
 
 /// A case's options.yaml. Users keep these files, so later releases must still read this format.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -130,6 +130,18 @@ fn as_stored(document: &mut Document, view: &dyn View, namespace: &str) -> Resul
         }
     } else if key.namespace.is_empty() {
         document.value["metadata"]["namespace"] = namespace.into();
+    }
+    for part in ["labels", "annotations"] {
+        let entries = document.value["metadata"]
+            .get_mut(part)
+            .and_then(Value::as_object_mut);
+        for value in entries
+            .into_iter()
+            .flat_map(Map::values_mut)
+            .filter(|it| it.is_null())
+        {
+            *value = "".into();
+        }
     }
     if key.kind.is_secret() {
         let folded = document

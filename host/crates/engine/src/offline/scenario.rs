@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
-use oarlock_core::guest::Guest;
 use oarlock_core::{
+    guest::Guest,
     model::{Grant, Object, Problem, Snapshot, View, marks},
     plan::{Family, Stage, State},
 };
@@ -134,6 +134,7 @@ impl Scenario {
                     memory: Default::default(),
                     converter: converter.clone(),
                     trial: trial.clone(),
+                    gate: Default::default(),
                     reuse: None,
                 };
                 let mut scenario = Self {
@@ -215,7 +216,7 @@ impl Scenario {
             let child = Object::parse(step.claimed(child.value(), &controller, &parent, digest))?;
             self.snapshot
                 .children
-                .insert(step.key, child.into_applied());
+                .insert(step.key, child.into_applied_without(&step.ignored));
         }
         Ok(())
     }
@@ -261,6 +262,10 @@ impl Scenario {
                 .chain(&plan.to_prune)
                 .chain(plan.delete_parent.then_some(parent));
             remarks.extend(deleted.map(|gone| format!("{} would be deleted", gone.key)));
+            let held = plan.held.iter();
+            remarks.extend(
+                held.map(|it| format!("{} would be deleted once that is confirmed", it.key)),
+            );
             for (key, value) in &plan.edit.labels {
                 written["metadata"]["labels"][key] = value.as_str().into();
             }

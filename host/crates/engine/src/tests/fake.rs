@@ -201,6 +201,7 @@ impl Cluster {
             memory: Memory::default(),
             converter: Default::default(),
             trial: None,
+            gate: Default::default(),
             reuse: None,
         }
     }

@@ -333,7 +333,7 @@ impl Writes {
         if let Ok(plan) = &decision.plan {
             let steps = plan.steps.iter().filter(|step| step.acts());
             children.extend(steps.map(|it| format!("{:?}", (it.claim, it.write, &it.manifest))));
-            children.extend(plan.due_prunes().iter().map(|it| it.key.to_string()));
+            children.extend(plan.due_prunes(&[]).iter().map(|it| it.key.to_string()));
         }
         let old = input.parent.status();
         let obstacle = decision.obstacle(&input.parent, &[], None);

@@ -211,11 +211,7 @@ pub async fn prune(
     resources: &[Value],
     is_spared: impl Fn(&Object) -> bool,
 ) -> Result<(), ApiError> {
-    let mut needed = HashSet::new();
-    for resource in resources {
-        let sources = records_in(&resource["status"]).chain([&resource["spec"]["plugin"]]);
-        needed.extend(sources.filter_map(|source| source["sha256"].as_str()));
-    }
+    let mut needed: HashSet<_> = resources.iter().flat_map(modules_of).collect();
     needed.extend(
         candidates
             .iter()
@@ -235,13 +231,33 @@ pub async fn prune(
     Ok(())
 }
 
-/// Like [`prune`], for a caller that has no caches.
-pub async fn list_and_prune(api: &Api, namespace: &str) -> Result<(), ApiError> {
+/// Like [`prune`], for a caller that has no caches, and has deleted `unloaded`. It spares what a `load` may
+/// be uploading, except for the modules that were `unloaded`'s.
+pub async fn list_and_prune(api: &Api, namespace: &str, unloaded: &Value) -> Result<(), ApiError> {
     let parts = api.list(&config_maps(), namespace, PARTS_LABEL).await?;
     let mut resources = Vec::new();
     for kind in ["WasmController", "WasmPolicy"] {
         let listed = api.list(&Resource::own(kind), "", "").await?;
         resources.extend(listed.iter().map(|object| object.value()));
     }
-    prune(api, &parts, &resources, |_| false).await
+    let mut own: HashSet<_> = modules_of(unloaded).map(str::to_owned).collect();
+    let is_own =
+        |own: &HashSet<String>, part: &Object| module_of(part).is_some_and(|it| own.contains(it));
+    let code: Vec<_> = parts
+        .iter()
+        .filter(|it| is_own(&own, it))
+        .filter_map(|it| it.annotation(CODE))
+        .collect();
+    own.extend(code);
+    let now = crate::clock::now();
+    prune(api, &parts, &resources, |part| {
+        is_being_uploaded(part, now) && !is_own(&own, part)
+    })
+    .await
+}
+
+/// The digests of the modules that a WasmController or WasmPolicy names in its status or pins in its spec.
+fn modules_of(resource: &Value) -> impl Iterator<Item = &str> {
+    let sources = records_in(&resource["status"]).chain([&resource["spec"]["plugin"]]);
+    sources.filter_map(|source| source["sha256"].as_str())
 }

@@ -113,7 +113,34 @@ fn widen_type(live: &mut Map<String, Value>, own: &Value) {
     }
 }
 
+/// Changes a CEL rule of the `live` ones so that it also accepts what the plugin's `own` rules do. Returns
+/// whether anything is left of it.
+///
+/// A rule about changes, such as `self == oldSelf`, stays as it is. It refuses no stored value, and a
+/// change that it would have refused could not be taken back by a rollback.
+fn widen_rule(rule: &mut Value, own: &Value, live: &Value) -> bool {
+    let text = |rule: &Value| rule["rule"].as_str().unwrap_or_default().to_owned();
+    let is_about_changes = |rule: &Value| text(rule).contains("oldSelf");
+    let is_among = |rule: &Value, rules: &Value| items(rules).any(|it| it["rule"] == rule["rule"]);
+    if is_among(rule, own) || is_about_changes(rule) {
+        return true;
+    }
+    let added = items(own).filter(|it| !is_among(it, live) && !is_about_changes(it));
+    // Each part ends its line, since it may end in a comment.
+    let added: Vec<_> = added.map(|it| format!("({}\n)", text(it))).collect();
+    let alternative = added.join(" && ");
+    if !text(rule).contains(&alternative) {
+        rule["rule"] = format!("({}\n) || {alternative}", text(rule)).into();
+        // The API server demands a message of a rule that has several lines.
+        if rule["message"].is_null() {
+            rule["message"] = "it fails the rules of both revisions".into();
+        }
+    }
+    !added.is_empty()
+}
+
 fn widen_constraints(live: &mut Map<String, Value>, own: &Value) {
+    let known_rules = live.get(RULES).cloned().unwrap_or_default();
     live.retain(|keyword, value| {
         let keyword = keyword.as_str();
         let wanted = &own[keyword];
@@ -150,7 +177,7 @@ fn widen_constraints(live: &mut Map<String, Value>, own: &Value) {
                 true
             }
             (RULES, Value::Array(rules)) => {
-                rules.retain(|rule| items(wanted).any(|it| it["rule"] == rule["rule"]));
+                rules.retain_mut(|rule| widen_rule(rule, wanted, &known_rules));
                 !rules.is_empty()
             }
             (_, value) => !OTHER_CONSTRAINTS.contains(&keyword) || value == wanted,

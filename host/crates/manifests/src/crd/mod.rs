@@ -6,17 +6,16 @@ mod schema;
 pub mod versions;
 
 use anyhow::{Context, Result, bail, ensure};
+pub use extend::extended;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionSpec;
+pub use loss::{missing_fields, refuse_lossy_rewrite};
 use oarlock_core::{
     api::{Description, GROUP},
     model::fields::items,
 };
+pub use schema::{Schema, Violation, apply_defaults, prune};
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-pub use extend::extended;
-pub use loss::{missing_fields, refuse_lossy_rewrite};
-pub use schema::{Schema, Violation, apply_defaults, prune};
 
 /// A schema with this keyword is called *open* here: the API server keeps fields that it does not name.
 const OPEN: &str = "x-kubernetes-preserve-unknown-fields";

@@ -11,11 +11,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+pub use emit::{documents_to_yaml, to_yaml};
 use oarlock_core::model::Object;
 use parse::Lines;
 use serde_json::{Map, Value};
-
-pub use emit::{documents_to_yaml, to_yaml};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -187,9 +186,29 @@ pub fn objects(
     }
 }
 
+/// Reads the file of `--config`. An empty one is more often the work of a command that has failed than a wish
+/// for the defaults.
+pub fn config(path: &Path) -> Result<Map<String, Value>> {
+    let documents = documents(path)?;
+    let name = if path == Path::new("-") {
+        "standard input".into()
+    } else {
+        path.display().to_string()
+    };
+    ensure!(
+        !documents.is_empty(),
+        "--config: {name} is empty; to have no config, write {{}} in it"
+    );
+    only_map(&documents)
+}
+
 /// Reads a settings file, which must be empty or hold a single map.
 pub fn settings(path: &Path) -> Result<Map<String, Value>> {
-    match &documents(path)?[..] {
+    only_map(&documents(path)?)
+}
+
+fn only_map(documents: &[Document]) -> Result<Map<String, Value>> {
+    match documents {
         [] => Ok(Map::new()),
         [only] => only
             .value

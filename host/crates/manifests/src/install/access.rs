@@ -199,8 +199,10 @@ fn child_access(rule: &ChildRule, kinds: &dyn View) -> Access {
     );
     let adopts = rule.adoption != Adoption::Never;
     let verb = if adopts { "write and adopt" } else { "write" };
+    let prunes_data = rule.group_kind().holds_data() && !rule.confirms_prunes();
     let dangers = [
         danger_of_writing(&rule.group_kind()),
+        prunes_data.then_some("prune: Auto deletes data with no confirmation"),
         danger_of_reach,
         adopts.then_some("it can take over, and then delete, what others made"),
     ];
@@ -238,6 +240,7 @@ fn policy_access(matches: &Match, mutating: bool) -> Vec<Access> {
 
     let mut all = Vec::new();
     for rule in &matches.rules {
+        let verb = if rule.advisory { "warn about" } else { verb };
         let groups: Vec<_> = rule
             .api_groups
             .iter()
@@ -260,7 +263,7 @@ fn policy_access(matches: &Match, mutating: bool) -> Vec<Access> {
             && groups.iter().any(|group| ["core", "*"].contains(group));
         let dangers = [
             sees_secrets.then_some("it can read Secrets"),
-            mutating.then_some("it can change what others write"),
+            (mutating && !rule.advisory).then_some("it can change what others write"),
         ];
         all.push(Access::new(words, &dangers));
     }

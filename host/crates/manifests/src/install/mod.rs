@@ -10,24 +10,24 @@ mod rbac;
 mod request;
 mod withdrawal;
 
+pub use access::{Access, access, take_over_access};
+pub use aggregate::{aggregates, set_aggregate};
 use anyhow::Result;
 use base64::prelude::*;
 use k8s_openapi::{
     api::{core::v1::ServiceAccount, rbac::v1::Subject},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
+pub use limits::raise_limits;
+pub use name::ResourceName;
 use oarlock_core::{
     api::{API_VERSION, ConfigMapSource},
     model::{Digest, View},
 };
+pub use request::{Dropped, Request};
 use serde_json::{Value, json};
 
 use crate::module;
-pub use access::{Access, access, take_over_access};
-pub use aggregate::{aggregates, set_aggregate};
-pub use limits::raise_limits;
-pub use name::ResourceName;
-pub use request::{Dropped, Request};
 
 /// The API server's limit on a ConfigMap's data.
 const LARGEST_CONFIG_MAP: usize = 1 << 20;

@@ -12,6 +12,7 @@ use std::{
     time::Duration,
 };
 
+pub use moves::{Mover, Revisions};
 use oarlock_core::{
     model::{ObjectKey, Problem},
     plan::crd::{CrdFacts, CrdMove},
@@ -24,7 +25,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::parent_kind::{crd_key, lookup_failed};
 use crate::operator::backoff::backoff;
-pub use moves::{Mover, Revisions};
 
 pub struct ManagedCrd {
     cache: Arc<Cache>,

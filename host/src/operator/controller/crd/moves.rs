@@ -127,7 +127,7 @@ impl Mover {
         let mut live = self.client().read().await.map_err(failed)?;
         match crd_move {
             CrdMove::Extend => live = self.extend(live, candidate.iter().collect()).await?,
-            CrdMove::Settle => {
+            CrdMove::Settle | CrdMove::Restore => {
                 let current = current.as_ref().ok_or_else(|| {
                     Problem::waiting("CrdFailed", "the current revision is not loaded")
                 })?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use oarlock_core::{
     model::{Problem, marks, reason},
-    plan::assignment::Assignment,
+    plan::{assignment::Assignment, gate::Gates},
 };
 use oarlock_engine::Converter;
 use oarlock_kube::{Cache, Caches, Loading, Resource};
@@ -113,12 +113,16 @@ impl Leadership {
             policy_fingerprint: policies
                 .as_ref()
                 .map_or(0, |set| set.fingerprint_for(&input.grant, &*self.caches)),
+            down_reads: self.caches.down_reads().len(),
             policies: policies.map(|set| set.policies).unwrap_or_default(),
             current: input.current.as_ref().and_then(Load::revision),
             candidate: input.candidate.as_ref().and_then(Load::revision),
-            pinned: input
+            is_loading_earlier: input.baselines.iter().any(Load::is_pending),
+            gates: Gates::new(spec, input.stored),
+            earlier: input
                 .pinned
                 .iter()
+                .chain(&input.baselines)
                 .filter_map(Load::revision)
                 .map(|revision| (revision.id.to_string(), revision))
                 .collect(),

@@ -1,11 +1,15 @@
 //! Gathers the facts that a controller's step is decided from.
 
 use oarlock_core::{
-    model::{Problem, reason},
-    plan::controller::{self, CacheFacts, Facts, Step, StoredRevision, WantedRevision},
+    model::{Object, Problem, View, reason},
+    plan::{
+        assignment::RolloutBucket,
+        controller::{self, CacheFacts, Facts, Step, StoredRevision, WantedRevision},
+        gate::Watched,
+    },
 };
 use oarlock_engine::Revision;
-use oarlock_kube::Loading;
+use oarlock_kube::{Loading, clock};
 
 use super::{Leadership, actions::Written};
 use crate::operator::{
@@ -127,6 +131,7 @@ impl Leadership {
                 allow_reconciles: self.reconciler.can_decide_on(&config.caches)
                     && !lists_namespaces,
                 refused: config.caches.refused(),
+                down_read: down_read(input, config),
             },
             knows_policies: config.knows_policies,
             is_leading: self.host.fence.is_open(),
@@ -135,9 +140,30 @@ impl Leadership {
             has_released_parents: written.has_released_parents,
             action_failure: written.failure,
             parents: parents.as_deref(),
+            unselected: &|| unselected_with_children(config),
             selects: &|step, key| config.selects(step, key),
             rehearsed: self.rehearsal_for(config).and_then(Rehearsal::result),
-            now: jiff::Timestamp::now(),
+            now: clock::now(),
         })
     }
+}
+
+fn down_read(input: &StepInput<'_>, config: &ServingConfig) -> Option<Problem> {
+    let wanted = input.wanted.revision()?;
+    let description = wanted.plugin.description();
+    let mut down = config.caches.down_reads().into_iter();
+    down.find(|(read, _)| !description.is_left_over(*read, &input.controller.metadata))
+        .map(|(_, problem)| problem)
+}
+
+fn unselected_with_children(config: &ServingConfig) -> Vec<Watched> {
+    let mut parents = config.parents.all();
+    parents.retain(|it| !config.grant.selects(it) && !config.caches.claimants(&it.key).is_empty());
+    let watched = |parent: Object| Watched {
+        hash: RolloutBucket::of(&parent.uid),
+        key: parent.key.clone(),
+        met: None,
+        pin: None,
+    };
+    parents.into_iter().map(watched).collect()
 }

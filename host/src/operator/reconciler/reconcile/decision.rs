@@ -6,7 +6,8 @@ use oarlock_core::{
     model::{Object, reason},
     plan::Memory,
 };
-use oarlock_engine::{Decision, DecisionInput, Reuse, Revision, decide};
+use oarlock_engine::{Decision, DecisionInput, Gate, Reuse, Revision, decide};
+use oarlock_kube::clock;
 
 use super::Reconcile;
 use crate::operator::{
@@ -28,10 +29,12 @@ impl Reconcile<'_> {
         revision: &Revision,
         parent: &Object,
         view: &Arc<ReconcileView>,
+        gate: Gate,
     ) -> DecisionInput {
         let config = self.config;
-        let now = jiff::Timestamp::now();
+        let now = clock::now();
         DecisionInput {
+            gate,
             resync: self.pending.resync,
             memory: Memory {
                 sources: self.state.sources.iter().cloned().collect(),

@@ -33,6 +33,7 @@ pub(super) async fn clean_up(
             family: &family,
             view: &view,
             memory: &memory,
+            released: &Default::default(),
             finalizes: false,
             budget: 0,
         };

@@ -9,13 +9,13 @@ mod parent_status;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use oarlock_core::{
-    model::{Object, ObjectKey, Problem, View, marks, reason},
+    model::{Object, ObjectKey, Problem, View, marks, quick_hash, reason},
     plan::{
         Plan, Stage, Step, assignment::RolloutBucket, decoration, rollout::ParentProgress, status,
     },
 };
 use oarlock_engine::{Decision, Revision};
-use oarlock_kube::{Loading, PATIENCE};
+use oarlock_kube::{ApiError, Loading, PATIENCE, clock};
 use serde_json::Value;
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
@@ -143,7 +143,14 @@ impl Reconcile<'_> {
             }
         };
 
-        let parent = config.parents.get(self.key)?;
+        let mut parent = config.parents.get(self.key)?;
+        if let Err(error) = self.notice_orphaning(&mut parent).await {
+            tracing::warn!(
+                "how it is being deleted is not known, since its Anchor cannot be read: {error}"
+            );
+            self.error = Some(reason::READ_FAILED);
+            return Some(self.postpone(Some(SOON)));
+        }
         let old_status = parent.status();
         self.notice_edit(&parent, &old_status);
         if let Some(progress) = &mut self.state.progress {
@@ -162,8 +169,17 @@ impl Reconcile<'_> {
             reconciler.ask_for_controller_finalizer();
         }
 
-        let input = self.decision_input(revision, &parent, &view);
+        let met = self
+            .state
+            .progress
+            .as_ref()
+            .and_then(|it| it.met.as_deref());
+        let Some(gate) = config.gate_for(&parent, revision, met) else {
+            return Some(self.postpone(Some(SOON)));
+        };
+        let input = self.decision_input(revision, &parent, &view, gate);
         if self.confirm_settled(&input).await {
+            self.note_met(revision);
             self.set_progress(Some(revision), None);
             return Some(Requeue::default());
         }
@@ -196,6 +212,9 @@ impl Reconcile<'_> {
         self.keep_stale_keys(&decision, &view, &outcome);
         self.update_throttle(&decision, &parent, &view, &outcome);
         if !outcome.stale {
+            if decision.stage == Stage::Serve && decision.plan.is_ok() {
+                self.note_met(revision);
+            }
             self.record_events(&decision, &parent, obstacle.as_ref(), &outcome);
             self.error = obstacle
                 .as_ref()
@@ -213,6 +232,25 @@ impl Reconcile<'_> {
             self.record_settled(&parent, decision);
         }
         Some(requeue)
+    }
+
+    /// Sets `orphaning` on a parent whose Anchor shows that. The parent's own `orphan` finalizer may have
+    /// come and gone unseen.
+    async fn notice_orphaning(&self, parent: &mut Object) -> Result<(), ApiError> {
+        let is_held =
+            parent.deleting && parent.has_finalizer(&marks::finalizer(&self.reconciler.name));
+        if is_held && !parent.orphaning && self.reconciler.anchors.is_orphaned(parent).await? {
+            parent.orphaning = true;
+            // The clean-up after its departure goes by what the cache has.
+            self.config.parents.note_orphaning(parent);
+        }
+        Ok(())
+    }
+
+    fn note_met(&mut self, revision: &Revision) {
+        if let Some(progress) = &mut self.state.progress {
+            progress.met = Some(revision.id.clone());
+        }
     }
 
     /// Whether to reconcile again, before any write, with the parent read from the API server. No
@@ -249,8 +287,20 @@ impl Reconcile<'_> {
         }
 
         self.state.throttle.expire();
+        let ignored_hash = quick_hash(Vec::from_iter(
+            config.grant.children.iter().map(|it| &it.ignore_fields),
+        ));
+        if std::mem::replace(&mut self.state.ignored_hash, ignored_hash) != ignored_hash {
+            self.state.throttle = Default::default();
+            self.state.repairs = Default::default();
+        }
+        let contended = self
+            .state
+            .throttle
+            .problem()
+            .or(self.state.repairs.problem());
         let failures = writer.outcome.get_mut().failures.clone();
-        let mut obstacle = decision.obstacle(parent, &failures, self.state.throttle.problem());
+        let mut obstacle = decision.obstacle(parent, &failures, contended);
         let stage_has_status = matches!(
             decision.stage,
             Stage::Serve | Stage::Finalize | Stage::Dismantle
@@ -328,8 +378,9 @@ impl Reconcile<'_> {
                 true => parent.value()["metadata"]["creationTimestamp"]
                     .as_str()
                     .and_then(|time| time.parse().ok()),
-                false => (status["observedGeneration"].as_i64() != parent.generation)
-                    .then(jiff::Timestamp::now),
+                false => {
+                    (status["observedGeneration"].as_i64() != parent.generation).then(clock::now)
+                }
             };
             let obstacle = Some(Problem::waiting(reason::PROGRESSING, ""));
             let progress = ParentProgress {
@@ -340,6 +391,7 @@ impl Reconcile<'_> {
                     .config
                     .revision_for(parent)
                     .map(|revision| revision.id.clone()),
+                met: None,
                 pin: None,
                 obstacle,
                 edited,
@@ -354,8 +406,9 @@ impl Reconcile<'_> {
             self.state.generation = parent.generation;
             self.state.failures = 0;
             self.state.throttle = Default::default();
+            self.state.repairs = Default::default();
             if let Some(progress) = &mut self.state.progress {
-                progress.edited = Some(jiff::Timestamp::now());
+                progress.edited = Some(clock::now());
             }
         }
     }

@@ -5,14 +5,17 @@ use std::{collections::HashMap, time::Duration};
 
 use oarlock_core::{
     model::{Event, Object, ObjectKey, Problem, quick_hash, reason},
-    plan::{Plan, Stage, Write},
+    plan::{Plan, Stage, Step, Write},
 };
 use oarlock_engine::Decision;
 
 use super::{Reconcile, SOON};
 use crate::operator::{
     backoff::backoff,
-    reconciler::{queue::Requeue, throttle::ThrottleCause, view::ReconcileView, writer::Outcome},
+    reconciler::{
+        queue::Requeue, repairs::Edit, throttle::ThrottleCause, view::ReconcileView,
+        writer::Outcome,
+    },
 };
 
 impl Reconcile<'_> {
@@ -68,19 +71,32 @@ impl Reconcile<'_> {
 
         let nothing = Plan::default();
         let plan = decision.plan.as_ref().unwrap_or(&nothing);
-        let fight = plan
+        let was_written = |step: &&Step| outcome.changed.iter().any(|(key, _)| *key == step.key);
+        let edits: Vec<_> = plan
             .steps
             .iter()
-            .find_map(|step| match (step.due()?, &step.existing) {
-                (Write::Repair, Some(child)) => Some(ThrottleCause::Fight(
-                    step.key.clone(),
-                    child.last_editor.clone(),
-                )),
-                (Write::Create, _) if self.pending.vanished.contains(&step.key) => {
-                    Some(ThrottleCause::Fight(step.key.clone(), None))
-                }
-                _ => None,
-            });
+            .filter(was_written)
+            .filter_map(Edit::undone_by)
+            .collect();
+        for edit in edits.iter().filter(|edit| edit.is_of_fields()) {
+            self.state.repairs.record(edit);
+            let mut event = edit.event();
+            decision.mask.text(&mut event.message);
+            self.reconciler.recorder.record(parent, &event, false);
+        }
+        let fight = edits
+            .into_iter()
+            .next()
+            .map(|edit| ThrottleCause::Fight(edit.key.clone(), Some(edit)));
+        let has_vanished = |step: &&Step| {
+            step.due() == Some(Write::Create) && self.pending.vanished.contains(&step.key)
+        };
+        let fight = fight.or_else(|| {
+            Some(ThrottleCause::Fight(
+                plan.steps.iter().find(has_vanished)?.key.clone(),
+                None,
+            ))
+        });
         // An old controller that still runs puts back what the host has removed from the parent, and a
         // decorated kind's own controller may remove conditions that it does not know.
         let fight = fight.or_else(|| {
@@ -219,6 +235,7 @@ impl Reconcile<'_> {
                 decision.requeue_after,
                 decision.grace_ends_in,
                 throttle_ends_in,
+                self.state.repairs.ends_in(),
             ]
             .into_iter()
             .flatten()

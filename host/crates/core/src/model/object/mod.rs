@@ -13,7 +13,10 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Grace, GroupKind, Health, ObjectKey, Selector, compact::Packed, fields, marks::Marks};
+use super::{
+    Grace, GroupKind, Health, ObjectKey, Selector, compact::Packed, fields, marks::Marks,
+    quick_hash,
+};
 
 /// One version of an object, with what the host remembers from earlier versions. It is cheap to
 /// clone, and dereferences to [`Data`].
@@ -24,6 +27,8 @@ pub struct Object {
     /// the first version that was seen, which may already have drifted. The *baseline* is the
     /// fingerprint of the applied fields that the object is expected to have.
     is_baseline_applied: bool,
+    /// A hash of the fields that this apply has left to others.
+    ignored: u32,
     /// The baseline, if this version's fingerprint differs from it. `None` means that they match.
     lost_baseline: Option<u64>,
     /// Whether the object was seen being deleted with the `orphan` finalizer. The garbage collector
@@ -117,7 +122,13 @@ impl Hash for Object {
 impl Object {
     /// Records that this version is the API server's reply to an apply. Its fields are therefore
     /// correct, and later versions are compared with it.
-    pub fn into_applied(mut self) -> Self {
+    pub fn into_applied(self) -> Self {
+        self.into_applied_without(&[])
+    }
+
+    /// Like [`Self::into_applied`], for an apply that has left the fields at these JSON Pointers to others.
+    pub fn into_applied_without(mut self, ignored: &[String]) -> Self {
+        self.ignored = quick_hash(ignored) as u32;
         self.is_baseline_applied = true;
         self.lost_baseline = None;
         self
@@ -148,6 +159,7 @@ impl Object {
 
     fn take_baseline_of(&mut self, other: &Self) {
         self.is_baseline_applied = other.is_baseline_applied;
+        self.ignored = other.ignored;
         // Most new versions change only the status, and a fingerprint takes long to work out.
         if self.hashes.without_status == other.hashes.without_status {
             self.lost_baseline = other.lost_baseline;
@@ -162,9 +174,10 @@ impl Object {
         self.lost_baseline.is_some()
     }
 
-    /// Whether this process applied the object, and the applied fields still match that reply.
-    pub fn is_as_applied(&self) -> bool {
-        self.is_baseline_applied && !self.was_edited()
+    /// Whether this process applied the object without just these fields, and the applied fields still match that
+    /// reply.
+    pub fn is_as_applied(&self, ignored: &[String]) -> bool {
+        self.is_baseline_applied && !self.was_edited() && self.ignored == quick_hash(ignored) as u32
     }
 
     /// A copy whose health is `Waiting`, for use until the grace period ends.

@@ -119,6 +119,7 @@ impl Object {
 
         Ok(Self {
             is_baseline_applied: false,
+            ignored: 0,
             lost_baseline: None,
             orphaning: data.deleting && data.has_finalizer("orphan"),
             data: Arc::new(data),
@@ -256,7 +257,7 @@ mod tests {
             let mut next = child(version, spec, status).unwrap();
             next.inherit_from(&last);
             assert_eq!(next.was_edited(), is_edited, "{spec} {status}");
-            assert_eq!(next.is_as_applied(), !is_edited);
+            assert_eq!(next.is_as_applied(&[]), !is_edited);
             last = next;
         }
     }

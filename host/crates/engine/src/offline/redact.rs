@@ -1,0 +1,212 @@
+//! Takes the credentials out of the objects and the config of a captured case. Equal values get the same
+//! placeholder, so that a copy is still a copy and the case replays.
+
+use std::collections::BTreeSet;
+
+use base64::prelude::*;
+use oarlock_core::model::{Mask, marks};
+use serde_json::{Map, Value};
+
+/// A setting whose name ends in one of these holds a credential.
+const CREDENTIAL_ENDINGS: [&str; 17] = [
+    "accesskey",
+    "apikey",
+    "connectionstring",
+    "credential",
+    "credentials",
+    "dsn",
+    "licensekey",
+    "pass",
+    "passphrase",
+    "passwd",
+    "password",
+    "passwords",
+    "privatekey",
+    "pwd",
+    "secret",
+    "secretkey",
+    "token",
+];
+/// A placeholder is as long as its value, up to this, since a schema may ask for a least length.
+const LONGEST_PLACEHOLDER: usize = 64;
+
+pub struct Redactor {
+    mask: Mask,
+    /// The values that have been replaced so far. A placeholder holds the index.
+    replaced: Vec<Vec<u8>>,
+    /// The names of the case's objects, and the keys of its Secrets. A setting may refer to one.
+    names: BTreeSet<String>,
+}
+
+fn names_credential(name: &str) -> bool {
+    let name = name.to_ascii_lowercase().replace(['-', '_', '.'], "");
+    !name.starts_with("existing")
+        && CREDENTIAL_ENDINGS
+            .iter()
+            .any(|ending| name.ends_with(ending))
+}
+
+/// The password in a URL such as `postgres://user:password@host`.
+fn password_in_url(text: &str) -> Option<&str> {
+    let authority = text.split_once("://")?.1.split(['/', '?', ' ']).next()?;
+    Some(authority.rsplit_once('@')?.0.split_once(':')?.1).filter(|it| !it.is_empty())
+}
+
+fn annotations_of(object: &mut Value) -> Option<&mut Map<String, Value>> {
+    object.pointer_mut("/metadata/annotations")?.as_object_mut()
+}
+
+impl Redactor {
+    pub fn new<'a>(mask: Mask, objects: impl Iterator<Item = &'a Value>) -> Self {
+        let mut names = BTreeSet::new();
+        for object in objects {
+            let metadata = ["name", "namespace"].map(|field| object["metadata"][field].as_str());
+            names.extend(metadata.into_iter().flatten().map(String::from));
+            names.extend(
+                object["data"]
+                    .as_object()
+                    .into_iter()
+                    .flat_map(Map::keys)
+                    .cloned(),
+            );
+        }
+        Self {
+            mask,
+            replaced: Vec::new(),
+            names,
+        }
+    }
+
+    fn placeholder(&mut self, plain: &[u8]) -> String {
+        let index = self
+            .replaced
+            .iter()
+            .position(|it| it == plain)
+            .unwrap_or_else(|| {
+                self.replaced.push(plain.to_vec());
+                self.replaced.len() - 1
+            });
+        let width = plain.len().min(LONGEST_PLACEHOLDER);
+        format!("{:x<width$}", format!("replaced-{index}"))
+    }
+
+    /// Replaces the credentials among settings, such as a config or a spec, and learns them. Call it before
+    /// [`Self::object`], so that their copies are found.
+    pub fn settings(&mut self, value: &mut Value, is_credential: bool) {
+        match value {
+            Value::Object(fields) => {
+                // An environment variable has its name beside its value.
+                let is_variable = fields
+                    .get("name")
+                    .and_then(Value::as_str)
+                    .is_some_and(names_credential);
+                for (name, value) in fields {
+                    let inherits = is_credential
+                        && !["name", "key", "namespace", "type"].contains(&&**name)
+                        && !value.is_number();
+                    self.settings(
+                        value,
+                        inherits || names_credential(name) || (is_variable && name == "value"),
+                    );
+                }
+            }
+            Value::Array(items) => items
+                .iter_mut()
+                .for_each(|item| self.settings(item, is_credential)),
+            Value::String(text)
+                if is_credential && !text.is_empty() && !self.names.contains(text) =>
+            {
+                *text = self.learn(text)
+            }
+            Value::String(text) => {
+                if let Some(password) = password_in_url(text) {
+                    *text = text.replace(
+                        &format!(":{password}@"),
+                        &format!(":{}@", self.learn(password)),
+                    );
+                }
+            }
+            Value::Number(number) if is_credential => {
+                self.learn(&number.to_string());
+                *value = 0.into();
+            }
+            _ => {}
+        }
+    }
+
+    fn learn(&mut self, credential: &str) -> String {
+        self.mask.learn_credential(credential);
+        self.names.iter().for_each(|name| self.mask.spare(name));
+        self.placeholder(credential.as_bytes())
+    }
+
+    /// Replaces a Secret's values, and the copies of any credential in any object or config.
+    pub fn object(&mut self, object: &mut Value) {
+        let is_secret = object["apiVersion"] == "v1" && object["kind"] == "Secret";
+        if let Some(annotations) = annotations_of(object) {
+            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+            // A digest would let a weak password be guessed, and would not fit the replaced values.
+            annotations
+                .retain(|key, _| !is_secret || (key != marks::DIGEST && key != marks::SOURCE));
+        }
+        let data = object
+            .get_mut("data")
+            .filter(|_| is_secret)
+            .and_then(Value::as_object_mut);
+        for value in data.into_iter().flat_map(Map::values_mut) {
+            let plain = BASE64_STANDARD
+                .decode(value.as_str().unwrap_or_default())
+                .unwrap_or_default();
+            *value = BASE64_STANDARD.encode(self.placeholder(&plain)).into();
+        }
+        self.copies(object);
+    }
+
+    fn copies(&mut self, value: &mut Value) {
+        match value {
+            Value::Object(fields) => fields.values_mut().for_each(|value| self.copies(value)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.copies(item)),
+            Value::String(text) if self.mask.is_secret(text) => {
+                *text = self.placeholder(text.as_bytes())
+            }
+            Value::String(text) => _ = self.mask.text(text),
+            Value::Number(number) if self.mask.is_secret(&number.to_string()) => *value = 0.into(),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn credentials_are_replaced_wherever_they_stand_and_references_stay() {
+        let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "data": {"pw": BASE64_STANDARD.encode("hunter2!")}});
+        let mut config = json!({
+            "auth": {"password": "hunter2!", "existingSecret": "other", "secretKey": "pw", "secret": "db", "passwordLength": 16},
+            "env": [{"name": "API_TOKEN", "value": "abc"}, {"name": "MODE", "value": "fast"}],
+            "url": "postgres://app:s3cr3t-in-url@db:5432/app",
+            "pass": 12345678,
+        });
+        let mut copy = json!({"data": {"conf": "token s3cr3t-in-url, pin 12345678"}});
+
+        let mut redactor = Redactor::new(Mask::default(), [&secret].into_iter());
+        redactor.settings(&mut config, false);
+        for object in [&mut secret, &mut config, &mut copy] {
+            redactor.object(object);
+        }
+
+        let expected = json!({
+            "auth": {"password": "replaced-0", "existingSecret": "other", "secretKey": "pw", "secret": "db", "passwordLength": 16},
+            "env": [{"name": "API_TOKEN", "value": "replaced-1"}, {"name": "MODE", "value": "fast"}],
+            "url": "postgres://app:replaced-3xxx@db:5432/app",
+            "pass": 0,
+        });
+        assert_eq!(config, expected);
+        assert_eq!(secret["data"]["pw"], BASE64_STANDARD.encode("replaced-0"));
+        assert_eq!(copy["data"]["conf"], "token ***, pin ***");
+    }
+}

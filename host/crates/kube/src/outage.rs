@@ -1,0 +1,40 @@
+//! Tells a cache that is catching up, and is worth waiting for, from one whose kind is down.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::ApiError;
+
+/// How long the API server may refuse a list before its kind counts as down. New RBAC takes a moment to
+/// come into effect, and so does an API server that has just started.
+const LONGEST_REFUSAL: Duration = Duration::from_secs(3);
+/// The same for lists that get no reply, or are throttled. That is mostly so for every kind at once.
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+
+/// The time in which a cache is not up to date.
+pub(crate) struct Outage {
+    since: Instant,
+    /// Nothing waits for the cache any longer.
+    pub is_down: bool,
+    /// A read has waited for the cache in vain, so the next ones fail at once.
+    pub is_overdue: bool,
+}
+
+impl Outage {
+    pub fn new() -> Self {
+        Self {
+            since: Instant::now(),
+            is_down: false,
+            is_overdue: false,
+        }
+    }
+
+    pub fn note(&mut self, fault: &ApiError) {
+        let limit = match fault.code {
+            0 | 429 => LONGEST_SILENCE,
+            _ => LONGEST_REFUSAL,
+        };
+        self.is_down |= self.since.elapsed() > limit;
+    }
+}

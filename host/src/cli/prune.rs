@@ -1,0 +1,112 @@
+//! `oarlock prune` confirms the deletes for which a parent is stalled with `PruneHeld`.
+
+use anyhow::{Context, ensure};
+use oarlock_core::model::{Object, marks};
+use oarlock_engine::{DecisionInput, decide};
+use oarlock_kube::Patch;
+use serde_json::json;
+
+use super::{
+    Global, Outcome,
+    live::{self, controllers},
+    output::{PLAIN, ask, is_interactive, paint},
+    target::MANAGER,
+    why::ancestry::Ancestry,
+};
+use crate::operator::live::parent_resource;
+
+/// Confirm that the children for which a parent is stalled with PruneHeld may be deleted
+///
+/// It names each by its UID, in the parent's annotation oarlock.dev/prune, and the host then deletes them.
+/// On a terminal it asks first.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  oarlock prune postgrescluster/orders -n shop
+  oarlock prune persistentvolumeclaim/orders-2 -n shop --yes")]
+pub struct Args {
+    /// The parent; or one of its children, to confirm only that one
+    #[arg(value_name = "KIND/NAME")]
+    object: String,
+    /// Its namespace [default: the context's]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> Outcome {
+        let (api, default_namespace) = global.connect_with_namespace().await?;
+        let all = controllers(&api).await?;
+        let ancestry = Ancestry {
+            api: &api,
+            controllers: &all,
+            host_namespace: &global.host_namespace,
+        };
+        let namespace = self.namespace.as_deref().unwrap_or(&default_namespace);
+        let (named, serving) = ancestry.find(&self.object, namespace).await?;
+        let (first, parent) = serving
+            .first()
+            .cloned()
+            .context("no controller serves it")?;
+
+        let mut held = Vec::<Object>::new();
+        for (mut controller, parent) in serving {
+            if !parent.key.namespace.is_empty() {
+                controller.spec.parent.watch_namespaces = vec![parent.key.namespace.to_string()];
+            }
+            let live = live::open(global, &api, controller, &all).await?;
+            let served = live.by_revision(vec![parent.clone()]).await?.pop();
+            let (record, _) = served.context("no revision of its controller serves yet")?;
+            let revision = live.recall(&record).await?;
+            let input = DecisionInput {
+                gate: live.gate_for(&parent, &revision).await,
+                ..live.input(&revision, parent, jiff::Timestamp::now())
+            };
+            held.extend(decide(&input).held);
+        }
+        held.retain(|child| named == parent.key || named == child.key);
+        if held.is_empty() {
+            say!("no delete is held for {}", paint(PLAIN, &named));
+            return Ok(false);
+        }
+
+        for child in &held {
+            note!("{} would be deleted", paint(PLAIN, &child.key));
+        }
+        ensure!(
+            self.yes || !is_interactive() || ask("Delete this?")?,
+            "nothing was changed"
+        );
+
+        let earlier = parent.annotation(marks::PRUNE);
+        let uids = earlier
+            .as_deref()
+            .into_iter()
+            .chain(held.iter().map(|child| &*child.uid));
+        // The parent must still be the one that was shown, with the same confirmations.
+        let patch = json!({"metadata": {
+            "resourceVersion": parent.version.to_string(),
+            "annotations": {marks::PRUNE: Vec::from_iter(uids).join(",")},
+        }});
+        let resource = parent_resource(&api, &first).await?;
+        match api
+            .patch(&resource, &parent.key, MANAGER, Patch::Merge(&patch))
+            .await
+        {
+            Err(error) if error.is_conflict() => {
+                anyhow::bail!(
+                    "{} has just changed, so nothing is confirmed; try again",
+                    parent.key
+                )
+            }
+            patched => patched.with_context(|| format!("{} cannot be annotated", parent.key))?,
+        };
+        say!(
+            "confirmed; the host deletes that for {}",
+            paint(PLAIN, &parent.key)
+        );
+        Ok(true)
+    }
+}

@@ -1,0 +1,225 @@
+//! What one WasmPolicy has in force on this host. A policy that works is only ever replaced by one that is
+//! ready to judge.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use oarlock_core::{
+    api::{Mode, PolicySpec, WasmPolicy},
+    model::{Object, Problem, quick_hash, reason::LOADING},
+};
+use oarlock_engine::{Policy, Revision};
+use oarlock_kube::Caches;
+use tokio::{
+    sync::{Notify, Semaphore},
+    time::Instant,
+};
+
+use super::{InForce, Readiness, counting_listener};
+use crate::operator::{HostContext, context::plugin_threads, telemetry::Series};
+
+pub const STILL_LOADING: &str = "it is still loading";
+
+/// The caches of one spec's reads.
+#[derive(Clone, Default)]
+pub struct Inputs {
+    pub caches: Caches,
+    /// The service account that they were started with.
+    account: String,
+    /// Why they cannot be started.
+    fault: Option<Problem>,
+}
+
+impl Inputs {
+    /// Why the caches must be waited for.
+    pub fn unready(&self) -> Option<Problem> {
+        self.fault.clone().or_else(|| self.caches.unready())
+    }
+
+    /// The cause of the first read that is down, among those that `counts` accepts.
+    pub fn down_read(&self, counts: impl Fn((&str, &str)) -> bool) -> Option<Problem> {
+        let mut down = self.caches.down_reads().into_iter();
+        down.find(|(read, _)| counts(*read))
+            .map(|(_, problem)| problem)
+    }
+}
+
+pub struct Serving {
+    host: Arc<HostContext>,
+    wake: Arc<Notify>,
+    uid: Box<str>,
+    series: Arc<Series>,
+    created: Instant,
+    /// Counts the changes to the objects that the policy reads.
+    read_changes: Arc<AtomicU64>,
+    plugin_threads: [Arc<Semaphore>; 2],
+    /// The policy in force, a hash of its spec, and the caches that it reads.
+    current: Option<(Arc<Policy>, u64, Inputs)>,
+    /// No revision has served yet, on any host.
+    pub is_new: bool,
+}
+
+impl Serving {
+    pub fn new(
+        host: &Arc<HostContext>,
+        object: &Object,
+        series: &Arc<Series>,
+        wake: &Arc<Notify>,
+    ) -> Self {
+        Self {
+            host: host.clone(),
+            wake: wake.clone(),
+            uid: object.uid.clone(),
+            series: series.clone(),
+            created: Instant::now(),
+            read_changes: Arc::default(),
+            plugin_threads: [(); 2].map(|()| Arc::new(plugin_threads())),
+            current: None,
+            is_new: true,
+        }
+    }
+
+    pub fn policy(&self) -> Option<&Arc<Policy>> {
+        self.current.as_ref().map(|(policy, ..)| policy)
+    }
+
+    pub fn spec_hash(&self) -> Option<u64> {
+        self.current.as_ref().map(|(_, hash, _)| *hash)
+    }
+
+    pub fn selects_namespaces(&self) -> bool {
+        self.policy()
+            .is_some_and(|policy| !policy.spec.matches.namespace_selector.is_empty())
+    }
+
+    /// Whether parents and admission requests still wait for the first load. After that, the policy counts as
+    /// failed until it has loaded.
+    pub fn is_in_grace(&self, mode: Mode) -> bool {
+        self.is_young()
+            || (mode == Mode::Enforce && self.created.elapsed() < Duration::from_secs(60))
+    }
+
+    /// Whether what was applied together with the policy, such as its module, may have yet to arrive.
+    pub fn is_young(&self) -> bool {
+        self.created.elapsed() < Duration::from_secs(5)
+    }
+
+    /// `label_changes` counts the changes to the labels of Namespaces, if those are known.
+    pub fn in_force(&self, label_changes: Option<u64>) -> Option<InForce> {
+        let (policy, spec_hash, inputs) = self.current.as_ref()?;
+        let is_loading = policy
+            .revision
+            .as_ref()
+            .is_err_and(|cause| cause == STILL_LOADING);
+        let labels = self.selects_namespaces().then_some(label_changes);
+        let readiness = if is_loading && self.is_in_grace(policy.spec.mode) {
+            Readiness::Loading
+        } else if labels == Some(None) || inputs.caches.unready().is_some() {
+            Readiness::CatchingUp
+        } else {
+            Readiness::Settled
+        };
+
+        let revision = policy.revision.as_ref().map(|revision| &revision.id);
+        let reads = (
+            self.read_changes.load(Ordering::Relaxed),
+            inputs.caches.down_reads().len(),
+            &inputs.account,
+        );
+        Some(InForce {
+            policy: policy.clone(),
+            spec_hash: *spec_hash,
+            fingerprint: quick_hash((&self.uid, spec_hash, revision, reads, labels)),
+            readiness,
+            is_new: self.is_new,
+            plugin_threads: self.plugin_threads.clone(),
+        })
+    }
+
+    /// Starts the caches of a spec's reads. It keeps those of `old`, and of the policy in force, that still
+    /// fit.
+    pub fn inputs_for(&self, resource: &WasmPolicy, spec: &PolicySpec, old: &[&Inputs]) -> Inputs {
+        let account = resource.service_account();
+        let in_force = self.current.iter().map(|(_, _, inputs)| inputs);
+        let usable = old
+            .iter()
+            .copied()
+            .chain(in_force)
+            .filter(|it| it.account == account);
+        let old = Caches::reads_of(usable.map(|it| &it.caches));
+        let (caches, fault) = match self.host.impersonate(&account, &self.series) {
+            Ok(api) => {
+                let grant = Policy::grant(resource.name(), spec, &self.host.namespace);
+                let listener = |_| counting_listener(&self.read_changes, &self.wake, false);
+                (Caches::start(&api, &grant, None, &old, listener), None)
+            }
+            // A policy that reads nothing impersonates nobody, so it need not wait to learn who the host is.
+            Err(problem) if !problem.stalled && spec.reads.is_empty() => (old, None),
+            Err(problem) => (old, Some(problem)),
+        };
+        Inputs {
+            caches,
+            account,
+            fault,
+        }
+    }
+
+    /// Puts a spec in force with this revision, or with the reason why there is none. Returns false if the
+    /// policy that is in force stays instead, or if this one cannot judge yet.
+    pub fn offer(
+        &mut self,
+        name: &str,
+        spec: &PolicySpec,
+        revision: Result<Revision, Problem>,
+        inputs: Inputs,
+    ) -> bool {
+        let has_working_policy = self.policy().is_some_and(|it| it.revision.is_ok());
+        // A read waits for its own cache, so one that lags holds up nothing else. But nothing is switched to
+        // caches that have yet to be listed, or to an account that cannot list them.
+        let is_listing = match self.current.as_ref().filter(|_| has_working_policy) {
+            Some((_, _, old)) if old.account != inputs.account => {
+                inputs.caches.unready().is_some() || !inputs.caches.down_reads().is_empty()
+            }
+            Some((old, ..)) if old.spec.reads == spec.reads => false,
+            _ => inputs.caches.unready().is_some(),
+        };
+        let revision = match (revision, &inputs.fault) {
+            (Ok(revision), None) if !is_listing => Ok(revision),
+            (Ok(_), None) => Err(STILL_LOADING.to_owned()),
+            (Err(problem), _) if problem.reason != LOADING => Err(problem.message),
+            (_, Some(problem)) if problem.reason != LOADING => Err(problem.message.clone()),
+            _ => Err(STILL_LOADING.to_owned()),
+        };
+        let is_working = revision.is_ok();
+        if !is_working && has_working_policy {
+            return false;
+        }
+
+        let grant = Policy::grant(name, spec, &self.host.namespace);
+        let policy = Policy::new(
+            grant,
+            spec.clone(),
+            revision,
+            Arc::new(inputs.caches.clone()),
+        );
+        let series = self.series.clone();
+        let policy = policy.observed_by(Arc::new(move |verdict, usage| {
+            series.judged(verdict, usage)
+        }));
+        self.current = Some((
+            Arc::new(policy),
+            quick_hash(serde_json::json!(spec)),
+            inputs,
+        ));
+        is_working
+    }
+
+    pub fn withdraw(&mut self) {
+        self.current = None;
+    }
+}

@@ -1,0 +1,126 @@
+//! Deletes objects for a plan. Each delete leaves a line in the log, and an event on the parent.
+
+use oarlock_core::model::{Event, Object, ObjectKey};
+use oarlock_kube::{ApiError, Resource};
+
+use super::writer::{Failed, Writer};
+
+/// The most bytes of names in one event, whose message is cut to 1,024.
+const LONGEST_NAMES: usize = 640;
+
+/// Why an object is deleted.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DeleteCause {
+    LeftOut,
+    Asked,
+    Recreated,
+    Teardown,
+}
+
+impl DeleteCause {
+    fn describe(self) -> &'static str {
+        match self {
+            Self::LeftOut => "left out of the plugin's answer",
+            Self::Asked => "the plugin has asked for that",
+            Self::Recreated => "to be created again with new content",
+            Self::Teardown => "the parent is being deleted, or is no longer selected",
+        }
+    }
+}
+
+impl Writer<'_> {
+    pub(super) async fn delete_child(
+        &self,
+        child: &Object,
+        cause: DeleteCause,
+    ) -> Result<(), Failed> {
+        let may_delete = self
+            .may_delete
+            .get_or_init(|| self.is_parent_as_planned())
+            .await;
+        if !*may_delete {
+            return Err(Failed);
+        }
+        let resource = self.resource(&child.key, &child.api_version).await?;
+        self.delete_as(&resource, child, cause).await
+    }
+
+    /// Asks the API server whether the parent is still what the plan was made from. A delete cannot
+    /// be undone, so the cache alone is not trusted.
+    async fn is_parent_as_planned(&self) -> bool {
+        if !self.parent_is_gone {
+            return self
+                .read_as_seen(&self.config.resource, &self.parent)
+                .await
+                .is_ok();
+        }
+        let config = self.config;
+        match config.api.get(&config.resource, &self.parent.key).await {
+            Ok(None) => return true,
+            Ok(Some(_)) => self.mark_stale(&self.parent.key),
+            Err(error) => self.failed(&self.parent.key, "read", &error),
+        };
+        false
+    }
+
+    pub(super) async fn delete_as(
+        &self,
+        resource: &Resource,
+        object: &Object,
+        cause: DeleteCause,
+    ) -> Result<(), Failed> {
+        let api = &self.config.api;
+        let reply = api.delete(resource, &object.key, Some(object)).await;
+        // A delete whose reply is lost may have happened, and no later reconcile would know of it.
+        if reply.as_ref().err().is_none_or(ApiError::is_ambiguous) {
+            tracing::info!("deleting {}: {}", object.key, cause.describe());
+            self.outcome
+                .lock()
+                .deleted
+                .push((cause, object.key.clone()));
+        }
+        match reply.transpose() {
+            Some(reply) => {
+                let reply = reply.and_then(|it| Object::parse(it).map_err(ApiError::malformed));
+                self.learn(self.accept(&object.key, "deleted", reply)?, Some(object));
+            }
+            None => {
+                self.config.caches.forget(object);
+                self.outcome.lock().changed.push((object.key.clone(), None));
+            }
+        }
+        Ok(())
+    }
+
+    /// Records events that name every object that has been deleted so far.
+    pub(super) async fn record_deletes(&mut self) {
+        let mut deleted = std::mem::take(&mut self.outcome.get_mut().deleted);
+        deleted.sort();
+        for of_one_cause in deleted.chunk_by(|one, other| one.0 == other.0) {
+            let cause = of_one_cause[0].0.describe();
+            for names in in_lines(of_one_cause.iter().map(|(_, key)| key)) {
+                let event = Event {
+                    warning: false,
+                    reason: "Deleted".into(),
+                    message: format!("deleting {names}: {cause}"),
+                };
+                self.reconciler
+                    .recorder
+                    .record_now(&self.parent, &event)
+                    .await;
+            }
+        }
+    }
+}
+
+/// The keys, separated by commas, in as few lines as fit events.
+fn in_lines<'a>(keys: impl Iterator<Item = &'a ObjectKey>) -> Vec<String> {
+    let mut lines = Vec::<String>::new();
+    for key in keys.map(ToString::to_string) {
+        match lines.last_mut() {
+            Some(line) if line.len() + key.len() < LONGEST_NAMES => *line += &format!(", {key}"),
+            _ => lines.push(key),
+        }
+    }
+    lines
+}

@@ -1,0 +1,129 @@
+//! Notices that someone keeps changing the same fields of a child, however slowly.
+
+use std::{sync::Arc, time::Duration};
+
+use oarlock_core::{
+    model::{Event, ObjectKey, Problem, reason, text},
+    plan::{Step, Write},
+};
+use tokio::time::Instant;
+
+/// This many repairs of the same edit show that it is no accident.
+const CONTENDED_AFTER: u32 = 3;
+/// Two repairs that are further apart than this have nothing to do with each other.
+const LONGEST_GAP: Duration = Duration::from_secs(600);
+const SHORTEST_QUIET_PERIOD: Duration = Duration::from_secs(20);
+
+/// Someone's change to fields that the plugin sets.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Edit {
+    pub key: ObjectKey,
+    manager: Option<Arc<str>>,
+    /// JSON Pointers, in words. Empty if only the object's ownership has changed.
+    fields: String,
+}
+
+impl Edit {
+    /// The edit that this step undoes, if any.
+    pub fn undone_by(step: &Step) -> Option<Self> {
+        let child = step
+            .existing
+            .as_ref()
+            .filter(|_| step.due() == Some(Write::Repair))?;
+        let fields = text::some_of(step.edited_fields());
+        // Any other repair only shares a field with whoever has written it.
+        (!fields.is_empty() || step.claim.is_some()).then(|| Self {
+            key: step.key.clone(),
+            manager: child.last_editor.clone(),
+            fields,
+        })
+    }
+
+    pub fn is_of_fields(&self) -> bool {
+        !self.fields.is_empty()
+    }
+
+    /// `verb` says what the other writer does.
+    pub fn describe(&self, verb: &str) -> String {
+        let Self {
+            key,
+            manager,
+            fields,
+        } = self;
+        let manager = manager.as_deref().unwrap_or("someone");
+        if !self.is_of_fields() {
+            return format!("{manager} {verb} {key}; only one of the two should manage it");
+        }
+        format!(
+            "{manager} {verb} {fields} of {key}, which the plugin sets and the host puts back; to leave that to \
+             others, list it in ignoreFields of the rule in spec.children"
+        )
+    }
+
+    pub fn event(&self) -> Event {
+        Event {
+            warning: false,
+            reason: "Repaired".into(),
+            message: self.describe("has changed"),
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Repairs(Vec<Series>);
+
+#[derive(Clone)]
+struct Series {
+    edit: Edit,
+    count: u32,
+    last: Instant,
+    /// The time between the last two repairs.
+    gap: Duration,
+}
+
+impl Series {
+    /// How much longer it counts as contention. It is over once the next edit is well overdue.
+    fn ends_in(&self) -> Option<Duration> {
+        let quiet_period = SHORTEST_QUIET_PERIOD.max(self.gap * 2);
+        quiet_period
+            .checked_sub(self.last.elapsed())
+            .filter(|_| self.count >= CONTENDED_AFTER)
+    }
+}
+
+impl Repairs {
+    pub fn record(&mut self, edit: &Edit) {
+        self.0.retain(|series| series.last.elapsed() < LONGEST_GAP);
+        // A person sees the event, and needs no stalled parent.
+        if edit
+            .manager
+            .as_ref()
+            .is_none_or(|it| it.starts_with("kubectl"))
+        {
+            return;
+        }
+        let earlier = self
+            .0
+            .extract_if(.., |series| series.edit.key == edit.key)
+            .last();
+        let earlier = earlier.filter(|series| series.edit == *edit);
+        self.0.push(Series {
+            edit: edit.clone(),
+            count: earlier.as_ref().map_or(0, |it| it.count) + 1,
+            last: Instant::now(),
+            gap: earlier.map(|it| it.last.elapsed()).unwrap_or_default(),
+        });
+    }
+
+    pub fn ends_in(&self) -> Option<Duration> {
+        self.0.iter().filter_map(Series::ends_in).min()
+    }
+
+    pub fn problem(&self) -> Option<Problem> {
+        let series = self.0.iter().find(|series| series.ends_in().is_some())?;
+        Some(Problem::stalled(
+            reason::CONTENDED,
+            series.edit.describe("keeps changing"),
+        ))
+    }
+}
