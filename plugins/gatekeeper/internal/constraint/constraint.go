@@ -37,6 +37,11 @@ type Constraint struct {
 	InAudit     Action
 }
 
+// IsAdvisory says whether the constraint denies no request.
+func (c *Constraint) IsAdvisory() bool {
+	return c.AtAdmission != Deny
+}
+
 type spec struct {
 	Match                    json.RawMessage
 	Parameters               any

@@ -27,7 +27,7 @@ type Document struct {
 	node    *nodes.Node
 }
 
-// Parse returns the objects of a file, with each List replaced by its items.
+// Parse returns the objects of a file, with each List or plain list replaced by its items.
 func Parse(file string, content []byte) ([]*Document, error) {
 	var all []*Document
 	decoder := nodes.NewDecoder(bytes.NewReader(content))
@@ -81,6 +81,14 @@ func repeatedKey(node *nodes.Node) *nodes.Node {
 }
 
 func appendObjects(all []*Document, file string, content json.RawMessage, node *nodes.Node) []*Document {
+	var list []json.RawMessage
+	if json.Unmarshal(content, &list) == nil {
+		for index, item := range list {
+			all = appendObjects(all, file, item, find(node, []string{strconv.Itoa(index)}))
+		}
+		return all
+	}
+
 	var head struct {
 		APIVersion string
 		Kind       string

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/version"
 )
 
 // Annotation names the kinds that a template reads.
@@ -42,7 +44,7 @@ func Required(annotation string) ([]Kind, error) {
 		for _, group := range entry.Groups {
 			for _, version := range entry.Versions {
 				for _, kind := range entry.Kinds {
-					all = addStablest(all, Kind{group, version, kind})
+					all = AddStablest(all, Kind{group, version, kind})
 				}
 			}
 		}
@@ -55,30 +57,19 @@ func (k Kind) IsSame(other Kind) bool {
 	return k.Group == other.Group && k.Kind == other.Kind
 }
 
-// addStablest adds a kind to a list. Of two versions it keeps the more stable, and it leaves out the
+// AddStablest adds a kind to a list. Of two versions it keeps the one that Kubernetes prefers, and it leaves out the
 // group extensions, which Kubernetes no longer serves.
-func addStablest(kinds []Kind, added Kind) []Kind {
+func AddStablest(kinds []Kind, added Kind) []Kind {
 	if added.Group == "extensions" {
 		return kinds
 	}
 	for index, known := range kinds {
 		if known.IsSame(added) {
-			if stability(added.Version) > stability(known.Version) {
+			if version.CompareKubeAwareVersionStrings(added.Version, known.Version) > 0 {
 				kinds[index] = added
 			}
 			return kinds
 		}
 	}
 	return append(kinds, added)
-}
-
-func stability(version string) int {
-	switch {
-	case strings.Contains(version, "alpha"):
-		return 0
-	case strings.Contains(version, "beta"):
-		return 1
-	default:
-		return 2
-	}
 }

@@ -22,9 +22,8 @@ func (l *Library) Describe(*oarlock.Context) (any, error) {
 	if description.Match == nil {
 		description.Match = new(oarlock.Match)
 	}
-	if description.Match.Rules == nil {
-		description.Match.Rules = l.matchRules()
-	}
+	description.Match.Rules = l.matchRules(description.Match.Rules)
+	description.HandlesReadFailures = true
 	if description.Limits == nil {
 		description.Limits = &oarlock.Limits{Memory: "256Mi"}
 	}
@@ -72,11 +71,31 @@ var subresources = []subresource{
 	{"autoscaling", "Scale", "apps", "statefulsets/scale"},
 }
 
-// matchRules returns one rule for each API group and set of operations.
-func (l *Library) matchRules() []oarlock.MatchRule {
+// matchRules returns rules for the constraints that deny, and advisory rules for the others. So a
+// constraint that cannot deny is no reason to refuse a request, even if it fails or no host runs. given are
+// the rules of the settings, if those have any.
+func (l *Library) matchRules(given []oarlock.MatchRule) []oarlock.MatchRule {
+	var all []oarlock.MatchRule
+	for _, isAdvisory := range []bool{false, true} {
+		isOther := func(each *constraint.Constraint) bool { return each.IsAdvisory() != isAdvisory }
+		constraints := slices.DeleteFunc(slices.Clone(l.constraints), isOther)
+		rules := given
+		if given == nil || len(constraints) == 0 {
+			rules = rulesFor(constraints)
+		}
+		for _, rule := range rules {
+			rule.Advisory = isAdvisory
+			all = append(all, rule)
+		}
+	}
+	return all
+}
+
+// rulesFor returns one rule for each API group and set of operations.
+func rulesFor(constraints []*constraint.Constraint) []oarlock.MatchRule {
 	type key struct{ group, operations string }
 	wanted := map[key][]string{}
-	for _, each := range l.constraints {
+	for _, each := range constraints {
 		operations := strings.Join(each.Template.Operations, " ")
 		for group, resources := range resourcesOf(&each.Match) {
 			wanted[key{group, operations}] = append(wanted[key{group, operations}], resources...)

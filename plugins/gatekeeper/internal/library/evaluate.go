@@ -34,7 +34,8 @@ func (l *Library) Evaluate(review *oarlock.Review[json.RawMessage], verdict *oar
 		if request.isAudit() {
 			action = each.InAudit
 		}
-		if action == constraint.Skip || !l.judges(each.Template, review.Operation) {
+		isForOtherCall := review.Advisory != nil && *review.Advisory != each.IsAdvisory()
+		if action == constraint.Skip || isForOtherCall || !l.judges(each.Template, review.Operation) {
 			continue
 		}
 

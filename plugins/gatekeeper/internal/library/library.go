@@ -2,6 +2,7 @@
 package library
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -27,8 +28,10 @@ type Files interface {
 // A Library is templates and their constraints, compiled.
 type Library struct {
 	constraints []*constraint.Constraint
-	// synced are the kinds that any template may find in the inventory.
-	synced []inventory.Kind
+	// synced are the kinds that any template may find in the inventory. So are the granted ones, which the
+	// settings name, and whose versions come first.
+	synced  []inventory.Kind
+	granted []inventory.Kind
 	// inventories has the kinds that each template does find there, and read has all of those.
 	inventories map[*template.Template][]inventory.Kind
 	read        []inventory.Kind
@@ -44,10 +47,11 @@ func (l *Library) Load(files Files) error {
 	var faults []error
 	var documents []*document.Document
 	for _, file := range files.FilePaths() {
+		content, _ := files.ReadFile(file)
 		if !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(file))) {
+			faults = append(faults, refuseUnreadRules(file, content))
 			continue
 		}
-		content, _ := files.ReadFile(file)
 		parsed, err := document.Parse(file, content)
 		if file != settingsFile {
 			documents = append(documents, parsed...)
@@ -58,16 +62,19 @@ func (l *Library) Load(files Files) error {
 	}
 
 	templates := map[string]*template.Template{}
-	var constraints []*document.Document
+	var constraints, others []*document.Document
 	for _, source := range documents {
 		switch {
-		case source.Group == "constraints.gatekeeper.sh":
+		case source.Group == constraintsGroup:
 			constraints = append(constraints, source)
 		case source.Kind == "ConstraintTemplate":
 			faults = append(faults, addTemplate(templates, source))
 		default:
-			faults = append(faults, l.addOther(source))
+			others = append(others, source)
 		}
+	}
+	for _, source := range others {
+		faults = append(faults, cmp.Or(refuseStrayRule(source, templates), l.addOther(source)))
 	}
 	if err := errors.Join(faults...); err != nil {
 		return err
@@ -121,9 +128,7 @@ func (l *Library) addSettings(source *document.Document) error {
 	}
 	for _, rule := range l.settings.Reads {
 		group, version := path.Split(rule.APIVersion)
-		if cause := l.addSynced(inventory.Kind{Group: strings.TrimSuffix(group, "/"), Version: version, Kind: rule.Kind}); cause != "" {
-			return source.Fault([]string{"reads"}, "%s", cause)
-		}
+		l.granted = inventory.AddStablest(l.granted, inventory.Kind{Group: strings.TrimSuffix(group, "/"), Version: version, Kind: rule.Kind})
 	}
 	return nil
 }
@@ -155,9 +160,7 @@ func (l *Library) addOther(source *document.Document) error {
 		return err
 	}
 	for _, kind := range slices.Concat(parsed.Spec.GVKs, parsed.Spec.Sync.SyncOnly) {
-		if cause := l.addSynced(kind); cause != "" {
-			return source.Fault([]string{"spec"}, "%s", cause)
-		}
+		l.synced = inventory.AddStablest(l.synced, kind)
 	}
 
 	for _, entry := range parsed.Spec.Match {

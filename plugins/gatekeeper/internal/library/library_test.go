@@ -160,6 +160,34 @@ func TestItAsksOnlyForWhatItsConstraintsNeed(t *testing.T) {
 	}
 }
 
+func TestAViolationWithoutAMessageIsNone(t *testing.T) {
+	library := load(t, rules(t, "labels.yaml", `violation[{"msg": msg}]`, `violation[{"message": msg}]`))
+	expect(t, library, reviewOf(pod("shop", "nginx"), ""), untrusted)
+}
+
+func TestOfSeveralSyncedVersionsTheMostStableIsRead(t *testing.T) {
+	versions := "[{version: v1beta1, kind: Service}, {version: v1, kind: Service}, {version: v1alpha1, kind: Service}]"
+	config := "{apiVersion: config.gatekeeper.sh/v1alpha1, kind: Config, spec: {sync: {syncOnly: " + versions + "}}}"
+	description, _ := load(t, rules(t, "sync.yaml", "", config)).Describe(nil)
+	if read := description.(oarlock.Description).Reads[0]; read.APIVersion != "v1" || read.Kind != "Service" {
+		t.Errorf("it reads %v", read)
+	}
+}
+
+func TestAConstraintThatCannotDenyIsJudgedInACallOfItsOwn(t *testing.T) {
+	library := load(t, rules(t, "images.yaml", "  match:", "  enforcementAction: warn\n  match:"))
+	description, _ := library.Describe(nil)
+	asked := description.(oarlock.Description).Match.Rules
+	if len(asked) != 2 || asked[0].Advisory || !asked[1].Advisory || slices.Contains(asked[1].Resources, "services") {
+		t.Errorf("it asks for %v", asked)
+	}
+	for isAdvisory, wanted := range map[bool]string{false: unowned, true: "warn " + untrusted} {
+		review := reviewOf(pod("shop", "nginx"), "")
+		review.Advisory = &isAdvisory
+		expect(t, library, review, wanted)
+	}
+}
+
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for _, save := range []func(string) string{
 		func(text string) string { return "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n") },
@@ -197,6 +225,12 @@ func TestWhatCannotBeHonouredFailsWithItsFileAndLine(t *testing.T) {
 		{"domains.yaml", "requires-sync-data", "title", "it reads Service from data.inventory, but that is not synced"},
 		{"more.yaml", "", "{apiVersion: mutations.gatekeeper.sh/v1, kind: Assign, metadata: {name: a}}", "more.yaml:1: Assign a: only ConstraintTemplates"},
 		{"more.yaml", "", "a: 1\nb: c: d\n", "more.yaml:2: mapping values"},
+		{"labels.yaml", "constraints.gatekeeper.sh/v1beta1", "constraints.gatekeeper.sh", "labels.yaml:30: MustHaveLabels owner: it looks like a constraint"},
+		{"labels.yaml", "constraints.gatekeeper.sh/", "constraint.gatekeeper.sh/", "it looks like a constraint"},
+		{"labels.yaml", "constraints.gatekeeper.sh/", "constraints.gatekeper.sh/", "it looks like a constraint"},
+		{"more.yaml", "", "{apiVersion: templates.gatekeeper.sh/v1, kind: Constrainttemplate}", "it looks like a template"},
+		{"more.yaml", "", "{apiVersion: kyverno.io/v1, kind: ClusterPolicy}", "a rule for another engine"},
+		{"more.yaml.txt", "", "{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: MustHaveLabels}", "rename this one"},
 	} {
 		err := new(Library).Load(oarlocktest.Host{Files: rules(t, fault[:3]...)}.Context())
 		if err == nil || !strings.Contains(err.Error(), fault[3]) {

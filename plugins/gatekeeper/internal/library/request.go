@@ -33,6 +33,8 @@ type request struct {
 	hasReadNamespace bool
 	// namespace is nil if there is none, or if it cannot be read.
 	namespace map[string]any
+	// namespaceFailure is set if the host could not make the read.
+	namespaceFailure error
 }
 
 func newRequest(review *oarlock.Review[json.RawMessage]) (*request, error) {
@@ -40,6 +42,7 @@ func newRequest(review *oarlock.Review[json.RawMessage]) (*request, error) {
 	if err := util.UnmarshalJSON(review.RawAttributes, &r.fields); err != nil {
 		return nil, err
 	}
+	delete(r.fields, "advisory")
 	object := review.Object
 	if object == nil {
 		object = review.OldObject
@@ -123,6 +126,9 @@ func (r *request) violationsOf(each *constraint.Constraint, store inventory.Stor
 		r.fields["namespaceObject"] = r.namespace
 		r.input = nil
 	}
+	if each.Template.ReadsNamespace && r.namespaceFailure != nil {
+		return nil, r.namespaceFailure
+	}
 	if r.input == nil {
 		value, err := ast.InterfaceToValue(r.fields)
 		if err != nil {
@@ -148,6 +154,8 @@ func (r *request) isMatchedBy(match *constraint.Match) (bool, error) {
 			}
 		case r.readNamespace() != nil:
 			return match.NamespaceSelector.Matches(labelsOf(r.namespace)), nil
+		case r.namespaceFailure != nil:
+			return false, r.namespaceFailure
 		case r.isChild():
 			// The same answer may be about to create the Namespace. It is judged again once that exists.
 			return true, nil
@@ -161,8 +169,11 @@ func (r *request) isMatchedBy(match *constraint.Match) (bool, error) {
 func (r *request) readNamespace() map[string]any {
 	if !r.hasReadNamespace && r.review.Namespace != "" {
 		r.hasReadNamespace = true
-		// A refused read is like a missing Namespace. A read that the host cannot make ends the call.
-		_, _ = r.review.Get(oarlock.Ref{APIVersion: "v1", Kind: "Namespace", Name: r.review.Namespace}, &r.namespace)
+		// A refused read is like a missing Namespace.
+		_, err := r.review.Get(oarlock.Ref{APIVersion: "v1", Kind: "Namespace", Name: r.review.Namespace}, &r.namespace)
+		if failure, is := errors.AsType[*oarlock.Failure](err); is && failure.Reason == "ReadFailed" {
+			r.namespaceFailure = err
+		}
 	}
 	return r.namespace
 }

@@ -15,7 +15,7 @@ func (l *Library) addInventory(template *template.Template) error {
 	}
 	var reached []inventory.Kind
 	// A version that the library names comes before the one in the template's annotation.
-	for _, kind := range slices.Concat(l.synced, template.Synced) {
+	for _, kind := range slices.Concat(l.granted, l.synced, template.Synced) {
 		canReach := template.ReadsAnyKind || slices.Contains(template.NamedKinds, kind.Kind)
 		if canReach && !slices.ContainsFunc(reached, kind.IsSame) {
 			reached = append(reached, kind)
@@ -43,18 +43,4 @@ func (l *Library) addInventory(template *template.Template) error {
 		}
 	}
 	return nil
-}
-
-// addSynced takes a kind that a Config, a SyncSet or the settings name. It returns a cause if it cannot.
-func (l *Library) addSynced(kind inventory.Kind) (cause string) {
-	index := slices.IndexFunc(l.synced, kind.IsSame)
-	switch {
-	case kind.Group == "extensions":
-		// Kubernetes no longer serves this group, but many Configs still name it.
-	case index < 0:
-		l.synced = append(l.synced, kind)
-	case l.synced[index] != kind:
-		return kind.Kind + " is synced in two versions, but a policy reads one; remove the other"
-	}
-	return ""
 }

@@ -3,7 +3,7 @@ package template
 
 import (
 	"context"
-	"errors"
+
 	"fmt"
 	"slices"
 	"strconv"
@@ -159,8 +159,9 @@ func (t *Template) Violations(input *ast.Term, store storage.Store, now time.Tim
 	var messages []string
 	err := query.Iter(context.Background(), func(result topdown.QueryResult) error {
 		message := result[resultVariable].Get(messageKey)
+		// Gatekeeper reads the msg of each, and so finds no violation where that is undefined.
 		if message == nil {
-			return errors.New("a violation has no msg")
+			return nil
 		}
 		text, isText := message.Value.(ast.String)
 		if !isText {
