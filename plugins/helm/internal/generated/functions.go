@@ -133,12 +133,33 @@ func Placeholders() template.FuncMap {
 		}
 		signature := reflect.TypeOf(originals[name])
 		functions[name] = reflect.MakeFunc(signature, func([]reflect.Value) []reflect.Value {
-			results := make([]reflect.Value, signature.NumOut())
-			for index := range results {
-				results[index] = reflect.Zero(signature.Out(index))
+			return zeroResults(signature)
+		}).Interface()
+	}
+	return functions
+}
+
+// StandIns returns generators that give the same in every render, for a state that is redacted.
+func StandIns(now time.Time) template.FuncMap {
+	functions := template.FuncMap{}
+	for _, name := range slices.Concat(independent, derived) {
+		signature := reflect.TypeOf(originals[name])
+		functions[name] = reflect.MakeFunc(signature, func([]reflect.Value) []reflect.Value {
+			results := zeroResults(signature)
+			if signature.Out(0).Kind() == reflect.String {
+				results[0] = reflect.ValueOf("generated")
 			}
 			return results
 		}).Interface()
 	}
+	functions["now"] = func() time.Time { return now }
 	return functions
+}
+
+func zeroResults(signature reflect.Type) []reflect.Value {
+	results := make([]reflect.Value, signature.NumOut())
+	for index := range results {
+		results[index] = reflect.Zero(signature.Out(index))
+	}
+	return results
 }

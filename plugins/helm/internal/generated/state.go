@@ -19,6 +19,8 @@ type State struct {
 	Pins map[string][]Pin `json:"pins,omitempty"`
 	// IsTakenOver is set if the values were recovered from a release of Helm's.
 	IsTakenOver bool `json:"takenOver,omitempty"`
+	// IsRedacted is set in a case that `oarlock why --capture` has saved, which has none of the values.
+	IsRedacted bool `json:"-"`
 }
 
 // A Value is the result of one call.
@@ -55,8 +57,11 @@ func NewState() *State {
 // FromSecret reads what [State.Secret] has made.
 func FromSecret(secret object.Object) (*State, error) {
 	state := NewState()
-	err := json.Unmarshal([]byte(secret.Fields()["data."+secretKey].Text), state)
-	if err != nil {
+	text := secret.Fields()["data."+secretKey].Text
+	if state.IsRedacted = strings.HasPrefix(text, "replaced-"); state.IsRedacted {
+		return state, nil
+	}
+	if err := json.Unmarshal([]byte(text), state); err != nil {
 		return nil, fmt.Errorf("the Secret %s is damaged; delete it, and its values are recovered from the children: %w", secret.Name(), err)
 	}
 	return state, nil

@@ -2,6 +2,7 @@ package release
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	"oarlock.dev/plugins/helm/internal/generated"
@@ -24,12 +25,13 @@ func (r *release) keepUnrendered(sequence *sequence, output *render.Output) {
 		case isHook[key] || isLastingHook(observed):
 			// It belongs to another event, so its state says nothing about this revision.
 			sequence.response.Keep(observed).Ready = new(true)
-		case r.lookedUp[key]:
+		case r.lookedUp[key] || groupServedBy(key) != "":
 			lookedUp[key] = true
 		}
 	}
 
-	// A child that the chart renders only while `lookup` does not find it would otherwise come and go.
+	// A child that the chart renders only while `lookup` does not find it, or while .Capabilities lacks
+	// the API that it brings, would otherwise come and go.
 	for _, key := range r.renderedWithout(lookedUp) {
 		sequence.response.Keep(r.observed[key])
 	}
@@ -43,13 +45,38 @@ func isLastingHook(observed *oarlock.Observed) bool {
 	return live.Annotation("helm.sh/hook") != "" && !isTransient
 }
 
-// renderedWithout returns those of the objects that the chart renders if `lookup` finds none of them.
+// groupServedBy returns the API group that a CRD or an APIService adds to the cluster, or "" for any
+// other object.
+func groupServedBy(key object.Key) string {
+	if key.Kind != "CustomResourceDefinition" && key.Kind != "APIService" {
+		return ""
+	}
+	_, group, _ := strings.Cut(key.Name, ".")
+	return group
+}
+
+// withoutAPIsOf returns the cluster as it would be without these objects.
+func withoutAPIsOf(objects map[object.Key]bool, cluster *oarlock.ClusterInfo) *oarlock.ClusterInfo {
+	if cluster == nil {
+		return nil
+	}
+	without := *cluster
+	without.APIVersions = slices.Clone(cluster.APIVersions)
+	for key := range objects {
+		isServedByIt := func(entry string) bool { return strings.HasPrefix(entry, groupServedBy(key)+"/") }
+		without.APIVersions = slices.DeleteFunc(without.APIVersions, isServedByIt)
+	}
+	return &without
+}
+
+// renderedWithout returns those of the objects that the chart renders if none of them exists.
 func (r *release) renderedWithout(objects map[object.Key]bool) []object.Key {
 	if len(objects) == 0 {
 		return nil
 	}
 	options := r.renderer().Options
 	options.IsLenient = true
+	options.Cluster = withoutAPIsOf(objects, options.Cluster)
 	maps.Copy(options.Functions, generated.Placeholders())
 	r.hidden = objects
 	output, err := r.chart.Render(options)

@@ -4,7 +4,9 @@ package release
 import (
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"text/template"
 
@@ -157,6 +159,9 @@ func (r *release) render(renderer generated.Renderer) (*generated.State, *render
 	if err != nil {
 		return nil, nil, err
 	}
+	if state != nil && state.IsRedacted {
+		maps.Copy(renderer.Options.Functions, generated.StandIns(renderer.Now))
+	}
 	// A parent with children and no status has been restored or made again.
 	before := r.request.Parent.Status
 	if state == nil && len(r.observed) > 0 && (before.GeneratedValues != "" || before.Revision == 0) {
@@ -194,6 +199,8 @@ func (r *release) renderFailure(err error) error {
 	failure := oarlock.Failure{Reason: "RenderFailed"}
 	if r.lookupFailure != nil {
 		failure = *r.lookupFailure
+	} else if cause, isFailure := errors.AsType[*oarlock.Failure](err); isFailure {
+		failure = *cause
 	}
 	// Helm lays its errors out over several lines, and a condition has one.
 	failure.Message = strings.Join(strings.Fields(err.Error()), " ")

@@ -54,6 +54,12 @@ func (s *sequence) add(manifest object.Object) *oarlock.Child {
 
 // addState must come first, so that no generated value is used before it is stored.
 func (s *sequence) addState(state *generated.State) error {
+	if state.IsRedacted {
+		key := object.Key{Kind: "Secret", Namespace: s.namespace, Name: s.stateName()}
+		s.children[key] = s.response.Keep(s.observed[key])
+		s.gates = append(s.gates, s.children[key])
+		return nil
+	}
 	s.status.GeneratedValues = ""
 	if state.IsEmpty() {
 		return nil

@@ -112,7 +112,12 @@ func valuesFor(chart *helmchart.Chart, options Options) (common.Values, error) {
 	if err := chartutil.ProcessDependencies(chart, options.Values); err != nil {
 		return nil, err
 	}
-	return commonutil.ToRenderValuesWithSchemaValidation(chart, options.Values, options.Release, capabilities, options.IsLenient)
+	values, err := commonutil.ToRenderValuesWithSchemaValidation(chart, options.Values, options.Release, capabilities, options.IsLenient)
+	if err != nil {
+		return nil, err
+	}
+	guardUnavailable(values, capabilities, options.Cluster)
+	return values, nil
 }
 
 // sortedKeys is Helm's `keys`, whose own order would differ from one render to the next.
