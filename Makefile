@@ -56,7 +56,7 @@ test-slow: build
 
 # Apart from the others, since it builds earlier releases and so needs the repository's history.
 test-upgrade: build
-	scripts/tools.sh kubernetes kubectl helm
+	scripts/tools.sh kubernetes kubectl helm go
 	cargo test --workspace --locked --test suite -- upgrade::
 
 test-image: build image

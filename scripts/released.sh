@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds the host and the Rust plugins of a released commit from this repository's history, for the
-# upgrade test. They end up in target/released/COMMIT, beside that commit's source.
+# Builds the host, the Rust plugins and the runtimes of a released commit from this repository's history,
+# for the upgrade test. They end up in target/released/COMMIT, beside that commit's source.
 #
 # Usage: scripts/released.sh COMMIT
 set -euo pipefail
@@ -30,4 +30,7 @@ RUSTC_WORKSPACE_WRAPPER=$release/wrapper CARGO_BUILD_BUILD_DIR=$target \
 
 # The plugins share nothing. A module's file name has no hash in it, so the checkout's would take its place.
 cargo plugins --locked
+for runtime in helm gatekeeper; do
+    [ ! -d "plugins/$runtime" ] || scripts/plugins.sh "$runtime"
+done
 touch "$release/complete"

@@ -14,8 +14,8 @@ const GROUPS: [(&str, &str); 17] = [
     ("autoscaling/v2", "HorizontalPodAutoscaler"),
     ("storage.k8s.io/v1", "StorageClass"),
     ("networking.k8s.io/v1", "NetworkPolicy"),
-    ("gateway.networking.k8s.io/v1", "Gateway"),
-    ("apps/v1", "Deployment StatefulSet"),
+    ("gateway.networking.k8s.io/v1", "Gateway HTTPRoute"),
+    ("apps/v1", "DaemonSet Deployment StatefulSet"),
     ("batch/v1", "Job CronJob"),
     ("coordination.k8s.io/v1", "Lease"),
     (
@@ -32,7 +32,7 @@ const GROUPS: [(&str, &str); 17] = [
         "snapshot.storage.k8s.io/v1",
         "VolumeSnapshot VolumeSnapshotContent",
     ),
-    ("oarlock.dev/v1alpha1", "WasmController WasmPolicy"),
+    ("oarlock.dev/v1alpha1", "WasmController WasmPolicy Anchor"),
     (
         "examples.oarlock.dev/v1",
         "WebApp BusRoute TestEnvironment PostgresCluster TeamQuota PublicRoute Memcached",

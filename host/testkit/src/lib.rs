@@ -26,7 +26,7 @@ pub use host::{Host, http_get};
 pub use kubelet::{Fate, Kubelet};
 pub use nat::Nat;
 pub use process::{Process, Scratch, free_port};
-pub use proxy::{Fault, Proxy};
+pub use proxy::{Fault, Intercepted, Proxy};
 pub use rustix::process::Signal;
 
 /// How long [`until`] waits. Set `OARLOCK_TEST_DEADLINE`, in seconds, lower to see a failure sooner

@@ -27,6 +27,23 @@ pub enum Fault {
     Refuse(u16),
 }
 
+/// A request, as [`Proxy::intercept`] shows it.
+pub struct Intercepted {
+    pub method: Method,
+    /// The path and the query.
+    pub uri: String,
+    pub body: String,
+}
+
+impl Intercepted {
+    pub fn is_watch(&self) -> bool {
+        self.uri.contains("watch=true")
+    }
+}
+
+/// Returns a status code and a `Retry-After`, to refuse the request with them.
+type Interceptor = Arc<dyn Fn(&Intercepted) -> Option<(u16, u32)> + Send + Sync>;
+
 type Chunks = BoxStream<'static, Result<Bytes>>;
 type Body = StreamBody<BoxStream<'static, Result<Frame<Bytes>>>>;
 
@@ -50,6 +67,7 @@ struct Network {
 
 struct Shared {
     upstream: Client,
+    interceptor: Mutex<Option<Interceptor>>,
     write_faults: Mutex<WriteFaults>,
     /// Writes are forwarded one at a time, so that "the nth write" is well defined.
     write_lock: tokio::sync::Mutex<()>,
@@ -70,6 +88,7 @@ impl Proxy {
         let upstream = Client::new(&cluster.kubeconfig_for(user, &cluster.url));
         let shared = Arc::new(Shared {
             upstream,
+            interceptor: Mutex::default(),
             write_faults: Mutex::default(),
             write_lock: Default::default(),
             arrivals: Default::default(),
@@ -104,6 +123,26 @@ impl Proxy {
         let mut write_faults = self.shared.write_faults.lock();
         write_faults.fault = fault;
         write_faults.writes = 0;
+    }
+
+    /// Shows every request from here on to `interceptor`, which may block. If that returns a status code and the
+    /// seconds for `Retry-After`, the request is refused with them.
+    pub fn intercept(
+        &self,
+        interceptor: impl Fn(&Intercepted) -> Option<(u16, u32)> + Send + Sync + 'static,
+    ) {
+        *self.shared.interceptor.lock() = Some(Arc::new(interceptor));
+    }
+
+    /// Answers 503 to every request for this resource, such as `widgets`, until called with `None`.
+    pub fn take_down(&self, resource: Option<&'static str>) {
+        self.intercept(move |request| {
+            request
+                .uri
+                .contains(&format!("/{}", resource?))
+                .then_some((503, 1))
+        });
+        self.expire_watches();
     }
 
     /// Sets the process that [`Fault::Crash`] kills. After a crash, writes are rejected until this
@@ -168,10 +207,19 @@ impl Shared {
         let (mut head, body) = request.into_parts();
         let body = body.collect().await?.to_bytes();
         let path = head.uri.path().to_owned();
-        let is_watch = head
-            .uri
-            .query()
-            .is_some_and(|query| query.contains("watch=true"));
+        let intercepted = Intercepted {
+            method: head.method.clone(),
+            uri: head.uri.to_string(),
+            body: String::from_utf8_lossy(&body).into(),
+        };
+        let is_watch = intercepted.is_watch();
+        let interceptor = self.interceptor.lock().clone();
+        if let Some(interceptor) = interceptor
+            && let Some((code, retry_after)) =
+                tokio::task::spawn_blocking(move || interceptor(&intercepted)).await?
+        {
+            return refusal(code, retry_after);
+        }
         let is_write = head.method != Method::GET
             && !["/leases", "/events", "/selfsubjectreviews"]
                 .iter()
@@ -203,15 +251,7 @@ impl Shared {
             None
         };
         if let Some(Fault::Refuse(code)) = fault {
-            let status = format!(
-                r#"{{"kind":"Status","code":{code},"message":"refused by the fault proxy"}}"#
-            );
-            return Ok(Response::builder()
-                .status(code)
-                .header("retry-after", "1")
-                .body(StreamBody::new(
-                    futures::stream::iter([Ok(Frame::data(status.into()))]).boxed(),
-                ))?);
+            return refusal(code, 1);
         }
 
         head.headers.remove("host");
@@ -274,6 +314,16 @@ impl Shared {
         };
         futures::stream::unfold(Some(watch), |watch| async { watch?.next().await }).boxed()
     }
+}
+
+fn refusal(code: u16, retry_after: u32) -> Result<Response<Body>> {
+    let status =
+        format!(r#"{{"kind":"Status","code":{code},"message":"refused by the fault proxy"}}"#);
+    let body = futures::stream::iter([Ok(Frame::data(status.into()))]).boxed();
+    Ok(Response::builder()
+        .status(code)
+        .header("retry-after", retry_after)
+        .body(StreamBody::new(body))?)
 }
 
 /// One open watch.

@@ -219,7 +219,7 @@ fn a_stopping_host_drains_and_with_none_running_a_warn_policy_blocks_nothing() {
         "NotCalled",
         "the API server refuses its match",
     );
-    world.policy("guard", json!({"when": "wicked", "deny": ["refused"]}), admission(json!({"match": {"objectSelector": {"matchExpressions": [{"key": "free", "operator": "DoesNotExist"}]}}})));
+    world.policy("guard", json!({"when": "wicked", "deny": ["refused"]}), admission(json!({"rollout": {"maxDenied": 1}, "match": {"objectSelector": {"matchExpressions": [{"key": "free", "operator": "DoesNotExist"}]}}})));
     world.policy(
         "adviser",
         json!({"deny": ["advised"]}),
@@ -450,7 +450,11 @@ fn a_workload_from_before_the_policies_can_be_scaled_and_labelled_but_not_given_
         ("pod-security", json!(["Admission", "Children"])),
     ] {
         world.oarlock(&["load", &plugin(name), "--yes"]).ok();
-        world.patch("WasmPolicy", name, json!({"spec": {"appliesTo": targets}}));
+        world.patch(
+            "WasmPolicy",
+            name,
+            json!({"spec": {"appliesTo": targets, "rollout": {"maxDenied": 2}}}),
+        );
     }
     let pod = |flags: &[&str]| {
         world.kubectl(

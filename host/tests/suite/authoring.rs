@@ -154,7 +154,7 @@ fn load_watch_follows_each_build() {
     let module = world
         .scratch
         .write("webapp.wasm", variant(&plugin("webapp"), 1));
-    let config = world.scratch.write("config.yaml", "");
+    let config = world.scratch.write("config.yaml", "{}");
     let watcher = Process::start(
         world
             .command()

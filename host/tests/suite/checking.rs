@@ -102,3 +102,66 @@ fn a_wasm_policy_gives_the_match_the_config_and_the_mode_and_a_review_gives_the_
     verdict(json!({}), review(json!({})), &[])
         .exits(2, "neither request.object nor request.oldObject");
 }
+
+#[test]
+fn a_custom_object_without_a_namespace_is_read_as_cluster_scoped() {
+    let scratch = Scratch::default();
+    let reads = json!([merged(rule("Giant"), json!({"namespaces": ["*"]}))]);
+    let module = scratch.write(
+        "rules.wasm",
+        described_policy(&json!({"name": "rules", "reads": reads})),
+    );
+    let script = json!({"reads": [merged(rule("Giant"), json!({"name": "g", "namespace": "elsewhere"}))], "fail": "found"});
+    let config = scratch.write("config.json", script.to_string());
+    let pods = scratch.write("pods.yaml", PODS);
+    let check = |items: Value| {
+        let reads = scratch.write(
+            "reads.json",
+            json!({"kind": "List", "items": items}).to_string(),
+        );
+        offline(&[
+            "check", &module, "-f", &pods, "--reads", &reads, "--config", &config,
+        ])
+    };
+    let giant = object("Giant", "g", json!({"data": "it"}));
+    check(json!([giant])).exits(1, r#"found [["it"]]"#);
+    check(json!([giant, crd("Giant", "Namespaced", false)])).exits(1, "found [[]]");
+}
+
+#[test]
+fn an_empty_config_file_is_named() {
+    let scratch = Scratch::default();
+    let module = plugin("pod-security");
+    let pods = scratch.write("pods.yaml", PODS);
+    for empty in ["", "\u{feff}\r\n", "# level: restricted\n", "---\n", "null"] {
+        let config = scratch.write("level.yaml", empty);
+        for command in [
+            &["check", &module, "-f", &pods][..],
+            &["load", &module, "--dry-run"],
+        ] {
+            offline(&[command, &["--config", &config]].concat()).exits(2, "level.yaml is empty");
+        }
+    }
+    offline(&[
+        "load",
+        &module,
+        "--dry-run",
+        "--config",
+        &scratch.write("level.yaml", "{}"),
+    ])
+    .ok();
+}
+
+#[test]
+fn an_annotation_with_no_value_is_an_empty_one() {
+    let scratch = Scratch::default();
+    let parent = "apiVersion: examples.oarlock.dev/v1\nkind: WebApp\nmetadata:\n  name: a\n  annotations:\n    note:\nspec: {image: a}";
+    let rendered = offline(&[
+        "render",
+        &plugin("webapp"),
+        "-f",
+        &scratch.write("a.yaml", parent),
+    ])
+    .ok();
+    assert!(rendered.contains("note: \"\""), "{rendered}");
+}

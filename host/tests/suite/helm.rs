@@ -1,36 +1,8 @@
 //! Charts as controllers, beside the real `helm`. The chart is `plugins/helm/testdata/shop`.
 
-use std::{collections::BTreeMap, process::Command, sync::LazyLock};
+use std::{collections::BTreeMap, process::Command};
 
 use crate::support::*;
-
-/// The runtime, compiled into the tests' cache before any test uses it.
-static RUNTIME: LazyLock<String> = LazyLock::new(|| {
-    let module = built_plugin("helm");
-    offline(&["inspect", &module]).exits(2, "add a chart with `oarlock pack");
-    module
-});
-
-/// Copies the chart into `scratch`. Each edit is a file, a text in it and what replaces that text.
-fn chart(scratch: &Scratch, folder: &str, edits: &[(&str, &str, &str)]) -> String {
-    let copy = scratch.path(folder);
-    run(Command::new("cp").args(["-R", &in_repo("plugins/helm/testdata/shop"), &copy])).ok();
-    for (file, old, new) in edits {
-        let text = std::fs::read_to_string(format!("{copy}/{file}")).unwrap_or_default();
-        assert!(text.contains(old), "{file} has no {old}");
-        scratch.write(&format!("{folder}/{file}"), text.replacen(old, new, 1));
-    }
-    copy
-}
-
-fn try_pack(chart: &str) -> Ran {
-    offline(&["pack", &RUNTIME, chart, "-o", &format!("{chart}.wasm")])
-}
-
-fn pack(chart: &str) -> String {
-    try_pack(chart).ok();
-    format!("{chart}.wasm")
-}
 
 fn helm(world: &World, arguments: &[&str]) -> Ran {
     let mut command = Command::new("helm");
@@ -39,20 +11,6 @@ fn helm(world: &World, arguments: &[&str]) -> Ran {
         .env("HELM_CACHE_HOME", world.scratch.path("helm"))
         .env("KUBECACHEDIR", world.scratch.path("kubectl-cache"));
     run(command.args(arguments))
-}
-
-fn shop(name: &str, values: Value) -> Value {
-    object("Shop", &format!("shop/{name}"), json!({"spec": values}))
-}
-
-/// A cluster in which Pods run, and a host.
-fn running_world() -> (World, Kubelet, Host) {
-    LazyLock::force(&RUNTIME);
-    let mut world = World::new();
-    world.start_controllers();
-    let kubelet = Kubelet::start(&world);
-    let host = world.host();
-    (world, kubelet, host)
 }
 
 /// What the host has created or deleted, or has changed in a Deployment, in order.

@@ -78,7 +78,7 @@ fn a_policy_that_is_slow_or_not_loaded_denies_unless_it_may_be_ignored() {
     world.policy(
         "absent",
         json!({}),
-        json!({"plugin": {"file": {"path": "absent.wasm"}}}),
+        json!({"plugin": {"file": {"path": "absent.wasm"}}, "rollout": {"rehearse": false}}),
     );
     world.script("p", json!({"children": [config_map("a", "one")]}));
     let _host = world.host();
@@ -100,7 +100,7 @@ fn a_policy_that_is_slow_or_not_loaded_denies_unless_it_may_be_ignored() {
     world.policy(
         "slow",
         json!({"mischief": "spin"}),
-        json!({"limits": {"timeout": "100ms"}}),
+        json!({"limits": {"timeout": "100ms"}, "rollout": {"rehearse": false}}),
     );
     world.unready(
         "Puppet",

@@ -92,7 +92,7 @@ fn a_fight_or_an_unstable_answer_is_slowed_and_named_and_never_stopped() {
     eventually("the fight is reported", || {
         scale(5);
         text(&condition(&world.get("Puppet", "shop/p"), "Stalled")["message"])
-            .contains("autoscaler keeps changing fields of Deployment shop/web")
+            .contains("autoscaler keeps changing /spec/replicas of Deployment shop/web")
     });
     scale(9);
     world.wait("Deployment", "shop/web", |it| it["spec"]["replicas"] == 1);

@@ -67,12 +67,16 @@ fn a_snapshot_must_be_ready_to_use_and_a_gateway_programmed() {
             programmed("True"),
         ),
     ] {
-        world.script("p", json!({"children": [child(kind, "a", json!({}))]}));
+        world.script(
+            &kind.to_lowercase(),
+            json!({"children": [child(kind, "a", json!({}))]}),
+        );
+        let parent = format!("shop/{}", kind.to_lowercase());
         world.wait_there(kind, "shop/a");
         world.patch(kind, "shop/a/status", json!({"status": unready}));
-        world.unready("Puppet", "shop/p", "Progressing", cause);
+        world.unready("Puppet", &parent, "Progressing", cause);
         world.patch(kind, "shop/a/status", json!({"status": ready}));
-        world.ready("Puppet", "shop/p");
+        world.ready("Puppet", &parent);
     }
 }
 

@@ -207,7 +207,8 @@ fn ordered_children_that_leave_the_answer_go_in_reverse_order_and_each_is_awaite
 fn a_claim_that_waits_for_its_pods_to_go_does_not_hold_back_their_deletion() {
     let world = World::new();
     let _host = world.host();
-    world.controller(json!({"children": rules(&["ConfigMap", "Pod", "PersistentVolumeClaim"])}));
+    let claims = merged(rule("PersistentVolumeClaim"), json!({"prune": "Auto"}));
+    world.controller(json!({"children": [rule("ConfigMap"), rule("Pod"), claims]}));
     let spec =
         json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     let claim = merged(

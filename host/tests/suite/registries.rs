@@ -25,19 +25,27 @@ const ED25519_KEY: &str = "-----BEGIN PUBLIC KEY-----
 MCowBQYDK2VwAyEANp/ZpXIvsNM8IltmvxzK1VeUk0Qtbed35i2PFDZBj4k=
 -----END PUBLIC KEY-----";
 
-struct Registry {
+pub struct Registry {
     process: Option<Process>,
-    host: String,
+    pub host: String,
     authority: String,
-    scratch: Scratch,
+    pub scratch: Scratch,
 }
 
 impl Registry {
     /// Starts a registry. A private one serves TLS with its own CA, and asks for a password.
-    fn start(is_private: bool) -> Self {
+    pub fn start(is_private: bool) -> Self {
         let scratch = Scratch::default();
+        Self::start_in(Pki::new(&scratch), is_private, scratch)
+    }
+
+    /// Starts a private registry with this certificate.
+    pub fn start_with(pki: Pki) -> Self {
+        Self::start_in(pki, true, Scratch::default())
+    }
+
+    fn start_in(pki: Pki, is_private: bool, scratch: Scratch) -> Self {
         let port = free_port();
-        let pki = Pki::new(&scratch);
         let host = format!("127.0.0.1:{port}");
         let mut config = json!({"version": 0.1, "storage": {"filesystem": {"rootdirectory": scratch.path("blobs")}}, "http": {"addr": host}});
         if is_private {
@@ -67,7 +75,7 @@ impl Registry {
     }
 
     /// Runs the command as a team that has credentials for this registry, and none for a cluster.
-    fn run(&self, mut command: Command, arguments: &[&str]) -> Ran {
+    pub fn run(&self, mut command: Command, arguments: &[&str]) -> Ran {
         command.envs([
             ("DOCKER_CONFIG", self.scratch.path("docker")),
             ("HOME", self.scratch.path("")),
@@ -79,7 +87,7 @@ impl Registry {
             .args(arguments))
     }
 
-    fn push(&self, tag: u8, image: &str, flags: &[&str]) -> String {
+    pub fn push(&self, tag: u8, image: &str, flags: &[&str]) -> String {
         let module = self
             .scratch
             .write("module.wasm", variant(&plugin("puppet"), tag));

@@ -45,6 +45,28 @@ impl Release {
         )
     }
 
+    /// Packs these files with one of the release's runtimes.
+    fn pack(&self, world: &World, runtime: &str, folder: &str) -> String {
+        let module = world.scratch.path(&format!("{runtime}.wasm"));
+        let runtime = format!("{}/plugins/{runtime}.wasm", self.folder);
+        self.oarlock(
+            world,
+            &[
+                "pack",
+                &runtime,
+                &format!("{}/source/{folder}", self.folder),
+                "-o",
+                &module,
+            ],
+        )
+        .ok();
+        module
+    }
+
+    fn oarlock(&self, world: &World, arguments: &[&str]) -> Ran {
+        run(&mut self.command(world.command().args(arguments)))
+    }
+
     /// The same command, run by the released binary.
     fn command(&self, today: &Command) -> Command {
         let mut command = Command::new(format!("{}/debug/oarlock", self.folder));
@@ -145,7 +167,8 @@ fn revisions(world: &World) -> [Value; 3] {
             status["current"],
             status["candidate"],
             status["previous"],
-            status["rollout"]
+            status["rollout"]["phase"],
+            status["rollout"]["message"]
         ])
     })
 }
@@ -239,9 +262,172 @@ fn todays_host_takes_over_the_first_releases_fleet_and_changes_nothing() {
     assert!(world.has("ConfigMap", "shop/p1-retained"));
 }
 
+/// Has the second release make a Helm release, a Gatekeeper pack, a converted kind, a pin and two held rollouts.
+/// Returns the approval that its host has asked for.
+fn make_second_fleet(world: &World, release: &Release, port: u16) -> String {
+    let module = std::fs::read(release.plugin("puppet")).unwrap();
+    world.scratch.write("plugins/puppet.wasm", module);
+    let mut host = Host::start(
+        &mut release.command(&world.webhook_host_command(&world.url, port, port)),
+        &world.scratch,
+    );
+    let load = |module: &str, flags: &[&str]| {
+        release
+            .oarlock(world, &[&["load", module, "--yes"], flags].concat())
+            .ok()
+    };
+
+    load(
+        &release.pack(world, "helm", "plugins/helm/testdata/shop"),
+        &[],
+    );
+    world.apply(shop("main", json!({"owner": "ann"})));
+    world.ready("Shop", "shop/main");
+
+    load(&release.plugin("scheduled-route"), &[]);
+    world.apply(object(
+        "BusRoute",
+        "shop/r",
+        json!({"spec": {"number": "7", "active": true, "schedule": "0 3 * * *"}}),
+    ));
+    world.ready("BusRoute", "shop/r");
+    load(&release.plugin("scheduled-route-v2"), &[]);
+
+    let puppet = |value: &str, approval: &str| json!({"config": {"all": {"children": [config_map("$name", value)]}}, "rollout": {"allowPins": true, "approval": approval}});
+    world.controller(puppet("first", "Auto"));
+    let first = world.get("WasmController", "puppet")["status"]["current"]["revision"].take();
+    world.apply(object(
+        "Puppet",
+        "shop/pinned",
+        json!({"metadata": {"annotations": {"oarlock.dev/revision": first}}}),
+    ));
+    world.ready("Puppet", "shop/pinned");
+    world.plays("free", json!({}));
+    world.controller(puppet("second", "Auto"));
+    world.declare("puppet", puppet("third", "Manual"));
+    let held = world.unready("WasmController", "puppet", "Held", "approval is Manual");
+
+    // The release's own Pods break these rules, and its policy has no `rollout`.
+    load(
+        &release.pack(world, "gatekeeper", "plugins/gatekeeper/testdata/rules"),
+        &["--applies-to", "admission,audit"],
+    );
+    world.policy(
+        "staged",
+        json!({}),
+        json!({"rollout": {"approval": "Manual"}}),
+    );
+    world.unready("WasmPolicy", "staged", "Held", "approval is Manual");
+    eventually("the rules are enforced", || {
+        world
+            .dry_run(&object("Pod", "shop/bad", pod_spec("nginx")))
+            .is_err()
+    });
+    host.settle(4);
+    assert!(host.process.stop().success());
+    text(&held["status"]["candidate"]["revision"]).into()
+}
+
 #[test]
-fn the_first_releases_cases_pass_with_its_plugins() {
-    let release = Release::build("bf5a67f");
+fn todays_host_takes_over_the_second_releases_fleet_and_changes_nothing() {
+    let release = Release::build("37523d6");
+    let mut world = World::installed_from(&format!("{}/source/deploy", release.folder));
+    world.start_controllers();
+    world.allow_webhook();
+    let _kubelet = Kubelet::start(&world);
+    let port = free_port();
+    let approval = make_second_fleet(&world, &release, port);
+
+    let rollouts = || {
+        let all = [
+            world.list("WasmController", ""),
+            world.list("WasmPolicy", ""),
+        ]
+        .concat();
+        let rollout = |it: &Value| {
+            let status = &it["status"];
+            json!([
+                status["current"],
+                status["candidate"],
+                status["history"],
+                status["terms"],
+                status["rollout"]["phase"],
+                status["crd"]
+            ])
+        };
+        Vec::from_iter(all.iter().map(rollout))
+    };
+    let before = (children(&world), rollouts());
+    let audit = world.audit();
+    world.install(&in_repo("deploy"));
+    world.allow_webhook();
+    let host = world.host_with_webhook(port, port);
+    eventually("the host is ready", || host.is_ready());
+    host.settle(4);
+    for kind in ["Shop", "BusRoute", "Puppet"] {
+        world.reconcile_all(&host, kind);
+    }
+    assert_eq!(brief(&audit.writes()), NONE);
+    assert_eq!((children(&world), rollouts()), before);
+
+    let refusal = world
+        .dry_run(&object("Pod", "shop/bad", pod_spec("nginx")))
+        .unwrap_err();
+    assert!(refusal.contains("is not trusted"), "{refusal}");
+    world.ready("WasmPolicy", "gatekeeper");
+    let in_v2 = world
+        .call(
+            "GET",
+            &Client::path("BusRoute", "shop/r").replace("/v1/", "/v2/"),
+            None,
+        )
+        .unwrap();
+    assert_eq!(
+        (
+            &in_v2["spec"]["line"],
+            &world.get("BusRoute", "shop/r")["spec"]["number"]
+        ),
+        (&json!("7"), &json!("7"))
+    );
+
+    // The approval that the old host has printed still releases its hold, and the pin stays.
+    world.patch(
+        "WasmController",
+        "puppet",
+        json!({"metadata": {"annotations": {"oarlock.dev/approve": approval}}}),
+    );
+    world.holds("shop/free", "third");
+    world.ready("WasmController", "puppet");
+    world.holds("shop/pinned", "first");
+    world
+        .oarlock(&["rollout", "approve", "staged"])
+        .exits(0, "is Ready");
+
+    // Today's runtime takes over the generated values, and an upgrade runs the hooks.
+    world.oarlock(&["unload", "gatekeeper"]).ok();
+    let secret = world.get("Secret", "shop/main")["data"].take();
+    let hook = uid(&world.get("Job", "shop/main-migrate"));
+    let module = pack(&chart(
+        &world.scratch,
+        "shop",
+        &[("values.yaml", "shop:1", "shop:2")],
+    ));
+    world
+        .oarlock(&["load", &module, "--yes"])
+        .exits(0, "is Ready");
+    assert_eq!(image_of(&world.get("Deployment", "shop/main")), "shop:2");
+    assert_ne!(uid(&world.get("Job", "shop/main-migrate")), hook);
+    assert_eq!(world.get("Secret", "shop/main")["data"], secret);
+}
+
+#[test]
+fn each_releases_cases_pass_with_its_plugins() {
+    assert_eq!(["bf5a67f", "37523d6"].map(run_cases_of), [7, 9]);
+}
+
+/// Returns how many plugins were tested.
+fn run_cases_of(commit: &str) -> usize {
+    let release = Release::build(commit);
     let mut ran = 0;
     for entry in std::fs::read_dir(format!("{}/source/plugins", release.folder)).unwrap() {
         let folder = entry.unwrap().path();
@@ -252,7 +438,7 @@ fn the_first_releases_cases_pass_with_its_plugins() {
             ran += 1;
         }
     }
-    assert_eq!(ran, 7);
+    ran
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What the tests share: a cluster with Oarlock installed, hosts, commands and scripted parents.
 
+mod charts;
 mod examples;
 mod image;
 mod manual;
@@ -9,13 +10,14 @@ mod world;
 
 use std::process::{Command, Stdio};
 
+pub use charts::*;
 pub use examples::*;
 pub use image::Image;
 pub use manual::*;
 pub use oarlock_testkit::*;
 pub use serde_json::{Value, json};
 pub use widgets::*;
-pub use world::World;
+pub use world::{World, dry_run};
 
 #[derive(Debug)]
 pub struct Ran {
@@ -91,6 +93,17 @@ pub fn variant(module: &str, tag: u8) -> Vec<u8> {
     [std::fs::read(module).unwrap(), vec![0, 3, 1, b'v', tag]].concat()
 }
 
+/// The puppet with this description, and with its reconciler under a name that means nothing to the host. So `load`
+/// takes it for a policy.
+pub fn described_policy(description: &Value) -> Vec<u8> {
+    let mut module = described("puppet", description);
+    let [old, new] = [b"plugin/reconciler@", b"plugin/unexported@"];
+    while let Some(start) = module.windows(old.len()).position(|it| it == old) {
+        module[start..start + old.len()].copy_from_slice(new);
+    }
+    module
+}
+
 pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(<sha2::Sha256 as sha2::Digest>::digest(bytes))
 }
@@ -118,6 +131,16 @@ pub fn child(kind: &str, name: &str, fields: Value) -> Value {
 
 pub fn config_map(name: &str, value: &str) -> Value {
     child("ConfigMap", name, json!({"data": {"key": value}}))
+}
+
+/// A claim in a puppet's script. It counts as ready though no volume is bound.
+pub fn claim(name: &str, size: &str) -> Value {
+    let spec =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}});
+    with_option(
+        child("PersistentVolumeClaim", name, json!({"spec": spec})),
+        "ready",
+    )
 }
 
 pub fn pod_spec(image: &str) -> Value {

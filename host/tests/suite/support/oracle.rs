@@ -121,7 +121,8 @@ impl Record {
 
 /// Removes what differs between two correct runs. A password is reduced to its length.
 fn normalize(mut object: Value, is_parent: bool) -> Value {
-    const VOLATILE_FIELDS: [&str; 12] = [
+    const VOLATILE_FIELDS: [&str; 13] = [
+        "anchor.oarlock.dev/test-environment",
         "uid",
         "resourceVersion",
         "creationTimestamp",

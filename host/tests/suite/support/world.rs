@@ -9,6 +9,16 @@ use super::*;
 
 pub struct World(pub Cluster);
 
+/// See [`World::dry_run`].
+pub fn dry_run(client: &Client, object: &Value) -> Result<(), String> {
+    let collection = object["metadata"]["namespace"]
+        .as_str()
+        .map(|it| format!("{it}/"));
+    let path = Client::path(text(&object["kind"]), &collection.unwrap_or_default()) + "?dryRun=All";
+    let reply = client.call("POST", &path, Some(("json", object)));
+    reply.map(drop).map_err(|error| error.to_string())
+}
+
 impl Deref for World {
     type Target = Cluster;
 
@@ -141,12 +151,29 @@ impl World {
 
     /// Starts a host whose webhook listens on one port, while the API server is told to call another.
     pub fn host_with_webhook(&self, listen: u16, called: u16) -> Host {
-        self.host_with(&[
-            "--webhook-listen",
-            &format!("127.0.0.1:{listen}"),
-            "--webhook-url",
-            &format!("https://127.0.0.1:{called}"),
-        ])
+        Host::start(
+            &mut self.webhook_host_command(&self.url, listen, called),
+            &self.scratch,
+        )
+    }
+
+    /// The command of [`Self::host_with_webhook`], for a host that reaches the API server at `url`.
+    pub fn webhook_host_command(&self, url: &str, listen: u16, called: u16) -> Command {
+        let mut command = self.host_command("host", url);
+        command.args(["--webhook-listen", &format!("127.0.0.1:{listen}")]);
+        command.args(["--webhook-url", &format!("https://127.0.0.1:{called}")]);
+        command
+    }
+
+    /// Whether the object exists, and is not being deleted.
+    pub fn keeps(&self, kind: &str, name: &str) -> bool {
+        let object = self.get(kind, name);
+        !object.is_null() && object["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    /// Tries to create the object in a dry run. Returns the API server's refusal.
+    pub fn dry_run(&self, object: &Value) -> Result<(), String> {
+        dry_run(self, object)
     }
 
     /// The ConfigMaps that hold the host's own copies of modules.
