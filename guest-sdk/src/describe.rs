@@ -203,6 +203,8 @@ rule!(ChildRule {
     namespaces(globs: impl IntoIterator<Item = &'static str>) "namespaces" = globs.into_iter().collect();
     names(globs: impl IntoIterator<Item = &'static str>) "names" = globs.into_iter().collect();
     adopt(adopt: bool) "adoption" = if adopt { "Uncontrolled" } else { "Never" }.into();
+    confirm_prunes(confirm: bool) "prune" = if confirm { "Confirm" } else { "Auto" }.into();
+    ignore_fields(pointers: impl IntoIterator<Item = &'static str>) "ignoreFields" = pointers.into_iter().collect();
 });
 
 rule!(ReadRule {

@@ -13,19 +13,23 @@
 /// # pub struct Settings {}
 /// plugin!(Agents {
 ///     decorates: Namespace { labelled: [("agent", "on")], allow_annotations: ["example.com/*"] },
-///     children: [Deployment, ConfigMap { names: ["agent-*"], adopt: true }],
+///     children: [
+///         Deployment { ignore_fields: ["/spec/replicas"] },
+///         ConfigMap { names: ["agent-*"], adopt: true, confirm_prunes: true },
+///     ],
 ///     reads: [ConfigMap { namespaces: ["platform"] }],
 ///     config: Settings,
 /// });
 /// # impl Reconcile for Agents { fn reconcile(_: &Request<Self>, _: &mut Response<Self>) -> Result<()> { Ok(()) } }
 /// assert_eq!(Agents::describe()["children"][1]["adoption"], "Uncontrolled");
+/// assert_eq!(Agents::describe()["children"][1]["prune"], "Confirm");
 /// ```
 ///
 /// | key | value | options in braces |
 /// |---|---|---|
 /// | `parent` | a `kube::CustomResource`, whose CRD the plugin brings | `labelled`, `annotated` (the keys that it must have), `allow_labels`, `allow_annotations`, `allow_delete` |
 /// | `decorates` | someone else's kind, in place of `parent` | the same, and `allow_conditions` |
-/// | `children` | kinds | `namespaces`, `names`, `adopt` |
+/// | `children` | kinds | `namespaces`, `names`, `adopt`, `confirm_prunes`, `ignore_fields` (JSON Pointers) |
 /// | `reads` | kinds | `namespaces`, `names`, `labelled` |
 /// | `config` | a type with `Deserialize` and `JsonSchema` | |
 /// | `finalizer` | `true`, with an `impl` of [`Finalize`](crate::Finalize) | |

@@ -49,9 +49,9 @@ fn an_api_that_is_down_is_not_absent_even_after_a_restart() {
     );
     eventually("it is down", || {
         listed().is_err()
-            && world
+            && !world
                 .kubectl(&["api-resources"])
-                .err
+                .out
                 .contains("metrics.example")
     });
 

@@ -274,3 +274,67 @@ export const policy = judges((review) => sorts[review.object.metadata.name]());
         &["promise", "generator", "stream", "pending", "list", "bare"],
     );
 }
+
+/// Builds a new project in which `old` is replaced by `new`, whose greeting is then random, and renders two parents.
+fn each_parent_gets_other_random_values(language: &str, file: &str, old: &str, new: &str) {
+    let world = World::bare();
+    shell(
+        &world,
+        &world.scratch.path(""),
+        &format!("oarlock new dice --lang {language}"),
+    )
+    .ok();
+    let source = std::fs::read_to_string(world.scratch.path(&format!("dice/{file}"))).unwrap();
+    let imports = if language == "python" {
+        "import random\n"
+    } else {
+        ""
+    };
+    world.scratch.write(
+        &format!("dice/{file}"),
+        imports.to_owned() + &source.replace(old, new),
+    );
+    let readme = commands(&world.scratch.path("dice/README.md"));
+    shell(
+        &world,
+        &world.scratch.path("dice"),
+        readme.lines().next().unwrap(),
+    )
+    .ok();
+
+    let parents = ["a", "b"].map(|name| json!({"apiVersion": "example.com/v1", "kind": "Dice", "metadata": {"name": name}, "spec": {"to": "x"}}));
+    let parents = world.scratch.write(
+        "parents.json",
+        json!({"kind": "List", "items": parents}).to_string(),
+    );
+    let rendered = offline(&[
+        "render",
+        &world.scratch.path("dice/dice.wasm"),
+        "-f",
+        &parents,
+        "-o",
+        "json",
+    ])
+    .json();
+    let [first, second] = [0, 2].map(|index| text(&rendered["items"][index]["data"]["greeting"]));
+    assert!(
+        first.starts_with("Hello, ") && first != second,
+        "{rendered}"
+    );
+}
+
+#[test]
+fn slow_the_usual_random_numbers_of_python_and_javascript_differ_from_call_to_call() {
+    each_parent_gets_other_random_values(
+        "js",
+        "plugin.js",
+        "request.parent.spec.to",
+        "Math.random()",
+    );
+    each_parent_gets_other_random_values(
+        "python",
+        "plugin.py",
+        "request.parent['spec']['to']",
+        "random.random()",
+    );
+}
