@@ -33,6 +33,10 @@ type Description struct {
 	// ReadFailed. Otherwise such a read ends the call. The plugin must not take it for an absent object.
 	HandlesReadFailures bool `json:"handlesReadFailures,omitempty"`
 
+	// SeparatesAdvice says that the policy leaves its enforced rules out of an advisory call. The host then puts
+	// it in force only if the WasmPolicy matches those rules' objects in the other call too.
+	SeparatesAdvice bool `json:"separatesAdvice,omitempty"`
+
 	// ConfigSchema is a JSON Schema for the plugin's config.
 	ConfigSchema any     `json:"configSchema,omitempty"`
 	Limits       *Limits `json:"limits,omitempty"`

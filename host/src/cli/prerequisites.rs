@@ -54,6 +54,8 @@ pub async fn look_up_kinds(
     for rule in granted.children.iter().chain(&retired) {
         wanted.push((&rule.api_version, &rule.kind, false));
     }
+    let metadata = serde_json::from_value(resource["metadata"].clone())?;
+    let is_left_over = |version: &str, kind: &str| plugin.is_left_over((version, kind), &metadata);
     for rule in &granted.reads {
         wanted.push((&rule.api_version, &rule.kind, false));
     }
@@ -71,6 +73,7 @@ pub async fn look_up_kinds(
                 "the cluster serves no {kind} in {version}, and the plugin brings no CRD for it; install that first"
             ),
             None if kinds.plurals.contains_key(&GroupKind::new(version, kind)) => {}
+            None if is_left_over(version, kind) => {}
             None => unserved.push(format!("{kind} in {version}")),
         }
     }

@@ -1,7 +1,7 @@
 //! `oarlock prune` confirms the deletes for which a parent is stalled with `PruneHeld`.
 
 use anyhow::{Context, ensure};
-use oarlock_core::model::{Object, marks};
+use oarlock_core::model::{Object, marks, text};
 use oarlock_engine::{DecisionInput, decide};
 use oarlock_kube::Patch;
 use serde_json::json;
@@ -52,6 +52,9 @@ impl Args {
             .context("no controller serves it")?;
 
         let mut held = Vec::<Object>::new();
+        let mut children = Vec::new();
+        // A parent that a revision has not been cleared for gets no write until all its deletes are confirmed.
+        let mut is_all_or_nothing = false;
         for (mut controller, parent) in serving {
             if !parent.key.namespace.is_empty() {
                 controller.spec.parent.watch_namespaces = vec![parent.key.namespace.to_string()];
@@ -64,8 +67,12 @@ impl Args {
                 gate: live.gate_for(&parent, &revision).await,
                 ..live.input(&revision, parent, jiff::Timestamp::now())
             };
-            held.extend(decide(&input).held);
+            let decision = decide(&input);
+            is_all_or_nothing |= decision.plan.is_err();
+            held.extend(decision.held);
+            children.extend(input.view.claimants(&input.parent.key));
         }
+        let count = held.len();
         held.retain(|child| named == parent.key || named == child.key);
         if held.is_empty() {
             say!("no delete is held for {}", paint(PLAIN, &named));
@@ -73,7 +80,22 @@ impl Args {
         }
 
         for child in &held {
-            note!("{} would be deleted", paint(PLAIN, &child.key));
+            let is_inside = |other: &&Object| other.key.namespace == child.key.name;
+            let inside = text::some_of(children.iter().filter(is_inside).map(|it| &it.key));
+            let contents = match &child.key.kind {
+                kind if kind.is_crd() => ", with every object of its kind".into(),
+                kind if kind.is_namespace() && inside.is_empty() => {
+                    ", with all that is in it".into()
+                }
+                kind if kind.is_namespace() => {
+                    format!(", with all that is in it, such as {inside}")
+                }
+                _ => String::new(),
+            };
+            note!(
+                "{}",
+                paint(PLAIN, format!("{} would be deleted{contents}", child.key))
+            );
         }
         ensure!(
             self.yes || !is_interactive() || ask("Delete this?")?,
@@ -103,8 +125,13 @@ impl Args {
             }
             patched => patched.with_context(|| format!("{} cannot be annotated", parent.key))?,
         };
+        let when = if is_all_or_nothing && held.len() < count {
+            ", once its other deletes are confirmed or no longer asked for"
+        } else {
+            ""
+        };
         say!(
-            "confirmed; the host deletes that for {}",
+            "confirmed; the host deletes that for {}{when}",
             paint(PLAIN, &parent.key)
         );
         Ok(true)

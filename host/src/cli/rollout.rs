@@ -6,7 +6,9 @@ use oarlock_core::{
     api::{self, ControllerStatus, Phase, RevisionRecord, WasmPolicy},
     guest::PluginType,
     model::{marks, text},
-    plan::{approval::revision_of, history, policy_rollout::spec_in_force},
+    plan::{
+        approval::revision_of, history, policy_rollout::recorded_spec, status::reported_obstacle,
+    },
 };
 use oarlock_kube::Api;
 use oarlock_manifests::install::Request;
@@ -18,6 +20,8 @@ use super::{
     output::{Output, PLAIN, ask, is_interactive, paint, table, warn},
     target::Target,
 };
+
+const NO_HISTORY: &str = "a policy keeps no history; to go back, load its earlier module";
 
 /// Follow, release, revert or list rollouts
 #[derive(clap::Args)]
@@ -78,13 +82,10 @@ impl Args {
         let is_policy = target.plugin_type == PluginType::Policy;
         let needs_history = match self.verb {
             Verb::Status | Verb::Approve => false,
-            Verb::Undo => self.to.is_some() || status.candidate.is_none(),
+            Verb::Undo => self.to.is_some(),
             Verb::History => true,
         };
-        ensure!(
-            !is_policy || !needs_history,
-            "a policy keeps no history; to go back, load its earlier module"
-        );
+        ensure!(!is_policy || !needs_history, NO_HISTORY);
 
         let mut new = old.clone();
         let mut widened = None;
@@ -101,12 +102,19 @@ impl Args {
             Verb::Undo => {
                 let record = match &self.to {
                     Some(revision) => from_history(&status, revision),
+                    None if is_policy => status
+                        .current
+                        .clone()
+                        .context("no revision of it has served; `oarlock unload` removes it"),
                     None => last_good(&old["spec"], &status),
                 };
                 let record = record.with_context(|| format!("{target} cannot be reverted"))?;
                 pin_spec(&mut new["spec"], &record);
                 if is_policy {
                     restore_terms(&mut new);
+                    let is_ready = reported_obstacle(&old["status"]).is_none()
+                        && status.observed_generation == old["metadata"]["generation"].as_i64();
+                    ensure!(!is_ready, NO_HISTORY);
                 } else if Request::is_recorded_in(&new) {
                     let widen = async {
                         let grant =
@@ -242,7 +250,7 @@ fn restore_terms(policy: &mut Value) {
     let Ok(WasmPolicy { spec, status, .. }) = serde_json::from_value(policy.clone()) else {
         return;
     };
-    let Some(mut in_force) = spec_in_force(&spec, &status.unwrap_or_default()) else {
+    let Some(mut in_force) = recorded_spec(&spec, &status.unwrap_or_default()) else {
         return;
     };
     // The terms leave Audit out, so a policy with no target in them was only audited.
@@ -250,6 +258,7 @@ fn restore_terms(policy: &mut Value) {
         in_force.applies_to.push(api::Target::Audit);
     }
     let in_force = json!(in_force);
+    Request::follow_undo(policy, &in_force);
     for field in [
         "match",
         "appliesTo",

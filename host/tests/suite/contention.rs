@@ -134,6 +134,14 @@ fn a_field_that_keeps_being_changed_is_named_and_ignore_fields_leaves_it_alone()
     world.ready("Puppet", "shop/p");
     tighten();
     world.plays("p", script(7));
+    let mut other = script(7);
+    other["children"][0]["manifest"]["webhooks"][0]["failurePolicy"].take();
+    let config = world
+        .scratch
+        .write("config.json", json!({"all": other}).to_string());
+    world
+        .oarlock(&["diff", "puppet", &plugin("puppet"), "--config", &config])
+        .exits(0, "no change");
     let host = world.restart(host);
     world.reconcile_all(&host, "Puppet");
     let webhook = world.get(KIND, "mesh")["webhooks"][0].take();

@@ -147,6 +147,27 @@ fn a_parent_that_sat_a_rollout_out_is_held_when_the_revision_would_delete_its_ch
 }
 
 #[test]
+fn a_hold_names_the_data_that_its_approval_deletes() {
+    let world = World::new();
+    let _host = world.host();
+    let controller = |children: Vec<Value>| json!({"children": rules(&["ConfigMap", CLAIM]), "config": {"all": {"children": children}}});
+    let maps = (0..6).map(|index| config_map(&format!("map-{index}"), ""));
+    world.controller(controller(maps.chain([claim("data", "1Gi")]).collect()));
+    world.plays("p", json!({}));
+
+    world.declare("puppet", controller(Vec::new()));
+    let held = world.unready(
+        "WasmController",
+        "puppet",
+        "Held",
+        "the data of PersistentVolumeClaim shop/data",
+    );
+    assert!(text(&held["status"]["rollout"]["samples"][0]).contains("shop/data"));
+    world.oarlock(&["rollout", "approve", "puppet"]).ok();
+    assert!(!world.keeps(CLAIM, "shop/data"));
+}
+
+#[test]
 fn an_adoption_that_fails_takes_nothing() {
     let world = World::new();
     let _host = world.host();
@@ -198,25 +219,36 @@ fn children_in_other_namespaces_are_orphaned_though_no_host_runs() {
     world.namespace("other");
     let mut host = world.host();
     world.controller(
-        json!({"children": [merged(rule("ConfigMap"), json!({"namespaces": ["other"]}))]}),
+        json!({"children": [merged(rule("ConfigMap"), json!({"namespaces": [".", "other"]}))]}),
+    );
+    let refused = child("ConfigMap", "owned", json!({"data": {"not a key": ""}}));
+    world.fails(
+        "stalled",
+        json!({"children": [config_map("other/$name", ""), refused]}),
+        "ApplyFailed",
+        "shop/owned",
     );
     for name in ["orphaning", "plain"] {
         world.plays(name, json!({"children": [config_map("other/$name", "")]}));
     }
     host.process.stop();
 
-    world.delete_with("Puppet", "shop/orphaning", "Orphan");
+    for name in ["shop/orphaning", "shop/stalled"] {
+        world.delete_with("Puppet", name, "Orphan");
+        world.wait("Puppet", name, |it| {
+            !it["metadata"]["finalizers"]
+                .to_string()
+                .contains("\"orphan\"")
+        });
+    }
     world.delete("Puppet", "shop/plain");
-    world.wait("Puppet", "shop/orphaning", |it| {
-        !it["metadata"]["finalizers"]
-            .to_string()
-            .contains("\"orphan\"")
-    });
     let _host = world.host();
-    for name in ["shop/orphaning", "shop/plain"] {
+    for name in ["shop/orphaning", "shop/stalled", "shop/plain"] {
         world.wait_gone("Puppet", name);
     }
-    assert!(world.keeps("ConfigMap", "other/orphaning"));
+    assert!(
+        world.keeps("ConfigMap", "other/orphaning") && world.keeps("ConfigMap", "other/stalled")
+    );
     assert!(!world.has("ConfigMap", "other/plain"));
     eventually("no Anchor is left", || world.list("Anchor", "").is_empty());
 }

@@ -50,7 +50,9 @@ fn slow_one_object_gets_one_verdict_as_a_child_at_admission_in_an_audit_and_in_c
             "--applies-to",
             "children,admission,audit",
         ])
-        .exits(0, "deny 3 objects")
+        .exits(1, "deny 3 objects");
+    world
+        .oarlock(&["rollout", "approve", "gatekeeper"])
         // This pack has no version to name.
         .exits(0, " serves\n");
     let policy = world.wait("WasmPolicy", "gatekeeper", |it| {

@@ -146,6 +146,57 @@ fn the_earlier_module_loads_though_the_later_one_reads_a_version_that_is_not_ser
 }
 
 #[test]
+fn a_rule_that_goes_from_advice_to_denial_is_never_left_unenforced() {
+    let mut stage = Stage::new();
+    stage.world.apply(map("shop/wicked"));
+    let config = stage.world.scratch.write(
+        "config.json",
+        json!({"when": "wicked", "deny": ["not this"]}).to_string(),
+    );
+    let load = |world: &World, advisory: bool| {
+        let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "advisory": advisory}]);
+        let description =
+            json!({"name": "rules", "separatesAdvice": true, "match": {"rules": rules}});
+        let module = world
+            .scratch
+            .write("rules.wasm", described_policy(&description));
+        world.oarlock(&[
+            "load",
+            &module,
+            "--yes",
+            "--config",
+            &config,
+            "--applies-to",
+            "admission",
+        ])
+    };
+    load(&stage.world, true).ok();
+    load(&stage.world, false).exits(1, "is held");
+
+    // The undo does not see its end.
+    stage.host.process.stop();
+    stage
+        .world
+        .oarlock(&["rollout", "undo", "rules"])
+        .exits(1, "no host is running");
+    stage.host = stage.world.host_with_webhook(stage.port, stage.port);
+    let world = &stage.world;
+    let advisory = world.ready(POLICY, "rules")["spec"]["match"].take();
+    load(world, false).exits(1, "is held");
+
+    world.patch(POLICY, "rules", json!({"spec": {"match": advisory}}));
+    world.unready(
+        POLICY,
+        "rules",
+        "InvalidSpec",
+        "enforces a rule on configmaps",
+    );
+    world
+        .oarlock(&["rollout", "undo", "rules"])
+        .exits(0, "is Ready");
+}
+
+#[test]
 fn controllers_go_on_while_a_read_of_a_policy_or_of_another_parent_is_down() {
     let Stage { world, proxy, .. } = &Stage::new();
     let reads = json!([merged(rule("Widget"), json!({"selector": ""}))]);
@@ -224,7 +275,7 @@ fn a_webhook_that_the_platform_refuses_keeps_out_no_other() {
 fn only_an_administrator_can_take_a_namespace_out_of_a_policy() {
     let Stage { world, .. } = &Stage::new();
     let ignore = "admission.gatekeeper.sh/ignore";
-    let selector = json!({"matchExpressions": [{"key": ignore, "operator": "DoesNotExist"}, {"key": "tier", "operator": "In", "values": ["a", "b"]}]});
+    let selector = json!({"matchExpressions": [{"key": ignore, "operator": "DoesNotExist"}, {"key": "tier", "operator": "In", "values": ["a", "b"]}, {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["infra"]}]});
     world.policy(
         "rules",
         json!({}),
@@ -254,6 +305,7 @@ fn only_an_administrator_can_take_a_namespace_out_of_a_policy() {
             .contains(refusal)
     });
 
+    as_tenant("create namespace infra").exits(1, refusal);
     as_tenant("create namespace plain").ok();
     for allowed in ["tier=a", "tier=b", "other=c"] {
         as_tenant(&format!("label namespace plain --overwrite {allowed}")).ok();

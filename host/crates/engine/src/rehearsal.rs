@@ -8,7 +8,7 @@ use oarlock_core::{
 };
 use serde_json::Value;
 
-use crate::{Decision, DecisionInput, FindStray, Revision, decide};
+use crate::{Decision, DecisionInput, FindStray, Revision, decide, offline::unmarked};
 
 const SAMPLES: usize = 5;
 
@@ -161,8 +161,7 @@ fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
         };
         all.push(Change {
             after: step
-                .manifest
-                .clone()
+                .manifest_in_effect()
                 .filter(|_| step.write.is_some() || verb == Verb::Recreate),
             step: (verb == Verb::Adopt).then(|| Box::new(step.clone())),
             ..Change::new(verb, &step.key, step.existing.as_ref())
@@ -217,11 +216,7 @@ fn replaces_finished_run(step: &Step) -> bool {
 /// Drops the changes that the current revision is about to make anyway, and sets `before` on the
 /// rest. `today` is the current revision's plan, and `pending` holds that plan's changes.
 fn compare_with_current(changes: &mut Vec<Change>, today: &Plan, pending: &[Change]) {
-    let wanted: HashMap<_, _> = today
-        .steps
-        .iter()
-        .map(|step| (&step.key, &step.manifest))
-        .collect();
+    let wanted: HashMap<_, _> = today.steps.iter().map(|step| (&step.key, step)).collect();
     let pending: BTreeMap<_, _> = pending
         .iter()
         .map(|change| ((&change.key, change.verb, change.is_held), &change.after))
@@ -232,18 +227,21 @@ fn compare_with_current(changes: &mut Vec<Change>, today: &Plan, pending: &[Chan
         change.verb == Verb::Adopt
             || pending.get(&(&change.key, change.verb, change.is_held)) != Some(&&change.after)
     });
-    for change in changes {
-        change.before = wanted
-            .get(&change.key)
-            .and_then(|manifest| (*manifest).clone());
-    }
+    changes.retain_mut(|change| {
+        let step = wanted.get(&change.key);
+        change.before = step.and_then(|step| step.manifest_in_effect());
+        let changes_only_ignored = step.is_some_and(|it| !it.ignored.is_empty())
+            && change.before.as_ref().map(unmarked) == change.after.as_ref().map(unmarked);
+        change.verb != Verb::Update || !changes_only_ignored
+    });
 }
 
 /// Adds up the effects on all of a controller's parents.
 #[derive(Default)]
 pub struct Tally {
     sum: Rehearsed,
-    deletions: Vec<String>,
+    /// Samples of the deletes of objects that hold data, and of the others.
+    deletions: [Vec<String>; 2],
     /// The UIDs for [`Rehearsed::deleted`] that come after those of the objects that hold data.
     deleted_without_data: Vec<Box<str>>,
 }
@@ -263,7 +261,11 @@ impl Tally {
             }
         }
         for Change {
-            verb, key, live, ..
+            verb,
+            key,
+            live,
+            is_held,
+            ..
         } in &effect.changes
         {
             match verb {
@@ -273,18 +275,23 @@ impl Tally {
                 Verb::Block => {}
                 Verb::Delete | Verb::Recreate | Verb::Unretain => {
                     sum.delete += 1;
-                    let uids = match key.kind.holds_data() {
+                    let holds_data = key.kind.holds_data() || *is_held;
+                    if holds_data && *verb != Verb::Unretain {
+                        sum.with_data.push(key.to_string());
+                    }
+                    let samples = &mut self.deletions[usize::from(!holds_data)];
+                    let uids = match holds_data {
                         true => &mut sum.deleted,
                         false => &mut self.deleted_without_data,
                     };
                     uids.extend(live.iter().map(|object| object.uid.clone()));
-                    if self.deletions.len() < SAMPLES {
+                    if samples.len() < SAMPLES {
                         let fate = match verb {
                             Verb::Recreate => "would be recreated",
                             Verb::Unretain => "would no longer be retained",
                             _ => "would be deleted",
                         };
-                        self.deletions.push(format!("{}: {key} {fate}", parent.key));
+                        samples.push(format!("{}: {key} {fate}", parent.key));
                     }
                 }
             }
@@ -292,7 +299,9 @@ impl Tally {
     }
 
     pub fn finish(mut self) -> Rehearsed {
-        self.sum.samples.append(&mut self.deletions);
+        self.sum
+            .samples
+            .extend(self.deletions.concat().into_iter().take(SAMPLES));
         self.sum.deleted.append(&mut self.deleted_without_data);
         self.sum
     }

@@ -57,9 +57,19 @@ pub fn explain(live: &Live, parent: &Object, family: &Family, decision: Option<&
     section("Remedy", &Vec::from_iter(remedy.map(str::to_owned)));
 
     if let Some(decision) = decision {
+        // The host reads a claim's StorageClass for itself.
+        let steps = || decision.plan.iter().flat_map(|plan| &plan.steps);
+        let is_the_hosts = |query: &Query| {
+            steps().any(|step| {
+                step.storage_class
+                    .as_ref()
+                    .is_some_and(|(it, _)| it == query)
+            })
+        };
         let mut reads: Vec<_> = decision
             .queries
             .iter()
+            .filter(|query| !is_the_hosts(query))
             .map(|query| paint(PLAIN, describe_query(query, &decision.seen)))
             .collect();
         reads.sort();

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use oarlock_core::{
     api::{Match, Mode, Phase, PolicySpec, PolicyStatus, RevisionRecord, Target, WasmPolicy},
     guest::PluginType,
-    model::{Object, Problem, marks, parse_resource, reason::LOADING},
+    model::{
+        Object, Problem, marks, parse_resource,
+        reason::{INVALID_SPEC, LOADING},
+    },
     plan::policy_rollout::{self, Facts},
 };
 use oarlock_engine::{Policy, Revision};
@@ -199,23 +202,27 @@ impl PolicyTask {
         obstacles.into_iter().flatten().next()
     }
 
-    /// What keeps the spec's reads from being relied on. A read that is down counts only if it is new, since
-    /// otherwise the policy in force is no better off.
+    /// What keeps the spec from taking effect with its revision. A read that is down counts only if it is new,
+    /// since otherwise the policy in force is no better off.
     fn blocker(&self, resource: &WasmPolicy, wanted: &Load) -> Option<Problem> {
         self.inputs.unready().or_else(|| {
-            let revision = wanted.revision()?;
-            self.inputs.down_read(|read| {
-                let is_old = self
-                    .serving
-                    .policy()
-                    .is_some_and(|it| depends_on(it, read, resource));
-                !is_old
-                    && !revision
-                        .plugin
-                        .description()
-                        .is_left_over(read, &resource.metadata)
-            })
-        })
+let revision = wanted.revision()?;
+let description = revision.plugin.description();
+if let Some(unenforced) = description.unenforced_under(&resource.spec.matches) {
+let message = format!(
+"the revision {} enforces a rule on {unenforced}, which spec.match.rules has only as advisory; \
+                     `oarlock inspect` shows the rules that it needs",
+revision.id
+);
+return Some(Problem::stalled(INVALID_SPEC, message));
+}
+let down = self.inputs.down_read(|read| {
+let is_old = self.serving.policy().is_some_and(|it| depends_on(it, read, resource));
+!is_old && !description.is_left_over(read, &resource.metadata)
+})?;
+let message = format!("the revision {} does not take effect, since {}", revision.id, down.message);
+Some(Problem { message, ..down })
+})
     }
 
     /// Puts in force what the status says, as far as the spec has not loosened it. Returns what is in the way.

@@ -142,10 +142,7 @@ fn guard(policy: &Policy) -> Option<Value> {
             values: vec![value.clone()],
         });
     let requirements = equalities.chain(selector.match_expressions.iter().cloned());
-    let escapes: Vec<_> = requirements
-        .filter(|it| it.key != NAME_LABEL)
-        .map(|it| escapes(&it))
-        .collect();
+    let escapes: Vec<_> = requirements.map(|it| escapes(&it)).collect();
     if escapes.is_empty() || policy.spec.mode != Mode::Enforce {
         return None;
     }

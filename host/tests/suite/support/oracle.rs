@@ -121,8 +121,7 @@ impl Record {
 
 /// Removes what differs between two correct runs. A password is reduced to its length.
 fn normalize(mut object: Value, is_parent: bool) -> Value {
-    const VOLATILE_FIELDS: [&str; 13] = [
-        "anchor.oarlock.dev/test-environment",
+    const VOLATILE_FIELDS: [&str; 12] = [
         "uid",
         "resourceVersion",
         "creationTimestamp",
@@ -139,7 +138,10 @@ fn normalize(mut object: Value, is_parent: bool) -> Value {
     fn scrub(value: &mut Value) {
         match value {
             Value::Object(map) => {
-                map.retain(|key, _| !VOLATILE_FIELDS.contains(&key.as_str()));
+                map.retain(|key, _| {
+                    !VOLATILE_FIELDS.contains(&key.as_str())
+                        && !key.starts_with("anchor.oarlock.dev/")
+                });
                 map.values_mut().for_each(scrub);
             }
             Value::Array(items) => {

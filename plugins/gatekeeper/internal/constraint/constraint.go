@@ -57,9 +57,12 @@ func New(source *document.Document, template *template.Template) (*Constraint, e
 	if source.Name == "" {
 		return nil, source.Fault([]string{"metadata"}, "it has no metadata.name")
 	}
-	var whole struct{ Spec json.RawMessage }
+	var whole struct{ Spec, Match, Parameters, EnforcementAction json.RawMessage }
 	if err := source.Decode(&whole); err != nil {
 		return nil, err
+	}
+	if whole.Match != nil || whole.Parameters != nil || whole.EnforcementAction != nil {
+		return nil, source.Fault([]string{"spec"}, "match, parameters and enforcementAction belong below spec; indent them")
 	}
 	var spec spec
 	if err := source.DecodeStrictly(whole.Spec, []string{"spec"}, &spec); err != nil {
@@ -72,6 +75,11 @@ func New(source *document.Document, template *template.Template) (*Constraint, e
 	}
 	if err := constraint.Match.check(source); err != nil {
 		return nil, err
+	}
+	for _, kinds := range constraint.Match.Kinds {
+		if slip := kinds.slip(); slip != "" {
+			return nil, source.Fault([]string{"spec", "match", "kinds"}, "%s, so it would match nothing", slip)
+		}
 	}
 	if err := constraint.setActions(source, spec); err != nil {
 		return nil, err

@@ -1,6 +1,8 @@
 package constraint
 
 import (
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -25,6 +27,25 @@ type Match struct {
 type Kinds struct {
 	APIGroups []string
 	Kinds     []string
+}
+
+var (
+	notAGroup = regexp.MustCompile(`^(core|v\d+|.*/.*)$`)
+	notAKind  = regexp.MustCompile(`^([a-z].*|(Pod|Service|Deployment|StatefulSet|DaemonSet|Job|CronJob|Namespace|Secret|ConfigMap)s|Ingresses)$`)
+)
+
+// slip says why no object can have one of these kinds, or returns "" if one can.
+func (k Kinds) slip() string {
+	areAll := func(pattern *regexp.Regexp, list []string) bool {
+		return len(list) > 0 && !slices.ContainsFunc(list, func(each string) bool { return !pattern.MatchString(each) })
+	}
+	switch {
+	case areAll(notAGroup, k.APIGroups):
+		return fmt.Sprintf(`%q is no API group; a group has no version, and the core group is ""`, k.APIGroups[0])
+	case areAll(notAKind, k.Kinds):
+		return fmt.Sprintf("%q is no kind; a kind is singular and starts with a capital, as Pod does", k.Kinds[0])
+	}
+	return ""
 }
 
 // Have says whether a kind is among them.

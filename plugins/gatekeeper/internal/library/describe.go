@@ -24,6 +24,7 @@ func (l *Library) Describe(*oarlock.Context) (any, error) {
 	}
 	description.Match.Rules = l.matchRules(description.Match.Rules)
 	description.HandlesReadFailures = true
+	description.SeparatesAdvice = true
 	if description.Limits == nil {
 		description.Limits = &oarlock.Limits{Memory: "256Mi"}
 	}

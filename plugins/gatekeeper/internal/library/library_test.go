@@ -229,6 +229,9 @@ func TestWhatCannotBeHonouredFailsWithItsFileAndLine(t *testing.T) {
 		{"labels.yaml", "constraints.gatekeeper.sh/", "constraint.gatekeeper.sh/", "it looks like a constraint"},
 		{"labels.yaml", "constraints.gatekeeper.sh/", "constraints.gatekeper.sh/", "it looks like a constraint"},
 		{"more.yaml", "", "{apiVersion: templates.gatekeeper.sh/v1, kind: Constrainttemplate}", "it looks like a template"},
+		{"images.yaml", "kinds: [Pod]", "kinds: [pods]", `"pods" is no kind`},
+		{"images.yaml", `apiGroups: [""]`, "apiGroups: [v1]", `"v1" is no API group`},
+		{"images.yaml", "  parameters:\n    prefixes", "parameters:\n    prefixes", "belong below spec"},
 		{"more.yaml", "", "{apiVersion: kyverno.io/v1, kind: ClusterPolicy}", "a rule for another engine"},
 		{"more.yaml.txt", "", "{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: MustHaveLabels}", "rename this one"},
 	} {

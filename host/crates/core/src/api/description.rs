@@ -39,6 +39,9 @@ pub struct Description {
     /// A policy's read that the host cannot make is returned to it as a failure, and does not end the call.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub handles_read_failures: bool,
+    /// A policy leaves its enforced rules out of an advisory call.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub separates_advice: bool,
     /// The CRDs of its children's kinds, as YAML text, which takes far less memory than parsed values.
     #[serde(default, skip_serializing)]
     pub child_crds: Vec<String>,
@@ -103,6 +106,30 @@ impl Description {
             Vec::<ReadRule>::deserialize(&request["reads"]).ok()
         };
         !self.reads.iter().any(is_it) && recorded().is_some_and(|reads| reads.iter().any(is_it))
+    }
+
+    /// A resource that this policy enforces, and about which `granted` would ask it only for advice.
+    pub fn unenforced_under(&self, granted: &Match) -> Option<&str> {
+        let overlap = |one: &str, other: &str| one == other || one == "*" || other == "*";
+        let covers = |advisory: bool, group: &str, resource: &str| {
+            granted.rules_with(advisory).any(|rule| {
+                rule.api_groups.iter().any(|it| overlap(it, group))
+                    && rule.resources.iter().any(|it| overlap(it, resource))
+            })
+        };
+        let own = self.matches.as_ref().filter(|_| self.separates_advice)?;
+        own.rules_with(false).find_map(|rule| {
+            let is_only_advised = |resource: &&String| {
+                let is_so_in = |group: &String| {
+                    covers(true, group, resource) && !covers(false, group, resource)
+                };
+                !resource.contains('/') && rule.api_groups.iter().any(is_so_in)
+            };
+            rule.resources
+                .iter()
+                .find(is_only_advised)
+                .map(String::as_str)
+        })
     }
 
     /// Validates a `spec.config` against the plugin's `configSchema`, if it has one.

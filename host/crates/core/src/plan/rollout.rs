@@ -45,6 +45,8 @@ pub struct Rehearsed {
     pub failing: Vec<Box<str>>,
     /// The UIDs of the objects that `delete` counts, those that hold data first.
     pub deleted: Vec<Box<str>>,
+    /// The names of those that hold data.
+    pub with_data: Vec<String>,
 }
 
 /// The result of one parent's last reconcile.
@@ -332,6 +334,14 @@ fn review_rehearsal(rollout: &mut RolloutStatus, takes_steps: bool, facts: &Fact
     }
     if facts.suspended {
         objections.push("the controller is suspended".into());
+    }
+
+    // An approval confirms these deletes, so any hold must name them.
+    if !objections.is_empty() && !rehearsed.with_data.is_empty() {
+        objections.push(format!(
+            "the data of {} would be lost",
+            text::some_of(&rehearsed.with_data)
+        ));
     }
 
     rollout.message = objections.join("; ");

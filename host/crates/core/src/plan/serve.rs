@@ -137,14 +137,12 @@ impl Plan {
 
     /// Whether nothing would show that the parent is deleted with the orphan policy.
     fn lacks_anchor(&self, context: PlanContext<'_>) -> bool {
-        // A Job or a Pod may be gone by then.
+        // A child that is yet to be created may be refused, and a Job or a Pod may be gone by then.
         let shows_it = |step: &Step| {
-            let will_exist = match step.state {
-                State::Taken | State::Leaving => false,
-                _ => step.existing.is_some() || step.due().is_some(),
-            };
+            let exists =
+                step.existing.is_some() && !matches!(step.state, State::Taken | State::Leaving);
             let kind = &step.key.kind;
-            step.owned && will_exist && !step.once && !kind.is_job() && !is_container(kind)
+            step.owned && exists && !step.once && !kind.is_job() && !is_container(kind)
         };
         let parent = context.parent;
         !self.steps.iter().any(shows_it)

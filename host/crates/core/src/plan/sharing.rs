@@ -14,9 +14,10 @@ use crate::model::{
 };
 
 /// An item that is appended to one of these changes what runs, or who can reach it.
-const ENFORCED_FIELDS: [&str; 6] = [
+const ENFORCED_FIELDS: [&str; 7] = [
     "args",
     "command",
+    "envFrom",
     "externalIPs",
     "loadBalancerSourceRanges",
     "securityContext",
@@ -198,6 +199,21 @@ pub(super) fn scale_target(
 }
 
 impl Step {
+    /// The manifest, with the live value of each field that is left to others.
+    pub fn manifest_in_effect(&self) -> Option<Value> {
+        let mut manifest = self.manifest.clone()?;
+        if let Some(object) = self
+            .existing
+            .as_ref()
+            .filter(|_| !self.ignored.is_empty() && !self.creates())
+        {
+            let live = object.value();
+            for pointer in &self.ignored {
+                ignore(pointer, &Value::Null, &mut manifest, &live);
+            }
+        }
+        Some(manifest)
+    }
     /// The JSON Pointers of the fields that a repair of this child puts back, with `*` for each index.
     pub fn edited_fields(&self) -> Vec<String> {
         let mut found = Vec::new();

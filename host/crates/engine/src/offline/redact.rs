@@ -1,7 +1,7 @@
 //! Takes the credentials out of the objects and the config of a captured case. Equal values get the same
 //! placeholder, so that a copy is still a copy and the case replays.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Range};
 
 use base64::prelude::*;
 use oarlock_core::model::{Mask, marks};
@@ -46,10 +46,47 @@ fn names_credential(name: &str) -> bool {
             .any(|ending| name.ends_with(ending))
 }
 
-/// The password in a URL such as `postgres://user:password@host`.
-fn password_in_url(text: &str) -> Option<&str> {
-    let authority = text.split_once("://")?.1.split(['/', '?', ' ']).next()?;
-    Some(authority.rsplit_once('@')?.0.split_once(':')?.1).filter(|it| !it.is_empty())
+/// Where the passwords are in a text such as `user:PASSWORD@host`, `?token=TOKEN`, `--password=PASSWORD` or a
+/// line of a configuration file.
+fn credentials_in(text: &str) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    for (start, _) in text.match_indices([':', '=']) {
+        let (before, after) = (&text[..start], &text[start + 1..]);
+        let name = before.trim_end_matches([' ', '"', '\'']);
+        let name = name
+            .rsplit(|it: char| !it.is_ascii_alphanumeric() && !"-_.".contains(it))
+            .next();
+        let word = after.split(char::is_whitespace).next().unwrap_or_default();
+        // The digest of an image also follows an @.
+        let host = word
+            .rfind('@')
+            .filter(|at| !word.starts_with("//") && !word[*at..].starts_with("@sha256:"));
+        let range = match host {
+            _ if found
+                .last()
+                .is_some_and(|last: &Range<usize>| start < last.end) =>
+            {
+                continue;
+            }
+            Some(at) if text[start..].starts_with(':') && !word[..at].contains(['?', '&', ';']) => {
+                start + 1..start + 1 + at
+            }
+            _ if name.is_some_and(names_credential) => {
+                let value = after.trim_start_matches([' ', '"', '\'']);
+                let is_quoted = after[..after.len() - value.len()].contains(['"', '\'']);
+                let ends = |it: char| {
+                    "\"'\n".contains(it)
+                        || (!is_quoted && (it.is_whitespace() || "&;".contains(it)))
+                };
+                let begin = text.len() - value.len();
+                begin..begin + value.find(ends).unwrap_or(value.len())
+            }
+            _ => continue,
+        };
+        found.push(range);
+    }
+    found.retain(|range| !range.is_empty());
+    found
 }
 
 fn annotations_of(object: &mut Value) -> Option<&mut Map<String, Value>> {
@@ -110,20 +147,27 @@ impl Redactor {
                     );
                 }
             }
-            Value::Array(items) => items
-                .iter_mut()
-                .for_each(|item| self.settings(item, is_credential)),
+            Value::Array(items) => {
+                let mut follows_flag = false;
+                for item in items {
+                    let is_flag = item.as_str().is_some_and(|it| {
+                        it.starts_with('-') && !it.contains('=') && names_credential(it)
+                    });
+                    self.settings(item, is_credential || follows_flag);
+                    follows_flag = is_flag;
+                }
+            }
             Value::String(text)
                 if is_credential && !text.is_empty() && !self.names.contains(text) =>
             {
                 *text = self.learn(text)
             }
             Value::String(text) => {
-                if let Some(password) = password_in_url(text) {
-                    *text = text.replace(
-                        &format!(":{password}@"),
-                        &format!(":{}@", self.learn(password)),
-                    );
+                for range in credentials_in(text).into_iter().rev() {
+                    if !self.names.contains(&text[range.clone()]) {
+                        let placeholder = self.learn(&text[range.clone()]);
+                        text.replace_range(range, &placeholder);
+                    }
                 }
             }
             Value::Number(number) if is_credential => {
@@ -208,5 +252,30 @@ mod tests {
         assert_eq!(config, expected);
         assert_eq!(secret["data"]["pw"], BASE64_STANDARD.encode("replaced-0"));
         assert_eq!(copy["data"]["conf"], "token ***, pin ***");
+    }
+
+    #[test]
+    fn a_password_is_found_within_a_text() {
+        for text in [
+            "postgres://app:hunter2@db:5432/app",
+            "postgres://app:hun/ter@2@db/app",
+            "app:hunter2@tcp(db:3306)/app",
+            "jdbc:postgresql://db:5432/app?user=a@b&password=hunter2&ssl=true",
+            "Server=db;Password=hunter2;Pooling=true",
+            "--db-password=hunter2",
+            "user: app\npassword: \"hunter 2\"\n",
+            r#"{"apiKey": "hunter2"}"#,
+        ] {
+            let mut settings = json!({"value": text, "args": ["--token", "hunter2"]});
+            Redactor::new(Mask::default(), [].into_iter()).settings(&mut settings, false);
+            assert!(!settings.to_string().contains("hun"), "{settings}");
+        }
+        for text in [
+            "nginx:1.27@sha256:abc",
+            "https://example.com:8443/a?b=c",
+            "mode=fast",
+        ] {
+            assert!(credentials_in(text).is_empty(), "{text}");
+        }
     }
 }

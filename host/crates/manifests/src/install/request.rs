@@ -9,10 +9,17 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use oarlock_core::{
     api::{ChildRule, Description, Match, ParentSpec, ReadRule},
     guest::PluginType,
-    model::{ParentScope, marks},
+    model::{ParentScope, marks, nulls},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+
+const MATCH_FIELDS: [&str; 4] = [
+    "rules",
+    "namespaceSelector",
+    "objectSelector",
+    "matchConditions",
+];
 
 /// The parts of a plugin's description that become a grant. It is stored in an annotation, so every
 /// later release must be able to read this format.
@@ -100,6 +107,27 @@ impl Request {
         }
     }
 
+    /// Call this before an undo sets a policy's spec back to `restored`. What the recorded request has put into
+    /// the spec goes back with it. Otherwise the next `load` would take the undo for an administrator's edit.
+    pub fn follow_undo(policy: &mut Value, restored: &Value) {
+        let Some(last) = Self::last(policy) else {
+            return;
+        };
+        let mut record = json!(last);
+        if record["match"].is_object() {
+            for field in MATCH_FIELDS {
+                if record["match"][field] == policy["spec"]["match"][field] {
+                    record["match"][field] = restored["match"][field].clone();
+                }
+            }
+        }
+        if last.mutating == (policy["spec"]["mutating"] == true) {
+            record["mutating"] = restored["mutating"].clone();
+        }
+        nulls::remove_all(&mut record);
+        policy["metadata"]["annotations"][marks::REQUESTED] = record.to_string().into();
+    }
+
     /// Updates the spec of `resource` to grant this request, and records it in the annotation.
     pub fn merge_into(&self, resource: &mut Value, dropped: Dropped) -> Result<()> {
         let last = Self::last(resource);
@@ -159,12 +187,7 @@ impl Request {
         // An administrator who adds a selector or a condition still gets the plugin's new rules.
         match spec.get_mut("match").and_then(Value::as_object_mut) {
             Some(matches) if self.matches.is_some() => {
-                for field in [
-                    "rules",
-                    "namespaceSelector",
-                    "objectSelector",
-                    "matchConditions",
-                ] {
+                for field in MATCH_FIELDS {
                     merge_field(matches, field, &old["match"], &new["match"]);
                 }
             }
