@@ -153,8 +153,8 @@ fn a_module_that_a_pin_has_refused_is_not_pulled_again() {
     world.ready("WasmController", "puppet");
 }
 
-/// Pushes to a registry whose challenge names no scope, and which takes this long over a module.
-fn push_with_token(delay: Duration) {
+/// Pushes to a registry whose challenge ends in `scope`, and which takes this long over a module.
+fn push_with_token(scope: &'static str, delay: Duration) {
     let address = Arc::new(Mutex::new(String::new()));
     let own = address.clone();
     let is_first_upload = Mutex::new(true);
@@ -169,7 +169,7 @@ fn push_with_token(delay: Duration) {
         }
         if !head.contains("Bearer writer") {
             return format!(
-                "401 No\r\nwww-authenticate: Bearer realm=\"http://{}/token\"\r\n\r\n",
+                "401 No\r\nwww-authenticate: Bearer realm=\"http://{}/token\"{scope}\r\n\r\n",
                 own.lock().unwrap()
             );
         }
@@ -191,12 +191,15 @@ fn push_with_token(delay: Duration) {
 
 #[test]
 fn a_push_asks_for_its_scope_if_the_challenge_names_none() {
-    push_with_token(Duration::ZERO);
+    push_with_token("", Duration::ZERO);
 }
 
 #[test]
 fn slow_an_upload_may_take_more_than_a_minute() {
-    push_with_token(Duration::from_secs(65));
+    push_with_token(
+        r#",scope="repository:puppet:pull,push""#,
+        Duration::from_secs(65),
+    );
 }
 
 #[test]
