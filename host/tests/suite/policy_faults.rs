@@ -249,6 +249,36 @@ fn a_policy_reads_what_it_judges_in_a_namespace_that_starts_with_kube() {
 }
 
 #[test]
+fn a_policy_stays_on_while_the_namespaces_for_its_first_selector_are_listed() {
+    let Stage { world, proxy, .. } = &Stage::new();
+    world.policy(
+        "rules",
+        json!({"when": "wicked", "deny": ["not this"]}),
+        json!({"appliesTo": ["Admission"]}),
+    );
+    until_denied(world, &map("shop/wicked"), "not this");
+
+    proxy.intercept(|request| {
+        if request.uri.starts_with("/api/v1/namespaces?") {
+            std::thread::sleep(Duration::from_secs(1));
+        }
+        None
+    });
+    let selector = json!({"matchExpressions": [{"key": "exempt", "operator": "DoesNotExist"}]});
+    world.patch(
+        POLICY,
+        "rules",
+        json!({"spec": {"match": {"namespaceSelector": selector}}}),
+    );
+    eventually("the webhook has the selector", || {
+        assert!(world.dry_run(&map("shop/wicked")).is_err());
+        let webhooks =
+            world.get("ValidatingWebhookConfiguration", "oarlock-webhook")["webhooks"].take();
+        webhooks.to_string().contains("DoesNotExist")
+    });
+}
+
+#[test]
 fn a_webhook_that_the_platform_refuses_keeps_out_no_other() {
     let Stage { world, proxy, .. } = &Stage::new();
     proxy.intercept(|request| {
