@@ -271,11 +271,12 @@ fn a_policy_stays_on_while_the_namespaces_for_its_first_selector_are_listed() {
         json!({"spec": {"match": {"namespaceSelector": selector}}}),
     );
     eventually("the webhook has the selector", || {
-        assert!(world.dry_run(&map("shop/wicked")).is_err());
         let webhooks =
             world.get("ValidatingWebhookConfiguration", "oarlock-webhook")["webhooks"].take();
+        assert_eq!(webhooks[0]["name"], "rules.policy.oarlock.dev");
         webhooks.to_string().contains("DoesNotExist")
     });
+    assert!(world.dry_run(&map("shop/wicked")).is_err());
 }
 
 #[test]
