@@ -18,9 +18,9 @@ const SHORTEST_QUIET_PERIOD: Duration = Duration::from_secs(20);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Edit {
     pub key: ObjectKey,
-    manager: Option<Arc<str>>,
+    pub(super) manager: Option<Arc<str>>,
     /// JSON Pointers, in words. Empty if only the object's ownership has changed.
-    fields: String,
+    pub(super) fields: String,
 }
 
 impl Edit {

@@ -101,10 +101,15 @@ mod tests {
         let mut throttle = Throttle::default();
         for _ in 0..FRUITLESS_LIMIT {
             assert!(throttle.problem().is_none());
-            throttle.record_fruitless(ThrottleCause::Fight(ObjectKey::of_namespace("a"), None));
+            let edit = Edit {
+                key: ObjectKey::of_namespace("a"),
+                manager: Some("rival".into()),
+                fields: "/spec".into(),
+            };
+            throttle.record_fruitless(ThrottleCause::Fight(edit.key.clone(), Some(edit)));
             throttle.record_idle();
         }
-        assert!(throttle.problem().unwrap().message.contains("someone else"));
+        assert!(throttle.problem().unwrap().message.contains("rival"));
         tokio::time::advance(SHORTEST_QUIET_PERIOD).await;
         throttle.record_idle();
         assert_eq!(throttle.hold(), None);
