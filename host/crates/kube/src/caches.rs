@@ -247,6 +247,13 @@ impl Caches {
         .collect()
     }
 
+    /// The cause of the first read that is down, among those that `counts` accepts.
+    pub fn down_read(&self, counts: impl Fn((&str, &str)) -> bool) -> Option<Problem> {
+        let mut down = self.down_reads().into_iter();
+        down.find(|(read, _)| counts(*read))
+            .map(|(_, problem)| problem)
+    }
+
     /// Waits until all caches have loaded, or until one has failed to. A read whose kind is down is no
     /// failure, unless it is forbidden.
     pub async fn loaded(self) -> Result<Self, String> {

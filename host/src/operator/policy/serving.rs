@@ -40,13 +40,6 @@ impl Inputs {
     pub fn unready(&self) -> Option<Problem> {
         self.fault.clone().or_else(|| self.caches.unready())
     }
-
-    /// The cause of the first read that is down, among those that `counts` accepts.
-    pub fn down_read(&self, counts: impl Fn((&str, &str)) -> bool) -> Option<Problem> {
-        let mut down = self.caches.down_reads().into_iter();
-        down.find(|(read, _)| counts(*read))
-            .map(|(_, problem)| problem)
-    }
 }
 
 pub struct Serving {

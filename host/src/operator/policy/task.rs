@@ -186,6 +186,7 @@ impl PolicyTask {
         let of_audit = self.audit(host, resource, leads, status, wake);
         let down_read = self.serving.policy().and_then(|policy| {
             self.inputs
+                .caches
                 .down_read(|read| depends_on(policy, read, resource))
         });
         // The first of these that applies is reported.
@@ -205,24 +206,31 @@ impl PolicyTask {
     /// What keeps the spec from taking effect with its revision. A read that is down counts only if it is new,
     /// since otherwise the policy in force is no better off.
     fn blocker(&self, resource: &WasmPolicy, wanted: &Load) -> Option<Problem> {
-        self.inputs.unready().or_else(|| {
-let revision = wanted.revision()?;
-let description = revision.plugin.description();
-if let Some(unenforced) = description.unenforced_under(&resource.spec.matches) {
-let message = format!(
-"the revision {} enforces a rule on {unenforced}, which spec.match.rules has only as advisory; \
-                     `oarlock inspect` shows the rules that it needs",
-revision.id
-);
-return Some(Problem::stalled(INVALID_SPEC, message));
-}
-let down = self.inputs.down_read(|read| {
-let is_old = self.serving.policy().is_some_and(|it| depends_on(it, read, resource));
-!is_old && !description.is_left_over(read, &resource.metadata)
-})?;
-let message = format!("the revision {} does not take effect, since {}", revision.id, down.message);
-Some(Problem { message, ..down })
-})
+        if let Some(problem) = self.inputs.unready() {
+            return Some(problem);
+        }
+        let revision = wanted.revision()?;
+        let description = revision.plugin.description();
+        if let Some(unenforced) = description.unenforced_under(&resource.spec.matches) {
+            let message = format!(
+                "the revision {} enforces a rule on {unenforced}, which spec.match.rules has only as advisory; \
+                 `oarlock inspect` shows the rules that it needs",
+                revision.id
+            );
+            return Some(Problem::stalled(INVALID_SPEC, message));
+        }
+        let down = self.inputs.caches.down_read(|read| {
+            let is_old = self
+                .serving
+                .policy()
+                .is_some_and(|it| depends_on(it, read, resource));
+            !is_old && !description.is_left_over(read, &resource.metadata)
+        })?;
+        let message = format!(
+            "the revision {} does not take effect, since {}",
+            revision.id, down.message
+        );
+        Some(Problem { message, ..down })
     }
 
     /// Puts in force what the status says, as far as the spec has not loosened it. Returns what is in the way.

@@ -34,13 +34,6 @@ impl Anchors {
             .key(namespace, &format!("{}-{}", self.controller, parent.uid))
     }
 
-    fn is_recorded_on(&self, parent: &Object) -> bool {
-        parent
-            .annotation(&marks::anchor(&self.controller))
-            .as_deref()
-            == Some(&parent.uid)
-    }
-
     /// Creates the parent's Anchor, unless it exists.
     pub async fn create(&self, parent: &Object) -> Result<(), ApiError> {
         let key = self.key(parent);
@@ -62,14 +55,13 @@ impl Anchors {
         });
         match self.api.upload(&self.resource, &manifest).await {
             Err(error) if error.is_conflict() => Ok(()),
-
             created => created,
         }
     }
 
     /// Whether the parent has an Anchor from which the garbage collector has taken the ownerReference.
     pub async fn is_orphaned(&self, parent: &Object) -> Result<bool, ApiError> {
-        if !self.is_recorded_on(parent) {
+        if !marks::has_anchor(parent, &self.controller) {
             return Ok(false);
         }
         let anchor = self.api.get(&self.resource, &self.key(parent)).await?;
@@ -78,7 +70,7 @@ impl Anchors {
 
     /// Deletes the Anchor of a parent that has been released. Nothing else would delete an orphaned one.
     pub async fn delete(&self, parent: &Object) {
-        if self.is_recorded_on(parent)
+        if marks::has_anchor(parent, &self.controller)
             && let Err(error) = self
                 .api
                 .delete(&self.resource, &self.key(parent), None)

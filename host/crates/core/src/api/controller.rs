@@ -287,14 +287,18 @@ fn default_resync_period() -> Period {
     Period::seconds(10 * 3600)
 }
 
-/// The schema of an object whose fields the API server must keep without knowing them.
+/// The bytes that a config takes as JSON.
+pub fn config_size(config: &Map<String, Value>) -> usize {
+    serde_json::to_vec(config).map_or(0, |json| json.len())
+}
+
 /// Fails if a new config is too large. A status holds several, and the whole resource must fit etcd's limit of
 /// 1.5 MiB. One of the `stored` configs passes whatever its size.
 pub fn check_config_size<'a>(
     config: &Map<String, Value>,
     mut stored: impl Iterator<Item = &'a Map<String, Value>>,
 ) -> anyhow::Result<()> {
-    let size = serde_json::json!(config).to_string().len();
+    let size = config_size(config);
     anyhow::ensure!(
         size <= 256 << 10 || stored.any(|it| it == config),
         "the config is {} KiB as JSON, and the limit is 256 KiB; put large data into a ConfigMap that the plugin \
@@ -304,6 +308,7 @@ pub fn check_config_size<'a>(
     Ok(())
 }
 
+/// The schema of an object whose fields the API server must keep without knowing them.
 pub(super) fn free_form(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

@@ -91,6 +91,11 @@ pub fn anchor(controller: &str) -> String {
     format!("anchor.oarlock.dev/{controller}")
 }
 
+/// Whether the parent's own annotation [`anchor`] is on it. A copy of the parent has another UID.
+pub fn has_anchor(parent: &super::Object, controller: &str) -> bool {
+    parent.annotation(&anchor(controller)).as_deref() == Some(&parent.uid)
+}
+
 /// Whether the key is one of Oarlock's annotations that the host or a user puts on a parent while
 /// it is served.
 pub fn is_only_for_parents(key: &str) -> bool {

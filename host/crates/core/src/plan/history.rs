@@ -5,7 +5,9 @@ use serde_json::Value;
 
 use super::rollout::ParentProgress;
 use crate::{
-    api::{ControllerSpec, ControllerStatus, HistoryEntry, Outcome, Phase, RevisionRecord},
+    api::{
+        ControllerSpec, ControllerStatus, HistoryEntry, Outcome, Phase, RevisionRecord, config_size,
+    },
     model::fields::items,
 };
 
@@ -113,10 +115,6 @@ pub(super) fn update(
     }
     trim(&mut entries, next, controller, parents.is_some());
     next.history = entries;
-}
-
-pub fn config_size(config: &serde_json::Map<String, Value>) -> usize {
-    serde_json::to_vec(config).map_or(0, |json| json.len())
 }
 
 /// How many bytes of config the entries may have, or `None` if the rest is too large already.

@@ -144,12 +144,8 @@ impl Plan {
             let kind = &step.key.kind;
             step.owned && exists && !step.once && !kind.is_job() && !is_container(kind)
         };
-        let parent = context.parent;
         !self.steps.iter().any(shows_it)
-            && parent
-                .annotation(&marks::anchor(&context.grant.controller))
-                .as_deref()
-                != Some(&parent.uid)
+            && !marks::has_anchor(context.parent, &context.grant.controller)
     }
 
     /// Plans the children that the answer names and the edit of the parent, but prunes nothing.

@@ -151,9 +151,9 @@ impl Leadership {
 fn down_read(input: &StepInput<'_>, config: &ServingConfig) -> Option<Problem> {
     let wanted = input.wanted.revision()?;
     let description = wanted.plugin.description();
-    let mut down = config.caches.down_reads().into_iter();
-    down.find(|(read, _)| !description.is_left_over(*read, &input.controller.metadata))
-        .map(|(_, problem)| problem)
+    config
+        .caches
+        .down_read(|read| !description.is_left_over(read, &input.controller.metadata))
 }
 
 fn unselected_with_children(config: &ServingConfig) -> Vec<Watched> {
