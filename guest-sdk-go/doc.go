@@ -18,7 +18,7 @@
 // The packages reconciler, finalizer, converter and policy each have a Register. A module exports the
 // interfaces of those that it imports. Build it with:
 //
-//	GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared -o plugin.wasm
+//	CGO_ENABLED=0 GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared -o plugin.wasm
 //
 // Objects are any types that encoding/json can read and write, such as those of k8s.io/api.
 //

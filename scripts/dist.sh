@@ -78,7 +78,7 @@ for crate in json.load(sys.stdin)["packages"]:
     if crate["source"]:
         print(crate["name"] + "-" + crate["version"], os.path.dirname(crate["manifest_path"]))'
     for module in plugins/*/go.mod; do
-        GOOS=wasip1 GOARCH=wasm go list -C "$(dirname "$module")" -deps \
+        CGO_ENABLED=0 GOOS=wasip1 GOARCH=wasm go list -C "$(dirname "$module")" -deps \
             -f '{{with .Module}}{{if .Version}}{{.Path}}@{{.Version}} {{.Dir}}{{end}}{{end}}'
     done
     echo "go $(go env GOROOT)"

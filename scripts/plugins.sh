@@ -18,7 +18,7 @@ for name in "$@"; do
         cp "$target/wasm32-unknown-unknown/plugin/${name//-/_}.wasm" "$module"
     elif [ -e "$folder/go.mod" ]; then
         # With no paths and no commit in it, the same source gives the same module anywhere.
-        GOOS=wasip1 GOARCH=wasm go build -C "$folder" -buildmode=c-shared -trimpath -buildvcs=false -ldflags=-s -o "$module"
+        CGO_ENABLED=0 GOOS=wasip1 GOARCH=wasm go build -C "$folder" -buildmode=c-shared -trimpath -buildvcs=false -ldflags=-s -o "$module"
     elif [ -e "$folder/build.sh" ]; then
         sh "$folder/build.sh"
         mv "$folder/$name.wasm" "$module"

@@ -73,7 +73,7 @@ pub fn go(figures: &mut Figures) {
         .current_dir(scratch.path("in-rust")));
     run(Command::new("go")
         .args(["build", "-buildmode=c-shared", "-o", "plugin.wasm"])
-        .envs([("GOOS", "wasip1"), ("GOARCH", "wasm")])
+        .envs([("CGO_ENABLED", "0"), ("GOOS", "wasip1"), ("GOARCH", "wasm")])
         .current_dir(scratch.path("in-go")));
 
     let in_rust = rust_target.join("wasm32-unknown-unknown/release/in_rust.wasm");

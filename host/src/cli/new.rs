@@ -60,7 +60,8 @@ impl Args {
 
         let snake = name.replace('-', "_");
         let wasm = format!("{name}.wasm");
-        let go_build = format!("GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared -o {wasm}");
+        let go_build =
+            format!("CGO_ENABLED=0 GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared -o {wasm}");
         // `wit` is the folder for the WIT files, which Go's SDK does without.
         let (language, build, module, wit) = match self.lang {
             Language::Rust => (

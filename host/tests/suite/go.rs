@@ -42,7 +42,7 @@ fn every_call_starts_from_the_snapshot_and_reaches_every_interface() {
     let mut build = std::process::Command::new("go");
     build
         .args(["build", "-buildmode=c-shared", "-o", &module])
-        .envs([("GOOS", "wasip1"), ("GOARCH", "wasm")])
+        .envs([("CGO_ENABLED", "0"), ("GOOS", "wasip1"), ("GOARCH", "wasm")])
         .current_dir(in_repo("host/testkit/go-probe"));
     run(&mut build).ok();
     let packed = scratch.path("packed.wasm");
