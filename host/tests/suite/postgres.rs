@@ -198,6 +198,8 @@ fn the_script_starts_replicates_promotes_and_rejoins_real_servers() {
     let ports = [free_port(), free_port(), free_port()];
     let target = Arc::new(AtomicU16::new(ports[0]));
     let rw = forward(target.clone());
+    let instances = ports.map(|port| format!("host=127.0.0.1 port={port}\n"));
+    let instances = scratch.write("instances", instances.concat());
     let programs = std::fs::canonicalize(
         run(Command::new("sh").args(["-c", "command -v initdb"]))
             .ok()
@@ -217,6 +219,7 @@ fn the_script_starts_replicates_promotes_and_rejoins_real_servers() {
         command.envs([
             ("PGDATA", scratch.path(&format!("data-{index}"))),
             ("ROLE_FILE", scratch.write(&format!("role-{index}"), role)),
+            ("INSTANCES_FILE", instances.clone()),
             ("PGPORT", ports[index].to_string()),
         ]);
         command.envs([

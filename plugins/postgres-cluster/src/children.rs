@@ -16,8 +16,19 @@ impl Cluster<'_> {
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": self.0}, "stringData": {"password": password}})
     }
 
-    pub fn script(&self) -> Value {
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": self.0}, "data": {"instance.sh": include_str!("instance.sh")}})
+    /// The script, and the list of instances. A change to either restarts nothing.
+    pub fn script(&self, instances: &[String]) -> Value {
+        let line = |name| format!("host={name} port=5432\n");
+        let data = json!({"instance.sh": include_str!("instance.sh"), "instances": String::from_iter(instances.iter().map(line))});
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": self.0}, "data": data})
+    }
+
+    /// The Service by which the other instances reach this one, whether or not it is ready.
+    pub fn instance_service(&self, name: &str) -> Value {
+        let mut service = self.service("", Some((INSTANCE, name)));
+        service["metadata"]["name"] = name.into();
+        service["spec"]["publishNotReadyAddresses"] = true.into();
+        service
     }
 
     /// A Service for the cluster's Pods, or for only those that also have `label`.
@@ -39,15 +50,17 @@ impl Cluster<'_> {
     /// The script reads the Pod's role from a downward API file that mirrors the role label. So a
     /// promotion only changes the label, and restarts nothing.
     pub fn pod(&self, name: &str, role: &str, image: &str) -> Value {
+        let is_fit = r#"test ! -e "$PGDATA.unfit" && pg_isready -h 127.0.0.1"#;
         let container = json!({
             "name": "postgres", "image": image, "command": ["sh", "/script/instance.sh"],
             "env": [
                 {"name": "PGDATA", "value": "/data/pgdata"},
                 {"name": "ROLE_FILE", "value": "/pod/role"},
+                {"name": "INSTANCES_FILE", "value": "/script/instances"},
                 {"name": "PRIMARY", "value": format!("host={}-rw port=5432", self.0)},
                 {"name": "PGPASSWORD", "valueFrom": {"secretKeyRef": {"name": self.0, "key": "password"}}},
             ],
-            "readinessProbe": {"exec": {"command": ["pg_isready", "-h", "127.0.0.1"]}, "periodSeconds": 5},
+            "readinessProbe": {"exec": {"command": ["sh", "-c", is_fit]}, "periodSeconds": 5, "timeoutSeconds": 4},
             "volumeMounts": [{"name": "data", "mountPath": "/data"}, {"name": "script", "mountPath": "/script"}, {"name": "pod", "mountPath": "/pod"}],
         });
         let volumes = json!([

@@ -5,8 +5,8 @@
 //!
 //! 1. The primary has failed. A successor is written to the status, and no Pod changes.
 //! 2. The status names the successor. The old primary's Pod is deleted.
-//! 3. That Pod is gone. The successor is labelled as the primary, which promotes it, and then the
-//!    `-rw` Service is pointed at it.
+//! 3. That Pod is gone. The successor is labelled as the primary, and then the `-rw` Service is pointed
+//!    at it. The label makes `instance.sh` catch up with the other instances, and promote it.
 
 mod children;
 
@@ -35,7 +35,7 @@ pub struct Spec {
     /// The primary and the replicas together.
     #[schemars(range(min = 1, max = 9))]
     instances: u8,
-    /// A PostgreSQL image. Change it only within one major version.
+    /// An image of PostgreSQL 14 or later. Change it only within one major version.
     image: String,
     /// The size of each instance's claim.
     storage: String,
@@ -110,7 +110,7 @@ impl Reconcile for Clusters {
     fn reconcile(request: &Request<Self>, response: &mut Response<Self>) -> Result<()> {
         let parent = request.parent();
         let cluster = Cluster(request.name());
-        let names: Vec<_> = (1..=parent.spec.instances)
+        let mut names: Vec<_> = (1..=parent.spec.instances)
             .map(|number| format!("{}-{number}", request.name()))
             .collect();
         let mut instances = Vec::new();
@@ -127,6 +127,11 @@ impl Reconcile for Clusters {
             .clone()
             .or(last_primary(request)?)
             .unwrap_or(names[0].clone());
+        // Fewer instances never cost the primary, since those that are left may not have all its commits.
+        if !names.contains(&current) {
+            names.pop();
+            names.push(current.clone());
+        }
         let primary = choose_primary(current, &names, &instances, request.now(), response);
         response.set_status(Status {
             primary: Some(primary.clone()),
@@ -137,7 +142,10 @@ impl Reconcile for Clusters {
             .add(cluster.credentials(&password))
             .create_only()
             .retain();
-        response.add(cluster.script());
+        response.add(cluster.script(&names));
+        for name in &names {
+            response.add(cluster.instance_service(name));
+        }
         response.add(cluster.service("r", None));
         response.add(cluster.service("ro", Some((ROLE, REPLICA))));
 
@@ -219,11 +227,9 @@ fn choose_primary(
     now: SystemTime,
     response: &mut Response<Clusters>,
 ) -> String {
-    let fails_at = match find(instances, &current) {
-        Some(instance) if names.contains(&current) => instance.fails_at(),
-        // A primary that has no Pod, or that the spec has scaled away, has already failed.
-        _ => Some(SystemTime::UNIX_EPOCH),
-    };
+    // A primary that has no Pod has already failed.
+    let fails_at =
+        find(instances, &current).map_or(Some(SystemTime::UNIX_EPOCH), Instance::fails_at);
     let Some(fails_at) = fails_at else {
         return current;
     };
