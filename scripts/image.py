@@ -1,16 +1,18 @@
 """Writes an OCI image archive with one single-layer image for each architecture.
 
-Usage: image.py OUTPUT VERSION ROOTFS...
+Usage: image.py [--config JSON] OUTPUT VERSION ROOTFS...
 
 Each ROOTFS is a folder from scripts/rootfs.sh, and is named after its architecture. No time and no owner is
-recorded, so the same files always give the same digest.
+recorded, so the same files always give the same digest. With --config the image has that entry point, user and
+so on, and not the host's.
 """
 
+import argparse
 import gzip
 import hashlib
 import io
 import json
-import sys
+import stat
 import tarfile
 from pathlib import Path
 
@@ -41,8 +43,9 @@ def add_document(files: Files, media_type: str, fields: Json) -> Json:
 
 
 def owned_by_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-    """Lets every user read the entry, since a platform may run the host as any user."""
-    entry.mode = 0o755 if entry.mode & 0o100 else 0o644
+    """Lets every user read the entry, since a platform may run the host as any user. A /tmp stays writable."""
+    if not entry.mode & stat.S_ISVTX:
+        entry.mode = 0o755 if entry.mode & 0o100 else 0o644
     entry.mtime = entry.uid = entry.gid = 0
     entry.uname = entry.gname = ""
     return entry
@@ -56,31 +59,31 @@ def layer_of(rootfs: Path) -> bytes:
     return buffer.getvalue()
 
 
-def add_image(files: Files, rootfs: Path, version: str) -> Json:
+def host_config(version: str) -> Json:
+    return {
+        # The kubelet can check `runAsNonRoot` only if the user is a number.
+        "User": "65532:65532",
+        "Entrypoint": ["/oarlock"],
+        "Cmd": ["run"],
+        "Labels": {"org.opencontainers.image.title": "oarlock", "org.opencontainers.image.version": version},
+    }
+
+
+def add_image(files: Files, rootfs: Path, run_config: Json) -> Json:
     """Adds one architecture's image, and returns the descriptor of its manifest."""
     layer = layer_of(rootfs)
     platform = {"os": "linux", "architecture": rootfs.name}
-    config = {
-        **platform,
-        "config": {
-            # The kubelet can check `runAsNonRoot` only if the user is a number.
-            "User": "65532:65532",
-            "Entrypoint": ["/oarlock"],
-            "Cmd": ["run"],
-            "Labels": {"org.opencontainers.image.title": "oarlock", "org.opencontainers.image.version": version},
-        },
-        "rootfs": {"type": "layers", "diff_ids": [digest(layer)]},
-    }
+    config = {**platform, "config": run_config, "rootfs": {"type": "layers", "diff_ids": [digest(layer)]}}
     manifest: Json = {
         "config": add_blob(files, CONFIG, json.dumps(config).encode()),
-        "layers": [add_blob(files, LAYER, gzip.compress(layer, mtime=0))],
+        "layers": [add_blob(files, LAYER, gzip.compress(layer, compresslevel=6, mtime=0))],
     }
     return {**add_document(files, MANIFEST, manifest), "platform": platform}
 
 
-def main(output: str, version: str, *folders: str) -> None:
+def write_archive(output: Path, version: str, folders: list[Path], run_config: Json) -> None:
     files: Files = {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}'}
-    images = [add_image(files, Path(folder), version) for folder in folders]
+    images = [add_image(files, folder, run_config) for folder in folders]
     index = add_document(files, INDEX, {"manifests": images})
     index["annotations"] = {"org.opencontainers.image.ref.name": version}
     files["index.json"] = json.dumps({"schemaVersion": 2, "mediaType": INDEX, "manifests": [index]}).encode()
@@ -92,5 +95,15 @@ def main(output: str, version: str, *folders: str) -> None:
             archive.addfile(entry, io.BytesIO(content))
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--config", type=json.loads)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("version")
+    parser.add_argument("rootfs", type=Path, nargs="+")
+    given = parser.parse_args()
+    write_archive(given.output, given.version, given.rootfs, given.config or host_config(given.version))
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -7,12 +7,12 @@ cargo fmt --all --check
 cargo clippy --workspace --all-targets --locked -- --deny warnings
 cargo clippy --workspace --exclude oarlock --exclude 'oarlock-*' --target wasm32-unknown-unknown --locked -- --deny warnings
 RUSTDOCFLAGS="--deny warnings" cargo doc --no-deps --package oarlock-sdk --locked
-shellcheck --external-sources .ci/run scripts/*.sh host/bench/*.sh host/templates/python/common/*.sh plugins/*/*.sh plugins/*/src/*.sh
+shellcheck --external-sources .ci/run scripts/*.sh host/bench/*.sh host/testkit/node/*.sh host/templates/python/common/*.sh plugins/*/*.sh plugins/*/src/*.sh
 actionlint .github/workflows/*.yaml
 
 ruff check .
 ruff format --check .
-mypy scripts/*.py plugins/team-quota/*.py
+mypy scripts/*.py host/testkit/node/*.py plugins/team-quota/*.py
 for role in reconciler policy; do
     MYPYPATH=host/templates/python/common mypy "host/templates/python/$role/plugin.py"
 done
@@ -23,7 +23,7 @@ scripts/js/node_modules/.bin/tsc --project scripts/js
 
 test -z "$(gofmt -l guest-sdk-go plugins host)"
 scripts/go.sh vet ./...
-GOOS=wasip1 GOARCH=wasm go -C guest-sdk-go vet ./...
+CGO_ENABLED=0 GOOS=wasip1 GOARCH=wasm go -C guest-sdk-go vet ./...
 # A template has no go.mod of its own yet, so it is checked within the SDK's module.
 for role in reconciler policy; do
     go -C guest-sdk-go vet "$PWD/host/templates/go/$role/"*.go

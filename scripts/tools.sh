@@ -31,6 +31,7 @@ suitable() {
         [ -d "$(rustc --print target-libdir --target wasm32-unknown-unknown)" ]
       ;;
     kubernetes) have etcd kube-controller-manager && at_least 31 kube-apiserver --version ;;
+    kubelet) suitable kubernetes && have kubelet kube-proxy kube-scheduler && [ -x "$bin/containerd" ] && [ -x "$bin/busybox" ] ;;
     kubectl) at_least 33 kubectl version --client ;;
     postgres) have postgres initdb pg_ctl pg_basebackup pg_isready psql ;;
     lint) have actionlint shellcheck ruff mypy && ruff --version >/dev/null 2>&1 && mypy --version >/dev/null 2>&1 ;;
@@ -80,19 +81,22 @@ provide() {
   for tool in "${@:2}"; do ln -sf "$prefix/bin/$tool" "$bin/$tool"; done
 }
 
-# provide_from_debian PACKAGE TOOL...: unpacks a package without installing it, and links the tools.
+# provide_from_debian "PACKAGES" TOOL...: unpacks the packages without installing them, and links the tools.
 provide_from_debian() {
-    local folder=$cache/debian-$1 tool
-    if [ ! -x "$folder/usr/bin/$1" ]; then
+    local packages package folder tool
+    read -ra packages <<<"$1"
+    folder=$cache/debian-${packages[0]}
+    if [ ! -x "$folder/usr/bin/${packages[0]}" ]; then
         if ! have apt-get dpkg; then
             echo "tools.sh: put $1 on PATH, then run this again" >&2
             exit 2
         fi
         local apt=(apt-get -qq -o "Dir::State::Lists=$folder/lists" -o "Dir::Cache=$folder" -o "APT::Sandbox::User=$(id -un)")
         mkdir -p "$folder/lists/partial"
-        (cd "$folder" && "${apt[@]}" update && "${apt[@]}" download "$1" && dpkg -x "$1"_*.deb .) >&2
+        (cd "$folder" && "${apt[@]}" update && "${apt[@]}" download "${packages[@]}") >&2
+        for package in "$folder"/*.deb; do dpkg -x "$package" "$folder"; done
     fi
-    for tool in "${@:2}"; do ln -sf "$folder/usr/bin/$tool" "$bin/$tool"; done
+    for tool in "${@:2}"; do ln -sf "$(find "$folder" -path "*/bin/$tool" -print -quit)" "$bin/$tool"; done
 }
 
 for group in "$@"; do
@@ -105,6 +109,11 @@ for group in "$@"; do
       have ar || ln -sf "$prefix"/bin/*-conda-*-gnu-ar "$bin/ar"
       ;;
     kubernetes) provide "kubernetes-server=1.34.3 etcd=3.4.16" etcd kube-apiserver kube-controller-manager ;;
+    kubelet)
+        provide "kubernetes-server=1.34.3 etcd=3.4.16" etcd kube-apiserver kube-controller-manager kubelet kube-proxy kube-scheduler
+        provide_from_debian "containerd runc containernetworking-plugins busybox-static iptables libip4tc2 libip6tc2 \
+            libxtables12 libnetfilter-conntrack3 libnfnetlink0" containerd busybox
+        ;;
     kubectl) provide "kubernetes-client=1.34.3" kubectl ;;
     postgres)
         # PostgreSQL refuses to run as root, and no other user can read root's home.

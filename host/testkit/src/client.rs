@@ -244,4 +244,45 @@ impl Client {
     pub fn wait_gone(&self, kind: &str, name: &str) {
         self.wait(kind, name, Value::is_null);
     }
+
+    #[track_caller]
+    pub fn ready(&self, kind: &str, name: &str) -> Value {
+        self.wait(kind, name, |object| {
+            condition(object, "Ready")["status"] == "True"
+        })
+    }
+
+    /// Waits until the Ready condition has this reason, and these words in its message.
+    #[track_caller]
+    pub fn unready(&self, kind: &str, name: &str, reason: &str, words: &str) -> Value {
+        self.wait(kind, name, |object| {
+            let ready = condition(object, "Ready");
+            ready["reason"] == reason && text(&ready["message"]).contains(words)
+        })
+    }
+
+    pub fn define(&self, crd: Value) {
+        let kind = text(&crd["spec"]["names"]["kind"]).to_owned();
+        self.apply(crd);
+        until("the kind is served", || {
+            self.call("GET", &Self::path(&kind, ""), None)
+        });
+    }
+}
+
+/// Returns the named condition, or null if it is missing or is about an older generation.
+pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
+    let mut conditions = object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    conditions
+        .find(|it| {
+            it["type"] == name && it["observedGeneration"] == object["metadata"]["generation"]
+        })
+        .unwrap_or(&Value::Null)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
 }

@@ -50,6 +50,21 @@ impl Host {
             .sum()
     }
 
+    /// The process id of a compiler that this host has started, if one is running.
+    pub fn compiler(&self) -> Option<String> {
+        let is_compiler = |id: &String| {
+            let read = |file: &str| {
+                std::fs::read_to_string(format!("/proc/{id}/{file}")).unwrap_or_default()
+            };
+            read("status").contains(&format!("PPid:\t{}\n", self.process.id()))
+                && read("cmdline").contains("compile-stdin")
+        };
+        std::fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+            .find(is_compiler)
+    }
+
     /// The number of reconciles that the host has finished.
     pub fn reconciles(&self) -> f64 {
         self.metric("oarlock_reconciles_total", "")

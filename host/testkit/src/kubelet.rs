@@ -9,8 +9,13 @@ use crate::{Client, RUNTIME};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fate {
-    /// The Pod becomes ready, or succeeds if its restart policy is not `Always`.
+    /// The Pod becomes ready, or succeeds if its restart policy is not `Always`. It seems to have been ready for an
+    /// hour, so that no rollout waits for it to stay up.
     Ready,
+    /// Like `Ready`, from now on.
+    JustStarted,
+    /// Its container has exited with the code 3 again and again.
+    CrashLooping,
     Failed,
     /// The Pod's status is left unchanged.
     Pending,
@@ -59,13 +64,28 @@ impl Drop for Kubelet {
 fn report(pod: &Value, fate: Fate) -> Option<Value> {
     let phase = match fate {
         Fate::Pending => return None,
+        Fate::CrashLooping => return crash_loop(pod),
         Fate::Failed => "Failed",
-        Fate::Ready if pod["spec"]["restartPolicy"] == "Always" => "Running",
-        Fate::Ready => "Succeeded",
+        _ if pod["spec"]["restartPolicy"] == "Always" => "Running",
+        Fate::Ready | Fate::JustStarted => "Succeeded",
     };
-    let ready = json!({"type": "Ready", "status": if phase == "Running" { "True" } else { "False" }, "lastTransitionTime": format!("{:.0}", jiff::Timestamp::now())});
+    let age = jiff::SignedDuration::from_hours(i64::from(fate == Fate::Ready));
+    let ready = json!({"type": "Ready", "status": if phase == "Running" { "True" } else { "False" }, "lastTransitionTime": format!("{:.0}", jiff::Timestamp::now() - age)});
     let is_settled = [phase, "Failed", "Succeeded"]
         .iter()
         .any(|settled| pod["status"]["phase"] == *settled);
     (!is_settled).then(|| json!({"phase": phase, "conditions": [ready]}))
+}
+
+fn crash_loop(pod: &Value) -> Option<Value> {
+    let container = &pod["spec"]["containers"][0];
+    let status = json!({
+        "name": container["name"], "image": container["image"], "imageID": "", "ready": false, "restartCount": 2,
+        "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+        "lastState": {"terminated": {"exitCode": 3, "reason": "Error"}},
+    });
+    let ready = json!({"type": "Ready", "status": "False"});
+    let is_reported = pod["status"]["containerStatuses"].is_array();
+    (!is_reported)
+        .then(|| json!({"phase": "Running", "conditions": [ready], "containerStatuses": [status]}))
 }

@@ -2,7 +2,7 @@
 //!
 //! A [`Cluster`] is etcd and kube-apiserver, and on request kube-controller-manager. A [`Kubelet`]
 //! stands in for the nodes, and a [`Proxy`] or a [`Nat`] injects faults between a host and the API
-//! server. Calls block, and panic on failure. No [`Process`] outlives the program that started it.
+//! server. A [`Node`] is a cluster in which Pods really run. Calls block, and panic on failure. No [`Process`] outlives the program that started it.
 
 mod audit;
 mod client;
@@ -10,6 +10,7 @@ mod cluster;
 mod host;
 mod kubelet;
 mod nat;
+mod node;
 mod process;
 mod proxy;
 
@@ -20,11 +21,12 @@ use std::{
 };
 
 pub use audit::{Audit, Entry};
-pub use client::Client;
+pub use client::{Client, condition, text};
 pub use cluster::{Cluster, HOST_USER, Pki};
 pub use host::{Host, http_get};
 pub use kubelet::{Fate, Kubelet};
 pub use nat::Nat;
+pub use node::Node;
 pub use process::{Process, Scratch, free_port};
 pub use proxy::{Fault, Intercepted, Proxy};
 pub use rustix::process::Signal;
@@ -104,6 +106,8 @@ pub fn plugin(name: &str) -> String {
 pub fn built_plugin(name: &str) -> String {
     let built = std::process::Command::new(root().join("scripts/plugins.sh"))
         .arg(name)
+        // As with conda-forge's Go, whose default this is.
+        .env("CGO_ENABLED", "1")
         .output()
         .unwrap();
     let complaint = String::from_utf8_lossy(&built.stderr);

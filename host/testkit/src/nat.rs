@@ -20,18 +20,23 @@ impl Nat {
             url: format!("https://{}", listener.local_addr().unwrap()),
             forgetting: watch::Sender::new(()),
         };
-        let forgetting = nat.forgetting.clone();
-        RUNTIME.spawn(async move {
-            while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(relay(client, upstream.clone(), forgetting.subscribe()));
-            }
-        });
+        RUNTIME.spawn(relay_all(listener, upstream, nat.forgetting.clone()));
         nat
     }
 
     /// Stops relaying on the open connections without telling the host. New connections work.
     pub fn forget_connections(&self) {
         self.forgetting.send_replace(());
+    }
+}
+
+pub(crate) async fn relay_all(
+    listener: TcpListener,
+    upstream: String,
+    forgetting: watch::Sender<()>,
+) {
+    while let Ok((client, _)) = listener.accept().await {
+        tokio::spawn(relay(client, upstream.clone(), forgetting.subscribe()));
     }
 }
 

@@ -13,14 +13,21 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 /// A shell that runs a cleanup script when its standard input closes without a line. That happens
 /// when this program dies, even by SIGKILL.
-struct Reaper(Child);
+pub(crate) struct Reaper(Child);
 
 impl Reaper {
     fn start(script: &str, argument: impl AsRef<std::ffi::OsStr>) -> Self {
+        Self::shell(&format!("read -r _ || {{ {script}; }}"), argument)
+    }
+
+    /// One that also runs its script when it is dropped.
+    pub(crate) fn always(script: &str, argument: &str) -> Self {
+        Self::shell(&format!("read -r _; {script}"), argument)
+    }
+
+    fn shell(script: &str, argument: impl AsRef<std::ffi::OsStr>) -> Self {
         let mut shell = Command::new("sh");
-        shell
-            .args(["-c", &format!("read -r _ || {{ {script}; }}")])
-            .arg(argument);
+        shell.args(["-c", script]).arg(argument);
         // The shell gets its own process group, so that Ctrl-C does not reach it.
         Self(
             shell

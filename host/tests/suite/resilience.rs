@@ -42,28 +42,12 @@ fn the_host_keeps_serving_when_its_cache_is_cut_short_overwritten_or_deleted() {
     assert_eq!(kept.len(), 2, "the module and its code");
 }
 
-/// Returns the process ID of a compiler that this host has started, if one is running.
-fn compiler_of(host: &Host) -> Option<String> {
-    let is_compiler = |id: &String| {
-        let read =
-            |file: &str| std::fs::read_to_string(format!("/proc/{id}/{file}")).unwrap_or_default();
-        read("status").contains(&format!("PPid:\t{}\n", host.process.id()))
-            && read("cmdline").contains("compile-stdin")
-    };
-    std::fs::read_dir("/proc")
-        .unwrap()
-        .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
-        .find(is_compiler)
-}
-
 #[test]
 fn a_compiler_that_is_killed_is_not_blamed_on_a_limit_and_is_started_again() {
     let world = World::new();
     let host = world.host_with(&["--cache-dir", &world.scratch.path("cache")]);
     world.declare("puppet", json!({}));
-    let compiler = until("the compiler runs", || {
-        compiler_of(&host).ok_or("it does not")
-    });
+    let compiler = until("the compiler runs", || host.compiler().ok_or("it does not"));
     run(Command::new("sh").args(["-c", &format!("kill -KILL {compiler}")])).ok();
     world.event(
         "InvalidPlugin",

@@ -14,12 +14,12 @@ pub fn image_of(deployment: &Value) -> &str {
     text(&deployment["spec"]["template"]["spec"]["containers"][0]["image"])
 }
 
-pub fn define_snapshots(world: &World) {
+pub fn define_snapshots(client: &Client) {
     for (kind, scope) in [
         ("VolumeSnapshot", "Namespaced"),
         ("VolumeSnapshotContent", "Cluster"),
     ] {
-        world.define(merged(
+        client.define(merged(
             crd(kind, scope, true),
             json!({"metadata": {"annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"}}}),
         ));

@@ -199,23 +199,6 @@ pub fn crd(kind: &str, scope: &str, has_status: bool) -> Value {
     )
 }
 
-/// Returns the named condition, or null if it is missing or is about an older generation.
-pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
-    let mut conditions = object["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    conditions
-        .find(|it| {
-            it["type"] == name && it["observedGeneration"] == object["metadata"]["generation"]
-        })
-        .unwrap_or(&Value::Null)
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 pub fn uid(object: &Value) -> String {
     object["metadata"]["uid"].as_str().unwrap().into()
 }

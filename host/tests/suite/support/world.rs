@@ -67,14 +67,6 @@ impl World {
         world
     }
 
-    pub fn define(&self, crd: Value) {
-        let kind = text(&crd["spec"]["names"]["kind"]).to_owned();
-        self.apply(crd);
-        until("the kind is served", || {
-            self.call("GET", &Client::path(&kind, ""), None)
-        });
-    }
-
     /// The 34 of Kubernetes 1.34.
     pub fn minor_version(&self) -> u32 {
         let version = self.call("GET", "/version", None).unwrap();
@@ -271,22 +263,6 @@ impl World {
         let mut parent = object("Puppet", &format!("shop/{name}"), json!({}));
         parent["spec"] = script;
         self.apply(parent)
-    }
-
-    #[track_caller]
-    pub fn ready(&self, kind: &str, name: &str) -> Value {
-        self.wait(kind, name, |object| {
-            condition(object, "Ready")["status"] == "True"
-        })
-    }
-
-    /// Waits until the Ready condition has this reason, and these words in its message.
-    #[track_caller]
-    pub fn unready(&self, kind: &str, name: &str, reason: &str, words: &str) -> Value {
-        self.wait(kind, name, |object| {
-            let ready = condition(object, "Ready");
-            ready["reason"] == reason && text(&ready["message"]).contains(words)
-        })
     }
 
     /// Sets a Puppet's script and waits until the Puppet is ready.
