@@ -10,6 +10,17 @@ shards: []
 webhook:
   # Serve WasmPolicies whose appliesTo has Admission and plugins that have a converter, and grant the rights that this needs.
   enabled: false
+  # Where the Pods listen. On a private GKE cluster, the API server can reach only 443 and 10250 unless you open more.
+  port: 8443
+
+# Put the Pods that serve the webhook on their nodes' network, where the API server cannot reach the Pods' own, as on
+# EKS with Calico. Each then needs a node to itself, with both ports free.
+hostNetwork: false
+# The port of the metrics and the probes. The annotation prometheus.io/port follows it.
+metricsPort: 8080
+
+# Keep the plugins' compiled code in the cluster, so that a new Pod is ready in seconds.
+shareCode: true
 
 # More flags and environment variables for `oarlock run`.
 args: []
@@ -17,8 +28,9 @@ env: []
 envFrom: []
 
 resources:
+  # With a chart and a Gatekeeper pack, a host takes about 220 MiB while it starts, and is then nearly idle on less than 100.
   requests: {cpu: 100m, memory: 256Mi}
-  # Compiling a Python or JavaScript plugin takes about 1 GiB for a short while.
+  # For compiling. Plugins in Rust load under 256Mi, and the two runtimes under 1Gi.
   limits: {memory: 2Gi}
 
 # For --plugin-dir or --registry-ca.

@@ -426,9 +426,9 @@ spec:
                   approval: Auto
                   historyLimit: 5
                   maxDeletes: 0
+                  minReady: 30s
+                  onFailure: RollBack
                   stepTimeout: 10m
-                  steps:
-                  - percent: 100
                 description: How a new revision reaches the parents.
                 properties:
                   allowPins:
@@ -458,15 +458,27 @@ spec:
                     nullable: true
                     pattern: ^(100|[1-9]?[0-9])%$
                     x-kubernetes-int-or-string: true
+                  minReady:
+                    default: 30s
+                    description: How long a container must stay up after a step has restarted it, or after it has crashed.
+                    pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                    type: string
+                  onFailure:
+                    default: RollBack
+                    description: What follows when a step stalls a parent, crashes its Pods or times out. Hold moves no parent back.
+                    enum:
+                    - RollBack
+                    - Hold
+                    type: string
                   stepTimeout:
                     default: 10m
-                    description: How long a step may take before the rollout is held.
+                    description: How long a parent may take to become ready on a new revision before its step has failed.
                     pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                     type: string
                   steps:
-                    default:
-                    - percent: 100
-                    description: Each step adds parents to those of the steps before it. After the last come all the others.
+                    description: |-
+                      Each step adds parents to those of the steps before it. After the last come all the others. Without
+                      this field the steps are a canary, 10% and 50%. An empty list moves all parents at once.
                     items:
                       properties:
                         approval:
@@ -475,6 +487,9 @@ spec:
                           - Auto
                           - Manual
                           type: string
+                        canary:
+                          description: Only one parent, which the host chooses among those that are ready and that the revision changes.
+                          type: boolean
                         namespaceSelector:
                           description: Only parents in namespaces with these labels.
                           properties:
@@ -551,12 +566,13 @@ spec:
                               type: object
                           type: object
                         soak:
-                          description: How long the candidate's parents must stay ready before the step has passed.
+                          description: How long the candidate's parents must stay ready before the step has passed. It replaces minReady.
                           nullable: true
                           pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                           type: string
                       type: object
                     maxItems: 20
+                    nullable: true
                     type: array
                 type: object
               serviceAccountName:
@@ -616,6 +632,21 @@ spec:
             description: What the host has made of the spec.
             nullable: true
             properties:
+              attempts:
+                description: The revisions that have been tried since the current one. A parent stays on one that has run a once child for it.
+                items:
+                  description: A revision that has reached some parents, and has not completed.
+                  properties:
+                    revision:
+                      default: ""
+                      description: The revision.
+                      type: string
+                    started:
+                      default: ""
+                      description: When its first step began.
+                      type: string
+                  type: object
+                type: array
               behind:
                 description: The parents that have yet to meet the current revision.
                 items:
@@ -1354,6 +1385,9 @@ spec:
                   awaitsApproval:
                     description: The step has passed, and the next one waits for approval.
                     type: boolean
+                  canaries:
+                    description: The parents that have been chosen as canaries, in the same form.
+                    type: string
                   create:
                     default: 0
                     description: The children that the candidate would create.
@@ -1366,6 +1400,9 @@ spec:
                     type: integer
                   deletes:
                     description: The objects that the rehearsal would delete or recreate, as eight hex digits of a hash each.
+                    type: string
+                  eligible:
+                    description: Some parents that would make good canaries, as eight hex digits of a hash each.
                     type: string
                   emptySteps:
                     description: How many steps selected no parent when the revision was rehearsed.
@@ -1380,7 +1417,7 @@ spec:
                     format: int64
                     type: integer
                   message:
-                    description: Why it is held or was rolled back.
+                    description: Why it is held or was rolled back, or what its step waits for.
                     type: string
                   parents:
                     default: 0
@@ -1417,7 +1454,7 @@ spec:
                       type: string
                     type: array
                   selected:
-                    description: The steps with a selector that have begun. The candidate serves their parents too.
+                    description: The steps with a selector or a canary that have begun. The candidate serves their parents too.
                     items:
                       properties:
                         approval:
@@ -1426,6 +1463,9 @@ spec:
                           - Auto
                           - Manual
                           type: string
+                        canary:
+                          description: Only one parent, which the host chooses among those that are ready and that the revision changes.
+                          type: boolean
                         namespaceSelector:
                           description: Only parents in namespaces with these labels.
                           properties:
@@ -1502,7 +1542,7 @@ spec:
                               type: object
                           type: object
                         soak:
-                          description: How long the candidate's parents must stay ready before the step has passed.
+                          description: How long the candidate's parents must stay ready before the step has passed. It replaces minReady.
                           nullable: true
                           pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                           type: string
@@ -1522,6 +1562,9 @@ spec:
                         - Auto
                         - Manual
                         type: string
+                      canary:
+                        description: Only one parent, which the host chooses among those that are ready and that the revision changes.
+                        type: boolean
                       namespaceSelector:
                         description: Only parents in namespaces with these labels.
                         properties:
@@ -1598,7 +1641,7 @@ spec:
                             type: object
                         type: object
                       soak:
-                        description: How long the candidate's parents must stay ready before the step has passed.
+                        description: How long the candidate's parents must stay ready before the step has passed. It replaces minReady.
                         nullable: true
                         pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                         type: string

@@ -1,9 +1,16 @@
 {{- $podSecurity := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
 {{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+{{- $metricsPort := int (.Values.metricsPort | default 8080) }}
+{{- $webhookPort := int (.Values.webhook.port | default 8443) }}
+{{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+{{- if eq (get $annotations "prometheus.io/port") "8080" }}
+{{- $_ := set $annotations "prometheus.io/port" (toString $metricsPort) }}
+{{- end }}
 {{- range $shard := prepend .Values.shards "" }}
 {{- $name := trimSuffix "-" (printf "oarlock-%s" $shard) }}
 {{- $labels := dict "app.kubernetes.io/name" "oarlock" "app.kubernetes.io/instance" $name }}
 {{- $webhook := and $.Values.webhook.enabled (not $shard) }}
+{{- $hostNetwork := and $.Values.hostNetwork (not $shard) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -13,16 +20,25 @@ metadata:
   labels: {{- toYaml $labels | nindent 4 }}
 spec:
   replicas: {{ $.Values.replicas }}
+  # An old Pod goes only once a new one is ready. With hostNetwork, the new one may need the old one's node.
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: {{ if and $hostNetwork (gt (int $.Values.replicas) 1) }}1{{ else }}0{{ end }}
   selector:
     matchLabels: {{- toYaml $labels | nindent 6 }}
   template:
     metadata:
       labels: {{- toYaml $labels | nindent 8 }}
-      annotations: {{- toYaml $.Values.podAnnotations | nindent 8 }}
+      annotations: {{- toYaml $annotations | nindent 8 }}
     spec:
       serviceAccountName: oarlock
       # A Service named oarlock-… would otherwise set OARLOCK_… variables.
       enableServiceLinks: false
+      {{- if $hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
       {{- with index $.Values $field }}
       {{ $field }}: {{ toJson . }}
@@ -41,28 +57,30 @@ spec:
         args:
         - run
         - --host-namespace={{ $.Release.Namespace }}
-        - --listen=:8080
+        - --listen=:{{ $metricsPort }}
         - --cache-dir=/cache
         - --log-format=json
         {{- if $shard }}
         - --shard={{ $shard }}
         {{- end }}
         {{- if $webhook }}
-        - --webhook-listen=:8443
+        - --webhook-listen=:{{ $webhookPort }}
         {{- end }}
         {{- range $.Values.args }}
         - {{ quote . }}
         {{- end }}
+        env:
+        - {name: OARLOCK_SHARE_CODE, value: {{ ne (toString $.Values.shareCode) "false" | quote }}}
         {{- with $.Values.env }}
-        env: {{- toYaml . | nindent 8 }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}
         {{- with $.Values.envFrom }}
         envFrom: {{- toYaml . | nindent 8 }}
         {{- end }}
         ports:
-        - {name: metrics, containerPort: 8080}
+        - {name: metrics, containerPort: {{ $metricsPort }}}
         {{- if $webhook }}
-        - {name: webhook, containerPort: 8443}
+        - {name: webhook, containerPort: {{ $webhookPort }}}
         {{- end }}
         livenessProbe:
           httpGet: {path: /healthz, port: metrics}

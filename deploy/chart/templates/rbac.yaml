@@ -23,6 +23,10 @@ rules:
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get, list, watch]
+# To see the crashes of a child's Pods, and why they are not ready.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
 # To tell whether a claim is bound only once a Pod uses it.
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses]
@@ -39,6 +43,11 @@ rules:
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   resourceNames: [oarlock-webhook]
   verbs: [get, list, watch, create, patch]
+# It owns what the host puts back, so that an uninstall removes that too.
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [clusterroles]
+  resourceNames: [oarlock]
+  verbs: [get]
 {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -51,7 +60,7 @@ rules:
 - apiGroups: [""]
   resources: [serviceaccounts]
   verbs: [impersonate]
-# Modules, and the host's own copies of them.
+# Modules, the host's own copies of them, and their compiled code.
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list, watch, create, delete]
@@ -64,6 +73,11 @@ rules:
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get]
+# The digests of the compiled code that the hosts share.
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [oarlock-code]
+  verbs: [create, patch]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, create, patch]

@@ -11,6 +11,9 @@ pub fn for_parent(reason: &str, message: &str) -> Option<&'static str> {
         reason::PROGRESSING | reason::DELETING => {
             "If this lasts, correct what holds that child up; `kubectl describe` it for more."
         }
+        reason::CHILD_FAILED if message.contains("CrashLoopBackOff") => {
+            "`kubectl logs --previous` shows the last output of the Pod that is named. Correct the parent's spec, or the plugin."
+        }
         reason::CHILD_FAILED => {
             "`kubectl describe` the child that is named, and correct the parent's spec."
         }
@@ -50,7 +53,7 @@ pub fn for_parent(reason: &str, message: &str) -> Option<&'static str> {
 pub fn for_plugin(reason: &str, name: &str) -> Option<String> {
     Some(match reason {
         "Held" => format!(
-            "`oarlock rollout approve {name}` accepts this, and `oarlock rollout undo {name}` gives the revision up."
+            "`oarlock rollout undo {name}` gives the revision up. If this is what you want, `oarlock rollout approve {name}` goes on."
         ),
         "RolledBack" => format!(
             "Load a fixed plugin, or give the revision up with `oarlock rollout undo {name}`."

@@ -62,6 +62,9 @@ pub struct Args {
         value_name = "COUNT"
     )]
     workers: NonZeroUsize,
+    /// Keep compiled code in the cluster, and run what the other hosts have put there
+    #[arg(long, env = "OARLOCK_SHARE_CODE")]
+    share_code: bool,
     /// The form of log lines; RUST_LOG=oarlock=debug gives more of them
     #[arg(
         long,
@@ -132,6 +135,7 @@ impl Args {
             plugin_dir: self.plugin_dir,
             registries: global.registries()?,
             cache: global.cache(),
+            shares_code: self.share_code,
             webhook: bind(self.webhook_listen, "--webhook-listen")
                 .await?
                 .map(|listener| (listener, webhook_address)),

@@ -6,12 +6,15 @@ use std::{
 };
 
 use oarlock_core::model::{Problem, reason};
-use oarlock_kube::{Api, Fence, source::Sources};
+use oarlock_kube::{
+    Api, Fence,
+    source::{SharedCode, Sources},
+};
 use oarlock_manifests::crd::versions::CONVERT_PATH;
 use oarlock_sandbox::Runtime;
 use tokio::sync::{Semaphore, watch};
 
-use super::{address::Address, policy::PolicySet, telemetry::Series};
+use super::{address::Address, fitness::Lacks, policy::PolicySet, telemetry::Series};
 
 #[derive(Clone, PartialEq)]
 pub enum WebhookState {
@@ -46,6 +49,11 @@ pub struct HostContext {
     pub workers: usize,
     pub runtime: Arc<Runtime>,
     pub sources: Sources,
+    /// `None` unless the hosts share their compiled code.
+    pub shared_code: Option<Arc<SharedCode>>,
+    /// One permit for each pack that may be in memory to be loaded. It takes some 30 MiB.
+    pub module_permits: Semaphore,
+    pub lacks: Lacks,
     pub leading: watch::Receiver<bool>,
     /// Only the policy task sends here. `None` until the policies are known.
     pub policies: watch::Sender<Option<PolicySet>>,

@@ -1,4 +1,5 @@
-//! Keeps a copy in the cluster of each module that a status names, and of no other.
+//! Keeps a copy in the cluster of each module that a status names, and of no other. It also deletes the shared
+//! code that is no longer needed.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -13,7 +14,8 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::HostContext;
 
-/// The longest time between two rounds. It is also how often a copy that has failed is tried again.
+/// The longest time between two rounds. It is also how often a copy that has failed is tried again, and
+/// how often the shared code is pruned.
 const CHECK_EVERY: Duration = Duration::from_secs(60);
 /// How often the caches are looked at while one of them is loading.
 const WHILE_LOADING: Duration = Duration::from_secs(1);
@@ -81,6 +83,11 @@ impl Keeper<'_> {
         if self.failed_since.elapsed() >= CHECK_EVERY {
             self.failed.clear();
             self.failed_since = Instant::now();
+            if let Some(shared) = &self.host.shared_code
+                && let Err(error) = shared.prune(resources).await
+            {
+                tracing::warn!("unused code cannot be deleted: {error:#}");
+            }
         }
 
         let existing = config_maps.all();

@@ -9,24 +9,26 @@ use anyhow::{Context, Result, anyhow};
 use oarlock_core::model::Namespaces;
 use oarlock_kube::{
     Api, Cache, Election, LeaseState, Scope,
-    source::{Registries, Sources},
+    source::{Registries, SharedCode, Sources},
 };
 use oarlock_sandbox::Runtime;
-use tokio::{net::TcpListener, sync::watch, task::JoinSet};
+use tokio::{
+    net::TcpListener,
+    sync::{Semaphore, watch},
+    task::JoinSet,
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     HostContext,
     context::WebhookState,
-    controller, copies, policy,
+    controller, copies, fitness, policy,
     telemetry::{self, Gate, Readiness, Series},
     webhook,
 };
 
-/// How long the webhook goes on answering after the host has reported itself unready.
-const DRAIN: Duration = Duration::from_secs(3);
-/// How long the webhook's last requests may take after that.
-const LAST_REQUESTS: Duration = Duration::from_secs(12);
+/// How many packs are loaded at once.
+const CONCURRENT_LOADS: usize = 4;
 
 pub struct Options {
     pub api: Api,
@@ -36,6 +38,7 @@ pub struct Options {
     pub plugin_dir: Option<PathBuf>,
     pub registries: Registries,
     pub cache: oarlock_disk::DiskCache,
+    pub shares_code: bool,
     /// For /healthz, /readyz and /metrics.
     pub probes: Option<TcpListener>,
     pub webhook: Option<(TcpListener, webhook::Address)>,
@@ -49,6 +52,7 @@ enum Task {
     Policies,
     Controllers,
     Copies,
+    Fitness,
     Webhook,
 }
 
@@ -83,7 +87,7 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
     let mut election = Election::new(api.clone(), &options.namespace, options.shard.as_deref());
     let host = Arc::new(host_context(&options, &api, &election)?);
     let readiness = Readiness::default();
-    let drained = CancellationToken::new();
+    let draining = CancellationToken::new();
     let serves_webhook = options.webhook.is_some();
 
     let mut tasks = Tasks::default();
@@ -93,7 +97,7 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
     tasks.spawn(Task::WhoAmI, learn_user(api, host.clone(), knows_user));
     let policies = policy::keep_policies(
         host.clone(),
-        readiness.gate("the policies are not loaded yet"),
+        host.lacks.reporter("the list of policies".into()),
     );
     tasks.spawn(Task::Policies, async move {
         policies.await;
@@ -103,9 +107,19 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
         host.clone(),
         stop.clone(),
         readiness.gate("the WasmControllers are not listed"),
+        host.lacks.reporter("the list of controllers".into()),
     );
     tasks.spawn(Task::Controllers, async move {
         controllers.await;
+        Ok(())
+    });
+    let fitness = fitness::judge(
+        host.lacks.clone(),
+        &election,
+        readiness.gate("the plugins are not loaded yet"),
+    );
+    tasks.spawn(Task::Fitness, async move {
+        fitness.await;
         Ok(())
     });
     let copies = copies::keep(host.clone());
@@ -117,7 +131,7 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
         let has_certificate = readiness.gate("the webhook has no certificate yet");
         tasks.spawn(
             Task::Webhook,
-            webhook::serve(host, listener, address, drained.clone(), has_certificate),
+            webhook::serve(host, listener, address, draining.clone(), has_certificate),
         );
     }
 
@@ -151,15 +165,11 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
     election.resign().await;
 
     if serves_webhook {
-        let drain = async {
-            tokio::time::sleep(DRAIN).await;
-            drained.cancel();
-            tokio::time::sleep(LAST_REQUESTS).await;
-        };
-        tokio::select! {
-            ended = tasks.wait_for(Task::Webhook, &drained) => ended?,
-            () = drain => {}
-        }
+        draining.cancel();
+        let ended = tasks.wait_for(Task::Webhook, &draining);
+        tokio::time::timeout(webhook::LONGEST_STOP, ended)
+            .await
+            .unwrap_or(Ok(()))?;
     }
     tracing::info!("stopped");
     Ok(())
@@ -184,6 +194,12 @@ fn host_context(options: &Options, api: &Api, election: &Election) -> Result<Hos
         cache: options.cache.clone(),
         config_maps: Some(Cache::signalling(api, module_config_maps, || {})),
     };
+    let runtime = Runtime::new(options.cache.clone())?;
+    let shared_code = SharedCode::new(
+        sources.clone(),
+        runtime.engine_hash(),
+        oarlock_sandbox::container_limit().unwrap_or(0),
+    );
     Ok(HostContext {
         api: api.fenced(election.fence.clone()),
         fence: election.fence.clone(),
@@ -191,8 +207,11 @@ fn host_context(options: &Options, api: &Api, election: &Election) -> Result<Hos
         namespace: options.namespace.clone(),
         shard: options.shard.clone(),
         workers: options.workers,
-        runtime: Arc::new(Runtime::new(options.cache.clone())?),
+        runtime: Arc::new(runtime),
         sources,
+        shared_code: options.shares_code.then(|| Arc::new(shared_code)),
+        module_permits: Semaphore::new(CONCURRENT_LOADS),
+        lacks: Default::default(),
         leading: election.leading.subscribe(),
         policies: watch::Sender::new(None),
         webhook: watch::Sender::new(match options.webhook {

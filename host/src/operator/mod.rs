@@ -4,6 +4,7 @@
 //! manager ─┬─► controller: a task for each WasmController ─► reconciler: its queue, workers and parents
 //!          ├─► policy: the policies that reconcilers and the webhook judge by
 //!          ├─► copies: the modules that are kept in the cluster
+//!          ├─► fitness: whether this host has loaded all that the others have
 //!          ├─► webhook: admission and conversion
 //!          └─► telemetry
 //! ```
@@ -15,9 +16,11 @@
 
 pub mod address;
 mod backoff;
+mod compiled;
 mod context;
 pub mod controller;
 mod copies;
+mod fitness;
 pub mod live;
 pub mod manager;
 pub mod policy;

@@ -9,19 +9,22 @@ use std::{
 };
 
 use oarlock_core::{
-    api::{PluginSource, RevisionRecord, check_config_size},
+    api::{Condition, PluginSource, RevisionRecord, check_config_size},
     guest::PluginType,
     model::{Problem, text},
 };
 use oarlock_engine::Revision;
-use oarlock_kube::source::Fetched;
+use oarlock_kube::source::{Fetched, copies};
 use oarlock_sandbox::compiler::Interrupted;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
-use tokio::{sync::Notify, time::Instant};
+use tokio::{
+    sync::{Notify, SemaphorePermit},
+    time::Instant,
+};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{HostContext, backoff::backoff};
+use super::{HostContext, backoff::backoff, compiled, fitness::Lack};
 
 /// How often a file or a ConfigMap is checked for changes, and the shortest registry poll interval.
 const CHECK_EVERY: Duration = Duration::from_secs(1);
@@ -42,6 +45,14 @@ impl Load {
 
     pub fn revision(&self) -> Option<Revision> {
         self.loaded.as_ref().map(|(revision, _)| revision.clone())
+    }
+
+    /// What is in the way, unless this revision has loaded.
+    pub fn lack(&self, revision: &str, conditions: &[Condition]) -> Option<Lack> {
+        let failed = |fault: &Problem| Lack::failed(revision, &fault.message, conditions);
+        self.loaded
+            .is_none()
+            .then(|| self.fault.as_ref().map_or(Lack::Loading, failed))
     }
 
     /// The fault, if it keeps the spec's revision from serving. It does not if the spec pins a digest
@@ -231,6 +242,7 @@ impl LoadJob {
         let mut failures = 0;
         loop {
             let stamp = sources.stamp(&self.source);
+            let permit = self.module_permit().await;
             let fetched = match known.take() {
                 Some(known) => Ok(known),
                 None => sources.fetch(&self.source, None).await,
@@ -249,6 +261,7 @@ impl LoadJob {
                 }
             };
 
+            drop(permit);
             let retries = self.publish(result);
             let retry = retries.then(|| {
                 backoff(
@@ -322,6 +335,7 @@ impl LoadJob {
     /// Loads a recorded revision, and retries for as long as the failure may be temporary.
     async fn recall(self, record: RevisionRecord) {
         for failures in 0.. {
+            let permit = self.module_permit().await;
             let result = match self.host.sources.recall(&record).await {
                 Ok(module) => {
                     self.build(Fetched {
@@ -338,6 +352,7 @@ impl LoadJob {
                     Err(self.problem("RevisionLost", &what, &error).retried())
                 }
             };
+            drop(permit);
             if !self.publish(result) {
                 return;
             }
@@ -345,14 +360,18 @@ impl LoadJob {
         }
     }
 
+    /// Only a pack or a large module in the cluster needs one. Any other must not wait while those are compiled, and
+    /// a registry that is slow to answer must delay nothing else.
+    async fn module_permit(&self) -> Option<SemaphorePermit<'_>> {
+        copies::named_by(self.source.config_map.as_ref()?)?;
+        self.host.module_permits.acquire().await.ok()
+    }
+
     async fn build(
         &self,
         Fetched { module, manifest }: Fetched,
     ) -> Result<(Revision, RevisionRecord), Problem> {
-        let plugin = self
-            .host
-            .runtime
-            .load(&module)
+        let plugin = compiled::load(&self.host, &module)
             .await
             .and_then(|plugin| plugin.require(self.plugin_type).map(|()| plugin));
         let plugin = plugin.map_err(|error| Problem {

@@ -30,7 +30,7 @@ fn a_used_approval_that_comes_back_releases_no_later_hold() {
     let steps = json!([{"selector": {"matchLabels": {"ring": "0"}}}, {"selector": {"matchLabels": {"ring": "1"}}, "approval": "Manual"}, {"selector": {"matchLabels": {"ring": "2"}}}]);
     let controller = |value: &str, others_are_ready: bool| {
         let script = |ready: bool| json!({"children": [merged(config_map("$name", value), json!({"ready": ready}))]});
-        json!({"config": {"all": script(others_are_ready), "p0": script(true)}, "rollout": {"steps": steps, "stepTimeout": "1s"}})
+        json!({"config": {"all": script(others_are_ready), "p0": script(true)}, "rollout": {"steps": steps, "stepTimeout": "1s", "onFailure": "Hold"}})
     };
     world.controller(controller("old", true));
     for ring in 0..4 {

@@ -247,7 +247,7 @@ fn a_rollout_resumes_where_it_was_after_a_kill_in_each_phase() {
     world.patch(
         CONTROLLER.0,
         CONTROLLER.1,
-        json!({"spec": {"rollout": {"stepTimeout": "1s"}}}),
+        json!({"spec": {"rollout": {"stepTimeout": "1s", "onFailure": "Hold"}}}),
     );
     assert!(
         text(&wait_phase(&world, "Held")["message"]).contains("not ready again")
@@ -259,6 +259,8 @@ fn a_rollout_resumes_where_it_was_after_a_kill_in_each_phase() {
     eventually("all are back", || count(&world, "old") == 40);
     wait_all_ready(&world, 40);
 
+    let defaults = json!({"spec": {"rollout": {"stepTimeout": null, "onFailure": null}}});
+    world.patch(CONTROLLER.0, CONTROLLER.1, defaults);
     let invalid = json!({"all": {"children": [child("ConfigMap", "$name", json!({"data": {"no spaces": ""}}))]}});
     world.declare("puppet", json!({"config": invalid}));
     wait_phase(&world, "RolledBack");

@@ -123,6 +123,37 @@ fn a_create_only_job_runs_once_though_its_manifest_is_never_the_same() {
 }
 
 #[test]
+fn a_job_that_fails_is_not_collected_and_so_runs_once() {
+    let mut world = World::new();
+    world.start_controllers();
+    let kubelet = Kubelet::start(&world);
+    kubelet.judge(|_| Fate::Failed);
+    let host = world.host();
+    world.controller(json!({"children": rules(&["Job"])}));
+    let audit = world.audit();
+    for (parent, option) in [("plain", "once"), ("create-only", "createOnly")] {
+        let fields = json!({"metadata": {"name": parent}, "spec": {"backoffLimit": 0}});
+        let job = merged(
+            collected_job("v1"),
+            json!({"manifest": fields, "once": true, option: true}),
+        );
+        world.fails(
+            parent,
+            json!({"children": [job]}),
+            "ChildFailed",
+            "backoff limit",
+        );
+    }
+    world.reconcile_all(&host, "Puppet");
+    assert_eq!(creations(&audit), 2);
+    let times_to_live = world
+        .list("Job", "shop")
+        .into_iter()
+        .map(|mut job| job["spec"]["ttlSecondsAfterFinished"].take());
+    assert_eq!(Vec::from_iter(times_to_live), [Value::Null, Value::Null]);
+}
+
+#[test]
 fn a_job_with_a_time_to_live_and_without_the_option_gets_a_warning() {
     let world = World::new();
     let _host = world.host();

@@ -476,6 +476,7 @@ fn a_release_of_the_first_chart_is_upgraded_with_its_values_and_stays_restricted
     ]);
 
     wanted["containers"][0]["image"] = "oarlock:new".into();
+    wanted["containers"][0]["env"] = json!([{"name": "OARLOCK_SHARE_CODE", "value": "true"}]);
     let security = wanted["securityContext"].as_object_mut().unwrap();
     security.retain(|field, _| field != "runAsUser" && field != "runAsGroup");
     assert_eq!(pod_spec(), wanted);

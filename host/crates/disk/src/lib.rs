@@ -6,7 +6,7 @@
 
 use std::{
     fs::{self, DirBuilder, File},
-    io::{self, Read, Write},
+    io::{self, Read, Seek, SeekFrom, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
     sync::Arc,
@@ -58,6 +58,19 @@ impl DiskCache {
     /// Whether the entry exists and is intact. This reads all of it.
     pub async fn has(&self, name: &str) -> bool {
         self.copy(name, |_| Ok(io::sink())).await.is_some()
+    }
+
+    /// The SHA-256 that an entry was stored with. It does not show that the entry is intact.
+    pub async fn checksum(&self, name: &str) -> Option<[u8; CHECKSUM_LENGTH]> {
+        let path = self.0.as_ref()?.join(name);
+        let read = move || {
+            let mut file = File::open(path).ok()?;
+            file.seek(SeekFrom::End(-(CHECKSUM_LENGTH as i64))).ok()?;
+            let mut checksum = [0; CHECKSUM_LENGTH];
+            file.read_exact(&mut checksum).ok()?;
+            Some(checksum)
+        };
+        tokio::task::spawn_blocking(read).await.ok()?
     }
 
     /// Like [`Self::get`], for a caller that maps the entry into memory. It returns a copy in an

@@ -97,6 +97,7 @@ pub fn decide(input: &DecisionInput) -> Decision {
     } = input;
     let mut family = Family::of(parent, grant, &**view);
     let grace_ends = family.allow_grace(&**view, input.now);
+    family.take_health(&input.memory.health);
 
     let context = PlanContext {
         grant,
@@ -210,6 +211,9 @@ impl Decision {
                 return Err(gate::problem(input, &self.held));
             }
             events.extend(plan.rerun_warning());
+            if let Some(attempt) = input.trial.as_ref().and_then(|it| it.attempt.as_ref()) {
+                plan.mark_attempt(attempt, parent, &grant.controller);
+            }
         }
         if grant.decorates() {
             events.extend(decoration::dropped_status_warning(

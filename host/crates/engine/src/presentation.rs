@@ -21,6 +21,8 @@ pub struct Trial {
     pub checks_rules: bool,
     /// Whether to convert the parent to each of the candidate's versions and back.
     pub checks_conversion: bool,
+    /// What the parent is marked with before a `once` child is run. `None` in a rehearsal.
+    pub attempt: Option<oarlock_core::api::Attempt>,
 }
 
 impl Trial {

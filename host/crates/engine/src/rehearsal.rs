@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use oarlock_core::{
-    model::{Mask, Object, ObjectKey, Problem, marks, reason, text},
+    model::{Mask, Object, ObjectKey, Problem, marks, pods, reason, text},
     plan::{Claim, Plan, Stage, State, Step, Write, rollout::Rehearsed, status},
 };
 use serde_json::Value;
@@ -11,6 +11,8 @@ use serde_json::Value;
 use crate::{Decision, DecisionInput, FindStray, Revision, decide, offline::unmarked};
 
 const SAMPLES: usize = 5;
+/// How many parents are kept to choose a canary from.
+const ELIGIBLE: usize = 32;
 
 /// What would happen to one object. The variants are ordered with the gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +54,27 @@ impl Change {
             step: None,
         }
     }
+
+    /// Whether it replaces running Pods, or starts new ones.
+    fn starts_pods(&self) -> bool {
+        let Some(after) = self
+            .after
+            .as_ref()
+            .filter(|_| pods::is_workload(&self.key.kind))
+        else {
+            return false;
+        };
+        let part = if self.key.kind.is_pod() {
+            "/spec"
+        } else {
+            "/spec/template"
+        };
+        let is_same = self
+            .before
+            .as_ref()
+            .is_some_and(|it| it.pointer(part) == after.pointer(part));
+        after["spec"]["replicas"] != 0 && !is_same
+    }
 }
 
 /// What the candidate would do to one parent.
@@ -62,6 +85,8 @@ pub struct Effect {
     /// Whether the parent works with the current revision. Only then does `failure` count against
     /// the candidate.
     pub works: bool,
+    /// Whether it is ready today. That is worked out only if the candidate would change something.
+    is_ready: bool,
     pub changes: Vec<Change>,
     pub mask: Mask,
 }
@@ -96,6 +121,7 @@ pub fn rehearse(
         children: children.len(),
         failure,
         works: true,
+        is_ready: false,
         changes,
         mask: candidate.mask,
     };
@@ -118,6 +144,7 @@ pub fn rehearse(
         .as_ref()
         .is_some_and(|it| it.reason == reason::READ_FAILED);
     effect.works = is_unknown || works_today(&today, parent, effect.failure.as_ref());
+    effect.is_ready = today.obstacle(parent, &[], None).is_none();
     if let Ok(plan) = &today.plan {
         let pending = self::changes(plan, parent, &children);
         compare_with_current(&mut effect.changes, plan, &pending);
@@ -244,6 +271,8 @@ pub struct Tally {
     deletions: [Vec<String>; 2],
     /// The UIDs for [`Rehearsed::deleted`] that come after those of the objects that hold data.
     deleted_without_data: Vec<Box<str>>,
+    /// Some ready parents whose children would change, but with no new Pods. They are eligible if no others are.
+    changed_without_pods: Vec<Box<str>>,
 }
 
 impl Tally {
@@ -252,6 +281,15 @@ impl Tally {
         let parent = &effect.parent;
         sum.parents += 1;
         sum.children += effect.children as i64;
+        if effect.is_ready && effect.failure.is_none() && !effect.changes.is_empty() {
+            let eligible = match effect.changes.iter().any(Change::starts_pods) {
+                true => &mut sum.eligible,
+                false => &mut self.changed_without_pods,
+            };
+            if eligible.len() < ELIGIBLE {
+                eligible.push(parent.uid.clone());
+            }
+        }
         if let Some(failure) = &effect.failure {
             sum.failing.push(parent.uid.clone());
             sum.failed += i64::from(effect.works);
@@ -303,6 +341,9 @@ impl Tally {
             .samples
             .extend(self.deletions.concat().into_iter().take(SAMPLES));
         self.sum.deleted.append(&mut self.deleted_without_data);
+        if self.sum.eligible.is_empty() {
+            self.sum.eligible = self.changed_without_pods;
+        }
         self.sum
     }
 }

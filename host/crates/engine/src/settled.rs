@@ -134,7 +134,8 @@ fn may_quote_a_secret(log: &ReadLog, decision: &Decision, input: &DecisionInput)
 /// Returns `None` if the decision also rests on what the host remembers.
 fn hash_inputs(input: &DecisionInput) -> Option<u128> {
     let settings = input.reuse.as_ref()?.settings;
-    if !input.memory.sources.is_empty() || !input.memory.succeeded.is_empty() {
+    let memory = &input.memory;
+    if !memory.sources.is_empty() || !memory.succeeded.is_empty() || !memory.health.is_empty() {
         return None;
     }
     let mut claimants = input.view.claimants(&input.parent.key);

@@ -3,8 +3,10 @@
 //! Clocks are never compared between hosts. A standby takes over a lease that it has seen unchanged
 //! for [`LEASE_DURATION`]. The leader writes only within [`RENEW_DEADLINE`] of the start of its last
 //! renewal. That is shorter, so the leader stops writing before a standby can start.
+//!
+//! A host that is not *fit*, since it has yet to load something, lets the others go first.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use k8s_openapi::{
     api::coordination::v1::LeaseSpec,
@@ -22,6 +24,18 @@ const LEASE_DURATION: Duration = Duration::from_secs(15);
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const POLL_EVERY: Duration = Duration::from_millis(500);
+/// How long a host that is not fit leaves a free lease to the others.
+const DEFERENCE: Duration = Duration::from_secs(3);
+/// The annotation on the Lease that lists its holder's [`Candidacy::lacks`].
+const LACKS: &str = "oarlock.dev/lacks";
+
+/// What a host says of itself in the election.
+#[derive(Clone, Default, PartialEq)]
+pub struct Candidacy {
+    pub is_fit: bool,
+    /// The revisions that it has failed to load.
+    pub lacks: BTreeSet<String>,
+}
 
 /// Guards writes: it is open only while this host is sure that it holds the lease. It stores the
 /// time at which that certainty ends. See [`Api::fenced`].
@@ -70,6 +84,11 @@ pub struct Election {
     /// Whether this host is the leader. Unlike the fence, it stays true through an outage of the
     /// API server, until another host is seen to hold the lease.
     pub leading: watch::Sender<bool>,
+    pub candidacy: watch::Sender<Candidacy>,
+    /// The revisions that the holder of the lease has failed to load, if it says.
+    pub leader_lacks: watch::Sender<Option<BTreeSet<String>>>,
+    /// Since when every read has shown the lease to be free. An outage kept the others from taking it too.
+    free_since: Option<Instant>,
     /// The lease as last seen, and when it was first seen in that state.
     seen: Option<(Value, Instant)>,
 }
@@ -87,6 +106,9 @@ impl Election {
             identity,
             fence: Fence::default(),
             leading,
+            candidacy: watch::Sender::default(),
+            leader_lacks: watch::Sender::default(),
+            free_since: None,
             seen: None,
         }
     }
@@ -95,6 +117,7 @@ impl Election {
     /// renew or read the lease.
     pub async fn run(&mut self, mut report: impl FnMut(LeaseState)) {
         let mut last_error = None;
+        let mut candidacy = self.candidacy.subscribe();
         loop {
             let started = Instant::now();
             let pool = self.api.connections.pool();
@@ -141,13 +164,14 @@ impl Election {
             } else {
                 POLL_EVERY
             };
-            tokio::time::sleep(delay).await;
+            tokio::time::timeout(delay, candidacy.changed()).await.ok();
             last_error = attempt.err();
         }
     }
 
     /// Takes or renews the lease unless another host holds it. Returns whether this host holds it.
     async fn try_acquire_or_renew(&mut self) -> Result<bool, ApiError> {
+        let free_since = self.free_since.take();
         let lease = self.api.get(&self.leases, &self.key).await?;
         if let Some(lease) = &lease
             && self.seen.as_ref().is_none_or(|(seen, _)| seen != lease)
@@ -159,8 +183,25 @@ impl Election {
         // seen counts until it runs out.
         let (last, since) = self.seen.clone().unwrap_or((Value::Null, Instant::now()));
         let holder = last["spec"]["holderIdentity"].as_str().unwrap_or_default();
-        if !holder.is_empty() && holder != self.identity && since.elapsed() < LEASE_DURATION {
-            return Ok(false);
+        let lacks = last["metadata"]["annotations"][LACKS].as_str();
+        let lacks = lacks.map(|all| all.split_whitespace().map(str::to_owned).collect());
+        self.leader_lacks
+            .send_if_modified(|old| std::mem::replace(old, lacks.clone()) != lacks);
+
+        if holder != self.identity {
+            if !holder.is_empty() && since.elapsed() < LEASE_DURATION {
+                return Ok(false);
+            }
+            let free_since = *self
+                .free_since
+                .insert(free_since.unwrap_or_else(Instant::now));
+            // If there has never been a lease, no other host is waiting for it.
+            if !self.candidacy.borrow().is_fit
+                && !last.is_null()
+                && free_since.elapsed() < DEFERENCE
+            {
+                return Ok(false);
+            }
         }
 
         let now = MicroTime(jiff::Timestamp::now());
@@ -186,11 +227,19 @@ impl Election {
         Ok(true)
     }
 
+    fn metadata(&self) -> ObjectMeta {
+        let lacks = Vec::from_iter(self.candidacy.borrow().lacks.iter().cloned());
+        ObjectMeta {
+            annotations: Some([(LACKS.into(), lacks.join(" "))].into()),
+            ..ObjectMeta::default()
+        }
+    }
+
     async fn create(&self, spec: LeaseSpec) -> Result<Value, ApiError> {
         let metadata = ObjectMeta {
             name: Some(self.key.name.to_string()),
             namespace: Some(self.key.namespace.to_string()),
-            ..ObjectMeta::default()
+            ..self.metadata()
         };
         let manifest = json!(LeaseBody { metadata, spec });
         self.api.create(&self.leases, &manifest, false).await
@@ -202,7 +251,7 @@ impl Election {
         let version = lease["metadata"]["resourceVersion"].as_str();
         let metadata = ObjectMeta {
             resource_version: version.map(String::from),
-            ..ObjectMeta::default()
+            ..self.metadata()
         };
         let patch = json!(LeaseBody { metadata, spec });
         self.api

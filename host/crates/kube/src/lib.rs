@@ -34,7 +34,7 @@ pub use cache::{Cache, CacheEvent, Listener, Loading, Origin, Scope};
 pub use caches::{CacheRole, Caches};
 pub use error::ApiError;
 pub use events::Recorder;
-pub use lease::{Election, Fence, LeaseState, lease_of};
+pub use lease::{Candidacy, Election, Fence, LeaseState, lease_of};
 pub use resource::Resource;
 pub use strays::Strays;
 pub use verbs::Patch;

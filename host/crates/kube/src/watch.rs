@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use http::Method;
 use http_body_util::BodyExt;
-use oarlock_core::model::{Object, ObjectKey};
+use oarlock_core::model::{Object, ObjectKey, pods};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use tokio::time::{Instant, timeout};
@@ -173,6 +173,26 @@ impl Api {
         self.list_partition(resource, partition, each)
             .await
             .map(drop)
+    }
+
+    /// The Pods that a workload selects, up to one page of them. It makes no request for a workload that has none.
+    pub async fn pods_of(&self, workload: &Object) -> Result<Vec<Object>, ApiError> {
+        if workload.key.kind.is_pod() {
+            return Ok(vec![workload.clone()]);
+        }
+        let mut found = Vec::new();
+        let selector = pods::selector_of(workload);
+        if pods::has_pods(workload) && !selector.is_empty() {
+            let partition = Partition {
+                namespace: &workload.key.namespace,
+                labels: &selector.to_string(),
+                ..Partition::default()
+            };
+            let resource = Resource::known("v1", "Pod", true);
+            self.read_page(&resource, partition, PAGE, "", &mut |pod| found.push(pod))
+                .await?;
+        }
+        Ok(found)
     }
 
     /// Lists one page of up to `limit` objects, from all namespaces. Start with an empty token. Returns

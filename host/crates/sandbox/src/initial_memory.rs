@@ -5,7 +5,10 @@ use anyhow::Result;
 use oarlock_disk::DiskCache;
 use wasmtime::{Engine, Module};
 
-use crate::{compiler, preview1::resumable};
+use crate::{
+    compiler::{self, Tier},
+    preview1::resumable,
+};
 
 /// The module for an instance that starts afresh.
 #[allow(unsafe_code)]
@@ -32,5 +35,5 @@ pub fn holding(memory: Vec<u8>, engine: &Engine, cache: &DiskCache) -> Result<Mo
 fn compile(memory: Vec<u8>) -> Result<Vec<u8>> {
     let module = resumable::state_module(&memory);
     drop(memory);
-    Ok(compiler::engine()?.precompile_module(&module)?)
+    Ok(compiler::engine(Tier::Optimizing)?.precompile_module(&module)?)
 }

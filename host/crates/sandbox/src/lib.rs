@@ -21,5 +21,6 @@ mod reconciliation;
 mod runtime;
 mod wasi;
 
+pub use memory_cap::container_limit;
 pub use plugin::Plugin;
 pub use runtime::Runtime;

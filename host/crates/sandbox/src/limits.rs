@@ -9,7 +9,7 @@ use oarlock_core::{
 };
 use parking_lot::{Condvar, Mutex};
 use rustix::time::{ClockId, clock_gettime};
-use wasmtime::{Engine, ResourceLimiter};
+use wasmtime::{Config, Engine, ResourceLimiter};
 
 /// The bytes that each item of output counts for besides its text, so that a flood of empty items
 /// is bounded too.
@@ -151,6 +151,20 @@ fn thread_time() -> Duration {
         .unwrap_or_default()
 }
 
+/// An engine, and the ticker that limits the time of its calls.
+pub struct TimedEngine {
+    pub engine: Engine,
+    pub ticker: Ticker,
+}
+
+impl TimedEngine {
+    pub fn start(config: &Config) -> anyhow::Result<Self> {
+        let engine = Engine::new(config)?;
+        let ticker = Ticker::start(&engine)?;
+        Ok(Self { engine, ticker })
+    }
+}
+
 /// A thread that advances wasmtime's epoch every 10 ms, which makes each running plugin check its
 /// CPU time. The thread sleeps while no plugin runs.
 #[derive(Clone)]
@@ -166,7 +180,7 @@ struct RunningCalls {
 pub struct Ticking<'a>(&'a RunningCalls);
 
 impl Ticker {
-    pub fn start(engine: &Engine) -> std::io::Result<Self> {
+    fn start(engine: &Engine) -> std::io::Result<Self> {
         let ticker = Self(Arc::default());
         let engine = engine.weak();
         let calls = ticker.0.clone();

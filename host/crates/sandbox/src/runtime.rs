@@ -16,7 +16,14 @@ use oarlock_manifests::pack::{self, Files};
 use parking_lot::Mutex;
 use wasmtime::{Engine, component::Component};
 
-use crate::{Plugin, code::Code, compiler, initial_memory, limits::Ticker, pool::Pool, preview1};
+use crate::{
+    Plugin,
+    code::Code,
+    compiler::{self, Tier},
+    initial_memory,
+    limits::{Ticker, TimedEngine},
+    pool, preview1,
+};
 
 /// The loaded code and plugins for one code digest. It is locked during a load, so that concurrent
 /// callers share the result.
@@ -30,11 +37,11 @@ struct Loaded {
 }
 
 pub struct Runtime {
-    engine: Engine,
-    ticker: Ticker,
-    /// Each pool is started for the first plugin that needs it, and is `None` if that fails.
-    go_pool: OnceLock<Option<Pool>>,
-    other_pool: OnceLock<Option<Pool>>,
+    ordinary: TimedEngine,
+    /// Each of these is started for the first plugin that needs it, and is `None` if that fails.
+    go_pool: OnceLock<Option<TimedEngine>>,
+    other_pool: OnceLock<Option<TimedEngine>>,
+    baseline: OnceLock<Option<TimedEngine>>,
     cache: DiskCache,
     loaded: Mutex<HashMap<Digest, Slot>>,
     /// Held while compiling, so that there is one compiler at a time.
@@ -43,11 +50,9 @@ pub struct Runtime {
 
 impl Runtime {
     pub fn new(cache: DiskCache) -> Result<Self> {
-        let engine = Engine::new(&compiler::config_for_calls())?;
-        let ticker = Ticker::start(&engine)?;
         Ok(Self {
-            engine,
-            ticker,
+            ordinary: TimedEngine::start(&compiler::config_for_calls(Tier::Optimizing))?,
+            baseline: OnceLock::new(),
             go_pool: OnceLock::new(),
             other_pool: OnceLock::new(),
             cache,
@@ -102,35 +107,67 @@ impl Runtime {
         Ok(plugin)
     }
 
+    /// False if the container had too little memory to optimise the plugin's code.
+    pub fn has_optimized(&self, plugin: &Plugin) -> bool {
+        let baseline = self.baseline.get().and_then(Option::as_ref);
+        baseline.is_none_or(|it| !Engine::same(&it.engine, plugin.code.pre.engine()))
+    }
+
+    /// The name of the disk cache's entry for this module's compiled code.
+    pub fn cache_entry(&self, module: &[u8]) -> String {
+        self.entry_for(Digest::of(pack::split(module).0))
+    }
+
+    fn entry_for(&self, code_digest: Digest) -> String {
+        format!("{code_digest}-{:016x}.code", self.engine_hash())
+    }
+
     /// Returns the code, and the file that holds it compiled, if the disk cache works.
     async fn load_code(&self, wasm: &[u8], digest: Digest) -> Result<(Arc<Code>, Option<File>)> {
-        let entry = format!("{digest}-{:016x}.code", self.engine_hash());
+        let entry = self.entry_for(digest);
         let mut file = self.cache.get_private_file(&entry).await;
-        let component = match file.as_ref().and_then(|file| map(&self.engine, file)) {
-            Some(component) => component,
+        let mapped = file
+            .as_ref()
+            .and_then(|file| self.with_either_tier(|engine| map(engine, file)).ok());
+        let (component, ticker) = match mapped {
+            Some(mapped) => mapped,
             None => {
                 let in_memory = self.compile(wasm, &entry).await?;
                 file = self.cache.get_private_file(&entry).await;
                 in_memory
             }
         };
-        Ok((link(component, &self.ticker).await?, file))
+        Ok((link(component, ticker).await?, file))
+    }
+
+    /// Opens compiled code with the engine that is for its [`Tier`].
+    fn with_either_tier(
+        &self,
+        open: impl Fn(&Engine) -> Result<Component>,
+    ) -> Result<(Component, &Ticker)> {
+        let error = match open(&self.ordinary.engine) {
+            Ok(component) => return Ok((component, &self.ordinary.ticker)),
+            Err(error) => error,
+        };
+        let start = || TimedEngine::start(&compiler::config_for_calls(Tier::Baseline)).ok();
+        let baseline = self.baseline.get_or_init(start).as_ref().ok_or(error)?;
+        Ok((open(&baseline.engine)?, &baseline.ticker))
     }
 
     /// Maps the file that `code` came from again. It uses a pool's engine if the component is within
     /// the pool's limits, and the ordinary engine otherwise.
     fn map_for_calls(&self, file: &File, code: &Code) -> Option<(Component, &Ticker)> {
         let pool = if code.is_from_go() {
-            self.go_pool.get_or_init(Pool::for_go)
+            self.go_pool.get_or_init(pool::for_go)
         } else {
-            self.other_pool.get_or_init(Pool::for_others)
+            self.other_pool.get_or_init(pool::for_others)
         };
         if let Some(pool) = pool
-            && let Some(component) = map(&pool.engine, file)
+            && let Ok(component) = map(&pool.engine, file)
         {
             return Some((component, &pool.ticker));
         }
-        Some((map(&self.engine, file)?, &self.ticker))
+        self.with_either_tier(|engine| map(engine, file)).ok()
     }
 
     /// Returns the slot for a digest, and drops the slots that nobody uses.
@@ -147,24 +184,26 @@ impl Runtime {
 
     /// Compiles a module, and stores the code in the disk cache as `entry`.
     #[allow(unsafe_code)]
-    async fn compile(&self, module: &[u8], entry: &str) -> Result<Component> {
+    async fn compile(&self, module: &[u8], entry: &str) -> Result<(Component, &Ticker)> {
         let _turn = self.compiler.lock().await;
         let code = compiler::compile(module).await?;
         // SAFETY: the code is the output of the host's own compiler.
-        let in_memory = unsafe { Component::deserialize(&self.engine, &code) }?;
+        let in_memory =
+            self.with_either_tier(|engine| Ok(unsafe { Component::deserialize(engine, &code) }?))?;
         self.cache.put(entry, code).await;
         Ok(in_memory)
     }
 
-    /// Identifies the wasmtime version, the settings and the adapter that compiled code must match.
+    /// Identifies the architecture, wasmtime's version, the settings and the adapter that compiled code must match.
     /// It leaves out Cranelift's own settings and the processor's features. Code that needs a
     /// feature which this processor lacks fails to map, and is compiled again.
-    fn engine_hash(&self) -> u64 {
+    pub fn engine_hash(&self) -> u64 {
         let mut hasher = std::hash::DefaultHasher::new();
-        self.engine
+        self.ordinary
+            .engine
             .precompile_compatibility_hash()
             .hash(&mut hasher);
-        preview1::ADAPTER.hash(&mut hasher);
+        (std::env::consts::ARCH, preview1::ADAPTER).hash(&mut hasher);
         hasher.finish()
     }
 }
@@ -177,8 +216,8 @@ async fn link(component: Component, ticker: &Ticker) -> Result<Arc<Code>> {
 
 /// Maps compiled code from its file, so that only the code that runs takes memory.
 #[allow(unsafe_code)]
-fn map(engine: &Engine, file: &File) -> Option<Component> {
+fn map(engine: &Engine, file: &File) -> Result<Component> {
     // SAFETY: the file is this process's own copy of an entry whose checksum was verified. Only
     // the host's user can write the cache, and it holds the output of the host's own compiler.
-    unsafe { Component::deserialize_file(engine, format!("/dev/fd/{}", file.as_raw_fd())) }.ok()
+    Ok(unsafe { Component::deserialize_file(engine, format!("/dev/fd/{}", file.as_raw_fd())) }?)
 }

@@ -72,7 +72,7 @@ impl Preview {
                 Err(error) => warn(format!("comparing with the live children alone: {error:#}")),
             }
         }
-        let assignment = Assignment::new(&live.controller.spec.rollout, &status);
+        let assignment = Assignment::new(&live.controller, &status);
         let mut parents = live.parents();
         let is_skipped = |parent: &&Object| {
             live.grant.selects(parent) && (parent.paused || assignment.pin_of(parent).is_some())
@@ -187,6 +187,7 @@ async fn rehearse(
 ) -> Result<Vec<Effect>> {
     let strays = Strays::new(api, &live.caches, live.controller.name());
     let trial = Trial {
+        attempt: None,
         current: current.clone(),
         checks_rules: true,
         checks_conversion: true,

@@ -3,16 +3,19 @@
 pub mod ancestry;
 mod report;
 
-use std::path::PathBuf;
+use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Context, Result};
 use oarlock_core::{
     guest::PluginType,
-    model::{Object, ObjectKey},
+    model::{
+        Health, Object, ObjectKey, View,
+        pods::{self, PodReport},
+    },
     plan::{Family, assignment::Assignment},
 };
-use oarlock_engine::{DecisionInput, Revision, offline::capture};
-use oarlock_kube::Strays;
+use oarlock_engine::{Revision, offline::capture};
+use oarlock_kube::{Api, Strays, clock};
 
 use self::ancestry::Ancestry;
 use super::{
@@ -76,15 +79,16 @@ impl Args {
                 }
                 Ok(revision) => Some(revision),
             };
+            let (pods, health) = look_at_pods(&api, &live, &parent).await;
             let mut input = None;
             if let Some(revision) = revision {
-                let plain = live.input(&revision, parent.clone(), jiff::Timestamp::now());
-                // A case has no earlier revision to compare with.
-                let gate = match self.capture {
-                    Some(_) => plain.gate.clone(),
-                    None => live.gate_for(&parent, &revision).await,
-                };
-                input = Some(DecisionInput { gate, ..plain });
+                let mut plain = live.input(&revision, parent.clone(), jiff::Timestamp::now());
+                // A case has no Pods, and no earlier revision to compare with.
+                if self.capture.is_none() {
+                    plain.gate = live.gate_for(&parent, &revision).await;
+                    plain.memory.health = health;
+                }
+                input = Some(plain);
             }
             // A case cannot hold someone else's object, so a capture decides without those.
             let strays = Strays::new(&api, &live.caches, live.controller.name());
@@ -99,7 +103,7 @@ impl Args {
                 Some(input) => Family::of(&parent, &live.grant, &*input.view),
                 None => Family::of(&parent, &live.grant, &*live.caches),
             };
-            is_unblocked &= report::explain(&live, &parent, &family, decision.as_ref());
+            is_unblocked &= report::explain(&live, &parent, &family, &pods, decision.as_ref());
 
             if let Some(folder) = &self.capture
                 && let Some((input, decision)) = input.zip(decision)
@@ -130,7 +134,7 @@ impl Args {
         }
 
         let status = live.controller.status.clone().unwrap_or_default();
-        let assignment = Assignment::new(&live.controller.spec.rollout, &status);
+        let assignment = Assignment::new(&live.controller, &status);
         if let Some(cause) = assignment.ignored_pin(parent) {
             warn(cause);
         }
@@ -140,4 +144,29 @@ impl Args {
             .await
             .context("give the module with --plugin")
     }
+}
+
+/// Returns what the Pods of each of the parent's workloads show, and the health of those that it changes.
+async fn look_at_pods(
+    api: &Api,
+    live: &Live,
+    parent: &Object,
+) -> (HashMap<ObjectKey, PodReport>, HashMap<ObjectKey, Health>) {
+    let min_ready = live.controller.spec.rollout.min_ready.0;
+    let (mut reports, mut health) = (HashMap::new(), HashMap::new());
+    for child in live.caches.claimants(&parent.key) {
+        let kind = &child.key.kind;
+        if !pods::is_workload(kind) || (kind.is_job() && child.has_succeeded) {
+            continue;
+        }
+        match api.pods_of(&child).await {
+            Ok(pods) => {
+                let report = PodReport::of(&child, &pods, min_ready, clock::now());
+                health.extend(report.health_of(&child).map(|it| (child.key.clone(), it)));
+                reports.insert(child.key.clone(), report);
+            }
+            Err(error) => warn(format!("the Pods of {} are not shown: {error}", child.key)),
+        }
+    }
+    (reports, health)
 }

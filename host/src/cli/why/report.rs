@@ -1,7 +1,9 @@
 //! Prints what `why` has found out about one parent.
 
+use std::collections::HashMap;
+
 use oarlock_core::{
-    model::{Health, Object, ObjectKey, Query, marks},
+    model::{Health, Object, ObjectKey, Query, marks, pods::PodReport},
     plan::{Family, Stage, State, Step, Write, status::reported_obstacle},
 };
 use oarlock_engine::Decision;
@@ -15,7 +17,13 @@ use crate::{
 };
 
 /// Prints the report on one parent. Returns whether nothing blocks it.
-pub fn explain(live: &Live, parent: &Object, family: &Family, decision: Option<&Decision>) -> bool {
+pub fn explain(
+    live: &Live,
+    parent: &Object,
+    family: &Family,
+    pods: &HashMap<ObjectKey, PodReport>,
+    decision: Option<&Decision>,
+) -> bool {
     // Only the host knows whether its writes failed, so the status that it stored is preferred to
     // the local decision, unless the local decision is stalled.
     let reported = reported_obstacle(&parent.status()).filter(|_| !live.grant.decorates());
@@ -34,7 +42,7 @@ pub fn explain(live: &Live, parent: &Object, family: &Family, decision: Option<&
         paint(BOLD, &parent.key),
         paint(DIM, format!("controller/{}", live.controller.name()))
     );
-    print_children(family, decision);
+    print_children(family, pods, decision);
 
     let mut blockers = Vec::new();
     if parent.paused {
@@ -80,13 +88,24 @@ pub fn explain(live: &Live, parent: &Object, family: &Family, decision: Option<&
     blockers.is_empty()
 }
 
-/// Prints a tree of the children that the plan has a step for, and then of the others that exist.
-fn print_children(family: &Family, decision: Option<&Decision>) {
+/// Prints a tree of the children that the plan has a step for, and then of the others that exist. Below
+/// a workload are those of its Pods that have something wrong.
+fn print_children(
+    family: &Family,
+    pods: &HashMap<ObjectKey, PodReport>,
+    decision: Option<&Decision>,
+) {
     let plan = decision.and_then(|decision| decision.plan.as_ref().ok());
     let steps = plan.map_or(&[][..], |plan| &plan.steps);
+    let troubles_of = |key: &ObjectKey| pods.get(key).map_or(&[][..], |report| &report.troubles);
     let mut rows: Vec<(&ObjectKey, String)> = steps
         .iter()
-        .map(|step| (&step.key, describe_step(step)))
+        .map(|step| {
+            (
+                &step.key,
+                describe_step(step, !troubles_of(&step.key).is_empty()),
+            )
+        })
         .collect();
     for child in family.members() {
         if steps.iter().any(|step| step.key == child.key) {
@@ -120,6 +139,25 @@ fn print_children(family: &Family, decision: Option<&Decision>) {
         let branch = if is_last { "└─" } else { "├─" };
         let padding = " ".repeat(width - width_of(key));
         say!("{branch} {}{padding}  {state}", paint(PLAIN, key));
+
+        let troubles = troubles_of(key);
+        let trunk = if is_last { " " } else { "│" };
+        for (index, trouble) in troubles.iter().enumerate() {
+            let branch = if index + 1 == troubles.len() {
+                "└─"
+            } else {
+                "├─"
+            };
+            let mut cause = trouble.cause.clone();
+            if let Some(decision) = decision {
+                decision.mask.text(&mut cause);
+            }
+            say!(
+                "{trunk}  {branch} {}  {}",
+                paint(PLAIN, &trouble.pod),
+                paint(YELLOW, cause)
+            );
+        }
     }
 }
 
@@ -133,7 +171,7 @@ fn section(title: &str, lines: &[String]) {
     }
 }
 
-fn describe_step(step: &Step) -> String {
+fn describe_step(step: &Step, has_pod_rows: bool) -> String {
     match (&step.state, step.write) {
         (State::Waiting(earlier), _) => paint(DIM, format!("waits for {earlier}")),
         (State::Held, _) => paint(RED, "to be recreated, once that is confirmed"),
@@ -146,6 +184,7 @@ fn describe_step(step: &Step) -> String {
         (State::Suspended, _) => paint(YELLOW, "suspended"),
         (State::Progressing, _) => paint(YELLOW, "not ready"),
         (State::Leaving, _) => paint(YELLOW, "being deleted"),
+        (State::Failed(_), _) if has_pod_rows => paint(RED, "failed"),
         (State::Failed(cause), _) => paint(RED, format!("failed: {cause}")),
     }
 }

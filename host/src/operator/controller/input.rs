@@ -24,7 +24,7 @@ pub struct StepInput<'a> {
     pub current: Option<Load>,
     pub candidate: Option<Load>,
     pub converter: Option<Load>,
-    /// The revisions that parents are pinned to.
+    /// The earlier revisions that parents are pinned to, or stay on.
     pub pinned: Vec<Load>,
     /// The revisions that last served the parents that have yet to meet the current one.
     pub baselines: Vec<Load>,
@@ -43,7 +43,8 @@ impl StepInput<'_> {
     /// Whether a rollout is under way that selects parents by the labels of their namespaces.
     pub fn needs_namespaces(&self) -> bool {
         let begun = self.stored.rollout.iter().flat_map(|it| &it.selected);
-        let mut steps = self.controller.spec.rollout.steps.iter().chain(begun);
+        let listed = self.controller.spec.rollout.steps.iter().flatten();
+        let mut steps = listed.chain(begun);
         self.candidate.is_some() && steps.any(|step| !step.namespace_selector.is_empty())
     }
 

@@ -19,7 +19,7 @@ use tokio_util::{
 use tracing::Instrument;
 
 use super::task::ControllerTask;
-use crate::operator::{HostContext, telemetry::Gate};
+use crate::operator::{HostContext, fitness::LackReporter, telemetry::Gate};
 
 /// A WasmController as the supervisor last saw it.
 struct Seen {
@@ -60,7 +60,12 @@ struct Running {
 }
 
 /// Returns after `stop` is cancelled, once every controller task has ended.
-pub async fn supervise(host: Arc<HostContext>, stop: CancellationToken, mut listed: Gate) {
+pub async fn supervise(
+    host: Arc<HostContext>,
+    stop: CancellationToken,
+    mut listed: Gate,
+    first_list: LackReporter,
+) {
     let running = Arc::<Mutex<HashMap<Box<str>, Running>>>::default();
     let changed = Arc::new(Notify::new());
     let tasks_by_uid = running.clone();
@@ -164,6 +169,7 @@ pub async fn supervise(host: Arc<HostContext>, stop: CancellationToken, mut list
                 task.wake.notify_one();
             }
         }
+        first_list.report(Vec::new());
     }
     tasks.close();
     tasks.wait().await;

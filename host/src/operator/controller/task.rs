@@ -23,6 +23,7 @@ use super::{crd::removal, input::StepInput, leadership::Leadership, sweep};
 use crate::operator::{
     HostContext,
     backoff::backoff,
+    fitness::LackReporter,
     report::Reporter,
     revisions::{Load, RevisionLoader},
     telemetry::Series,
@@ -43,6 +44,7 @@ pub struct ControllerTask {
     series: Arc<Series>,
     revisions: RevisionLoader,
     reporter: Reporter,
+    lacks: LackReporter,
     leadership: Option<Leadership>,
     last_status_write: Option<Instant>,
     /// How many steps in a row have asked for a retry. It sets the backoff.
@@ -64,11 +66,16 @@ impl EarlierRevisions {
         let allows_pins = controller.spec.rollout.allow_pins;
         let baselines = gate::baselines(&controller.spec, status);
         let mut earlier = Self::default();
-        if !allows_pins && baselines.is_empty() {
+        if !allows_pins && baselines.is_empty() && status.attempts.is_empty() {
             return earlier;
         }
         for entry in history::entries(status) {
-            if allows_pins && entry.pinned_parents > 0 {
+            let is_given_up = status.is_attempted(&entry.record.revision)
+                && status
+                    .candidate
+                    .as_ref()
+                    .is_none_or(|it| it.revision != entry.record.revision);
+            if is_given_up || (allows_pins && entry.pinned_parents > 0) {
                 earlier.pinned.push(entry.record.clone());
             }
             if baselines.contains(&&*entry.record.revision) {
@@ -90,6 +97,7 @@ impl ControllerTask {
         Self {
             series: Series::of("controller", &key.name),
             reporter: Reporter::new(&host),
+            lacks: host.lacks.reporter(format!("controller/{}", key.name)),
             revisions: RevisionLoader::new(host.clone(), PluginType::Reconciler, wake.clone()),
             host,
             controllers,
@@ -198,11 +206,15 @@ impl ControllerTask {
             Err(_) => Load::default(),
         };
 
+        // A standby loads the revisions too, so that it can take over at once.
+        let lacks = records.iter().filter_map(|it| {
+            self.revisions
+                .recall(it)
+                .lack(&it.revision, &stored.conditions)
+        });
+        self.lacks.report(lacks.collect());
+
         if !*self.host.leading.borrow() {
-            // A standby keeps the revisions compiled, so that it can take over at once.
-            for record in records {
-                self.revisions.recall(record);
-            }
             self.stop_serving().await;
             // Drop the controller's metrics. The leader exports them, and a standby's outdated
             // values would mislead.

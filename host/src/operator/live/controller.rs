@@ -89,7 +89,7 @@ impl Live {
         parents: Vec<Object>,
     ) -> Result<Vec<(RevisionRecord, Vec<Object>)>> {
         let status = self.controller.status.clone().unwrap_or_default();
-        let assignment = Assignment::new(&self.controller.spec.rollout, &status);
+        let assignment = Assignment::new(&self.controller, &status);
         let history = history::entries(&status);
         let mut steps = assignment.cohort.selected.iter();
         let selects_namespaces = steps.any(|step| !step.namespace_selector.is_empty());
@@ -111,7 +111,7 @@ impl Live {
             let record = match assignment.of(&parent, namespace) {
                 Assigned::Current => status.current.as_ref(),
                 Assigned::Candidate => status.candidate.as_ref(),
-                Assigned::Pinned(id) => {
+                Assigned::Earlier(id) => {
                     let mut records = history.iter().map(|entry| &entry.record);
                     records.find(|record| record.revision == id)
                 }

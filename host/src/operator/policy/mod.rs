@@ -27,7 +27,7 @@ use self::{
     reports::ReportCleanup,
     task::{NextStatus, PolicyTask},
 };
-use super::{HostContext, telemetry::Gate};
+use super::{HostContext, fitness::LackReporter};
 
 pub fn namespaces_scope() -> Scope {
     Scope {
@@ -37,7 +37,7 @@ pub fn namespaces_scope() -> Scope {
 }
 
 /// Loads the policies, publishes them as a [`PolicySet`], and writes their status. Never returns.
-pub async fn keep_policies(host: Arc<HostContext>, mut loaded: Gate) {
+pub async fn keep_policies(host: Arc<HostContext>, first_list: LackReporter) {
     let wake = Arc::new(Notify::new());
     let label_changes = Arc::<AtomicU64>::default();
     let signal = wake.clone();
@@ -83,15 +83,19 @@ pub async fn keep_policies(host: Arc<HostContext>, mut loaded: Gate) {
             .in_force
             .iter()
             .any(|it| it.readiness == Readiness::Loading);
-        if !must_poll {
-            loaded.set_ready(true);
-        }
+        let is_settled = set
+            .in_force
+            .iter()
+            .all(|it| it.readiness == Readiness::Settled);
         must_poll |= !set.awaited.is_empty();
         host.policies.send_if_modified(|old| {
             old.replace(set.clone())
                 .is_none_or(|old| old.differs_from(&set))
         });
         must_poll |= host.user.get().is_none();
+        if is_settled {
+            first_list.report(Vec::new());
+        }
 
         let audited = audited(&tasks);
         cleanup.take_if(|cleanup| !leads || cleanup.audited != audited);

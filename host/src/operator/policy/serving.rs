@@ -10,7 +10,7 @@ use std::{
 };
 
 use oarlock_core::{
-    api::{Mode, PolicySpec, WasmPolicy},
+    api::{Condition, Mode, PolicySpec, WasmPolicy},
     model::{Object, Problem, quick_hash, reason::LOADING},
 };
 use oarlock_engine::{Policy, Revision};
@@ -21,7 +21,7 @@ use tokio::{
 };
 
 use super::{InForce, Readiness, counting_listener};
-use crate::operator::{HostContext, context::plugin_threads, telemetry::Series};
+use crate::operator::{HostContext, context::plugin_threads, fitness::Lack, telemetry::Series};
 
 pub const STILL_LOADING: &str = "it is still loading";
 
@@ -90,11 +90,20 @@ impl Serving {
             .is_some_and(|policy| !policy.spec.matches.namespace_selector.is_empty())
     }
 
+    /// What keeps the policy in force from judging. `revision` is the one that its status names.
+    pub fn lack(&self, revision: &str, conditions: &[Condition]) -> Option<Lack> {
+        Some(match self.policy()?.revision.as_ref().err()? {
+            cause if cause == STILL_LOADING => Lack::Loading,
+            cause => Lack::failed(revision, cause, conditions),
+        })
+    }
+
     /// Whether parents and admission requests still wait for the first load. After that, the policy counts as
-    /// failed until it has loaded.
+    /// failed until it has loaded. One that has served is waited for however long this host takes, or its parents
+    /// would stall and roll a rollout back.
     pub fn is_in_grace(&self, mode: Mode) -> bool {
-        self.is_young()
-            || (mode == Mode::Enforce && self.created.elapsed() < Duration::from_secs(60))
+        let is_awaited = !self.is_new || self.created.elapsed() < Duration::from_secs(60);
+        self.is_young() || (mode == Mode::Enforce && is_awaited)
     }
 
     /// Whether what was applied together with the policy, such as its module, may have yet to arrive.

@@ -22,6 +22,7 @@ use super::{
 };
 use crate::operator::{
     HostContext,
+    fitness::LackReporter,
     report::Reporter,
     revisions::{Load, RevisionLoader},
     telemetry::Series,
@@ -38,6 +39,7 @@ pub struct PolicyTask {
     recorded_inputs: Inputs,
     series: Arc<Series>,
     reporter: Reporter,
+    lacks: LackReporter,
     pub serving: Serving,
     /// The match of a first revision that is about to judge children. They wait for it, so that a policy that
     /// is applied together with a controller misses none.
@@ -90,6 +92,7 @@ impl PolicyTask {
             serving: Serving::new(host, object, &series, wake),
             series,
             reporter: Reporter::new(host),
+            lacks: host.lacks.reporter(format!("policy/{}", object.key.name)),
             awaited: None,
             is_audited: true,
             auditor: None,
@@ -123,6 +126,11 @@ impl PolicyTask {
             }
         };
         self.series.set_ready(obstacle.is_none());
+        let lack = status
+            .current
+            .as_ref()
+            .and_then(|it| self.serving.lack(&it.revision, &status.conditions));
+        self.lacks.report(Vec::from_iter(lack));
         NextStatus { status, obstacle }
     }
 

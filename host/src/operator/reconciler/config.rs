@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     sync::{Arc, OnceLock},
+    time::Duration,
 };
 
 use oarlock_core::{
@@ -29,6 +30,8 @@ pub struct ServingConfig {
     pub api: Api,
     pub grant: Arc<Grant>,
     pub limits: Limits,
+    /// The spec's `rollout.minReady`.
+    pub min_ready: Duration,
     pub caches: Arc<Caches>,
     /// The cache of the parents.
     pub parents: Arc<Cache>,
@@ -44,7 +47,7 @@ pub struct ServingConfig {
     /// This and `candidate` are `None` if there is no such revision, or its module is not loaded.
     pub current: Option<Revision>,
     pub candidate: Option<Revision>,
-    /// The loaded revisions of the history that parents are pinned to or were last served by, by id.
+    /// The loaded revisions of the history that parents are pinned to, stay on or were last served by, by id.
     pub earlier: BTreeMap<String, Revision>,
     /// Whether one of those is still being loaded.
     pub is_loading_earlier: bool,
@@ -69,11 +72,11 @@ impl ServingConfig {
         {
             Assigned::Current => self.current.as_ref(),
             Assigned::Candidate => self.candidate.as_ref(),
-            Assigned::Pinned(id) => self.completed_revision(id),
+            Assigned::Earlier(id) => self.earlier_revision(id),
         }
     }
 
-    fn completed_revision(&self, id: &str) -> Option<&Revision> {
+    fn earlier_revision(&self, id: &str) -> Option<&Revision> {
         let current = self.current.as_ref().filter(|it| *it.id == *id);
         self.earlier.get(id).or(current)
     }
@@ -87,7 +90,7 @@ impl ServingConfig {
         met: Option<&str>,
     ) -> Option<Gate> {
         let baseline = self.gates.baseline_of(parent, &revision.id, met);
-        let baseline = match baseline.map(|id| self.completed_revision(id)) {
+        let baseline = match baseline.map(|id| self.earlier_revision(id)) {
             None => None,
             Some(Some(loaded)) => Some(Baseline::Loaded(loaded.clone())),
             Some(None) if self.is_loading_earlier => return None,
@@ -111,14 +114,21 @@ impl ServingConfig {
         namespaces.get(&ObjectKey::of_namespace(&parent.key.namespace))
     }
 
+    pub(super) fn is_candidate(&self, revision: &Revision) -> bool {
+        self.candidate
+            .as_ref()
+            .is_some_and(|it| it.id == revision.id)
+    }
+
     /// The checks that a parent must pass under this revision, if it is the candidate.
     fn trial_of(&self, revision: &Revision) -> Option<Trial> {
-        self.candidate.as_ref().filter(|it| it.id == revision.id)?;
-        Some(Trial {
+        self.is_candidate(revision).then(|| Trial {
+            attempt: self.assignment.attempt().cloned(),
             current: self.current.clone(),
             // The API server has accepted the rules of a managed CRD, in a dry run.
             checks_rules: !matches!(self.converter, Converter::Unused),
-            checks_conversion: self.assignment.cohort.is_empty(),
+            checks_conversion: self.assignment.cohort.is_empty()
+                && self.assignment.attempt().is_none(),
         })
     }
 
@@ -161,6 +171,7 @@ impl ServingConfig {
             || self.down_reads != old.down_reads
             || self.grant != old.grant
             || self.limits != old.limits
+            || self.min_ready != old.min_ready
             || self.has_controller_finalizer != old.has_controller_finalizer
     }
 

@@ -92,7 +92,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Gives the parent its finalizer and its Anchor, as far as it needs them.
+    /// Gives the parent its finalizer, the mark of an attempt and its Anchor, as far as it needs them.
     async fn prepare_parent(&mut self, plan: &Plan) -> Result<(), Failed> {
         let controller = &self.reconciler.name;
         let mut metadata = json!({});
@@ -100,6 +100,9 @@ impl Writer<'_> {
             let mut finalizers = self.parent.finalizers.to_vec();
             finalizers.push(marks::finalizer(controller).into());
             metadata["finalizers"] = json!(finalizers);
+        }
+        if let Some(mark) = &plan.add_attempt {
+            metadata["annotations"][marks::attempt(controller)] = json!(mark);
         }
         if plan.add_anchor {
             match self.reconciler.anchors.create(&self.parent).await {

@@ -42,7 +42,12 @@ impl Reconciler {
                 ..
             } = event
                 && let Some(config) = reconciler.config()
-                && !config.assignment.cohort.selected.is_empty()
+                && config
+                    .assignment
+                    .cohort
+                    .selected
+                    .iter()
+                    .any(|step| step.has_selector())
             {
                 for parent in config.parents.in_namespace(&namespace.key.name) {
                     reconciler.queue.wake(&parent, Priority::Backlog);

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use oarlock_core::{
     model::{ObjectKey, quick_hash},
-    plan::rollout::ParentProgress,
+    plan::{rollout::ParentProgress, workloads::Workloads},
 };
 use oarlock_engine::Memo;
 use parking_lot::Mutex;
@@ -41,6 +41,7 @@ pub struct ParentState {
     pub sources: Box<[(ObjectKey, u64)]>,
     /// The plugin's last answer, for reuse.
     pub memo: Option<Memo>,
+    pub workloads: Workloads,
 }
 
 #[derive(Default)]
@@ -95,6 +96,8 @@ impl ParentStates {
                 progress.met.clone(),
                 progress.pin.clone(),
                 progress.edited,
+                progress.stays_on.clone(),
+                quick_hash(&progress.new_pods),
                 obstacle,
             ))
         };

@@ -9,8 +9,9 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
 use oarlock_core::model::{Event, Object, ObjectKey, Query, marks};
-use oarlock_kube::{Caches, Fence, Recorder};
+use oarlock_kube::{Api, Caches, Fence, Recorder, clock};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, RwLock, RwLockReadGuard, Semaphore, SemaphorePermit};
 
@@ -30,11 +31,15 @@ pub struct Reconciler {
     pub(super) workers: usize,
     pub(super) queue: Queue,
     pub(super) pending: PendingWorkByParent,
+    /// The client with the host's own identity, for lists of Pods.
+    pub(super) host_api: Api,
     pub(super) recorder: Recorder,
     pub(super) anchors: Anchors,
     pub(super) series: Arc<Series>,
     pub(super) settled: SettledParents,
     config: Mutex<Option<Arc<ServingConfig>>>,
+    /// Since when the queue has been open without a break, if it is.
+    open_since: Mutex<Option<Timestamp>>,
     parent_states: ParentStates,
     subscriptions: Mutex<Subscriptions>,
     needs_controller_finalizer: AtomicBool,
@@ -63,11 +68,13 @@ impl Reconciler {
             workers: host.workers,
             queue: Queue::new(series.clone()),
             pending: PendingWorkByParent::default(),
+            host_api: host.api.clone(),
             recorder: Recorder::start(host.api.clone(), marks::field_manager(name)),
             anchors: Anchors::new(&host.api, name, &host.namespace),
             series,
             settled: SettledParents::new(host.sources.cache.clone(), name),
             config: Mutex::default(),
+            open_since: Mutex::default(),
             parent_states: ParentStates::default(),
             subscriptions: Mutex::default(),
             needs_controller_finalizer: AtomicBool::new(false),
@@ -83,6 +90,10 @@ impl Reconciler {
 
     pub fn config(&self) -> Option<Arc<ServingConfig>> {
         self.config.lock().clone()
+    }
+
+    pub fn open_since(&self) -> Option<Timestamp> {
+        *self.open_since.lock()
     }
 
     pub fn parent_states(&self) -> &ParentStates {
@@ -115,6 +126,9 @@ impl Reconciler {
 
         if is_open && config.caches.unready().is_none() && !self.parent_states.knows_first_list() {
             self.finish_first_list(&config);
+        }
+        if is_open {
+            self.open_since.lock().get_or_insert_with(clock::now);
         }
         self.queue.set_open(is_open);
     }
@@ -163,6 +177,7 @@ impl Reconciler {
     /// Starts no reconcile until [`Self::serve`] opens it again.
     pub fn close(&self) {
         self.queue.set_open(false);
+        self.open_since.lock().take();
     }
 
     /// Like [`Self::close`], and drops the config, so that every parent is reconciled under the

@@ -1,12 +1,12 @@
 //! The host is ready while all of its parts say that they are, each through its own [`Gate`].
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
 
-/// Holds the reason of each gate that is not ready.
+/// Holds the reasons why each gate is not ready, by the one that it began with.
 #[derive(Clone, Default)]
-pub struct Readiness(Arc<Mutex<BTreeSet<&'static str>>>);
+pub struct Readiness(Arc<Mutex<BTreeMap<&'static str, Vec<String>>>>);
 
 pub struct Gate {
     readiness: Readiness,
@@ -24,18 +24,18 @@ impl Readiness {
         gate
     }
 
-    pub fn reasons(&self) -> Vec<&'static str> {
-        self.0.lock().iter().copied().collect()
+    pub fn reasons(&self) -> Vec<String> {
+        self.0.lock().values().flatten().cloned().collect()
     }
 }
 
 impl Gate {
     pub fn set_ready(&mut self, is_ready: bool) {
-        let mut reasons = self.readiness.0.lock();
-        if is_ready {
-            reasons.remove(self.reason);
-        } else {
-            reasons.insert(self.reason);
-        }
+        self.set_reasons(Vec::from_iter((!is_ready).then(|| self.reason.into())));
+    }
+
+    /// The gate is ready if there are none.
+    pub fn set_reasons(&mut self, reasons: Vec<String>) {
+        self.readiness.0.lock().insert(self.reason, reasons);
     }
 }

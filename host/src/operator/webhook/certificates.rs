@@ -18,7 +18,7 @@ use rustls::{
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 
-use super::NAME;
+use super::{NAME, release::Release};
 use crate::operator::{HostContext, telemetry::Gate};
 
 const ROTATION_PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -39,6 +39,7 @@ pub struct Identity {
 /// Never returns.
 pub async fn keep(
     host: &HostContext,
+    release: &Release,
     host_name: String,
     identity: watch::Sender<Option<Identity>>,
     mut has_certificate: Gate,
@@ -87,6 +88,8 @@ pub async fn keep(
             let write = async {
                 let mut manifest = rotated(&last_usable, &host_name)?;
                 manifest["metadata"]["namespace"] = host.namespace.as_str().into();
+                let stored = live.as_ref().map(|it| it.value()).unwrap_or_default();
+                manifest["metadata"]["ownerReferences"] = release.owners_for(&stored).await.into();
                 manifest["metadata"]["resourceVersion"] =
                     live.map_or(1, |live| live.version).to_string().into();
                 let reply = api

@@ -15,6 +15,7 @@ use super::{
     Address, NAME,
     certificates::Identity,
     hooks::{Endpoint, Purpose, webhook},
+    release::Release,
 };
 use crate::operator::{
     HostContext,
@@ -108,7 +109,12 @@ fn with_live_match(webhook: &Value, configuration: &Value) -> Option<Value> {
 impl Configuration {
     /// Applies the `wanted` webhooks unless they are in place. Returns false if a write is needed
     /// but must wait.
-    async fn keep(&mut self, api: &Api, wanted: Webhooks) -> Result<bool, ApiError> {
+    async fn keep(
+        &mut self,
+        api: &Api,
+        release: &Release,
+        wanted: Webhooks,
+    ) -> Result<bool, ApiError> {
         let resource = &self.resource;
         let key = resource.key("", NAME);
         let mut backoff = Duration::ZERO;
@@ -129,11 +135,18 @@ impl Configuration {
             }
         }
 
+        let live = api.get(resource, &key).await?.unwrap_or_default();
+        let mut metadata =
+            json!({"name": NAME, "ownerReferences": release.owners_for(&live).await});
+        // With its UID, an apply does not bring back one that has been deleted since.
+        if !live.is_null() {
+            metadata["uid"] = live["metadata"]["uid"].clone();
+        }
         let manifest = |webhooks: Vec<&Value>| {
             json!({
                 "apiVersion": API_VERSION,
                 "kind": *key.kind.kind,
-                "metadata": {"name": NAME},
+                "metadata": metadata,
                 "webhooks": webhooks,
             })
         };
@@ -148,7 +161,6 @@ impl Configuration {
             .await;
         // One webhook that the API server or the platform refuses must not keep out the others.
         if reply.as_ref().is_err_and(is_refusal) {
-            let live = api.get(resource, &key).await?.unwrap_or_default();
             let mut valid = Vec::new();
             for (policy, webhook) in &wanted {
                 let alone = manifest(vec![webhook]);
@@ -208,6 +220,7 @@ fn is_refusal(error: &ApiError) -> bool {
 /// that is not known, and whether to try again.
 async fn register(
     api: &Api,
+    release: &Release,
     configurations: &mut [Configuration],
     policies: &[&InForce],
     endpoint: &Endpoint<'_>,
@@ -224,7 +237,7 @@ async fn register(
                 .filter_map(|it| webhook(policy, *it, endpoint));
             wanted.extend(webhooks.map(|it| (policy.name.clone(), it)));
         }
-        let kept = configuration.keep(api, wanted.clone()).await;
+        let kept = configuration.keep(api, release, wanted.clone()).await;
         must_retry |= kept != Ok(true);
         let Err(error) = kept else {
             refused.extend(configuration.refused.clone());
@@ -262,6 +275,7 @@ async fn register(
 /// Keeps both configurations up to date while this host leads. Never returns.
 pub async fn keep(
     host: &HostContext,
+    release: &Release,
     address: &Address,
     mut identity: watch::Receiver<Option<Identity>>,
 ) {
@@ -284,6 +298,7 @@ pub async fn keep(
         }
     });
 
+    release.look_up().await;
     loop {
         let set = policies.borrow_and_update().clone();
         let bundle = identity
@@ -306,7 +321,7 @@ pub async fn keep(
             };
             let registrations;
             (registrations, must_retry) =
-                register(&host.api, &mut configurations, &called, &endpoint).await;
+                register(&host.api, release, &mut configurations, &called, &endpoint).await;
             if registrations.is_some() {
                 host.registrations.send_if_modified(|old| {
                     std::mem::replace(old, registrations.clone()) != registrations

@@ -4,7 +4,9 @@
 mod certificates;
 mod configurations;
 mod conversions;
+mod drain;
 mod hooks;
+mod release;
 mod reviews;
 mod tls;
 
@@ -12,6 +14,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 pub use configurations::{API_VERSION, KINDS};
+pub use drain::LONGEST_STOP;
 pub use hooks::Purpose;
 use tokio::{net::TcpListener, sync::watch};
 use tokio_util::sync::CancellationToken;
@@ -19,24 +22,26 @@ use tokio_util::sync::CancellationToken;
 pub use super::address::{Address, NAME};
 use super::{HostContext, context::WebhookState, telemetry::Gate};
 
-/// Returns after `stop` is cancelled, once the requests in flight have been answered.
+/// Returns after `draining` is cancelled, once requests have stopped coming and all have been answered.
 pub async fn serve(
     host: Arc<HostContext>,
     listener: TcpListener,
     address: Address,
-    stop: CancellationToken,
+    draining: CancellationToken,
     has_certificate: Gate,
 ) -> Result<()> {
     let (identity, identities) = watch::channel(None);
     let routes =
         reviews::routes(host.policies.subscribe()).merge(conversions::routes(host.clone()));
+    let (routes, drained) = drain::drainable(routes, draining);
+    let release = release::Release::new(host.api.clone());
     let server = axum::serve(tls::Listener::new(listener, identities.clone()), routes)
-        .with_graceful_shutdown(stop.cancelled_owned());
+        .with_graceful_shutdown(drained);
     tokio::select! {
         served = server => Ok(served?),
-        () = certificates::keep(&host, address.host_name(&host.namespace), identity, has_certificate) => Ok(()),
+        () = certificates::keep(&host, &release, address.host_name(&host.namespace), identity, has_certificate) => Ok(()),
         () = announce(&host, &address, identities.clone()) => Ok(()),
-        () = configurations::keep(&host, &address, identities) => Ok(()),
+        () = configurations::keep(&host, &release, &address, identities) => Ok(()),
     }
 }
 

@@ -11,11 +11,17 @@ use super::{LabelSelector, Period, controller::is_default};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RolloutSpec {
-    /// Each step adds parents to those of the steps before it. After the last come all the others.
+    /// Each step adds parents to those of the steps before it. After the last come all the others. Without
+    /// this field the steps are a canary, 10% and 50%. An empty list moves all parents at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 20))]
-    pub steps: Vec<RolloutStep>,
-    /// How long a step may take before the rollout is held.
+    pub steps: Option<Vec<RolloutStep>>,
+    /// How long a parent may take to become ready on a new revision before its step has failed.
     pub step_timeout: Period,
+    /// How long a container must stay up after a step has restarted it, or after it has crashed.
+    pub min_ready: Period,
+    /// What follows when a step stalls a parent, crashes its Pods or times out. Hold moves no parent back.
+    pub on_failure: OnFailure,
     /// Hold a revision that would delete or recreate more children than this: a number, or a
     /// percentage of all children.
     pub max_deletes: Amount,
@@ -31,8 +37,10 @@ pub struct RolloutSpec {
 impl Default for RolloutSpec {
     fn default() -> Self {
         Self {
-            steps: vec![RolloutStep::of_percent(100)],
+            steps: None,
             step_timeout: Period::seconds(600),
+            min_ready: Period::seconds(30),
+            on_failure: OnFailure::RollBack,
             max_deletes: Amount::Count(0),
             approval: Approval::Auto,
             history_limit: 5,
@@ -41,9 +49,36 @@ impl Default for RolloutSpec {
     }
 }
 
+impl RolloutSpec {
+    /// The steps that are listed, or else the default ones.
+    pub fn steps(&self) -> Vec<RolloutStep> {
+        let canary = RolloutStep {
+            canary: true,
+            ..RolloutStep::default()
+        };
+        let default = || {
+            vec![
+                canary,
+                RolloutStep::of_percent(10),
+                RolloutStep::of_percent(50),
+            ]
+        };
+        self.steps.clone().unwrap_or_else(default)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum OnFailure {
+    RollBack,
+    Hold,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutStep {
+    /// Only one parent, which the host chooses among those that are ready and that the revision changes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub canary: bool,
     /// Only this share of the parents, chosen by a hash of their UIDs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100))]
@@ -54,7 +89,7 @@ pub struct RolloutStep {
     /// Only parents in namespaces with these labels.
     #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
     pub namespace_selector: LabelSelector,
-    /// How long the candidate's parents must stay ready before the step has passed.
+    /// How long the candidate's parents must stay ready before the step has passed. It replaces minReady.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soak: Option<Period>,
     /// Manual: hold the rollout before this step, until it is approved.
@@ -128,7 +163,7 @@ pub enum Phase {
 pub struct RolloutStatus {
     /// Where the rollout stands.
     pub phase: Phase,
-    /// Why it is held or was rolled back.
+    /// Why it is held or was rolled back, or what its step waits for.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// The parents that were rehearsed.
@@ -149,9 +184,15 @@ pub struct RolloutStatus {
     pub rehearsed_for: Option<i64>,
     /// The share of all parents that the candidate serves.
     pub percent: i64,
-    /// The steps with a selector that have begun. The candidate serves their parents too.
+    /// The steps with a selector or a canary that have begun. The candidate serves their parents too.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub selected: Vec<RolloutStep>,
+    /// Some parents that would make good canaries, as eight hex digits of a hash each.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub eligible: String,
+    /// The parents that have been chosen as canaries, in the same form.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub canaries: String,
     /// The step that is under way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<RolloutStep>,
@@ -210,4 +251,14 @@ pub struct Behind {
     /// If set, also every parent outside these namespaces, which were the only ones watched.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub outside: Vec<String>,
+}
+
+/// A revision that has reached some parents, and has not completed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Attempt {
+    /// The revision.
+    pub revision: String,
+    /// When its first step began.
+    pub started: String,
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Behind, ChildRule, Holds, Phase, PluginSource, RolloutStatus, Terms,
+    Attempt, Behind, ChildRule, Holds, Phase, PluginSource, RolloutStatus, Terms,
     controller::{atomic_free_form, is_default},
 };
 
@@ -40,6 +40,9 @@ pub struct ControllerStatus {
     /// The parents that have yet to meet the current revision.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub behind: Vec<Behind>,
+    /// The revisions that have been tried since the current one. A parent stays on one that has run a once child for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<Attempt>,
     /// The latest rollouts, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100))]

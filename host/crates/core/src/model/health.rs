@@ -281,11 +281,8 @@ fn pod(object: &Value) -> Health {
         _ => {}
     }
 
-    let waiting = |list: &str| items(&status[list]).map(|container| &container["state"]["waiting"]);
-    if let Some(crashing) =
-        waiting("containerStatuses").find(|state| state["reason"] == "CrashLoopBackOff")
-    {
-        return Health::Failed(cause(crashing));
+    if let Some(cause) = super::pods::crash_loop(object) {
+        return Health::Failed(cause.into());
     }
     if condition_with(status, "Ready", "True").is_some() {
         return Health::Ready;
@@ -298,6 +295,7 @@ fn pod(object: &Value) -> Health {
     }
 
     // A container that is starting normally has a reason but no message, so it is skipped.
+    let waiting = |list: &str| items(&status[list]).map(|container| &container["state"]["waiting"]);
     let mut containers = waiting("initContainerStatuses").chain(waiting("containerStatuses"));
     containers
         .find(|state| state["message"].is_string())

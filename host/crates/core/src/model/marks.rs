@@ -86,6 +86,11 @@ pub fn once(controller: &str) -> String {
     format!("once.oarlock.dev/{controller}")
 }
 
+/// Annotation on a parent: the last rollout that has run a `once` child for it. See [`crate::plan::attempt`].
+pub fn attempt(controller: &str) -> String {
+    format!("attempt.oarlock.dev/{controller}")
+}
+
 /// Annotation on a parent: its own UID, once it has an [`Anchor`](crate::api::Anchor).
 pub fn anchor(controller: &str) -> String {
     format!("anchor.oarlock.dev/{controller}")
@@ -101,6 +106,7 @@ pub fn has_anchor(parent: &super::Object, controller: &str) -> bool {
 pub fn is_only_for_parents(key: &str) -> bool {
     [CONDITIONS, PIN, PAUSED, PRUNE].contains(&key)
         || key.starts_with("once.oarlock.dev/")
+        || key.starts_with("attempt.oarlock.dev/")
         || key.starts_with("anchor.oarlock.dev/")
 }
 
@@ -169,7 +175,7 @@ impl Marks {
 
 /// A digest of a manifest. It has two parts, so that a change to the labels or annotations alone
 /// can be told from a change to the rest.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub struct ContentDigest {
     pub body: u64,
     pub metadata: u64,

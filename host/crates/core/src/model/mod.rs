@@ -18,6 +18,7 @@ pub mod marks;
 mod mask;
 pub mod nulls;
 mod object;
+pub mod pods;
 mod problem;
 mod read_log;
 mod reads;

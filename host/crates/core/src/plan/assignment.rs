@@ -1,9 +1,10 @@
 //! Says which revision serves which parent: the pinned one if the parent has a pin, the candidate
-//! if a rollout step has reached it, and otherwise the current one.
+//! if a rollout step has reached it, that of an [attempt](super::attempt) that it stays on, and otherwise
+//! the current one.
 
-use super::history;
+use super::{history, uid_set::UidSet};
 use crate::{
-    api::{ControllerStatus, Outcome, RolloutSpec, RolloutStatus, RolloutStep},
+    api::{Attempt, ControllerStatus, Outcome, RolloutStatus, RolloutStep, WasmController},
     model::{Digest, Object, Selector, marks, text},
 };
 
@@ -27,6 +28,11 @@ impl RolloutStep {
         !self.selector.is_empty() || !self.namespace_selector.is_empty()
     }
 
+    /// Whether the step takes a percentage of all parents, and chooses them in no other way.
+    fn is_plain(&self) -> bool {
+        !self.canary && !self.has_selector()
+    }
+
     /// The percentage that the step takes of the parents that it selects.
     pub fn share(&self) -> i64 {
         self.percent.unwrap_or(100)
@@ -48,6 +54,7 @@ impl RolloutStep {
     /// The step's parents in words, such as "the parents labelled canary=true".
     pub fn describe(&self) -> String {
         let mut words = match self.percent {
+            _ if self.canary => "one of the parents".into(),
             Some(percent) => format!("{percent}% of the parents"),
             None if self.has_selector() => "the parents".into(),
             None => "all the parents".into(),
@@ -65,6 +72,7 @@ impl RolloutStep {
     /// The step without its `soak` and `approval`, which say nothing about its parents.
     pub(super) fn scope(&self) -> Self {
         Self {
+            canary: self.canary,
             percent: self.percent.filter(|percent| *percent < 100),
             selector: self.selector.clone(),
             namespace_selector: self.namespace_selector.clone(),
@@ -79,6 +87,7 @@ impl RolloutStep {
 pub struct Cohort {
     pub percent: i64,
     pub selected: Vec<RolloutStep>,
+    pub(super) canaries: UidSet,
 }
 
 impl Cohort {
@@ -86,6 +95,7 @@ impl Cohort {
         Self {
             percent: rollout.percent,
             selected: rollout.selected.clone(),
+            canaries: UidSet::parse(&rollout.canaries),
         }
     }
 
@@ -108,31 +118,35 @@ impl Cohort {
         bucket: RolloutBucket,
         is_selected_by: impl Fn(&RolloutStep) -> bool,
     ) -> bool {
-        let is_in_step =
-            |step: &RolloutStep| bucket.is_within(step.share()) && is_selected_by(step);
+        let is_in_step = |step: &RolloutStep| {
+            let is_chosen = !step.canary || self.canaries.contains(bucket);
+            is_chosen && bucket.is_within(step.share()) && is_selected_by(step)
+        };
         bucket.is_within(self.percent) || self.selected.iter().any(is_in_step)
     }
 
     /// Whether the cohort already includes this step.
     pub(super) fn has_taken(&self, step: &RolloutStep) -> bool {
-        if step.has_selector() {
-            self.selected.contains(&step.scope())
-        } else {
+        if step.is_plain() {
             step.share() <= self.percent
+        } else {
+            self.selected.contains(&step.scope())
         }
     }
 
     pub(super) fn add(&mut self, step: &RolloutStep) {
-        if step.has_selector() {
-            self.selected.push(step.scope());
-        } else {
+        if step.is_plain() {
             self.percent = step.share();
+        } else {
+            self.selected.push(step.scope());
         }
     }
 
     pub(super) fn describe(&self) -> String {
         let share = (self.percent > 0).then(|| RolloutStep::of_percent(self.percent));
-        let selected = self.selected.iter().filter(|_| self.percent < 100);
+        let is_worth_naming =
+            |step: &&RolloutStep| self.percent < if step.canary { 1 } else { 100 };
+        let selected = self.selected.iter().filter(is_worth_naming);
         let parts: Vec<_> = selected.chain(&share).map(RolloutStep::describe).collect();
         parts.join(" and ")
     }
@@ -144,7 +158,7 @@ pub enum Assigned<'a> {
     Current,
     Candidate,
     /// The revision with this id, from the history.
-    Pinned(&'a str),
+    Earlier(&'a str),
 }
 
 /// Everything that decides which revision serves a parent, besides the parent itself.
@@ -155,10 +169,15 @@ pub struct Assignment {
     /// The revisions that a parent may be pinned to. Only one that has completed a rollout is among
     /// them, or a pin would be a way around the rehearsal.
     pub pinnable: Vec<String>,
+    /// The name of the annotation [`marks::attempt`].
+    attempt_mark: String,
+    attempts: Vec<Attempt>,
+    candidate: Option<String>,
 }
 
 impl Assignment {
-    pub fn new(spec: &RolloutSpec, status: &ControllerStatus) -> Self {
+    pub fn new(controller: &WasmController, status: &ControllerStatus) -> Self {
+        let spec = &controller.spec.rollout;
         let mut pinnable = Vec::new();
         if spec.allow_pins {
             for entry in history::entries(status) {
@@ -171,12 +190,15 @@ impl Assignment {
             cohort: Cohort::of_candidate(status),
             allows_pins: spec.allow_pins,
             pinnable,
+            attempt_mark: marks::attempt(controller.name()),
+            attempts: status.attempts.clone(),
+            candidate: status.candidate.as_ref().map(|it| it.revision.clone()),
         }
     }
 
-    pub fn of<'a>(&self, parent: &'a Object, namespace: Option<&Object>) -> Assigned<'a> {
+    pub fn of<'a>(&'a self, parent: &'a Object, namespace: Option<&Object>) -> Assigned<'a> {
         if let Some(pin) = self.pin_of(parent) {
-            return Assigned::Pinned(pin);
+            return Assigned::Earlier(pin);
         }
         let is_selected_by = |step: &RolloutStep| step.selects(parent, namespace);
         if !self.cohort.is_empty()
@@ -184,10 +206,27 @@ impl Assignment {
                 .cohort
                 .contains(RolloutBucket::of(&parent.uid), is_selected_by)
         {
-            Assigned::Candidate
-        } else {
-            Assigned::Current
+            return Assigned::Candidate;
         }
+        match self.stays_on(parent) {
+            None => Assigned::Current,
+            revision if revision == self.candidate.as_deref() => Assigned::Candidate,
+            Some(revision) => Assigned::Earlier(revision),
+        }
+    }
+
+    /// The revision of the attempt that has run a `once` child for this parent, if there is one.
+    pub fn stays_on(&self, parent: &Object) -> Option<&str> {
+        self.attempts.first()?;
+        let mark = parent.annotation(&self.attempt_mark)?;
+        let attempt = self.attempts.iter().find(|it| it.mark() == mark)?;
+        Some(&attempt.revision)
+    }
+
+    /// The candidate's attempt, once its steps have begun.
+    pub fn attempt(&self) -> Option<&Attempt> {
+        let latest = self.attempts.last();
+        latest.filter(|it| Some(&it.revision) == self.candidate.as_ref())
     }
 
     /// The parent's pin, if it has one that is honoured.
@@ -266,9 +305,10 @@ mod tests {
         .unwrap();
         let pinned =
             |id: &str| object("Pod", json!({"name": "a", "annotations": {marks::PIN: id}}));
-        let mut spec = RolloutSpec::default();
+        let spec = json!({"plugin": {}, "parent": {"apiVersion": "v1", "kind": "Pod"}});
+        let mut controller = WasmController::new("pods", serde_json::from_value(spec).unwrap());
 
-        let without_pins = Assignment::new(&spec, &status);
+        let without_pins = Assignment::new(&controller, &status);
         assert_eq!(without_pins.of(&pinned("old"), None), Assigned::Candidate);
         assert!(
             without_pins
@@ -277,9 +317,9 @@ mod tests {
                 .contains("allowPins")
         );
 
-        spec.allow_pins = true;
-        let with_pins = Assignment::new(&spec, &status);
-        assert_eq!(with_pins.of(&pinned("old"), None), Assigned::Pinned("old"));
+        controller.spec.rollout.allow_pins = true;
+        let with_pins = Assignment::new(&controller, &status);
+        assert_eq!(with_pins.of(&pinned("old"), None), Assigned::Earlier("old"));
         assert_eq!(with_pins.ignored_pin(&pinned("now")), None);
         let message = with_pins.ignored_pin(&pinned("new")).unwrap();
         assert!(message.ends_with("the history has old, now"), "{message}");

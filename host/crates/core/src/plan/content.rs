@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::{check::Wanted, manifest::NOT_BODY};
 use crate::model::{
-    Object, ObjectKey,
+    Health, Object, ObjectKey,
     marks::{ContentDigest, Marks},
 };
 
@@ -26,6 +26,8 @@ pub struct Memory {
     /// The source of each child that was seen to succeed. The child may be deleted before the next
     /// decision.
     pub succeeded: HashMap<ObjectKey, u64>,
+    /// The health of each workload whose Pods show more than its own status does.
+    pub health: HashMap<ObjectKey, Health>,
 }
 
 /// How a wanted manifest differs from the one that was last written.

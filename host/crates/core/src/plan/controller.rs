@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::{
     assignment::Cohort,
+    attempt,
     crd::{self, CrdFacts, CrdMove},
     gate, history, migration,
     rollout::{self, ParentProgress, Rehearsed},
@@ -30,7 +31,7 @@ pub struct Facts<'a> {
     pub current: Option<StoredRevision>,
     pub candidate: Option<StoredRevision>,
     pub converter: Option<StoredRevision>,
-    /// The revisions that parents are pinned to.
+    /// The earlier revisions that parents are pinned to, or stay on.
     pub pinned: Vec<StoredRevision>,
     /// `None` unless the host manages the parent kind's CRD.
     pub crd: Option<CrdFacts>,
@@ -56,6 +57,8 @@ pub struct Facts<'a> {
     pub selects: &'a dyn Fn(&RolloutStep, &ObjectKey) -> bool,
     /// The rehearsal of the stored candidate under this generation of the spec, once it has ended.
     pub rehearsed: Option<Rehearsed>,
+    /// Since when the reconciler has been open, if it is.
+    pub serving_since: Option<Timestamp>,
     pub now: Timestamp,
 }
 
@@ -220,7 +223,7 @@ pub fn decide(facts: &Facts<'_>) -> Step {
         crd_failure.clone().filter(|_| crd::is_extending(&stored)),
         facts.wanted.is_loading.then(plugin_is_loading),
         unready,
-        rollout::obstacle(facts.controller.name(), &status),
+        rollout::obstacle(facts.controller.name(), &status, facts.parents),
         // This comes after the rollout, whose candidate may be the fix for it.
         crd_failure,
         facts
@@ -433,9 +436,11 @@ fn roll_out(
                 .as_ref()
                 .is_some_and(|crd| crd.finished != Some(CrdMove::Extend)),
             crd_failure: facts.crd.as_ref().and_then(|crd| crd.failure.as_ref()),
+            serving_since: facts.serving_since.unwrap_or(facts.now),
             now: facts.now,
         };
         rollout::advance(status, &rollout_facts);
+        attempt::record(status, facts.parents, facts.now);
         let has_completed = status.candidate.is_none();
         status.crd.pending |= has_completed && facts.crd.is_some();
     }

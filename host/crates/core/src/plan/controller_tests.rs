@@ -1,6 +1,6 @@
 //! Seeded property tests that drive a controller's whole life through [`decide`].
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use proptest::{
     prelude::*,
@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    api::{Approval, Outcome},
+    api::{Approval, OnFailure, Outcome},
     plan::assignment::RolloutBucket,
 };
 
@@ -60,6 +60,7 @@ enum Event {
     },
     Load(u8),
     SetManual(bool),
+    SetOnFailure(OnFailure),
     SetSuspended(bool),
     Approve,
     /// The host takes a step. Without `is_stored`, it dies before the status is written.
@@ -76,6 +77,7 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
     let event = prop_oneof![
         2 => (0..5u8).prop_map(Event::Load),
         1 => any::<bool>().prop_map(Event::SetManual),
+        1 => prop::sample::select(vec![OnFailure::Hold, OnFailure::RollBack]).prop_map(Event::SetOnFailure),
         1 => prop::bool::weighted(0.3).prop_map(Event::SetSuspended),
         3 => Just(Event::Approve),
         1 => (0..3usize).prop_map(Event::SetSteps),
@@ -186,9 +188,10 @@ impl Simulation {
                     }
                 });
             }
+            Event::SetOnFailure(choice) => self.edit(|spec| spec.rollout.on_failure = choice),
             Event::SetSuspended(suspend) => self.edit(|spec| spec.suspend = suspend),
             Event::Approve => self.approve(),
-            Event::SetSteps(choice) => self.edit(|spec| spec.rollout.steps = steps(choice)),
+            Event::SetSteps(choice) => self.edit(|spec| spec.rollout.steps = Some(steps(choice))),
             Event::EditParent(index) => {
                 if let Some(parent) = &mut self.parents[index] {
                     parent.edited = Timestamp::from_second(self.seconds).ok();
@@ -282,6 +285,7 @@ impl Simulation {
                 failed,
                 ..Default::default()
             }),
+            serving_since: Some(Timestamp::UNIX_EPOCH),
             now: Timestamp::from_second(self.seconds).unwrap(),
         });
         self.check(&stored, &step);
@@ -346,7 +350,7 @@ impl Simulation {
         }
         let begun = next.rollout.as_ref()?.step.clone()?;
         assert!(
-            self.controller.spec.rollout.steps.contains(&begun)
+            self.controller.spec.rollout.steps().contains(&begun)
                 || begun == RolloutStep::of_percent(100)
         );
         Some(begun)
@@ -358,7 +362,7 @@ impl Simulation {
         let was_released = crd::is_candidate_released(stored);
         if !was_released && crd::is_candidate_released(next) {
             return spec.approval == Approval::Manual
-                || spec.steps[0].approval == Approval::Manual
+                || spec.steps()[0].approval == Approval::Manual
                 || next.candidate == Some(record(FAILS_REHEARSAL));
         }
         let is_later_step = !Cohort::of_candidate(stored).is_empty();
@@ -415,7 +419,22 @@ impl Simulation {
         }
 
         let entries = history::entries(next);
-        assert!(entries.len() <= 3, "the history keeps to its limit");
+        let in_use = [&next.current, &next.candidate]
+            .into_iter()
+            .flatten()
+            .map(|it| &it.revision);
+        let in_use: HashSet<_> = in_use
+            .chain(next.attempts.iter().map(|it| &it.revision))
+            .collect();
+        assert!(
+            entries.len() <= in_use.len().max(3),
+            "the history keeps to its limit, unless more is in use"
+        );
+        assert!(
+            in_use
+                .iter()
+                .all(|id| entries.iter().any(|it| it.record.revision == **id))
+        );
         let mut completed = entries.iter().filter(|it| it.outcome == Outcome::Complete);
         assert_eq!(
             completed.next_back().map(|it| &it.record),
@@ -440,14 +459,17 @@ impl Simulation {
                 NEVER_READY => Some(Problem::waiting("Progressing", "slow")),
                 _ => None,
             };
+            let earlier = parent.as_ref().filter(|it| it.revision == *revision);
+            let since = earlier
+                .and_then(|it| it.awaited_since)
+                .or(Timestamp::from_second(self.seconds).ok());
             *parent = Some(ParentProgress {
-                key: key(index),
                 met: revision.clone(),
-                pin: None,
-                bucket,
                 revision: revision.clone(),
+                awaited_since: since.filter(|_| obstacle.is_some()),
                 obstacle,
                 edited: parent.as_ref().and_then(|it| it.edited),
+                ..ParentProgress::new(key(index), bucket)
             });
         }
     }
@@ -497,7 +519,7 @@ fn each_sort_of_revision_ends_in_its_own_phase() {
         (1, Phase::Complete, 100),
         (FAILS_REHEARSAL, Phase::Held, 0),
         (STALLS, Phase::RolledBack, 0),
-        (NEVER_READY, Phase::Held, 20),
+        (NEVER_READY, Phase::RolledBack, 0),
     ] {
         let mut simulation = Simulation::new(true);
         simulation.apply(&Event::Load(revision));

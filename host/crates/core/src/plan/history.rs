@@ -6,7 +6,8 @@ use serde_json::Value;
 use super::rollout::ParentProgress;
 use crate::{
     api::{
-        ControllerSpec, ControllerStatus, HistoryEntry, Outcome, Phase, RevisionRecord, config_size,
+        Attempt, ControllerSpec, ControllerStatus, HistoryEntry, Outcome, Phase, RevisionRecord,
+        config_size,
     },
     model::fields::items,
 };
@@ -58,7 +59,9 @@ pub fn is_from_first_release(status: &ControllerStatus, revision: &str) -> bool 
     !status
         .history
         .iter()
-        .filter(|entry| is_candidate || entry.outcome == Outcome::Complete)
+        .filter(|entry| {
+            is_candidate || status.is_attempted(revision) || entry.outcome == Outcome::Complete
+        })
         .any(is_timed)
 }
 
@@ -207,7 +210,15 @@ fn trim(
 ) {
     let spec = &controller.rollout;
     let room = room_for_configs(controller, status).unwrap_or(0);
+    let latest_entry = |attempt: &Attempt| {
+        entries
+            .iter()
+            .rfind(|it| it.record.revision == attempt.revision)
+            .cloned()
+    };
+    let attempted: Vec<_> = status.attempts.iter().filter_map(latest_entry).collect();
     let is_in_use = |entry: &HistoryEntry| match entry.outcome {
+        _ if attempted.contains(entry) => true,
         Outcome::Underway => true,
         Outcome::Complete => {
             let is_current = status
@@ -257,13 +268,8 @@ mod tests {
     /// Proposes a revision and then completes it, with one parent that has this pin.
     fn roll_out(status: &mut ControllerStatus, spec: &ControllerSpec, id: &str, pin: Option<&str>) {
         let parents = [ParentProgress {
-            key: ObjectKey::of_namespace("p"),
-            bucket: RolloutBucket::of("p"),
-            revision: None,
-            met: None,
             pin: pin.map(Into::into),
-            obstacle: None,
-            edited: None,
+            ..ParentProgress::new(ObjectKey::of_namespace("p"), RolloutBucket::of("p"))
         }];
         let stored = status.clone();
         status.candidate = Some(record(id));

@@ -13,12 +13,13 @@
 //! rollout's steps, and to [`controller::Step`].
 //!
 //! [`controller`] plans for a WasmController itself and not for one of its parents, with the help of
-//! [`rollout`], [`assignment`], [`gate`], [`history`] and [`crd`]. [`policy_rollout`] plans for a
+//! [`rollout`], [`assignment`], [`attempt`], [`gate`], [`history`] and [`crd`]. [`policy_rollout`] plans for a
 //! WasmPolicy. Both kinds of rollout are held and released through [`approval`].
 
 pub mod allocations;
 pub mod approval;
 pub mod assignment;
+pub mod attempt;
 mod check;
 mod conditions;
 mod content;
@@ -50,6 +51,7 @@ pub mod take_over;
 mod teardown;
 mod uid_set;
 pub mod unready;
+pub mod workloads;
 
 pub use check::{Checked, check, key_of};
 pub use conditions::SharedConditions;

@@ -1,10 +1,10 @@
 //! Decides which observed objects belong to a parent.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
-use crate::model::{Grant, GroupKind, Object, ObjectKey, OwnNamespaces, View, marks};
+use crate::model::{Grant, GroupKind, Health, Object, ObjectKey, OwnNamespaces, View, marks};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Membership {
@@ -75,11 +75,20 @@ impl Family {
                 continue;
             };
             if object.key.kind.is_built_in() || view.has_status(&object.key.kind) {
-                *object = object.during_grace(&grace);
+                *object = object.with_health(Health::Waiting(grace.cause));
                 ends.push(grace.until);
             }
         }
         ends.into_iter().min()
+    }
+
+    /// Gives each of these members the health that its Pods show.
+    pub fn take_health(&mut self, by_pods: &HashMap<ObjectKey, Health>) {
+        for (key, health) in by_pods {
+            if let Some((object, _)) = self.members.get_mut(key) {
+                *object = object.with_health(health.clone());
+            }
+        }
     }
 
     pub fn get(&self, key: &ObjectKey) -> Option<(&Object, Membership)> {

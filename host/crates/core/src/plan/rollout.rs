@@ -3,17 +3,17 @@
 //! ```text
 //! Rehearsing ─► Progressing ─► Complete
 //!      │         ▲   │   └───► RolledBack
-//!      └──► Held ┴◄──┘ (a step timed out, or the next needs approval)
+//!      └──► Held ┴◄──┘ (a step failed under onFailure: Hold, or the next needs approval)
 //! ```
 //!
 //! The *candidate* is the revision that is being rolled out. A *rehearsal* runs it against every
-//! parent without writing. Each *step* then moves more of the parents to it. An *exempt* parent can
-//! neither hold a step up nor roll the rollout back.
+//! parent without writing. Each *step* then moves more of the parents to it. An *exempt* parent
+//! cannot roll the rollout back, and holds a step up only if that has no other parents.
 //!
 //! If the host manages the CRD, a rollout is Progressing before its first step, while the CRD gets
 //! the candidate's new fields and versions.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 
@@ -23,10 +23,12 @@ use super::{
     crd::UPDATING_CRD,
     rollout_step::{self, StepState},
     uid_set::{self, UidSet},
+    workloads::NewPods,
 };
 use crate::{
     api::{
-        Approval, ControllerStatus, Phase, RevisionRecord, RolloutSpec, RolloutStatus, RolloutStep,
+        Approval, ControllerStatus, OnFailure, Phase, RevisionRecord, RolloutSpec, RolloutStatus,
+        RolloutStep,
     },
     model::{ObjectKey, Problem, text},
 };
@@ -47,6 +49,8 @@ pub struct Rehearsed {
     pub deleted: Vec<Box<str>>,
     /// The names of those that hold data.
     pub with_data: Vec<String>,
+    /// The UIDs of some parents that would make good canaries.
+    pub eligible: Vec<Box<str>>,
 }
 
 /// The result of one parent's last reconcile.
@@ -65,6 +69,32 @@ pub struct ParentProgress {
     pub obstacle: Option<Problem>,
     /// When its spec was last seen to change.
     pub edited: Option<Timestamp>,
+    /// See [`super::assignment::Assignment::stays_on`].
+    pub stays_on: Option<Arc<str>>,
+    pub new_pods: NewPods,
+    /// When one of its Pods was last seen to fail, with no change as the cause.
+    pub last_pod_failure: Option<Timestamp>,
+    /// Since when this host has waited for it to be ready on the candidate, and for its new Pods to stay up.
+    pub awaited_since: Option<Timestamp>,
+}
+
+impl ParentProgress {
+    /// A ready parent for which no plugin is called.
+    pub fn new(key: ObjectKey, bucket: RolloutBucket) -> Self {
+        Self {
+            key,
+            bucket,
+            revision: None,
+            met: None,
+            pin: None,
+            obstacle: None,
+            edited: None,
+            stays_on: None,
+            new_pods: NewPods::default(),
+            last_pod_failure: None,
+            awaited_since: None,
+        }
+    }
 }
 
 /// Everything that [`advance`] decides on, besides the status.
@@ -84,6 +114,8 @@ pub struct Facts<'a> {
     pub awaits_crd: bool,
     /// Why the last move on the CRD has failed.
     pub crd_failure: Option<&'a Problem>,
+    /// Since when this host has been reconciling without a break. No earlier time counts against a step.
+    pub serving_since: Timestamp,
     pub now: Timestamp,
 }
 
@@ -97,6 +129,7 @@ pub fn propose(status: &mut ControllerStatus, wanted: &RevisionRecord) {
     };
     if is_wanted(&status.current) {
         status.current = Some(wanted.clone());
+        status.attempts.clear();
         return withdraw(status);
     }
     if !is_wanted(&status.candidate) {
@@ -142,7 +175,11 @@ pub fn record_hold(status: &mut ControllerStatus, annotation: Option<&str>) {
 }
 
 /// Why the candidate has not become the current revision, or `None` if there is no candidate.
-pub fn obstacle(name: &str, status: &ControllerStatus) -> Option<Problem> {
+pub fn obstacle(
+    name: &str,
+    status: &ControllerStatus,
+    parents: Option<&[ParentProgress]>,
+) -> Option<Problem> {
     let id = &status.candidate.as_ref()?.revision;
     let state = status.rollout.as_ref()?;
     Some(match state.phase {
@@ -159,15 +196,39 @@ pub fn obstacle(name: &str, status: &ControllerStatus) -> Option<Problem> {
             let mut message = format!("the revision {id} serves {}", Cohort::of(state).describe());
             if state.ready_since.is_some() {
                 message += "; they are ready, and the step soaks";
+            } else if !state.message.is_empty() {
+                message += &format!("; {}", state.message);
             }
             Problem::waiting("Progressing", message)
         }
-        Phase::RolledBack => Problem::stalled(
-            "RolledBack",
-            format!("the revision {id} was rolled back: {}", state.message),
-        ),
+        Phase::RolledBack => {
+            let mut message = format!("the revision {id} was rolled back: {}", state.message);
+            let staying = parents
+                .into_iter()
+                .flatten()
+                .filter(|it| it.stays_on.as_deref() == Some(id));
+            let staying = text::some_of(BTreeSet::from_iter(staying.map(|it| &it.key)));
+            if !staying.is_empty() {
+                message += &format!(
+                    ". It has run a once child for {staying}, and so goes on serving there until another revision or `oarlock rollout undo {name}`"
+                );
+            }
+            Problem::stalled("RolledBack", message)
+        }
+        Phase::Held if has_failed_step(state) => {
+            let cause = format!(
+                "{}. `oarlock rollout undo {name}` moves its parents back",
+                state.message
+            );
+            status.holds.obstacle(name, id, &cause)
+        }
         Phase::Held => status.holds.obstacle(name, id, &state.message),
     })
+}
+
+/// Whether the rollout is held because the step that is under way has failed.
+fn has_failed_step(rollout: &RolloutStatus) -> bool {
+    rollout.phase == Phase::Held && !rollout.awaits_approval && !Cohort::of(rollout).is_empty()
 }
 
 /// Makes at most one transition, so that each is stored in the status before it is acted on.
@@ -222,6 +283,7 @@ pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
         rollout.phase = Phase::Complete;
         rollout.percent = 100;
         rollout.exempt.clear();
+        status.attempts.clear();
         status.previous = std::mem::replace(&mut status.current, status.candidate.take());
         return;
     };
@@ -277,7 +339,7 @@ fn review_rehearsal(rollout: &mut RolloutStatus, takes_steps: bool, facts: &Fact
     let Some(rehearsed) = facts.rehearsed else {
         return false;
     };
-    let has_selectors = takes_steps && facts.spec.steps.iter().any(RolloutStep::has_selector);
+    let has_selectors = takes_steps && facts.spec.steps().iter().any(RolloutStep::has_selector);
     let empty_steps = match facts.parents {
         _ if !has_selectors || facts.suspended => Vec::new(),
         Some(parents) => rollout_step::empty_steps(parents, facts),
@@ -301,10 +363,8 @@ fn review_rehearsal(rollout: &mut RolloutStatus, takes_steps: bool, facts: &Fact
         samples: rehearsed.samples.clone(),
         rehearsed_for: facts.generation,
         empty_steps: empty_steps.len() as i64,
-        deletes: deleted
-            .map(|uid| RolloutBucket::of(uid))
-            .collect::<UidSet>()
-            .to_stored(),
+        deletes: UidSet::of(deleted).to_stored(),
+        eligible: UidSet::of(rehearsed.eligible.iter().filter(|_| takes_steps)).to_stored(),
         ..Default::default()
     };
     let failing = rehearsed.failing.iter().map(|uid| RolloutBucket::of(uid));
@@ -351,8 +411,8 @@ fn review_rehearsal(rollout: &mut RolloutStatus, takes_steps: bool, facts: &Fact
     rollout.message.is_empty()
 }
 
-/// Returns whether the rollout may go on from the current step. It rolls the rollout back if the
-/// candidate stalls a parent, and holds it if the step times out.
+/// Returns whether the rollout may go on from the current step. If the step fails, it rolls the rollout back or
+/// holds it.
 fn watch_step(
     rollout: &mut RolloutStatus,
     candidate: &str,
@@ -362,7 +422,28 @@ fn watch_step(
     let Some(parents) = facts.parents.filter(|_| !facts.suspended) else {
         return false;
     };
-    match rollout_step::judge(rollout, candidate, parents, facts) {
+    let state = match rollout_step::judge(rollout, candidate, parents, facts) {
+        StepState::Failed(message) if facts.spec.on_failure == OnFailure::Hold => {
+            StepState::NeedsPerson(message)
+        }
+        state => state,
+    };
+    match state {
+        // A person has been asked, and only that person or a recovery ends the hold.
+        StepState::Failed(_) | StepState::NeedsPerson(_) | StepState::Waiting(_)
+            if has_failed_step(rollout) =>
+        {
+            if approved {
+                rollout_step::exempt_unproven(rollout, parents, facts);
+            }
+            approved
+        }
+        StepState::NeedsPerson(message) => {
+            rollout.phase = Phase::Held;
+            rollout.awaits_approval = false;
+            rollout.message = message;
+            false
+        }
         StepState::Failed(message) => {
             rollout_step::end(rollout);
             rollout.phase = Phase::RolledBack;
@@ -386,17 +467,16 @@ fn watch_step(
             rollout.message.clear();
             false
         }
-        StepState::Waiting {
-            unready,
-            is_overdue,
-        } => {
-            if is_overdue && rollout.phase == Phase::Progressing {
-                let timeout = facts.spec.step_timeout;
-                let reach = Cohort::of(rollout).describe();
-                rollout.phase = Phase::Held;
-                rollout.message =
-                    format!("after {timeout} with {reach}, these are not ready again: {unready}");
-            }
+        StepState::StayingUp => {
+            rollout.phase = Phase::Progressing;
+            rollout.message = format!(
+                "the new Pods are ready, and must stay up for {}",
+                facts.spec.min_ready
+            );
+            false
+        }
+        StepState::Waiting(message) => {
+            rollout.message = message;
             false
         }
     }

@@ -10,6 +10,7 @@ struct Fixture {
     rehearsed: Rehearsed,
     approval: Option<String>,
     second: i64,
+    serving_since: Timestamp,
 }
 
 fn record(revision: &str) -> RevisionRecord {
@@ -20,13 +21,11 @@ fn record(revision: &str) -> RevisionRecord {
 /// A hundred ready parents on "old", with "new" proposed in steps of 10% and 100%.
 fn fixture() -> Fixture {
     let parent = |index: u32| ParentProgress {
-        key: ObjectKey::of_namespace(&format!("p{index}")),
-        bucket: RolloutBucket(index),
         revision: Some("old".into()),
-        met: None,
-        pin: None,
-        obstacle: None,
-        edited: None,
+        ..ParentProgress::new(
+            ObjectKey::of_namespace(&format!("p{index}")),
+            RolloutBucket(index),
+        )
     };
     let mut status = ControllerStatus {
         current: Some(record("old")),
@@ -34,7 +33,7 @@ fn fixture() -> Fixture {
     };
     propose(&mut status, &record("new"));
     let spec = RolloutSpec {
-        steps: vec![RolloutStep::of_percent(10)],
+        steps: Some(vec![RolloutStep::of_percent(10)]),
         ..Default::default()
     };
     Fixture {
@@ -44,6 +43,7 @@ fn fixture() -> Fixture {
         rehearsed: Rehearsed::default(),
         approval: None,
         second: 0,
+        serving_since: Timestamp::UNIX_EPOCH,
     }
 }
 
@@ -57,9 +57,15 @@ impl Fixture {
             rehearsed: Some(&self.rehearsed),
             parents: Some(&self.parents),
             // A step selects the parent that the label `name` names.
-            selects: &|step, key| step.selector.match_labels["name"] == *key.name,
+            selects: &|step, key| {
+                step.selector
+                    .match_labels
+                    .get("name")
+                    .is_none_or(|name| *name == *key.name)
+            },
             awaits_crd: false,
             crd_failure: None,
+            serving_since: self.serving_since,
             now: Timestamp::from_second(self.second).unwrap(),
         };
         advance(&mut self.status, &facts);
@@ -82,6 +88,14 @@ impl Fixture {
 
     fn approve(&mut self) {
         self.approval = self.status.holds.approval.clone();
+    }
+
+    /// Moves the first parent, and lets more than the step's timeout pass while it is not ready.
+    fn time_out(&mut self) {
+        self.move_share(1);
+        self.parents[0].obstacle = Some(Problem::waiting("Progressing", "slow"));
+        self.parents[0].awaited_since = Timestamp::from_second(self.second).ok();
+        self.second += 601;
     }
 
     fn move_share(&mut self, percent: usize) {
@@ -148,6 +162,7 @@ fn deletions_beyond_the_allowed_share_hold_it() {
 fn one_approval_releases_one_hold() {
     let mut fixture = fixture();
     fixture.spec.approval = Approval::Manual;
+    fixture.spec.on_failure = OnFailure::Hold;
     fixture.approval = Some("other".into());
     assert_eq!(
         [fixture.advance(), fixture.advance()],
@@ -155,7 +170,7 @@ fn one_approval_releases_one_hold() {
     );
     fixture.approval = Some("new".into());
     assert_eq!(fixture.advance(), (Phase::Progressing, 10));
-    fixture.second = 601;
+    fixture.time_out();
     assert_eq!(
         [fixture.advance(), fixture.advance()],
         [(Phase::Held, 10); 2]
@@ -187,8 +202,9 @@ fn a_soak_starts_again_if_a_parent_stops_being_ready() {
 fn the_approval_of_a_timeout_does_not_approve_the_next_step_too() {
     let steps = serde_json::json!([{"percent": 10}, {"percent": 50, "approval": "Manual"}]);
     let mut fixture = fixture().with_steps(steps);
+    fixture.spec.on_failure = OnFailure::Hold;
     fixture.advance();
-    fixture.second = 601;
+    fixture.time_out();
     assert_eq!(fixture.advance(), (Phase::Held, 10));
 
     fixture.approve();
@@ -278,4 +294,133 @@ fn a_step_that_adds_no_parents_still_asks_and_no_earlier_approval_answers_it() {
         given.push(fixture.approval.clone());
         assert_eq!(fixture.advance().0, Phase::Progressing);
     }
+}
+
+#[test]
+fn the_default_steps_begin_with_one_ready_parent_that_the_revision_changes() {
+    let mut fixture = fixture();
+    fixture.spec.steps = None;
+    fixture.rehearsed.eligible = vec!["unready".into(), "ready".into()];
+    fixture.parents[70].bucket = RolloutBucket::of("unready");
+    fixture.parents[70].obstacle = Some(Problem::waiting("Progressing", "slow"));
+    fixture.parents[80].bucket = RolloutBucket::of("ready");
+    assert_eq!(
+        [fixture.advance(), fixture.advance()],
+        [(Phase::Progressing, 0); 2]
+    );
+    let cohort = Cohort::of(fixture.rollout());
+    let reached =
+        (0..100).filter(|index| cohort.contains(fixture.parents[*index].bucket, |_| true));
+    assert_eq!(Vec::from_iter(reached), [80]);
+
+    fixture.move_share(100);
+    let rest = [(); 4].map(|()| fixture.advance());
+    assert_eq!(rest.map(|(_, percent)| percent), [10, 50, 100, 100]);
+    assert_eq!(rest[3].0, Phase::Complete);
+}
+
+#[test]
+fn a_step_waits_for_new_pods_to_stay_up_unless_it_has_a_soak_and_fails_if_they_crash() {
+    for (step, percent) in [
+        (serde_json::json!({"percent": 10}), 10),
+        (serde_json::json!({"percent": 10, "soak": "0s"}), 100),
+    ] {
+        let mut fixture = fixture().with_steps(serde_json::json!([step]));
+        fixture.advance();
+        fixture.move_share(10);
+        fixture.parents[3].new_pods = NewPods::Starting;
+        assert_eq!(fixture.advance(), (Phase::Progressing, percent));
+        fixture.parents[3].new_pods = NewPods::Failed("it crashes".into());
+        assert_eq!(fixture.advance(), (Phase::RolledBack, 0));
+        assert_eq!(
+            fixture.rollout().message,
+            "it broke a Pod of Namespace p3: it crashes"
+        );
+    }
+}
+
+#[test]
+fn a_timeout_rolls_back_and_counts_only_the_time_that_this_host_has_waited_for_one_parent() {
+    let mut fixture = fixture();
+    fixture.advance();
+    fixture.second = 5000;
+    assert_eq!(fixture.advance(), (Phase::Progressing, 10));
+    fixture.time_out();
+    fixture.serving_since = Timestamp::from_second(5001).unwrap();
+    assert_eq!(fixture.advance(), (Phase::Progressing, 10));
+    fixture.second += 1;
+    assert_eq!(fixture.advance(), (Phase::RolledBack, 0));
+    assert_eq!(
+        fixture.rollout().message,
+        "after 10m, Namespace p0 is not ready again: Progressing: slow"
+    );
+}
+
+#[test]
+fn a_failure_that_is_held_moves_nobody_back_and_ends_when_the_parent_recovers() {
+    let mut fixture = fixture();
+    fixture.spec.on_failure = OnFailure::Hold;
+    fixture.advance();
+    fixture.move_share(10);
+    fixture.parents[0].obstacle = Some(Problem::invalid_output("bad"));
+    assert_eq!(fixture.advance(), (Phase::Held, 10));
+    // An earlier release held every timeout, and an upgrade must not roll that back.
+    fixture.spec.on_failure = OnFailure::RollBack;
+    assert_eq!(fixture.advance(), (Phase::Held, 10));
+    fixture.parents[0].obstacle = None;
+    assert_eq!(fixture.advance(), (Phase::Progressing, 100));
+}
+
+#[test]
+fn a_parent_that_was_crashing_by_itself_fails_no_step_unless_most_were() {
+    for (flaky, phase) in [(1, Phase::Progressing), (51, Phase::RolledBack)] {
+        let mut fixture = fixture();
+        for parent in &mut fixture.parents[..flaky] {
+            parent.last_pod_failure = Some(Timestamp::UNIX_EPOCH);
+        }
+        fixture.advance();
+        fixture.move_share(10);
+        fixture.parents[0].obstacle = Some(Problem::stalled("ChildFailed", "it crashes again"));
+        assert_eq!(fixture.advance().0, phase);
+    }
+}
+
+#[test]
+fn a_step_with_only_exempt_parents_waits_for_their_new_pods_and_is_held_if_those_fail() {
+    for is_edited in [true, false] {
+        let mut fixture = fixture();
+        fixture.spec.steps = None;
+        let slow = Some(Problem::waiting("Progressing", "slow"));
+        for parent in fixture.parents.iter_mut().filter(|_| !is_edited) {
+            parent.obstacle = slow.clone();
+        }
+        fixture.advance();
+        fixture.move_share(1);
+        fixture.parents[0].edited = is_edited.then_some(Timestamp::UNIX_EPOCH);
+        fixture.parents[0].obstacle = slow;
+        for (new_pods, expected) in [
+            (NewPods::Starting, (Phase::Progressing, 0)),
+            (NewPods::Unready, (Phase::Progressing, 0)),
+            (NewPods::Failed("it crashes".into()), (Phase::Held, 0)),
+            (NewPods::StayedUp, (Phase::Progressing, 10)),
+        ] {
+            fixture.parents[0].new_pods = new_pods;
+            assert_eq!([fixture.advance(), fixture.advance()], [expected; 2]);
+        }
+    }
+}
+
+#[test]
+fn a_parent_that_an_attempt_has_left_broken_is_the_next_canary_and_counts() {
+    let mut fixture = fixture();
+    fixture.spec.steps = None;
+    fixture.parents[42].stays_on = Some("failed".into());
+    fixture.parents[42].obstacle = Some(Problem::stalled("ChildFailed", "it crashes"));
+    assert_eq!(
+        [fixture.advance(), fixture.advance()],
+        [(Phase::Progressing, 0); 2]
+    );
+    assert_eq!(fixture.rollout().canaries, "0000002a");
+    fixture.parents[42].revision = Some("new".into());
+    assert_eq!(fixture.advance(), (Phase::RolledBack, 0));
 }

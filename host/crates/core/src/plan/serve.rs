@@ -14,7 +14,7 @@ use super::{
     step::{Claim, State, Step, StepInputs, Write},
     take_over,
 };
-use crate::model::{Event, Object, ObjectKey, marks, text};
+use crate::model::{Event, Object, ObjectKey, marks, pods, text};
 
 /// The writes for one reconcile of a parent. They are executed in the order of these fields.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +22,8 @@ pub struct Plan {
     pub add_finalizer: bool,
     /// Whether to give the parent an [`Anchor`](crate::api::Anchor).
     pub add_anchor: bool,
+    /// The [mark of an attempt](super::attempt) to give the parent.
+    pub add_attempt: Option<String>,
     /// The children to delete whether or not the steps succeed.
     pub deletes: Vec<Object>,
     pub steps: Vec<Step>,
@@ -249,6 +251,12 @@ impl Plan {
             || !self.deletes.is_empty()
             || !self.to_prune.is_empty()
             || self.steps.iter().any(Step::acts)
+    }
+
+    /// The steps that create a workload or give one new content, whether or not that is due yet.
+    pub fn workload_changes(&self) -> impl Iterator<Item = &Step> {
+        let steps = self.steps.iter();
+        steps.filter(|step| step.has_new_content() && pods::is_workload(&step.key.kind))
     }
 
     /// A warning if Kubernetes will delete a finished Job that the host would then create again.

@@ -38,8 +38,8 @@ pub struct Step {
     /// For a `once` child that has succeeded: its entry in the parent's record.
     pub success: Option<String>,
     /// Whether to leave `ttlSecondsAfterFinished` out of the payload. A `once` Job gets that field
-    /// only after its success is recorded or it has failed. Otherwise it could finish and be
-    /// deleted while no host is running, and would then run again.
+    /// only after its success is recorded. Otherwise it could be deleted after it has failed, or
+    /// before a host has seen it succeed, and would then run again.
     pub withholds_ttl: bool,
     /// The JSON Pointers of the fields that are left to others once the child exists.
     pub ignored: Vec<String>,
@@ -144,6 +144,14 @@ impl Step {
     /// Whether this reconcile claims or writes the child.
     pub fn acts(&self) -> bool {
         self.claim.is_some() || self.due().is_some()
+    }
+
+    /// Whether the child is to be created or changed, and not merely repaired.
+    pub fn has_new_content(&self) -> bool {
+        matches!(
+            self.write,
+            Some(Write::Create | Write::Update | Write::Recreate)
+        )
     }
 
     /// Whether the next object of this name will be a new one.
@@ -325,12 +333,11 @@ impl Step {
         let was_seen = seen.is_some_and(|seen| self.create_only || *seen == source);
         let is_recorded = recorded.0.contains(&entry);
 
-        let has_failed = current.is_some_and(|object| matches!(object.health, Health::Failed(_)));
         let has_ttl = self
             .manifest
             .as_ref()
             .is_some_and(|manifest| once::has_ttl(&self.key, manifest));
-        self.withholds_ttl = has_ttl && !is_recorded && !has_failed && !self.create_only;
+        self.withholds_ttl = has_ttl && !is_recorded;
         self.success = (is_recorded || succeeds || was_seen).then_some(entry);
     }
 
@@ -421,11 +428,7 @@ impl Step {
         resync: bool,
     ) -> Option<Write> {
         let options = &wanted.options;
-        if options.create_only {
-            return None;
-        }
         let content = self.content?;
-
         let lacks_ttl = options.once
             && !self.withholds_ttl
             && self
@@ -433,6 +436,9 @@ impl Step {
                 .as_ref()
                 .is_some_and(|manifest| once::has_ttl(&self.key, manifest))
             && !once::has_ttl(&self.key, &object.value());
+        if options.create_only {
+            return (lacks_ttl && content.change == Change::None).then_some(Write::Resync);
+        }
 
         // A Job or a Pod cannot run again in place.
         let recreates = options.recreate

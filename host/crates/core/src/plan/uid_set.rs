@@ -12,6 +12,10 @@ pub const MOST_STORED: usize = 30_000;
 pub struct UidSet(BTreeSet<RolloutBucket>);
 
 impl UidSet {
+    pub fn of<'a>(uids: impl IntoIterator<Item = &'a Box<str>>) -> Self {
+        uids.into_iter().map(|uid| RolloutBucket::of(uid)).collect()
+    }
+
     pub fn parse(stored: &str) -> Self {
         let parse = |digits| u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
         let hashes = stored.as_bytes().chunks(8).filter_map(parse);

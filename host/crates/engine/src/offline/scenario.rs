@@ -79,6 +79,7 @@ impl Scenario {
         }
         // The schema is applied when a parent is read, so this trial only adds the round trip.
         let trial = plugin.converts().then(|| Trial {
+            attempt: None,
             current: Some(revision.clone()),
             checks_rules: false,
             checks_conversion: true,

@@ -8,9 +8,8 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Context, Result, ensure};
-use base64::prelude::*;
-use jiff::{SignedDuration, Timestamp};
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
 use oarlock_core::{
     api::ConfigMapSource,
     model::{Digest, Object, fields::items},
@@ -19,38 +18,26 @@ use oarlock_manifests::{
     module::{self, PARTS_LABEL},
     pack,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::parts::{KEY, LARGEST, Parts, config_maps, is_recent};
+pub use super::parts::{MOST_PARTS, store};
 use crate::{Api, ApiError, Resource};
 
 /// The annotation on each part of a pack's copy. Its value is the digest of the pack's code.
 const CODE: &str = "oarlock.dev/module-code";
-/// The annotation on each part that `load` has made.
+/// The annotation on each part that `load` has made. The host leaves such a part alone for a while, since the
+/// resource that needs it is stored later.
 const UPLOADED: &str = "oarlock.dev/module-uploaded";
-/// How long the host leaves such a part alone, since the resource that needs it is stored later.
-const UPLOAD_GRACE: SignedDuration = SignedDuration::from_mins(10);
-const KEY: &str = "part";
-const PART_SIZE: usize = 1 << 20;
-/// A module that needs more parts than this gets no copy.
-pub const MOST_PARTS: usize = 32;
-
-pub(super) fn config_maps() -> Resource {
-    Resource::known("v1", "ConfigMap", true)
-}
-
-fn part_name(sha256: &str, index: usize) -> String {
-    format!("module-{sha256}-{index}")
-}
+const PARTS: Parts = Parts {
+    prefix: "module-",
+    label: PARTS_LABEL,
+    remedy: "; load the module again",
+};
 
 /// The digest of the module that this ConfigMap is a part of, if it is a part of a copy.
 fn module_of(config_map: &Object) -> Option<&str> {
-    config_map.label(PARTS_LABEL)?;
-    let (sha256, _index) = config_map
-        .key
-        .name
-        .strip_prefix("module-")?
-        .split_once('-')?;
-    Some(sha256)
+    PARTS.digest_of(config_map)
 }
 
 /// The records of the revisions that the status of a WasmController or WasmPolicy names.
@@ -70,28 +57,22 @@ pub fn records_in(status: &Value) -> impl Iterator<Item = &Value> {
 /// The `spec.plugin.configMap` that refers to the copy of this module.
 pub fn as_source(sha256: &str) -> ConfigMapSource {
     ConfigMapSource {
-        name: part_name(sha256, 0),
+        name: PARTS.name(sha256, 0),
         key: KEY.into(),
     }
 }
 
 /// The digest of the module, if this source names a copy.
-pub(super) fn named_by(source: &ConfigMapSource) -> Option<&str> {
-    let sha256 = source.name.strip_prefix("module-")?.strip_suffix("-0")?;
+pub fn named_by(source: &ConfigMapSource) -> Option<&str> {
+    let sha256 = source.name.strip_prefix(PARTS.prefix)?.strip_suffix("-0")?;
     (source.key == KEY && super::oci::is_sha256_hex(sha256)).then_some(sha256)
 }
 
 /// Whether these ConfigMaps include every part of the module's copy and, for a pack, of its code's.
 pub fn is_among(sha256: &str, config_maps: &[Object]) -> bool {
-    let complete_head = |sha256: &str| {
-        let is_part = |it: &&Object| module_of(it) == Some(sha256);
-        let parts: Vec<_> = config_maps.iter().filter(is_part).collect();
-        let head = *parts.first()?;
-        (head.label(PARTS_LABEL)? == parts.len().to_string()).then_some(head)
-    };
-    complete_head(sha256).is_some_and(|head| {
-        head.annotation(CODE)
-            .is_none_or(|code| complete_head(&code).is_some())
+    PARTS.complete(sha256, config_maps).is_some_and(|part| {
+        part.annotation(CODE)
+            .is_none_or(|code| PARTS.complete(&code, config_maps).is_some())
     })
 }
 
@@ -103,38 +84,18 @@ pub fn parts(namespace: &str, module: &[u8]) -> Result<Option<Vec<Value>>> {
     let code_digest = Digest::of(code).to_string();
     let zipped_code = module::zip(code)?;
     let zipped_files = module::zip(files)?;
-    if zipped_code.len() + zipped_files.len() > MOST_PARTS * PART_SIZE {
+    if zipped_code.len() + zipped_files.len() > LARGEST {
         return Ok(None);
     }
 
-    let mut all = split_into_parts(namespace, &code_digest, &zipped_code);
+    let mut all = PARTS.split(namespace, &code_digest, &zipped_code);
     if !files.is_empty() {
-        for mut part in split_into_parts(namespace, &Digest::of(module).to_string(), &zipped_files)
-        {
+        for mut part in PARTS.split(namespace, &Digest::of(module).to_string(), &zipped_files) {
             part["metadata"]["annotations"][CODE] = code_digest.as_str().into();
             all.push(part);
         }
     }
     Ok(Some(all))
-}
-
-fn split_into_parts(namespace: &str, sha256: &str, zipped: &[u8]) -> Vec<Value> {
-    let count = zipped.len().div_ceil(PART_SIZE);
-    let config_map = |(index, part): (usize, &[u8])| {
-        json!({
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": {
-                "namespace": namespace,
-                "name": part_name(sha256, index),
-                "labels": {PARTS_LABEL: count.to_string()},
-            },
-            "immutable": true,
-            "binaryData": {KEY: BASE64_STANDARD.encode(part)},
-        })
-    };
-    let parts = zipped.chunks(PART_SIZE).enumerate();
-    parts.rev().map(config_map).collect()
 }
 
 /// Marks a part as one that `load` has made.
@@ -144,31 +105,15 @@ pub fn mark_uploaded(part: &mut Value) {
 
 /// Whether `load` may still be about to store a resource that needs this part.
 pub fn is_being_uploaded(part: &Object, now: Timestamp) -> bool {
-    let is_young = || {
-        let created = part.value()["metadata"]["creationTimestamp"]
-            .as_str()?
-            .parse();
-        Some(now.duration_since(created.ok()?) < UPLOAD_GRACE)
-    };
-    part.annotation(UPLOADED).is_some() && is_young() == Some(true)
-}
-
-/// Creates those of the parts that are missing.
-pub async fn store(api: &Api, parts: &[Value]) -> Result<(), ApiError> {
-    for part in parts {
-        match api.upload(&config_maps(), part).await {
-            Err(error) if error.code != 409 => return Err(error),
-            _ => {}
-        }
-    }
-    Ok(())
+    part.annotation(UPLOADED).is_some()
+        && is_recent(&part.field("/metadata/creationTimestamp"), now)
 }
 
 pub(super) async fn read(api: &Api, namespace: &str, sha256: &str) -> Result<Vec<u8>> {
-    let (mut zipped, code) = read_parts(api, namespace, sha256).await?;
+    let (mut zipped, annotations) = PARTS.read(api, namespace, sha256).await?;
     // Two gzip streams, one after the other, unzip to the two contents joined.
-    if let Some(code) = code {
-        let (zipped_code, _) = read_parts(api, namespace, &code).await?;
+    if let Some(code) = annotations[CODE].as_str() {
+        let (zipped_code, _) = PARTS.read(api, namespace, code).await?;
         zipped = [zipped_code, zipped].concat();
     }
     let module = tokio::task::spawn_blocking(|| module::unzip(zipped)).await??;
@@ -177,28 +122,6 @@ pub(super) async fn read(api: &Api, namespace: &str, sha256: &str) -> Result<Vec
         "the copy is damaged"
     );
     Ok(module)
-}
-
-/// Returns the joined parts and, for a pack, the digest of its code.
-async fn read_parts(api: &Api, namespace: &str, sha256: &str) -> Result<(Vec<u8>, Option<String>)> {
-    let resource = config_maps();
-    let mut zipped = Vec::new();
-    let mut code = None;
-    for index in 0..MOST_PARTS {
-        let key = resource.key(namespace, &part_name(sha256, index));
-        let part = api.get(&resource, &key).await?;
-        let part = part.with_context(|| format!("{key} is missing; load the module again"))?;
-        let encoded = part["binaryData"][KEY].as_str().unwrap_or_default();
-        BASE64_STANDARD.decode_vec(encoded, &mut zipped)?;
-
-        let metadata = &part["metadata"];
-        code = metadata["annotations"][CODE].as_str().map(str::to_owned);
-        let parts_read = (index + 1).to_string();
-        if metadata["labels"][PARTS_LABEL] == parts_read {
-            break;
-        }
-    }
-    Ok((zipped, code))
 }
 
 /// Deletes those of the ConfigMaps that are parts of a module that nothing needs. A module is needed

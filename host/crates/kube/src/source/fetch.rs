@@ -17,8 +17,9 @@ use oarlock_manifests::{module, pack};
 use serde_json::Value;
 
 use super::{
-    copies::{self, config_maps},
+    copies,
     oci::{Registries, is_sha256_hex},
+    parts::config_maps,
     pull::Fetched,
 };
 use crate::{Api, Cache, Resource};

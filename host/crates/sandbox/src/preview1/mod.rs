@@ -34,6 +34,10 @@ const PLUGIN_WIT: [&str; 4] = [
     include_str!("../../wit/policy.wit"),
 ];
 
+pub fn is_from_go(module: &[u8]) -> Result<bool> {
+    Ok(Exports::of(module)?.is_some())
+}
+
 /// Makes a component of a core module, which must be valid. Returns `None` if the module was not
 /// built as the Go SDK's are; see [`Exports::of`].
 pub fn to_component(module: &[u8]) -> Result<Option<Vec<u8>>> {

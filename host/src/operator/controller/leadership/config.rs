@@ -104,6 +104,7 @@ impl Leadership {
             api: input.api.clone(),
             grant: Arc::new(grant),
             limits: spec.limits,
+            min_ready: spec.rollout.min_ready.0,
             caches: self.caches.clone(),
             parents,
             resource,
@@ -126,7 +127,7 @@ impl Leadership {
                 .filter_map(Load::revision)
                 .map(|revision| (revision.id.to_string(), revision))
                 .collect(),
-            assignment: Assignment::new(&spec.rollout, input.stored),
+            assignment: Assignment::new(input.controller, input.stored),
             namespaces: self.namespaces.clone(),
             converter: match &input.converter {
                 _ if self.crd.is_none() => Converter::Unused,

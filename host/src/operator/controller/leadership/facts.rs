@@ -143,6 +143,7 @@ impl Leadership {
             unselected: &|| unselected_with_children(config),
             selects: &|step, key| config.selects(step, key),
             rehearsed: self.rehearsal_for(config).and_then(Rehearsal::result),
+            serving_since: self.reconciler.open_since(),
             now: clock::now(),
         })
     }

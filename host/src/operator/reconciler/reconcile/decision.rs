@@ -39,6 +39,7 @@ impl Reconcile<'_> {
             memory: Memory {
                 sources: self.state.sources.iter().cloned().collect(),
                 succeeded: self.pending.succeeded.clone(),
+                health: self.state.workloads.health(),
             },
             reuse: Some(Reuse {
                 settings: config.settings_hash(),
@@ -50,10 +51,11 @@ impl Reconcile<'_> {
 
     /// Whether an earlier reconcile, of this host or the last, had the same input and nothing to do.
     pub(super) async fn confirm_settled(&mut self, input: &DecisionInput) -> bool {
-        // Only a full reconcile resets the backoff and deals with stale keys. A pinned parent may need
+        // Only a full reconcile resets the backoff, deals with stale keys and plans a look at Pods. A pinned parent may need
         // a PinIgnored event although its input is the same.
         let needs_full_reconcile = self.state.failures > 0
             || !self.pending.stale_keys.is_empty()
+            || self.next_look_in().is_some()
             || input.parent.pin.is_some();
         let record = self.reconciler.settled.get(&input.parent);
         let Some(Record { settled, events }) = record.filter(|_| !needs_full_reconcile) else {

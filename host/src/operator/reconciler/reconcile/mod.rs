@@ -5,6 +5,7 @@ mod decision;
 mod departure;
 mod outcome;
 mod parent_status;
+mod pods;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -152,9 +153,13 @@ impl Reconcile<'_> {
             return Some(self.postpone(Some(SOON)));
         }
         let old_status = parent.status();
+        let was_left_unready = self.state.uid != parent.uid
+            && !config.grant.decorates()
+            && status::reported_obstacle(&old_status).is_some();
         self.notice_edit(&parent, &old_status);
         if let Some(progress) = &mut self.state.progress {
             progress.pin = config.assignment.pin_of(&parent).map(Arc::from);
+            progress.stays_on = config.assignment.stays_on(&parent).map(Arc::from);
         }
         let Some(revision) = config.revision_for(&parent) else {
             self.set_progress(None, status::reported_obstacle(&old_status));
@@ -177,6 +182,8 @@ impl Reconcile<'_> {
         let Some(gate) = config.gate_for(&parent, revision, met) else {
             return Some(self.postpone(Some(SOON)));
         };
+        self.look_at_pods(&view.claimants, revision, was_left_unready)
+            .await;
         let input = self.decision_input(revision, &parent, &view, gate);
         if self.confirm_settled(&input).await {
             self.note_met(revision);
@@ -224,6 +231,7 @@ impl Reconcile<'_> {
                 (decision.stage == Stage::Serve).then_some(revision),
                 obstacle.clone(),
             );
+            self.note_new_pods(revision, &decision);
         }
 
         let has_strays = !view.strays.is_empty();
@@ -384,17 +392,14 @@ impl Reconcile<'_> {
             };
             let obstacle = Some(Problem::waiting(reason::PROGRESSING, ""));
             let progress = ParentProgress {
-                key: self.key.clone(),
-                bucket: RolloutBucket::of(&parent.uid),
                 // A rollout must wait for this parent even if this reconcile ends early.
                 revision: self
                     .config
                     .revision_for(parent)
                     .map(|revision| revision.id.clone()),
-                met: None,
-                pin: None,
                 obstacle,
                 edited,
+                ..ParentProgress::new(self.key.clone(), RolloutBucket::of(&parent.uid))
             };
             self.state = ParentState {
                 uid: parent.uid.clone(),
@@ -415,7 +420,12 @@ impl Reconcile<'_> {
 
     fn set_progress(&mut self, revision: Option<&Revision>, obstacle: Option<Problem>) {
         if let Some(progress) = &mut self.state.progress {
-            progress.revision = revision.map(|revision| revision.id.clone());
+            let revision = revision.map(|revision| revision.id.clone());
+            if progress.revision != revision {
+                progress.new_pods = Default::default();
+                progress.awaited_since = None;
+            }
+            progress.revision = revision;
             progress.obstacle = obstacle;
         }
     }

@@ -234,6 +234,7 @@ impl Reconcile<'_> {
                 retry,
                 decision.requeue_after,
                 decision.grace_ends_in,
+                self.next_look_in(),
                 throttle_ends_in,
                 self.state.repairs.ends_in(),
             ]

@@ -4,7 +4,10 @@
 use std::{borrow::Cow, sync::Arc};
 
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{
+    Value,
+    value::{RawValue, to_raw_value},
+};
 
 use super::{Manager, parse::Fields};
 use crate::model::{
@@ -84,6 +87,27 @@ impl<'a> ManagedFields<'a> {
         sets.any(|set| {
             set.get().contains("f:conditions") && serde_json::from_str::<Set>(set.get()).is_ok()
         })
+    }
+
+    /// Whether someone has written a WasmController's `spec.rollout.steps`, which the API server has not merely
+    /// filled in. Whoever creates an object without server-side apply also gets its defaults, which in formats 1
+    /// and 2 included `stepTimeout` and neither `minReady` nor `onFailure`.
+    pub fn has_chosen_steps(&self) -> bool {
+        self.0.iter().any(|entry| {
+            let set = entry
+                .fields
+                .and_then(|it| serde_json::from_str::<Value>(it.get()).ok());
+            let rollout = &set.unwrap_or_default()["f:spec"]["f:rollout"];
+            let owns = |field: &str| !rollout[field].is_null();
+            let has_old_defaults = entry.operation == "Update"
+                && owns("f:stepTimeout")
+                && !(owns("f:minReady") && owns("f:onFailure"));
+            owns("f:steps") && !has_old_defaults
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn foreign_managers(&self) -> Arc<[Manager]> {

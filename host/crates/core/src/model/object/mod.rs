@@ -54,13 +54,15 @@ pub struct Data {
     /// The ownerReference that has `controller: true`.
     pub owner: Option<Arc<Owner>>,
     pub marks: Option<Marks>,
-    /// The object's health after any grace period has ended. See [`Object::during_grace`].
+    /// The object's health after any grace period has ended.
     pub health: Health,
     pub grace: Option<Box<Grace>>,
     /// Whether the object is ready and, if it is a Pod, is in the phase `Succeeded`.
     pub has_succeeded: bool,
     /// Whether a field manager other than Oarlock has written to `status.conditions`.
     pub shares_conditions: bool,
+    /// For a WasmController: nobody has chosen its rollout's steps, if it has any.
+    pub has_unchosen_steps: bool,
     /// The field manager that last changed anything but the status, not counting the object's own
     /// WasmController.
     pub last_editor: Option<Arc<str>>,
@@ -180,10 +182,10 @@ impl Object {
         self.is_baseline_applied && !self.was_edited() && self.ignored == quick_hash(ignored) as u32
     }
 
-    /// A copy whose health is `Waiting`, for use until the grace period ends.
-    pub fn during_grace(&self, grace: &Grace) -> Self {
+    /// A copy with another health, which is not `Ready`.
+    pub fn with_health(&self, health: Health) -> Self {
         let data = Data {
-            health: Health::Waiting(grace.cause.clone()),
+            health,
             has_succeeded: false,
             ..Data::clone(&self.data)
         };

@@ -107,6 +107,9 @@ impl Object {
             health,
             grace: Grace::of(&key.kind, &outline).map(Box::new),
             shares_conditions: managed_fields.others_write_conditions(),
+            has_unchosen_steps: key.kind.is(crate::api::GROUP, "WasmController")
+                && !managed_fields.is_empty()
+                && !managed_fields.has_chosen_steps(),
             last_editor: managed_fields.last_editor(&manager),
             managers: managed_fields.foreign_managers(),
             labels: labels(metadata),

@@ -1,0 +1,46 @@
+//! Lets the API servers move to another replica before this one stops answering.
+//!
+//! They keep their connections, whatever the Service's endpoints are. A request that is sent just as its connection
+//! is closed fails, so each reply asks for a new one first.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{Router, middleware::map_response, response::Response};
+use http::{HeaderValue, header::CONNECTION};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+/// The drain ends when no request has come for this long.
+const QUIET: Duration = Duration::from_secs(3);
+const LONGEST_DRAIN: Duration = Duration::from_secs(12);
+/// The longest drain, and the time that its last requests may take. A Pod has 30 s to stop.
+pub const LONGEST_STOP: Duration = Duration::from_secs(24);
+
+/// Returns the routes to serve, and a future that ends once they have been drained.
+pub fn drainable(
+    routes: Router,
+    draining: CancellationToken,
+) -> (Router, impl Future<Output = ()>) {
+    let answered = Arc::new(Notify::new());
+    let (signal, is_draining) = (answered.clone(), draining.clone());
+    let close_if_draining = move |mut reply: Response| {
+        if is_draining.is_cancelled() {
+            reply
+                .headers_mut()
+                .insert(CONNECTION, HeaderValue::from_static("close"));
+            signal.notify_one();
+        }
+        std::future::ready(reply)
+    };
+    let drained = async move {
+        draining.cancelled().await;
+        let until_quiet = async {
+            while tokio::time::timeout(QUIET, answered.notified())
+                .await
+                .is_ok()
+            {}
+        };
+        tokio::time::timeout(LONGEST_DRAIN, until_quiet).await.ok();
+    };
+    (routes.layer(map_response(close_if_draining)), drained)
+}

@@ -1,0 +1,52 @@
+//! Ties what the host makes anew to the release that has installed it.
+//!
+//! The chart makes the webhook's configurations and its Secret, and the host puts back one that is deleted. An uninstall
+//! deletes them while the host still runs. So what the host puts back is owned by the chart's ClusterRole, and the
+//! garbage collector removes it with that.
+
+use oarlock_core::model::fields::items;
+use oarlock_kube::{Api, Resource};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+const API_VERSION: &str = "rbac.authorization.k8s.io/v1";
+const KIND: &str = "ClusterRole";
+const NAME: &str = "oarlock";
+
+pub struct Release {
+    api: Api,
+    /// The UID that the ClusterRole was last seen to have. An uninstall may just have deleted it.
+    uid: Mutex<Option<Value>>,
+}
+
+impl Release {
+    pub fn new(api: Api) -> Self {
+        Self {
+            api,
+            uid: Mutex::default(),
+        }
+    }
+
+    /// Reads the ClusterRole's UID. A host outside the cluster may have none.
+    pub async fn look_up(&self) {
+        let roles = Resource::known(API_VERSION, KIND, false);
+        if let Ok(Some(mut role)) = self.api.get(&roles, &roles.key("", NAME)).await {
+            *self.uid.lock() = Some(role["metadata"]["uid"].take());
+        }
+    }
+
+    /// The ownerReferences to apply to an object that is `live`, or is missing if that is null.
+    pub async fn owners_for(&self, live: &Value) -> Vec<Value> {
+        if !live.is_null() {
+            let owners = items(&live["metadata"]["ownerReferences"]);
+            return owners
+                .filter(|it| it["kind"] == KIND && it["name"] == NAME)
+                .cloned()
+                .collect();
+        }
+        self.look_up().await;
+        let reference =
+            |uid| json!({"apiVersion": API_VERSION, "kind": KIND, "name": NAME, "uid": uid});
+        Vec::from_iter(self.uid.lock().clone().map(reference))
+    }
+}
