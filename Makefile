@@ -13,7 +13,7 @@ ARCHES ?= amd64 $(if $(shell command -v rustup),arm64)
 IMAGE ?= oarlock
 
 .PHONY: build plugins demo playground image dist lint manifests bench
-.PHONY: test test-slow test-upgrade test-toolchains test-image test-dist
+.PHONY: test test-slow test-upgrade test-toolchains test-image test-node test-dist
 
 # With the tests, since their features would otherwise have everything built twice.
 build:
@@ -47,7 +47,7 @@ test: build
 	scripts/go.sh test ./...
 	cargo test --workspace --locked --no-fail-fast --lib --bins -- $(TESTS)
 	cargo test --workspace --locked --doc -- $(TESTS)
-	cargo test --workspace --locked --no-fail-fast --test '*' -- --skip upgrade:: --skip release:: --skip ::slow_ $(TESTS)
+	cargo test --workspace --locked --no-fail-fast --test '*' -- --skip upgrade:: --skip release:: --skip node:: --skip ::slow_ $(TESTS)
 
 # Apart from the others, since each of these takes minutes.
 test-slow: build
@@ -62,6 +62,16 @@ test-upgrade: build
 test-image: build image
 	scripts/tools.sh kubernetes kubectl helm container
 	cargo test --workspace --locked --test suite -- release::the_image
+
+# Apart from the others, since it needs root. The commands are the release's too.
+test-node: ARCHES = $(subst aarch64,arm64,$(subst x86_64,amd64,$(shell uname -m)))
+test-node:
+	@[ "$$(id -u)" = 0 ] || { echo "make test-node needs root, since it runs a kubelet and makes namespaces and cgroups" >&2; exit 2; }
+	$(MAKE) build image ARCHES=$(ARCHES)
+	scripts/tools.sh kubelet kubectl helm postgres go
+	host/testkit/node/images.sh
+	OARLOCK_TEST_BINARY=$(abspath $(TARGET))/rootfs/$(ARCHES)/oarlock \
+		cargo test --workspace --locked --test suite -- --test-threads 1 --nocapture node::$(TESTS)
 
 test-dist: build dist
 	scripts/tools.sh kubernetes kubectl helm container

@@ -21,3 +21,9 @@ jobs:
       with:
         fetch-depth: 0
     - run: make test-upgrade test-slow
+  node:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+    - uses: actions/checkout@v4
+    - run: sudo --preserve-env=PATH make test-node

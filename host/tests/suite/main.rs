@@ -35,6 +35,7 @@ mod leaks;
 mod lifecycle;
 mod loading;
 mod main_job;
+mod node;
 mod observing;
 mod on_call;
 mod once;
