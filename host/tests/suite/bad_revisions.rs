@@ -215,6 +215,13 @@ fn a_parent_whose_migration_has_run_is_moved_back_only_by_a_person() {
     world.unready(CONTROLLER.0, CONTROLLER.1, "Progressing", "soaks");
     world.reconcile_all(&host, "Puppet");
     assert_eq!(migrated("v2"), NONE);
+
+    // A fix is not blamed for the Pod that still crashes while its own migration runs.
+    world.declare("puppet", spec("v4", "crashes.example/shop:4"));
+    world.unready(CONTROLLER.0, CONTROLLER.1, "RolledBack", "CrashLoopBackOff");
+    world.declare("puppet", spec("v5", "shop:5"));
+    world.ready(CONTROLLER.0, CONTROLLER.1);
+    assert_eq!(migrated("v5").len(), 3);
 }
 
 #[test]

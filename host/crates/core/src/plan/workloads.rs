@@ -3,7 +3,7 @@
 //! No Pod is cached. A workload is *watched* from the moment that it is not ready, or that a rollout's candidate
 //! has changed it, until it is ready and its Pods have stayed up. Only then are its Pods listed.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -46,6 +46,8 @@ pub struct Workloads {
     /// A hash of the UID and the content of each.
     known: Box<[u64]>,
     watches: Vec<Watch>,
+    /// The revision that serves the parent.
+    revision: Option<Arc<str>>,
     /// When a Pod was last seen to fail by itself.
     pub last_failure: Option<Timestamp>,
 }
@@ -68,6 +70,15 @@ struct Watch {
 }
 
 impl Workloads {
+    /// Call this before [`Self::observe`]. A revision does not answer for what an earlier candidate has changed.
+    pub fn note_revision(&mut self, revision: &Arc<str>) {
+        if self.revision.replace(revision.clone()).as_ref() != Some(revision) {
+            for watch in &mut self.watches {
+                watch.is_on_trial = false;
+            }
+        }
+    }
+
     /// Takes note of the parent's children, and returns the workloads whose Pods are due for a look.
     pub fn observe(&mut self, children: &[Object], at: Circumstances) -> Vec<Object> {
         let workloads = children

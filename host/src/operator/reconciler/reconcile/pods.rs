@@ -33,6 +33,7 @@ impl Reconcile<'_> {
         };
         let api = &self.reconciler.host_api;
         let list = async |workload: Object| (api.pods_of(&workload).await, workload);
+        self.state.workloads.note_revision(&revision.id);
         let due = self.state.workloads.observe(children, at);
         let mut lists = futures::stream::iter(due)
             .map(list)
