@@ -88,8 +88,10 @@ impl Workloads {
         let mut known = Vec::new();
         for workload in workloads {
             let content = quick_hash((&workload.uid, workload.marks.as_ref().map(|it| it.digest)));
+            let is_ready = workload.health == Health::Ready;
+            let has_controller = pods::has_controller(workload);
             // Until a controller has seen it, it stays new.
-            known.extend(pods::has_controller(workload).then_some(content));
+            known.extend(has_controller.then_some(content));
             let is_changed = !self.known.contains(&content);
             let position = earlier
                 .iter()
@@ -101,9 +103,8 @@ impl Workloads {
             let is_on_trial = at.is_on_candidate
                 && !workload.key.kind.is_job()
                 && watch.as_ref().map_or(is_changed, |it| it.is_on_trial)
-                && pods::has_controller(workload);
+                && has_controller;
             let is_suspect = || {
-                let is_ready = workload.health == Health::Ready;
                 let may_have_crashed = watch.is_some() || at.was_left_unready;
                 let needs_look = !is_ready || (may_have_crashed && !workload.key.kind.is_job());
                 needs_look && !workload.key.kind.is_pod() && pods::has_pods(workload)
@@ -112,7 +113,6 @@ impl Workloads {
                 let watch = watch.unwrap_or_else(|| {
                     Watch::start(workload, !is_changed && !at.is_on_candidate, at.now)
                 });
-                let is_ready = workload.health == Health::Ready;
                 self.watches.push(Watch {
                     workload: workload.clone(),
                     ready_since: is_ready.then(|| watch.ready_since.unwrap_or(at.now)),
