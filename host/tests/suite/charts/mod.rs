@@ -1,0 +1,4 @@
+//! Helm charts as controllers.
+
+mod capabilities;
+mod releases;

@@ -1,0 +1,5 @@
+//! The example plugins that need more than their own cases.
+
+mod postgres;
+mod secret_mirror;
+pub mod test_environment;

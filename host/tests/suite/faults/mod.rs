@@ -1,0 +1,7 @@
+//! Hosts, networks and control planes that fail.
+
+mod clock;
+mod failover;
+mod injected;
+mod outages;
+mod throttling;

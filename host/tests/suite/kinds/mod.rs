@@ -1,0 +1,5 @@
+//! The kinds that a controller uses: their CRDs, their versions and their discovery.
+
+mod crd_changes;
+mod discovery;
+mod versions;

@@ -1,0 +1,4 @@
+//! Plugins from their source, in each language.
+
+mod go;
+mod toolchains;

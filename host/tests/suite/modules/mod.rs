@@ -1,0 +1,9 @@
+//! Where a plugin's module comes from, and how it is stored and compiled.
+
+mod cache;
+mod compiled_code;
+mod compiler;
+mod packs;
+mod registries;
+mod registry;
+mod registry_faults;

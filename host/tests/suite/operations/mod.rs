@@ -1,0 +1,5 @@
+//! Installing and monitoring the host.
+
+mod install;
+mod observing;
+mod reference;

@@ -1,0 +1,10 @@
+//! How a new revision of a controller reaches its parents.
+
+mod approvals;
+mod bad_revisions;
+mod canaries;
+mod diff;
+mod gitops;
+mod puppets;
+mod restarts;
+mod swaps;
