@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Writes what is derived in DEPLOY (the folder deploy/): the chart's CRDs from the host, and the
-# plain manifest from the chart.
+# plain manifest from the chart. Also writes the generated pages of docs/reference/, beside DEPLOY.
 #
 # Usage: scripts/manifests.sh OARLOCK DEPLOY
 set -euo pipefail
@@ -20,3 +20,5 @@ YAML
     helm template oarlock "$deploy/chart" --namespace oarlock-system --include-crds --kube-version 1.34.0 |
         grep -v -e '^# Source: ' -e '^$'
 } >"$deploy/oarlock.yaml"
+
+"$(dirname "$0")/reference.py" "$oarlock" "$deploy/../docs/reference"
