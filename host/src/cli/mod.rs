@@ -51,6 +51,7 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use context::Global;
+use oarlock_core::timers;
 use oarlock_sandbox::compiler;
 
 use crate::operator::telemetry::logs;
@@ -139,6 +140,9 @@ fn parse() -> Cli {
 }
 
 fn start(Cli { command, global }: Cli) -> Outcome {
+    if let Ok(entries) = std::env::var(timers::VARIABLE) {
+        timers::override_with(&entries)?;
+    }
     #[allow(
         deprecated,
         reason = "the other provider needs a C++ toolchain and minutes to build"

@@ -8,6 +8,7 @@ use oarlock_core::{
     guest::PluginType,
     model::{ObjectKey, marks, text},
     plan::status::reported_obstacle,
+    timers::timers,
 };
 use oarlock_kube::{Api, Patch, Resource, lease_of};
 use oarlock_manifests::install::ResourceName;
@@ -21,10 +22,6 @@ pub const POLL: Duration = Duration::from_millis(100);
 /// How long to put up with an error that may be temporary. New RBAC and new CRDs take a moment to
 /// come into effect, and the host takes a moment to retry.
 const GRACE_PERIOD: Duration = Duration::from_secs(4);
-/// A leader renews its lease at least twice in this time.
-const LEASE_SILENCE: Duration = Duration::from_secs(5);
-/// A lease that has not been renewed for this long has no live holder, even if clocks differ a little.
-const LEASE_AGE: Duration = Duration::from_secs(45);
 /// The field manager of everything that the commands write.
 pub const MANAGER: &str = "oarlock-cli";
 
@@ -160,7 +157,7 @@ impl Target {
             let is_new_spec =
                 object["status"]["observedGeneration"] != object["metadata"]["generation"];
             let is_poll_expected =
-                interval.is_ok_and(|interval| started.elapsed() < interval.0 + LEASE_SILENCE * 6);
+                interval.is_ok_and(|interval| started.elapsed() < interval.0 + timers().lease * 2);
             if is_seen || is_new_spec || !is_poll_expected {
                 break;
             }
@@ -291,7 +288,7 @@ pub async fn is_unserved(api: &Api, host_namespace: &str, shard: Option<&str>) -
     let renewed = spec["renewTime"]
         .as_str()
         .and_then(|time| time.parse().ok());
-    let is_recent = |time: jiff::Timestamp| time + LEASE_AGE > oarlock_kube::clock::now();
+    let is_recent = |time: jiff::Timestamp| time + timers().lease * 3 > oarlock_kube::clock::now();
     !spec["holderIdentity"].is_string() || !renewed.is_some_and(is_recent)
 }
 
@@ -324,9 +321,9 @@ impl HostLiveness {
 
         // If the lease has a holder that has died, allow time for a standby to replace it.
         let limit = if is_held {
-            LEASE_SILENCE * 4
+            timers().lease * 4 / 3
         } else {
-            LEASE_SILENCE
+            timers().lease / 3
         };
         self.last
             .as_ref()

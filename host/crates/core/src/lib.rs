@@ -10,3 +10,4 @@ pub mod api;
 pub mod guest;
 pub mod model;
 pub mod plan;
+pub mod timers;

@@ -1,7 +1,7 @@
 //! Leader election on a Lease.
 //!
 //! Clocks are never compared between hosts. A standby takes over a lease that it has seen unchanged
-//! for [`LEASE_DURATION`]. The leader writes only within [`RENEW_DEADLINE`] of the start of its last
+//! for `Timers::lease`. The leader writes only within `Timers::renew_deadline` of the start of its last
 //! renewal. That is shorter, so the leader stops writing before a standby can start.
 //!
 //! A host that is not *fit*, since it has yet to load something, lets the others go first.
@@ -12,7 +12,7 @@ use k8s_openapi::{
     api::coordination::v1::LeaseSpec,
     apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
 };
-use oarlock_core::model::ObjectKey;
+use oarlock_core::{model::ObjectKey, timers::timers};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -20,14 +20,14 @@ use tokio::{sync::watch, time::Instant};
 
 use crate::{Api, ApiError, Patch, Resource};
 
-const LEASE_DURATION: Duration = Duration::from_secs(15);
-const RENEW_DEADLINE: Duration = Duration::from_secs(10);
-const RENEW_EVERY: Duration = Duration::from_secs(2);
 const POLL_EVERY: Duration = Duration::from_millis(500);
-/// How long a host that is not fit leaves a free lease to the others.
-const DEFERENCE: Duration = Duration::from_secs(3);
 /// The annotation on the Lease that lists its holder's [`Candidacy::lacks`].
 const LACKS: &str = "oarlock.dev/lacks";
+
+/// How long a host that is not fit leaves a free lease to the others.
+fn deference() -> Duration {
+    timers().lease / 5
+}
 
 /// What a host says of itself in the election.
 #[derive(Clone, Default, PartialEq)]
@@ -122,7 +122,8 @@ impl Election {
             let started = Instant::now();
             let pool = self.api.connections.pool();
             let attempt =
-                tokio::time::timeout(RENEW_DEADLINE / 2, self.try_acquire_or_renew()).await;
+                tokio::time::timeout(timers().renew_deadline() / 2, self.try_acquire_or_renew())
+                    .await;
             if attempt.is_err() {
                 self.api.connections.replace(&pool);
             }
@@ -130,7 +131,7 @@ impl Election {
 
             match &attempt {
                 Ok(leads) => {
-                    *self.fence.0.lock() = leads.then_some(started + RENEW_DEADLINE);
+                    *self.fence.0.lock() = leads.then_some(started + timers().renew_deadline());
                     let has_changed = self
                         .leading
                         .send_if_modified(|leading| std::mem::replace(leading, *leads) != *leads);
@@ -160,7 +161,7 @@ impl Election {
             report(state);
 
             let delay = if attempt == Ok(true) {
-                RENEW_EVERY
+                timers().renew_period()
             } else {
                 POLL_EVERY
             };
@@ -189,7 +190,7 @@ impl Election {
             .send_if_modified(|old| std::mem::replace(old, lacks.clone()) != lacks);
 
         if holder != self.identity {
-            if !holder.is_empty() && since.elapsed() < LEASE_DURATION {
+            if !holder.is_empty() && since.elapsed() < timers().lease {
                 return Ok(false);
             }
             let free_since = *self
@@ -198,7 +199,7 @@ impl Election {
             // If there has never been a lease, no other host is waiting for it.
             if !self.candidacy.borrow().is_fit
                 && !last.is_null()
-                && free_since.elapsed() < DEFERENCE
+                && free_since.elapsed() < deference()
             {
                 return Ok(false);
             }
@@ -207,7 +208,7 @@ impl Election {
         let now = MicroTime(jiff::Timestamp::now());
         let mut spec = LeaseSpec {
             holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: Some(LEASE_DURATION.as_secs() as i32),
+            lease_duration_seconds: Some(timers().lease.as_secs() as i32),
             renew_time: Some(now.clone()),
             ..LeaseSpec::default()
         };

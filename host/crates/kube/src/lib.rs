@@ -38,7 +38,3 @@ pub use lease::{Candidacy, Election, Fence, LeaseState, lease_of};
 pub use resource::Resource;
 pub use strays::Strays;
 pub use verbs::Patch;
-
-/// How long a [possibly temporary](ApiError::is_permanent_if_it_lasts) refusal by the API server
-/// must last before it is treated as permanent.
-pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);

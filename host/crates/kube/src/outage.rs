@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use oarlock_core::timers::timers;
 use tokio::time::Instant;
 
 use crate::ApiError;
@@ -9,8 +10,6 @@ use crate::ApiError;
 /// How long the API server may refuse a list before its kind counts as down. New RBAC takes a moment to
 /// come into effect, and so does an API server that has just started.
 const LONGEST_REFUSAL: Duration = Duration::from_secs(3);
-/// The same for lists that get no reply, or are throttled. That is mostly so for every kind at once.
-const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
 /// The time in which a cache is not up to date.
 pub(crate) struct Outage {
@@ -32,7 +31,7 @@ impl Outage {
 
     pub fn note(&mut self, fault: &ApiError) {
         let limit = match fault.code {
-            0 | 429 => LONGEST_SILENCE,
+            0 | 429 => timers().silence,
             _ => LONGEST_REFUSAL,
         };
         self.is_down |= self.since.elapsed() > limit;

@@ -9,10 +9,11 @@ use std::{
     time::Duration,
 };
 
+use oarlock_core::timers::timers;
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{
-    Api, ApiError, Cache, Listener, PATIENCE, Resource, Scope,
+    Api, ApiError, Cache, Listener, Resource, Scope,
     cache::{PartitionState, State, WatchState},
     outage::Outage,
     store::Transition,
@@ -209,8 +210,8 @@ impl Reflector {
                     state.store.clear(|key| partition.holds(key))
                 }),
                 Some(fault) if fault.code == 403 => {
-                    let lasts =
-                        forbidden_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
+                    let lasts = forbidden_since.get_or_insert_with(Instant::now).elapsed()
+                        > timers().patience;
                     let watch = if lasts {
                         WatchState::Forbidden
                     } else {

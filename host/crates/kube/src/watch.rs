@@ -5,7 +5,10 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use http::Method;
 use http_body_util::BodyExt;
-use oarlock_core::model::{Object, ObjectKey, pods};
+use oarlock_core::{
+    model::{Object, ObjectKey, pods},
+    timers::timers,
+};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use tokio::time::{Instant, timeout};
@@ -13,13 +16,8 @@ use tokio::time::{Instant, timeout};
 use crate::{Api, ApiError, Resource, api, list_reader::ListReader, resource::encode};
 
 const PAGE: usize = 500;
-/// The API server is asked to end each watch after this many seconds. That end is the only sign of
-/// life on a quiet watch, so this bounds how long a dead connection goes unnoticed.
-const WATCH_SECONDS: std::ops::Range<u64> = 22..30;
 /// How long a watch may take to open. Priority and Fairness keeps a request in its queue for up to 15 s.
 const OPENS_WITHIN: Duration = Duration::from_secs(20);
-/// How late a watch may end before its connection is taken for dead.
-const WATCH_GRACE: Duration = Duration::from_secs(8);
 
 /// The objects that one list or watch request covers.
 #[derive(Clone, Copy, Default)]
@@ -262,7 +260,10 @@ impl Api {
         opened: impl FnOnce(),
         mut each: impl FnMut(WatchEvent<'_>),
     ) -> Result<bool, ApiError> {
-        let seconds = fastrand::u64(WATCH_SECONDS);
+        // Watches end at different times, and one may end this much late before its connection is taken for dead.
+        let longest = timers().watch.as_secs();
+        let slack = (longest * 4 / 15).max(1);
+        let seconds = longest.saturating_sub(fastrand::u64(1..=slack)).max(1);
         let query = format!(
             "watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}",
             encode(version)
@@ -303,7 +304,7 @@ impl Api {
             Ok(started.elapsed().as_secs() + 1 >= seconds)
         };
 
-        let ended = timeout(Duration::from_secs(seconds) + WATCH_GRACE, follow)
+        let ended = timeout(Duration::from_secs(seconds + slack), follow)
             .await
             .map_err(on_silence);
         if ended.is_err() {

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use oarlock_core::{
     model::{Event, ObjectKey, Problem, reason, text},
     plan::{Step, Write},
+    timers::timers,
 };
 use tokio::time::Instant;
 
@@ -12,7 +13,6 @@ use tokio::time::Instant;
 const CONTENDED_AFTER: u32 = 3;
 /// Two repairs that are further apart than this have nothing to do with each other.
 const LONGEST_GAP: Duration = Duration::from_secs(600);
-const SHORTEST_QUIET_PERIOD: Duration = Duration::from_secs(20);
 
 /// Someone's change to fields that the plugin sets.
 #[derive(Clone, Debug, PartialEq)]
@@ -84,7 +84,7 @@ struct Series {
 impl Series {
     /// How much longer it counts as contention. It is over once the next edit is well overdue.
     fn ends_in(&self) -> Option<Duration> {
-        let quiet_period = SHORTEST_QUIET_PERIOD.max(self.gap * 2);
+        let quiet_period = timers().quiet.max(self.gap * 2);
         quiet_period
             .checked_sub(self.last.elapsed())
             .filter(|_| self.count >= CONTENDED_AFTER)

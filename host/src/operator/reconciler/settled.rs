@@ -10,18 +10,17 @@ use std::{
         LazyLock,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
 };
 
-use oarlock_core::model::{Object, quick_hash};
+use oarlock_core::{
+    model::{Object, quick_hash},
+    timers::timers,
+};
 use oarlock_disk::DiskCache;
 use oarlock_engine::Settled;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
-
-/// How long after a change the records are saved. A host that is killed loses the unsaved ones.
-const SAVE_AFTER: Duration = Duration::from_secs(20);
 
 /// Identifies this program, since another build may plan differently.
 pub static BUILD: LazyLock<u64> = LazyLock::new(|| {
@@ -87,7 +86,7 @@ impl SettledParents {
     /// Returns some time after a record has changed.
     pub async fn save_is_due(&self) {
         self.changed.notified().await;
-        tokio::time::sleep(SAVE_AFTER).await;
+        tokio::time::sleep(timers().save).await;
     }
 
     pub async fn save(&self) {

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use oarlock_core::model::{ObjectKey, Problem, reason};
+use oarlock_core::{
+    model::{ObjectKey, Problem, reason},
+    timers::timers,
+};
 use tokio::time::Instant;
 
 use super::repairs::Edit;
@@ -10,7 +13,6 @@ use super::repairs::Edit;
 /// How many fruitless reconciles it takes before the parent is slowed down.
 const FRUITLESS_LIMIT: u32 = 8;
 const LONGEST_HOLD: Duration = Duration::from_secs(30);
-const SHORTEST_QUIET_PERIOD: Duration = Duration::from_secs(20);
 
 /// Why a reconcile wrote or ran again, though nothing that the user asked for had changed.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,7 +69,7 @@ impl Throttle {
 
     /// How much longer the parent must stay quiet for the streak to end.
     pub fn expires_in(&self) -> Option<Duration> {
-        let quiet_period = SHORTEST_QUIET_PERIOD.max(self.hold().unwrap_or_default() * 2);
+        let quiet_period = timers().quiet.max(self.hold().unwrap_or_default() * 2);
         Some(quiet_period.saturating_sub(self.0.as_ref()?.at.elapsed()))
     }
 
@@ -110,7 +112,7 @@ mod tests {
             throttle.record_idle();
         }
         assert!(throttle.problem().unwrap().message.contains("rival"));
-        tokio::time::advance(SHORTEST_QUIET_PERIOD).await;
+        tokio::time::advance(timers().quiet).await;
         throttle.record_idle();
         assert_eq!(throttle.hold(), None);
     }

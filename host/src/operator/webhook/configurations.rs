@@ -3,7 +3,10 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use oarlock_core::model::{Object, fields::items};
+use oarlock_core::{
+    model::{Object, fields::items},
+    timers::timers,
+};
 use oarlock_kube::{Api, ApiError, Cache, Patch, Resource, Scope};
 use serde_json::{Value, json};
 use tokio::{
@@ -32,9 +35,6 @@ pub const KINDS: [(&str, &[Purpose]); 2] = [
         &[Purpose::Validate, Purpose::Advise, Purpose::Guard],
     ),
 ];
-
-/// How often a webhook that was refused is offered again. The platform's rules may have changed.
-const RETRY_REFUSED: Duration = Duration::from_secs(10);
 
 /// The longest wait before someone else's change to a configuration is undone. The wait grows while
 /// they keep making the change.
@@ -124,7 +124,9 @@ impl Configuration {
                 .get(&key)
                 .map(|live| live.value()["webhooks"].take());
             let is_as_stored = live.is_some_and(|live| only_adds_terms(&live, &last.stored, ""));
-            if is_as_stored && (self.refused.is_empty() || last.at.elapsed() < RETRY_REFUSED) {
+            if is_as_stored
+                && (self.refused.is_empty() || last.at.elapsed() < timers().refused_webhook)
+            {
                 return Ok(self.refused.is_empty());
             }
             if last.at.elapsed() < last.backoff {

@@ -14,6 +14,7 @@ use oarlock_core::{
     api::{API_VERSION, Limits, WasmController},
     guest::PluginType,
     model::{Problem, parse_resource, text},
+    timers::timers,
 };
 use oarlock_engine::{Converter, Revision};
 use oarlock_kube::{Cache, Resource, Scope};
@@ -26,8 +27,6 @@ use crate::operator::{HostContext, context::plugin_threads, revisions::RevisionL
 
 /// A review may hold a whole page of a list.
 const LARGEST_REVIEW: usize = 64 << 20;
-/// How long a request waits for this replica to learn of the converter and to load it.
-const LOAD_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a request may take in all. The API server gives up after 30 s.
 const TIMEOUT: Duration = Duration::from_secs(25);
 
@@ -113,7 +112,7 @@ impl Conversions {
         let converters = loop {
             match self.look_up(name) {
                 Some(converters) => break converters,
-                None if started.elapsed() > LOAD_TIMEOUT => {
+                None if started.elapsed() > timers().converter_load => {
                     return Err("it has no converter that is loaded".into());
                 }
                 None => tokio::time::sleep(Duration::from_millis(50)).await,

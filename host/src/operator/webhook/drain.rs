@@ -7,12 +7,10 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{Router, middleware::map_response, response::Response};
 use http::{HeaderValue, header::CONNECTION};
+use oarlock_core::timers::timers;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-/// The drain ends when no request has come for this long.
-const QUIET: Duration = Duration::from_secs(3);
-const LONGEST_DRAIN: Duration = Duration::from_secs(12);
 /// The longest drain, and the time that its last requests may take. A Pod has 30 s to stop.
 pub const LONGEST_STOP: Duration = Duration::from_secs(24);
 
@@ -35,12 +33,14 @@ pub fn drainable(
     let drained = async move {
         draining.cancelled().await;
         let until_quiet = async {
-            while tokio::time::timeout(QUIET, answered.notified())
+            while tokio::time::timeout(timers().drain, answered.notified())
                 .await
                 .is_ok()
             {}
         };
-        tokio::time::timeout(LONGEST_DRAIN, until_quiet).await.ok();
+        tokio::time::timeout(timers().drain * 4, until_quiet)
+            .await
+            .ok();
     };
     (routes.layer(map_response(close_if_draining)), drained)
 }

@@ -2,15 +2,12 @@
 //! differs from kstatus. To support another kind, add it to `rule_for`, and any field of the spec that
 //! it reads to `SPEC_FIELDS`.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{GroupKind, fields::items, text};
+use crate::timers::timers;
 
-/// How long a custom resource's controller gets to write a first status. Some kinds never get one.
-const FIRST_STATUS_GRACE: SignedDuration = SignedDuration::from_secs(30);
-/// How long a new Pod may be unschedulable before it counts as failed, as in kstatus.
-const SCHEDULING_GRACE: SignedDuration = SignedDuration::from_secs(15);
 /// A message that is taken from an object's status is cut to this many bytes.
 const LONGEST_CAUSE: usize = 1024;
 const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
@@ -40,10 +37,10 @@ impl Grace {
     pub fn of(kind: &GroupKind, object: &Value) -> Option<Self> {
         let status = &object["status"];
         let (length, cause) = if kind.is_pod() {
-            (SCHEDULING_GRACE, unschedulable(status)?)
+            (timers().scheduling, unschedulable(status)?)
         } else if !kind.is_built_in() && has_no_status(object) {
             (
-                FIRST_STATUS_GRACE,
+                timers().first_status,
                 "its controller has not written a status yet".into(),
             )
         } else {

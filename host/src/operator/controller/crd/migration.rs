@@ -1,11 +1,10 @@
 //! Rewrites the stored parents in their CRD's storage version.
 
-use std::time::Duration;
-
 use futures::{StreamExt, TryStreamExt};
 use oarlock_core::{
     api::Limits,
     model::{GroupKind, Object, Problem, reason},
+    timers::timers,
 };
 use oarlock_engine::Converter;
 use oarlock_kube::{Patch, Resource};
@@ -14,9 +13,6 @@ use serde_json::{Value, json};
 
 use super::{moves::failed, write::CrdClient};
 
-/// How long every API server is given to learn of a new storage version. It is what Kubernetes
-/// itself allows for a new CRD when there are several servers.
-const ALL_SERVERS_KNOW_WITHIN: Duration = Duration::from_secs(5);
 pub(super) const WRITES_AT_ONCE: usize = 8;
 const CHECKS_AT_ONCE: usize = 32;
 const FAILED: &str = "MigrationFailed";
@@ -118,7 +114,7 @@ pub(super) async fn migrate(client: &CrdClient, crd: &Value) -> Result<(), Probl
     if let Err(loss) = refuse_lossy_rewrite(crd) {
         return Err(Problem::stalled(FAILED, loss.to_string()));
     }
-    tokio::time::sleep(ALL_SERVERS_KNOW_WITHIN).await;
+    tokio::time::sleep(timers().migration).await;
     rewrite_all(client, crd).await?;
 
     let mut live = client.read().await.map_err(failed)?;

@@ -14,9 +14,10 @@ use oarlock_core::{
     plan::{
         Plan, Stage, Step, assignment::RolloutBucket, decoration, rollout::ParentProgress, status,
     },
+    timers::timers,
 };
 use oarlock_engine::{Decision, Revision};
-use oarlock_kube::{ApiError, Loading, PATIENCE, clock};
+use oarlock_kube::{ApiError, Loading, clock};
 use serde_json::Value;
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
@@ -32,7 +33,7 @@ use super::{
 use crate::operator::backoff::backoff;
 
 const SOON: Duration = Duration::from_millis(100);
-/// Refusals count as permanent once they have lasted for [`PATIENCE`] and there have been this many.
+/// Refusals count as permanent once they have lasted for `Timers::patience` and there have been this many.
 /// Time alone is not enough, since the API server may have been down for most of it.
 const FEWEST_REFUSALS: u32 = 4;
 
@@ -346,10 +347,9 @@ impl Reconcile<'_> {
     /// Whether writes have been refused for long enough to call the parent stalled, either by this
     /// host's count or according to the status that an earlier host wrote.
     fn refusals_are_permanent(&self, status: &Value) -> bool {
-        let has_lasted = self
-            .state
-            .refusals
-            .is_some_and(|(since, count)| since.elapsed() > PATIENCE && count >= FEWEST_REFUSALS);
+        let has_lasted = self.state.refusals.is_some_and(|(since, count)| {
+            since.elapsed() > timers().patience && count >= FEWEST_REFUSALS
+        });
         has_lasted
             || status::reported_obstacle(status)
                 .is_some_and(|it| it.stalled && it.reason == reason::APPLY_FAILED)
