@@ -22,7 +22,7 @@ use super::{
 };
 use crate::operator::live::{Scan, ThreadPriority};
 
-/// Judge the objects that exist by the loaded policies, with your credentials; writes nothing
+/// Evaluate existing objects against the loaded policies, with your credentials; writes nothing
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock audit

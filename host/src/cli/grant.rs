@@ -19,7 +19,9 @@ use super::{
     apply::apply_all,
     output::warn,
     prerequisites,
-    rights::{self, Added},
+    rights::{
+        Added, {self},
+    },
     target::Target,
 };
 

@@ -11,7 +11,7 @@ use super::Outcome;
 static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
 static WIT: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/wit");
 
-/// Make a plugin project that builds and passes its case
+/// Create a plugin project with a passing test case
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock new greeter

@@ -6,7 +6,9 @@ use anyhow::{Context, Result, ensure};
 use oarlock_core::{api::OciSource, model::text};
 use oarlock_manifests::{
     crd, description, module,
-    pack::{self, Files},
+    pack::{
+        Files, {self},
+    },
 };
 use oarlock_sandbox::Runtime;
 
@@ -16,7 +18,7 @@ use super::{
     placement::write_atomically,
 };
 
-/// Make one module of a plugin and files, such as helm.wasm and a chart; needs no cluster
+/// Combine a plugin and files into one module, such as helm.wasm and a chart; needs no cluster
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock pack helm.wasm ./podinfo -o podinfo.wasm

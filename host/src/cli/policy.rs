@@ -30,10 +30,11 @@ enum TargetFlag {
 #[derive(clap::Args)]
 #[group(id = "policy-flags")]
 pub struct Flags {
-    /// For a policy: whether it denies [default: as it is, or else enforce]
+    /// For a policy: whether it denies or only warns [default: the existing setting, or enforce for a new policy]
     #[arg(long, ignore_case = true)]
     mode: Option<ModeFlag>,
-    /// For a policy: what it judges, separated by commas [default: as it is, or else children]
+    /// For a policy: what it evaluates, separated by commas [default: the existing setting, or children for a new
+    /// policy]
     #[arg(long, ignore_case = true, value_delimiter = ',', value_name = "TARGET")]
     applies_to: Vec<TargetFlag>,
 }

@@ -3,7 +3,9 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use oarlock_core::{
-    api::{self, Description},
+    api::{
+        Description, {self},
+    },
     model::{GroupKind, Snapshot},
 };
 use oarlock_kube::{Api, Resource, source::copies};

@@ -8,29 +8,31 @@ use serde_json::json;
 
 use super::{
     Global, Outcome,
-    live::{self, controllers},
+    live::{
+        controllers, {self},
+    },
     output::{PLAIN, ask, is_interactive, paint},
     target::MANAGER,
     why::ancestry::Ancestry,
 };
 use crate::operator::live::parent_resource;
 
-/// Confirm that the children for which a parent is stalled with PruneHeld may be deleted
+/// Confirm the deletion of children, for a parent that is stalled with PruneHeld
 ///
-/// It names each by its UID, in the parent's annotation oarlock.dev/prune, and the host then deletes them.
-/// On a terminal it asks first.
+/// The command writes the children's UIDs to the parent's annotation oarlock.dev/prune, and the host then deletes
+/// those children. On a terminal, the command asks first.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock prune postgrescluster/orders -n shop
   oarlock prune persistentvolumeclaim/orders-2 -n shop --yes")]
 pub struct Args {
-    /// The parent; or one of its children, to confirm only that one
+    /// The parent, to confirm all its pending deletions, or one child, to confirm only that child's
     #[arg(value_name = "KIND/NAME")]
     object: String,
-    /// Its namespace [default: the context's]
+    /// The object's namespace [default: the namespace of the kubeconfig context]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
 }

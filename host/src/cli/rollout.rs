@@ -3,12 +3,13 @@
 
 use anyhow::{Context, Result, ensure};
 use oarlock_core::{
-    api::{self, ControllerStatus, Phase, RevisionRecord, WasmPolicy},
+    api::{
+        ControllerStatus, Phase, RevisionRecord, WasmPolicy, {self},
+    },
+    children::status::reported_obstacle,
     guest::PluginType,
     model::{marks, text},
-    plan::{
-        approval::revision_of, history, policy_rollout::recorded_spec, status::reported_obstacle,
-    },
+    rollout::{approval::revision_of, history, terms::recorded_spec},
 };
 use oarlock_kube::Api;
 use oarlock_manifests::install::Request;
@@ -23,7 +24,7 @@ use super::{
 
 const NO_HISTORY: &str = "a policy keeps no history; to go back, load its earlier module";
 
-/// Follow, release, revert or list rollouts
+/// Follow, approve, undo or list rollouts
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock rollout status webapp
@@ -31,14 +32,15 @@ const NO_HISTORY: &str = "a policy keeps no history; to go back, load its earlie
   oarlock rollout history webapp
   oarlock rollout undo webapp --to 1e20af661eab")]
 pub struct Args {
-    /// What to do; all but history then wait until the rollout has ended or is held
+    /// What to do; status, approve and undo wait until the rollout has ended or is held
     verb: Verb,
     /// controller/NAME, policy/NAME or NAME
     name: String,
-    /// For approve: refuse unless this revision, or this approval of the status message, is the one held
+    /// For approve: refuse unless this revision is the one that is held; also takes the approval value from the
+    /// status message
     #[arg(long, value_name = "REVISION")]
     revision: Option<String>,
-    /// For undo: the revision of the history to return to
+    /// For undo: the revision to return to, from `oarlock rollout history`
     #[arg(long, value_name = "REVISION")]
     to: Option<String>,
     /// For undo: also grant access that no load has granted before
@@ -50,13 +52,13 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Verb {
-    /// Change nothing
+    /// Follow the rollout, and exit with 1 if it is held or rolled back
     Status,
-    /// Release a held revision
+    /// Let a held rollout continue
     Approve,
-    /// Give up the candidate if there is one, or else return to the previous revision
+    /// Abandon the candidate if there is one, or else return to the previous revision
     Undo,
-    /// List the recent rollouts
+    /// List a controller's recent rollouts
     History,
 }
 

@@ -17,12 +17,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Global, Outcome};
 use crate::operator::{
-    manager::{self, Options},
+    manager::{
+        Options, {self},
+    },
     telemetry::logs,
     webhook::Address,
 };
 
-/// Run the host: serve every WasmController and WasmPolicy
+/// Run the host, the operator that runs every WasmController and WasmPolicy
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock run
@@ -32,10 +34,10 @@ pub struct Args {
     /// The folder that file sources are relative to
     #[arg(long, env = "OARLOCK_PLUGIN_DIR", value_name = "DIR")]
     plugin_dir: Option<PathBuf>,
-    /// Serve /healthz, /readyz and /metrics here [default: nowhere]
+    /// Serve /healthz, /readyz and /metrics on this address; :PORT means every IPv4 and IPv6 address [default: off]
     #[arg(long, env = "OARLOCK_LISTEN", value_name = "ADDRESS", value_parser = address)]
     listen: Option<SocketAddr>,
-    /// Serve the admission and conversion webhooks here [default: nowhere]
+    /// Serve the admission and conversion webhooks on this address [default: off]
     #[arg(long, env = "OARLOCK_WEBHOOK_LISTEN", value_name = "ADDRESS", value_parser = address)]
     webhook_listen: Option<SocketAddr>,
     /// How the API server reaches the webhook [default: the Service oarlock-webhook]
@@ -46,7 +48,7 @@ pub struct Args {
         requires = "webhook_listen"
     )]
     webhook_url: Option<String>,
-    /// Serve the WasmControllers labelled oarlock.dev/shard=NAME [default: the unlabelled ones]
+    /// Run the WasmControllers labelled oarlock.dev/shard=NAME [default: those without that label]
     #[arg(
         long,
         env = "OARLOCK_SHARD",
@@ -54,7 +56,7 @@ pub struct Args {
         conflicts_with = "webhook_listen"
     )]
     shard: Option<String>,
-    /// Reconciles at once, for each controller
+    /// The number of concurrent reconciles for each controller
     #[arg(
         long,
         env = "OARLOCK_WORKERS",
@@ -62,7 +64,7 @@ pub struct Args {
         value_name = "COUNT"
     )]
     workers: NonZeroUsize,
-    /// Keep compiled code in the cluster, and run what the other hosts have put there
+    /// Store compiled plugins in the cluster, and use those that other hosts have stored; the chart turns this on
     #[arg(long, env = "OARLOCK_SHARE_CODE")]
     share_code: bool,
     /// The form of log lines; RUST_LOG=oarlock=debug gives more of them

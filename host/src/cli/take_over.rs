@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 #[derive(clap::Args)]
 #[group(id = "take_over_flags")]
 pub struct Flags {
-    /// Take children from a stopped controller: manager=FIELD_MANAGER, owner=KIND.GROUP or
-    /// finalizer=NAME; may be repeated, and none ends it [default: as it is]
+    /// Adopt the children of a stopped controller: manager=FIELD_MANAGER, owner=KIND.GROUP or finalizer=NAME; may
+    /// be repeated. The value `none` ends the takeover [default: the existing setting]
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     take_over: Vec<String>,
 }

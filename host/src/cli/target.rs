@@ -5,9 +5,9 @@ use std::{fmt, ops::Deref, time::Duration};
 use anyhow::{Result, bail, ensure};
 use oarlock_core::{
     api::{ControllerStatus, Period},
+    children::status::reported_obstacle,
     guest::PluginType,
     model::{ObjectKey, marks, text},
-    plan::status::reported_obstacle,
     timers::timers,
 };
 use oarlock_kube::{Api, Patch, Resource, lease_of};

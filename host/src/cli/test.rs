@@ -9,7 +9,9 @@ use oarlock_manifests::files::documents_to_yaml;
 
 use super::{
     Global, Outcome,
-    output::{self, GREEN, PLAIN, RED, YELLOW, difference, log_line, paint},
+    output::{
+        GREEN, PLAIN, RED, YELLOW, difference, log_line, paint, {self},
+    },
 };
 
 /// Run a plugin's cases; needs no cluster
@@ -72,14 +74,13 @@ impl Args {
         let folder = case.folder.display();
         // With --update, an expectation that cannot be read is simply replaced.
         let expected = if self.update {
-            case.expected().ok().flatten()
+            case.expected(&result).ok().flatten()
         } else {
-            case.expected()?
+            case.expected(&result)?
         };
         let faults = match expected {
             _ if !result.misconduct.is_empty() => misconduct_lines(&result),
             Some(expected) if result.equals(&expected) => Vec::new(),
-            Some(expected) if !self.update && result.equals_without_nulls(&expected) => Vec::new(),
             _ if self.update => {
                 case.write_expected(&result)?;
                 say!("{} {folder}", paint(YELLOW, "updated"));

@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use oarlock_core::{
+    children::status::reported_obstacle,
     guest::PluginType,
     model::{Namespaces, Object, marks},
-    plan::status::reported_obstacle,
 };
 use oarlock_kube::{Api, Patch, Resource, source::copies};
 use oarlock_manifests::{crd::versions, install::Request};
@@ -33,7 +33,7 @@ use crate::operator::{
 pub struct Args {
     /// controller/NAME, policy/NAME or NAME
     name: String,
-    /// Do the host's part with your credentials, so that no host need be running
+    /// Do the host's clean-up, such as removing finalizers, with your credentials; needs no running host
     #[arg(long)]
     force: bool,
 }

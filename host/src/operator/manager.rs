@@ -23,7 +23,9 @@ use super::{
     HostContext,
     context::WebhookState,
     controller, copies, fitness, policy,
-    telemetry::{self, Gate, Readiness, Series},
+    telemetry::{
+        Gate, Readiness, Series, {self},
+    },
     webhook,
 };
 

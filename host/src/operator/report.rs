@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use oarlock_core::{
     api::Condition,
+    children::status,
     model::{Event, Object, Problem, reason::LOADING, text},
-    plan::status,
 };
 use oarlock_kube::{ApiError, Cache, Recorder, Resource, clock};
 use serde::Serialize;

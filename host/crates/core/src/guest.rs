@@ -112,3 +112,13 @@ pub struct Usage {
     /// In bytes.
     pub memory: usize,
 }
+
+impl PluginType {
+    /// The kind of the resource that runs such a plugin.
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Reconciler => "WasmController",
+            Self::Policy => "WasmPolicy",
+        }
+    }
+}

@@ -3,11 +3,18 @@
 //!
 //! - [`api`] has what users write: the two custom resources, and a plugin's description.
 //! - [`model`] has the types that the other crates share: objects, grants, answers and views.
-//! - [`plan`] turns a plugin's answer and the observed objects into writes and a status.
+//! - [`children`] is the planner. It turns a plugin's answer and the observed objects into writes and a status.
+//! - [`rollout`] moves a controller or a policy from one revision to the next.
+//! - [`controller`] works out a WasmController's next status, and what the host must do for it.
+//! - [`migration`] brings what earlier releases have stored into today's format.
+//! - [`timers`] has the long waits.
 //! - [`guest`] has the trait through which a plugin is called, whatever runs it.
 
 pub mod api;
+pub mod children;
+pub mod controller;
 pub mod guest;
+pub mod migration;
 pub mod model;
-pub mod plan;
+pub mod rollout;
 pub mod timers;

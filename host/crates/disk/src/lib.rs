@@ -5,8 +5,12 @@
 //! time records when it was last used.
 
 use std::{
-    fs::{self, DirBuilder, File},
-    io::{self, Read, Seek, SeekFrom, Write},
+    fs::{
+        DirBuilder, File, {self},
+    },
+    io::{
+        Read, Seek, SeekFrom, Write, {self},
+    },
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
     sync::Arc,

@@ -2,9 +2,9 @@
 
 use oarlock_core::{
     api::Limits,
+    children::parse_manifest,
     guest::Call,
     model::{Problem, nulls, reason, text},
-    plan::parse_manifest,
 };
 use oarlock_manifests::crd::{apply_defaults, prune};
 use serde_json::Value;

@@ -4,18 +4,22 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use oarlock_core::{
     api::Limits,
+    children::{
+        Family, Memory, Plan, PlanContext, SharedConditions, Stage, decoration, status, {self},
+    },
     guest::Usage,
     model::{
         Body, Event, Grant, LogLine, Mask, Object, Problem, Query, ReadLog, Reads, Request, View,
         text,
     },
-    plan::{self, Family, Memory, Plan, PlanContext, SharedConditions, Stage, decoration, status},
 };
 use serde_json::Value;
 
 use crate::{
     Converter, Memo, Policies, Reuse, Revision, Settled, Trial,
-    gate::{self, Gate},
+    gate::{
+        Gate, {self},
+    },
     policing,
     presentation::present,
     reuse,
@@ -37,6 +41,8 @@ pub struct DecisionInput {
     pub resync: bool,
     pub memory: Memory,
     pub converter: Converter,
+    /// See [`CrdStatus::without_defaults`](oarlock_core::api::CrdStatus::without_defaults).
+    pub without_defaults: Arc<[String]>,
     /// Extra checks of the parent. Set if the revision is a candidate in a rollout or a rehearsal.
     pub trial: Option<Trial>,
     pub gate: Gate,
@@ -45,6 +51,41 @@ pub struct DecisionInput {
 }
 
 impl DecisionInput {
+    /// The input for a parent with no policies, no rollout and nothing remembered.
+    pub fn new(
+        revision: Revision,
+        grant: Arc<Grant>,
+        parent: Object,
+        view: Arc<dyn View>,
+        now: jiff::Timestamp,
+    ) -> Self {
+        Self {
+            revision,
+            policies: Policies::default(),
+            grant,
+            limits: Limits::default(),
+            parent,
+            view,
+            now,
+            seed: None,
+            resync: false,
+            memory: Memory::default(),
+            converter: Converter::Unused,
+            without_defaults: Arc::default(),
+            trial: None,
+            gate: Gate::default(),
+            reuse: None,
+        }
+    }
+
+    /// Whether the plugin is shown the parent with the defaults of its own CRD.
+    pub(crate) fn applies_defaults(&self) -> bool {
+        !self
+            .without_defaults
+            .iter()
+            .any(|it| **it == *self.revision.id)
+    }
+
     pub(crate) fn new_reads(&self, family: &Family) -> Reads {
         Reads::new(
             self.view.clone(),
@@ -195,7 +236,7 @@ impl Decision {
         {
             self.learn_if_secret(json);
         }
-        let checked = plan::check(answer, context)?;
+        let checked = children::check(answer, context)?;
         let manifests = policing::to_validate(&checked, input);
         let mut plan = if finalizing {
             Plan::finalize(checked, context)

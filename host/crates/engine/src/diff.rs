@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use oarlock_core::{
+    children::take_over,
     model::{Mask, Object, reason},
-    plan::take_over,
 };
 use serde::Serialize;
 use serde_json::Value;

@@ -6,8 +6,8 @@ use std::{
 };
 
 use oarlock_core::{
+    children::Write,
     model::{GroupKind, Object, ObjectKey, Problem, Query, View},
-    plan::Write,
 };
 
 use crate::{Decision, DecisionInput, decide};

@@ -1,9 +1,9 @@
 //! Checks the deletes of a parent that meets a revision for the first time; see
-//! [`oarlock_core::plan::gate`].
+//! [`oarlock_core::rollout::delete_gate`].
 
 use oarlock_core::{
+    children::{Plan, PlanContext, Released, held_problem},
     model::{Object, Problem, text},
-    plan::{Plan, PlanContext, gate::Released, held_problem},
 };
 
 use crate::{DecisionInput, Revision, decide, rehearsal::deletes_of};

@@ -3,8 +3,10 @@
 
 use oarlock_core::{
     api::Target,
+    children::{
+        Checked, Plan, PlanContext, {self},
+    },
     model::{Answer, Body, Event, ObjectKey, Problem, Query, Selector, reason, text},
-    plan::{self, Checked, Plan, PlanContext},
 };
 use serde_json::{Value, json};
 
@@ -43,8 +45,8 @@ pub(super) fn mutate(
         let Body::Manifest(json) = &child.body else {
             return None;
         };
-        let manifest = plan::parse_manifest(json).ok()?;
-        let key = plan::key_of(&manifest, context)?;
+        let manifest = children::parse_manifest(json).ok()?;
+        let key = children::key_of(&manifest, context)?;
         Some((key, manifest, &mut child.mutated))
     });
     let parsed: Vec<_> = parsed.collect();

@@ -5,12 +5,12 @@ use std::{collections::HashMap, sync::Arc};
 
 use oarlock_core::{
     api::{FailurePolicy, Mode, PolicySpec},
+    children,
     guest::{Call, Subject, Usage},
     model::{
         Denial, Grant, LogLine, Mask, ObjectKey, OwnNamespaces, Problem, Query, Reads, Verdict,
         View, text,
     },
-    plan,
 };
 use serde_json::Value;
 
@@ -293,7 +293,7 @@ impl Policy {
                 "NotGranted: the policy replaces the object, which needs spec.mutating".into(),
             );
         }
-        let parsed = plan::parse_object(json)
+        let parsed = children::parse_object(json)
             .map_err(|fault| format!("InvalidOutput: its replacement {fault}"))?;
         let same = |pointer: &&str| parsed.pointer(pointer) == review.object.pointer(pointer);
         let identity = [

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use oarlock_core::{
     api::{Denied, Target},
+    children::Stage,
     model::{ObjectKey, reason, text},
-    plan::Stage,
 };
 use serde::Serialize;
 

@@ -3,8 +3,8 @@
 //! is how they are tried.
 
 use oarlock_core::{
+    children::Plan,
     model::{Object, Problem, reason, text},
-    plan::Plan,
 };
 use oarlock_manifests::crd::{Violation, apply_defaults};
 use serde_json::Value;
@@ -54,7 +54,7 @@ pub(crate) fn present(input: &DecisionInput, is_finalizing: bool) -> Result<Pres
     };
     let is_converted = version != &*parent.api_version;
     let schema = description.schema(version);
-    if !is_converted && (schema.is_null() || !revision.uses_own_crd) {
+    if !is_converted && (schema.is_null() || !input.applies_defaults()) {
         return Ok(Presented {
             parent: parent.clone(),
             converter,

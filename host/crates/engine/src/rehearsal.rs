@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use oarlock_core::{
+    children::{Claim, Plan, Stage, State, Step, Write, status},
     model::{Mask, Object, ObjectKey, Problem, marks, pods, reason, text},
-    plan::{Claim, Plan, Stage, State, Step, Write, rollout::Rehearsed, status},
+    rollout::Rehearsed,
 };
 use serde_json::Value;
 

@@ -16,9 +16,6 @@ pub struct Revision {
     pub plugin: Arc<dyn Guest>,
     /// The plugin's config, as JSON.
     pub config: Arc<str>,
-    /// Whether parents get the defaults of the plugin's own CRD before it sees them. It is false only
-    /// for a revision that was rolled out by Oarlock's first release, which did not apply them.
-    pub uses_own_crd: bool,
     /// See [`Self::validator`].
     validator: Arc<OnceLock<Option<Schema>>>,
 }
@@ -31,7 +28,6 @@ impl Revision {
             id: Self::id(plugin.digest(), &config).into(),
             config: config.to_string().into(),
             plugin,
-            uses_own_crd: true,
             validator: Arc::default(),
         })
     }

@@ -6,8 +6,8 @@
 
 use oarlock_core::{
     api::{Limits, Target},
+    children::{Family, Stage, Step},
     model::{Grant, Read, ReadLog, strong_hash},
-    plan::{Family, Stage, Step},
 };
 use serde::{Deserialize, Serialize};
 
@@ -57,14 +57,12 @@ impl Settled {
     pub(crate) fn of(decision: &Decision, input: &DecisionInput, log: ReadLog) -> Option<Self> {
         let plan = decision.plan.as_ref().ok()?;
         // The hash covers only the parent's own children. It would miss another object that takes
-        // an absent child's name, and a change to a StorageClass. A child without a source mark
-        // needs a full decision after each start, since the host keeps its source only in memory.
+        // an absent child's name, and a change to a StorageClass.
         let is_covered = |step: &Step| {
             step.existing
                 .as_ref()
                 .is_some_and(|child| child.claims(&input.parent.key))
                 && step.storage_class.is_none()
-                && step.content.is_none_or(|content| !content.is_unmarked)
         };
         let is_settled = decision.stage == Stage::Serve
             && !plan.writes()
@@ -135,11 +133,11 @@ fn may_quote_a_secret(log: &ReadLog, decision: &Decision, input: &DecisionInput)
 fn hash_inputs(input: &DecisionInput) -> Option<u128> {
     let settings = input.reuse.as_ref()?.settings;
     let memory = &input.memory;
-    if !memory.sources.is_empty() || !memory.succeeded.is_empty() || !memory.health.is_empty() {
+    if !memory.succeeded.is_empty() || !memory.health.is_empty() {
         return None;
     }
     let mut claimants = input.view.claimants(&input.parent.key);
     claimants.sort_by(|a, b| a.key.cmp(&b.key));
-    let revision = (&input.revision.id, input.revision.uses_own_crd);
+    let revision = (&input.revision.id, input.applies_defaults());
     Some(strong_hash((settings, revision, &input.parent, claimants)))
 }

@@ -4,7 +4,9 @@ use oarlock_core::model::Denial;
 use wasmtime::{Result, component::Resource};
 
 use crate::{
-    bindings::admission::{self as wit, Review, Verdict},
+    bindings::admission::{
+        Review, Verdict, {self as wit},
+    },
     call::State,
 };
 

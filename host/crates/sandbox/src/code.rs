@@ -14,7 +14,9 @@ use crate::{
     call::State,
     initial_memory,
     limits::Ticker,
-    preview1::{self, resumable},
+    preview1::{
+        resumable, {self},
+    },
     wasi,
 };
 

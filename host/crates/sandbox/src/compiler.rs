@@ -16,7 +16,9 @@ use tokio::{io::AsyncWriteExt, process::Command};
 use wasmtime::{Config, Engine, Strategy};
 
 use crate::{
-    memory_cap::{self, Shortage},
+    memory_cap::{
+        Shortage, {self},
+    },
     preview1,
 };
 

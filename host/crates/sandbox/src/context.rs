@@ -6,7 +6,9 @@ use wasmtime::Result;
 use crate::{
     bindings::{
         context, files,
-        types::{self, Failure},
+        types::{
+            Failure, {self},
+        },
     },
     call::State,
 };

@@ -6,7 +6,9 @@ use oarlock_disk::DiskCache;
 use wasmtime::{Engine, Module};
 
 use crate::{
-    compiler::{self, Tier},
+    compiler::{
+        Tier, {self},
+    },
     preview1::resumable,
 };
 

@@ -6,7 +6,9 @@ use anyhow::{Result, anyhow, bail, ensure};
 use oarlock_core::{
     api::{Bytes, Description, Limits, Period},
     guest::{Call, CallResult, Guest, PluginType, Subject},
-    model::{self, Answer, Digest, Verdict, text},
+    model::{
+        Answer, Digest, Verdict, text, {self},
+    },
 };
 use oarlock_manifests::{description, pack::Files};
 use wasmtime::{
@@ -20,7 +22,9 @@ use crate::{
         reconciliation::{Request, Response},
         types::Failure,
     },
-    call::{self, State},
+    call::{
+        State, {self},
+    },
     code::Code,
 };
 

@@ -7,7 +7,9 @@
 use wasmtime::{Enabled, PoolingAllocationConfig};
 
 use crate::{
-    compiler::{self, Tier},
+    compiler::{
+        Tier, {self},
+    },
     limits::TimedEngine,
 };
 

@@ -7,14 +7,16 @@ use std::time::Duration;
 
 use oarlock_core::{
     api::Condition,
-    model::{self, AnsweredChild, Body, Event, Options, Problem},
+    model::{
+        AnsweredChild, Body, Event, Options, Problem, {self},
+    },
 };
 use wasmtime::{Result, component::Resource, format_err};
 
 use crate::{
     bindings::{
         reconciliation::{
-            self as wit, Child, ConditionStatus, EventType, ObservedChild, Request, Response,
+            Child, ConditionStatus, EventType, ObservedChild, Request, Response, {self as wit},
         },
         types::ObjectRef,
     },

@@ -12,14 +12,18 @@ use std::{
 use anyhow::Result;
 use oarlock_core::model::Digest;
 use oarlock_disk::DiskCache;
-use oarlock_manifests::pack::{self, Files};
+use oarlock_manifests::pack::{
+    Files, {self},
+};
 use parking_lot::Mutex;
 use wasmtime::{Engine, component::Component};
 
 use crate::{
     Plugin,
     code::Code,
-    compiler::{self, Tier},
+    compiler::{
+        Tier, {self},
+    },
     initial_memory,
     limits::{Ticker, TimedEngine},
     pool, preview1,

@@ -15,13 +15,17 @@ use oarlock_core::{
     model::text,
 };
 use oarlock_engine::offline::{Verdict, verdicts};
-use oarlock_manifests::files::{self, to_yaml};
+use oarlock_manifests::files::{
+    to_yaml, {self},
+};
 use serde_json::json;
 
 use super::{
     Global, Outcome,
     inputs::Flags,
-    output::{self, DIM, GREEN, Output, PLAIN, RED, YELLOW, difference, log_line, paint, warn},
+    output::{
+        DIM, GREEN, Output, PLAIN, RED, YELLOW, difference, log_line, paint, warn, {self},
+    },
 };
 
 /// Print a policy's verdict on each object; needs no cluster
@@ -35,7 +39,7 @@ pub struct Args {
     plugin: String,
     #[command(flatten)]
     flags: Flags,
-    /// A WasmPolicy, whose name, match, config, mode, reads and limits then apply
+    /// Use the name, match, config, mode, reads and limits of the WasmPolicy in this file
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// Print in this format

@@ -36,7 +36,7 @@ pub struct Args {
     name: String,
     /// A .wasm file, or oci://REFERENCE
     plugin: String,
-    /// The plugin's config [default: the one that it has]
+    /// A file with the plugin's config; `{}` removes the config [default: the existing config]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]

@@ -6,7 +6,9 @@ use oarlock_manifests::{
     description::{child_crds, own_kinds},
     install::{
         Install, Request,
-        gitops::{self, Base},
+        gitops::{
+            Base, {self},
+        },
         raise_limits,
     },
 };

@@ -24,18 +24,22 @@ use self::parts::Parts;
 use super::{
     Global, Outcome,
     context::Opened,
-    crd::{self, CrdPlan},
+    crd::{
+        CrdPlan, {self},
+    },
     grant::PluginGrant,
-    output::{self, Output},
+    output::{
+        Output, {self},
+    },
     placement::Placement,
     policy, prerequisites, take_over,
     target::Target,
 };
 
-/// Install a plugin or swap it, with your credentials, and wait until it serves
+/// Install or update a plugin with your credentials, and wait for its rollout
 ///
-/// It applies the parent's CRD, a service account, the least RBAC, the module, and the WasmController
-/// or WasmPolicy. Settings that an administrator has made there stay.
+/// The command applies the parent's CRD, a service account, minimal RBAC, the module, and the WasmController or
+/// WasmPolicy. It keeps an administrator's edits to the WasmController or WasmPolicy.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock load webapp.wasm
@@ -48,33 +52,34 @@ use super::{
 pub struct Args {
     /// A .wasm file, or oci://REFERENCE
     plugin: String,
-    /// The name of the WasmController or WasmPolicy [default: the plugin's]
+    /// The name of the WasmController or WasmPolicy [default: the plugin's name]
     #[arg(long)]
     name: Option<String>,
-    /// The plugin's config [default: the one that it has]
+    /// A file with the plugin's config; `{}` removes the config [default: the existing config]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
     policy: policy::Flags,
     #[command(flatten)]
     take_over: take_over::Flags,
-    /// Let the built-in roles admin, edit and view use the parent kind; =false takes that back
-    /// [default: as it is]
+    /// Let the built-in roles admin, edit and view use the parent kind; --aggregate=false revokes that [default:
+    /// the existing setting]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     aggregate: Option<bool>,
-    /// Grant the access that the plugin asks for, without a question
+    /// Grant the access that the plugin requests, without asking for confirmation
     #[arg(short, long)]
     yes: bool,
-    /// Print what a first load would apply; needs no cluster
+    /// Print the manifests instead of applying them; needs no cluster. For an update, also pass --base
     #[arg(long)]
     dry_run: bool,
-    /// The last output of --dry-run, from which to print the next one that is safe to commit
+    /// With --dry-run: the previous output. The new output keeps its settings, and what the old revision needs
+    /// during the rollout
     #[arg(long, value_name = "FILE", requires = "dry_run")]
     base: Option<PathBuf>,
     /// Load again whenever the file or the config changes
     #[arg(long, conflicts_with = "dry_run")]
     watch: bool,
-    /// Copy the module into this folder, the host's --plugin-dir, in place of a ConfigMap
+    /// Copy the module into this folder instead of a ConfigMap; it must be the host's --plugin-dir
     #[arg(long, value_name = "DIR", conflicts_with = "dry_run")]
     plugin_dir: Option<PathBuf>,
     #[command(flatten)]

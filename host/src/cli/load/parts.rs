@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use oarlock_core::plan::status::reported_obstacle;
+use oarlock_core::children::status::reported_obstacle;
 use serde_json::Value;
 
 use crate::cli::{

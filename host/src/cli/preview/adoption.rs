@@ -2,8 +2,8 @@
 //! it with the plugin's manifest would miss the fields that are removed, and the defaults that return.
 
 use oarlock_core::{
+    children::{Claim, Step, hand_over::HandOver},
     model::{Object, Problem, fields, marks, reason},
-    plan::{Claim, Step, hand_over::HandOver},
 };
 use oarlock_engine::Effect;
 use oarlock_kube::{Api, ApiError, Patch};

@@ -12,7 +12,7 @@ use oarlock_core::{
     api::WasmController,
     guest::Guest,
     model::{Grant, Object, marks},
-    plan::{assignment::Assignment, rollout::Rehearsed},
+    rollout::{Rehearsed, assignment::Assignment},
 };
 use oarlock_engine::{
     DecisionInput, Effect, Revision, Tally, Trial, Verb,
@@ -24,7 +24,9 @@ use serde_json::{Value, json};
 
 use super::{
     Global,
-    live::{self, controllers},
+    live::{
+        controllers, {self},
+    },
     output::{spinner, warn},
 };
 use crate::operator::live::Live;

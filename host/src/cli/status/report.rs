@@ -5,8 +5,9 @@ use std::{collections::BTreeSet, time::Duration};
 use anyhow::{Context, Result};
 use oarlock_core::{
     api::{ControllerStatus, ParentCounts, Phase, Role, UnreadyGroup, WasmController},
-    model::{Namespaces, Object, OtherControllers, Problem, grant_of, parse_resource, reason},
-    plan::{status::reported_obstacle, unready},
+    children::status::reported_obstacle,
+    controller::unready,
+    model::{Namespaces, Object, OtherControllers, Problem, StoredController, grant_of, reason},
 };
 use oarlock_kube::Api;
 use serde::Serialize;
@@ -192,7 +193,8 @@ impl<'a> Reader<'a> {
                 continue;
             }
             if target.is_some()
-                && let Ok(controller) = parse_resource(&Object::parse(resource.clone())?)
+                && let Ok(controller) =
+                    StoredController::parse(&Object::parse(resource.clone())?)?.resource
             {
                 self.add_parents(&mut entry, &controller).await?;
             }

@@ -7,12 +7,15 @@ use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Context, Result};
 use oarlock_core::{
+    children::Family,
     guest::PluginType,
     model::{
         Health, Object, ObjectKey, View,
-        pods::{self, PodReport},
+        pods::{
+            PodReport, {self},
+        },
     },
-    plan::{Family, assignment::Assignment},
+    rollout::assignment::Assignment,
 };
 use oarlock_engine::{Revision, offline::capture};
 use oarlock_kube::{Api, Strays, clock};
@@ -20,31 +23,33 @@ use oarlock_kube::{Api, Strays, clock};
 use self::ancestry::Ancestry;
 use super::{
     Global, Outcome,
-    live::{self, controllers},
+    live::{
+        controllers, {self},
+    },
     output::warn,
 };
 use crate::operator::live::Live;
 
 /// Show a parent's children, what blocks it, what its plugin reads and what it logs
 ///
-/// Given a child, or something that a child owns, it goes up to the parent.
-/// It calls the plugin here, on the live objects, with your credentials. It writes nothing to the cluster.
+/// Given a child, or an object that a child owns, the command follows the owners up to the parent. It calls the
+/// plugin on your machine, on live objects that it reads with your credentials. It writes nothing to the cluster.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock why webapp/shop -n team-a
   oarlock why pod/shop-6d4b75cb6d-x7k2p
   oarlock why webapp/shop --capture cases/shop && oarlock test webapp.wasm cases/shop")]
 pub struct Args {
-    /// The parent, or an object below it
+    /// A parent, a child, or an object that a child owns
     #[arg(value_name = "KIND/NAME")]
     object: String,
-    /// Its namespace [default: the context's]
+    /// The object's namespace [default: the namespace of the kubeconfig context]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
-    /// Save it as a case for `oarlock test`, with the values of Secrets replaced
+    /// Save the parent and the plugin's inputs as a case for `oarlock test`, with credentials replaced
     #[arg(long, value_name = "DIR")]
     capture: Option<PathBuf>,
-    /// Call this plugin in place of the one that serves
+    /// Call this plugin instead of the loaded one
     #[arg(long)]
     plugin: Option<String>,
 }

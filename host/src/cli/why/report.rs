@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use oarlock_core::{
+    children::{Family, Stage, State, Step, Write, status::reported_obstacle},
     model::{Health, Object, ObjectKey, Query, marks, pods::PodReport},
-    plan::{Family, Stage, State, Step, Write, status::reported_obstacle},
 };
 use oarlock_engine::Decision;
 

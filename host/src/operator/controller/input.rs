@@ -2,8 +2,8 @@
 
 use oarlock_core::{
     api::{ControllerStatus, WasmController},
+    controller::crd::is_candidate_released,
     model::{Grant, Object, OtherControllers},
-    plan::crd::is_candidate_released,
 };
 use oarlock_kube::Api;
 

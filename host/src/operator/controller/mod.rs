@@ -1,7 +1,7 @@
 //! One WasmController: load its revisions, observe, decide, act and report.
 //!
 //! The supervisor keeps a task for each WasmController. On the leader, each step of that task
-//! gathers facts and passes them to [`oarlock_core::plan::controller::decide`], which returns the
+//! gathers facts and passes them to [`oarlock_core::controller::decide`], which returns the
 //! next status and a list of actions. The task then takes those actions and writes the status.
 
 pub mod crd;

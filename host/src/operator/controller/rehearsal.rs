@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use oarlock_core::{model::Object, plan::rollout::Rehearsed};
+use oarlock_core::{model::Object, rollout::Rehearsed};
 use oarlock_engine::{Revision, Tally, rehearse_fleet};
 use oarlock_kube::{Strays, clock};
 use tokio::sync::Notify;

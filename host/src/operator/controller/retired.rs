@@ -1,7 +1,7 @@
 //! A child rule that is removed from a controller's grant is called retired. It stays in the status
 //! for as long as it has children to prune.
 
-use oarlock_core::{api::ChildRule, model::Grant, plan::Family};
+use oarlock_core::{api::ChildRule, children::Family, model::Grant};
 use oarlock_kube::{Cache, Caches, Loading};
 
 /// Whether some parent may still have a child that only this retired rule lets the host prune.

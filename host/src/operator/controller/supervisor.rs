@@ -6,8 +6,8 @@ use std::{
 };
 
 use oarlock_core::{
-    api::{API_VERSION, WasmController},
-    model::{ControllerSummary, Object, OtherControllers, marks, parse_resource},
+    api::API_VERSION,
+    model::{ControllerSummary, Object, OtherControllers, StoredController, marks},
 };
 use oarlock_kube::{Cache, CacheEvent, Loading, Scope};
 use parking_lot::Mutex;
@@ -42,7 +42,9 @@ fn see_all(objects: Vec<Object>, last: Vec<Seen>) -> Vec<Seen> {
             ..seen
         },
         _ => {
-            let controller = parse_resource::<WasmController>(&object).ok();
+            let controller = StoredController::parse(&object)
+                .and_then(|it| it.resource)
+                .ok();
             Seen {
                 summary: controller.as_ref().map(ControllerSummary::of),
                 has_changed: true,

@@ -3,8 +3,8 @@
 use futures::{StreamExt, TryStreamExt};
 use oarlock_core::{
     api::WasmController,
+    children::ParentEdit,
     model::{Namespaces, Object, Problem, marks},
-    plan::ParentEdit,
 };
 use oarlock_kube::{Api, ApiError, Patch, Resource};
 use serde_json::json;

@@ -6,11 +6,13 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 use futures::FutureExt;
 use oarlock_core::{
     api::{ControllerStatus, ParentCounts, Phase, RevisionRecord, WasmController},
+    controller::Action,
     guest::PluginType,
     model::{
-        Namespaces, Object, ObjectKey, OtherControllers, Problem, grant_of, marks, parse_resource,
+        Namespaces, Object, ObjectKey, OtherControllers, Problem, Stored, StoredController,
+        grant_of, marks,
     },
-    plan::{controller::Action, gate, history},
+    rollout::{delete_gate, history},
 };
 use oarlock_kube::{ApiError, Cache, Loading, Resource};
 use tokio::{
@@ -64,7 +66,7 @@ struct EarlierRevisions {
 impl EarlierRevisions {
     fn of(controller: &WasmController, status: &ControllerStatus) -> Self {
         let allows_pins = controller.spec.rollout.allow_pins;
-        let baselines = gate::baselines(&controller.spec, status);
+        let baselines = delete_gate::baselines(&controller.spec, status);
         let mut earlier = Self::default();
         if !allows_pins && baselines.is_empty() && status.attempts.is_empty() {
             return earlier;
@@ -185,8 +187,14 @@ impl ControllerTask {
             return Ok(());
         };
 
-        let stored: ControllerStatus = serde_json::from_value(object.status()).unwrap_or_default();
-        let controller = parse_resource::<WasmController>(&object);
+        let Ok(Stored {
+            resource: controller,
+            status: stored,
+            ..
+        }) = StoredController::parse(&object)
+        else {
+            return Ok(());
+        };
         let earlier = match &controller {
             Ok(controller) => EarlierRevisions::of(controller, &stored),
             Err(_) => EarlierRevisions::default(),
@@ -255,13 +263,7 @@ impl ControllerTask {
     ) -> Result<(ControllerStatus, Option<Problem>), Problem> {
         let others = self.other_controllers.borrow().clone();
         let grant = grant_of(controller, &others, &self.host.namespace);
-        let mut recall = |record: &RevisionRecord| {
-            let mut load = self.revisions.recall(record);
-            if let Some((revision, _)) = &mut load.loaded {
-                revision.uses_own_crd = !history::is_from_first_release(stored, &record.revision);
-            }
-            load
-        };
+        let mut recall = |record: &RevisionRecord| self.revisions.recall(record);
         let input = StepInput {
             object,
             controller,

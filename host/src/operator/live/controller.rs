@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use oarlock_core::{
     api::{RevisionRecord, WasmController},
     model::{Grant, Object, ObjectKey, OtherControllers, grant_of},
-    plan::{
+    rollout::{
         assignment::{Assigned, Assignment},
-        gate::Gates,
+        delete_gate::DeleteGates,
         history,
     },
 };
@@ -132,17 +132,13 @@ impl Live {
 
     /// Fetches and compiles a revision that is recorded in the controller's status.
     pub async fn recall(&self, record: &RevisionRecord) -> Result<Revision> {
-        let mut revision = self.reader.recall(record).await?;
-        let status = self.controller.status.as_ref();
-        revision.uses_own_crd =
-            status.is_some_and(|it| !history::is_from_first_release(it, &record.revision));
-        Ok(revision)
+        self.reader.recall(record).await
     }
 
     /// What the host checks this parent's deletes against, as far as the controller's status shows that.
     pub async fn gate_for(&self, parent: &Object, revision: &Revision) -> Gate {
         let status = self.controller.status.clone().unwrap_or_default();
-        let gates = Gates::new(&self.controller.spec, &status);
+        let gates = DeleteGates::new(&self.controller.spec, &status);
         let mut baseline = None;
         if let Some(id) = gates.baseline_of(parent, &revision.id, None) {
             let mut records = history::entries(&status)
@@ -180,6 +176,12 @@ impl Live {
             resync: false,
             memory: Default::default(),
             converter: self.converter.clone(),
+            without_defaults: self
+                .controller
+                .status
+                .iter()
+                .flat_map(|it| it.crd.without_defaults.clone())
+                .collect(),
             trial: None,
             gate: Gate::default(),
             reuse: None,

@@ -1,6 +1,7 @@
 //! Reads a cluster afresh, to call plugins on its objects as a running host would. It uses none of a
 //! host's caches and writes nothing, so the commands use it too, with their user's credentials.
 
+use oarlock_core::model::Managed;
 mod background;
 mod controller;
 mod scan;
@@ -11,8 +12,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use oarlock_core::{
     api::{RevisionRecord, WasmPolicy},
-    model::{Grant, Object, Snapshot, View, parse_resource},
-    plan::policy_rollout::spec_in_force,
+    model::{Grant, Object, Snapshot, View},
+    rollout::terms::spec_in_force,
 };
 use oarlock_engine::{Policies, Policy, Revision};
 use oarlock_kube::{Api, Cache, Caches, Resource, source::Sources};
@@ -48,10 +49,16 @@ pub async fn list_objects(api: &Api, kind: &str) -> Result<Vec<Object>> {
 
 /// Like [`list_objects`], but parses them, and skips any that cannot be parsed.
 pub async fn list_own<T: DeserializeOwned>(api: &Api, kind: &str) -> Result<Vec<T>> {
+    let parse = |object: &Object| match Managed::parse(object).ok()? {
+        Managed::Controller(it) => {
+            serde_json::from_value(serde_json::json!(it.resource.ok()?)).ok()
+        }
+        Managed::Policy(it) => serde_json::from_value(serde_json::json!(it.resource.ok()?)).ok(),
+    };
     Ok(list_objects(api, kind)
         .await?
         .iter()
-        .filter_map(|object| parse_resource(object).ok())
+        .filter_map(parse)
         .collect())
 }
 

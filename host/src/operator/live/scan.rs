@@ -9,7 +9,9 @@ use oarlock_core::{
 };
 use oarlock_engine::{
     Policy,
-    audit::{self, Existing, Finding},
+    audit::{
+        Existing, Finding, {self},
+    },
 };
 use oarlock_kube::{Api, ApiError, Resource};
 

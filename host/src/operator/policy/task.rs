@@ -6,17 +6,24 @@ use oarlock_core::{
     api::{Match, Mode, Phase, PolicySpec, PolicyStatus, RevisionRecord, Target, WasmPolicy},
     guest::PluginType,
     model::{
-        Object, Problem, marks, parse_resource,
+        Object, Problem, StoredPolicy, marks,
         reason::{INVALID_SPEC, LOADING},
     },
-    plan::policy_rollout::{self, Facts},
+    rollout::{
+        of_policy::{
+            Facts, {self},
+        },
+        terms,
+    },
 };
 use oarlock_engine::{Policy, Revision};
 use oarlock_kube::{ApiError, Cache};
 use tokio::sync::Notify;
 
 use super::{
-    audit::{self, Auditor},
+    audit::{
+        Auditor, {self},
+    },
     rehearsal::Rehearsal,
     serving::{Inputs, STILL_LOADING, Serving},
 };
@@ -110,13 +117,15 @@ impl PolicyTask {
         leads: bool,
         wake: &Arc<Notify>,
     ) -> NextStatus {
-        let mut status: PolicyStatus = serde_json::from_value(object.status()).unwrap_or_default();
+        let mut status = StoredPolicy::parse(object)
+            .map(|it| it.status)
+            .unwrap_or_default();
         self.serving.is_new = status.current.is_none();
         self.awaited = None;
-        let obstacle = match parse_resource::<WasmPolicy>(object) {
+        let obstacle = match StoredPolicy::parse_spec(object) {
             Ok(resource) => self.follow_spec(host, &resource, leads, &mut status, wake),
             Err(problem) => {
-                if let Some(mut spec) = policy_rollout::spec_of(&status) {
+                if let Some(mut spec) = terms::spec_of(&status) {
                     spec.service_account_name = object.value()["spec"]["serviceAccountName"]
                         .as_str()
                         .map(Into::into);
@@ -202,7 +211,7 @@ impl PolicyTask {
             wanted.obstacle(),
             blocker,
             revision_of(&wanted).err().filter(|_| wanted.is_pending()),
-            policy_rollout::obstacle(resource.name(), status),
+            of_policy::obstacle(resource.name(), status),
             of_current,
             down_read,
             self.why_not_called(host, resource),
@@ -243,7 +252,7 @@ impl PolicyTask {
 
     /// Puts in force what the status says, as far as the spec has not loosened it. Returns what is in the way.
     fn serve_recorded(&mut self, resource: &WasmPolicy, status: &PolicyStatus) -> Option<Problem> {
-        let recorded = policy_rollout::recorded_spec(&resource.spec, status);
+        let recorded = terms::recorded_spec(&resource.spec, status);
         let Some((spec, current)) = recorded.zip(status.current.as_ref()) else {
             self.serving.withdraw();
             return None;
@@ -315,14 +324,14 @@ impl PolicyTask {
             wanted: wanted.map(|(_, record)| record),
             rehearsed: self.rehearsal.as_ref().and_then(Rehearsal::result),
         };
-        policy_rollout::step(status, facts);
+        of_policy::advance(status, &facts);
         // The result is kept until the status that follows from it has been stored.
         if !had_candidate && status.candidate.is_none() {
             self.rehearsal = None;
         }
 
         if self.rehearsal.is_none()
-            && policy_rollout::needs_rehearsal(status, generation)
+            && of_policy::needs_rehearsal(status, generation)
             && let Some(((revision, _), subject)) = wanted.zip(subject)
         {
             let spec = &resource.spec;
@@ -355,7 +364,7 @@ impl PolicyTask {
         // Each early return below drops the auditor, which ends its audits.
         let running = self.auditor.take();
         let policy = self.serving.policy().filter(|_| leads && self.is_audited)?;
-        let in_force = policy_rollout::spec_in_force(&resource.spec, status);
+        let in_force = terms::spec_in_force(&resource.spec, status);
         if in_force.as_ref() != Some(&policy.spec) {
             return None;
         }

@@ -2,8 +2,8 @@
 //! where that is safe.
 
 use oarlock_core::{
+    children::{Plan, Step, Write, allocations, hand_over, obstruction::Merge},
     model::{Event, Object, Problem, nulls, reason, text},
-    plan::{Plan, Step, Write, allocations, hand_over, obstruction::Merge},
 };
 use oarlock_kube::{ApiError, Patch, Resource};
 use serde_json::{Value, json};

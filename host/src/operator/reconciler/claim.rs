@@ -2,13 +2,15 @@
 //! field managers.
 
 use oarlock_core::{
+    children::{Claim, Step, hand_over::HandOver, owner_reference, take_over},
     model::{
         GroupKind, Object,
         fields::items,
-        marks::{self, Marks},
+        marks::{
+            Marks, {self},
+        },
         nulls,
     },
-    plan::{Claim, Step, hand_over::HandOver, owner_reference, take_over},
 };
 use oarlock_kube::{Api, ApiError, Patch, Resource};
 use serde_json::{Value, json};
@@ -139,6 +141,26 @@ impl Writer<'_> {
         let reply = self.accept(key, "claimed", reply)?;
         self.learn(reply.clone(), Some(seen));
         Ok(reply)
+    }
+
+    /// Gives a child its source mark, and changes nothing else.
+    pub async fn set_source_mark(&self, child: &Object, source: u64) -> Result<(), Failed> {
+        let resource = self.resource(&child.key, &child.api_version).await?;
+        let patch = json!({"metadata": {
+            "resourceVersion": child.version.to_string(),
+            "annotations": {marks::SOURCE: marks::source_to_text(source)},
+        }});
+        let reply = self.config.api.patch_object(
+            &resource,
+            &child.key,
+            &self.manager,
+            Patch::Merge(&patch),
+        );
+        self.learn(
+            self.accept(&child.key, "changed", reply.await)?,
+            Some(child),
+        );
+        Ok(())
     }
 
     /// Removes the old controller's finalizers from the parent, and its ownership of the status fields.

@@ -9,9 +9,9 @@ use std::{
 use oarlock_core::{
     api::{Limits, RolloutStep},
     model::{Grant, Object, ObjectKey, View, strong_hash},
-    plan::{
+    rollout::{
         assignment::{Assigned, Assignment},
-        gate::Gates,
+        delete_gate::DeleteGates,
     },
 };
 use oarlock_engine::{
@@ -51,11 +51,12 @@ pub struct ServingConfig {
     pub earlier: BTreeMap<String, Revision>,
     /// Whether one of those is still being loaded.
     pub is_loading_earlier: bool,
-    pub gates: Gates,
+    pub gates: DeleteGates,
     pub assignment: Assignment,
     /// The cache of the Namespaces, while a rollout selects by their labels.
     pub namespaces: Option<Arc<Cache>>,
     pub converter: Converter,
+    pub without_defaults: Arc<[String]>,
     /// The WasmController has the finalizer that makes it release its parents before it goes. Until
     /// it has, no parent may get the controller's finalizer.
     pub has_controller_finalizer: bool,
@@ -151,6 +152,7 @@ impl ServingConfig {
             resync: false,
             memory: Default::default(),
             converter: self.converter.clone(),
+            without_defaults: self.without_defaults.clone(),
             trial: self.trial_of(revision),
             gate: Gate::default(),
             reuse: None,

@@ -2,8 +2,8 @@
 
 use futures::StreamExt;
 use oarlock_core::{
+    children::{ParentEdit, Plan, Stage, Step, Write},
     model::{Object, ObjectKey, Problem, marks, reason, text},
-    plan::{ParentEdit, Plan, Stage, Step, Write},
 };
 use serde_json::json;
 

@@ -3,8 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use oarlock_core::{
+    children::workloads::Workloads,
+    migration::children::UnmarkedChildren,
     model::{ObjectKey, quick_hash},
-    plan::{rollout::ParentProgress, workloads::Workloads},
+    rollout::ParentProgress,
 };
 use oarlock_engine::Memo;
 use parking_lot::Mutex;
@@ -37,8 +39,7 @@ pub struct ParentState {
     /// When the API server began to refuse writes with an error that may be temporary, and in how
     /// many reconciles in a row it has done so.
     pub refusals: Option<(Instant, u32)>,
-    /// See [`Memory::sources`](oarlock_core::plan::Memory::sources).
-    pub sources: Box<[(ObjectKey, u64)]>,
+    pub unmarked: UnmarkedChildren,
     /// The plugin's last answer, for reuse.
     pub memo: Option<Memo>,
     pub workloads: Workloads,

@@ -14,7 +14,7 @@ pub struct PendingWork {
     pub vanished: HashSet<ObjectKey>,
     /// The children must be applied again, even if they look up to date.
     pub resync: bool,
-    /// See [`Memory::succeeded`](oarlock_core::plan::Memory::succeeded).
+    /// See [`Memory::succeeded`](oarlock_core::children::Memory::succeeded).
     pub succeeded: HashMap<ObjectKey, u64>,
     /// The last known state of the parent, if it has been removed from the cache.
     pub departed: Option<Object>,

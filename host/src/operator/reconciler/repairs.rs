@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use oarlock_core::{
+    children::{Step, Write},
     model::{Event, ObjectKey, Problem, reason, text},
-    plan::{Step, Write},
     timers::timers,
 };
 use tokio::time::Instant;

@@ -3,7 +3,9 @@
 use std::io::IsTerminal;
 
 use anyhow::{Context, Result};
-use oarlock_core::model::{self, LogLine};
+use oarlock_core::model::{
+    LogLine, {self},
+};
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 use tracing::Level;

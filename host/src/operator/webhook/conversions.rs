@@ -13,7 +13,7 @@ use http::{StatusCode, header::CONTENT_TYPE};
 use oarlock_core::{
     api::{API_VERSION, Limits, WasmController},
     guest::PluginType,
-    model::{Problem, parse_resource, text},
+    model::{Problem, StoredController, text},
     timers::timers,
 };
 use oarlock_engine::{Converter, Revision};
@@ -144,7 +144,10 @@ impl Conversions {
     fn look_up(&self, name: &str) -> Option<Converters> {
         let key_of = |name: &str| Resource::own("WasmController").key("", name);
         let controller: WasmController =
-            parse_resource(&self.controllers.get(&key_of(name))?).ok()?;
+            StoredController::parse(&self.controllers.get(&key_of(name))?)
+                .ok()?
+                .resource
+                .ok()?;
         let status = controller.status?;
 
         let mut by_controller = self.by_controller.lock();

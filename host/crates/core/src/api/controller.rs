@@ -16,7 +16,7 @@ const KIND_PATTERN: &str = r"^[A-Za-z][-A-Za-z0-9]*$";
 const LABEL_PATTERN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 pub(super) const SUBDOMAIN_PATTERN: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 
-/// Which plugin runs, for which parents, and what it is granted.
+/// The plugin, the parents that it reconciles, and what it may read and write.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "oarlock.dev",
@@ -41,38 +41,40 @@ pub(super) const SUBDOMAIN_PATTERN: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 pub struct ControllerSpec {
     /// Where the module comes from.
     pub plugin: PluginSource,
-    /// The plugin's own settings, checked against its configSchema.
+    /// The plugin's own settings, validated against its configSchema. At most 256 KiB as JSON. A change starts a
+    /// rollout.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "free_form")]
     pub config: Map<String, Value>,
-    /// The service account, in the host's namespace, that every request for this controller
-    /// impersonates. The default is controller-NAME.
+    /// The service account, in the host's namespace, that the host impersonates for this controller. It cannot be
+    /// the host's own. The default is controller-NAME.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(SUBDOMAIN_PATTERN))]
     pub service_account_name: Option<String>,
-    /// The objects that the plugin is asked about.
+    /// The objects that the plugin reconciles.
     pub parent: ParentSpec,
-    /// The objects that the plugin may have the host write.
+    /// The objects that the plugin may return as children.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 128))]
     pub children: Vec<ChildRule>,
-    /// The objects that the plugin may read.
+    /// The other objects that the plugin may read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 128))]
     pub reads: Vec<ReadRule>,
-    /// The stopped controller whose children this one may take over.
+    /// Identifies a stopped controller whose children this controller may adopt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub take_over: TakeOver,
-    /// What one call may use.
+    /// The resource limits of one call of the plugin.
     #[serde(default)]
     pub limits: Limits,
-    /// How a new revision reaches the parents.
+    /// How a new module or config is rolled out to the parents.
     #[serde(default)]
     pub rollout: RolloutSpec,
-    /// How often children are applied again, changed or not. Create-only and kept ones are not.
+    /// How often the host applies the children again even if nothing has changed. It skips create-only children,
+    /// and children that the plugin lists with keep-child.
     #[serde(default = "default_resync_period")]
     pub resync_period: Period,
-    /// Load and rehearse the plugin, but write to no parent or child.
+    /// If true, the host loads and rehearses the plugin, but writes to no parent or child.
     #[serde(default)]
     pub suspend: bool,
 }
@@ -106,8 +108,8 @@ pub struct ParentSpec {
     /// The parent's kind. Immutable.
     #[schemars(length(max = 63), pattern(KIND_PATTERN))]
     pub kind: String,
-    /// Own: the host writes the parent's status. Decorate: the kind is someone else's, and the
-    /// host reports by events. Immutable.
+    /// Own: the host writes the parent's status. Decorate: another controller owns the kind, so the host reports
+    /// through events. Immutable.
     #[serde(default)]
     pub role: Role,
     /// Only parents with these labels.
@@ -116,7 +118,7 @@ pub struct ParentSpec {
     /// Only parents with these annotations.
     #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
     pub annotation_selector: LabelSelector,
-    /// Only parents in these namespaces. Empty: all.
+    /// Only parents in these namespaces. An empty list means all namespaces.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(inner(length(max = 63), pattern(LABEL_PATTERN)))]
     pub watch_namespaces: Vec<String>,
@@ -126,15 +128,15 @@ pub struct ParentSpec {
     /// Globs for the annotation keys that the plugin may set on a parent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow_annotations: Vec<String>,
-    /// The types of the conditions that a decorator may set on a parent. Nobody else should set them.
+    /// The condition types that a decorator may set on a parent. No other controller should set these types.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub allow_conditions: Vec<String>,
     /// Whether the plugin may delete a parent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_delete: bool,
-    /// Whether the host updates the kind's CRD from the plugin's, in step with each rollout. It never
-    /// changes the CRD's group, names or scope.
+    /// Whether the host updates the parent's CRD to the plugin's CRD during each rollout. The host never changes
+    /// the CRD's group, names or scope. `oarlock load` sets this field if the plugin contains a CRD.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub manage_crd: Option<bool>,
 }
@@ -162,29 +164,31 @@ pub enum Role {
     },
 ]))]
 pub struct ChildRule {
-    /// The group, and the version in which the plugin is shown these children.
+    /// The children's API group, and the version in which the plugin sees them.
     #[schemars(length(max = 317), pattern(API_VERSION_PATTERN))]
     pub api_version: String,
     /// The children's kind.
     #[schemars(length(max = 63), pattern(KIND_PATTERN))]
     pub kind: String,
-    /// Globs. The default is ".": the parent's namespace, the parent itself if it is a Namespace, and
-    /// Namespaces that are its children. kube-* and the host's namespace must be named literally.
+    /// Globs for the namespaces that the children may be in. The default is ".", which means the parent's
+    /// namespace, the parent itself if it is a Namespace, and Namespaces that are its children. kube-* and the
+    /// host's namespace must be named literally.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub namespaces: Vec<String>,
-    /// Globs. The default is every name.
+    /// Globs for the names that the objects may have. The default is every name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub names: Vec<String>,
-    /// Uncontrolled: take over an existing object that has no controller. The default is Never.
+    /// Whether the host adopts an existing object that has a child's name. Uncontrolled adopts an object that has
+    /// no controller ownerReference. The default is Never.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adoption: Adoption,
-    /// Confirm: a child that an answer leaves out, or recreates, is deleted only on a person's word. That
-    /// is the default for PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and
-    /// CustomResourceDefinition. For other kinds it is Auto.
+    /// With Confirm, the host prunes or recreates a child only after someone runs `oarlock prune`. The default is
+    /// Confirm for PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and CustomResourceDefinition,
+    /// and Auto for other kinds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prune: Option<Prune>,
-    /// JSON Pointers to fields that are set when a child is created, and then left to others. * stands for
-    /// any index or key.
+    /// JSON Pointers to fields that the host sets only when it creates a child, so that others can change them. A *
+    /// matches any index or key.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), inner(length(max = 1024), pattern(POINTER_PATTERN)))]
     pub ignore_fields: Vec<String>,
@@ -212,10 +216,11 @@ pub struct ReadRule {
     /// The kind that the plugin reads.
     #[schemars(length(max = 63), pattern(KIND_PATTERN))]
     pub kind: String,
-    /// Globs, as for children.
+    /// Globs for the namespaces that the plugin may read. The default is ".", the namespace of the parent or of the
+    /// object that a policy evaluates.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub namespaces: Vec<String>,
-    /// Globs. The default is every name.
+    /// Globs for the names that the objects may have. The default is every name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub names: Vec<String>,
     /// Only objects with these labels.
@@ -246,7 +251,7 @@ pub struct Requirement {
     pub key: String,
     /// How the label must relate to the values.
     pub operator: Operator,
-    /// For In and NotIn.
+    /// The values for the operators In and NotIn.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<String>,
 }
@@ -262,13 +267,13 @@ pub enum Operator {
 #[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Limits {
-    /// All of the plugin's memories and tables together.
+    /// The total size of the plugin's WebAssembly memories and tables.
     pub memory: Bytes,
-    /// CPU time, so a busy neighbour cannot cause a timeout.
+    /// The CPU time of one call. It is not wall-clock time, so other load on the host cannot cause a timeout.
     pub timeout: Period,
-    /// The number of children in one answer.
+    /// The number of children in one response.
     pub children: u32,
-    /// Everything that the plugin hands to the host.
+    /// The total size of everything that one call returns.
     pub output: Bytes,
 }
 

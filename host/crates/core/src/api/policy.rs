@@ -10,7 +10,7 @@ use super::{
     controller::{SUBDOMAIN_PATTERN, free_form},
 };
 
-/// Which plugin judges which objects, and what follows from its verdict.
+/// The plugin, the objects that it evaluates, and how its verdicts are enforced.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "oarlock.dev",
@@ -33,40 +33,41 @@ use super::{
 pub struct PolicySpec {
     /// Where the module comes from.
     pub plugin: PluginSource,
-    /// The plugin's own settings, checked against its configSchema.
+    /// The plugin's own settings, validated against its configSchema. At most 256 KiB as JSON. A change starts a
+    /// rollout.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "free_form")]
     pub config: Map<String, Value>,
-    /// The service account, in the host's namespace, that reads for this policy impersonate. The
-    /// default is policy-NAME.
+    /// The service account, in the host's namespace, that the host impersonates for this policy's reads, audits and
+    /// rehearsals. The default is policy-NAME.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(SUBDOMAIN_PATTERN))]
     pub service_account_name: Option<String>,
-    /// The objects that the plugin may read.
+    /// The other objects that the plugin may read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 128))]
     pub reads: Vec<ReadRule>,
-    /// What one call may use.
+    /// The resource limits of one call of the plugin.
     #[serde(default)]
     pub limits: Limits,
-    /// The objects that the plugin is asked about, as in an admission webhook.
+    /// The objects that the plugin evaluates, in the form that an admission webhook uses.
     #[serde(rename = "match")]
     pub matches: Match,
-    /// Children: what reconcile plugins return. Admission: all API requests. Audit: the objects that
-    /// exist, which are only reported.
+    /// Where the policy runs. Children: on the children of every controller, before they are written. Admission: on
+    /// API requests. Audit: on existing objects, where it only reports.
     #[serde(default = "default_applies_to")]
     #[schemars(length(min = 1, max = 3))]
     pub applies_to: Vec<Target>,
-    /// The time from the end of one audit to the start of the next. The default is 10m.
+    /// The time from the end of one audit to the start of the next. The default is 10m, and the minimum is 1s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub audit_period: Option<Period>,
-    /// Warn: report violations, and neither deny nor change anything.
+    /// With Warn, the policy reports violations, but does not deny or change anything.
     #[serde(default)]
     pub mode: Mode,
-    /// Whether the plugin may replace the object.
+    /// Whether the plugin may mutate the object.
     #[serde(default)]
     pub mutating: bool,
-    /// Whether an object is denied when the plugin fails or is not loaded.
+    /// What happens when the plugin fails or is not loaded. Fail denies the object, and Ignore allows it.
     #[serde(default)]
     pub failure_policy: FailurePolicy,
     /// How a change takes effect. By default it is rehearsed, and held if it would deny anything that
@@ -78,13 +79,15 @@ pub struct PolicySpec {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PolicyRolloutSpec {
-    /// With false, a change takes effect as soon as its revision has loaded. The default is true.
+    /// Whether the host rehearses each change. If false, a change takes effect as soon as its revision has loaded.
+    /// The default is true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rehearse: Option<bool>,
-    /// Hold a change that would deny more than this many parents and objects that pass today.
+    /// Hold a change if the parents that it would newly stall and the objects that it would newly deny exceed this
+    /// number in total.
     #[schemars(range(min = 0))]
     pub max_denied: i64,
-    /// Manual: hold every change until it is approved.
+    /// With Manual, the host holds every change until it is approved.
     pub approval: Approval,
 }
 
@@ -152,16 +155,17 @@ fn default_applies_to() -> Vec<Target> {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Match {
-    /// An object must match one of these.
+    /// The policy evaluates an object that matches any of these rules.
     #[schemars(length(min = 1, max = 128))]
     pub rules: Vec<MatchRule>,
     /// Only objects in namespaces with these labels.
     #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
     pub namespace_selector: LabelSelector,
-    /// Only objects that have or had these labels.
+    /// Only objects whose new or old version has these labels.
     #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
     pub object_selector: LabelSelector,
-    /// Only API requests for which all of these hold. They do not apply to children or to an audit.
+    /// Only API requests for which all of these CEL conditions are true. Children, audits and `oarlock check`
+    /// ignore the conditions.
     // The API server takes 64, and the host adds three of its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 61))]
@@ -170,34 +174,34 @@ pub struct Match {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MatchCondition {
-    /// Names the condition in errors.
+    /// The condition's name, for error messages.
     pub name: String,
-    /// CEL, over object, oldObject, request and authorizer, as in an admission webhook.
+    /// A CEL expression over object, oldObject, request and authorizer, as in an admission webhook.
     pub expression: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MatchRule {
-    /// "" is the core group, and "*" is every group.
+    /// The API groups to match. "" is the core group, and "*" is every group.
     #[schemars(length(min = 1))]
     pub api_groups: Vec<String>,
-    /// The default is every version.
+    /// The API versions to match. "*" is every version.
     #[serde(default = "default_api_versions")]
     #[schemars(length(min = 1))]
     pub api_versions: Vec<String>,
-    /// Plural names such as pods or pods/ephemeralcontainers, or "*".
+    /// The resources to match, such as pods or pods/ephemeralcontainers. "*" is every resource.
     #[schemars(length(min = 1))]
     pub resources: Vec<String>,
-    /// The default is CREATE and UPDATE.
+    /// The operations to match: CREATE, UPDATE, DELETE, CONNECT or "*".
     #[serde(default = "default_operations")]
     #[schemars(
         length(min = 1),
         inner(pattern(r"^(CREATE|UPDATE|DELETE|CONNECT|\*)$"))
     )]
     pub operations: Vec<String>,
-    /// The plugin is asked about these objects in a call of its own, which can only warn. So neither its
-    /// failure nor the absence of a host denies them.
+    /// If true, the plugin evaluates these objects in a separate call that can only warn. The rule denies nothing,
+    /// even if the plugin fails or no host is running.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub advisory: bool,
 }

@@ -11,26 +11,29 @@ use super::{LabelSelector, Period, controller::is_default};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RolloutSpec {
-    /// Each step adds parents to those of the steps before it. After the last come all the others. Without
-    /// this field the steps are a canary, 10% and 50%. An empty list moves all parents at once.
+    /// The stages of a rollout. Each step moves more parents to the new revision, and after the last step all
+    /// remaining parents move. The default steps are a canary, 10% and 50%. An empty list moves all parents at
+    /// once.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 20))]
     pub steps: Option<Vec<RolloutStep>>,
-    /// How long a parent may take to become ready on a new revision before its step has failed.
+    /// How long a parent may take to become ready on a new revision. After that, the step fails.
     pub step_timeout: Period,
-    /// How long a container must stay up after a step has restarted it, or after it has crashed.
+    /// How long a container must stay up to count as healthy, after a step has restarted it or after it has
+    /// crashed.
     pub min_ready: Period,
-    /// What follows when a step stalls a parent, crashes its Pods or times out. Hold moves no parent back.
+    /// What happens when a step stalls a parent, crashes its Pods or times out. RollBack moves the parents back to
+    /// the current revision. Hold moves no parent back, and holds the rollout.
     pub on_failure: OnFailure,
     /// Hold a revision that would delete or recreate more children than this: a number, or a
     /// percentage of all children.
     pub max_deletes: Amount,
-    /// Manual: hold every revision until it is approved.
+    /// With Manual, the host holds every revision after its rehearsal, until it is approved.
     pub approval: Approval,
     /// How many entries status.history keeps.
     #[schemars(range(min = 1, max = 50))]
     pub history_limit: i64,
-    /// Whether the annotation oarlock.dev/revision keeps a parent on a revision of the history.
+    /// Whether the annotation oarlock.dev/revision can pin a parent to a revision in status.history.
     pub allow_pins: bool,
 }
 
@@ -76,7 +79,7 @@ pub enum OnFailure {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutStep {
-    /// Only one parent, which the host chooses among those that are ready and that the revision changes.
+    /// Move only one parent. The host picks a ready parent that the revision changes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub canary: bool,
     /// Only this share of the parents, chosen by a hash of their UIDs.
@@ -89,10 +92,10 @@ pub struct RolloutStep {
     /// Only parents in namespaces with these labels.
     #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
     pub namespace_selector: LabelSelector,
-    /// How long the candidate's parents must stay ready before the step has passed. It replaces minReady.
+    /// How long the moved parents must stay ready before the step passes. It replaces minReady for this step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soak: Option<Period>,
-    /// Manual: hold the rollout before this step, until it is approved.
+    /// With Manual, the host holds the rollout before this step, until it is approved.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approval: Approval,
 }
@@ -161,45 +164,45 @@ pub enum Phase {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RolloutStatus {
-    /// Where the rollout stands.
+    /// The phase of the rollout.
     pub phase: Phase,
-    /// Why it is held or was rolled back, or what its step waits for.
+    /// Why the rollout is held or was rolled back, or what its step is waiting for.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// The parents that were rehearsed.
+    /// The number of parents that were rehearsed.
     pub parents: i64,
-    /// The children that the candidate would create.
+    /// The number of children that the candidate would create.
     pub create: i64,
-    /// The children that it would change in place.
+    /// The number of children that the candidate would update in place.
     pub update: i64,
-    /// The children that it would delete or recreate.
+    /// The number of children that the candidate would delete or recreate.
     pub delete: i64,
-    /// The parents that work today and would fail.
+    /// The number of parents that work today and would fail on the candidate.
     pub failed: i64,
-    /// A few of those failures and deletions.
+    /// Examples of the failures and deletions that the rehearsal found.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub samples: Vec<String>,
     /// The generation of the spec that was rehearsed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rehearsed_for: Option<i64>,
-    /// The share of all parents that the candidate serves.
+    /// The percentage of all parents that have been moved to the candidate.
     pub percent: i64,
-    /// The steps with a selector or a canary that have begun. The candidate serves their parents too.
+    /// The steps with a selector or a canary that have begun. Their parents are on the candidate too.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub selected: Vec<RolloutStep>,
-    /// Some parents that would make good canaries, as eight hex digits of a hash each.
+    /// Internal: hashes of some parents that would make good canaries.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub eligible: String,
-    /// The parents that have been chosen as canaries, in the same form.
+    /// Internal: hashes of the parents that were chosen as canaries.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub canaries: String,
     /// The step that is under way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<RolloutStep>,
-    /// Since when every parent of the step has been ready, while it soaks.
+    /// During a soak: the time since which all of the step's parents have been ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_since: Option<String>,
-    /// The step has passed, and the next one waits for approval.
+    /// Whether the step has passed and the next step is waiting for approval.
     #[serde(skip_serializing_if = "is_default")]
     pub awaits_approval: bool,
     /// How many steps selected no parent when the revision was rehearsed.
@@ -208,18 +211,23 @@ pub struct RolloutStatus {
     /// When the step began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step_started: Option<String>,
-    /// Written only by hosts that had no status.holds. The host moves it there.
+    /// The last approval that was used, in a status of format 1 or 2. The host moves it to status.holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spent_approval: Option<String>,
-    /// The objects that the rehearsal would delete or recreate, as eight hex digits of a hash each.
+    /// Internal: hashes of the objects that the candidate would delete or recreate, or "*" for any object.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub deletes: String,
-    /// A person has approved what the rehearsal found.
+    /// Whether a person has approved what the rehearsal found.
     #[serde(skip_serializing_if = "is_default")]
     pub approved: bool,
-    /// The parents that count for nothing in a step, as eight hex digits of a hash each.
+    /// Internal: hashes of the parents that cannot fail a step, such as those that were already not ready.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub exempt: String,
+}
+
+impl RolloutStatus {
+    /// The value of `deletes` that releases every delete.
+    pub const ANY_DELETE: &str = "*";
 }
 
 /// The holds that a controller's or a policy's rollouts have had. Each has an approval of its own.
@@ -243,12 +251,12 @@ pub struct Holds {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Behind {
-    /// The revision that last served them.
+    /// The revision that last reconciled these parents.
     pub revision: String,
-    /// The parents, as eight hex digits of a hash each.
+    /// Internal: hashes of these parents.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub parents: String,
-    /// If set, also every parent outside these namespaces, which were the only ones watched.
+    /// If set, the rollout watched only these namespaces, so it also missed every parent outside them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub outside: Vec<String>,
 }

@@ -21,7 +21,7 @@ pub struct PluginSource {
     /// A file below the host's --plugin-dir.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<FileSource>,
-    /// Refuse any module that does not have this SHA-256, taken after unzipping.
+    /// If set, the host refuses a module that does not have this SHA-256 after unzipping.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(pattern("^[0-9a-f]{64}$"))]
     pub sha256: Option<String>,
@@ -59,7 +59,8 @@ pub struct OciSource {
     /// A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pull_secret_ref: Option<SecretRef>,
-    /// Follow the tag, looking this often. Absent: resolve it once for each change of the spec.
+    /// How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
+    /// of the spec.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub poll_interval: Option<Period>,
     /// Require a cosign signature by one of these PEM public keys.

@@ -11,36 +11,42 @@ use super::{
     Attempt, Behind, ChildRule, Holds, Phase, PluginSource, RolloutStatus, Terms,
     controller::{atomic_free_form, is_default},
 };
+use crate::model::text;
 
-/// What the host has made of the spec.
+/// The state that the host reports.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ControllerStatus {
+    /// The version of the format that this status is stored in. The host migrates an earlier one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub format: i64,
     /// The generation of the spec that this status is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready: the spec's revision is the one that serves. Reconciling and Stalled appear when true.
+    /// Ready is true when the revision that the spec names is in use. Reconciling and Stalled are present only
+    /// while they are true.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
-    /// The revision that serves.
+    /// The current revision: the last one whose rollout completed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current: Option<RevisionRecord>,
     /// The revision that is being rolled out, or that was rolled back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub candidate: Option<RevisionRecord>,
-    /// The revision that served before the current one.
+    /// The revision that was current before the current one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous: Option<RevisionRecord>,
     /// The latest rollout.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutStatus>,
-    /// The holds of its rollouts, and the approval that the present one waits for.
+    /// The record of held rollouts, including the value that approves the present hold.
     #[serde(default, skip_serializing_if = "is_default")]
     pub holds: Holds,
-    /// The parents that have yet to meet the current revision.
+    /// The parents that the current revision has not yet reconciled, such as paused parents.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub behind: Vec<Behind>,
-    /// The revisions that have been tried since the current one. A parent stays on one that has run a once child for it.
+    /// The revisions whose rollouts began after the current revision's, but did not complete. A parent stays on
+    /// such a revision if that revision has run a once child for it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
     /// The latest rollouts, oldest first.
@@ -50,34 +56,39 @@ pub struct ControllerStatus {
     /// The state of the parent kind's CRD, if the host manages it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub crd: CrdStatus,
-    /// How the parents are doing.
+    /// The numbers of parents by state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parents: Option<ParentCounts>,
-    /// For a decorator, whose parents have no status of its making: those that are not ready, by reason.
+    /// For a decorator, which does not write its parents' status: the parents that are not ready, in up to 10
+    /// groups by reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unready: Vec<UnreadyGroup>,
-    /// The granted kinds, and retired ones that still have children.
+    /// The rules of spec.children, and removed rules whose kinds still have children.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub child_kinds: Vec<ChildRule>,
-    /// Where parents may carry this controller's finalizer. "*" is every namespace.
+    /// The namespaces in which parents may have this controller's finalizer. "*" is every namespace.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parent_namespaces: Vec<String>,
 }
 
-/// What the host has made of the spec.
+/// The state that the host reports.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PolicyStatus {
+    /// The version of the format that this status is stored in. The host migrates an earlier one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub format: i64,
     /// The generation of the spec that this status is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready: the spec's revision is the one that serves. Reconciling and Stalled appear when true.
+    /// Ready is true when the revision that the spec names is in use. Reconciling and Stalled are present only
+    /// while they are true.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
-    /// The revision that serves.
+    /// The current revision: the last one whose rollout completed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current: Option<RevisionRecord>,
-    /// What the current revision serves under. It differs from the spec while a change waits.
+    /// The settings that are in force. They differ from the spec while a change is being rehearsed or is held.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub terms: Option<Terms>,
     /// The revision that is being rehearsed, or is held.
@@ -86,7 +97,7 @@ pub struct PolicyStatus {
     /// The latest rollout.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<PolicyRolloutStatus>,
-    /// The holds of its rollouts, and the approval that the present one waits for.
+    /// The record of held rollouts, including the value that approves the present hold.
     #[serde(default, skip_serializing_if = "is_default")]
     pub holds: Holds,
     /// The latest audit.
@@ -99,7 +110,7 @@ pub struct PolicyStatus {
 pub struct PolicyRolloutStatus {
     /// Rehearsing, Held or Complete.
     pub phase: Phase,
-    /// Why it is held.
+    /// Why the change is held.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
     #[serde(flatten)]
@@ -107,7 +118,7 @@ pub struct PolicyRolloutStatus {
     /// The generation of the spec that was rehearsed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rehearsed_for: Option<i64>,
-    /// Written only by hosts that had no status.holds. The host moves it there.
+    /// The last approval that was used, in a status of format 1 or 2. The host moves it to status.holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spent_approval: Option<String>,
 }
@@ -116,38 +127,48 @@ pub struct PolicyRolloutStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Denied {
-    /// The parents that work today and would stall.
+    /// The number of parents that work today and would stall.
     pub stalled_parents: i64,
-    /// The objects that pass today and would be denied.
+    /// The number of objects that pass today and would be denied.
     pub denied_objects: i64,
-    /// A few of those.
+    /// Examples of the parents that would stall and the objects that would be denied.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub samples: Vec<String>,
+}
+
+impl Denied {
+    pub fn describe(&self) -> String {
+        format!(
+            "it would stall {} and deny {} that pass today",
+            text::count(self.stalled_parents, "parent", "parents"),
+            text::count(self.denied_objects, "object", "objects")
+        )
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AuditStatus {
-    /// The objects that were judged.
+    /// The number of objects that were evaluated.
     pub objects: i64,
-    /// Those that the policy denies, whatever its mode.
+    /// The number of objects that the policy would deny if it were enforced.
     pub violations: i64,
-    /// Those that it only warns of, or would change.
+    /// The number of objects that the policy only warns about, or would mutate.
     pub warnings: i64,
-    /// Those on which it gave no verdict.
+    /// The number of objects on which the plugin failed.
     pub failures: i64,
-    /// A few of those three, the violations first.
+    /// Up to 20 examples of violations, warnings and failures. Violations come first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub samples: Vec<String>,
     /// What could not be listed or reported.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// The revision that judged.
+    /// The revision that the audit used.
     pub revision: String,
-    /// The generation of the spec at the time.
+    /// The generation of the spec that the audit used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// When it ended.
+    /// When the audit ended.
     pub ended: String,
 }
 
@@ -163,13 +184,13 @@ pub struct RevisionRecord {
     pub version: String,
     /// Where to get the module again.
     pub plugin: PluginSource,
-    /// The digest of the OCI manifest that the image stood for.
+    /// The digest of the OCI manifest to which the image reference resolved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub manifest: Option<String>,
-    /// The generation of the spec for which that was looked up.
+    /// The generation of the spec for which the image reference was resolved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resolved_for: Option<i64>,
-    /// The config that it runs with.
+    /// The revision's config. A history entry omits a config that another field of the status already has.
     // Shared, since a config can be large and each step of a controller copies its records.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "atomic_free_form")]
@@ -180,7 +201,7 @@ pub struct RevisionRecord {
 #[serde(rename_all = "camelCase")]
 pub struct HistoryEntry {
     // Its config is left out while the status has the same revision in another field. Get the whole
-    // record from `plan::history::entries`.
+    // record from `rollout::history::entries`.
     #[serde(flatten)]
     pub record: RevisionRecord,
     /// How the rollout ended.
@@ -191,10 +212,11 @@ pub struct HistoryEntry {
     /// When the rollout ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended: Option<String>,
-    /// The field manager that put it in the spec. Absent if only its file, ConfigMap or tag changed.
+    /// The field manager that put this revision in the spec. Absent if only the module's file, ConfigMap or tag
+    /// changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requested_by: Option<String>,
-    /// How many parents are pinned to it.
+    /// The number of parents that are pinned to this revision.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pinned_parents: i64,
 }
@@ -210,24 +232,32 @@ pub enum Outcome {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CrdStatus {
-    /// The CRD has yet to get the current revision's defaults, validation and storage version.
+    /// Whether the CRD has yet to get the current revision's defaults, validation and storage version.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pending: bool,
-    /// The CRD's validation has been widened for a candidate.
+    /// Whether the CRD's validation has been loosened for a candidate.
     #[serde(default, skip_serializing_if = "is_default")]
     pub widened: bool,
     /// The revision that converts parents between the CRD's versions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub converter: Option<RevisionRecord>,
+    /// The revisions whose plugins are shown parents without the defaults of their own CRD, since they were
+    /// rolled out that way. A revision leaves the list when it is rolled out again.
+    #[serde(
+        default,
+        rename = "withoutDefaults",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub without_defaults: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ParentCounts {
-    /// The parents that this controller serves.
+    /// The number of parents that this controller reconciles.
     pub total: i64,
-    /// Those that are ready.
+    /// The number of parents that are ready.
     pub ready: i64,
-    /// Those that need a person.
+    /// The number of parents that are stalled.
     pub stalled: i64,
 }
 
@@ -236,25 +266,25 @@ pub struct ParentCounts {
 pub struct UnreadyGroup {
     /// Why these parents are not ready.
     pub reason: String,
-    /// Whether they need a person.
+    /// Whether these parents are stalled.
     pub stalled: bool,
-    /// How many they are.
+    /// The number of parents that have this reason.
     pub count: i64,
-    /// A few of them.
+    /// Up to 5 of these parents.
     pub parents: Vec<UnreadyParent>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct UnreadyParent {
-    /// Absent if it is cluster-scoped.
+    /// The parent's namespace. Absent if the parent is cluster-scoped.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub namespace: String,
-    /// Its name.
+    /// The parent's name.
     pub name: String,
-    /// The cause, for people.
+    /// A human-readable explanation.
     pub message: String,
-    /// Since when it has not been ready, if that is known.
+    /// The time since which the parent has not been ready. Only the output of `oarlock status` has this field.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<String>,
 }
@@ -269,7 +299,7 @@ pub struct Condition {
     pub status: String,
     /// The cause, as one CamelCase word.
     pub reason: String,
-    /// The cause, for people.
+    /// A human-readable explanation.
     pub message: String,
     /// When the status last changed.
     pub last_transition_time: String,

@@ -17,13 +17,13 @@ use serde::{Deserialize, Serialize};
     },
 ]))]
 pub struct TakeOver {
-    /// The old controller's field managers. An object that one of them has written is taken over if
-    /// it has no controller, or the parent is its controller. Their fields become the host's.
+    /// The old controller's field managers. The host adopts an object that one of them has written, if the object
+    /// has no controller ownerReference or has one to the parent. The host then owns those managers' fields.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), inner(length(min = 1, max = 128)))]
     pub field_managers: Vec<String>,
-    /// Kinds, each as KIND.GROUP. An object whose controller is of such a kind is taken over, and
-    /// loses its ownerReferences to these kinds.
+    /// The old parents' kinds, each as KIND.GROUP. The host adopts an object whose controller ownerReference is to
+    /// such a kind, and removes the object's ownerReferences to these kinds.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), inner(length(min = 1, max = 317)))]
     pub owners: Vec<String>,

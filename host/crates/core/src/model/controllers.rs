@@ -3,24 +3,9 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use serde::de::DeserializeOwned;
-use serde_json::json;
 
-use super::{Grant, GroupKind, Object, ParentScope, Problem};
+use super::{Grant, GroupKind, ParentScope};
 use crate::api::{ChildRule, Role, WasmController};
-
-/// Parses a WasmController or a WasmPolicy. The error names the field that is invalid.
-pub fn parse_resource<T: DeserializeOwned>(object: &Object) -> Result<T, Problem> {
-    let mut resource = object.value();
-    // The CRD of formats 1 and 2 stored this as the default.
-    if object.has_unchosen_steps
-        && resource["spec"]["rollout"]["steps"] == json!([{"percent": 100}])
-    {
-        resource["spec"]["rollout"]["steps"].take();
-    }
-    serde_path_to_error::deserialize(resource)
-        .map_err(|error| Problem::stalled("InvalidSpec", error.to_string()))
-}
 
 /// The parts of a WasmController that affect other controllers. A host compares every pair of
 /// controllers, so these are extracted once for each.

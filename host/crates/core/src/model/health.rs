@@ -1,4 +1,4 @@
-//! Decides whether an object is ready. docs/readiness.md gives each kind's rule, and says where it
+//! Decides whether an object is ready. docs/reference/readiness.md gives each kind's rule, and says where it
 //! differs from kstatus. To support another kind, add it to `rule_for`, and any field of the spec that
 //! it reads to `SPEC_FIELDS`.
 

@@ -19,7 +19,7 @@ pub const IDENTITY: &str = "oarlock.dev/identity";
 /// Annotation on a child: the [`ContentDigest`] of its manifest.
 pub const DIGEST: &str = "oarlock.dev/digest";
 /// Annotation on a child: a digest of what the plugin returned, before any policy changed it. See
-/// `plan::content`.
+/// `children::content`.
 pub const SOURCE: &str = "oarlock.dev/source";
 /// Annotation on a child: the length of the longest chain of children that come before it. It is
 /// left out when that is 0.
@@ -86,7 +86,7 @@ pub fn once(controller: &str) -> String {
     format!("once.oarlock.dev/{controller}")
 }
 
-/// Annotation on a parent: the last rollout that has run a `once` child for it. See [`crate::plan::attempt`].
+/// Annotation on a parent: the last rollout that has run a `once` child for it. See [`crate::rollout::attempt`].
 pub fn attempt(controller: &str) -> String {
     format!("attempt.oarlock.dev/{controller}")
 }
@@ -118,7 +118,7 @@ pub fn is_reserved(key: &str) -> bool {
 }
 
 /// The annotations on a child, parsed. Anyone who can edit the object can forge them, so
-/// `plan::ownership` decides how far to trust them.
+/// `children::ownership` decides how far to trust them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Marks {
     pub parent: ObjectKey,
@@ -160,7 +160,7 @@ impl Marks {
             (PARENT_UID, Some(self.parent_uid.to_string())),
             (IDENTITY, Some(key.to_mark())),
             (DIGEST, self.digest.map(|digest| digest.to_string())),
-            (SOURCE, self.source.map(|source| format!("{source:016x}"))),
+            (SOURCE, self.source.map(source_to_text)),
             (ORDER, (self.order > 0).then(|| self.order.to_string())),
             (RETAIN, self.retain.then(|| "true".to_owned())),
             (TAKEN_OVER, self.is_taken_over.then(|| "true".to_owned())),
@@ -171,6 +171,11 @@ impl Marks {
             .map(|(name, value)| (name.to_owned(), value.into()))
             .collect()
     }
+}
+
+/// The value of the annotation [`SOURCE`].
+pub fn source_to_text(source: u64) -> String {
+    format!("{source:016x}")
 }
 
 /// A digest of a manifest. It has two parts, so that a change to the labels or annotations alone

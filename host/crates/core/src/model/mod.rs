@@ -14,6 +14,7 @@ pub mod fields;
 mod grant;
 mod health;
 mod key;
+mod managed;
 pub mod marks;
 mod mask;
 pub mod nulls;
@@ -25,17 +26,19 @@ mod reads;
 mod request;
 mod selector;
 pub mod text;
+pub mod uid_set;
 mod view;
 
 pub use answer::{
     Answer, AnsweredChild, Body, Denial, Event, Level, LogLine, ObjectRef, Options, Verdict,
 };
 pub use compact::{Packed, Sort};
-pub use controllers::{ControllerSummary, OtherControllers, grant_of, parse_resource};
+pub use controllers::{ControllerSummary, OtherControllers, grant_of};
 pub use digest::{Digest, quick_hash, strong_hash};
 pub use grant::{Grant, Namespaces, OwnNamespaces, ParentScope};
 pub use health::{Grace, Health};
 pub use key::{GroupKind, ObjectKey};
+pub use managed::{Managed, RolloutSummary, Stored, StoredController, StoredPolicy};
 pub use mask::Mask;
 pub use object::Object;
 pub use problem::{Problem, reason};
@@ -43,4 +46,5 @@ pub use read_log::{Read, ReadLog};
 pub use reads::Reads;
 pub use request::{Part, Request};
 pub use selector::Selector;
+pub use uid_set::{UidHash, UidSet};
 pub use view::{Query, Snapshot, View};

@@ -19,6 +19,8 @@ pub mod reason {
     pub const RECONCILED: &str = "Reconciled";
     pub const PROGRESSING: &str = "Progressing";
     pub const DELETING: &str = "Deleting";
+    /// A controller's CRD, or its stored parents, are being changed.
+    pub const UPDATING_CRD: &str = "UpdatingCrd";
     pub const LOADING: &str = "Loading";
 
     /// Maps a failure's reason to one of a fixed set, for use as a metric label. Plugins can invent

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use anyhow::{Result, ensure};
 use oarlock_core::{
     api::ControllerSpec,
-    plan::{Family, State},
+    children::{Family, State},
 };
 use oarlock_manifests::files::documents_to_yaml;
 use serde_json::{Value, json};

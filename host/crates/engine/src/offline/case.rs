@@ -8,9 +8,12 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use oarlock_core::{
     guest::{Guest, PluginType},
-    model::{LogLine, Problem, nulls},
+    migration,
+    model::{LogLine, Problem},
 };
-use oarlock_manifests::files::{self, documents_to_yaml};
+use oarlock_manifests::files::{
+    documents_to_yaml, {self},
+};
 use serde_json::{Map, Value, json};
 
 use super::{Inputs, Misconduct, Options, Scenario, verdicts};
@@ -40,21 +43,6 @@ pub enum Remark {
 impl CaseResult {
     pub fn equals(&self, expected: &[Value]) -> bool {
         documents_to_yaml(expected) == documents_to_yaml(&self.values)
-    }
-
-    /// Like [`Self::equals`], but leaves out the children's null fields. The first release (format
-    /// 1 in docs/testing.md) wrote expected.yaml without the nulls of custom children, and its
-    /// cases must still pass.
-    pub fn equals_without_nulls(&self, expected: &[Value]) -> bool {
-        // A parent is printed with a status, and a policy's verdict has no metadata.
-        let is_child =
-            |value: &&mut Value| value["status"].is_null() && value["metadata"].is_object();
-        let mut values = self.values.clone();
-        values
-            .iter_mut()
-            .filter(is_child)
-            .for_each(nulls::remove_all);
-        documents_to_yaml(expected) == documents_to_yaml(&values)
     }
 }
 
@@ -95,7 +83,7 @@ impl Case {
     }
 
     /// `None` if it has no expected.yaml. The file may also be what `render -o json` or `check -o` prints.
-    pub fn expected(&self) -> Result<Option<Vec<Value>>> {
+    pub fn expected(&self, result: &CaseResult) -> Result<Option<Vec<Value>>> {
         let Some(path) = self.file("expected") else {
             return Ok(None);
         };
@@ -109,13 +97,17 @@ impl Case {
                 .cloned()
                 .unwrap_or_else(|| vec![value.clone()])
         };
-        let documents = files::documents(&path)?;
-        Ok(Some(
-            documents
-                .into_iter()
-                .flat_map(|document| items(document.value))
-                .collect(),
-        ))
+        let documents = files::documents(&path)?.into_iter();
+        let mut expected: Vec<_> = documents
+            .flat_map(|document| items(document.value))
+            .collect();
+        let text = std::fs::read(&path)?;
+        migration::cases::of_expected(
+            &String::from_utf8_lossy(&text),
+            &mut expected,
+            &result.values,
+        );
+        Ok(Some(expected))
     }
 
     /// Writes the result as the one that is expected.
@@ -124,8 +116,11 @@ impl Case {
             .file("expected")
             .filter(|path| path.extension().is_some_and(|ending| ending != "json"));
         let path = existing.unwrap_or(self.folder.join("expected.yaml"));
-        std::fs::write(&path, documents_to_yaml(&result.values))
-            .with_context(|| path.display().to_string())
+        std::fs::write(
+            &path,
+            migration::cases::header() + &documents_to_yaml(&result.values),
+        )
+        .with_context(|| path.display().to_string())
     }
 
     fn settings(&self, stem: &str) -> Result<Map<String, Value>> {
@@ -223,7 +218,7 @@ mod tests {
         let case = Case {
             folder: folder.path().into(),
         };
-        case.expected().unwrap().unwrap()
+        case.expected(&CaseResult::default()).unwrap().unwrap()
     }
 
     #[test]

@@ -147,7 +147,7 @@ fn as_stored(document: &mut Document, view: &dyn View, namespace: &str) -> Resul
         let folded = document
             .value
             .as_object_mut()
-            .map_or(Ok(()), oarlock_core::plan::fold_string_data);
+            .map_or(Ok(()), oarlock_core::children::fold_string_data);
         folded.map_err(|fault| document.fault(&["stringData"], format!("{key} {fault}")))?;
     }
     document.object()

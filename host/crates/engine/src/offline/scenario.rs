@@ -4,15 +4,15 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use oarlock_core::{
+    children::{Family, Stage, State},
     guest::Guest,
     model::{Grant, Object, Problem, Snapshot, View, marks},
-    plan::{Family, Stage, State},
 };
 use oarlock_manifests::{crd::Schema, files::Document};
 use serde_json::{Value, json};
 
 use super::{Inputs, as_stored};
-use crate::{Converter, Decision, DecisionInput, Policies, Trial, decide};
+use crate::{Converter, Decision, DecisionInput, Trial, decide};
 
 const UID: &str = "00000000-0000-0000-0000-000000000000";
 
@@ -123,20 +123,17 @@ impl Scenario {
                 }
                 let parent = parent_as_stored(document.value.clone(), &grant.controller, now)?;
                 let input = DecisionInput {
-                    revision: revision.clone(),
-                    policies: Policies::default(),
-                    grant: grant.clone(),
                     limits,
-                    parent,
-                    view: Arc::new(Snapshot::default()),
-                    now,
                     seed: inputs.options.seed,
-                    resync: false,
-                    memory: Default::default(),
                     converter: converter.clone(),
                     trial: trial.clone(),
-                    gate: Default::default(),
-                    reuse: None,
+                    ..DecisionInput::new(
+                        revision.clone(),
+                        grant.clone(),
+                        parent,
+                        Arc::new(Snapshot::default()),
+                        now,
+                    )
                 };
                 let mut scenario = Self {
                     input,
@@ -177,7 +174,7 @@ impl Scenario {
                     && metadata["annotations"][marks::RETAIN] != "true"
                 {
                     metadata["ownerReferences"] =
-                        json!([oarlock_core::plan::owner_reference(&parent)]);
+                        json!([oarlock_core::children::owner_reference(&parent)]);
                 }
                 child = Object::parse(value)?;
             }

@@ -2,8 +2,8 @@
 //! the same input, and it must stop making changes when it is shown its own children.
 
 use oarlock_core::{
+    children::Stage,
     model::{Object, text},
-    plan::Stage,
 };
 use serde_json::Value;
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use oarlock_core::{
+    children::Stage,
     model::{Object, ObjectRef, Problem, Query, marks, reason},
-    plan::Stage,
 };
 use serde_json::json;
 

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use oarlock_core::{
     api::{Description, Limits, PolicySpec},
+    children::Memory,
     guest::{Call, CallResult, Guest, PluginType, Subject, Usage},
     model::{
         Answer, AnsweredChild, Body, Digest, Grant, Object, Options, Problem, Request, Snapshot,
         Verdict,
     },
-    plan::Memory,
 };
 use serde_json::{Map, Value, json};
 
@@ -200,6 +200,7 @@ impl Cluster {
             resync: false,
             memory: Memory::default(),
             converter: Default::default(),
+            without_defaults: Default::default(),
             trial: None,
             gate: Default::default(),
             reuse: None,

@@ -2,7 +2,7 @@
 
 use oarlock_core::{
     model::{Problem, reason},
-    plan::rollout::Rehearsed,
+    rollout::Rehearsed,
 };
 
 use super::fake::{Cluster, config_map, reconciler, wanting};

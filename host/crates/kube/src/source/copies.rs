@@ -15,7 +15,9 @@ use oarlock_core::{
     model::{Digest, Object, fields::items},
 };
 use oarlock_manifests::{
-    module::{self, PARTS_LABEL},
+    module::{
+        PARTS_LABEL, {self},
+    },
     pack,
 };
 use serde_json::Value;

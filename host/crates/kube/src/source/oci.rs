@@ -20,7 +20,9 @@ use serde_json::{Value, json};
 
 use super::{
     credentials,
-    transport::{self, Pauses, Transport},
+    transport::{
+        Pauses, Transport, {self},
+    },
 };
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";

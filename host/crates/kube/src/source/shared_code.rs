@@ -17,7 +17,9 @@ use serde_json::{Map, Value, json};
 use super::{
     Sources,
     oci::is_sha256_hex,
-    parts::{self, LARGEST, Parts, config_maps, is_recent},
+    parts::{
+        LARGEST, Parts, config_maps, is_recent, {self},
+    },
 };
 use crate::{Patch, Resource, clock};
 

@@ -13,7 +13,9 @@ use wasmtime::{
 
 use super::{
     INITIALIZE, SYSTEM, WASI,
-    snapshot::{self, Snapshot},
+    snapshot::{
+        Snapshot, {self},
+    },
 };
 
 const LONGEST: Duration = Duration::from_secs(60);

@@ -17,7 +17,9 @@ use wasm_encoder::{
 use wasmparser::{BinaryReader, Instance, Parser, Payload, SectionLimited, TypeRef};
 use wasmtime::Val;
 
-use super::snapshot::{self, PAGE, Snapshot};
+use super::snapshot::{
+    PAGE, Snapshot, {self},
+};
 
 pub const STATE: &str = "oarlock-state";
 /// The SDK's package `preparer` exports a function of this name, with a body that is replaced here.

@@ -3,7 +3,9 @@
 
 use oarlock_core::model::Problem;
 use oarlock_engine::Revision;
-use oarlock_manifests::crd::{self, versions};
+use oarlock_manifests::crd::{
+    versions, {self},
+};
 
 use super::moves::{
     Mover, Revisions, failed, lacks_fields_of, lacks_what_it_needs, own_crd, settled, unfit,

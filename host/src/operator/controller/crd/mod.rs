@@ -1,4 +1,4 @@
-//! A parent kind's CRD that the host manages. [`oarlock_core::plan::crd`] decides which move is due.
+//! A parent kind's CRD that the host manages. [`oarlock_core::controller::crd`] decides which move is due.
 //! This module watches the CRD, gathers the facts about it, and runs the move in the background.
 
 mod fit;
@@ -14,8 +14,8 @@ use std::{
 
 pub use moves::{Mover, Revisions};
 use oarlock_core::{
+    controller::crd::{CrdFacts, CrdMove},
     model::{ObjectKey, Problem},
-    plan::crd::{CrdFacts, CrdMove},
 };
 use oarlock_kube::{Api, Cache, Loading, Resource, Scope};
 use oarlock_manifests::crd::versions;

@@ -5,12 +5,14 @@ use std::{sync::Arc, time::Duration};
 
 use oarlock_core::{
     api::{Limits, schema_of},
+    controller::crd::CrdMove,
     model::{ObjectKey, Problem},
-    plan::crd::CrdMove,
 };
 use oarlock_engine::{Converter, Revision};
 use oarlock_kube::{Api, ApiError, Resource};
-use oarlock_manifests::crd::{self, versions};
+use oarlock_manifests::crd::{
+    versions, {self},
+};
 use serde_json::Value;
 use tokio::time::Instant;
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use oarlock_core::{
+    controller::Action,
     model::{Namespaces, Object, Problem, reason},
-    plan::controller::Action,
 };
 
 use super::Leadership;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use oarlock_core::{
     model::{Problem, marks, reason},
-    plan::{assignment::Assignment, gate::Gates},
+    rollout::{assignment::Assignment, delete_gate::DeleteGates},
 };
 use oarlock_engine::Converter;
 use oarlock_kube::{Cache, Caches, Loading, Resource};
@@ -119,7 +119,7 @@ impl Leadership {
             current: input.current.as_ref().and_then(Load::revision),
             candidate: input.candidate.as_ref().and_then(Load::revision),
             is_loading_earlier: input.baselines.iter().any(Load::is_pending),
-            gates: Gates::new(spec, input.stored),
+            gates: DeleteGates::new(spec, input.stored),
             earlier: input
                 .pinned
                 .iter()
@@ -135,6 +135,7 @@ impl Leadership {
                 Some(load) => load.revision().map_or(Converter::Lost, Converter::Plugin),
             },
             has_controller_finalizer: input.object.has_finalizer(marks::RELEASE_PARENTS),
+            without_defaults: input.stored.crd.without_defaults.clone().into(),
             settings_hash: Default::default(),
         })
     }

@@ -1,12 +1,11 @@
 //! Gathers the facts that a controller's step is decided from.
 
 use oarlock_core::{
-    model::{Object, Problem, View, reason},
-    plan::{
-        assignment::RolloutBucket,
-        controller::{self, CacheFacts, Facts, Step, StoredRevision, WantedRevision},
-        gate::Watched,
+    controller::{
+        CacheFacts, ControllerPlan, Facts, StoredRevision, WantedRevision, {self},
     },
+    model::{Object, Problem, UidHash, View, reason},
+    rollout::delete_gate::Watched,
 };
 use oarlock_engine::Revision;
 use oarlock_kube::{Loading, clock};
@@ -90,7 +89,7 @@ impl Leadership {
         config: &ServingConfig,
         wanted: &WantedRevision,
         written: Option<Written>,
-    ) -> Step {
+    ) -> ControllerPlan {
         let parents = written
             .as_ref()
             .and_then(|_| self.reconciler.parent_states().all_progress());
@@ -161,7 +160,7 @@ fn unselected_with_children(config: &ServingConfig) -> Vec<Watched> {
     let mut parents = config.parents.all();
     parents.retain(|it| !config.grant.selects(it) && !config.caches.claimants(&it.key).is_empty());
     let watched = |parent: Object| Watched {
-        hash: RolloutBucket::of(&parent.uid),
+        hash: UidHash::of(&parent.uid),
         key: parent.key.clone(),
         met: None,
         pin: None,

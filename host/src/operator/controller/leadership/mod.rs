@@ -11,8 +11,8 @@ mod facts;
 use std::{sync::Arc, time::Duration};
 
 use oarlock_core::{
+    controller::{Action, ControllerPlan, WantedRevision},
     model::Problem,
-    plan::controller::{Action, Step, WantedRevision},
 };
 use oarlock_kube::{Cache, Caches};
 use tokio::{sync::Notify, time::Instant};
@@ -80,7 +80,7 @@ impl Leadership {
 
     /// Gathers the facts, decides, and takes the actions. After an error, the caller must pause the
     /// reconciler.
-    pub async fn step(&mut self, input: &StepInput<'_>) -> Result<Step, Problem> {
+    pub async fn step(&mut self, input: &StepInput<'_>) -> Result<ControllerPlan, Problem> {
         let config = Arc::new(self.serving_config(input).await?);
         // Give the reconciler its new config first. Checking the wanted revision may take a request,
         // and a rollback or a new policy must not wait for that. `Serve` does not depend on it.

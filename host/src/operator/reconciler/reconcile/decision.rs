@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use oarlock_core::{
+    children::Memory,
     model::{Object, reason},
-    plan::Memory,
 };
 use oarlock_engine::{Decision, DecisionInput, Gate, Reuse, Revision, decide};
 use oarlock_kube::clock;
@@ -37,7 +37,6 @@ impl Reconcile<'_> {
             gate,
             resync: self.pending.resync,
             memory: Memory {
-                sources: self.state.sources.iter().cloned().collect(),
                 succeeded: self.pending.succeeded.clone(),
                 health: self.state.workloads.health(),
             },
@@ -85,7 +84,10 @@ impl Reconcile<'_> {
 
     /// Call this if the reconcile has written nothing, and has found the parent ready.
     pub(super) fn record_settled(&self, parent: &Object, decision: Decision) {
-        if let Some((settled, events)) = decision.settled.zip(self.state.recorded_events) {
+        // Only a full decision shows a new host the sources of the unmarked children.
+        if self.state.unmarked.is_empty()
+            && let Some((settled, events)) = decision.settled.zip(self.state.recorded_events)
+        {
             let record = Record { settled, events };
             self.reconciler.settled.set(parent, record);
         }

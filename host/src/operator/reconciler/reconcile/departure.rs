@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use oarlock_core::{
+    children::{Family, Memory, Plan, PlanContext, Stage},
     model::{Object, marks},
-    plan::{Family, Memory, Plan, PlanContext, Stage},
 };
 
 use crate::operator::reconciler::{

@@ -7,13 +7,12 @@ mod outcome;
 mod parent_status;
 mod pods;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use oarlock_core::{
-    model::{Object, ObjectKey, Problem, View, marks, quick_hash, reason},
-    plan::{
-        Plan, Stage, Step, assignment::RolloutBucket, decoration, rollout::ParentProgress, status,
-    },
+    children::{Plan, Stage, decoration, status},
+    model::{Object, ObjectKey, Problem, UidHash, View, marks, quick_hash, reason},
+    rollout::ParentProgress,
     timers::timers,
 };
 use oarlock_engine::{Decision, Revision};
@@ -191,7 +190,7 @@ impl Reconcile<'_> {
             self.set_progress(Some(revision), None);
             return Some(Requeue::default());
         }
-        let decision = self.decide(input).await?;
+        let mut decision = self.decide(input).await?;
 
         if self.needs_live_parent(&decision) {
             self.pending.stale_keys.insert(self.key.clone());
@@ -205,6 +204,10 @@ impl Reconcile<'_> {
         if self.has_missed_success(&decision) {
             reconciler.queue.follow_up(self.key);
             return Some(self.postpone(None));
+        }
+
+        if self.migrate_marks(&mut decision, &parent).await {
+            return Some(self.postpone(Some(SOON)));
         }
 
         // The WasmController needs its own finalizer before any parent gets one.
@@ -292,7 +295,6 @@ impl Reconcile<'_> {
             if has_edited_parent {
                 self.pending.succeeded.clear();
             }
-            self.remember_sources(plan, decision.stage);
         }
 
         self.state.throttle.expire();
@@ -355,28 +357,28 @@ impl Reconcile<'_> {
                 .is_some_and(|it| it.stalled && it.reason == reason::APPLY_FAILED)
     }
 
-    /// Keeps the source hash of each child that has no mark for it; see
-    /// [`Memory::sources`](oarlock_core::plan::Memory::sources).
-    fn remember_sources(&mut self, plan: &Plan, stage: Stage) {
-        if stage != Stage::Serve {
-            return;
-        }
-        let earlier: HashMap<_, _> = std::mem::take(&mut self.state.sources)
-            .into_iter()
-            .collect();
-        let source = |step: &Step| match step.content.filter(|content| content.is_unmarked) {
-            Some(content) => Some(content.source),
-            // The child's write may have failed or may be waiting, so keep its earlier source.
-            None => earlier
-                .get(&step.key)
-                .copied()
-                .filter(|_| step.write.is_some()),
+    /// Stores the marks without which the decision cannot be trusted. Returns false if there are none to store.
+    async fn migrate_marks(&mut self, decision: &mut Decision, parent: &Object) -> bool {
+        let Ok(plan) = &mut decision.plan else {
+            return false;
         };
-        self.state.sources = plan
-            .steps
-            .iter()
-            .filter_map(|step| Some((step.key.clone(), source(step)?)))
-            .collect();
+        let unmarked = self.state.unmarked.to_mark_before(plan);
+        if unmarked.is_empty() {
+            if decision.stage == Stage::Serve {
+                self.state.unmarked.learn_from(plan);
+            }
+            return false;
+        }
+        let mut writer = Writer::new(self.reconciler, self.config, parent.clone());
+        for (child, source) in unmarked {
+            writer.set_source_mark(child, source).await.ok();
+        }
+        let outcome = writer.outcome.get_mut();
+        for failure in &outcome.failures {
+            tracing::warn!("{failure}");
+        }
+        self.pending.stale_keys.extend(outcome.stale_keys.drain(..));
+        true
     }
 
     /// Notices a new parent of the same name, or a new spec.
@@ -399,7 +401,7 @@ impl Reconcile<'_> {
                     .map(|revision| revision.id.clone()),
                 obstacle,
                 edited,
-                ..ParentProgress::new(self.key.clone(), RolloutBucket::of(&parent.uid))
+                ..ParentProgress::new(self.key.clone(), UidHash::of(&parent.uid))
             };
             self.state = ParentState {
                 uid: parent.uid.clone(),

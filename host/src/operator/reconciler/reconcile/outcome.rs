@@ -4,8 +4,8 @@
 use std::{collections::HashMap, time::Duration};
 
 use oarlock_core::{
+    children::{Plan, Stage, Step, Write},
     model::{Event, Object, ObjectKey, Problem, quick_hash, reason},
-    plan::{Plan, Stage, Step, Write},
 };
 use oarlock_engine::Decision;
 

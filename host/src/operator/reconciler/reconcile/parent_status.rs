@@ -1,8 +1,8 @@
 //! Writes the status of a parent that the controller owns, or the conditions of one that it decorates.
 
 use oarlock_core::{
+    children::{SharedConditions, status},
     model::{Problem, marks, quick_hash, text},
-    plan::{SharedConditions, status},
 };
 use oarlock_engine::Decision;
 use serde_json::{Value, json};

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use oarlock_core::{
-    model::{Object, pods::PodReport},
-    plan::{
+    children::{
         Plan,
         workloads::{Circumstances, NewPods},
     },
+    model::{Object, pods::PodReport},
 };
 use oarlock_engine::{Decision, Revision};
 use oarlock_kube::clock;

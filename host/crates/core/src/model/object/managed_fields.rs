@@ -90,19 +90,13 @@ impl<'a> ManagedFields<'a> {
     }
 
     /// Whether someone has written a WasmController's `spec.rollout.steps`, which the API server has not merely
-    /// filled in. Whoever creates an object without server-side apply also gets its defaults, which in formats 1
-    /// and 2 included `stepTimeout` and neither `minReady` nor `onFailure`.
+    /// filled in.
     pub fn has_chosen_steps(&self) -> bool {
         self.0.iter().any(|entry| {
             let set = entry
                 .fields
                 .and_then(|it| serde_json::from_str::<Value>(it.get()).ok());
-            let rollout = &set.unwrap_or_default()["f:spec"]["f:rollout"];
-            let owns = |field: &str| !rollout[field].is_null();
-            let has_old_defaults = entry.operation == "Update"
-                && owns("f:stepTimeout")
-                && !(owns("f:minReady") && owns("f:onFailure"));
-            owns("f:steps") && !has_old_defaults
+            crate::migration::resources::chooses_steps(&entry.operation, &set.unwrap_or_default())
         })
     }
 

@@ -14,7 +14,9 @@ use crate::model::{
     Grace, GroupKind, Health, ObjectKey,
     compact::{Interner, Packed, Sort, shared},
     fields::items,
-    marks::{self, Marks},
+    marks::{
+        Marks, {self},
+    },
     quick_hash,
 };
 

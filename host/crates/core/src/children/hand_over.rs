@@ -1,0 +1,123 @@
+//! Rewrites the managedFields of an object that is claimed. An apply removes no field that another
+//! manager shares, so the host must become the only manager of its fields.
+
+use serde_json::{Value, json};
+
+use super::Claim;
+use crate::{
+    api::TakeOver,
+    model::{
+        fields::{
+            items, {self},
+        },
+        marks,
+    },
+};
+
+/// In an adoption, these count as earlier writers even if they share no field with the plugin.
+const TOOLS: [&str; 4] = [
+    "kubectl",
+    "kubectl-client-side-apply",
+    "kubectl-create",
+    "helm",
+];
+
+pub struct HandOver {
+    /// The host's entry. It has the fields that the plugin sets, and those of the earlier writers,
+    /// which the next apply removes.
+    pub ours: Value,
+    pub others: Vec<Value>,
+}
+
+impl HandOver {
+    /// `entries` are the live managedFields, and `ours` is the entry that the host's apply would make.
+    pub fn new(entries: &Value, mut ours: Value, claim: Claim, old_controller: &TakeOver) -> Self {
+        let wanted = ours["fieldsV1"].clone();
+        let mut others = Vec::new();
+        let not_content =
+            json!({"f:metadata": {"f:finalizers": {}, "f:ownerReferences": {}}, "f:status": {}});
+        for mut entry in items(entries).cloned() {
+            let manager = entry["manager"].as_str().unwrap_or_default();
+            let is_whole_object = entry["subresource"].is_null();
+            let is_ours = marks::is_field_manager(manager) && entry["operation"] == "Apply";
+            let is_earlier_writer = match claim {
+                Claim::Adopt => {
+                    TOOLS.contains(&manager) || fields::overlaps(&entry["fieldsV1"], &wanted)
+                }
+                Claim::TakeOver => is_whole_object && old_controller.lists_manager(manager),
+                Claim::Mark | Claim::Reclaim => false,
+            };
+            let is_replaced = (entry["manager"] == ours["manager"] && is_ours)
+                || (claim == Claim::TakeOver && is_earlier_writer);
+
+            let comparable = entry["apiVersion"] == ours["apiVersion"] && is_whole_object;
+            if comparable && (is_ours || is_earlier_writer) {
+                let mut taken = entry["fieldsV1"].clone();
+                if !is_ours {
+                    drop_subtrees(&mut taken, &not_content);
+                }
+                fields::add(&mut ours["fieldsV1"], &taken);
+                fields::subtract(&mut entry["fieldsV1"], &taken);
+            }
+
+            fields::subtract(&mut entry["fieldsV1"], &wanted);
+            if !is_replaced && !fields::is_leaf(&entry["fieldsV1"]) {
+                others.push(entry);
+            }
+        }
+        Self { ours, others }
+    }
+
+    /// The value of `managedFields` in a merge patch.
+    pub fn into_patch(mut self) -> Value {
+        if !fields::is_leaf(&self.ours["fieldsV1"]) {
+            self.others.push(self.ours);
+        }
+        to_patch(self.others)
+    }
+}
+
+/// The entries as the value of `managedFields` in a merge patch. The API server ignores an empty
+/// list, so a list of one empty entry is sent to remove them all.
+pub(super) fn to_patch(entries: Vec<Value>) -> Value {
+    if entries.is_empty() {
+        json!([{}])
+    } else {
+        entries.into()
+    }
+}
+
+/// The managedFields `entries`, each made one of this API version. The API server tells a manager's
+/// updates apart by their version, so those that become alike are merged.
+pub fn in_version(entries: &Value, api_version: &str) -> Value {
+    let mut moved = Vec::<Value>::new();
+    for entry in items(entries) {
+        let identity = ["manager", "operation", "subresource"];
+        match moved
+            .iter_mut()
+            .find(|it| identity.iter().all(|part| it[part] == entry[part]))
+        {
+            Some(alike) => fields::add(&mut alike["fieldsV1"], &entry["fieldsV1"]),
+            None => moved.push(entry.clone()),
+        }
+    }
+    for entry in &mut moved {
+        entry["apiVersion"] = api_version.into();
+    }
+    to_patch(moved)
+}
+
+/// Removes from a managedFields set each subtree at which `paths` has an empty object.
+fn drop_subtrees(set: &mut Value, paths: &Value) {
+    let Some(set) = set.as_object_mut() else {
+        return;
+    };
+    for (name, below) in paths.as_object().into_iter().flatten() {
+        let is_leaf = below.as_object().is_some_and(|below| below.is_empty());
+        if is_leaf {
+            set.remove(name);
+        } else if let Some(subtree) = set.get_mut(name) {
+            drop_subtrees(subtree, below);
+        }
+    }
+}

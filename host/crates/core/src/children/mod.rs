@@ -1,0 +1,67 @@
+//! The planner. It compares a plugin's answer with the observed objects, and works out which writes
+//! to make and which status the parent should have. Nothing here does I/O.
+//!
+//! ```text
+//! Family::of ─► Stage::of ─► (the plugin is called) ─► check ─► Checked
+//!                                                                   │
+//! status::compose ◄─ (the host executes it) ◄─ Plan ◄─ Plan::serve ◄┘
+//! ```
+//!
+//! A *mark* is one of the annotations or labels that the host stores on a child; see
+//! [`crate::model::marks`]. A *kept* child is one that the answer names without giving a manifest,
+//! so its content is left as it is. A [`Step`] is the plan for one child.
+
+pub mod allocations;
+mod check;
+mod conditions;
+mod content;
+pub mod decoration;
+pub mod hand_over;
+#[cfg(test)]
+mod laws;
+mod manifest;
+pub mod obstruction;
+mod once;
+mod order;
+mod ownership;
+mod payload;
+mod plan;
+mod pruning;
+mod released;
+mod sharing;
+mod simulate;
+pub mod status;
+mod step;
+pub mod take_over;
+mod teardown;
+pub mod workloads;
+
+pub use check::{Checked, check, key_of};
+pub use conditions::SharedConditions;
+pub use content::Memory;
+pub use manifest::{fold_string_data, owner_reference, parse_manifest, parse_object};
+pub use ownership::Family;
+pub use plan::{ParentEdit, Plan};
+pub use pruning::held_problem;
+pub use released::Released;
+pub use step::{Claim, State, Step, Write};
+pub use teardown::Stage;
+
+use crate::model::{Grant, Object, View};
+
+/// Everything that a plan for one parent is made from, besides the answer.
+#[derive(Clone, Copy)]
+pub struct PlanContext<'a> {
+    pub grant: &'a Grant,
+    pub parent: &'a Object,
+    pub family: &'a Family,
+    pub view: &'a dyn View,
+    pub memory: &'a Memory,
+    /// The deletes that the rollout of the parent's revision has released.
+    pub released: &'a Released,
+    /// Whether the plugin exports `finalizer`.
+    pub finalizes: bool,
+    /// How many descendants that are themselves parents this parent may have. It applies only if
+    /// the parent has no budget in its own marks.
+    pub budget: u32,
+}

@@ -1,0 +1,349 @@
+//! Defines the [`Plan`], and builds it by comparing a checked answer with the observed children.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::{Value, json};
+
+use super::{
+    Checked, PlanContext,
+    check::Wanted,
+    once::{
+        Successes, {self},
+    },
+    ownership::{containers_of, is_container},
+    sharing,
+    status::PluginStatus,
+    step::{Claim, State, Step, StepInputs, Write},
+    take_over,
+};
+use crate::{
+    api::Attempt,
+    model::{Event, Object, ObjectKey, marks, pods, text},
+};
+
+/// The writes for one reconcile of a parent. They are executed in the order of these fields.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub add_finalizer: bool,
+    /// Whether to give the parent an [`Anchor`](crate::api::Anchor).
+    pub add_anchor: bool,
+    /// The [mark of an attempt](crate::rollout::attempt) to give the parent.
+    pub add_attempt: Option<String>,
+    /// The children to delete whether or not the steps succeed.
+    pub deletes: Vec<Object>,
+    pub steps: Vec<Step>,
+    /// The children that the answer leaves out. Those that are [due](Plan::due_prunes) are deleted
+    /// if every step succeeds.
+    pub to_prune: Vec<Object>,
+    /// The children that the answer leaves out and that are being deleted already.
+    pub terminating: Vec<Object>,
+    /// The children that would be pruned or recreated, if a person confirmed it.
+    pub held: Vec<Object>,
+    /// Whether to remove what the old controller has left on the parent, if every step succeeds.
+    pub takes_over_parent: bool,
+    pub edit: ParentEdit,
+    pub delete_parent: bool,
+    pub plugin_status: PluginStatus,
+    /// Set during teardown: the children that the parent is waiting to see gone.
+    pub leaving: Option<Vec<ObjectKey>>,
+    /// Set by `finalize`: the clean-up children in the parent's namespace or in a Namespace that is
+    /// its child. The host gives up on creating them if their namespace is being deleted.
+    pub skippable_clean_up: Vec<ObjectKey>,
+}
+
+/// Changes to the parent's metadata. An annotation without a value is removed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ParentEdit {
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, Option<String>>,
+    pub remove_finalizer: bool,
+}
+
+impl ParentEdit {
+    /// The edit as a merge patch of the parent's metadata.
+    pub fn to_patch(&self, parent: &Object, controller: &str) -> Value {
+        let mut metadata = json!({"labels": self.labels, "annotations": self.annotations});
+        if self.remove_finalizer {
+            let finalizer = marks::finalizer(controller);
+            let others: Vec<_> = parent
+                .finalizers
+                .iter()
+                .filter(|name| ***name != *finalizer)
+                .collect();
+            metadata["finalizers"] = json!(others);
+        }
+        metadata
+    }
+}
+
+impl Plan {
+    /// The plan for an answer from `reconcile`. With `resync`, unchanged children are applied too.
+    pub fn serve(checked: Checked, context: PlanContext<'_>, resync: bool) -> Self {
+        let finalizer = marks::finalizer(&context.grant.controller);
+        let has_finalizer = context.parent.has_finalizer(&finalizer);
+        if checked.delete_parent {
+            let add_finalizer = context.finalizes && !has_finalizer;
+            return Self {
+                add_finalizer,
+                delete_parent: true,
+                plugin_status: checked.plugin_status,
+                ..Self::default()
+            };
+        }
+
+        let mut plan = Self::for_named_children(checked, context, resync, false);
+        let named = plan
+            .steps
+            .iter()
+            .map(|step| &step.key)
+            .chain(plan.deletes.iter().map(|child| &child.key));
+        let named: HashSet<_> = named.collect();
+        let left_out = context
+            .family
+            .removable()
+            .filter(|child| !named.contains(&child.key));
+        for child in left_out.cloned() {
+            if child.deleting {
+                plan.terminating.push(child);
+            } else if context.holds_prune(&child) {
+                plan.held.push(child);
+            } else {
+                plan.to_prune.push(child);
+            }
+        }
+
+        // The parent needs a finalizer if the plugin has clean-up to do, or if a child cannot have
+        // an ownerReference and so would be missed by the garbage collector.
+        let wanted = plan
+            .steps
+            .iter()
+            .filter(|step| !step.marks.retain)
+            .map(|step| &step.key);
+        let mut to_remove = wanted.chain(context.family.removable().map(|child| &child.key));
+        let needs_finalizer =
+            context.finalizes || to_remove.any(|key| !context.parent.key.can_own(key));
+        plan.add_finalizer = needs_finalizer && !has_finalizer;
+        plan.edit.remove_finalizer = has_finalizer && !needs_finalizer;
+        plan.add_anchor = needs_finalizer && plan.lacks_anchor(context);
+        plan.withdraw_confirmations(context);
+
+        // The old controller's finalizer stays while that controller may still have children. A
+        // create that has not been tried yet may turn out to collide with one of them.
+        let may_be_its_child =
+            |step: &Step| step.state == State::Taken || (step.creates() && step.due().is_none());
+        plan.takes_over_parent = take_over::has_traces_on_parent(context.parent, context.grant)
+            && !plan.steps.iter().any(may_be_its_child);
+
+        // A decorated parent can be selected again in the middle of its teardown. Remove the record
+        // that `finalize` is done, so that it runs at the next teardown.
+        if has_finalizer && context.parent.annotation(&finalizer).is_some() {
+            plan.edit.annotations.insert(finalizer, None);
+        }
+        plan
+    }
+
+    /// Whether nothing would show that the parent is deleted with the orphan policy.
+    fn lacks_anchor(&self, context: PlanContext<'_>) -> bool {
+        // A child that is yet to be created may be refused, and a Job or a Pod may be gone by then.
+        let shows_it = |step: &Step| {
+            let exists =
+                step.existing.is_some() && !matches!(step.state, State::Taken | State::Leaving);
+            let kind = &step.key.kind;
+            step.owned && exists && !step.once && !kind.is_job() && !is_container(kind)
+        };
+        !self.steps.iter().any(shows_it)
+            && !marks::has_anchor(context.parent, &context.grant.controller)
+    }
+
+    /// Plans the children that the answer names and the edit of the parent, but prunes nothing.
+    /// With `is_partial`, the answer need not name every child, so recorded `once` successes are
+    /// all kept.
+    pub(super) fn for_named_children(
+        checked: Checked,
+        context: PlanContext<'_>,
+        resync: bool,
+        is_partial: bool,
+    ) -> Self {
+        let controller = &context.grant.controller;
+        let recorded = Successes::recorded_on(context.parent, controller);
+        let inputs = StepInputs {
+            resync,
+            mutation_failed: checked.mutation_failed,
+            successes: recorded,
+            autoscaled: checked
+                .children
+                .iter()
+                .filter_map(|child| {
+                    let kept = || {
+                        context
+                            .family
+                            .get(&child.key)
+                            .map(|(object, _)| object.value())
+                    };
+                    let object = || child.manifest.clone().or_else(kept).unwrap_or_default();
+                    let (kind, name, from_zero) = sharing::scale_target(&child.key.kind, object)?;
+                    Some(((child.key.namespace.clone(), kind, name), from_zero))
+                })
+                .collect(),
+        };
+        let mut children = checked.children;
+        note_retained_contents(&mut children, context);
+        let mut steps: Vec<_> = children
+            .iter_mut()
+            .map(|wanted| Step::new(wanted, context, &inputs))
+            .collect();
+
+        let mut in_order: Vec<_> = (0..steps.len()).collect();
+        in_order.sort_by_key(|index| children[*index].order);
+        for index in in_order {
+            wait_for_predecessors(&mut steps, index, &children[index]);
+        }
+
+        let parent = context.parent;
+        let labels = checked
+            .labels
+            .into_iter()
+            .filter(|(key, value)| parent.label(key) != Some(value));
+        let annotations = checked.annotations.into_iter();
+        let annotations =
+            annotations.filter(|(key, value)| parent.annotation(key).as_ref() != Some(value));
+        let mut edit = ParentEdit {
+            labels: labels.collect(),
+            annotations: annotations.map(|(key, value)| (key, Some(value))).collect(),
+            remove_finalizer: false,
+        };
+
+        let entries = steps.iter().filter_map(|step| step.success.clone());
+        let mut successes = Successes(entries.collect());
+        if is_partial {
+            successes.0.extend(inputs.successes.0.iter().cloned());
+        }
+        if successes != inputs.successes {
+            edit.annotations
+                .insert(marks::once(controller), successes.to_annotation());
+        }
+
+        let mut plugin_status = checked.plugin_status;
+        plugin_status.suspended = steps
+            .iter()
+            .filter(|step| step.state == State::Suspended)
+            .map(|step| step.key.clone())
+            .collect();
+        let deletes = checked
+            .deletes
+            .into_iter()
+            .filter(|child| !child.deleting)
+            .collect();
+        let held = steps.iter().filter(|step| step.state == State::Held);
+        Self {
+            held: held.filter_map(|step| step.existing.clone()).collect(),
+            steps,
+            deletes,
+            edit,
+            plugin_status,
+            ..Self::default()
+        }
+    }
+
+    /// Has the parent marked with this attempt, if the plan runs a `once` child and the mark is not there yet.
+    pub fn mark_attempt(&mut self, attempt: &Attempt, parent: &Object, controller: &str) {
+        if self
+            .steps
+            .iter()
+            .any(|step| step.once && step.has_new_content() && step.due().is_some())
+        {
+            let stored = parent.annotation(&marks::attempt(controller));
+            self.add_attempt = Some(attempt.mark()).filter(|mark| Some(mark) != stored.as_ref());
+        }
+    }
+
+    /// Whether the plan has anything to write, apart from the parent's status.
+    pub fn writes(&self) -> bool {
+        let edits_parent = self.add_finalizer
+            || self.add_anchor
+            || self.delete_parent
+            || self.takes_over_parent
+            || self.edit != ParentEdit::default();
+        edits_parent
+            || !self.deletes.is_empty()
+            || !self.to_prune.is_empty()
+            || self.steps.iter().any(Step::acts)
+    }
+
+    /// The steps that create a workload or give one new content, whether or not that is due yet.
+    pub fn workload_changes(&self) -> impl Iterator<Item = &Step> {
+        let steps = self.steps.iter();
+        steps.filter(|step| step.has_new_content() && pods::is_workload(&step.key.kind))
+    }
+
+    /// A warning if Kubernetes will delete a finished Job that the host would then create again.
+    pub fn rerun_warning(&self) -> Option<Event> {
+        let will_rerun = |step: &&Step| {
+            !step.once
+                && step
+                    .manifest
+                    .as_ref()
+                    .is_some_and(|manifest| once::has_ttl(&step.key, manifest))
+        };
+        let jobs = text::some_of(self.steps.iter().filter(will_rerun).map(|step| &step.key));
+        if jobs.is_empty() {
+            return None;
+        }
+        let message = format!(
+            "{jobs} will run again each time that {} has it deleted; give it the option once",
+            once::TTL
+        );
+        Some(Event {
+            warning: true,
+            reason: "JobWillRerun".into(),
+            message,
+        })
+    }
+}
+
+/// Sets [`Wanted::contains_retained`].
+fn note_retained_contents(children: &mut [Wanted], context: PlanContext<'_>) {
+    if !children.iter().any(|child| is_container(&child.key.kind)) {
+        return;
+    }
+    let wanted = children.iter().filter(|child| child.options.retain);
+    let wanted = wanted.map(|child| (&child.key, child.manifest.clone().unwrap_or_default()));
+    let existing = context.family.members().filter(|child| child.is_retained());
+    let retained = wanted.chain(existing.map(|child| (&child.key, child.value())));
+    let containers: HashSet<_> = retained
+        .flat_map(|(key, content)| containers_of(key, &content, context.view))
+        .collect();
+    for child in children {
+        child.contains_retained = containers.contains(&child.key);
+    }
+}
+
+/// Holds back a child's creation, adoption or new content until the children that it is ordered
+/// after are ready.
+fn wait_for_predecessors(steps: &mut [Step], index: usize, wanted: &Wanted) {
+    let options = &wanted.options;
+    let adopts = steps[index].claim == Some(Claim::Adopt);
+    let before = match steps[index].write {
+        Some(Write::Create) => options.after.clone(),
+        Some(Write::Update | Write::Recreate) => {
+            [&options.after[..], &options.update_after].concat()
+        }
+        None if adopts => options.after.clone(),
+        _ => return,
+    };
+
+    let blocker = before
+        .iter()
+        .find(|earlier| !steps[**earlier].lets_others_follow());
+    if let Some(&blocker) = blocker {
+        steps[index].state = State::Waiting(steps[blocker].key.clone());
+        if adopts {
+            steps[index].claim = None;
+        }
+    } else {
+        steps[index].needs = before
+            .into_iter()
+            .filter(|earlier| steps[*earlier].acts())
+            .collect();
+    }
+}

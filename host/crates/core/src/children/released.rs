@@ -1,0 +1,30 @@
+//! What the planner must know of a rollout: which deletes it has released.
+
+use std::sync::Arc;
+
+use crate::model::{Object, UidHash, UidSet};
+
+/// The deletes that one revision's rollout has released.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Released {
+    pub(crate) deletes: Arc<UidSet>,
+    /// Every delete is released, as when `maxDeletes` is 100%.
+    pub(crate) is_unlimited: bool,
+    pub(crate) is_approved: bool,
+}
+
+impl Released {
+    /// Whether the revision may cause this delete.
+    pub fn allows(&self, object: &Object) -> bool {
+        self.is_unlimited || self.lists(object)
+    }
+
+    /// Whether a person has approved this very delete.
+    pub fn is_approved(&self, object: &Object) -> bool {
+        self.is_approved && self.lists(object)
+    }
+
+    fn lists(&self, object: &Object) -> bool {
+        self.deletes.contains(UidHash::of(&object.uid))
+    }
+}

@@ -1,0 +1,515 @@
+//! Decides what to do about one child of an answer: whether to claim it, whether to write it, and
+//! which state it is in afterwards.
+
+use std::{collections::HashMap, sync::Arc};
+
+use serde_json::Value;
+
+use super::{
+    PlanContext,
+    check::Wanted,
+    content::{
+        Change, Content, {self},
+    },
+    manifest,
+    once::{
+        Successes, {self},
+    },
+    ownership::Membership,
+};
+use crate::model::{
+    GroupKind, Health, Object, ObjectKey, Query,
+    marks::{
+        Marks, {self},
+    },
+};
+
+/// The plan for one child that the answer names.
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub key: ObjectKey,
+    /// The observed object that has this key, which need not be the parent's.
+    pub existing: Option<Object>,
+    /// The manifest with the host's marks added, or `None` for a kept child. [`Step::payload`]
+    /// derives the request body from it.
+    pub manifest: Option<Value>,
+    /// How the manifest differs from the existing object, or `None` for a kept child.
+    pub content: Option<Content>,
+    /// The marks that the child should have.
+    pub marks: Marks,
+    /// Whether the child should have an ownerReference to the parent.
+    pub owned: bool,
+    pub create_only: bool,
+    pub once: bool,
+    /// For a `once` child that has succeeded: its entry in the parent's record.
+    pub success: Option<String>,
+    /// Whether to leave `ttlSecondsAfterFinished` out of the payload. A `once` Job gets that field
+    /// only after its success is recorded. Otherwise it could be deleted after it has failed, or
+    /// before a host has seen it succeed, and would then run again.
+    pub withholds_ttl: bool,
+    /// The JSON Pointers of the fields that are left to others once the child exists.
+    pub ignored: Vec<String>,
+    /// For an unbound PersistentVolumeClaim: the query for its StorageClass, and whether that class
+    /// binds a volume only once a Pod uses it.
+    pub storage_class: Option<(Query, bool)>,
+    /// The claim is made before the write, and even while the write waits for other children. Only
+    /// an adoption waits too.
+    pub claim: Option<Claim>,
+    pub write: Option<Write>,
+    /// The child's state once this reconcile has succeeded.
+    pub state: State,
+    /// The indexes of the steps that must succeed in this reconcile before this one's write.
+    pub needs: Vec<usize>,
+}
+
+/// A change to an existing object's marks, ownerReferences or field managers, which an apply
+/// cannot make where others share those fields.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Claim {
+    /// The object is already the parent's, but its marks or ownerReference are out of date.
+    Mark,
+    /// The object belonged to an earlier parent of the same name, or to another controller.
+    Reclaim,
+    /// The object belongs to nobody, and the grant allows the parent to take it.
+    Adopt,
+    /// The object has the owner, the fields or a finalizer of the controller in `spec.takeOver`.
+    TakeOver,
+}
+
+/// The kind of write that a child needs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Write {
+    Create,
+    Update,
+    /// The wanted content is unchanged, but someone edited the child or its marks are out of date.
+    Repair,
+    /// The wanted content is unchanged, and applying it does not affect the child's readiness.
+    Resync,
+    /// Deletes the child. A later reconcile creates it again.
+    Recreate,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum State {
+    Ready,
+    /// The child is up to date but not ready yet.
+    Progressing,
+    /// See [`Health::Suspended`].
+    Suspended,
+    Failed(Box<str>),
+    /// Its write waits for this other child.
+    Waiting(ObjectKey),
+    /// The object that has this name must be gone before the child can be created.
+    Leaving,
+    /// It is to be recreated, and that waits for a person, since it may hold data.
+    Held,
+    /// An object that is not the parent's, and cannot be adopted, has this name.
+    Taken,
+}
+
+/// What all the steps of one plan have in common, besides the [`PlanContext`].
+pub(super) struct StepInputs {
+    pub resync: bool,
+    pub mutation_failed: bool,
+    pub successes: Successes,
+    /// The workloads that an autoscaler of the answer scales, by namespace, kind and name, and whether it
+    /// scales them up from 0.
+    pub autoscaled: HashMap<(Arc<str>, String, String), bool>,
+}
+
+impl StepInputs {
+    /// Whether the count of this workload is an autoscaler's. A count of 0 turns a HorizontalPodAutoscaler off, so
+    /// the plugin's count holds when it stops the workload, and when it starts it again.
+    fn leaves_replicas(&self, key: &ObjectKey, manifest: &Value, live: Option<&Object>) -> bool {
+        if self.autoscaled.is_empty()
+            || manifest["spec"]["replicas"]
+                .as_i64()
+                .is_none_or(|count| count == 0)
+        {
+            return false;
+        }
+
+        let target = (
+            key.namespace.clone(),
+            key.kind.kind.to_string(),
+            key.name.to_string(),
+        );
+        self.autoscaled.get(&target).is_some_and(|from_zero| {
+            *from_zero || live.is_none_or(|it| it.field("/spec/replicas") != 0)
+        })
+    }
+}
+
+impl Step {
+    /// The write that this reconcile makes. It is `None` while the write waits for another child.
+    pub fn due(&self) -> Option<Write> {
+        self.write
+            .filter(|_| !matches!(self.state, State::Waiting(_)))
+    }
+
+    /// Whether this reconcile claims or writes the child.
+    pub fn acts(&self) -> bool {
+        self.claim.is_some() || self.due().is_some()
+    }
+
+    /// Whether the child is to be created or changed, and not merely repaired.
+    pub fn has_new_content(&self) -> bool {
+        matches!(
+            self.write,
+            Some(Write::Create | Write::Update | Write::Recreate)
+        )
+    }
+
+    /// Whether the next object of this name will be a new one.
+    pub fn creates(&self) -> bool {
+        matches!(self.write, Some(Write::Create | Write::Recreate)) || self.state == State::Leaving
+    }
+
+    /// Whether the child is a PersistentVolumeClaim that stays unbound until a Pod uses it.
+    pub fn awaits_consumer(&self) -> bool {
+        self.state == State::Progressing && matches!(self.storage_class, Some((_, true)))
+    }
+
+    /// Whether the children that are ordered after it may be written.
+    pub fn lets_others_follow(&self) -> bool {
+        self.state == State::Ready || self.awaits_consumer()
+    }
+
+    /// Plans one child without regard to order. `plan::wait_for_predecessors` applies the order
+    /// afterwards.
+    pub(super) fn new(wanted: &mut Wanted, context: PlanContext<'_>, inputs: &StepInputs) -> Self {
+        let mut step = Self::describe(wanted, context, inputs);
+        let membership = context
+            .family
+            .get(&step.key)
+            .map(|(_, membership)| membership);
+        if wanted.options.once {
+            step.note_success(
+                wanted.options.ready,
+                membership.is_some(),
+                context,
+                &inputs.successes,
+            );
+        }
+
+        match step.existing.clone() {
+            Some(object) if membership.is_none() && first_claim(&object, context).is_none() => {
+                step.state = State::Taken
+            }
+            Some(object) if !object.deleting => {
+                step.update(&object, wanted, membership, context, inputs.resync)
+            }
+            _ if step.success.is_some() => step.state = State::Ready,
+            Some(_) => step.state = State::Leaving,
+            None => step.write = Some(Write::Create),
+        }
+
+        if step.state == State::Progressing {
+            step.state = step.state_after(wanted.options.ready);
+            let storage_class = step.look_up_storage_class(context);
+            step.storage_class = storage_class.filter(|_| wanted.options.ready.is_none());
+        }
+        step
+    }
+
+    /// Builds a step that has its manifest and marks, but no claim or write yet.
+    fn describe(wanted: &mut Wanted, context: PlanContext<'_>, inputs: &StepInputs) -> Self {
+        let mut manifest = wanted.manifest.take();
+        let key = &wanted.key;
+        let member = context.family.get(key).map(|(object, _)| object);
+        let existing = member.cloned().or_else(|| context.view.occupant(key));
+        let old = existing.as_ref().and_then(|object| object.marks.as_ref());
+
+        // A child that is being deleted will be created again with everything that the mutating
+        // policies add, so its old marks are not compared.
+        let comparable_marks =
+            old.filter(|_| existing.as_ref().is_some_and(|object| !object.deleting));
+        let content = manifest.as_ref().map(|manifest| {
+            Content::compare(wanted, manifest, comparable_marks, inputs.mutation_failed)
+        });
+
+        let kept_marks = old.filter(|_| manifest.is_none());
+        let is_taken_over = match member {
+            Some(_) => old.is_some_and(|marks| marks.is_taken_over),
+            None => key.kind.is_namespace() && existing.is_some(),
+        };
+
+        let marks = Marks {
+            parent: context.parent.key.clone(),
+            parent_uid: context.parent.uid.clone(),
+            digest: content.map(|content| content.digest_mark),
+            source: content.and_then(|content| content.source_mark),
+            // A kept child stays retained, and keeps its place in the order unless the answer gives
+            // it one.
+            order: kept_marks
+                .filter(|_| wanted.order == 0)
+                .map_or(wanted.order, |old| old.order),
+            retain: wanted.options.retain
+                || is_taken_over
+                || kept_marks.is_some_and(|old| old.retain),
+            is_taken_over,
+            budget: wanted.budget,
+        };
+        let owned = !marks.retain && !wanted.contains_retained && context.parent.key.can_own(key);
+
+        if let Some(manifest) = &mut manifest {
+            let mutation_waits = content.is_some_and(|content| content.mutation_waits);
+            if mutation_waits && let Some(live) = &existing {
+                let own = wanted.unmutated.take().unwrap_or_else(|| manifest.clone());
+                content::hold_back_mutation(manifest, &own, live);
+            }
+            manifest::mark(
+                manifest,
+                key,
+                &context.grant.controller,
+                &marks,
+                owned.then_some(context.parent),
+            );
+        }
+
+        let mut ignored = context
+            .grant
+            .ignored_fields(key, &context.family.own_namespaces);
+        if manifest
+            .as_ref()
+            .is_some_and(|it| inputs.leaves_replicas(key, it, existing.as_ref()))
+        {
+            ignored.push("/spec/replicas".into());
+        }
+
+        Self {
+            key: key.clone(),
+            ignored,
+            existing,
+            manifest,
+            content,
+            marks,
+            owned,
+            create_only: wanted.options.create_only,
+            once: wanted.options.once,
+            success: None,
+            withholds_ttl: false,
+            storage_class: None,
+            claim: None,
+            write: None,
+            state: State::Progressing,
+            needs: Vec::new(),
+        }
+    }
+
+    /// Works out whether a `once` child has succeeded, and sets `success` and `withholds_ttl`.
+    /// `ready` is the plugin's own judgement, if it gave one.
+    fn note_success(
+        &mut self,
+        ready: Option<bool>,
+        is_member: bool,
+        context: PlanContext<'_>,
+        recorded: &Successes,
+    ) {
+        let source = self
+            .content
+            .map(|content| content.source)
+            .or_else(|| self.existing.as_ref()?.marks.as_ref()?.source);
+        let Some(source) = source else { return };
+
+        // A create-only child is never updated, so a different manifest is not new content.
+        let entry_source = if self.create_only { 0 } else { source };
+        let entry = once::entry(&context.parent.key, &self.key, entry_source);
+
+        let is_up_to_date =
+            self.create_only || self.content.is_none_or(|content| content.keeps_body());
+        let current = self
+            .existing
+            .as_ref()
+            .filter(|_| is_member && is_up_to_date);
+        let succeeds = current.is_some_and(|object| ready.unwrap_or(object.has_succeeded));
+
+        // The child may have succeeded and been deleted since the last decision.
+        let seen = context
+            .memory
+            .succeeded
+            .get(&self.key)
+            .filter(|_| ready != Some(false));
+        let was_seen = seen.is_some_and(|seen| self.create_only || *seen == source);
+        let is_recorded = recorded.0.contains(&entry);
+
+        let has_ttl = self
+            .manifest
+            .as_ref()
+            .is_some_and(|manifest| once::has_ttl(&self.key, manifest));
+        self.withholds_ttl = has_ttl && !is_recorded;
+        self.success = (is_recorded || succeeds || was_seen).then_some(entry);
+    }
+
+    /// Chooses the claim and the write for a child that exists and is the parent's or can be
+    /// adopted.
+    fn update(
+        &mut self,
+        object: &Object,
+        wanted: &Wanted,
+        membership: Option<Membership>,
+        context: PlanContext<'_>,
+        resync: bool,
+    ) {
+        let claim = self.claim_for(object, membership, context);
+        self.write = self.write_for(object, wanted, claim, resync);
+        if self.write == Some(Write::Recreate) && context.holds_prune(object) {
+            self.write = None;
+            self.state = State::Held;
+        }
+
+        // An apply carries the marks. If there is no apply, outdated marks need their own patch.
+        let needs_mark_patch = self.write.is_none() && !self.has_marks(object);
+
+        // The grant may allow a kept child to be pruned but not written, if its kind is retired.
+        let own_namespaces = &context.family.own_namespaces;
+        if self.manifest.is_some() || context.grant.may_write(&self.key, own_namespaces) {
+            self.claim = claim.or(needs_mark_patch.then_some(Claim::Mark));
+        }
+    }
+
+    /// Whether the object has this step's marks, ignoring the digest and the source.
+    fn has_marks(&self, object: &Object) -> bool {
+        let Marks { digest, source, .. } = self.marks;
+        object.marks.as_ref().is_some_and(|marks| {
+            Marks {
+                digest,
+                source,
+                ..marks.clone()
+            } == self.marks
+        })
+    }
+
+    fn claim_for(
+        &self,
+        object: &Object,
+        membership: Option<Membership>,
+        context: PlanContext<'_>,
+    ) -> Option<Claim> {
+        let Some(membership) = membership else {
+            return first_claim(object, context);
+        };
+        if context.grant.take_over.has_traces_on(object) {
+            return Some(Claim::TakeOver);
+        }
+
+        let controller = object.label(marks::CONTROLLER);
+        if membership == Membership::Earlier
+            || controller.is_some_and(|name| name != context.grant.controller)
+        {
+            return Some(Claim::Reclaim);
+        }
+
+        let loses_budget = self.marks.budget.is_none()
+            && object
+                .marks
+                .as_ref()
+                .is_some_and(|old| old.budget.is_some());
+        let loses_mark = loses_budget || (object.order() > 0 && self.marks.order == 0);
+        let ownership_changes =
+            object.owner.is_some() != self.owned || object.is_retained() != self.marks.retain;
+        // The garbage collector cannot follow a reference in a version that is no longer served, so
+        // references follow the version in which a managed CRD stores its parents.
+        let names_other_version = context.grant.parent.manages_crd()
+            && object
+                .owner
+                .as_ref()
+                .is_some_and(|owner| owner.api_version != context.parent.api_version);
+        let needs_patch =
+            controller.is_none() || ownership_changes || loses_mark || names_other_version;
+        needs_patch.then_some(Claim::Mark)
+    }
+
+    fn write_for(
+        &self,
+        object: &Object,
+        wanted: &Wanted,
+        claim: Option<Claim>,
+        resync: bool,
+    ) -> Option<Write> {
+        let options = &wanted.options;
+        let content = self.content?;
+        let lacks_ttl = options.once
+            && !self.withholds_ttl
+            && self
+                .manifest
+                .as_ref()
+                .is_some_and(|manifest| once::has_ttl(&self.key, manifest))
+            && !once::has_ttl(&self.key, &object.value());
+        if options.create_only {
+            return (lacks_ttl && content.change == Change::None).then_some(Write::Resync);
+        }
+
+        // A Job or a Pod cannot run again in place.
+        let recreates = options.recreate
+            || (options.once && (self.key.kind.is_job() || self.key.kind.is_pod()));
+        match content.change {
+            Change::Body if recreates => Some(Write::Recreate),
+            Change::Body | Change::InPlace | Change::Metadata => Some(Write::Update),
+            Change::None if claim.is_some() || !self.has_marks(object) => Some(Write::Repair),
+            Change::None if lacks_ttl => Some(Write::Resync),
+            Change::None if self.has_drifted(object) => Some(Write::Repair),
+            Change::None => (resync && !self.was_trimmed(object)).then_some(Write::Resync),
+        }
+    }
+
+    /// The state of the child after its write, if it has one. `ready` is the plugin's own
+    /// judgement, which overrides the observed health.
+    fn state_after(&self, ready: Option<bool>) -> State {
+        let ready_if = |ready| {
+            if ready {
+                State::Ready
+            } else {
+                State::Progressing
+            }
+        };
+        match (self.write, &self.existing) {
+            (Some(Write::Recreate), _) => State::Leaving,
+            (None | Some(Write::Resync), Some(object)) => match (ready, &object.health) {
+                (Some(ready), _) => ready_if(ready),
+                (None, Health::Failed(cause)) => State::Failed(cause.clone()),
+                (None, Health::Suspended) => State::Suspended,
+                (None, health) => ready_if(*health == Health::Ready),
+            },
+            _ => ready_if(Health::is_immediate(&self.key.kind) && ready.unwrap_or(true)),
+        }
+    }
+
+    /// Returns the value for [`Step::storage_class`].
+    fn look_up_storage_class(&self, context: PlanContext<'_>) -> Option<(Query, bool)> {
+        let is_settled = matches!(self.write, None | Some(Write::Resync));
+        let is_pending = self.key.kind.is_claim() && is_settled && self.state == State::Progressing;
+        if !is_pending {
+            return None;
+        }
+
+        let volume_claim = self.existing.as_ref()?.value();
+        let class_name = volume_claim["spec"]["storageClassName"].as_str()?;
+        let kind = GroupKind::new("storage.k8s.io/v1", "StorageClass");
+        let query = Query::Get(ObjectKey::new(kind, "", class_name));
+        let waits = context
+            .view
+            .read(&query)
+            .iter()
+            .any(|class| class.value()["volumeBindingMode"] == "WaitForFirstConsumer");
+        Some((query, waits))
+    }
+}
+
+/// How an object that is not the parent's can become its child, if the grant allows that.
+fn first_claim(object: &Object, context: PlanContext<'_>) -> Option<Claim> {
+    let grant = context.grant;
+    let is_free = object.owner.is_none() && object.marks.is_none();
+    // The answer's check also counted the Namespaces that it only asks for. These are the parent's.
+    let own_namespaces = &context.family.own_namespaces;
+    let is_granted = grant.may_write(&object.key, own_namespaces);
+    let claim = if is_granted && grant.take_over.covers(object, context.parent) {
+        Claim::TakeOver
+    } else if is_free && grant.may_adopt(&object.key, own_namespaces) {
+        Claim::Adopt
+    } else {
+        return None;
+    };
+    let is_forbidden = manifest::forbidden_kind(&object.value(), &object.key.kind).is_some();
+    (!is_forbidden).then_some(claim)
+}

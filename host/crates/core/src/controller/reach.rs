@@ -1,0 +1,67 @@
+//! Keeps the status's record of where a controller has parents and children.
+
+use super::decide::{Action, Facts};
+use crate::{api::ControllerStatus, model::Namespaces};
+
+/// Where the controller has parents and children. A later host needs that in order to clean up, so it is
+/// stored in the status before the first write.
+pub(super) struct Reach {
+    /// The namespaces of the parents that the spec asks for.
+    watched: Namespaces,
+    /// Those, and the ones in which parents may still have the finalizer.
+    reached: Namespaces,
+    /// The status has all of them, and every rule of the grant.
+    pub is_stored: bool,
+}
+
+impl Reach {
+    pub fn of(facts: &Facts<'_>, status: &ControllerStatus) -> Self {
+        let spec = &facts.controller.spec;
+        let watched = if facts.parent_is_namespaced {
+            Namespaces::listed(&spec.parent.watch_namespaces)
+        } else {
+            Namespaces::All
+        };
+        let stored = (!status.parent_namespaces.is_empty())
+            .then(|| Namespaces::listed(&status.parent_namespaces));
+        let reached = stored
+            .clone()
+            .unwrap_or_else(Namespaces::none)
+            .union(watched.clone());
+        let has_every_rule = spec
+            .children
+            .iter()
+            .all(|rule| status.child_kinds.contains(rule));
+        Self {
+            is_stored: stored.as_ref() == Some(&reached) && has_every_rule,
+            watched,
+            reached,
+        }
+    }
+
+    /// Puts it in the status. A namespace leaves that only once its parents have been released.
+    pub fn record(&self, facts: &Facts<'_>, status: &mut ControllerStatus) -> Option<Action> {
+        let spec = &facts.controller.spec;
+        let still_retired = facts
+            .retired
+            .iter()
+            .filter(|(_, has_children)| *has_children || !self.is_stored);
+        status.child_kinds = spec
+            .children
+            .iter()
+            .chain(still_retired.map(|(rule, _)| rule))
+            .cloned()
+            .collect();
+        status.parent_namespaces = self.reached.to_list();
+        if self.reached == self.watched || !self.is_stored || spec.suspend {
+            return None;
+        }
+        if !facts.has_released_parents {
+            return Some(Action::ReleaseParents {
+                kept: self.watched.clone(),
+            });
+        }
+        status.parent_namespaces = self.watched.to_list();
+        None
+    }
+}

@@ -1,0 +1,17 @@
+//! Brings what earlier releases have stored into today's format. No other code knows of an earlier format.
+//!
+//! | stored | its format is known from | migrated |
+//! |---|---|---|
+//! | the status of a WasmController or WasmPolicy | `status.format` | by [`resources`], whenever one is read; the leader stores the result |
+//! | the marks on a child | the marks that it has | by [`children`], just before the child's next change |
+//! | the `expected.yaml` of a test case | its first line | by [`cases`], whenever it is read; `--update` stores the result |
+//!
+//! Formats 1 and 2 stored no number. Each migration leaves what is of today's format as it is, so it may run on
+//! anything that has none.
+
+pub mod cases;
+pub mod children;
+pub mod resources;
+
+/// The format that this release writes.
+pub const FORMAT: i64 = 3;

@@ -1,0 +1,261 @@
+//! A WasmController or a WasmPolicy as it is stored in a cluster. This is where their JSON becomes types, and where
+//! an earlier format is [migrated](crate::migration).
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::{Object, Problem, marks};
+use crate::{
+    api::{
+        Condition, ControllerStatus, Holds, Phase, PluginSource, PolicyStatus, RevisionRecord,
+        WasmController, WasmPolicy,
+    },
+    children::status::obstacle_in,
+    guest::PluginType,
+    migration,
+    rollout::history,
+};
+
+/// One of the two kinds of resource that run a plugin.
+#[derive(Clone)]
+pub enum Managed {
+    Controller(Box<StoredController>),
+    Policy(Box<StoredPolicy>),
+}
+
+/// A resource of the type `R`, whose status has the type `S`.
+#[derive(Clone)]
+pub struct Stored<R, S> {
+    pub object: Object,
+    /// The whole resource, or what is wrong with its spec. The API server does not catch every such fault.
+    pub resource: Result<R, Problem>,
+    /// In today's format. A resource that has no status yet gets an empty one.
+    pub status: S,
+    /// Whether the API server has the status in another format.
+    pub is_migrated: bool,
+}
+
+pub type StoredController = Stored<WasmController, ControllerStatus>;
+pub type StoredPolicy = Stored<WasmPolicy, PolicyStatus>;
+
+/// What the rollouts of a controller and of a policy have in common.
+pub struct RolloutSummary<'a> {
+    pub candidate: &'a RevisionRecord,
+    pub phase: Phase,
+    pub message: &'a str,
+    /// The share of the parents that the candidate serves. A policy's is 0.
+    pub percent: i64,
+    /// A few of the failures, deletions or denials that the rehearsal found.
+    pub samples: &'a [String],
+}
+
+/// Parses the resource without its status, and the status. Fails only if the status cannot be read.
+fn parse<R: DeserializeOwned, S: DeserializeOwned + Default>(
+    object: &Object,
+) -> Result<(Result<R, Problem>, S), Problem> {
+    let mut value = object.value();
+    let status: Option<S> = serde_path_to_error::deserialize(value["status"].take()).map_err(|error| {
+        let message = format!("its status cannot be read, so nothing moves on; has a later release written it? {error}");
+        Problem::stalled("InvalidStatus", message)
+    })?;
+    let resource = serde_path_to_error::deserialize(value)
+        .map_err(|error| Problem::stalled("InvalidSpec", error.to_string()));
+    Ok((resource, status.unwrap_or_default()))
+}
+
+impl StoredController {
+    /// Fails only if the status cannot be read.
+    pub fn parse(object: &Object) -> Result<Self, Problem> {
+        let (mut resource, mut status) = parse::<WasmController, ControllerStatus>(object)?;
+        let is_migrated = status.format != migration::FORMAT;
+        migration::resources::of_controller(&mut status);
+        if let Ok(controller) = &mut resource {
+            controller.status = Some(status.clone());
+            if object.has_unchosen_steps {
+                migration::resources::drop_unchosen_steps(&mut controller.spec);
+            }
+        }
+        Ok(Self {
+            object: object.clone(),
+            resource,
+            status,
+            is_migrated,
+        })
+    }
+}
+
+impl StoredPolicy {
+    /// Fails only if the status cannot be read.
+    pub fn parse(object: &Object) -> Result<Self, Problem> {
+        let (mut resource, mut status) = parse::<WasmPolicy, PolicyStatus>(object)?;
+        let is_migrated = status.format != migration::FORMAT;
+        migration::resources::of_policy(&mut status);
+        if let Ok(policy) = &mut resource {
+            policy.status = Some(status.clone());
+        }
+        Ok(Self {
+            object: object.clone(),
+            resource,
+            status,
+            is_migrated,
+        })
+    }
+
+    /// The policy without its status, which need not be readable.
+    pub fn parse_spec(object: &Object) -> Result<WasmPolicy, Problem> {
+        parse::<WasmPolicy, Value>(object)?.0
+    }
+}
+
+impl<R, S> Stored<R, S> {
+    /// `spec.serviceAccountName`, even if another field of the spec is invalid.
+    pub fn service_account_name(&self) -> Option<String> {
+        spec_field(&self.object, "serviceAccountName")
+    }
+}
+
+fn spec_field<T: DeserializeOwned>(object: &Object, name: &str) -> Option<T> {
+    serde_json::from_value(object.field(&format!("/spec/{name}"))).ok()
+}
+
+/// Reads a field that both kinds of `Stored` have.
+macro_rules! either {
+    ($managed:expr, $stored:ident => $field:expr) => {
+        match $managed {
+            Managed::Controller($stored) => $field,
+            Managed::Policy($stored) => $field,
+        }
+    };
+}
+
+impl Managed {
+    /// Fails only if the status cannot be read.
+    pub fn parse(object: &Object) -> Result<Self, Problem> {
+        Ok(match *object.key.kind.kind == *PluginType::Policy.kind() {
+            true => Self::Policy(StoredPolicy::parse(object)?.into()),
+            false => Self::Controller(StoredController::parse(object)?.into()),
+        })
+    }
+
+    pub fn object(&self) -> &Object {
+        either!(self, it => &it.object)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.object().key.name
+    }
+
+    /// The WasmController, if this is one and its spec is valid.
+    pub fn controller(&self) -> Option<&WasmController> {
+        match self {
+            Self::Controller(stored) => stored.resource.as_ref().ok(),
+            Self::Policy(_) => None,
+        }
+    }
+
+    /// The WasmPolicy, if this is one and its spec is valid.
+    pub fn policy(&self) -> Option<&WasmPolicy> {
+        match self {
+            Self::Controller(_) => None,
+            Self::Policy(stored) => stored.resource.as_ref().ok(),
+        }
+    }
+
+    /// The shard that serves it. Policies are served by the hosts that have none.
+    pub fn shard(&self) -> Option<&str> {
+        match self {
+            Self::Controller(stored) => stored.object.label(marks::SHARD),
+            Self::Policy(_) => None,
+        }
+    }
+
+    /// `spec.plugin`, even if another field of the spec is invalid.
+    pub fn plugin(&self) -> Option<PluginSource> {
+        either!(self, it => match &it.resource {
+            Ok(resource) => Some(resource.spec.plugin.clone()),
+            Err(_) => spec_field(&it.object, "plugin"),
+        })
+    }
+
+    /// `spec.config`, even if another field of the spec is invalid.
+    pub fn config(&self) -> Map<String, Value> {
+        spec_field(self.object(), "config").unwrap_or_default()
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.controller().is_some_and(|it| it.spec.suspend)
+    }
+
+    /// Whether the two have the very same spec, whether or not it is valid.
+    pub fn has_spec_of(&self, other: &Self) -> bool {
+        self.object().field("/spec") == other.object().field("/spec")
+    }
+
+    /// Whether a host has reported on the latest spec.
+    pub fn is_observed(&self) -> bool {
+        either!(self, it => it.status.observed_generation == it.object.generation)
+    }
+
+    pub fn conditions(&self) -> &[Condition] {
+        either!(self, it => &it.status.conditions)
+    }
+
+    /// Why it is not ready, as its conditions say.
+    pub fn obstacle(&self) -> Option<Problem> {
+        obstacle_in(self.conditions())
+    }
+
+    pub fn current(&self) -> Option<&RevisionRecord> {
+        either!(self, it => it.status.current.as_ref())
+    }
+
+    pub fn candidate(&self) -> Option<&RevisionRecord> {
+        either!(self, it => it.status.candidate.as_ref())
+    }
+
+    pub fn holds(&self) -> &Holds {
+        either!(self, it => &it.status.holds)
+    }
+
+    /// The rollout of the candidate, if there is one.
+    pub fn rollout(&self) -> Option<RolloutSummary<'_>> {
+        let candidate = self.candidate()?;
+        match self {
+            Self::Controller(stored) => stored.status.rollout.as_ref().map(|it| RolloutSummary {
+                candidate,
+                phase: it.phase,
+                message: &it.message,
+                percent: it.percent,
+                samples: &it.samples,
+            }),
+            Self::Policy(stored) => stored.status.rollout.as_ref().map(|it| RolloutSummary {
+                candidate,
+                phase: it.phase,
+                message: &it.message,
+                percent: 0,
+                samples: &it.rehearsed.samples,
+            }),
+        }
+    }
+
+    /// Every revision that the status names. One may come twice, and those of the history may lack their config.
+    pub fn records(&self) -> Vec<&RevisionRecord> {
+        let mut records: Vec<_> = self.current().into_iter().chain(self.candidate()).collect();
+        if let Self::Controller(stored) = self {
+            let status = &stored.status;
+            records.extend(status.previous.iter().chain(&status.crd.converter));
+            records.extend(status.history.iter().map(|entry| &entry.record));
+        }
+        records
+    }
+
+    /// The revisions that a host may have to run for it.
+    pub fn records_in_use(&self) -> Vec<&RevisionRecord> {
+        let mut records: Vec<_> = self.current().into_iter().chain(self.candidate()).collect();
+        if let Self::Controller(stored) = self {
+            records.extend(&stored.status.crd.converter);
+            records.extend(history::with_parents(&stored.status));
+        }
+        records
+    }
+}

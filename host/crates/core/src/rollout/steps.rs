@@ -1,0 +1,412 @@
+//! One step of a rollout: which comes next, how it begins, and when it has passed.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use jiff::Timestamp;
+
+use super::{
+    assignment::Cohort,
+    facts::{Facts, ParentProgress},
+};
+use crate::{
+    api::{Approval, Period, Phase, RolloutSpec, RolloutStatus, RolloutStep},
+    children::workloads::NewPods,
+    model::{UidHash, UidSet, pods, reason, text},
+};
+
+/// The steps in the order in which they are taken, each with its number in the spec. The last has
+/// all the parents.
+fn steps_of(spec: &RolloutSpec) -> Vec<(i64, RolloutStep)> {
+    let listed = spec
+        .steps()
+        .into_iter()
+        .chain([RolloutStep::of_percent(100)]);
+    let mut listed: Vec<_> = (1..).zip(listed).collect();
+    // Plain percentages may be written in any order.
+    if !listed.iter().any(|(_, step)| step.has_selector()) {
+        listed.sort_by_key(|(_, step)| (!step.canary, step.share()));
+    }
+
+    let mut steps: Vec<(i64, RolloutStep)> = Vec::new();
+    let mut cohort = Cohort::default();
+    let mut needs_approval = false;
+    for (number, mut step) in listed {
+        needs_approval |= step.approval == Approval::Manual;
+        // A step that adds no parents is left out. Its soak is added to the step before it, and its
+        // manual approval moves to the step after it.
+        let adds_no_parents = cohort.percent == 100 || cohort.has_taken(&step);
+        if adds_no_parents && let Some((_, last)) = steps.last_mut() {
+            let soaks = last.soak.iter().chain(&step.soak).map(|soak| soak.0);
+            last.soak = soaks.reduce(|a, b| a + b).map(Period);
+            continue;
+        }
+        if std::mem::take(&mut needs_approval) {
+            step.approval = Approval::Manual;
+        }
+        cohort.add(&step);
+        steps.push((number, step));
+    }
+    steps
+}
+
+/// The first step that has not begun, with its number. `None` once the candidate has all parents.
+pub(super) fn next(rollout: &RolloutStatus, spec: &RolloutSpec) -> Option<(i64, RolloutStep)> {
+    let cohort = Cohort::of(rollout);
+    if cohort.percent >= 100 {
+        return None;
+    }
+    steps_of(spec)
+        .into_iter()
+        .find(|(_, step)| !cohort.has_taken(step))
+}
+
+/// Describes each step with a selector that would try no parent. That is more likely a typo than a
+/// wish, and the step would pass at once.
+pub(super) fn empty_steps(parents: &[ParentProgress], facts: &Facts<'_>) -> Vec<String> {
+    let steps = steps_of(facts.spec).into_iter();
+    steps
+        .filter_map(|(number, step)| describe_if_empty(number, &step, parents, facts))
+        .collect()
+}
+
+pub(super) fn describe_if_empty(
+    number: i64,
+    step: &RolloutStep,
+    parents: &[ParentProgress],
+    facts: &Facts<'_>,
+) -> Option<String> {
+    if !step.has_selector() || parents.is_empty() {
+        return None;
+    }
+    if !within_reach(step, parents, facts).is_empty() {
+        return None;
+    }
+    let is_any_selected = parents
+        .iter()
+        .any(|parent| (facts.selects)(step, &parent.key));
+    let cause = if is_any_selected {
+        "each of them is pinned, paused or outside that share"
+    } else {
+        "there are none"
+    };
+    Some(format!(
+        "step {number} is for {}, and {cause}",
+        step.describe()
+    ))
+}
+
+/// The parents that a step could take, of those for which a plugin is called.
+fn within_reach<'a>(
+    step: &RolloutStep,
+    parents: &'a [ParentProgress],
+    facts: &Facts<'_>,
+) -> Vec<&'a ParentProgress> {
+    let mut cohort = Cohort::default();
+    cohort.add(&RolloutStep {
+        canary: false,
+        ..step.clone()
+    });
+    let mut reached = members(&cohort, parents, facts);
+    reached.retain(|parent| parent.revision.is_some());
+    reached
+}
+
+/// Chooses the parent for a canary step. One that an earlier attempt has left behind goes first, so that no further one is
+/// put at risk. Otherwise it is, if there is one, a ready parent that the rehearsal has found eligible.
+fn choose_canary(
+    rollout: &RolloutStatus,
+    step: &RolloutStep,
+    parents: &[ParentProgress],
+    facts: &Facts<'_>,
+) -> Option<UidHash> {
+    let [eligible, exempt] = [&rollout.eligible, &rollout.exempt].map(|it| UidSet::parse(it));
+    let rank = |parent: &&ParentProgress| {
+        let is_stalled = parent.obstacle.as_ref().is_some_and(|it| it.stalled);
+        let would_be_exempt = !was_ready(parent) || exempt.contains(parent.bucket);
+        (
+            would_be_exempt,
+            parent.stays_on.is_none(),
+            is_stalled,
+            !eligible.contains(parent.bucket),
+            parent.bucket,
+        )
+    };
+    let chosen = within_reach(step, parents, facts)
+        .into_iter()
+        .min_by_key(rank);
+    chosen.map(|parent| parent.bucket)
+}
+
+/// `NotGranted` counts as ready. If the grant was narrowed for the candidate, that same edit is what has stalled the
+/// parent under the current revision. So does a parent that stays on an attempt, since the candidate is to be its fix.
+fn was_ready(parent: &ParentProgress) -> bool {
+    let obstacle = parent.obstacle.as_ref();
+    parent.stays_on.is_some() || obstacle.is_none_or(|it| it.reason == reason::NOT_GRANTED)
+}
+
+/// The parents in the cohort, without the pinned ones.
+fn members<'a>(
+    cohort: &Cohort,
+    parents: &'a [ParentProgress],
+    facts: &Facts<'_>,
+) -> Vec<&'a ParentProgress> {
+    let is_member = |parent: &&ParentProgress| {
+        parent.pin.is_none()
+            && cohort.contains(parent.bucket, |step| (facts.selects)(step, &parent.key))
+    };
+    parents.iter().filter(is_member).collect()
+}
+
+/// Adds the step's parents to the candidate's, and exempts those that are already not ready.
+pub(super) fn begin(
+    rollout: &mut RolloutStatus,
+    step: RolloutStep,
+    parents: &[ParentProgress],
+    facts: &Facts<'_>,
+) {
+    let mut cohort = Cohort::of(rollout);
+    if cohort.is_empty() {
+        exempt_flaky(rollout, parents, facts.now);
+    }
+    cohort.add(&step);
+    if step.canary {
+        cohort
+            .canaries
+            .extend(choose_canary(rollout, &step, parents, facts));
+    }
+
+    let mut unready = members(&cohort, parents, facts);
+    unready.retain(|parent| !was_ready(parent));
+    add_exempt(rollout, unready.iter().map(|parent| parent.bucket));
+
+    end(rollout);
+    rollout.phase = Phase::Progressing;
+    rollout.percent = cohort.percent;
+    rollout.selected = cohort.selected;
+    rollout.canaries = cohort.canaries.to_stored();
+    rollout.step = Some(step);
+    rollout.step_started = Some(facts.now.to_string());
+}
+
+/// Exempts the parents that are between two crashes, since the next would be blamed on the candidate. If that is most
+/// of them, something that they share has been down, and the candidate must not go unjudged.
+fn exempt_flaky(rollout: &mut RolloutStatus, parents: &[ParentProgress], now: Timestamp) {
+    let is_flaky = |parent: &&ParentProgress| {
+        parent
+            .last_pod_failure
+            .is_some_and(|time| now.duration_since(time) < pods::SHORT_RUN)
+    };
+    let flaky: Vec<_> = parents
+        .iter()
+        .filter(is_flaky)
+        .map(|parent| parent.bucket)
+        .collect();
+    if flaky.len() * 2 <= parents.len() {
+        add_exempt(rollout, flaky.into_iter());
+    }
+}
+
+/// Exempts the candidate's parents that keep its step from passing, once a person has accepted that.
+pub(super) fn exempt_unproven(
+    rollout: &mut RolloutStatus,
+    parents: &[ParentProgress],
+    facts: &Facts<'_>,
+) {
+    let mut unproven = members(&Cohort::of(rollout), parents, facts);
+    unproven.retain(|parent| parent.obstacle.is_some() || parent.new_pods != NewPods::StayedUp);
+    add_exempt(rollout, unproven.iter().map(|parent| parent.bucket));
+}
+
+/// Clears what the status says about the step that was under way.
+pub(super) fn end(rollout: &mut RolloutStatus) {
+    rollout.step = None;
+    rollout.step_started = None;
+    rollout.ready_since = None;
+    rollout.awaits_approval = false;
+    rollout.selected.clear();
+    rollout.canaries.clear();
+    rollout.message.clear();
+}
+
+/// The state of the step that is under way.
+pub(super) enum StepState {
+    /// Its parents are not all ready under the candidate. Once the step is older than its timeout, the text names a few.
+    Waiting(String),
+    /// They are, and their new Pods have yet to stay up for `minReady`.
+    StayingUp,
+    Soaking,
+    Passed,
+    /// The candidate has stalled a parent, crashed its Pods or kept it unready for too long, as the text says.
+    Failed(String),
+    /// Like `Failed`, but a person must decide what follows.
+    NeedsPerson(String),
+}
+
+/// Judges the step that is under way, and records its exempt parents and the start of its soak.
+pub(super) fn judge(
+    rollout: &mut RolloutStatus,
+    candidate: &str,
+    parents: &[ParentProgress],
+    facts: &Facts<'_>,
+) -> StepState {
+    let started = time_until_now(&mut rollout.step_started, facts.now);
+    let mut counted = members(&Cohort::of(rollout), parents, facts);
+    counted.retain(|parent| parent.revision.is_some());
+
+    // If a parent is edited during a step, the edit may be what breaks it, so it is exempt.
+    let edited = counted
+        .iter()
+        .filter(|parent| parent.edited >= Some(started));
+    let exempt = add_exempt(rollout, edited.map(|parent| parent.bucket));
+    let (uncounted, mut counted): (Vec<_>, Vec<_>) = counted
+        .into_iter()
+        .partition(|parent| exempt.contains(parent.bucket));
+    // A parent whose delete waits for a person says nothing about the candidate's other parents.
+    let awaits_person = |parent: &ParentProgress| {
+        let obstacle = parent.obstacle.as_ref();
+        obstacle.is_some_and(|it| it.reason == reason::PRUNE_HELD)
+    };
+    let has_moved = |parent: &ParentProgress| parent.revision.as_deref() == Some(candidate);
+    counted.retain(|parent| !(has_moved(parent) && awaits_person(parent)));
+
+    // If the spec still has this step, its soak is used, so that an edit can change a running soak.
+    let soak_of = |running: &RolloutStep| {
+        let mut listed = steps_of(facts.spec).into_iter().map(|(_, step)| step);
+        let is_same = |step: &RolloutStep| step.scope() == running.scope();
+        listed.find(is_same).map_or(running.soak, |step| step.soak)
+    };
+    let soak = rollout.step.as_ref().and_then(soak_of);
+
+    if counted.is_empty()
+        && let Some(state) = judge_by_new_pods(&uncounted, candidate, facts)
+    {
+        rollout.ready_since = None;
+        return state;
+    }
+
+    let is_starting =
+        |parent: &ParentProgress| soak.is_none() && parent.new_pods == NewPods::Starting;
+    let moved = counted.iter().filter(|parent| has_moved(parent));
+    let failures = moved
+        .filter_map(|parent| Some((&parent.key, failure(parent, is_starting(parent), facts)?)));
+    if let Some((_, message)) = failures.min() {
+        return StepState::Failed(text::clipped(&message, 1024));
+    }
+    let awaited = counted
+        .iter()
+        .filter(|parent| !has_moved(parent) || parent.obstacle.is_some());
+    if awaited.clone().next().is_some() {
+        rollout.ready_since = None;
+        let is_old = facts.now.duration_since(started).unsigned_abs() > facts.spec.step_timeout.0;
+        return StepState::Waiting(match is_old {
+            true => format!(
+                "it is still waiting for {}",
+                text::some_of(BTreeSet::from_iter(awaited.map(|it| &it.key)))
+            ),
+            false => String::new(),
+        });
+    }
+    if counted.iter().any(|parent| is_starting(parent)) {
+        return StepState::StayingUp;
+    }
+
+    let Some(soak) = soak else {
+        return StepState::Passed;
+    };
+    let ready_since = time_until_now(&mut rollout.ready_since, facts.now);
+    if facts.now.duration_since(ready_since).as_secs_f64() < soak.0.as_secs_f64() {
+        StepState::Soaking
+    } else {
+        StepState::Passed
+    }
+}
+
+/// Judges a step whose parents are all exempt, which would otherwise pass whatever the candidate does. It goes by the
+/// Pods that the candidate has restarted. Returns `None` if those are well, or there are none.
+fn judge_by_new_pods(
+    parents: &[&ParentProgress],
+    candidate: &str,
+    facts: &Facts<'_>,
+) -> Option<StepState> {
+    let timeout = facts.spec.step_timeout;
+    let mut state = None;
+    for parent in parents {
+        let key = &parent.key;
+        let cause = match (&parent.new_pods, &parent.obstacle) {
+            _ if parent.revision.as_deref() != Some(candidate) => None,
+            (NewPods::StayedUp, _) | (NewPods::Unready, None) => continue,
+            (NewPods::Failed(cause), _) => Some(cause.clone()),
+            (_, obstacle) => has_waited(
+                parent,
+                timeout.0.saturating_add(facts.spec.min_ready.0),
+                facts,
+            )
+            .then(|| {
+                let detail = obstacle
+                    .as_ref()
+                    .map(|it| format!(": {it}"))
+                    .unwrap_or_default();
+                format!("after {timeout}, its new Pods have not stayed up{detail}")
+            }),
+        };
+        if let Some(cause) = cause {
+            let message = format!(
+                "its step has only parents that were edited or were not ready, and {key} does not run: {cause}"
+            );
+            return Some(StepState::NeedsPerson(text::clipped(&message, 1024)));
+        }
+        state = Some(StepState::Waiting(String::new()));
+    }
+    state
+}
+
+/// Whether this host has waited for the parent for longer than this.
+fn has_waited(parent: &ParentProgress, longest: Duration, facts: &Facts<'_>) -> bool {
+    let since = parent
+        .awaited_since
+        .map(|time| time.max(facts.serving_since));
+    since.is_some_and(|time| facts.now.duration_since(time).as_secs_f64() > longest.as_secs_f64())
+}
+
+/// How the candidate has failed a parent that it serves, if it has. `is_starting` says that the step waits for the
+/// parent's new Pods to stay up.
+fn failure(parent: &ParentProgress, is_starting: bool, facts: &Facts<'_>) -> Option<String> {
+    let key = &parent.key;
+    let timeout = facts.spec.step_timeout;
+    let has_waited = |longest| has_waited(parent, longest, facts);
+    match (&parent.obstacle, &parent.new_pods) {
+        (Some(obstacle), _) if obstacle.stalled => Some(format!("it stalled {key}: {obstacle}")),
+        (_, NewPods::Failed(cause)) => Some(format!("it broke a Pod of {key}: {cause}")),
+        (Some(obstacle), _) if has_waited(timeout.0) => Some(format!(
+            "after {timeout}, {key} is not ready again: {obstacle}"
+        )),
+        (None, _)
+            if is_starting && has_waited(timeout.0.saturating_add(facts.spec.min_ready.0)) =>
+        {
+            Some(format!(
+                "after {timeout}, the new Pods of {key} have not stayed up"
+            ))
+        }
+        _ => None,
+    }
+}
+
+/// Reads a stored time. If there is none, or a clock that was ahead has written it, it becomes `now`.
+fn time_until_now(stored: &mut Option<String>, now: Timestamp) -> Timestamp {
+    let time = stored.as_ref().and_then(|time| time.parse().ok());
+    time.filter(|time| *time <= now).unwrap_or_else(|| {
+        *stored = Some(now.to_string());
+        now
+    })
+}
+
+/// Adds to the exempt parents, and returns all of them.
+pub(super) fn add_exempt(
+    rollout: &mut RolloutStatus,
+    more: impl Iterator<Item = UidHash>,
+) -> UidSet {
+    let mut all = UidSet::parse(&rollout.exempt);
+    all.extend(more);
+    rollout.exempt = all.to_stored();
+    all
+}

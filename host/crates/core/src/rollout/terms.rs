@@ -1,0 +1,89 @@
+//! A policy's *terms* are the parts of its spec that say what it enforces. While a change to them waits, the status
+//! has those that are in force.
+
+use crate::api::{FailurePolicy, Mode, PolicySpec, PolicyStatus, Target, Terms};
+
+impl Terms {
+    pub fn of(spec: &PolicySpec) -> Self {
+        let enforcing = [Target::Children, Target::Admission].into_iter();
+        Self {
+            matches: spec.matches.clone(),
+            applies_to: enforcing
+                .filter(|target| spec.applies_to.contains(target))
+                .collect(),
+            mode: spec.mode,
+            mutating: spec.mutating,
+            failure_policy: spec.failure_policy,
+            reads: spec.reads.clone(),
+        }
+    }
+
+    /// Applies those changes in the spec that can only deny less. They do not wait for a rehearsal,
+    /// since they are how an administrator ends an outage.
+    fn loosened_by(mut self, spec: &PolicySpec) -> Self {
+        // If one target is swapped for another, the first stays until the second takes its place.
+        let targets = Self::of(spec).applies_to;
+        if targets
+            .iter()
+            .all(|target| self.applies_to.contains(target))
+        {
+            self.applies_to = targets;
+        }
+        if spec.failure_policy == FailurePolicy::Ignore {
+            self.failure_policy = FailurePolicy::Ignore;
+        }
+        if spec.mode == Mode::Warn {
+            self.mode = Mode::Warn;
+        }
+        self
+    }
+
+    /// Whether the spec has these terms, or only takes back reads, as `load` does after a rollout.
+    pub(super) fn are_those_of(&self, spec: &PolicySpec) -> bool {
+        let with_its_reads = Self {
+            reads: spec.reads.clone(),
+            ..self.clone()
+        };
+        with_its_reads == Self::of(spec) && spec.reads.iter().all(|rule| self.reads.contains(rule))
+    }
+}
+
+/// The spec under which the current revision serves, or `None` while a first revision waits.
+pub fn spec_in_force(spec: &PolicySpec, status: &PolicyStatus) -> Option<PolicySpec> {
+    if spec.gates().is_none() {
+        return Some(spec.clone());
+    }
+    recorded_spec(spec, status)
+}
+
+/// The spec with the terms that the status records, or `None` if no revision has served.
+pub fn recorded_spec(spec: &PolicySpec, status: &PolicyStatus) -> Option<PolicySpec> {
+    status.current.as_ref()?;
+    let mut terms = terms_in_force(spec, status);
+    if spec.applies_to.contains(&Target::Audit) {
+        terms.applies_to.push(Target::Audit);
+    }
+    Some(PolicySpec {
+        matches: terms.matches,
+        applies_to: terms.applies_to,
+        mode: terms.mode,
+        mutating: terms.mutating,
+        failure_policy: terms.failure_policy,
+        reads: terms.reads,
+        ..spec.clone()
+    })
+}
+
+/// A spec that says what the status has in force, for a policy whose own spec cannot be read.
+pub fn spec_of(status: &PolicyStatus) -> Option<PolicySpec> {
+    let current = status.current.as_ref()?;
+    let mut spec = serde_json::json!(status.terms.as_ref()?);
+    spec["plugin"] = serde_json::json!(current.plugin);
+    spec["config"] = serde_json::json!(current.config);
+    serde_json::from_value(spec).ok()
+}
+
+pub(super) fn terms_in_force(spec: &PolicySpec, status: &PolicyStatus) -> Terms {
+    let stored = status.terms.clone();
+    stored.map_or_else(|| Terms::of(spec), |terms| terms.loosened_by(spec))
+}
