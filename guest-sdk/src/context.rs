@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use crate::{
     declare::{Known, Plugin, Reads},
     error::{Result, parse},
+    files,
     host::{Host, Target},
 };
 
@@ -64,12 +65,12 @@ impl<P: Plugin> Context<P> {
 
     /// The sorted paths of the files that `oarlock pack` has put in the module.
     pub fn file_paths(&self) -> Vec<String> {
-        self.host.file_paths()
+        files::file_paths()
     }
 
     /// The content of one of those files.
     pub fn read_file(&self, path: &str) -> Option<Vec<u8>> {
-        self.host.read_file(path)
+        files::read_file(path)
     }
 
     /// The cluster's version and API versions, or `None` if there is no cluster. The plugin is called
@@ -134,6 +135,6 @@ impl<P: Plugin> Context<P> {
 }
 
 /// The public methods take an empty namespace to mean the default one; the host expects `None`.
-fn non_empty(namespace: &str) -> Option<&str> {
+pub(crate) fn non_empty(namespace: &str) -> Option<&str> {
     Some(namespace).filter(|namespace| !namespace.is_empty())
 }

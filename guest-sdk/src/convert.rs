@@ -13,6 +13,8 @@ pub trait Convert: Parented {
     /// The parent is plain JSON because any field may be missing: the API server also converts parts
     /// of objects. It must come back the same from every other version, so keep a field in an
     /// annotation while it is in a version that has no place for it.
+    ///
+    /// Besides its config, it can read only the packed files, with [`read_file`](crate::read_file).
     fn convert(parent: Value, api_version: &str, config: &Self::Config) -> Result<Value>;
 }
 

@@ -8,7 +8,7 @@ use crate::{
     bindings::{
         converter::exports::oarlock::plugin::converter,
         finalizer::exports::oarlock::plugin::finalizer,
-        imports::oarlock::plugin::{admission, context, files, reconciliation as wit, types},
+        imports::oarlock::plugin::{admission, context, reconciliation as wit, types},
         metadata::exports::oarlock::plugin::metadata,
         policy::exports::oarlock::plugin::policy,
         reconciler::exports::oarlock::plugin::reconciler,
@@ -311,14 +311,6 @@ impl Host for WasmHost {
 
     fn cluster(&self) -> Option<String> {
         context::cluster()
-    }
-
-    fn file_paths(&self) -> Vec<String> {
-        files::paths()
-    }
-
-    fn read_file(&self, path: &str) -> Option<Vec<u8>> {
-        files::read(path)
     }
 
     fn now(&self) -> u64 {

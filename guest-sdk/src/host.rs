@@ -36,7 +36,7 @@ pub(crate) trait HostChild {
     fn failed(&self) -> bool;
 }
 
-/// Mirrors the WIT interfaces `context` and `files`, so that a plugin can also run natively.
+/// Mirrors the WIT interface `context`, so that a plugin can also run natively.
 /// `exports.rs` implements it with the real host's functions, and `testing.rs` with a fake. The
 /// config and all objects are JSON text.
 pub(crate) trait Host {
@@ -53,10 +53,6 @@ pub(crate) trait Host {
     ) -> Result<Vec<String>>;
 
     fn cluster(&self) -> Option<String>;
-
-    fn file_paths(&self) -> Vec<String>;
-
-    fn read_file(&self, path: &str) -> Option<Vec<u8>>;
 
     /// Milliseconds since the Unix epoch.
     fn now(&self) -> u64;

@@ -46,6 +46,7 @@
 mod bindings;
 mod error;
 
+mod files;
 mod host;
 mod logging;
 
@@ -73,6 +74,7 @@ pub use context::{ClusterInfo, Context};
 pub use convert::{Convert, move_field};
 pub use declare::{Parented, Plugin, Reads, Writes};
 pub use error::{Error, Result};
+pub use files::{file_paths, read_file};
 pub use logging::{Level, log};
 pub use policy::{Denial, Policy, Review, Verdict};
 pub use reconcile::{Finalize, Progress, Reconcile};

@@ -7,7 +7,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    context::Context,
+    context::{Context, non_empty},
     declare::{Known, Parented, Writes},
     error::{Result, parse},
     host::{Host, HostChild, HostRequest, Target},
@@ -171,14 +171,29 @@ impl<P: Parented> Request<P> {
     where
         P: Writes<K>,
     {
-        let target = match <P as Writes<K>>::known() {
-            Some(Known { api_version, kind }) => Some(Target {
+        self.child_field_in::<K>("", name, pointer)
+    }
+
+    /// Like [`child_field`](Self::child_field), for a child in another namespace.
+    pub fn child_field_in<K>(&self, namespace: &str, name: &str, pointer: &str) -> Value
+    where
+        P: Writes<K>,
+    {
+        let target_of = |child: Observed<'_, K>| child.state.target.clone();
+        let target = match (<P as Writes<K>>::known(), non_empty(namespace)) {
+            (Some(Known { api_version, kind }), namespace) => Some(Target {
                 api_version,
                 kind,
-                namespace: None,
+                namespace: namespace.map(Into::into),
                 name: name.into(),
             }),
-            None => self.child::<K>(name).map(|it| it.state.target.clone()),
+            // `K` is `Value`, so only the list of children can tell the kind.
+            (None, None) => self.child(name).map(target_of),
+            (None, Some(namespace)) => self
+                .children()
+                .into_iter()
+                .find(|child| child.namespace() == namespace && child.name() == name)
+                .map(target_of),
         };
         let field = target.and_then(|target| self.host.child_field(target, pointer));
         field
@@ -245,6 +260,16 @@ pub struct Observed<'a, K> {
 }
 
 impl<'a, K> Observed<'a, K> {
+    /// The child's API version, such as `apps/v1`.
+    pub fn api_version(&self) -> &'a str {
+        &self.state.target.api_version
+    }
+
+    /// The child's kind. It tells apart the children that are listed as [`Value`]s.
+    pub fn kind(&self) -> &'a str {
+        &self.state.target.kind
+    }
+
     /// The child's name.
     pub fn name(&self) -> &'a str {
         &self.state.target.name

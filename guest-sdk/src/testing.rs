@@ -19,6 +19,28 @@ use crate::{
     response::Response,
 };
 
+/// Sets the packed files that this thread's plugin reads, for a test that calls
+/// [`Convert::convert`](crate::Convert::convert). A [`Scenario`] or a [`Trial`] replaces them with
+/// its own.
+///
+/// ```
+/// use oarlock_sdk::{file_paths, read_file, testing::set_files};
+///
+/// set_files([("renames", "image"), ("a/b", "")]);
+/// assert_eq!(file_paths(), ["a/b", "renames"]);
+/// assert_eq!(read_file("renames").unwrap(), b"image");
+/// ```
+#[cfg_attr(target_family = "wasm", allow(unused_variables))]
+pub fn set_files(files: impl IntoIterator<Item = (impl Into<String>, impl Into<Vec<u8>>)>) {
+    #[cfg(not(target_family = "wasm"))]
+    crate::files::source::FILES.set(
+        files
+            .into_iter()
+            .map(|(path, content)| (path.into(), content.into()))
+            .collect(),
+    );
+}
+
 /// A host that serves reads from a list of objects.
 #[derive(Clone)]
 struct FakeHost {
@@ -45,6 +67,12 @@ impl FakeHost {
             now: 1_767_225_600_000,
             random_count: Cell::new(0),
         }
+    }
+
+    /// The host for one call.
+    fn start(&self) -> Rc<dyn Host> {
+        set_files(self.files.clone());
+        Rc::new(self.clone())
     }
 
     /// The readable objects of one kind that are in `namespace` or have no namespace. `None` means
@@ -111,14 +139,6 @@ impl Host for FakeHost {
 
     fn cluster(&self) -> Option<String> {
         self.cluster.as_ref().map(Value::to_string)
-    }
-
-    fn file_paths(&self) -> Vec<String> {
-        self.files.keys().cloned().collect()
-    }
-
-    fn read_file(&self, path: &str) -> Option<Vec<u8>> {
-        self.files.get(path).cloned()
     }
 
     fn now(&self) -> u64 {
@@ -277,7 +297,7 @@ impl<P: Reconcile> Scenario<P> {
             parent: self.host.subject.clone(),
             children: self.children.clone(),
         };
-        let request = Request::new(Rc::new(self.host.clone()), Box::new(request))?;
+        let request = Request::new(self.host.start(), Box::new(request))?;
         let mut response = Response::new();
         let result = call(&request, &mut response)?;
         Ok((result, response))
@@ -358,7 +378,7 @@ impl<P: Policy> Trial<P> {
     /// Calls [`Policy::evaluate`].
     pub fn evaluate(&self) -> Result<Verdict> {
         let review = Review::new(
-            Rc::new(self.host.clone()),
+            self.host.start(),
             self.object.clone(),
             self.old_object.clone(),
             &self.attributes.to_string(),
