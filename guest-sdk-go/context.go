@@ -2,6 +2,7 @@ package oarlock
 
 import (
 	"encoding/json"
+	"fmt"
 	"time"
 )
 
@@ -22,12 +23,12 @@ type Host interface {
 	Cluster() []byte
 	Now() time.Time
 	RandomBytes(length int) []byte
+	Log(level Level, message string)
 	FilePaths() []string
 	ReadFile(path string) (content []byte, exists bool)
 }
 
-// A Context gives a plugin its config, its files, other objects, the time and random bytes. To log,
-// use log/slog or print.
+// A Context gives a plugin its config, its files, other objects, the time, random bytes and the log.
 type Context struct {
 	host Host
 }
@@ -81,6 +82,22 @@ func (c *Context) Now() time.Time {
 // RandomBytes are fit for keys. They differ on every call, so put them only in a CreateOnly child.
 func (c *Context) RandomBytes(length int) []byte {
 	return c.host.RandomBytes(length)
+}
+
+// Level is the severity of a log line.
+type Level uint8
+
+// The order is that of the WIT enum.
+const (
+	LevelDebug Level = iota
+	LevelInfo
+	LevelWarn
+	LevelError
+)
+
+// Log writes to the host's log. What a plugin prints, as log/slog does, goes there too, as LevelInfo.
+func (c *Context) Log(level Level, format string, arguments ...any) {
+	c.host.Log(level, fmt.Sprintf(format, arguments...))
 }
 
 // FilePaths returns the sorted paths of the files that `oarlock pack` has put in the module.

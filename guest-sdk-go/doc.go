@@ -16,7 +16,8 @@
 //	func main() {}
 //
 // The packages reconciler, finalizer, converter and policy each have a Register. A module exports the
-// interfaces of those that it imports. Build it with:
+// interfaces of those that it imports. A reconciler that uses RegisterLazy gets a [LazyRequest], and is
+// called less often. Build a plugin with:
 //
 //	CGO_ENABLED=0 GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared -o plugin.wasm
 //

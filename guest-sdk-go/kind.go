@@ -24,6 +24,11 @@ func (k Kind[T]) Rule(namespaces ...string) Rule {
 	return Rule{APIVersion: k.APIVersion, Kind: k.Kind, Namespaces: namespaces}
 }
 
+// Ref names one object of this kind. An empty namespace means the parent's.
+func (k Kind[T]) Ref(namespace, name string) Ref {
+	return Ref{APIVersion: k.APIVersion, Kind: k.Kind, Namespace: namespace, Name: name}
+}
+
 // Add adds a child, and fills in its apiVersion and kind. The object is encoded after the plugin has
 // returned, so use a new one for each child.
 func (k Kind[T]) Add(response *Response, object *T) *Child {
@@ -47,7 +52,7 @@ func (k Kind[T]) Child(children []*Observed, name string) (*T, error) {
 // Get reads one object, and returns nil if there is none. An empty namespace means the parent's.
 func (k Kind[T]) Get(context *Context, namespace, name string) (*T, error) {
 	object := new(T)
-	exists, err := context.Get(Ref{k.APIVersion, k.Kind, namespace, name}, object)
+	exists, err := context.Get(k.Ref(namespace, name), object)
 	if !exists || err != nil {
 		return nil, err
 	}

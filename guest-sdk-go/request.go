@@ -5,7 +5,17 @@ import (
 	"strings"
 )
 
-// A Request asks for the desired state of one parent, whose type is P.
+// HostRequest mirrors the WIT resource request. Objects are JSON, and nil if they are absent.
+// It is implemented by this module alone, and may gain methods.
+type HostRequest interface {
+	Parent() []byte
+	ParentWithoutStatus() []byte
+	Children() []*Observed
+	ChildField(target Ref, pointer string) []byte
+}
+
+// A Request asks for the desired state of one parent, whose type is P. The whole parent and the list of
+// its children are read to fill it in, so a change to either costs a call. A [LazyRequest] reads less.
 type Request[P any] struct {
 	*Context
 	Parent *P
@@ -14,9 +24,17 @@ type Request[P any] struct {
 }
 
 // NewRequest is for the packages of this module. A plugin is given its Request.
-func NewRequest[P any](host Host, parent []byte, children []*Observed) (*Request[P], error) {
-	request := &Request[P]{Context: NewContext(host), Parent: new(P), Children: children}
-	return request, decode(parent, request.Parent, "InvalidSpec", "the parent")
+func NewRequest[P any](host Host, asked HostRequest) (*Request[P], error) {
+	parent, err := decodeParent[P](asked.Parent())
+	return &Request[P]{Context: NewContext(host), Parent: parent, Children: asked.Children()}, err
+}
+
+func decodeParent[P any](data []byte) (*P, error) {
+	parent := new(P)
+	if err := decode(data, parent, "InvalidSpec", "the parent"); err != nil {
+		return nil, err
+	}
+	return parent, nil
 }
 
 // Observed is a child as the host last saw it. One that is being deleted stays, unready, until it is gone.

@@ -9,8 +9,10 @@ package oarlocktest
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"sort"
 	"time"
@@ -29,10 +31,16 @@ type Host struct {
 	Cluster   *oarlock.ClusterInfo
 	// Now defaults to the start of 2026.
 	Now time.Time
+	// Log is given each line that the plugin logs. By default, lines go to standard error.
+	Log func(level oarlock.Level, message string)
 }
 
 // Context returns a context whose random bytes are the same in every run.
 func (h Host) Context() *oarlock.Context {
+	return oarlock.NewContext(h.fake())
+}
+
+func (h Host) fake() fake {
 	if h.Config == nil {
 		h.Config = struct{}{}
 	}
@@ -42,7 +50,10 @@ func (h Host) Context() *oarlock.Context {
 	if h.Now.IsZero() {
 		h.Now = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 	}
-	return oarlock.NewContext(fake{given: h, random: rand.NewChaCha8([32]byte{})})
+	if h.Log == nil {
+		h.Log = func(_ oarlock.Level, message string) { fmt.Fprintln(os.Stderr, message) }
+	}
+	return fake{given: h, random: rand.NewChaCha8([32]byte{})}
 }
 
 // Observed returns an existing child that is ready. The object must have its apiVersion and kind.
@@ -150,6 +161,10 @@ func (f fake) RandomBytes(length int) []byte {
 	bytes := make([]byte, length)
 	_, _ = f.random.Read(bytes)
 	return bytes
+}
+
+func (f fake) Log(level oarlock.Level, message string) {
+	f.given.Log(level, message)
 }
 
 func (f fake) FilePaths() []string {

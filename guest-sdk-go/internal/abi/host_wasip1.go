@@ -25,6 +25,9 @@ func now() int64
 //go:wasmimport oarlock:plugin/context@1.1.0 random-bytes
 func randomBytes(length uint32, result unsafe.Pointer)
 
+//go:wasmimport oarlock:plugin/context@1.1.0 log
+func log(level uint32, message string)
+
 //go:wasmimport oarlock:plugin/files@1.1.0 paths
 func filePaths(result unsafe.Pointer)
 
@@ -67,6 +70,10 @@ func (host) Now() time.Time {
 func (host) RandomBytes(length int) []byte {
 	randomBytes(uint32(length), result())
 	return Bytes(area[0], area[1])
+}
+
+func (host) Log(level oarlock.Level, message string) {
+	log(uint32(level), valid(message))
 }
 
 func (host) FilePaths() []string {

@@ -4,8 +4,8 @@ package abi
 
 import "oarlock.dev/sdk"
 
-// An Answerer is a plugin's reconcile or finalize, with its parent still as JSON.
-type Answerer func(host oarlock.Host, parent []byte, children []*oarlock.Observed, response *oarlock.Response) (done bool, err error)
+// An Answerer is a plugin's reconcile or finalize, whatever its type of request.
+type Answerer func(host oarlock.Host, asked oarlock.HostRequest, response *oarlock.Response) (done bool, err error)
 
 // The functions that the plugin has registered.
 var (

@@ -15,24 +15,6 @@ func dropRequest(request uint32)
 //go:wasmimport oarlock:plugin/reconciliation@1.1.0 [resource-drop]response
 func dropResponse(response uint32)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]request.parent
-func requestParent(request uint32, result unsafe.Pointer)
-
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]request.children
-func requestChildren(request uint32, result unsafe.Pointer)
-
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]observed-child.target
-func observedTarget(observed uint32, result unsafe.Pointer)
-
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]observed-child.object
-func observedObject(observed uint32, result unsafe.Pointer)
-
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]observed-child.ready
-func observedReady(observed uint32) bool
-
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]observed-child.failed
-func observedFailed(observed uint32) bool
-
 //go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]child.recreate
 func childRecreate(child uint32)
 
@@ -92,11 +74,8 @@ func CallAnswerer(name string, answer Answerer, request, out uint32) unsafe.Poin
 		if answer == nil {
 			return notRegistered(name)
 		}
-		requestParent(request, result())
-		parent := Bytes(area[0], area[1])
-
 		var response oarlock.Response
-		if done, err = answer(host{}, parent, observedChildren(request), &response); err != nil {
+		if done, err = answer(host{}, hostRequest(request), &response); err != nil {
 			return err
 		}
 		if err := sendChildren(out, response.Children); err != nil {
@@ -109,30 +88,6 @@ func CallAnswerer(name string, answer Answerer, request, out uint32) unsafe.Poin
 	dropResponse(out)
 	area[1] = flag(done)
 	return finish(err)
-}
-
-func observedChildren(request uint32) []*oarlock.Observed {
-	requestChildren(request, result())
-	var children []*oarlock.Observed
-	for _, handle := range words(area[0], area[1]) {
-		child := &oarlock.Observed{
-			Ready:  func() bool { return observedReady(handle) },
-			Failed: func() bool { return observedFailed(handle) },
-			Object: func() json.RawMessage {
-				observedObject(handle, result())
-				return Bytes(area[0], area[1])
-			},
-		}
-		observedTarget(handle, result())
-		child.Ref = oarlock.Ref{
-			APIVersion: text(area[0], area[1]),
-			Kind:       text(area[2], area[3]),
-			Namespace:  view(optional(4)),
-			Name:       text(area[7], area[8]),
-		}
-		children = append(children, child)
-	}
-	return children
 }
 
 func sendChildren(out uint32, children []*oarlock.Child) error {
