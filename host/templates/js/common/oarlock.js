@@ -1,6 +1,5 @@
 // What a JavaScript plugin is written against: functions from plain objects to plain objects.
 // They are plain functions: one that is async or a generator fails the call.
-// What a plugin prints with console.log goes to the host's log.
 
 // @ts-expect-error The host provides this module.
 import * as host from "oarlock:plugin/context@1.1.0";
@@ -24,6 +23,15 @@ export function readFile(path) {
   return files.read(path);
 }
 
+/**
+ * Writes to the host's log. What console.log prints goes there too, as "info". Call it in a function, not on import.
+ * @param {"debug" | "info" | "warn" | "error"} level
+ * @param {unknown} message
+ */
+export function log(level, message) {
+  host.log(level, String(message));
+}
+
 /** @typedef {Record<string, any>} Json */
 
 /**
@@ -31,7 +39,7 @@ export function readFile(path) {
  * @typedef {object} Context
  * @property {Json} config
  * @property {Date} now
- * @property {() => {version: string, apiVersions: string[]} | null} cluster Null if there is no cluster.
+ * @property {() => {version: string, apiVersions: string[], unavailable?: string[]} | null} cluster Null if there is no cluster.
  * @property {(length: number) => Uint8Array} randomBytes Fit for passwords, which Math.random is not.
  * @property {(apiVersion: string, kind: string, name: string, namespace?: string) => Json | null} get
  * @property {(apiVersion: string, kind: string, labels?: string, namespace?: string) => Json[]} select
@@ -47,10 +55,18 @@ export function readFile(path) {
  */
 
 /**
- * @typedef {Context & {
- *   parent: Json, name: string, children: Observed[], child: (kind: string, name: string) => Observed | undefined,
- * }} Request
+ * A parent and its children. Each part is fetched when the plugin first reads it, and a change to any other costs no call.
+ * @typedef {object} Family
+ * @property {Json} parent
+ * @property {Json} parentWithoutStatus Also without its resourceVersion, so that a write of the status does not change it.
+ * @property {string} name The parent's.
+ * @property {Observed[]} children Sorted by group, kind, namespace and name.
+ * @property {(kind: string, name: string) => Observed | undefined} child
+ * @property {(apiVersion: string, kind: string, name: string, pointer: string, namespace?: string) => any} childField
+ *   The value at a JSON Pointer, such as `/status/readyReplicas`. Null if there is no such child or field.
  */
+
+/** @typedef {Context & Family} Request */
 
 /**
  * A child that should exist: a manifest, or an observed one that is kept as it is.
@@ -88,7 +104,10 @@ export function readFile(path) {
 const ANSWER_KEYS = ["children", "deletes", "status", "conditions", "events", "parentLabels", "parentAnnotations", "deleteParent", "requeueAfter", "done"];
 const VERDICT_KEYS = ["denials", "warnings", "replacement"];
 
-/** Throw it to fail the call. The host then changes no child, and with `retry` calls again after a delay. */
+/**
+ * Throw it to fail the call. The host then changes no child, and with `retry` calls again after a delay.
+ * `get` and `select` throw it too, when the host refuses a read.
+ */
 export class Failure extends Error {
   /**
    * @param {string} reason One CamelCase word.
@@ -96,6 +115,8 @@ export class Failure extends Error {
    */
   constructor(reason, message, retry = false) {
     super(message);
+    this.reason = reason;
+    this.retry = retry;
     this.payload = { reason, message, retry };
   }
 }
@@ -194,9 +215,22 @@ function withContext(fields) {
     },
     cluster: () => parse(host.cluster()),
     randomBytes: (length) => host.randomBytes(length),
-    get: (apiVersion, kind, name, namespace) => parse(host.get({ apiVersion, kind, name, namespace })),
-    select: (apiVersion, kind, labels = "", namespace) => host.select(apiVersion, kind, namespace, labels).map(parse),
+    get: (apiVersion, kind, name, namespace) => parse(read(() => host.get({ apiVersion, kind, name, namespace }))),
+    select: (apiVersion, kind, labels = "", namespace) => read(() => host.select(apiVersion, kind, namespace, labels)).map(parse),
   };
+}
+
+/**
+ * Calls a function of the host that may fail.
+ * @param {() => any} call
+ */
+function read(call) {
+  try {
+    return call();
+  } catch (/** @type {any} */ error) {
+    const failure = error?.payload;
+    throw failure ? new Failure(failure.reason, failure.message, failure.retry) : error;
+  }
 }
 
 /**
@@ -256,18 +290,46 @@ function observed(handle) {
 }
 
 /**
+ * Wraps the host's handle of a request. Each part is fetched only when the plugin reads it.
+ * @param {any} handle
+ * @returns {Request}
+ */
+function requested(handle) {
+  /** @type {Json} The parts that have been fetched, or that the plugin has assigned. */
+  const parts = {};
+  /** @type {Record<string, () => unknown>} */
+  const fetchers = {
+    parent: () => parse(handle.parent()),
+    parentWithoutStatus: () => parse(handle.parentWithoutStatus()),
+    name: () => (parts.parent ?? request.parentWithoutStatus).metadata.name,
+    children: () => handle.children().map(observed),
+  };
+  /** @type {Pick<Family, "child" | "childField">} */
+  const lookups = {
+    child: (kind, name) => request.children.find(({ target }) => target.kind === kind && target.name === name),
+    childField: (apiVersion, kind, name, pointer, namespace) => parse(handle.childField({ apiVersion, kind, name, namespace }, pointer)),
+  };
+  const request = /** @type {Request} */ (withContext(lookups));
+  for (const [part, fetch] of Object.entries(fetchers)) {
+    Object.defineProperty(request, part, {
+      enumerable: true,
+      get: () => (parts[part] ??= fetch()),
+      set(value) {
+        parts[part] = value;
+      },
+    });
+  }
+  return request;
+}
+
+/**
  * Calls `logic` with the host's request, sends its answer to `out`, and returns that answer.
  * @param {(request: Request) => Answer} logic
  * @param {any} request
  * @param {any} out
  */
 function answer(logic, request, out) {
-  const subject = parse(request.parent());
-  /** @type {Observed[]} */
-  const children = request.children().map(observed);
-  /** @type {Request["child"]} */
-  const child = (kind, name) => children.find(({ target }) => target.kind === kind && target.name === name);
-  const given = logic(withContext({ parent: subject, name: subject.metadata.name, children, child }));
+  const given = logic(requested(request));
   checkShape(given, ANSWER_KEYS);
 
   const handles = new Map();

@@ -4,6 +4,7 @@ import inspect
 import json
 import traceback
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import oarlock
@@ -19,7 +20,9 @@ except ImportError:
 
 T = TypeVar("T")
 
+oarlock._context = context
 oarlock._files = files
+oarlock._HostError = Err
 
 
 def guarded(call: Callable[[], T]) -> T:
@@ -89,9 +92,8 @@ def reference(manifest: oarlock.Object) -> Any:
 
 def answer(function: Callable[[oarlock.Request, oarlock.Response], T], asked: Any, out: Any) -> T:
     """Calls `function` with the host's request, and sends the response that it fills in to `out`."""
-    children = [oarlock.Observed(json.loads(it.object()), it.ready(), it.failed()) for it in asked.children()]
     response = oarlock.Response()
-    result = function(oarlock.Request(context, types, json.loads(asked.parent()), children), response)
+    result = function(oarlock.Request(context, types, asked), response)
 
     handles = {}
     for child in response.children:
@@ -108,7 +110,8 @@ def answer(function: Callable[[oarlock.Request, oarlock.Response], T], asked: An
         for other in child.update_after:
             handle.update_after(handles[other])
     for gone in response.deletes:
-        out.delete_child(reference(gone.object))
+        target = gone.target
+        out.delete_child(types.ObjectRef(target.api_version, target.kind, target.namespace, target.name))
     if response.status is not None:
         out.set_status(json.dumps(response.status))
     statuses = {True: wit.ConditionStatus.MET, False: wit.ConditionStatus.UNMET, None: wit.ConditionStatus.UNKNOWN}
@@ -124,7 +127,7 @@ def answer(function: Callable[[oarlock.Request, oarlock.Response], T], asked: An
     if response.delete_parent:
         out.delete_parent()
     if response.requeue_after is not None:
-        out.requeue_after(max(0, int(response.requeue_after.total_seconds() * 1000)))
+        out.requeue_after(max(0, response.requeue_after // timedelta(milliseconds=1)))
     return result
 
 

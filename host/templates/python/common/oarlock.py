@@ -7,10 +7,11 @@ If the parent kind has several versions, `convert(parent, api_version, config)` 
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 Object = dict[str, Any]
 
@@ -26,22 +27,41 @@ def read_file(path: str) -> bytes | None:
     return None if content is None else bytes(content)
 
 
-# The host's `files` interface, which entry.py sets.
+def log(level: Literal["debug", "info", "warn", "error"], message: object) -> None:
+    """Writes to the host's log. What a plugin prints goes there too, as "info". Call it in a function, not on import."""
+    _context.log(_context.Level[level.upper()], str(message))
+
+
+# What componentize-py generates, which entry.py sets: the host's interfaces `context` and `files`, and the
+# exception that a function of the host raises.
+_context: Any = None
 _files: Any = None
+_HostError: Any = None
 
 
 @dataclass
 class Failure(Exception):
-    """Raise it to fail the call. The host then changes no child. `reason` is one CamelCase word."""
+    """Raise it to fail the call. The host then changes no child. `reason` is one CamelCase word.
+
+    `get` and `select` raise it too, when the host refuses a read.
+    """
 
     reason: str
     message: str
     retry: bool = False
 
 
+def _read(function: Callable[..., Any], *arguments: object) -> Any:
+    """Calls a function of the host that may fail."""
+    try:
+        return function(*arguments)
+    except _HostError as error:
+        raise Failure(error.value.reason, error.value.message, error.value.retry) from None
+
+
 @dataclass
 class Context:
-    """What any plugin may ask of the host. What it prints goes to the log."""
+    """What any plugin may ask of the host."""
 
     _host: Any
     _types: Any
@@ -65,34 +85,81 @@ class Context:
         return None if info is None else dict(json.loads(info))
 
     def get(self, api_version: str, kind: str, name: str, namespace: str | None = None) -> Object | None:
-        found = self._host.get(self._types.ObjectRef(api_version, kind, namespace, name))
+        found = _read(self._host.get, self._types.ObjectRef(api_version, kind, namespace, name))
         return None if found is None else dict(json.loads(found))
 
     def select(self, api_version: str, kind: str, labels: str = "", namespace: str | None = None) -> list[Object]:
-        return [json.loads(found) for found in self._host.select(api_version, kind, namespace, labels)]
+        return [json.loads(found) for found in _read(self._host.select, api_version, kind, namespace, labels)]
 
 
-@dataclass
+@dataclass(frozen=True)
+class Target:
+    """Names one object. A cluster-scoped one has no namespace."""
+
+    api_version: str
+    kind: str
+    namespace: str | None
+    name: str
+
+
+@dataclass(eq=False)
 class Observed:
-    """A child that exists."""
+    """A child that exists. Each part is fetched when the plugin first reads it."""
 
-    object: Object
-    ready: bool
-    failed: bool
+    _handle: Any
+
+    @cached_property
+    def target(self) -> Target:
+        target = self._handle.target()
+        return Target(target.api_version, target.kind, target.namespace, target.name)
+
+    @cached_property
+    def object(self) -> Object:
+        return dict(json.loads(self._handle.object()))
+
+    @cached_property
+    def ready(self) -> bool:
+        return bool(self._handle.ready())
+
+    @cached_property
+    def failed(self) -> bool:
+        """It will not become ready by waiting, like a Job that has run out of retries."""
+        return bool(self._handle.failed())
 
 
 @dataclass
 class Request(Context):
-    parent: Object
-    children: list[Observed]
+    """A parent and its children. Each part is fetched when the plugin first reads it."""
+
+    _handle: Any
+
+    @cached_property
+    def parent(self) -> Object:
+        return dict(json.loads(self._handle.parent()))
+
+    @cached_property
+    def parent_without_status(self) -> Object:
+        """Also without its resourceVersion, so that a write of the status does not change it."""
+        return dict(json.loads(self._handle.parent_without_status()))
 
     @property
     def name(self) -> str:
-        return str(self.parent["metadata"]["name"])
+        # A cached property is among the instance's variables once it has been fetched.
+        parent = vars(self).get("parent") or self.parent_without_status
+        return str(parent["metadata"]["name"])
+
+    @cached_property
+    def children(self) -> list[Observed]:
+        """Sorted by group, kind, namespace and name."""
+        return [Observed(handle) for handle in self._handle.children()]
 
     def child(self, kind: str, name: str) -> Observed | None:
-        matches = (it for it in self.children if (it.object["kind"], it.object["metadata"]["name"]) == (kind, name))
-        return next(matches, None)
+        return next((it for it in self.children if (it.target.kind, it.target.name) == (kind, name)), None)
+
+    def child_field(self, api_version: str, kind: str, name: str, pointer: str, namespace: str | None = None) -> Any:
+        """The value at a JSON Pointer, such as `/status/readyReplicas`. None if there is no such child or field."""
+        found = self._handle.child_field(self._types.ObjectRef(api_version, kind, namespace, name), pointer)
+        return None if found is None else json.loads(found)
 
 
 @dataclass(eq=False)
@@ -134,7 +201,11 @@ class Response:
         return self.children[-1]
 
     def keep(self, child: Observed, **options: Any) -> Child:
-        return self.add(child.object, kept=True, **options)
+        """Leaves a child as it is, and does not read it."""
+        target = child.target
+        metadata = {"namespace": target.namespace, "name": target.name}
+        manifest = {"apiVersion": target.api_version, "kind": target.kind, "metadata": metadata}
+        return self.add(manifest, kept=True, **options)
 
 
 @dataclass
