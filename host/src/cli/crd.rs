@@ -73,7 +73,8 @@ pub async fn plan(
     let mut takes_over = false;
     if !is_ours && setting.is_none() {
         let applied = api
-            .patch(&resource, &key, MANAGER, Patch::DryApply(&crd))
+            .dry_run()
+            .patch(&resource, &key, MANAGER, Patch::Apply(&crd))
             .await;
         takes_over =
             applied.with_context(|| format!("{key} cannot be applied"))?["spec"] != live["spec"];

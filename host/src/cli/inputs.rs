@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use oarlock_engine::offline::{Inputs, Options};
+use oarlock_cases::{Inputs, Options};
 use oarlock_manifests::files;
 
 use super::output::warn;

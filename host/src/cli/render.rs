@@ -2,8 +2,8 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use oarlock_cases::Scenario;
 use oarlock_core::guest::{Guest, PluginType};
-use oarlock_engine::offline::Scenario;
 
 use super::{
     Global, Outcome,

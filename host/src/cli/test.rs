@@ -3,8 +3,8 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
+use oarlock_cases::case::{Case, CaseResult, Remark};
 use oarlock_core::{guest::Guest, model::text};
-use oarlock_engine::offline::case::{Case, CaseResult, Remark};
 use oarlock_manifests::files::documents_to_yaml;
 
 use super::{

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use oarlock_core::{
     api::Limits,
     children::{
-        Family, Memory, Plan, PlanContext, SharedConditions, Stage, decoration, status, {self},
+        Conclusion, Family, Memory, Plan, PlanContext, Stage, decoration, {self},
     },
     guest::Usage,
     model::{
@@ -13,7 +13,6 @@ use oarlock_core::{
         text,
     },
 };
-use serde_json::Value;
 
 use crate::{
     Converter, Memo, Policies, Reuse, Revision, Settled, Trial,
@@ -327,56 +326,17 @@ impl Decision {
         }
     }
 
-    /// What keeps the parent from being ready, given how this reconcile's writes went.
-    pub fn obstacle(
-        &self,
-        parent: &Object,
-        failures: &[Problem],
-        contended: Option<Problem>,
-    ) -> Option<Problem> {
-        let mut obstacle = match &self.plan {
-            Ok(plan) => status::obstacle(plan, parent, failures, contended)?,
-            Err(problem) => problem.clone(),
-        };
-        // The API server quotes the values that it rejects.
-        self.mask.text(&mut obstacle.message);
-        obstacle.message = text::clipped(&obstacle.message, status::LONGEST_MESSAGE);
-        Some(obstacle)
+    pub fn conclusion(&self) -> Conclusion<'_> {
+        Conclusion {
+            stage: self.stage,
+            plan: self.plan.as_ref(),
+            mask: &self.mask,
+            now: self.now,
+        }
     }
 
-    /// The status that the parent should have. `old` is its present status.
-    pub fn status(&self, old: &Value, parent: &Object, obstacle: Option<&Problem>) -> Value {
-        let nothing = status::PluginStatus::default();
-        let plugin_status = match &self.plan {
-            Ok(plan) => &plan.plugin_status,
-            Err(_) => &nothing,
-        };
-        self.status_with(plugin_status, old, parent, obstacle)
-    }
-
-    /// All the conditions that a decorated parent should have, or `None` if they need no change.
-    pub fn decorator_conditions(&self, parent: &Object, grant: &Grant) -> Option<Vec<Value>> {
-        let plugin_status = &self.plan.as_ref().ok()?.plugin_status;
-        decoration::conditions(parent, grant, plugin_status, &self.mask, self.now)
-    }
-
-    /// Like [`Self::status`], with `plugin_status` in place of the one that the plugin returned.
-    pub fn status_with(
-        &self,
-        plugin_status: &status::PluginStatus,
-        old: &Value,
-        parent: &Object,
-        obstacle: Option<&Problem>,
-    ) -> Value {
-        let mut status = status::compose(
-            old,
-            parent.generation,
-            plugin_status,
-            obstacle,
-            &self.mask,
-            self.now,
-        );
-        SharedConditions::of(parent, old, plugin_status).add_to(&mut status, old);
-        status
+    /// What would keep the parent from being ready if every write succeeded.
+    pub fn obstacle(&self, parent: &Object) -> Option<Problem> {
+        self.conclusion().obstacle(parent, &[], None)
     }
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use oarlock_core::{
     children::take_over,
-    model::{Mask, Object, reason},
+    model::{Mask, Object, marks::unmarked, reason},
 };
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Change, Effect, Verb, offline::unmarked};
+use crate::{Change, Effect, Verb};
 
 const NAMED_PARENTS: usize = 5;
 

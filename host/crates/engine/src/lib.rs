@@ -9,7 +9,6 @@ pub mod diff;
 mod fleet;
 mod frozen;
 mod gate;
-pub mod offline;
 mod policing;
 mod policy;
 pub mod policy_rehearsal;

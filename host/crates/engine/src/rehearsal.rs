@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use oarlock_core::{
     children::{Claim, Plan, Stage, State, Step, Write, status},
-    model::{Mask, Object, ObjectKey, Problem, marks, pods, reason, text},
+    model::{Mask, Object, ObjectKey, Problem, marks, marks::unmarked, pods, reason, text},
     rollout::Rehearsed,
 };
 use serde_json::Value;
 
-use crate::{Decision, DecisionInput, FindStray, Revision, decide, offline::unmarked};
+use crate::{Decision, DecisionInput, FindStray, Revision, decide};
 
 const SAMPLES: usize = 5;
 /// How many parents are kept to choose a canary from.
@@ -145,7 +145,7 @@ pub fn rehearse(
         .as_ref()
         .is_some_and(|it| it.reason == reason::READ_FAILED);
     effect.works = is_unknown || works_today(&today, parent, effect.failure.as_ref());
-    effect.is_ready = today.obstacle(parent, &[], None).is_none();
+    effect.is_ready = today.obstacle(parent).is_none();
     if let Ok(plan) = &today.plan {
         let pending = self::changes(plan, parent, &children);
         compare_with_current(&mut effect.changes, plan, &pending);
@@ -167,7 +167,7 @@ fn works_today(today: &Decision, parent: &Object, candidate_failure: Option<&Pro
 /// The problem to count as a revision's failure: there is no plan, or the parent is stalled for any
 /// reason but a failed child or a held delete.
 fn failure(decision: &Decision, parent: &Object) -> Option<Problem> {
-    let obstacle = decision.obstacle(parent, &[], None)?;
+    let obstacle = decision.obstacle(parent)?;
     let is_stalled = obstacle.stalled
         && ![reason::CHILD_FAILED, reason::PRUNE_HELD].contains(&&*obstacle.reason);
     (decision.plan.is_err() || is_stalled).then_some(obstacle)
@@ -238,7 +238,9 @@ fn adopts(step: &Step) -> bool {
 /// as the create that it would be if Kubernetes had collected the old one.
 fn replaces_finished_run(step: &Step) -> bool {
     let runs_to_an_end = step.key.kind.is_job() || step.key.kind.is_pod();
-    step.once && runs_to_an_end && step.existing.as_ref().is_some_and(|old| old.has_succeeded)
+    step.options.once
+        && runs_to_an_end
+        && step.existing.as_ref().is_some_and(|old| old.has_succeeded)
 }
 
 /// Drops the changes that the current revision is about to make anyway, and sets `before` on the

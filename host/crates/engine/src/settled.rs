@@ -70,7 +70,7 @@ impl Settled {
             && plan.steps.iter().all(is_covered)
             && decision.requeue_after.is_none()
             && decision.grace_ends_in.is_none()
-            && decision.obstacle(&input.parent, &[], None).is_none();
+            && decision.obstacle(&input.parent).is_none();
         // A decorator has no status to show its warnings in, so each new host records them again.
         let warns = input.grant.decorates() && decision.events.iter().any(|event| event.warning);
         if !is_settled || warns || may_quote_a_secret(&log, decision, input) {

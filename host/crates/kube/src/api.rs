@@ -82,6 +82,7 @@ pub struct Api {
     fence: Option<Fence>,
     /// How often a throttled request is repeated.
     retries: usize,
+    pub(super) is_dry_run: bool,
     pub(super) observer: Arc<dyn Observer>,
     pub(super) discovery: Arc<Discovery>,
     pub(super) cluster_info: Arc<LastAnswer>,
@@ -104,6 +105,7 @@ impl Api {
             user: None,
             fence: None,
             retries: 0,
+            is_dry_run: false,
             observer: Arc::new(Unobserved),
             discovery: Arc::default(),
             cluster_info: Arc::default(),
@@ -117,6 +119,14 @@ impl Api {
         Self {
             retries: MOST_RETRIES,
             ..self
+        }
+    }
+
+    /// Returns a client whose writes go through validation and admission, and are not stored.
+    pub fn dry_run(&self) -> Self {
+        Self {
+            is_dry_run: true,
+            ..self.clone()
         }
     }
 
@@ -238,9 +248,14 @@ impl Api {
         accept: &str,
         body: Option<(&str, Bytes)>,
     ) -> Result<Request<Body>, ApiError> {
+        let uri = match self.is_dry_run && method != Method::GET {
+            true if path.contains('?') => &format!("{path}&dryRun=All"),
+            true => &format!("{path}?dryRun=All"),
+            false => path,
+        };
         let mut request = Request::builder()
             .method(method)
-            .uri(path)
+            .uri(uri)
             .header(header::ACCEPT, accept);
         if let Some(user) = &self.user {
             request = request.header("Impersonate-User", &**user);

@@ -180,7 +180,7 @@ async fn send(api: &Api, event: &QueuedEvent) -> Result<(), ApiError> {
         return Ok(());
     }
 
-    match api.create(&events, &json!(manifest), false).await {
+    match api.create(&events, &json!(manifest)).await {
         Err(error) if error.is_conflict() => {
             let count = api
                 .get(&events, &key)

@@ -243,7 +243,7 @@ impl Election {
             ..self.metadata()
         };
         let manifest = json!(LeaseBody { metadata, spec });
-        self.api.create(&self.leases, &manifest, false).await
+        self.api.create(&self.leases, &manifest).await
     }
 
     /// Merges `spec` into the lease. Fails with a conflict if it has changed since `lease` was

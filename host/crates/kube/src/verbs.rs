@@ -15,14 +15,10 @@ use crate::{
 pub enum Patch<'a> {
     /// Forced server-side apply.
     Apply(&'a Value),
-    /// A dry run of a forced server-side apply.
-    DryApply(&'a Value),
     /// A JSON merge patch.
     Merge(&'a Value),
     /// A JSON Patch.
     Json(&'a Value),
-    /// A dry run of a JSON Patch.
-    DryJson(&'a Value),
 }
 
 impl Api {
@@ -57,7 +53,6 @@ impl Api {
             .create(
                 &reviews,
                 &json!({"apiVersion": reviews.api_version, "kind": "SelfSubjectReview"}),
-                false,
             )
             .await?;
         Ok(review["status"]["userInfo"]["username"]
@@ -66,33 +61,23 @@ impl Api {
             .into())
     }
 
-    pub async fn create(
-        &self,
-        resource: &Resource,
-        manifest: &Value,
-        dry_run: bool,
-    ) -> Result<Value, ApiError> {
-        self.post(resource, manifest, dry_run).await
+    pub async fn create(&self, resource: &Resource, manifest: &Value) -> Result<Value, ApiError> {
+        self.post(resource, manifest).await
     }
 
     /// Like [`Self::create`], for an object that is too large to have it sent back.
     pub async fn upload(&self, resource: &Resource, manifest: &Value) -> Result<(), ApiError> {
-        self.post(resource, manifest, false).await
+        self.post(resource, manifest).await
     }
 
-    async fn post<T: Reply>(
-        &self,
-        resource: &Resource,
-        manifest: &Value,
-        dry_run: bool,
-    ) -> Result<T, ApiError> {
+    async fn post<T: Reply>(&self, resource: &Resource, manifest: &Value) -> Result<T, ApiError> {
         let collection = resource.collection(
             manifest["metadata"]["namespace"]
                 .as_str()
                 .unwrap_or_default(),
         );
-        let query = if dry_run {
-            "?dryRun=All&fieldValidation=Strict"
+        let query = if self.is_dry_run {
+            "?fieldValidation=Strict"
         } else {
             ""
         };
@@ -160,18 +145,8 @@ impl Api {
                 "&force=true&fieldValidation=Ignore",
                 apply_body::encode(body),
             ),
-            Patch::DryApply(body) => (
-                "application/apply-patch+yaml",
-                "&force=true&dryRun=All",
-                apply_body::encode(body),
-            ),
             Patch::Merge(body) => ("application/merge-patch+json", "", body.to_string()),
             Patch::Json(body) => ("application/json-patch+json", "", body.to_string()),
-            Patch::DryJson(body) => (
-                "application/json-patch+json",
-                "&dryRun=All",
-                body.to_string(),
-            ),
         };
 
         let path = format!(
@@ -251,7 +226,12 @@ impl Api {
         preconditions: Value,
     ) -> Result<Option<Value>, ApiError> {
         // Without a propagation policy, a Job's Pods would be orphaned.
-        let options = json!({"propagationPolicy": "Background", "preconditions": preconditions});
+        let mut options =
+            json!({"propagationPolicy": "Background", "preconditions": preconditions});
+        // The API server ignores the query of a delete that has a body.
+        if self.is_dry_run {
+            options["dryRun"] = json!(["All"]);
+        }
         let body = Some((JSON, options.to_string()));
         match self
             .send::<Value>(Method::DELETE, &resource.path(key), body)

@@ -1,7 +1,7 @@
 //! Verdicts in the formats that CI systems read.
 
+use oarlock_cases::Verdict;
 use oarlock_core::model::text;
-use oarlock_engine::offline::Verdict;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use quick_xml::{
     Writer,

@@ -9,12 +9,12 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use oarlock_cases::{Verdict, verdicts};
 use oarlock_core::{
     api::WasmPolicy,
     guest::{Guest, PluginType},
     model::text,
 };
-use oarlock_engine::offline::{Verdict, verdicts};
 use oarlock_manifests::files::{
     to_yaml, {self},
 };

@@ -1,96 +1,57 @@
-//! Asks the API server, by dry runs, what an object would look like once it has been adopted. Comparing
-//! it with the plugin's manifest would miss the fields that are removed, and the defaults that return.
+//! Finds out what an object would look like once it has been adopted, by carrying the adoption out in a dry run.
+//! Comparing it with the plugin's manifest would miss the fields that are removed, and the defaults that return.
 
-use oarlock_core::{
-    children::{Claim, Step, hand_over::HandOver},
-    model::{Object, Problem, fields, marks, reason},
-};
-use oarlock_engine::Effect;
-use oarlock_kube::{Api, ApiError, Patch};
-use serde_json::{Value, json};
+use oarlock_core::children::{Claim, Plan, Stage, State, Step};
+use oarlock_engine::{Change, Effect, Verb};
+use oarlock_executor::{Executor, backend::DryRun};
+use oarlock_kube::Api;
 
-use crate::operator::{
-    live::Live,
-    reconciler::claim::{applied_entry, dry_run_apply},
-};
+use crate::operator::live::Live;
 
 /// Sets each adoption's `before` and `after` to the whole object. If a dry run fails for good, the host
 /// would fail too, so that becomes the effect's failure. Any other error is returned beside the effect.
 pub async fn predict(api: &Api, live: &Live, mut effect: Effect) -> (Effect, Option<String>) {
-    let mut fault = None;
-    for change in &mut effect.changes {
-        let (Some(step), Some(seen)) = (change.step.take(), &change.live) else {
-            continue;
-        };
-        match adopted(api, live, &step, seen).await {
-            Ok(Some(mut after)) => {
-                if let Some(others) = live.grant.take_over.finalizers_without_old(seen) {
-                    after["metadata"]["finalizers"] = json!(others);
-                }
-                change.before = Some(seen.value());
-                change.after = Some(after);
-            }
-            Ok(None) => {}
-            Err(error) if error.is_permanent() => {
-                let mut message = format!("{} cannot be changed in place: {error}", seen.key);
-                effect.mask.text(&mut message);
-                let failure = Problem::stalled(reason::APPLY_FAILED, message);
-                effect.failure.get_or_insert(failure);
-            }
-            Err(error) => fault = Some(format!("{} cannot be tried: {error}", seen.key)),
+    let adoptions = effect
+        .changes
+        .iter_mut()
+        .filter_map(|change| change.step.take());
+    let plan = Plan {
+        steps: adoptions.map(|step| made_due(*step)).collect(),
+        ..Plan::default()
+    };
+    let backend = DryRun::new(api, &live.caches);
+    let mut executor = Executor::new(&backend, &live.grant, &live.parent_resource, &effect.parent);
+    executor.execute(&plan, Stage::Serve).await.ok();
+    let written = executor.finish();
+
+    let is_adopted = |change: &&mut Change| change.verb == Verb::Adopt;
+    for change in effect.changes.iter_mut().filter(is_adopted) {
+        if let Some(after) = backend.after(&change.key) {
+            change.before = change.live.as_ref().map(|seen| seen.value());
+            change.after = Some(after);
+        }
+    }
+
+    let mut fault = written
+        .stale
+        .then(|| format!("{} or a child of it has just changed", effect.parent.key));
+    for mut failure in written.failures {
+        effect.mask.text(&mut failure.message);
+        if failure.stalled {
+            effect.failure.get_or_insert(failure);
+        } else {
+            fault = Some(failure.message);
         }
     }
     (effect, fault)
 }
 
-/// The object after the step's claim and apply, or `None` if no dry run can show that.
-async fn adopted(
-    api: &Api,
-    live: &Live,
-    step: &Step,
-    seen: &Object,
-) -> Result<Option<Value>, ApiError> {
-    if step.write.is_none() {
-        return Ok(Some(seen.value()));
+/// The step as it will be once the children that it waits for are ready.
+fn made_due(step: Step) -> Step {
+    Step {
+        claim: step.claim.or(Some(Claim::Adopt)),
+        state: State::Progressing,
+        needs: Vec::new(),
+        ..step
     }
-    let Some(resource) = api.find(&seen.api_version, &seen.key.kind.kind).await? else {
-        return Ok(None);
-    };
-    let manager = marks::field_manager(live.controller.name());
-    let Some(applied) = dry_run_apply(api, &resource, step, seen, &manager)
-        .await
-        .transpose()?
-    else {
-        return Ok(None);
-    };
-
-    // An adoption that waits for other children has no claim yet.
-    let claim = step.claim.unwrap_or(Claim::Adopt);
-    let Some(ours) = applied_entry(&applied, &manager).filter(|_| claim != Claim::Mark) else {
-        return Ok(Some(applied));
-    };
-    let before = api.get(&resource, &seen.key).await?.unwrap_or_default();
-    let entries = &before["metadata"]["managedFields"];
-    let hand_over = HandOver::new(entries, ours.clone(), claim, &live.grant.take_over);
-
-    let mut kept = ours["fieldsV1"].clone();
-    for other in &hand_over.others {
-        fields::add(&mut kept, &other["fieldsV1"]);
-    }
-    // The host keeps a live count that the plugin does not set, unless it is 0.
-    if resource.has_scale && before["spec"]["replicas"] != 0 {
-        fields::add(&mut kept, &json!({"f:spec": {"f:replicas": {}}}));
-    }
-    let mut pruned = applied.clone();
-    fields::prune(&mut pruned, &hand_over.ours["fieldsV1"], &kept);
-    if pruned == applied {
-        return Ok(Some(applied));
-    }
-
-    // Most of the removed fields are defaults, which the API server puts back.
-    let replace = json!([{"op": "replace", "path": "", "value": pruned}]);
-    let patch = Patch::DryJson(&replace);
-    api.patch(&resource, &seen.key, &manager, patch)
-        .await
-        .map(Some)
 }

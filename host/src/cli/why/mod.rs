@@ -6,6 +6,7 @@ mod report;
 use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Context, Result};
+use oarlock_cases::capture;
 use oarlock_core::{
     children::Family,
     guest::PluginType,
@@ -17,7 +18,7 @@ use oarlock_core::{
     },
     rollout::assignment::Assignment,
 };
-use oarlock_engine::{Revision, offline::capture};
+use oarlock_engine::Revision;
 use oarlock_kube::{Api, Strays, clock};
 
 use self::ancestry::Ancestry;

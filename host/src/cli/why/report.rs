@@ -27,7 +27,7 @@ pub fn explain(
     // Only the host knows whether its writes failed, so the status that it stored is preferred to
     // the local decision, unless the local decision is stalled.
     let reported = reported_obstacle(&parent.status()).filter(|_| !live.grant.decorates());
-    let found = decision.and_then(|decision| decision.obstacle(parent, &[], None));
+    let found = decision.and_then(|decision| decision.obstacle(parent));
     let obstacle = match found {
         Some(found) if found.stalled => Some(found),
         found => reported.or(found),

@@ -6,39 +6,22 @@ use oarlock_core::{
     children::workloads::Workloads,
     migration::children::UnmarkedChildren,
     model::{ObjectKey, quick_hash},
+    pacing::Pacing,
     rollout::ParentProgress,
 };
 use oarlock_engine::Memo;
+use oarlock_executor::LastSent;
 use parking_lot::Mutex;
-use tokio::time::Instant;
-
-use super::{repairs::Repairs, throttle::Throttle};
 
 #[derive(Clone, Default)]
 pub struct ParentState {
     pub uid: Box<str>,
     pub generation: Option<i64>,
     pub progress: Option<ParentProgress>,
-    /// How many reconciles in a row have asked for a retry. It sets the backoff.
-    pub failures: u32,
-    pub throttle: Throttle,
-    pub repairs: Repairs,
-    /// A hash of the grant's `ignoreFields` when those two were last updated.
-    pub ignored_hash: u64,
-    /// A hash of the resourceVersions of the parent and its children after the last reconcile. If
-    /// the next reconcile finds the same hash, nobody else has changed anything.
-    pub last_versions_hash: u64,
+    pub pacing: Pacing,
     /// A hash of the last events, so that they are not repeated.
     pub recorded_events: Option<u64>,
-    /// A hash of the last status that was sent and of the resourceVersion that it led to, so that the
-    /// same write is not repeated.
-    pub sent_status_hash: u64,
-    /// A hash of the last conditions that a decorator sent. If it has to send the same ones again,
-    /// someone else may be removing them.
-    pub sent_conditions_hash: u64,
-    /// When the API server began to refuse writes with an error that may be temporary, and in how
-    /// many reconciles in a row it has done so.
-    pub refusals: Option<(Instant, u32)>,
+    pub last_sent: LastSent,
     pub unmarked: UnmarkedChildren,
     /// The plugin's last answer, for reuse.
     pub memo: Option<Memo>,

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use oarlock_core::model::ObjectKey;
+use oarlock_core::{model::ObjectKey, pacing::Requeue};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
@@ -30,15 +30,6 @@ pub enum Priority {
     Event,
     /// Bulk work from a restart, a resync or a rollout.
     Backlog,
-}
-
-/// When a parent should be reconciled again.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Requeue {
-    /// Run again after this long, even if nothing changes.
-    pub after: Option<Duration>,
-    /// For this long, wake-ups of [`Priority::Event`] are delayed. Edits still get through.
-    pub hold: Option<Duration>,
 }
 
 pub struct WorkItem {

@@ -11,12 +11,15 @@ use std::{
 
 use jiff::Timestamp;
 use oarlock_core::model::{Event, Object, ObjectKey, Query, marks};
+use oarlock_executor::{
+    Executor, Notices,
+    backend::{Anchors, ApiServer},
+};
 use oarlock_kube::{Api, Caches, Fence, Recorder, clock};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, RwLock, RwLockReadGuard, Semaphore, SemaphorePermit};
 
 use super::{
-    anchors::Anchors,
     config::ServingConfig,
     parent_states::{ParentState, ParentStates},
     pending::PendingWorkByParent,
@@ -245,8 +248,36 @@ impl Reconciler {
         threads.acquire().await.ok()
     }
 
-    pub(super) async fn write_permit(&self) -> Option<SemaphorePermit<'_>> {
-        self.writes.acquire().await.ok()
+    pub(super) fn backend<'a>(&'a self, config: &'a ServingConfig) -> ApiServer<'a> {
+        ApiServer {
+            api: &config.api,
+            caches: &config.caches,
+            anchors: &self.anchors,
+        }
+    }
+
+    pub(super) fn executor<'a>(
+        &'a self,
+        backend: &'a ApiServer<'_>,
+        config: &'a ServingConfig,
+        parent: &Object,
+    ) -> Executor<'a> {
+        let mut executor = Executor::new(backend, &config.grant, &config.resource, parent);
+        executor.write_permits = Some(&self.writes);
+        executor
+    }
+
+    /// Records the events for what an executor has done.
+    pub(super) async fn announce(&self, config: &ServingConfig, parent: &Object, notices: Notices) {
+        for event in &notices.events {
+            self.recorder.record(parent, event, false);
+        }
+        if let Some(cause) = &notices.skipped_clean_up {
+            self.report_skipped_cleanup(config, cause);
+        }
+        for event in &notices.deletes {
+            self.recorder.record_now(parent, event).await;
+        }
     }
 
     /// Call this before the read. Otherwise a change between the read and this call would be

@@ -10,13 +10,10 @@ use std::{
 };
 
 use futures::FutureExt;
+use oarlock_core::pacing::Requeue;
 use tokio::task::JoinSet;
 
-use super::{
-    Reconciler,
-    queue::{Priority, Requeue},
-    reconcile,
-};
+use super::{Reconciler, queue::Priority, reconcile};
 
 /// How a parent is requeued after its reconcile has panicked. The panic is caught, so that one
 /// parent cannot bring the host down.

@@ -167,7 +167,8 @@ impl Configuration {
             for (policy, webhook) in &wanted {
                 let alone = manifest(vec![webhook]);
                 match api
-                    .patch(resource, &key, "oarlock", Patch::DryApply(&alone))
+                    .dry_run()
+                    .patch(resource, &key, "oarlock", Patch::Apply(&alone))
                     .await
                 {
                     Ok(_) => valid.push(webhook.clone()),

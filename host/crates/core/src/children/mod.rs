@@ -4,7 +4,7 @@
 //! ```text
 //! Family::of ─► Stage::of ─► (the plugin is called) ─► check ─► Checked
 //!                                                                   │
-//! status::compose ◄─ (the host executes it) ◄─ Plan ◄─ Plan::serve ◄┘
+//! status::compose ◄─ (the executor runs it) ◄─ Plan ◄─ Plan::serve ◄┘
 //! ```
 //!
 //! A *mark* is one of the annotations or labels that the host stores on a child; see
@@ -13,12 +13,11 @@
 
 pub mod allocations;
 mod check;
+mod conclusion;
 mod conditions;
 mod content;
 pub mod decoration;
 pub mod hand_over;
-#[cfg(test)]
-mod laws;
 mod manifest;
 pub mod obstruction;
 mod once;
@@ -29,14 +28,15 @@ mod plan;
 mod pruning;
 mod released;
 mod sharing;
-mod simulate;
 pub mod status;
 mod step;
 pub mod take_over;
 mod teardown;
 pub mod workloads;
+mod written;
 
 pub use check::{Checked, check, key_of};
+pub use conclusion::Conclusion;
 pub use conditions::SharedConditions;
 pub use content::Memory;
 pub use manifest::{fold_string_data, owner_reference, parse_manifest, parse_object};
@@ -46,6 +46,7 @@ pub use pruning::held_problem;
 pub use released::Released;
 pub use step::{Claim, State, Step, Write};
 pub use teardown::Stage;
+pub use written::Written;
 
 use crate::model::{Grant, Object, View};
 

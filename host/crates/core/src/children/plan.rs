@@ -149,7 +149,7 @@ impl Plan {
             let exists =
                 step.existing.is_some() && !matches!(step.state, State::Taken | State::Leaving);
             let kind = &step.key.kind;
-            step.owned && exists && !step.once && !kind.is_job() && !is_container(kind)
+            step.owned && exists && !step.options.once && !kind.is_job() && !is_container(kind)
         };
         !self.steps.iter().any(shows_it)
             && !marks::has_anchor(context.parent, &context.grant.controller)
@@ -250,7 +250,7 @@ impl Plan {
         if self
             .steps
             .iter()
-            .any(|step| step.once && step.has_new_content() && step.due().is_some())
+            .any(|step| step.options.once && step.has_new_content() && step.due().is_some())
         {
             let stored = parent.annotation(&marks::attempt(controller));
             self.add_attempt = Some(attempt.mark()).filter(|mark| Some(mark) != stored.as_ref());
@@ -279,7 +279,7 @@ impl Plan {
     /// A warning if Kubernetes will delete a finished Job that the host would then create again.
     pub fn rerun_warning(&self) -> Option<Event> {
         let will_rerun = |step: &&Step| {
-            !step.once
+            !step.options.once
                 && step
                     .manifest
                     .as_ref()

@@ -95,7 +95,7 @@ impl Plan {
         let stuck = self.with_followers(stuck);
         let is_in_the_way = |(index, step): (usize, &Step)| match stuck.contains(&index) {
             // A child that is yet to be created may be meant to replace one that is left out.
-            true => step.creates() && !step.once,
+            true => step.creates() && !step.options.once,
             false => matches!(
                 step.state,
                 State::Waiting(_) | State::Leaving | State::Taken

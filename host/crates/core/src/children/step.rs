@@ -18,7 +18,7 @@ use super::{
     ownership::Membership,
 };
 use crate::model::{
-    GroupKind, Health, Object, ObjectKey, Query,
+    GroupKind, Health, Object, ObjectKey, Options, Query,
     marks::{
         Marks, {self},
     },
@@ -39,8 +39,8 @@ pub struct Step {
     pub marks: Marks,
     /// Whether the child should have an ownerReference to the parent.
     pub owned: bool,
-    pub create_only: bool,
-    pub once: bool,
+    /// What the plugin has asked for this child.
+    pub options: Options,
     /// For a `once` child that has succeeded: its entry in the parent's record.
     pub success: Option<String>,
     /// Whether to leave `ttlSecondsAfterFinished` out of the payload. A `once` Job gets that field
@@ -285,8 +285,7 @@ impl Step {
             content,
             marks,
             owned,
-            create_only: wanted.options.create_only,
-            once: wanted.options.once,
+            options: wanted.options.clone(),
             success: None,
             withholds_ttl: false,
             storage_class: None,
@@ -313,11 +312,11 @@ impl Step {
         let Some(source) = source else { return };
 
         // A create-only child is never updated, so a different manifest is not new content.
-        let entry_source = if self.create_only { 0 } else { source };
+        let entry_source = if self.options.create_only { 0 } else { source };
         let entry = once::entry(&context.parent.key, &self.key, entry_source);
 
         let is_up_to_date =
-            self.create_only || self.content.is_none_or(|content| content.keeps_body());
+            self.options.create_only || self.content.is_none_or(|content| content.keeps_body());
         let current = self
             .existing
             .as_ref()
@@ -330,7 +329,7 @@ impl Step {
             .succeeded
             .get(&self.key)
             .filter(|_| ready != Some(false));
-        let was_seen = seen.is_some_and(|seen| self.create_only || *seen == source);
+        let was_seen = seen.is_some_and(|seen| self.options.create_only || *seen == source);
         let is_recorded = recorded.0.contains(&entry);
 
         let has_ttl = self

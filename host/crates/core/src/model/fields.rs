@@ -301,6 +301,12 @@ pub fn prune(live: &mut Value, dropped: &Value, kept: &Value) {
     }
 }
 
+/// The entry of an object's managedFields that has what `manager` applied.
+pub fn applied_entry<'a>(object: &'a Value, manager: &str) -> Option<&'a Value> {
+    items(&object["metadata"]["managedFields"])
+        .find(|entry| entry["manager"] == manager && entry["operation"] == "Apply")
+}
+
 #[cfg(test)]
 mod tests {
     use std::hash::DefaultHasher;

@@ -117,6 +117,24 @@ pub fn is_reserved(key: &str) -> bool {
         || is_only_for_parents(key)
 }
 
+/// The object without its status and without the metadata that the host and the API server add.
+pub fn unmarked(object: &Value) -> Value {
+    let mut object = object.clone();
+    if let Some(fields) = object.as_object_mut() {
+        fields.remove("status");
+    }
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        metadata.retain(|field, value| match value {
+            Value::Object(entries) => {
+                entries.retain(|key, _| !is_reserved(key));
+                !entries.is_empty()
+            }
+            _ => ["name", "namespace", "finalizers"].contains(&field.as_str()),
+        });
+    }
+    object
+}
+
 /// The annotations on a child, parsed. Anyone who can edit the object can forge them, so
 /// `children::ownership` decides how far to trust them.
 #[derive(Clone, Debug, PartialEq)]

@@ -9,9 +9,15 @@ use std::collections::BTreeSet;
 use super::{
     assignment::Cohort,
     facts::{Facts, ParentProgress},
-    gates::{self, objection_to_step},
-    machine::{self, Progress, Record, Standing, State, Subject},
-    steps::{self, StepState},
+    gates::{
+        objection_to_step, {self},
+    },
+    machine::{
+        Progress, Record, Standing, State, Subject, {self},
+    },
+    steps::{
+        StepState, {self},
+    },
 };
 use crate::{
     api::{ControllerStatus, OnFailure, Phase, RevisionRecord, RolloutStatus, RolloutStep},

@@ -3,7 +3,9 @@
 
 use super::{
     gates,
-    machine::{self, Progress, Record, Standing, State, Subject},
+    machine::{
+        Progress, Record, Standing, State, Subject, {self},
+    },
     terms::terms_in_force,
 };
 use crate::{

@@ -94,7 +94,7 @@ fn with_frozen_children_a_child_that_has_just_been_created_does_not_take_its_own
     // The child is found by its name, but was not there yet when the children were listed.
     cluster.snapshot.all_children = Arc::new(std::mem::take(&mut cluster.snapshot.children));
     let is_taken = |input: DecisionInput| {
-        let obstacle = decide(&input).obstacle(&input.parent, &[], None);
+        let obstacle = decide(&input).obstacle(&input.parent);
         obstacle.is_some_and(|problem| problem.reason == reason::NAME_TAKEN)
     };
 

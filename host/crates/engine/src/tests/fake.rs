@@ -11,9 +11,10 @@ use oarlock_core::{
         Verdict,
     },
 };
+use oarlock_executor::backend::InMemory;
 use serde_json::{Map, Value, json};
 
-use crate::{DecisionInput, Policies, Policy, Revision, decide};
+use crate::{Decision, DecisionInput, Policies, Policy, Revision, decide};
 
 type Reconcile = Box<dyn Fn(&mut Call, &Request) -> Result<Answer, Problem> + Send + Sync>;
 type Evaluate = Box<dyn Fn(&mut Call, Value) -> Result<Verdict, Problem> + Send + Sync>;
@@ -210,9 +211,22 @@ impl Cluster {
     /// Decides, carries out the plan, and returns the names of the children that changed.
     pub fn reconcile(&mut self, revision: &Revision) -> Result<Vec<String>, Problem> {
         let input = self.input(revision);
-        let plan = decide(&input).plan?;
-        let changed = plan.simulate("things", &input.parent, &mut self.snapshot.children);
-        Ok(changed.iter().map(|key| key.name.to_string()).collect())
+        let decision = decide(&input);
+        decision.plan.as_ref().map_err(Problem::clone)?;
+        Ok(self.carry_out(&decision, &input))
+    }
+
+    /// Makes the decision's writes to the children, and returns the names of those that changed.
+    pub fn carry_out(&mut self, decision: &Decision, input: &DecisionInput) -> Vec<String> {
+        let mut parent = input.parent.clone();
+        let written = InMemory::carry_out(
+            decision.conclusion(),
+            &input.grant,
+            &mut parent,
+            &mut self.snapshot.children,
+        );
+        let children = written.changed.iter().filter(|(key, _)| *key != parent.key);
+        children.map(|(key, _)| key.name.to_string()).collect()
     }
 
     /// Each child as `NAME=VALUE`.

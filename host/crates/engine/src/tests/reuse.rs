@@ -305,9 +305,7 @@ impl World {
             return Err(format!("it has {writes:?}, but needs {wanted:?}"));
         }
 
-        if let Ok(plan) = &decision.plan {
-            plan.simulate("things", &input.parent, &mut self.cluster.snapshot.children);
-        }
+        self.cluster.carry_out(&decision, &input);
         self.memo = decision.memo;
         if let Some(mut status) = writes.status {
             status["phase"] = self.parent["status"]["phase"].take();
@@ -336,8 +334,8 @@ impl Writes {
             children.extend(plan.due_prunes(&[]).iter().map(|it| it.key.to_string()));
         }
         let old = input.parent.status();
-        let obstacle = decision.obstacle(&input.parent, &[], None);
-        let status = decision.status(&old, &input.parent, obstacle.as_ref());
+        let obstacle = decision.obstacle(&input.parent);
+        let status = decision.conclusion().status(&old, &input.parent, obstacle.as_ref());
         Self {
             children,
             status: (status != old).then_some(status),

@@ -38,7 +38,7 @@ impl CrdClient {
         if crd::has_same_spec(live, wanted) {
             return Ok(live.clone());
         }
-        let reply = self.patch(Patch::Json(&operations(live, wanted))).await?;
+        let reply = self.change(&self.api, live, wanted).await?;
         if reply["metadata"]["generation"] != live["metadata"]["generation"] {
             tracing::info!("{} has been updated", self.key);
             tokio::time::sleep(TAKES_EFFECT_WITHIN).await;
@@ -48,15 +48,20 @@ impl CrdClient {
 
     /// Asks the API server whether it would accept that change.
     pub async fn dry_run(&self, live: &Value, wanted: &Value) -> Result<(), ApiError> {
-        self.patch(Patch::DryJson(&operations(live, wanted)))
+        self.change(&self.api.dry_run(), live, wanted)
             .await
             .map(drop)
     }
 
-    async fn patch(&self, patch: Patch<'_>) -> Result<Value, ApiError> {
-        self.api
-            .patch(&Resource::crds(), &self.key, &self.manager, patch)
-            .await
+    async fn change(&self, api: &Api, live: &Value, wanted: &Value) -> Result<Value, ApiError> {
+        let operations = operations(live, wanted);
+        api.patch(
+            &Resource::crds(),
+            &self.key,
+            &self.manager,
+            Patch::Json(&operations),
+        )
+        .await
     }
 }
 

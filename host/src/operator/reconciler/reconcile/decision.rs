@@ -52,7 +52,7 @@ impl Reconcile<'_> {
     pub(super) async fn confirm_settled(&mut self, input: &DecisionInput) -> bool {
         // Only a full reconcile resets the backoff, deals with stale keys and plans a look at Pods. A pinned parent may need
         // a PinIgnored event although its input is the same.
-        let needs_full_reconcile = self.state.failures > 0
+        let needs_full_reconcile = self.state.pacing.is_retrying()
             || !self.pending.stale_keys.is_empty()
             || self.next_look_in().is_some()
             || input.parent.pin.is_some();

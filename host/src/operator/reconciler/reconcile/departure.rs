@@ -5,11 +5,11 @@ use std::time::Duration;
 use oarlock_core::{
     children::{Family, Memory, Plan, PlanContext, Stage},
     model::{Object, marks},
+    pacing::Requeue,
 };
 
 use crate::operator::reconciler::{
-    Reconciler, ServingConfig, pending::PendingWork, queue::Requeue, view::ReconcileView,
-    writer::Writer,
+    Reconciler, ServingConfig, pending::PendingWork, view::ReconcileView,
 };
 
 const RETRY: Duration = Duration::from_secs(2);
@@ -54,14 +54,18 @@ pub(super) async fn clean_up(
             return Requeue::default();
         }
 
-        let mut writer = Writer::new(reconciler, config, parent.clone());
-        writer.parent_is_gone = true;
-        writer.execute(&plan, Stage::Dismantle).await.ok();
-        let outcome = writer.outcome.into_inner();
-        for failure in &outcome.failures {
+        let backend = reconciler.backend(config);
+        let mut executor = reconciler.executor(&backend, config, &parent);
+        executor.parent_is_gone = true;
+        executor.execute(&plan, Stage::Dismantle).await.ok();
+        reconciler
+            .announce(config, &parent, executor.take_notices())
+            .await;
+        let written = executor.finish();
+        for failure in &written.failures {
             tracing::warn!(controller = %reconciler.name, "{key} is gone, and {failure}");
         }
-        stale_keys = outcome
+        stale_keys = written
             .stale_keys
             .into_iter()
             .chain(view.strays.into_keys())

@@ -3,38 +3,27 @@
 
 mod decision;
 mod departure;
-mod outcome;
-mod parent_status;
+mod events;
 mod pods;
+mod progress;
+mod writes;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use oarlock_core::{
     children::{Plan, Stage, decoration, status},
-    model::{Object, ObjectKey, Problem, UidHash, View, marks, quick_hash, reason},
-    rollout::ParentProgress,
-    timers::timers,
+    model::{Object, ObjectKey, View, marks, reason},
+    pacing::Requeue,
 };
-use oarlock_engine::{Decision, Revision};
-use oarlock_kube::{ApiError, Loading, clock};
-use serde_json::Value;
+use oarlock_engine::Decision;
+use oarlock_kube::{ApiError, Loading};
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use super::{
-    Reconciler, ServingConfig,
-    parent_states::ParentState,
-    pending::PendingWork,
-    queue::{Requeue, WorkItem},
+    Reconciler, ServingConfig, parent_states::ParentState, pending::PendingWork, queue::WorkItem,
     view::ReconcileView,
-    writer::{Outcome, Writer},
 };
-use crate::operator::backoff::backoff;
-
-const SOON: Duration = Duration::from_millis(100);
-/// Refusals count as permanent once they have lasted for `Timers::patience` and there have been this many.
-/// Time alone is not enough, since the API server may have been down for most of it.
-const FEWEST_REFUSALS: u32 = 4;
 
 pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
     let key = &item.key;
@@ -78,7 +67,6 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
         pending,
         state,
         is_listing,
-        restored_conditions: false,
         error: None,
     };
     reconciler.series.reconcile_began(item.waited);
@@ -115,17 +103,8 @@ struct Reconcile<'a> {
     state: ParentState,
     /// The parents are still being listed, so no watch reports on them yet.
     is_listing: bool,
-    /// A decorator had to write the same conditions as last time, so someone may have removed them.
-    restored_conditions: bool,
     /// The reason of the failure, if any, for the metrics.
     error: Option<&'static str>,
-}
-
-/// What came of writing a decision to the cluster.
-struct Written {
-    outcome: Outcome,
-    /// Why the parent is not ready, if it is not.
-    obstacle: Option<Problem>,
 }
 
 impl Reconcile<'_> {
@@ -140,7 +119,7 @@ impl Reconcile<'_> {
             Err(error) => {
                 tracing::warn!("the live objects cannot be read: {error}");
                 self.error = Some(reason::APPLY_FAILED);
-                return Some(self.postpone(Some(SOON)));
+                return Some(self.retry());
             }
         };
 
@@ -150,7 +129,7 @@ impl Reconcile<'_> {
                 "how it is being deleted is not known, since its Anchor cannot be read: {error}"
             );
             self.error = Some(reason::READ_FAILED);
-            return Some(self.postpone(Some(SOON)));
+            return Some(self.retry());
         }
         let old_status = parent.status();
         let was_left_unready = self.state.uid != parent.uid
@@ -163,7 +142,7 @@ impl Reconcile<'_> {
         }
         let Some(revision) = config.revision_for(&parent) else {
             self.set_progress(None, status::reported_obstacle(&old_status));
-            return Some(self.postpone(None));
+            return Some(self.wait());
         };
         Span::current().record("revision", &*revision.id);
 
@@ -180,7 +159,7 @@ impl Reconcile<'_> {
             .as_ref()
             .and_then(|it| it.met.as_deref());
         let Some(gate) = config.gate_for(&parent, revision, met) else {
-            return Some(self.postpone(Some(SOON)));
+            return Some(self.retry());
         };
         self.look_at_pods(&view.claimants, revision, was_left_unready)
             .await;
@@ -194,20 +173,18 @@ impl Reconcile<'_> {
 
         if self.needs_live_parent(&decision) {
             self.pending.stale_keys.insert(self.key.clone());
-            reconciler
-                .pending
-                .put_back(self.key, std::mem::take(&mut self.pending));
+            self.put_back_pending();
             reconciler.queue.follow_up(self.key);
             return Some(Requeue::default());
         }
 
         if self.has_missed_success(&decision) {
             reconciler.queue.follow_up(self.key);
-            return Some(self.postpone(None));
+            return Some(self.wait());
         }
 
         if self.migrate_marks(&mut decision, &parent).await {
-            return Some(self.postpone(Some(SOON)));
+            return Some(self.retry());
         }
 
         // The WasmController needs its own finalizer before any parent gets one.
@@ -215,18 +192,16 @@ impl Reconcile<'_> {
             && decision.plan.as_ref().is_ok_and(|plan| plan.add_finalizer)
         {
             reconciler.ask_for_controller_finalizer();
-            return Some(self.postpone(None));
+            return Some(self.wait());
         }
 
-        let Written { outcome, obstacle } = self.write(&decision, &parent, &old_status).await;
-        self.count_refusals(&outcome);
-        self.keep_stale_keys(&decision, &view, &outcome);
-        self.update_throttle(&decision, &parent, &view, &outcome);
-        if !outcome.stale {
+        let (written, obstacle) = self.write(&decision, &parent, &old_status).await;
+        self.keep_stale_keys(&decision, &view, &written);
+        if !written.stale {
             if decision.stage == Stage::Serve && decision.plan.is_ok() {
                 self.note_met(revision);
             }
-            self.record_events(&decision, &parent, obstacle.as_ref(), &outcome);
+            self.record_events(&decision, &parent, obstacle.as_ref(), &written);
             self.error = obstacle
                 .as_ref()
                 .filter(|it| it.stalled || it.retry)
@@ -238,9 +213,8 @@ impl Reconcile<'_> {
             self.note_new_pods(revision, &decision);
         }
 
-        let has_strays = !view.strays.is_empty();
-        let requeue = self.requeue(&decision, obstacle.as_ref(), &outcome, has_strays);
-        if obstacle.is_none() && outcome.changed.is_empty() && requeue.after.is_none() {
+        let requeue = self.pace(&decision, &parent, &view, &written, obstacle.as_ref());
+        if obstacle.is_none() && written.changed.is_empty() && requeue.after.is_none() {
             self.record_settled(&parent, decision);
         }
         Some(requeue)
@@ -259,12 +233,6 @@ impl Reconcile<'_> {
         Ok(())
     }
 
-    fn note_met(&mut self, revision: &Revision) {
-        if let Some(progress) = &mut self.state.progress {
-            progress.met = Some(revision.id.clone());
-        }
-    }
-
     /// Whether to reconcile again, before any write, with the parent read from the API server. No
     /// watch runs until the list has ended, so the cached parent may be outdated.
     fn needs_live_parent(&self, decision: &Decision) -> bool {
@@ -277,172 +245,28 @@ impl Reconcile<'_> {
     /// took its pending work. The decision has then seen the child's absence, but not its success.
     fn has_missed_success(&self, decision: &Decision) -> bool {
         let steps = decision.plan.iter().flat_map(|plan| &plan.steps);
-        let mut creations = steps.filter(|step| step.once && step.creates());
+        let mut creations = steps.filter(|step| step.options.once && step.creates());
         creations.any(|step| {
             let noted = self.reconciler.pending.success_of(self.key, &step.key);
             noted.is_some() && noted.as_ref() != self.pending.succeeded.get(&step.key)
         })
     }
 
-    /// Executes the plan, if there is one, and then writes the parent's status.
-    async fn write(&mut self, decision: &Decision, parent: &Object, old_status: &Value) -> Written {
-        let config = self.config;
-        let mut writer = Writer::new(self.reconciler, config, parent.clone());
-        writer.refusals_are_permanent = self.refusals_are_permanent(old_status);
-        if let Ok(plan) = &decision.plan {
-            let has_edited_parent = writer.execute(plan, decision.stage).await.is_ok()
-                && !writer.outcome.get_mut().stale;
-            if has_edited_parent {
-                self.pending.succeeded.clear();
-            }
-        }
-
-        self.state.throttle.expire();
-        let ignored_hash = quick_hash(Vec::from_iter(
-            config.grant.children.iter().map(|it| &it.ignore_fields),
-        ));
-        if std::mem::replace(&mut self.state.ignored_hash, ignored_hash) != ignored_hash {
-            self.state.throttle = Default::default();
-            self.state.repairs = Default::default();
-        }
-        let contended = self
-            .state
-            .throttle
-            .problem()
-            .or(self.state.repairs.problem());
-        let failures = writer.outcome.get_mut().failures.clone();
-        let mut obstacle = decision.obstacle(parent, &failures, contended);
-        let stage_has_status = matches!(
-            decision.stage,
-            Stage::Serve | Stage::Finalize | Stage::Dismantle
-        );
-        let deletes_parent =
-            decision.plan.as_ref().is_ok_and(|plan| plan.delete_parent) && failures.is_empty();
-        if !deletes_parent && !writer.outcome.get_mut().stale {
-            if config.grant.decorates() {
-                self.write_conditions(&mut writer, decision, &mut obstacle)
-                    .await;
-            } else if stage_has_status {
-                self.write_status(&mut writer, decision, old_status, &mut obstacle)
-                    .await;
-            }
-        }
-        Written {
-            outcome: writer.outcome.into_inner(),
-            obstacle,
-        }
+    /// Ends the reconcile without a write, and has the parent retried with backoff.
+    fn retry(&mut self) -> Requeue {
+        self.put_back_pending();
+        self.state.pacing.retry(fastrand::f64())
     }
 
-    /// Counts the reconciles in a row in which a write was refused. A stale one changes nothing.
-    fn count_refusals(&mut self, outcome: &Outcome) {
-        if outcome.stale {
-            return;
-        }
-        let (since, count) = self.state.refusals.unwrap_or((Instant::now(), 0));
-        self.state.refusals = if outcome.was_refused {
-            Some((since, count + 1))
-        } else {
-            None
-        };
+    /// Ends the reconcile without a write. The parent waits to be woken.
+    fn wait(&mut self) -> Requeue {
+        self.put_back_pending();
+        self.state.pacing.wait()
     }
 
-    /// Whether writes have been refused for long enough to call the parent stalled, either by this
-    /// host's count or according to the status that an earlier host wrote.
-    fn refusals_are_permanent(&self, status: &Value) -> bool {
-        let has_lasted = self.state.refusals.is_some_and(|(since, count)| {
-            since.elapsed() > timers().patience && count >= FEWEST_REFUSALS
-        });
-        has_lasted
-            || status::reported_obstacle(status)
-                .is_some_and(|it| it.stalled && it.reason == reason::APPLY_FAILED)
-    }
-
-    /// Stores the marks without which the decision cannot be trusted. Returns false if there are none to store.
-    async fn migrate_marks(&mut self, decision: &mut Decision, parent: &Object) -> bool {
-        let Ok(plan) = &mut decision.plan else {
-            return false;
-        };
-        let unmarked = self.state.unmarked.to_mark_before(plan);
-        if unmarked.is_empty() {
-            if decision.stage == Stage::Serve {
-                self.state.unmarked.learn_from(plan);
-            }
-            return false;
-        }
-        let mut writer = Writer::new(self.reconciler, self.config, parent.clone());
-        for (child, source) in unmarked {
-            writer.set_source_mark(child, source).await.ok();
-        }
-        let outcome = writer.outcome.get_mut();
-        for failure in &outcome.failures {
-            tracing::warn!("{failure}");
-        }
-        self.pending.stale_keys.extend(outcome.stale_keys.drain(..));
-        true
-    }
-
-    /// Notices a new parent of the same name, or a new spec.
-    fn notice_edit(&mut self, parent: &Object, status: &Value) {
-        if self.state.uid != parent.uid {
-            let edited = match self.config.grant.decorates() {
-                true => parent.value()["metadata"]["creationTimestamp"]
-                    .as_str()
-                    .and_then(|time| time.parse().ok()),
-                false => {
-                    (status["observedGeneration"].as_i64() != parent.generation).then(clock::now)
-                }
-            };
-            let obstacle = Some(Problem::waiting(reason::PROGRESSING, ""));
-            let progress = ParentProgress {
-                // A rollout must wait for this parent even if this reconcile ends early.
-                revision: self
-                    .config
-                    .revision_for(parent)
-                    .map(|revision| revision.id.clone()),
-                obstacle,
-                edited,
-                ..ParentProgress::new(self.key.clone(), UidHash::of(&parent.uid))
-            };
-            self.state = ParentState {
-                uid: parent.uid.clone(),
-                generation: parent.generation,
-                progress: Some(progress),
-                ..ParentState::default()
-            };
-        } else if self.state.generation != parent.generation {
-            self.state.generation = parent.generation;
-            self.state.failures = 0;
-            self.state.throttle = Default::default();
-            self.state.repairs = Default::default();
-            if let Some(progress) = &mut self.state.progress {
-                progress.edited = Some(clock::now());
-            }
-        }
-    }
-
-    fn set_progress(&mut self, revision: Option<&Revision>, obstacle: Option<Problem>) {
-        if let Some(progress) = &mut self.state.progress {
-            let revision = revision.map(|revision| revision.id.clone());
-            if progress.revision != revision {
-                progress.new_pods = Default::default();
-                progress.awaited_since = None;
-            }
-            progress.revision = revision;
-            progress.obstacle = obstacle;
-        }
-    }
-
-    /// Ends the reconcile without a write, and leaves its pending work for the next one. With a
-    /// `first_delay`, the parent is retried with backoff. Otherwise it waits to be woken.
-    fn postpone(&mut self, first_delay: Option<Duration>) -> Requeue {
+    fn put_back_pending(&mut self) {
         self.reconciler
             .pending
             .put_back(self.key, std::mem::take(&mut self.pending));
-        self.state.failures += 1;
-        Requeue {
-            after: first_delay
-                .map(|first| backoff(self.state.failures, first, Duration::from_secs(30))),
-            hold: None,
-        }
     }
 }

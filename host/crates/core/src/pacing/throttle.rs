@@ -1,14 +1,13 @@
-//! Slows down a parent whose reconciles keep writing without ever converging.
+//! Slows down a parent whose reconciles keep writing without ever converging. A reconcile is *fruitless* if it wrote, or
+//! asked to run again at once, though nothing that the user asked for had changed.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use oarlock_core::{
+use super::repairs::Edit;
+use crate::{
     model::{ObjectKey, Problem, reason},
     timers::timers,
 };
-use tokio::time::Instant;
-
-use super::repairs::Edit;
 
 /// How many fruitless reconciles it takes before the parent is slowed down.
 const FRUITLESS_LIMIT: u32 = 8;
@@ -36,27 +35,27 @@ struct Streak {
 }
 
 impl Throttle {
-    pub fn record_fruitless(&mut self, cause: ThrottleCause) {
-        self.expire();
+    pub fn record_fruitless(&mut self, cause: ThrottleCause, now: Instant) {
+        self.expire(now);
         let count = self.0.as_ref().map_or(0, |streak| streak.count) + 1;
         self.0 = Some(Box::new(Streak {
             count,
             last: cause,
-            at: Instant::now(),
+            at: now,
         }));
     }
 
     /// Records a reconcile that had nothing to do. That shows that the plugin is stable, so it ends
     /// the streak. A fight goes on, since the other writer may simply not have written yet.
-    pub fn record_idle(&mut self) {
-        self.expire();
+    pub fn record_idle(&mut self, now: Instant) {
+        self.expire(now);
         self.0
             .take_if(|streak| !matches!(streak.last, ThrottleCause::Fight(..)));
     }
 
     /// Ends the streak if the parent has been quiet for long enough.
-    pub fn expire(&mut self) {
-        if self.expires_in().is_some_and(|left| left.is_zero()) {
+    pub fn expire(&mut self, now: Instant) {
+        if self.expires_in(now).is_some_and(|left| left.is_zero()) {
             self.0 = None;
         }
     }
@@ -68,9 +67,9 @@ impl Throttle {
     }
 
     /// How much longer the parent must stay quiet for the streak to end.
-    pub fn expires_in(&self) -> Option<Duration> {
+    pub fn expires_in(&self, now: Instant) -> Option<Duration> {
         let quiet_period = timers().quiet.max(self.hold().unwrap_or_default() * 2);
-        Some(quiet_period.saturating_sub(self.0.as_ref()?.at.elapsed()))
+        Some(quiet_period.saturating_sub(now - self.0.as_ref()?.at))
     }
 
     pub fn problem(&self) -> Option<Problem> {
@@ -98,9 +97,10 @@ impl Throttle {
 mod tests {
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn a_fight_outlasts_idle_reconciles_and_ends_after_a_quiet_period() {
+    #[test]
+    fn a_fight_outlasts_idle_reconciles_and_ends_after_a_quiet_period() {
         let mut throttle = Throttle::default();
+        let now = Instant::now();
         for _ in 0..FRUITLESS_LIMIT {
             assert!(throttle.problem().is_none());
             let edit = Edit {
@@ -108,12 +108,11 @@ mod tests {
                 manager: Some("rival".into()),
                 fields: "/spec".into(),
             };
-            throttle.record_fruitless(ThrottleCause::Fight(edit.key.clone(), Some(edit)));
-            throttle.record_idle();
+            throttle.record_fruitless(ThrottleCause::Fight(edit.key.clone(), Some(edit)), now);
+            throttle.record_idle(now);
         }
         assert!(throttle.problem().unwrap().message.contains("rival"));
-        tokio::time::advance(timers().quiet).await;
-        throttle.record_idle();
+        throttle.record_idle(now + timers().quiet);
         assert_eq!(throttle.hold(), None);
     }
 }

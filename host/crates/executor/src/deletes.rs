@@ -3,7 +3,7 @@
 use oarlock_core::model::{Event, Object, ObjectKey};
 use oarlock_kube::{ApiError, Resource};
 
-use super::writer::{Failed, Writer};
+use crate::executor::{Executor, Failed};
 
 /// The most bytes of names in one event, whose message is cut to 1,024.
 const LONGEST_NAMES: usize = 640;
@@ -28,8 +28,8 @@ impl DeleteCause {
     }
 }
 
-impl Writer<'_> {
-    pub(super) async fn delete_child(
+impl Executor<'_> {
+    pub(crate) async fn delete_child(
         &self,
         child: &Object,
         cause: DeleteCause,
@@ -45,17 +45,20 @@ impl Writer<'_> {
         self.delete_as(&resource, child, cause).await
     }
 
-    /// Asks the API server whether the parent is still what the plan was made from. A delete cannot
+    /// Asks the backend whether the parent is still what the plan was made from. A delete cannot
     /// be undone, so the cache alone is not trusted.
     async fn is_parent_as_planned(&self) -> bool {
         if !self.parent_is_gone {
             return self
-                .read_as_seen(&self.config.resource, &self.parent)
+                .read_as_seen(self.parent_resource, &self.parent)
                 .await
                 .is_ok();
         }
-        let config = self.config;
-        match config.api.get(&config.resource, &self.parent.key).await {
+        match self
+            .backend
+            .get(self.parent_resource, &self.parent.key)
+            .await
+        {
             Ok(None) => return true,
             Ok(Some(_)) => self.mark_stale(&self.parent.key),
             Err(error) => self.failed(&self.parent.key, "read", &error),
@@ -63,54 +66,48 @@ impl Writer<'_> {
         false
     }
 
-    pub(super) async fn delete_as(
+    pub(crate) async fn delete_as(
         &self,
         resource: &Resource,
         object: &Object,
         cause: DeleteCause,
     ) -> Result<(), Failed> {
-        let api = &self.config.api;
-        let reply = api.delete(resource, &object.key, Some(object)).await;
+        let reply = self.backend.delete(resource, object).await;
         // A delete whose reply is lost may have happened, and no later reconcile would know of it.
         if reply.as_ref().err().is_none_or(ApiError::is_ambiguous) {
             tracing::info!("deleting {}: {}", object.key, cause.describe());
-            self.outcome
+            self.findings
                 .lock()
                 .deleted
                 .push((cause, object.key.clone()));
         }
         match reply.transpose() {
             Some(reply) => {
-                let reply = reply.and_then(|it| Object::parse(it).map_err(ApiError::malformed));
                 self.learn(self.accept(&object.key, "deleted", reply)?, Some(object));
             }
             None => {
-                self.config.caches.forget(object);
-                self.outcome.lock().changed.push((object.key.clone(), None));
+                self.backend.forget(object);
+                self.written.lock().changed.push((object.key.clone(), None));
             }
         }
         Ok(())
     }
+}
 
-    /// Records events that name every object that has been deleted so far.
-    pub(super) async fn record_deletes(&mut self) {
-        let mut deleted = std::mem::take(&mut self.outcome.get_mut().deleted);
-        deleted.sort();
-        for of_one_cause in deleted.chunk_by(|one, other| one.0 == other.0) {
-            let cause = of_one_cause[0].0.describe();
-            for names in in_lines(of_one_cause.iter().map(|(_, key)| key)) {
-                let event = Event {
-                    warning: false,
-                    reason: "Deleted".into(),
-                    message: format!("deleting {names}: {cause}"),
-                };
-                self.reconciler
-                    .recorder
-                    .record_now(&self.parent, &event)
-                    .await;
-            }
-        }
+/// Events that name every one of the deleted objects.
+pub(crate) fn events_for(mut deleted: Vec<(DeleteCause, ObjectKey)>) -> Vec<Event> {
+    deleted.sort();
+    let mut events = Vec::new();
+    for of_one_cause in deleted.chunk_by(|one, other| one.0 == other.0) {
+        let cause = of_one_cause[0].0.describe();
+        let lines = in_lines(of_one_cause.iter().map(|(_, key)| key));
+        events.extend(lines.into_iter().map(|names| Event {
+            warning: false,
+            reason: "Deleted".into(),
+            message: format!("deleting {names}: {cause}"),
+        }));
     }
+    events
 }
 
 /// The keys, separated by commas, in as few lines as fit events.

@@ -3,11 +3,12 @@
 
 use oarlock_core::{
     children::Stage,
-    model::{Object, text},
+    model::{marks::unmarked, text},
 };
+use oarlock_executor::backend::InMemory;
 use serde_json::Value;
 
-use super::{Rendered, Scenario, unmarked};
+use super::{Rendered, Scenario};
 
 /// The rounds that a plugin gets to settle in, besides two for each rendered object.
 const SPARE_ROUNDS: usize = 10;
@@ -58,43 +59,34 @@ impl Scenario {
         let mut changed = Vec::new();
         for _ in 0..rounds {
             let decision = scenario.decide();
-            let parent = scenario.input.parent.clone();
-            let plan = match &decision.plan {
+            match &decision.plan {
                 Ok(plan) if plan.delete_parent || decision.stage != Stage::Serve => return None,
-                Ok(plan) => plan,
+                Ok(_) => {}
                 Err(problem) => {
                     return Some(Misconduct::new(format!(
                         "it fails when it is fed its own children: {problem}"
                     )));
                 }
-            };
-            changed = plan.simulate(
-                &scenario.input.grant.controller,
-                &parent,
-                &mut scenario.snapshot.children,
+            }
+            let Scenario {
+                input, snapshot, ..
+            } = &mut scenario;
+            let written = InMemory::carry_out(
+                decision.conclusion(),
+                &input.grant,
+                &mut input.parent,
+                &mut snapshot.children,
             );
-            let mut next = parent.value();
-            if !scenario.input.grant.decorates() {
-                let obstacle = decision.obstacle(&parent, &[], None);
-                next["status"] = decision.status(&parent.status(), &parent, obstacle.as_ref());
-            } else if let Some(conditions) =
-                decision.decorator_conditions(&parent, &scenario.input.grant)
-            {
-                next["status"]["conditions"] = conditions.into();
+            if let Some(failure) = written.failures.first() {
+                return Some(Misconduct::new(format!(
+                    "its answer cannot be carried out: {failure}"
+                )));
             }
-            for (key, value) in &plan.edit.labels {
-                next["metadata"]["labels"][key] = value.as_str().into();
-            }
-            for (key, value) in &plan.edit.annotations {
-                next["metadata"]["annotations"][key] = value.clone().into();
-            }
-            if next != parent.value() {
-                changed.push(parent.key.clone());
-            }
+            changed = written.changed.into_iter().map(|(key, _)| key).collect();
+            changed.dedup();
             if changed.is_empty() {
                 return None;
             }
-            scenario.input.parent = Object::parse(next).ok()?;
             scenario = scenario.reseeded();
         }
         let changed = text::some_of(changed);
@@ -111,7 +103,7 @@ fn repeatable_part(rendered: &Rendered) -> Vec<Value> {
     let children = steps.map(|step| {
         step.manifest
             .as_ref()
-            .filter(|_| !step.create_only)
+            .filter(|_| !step.options.create_only)
             .map_or(step.key.to_string().into(), unmarked)
     });
     children

@@ -7,11 +7,11 @@ use oarlock_core::{
     api::ControllerSpec,
     children::{Family, State},
 };
+use oarlock_engine::{Decision, DecisionInput};
 use oarlock_manifests::files::documents_to_yaml;
 use serde_json::{Value, json};
 
 use super::{Granted, Options, redact::Redactor};
-use crate::{Decision, DecisionInput};
 
 pub fn save(
     folder: &Path,

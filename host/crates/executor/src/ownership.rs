@@ -5,28 +5,27 @@ use oarlock_core::{
     children::{Claim, Step, hand_over::HandOver, owner_reference, take_over},
     model::{
         GroupKind, Object,
-        fields::items,
+        fields::{applied_entry, items},
         marks::{
             Marks, {self},
         },
         nulls,
     },
 };
-use oarlock_kube::{Api, ApiError, Patch, Resource};
+use oarlock_kube::{ApiError, Patch, Resource};
 use serde_json::{Value, json};
 
-use super::writer::{Failed, Writer, conditional};
+use crate::executor::{Executor, Failed, conditional};
 
-impl Writer<'_> {
+impl Executor<'_> {
     /// Sends a single patch, so that a crash leaves the object either untouched or fully claimed. An object
     /// that is not the parent's yet is claimed only if the step's apply can succeed.
-    pub(super) async fn claim(
+    pub(crate) async fn claim(
         &self,
         step: &Step,
         claim: Claim,
         seen: &Object,
     ) -> Result<Object, Failed> {
-        let api = &self.config.api;
         let key = &step.key;
         // The plugin's own version is the one in which its manifest can be tried.
         let manifest = step
@@ -40,11 +39,11 @@ impl Writer<'_> {
         let mut seen = seen.clone();
         let mut tried = None;
         if claim != Claim::Mark {
-            tried = dry_run_apply(api, &resource, step, &seen, &self.manager).await;
+            tried = self.try_apply(&resource, step, &seen).await;
         }
         if matches!(&tried, Some(Err(error)) if error.is_version_mismatch()) {
             seen = self.move_managers_to_version(&resource, &seen).await?;
-            tried = dry_run_apply(api, &resource, step, &seen, &self.manager).await;
+            tried = self.try_apply(&resource, step, &seen).await;
         }
         let seen = &seen;
         let live = self.read_as_seen(&resource, seen).await?;
@@ -57,7 +56,7 @@ impl Writer<'_> {
         }
         tracing::debug!(child = %key, "{claim:?}");
 
-        let old_controller = &self.config.grant.take_over;
+        let old_controller = &self.grant.take_over;
         let is_foreign = |owner: &&Value| {
             let text = |field: &str| owner[field].as_str().unwrap_or_default();
             owner["controller"] != true
@@ -82,7 +81,7 @@ impl Writer<'_> {
         };
         let mut metadata = json!({
             "resourceVersion": seen.version.to_string(),
-            "labels": {marks::CONTROLLER: self.reconciler.name},
+            "labels": {marks::CONTROLLER: self.grant.controller},
             "annotations": marks.annotations(key),
             "ownerReferences": owners,
         });
@@ -129,18 +128,45 @@ impl Writer<'_> {
                 .await?
             {
                 // No watch reports on an object that is not a child, so it must be read again.
-                self.outcome.lock().stale_keys.push(key.clone());
+                self.written.lock().stale_keys.push(key.clone());
                 return Err(self.failed(key, "adopted", &refusal));
             }
         }
 
         let patch = json!({"metadata": metadata});
-        let reply = api
-            .patch_object(&resource, key, &self.manager, Patch::Merge(&patch))
+        let reply = self
+            .backend
+            .patch(&resource, key, &self.manager, Patch::Merge(&patch))
             .await;
         let reply = self.accept(key, "claimed", reply)?;
         self.learn(reply.clone(), Some(seen));
         Ok(reply)
+    }
+
+    /// Returns the object as the step's apply would leave it, or `None` if the step applies nothing to
+    /// this version of it.
+    async fn try_apply(
+        &self,
+        resource: &Resource,
+        step: &Step,
+        seen: &Object,
+    ) -> Option<Result<Value, ApiError>> {
+        let payload = step.write.and_then(|_| step.payload(Some(seen), false))?;
+        if payload["apiVersion"] != *resource.api_version {
+            return None;
+        }
+        let mut manifest = conditional(&payload, Some(seen));
+        nulls::remove_all(&mut manifest);
+        // The object may still have an earlier parent as its controller, and can have only one.
+        manifest["metadata"]
+            .as_object_mut()?
+            .remove("ownerReferences");
+        let patch = Patch::Apply(&manifest);
+        Some(
+            self.backend
+                .try_patch(resource, &step.key, &self.manager, patch)
+                .await,
+        )
     }
 
     /// Gives a child its source mark, and changes nothing else.
@@ -150,12 +176,9 @@ impl Writer<'_> {
             "resourceVersion": child.version.to_string(),
             "annotations": {marks::SOURCE: marks::source_to_text(source)},
         }});
-        let reply = self.config.api.patch_object(
-            &resource,
-            &child.key,
-            &self.manager,
-            Patch::Merge(&patch),
-        );
+        let reply = self
+            .backend
+            .patch(&resource, &child.key, &self.manager, Patch::Merge(&patch));
         self.learn(
             self.accept(&child.key, "changed", reply.await)?,
             Some(child),
@@ -164,11 +187,12 @@ impl Writer<'_> {
     }
 
     /// Removes the old controller's finalizers from the parent, and its ownership of the status fields.
-    pub(super) async fn take_over_parent(&mut self) -> Result<(), Failed> {
-        let config = self.config;
-        let live = self.read_as_seen(&config.resource, &self.parent).await?;
+    pub(crate) async fn take_over_parent(&mut self) -> Result<(), Failed> {
+        let live = self
+            .read_as_seen(self.parent_resource, &self.parent)
+            .await?;
         let entries = &live["metadata"]["managedFields"];
-        let metadata = take_over::parent_patch(&self.parent, entries, &config.grant);
+        let metadata = take_over::parent_patch(&self.parent, entries, self.grant);
         self.patch_parent(metadata).await
     }
 
@@ -177,9 +201,8 @@ impl Writer<'_> {
     async fn confirm_parent(&self) -> Result<(), Failed> {
         let is_parent_unchanged = async || {
             let live = self
-                .config
-                .api
-                .get(&self.config.resource, &self.parent.key)
+                .backend
+                .get(self.parent_resource, &self.parent.key)
                 .await
                 .ok()
                 .flatten();
@@ -196,33 +219,4 @@ impl Writer<'_> {
             Err(self.mark_stale(&self.parent.key))
         }
     }
-}
-
-/// Returns the object as the step's apply would leave it, or `None` if the step applies nothing to
-/// this version of it.
-pub async fn dry_run_apply(
-    api: &Api,
-    resource: &Resource,
-    step: &Step,
-    seen: &Object,
-    manager: &str,
-) -> Option<Result<Value, ApiError>> {
-    let payload = step.write.and_then(|_| step.payload(Some(seen), false))?;
-    if payload["apiVersion"] != *resource.api_version {
-        return None;
-    }
-    let mut manifest = conditional(&payload, Some(seen));
-    nulls::remove_all(&mut manifest);
-    // The object may still have an earlier parent as its controller, and can have only one.
-    manifest["metadata"]
-        .as_object_mut()?
-        .remove("ownerReferences");
-    let patch = Patch::DryApply(&manifest);
-    Some(api.patch(resource, &step.key, manager, patch).await)
-}
-
-/// The entry of an object's managedFields that has what `manager` applied.
-pub fn applied_entry<'a>(object: &'a Value, manager: &str) -> Option<&'a Value> {
-    items(&object["metadata"]["managedFields"])
-        .find(|entry| entry["manager"] == manager && entry["operation"] == "Apply")
 }

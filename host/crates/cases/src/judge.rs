@@ -8,14 +8,14 @@ use oarlock_core::{
     guest::Guest,
     model::{GroupKind, ObjectKey, Snapshot, View},
 };
+use oarlock_engine::{
+    Judgement, Policy, Review,
+    audit::{CHECKER, WRITES},
+};
 use oarlock_manifests::files::Document;
 use serde_json::{Value, json};
 
 use super::{Inputs, as_stored, misspelling};
-use crate::{
-    Judgement, Policy, Review,
-    audit::{CHECKER, WRITES},
-};
 
 pub struct Verdict {
     pub key: ObjectKey,

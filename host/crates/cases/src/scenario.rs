@@ -4,15 +4,15 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use oarlock_core::{
-    children::{Family, Stage, State},
+    children::{Family, Stage, State, Step},
     guest::Guest,
-    model::{Grant, Object, Problem, Snapshot, View, marks},
+    model::{Grant, Object, Problem, Snapshot, View, marks, marks::unmarked},
 };
+use oarlock_engine::{Converter, Decision, DecisionInput, Trial, decide};
 use oarlock_manifests::{crd::Schema, files::Document};
 use serde_json::{Value, json};
 
 use super::{Inputs, as_stored};
-use crate::{Converter, Decision, DecisionInput, Trial, decide};
 
 const UID: &str = "00000000-0000-0000-0000-000000000000";
 
@@ -211,7 +211,13 @@ impl Scenario {
                 true => Some(marks::ContentDigest::of(&unmarked(&child.value()))),
                 false => step.marks.digest,
             };
-            let child = Object::parse(step.claimed(child.value(), &controller, &parent, digest))?;
+            let child = Object::parse(marked_as_by(
+                &step,
+                child.value(),
+                &controller,
+                &parent,
+                digest,
+            ))?;
             self.snapshot
                 .children
                 .insert(step.key, child.into_applied_without(&step.ignored));
@@ -286,13 +292,19 @@ impl Scenario {
                 parent.key
             )),
             _ if self.input.grant.decorates() => {
-                if let Some(conditions) = decision.decorator_conditions(parent, &self.input.grant) {
+                if let Some(conditions) = decision
+                    .conclusion()
+                    .decorator_conditions(parent, &self.input.grant)
+                {
                     written["status"]["conditions"] = conditions.into();
                 }
             }
             _ => {
-                let obstacle = decision.obstacle(parent, &[], None);
-                written["status"] = decision.status(&parent.status(), parent, obstacle.as_ref());
+                let obstacle = decision.obstacle(parent);
+                written["status"] =
+                    decision
+                        .conclusion()
+                        .status(&parent.status(), parent, obstacle.as_ref());
             }
         }
         objects.push(written);
@@ -357,24 +369,6 @@ fn parent_as_stored(mut parent: Value, controller: &str, now: jiff::Timestamp) -
     Object::parse(parent)
 }
 
-/// The object without its status and without the metadata that the host and the API server add.
-pub fn unmarked(object: &Value) -> Value {
-    let mut object = object.clone();
-    if let Some(fields) = object.as_object_mut() {
-        fields.remove("status");
-    }
-    if let Some(metadata) = object["metadata"].as_object_mut() {
-        metadata.retain(|field, value| match value {
-            Value::Object(entries) => {
-                entries.retain(|key, _| !marks::is_reserved(key));
-                !entries.is_empty()
-            }
-            _ => ["name", "namespace", "finalizers"].contains(&field.as_str()),
-        });
-    }
-    object
-}
-
 /// Whether some field that both have has different values.
 fn differs(seen: &Value, wanted: &Value) -> bool {
     match (seen, wanted) {
@@ -387,4 +381,37 @@ fn differs(seen: &Value, wanted: &Value) -> bool {
             .any(|(seen, wanted)| differs(seen, wanted)),
         _ => seen != wanted,
     }
+}
+
+/// Returns the object with the step's marks and ownerReference, but with `digest` as its
+/// digest mark.
+fn marked_as_by(
+    step: &Step,
+    mut object: Value,
+    controller: &str,
+    parent: &Object,
+    digest: Option<marks::ContentDigest>,
+) -> Value {
+    let metadata = &mut object["metadata"];
+    metadata["labels"][marks::CONTROLLER] = controller.into();
+    metadata["ownerReferences"] = json!(Vec::from_iter(
+        step.owned
+            .then(|| oarlock_core::children::owner_reference(parent))
+    ));
+
+    let mut annotations = metadata["annotations"]
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
+    // The source and the digest must describe the same content.
+    let source = step.marks.source.filter(|_| digest == step.marks.digest);
+    let new_marks = marks::Marks {
+        digest,
+        source,
+        ..step.marks.clone()
+    };
+    annotations.extend(new_marks.annotations(&step.key));
+    annotations.retain(|_, value| !value.is_null());
+    metadata["annotations"] = annotations.into();
+    object
 }

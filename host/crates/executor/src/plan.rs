@@ -7,22 +7,18 @@ use oarlock_core::{
 };
 use serde_json::json;
 
-use super::{
+use crate::{
     deletes::DeleteCause,
-    writer::{Failed, Writer},
+    executor::{Executor, Failed},
 };
 
 /// How many of one parent's children are written at once.
 const CONCURRENT_WRITES: usize = 32;
 
-impl Writer<'_> {
+impl Executor<'_> {
+    /// Makes the plan's writes. Fails if the plan was stale, or a write to the parent has failed. The failures of
+    /// children are only recorded.
     pub async fn execute(&mut self, plan: &Plan, stage: Stage) -> Result<(), Failed> {
-        let result = self.make_writes(plan, stage).await;
-        self.record_deletes().await;
-        result
-    }
-
-    async fn make_writes(&mut self, plan: &Plan, stage: Stage) -> Result<(), Failed> {
         self.prepare_parent(plan).await?;
 
         let cause = match stage {
@@ -31,7 +27,7 @@ impl Writer<'_> {
         };
         let deleted = self.delete_all(&plan.deletes, cause).await;
         let unfinished = self.take_steps(plan).await;
-        let immutable = std::mem::take(&mut self.outcome.get_mut().immutable);
+        let immutable = std::mem::take(&mut self.findings.get_mut().immutable);
         let is_stuck = |index: &usize| immutable.contains(&plan.steps[*index].key);
         let stuck: Vec<_> = unfinished.iter().copied().filter(is_stuck).collect();
         let hopeless = plan.with_followers(&stuck);
@@ -50,30 +46,30 @@ impl Writer<'_> {
         let gives_up =
             stage == Stage::Finalize && !impossible.is_empty() && plan.is_done_without(&impossible);
         if gives_up {
-            edit.record_done(&self.reconciler.name, &self.parent);
+            edit.record_done(&self.grant.controller, &self.parent);
         } else if !all_succeeded {
             edit.remove_finalizer = false;
             edit.annotations
-                .remove(&marks::finalizer(&self.reconciler.name));
+                .remove(&marks::finalizer(&self.grant.controller));
         }
 
-        if edit != ParentEdit::default() && !self.outcome.get_mut().stale {
+        if edit != ParentEdit::default() && !self.written.get_mut().stale {
             let records_success = edit
                 .annotations
-                .contains_key(&marks::once(&self.reconciler.name));
+                .contains_key(&marks::once(&self.grant.controller));
             let edited = self
-                .patch_parent(edit.to_patch(&self.parent, &self.reconciler.name))
+                .patch_parent(edit.to_patch(&self.parent, &self.grant.controller))
                 .await;
             if edited.is_err()
                 && records_success
-                && self.config.grant.decorates()
-                && let Some(failure) = self.outcome.get_mut().failures.last_mut()
+                && self.grant.decorates()
+                && let Some(failure) = self.written.get_mut().failures.last_mut()
             {
                 failure.message.push_str("; the option once keeps its record there, so add once.oarlock.dev/* to allowAnnotations and load the plugin again");
             }
             edited?;
             if edit.remove_finalizer && self.parent.deleting {
-                self.reconciler.anchors.delete(&self.parent).await;
+                self.backend.delete_anchor(&self.parent).await;
             }
             if gives_up {
                 let children = text::some_of(&impossible);
@@ -81,20 +77,23 @@ impl Writer<'_> {
                     "{} cannot have {children} in a namespace that is being deleted",
                     self.parent.key
                 );
-                self.reconciler.report_skipped_cleanup(self.config, &cause);
+                self.findings.get_mut().notices.skipped_clean_up = Some(cause);
             }
         }
 
         if plan.delete_parent {
-            self.delete_as(&self.config.resource, &self.parent, DeleteCause::Asked)
+            self.delete_as(self.parent_resource, &self.parent, DeleteCause::Asked)
                 .await?;
+        }
+        if self.written.get_mut().stale {
+            return Err(Failed);
         }
         Ok(())
     }
 
     /// Gives the parent its finalizer, the mark of an attempt and its Anchor, as far as it needs them.
     async fn prepare_parent(&mut self, plan: &Plan) -> Result<(), Failed> {
-        let controller = &self.reconciler.name;
+        let controller = &self.grant.controller;
         let mut metadata = json!({});
         if plan.add_finalizer {
             let mut finalizers = self.parent.finalizers.to_vec();
@@ -105,7 +104,7 @@ impl Writer<'_> {
             metadata["annotations"][marks::attempt(controller)] = json!(mark);
         }
         if plan.add_anchor {
-            match self.reconciler.anchors.create(&self.parent).await {
+            match self.backend.create_anchor(&self.parent).await {
                 Ok(()) => {
                     metadata["annotations"][marks::anchor(controller)] = json!(self.parent.uid)
                 }
@@ -115,7 +114,7 @@ impl Writer<'_> {
                         "its Anchor cannot be created: {error}; are Oarlock's CRDs and RBAC those of this release?"
                     );
                     let problem = Problem::waiting(reason::APPLY_FAILED, message).retried();
-                    self.outcome.get_mut().failures.push(problem);
+                    self.written.get_mut().failures.push(problem);
                 }
             }
         }
@@ -126,14 +125,15 @@ impl Writer<'_> {
     }
 
     /// Returns the clean-up children that can never be created, since their namespace is being
-    /// deleted. Their failures are removed from the outcome.
+    /// deleted. Their failures are no longer recorded.
     fn give_up_impossible(&mut self, plan: &Plan) -> Vec<ObjectKey> {
-        let outcome = self.outcome.get_mut();
-        let refused = std::mem::take(&mut outcome.in_terminating_namespace).into_iter();
+        let refused =
+            std::mem::take(&mut self.findings.get_mut().in_terminating_namespace).into_iter();
         let (keys, failures): (Vec<_>, Vec<_>) = refused
             .filter(|(key, _)| plan.skippable_clean_up.contains(key))
             .unzip();
-        outcome
+        self.written
+            .get_mut()
             .failures
             .retain(|failure| !failures.contains(failure));
         keys
@@ -179,7 +179,7 @@ impl Writer<'_> {
     }
 
     async fn take_step(&self, plan: &Plan, step: &Step) -> Result<(), Failed> {
-        let _permit = self.reconciler.write_permit().await;
+        let _permit = self.write_permit().await;
         let mut existing = step.existing.clone();
         if let Some((claim, object)) = step.claim.zip(existing.as_ref()) {
             existing = Some(self.claim(step, claim, object).await?);
@@ -200,7 +200,7 @@ impl Writer<'_> {
     /// Tries every delete, and returns whether all succeeded.
     async fn delete_all(&self, children: &[Object], cause: DeleteCause) -> bool {
         let delete = async |child: &Object| {
-            let _permit = self.reconciler.write_permit().await;
+            let _permit = self.write_permit().await;
             self.delete_child(child, cause).await
         };
         let deletes: Vec<_> = children.iter().map(delete).collect();

@@ -18,13 +18,12 @@ use oarlock_core::{
     guest::Guest,
     model::{GroupKind, Object, Snapshot, View},
 };
+use oarlock_engine::Revision;
 use oarlock_manifests::files::Document;
-pub use scenario::{Rendered, Scenario, unmarked};
+pub use scenario::{Rendered, Scenario};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 pub use settle::Misconduct;
-
-use crate::Revision;
 
 /// A case's options.yaml. Users keep these files, so later releases must still read this format.
 #[derive(Clone, Default, Serialize, Deserialize)]

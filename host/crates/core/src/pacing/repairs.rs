@@ -1,13 +1,15 @@
 //! Notices that someone keeps changing the same fields of a child, however slowly.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use oarlock_core::{
+use crate::{
     children::{Step, Write},
     model::{Event, ObjectKey, Problem, reason, text},
     timers::timers,
 };
-use tokio::time::Instant;
 
 /// This many repairs of the same edit show that it is no accident.
 const CONTENDED_AFTER: u32 = 3;
@@ -83,17 +85,17 @@ struct Series {
 
 impl Series {
     /// How much longer it counts as contention. It is over once the next edit is well overdue.
-    fn ends_in(&self) -> Option<Duration> {
+    fn ends_in(&self, now: Instant) -> Option<Duration> {
         let quiet_period = timers().quiet.max(self.gap * 2);
         quiet_period
-            .checked_sub(self.last.elapsed())
+            .checked_sub(now - self.last)
             .filter(|_| self.count >= CONTENDED_AFTER)
     }
 }
 
 impl Repairs {
-    pub fn record(&mut self, edit: &Edit) {
-        self.0.retain(|series| series.last.elapsed() < LONGEST_GAP);
+    pub fn record(&mut self, edit: &Edit, now: Instant) {
+        self.0.retain(|series| now - series.last < LONGEST_GAP);
         // A person sees the event, and needs no stalled parent.
         if edit
             .manager
@@ -110,17 +112,17 @@ impl Repairs {
         self.0.push(Series {
             edit: edit.clone(),
             count: earlier.as_ref().map_or(0, |it| it.count) + 1,
-            last: Instant::now(),
-            gap: earlier.map(|it| it.last.elapsed()).unwrap_or_default(),
+            last: now,
+            gap: earlier.map(|it| now - it.last).unwrap_or_default(),
         });
     }
 
-    pub fn ends_in(&self) -> Option<Duration> {
-        self.0.iter().filter_map(Series::ends_in).min()
+    pub fn ends_in(&self, now: Instant) -> Option<Duration> {
+        self.0.iter().filter_map(|series| series.ends_in(now)).min()
     }
 
-    pub fn problem(&self) -> Option<Problem> {
-        let series = self.0.iter().find(|series| series.ends_in().is_some())?;
+    pub fn problem(&self, now: Instant) -> Option<Problem> {
+        let series = self.0.iter().find(|series| series.ends_in(now).is_some())?;
         Some(Problem::stalled(
             reason::CONTENDED,
             series.edit.describe("keeps changing"),

@@ -1,18 +1,21 @@
-//! Seeded property tests of the planner. They execute its plans with [`Plan::simulate`].
+//! Seeded property tests of the planner and the executor together, on objects in memory.
 
 use std::collections::BTreeMap;
 
+use oarlock_core::{
+    children::{Conclusion, Family, Plan, PlanContext, Stage, check},
+    model::{
+        Answer, AnsweredChild, Body, Grant, Object, ObjectKey, Options, OwnNamespaces, Problem,
+        Snapshot, marks,
+    },
+};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
 };
 use serde_json::{Value, json};
 
-use super::{Family, Plan, PlanContext, check};
-use crate::model::{
-    Answer, AnsweredChild, Body, Grant, Object, ObjectKey, Options, OwnNamespaces, Problem,
-    Snapshot, marks,
-};
+use crate::backend::InMemory;
 
 const KINDS: [&str; 3] = ["ConfigMap", "Service", "Secret"];
 const NAMESPACES: [&str; 3] = ["shop", "team-a", "kube-system"];
@@ -135,7 +138,16 @@ fn reconcile(answer: &Answer, children: &mut Children) -> Result<Vec<ObjectKey>,
     };
 
     let plan = Plan::serve(check(answer.clone(), context)?, context, false);
-    Ok(plan.simulate("things", &parent, children))
+    let conclusion = Conclusion {
+        stage: Stage::Serve,
+        plan: Ok(&plan),
+        mask: &Default::default(),
+        now: Default::default(),
+    };
+    let written = InMemory::carry_out(conclusion, &grant, &mut parent.clone(), children);
+    assert!(written.failures.is_empty() && !written.stale, "{written:?}");
+    let changed = written.changed.into_iter().map(|(key, _)| key);
+    Ok(changed.filter(|key| *key != parent.key).collect())
 }
 
 /// Reconciles until nothing changes, and returns the number of reconciles that wrote.
@@ -145,12 +157,13 @@ fn settle(answer: &Answer, children: &mut Children) -> usize {
         .expect("it never settles")
 }
 
-/// The children without their source mark, which is not added or removed when only the options
+/// The children without their resourceVersion and their source mark, which is not added or removed when only the options
 /// change.
 fn contents(children: &Children) -> Vec<Value> {
     let content = |child: &Object| {
         let mut value = child.value();
         value["metadata"]["annotations"][marks::SOURCE].take();
+        value["metadata"]["resourceVersion"].take();
         value
     };
     children.values().map(content).collect()

@@ -1,0 +1,130 @@
+//! The backend of the running host: writes go to the API server, and their replies into the watch caches.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use oarlock_core::model::{Object, ObjectKey};
+use oarlock_kube::{Api, ApiError, Caches, Patch, Resource};
+use serde_json::Value;
+
+use super::{Anchors, Backend};
+
+pub struct ApiServer<'a> {
+    /// The client of the controller's service account.
+    pub api: &'a Api,
+    pub caches: &'a Caches,
+    pub anchors: &'a Anchors,
+}
+
+#[async_trait]
+impl Backend for ApiServer<'_> {
+    async fn resource(
+        &self,
+        key: &ObjectKey,
+        api_version: &str,
+    ) -> Result<Option<Arc<Resource>>, ApiError> {
+        watched_resource(self.api, self.caches, key, api_version).await
+    }
+
+    async fn get(&self, resource: &Resource, key: &ObjectKey) -> Result<Option<Value>, ApiError> {
+        self.api.get(resource, key).await
+    }
+
+    async fn patch(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+        manager: &str,
+        patch: Patch<'_>,
+    ) -> Result<Object, ApiError> {
+        self.api.patch_object(resource, key, manager, patch).await
+    }
+
+    async fn try_patch(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+        manager: &str,
+        patch: Patch<'_>,
+    ) -> Result<Value, ApiError> {
+        self.api
+            .dry_run()
+            .patch(resource, key, manager, patch)
+            .await
+    }
+
+    async fn try_create(&self, resource: &Resource, manifest: &Value) -> Result<(), ApiError> {
+        self.api
+            .dry_run()
+            .create(resource, manifest)
+            .await
+            .map(drop)
+    }
+
+    async fn delete(&self, resource: &Resource, seen: &Object) -> Result<Option<Object>, ApiError> {
+        let terminating = self.api.delete(resource, &seen.key, Some(seen)).await?;
+        terminating
+            .map(|it| Object::parse(it).map_err(ApiError::malformed))
+            .transpose()
+    }
+
+    async fn set_status(
+        &self,
+        resource: &Resource,
+        seen: &Object,
+        manager: &str,
+        status: &Value,
+    ) -> Result<Object, ApiError> {
+        self.api.set_status(resource, seen, manager, status).await
+    }
+
+    async fn set_conditions(
+        &self,
+        resource: &Resource,
+        seen: &Object,
+        manager: &str,
+        conditions: &[Value],
+    ) -> Result<Object, ApiError> {
+        self.api
+            .set_conditions(resource, seen, manager, conditions)
+            .await
+    }
+
+    async fn create_anchor(&self, parent: &Object) -> Result<(), ApiError> {
+        self.anchors.create(parent).await
+    }
+
+    async fn delete_anchor(&self, parent: &Object) {
+        self.anchors.delete(parent).await;
+    }
+
+    fn learn(&self, reply: &Object) -> bool {
+        self.caches.learn(reply)
+    }
+
+    fn forget(&self, deleted: &Object) {
+        self.caches.forget(deleted);
+    }
+}
+
+/// Only watched kinds are written, since the next reconcile would not see any other.
+pub(super) async fn watched_resource(
+    api: &Api,
+    caches: &Caches,
+    key: &ObjectKey,
+    api_version: &str,
+) -> Result<Option<Arc<Resource>>, ApiError> {
+    let Some(cache) = caches.children(&key.kind) else {
+        return Ok(None);
+    };
+    let found = match cache.resource() {
+        Some(watched) if watched.api_version == api_version => Some(watched),
+        Some(_) => api.find(api_version, &key.kind.kind).await?,
+        None => None,
+    };
+    let found = found.filter(|resource| resource.namespaced != key.namespace.is_empty());
+    if found.is_none() {
+        cache.retry_now();
+    }
+    Ok(found)
+}
