@@ -6,14 +6,12 @@ use anyhow::{Context, Result};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use oarlock_core::{api::OciSource, guest::PluginType};
 use oarlock_disk::DiskCache;
-use oarlock_kube::{
-    Api,
-    source::{Registries, Sources},
-};
+use oarlock_kube::Api;
 use oarlock_manifests::module;
+use oarlock_modules::{Registries, Sources};
 use oarlock_sandbox::{Plugin, Runtime};
 
-use super::output::spinner;
+use crate::cli::output::spinner;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]

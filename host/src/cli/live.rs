@@ -7,26 +7,22 @@ use anyhow::Result;
 use oarlock_core::api::{Target, WasmController};
 use oarlock_engine::Policies;
 use oarlock_kube::Api;
+use oarlock_live::{LiveCluster, LiveController};
 use oarlock_sandbox::Runtime;
 
-use super::{
+use crate::cli::{
     Global,
     output::{spinner, warn},
 };
-use crate::operator::live::{Live, Reader, list_own};
 
-pub fn reader(global: &Global, api: &Api) -> Result<Arc<Reader>> {
+pub fn cluster(global: &Global, api: &Api) -> Result<Arc<LiveCluster>> {
     let own = api.clone();
-    Ok(Arc::new(Reader {
+    Ok(Arc::new(LiveCluster {
         api: api.clone(),
         client_for: Box::new(move |_| Ok(own.clone())),
         sources: global.sources(api)?,
         runtime: Arc::new(Runtime::new(global.cache())?),
     }))
-}
-
-pub async fn controllers(api: &Api) -> Result<Vec<WasmController>> {
-    list_own(api, "WasmController").await
 }
 
 /// Reads one controller's objects, and the policies that judge its children.
@@ -35,13 +31,13 @@ pub async fn open(
     api: &Api,
     controller: WasmController,
     all: &[WasmController],
-) -> Result<Live> {
+) -> Result<LiveController> {
     let _spinner = spinner("reading the cluster");
-    let reader = reader(global, api)?;
-    let policies = reader.policies(|policy| policy.spec.applies_to.contains(&Target::Children));
+    let cluster = cluster(global, api)?;
+    let policies = cluster.policies(|policy| policy.spec.applies_to.contains(&Target::Children));
     let policies = policies.await.unwrap_or_else(|error| {
         warn(format!("the policies are left out: {error:#}"));
         Policies::default()
     });
-    Live::open(reader, controller, all, policies).await
+    LiveController::open(cluster, controller, all, policies).await
 }

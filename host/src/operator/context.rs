@@ -6,11 +6,9 @@ use std::{
 };
 
 use oarlock_core::model::{Problem, reason};
-use oarlock_kube::{
-    Api, Fence,
-    source::{SharedCode, Sources},
-};
+use oarlock_kube::{Api, Fence};
 use oarlock_manifests::crd::versions::CONVERT_PATH;
+use oarlock_modules::{SharedCode, Sources};
 use oarlock_sandbox::Runtime;
 use tokio::sync::{Semaphore, watch};
 

@@ -6,10 +6,11 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use anyhow::{Context, Result, ensure};
 use oarlock_core::{
     api::{API_VERSION, RevisionRecord},
-    model::{Object, marks},
+    guest::PluginType,
+    model::{Managed, Object},
 };
-use oarlock_kube::{Cache, Loading, Scope, clock, source::copies};
-use serde_json::Value;
+use oarlock_kube::{Cache, Loading, Scope, clock};
+use oarlock_modules::copies;
 use tokio::{sync::Notify, time::Instant};
 
 use super::HostContext;
@@ -25,11 +26,13 @@ const SEEN_WITHIN: Duration = Duration::from_secs(10);
 /// Never returns.
 pub async fn keep(host: Arc<HostContext>) {
     let wake = Arc::new(Notify::new());
-    let caches = ["WasmController", "WasmPolicy"].map(|kind| {
+    let caches = PluginType::ALL.map(|plugin_type| {
         let signal = wake.clone();
-        Cache::signalling(&host.api, Scope::all(API_VERSION, kind), move || {
-            signal.notify_one()
-        })
+        Cache::signalling(
+            &host.api,
+            Scope::all(API_VERSION, plugin_type.kind()),
+            move || signal.notify_one(),
+        )
     });
     let mut leading = host.leading.clone();
     let mut keeper = Keeper {
@@ -51,8 +54,22 @@ pub async fn keep(host: Arc<HostContext>) {
                 .all(|it| it.loading() == Loading::Done)
             {
                 let objects = caches.iter().flat_map(|cache| cache.all());
-                let resources: Vec<_> = objects.map(|object| object.value()).collect();
-                keeper.bring_up_to_date(&resources, config_maps).await;
+                let (mut resources, mut knows_all) = (Vec::new(), true);
+                for object in objects {
+                    match Managed::parse(&object) {
+                        Ok(resource) => resources.push(resource),
+                        Err(_) => knows_all = false,
+                    }
+                }
+                let is_check_due = keeper.begin_check_if_due();
+                keeper.copy_missing(&resources, config_maps).await;
+                // A status that cannot be read may name any module.
+                if knows_all && is_check_due {
+                    keeper.delete_unused_code(&resources).await;
+                }
+                if knows_all {
+                    keeper.delete_unused(&resources, config_maps).await;
+                }
                 // A busy controller's status changes every second, and a round reads every
                 // resource. So the pause after a round is 1 ms for each, within bounds.
                 pause = Duration::from_millis((resources.len() as u64).clamp(100, 1000));
@@ -79,26 +96,25 @@ struct Keeper<'a> {
 }
 
 impl Keeper<'_> {
-    async fn bring_up_to_date(&mut self, resources: &[Value], config_maps: &Cache) {
-        if self.failed_since.elapsed() >= CHECK_EVERY {
+    /// Returns true once in [`CHECK_EVERY`], and then lets the copies that have failed be tried again.
+    fn begin_check_if_due(&mut self) -> bool {
+        let is_due = self.failed_since.elapsed() >= CHECK_EVERY;
+        if is_due {
             self.failed.clear();
             self.failed_since = Instant::now();
-            if let Some(shared) = &self.host.shared_code
-                && let Err(error) = shared.prune(resources).await
-            {
-                tracing::warn!("unused code cannot be deleted: {error:#}");
-            }
         }
+        is_due
+    }
 
+    async fn copy_missing(&mut self, resources: &[Managed], config_maps: &Cache) {
         let existing = config_maps.all();
         let mut seen = HashSet::new();
         // Another shard's modules may be in a folder that only its hosts have.
-        let shard = self.host.shard.as_deref();
         let ours = resources
             .iter()
-            .filter(|it| it["metadata"]["labels"][marks::SHARD].as_str() == shard);
-        for record in ours.flat_map(|it| copies::records_in(&it["status"])) {
-            let sha256 = record["sha256"].as_str().unwrap_or_default();
+            .filter(|it| it.shard() == self.host.shard.as_deref());
+        for record in Vec::from_iter(ours.flat_map(Managed::records)) {
+            let sha256 = &record.sha256;
             let is_given_up = self.too_large.contains(sha256) || self.failed.contains(sha256);
             if !seen.insert(sha256) || is_given_up || copies::is_among(sha256, &existing) {
                 continue;
@@ -108,21 +124,35 @@ impl Keeper<'_> {
                 self.failed.insert(sha256.into());
             }
         }
+    }
 
+    /// Call it after [`Self::copy_missing`], since a new pack may need code that is otherwise unused.
+    async fn delete_unused(&self, resources: &[Managed], config_maps: &Cache) {
         let now = clock::now();
         let is_spared = |part: &Object| copies::is_being_uploaded(part, now);
-        // This must include the new copies, since a new pack may need code that is otherwise unused.
-        let existing = config_maps.all();
-        if let Err(error) = copies::prune(&self.host.api, &existing, resources, is_spared).await {
+        if let Err(error) =
+            copies::prune(&self.host.api, &config_maps.all(), resources, is_spared).await
+        {
             tracing::warn!("the copy of an unused module cannot be deleted: {error}");
         }
     }
 
+    async fn delete_unused_code(&self, resources: &[Managed]) {
+        if let Some(shared) = &self.host.shared_code
+            && let Err(error) = shared.prune(resources).await
+        {
+            tracing::warn!("unused code cannot be deleted: {error:#}");
+        }
+    }
+
     /// Returns once the cache holds the copy, so that it is neither made again nor partly pruned.
-    async fn copy(&mut self, record: &Value, config_maps: &Cache) -> Result<()> {
+    async fn copy(&mut self, record: &RevisionRecord, config_maps: &Cache) -> Result<()> {
         let host = self.host;
-        let record: RevisionRecord = serde_json::from_value(record.clone())?;
-        let module = host.sources.recall(&record).await.context(record.plugin)?;
+        let module = host
+            .sources
+            .recall(record)
+            .await
+            .with_context(|| record.plugin.clone())?;
         let namespace = host.namespace.clone();
         let parts = tokio::task::spawn_blocking(move || copies::parts(&namespace, &module));
         if let Some(parts) = parts.await?? {
@@ -134,7 +164,7 @@ impl Keeper<'_> {
                 record.sha256,
                 copies::MOST_PARTS,
             );
-            self.too_large.insert(record.sha256);
+            self.too_large.insert(record.sha256.clone());
         }
         Ok(())
     }

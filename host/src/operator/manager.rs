@@ -7,10 +7,8 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use oarlock_core::model::Namespaces;
-use oarlock_kube::{
-    Api, Cache, Election, LeaseState, Scope,
-    source::{Registries, SharedCode, Sources},
-};
+use oarlock_kube::{Api, Cache, Election, LeaseState, Scope};
+use oarlock_modules::{Registries, SharedCode, Sources};
 use oarlock_sandbox::Runtime;
 use tokio::{
     net::TcpListener,
@@ -97,7 +95,7 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
     // The other tasks do not wait for this one, since its request may have to go through the host's
     // own webhook.
     tasks.spawn(Task::WhoAmI, learn_user(api, host.clone(), knows_user));
-    let policies = policy::keep_policies(
+    let policies = policy::supervise(
         host.clone(),
         host.lacks.reporter("the list of policies".into()),
     );

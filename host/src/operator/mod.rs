@@ -9,7 +9,8 @@
 //!          └─► telemetry
 //! ```
 //!
-//! [`live`] reads a cluster afresh, for a policy's audits and rehearsals and for the commands.
+//! [`driver`] runs the task of each controller and each policy, and a [`job`] is work that such a task has done in the
+//! background.
 //!
 //! Everything is level-triggered: a task that wakes reads its object again and acts on its current
 //! state, whatever woke it.
@@ -20,8 +21,9 @@ mod compiled;
 mod context;
 pub mod controller;
 mod copies;
+mod driver;
 mod fitness;
-pub mod live;
+mod job;
 pub mod manager;
 pub mod policy;
 pub mod reconciler;

@@ -1,33 +1,41 @@
 //! Writes the status of a WasmController or a WasmPolicy, and records events for what is new in it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use oarlock_core::{
     api::Condition,
     children::status,
+    guest::PluginType,
     model::{Event, Object, Problem, reason::LOADING, text},
 };
-use oarlock_kube::{ApiError, Cache, Recorder, Resource, clock};
+use oarlock_kube::{Api, ApiError, Cache, Recorder, Resource, clock};
 use serde::Serialize;
 use tokio::time::Instant;
 
 use super::HostContext;
 
 pub struct Reporter {
+    api: Api,
+    resource: Resource,
+    /// The cache of the resources of this kind.
+    cache: Arc<Cache>,
     recorder: Recorder,
     loading_since: Option<Instant>,
 }
 
 impl Reporter {
-    pub fn new(host: &HostContext) -> Self {
+    pub fn new(host: &HostContext, plugin_type: PluginType, cache: &Arc<Cache>) -> Self {
         Self {
+            api: host.api.clone(),
+            resource: Resource::own(plugin_type),
+            cache: cache.clone(),
             recorder: Recorder::start(host.api.clone(), "oarlock".into()),
             loading_since: None,
         }
     }
 
     /// Whether the obstacle is a load that is still too short to be worth a status write, as the one
-    /// after a restart usually is. Call this at every step, since it times the load.
+    /// after a restart usually is. Call this at every sync, since it times the load.
     pub fn is_short_load(
         &mut self,
         object: &Object,
@@ -70,41 +78,41 @@ impl Reporter {
     /// old status already held its message.
     pub async fn write(
         &self,
-        host: &HostContext,
-        cache: &Cache,
         object: &Object,
         status: &impl Serialize,
         warning: Option<&Problem>,
     ) -> Result<(), ApiError> {
-        let resource = Resource::own(&object.key.kind.kind);
         let status = serde_json::json!(status);
-        let reply = match host
+        let reply = match self
             .api
-            .set_status(&resource, object, "oarlock", &status)
+            .set_status(&self.resource, object, "oarlock", &status)
             .await
         {
             Err(error) if error.is_conflict() => {
                 // Update the cache, so that the retry starts from the live object.
-                let live = host.api.get(&resource, &object.key).await?;
+                let live = self.api.get(&self.resource, &object.key).await?;
                 if let Some(live) = live
                     && let Ok(live) = Object::parse(live)
                 {
-                    cache.learn(&live);
+                    self.cache.learn(&live);
                 }
                 return Err(error);
             }
             Err(error) if error.is_permanent() || error.is_unexplained() => {
-                self.report_refusal(host, cache, object, &error).await;
+                self.report_refusal(object, &error).await;
                 return Err(error);
             }
             reply => reply?,
         };
-        cache.learn(&reply);
+        self.cache.learn(&reply);
 
         let was_reported = |it: &&Problem| {
-            object.status()["conditions"][0]["message"]
-                .as_str()
-                .is_some_and(|old| old.contains(text::printable(&it.message).as_str()))
+            let old = status::stored_conditions(&object.status());
+            old.first().is_some_and(|ready| {
+                ready
+                    .message
+                    .contains(text::printable(&it.message).as_str())
+            })
         };
         if let Some(problem) = warning.filter(|it| it.stalled && !was_reported(it)) {
             self.warn(object, problem);
@@ -112,38 +120,34 @@ impl Reporter {
         Ok(())
     }
 
-    /// Says that the status cannot be stored: in the log, in an event and, if that fits, in the conditions of
-    /// the status that is there.
-    async fn report_refusal(
-        &self,
-        host: &HostContext,
-        cache: &Cache,
-        object: &Object,
-        error: &ApiError,
-    ) {
+    async fn report_refusal(&self, object: &Object, error: &ApiError) {
         let message = format!(
             "its status cannot be stored, so nothing moves on; shrink spec.config, or check that Oarlock's CRDs \
              are those of this release: {}",
             text::clipped(&error.message, 512)
         );
-        let problem = Problem::stalled("StatusRefused", message);
+        self.write_problem(object, &Problem::stalled("StatusRefused", message))
+            .await;
+    }
+
+    /// Reports a problem with the status itself: in the log, in an event and, if that fits, in its conditions. The rest
+    /// of the status is left as it is stored, whatever it holds.
+    pub async fn write_problem(&self, object: &Object, problem: &Problem) {
         let mut status = object.status();
-        let old: Vec<Condition> =
-            serde_json::from_value(status["conditions"].clone()).unwrap_or_default();
-        let conditions = Self::conditions(object, &old, Some(&problem), "");
+        let old = status::stored_conditions(&status);
+        let conditions = Self::conditions(object, &old, Some(problem), "");
         if conditions == old {
             return;
         }
-        self.warn(object, &problem);
+        self.warn(object, problem);
         status["conditions"] = serde_json::json!(conditions);
         status["observedGeneration"] = object.generation.into();
-        let resource = Resource::own(&object.key.kind.kind);
-        if let Ok(reply) = host
+        if let Ok(reply) = self
             .api
-            .set_status(&resource, object, "oarlock", &status)
+            .set_status(&self.resource, object, "oarlock", &status)
             .await
         {
-            cache.learn(&reply);
+            self.cache.learn(&reply);
         }
     }
 

@@ -14,7 +14,7 @@ use oarlock_core::{
     model::{Problem, text},
 };
 use oarlock_engine::Revision;
-use oarlock_kube::source::{Fetched, copies};
+use oarlock_modules::{Fetched, copies};
 use oarlock_sandbox::compiler::Interrupted;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};

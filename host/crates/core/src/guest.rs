@@ -114,6 +114,8 @@ pub struct Usage {
 }
 
 impl PluginType {
+    pub const ALL: [Self; 2] = [Self::Reconciler, Self::Policy];
+
     /// The kind of the resource that runs such a plugin.
     pub fn kind(self) -> &'static str {
         match self {

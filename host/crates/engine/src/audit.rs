@@ -2,11 +2,25 @@
 
 use oarlock_core::{
     api::{AuditStatus, Match},
-    model::{Object, ObjectKey, View, text},
+    model::{GroupKind, Object, ObjectKey, View, text},
 };
 use serde_json::Value;
 
 use crate::{Judgement, Policy, Review};
+
+/// Each API version with a kind of report. OpenReports is the policy working group's API, renamed.
+pub const REPORT_KINDS: [(&str, &str); 4] = [
+    ("wgpolicyk8s.io/v1alpha2", "PolicyReport"),
+    ("wgpolicyk8s.io/v1alpha2", "ClusterPolicyReport"),
+    ("openreports.io/v1alpha1", "Report"),
+    ("openreports.io/v1alpha1", "ClusterReport"),
+];
+
+pub fn is_report(kind: &GroupKind) -> bool {
+    REPORT_KINDS
+        .iter()
+        .any(|(api_version, name)| GroupKind::new(api_version, name) == *kind)
+}
 
 /// The `userInfo.username` that a policy sees in an audit.
 pub const AUDITOR: &str = "oarlock:audit";

@@ -31,5 +31,5 @@ pub use presentation::Trial;
 pub use rehearsal::{Change, Effect, Tally, Verb, rehearse};
 pub use reuse::{Memo, Reuse};
 pub use review::Review;
-pub use revision::Revision;
+pub use revision::{NotLoaded, Revision};
 pub use settled::{Settled, hash_settings};

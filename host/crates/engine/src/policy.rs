@@ -14,7 +14,7 @@ use oarlock_core::{
 };
 use serde_json::Value;
 
-use crate::{Review, Revision, audit::WRITES};
+use crate::{NotLoaded, Review, Revision, audit::WRITES};
 
 /// Every policy, sorted by name.
 #[derive(Clone)]
@@ -41,7 +41,7 @@ pub struct Policy {
     pub name: String,
     pub spec: PolicySpec,
     /// The loaded plugin, or the reason why it could not be loaded.
-    pub revision: Result<Revision, String>,
+    pub revision: Result<Revision, NotLoaded>,
     grant: Arc<Grant>,
     view: Arc<dyn View>,
     observer: Option<Observer>,
@@ -81,7 +81,7 @@ impl Policy {
     pub fn new(
         grant: Grant,
         spec: PolicySpec,
-        revision: Result<Revision, String>,
+        revision: Result<Revision, NotLoaded>,
         view: Arc<dyn View>,
     ) -> Self {
         Self {

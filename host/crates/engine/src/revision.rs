@@ -20,6 +20,22 @@ pub struct Revision {
     validator: Arc<OnceLock<Option<Schema>>>,
 }
 
+/// Why a policy has no revision to judge with.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub enum NotLoaded {
+    Loading,
+    Failed(String),
+}
+
+impl std::fmt::Display for NotLoaded {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Loading => "it is still loading",
+            Self::Failed(cause) => cause,
+        })
+    }
+}
+
 impl Revision {
     pub fn new(plugin: Arc<dyn Guest>, config: &Map<String, Value>) -> Result<Self> {
         plugin.description().check_config(config)?;

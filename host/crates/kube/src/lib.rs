@@ -3,8 +3,6 @@
 //! An [`Api`] makes requests as one user. A [`Cache`] lists and watches one kind through it, and
 //! also shows that user's own writes at once. [`Caches`] holds all the caches that one grant needs,
 //! and presents them to the engine as a `View`.
-//!
-//! [`source`] fetches a plugin's module from a file, a ConfigMap or a registry.
 
 mod api;
 mod apply_body;
@@ -20,9 +18,8 @@ mod list_reader;
 mod outage;
 mod reflector;
 mod resource;
-mod retry_after;
+pub mod retry_after;
 mod served;
-pub mod source;
 mod store;
 mod strays;
 pub mod task;
@@ -35,6 +32,6 @@ pub use caches::{CacheRole, Caches};
 pub use error::ApiError;
 pub use events::Recorder;
 pub use lease::{Candidacy, Election, Fence, LeaseState, lease_of};
-pub use resource::Resource;
+pub use resource::{Resource, encode};
 pub use strays::Strays;
 pub use verbs::Patch;

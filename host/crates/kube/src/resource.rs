@@ -5,7 +5,10 @@
 use std::{collections::HashMap, sync::Arc};
 
 use http::Method;
-use oarlock_core::model::{GroupKind, ObjectKey, fields::items};
+use oarlock_core::{
+    guest::PluginType,
+    model::{GroupKind, ObjectKey, fields::items},
+};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
@@ -46,9 +49,9 @@ impl Resource {
         Self::known("apiextensions.k8s.io/v1", "CustomResourceDefinition", false)
     }
 
-    /// Describes one of Oarlock's own kinds: "WasmController" or "WasmPolicy".
-    pub fn own(kind: &str) -> Self {
-        Self::known(oarlock_core::api::API_VERSION, kind, false)
+    /// Describes WasmController or WasmPolicy.
+    pub fn own(plugin_type: PluginType) -> Self {
+        Self::known(oarlock_core::api::API_VERSION, plugin_type.kind(), false)
     }
 
     pub fn key(&self, namespace: &str, name: &str) -> ObjectKey {
@@ -73,7 +76,7 @@ impl Resource {
     }
 }
 
-pub(super) fn encode(text: &str) -> impl std::fmt::Display {
+pub fn encode(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, UNSAFE)
 }
 

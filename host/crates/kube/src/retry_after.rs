@@ -5,12 +5,12 @@ use std::time::Duration;
 use http::{HeaderMap, StatusCode, header::RETRY_AFTER};
 
 /// The longest `Retry-After` that a request waits for. After a longer one, the request fails.
-pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(30);
+pub const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// How many times a throttled request is repeated.
-pub(crate) const MOST_RETRIES: usize = 10;
+pub const MOST_RETRIES: usize = 10;
 
 /// Returns `None` unless the reply is a 429 with a `Retry-After`.
-pub(crate) fn wait_asked_for(status: StatusCode, headers: &HeaderMap) -> Option<Duration> {
+pub fn wait_asked_for(status: StatusCode, headers: &HeaderMap) -> Option<Duration> {
     if status != StatusCode::TOO_MANY_REQUESTS {
         return None;
     }
@@ -18,7 +18,7 @@ pub(crate) fn wait_asked_for(status: StatusCode, headers: &HeaderMap) -> Option<
 }
 
 /// Reads `Retry-After`, which holds seconds or a date.
-pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = headers.get(RETRY_AFTER)?.to_str().ok()?;
     if let Ok(seconds) = value.parse() {
         return Some(Duration::from_secs(seconds));

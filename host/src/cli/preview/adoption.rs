@@ -5,12 +5,15 @@ use oarlock_core::children::{Claim, Plan, Stage, State, Step};
 use oarlock_engine::{Change, Effect, Verb};
 use oarlock_executor::{Executor, backend::DryRun};
 use oarlock_kube::Api;
-
-use crate::operator::live::Live;
+use oarlock_live::LiveController;
 
 /// Sets each adoption's `before` and `after` to the whole object. If a dry run fails for good, the host
 /// would fail too, so that becomes the effect's failure. Any other error is returned beside the effect.
-pub async fn predict(api: &Api, live: &Live, mut effect: Effect) -> (Effect, Option<String>) {
+pub async fn predict(
+    api: &Api,
+    live: &LiveController,
+    mut effect: Effect,
+) -> (Effect, Option<String>) {
     let adoptions = effect
         .changes
         .iter_mut()
@@ -20,7 +23,12 @@ pub async fn predict(api: &Api, live: &Live, mut effect: Effect) -> (Effect, Opt
         ..Plan::default()
     };
     let backend = DryRun::new(api, &live.caches);
-    let mut executor = Executor::new(&backend, &live.grant, &live.parent_resource, &effect.parent);
+    let mut executor = Executor::new(
+        &backend,
+        &live.fleet.grant,
+        &live.parent_resource,
+        &effect.parent,
+    );
     executor.execute(&plan, Stage::Serve).await.ok();
     let written = executor.finish();
 

@@ -1,9 +1,10 @@
-//! The input of one step of a controller, and what follows from it alone.
+//! The input of one sync of a controller, and what follows from it alone.
 
 use oarlock_core::{
-    api::{ControllerStatus, WasmController},
+    api::{ControllerStatus, RevisionRecord, WasmController},
     controller::crd::is_candidate_released,
     model::{Grant, Object, OtherControllers},
+    rollout::{delete_gate, history},
 };
 use oarlock_kube::Api;
 
@@ -11,7 +12,7 @@ use super::crd::{Mover, Revisions};
 use crate::operator::{HostContext, reconciler::ServingConfig, revisions::Load};
 
 /// What the controller's task knows before the cluster has been looked at.
-pub struct StepInput<'a> {
+pub struct SyncInput<'a> {
     pub object: &'a Object,
     pub controller: &'a WasmController,
     pub stored: &'a ControllerStatus,
@@ -30,7 +31,7 @@ pub struct StepInput<'a> {
     pub baselines: Vec<Load>,
 }
 
-impl StepInput<'_> {
+impl SyncInput<'_> {
     pub fn crd_revisions(&self) -> Revisions {
         let loaded = |load: &Option<Load>| load.as_ref().and_then(Load::revision);
         Revisions {
@@ -62,8 +63,40 @@ impl StepInput<'_> {
                 .map(|parent| parent.key.clone()),
             revisions: self.crd_revisions(),
             client_config: host.conversion_client(this.name()),
-            limits: config.limits,
+            limits: config.fleet.limits,
             other_manager: self.others.other_crd_manager.clone(),
         }
+    }
+}
+
+/// The revisions of the history that some parents still need.
+#[derive(Default)]
+pub struct EarlierRevisions {
+    pub pinned: Vec<RevisionRecord>,
+    pub baselines: Vec<RevisionRecord>,
+}
+
+impl EarlierRevisions {
+    pub fn of(controller: &WasmController, status: &ControllerStatus) -> Self {
+        let allows_pins = controller.spec.rollout.allow_pins;
+        let baselines = delete_gate::baselines(&controller.spec, status);
+        let mut earlier = Self::default();
+        if !allows_pins && baselines.is_empty() && status.attempts.is_empty() {
+            return earlier;
+        }
+        for entry in history::entries(status) {
+            let is_given_up = status.is_attempted(&entry.record.revision)
+                && status
+                    .candidate
+                    .as_ref()
+                    .is_none_or(|it| it.revision != entry.record.revision);
+            if is_given_up || (allows_pins && entry.pinned_parents > 0) {
+                earlier.pinned.push(entry.record.clone());
+            }
+            if baselines.contains(&&*entry.record.revision) {
+                earlier.baselines.push(entry.record);
+            }
+        }
+        earlier
     }
 }

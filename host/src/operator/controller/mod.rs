@@ -1,15 +1,16 @@
 //! One WasmController: load its revisions, observe, decide, act and report.
 //!
-//! The supervisor keeps a task for each WasmController. On the leader, each step of that task
+//! The supervisor keeps a task for each WasmController. On the leader, each sync of that task
 //! gathers facts and passes them to [`oarlock_core::controller::decide`], which returns the
 //! next status and a list of actions. The task then takes those actions and writes the status.
 
 pub mod crd;
 mod input;
 mod leadership;
-pub mod parent_kind;
+mod parent_fit;
 mod rehearsal;
 mod retired;
+mod status;
 mod supervisor;
 pub mod sweep;
 mod task;

@@ -1,68 +1,53 @@
 //! The rehearsal of a controller's candidate, which runs in the background.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use oarlock_core::{model::Object, rollout::Rehearsed};
 use oarlock_engine::{Revision, Tally, rehearse_fleet};
 use oarlock_kube::{Strays, clock};
 use tokio::sync::Notify;
-use tokio_util::task::AbortOnDropHandle;
 
-use crate::operator::reconciler::ServingConfig;
+use crate::operator::{job::Job, reconciler::ServingConfig};
 
-/// A running or finished rehearsal. Dropping it cancels the rehearsal.
-pub struct Rehearsal {
-    candidate: Arc<str>,
-    generation: Option<i64>,
-    result: Arc<OnceLock<Rehearsed>>,
-    _task: AbortOnDropHandle<()>,
+/// Its subject is the candidate's id, and the generation of the spec.
+pub type Rehearsal = Job<(Arc<str>, Option<i64>), Rehearsed>;
+
+/// Starts rehearsing the config's candidate, if that is loaded. `wake` is notified when it has ended.
+pub fn start(config: &Arc<ServingConfig>, wake: &Arc<Notify>) -> Option<Rehearsal> {
+    let candidate = config.fleet.candidate()?.clone();
+    let config = config.clone();
+    Some(Job::start(subject_of(&config)?, wake, move |latest| {
+        let rehearsed = rehearse(config.clone(), candidate.clone());
+        async move {
+            if let Some(rehearsed) = rehearsed.await {
+                latest.set(rehearsed);
+            }
+        }
+    }))
 }
 
-impl Rehearsal {
-    /// `wake` is notified when it has ended.
-    pub fn start(config: Arc<ServingConfig>, candidate: Revision, wake: Arc<Notify>) -> Self {
-        let result = Arc::<OnceLock<_>>::default();
-        let slot = result.clone();
-        Self {
-            candidate: candidate.id.clone(),
-            generation: config.controller.generation,
-            result,
-            _task: oarlock_kube::task::spawn("rehearses a revision", async move {
-                if let Some(rehearsed) = rehearse(config, candidate).await {
-                    slot.get_or_init(|| rehearsed);
-                    wake.notify_one();
-                }
-            }),
-        }
-    }
-
-    /// Whether this rehearses the config's candidate, under the same generation of the spec.
-    pub fn is_for(&self, config: &ServingConfig) -> bool {
-        let has_candidate = config
-            .candidate
-            .as_ref()
-            .is_some_and(|candidate| candidate.id == self.candidate);
-        has_candidate && config.controller.generation == self.generation
-    }
-
-    pub fn result(&self) -> Option<Rehearsed> {
-        self.result.get().cloned()
-    }
+pub fn subject_of(config: &ServingConfig) -> Option<(Arc<str>, Option<i64>)> {
+    Some((
+        config.fleet.candidate()?.id.clone(),
+        config.controller.generation,
+    ))
 }
 
 /// `None` if the host is shutting down.
 async fn rehearse(config: Arc<ServingConfig>, candidate: Revision) -> Option<Rehearsed> {
     let mut parents = config.parents.all();
-    parents.retain(|parent| config.assignment.pin_of(parent).is_none());
-    let current = config.current.clone();
+    parents.retain(|parent| config.fleet.assignment.pin_of(parent).is_none());
+    let current = config.fleet.current().cloned();
     let now = clock::now();
-    let strays = Strays::new(&config.api, &config.caches, &config.grant.controller);
+    let strays = Strays::new(&config.api, &config.caches, &config.fleet.grant.controller);
     let find_stray = strays.finder();
     let input_for = move |listed: Object| {
         // Take the latest parent, so that a long rehearsal does not compare an old spec with new
         // children.
         let parent = config.parents.get(&listed.key).unwrap_or(listed);
-        config.decision_input(&candidate, parent, config.caches.clone(), now)
+        config
+            .fleet
+            .input(&candidate, parent, config.caches.clone(), now)
     };
     let mut tally = Tally::default();
     match rehearse_fleet(parents, input_for, current, find_stray, |effect| {

@@ -10,16 +10,11 @@ use oarlock_core::{
     model::{ControllerSummary, Object, OtherControllers, StoredController, marks},
 };
 use oarlock_kube::{Cache, CacheEvent, Loading, Scope};
-use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
-use tokio_util::{
-    sync::{CancellationToken, DropGuard},
-    task::TaskTracker,
-};
-use tracing::Instrument;
+use tokio_util::sync::CancellationToken;
 
 use super::task::ControllerTask;
-use crate::operator::{HostContext, fitness::LackReporter, telemetry::Gate};
+use crate::operator::{HostContext, driver::Driver, fitness::LackReporter, telemetry::Gate};
 
 /// A WasmController as the supervisor last saw it.
 struct Seen {
@@ -55,12 +50,6 @@ fn see_all(objects: Vec<Object>, last: Vec<Seen>) -> Vec<Seen> {
     objects.into_iter().map(see).collect()
 }
 
-struct Running {
-    other_controllers: watch::Sender<OtherControllers>,
-    wake: Arc<Notify>,
-    _stop: DropGuard,
-}
-
 /// Returns after `stop` is cancelled, once every controller task has ended.
 pub async fn supervise(
     host: Arc<HostContext>,
@@ -68,10 +57,9 @@ pub async fn supervise(
     mut listed: Gate,
     first_list: LackReporter,
 ) {
-    let running = Arc::<Mutex<HashMap<Box<str>, Running>>>::default();
+    let driver = Driver::new(stop.clone());
     let changed = Arc::new(Notify::new());
-    let tasks_by_uid = running.clone();
-    let signal = changed.clone();
+    let (tasks, signal) = (driver.clone(), changed.clone());
     let listen = move |event: CacheEvent<'_>| {
         let CacheEvent::Changed { old, new, .. } = event else {
             return signal.notify_one();
@@ -84,13 +72,13 @@ pub async fn supervise(
                 it.uid.clone(),
                 it.generation,
                 it.label(marks::SHARD).map(str::to_owned),
-                it.status()["current"]["sha256"].clone(),
+                StoredController::current_module_of(it),
             )
         };
         if old.map(supervised_fields) != new.map(supervised_fields) {
             signal.notify_one();
-        } else if let Some(task) = tasks_by_uid.lock().get(new.map_or("", |new| &new.uid)) {
-            task.wake.notify_one();
+        } else if let Some(new) = new {
+            tasks.wake(new);
         }
     };
     let controllers = Cache::start(
@@ -98,7 +86,8 @@ pub async fn supervise(
         Scope::all(API_VERSION, "WasmController"),
         Arc::new(listen),
     );
-    let tasks = TaskTracker::new();
+    // By the UID of each controller that has a task.
+    let mut senders = HashMap::<Box<str>, watch::Sender<OtherControllers>>::new();
     let mut seen = Vec::new();
 
     while stop.run_until_cancelled(changed.notified()).await.is_some() {
@@ -107,9 +96,7 @@ pub async fn supervise(
         listed.set_ready(is_listed);
         if !is_listed {
             // Each task stops serving when it wakes, since its spec may have changed unseen.
-            for task in running.lock().values() {
-                task.wake.notify_one();
-            }
+            driver.wake_all();
             // So that each is woken again when the list is back.
             seen.clear();
         }
@@ -131,10 +118,10 @@ pub async fn supervise(
             let is_ours = |it: &&Seen| it.object.label(marks::SHARD) == host.shard.as_deref();
             seen.iter().filter(is_ours)
         };
-        let our_uids: HashSet<_> = ours().map(|it| &it.object.uid).collect();
+        let our_uids: HashSet<_> = ours().map(|it| &*it.object.uid).collect();
+        driver.keep_only(|uid| our_uids.contains(uid));
+        senders.retain(|uid, _| our_uids.contains(&**uid));
 
-        let mut running = running.lock();
-        running.retain(|uid, _| our_uids.contains(uid));
         for Seen {
             object,
             summary,
@@ -145,34 +132,27 @@ pub async fn supervise(
                 .as_ref()
                 .map(|it| OtherControllers::among(it, &all))
                 .unwrap_or_default();
-            let task = running.entry(object.uid.clone()).or_insert_with(|| {
-                let other_controllers = watch::Sender::new(other_controllers.clone());
-                let wake = Arc::<Notify>::default();
-                let stop = stop.child_token();
+            let sender = senders.entry(object.uid.clone()).or_default();
+            let has_other_peers = *sender.borrow() != other_controllers;
+            sender.send_replace(other_controllers);
+            driver.start(object, |wake| {
                 let task = ControllerTask::new(
                     host.clone(),
                     controllers.clone(),
                     object.key.clone(),
-                    other_controllers.subscribe(),
-                    wake.clone(),
-                );
-                tasks.spawn(task.run(stop.clone()).instrument(tracing::info_span!(
-                    "controller",
-                    controller = &*object.key.name
-                )));
-                Running {
-                    other_controllers,
+                    sender.subscribe(),
                     wake,
-                    _stop: stop.drop_guard(),
-                }
+                );
+                (
+                    task,
+                    tracing::info_span!("controller", controller = &*object.key.name),
+                )
             });
-            if *has_changed || *task.other_controllers.borrow() != other_controllers {
-                task.other_controllers.send_replace(other_controllers);
-                task.wake.notify_one();
+            if *has_changed || has_other_peers {
+                driver.wake(object);
             }
         }
         first_list.report(Vec::new());
     }
-    tasks.close();
-    tasks.wait().await;
+    driver.join().await;
 }

@@ -4,6 +4,7 @@ use futures::{StreamExt, TryStreamExt};
 use oarlock_core::{
     api::WasmController,
     children::ParentEdit,
+    guest::PluginType,
     model::{Namespaces, Object, Problem, marks},
 };
 use oarlock_kube::{Api, ApiError, Patch, Resource};
@@ -65,7 +66,7 @@ pub async fn release_controller(api: &Api, controller: Object) -> Result<(), Api
     let without_finalizer = |it: &Object| json!({"finalizers": other_finalizers(it)});
     edit(
         api,
-        &Resource::own("WasmController"),
+        &Resource::own(PluginType::Reconciler),
         controller,
         without_finalizer,
     )
@@ -85,7 +86,7 @@ pub(super) async fn add_controller_finalizer(
     };
     edit(
         api,
-        &Resource::own("WasmController"),
+        &Resource::own(PluginType::Reconciler),
         controller,
         with_finalizer,
     )

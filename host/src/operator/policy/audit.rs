@@ -8,56 +8,54 @@ use oarlock_core::{
 };
 use oarlock_engine::{Policy, audit::Tally};
 use oarlock_kube::{Api, ApiError, clock};
-use parking_lot::Mutex;
+use oarlock_live::{Scan, ThreadPriority};
 use tokio::sync::Notify;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{rehearsal::QUIET_FAILURES, reports::Reports};
-use crate::operator::{
-    HostContext,
-    backoff::backoff,
-    live::{Scan, ThreadPriority},
-};
+use crate::operator::{HostContext, backoff::backoff, job::Job};
 
 const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
 /// The longest pause after an audit that could not start. `oarlock load` waits a little longer than
 /// this for the RBAC that it has added to be noticed.
 const LONGEST_RETRY: Duration = Duration::from_secs(3);
 
-/// Dropping it ends the audits.
-pub struct Auditor {
-    /// The revision that judges, and the generation of the spec.
-    subject: (String, Option<i64>),
-    spec: PolicySpec,
-    latest: Arc<Mutex<Option<Result<AuditStatus, Problem>>>>,
-    _task: AbortOnDropHandle<()>,
+/// What the audits are of.
+#[derive(Clone, PartialEq)]
+pub struct Subject {
+    /// The revision that judges.
+    pub revision: String,
+    pub generation: Option<i64>,
+    /// The spec in force. An approval changes it, and not the generation.
+    pub spec: PolicySpec,
 }
 
-impl Auditor {
-    /// Audits at once, unless `stored` is a recent audit of the same subject. `api` acts as the
-    /// policy's account, and `wake` is notified of each result.
-    pub fn start(
-        host: Arc<HostContext>,
-        api: Api,
-        policy: &Policy,
-        subject: (String, Option<i64>),
-        stored: Option<&AuditStatus>,
-        wake: Arc<Notify>,
-    ) -> Self {
-        let spec = policy.spec.clone();
-        let policy = Arc::new(policy.as_if_enforced());
-        let period = policy.spec.audit_period().0.max(SHORTEST_PERIOD);
-        let (revision, observed_generation) = subject.clone();
-        let age = stored
-            .filter(|it| it.revision == revision && it.observed_generation == observed_generation)
-            .and_then(|it| it.ended.parse::<jiff::Timestamp>().ok())
-            .map(|ended| clock::now().duration_since(ended).unsigned_abs());
-        let mut pause = period.saturating_sub(age.unwrap_or(period));
+/// Repeats the audit until it is dropped.
+pub type Auditor = Job<Subject, Result<AuditStatus, Problem>>;
 
-        let latest = Arc::<Mutex<_>>::default();
-        let slot = latest.clone();
-        let work = async move {
-            let mut failures = 0;
+/// Audits at once, unless `stored` is a recent audit of the same subject. `api` acts as the policy's account, and
+/// `wake` is notified of each result.
+pub fn start(
+    host: Arc<HostContext>,
+    api: Api,
+    policy: &Policy,
+    subject: Subject,
+    stored: Option<&AuditStatus>,
+    wake: &Arc<Notify>,
+) -> Auditor {
+    let policy = Arc::new(policy.as_if_enforced());
+    let period = policy.spec.audit_period().0.max(SHORTEST_PERIOD);
+    let (revision, observed_generation) = (subject.revision.clone(), subject.generation);
+    let age = stored
+        .filter(|it| it.revision == revision && it.observed_generation == observed_generation)
+        .and_then(|it| it.ended.parse::<jiff::Timestamp>().ok())
+        .map(|ended| clock::now().duration_since(ended).unsigned_abs());
+    let first_pause = period.saturating_sub(age.unwrap_or(period));
+
+    Job::start(subject, wake, move |latest| {
+        let (host, api, policy, revision) =
+            (host.clone(), api.clone(), policy.clone(), revision.clone());
+        async move {
+            let (mut pause, mut failures) = (first_pause, 0);
             loop {
                 tokio::time::sleep(pause).await;
                 let result = audit(&host, &api, &policy).await.map(|sum| AuditStatus {
@@ -74,27 +72,11 @@ impl Auditor {
                     ),
                 };
                 if result.is_ok() || failures > QUIET_FAILURES {
-                    *slot.lock() = Some(result);
-                    wake.notify_one();
+                    latest.set(result);
                 }
             }
-        };
-        Self {
-            subject,
-            spec,
-            latest,
-            _task: oarlock_kube::task::spawn("audits a policy", work),
         }
-    }
-
-    /// The spec in force is compared too, since an approval changes it and not the generation.
-    pub fn audits(&self, subject: &(String, Option<i64>), spec: &PolicySpec) -> bool {
-        self.subject == *subject && self.spec == *spec
-    }
-
-    pub fn latest(&self) -> Option<Result<AuditStatus, Problem>> {
-        self.latest.lock().clone()
-    }
+    })
 }
 
 async fn audit(

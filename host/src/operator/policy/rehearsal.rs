@@ -5,50 +5,34 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use oarlock_core::api::Denied;
 use oarlock_engine::Policy;
-use parking_lot::Mutex;
+use oarlock_live::{Extent, LiveCluster};
 use tokio::sync::Notify;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::PolicySet;
-use crate::operator::{
-    HostContext,
-    backoff::backoff,
-    live::{Extent, Reader},
-    telemetry::Series,
-};
+use crate::operator::{HostContext, backoff::backoff, job::Job, telemetry::Series};
 
 /// This many failures in a row are not reported, since new RBAC takes a moment to come into effect.
 pub(super) const QUIET_FAILURES: u32 = 2;
 
-/// A running or finished rehearsal. Dropping it cancels the rehearsal.
-pub struct Rehearsal {
-    /// The candidate's revision, and the generation of the spec.
-    pub subject: (String, Option<i64>),
-    result: Arc<Mutex<Option<Result<Denied, String>>>>,
-    _task: AbortOnDropHandle<()>,
-}
+/// Its subject is the candidate's id, and the generation of the spec. An error says why it cannot be made.
+pub type Rehearsal = Job<(String, Option<i64>), Result<Denied, String>>;
 
-impl Rehearsal {
-    /// It is repeated for as long as it fails. `wake` is notified of each result.
-    pub fn start(
-        host: Arc<HostContext>,
-        subject: (String, Option<i64>),
-        candidate: Policy,
-        account: String,
-        wake: Arc<Notify>,
-    ) -> Self {
-        let result = Arc::<Mutex<_>>::default();
-        let slot = result.clone();
-        let work = async move {
+/// The rehearsal is repeated for as long as it fails. `wake` is notified of each result.
+pub fn start(
+    host: Arc<HostContext>,
+    subject: (String, Option<i64>),
+    candidate: Policy,
+    account: String,
+    wake: &Arc<Notify>,
+) -> Rehearsal {
+    Job::start(subject, wake, move |latest| {
+        let (host, candidate, account) = (host.clone(), candidate.clone(), account.clone());
+        async move {
             for failures in 0.. {
-                let rehearsed = rehearse(&host, candidate.clone(), &account).await;
-                let is_done = rehearsed.is_ok();
-                if is_done || failures >= QUIET_FAILURES {
-                    *slot.lock() = Some(rehearsed.map_err(|error| format!("{error:#}")));
-                    wake.notify_one();
-                }
-                if is_done {
-                    return;
+                match rehearse(&host, candidate.clone(), &account).await {
+                    Ok(denied) => return latest.set(Ok(denied)),
+                    Err(_) if failures < QUIET_FAILURES => {}
+                    Err(error) => latest.set(Err(format!("{error:#}"))),
                 }
                 let pause = backoff(
                     failures,
@@ -57,17 +41,8 @@ impl Rehearsal {
                 );
                 tokio::time::sleep(pause).await;
             }
-        };
-        Self {
-            subject,
-            result,
-            _task: oarlock_kube::task::spawn("rehearses a policy", work),
         }
-    }
-
-    pub fn result(&self) -> Option<Result<Denied, String>> {
-        self.result.lock().clone()
-    }
+    })
 }
 
 async fn rehearse(host: &Arc<HostContext>, candidate: Policy, account: &str) -> Result<Denied> {
@@ -80,7 +55,7 @@ async fn rehearse(host: &Arc<HostContext>, candidate: Policy, account: &str) -> 
 
     let series = Series::of_host();
     let impersonator = host.clone();
-    let reader = Arc::new(Reader {
+    let cluster = Arc::new(LiveCluster {
         api: host.api.clone(),
         client_for: Box::new(move |account| Ok(impersonator.impersonate(account, &series)?)),
         sources: host.sources.clone(),
@@ -88,7 +63,7 @@ async fn rehearse(host: &Arc<HostContext>, candidate: Policy, account: &str) -> 
     });
     let mut denied = Denied::default();
     let count = |change: oarlock_engine::policy_rehearsal::Change| change.add_to(&mut denied);
-    reader
+    cluster
         .rehearse_policy(today, candidate, account, Extent::Denials, count)
         .await?;
     Ok(denied)

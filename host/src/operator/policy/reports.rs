@@ -3,8 +3,8 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use oarlock_core::model::{Digest, GroupKind, Object, ObjectKey, marks};
-use oarlock_engine::audit::{Finding, Severity};
+use oarlock_core::model::{Digest, Object, ObjectKey, marks};
+use oarlock_engine::audit::{Finding, REPORT_KINDS, Severity};
 use oarlock_kube::{Api, ApiError, Patch, Resource, clock};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
@@ -13,19 +13,6 @@ use crate::operator::backoff::backoff;
 
 /// The label that names a report's policy.
 const LABEL: &str = "oarlock.dev/for-policy";
-/// Each API version with a kind of report. OpenReports is the policy working group's API, renamed.
-const KINDS: [(&str, &str); 4] = [
-    ("wgpolicyk8s.io/v1alpha2", "PolicyReport"),
-    ("wgpolicyk8s.io/v1alpha2", "ClusterPolicyReport"),
-    ("openreports.io/v1alpha1", "Report"),
-    ("openreports.io/v1alpha1", "ClusterReport"),
-];
-
-pub fn is_report(kind: &GroupKind) -> bool {
-    KINDS
-        .iter()
-        .any(|(api_version, name)| GroupKind::new(api_version, name) == *kind)
-}
 
 /// The reports that match one label selector.
 pub struct Reports {
@@ -64,7 +51,7 @@ impl Reports {
             unvisited: HashMap::new(),
             fault: None,
         };
-        for (api_version, kind) in KINDS {
+        for (api_version, kind) in REPORT_KINDS {
             let listed = reports.list(api_version, kind, labels).await;
             reports.note(kind, listed);
         }

@@ -13,17 +13,15 @@ use oarlock_core::{
     api::{Condition, Mode, PolicySpec, WasmPolicy},
     model::{Object, Problem, quick_hash, reason::LOADING},
 };
-use oarlock_engine::{Policy, Revision};
-use oarlock_kube::Caches;
+use oarlock_engine::{NotLoaded, Policy, Revision};
+use oarlock_kube::{CacheEvent, Caches, Listener};
 use tokio::{
     sync::{Notify, Semaphore},
     time::Instant,
 };
 
-use super::{InForce, Readiness, counting_listener};
+use super::{InForce, Readiness};
 use crate::operator::{HostContext, context::plugin_threads, fitness::Lack, telemetry::Series};
-
-pub const STILL_LOADING: &str = "it is still loading";
 
 /// The caches of one spec's reads.
 #[derive(Clone, Default)]
@@ -85,16 +83,11 @@ impl Serving {
         self.current.as_ref().map(|(_, hash, _)| *hash)
     }
 
-    pub fn selects_namespaces(&self) -> bool {
-        self.policy()
-            .is_some_and(|policy| !policy.spec.matches.namespace_selector.is_empty())
-    }
-
     /// What keeps the policy in force from judging. `revision` is the one that its status names.
     pub fn lack(&self, revision: &str, conditions: &[Condition]) -> Option<Lack> {
         Some(match self.policy()?.revision.as_ref().err()? {
-            cause if cause == STILL_LOADING => Lack::Loading,
-            cause => Lack::failed(revision, cause, conditions),
+            NotLoaded::Loading => Lack::Loading,
+            NotLoaded::Failed(cause) => Lack::failed(revision, cause, conditions),
         })
     }
 
@@ -111,17 +104,12 @@ impl Serving {
         self.created.elapsed() < Duration::from_secs(5)
     }
 
-    /// `label_changes` counts the changes to the labels of Namespaces, if those are known.
-    pub fn in_force(&self, label_changes: Option<u64>) -> Option<InForce> {
+    pub fn in_force(&self) -> Option<InForce> {
         let (policy, spec_hash, inputs) = self.current.as_ref()?;
-        let is_loading = policy
-            .revision
-            .as_ref()
-            .is_err_and(|cause| cause == STILL_LOADING);
-        let labels = self.selects_namespaces().then_some(label_changes);
+        let is_loading = matches!(policy.revision, Err(NotLoaded::Loading));
         let readiness = if is_loading && self.is_in_grace(policy.spec.mode) {
             Readiness::Loading
-        } else if labels == Some(None) || inputs.caches.unready().is_some() {
+        } else if inputs.caches.unready().is_some() {
             Readiness::CatchingUp
         } else {
             Readiness::Settled
@@ -136,7 +124,7 @@ impl Serving {
         Some(InForce {
             policy: policy.clone(),
             spec_hash: *spec_hash,
-            fingerprint: quick_hash((&self.uid, spec_hash, revision, reads, labels)),
+            fingerprint: quick_hash((&self.uid, spec_hash, revision, reads)),
             readiness,
             is_new: self.is_new,
             plugin_threads: self.plugin_threads.clone(),
@@ -157,7 +145,7 @@ impl Serving {
         let (caches, fault) = match self.host.impersonate(&account, &self.series) {
             Ok(api) => {
                 let grant = Policy::grant(resource.name(), spec, &self.host.namespace);
-                let listener = |_| counting_listener(&self.read_changes, &self.wake, false);
+                let listener = |_| self.read_listener();
                 (Caches::start(&api, &grant, None, &old, listener), None)
             }
             // A policy that reads nothing impersonates nobody, so it need not wait to learn who the host is.
@@ -169,6 +157,17 @@ impl Serving {
             account,
             fault,
         }
+    }
+
+    /// Counts the changes to what the policy reads, and wakes its task.
+    fn read_listener(&self) -> Listener {
+        let (changes, wake) = (self.read_changes.clone(), self.wake.clone());
+        Arc::new(move |event| {
+            if matches!(event, CacheEvent::Changed { .. }) {
+                changes.fetch_add(1, Ordering::Relaxed);
+            }
+            wake.notify_one();
+        })
     }
 
     /// Puts a spec in force with this revision, or with the reason why there is none. Returns false if the
@@ -192,10 +191,14 @@ impl Serving {
         };
         let revision = match (revision, &inputs.fault) {
             (Ok(revision), None) if !is_listing => Ok(revision),
-            (Ok(_), None) => Err(STILL_LOADING.to_owned()),
-            (Err(problem), _) if problem.reason != LOADING => Err(problem.message),
-            (_, Some(problem)) if problem.reason != LOADING => Err(problem.message.clone()),
-            _ => Err(STILL_LOADING.to_owned()),
+            (Ok(_), None) => Err(NotLoaded::Loading),
+            (Err(problem), _) if problem.reason != LOADING => {
+                Err(NotLoaded::Failed(problem.message))
+            }
+            (_, Some(problem)) if problem.reason != LOADING => {
+                Err(NotLoaded::Failed(problem.message.clone()))
+            }
+            _ => Err(NotLoaded::Loading),
         };
         let is_working = revision.is_ok();
         if !is_working && has_working_policy {

@@ -51,6 +51,22 @@ impl InForce {
         self.plugin_threads[usize::from(advisory)].clone()
     }
 
+    pub(super) fn selects_namespaces(&self) -> bool {
+        !self.policy.spec.matches.namespace_selector.is_empty()
+    }
+
+    /// Adds its dependence on the labels of Namespaces. `changes` counts the changes to those, if they are known.
+    pub(super) fn with_namespace_labels(&self, changes: Option<u64>) -> Self {
+        let mut in_force = self.clone();
+        if self.selects_namespaces() {
+            in_force.fingerprint = quick_hash((self.fingerprint, changes));
+            if changes.is_none() && self.readiness == Readiness::Settled {
+                in_force.readiness = Readiness::CatchingUp;
+            }
+        }
+        in_force
+    }
+
     /// Whether the children that it covers must wait for it.
     fn is_awaited(&self) -> bool {
         match self.readiness {

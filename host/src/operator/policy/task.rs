@@ -1,6 +1,6 @@
 //! One WasmPolicy: loads its revisions, decides which is in force, and writes its status.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use oarlock_core::{
     api::{Match, Mode, Phase, PolicySpec, PolicyStatus, RevisionRecord, Target, WasmPolicy},
@@ -16,19 +16,24 @@ use oarlock_core::{
         terms,
     },
 };
-use oarlock_engine::{Policy, Revision};
+use oarlock_engine::{NotLoaded, Policy, Revision};
 use oarlock_kube::{ApiError, Cache};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use super::{
+    Readiness,
     audit::{
         Auditor, {self},
     },
+    board::{Board, Posting},
+    rehearsal,
     rehearsal::Rehearsal,
-    serving::{Inputs, STILL_LOADING, Serving},
+    serving::{Inputs, Serving},
 };
 use crate::operator::{
     HostContext,
+    context::Registration,
+    driver::{NextSync, Task},
     fitness::LackReporter,
     report::Reporter,
     revisions::{Load, RevisionLoader},
@@ -37,7 +42,16 @@ use crate::operator::{
 
 /// The state that is kept for one WasmPolicy.
 pub struct PolicyTask {
-    pub uid: Box<str>,
+    host: Arc<HostContext>,
+    /// The cache of the WasmPolicies.
+    policies: Arc<Cache>,
+    board: Arc<Board>,
+    /// The WasmPolicy, as it was at the last sync.
+    object: Object,
+    /// Notified to make this task sync.
+    wake: Arc<Notify>,
+    leading: watch::Receiver<bool>,
+    registrations: watch::Receiver<Option<BTreeMap<String, Registration>>>,
     revisions: RevisionLoader,
     /// The caches of the spec's reads.
     inputs: Inputs,
@@ -47,11 +61,10 @@ pub struct PolicyTask {
     series: Arc<Series>,
     reporter: Reporter,
     lacks: LackReporter,
-    pub serving: Serving,
-    /// The match of a first revision that is about to judge children. They wait for it, so that a policy that
-    /// is applied together with a controller misses none.
-    pub awaited: Option<Match>,
-    pub is_audited: bool,
+    serving: Serving,
+    /// See [`Posting::awaited`].
+    awaited: Option<Match>,
+    is_audited: bool,
     auditor: Option<Auditor>,
     /// Whether an auditor has been started before. Only the first may skip an audit because the status
     /// has a recent one. A later one is started by a change, so it audits at once.
@@ -61,7 +74,7 @@ pub struct PolicyTask {
 
 /// The revision that has loaded, or why there is none.
 fn revision_of(load: &Load) -> Result<Revision, Problem> {
-    let loading = || Problem::waiting(LOADING, STILL_LOADING);
+    let loading = || Problem::waiting(LOADING, NotLoaded::Loading.to_string());
     load.revision()
         .ok_or_else(|| load.fault.clone().unwrap_or_else(loading))
 }
@@ -81,24 +94,81 @@ fn depends_on(policy: &Policy, read: (&str, &str), resource: &WasmPolicy) -> boo
     is_granted && !policy.revision.as_ref().is_ok_and(is_left_over)
 }
 
-/// What [`PolicyTask::update`] has worked out, for [`PolicyTask::write_status`].
-pub struct NextStatus {
-    status: PolicyStatus,
-    /// Why the policy is not ready, if it is not.
-    obstacle: Option<Problem>,
+impl Task for PolicyTask {
+    /// Only the host that leads rehearses, audits and moves a rollout on. Any other follows the status.
+    async fn sync(&mut self) -> Result<NextSync, ApiError> {
+        if !self.policies.is_up_to_date() {
+            return Ok(NextSync::POLL);
+        }
+        let Some(object) = self
+            .policies
+            .get(&self.object.key)
+            .filter(|it| it.uid == self.object.uid)
+        else {
+            return Ok(NextSync::IDLE);
+        };
+        self.object = object.clone();
+        let leads = self.host.leads_policies();
+        let stored = match StoredPolicy::parse(&object) {
+            Ok(stored) => stored,
+            Err(problem) => {
+                self.fail_unless_serving(&problem);
+                if leads {
+                    self.reporter.write_problem(&object, &problem).await;
+                }
+                return Ok(NextSync::IDLE);
+            }
+        };
+
+        let mut status = stored.status.clone();
+        let obstacle = self.follow(&stored, leads, &mut status);
+        // The board comes first, so that a slow write of the status delays no verdict.
+        let mut next = self.post();
+        if leads && !self.write_status(&stored, status, obstacle).await? {
+            next.poll();
+        }
+        Ok(next)
+    }
+
+    async fn input_changed(&mut self) {
+        tokio::select! {
+            Ok(()) = self.leading.changed() => {}
+            Ok(()) = self.registrations.changed() => {}
+        }
+    }
+
+    fn pause(&self) -> Duration {
+        Duration::from_millis(20)
+    }
+
+    fn on_panic(&mut self) {
+        self.fail_unless_serving(&Problem::stalled(INVALID_SPEC, "the host has failed on it"));
+    }
 }
 
 impl PolicyTask {
-    pub fn new(host: &Arc<HostContext>, object: &Object, wake: &Arc<Notify>) -> Self {
+    pub fn new(
+        host: &Arc<HostContext>,
+        policies: &Arc<Cache>,
+        board: &Arc<Board>,
+        object: &Object,
+        wake: Arc<Notify>,
+    ) -> Self {
         let series = Series::of("policy", &object.key.name);
         Self {
-            uid: object.uid.clone(),
+            host: host.clone(),
+            policies: policies.clone(),
+            board: board.clone(),
+            object: object.clone(),
+            leading: host.leading.clone(),
+            registrations: host.registrations.subscribe(),
             revisions: RevisionLoader::new(host.clone(), PluginType::Policy, wake.clone()),
             inputs: Inputs::default(),
             recorded_inputs: Inputs::default(),
-            serving: Serving::new(host, object, &series, wake),
+            serving: Serving::new(host, object, &series, &wake),
+            wake,
             series,
-            reporter: Reporter::new(host),
+            reporter: Reporter::new(host, PluginType::Policy, policies),
             lacks: host.lacks.reporter(format!("policy/{}", object.key.name)),
             awaited: None,
             is_audited: true,
@@ -108,49 +178,102 @@ impl PolicyTask {
         }
     }
 
-    /// Brings the policy up to date with its resource. Only a host that `leads` rehearses, audits and
-    /// moves a rollout on. Any other follows the status.
-    pub fn update(
+    /// Tells the board what is in force. Returns when to sync again, since a grace period ends with no event.
+    fn post(&self) -> NextSync {
+        let in_force = self.serving.in_force();
+        let is_loading = in_force
+            .as_ref()
+            .is_some_and(|it| it.readiness == Readiness::Loading);
+        let posting = Posting {
+            in_force,
+            awaited: self.awaited.clone(),
+            is_audited: self.is_audited,
+        };
+        self.board.post(&self.object, posting);
+        match is_loading || self.awaited.is_some() || self.host.user.get().is_none() {
+            true => NextSync::POLL,
+            false => NextSync::IDLE,
+        }
+    }
+
+    /// For a sync that cannot go on. What is in force stays. Without that, the policy counts as one that has failed to
+    /// load, so its `failurePolicy` decides.
+    fn fail_unless_serving(&mut self, problem: &Problem) {
+        if self.serving.policy().is_none()
+            && let Ok(resource) = StoredPolicy::parse_spec(&self.object)
+        {
+            self.serving.offer(
+                resource.name(),
+                &resource.spec,
+                Err(problem.clone()),
+                Inputs::default(),
+            );
+        }
+        self.awaited = None;
+        self.series.set_ready(false);
+        self.lacks.report(Vec::new());
+        self.post();
+    }
+
+    /// Brings what is in force, and the next `status`, up to date with the resource. Returns why the policy is not
+    /// ready, if it is not.
+    fn follow(
         &mut self,
-        host: &Arc<HostContext>,
-        object: &Object,
+        stored: &StoredPolicy,
         leads: bool,
-        wake: &Arc<Notify>,
-    ) -> NextStatus {
-        let mut status = StoredPolicy::parse(object)
-            .map(|it| it.status)
-            .unwrap_or_default();
+        status: &mut PolicyStatus,
+    ) -> Option<Problem> {
         self.serving.is_new = status.current.is_none();
         self.awaited = None;
-        let obstacle = match StoredPolicy::parse_spec(object) {
-            Ok(resource) => self.follow_spec(host, &resource, leads, &mut status, wake),
+        let obstacle = match &stored.resource {
+            Ok(resource) => self.follow_spec(resource, leads, status),
             Err(problem) => {
-                if let Some(mut spec) = terms::spec_of(&status) {
-                    spec.service_account_name = object.value()["spec"]["serviceAccountName"]
-                        .as_str()
-                        .map(Into::into);
-                    self.serve_recorded(&WasmPolicy::new(&object.key.name, spec), &status);
+                if let Some(mut spec) = terms::spec_of(status) {
+                    spec.service_account_name = stored.service_account_name();
+                    self.serve_recorded(&WasmPolicy::new(&stored.object.key.name, spec), status);
                 }
-                Some(problem)
+                Some(problem.clone())
             }
         };
         self.series.set_ready(obstacle.is_none());
-        let lack = status
+        let current = status.current.as_ref();
+        let lack = current.and_then(|it| self.serving.lack(&it.revision, &status.conditions));
+        self.lacks.report(Vec::from_iter(lack));
+        obstacle
+    }
+
+    /// Writes the status if it has changed. Returns false if it is held back while the policy loads.
+    async fn write_status(
+        &mut self,
+        stored: &StoredPolicy,
+        mut status: PolicyStatus,
+        obstacle: Option<Problem>,
+    ) -> Result<bool, ApiError> {
+        let (object, old) = (&stored.object, &stored.status.conditions);
+        if self.reporter.is_short_load(object, old, obstacle.as_ref()) {
+            return Ok(false);
+        }
+        let serving = status
             .current
             .as_ref()
-            .and_then(|it| self.serving.lack(&it.revision, &status.conditions));
-        self.lacks.report(Vec::from_iter(lack));
-        NextStatus { status, obstacle }
+            .map_or("", |current| &current.revision);
+        let ready = format!("the revision {serving} serves");
+        status.conditions = Reporter::conditions(object, old, obstacle.as_ref(), &ready);
+        status.observed_generation = object.generation;
+        if status != stored.status || stored.is_migrated {
+            self.reporter
+                .write(object, &status, obstacle.as_ref())
+                .await?;
+        }
+        Ok(true)
     }
 
     /// Returns why the policy is not ready, if it is not.
     fn follow_spec(
         &mut self,
-        host: &Arc<HostContext>,
         resource: &WasmPolicy,
         leads: bool,
         status: &mut PolicyStatus,
-        wake: &Arc<Notify>,
     ) -> Option<Problem> {
         let spec = &resource.spec;
         self.inputs = self.serving.inputs_for(resource, spec, &[&self.inputs]);
@@ -165,7 +288,7 @@ impl PolicyTask {
         let blocker = self.blocker(resource, &wanted);
         let usable = wanted.loaded.as_ref().filter(|_| blocker.is_none());
         if leads {
-            self.roll_out(host, resource, usable, status, wake);
+            self.roll_out(resource, usable, status);
         } else {
             self.rehearsal = None;
         }
@@ -200,7 +323,7 @@ impl PolicyTask {
         }
 
         self.is_audited = spec.applies_to.contains(&Target::Audit);
-        let of_audit = self.audit(host, resource, leads, status, wake);
+        let of_audit = self.audit(resource, leads, status);
         let down_read = self.serving.policy().and_then(|policy| {
             self.inputs
                 .caches
@@ -214,7 +337,7 @@ impl PolicyTask {
             of_policy::obstacle(resource.name(), status),
             of_current,
             down_read,
-            self.why_not_called(host, resource),
+            self.why_not_called(resource),
             of_audit,
         ];
         obstacles.into_iter().flatten().next()
@@ -272,12 +395,12 @@ impl PolicyTask {
     }
 
     /// Why the API server does not call a policy that applies to admission, if it does not.
-    fn why_not_called(&self, host: &HostContext, resource: &WasmPolicy) -> Option<Problem> {
+    fn why_not_called(&self, resource: &WasmPolicy) -> Option<Problem> {
         let is_admission = |spec: &PolicySpec| spec.applies_to.contains(&Target::Admission);
-        if !is_admission(&resource.spec) || host.shard.is_some() {
+        if !is_admission(&resource.spec) || self.host.shard.is_some() {
             return None;
         }
-        let registrations = host.registrations.borrow();
+        let registrations = self.host.registrations.borrow();
         let Some(registrations) = &*registrations else {
             let message = "it judges no API request, since the host serves no webhook; set the chart's \
                            webhook.enabled, or pass --webhook-listen";
@@ -300,14 +423,12 @@ impl PolicyTask {
         Some(Problem::stalled("NotCalled", message))
     }
 
-    /// Takes one step of the rollout, and starts the rehearsal that it waits for.
+    /// Moves the rollout on, and starts the rehearsal that it waits for.
     fn roll_out(
         &mut self,
-        host: &Arc<HostContext>,
         resource: &WasmPolicy,
         wanted: Option<&(Revision, RevisionRecord)>,
         status: &mut PolicyStatus,
-        wake: &Arc<Notify>,
     ) {
         let generation = resource.metadata.generation;
         let subject = wanted.map(|(_, record)| (record.revision.clone(), generation));
@@ -336,14 +457,14 @@ impl PolicyTask {
         {
             let spec = &resource.spec;
             let candidate = Policy::new(
-                Policy::grant(resource.name(), spec, &host.namespace),
+                Policy::grant(resource.name(), spec, &self.host.namespace),
                 spec.clone(),
                 Ok(revision.clone()),
                 Arc::new(self.inputs.caches.clone()),
             );
             let account = resource.service_account();
             let rehearsal =
-                Rehearsal::start(host.clone(), subject, candidate, account, wake.clone());
+                rehearsal::start(self.host.clone(), subject, candidate, account, &self.wake);
             self.rehearsal = Some(rehearsal);
         }
     }
@@ -352,11 +473,9 @@ impl PolicyTask {
     /// they fail, if they do.
     fn audit(
         &mut self,
-        host: &Arc<HostContext>,
         resource: &WasmPolicy,
         leads: bool,
         status: &mut PolicyStatus,
-        wake: &Arc<Notify>,
     ) -> Option<Problem> {
         if !self.is_audited {
             status.audit = None;
@@ -368,26 +487,31 @@ impl PolicyTask {
         if in_force.as_ref() != Some(&policy.spec) {
             return None;
         }
-        let revision = policy.revision.as_ref().ok()?.id.to_string();
-        let subject = (revision, resource.metadata.generation);
+        let subject = audit::Subject {
+            revision: policy.revision.as_ref().ok()?.id.to_string(),
+            generation: resource.metadata.generation,
+            spec: policy.spec.clone(),
+        };
 
-        let auditor = match running.filter(|auditor| auditor.audits(&subject, &policy.spec)) {
+        let auditor = match running.filter(|auditor| auditor.subject == subject) {
             Some(auditor) => auditor,
             None => {
-                let api = host.impersonate(&resource.service_account(), &self.series);
+                let api = self
+                    .host
+                    .impersonate(&resource.service_account(), &self.series);
                 let stored = status.audit.as_ref().filter(|_| !self.has_audited);
-                Auditor::start(
-                    host.clone(),
+                audit::start(
+                    self.host.clone(),
                     api.ok()?,
                     policy,
                     subject,
                     stored,
-                    wake.clone(),
+                    &self.wake,
                 )
             }
         };
         self.has_audited = true;
-        match self.auditor.insert(auditor).latest() {
+        match self.auditor.insert(auditor).result() {
             Some(Ok(latest)) => status.audit = Some(latest),
             Some(Err(problem)) => return Some(problem),
             None => {}
@@ -400,39 +524,5 @@ impl PolicyTask {
             return None;
         }
         Some(audit::incomplete(&latest.message))
-    }
-
-    /// Writes the status if it has changed. Returns false if it is held back while the policy loads.
-    pub async fn write_status(
-        &mut self,
-        host: &HostContext,
-        cache: &Cache,
-        object: &Object,
-        next: NextStatus,
-    ) -> Result<bool, ApiError> {
-        let NextStatus {
-            mut status,
-            obstacle,
-        } = next;
-        let ready = format!(
-            "the revision {} serves",
-            status
-                .current
-                .as_ref()
-                .map_or("", |current| &current.revision)
-        );
-        let old = &status.conditions;
-        if self.reporter.is_short_load(object, old, obstacle.as_ref()) {
-            return Ok(false);
-        }
-
-        status.conditions = Reporter::conditions(object, old, obstacle.as_ref(), &ready);
-        status.observed_generation = object.generation;
-        if serde_json::json!(status) != object.status() {
-            self.reporter
-                .write(host, cache, object, &status, obstacle.as_ref())
-                .await?;
-        }
-        Ok(true)
     }
 }

@@ -43,6 +43,7 @@ impl Reconciler {
             } = event
                 && let Some(config) = reconciler.config()
                 && config
+                    .fleet
                     .assignment
                     .cohort
                     .selected

@@ -46,7 +46,7 @@ pub struct Reconciler {
     parent_states: ParentStates,
     subscriptions: Mutex<Subscriptions>,
     needs_controller_finalizer: AtomicBool,
-    /// Makes the controller's task take a step.
+    /// Makes the controller's task sync.
     controller_wake: Arc<Notify>,
     counts_changed: Notify,
     plugin_threads: Semaphore,
@@ -262,7 +262,7 @@ impl Reconciler {
         config: &'a ServingConfig,
         parent: &Object,
     ) -> Executor<'a> {
-        let mut executor = Executor::new(backend, &config.grant, &config.resource, parent);
+        let mut executor = Executor::new(backend, &config.fleet.grant, &config.resource, parent);
         executor.write_permits = Some(&self.writes);
         executor
     }
@@ -303,7 +303,10 @@ impl Reconciler {
             return;
         }
         // A rollout must hear of a failure at once.
-        if self.config().is_none_or(|it| it.candidate.is_some()) {
+        if self
+            .config()
+            .is_none_or(|it| it.fleet.candidate().is_some())
+        {
             self.wake_controller();
         } else {
             self.counts_changed.notify_one();

@@ -142,7 +142,7 @@ impl Conversions {
 
     /// Starts loading the controller's converters. Returns `None` until one is ready for use.
     fn look_up(&self, name: &str) -> Option<Converters> {
-        let key_of = |name: &str| Resource::own("WasmController").key("", name);
+        let key_of = |name: &str| Resource::own(PluginType::Reconciler).key("", name);
         let controller: WasmController =
             StoredController::parse(&self.controllers.get(&key_of(name))?)
                 .ok()?

@@ -211,7 +211,7 @@ fn waiting(plan: &Plan) -> Option<Problem> {
 }
 
 /// Parses the conditions of a status, and skips any that someone else wrote in another shape.
-pub(crate) fn stored_conditions(status: &Value) -> Vec<Condition> {
+pub fn stored_conditions(status: &Value) -> Vec<Condition> {
     items(&status["conditions"])
         .filter_map(|condition| serde::Deserialize::deserialize(condition).ok())
         .collect()

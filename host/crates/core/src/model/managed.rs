@@ -8,7 +8,7 @@ use super::{Object, Problem, marks};
 use crate::{
     api::{
         Condition, ControllerStatus, Holds, Phase, PluginSource, PolicyStatus, RevisionRecord,
-        WasmController, WasmPolicy,
+        Target, WasmController, WasmPolicy,
     },
     children::status::obstacle_in,
     guest::PluginType,
@@ -82,6 +82,11 @@ impl StoredController {
             is_migrated,
         })
     }
+
+    /// The digest of a WasmController's current module. It is much cheaper than [`Self::parse`].
+    pub fn current_module_of(object: &Object) -> Option<String> {
+        serde_json::from_value(object.field("/status/current/sha256")).ok()
+    }
 }
 
 impl StoredPolicy {
@@ -137,6 +142,13 @@ impl Managed {
         })
     }
 
+    pub fn plugin_type(&self) -> PluginType {
+        match self {
+            Self::Controller(_) => PluginType::Reconciler,
+            Self::Policy(_) => PluginType::Policy,
+        }
+    }
+
     pub fn object(&self) -> &Object {
         either!(self, it => &it.object)
     }
@@ -180,6 +192,12 @@ impl Managed {
     /// `spec.config`, even if another field of the spec is invalid.
     pub fn config(&self) -> Map<String, Value> {
         spec_field(self.object(), "config").unwrap_or_default()
+    }
+
+    /// Whether it is a policy that applies to admission, even if another field of the spec is invalid.
+    pub fn may_have_webhook(&self) -> bool {
+        spec_field::<Vec<Target>>(self.object(), "appliesTo")
+            .is_some_and(|it| it.contains(&Target::Admission))
     }
 
     pub fn is_suspended(&self) -> bool {

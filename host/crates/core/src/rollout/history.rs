@@ -31,6 +31,16 @@ pub fn entries(status: &ControllerStatus) -> Vec<HistoryEntry> {
     entries
 }
 
+/// The record of a revision that the status names anywhere, with its config.
+pub fn find(status: &ControllerStatus, revision: &str) -> Option<RevisionRecord> {
+    let listed = status
+        .history
+        .iter()
+        .map(|entry| &entry.record)
+        .find(|it| it.revision == revision);
+    named_record(status, revision).or(listed).cloned()
+}
+
 /// The revisions that parents are pinned to, stay on, or were last served by. They may lack their config.
 pub fn with_parents(status: &ControllerStatus) -> impl Iterator<Item = &RevisionRecord> {
     let has_parents = |entry: &&HistoryEntry| {

@@ -335,7 +335,9 @@ impl Writes {
         }
         let old = input.parent.status();
         let obstacle = decision.obstacle(&input.parent);
-        let status = decision.conclusion().status(&old, &input.parent, obstacle.as_ref());
+        let status = decision
+            .conclusion()
+            .status(&old, &input.parent, obstacle.as_ref());
         Self {
             children,
             status: (status != old).then_some(status),

@@ -8,7 +8,9 @@ use std::{collections::HashMap, sync::Arc};
 use async_trait::async_trait;
 use oarlock_core::model::{
     Object, ObjectKey,
-    fields::{self, applied_entry, items},
+    fields::{
+        applied_entry, items, {self},
+    },
 };
 use oarlock_kube::{Api, ApiError, Caches, Patch, Resource};
 use parking_lot::Mutex;

@@ -7,7 +7,7 @@ use oarlock_core::{
 };
 use serde::Serialize;
 
-use super::Request;
+use super::AccessRequest;
 
 /// One thing that a plugin may do, in words, with the reasons why that is dangerous.
 #[derive(Clone, PartialEq, Serialize)]
@@ -103,7 +103,7 @@ fn labelled(selector: impl Into<Selector>) -> String {
 }
 
 /// Lists everything that `request` would allow, as `load` and `inspect` show it.
-pub fn access(request: &Request, kinds: &dyn View) -> Vec<Access> {
+pub fn access(request: &AccessRequest, kinds: &dyn View) -> Vec<Access> {
     let mut all = Vec::new();
     if let Some(parent) = &request.parent {
         all.extend(parent_access(parent));

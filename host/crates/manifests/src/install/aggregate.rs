@@ -8,25 +8,25 @@ use oarlock_core::{
 };
 use serde_json::Value;
 
-use super::{Install, Request};
+use super::{Draft, Install};
 
 const VIEW: [&str; 3] = ["get", "list", "watch"];
 const EDIT: [&str; 5] = ["create", "update", "patch", "delete", "deletecollection"];
 
 /// Whether this WasmController gets the roles.
-pub fn aggregates(resource: &Value) -> bool {
-    resource["metadata"]["annotations"][marks::AGGREGATE] == "true"
+pub fn aggregates(resource: &Draft) -> bool {
+    resource.annotation(marks::AGGREGATE) == Some("true")
 }
 
 /// Records the choice in the WasmController, so that later loads keep it.
-pub fn set_aggregate(resource: &mut Value, is_on: bool) -> Result<()> {
+pub fn set_aggregate(resource: &mut Draft, is_on: bool) -> Result<()> {
     if !is_on {
-        if let Some(annotations) = resource["metadata"]["annotations"].as_object_mut() {
+        if let Some(annotations) = &mut resource.metadata.annotations {
             annotations.remove(marks::AGGREGATE);
         }
         return Ok(());
     }
-    let Some(parent) = Request::granted_by(resource).parent else {
+    let Some(parent) = &resource.spec.parent else {
         bail!("--aggregate goes with a controller, and this plugin is a policy");
     };
     let kind = parent.group_kind();
@@ -34,7 +34,7 @@ pub fn set_aggregate(resource: &mut Value, is_on: bool) -> Result<()> {
         parent.role == Role::Own && !kind.is_built_in(),
         "--aggregate is for a kind of the controller's own, and {kind} is someone else's"
     );
-    resource["metadata"]["annotations"][marks::AGGREGATE] = "true".into();
+    resource.annotate(marks::AGGREGATE, "true".into());
     Ok(())
 }
 
@@ -42,11 +42,11 @@ impl Install<'_> {
     /// `admin` includes `edit`, and that includes `view`, so two roles serve all three.
     pub(super) fn aggregated_roles(
         &self,
-        resource: &Value,
+        resource: &Draft,
         role_name: &str,
         kinds: &dyn View,
     ) -> Result<Vec<Value>> {
-        let parent = Request::granted_by(resource).parent;
+        let parent = resource.spec.parent.as_ref();
         let Some(parent) = parent.filter(|_| aggregates(resource)) else {
             return Ok(Vec::new());
         };

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::ResourceName;
+use super::{Draft, ResourceName};
 use crate::{
     crd::{extended, merged, versions},
     files,
@@ -20,7 +20,7 @@ const CONVERTED: &str = "oarlock.dev/converted";
 /// The output of an earlier `load --dry-run`, which may have been edited since.
 pub struct Base {
     /// The WasmController or WasmPolicy.
-    pub resource: Value,
+    pub resource: Draft,
     objects: Vec<Value>,
 }
 
@@ -42,6 +42,8 @@ impl Base {
                 target.name,
             )
         })?;
+        let resource = Draft::parse(target.plugin_type, resource)
+            .with_context(|| path.display().to_string())?;
         Ok(Self { resource, objects })
     }
 

@@ -1,16 +1,14 @@
 //! Raises a resource's limits to those that its plugin asks for.
 
 use oarlock_core::api::{Bytes, Description, Limits, Period};
-use serde_json::{Value, json};
 
-use super::Access;
+use super::{Access, DraftSpec};
 
-/// Raises each limit in `resource` that is below the plugin's, and lowers none. Returns what the user
+/// Raises each limit in the spec that is below the plugin's, and lowers none. Returns what the user
 /// must agree to, if it has raised any.
-pub fn raise_limits(resource: &mut Value, plugin: &Description) -> Option<Access> {
+pub fn raise_limits(spec: &mut DraftSpec, plugin: &Description) -> Option<Access> {
     let asked = plugin.limits?;
-    let stored = &mut resource["spec"]["limits"];
-    let granted: Limits = serde_json::from_value(stored.clone()).unwrap_or_default();
+    let granted = spec.limits.unwrap_or_default();
     let defaults = Limits::default();
     let raised = Limits {
         memory: Bytes(larger(granted.memory.0, asked.memory.0, defaults.memory.0)),
@@ -25,7 +23,7 @@ pub fn raise_limits(resource: &mut Value, plugin: &Description) -> Option<Access
     if raised == granted {
         return None;
     }
-    *stored = json!(raised);
+    spec.limits = Some(raised);
     Some(Access {
         access: format!(
             "use up to {} of CPU time and {} of memory in a call, for {} children and {} of output",

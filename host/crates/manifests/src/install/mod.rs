@@ -3,6 +3,7 @@
 
 mod access;
 mod aggregate;
+mod draft;
 pub mod gitops;
 mod limits;
 mod name;
@@ -14,6 +15,7 @@ pub use access::{Access, access, take_over_access};
 pub use aggregate::{aggregates, set_aggregate};
 use anyhow::Result;
 use base64::prelude::*;
+pub use draft::{Draft, DraftSpec};
 use k8s_openapi::{
     api::{core::v1::ServiceAccount, rbac::v1::Subject},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
@@ -21,10 +23,10 @@ use k8s_openapi::{
 pub use limits::raise_limits;
 pub use name::ResourceName;
 use oarlock_core::{
-    api::{API_VERSION, ConfigMapSource},
+    api::ConfigMapSource,
     model::{Digest, View},
 };
-pub use request::{Dropped, Request};
+pub use request::{AccessRequest, Dropped};
 use serde_json::{Value, json};
 
 use crate::module;
@@ -59,16 +61,6 @@ impl Install<'_> {
         }
     }
 
-    /// A WasmController or WasmPolicy with nothing in it yet.
-    pub fn blank(&self) -> Value {
-        json!({
-            "apiVersion": API_VERSION,
-            "kind": self.target.kind(),
-            "metadata": {"name": self.target.name},
-            "spec": {},
-        })
-    }
-
     /// Returns a ConfigMap that holds the gzipped module, if that fits. Its name includes the digest,
     /// so that a new module never overwrites one that still serves.
     pub fn config_map(&self, digest: Digest, bytes: &[u8]) -> Result<Option<Value>> {
@@ -92,13 +84,15 @@ impl Install<'_> {
     /// WasmController or WasmPolicy as it will be stored.
     pub fn rights(
         &self,
-        resource: &Value,
+        resource: &Draft,
         finalizes: bool,
         kinds: &dyn View,
     ) -> Result<Vec<Value>> {
         let default_account = self.target.account();
-        let account = resource["spec"]["serviceAccountName"]
-            .as_str()
+        let account = resource
+            .spec
+            .service_account_name
+            .as_deref()
             .unwrap_or(&default_account);
 
         let mut objects = Vec::new();

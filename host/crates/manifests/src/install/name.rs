@@ -24,11 +24,7 @@ impl ResourceName {
     }
 
     pub fn kind(&self) -> &'static str {
-        if self.plugin_type == PluginType::Policy {
-            "WasmPolicy"
-        } else {
-            "WasmController"
-        }
+        self.plugin_type.kind()
     }
 
     fn short_kind(&self) -> &'static str {

@@ -11,11 +11,12 @@ use k8s_openapi::{
 };
 use oarlock_core::{
     api::{ChildRule, MatchRule, WasmController, WasmPolicy},
+    guest::PluginType,
     model::{Grant, GroupKind, Namespaces, OtherControllers, View, grant_of, marks},
 };
 use serde_json::{Value, to_value};
 
-use super::Request;
+use super::{AccessRequest, Draft};
 
 pub const API_VERSION: &str = "rbac.authorization.k8s.io/v1";
 const API_GROUP: &str = "rbac.authorization.k8s.io";
@@ -190,18 +191,18 @@ impl Builder<'_> {
 /// Returns the rules that `resource`, a WasmController or WasmPolicy, needs. `finalizes` says
 /// whether its plugin exports `finalizer`.
 pub fn rules(
-    resource: &Value,
+    resource: &Draft,
     host_namespace: &str,
     finalizes: bool,
     kinds: &dyn View,
 ) -> Result<Rules> {
-    let granted = Request::granted_by(resource);
+    let granted = AccessRequest::granted_by(resource);
     let mut builder = Builder {
         rules: Rules::new(),
         kinds,
     };
-    if resource["kind"] == "WasmController" {
-        let controller: WasmController = serde_json::from_value(resource.clone())?;
+    if resource.plugin_type == PluginType::Reconciler {
+        let controller = resource.controller()?;
         let grant = grant_of(&controller, &OtherControllers::default(), host_namespace);
         builder.allow_controller(&controller, &grant, finalizes);
     } else {
@@ -211,7 +212,7 @@ pub fn rules(
             ..Grant::default()
         };
         builder.allow_reads(&grant, true);
-        let policy: WasmPolicy = serde_json::from_value(resource.clone())?;
+        let policy = resource.policy()?;
         if policy.spec.lists_objects() {
             builder.allow_listing(&policy);
         }
@@ -276,12 +277,13 @@ mod tests {
             target: &target,
             host_namespace: "host",
         };
-        let mut resource = install.blank();
-        resource["spec"] = json!({"plugin": {}, "match": {"rules": []}});
-        resource["spec"]["reads"] = json!([
+        let reads = json!([
             {"apiVersion": "v1", "kind": "Secret", "namespaces": ["shop"], "names": ["a"]},
             {"apiVersion": "v1", "kind": "Pod", "namespaces": ["*"]},
         ]);
+        let spec = json!({"plugin": {}, "match": {"rules": []}, "reads": reads});
+        let mut resource = crate::install::Draft::blank(&target);
+        resource.spec = serde_json::from_value(spec).unwrap();
         let objects = install
             .rights(&resource, false, &Snapshot::default())
             .unwrap();

@@ -4,28 +4,23 @@
 //! annotation. Where the spec differs from it, an administrator has made an edit, which is kept.
 //! Where the new request differs from it, the plugin has changed, and the spec follows.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use oarlock_core::{
-    api::{ChildRule, Description, Match, ParentSpec, ReadRule},
+    api::{ChildRule, Description, Match, ParentSpec, PolicySpec, ReadRule},
     guest::PluginType,
-    model::{ParentScope, marks, nulls},
+    model::{ParentScope, marks},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
-const MATCH_FIELDS: [&str; 4] = [
-    "rules",
-    "namespaceSelector",
-    "objectSelector",
-    "matchConditions",
-];
+use super::Draft;
 
 /// The parts of a plugin's description that become a grant. It is stored in an annotation, so every
 /// later release must be able to read this format.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Request {
+pub struct AccessRequest {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<ParentSpec>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -48,7 +43,7 @@ pub enum Dropped {
     Removed,
 }
 
-impl Request {
+impl AccessRequest {
     pub fn of(description: &Description, plugin_type: PluginType) -> Self {
         let Description {
             parent,
@@ -78,19 +73,19 @@ impl Request {
     }
 
     /// The request that the last `load` recorded in the annotation.
-    pub(super) fn last(resource: &Value) -> Option<Self> {
-        serde_json::from_str(resource["metadata"]["annotations"][marks::REQUESTED].as_str()?).ok()
+    pub(super) fn last(resource: &Draft) -> Option<Self> {
+        serde_json::from_str(resource.annotation(marks::REQUESTED)?).ok()
     }
 
     /// Whether this request selects different parents than the one at the last load did.
-    pub fn reselects(&self, resource: &Value) -> bool {
+    pub fn reselects(&self, resource: &Draft) -> bool {
         let scope = |request: &Self| request.parent.as_ref().map(ParentScope::of);
         Self::last(resource).is_some_and(|last| scope(&last) != scope(self))
     }
 
     /// Whether the plugin has changed its match rules since the last load while an administrator has
     /// edited them too. A merge then keeps the administrator's.
-    pub fn has_overridden_rules(&self, resource: &Value) -> bool {
+    pub fn has_overridden_rules(&self, resource: &Draft) -> bool {
         let rules = |request: &Self| request.matches.as_ref().map(|it| it.rules.clone());
         let granted = rules(&Self::granted_by(resource));
         Self::last(resource).is_some_and(|last| {
@@ -99,37 +94,43 @@ impl Request {
     }
 
     /// What a WasmController or WasmPolicy grants.
-    pub fn granted_by(resource: &Value) -> Self {
-        let rbac_rules = Self::last(resource).unwrap_or_default().rbac_rules;
+    pub fn granted_by(resource: &Draft) -> Self {
+        let spec = &resource.spec;
         Self {
-            rbac_rules,
-            ..serde_json::from_value(resource["spec"].clone()).unwrap_or_default()
+            parent: spec.parent.clone(),
+            children: spec.children.clone(),
+            reads: spec.reads.clone(),
+            matches: spec.matches.clone(),
+            mutating: spec.mutating,
+            rbac_rules: Self::last(resource).unwrap_or_default().rbac_rules,
         }
+    }
+
+    /// Stores it in the annotation with this key.
+    pub(super) fn record_in(&self, resource: &mut Draft, key: &str) {
+        resource.annotate(key, json!(self).to_string());
     }
 
     /// Call this before an undo sets a policy's spec back to `restored`. What the recorded request has put into
     /// the spec goes back with it. Otherwise the next `load` would take the undo for an administrator's edit.
-    pub fn follow_undo(policy: &mut Value, restored: &Value) {
-        let Some(last) = Self::last(policy) else {
+    pub fn follow_undo(policy: &mut Draft, restored: &PolicySpec) {
+        let Some(mut record) = Self::last(policy) else {
             return;
         };
-        let mut record = json!(last);
-        if record["match"].is_object() {
-            for field in MATCH_FIELDS {
-                if record["match"][field] == policy["spec"]["match"][field] {
-                    record["match"][field] = restored["match"][field].clone();
-                }
-            }
+        if let Some((recorded, present)) = record.matches.as_mut().zip(policy.spec.matches.as_ref())
+        {
+            merge_match(recorded, present, &restored.matches);
         }
-        if last.mutating == (policy["spec"]["mutating"] == true) {
-            record["mutating"] = restored["mutating"].clone();
-        }
-        nulls::remove_all(&mut record);
-        policy["metadata"]["annotations"][marks::REQUESTED] = record.to_string().into();
+        merge_field(
+            &mut record.mutating,
+            &policy.spec.mutating,
+            &restored.mutating,
+        );
+        record.record_in(policy, marks::REQUESTED);
     }
 
     /// Updates the spec of `resource` to grant this request, and records it in the annotation.
-    pub fn merge_into(&self, resource: &mut Value, dropped: Dropped) -> Result<()> {
+    pub fn merge_into(&self, resource: &mut Draft, dropped: Dropped) -> Result<()> {
         let last = Self::last(resource);
         let mut granted = Self::granted_by(resource);
         let mut record = self.clone();
@@ -174,44 +175,22 @@ impl Request {
             }
         }
 
-        let spec = resource["spec"].as_object_mut().context("it has no spec")?;
-        let new = json!(record);
-        let old = json!(last);
-        for (field, rules) in [
-            ("children", json!(granted.children)),
-            ("reads", json!(granted.reads)),
-        ] {
-            set(spec, field, Some(rules).filter(|rules| *rules != json!([])));
-        }
-        merge_field(spec, "mutating", &old, &new);
-        // An administrator who adds a selector or a condition still gets the plugin's new rules.
-        match spec.get_mut("match").and_then(Value::as_object_mut) {
-            Some(matches) if self.matches.is_some() => {
-                for field in MATCH_FIELDS {
-                    merge_field(matches, field, &old["match"], &new["match"]);
-                }
+        let old = last.unwrap_or_default();
+        let spec = &mut resource.spec;
+        spec.children = granted.children;
+        spec.reads = granted.reads;
+        merge_field(&mut spec.mutating, &old.mutating, &record.mutating);
+        match (&mut spec.matches, &record.matches) {
+            (Some(matches), Some(new)) => {
+                merge_match(matches, &old.matches.unwrap_or_default(), new)
             }
-            _ => merge_field(spec, "match", &old, &new),
+            (matches, new) => merge_field(matches, &old.matches, new),
         }
-        if self.parent.is_some() {
-            let parent = spec
-                .entry("parent")
-                .or_insert_with(|| new["parent"].clone())
-                .as_object_mut()
-                .context("its parent is malformed")?;
-            // The selectors are left as they are. A parent that stopped matching would be torn down,
-            // and no rehearsal would show that.
-            for field in [
-                "apiVersion",
-                "allowLabels",
-                "allowAnnotations",
-                "allowConditions",
-                "allowDelete",
-            ] {
-                merge_field(parent, field, &old["parent"], &new["parent"]);
-            }
+        if let Some(new) = &record.parent {
+            let parent = spec.parent.get_or_insert_with(|| new.clone());
+            merge_parent(parent, &old.parent.unwrap_or_default(), new);
         }
-        resource["metadata"]["annotations"][marks::REQUESTED] = new.to_string().into();
+        record.record_in(resource, marks::REQUESTED);
         Ok(())
     }
 }
@@ -225,19 +204,57 @@ pub(super) fn add_missing<T: Clone + PartialEq>(keys: &mut Vec<T>, others: &[T])
     keys.extend(missing);
 }
 
-fn set(map: &mut Map<String, Value>, field: &str, value: Option<Value>) {
-    match value {
-        Some(value) => map.insert(field.into(), value),
-        None => map.remove(field),
-    };
+/// Gives the field the `new` value, unless someone has edited it since it had the `last` one.
+fn merge_field<T: Clone + PartialEq>(field: &mut T, last: &T, new: &T) {
+    if field == last {
+        *field = new.clone();
+    }
 }
 
-/// Sets the field to the new request's value, unless an administrator has edited it.
-fn merge_field(spec: &mut Map<String, Value>, field: &str, last: &Value, new: &Value) {
-    let granted = spec.get(field).filter(|value| **value != false);
-    if granted == last.get(field) {
-        set(spec, field, new.get(field).cloned());
-    }
+/// Merges field by field, so that an administrator who adds a selector or a condition still gets the plugin's new rules.
+fn merge_match(matches: &mut Match, last: &Match, new: &Match) {
+    merge_field(&mut matches.rules, &last.rules, &new.rules);
+    merge_field(
+        &mut matches.namespace_selector,
+        &last.namespace_selector,
+        &new.namespace_selector,
+    );
+    merge_field(
+        &mut matches.object_selector,
+        &last.object_selector,
+        &new.object_selector,
+    );
+    merge_field(
+        &mut matches.match_conditions,
+        &last.match_conditions,
+        &new.match_conditions,
+    );
+}
+
+/// The selectors are left as they are. A parent that stopped matching would be torn down, and no rehearsal would show
+/// that.
+fn merge_parent(parent: &mut ParentSpec, last: &ParentSpec, new: &ParentSpec) {
+    merge_field(&mut parent.api_version, &last.api_version, &new.api_version);
+    merge_field(
+        &mut parent.allow_labels,
+        &last.allow_labels,
+        &new.allow_labels,
+    );
+    merge_field(
+        &mut parent.allow_annotations,
+        &last.allow_annotations,
+        &new.allow_annotations,
+    );
+    merge_field(
+        &mut parent.allow_conditions,
+        &last.allow_conditions,
+        &new.allow_conditions,
+    );
+    merge_field(
+        &mut parent.allow_delete,
+        &last.allow_delete,
+        &new.allow_delete,
+    );
 }
 
 /// Merges the requested rules, `new`, into `granted`. If dropped rules are kept, they are also
@@ -282,7 +299,7 @@ fn merge_rules<R: Clone + PartialEq, K: PartialEq>(
 pub(super) mod tests {
     use super::*;
 
-    pub fn request(kinds: &[&str]) -> Request {
+    pub fn request(kinds: &[&str]) -> AccessRequest {
         let children: Vec<_> = kinds
             .iter()
             .map(|kind| json!({"apiVersion": "v1", "kind": kind}))
@@ -293,8 +310,16 @@ pub(super) mod tests {
         .unwrap()
     }
 
-    pub fn kinds(resource: &Value) -> Vec<String> {
-        Request::granted_by(resource)
+    pub fn draft(spec: serde_json::Value) -> Draft {
+        Draft::parse(
+            PluginType::Reconciler,
+            json!({"metadata": {}, "spec": spec}),
+        )
+        .unwrap()
+    }
+
+    pub fn kinds(resource: &Draft) -> Vec<String> {
+        AccessRequest::granted_by(resource)
             .children
             .into_iter()
             .map(|rule| rule.kind)
@@ -303,36 +328,38 @@ pub(super) mod tests {
 
     #[test]
     fn new_match_rules_are_taken_over_unless_the_rules_themselves_were_edited() {
-        let judging = |resource: &str| -> Request {
+        let judging = |resource: &str| -> AccessRequest {
             let rules = json!([{"apiGroups": [""], "resources": [resource]}]);
             serde_json::from_value(json!({"match": {"rules": rules}})).unwrap()
         };
-        let mut resource = json!({"metadata": {}, "spec": {}});
+        let mut resource = draft(json!({}));
         judging("pods")
             .merge_into(&mut resource, Dropped::Kept)
             .unwrap();
         let selector = json!({"matchLabels": {"a": "b"}});
-        resource["spec"]["match"]["objectSelector"] = selector.clone();
+        resource.spec.matches.as_mut().unwrap().object_selector =
+            serde_json::from_value(selector.clone()).unwrap();
         assert!(!judging("services").has_overridden_rules(&resource));
         judging("services")
             .merge_into(&mut resource, Dropped::Kept)
             .unwrap();
-        let matches = &mut resource["spec"]["match"];
+        let matches = &resource.to_json()["spec"]["match"];
         assert_eq!(matches["rules"][0]["resources"], json!(["services"]));
         assert_eq!(matches["objectSelector"], selector);
 
-        matches["rules"][0]["operations"] = json!(["CREATE"]);
+        resource.spec.matches.as_mut().unwrap().rules[0].operations =
+            serde_json::from_value(json!(["CREATE"])).unwrap();
         assert!(judging("secrets").has_overridden_rules(&resource));
     }
 
     #[test]
     fn a_dropped_kind_stays_until_it_is_removed_and_the_administrators_edits_stay_for_good() {
-        let mut resource = json!({"metadata": {}, "spec": {"resyncPeriod": "1h"}});
+        let mut resource = draft(json!({"resyncPeriod": "1h"}));
         request(&["A", "B"])
             .merge_into(&mut resource, Dropped::Kept)
             .unwrap();
-        resource["spec"]["children"][0]["names"] = json!(["only-this"]);
-        resource["spec"]["parent"]["watchNamespaces"] = json!(["shop"]);
+        resource.spec.children[0].names = vec!["only-this".into()];
+        resource.spec.parent.as_mut().unwrap().watch_namespaces = vec!["shop".into()];
 
         request(&["A", "C"])
             .merge_into(&mut resource, Dropped::Kept)
@@ -342,7 +369,7 @@ pub(super) mod tests {
             .merge_into(&mut resource, Dropped::Removed)
             .unwrap();
         assert_eq!(kinds(&resource), ["A", "C"]);
-        let spec = &resource["spec"];
+        let spec = &resource.to_json()["spec"];
         assert_eq!(
             json!([
                 spec["children"][0]["names"],

@@ -2,15 +2,15 @@
 //! that a `load` has not granted before, whatever the plugin asks for.
 
 use anyhow::Result;
-use oarlock_core::model::{fields::items, marks};
-use serde_json::{Value, json};
+use oarlock_core::model::marks;
+use serde_json::json;
 
-use super::{Dropped, Request, request::add_missing};
+use super::{AccessRequest, Draft, DraftSpec, Dropped, request::add_missing};
 
-impl Request {
+impl AccessRequest {
     /// Whether `load` has recorded a request in this resource. If not, its grant was written by hand,
     /// and must be left as it is.
-    pub fn is_recorded_in(resource: &Value) -> bool {
+    pub fn is_recorded_in(resource: &Draft) -> bool {
         Self::last(resource).is_some()
     }
 
@@ -19,44 +19,42 @@ impl Request {
     ///
     /// Does nothing if this request asks for more than `load` has granted, since it is then not known
     /// which rules the plugin relies on. That can happen when the host follows a tag.
-    pub fn narrow(&self, resource: &mut Value) -> Result<()> {
+    pub fn narrow(&self, resource: &mut Draft) -> Result<()> {
         let Some(last) = Self::last(resource).filter(|last| last.covers(self)) else {
             return Ok(());
         };
-        let before = resource["spec"].clone();
+        let before = resource.spec.clone();
         self.merge_into(resource, Dropped::Removed)?;
 
         // The merge puts back a rule that an administrator has deleted.
-        remove_added_rules(resource, &before, &Value::Null);
+        remove_added_rules(&mut resource.spec, &before, &Self::default());
 
         if !self.covers(&last) {
             // A rule that an administrator had edited or deleted was not granted as it was requested.
-            let was_granted: Self = serde_json::from_value(before).unwrap_or_default();
             let mut taken_back = last;
-            taken_back.children.retain(|rule| {
-                was_granted.children.contains(rule) && !self.children.contains(rule)
-            });
+            taken_back
+                .children
+                .retain(|rule| before.children.contains(rule) && !self.children.contains(rule));
             taken_back
                 .reads
-                .retain(|rule| was_granted.reads.contains(rule) && !self.reads.contains(rule));
+                .retain(|rule| before.reads.contains(rule) && !self.reads.contains(rule));
 
             let mut withdrawn = Self::withdrawn(resource);
             withdrawn.add(&taken_back);
-            resource["metadata"]["annotations"][marks::WITHDRAWN] =
-                json!(withdrawn).to_string().into();
+            withdrawn.record_in(resource, marks::WITHDRAWN);
         }
         Ok(())
     }
 
     /// Grants again the part of this request that [`Self::narrow`] has taken back. Returns false if
     /// the request also has access that `load` has no record of.
-    pub fn restore(&self, resource: &mut Value) -> Result<bool> {
+    pub fn restore(&self, resource: &mut Draft) -> Result<bool> {
         let withdrawn = Self::withdrawn(resource);
         let last = Self::last(resource).unwrap_or_default();
         let mut known = last.clone();
         known.add(&withdrawn);
 
-        let before = resource["spec"].clone();
+        let before = resource.spec.clone();
         self.within(&known).merge_into(resource, Dropped::Kept)?;
         // A rule that is in the last request but not in the spec was deleted by an administrator.
         let mut restorable = withdrawn;
@@ -64,7 +62,7 @@ impl Request {
             .children
             .retain(|rule| !last.children.contains(rule));
         restorable.reads.retain(|rule| !last.reads.contains(rule));
-        remove_added_rules(resource, &before, &json!(restorable));
+        remove_added_rules(&mut resource.spec, &before, &restorable);
         Ok(known.covers(self))
     }
 
@@ -74,8 +72,8 @@ impl Request {
     }
 
     /// The access that [`Self::narrow`] has removed from this resource so far.
-    fn withdrawn(resource: &Value) -> Self {
-        let annotation = resource["metadata"]["annotations"][marks::WITHDRAWN].as_str();
+    fn withdrawn(resource: &Draft) -> Self {
+        let annotation = resource.annotation(marks::WITHDRAWN);
         annotation
             .and_then(|json| serde_json::from_str(json).ok())
             .unwrap_or_default()
@@ -122,26 +120,21 @@ impl Request {
 }
 
 /// Removes from the spec each child or read rule that is in neither `before` nor `allowed`.
-fn remove_added_rules(resource: &mut Value, before: &Value, allowed: &Value) {
-    for field in ["children", "reads"] {
-        if let Some(Value::Array(rules)) = resource["spec"].get_mut(field) {
-            rules.retain(|rule| {
-                items(&before[field])
-                    .chain(items(&allowed[field]))
-                    .any(|it| it == rule)
-            });
-        }
-    }
+fn remove_added_rules(spec: &mut DraftSpec, before: &DraftSpec, allowed: &AccessRequest) {
+    spec.children
+        .retain(|rule| before.children.contains(rule) || allowed.children.contains(rule));
+    spec.reads
+        .retain(|rule| before.reads.contains(rule) || allowed.reads.contains(rule));
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::install::request::tests::{kinds, request};
+    use crate::install::request::tests::{draft, kinds, request};
 
     #[test]
     fn neither_narrowing_nor_an_undo_grants_what_was_never_granted() {
-        let mut resource = json!({"metadata": {}, "spec": {}});
+        let mut resource = draft(json!({}));
         for asked in [&["A", "B"], &["A", "C"]] {
             request(asked)
                 .merge_into(&mut resource, Dropped::Kept)
@@ -153,10 +146,7 @@ mod tests {
         assert_eq!(kinds(&resource), ["A", "C"]);
 
         // An administrator revokes A.
-        resource["spec"]["children"]
-            .as_array_mut()
-            .unwrap()
-            .remove(0);
+        resource.spec.children.remove(0);
         assert!(
             !request(&["A", "B", "Secret"])
                 .restore(&mut resource)

@@ -3,6 +3,7 @@
 
 use oarlock_core::model::Problem;
 use oarlock_engine::Revision;
+use oarlock_live::parent_kind::INVALID;
 use oarlock_manifests::crd::{
     versions, {self},
 };
@@ -10,7 +11,6 @@ use oarlock_manifests::crd::{
 use super::moves::{
     Mover, Revisions, failed, lacks_fields_of, lacks_what_it_needs, own_crd, settled, unfit,
 };
-use crate::operator::controller::parent_kind::INVALID;
 
 impl Mover {
     /// Fails if the revision's CRD would lose values, needs a converter and there is none, or is one

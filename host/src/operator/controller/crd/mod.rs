@@ -18,12 +18,12 @@ use oarlock_core::{
     model::{ObjectKey, Problem},
 };
 use oarlock_kube::{Api, Cache, Loading, Resource, Scope};
+use oarlock_live::parent_kind::{crd_key, lookup_failed};
 use oarlock_manifests::crd::versions;
 use serde_json::Value;
 use tokio::{sync::Notify, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::parent_kind::{crd_key, lookup_failed};
 use crate::operator::backoff::backoff;
 
 pub struct ManagedCrd {
@@ -31,9 +31,9 @@ pub struct ManagedCrd {
     key: ObjectKey,
     /// The user that the cache was started as.
     user: Option<String>,
-    /// Makes the controller's task take a step.
+    /// Makes the controller's task sync.
     wake: Arc<Notify>,
-    /// The parts of the CRD that each step needs. A CRD can be large, so it is parsed only when it
+    /// The parts of the CRD that each sync needs. A CRD can be large, so it is parsed only when it
     /// changes.
     outline: Option<Outline>,
     job: Option<Job>,
@@ -86,7 +86,7 @@ impl ManagedCrd {
         self.user.as_deref() == api.user()
     }
 
-    /// Takes note of the CRD as it is now. Call this at the start of each step.
+    /// Takes note of the CRD as it is now. Call this at the start of each sync.
     pub fn observe(&mut self) {
         let live = self
             .cache

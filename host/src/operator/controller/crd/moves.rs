@@ -10,6 +10,7 @@ use oarlock_core::{
 };
 use oarlock_engine::{Converter, Revision};
 use oarlock_kube::{Api, ApiError, Resource};
+use oarlock_live::parent_kind::{INVALID, crd_key};
 use oarlock_manifests::crd::{
     versions, {self},
 };
@@ -17,7 +18,6 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{migration, write::CrdClient};
-use crate::operator::controller::parent_kind::{INVALID, crd_key};
 
 /// How long a new version gets to become readable.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);

@@ -6,11 +6,11 @@ use oarlock_core::{
     model::{ObjectKey, Problem, fields::items},
 };
 use oarlock_kube::{Api, ApiError, Patch, Resource};
+use oarlock_live::parent_kind::live_crd;
 use oarlock_manifests::crd::versions;
 use serde_json::{Value, json};
 
 use super::{migration, moves::failed, write::CrdClient};
-use crate::operator::controller::parent_kind::live_crd;
 
 /// The parent kind's CRD, if this controller has a converter and the CRD calls no other.
 pub async fn converted_crd(

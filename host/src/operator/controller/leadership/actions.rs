@@ -9,11 +9,11 @@ use oarlock_core::{
 
 use super::Leadership;
 use crate::operator::{
-    controller::{input::StepInput, rehearsal::Rehearsal, sweep},
+    controller::{input::SyncInput, rehearsal, sweep},
     reconciler::ServingConfig,
 };
 
-/// How the writes among one step's actions went.
+/// How the writes among one sync's actions went.
 #[derive(Default)]
 pub(super) struct Written {
     pub has_released_parents: bool,
@@ -25,7 +25,7 @@ impl Leadership {
     pub(super) async fn write(
         &self,
         actions: &[Action],
-        input: &StepInput<'_>,
+        input: &SyncInput<'_>,
         config: &ServingConfig,
     ) -> Option<Written> {
         let mut written = None;
@@ -48,12 +48,12 @@ impl Leadership {
     pub(super) fn act_in_memory(
         &mut self,
         action: &Action,
-        input: &StepInput<'_>,
+        input: &SyncInput<'_>,
         config: &Arc<ServingConfig>,
     ) {
         match action {
             Action::Serve { cohort, is_open } => {
-                debug_assert_eq!(*cohort, config.assignment.cohort);
+                debug_assert_eq!(*cohort, config.fleet.assignment.cohort);
                 self.reconciler.serve(config.clone(), *is_open);
             }
             Action::MoveCrd(crd_move) => {
@@ -64,11 +64,7 @@ impl Leadership {
                 });
             }
             Action::Rehearse if self.rehearsal_for(config).is_some() => {}
-            Action::Rehearse => {
-                let start =
-                    |candidate| Rehearsal::start(config.clone(), candidate, self.wake.clone());
-                self.rehearsal = config.candidate.clone().map(start);
-            }
+            Action::Rehearse => self.rehearsal = rehearsal::start(config, &self.wake),
             Action::EndRehearsal => self.rehearsal = None,
             // `write` takes these.
             Action::ReleaseParents { .. } | Action::AddFinalizer => {}
@@ -79,7 +75,7 @@ impl Leadership {
 
     async fn release_parents(
         &self,
-        input: &StepInput<'_>,
+        input: &SyncInput<'_>,
         config: &ServingConfig,
         kept: &Namespaces,
     ) -> Result<(), Problem> {

@@ -2,25 +2,22 @@
 
 use std::sync::Arc;
 
-use oarlock_core::{
-    model::{Problem, marks, reason},
-    rollout::{assignment::Assignment, delete_gate::DeleteGates},
-};
+use oarlock_core::model::{Problem, marks, reason};
 use oarlock_engine::Converter;
 use oarlock_kube::{Cache, Caches, Loading, Resource};
+use oarlock_live::{Fleet, namespaces_scope, parent_kind::ParentKind};
 
 use super::Leadership;
 use crate::operator::{
-    controller::{crd::ManagedCrd, input::StepInput, parent_kind::ParentKind},
-    policy::namespaces_scope,
+    controller::{crd::ManagedCrd, input::SyncInput},
     reconciler::ServingConfig,
     revisions::Load,
 };
 
 impl Leadership {
-    /// Finds the resource through which the parents are watched, unless that of the last step still
+    /// Finds the resource through which the parents are watched, unless that of the last sync still
     /// fits, and watches its CRD if the host manages that.
-    async fn parent_resource(&mut self, input: &StepInput<'_>) -> Result<Arc<Resource>, Problem> {
+    async fn parent_resource(&mut self, input: &SyncInput<'_>) -> Result<Arc<Resource>, Problem> {
         self.crd.take_if(|crd| !crd.is_watched_by(&input.api));
         if let Some(crd) = &mut self.crd {
             crd.observe();
@@ -45,13 +42,14 @@ impl Leadership {
                 self.wake.clone(),
             ));
         }
+        self.fitting = None;
         Ok(self.parent_kind.insert(found).resource.clone())
     }
 
-    /// Starts the caches, unless those of the last step still fit.
+    /// Starts the caches, unless those of the last sync still fit.
     pub(super) async fn serving_config(
         &mut self,
-        input: &StepInput<'_>,
+        input: &SyncInput<'_>,
     ) -> Result<ServingConfig, Problem> {
         let spec = &input.controller.spec;
         let resource = self.parent_resource(input).await?;
@@ -73,7 +71,7 @@ impl Leadership {
         let is_same_scope = self
             .reconciler
             .config()
-            .is_some_and(|last| *last.grant == grant && last.resource == resource);
+            .is_some_and(|last| *last.fleet.grant == grant && last.resource == resource);
         if !is_same_user || !is_same_scope {
             let listener = |role| self.reconciler.listener(role, &resource);
             self.caches = Arc::new(Caches::start(
@@ -99,11 +97,29 @@ impl Leadership {
         };
 
         let policies = self.host.policies.borrow().clone();
+        let converter = match &input.converter {
+            _ if self.crd.is_none() => Converter::Unused,
+            None => Converter::Identity,
+            Some(load) => load.revision().map_or(Converter::Lost, Converter::Plugin),
+        };
+        let in_force = policies
+            .as_ref()
+            .map(|set| set.policies.clone())
+            .unwrap_or_default();
+        let mut fleet = Fleet::new(input.controller, grant, in_force, converter);
+        let loads = input
+            .current
+            .iter()
+            .chain(&input.candidate)
+            .chain(&input.pinned)
+            .chain(&input.baselines);
+        for revision in loads.filter_map(Load::revision) {
+            fleet.add(revision);
+        }
         Ok(ServingConfig {
             controller: input.object.clone(),
             api: input.api.clone(),
-            grant: Arc::new(grant),
-            limits: spec.limits,
+            fleet,
             min_ready: spec.rollout.min_ready.0,
             caches: self.caches.clone(),
             parents,
@@ -115,27 +131,9 @@ impl Leadership {
                 .as_ref()
                 .map_or(0, |set| set.fingerprint_for(&input.grant, &*self.caches)),
             down_reads: self.caches.down_reads().len(),
-            policies: policies.map(|set| set.policies).unwrap_or_default(),
-            current: input.current.as_ref().and_then(Load::revision),
-            candidate: input.candidate.as_ref().and_then(Load::revision),
-            is_loading_earlier: input.baselines.iter().any(Load::is_pending),
-            gates: DeleteGates::new(spec, input.stored),
-            earlier: input
-                .pinned
-                .iter()
-                .chain(&input.baselines)
-                .filter_map(Load::revision)
-                .map(|revision| (revision.id.to_string(), revision))
-                .collect(),
-            assignment: Assignment::new(input.controller, input.stored),
+            is_loading_baseline: input.baselines.iter().any(Load::is_pending),
             namespaces: self.namespaces.clone(),
-            converter: match &input.converter {
-                _ if self.crd.is_none() => Converter::Unused,
-                None => Converter::Identity,
-                Some(load) => load.revision().map_or(Converter::Lost, Converter::Plugin),
-            },
             has_controller_finalizer: input.object.has_finalizer(marks::RELEASE_PARENTS),
-            without_defaults: input.stored.crd.without_defaults.clone().into(),
             settings_hash: Default::default(),
         })
     }

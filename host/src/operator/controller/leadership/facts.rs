@@ -1,4 +1,4 @@
-//! Gathers the facts that a controller's step is decided from.
+//! Gathers the facts that a controller's sync is decided from.
 
 use oarlock_core::{
     controller::{
@@ -12,7 +12,7 @@ use oarlock_kube::{Loading, clock};
 
 use super::{Leadership, actions::Written};
 use crate::operator::{
-    controller::{input::StepInput, parent_kind, rehearsal::Rehearsal, retired},
+    controller::{input::SyncInput, parent_fit, rehearsal::Rehearsal, retired},
     reconciler::ServingConfig,
     revisions::Load,
 };
@@ -20,7 +20,7 @@ use crate::operator::{
 impl Leadership {
     pub(super) async fn wanted_revision(
         &mut self,
-        input: &StepInput<'_>,
+        input: &SyncInput<'_>,
         config: &ServingConfig,
     ) -> WantedRevision {
         let load = input.wanted;
@@ -31,14 +31,11 @@ impl Leadership {
         };
         if let Some((revision, record)) = &load.loaded {
             wanted.record = Some(record.clone());
-            let fitting = self.parent_kind.as_ref().and_then(|it| it.fitting.as_ref());
-            if fitting != Some(&revision.id) {
+            if self.fitting.as_ref() != Some(&revision.id) {
                 wanted.misfit = self.check_fit(input, config, revision).await.err();
             }
-            if wanted.misfit.is_none()
-                && let Some(parent_kind) = &mut self.parent_kind
-            {
-                parent_kind.fitting = Some(revision.id.clone());
+            if wanted.misfit.is_none() {
+                self.fitting = Some(revision.id.clone());
             }
         }
         wanted
@@ -47,16 +44,15 @@ impl Leadership {
     /// Fails if the revision was written for another kind, or cannot have the CRD that it needs.
     async fn check_fit(
         &self,
-        input: &StepInput<'_>,
+        input: &SyncInput<'_>,
         config: &ServingConfig,
         revision: &Revision,
     ) -> Result<(), Problem> {
         let description = revision.plugin.description();
-        parent_kind::check_kind(&config.resource, description)?;
+        parent_fit::check_kind(&config.resource, description)?;
         if self.crd.is_none() || description.crd.is_none() {
             let spec = &input.controller.spec.parent;
-            return parent_kind::check_fields(&input.api, spec, &config.resource, description)
-                .await;
+            return parent_fit::check_fields(&input.api, spec, &config.resource, description).await;
         }
 
         let is_current = input
@@ -81,11 +77,11 @@ impl Leadership {
         input.mover(&self.host, config).check(revision).await
     }
 
-    /// Gathers the facts and decides. Without `written`, only the step's `Serve` action is of use,
+    /// Gathers the facts and decides. Without `written`, only the sync's `Serve` action is of use,
     /// and the parents are not counted.
     pub(super) fn decide(
         &self,
-        input: &StepInput<'_>,
+        input: &SyncInput<'_>,
         config: &ServingConfig,
         wanted: &WantedRevision,
         written: Option<Written>,
@@ -108,7 +104,7 @@ impl Leadership {
         let with_use = |rule| {
             (
                 Clone::clone(rule),
-                retired::is_in_use(rule, &config.grant, &config.caches, &config.parents),
+                retired::is_in_use(rule, &config.fleet.grant, &config.caches, &config.parents),
             )
         };
         controller::decide(&Facts {
@@ -134,7 +130,7 @@ impl Leadership {
             },
             knows_policies: config.knows_policies,
             is_leading: self.host.fence.is_open(),
-            retired: config.grant.retired.iter().map(with_use).collect(),
+            retired: config.fleet.grant.retired.iter().map(with_use).collect(),
             parents_need_finalizer: self.reconciler.needs_controller_finalizer(),
             has_released_parents: written.has_released_parents,
             action_failure: written.failure,
@@ -148,7 +144,7 @@ impl Leadership {
     }
 }
 
-fn down_read(input: &StepInput<'_>, config: &ServingConfig) -> Option<Problem> {
+fn down_read(input: &SyncInput<'_>, config: &ServingConfig) -> Option<Problem> {
     let wanted = input.wanted.revision()?;
     let description = wanted.plugin.description();
     config
@@ -158,7 +154,9 @@ fn down_read(input: &StepInput<'_>, config: &ServingConfig) -> Option<Problem> {
 
 fn unselected_with_children(config: &ServingConfig) -> Vec<Watched> {
     let mut parents = config.parents.all();
-    parents.retain(|it| !config.grant.selects(it) && !config.caches.claimants(&it.key).is_empty());
+    parents.retain(|it| {
+        !config.fleet.grant.selects(it) && !config.caches.claimants(&it.key).is_empty()
+    });
     let watched = |parent: Object| Watched {
         hash: UidHash::of(&parent.uid),
         key: parent.key.clone(),

@@ -1,7 +1,7 @@
 //! The state that a controller has only while this host leads: its caches, its reconciler and its
 //! rehearsal.
 //!
-//! Each step builds the reconciler's [`config`], gathers the [`facts`], decides, and takes the
+//! Each sync builds the reconciler's [`config`], gathers the [`facts`], decides, and takes the
 //! [`actions`].
 
 mod actions;
@@ -15,11 +15,12 @@ use oarlock_core::{
     model::Problem,
 };
 use oarlock_kube::{Cache, Caches};
+use oarlock_live::parent_kind::ParentKind;
 use tokio::{sync::Notify, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::actions::Written;
-use super::{crd::ManagedCrd, input::StepInput, parent_kind::ParentKind, rehearsal::Rehearsal};
+use super::{crd::ManagedCrd, input::SyncInput, rehearsal::Rehearsal};
 use crate::operator::{
     HostContext,
     reconciler::{Reconciler, ServingConfig},
@@ -35,10 +36,12 @@ pub struct Leadership {
     host: Arc<HostContext>,
     /// The cache of the WasmControllers.
     controllers: Arc<Cache>,
-    /// Makes the controller's task take a step.
+    /// Makes the controller's task sync.
     wake: Arc<Notify>,
     reconciler: Arc<Reconciler>,
     parent_kind: Option<ParentKind>,
+    /// The revision that was found to fit that.
+    fitting: Option<Arc<str>>,
     crd: Option<ManagedCrd>,
     namespaces: Option<Arc<Cache>>,
     caches: Arc<Caches>,
@@ -65,6 +68,7 @@ impl Leadership {
             wake,
             reconciler,
             parent_kind: None,
+            fitting: None,
             crd: None,
             namespaces: None,
             caches: Arc::default(),
@@ -80,7 +84,7 @@ impl Leadership {
 
     /// Gathers the facts, decides, and takes the actions. After an error, the caller must pause the
     /// reconciler.
-    pub async fn step(&mut self, input: &StepInput<'_>) -> Result<ControllerPlan, Problem> {
+    pub async fn sync(&mut self, input: &SyncInput<'_>) -> Result<ControllerPlan, Problem> {
         let config = Arc::new(self.serving_config(input).await?);
         // Give the reconciler its new config first. Checking the wanted revision may take a request,
         // and a rollback or a new policy must not wait for that. `Serve` does not depend on it.
@@ -92,27 +96,28 @@ impl Leadership {
         }
 
         let wanted = self.wanted_revision(input, &config).await;
-        let mut step = self.decide(input, &config, &wanted, Some(Written::default()));
-        if let Some(written) = self.write(&step.actions, input, &config).await {
+        let mut plan = self.decide(input, &config, &wanted, Some(Written::default()));
+        if let Some(written) = self.write(&plan.actions, input, &config).await {
             // Decide again, so that the status says how the writes went. They are not repeated.
-            step = self.decide(input, &config, &wanted, Some(written));
+            plan = self.decide(input, &config, &wanted, Some(written));
         }
-        for action in &step.actions {
+        for action in &plan.actions {
             self.act_in_memory(action, input, &config);
         }
-        let moves_crd = step
+        let moves_crd = plan
             .actions
             .iter()
             .any(|it| matches!(it, Action::MoveCrd(_)));
         if !moves_crd && let Some(crd) = &mut self.crd {
             crd.give_up_move();
         }
-        Ok(step)
+        Ok(plan)
     }
 
     /// The running or finished rehearsal, unless it is of another candidate or another spec.
     fn rehearsal_for(&self, config: &ServingConfig) -> Option<&Rehearsal> {
-        self.rehearsal.as_ref().filter(|it| it.is_for(config))
+        let subject = super::rehearsal::subject_of(config)?;
+        self.rehearsal.as_ref().filter(|it| it.subject == subject)
     }
 
     /// Returns how long it is until the next resync.
@@ -124,7 +129,7 @@ impl Leadership {
         period.saturating_sub(self.last_resync.elapsed())
     }
 
-    /// Stops serving until the next step, and drops what was worked out for a generation of the
+    /// Stops serving until the next sync, and drops what was worked out for a generation of the
     /// spec. After a restore of etcd, the same number can stand for another spec.
     pub fn distrust_spec(&mut self) {
         self.reconciler.close();

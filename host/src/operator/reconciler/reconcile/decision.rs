@@ -44,7 +44,9 @@ impl Reconcile<'_> {
                 settings: config.settings_hash(),
                 memo: self.state.memo.clone(),
             }),
-            ..config.decision_input(revision, parent.clone(), view.clone(), now)
+            ..config
+                .fleet
+                .input(revision, parent.clone(), view.clone(), now)
         }
     }
 

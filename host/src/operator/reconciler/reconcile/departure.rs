@@ -25,10 +25,10 @@ pub(super) async fn clean_up(
     let key = parent.key.clone();
     let mut stale_keys = pending.stale_keys;
     if let Ok(view) = ReconcileView::new(reconciler, config, &key, &stale_keys).await {
-        let family = Family::of(&parent, &config.grant, &view);
+        let family = Family::of(&parent, &config.fleet.grant, &view);
         let memory = Memory::default();
         let context = PlanContext {
-            grant: &config.grant,
+            grant: &config.fleet.grant,
             parent: &parent,
             family: &family,
             view: &view,

@@ -17,7 +17,7 @@ impl Reconcile<'_> {
         obstacle: Option<&Problem>,
         written: &Written,
     ) {
-        let decorates = self.config.grant.decorates();
+        let decorates = self.config.fleet.grant.decorates();
         let wrote = !written.changed.is_empty();
         let failure = obstacle.filter(|it| it.stalled || it.retry);
         let host_event = match failure {
@@ -39,6 +39,7 @@ impl Reconcile<'_> {
         // A decorator shares its parents with their own controller, which the pin may be meant for.
         let ignored_pin = self
             .config
+            .fleet
             .assignment
             .ignored_pin(parent)
             .filter(|_| !decorates);

@@ -89,10 +89,10 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
 
 /// Whether the controller selects this parent, or still has a finalizer, children or conditions to remove.
 fn is_ours(config: &ServingConfig, parent: &Object) -> bool {
-    config.grant.selects(parent)
-        || parent.has_finalizer(&marks::finalizer(&config.grant.controller))
-        || (config.grant.decorates() && !config.caches.claimants(&parent.key).is_empty())
-        || decoration::has_conditions(parent, &config.grant)
+    config.fleet.grant.selects(parent)
+        || parent.has_finalizer(&marks::finalizer(&config.fleet.grant.controller))
+        || (config.fleet.grant.decorates() && !config.caches.claimants(&parent.key).is_empty())
+        || decoration::has_conditions(parent, &config.fleet.grant)
 }
 
 struct Reconcile<'a> {
@@ -133,12 +133,12 @@ impl Reconcile<'_> {
         }
         let old_status = parent.status();
         let was_left_unready = self.state.uid != parent.uid
-            && !config.grant.decorates()
+            && !config.fleet.grant.decorates()
             && status::reported_obstacle(&old_status).is_some();
         self.notice_edit(&parent, &old_status);
         if let Some(progress) = &mut self.state.progress {
-            progress.pin = config.assignment.pin_of(&parent).map(Arc::from);
-            progress.stays_on = config.assignment.stays_on(&parent).map(Arc::from);
+            progress.pin = config.fleet.assignment.pin_of(&parent).map(Arc::from);
+            progress.stays_on = config.fleet.assignment.stays_on(&parent).map(Arc::from);
         }
         let Some(revision) = config.revision_for(&parent) else {
             self.set_progress(None, status::reported_obstacle(&old_status));

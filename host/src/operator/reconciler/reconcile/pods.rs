@@ -26,7 +26,7 @@ impl Reconcile<'_> {
         was_left_unready: bool,
     ) {
         let at = Circumstances {
-            is_on_candidate: self.config.is_candidate(revision),
+            is_on_candidate: self.config.fleet.is_candidate(revision),
             was_left_unready,
             min_ready: self.config.min_ready,
             now: clock::now(),
@@ -69,7 +69,7 @@ impl Reconcile<'_> {
         let Some(progress) = &mut self.state.progress else {
             return;
         };
-        let is_on_candidate = self.config.is_candidate(revision);
+        let is_on_candidate = self.config.fleet.is_candidate(revision);
         let plan = decision.plan.iter().filter(|_| is_on_candidate);
         let changes = || plan.clone().flat_map(Plan::workload_changes);
         progress.new_pods = match self.state.workloads.new_pods() {

@@ -15,7 +15,7 @@ impl Reconcile<'_> {
     /// Notices a new parent of the same name, or a new spec.
     pub(super) fn notice_edit(&mut self, parent: &Object, status: &Value) {
         if self.state.uid != parent.uid {
-            let edited = match self.config.grant.decorates() {
+            let edited = match self.config.fleet.grant.decorates() {
                 true => parent.value()["metadata"]["creationTimestamp"]
                     .as_str()
                     .and_then(|time| time.parse().ok()),

@@ -41,7 +41,10 @@ impl Reconcile<'_> {
                 .await;
         }
 
-        let contention = self.state.pacing.contention(&config.grant, Instant::now());
+        let contention = self
+            .state
+            .pacing
+            .contention(&config.fleet.grant, Instant::now());
         let obstacle = executor
             .write_status(decision.conclusion(), contention, &mut self.state.last_sent)
             .await;

@@ -1,0 +1,148 @@
+//! Goes through the objects that policies match, a page at a time.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use oarlock_core::{
+    api::GROUP,
+    model::{GroupKind, Object, View},
+};
+use oarlock_engine::{
+    Policy,
+    audit::{
+        Existing, Finding, {self},
+    },
+};
+use oarlock_kube::{Api, ApiError, Resource};
+
+use crate::{ThreadPriority, background::Background, cluster::namespaces_for};
+
+/// The size of a resource's first page. Later ones are sized by the largest object of the page before.
+const SMALLEST_PAGE: usize = 10;
+const LARGEST_PAGE: usize = 250;
+const PAGE_BYTES: usize = 2 << 20;
+/// How often a page is asked for again, if there was no reply or the fault is the API server's.
+const RETRIES: u32 = 3;
+
+pub struct Scan {
+    api: Api,
+    namespaces: Arc<dyn View>,
+    background: Background,
+    /// The resources that are left. The first is under way.
+    resources: VecDeque<Resource>,
+    token: String,
+    limit: usize,
+    /// Why resources could not be listed to their end.
+    pub faults: Vec<String>,
+}
+
+impl Scan {
+    /// Fails at once, with the [`ApiError`], if `api` may not list one of the resources.
+    pub async fn start(
+        api: Api,
+        policies: &[&Policy],
+        for_namespaces: &Api,
+        priority: ThreadPriority,
+    ) -> Result<Self> {
+        let mut resources = VecDeque::<Resource>::new();
+        let (stored, mut unknown) = api.stored_resources().await?;
+        unknown.retain(|api_version| {
+            let group = GroupKind::new(api_version, "").group;
+            let mut rules = policies
+                .iter()
+                .flat_map(|policy| &policy.spec.matches.rules);
+            rules.any(|rule| rule.api_groups.iter().any(|it| it == "*" || **it == *group))
+        });
+        for resource in stored {
+            let is_matched = policies.iter().any(|policy| {
+                audit::covers(
+                    &policy.spec.matches,
+                    &resource.api_version,
+                    &resource.plural,
+                )
+            });
+            // Reports are skipped too, or each audit would write reports on those of the last.
+            let is_own = *resource.kind.group == *GROUP || audit::is_report(&resource.kind);
+            let is_other_version = resources.iter().any(|known| known.kind == resource.kind);
+            if !is_matched || is_own || is_other_version {
+                continue;
+            }
+            match api.list_page(&resource, 1, "").await {
+                Err(error) if error.code == 403 => return Err(error.into()),
+                _ => resources.push_back(resource),
+            }
+        }
+        Ok(Self {
+            api,
+            namespaces: namespaces_for(for_namespaces, policies).await?,
+            background: Background::start(priority),
+            resources,
+            token: String::new(),
+            limit: SMALLEST_PAGE,
+            faults: unknown
+                .iter()
+                .map(|it| format!("the API {it} is down"))
+                .collect(),
+        })
+    }
+
+    /// The findings on each object of the next page that the policy matches.
+    pub async fn next_audited(
+        &mut self,
+        policy: &Arc<Policy>,
+    ) -> Option<Vec<(Object, Vec<Finding>)>> {
+        let policy = policy.clone();
+        self.next(move |object| object.audited_by(&policy)).await
+    }
+
+    async fn read_page(&self, resource: &Resource) -> Result<(Vec<Object>, String), ApiError> {
+        let mut retries = 0;
+        loop {
+            match self.api.list_page(resource, self.limit, &self.token).await {
+                Err(error) if retries < RETRIES && (error.is_ambiguous() || error.code == 429) => {
+                    tokio::time::sleep(Duration::from_secs(1 << retries)).await;
+                    retries += 1;
+                }
+                page => return page,
+            }
+        }
+    }
+
+    /// Reads the next page, and returns each of its objects for which `judge` returns something.
+    /// Returns `None` after the last page.
+    pub async fn next<T: Send + 'static>(
+        &mut self,
+        judge: impl Fn(&Existing<'_>) -> Option<T> + Send + 'static,
+    ) -> Option<Vec<(Object, T)>> {
+        let resource = self.resources.front()?.clone();
+        let page = self.read_page(&resource).await;
+        let (objects, token) = page.unwrap_or_else(|error| {
+            let fault = format!("{} cannot be listed: {error}", resource.kind);
+            self.faults.push(fault);
+            Default::default()
+        });
+
+        self.token = token;
+        if self.token.is_empty() {
+            self.resources.pop_front();
+            self.limit = SMALLEST_PAGE;
+        } else {
+            let largest = objects
+                .iter()
+                .map(|object| object.size())
+                .fold(1, usize::max);
+            self.limit = (PAGE_BYTES / largest).clamp(SMALLEST_PAGE, LARGEST_PAGE);
+        }
+
+        let namespaces = self.namespaces.clone();
+        let judged = self.background.filter_map(objects, move |object| {
+            let found = judge(&Existing {
+                object: &object,
+                plural: &resource.plural,
+                namespaces: &*namespaces,
+            })?;
+            Some((object, found))
+        });
+        Some(judged.await)
+    }
+}

@@ -1,0 +1,147 @@
+//! `oarlock diff` rehearses a plugin on what is live, and prints what would change.
+
+use oarlock_manifests::install::Draft;
+mod verdicts;
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Context, ensure};
+use oarlock_core::guest::{Guest, PluginType};
+use oarlock_kube::Api;
+use oarlock_live::Extent;
+use oarlock_manifests::{
+    files,
+    install::{AccessRequest, Dropped, raise_limits},
+};
+use oarlock_sandbox::Plugin;
+use serde_json::json;
+
+use crate::cli::{
+    CommandResult, Global,
+    flags::{policy, take_over},
+    install::crd,
+    output::{Output, warn},
+    preview,
+    preview::Preview,
+    target::Target,
+};
+
+/// Show what a plugin would change: the children of all parents, or a policy's verdicts; writes nothing
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  oarlock diff webapp target/wasm32-unknown-unknown/release/webapp.wasm
+  oarlock diff webapp oci://registry.example/team/webapp:next -o json
+  oarlock diff controller/webapp webapp.wasm --take-over manager=metacontroller
+  oarlock diff policy/rules rules.wasm --mode enforce --applies-to children,admission")]
+pub struct Args {
+    /// controller/NAME, policy/NAME or NAME
+    name: String,
+    /// A .wasm file, or oci://REFERENCE
+    plugin: String,
+    /// A file with the plugin's config; `{}` removes the config [default: the existing config]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    policy: policy::Flags,
+    #[command(flatten)]
+    take_over: take_over::Flags,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> CommandResult {
+        let plugin = global.open(&self.plugin, None).await?.plugin;
+        let api = global.connect().await?;
+        let (target, stored) = Target::find(&api, &self.name).await?;
+        plugin
+            .require(target.plugin_type)
+            .with_context(|| format!("{} cannot be loaded", self.plugin))?;
+        let mut resource = stored
+            .as_ref()
+            .map_or_else(|| Ok(unloaded(&target)), Draft::of)?;
+        self.policy.set_in(&mut resource.spec, target.plugin_type)?;
+        self.take_over
+            .set_in(&mut resource.spec, target.plugin_type)?;
+        if let Some(path) = &self.config {
+            resource.spec.config = files::config(path)?;
+        }
+        if target.plugin_type == PluginType::Policy {
+            self.of_policy(global, &api, resource, plugin).await
+        } else {
+            self.of_controller(global, &api, resource, plugin).await
+        }
+    }
+
+    async fn of_policy(
+        self,
+        global: &Global,
+        api: &Api,
+        mut resource: Draft,
+        plugin: Arc<Plugin>,
+    ) -> CommandResult {
+        AccessRequest::of(&plugin.description, PluginType::Policy)
+            .merge_into(&mut resource, Dropped::Kept)?;
+        raise_limits(&mut resource.spec, &plugin.description);
+        ensure!(
+            resource.spec.matches.is_some(),
+            "the plugin does not name the objects that it judges; add `match` to what it describes"
+        );
+
+        let mut groups = verdicts::Groups::default();
+        let add = |change| groups.add(change);
+        preview::rehearse_policy(global, api, &resource, plugin, Extent::All, add).await?;
+        groups.print(&self.output);
+        Ok(groups.is_empty())
+    }
+
+    async fn of_controller(
+        self,
+        global: &Global,
+        api: &Api,
+        mut resource: Draft,
+        plugin: Arc<Plugin>,
+    ) -> CommandResult {
+        // Rehearse under the grant that `oarlock load` would store.
+        let granted = json!(AccessRequest::granted_by(&resource));
+        AccessRequest::of(&plugin.description, PluginType::Reconciler)
+            .merge_into(&mut resource, Dropped::Kept)?;
+        let higher_limits = raise_limits(&mut resource.spec, &plugin.description);
+        if resource.spec.parent.is_none() {
+            plugin.description.required_parent()?;
+        }
+        let asks_for_more =
+            higher_limits.is_some() || granted != json!(AccessRequest::granted_by(&resource));
+        if asks_for_more && resource.metadata.uid.is_some() {
+            warn(
+                "it asks for more than is granted; this is what it would do once `oarlock load` has granted that",
+            );
+        }
+        if let Some(own) = oarlock_manifests::crd::of_parent(&plugin.description)?
+            && let Err(error) = crd::plan(api, &own, plugin.converts(), &mut resource).await
+        {
+            warn(format!("`oarlock load` would fail: {error:#}"));
+        }
+
+        let preview = Preview::of(global, api, &resource, plugin).await?;
+        if !self.output.report(&preview.report()) {
+            for line in preview.lines() {
+                say!("{line}");
+            }
+        }
+        Ok(preview.is_empty())
+    }
+}
+
+/// The resource of a plugin that is not loaded yet. A policy is then tried on all that it could deny.
+fn unloaded(target: &Target) -> Draft {
+    let mut blank = Draft::blank(target);
+    blank.spec.plugin = Some(Default::default());
+    if target.plugin_type == PluginType::Policy {
+        blank.spec.applies_to = vec![
+            oarlock_core::api::Target::Children,
+            oarlock_core::api::Target::Admission,
+        ];
+    }
+    blank
+}

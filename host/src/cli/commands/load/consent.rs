@@ -1,0 +1,107 @@
+//! Tells the user what a load would allow and what it would do, and asks whether to go on.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use oarlock_core::{api::Denied, guest::Guest, model::View};
+use oarlock_engine::policy_rehearsal::Change;
+use oarlock_kube::Api;
+use oarlock_live::Extent;
+use oarlock_manifests::install::{
+    Access, AccessRequest, Draft, access, aggregates, take_over_access,
+};
+
+use crate::cli::{Global, output, preview, preview::Preview, target::Target};
+
+/// Prints the access that is asked for, and asks the user to grant it unless `is_granted` is set, as
+/// by --yes. Fails if it is not granted.
+pub fn confirm(target: &Target, is_first: bool, asked: &[Access], is_granted: bool) -> Result<()> {
+    if asked.is_empty() {
+        return Ok(());
+    }
+    note!("{target} asks{} to:", if is_first { "" } else { " also" });
+    for access in asked {
+        note!("{}", output::access_lines(access));
+    }
+    if is_granted {
+        return Ok(());
+    }
+
+    ensure!(
+        output::is_interactive(),
+        "this access is not granted yet; pass --yes to grant it"
+    );
+    ensure!(output::ask("Grant this?")?, "nothing was changed");
+    Ok(())
+}
+
+/// Says how much a policy would deny that passes today. It is only advice, so it cannot fail.
+pub async fn preview_denials(global: &Global, api: &Api, resource: &Draft, plugin: Arc<dyn Guest>) {
+    let mut denied = Denied::default();
+    let count = |change: Change| change.add_to(&mut denied);
+    match preview::rehearse_policy(global, api, resource, plugin, Extent::Denials, count).await {
+        Ok(()) if denied == Denied::default() => note!("it would deny nothing that passes today"),
+        Ok(()) => output::warn(format!("{}; `oarlock diff` names them", denied.describe())),
+        Err(error) => output::warn(format!("what it would deny is not known: {error:#}")),
+    }
+}
+
+/// Says what a controller would do to the objects that exist. It is only advice, so it cannot fail.
+pub async fn preview_changes(global: &Global, api: &Api, resource: &Draft, plugin: Arc<dyn Guest>) {
+    match Preview::of(global, api, resource, plugin).await {
+        Ok(preview) if preview.has_parents() => note!("{}", preview.lines().join("\n")),
+        Ok(_) => {}
+        Err(error) => output::warn(format!(
+            "what it would do to the objects that exist is not known: {error:#}"
+        )),
+    }
+}
+
+/// What storing `new` would allow that `old` does not.
+pub fn new_access(old: Option<&Draft>, new: &Draft, kinds: &dyn View) -> Vec<Access> {
+    let mut before = old.map(AccessRequest::granted_by).unwrap_or_default();
+    let after = AccessRequest::granted_by(new);
+    // Another version of the parent kind holds the same objects.
+    if let Some((before, after)) = before.parent.as_mut().zip(after.parent.as_ref()) {
+        before.api_version = after.api_version.clone();
+    }
+    let granted = access(&before, kinds);
+    let mut asked = access(&after, kinds);
+    asked.retain(|access| !granted.contains(access));
+
+    let lists = |resource: &Draft| resource.policy().is_ok_and(|it| it.spec.lists_objects());
+    if lists(new) && !old.is_some_and(lists) {
+        asked.push(Access {
+            access: "list the objects that it judges, cluster-wide".into(),
+            dangers: Vec::new(),
+        });
+    }
+
+    let take_over =
+        |resource: &Draft| take_over_access(&resource.spec.take_over.clone().unwrap_or_default());
+    let taken_over = old.map(take_over).unwrap_or_default();
+    asked.extend(
+        take_over(new)
+            .into_iter()
+            .filter(|it| !taken_over.contains(it)),
+    );
+
+    if aggregates(new) && !old.is_some_and(aggregates) {
+        asked.push(Access {
+            access: "let the roles admin, edit and view use its parent kind".into(),
+            dangers: vec!["whoever may create a parent gets what the plugin makes of it"],
+        });
+    }
+
+    let image = |resource: &Draft| resource.spec.plugin.clone()?.oci;
+    let required_signature = old
+        .and_then(image)
+        .is_some_and(|it| !it.public_keys.is_empty());
+    if required_signature && image(new).is_none() {
+        asked.push(Access {
+            access: "run an unsigned module".into(),
+            dangers: vec!["spec.plugin.oci.publicKeys is dropped"],
+        });
+    }
+    asked
+}

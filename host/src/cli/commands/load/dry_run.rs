@@ -1,0 +1,100 @@
+//! `load --dry-run` prints what a load would apply, with no cluster.
+
+use anyhow::Result;
+use oarlock_core::{api::Role, guest::Guest};
+use oarlock_manifests::{
+    description::{child_crds, own_kinds},
+    install::{
+        AccessRequest, Draft, Install,
+        gitops::{
+            Base, {self},
+        },
+        raise_limits,
+    },
+};
+use serde_json::Value;
+
+use super::Args;
+use crate::cli::{context::Opened, output};
+
+impl Args {
+    /// Returns the objects that --dry-run prints.
+    ///
+    /// If --base holds another revision, a rollout is still to come, so they keep everything that the
+    /// base's revision needs. If it holds this revision, the rollout is taken to be over, and the grant
+    /// is narrowed.
+    pub(super) fn manifests(
+        &self,
+        install: &Install<'_>,
+        opened: &Opened,
+        request: &AccessRequest,
+        crd: Option<Value>,
+    ) -> Result<Vec<Value>> {
+        let plugin = &opened.plugin;
+        let base = self
+            .base
+            .as_ref()
+            .map(|path| Base::read(path, install.target))
+            .transpose()?;
+        let before = base.as_ref().map_or_else(
+            || Draft::blank(install.target),
+            |base| base.resource.clone(),
+        );
+        let (mut resource, placement) = self.compose(install, opened, request, before.clone())?;
+        raise_limits(&mut resource.spec, &plugin.description);
+        let is_pending = (&resource.spec.plugin, &resource.spec.config)
+            != (&before.spec.plugin, &before.spec.config);
+        if !is_pending {
+            request.narrow(&mut resource)?;
+            let allows_pins = before
+                .controller()
+                .is_ok_and(|it| it.spec.rollout.allow_pins);
+            if resource.spec != before.spec && allows_pins {
+                output::warn(
+                    "this narrows the grant, which parents that are pinned to earlier revisions may still need",
+                );
+            }
+        }
+
+        let mut objects = Vec::new();
+        if let Some((own, parent)) = crd.zip(resource.spec.parent.as_mut()) {
+            let is_managed = parent.manage_crd.unwrap_or(parent.role == Role::Own);
+            if is_managed {
+                parent.manage_crd = Some(true);
+            }
+            let base_crd = base.as_ref().and_then(|base| base.counterpart(&own));
+            let mut crd = gitops::crd_to_print(&own, base_crd, plugin.converts(), is_pending)?;
+            gitops::protect(&mut crd, is_managed);
+            objects.push(crd);
+        }
+
+        for mut crd in child_crds(&plugin.description)? {
+            gitops::protect(&mut crd, true);
+            objects.push(
+                base.as_ref()
+                    .and_then(|base| base.counterpart(&crd))
+                    .cloned()
+                    .unwrap_or(crd),
+            );
+        }
+
+        // The host may still have to prune children of the kinds that have just left the grant.
+        resource.recorded_children = before.spec.children;
+        let kinds = own_kinds(&plugin.description)?;
+        objects.extend(install.rights(&resource, plugin.finalizes(), &kinds)?);
+
+        let config_maps = placement.config_maps().to_vec();
+        if let Some(base) = base.as_ref().filter(|_| is_pending) {
+            let is_other = |old: &&Value| {
+                let name = &old["metadata"]["name"];
+                config_maps
+                    .iter()
+                    .all(|new| new["metadata"]["name"] != *name)
+            };
+            objects.extend(base.modules(install.target).filter(is_other).cloned());
+        }
+        objects.extend(config_maps);
+        objects.push(resource.to_json());
+        Ok(objects)
+    }
+}

@@ -1,0 +1,288 @@
+//! `oarlock load` installs a plugin, or swaps it for another version.
+
+use oarlock_manifests::install::Draft;
+mod consent;
+mod dry_run;
+mod parts;
+mod watch;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use oarlock_core::{
+    api::{ParentSpec, check_config_size},
+    guest::{Guest, PluginType},
+};
+use oarlock_engine::Revision;
+use oarlock_manifests::{
+    description::child_crds,
+    files,
+    install::{Access, AccessRequest, Dropped, Install, raise_limits, set_aggregate},
+};
+
+use self::parts::Parts;
+use crate::cli::{
+    CommandResult, Global,
+    context::Opened,
+    flags::{policy, take_over},
+    install::{
+        crd::{
+            CrdPlan, {self},
+        },
+        grant::PluginGrant,
+        placement::Placement,
+        prerequisites,
+    },
+    output::{
+        Output, {self},
+    },
+    target::Target,
+};
+
+/// Install or update a plugin with your credentials, and wait for its rollout
+///
+/// The command applies the parent's CRD, a service account, minimal RBAC, the module, and the WasmController or
+/// WasmPolicy. It keeps an administrator's edits to the WasmController or WasmPolicy.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  oarlock load webapp.wasm
+  oarlock load oci://registry.example/team/webapp:1.2.0 --config prod.yaml --yes
+  oarlock load rules.wasm --mode warn --applies-to admission,audit
+  oarlock load webapp.wasm --take-over manager=metacontroller
+  oarlock load webapp.wasm --dry-run > gitops/webapp.yaml
+  oarlock load webapp.wasm --dry-run --base gitops/webapp.yaml > next.yaml
+  oarlock load target/wasm32-unknown-unknown/release/webapp.wasm --watch")]
+pub struct Args {
+    /// A .wasm file, or oci://REFERENCE
+    plugin: String,
+    /// The name of the WasmController or WasmPolicy [default: the plugin's name]
+    #[arg(long)]
+    name: Option<String>,
+    /// A file with the plugin's config; `{}` removes the config [default: the existing config]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    policy: policy::Flags,
+    #[command(flatten)]
+    take_over: take_over::Flags,
+    /// Let the built-in roles admin, edit and view use the parent kind; --aggregate=false revokes that [default:
+    /// the existing setting]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    aggregate: Option<bool>,
+    /// Grant the access that the plugin requests, without asking for confirmation
+    #[arg(short, long)]
+    yes: bool,
+    /// Print the manifests instead of applying them; needs no cluster. For an update, also pass --base
+    #[arg(long)]
+    dry_run: bool,
+    /// With --dry-run: the previous output. The new output keeps its settings, and what the old revision needs
+    /// during the rollout
+    #[arg(long, value_name = "FILE", requires = "dry_run")]
+    base: Option<PathBuf>,
+    /// Load again whenever the file or the config changes
+    #[arg(long, conflicts_with = "dry_run")]
+    watch: bool,
+    /// Copy the module into this folder instead of a ConfigMap; it must be the host's --plugin-dir
+    #[arg(long, value_name = "DIR", conflicts_with = "dry_run")]
+    plugin_dir: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> CommandResult {
+        ensure!(
+            self.dry_run || self.output.output.is_none(),
+            "--output goes with --dry-run"
+        );
+        if self.watch {
+            self.watch(global).await
+        } else {
+            self.load(global).await
+        }
+    }
+
+    async fn load(&self, global: &Global) -> CommandResult {
+        let opened = global.open(&self.plugin, None).await?;
+        let plugin = &opened.plugin;
+        let description = &plugin.description;
+        let name = self
+            .name
+            .clone()
+            .unwrap_or_else(|| description.name.replace('_', "-"));
+        let target =
+            Target::new(plugin.plugin_type(), &name).context("choose another with --name")?;
+        let install = Install {
+            target: &target,
+            host_namespace: &global.host_namespace,
+        };
+        let request = AccessRequest::of(description, target.plugin_type);
+        let crd = oarlock_manifests::crd::of_parent(description)?
+            .filter(|_| target.plugin_type == PluginType::Reconciler);
+
+        if self.dry_run {
+            self.output
+                .objects(&self.manifests(&install, &opened, &request, crd)?);
+            return Ok(true);
+        }
+
+        // Work out and check everything before the first write.
+        let api = global.connect().await?;
+        let stored = target.get(&api).await?;
+        ensure!(
+            stored.as_ref().is_none_or(|it| !it.object().deleting),
+            "{target} is being deleted; finish that with `oarlock unload {target}`"
+        );
+        let old = stored.as_ref().map(Draft::of).transpose()?;
+        let base = old.clone().unwrap_or_else(|| Draft::blank(&target));
+        let (mut resource, placement) = self.compose(&install, &opened, &request, base)?;
+        let higher_limits = raise_limits(&mut resource.spec, description);
+        let missing_crds = crd::missing(&api, child_crds(description)?).await?;
+        let crd_plan = match &crd {
+            Some(crd) => crd::plan(&api, crd, plugin.converts(), &mut resource).await?,
+            None => CrdPlan::default(),
+        };
+        let kinds = prerequisites::discover_kinds(&api, description, &resource).await?;
+        let rights = install.rights(&resource, plugin.finalizes(), &kinds)?;
+        prerequisites::check_namespaces(&api, &rights, &global.host_namespace).await?;
+
+        let take_over = &resource.spec.take_over;
+        let takes_more = |old: &Draft| take_over.is_some() && old.spec.take_over != *take_over;
+        match target.plugin_type {
+            PluginType::Policy if resource.is_changed() => {
+                consent::preview_denials(global, &api, &resource, plugin.clone()).await
+            }
+            PluginType::Reconciler if old.as_ref().is_none_or(takes_more) => {
+                consent::preview_changes(global, &api, &resource, plugin.clone()).await
+            }
+            _ => {}
+        }
+
+        // Ask the user about any access that is not granted yet.
+        let mut asked = consent::new_access(old.as_ref(), &resource, &kinds);
+        asked.extend(higher_limits);
+        asked.extend(crd::creation_of(&missing_crds));
+        if let Some(crd) = &crd
+            && crd_plan.takes_over
+        {
+            asked.push(Access {
+                access: format!("change the CRD {}", crd["metadata"]["name"]),
+                dangers: vec!["someone else has installed it"],
+            });
+        }
+        let manages_crd = |it: &Draft| it.spec.parent.as_ref().is_some_and(ParentSpec::manages_crd);
+        if old.is_none() && manages_crd(&resource) {
+            asked.push(Access {
+                access: "update the CRD of its parent with each rollout".into(),
+                dangers: Vec::new(),
+            });
+        }
+        consent::confirm(&target, old.is_none(), &asked, self.yes)?;
+        // A loaded controller is only told of this. The host will make the same changes to the CRD that
+        // `load` would otherwise make without asking.
+        if old.as_ref().is_some_and(|old| !manages_crd(old)) && manages_crd(&resource) {
+            note!(
+                "from now on the host updates the CRD with each rollout; spec.parent.manageCrd: false turns that off"
+            );
+        }
+        if old.as_ref().is_some_and(|old| request.reselects(old)) {
+            note!(
+                "this version selects other parents; spec.parent.selector, annotationSelector and watchNamespaces stay as they are until you edit them"
+            );
+        }
+
+        if old
+            .as_ref()
+            .is_some_and(|old| request.has_overridden_rules(old))
+        {
+            output::warn(
+                "this version judges other objects; spec.match.rules stay as they were edited, and `oarlock inspect` shows the plugin's",
+            );
+        }
+
+        // Write what the WasmController or WasmPolicy depends on, and then the resource itself.
+        let grant = PluginGrant {
+            api: &api,
+            target: &target,
+            host_namespace: &global.host_namespace,
+            plugin: plugin.clone(),
+        };
+        let parts = Parts {
+            grant: &grant,
+            placement: &placement,
+            module: &opened.module,
+            rights: &rights,
+        };
+        let crds: Vec<_> = crd_plan.to_apply.iter().chain(&missing_crds).collect();
+        parts.store(stored.as_ref(), &resource, &crds).await?;
+
+        // Wait until the host serves this module.
+        let digest = plugin.digest.to_string();
+        target.wait_for_poll(&api, &digest).await?;
+        let Some(serving) = parts.follow(&resource).await? else {
+            return Ok(false);
+        };
+        if !target.confirm_serves(&resource, &serving)? {
+            return Ok(false);
+        }
+        if serving.current().is_none_or(|it| it.sha256 != digest) {
+            say!("that is not the module that was given, sha256:{digest}");
+            return Ok(false);
+        }
+
+        // Remove the access that the plugin has stopped asking for. This had to wait until the old
+        // revision, which may have needed it, stopped serving.
+        let narrowed = grant.narrowed(&serving)?;
+        grant.store_narrowed(&serving, &narrowed, &kinds).await?;
+        if let Some(crd) = crd.filter(|_| manages_crd(&narrowed)) {
+            crd::update_names(&api, &crd).await?;
+        }
+        Ok(true)
+    }
+
+    /// Puts the request, the config and the module's source into `resource`. Returns it, and the
+    /// place where the module must be put.
+    fn compose(
+        &self,
+        install: &Install<'_>,
+        opened: &Opened,
+        request: &AccessRequest,
+        mut resource: Draft,
+    ) -> Result<(Draft, Placement)> {
+        let plugin = &opened.plugin;
+        let target = install.target;
+        request.merge_into(&mut resource, Dropped::Kept)?;
+        let spec = &mut resource.spec;
+        let (is_named, needed, field) = if target.plugin_type == PluginType::Policy {
+            (
+                spec.matches.is_some(),
+                "the objects that it judges",
+                "match",
+            )
+        } else {
+            (spec.parent.is_some(), "its parent kind", "parent")
+        };
+        ensure!(
+            is_named,
+            "the plugin does not name {needed}; add `{field}` to what it describes, or write its {} yourself",
+            target.kind()
+        );
+
+        self.policy.set_in(spec, target.plugin_type)?;
+        self.take_over.set_in(spec, target.plugin_type)?;
+        if let Some(path) = &self.config {
+            let config = files::config(path)?;
+            check_config_size(&config, [&spec.config].into_iter())?;
+            spec.config = config;
+        }
+        // This checks the config against the plugin's schema.
+        Revision::new(plugin.clone(), &spec.config)
+            .map_err(|error| anyhow!("{error}; set it with --config"))?;
+
+        let placement = Placement::choose(install, opened, self.plugin_dir.as_deref(), spec)?;
+        if let Some(is_on) = self.aggregate {
+            set_aggregate(&mut resource, is_on)?;
+        }
+        Ok((resource, placement))
+    }
+}

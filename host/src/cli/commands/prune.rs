@@ -1,0 +1,139 @@
+//! `oarlock prune` confirms the deletes for which a parent is stalled with `PruneHeld`.
+
+use anyhow::{Context, ensure};
+use oarlock_core::model::{Object, marks, text};
+use oarlock_engine::{DecisionInput, decide};
+use oarlock_kube::Patch;
+use oarlock_live::{managed::controllers, parent_kind::parent_resource};
+use serde_json::json;
+
+use crate::cli::{
+    CommandResult, Global,
+    ancestry::Ancestry,
+    live::{self},
+    output::{PLAIN, ask, is_interactive, paint},
+    target::MANAGER,
+};
+
+/// Confirm the deletion of children, for a parent that is stalled with PruneHeld
+///
+/// The command writes the children's UIDs to the parent's annotation oarlock.dev/prune, and the host then deletes
+/// those children. On a terminal, the command asks first.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  oarlock prune postgrescluster/orders -n shop
+  oarlock prune persistentvolumeclaim/orders-2 -n shop --yes")]
+pub struct Args {
+    /// The parent, to confirm all its pending deletions, or one child, to confirm only that child's
+    #[arg(value_name = "KIND/NAME")]
+    object: String,
+    /// The object's namespace [default: the namespace of the kubeconfig context]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Do not ask for confirmation
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> CommandResult {
+        let (api, default_namespace) = global.connect_with_namespace().await?;
+        let all = controllers(&api).await?;
+        let ancestry = Ancestry {
+            api: &api,
+            controllers: &all,
+            host_namespace: &global.host_namespace,
+        };
+        let namespace = self.namespace.as_deref().unwrap_or(&default_namespace);
+        let (named, serving) = ancestry.find(&self.object, namespace).await?;
+        let (first, parent) = serving
+            .first()
+            .cloned()
+            .context("no controller serves it")?;
+
+        let mut held = Vec::<Object>::new();
+        let mut children = Vec::new();
+        // A parent that a revision has not been cleared for gets no write until all its deletes are confirmed.
+        let mut is_all_or_nothing = false;
+        for (mut controller, parent) in serving {
+            if !parent.key.namespace.is_empty() {
+                controller.spec.parent.watch_namespaces = vec![parent.key.namespace.to_string()];
+            }
+            let mut live = live::open(global, &api, controller, &all).await?;
+            let served = live.by_revision(vec![parent.clone()]).await?.pop();
+            let (id, _) = served.context("no revision of its controller serves yet")?;
+            let revision = live.load(&id).await?;
+            let input = DecisionInput {
+                gate: live.gate_for(&parent, &revision).await,
+                ..live.input(&revision, parent, jiff::Timestamp::now())
+            };
+            let decision = decide(&input);
+            is_all_or_nothing |= decision.plan.is_err();
+            held.extend(decision.held);
+            children.extend(input.view.claimants(&input.parent.key));
+        }
+        let count = held.len();
+        held.retain(|child| named == parent.key || named == child.key);
+        if held.is_empty() {
+            say!("no delete is held for {}", paint(PLAIN, &named));
+            return Ok(false);
+        }
+
+        for child in &held {
+            let is_inside = |other: &&Object| other.key.namespace == child.key.name;
+            let inside = text::some_of(children.iter().filter(is_inside).map(|it| &it.key));
+            let contents = match &child.key.kind {
+                kind if kind.is_crd() => ", with every object of its kind".into(),
+                kind if kind.is_namespace() && inside.is_empty() => {
+                    ", with all that is in it".into()
+                }
+                kind if kind.is_namespace() => {
+                    format!(", with all that is in it, such as {inside}")
+                }
+                _ => String::new(),
+            };
+            note!(
+                "{}",
+                paint(PLAIN, format!("{} would be deleted{contents}", child.key))
+            );
+        }
+        ensure!(
+            self.yes || !is_interactive() || ask("Delete this?")?,
+            "nothing was changed"
+        );
+
+        let earlier = parent.annotation(marks::PRUNE);
+        let uids = earlier
+            .as_deref()
+            .into_iter()
+            .chain(held.iter().map(|child| &*child.uid));
+        // The parent must still be the one that was shown, with the same confirmations.
+        let patch = json!({"metadata": {
+            "resourceVersion": parent.version.to_string(),
+            "annotations": {marks::PRUNE: Vec::from_iter(uids).join(",")},
+        }});
+        let resource = parent_resource(&api, &first).await?;
+        match api
+            .patch(&resource, &parent.key, MANAGER, Patch::Merge(&patch))
+            .await
+        {
+            Err(error) if error.is_conflict() => {
+                anyhow::bail!(
+                    "{} has just changed, so nothing is confirmed; try again",
+                    parent.key
+                )
+            }
+            patched => patched.with_context(|| format!("{} cannot be annotated", parent.key))?,
+        };
+        let when = if is_all_or_nothing && held.len() < count {
+            ", once its other deletes are confirmed or no longer asked for"
+        } else {
+            ""
+        };
+        say!(
+            "confirmed; the host deletes that for {}{when}",
+            paint(PLAIN, &parent.key)
+        );
+        Ok(true)
+    }
+}

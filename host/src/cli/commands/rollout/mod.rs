@@ -1,0 +1,244 @@
+//! `oarlock rollout` follows a rollout, after approving or reverting it if asked to, or lists the
+//! recent ones.
+
+use anyhow::bail;
+use oarlock_core::model::Managed;
+use oarlock_manifests::install::Draft;
+mod undo;
+
+use anyhow::{Context, Result, ensure};
+use oarlock_core::{
+    api::{ControllerStatus, Phase},
+    model::{marks, text},
+    rollout::{approval::revision_of, history},
+};
+use oarlock_kube::Api;
+use oarlock_manifests::install::AccessRequest;
+use serde_json::json;
+
+use self::undo::{from_history, last_good, pinned_to, restore_terms};
+use crate::cli::{
+    CommandResult, Global,
+    install::grant::PluginGrant,
+    output::{Output, PLAIN, ask, is_interactive, paint, table, warn},
+    target::Target,
+};
+
+const NO_HISTORY: &str = "a policy keeps no history; to go back, load its earlier module";
+
+/// Follow, approve, undo or list rollouts
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  oarlock rollout status webapp
+  oarlock rollout approve webapp --revision d5669926f9b3
+  oarlock rollout history webapp
+  oarlock rollout undo webapp --to 1e20af661eab")]
+pub struct Args {
+    /// What to do; status, approve and undo wait until the rollout has ended or is held
+    verb: Verb,
+    /// controller/NAME, policy/NAME or NAME
+    name: String,
+    /// For approve: refuse unless this revision is the one that is held; also takes the approval value from the
+    /// status message
+    #[arg(long, value_name = "REVISION")]
+    revision: Option<String>,
+    /// For undo: the revision to return to, from `oarlock rollout history`
+    #[arg(long, value_name = "REVISION")]
+    to: Option<String>,
+    /// For undo: also grant access that no load has granted before
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Verb {
+    /// Follow the rollout, and exit with 1 if it is held or rolled back
+    Status,
+    /// Let a held rollout continue
+    Approve,
+    /// Abandon the candidate if there is one, or else return to the previous revision
+    Undo,
+    /// List a controller's recent rollouts
+    History,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> CommandResult {
+        ensure!(
+            self.verb == Verb::Undo || (self.to.is_none() && !self.yes),
+            "--to and --yes go with undo"
+        );
+        ensure!(
+            self.verb == Verb::History || self.output.output.is_none(),
+            "--output goes with history"
+        );
+        ensure!(
+            self.verb == Verb::Approve || self.revision.is_none(),
+            "--revision goes with approve"
+        );
+        let api = global.connect().await?;
+        let (target, old) = Target::find(&api, &self.name).await?;
+        let old = old.with_context(|| format!("{target} is not loaded"))?;
+        let mut widened = None;
+        let new = match (self.verb, &old) {
+            (Verb::Status, _) => {
+                return Ok(target.follow(&api, &global.host_namespace).await?.is_some());
+            }
+            (Verb::History, Managed::Controller(stored)) => {
+                self.print_history(&stored.status);
+                return Ok(true);
+            }
+            (Verb::History, Managed::Policy(_)) => bail!(NO_HISTORY),
+            (Verb::Approve, _) => approved(&old, self.revision.as_deref())
+                .with_context(|| format!("{target} cannot be approved"))?,
+            (Verb::Undo, Managed::Policy(_)) if self.to.is_some() => bail!(NO_HISTORY),
+            (Verb::Undo, Managed::Policy(stored)) => {
+                let record = old
+                    .current()
+                    .context("no revision of it has served; `oarlock unload` removes it");
+                let record = record.with_context(|| format!("{target} cannot be reverted"))?;
+                ensure!(old.obstacle().is_some() || !old.is_observed(), NO_HISTORY);
+                let mut new = pinned_to(&old, record)?;
+                restore_terms(&mut new, &stored.status);
+                new
+            }
+            (Verb::Undo, Managed::Controller(stored)) => {
+                let record = match &self.to {
+                    Some(revision) => from_history(&stored.status, revision),
+                    None => last_good(&old, &stored.status),
+                };
+                let record = record.with_context(|| format!("{target} cannot be reverted"))?;
+                let mut new = pinned_to(&old, &record)?;
+                if AccessRequest::is_recorded_in(&new) {
+                    let widen = async {
+                        let grant =
+                            PluginGrant::of_revision(global, &api, &target, &record).await?;
+                        anyhow::Ok((grant.widen(&mut new, self.yes).await?, grant))
+                    };
+                    widened = widen
+                        .await
+                        .inspect_err(|error| warn(format!("the grant stays as it is: {error:#}")))
+                        .ok();
+                }
+                new
+            }
+        };
+
+        if let Err(error) = target.store(&api, &old, &new).await {
+            if let Some((added, grant)) = widened {
+                grant.take_back(added).await?;
+            }
+            return Err(error);
+        }
+        let Some(serving) = target.follow(&api, &global.host_namespace).await? else {
+            return Ok(false);
+        };
+        if !target.confirm_serves(&new, &serving)? {
+            return Ok(false);
+        }
+
+        // Whoever may approve a rollout need not have the right to change RBAC.
+        if let Err(error) = narrow(global, &api, &target, &serving).await {
+            warn(format!(
+                "the grant may be wider than needed, until the next `oarlock load`: {error:#}"
+            ));
+        }
+        Ok(true)
+    }
+
+    fn print_history(&self, status: &ControllerStatus) {
+        let entries = history::entries(status);
+        if self.output.report(&json!({"history": entries})) {
+            return;
+        }
+        let header = [
+            "REVISION",
+            "VERSION",
+            "SHA256",
+            "STARTED",
+            "ENDED",
+            "OUTCOME",
+            "REQUESTED BY",
+        ];
+        let mut rows = vec![header.map(String::from)];
+        for entry in entries {
+            let mut outcome = format!("{:?}", entry.outcome);
+            if entry.pinned_parents > 0 {
+                outcome += &format!(", {} pinned", entry.pinned_parents);
+            }
+            let or_dash =
+                |value: Option<String>| value.map_or("-".into(), |it| text::printable(&it));
+            rows.push([
+                entry.record.revision,
+                or_dash(Some(entry.record.version).filter(|it| !it.is_empty())),
+                entry.record.sha256.chars().take(12).collect(),
+                or_dash(entry.started),
+                or_dash(entry.ended),
+                outcome,
+                or_dash(entry.requested_by),
+            ]);
+        }
+        for line in table(&rows) {
+            say!("{line}");
+        }
+    }
+}
+
+/// Takes out of the grant what `load` put there for revisions that no longer serve.
+async fn narrow(global: &Global, api: &Api, target: &Target, serving: &Managed) -> Result<()> {
+    let wide = Draft::of(serving)?;
+    if !AccessRequest::is_recorded_in(&wide) {
+        return Ok(());
+    }
+    let current = serving.current().context("no revision of it serves")?;
+    let grant = PluginGrant::of_revision(global, api, target, current).await?;
+    let narrowed = grant.narrowed(serving)?;
+    if narrowed.is_changed() {
+        let kinds = grant.discover_kinds(&wide).await?;
+        grant.store_narrowed(serving, &narrowed, &kinds).await?;
+    }
+    Ok(())
+}
+
+/// The resource with the annotation that releases its present hold. `reviewed` is the value of --revision.
+fn approved(resource: &Managed, reviewed: Option<&str>) -> Result<Draft> {
+    let rollout = resource.rollout().context("it has no rollout under way")?;
+    let phase = rollout.phase;
+    ensure!(phase == Phase::Held, "its rollout is {phase:?}, not Held");
+    ensure!(
+        !resource.is_suspended(),
+        "it is suspended; set spec.suspend to false"
+    );
+    let approval = resource
+        .holds()
+        .approval
+        .as_deref()
+        .filter(|_| resource.is_observed());
+    let approval = approval.context("no host of this release has seen its latest spec yet")?;
+
+    let held = revision_of(approval);
+    if let Some(reviewed) = reviewed {
+        ensure!(
+            reviewed == held || reviewed == approval,
+            "what is held now is {approval}, and not {reviewed}: {}",
+            rollout.message
+        );
+    } else {
+        note!(
+            "the revision {held} is held: {}",
+            paint(PLAIN, rollout.message)
+        );
+        for sample in rollout.samples {
+            note!("  {}", paint(PLAIN, sample));
+        }
+        ensure!(
+            !is_interactive() || ask("Release it?")?,
+            "nothing was changed"
+        );
+    }
+    let mut approved = Draft::of(resource)?;
+    approved.annotate(marks::APPROVE, approval.into());
+    Ok(approved)
+}

@@ -1,0 +1,89 @@
+//! Works out the revision that `rollout undo` returns to, and the spec that asks for it.
+
+use anyhow::{Context, Result};
+use oarlock_core::{
+    api::{
+        ControllerStatus, PolicyStatus, RevisionRecord, {self},
+    },
+    model::Managed,
+    rollout::{history, terms::recorded_spec},
+};
+use oarlock_manifests::install::{AccessRequest, Draft};
+use serde_json::Map;
+
+/// Resets a WasmPolicy's spec to the terms that its current revision serves under, from `status.terms`.
+pub fn restore_terms(policy: &mut Draft, status: &PolicyStatus) {
+    let Some(mut in_force) = policy
+        .policy()
+        .ok()
+        .and_then(|it| recorded_spec(&it.spec, status))
+    else {
+        return;
+    };
+    // The terms leave Audit out, so a policy with no target in them was only audited.
+    if in_force.applies_to.is_empty() {
+        in_force.applies_to.push(api::Target::Audit);
+    }
+    AccessRequest::follow_undo(policy, &in_force);
+    let spec = &mut policy.spec;
+    spec.matches = Some(in_force.matches);
+    spec.applies_to = in_force.applies_to;
+    spec.mode = Some(in_force.mode);
+    spec.mutating = in_force.mutating;
+    spec.failure_policy = Some(in_force.failure_policy);
+    spec.reads = in_force.reads;
+}
+
+pub fn from_history(status: &ControllerStatus, revision: &str) -> Result<RevisionRecord> {
+    let found = history::find(status, revision);
+    found.with_context(|| {
+        format!("its history has no revision {revision:?}; `oarlock rollout history` lists them")
+    })
+}
+
+/// The revision that an undo without --to returns to.
+pub fn last_good(controller: &Managed, status: &ControllerStatus) -> Result<RevisionRecord> {
+    // The spec may be unchanged while its tag or file holds a module that does not load.
+    let is_refused = status.conditions.first().is_some_and(|it| {
+        [
+            "SourceFailed",
+            "InvalidPlugin",
+            "InvalidConfig",
+            "InvalidParent",
+        ]
+        .contains(&&*it.reason)
+    });
+    let spec_is_current = status.current.as_ref().is_some_and(|it| {
+        controller.plugin().as_ref() == Some(&it.plugin) && *it.config == controller.config()
+    });
+    // If a change is pending or has failed, return to the revision that serves. Otherwise return
+    // to the one before it.
+    let record = if spec_is_current && !is_refused && status.candidate.is_none() {
+        &status.previous
+    } else {
+        &status.current
+    };
+    record.clone().context("it has no earlier revision")
+}
+
+/// The resource with its spec pointed at a revision. It is pinned by digest, so that a tag or file that has changed since
+/// cannot bring the unwanted revision back.
+pub fn pinned_to(resource: &Managed, record: &RevisionRecord) -> Result<Draft> {
+    let mut source = record.plugin.clone();
+    source.sha256 = Some(record.sha256.clone());
+    if let Some(oci) = &mut source.oci
+        && let Some(manifest) = &record.manifest
+    {
+        let image = oci.image.split('@').next().unwrap_or_default();
+        oci.image = format!("{image}@{manifest}");
+        if oci.poll_interval.take().is_some() {
+            note!(
+                "it no longer follows its tag; to resume, restore spec.plugin.oci.image and pollInterval, and remove sha256"
+            );
+        }
+    }
+    let mut pinned = Draft::of(resource)?;
+    pinned.spec.plugin = Some(source);
+    pinned.spec.config = Map::clone(&record.config);
+    Ok(pinned)
+}

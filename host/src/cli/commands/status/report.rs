@@ -1,0 +1,264 @@
+//! Reads what `status` shows. The serialized fields are its JSON output.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::{Context, Result};
+use oarlock_core::{
+    api::{ParentCounts, Phase, Role, UnreadyGroup, WasmController},
+    controller::unready,
+    guest::PluginType,
+    model::{Managed, Namespaces, OtherControllers, Problem, grant_of, reason},
+};
+use oarlock_kube::Api;
+use oarlock_live::{HostWatch, managed::controllers, parent_kind::parent_resource};
+use serde::Serialize;
+use tokio::time::Instant;
+
+use crate::cli::{follow::host_command, target::Target};
+
+/// With --watch, parents are listed again when their counts change, and otherwise after this long.
+const LIST_AGE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Default, PartialEq, Serialize)]
+pub struct Report {
+    pub controllers: Vec<Entry>,
+    pub policies: Vec<Entry>,
+    /// The command that would start each host that is not running.
+    #[serde(skip)]
+    pub missing_hosts: BTreeSet<String>,
+}
+
+/// One controller or policy.
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Entry {
+    pub name: String,
+    /// Whether the revision that its spec asks for serves.
+    pub ready: bool,
+    /// Whether it needs a person, as when its rollout is held.
+    pub stalled: bool,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub revision: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub version: String,
+    /// Set while there is a candidate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parents: Option<ParentCounts>,
+    /// What a policy's last audit found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub violations: Option<i64>,
+    /// Set only for the controller that was named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unready: Option<Vec<UnreadyGroup>>,
+    #[serde(skip)]
+    pub plugin_type: PluginType,
+    /// The parent's kind, for a controller whose spec is valid.
+    #[serde(skip)]
+    pub parent_kind: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Rollout {
+    pub phase: Phase,
+    pub candidate: String,
+    pub percent: i64,
+    /// A few of the failures, deletions or denials that the rehearsal found.
+    pub samples: Vec<String>,
+}
+
+impl Report {
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.controllers.iter().chain(&self.policies)
+    }
+
+    pub fn needs_a_person(&self) -> bool {
+        !self.missing_hosts.is_empty() || self.entries().any(Entry::needs_a_person)
+    }
+}
+
+impl Entry {
+    fn of(resource: &Managed) -> Self {
+        let unseen = || Problem::waiting(reason::LOADING, "no host has seen its latest spec yet");
+        let obstacle = resource
+            .obstacle()
+            .or_else(|| (!resource.is_observed()).then(unseen));
+        let rollout = resource.rollout().map(|it| Rollout {
+            phase: it.phase,
+            candidate: it.candidate.revision.clone(),
+            percent: it.percent,
+            samples: it.samples.to_vec(),
+        });
+        let (revision, version) = resource
+            .current()
+            .map(|it| (it.revision.clone(), it.version.clone()))
+            .unwrap_or_default();
+        let (parents, violations) = match resource {
+            Managed::Controller(stored) => (stored.status.parents, None),
+            Managed::Policy(stored) => (
+                None,
+                stored.status.audit.as_ref().map(|audit| audit.violations),
+            ),
+        };
+        let ready = obstacle.is_none();
+        let obstacle = obstacle.unwrap_or_else(|| Problem::waiting("", ""));
+        Self {
+            name: resource.name().into(),
+            ready,
+            stalled: obstacle.stalled,
+            reason: obstacle.reason,
+            message: obstacle.message,
+            revision,
+            version,
+            rollout,
+            parents,
+            violations,
+            unready: None,
+            plugin_type: resource.plugin_type(),
+            parent_kind: resource.controller().map(|it| it.spec.parent.kind.clone()),
+        }
+    }
+
+    pub fn needs_a_person(&self) -> bool {
+        self.stalled || self.parents.is_some_and(|counts| counts.stalled > 0)
+    }
+
+    /// Its name as the commands take it.
+    pub fn full_name(&self) -> String {
+        match self.plugin_type {
+            PluginType::Reconciler => format!("controller/{}", self.name),
+            PluginType::Policy => format!("policy/{}", self.name),
+        }
+    }
+}
+
+pub struct Reader<'a> {
+    api: &'a Api,
+    host_namespace: &'a str,
+    namespace: Option<&'a str>,
+    last_list: Option<ParentList>,
+}
+
+/// What one list of the parents showed.
+struct ParentList {
+    time: Instant,
+    /// The counts in the controller's status at that time.
+    reported: Option<ParentCounts>,
+    counts: ParentCounts,
+    unready: Vec<UnreadyGroup>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(api: &'a Api, host_namespace: &'a str, namespace: Option<&'a str>) -> Self {
+        Self {
+            api,
+            host_namespace,
+            namespace,
+            last_list: None,
+        }
+    }
+
+    pub async fn read(&mut self, target: Option<&Target>) -> Result<Report> {
+        let mut resources = Vec::new();
+        if let Some(target) = target {
+            let found = target.get(self.api).await?;
+            resources.push(found.with_context(|| format!("{target} is not loaded"))?);
+        } else {
+            for plugin_type in PluginType::ALL {
+                resources.extend(oarlock_live::managed::list(self.api, plugin_type).await?);
+            }
+        }
+
+        let mut report = Report::default();
+        let mut shards = BTreeSet::new();
+        for resource in &resources {
+            let mut host = HostWatch::new(self.api, self.host_namespace, resource.shard());
+            if shards.insert(resource.shard()) && !host.look().await.seems_alive() {
+                report.missing_hosts.insert(host_command(resource));
+            }
+            let mut entry = Entry::of(resource);
+            if entry.plugin_type == PluginType::Policy {
+                report.policies.push(entry);
+                continue;
+            }
+            if target.is_some()
+                && let Some(controller) = resource.controller()
+            {
+                self.add_parents(&mut entry, controller).await?;
+            }
+            report.controllers.push(entry);
+        }
+        Ok(report)
+    }
+
+    async fn add_parents(&mut self, entry: &mut Entry, controller: &WasmController) -> Result<()> {
+        // The host does not write a decorated parent's status, so it names a few of the unready ones in
+        // the controller's status.
+        if controller.spec.parent.role == Role::Decorate {
+            anyhow::ensure!(
+                self.namespace.is_none(),
+                "--namespace does not go with a decorator, whose parents are counted by the host"
+            );
+            entry.unready = controller
+                .status
+                .as_ref()
+                .map(|status| status.unready.clone());
+            return Ok(());
+        }
+
+        let is_fresh =
+            |list: &ParentList| list.reported == entry.parents && list.time.elapsed() < LIST_AGE;
+        let list = match self.last_list.take().filter(is_fresh) {
+            Some(list) => list,
+            None => match self.list_parents(controller).await {
+                Ok(list) => list,
+                // The kind may not be served, and then the controller's own obstacle says so.
+                Err(_) if entry.reason == "InvalidParent" => return Ok(()),
+                Err(error) => return Err(error.context("its parents cannot be listed")),
+            },
+        };
+        entry.parents = Some(list.counts);
+        entry.unready = Some(list.unready.clone());
+        self.last_list = Some(list);
+        Ok(())
+    }
+
+    async fn list_parents(&self, controller: &WasmController) -> Result<ParentList> {
+        let others = OtherControllers::of(controller, &controllers(self.api).await?);
+        let grant = grant_of(controller, &others, self.host_namespace);
+        let resource = parent_resource(self.api, controller).await?;
+        let namespaces = match self.namespace {
+            _ if !resource.namespaced => Namespaces::All,
+            Some(only) => Namespaces::Only([only.to_owned()].into()),
+            None => Namespaces::listed(&grant.parent.watch_namespaces),
+        };
+        let mut parents = Vec::new();
+        for namespace in namespaces.each() {
+            parents.extend(
+                self.api
+                    .list(&resource, namespace.unwrap_or_default(), "")
+                    .await?,
+            );
+        }
+        parents.retain(|parent| grant.selects(parent));
+
+        let unready = unready::from_statuses(&parents, &grant);
+        let total = parents.len() as i64;
+        let stalled = unready.iter().filter(|group| group.stalled);
+        let counts = ParentCounts {
+            total,
+            ready: total - unready.iter().map(|group| group.count).sum::<i64>(),
+            stalled: stalled.map(|group| group.count).sum(),
+        };
+        Ok(ParentList {
+            time: Instant::now(),
+            reported: controller.status.as_ref().and_then(|status| status.parents),
+            counts,
+            unready,
+        })
+    }
+}

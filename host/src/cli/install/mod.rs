@@ -1,0 +1,9 @@
+//! Creates, changes and deletes what a plugin needs in a cluster besides its WasmController or WasmPolicy, with the
+//! user's credentials. `oarlock_manifests::install` works out those objects.
+
+pub mod apply;
+pub mod crd;
+pub mod grant;
+pub mod placement;
+pub mod prerequisites;
+pub mod rights;

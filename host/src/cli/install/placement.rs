@@ -1,0 +1,121 @@
+//! Decides where `load` puts a module, and puts it there.
+
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use oarlock_core::api::{ConfigMapSource, FileSource, OciSource, PluginSource};
+use oarlock_kube::Api;
+use oarlock_manifests::install::{DraftSpec, Install};
+use oarlock_modules::copies;
+use serde_json::Value;
+
+use crate::cli::{
+    context::Opened,
+    install::apply::{address, apply_all},
+};
+
+pub enum Placement {
+    /// The host pulls the module itself.
+    Registry,
+    /// A file in the host's --plugin-dir.
+    File(PathBuf),
+    /// One ConfigMap, which belongs to the controller or policy.
+    ConfigMap(Value),
+    /// The ConfigMaps of a copy, which others may share.
+    Parts(Vec<Value>),
+}
+
+impl Placement {
+    /// Chooses the place, and sets `spec.plugin` to it.
+    pub fn choose(
+        install: &Install<'_>,
+        opened: &Opened,
+        plugin_dir: Option<&Path>,
+        spec: &mut DraftSpec,
+    ) -> Result<Self> {
+        let digest = opened.plugin.digest;
+        let mut source = PluginSource {
+            sha256: Some(digest.to_string()),
+            ..PluginSource::default()
+        };
+        let placement = if let Some(image) = &opened.image {
+            ensure!(
+                plugin_dir.is_none(),
+                "--plugin-dir is for a file; the host pulls an image itself"
+            );
+            let old = spec.plugin.take().and_then(|it| it.oci).unwrap_or_default();
+            // A source that polls a tag must not be pinned to one digest.
+            if old.poll_interval.is_some() {
+                source.sha256 = None;
+            }
+            source.oci = Some(OciSource {
+                image: image.clone(),
+                ..old
+            });
+            Self::Registry
+        } else if let Some(folder) = plugin_dir {
+            let name = format!("{}-{}.wasm", install.target.account(), digest.short());
+            source.file = Some(FileSource { path: name.clone() });
+            Self::File(folder.join(name))
+        } else if let Some(map) = Self::own_config_map(install, opened)? {
+            let key = ConfigMapSource::default_key();
+            let name = address(&map)?.1.name.to_string();
+            source.config_map = Some(ConfigMapSource { name, key });
+            Self::ConfigMap(map)
+        } else {
+            let mut parts = copies::parts(install.host_namespace, &opened.module)?.context(
+                "the module is above 32 MiB gzipped, too big for ConfigMaps. Publish it with \
+                 `oarlock push` and load it from the registry or, for a host that runs here as \
+                 `oarlock run --plugin-dir DIR`, load it with --plugin-dir DIR",
+            )?;
+            parts.iter_mut().for_each(copies::mark_uploaded);
+            source.config_map = Some(copies::as_source(&digest.to_string()));
+            Self::Parts(parts)
+        };
+        spec.plugin = Some(source);
+        Ok(placement)
+    }
+
+    /// Returns a ConfigMap that holds the whole module, if that fits. A pack gets none, since as a copy
+    /// it shares its code with other packs.
+    fn own_config_map(install: &Install<'_>, opened: &Opened) -> Result<Option<Value>> {
+        if !opened.plugin.files().is_empty() {
+            return Ok(None);
+        }
+        install.config_map(opened.plugin.digest, &opened.module)
+    }
+
+    pub fn config_maps(&self) -> &[Value] {
+        match self {
+            Self::Registry | Self::File(_) => &[],
+            Self::ConfigMap(map) => std::slice::from_ref(map),
+            Self::Parts(parts) => parts,
+        }
+    }
+
+    pub async fn store(&self, api: &Api, module: &[u8]) -> Result<()> {
+        match self {
+            Self::Registry => Ok(()),
+            Self::File(path) => write_atomically(path, module)
+                .with_context(|| format!("--plugin-dir: {} cannot be written", path.display())),
+            Self::ConfigMap(map) => apply_all(api, [map]).await,
+            Self::Parts(parts) => copies::store(api, parts)
+                .await
+                .context("the module cannot be stored"),
+        }
+    }
+}
+
+/// Writes to a temporary file and renames it, so that nobody sees a half-written module.
+pub fn write_atomically(path: &Path, module: &[u8]) -> Result<()> {
+    let path = std::path::absolute(path)?;
+    let mut file = tempfile::Builder::new()
+        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))
+        .tempfile_in(path.parent().context("it is not a file")?)?;
+    file.write_all(module)?;
+    file.persist(path)?;
+    Ok(())
+}
