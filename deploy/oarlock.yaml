@@ -55,27 +55,29 @@ spec:
         description: Runs a WebAssembly plugin as the controller of a kind, within a grant.
         properties:
           spec:
-            description: Which plugin runs, for which parents, and what it is granted.
+            description: The plugin, the parents that it reconciles, and what it may read and write.
             properties:
               children:
-                description: The objects that the plugin may have the host write.
+                description: The objects that the plugin may return as children.
                 items:
                   properties:
                     adoption:
-                      description: "Uncontrolled: take over an existing object that has no controller. The default is Never."
+                      description: |-
+                        Whether the host adopts an existing object that has a child's name. Uncontrolled adopts an object that has
+                        no controller ownerReference. The default is Never.
                       enum:
                       - Never
                       - Uncontrolled
                       type: string
                     apiVersion:
-                      description: The group, and the version in which the plugin is shown these children.
+                      description: The children's API group, and the version in which the plugin sees them.
                       maxLength: 317
                       pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     ignoreFields:
                       description: |-
-                        JSON Pointers to fields that are set when a child is created, and then left to others. * stands for
-                        any index or key.
+                        JSON Pointers to fields that the host sets only when it creates a child, so that others can change them. A *
+                        matches any index or key.
                       items:
                         maxLength: 1024
                         pattern: ^(/([^/~]|~[01])+)+$
@@ -88,22 +90,23 @@ spec:
                       pattern: ^[A-Za-z][-A-Za-z0-9]*$
                       type: string
                     names:
-                      description: Globs. The default is every name.
+                      description: Globs for the names that the objects may have. The default is every name.
                       items:
                         type: string
                       type: array
                     namespaces:
                       description: |-
-                        Globs. The default is ".": the parent's namespace, the parent itself if it is a Namespace, and
-                        Namespaces that are its children. kube-* and the host's namespace must be named literally.
+                        Globs for the namespaces that the children may be in. The default is ".", which means the parent's
+                        namespace, the parent itself if it is a Namespace, and Namespaces that are its children. kube-* and the
+                        host's namespace must be named literally.
                       items:
                         type: string
                       type: array
                     prune:
                       description: |-
-                        Confirm: a child that an answer leaves out, or recreates, is deleted only on a person's word. That
-                        is the default for PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and
-                        CustomResourceDefinition. For other kinds it is Auto.
+                        With Confirm, the host prunes or recreates a child only after someone runs `oarlock prune`. The default is
+                        Confirm for PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and CustomResourceDefinition,
+                        and Auto for other kinds.
                       enum:
                       - Auto
                       - Confirm
@@ -122,7 +125,9 @@ spec:
                 maxItems: 128
                 type: array
               config:
-                description: The plugin's own settings, checked against its configSchema.
+                description: |-
+                  The plugin's own settings, validated against its configSchema. At most 256 KiB as JSON. A change starts a
+                  rollout.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               limits:
@@ -131,32 +136,32 @@ spec:
                   memory: 128Mi
                   output: 16Mi
                   timeout: 2s
-                description: What one call may use.
+                description: The resource limits of one call of the plugin.
                 properties:
                   children:
                     default: 2000
-                    description: The number of children in one answer.
+                    description: The number of children in one response.
                     format: uint32
                     minimum: 0.0
                     type: integer
                   memory:
                     default: 128Mi
-                    description: All of the plugin's memories and tables together.
+                    description: The total size of the plugin's WebAssembly memories and tables.
                     pattern: ^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$
                     type: string
                   output:
                     default: 16Mi
-                    description: Everything that the plugin hands to the host.
+                    description: The total size of everything that one call returns.
                     pattern: ^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$
                     type: string
                   timeout:
                     default: 2s
-                    description: CPU time, so a busy neighbour cannot cause a timeout.
+                    description: The CPU time of one call. It is not wall-clock time, so other load on the host cannot cause a timeout.
                     pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                     type: string
                 type: object
               parent:
-                description: The objects that the plugin is asked about.
+                description: The objects that the plugin reconciles.
                 properties:
                   allowAnnotations:
                     description: Globs for the annotation keys that the plugin may set on a parent.
@@ -164,7 +169,7 @@ spec:
                       type: string
                     type: array
                   allowConditions:
-                    description: The types of the conditions that a decorator may set on a parent. Nobody else should set them.
+                    description: The condition types that a decorator may set on a parent. No other controller should set these types.
                     items:
                       type: string
                     maxItems: 64
@@ -196,7 +201,7 @@ spec:
                               - DoesNotExist
                               type: string
                             values:
-                              description: For In and NotIn.
+                              description: The values for the operators In and NotIn.
                               items:
                                 type: string
                               type: array
@@ -223,15 +228,15 @@ spec:
                     type: string
                   manageCrd:
                     description: |-
-                      Whether the host updates the kind's CRD from the plugin's, in step with each rollout. It never
-                      changes the CRD's group, names or scope.
+                      Whether the host updates the parent's CRD to the plugin's CRD during each rollout. The host never changes
+                      the CRD's group, names or scope. `oarlock load` sets this field if the plugin contains a CRD.
                     nullable: true
                     type: boolean
                   role:
                     default: Own
                     description: |-
-                      Own: the host writes the parent's status. Decorate: the kind is someone else's, and the
-                      host reports by events. Immutable.
+                      Own: the host writes the parent's status. Decorate: another controller owns the kind, so the host reports
+                      through events. Immutable.
                     enum:
                     - Own
                     - Decorate
@@ -255,7 +260,7 @@ spec:
                               - DoesNotExist
                               type: string
                             values:
-                              description: For In and NotIn.
+                              description: The values for the operators In and NotIn.
                               items:
                                 type: string
                               type: array
@@ -271,7 +276,7 @@ spec:
                         type: object
                     type: object
                   watchNamespaces:
-                    description: "Only parents in these namespaces. Empty: all."
+                    description: Only parents in these namespaces. An empty list means all namespaces.
                     items:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -326,7 +331,9 @@ spec:
                         minLength: 1
                         type: string
                       pollInterval:
-                        description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                        description: |-
+                          How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
+                          of the spec.
                         nullable: true
                         pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                         type: string
@@ -351,7 +358,7 @@ spec:
                     - image
                     type: object
                   sha256:
-                    description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                    description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
                     nullable: true
                     pattern: ^[0-9a-f]{64}$
                     type: string
@@ -360,7 +367,7 @@ spec:
                 - message: set exactly one of oci, configMap and file
                   rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
               reads:
-                description: The objects that the plugin may read.
+                description: The other objects that the plugin may read.
                 items:
                   properties:
                     apiVersion:
@@ -374,12 +381,14 @@ spec:
                       pattern: ^[A-Za-z][-A-Za-z0-9]*$
                       type: string
                     names:
-                      description: Globs. The default is every name.
+                      description: Globs for the names that the objects may have. The default is every name.
                       items:
                         type: string
                       type: array
                     namespaces:
-                      description: Globs, as for children.
+                      description: |-
+                        Globs for the namespaces that the plugin may read. The default is ".", the namespace of the parent or of the
+                        object that a policy evaluates.
                       items:
                         type: string
                       type: array
@@ -402,7 +411,7 @@ spec:
                                 - DoesNotExist
                                 type: string
                               values:
-                                description: For In and NotIn.
+                                description: The values for the operators In and NotIn.
                                 items:
                                   type: string
                                 type: array
@@ -425,7 +434,9 @@ spec:
                 type: array
               resyncPeriod:
                 default: 10h
-                description: How often children are applied again, changed or not. Create-only and kept ones are not.
+                description: |-
+                  How often the host applies the children again even if nothing has changed. It skips create-only children,
+                  and children that the plugin lists with keep-child.
                 pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                 type: string
               rollout:
@@ -437,15 +448,15 @@ spec:
                   minReady: 30s
                   onFailure: RollBack
                   stepTimeout: 10m
-                description: How a new revision reaches the parents.
+                description: How a new module or config is rolled out to the parents.
                 properties:
                   allowPins:
                     default: false
-                    description: Whether the annotation oarlock.dev/revision keeps a parent on a revision of the history.
+                    description: Whether the annotation oarlock.dev/revision can pin a parent to a revision in status.history.
                     type: boolean
                   approval:
                     default: Auto
-                    description: "Manual: hold every revision until it is approved."
+                    description: With Manual, the host holds every revision after its rehearsal, until it is approved.
                     enum:
                     - Auto
                     - Manual
@@ -468,35 +479,40 @@ spec:
                     x-kubernetes-int-or-string: true
                   minReady:
                     default: 30s
-                    description: How long a container must stay up after a step has restarted it, or after it has crashed.
+                    description: |-
+                      How long a container must stay up to count as healthy, after a step has restarted it or after it has
+                      crashed.
                     pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                     type: string
                   onFailure:
                     default: RollBack
-                    description: What follows when a step stalls a parent, crashes its Pods or times out. Hold moves no parent back.
+                    description: |-
+                      What happens when a step stalls a parent, crashes its Pods or times out. RollBack moves the parents back to
+                      the current revision. Hold moves no parent back, and holds the rollout.
                     enum:
                     - RollBack
                     - Hold
                     type: string
                   stepTimeout:
                     default: 10m
-                    description: How long a parent may take to become ready on a new revision before its step has failed.
+                    description: How long a parent may take to become ready on a new revision. After that, the step fails.
                     pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                     type: string
                   steps:
                     description: |-
-                      Each step adds parents to those of the steps before it. After the last come all the others. Without
-                      this field the steps are a canary, 10% and 50%. An empty list moves all parents at once.
+                      The stages of a rollout. Each step moves more parents to the new revision, and after the last step all
+                      remaining parents move. The default steps are a canary, 10% and 50%. An empty list moves all parents at
+                      once.
                     items:
                       properties:
                         approval:
-                          description: "Manual: hold the rollout before this step, until it is approved."
+                          description: With Manual, the host holds the rollout before this step, until it is approved.
                           enum:
                           - Auto
                           - Manual
                           type: string
                         canary:
-                          description: Only one parent, which the host chooses among those that are ready and that the revision changes.
+                          description: Move only one parent. The host picks a ready parent that the revision changes.
                           type: boolean
                         namespaceSelector:
                           description: Only parents in namespaces with these labels.
@@ -517,7 +533,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
-                                    description: For In and NotIn.
+                                    description: The values for the operators In and NotIn.
                                     items:
                                       type: string
                                     type: array
@@ -558,7 +574,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
-                                    description: For In and NotIn.
+                                    description: The values for the operators In and NotIn.
                                     items:
                                       type: string
                                     type: array
@@ -574,7 +590,7 @@ spec:
                               type: object
                           type: object
                         soak:
-                          description: How long the candidate's parents must stay ready before the step has passed. It replaces minReady.
+                          description: How long the moved parents must stay ready before the step passes. It replaces minReady for this step.
                           nullable: true
                           pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                           type: string
@@ -585,23 +601,23 @@ spec:
                 type: object
               serviceAccountName:
                 description: |-
-                  The service account, in the host's namespace, that every request for this controller
-                  impersonates. The default is controller-NAME.
+                  The service account, in the host's namespace, that the host impersonates for this controller. It cannot be
+                  the host's own. The default is controller-NAME.
                 maxLength: 253
                 nullable: true
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
               suspend:
                 default: false
-                description: Load and rehearse the plugin, but write to no parent or child.
+                description: If true, the host loads and rehearses the plugin, but writes to no parent or child.
                 type: boolean
               takeOver:
-                description: The stopped controller whose children this one may take over.
+                description: Identifies a stopped controller whose children this controller may adopt.
                 properties:
                   fieldManagers:
                     description: |-
-                      The old controller's field managers. An object that one of them has written is taken over if
-                      it has no controller, or the parent is its controller. Their fields become the host's.
+                      The old controller's field managers. The host adopts an object that one of them has written, if the object
+                      has no controller ownerReference or has one to the parent. The host then owns those managers' fields.
                     items:
                       maxLength: 128
                       minLength: 1
@@ -618,8 +634,8 @@ spec:
                     type: array
                   owners:
                     description: |-
-                      Kinds, each as KIND.GROUP. An object whose controller is of such a kind is taken over, and
-                      loses its ownerReferences to these kinds.
+                      The old parents' kinds, each as KIND.GROUP. The host adopts an object whose controller ownerReference is to
+                      such a kind, and removes the object's ownerReferences to these kinds.
                     items:
                       maxLength: 317
                       minLength: 1
@@ -637,11 +653,13 @@ spec:
             - plugin
             type: object
           status:
-            description: What the host has made of the spec.
+            description: The state that the host reports.
             nullable: true
             properties:
               attempts:
-                description: The revisions that have been tried since the current one. A parent stays on one that has run a once child for it.
+                description: |-
+                  The revisions whose rollouts began after the current revision's, but did not complete. A parent stays on
+                  such a revision if that revision has run a once child for it.
                 items:
                   description: A revision that has reached some parents, and has not completed.
                   properties:
@@ -656,21 +674,21 @@ spec:
                   type: object
                 type: array
               behind:
-                description: The parents that have yet to meet the current revision.
+                description: The parents that the current revision has not yet reconciled, such as paused parents.
                 items:
                   description: Parents that a completed rollout did not reach, such as paused ones.
                   properties:
                     outside:
-                      description: If set, also every parent outside these namespaces, which were the only ones watched.
+                      description: If set, the rollout watched only these namespaces, so it also missed every parent outside them.
                       items:
                         type: string
                       type: array
                     parents:
-                      description: The parents, as eight hex digits of a hash each.
+                      description: "Internal: hashes of these parents."
                       type: string
                     revision:
                       default: ""
-                      description: The revision that last served them.
+                      description: The revision that last reconciled these parents.
                       type: string
                   type: object
                 type: array
@@ -679,12 +697,12 @@ spec:
                 nullable: true
                 properties:
                   config:
-                    description: The config that it runs with.
+                    description: The revision's config. A history entry omits a config that another field of the status already has.
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   manifest:
-                    description: The digest of the OCI manifest that the image stood for.
+                    description: The digest of the OCI manifest to which the image reference resolved.
                     nullable: true
                     type: string
                   plugin:
@@ -727,7 +745,9 @@ spec:
                             minLength: 1
                             type: string
                           pollInterval:
-                            description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                            description: |-
+                              How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
+                              of the spec.
                             nullable: true
                             pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
@@ -752,7 +772,7 @@ spec:
                         - image
                         type: object
                       sha256:
-                        description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                        description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
                         nullable: true
                         pattern: ^[0-9a-f]{64}$
                         type: string
@@ -761,7 +781,7 @@ spec:
                     - message: set exactly one of oci, configMap and file
                       rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                   resolvedFor:
-                    description: The generation of the spec for which that was looked up.
+                    description: The generation of the spec for which the image reference was resolved.
                     format: int64
                     nullable: true
                     type: integer
@@ -780,24 +800,26 @@ spec:
                 - sha256
                 type: object
               childKinds:
-                description: The granted kinds, and retired ones that still have children.
+                description: The rules of spec.children, and removed rules whose kinds still have children.
                 items:
                   properties:
                     adoption:
-                      description: "Uncontrolled: take over an existing object that has no controller. The default is Never."
+                      description: |-
+                        Whether the host adopts an existing object that has a child's name. Uncontrolled adopts an object that has
+                        no controller ownerReference. The default is Never.
                       enum:
                       - Never
                       - Uncontrolled
                       type: string
                     apiVersion:
-                      description: The group, and the version in which the plugin is shown these children.
+                      description: The children's API group, and the version in which the plugin sees them.
                       maxLength: 317
                       pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     ignoreFields:
                       description: |-
-                        JSON Pointers to fields that are set when a child is created, and then left to others. * stands for
-                        any index or key.
+                        JSON Pointers to fields that the host sets only when it creates a child, so that others can change them. A *
+                        matches any index or key.
                       items:
                         maxLength: 1024
                         pattern: ^(/([^/~]|~[01])+)+$
@@ -810,22 +832,23 @@ spec:
                       pattern: ^[A-Za-z][-A-Za-z0-9]*$
                       type: string
                     names:
-                      description: Globs. The default is every name.
+                      description: Globs for the names that the objects may have. The default is every name.
                       items:
                         type: string
                       type: array
                     namespaces:
                       description: |-
-                        Globs. The default is ".": the parent's namespace, the parent itself if it is a Namespace, and
-                        Namespaces that are its children. kube-* and the host's namespace must be named literally.
+                        Globs for the namespaces that the children may be in. The default is ".", which means the parent's
+                        namespace, the parent itself if it is a Namespace, and Namespaces that are its children. kube-* and the
+                        host's namespace must be named literally.
                       items:
                         type: string
                       type: array
                     prune:
                       description: |-
-                        Confirm: a child that an answer leaves out, or recreates, is deleted only on a person's word. That
-                        is the default for PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and
-                        CustomResourceDefinition. For other kinds it is Auto.
+                        With Confirm, the host prunes or recreates a child only after someone runs `oarlock prune`. The default is
+                        Confirm for PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and CustomResourceDefinition,
+                        and Auto for other kinds.
                       enum:
                       - Auto
                       - Confirm
@@ -843,7 +866,9 @@ spec:
                     rule: self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0 && (!has(self.adoption) || self.adoption == 'Never'))
                 type: array
               conditions:
-                description: "Ready: the spec's revision is the one that serves. Reconciling and Stalled appear when true."
+                description: |-
+                  Ready is true when the revision that the spec names is in use. Reconciling and Stalled are present only
+                  while they are true.
                 items:
                   properties:
                     lastTransitionTime:
@@ -852,7 +877,7 @@ spec:
                       type: string
                     message:
                       default: ""
-                      description: The cause, for people.
+                      description: A human-readable explanation.
                       type: string
                     observedGeneration:
                       description: The generation that the condition is about.
@@ -881,12 +906,12 @@ spec:
                     nullable: true
                     properties:
                       config:
-                        description: The config that it runs with.
+                        description: The revision's config. A history entry omits a config that another field of the status already has.
                         type: object
                         x-kubernetes-map-type: atomic
                         x-kubernetes-preserve-unknown-fields: true
                       manifest:
-                        description: The digest of the OCI manifest that the image stood for.
+                        description: The digest of the OCI manifest to which the image reference resolved.
                         nullable: true
                         type: string
                       plugin:
@@ -929,7 +954,9 @@ spec:
                                 minLength: 1
                                 type: string
                               pollInterval:
-                                description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                                description: |-
+                                  How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
+                                  of the spec.
                                 nullable: true
                                 pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                                 type: string
@@ -954,7 +981,7 @@ spec:
                             - image
                             type: object
                           sha256:
-                            description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                            description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
                             nullable: true
                             pattern: ^[0-9a-f]{64}$
                             type: string
@@ -963,7 +990,7 @@ spec:
                         - message: set exactly one of oci, configMap and file
                           rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                       resolvedFor:
-                        description: The generation of the spec for which that was looked up.
+                        description: The generation of the spec for which the image reference was resolved.
                         format: int64
                         nullable: true
                         type: integer
@@ -982,23 +1009,30 @@ spec:
                     - sha256
                     type: object
                   pending:
-                    description: The CRD has yet to get the current revision's defaults, validation and storage version.
+                    description: Whether the CRD has yet to get the current revision's defaults, validation and storage version.
                     type: boolean
                   widened:
-                    description: The CRD's validation has been widened for a candidate.
+                    description: Whether the CRD's validation has been loosened for a candidate.
                     type: boolean
+                  withoutDefaults:
+                    description: |-
+                      The revisions whose plugins are shown parents without the defaults of their own CRD, since they were
+                      rolled out that way. A revision leaves the list when it is rolled out again.
+                    items:
+                      type: string
+                    type: array
                 type: object
               current:
-                description: The revision that serves.
+                description: "The current revision: the last one whose rollout completed."
                 nullable: true
                 properties:
                   config:
-                    description: The config that it runs with.
+                    description: The revision's config. A history entry omits a config that another field of the status already has.
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   manifest:
-                    description: The digest of the OCI manifest that the image stood for.
+                    description: The digest of the OCI manifest to which the image reference resolved.
                     nullable: true
                     type: string
                   plugin:
@@ -1041,7 +1075,9 @@ spec:
                             minLength: 1
                             type: string
                           pollInterval:
-                            description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                            description: |-
+                              How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
+                              of the spec.
                             nullable: true
                             pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
@@ -1066,7 +1102,7 @@ spec:
                         - image
                         type: object
                       sha256:
-                        description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                        description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
                         nullable: true
                         pattern: ^[0-9a-f]{64}$
                         type: string
@@ -1075,7 +1111,7 @@ spec:
                     - message: set exactly one of oci, configMap and file
                       rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                   resolvedFor:
-                    description: The generation of the spec for which that was looked up.
+                    description: The generation of the spec for which the image reference was resolved.
                     format: int64
                     nullable: true
                     type: integer
@@ -1093,12 +1129,16 @@ spec:
                 - revision
                 - sha256
                 type: object
+              format:
+                description: The version of the format that this status is stored in. The host migrates an earlier one.
+                format: int64
+                type: integer
               history:
                 description: The latest rollouts, oldest first.
                 items:
                   properties:
                     config:
-                      description: The config that it runs with.
+                      description: The revision's config. A history entry omits a config that another field of the status already has.
                       type: object
                       x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
@@ -1107,7 +1147,7 @@ spec:
                       nullable: true
                       type: string
                     manifest:
-                      description: The digest of the OCI manifest that the image stood for.
+                      description: The digest of the OCI manifest to which the image reference resolved.
                       nullable: true
                       type: string
                     outcome:
@@ -1119,7 +1159,7 @@ spec:
                       - Abandoned
                       type: string
                     pinnedParents:
-                      description: How many parents are pinned to it.
+                      description: The number of parents that are pinned to this revision.
                       format: int64
                       type: integer
                     plugin:
@@ -1162,7 +1202,9 @@ spec:
                               minLength: 1
                               type: string
                             pollInterval:
-                              description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                              description: |-
+                                How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
+                                of the spec.
                               nullable: true
                               pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                               type: string
@@ -1187,7 +1229,7 @@ spec:
                           - image
                           type: object
                         sha256:
-                          description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                          description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
                           nullable: true
                           pattern: ^[0-9a-f]{64}$
                           type: string
@@ -1196,11 +1238,13 @@ spec:
                       - message: set exactly one of oci, configMap and file
                         rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                     requestedBy:
-                      description: The field manager that put it in the spec. Absent if only its file, ConfigMap or tag changed.
+                      description: |-
+                        The field manager that put this revision in the spec. Absent if only the module's file, ConfigMap or tag
+                        changed.
                       nullable: true
                       type: string
                     resolvedFor:
-                      description: The generation of the spec for which that was looked up.
+                      description: The generation of the spec for which the image reference was resolved.
                       format: int64
                       nullable: true
                       type: integer
@@ -1226,7 +1270,7 @@ spec:
                 maxItems: 100
                 type: array
               holds:
-                description: The holds of its rollouts, and the approval that the present one waits for.
+                description: The record of held rollouts, including the value that approves the present hold.
                 properties:
                   approval:
                     description: "While a rollout is held: the value of the annotation oarlock.dev/approve that releases it."
@@ -1253,24 +1297,24 @@ spec:
                 nullable: true
                 type: integer
               parentNamespaces:
-                description: Where parents may carry this controller's finalizer. "*" is every namespace.
+                description: The namespaces in which parents may have this controller's finalizer. "*" is every namespace.
                 items:
                   type: string
                 type: array
               parents:
-                description: How the parents are doing.
+                description: The numbers of parents by state.
                 nullable: true
                 properties:
                   ready:
-                    description: Those that are ready.
+                    description: The number of parents that are ready.
                     format: int64
                     type: integer
                   stalled:
-                    description: Those that need a person.
+                    description: The number of parents that are stalled.
                     format: int64
                     type: integer
                   total:
-                    description: The parents that this controller serves.
+                    description: The number of parents that this controller reconciles.
                     format: int64
                     type: integer
                 required:
@@ -1279,16 +1323,16 @@ spec:
                 - total
                 type: object
               previous:
-                description: The revision that served before the current one.
+                description: The revision that was current before the current one.
                 nullable: true
                 properties:
                   config:
-                    description: The config that it runs with.
+                    description: The revision's config. A history entry omits a config that another field of the status already has.
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   manifest:
-                    description: The digest of the OCI manifest that the image stood for.
+                    description: The digest of the OCI manifest to which the image reference resolved.
                     nullable: true
                     type: string
                   plugin:
@@ -1331,7 +1375,9 @@ spec:
                             minLength: 1
                             type: string
                           pollInterval:
-                            description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                            description: |-
+                              How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
+                              of the spec.
                             nullable: true
                             pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
@@ -1356,7 +1402,7 @@ spec:
                         - image
                         type: object
                       sha256:
-                        description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                        description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
                         nullable: true
                         pattern: ^[0-9a-f]{64}$
                         type: string
@@ -1365,7 +1411,7 @@ spec:
                     - message: set exactly one of oci, configMap and file
                       rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                   resolvedFor:
-                    description: The generation of the spec for which that was looked up.
+                    description: The generation of the spec for which the image reference was resolved.
                     format: int64
                     nullable: true
                     type: integer
@@ -1388,58 +1434,58 @@ spec:
                 nullable: true
                 properties:
                   approved:
-                    description: A person has approved what the rehearsal found.
+                    description: Whether a person has approved what the rehearsal found.
                     type: boolean
                   awaitsApproval:
-                    description: The step has passed, and the next one waits for approval.
+                    description: Whether the step has passed and the next step is waiting for approval.
                     type: boolean
                   canaries:
-                    description: The parents that have been chosen as canaries, in the same form.
+                    description: "Internal: hashes of the parents that were chosen as canaries."
                     type: string
                   create:
                     default: 0
-                    description: The children that the candidate would create.
+                    description: The number of children that the candidate would create.
                     format: int64
                     type: integer
                   delete:
                     default: 0
-                    description: The children that it would delete or recreate.
+                    description: The number of children that the candidate would delete or recreate.
                     format: int64
                     type: integer
                   deletes:
-                    description: The objects that the rehearsal would delete or recreate, as eight hex digits of a hash each.
+                    description: "Internal: hashes of the objects that the candidate would delete or recreate, or \"*\" for any object."
                     type: string
                   eligible:
-                    description: Some parents that would make good canaries, as eight hex digits of a hash each.
+                    description: "Internal: hashes of some parents that would make good canaries."
                     type: string
                   emptySteps:
                     description: How many steps selected no parent when the revision was rehearsed.
                     format: int64
                     type: integer
                   exempt:
-                    description: The parents that count for nothing in a step, as eight hex digits of a hash each.
+                    description: "Internal: hashes of the parents that cannot fail a step, such as those that were already not ready."
                     type: string
                   failed:
                     default: 0
-                    description: The parents that work today and would fail.
+                    description: The number of parents that work today and would fail on the candidate.
                     format: int64
                     type: integer
                   message:
-                    description: Why it is held or was rolled back, or what its step waits for.
+                    description: Why the rollout is held or was rolled back, or what its step is waiting for.
                     type: string
                   parents:
                     default: 0
-                    description: The parents that were rehearsed.
+                    description: The number of parents that were rehearsed.
                     format: int64
                     type: integer
                   percent:
                     default: 0
-                    description: The share of all parents that the candidate serves.
+                    description: The percentage of all parents that have been moved to the candidate.
                     format: int64
                     type: integer
                   phase:
                     default: Rehearsing
-                    description: Where the rollout stands.
+                    description: The phase of the rollout.
                     enum:
                     - Rehearsing
                     - Held
@@ -1448,7 +1494,7 @@ spec:
                     - RolledBack
                     type: string
                   readySince:
-                    description: Since when every parent of the step has been ready, while it soaks.
+                    description: "During a soak: the time since which all of the step's parents have been ready."
                     nullable: true
                     type: string
                   rehearsedFor:
@@ -1457,22 +1503,22 @@ spec:
                     nullable: true
                     type: integer
                   samples:
-                    description: A few of those failures and deletions.
+                    description: Examples of the failures and deletions that the rehearsal found.
                     items:
                       type: string
                     type: array
                   selected:
-                    description: The steps with a selector or a canary that have begun. The candidate serves their parents too.
+                    description: The steps with a selector or a canary that have begun. Their parents are on the candidate too.
                     items:
                       properties:
                         approval:
-                          description: "Manual: hold the rollout before this step, until it is approved."
+                          description: With Manual, the host holds the rollout before this step, until it is approved.
                           enum:
                           - Auto
                           - Manual
                           type: string
                         canary:
-                          description: Only one parent, which the host chooses among those that are ready and that the revision changes.
+                          description: Move only one parent. The host picks a ready parent that the revision changes.
                           type: boolean
                         namespaceSelector:
                           description: Only parents in namespaces with these labels.
@@ -1493,7 +1539,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
-                                    description: For In and NotIn.
+                                    description: The values for the operators In and NotIn.
                                     items:
                                       type: string
                                     type: array
@@ -1534,7 +1580,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
-                                    description: For In and NotIn.
+                                    description: The values for the operators In and NotIn.
                                     items:
                                       type: string
                                     type: array
@@ -1550,14 +1596,14 @@ spec:
                               type: object
                           type: object
                         soak:
-                          description: How long the candidate's parents must stay ready before the step has passed. It replaces minReady.
+                          description: How long the moved parents must stay ready before the step passes. It replaces minReady for this step.
                           nullable: true
                           pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                           type: string
                       type: object
                     type: array
                   spentApproval:
-                    description: Written only by hosts that had no status.holds. The host moves it there.
+                    description: The last approval that was used, in a status of format 1 or 2. The host moves it to status.holds.
                     nullable: true
                     type: string
                   step:
@@ -1565,13 +1611,13 @@ spec:
                     nullable: true
                     properties:
                       approval:
-                        description: "Manual: hold the rollout before this step, until it is approved."
+                        description: With Manual, the host holds the rollout before this step, until it is approved.
                         enum:
                         - Auto
                         - Manual
                         type: string
                       canary:
-                        description: Only one parent, which the host chooses among those that are ready and that the revision changes.
+                        description: Move only one parent. The host picks a ready parent that the revision changes.
                         type: boolean
                       namespaceSelector:
                         description: Only parents in namespaces with these labels.
@@ -1592,7 +1638,7 @@ spec:
                                   - DoesNotExist
                                   type: string
                                 values:
-                                  description: For In and NotIn.
+                                  description: The values for the operators In and NotIn.
                                   items:
                                     type: string
                                   type: array
@@ -1633,7 +1679,7 @@ spec:
                                   - DoesNotExist
                                   type: string
                                 values:
-                                  description: For In and NotIn.
+                                  description: The values for the operators In and NotIn.
                                   items:
                                     type: string
                                   type: array
@@ -1649,7 +1695,7 @@ spec:
                             type: object
                         type: object
                       soak:
-                        description: How long the candidate's parents must stay ready before the step has passed. It replaces minReady.
+                        description: How long the moved parents must stay ready before the step passes. It replaces minReady for this step.
                         nullable: true
                         pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                         type: string
@@ -1660,37 +1706,39 @@ spec:
                     type: string
                   update:
                     default: 0
-                    description: The children that it would change in place.
+                    description: The number of children that the candidate would update in place.
                     format: int64
                     type: integer
                 type: object
               unready:
-                description: "For a decorator, whose parents have no status of its making: those that are not ready, by reason."
+                description: |-
+                  For a decorator, which does not write its parents' status: the parents that are not ready, in up to 10
+                  groups by reason.
                 items:
                   properties:
                     count:
                       default: 0
-                      description: How many they are.
+                      description: The number of parents that have this reason.
                       format: int64
                       type: integer
                     parents:
                       default: []
-                      description: A few of them.
+                      description: Up to 5 of these parents.
                       items:
                         properties:
                           message:
                             default: ""
-                            description: The cause, for people.
+                            description: A human-readable explanation.
                             type: string
                           name:
                             default: ""
-                            description: Its name.
+                            description: The parent's name.
                             type: string
                           namespace:
-                            description: Absent if it is cluster-scoped.
+                            description: The parent's namespace. Absent if the parent is cluster-scoped.
                             type: string
                           since:
-                            description: Since when it has not been ready, if that is known.
+                            description: The time since which the parent has not been ready. Only the output of `oarlock status` has this field.
                             nullable: true
                             type: string
                         type: object
@@ -1701,7 +1749,7 @@ spec:
                       type: string
                     stalled:
                       default: false
-                      description: Whether they need a person.
+                      description: Whether these parents are stalled.
                       type: boolean
                   type: object
                 type: array
@@ -1762,14 +1810,14 @@ spec:
         description: Runs a WebAssembly plugin as a policy on other plugins' children, on API requests, or on the objects that exist.
         properties:
           spec:
-            description: Which plugin judges which objects, and what follows from its verdict.
+            description: The plugin, the objects that it evaluates, and how its verdicts are enforced.
             properties:
               appliesTo:
                 default:
                 - Children
                 description: |-
-                  Children: what reconcile plugins return. Admission: all API requests. Audit: the objects that
-                  exist, which are only reported.
+                  Where the policy runs. Children: on the children of every controller, before they are written. Admission: on
+                  API requests. Audit: on existing objects, where it only reports.
                 items:
                   enum:
                   - Children
@@ -1780,17 +1828,19 @@ spec:
                 minItems: 1
                 type: array
               auditPeriod:
-                description: The time from the end of one audit to the start of the next. The default is 10m.
+                description: The time from the end of one audit to the start of the next. The default is 10m, and the minimum is 1s.
                 nullable: true
                 pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                 type: string
               config:
-                description: The plugin's own settings, checked against its configSchema.
+                description: |-
+                  The plugin's own settings, validated against its configSchema. At most 256 KiB as JSON. A change starts a
+                  rollout.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               failurePolicy:
                 default: Fail
-                description: Whether an object is denied when the plugin fails or is not loaded.
+                description: What happens when the plugin fails or is not loaded. Fail denies the object, and Ignore allows it.
                 enum:
                 - Fail
                 - Ignore
@@ -1801,42 +1851,44 @@ spec:
                   memory: 128Mi
                   output: 16Mi
                   timeout: 2s
-                description: What one call may use.
+                description: The resource limits of one call of the plugin.
                 properties:
                   children:
                     default: 2000
-                    description: The number of children in one answer.
+                    description: The number of children in one response.
                     format: uint32
                     minimum: 0.0
                     type: integer
                   memory:
                     default: 128Mi
-                    description: All of the plugin's memories and tables together.
+                    description: The total size of the plugin's WebAssembly memories and tables.
                     pattern: ^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$
                     type: string
                   output:
                     default: 16Mi
-                    description: Everything that the plugin hands to the host.
+                    description: The total size of everything that one call returns.
                     pattern: ^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$
                     type: string
                   timeout:
                     default: 2s
-                    description: CPU time, so a busy neighbour cannot cause a timeout.
+                    description: The CPU time of one call. It is not wall-clock time, so other load on the host cannot cause a timeout.
                     pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                     type: string
                 type: object
               match:
-                description: The objects that the plugin is asked about, as in an admission webhook.
+                description: The objects that the plugin evaluates, in the form that an admission webhook uses.
                 properties:
                   matchConditions:
-                    description: Only API requests for which all of these hold. They do not apply to children or to an audit.
+                    description: |-
+                      Only API requests for which all of these CEL conditions are true. Children, audits and `oarlock check`
+                      ignore the conditions.
                     items:
                       properties:
                         expression:
-                          description: CEL, over object, oldObject, request and authorizer, as in an admission webhook.
+                          description: A CEL expression over object, oldObject, request and authorizer, as in an admission webhook.
                           type: string
                         name:
-                          description: Names the condition in errors.
+                          description: The condition's name, for error messages.
                           type: string
                       required:
                       - expression
@@ -1863,7 +1915,7 @@ spec:
                               - DoesNotExist
                               type: string
                             values:
-                              description: For In and NotIn.
+                              description: The values for the operators In and NotIn.
                               items:
                                 type: string
                               type: array
@@ -1879,7 +1931,7 @@ spec:
                         type: object
                     type: object
                   objectSelector:
-                    description: Only objects that have or had these labels.
+                    description: Only objects whose new or old version has these labels.
                     properties:
                       matchExpressions:
                         description: Requirements that must all hold.
@@ -1897,7 +1949,7 @@ spec:
                               - DoesNotExist
                               type: string
                             values:
-                              description: For In and NotIn.
+                              description: The values for the operators In and NotIn.
                               items:
                                 type: string
                               type: array
@@ -1913,16 +1965,16 @@ spec:
                         type: object
                     type: object
                   rules:
-                    description: An object must match one of these.
+                    description: The policy evaluates an object that matches any of these rules.
                     items:
                       properties:
                         advisory:
                           description: |-
-                            The plugin is asked about these objects in a call of its own, which can only warn. So neither its
-                            failure nor the absence of a host denies them.
+                            If true, the plugin evaluates these objects in a separate call that can only warn. The rule denies nothing,
+                            even if the plugin fails or no host is running.
                           type: boolean
                         apiGroups:
-                          description: "\"\" is the core group, and \"*\" is every group."
+                          description: The API groups to match. "" is the core group, and "*" is every group.
                           items:
                             type: string
                           minItems: 1
@@ -1930,7 +1982,7 @@ spec:
                         apiVersions:
                           default:
                           - "*"
-                          description: The default is every version.
+                          description: The API versions to match. "*" is every version.
                           items:
                             type: string
                           minItems: 1
@@ -1939,14 +1991,14 @@ spec:
                           default:
                           - CREATE
                           - UPDATE
-                          description: The default is CREATE and UPDATE.
+                          description: "The operations to match: CREATE, UPDATE, DELETE, CONNECT or \"*\"."
                           items:
                             pattern: ^(CREATE|UPDATE|DELETE|CONNECT|\*)$
                             type: string
                           minItems: 1
                           type: array
                         resources:
-                          description: Plural names such as pods or pods/ephemeralcontainers, or "*".
+                          description: The resources to match, such as pods or pods/ephemeralcontainers. "*" is every resource.
                           items:
                             type: string
                           minItems: 1
@@ -1963,14 +2015,14 @@ spec:
                 type: object
               mode:
                 default: Enforce
-                description: "Warn: report violations, and neither deny nor change anything."
+                description: With Warn, the policy reports violations, but does not deny or change anything.
                 enum:
                 - Enforce
                 - Warn
                 type: string
               mutating:
                 default: false
-                description: Whether the plugin may replace the object.
+                description: Whether the plugin may mutate the object.
                 type: boolean
               plugin:
                 description: Where the module comes from.
@@ -2012,7 +2064,9 @@ spec:
                         minLength: 1
                         type: string
                       pollInterval:
-                        description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                        description: |-
+                          How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
+                          of the spec.
                         nullable: true
                         pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                         type: string
@@ -2037,7 +2091,7 @@ spec:
                     - image
                     type: object
                   sha256:
-                    description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                    description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
                     nullable: true
                     pattern: ^[0-9a-f]{64}$
                     type: string
@@ -2046,7 +2100,7 @@ spec:
                 - message: set exactly one of oci, configMap and file
                   rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
               reads:
-                description: The objects that the plugin may read.
+                description: The other objects that the plugin may read.
                 items:
                   properties:
                     apiVersion:
@@ -2060,12 +2114,14 @@ spec:
                       pattern: ^[A-Za-z][-A-Za-z0-9]*$
                       type: string
                     names:
-                      description: Globs. The default is every name.
+                      description: Globs for the names that the objects may have. The default is every name.
                       items:
                         type: string
                       type: array
                     namespaces:
-                      description: Globs, as for children.
+                      description: |-
+                        Globs for the namespaces that the plugin may read. The default is ".", the namespace of the parent or of the
+                        object that a policy evaluates.
                       items:
                         type: string
                       type: array
@@ -2088,7 +2144,7 @@ spec:
                                 - DoesNotExist
                                 type: string
                               values:
-                                description: For In and NotIn.
+                                description: The values for the operators In and NotIn.
                                 items:
                                   type: string
                                 type: array
@@ -2117,26 +2173,30 @@ spec:
                 properties:
                   approval:
                     default: Auto
-                    description: "Manual: hold every change until it is approved."
+                    description: With Manual, the host holds every change until it is approved.
                     enum:
                     - Auto
                     - Manual
                     type: string
                   maxDenied:
                     default: 0
-                    description: Hold a change that would deny more than this many parents and objects that pass today.
+                    description: |-
+                      Hold a change if the parents that it would newly stall and the objects that it would newly deny exceed this
+                      number in total.
                     format: int64
                     minimum: 0.0
                     type: integer
                   rehearse:
-                    description: With false, a change takes effect as soon as its revision has loaded. The default is true.
+                    description: |-
+                      Whether the host rehearses each change. If false, a change takes effect as soon as its revision has loaded.
+                      The default is true.
                     nullable: true
                     type: boolean
                 type: object
               serviceAccountName:
                 description: |-
-                  The service account, in the host's namespace, that reads for this policy impersonate. The
-                  default is policy-NAME.
+                  The service account, in the host's namespace, that the host impersonates for this policy's reads, audits and
+                  rehearsals. The default is policy-NAME.
                 maxLength: 253
                 nullable: true
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -2146,7 +2206,7 @@ spec:
             - plugin
             type: object
           status:
-            description: What the host has made of the spec.
+            description: The state that the host reports.
             nullable: true
             properties:
               audit:
@@ -2155,11 +2215,11 @@ spec:
                 properties:
                   ended:
                     default: ""
-                    description: When it ended.
+                    description: When the audit ended.
                     type: string
                   failures:
                     default: 0
-                    description: Those on which it gave no verdict.
+                    description: The number of objects on which the plugin failed.
                     format: int64
                     type: integer
                   message:
@@ -2167,31 +2227,31 @@ spec:
                     type: string
                   objects:
                     default: 0
-                    description: The objects that were judged.
+                    description: The number of objects that were evaluated.
                     format: int64
                     type: integer
                   observedGeneration:
-                    description: The generation of the spec at the time.
+                    description: The generation of the spec that the audit used.
                     format: int64
                     nullable: true
                     type: integer
                   revision:
                     default: ""
-                    description: The revision that judged.
+                    description: The revision that the audit used.
                     type: string
                   samples:
-                    description: A few of those three, the violations first.
+                    description: Up to 20 examples of violations, warnings and failures. Violations come first.
                     items:
                       type: string
                     type: array
                   violations:
                     default: 0
-                    description: Those that the policy denies, whatever its mode.
+                    description: The number of objects that the policy would deny if it were enforced.
                     format: int64
                     type: integer
                   warnings:
                     default: 0
-                    description: Those that it only warns of, or would change.
+                    description: The number of objects that the policy only warns about, or would mutate.
                     format: int64
                     type: integer
                 type: object
@@ -2200,12 +2260,12 @@ spec:
                 nullable: true
                 properties:
                   config:
-                    description: The config that it runs with.
+                    description: The revision's config. A history entry omits a config that another field of the status already has.
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   manifest:
-                    description: The digest of the OCI manifest that the image stood for.
+                    description: The digest of the OCI manifest to which the image reference resolved.
                     nullable: true
                     type: string
                   plugin:
@@ -2248,7 +2308,9 @@ spec:
                             minLength: 1
                             type: string
                           pollInterval:
-                            description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                            description: |-
+                              How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
+                              of the spec.
                             nullable: true
                             pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
@@ -2273,7 +2335,7 @@ spec:
                         - image
                         type: object
                       sha256:
-                        description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                        description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
                         nullable: true
                         pattern: ^[0-9a-f]{64}$
                         type: string
@@ -2282,7 +2344,7 @@ spec:
                     - message: set exactly one of oci, configMap and file
                       rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                   resolvedFor:
-                    description: The generation of the spec for which that was looked up.
+                    description: The generation of the spec for which the image reference was resolved.
                     format: int64
                     nullable: true
                     type: integer
@@ -2301,7 +2363,9 @@ spec:
                 - sha256
                 type: object
               conditions:
-                description: "Ready: the spec's revision is the one that serves. Reconciling and Stalled appear when true."
+                description: |-
+                  Ready is true when the revision that the spec names is in use. Reconciling and Stalled are present only
+                  while they are true.
                 items:
                   properties:
                     lastTransitionTime:
@@ -2310,7 +2374,7 @@ spec:
                       type: string
                     message:
                       default: ""
-                      description: The cause, for people.
+                      description: A human-readable explanation.
                       type: string
                     observedGeneration:
                       description: The generation that the condition is about.
@@ -2332,16 +2396,16 @@ spec:
                   type: object
                 type: array
               current:
-                description: The revision that serves.
+                description: "The current revision: the last one whose rollout completed."
                 nullable: true
                 properties:
                   config:
-                    description: The config that it runs with.
+                    description: The revision's config. A history entry omits a config that another field of the status already has.
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   manifest:
-                    description: The digest of the OCI manifest that the image stood for.
+                    description: The digest of the OCI manifest to which the image reference resolved.
                     nullable: true
                     type: string
                   plugin:
@@ -2384,7 +2448,9 @@ spec:
                             minLength: 1
                             type: string
                           pollInterval:
-                            description: "Follow the tag, looking this often. Absent: resolve it once for each change of the spec."
+                            description: |-
+                              How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
+                              of the spec.
                             nullable: true
                             pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
@@ -2409,7 +2475,7 @@ spec:
                         - image
                         type: object
                       sha256:
-                        description: Refuse any module that does not have this SHA-256, taken after unzipping.
+                        description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
                         nullable: true
                         pattern: ^[0-9a-f]{64}$
                         type: string
@@ -2418,7 +2484,7 @@ spec:
                     - message: set exactly one of oci, configMap and file
                       rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                   resolvedFor:
-                    description: The generation of the spec for which that was looked up.
+                    description: The generation of the spec for which the image reference was resolved.
                     format: int64
                     nullable: true
                     type: integer
@@ -2436,8 +2502,12 @@ spec:
                 - revision
                 - sha256
                 type: object
+              format:
+                description: The version of the format that this status is stored in. The host migrates an earlier one.
+                format: int64
+                type: integer
               holds:
-                description: The holds of its rollouts, and the approval that the present one waits for.
+                description: The record of held rollouts, including the value that approves the present hold.
                 properties:
                   approval:
                     description: "While a rollout is held: the value of the annotation oarlock.dev/approve that releases it."
@@ -2469,11 +2539,11 @@ spec:
                 properties:
                   deniedObjects:
                     default: 0
-                    description: The objects that pass today and would be denied.
+                    description: The number of objects that pass today and would be denied.
                     format: int64
                     type: integer
                   message:
-                    description: Why it is held.
+                    description: Why the change is held.
                     type: string
                   phase:
                     default: Rehearsing
@@ -2491,22 +2561,22 @@ spec:
                     nullable: true
                     type: integer
                   samples:
-                    description: A few of those.
+                    description: Examples of the parents that would stall and the objects that would be denied.
                     items:
                       type: string
                     type: array
                   spentApproval:
-                    description: Written only by hosts that had no status.holds. The host moves it there.
+                    description: The last approval that was used, in a status of format 1 or 2. The host moves it to status.holds.
                     nullable: true
                     type: string
                   stalledParents:
                     default: 0
-                    description: The parents that work today and would stall.
+                    description: The number of parents that work today and would stall.
                     format: int64
                     type: integer
                 type: object
               terms:
-                description: What the current revision serves under. It differs from the spec while a change waits.
+                description: The settings that are in force. They differ from the spec while a change is being rehearsed or is held.
                 nullable: true
                 properties:
                   appliesTo:
@@ -2528,14 +2598,16 @@ spec:
                     description: As in the spec.
                     properties:
                       matchConditions:
-                        description: Only API requests for which all of these hold. They do not apply to children or to an audit.
+                        description: |-
+                          Only API requests for which all of these CEL conditions are true. Children, audits and `oarlock check`
+                          ignore the conditions.
                         items:
                           properties:
                             expression:
-                              description: CEL, over object, oldObject, request and authorizer, as in an admission webhook.
+                              description: A CEL expression over object, oldObject, request and authorizer, as in an admission webhook.
                               type: string
                             name:
-                              description: Names the condition in errors.
+                              description: The condition's name, for error messages.
                               type: string
                           required:
                           - expression
@@ -2562,7 +2634,7 @@ spec:
                                   - DoesNotExist
                                   type: string
                                 values:
-                                  description: For In and NotIn.
+                                  description: The values for the operators In and NotIn.
                                   items:
                                     type: string
                                   type: array
@@ -2578,7 +2650,7 @@ spec:
                             type: object
                         type: object
                       objectSelector:
-                        description: Only objects that have or had these labels.
+                        description: Only objects whose new or old version has these labels.
                         properties:
                           matchExpressions:
                             description: Requirements that must all hold.
@@ -2596,7 +2668,7 @@ spec:
                                   - DoesNotExist
                                   type: string
                                 values:
-                                  description: For In and NotIn.
+                                  description: The values for the operators In and NotIn.
                                   items:
                                     type: string
                                   type: array
@@ -2612,16 +2684,16 @@ spec:
                             type: object
                         type: object
                       rules:
-                        description: An object must match one of these.
+                        description: The policy evaluates an object that matches any of these rules.
                         items:
                           properties:
                             advisory:
                               description: |-
-                                The plugin is asked about these objects in a call of its own, which can only warn. So neither its
-                                failure nor the absence of a host denies them.
+                                If true, the plugin evaluates these objects in a separate call that can only warn. The rule denies nothing,
+                                even if the plugin fails or no host is running.
                               type: boolean
                             apiGroups:
-                              description: "\"\" is the core group, and \"*\" is every group."
+                              description: The API groups to match. "" is the core group, and "*" is every group.
                               items:
                                 type: string
                               minItems: 1
@@ -2629,7 +2701,7 @@ spec:
                             apiVersions:
                               default:
                               - "*"
-                              description: The default is every version.
+                              description: The API versions to match. "*" is every version.
                               items:
                                 type: string
                               minItems: 1
@@ -2638,14 +2710,14 @@ spec:
                               default:
                               - CREATE
                               - UPDATE
-                              description: The default is CREATE and UPDATE.
+                              description: "The operations to match: CREATE, UPDATE, DELETE, CONNECT or \"*\"."
                               items:
                                 pattern: ^(CREATE|UPDATE|DELETE|CONNECT|\*)$
                                 type: string
                               minItems: 1
                               type: array
                             resources:
-                              description: Plural names such as pods or pods/ephemeralcontainers, or "*".
+                              description: The resources to match, such as pods or pods/ephemeralcontainers. "*" is every resource.
                               items:
                                 type: string
                               minItems: 1
@@ -2684,12 +2756,14 @@ spec:
                           pattern: ^[A-Za-z][-A-Za-z0-9]*$
                           type: string
                         names:
-                          description: Globs. The default is every name.
+                          description: Globs for the names that the objects may have. The default is every name.
                           items:
                             type: string
                           type: array
                         namespaces:
-                          description: Globs, as for children.
+                          description: |-
+                            Globs for the namespaces that the plugin may read. The default is ".", the namespace of the parent or of the
+                            object that a policy evaluates.
                           items:
                             type: string
                           type: array
@@ -2712,7 +2786,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
-                                    description: For In and NotIn.
+                                    description: The values for the operators In and NotIn.
                                     items:
                                       type: string
                                     type: array

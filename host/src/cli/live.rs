@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use oarlock_core::api::{Target, WasmController};
+use oarlock_core::api::{AppliesTo, WasmController};
 use oarlock_engine::Policies;
 use oarlock_kube::Api;
 use oarlock_live::{LiveCluster, LiveController};
@@ -34,7 +34,7 @@ pub async fn open(
 ) -> Result<LiveController> {
     let _spinner = spinner("reading the cluster");
     let cluster = cluster(global, api)?;
-    let policies = cluster.policies(|policy| policy.spec.applies_to.contains(&Target::Children));
+    let policies = cluster.policies(|policy| policy.spec.applies_to.contains(&AppliesTo::Children));
     let policies = policies.await.unwrap_or_else(|error| {
         warn(format!("the policies are left out: {error:#}"));
         Policies::default()

@@ -13,7 +13,7 @@ use oarlock_core::api::Condition;
 use oarlock_kube::{Candidacy, Election};
 use tokio::sync::watch;
 
-use super::telemetry::Gate;
+use super::telemetry::ReadinessGate;
 
 /// The most revisions that a Lease lists.
 const MOST_LISTED: usize = 1000;
@@ -123,7 +123,7 @@ impl Drop for LackReporter {
 pub fn judge(
     lacks: Lacks,
     election: &Election,
-    mut gate: Gate,
+    mut gate: ReadinessGate,
 ) -> impl Future<Output = ()> + use<> {
     let candidacy = election.candidacy.clone();
     let mut leader_lacks = election.leader_lacks.subscribe();

@@ -22,7 +22,7 @@ use super::{
     context::WebhookState,
     controller, copies, fitness, policy,
     telemetry::{
-        Gate, Readiness, Series, {self},
+        Readiness, ReadinessGate, Series, {self},
     },
     webhook,
 };
@@ -223,7 +223,7 @@ fn host_context(options: &Options, api: &Api, election: &Election) -> Result<Hos
 }
 
 /// Waits for the API server, and learns the name under which it knows the host.
-async fn learn_user(api: Api, host: Arc<HostContext>, mut knows_user: Gate) -> Result<()> {
+async fn learn_user(api: Api, host: Arc<HostContext>, mut knows_user: ReadinessGate) -> Result<()> {
     let mut attempt = 0u64;
     loop {
         match api.who_am_i().await {

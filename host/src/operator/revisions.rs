@@ -66,7 +66,7 @@ impl Load {
     }
 }
 
-struct Job {
+struct LoadTask {
     load: Arc<Mutex<Load>>,
     _task: Option<AbortOnDropHandle<()>>,
 }
@@ -84,9 +84,9 @@ pub struct RevisionLoader {
     wake: Arc<Notify>,
     /// The spec that is being loaded and watched for a new module. Its generation alone does not
     /// identify it, since the same number can be used again after a restore of etcd.
-    followed: Option<(FollowedSpec, Job)>,
+    followed: Option<(FollowedSpec, LoadTask)>,
     /// The revisions that the status records, by id.
-    recalled: HashMap<String, Job>,
+    recalled: HashMap<String, LoadTask>,
 }
 
 impl RevisionLoader {
@@ -109,7 +109,7 @@ impl RevisionLoader {
         generation: Option<i64>,
         stored: &[&RevisionRecord],
     ) -> Load {
-        let is_followed = |(spec, _): &(FollowedSpec, Job)| {
+        let is_followed = |(spec, _): &(FollowedSpec, LoadTask)| {
             spec.generation == generation && spec.source == *source && *spec.config == *config
         };
         if !self.followed.as_ref().is_some_and(is_followed) {
@@ -130,7 +130,7 @@ impl RevisionLoader {
                 Ok(()) => spawn(loader.load.clone(), loader.follow(resolved)),
                 Err(error) => {
                     loader.publish(Err(Problem::stalled("InvalidConfig", error.to_string())));
-                    Job {
+                    LoadTask {
                         load: loader.load,
                         _task: None,
                     }
@@ -155,7 +155,7 @@ impl RevisionLoader {
             };
             self.recalled.insert(
                 revision.id.to_string(),
-                Job {
+                LoadTask {
                     load: Arc::new(Mutex::new(without_fault)),
                     _task: None,
                 },
@@ -200,8 +200,8 @@ impl RevisionLoader {
     }
 }
 
-fn spawn(load: Arc<Mutex<Load>>, work: impl Future<Output = ()> + Send + 'static) -> Job {
-    Job {
+fn spawn(load: Arc<Mutex<Load>>, work: impl Future<Output = ()> + Send + 'static) -> LoadTask {
+    LoadTask {
         load,
         _task: Some(oarlock_kube::task::spawn("loads a revision", work)),
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use oarlock_core::{
-    api::{Description, Match, PolicySpec, Target, WasmPolicy},
+    api::{AppliesTo, Description, Match, PolicySpec, WasmPolicy},
     guest::Guest,
     model::{GroupKind, ObjectKey, Snapshot, View},
 };
@@ -174,7 +174,9 @@ impl Subject {
         let namespace = attribute("namespace").filter(|name| !name.is_empty());
         let object = as_stored(&mut document, view, namespace.unwrap_or(default_namespace))?;
         let key = object.key.clone();
-        if let Some(meant) = misspelling::meant_by(&key.kind).filter(|_| request.is_none()) {
+        if request.is_none()
+            && let Some(meant) = misspelling::meant_by(&key.kind)
+        {
             let cause = format!("Kubernetes has no kind {}; did you mean {meant}?", key.kind);
             return Err(document.fault(&["kind"], cause));
         }
@@ -216,7 +218,7 @@ impl Subject {
         }
         let operation = [self.review.operation()];
         let operations: &[&str] = if self.is_request { &operation } else { &WRITES };
-        let may_be_child = !self.is_request && spec.applies_to.contains(&Target::Children);
+        let may_be_child = !self.is_request && spec.applies_to.contains(&AppliesTo::Children);
         let escapes = is_exact && self.review.escapes_admission(policy.host_namespace());
         if !self.review.fits(&spec.matches, operations) || (escapes && !may_be_child) {
             return Ok(false);

@@ -17,7 +17,7 @@ use oarlock_core::{
 use crate::{
     Converter, Memo, Policies, Reuse, Revision, Settled, Trial,
     gate::{
-        Gate, {self},
+        DeleteGate, {self},
     },
     policing,
     presentation::present,
@@ -44,7 +44,7 @@ pub struct DecisionInput {
     pub without_defaults: Arc<[String]>,
     /// Extra checks of the parent. Set if the revision is a candidate in a rollout or a rehearsal.
     pub trial: Option<Trial>,
-    pub gate: Gate,
+    pub gate: DeleteGate,
     /// Lets the parent's last answer be reused. If `None`, the plugin is always called.
     pub reuse: Option<Reuse>,
 }
@@ -72,7 +72,7 @@ impl DecisionInput {
             converter: Converter::Unused,
             without_defaults: Arc::default(),
             trial: None,
-            gate: Gate::default(),
+            gate: DeleteGate::default(),
             reuse: None,
         }
     }
@@ -262,7 +262,7 @@ impl Decision {
             ));
         }
 
-        // A claim's readiness depends on its StorageClass, so the decision depends on that too.
+        // A PersistentVolumeClaim's readiness depends on its StorageClass, so the decision depends on that too.
         for step in &plan.steps {
             if let Some((query, _)) = &step.storage_class {
                 self.queries.insert(query.clone());

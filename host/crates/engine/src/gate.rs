@@ -10,7 +10,7 @@ use crate::{DecisionInput, Revision, decide, rehearsal::deletes_of};
 
 /// What a parent's deletes are checked against.
 #[derive(Clone, Default)]
-pub struct Gate {
+pub struct DeleteGate {
     pub released: Released,
     /// `None` once the parent has met the revision.
     pub baseline: Option<Baseline>,
@@ -41,7 +41,7 @@ pub(crate) fn unreleased(
     {
         let before = decide(&DecisionInput {
             revision: revision.clone(),
-            gate: Gate::default(),
+            gate: DeleteGate::default(),
             trial: None,
             reuse: None,
             ..input.clone()

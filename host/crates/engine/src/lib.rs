@@ -25,7 +25,7 @@ pub use conversion::Converter;
 pub use decide::{Decision, DecisionInput, decide};
 pub use fleet::rehearse_fleet;
 pub use frozen::FindStray;
-pub use gate::{Baseline, Gate};
+pub use gate::{Baseline, DeleteGate};
 pub use policy::{Judgement, Policies, Policy};
 pub use presentation::Trial;
 pub use rehearsal::{Change, Effect, Tally, Verb, rehearse};

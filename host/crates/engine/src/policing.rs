@@ -2,7 +2,7 @@
 //! then every policy validates the result.
 
 use oarlock_core::{
-    api::Target,
+    api::AppliesTo,
     children::{
         Checked, Plan, PlanContext, {self},
     },
@@ -140,7 +140,7 @@ impl<'a> PolicyRun<'a> {
 
     fn policies(&self) -> impl Iterator<Item = &'a Policy> + use<'a> {
         let all = self.input.policies.all.iter().map(|policy| &**policy);
-        all.filter(|policy| policy.spec.applies_to.contains(&Target::Children))
+        all.filter(|policy| policy.spec.applies_to.contains(&AppliesTo::Children))
     }
 
     /// Remembers the Namespaces among the answer's children, for [`Self::is_in`].

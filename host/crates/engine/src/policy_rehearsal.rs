@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use oarlock_core::{
-    api::{Denied, Target},
+    api::{AppliesTo, Denied},
     children::Stage,
     model::{ObjectKey, reason, text},
 };
@@ -31,7 +31,7 @@ pub enum Verdict {
 }
 
 /// One parent or object whose verdict would change.
-pub struct Change {
+pub struct VerdictChange {
     pub key: ObjectKey,
     /// Whether `key` names a parent. The verdicts are then those on its children.
     pub is_parent: bool,
@@ -87,7 +87,7 @@ impl Comparison {
     }
 
     /// Decides on one parent under both sets of policies. Blocks while plugins run.
-    pub fn on_parent(&self, input: DecisionInput) -> Option<Change> {
+    pub fn on_parent(&self, input: DecisionInput) -> Option<VerdictChange> {
         // Both must see the same children, the same time and the same random bytes.
         let input = DecisionInput {
             seed: Some(0),
@@ -111,7 +111,7 @@ impl Comparison {
                 after = Verdict::Mutated;
             }
         }
-        (before != after).then(|| Change {
+        (before != after).then(|| VerdictChange {
             key: input.parent.key.clone(),
             is_parent: true,
             before,
@@ -121,7 +121,7 @@ impl Comparison {
     }
 
     /// Judges one object with the candidate and with the current policy. Blocks while they run.
-    pub fn on_object(&self, existing: &Existing<'_>) -> Option<Change> {
+    pub fn on_object(&self, existing: &Existing<'_>) -> Option<VerdictChange> {
         let (after, messages) = verdict_on(existing, Some(&self.candidate));
         // Only the API server evaluates `matchConditions`. If the candidate drops one, that condition
         // may exempt any object today, so the object is taken as allowed today.
@@ -131,7 +131,7 @@ impl Comparison {
             conditions.all(|old| kept.iter().any(|new| new.expression == old.expression))
         });
         let (before, _) = verdict_on(existing, current);
-        (before != after).then(|| Change {
+        (before != after).then(|| VerdictChange {
             key: existing.object.key.clone(),
             is_parent: false,
             before,
@@ -163,10 +163,10 @@ fn verdict_on_children(decision: &Decision) -> (Verdict, Vec<String>) {
 /// One policy's verdict on an object, with its messages. Without a policy the object is allowed.
 fn verdict_on(existing: &Existing<'_>, policy: Option<&Policy>) -> (Verdict, Vec<String>) {
     let applies_to = |target| policy.filter(|policy| policy.spec.applies_to.contains(&target));
-    let admits = applies_to(Target::Admission).is_some();
-    let judgement = match applies_to(Target::Admission) {
+    let admits = applies_to(AppliesTo::Admission).is_some();
+    let judgement = match applies_to(AppliesTo::Admission) {
         Some(policy) => existing.judged_by(policy, CHECKER),
-        None => applies_to(Target::Audit).and_then(|policy| existing.judged_by(policy, AUDITOR)),
+        None => applies_to(AppliesTo::Audit).and_then(|policy| existing.judged_by(policy, AUDITOR)),
     };
     let judgement = judgement.unwrap_or_default();
     let verdict = match judgement.word() {
@@ -179,7 +179,7 @@ fn verdict_on(existing: &Existing<'_>, policy: Option<&Policy>) -> (Verdict, Vec
     (verdict, [judgement.denials, judgement.warnings].concat())
 }
 
-impl Change {
+impl VerdictChange {
     pub fn is_timeout(&self) -> bool {
         let first = self.messages.first();
         first.is_some_and(|message| message.contains(reason::PLUGIN_TIMEOUT))

@@ -109,7 +109,9 @@ fn validate(
     };
 
     let mut found = violations(&input.revision, shown);
-    if let Some(current) = trial.current.as_ref().filter(|_| !found.is_empty()) {
+    if !found.is_empty()
+        && let Some(current) = trial.current.as_ref()
+    {
         let mut today = if *input.parent.api_version == *version {
             input.parent.value()
         } else {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use oarlock_core::{
-    children::{Claim, Plan, Stage, State, Step, Write, status},
+    children::{OwnershipPatch, Plan, Stage, State, Step, Write, status},
     model::{Mask, Object, ObjectKey, Problem, marks, marks::unmarked, pods, reason, text},
     rollout::Rehearsed,
 };
@@ -231,7 +231,8 @@ pub(crate) fn deletes_of(plan: &Plan, parent: &Object, children: &[Object]) -> V
 /// Whether the step adopts an object that no WasmController has written, or takes one over.
 fn adopts(step: &Step) -> bool {
     let is_foreign = |it: &Object| !it.deleting && it.label(marks::CONTROLLER).is_none();
-    step.claim == Some(Claim::TakeOver) || step.existing.as_ref().is_some_and(is_foreign)
+    step.ownership_patch == Some(OwnershipPatch::TakeOver)
+        || step.existing.as_ref().is_some_and(is_foreign)
 }
 
 /// Whether the step replaces a `once` Job or Pod that has succeeded. That loses nothing, so it counts

@@ -5,7 +5,7 @@
 //! object's content, so a host can keep it on disk.
 
 use oarlock_core::{
-    api::{Limits, Target},
+    api::{AppliesTo, Limits},
     children::{Family, Stage, Step},
     model::{Grant, Read, ReadLog, strong_hash},
 };
@@ -36,7 +36,7 @@ pub fn hash_settings(
     let on_children = policies
         .all
         .iter()
-        .filter(|policy| policy.spec.applies_to.contains(&Target::Children));
+        .filter(|policy| policy.spec.applies_to.contains(&AppliesTo::Children));
     let policies = on_children.map(|policy| {
         let revision = policy.revision.as_ref().map(|revision| &revision.id);
         (&policy.name, format!("{:?}", policy.spec), revision)

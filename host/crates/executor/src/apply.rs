@@ -69,7 +69,7 @@ impl Executor<'_> {
             }
             if let Some(existing) = existing
                 && let Some(cleared) = self
-                    .claim_obstructing_fields(
+                    .take_obstructing_fields(
                         step,
                         resource,
                         &payload,

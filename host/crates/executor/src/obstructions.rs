@@ -19,7 +19,7 @@ impl Executor<'_> {
     /// A defaulted field may always be removed. A field that someone else set may be removed only
     /// to restore content that was valid before they set it. If new content from the plugin
     /// collides with their field, the field stays and `advice` explains the collision.
-    pub(crate) async fn claim_obstructing_fields(
+    pub(crate) async fn take_obstructing_fields(
         &self,
         step: &Step,
         resource: &Resource,

@@ -2,7 +2,7 @@
 //! field managers.
 
 use oarlock_core::{
-    children::{Claim, Step, hand_over::HandOver, owner_reference, take_over},
+    children::{OwnershipPatch, Step, hand_over::HandOver, owner_reference, take_over},
     model::{
         GroupKind, Object,
         fields::{applied_entry, items},
@@ -18,12 +18,12 @@ use serde_json::{Value, json};
 use crate::executor::{Executor, Failed, conditional};
 
 impl Executor<'_> {
-    /// Sends a single patch, so that a crash leaves the object either untouched or fully claimed. An object
-    /// that is not the parent's yet is claimed only if the step's apply can succeed.
-    pub(crate) async fn claim(
+    /// Sends a single patch, so that a crash leaves the object either untouched or fully the parent's. An object
+    /// that is not the parent's yet is patched only if the step's apply can succeed.
+    pub(crate) async fn patch_ownership(
         &self,
         step: &Step,
-        claim: Claim,
+        ownership_patch: OwnershipPatch,
         seen: &Object,
     ) -> Result<Object, Failed> {
         let key = &step.key;
@@ -31,14 +31,14 @@ impl Executor<'_> {
         let manifest = step
             .manifest
             .as_ref()
-            .filter(|_| claim != Claim::Mark && step.write.is_some());
+            .filter(|_| ownership_patch != OwnershipPatch::Mark && step.write.is_some());
         let api_version = manifest.and_then(|it| it["apiVersion"].as_str());
         let resource = self
             .resource(key, api_version.unwrap_or(&seen.api_version))
             .await?;
         let mut seen = seen.clone();
         let mut tried = None;
-        if claim != Claim::Mark {
+        if ownership_patch != OwnershipPatch::Mark {
             tried = self.try_apply(&resource, step, &seen).await;
         }
         if matches!(&tried, Some(Err(error)) if error.is_version_mismatch()) {
@@ -54,7 +54,7 @@ impl Executor<'_> {
         if step.owned && !is_owned_already {
             self.confirm_parent().await?;
         }
-        tracing::debug!(child = %key, "{claim:?}");
+        tracing::debug!(child = %key, "{ownership_patch:?}");
 
         let old_controller = &self.grant.take_over;
         let is_foreign = |owner: &&Value| {
@@ -71,7 +71,7 @@ impl Executor<'_> {
             owners.push(owner_reference(&self.parent));
         }
 
-        // The digest and the source describe the content that was last applied. A claim applies no
+        // The digest and the source describe the content that was last applied. This patch applies no
         // content, so it keeps the old ones.
         let old = seen.marks.as_ref();
         let marks = Marks {
@@ -91,7 +91,8 @@ impl Executor<'_> {
         }
 
         let entries = &live["metadata"]["managedFields"];
-        let hand_over = |ours| HandOver::new(entries, ours, claim, old_controller).into_patch();
+        let hand_over =
+            |ours| HandOver::new(entries, ours, ownership_patch, old_controller).into_patch();
         if let Some(Ok(applied)) = &tried
             && let Some(ours) = applied_entry(applied, &self.manager)
         {
@@ -106,7 +107,7 @@ impl Executor<'_> {
             if body.any(|(name, value)| live[name] != *value) {
                 metadata["annotations"][marks::DIGEST] = Value::Null;
             }
-        } else if claim == Claim::TakeOver {
+        } else if ownership_patch == OwnershipPatch::TakeOver {
             // The old controller's fields are handed over even if nothing is applied now.
             metadata["managedFields"] = hand_over(json!({
                 "manager": self.manager,
@@ -118,7 +119,7 @@ impl Executor<'_> {
         }
 
         let is_new_child = seen.marks.is_none() && !is_owned_already;
-        if let Some(Err(refusal)) = tried.filter(|_| is_new_child) {
+        if is_new_child && let Some(Err(refusal)) = tried {
             let mut handed_over = live.clone();
             if let Some(entries) = metadata.get("managedFields") {
                 handed_over["metadata"]["managedFields"] = entries.clone();

@@ -181,8 +181,8 @@ impl Executor<'_> {
     async fn take_step(&self, plan: &Plan, step: &Step) -> Result<(), Failed> {
         let _permit = self.write_permit().await;
         let mut existing = step.existing.clone();
-        if let Some((claim, object)) = step.claim.zip(existing.as_ref()) {
-            existing = Some(self.claim(step, claim, object).await?);
+        if let Some((ownership_patch, object)) = step.ownership_patch.zip(existing.as_ref()) {
+            existing = Some(self.patch_ownership(step, ownership_patch, object).await?);
         }
 
         let Some((write, manifest)) = step.due().zip(step.manifest.as_ref()) else {

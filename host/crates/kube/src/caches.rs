@@ -95,8 +95,8 @@ impl Caches {
         });
 
         // StorageClasses are read as the host and not as the controller's service account. Only the
-        // host needs to know how a claim binds, and no plugin is shown the answer.
-        let storage_classes = if child_scopes.keys().any(GroupKind::is_claim) {
+        // host needs to know how a PersistentVolumeClaim binds, and no plugin is shown the answer.
+        let storage_classes = if child_scopes.keys().any(GroupKind::is_volume_claim) {
             let scope = Scope::all("storage.k8s.io/v1", "StorageClass");
             Some(old.storage_classes.clone().unwrap_or_else(|| {
                 Cache::start(&api.unimpersonated(), scope, listener(CacheRole::Reads))

@@ -147,7 +147,7 @@ impl ApiError {
         self.code == 403 && self.message.contains("exceeded quota")
     }
 
-    /// Whether an update is refused because it changes what cannot change in this way, such as a claim that
+    /// Whether an update is refused because it changes what cannot change in this way, such as a volume that
     /// would shrink. Most such refusals have no cause of their own, so the message counts too.
     pub fn is_immutable(&self) -> bool {
         let says = |words: &[&str]| words.iter().any(|it| self.message.contains(it));

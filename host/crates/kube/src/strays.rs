@@ -66,7 +66,7 @@ impl Strays {
         }
         let live = block_on(self.api.get(resource, key))?;
         let live = live.and_then(|live| Object::parse(live).ok());
-        // A running host may have claimed it since the list.
+        // A running host may have adopted it since the list.
         Ok(live.filter(|live| live.label(marks::CONTROLLER) != Some(&self.controller)))
     }
 

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 
 use oarlock_core::model::Object;
 
-type Job = Box<dyn FnOnce() + Send>;
+type Work = Box<dyn FnOnce() + Send>;
 
 /// How far the thread gives way. The values are its niceness.
 #[derive(Clone, Copy)]
@@ -16,11 +16,11 @@ pub enum ThreadPriority {
 }
 
 /// The thread ends when this is dropped.
-pub struct Background(mpsc::Sender<Job>);
+pub struct Background(mpsc::Sender<Work>);
 
 impl Background {
     pub fn start(priority: ThreadPriority) -> Self {
-        let (send, jobs) = mpsc::channel::<Job>();
+        let (send, jobs) = mpsc::channel::<Work>();
         let runtime = tokio::runtime::Handle::current();
         std::thread::spawn(move || {
             // On Linux this affects only the calling thread, and cannot be undone. That is why this is

@@ -8,7 +8,7 @@ use oarlock_core::{
     model::{Object, ObjectKey, OtherControllers, grant_of},
     rollout::history,
 };
-use oarlock_engine::{Converter, DecisionInput, Gate, Policies, Revision};
+use oarlock_engine::{Converter, DecisionInput, DeleteGate, Policies, Revision};
 use oarlock_kube::{Caches, Resource};
 
 use crate::{Fleet, LiveCluster, cluster::load_caches, parent_kind::parent_resource};
@@ -102,7 +102,9 @@ impl LiveController {
             .status
             .as_ref()
             .and_then(|it| it.current.clone());
-        if let Some(current) = current.filter(|_| self.fleet.is_candidate(&revision)) {
+        if self.fleet.is_candidate(&revision)
+            && let Some(current) = current
+        {
             self.load_one(&current.revision).await.ok();
         }
         Ok(revision)
@@ -124,7 +126,7 @@ impl LiveController {
     }
 
     /// What the host checks this parent's deletes against, as far as the controller's status shows that.
-    pub async fn gate_for(&mut self, parent: &Object, revision: &Revision) -> Gate {
+    pub async fn gate_for(&mut self, parent: &Object, revision: &Revision) -> DeleteGate {
         if let Some(baseline) = self
             .fleet
             .baseline_id_for(parent, revision, None)

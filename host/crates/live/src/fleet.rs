@@ -10,7 +10,7 @@ use oarlock_core::{
         delete_gate::DeleteGates,
     },
 };
-use oarlock_engine::{Baseline, Converter, DecisionInput, Gate, Policies, Revision, Trial};
+use oarlock_engine::{Baseline, Converter, DecisionInput, DeleteGate, Policies, Revision, Trial};
 
 /// All that the decisions about one controller's parents have in common.
 #[derive(Clone)]
@@ -107,13 +107,13 @@ impl Fleet {
     }
 
     /// What the parent's deletes are checked against.
-    pub fn gate_for(&self, parent: &Object, revision: &Revision, met: Option<&str>) -> Gate {
+    pub fn gate_for(&self, parent: &Object, revision: &Revision, met: Option<&str>) -> DeleteGate {
         let baseline = |id| {
             self.revision(id)
                 .cloned()
                 .map_or(Baseline::Unknown, Baseline::Loaded)
         };
-        Gate {
+        DeleteGate {
             released: self.gates.released_for(&revision.id),
             baseline: self.baseline_id_for(parent, revision, met).map(baseline),
         }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use oarlock_core::{
-    api::{Mode, Target, WasmController},
+    api::{AppliesTo, Mode, WasmController},
     model::text,
 };
 use oarlock_engine::{
     Policies, Policy,
-    policy_rehearsal::{Change, Comparison},
+    policy_rehearsal::{Comparison, VerdictChange},
 };
 use oarlock_kube::clock;
 
@@ -39,7 +39,7 @@ impl LiveCluster {
         candidate: Policy,
         account: &str,
         extent: Extent,
-        mut on_change: impl FnMut(Change),
+        mut on_change: impl FnMut(VerdictChange),
     ) -> Result<()> {
         let mut everyone: Vec<_> = today.all.iter().map(|policy| &**policy).collect();
         everyone.push(&candidate);
@@ -48,7 +48,7 @@ impl LiveCluster {
             all: today.all.clone(),
         };
         let comparison = Arc::new(Comparison::new(&today, candidate));
-        let applying_to = |targets: &[Target]| -> Vec<&Policy> {
+        let applying_to = |targets: &[AppliesTo]| -> Vec<&Policy> {
             let is_relevant = |policy: &&Policy| match extent {
                 Extent::All => true,
                 Extent::Denials => {
@@ -66,7 +66,7 @@ impl LiveCluster {
         };
 
         let mut timeouts = 0;
-        let mut note = |change: Change| {
+        let mut note = |change: VerdictChange| {
             timeouts += usize::from(change.is_timeout());
             ensure!(
                 timeouts < MOST_TIMEOUTS,
@@ -78,7 +78,7 @@ impl LiveCluster {
             Ok(())
         };
 
-        let of_children = applying_to(&[Target::Children]);
+        let of_children = applying_to(&[AppliesTo::Children]);
         if !of_children.is_empty() {
             let all = managed::controllers(&self.api).await?;
             for controller in &all {
@@ -93,8 +93,8 @@ impl LiveCluster {
         }
 
         let of_objects = match extent {
-            Extent::All => applying_to(&[Target::Admission, Target::Audit]),
-            Extent::Denials => applying_to(&[Target::Admission]),
+            Extent::All => applying_to(&[AppliesTo::Admission, AppliesTo::Audit]),
+            Extent::Denials => applying_to(&[AppliesTo::Admission]),
         };
         if of_objects.is_empty() {
             return Ok(());
@@ -139,7 +139,7 @@ impl LiveCluster {
         controller: &WasmController,
         all: &[WasmController],
         comparison: &Arc<Comparison>,
-        note: &mut impl FnMut(Change) -> Result<()>,
+        note: &mut impl FnMut(VerdictChange) -> Result<()>,
     ) -> Result<()> {
         if controller
             .status

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use oarlock_core::{
-    api::{Mode, Target},
+    api::{AppliesTo, Mode},
     guest::PluginType,
 };
 use oarlock_manifests::install::DraftSpec;
@@ -47,9 +47,9 @@ impl Flags {
         }
         if !self.applies_to.is_empty() {
             let all = [
-                (TargetFlag::Children, Target::Children),
-                (TargetFlag::Admission, Target::Admission),
-                (TargetFlag::Audit, Target::Audit),
+                (TargetFlag::Children, AppliesTo::Children),
+                (TargetFlag::Admission, AppliesTo::Admission),
+                (TargetFlag::Audit, AppliesTo::Audit),
             ];
             let given = all
                 .iter()

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use oarlock_core::{
-    api::{Target, WasmPolicy},
+    api::{AppliesTo, WasmPolicy},
     guest::Guest,
 };
-use oarlock_engine::{Revision, policy_rehearsal::Change};
+use oarlock_engine::{Revision, policy_rehearsal::VerdictChange};
 use oarlock_kube::Api;
 use oarlock_live::Extent;
 use oarlock_manifests::install::Draft;
@@ -22,14 +22,14 @@ pub async fn rehearse_policy(
     resource: &Draft,
     plugin: Arc<dyn Guest>,
     extent: Extent,
-    on_change: impl FnMut(Change),
+    on_change: impl FnMut(VerdictChange),
 ) -> Result<()> {
     let _spinner = spinner("rehearsing");
     let resource = resource.policy()?;
     let revision = Revision::new(plugin, &resource.spec.config)?;
     let cluster = live::cluster(global, api)?;
     let is_relevant = |other: &WasmPolicy| {
-        other.name() == resource.name() || other.spec.applies_to.contains(&Target::Children)
+        other.name() == resource.name() || other.spec.applies_to.contains(&AppliesTo::Children)
     };
     let today = cluster.policies(is_relevant).await?;
     let candidate = cluster.policy(&resource, Ok(revision)).await?;

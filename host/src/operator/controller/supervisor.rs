@@ -14,7 +14,9 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::task::ControllerTask;
-use crate::operator::{HostContext, driver::Driver, fitness::LackReporter, telemetry::Gate};
+use crate::operator::{
+    HostContext, driver::Driver, fitness::LackReporter, telemetry::ReadinessGate,
+};
 
 /// A WasmController as the supervisor last saw it.
 struct Seen {
@@ -54,7 +56,7 @@ fn see_all(objects: Vec<Object>, last: Vec<Seen>) -> Vec<Seen> {
 pub async fn supervise(
     host: Arc<HostContext>,
     stop: CancellationToken,
-    mut listed: Gate,
+    mut listed: ReadinessGate,
     first_list: LackReporter,
 ) {
     let driver = Driver::new(stop.clone());

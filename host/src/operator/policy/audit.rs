@@ -21,7 +21,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(3);
 
 /// What the audits are of.
 #[derive(Clone, PartialEq)]
-pub struct Subject {
+pub struct Audited {
     /// The revision that judges.
     pub revision: String,
     pub generation: Option<i64>,
@@ -30,7 +30,7 @@ pub struct Subject {
 }
 
 /// Repeats the audit until it is dropped.
-pub type Auditor = Job<Subject, Result<AuditStatus, Problem>>;
+pub type Auditor = Job<Audited, Result<AuditStatus, Problem>>;
 
 /// Audits at once, unless `stored` is a recent audit of the same subject. `api` acts as the policy's account, and
 /// `wake` is notified of each result.
@@ -38,7 +38,7 @@ pub fn start(
     host: Arc<HostContext>,
     api: Api,
     policy: &Policy,
-    subject: Subject,
+    subject: Audited,
     stored: Option<&AuditStatus>,
     wake: &Arc<Notify>,
 ) -> Auditor {

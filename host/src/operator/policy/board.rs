@@ -18,7 +18,7 @@ use oarlock_live::namespaces_scope;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{InForce, PolicySet, Readiness};
+use super::{InForce, PolicyReadiness, PolicySet};
 use crate::operator::{HostContext, fitness::LackReporter};
 
 /// What one policy's task has worked out.
@@ -180,7 +180,9 @@ impl Board {
         let in_force: Vec<_> = posted()
             .map(|it| it.with_namespace_labels(labels))
             .collect();
-        let is_settled = in_force.iter().all(|it| it.readiness == Readiness::Settled);
+        let is_settled = in_force
+            .iter()
+            .all(|it| it.readiness == PolicyReadiness::Settled);
 
         let set = PolicySet {
             policies: Policies {

@@ -12,5 +12,5 @@ mod set;
 mod supervisor;
 mod task;
 
-pub use set::{InForce, PolicySet, Readiness};
+pub use set::{InForce, PolicyReadiness, PolicySet};
 pub use supervisor::supervise;

@@ -62,7 +62,8 @@ async fn rehearse(host: &Arc<HostContext>, candidate: Policy, account: &str) -> 
         runtime: host.runtime.clone(),
     });
     let mut denied = Denied::default();
-    let count = |change: oarlock_engine::policy_rehearsal::Change| change.add_to(&mut denied);
+    let count =
+        |change: oarlock_engine::policy_rehearsal::VerdictChange| change.add_to(&mut denied);
     cluster
         .rehearse_policy(today, candidate, account, Extent::Denials, count)
         .await?;

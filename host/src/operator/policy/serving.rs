@@ -20,7 +20,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::{InForce, Readiness};
+use super::{InForce, PolicyReadiness};
 use crate::operator::{HostContext, context::plugin_threads, fitness::Lack, telemetry::Series};
 
 /// The caches of one spec's reads.
@@ -108,11 +108,11 @@ impl Serving {
         let (policy, spec_hash, inputs) = self.current.as_ref()?;
         let is_loading = matches!(policy.revision, Err(NotLoaded::Loading));
         let readiness = if is_loading && self.is_in_grace(policy.spec.mode) {
-            Readiness::Loading
+            PolicyReadiness::Loading
         } else if inputs.caches.unready().is_some() {
-            Readiness::CatchingUp
+            PolicyReadiness::CatchingUp
         } else {
-            Readiness::Settled
+            PolicyReadiness::Settled
         };
 
         let revision = policy.revision.as_ref().map(|revision| &revision.id);

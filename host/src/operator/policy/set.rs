@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use oarlock_core::{
-    api::{Match, Mode, Target},
+    api::{AppliesTo, Match, Mode},
     model::{Grant, View, quick_hash},
 };
 use oarlock_engine::{Policies, Policy};
@@ -28,7 +28,7 @@ pub struct InForce {
     pub spec_hash: u64,
     /// A hash of all that its verdicts depend on.
     pub(super) fingerprint: u64,
-    pub readiness: Readiness,
+    pub readiness: PolicyReadiness,
     /// No revision of it has served yet, on any host.
     pub is_new: bool,
     /// Limit the threads on which it answers the webhook for its enforced and for its advisory rules, so that
@@ -37,7 +37,7 @@ pub struct InForce {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Readiness {
+pub enum PolicyReadiness {
     /// This host is loading it for the first time.
     Loading,
     /// A cache that it depends on is being listed.
@@ -60,8 +60,8 @@ impl InForce {
         let mut in_force = self.clone();
         if self.selects_namespaces() {
             in_force.fingerprint = quick_hash((self.fingerprint, changes));
-            if changes.is_none() && self.readiness == Readiness::Settled {
-                in_force.readiness = Readiness::CatchingUp;
+            if changes.is_none() && self.readiness == PolicyReadiness::Settled {
+                in_force.readiness = PolicyReadiness::CatchingUp;
             }
         }
         in_force
@@ -70,9 +70,9 @@ impl InForce {
     /// Whether the children that it covers must wait for it.
     fn is_awaited(&self) -> bool {
         match self.readiness {
-            Readiness::Loading => true,
-            Readiness::CatchingUp => self.policy.spec.mode == Mode::Enforce,
-            Readiness::Settled => false,
+            PolicyReadiness::Loading => true,
+            PolicyReadiness::CatchingUp => self.policy.spec.mode == Mode::Enforce,
+            PolicyReadiness::Settled => false,
         }
     }
 }
@@ -99,7 +99,7 @@ impl PolicySet {
     fn covering(&self, grant: &Grant, view: &dyn View) -> impl Iterator<Item = &InForce> {
         self.in_force.iter().filter(move |it| {
             let spec = &it.policy.spec;
-            spec.applies_to.contains(&Target::Children) && covers(&spec.matches, grant, view)
+            spec.applies_to.contains(&AppliesTo::Children) && covers(&spec.matches, grant, view)
         })
     }
 
@@ -121,7 +121,8 @@ impl PolicySet {
 
     /// Whether every policy that judges children can do so.
     pub(super) fn can_judge_children(&self) -> bool {
-        let judges_children = |it: &&InForce| it.policy.spec.applies_to.contains(&Target::Children);
+        let judges_children =
+            |it: &&InForce| it.policy.spec.applies_to.contains(&AppliesTo::Children);
         !self.is_stale
             && !self
                 .in_force

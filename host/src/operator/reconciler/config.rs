@@ -9,7 +9,7 @@ use oarlock_core::{
     api::RolloutStep,
     model::{Object, ObjectKey, strong_hash},
 };
-use oarlock_engine::{Baseline, Gate, Revision, hash_settings};
+use oarlock_engine::{Baseline, DeleteGate, Revision, hash_settings};
 use oarlock_kube::{Api, Cache, Caches, Resource};
 use oarlock_live::Fleet;
 
@@ -63,7 +63,7 @@ impl ServingConfig {
         parent: &Object,
         revision: &Revision,
         met: Option<&str>,
-    ) -> Option<Gate> {
+    ) -> Option<DeleteGate> {
         let gate = self.fleet.gate_for(parent, revision, met);
         let is_unknown = matches!(gate.baseline, Some(Baseline::Unknown));
         (!is_unknown || !self.is_loading_baseline).then_some(gate)

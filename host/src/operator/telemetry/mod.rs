@@ -7,4 +7,4 @@ mod readiness;
 
 pub use endpoints::serve;
 pub use metrics::{Series, set_leader};
-pub use readiness::{Gate, Readiness};
+pub use readiness::{Readiness, ReadinessGate};

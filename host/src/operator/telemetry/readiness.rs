@@ -1,4 +1,4 @@
-//! The host is ready while all of its parts say that they are, each through its own [`Gate`].
+//! The host is ready while all of its parts say that they are, each through its own [`ReadinessGate`].
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -8,15 +8,15 @@ use parking_lot::Mutex;
 #[derive(Clone, Default)]
 pub struct Readiness(Arc<Mutex<BTreeMap<&'static str, Vec<String>>>>);
 
-pub struct Gate {
+pub struct ReadinessGate {
     readiness: Readiness,
     reason: &'static str,
 }
 
 impl Readiness {
     /// A gate that is not ready yet. `reason` is what /readyz says while that is so.
-    pub fn gate(&self, reason: &'static str) -> Gate {
-        let mut gate = Gate {
+    pub fn gate(&self, reason: &'static str) -> ReadinessGate {
+        let mut gate = ReadinessGate {
             readiness: self.clone(),
             reason,
         };
@@ -29,7 +29,7 @@ impl Readiness {
     }
 }
 
-impl Gate {
+impl ReadinessGate {
     pub fn set_ready(&mut self, is_ready: bool) {
         self.set_reasons(Vec::from_iter((!is_ready).then(|| self.reason.into())));
     }

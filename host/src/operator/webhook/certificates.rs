@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 
 use super::{NAME, release::Release};
-use crate::operator::{HostContext, telemetry::Gate};
+use crate::operator::{HostContext, telemetry::ReadinessGate};
 
 const ROTATION_PERIOD: SignedDuration = SignedDuration::from_hours(30 * 24);
 const VALID_FOR: SignedDuration = SignedDuration::from_hours(365 * 24);
@@ -42,7 +42,7 @@ pub async fn keep(
     release: &Release,
     host_name: String,
     identity: watch::Sender<Option<Identity>>,
-    mut has_certificate: Gate,
+    mut has_certificate: ReadinessGate,
 ) {
     let secrets = Resource::known("v1", "Secret", true);
     let wake = Arc::new(Notify::new());

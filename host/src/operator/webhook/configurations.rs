@@ -23,7 +23,7 @@ use super::{
 use crate::operator::{
     HostContext,
     context::Registration,
-    policy::{InForce, Readiness},
+    policy::{InForce, PolicyReadiness},
 };
 
 pub const API_VERSION: &str = "admissionregistration.k8s.io/v1";
@@ -315,7 +315,7 @@ pub async fn keep(
             && *leading.borrow_and_update()
         {
             // A policy that has ever been in force keeps its webhooks, whatever this host is waiting for.
-            let is_called = |it: &&InForce| !it.is_new || it.readiness != Readiness::Loading;
+            let is_called = |it: &&InForce| !it.is_new || it.readiness != PolicyReadiness::Loading;
             let called: Vec<_> = set.in_force.iter().filter(is_called).collect();
             let endpoint = Endpoint {
                 address,

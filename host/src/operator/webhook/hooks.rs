@@ -1,6 +1,6 @@
 //! The webhooks through which the API server calls one policy.
 
-use oarlock_core::api::{LabelSelector, Mode, Operator, Requirement, Target};
+use oarlock_core::api::{AppliesTo, LabelSelector, Mode, Operator, Requirement};
 use oarlock_engine::{Policy, Review};
 use serde_json::{Value, json};
 
@@ -65,7 +65,7 @@ pub struct Endpoint<'a> {
 
 /// Returns `None` if the policy needs no webhook for this purpose.
 pub fn webhook(policy: &Policy, purpose: Purpose, endpoint: &Endpoint<'_>) -> Option<Value> {
-    if !policy.spec.applies_to.contains(&Target::Admission) {
+    if !policy.spec.applies_to.contains(&AppliesTo::Admission) {
         return None;
     }
     let mut webhook = match purpose {

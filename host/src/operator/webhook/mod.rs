@@ -20,7 +20,7 @@ use tokio::{net::TcpListener, sync::watch};
 use tokio_util::sync::CancellationToken;
 
 pub use super::address::{Address, NAME};
-use super::{HostContext, context::WebhookState, telemetry::Gate};
+use super::{HostContext, context::WebhookState, telemetry::ReadinessGate};
 
 /// Returns after `draining` is cancelled, once requests have stopped coming and all have been answered.
 pub async fn serve(
@@ -28,7 +28,7 @@ pub async fn serve(
     listener: TcpListener,
     address: Address,
     draining: CancellationToken,
-    has_certificate: Gate,
+    has_certificate: ReadinessGate,
 ) -> Result<()> {
     let (identity, identities) = watch::channel(None);
     let routes =

@@ -18,7 +18,7 @@ use tokio::sync::watch;
 
 use super::Purpose;
 use crate::operator::{
-    policy::{PolicySet, Readiness},
+    policy::{PolicyReadiness, PolicySet},
     telemetry::logs,
 };
 
@@ -86,8 +86,9 @@ async fn answer(
 
     let is_known = |set: &Option<PolicySet>| {
         set.as_ref().is_some_and(|set| {
-            set.get(name)
-                .map_or(!set.is_stale(), |it| it.readiness != Readiness::Loading)
+            set.get(name).map_or(!set.is_stale(), |it| {
+                it.readiness != PolicyReadiness::Loading
+            })
         })
     };
     tokio::time::timeout(POLICY_LOAD_TIMEOUT, async {

@@ -57,7 +57,7 @@ pub struct PolicySpec {
     /// API requests. Audit: on existing objects, where it only reports.
     #[serde(default = "default_applies_to")]
     #[schemars(length(min = 1, max = 3))]
-    pub applies_to: Vec<Target>,
+    pub applies_to: Vec<AppliesTo>,
     /// The time from the end of one audit to the start of the next. The default is 10m, and the minimum is 1s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub audit_period: Option<Period>,
@@ -99,7 +99,7 @@ pub struct Terms {
     #[serde(rename = "match")]
     pub matches: Match,
     /// As in the spec, without Audit.
-    pub applies_to: Vec<Target>,
+    pub applies_to: Vec<AppliesTo>,
     /// As in the spec.
     pub mode: Mode,
     /// As in the spec.
@@ -137,9 +137,9 @@ impl PolicySpec {
     /// Whether the host may list the objects that this matches, for an audit or for a rehearsal. An edit can add
     /// Admission at any time, and must then be rehearsed, but that alone is no reason to list Secrets.
     pub fn lists_objects(&self) -> bool {
-        let may_admit =
-            self.applies_to.contains(&Target::Admission) || !self.matches.may_cover("", "secrets");
-        self.applies_to.contains(&Target::Audit) || (self.gates().is_some() && may_admit)
+        let may_admit = self.applies_to.contains(&AppliesTo::Admission)
+            || !self.matches.may_cover("", "secrets");
+        self.applies_to.contains(&AppliesTo::Audit) || (self.gates().is_some() && may_admit)
     }
 
     /// Whether an object is denied when the plugin fails or is not loaded.
@@ -148,8 +148,8 @@ impl PolicySpec {
     }
 }
 
-fn default_applies_to() -> Vec<Target> {
-    vec![Target::Children]
+fn default_applies_to() -> Vec<AppliesTo> {
+    vec![AppliesTo::Children]
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -248,7 +248,7 @@ fn default_operations() -> Vec<String> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub enum Target {
+pub enum AppliesTo {
     Children,
     Admission,
     Audit,

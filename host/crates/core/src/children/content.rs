@@ -30,7 +30,7 @@ pub struct Memory {
 
 /// How a wanted manifest differs from the one that was last written.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Change {
+pub enum ContentChange {
     None,
     /// Only labels or annotations differ.
     Metadata,
@@ -43,7 +43,7 @@ pub enum Change {
 /// A wanted child, compared with the one that exists.
 #[derive(Clone, Copy, Debug)]
 pub struct Content {
-    pub change: Change,
+    pub change: ContentChange,
     /// The mutating policies would give the body different content, but the plugin's own body is
     /// unchanged. The difference is held back until the child is next created.
     pub mutation_waits: bool,
@@ -87,7 +87,7 @@ impl Content {
             source_mark: needs_source.then_some(source),
         };
         let Some(old_digest) = old.and_then(|marks| marks.digest) else {
-            return changed(Change::InPlace);
+            return changed(ContentChange::InPlace);
         };
 
         let is_same_body = old_digest.body == digest.body;
@@ -100,17 +100,17 @@ impl Content {
             }
         };
         match (is_same_body, is_same_source) {
-            (true, false) => return changed(Change::InPlace),
-            (false, false) => return changed(Change::Body),
-            (false, true) if !is_written_once => return changed(Change::InPlace),
+            (true, false) => return changed(ContentChange::InPlace),
+            (false, false) => return changed(ContentChange::Body),
+            (false, true) if !is_written_once => return changed(ContentChange::InPlace),
             (_, true) => {}
         }
 
         Self {
             change: if old_digest.metadata == digest.metadata {
-                Change::None
+                ContentChange::None
             } else {
-                Change::Metadata
+                ContentChange::Metadata
             },
             mutation_waits: !is_same_body,
             source,
@@ -126,7 +126,7 @@ impl Content {
 
     /// Whether the child's body stays unchanged.
     pub fn keeps_body(&self) -> bool {
-        matches!(self.change, Change::None | Change::Metadata)
+        matches!(self.change, ContentChange::None | ContentChange::Metadata)
     }
 }
 

@@ -1,9 +1,9 @@
-//! Rewrites the managedFields of an object that is claimed. An apply removes no field that another
+//! Rewrites the managedFields of an object that changes hands. An apply removes no field that another
 //! manager shares, so the host must become the only manager of its fields.
 
 use serde_json::{Value, json};
 
-use super::Claim;
+use super::OwnershipPatch;
 use crate::{
     api::TakeOver,
     model::{
@@ -31,7 +31,12 @@ pub struct HandOver {
 
 impl HandOver {
     /// `entries` are the live managedFields, and `ours` is the entry that the host's apply would make.
-    pub fn new(entries: &Value, mut ours: Value, claim: Claim, old_controller: &TakeOver) -> Self {
+    pub fn new(
+        entries: &Value,
+        mut ours: Value,
+        ownership_patch: OwnershipPatch,
+        old_controller: &TakeOver,
+    ) -> Self {
         let wanted = ours["fieldsV1"].clone();
         let mut others = Vec::new();
         let not_content =
@@ -40,15 +45,17 @@ impl HandOver {
             let manager = entry["manager"].as_str().unwrap_or_default();
             let is_whole_object = entry["subresource"].is_null();
             let is_ours = marks::is_field_manager(manager) && entry["operation"] == "Apply";
-            let is_earlier_writer = match claim {
-                Claim::Adopt => {
+            let is_earlier_writer = match ownership_patch {
+                OwnershipPatch::Adopt => {
                     TOOLS.contains(&manager) || fields::overlaps(&entry["fieldsV1"], &wanted)
                 }
-                Claim::TakeOver => is_whole_object && old_controller.lists_manager(manager),
-                Claim::Mark | Claim::Reclaim => false,
+                OwnershipPatch::TakeOver => {
+                    is_whole_object && old_controller.lists_manager(manager)
+                }
+                OwnershipPatch::Mark | OwnershipPatch::Transfer => false,
             };
             let is_replaced = (entry["manager"] == ours["manager"] && is_ours)
-                || (claim == Claim::TakeOver && is_earlier_writer);
+                || (ownership_patch == OwnershipPatch::TakeOver && is_earlier_writer);
 
             let comparable = entry["apiVersion"] == ours["apiVersion"] && is_whole_object;
             if comparable && (is_ours || is_earlier_writer) {

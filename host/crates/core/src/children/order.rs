@@ -11,7 +11,7 @@ pub fn first_to_go<'a>(
     children: impl Iterator<Item = &'a Object> + Clone,
 ) -> impl Iterator<Item = &'a Object> {
     let awaits_users = |child: &Object| {
-        child.deleting && (child.key.kind.is_claim() || child.key.kind.is_volume())
+        child.deleting && (child.key.kind.is_volume_claim() || child.key.kind.is_volume())
     };
     let last = children
         .clone()

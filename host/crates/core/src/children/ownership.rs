@@ -123,14 +123,14 @@ pub(super) fn is_container(kind: &GroupKind) -> bool {
     kind.is_namespace() || kind.is_crd() || kind.is_volume()
 }
 
-/// The objects that this one cannot outlive: its Namespace, its CRD and, for a claim, its volume.
+/// The objects that this one cannot outlive: its Namespace, its CRD and, for a PersistentVolumeClaim, its volume.
 pub(super) fn containers_of(key: &ObjectKey, content: &Value, view: &dyn View) -> Vec<ObjectKey> {
     let of =
         |api_version, kind, name: &str| ObjectKey::new(GroupKind::new(api_version, kind), "", name);
     let crd_name = format!("{}.{}", view.plural(&key.kind), key.kind.group);
     let volume = content["spec"]["volumeName"]
         .as_str()
-        .filter(|_| key.kind.is_claim());
+        .filter(|_| key.kind.is_volume_claim());
     vec![
         ObjectKey::of_namespace(&key.namespace),
         of(

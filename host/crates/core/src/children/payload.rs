@@ -6,7 +6,7 @@
 
 use serde_json::Value;
 
-use super::{Step, content::Change, manifest::NOT_BODY, once, sharing};
+use super::{Step, content::ContentChange, manifest::NOT_BODY, once, sharing};
 use crate::model::{
     GroupKind, Object,
     fields::{
@@ -27,8 +27,8 @@ impl Step {
         let mut payload = self.without_others_values(&applied, &live)?;
 
         if let Some(content) = self.content.filter(|content| content.keeps_body()) {
-            // A claim in this reconcile may have given drifted fields back to the host, so use the
-            // field set from before the claim.
+            // An ownership patch in this reconcile may have given drifted fields back to the host, so use the
+            // field set from before that.
             let undrifted = self
                 .existing
                 .as_ref()
@@ -39,10 +39,10 @@ impl Step {
                 is_built_in: self.key.kind.is_built_in(),
             };
             live_values.body(&undrifted, &mut payload, &live);
-            if !sharing::enforces_lists(&self.key.kind) && self.claim.is_none() {
+            if !sharing::enforces_lists(&self.key.kind) && self.ownership_patch.is_none() {
                 sharing::keep_appended(&applied, &mut payload, &live);
             }
-            if content.change == Change::None {
+            if content.change == ContentChange::None {
                 live_values.metadata(&undrifted, &mut payload, &live);
             }
         }

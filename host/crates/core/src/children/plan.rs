@@ -13,7 +13,7 @@ use super::{
     ownership::{containers_of, is_container},
     sharing,
     status::PluginStatus,
-    step::{Claim, State, Step, StepInputs, Write},
+    step::{OwnershipPatch, State, Step, StepInputs, Write},
     take_over,
 };
 use crate::{
@@ -76,6 +76,15 @@ impl ParentEdit {
     }
 }
 
+/// Which of the plugin's functions an answer comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    /// With `resync`, unchanged children are applied too.
+    Serve { resync: bool },
+    /// The answer need not name every child, so all the recorded successes of `once` children are kept.
+    Finalize,
+}
+
 impl Plan {
     /// The plan for an answer from `reconcile`. With `resync`, unchanged children are applied too.
     pub fn serve(checked: Checked, context: PlanContext<'_>, resync: bool) -> Self {
@@ -91,7 +100,7 @@ impl Plan {
             };
         }
 
-        let mut plan = Self::for_named_children(checked, context, resync, false);
+        let mut plan = Self::for_named_children(checked, context, Mode::Serve { resync });
         let named = plan
             .steps
             .iter()
@@ -156,18 +165,15 @@ impl Plan {
     }
 
     /// Plans the children that the answer names and the edit of the parent, but prunes nothing.
-    /// With `is_partial`, the answer need not name every child, so recorded `once` successes are
-    /// all kept.
     pub(super) fn for_named_children(
         checked: Checked,
         context: PlanContext<'_>,
-        resync: bool,
-        is_partial: bool,
+        mode: Mode,
     ) -> Self {
         let controller = &context.grant.controller;
         let recorded = Successes::recorded_on(context.parent, controller);
         let inputs = StepInputs {
-            resync,
+            resync: mode == Mode::Serve { resync: true },
             mutation_failed: checked.mutation_failed,
             successes: recorded,
             autoscaled: checked
@@ -215,7 +221,7 @@ impl Plan {
 
         let entries = steps.iter().filter_map(|step| step.success.clone());
         let mut successes = Successes(entries.collect());
-        if is_partial {
+        if mode == Mode::Finalize {
             successes.0.extend(inputs.successes.0.iter().cloned());
         }
         if successes != inputs.successes {
@@ -322,7 +328,7 @@ fn note_retained_contents(children: &mut [Wanted], context: PlanContext<'_>) {
 /// after are ready.
 fn wait_for_predecessors(steps: &mut [Step], index: usize, wanted: &Wanted) {
     let options = &wanted.options;
-    let adopts = steps[index].claim == Some(Claim::Adopt);
+    let adopts = steps[index].ownership_patch == Some(OwnershipPatch::Adopt);
     let before = match steps[index].write {
         Some(Write::Create) => options.after.clone(),
         Some(Write::Update | Write::Recreate) => {
@@ -338,7 +344,7 @@ fn wait_for_predecessors(steps: &mut [Step], index: usize, wanted: &Wanted) {
     if let Some(&blocker) = blocker {
         steps[index].state = State::Waiting(steps[blocker].key.clone());
         if adopts {
-            steps[index].claim = None;
+            steps[index].ownership_patch = None;
         }
     } else {
         steps[index].needs = before

@@ -163,7 +163,7 @@ impl Step {
             .is_some_and(|child| child.is_retained());
         is_retained
             && !self.marks.retain
-            && self.claim.is_some()
+            && self.ownership_patch.is_some()
             && self.write != Some(Write::Recreate)
     }
 }

@@ -1,4 +1,4 @@
-//! Decides what to do about one child of an answer: whether to claim it, whether to write it, and
+//! Decides what to do about one child of an answer: whether to patch its ownership, whether to write it, and
 //! which state it is in afterwards.
 
 use std::{collections::HashMap, sync::Arc};
@@ -9,7 +9,7 @@ use super::{
     PlanContext,
     check::Wanted,
     content::{
-        Change, Content, {self},
+        Content, ContentChange, {self},
     },
     manifest,
     once::{
@@ -52,9 +52,9 @@ pub struct Step {
     /// For an unbound PersistentVolumeClaim: the query for its StorageClass, and whether that class
     /// binds a volume only once a Pod uses it.
     pub storage_class: Option<(Query, bool)>,
-    /// The claim is made before the write, and even while the write waits for other children. Only
+    /// This patch is made before the write, and even while the write waits for other children. Only
     /// an adoption waits too.
-    pub claim: Option<Claim>,
+    pub ownership_patch: Option<OwnershipPatch>,
     pub write: Option<Write>,
     /// The child's state once this reconcile has succeeded.
     pub state: State,
@@ -65,11 +65,11 @@ pub struct Step {
 /// A change to an existing object's marks, ownerReferences or field managers, which an apply
 /// cannot make where others share those fields.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Claim {
+pub enum OwnershipPatch {
     /// The object is already the parent's, but its marks or ownerReference are out of date.
     Mark,
     /// The object belonged to an earlier parent of the same name, or to another controller.
-    Reclaim,
+    Transfer,
     /// The object belongs to nobody, and the grant allows the parent to take it.
     Adopt,
     /// The object has the owner, the fields or a finalizer of the controller in `spec.takeOver`.
@@ -147,9 +147,9 @@ impl Step {
             .filter(|_| !matches!(self.state, State::Waiting(_)))
     }
 
-    /// Whether this reconcile claims or writes the child.
+    /// Whether this reconcile patches or writes the child.
     pub fn acts(&self) -> bool {
-        self.claim.is_some() || self.due().is_some()
+        self.ownership_patch.is_some() || self.due().is_some()
     }
 
     /// Whether the child is to be created or changed, and not merely repaired.
@@ -193,7 +193,9 @@ impl Step {
         }
 
         match step.existing.clone() {
-            Some(object) if membership.is_none() && first_claim(&object, context).is_none() => {
+            Some(object)
+                if membership.is_none() && patch_for_foreign(&object, context).is_none() =>
+            {
                 step.state = State::Taken
             }
             Some(object) if !object.deleting => {
@@ -212,7 +214,7 @@ impl Step {
         step
     }
 
-    /// Builds a step that has its manifest and marks, but no claim or write yet.
+    /// Builds a step that has its manifest and marks, but no patch or write yet.
     fn describe(wanted: &mut Wanted, context: PlanContext<'_>, inputs: &StepInputs) -> Self {
         let mut manifest = wanted.manifest.take();
         let key = &wanted.key;
@@ -289,7 +291,7 @@ impl Step {
             success: None,
             withholds_ttl: false,
             storage_class: None,
-            claim: None,
+            ownership_patch: None,
             write: None,
             state: State::Progressing,
             needs: Vec::new(),
@@ -340,7 +342,7 @@ impl Step {
         self.success = (is_recorded || succeeds || was_seen).then_some(entry);
     }
 
-    /// Chooses the claim and the write for a child that exists and is the parent's or can be
+    /// Chooses the ownership patch and the write for a child that exists and is the parent's or can be
     /// adopted.
     fn update(
         &mut self,
@@ -350,8 +352,8 @@ impl Step {
         context: PlanContext<'_>,
         resync: bool,
     ) {
-        let claim = self.claim_for(object, membership, context);
-        self.write = self.write_for(object, wanted, claim, resync);
+        let ownership_patch = self.ownership_patch_for(object, membership, context);
+        self.write = self.write_for(object, wanted, ownership_patch, resync);
         if self.write == Some(Write::Recreate) && context.holds_prune(object) {
             self.write = None;
             self.state = State::Held;
@@ -363,7 +365,8 @@ impl Step {
         // The grant may allow a kept child to be pruned but not written, if its kind is retired.
         let own_namespaces = &context.family.own_namespaces;
         if self.manifest.is_some() || context.grant.may_write(&self.key, own_namespaces) {
-            self.claim = claim.or(needs_mark_patch.then_some(Claim::Mark));
+            self.ownership_patch =
+                ownership_patch.or(needs_mark_patch.then_some(OwnershipPatch::Mark));
         }
     }
 
@@ -379,24 +382,24 @@ impl Step {
         })
     }
 
-    fn claim_for(
+    fn ownership_patch_for(
         &self,
         object: &Object,
         membership: Option<Membership>,
         context: PlanContext<'_>,
-    ) -> Option<Claim> {
+    ) -> Option<OwnershipPatch> {
         let Some(membership) = membership else {
-            return first_claim(object, context);
+            return patch_for_foreign(object, context);
         };
         if context.grant.take_over.has_traces_on(object) {
-            return Some(Claim::TakeOver);
+            return Some(OwnershipPatch::TakeOver);
         }
 
         let controller = object.label(marks::CONTROLLER);
         if membership == Membership::Earlier
             || controller.is_some_and(|name| name != context.grant.controller)
         {
-            return Some(Claim::Reclaim);
+            return Some(OwnershipPatch::Transfer);
         }
 
         let loses_budget = self.marks.budget.is_none()
@@ -416,14 +419,14 @@ impl Step {
                 .is_some_and(|owner| owner.api_version != context.parent.api_version);
         let needs_patch =
             controller.is_none() || ownership_changes || loses_mark || names_other_version;
-        needs_patch.then_some(Claim::Mark)
+        needs_patch.then_some(OwnershipPatch::Mark)
     }
 
     fn write_for(
         &self,
         object: &Object,
         wanted: &Wanted,
-        claim: Option<Claim>,
+        ownership_patch: Option<OwnershipPatch>,
         resync: bool,
     ) -> Option<Write> {
         let options = &wanted.options;
@@ -436,19 +439,23 @@ impl Step {
                 .is_some_and(|manifest| once::has_ttl(&self.key, manifest))
             && !once::has_ttl(&self.key, &object.value());
         if options.create_only {
-            return (lacks_ttl && content.change == Change::None).then_some(Write::Resync);
+            return (lacks_ttl && content.change == ContentChange::None).then_some(Write::Resync);
         }
 
         // A Job or a Pod cannot run again in place.
         let recreates = options.recreate
             || (options.once && (self.key.kind.is_job() || self.key.kind.is_pod()));
         match content.change {
-            Change::Body if recreates => Some(Write::Recreate),
-            Change::Body | Change::InPlace | Change::Metadata => Some(Write::Update),
-            Change::None if claim.is_some() || !self.has_marks(object) => Some(Write::Repair),
-            Change::None if lacks_ttl => Some(Write::Resync),
-            Change::None if self.has_drifted(object) => Some(Write::Repair),
-            Change::None => (resync && !self.was_trimmed(object)).then_some(Write::Resync),
+            ContentChange::Body if recreates => Some(Write::Recreate),
+            ContentChange::Body | ContentChange::InPlace | ContentChange::Metadata => {
+                Some(Write::Update)
+            }
+            ContentChange::None if ownership_patch.is_some() || !self.has_marks(object) => {
+                Some(Write::Repair)
+            }
+            ContentChange::None if lacks_ttl => Some(Write::Resync),
+            ContentChange::None if self.has_drifted(object) => Some(Write::Repair),
+            ContentChange::None => (resync && !self.was_trimmed(object)).then_some(Write::Resync),
         }
     }
 
@@ -477,7 +484,8 @@ impl Step {
     /// Returns the value for [`Step::storage_class`].
     fn look_up_storage_class(&self, context: PlanContext<'_>) -> Option<(Query, bool)> {
         let is_settled = matches!(self.write, None | Some(Write::Resync));
-        let is_pending = self.key.kind.is_claim() && is_settled && self.state == State::Progressing;
+        let is_pending =
+            self.key.kind.is_volume_claim() && is_settled && self.state == State::Progressing;
         if !is_pending {
             return None;
         }
@@ -496,19 +504,19 @@ impl Step {
 }
 
 /// How an object that is not the parent's can become its child, if the grant allows that.
-fn first_claim(object: &Object, context: PlanContext<'_>) -> Option<Claim> {
+fn patch_for_foreign(object: &Object, context: PlanContext<'_>) -> Option<OwnershipPatch> {
     let grant = context.grant;
     let is_free = object.owner.is_none() && object.marks.is_none();
     // The answer's check also counted the Namespaces that it only asks for. These are the parent's.
     let own_namespaces = &context.family.own_namespaces;
     let is_granted = grant.may_write(&object.key, own_namespaces);
-    let claim = if is_granted && grant.take_over.covers(object, context.parent) {
-        Claim::TakeOver
+    let ownership_patch = if is_granted && grant.take_over.covers(object, context.parent) {
+        OwnershipPatch::TakeOver
     } else if is_free && grant.may_adopt(&object.key, own_namespaces) {
-        Claim::Adopt
+        OwnershipPatch::Adopt
     } else {
         return None;
     };
     let is_forbidden = manifest::forbidden_kind(&object.value(), &object.key.kind).is_some();
-    (!is_forbidden).then_some(claim)
+    (!is_forbidden).then_some(ownership_patch)
 }

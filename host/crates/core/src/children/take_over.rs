@@ -236,7 +236,10 @@ mod tests {
             budget: 100,
         };
         let plan = Plan::serve(check(answer, context).unwrap(), context, false);
-        let claims: Vec<_> = plan.steps.iter().map(|step| step.claim).collect();
-        assert_eq!(claims, [Some(crate::children::Claim::TakeOver), None]);
+        let claims: Vec<_> = plan.steps.iter().map(|step| step.ownership_patch).collect();
+        assert_eq!(
+            claims,
+            [Some(crate::children::OwnershipPatch::TakeOver), None]
+        );
     }
 }

@@ -1,6 +1,8 @@
 //! Decides which stage of its life a parent is in, and plans its teardown.
 
-use super::{Checked, ParentEdit, Plan, PlanContext, State, Step, order, ownership::is_container};
+use super::{
+    Checked, ParentEdit, Plan, PlanContext, State, Step, order, ownership::is_container, plan::Mode,
+};
 use crate::model::{Object, ObjectKey, marks};
 
 /// What the host does next for a parent.
@@ -50,10 +52,10 @@ impl Stage {
         if parent.deleting && parent.has_finalizer("foregroundDeletion") {
             return Self::Ignore;
         }
-        if has_finalizer
-            && context.finalizes
-            && parent.annotation(&finalizer).as_deref() != Some(&parent.uid)
-        {
+        // When `finalize` is done, the host records that in an annotation with the finalizer's name. Its value is
+        // the parent's UID, so that a copy of the parent, as from a backup, does not count as finalized.
+        let is_finalized = parent.annotation(&finalizer).as_deref() == Some(&parent.uid);
+        if has_finalizer && context.finalizes && !is_finalized {
             return Self::Finalize;
         }
         if context.family.removable().next().is_some() {
@@ -84,7 +86,7 @@ impl Plan {
             checked.children.clear();
         }
 
-        let mut plan = Self::for_named_children(checked, context, false, true);
+        let mut plan = Self::for_named_children(checked, context, Mode::Finalize);
         let is_in_own_namespace =
             |key: &&ObjectKey| context.family.own_namespaces.contains(&key.namespace);
         plan.skippable_clean_up = plan

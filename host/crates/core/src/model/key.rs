@@ -42,13 +42,13 @@ impl GroupKind {
     }
 
     /// Whether this is PersistentVolumeClaim.
-    pub fn is_claim(&self) -> bool {
+    pub fn is_volume_claim(&self) -> bool {
         self.is("", "PersistentVolumeClaim")
     }
 
     /// Whether deleting an object of this kind loses data: its own, or that of the objects inside it.
     pub fn holds_data(&self) -> bool {
-        self.is_claim()
+        self.is_volume_claim()
             || self.is_volume()
             || self.is("snapshot.storage.k8s.io", "VolumeSnapshot")
             || self.is_namespace()

@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 use super::{Object, Problem, marks};
 use crate::{
     api::{
-        Condition, ControllerStatus, Holds, Phase, PluginSource, PolicyStatus, RevisionRecord,
-        Target, WasmController, WasmPolicy,
+        AppliesTo, Condition, ControllerStatus, Holds, Phase, PluginSource, PolicyStatus,
+        RevisionRecord, WasmController, WasmPolicy,
     },
     children::status::obstacle_in,
     guest::PluginType,
@@ -196,8 +196,8 @@ impl Managed {
 
     /// Whether it is a policy that applies to admission, even if another field of the spec is invalid.
     pub fn may_have_webhook(&self) -> bool {
-        spec_field::<Vec<Target>>(self.object(), "appliesTo")
-            .is_some_and(|it| it.contains(&Target::Admission))
+        spec_field::<Vec<AppliesTo>>(self.object(), "appliesTo")
+            .is_some_and(|it| it.contains(&AppliesTo::Admission))
     }
 
     pub fn is_suspended(&self) -> bool {

@@ -34,7 +34,7 @@ impl Edit {
             .filter(|_| step.due() == Some(Write::Repair))?;
         let fields = text::some_of(step.edited_fields());
         // Any other repair only shares a field with whoever has written it.
-        (!fields.is_empty() || step.claim.is_some()).then(|| Self {
+        (!fields.is_empty() || step.ownership_patch.is_some()).then(|| Self {
             key: step.key.clone(),
             manager: child.last_editor.clone(),
             fields,

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// The fields that the statuses of a controller and of a policy both have. `R` is the type of `status.rollout`.
-pub(super) struct State<'a, R> {
+pub(super) struct CommonFields<'a, R> {
     pub current: &'a mut Option<RevisionRecord>,
     pub candidate: &'a mut Option<RevisionRecord>,
     pub rollout: &'a mut Option<R>,
@@ -24,7 +24,7 @@ pub(super) struct State<'a, R> {
 }
 
 /// A `status.rollout`. Its default is one that is about to be rehearsed.
-pub(super) trait Record: Default {
+pub(super) trait Phased: Default {
     fn phase(&self) -> Phase;
 
     fn enter(&mut self, phase: Phase, message: String);
@@ -50,9 +50,9 @@ pub(super) enum Progress {
 
 /// The status of a controller or of a policy, with the facts that its rollout is decided from.
 pub(super) trait Subject {
-    type Record: Record;
+    type Status: Phased;
 
-    fn state(&mut self) -> State<'_, Self::Record>;
+    fn common_fields(&mut self) -> CommonFields<'_, Self::Status>;
 
     /// All that a person would agree to by approving the rollout as it is held now.
     fn hold_subject(&self) -> String;
@@ -74,7 +74,7 @@ pub(super) trait Subject {
     fn on_complete(&mut self, replaced: Option<RevisionRecord>);
 }
 
-impl<R: Record> State<'_, R> {
+impl<R: Phased> CommonFields<'_, R> {
     /// Makes `wanted` the candidate. Returns whether that starts a new rollout.
     pub fn propose(self, wanted: &RevisionRecord) -> bool {
         let is_new = !is_same(self.candidate, wanted);
@@ -119,28 +119,28 @@ pub(super) fn is_same(record: &Option<RevisionRecord>, other: &RevisionRecord) -
 /// value of the approval annotation.
 pub(super) fn advance<S: Subject>(subject: &mut S, annotation: Option<&str>) {
     let hold = hold_of(subject);
-    let is_approved = subject.state().holds.is_approved(hold, annotation);
-    let may_proceed = match subject.state().phase() {
+    let is_approved = subject.common_fields().holds.is_approved(hold, annotation);
+    let may_proceed = match subject.common_fields().phase() {
         None | Some(Phase::Complete | Phase::RolledBack) => false,
         Some(Phase::Rehearsing) => passes_gates(subject),
         Some(Phase::Held) if !subject.has_passed_gates() => match subject.standing() {
             Standing::Valid => is_approved,
             Standing::Outdated => {
-                subject.state().restart();
+                subject.common_fields().restart();
                 false
             }
             Standing::Provisional if is_approved => true,
             Standing::Provisional => {
-                subject.state().restart();
+                subject.common_fields().restart();
                 passes_gates(subject)
             }
         },
         Some(Phase::Held | Phase::Progressing) => true,
     };
     if may_proceed && let Progress::Finished = subject.proceed(is_approved) {
-        let state = subject.state();
-        let replaced = std::mem::replace(state.current, state.candidate.take());
-        state.enter(Phase::Complete, String::new());
+        let fields = subject.common_fields();
+        let replaced = std::mem::replace(fields.current, fields.candidate.take());
+        fields.enter(Phase::Complete, String::new());
         subject.on_complete(replaced);
     }
 }
@@ -151,7 +151,9 @@ fn passes_gates(subject: &mut impl Subject) -> bool {
         return false;
     };
     if !objections.is_empty() {
-        subject.state().enter(Phase::Held, objections.join("; "));
+        subject
+            .common_fields()
+            .enter(Phase::Held, objections.join("; "));
     }
     objections.is_empty()
 }
@@ -159,14 +161,14 @@ fn passes_gates(subject: &mut impl Subject) -> bool {
 /// Gives a new hold its approval. Call it after every change to the rollout.
 pub(super) fn record_hold(subject: &mut impl Subject, annotation: Option<&str>) {
     let hold = hold_of(subject);
-    subject.state().holds.follow(hold, annotation);
+    subject.common_fields().holds.follow(hold, annotation);
 }
 
 fn hold_of(subject: &mut impl Subject) -> Option<Hold> {
-    let state = subject.state();
-    let is_held = state.phase() == Some(Phase::Held);
+    let fields = subject.common_fields();
+    let is_held = fields.phase() == Some(Phase::Held);
     Some(Hold {
-        revision: state
+        revision: fields
             .candidate
             .as_ref()
             .filter(|_| is_held)?

@@ -13,7 +13,7 @@ use super::{
         objection_to_step, {self},
     },
     machine::{
-        Progress, Record, Standing, State, Subject, {self},
+        CommonFields, Phased, Progress, Standing, Subject, {self},
     },
     steps::{
         StepState, {self},
@@ -31,7 +31,7 @@ pub fn propose(status: &mut ControllerStatus, wanted: &RevisionRecord) {
         status.current = Some(wanted.clone());
         status.attempts.clear();
         withdraw(status);
-    } else if state_of(status).propose(wanted) {
+    } else if common_fields_of(status).propose(wanted) {
         // It is rehearsed with its defaults, so it can keep them.
         status
             .crd
@@ -42,7 +42,7 @@ pub fn propose(status: &mut ControllerStatus, wanted: &RevisionRecord) {
 
 /// Drops a candidate that the spec no longer asks for.
 pub fn withdraw(status: &mut ControllerStatus) {
-    state_of(status).withdraw();
+    common_fields_of(status).withdraw();
 }
 
 /// Makes at most one transition.
@@ -104,8 +104,8 @@ pub fn obstacle(
     })
 }
 
-fn state_of(status: &mut ControllerStatus) -> State<'_, RolloutStatus> {
-    State {
+fn common_fields_of(status: &mut ControllerStatus) -> CommonFields<'_, RolloutStatus> {
+    CommonFields {
         current: &mut status.current,
         candidate: &mut status.candidate,
         rollout: &mut status.rollout,
@@ -113,7 +113,7 @@ fn state_of(status: &mut ControllerStatus) -> State<'_, RolloutStatus> {
     }
 }
 
-impl Record for RolloutStatus {
+impl Phased for RolloutStatus {
     fn phase(&self) -> Phase {
         self.phase
     }
@@ -130,10 +130,10 @@ struct ControllerRollout<'a> {
 }
 
 impl Subject for ControllerRollout<'_> {
-    type Record = RolloutStatus;
+    type Status = RolloutStatus;
 
-    fn state(&mut self) -> State<'_, RolloutStatus> {
-        state_of(self.status)
+    fn common_fields(&mut self) -> CommonFields<'_, RolloutStatus> {
+        common_fields_of(self.status)
     }
 
     fn hold_subject(&self) -> String {

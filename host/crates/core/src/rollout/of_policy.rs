@@ -4,7 +4,7 @@
 use super::{
     gates,
     machine::{
-        Progress, Record, Standing, State, Subject, {self},
+        CommonFields, Phased, Progress, Standing, Subject, {self},
     },
     terms::terms_in_force,
 };
@@ -33,7 +33,7 @@ pub fn advance(status: &mut PolicyStatus, facts: &Facts<'_>) {
     machine::record_hold(&mut rollout, facts.approval);
 }
 
-impl Record for PolicyRolloutStatus {
+impl Phased for PolicyRolloutStatus {
     fn phase(&self) -> Phase {
         self.phase
     }
@@ -77,19 +77,19 @@ impl PolicyRollout<'_> {
         if machine::is_same(&status.current, wanted) && has_same_terms {
             status.current = Some(wanted.clone());
             status.terms = Some(Terms::of(spec));
-            self.state().withdraw();
+            self.common_fields().withdraw();
             return false;
         }
-        self.state().propose(wanted);
+        self.common_fields().propose(wanted);
         true
     }
 }
 
 impl Subject for PolicyRollout<'_> {
-    type Record = PolicyRolloutStatus;
+    type Status = PolicyRolloutStatus;
 
-    fn state(&mut self) -> State<'_, PolicyRolloutStatus> {
-        State {
+    fn common_fields(&mut self) -> CommonFields<'_, PolicyRolloutStatus> {
+        CommonFields {
             current: &mut self.status.current,
             candidate: &mut self.status.candidate,
             rollout: &mut self.status.rollout,
@@ -174,7 +174,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        api::{Mode, Target},
+        api::{AppliesTo, Mode},
         rollout::terms::spec_in_force,
     };
 
@@ -278,11 +278,11 @@ mod tests {
     #[test]
     fn a_target_that_is_swapped_for_another_stays_while_the_swap_is_held() {
         let mut run = Run::new();
-        run.spec.applies_to = vec![Target::Admission];
+        run.spec.applies_to = vec![AppliesTo::Admission];
         run.edit("a", Mode::Enforce);
         run.step(Some(1));
         let in_force = spec_in_force(&run.spec, &run.status).unwrap();
-        assert_eq!(in_force.applies_to, [Target::Children]);
+        assert_eq!(in_force.applies_to, [AppliesTo::Children]);
     }
 
     #[test]

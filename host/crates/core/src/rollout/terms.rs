@@ -1,11 +1,11 @@
 //! A policy's *terms* are the parts of its spec that say what it enforces. While a change to them waits, the status
 //! has those that are in force.
 
-use crate::api::{FailurePolicy, Mode, PolicySpec, PolicyStatus, Target, Terms};
+use crate::api::{AppliesTo, FailurePolicy, Mode, PolicySpec, PolicyStatus, Terms};
 
 impl Terms {
     pub fn of(spec: &PolicySpec) -> Self {
-        let enforcing = [Target::Children, Target::Admission].into_iter();
+        let enforcing = [AppliesTo::Children, AppliesTo::Admission].into_iter();
         Self {
             matches: spec.matches.clone(),
             applies_to: enforcing
@@ -60,8 +60,8 @@ pub fn spec_in_force(spec: &PolicySpec, status: &PolicyStatus) -> Option<PolicyS
 pub fn recorded_spec(spec: &PolicySpec, status: &PolicyStatus) -> Option<PolicySpec> {
     status.current.as_ref()?;
     let mut terms = terms_in_force(spec, status);
-    if spec.applies_to.contains(&Target::Audit) {
-        terms.applies_to.push(Target::Audit);
+    if spec.applies_to.contains(&AppliesTo::Audit) {
+        terms.applies_to.push(AppliesTo::Audit);
     }
     Some(PolicySpec {
         matches: terms.matches,

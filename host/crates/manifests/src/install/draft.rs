@@ -7,8 +7,8 @@ use anyhow::{Result, anyhow};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use oarlock_core::{
     api::{
-        API_VERSION, ChildRule, FailurePolicy, Limits, Match, Mode, ParentSpec, PluginSource,
-        ReadRule, TakeOver, Target, WasmController, WasmPolicy,
+        API_VERSION, AppliesTo, ChildRule, FailurePolicy, Limits, Match, Mode, ParentSpec,
+        PluginSource, ReadRule, TakeOver, WasmController, WasmPolicy,
     },
     guest::PluginType,
     model::{Managed, Object, StoredController, StoredPolicy},
@@ -56,7 +56,7 @@ pub struct DraftSpec {
     #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
     pub matches: Option<Match>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub applies_to: Vec<Target>,
+    pub applies_to: Vec<AppliesTo>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -127,17 +127,19 @@ impl Builder<'_> {
         // Finalizers need cluster-wide rights. The host must be able to remove one in a namespace
         // that it has stopped watching, and in one that is being deleted with its RoleBindings.
         // A change of the storage version needs them too, since every parent is rewritten.
-        let reach = if grant.decorates() && !needs_finalizer && !parent.manages_crd() {
-            Namespaces::listed(&parent.watch_namespaces)
-        } else {
-            Namespaces::All
+        let owns_parents = !grant.decorates();
+        let writes_everywhere = owns_parents || needs_finalizer || parent.manages_crd();
+        let reach = match writes_everywhere {
+            true => Namespaces::All,
+            false => Namespaces::listed(&parent.watch_namespaces),
         };
-        let patches_parents = !grant.decorates()
-            || needs_finalizer
-            || parent.manages_crd()
-            || !parent.allow_labels.is_empty()
-            || !parent.allow_annotations.is_empty()
-            || !grant.take_over.finalizers.is_empty();
+        let edited_metadata = [
+            &parent.allow_labels,
+            &parent.allow_annotations,
+            &grant.take_over.finalizers,
+        ];
+        let patches_parents =
+            writes_everywhere || edited_metadata.iter().any(|keys| !keys.is_empty());
         let mut verbs = READ.to_vec();
         if patches_parents {
             verbs.push("patch");

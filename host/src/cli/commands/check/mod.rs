@@ -60,7 +60,7 @@ impl Args {
         let resource = self.policy.as_deref().map(read_policy).transpose()?;
         let has_config = self.flags.has_config();
         let mut inputs = self.flags.read(&[])?;
-        if let Some(resource) = resource.as_ref().filter(|_| !has_config) {
+        if !has_config && let Some(resource) = resource.as_ref() {
             inputs.config = resource.spec.config.clone();
         }
         let plugin: Arc<dyn Guest> = global

@@ -139,8 +139,8 @@ fn unloaded(target: &Target) -> Draft {
     blank.spec.plugin = Some(Default::default());
     if target.plugin_type == PluginType::Policy {
         blank.spec.applies_to = vec![
-            oarlock_core::api::Target::Children,
-            oarlock_core::api::Target::Admission,
+            oarlock_core::api::AppliesTo::Children,
+            oarlock_core::api::AppliesTo::Admission,
         ];
     }
     blank

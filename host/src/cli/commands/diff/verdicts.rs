@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use oarlock_core::{api::Denied, model::text};
-use oarlock_engine::policy_rehearsal::{Change, Verdict};
+use oarlock_engine::policy_rehearsal::{Verdict, VerdictChange};
 use serde::Serialize;
 use serde_json::json;
 
@@ -37,7 +37,7 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub fn add(&mut self, change: Change) {
+    pub fn add(&mut self, change: VerdictChange) {
         change.add_to(&mut self.denied);
         let key = (change.after, !change.is_parent, change.before);
         let group = self.groups.entry(key).or_insert(Group {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use oarlock_core::{api::Denied, guest::Guest, model::View};
-use oarlock_engine::policy_rehearsal::Change;
+use oarlock_engine::policy_rehearsal::VerdictChange;
 use oarlock_kube::Api;
 use oarlock_live::Extent;
 use oarlock_manifests::install::{
@@ -38,7 +38,7 @@ pub fn confirm(target: &Target, is_first: bool, asked: &[Access], is_granted: bo
 /// Says how much a policy would deny that passes today. It is only advice, so it cannot fail.
 pub async fn preview_denials(global: &Global, api: &Api, resource: &Draft, plugin: Arc<dyn Guest>) {
     let mut denied = Denied::default();
-    let count = |change: Change| change.add_to(&mut denied);
+    let count = |change: VerdictChange| change.add_to(&mut denied);
     match preview::rehearse_policy(global, api, resource, plugin, Extent::Denials, count).await {
         Ok(()) if denied == Denied::default() => note!("it would deny nothing that passes today"),
         Ok(()) => output::warn(format!("{}; `oarlock diff` names them", denied.describe())),

@@ -84,7 +84,7 @@ impl Args {
         objects.extend(install.rights(&resource, plugin.finalizes(), &kinds)?);
 
         let config_maps = placement.config_maps().to_vec();
-        if let Some(base) = base.as_ref().filter(|_| is_pending) {
+        if is_pending && let Some(base) = base.as_ref() {
             let is_other = |old: &&Value| {
                 let name = &old["metadata"]["name"];
                 config_maps

@@ -234,7 +234,9 @@ impl Args {
         // revision, which may have needed it, stopped serving.
         let narrowed = grant.narrowed(&serving)?;
         grant.store_narrowed(&serving, &narrowed, &kinds).await?;
-        if let Some(crd) = crd.filter(|_| manages_crd(&narrowed)) {
+        if manages_crd(&narrowed)
+            && let Some(crd) = crd
+        {
             crd::update_names(&api, &crd).await?;
         }
         Ok(true)

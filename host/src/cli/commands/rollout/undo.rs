@@ -22,7 +22,7 @@ pub fn restore_terms(policy: &mut Draft, status: &PolicyStatus) {
     };
     // The terms leave Audit out, so a policy with no target in them was only audited.
     if in_force.applies_to.is_empty() {
-        in_force.applies_to.push(api::Target::Audit);
+        in_force.applies_to.push(api::AppliesTo::Audit);
     }
     AccessRequest::follow_undo(policy, &in_force);
     let spec = &mut policy.spec;

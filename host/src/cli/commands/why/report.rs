@@ -63,7 +63,7 @@ pub fn explain(
     section("Remedy", &Vec::from_iter(remedy.map(str::to_owned)));
 
     if let Some(decision) = decision {
-        // The host reads a claim's StorageClass for itself.
+        // The host reads a PersistentVolumeClaim's StorageClass for itself.
         let steps = || decision.plan.iter().flat_map(|plan| &plan.steps);
         let is_the_hosts = |query: &Query| {
             steps().any(|step| {

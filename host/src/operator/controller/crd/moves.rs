@@ -222,7 +222,9 @@ impl Mover {
         let new_storage = versions::storage(&wanted).unwrap_or_default();
 
         let client = self.client();
-        if let Some(converter) = converter.filter(|_| old_storage != new_storage) {
+        if old_storage != new_storage
+            && let Some(converter) = converter
+        {
             let converter = Converter::Plugin(converter);
             migration::check_all(&client, &live, converter, &new_storage, self.limits).await?;
         }

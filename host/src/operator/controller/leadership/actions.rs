@@ -15,7 +15,7 @@ use crate::operator::{
 
 /// How the writes among one sync's actions went.
 #[derive(Default)]
-pub(super) struct Written {
+pub(super) struct ActionResults {
     pub has_released_parents: bool,
     pub failure: Option<Problem>,
 }
@@ -27,7 +27,7 @@ impl Leadership {
         actions: &[Action],
         input: &SyncInput<'_>,
         config: &ServingConfig,
-    ) -> Option<Written> {
+    ) -> Option<ActionResults> {
         let mut written = None;
         for action in actions {
             let result = match action {
@@ -35,7 +35,7 @@ impl Leadership {
                 Action::AddFinalizer => self.add_finalizer(input.object).await,
                 _ => continue,
             };
-            let written = written.get_or_insert_with(Written::default);
+            let written = written.get_or_insert_with(ActionResults::default);
             match result {
                 Ok(()) if matches!(action, Action::AddFinalizer) => {}
                 Ok(()) => written.has_released_parents = true,

@@ -10,7 +10,7 @@ use oarlock_core::{
 use oarlock_engine::Revision;
 use oarlock_kube::{Loading, clock};
 
-use super::{Leadership, actions::Written};
+use super::{Leadership, actions::ActionResults};
 use crate::operator::{
     controller::{input::SyncInput, parent_fit, rehearsal::Rehearsal, retired},
     reconciler::ServingConfig,
@@ -84,7 +84,7 @@ impl Leadership {
         input: &SyncInput<'_>,
         config: &ServingConfig,
         wanted: &WantedRevision,
-        written: Option<Written>,
+        written: Option<ActionResults>,
     ) -> ControllerPlan {
         let parents = written
             .as_ref()

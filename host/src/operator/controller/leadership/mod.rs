@@ -19,7 +19,7 @@ use oarlock_live::parent_kind::ParentKind;
 use tokio::{sync::Notify, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::actions::Written;
+use self::actions::ActionResults;
 use super::{crd::ManagedCrd, input::SyncInput, rehearsal::Rehearsal};
 use crate::operator::{
     HostContext,
@@ -96,7 +96,7 @@ impl Leadership {
         }
 
         let wanted = self.wanted_revision(input, &config).await;
-        let mut plan = self.decide(input, &config, &wanted, Some(Written::default()));
+        let mut plan = self.decide(input, &config, &wanted, Some(ActionResults::default()));
         if let Some(written) = self.write(&plan.actions, input, &config).await {
             // Decide again, so that the status says how the writes went. They are not repeated.
             plan = self.decide(input, &config, &wanted, Some(written));

@@ -6,7 +6,7 @@ use oarlock_core::{
     children::Memory,
     model::{Object, reason},
 };
-use oarlock_engine::{Decision, DecisionInput, Gate, Reuse, Revision, decide};
+use oarlock_engine::{Decision, DecisionInput, DeleteGate, Reuse, Revision, decide};
 use oarlock_kube::clock;
 
 use super::Reconcile;
@@ -29,7 +29,7 @@ impl Reconcile<'_> {
         revision: &Revision,
         parent: &Object,
         view: &Arc<ReconcileView>,
-        gate: Gate,
+        gate: DeleteGate,
     ) -> DecisionInput {
         let config = self.config;
         let now = clock::now();

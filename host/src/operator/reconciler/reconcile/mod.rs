@@ -44,7 +44,10 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
     }
 
     let mut pending = reconciler.pending.take(key);
-    if let Some(departed) = pending.departed.take().filter(|_| listed.is_none()) {
+    // If a parent of that name exists again, it takes over the children of the one that has departed.
+    if let Some(departed) = pending.departed.take()
+        && listed.is_none()
+    {
         reconciler.remember(key, None);
         return departure::clean_up(reconciler, &config, departed, pending).await;
     }

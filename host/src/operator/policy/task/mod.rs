@@ -1,0 +1,211 @@
+//! The task for one WasmPolicy. It loads the policy's revisions, posts what is in force, and writes the status.
+
+mod follow;
+mod leading;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use oarlock_core::{
+    api::{Match, PolicyStatus},
+    guest::PluginType,
+    model::{Object, Problem, StoredPolicy, reason::INVALID_SPEC},
+};
+use oarlock_kube::{ApiError, Cache};
+use tokio::sync::{Notify, watch};
+
+use crate::operator::{
+    HostContext,
+    context::Registration,
+    driver::{NextSync, Task},
+    fitness::LackReporter,
+    policy::{
+        PolicyReadiness,
+        audit::Auditor,
+        board::{Board, Posting},
+        rehearsal::Rehearsal,
+        serving::{Inputs, Serving},
+    },
+    report::Reporter,
+    revisions::RevisionLoader,
+    telemetry::Series,
+};
+
+/// The state that is kept for one WasmPolicy.
+pub struct PolicyTask {
+    host: Arc<HostContext>,
+    /// The cache of the WasmPolicies.
+    policies: Arc<Cache>,
+    board: Arc<Board>,
+    /// The WasmPolicy, as it was at the last sync.
+    object: Object,
+    /// Notified to make this task sync.
+    wake: Arc<Notify>,
+    leading: watch::Receiver<bool>,
+    registrations: watch::Receiver<Option<BTreeMap<String, Registration>>>,
+    revisions: RevisionLoader,
+    /// The caches of the spec's reads.
+    inputs: Inputs,
+    /// The caches of the reads that the status has in force. They differ from `inputs` only while a change
+    /// to `spec.reads` is held back.
+    recorded_inputs: Inputs,
+    series: Arc<Series>,
+    reporter: Reporter,
+    lacks: LackReporter,
+    serving: Serving,
+    /// See [`Posting::awaited`].
+    awaited: Option<Match>,
+    is_audited: bool,
+    auditor: Option<Auditor>,
+    /// Whether an auditor has been started before. Only the first may skip an audit because the status
+    /// has a recent one. A later one is started by a change, so it audits at once.
+    has_audited: bool,
+    rehearsal: Option<Rehearsal>,
+}
+
+impl Task for PolicyTask {
+    /// Only the host that leads rehearses, audits and moves a rollout on. Any other follows the status.
+    async fn sync(&mut self) -> Result<NextSync, ApiError> {
+        if !self.policies.is_up_to_date() {
+            return Ok(NextSync::POLL);
+        }
+        let Some(object) = self
+            .policies
+            .get(&self.object.key)
+            .filter(|it| it.uid == self.object.uid)
+        else {
+            return Ok(NextSync::IDLE);
+        };
+        self.object = object.clone();
+        let leads = self.host.leads_policies();
+        let stored = match StoredPolicy::parse(&object) {
+            Ok(stored) => stored,
+            Err(problem) => {
+                self.fail_unless_serving(&problem);
+                if leads {
+                    self.reporter.write_problem(&object, &problem).await;
+                }
+                return Ok(NextSync::IDLE);
+            }
+        };
+
+        let mut status = stored.status.clone();
+        let obstacle = self.follow(&stored, leads, &mut status);
+        // The board comes first, so that a slow write of the status delays no verdict.
+        let mut next = self.post();
+        if leads && !self.write_status(&stored, status, obstacle).await? {
+            next.poll();
+        }
+        Ok(next)
+    }
+
+    async fn input_changed(&mut self) {
+        tokio::select! {
+            Ok(()) = self.leading.changed() => {}
+            Ok(()) = self.registrations.changed() => {}
+        }
+    }
+
+    fn pause(&self) -> Duration {
+        Duration::from_millis(20)
+    }
+
+    fn on_panic(&mut self) {
+        self.fail_unless_serving(&Problem::stalled(INVALID_SPEC, "the host has failed on it"));
+    }
+}
+
+impl PolicyTask {
+    pub fn new(
+        host: &Arc<HostContext>,
+        policies: &Arc<Cache>,
+        board: &Arc<Board>,
+        object: &Object,
+        wake: Arc<Notify>,
+    ) -> Self {
+        let series = Series::of("policy", &object.key.name);
+        Self {
+            host: host.clone(),
+            policies: policies.clone(),
+            board: board.clone(),
+            object: object.clone(),
+            leading: host.leading.clone(),
+            registrations: host.registrations.subscribe(),
+            revisions: RevisionLoader::new(host.clone(), PluginType::Policy, wake.clone()),
+            inputs: Inputs::default(),
+            recorded_inputs: Inputs::default(),
+            serving: Serving::new(host, object, &series, &wake),
+            wake,
+            series,
+            reporter: Reporter::new(host, PluginType::Policy, policies),
+            lacks: host.lacks.reporter(format!("policy/{}", object.key.name)),
+            awaited: None,
+            is_audited: true,
+            auditor: None,
+            has_audited: false,
+            rehearsal: None,
+        }
+    }
+
+    /// Tells the board what is in force. Returns when to sync again, since a grace period ends with no event.
+    fn post(&self) -> NextSync {
+        let in_force = self.serving.in_force();
+        let is_loading = in_force
+            .as_ref()
+            .is_some_and(|it| it.readiness == PolicyReadiness::Loading);
+        let posting = Posting {
+            in_force,
+            awaited: self.awaited.clone(),
+            is_audited: self.is_audited,
+        };
+        self.board.post(&self.object, posting);
+        match is_loading || self.awaited.is_some() || self.host.user.get().is_none() {
+            true => NextSync::POLL,
+            false => NextSync::IDLE,
+        }
+    }
+
+    /// For a sync that cannot go on. What is in force stays. Without that, the policy counts as one that has failed to
+    /// load, so its `failurePolicy` decides.
+    fn fail_unless_serving(&mut self, problem: &Problem) {
+        if self.serving.policy().is_none()
+            && let Ok(resource) = StoredPolicy::parse_spec(&self.object)
+        {
+            self.serving.offer(
+                resource.name(),
+                &resource.spec,
+                Err(problem.clone()),
+                Inputs::default(),
+            );
+        }
+        self.awaited = None;
+        self.series.set_ready(false);
+        self.lacks.report(Vec::new());
+        self.post();
+    }
+
+    /// Writes the status if it has changed. Returns false if it is held back while the policy loads.
+    async fn write_status(
+        &mut self,
+        stored: &StoredPolicy,
+        mut status: PolicyStatus,
+        obstacle: Option<Problem>,
+    ) -> Result<bool, ApiError> {
+        let (object, old) = (&stored.object, &stored.status.conditions);
+        if self.reporter.is_short_load(object, old, obstacle.as_ref()) {
+            return Ok(false);
+        }
+        let serving = status
+            .current
+            .as_ref()
+            .map_or("", |current| &current.revision);
+        let ready = format!("the revision {serving} serves");
+        status.conditions = Reporter::conditions(object, old, obstacle.as_ref(), &ready);
+        status.observed_generation = object.generation;
+        if status != stored.status || stored.is_migrated {
+            self.reporter
+                .write(object, &status, obstacle.as_ref())
+                .await?;
+        }
+        Ok(true)
+    }
+}
