@@ -170,7 +170,7 @@ pub fn operator((_, program, counter): (&str, &str, &str), parents: usize, figur
         host.process.stop();
         let restart = timed(|| {
             host = stage.start(program, &flags);
-            while host.metric(counter, "") < parents as f64 {
+            while host.metrics().find(counter, "") < Some(parents as f64) {
                 std::thread::sleep(std::time::Duration::from_millis(25));
             }
         });
@@ -188,7 +188,7 @@ pub fn operator((_, program, counter): (&str, &str, &str), parents: usize, figur
 }
 
 fn calls(host: &Host) -> f64 {
-    host.metric("oarlock_plugin_cpu_seconds_count", "webapp")
+    host.metric_or_zero("oarlock_plugin_cpu_seconds_count", "webapp")
 }
 
 /// Makes every Deployment ready, and returns the seconds until the last parent has said so.
@@ -233,7 +233,7 @@ fn under_pressure(stage: &Stage, mut host: Host, parents: usize, figures: &mut F
     crate::alone::puppets(stage);
     stage.0.apply_all((0..1000).map(|index| json!({"kind": "Puppet", "metadata": {"name": format!("p{index}")}, "spec": {"mischief": "spin"}})));
     eventually("they are timing out", || {
-        host.metric("oarlock_reconcile_errors_total", "PluginTimeout") > 0.0
+        host.metric_or_zero("oarlock_reconcile_errors_total", "PluginTimeout") > 0.0
     });
     figures.add(
         "edit p99 beside a spinning plugin, ms",

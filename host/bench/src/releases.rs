@@ -118,7 +118,7 @@ fn with_oarlock(count: usize, figures: &mut Figures) -> usize {
 
 fn is_idle(stage: &Stage, host: &oarlock_testkit::Host) -> bool {
     stage.wait_for_quiet();
-    host.metric("oarlock_queue_depth", "") == 0.0 && host.running() == 0.0
+    !host.metrics().is_busy()
 }
 
 pub fn beside_helm(count: usize, figures: &mut Figures) {

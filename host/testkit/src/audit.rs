@@ -1,7 +1,7 @@
 //! The host's requests, from the API server's audit log.
 
 use std::{
-    io::{BufRead, BufReader, Seek, SeekFrom},
+    io::{Seek, SeekFrom},
     path::PathBuf,
 };
 
@@ -58,9 +58,12 @@ impl Audit {
     pub fn entries(&self) -> Vec<Entry> {
         let mut file = std::fs::File::open(&self.path).unwrap();
         file.seek(SeekFrom::Start(self.start)).unwrap();
-        let events = BufReader::new(file)
-            .lines()
-            .filter_map(|line| serde_json::from_str::<Value>(&line.ok()?).ok());
+        let log = std::io::read_to_string(file).unwrap();
+        // The API server may be in the middle of a line, both at `start` and at the end.
+        let lines = log
+            .split_inclusive('\n')
+            .filter(|line| line.starts_with(r#"{"kind":"Event""#) && line.ends_with('\n'));
+        let events = lines.map(|line| serde_json::from_str::<Value>(line).unwrap());
         let entry = |event: Value| {
             let text = |pointer: &str| {
                 event

@@ -1,6 +1,6 @@
 //! Blocking requests. An object is named by its kind and by `namespace/name` or `name`.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::{RUNTIME, until};
@@ -116,33 +116,60 @@ impl Client {
         RUNTIME.block_on(self.send(method, path, body))
     }
 
-    /// Returns the object, or null if it does not exist.
-    #[track_caller]
-    pub fn get(&self, kind: &str, name: &str) -> Value {
+    /// Returns the object, or `None` if it does not exist. A kind that is not served is an error.
+    fn look_up(&self, kind: &str, name: &str) -> Result<Option<Value>> {
         match self.call("GET", &Self::path(kind, name), None) {
-            Err(error) if error.to_string().starts_with("404") => Value::Null,
-            other => other.unwrap(),
+            Err(error) if is_missing_object(&error) => Ok(None),
+            reply => reply.map(Some),
         }
     }
 
-    pub fn has(&self, kind: &str, name: &str) -> bool {
-        !self.get(kind, name).is_null()
+    /// Returns the object, if it exists. Panics if its kind is not served.
+    #[track_caller]
+    pub fn find(&self, kind: &str, name: &str) -> Option<Value> {
+        match self.look_up(kind, name) {
+            Ok(object) => object,
+            Err(error) => panic!("{kind} {name} cannot be read: {error}"),
+        }
     }
 
-    /// Lists the objects in `namespace`, or in all namespaces if it is empty.
+    /// Returns the object. Panics if it does not exist.
+    #[track_caller]
+    pub fn get(&self, kind: &str, name: &str) -> Value {
+        match self.find(kind, name) {
+            Some(object) => object,
+            None => panic!("there is no {kind} {name}"),
+        }
+    }
+
+    #[track_caller]
+    pub fn has(&self, kind: &str, name: &str) -> bool {
+        self.find(kind, name).is_some()
+    }
+
+    /// Lists the objects in `namespace`, or in all namespaces if it is empty. Panics if the kind is not served.
+    #[track_caller]
     pub fn list(&self, kind: &str, namespace: &str) -> Vec<Value> {
-        let mut list = self.get(
-            kind,
-            &if namespace.is_empty() {
-                String::new()
-            } else {
-                format!("{namespace}/")
-            },
-        );
-        list["items"]
-            .as_array_mut()
-            .map(std::mem::take)
-            .unwrap_or_default()
+        let collection = if namespace.is_empty() {
+            String::new()
+        } else {
+            format!("{namespace}/")
+        };
+        serde_json::from_value(self.get(kind, &collection)["items"].take()).unwrap()
+    }
+
+    /// The names of the objects that the API server has in its watch cache, which may lag behind etcd.
+    pub(crate) fn cached_names(&self, kind: &str) -> Vec<String> {
+        let request = http::Request::get(Self::path(kind, "") + "?resourceVersion=0")
+            .header(
+                "accept",
+                "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
+            )
+            .body(Vec::new());
+        let list: Value = RUNTIME.block_on(self.0.request(request.unwrap())).unwrap();
+        // An empty list has no items.
+        let items = list["items"].as_array().into_iter().flatten();
+        items.map(Self::name_of).collect()
     }
 
     pub fn name_of(object: &Value) -> String {
@@ -221,28 +248,30 @@ impl Client {
         );
     }
 
-    /// Waits until `holds` is true of the object, and returns it. A missing object is null.
+    /// Waits until the object exists and `holds` is true of it, and returns it.
     #[track_caller]
     pub fn wait(&self, kind: &str, name: &str, holds: impl Fn(&Value) -> bool) -> Value {
         until(&format!("{kind} {name} is as expected"), || {
-            let mut object = self.get(kind, name);
+            let mut object = self.look_up(kind, name)?.context("it does not exist")?;
             let is_done = holds(&object);
-            object
-                .get_mut("metadata")
-                .and_then(Value::as_object_mut)
-                .map(|metadata| metadata.remove("managedFields"));
-            if is_done { Ok(object) } else { Err(object) }
+            if let Some(metadata) = object["metadata"].as_object_mut() {
+                metadata.remove("managedFields");
+            }
+            ensure!(is_done, "{object}");
+            Ok(object)
         })
     }
 
     #[track_caller]
     pub fn wait_there(&self, kind: &str, name: &str) -> Value {
-        self.wait(kind, name, |object| !object.is_null())
+        self.wait(kind, name, |_| true)
     }
 
     #[track_caller]
     pub fn wait_gone(&self, kind: &str, name: &str) {
-        self.wait(kind, name, Value::is_null);
+        until(&format!("{kind} {name} is gone"), || {
+            self.find(kind, name).map_or(Ok(()), Err)
+        });
     }
 
     #[track_caller]
@@ -257,7 +286,7 @@ impl Client {
     pub fn unready(&self, kind: &str, name: &str, reason: &str, words: &str) -> Value {
         self.wait(kind, name, |object| {
             let ready = condition(object, "Ready");
-            ready["reason"] == reason && text(&ready["message"]).contains(words)
+            ready["reason"] == reason && mentions(&ready["message"], words)
         })
     }
 
@@ -283,6 +312,23 @@ pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
         .unwrap_or(&Value::Null)
 }
 
+/// Returns the string. Panics if the value is anything else, such as a field that is missing.
+#[track_caller]
 pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
+    match value.as_str() {
+        Some(text) => text,
+        None => panic!("{value} is not a string"),
+    }
+}
+
+/// Whether the value is a string with these words in it. Use this to wait for a field that may not be there yet.
+pub fn mentions(value: &Value, words: &str) -> bool {
+    value.as_str().is_some_and(|text| text.contains(words))
+}
+
+/// Whether the API server serves the kind and lacks the object. For a kind that it does not serve, the 404 names no
+/// object.
+fn is_missing_object(error: &anyhow::Error) -> bool {
+    let error = error.to_string();
+    error.starts_with("404") && error.ends_with("\" not found")
 }

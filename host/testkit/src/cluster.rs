@@ -1,55 +1,25 @@
-//! etcd, kube-apiserver and kube-controller-manager on loopback, with RBAC on.
+//! One test's cluster: a control plane that no other test is using, and a folder for the test's files.
 
-use std::{ops::Deref, process::Command};
+use std::{
+    ops::Deref,
+    process::Command,
+    sync::{Arc, Weak},
+};
 
 use serde_json::json;
 
-use crate::{Audit, Client, Process, Scratch, free_port, until};
-
-/// The user that a host runs as. It has only the rights that a manifest gives it. Pass `host` to
-/// [`Cluster::kubeconfig_for`] to act as this user.
-pub const HOST_USER: &str = "system:serviceaccount:oarlock-system:oarlock";
-
-/// The paths of PEM files: a certificate authority, and a certificate and key for 127.0.0.1.
-pub struct Pki {
-    pub authority: String,
-    pub certificate: String,
-    pub key: String,
-}
-
-impl Pki {
-    pub fn new(scratch: &Scratch) -> Self {
-        let mut params = rcgen::CertificateParams::default();
-        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-        params
-            .distinguished_name
-            .push(rcgen::DnType::CommonName, "test authority");
-        let authority =
-            rcgen::CertifiedIssuer::self_signed(params, rcgen::KeyPair::generate().unwrap())
-                .unwrap();
-        let key = rcgen::KeyPair::generate().unwrap();
-        let certificate = rcgen::CertificateParams::new(["127.0.0.1".to_owned()])
-            .unwrap()
-            .signed_by(&key, &authority)
-            .unwrap();
-        Self {
-            authority: scratch.write("ca.crt", authority.pem()),
-            certificate: scratch.write("tls.crt", certificate.pem()),
-            key: scratch.write("tls.key", key.serialize_pem()),
-        }
-    }
-}
+use crate::{Audit, Client, Process, Scratch, control_plane::ControlPlane, free_port, pool::Loan};
 
 pub struct Cluster {
     /// A client with administrator rights.
     client: Client,
     controllers: Option<Process>,
-    api_server: Option<Process>,
-    etcd: Process,
-    etcd_command: Command,
-    arguments: Vec<String>,
-    pki: Pki,
-    secret: String,
+    /// It is `None` only while this is dropped.
+    plane: Option<ControlPlane>,
+    /// It is there if the control plane goes back to a pool afterwards.
+    pub(crate) loan: Option<Loan>,
+    /// See [`Self::lifetime`].
+    lifetime: Option<Arc<()>>,
     pub url: String,
     /// The path of an administrator's kubeconfig.
     pub kubeconfig: String,
@@ -65,148 +35,66 @@ impl Deref for Cluster {
 }
 
 impl Cluster {
+    /// Starts a new control plane, which ends with this cluster. [`crate::Pool::take`] is quicker.
     pub fn start() -> Self {
+        Self::on(ControlPlane::start())
+    }
+
+    pub(crate) fn on(plane: ControlPlane) -> Self {
         let scratch = Scratch::default();
-        let [port, etcd, peer] = [(); 3].map(|()| free_port());
-        let pki = Pki::new(&scratch);
-
-        let [etcd, peer] = [etcd, peer].map(|port| format!("http://127.0.0.1:{port}"));
-        let mut command = Command::new("etcd");
-        command.args([
-            "--data-dir",
-            &scratch.path("etcd"),
-            "--unsafe-no-fsync",
-            "--listen-client-urls",
-            &etcd,
-            "--advertise-client-urls",
-            &etcd,
-        ]);
-        command.args([
-            "--listen-peer-urls",
-            &peer,
-            "--initial-advertise-peer-urls",
-            &peer,
-            "--initial-cluster",
-            &format!("default={peer}"),
-        ]);
-        let store = Process::start(
-            command.args(["--heartbeat-interval=10", "--election-timeout=100"]),
-            scratch.path("etcd.log").into(),
-        );
-
-        // Other users of this machine can reach loopback too, so the tokens are not guessable.
-        let signer = rcgen::KeyPair::generate().unwrap();
-        let secret: String = rcgen::KeyPair::generate()
-            .unwrap()
-            .public_key_raw()
-            .iter()
-            .take(16)
-            .map(|byte| format!("{byte:02x}"))
-            .collect();
-        let users = [
-            ("admin", "admin", "system:masters"),
-            ("host", HOST_USER, "system:serviceaccounts"),
-            ("root-host", HOST_USER, "system:masters"),
-        ];
-        let tokens = users
-            .map(|(token, user, group)| format!("{token}-{secret},{user},{token},{group}\n"))
-            .concat();
-        let rules = json!([{"level": "Metadata", "users": [HOST_USER]}, {"level": "None"}]);
-        let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules});
-        let arguments = [
-            format!("--etcd-servers={etcd}"),
-            format!("--secure-port={port}"),
-            format!("--tls-cert-file={}", pki.certificate),
-            format!("--tls-private-key-file={}", pki.key),
-            format!("--token-auth-file={}", scratch.write("tokens.csv", tokens)),
-            format!(
-                "--service-account-signing-key-file={}",
-                scratch.write("signer.key", signer.serialize_pem())
-            ),
-            format!(
-                "--service-account-key-file={}",
-                scratch.write("signer.pub", signer.public_key_pem())
-            ),
-            format!(
-                "--audit-policy-file={}",
-                scratch.write("audit-policy.json", policy.to_string())
-            ),
-            format!("--audit-log-path={}", scratch.path("audit.log")),
-        ];
-        let fixed = "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --authorization-mode=RBAC \
-                     --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range=10.96.0.0/16 --allow-privileged \
-                     --audit-log-maxsize=4096";
-        let arguments = arguments
-            .into_iter()
-            .chain(fixed.split_whitespace().map(Into::into))
-            .collect();
-
-        let url = format!("https://127.0.0.1:{port}");
-        let kubeconfig =
-            write_kubeconfig(&scratch, "admin", &url, &pki, &format!("admin-{secret}"));
-        let client = Client::new(&kubeconfig);
-        let mut cluster = Self {
-            client,
+        let kubeconfig = scratch.write("admin", plane.kubeconfig_for("admin", &plane.url));
+        Self {
+            client: Client::new(&kubeconfig),
             controllers: None,
-            api_server: None,
-            etcd: store,
-            etcd_command: command,
-            arguments,
-            pki,
-            secret,
-            url,
+            url: plane.url.clone(),
+            plane: Some(plane),
+            loan: None,
+            lifetime: Some(Arc::default()),
             kubeconfig,
             scratch,
-        };
-        cluster.restart_api_server();
-        cluster
+        }
+    }
+
+    pub(crate) fn plane(&self) -> &ControlPlane {
+        self.plane.as_ref().unwrap()
+    }
+
+    /// The control plane, for a caller that stops a part of it. It then serves no further test.
+    fn disturb(&mut self) -> &mut ControlPlane {
+        self.loan = None;
+        self.plane.as_mut().unwrap()
+    }
+
+    /// A reference that is dead once this cluster has been dropped. A background task checks it, so that it sends
+    /// nothing to a control plane that has gone on to another test.
+    pub(crate) fn lifetime(&self) -> Weak<()> {
+        Arc::downgrade(self.lifetime.as_ref().unwrap())
     }
 
     /// Kills the API server if it is running, and returns once a new one is ready.
     pub fn restart_api_server(&mut self) {
-        self.api_server = None;
-        let log = self.scratch.path("kube-apiserver.log");
-        let server = self.api_server.insert(Process::start(
-            Command::new("kube-apiserver").args(&self.arguments),
-            log.into(),
-        ));
-        for path in ["/readyz", "/api/v1/namespaces/default"] {
-            until("the API server is ready", || {
-                assert!(
-                    server.exit_status().is_none(),
-                    "kube-apiserver has ended:\n{}",
-                    server.log()
-                );
-                self.client.call("GET", path, None).map(drop)
-            });
-        }
+        self.disturb().restart_api_server();
     }
 
     /// Saves etcd's data for [`Self::restore_etcd`]. The control plane is down meanwhile.
     pub fn save_etcd(&mut self) {
-        self.copy_etcd("etcd", "etcd-saved");
-        self.restart_api_server();
+        let plane = self.disturb();
+        plane.kill_api_server();
+        plane.etcd.save_folder();
+        plane.restart_api_server();
     }
 
     /// Restores the data from [`Self::save_etcd`], and leaves the API server stopped.
     pub fn restore_etcd(&mut self) {
-        self.copy_etcd("etcd-saved", "etcd");
+        let plane = self.disturb();
+        plane.kill_api_server();
+        plane.etcd.restore_folder();
     }
 
-    fn copy_etcd(&mut self, from: &str, to: &str) {
-        self.api_server = None;
-        self.etcd.stop();
-        std::fs::remove_dir_all(self.scratch.path(to)).ok();
-        let copied = Command::new("cp")
-            .args(["-R", &self.scratch.path(from), &self.scratch.path(to)])
-            .status();
-        assert!(copied.unwrap().success());
-        self.etcd = Process::start(&mut self.etcd_command, self.scratch.path("etcd.log").into());
-    }
-
-    /// Starts kube-controller-manager. Its garbage collector takes up to 30 s to notice a CRD that
-    /// comes later.
+    /// Starts kube-controller-manager, in place of one that is running. Its garbage collector takes up to 30 s to
+    /// notice a CRD that comes later, so call this after the CRD is there, or again then.
     pub fn start_controllers(&mut self) {
+        self.controllers = None;
         let mut command = Command::new("kube-controller-manager");
         command.args([
             "--kubeconfig",
@@ -233,32 +121,19 @@ impl Cluster {
     /// Writes a kubeconfig and returns its path. `user` is `admin`, `host`, or `root-host`, which
     /// is the host with every right. A name that contains a dot is used as the token itself.
     pub fn kubeconfig_for(&self, user: &str, url: &str) -> String {
-        let token = if user.contains('.') {
-            user.into()
-        } else {
-            format!("{user}-{}", self.secret)
-        };
-        write_kubeconfig(
-            &self.scratch,
-            &format!("kubeconfig-{}", free_port()),
-            url,
-            &self.pki,
-            &token,
-        )
+        let name = format!("kubeconfig-{}", free_port());
+        self.scratch
+            .write(&name, self.plane().kubeconfig_for(user, url))
     }
 
     /// The host's requests from now on, as the API server records them.
     pub fn audit(&self) -> Audit {
-        Audit::from_now(self.scratch.path("audit.log").into())
+        Audit::from_now(self.plane().audit_log().into())
     }
 
     /// The CPU time that etcd and the API server have used, in milliseconds.
     pub fn cpu_time(&self) -> f64 {
-        self.api_server
-            .iter()
-            .chain([&self.etcd])
-            .map(Process::cpu_time)
-            .sum()
+        self.plane().cpu_time()
     }
 
     pub fn kubectl(&self) -> Command {
@@ -273,12 +148,15 @@ impl Cluster {
     }
 }
 
-fn write_kubeconfig(scratch: &Scratch, name: &str, url: &str, pki: &Pki, token: &str) -> String {
-    let config = json!({
-        "apiVersion": "v1", "kind": "Config", "current-context": "local",
-        "clusters": [{"name": "local", "cluster": {"server": url, "certificate-authority": pki.authority}}],
-        "users": [{"name": "local", "user": {"token": token}}],
-        "contexts": [{"name": "local", "context": {"cluster": "local", "user": "local"}}],
-    });
-    scratch.write(name, config.to_string())
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.controllers = None;
+        self.lifetime = None;
+        // A test that has failed may have left its control plane in any state.
+        if !std::thread::panicking()
+            && let Some((loan, plane)) = self.loan.take().zip(self.plane.take())
+        {
+            loan.give_back(plane);
+        }
+    }
 }

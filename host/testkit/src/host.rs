@@ -1,28 +1,15 @@
 //! A running `oarlock run`, or another program that takes `--listen` and serves /metrics there.
 
 use std::{
-    io::{Read, Write},
     process::Command,
     time::{Duration, Instant},
 };
 
-use crate::{Process, Scratch, eventually, free_port};
+use crate::{Metrics, Process, Scratch, free_port, http_get, until};
 
 pub struct Host {
     pub process: Process,
     pub port: u16,
-}
-
-/// Sends a GET to a port on loopback, and returns the status code and the body.
-pub fn http_get(port: u16, path: &str) -> std::io::Result<(u16, String)> {
-    let mut stream = std::net::TcpStream::connect(("127.0.0.1", port))?;
-    let mut reply = String::new();
-    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").as_bytes())?;
-    stream.read_to_string(&mut reply)?;
-    let (head, body) = reply
-        .split_once("\r\n\r\n")
-        .ok_or(std::io::ErrorKind::UnexpectedEof)?;
-    Ok((head[9..12].parse().unwrap(), body.into()))
 }
 
 impl Host {
@@ -35,19 +22,39 @@ impl Host {
         }
     }
 
+    #[track_caller]
+    fn assert_running(&self) {
+        assert!(self.process.is_running(), "the host has ended");
+    }
+
+    /// Whether /readyz answers 200. A host that does not listen yet is not ready. Panics if the host has ended.
+    #[track_caller]
     pub fn is_ready(&self) -> bool {
+        self.assert_running();
         http_get(self.port, "/readyz").is_ok_and(|(code, _)| code == 200)
     }
 
-    /// The sum of the series that have this name and this text among their labels.
+    /// Reads /metrics, once the host listens. Panics if the host has ended.
+    #[track_caller]
+    pub fn metrics(&self) -> Metrics {
+        let (code, page) = until("the host listens", || {
+            self.assert_running();
+            http_get(self.port, "/metrics")
+        });
+        assert_eq!(code, 200, "{page}");
+        Metrics(page)
+    }
+
+    /// See [`Metrics::sum`].
+    #[track_caller]
     pub fn metric(&self, name: &str, labels: &str) -> f64 {
-        let (_, page) = http_get(self.port, "/metrics").unwrap_or_default();
-        let series = page
-            .lines()
-            .filter(|line| line.split(['{', ' ']).next() == Some(name) && line.contains(labels));
-        series
-            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
-            .sum()
+        self.metrics().sum(name, labels)
+    }
+
+    /// See [`Metrics::sum_or_zero`].
+    #[track_caller]
+    pub fn metric_or_zero(&self, name: &str, labels: &str) -> f64 {
+        self.metrics().sum_or_zero(name, labels)
     }
 
     /// The process id of a compiler that this host has started, if one is running.
@@ -67,18 +74,7 @@ impl Host {
 
     /// The number of reconciles that the host has finished.
     pub fn reconciles(&self) -> f64 {
-        self.metric("oarlock_reconciles_total", "")
-    }
-
-    /// The number of reconciles that are under way.
-    pub fn running(&self) -> f64 {
-        let finished = self.reconciles();
-        self.metric("oarlock_queue_wait_seconds_count", "") - finished
-    }
-
-    /// Whether a reconcile is running, or waiting for a worker.
-    fn is_busy(&self) -> bool {
-        self.running() > 0.0 || self.metric("oarlock_queue_depth", "") > 0.0
+        self.metrics().reconciles()
     }
 
     /// Waits until the host has finished at least this many reconciles, and has then had none
@@ -92,14 +88,23 @@ impl Host {
     pub fn settle(&self, reconciles: usize) {
         let mut last_work = -1.0;
         let mut idle_since = Instant::now();
-        eventually("the host has come to rest", || {
-            let finished = self.reconciles();
-            let work = finished + self.metric("oarlock_api_requests_total", "controller=");
-            if work != last_work || self.is_busy() {
+        until("the host has come to rest", || {
+            let metrics = self.metrics();
+            let finished = metrics.reconciles();
+            let work = finished + metrics.sum_or_zero("oarlock_api_requests_total", "controller=");
+            if work != last_work || metrics.is_busy() {
                 last_work = work;
                 idle_since = Instant::now();
             }
-            finished >= reconciles as f64 && idle_since.elapsed() > Duration::from_millis(500)
+            if finished < reconciles as f64 {
+                Err(format!(
+                    "it has finished {finished} of {reconciles} reconciles"
+                ))
+            } else if idle_since.elapsed() <= Duration::from_millis(500) {
+                Err("it is still at work".into())
+            } else {
+                Ok(())
+            }
         });
     }
 }

@@ -1,16 +1,24 @@
 //! What Oarlock's tests, demo and benchmark run on: a real control plane on loopback.
 //!
-//! A [`Cluster`] is etcd and kube-apiserver, and on request kube-controller-manager. A [`Kubelet`]
-//! stands in for the nodes, and a [`Proxy`] or a [`Nat`] injects faults between a host and the API
-//! server. A [`Node`] is a cluster in which Pods really run. Calls block, and panic on failure. No [`Process`] outlives the program that started it.
+//! A [`Cluster`] is etcd and kube-apiserver, and on request kube-controller-manager. A [`Pool`] lets one test after
+//! another use the same ones. A [`Kubelet`] stands in for the nodes, and a [`Proxy`] or a [`Nat`] injects faults between
+//! a host and the API server. A [`Node`] is a cluster in which Pods really run.
+//!
+//! Calls block, and panic on failure or on what they cannot find. No [`Process`] outlives the program that started it.
 
 mod audit;
 mod client;
 mod cluster;
+mod control_plane;
+mod etcd;
 mod host;
 mod kubelet;
+mod loopback;
+mod metrics;
 mod nat;
 mod node;
+mod pki;
+mod pool;
 mod process;
 mod proxy;
 
@@ -21,12 +29,17 @@ use std::{
 };
 
 pub use audit::{Audit, Entry};
-pub use client::{Client, condition, text};
-pub use cluster::{Cluster, HOST_USER, Pki};
-pub use host::{Host, http_get};
+pub use client::{Client, condition, mentions, text};
+pub use cluster::Cluster;
+pub use control_plane::HOST_USER;
+pub use host::Host;
 pub use kubelet::{Fate, Kubelet};
+pub use loopback::http_get;
+pub use metrics::Metrics;
 pub use nat::Nat;
 pub use node::Node;
+pub use pki::Pki;
+pub use pool::Pool;
 pub use process::{Process, Scratch, free_port};
 pub use proxy::{Fault, Intercepted, Proxy};
 pub use rustix::process::Signal;

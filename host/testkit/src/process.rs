@@ -9,7 +9,9 @@ use std::{
     sync::atomic::{AtomicU16, Ordering},
 };
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid,
+};
 
 /// A shell that runs a cleanup script when its standard input closes without a line. That happens
 /// when this program dies, even by SIGKILL.
@@ -85,7 +87,7 @@ impl Process {
     }
 
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into()
+        String::from_utf8_lossy(&std::fs::read(&self.log).unwrap()).into()
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -94,6 +96,14 @@ impl Process {
 
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().unwrap()
+    }
+
+    pub fn is_running(&self) -> bool {
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        matches!(
+            waitid(WaitId::Pid(Pid::from_child(&self.child)), peek),
+            Ok(None)
+        )
     }
 
     /// Sends SIGTERM and waits.

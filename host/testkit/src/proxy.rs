@@ -1,6 +1,6 @@
 //! An HTTP proxy that injects faults between a host and the real API server.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
@@ -67,6 +67,8 @@ struct Network {
 
 struct Shared {
     upstream: Client,
+    /// See [`Cluster::lifetime`].
+    cluster: Weak<()>,
     interceptor: Mutex<Option<Interceptor>>,
     write_faults: Mutex<WriteFaults>,
     /// Writes are forwarded one at a time, so that "the nth write" is well defined.
@@ -88,6 +90,7 @@ impl Proxy {
         let upstream = Client::new(&cluster.kubeconfig_for(user, &cluster.url));
         let shared = Arc::new(Shared {
             upstream,
+            cluster: cluster.lifetime(),
             interceptor: Mutex::default(),
             write_faults: Mutex::default(),
             write_lock: Default::default(),
@@ -244,6 +247,9 @@ impl Shared {
         };
         if self.network.borrow().is_cut {
             bail!("the network is cut");
+        }
+        if self.cluster.strong_count() == 0 {
+            bail!("the test is over");
         }
         let fault = if is_write {
             self.next_fault(host_pid)?

@@ -1,5 +1,5 @@
 //! End-to-end tests of the built binary, with real compiled plugins. Each test that needs a cluster
-//! starts its own control plane.
+//! has a real control plane to itself.
 
 mod support;
 
@@ -20,4 +20,5 @@ mod release;
 mod rollouts;
 mod sandbox;
 mod sdks;
+mod testkit;
 mod upgrade;

@@ -10,7 +10,7 @@ fn a_webapp_is_created_updated_repaired_and_deleted_on_a_cluster_that_had_no_oar
         .exits(2, "pass --yes");
     assert!(!world.has("Namespace", "oarlock-system"));
     world
-        .oarlock(&["load", &plugin("webapp"), "--yes"])
+        .oarlock_without_host(&["load", &plugin("webapp"), "--yes"])
         .exits(1, "no host is running");
     let _host = Host::start(
         &mut world.host_command("root-host", &world.url),
@@ -213,7 +213,7 @@ fn controllers_start_change_and_stop_while_the_host_runs_and_it_outlasts_the_api
 
     world.delete("WasmController", "puppet");
     eventually("its metrics have gone", || {
-        host.metric("oarlock_reconciles_total", "puppet") == 0.0
+        host.metric_or_zero("oarlock_reconciles_total", "puppet") == 0.0
     });
     let audit = world.audit();
     world.script("p", json!({}));

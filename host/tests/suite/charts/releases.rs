@@ -4,15 +4,6 @@ use std::{collections::BTreeMap, process::Command};
 
 use crate::support::*;
 
-fn helm(world: &World, arguments: &[&str]) -> Ran {
-    let mut command = Command::new("helm");
-    command
-        .args(["--kubeconfig", &world.kubeconfig, "--namespace", "shop"])
-        .env("HELM_CACHE_HOME", world.scratch.path("helm"))
-        .env("KUBECACHEDIR", world.scratch.path("kubectl-cache"));
-    run(command.args(arguments))
-}
-
 /// What the host has created or deleted, or has changed in a Deployment, in order.
 fn steps(audit: &Audit) -> Vec<String> {
     let step = |write: &Entry| {
@@ -289,17 +280,15 @@ fn a_release_of_helms_is_taken_over_after_a_preview_with_nothing_replaced_or_res
         "shop",
         &[("oarlock.yaml", "", "takeOver: true")],
     );
-    helm(&world, &["install", "main", &chart, "--set", "owner=ann"]).ok();
-    helm(
-        &world,
-        &[
-            "upgrade",
-            "main",
-            &chart,
-            "--set",
-            "owner=ann,cache.enabled=true",
-        ],
-    )
+    let helm = |arguments: &[&str]| world.helm(&[arguments, &["-n", "shop"]].concat());
+    helm(&["install", "main", &chart, "--set", "owner=ann"]).ok();
+    helm(&[
+        "upgrade",
+        "main",
+        &chart,
+        "--set",
+        "owner=ann,cache.enabled=true",
+    ])
     .ok();
     let essentials = || {
         let kinds = ["Secret", "ConfigMap", "Deployment", "Widget"].map(|kind| (kind, "shop/main"));
@@ -350,9 +339,8 @@ fn a_release_of_helms_is_taken_over_after_a_preview_with_nothing_replaced_or_res
     world.reconcile_all(&host, "Shop");
     assert_eq!(essentials(), before);
 
-    helm(&world, &["upgrade", "main", &chart, "--set", "owner=eve"])
-        .exits(1, "no deployed releases");
-    helm(&world, &["uninstall", "main"]).ok();
+    helm(&["upgrade", "main", &chart, "--set", "owner=eve"]).exits(1, "no deployed releases");
+    helm(&["uninstall", "main"]).ok();
     world.reconcile_all(&host, "Shop");
     assert_eq!(essentials(), before);
     assert!(!world.has("Secret", "shop/sh.helm.release.v1.main.v2"));

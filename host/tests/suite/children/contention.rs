@@ -17,6 +17,7 @@ fn what_a_platform_appends_to_an_atomic_list_stays_except_where_it_grants_access
     world.controller(json!({"children": rules(&["ServiceAccount", "Role", "NetworkPolicy"])}));
     let ours = json!({"name": "ours"});
     let get = json!({"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]});
+    world.allow_rbac_rules(json!([get]));
     let port = json!({"ports": [{"port": 80, "protocol": "TCP"}]});
     let children = json!([
         child("ServiceAccount", "a", json!({"imagePullSecrets": [ours]})),

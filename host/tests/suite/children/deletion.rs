@@ -121,7 +121,7 @@ fn no_finalizer_is_stranded_by_narrowing_deleting_or_unloading_a_controller() {
     hold();
     host.process.stop();
     world
-        .oarlock(&["unload", "puppet"])
+        .oarlock_without_host(&["unload", "puppet"])
         .exits(2, "pass --force");
     assert!(world.get("WasmController", "puppet")["metadata"]["deletionTimestamp"].is_null());
     world
@@ -241,7 +241,10 @@ fn clean_up_elsewhere_is_made_and_awaited_when_the_parents_namespace_is_deleted(
     world.delete("Namespace", "shop");
 
     world.unready("Puppet", "shop/p", "Deleting", "Pod default/elsewhere");
-    assert_eq!(host.metric("oarlock_skipped_cleanups_total", "puppet"), 0.0);
+    assert_eq!(
+        host.metric_or_zero("oarlock_skipped_cleanups_total", "puppet"),
+        0.0
+    );
     world.set_pod_ready("default/elsewhere");
     world.wait_gone("Puppet", "shop/p");
     assert!(

@@ -86,7 +86,7 @@ fn only_success_counts_however_soon_the_child_is_deleted_after_it() {
     for (kind, name) in [("Job", "shop/migrate"), ("Pod", "shop/task")] {
         let first = uid(&world.get(kind, name));
         world.delete(kind, name);
-        world.wait(kind, name, |it| !it.is_null() && uid(it) != first);
+        world.wait(kind, name, |it| uid(it) != first);
     }
 
     let audit = world.audit();

@@ -33,7 +33,8 @@ fn children_wait_their_turn_and_roll_one_at_a_time_and_pruning_waits_for_them() 
     let image = |name: &str| world.get("Pod", name)["spec"]["containers"][0]["image"].clone();
     let old = uid(&world.get("Pod", "shop/one"));
     world.script("p", script("v2", "second"));
-    eventually("the first Pod is new", || image("shop/one") == "v2");
+    let is_new = |pod: &Value| pod["spec"]["containers"][0]["image"] == "v2";
+    world.wait("Pod", "shop/one", is_new);
     world.reconcile_all(&host, "Puppet");
     assert!(
         uid(&world.get("Pod", "shop/one")) != old
@@ -41,7 +42,7 @@ fn children_wait_their_turn_and_roll_one_at_a_time_and_pruning_waits_for_them() 
             && world.has("ConfigMap", "shop/first")
     );
     world.set_pod_ready("shop/one");
-    eventually("the second Pod is new", || image("shop/two") == "v2");
+    world.wait("Pod", "shop/two", is_new);
     world.set_pod_ready("shop/two");
     world.ready("Puppet", "shop/p");
     assert!(world.has("ConfigMap", "shop/second") && !world.has("ConfigMap", "shop/first"));

@@ -66,16 +66,9 @@ fn a_key_that_kubectl_or_helm_wrote_goes_once_the_adopting_plugin_drops_it() {
     world
         .scratch
         .write("chart/templates/map.yaml", map("shop/by-helm"));
-    run(std::process::Command::new("helm").args([
-        "install",
-        "old",
-        &world.scratch.path("chart"),
-        "-n",
-        "shop",
-        "--kubeconfig",
-        &world.kubeconfig,
-    ]))
-    .ok();
+    world
+        .helm(&["install", "old", &world.scratch.path("chart"), "-n", "shop"])
+        .ok();
 
     for name in ["by-kubectl", "by-helm"] {
         let before = uid(&world.get("ConfigMap", &format!("shop/{name}")));

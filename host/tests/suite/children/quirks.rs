@@ -7,6 +7,7 @@ fn what_the_server_defaults_or_normalises_is_written_once_even_across_a_restart(
     let world = World::new();
     let host = world.host();
     world.controller(json!({"children": rules(&["Pod", "Job", "Deployment", "ClusterRoleBinding", "ClusterRole", "Role", "Secret"])}));
+    world.allow_rbac_rules(json!([{"apiGroups": ["rbac.authorization.k8s.io"], "resources": ["clusterroles"], "resourceNames": ["view"], "verbs": ["bind"]}]));
     let pod = |container: Value| json!({"spec": {"restartPolicy": "Never", "containers": [merged(json!({"name": "main", "image": "a"}), container)]}});
     let mut with_null = child("Pod", "pod", pod_spec("a"));
     with_null["manifest"]["spec"]["nodeSelector"] = Value::Null;
@@ -91,8 +92,10 @@ fn a_fight_or_an_unstable_answer_is_slowed_and_named_and_never_stopped() {
     };
     eventually("the fight is reported", || {
         scale(5);
-        text(&condition(&world.get("Puppet", "shop/p"), "Stalled")["message"])
-            .contains("autoscaler keeps changing /spec/replicas of Deployment shop/web")
+        mentions(
+            &condition(&world.get("Puppet", "shop/p"), "Stalled")["message"],
+            "autoscaler keeps changing /spec/replicas of Deployment shop/web",
+        )
     });
     scale(9);
     world.wait("Deployment", "shop/web", |it| it["spec"]["replicas"] == 1);

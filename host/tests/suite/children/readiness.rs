@@ -8,7 +8,7 @@ fn after_first(first: Value) -> Value {
 
 #[test]
 fn a_custom_child_is_ready_by_a_current_status_or_after_a_while_without_one() {
-    let world = World::new();
+    let world = World::new().with_timers("first-status=8s");
     world.define(crd("Widget", "Namespaced", true));
     let _host = world.host();
     world.controller(json!({"children": rules(&["Widget", "ConfigMap"])}));
@@ -112,7 +112,7 @@ fn what_comes_after_a_claim_goes_ahead_only_if_the_claim_waits_for_its_first_con
 
 #[test]
 fn a_suspended_job_and_an_unschedulable_pod_are_judged_as_by_kstatus_and_named() {
-    let mut world = World::new();
+    let mut world = World::new().with_timers("scheduling=6s");
     world.start_controllers();
     let _host = world.host();
     world.controller(json!({"children": rules(&["Job", "Pod", "ConfigMap"])}));

@@ -67,6 +67,7 @@ fn an_empty_value_that_someone_fills_stays_theirs_unless_it_grants_access() {
         "NetworkPolicy",
     ];
     world.controller(json!({"children": rules(&kinds)}));
+    world.allow_rbac_rules(json!([{"apiGroups": ["rbac.authorization.k8s.io"], "resources": ["clusterroles"], "resourceNames": ["ours"], "verbs": ["escalate"]}]));
     let script = |version: &str| {
         let hook = json!({"name": "a.test.example", "sideEffects": "None", "admissionReviewVersions": ["v1"], "clientConfig": {"url": "https://127.0.0.1:1", "caBundle": ""}});
         let selector =

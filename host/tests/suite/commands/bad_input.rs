@@ -59,7 +59,7 @@ fn a_bad_source_leaves_the_current_revision_serving() {
     let refused = |source: Value, words: &str| {
         world.declare("puppet", json!({"plugin": source}));
         world.wait("WasmController", "puppet", |it| {
-            text(&condition(it, "Stalled")["message"]).contains(words)
+            mentions(&condition(it, "Stalled")["message"], words)
         });
     };
     for (index, (module, words)) in bad_modules().into_iter().enumerate() {
@@ -131,7 +131,7 @@ fn a_controller_that_does_not_fit_the_cluster_says_why_and_recovers() {
 
     world.declare("puppet", json!({"serviceAccountName": "powerless"}));
     world.unready("WasmController", "puppet", "Forbidden", "add the RBAC");
-    world.empower("powerless");
+    world.allow_as_load_does(&world.get("WasmController", "puppet"));
     world.ready("WasmController", "puppet");
     world.declare("puppet", json!({"serviceAccountName": "oarlock"}));
     world.unready(

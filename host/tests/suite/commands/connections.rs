@@ -59,7 +59,9 @@ fn a_command_works_through_a_socks_proxy_with_an_oidc_token_and_when_it_is_throt
     );
 
     // A service account's token is a JWT too, so it can stand in for a provider's.
-    world.empower("person");
+    for group in ["oarlock.dev", "coordination.k8s.io"] {
+        world.allow_group("person", group, &[]);
+    }
     world.apply(object("ServiceAccount", "oarlock-system/person", json!({})));
     let token = world
         .kubectl(&["create", "token", "person", "-n", "oarlock-system"])
@@ -70,13 +72,14 @@ fn a_command_works_through_a_socks_proxy_with_an_oidc_token_and_when_it_is_throt
     let proxy = Proxy::start(&world, "admin");
     proxy.strike(Some((Fault::Refuse(429), 4)));
     let throttled = world.kubeconfig_for("admin", &proxy.url);
-    offline(&[
-        "load",
-        &plugin("webapp"),
-        "--yes",
-        "--kubeconfig",
-        &throttled,
-    ])
-    .exits(1, "no host is running");
+    world
+        .oarlock_without_host(&[
+            "load",
+            &plugin("webapp"),
+            "--yes",
+            "--kubeconfig",
+            &throttled,
+        ])
+        .exits(1, "no host is running");
     assert!(proxy.struck() > 0 && world.has("WasmController", "webapp"));
 }

@@ -135,7 +135,9 @@ fn status_leads_from_a_fleet_to_each_cause_and_its_remedy() {
     });
 
     host.process.stop();
-    world.oarlock(&["status"]).exits(1, "no host is running");
+    world
+        .oarlock_without_host(&["status"])
+        .exits(1, "no host is running");
 }
 
 #[test]

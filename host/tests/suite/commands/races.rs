@@ -213,7 +213,7 @@ fn a_controller_of_a_shard_that_no_host_serves_is_not_ready() {
     );
     for command in [&["rollout", "status", "puppet"][..], &["status"]] {
         world
-            .oarlock(command)
+            .oarlock_without_host(command)
             .exits(1, "oarlock run --shard nowhere");
     }
 }

@@ -70,7 +70,7 @@ fn an_environment_comes_up_in_order_expires_and_retries_its_clean_up() {
     world.apply(environment(json!({"timeToLive": format!("{lifetime}s")})));
     world.wait("TestEnvironment", PARENT, |it| {
         it["status"]["phase"] == "CleanUpFailed"
-            && text(&condition(it, "CleanedUp")["message"]).contains("clean-up-1")
+            && mentions(&condition(it, "CleanedUp")["message"], "clean-up-1")
     });
     world.wait_there("Job", &inside("clean-up-2"));
     assert!(!may() && world.has("StatefulSet", &inside("database")));

@@ -44,7 +44,7 @@ fn record(
     recovery: impl Fn(&mut Host, &Proxy),
     what: Option<&str>,
 ) -> Record {
-    let world = World::new();
+    let world = World::new().with_timers("lease=6s");
     let proxy = Proxy::start(&world, "host");
     let mut leader = world.host_behind(&proxy);
     world.controller(json!({"children": rules(&["ConfigMap", "Secret"])}));
@@ -66,7 +66,9 @@ fn record(
     // waking, as docs/architecture.md says. So it must have sent all that it can.
     let occupy_workers = || {
         edit(&world, 1);
-        eventually("every worker waits", || leader.running() >= WORKERS);
+        eventually("every worker waits", || {
+            leader.metrics().running() >= WORKERS
+        });
     };
     proxy.while_writes_wait(occupy_workers, || mishap(&leader, &proxy));
     let started = Instant::now();
@@ -157,16 +159,19 @@ fn each_shard_serves_its_own_and_a_controller_moves_with_no_write_to_a_child() {
             json!({"metadata": {"labels": {"oarlock.dev/shard": shard}}}),
         )
     };
+    eventually("the plain host has it", || {
+        plain.metric_or_zero("oarlock_rollout_phase", "giants") > 0.0
+    });
     shard("giants", "blue".into());
     eventually("the plain host has let go of it", || {
-        plain.metric("oarlock_rollout_phase", "giants") == 0.0
+        plain.metric_or_zero("oarlock_rollout_phase", "giants") == 0.0
     });
     edit(&world, 1);
     world.apply(object("Giant", "g", json!({})));
     world.ready("Giant", "g");
     settled(&world);
     let served = |host: &Host| {
-        ["puppet", "giants"].map(|name| host.metric("oarlock_reconciles_total", name) > 0.0)
+        ["puppet", "giants"].map(|name| host.metric_or_zero("oarlock_reconciles_total", name) > 0.0)
     };
     assert_eq!(
         [served(&plain), served(&blue)],

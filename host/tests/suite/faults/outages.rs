@@ -113,14 +113,16 @@ fn a_host_that_cannot_reach_the_api_server_is_not_ready_and_catches_up_when_it_c
 
 #[test]
 fn connections_that_are_dropped_in_silence_are_noticed_and_replaced() {
-    let world = World::new();
+    let world = World::new().with_timers("watch=6s");
     let nat = Nat::start(&world);
     let host = Host::start(&mut world.host_command("host", &nat.url), &world.scratch);
     world.controller(json!({}));
     world.plays("p", script(&[("a", "one")]));
+    let timeouts = || host.metric_or_zero("oarlock_watch_timeouts_total", "puppet");
+    let before = timeouts();
     nat.forget_connections();
     world.plays("p", script(&[("a", "two")]));
-    assert!(host.metric("oarlock_watch_timeouts_total", "puppet") > 0.0);
+    assert!(timeouts() > before);
     world.controller(json!({"config": {"all": script(&[("a", "three")])}}));
     world.holds("shop/a", "three");
 }
@@ -168,7 +170,7 @@ fn approve(world: &World) {
 /// Makes the controller read-only in this API group until the host has been refused for a while.
 /// `provoke` must cause a write.
 fn refuse_for_a_moment(world: &World, host: &Host, group: &str, provoke: impl FnOnce()) {
-    let refusals = || host.metric("oarlock_api_requests_total", "code=\"403\"");
+    let refusals = || host.metric_or_zero("oarlock_api_requests_total", "code=\"403\"");
     let before = refusals();
     let read_only =
         json!([{"apiGroups": [group], "resources": ["*"], "verbs": ["get", "list", "watch"]}]);
@@ -209,7 +211,7 @@ fn a_rollout_outlasts_a_restart_of_the_api_server_and_rbac_that_is_missing_for_a
 
 #[test]
 fn a_refusal_that_lasts_stalls_the_parent() {
-    let world = World::new();
+    let world = World::new().with_timers("patience=5s");
     let _host = world.host();
     world.controller(json!({}));
     world.apply(object(

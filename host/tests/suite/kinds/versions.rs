@@ -15,6 +15,12 @@ fn stage() -> (World, u16) {
     (world, free_port())
 }
 
+/// Like [`stage`], but a storage migration hardly waits for other API servers, since there are none.
+fn stage_with_quick_migration() -> (World, u16) {
+    let (world, port) = stage();
+    (world.with_timers("migration=500ms"), port)
+}
+
 /// The path of an object in `shop`, or of the collection if `name` is empty, in another version.
 fn path_in(version: &str, kind: &str, name: &str) -> String {
     Client::path(kind, &format!("shop/{name}")).replace("/v1/", &format!("/{version}/"))
@@ -137,7 +143,7 @@ fn slow_a_thousand_parents_reach_v2_though_the_host_is_killed_and_the_rollout_is
 
     world.set_rollout(ROUTES.1, json!({"steps": [{"percent": 30}]}));
     start(&["load", &v2]);
-    kills += kill_until(&|it| text(&condition(it, "Ready")["message"]).contains("being rewritten"));
+    kills += kill_until(&|it| mentions(&condition(it, "Ready")["message"], "being rewritten"));
     kills += kill_until(&is_ready);
     assert_eq!(stored_versions(&world), json!(["v2"]));
     println!("the host was killed {kills} times");
@@ -166,7 +172,7 @@ fn slow_a_thousand_parents_reach_v2_though_the_host_is_killed_and_the_rollout_is
 
 #[test]
 fn any_replica_converts_and_a_deleted_controller_leaves_its_parents_usable() {
-    let (mut world, port) = stage();
+    let (mut world, port) = stage_with_quick_migration();
     // The API server calls only the standby.
     let leader = world.host_with_webhook(free_port(), port);
     world.load("scheduled-route");
@@ -276,7 +282,7 @@ fn on_odd(script: Value) -> Value {
 
 #[test]
 fn a_converter_that_loses_a_field_fails_or_spins_is_held_and_an_approval_still_loses_nothing() {
-    let (world, port) = stage();
+    let (world, port) = stage_with_quick_migration();
     let _host = world.host_with_webhook(port, port);
     let v2 = widgets_before_v2(&world);
     let before = world.widget_crd();
@@ -362,7 +368,7 @@ fn a_default_of_the_new_version_must_not_change_a_value_on_the_way_back() {
 
 #[test]
 fn a_version_is_not_served_while_the_webhook_is_off_or_cannot_be_reached() {
-    let (world, port) = stage();
+    let (world, port) = stage_with_quick_migration();
     let host = world.host();
     let v2 = widgets_before_v2(&world);
     let before = world.widget_crd()["spec"].take();
@@ -393,7 +399,7 @@ fn a_version_is_not_served_while_the_webhook_is_off_or_cannot_be_reached() {
 
 #[test]
 fn commits_take_a_kind_to_v2_and_back_and_one_that_would_skip_the_converter_is_refused() {
-    let (world, port) = stage();
+    let (world, port) = stage_with_quick_migration();
     let _host = world.host_with_webhook(port, port);
     let git = world.scratch.path("git.yaml");
     let apply =
@@ -434,7 +440,7 @@ fn commits_take_a_kind_to_v2_and_back_and_one_that_would_skip_the_converter_is_r
 
 #[test]
 fn a_new_field_needs_a_converter_that_knows_it_and_that_converter_stays_in_use() {
-    let (world, port) = stage();
+    let (world, port) = stage_with_quick_migration();
     let _host = world.host_with_webhook(port, port);
     world
         .load_widgets(&widgets_before_v2(&world), json!({}))

@@ -59,8 +59,8 @@ fn a_new_host_runs_shared_code_only_if_it_is_told_to_and_the_secret_vouches_for_
                 .log()
                 .contains("do not match the Secret oarlock-code")
     );
-    eventually("the right code is back", || {
-        world.get("ConfigMap", &name)["binaryData"] == original["binaryData"]
+    world.wait("ConfigMap", &name, |it| {
+        it["binaryData"] == original["binaryData"]
     });
 }
 

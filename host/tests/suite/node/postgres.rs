@@ -68,7 +68,11 @@ impl Database<'_> {
     }
 
     fn address_of(&self, instance: &str) -> String {
-        text(&self.site.get("Pod", &format!("shop/{instance}"))["status"]["podIP"]).into()
+        let has_address = |pod: &Value| pod["status"]["podIP"].is_string();
+        let pod = self
+            .site
+            .wait("Pod", &format!("shop/{instance}"), has_address);
+        text(&pod["status"]["podIP"]).into()
     }
 
     /// Returns once these Pods are gone. The host may have made new ones by then.
@@ -82,8 +86,11 @@ impl Database<'_> {
             (uid(&self.site.call("DELETE", &path, None).unwrap()), name)
         };
         for (deleted, name) in Vec::from_iter(instances.iter().map(delete)) {
-            self.site
-                .wait("Pod", &name, |it| it["metadata"]["uid"] != *deleted);
+            eventually("the Pod is gone", || {
+                self.site
+                    .find("Pod", &name)
+                    .is_none_or(|it| uid(&it) != deleted)
+            });
         }
     }
 

@@ -43,9 +43,7 @@ fn time_a_repair(site: &Site) -> Duration {
     let started = Instant::now();
     let deleted = uid(&site.get("Widget", "shop/first"));
     site.delete("Widget", "shop/first");
-    site.wait("Widget", "shop/first", |it| {
-        !it.is_null() && uid(it) != deleted
-    });
+    site.wait("Widget", "shop/first", |it| uid(it) != deleted);
     started.elapsed()
 }
 

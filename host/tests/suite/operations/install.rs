@@ -27,15 +27,7 @@ fn the_chart_installs_in_a_restricted_namespace_and_its_account_can_do_the_job_a
         "ops",
         json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}),
     ));
-    let helm = |arguments: &[&str]| {
-        run(Command::new("helm").args(arguments).args([
-            "-n",
-            "ops",
-            "--kubeconfig",
-            &world.kubeconfig,
-        ]))
-        .ok()
-    };
+    let helm = |arguments: &[&str]| world.helm(&[arguments, &["-n", "ops"]].concat()).ok();
     helm(&[
         "install",
         "oarlock",
@@ -136,9 +128,16 @@ fn the_charts_values_reach_its_objects_and_a_wrong_one_is_refused_by_name() {
     let install = |values: Value| {
         let values = world.scratch.write("values.yaml", values.to_string());
         let chart = in_repo("deploy/chart");
-        run(Command::new("helm")
-            .args(["upgrade", "--install", "oarlock", &chart, "-f", &values])
-            .args(["-n", "default", "--kubeconfig", &world.kubeconfig]))
+        world.helm(&[
+            "upgrade",
+            "--install",
+            "oarlock",
+            &chart,
+            "-f",
+            &values,
+            "-n",
+            "default",
+        ])
     };
     install(json!({"podMonitor": {"enable": true}})).exits(1, "'enable' not allowed");
     install(json!({"shards": ["Blue"]})).exits(1, "/shards/0");

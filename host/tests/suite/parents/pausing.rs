@@ -31,7 +31,7 @@ fn nothing_is_written_for_a_paused_parent_or_a_suspended_controller_and_the_resy
     let audit = world.audit();
     world.script("p", script("three"));
     eventually("the edit waits in the queue", || {
-        host.metric("oarlock_queue_depth", "puppet") == 1.0
+        host.metric_or_zero("oarlock_queue_depth", "puppet") == 1.0
     });
     assert_eq!(brief(&audit.writes()), NONE);
     world.controller(json!({"suspend": false}));

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 fn calls(host: &Host) -> f64 {
-    host.metric("oarlock_plugin_cpu_seconds_count", "controller=")
+    host.metric_or_zero("oarlock_plugin_cpu_seconds_count", "controller=")
 }
 
 /// Returns when the host has come to rest after the change.

@@ -259,6 +259,7 @@ fn a_stopping_host_drains_and_with_none_running_a_warn_policy_blocks_nothing() {
 #[test]
 fn a_forced_unload_removes_the_webhook_of_a_policy_that_was_deleted_while_no_host_ran() {
     let (world, port) = stage();
+    let world = world.with_timers("drain=500ms");
     let mut host = start(&world, port, port);
     let script = json!({"when": "wicked", "deny": ["refused"]});
     world.policy("guard", script, admission(json!({})));
@@ -276,6 +277,7 @@ fn a_forced_unload_removes_the_webhook_of_a_policy_that_was_deleted_while_no_hos
 #[test]
 fn a_policy_on_everything_keeps_neither_the_host_from_starting_nor_a_node_from_its_lease() {
     let (world, port) = stage();
+    let world = world.with_timers("drain=500ms");
     let mut host = start(&world, port, port);
     let everything = json!({"rules": [{"apiGroups": ["*"], "resources": ["*"]}]});
     world.policy(

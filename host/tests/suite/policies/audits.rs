@@ -133,7 +133,7 @@ fn an_audit_follows_the_match_and_says_when_it_lacks_a_right() {
     world.policy("wary", json!({"warn": ["hm"]}), spec);
     world.unready("WasmPolicy", "wary", "Forbidden", "it cannot audit");
 
-    world.empower("late");
+    world.allow_as_load_does(&world.get("WasmPolicy", "wary"));
     let found = world.ready("WasmPolicy", "wary")["status"]["audit"].take();
     assert_eq!(
         [&found["objects"], &found["violations"], &found["warnings"]],

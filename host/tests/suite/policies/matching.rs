@@ -7,7 +7,7 @@ use crate::support::*;
 
 #[test]
 fn a_rule_that_goes_from_advice_to_denial_is_never_left_unenforced() {
-    let mut stage = Stage::new();
+    let mut stage = Stage::on(World::new().with_timers("drain=500ms"));
     stage.world.apply(map("shop/wicked"));
     let config = stage.world.scratch.write(
         "config.json",
@@ -37,7 +37,7 @@ fn a_rule_that_goes_from_advice_to_denial_is_never_left_unenforced() {
     stage.host.process.stop();
     stage
         .world
-        .oarlock(&["rollout", "undo", "rules"])
+        .oarlock_without_host(&["rollout", "undo", "rules"])
         .exits(1, "no host is running");
     stage.host = stage.world.host_with_webhook(stage.port, stage.port);
     let world = &stage.world;
@@ -89,7 +89,7 @@ fn a_policy_stays_on_while_the_namespaces_for_its_first_selector_are_listed() {
 
 #[test]
 fn a_webhook_that_the_platform_refuses_keeps_out_no_other() {
-    let Stage { world, proxy, .. } = &Stage::new();
+    let Stage { world, proxy, .. } = &Stage::on(World::new().with_timers("refused-webhook=1s"));
     proxy.intercept(|request| {
         let is_wildcard = request.uri.contains("webhookconfigurations")
             && request.body.contains(r#""resources":["*"]"#);

@@ -108,7 +108,8 @@ fn a_policy_that_is_slow_or_not_loaded_denies_unless_it_may_be_ignored() {
         "PolicyDenied",
         "slow: PluginTimeout: the plugin used more than 100ms",
     );
-    world.policy("slow", json!({"replace": ["one", "two"]}), json!({}));
+    let hasty = json!({"limits": {"timeout": "100ms"}});
+    world.policy("slow", json!({"replace": ["one", "two"]}), hasty);
     world.unready("Puppet", "shop/p", "PolicyDenied", "needs spec.mutating");
 }
 

@@ -106,6 +106,8 @@ fn a_policy_reads_what_it_judges_in_a_namespace_that_starts_with_kube() {
     );
     until_denied(world, &map("kube-prometheus/probe"), "it has read");
 
+    // Only the grant keeps it from the Secrets.
+    world.allow_everything("policy-rules");
     let secrets = json!([merged(
         rule("Secret"),
         json!({"namespace": "kube-system", "selector": ""})

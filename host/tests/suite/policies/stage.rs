@@ -14,7 +14,10 @@ pub struct Stage {
 
 impl Stage {
     pub fn new() -> Self {
-        let world = World::new();
+        Self::on(World::new())
+    }
+
+    pub fn on(world: World) -> Self {
         world.allow_webhook();
         world.define(crd("Widget", "Namespaced", false));
         let (proxy, port) = (Proxy::start(&world, "host"), free_port());

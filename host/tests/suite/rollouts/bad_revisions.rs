@@ -260,7 +260,7 @@ fn steps_that_an_earlier_crd_filled_in_give_way_to_the_default_and_those_that_so
         );
         stored.is_ok_and(|it| it["spec"]["rollout"]["steps"] == all_at_once)
     });
-    world.empower("controller-created");
+    world.allow_as_load_does(&created);
     until("it is created", || {
         world.call("POST", &path, Some(("json", &created)))
     });

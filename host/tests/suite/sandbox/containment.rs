@@ -225,7 +225,7 @@ fn a_thousand_spinning_parents_neither_time_out_nor_starve_another_controller() 
         )
     }));
     eventually("they are timing out", || {
-        host.metric("oarlock_reconcile_errors_total", "PluginTimeout") > 0.0
+        host.metric_or_zero("oarlock_reconcile_errors_total", "PluginTimeout") > 0.0
     });
 
     world.apply_all((0..100).map(|index| {
@@ -239,7 +239,7 @@ fn a_thousand_spinning_parents_neither_time_out_nor_starve_another_controller() 
         it["status"]["parents"]["ready"] == 100
     });
     assert_eq!(
-        host.metric("oarlock_reconcile_errors_total", "neighbour"),
+        host.metric_or_zero("oarlock_reconcile_errors_total", "neighbour"),
         0.0
     );
     assert!(

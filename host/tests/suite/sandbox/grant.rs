@@ -6,6 +6,7 @@ use crate::support::*;
 fn an_answer_with_anything_outside_the_grant_is_refused_whole() {
     let world = World::new();
     let _host = world.host();
+    world.allow_everything("controller-puppet");
     let limited = |kind: &str, limits: Value| merged(rule(kind), limits);
     let children = json!([
         limited("ConfigMap", json!({"namespaces": ["*"], "names": ["ok-*"]})),
@@ -197,6 +198,9 @@ fn inspect_marks_what_is_dangerous() {
 fn a_decorated_parent_in_a_protected_namespace_is_changed_only_where_watch_namespaces_names_it() {
     let world = World::new();
     let _host = world.host();
+    for account in ["controller-puppet", "controller-namespaces"] {
+        world.allow_everything(account);
+    }
     let changes = [
         ("labelled", json!({"labels": [["a", "b"]]})),
         ("annotated", json!({"annotations": [["a", "b"]]})),

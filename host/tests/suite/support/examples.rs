@@ -126,7 +126,7 @@ pub fn assert_renders_as_live(world: &World, module: &str, controller: &str, cas
 /// Whether a controller's parents get through a resync with no call of its plugin.
 pub fn reuses_answers(world: &World, host: &Host, controller: &str) -> bool {
     let label = format!("controller=\"{controller}\"");
-    let calls = || host.metric("oarlock_plugin_cpu_seconds_count", &label);
+    let calls = || host.metric_or_zero("oarlock_plugin_cpu_seconds_count", &label);
     let reconciles = || host.metric("oarlock_reconciles_total", &label);
     let set_period = |period: Value| {
         world.patch(

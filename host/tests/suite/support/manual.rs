@@ -27,8 +27,10 @@ pub fn shell(world: &World, folder: &str, script: &str) -> Ran {
 
 /// The lines of a page's `sh` blocks.
 pub fn commands(page: &str) -> String {
-    let page = std::fs::read_to_string(page).unwrap();
-    page.split("```sh\n")
+    let content = std::fs::read_to_string(page).unwrap();
+    assert!(content.contains("```sh\n"), "{page} has no `sh` block");
+    content
+        .split("```sh\n")
         .skip(1)
         .map(|block| block.split("```").next().unwrap())
         .collect()

@@ -55,7 +55,7 @@ impl Record {
         let after = world.audit();
         *host = start();
         eventually("the new host leads", || {
-            host.metric("oarlock_ready", "") > 0.0
+            host.metric_or_zero("oarlock_ready", "") > 0.0
         });
         host.settle(world.list(kinds[0], "").len());
         assert_eq!(brief(&after.writes()), NONE, "further reconciles wrote");
@@ -145,7 +145,7 @@ fn normalize(mut object: Value, is_parent: bool) -> Value {
                 map.values_mut().for_each(scrub);
             }
             Value::Array(items) => {
-                items.retain(|item| !text(&item["name"]).starts_with("kube-api-access"));
+                items.retain(|item| !mentions(&item["name"], "kube-api-access"));
                 items.iter_mut().for_each(scrub);
             }
             _ => {}
@@ -179,11 +179,12 @@ impl<'a> HostUnderFaults<'a> {
         }
     }
 
+    /// Waits until `holds` is true of the object, which is null while it does not exist.
     #[track_caller]
     pub fn wait(&mut self, kind: &str, name: &str, holds: impl Fn(&Value) -> bool) {
         // Each crash is progress, so each gets a deadline of its own.
         while !until(&format!("{kind} {name} is as expected"), || {
-            let object = self.world.get(kind, name);
+            let object = self.world.find(kind, name).unwrap_or_default();
             let is_done = holds(&object);
             if is_done || self.revive() {
                 Ok(is_done)
@@ -210,7 +211,7 @@ impl<'a> HostUnderFaults<'a> {
         // A write in flight may still kill the host. This call waits for that write to finish.
         self.proxy.aim_at(self.host.process.id());
         eventually("a host is running", || {
-            !self.revive() && self.host.is_ready()
+            !self.revive() && http_get(self.host.port, "/readyz").is_ok_and(|(code, _)| code == 200)
         });
         Record::take(self.world, audit, kinds, &mut self.host, || {
             self.world.host_behind(&self.proxy)

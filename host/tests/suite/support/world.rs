@@ -7,7 +7,13 @@ use std::{
 
 use super::*;
 
-pub struct World(pub Cluster);
+const TIMERS: &str = "OARLOCK_TEST_TIMERS";
+
+pub struct World {
+    cluster: Cluster,
+    /// See [`Self::with_timers`].
+    timers: Option<&'static str>,
+}
 
 /// See [`World::dry_run`].
 pub fn dry_run(client: &Client, object: &Value) -> Result<(), String> {
@@ -23,24 +29,25 @@ impl Deref for World {
     type Target = Cluster;
 
     fn deref(&self) -> &Cluster {
-        &self.0
+        &self.cluster
     }
 }
 
 impl DerefMut for World {
     fn deref_mut(&mut self) -> &mut Cluster {
-        &mut self.0
+        &mut self.cluster
     }
 }
 
 impl World {
-    /// Starts a cluster with Oarlock installed, the namespace `shop`, and two parent kinds: the
-    /// namespaced Puppet and the cluster-scoped Giant.
+    /// A cluster with Oarlock installed, the namespace `shop`, and two parent kinds: the namespaced
+    /// Puppet and the cluster-scoped Giant. Its control plane may have served other tests.
     pub fn new() -> Self {
-        Self::installed_from(&in_repo("deploy"))
+        static POOL: Pool = Pool::new(|| World::installed_from(&in_repo("deploy")).cluster);
+        Self::on(POOL.take())
     }
 
-    /// Like [`Self::new`], with the manifest in this folder.
+    /// Like [`Self::new`], on a new control plane and with the manifest in this folder.
     pub fn installed_from(deploy: &str) -> Self {
         let world = Self::bare();
         world.install(deploy);
@@ -55,9 +62,18 @@ impl World {
         self.delete("Deployment", "oarlock-system/oarlock");
     }
 
+    /// A new control plane with only the namespace `shop`.
     pub fn bare() -> Self {
-        let world = Self(Cluster::start());
+        let world = Self::on(Cluster::start());
         world.namespace("shop");
+        world
+    }
+
+    fn on(cluster: Cluster) -> Self {
+        let world = Self {
+            cluster,
+            timers: None,
+        };
         for name in ["puppet", "puppet-finalizing"] {
             world.scratch.write(
                 &format!("plugins/{name}.wasm"),
@@ -65,6 +81,13 @@ impl World {
             );
         }
         world
+    }
+
+    /// Shortens these timers, such as `lease=6s,patience=5s`, in every host and command from here on. Use it only
+    /// in a test that waits for them.
+    pub fn with_timers(mut self, timers: &'static str) -> Self {
+        self.timers = Some(timers);
+        self
     }
 
     /// The 34 of Kubernetes 1.34.
@@ -77,6 +100,7 @@ impl World {
         let mut command = binary();
         command
             .env("KUBECONFIG", &self.kubeconfig)
+            .envs(self.timers.map(|timers| (TIMERS, timers)))
             .current_dir(self.scratch.root());
         command
     }
@@ -85,20 +109,22 @@ impl World {
         run(self.command().args(arguments))
     }
 
-    pub fn kubectl(&self, arguments: &[&str]) -> Ran {
-        run(self.0.kubectl().args(arguments))
+    /// Like [`Self::oarlock`], for a command that will find no host. It concludes that sooner.
+    pub fn oarlock_without_host(&self, arguments: &[&str]) -> Ran {
+        run(self.command().env(TIMERS, "lease=3s").args(arguments))
     }
 
-    /// Asks `kubectl auth can-i`, with these arguments.
-    pub fn allows(&self, arguments: &str) -> bool {
-        self.kubectl(
-            &["auth", "can-i"]
-                .into_iter()
-                .chain(arguments.split(' '))
-                .collect::<Vec<_>>(),
-        )
-        .code
-            == 0
+    pub fn helm(&self, arguments: &[&str]) -> Ran {
+        let mut command = Command::new("helm");
+        command
+            .args(["--kubeconfig", &self.kubeconfig])
+            .env("HELM_CACHE_HOME", self.scratch.path("helm"))
+            .env("KUBECACHEDIR", self.scratch.path("kubectl-cache"));
+        run(command.args(arguments))
+    }
+
+    pub fn kubectl(&self, arguments: &[&str]) -> Ran {
+        run(self.cluster.kubectl().args(arguments))
     }
 
     #[track_caller]
@@ -107,60 +133,10 @@ impl World {
             .exits(0, "is Ready");
     }
 
-    pub fn host_command(&self, user: &str, url: &str) -> Command {
-        let mut command = self.command();
-        command
-            .args(["run", "--plugin-dir", &self.scratch.path("plugins")])
-            .env("KUBECONFIG", self.kubeconfig_for(user, url));
-        command
-    }
-
-    pub fn host(&self) -> Host {
-        self.host_with(&[])
-    }
-
-    pub fn host_with(&self, arguments: &[&str]) -> Host {
-        Host::start(
-            self.host_command("host", &self.url).args(arguments),
-            &self.scratch,
-        )
-    }
-
-    /// Gives the host the RBAC that the chart grants when the webhook is on.
-    pub fn allow_webhook(&self) {
-        let rbac = run(Command::new("helm")
-            .args([
-                "template",
-                "oarlock",
-                &in_repo("deploy/chart"),
-                "-n",
-                "oarlock-system",
-            ])
-            .args(["--set", "webhook.enabled=true", "-s", "templates/rbac.yaml"]));
-        let file = self.scratch.write("rbac.yaml", rbac.ok());
-        self.kubectl(&["apply", "--server-side", "-f", &file]).ok();
-    }
-
-    /// Starts a host whose webhook listens on one port, while the API server is told to call another.
-    pub fn host_with_webhook(&self, listen: u16, called: u16) -> Host {
-        Host::start(
-            &mut self.webhook_host_command(&self.url, listen, called),
-            &self.scratch,
-        )
-    }
-
-    /// The command of [`Self::host_with_webhook`], for a host that reaches the API server at `url`.
-    pub fn webhook_host_command(&self, url: &str, listen: u16, called: u16) -> Command {
-        let mut command = self.host_command("host", url);
-        command.args(["--webhook-listen", &format!("127.0.0.1:{listen}")]);
-        command.args(["--webhook-url", &format!("https://127.0.0.1:{called}")]);
-        command
-    }
-
     /// Whether the object exists, and is not being deleted.
     pub fn keeps(&self, kind: &str, name: &str) -> bool {
-        let object = self.get(kind, name);
-        !object.is_null() && object["metadata"]["deletionTimestamp"].is_null()
+        self.find(kind, name)
+            .is_some_and(|object| object["metadata"]["deletionTimestamp"].is_null())
     }
 
     /// Tries to create the object in a dry run. Returns the API server's refusal.
@@ -175,114 +151,12 @@ impl World {
         all
     }
 
-    /// Adds 510 Puppets, which is more than one page of a list, and returns a proxy that holds back
-    /// every page but the first. They are paused, so that a test ends before the request for the
-    /// next page times out.
-    pub fn stall_the_list_of_parents(&self) -> Proxy {
-        let paused = json!({"metadata": {"annotations": {"oarlock.dev/paused": "true"}}});
-        let parent = |index| object("Puppet", &format!("shop/p{index}"), paused.clone());
-        self.apply_all((0..510).map(parent));
-        let proxy = Proxy::start(self, "host");
-        proxy.hold_pages(true);
-        proxy
-    }
-
-    pub fn host_behind(&self, proxy: &Proxy) -> Host {
-        let host = Host::start(&mut self.host_command("host", &proxy.url), &self.scratch);
-        proxy.aim_at(host.process.id());
-        host
-    }
-
-    /// Deletes the lease, so that the next host need not wait for a dead leader's to expire.
-    pub fn forget_leader(&self) {
-        self.call(
-            "DELETE",
-            &Client::path("Lease", "oarlock-system/oarlock"),
-            None,
-        )
-        .ok();
-    }
-
     /// Sends a merge patch to a controller's status, which otherwise only a host writes.
     #[track_caller]
     pub fn patch_controller_status(&self, name: &str, patch: Value) {
         let path = Client::path("WasmController", name) + "/status";
         self.call("PATCH", &path, Some(("merge-patch+json", &patch)))
             .unwrap();
-    }
-
-    /// Kills the host, and starts another.
-    pub fn restart(&self, host: Host) -> Host {
-        drop(host);
-        self.forget_leader();
-        self.host()
-    }
-
-    /// Gives a service account every right, so that only the grant stands in the way.
-    pub fn empower(&self, account: &str) {
-        let subject =
-            json!({"kind": "ServiceAccount", "name": account, "namespace": "oarlock-system"});
-        self.apply(object(
-            "ClusterRoleBinding",
-            account,
-            json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": [subject]}),
-        ));
-    }
-
-    /// Applies a WasmController for Puppets and their ConfigMaps. `spec` overrides those defaults.
-    pub fn declare(&self, name: &str, spec: Value) {
-        self.empower(&format!("controller-{name}"));
-        let base = json!({"plugin": {"file": {"path": "puppet.wasm"}}, "parent": rule("Puppet"), "children": [rule("ConfigMap")]});
-        self.apply(object(
-            "WasmController",
-            name,
-            json!({"spec": merged(base, spec)}),
-        ));
-    }
-
-    /// Declares the controller `puppet`, and waits until it serves.
-    #[track_caller]
-    pub fn controller(&self, spec: Value) {
-        self.declare("puppet", spec);
-        self.ready("WasmController", "puppet");
-    }
-
-    /// Applies a WasmPolicy that runs this puppet script on ConfigMaps. `spec` overrides that.
-    pub fn policy(&self, name: &str, script: Value, spec: Value) {
-        self.empower(&format!("policy-{name}"));
-        let base = json!({"plugin": {"file": {"path": "puppet.wasm"}}, "config": script, "match": {"rules": [{"apiGroups": [""], "resources": ["configmaps"]}]}});
-        self.apply(object(
-            "WasmPolicy",
-            name,
-            json!({"spec": merged(base, spec)}),
-        ));
-    }
-
-    /// Sets the script of a Puppet in `shop`.
-    pub fn script(&self, name: &str, script: Value) -> Value {
-        let mut parent = object("Puppet", &format!("shop/{name}"), json!({}));
-        parent["spec"] = script;
-        self.apply(parent)
-    }
-
-    /// Sets a Puppet's script and waits until the Puppet is ready.
-    #[track_caller]
-    pub fn plays(&self, name: &str, script: Value) -> Value {
-        self.script(name, script);
-        self.ready("Puppet", &format!("shop/{name}"))
-    }
-
-    /// Sets a Puppet's script and waits until it fails as [`Self::unready`] describes.
-    #[track_caller]
-    pub fn fails(&self, name: &str, script: Value, reason: &str, words: &str) -> Value {
-        self.script(name, script);
-        self.unready("Puppet", &format!("shop/{name}"), reason, words)
-    }
-
-    /// Waits until a ConfigMap's `key` has this value.
-    #[track_caller]
-    pub fn holds(&self, name: &str, value: &str) -> Value {
-        self.wait("ConfigMap", name, |map| map["data"]["key"] == value)
     }
 
     #[track_caller]
@@ -293,34 +167,6 @@ impl World {
                 .find(|event| event["reason"] == reason && text(&event["message"]).contains(words))
                 .ok_or("there is none")
         })
-    }
-
-    /// Edits an unused field of this Puppet and waits until the host has reconciled the edit. By
-    /// then the host has handled all earlier events for the Puppet too.
-    #[track_caller]
-    pub fn reconciled_again(&self, name: &str) -> Value {
-        let name = format!("shop/{name}");
-        let generation = self.get("Puppet", &name)["metadata"]["generation"].clone();
-        let edited = self.patch("Puppet", &name, json!({"spec": {"unused": generation}}));
-        self.wait("Puppet", &name, |it| {
-            it["status"]["observedGeneration"] == edited["metadata"]["generation"]
-        })
-    }
-
-    /// Has the host reconcile every parent of this kind once more, and waits until it has. Whatever
-    /// the host would do for them unasked, it has done by then.
-    #[track_caller]
-    pub fn reconcile_all(&self, host: &Host, kind: &str) {
-        host.settle(0);
-        let before = host.reconciles() as usize;
-        let parents = self.list(kind, "");
-        assert!(!parents.is_empty(), "there is no {kind}");
-        for parent in &parents {
-            let mark = json!({"test.example/reconcile": parent["metadata"]["resourceVersion"]});
-            let patch = json!({"metadata": {"annotations": mark}});
-            self.patch(kind, &Client::name_of(parent), patch);
-        }
-        host.settle(before + parents.len());
     }
 
     /// Edits an object as the field manager `someone`. Each change is a JSON pointer and its new
@@ -338,31 +184,6 @@ impl World {
         let path = format!("{}?fieldManager=someone", Client::path(kind, name));
         self.call("PATCH", &path, Some(("json-patch+json", &patch)))
             .unwrap();
-    }
-
-    /// Gives a service account of the host's namespace every right in one API group, in these
-    /// namespaces or, if there are none, in all.
-    pub fn allow_group(&self, account: &str, group: &str, namespaces: &[&str]) {
-        let name = format!("{account}-{group}-all");
-        self.apply(object(
-            "ClusterRole",
-            &name,
-            json!({"rules": [{"apiGroups": [group], "resources": ["*"], "verbs": ["*"]}]}),
-        ));
-        let subject =
-            json!({"kind": "ServiceAccount", "name": account, "namespace": "oarlock-system"});
-        let binding =
-            json!({"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [subject]});
-        if namespaces.is_empty() {
-            self.apply(object("ClusterRoleBinding", &name, binding.clone()));
-        }
-        for namespace in namespaces {
-            self.apply(object(
-                "RoleBinding",
-                &format!("{namespace}/{name}"),
-                binding.clone(),
-            ));
-        }
     }
 
     /// Reports a Job as the Job controller would once its Pod has succeeded.
