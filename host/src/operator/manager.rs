@@ -20,10 +20,8 @@ use tokio_util::sync::CancellationToken;
 use super::{
     HostContext,
     context::WebhookState,
-    controller, copies, fitness, policy,
-    telemetry::{
-        Readiness, ReadinessGate, Series, {self},
-    },
+    controller, copies, fitness, policy, telemetry,
+    telemetry::{Readiness, ReadinessGate, Series},
     webhook,
 };
 

@@ -6,6 +6,7 @@ use oarlock_core::{
     api::Condition,
     children::status,
     guest::PluginType,
+    migration,
     model::{Event, Object, Problem, reason::LOADING, text},
 };
 use oarlock_kube::{Api, ApiError, Cache, Recorder, Resource, clock};
@@ -83,11 +84,19 @@ impl Reporter {
         warning: Option<&Problem>,
     ) -> Result<(), ApiError> {
         let status = serde_json::json!(status);
-        let reply = match self
-            .api
-            .set_status(&self.resource, object, "oarlock", &status)
-            .await
-        {
+        let send = async |status| {
+            self.api
+                .set_status(&self.resource, object, "oarlock", status)
+                .await
+        };
+        let mut reply = send(&status).await;
+        let refusal = reply.as_ref().err();
+        let reduced = refusal
+            .and_then(|error| migration::resources::for_earlier_crd(&status, &error.message));
+        if let Some(reduced) = &reduced {
+            reply = send(reduced).await;
+        }
+        let reply = match reply {
             Err(error) if error.is_conflict() => {
                 // Update the cache, so that the retry starts from the live object.
                 let live = self.api.get(&self.resource, &object.key).await?;

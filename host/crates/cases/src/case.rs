@@ -11,9 +11,7 @@ use oarlock_core::{
     migration,
     model::{LogLine, Problem},
 };
-use oarlock_manifests::files::{
-    documents_to_yaml, {self},
-};
+use oarlock_manifests::{files, files::documents_to_yaml};
 use serde_json::{Map, Value, json};
 
 use super::{Inputs, Misconduct, Options, Scenario, verdicts};

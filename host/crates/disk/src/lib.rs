@@ -5,12 +5,10 @@
 //! time records when it was last used.
 
 use std::{
-    fs::{
-        DirBuilder, File, {self},
-    },
-    io::{
-        Read, Seek, SeekFrom, Write, {self},
-    },
+    fs,
+    fs::{DirBuilder, File},
+    io,
+    io::{Read, Seek, SeekFrom, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
     sync::Arc,

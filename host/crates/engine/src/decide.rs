@@ -4,9 +4,8 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use oarlock_core::{
     api::Limits,
-    children::{
-        Conclusion, Family, Memory, Plan, PlanContext, Stage, decoration, {self},
-    },
+    children,
+    children::{Conclusion, Family, Memory, Plan, PlanContext, Stage, decoration},
     guest::Usage,
     model::{
         Body, Event, Grant, LogLine, Mask, Object, Problem, Query, ReadLog, Reads, Request, View,
@@ -15,13 +14,8 @@ use oarlock_core::{
 };
 
 use crate::{
-    Converter, Memo, Policies, Reuse, Revision, Settled, Trial,
-    gate::{
-        DeleteGate, {self},
-    },
-    policing,
-    presentation::present,
-    reuse,
+    Converter, Memo, Policies, Reuse, Revision, Settled, Trial, gate, gate::DeleteGate, policing,
+    presentation::present, reuse,
 };
 
 /// Everything that a decision depends on.

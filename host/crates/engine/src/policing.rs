@@ -3,9 +3,8 @@
 
 use oarlock_core::{
     api::AppliesTo,
-    children::{
-        Checked, Plan, PlanContext, {self},
-    },
+    children,
+    children::{Checked, Plan, PlanContext},
     model::{Answer, Body, Event, ObjectKey, Problem, Query, Selector, reason, text},
 };
 use serde_json::{Value, json};
@@ -40,7 +39,7 @@ pub(super) fn mutate(
     if mutating.is_empty() {
         return Ok(PolicyOutcome::default());
     }
-    // A malformed manifest is skipped here, since `plan::check` reports it.
+    // A malformed manifest is skipped here, since `children::check` reports it.
     let parsed = answer.children.iter_mut().filter_map(|child| {
         let Body::Manifest(json) = &child.body else {
             return None;

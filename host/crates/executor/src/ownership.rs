@@ -6,9 +6,8 @@ use oarlock_core::{
     model::{
         GroupKind, Object,
         fields::{applied_entry, items},
-        marks::{
-            Marks, {self},
-        },
+        marks,
+        marks::Marks,
         nulls,
     },
 };
@@ -139,7 +138,7 @@ impl Executor<'_> {
             .backend
             .patch(&resource, key, &self.manager, Patch::Merge(&patch))
             .await;
-        let reply = self.accept(key, "claimed", reply)?;
+        let reply = self.accept(key, "changed", reply)?;
         self.learn(reply.clone(), Some(seen));
         Ok(reply)
     }

@@ -5,7 +5,7 @@ use oarlock_core::{
     model::{Object, Problem, marks, quick_hash, text},
 };
 use oarlock_kube::ApiError;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Executor, Failed};
 
@@ -22,11 +22,13 @@ pub struct LastSent {
 }
 
 impl Executor<'_> {
-    /// Reports on the parent how the writes so far went, and returns what keeps it from being ready. `contention` is
+    /// Reports on the parent how the writes so far went, and returns what keeps it from being ready. `old_status` is
+    /// the status that the plan was made from, and `contention` is
     /// the problem of a parent whose reconciles keep writing.
     pub async fn write_status(
         &mut self,
         conclusion: Conclusion<'_>,
+        old_status: &Value,
         contention: Option<Problem>,
         last_sent: &mut LastSent,
     ) -> Option<Problem> {
@@ -41,7 +43,7 @@ impl Executor<'_> {
         let new_obstacle = match conclusion.stage {
             _ if self.grant.decorates() => self.set_conditions(conclusion, last_sent).await,
             Stage::Serve | Stage::Finalize | Stage::Dismantle => {
-                self.set_status(conclusion, obstacle.as_ref(), last_sent)
+                self.set_status(conclusion, old_status, obstacle.as_ref(), last_sent)
                     .await
             }
             Stage::Ignore | Stage::Release => Ok(None),
@@ -54,21 +56,21 @@ impl Executor<'_> {
     async fn set_status(
         &mut self,
         conclusion: Conclusion<'_>,
+        old: &Value,
         obstacle: Option<&Problem>,
         last_sent: &mut LastSent,
     ) -> Result<Option<Problem>, Failed> {
-        let old = self.planned_parent.status();
         let nothing = status::PluginStatus::default();
         let plugin_status = conclusion.plan.map_or(&nothing, |plan| &plan.plugin_status);
-        if let Some(record) = SharedConditions::of(&self.parent, &old, plugin_status).new_record {
+        if let Some(record) = SharedConditions::of(&self.parent, old, plugin_status).new_record {
             self.patch_parent(json!({"annotations": {marks::CONDITIONS: record}}))
                 .await?;
         }
 
-        let mut status = conclusion.status(&old, &self.parent, obstacle);
+        let mut status = conclusion.status(old, &self.parent, obstacle);
         // A CRD's defaults can make the stored status always differ from the one that is sent, so
         // also compare with what was last sent.
-        if status == old || last_sent.status == quick_hash((&status, self.parent.version)) {
+        if status == *old || last_sent.status == quick_hash((&status, self.parent.version)) {
             return Ok(None);
         }
         let mut reply = self.send_status(&status).await;
@@ -85,8 +87,8 @@ impl Executor<'_> {
             misfit = Some(
                 Problem::invalid_output(text::clipped(&message, status::LONGEST_MESSAGE)).retried(),
             );
-            status = conclusion.status_with(&nothing, &old, &self.parent, misfit.as_ref());
-            if status == old {
+            status = conclusion.status_with(&nothing, old, &self.parent, misfit.as_ref());
+            if status == *old {
                 return Ok(misfit);
             }
             reply = self.send_status(&status).await;
@@ -98,7 +100,7 @@ impl Executor<'_> {
         Ok(misfit)
     }
 
-    async fn send_status(&self, status: &serde_json::Value) -> Result<Object, ApiError> {
+    async fn send_status(&self, status: &Value) -> Result<Object, ApiError> {
         self.backend
             .set_status(self.parent_resource, &self.parent, &self.manager, status)
             .await

@@ -49,7 +49,7 @@ impl HostWatch {
         }
     }
 
-    /// Reads the lease. The first look can give only `Held` or `Vacant`; call it in a loop to learn more.
+    /// Reads the lease. One look cannot show that it is being renewed or has stopped, so call it in a loop for that.
     pub async fn look(&mut self) -> Liveness {
         let Ok(lease) = self.api.get(&self.lease.0, &self.lease.1).await else {
             return Liveness::Renewing;

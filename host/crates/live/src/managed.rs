@@ -42,7 +42,7 @@ pub async fn policies(api: &Api) -> Result<Vec<WasmPolicy>> {
 }
 
 fn parse(object: &Object) -> Result<Managed> {
-    Managed::parse(object).with_context(|| object.key.to_string())
+    Managed::parse_for_display(object).with_context(|| object.key.to_string())
 }
 
 async fn list_objects(api: &Api, plugin_type: PluginType) -> Result<Vec<Object>> {

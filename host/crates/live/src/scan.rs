@@ -8,10 +8,8 @@ use oarlock_core::{
     model::{GroupKind, Object, View},
 };
 use oarlock_engine::{
-    Policy,
-    audit::{
-        Existing, Finding, {self},
-    },
+    Policy, audit,
+    audit::{Existing, Finding},
 };
 use oarlock_kube::{Api, ApiError, Resource};
 

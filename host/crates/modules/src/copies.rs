@@ -16,12 +16,7 @@ use oarlock_core::{
     model::{Digest, Managed, Object},
 };
 use oarlock_kube::{Api, ApiError, Resource};
-use oarlock_manifests::{
-    module::{
-        PARTS_LABEL, {self},
-    },
-    pack,
-};
+use oarlock_manifests::{module, module::PARTS_LABEL, pack};
 use serde_json::Value;
 
 use super::parts::{KEY, LARGEST, Parts, config_maps, is_recent};

@@ -19,10 +19,8 @@ use reqwest::{Client, Response, StatusCode};
 use serde_json::{Value, json};
 
 use super::{
-    credentials,
-    transport::{
-        Pauses, Transport, {self},
-    },
+    credentials, transport,
+    transport::{Pauses, Transport},
 };
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";

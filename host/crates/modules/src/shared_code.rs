@@ -18,9 +18,8 @@ use serde_json::{Map, Value, json};
 use super::{
     Sources,
     oci::is_sha256_hex,
-    parts::{
-        LARGEST, Parts, config_maps, is_recent, {self},
-    },
+    parts,
+    parts::{LARGEST, Parts, config_maps, is_recent},
 };
 
 const SECRET: &str = "oarlock-code";

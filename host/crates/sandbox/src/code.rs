@@ -14,9 +14,8 @@ use crate::{
     call::State,
     initial_memory,
     limits::Ticker,
-    preview1::{
-        resumable, {self},
-    },
+    preview1,
+    preview1::resumable,
     wasi,
 };
 

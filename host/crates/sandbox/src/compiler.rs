@@ -15,12 +15,7 @@ use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 use tokio::{io::AsyncWriteExt, process::Command};
 use wasmtime::{Config, Engine, Strategy};
 
-use crate::{
-    memory_cap::{
-        Shortage, {self},
-    },
-    preview1,
-};
+use crate::{memory_cap, memory_cap::Shortage, preview1};
 
 /// The hidden command that runs [`main`].
 pub const COMMAND: &str = "compile-stdin";

@@ -4,12 +4,7 @@ use oarlock_core::model::{Level, Problem, reason};
 use wasmtime::Result;
 
 use crate::{
-    bindings::{
-        context, files,
-        types::{
-            Failure, {self},
-        },
-    },
+    bindings::{context, files, types, types::Failure},
     call::State,
 };
 

@@ -5,12 +5,7 @@ use anyhow::Result;
 use oarlock_disk::DiskCache;
 use wasmtime::{Engine, Module};
 
-use crate::{
-    compiler::{
-        Tier, {self},
-    },
-    preview1::resumable,
-};
+use crate::{compiler, compiler::Tier, preview1::resumable};
 
 /// The module for an instance that starts afresh.
 #[allow(unsafe_code)]

@@ -6,9 +6,8 @@ use anyhow::{Result, anyhow, bail, ensure};
 use oarlock_core::{
     api::{Bytes, Description, Limits, Period},
     guest::{Call, CallResult, Guest, PluginType, Subject},
-    model::{
-        Answer, Digest, Verdict, text, {self},
-    },
+    model,
+    model::{Answer, Digest, Verdict, text},
 };
 use oarlock_manifests::{description, pack::Files};
 use wasmtime::{
@@ -22,9 +21,8 @@ use crate::{
         reconciliation::{Request, Response},
         types::Failure,
     },
-    call::{
-        State, {self},
-    },
+    call,
+    call::State,
     code::Code,
 };
 

@@ -6,12 +6,7 @@
 
 use wasmtime::{Enabled, PoolingAllocationConfig};
 
-use crate::{
-    compiler::{
-        Tier, {self},
-    },
-    limits::TimedEngine,
-};
+use crate::{compiler, compiler::Tier, limits::TimedEngine};
 
 /// The number of slots in a pool, one for each running call. It is more than a host has threads
 /// for. A slot takes only address space until it is used.

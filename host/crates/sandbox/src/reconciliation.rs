@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use oarlock_core::{
     api::Condition,
-    model::{
-        AnsweredChild, Body, Event, Options, Problem, {self},
-    },
+    model,
+    model::{AnsweredChild, Body, Event, Options, Problem},
 };
 use wasmtime::{Result, component::Resource, format_err};
 

@@ -12,18 +12,15 @@ use std::{
 use anyhow::Result;
 use oarlock_core::model::Digest;
 use oarlock_disk::DiskCache;
-use oarlock_manifests::pack::{
-    Files, {self},
-};
+use oarlock_manifests::{pack, pack::Files};
 use parking_lot::Mutex;
 use wasmtime::{Engine, component::Component};
 
 use crate::{
     Plugin,
     code::Code,
-    compiler::{
-        Tier, {self},
-    },
+    compiler,
+    compiler::Tier,
     initial_memory,
     limits::{Ticker, TimedEngine},
     pool, preview1,

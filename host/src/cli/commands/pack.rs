@@ -4,12 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use oarlock_core::{api::OciSource, model::text};
-use oarlock_manifests::{
-    crd, description, module,
-    pack::{
-        Files, {self},
-    },
-};
+use oarlock_manifests::{crd, description, module, pack, pack::Files};
 use oarlock_sandbox::Runtime;
 
 use crate::cli::{

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::cli::{
     CommandResult, Global,
     ancestry::Ancestry,
-    live::{self},
+    live,
     output::{PLAIN, ask, is_interactive, paint},
     target::MANAGER,
 };

@@ -17,13 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     cli::{CommandResult, Global},
-    operator::{
-        manager::{
-            Options, {self},
-        },
-        telemetry::logs,
-        webhook::Address,
-    },
+    operator::{manager, manager::Options, telemetry::logs, webhook::Address},
 };
 
 /// Run the host, the operator that runs every WasmController and WasmPolicy

@@ -8,10 +8,8 @@ use oarlock_core::{guest::Guest, model::text};
 use oarlock_manifests::files::documents_to_yaml;
 
 use crate::cli::{
-    CommandResult, Global,
-    output::{
-        GREEN, PLAIN, RED, YELLOW, difference, log_line, paint, {self},
-    },
+    CommandResult, Global, output,
+    output::{GREEN, PLAIN, RED, YELLOW, difference, log_line, paint},
 };
 
 /// Run a plugin's cases; needs no cluster

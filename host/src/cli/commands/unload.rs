@@ -163,7 +163,10 @@ impl Args {
             return Ok(());
         }
 
-        let mut lingering = lingering.as_ref().map(Managed::parse).transpose()?;
+        let mut lingering = lingering
+            .as_ref()
+            .map(Managed::parse_for_display)
+            .transpose()?;
         while let Some(resource) = lingering {
             if let Some(obstacle) = resource.obstacle()
                 && obstacle.stalled

@@ -16,13 +16,7 @@ use serde_json::Value;
 
 use crate::cli::{
     Global,
-    install::{
-        apply::apply_all,
-        prerequisites,
-        rights::{
-            Added, {self},
-        },
-    },
+    install::{apply::apply_all, prerequisites, rights, rights::Added},
     output::warn,
     target::Target,
 };

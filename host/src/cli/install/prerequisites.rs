@@ -3,9 +3,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use oarlock_core::{
-    api::{
-        Description, {self},
-    },
+    api,
+    api::Description,
     model::{GroupKind, Managed, Snapshot},
 };
 use oarlock_kube::{Api, Resource};

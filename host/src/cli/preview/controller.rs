@@ -22,8 +22,7 @@ use serde_json::{Value, json};
 
 use super::adoption;
 use crate::cli::{
-    Global,
-    live::{self},
+    Global, live,
     output::{spinner, warn},
 };
 

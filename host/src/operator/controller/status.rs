@@ -68,8 +68,7 @@ impl StatusWriter {
             .is_short_load(object, &old.conditions, obstacle.as_ref());
         // The old conditions describe the old phase, so they must not be stored beside a new one.
         let phase = |status: &ControllerStatus| status.rollout.as_ref().map(|it| it.phase);
-        let keeps_conditions = is_short_load && phase(&status) == phase(old);
-        if keeps_conditions {
+        if is_short_load && phase(&status) == phase(old) {
             next.poll();
         } else {
             status.conditions =
@@ -78,8 +77,7 @@ impl StatusWriter {
         }
 
         update_metrics(series, &status);
-        let must_store_format = stored.is_migrated && !keeps_conditions;
-        if status == *old && !must_store_format {
+        if status == *old {
             return Ok(());
         }
 

@@ -8,7 +8,8 @@ use oarlock_core::{
     controller::Action,
     guest::PluginType,
     model::{
-        Namespaces, Object, ObjectKey, OtherControllers, Problem, StoredController, grant_of, marks,
+        Managed, Namespaces, Object, ObjectKey, OtherControllers, Problem, StoredController,
+        grant_of, marks,
     },
 };
 use oarlock_kube::{ApiError, Cache, Loading};
@@ -64,15 +65,7 @@ impl Task for ControllerTask {
         let stored = match StoredController::parse(&object) {
             Ok(stored) => stored,
             Err(problem) => {
-                self.stop_serving().await;
-                self.lacks.report(Vec::new());
-                if is_leading {
-                    self.status_writer
-                        .reporter
-                        .write_problem(&object, &problem)
-                        .await;
-                }
-                return Ok(NextSync::IDLE);
+                return Ok(self.sync_unreadable(&object, problem, is_leading).await);
             }
         };
 
@@ -171,6 +164,36 @@ impl ControllerTask {
         if let Some(leadership) = self.leadership.take() {
             leadership.stop().await;
         }
+    }
+
+    /// Handles a WasmController whose status cannot be read. It is not served, but it can be deleted.
+    async fn sync_unreadable(
+        &mut self,
+        object: &Object,
+        mut problem: Problem,
+        is_leading: bool,
+    ) -> NextSync {
+        self.stop_serving().await;
+        self.lacks.report(Vec::new());
+        let mut next = NextSync::IDLE;
+        if !is_leading {
+            return next;
+        }
+        let shown = Managed::parse_for_display(object).ok();
+        if object.deleting
+            && let Some(controller) = shown.as_ref().and_then(Managed::controller)
+        {
+            match self.release(object, controller).await {
+                Ok(()) => return next,
+                Err(failure) => problem = failure,
+            }
+            next.retries = true;
+        }
+        self.status_writer
+            .reporter
+            .write_problem(object, &problem)
+            .await;
+        next
     }
 
     /// Starts loading the revisions that the controller needs, and reports those that this host lacks. Returns the

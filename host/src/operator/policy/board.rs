@@ -152,13 +152,12 @@ impl Board {
         }
     }
 
-    /// The names of the policies that apply to Audit, or may.
-    pub fn audited(&self) -> Vec<String> {
+    /// The names of the policies that apply to Audit, or `None` unless all policies have posted.
+    pub fn audited(&self) -> Option<Vec<String>> {
         let state = self.state.lock();
-        let entries = state.entries.by_name.iter();
-        let audited =
-            entries.filter(|(_, entry)| entry.posted.as_ref().is_none_or(|(it, _)| it.is_audited));
-        audited.map(|(name, _)| name.to_string()).collect()
+        let postings = state.entries.by_name.keys().zip(state.entries.all()?);
+        let audited = postings.filter(|(_, posting)| posting.is_audited);
+        Some(audited.map(|(name, _)| name.to_string()).collect())
     }
 
     fn publish(

@@ -57,8 +57,9 @@ pub async fn supervise(host: Arc<HostContext>, first_list: LackReporter) {
 
         let audited = board.audited();
         let leads = host.leads_policies();
-        cleanup.take_if(|cleanup| !leads || cleanup.audited != audited);
-        if leads {
+        cleanup
+            .take_if(|cleanup| !leads || audited.as_ref().is_some_and(|it| *it != cleanup.audited));
+        if leads && let Some(audited) = audited {
             cleanup.get_or_insert_with(|| ReportCleanup::start(&host.api, audited));
         }
     }

@@ -3,9 +3,7 @@
 use std::io::IsTerminal;
 
 use anyhow::{Context, Result};
-use oarlock_core::model::{
-    LogLine, {self},
-};
+use oarlock_core::{model, model::LogLine};
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 use tracing::Level;

@@ -6,12 +6,7 @@ use serde_json::{Value, json};
 use super::OwnershipPatch;
 use crate::{
     api::TakeOver,
-    model::{
-        fields::{
-            items, {self},
-        },
-        marks,
-    },
+    model::{fields, fields::items, marks},
 };
 
 /// In an adoption, these count as earlier writers even if they share no field with the plugin.

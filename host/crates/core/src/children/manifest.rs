@@ -8,13 +8,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     api::GROUP,
-    model::{
-        GroupKind, Object, ObjectKey, ObjectRef,
-        marks::{
-            Marks, {self},
-        },
-        nulls,
-    },
+    model::{GroupKind, Object, ObjectKey, ObjectRef, marks, marks::Marks, nulls},
 };
 
 /// The top-level fields that are not a child's body.

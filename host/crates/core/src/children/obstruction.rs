@@ -9,8 +9,9 @@
 use serde_json::{Map, Value, json};
 
 use super::manifest::NOT_BODY;
-use crate::model::fields::{
-    ItemId, items, {self},
+use crate::model::{
+    fields,
+    fields::{ItemId, items},
 };
 
 /// A field or a list item of the live object that the manifest does not have.

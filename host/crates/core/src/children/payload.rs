@@ -7,13 +7,7 @@
 use serde_json::Value;
 
 use super::{Step, content::ContentChange, manifest::NOT_BODY, once, sharing};
-use crate::model::{
-    GroupKind, Object,
-    fields::{
-        items, {self},
-    },
-    marks,
-};
+use crate::model::{GroupKind, Object, fields, fields::items, marks};
 
 impl Step {
     /// The object to apply, or `None` for a kept child. `existing` is the latest version of the

@@ -7,9 +7,8 @@ use serde_json::{Value, json};
 use super::{
     Checked, PlanContext,
     check::Wanted,
-    once::{
-        Successes, {self},
-    },
+    once,
+    once::Successes,
     ownership::{containers_of, is_container},
     sharing,
     status::PluginStatus,

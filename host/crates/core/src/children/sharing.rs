@@ -7,13 +7,7 @@
 use serde_json::Value;
 
 use super::{Step, manifest::NOT_BODY};
-use crate::model::{
-    GroupKind,
-    fields::{
-        items, {self},
-    },
-    marks,
-};
+use crate::model::{GroupKind, fields, fields::items, marks};
 
 /// An item that is appended to one of these changes what runs, or who can reach it.
 const ENFORCED_FIELDS: [&str; 7] = [

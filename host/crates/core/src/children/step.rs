@@ -8,21 +8,13 @@ use serde_json::Value;
 use super::{
     PlanContext,
     check::Wanted,
-    content::{
-        Content, ContentChange, {self},
-    },
-    manifest,
-    once::{
-        Successes, {self},
-    },
+    content,
+    content::{Content, ContentChange},
+    manifest, once,
+    once::Successes,
     ownership::Membership,
 };
-use crate::model::{
-    GroupKind, Health, Object, ObjectKey, Options, Query,
-    marks::{
-        Marks, {self},
-    },
-};
+use crate::model::{GroupKind, Health, Object, ObjectKey, Options, Query, marks, marks::Marks};
 
 /// The plan for one child that the answer names.
 #[derive(Clone, Debug)]

@@ -6,10 +6,8 @@ use super::hand_over;
 use crate::{
     api::TakeOver,
     model::{
-        Grant, GroupKind, Object,
-        fields::{
-            ItemId, items, {self},
-        },
+        Grant, GroupKind, Object, fields,
+        fields::{ItemId, items},
         marks,
     },
 };

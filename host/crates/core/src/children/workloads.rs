@@ -8,10 +8,8 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::{
-    Health, Object, ObjectKey,
-    pods::{
-        Gravity, PodReport, {self},
-    },
+    Health, Object, ObjectKey, pods,
+    pods::{Gravity, PodReport},
     quick_hash,
 };
 

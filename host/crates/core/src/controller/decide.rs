@@ -7,9 +7,8 @@
 use jiff::Timestamp;
 
 use super::{
-    crd::{
-        CrdFacts, CrdMove, {self},
-    },
+    crd,
+    crd::{CrdFacts, CrdMove},
     reach::Reach,
 };
 use crate::{

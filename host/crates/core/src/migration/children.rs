@@ -1,7 +1,7 @@
 //! Gives a child the [source mark](crate::model::marks::SOURCE), which format 1 did not write.
 //!
 //! An upgrade of the host writes to no child, so the mark is not added at once. While such a child is up to date,
-//! the plugin's answer shows what its source is, and the host remembers that. When a plan would change the child, the
+//! the plugin's answer shows what its source is, and the host remembers that. When a plan disagrees with it, the
 //! host stores the mark instead and plans again. Without the mark, a change by a mutating policy would look like
 //! one by the plugin, and a Job would run again.
 
@@ -21,13 +21,18 @@ impl UnmarkedChildren {
 
     /// The children that must get their mark, each with its source, before this plan can be trusted.
     pub fn to_mark_before<'a>(&self, plan: &'a Plan) -> Vec<(&'a Object, u64)> {
-        let changing = |step: &'a Step| {
+        let misjudged = |step: &'a Step| {
             let content = step.content?;
             let source = self.source_of(&step.key)?;
-            let is_changing = !content.keeps_body() || content.source != source;
-            Some((unmarked_child(step).filter(|_| is_changing)?, source))
+            // Without the mark, a new mutation passes for new content, and a change of only nulls goes unseen.
+            let is_written_once = step.options.recreate || step.options.once;
+            let is_misjudged = match content.keeps_body() {
+                true => content.source != source,
+                false => content.source == source && is_written_once,
+            };
+            Some((unmarked_child(step).filter(|_| is_misjudged)?, source))
         };
-        plan.steps.iter().filter_map(changing).collect()
+        plan.steps.iter().filter_map(misjudged).collect()
     }
 
     /// Remembers the sources that the plan shows. It also takes the nulls out of the manifests of those children,
@@ -35,15 +40,16 @@ impl UnmarkedChildren {
     pub fn learn_from(&mut self, plan: &mut Plan) {
         let mut sources = Vec::new();
         for step in &mut plan.steps {
-            let Some(content) = step.content.filter(|it| it.needs_source && it.keeps_body()) else {
-                continue;
-            };
-            if unmarked_child(step).is_some() {
-                step.manifest.iter_mut().for_each(nulls::remove_all);
+            if let Some(content) = step.content.filter(|it| it.needs_source)
+                && unmarked_child(step).is_some()
+            {
+                if content.keeps_body() {
+                    step.manifest.iter_mut().for_each(nulls::remove_all);
+                }
                 // A body that differs from the child's shows nothing of what that was made from.
-                let source = match content.mutation_waits {
-                    true => self.source_of(&step.key),
-                    false => Some(content.source),
+                let source = match content.keeps_body() && !content.mutation_waits {
+                    true => Some(content.source),
+                    false => self.source_of(&step.key),
                 };
                 sources.extend(source.map(|source| (step.key.clone(), source)));
             }

@@ -1,8 +1,8 @@
-//! Brings what earlier releases have stored into today's format. No other code knows of an earlier format.
+//! Brings what earlier releases have stored into today's format. No other code reads an earlier format.
 //!
 //! | stored | its format is known from | migrated |
 //! |---|---|---|
-//! | the status of a WasmController or WasmPolicy | `status.format` | by [`resources`], whenever one is read; the leader stores the result |
+//! | the status of a WasmController or WasmPolicy | `status.format` | by [`resources`], whenever one is read; the next write of the status stores the result |
 //! | the marks on a child | the marks that it has | by [`children`], just before the child's next change |
 //! | the `expected.yaml` of a test case | its first line | by [`cases`], whenever it is read; `--update` stores the result |
 //!

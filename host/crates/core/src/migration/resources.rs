@@ -43,6 +43,21 @@ pub fn of_policy(status: &mut PolicyStatus) {
     }
 }
 
+/// If a status has been refused since Oarlock's CRDs are still those of format 1 or 2, returns it without the fields
+/// that those lack. The next reading works them out again. So a host that is upgraded before its CRDs can go on.
+pub fn for_earlier_crd(status: &Value, refusal: &str) -> Option<Value> {
+    refusal.contains("\"status.format\"").then(|| {
+        let mut status = status.clone();
+        if let Some(Value::Object(crd)) = status.get_mut("crd") {
+            crd.remove("withoutDefaults");
+        }
+        if let Value::Object(fields) = &mut status {
+            fields.retain(|name, value| name != "format" && *value != serde_json::json!({}));
+        }
+        status
+    })
+}
+
 /// Format 1 kept no history, so it is made from the revisions that the status names.
 fn add_history(status: &mut ControllerStatus) {
     if !status.history.is_empty() {

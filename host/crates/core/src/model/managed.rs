@@ -2,7 +2,7 @@
 //! an earlier format is [migrated](crate::migration).
 
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{Object, Problem, marks};
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
         AppliesTo, Condition, ControllerStatus, Holds, Phase, PluginSource, PolicyStatus,
         RevisionRecord, WasmController, WasmPolicy,
     },
-    children::status::obstacle_in,
+    children::{status, status::obstacle_in},
     guest::PluginType,
     migration,
     rollout::history,
@@ -31,8 +31,6 @@ pub struct Stored<R, S> {
     pub resource: Result<R, Problem>,
     /// In today's format. A resource that has no status yet gets an empty one.
     pub status: S,
-    /// Whether the API server has the status in another format.
-    pub is_migrated: bool,
 }
 
 pub type StoredController = Stored<WasmController, ControllerStatus>;
@@ -67,7 +65,6 @@ impl StoredController {
     /// Fails only if the status cannot be read.
     pub fn parse(object: &Object) -> Result<Self, Problem> {
         let (mut resource, mut status) = parse::<WasmController, ControllerStatus>(object)?;
-        let is_migrated = status.format != migration::FORMAT;
         migration::resources::of_controller(&mut status);
         if let Ok(controller) = &mut resource {
             controller.status = Some(status.clone());
@@ -79,7 +76,6 @@ impl StoredController {
             object: object.clone(),
             resource,
             status,
-            is_migrated,
         })
     }
 
@@ -93,7 +89,6 @@ impl StoredPolicy {
     /// Fails only if the status cannot be read.
     pub fn parse(object: &Object) -> Result<Self, Problem> {
         let (mut resource, mut status) = parse::<WasmPolicy, PolicyStatus>(object)?;
-        let is_migrated = status.format != migration::FORMAT;
         migration::resources::of_policy(&mut status);
         if let Ok(policy) = &mut resource {
             policy.status = Some(status.clone());
@@ -102,7 +97,6 @@ impl StoredPolicy {
             object: object.clone(),
             resource,
             status,
-            is_migrated,
         })
     }
 
@@ -139,6 +133,16 @@ impl Managed {
         Ok(match *object.key.kind.kind == *PluginType::Policy.kind() {
             true => Self::Policy(StoredPolicy::parse(object)?.into()),
             false => Self::Controller(StoredController::parse(object)?.into()),
+        })
+    }
+
+    /// Like [`Self::parse`], for a caller that must show or remove the resource whatever its state. A status that cannot
+    /// be read is replaced by one that only says so, and must not be stored.
+    pub fn parse_for_display(object: &Object) -> anyhow::Result<Self> {
+        Self::parse(object).or_else(|problem| {
+            let mut value = object.value();
+            value["status"] = json!({"observedGeneration": object.generation, "conditions": status::conditions(Some(&problem), "")});
+            Ok(Self::parse(&Object::parse(value)?)?)
         })
     }
 
@@ -275,5 +279,37 @@ impl Managed {
             records.extend(history::with_parents(&stored.status));
         }
         records
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn controller(spec: Value, status: Value) -> Object {
+        let metadata = json!({"name": "a", "generation": 1});
+        Object::parse(json!({"apiVersion": "oarlock.dev/v1alpha1", "kind": "WasmController", "metadata": metadata, "spec": spec, "status": status})).unwrap()
+    }
+
+    #[test]
+    fn an_invalid_spec_hides_neither_the_status_nor_the_module() {
+        let spec = json!({"plugin": {"sha256": "new"}, "parent": {"apiVersion": "v1", "kind": "Pod"}, "resyncPeriod": "soon"});
+        let status = json!({"current": {"revision": "r", "sha256": "old", "plugin": {}}});
+        let managed = Managed::parse(&controller(spec, status)).unwrap();
+        assert!(managed.controller().is_none());
+        assert_eq!(managed.current().unwrap().sha256, "old");
+        assert_eq!(managed.plugin().unwrap().sha256.unwrap(), "new");
+    }
+
+    #[test]
+    fn a_status_that_cannot_be_read_is_an_error_and_is_shown_as_one() {
+        let spec = json!({"plugin": {}, "parent": {"apiVersion": "v1", "kind": "Pod"}});
+        let object = controller(spec, json!({"rollout": {"phase": "FromTheFuture"}}));
+        let problem = Managed::parse(&object).err().unwrap();
+        assert!(problem.message.contains("rollout.phase"), "{problem}");
+
+        let shown = Managed::parse_for_display(&object).unwrap();
+        assert_eq!(shown.obstacle().unwrap().reason, "InvalidStatus");
+        assert!(shown.controller().is_some());
     }
 }

@@ -80,7 +80,10 @@ impl Holds {
 
 /// The revision that an approval names.
 pub fn revision_of(approval: &str) -> &str {
-    approval.split('-').next().unwrap_or_default()
+    approval
+        .split(|c: char| !c.is_alphanumeric())
+        .next()
+        .unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -9,15 +9,12 @@ use std::collections::BTreeSet;
 use super::{
     assignment::Cohort,
     facts::{Facts, ParentProgress},
-    gates::{
-        objection_to_step, {self},
-    },
-    machine::{
-        CommonFields, Phased, Progress, Standing, Subject, {self},
-    },
-    steps::{
-        StepState, {self},
-    },
+    gates,
+    gates::objection_to_step,
+    machine,
+    machine::{CommonFields, Phased, Progress, Standing, Subject},
+    steps,
+    steps::StepState,
 };
 use crate::{
     api::{ControllerStatus, OnFailure, Phase, RevisionRecord, RolloutStatus, RolloutStep},

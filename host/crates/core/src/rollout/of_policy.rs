@@ -2,10 +2,8 @@
 //! rehearsed, and then takes effect as a whole or is held. The status says what is in force meanwhile.
 
 use super::{
-    gates,
-    machine::{
-        CommonFields, Phased, Progress, Standing, Subject, {self},
-    },
+    gates, machine,
+    machine::{CommonFields, Phased, Progress, Standing, Subject},
     terms::terms_in_force,
 };
 use crate::{

@@ -330,7 +330,9 @@ impl Writes {
         let mut children = Vec::new();
         if let Ok(plan) = &decision.plan {
             let steps = plan.steps.iter().filter(|step| step.acts());
-            children.extend(steps.map(|it| format!("{:?}", (it.claim, it.write, &it.manifest))));
+            children.extend(
+                steps.map(|it| format!("{:?}", (it.ownership_patch, it.write, &it.manifest))),
+            );
             children.extend(plan.due_prunes(&[]).iter().map(|it| it.key.to_string()));
         }
         let old = input.parent.status();

@@ -7,10 +7,8 @@ use std::{collections::HashMap, sync::Arc};
 
 use async_trait::async_trait;
 use oarlock_core::model::{
-    Object, ObjectKey,
-    fields::{
-        applied_entry, items, {self},
-    },
+    Object, ObjectKey, fields,
+    fields::{applied_entry, items},
 };
 use oarlock_kube::{Api, ApiError, Caches, Patch, Resource};
 use parking_lot::Mutex;

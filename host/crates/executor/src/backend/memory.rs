@@ -41,7 +41,7 @@ impl InMemory {
                 executor.execute(plan, conclusion.stage).await.ok();
             }
             executor
-                .write_status(conclusion, None, &mut LastSent::default())
+                .write_status(conclusion, &parent.status(), None, &mut LastSent::default())
                 .await
         });
         let written = executor.finish();

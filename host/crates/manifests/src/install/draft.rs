@@ -1,7 +1,7 @@
 //! A WasmController or a WasmPolicy that a command is editing.
 //!
 //! A command changes a few fields of a resource that people edit too, and may keep in Git. So a [`Draft`] has types
-//! for those fields, and leaves everything that is not changed exactly as it was written.
+//! for those fields, and leaves each field that is not changed exactly as it was written. A list is one field.
 
 use anyhow::{Result, anyhow};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -132,6 +132,14 @@ impl Draft {
             .annotations
             .get_or_insert_default()
             .insert(key.into(), value);
+    }
+
+    /// Whether the field of the spec at this JSON Pointer was written as `[]` or `{}`, which its type does not tell from
+    /// an absent one.
+    pub(super) fn is_written_as_empty(&self, pointer: &str) -> bool {
+        self.original.0["spec"]
+            .pointer(pointer)
+            .is_some_and(|it| *it == json!([]) || *it == json!({}))
     }
 
     pub fn is_changed(&self) -> bool {

@@ -14,7 +14,7 @@ use oarlock_core::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Draft;
+use super::{Draft, DraftSpec};
 
 /// The parts of a plugin's description that become a grant. It is stored in an annotation, so every
 /// later release must be able to read this format.
@@ -176,6 +176,7 @@ impl AccessRequest {
         }
 
         let old = last.unwrap_or_default();
+        let before = resource.clone();
         let spec = &mut resource.spec;
         spec.children = granted.children;
         spec.reads = granted.reads;
@@ -190,6 +191,7 @@ impl AccessRequest {
             let parent = spec.parent.get_or_insert_with(|| new.clone());
             merge_parent(parent, &old.parent.unwrap_or_default(), new);
         }
+        keep_empty_fields(spec, &before);
         record.record_in(resource, marks::REQUESTED);
         Ok(())
     }
@@ -202,6 +204,45 @@ pub(super) fn add_missing<T: Clone + PartialEq>(keys: &mut Vec<T>, others: &[T])
         .cloned()
         .collect();
     keys.extend(missing);
+}
+
+/// Empties again each field that an administrator has written as empty. `load` never writes one so.
+fn keep_empty_fields(spec: &mut DraftSpec, before: &Draft) {
+    fn keep<T: Default>(field: &mut T, before: &Draft, pointer: &str) {
+        if before.is_written_as_empty(pointer) {
+            *field = T::default();
+        }
+    }
+    if let Some(parent) = &mut spec.parent {
+        keep(&mut parent.allow_labels, before, "/parent/allowLabels");
+        keep(
+            &mut parent.allow_annotations,
+            before,
+            "/parent/allowAnnotations",
+        );
+        keep(
+            &mut parent.allow_conditions,
+            before,
+            "/parent/allowConditions",
+        );
+    }
+    if let Some(matches) = &mut spec.matches {
+        keep(
+            &mut matches.namespace_selector,
+            before,
+            "/match/namespaceSelector",
+        );
+        keep(
+            &mut matches.object_selector,
+            before,
+            "/match/objectSelector",
+        );
+        keep(
+            &mut matches.match_conditions,
+            before,
+            "/match/matchConditions",
+        );
+    }
 }
 
 /// Gives the field the `new` value, unless someone has edited it since it had the `last` one.
@@ -350,6 +391,23 @@ pub(super) mod tests {
         resource.spec.matches.as_mut().unwrap().rules[0].operations =
             serde_json::from_value(json!(["CREATE"])).unwrap();
         assert!(judging("secrets").has_overridden_rules(&resource));
+    }
+
+    #[test]
+    fn a_list_that_an_administrator_has_written_as_empty_stays_so() {
+        let parent = json!({"apiVersion": "x.example/v1", "kind": "Thing", "allowLabels": []});
+        let mut resource = draft(json!({"parent": parent}));
+        let mut asked = request(&[]);
+        let asked_parent = asked.parent.as_mut().unwrap();
+        asked_parent.allow_labels = vec!["tier".into()];
+        asked_parent.allow_annotations = vec!["note".into()];
+        asked.merge_into(&mut resource, Dropped::Kept).unwrap();
+
+        let parent = resource.spec.parent.unwrap();
+        assert_eq!(
+            (parent.allow_labels, parent.allow_annotations),
+            (vec![], vec!["note".to_owned()])
+        );
     }
 
     #[test]

@@ -11,12 +11,7 @@ use wasmtime::{
     StoreLimitsBuilder, Strategy, Trap, Val, bail, format_err,
 };
 
-use super::{
-    INITIALIZE, SYSTEM, WASI,
-    snapshot::{
-        Snapshot, {self},
-    },
-};
+use super::{INITIALIZE, SYSTEM, WASI, snapshot, snapshot::Snapshot};
 
 const LONGEST: Duration = Duration::from_secs(60);
 const MOST_MEMORY: usize = 256 << 20;

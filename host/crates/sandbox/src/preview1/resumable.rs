@@ -17,8 +17,9 @@ use wasm_encoder::{
 use wasmparser::{BinaryReader, Instance, Parser, Payload, SectionLimited, TypeRef};
 use wasmtime::Val;
 
-use super::snapshot::{
-    PAGE, Snapshot, {self},
+use super::{
+    snapshot,
+    snapshot::{PAGE, Snapshot},
 };
 
 pub const STATE: &str = "oarlock-state";

@@ -15,17 +15,14 @@ use oarlock_core::{
     guest::{Guest, PluginType},
     model::text,
 };
-use oarlock_manifests::files::{
-    to_yaml, {self},
-};
+use oarlock_manifests::{files, files::to_yaml};
 use serde_json::json;
 
 use crate::cli::{
     CommandResult, Global,
     flags::inputs::Flags,
-    output::{
-        DIM, GREEN, Output, PLAIN, RED, YELLOW, difference, log_line, paint, warn, {self},
-    },
+    output,
+    output::{DIM, GREEN, Output, PLAIN, RED, YELLOW, difference, log_line, paint, warn},
 };
 
 /// Print a policy's verdict on each object; needs no cluster

@@ -1,6 +1,5 @@
 //! `oarlock diff` rehearses a plugin on what is live, and prints what would change.
 
-use oarlock_manifests::install::Draft;
 mod verdicts;
 
 use std::{path::PathBuf, sync::Arc};
@@ -11,7 +10,7 @@ use oarlock_kube::Api;
 use oarlock_live::Extent;
 use oarlock_manifests::{
     files,
-    install::{AccessRequest, Dropped, raise_limits},
+    install::{AccessRequest, Draft, Dropped, raise_limits},
 };
 use oarlock_sandbox::Plugin;
 use serde_json::json;

@@ -4,13 +4,7 @@ use anyhow::Result;
 use oarlock_core::{api::Role, guest::Guest};
 use oarlock_manifests::{
     description::{child_crds, own_kinds},
-    install::{
-        AccessRequest, Draft, Install,
-        gitops::{
-            Base, {self},
-        },
-        raise_limits,
-    },
+    install::{AccessRequest, Draft, Install, gitops, gitops::Base, raise_limits},
 };
 use serde_json::Value;
 

@@ -1,6 +1,5 @@
 //! `oarlock load` installs a plugin, or swaps it for another version.
 
-use oarlock_manifests::install::Draft;
 mod consent;
 mod dry_run;
 mod parts;
@@ -17,7 +16,7 @@ use oarlock_engine::Revision;
 use oarlock_manifests::{
     description::child_crds,
     files,
-    install::{Access, AccessRequest, Dropped, Install, raise_limits, set_aggregate},
+    install::{Access, AccessRequest, Draft, Dropped, Install, raise_limits, set_aggregate},
 };
 
 use self::parts::Parts;
@@ -25,17 +24,9 @@ use crate::cli::{
     CommandResult, Global,
     context::Opened,
     flags::{policy, take_over},
-    install::{
-        crd::{
-            CrdPlan, {self},
-        },
-        grant::PluginGrant,
-        placement::Placement,
-        prerequisites,
-    },
-    output::{
-        Output, {self},
-    },
+    install::{crd, crd::CrdPlan, grant::PluginGrant, placement::Placement, prerequisites},
+    output,
+    output::Output,
     target::Target,
 };
 

@@ -1,19 +1,16 @@
 //! `oarlock rollout` follows a rollout, after approving or reverting it if asked to, or lists the
 //! recent ones.
 
-use anyhow::bail;
-use oarlock_core::model::Managed;
-use oarlock_manifests::install::Draft;
 mod undo;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use oarlock_core::{
     api::{ControllerStatus, Phase},
-    model::{marks, text},
+    model::{Managed, marks, text},
     rollout::{approval::revision_of, history},
 };
 use oarlock_kube::Api;
-use oarlock_manifests::install::AccessRequest;
+use oarlock_manifests::install::{AccessRequest, Draft};
 use serde_json::json;
 
 use self::undo::{from_history, last_good, pinned_to, restore_terms};

@@ -2,9 +2,8 @@
 
 use anyhow::{Context, Result};
 use oarlock_core::{
-    api::{
-        ControllerStatus, PolicyStatus, RevisionRecord, {self},
-    },
+    api,
+    api::{ControllerStatus, PolicyStatus, RevisionRecord},
     model::Managed,
     rollout::{history, terms::recorded_spec},
 };

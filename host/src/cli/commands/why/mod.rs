@@ -9,23 +9,13 @@ use oarlock_cases::capture;
 use oarlock_core::{
     children::Family,
     guest::PluginType,
-    model::{
-        Health, Object, ObjectKey, View,
-        pods::{
-            PodReport, {self},
-        },
-    },
+    model::{Health, Object, ObjectKey, View, pods, pods::PodReport},
 };
 use oarlock_engine::Revision;
 use oarlock_kube::{Api, Strays, clock};
 use oarlock_live::{LiveController, managed::controllers};
 
-use crate::cli::{
-    CommandResult, Global,
-    ancestry::Ancestry,
-    live::{self},
-    output::warn,
-};
+use crate::cli::{CommandResult, Global, ancestry::Ancestry, live, output::warn};
 
 /// Show a parent's children, what blocks it, what its plugin reads and what it logs
 ///

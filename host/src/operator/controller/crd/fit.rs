@@ -4,9 +4,7 @@
 use oarlock_core::model::Problem;
 use oarlock_engine::Revision;
 use oarlock_live::parent_kind::INVALID;
-use oarlock_manifests::crd::{
-    versions, {self},
-};
+use oarlock_manifests::{crd, crd::versions};
 
 use super::moves::{
     Mover, Revisions, failed, lacks_fields_of, lacks_what_it_needs, own_crd, settled, unfit,

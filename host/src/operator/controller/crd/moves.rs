@@ -11,9 +11,7 @@ use oarlock_core::{
 use oarlock_engine::{Converter, Revision};
 use oarlock_kube::{Api, ApiError, Resource};
 use oarlock_live::parent_kind::{INVALID, crd_key};
-use oarlock_manifests::crd::{
-    versions, {self},
-};
+use oarlock_manifests::{crd, crd::versions};
 use serde_json::Value;
 use tokio::time::Instant;
 

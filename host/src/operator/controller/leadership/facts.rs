@@ -1,9 +1,8 @@
 //! Gathers the facts that a controller's sync is decided from.
 
 use oarlock_core::{
-    controller::{
-        CacheFacts, ControllerPlan, Facts, StoredRevision, WantedRevision, {self},
-    },
+    controller,
+    controller::{CacheFacts, ControllerPlan, Facts, StoredRevision, WantedRevision},
     model::{Object, Problem, UidHash, View, reason},
     rollout::delete_gate::Watched,
 };

@@ -6,10 +6,7 @@ use oarlock_core::{
         Problem, StoredPolicy,
         reason::{INVALID_SPEC, LOADING},
     },
-    rollout::{
-        of_policy::{self},
-        terms,
-    },
+    rollout::{of_policy, terms},
 };
 use oarlock_engine::{NotLoaded, Policy, Revision};
 

@@ -5,21 +5,12 @@ use std::sync::Arc;
 use oarlock_core::{
     api::{PolicyStatus, RevisionRecord, WasmPolicy},
     model::{Problem, marks},
-    rollout::{
-        of_policy::{
-            Facts, {self},
-        },
-        terms,
-    },
+    rollout::{of_policy, of_policy::Facts, terms},
 };
 use oarlock_engine::{Policy, Revision};
 
 use super::PolicyTask;
-use crate::operator::policy::{
-    audit::{self},
-    rehearsal,
-    rehearsal::Rehearsal,
-};
+use crate::operator::policy::{audit, rehearsal, rehearsal::Rehearsal};
 
 impl PolicyTask {
     /// Moves the rollout on, and starts the rehearsal that it waits for.

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use oarlock_core::{
     api::{Match, PolicyStatus},
     guest::PluginType,
-    model::{Object, Problem, StoredPolicy, reason::INVALID_SPEC},
+    model::{Object, Problem, StoredPolicy},
 };
 use oarlock_kube::{ApiError, Cache};
 use tokio::sync::{Notify, watch};
@@ -60,6 +60,8 @@ pub struct PolicyTask {
     /// has a recent one. A later one is started by a change, so it audits at once.
     has_audited: bool,
     rehearsal: Option<Rehearsal>,
+    /// The last sync has panicked, and the status does not say so yet.
+    has_panicked: bool,
 }
 
 impl Task for PolicyTask {
@@ -77,6 +79,9 @@ impl Task for PolicyTask {
         };
         self.object = object.clone();
         let leads = self.host.leads_policies();
+        if std::mem::take(&mut self.has_panicked) && leads {
+            self.reporter.write_problem(&object, &panicked()).await;
+        }
         let stored = match StoredPolicy::parse(&object) {
             Ok(stored) => stored,
             Err(problem) => {
@@ -110,8 +115,16 @@ impl Task for PolicyTask {
     }
 
     fn on_panic(&mut self) {
-        self.fail_unless_serving(&Problem::stalled(INVALID_SPEC, "the host has failed on it"));
+        self.has_panicked = true;
+        self.fail_unless_serving(&panicked());
     }
+}
+
+fn panicked() -> Problem {
+    Problem::stalled(
+        "HostFailed",
+        "the host has failed on it; see the host's log",
+    )
 }
 
 impl PolicyTask {
@@ -143,6 +156,7 @@ impl PolicyTask {
             auditor: None,
             has_audited: false,
             rehearsal: None,
+            has_panicked: false,
         }
     }
 
@@ -179,7 +193,9 @@ impl PolicyTask {
         }
         self.awaited = None;
         self.series.set_ready(false);
-        self.lacks.report(Vec::new());
+        // Which revision it should have may not be known, so the hosts compare this lack by the policy's UID.
+        self.lacks
+            .report(Vec::from_iter(self.serving.lack(&self.object.uid, &[])));
         self.post();
     }
 
@@ -201,7 +217,7 @@ impl PolicyTask {
         let ready = format!("the revision {serving} serves");
         status.conditions = Reporter::conditions(object, old, obstacle.as_ref(), &ready);
         status.observed_generation = object.generation;
-        if status != stored.status || stored.is_migrated {
+        if status != stored.status {
             self.reporter
                 .write(object, &status, obstacle.as_ref())
                 .await?;

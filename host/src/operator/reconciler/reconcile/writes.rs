@@ -46,12 +46,18 @@ impl Reconcile<'_> {
             .pacing
             .contention(&config.fleet.grant, Instant::now());
         let obstacle = executor
-            .write_status(decision.conclusion(), contention, &mut self.state.last_sent)
+            .write_status(
+                decision.conclusion(),
+                old_status,
+                contention,
+                &mut self.state.last_sent,
+            )
             .await;
         (executor.finish(), obstacle)
     }
 
-    /// Stores the marks without which the decision cannot be trusted. Returns false if there are none to store.
+    /// Stores the marks without which the decision cannot be trusted. Returns whether the parent must be decided again.
+    /// If a mark is refused, that takes the place of the plan.
     pub(super) async fn migrate_marks(&mut self, decision: &mut Decision, parent: &Object) -> bool {
         let Ok(plan) = &mut decision.plan else {
             return false;
@@ -69,8 +75,10 @@ impl Reconcile<'_> {
             executor.set_source_mark(child, source).await.ok();
         }
         let written = executor.finish();
-        for failure in &written.failures {
-            tracing::warn!("{failure}");
+        if let Some(mut failure) = written.failures.into_iter().next() {
+            decision.mask.text(&mut failure.message);
+            decision.plan = Err(failure);
+            return false;
         }
         self.pending.stale_keys.extend(written.stale_keys);
         true

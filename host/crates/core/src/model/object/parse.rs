@@ -14,9 +14,8 @@ use crate::model::{
     Grace, GroupKind, Health, ObjectKey,
     compact::{Interner, Packed, Sort, shared},
     fields::items,
-    marks::{
-        Marks, {self},
-    },
+    marks,
+    marks::Marks,
     quick_hash,
 };
 
