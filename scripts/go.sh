@@ -5,6 +5,6 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-for module in guest-sdk-go/go.mod host/testkit/go-probe/go.mod plugins/*/go.mod; do
+for module in guest-sdk-go/go.mod host/testkit/{go-probe,conformance/go}/go.mod plugins/*/go.mod; do
     go -C "$(dirname "$module")" "$@"
 done

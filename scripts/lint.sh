@@ -7,7 +7,7 @@ cargo fmt --all --check
 cargo clippy --workspace --all-targets --locked -- --deny warnings
 cargo clippy --workspace --exclude oarlock --exclude 'oarlock-*' --target wasm32-unknown-unknown --locked -- --deny warnings
 RUSTDOCFLAGS="--deny warnings" cargo doc --no-deps --package oarlock-sdk --locked
-shellcheck --external-sources .ci/run scripts/*.sh host/bench/*.sh host/testkit/node/*.sh host/templates/python/common/*.sh plugins/*/*.sh plugins/*/src/*.sh
+shellcheck --external-sources .ci/run scripts/*.sh host/bench/*.sh host/testkit/{conformance,node}/*.sh host/templates/python/common/*.sh plugins/*/*.sh plugins/*/src/*.sh
 actionlint .github/workflows/*.yaml
 
 ruff check .
@@ -16,10 +16,12 @@ mypy scripts/*.py host/testkit/node/*.py plugins/team-quota/*.py
 for role in reconciler policy; do
     MYPYPATH=host/templates/python/common mypy "host/templates/python/$role/plugin.py"
 done
+MYPYPATH=host/templates/python/common mypy host/testkit/conformance/python/plugin.py
 
 npm ci --silent --prefix scripts/js
 scripts/js/node_modules/.bin/eslint --config scripts/js/eslint.config.js .
 scripts/js/node_modules/.bin/tsc --project scripts/js
+scripts/js/node_modules/.bin/tsc --project host/testkit/conformance/js
 
 test -z "$(gofmt -l guest-sdk-go plugins host)"
 scripts/go.sh vet ./...

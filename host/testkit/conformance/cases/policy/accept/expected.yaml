@@ -1,0 +1,5 @@
+results:
+- kind: Script
+  name: script
+  namespace: default
+  verdict: allowed

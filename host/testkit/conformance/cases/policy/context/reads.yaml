@@ -1,0 +1,1 @@
+{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {key: a-here}}

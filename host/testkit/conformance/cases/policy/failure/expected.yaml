@@ -1,0 +1,7 @@
+results:
+- denials:
+  - "conformance: NoRules: there are none"
+  kind: Script
+  name: script
+  namespace: default
+  verdict: failed

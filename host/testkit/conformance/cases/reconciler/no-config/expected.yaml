@@ -1,0 +1,21 @@
+apiVersion: conformance.test/v1
+kind: Script
+metadata:
+  name: script
+  namespace: default
+spec:
+  steps:
+  - call: context.config
+  - call: response.set-status
+status:
+  conditions:
+  - lastTransitionTime: "2026-01-01T00:00:00Z"
+    message: every child is up to date and ready
+    observedGeneration: 1
+    reason: Reconciled
+    status: "True"
+    type: Ready
+  observedGeneration: 1
+  results:
+  - - context.config
+    - {}
