@@ -107,6 +107,7 @@ fn measure(part: &str, is_quick: bool, figures: &mut Figures) {
 }
 
 fn main() -> anyhow::Result<()> {
+    oarlock_testkit::poll_closely();
     let mut parts: Vec<_> = std::env::args().skip(1).collect();
     let is_quick = parts.extract_if(.., |part| part == "quick").count() > 0;
     let is_once = parts.extract_if(.., |part| part == "once").count() > 0;

@@ -24,7 +24,10 @@ mod proxy;
 
 use std::{
     path::{Path, PathBuf},
-    sync::{LazyLock, Once},
+    sync::{
+        LazyLock, Once,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -58,6 +61,13 @@ static DEADLINE: LazyLock<Duration> = LazyLock::new(|| {
 pub static RUNTIME: LazyLock<tokio::runtime::Runtime> =
     LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
+static POLLS_CLOSELY: AtomicBool = AtomicBool::new(false);
+
+/// Has [`until`] poll more often from here on, for a program that measures how long it waits. That costs CPU time.
+pub fn poll_closely() {
+    POLLS_CLOSELY.store(true, Ordering::Relaxed);
+}
+
 /// Polls `probe` until it returns `Ok`. At the deadline, panics with the last `Err`.
 #[track_caller]
 pub fn until<T, E: std::fmt::Display>(what: &str, mut probe: impl FnMut() -> Result<T, E>) -> T {
@@ -70,9 +80,12 @@ pub fn until<T, E: std::fmt::Display>(what: &str, mut probe: impl FnMut() -> Res
                 "timed out waiting until {what}: {last}"
             ),
         }
-        std::thread::sleep(
-            (started.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)),
-        );
+        let pause = if POLLS_CLOSELY.load(Ordering::Relaxed) {
+            (started.elapsed() / 10).max(Duration::from_millis(10))
+        } else {
+            (started.elapsed() / 4).max(Duration::from_millis(25))
+        };
+        std::thread::sleep(pause.min(Duration::from_millis(250)));
     }
 }
 

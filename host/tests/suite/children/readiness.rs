@@ -158,7 +158,7 @@ fn a_suspended_job_and_an_unschedulable_pod_are_judged_as_by_kstatus_and_named()
 
 #[test]
 fn a_new_parent_that_no_host_has_seen_does_not_pass_for_current() {
-    let world = World::bare();
+    let world = World::new();
     let printed = offline(&["load", &plugin("webapp"), "--dry-run", "-o", "json"]).json();
     world.define(printed["items"][0].clone());
     assert_eq!(

@@ -143,8 +143,7 @@ fn a_faulty_file_gets_its_name_line_and_cause() {
 
 #[test]
 fn yaml_means_what_it_means_to_kubectl_and_what_render_prints_reads_back_unchanged() {
-    let world = World::bare();
-    world.define(crd("Puppet", "Namespaced", true));
+    let world = World::new();
     let scalars = "[yes, No, on, OFF, y, ~, 0644, 0o17, 089, 0x1F, 0b11, 1e3, 1.0, .5, +1, 1_000, 1:30, 2026-01-01, '1e3', 1e, 1.2.3, !!str 1, !!binary aGk=]";
     let strings = json!([
         "yes",
@@ -209,8 +208,7 @@ fn every_short_string_of_awkward_characters_reads_back_unchanged_in_kubectl() {
     let as_keys: serde_json::Map<_, _> = strings.iter().map(|it| (it.clone(), json!(it))).collect();
     let spec = json!({"items": strings, "keys": as_keys, "last": "blank lines\n\n\n"});
 
-    let world = World::bare();
-    world.define(crd("Puppet", "Namespaced", true));
+    let world = World::new();
     let yaml =
         oarlock_manifests::files::to_yaml(&object("Puppet", "shop/p", json!({"spec": spec})));
     let file = world.scratch.write("out.yaml", yaml);

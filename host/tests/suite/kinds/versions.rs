@@ -342,7 +342,7 @@ fn a_converter_that_loses_a_field_fails_or_spins_is_held_and_an_approval_still_l
 
 #[test]
 fn a_default_of_the_new_version_must_not_change_a_value_on_the_way_back() {
-    let world = World::bare();
+    let world = World::new();
     let text_with = |default: Value| merged(json!({"type": "string"}), json!({"default": default}));
     let render = |stored: &str| {
         let versions = vec![

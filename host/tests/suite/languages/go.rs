@@ -43,6 +43,8 @@ fn every_call_starts_from_the_snapshot_and_reaches_every_interface() {
     build
         .args(["build", "-buildmode=c-shared", "-o", &module])
         .envs([("CGO_ENABLED", "0"), ("GOOS", "wasip1"), ("GOARCH", "wasm")])
+        // With no commit in it, the module stays in the compile cache from one commit to the next.
+        .env("GOFLAGS", "-buildvcs=false")
         .current_dir(in_repo("host/testkit/go-probe"));
     run(&mut build).ok();
     let packed = scratch.path("packed.wasm");

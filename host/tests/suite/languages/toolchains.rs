@@ -6,9 +6,10 @@ use crate::support::*;
 fn the_tutorial_works_as_written() {
     let world = World::new();
     let _host = world.host();
-    // Link `target` to a shared folder, only so that later runs need not rebuild the dependencies.
+    // This only saves later runs time. With `target` linked to a shared folder, Cargo need not rebuild the dependencies.
+    // With no paths in it, a Go module is the same in every run, and so is in the compile cache.
     let reuse = format!(
-        "cd() {{ builtin cd \"$1\"; mkdir -p {0}; ln -s {0} target; }}; unset CARGO_TARGET_DIR\n",
+        "cd() {{ builtin cd \"$1\"; mkdir -p {0}; ln -s {0} target; }}; unset CARGO_TARGET_DIR; export GOFLAGS=-trimpath\n",
         target_dir().join("tutorial").display()
     );
     shell(
@@ -108,7 +109,7 @@ fn slow_javascript_plugins_are_made_built_tested_and_loaded() {
 /// Builds one plugin that is a reconciler, a finalizer, a converter and a policy. `source` picks a way to
 /// misbehave by the name of the object that it is given, and `sorts` lists those names.
 fn fails_unless_it_has_answered(language: &str, file: &str, source: &str, sorts: &[&str]) {
-    let world = World::bare();
+    let world = World::new();
     let folder = world.scratch.path("odd");
     shell(
         &world,
@@ -277,7 +278,7 @@ export const policy = judges((review) => sorts[review.object.metadata.name]());
 
 /// Builds a new project in which `old` is replaced by `new`, whose greeting is then random, and renders two parents.
 fn each_parent_gets_other_random_values(language: &str, file: &str, old: &str, new: &str) {
-    let world = World::bare();
+    let world = World::new();
     shell(
         &world,
         &world.scratch.path(""),

@@ -138,7 +138,7 @@ fn generate(random: &mut Rng, index: usize) -> Value {
 
 #[test]
 fn generated_pods_get_the_api_servers_verdict() {
-    let world = World::bare();
+    let world = World::new();
     let create = |namespace: &str, pod: &Value| {
         world.call(
             "POST",

@@ -125,11 +125,12 @@ fn rights_of(resource: &Value, rbac_rules: &Value) -> Vec<Value> {
     // Most tests ask for one of a few grants, so each is worked out once.
     static KNOWN: Mutex<BTreeMap<String, Vec<Value>>> = Mutex::new(BTreeMap::new());
 
-    // The source and the config have no part in RBAC, and some tests give ones that `load` would refuse.
-    let mut base = merged(
-        resource.clone(),
-        json!({"spec": {"plugin": null, "config": null}}),
-    );
+    // These fields have no part in RBAC, and some tests give them values that `load` would refuse.
+    let unused = json!({"spec": {"plugin": null, "config": null, "limits": null}});
+    let mut base = merged(resource.clone(), unused);
+    if base["kind"] == "WasmController" {
+        base = merged(base, json!({"spec": {"rollout": null}}));
+    }
     let finalizes = resource["spec"]["plugin"]["file"]["path"] == "puppet-finalizing.wasm";
     let puppet = if finalizes {
         "puppet-finalizing"
