@@ -156,7 +156,7 @@ spec:
                     type: string
                   timeout:
                     default: 2s
-                    description: The CPU time of one call. It is not wall-clock time, so other load on the host cannot cause a timeout.
+                    description: The CPU time of one call. Wall-clock time does not count, so other load on the host cannot cause a timeout.
                     pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                     type: string
                 type: object
@@ -300,7 +300,7 @@ spec:
                     properties:
                       key:
                         default: plugin.wasm
-                        description: The key in its binaryData.
+                        description: The key in the ConfigMap's binaryData.
                         type: string
                       name:
                         description: The ConfigMap's name.
@@ -435,7 +435,7 @@ spec:
               resyncPeriod:
                 default: 10h
                 description: |-
-                  How often the host applies the children again even if nothing has changed. It skips create-only children,
+                  How often the host applies the children again even if nothing has changed. A resync skips create-only children,
                   and children that the plugin lists with keep-child.
                 pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                 type: string
@@ -495,7 +495,7 @@ spec:
                     type: string
                   stepTimeout:
                     default: 10m
-                    description: How long a parent may take to become ready on a new revision. After that, the step fails.
+                    description: How long a parent may take to become ready on a new revision. If a parent takes longer, the step fails.
                     pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                     type: string
                   steps:
@@ -590,7 +590,7 @@ spec:
                               type: object
                           type: object
                         soak:
-                          description: How long the moved parents must stay ready before the step passes. It replaces minReady for this step.
+                          description: How long the moved parents must stay ready before the step passes. The soak replaces minReady for this step.
                           nullable: true
                           pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                           type: string
@@ -601,8 +601,8 @@ spec:
                 type: object
               serviceAccountName:
                 description: |-
-                  The service account, in the host's namespace, that the host impersonates for this controller. It cannot be
-                  the host's own. The default is controller-NAME.
+                  The service account, in the host's namespace, that the host impersonates for this controller. The host's own
+                  service account is not allowed. The default is controller-NAME.
                 maxLength: 253
                 nullable: true
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -625,7 +625,7 @@ spec:
                     maxItems: 16
                     type: array
                   finalizers:
-                    description: The old controller's finalizers. They are removed from parents and from their children.
+                    description: The old controller's finalizers. The host removes these finalizers from parents and from their children.
                     items:
                       maxLength: 317
                       minLength: 1
@@ -669,7 +669,7 @@ spec:
                       type: string
                     started:
                       default: ""
-                      description: When its first step began.
+                      description: When the first step of the revision's rollout began.
                       type: string
                   type: object
                 type: array
@@ -684,11 +684,11 @@ spec:
                         type: string
                       type: array
                     parents:
-                      description: "Internal: hashes of these parents."
+                      description: "Internal: hashes of the parents in this entry."
                       type: string
                     revision:
                       default: ""
-                      description: The revision that last reconciled these parents.
+                      description: The revision that last reconciled the parents in this entry.
                       type: string
                   type: object
                 type: array
@@ -714,7 +714,7 @@ spec:
                         properties:
                           key:
                             default: plugin.wasm
-                            description: The key in its binaryData.
+                            description: The key in the ConfigMap's binaryData.
                             type: string
                           name:
                             description: The ConfigMap's name.
@@ -867,8 +867,8 @@ spec:
                 type: array
               conditions:
                 description: |-
-                  Ready is true when the revision that the spec names is in use. Reconciling and Stalled are present only
-                  while they are true.
+                  Ready is true when the revision that the spec names is in use. Stalled parents do not affect Ready. Reconciling
+                  and Stalled are present only while they are true.
                 items:
                   properties:
                     lastTransitionTime:
@@ -923,7 +923,7 @@ spec:
                             properties:
                               key:
                                 default: plugin.wasm
-                                description: The key in its binaryData.
+                                description: The key in the ConfigMap's binaryData.
                                 type: string
                               name:
                                 description: The ConfigMap's name.
@@ -1016,8 +1016,8 @@ spec:
                     type: boolean
                   withoutDefaults:
                     description: |-
-                      The revisions whose plugins are shown parents without the defaults of their own CRD, since they were
-                      rolled out that way. A revision leaves the list when it is rolled out again.
+                      The revisions that Oarlock's first release rolled out. The host gives such a revision its parents without adding
+                      the defaults of the plugin's own CRD. A revision leaves the list when it is rolled out again.
                     items:
                       type: string
                     type: array
@@ -1044,7 +1044,7 @@ spec:
                         properties:
                           key:
                             default: plugin.wasm
-                            description: The key in its binaryData.
+                            description: The key in the ConfigMap's binaryData.
                             type: string
                           name:
                             description: The ConfigMap's name.
@@ -1130,7 +1130,7 @@ spec:
                 - sha256
                 type: object
               format:
-                description: The version of the format that this status is stored in. The host migrates an earlier one.
+                description: The version of the format that this status is stored in. The host migrates a status of an earlier format.
                 format: int64
                 type: integer
               history:
@@ -1171,7 +1171,7 @@ spec:
                           properties:
                             key:
                               default: plugin.wasm
-                              description: The key in its binaryData.
+                              description: The key in the ConfigMap's binaryData.
                               type: string
                             name:
                               description: The ConfigMap's name.
@@ -1273,7 +1273,7 @@ spec:
                 description: The record of held rollouts, including the value that approves the present hold.
                 properties:
                   approval:
-                    description: "While a rollout is held: the value of the annotation oarlock.dev/approve that releases it."
+                    description: "While a rollout is held: the value of the annotation oarlock.dev/approve that releases the hold."
                     nullable: true
                     type: string
                   count:
@@ -1344,7 +1344,7 @@ spec:
                         properties:
                           key:
                             default: plugin.wasm
-                            description: The key in its binaryData.
+                            description: The key in the ConfigMap's binaryData.
                             type: string
                           name:
                             description: The ConfigMap's name.
@@ -1508,7 +1508,9 @@ spec:
                       type: string
                     type: array
                   selected:
-                    description: The steps with a selector or a canary that have begun. Their parents are on the candidate too.
+                    description: |-
+                      The steps with a selector or a canary that have begun. The parents that those steps selected are on the
+                      candidate too.
                     items:
                       properties:
                         approval:
@@ -1596,7 +1598,7 @@ spec:
                               type: object
                           type: object
                         soak:
-                          description: How long the moved parents must stay ready before the step passes. It replaces minReady for this step.
+                          description: How long the moved parents must stay ready before the step passes. The soak replaces minReady for this step.
                           nullable: true
                           pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                           type: string
@@ -1695,7 +1697,7 @@ spec:
                             type: object
                         type: object
                       soak:
-                        description: How long the moved parents must stay ready before the step passes. It replaces minReady for this step.
+                        description: How long the moved parents must stay ready before the step passes. The soak replaces minReady for this step.
                         nullable: true
                         pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                         type: string
@@ -1723,7 +1725,7 @@ spec:
                       type: integer
                     parents:
                       default: []
-                      description: Up to 5 of these parents.
+                      description: Up to 5 of the parents in this group.
                       items:
                         properties:
                           message:
@@ -1745,11 +1747,11 @@ spec:
                       type: array
                     reason:
                       default: ""
-                      description: Why these parents are not ready.
+                      description: Why the parents in this group are not ready.
                       type: string
                     stalled:
                       default: false
-                      description: Whether these parents are stalled.
+                      description: Whether the parents in this group are stalled.
                       type: boolean
                   type: object
                 type: array
@@ -1871,7 +1873,7 @@ spec:
                     type: string
                   timeout:
                     default: 2s
-                    description: The CPU time of one call. It is not wall-clock time, so other load on the host cannot cause a timeout.
+                    description: The CPU time of one call. Wall-clock time does not count, so other load on the host cannot cause a timeout.
                     pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                     type: string
                 type: object
@@ -2033,7 +2035,7 @@ spec:
                     properties:
                       key:
                         default: plugin.wasm
-                        description: The key in its binaryData.
+                        description: The key in the ConfigMap's binaryData.
                         type: string
                       name:
                         description: The ConfigMap's name.
@@ -2277,7 +2279,7 @@ spec:
                         properties:
                           key:
                             default: plugin.wasm
-                            description: The key in its binaryData.
+                            description: The key in the ConfigMap's binaryData.
                             type: string
                           name:
                             description: The ConfigMap's name.
@@ -2364,8 +2366,8 @@ spec:
                 type: object
               conditions:
                 description: |-
-                  Ready is true when the revision that the spec names is in use. Reconciling and Stalled are present only
-                  while they are true.
+                  Ready is true when the revision that the spec names is in use. Stalled parents do not affect Ready. Reconciling
+                  and Stalled are present only while they are true.
                 items:
                   properties:
                     lastTransitionTime:
@@ -2417,7 +2419,7 @@ spec:
                         properties:
                           key:
                             default: plugin.wasm
-                            description: The key in its binaryData.
+                            description: The key in the ConfigMap's binaryData.
                             type: string
                           name:
                             description: The ConfigMap's name.
@@ -2503,14 +2505,14 @@ spec:
                 - sha256
                 type: object
               format:
-                description: The version of the format that this status is stored in. The host migrates an earlier one.
+                description: The version of the format that this status is stored in. The host migrates a status of an earlier format.
                 format: int64
                 type: integer
               holds:
                 description: The record of held rollouts, including the value that approves the present hold.
                 properties:
                   approval:
-                    description: "While a rollout is held: the value of the annotation oarlock.dev/approve that releases it."
+                    description: "While a rollout is held: the value of the annotation oarlock.dev/approve that releases the hold."
                     nullable: true
                     type: string
                   count:
@@ -2576,11 +2578,13 @@ spec:
                     type: integer
                 type: object
               terms:
-                description: The settings that are in force. They differ from the spec while a change is being rehearsed or is held.
+                description: |-
+                  The policy's settings that are in force. While a change is being rehearsed or is held, the spec has the new
+                  settings and this field has the old settings.
                 nullable: true
                 properties:
                   appliesTo:
-                    description: As in the spec, without Audit.
+                    description: The value of spec.appliesTo that is in force, without Audit.
                     items:
                       enum:
                       - Children
@@ -2589,13 +2593,13 @@ spec:
                       type: string
                     type: array
                   failurePolicy:
-                    description: As in the spec.
+                    description: The value of spec.failurePolicy that is in force.
                     enum:
                     - Fail
                     - Ignore
                     type: string
                   match:
-                    description: As in the spec.
+                    description: The value of spec.match that is in force.
                     properties:
                       matchConditions:
                         description: |-
@@ -2733,16 +2737,16 @@ spec:
                     - rules
                     type: object
                   mode:
-                    description: As in the spec.
+                    description: The value of spec.mode that is in force.
                     enum:
                     - Enforce
                     - Warn
                     type: string
                   mutating:
-                    description: As in the spec.
+                    description: The value of spec.mutating that is in force.
                     type: boolean
                   reads:
-                    description: As in the spec.
+                    description: The value of spec.reads that is in force.
                     items:
                       properties:
                         apiVersion:
@@ -2841,7 +2845,7 @@ spec:
   - name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Made by the host for a parent that owns nothing else, so that it can tell a deletion with --cascade=orphan from any other.
+        description: Made by the host for a parent that owns nothing else, so that the host can tell whether the parent was deleted with --cascade=orphan.
         properties:
           spec:
             description: It has no fields.

@@ -13,6 +13,7 @@ use crate::{
         policy::exports::oarlock::plugin::policy,
         reconciler::exports::oarlock::plugin::reconciler,
     },
+    child::{Body, Child},
     convert::Convert,
     declare::Plugin,
     error::{Error, Result, parse},
@@ -21,7 +22,7 @@ use crate::{
     policy::{Policy, Review, Verdict},
     reconcile::{Finalize, Progress, Reconcile},
     request::Request,
-    response::{Body, Child, Response},
+    response::Response,
 };
 
 /// Implements the generated `Guest` traits for the plugin `P`. `plugin!` exports this type.
@@ -216,27 +217,7 @@ fn send_children(children: &[Child], out: &wit::Response) {
         .collect();
 
     for (child, handle) in children.iter().zip(&handles) {
-        if child.recreate {
-            handle.recreate();
-        }
-        if child.create_only {
-            handle.create_only();
-        }
-        if child.retain {
-            handle.retain();
-        }
-        if child.once {
-            handle.once();
-        }
-        if let Some(ready) = child.ready {
-            handle.set_ready(ready);
-        }
-        for other in &child.after {
-            handle.after(&handles[other.0]);
-        }
-        for other in &child.update_after {
-            handle.update_after(&handles[other.0]);
-        }
+        child.send_options(handle, &handles);
     }
 }
 

@@ -6,7 +6,13 @@ use std::{collections::BTreeMap, marker::PhantomData, time::Duration};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{declare::Writes, error::to_json, host::Target, request::Observed};
+use crate::{
+    child::{Body, Child, ChildId},
+    declare::Writes,
+    error::to_json,
+    host::Target,
+    request::Observed,
+};
 
 /// The desired state of a parent and its children. The methods that take `&self` let tests inspect
 /// it.
@@ -83,17 +89,7 @@ impl<P> Response<P> {
 
     fn push(&mut self, body: Body) -> &mut Child {
         let id = ChildId(self.children.len());
-        self.children.push(Child {
-            id,
-            body,
-            recreate: false,
-            create_only: false,
-            retain: false,
-            once: false,
-            ready: None,
-            after: Vec::new(),
-            update_after: Vec::new(),
-        });
+        self.children.push(Child::new(id, body));
         &mut self.children[id.0]
     }
 
@@ -219,99 +215,5 @@ impl<P> Response<P> {
     /// What [`requeue_after`](Self::requeue_after) asked for.
     pub fn requeue(&self) -> Option<Duration> {
         self.requeue_after
-    }
-}
-
-/// The content of a desired child: a manifest as JSON text, or an existing object to leave as it
-/// is.
-#[derive(Debug)]
-pub(crate) enum Body {
-    Manifest(String),
-    Keep(Target),
-}
-
-/// Identifies a child within one response, so that other children can be ordered after it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct ChildId(pub(crate) usize);
-
-/// A child that should exist. By default it is created at once and changed in place.
-#[derive(Debug)]
-pub struct Child {
-    id: ChildId,
-    pub(crate) body: Body,
-    pub(crate) recreate: bool,
-    pub(crate) create_only: bool,
-    pub(crate) retain: bool,
-    pub(crate) once: bool,
-    pub(crate) ready: Option<bool>,
-    pub(crate) after: Vec<ChildId>,
-    pub(crate) update_after: Vec<ChildId>,
-}
-
-impl Child {
-    /// The ID to pass to another child's [`after`](Self::after) or
-    /// [`update_after`](Self::update_after).
-    pub fn id(&self) -> ChildId {
-        self.id
-    }
-
-    /// The host neither creates nor changes this child until `other` is up to date and ready.
-    pub fn after(&mut self, other: ChildId) -> &mut Self {
-        self.after.push(other);
-        self
-    }
-
-    /// Like [`after`](Self::after), but only changes wait: a missing child is still created.
-    /// Chaining children this way gives a rolling update.
-    pub fn update_after(&mut self, other: ChildId) -> &mut Self {
-        self.update_after.push(other);
-        self
-    }
-
-    /// When more than its labels and annotations change, the host deletes this child and creates it
-    /// again. Use this for Jobs and Pods, which are mostly immutable.
-    pub fn recreate(&mut self) -> &mut Self {
-        self.recreate = true;
-        self
-    }
-
-    /// The host creates this child and never changes it. Use this for generated passwords.
-    pub fn create_only(&mut self) -> &mut Self {
-        self.create_only = true;
-        self
-    }
-
-    /// The host keeps this child when its parent is deleted, and when later responses leave it out.
-    pub fn retain(&mut self) -> &mut Self {
-        self.retain = true;
-        self
-    }
-
-    /// If this child disappears after it has succeeded, the host creates it again only when its
-    /// manifest changes. Use this for a Job with `ttlSecondsAfterFinished`.
-    pub fn once(&mut self) -> &mut Self {
-        self.once = true;
-        self
-    }
-
-    /// Overrides the host's judgement of whether this child is ready. It takes effect once the
-    /// child exists and is up to date.
-    pub fn set_ready(&mut self, ready: bool) -> &mut Self {
-        self.ready = Some(ready);
-        self
-    }
-
-    /// The manifest that was added, or null for a kept child.
-    pub fn manifest(&self) -> Value {
-        match &self.body {
-            Body::Manifest(json) => serde_json::from_str(json).unwrap_or_default(),
-            Body::Keep(_) => Value::Null,
-        }
-    }
-
-    /// Whether `other` was passed to this child's [`after`](Self::after) or
-    /// [`update_after`](Self::update_after).
-    pub fn follows(&self, other: &Self) -> bool {
-        self.after.contains(&other.id) || self.update_after.contains(&other.id)
     }
 }

@@ -13,7 +13,7 @@ use crate::cli::{CommandResult, Global, output::spinner};
 pub struct Args {
     /// A .wasm file, or oci://REFERENCE
     plugin: String,
-    /// Where to publish it; credentials come from `docker login`
+    /// Where to publish the plugin; credentials come from `docker login`
     #[arg(value_name = "REF")]
     reference: String,
 }

@@ -63,7 +63,7 @@ pub struct Args {
     /// Store compiled plugins in the cluster, and use those that other hosts have stored; the chart turns this on
     #[arg(long, env = "OARLOCK_SHARE_CODE")]
     share_code: bool,
-    /// The form of log lines; RUST_LOG=oarlock=debug gives more of them
+    /// The form of log lines; RUST_LOG=oarlock=debug logs more
     #[arg(
         long,
         env = "OARLOCK_LOG_FORMAT",

@@ -34,7 +34,16 @@ pub async fn predict(
 
     let is_adopted = |change: &&mut Change| change.verb == Verb::Adopt;
     for change in effect.changes.iter_mut().filter(is_adopted) {
-        if let Some(after) = backend.after(&change.key) {
+        if let Some(mut after) = backend.after(&change.key) {
+            // The API server leaves an empty list out, and the diff should name each finalizer that goes.
+            if change
+                .live
+                .as_ref()
+                .is_some_and(|seen| !seen.finalizers.is_empty())
+                && after["metadata"]["finalizers"].is_null()
+            {
+                after["metadata"]["finalizers"] = serde_json::json!([]);
+            }
             change.before = change.live.as_ref().map(|seen| seen.value());
             change.after = Some(after);
         }

@@ -100,15 +100,7 @@ def answer(function: Callable[[oarlock.Request, oarlock.Response], T], asked: An
         manifest = child.manifest
         handle = out.keep_child(reference(manifest)) if child.kept else out.add_child(json.dumps(manifest))
         handles[child] = handle
-        for option in ("recreate", "create_only", "retain", "once"):
-            if getattr(child, option):
-                getattr(handle, option)()
-        if child.ready is not None:
-            handle.set_ready(child.ready)
-        for other in child.after:
-            handle.after(handles[other])
-        for other in child.update_after:
-            handle.update_after(handles[other])
+        child._send_options(handles)
     for gone in response.deletes:
         target = gone.target
         out.delete_child(types.ObjectRef(target.api_version, target.kind, target.namespace, target.name))

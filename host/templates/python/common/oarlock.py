@@ -177,6 +177,19 @@ class Child:
     #: If it disappears after it has succeeded, it is created again only when its manifest changes.
     once: bool = False
 
+    def _send_options(self, handles: dict["Child", Any]) -> None:
+        """Passes the options to the host. `handles` has the host's handle of each child so far."""
+        handle = handles[self]
+        for option in ("recreate", "create_only", "retain", "once"):
+            if getattr(self, option):
+                getattr(handle, option)()
+        if self.ready is not None:
+            handle.set_ready(self.ready)
+        for other in self.after:
+            handle.after(handles[other])
+        for other in self.update_after:
+            handle.update_after(handles[other])
+
 
 @dataclass
 class Response:

@@ -14,6 +14,6 @@ use serde::{Deserialize, Serialize};
     version = "v1alpha1",
     kind = "Anchor",
     namespaced,
-    doc = "Made by the host for a parent that owns nothing else, so that it can tell a deletion with --cascade=orphan from any other."
+    doc = "Made by the host for a parent that owns nothing else, so that the host can tell whether the parent was deleted with --cascade=orphan."
 )]
 pub struct AnchorSpec {}

@@ -46,8 +46,8 @@ pub struct ControllerSpec {
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "free_form")]
     pub config: Map<String, Value>,
-    /// The service account, in the host's namespace, that the host impersonates for this controller. It cannot be
-    /// the host's own. The default is controller-NAME.
+    /// The service account, in the host's namespace, that the host impersonates for this controller. The host's own
+    /// service account is not allowed. The default is controller-NAME.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(SUBDOMAIN_PATTERN))]
     pub service_account_name: Option<String>,
@@ -70,7 +70,7 @@ pub struct ControllerSpec {
     /// How a new module or config is rolled out to the parents.
     #[serde(default)]
     pub rollout: RolloutSpec,
-    /// How often the host applies the children again even if nothing has changed. It skips create-only children,
+    /// How often the host applies the children again even if nothing has changed. A resync skips create-only children,
     /// and children that the plugin lists with keep-child.
     #[serde(default = "default_resync_period")]
     pub resync_period: Period,
@@ -269,7 +269,7 @@ pub enum Operator {
 pub struct Limits {
     /// The total size of the plugin's WebAssembly memories and tables.
     pub memory: Bytes,
-    /// The CPU time of one call. It is not wall-clock time, so other load on the host cannot cause a timeout.
+    /// The CPU time of one call. Wall-clock time does not count, so other load on the host cannot cause a timeout.
     pub timeout: Period,
     /// The number of children in one response.
     pub children: u32,

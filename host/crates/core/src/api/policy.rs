@@ -95,18 +95,18 @@ pub struct PolicyRolloutSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Terms {
-    /// As in the spec.
+    /// The value of spec.match that is in force.
     #[serde(rename = "match")]
     pub matches: Match,
-    /// As in the spec, without Audit.
+    /// The value of spec.appliesTo that is in force, without Audit.
     pub applies_to: Vec<AppliesTo>,
-    /// As in the spec.
+    /// The value of spec.mode that is in force.
     pub mode: Mode,
-    /// As in the spec.
+    /// The value of spec.mutating that is in force.
     pub mutating: bool,
-    /// As in the spec.
+    /// The value of spec.failurePolicy that is in force.
     pub failure_policy: FailurePolicy,
-    /// As in the spec.
+    /// The value of spec.reads that is in force.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reads: Vec<ReadRule>,
 }

@@ -17,7 +17,7 @@ pub struct RolloutSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 20))]
     pub steps: Option<Vec<RolloutStep>>,
-    /// How long a parent may take to become ready on a new revision. After that, the step fails.
+    /// How long a parent may take to become ready on a new revision. If a parent takes longer, the step fails.
     pub step_timeout: Period,
     /// How long a container must stay up to count as healthy, after a step has restarted it or after it has
     /// crashed.
@@ -92,7 +92,7 @@ pub struct RolloutStep {
     /// Only parents in namespaces with these labels.
     #[serde(default, skip_serializing_if = "LabelSelector::is_empty")]
     pub namespace_selector: LabelSelector,
-    /// How long the moved parents must stay ready before the step passes. It replaces minReady for this step.
+    /// How long the moved parents must stay ready before the step passes. The soak replaces minReady for this step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soak: Option<Period>,
     /// With Manual, the host holds the rollout before this step, until it is approved.
@@ -187,7 +187,8 @@ pub struct RolloutStatus {
     pub rehearsed_for: Option<i64>,
     /// The percentage of all parents that have been moved to the candidate.
     pub percent: i64,
-    /// The steps with a selector or a canary that have begun. Their parents are on the candidate too.
+    /// The steps with a selector or a canary that have begun. The parents that those steps selected are on the
+    /// candidate too.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub selected: Vec<RolloutStep>,
     /// Internal: hashes of some parents that would make good canaries.
@@ -239,7 +240,7 @@ pub struct Holds {
     /// The revisions that have been held, up to 64.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub revisions: Vec<String>,
-    /// While a rollout is held: the value of the annotation oarlock.dev/approve that releases it.
+    /// While a rollout is held: the value of the annotation oarlock.dev/approve that releases the hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<String>,
     /// While a rollout is held: a digest of what is held, and why.
@@ -251,9 +252,9 @@ pub struct Holds {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Behind {
-    /// The revision that last reconciled these parents.
+    /// The revision that last reconciled the parents in this entry.
     pub revision: String,
-    /// Internal: hashes of these parents.
+    /// Internal: hashes of the parents in this entry.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub parents: String,
     /// If set, the rollout watched only these namespaces, so it also missed every parent outside them.
@@ -267,6 +268,6 @@ pub struct Behind {
 pub struct Attempt {
     /// The revision.
     pub revision: String,
-    /// When its first step began.
+    /// When the first step of the revision's rollout began.
     pub started: String,
 }

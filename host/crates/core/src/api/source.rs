@@ -32,7 +32,7 @@ pub struct ConfigMapSource {
     /// The ConfigMap's name.
     #[schemars(length(max = 253), pattern(SUBDOMAIN_PATTERN))]
     pub name: String,
-    /// The key in its binaryData.
+    /// The key in the ConfigMap's binaryData.
     #[serde(default = "ConfigMapSource::default_key")]
     pub key: String,
 }

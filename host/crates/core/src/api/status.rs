@@ -17,14 +17,14 @@ use crate::model::text;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ControllerStatus {
-    /// The version of the format that this status is stored in. The host migrates an earlier one.
+    /// The version of the format that this status is stored in. The host migrates a status of an earlier format.
     #[serde(default, skip_serializing_if = "is_default")]
     pub format: i64,
     /// The generation of the spec that this status is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready is true when the revision that the spec names is in use. Reconciling and Stalled are present only
-    /// while they are true.
+    /// Ready is true when the revision that the spec names is in use. Stalled parents do not affect Ready. Reconciling
+    /// and Stalled are present only while they are true.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The current revision: the last one whose rollout completed.
@@ -75,20 +75,21 @@ pub struct ControllerStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PolicyStatus {
-    /// The version of the format that this status is stored in. The host migrates an earlier one.
+    /// The version of the format that this status is stored in. The host migrates a status of an earlier format.
     #[serde(default, skip_serializing_if = "is_default")]
     pub format: i64,
     /// The generation of the spec that this status is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready is true when the revision that the spec names is in use. Reconciling and Stalled are present only
-    /// while they are true.
+    /// Ready is true when the revision that the spec names is in use. Stalled parents do not affect Ready. Reconciling
+    /// and Stalled are present only while they are true.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The current revision: the last one whose rollout completed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current: Option<RevisionRecord>,
-    /// The settings that are in force. They differ from the spec while a change is being rehearsed or is held.
+    /// The policy's settings that are in force. While a change is being rehearsed or is held, the spec has the new
+    /// settings and this field has the old settings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub terms: Option<Terms>,
     /// The revision that is being rehearsed, or is held.
@@ -241,8 +242,8 @@ pub struct CrdStatus {
     /// The revision that converts parents between the CRD's versions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub converter: Option<RevisionRecord>,
-    /// The revisions whose plugins are shown parents without the defaults of their own CRD, since they were
-    /// rolled out that way. A revision leaves the list when it is rolled out again.
+    /// The revisions that Oarlock's first release rolled out. The host gives such a revision its parents without adding
+    /// the defaults of the plugin's own CRD. A revision leaves the list when it is rolled out again.
     #[serde(
         default,
         rename = "withoutDefaults",
@@ -264,13 +265,13 @@ pub struct ParentCounts {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct UnreadyGroup {
-    /// Why these parents are not ready.
+    /// Why the parents in this group are not ready.
     pub reason: String,
-    /// Whether these parents are stalled.
+    /// Whether the parents in this group are stalled.
     pub stalled: bool,
     /// The number of parents that have this reason.
     pub count: i64,
-    /// Up to 5 of these parents.
+    /// Up to 5 of the parents in this group.
     pub parents: Vec<UnreadyParent>,
 }
 

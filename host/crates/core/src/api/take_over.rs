@@ -27,7 +27,7 @@ pub struct TakeOver {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), inner(length(min = 1, max = 317)))]
     pub owners: Vec<String>,
-    /// The old controller's finalizers. They are removed from parents and from their children.
+    /// The old controller's finalizers. The host removes these finalizers from parents and from their children.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), inner(length(min = 1, max = 317)))]
     pub finalizers: Vec<String>,

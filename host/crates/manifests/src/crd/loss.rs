@@ -152,6 +152,7 @@ fn collect_lost(stored: &Value, new: &Value, path: &str, lost: &mut Vec<String>)
 
     match (stored.get("additionalProperties"), any_field) {
         (Some(values), Some(new)) => collect_lost(values, new, &path_of("*"), lost),
+        (Some(values), None) if *values == new["additionalProperties"] => {}
         (Some(_), None) if !is_open => lost.push(path_of("*")),
         _ if stored[OPEN] == true && !is_open && (new["type"] == "object" || path.is_empty()) => {
             lost.push(path_of("*"))
@@ -174,6 +175,16 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_map_of_any_values_loses_nothing_to_itself_but_all_to_a_closed_object() {
+        let map = json!({"type": "object", "additionalProperties": true});
+        let mut lost = Vec::new();
+        collect_lost(&map, &map, "spec", &mut lost);
+        assert!(lost.is_empty(), "{lost:?}");
+        collect_lost(&map, &json!({"type": "object"}), "spec", &mut lost);
+        assert_eq!(lost, ["spec.*"]);
+    }
 
     #[test]
     fn parents_are_not_rewritten_into_a_version_that_lacks_their_fields_without_a_converter() {

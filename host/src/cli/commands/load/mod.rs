@@ -33,7 +33,7 @@ use crate::cli::{
 /// Install or update a plugin with your credentials, and wait for its rollout
 ///
 /// The command applies the parent's CRD, a service account, minimal RBAC, the module, and the WasmController or
-/// WasmPolicy. It keeps an administrator's edits to the WasmController or WasmPolicy.
+/// WasmPolicy. The command keeps an administrator's edits to the WasmController or WasmPolicy.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock load webapp.wasm
@@ -66,14 +66,14 @@ pub struct Args {
     /// Print the manifests instead of applying them; needs no cluster. For an update, also pass --base
     #[arg(long)]
     dry_run: bool,
-    /// With --dry-run: the previous output. The new output keeps its settings, and what the old revision needs
+    /// With --dry-run: the previous output. The new output keeps that file's settings, and what the old revision needs
     /// during the rollout
     #[arg(long, value_name = "FILE", requires = "dry_run")]
     base: Option<PathBuf>,
     /// Load again whenever the file or the config changes
     #[arg(long, conflicts_with = "dry_run")]
     watch: bool,
-    /// Copy the module into this folder instead of a ConfigMap; it must be the host's --plugin-dir
+    /// Copy the module into this folder instead of a ConfigMap; the folder must be the host's --plugin-dir
     #[arg(long, value_name = "DIR", conflicts_with = "dry_run")]
     plugin_dir: Option<PathBuf>,
     #[command(flatten)]

@@ -35,8 +35,8 @@ pub struct Args {
     verb: Verb,
     /// controller/NAME, policy/NAME or NAME
     name: String,
-    /// For approve: refuse unless this revision is the one that is held; also takes the approval value from the
-    /// status message
+    /// For approve: refuse unless this revision is held; also takes the value of status.holds.approval. Without this
+    /// flag and without a terminal, approve releases whatever is held
     #[arg(long, value_name = "REVISION")]
     revision: Option<String>,
     /// For undo: the revision to return to, from `oarlock rollout history`

@@ -21,7 +21,7 @@ const INTERVAL: Duration = Duration::from_millis(500);
 
 /// Show every controller and policy, or one with its parents that are not ready
 ///
-/// The command exits with 1 if anything is stalled or held, or if no host is running it.
+/// The command exits with 1 if anything is stalled or held, or if a controller or policy has no running host.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock status

@@ -19,8 +19,8 @@ use crate::cli::{CommandResult, Global, ancestry::Ancestry, live, output::warn};
 
 /// Show a parent's children, what blocks it, what its plugin reads and what it logs
 ///
-/// Given a child, or an object that a child owns, the command follows the owners up to the parent. It calls the
-/// plugin on your machine, on live objects that it reads with your credentials. It writes nothing to the cluster.
+/// Given a child, or an object that a child owns, the command follows the owners up to the parent. The command calls
+/// the plugin on your machine, on live objects that it reads with your credentials, and writes nothing to the cluster.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock why webapp/shop -n team-a
