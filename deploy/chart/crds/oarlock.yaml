@@ -96,8 +96,9 @@ spec:
                       type: array
                     prune:
                       description: |-
-                        With Confirm, the host prunes or recreates a child only after someone runs `oarlock prune`. The default is
-                        Confirm for PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and CustomResourceDefinition,
+                        With Confirm, the host prunes or recreates a child only after someone runs `oarlock prune`, or approves a held
+                        rollout that warned of the loss. The default is Confirm for
+                        PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and CustomResourceDefinition,
                         and Auto for other kinds.
                       enum:
                       - Auto
@@ -838,8 +839,9 @@ spec:
                       type: array
                     prune:
                       description: |-
-                        With Confirm, the host prunes or recreates a child only after someone runs `oarlock prune`. The default is
-                        Confirm for PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and CustomResourceDefinition,
+                        With Confirm, the host prunes or recreates a child only after someone runs `oarlock prune`, or approves a held
+                        rollout that warned of the loss. The default is Confirm for
+                        PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and CustomResourceDefinition,
                         and Auto for other kinds.
                       enum:
                       - Auto

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::{Inputs, as_stored, misspelling};
 
-pub struct Verdict {
+pub struct JudgedObject {
     pub key: ObjectKey,
     /// The object that was judged, or the old one of a delete.
     pub document: Document,
@@ -32,7 +32,7 @@ pub fn verdicts(
     resource: Option<&WasmPolicy>,
     mut inputs: Inputs,
     host_namespace: &str,
-) -> Result<Vec<Verdict>> {
+) -> Result<Vec<JudgedObject>> {
     let description = plugin.description();
     let (name, spec) = match resource {
         Some(resource) => (resource.name(), resource.spec.clone()),
@@ -54,7 +54,7 @@ pub fn verdicts(
     let mut verdicts = Vec::new();
     for subject in subjects {
         let applies = subject.is_matched_by(&policy, &*view, resource.is_some())?;
-        verdicts.push(Verdict {
+        verdicts.push(JudgedObject {
             judgement: applies.then(|| policy.judge(&subject.review, now, inputs.options.seed)),
             key: subject.key,
             document: subject.document,
@@ -241,7 +241,7 @@ impl Subject {
     }
 }
 
-impl Verdict {
+impl JudgedObject {
     pub fn word(&self) -> &'static str {
         self.judgement.as_ref().map_or("skipped", Judgement::word)
     }

@@ -12,7 +12,7 @@ mod settle;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-pub use judge::{Verdict, verdicts};
+pub use judge::{JudgedObject, verdicts};
 use oarlock_core::{
     api::{ChildRule, Description, Limits, ParentSpec, ReadRule},
     guest::Guest,

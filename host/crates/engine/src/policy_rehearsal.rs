@@ -21,7 +21,7 @@ const SAMPLES: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
+pub enum VerdictKind {
     Denied,
     Mutated,
     Warned,
@@ -35,8 +35,8 @@ pub struct VerdictChange {
     pub key: ObjectKey,
     /// Whether `key` names a parent. The verdicts are then those on its children.
     pub is_parent: bool,
-    pub before: Verdict,
-    pub after: Verdict,
+    pub before: VerdictKind,
+    pub after: VerdictKind,
     /// The denials and warnings that it would get after the change.
     pub messages: Vec<String>,
 }
@@ -108,7 +108,7 @@ impl Comparison {
         if let (Ok(old), Ok(new)) = (&today.plan, &changed.plan) {
             let [old, new] = [old, new].map(|plan| plan.steps.iter().map(|step| &step.manifest));
             if !old.eq(new) {
-                after = Verdict::Mutated;
+                after = VerdictKind::Mutated;
             }
         }
         (before != after).then(|| VerdictChange {
@@ -143,9 +143,9 @@ impl Comparison {
 
 /// Any failure counts as a denial. Only the policies differ between the two decisions, so they are the
 /// cause if just one of those fails.
-fn verdict_on_children(decision: &Decision) -> (Verdict, Vec<String>) {
+fn verdict_on_children(decision: &Decision) -> (VerdictKind, Vec<String>) {
     if let Err(problem) = &decision.plan {
-        return (Verdict::Denied, vec![problem.message.clone()]);
+        return (VerdictKind::Denied, vec![problem.message.clone()]);
     }
     let warnings: Vec<_> = decision
         .events
@@ -154,14 +154,14 @@ fn verdict_on_children(decision: &Decision) -> (Verdict, Vec<String>) {
         .map(|event| event.message.clone())
         .collect();
     if warnings.is_empty() {
-        (Verdict::Allowed, warnings)
+        (VerdictKind::Allowed, warnings)
     } else {
-        (Verdict::Warned, warnings)
+        (VerdictKind::Warned, warnings)
     }
 }
 
 /// One policy's verdict on an object, with its messages. Without a policy the object is allowed.
-fn verdict_on(existing: &Existing<'_>, policy: Option<&Policy>) -> (Verdict, Vec<String>) {
+fn verdict_on(existing: &Existing<'_>, policy: Option<&Policy>) -> (VerdictKind, Vec<String>) {
     let applies_to = |target| policy.filter(|policy| policy.spec.applies_to.contains(&target));
     let admits = applies_to(AppliesTo::Admission).is_some();
     let judgement = match applies_to(AppliesTo::Admission) {
@@ -170,11 +170,11 @@ fn verdict_on(existing: &Existing<'_>, policy: Option<&Policy>) -> (Verdict, Vec
     };
     let judgement = judgement.unwrap_or_default();
     let verdict = match judgement.word() {
-        "allowed" => Verdict::Allowed,
-        _ if !admits => Verdict::Reported,
-        _ if !judgement.denials.is_empty() => Verdict::Denied,
-        "mutated" => Verdict::Mutated,
-        _ => Verdict::Warned,
+        "allowed" => VerdictKind::Allowed,
+        _ if !admits => VerdictKind::Reported,
+        _ if !judgement.denials.is_empty() => VerdictKind::Denied,
+        "mutated" => VerdictKind::Mutated,
+        _ => VerdictKind::Warned,
     };
     (verdict, [judgement.denials, judgement.warnings].concat())
 }
@@ -187,7 +187,7 @@ impl VerdictChange {
 
     /// Counts this change if it denies what passes today.
     pub fn add_to(&self, denied: &mut Denied) {
-        if self.after != Verdict::Denied {
+        if self.after != VerdictKind::Denied {
             return;
         }
         if self.is_parent {

@@ -8,7 +8,10 @@ use std::sync::Arc;
 
 use oarlock_core::{
     guest::{Call, Usage},
-    model::{Answer, LogLine, Packed, Part, Problem, ReadLog, Reads, Request, Sort, strong_hash},
+    model::{
+        Answer, Category, CompressedJson, LogLine, Part, Problem, ReadLog, Reads, Request,
+        strong_hash,
+    },
 };
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +37,7 @@ struct Stored {
     /// See [`hash_inputs`].
     inputs: u128,
     /// A [`Recording`], as JSON.
-    recording: Packed,
+    recording: CompressedJson,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -119,7 +122,7 @@ impl Memo {
         let json = serde_json::to_string(&recording).ok()?;
         let stored = Stored {
             inputs: hash_inputs(input, request, finalizing, &recording.parts),
-            recording: Packed::new(&input.parent.key.kind, Sort::Answer, &json),
+            recording: CompressedJson::new(&input.parent.key.kind, Category::Answer, &json),
         };
         if stored.recording.packed_length() > LARGEST_MEMO {
             return None;

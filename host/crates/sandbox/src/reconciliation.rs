@@ -8,7 +8,7 @@ use std::time::Duration;
 use oarlock_core::{
     api::Condition,
     model,
-    model::{AnsweredChild, Body, Event, Options, Problem},
+    model::{AnsweredChild, Body, ChildOptions, Event, Problem},
 };
 use wasmtime::{Result, component::Resource, format_err};
 
@@ -41,7 +41,7 @@ impl State {
             .ok_or_else(|| format_err!("no such observed child"))
     }
 
-    fn options(&mut self, handle: &Resource<Child>) -> Result<&mut Options> {
+    fn options(&mut self, handle: &Resource<Child>) -> Result<&mut ChildOptions> {
         let child = self.answer.children.get_mut(handle.rep() as usize);
         Ok(&mut child.ok_or_else(|| format_err!("no such child"))?.options)
     }
@@ -57,7 +57,7 @@ impl State {
 
         self.answer.children.push(AnsweredChild {
             body,
-            options: Options::default(),
+            options: ChildOptions::default(),
             mutated: None,
         });
         Ok(Resource::new_own(index))

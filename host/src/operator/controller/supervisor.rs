@@ -57,7 +57,7 @@ pub async fn supervise(
     host: Arc<HostContext>,
     stop: CancellationToken,
     mut listed: ReadinessGate,
-    first_list: LackReporter,
+    startup: LackReporter,
 ) {
     let driver = Driver::new(stop.clone());
     let changed = Arc::new(Notify::new());
@@ -154,7 +154,7 @@ pub async fn supervise(
                 driver.wake(object);
             }
         }
-        first_list.report(Vec::new());
+        startup.report(Vec::new());
     }
     driver.join().await;
 }

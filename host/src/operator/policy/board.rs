@@ -33,9 +33,10 @@ pub struct Posting {
 
 pub struct Board {
     host: Arc<HostContext>,
-    /// Wakes the supervisor, which then calls [`Self::list`].
+    /// Wakes the supervisor, which then calls [`Self::set_policies`].
     wake: Arc<Notify>,
-    first_list: LackReporter,
+    /// Keeps a new host unready until every policy has settled for the first time.
+    startup: LackReporter,
     /// Counts the changes to the labels of Namespaces.
     label_changes: Arc<AtomicU64>,
     state: Mutex<State>,
@@ -64,10 +65,10 @@ struct Entry {
 
 impl Entries {
     /// Keeps an entry for each of these policies, and no other. Returns those that must post before a set is published.
-    fn list<'a>(&mut self, policies: &'a [Object]) -> Vec<&'a Object> {
+    fn set_policies<'a>(&mut self, policies: &'a [Object]) -> Vec<&'a Object> {
         let was_listed = std::mem::replace(&mut self.is_listed, true);
         let mut old = std::mem::take(&mut self.by_name);
-        let mut awaited = Vec::new();
+        let mut unposted = Vec::new();
         for policy in policies {
             let old = old
                 .remove(&policy.key.name)
@@ -77,7 +78,7 @@ impl Entries {
                 |(_, version): &(Posting, u64)| was_listed || *version == policy.version;
             let posted = old.and_then(|it| it.posted).filter(is_usable);
             if posted.is_none() {
-                awaited.push(policy);
+                unposted.push(policy);
             }
             self.by_name.insert(
                 policy.key.name.clone(),
@@ -87,7 +88,7 @@ impl Entries {
                 },
             );
         }
-        awaited
+        unposted
     }
 
     /// Returns the posting that this one replaces. The task of a policy that is gone posts nothing.
@@ -113,22 +114,22 @@ impl Entries {
 }
 
 impl Board {
-    pub fn new(host: Arc<HostContext>, wake: Arc<Notify>, first_list: LackReporter) -> Self {
+    pub fn new(host: Arc<HostContext>, wake: Arc<Notify>, startup: LackReporter) -> Self {
         Self {
             host,
             wake,
-            first_list,
+            startup,
             label_changes: Arc::default(),
             state: Mutex::default(),
         }
     }
 
     /// Takes note of the policies that exist. Returns those whose tasks must post before a set is published.
-    pub fn list<'a>(&self, policies: &'a [Object]) -> Vec<&'a Object> {
+    pub fn set_policies<'a>(&self, policies: &'a [Object]) -> Vec<&'a Object> {
         let mut state = self.state.lock();
-        let awaited = state.entries.list(policies);
+        let unposted = state.entries.set_policies(policies);
         self.publish(&mut state);
-        awaited
+        unposted
     }
 
     /// Marks the published set as out of date, since the WasmPolicies are not being watched.
@@ -201,7 +202,7 @@ impl Board {
             has_changed
         });
         if is_settled {
-            self.first_list.report(Vec::new());
+            self.startup.report(Vec::new());
         }
     }
 
@@ -235,7 +236,7 @@ mod tests {
 
     fn posted(policies: &[Object]) -> Entries {
         let mut entries = Entries::default();
-        entries.list(policies);
+        entries.set_policies(policies);
         for policy in policies {
             assert!(entries.all().is_none());
             entries.post(policy, Posting::default());
@@ -249,7 +250,7 @@ mod tests {
         let mut entries = posted(&[policy("a", "1", 2), policy("b", "2", 2)]);
         assert!(
             entries
-                .list(&[policy("a", "1", 3), policy("b", "2", 2)])
+                .set_policies(&[policy("a", "1", 3), policy("b", "2", 2)])
                 .is_empty()
         );
         assert!(entries.all().is_some());
@@ -259,7 +260,7 @@ mod tests {
     fn a_policy_that_is_made_again_is_awaited_whatever_its_old_task_posts() {
         let (old, new) = ([policy("a", "1", 2)], [policy("a", "2", 3)]);
         let mut entries = posted(&old);
-        assert_eq!(entries.list(&new).len(), 1);
+        assert_eq!(entries.set_policies(&new).len(), 1);
         entries.post(&old[0], Posting::default());
         assert!(entries.all().is_none());
         entries.post(&new[0], Posting::default());
@@ -273,12 +274,12 @@ mod tests {
         assert!(entries.all().is_none());
 
         let listed = [policy("a", "1", 2), policy("b", "2", 9)];
-        let awaited: Vec<_> = entries
-            .list(&listed)
+        let unposted: Vec<_> = entries
+            .set_policies(&listed)
             .iter()
             .map(|it| &*it.key.name)
             .collect();
-        assert_eq!(awaited, ["b"]);
+        assert_eq!(unposted, ["b"]);
         assert!(entries.all().is_none());
         entries.post(&listed[1], Posting::default());
         assert!(entries.all().is_some());

@@ -1,4 +1,5 @@
-//! Keeps one policy task running for each WasmPolicy, and has the reports deleted that none of them needs.
+//! Keeps one policy task running for each WasmPolicy. On the leader, it also deletes the reports of the policies that are
+//! no longer audited.
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use super::{board::Board, reports::ReportCleanup, task::PolicyTask};
 use crate::operator::{HostContext, driver::Driver, fitness::LackReporter};
 
 /// Never returns, since the webhook needs the policies until the process ends.
-pub async fn supervise(host: Arc<HostContext>, first_list: LackReporter) {
+pub async fn supervise(host: Arc<HostContext>, startup: LackReporter) {
     let driver = Driver::new(CancellationToken::new());
     let changed = Arc::new(Notify::new());
     let (tasks, signal) = (driver.clone(), changed.clone());
@@ -26,7 +27,7 @@ pub async fn supervise(host: Arc<HostContext>, first_list: LackReporter) {
         Scope::all(API_VERSION, "WasmPolicy"),
         Arc::new(listen),
     );
-    let board = Arc::new(Board::new(host.clone(), changed.clone(), first_list));
+    let board = Arc::new(Board::new(host.clone(), changed.clone(), startup));
     let mut leading = host.leading.clone();
     let mut cleanup: Option<ReportCleanup> = None;
 
@@ -41,8 +42,8 @@ pub async fn supervise(host: Arc<HostContext>, first_list: LackReporter) {
         }
 
         let objects = policies.all();
-        for awaited in board.list(&objects) {
-            driver.wake(awaited);
+        for unposted in board.set_policies(&objects) {
+            driver.wake(unposted);
         }
         driver.keep_only(|uid| objects.iter().any(|object| *object.uid == *uid));
         for object in &objects {
@@ -55,12 +56,13 @@ pub async fn supervise(host: Arc<HostContext>, first_list: LackReporter) {
             });
         }
 
-        let audited = board.audited();
-        let leads = host.leads_policies();
-        cleanup
-            .take_if(|cleanup| !leads || audited.as_ref().is_some_and(|it| *it != cleanup.audited));
-        if leads && let Some(audited) = audited {
-            cleanup.get_or_insert_with(|| ReportCleanup::start(&host.api, audited));
+        // Dropping a clean-up aborts it. One that has finished is kept, so that it is not repeated.
+        if !host.leads_policies() {
+            cleanup = None;
+        } else if let Some(audited) = board.audited()
+            && cleanup.as_ref().is_none_or(|it| it.audited != audited)
+        {
+            cleanup = Some(ReportCleanup::start(&host.api, audited));
         }
     }
 }

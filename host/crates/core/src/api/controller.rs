@@ -182,8 +182,9 @@ pub struct ChildRule {
     /// no controller ownerReference. The default is Never.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adoption: Adoption,
-    /// With Confirm, the host prunes or recreates a child only after someone runs `oarlock prune`. The default is
-    /// Confirm for PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and CustomResourceDefinition,
+    /// With Confirm, the host prunes or recreates a child only after someone runs `oarlock prune`, or approves a held
+    /// rollout that warned of the loss. The default is Confirm for
+    /// PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and CustomResourceDefinition,
     /// and Auto for other kinds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prune: Option<Prune>,

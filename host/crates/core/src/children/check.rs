@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::{PlanContext, manifest, order, status};
 use crate::model::{
-    Answer, AnsweredChild, Body, GroupKind, Object, ObjectKey, ObjectRef, Options, OwnNamespaces,
-    Problem, marks, text,
+    Answer, AnsweredChild, Body, ChildOptions, GroupKind, Object, ObjectKey, ObjectRef,
+    OwnNamespaces, Problem, marks, text,
 };
 
 /// An answer that is well-formed and within the grant.
@@ -32,7 +32,7 @@ pub struct Wanted {
     pub manifest: Option<Value>,
     /// The plugin's own manifest, if a policy has changed it.
     pub unmutated: Option<Value>,
-    pub options: Options,
+    pub options: ChildOptions,
     /// The length of the longest chain of children that come before this one.
     pub order: u32,
     /// For a child of a recursive kind: how many such descendants it may have. See `share_budget`.

@@ -14,7 +14,9 @@ use super::{
     once::Successes,
     ownership::Membership,
 };
-use crate::model::{GroupKind, Health, Object, ObjectKey, Options, Query, marks, marks::Marks};
+use crate::model::{
+    ChildOptions, GroupKind, Health, Object, ObjectKey, Query, marks, marks::Marks,
+};
 
 /// The plan for one child that the answer names.
 #[derive(Clone, Debug)]
@@ -32,7 +34,7 @@ pub struct Step {
     /// Whether the child should have an ownerReference to the parent.
     pub owned: bool,
     /// What the plugin has asked for this child.
-    pub options: Options,
+    pub options: ChildOptions,
     /// For a `once` child that has succeeded: its entry in the parent's record.
     pub success: Option<String>,
     /// Whether to leave `ttlSecondsAfterFinished` out of the payload. A `once` Job gets that field

@@ -13,7 +13,7 @@ use crate::{
 
 /// Brings a controller's status into today's format.
 pub fn of_controller(status: &mut ControllerStatus) {
-    if std::mem::replace(&mut status.format, FORMAT) >= FORMAT {
+    if !take_on_format(&mut status.format) {
         return;
     }
     add_history(status);
@@ -27,14 +27,14 @@ pub fn of_controller(status: &mut ControllerStatus) {
         .filter(|it| it.outcome != Outcome::Underway);
     let earlier = ended.map(|entry| &*entry.record.revision);
     note_used_approval(&mut status.holds, rollout.spent_approval.take(), earlier);
-    list_deletes(rollout);
+    permit_unlisted_deletes(rollout);
     // Format 2 did not record that it had widened the CRD.
     status.crd.widened |= rollout.phase == Phase::RolledBack;
 }
 
 /// Brings a policy's status into today's format.
 pub fn of_policy(status: &mut PolicyStatus) {
-    if std::mem::replace(&mut status.format, FORMAT) >= FORMAT {
+    if !take_on_format(&mut status.format) {
         return;
     }
     if let Some(rollout) = &mut status.rollout {
@@ -52,10 +52,20 @@ pub fn for_earlier_crd(status: &Value, refusal: &str) -> Option<Value> {
             crd.remove("withoutDefaults");
         }
         if let Value::Object(fields) = &mut status {
-            fields.retain(|name, value| name != "format" && *value != serde_json::json!({}));
+            fields.remove("format");
+            // Format 1 has no `crd` at all.
+            if fields.get("crd") == Some(&serde_json::json!({})) {
+                fields.remove("crd");
+            }
         }
         status
     })
+}
+
+/// Sets a status's format to today's, and returns whether it was an earlier one. A later format is lowered too: this
+/// host drops the fields that it does not know when it writes the status, so a later host must migrate it again.
+fn take_on_format(format: &mut i64) -> bool {
+    std::mem::replace(format, FORMAT) < FORMAT
 }
 
 /// Format 1 kept no history, so it is made from the revisions that the status names.
@@ -76,9 +86,10 @@ fn add_history(status: &mut ControllerStatus) {
 
 /// Format 1 showed parents to a plugin without the defaults of the plugin's own CRD. A revision that it rolled out
 /// must go on seeing them that way, or an upgrade of the host could change its children. Such a revision is known
-/// by its entries in the history, which have no start time.
+/// by its entries in the history, which have no start time. If format 2 has rolled it out again, it has its defaults
+/// already, and is left out.
 fn list_revisions_without_defaults(status: &mut ControllerStatus) {
-    let has_served_since = |revision: &str| {
+    let was_rolled_out_again = |revision: &str| {
         let is_candidate = status
             .candidate
             .as_ref()
@@ -97,12 +108,13 @@ fn list_revisions_without_defaults(status: &mut ControllerStatus) {
         .iter()
         .filter(|entry| entry.started.is_none());
     let mut revisions: Vec<_> = untimed.map(|entry| entry.record.revision.clone()).collect();
-    revisions.retain(|revision| !has_served_since(revision));
+    revisions.retain(|revision| !was_rolled_out_again(revision));
     status.crd.without_defaults = revisions;
 }
 
 /// Formats 1 and 2 kept only the last approval that was used, as `REVISION` or `REVISION.NUMBER`. If there is one, any
-/// of the `earlier` revisions may have been approved too, so none of them gets its bare id as an approval again.
+/// of the `earlier` revisions may have been approved too, so they are recorded as held before. Their next approval
+/// is then `REVISION-NUMBER`, which an old annotation cannot match.
 fn note_used_approval<'a>(
     holds: &mut Holds,
     used: Option<String>,
@@ -116,8 +128,8 @@ fn note_used_approval<'a>(
 }
 
 /// Formats 1 and 2 counted a rehearsal's deletes and did not list them. A rollout that is still held at the gates
-/// is rehearsed again. Any other has released whatever it deletes.
-fn list_deletes(rollout: &mut RolloutStatus) {
+/// is rehearsed again. Any other rollout may delete any child.
+fn permit_unlisted_deletes(rollout: &mut RolloutStatus) {
     if rollout.delete == 0 || !rollout.deletes.is_empty() {
         return;
     }

@@ -1,5 +1,5 @@
-//! What a plugin returned from a call. Nothing here has been validated yet. The files in `wit/`
-//! define what each part means.
+//! What a plugin returned from a call, with what the mutating policies then changed in it. Nothing here has been
+//! validated yet. The files in `wit/` define what each part means.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -33,7 +33,7 @@ pub struct Answer {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AnsweredChild {
     pub body: Body,
-    pub options: Options,
+    pub options: ChildOptions,
     /// The manifest after the mutating policies, as JSON. `None` if they did not change it.
     pub mutated: Option<String>,
 }
@@ -48,7 +48,7 @@ pub enum Body {
 
 /// How one child is managed. Each field is set by a method of `child` in the WIT interface.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Options {
+pub struct ChildOptions {
     /// Delete and create the child again when more than its labels and annotations change.
     pub recreate: bool,
     /// Create the child, and never change it.

@@ -1,5 +1,5 @@
-//! Reduces the memory that the watch caches take. Objects of one kind are mostly alike, so their
-//! common parts are interned and their JSON is compressed against a shared template.
+//! Reduces the memory that the watch caches and the kept answers take. Objects of one kind are mostly alike, so their
+//! common parts are interned and their JSON is compressed against a shared dictionary.
 
 use std::{
     borrow::Borrow,
@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 
 use super::GroupKind;
 
-/// The most bytes of an object's JSON that are kept as a template.
-const LONGEST_TEMPLATE: usize = 8 << 10;
+/// The most bytes of an object's JSON that are kept as a dictionary.
+const LONGEST_DICTIONARY: usize = 8 << 10;
 
 /// Interns a string: all callers that pass the same text get the same allocation.
 pub fn shared(text: &str) -> Arc<str> {
@@ -60,16 +60,16 @@ impl<T: ?Sized + Eq + Hash> Interner<T> {
 
 /// JSON that is compressed with LZ4, using an earlier object of the same kind as the dictionary.
 #[derive(Clone, Debug)]
-pub struct Packed {
-    template: Arc<Vec<u8>>,
+pub struct CompressedJson {
+    dictionary: Arc<Vec<u8>>,
     bytes: Box<[u8]>,
     /// The length of the JSON before compression.
     pub length: usize,
 }
 
-/// The category of a piece of JSON. Each kind has a separate template for each category.
+/// The category of a piece of JSON. Each kind has a separate dictionary for each category.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Sort {
+pub enum Category {
     /// An object that Oarlock has applied.
     Child,
     OtherObject,
@@ -77,12 +77,12 @@ pub enum Sort {
     Answer,
 }
 
-impl Packed {
-    pub fn new(kind: &GroupKind, sort: Sort, json: &str) -> Self {
-        let template = template_for(kind, sort, json);
+impl CompressedJson {
+    pub fn new(kind: &GroupKind, category: Category, json: &str) -> Self {
+        let dictionary = dictionary_for(kind, category, json);
         Self {
-            bytes: block::compress_with_dict(json.as_bytes(), &template)[..].into(),
-            template,
+            bytes: block::compress_with_dict(json.as_bytes(), &dictionary)[..].into(),
+            dictionary,
             length: json.len(),
         }
     }
@@ -91,7 +91,7 @@ impl Packed {
     pub fn emptied(&self) -> Self {
         static NOTHING: LazyLock<Arc<Vec<u8>>> = LazyLock::new(Arc::default);
         Self {
-            template: NOTHING.clone(),
+            dictionary: NOTHING.clone(),
             bytes: Box::default(),
             length: self.length,
         }
@@ -106,7 +106,7 @@ impl Packed {
         if self.bytes.is_empty() {
             return "{}".into();
         }
-        let bytes = block::decompress_with_dict(&self.bytes, self.length, &self.template);
+        let bytes = block::decompress_with_dict(&self.bytes, self.length, &self.dictionary);
         bytes
             .ok()
             .and_then(|bytes| String::from_utf8(bytes).ok())
@@ -114,22 +114,22 @@ impl Packed {
     }
 }
 
-/// The template for this kind. If no object still uses one, the start of `json` becomes it.
-fn template_for(kind: &GroupKind, sort: Sort, json: &str) -> Arc<Vec<u8>> {
-    type Templates = HashMap<(GroupKind, Sort), Weak<Vec<u8>>>;
-    static TEMPLATES: LazyLock<Mutex<Templates>> = LazyLock::new(Mutex::default);
+/// The dictionary for this kind. If no object still uses one, the start of `json` becomes it.
+fn dictionary_for(kind: &GroupKind, category: Category, json: &str) -> Arc<Vec<u8>> {
+    type Templates = HashMap<(GroupKind, Category), Weak<Vec<u8>>>;
+    static DICTIONARIES: LazyLock<Mutex<Templates>> = LazyLock::new(Mutex::default);
 
-    let key = (kind.clone(), sort);
-    let mut templates = TEMPLATES.lock();
-    if let Some(template) = templates.get(&key).and_then(Weak::upgrade) {
-        return template;
+    let key = (kind.clone(), category);
+    let mut dictionaries = DICTIONARIES.lock();
+    if let Some(dictionary) = dictionaries.get(&key).and_then(Weak::upgrade) {
+        return dictionary;
     }
 
-    let length = json.len().min(LONGEST_TEMPLATE);
-    let template = Arc::new(json.as_bytes()[..length].to_vec());
-    templates.retain(|_, template| template.strong_count() > 0);
-    templates.insert(key, Arc::downgrade(&template));
-    template
+    let length = json.len().min(LONGEST_DICTIONARY);
+    let dictionary = Arc::new(json.as_bytes()[..length].to_vec());
+    dictionaries.retain(|_, dictionary| dictionary.strong_count() > 0);
+    dictionaries.insert(key, Arc::downgrade(&dictionary));
+    dictionary
 }
 
 #[cfg(test)]
@@ -142,15 +142,18 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut text = |length: usize| (0..length).map(|_| random.char(..)).collect::<String>();
         let first = text(1000);
-        let packed_first = Packed::new(&kind, Sort::Child, &first);
+        let packed_first = CompressedJson::new(&kind, Category::Child, &first);
         assert!(
-            Packed::new(&kind, Sort::Child, &format!("{first}!"))
+            CompressedJson::new(&kind, Category::Child, &format!("{first}!"))
                 .bytes
                 .len()
                 < 100
         );
         for json in [String::new(), format!("é{first}"), text(3), text(100_000)] {
-            assert_eq!(Packed::new(&kind, Sort::Child, &json).unpack(), json);
+            assert_eq!(
+                CompressedJson::new(&kind, Category::Child, &json).unpack(),
+                json
+            );
         }
         assert_eq!(packed_first.emptied().unpack(), "{}");
     }

@@ -37,7 +37,7 @@ impl fmt::Display for Digest {
 }
 
 /// A collision-resistant hash: the first 128 bits of a SHA-256. Its result may differ between
-/// builds, so only a cache may store it.
+/// builds, since the input goes through Rust's `Hash`. So only a cache may store it.
 pub fn strong_hash(value: impl Hash) -> u128 {
     let mut hasher = StrongHasher(Sha256::new());
     value.hash(&mut hasher);

@@ -30,9 +30,9 @@ pub mod uid_set;
 mod view;
 
 pub use answer::{
-    Answer, AnsweredChild, Body, Denial, Event, Level, LogLine, ObjectRef, Options, Verdict,
+    Answer, AnsweredChild, Body, ChildOptions, Denial, Event, Level, LogLine, ObjectRef, Verdict,
 };
-pub use compact::{Packed, Sort};
+pub use compact::{Category, CompressedJson};
 pub use controllers::{ControllerSummary, OtherControllers, grant_of};
 pub use digest::{Digest, quick_hash, strong_hash};
 pub use grant::{Grant, Namespaces, OwnNamespaces, ParentScope};

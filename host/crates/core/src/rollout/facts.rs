@@ -16,6 +16,7 @@ pub struct Rehearsed {
     pub parents: i64,
     pub children: i64,
     pub create: i64,
+    /// The children that would be changed in place, or adopted.
     pub update: i64,
     pub delete: i64,
     pub failed: i64,

@@ -7,8 +7,8 @@ use oarlock_core::{
     children::Memory,
     guest::{Call, CallResult, Guest, PluginType, Subject, Usage},
     model::{
-        Answer, AnsweredChild, Body, Digest, Grant, Object, Options, Problem, Request, Snapshot,
-        Verdict,
+        Answer, AnsweredChild, Body, ChildOptions, Digest, Grant, Object, Problem, Request,
+        Snapshot, Verdict,
     },
 };
 use oarlock_executor::backend::InMemory;
@@ -112,7 +112,7 @@ pub fn configured_reconciler(
 pub fn answered(manifest: &Value) -> AnsweredChild {
     AnsweredChild {
         body: Body::Manifest(manifest.to_string()),
-        options: Options::default(),
+        options: ChildOptions::default(),
         mutated: None,
     }
 }

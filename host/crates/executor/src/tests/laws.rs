@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use oarlock_core::{
     children::{Conclusion, Family, Plan, PlanContext, Stage, check},
     model::{
-        Answer, AnsweredChild, Body, Grant, Object, ObjectKey, Options, OwnNamespaces, Problem,
-        Snapshot, marks,
+        Answer, AnsweredChild, Body, ChildOptions, Grant, Object, ObjectKey, OwnNamespaces,
+        Problem, Snapshot, marks,
     },
 };
 use proptest::{
@@ -72,7 +72,7 @@ fn answers(reach: usize, lasting: bool) -> impl Strategy<Value = Answer> {
                 let earlier = |pick: Option<usize>| {
                     Vec::from_iter(pick.and_then(|pick| pick.checked_rem(index)))
                 };
-                let options = Options {
+                let options = ChildOptions {
                     recreate: flags[0],
                     create_only: lasting && flags[1],
                     retain: lasting && flags[2],

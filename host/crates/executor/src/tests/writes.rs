@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use oarlock_core::{
     children::{Conclusion, Family, Plan, PlanContext, Stage, Written, check},
     migration::children::UnmarkedChildren,
-    model::{Answer, AnsweredChild, Body, Grant, Object, ObjectKey, Options, Snapshot, marks},
+    model::{Answer, AnsweredChild, Body, ChildOptions, Grant, Object, ObjectKey, Snapshot, marks},
 };
 use oarlock_kube::Resource;
 use serde_json::{Value, json};
@@ -37,7 +37,7 @@ fn manifest(name: &str, value: &str) -> String {
 fn config_map(name: &str, value: &str) -> AnsweredChild {
     AnsweredChild {
         body: Body::Manifest(manifest(name, value)),
-        options: Options::default(),
+        options: ChildOptions::default(),
         mutated: None,
     }
 }

@@ -1,6 +1,6 @@
 //! Verdicts in the formats that CI systems read.
 
-use oarlock_cases::Verdict;
+use oarlock_cases::JudgedObject;
 use oarlock_core::model::text;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use quick_xml::{
@@ -17,7 +17,7 @@ const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'/');
 
 /// SARIF 2.1.0, with one result for each denial and warning.
-pub fn sarif(policy: &str, verdicts: &[Verdict]) -> Value {
+pub fn sarif(policy: &str, verdicts: &[JudgedObject]) -> Value {
     let mut results = Vec::new();
     for verdict in verdicts {
         let Some(judgement) = &verdict.judgement else {
@@ -54,7 +54,7 @@ pub fn sarif(policy: &str, verdicts: &[Verdict]) -> Value {
 }
 
 /// JUnit XML, with one test case for each object.
-pub fn junit(policy: &str, verdicts: &[Verdict]) -> anyhow::Result<String> {
+pub fn junit(policy: &str, verdicts: &[JudgedObject]) -> anyhow::Result<String> {
     let count = |name| {
         let outcomes = verdicts.iter().filter(|it| outcome(it) == Some(name));
         outcomes.count().to_string()
@@ -83,7 +83,7 @@ pub fn junit(policy: &str, verdicts: &[Verdict]) -> anyhow::Result<String> {
 }
 
 /// The element that says why a test case has not passed.
-fn outcome(verdict: &Verdict) -> Option<&'static str> {
+fn outcome(verdict: &JudgedObject) -> Option<&'static str> {
     match &verdict.judgement {
         None => Some("skipped"),
         Some(judgement) if judgement.denials.is_empty() => None,
@@ -92,7 +92,11 @@ fn outcome(verdict: &Verdict) -> Option<&'static str> {
     }
 }
 
-fn test_case(writer: &mut Writer<Vec<u8>>, policy: &str, verdict: &Verdict) -> std::io::Result<()> {
+fn test_case(
+    writer: &mut Writer<Vec<u8>>,
+    policy: &str,
+    verdict: &JudgedObject,
+) -> std::io::Result<()> {
     let (denials, warnings) = match &verdict.judgement {
         Some(judgement) => (&judgement.denials[..], &judgement.warnings[..]),
         None => Default::default(),

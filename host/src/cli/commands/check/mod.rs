@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use oarlock_cases::{Verdict, verdicts};
+use oarlock_cases::{JudgedObject, verdicts};
 use oarlock_core::{
     api::WasmPolicy,
     guest::{Guest, PluginType},
@@ -84,7 +84,7 @@ impl Args {
         }
 
         let report = |format| {
-            let results: Vec<_> = verdicts.iter().map(Verdict::to_value).collect();
+            let results: Vec<_> = verdicts.iter().map(JudgedObject::to_value).collect();
             let output = Some(format);
             Output { output }.objects(&[json!({"results": results})]);
         };
@@ -117,7 +117,7 @@ fn read_policy(path: &Path) -> Result<WasmPolicy> {
     }
 }
 
-fn print_verdict(verdict: &Verdict) {
+fn print_verdict(verdict: &JudgedObject) {
     let style = match verdict.word() {
         "allowed" => GREEN,
         "skipped" => DIM,
@@ -147,7 +147,7 @@ fn print_verdict(verdict: &Verdict) {
 }
 
 /// Names the kinds of the objects that the policy did not match, if there are any.
-fn warn_of_skipped(verdicts: &[Verdict]) {
+fn warn_of_skipped(verdicts: &[JudgedObject]) {
     let skipped: Vec<_> = verdicts
         .iter()
         .filter(|verdict| verdict.judgement.is_none())

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use oarlock_core::{api::Denied, model::text};
-use oarlock_engine::policy_rehearsal::{Verdict, VerdictChange};
+use oarlock_engine::policy_rehearsal::{VerdictChange, VerdictKind};
 use serde::Serialize;
 use serde_json::json;
 
@@ -17,8 +17,8 @@ const SHOWN_EXAMPLES: usize = 5;
 #[derive(Serialize)]
 struct Group {
     of: &'static str,
-    before: Verdict,
-    after: Verdict,
+    before: VerdictKind,
+    after: VerdictKind,
     count: usize,
     examples: Vec<Example>,
 }
@@ -32,7 +32,7 @@ struct Example {
 #[derive(Default)]
 pub struct Groups {
     /// The gravest changes come first.
-    groups: BTreeMap<(Verdict, bool, Verdict), Group>,
+    groups: BTreeMap<(VerdictKind, bool, VerdictKind), Group>,
     denied: Denied,
 }
 
@@ -83,11 +83,11 @@ impl Groups {
 
 fn print_group(group: &Group) {
     let style = match group.after {
-        Verdict::Denied => RED,
-        Verdict::Allowed => GREEN,
+        VerdictKind::Denied => RED,
+        VerdictKind::Allowed => GREEN,
         _ => YELLOW,
     };
-    let word = |verdict: Verdict| format!("{verdict:?}").to_lowercase();
+    let word = |verdict: VerdictKind| format!("{verdict:?}").to_lowercase();
     let count = text::count(group.count, group.of, &format!("{}s", group.of));
     let headline = format!("{count}: {} -> {}", word(group.before), word(group.after));
     say!("{}", paint(style.bold(), headline));

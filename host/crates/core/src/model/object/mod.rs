@@ -14,7 +14,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    Grace, GroupKind, Health, ObjectKey, Selector, compact::Packed, fields, marks::Marks,
+    Grace, GroupKind, Health, ObjectKey, Selector, compact::CompressedJson, fields, marks::Marks,
     quick_hash,
 };
 
@@ -74,7 +74,7 @@ pub struct Data {
     applied: Arc<str>,
     hashes: Hashes,
     /// The whole object except its managedFields.
-    json: Packed,
+    json: CompressedJson,
     /// Whether `json` already has its keys sorted, as [`Self::json`] returns them.
     is_canonical: bool,
 }

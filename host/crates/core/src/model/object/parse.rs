@@ -12,7 +12,7 @@ use serde_json::{
 use super::{Data, Hashes, Label, Object, Owner, managed_fields::ManagedFields};
 use crate::model::{
     Grace, GroupKind, Health, ObjectKey,
-    compact::{Interner, Packed, Sort, shared},
+    compact::{Category, CompressedJson, Interner, shared},
     fields::items,
     marks,
     marks::Marks,
@@ -83,9 +83,9 @@ impl Object {
         if is_canonical {
             json = serde_json::from_str::<Value>(&json)?.to_string();
         }
-        let sort = match applied {
-            Some(_) => Sort::Child,
-            None => Sort::OtherObject,
+        let category = match applied {
+            Some(_) => Category::Child,
+            None => Category::OtherObject,
         };
 
         let health = Health::of(&key.kind, &outline);
@@ -116,7 +116,7 @@ impl Object {
             labels: labels(metadata),
             applied: shared(applied_set),
             hashes,
-            json: Packed::new(&key.kind, sort, &json),
+            json: CompressedJson::new(&key.kind, category, &json),
             is_canonical,
             key,
         };
