@@ -25,9 +25,9 @@ pub struct Ancestry<'a> {
 type Served = (WasmController, Object);
 
 impl Ancestry<'_> {
-    /// Returns the controllers that serve the object named KIND/NAME, or else its nearest ancestor, and
-    /// prints the way there. The search goes on above an object that is only decorated. The key is
-    /// that of the object that was named.
+    /// Follows the owners up from the object that `argument` names as KIND/NAME, and prints each step. It stops at the
+    /// first object that a controller owns as a parent, and goes on above one that is only decorated. Returns the key
+    /// of the named object, and each controller that serves an object on the way, with that object.
     pub async fn find(&self, argument: &str, namespace: &str) -> Result<(ObjectKey, Vec<Served>)> {
         let (kind, name) = argument
             .split_once('/')
@@ -37,6 +37,7 @@ impl Ancestry<'_> {
         let first = object.key.clone();
 
         let mut serving = Vec::new();
+        // A controller that has an object's kind as its parent kind but does not select the object, for the error.
         let mut passed_over = None;
         for _ in 0..MOST_LEVELS {
             for controller in self.controllers {

@@ -24,7 +24,8 @@ pub const POLL: Duration = Duration::from_millis(100);
 const GRACE_PERIOD: Duration = Duration::from_secs(4);
 
 impl Target {
-    /// Whether what a command has `stored` is what is `serving`. If not, it says so.
+    /// Whether the resource that is `serving` has the plugin, config and mode that this command has `stored`. If not,
+    /// it prints that someone else has changed the resource.
     pub fn confirm_serves(&self, stored: &Draft, serving: &Managed) -> Result<bool> {
         let revision = |spec: &DraftSpec| {
             (
@@ -83,7 +84,8 @@ impl Target {
             let liveness = host.look().await;
             match resource.obstacle() {
                 _ if !resource.is_observed() => {}
-                // Without a live host, the status is what the last one has left, or the host of another shard.
+                // Without a live host, Ready proves nothing: a host that has stopped, or one of another shard, wrote
+                // it.
                 None if !liveness.seems_alive() => {}
                 None => {
                     drop(spinner);

@@ -1,4 +1,5 @@
-//! Loads a module with the code that another host has compiled, if the hosts share that, and shares this host's.
+//! Loads a module. If the hosts share compiled code, this host first fetches the code that another host has compiled,
+//! and afterwards publishes the code in the background.
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,14 +26,15 @@ pub async fn load(host: &HostContext, module: &[u8]) -> Result<Arc<Plugin>> {
     let plugin = host.runtime.load(module).await?;
 
     let is_optimized = host.runtime.has_optimized(&plugin);
-    // In a rolling update, the next Pod starts as soon as this one is ready.
-    let mut first_try = Some(host.lacks.reporter(format!("the shared code of {digest}")));
+    // A starting host stays unready while this reporter exists, which is until the first attempt to publish has ended.
+    // In a rolling update, the next Pod starts as soon as this one is ready, and should find the code.
+    let mut readiness_hold = Some(host.lacks.reporter(format!("the shared code of {digest}")));
     let publish = async move {
         for failures in 0..TRIES {
             let Err(error) = shared.publish(digest, &entry, is_optimized).await else {
                 return;
             };
-            first_try.take();
+            readiness_hold.take();
             tracing::warn!("the code of the module {digest} cannot be shared: {error:#}");
             tokio::time::sleep(backoff(
                 failures,

@@ -49,11 +49,12 @@ pub struct HostContext {
     pub sources: Sources,
     /// `None` unless the hosts share their compiled code.
     pub shared_code: Option<Arc<SharedCode>>,
-    /// One permit for each pack that may be in memory to be loaded. It takes some 30 MiB.
+    /// Limits how many packs are loaded at once, since each takes some 30 MiB while it loads.
     pub module_permits: Semaphore,
+    /// The revisions and lists that this host has yet to load, or has failed to load; see `fitness.rs`.
     pub lacks: Lacks,
     pub leading: watch::Receiver<bool>,
-    /// Only the policy task sends here. `None` until the policies are known.
+    /// Only the policies' board (`policy/board.rs`) sends here. `None` until the policies are known.
     pub policies: watch::Sender<Option<PolicySet>>,
     /// Only the webhook sends here.
     pub webhook: watch::Sender<WebhookState>,

@@ -1,5 +1,5 @@
-//! Keeps a copy in the cluster of each module that a status names, and of no other. It also deletes the shared
-//! code that is no longer needed.
+//! Keeps a copy, in ConfigMaps, of each module that the status of a controller or policy names, and deletes all other
+//! copies. It also deletes the shared compiled code that is no longer needed.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -54,20 +54,20 @@ pub async fn keep(host: Arc<HostContext>) {
                 .all(|it| it.loading() == Loading::Done)
             {
                 let objects = caches.iter().flat_map(|cache| cache.all());
-                let (mut resources, mut knows_all) = (Vec::new(), true);
+                let (mut resources, mut has_parsed_all) = (Vec::new(), true);
                 for object in objects {
                     match Managed::parse(&object) {
                         Ok(resource) => resources.push(resource),
-                        Err(_) => knows_all = false,
+                        Err(_) => has_parsed_all = false,
                     }
                 }
                 let is_check_due = keeper.begin_check_if_due();
                 keeper.copy_missing(&resources, config_maps).await;
                 // A status that cannot be read may name any module.
-                if knows_all && is_check_due {
+                if has_parsed_all && is_check_due {
                     keeper.delete_unused_code(&resources).await;
                 }
-                if knows_all {
+                if has_parsed_all {
                     keeper.delete_unused(&resources, config_maps).await;
                 }
                 // A busy controller's status changes every second, and a round reads every
@@ -116,7 +116,8 @@ impl Keeper<'_> {
         for record in Vec::from_iter(ours.flat_map(Managed::records)) {
             let sha256 = &record.sha256;
             let is_given_up = self.too_large.contains(sha256) || self.failed.contains(sha256);
-            if !seen.insert(sha256) || is_given_up || copies::is_among(sha256, &existing) {
+            let is_duplicate = !seen.insert(sha256);
+            if is_duplicate || is_given_up || copies::is_among(sha256, &existing) {
                 continue;
             }
             if let Err(error) = self.copy(record, config_maps).await {

@@ -26,7 +26,8 @@ pub trait Task: Send + 'static {
     /// Reads the resource as it is now, and acts on it. After an error or a panic it is called again with backoff.
     fn sync(&mut self) -> impl Future<Output = Result<NextSync, ApiError>> + Send;
 
-    /// Ends when something has changed that calls for a sync, besides what the task is woken for.
+    /// Ends when an input other than the task's `wake` signal has changed, such as the leadership, so that a sync is
+    /// due.
     fn input_changed(&mut self) -> impl Future<Output = ()> + Send;
 
     /// The least time between two syncs.
@@ -64,11 +65,12 @@ impl NextSync {
         retries: true,
     };
 
-    /// Has it come no later than this.
+    /// Brings the next sync forward, so that it comes after `delay` at the latest.
     pub fn within(&mut self, delay: Duration) {
         self.within = self.within.min(delay);
     }
 
+    /// Asks for the next sync within a second.
     pub fn poll(&mut self) {
         self.within(Self::POLL.within);
     }

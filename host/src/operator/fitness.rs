@@ -47,7 +47,7 @@ impl Lack {
     }
 }
 
-/// What each part of the host lacks, by a number and the part's name.
+/// What each part of the host lacks. The key is a number that is unique to the part's reporter, and the part's name.
 #[derive(Clone, Default)]
 pub struct Lacks(watch::Sender<BTreeMap<(u64, String), Vec<Lack>>>);
 
@@ -70,8 +70,9 @@ impl Lacks {
         reporter
     }
 
-    /// Why the host is not fit, if it is not, and whether each reason is a failure. A leader of format 1 or 2 does
-    /// not say what it lacks, so then the status has to do.
+    /// The reasons why the host is not fit. Each comes with `true` for a failed load, or `false` for a load under way.
+    /// A revision that the leader has failed to load too is no reason. `leader_lacks` is `None` if the leader does not
+    /// list such revisions, as one of format 1 or 2 does not. A failure is then excused if the status reports one.
     fn objections(&self, leader_lacks: Option<&BTreeSet<String>>) -> Vec<(bool, String)> {
         let all = self.0.borrow();
         let each = all
@@ -105,6 +106,7 @@ impl Lacks {
 }
 
 impl LackReporter {
+    /// Replaces what this part lacks. An empty list means that it lacks nothing.
     pub fn report(&self, lacks: Vec<Lack>) {
         self.lacks.0.send_if_modified(|all| match lacks.is_empty() {
             true => all.remove(&self.key).is_some(),

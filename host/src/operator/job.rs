@@ -1,4 +1,4 @@
-//! Work that a task has done in the background, such as a rehearsal or an audit.
+//! Work that a task runs in the background, such as a rehearsal or an audit.
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 

@@ -148,6 +148,7 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
     };
     let report_stopping = async {
         stop.cancelled().await;
+        // This adds a gate that is never opened, so /readyz fails from here on.
         readiness.gate("the host is stopping");
         std::future::pending().await
     };

@@ -9,7 +9,7 @@
 //!          └─► telemetry
 //! ```
 //!
-//! [`driver`] runs the task of each controller and each policy, and a [`job`] is work that such a task has done in the
+//! [`driver`] runs the task of each controller and each policy, and a [`job`] is work that such a task runs in the
 //! background.
 //!
 //! Everything is level-triggered: a task that wakes reads its object again and acts on its current

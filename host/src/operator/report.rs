@@ -91,6 +91,7 @@ impl Reporter {
         };
         let mut reply = send(&status).await;
         let refusal = reply.as_ref().err();
+        // If the CRD of an earlier release refuses the status, send it again in a form that this CRD accepts.
         let reduced = refusal
             .and_then(|error| migration::resources::for_earlier_crd(&status, &error.message));
         if let Some(reduced) = &reduced {
@@ -139,8 +140,8 @@ impl Reporter {
             .await;
     }
 
-    /// Reports a problem with the status itself: in the log, in an event and, if that fits, in its conditions. The rest
-    /// of the status is left as it is stored, whatever it holds.
+    /// Reports a problem that keeps the whole status from being read or written: in the log, in an event and, if the
+    /// API server accepts that, in the conditions. The rest of the status is left as it is stored.
     pub async fn write_problem(&self, object: &Object, problem: &Problem) {
         let mut status = object.status();
         let old = status::stored_conditions(&status);

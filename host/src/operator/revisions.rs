@@ -47,7 +47,8 @@ impl Load {
         self.loaded.as_ref().map(|(revision, _)| revision.clone())
     }
 
-    /// What is in the way, unless this revision has loaded.
+    /// Why this host lacks the revision, or `None` if it has loaded. `conditions` are those of its controller or
+    /// policy.
     pub fn lack(&self, revision: &str, conditions: &[Condition]) -> Option<Lack> {
         let failed = |fault: &Problem| Lack::failed(revision, &fault.message, conditions);
         self.loaded
@@ -353,15 +354,17 @@ impl LoadJob {
                 }
             };
             drop(permit);
-            if !self.publish(result) {
+            let should_retry = self.publish(result);
+            if !should_retry {
                 return;
             }
             tokio::time::sleep(backoff(failures, CHECK_EVERY, Duration::from_secs(60))).await;
         }
     }
 
-    /// Only a pack or a large module in the cluster needs one. Any other must not wait while those are compiled, and
-    /// a registry that is slow to answer must delay nothing else.
+    /// Waits for a permit if the source is a module that is stored in parts, which is a pack or a large module. Any
+    /// other source needs none: a small module must not wait while those are compiled, and a slow registry must not
+    /// hold a permit.
     async fn module_permit(&self) -> Option<SemaphorePermit<'_>> {
         copies::named_by(self.source.config_map.as_ref()?)?;
         self.host.module_permits.acquire().await.ok()

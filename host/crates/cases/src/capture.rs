@@ -37,6 +37,8 @@ pub fn save(
     let mut parent = input.parent.value();
     let mut config: Value = serde_json::from_str(&input.revision.config)?;
 
+    // First replace the credentials in the parent's spec and the config. Then replace the values of Secrets, and the
+    // copies of any credential, in everything that is saved.
     let objects = children.iter().chain(&reads).chain([&parent]);
     let mut redactor = Redactor::new(decision.mask.clone(), objects);
     for settings in parent.get_mut("spec").into_iter().chain([&mut config]) {
@@ -55,7 +57,7 @@ pub fn save(
         .iter()
         .map(|rule| rule.group_kind())
         .chain(spec.reads.iter().map(|rule| rule.group_kind()));
-    let kinds: BTreeSet<_> = kinds
+    let cluster_scoped_kinds: BTreeSet<_> = kinds
         .chain([spec.parent.group_kind()])
         .filter(|kind| input.view.is_namespaced(kind) == Some(false))
         .collect();
@@ -69,7 +71,10 @@ pub fn save(
             children: spec.children.clone(),
             reads: spec.reads.clone(),
         }),
-        cluster_scoped: kinds.iter().map(ToString::to_string).collect(),
+        cluster_scoped: cluster_scoped_kinds
+            .iter()
+            .map(ToString::to_string)
+            .collect(),
     };
     let config = Vec::from_iter((config != json!({})).then_some(config));
 

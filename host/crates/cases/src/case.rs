@@ -81,14 +81,15 @@ impl Case {
     }
 
     /// `None` if it has no expected.yaml. The file may also be what `render -o json` or `check -o` prints.
+    /// A file without a format header may leave out null fields, which are then taken from `result`.
     pub fn expected(&self, result: &CaseResult) -> Result<Option<Vec<Value>>> {
         let Some(path) = self.file("expected") else {
             return Ok(None);
         };
-        let items = |value: Value| {
+        let unwrap_list = |value: Value| {
             let list = match value["kind"].as_str() {
                 Some("List") => &value["items"],
-                Some(_) => &Value::Null,
+                Some(_) => return vec![value],
                 None => &value["results"],
             };
             list.as_array()
@@ -97,7 +98,7 @@ impl Case {
         };
         let documents = files::documents(&path)?.into_iter();
         let mut expected: Vec<_> = documents
-            .flat_map(|document| items(document.value))
+            .flat_map(|document| unwrap_list(document.value))
             .collect();
         let text = std::fs::read(&path)?;
         migration::cases::of_expected(
@@ -156,6 +157,7 @@ impl Case {
         }
     }
 
+    /// Judges the inputs twice, with different random seeds. A verdict that differs between the two is misconduct.
     fn run_policy(&self, plugin: &Arc<dyn Guest>, host_namespace: &str) -> Result<CaseResult> {
         let first = verdicts(plugin, None, self.inputs()?, host_namespace)?;
         let mut reseeded = self.inputs()?;

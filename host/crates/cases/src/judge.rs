@@ -63,8 +63,9 @@ pub fn verdicts(
     Ok(verdicts)
 }
 
-/// The custom kinds that have no namespace, as Kind.group. A CRD among the files says so. Without one, a kind
-/// that can be read has none unless one of its objects names a namespace, as in Gatekeeper's inventory.
+/// The custom kinds that have no namespace, as Kind.group. If a kind's CRD is among the files, its scope decides.
+/// Otherwise a kind in `inputs.reads` counts as cluster-scoped unless one of its objects names a namespace, as in
+/// Gatekeeper's inventory.
 fn cluster_scoped_kinds(inputs: &Inputs) -> Vec<String> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let kind_of =
@@ -143,6 +144,8 @@ struct Subject {
 }
 
 impl Subject {
+    /// Makes the review for one document. For an AdmissionReview, `document` is narrowed to the request's object, or
+    /// to its old object if it has no other.
     fn of(mut document: Document, view: &dyn View, default_namespace: &str) -> Result<Self> {
         let mut request = None;
         if document.is_admission_review() {
@@ -164,8 +167,8 @@ impl Subject {
         if !metadata.is_null() && !metadata.is_object() {
             return Err(document.fault(&["metadata"], "metadata is not a map"));
         }
-        let stand_in = metadata["generateName"].as_str().or(attribute("name"));
-        if let Some(name) = stand_in
+        let fallback_name = metadata["generateName"].as_str().or(attribute("name"));
+        if let Some(name) = fallback_name
             .map(Value::from)
             .filter(|_| metadata["name"].is_null())
         {
@@ -218,6 +221,7 @@ impl Subject {
         }
         let operation = [self.review.operation()];
         let operations: &[&str] = if self.is_request { &operation } else { &WRITES };
+        // The webhook's exemptions do not apply to children, so an exempt object is still judged if it may be one.
         let may_be_child = !self.is_request && spec.applies_to.contains(&AppliesTo::Children);
         let escapes = is_exact && self.review.escapes_admission(policy.host_namespace());
         if !self.review.fits(&spec.matches, operations) || (escapes && !may_be_child) {

@@ -120,7 +120,9 @@ impl Inputs {
     }
 }
 
-/// The object as the API server would store it: in a namespace if its kind has one.
+/// Edits the document into what the API server would store, and returns it as an object. It has a namespace only if
+/// its kind has one, by default `namespace`. Null labels and annotations become empty strings, and a Secret's
+/// `stringData` moves into `data`.
 fn as_stored(document: &mut Document, view: &dyn View, namespace: &str) -> Result<Object> {
     let key = document.object()?.key.clone();
     if view.is_namespaced(&key.kind) == Some(false) {

@@ -38,6 +38,7 @@ pub struct Redactor {
     names: BTreeSet<String>,
 }
 
+/// Whether a setting of this name holds a credential. A name such as `existingSecret` only refers to one.
 fn names_credential(name: &str) -> bool {
     let name = name.to_ascii_lowercase().replace(['-', '_', '.'], "");
     !name.starts_with("existing")
@@ -57,11 +58,13 @@ fn credentials_in(text: &str) -> Vec<Range<usize>> {
             .rsplit(|it: char| !it.is_ascii_alphanumeric() && !"-_.".contains(it))
             .next();
         let word = after.split(char::is_whitespace).next().unwrap_or_default();
-        // The digest of an image also follows an @.
-        let host = word
+        // Find the @ that ends the password in `user:PASSWORD@host`. The colon after a URL's scheme starts no
+        // password, and the @ before an image's digest ends none.
+        let at_sign = word
             .rfind('@')
             .filter(|at| !word.starts_with("//") && !word[*at..].starts_with("@sha256:"));
-        let range = match host {
+        let range = match at_sign {
+            // This separator is inside the credential that was found last.
             _ if found
                 .last()
                 .is_some_and(|last: &Range<usize>| start < last.end) =>
@@ -71,6 +74,7 @@ fn credentials_in(text: &str) -> Vec<Range<usize>> {
             Some(at) if text[start..].starts_with(':') && !word[..at].contains(['?', '&', ';']) => {
                 start + 1..start + 1 + at
             }
+            // The separator follows a name such as `password`, so the value after it is the credential.
             _ if name.is_some_and(names_credential) => {
                 let value = after.trim_start_matches([' ', '"', '\'']);
                 let is_quoted = after[..after.len() - value.len()].contains(['"', '\'']);
@@ -114,6 +118,7 @@ impl Redactor {
         }
     }
 
+    /// Returns the placeholder for a value. A new value is recorded, so that it gets the same placeholder next time.
     fn placeholder(&mut self, plain: &[u8]) -> String {
         let index = self
             .replaced
@@ -128,7 +133,8 @@ impl Redactor {
     }
 
     /// Replaces the credentials among settings, such as a config or a spec, and learns them. Call it before
-    /// [`Self::object`], so that their copies are found.
+    /// [`Self::object`], so that their copies are found. `is_credential` says that `value` stands under a name such
+    /// as `password`; pass false for a whole config or spec.
     pub fn settings(&mut self, value: &mut Value, is_credential: bool) {
         match value {
             Value::Object(fields) => {
@@ -160,25 +166,26 @@ impl Redactor {
             Value::String(text)
                 if is_credential && !text.is_empty() && !self.names.contains(text) =>
             {
-                *text = self.learn(text)
+                *text = self.learn_and_replace(text)
             }
             Value::String(text) => {
                 for range in credentials_in(text).into_iter().rev() {
                     if !self.names.contains(&text[range.clone()]) {
-                        let placeholder = self.learn(&text[range.clone()]);
+                        let placeholder = self.learn_and_replace(&text[range.clone()]);
                         text.replace_range(range, &placeholder);
                     }
                 }
             }
             Value::Number(number) if is_credential => {
-                self.learn(&number.to_string());
+                self.learn_and_replace(&number.to_string());
                 *value = 0.into();
             }
             _ => {}
         }
     }
 
-    fn learn(&mut self, credential: &str) -> String {
+    /// Adds the credential to the mask, so that its copies are found later, and returns its placeholder.
+    fn learn_and_replace(&mut self, credential: &str) -> String {
         self.mask.learn_credential(credential);
         self.names.iter().for_each(|name| self.mask.spare(name));
         self.placeholder(credential.as_bytes())
@@ -203,13 +210,15 @@ impl Redactor {
                 .unwrap_or_default();
             *value = BASE64_STANDARD.encode(self.placeholder(&plain)).into();
         }
-        self.copies(object);
+        self.replace_copies(object);
     }
 
-    fn copies(&mut self, value: &mut Value) {
+    fn replace_copies(&mut self, value: &mut Value) {
         match value {
-            Value::Object(fields) => fields.values_mut().for_each(|value| self.copies(value)),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.copies(item)),
+            Value::Object(fields) => fields
+                .values_mut()
+                .for_each(|value| self.replace_copies(value)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.replace_copies(item)),
             Value::String(text) if self.mask.is_secret(text) => {
                 *text = self.placeholder(text.as_bytes())
             }

@@ -22,7 +22,7 @@ pub struct Scenario {
     /// Its view is replaced by `snapshot` at each decision.
     pub(super) input: DecisionInput,
     pub(super) snapshot: Snapshot,
-    /// The parent as it was written, with its defaults.
+    /// The parent as it stands in its file, with its defaults.
     written: Value,
 }
 
@@ -88,6 +88,7 @@ impl Scenario {
         let limits = inputs.limits(description);
         let mut snapshot = inputs.take_snapshot(description)?;
         let is_only_parent = inputs.subjects.len() == 1;
+        // With several parents, the children are grouped by their parent's name. A single parent gets all of them.
         let mut families = BTreeMap::new();
         if !is_only_parent {
             let namespace = inputs.subjects[0].value["metadata"]["namespace"]
@@ -143,7 +144,7 @@ impl Scenario {
                 let family = families
                     .get_mut(&*found.key.name)
                     .map_or(&mut inputs.children, |family| family);
-                scenario.observe(family)?;
+                scenario.add_existing_children(family)?;
                 Ok(scenario)
             }))
     }
@@ -151,7 +152,7 @@ impl Scenario {
     /// Adds the existing children to the snapshot. A child that names no parent is given to this
     /// one, and counts as up to date unless one of its fields differs from the plugin's answer. So
     /// a hand-written child needs only a name and a status.
-    fn observe(&mut self, children: &mut [Document]) -> Result<()> {
+    fn add_existing_children(&mut self, children: &mut [Document]) -> Result<()> {
         let parent = self.input.parent.clone();
         let controller = self.input.grant.controller.clone();
         for document in children {
@@ -211,7 +212,7 @@ impl Scenario {
                 true => Some(marks::ContentDigest::of(&unmarked(&child.value()))),
                 false => step.marks.digest,
             };
-            let child = Object::parse(marked_as_by(
+            let child = Object::parse(with_marks_of_step(
                 &step,
                 child.value(),
                 &controller,
@@ -238,7 +239,7 @@ impl Scenario {
         let parent = &self.input.parent;
         let mut objects = Vec::new();
         let mut remarks = Vec::new();
-        let mut written = self.written.clone();
+        let mut shown_parent = self.written.clone();
         let family = Family::of(parent, &self.input.grant, &self.snapshot);
         for child in self.snapshot.claimants(&parent.key) {
             if family.get(&child.key).is_none() {
@@ -250,6 +251,7 @@ impl Scenario {
         }
         if let Ok(plan) = &decision.plan {
             for step in &plan.steps {
+                // A step without a manifest keeps its child unchanged, so the existing child is shown.
                 let stays = step
                     .existing
                     .as_ref()
@@ -271,11 +273,11 @@ impl Scenario {
                 held.map(|it| format!("{} would be deleted once that is confirmed", it.key)),
             );
             for (key, value) in &plan.edit.labels {
-                written["metadata"]["labels"][key] = value.as_str().into();
+                shown_parent["metadata"]["labels"][key] = value.as_str().into();
             }
             for (key, value) in &plan.edit.annotations {
                 if value.is_some() && !marks::is_reserved(key) {
-                    written["metadata"]["annotations"][key] = json!(value);
+                    shown_parent["metadata"]["annotations"][key] = json!(value);
                 }
             }
         }
@@ -296,18 +298,18 @@ impl Scenario {
                     .conclusion()
                     .decorator_conditions(parent, &self.input.grant)
                 {
-                    written["status"]["conditions"] = conditions.into();
+                    shown_parent["status"]["conditions"] = conditions.into();
                 }
             }
             _ => {
                 let obstacle = decision.obstacle(parent);
-                written["status"] =
+                shown_parent["status"] =
                     decision
                         .conclusion()
                         .status(&parent.status(), parent, obstacle.as_ref());
             }
         }
-        objects.push(written);
+        objects.push(shown_parent);
         Rendered {
             objects,
             remarks,
@@ -385,7 +387,7 @@ fn differs(seen: &Value, wanted: &Value) -> bool {
 
 /// Returns the object with the step's marks and ownerReference, but with `digest` as its
 /// digest mark.
-fn marked_as_by(
+fn with_marks_of_step(
     step: &Step,
     mut object: Value,
     controller: &str,

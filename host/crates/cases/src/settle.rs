@@ -53,7 +53,8 @@ impl Scenario {
         other
     }
 
-    /// Carries out one plan after another in memory, until one changes nothing.
+    /// Carries out one plan after another in memory, until one changes nothing. Returns the misconduct if a decision
+    /// or a write fails, or if the last of `rounds` plans still changes something.
     fn fails_to_settle(&self, rounds: usize) -> Option<Misconduct> {
         let mut scenario = self.clone();
         let mut changed = Vec::new();

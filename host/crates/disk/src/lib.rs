@@ -40,7 +40,7 @@ impl DiskCache {
             return Self(None);
         };
         let folder = folder.join("entries");
-        match make_private(&folder) {
+        match ensure_private_folder(&folder) {
             Ok(()) => Self(Some(folder.into())),
             Err(error) => {
                 tracing::warn!(
@@ -103,7 +103,7 @@ impl DiskCache {
         let folder = self.0.clone()?;
         let path = folder.join(name);
         let task = tokio::task::spawn_blocking(move || {
-            make_private(&folder).ok()?;
+            ensure_private_folder(&folder).ok()?;
             let mut writer = open(&folder).ok()?;
             let is_intact = read_entry(&path, &mut writer).ok()?;
             is_intact.then_some(writer)
@@ -118,7 +118,7 @@ impl DiskCache {
         };
         let name = name.to_owned();
         let written = tokio::task::spawn_blocking(move || {
-            make_private(&folder)?;
+            ensure_private_folder(&folder)?;
             evict(&folder, KEPT_BYTES.saturating_sub(content.len() as u64))?;
             write_entry(&folder, &name, &content)
         });
@@ -145,7 +145,7 @@ fn default_folder() -> Option<PathBuf> {
 /// Creates the folder if it is missing, and fails if another user owns it or it is world-writable.
 /// Whoever can plant compiled code there can run anything as the host. The folder can be deleted
 /// and replaced at any time, so this is called before each use.
-fn make_private(folder: &Path) -> io::Result<()> {
+fn ensure_private_folder(folder: &Path) -> io::Result<()> {
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{Judgement, Policy, Review};
 
-/// Each API version with a kind of report. OpenReports is the policy working group's API, renamed.
+/// The API version and kind of each type of policy report. OpenReports is the policy working group's API, renamed.
 pub const REPORT_KINDS: [(&str, &str); 4] = [
     ("wgpolicyk8s.io/v1alpha2", "PolicyReport"),
     ("wgpolicyk8s.io/v1alpha2", "ClusterPolicyReport"),
@@ -28,6 +28,7 @@ pub const AUDITOR: &str = "oarlock:audit";
 pub const CHECKER: &str = "oarlock";
 /// An object that is judged without an API request matches a rule for either of these operations.
 pub const WRITES: [&str; 2] = ["CREATE", "UPDATE"];
+/// How many findings an audit's status quotes.
 const SAMPLES: usize = 20;
 
 /// Whether a policy's rules cover the objects of this resource.
@@ -66,7 +67,7 @@ impl Existing<'_> {
     /// `policy` must come from [`Policy::as_if_enforced`].
     pub fn audited_by(&self, policy: &Policy) -> Option<Vec<Finding>> {
         let judgement = self.judged_by(policy, AUDITOR)?;
-        let of_denials = if judgement.failed {
+        let denial_severity = if judgement.failed {
             Severity::Error
         } else {
             Severity::Fail
@@ -75,7 +76,10 @@ impl Existing<'_> {
         if judgement.replacement.is_some() {
             warnings.push(format!("{}: it would change this object", policy.name));
         }
-        let denials = judgement.denials.into_iter().map(|it| (of_denials, it));
+        let denials = judgement
+            .denials
+            .into_iter()
+            .map(|it| (denial_severity, it));
         let warnings = warnings.into_iter().map(|it| (Severity::Warn, it));
         let finding = |(result, message)| Finding { result, message };
         Some(denials.chain(warnings).map(finding).collect())

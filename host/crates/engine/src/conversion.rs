@@ -75,8 +75,9 @@ impl Converter {
         }
 
         let description = revision.plugin.description();
-        let mut there = self.convert(parent, via, limits)?;
-        prune(description.schema(via), &mut there);
+        // Drop the fields that the schema of `via` lacks, as the API server would on storing the object.
+        let mut in_via = self.convert(parent, via, limits)?;
+        prune(description.schema(via), &mut in_via);
         let normalized = |mut object: Value| {
             apply_defaults(description.schema(from), &mut object);
             nulls::remove_all(&mut object);
@@ -84,15 +85,17 @@ impl Converter {
         };
         let original = normalized(parent.clone());
 
-        let mut back = normalized(self.convert(&there, from, limits)?);
+        let mut back = normalized(self.convert(&in_via, from, limits)?);
         if let Some(annotations) = back["metadata"].get_mut("annotations") {
             keep_only_fields_of(annotations, &original["metadata"]["annotations"]);
         }
         let mut difference = first_difference(&original, &back);
 
-        // Once `via` is stored, its defaults apply. They may add values, but must not change one.
-        if difference.is_none() && apply_defaults(description.schema(via), &mut there) {
-            let mut back = normalized(self.convert(&there, from, limits)?);
+        // If the parent were stored in the version `via`, it would get that version's defaults. So fill them into
+        // `in_via`, and convert back once more if that has changed it. Defaults may add values, but must not change
+        // one.
+        if difference.is_none() && apply_defaults(description.schema(via), &mut in_via) {
+            let mut back = normalized(self.convert(&in_via, from, limits)?);
             keep_only_fields_of(&mut back, &original);
             difference = first_difference(&original, &back);
         }

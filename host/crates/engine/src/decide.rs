@@ -129,6 +129,8 @@ pub fn decide(input: &DecisionInput) -> Decision {
         revision,
         ..
     } = input;
+    // Adjust the health of the children in `family`. A child in its grace period counts as waiting, and a workload
+    // whose Pods have been listed gets the health that those Pods show.
     let mut family = Family::of(parent, grant, &**view);
     let grace_ends = family.allow_grace(&**view, input.now);
     family.take_health(&input.memory.health);
@@ -172,10 +174,11 @@ pub fn decide(input: &DecisionInput) -> Decision {
     if let Ok(plan) = &decision.plan {
         decision.held = plan.held.clone();
     }
+    // Only a running host sets `reuse`, and only it keeps the evidence that a parent is settled.
     if input.reuse.is_some()
-        && let Some(log) = decision.read_log.take()
+        && let Some(plugin_reads) = decision.read_log.take()
     {
-        decision.settled = Settled::of(&decision, input, log);
+        decision.settled = Settled::of(&decision, input, plugin_reads);
     }
     decision
 }
@@ -240,6 +243,7 @@ impl Decision {
         let validated = policing::validate(manifests, &plan, input, context)?;
         events.extend(validated.events);
         if !finalizing {
+            // If a new revision causes deletes that nobody has allowed, the whole plan is refused.
             self.held = gate::unreleased(&plan, input, context);
             if !self.held.is_empty() {
                 return Err(gate::problem(input, &self.held));
@@ -271,6 +275,7 @@ impl Decision {
         Ok(plan)
     }
 
+    /// Adds the manifest's values to the mask if it is a Secret. The text search avoids parsing most other manifests.
     fn learn_if_secret(&mut self, manifest: &str) {
         if manifest.contains("\"Secret\"") {
             self.mask
@@ -278,7 +283,8 @@ impl Decision {
         }
     }
 
-    /// Masks the values of Secrets in all the text that the host will show.
+    /// Masks the values of Secrets in the log, the events and the plan's error, and clips each of those texts. Also
+    /// adds a warning event if the plugin's status holds such a value.
     fn hide_secrets(&mut self, context: PlanContext<'_>) {
         // The name of an object is no secret, even if a Secret holds it as a value.
         let existing = context

@@ -73,6 +73,7 @@ struct Finding {
 #[derive(Default)]
 pub struct Groups {
     all: BTreeMap<GroupKey, Group>,
+    /// How many parents have been added. It is also the number of the parent that is being counted.
     seen: usize,
 }
 
@@ -84,6 +85,7 @@ impl Groups {
 
     pub fn add(&mut self, effect: &Effect) {
         self.seen += 1;
+        // A taken name is reported below as a blocked child, so it is not reported as a failure too.
         let is_blocked = effect.changes.iter().any(|it| it.verb == Verb::Block);
         if effect.works
             && let Some(failure) = &effect.failure
@@ -191,13 +193,13 @@ fn fields(change: &Change, mask: &Mask) -> Vec<Field> {
     let before = change.before.clone().unwrap_or_else(|| live.value());
     // Removed fields are shown only against the current revision's manifest. The live object also
     // has fields that the server and others added, and those would stay.
-    let removals = change.before.is_some();
+    let shows_removals = change.before.is_some();
     let mut fields = Vec::new();
     compare(
         "",
         &unmarked(&before),
         &unmarked(after),
-        removals,
+        shows_removals,
         &mut fields,
     );
     for Field { path, old, new } in &mut fields {
@@ -215,26 +217,26 @@ fn fields(change: &Change, mask: &Mask) -> Vec<Field> {
     fields
 }
 
-/// Adds to `fields` each value that differs. A key that only `old` has counts if `removals` is set.
-fn compare(path: &str, old: &Value, new: &Value, removals: bool, fields: &mut Vec<Field>) {
+/// Adds to `fields` each value that differs. A key that only `old` has counts if `shows_removals` is set.
+fn compare(path: &str, old: &Value, new: &Value, shows_removals: bool, fields: &mut Vec<Field>) {
     match (old, new) {
         (Value::Object(before), Value::Object(after)) => {
             let removed = before
                 .keys()
-                .filter(|key| removals && !after.contains_key(*key));
+                .filter(|key| shows_removals && !after.contains_key(*key));
             for key in after.keys().chain(removed) {
                 let path = if path.is_empty() {
                     key.clone()
                 } else {
                     format!("{path}.{key}")
                 };
-                compare(&path, &old[key], &new[key], removals, fields);
+                compare(&path, &old[key], &new[key], shows_removals, fields);
             }
         }
         (Value::Array(before), Value::Array(after)) => {
             for index in 0..before.len().max(after.len()) {
                 let path = format!("{path}[{index}]");
-                compare(&path, &old[index], &new[index], removals, fields);
+                compare(&path, &old[index], &new[index], shows_removals, fields);
             }
         }
         _ if old != new => fields.push(Field {

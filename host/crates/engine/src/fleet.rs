@@ -7,8 +7,10 @@ use oarlock_core::model::{Object, reason};
 
 use crate::{DecisionInput, Effect, FindStray, Revision, rehearse};
 
+/// How many parents one blocking task rehearses.
 const CHUNK: usize = 8;
-/// A candidate that spins would take the whole time limit on every parent.
+/// The rehearsal stops after this many timeouts. Otherwise a candidate that loops for ever would use up its whole
+/// time limit on every parent.
 const MOST_TIMEOUTS: usize = 10;
 
 /// Rehearses the candidate on each parent in turn, and passes each effect to `on_effect`.
@@ -28,18 +30,23 @@ pub async fn rehearse_fleet(
     let input_for = Arc::new(input_for);
     let current = current.map(Arc::new);
     let chunks: Vec<_> = parents.chunks(CHUNK).map(<[Object]>::to_vec).collect();
-    let run = |chunk: Vec<Object>| {
+    let spawn_chunk = |chunk: Vec<Object>| {
         let input_for = input_for.clone();
         let current = current.clone();
         let find_stray = find_stray.clone();
-        let effect =
+        let rehearse_parent =
             move |parent: Object| rehearse(&input_for(parent), current.as_deref(), &*find_stray);
         tokio::task::spawn_blocking(move || {
-            chunk.into_iter().filter_map(effect).collect::<Vec<_>>()
+            chunk
+                .into_iter()
+                .filter_map(rehearse_parent)
+                .collect::<Vec<_>>()
         })
     };
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut effects = futures::stream::iter(chunks).map(run).buffered(threads);
+    let mut effects = futures::stream::iter(chunks)
+        .map(spawn_chunk)
+        .buffered(threads);
     let mut timeouts = 0;
     while timeouts < MOST_TIMEOUTS
         && let Some(chunk) = effects.next().await

@@ -41,6 +41,7 @@ impl DecisionInput {
             let decision = decide(self);
             decisions += 1;
 
+            // `insert` records each name and returns false for a known one, so each name is looked up only once.
             let steps = decision.plan.iter().flat_map(|plan| &plan.steps);
             let strays: Vec<_> = steps
                 .filter(|step| {
@@ -64,6 +65,7 @@ struct Frozen {
     parent: ObjectKey,
     claimants: Vec<Object>,
     strays: HashMap<ObjectKey, Object>,
+    /// The live view, which answers everything else.
     rest: Arc<dyn View>,
 }
 

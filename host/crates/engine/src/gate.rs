@@ -1,4 +1,5 @@
-//! Checks the deletes of a parent that meets a revision for the first time; see
+//! Holds back the deletes that a new revision causes and that no rehearsal has shown. A parent is checked until it
+//! has *met* the revision, that is, until the revision has planned for it with no delete held back. See
 //! [`oarlock_core::rollout::delete_gate`].
 
 use oarlock_core::{
@@ -24,7 +25,8 @@ pub enum Baseline {
     Unknown,
 }
 
-/// The objects that `plan` would delete because of its revision, and that nobody has released.
+/// The objects that `plan` would delete only because of its revision. A delete is left out if the rollout has
+/// released it, a person has confirmed it, or the baseline revision would make it too.
 pub(crate) fn unreleased(
     plan: &Plan,
     input: &DecisionInput,
@@ -39,21 +41,22 @@ pub(crate) fn unreleased(
     if let Baseline::Loaded(revision) = baseline
         && !deletes.is_empty()
     {
-        let before = decide(&DecisionInput {
+        let baseline_decision = decide(&DecisionInput {
             revision: revision.clone(),
             gate: DeleteGate::default(),
             trial: None,
             reuse: None,
             ..input.clone()
         });
-        if let Ok(before) = &before.plan {
-            let anyway = deletes_of(before, &input.parent, &children);
-            // What the baseline only holds for a person is released by it only if it is still held.
+        if let Ok(baseline_plan) = &baseline_decision.plan {
+            let baseline_deletes = deletes_of(baseline_plan, &input.parent, &children);
+            // A delete that the baseline would make too passes the gate, with one exception: the baseline would wait
+            // for a person to confirm the delete, and the new plan would not.
             let is_held_by =
                 |plan: &Plan, it: &Object| plan.held.iter().any(|held| held.key == it.key);
             deletes.retain(|it| {
-                let is_anyway = anyway.iter().any(|other| other.key == it.key);
-                !is_anyway || (is_held_by(before, it) && !is_held_by(plan, it))
+                let baseline_deletes_it = baseline_deletes.iter().any(|other| other.key == it.key);
+                !baseline_deletes_it || (is_held_by(baseline_plan, it) && !is_held_by(plan, it))
             });
         }
     }

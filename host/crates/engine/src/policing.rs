@@ -59,6 +59,7 @@ pub(super) fn mutate(
                 continue;
             };
             if judgement.failed {
+                // If the policy's failure is only a warning, the run goes on without that policy's changes.
                 answer.mutation_failed = true;
                 run.enforce(&key, judgement)?;
             } else if let Some(replacement) = judgement.replacement {
@@ -99,6 +100,7 @@ pub(super) fn validate(
     );
     for (step, manifest) in plan.steps.iter().zip(manifests) {
         let key = &step.key;
+        // A `once` child that has succeeded and no longer exists is not written again, so it is not judged.
         let is_done_and_gone = step.success.is_some() && step.existing.is_none();
         let Some(manifest) = manifest.filter(|_| !is_done_and_gone) else {
             continue;
@@ -142,7 +144,7 @@ impl<'a> PolicyRun<'a> {
         all.filter(|policy| policy.spec.applies_to.contains(&AppliesTo::Children))
     }
 
-    /// Remembers the Namespaces among the answer's children, for [`Self::is_in`].
+    /// Remembers the Namespaces among the answer's children, for [`Self::namespace_matches`].
     fn note_namespaces<'m>(&mut self, manifests: impl Iterator<Item = (&'m ObjectKey, &'m Value)>) {
         self.namespaces = manifests
             .filter(|(key, _)| key.kind.is_namespace())
@@ -174,8 +176,9 @@ impl<'a> PolicyRun<'a> {
             return None;
         }
         let selector = Selector::from(&matches.namespace_selector);
+        // A Namespace's labels can change while the children and the policies stay the same.
         self.outcome.is_unrepeatable |= !selector.is_empty();
-        if !self.is_in(key, &selector) {
+        if !self.namespace_matches(key, &selector) {
             return None;
         }
 
@@ -186,7 +189,7 @@ impl<'a> PolicyRun<'a> {
 
     /// Whether the child's namespace matches a policy's `namespaceSelector`, with its labels as they
     /// are now or as this answer sets them. A namespace that is not known yet matches.
-    fn is_in(&self, key: &ObjectKey, selector: &Selector) -> bool {
+    fn namespace_matches(&self, key: &ObjectKey, selector: &Selector) -> bool {
         let name = key.default_namespace();
         if selector.is_empty() || name.is_empty() {
             return true;
@@ -197,7 +200,7 @@ impl<'a> PolicyRun<'a> {
             .namespaces
             .read(&Query::Get(ObjectKey::of_namespace(name)))
             .pop();
-        let wanted = self
+        let answered_matches = self
             .namespaces
             .iter()
             .find(|namespace| namespace["metadata"]["name"] == name)
@@ -209,9 +212,9 @@ impl<'a> PolicyRun<'a> {
                 labels.insert("kubernetes.io/metadata.name".into(), name.into());
                 has_labels(&json!({"metadata": {"labels": labels}}), selector)
             });
-        match (live.map(|live| live.matches(selector)), wanted) {
+        match (live.map(|live| live.matches(selector)), answered_matches) {
             (None, None) => true,
-            (live, wanted) => live == Some(true) || wanted == Some(true),
+            (by_live, by_answer) => by_live == Some(true) || by_answer == Some(true),
         }
     }
 

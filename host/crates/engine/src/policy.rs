@@ -45,7 +45,8 @@ pub struct Policy {
     grant: Arc<Grant>,
     view: Arc<dyn View>,
     observer: Option<Observer>,
-    /// The advisory rules count like the others, as they do in an audit.
+    /// If set, a denial under an advisory rule stays a denial, as it does in an audit. Otherwise it becomes a
+    /// warning.
     enforces_advice: bool,
 }
 
@@ -143,7 +144,8 @@ impl Policy {
             let mut rules = self.spec.matches.rules_with(advisory);
             rules.any(|rule| review.fits_rule(rule, &operations))
         });
-        let mut judgement = self.judge_for(is_advised && !is_enforced, review, now, seed);
+        let is_only_advised = is_advised && !is_enforced;
+        let mut judgement = self.judge_for(is_only_advised, review, now, seed);
         if is_advised && is_enforced {
             judgement.add(self.judge_for(true, review, now, seed));
         }
@@ -169,31 +171,33 @@ impl Policy {
             usage,
             failed_reads,
         } = self.call(review, subject, now, seed, &mut mask, &mut judgement);
-        let line = |mut words: String| {
+        // Masks the values of Secrets, clips the text, and puts the policy's name in front.
+        let to_message = |mut words: String| {
             mask.text(&mut words);
             format!("{}: {}", self.name, text::clipped(&words, 1024))
         };
         // A plugin that handles failed reads quotes the failure in the denial that follows from it.
         let quotes_failure =
             |words: &str| failed_reads.iter().any(|it| words.contains(&it.message));
+        // Whether any denial or error has a cause other than a read that the host could not make.
         let mut has_own_denial = false;
 
         match verdict.and_then(|verdict| Ok((self.replacement(&verdict, review)?, verdict))) {
             Ok((replacement, verdict)) => {
-                judgement.warnings = verdict.warnings.into_iter().map(line).collect();
+                judgement.warnings = verdict.warnings.into_iter().map(to_message).collect();
                 for Denial { message, field } in verdict.denials {
                     let is_failure = quotes_failure(&message);
                     judgement.failed |= is_failure;
                     has_own_denial |= !is_failure;
                     if is_failure && !fails_closed {
-                        judgement.warnings.push(line(message));
+                        judgement.warnings.push(to_message(message));
                         continue;
                     }
                     let Some(field) = field else {
-                        judgement.denials.push(line(message));
+                        judgement.denials.push(to_message(message));
                         continue;
                     };
-                    let denial = line(format!("{field}: {message}"));
+                    let denial = to_message(format!("{field}: {message}"));
                     judgement.fields.insert(denial.clone(), field);
                     judgement.denials.push(denial);
                 }
@@ -207,7 +211,7 @@ impl Policy {
                 } else {
                     &mut judgement.warnings
                 };
-                lines.push(line(cause));
+                lines.push(to_message(cause));
             }
         }
         if fails_closed && judgement.failed && !has_own_denial {
@@ -218,11 +222,11 @@ impl Policy {
             if judgement.replacement.take().is_some() {
                 judgement
                     .warnings
-                    .push(line("it would change this object".into()));
+                    .push(to_message("it would change this object".into()));
             }
         }
         for entry in &mut judgement.log {
-            entry.text = line(std::mem::take(&mut entry.text));
+            entry.text = to_message(std::mem::take(&mut entry.text));
         }
         if let Some(observer) = &self.observer {
             observer(judgement.word(), usage);
@@ -323,7 +327,8 @@ struct Called {
 }
 
 impl Judgement {
-    /// Adds the judgement for the advisory rules. Its failure is none of the whole, unless it denies.
+    /// Merges in the judgement for the advisory rules. A failure of that call marks the whole judgement as failed
+    /// only if it has led to a denial. The advisory call's replacement is ignored.
     fn add(&mut self, advice: Self) {
         self.failed |= advice.failed && !advice.denials.is_empty();
         self.is_repeatable &= advice.is_repeatable;

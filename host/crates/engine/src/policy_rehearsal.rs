@@ -105,6 +105,7 @@ impl Comparison {
 
         let (before, _) = verdict_on_children(&today);
         let (mut after, messages) = verdict_on_children(&changed);
+        // If both decisions have a plan and their manifests differ, the changed policy has mutated a child.
         if let (Ok(old), Ok(new)) = (&today.plan, &changed.plan) {
             let [old, new] = [old, new].map(|plan| plan.steps.iter().map(|step| &step.manifest));
             if !old.eq(new) {
@@ -125,10 +126,14 @@ impl Comparison {
         let (after, messages) = verdict_on(existing, Some(&self.candidate));
         // Only the API server evaluates `matchConditions`. If the candidate drops one, that condition
         // may exempt any object today, so the object is taken as allowed today.
-        let kept = &self.candidate.spec.matches.match_conditions;
+        let candidate_conditions = &self.candidate.spec.matches.match_conditions;
         let current = self.current.as_deref().filter(|current| {
             let mut conditions = current.spec.matches.match_conditions.iter();
-            conditions.all(|old| kept.iter().any(|new| new.expression == old.expression))
+            conditions.all(|old| {
+                candidate_conditions
+                    .iter()
+                    .any(|new| new.expression == old.expression)
+            })
         });
         let (before, _) = verdict_on(existing, current);
         (before != after).then(|| VerdictChange {
@@ -141,8 +146,8 @@ impl Comparison {
     }
 }
 
-/// Any failure counts as a denial. Only the policies differ between the two decisions, so they are the
-/// cause if just one of those fails.
+/// The verdict on one parent's children, with its messages. Any failure counts as a denial: `on_parent` compares two
+/// decisions that differ only in their policies, so if just one of them fails, a policy is the cause.
 fn verdict_on_children(decision: &Decision) -> (VerdictKind, Vec<String>) {
     if let Err(problem) = &decision.plan {
         return (VerdictKind::Denied, vec![problem.message.clone()]);
@@ -163,7 +168,7 @@ fn verdict_on_children(decision: &Decision) -> (VerdictKind, Vec<String>) {
 /// One policy's verdict on an object, with its messages. Without a policy the object is allowed.
 fn verdict_on(existing: &Existing<'_>, policy: Option<&Policy>) -> (VerdictKind, Vec<String>) {
     let applies_to = |target| policy.filter(|policy| policy.spec.applies_to.contains(&target));
-    let admits = applies_to(AppliesTo::Admission).is_some();
+    let runs_at_admission = applies_to(AppliesTo::Admission).is_some();
     let judgement = match applies_to(AppliesTo::Admission) {
         Some(policy) => existing.judged_by(policy, CHECKER),
         None => applies_to(AppliesTo::Audit).and_then(|policy| existing.judged_by(policy, AUDITOR)),
@@ -171,7 +176,7 @@ fn verdict_on(existing: &Existing<'_>, policy: Option<&Policy>) -> (VerdictKind,
     let judgement = judgement.unwrap_or_default();
     let verdict = match judgement.word() {
         "allowed" => VerdictKind::Allowed,
-        _ if !admits => VerdictKind::Reported,
+        _ if !runs_at_admission => VerdictKind::Reported,
         _ if !judgement.denials.is_empty() => VerdictKind::Denied,
         "mutated" => VerdictKind::Mutated,
         _ => VerdictKind::Warned,

@@ -87,7 +87,8 @@ pub(crate) fn present(input: &DecisionInput, is_finalizing: bool) -> Result<Pres
     Ok(Presented { parent, converter })
 }
 
-/// Fails if the candidate's schema refuses the parent for a cause that the current one's does not.
+/// Fails if the parent violates the candidate's schema, unless it has the same violations under the current
+/// revision's schema. `shown` is the parent as the candidate sees it, in `version` and with the candidate's defaults.
 fn validate(
     input: &DecisionInput,
     shown: &Value,
@@ -112,14 +113,14 @@ fn validate(
     if !found.is_empty()
         && let Some(current) = trial.current.as_ref()
     {
-        let mut today = if *input.parent.api_version == *version {
+        let mut under_current = if *input.parent.api_version == *version {
             input.parent.value()
         } else {
             shown.clone()
         };
-        apply_defaults(trial.current_schema(version), &mut today);
-        let known = violations(current, &today);
-        found.retain(|violation| !known.contains(violation));
+        apply_defaults(trial.current_schema(version), &mut under_current);
+        let existing_violations = violations(current, &under_current);
+        found.retain(|violation| !existing_violations.contains(violation));
     }
     if found.is_empty() {
         return Ok(());

@@ -139,12 +139,13 @@ pub fn rehearse(
         trial: None,
         ..input.clone()
     });
-    // If a read has failed, nothing is known of the candidate, and that must not pass.
-    let is_unknown = effect
+    // If a read has failed, the candidate has not really been tried on this parent. Setting `works` makes that
+    // failure count against the candidate, whatever the current revision does.
+    let candidate_read_failed = effect
         .failure
         .as_ref()
         .is_some_and(|it| it.reason == reason::READ_FAILED);
-    effect.works = is_unknown || works_today(&today, parent, effect.failure.as_ref());
+    effect.works = candidate_read_failed || works_today(&today, parent, effect.failure.as_ref());
     effect.is_ready = today.obstacle(parent).is_none();
     if let Ok(plan) = &today.plan {
         let pending = self::changes(plan, parent, &children);
@@ -204,6 +205,7 @@ fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
         ));
     }
 
+    // A held child that has a step is a recreate, and was added above. One without a step is a held prune.
     let is_left_out = |held: &&Object| !plan.steps.iter().any(|step| step.key == held.key);
     let mut deleted: Vec<&Object> = plan.deletes.iter().chain(&plan.to_prune).collect();
     deleted.extend(plan.held.iter().filter(is_left_out));
@@ -248,7 +250,7 @@ fn replaces_finished_run(step: &Step) -> bool {
 /// rest. `today` is the current revision's plan, and `pending` holds that plan's changes.
 fn compare_with_current(changes: &mut Vec<Change>, today: &Plan, pending: &[Change]) {
     let wanted: HashMap<_, _> = today.steps.iter().map(|step| (&step.key, step)).collect();
-    let pending: BTreeMap<_, _> = pending
+    let pending_after: BTreeMap<_, _> = pending
         .iter()
         .map(|change| ((&change.key, change.verb, change.is_held), &change.after))
         .collect();
@@ -256,8 +258,11 @@ fn compare_with_current(changes: &mut Vec<Change>, today: &Plan, pending: &[Chan
     // under that grant.
     changes.retain(|change| {
         change.verb == Verb::Adopt
-            || pending.get(&(&change.key, change.verb, change.is_held)) != Some(&&change.after)
+            || pending_after.get(&(&change.key, change.verb, change.is_held))
+                != Some(&&change.after)
     });
+    // Set `before` on each change. Drop an update if the current revision ignores some of the child's fields and the
+    // two manifests are equal apart from their marks.
     changes.retain_mut(|change| {
         let step = wanted.get(&change.key);
         change.before = step.and_then(|step| step.manifest_in_effect());
@@ -271,11 +276,13 @@ fn compare_with_current(changes: &mut Vec<Change>, today: &Plan, pending: &[Chan
 #[derive(Default)]
 pub struct Tally {
     sum: Rehearsed,
-    /// Samples of the deletes of objects that hold data, and of the others.
+    /// Samples of the deletes. Index 0 is for objects that hold data or whose delete is held, and index 1 for the
+    /// rest.
     deletions: [Vec<String>; 2],
     /// The UIDs for [`Rehearsed::deleted`] that come after those of the objects that hold data.
     deleted_without_data: Vec<Box<str>>,
-    /// Some ready parents whose children would change, but with no new Pods. They are eligible if no others are.
+    /// Some ready parents whose children would change without starting new Pods. They are offered as canaries only if
+    /// no eligible parent would start Pods.
     changed_without_pods: Vec<Box<str>>,
 }
 
@@ -313,7 +320,7 @@ impl Tally {
             match verb {
                 Verb::Create => sum.create += 1,
                 Verb::Adopt | Verb::Update => sum.update += 1,
-                // The parent's failure counts for it.
+                // A blocked child makes its parent fail, and that failure is counted above.
                 Verb::Block => {}
                 Verb::Delete | Verb::Recreate | Verb::Unretain => {
                     sum.delete += 1;

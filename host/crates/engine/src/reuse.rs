@@ -59,7 +59,8 @@ pub(crate) struct Answered {
     pub memo: Option<Memo>,
 }
 
-/// Calls the plugin, unless the memo in `input` still holds. `new_reads` makes an unused [`Reads`].
+/// Calls the plugin, unless the memo in `input` still holds. `new_reads` makes an empty [`Reads`]. The check of the
+/// memo and the call each need their own, since a `Reads` records every read that is made through it.
 pub(crate) fn answer(
     input: &DecisionInput,
     request: Request,

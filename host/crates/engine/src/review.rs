@@ -64,6 +64,7 @@ impl Review {
         [host_namespace, "kube-system"]
     }
 
+    /// Whether the request's object is itself a Namespace.
     fn is_of_namespace(&self) -> bool {
         self.text("/resource/group").is_empty() && self.text("/resource/resource") == "namespaces"
     }
@@ -97,6 +98,7 @@ impl Review {
         Some(namespaces.read(&query).pop()?.matches(&selector))
     }
 
+    /// The string at this JSON Pointer in the attributes, or an empty string if there is none.
     fn text(&self, pointer: &str) -> &str {
         self.attributes
             .pointer(pointer)
@@ -166,15 +168,19 @@ impl Review {
             .finalizers
             .iter()
             .any(|name| !old.finalizers.contains(name));
-        // The garbage collector unblocks a reference to break a cycle of owners.
-        let is_kept = |owner: &Value| {
+        // An ownerReference must be unchanged, except that `blockOwnerDeletion` may have become false. The garbage
+        // collector makes that change to break a cycle of owners.
+        let was_owner_before = |owner: &Value| {
             old.owners.iter().any(|before| {
                 let mut unblocked = before.clone();
                 unblocked["blockOwnerDeletion"] = false.into();
                 before == owner || unblocked == *owner
             })
         };
-        new != old && new.rest == old.rest && !adds_finalizer && new.owners.iter().all(is_kept)
+        new != old
+            && new.rest == old.rest
+            && !adds_finalizer
+            && new.owners.iter().all(was_owner_before)
     }
 
     /// `advisory` is set if the policy has advisory rules, and says whether this call is for those.

@@ -58,7 +58,7 @@ impl Settled {
         let plan = decision.plan.as_ref().ok()?;
         // The hash covers only the parent's own children. It would miss another object that takes
         // an absent child's name, and a change to a StorageClass.
-        let is_covered = |step: &Step| {
+        let is_covered_by_hash = |step: &Step| {
             step.existing
                 .as_ref()
                 .is_some_and(|child| child.claims(&input.parent.key))
@@ -67,13 +67,14 @@ impl Settled {
         let is_settled = decision.stage == Stage::Serve
             && !plan.writes()
             && plan.held.is_empty()
-            && plan.steps.iter().all(is_covered)
+            && plan.steps.iter().all(is_covered_by_hash)
             && decision.requeue_after.is_none()
             && decision.grace_ends_in.is_none()
             && decision.obstacle(&input.parent).is_none();
         // A decorator has no status to show its warnings in, so each new host records them again.
-        let warns = input.grant.decorates() && decision.events.iter().any(|event| event.warning);
-        if !is_settled || warns || may_quote_a_secret(&log, decision, input) {
+        let is_decorator_with_warnings =
+            input.grant.decorates() && decision.events.iter().any(|event| event.warning);
+        if !is_settled || is_decorator_with_warnings || may_quote_a_secret(&log, decision, input) {
             return None;
         }
 
@@ -120,6 +121,8 @@ fn may_quote_a_secret(log: &ReadLog, decision: &Decision, input: &DecisionInput)
         Read::Select { .. } => false,
         Read::ClusterInfo => true,
     };
+    // A harmless read names no object, or names one that was found. Any other read is a risk only if the plugin could
+    // see a Secret.
     if log.reads().iter().all(is_harmless) {
         return false;
     }

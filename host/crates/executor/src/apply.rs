@@ -39,6 +39,9 @@ impl Executor<'_> {
         }
     }
 
+    /// Creates or updates the step's child by server-side apply. Three refusals are worked around: a field manager's
+    /// record is in another API version, another child holds a Service's node port or address, or live fields make
+    /// the apply invalid.
     pub(crate) async fn apply(
         &self,
         plan: &Plan,
@@ -47,17 +50,19 @@ impl Executor<'_> {
         existing: Option<&Object>,
     ) -> Result<(), Failed> {
         let mut payload = step.payload(existing, resource.has_scale).ok_or(Failed)?;
-        let mut reply = self.send(step, resource, &mut payload, existing).await;
-        let mut relabelled = None;
+        let mut reply = self
+            .send_apply(step, resource, &mut payload, existing)
+            .await;
+        let mut with_moved_managers = None;
         if let Some(existing) = existing
             && reply.as_ref().is_err_and(ApiError::is_version_mismatch)
         {
-            relabelled = Some(self.move_managers_to_version(resource, existing).await?);
+            with_moved_managers = Some(self.move_managers_to_version(resource, existing).await?);
             reply = self
-                .send(step, resource, &mut payload, relabelled.as_ref())
+                .send_apply(step, resource, &mut payload, with_moved_managers.as_ref())
                 .await;
         }
-        let existing = relabelled.as_ref().or(existing);
+        let existing = with_moved_managers.as_ref().or(existing);
 
         let mut advice = String::new();
         if let Err(error) = reply.clone()
@@ -80,7 +85,7 @@ impl Executor<'_> {
                     .await?
             {
                 reply = self
-                    .send(step, resource, &mut payload, Some(&cleared))
+                    .send_apply(step, resource, &mut payload, Some(&cleared))
                     .await;
             } else if advice.is_empty() {
                 advice = advise(plan, step, &error);
@@ -104,8 +109,9 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// Makes every field manager's record one of the version of `resource`. In an apply the API server puts
-    /// the object into each manager's version, and fails if that lacks one of its fields.
+    /// Rewrites the object's managedFields so that every entry names the API version of `resource`, and returns the
+    /// patched object. During an apply the API server converts the object to each entry's version, and fails if that
+    /// version lacks one of the object's fields.
     pub(crate) async fn move_managers_to_version(
         &self,
         resource: &Resource,
@@ -123,7 +129,7 @@ impl Executor<'_> {
 
     /// Applies the payload. The host does not know a custom kind's schema, so it sends every null,
     /// and takes out of the payload those that the API server names in a refusal.
-    async fn send(
+    async fn send_apply(
         &self,
         step: &Step,
         resource: &Resource,
@@ -162,13 +168,16 @@ impl Executor<'_> {
         payload: &Value,
         existing: Option<&Object>,
     ) -> Result<(), Failed> {
+        // The two filters below find the children that hold a port or address of this Service. They also remove each
+        // such port or address from `without_held`, so that a dry run can show whether the rest is valid.
         let mut without_held = conditional(payload, existing);
-        let mut holds = |child: &&Object| allocations::remove_held(&mut without_held, child);
+        let mut strip_if_holder =
+            |child: &&Object| allocations::remove_held(&mut without_held, child);
         let left_out: Vec<_> = plan
             .to_prune
             .iter()
             .chain(&plan.terminating)
-            .filter(&mut holds)
+            .filter(&mut strip_if_holder)
             .collect();
         let changing = plan
             .steps
@@ -176,7 +185,7 @@ impl Executor<'_> {
             .filter(|other| other.key != step.key && other.write.is_some());
         let changing: Vec<_> = changing
             .filter_map(|other| other.existing.as_ref())
-            .filter(&mut holds)
+            .filter(&mut strip_if_holder)
             .collect();
         let holders = text::some_of(left_out.iter().chain(&changing).map(|holder| &holder.key));
         if holders.is_empty() {

@@ -45,8 +45,9 @@ impl Executor<'_> {
         self.delete_as(&resource, child, cause).await
     }
 
-    /// Asks the backend whether the parent is still what the plan was made from. A delete cannot
-    /// be undone, so the cache alone is not trusted.
+    /// Asks the backend whether the parent is still what the plan was made from, or is still absent if
+    /// `parent_is_gone`. A delete cannot be undone, so the cache alone is not trusted. If the result is false, this
+    /// has also recorded a failure or marked the plan as stale.
     async fn is_parent_as_planned(&self) -> bool {
         if !self.parent_is_gone {
             return self
@@ -66,6 +67,8 @@ impl Executor<'_> {
         false
     }
 
+    /// Deletes a child or the parent through `resource`. Unlike `delete_child`, it does not check the live parent
+    /// first.
     pub(crate) async fn delete_as(
         &self,
         resource: &Resource,
@@ -81,6 +84,7 @@ impl Executor<'_> {
                 .deleted
                 .push((cause, object.key.clone()));
         }
+        // `Some` holds an error, or the object if it is still terminating. `None` means that the object is gone.
         match reply.transpose() {
             Some(reply) => {
                 self.learn(self.accept(&object.key, "deleted", reply)?, Some(object));
@@ -110,7 +114,7 @@ pub(crate) fn events_for(mut deleted: Vec<(DeleteCause, ObjectKey)>) -> Vec<Even
     events
 }
 
-/// The keys, separated by commas, in as few lines as fit events.
+/// Joins the keys with commas, and starts a new line whenever one would grow beyond about `LONGEST_NAMES` bytes.
 fn in_lines<'a>(keys: impl Iterator<Item = &'a ObjectKey>) -> Vec<String> {
     let mut lines = Vec::<String>::new();
     for key in keys.map(ToString::to_string) {

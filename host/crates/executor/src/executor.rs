@@ -51,7 +51,7 @@ pub struct Executor<'a> {
     pub(crate) manager: String,
     pub(crate) written: Mutex<Written>,
     pub(crate) findings: Mutex<Findings>,
-    /// Refusals have gone on for long enough to count as permanent.
+    /// The caller sets this once the API server's refusals have lasted so long that another should stall the parent.
     pub refusals_are_permanent: bool,
     /// The plan cleans up after a parent that no longer exists.
     pub parent_is_gone: bool,
@@ -101,6 +101,7 @@ impl<'a> Executor<'a> {
         self.written.into_inner()
     }
 
+    /// Waits for a turn to write. Returns `None` at once if the writes are not limited.
     pub(crate) async fn write_permit(&self) -> Option<SemaphorePermit<'_>> {
         self.write_permits?.acquire().await.ok()
     }
@@ -128,6 +129,7 @@ impl<'a> Executor<'a> {
         live.filter(is_as_seen).ok_or_else(|| self.mark_stale(key))
     }
 
+    /// Merges `metadata` into the parent's, on condition that the parent is unchanged, and updates `self.parent`.
     pub(crate) async fn patch_parent(&mut self, mut metadata: Value) -> Result<(), Failed> {
         metadata["resourceVersion"] = self.parent.version.to_string().into();
         let key = &self.parent.key;

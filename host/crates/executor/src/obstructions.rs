@@ -1,4 +1,5 @@
-//! Finds the live fields that make an apply invalid, by dry runs, and has the next apply remove them where that is safe.
+//! Finds the live fields that make an apply invalid, by dry runs, and has the next apply remove them where
+//! that is safe.
 
 use oarlock_core::{
     children::{Step, obstruction::Merge},
@@ -32,6 +33,8 @@ impl Executor<'_> {
             return Ok(None);
         }
         let live = self.read_as_seen(resource, seen).await?;
+        // `merge` predicts the object after the apply. `find_obstructions` puts the fields in the way into
+        // `merge.removed`.
         let mut merge = Merge::new(&live, payload, &self.manager);
         if merge.suspects(&refusal.invalid_fields()).is_empty()
             || !self
@@ -41,6 +44,7 @@ impl Executor<'_> {
             return Ok(None);
         }
 
+        // `theirs` names the obstructing fields that another field manager has set. It is empty if all are defaults.
         let describe = |path: &str, manager: &str| format!("{path}, which {manager} has set,");
         let theirs = text::some_of(
             merge
@@ -75,8 +79,9 @@ impl Executor<'_> {
         Ok(Some(reply))
     }
 
-    /// Whether an apply that the API server has refused in a dry run would succeed once the object is
-    /// `handed_over`, since the fields in its way are then the host's to remove, or are only defaults.
+    /// Whether an apply that was refused in a dry run would succeed after the object's fields are handed over to the
+    /// host. `handed_over` is the object with the managedFields that it would then have. The apply can succeed if
+    /// each field in its way is then the host's own, or is only a default.
     pub(crate) async fn is_valid_after_hand_over(
         &self,
         step: &Step,
@@ -129,6 +134,7 @@ impl Executor<'_> {
                     refusal = smaller;
                     suspects = merge.suspects(&refusal.invalid_fields()).into_iter();
                 }
+                // The removal has not helped, so undo it.
                 Some(_) => _ = merge.removed.pop(),
             }
         }

@@ -35,14 +35,16 @@ impl Executor<'_> {
         let resource = self
             .resource(key, api_version.unwrap_or(&seen.api_version))
             .await?;
+        // Unless only the marks change, try the step's apply in a dry run. Its result shows whether the apply can
+        // succeed, and which fields the host would then own.
         let mut seen = seen.clone();
-        let mut tried = None;
+        let mut dry_run = None;
         if ownership_patch != OwnershipPatch::Mark {
-            tried = self.try_apply(&resource, step, &seen).await;
+            dry_run = self.try_apply(&resource, step, &seen).await;
         }
-        if matches!(&tried, Some(Err(error)) if error.is_version_mismatch()) {
+        if matches!(&dry_run, Some(Err(error)) if error.is_version_mismatch()) {
             seen = self.move_managers_to_version(&resource, &seen).await?;
-            tried = self.try_apply(&resource, step, &seen).await;
+            dry_run = self.try_apply(&resource, step, &seen).await;
         }
         let seen = &seen;
         let live = self.read_as_seen(&resource, seen).await?;
@@ -55,15 +57,17 @@ impl Executor<'_> {
         }
         tracing::debug!(child = %key, "{ownership_patch:?}");
 
+        // Keep every ownerReference except a controller's, the parent's own, and those of the kinds that the
+        // take-over lists. The parent's reference is then added afresh if the child should have one.
         let old_controller = &self.grant.take_over;
-        let is_foreign = |owner: &&Value| {
+        let is_kept_owner = |owner: &&Value| {
             let text = |field: &str| owner[field].as_str().unwrap_or_default();
             owner["controller"] != true
                 && owner["uid"] != *self.parent.uid
                 && !old_controller.lists_owner(&GroupKind::new(text("apiVersion"), text("kind")))
         };
         let mut owners: Vec<_> = items(&live["metadata"]["ownerReferences"])
-            .filter(is_foreign)
+            .filter(is_kept_owner)
             .cloned()
             .collect();
         if step.owned {
@@ -72,10 +76,10 @@ impl Executor<'_> {
 
         // The digest and the source describe the content that was last applied. This patch applies no
         // content, so it keeps the old ones.
-        let old = seen.marks.as_ref();
+        let old_marks = seen.marks.as_ref();
         let marks = Marks {
-            digest: old.and_then(|old| old.digest),
-            source: old.and_then(|old| old.source),
+            digest: old_marks.and_then(|old| old.digest),
+            source: old_marks.and_then(|old| old.source),
             ..step.marks.clone()
         };
         let mut metadata = json!({
@@ -92,7 +96,7 @@ impl Executor<'_> {
         let entries = &live["metadata"]["managedFields"];
         let hand_over =
             |ours| HandOver::new(entries, ours, ownership_patch, old_controller).into_patch();
-        if let Some(Ok(applied)) = &tried
+        if let Some(Ok(applied)) = &dry_run
             && let Some(ours) = applied_entry(applied, &self.manager)
         {
             metadata["managedFields"] = hand_over(ours.clone());
@@ -117,8 +121,9 @@ impl Executor<'_> {
             }));
         }
 
+        // Do not adopt an object whose apply was refused, unless handing over its fields would make the apply valid.
         let is_new_child = seen.marks.is_none() && !is_owned_already;
-        if is_new_child && let Some(Err(refusal)) = tried {
+        if is_new_child && let Some(Err(refusal)) = dry_run {
             let mut handed_over = live.clone();
             if let Some(entries) = metadata.get("managedFields") {
                 handed_over["metadata"]["managedFields"] = entries.clone();

@@ -25,61 +25,15 @@ impl Executor<'_> {
             Stage::Dismantle => DeleteCause::Teardown,
             _ => DeleteCause::Asked,
         };
-        let deleted = self.delete_all(&plan.deletes, cause).await;
-        let unfinished = self.take_steps(plan).await;
-        let immutable = std::mem::take(&mut self.findings.get_mut().immutable);
-        let is_stuck = |index: &usize| immutable.contains(&plan.steps[*index].key);
-        let stuck: Vec<_> = unfinished.iter().copied().filter(is_stuck).collect();
-        let hopeless = plan.with_followers(&stuck);
-        let may_prune = deleted && unfinished.iter().all(|index| hopeless.contains(index));
-        let pruned = may_prune
-            && self
-                .delete_all(&plan.due_prunes(&stuck), DeleteCause::LeftOut)
-                .await;
-        let all_succeeded = pruned && unfinished.is_empty();
+        let deletes_succeeded = self.delete_all(&plan.deletes, cause).await;
+        let unfinished = self.run_steps(plan).await;
+        let deletes_and_prunes_succeeded =
+            deletes_succeeded && self.prune_if_safe(plan, &unfinished).await;
+        let all_succeeded = deletes_and_prunes_succeeded && unfinished.is_empty();
         if all_succeeded && plan.takes_over_parent {
             self.take_over_parent().await?;
         }
-
-        let mut edit = plan.edit.clone();
-        let impossible = self.give_up_impossible(plan);
-        let gives_up =
-            stage == Stage::Finalize && !impossible.is_empty() && plan.is_done_without(&impossible);
-        if gives_up {
-            edit.record_done(&self.grant.controller, &self.parent);
-        } else if !all_succeeded {
-            edit.remove_finalizer = false;
-            edit.annotations
-                .remove(&marks::finalizer(&self.grant.controller));
-        }
-
-        if edit != ParentEdit::default() && !self.written.get_mut().stale {
-            let records_success = edit
-                .annotations
-                .contains_key(&marks::once(&self.grant.controller));
-            let edited = self
-                .patch_parent(edit.to_patch(&self.parent, &self.grant.controller))
-                .await;
-            if edited.is_err()
-                && records_success
-                && self.grant.decorates()
-                && let Some(failure) = self.written.get_mut().failures.last_mut()
-            {
-                failure.message.push_str("; the option once keeps its record there, so add once.oarlock.dev/* to allowAnnotations and load the plugin again");
-            }
-            edited?;
-            if edit.remove_finalizer && self.parent.deleting {
-                self.backend.delete_anchor(&self.parent).await;
-            }
-            if gives_up {
-                let children = text::some_of(&impossible);
-                let cause = format!(
-                    "{} cannot have {children} in a namespace that is being deleted",
-                    self.parent.key
-                );
-                self.findings.get_mut().notices.skipped_clean_up = Some(cause);
-            }
-        }
+        self.edit_parent(plan, stage, all_succeeded).await?;
 
         if plan.delete_parent {
             self.delete_as(self.parent_resource, &self.parent, DeleteCause::Asked)
@@ -91,7 +45,77 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// Gives the parent its finalizer, the mark of an attempt and its Anchor, as far as it needs them.
+    /// Deletes the children that the answer leaves out. Nothing is deleted while an `unfinished` step may still
+    /// succeed, since that step's child may be the replacement for one of them. Returns whether every prune that was
+    /// due has succeeded.
+    async fn prune_if_safe(&mut self, plan: &Plan, unfinished: &[usize]) -> bool {
+        // A step is stuck if it changes an immutable field. Neither it nor the steps that wait for it will
+        // ever succeed.
+        let immutable = std::mem::take(&mut self.findings.get_mut().immutable);
+        let is_stuck = |index: &usize| immutable.contains(&plan.steps[*index].key);
+        let stuck: Vec<_> = unfinished.iter().copied().filter(is_stuck).collect();
+        let stuck_and_followers = plan.with_followers(&stuck);
+        unfinished
+            .iter()
+            .all(|index| stuck_and_followers.contains(index))
+            && self
+                .delete_all(&plan.due_prunes(&stuck), DeleteCause::LeftOut)
+                .await
+    }
+
+    /// Gives the parent the plan's labels and annotations, and removes its finalizer if the plan says so and
+    /// `all_succeeded`. If the only clean-up left is children that cannot be created, since their namespace is being
+    /// deleted, the clean-up is given up and recorded as done.
+    async fn edit_parent(
+        &mut self,
+        plan: &Plan,
+        stage: Stage,
+        all_succeeded: bool,
+    ) -> Result<(), Failed> {
+        let mut edit = plan.edit.clone();
+        let uncreatable = self.take_uncreatable_clean_up(plan);
+        let gives_up = stage == Stage::Finalize
+            && !uncreatable.is_empty()
+            && plan.is_done_without(&uncreatable);
+        if gives_up {
+            edit.record_done(&self.grant.controller, &self.parent);
+        } else if !all_succeeded {
+            edit.keep_finalizing(&self.grant.controller);
+        }
+
+        if edit != ParentEdit::default() && !self.written.get_mut().stale {
+            let records_once_success = edit
+                .annotations
+                .contains_key(&marks::once(&self.grant.controller));
+            let edited = self
+                .patch_parent(edit.to_patch(&self.parent, &self.grant.controller))
+                .await;
+            if edited.is_err()
+                && records_once_success
+                && self.grant.decorates()
+                && let Some(failure) = self.written.get_mut().failures.last_mut()
+            {
+                failure.message.push_str("; the option once keeps its record there, so add once.oarlock.dev/* to allowAnnotations and load the plugin again");
+            }
+            edited?;
+            if edit.remove_finalizer && self.parent.deleting {
+                self.backend.delete_anchor(&self.parent).await;
+            }
+            if gives_up {
+                let children = text::some_of(&uncreatable);
+                let cause = format!(
+                    "{} cannot have {children} in a namespace that is being deleted",
+                    self.parent.key
+                );
+                self.findings.get_mut().notices.skipped_clean_up = Some(cause);
+            }
+        }
+
+        Ok(())
+    }
+
+    /// Makes the writes that must come before those of the children. Where the plan asks for them, the parent gets
+    /// its finalizer, the annotation that names the rollout which runs a `once` child, and its Anchor.
     async fn prepare_parent(&mut self, plan: &Plan) -> Result<(), Failed> {
         let controller = &self.grant.controller;
         let mut metadata = json!({});
@@ -126,7 +150,7 @@ impl Executor<'_> {
 
     /// Returns the clean-up children that can never be created, since their namespace is being
     /// deleted. Their failures are no longer recorded.
-    fn give_up_impossible(&mut self, plan: &Plan) -> Vec<ObjectKey> {
+    fn take_uncreatable_clean_up(&mut self, plan: &Plan) -> Vec<ObjectKey> {
         let refused =
             std::mem::take(&mut self.findings.get_mut().in_terminating_namespace).into_iter();
         let (keys, failures): (Vec<_>, Vec<_>) = refused
@@ -139,12 +163,13 @@ impl Executor<'_> {
         keys
     }
 
-    /// Takes the plan's steps in waves. Each wave runs the steps whose dependencies have succeeded
+    /// Runs the plan's steps in waves. Each wave runs the steps whose dependencies have succeeded
     /// in earlier waves. Returns the indexes of the steps that have failed or not run.
-    async fn take_steps(&self, plan: &Plan) -> Vec<usize> {
+    async fn run_steps(&self, plan: &Plan) -> Vec<usize> {
         let steps = &plan.steps;
 
-        // A step's entry is `None` until it has run, and then says whether it succeeded.
+        // A step's entry is `None` until it has run, and then says whether it succeeded. A step that has nothing to
+        // write starts as succeeded.
         let mut done: Vec<_> = steps
             .iter()
             .map(|step| (!step.acts()).then_some(true))
@@ -164,11 +189,11 @@ impl Executor<'_> {
                     .collect();
             }
 
-            let take = |index: usize| async move {
-                (index, self.take_step(plan, &steps[index]).await.is_ok())
+            let run_one = |index: usize| async move {
+                (index, self.run_step(plan, &steps[index]).await.is_ok())
             };
             let ended: Vec<_> = futures::stream::iter(wave)
-                .map(take)
+                .map(run_one)
                 .buffer_unordered(CONCURRENT_WRITES)
                 .collect()
                 .await;
@@ -178,7 +203,7 @@ impl Executor<'_> {
         }
     }
 
-    async fn take_step(&self, plan: &Plan, step: &Step) -> Result<(), Failed> {
+    async fn run_step(&self, plan: &Plan, step: &Step) -> Result<(), Failed> {
         let _permit = self.write_permit().await;
         let mut existing = step.existing.clone();
         if let Some((ownership_patch, object)) = step.ownership_patch.zip(existing.as_ref()) {

@@ -23,8 +23,8 @@ pub struct LastSent {
 
 impl Executor<'_> {
     /// Reports on the parent how the writes so far went, and returns what keeps it from being ready. `old_status` is
-    /// the status that the plan was made from, and `contention` is
-    /// the problem of a parent whose reconciles keep writing.
+    /// the status that the plan was made from. `contention` is the problem to report if the caller has found that
+    /// this parent's reconciles keep writing and never converge.
     pub async fn write_status(
         &mut self,
         conclusion: Conclusion<'_>,
@@ -48,6 +48,7 @@ impl Executor<'_> {
             }
             Stage::Ignore | Stage::Release => Ok(None),
         };
+        // A problem with the status itself, or the failure to write it, takes precedence over the earlier obstacle.
         let last_failure = |Failed| self.written.get_mut().failures.last().cloned();
         new_obstacle.unwrap_or_else(last_failure).or(obstacle)
     }
@@ -60,8 +61,10 @@ impl Executor<'_> {
         obstacle: Option<&Problem>,
         last_sent: &mut LastSent,
     ) -> Result<Option<Problem>, Failed> {
-        let nothing = status::PluginStatus::default();
-        let plugin_status = conclusion.plan.map_or(&nothing, |plan| &plan.plugin_status);
+        let empty_plugin_status = status::PluginStatus::default();
+        let plugin_status = conclusion
+            .plan
+            .map_or(&empty_plugin_status, |plan| &plan.plugin_status);
         if let Some(record) = SharedConditions::of(&self.parent, old, plugin_status).new_record {
             self.patch_parent(json!({"annotations": {marks::CONDITIONS: record}}))
                 .await?;
@@ -87,7 +90,8 @@ impl Executor<'_> {
             misfit = Some(
                 Problem::invalid_output(text::clipped(&message, status::LONGEST_MESSAGE)).retried(),
             );
-            status = conclusion.status_with(&nothing, old, &self.parent, misfit.as_ref());
+            status =
+                conclusion.status_with(&empty_plugin_status, old, &self.parent, misfit.as_ref());
             if status == *old {
                 return Ok(misfit);
             }
@@ -135,6 +139,7 @@ impl Executor<'_> {
         let reply = self.accept(&self.parent.key, "given its conditions", reply)?;
         self.learn_parent(reply);
 
+        // `self.parent` is now the API server's reply. If the conditions still need a write, it has dropped them.
         let is_dropped = conclusion
             .decorator_conditions(&self.parent, self.grant)
             .is_some();

@@ -80,7 +80,7 @@ pub struct Api {
     /// The user to impersonate, if any.
     user: Option<Arc<str>>,
     fence: Option<Fence>,
-    /// How often a throttled request is repeated.
+    /// How many times a throttled request is repeated.
     retries: usize,
     pub(super) is_dry_run: bool,
     pub(super) observer: Arc<dyn Observer>,
@@ -178,7 +178,8 @@ impl Api {
         }
     }
 
-    /// Whether this is the client of a host that leads. A command's has no fence.
+    /// Whether this client belongs to a host that is sure that it leads. A client with no fence, such as a
+    /// command's, never leads.
     pub(super) fn leads(&self) -> bool {
         self.fence.as_ref().is_some_and(Fence::is_open)
     }
@@ -290,6 +291,7 @@ impl Api {
     /// exist. Such a namespace has no RoleBindings, so its 403 would look like missing RBAC.
     async fn namespace_fault(&self, path: &str) -> Option<ApiError> {
         let (namespace, _) = path.split_once("/namespaces/")?.1.split_once('/')?;
+        // This request is not impersonated, so it is made with the process's own rights.
         let request = Request::get(format!("/api/v1/namespaces/{namespace}"))
             .body(Body::empty())
             .ok()?;
@@ -312,7 +314,8 @@ impl Api {
     ) -> Result<T, ApiError> {
         let span = tracing::debug_span!("request", %method, path);
         let pool = self.connections.pool();
-        // Without the box, every task that ever makes a request would always keep room for one.
+        // The request's future is large. Boxing it keeps it out of the state of every task that calls this
+        // function.
         let request =
             Box::pin(async { collect(self.open(method, path, T::ACCEPT, body).await?).await });
         let Some(bytes) = pool

@@ -76,6 +76,7 @@ impl Scope {
 
     /// Splits the scope into the parts that each need their own list and watch: one for each
     /// combination of a namespace and a name.
+    /// `labels` is the scope's label selector as text, which the partitions borrow.
     pub(super) fn partitions<'a>(
         &'a self,
         resource: &Resource,
@@ -256,16 +257,24 @@ impl Cache {
             .is_some_and(|it| it.is_down)
     }
 
-    /// Waits a moment for the cache to catch up, and returns whether it is up to date.
+    /// Waits up to [`READ_PATIENCE`] for the cache to catch up, and returns whether it is up to date. A wait
+    /// that fails marks the outage as overdue, and later calls in the same outage do not wait.
     pub(super) async fn catch_up(&self) -> bool {
         let started = Instant::now();
-        let is_hopeless = |outage: &Outage| outage.is_overdue;
-        if self.state.lock().outage.as_ref().is_some_and(is_hopeless) {
+        let has_waited_in_vain = |outage: &Outage| outage.is_overdue;
+        if self
+            .state
+            .lock()
+            .outage
+            .as_ref()
+            .is_some_and(has_waited_in_vain)
+        {
             return self.is_up_to_date();
         }
         self.retry_now();
         while !self.is_up_to_date() {
-            // A kind that was down for want of a reply may be back, as after a restart of the API server.
+            // Stop early only if the API server has answered with an error. Code 0 means that there was no
+            // reply, and the API server may be back by now, as after a restart.
             let is_refused = self.is_down() && self.fault().is_some_and(|it| it.code != 0);
             if is_refused || started.elapsed() > READ_PATIENCE {
                 self.state
@@ -280,7 +289,9 @@ impl Cache {
         true
     }
 
-    fn follow_outage(&self) {
+    /// Ends the outage if the cache is up to date. Otherwise starts or continues one, which the current faults
+    /// may mark as down.
+    fn update_outage(&self) {
         let is_up_to_date = self.is_up_to_date();
         let state = &mut *self.state.lock();
         if is_up_to_date {
@@ -365,7 +376,8 @@ impl Cache {
         true
     }
 
-    /// Records that the object is being deleted with the orphan policy, which no version of it has shown.
+    /// Sets [`Object::orphaning`] on the cached object. Call it when the object is known to be deleted with the
+    /// orphan policy, although no version that the cache saw had the `orphan` finalizer.
     pub fn note_orphaning(&self, seen: &Object) {
         let mut state = self.state.lock();
         if let Some(object) = state
@@ -459,9 +471,10 @@ impl Cache {
         let transitions = change(&mut self.state.lock());
         self.notify(transitions, Origin::List);
 
-        self.follow_outage();
+        self.update_outage();
         let after = (self.loading(), self.fault(), self.is_down());
         if before != after {
+            // The observer counts the stale caches, so it is given 1, -1 or 0.
             let was_stale = before.0 == Loading::Stale;
             let is_stale = after.0 == Loading::Stale;
             self.api

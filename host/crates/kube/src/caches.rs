@@ -48,8 +48,9 @@ impl Caches {
                     .last()
                     .cloned();
                 match kept {
-                    // A controller's grant has changed, so its RBAC may have too. A policy's caches are started anew
-                    // after each event, and would never back off.
+                    // For a controller, this call means that the grant has changed. Its RBAC may have changed
+                    // too, so a failing cache retries at once. For a policy, this function is called after each
+                    // event, so retrying here would defeat the backoff.
                     Some(cache) => {
                         if parent.is_some() {
                             cache.retry_now();
@@ -60,7 +61,7 @@ impl Caches {
                 }
             };
 
-        let namespaced = parent.is_none_or(|parent| parent.namespaced);
+        let parent_is_namespaced = parent.is_none_or(|parent| parent.namespaced);
         let parent_scope = parent.map(|_| Scope {
             namespaces: Namespaces::listed(&grant.parent.watch_namespaces),
             streams_first_list: true,
@@ -77,17 +78,17 @@ impl Caches {
                 .or_insert_with(|| Scope {
                     namespaces: Namespaces::none(),
                     labels: Selector::equals(marks::CONTROLLER, &grant.controller),
-                    parent: Some((grant.parent.group_kind(), namespaced)),
+                    parent: Some((grant.parent.group_kind(), parent_is_namespaced)),
                     ..Scope::all(&rule.api_version, &rule.kind)
                 });
             scope.namespaces = scope
                 .namespaces
                 .clone()
-                .union(grant.span(&rule.namespaces, namespaced));
+                .union(grant.span(&rule.namespaces, parent_is_namespaced));
         }
 
         let read_scopes = grant.reads.iter().map(|rule| Scope {
-            namespaces: grant.span(&rule.namespaces, namespaced),
+            namespaces: grant.span(&rule.namespaces, parent_is_namespaced),
             names: rule.literal_names().unwrap_or_default().to_vec(),
             labels: (&rule.selector).into(),
             content_on_demand: true,
@@ -151,7 +152,7 @@ impl Caches {
         let mut joined = Self::default();
         for caches in all {
             for cache in &caches.reads {
-                if !joined.is_read(cache) {
+                if !joined.is_for_reads(cache) {
                     joined.reads.push(cache.clone());
                 }
             }
@@ -172,8 +173,8 @@ impl Caches {
         self.children.get(kind)
     }
 
-    /// Returns the most serious reason why decisions must wait, or `None` if they need not. They do not wait
-    /// for a read that is down, since that fails only those that make it.
+    /// Returns the most serious reason why decisions must wait, or `None` if they need not. A cache of reads
+    /// that is down is no such reason, since it fails only the plugin calls that read its kind.
     pub fn unready(&self) -> Option<Problem> {
         self.unready_among(self.all())
     }
@@ -191,7 +192,7 @@ impl Caches {
 
     fn unready_among<'a>(&self, caches: impl Iterator<Item = &'a Arc<Cache>>) -> Option<Problem> {
         let problem = |cache: &Arc<Cache>| match cache.loading() {
-            _ if self.is_read(cache) && cache.is_down() => None,
+            _ if self.is_for_reads(cache) && cache.is_down() => None,
             Loading::Underway => Some(Problem::waiting(
                 LOADING,
                 format!("listing {}", cache.scope.kind),
@@ -214,6 +215,7 @@ impl Caches {
         };
         caches
             .filter_map(problem)
+            // A stalled problem ranks highest, then any other failure, and then mere loading.
             .max_by_key(|problem| (problem.stalled, problem.reason != LOADING))
     }
 
@@ -223,7 +225,8 @@ impl Caches {
             .any(|kind| Arc::ptr_eq(&self.children[kind], cache))
     }
 
-    fn is_read(&self, cache: &Arc<Cache>) -> bool {
+    /// Whether this cache serves one of the grant's read rules, and not the parents or the children.
+    fn is_for_reads(&self, cache: &Arc<Cache>) -> bool {
         self.reads.iter().any(|it| Arc::ptr_eq(it, cache))
     }
 
@@ -254,11 +257,11 @@ impl Caches {
             .map(|(_, problem)| problem)
     }
 
-    /// Waits until all caches have loaded, or until one has failed to. A read whose kind is down is no
-    /// failure, unless it is forbidden.
+    /// Waits until all caches have loaded, and fails as soon as one cannot. A cache of reads that has an error
+    /// is skipped, unless the error is a 403.
     pub async fn loaded(self) -> Result<Self, String> {
         let is_needed = |cache: &&Arc<Cache>| {
-            !self.is_read(cache) || cache.fault().is_none_or(|it| it.code == 403)
+            !self.is_for_reads(cache) || cache.fault().is_none_or(|it| it.code == 403)
         };
         let needed = || self.all().filter(is_needed);
         while let Some(problem) = self.unready_among(needed()) {
@@ -275,9 +278,9 @@ impl Caches {
     /// Returns the problem of a watch of parents or children that has failed with a 403 or a 404. Unlike
     /// [`Self::unready`], it includes retired kinds, without which decisions go on.
     pub fn refused(&self) -> Option<Problem> {
-        let failed = self
-            .all()
-            .filter(|cache| !self.is_read(cache) && matches!(cache.loading(), Loading::Failed(_)));
+        let failed = self.all().filter(|cache| {
+            !self.is_for_reads(cache) && matches!(cache.loading(), Loading::Failed(_))
+        });
         failed
             .filter_map(watch_problem)
             .find(|problem| problem.stalled)

@@ -1,8 +1,8 @@
 //! The time by the API server's clock.
 //!
-//! Certificates are checked by that clock, and every host must agree on when a rollout's step began. So
-//! the host does not follow its own wall clock, which may jump. It counts on from the last time that is
-//! known to be right with the monotonic clock, and corrects that by the `Date` of the API server's replies.
+//! Certificates are checked by that clock, and every host must agree on when a rollout's step began. So the
+//! host does not follow its own wall clock, which may jump. It keeps a base time, and adds what the monotonic
+//! clock has measured since. The base is reset when the `Date` header of a reply from the API server disagrees.
 
 use std::{sync::LazyLock, time::Instant};
 
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 /// A `Date` has only whole seconds, so a smaller difference is not corrected.
 const TOLERANCE: SignedDuration = SignedDuration::from_secs(2);
 
-/// A time, and the instant at which it was that time.
+/// The base time, and the reading of the monotonic clock at that time.
 static BASE: LazyLock<Mutex<(Timestamp, Instant)>> =
     LazyLock::new(|| Mutex::new((Timestamp::now(), Instant::now())));
 

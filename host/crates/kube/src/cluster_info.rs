@@ -27,6 +27,8 @@ struct Answer {
 }
 
 impl Api {
+    /// Returns the cluster's version and API versions as one object, and asks the API server at most once per
+    /// [`POLL_EVERY`]. After asking, the leader also updates its ConfigMap of the served APIs.
     async fn cluster_info(&self) -> Result<Object, ApiError> {
         let mut last = self.cluster_info.0.lock().await;
         if let Some(answer) = last.as_ref().filter(|it| it.at.elapsed() < POLL_EVERY) {
@@ -36,6 +38,7 @@ impl Api {
         let version: serde_json::Value = self.send(Method::GET, "/version", None).await?;
         let version = version["gitVersion"].as_str().unwrap_or_default();
         let mut api_versions = BTreeSet::new();
+        // These are the API versions that are down and whose kinds have never been seen.
         let mut unknown = Vec::new();
         for served in self.served_versions().await? {
             for resource in served.resources.iter().flatten() {
@@ -70,6 +73,7 @@ impl Api {
 pub(super) struct Follower {
     api: Api,
     listener: Listener,
+    /// The latest cluster info and the task that polls for it. The first successful [`Self::get`] sets both.
     started: OnceCell<(Arc<parking_lot::Mutex<Object>>, AbortOnDropHandle<()>)>,
 }
 

@@ -165,8 +165,9 @@ impl ApiError {
         }
     }
 
-    /// Whether an apply has failed only because the object cannot be put into a version in which another
-    /// field manager has written it.
+    /// Whether an apply has failed only because another field manager has written the object in another API
+    /// version, and the object does not fit that version's schema. If the applied manifest itself does not fit,
+    /// the message mentions the "typed patch object" instead.
     pub fn is_version_mismatch(&self) -> bool {
         self.message.contains("field not declared in schema")
             && !self.message.contains("failed to create typed patch object")

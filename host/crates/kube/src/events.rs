@@ -148,6 +148,8 @@ async fn drain(api: Api, waiting: Arc<Waiting>) {
     // The rate limit is a token bucket, and this is the time at which it will be full again.
     let mut full_at = Instant::now();
     loop {
+        // Each event that is sent moves `full_at` on by one interval. Sleep only while it is more than a whole
+        // burst ahead, which means that the bucket is empty.
         let until_full = full_at.duration_since(Instant::now());
         tokio::time::sleep(until_full.saturating_sub(INTERVAL * BURST)).await;
 

@@ -25,7 +25,7 @@ const POLL_EVERY: Duration = Duration::from_millis(500);
 const LACKS: &str = "oarlock.dev/lacks";
 
 /// How long a host that is not fit leaves a free lease to the others.
-fn deference() -> Duration {
+fn unfit_host_delay() -> Duration {
     timers().lease / 5
 }
 
@@ -85,9 +85,11 @@ pub struct Election {
     /// API server, until another host is seen to hold the lease.
     pub leading: watch::Sender<bool>,
     pub candidacy: watch::Sender<Candidacy>,
-    /// The revisions that the holder of the lease has failed to load, if it says.
+    /// The revisions that the holder of the lease has failed to load. `None` if the Lease lacks that
+    /// annotation.
     pub leader_lacks: watch::Sender<Option<BTreeSet<String>>>,
-    /// Since when every read has shown the lease to be free. An outage kept the others from taking it too.
+    /// Since when every read has shown the lease to be free. A failed read resets this, because the other hosts
+    /// probably could not take the lease during that outage either.
     free_since: Option<Instant>,
     /// The lease as last seen, and when it was first seen in that state.
     seen: Option<(Value, Instant)>,
@@ -131,6 +133,7 @@ impl Election {
 
             match &attempt {
                 Ok(leads) => {
+                    // Open the fence until the deadline if this host leads, and close it otherwise.
                     *self.fence.0.lock() = leads.then_some(started + timers().renew_deadline());
                     let has_changed = self
                         .leading
@@ -141,6 +144,7 @@ impl Election {
                         tracing::info!("another host has taken {}", self.key);
                     }
                 }
+                // A conflict is only a lost race, and a repeated error has been logged already.
                 Err(error) if error.is_conflict() || last_error.as_ref() == Some(error) => {}
                 Err(error) if error.is_not_found() => {
                     tracing::info!("waiting for the namespace {}", self.key.namespace)
@@ -172,6 +176,7 @@ impl Election {
 
     /// Takes or renews the lease unless another host holds it. Returns whether this host holds it.
     async fn try_acquire_or_renew(&mut self) -> Result<bool, ApiError> {
+        // This clears the field. It is set again below only if this read also finds the lease free.
         let free_since = self.free_since.take();
         let lease = self.api.get(&self.leases, &self.key).await?;
         if let Some(lease) = &lease
@@ -193,13 +198,15 @@ impl Election {
             if !holder.is_empty() && since.elapsed() < timers().lease {
                 return Ok(false);
             }
+            // The lease is free: it has no holder, or it has run out.
             let free_since = *self
                 .free_since
                 .insert(free_since.unwrap_or_else(Instant::now));
-            // If there has never been a lease, no other host is waiting for it.
+            // A host that is not fit gives the other hosts time to take the lease first. If this host has never
+            // seen a lease, it assumes that no other host is waiting.
             if !self.candidacy.borrow().is_fit
                 && !last.is_null()
-                && free_since.elapsed() < deference()
+                && free_since.elapsed() < unfit_host_delay()
             {
                 return Ok(false);
             }

@@ -23,12 +23,14 @@ impl ListReader {
         let mut start = 0;
         for (index, byte) in chunk.iter().enumerate() {
             if self.in_string {
+                // Only an unescaped quote ends a string, and an escaped backslash escapes nothing.
                 self.in_string = self.after_backslash || *byte != b'"';
                 self.after_backslash = !self.after_backslash && *byte == b'\\';
                 continue;
             }
             match byte {
                 b'"' => self.in_string = true,
+                // The array of items opens.
                 b'[' if self.depth == ITEMS - 1 => {
                     self.envelope.extend(&chunk[start..=index]);
                     self.in_items = true;
@@ -43,10 +45,12 @@ impl ListReader {
                 b'}' | b']' => {
                     self.depth = self.depth.saturating_sub(1);
                     if self.in_items && self.depth == ITEMS {
+                        // An item has ended.
                         self.item.extend(&chunk[start..=index]);
                         each(&self.item);
                         self.item.clear();
                     } else if self.in_items && self.depth < ITEMS {
+                        // The array of items has ended, and the envelope goes on from its bracket.
                         self.in_items = false;
                         start = index;
                     }
@@ -54,6 +58,7 @@ impl ListReader {
                 _ => {}
             }
         }
+        // Keep the rest of the chunk, unless it lies between two items.
         if !self.in_items {
             self.envelope.extend(&chunk[start..]);
         } else if self.depth > ITEMS {

@@ -11,7 +11,7 @@ use crate::ApiError;
 /// come into effect, and so does an API server that has just started.
 const LONGEST_REFUSAL: Duration = Duration::from_secs(3);
 
-/// The time in which a cache is not up to date.
+/// A period during which a cache is not up to date.
 pub(crate) struct Outage {
     since: Instant,
     /// Nothing waits for the cache any longer.
@@ -29,6 +29,8 @@ impl Outage {
         }
     }
 
+    /// Marks the cache as down if the outage has lasted too long for this sort of fault. No reply (code 0) and
+    /// throttling (429) have their own limit, since they are not refusals.
     pub fn note(&mut self, fault: &ApiError) {
         let limit = match fault.code {
             0 | 429 => timers().silence,

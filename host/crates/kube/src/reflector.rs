@@ -24,7 +24,7 @@ use crate::{
 /// needs all of its caches live at once, which may never happen if each waits for seconds after a loss.
 const SHORTEST_GOOD_WATCH: Duration = Duration::from_millis(200);
 
-/// How long a cache goes on without a watch that is throttled, before it catches up by a list.
+/// How long a throttled watch is retried. After that, the cache lists its kind again to catch up.
 const LONGEST_THROTTLING: Duration = Duration::from_secs(60);
 
 impl Cache {
@@ -98,6 +98,7 @@ impl Reflector {
     }
 
     fn is_live(&self, partition: usize) -> bool {
+        // This only reads. It uses `change` because that is the reflector's way to reach the cache's state.
         let mut live = false;
         self.change(|state| {
             live = state.partitions[partition].watch == WatchState::Live;
@@ -160,6 +161,7 @@ impl Reflector {
                         return;
                     }
                 }
+                // The kind is not served in any version, so it has no objects.
                 Ok(None) => self.change(|state| {
                     state.resource = None;
                     state.not_served = true;
@@ -210,9 +212,10 @@ impl Reflector {
                     state.store.clear(|key| partition.holds(key))
                 }),
                 Some(fault) if fault.code == 403 => {
-                    let lasts = forbidden_since.get_or_insert_with(Instant::now).elapsed()
-                        > timers().patience;
-                    let watch = if lasts {
+                    let is_forbidden_too_long =
+                        forbidden_since.get_or_insert_with(Instant::now).elapsed()
+                            > timers().patience;
+                    let watch = if is_forbidden_too_long {
                         WatchState::Forbidden
                     } else {
                         WatchState::Lost
@@ -258,11 +261,13 @@ impl Reflector {
                 .watch(resource, partition, &mut version, opened, see)
                 .await
             {
+                // The watch has run its full time, so it is resumed from `version`.
                 Ok(true) => {
                     throttled_since = None;
                     self.cache.upgrade()?.drop_unread_content();
                 }
-                // A list would only add to the load that the API server is shedding.
+                // The watch is throttled. Keep the cache in use and retry the watch, since a list would only
+                // add to the load that the API server is shedding.
                 Err(fault) if fault.code == 429 => {
                     self.set_watch_state(index, WatchState::Live, None);
                     let since = *throttled_since.get_or_insert_with(Instant::now);
@@ -297,6 +302,7 @@ impl Reflector {
             };
             let object = cache.trim(object);
             if self.scope.streams_first_list {
+                // `progress` is `None` only during the first list, whose objects are stored as they arrive.
                 cache.change(|state| match state.partitions[index].progress {
                     None => Vec::from_iter(state.store.put(object.clone())),
                     Some(_) => Vec::new(),

@@ -140,6 +140,7 @@ impl Api {
         kind: &str,
     ) -> Result<Option<Arc<Resource>>, ApiError> {
         let found = self.discover(api_version, kind).await?;
+        // Stop if the kind was found, or if it is of the core group, which has only one version.
         let Some((group, _)) = api_version.split_once('/').filter(|_| found.is_none()) else {
             return Ok(found);
         };
@@ -159,7 +160,9 @@ impl Api {
             }
         }
 
-        // An aggregated API that is starting, or is behind a broken proxy, may answer 404 for everything.
+        // An aggregated API that is starting, or is behind a broken proxy, may answer 404 for everything. So if
+        // the group lists this version but no resource was found in it, check whether it is down before saying
+        // that the kind is not served.
         let is_empty = |version: &str| !self.discovery.0.lock().contains_key(version);
         if versions().any(|version| version == api_version && is_empty(version)) {
             let served = self.served_versions().await?;

@@ -42,6 +42,7 @@ pub(crate) struct ServedResource {
     pub other_kinds: Vec<String>,
 }
 
+/// The resources of each API version.
 type Record = BTreeMap<String, Vec<ServedResource>>;
 
 /// What all clients of a process remember.
@@ -81,14 +82,15 @@ impl ServedResource {
 }
 
 impl Api {
-    /// Within a group, the preferred version comes first.
+    /// Returns every API version, with the preferred one first within each group. A version that is down gets
+    /// the resources that were last seen for it. Also updates this process's memory of those resources.
     pub(crate) async fn served_versions(&self) -> Result<Vec<ServedVersion>, ApiError> {
         let mut all = self.discover_all().await?;
-        let is_forgotten = |it: &ServedVersion| {
+        let is_down_and_unseen = |it: &ServedVersion| {
             it.is_down && !self.served.last_seen.lock().contains_key(&it.api_version)
         };
         let mut record = Record::new();
-        if all.iter().any(is_forgotten) {
+        if all.iter().any(is_down_and_unseen) {
             record = self.read_record().await?;
         }
 
@@ -96,8 +98,10 @@ impl Api {
         for version in all.iter_mut().filter(|it| it.is_down) {
             let name = &version.api_version;
             let remembered = last_seen.remove(name).or_else(|| record.remove(name));
+            // If nothing is remembered, use what the API server listed. An empty list then means unknown.
             version.resources = remembered.or(version.resources.take().filter(|it| !it.is_empty()));
         }
+        // Only groups that are not built in are remembered.
         let extensions = all
             .iter()
             .filter(|it| !GroupKind::new(&it.api_version, "").is_built_in());

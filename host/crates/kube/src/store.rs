@@ -125,6 +125,7 @@ impl Store {
             .iter()
             .map(|object| (&object.key, &object.uid))
             .collect();
+        // A tombstone is still needed only if the list has the deleted object, and so would bring it back.
         self.tombstones
             .retain(|key, uid| !covers(key) || uids.get(key) == Some(&&*uid));
 
@@ -141,6 +142,7 @@ impl Store {
         let mut transitions: Vec<_> = gone.iter().filter_map(|key| self.remove(key)).collect();
 
         for object in listed {
+            // `put` respects later versions and tombstones, whereas `insert` overwrites whatever is stored.
             if replies.contains(&object.key) || self.tombstones.contains_key(&object.key) {
                 transitions.extend(self.put(object));
             } else if self

@@ -61,7 +61,7 @@ impl Strays {
     }
 
     fn look_up(&self, resource: &Resource, key: &ObjectKey) -> Result<Option<Object>, ApiError> {
-        if !self.is_listed(resource, key)? {
+        if !self.list_once_and_check(resource, key)? {
             return Ok(None);
         }
         let live = block_on(self.api.get(resource, key))?;
@@ -70,8 +70,9 @@ impl Strays {
         Ok(live.filter(|live| live.label(marks::CONTROLLER) != Some(&self.controller)))
     }
 
-    /// Whether a stray has this name. Lists the kind in the key's namespace on the first call for them.
-    fn is_listed(&self, resource: &Resource, key: &ObjectKey) -> Result<bool, ApiError> {
+    /// Returns whether the list of strays has this key's name. The first call for a kind and namespace makes
+    /// that list, and later calls reuse it, even if it failed.
+    fn list_once_and_check(&self, resource: &Resource, key: &ObjectKey) -> Result<bool, ApiError> {
         let mut all = self.names.lock();
         let place = (key.kind.clone(), key.namespace.clone());
         let is_new = !all.contains_key(&place);

@@ -116,7 +116,7 @@ impl Api {
         manager: &str,
         patch: Patch<'_>,
     ) -> Result<Value, ApiError> {
-        self.patch_as(resource, key, manager, patch).await
+        self.send_patch(resource, key, manager, patch).await
     }
 
     /// Like [`Self::patch`], for a caller that puts the reply into a cache.
@@ -127,10 +127,10 @@ impl Api {
         manager: &str,
         patch: Patch<'_>,
     ) -> Result<Object, ApiError> {
-        self.patch_as(resource, key, manager, patch).await
+        self.send_patch(resource, key, manager, patch).await
     }
 
-    async fn patch_as<T: Reply>(
+    async fn send_patch<T: Reply>(
         &self,
         resource: &Resource,
         key: &ObjectKey,

@@ -173,7 +173,8 @@ impl Api {
             .map(drop)
     }
 
-    /// The Pods that a workload selects, up to one page of them. It makes no request for a workload that has none.
+    /// Returns up to one page of the Pods that a workload selects. A Pod is returned as its own only Pod. No
+    /// request is made for an object that runs no Pods or has no selector.
     pub async fn pods_of(&self, workload: &Object) -> Result<Vec<Object>, ApiError> {
         if workload.key.kind.is_pod() {
             return Ok(vec![workload.clone()]);
@@ -260,7 +261,8 @@ impl Api {
         opened: impl FnOnce(),
         mut each: impl FnMut(WatchEvent<'_>),
     ) -> Result<bool, ApiError> {
-        // Watches end at different times, and one may end this much late before its connection is taken for dead.
+        // The timeout is shortened by a random part of `slack`, so that watches do not all end together. A
+        // watch that is still open `slack` seconds after its timeout is taken to have a dead connection.
         let longest = timers().watch.as_secs();
         let slack = (longest * 4 / 15).max(1);
         let seconds = longest.saturating_sub(fastrand::u64(1..=slack)).max(1);
@@ -301,6 +303,7 @@ impl Api {
                     }
                 }
             }
+            // The watch has run its full time if it ended no more than a second early.
             Ok(started.elapsed().as_secs() + 1 >= seconds)
         };
 
@@ -308,6 +311,7 @@ impl Api {
             .await
             .map_err(on_silence);
         if ended.is_err() {
+            // Cancelling this token declares the pool dead, which ends the requests that wait on it.
             pool.dead.cancel();
         }
         ended?

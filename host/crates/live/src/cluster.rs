@@ -88,7 +88,8 @@ impl LiveCluster {
         Ok(Policy::new(grant, spec, revision, view))
     }
 
-    /// The policies that are in force, as far as `is_wanted` picks them.
+    /// Loads the policies that are in force and for which `is_wanted` returns true. Each gets the spec that is in
+    /// force, which may be older than the resource's own.
     pub async fn policies(&self, is_wanted: impl Fn(&WasmPolicy) -> bool) -> Result<Policies> {
         let mut all = Vec::new();
         for mut resource in managed::policies(&self.api).await? {

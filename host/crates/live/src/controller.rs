@@ -125,7 +125,8 @@ impl LiveController {
         Ok(revision)
     }
 
-    /// What the host checks this parent's deletes against, as far as the controller's status shows that.
+    /// What the host checks this parent's deletes against, as far as the controller's status shows that. It first
+    /// loads the parent's baseline revision into the fleet. If that fails, the baseline counts as unknown.
     pub async fn gate_for(&mut self, parent: &Object, revision: &Revision) -> DeleteGate {
         if let Some(baseline) = self
             .fleet

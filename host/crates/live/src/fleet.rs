@@ -95,8 +95,9 @@ impl Fleet {
             && self.loaded.keys().eq(other.loaded.keys())
     }
 
-    /// The id of the revision whose deletes those of `revision` are compared with, until the parent has met that. `met`
-    /// is the revision that the parent is known to have met last.
+    /// The id of the parent's baseline: the revision that served it before `revision`. A delete that the baseline
+    /// would make too is not held back. Returns `None` if the parent's deletes need no check. `met` is the last
+    /// revision that is known to have planned for this parent with no delete held back.
     pub fn baseline_id_for(
         &self,
         parent: &Object,
@@ -145,6 +146,7 @@ impl Fleet {
             current: self.current().cloned(),
             // The API server has accepted the rules of a managed CRD, in a dry run.
             checks_rules: !matches!(self.converter, Converter::Unused),
+            // The round trip is checked only until the rollout's steps begin.
             checks_conversion: self.assignment.cohort.is_empty() && attempt.is_none(),
         }
     }

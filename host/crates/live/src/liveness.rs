@@ -8,14 +8,14 @@ use tokio::time::Instant;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Liveness {
-    /// A holder has been seen to renew the lease. So that a user needs no right to read the lease, one that cannot be
-    /// read counts as this too.
+    /// A holder has been seen to renew the lease. This is also the result if the lease cannot be read, so that a user
+    /// does not need the right to read it.
     Renewing,
     /// The lease says that it was renewed a moment ago, though its holder may have died since.
     Held,
     /// The lease has no live holder, though a host may be about to take it.
     Vacant,
-    /// It has not changed for so long that no host is about to.
+    /// The lease has not changed for so long that no host is running or about to take it.
     Stopped,
 }
 
@@ -72,16 +72,21 @@ impl HostWatch {
 }
 
 impl Sighting {
+    /// `now` measures how long this version has been seen. `clock` is the time of day, to compare with `renewTime`.
     fn liveness(&self, now: Instant, clock: Timestamp) -> Liveness {
-        let lease = timers().lease;
+        let lease_duration = timers().lease;
         let has_holder = self.spec["holderIdentity"].is_string();
         // A standby takes a free lease at once, and that of a dead holder when it has expired.
-        let longest_silence = if has_holder { lease * 4 / 3 } else { lease / 3 };
+        let longest_silence = if has_holder {
+            lease_duration * 4 / 3
+        } else {
+            lease_duration / 3
+        };
         // The clocks of two machines may differ a little.
         let renewed = self.spec["renewTime"]
             .as_str()
             .and_then(|time| time.parse::<Timestamp>().ok());
-        let is_recent = renewed.is_some_and(|time| time + lease * 3 > clock);
+        let is_recent = renewed.is_some_and(|time| time + lease_duration * 3 > clock);
 
         if now - self.since > longest_silence {
             Liveness::Stopped

@@ -8,22 +8,25 @@ use oarlock_core::{
 };
 use oarlock_kube::{Api, Resource};
 
+/// A status that cannot be read is replaced by one that says so. Never write the status of the result back.
 pub async fn get(api: &Api, plugin_type: PluginType, name: &str) -> Result<Option<Managed>> {
     let resource = Resource::own(plugin_type);
     let found = api.get(&resource, &resource.key("", name)).await?;
-    found.map(|value| parse(&Object::parse(value)?)).transpose()
+    found
+        .map(|value| parse_for_display(&Object::parse(value)?))
+        .transpose()
 }
 
-/// All of one kind, whether or not their specs are valid.
+/// All of one kind, whether or not their specs are valid, each as [`get`] would return it.
 pub async fn list(api: &Api, plugin_type: PluginType) -> Result<Vec<Managed>> {
     list_objects(api, plugin_type)
         .await?
         .iter()
-        .map(parse)
+        .map(parse_for_display)
         .collect()
 }
 
-/// The WasmControllers that a host could serve. One that is invalid is left out.
+/// The WasmControllers that a host could serve. Any whose spec or status cannot be parsed is skipped.
 pub async fn controllers(api: &Api) -> Result<Vec<WasmController>> {
     let objects = list_objects(api, PluginType::Reconciler).await?;
     Ok(objects
@@ -32,7 +35,7 @@ pub async fn controllers(api: &Api) -> Result<Vec<WasmController>> {
         .collect())
 }
 
-/// The WasmPolicies that a host could serve. One that is invalid is left out.
+/// The WasmPolicies that a host could serve. Any whose spec or status cannot be parsed is skipped.
 pub async fn policies(api: &Api) -> Result<Vec<WasmPolicy>> {
     let objects = list_objects(api, PluginType::Policy).await?;
     Ok(objects
@@ -41,7 +44,7 @@ pub async fn policies(api: &Api) -> Result<Vec<WasmPolicy>> {
         .collect())
 }
 
-fn parse(object: &Object) -> Result<Managed> {
+fn parse_for_display(object: &Object) -> Result<Managed> {
     Managed::parse_for_display(object).with_context(|| object.key.to_string())
 }
 

@@ -44,6 +44,7 @@ impl ParentKind {
         {
             managed_storage = versions::storage(&crd);
             let served = versions::served(&crd);
+            // Watch the first of these that is served: the storage version, the spec's version, or any other.
             let mut choices = managed_storage
                 .iter()
                 .chain([&spec.api_version])

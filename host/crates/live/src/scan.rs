@@ -28,7 +28,9 @@ pub struct Scan {
     background: Background,
     /// The resources that are left. The first is under way.
     resources: VecDeque<Resource>,
+    /// The API server's continue token for the next page. It is empty at the start of a resource.
     token: String,
+    /// How many objects to ask for in the next page.
     limit: usize,
     /// Why resources could not be listed to their end.
     pub faults: Vec<String>,
@@ -43,8 +45,9 @@ impl Scan {
         priority: ThreadPriority,
     ) -> Result<Self> {
         let mut resources = VecDeque::<Resource>::new();
-        let (stored, mut unknown) = api.stored_resources().await?;
-        unknown.retain(|api_version| {
+        let (stored, mut down_apis) = api.stored_resources().await?;
+        // An API that is down is a fault only if one of the policies has a rule for its group.
+        down_apis.retain(|api_version| {
             let group = GroupKind::new(api_version, "").group;
             let mut rules = policies
                 .iter()
@@ -59,12 +62,14 @@ impl Scan {
                     &resource.plural,
                 )
             });
-            // Reports are skipped too, or each audit would write reports on those of the last.
+            // Oarlock's own kinds are skipped. So are policy reports, or each audit would write reports about the
+            // reports of the previous audit.
             let is_own = *resource.kind.group == *GROUP || audit::is_report(&resource.kind);
             let is_other_version = resources.iter().any(|known| known.kind == resource.kind);
             if !is_matched || is_own || is_other_version {
                 continue;
             }
+            // List one object, only to check the permission. Any other error is left for the scan itself to meet.
             match api.list_page(&resource, 1, "").await {
                 Err(error) if error.code == 403 => return Err(error.into()),
                 _ => resources.push_back(resource),
@@ -77,7 +82,7 @@ impl Scan {
             resources,
             token: String::new(),
             limit: SMALLEST_PAGE,
-            faults: unknown
+            faults: down_apis
                 .iter()
                 .map(|it| format!("the API {it} is down"))
                 .collect(),

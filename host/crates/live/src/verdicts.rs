@@ -26,7 +26,7 @@ const MOST_TIMEOUTS: usize = 10;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
     All,
-    /// It need not look where the candidate can deny nothing.
+    /// Only new denials matter, so the rehearsal skips the places where the candidate can deny nothing.
     Denials,
 }
 
@@ -48,6 +48,8 @@ impl LiveCluster {
             all: today.all.clone(),
         };
         let comparison = Arc::new(Comparison::new(&today, candidate));
+        // Picks from the candidate and the policy that it replaces those that apply to one of `targets`. For
+        // `Extent::Denials` only the candidate is picked, and only if it is enforced.
         let applying_to = |targets: &[AppliesTo]| -> Vec<&Policy> {
             let is_relevant = |policy: &&Policy| match extent {
                 Extent::All => true,
@@ -66,7 +68,7 @@ impl LiveCluster {
         };
 
         let mut timeouts = 0;
-        let mut note = |change: VerdictChange| {
+        let mut report_change = |change: VerdictChange| {
             timeouts += usize::from(change.is_timeout());
             ensure!(
                 timeouts < MOST_TIMEOUTS,
@@ -86,7 +88,7 @@ impl LiveCluster {
                     continue;
                 }
                 let rehearsed = self
-                    .on_parents(controller, &all, &comparison, &mut note)
+                    .on_parents(controller, &all, &comparison, &mut report_change)
                     .await;
                 rehearsed.with_context(|| format!("controller/{}", controller.name()))?;
             }
@@ -108,12 +110,13 @@ impl LiveCluster {
             };
             changes
                 .into_iter()
-                .try_for_each(|(_, change)| note(change))?;
+                .try_for_each(|(_, change)| report_change(change))?;
         }
         ensure!(scan.faults.is_empty(), "{}", text::some_of(scan.faults));
         Ok(())
     }
 
+    /// Whether one of the policies has a rule that may cover a kind of child of this controller.
     async fn may_judge_children(
         &self,
         policies: &[&Policy],
@@ -133,13 +136,14 @@ impl LiveCluster {
         Ok(false)
     }
 
-    /// Each parent is tried with the revision that serves it.
+    /// Rehearses the policy on one controller's parents, each with the revision that serves it. `all` is every
+    /// WasmController, which is needed to work out this one's grant.
     async fn on_parents(
         self: &Arc<Self>,
         controller: &WasmController,
         all: &[WasmController],
         comparison: &Arc<Comparison>,
-        note: &mut impl FnMut(VerdictChange) -> Result<()>,
+        report_change: &mut impl FnMut(VerdictChange) -> Result<()>,
     ) -> Result<()> {
         if controller
             .status
@@ -159,6 +163,8 @@ impl LiveCluster {
         let background = Background::start(ThreadPriority::Low);
         let now = clock::now();
         for (revision, parents) in groups {
+            // Timeouts are counted after each chunk, so small chunks end the rehearsal soon after the limit is
+            // reached.
             for chunk in parents.chunks(MOST_TIMEOUTS) {
                 let live = live.clone();
                 let revision = revision.clone();
@@ -166,7 +172,10 @@ impl LiveCluster {
                 let changes = background.filter_map(chunk.to_vec(), move |parent| {
                     comparison.on_parent(live.input(&revision, parent, now))
                 });
-                changes.await.into_iter().try_for_each(&mut *note)?;
+                changes
+                    .await
+                    .into_iter()
+                    .try_for_each(&mut *report_change)?;
             }
         }
         Ok(())

@@ -93,6 +93,7 @@ pub fn is_being_uploaded(part: &Object, now: Timestamp) -> bool {
         && is_recent(&part.field("/metadata/creationTimestamp"), now)
 }
 
+/// Reads a module from its copy, joins a pack's files to their code, and checks the digest.
 pub(crate) async fn read(api: &Api, namespace: &str, sha256: &str) -> Result<Vec<u8>> {
     let (mut zipped, annotations) = PARTS.read(api, namespace, sha256).await?;
     // Two gzip streams, one after the other, unzip to the two contents joined.
@@ -139,8 +140,9 @@ pub async fn prune(
     Ok(())
 }
 
-/// Like [`prune`], for a caller that has no caches, and has deleted `unloaded`. It spares what a `load` may
-/// be uploading, except for the modules that were `unloaded`'s.
+/// Like [`prune`], but lists the parts and the resources itself. `unloaded` is the WasmController or WasmPolicy
+/// that the caller has just deleted, if any. Parts that a `load` may still be uploading are spared, unless they
+/// belong to a module of `unloaded`.
 pub async fn list_and_prune(api: &Api, namespace: &str, unloaded: Option<&Managed>) -> Result<()> {
     let parts = api.list(&config_maps(), namespace, PARTS_LABEL).await?;
     let mut resources = Vec::new();
@@ -149,17 +151,18 @@ pub async fn list_and_prune(api: &Api, namespace: &str, unloaded: Option<&Manage
             resources.push(Managed::parse(&object)?);
         }
     }
+    // `own` collects the digests of the unloaded resource's modules and, for packs, of their code.
     let mut own: HashSet<_> = unloaded.into_iter().flat_map(modules_of).collect();
-    let is_own =
+    let is_part_of_any =
         |own: &HashSet<String>, part: &Object| module_of(part).is_some_and(|it| own.contains(it));
     let code: Vec<_> = parts
         .iter()
-        .filter(|it| is_own(&own, it))
+        .filter(|it| is_part_of_any(&own, it))
         .filter_map(|it| it.annotation(CODE))
         .collect();
     own.extend(code);
     let now = oarlock_kube::clock::now();
-    let is_spared = |part: &Object| is_being_uploaded(part, now) && !is_own(&own, part);
+    let is_spared = |part: &Object| is_being_uploaded(part, now) && !is_part_of_any(&own, part);
     Ok(prune(api, &parts, &resources, is_spared).await?)
 }
 

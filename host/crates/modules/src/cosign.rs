@@ -68,31 +68,35 @@ pub(crate) async fn verify(repository: &Repository, digest: &str, keys: &[String
     )
 }
 
-/// The search for one valid signature. A part that cannot be read hides no other.
+/// The search for one valid signature. If a manifest or a layer cannot be read, the search goes on with the
+/// rest.
 struct Search<'a> {
     repository: &'a Repository,
     digest: &'a str,
     keys: &'a [SubjectPublicKeyInfoDer<'a>],
     /// A signature has been found, by whatever key.
     has_any: bool,
+    /// The first reason why a signature may have been missed.
     failure: Option<anyhow::Error>,
 }
 
 impl Search<'_> {
-    fn note<T: Default>(&mut self, result: Result<T>) -> T {
+    /// Returns the value. On an error, records it if it is the first, and returns an empty value.
+    fn or_record_failure<T: Default>(&mut self, result: Result<T>) -> T {
         result.unwrap_or_else(|error| {
             self.failure.get_or_insert(error);
             T::default()
         })
     }
 
-    fn is_valid(&mut self, found: Result<Vec<Signed>>) -> bool {
-        let found = self.note(found);
+    /// Records whether any signature was found or the read has failed. Returns whether one is by a trusted key.
+    fn record_and_verify(&mut self, found: Result<Vec<Signed>>) -> bool {
+        let found = self.or_record_failure(found);
         self.has_any |= !found.is_empty();
         found.iter().any(|signed| is_signed_by(signed, self.keys))
     }
 
-    /// Keeps as many `entries` as may be downloaded.
+    /// Keeps the first [`MOST_SIGNATURES`] entries, and records a failure if there were more.
     fn limited(&mut self, mut entries: Vec<Value>) -> Vec<Value> {
         if entries.len() > MOST_SIGNATURES {
             entries.truncate(MOST_SIGNATURES);
@@ -107,7 +111,7 @@ impl Search<'_> {
     async fn tagged(&mut self, suffix: &str, field: &str) -> Vec<Value> {
         let tag = signature_tag(self.repository, self.digest, suffix);
         let manifest = self.repository.manifest(&tag).await;
-        let (manifest, _) = self.note(manifest).unwrap_or_default();
+        let (manifest, _) = self.or_record_failure(manifest).unwrap_or_default();
         items(&manifest[field]).cloned().collect()
     }
 
@@ -117,7 +121,7 @@ impl Search<'_> {
         layers.reverse();
         for layer in self.limited(layers) {
             let found = simple_signature(self.repository, self.digest, &layer).await;
-            if self.is_valid(found) {
+            if self.record_and_verify(found) {
                 return true;
             }
         }
@@ -127,7 +131,7 @@ impl Search<'_> {
     /// Looks among the signatures in the format of cosign 3.
     async fn in_bundles(&mut self) -> bool {
         let referrers = self.repository.referrers(self.digest).await;
-        let referrers = self.note(referrers);
+        let referrers = self.or_record_failure(referrers);
         if self.in_index(referrers).await {
             return true;
         }
@@ -138,7 +142,7 @@ impl Search<'_> {
     async fn in_index(&mut self, mut entries: Vec<Value>) -> bool {
         // Registries differ in what they copy from a manifest into its entry, so only an entry that says that it is
         // something else is passed over.
-        let predicate = |entry: &Value| {
+        let says_it_is_signature = |entry: &Value| {
             entry["annotations"]["dev.sigstore.bundle.predicateType"]
                 .as_str()
                 .map(|it| it == SIGNING_PREDICATE)
@@ -147,13 +151,15 @@ impl Search<'_> {
             kind.is_empty() || kind.starts_with(BUNDLE) || kind.starts_with("application/vnd.oci.")
         };
         entries.retain(|it| {
-            predicate(it) != Some(false) && it["artifactType"].as_str().is_none_or(may_be_bundle)
+            says_it_is_signature(it) != Some(false)
+                && it["artifactType"].as_str().is_none_or(may_be_bundle)
         });
+        // Try the last entries first, and those that say that they are signatures before those that do not say.
         entries.reverse();
-        entries.sort_by_key(|it| predicate(it).is_none());
+        entries.sort_by_key(|it| says_it_is_signature(it).is_none());
         for entry in self.limited(entries) {
             let found = bundle(self.repository, self.digest, &entry).await;
-            if self.is_valid(found) {
+            if self.record_and_verify(found) {
                 return true;
             }
         }

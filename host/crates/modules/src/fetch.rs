@@ -52,7 +52,8 @@ impl Sources {
         let fetched = match (&source.oci, &source.config_map, &source.file) {
             (Some(oci), _, _) => {
                 let repository = self.registries.open(oci, self.pull_secret(oci).await?)?;
-                // While the tag stays on a module that was refused, a HEAD is all that the registry is asked.
+                // An earlier pull of this image may have failed the `sha256` check. If that module would fail
+                // it again, and a HEAD shows that the tag has not moved, fail without another download.
                 let refused = self.registries.refused.lock().get(&oci.image).cloned();
                 if let Some((refused_manifest, digest)) = refused.filter(|_| manifest.is_none())
                     && let Err(mismatch) = check_pin(source, &digest)
@@ -78,6 +79,7 @@ impl Sources {
 
         let digest = Digest::of(&fetched.module).to_string();
         let checked = check_pin(source, &digest);
+        // Remember the mismatch, so that the next fetch of this image can skip the download.
         if checked.is_err()
             && let Some((oci, manifest)) = source.oci.as_ref().zip(fetched.manifest.clone())
         {

@@ -47,7 +47,8 @@ pub struct Registries {
     /// Where there is no pull secret, use the Docker credentials of whoever runs the command.
     pub use_docker_config: bool,
     pub pauses: Pauses,
-    /// For each image that has held another module than a spec pins: the digests of its manifest and of that module.
+    /// The images whose module did not match `spec.plugin.sha256`. Each value is the digest of the manifest,
+    /// and then the digest of the module.
     pub refused: Arc<Mutex<HashMap<String, (String, String)>>>,
 }
 

@@ -44,7 +44,8 @@ impl Parts {
         Some(sha256)
     }
 
-    /// One part of this content, if all of them are among the ConfigMaps.
+    /// Checks that all parts of the content with this digest are among the ConfigMaps. If so, returns one of
+    /// them, whose annotations the caller can read.
     pub fn complete<'a>(&self, sha256: &str, config_maps: &'a [Object]) -> Option<&'a Object> {
         let is_part = |it: &&Object| self.digest_of(it) == Some(sha256);
         let parts: Vec<_> = config_maps.iter().filter(is_part).collect();
@@ -86,6 +87,7 @@ impl Parts {
 
             annotations = part["metadata"]["annotations"].take();
             let parts_read = (index + 1).to_string();
+            // The label holds the total number of parts.
             if part["metadata"]["labels"][self.label] == parts_read {
                 break;
             }
@@ -105,7 +107,8 @@ pub async fn store(api: &Api, parts: &[Value]) -> Result<(), ApiError> {
     Ok(())
 }
 
-/// Whether something was stored at this time so recently that what names it may still be to come.
+/// Whether the timestamp `stored` is less than ten minutes old. Such content is not pruned, since the resource
+/// or entry that refers to it may not have been written yet.
 pub(crate) fn is_recent(stored: &Value, now: Timestamp) -> bool {
     let stored = stored.as_str().and_then(|time| time.parse().ok());
     stored.is_some_and(|time| now.duration_since(time).as_mins() < 10)

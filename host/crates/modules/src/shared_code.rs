@@ -31,14 +31,16 @@ const PARTS: Parts = Parts {
 /// For how many builds of the compiler a module's code is kept: that before an upgrade, and that after it.
 const KEPT_BUILDS: usize = 2;
 
-/// The Secret's entries, by `MODULE.BUILD`, or by `MODULE.BUILD.MEMORY_LIMIT` for code that is not optimised. Each has the `sha256` of the code, and the `time` when it was stored.
+/// The Secret's entries, by `MODULE.BUILD`, or by `MODULE.BUILD.MEMORY_LIMIT` for code that is not optimised.
+/// Each has the `sha256` of the code, and the `time` when it was stored.
 type Entries = BTreeMap<String, Value>;
 
 pub struct SharedCode {
     sources: Sources,
     /// Identifies all that compiled code must match, except the processor's features.
     build: u64,
-    /// The container's, in bytes. A host with more memory does not take the code that this one could not optimise.
+    /// The container's memory limit, in bytes. Code that is not optimised is shared only between hosts with the
+    /// same limit, since a host with more memory may be able to optimise it.
     memory_limit: u64,
     /// Held during a transfer, so that packs with the same code make only one.
     transfer: tokio::sync::Mutex<()>,
@@ -86,6 +88,7 @@ impl SharedCode {
         else {
             return Ok(());
         };
+        // Check again under the lock, since another task may have fetched the code meanwhile.
         let _turn = self.transfer.lock().await;
         if cache.checksum(cache_entry).await.is_some() {
             return Ok(());
@@ -110,8 +113,9 @@ impl SharedCode {
         Ok(())
     }
 
-    /// Shares a module's code from the disk cache, unless that has been done. Code that this processor could not
-    /// run has been compiled again by now, and so is replaced.
+    /// Uploads a module's code from the disk cache and records its digest in the Secret, unless both have been
+    /// done. An entry with another digest is replaced. That happens when this processor could not run the
+    /// shared code, and the host has compiled the module again.
     pub async fn publish(
         &self,
         module: Digest,
@@ -132,6 +136,7 @@ impl SharedCode {
             return Ok(());
         };
         if PARTS.complete(&sha256, &self.list_parts().await?).is_none() {
+            // Check again under the lock, since another task may have uploaded the code meanwhile.
             let _turn = self.transfer.lock().await;
             if PARTS.complete(&sha256, &self.list_parts().await?).is_none() {
                 let code = cache
@@ -178,6 +183,8 @@ impl SharedCode {
                 .map(str::to_owned)
                 .unwrap_or_default()
         };
+        // An entry stays if it is recent. It also stays if its module is in use, and it is either among the
+        // module's `KEPT_BUILDS` newest entries or for this host's build.
         let is_needed = |(name, entry): &(&String, &Value)| {
             let module = module_of(name);
             let of_module = entries
@@ -185,9 +192,10 @@ impl SharedCode {
                 .take_while(|(name, _)| module_of(name) == module);
             let later =
                 of_module.filter(|(_, other)| other["time"].as_str() > entry["time"].as_str());
-            let is_wanted =
+            // The name of an optimised entry is also the start of the names of that build's other entries.
+            let is_newest_or_own_build =
                 later.count() < KEPT_BUILDS || name.starts_with(&self.entry_name(&module, true));
-            is_recent(&entry["time"], now) || (in_use.contains(&*module) && is_wanted)
+            is_recent(&entry["time"], now) || (in_use.contains(&*module) && is_newest_or_own_build)
         };
         let (kept, dropped): (Vec<_>, Vec<_>) = entries.iter().partition(is_needed);
         if !dropped.is_empty() {
@@ -254,6 +262,7 @@ impl SharedCode {
         let Sources { api, namespace, .. } = &self.sources;
         let key = secrets().key(namespace, SECRET);
         let empty = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": SECRET}});
+        // The apply creates the Secret if it is missing. The merge then touches only the given entries.
         for patch in [Patch::Apply(&empty), Patch::Merge(&json!({"data": data}))] {
             api.patch(&secrets(), &key, "oarlock", patch).await?;
         }

@@ -89,7 +89,8 @@ impl Transport {
         }
     }
 
-    /// Like [`Self::send`], but returns the reply whatever its status.
+    /// Like [`Self::send`], but returns the reply whatever its status. After a 401 from the registry, it
+    /// answers the challenge, keeps the authorization for later requests, and sends the request once more.
     pub async fn exchange(&self, request: RequestBuilder) -> Result<Response> {
         let reply = self.send_with_retries(self.authorized(&request)?).await?;
         // Another host, to which the registry has redirected, must not get to name a token service.
@@ -119,6 +120,7 @@ impl Transport {
         url.origin() == self.base.origin()
     }
 
+    /// Copies the request, and adds the current authorization if the request goes to the registry itself.
     fn authorized(&self, request: &RequestBuilder) -> Result<RequestBuilder> {
         let request = copy(request)?.build()?;
         let authorization = self.authorization.lock().clone();

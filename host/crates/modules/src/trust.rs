@@ -53,7 +53,8 @@ impl ServerCertVerifier for Verifier {
         let verified = self
             .usual
             .verify_server_cert(own, intermediates, name, ocsp, now);
-        // This error comes only after the certificate's dates have been checked.
+        // The usual verifier reports `CaUsedAsEndEntity` only after it has checked the certificate's dates. So
+        // it remains to check that the certificate is a trusted root, and that it has the server's name.
         let is_authority = matches!(&verified, Err(Error::InvalidCertificate(CertificateError::Other(cause)))
             if matches!(cause.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity)));
         if !is_authority {

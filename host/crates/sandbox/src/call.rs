@@ -37,6 +37,7 @@ pub struct State {
     pub verdict: Verdict,
     /// Replaces the system's randomness if the call has a seed.
     seeded: Option<fastrand::Rng>,
+    /// Whether a read that the host could not make is returned to the plugin as an error, instead of ending the call.
     pub handles_read_failures: bool,
 }
 
@@ -44,10 +45,10 @@ impl State {
     /// Returns random bytes, and keeps the call's answer from being reused.
     pub fn random_bytes(&mut self, length: usize) -> wasmtime::Result<Vec<u8>> {
         self.call.reads.mark_unrepeatable();
-        self.draw(length)
+        self.draw_random_bytes(length)
     }
 
-    fn draw(&mut self, length: usize) -> wasmtime::Result<Vec<u8>> {
+    fn draw_random_bytes(&mut self, length: usize) -> wasmtime::Result<Vec<u8>> {
         self.meter.check_room(length)?;
         let mut bytes = vec![0; length];
         match &mut self.seeded {
@@ -65,7 +66,7 @@ impl State {
 
     /// Like [`Self::random_u64`], but the call's answer may still be reused.
     pub fn unrecorded_random_u64(&mut self) -> wasmtime::Result<u64> {
-        let bytes = self.draw(8)?.into_iter();
+        let bytes = self.draw_random_bytes(8)?.into_iter();
         Ok(bytes.fold(0, |number, byte| number << 8 | u64::from(byte)))
     }
 }
@@ -98,6 +99,8 @@ pub(crate) fn run<T>(
     store.limiter(|state| &mut state.meter);
     store.set_hostcall_fuel(limits.output.get().saturating_add(SPARE_COPY_BYTES));
     store.set_max_component_handles(SPARE_HANDLES + observed + limits.children as usize);
+    // At each tick of the ticker, check the call's CPU time, and let it run until the next tick if it is within its
+    // limit.
     store.set_epoch_deadline(1);
     store.epoch_deadline_callback(|store| {
         store.data().meter.check_time()?;

@@ -57,7 +57,8 @@ pub(super) fn engine(tier: Tier) -> Result<Engine> {
 /// setting one up would bring megabytes of the program's file into memory.
 pub(super) fn config_for_calls(tier: Tier) -> Config {
     let mut config = config(tier);
-    // Without its compiler, an engine does not take to Winch's calling convention.
+    // The baseline engine is the exception. Without a compiler, an engine cannot run code in Winch's calling
+    // convention.
     config.enable_compiler(tier == Tier::Baseline);
     config
 }
@@ -88,13 +89,13 @@ pub(super) async fn compile(module: &[u8]) -> Result<Vec<u8>> {
         "it is not WebAssembly; give the .wasm file that the build made"
     );
 
-    let error = match compile_as(Tier::Optimizing, module).await {
+    let memory_error = match compile_as(Tier::Optimizing, module).await {
         Err(error) if matches!(error.downcast_ref(), Some(Interrupted::ForMemory(_))) => error,
         ended => return ended,
     };
     let code = compile_as(Tier::Baseline, module)
         .await
-        .map_err(|_| error)?;
+        .map_err(|_| memory_error)?;
     tracing::warn!(
         "the memory limit is too low to optimise a plugin, so its calls will take longer"
     );
@@ -125,6 +126,8 @@ async fn compile_as(tier: Tier, module: &[u8]) -> Result<Vec<u8>> {
 
     let mut input = child.stdin.take().context("the compiler has no input")?;
     let feed = async move { input.write_all(module).await };
+    // This future completes only if the compiler takes too much memory. Returning then drops the child, which kills
+    // it.
     let shortage = memory_cap::shortage(child.id().context("the compiler has ended")?);
     let ended = async {
         tokio::join!(
@@ -227,7 +230,8 @@ fn precompile(mut module: Vec<u8>, tier: Tier) -> Result<Vec<u8>> {
         // Validate first, since the component encoder trusts the lengths of sections.
         wasmtime::Module::validate(&engine, &module)
             .map_err(|error| explain(format!("{error:#}"), "it is not a valid module"))?;
-        // A Go module's start is run with the baseline compiler anyway, and that is what takes the most memory.
+        // Falling back to the baseline tier cannot help a Go module. Running its initialisation takes the most
+        // memory, and that uses the baseline compiler in either tier.
         ensure!(
             tier == Tier::Optimizing || !preview1::is_from_go(&module)?,
             "it is from Go"

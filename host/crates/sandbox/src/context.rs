@@ -9,9 +9,10 @@ use crate::{
 };
 
 impl State {
-    /// Decides who handles a failed read. A refused read is returned to the plugin. A read that the host could
-    /// not make ends the call, so that no plugin mistakes it for an absent object, unless the plugin is a policy
-    /// that has said that it tells them apart.
+    /// Decides who handles a failed read. The outer error ends the call, and the inner error goes to the plugin. A
+    /// read that the grant refuses goes to the plugin. A result that is too large for the plugin's memory ends the
+    /// call. So does a read that the host could not make, so that no plugin mistakes it for an absent object, unless
+    /// the plugin is a policy that has set `handles_read_failures`.
     fn return_or_trap<T>(&self, read: Result<T, Problem>) -> Result<Result<T, Failure>> {
         let ends_call = |problem: &Problem| match &*problem.reason {
             reason::READ_FAILED => !self.handles_read_failures,

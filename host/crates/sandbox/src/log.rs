@@ -36,6 +36,8 @@ impl Log {
         for byte in bytes {
             match byte {
                 b'\n' => self.end_line(),
+                // An overlong line is kept to one byte over the cap, so that `add` sees that it is too long and drops
+                // it.
                 _ if self.partial.len() <= MOST_BYTES => self.partial.push(byte),
                 _ => {}
             }

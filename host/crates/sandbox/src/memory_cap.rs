@@ -8,11 +8,14 @@ use std::{path::Path, time::Duration};
 
 use rustix::process::{Resource, getrlimit};
 
+/// The most memory, in bytes, that the compiler may take on any machine.
 const MOST: u64 = 4 << 30;
-/// A compiler may always take this much. Until then, the last one may not have given its memory back.
+/// A compiler that has taken less than this is never ended. A shortage at that point may only mean that the previous
+/// compiler has not given its memory back yet.
 const LEAST: u64 = 16 << 20;
 const CHECK_EVERY: Duration = Duration::from_millis(10);
-/// The share of a container's limit that stays free, for what either process takes between two checks.
+/// One part in this many of a container's limit, or of `MOST` if that is lower, must stay free. It is for what the
+/// host or the compiler takes between two checks.
 const RESERVE: u64 = 8;
 /// Compiling takes about this many times the size of the module.
 const GROWTH: u64 = 20;

@@ -186,6 +186,7 @@ impl Guest for Plugin {
             store.data_mut().request = Some(request);
 
             let handles: Handles = (Resource::new_borrow(0), Resource::new_borrow(0));
+            // `done` holds whether `finalize` has finished the clean-up. It is always false after `reconcile`.
             let done = match self.code.finalize.filter(|_| finalizing) {
                 Some(finalize) => {
                     let function = instance

@@ -20,8 +20,8 @@ pub fn for_go() -> Option<TimedEngine> {
     start(4 << 20, 8)
 }
 
-/// A call in Rust touches few pages, so a new mapping costs it little. Each of up to four cores
-/// gets two slots, which is enough for a plugin and a policy that take turns.
+/// The pool for plugins that are not written in Go. It is smaller than Go's, since a call in Rust touches few pages.
+/// It keeps two idle slots for each of up to four cores, which is enough for a plugin and a policy that take turns.
 pub fn for_others() -> Option<TimedEngine> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     start(256 << 10, 2 * cores.min(4) as u32)

@@ -41,11 +41,13 @@ impl State {
             .ok_or_else(|| format_err!("no such observed child"))
     }
 
-    fn options(&mut self, handle: &Resource<Child>) -> Result<&mut ChildOptions> {
+    fn options_mut(&mut self, handle: &Resource<Child>) -> Result<&mut ChildOptions> {
         let child = self.answer.children.get_mut(handle.rep() as usize);
         Ok(&mut child.ok_or_else(|| format_err!("no such child"))?.options)
     }
 
+    /// Adds a child to the answer, and returns its handle. `size` is the bytes that it counts for against
+    /// `limits.output`.
     fn add(&mut self, size: usize, body: Body) -> Result<Resource<Child>> {
         self.meter.count_document(size)?;
         let index = self.answer.children.len() as u32;
@@ -127,41 +129,41 @@ impl wit::HostRequest for State {
 
 impl wit::HostChild for State {
     fn recreate(&mut self, child: Resource<Child>) -> Result<()> {
-        self.options(&child)?.recreate = true;
+        self.options_mut(&child)?.recreate = true;
         Ok(())
     }
 
     fn create_only(&mut self, child: Resource<Child>) -> Result<()> {
-        self.options(&child)?.create_only = true;
+        self.options_mut(&child)?.create_only = true;
         Ok(())
     }
 
     fn after(&mut self, child: Resource<Child>, other: Resource<Child>) -> Result<()> {
         self.meter.count_output(size_of::<usize>())?;
-        self.options(&child)?.after.push(other.rep() as usize);
+        self.options_mut(&child)?.after.push(other.rep() as usize);
         Ok(())
     }
 
     fn update_after(&mut self, child: Resource<Child>, other: Resource<Child>) -> Result<()> {
         self.meter.count_output(size_of::<usize>())?;
-        self.options(&child)?
+        self.options_mut(&child)?
             .update_after
             .push(other.rep() as usize);
         Ok(())
     }
 
     fn retain(&mut self, child: Resource<Child>) -> Result<()> {
-        self.options(&child)?.retain = true;
+        self.options_mut(&child)?.retain = true;
         Ok(())
     }
 
     fn once(&mut self, child: Resource<Child>) -> Result<()> {
-        self.options(&child)?.once = true;
+        self.options_mut(&child)?.once = true;
         Ok(())
     }
 
     fn set_ready(&mut self, child: Resource<Child>, ready: bool) -> Result<()> {
-        self.options(&child)?.ready = Some(ready);
+        self.options_mut(&child)?.ready = Some(ready);
         Ok(())
     }
 

@@ -38,8 +38,10 @@ struct Loaded {
 }
 
 pub struct Runtime {
+    /// Runs optimised code without a pool of memory.
     ordinary: TimedEngine,
-    /// Each of these is started for the first plugin that needs it, and is `None` if that fails.
+    /// Each of the next three engines is started for the first plugin that needs it, and is `None` if that fails. The
+    /// two pools reuse the memory of finished calls, and `baseline` runs code that is not optimised.
     go_pool: OnceLock<Option<TimedEngine>>,
     other_pool: OnceLock<Option<TimedEngine>>,
     baseline: OnceLock<Option<TimedEngine>>,
@@ -92,6 +94,7 @@ impl Runtime {
             plugin.code = link(component, ticker).await?;
         }
 
+        // The plugin wants each call to start from the memory that its `describe` has left.
         if let Some(memory) = memory {
             let engine = plugin.code.pre.engine().clone();
             let cache = self.cache.clone();
@@ -141,7 +144,8 @@ impl Runtime {
         Ok((link(component, ticker).await?, file))
     }
 
-    /// Opens compiled code with the engine that is for its [`Tier`].
+    /// Opens compiled code with the engine for its [`Tier`]. The tier is not known beforehand, so this tries the
+    /// ordinary engine first and then the baseline engine.
     fn with_either_tier(
         &self,
         open: impl Fn(&Engine) -> Result<Component>,
@@ -174,6 +178,7 @@ impl Runtime {
     /// Returns the slot for a digest, and drops the slots that nobody uses.
     fn slot(&self, digest: Digest) -> Slot {
         let mut loaded = self.loaded.lock();
+        // Keep a slot while another load holds it, or while its code is still in use.
         loaded.retain(|_, slot| {
             Arc::strong_count(slot) > 1
                 || slot

@@ -99,7 +99,7 @@ fn call_implemented(
         ])
     };
 
-    let now = |state: &mut State| state.call.read_clock().as_duration().unsigned_abs();
+    let read_clock_of = |state: &mut State| state.call.read_clock().as_duration().unsigned_abs();
     let method = function
         .strip_prefix("[method]output-stream.")
         .unwrap_or(function);
@@ -123,7 +123,7 @@ fn call_implemented(
         }
         ("poll", "[method]pollable.ready", _) => Val::Bool(true),
         ("wall-clock", "now", _) => {
-            let now = now(state);
+            let now = read_clock_of(state);
             time(now.as_secs(), now.subsec_nanos())
         }
         ("wall-clock", "resolution", _) => time(0, 1_000_000),
@@ -174,6 +174,7 @@ fn stub_value(store: &mut Store<'_>, ty: &Type) -> Result<Val> {
         Type::Flags(_) => Val::Flags(Vec::new()),
         Type::Option(_) => Val::Option(None),
         Type::Result(result) => Val::Result(Err(payload(result.err())?)),
+        // `false` sorts first, so `min_by_key` picks the first case that is in `REFUSALS`, or else the first of all.
         Type::Enum(cases) => Val::Enum(
             cases
                 .names()

@@ -86,9 +86,9 @@ impl Args {
         let folder = output
             .parent()
             .and_then(|folder| folder.canonicalize().ok());
-        let packed = Path::new(path).canonicalize()?;
+        let input = Path::new(path).canonicalize()?;
         ensure!(
-            folder.is_none_or(|folder| !folder.starts_with(&packed)),
+            folder.is_none_or(|folder| !folder.starts_with(&input)),
             "--output is inside it; write the module to another folder"
         );
 

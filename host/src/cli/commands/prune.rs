@@ -51,9 +51,11 @@ impl Args {
             .cloned()
             .context("no controller serves it")?;
 
+        // The children whose deletion waits for confirmation.
         let mut held = Vec::<Object>::new();
         let mut children = Vec::new();
-        // A parent that a revision has not been cleared for gets no write until all its deletes are confirmed.
+        // If the held deletes keep a parent from getting any plan, the host writes nothing for that parent until all of
+        // them are confirmed.
         let mut is_all_or_nothing = false;
         for (mut controller, parent) in serving {
             if !parent.key.namespace.is_empty() {
@@ -72,7 +74,8 @@ impl Args {
             held.extend(decision.held);
             children.extend(input.view.claimants(&input.parent.key));
         }
-        let count = held.len();
+        let total_held = held.len();
+        // Naming the parent confirms all the held deletes. Naming a child confirms only that child's.
         held.retain(|child| named == parent.key || named == child.key);
         if held.is_empty() {
             say!("no delete is held for {}", paint(PLAIN, &named));
@@ -125,7 +128,7 @@ impl Args {
             }
             patched => patched.with_context(|| format!("{} cannot be annotated", parent.key))?,
         };
-        let when = if is_all_or_nothing && held.len() < count {
+        let when = if is_all_or_nothing && held.len() < total_held {
             ", once its other deletes are confirmed or no longer asked for"
         } else {
             ""

@@ -40,6 +40,7 @@ impl Args {
         );
         let plugin: Arc<dyn Guest> = global.open(&self.plugin, None).await?.plugin;
 
+        // `failed` counts the cases that ran and did not pass, and `broken` those that could not be run.
         let mut failed = 0;
         let mut broken = 0;
         for case in &cases {

@@ -86,7 +86,7 @@ impl Args {
         Ok(true)
     }
 
-    /// Gives back what was pruned just before `resource` was loaded again.
+    /// Restores the RBAC that this command has just deleted, after someone else has loaded `resource` again.
     async fn restore_rights(
         &self,
         global: &Global,
@@ -95,7 +95,7 @@ impl Args {
         resource: &Managed,
     ) {
         let Some((current, draft)) = resource.current().zip(Draft::of(resource).ok()) else {
-            // Its `load` is still waiting, and sees to that.
+            // No revision serves yet, so the other `load` is still waiting, and restores the RBAC itself.
             return;
         };
         let restore = async {
@@ -140,6 +140,7 @@ impl Args {
             target.check_unchanged(Some(resource), Some(&live))?;
         }
         let uid = &resource.object().uid;
+        // The object is returned if a finalizer still keeps it.
         let lingering = api.delete_if(&kind, &key, json!({"uid": uid})).await?;
         let lingering = lingering.map(Object::parse).transpose()?;
         if self.force

@@ -61,6 +61,7 @@ pub async fn plan(
     }
     let is_managed = parent.manages_crd() && !has_foreign_webhook;
 
+    // `load` creates a CRD that is missing. If the plugin converts, the host adds the other versions later.
     if live.is_null() {
         let mut crd = own.clone();
         if converts {
@@ -76,10 +77,10 @@ pub async fn plan(
     }
 
     let crd = merged(own, &live, converts)?;
-    let is_ours =
+    let was_applied_by_load =
         items(&live["metadata"]["managedFields"]).any(|entry| entry["manager"] == MANAGER);
     let mut takes_over = false;
-    if !is_ours && setting.is_none() {
+    if !was_applied_by_load && setting.is_none() {
         let applied = api
             .dry_run()
             .patch(&resource, &key, MANAGER, Patch::Apply(&crd))
@@ -87,7 +88,8 @@ pub async fn plan(
         takes_over =
             applied.with_context(|| format!("{key} cannot be applied"))?["spec"] != live["spec"];
     }
-    let is_left_to_host = is_managed && (is_ours || converts || has_controller(api, own).await?);
+    let is_left_to_host =
+        is_managed && (was_applied_by_load || converts || has_controller(api, own).await?);
     Ok(CrdPlan {
         to_apply: (!is_left_to_host).then_some(crd),
         takes_over,
@@ -144,7 +146,7 @@ fn has_versions_of(live: &Value, crd: &Value) -> bool {
     items(&crd["spec"]["versions"]).all(is_there)
 }
 
-/// The creation of these CRDs, as something that the user must agree to.
+/// The creation of each of these CRDs, as an access that the user must agree to.
 pub fn creation_of(child_crds: &[Value]) -> impl Iterator<Item = Access> {
     child_crds.iter().map(|crd| Access {
         access: format!(

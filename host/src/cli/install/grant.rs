@@ -1,5 +1,5 @@
-//! Keeps a grant and its RBAC in step with a rollout. The grant is widened for a revision before its
-//! rollout starts, and is narrowed only once that has ended, since the revision before needs its own.
+//! Keeps a grant and its RBAC in step with a rollout. The grant is widened for a revision before its rollout starts. It
+//! is narrowed only once the rollout has ended, since the previous revision needs its access until then.
 
 use std::sync::Arc;
 
@@ -76,8 +76,8 @@ impl<'a> PluginGrant<'a> {
             .map(drop)
     }
 
-    /// Takes back what a command has added for a change that it could not store, and spares what the resource
-    /// needs as it is now.
+    /// Removes the RBAC that a command has `added` for a change that it could not store. The RBAC that the live
+    /// resource needs is kept.
     pub async fn take_back(&self, added: Added) -> Result<()> {
         let mut needed = Vec::new();
         if let Some(live) = self.target.get(self.api).await? {
@@ -168,8 +168,8 @@ impl<'a> PluginGrant<'a> {
         Ok(live.filter(|live| !live.has_spec_of(stored)))
     }
 
-    /// Gives the roles exactly these rules, unless someone has changed the spec since it was `stored`. They will
-    /// do that in their turn. Call [`Self::restore_if_superseded`] afterwards.
+    /// Gives the roles exactly these rules. It does nothing if someone has changed the spec since it was `stored`,
+    /// since their command sets the rules itself. Call [`Self::restore_if_superseded`] afterwards.
     pub async fn set_rights(&self, stored: &Managed, rights: &[Value]) -> Result<()> {
         match self.successor_of(stored).await? {
             Some(_) => Ok(()),
@@ -177,7 +177,8 @@ impl<'a> PluginGrant<'a> {
         }
     }
 
-    /// Gives back what was removed just as someone else changed the spec.
+    /// If someone has changed the spec since it was `stored`, adds the RBAC that the new spec needs. This command may
+    /// just have removed some of it.
     pub async fn restore_if_superseded(&self, stored: &Managed) -> Result<()> {
         if let Some(live) = self.successor_of(stored).await? {
             self.restore_rights(&Draft::of(&live)?).await?;

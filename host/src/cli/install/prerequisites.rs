@@ -36,7 +36,7 @@ pub async fn discover_kinds(api: &Api, plugin: &Description, resource: &Draft) -
     Ok(kinds)
 }
 
-/// Like [`discover_kinds`], but returns the kinds that are not served, in words.
+/// Like [`discover_kinds`], but instead of warning of the kinds that are not served, it also returns their names.
 pub async fn look_up_kinds(
     api: &Api,
     plugin: &Description,
@@ -151,10 +151,10 @@ pub fn takes_module_from(resource: &Managed, config_map: &str) -> bool {
         .any(|source| source.config_map.is_some_and(|it| it.name == config_map))
 }
 
-/// Deletes the objects that `load` made for the target, and returns how many it deleted. It keeps
-/// those in `needed`, and the ConfigMaps of the modules that `resource` names in its spec
-/// or status. It stops as soon as the live resource has another spec, since what someone else has loaded
-/// needs objects of its own. `resource` is `None` if there should be none.
+/// Deletes the objects that `load` made for the target, and returns how many it deleted. It keeps those in `needed`,
+/// and the ConfigMaps of the modules that `resource` names in its spec or status. `resource` is `None` if the target
+/// has been deleted. It stops as soon as the live resource has another spec, since what someone else has loaded needs
+/// objects of its own.
 pub async fn prune_installed(
     api: &Api,
     target: &Target,

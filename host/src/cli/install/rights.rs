@@ -61,12 +61,13 @@ impl Added {
     pub async fn take_back(self, api: &Api, needed: &[Value]) -> Result<()> {
         for object in self.created.iter().chain(&self.extended) {
             let (resource, key) = address(object)?;
-            let is_it = |it: &&Value| address(it).is_ok_and(|(_, other)| other == key);
-            let kept = needed.iter().find(is_it);
+            let has_same_key = |it: &&Value| address(it).is_ok_and(|(_, other)| other == key);
+            let kept = needed.iter().find(has_same_key);
             if kept.is_none() && self.created.contains(object) {
                 api.delete(&resource, &key, None).await?;
             } else if object["rules"].is_array() {
                 let is_in = |role: &Value, rule: &Value| items(&role["rules"]).any(|it| it == rule);
+                // A rule stays if this command did not add it, or if it is needed.
                 let stays =
                     |rule: &Value| !is_in(object, rule) || kept.is_some_and(|it| is_in(it, rule));
                 edit_rules(api, object, |rules| rules.retain(stays)).await?;

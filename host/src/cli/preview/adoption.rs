@@ -7,8 +7,8 @@ use oarlock_executor::{Executor, backend::DryRun};
 use oarlock_kube::Api;
 use oarlock_live::LiveController;
 
-/// Sets each adoption's `before` and `after` to the whole object. If a dry run fails for good, the host
-/// would fail too, so that becomes the effect's failure. Any other error is returned beside the effect.
+/// Sets each adoption's `before` and `after` to the whole object. If a dry run fails permanently, the host would fail
+/// too, so that becomes the effect's failure. The message of a temporary error is returned beside the effect.
 pub async fn predict(
     api: &Api,
     live: &LiveController,

@@ -85,6 +85,7 @@ impl Preview {
 
         let mut counter = Counter::default();
         let is_first = current_record.is_none();
+        // An effect with an adoption is kept, and counted after its dry run below. Any other is counted at once.
         let adopting = rehearse(
             api,
             &live,

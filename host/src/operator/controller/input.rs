@@ -27,7 +27,8 @@ pub struct SyncInput<'a> {
     pub converter: Option<Load>,
     /// The earlier revisions that parents are pinned to, or stay on.
     pub pinned: Vec<Load>,
-    /// The revisions that last served the parents that have yet to meet the current one.
+    /// The revisions that last served the parents which the current revision has yet to reconcile. The current
+    /// revision's deletes for those parents are checked against these.
     pub baselines: Vec<Load>,
 }
 
@@ -85,6 +86,7 @@ impl EarlierRevisions {
             return earlier;
         }
         for entry in history::entries(status) {
+            // This revision's rollout began and was abandoned. Parents for which it has run a `once` child stay on it.
             let is_given_up = status.is_attempted(&entry.record.revision)
                 && status
                     .candidate

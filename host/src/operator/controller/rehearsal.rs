@@ -26,6 +26,7 @@ pub fn start(config: &Arc<ServingConfig>, wake: &Arc<Notify>) -> Option<Rehearsa
     }))
 }
 
+/// The subject of a [`Rehearsal`] under this config, or `None` if no candidate is loaded.
 pub fn subject_of(config: &ServingConfig) -> Option<(Arc<str>, Option<i64>)> {
     Some((
         config.fleet.candidate()?.id.clone(),

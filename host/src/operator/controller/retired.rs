@@ -9,6 +9,7 @@ pub(super) fn is_in_use(rule: &ChildRule, grant: &Grant, caches: &Caches, parent
     let Some(cache) = caches.children(&rule.group_kind()) else {
         return false;
     };
+    // Until both caches have loaded, assume that such a child exists.
     if !matches!(cache.loading(), Loading::Done | Loading::NotServed)
         || parents.loading() != Loading::Done
     {

@@ -41,7 +41,8 @@ impl StatusWriter {
         }
     }
 
-    /// Gives the status its conditions, and writes it if it has changed. A write that is put off moves `next` forward.
+    /// Gives the status its conditions, and writes it if it has changed. If the write is put off, `next` is changed to
+    /// ask for an earlier sync.
     pub async fn write(
         &mut self,
         stored: &StoredController,
@@ -66,7 +67,8 @@ impl StatusWriter {
         let is_short_load = self
             .reporter
             .is_short_load(object, &old.conditions, obstacle.as_ref());
-        // The old conditions describe the old phase, so they must not be stored beside a new one.
+        // During a short load the old conditions are kept. But they describe the old phase of the rollout, so they must
+        // not be stored beside a new phase.
         let phase = |status: &ControllerStatus| status.rollout.as_ref().map(|it| it.phase);
         if is_short_load && phase(&status) == phase(old) {
             next.poll();

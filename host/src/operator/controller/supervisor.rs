@@ -52,7 +52,8 @@ fn see_all(objects: Vec<Object>, last: Vec<Seen>) -> Vec<Seen> {
     objects.into_iter().map(see).collect()
 }
 
-/// Returns after `stop` is cancelled, once every controller task has ended.
+/// Returns after `stop` is cancelled, once every controller task has ended. `listed` is ready while the list of
+/// WasmControllers is known. `startup` keeps a new host unready until the first list's tasks have been started.
 pub async fn supervise(
     host: Arc<HostContext>,
     stop: CancellationToken,
@@ -88,7 +89,7 @@ pub async fn supervise(
         Scope::all(API_VERSION, "WasmController"),
         Arc::new(listen),
     );
-    // By the UID of each controller that has a task.
+    // Tells each task about the other controllers. The key is the UID of the task's own controller.
     let mut senders = HashMap::<Box<str>, watch::Sender<OtherControllers>>::new();
     let mut seen = Vec::new();
 
@@ -99,7 +100,7 @@ pub async fn supervise(
         if !is_listed {
             // Each task stops serving when it wakes, since its spec may have changed unseen.
             driver.wake_all();
-            // So that each is woken again when the list is back.
+            // Forget the controllers, so that each counts as changed and its task is woken when the list is back.
             seen.clear();
         }
         match loading {
@@ -135,7 +136,7 @@ pub async fn supervise(
                 .map(|it| OtherControllers::among(it, &all))
                 .unwrap_or_default();
             let sender = senders.entry(object.uid.clone()).or_default();
-            let has_other_peers = *sender.borrow() != other_controllers;
+            let have_peers_changed = *sender.borrow() != other_controllers;
             sender.send_replace(other_controllers);
             driver.start(object, |wake| {
                 let task = ControllerTask::new(
@@ -150,7 +151,7 @@ pub async fn supervise(
                     tracing::info_span!("controller", controller = &*object.key.name),
                 )
             });
-            if *has_changed || has_other_peers {
+            if *has_changed || have_peers_changed {
                 driver.wake(object);
             }
         }

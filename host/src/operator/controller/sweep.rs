@@ -10,7 +10,8 @@ use oarlock_core::{
 use oarlock_kube::{Api, ApiError, Patch, Resource};
 use serde_json::json;
 
-/// Releases the parents outside `kept`, in every namespace that the controller has served.
+/// Removes the controller's finalizer from its parents in every namespace that it has served, except in the namespaces
+/// in `kept`.
 pub async fn sweep(
     api: &Api,
     controller: &WasmController,

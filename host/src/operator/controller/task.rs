@@ -204,6 +204,8 @@ impl ControllerTask {
         let earlier = controller
             .map(|it| EarlierRevisions::of(it, status))
             .unwrap_or_default();
+        // `follow` starts loading the spec's revision, and `recall` starts loading each revision that the status
+        // records.
         let named = [&status.candidate, &status.current, &status.crd.converter];
         let records: Vec<_> = named
             .into_iter()

@@ -19,13 +19,13 @@ const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
 /// this for the RBAC that it has added to be noticed.
 const LONGEST_RETRY: Duration = Duration::from_secs(3);
 
-/// What the audits are of.
+/// What an auditor audits. When any of this changes, the policy's task starts a new auditor.
 #[derive(Clone, PartialEq)]
 pub struct Audited {
     /// The revision that judges.
     pub revision: String,
     pub generation: Option<i64>,
-    /// The spec in force. An approval changes it, and not the generation.
+    /// The spec in force. The generation is not enough, since an approval changes this spec without a new generation.
     pub spec: PolicySpec,
 }
 
@@ -96,7 +96,7 @@ async fn audit(
         }
     }
 
-    // An object that was not listed may still deserve its report.
+    // Delete old reports only after a complete scan, since an object that was not listed may still need its report.
     if scan.faults.is_empty() {
         reports.delete_the_rest().await;
     }

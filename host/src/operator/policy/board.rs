@@ -25,8 +25,8 @@ use crate::operator::{HostContext, fitness::LackReporter};
 #[derive(Clone, Default)]
 pub struct Posting {
     pub in_force: Option<InForce>,
-    /// The match of a first revision that is about to judge children. They wait for it, so that a policy that is
-    /// applied together with a controller misses none.
+    /// The `match` of a policy whose first revision is about to come into force. The children that it matches wait for
+    /// it, so that a policy that is applied together with a controller misses none of them.
     pub awaited: Option<Match>,
     pub is_audited: bool,
 }
@@ -73,7 +73,8 @@ impl Entries {
             let old = old
                 .remove(&policy.key.name)
                 .filter(|it| it.uid == policy.uid);
-            // One that has changed while nothing was watched may have become stricter long ago.
+            // If the watch was lost, a posting is kept only if its policy is unchanged. A policy that has changed
+            // unseen may have become stricter long ago.
             let is_usable =
                 |(_, version): &(Posting, u64)| was_listed || *version == policy.version;
             let posted = old.and_then(|it| it.posted).filter(is_usable);
@@ -91,7 +92,7 @@ impl Entries {
         unposted
     }
 
-    /// Returns the posting that this one replaces. The task of a policy that is gone posts nothing.
+    /// Stores the posting, and returns the one that it replaces. A posting for a policy that is gone is ignored.
     fn post(&mut self, policy: &Object, posting: Posting) -> Option<Posting> {
         let entry = self
             .by_name
@@ -175,10 +176,11 @@ impl Board {
         if namespaces.is_none() && posted().any(InForce::selects_namespaces) {
             *namespaces = Some(self.watch_namespaces());
         }
-        let labels = namespaces.as_ref().filter(|cache| cache.is_up_to_date());
-        let labels = labels.map(|_| self.label_changes.load(Ordering::Relaxed));
+        let loaded_namespaces = namespaces.as_ref().filter(|cache| cache.is_up_to_date());
+        let label_change_count =
+            loaded_namespaces.map(|_| self.label_changes.load(Ordering::Relaxed));
         let in_force: Vec<_> = posted()
-            .map(|it| it.with_namespace_labels(labels))
+            .map(|it| it.with_namespace_labels(label_change_count))
             .collect();
         let is_settled = in_force
             .iter()

@@ -20,7 +20,8 @@ pub struct Reports {
     policy: String,
     /// The kinds of report that the cluster serves.
     resources: Vec<Arc<Resource>>,
-    /// The digest of each report that exists and has not been written again.
+    /// The reports that existed at the start, each with its digest. [`Self::write`] takes out those that are still
+    /// needed, and [`Self::delete_the_rest`] deletes the others.
     unvisited: HashMap<ObjectKey, Option<String>>,
     /// The first failure. Later reports are still tried.
     pub fault: Option<String>,
@@ -73,6 +74,7 @@ impl Reports {
         Ok(())
     }
 
+    /// Records the result's error in `self.fault`, if it is the first. An object that is gone is no failure.
     fn note<T>(&mut self, kind: &str, result: Result<T, ApiError>) {
         if let Err(error) = result
             && !error.is_gone()
@@ -92,6 +94,8 @@ impl Reports {
         for resource in self.resources.clone() {
             let name = format!("{}-{}", self.policy, object.uid);
             let key = resource.key(&object.key.namespace, &name);
+            // Skip a kind of report that has the wrong scope, and a report that is unchanged. Taking the key out of
+            // `unvisited` also keeps the report from being deleted after the audit.
             if resource.namespaced != is_namespaced
                 || self.unvisited.remove(&key).flatten().as_ref() == Some(&digest)
             {

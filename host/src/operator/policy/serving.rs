@@ -48,6 +48,7 @@ pub struct Serving {
     created: Instant,
     /// Counts the changes to the objects that the policy reads.
     read_changes: Arc<AtomicU64>,
+    /// The webhook's threads for the enforced rules, and those for the advisory rules.
     plugin_threads: [Arc<Semaphore>; 2],
     /// The policy in force, a hash of its spec, and the caches that it reads.
     current: Option<(Arc<Policy>, u64, Inputs)>,
@@ -91,8 +92,9 @@ impl Serving {
         })
     }
 
-    /// Whether parents and admission requests still wait for the first load. After that, the policy counts as
-    /// failed until it has loaded. One that has served is waited for however long this host takes, or its parents
+    /// Whether parents and admission requests still wait for this host's first load of the policy. After the wait, the
+    /// policy counts as failed until it has loaded. Every policy is waited for while it is young, and a new enforcing
+    /// policy for 60 s. An enforcing policy that has served before is waited for without limit, since otherwise parents
     /// would stall and roll a rollout back.
     pub fn is_in_grace(&self, mode: Mode) -> bool {
         let is_awaited = !self.is_new || self.created.elapsed() < Duration::from_secs(60);
@@ -180,9 +182,10 @@ impl Serving {
         inputs: Inputs,
     ) -> bool {
         let has_working_policy = self.policy().is_some_and(|it| it.revision.is_ok());
-        // A read waits for its own cache, so one that lags holds up nothing else. But nothing is switched to
-        // caches that have yet to be listed, or to an account that cannot list them.
-        let is_listing = match self.current.as_ref().filter(|_| has_working_policy) {
+        // Whether the offered spec must wait for its caches. With another account, it waits until the caches are listed
+        // and none is down. With the same account and reads as a working policy, it does not wait, since each read
+        // waits for its own cache. Otherwise it waits until the caches are listed.
+        let must_wait_for_caches = match self.current.as_ref().filter(|_| has_working_policy) {
             Some((_, _, old)) if old.account != inputs.account => {
                 inputs.caches.unready().is_some() || !inputs.caches.down_reads().is_empty()
             }
@@ -190,7 +193,7 @@ impl Serving {
             _ => inputs.caches.unready().is_some(),
         };
         let revision = match (revision, &inputs.fault) {
-            (Ok(revision), None) if !is_listing => Ok(revision),
+            (Ok(revision), None) if !must_wait_for_caches => Ok(revision),
             (Ok(_), None) => Err(NotLoaded::Loading),
             (Err(problem), _) if problem.reason != LOADING => {
                 Err(NotLoaded::Failed(problem.message))

@@ -14,7 +14,7 @@ pub struct PolicySet {
     /// The policies of `in_force`.
     pub policies: Policies,
     pub in_force: Vec<InForce>,
-    /// What each policy matches that is about to come into force for the first time, and to judge children.
+    /// The `match` of each policy that will judge children, and is about to come into force for the first time.
     pub(super) awaited: Vec<Match>,
     /// The watch on the WasmPolicies is lost, so this set may be out of date.
     pub(super) is_stale: bool,
@@ -31,8 +31,8 @@ pub struct InForce {
     pub readiness: PolicyReadiness,
     /// No revision of it has served yet, on any host.
     pub is_new: bool,
-    /// Limit the threads on which it answers the webhook for its enforced and for its advisory rules, so that
-    /// what is slow delays nothing else.
+    /// The webhook's threads for this policy: first for its enforced rules, then for its advisory rules. Each has its
+    /// own limit, so that slow rules delay no others.
     pub(super) plugin_threads: [Arc<Semaphore>; 2],
 }
 
@@ -55,7 +55,8 @@ impl InForce {
         !self.policy.spec.matches.namespace_selector.is_empty()
     }
 
-    /// Adds its dependence on the labels of Namespaces. `changes` counts the changes to those, if they are known.
+    /// Returns a copy whose fingerprint and readiness also depend on the labels of Namespaces, if the policy selects by
+    /// those. `changes` counts the changes to the labels, and is `None` while the Namespaces are not listed.
     pub(super) fn with_namespace_labels(&self, changes: Option<u64>) -> Self {
         let mut in_force = self.clone();
         if self.selects_namespaces() {

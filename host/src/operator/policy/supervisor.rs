@@ -11,7 +11,8 @@ use tokio_util::sync::CancellationToken;
 use super::{board::Board, reports::ReportCleanup, task::PolicyTask};
 use crate::operator::{HostContext, driver::Driver, fitness::LackReporter};
 
-/// Never returns, since the webhook needs the policies until the process ends.
+/// Never returns, since the webhook needs the policies until the process ends. `startup` keeps a new host unready until
+/// every policy has settled for the first time.
 pub async fn supervise(host: Arc<HostContext>, startup: LackReporter) {
     let driver = Driver::new(CancellationToken::new());
     let changed = Arc::new(Notify::new());

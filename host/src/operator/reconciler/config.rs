@@ -56,8 +56,9 @@ impl ServingConfig {
         self.fleet.revision(id)
     }
 
-    /// What the parent's deletes are checked against, or `None` if its baseline may still be loading.
-    /// `met` is the revision that it was last seen to meet.
+    /// What the parent's deletes are checked against. Returns `None` if that needs an earlier revision, the baseline,
+    /// which may still be loading. `met` is the last revision that this host saw plan for the parent with no delete
+    /// held.
     pub(super) fn gate_for(
         &self,
         parent: &Object,
@@ -106,7 +107,8 @@ impl ServingConfig {
             || self.has_controller_finalizer != old.has_controller_finalizer
     }
 
-    /// The parents that have a different revision or pin than under the `old` config.
+    /// The parents that another revision serves than under the `old` config, and all parents with a pin. Returns none
+    /// if both configs assign revisions alike.
     pub(super) fn moved_since(&self, old: &Self) -> Vec<Object> {
         let id = |revision: Option<&Revision>| revision.map(|revision| revision.id.clone());
         if self.fleet.assigns_like(&old.fleet) {

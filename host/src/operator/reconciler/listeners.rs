@@ -72,6 +72,7 @@ impl Reconciler {
                 || old.paused != new.paused
         };
         match origin {
+            // A parent that a list has found is bulk work. A `Reply` is the result of one of the host's own requests.
             Origin::List if old.is_none() => self.queue.wake(&parent.key, Priority::Backlog),
             Origin::Reply if old.is_some() => self.queue.follow_up(&parent.key),
             _ if old.zip(new).is_none_or(is_edit) => self.queue.wake(&parent.key, Priority::Edit),

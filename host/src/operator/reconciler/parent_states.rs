@@ -71,6 +71,7 @@ impl ParentStates {
     /// Stores a parent's state, or forgets the parent if `state` is `None`. Returns whether that
     /// changes anything that the controller task counts or waits for.
     pub(super) fn set(&self, key: &ObjectKey, state: Option<ParentState>) -> bool {
+        // The parts of a parent's progress that the controller's task must hear of when they change.
         let summary = |state: &ParentState| {
             let progress = state.progress.as_ref()?;
             let obstacle = progress.obstacle.as_ref();

@@ -34,7 +34,8 @@ impl PendingWorkByParent {
         }
     }
 
-    /// The source with which a child has been seen to succeed since the parent's work was last taken.
+    /// If the child has been seen to succeed since the parent's work was last taken, returns the hash in the child's
+    /// source mark at that time.
     pub fn success_of(&self, parent: &ObjectKey, child: &ObjectKey) -> Option<u64> {
         self.0.lock().get(parent)?.succeeded.get(child).copied()
     }
@@ -43,8 +44,7 @@ impl PendingWorkByParent {
         self.0.lock().remove(parent).unwrap_or_default()
     }
 
-    /// Returns work that a reconcile took and did not finish. What has been added since is newer,
-    /// and so it wins.
+    /// Puts back work that a reconcile took and did not finish. What has been added since is newer, and so it wins.
     pub fn put_back(&self, parent: &ObjectKey, unfinished: PendingWork) {
         self.add(parent, |pending| {
             pending.stale_keys.extend(unfinished.stale_keys);

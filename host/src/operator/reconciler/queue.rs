@@ -56,6 +56,7 @@ struct State {
     /// How many keys have been handed out.
     turns: u32,
     last_edit: Option<Instant>,
+    /// How many workers have a key at [`Priority::Backlog`].
     backlog_active: usize,
     open: bool,
 }
@@ -66,7 +67,9 @@ struct Entry {
     wanted: Option<(Priority, Instant)>,
     /// The priority at which a worker has the key.
     active: Option<Priority>,
+    /// When the key is queued again by itself.
     timer: Option<Instant>,
+    /// Until this time, a wake at [`Priority::Event`] only sets the timer; see [`Requeue::hold`].
     held_until: Option<Instant>,
 }
 
@@ -123,11 +126,11 @@ impl Queue {
         );
     }
 
-    /// Waits for the next key whose priority is at least as urgent as `least`. Only one task may
+    /// Waits for the next key whose priority is at least as urgent as `least_urgent`. Only one task may
     /// call this at a time.
-    pub async fn pop(&self, least: impl Fn() -> Priority) -> WorkItem {
+    pub async fn pop(&self, least_urgent: impl Fn() -> Priority) -> WorkItem {
         loop {
-            if let Some(item) = self.update(|state| state.pop(least())) {
+            if let Some(item) = self.update(|state| state.pop(least_urgent())) {
                 return item;
             }
             let timer = self.state.lock().timers.first().map(|(due, _)| *due);
@@ -208,7 +211,7 @@ impl State {
         self.timers.insert((due, key.clone()));
     }
 
-    fn pop(&mut self, least: Priority) -> Option<WorkItem> {
+    fn pop(&mut self, least_urgent: Priority) -> Option<WorkItem> {
         let now = Instant::now();
         while self.timers.first().is_some_and(|(due, _)| *due <= now) {
             let (_, key) = self.timers.pop_first()?;
@@ -220,13 +223,14 @@ impl State {
             .last_edit
             .is_some_and(|at| now - at < BACKLOG_LIMITED_FOR)
             && self.backlog_active >= BACKLOG_WORKERS_AFTER_EDIT;
-        let least = if is_backlog_full {
-            least.min(Priority::Event)
+        let least_urgent = if is_backlog_full {
+            least_urgent.min(Priority::Event)
         } else {
-            least
+            least_urgent
         };
 
         let mut order = [Priority::Edit, Priority::Event, Priority::Backlog];
+        // On every `YIELD_EVERY`th turn, the backlog and the events take turns at going first.
         match self.turns % (2 * YIELD_EVERY) {
             0 => order.rotate_right(1),
             YIELD_EVERY => order.rotate_left(1),
@@ -235,7 +239,7 @@ impl State {
 
         for priority in order
             .into_iter()
-            .filter(|priority| *priority <= least && self.open)
+            .filter(|priority| *priority <= least_urgent && self.open)
         {
             while let Some(key) = self.lanes[priority as usize].pop_front() {
                 let Some(entry) = self

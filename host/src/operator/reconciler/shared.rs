@@ -52,6 +52,7 @@ pub struct Reconciler {
     plugin_threads: Semaphore,
     /// The one thread for parents whose last call ran out of time, so that they delay no others.
     slow_plugin_thread: Semaphore,
+    /// Limits how many writes all reconciles of this controller have under way.
     writes: Semaphore,
     /// Each running reconcile holds a read lock, so taking the write lock waits for them all.
     reconciles: RwLock<()>,
@@ -183,8 +184,7 @@ impl Reconciler {
         self.open_since.lock().take();
     }
 
-    /// Like [`Self::close`], and drops the config, so that every parent is reconciled under the
-    /// next.
+    /// Like [`Self::close`], but also drops the config, so that the next [`Self::serve`] queues every parent.
     pub fn pause(&self) {
         self.close();
         self.config.lock().take();
@@ -280,8 +280,8 @@ impl Reconciler {
         }
     }
 
-    /// Call this before the read. Otherwise a change between the read and this call would be
-    /// missed.
+    /// Makes a change to any object that matches `query` queue the parent. Call this before the read. Otherwise a
+    /// change between the read and this call would be missed.
     pub(super) fn subscribe(&self, parent: &ObjectKey, query: &Query) {
         self.subscriptions.lock().add(parent, query);
     }
@@ -299,7 +299,8 @@ impl Reconciler {
         if state.is_none() {
             self.keep_subscriptions(key, &HashSet::new());
         }
-        if !self.parent_states.set(key, state) {
+        let concerns_controller = self.parent_states.set(key, state);
+        if !concerns_controller {
             return;
         }
         // A rollout must hear of a failure at once.

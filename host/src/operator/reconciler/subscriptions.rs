@@ -6,6 +6,7 @@ use oarlock_core::model::{Object, ObjectKey, Query};
 
 #[derive(Default)]
 pub struct Subscriptions {
+    /// For each [`topic`], its queries, each with the parents that have made it.
     by_topic: HashMap<ObjectKey, HashMap<Query, HashSet<ObjectKey>>>,
     by_parent: HashMap<ObjectKey, HashSet<Query>>,
 }

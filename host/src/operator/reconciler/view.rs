@@ -77,6 +77,7 @@ async fn refresh(
     cache: &Cache,
     key: &ObjectKey,
 ) -> Result<Option<Object>, ApiError> {
+    // A key names no object if it has a namespace and its kind has none, or the other way round.
     let Some(resource) = cache
         .resource()
         .filter(|it| it.namespaced != key.namespace.is_empty())

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
 
-/// Holds the reasons why each gate is not ready, by the one that it began with.
+/// Holds the reasons why each gate is not ready. A gate's key is the reason that it was created with.
 #[derive(Clone, Default)]
 pub struct Readiness(Arc<Mutex<BTreeMap<&'static str, Vec<String>>>>);
 

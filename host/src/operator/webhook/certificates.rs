@@ -66,7 +66,7 @@ pub async fn keep(
             .as_ref()
             .map(|live| live.value())
             .filter(|it| it["metadata"]["annotations"][ISSUED_FOR] == *host_name);
-        let usable = secret.and_then(|secret| Some((read(&secret).ok()?, secret)));
+        let usable = secret.and_then(|secret| Some((parse_identity(&secret).ok()?, secret)));
         let is_rotation_due = usable
             .as_ref()
             .and_then(|(_, secret)| rotate_after(secret))
@@ -90,6 +90,7 @@ pub async fn keep(
                 manifest["metadata"]["namespace"] = host.namespace.as_str().into();
                 let stored = live.as_ref().map(|it| it.value()).unwrap_or_default();
                 manifest["metadata"]["ownerReferences"] = release.owners_for(&stored).await.into();
+                // The write fails if another replica has come first. The version 1 matches no Secret that exists.
                 manifest["metadata"]["resourceVersion"] =
                     live.map_or(1, |live| live.version).to_string().into();
                 let reply = api
@@ -128,7 +129,7 @@ fn data_field(secret: &Value, name: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(secret["data"][name].as_str()?).ok()
 }
 
-fn read(secret: &Value) -> Result<Identity> {
+fn parse_identity(secret: &Value) -> Result<Identity> {
     let need = |name| data_field(secret, name).with_context(|| format!("it has no {name}"));
     let certificate = CertificateDer::from_pem_slice(&need("tls.crt")?)?;
     let key = PrivateKeyDer::from_pem_slice(&need("tls.key")?)?;

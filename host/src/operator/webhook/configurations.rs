@@ -68,11 +68,11 @@ struct Applied {
 fn only_adds_terms(live: &Value, stored: &Value, field: &str) -> bool {
     match stored {
         Value::Object(fields) => {
-            let is_open = field.ends_with("Selector") || field == "matchLabels";
+            let may_gain_fields = field.ends_with("Selector") || field == "matchLabels";
             let has_same_size = live
                 .as_object()
                 .is_some_and(|live| live.len() == fields.len());
-            (is_open || has_same_size)
+            (may_gain_fields || has_same_size)
                 && fields
                     .iter()
                     .all(|(name, stored)| only_adds_terms(&live[name], stored, name))
@@ -107,8 +107,8 @@ fn with_live_match(webhook: &Value, configuration: &Value) -> Option<Value> {
 }
 
 impl Configuration {
-    /// Applies the `wanted` webhooks unless they are in place. Returns false if a write is needed
-    /// but must wait.
+    /// Applies the `wanted` webhooks unless they are in place. Returns false if it must be called again later, because
+    /// a write has to wait or the API server refuses a webhook.
     async fn keep(
         &mut self,
         api: &Api,
@@ -140,7 +140,7 @@ impl Configuration {
         let live = api.get(resource, &key).await?.unwrap_or_default();
         let mut metadata =
             json!({"name": NAME, "ownerReferences": release.owners_for(&live).await});
-        // With its UID, an apply does not bring back one that has been deleted since.
+        // Send the UID, so that the apply does not recreate a configuration that has been deleted since it was read.
         if !live.is_null() {
             metadata["uid"] = live["metadata"]["uid"].clone();
         }
@@ -219,8 +219,8 @@ fn is_refusal(error: &ApiError) -> bool {
     matches!(error.code, 400 | 403 | 422)
 }
 
-/// Brings both configurations up to date with these policies. Returns what has come of it for each, unless
-/// that is not known, and whether to try again.
+/// Brings both configurations up to date with these policies. Returns each policy's registration, and whether to try
+/// again. The registrations are `None` if a request has failed for another reason than a refusal.
 async fn register(
     api: &Api,
     release: &Release,

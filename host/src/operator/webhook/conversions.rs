@@ -34,12 +34,13 @@ struct Conversions {
     host: Arc<HostContext>,
     /// The WasmControllers of every shard.
     controllers: Arc<Cache>,
+    /// By the controller's name: the loader of its converters, and the permits for the threads that call them.
     by_controller: Mutex<HashMap<String, (RevisionLoader, Arc<Semaphore>)>>,
 }
 
 /// What converts one controller's parents.
 struct Converters {
-    /// The revision that the status names for this.
+    /// The revision that `status.crd.converter` names.
     chosen: Option<Revision>,
     /// The candidate, for a parent on which the chosen one fails. Without it, such a parent would
     /// keep the parents from being listed, and so keep the fix from being rehearsed.
@@ -110,7 +111,7 @@ impl Conversions {
     ) -> Result<Vec<Value>, String> {
         let started = Instant::now();
         let converters = loop {
-            match self.look_up(name) {
+            match self.load_converters(name) {
                 Some(converters) => break converters,
                 None if started.elapsed() > timers().converter_load => {
                     return Err("it has no converter that is loaded".into());
@@ -141,7 +142,7 @@ impl Conversions {
     }
 
     /// Starts loading the controller's converters. Returns `None` until one is ready for use.
-    fn look_up(&self, name: &str) -> Option<Converters> {
+    fn load_converters(&self, name: &str) -> Option<Converters> {
         let key_of = |name: &str| Resource::own(PluginType::Reconciler).key("", name);
         let controller: WasmController =
             StoredController::parse(&self.controllers.get(&key_of(name))?)

@@ -1,7 +1,8 @@
 //! Lets the API servers move to another replica before this one stops answering.
 //!
-//! They keep their connections, whatever the Service's endpoints are. A request that is sent just as its connection
-//! is closed fails, so each reply asks for a new one first.
+//! An API server keeps its connection open, whatever the Service's endpoints are. A request fails if it is sent just as
+//! its connection is closed. So during a drain, each reply has `Connection: close`, which makes the API server open a
+//! new connection for its next request.
 
 use std::{sync::Arc, time::Duration};
 
@@ -32,6 +33,7 @@ pub fn drainable(
     };
     let drained = async move {
         draining.cancelled().await;
+        // Ends once no request has been answered for `timers().drain`.
         let until_quiet = async {
             while tokio::time::timeout(timers().drain, answered.notified())
                 .await

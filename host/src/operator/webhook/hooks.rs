@@ -70,8 +70,8 @@ pub fn webhook(policy: &Policy, purpose: Purpose, endpoint: &Endpoint<'_>) -> Op
     }
     let mut webhook = match purpose {
         Purpose::Mutate if !policy.spec.mutating => return None,
-        Purpose::Guard => guard(policy)?,
-        _ => judge(policy, purpose)?,
+        Purpose::Guard => guard_webhook(policy)?,
+        _ => judging_webhook(policy, purpose)?,
     };
 
     let mut namespaces = match purpose {
@@ -97,12 +97,13 @@ pub fn webhook(policy: &Policy, purpose: Purpose, endpoint: &Endpoint<'_>) -> Op
     Some(webhook)
 }
 
-fn judge(policy: &Policy, purpose: Purpose) -> Option<Value> {
+/// The webhook that sends the policy the requests that it matches, or `None` if it has no rules for this purpose.
+fn judging_webhook(policy: &Policy, purpose: Purpose) -> Option<Value> {
     let spec = &policy.spec;
     let advisory = purpose == Purpose::Advise;
     let mut rules: Vec<_> = spec.matches.rules_with(advisory).cloned().collect();
     rules.first()?;
-    // The API server knows no such field, and it is left out when it is false.
+    // The API server does not know the field `advisory`. Setting it to false leaves it out of the JSON.
     rules.iter_mut().for_each(|rule| rule.advisory = false);
 
     let exemptions =
@@ -129,9 +130,10 @@ fn judge(policy: &Policy, purpose: Purpose) -> Option<Value> {
     Some(webhook)
 }
 
-/// The API server itself decides who may exempt a Namespace, and calls this webhook only for a request that is
-/// to be denied. So it blocks no other while no host runs.
-fn guard(policy: &Policy) -> Option<Value> {
+/// The webhook for [`Purpose::Guard`]. Its match condition makes the API server check whether the user may exempt a
+/// Namespace, so the webhook is called only for a request that must be denied. Other requests therefore pass even while
+/// no host runs.
+fn guard_webhook(policy: &Policy) -> Option<Value> {
     let selector = &policy.spec.matches.namespace_selector;
     let equalities = selector
         .match_labels

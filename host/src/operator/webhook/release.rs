@@ -1,8 +1,8 @@
-//! Ties what the host makes anew to the release that has installed it.
+//! Makes sure that an uninstall also removes the objects that the host has recreated.
 //!
-//! The chart makes the webhook's configurations and its Secret, and the host puts back one that is deleted. An uninstall
-//! deletes them while the host still runs. So what the host puts back is owned by the chart's ClusterRole, and the
-//! garbage collector removes it with that.
+//! The Helm chart creates the webhook's configurations and its Secret, and the host recreates any that is deleted. An
+//! uninstall deletes them while the host still runs. So a recreated object gets the chart's ClusterRole as its owner,
+//! and the garbage collector removes the object when that ClusterRole goes.
 
 use oarlock_core::model::fields::items;
 use oarlock_kube::{Api, Resource};
@@ -27,7 +27,7 @@ impl Release {
         }
     }
 
-    /// Reads the ClusterRole's UID. A host outside the cluster may have none.
+    /// Reads the ClusterRole's UID and remembers it. A host that runs outside the cluster may have no ClusterRole.
     pub async fn look_up(&self) {
         let roles = Resource::known(API_VERSION, KIND, false);
         if let Ok(Some(mut role)) = self.api.get(&roles, &roles.key("", NAME)).await {
@@ -35,7 +35,8 @@ impl Release {
         }
     }
 
-    /// The ownerReferences to apply to an object that is `live`, or is missing if that is null.
+    /// The ownerReferences to apply to an object. `live` is the stored object, or null if it is missing. A stored
+    /// object keeps the reference to the ClusterRole if it has one, and a missing object gets a new reference.
     pub async fn owners_for(&self, live: &Value) -> Vec<Value> {
         if !live.is_null() {
             let owners = items(&live["metadata"]["ownerReferences"]);

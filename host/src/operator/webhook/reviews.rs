@@ -84,6 +84,7 @@ async fn answer(
         );
     }
 
+    // Wait until the policy has finished loading, or an up-to-date set shows that there is no such policy.
     let is_known = |set: &Option<PolicySet>| {
         set.as_ref().is_some_and(|set| {
             set.get(name).map_or(!set.is_stale(), |it| {
@@ -156,6 +157,7 @@ async fn answer(
     Ok(response)
 }
 
+/// Builds the response to an AdmissionReview. `mutates` is set if the request came to the mutating webhook.
 fn respond(judgement: Judgement, review: &Review, mutates: bool) -> Value {
     let mut response = json!({"allowed": true});
     // In the mutating phase, only a policy that has failed denies. Any other denial waits for the

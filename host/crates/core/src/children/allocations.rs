@@ -11,18 +11,18 @@ pub fn remove_held(manifest: &mut Value, holder: &Object) -> bool {
         return false;
     }
 
-    let held = holder.value()["spec"].take();
-    let node_ports = items(&held["ports"])
+    let holder_spec = holder.value()["spec"].take();
+    let node_ports = items(&holder_spec["ports"])
         .map(|port| &port["nodePort"])
-        .chain([&held["healthCheckNodePort"]]);
-    let addresses = items(&held["clusterIPs"]).filter(|address| *address != "None");
+        .chain([&holder_spec["healthCheckNodePort"]]);
+    let addresses = items(&holder_spec["clusterIPs"]).filter(|address| *address != "None");
     let held: Vec<_> = node_ports
         .chain(addresses)
         .filter(|value| !value.is_null())
         .collect();
 
     let mut has_removed = false;
-    let mut remove = |object: &mut Value, name: &str| {
+    let mut remove_if_held = |object: &mut Value, name: &str| {
         if held.contains(&&object[name]) || items(&object[name]).any(|item| held.contains(&item)) {
             has_removed |= object
                 .as_object_mut()
@@ -35,11 +35,11 @@ pub fn remove_held(manifest: &mut Value, holder: &Object) -> bool {
         return false;
     };
     for name in ["clusterIP", "clusterIPs", "healthCheckNodePort"] {
-        remove(spec, name);
+        remove_if_held(spec, name);
     }
     let ports = spec.get_mut("ports").and_then(Value::as_array_mut);
     for port in ports.into_iter().flatten() {
-        remove(port, "nodePort");
+        remove_if_held(port, "nodePort");
     }
     has_removed
 }

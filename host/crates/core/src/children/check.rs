@@ -37,7 +37,7 @@ pub struct Wanted {
     pub order: u32,
     /// For a child of a recursive kind: how many such descendants it may have. See `share_budget`.
     pub budget: Option<u32>,
-    /// A retained child would go with this one, as a Secret does with its Namespace.
+    /// Whether deleting this child would destroy a retained child, as deleting a Namespace destroys its Secrets.
     pub contains_retained: bool,
 }
 
@@ -178,10 +178,13 @@ fn parse_manifest(
     json: &str,
     context: PlanContext<'_>,
 ) -> Result<(ObjectKey, Value), Problem> {
-    let unnamed =
+    let invalid_at_index =
         |fault| Problem::invalid_output(format!("child {} of the answer {fault}", index + 1));
-    let mut manifest = manifest::parse_manifest(json).map_err(unnamed)?;
-    let key = resolve(&manifest::reference(&manifest).map_err(unnamed)?, context)?;
+    let mut manifest = manifest::parse_manifest(json).map_err(invalid_at_index)?;
+    let key = resolve(
+        &manifest::reference(&manifest).map_err(invalid_at_index)?,
+        context,
+    )?;
     manifest::clean(&mut manifest, &key)
         .map_err(|fault| Problem::invalid_output(format!("{key} {fault}")))?;
     Ok((key, manifest))
@@ -306,6 +309,8 @@ fn own_namespaces(children: &[Wanted], context: PlanContext<'_>) -> OwnNamespace
     own_namespaces
 }
 
+/// A child with a manifest must be one that the grant lets the host write. A kept child has no manifest, so the right
+/// to prune it is enough.
 fn check_grant(
     child: &Wanted,
     own_namespaces: &OwnNamespaces,

@@ -34,12 +34,12 @@ impl SharedConditions {
             };
         }
 
-        let old = || items(&old["conditions"]);
+        let stored_conditions = || items(&old["conditions"]);
         let recorded = record
             .iter()
             .flat_map(|record| record.split_terminator(','));
-        let still_there =
-            recorded.filter(|name| old().any(|condition| type_of(condition) == *name));
+        let still_there = recorded
+            .filter(|name| stored_conditions().any(|condition| type_of(condition) == *name));
         let plugin_types: BTreeSet<_> = plugin_status
             .condition_types()
             .chain(still_there)
@@ -50,12 +50,13 @@ impl SharedConditions {
             !HOST_CONDITIONS.contains(&type_of(condition))
                 && !plugin_types.contains(type_of(condition))
         };
-        let others: Vec<_> = old().filter(is_others).cloned().collect();
+        let others: Vec<_> = stored_conditions().filter(is_others).cloned().collect();
 
-        let wanted = Vec::from_iter(plugin_types).join(",");
+        let wanted_record = Vec::from_iter(plugin_types).join(",");
         let is_needed = record.is_some() || !others.is_empty();
         Self {
-            new_record: (is_needed && record.as_ref() != Some(&wanted)).then_some(wanted),
+            new_record: (is_needed && record.as_ref() != Some(&wanted_record))
+                .then_some(wanted_record),
             others,
         }
     }

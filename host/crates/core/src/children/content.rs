@@ -93,15 +93,18 @@ impl Content {
         let is_same_body = old_digest.body == digest.body;
         let is_same_source = match old_source {
             Some(known) => known == source,
-            // Without a source, a skipped mutation looks the same as a change by the plugin. Assume
-            // that nothing changed, since a real change can wait.
+            // The child has no source mark, so only its digest can be compared. A skipped mutation then looks the
+            // same as a change by the plugin. Assume that the plugin changed nothing, since a real change can wait.
             None => {
                 is_same_body || mutation_failed || old_digest.body == ContentDigest::of(own).body
             }
         };
         match (is_same_body, is_same_source) {
+            // The plugin's body has changed, but the digest is the same, as when only null fields differ.
             (true, false) => return changed(ContentChange::InPlace),
             (false, false) => return changed(ContentChange::Body),
+            // Only the mutating policies' changes differ. A `recreate` or `once` child keeps its body in that case,
+            // and any other child is updated.
             (false, true) if !is_written_once => return changed(ContentChange::InPlace),
             (_, true) => {}
         }

@@ -56,8 +56,11 @@ pub fn conditions(
     let mut all = Vec::new();
     for stored in items(&old["conditions"]) {
         let position = wanted.iter().position(|it| stored["type"] == it.name);
-        match position.map(|index| wanted.remove(index)) {
+        // Matches are taken out of `wanted`, which leaves only the conditions that are not stored yet.
+        let replacement = position.map(|index| wanted.remove(index));
+        match replacement {
             Some(new) if !says_the_same(stored, &new) => all.push(json!(new)),
+            // The decorator owns this type and no longer sets it, so the condition is dropped.
             None if is_allowed(stored, grant) => {}
             _ => all.push(stored.clone()),
         }
@@ -77,8 +80,8 @@ fn says_the_same(stored: &Value, new: &Condition) -> bool {
         && (generation.is_none() || generation == new.observed_generation)
 }
 
-/// A warning that names what the decorator has returned and the host does not write. The host's own
-/// types are not named, since they decide which event the parent gets.
+/// A warning that names the conditions and status fields that the decorator returned and that the host does not
+/// write. [`HOST_CONDITIONS`] are left out of the warning, since they still decide which event the parent gets.
 pub fn dropped_status_warning(plugin_status: &PluginStatus, grant: &Grant) -> Option<Event> {
     let types = plugin_status
         .condition_types()

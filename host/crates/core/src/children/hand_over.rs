@@ -9,7 +9,8 @@ use crate::{
     model::{fields, fields::items, marks},
 };
 
-/// In an adoption, these count as earlier writers even if they share no field with the plugin.
+/// The field managers of command-line tools. In an adoption the host takes over their fields, even if they share no
+/// field with the plugin.
 const TOOLS: [&str; 4] = [
     "kubectl",
     "kubectl-client-side-apply",
@@ -40,6 +41,8 @@ impl HandOver {
             let manager = entry["manager"].as_str().unwrap_or_default();
             let is_whole_object = entry["subresource"].is_null();
             let is_ours = marks::is_field_manager(manager) && entry["operation"] == "Apply";
+            // An earlier writer is a manager whose fields the host takes over, even those that the plugin does not
+            // set.
             let is_earlier_writer = match ownership_patch {
                 OwnershipPatch::Adopt => {
                     TOOLS.contains(&manager) || fields::overlaps(&entry["fieldsV1"], &wanted)
@@ -49,11 +52,12 @@ impl HandOver {
                 }
                 OwnershipPatch::Mark | OwnershipPatch::Transfer => false,
             };
-            let is_replaced = (entry["manager"] == ours["manager"] && is_ours)
+            let drops_entry = (entry["manager"] == ours["manager"] && is_ours)
                 || (ownership_patch == OwnershipPatch::TakeOver && is_earlier_writer);
 
-            let comparable = entry["apiVersion"] == ours["apiVersion"] && is_whole_object;
-            if comparable && (is_ours || is_earlier_writer) {
+            // Fields can move to the host's entry only from an entry of the same API version that has no subresource.
+            let is_comparable = entry["apiVersion"] == ours["apiVersion"] && is_whole_object;
+            if is_comparable && (is_ours || is_earlier_writer) {
                 let mut taken = entry["fieldsV1"].clone();
                 if !is_ours {
                     drop_subtrees(&mut taken, &not_content);
@@ -62,8 +66,9 @@ impl HandOver {
                 fields::subtract(&mut entry["fieldsV1"], &taken);
             }
 
+            // No other entry keeps a field that the plugin sets. An entry that is left empty is dropped.
             fields::subtract(&mut entry["fieldsV1"], &wanted);
-            if !is_replaced && !fields::is_leaf(&entry["fieldsV1"]) {
+            if !drops_entry && !fields::is_leaf(&entry["fieldsV1"]) {
                 others.push(entry);
             }
         }
@@ -89,8 +94,8 @@ pub(super) fn to_patch(entries: Vec<Value>) -> Value {
     }
 }
 
-/// The managedFields `entries`, each made one of this API version. The API server tells a manager's
-/// updates apart by their version, so those that become alike are merged.
+/// Returns the managedFields `entries` for a merge patch, with each entry's `apiVersion` set to `api_version`.
+/// Entries that differed only in their version would become duplicates, so they are merged.
 pub fn in_version(entries: &Value, api_version: &str) -> Value {
     let mut moved = Vec::<Value>::new();
     for entry in items(entries) {

@@ -132,7 +132,8 @@ pub fn clean(manifest: &mut Value, key: &ObjectKey) -> Result<(), String> {
         let entries = value
             .as_object_mut()
             .ok_or_else(|| format!("has metadata.{part} that is not a map"))?;
-        // A plugin that copies its parent's annotations cannot know that it may have these.
+        // A plugin may copy all of its parent's annotations to a child. Oarlock's annotations for parents are dropped
+        // here, since `forbidden` would otherwise reject the answer.
         entries.retain(|key, _| !marks::is_only_for_parents(key));
         if let Some((name, _)) = entries.iter().find(|(_, value)| !value.is_string()) {
             return Err(format!(
@@ -166,7 +167,8 @@ pub fn clean(manifest: &mut Value, key: &ObjectKey) -> Result<(), String> {
     Ok(())
 }
 
-/// The API server would refuse such data too, but would quote it.
+/// Checks that a Secret's `data` is a map of strings. The API server checks that too, but its error would quote the
+/// secret values.
 fn check_secret_data(secret: &Map<String, Value>) -> Result<(), String> {
     let Some(data) = secret.get("data") else {
         return Ok(());

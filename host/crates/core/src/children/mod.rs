@@ -58,7 +58,7 @@ pub struct PlanContext<'a> {
     pub family: &'a Family,
     pub view: &'a dyn View,
     pub memory: &'a Memory,
-    /// The deletes that the rollout of the parent's revision has released.
+    /// The deletes that the rollout of the parent's revision allows.
     pub released: &'a Released,
     /// Whether the plugin exports `finalizer`.
     pub finalizes: bool,

@@ -37,7 +37,7 @@ pub struct Merge<'a> {
 }
 
 /// The part of a field set at this path. It is null if the set does not have the path.
-fn at<'a>(set: &'a Value, members: &[String]) -> &'a Value {
+fn subset_at<'a>(set: &'a Value, members: &[String]) -> &'a Value {
     members.iter().fold(set, |set, member| &set[member])
 }
 
@@ -161,6 +161,8 @@ impl<'a> Merge<'a> {
         (merged, found)
     }
 
+    /// Merges the `live` and `wanted` values at the path `place`. Each foreign field that stays in the result is
+    /// added to `found`.
     fn merge(
         &self,
         place: &Foreign,
@@ -168,7 +170,7 @@ impl<'a> Merge<'a> {
         wanted: &Value,
         found: &mut Vec<Foreign>,
     ) -> Value {
-        let known = at(&self.known, &place.members);
+        let known = subset_at(&self.known, &place.members);
         let is_atomic = known.is_object() && fields::is_leaf(known);
         match (live, wanted) {
             _ if live == wanted => wanted.clone(),
@@ -203,6 +205,8 @@ impl<'a> Merge<'a> {
         merged
     }
 
+    /// Merges two lists item by item. `sample` is the id of any one item, and shows which fields identify the items
+    /// of this list.
     fn merge_items(
         &self,
         place: &Foreign,
@@ -235,7 +239,7 @@ impl<'a> Merge<'a> {
     ) -> Option<Value> {
         let entries = items(&self.live["metadata"]["managedFields"]);
         let owners: Vec<_> = entries
-            .filter(|entry| !at(&entry["fieldsV1"], &place.members).is_null())
+            .filter(|entry| !subset_at(&entry["fieldsV1"], &place.members).is_null())
             .collect();
         let other = owners.iter().find(|entry| !self.is_ours(entry));
         let is_dropped_by_the_apply = other.is_none() && !owners.is_empty();
@@ -258,7 +262,7 @@ impl<'a> Merge<'a> {
             .members
             .last()
             .is_some_and(|member| member.starts_with("f:"));
-        let is_granular = !fields::is_leaf(at(&self.known, &place.members));
+        let is_granular = !fields::is_leaf(subset_at(&self.known, &place.members));
         let value = match live
             .as_object()
             .filter(|entries| is_field && is_granular && entries.len() > 1)

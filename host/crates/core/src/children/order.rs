@@ -13,12 +13,12 @@ pub fn first_to_go<'a>(
     let awaits_users = |child: &Object| {
         child.deleting && (child.key.kind.is_volume_claim() || child.key.kind.is_volume())
     };
-    let last = children
+    let highest_order = children
         .clone()
         .filter(|child| !awaits_users(child))
         .map(|child| child.order())
         .max();
-    children.filter(move |child| Some(child.order()) == last || awaits_users(child))
+    children.filter(move |child| Some(child.order()) == highest_order || awaits_users(child))
 }
 
 /// For each node, the length of the longest chain before it. `before[n]` lists the nodes that come

@@ -18,7 +18,7 @@ pub enum Membership {
 #[derive(Clone, Debug)]
 pub struct Family {
     members: BTreeMap<ObjectKey, (Object, Membership)>,
-    /// The objects that a retained member would go with.
+    /// The Namespaces, CRDs and PersistentVolumes whose deletion would destroy a retained member.
     containers: HashSet<ObjectKey>,
     /// The parent's namespace, and every Namespace that is a member.
     pub own_namespaces: OwnNamespaces,
@@ -82,7 +82,7 @@ impl Family {
         ends.into_iter().min()
     }
 
-    /// Gives each of these members the health that its Pods show.
+    /// Replaces the health of each member that `by_pods` lists with the health that its Pods show.
     pub fn take_health(&mut self, by_pods: &HashMap<ObjectKey, Health>) {
         for (key, health) in by_pods {
             if let Some((object, _)) = self.members.get_mut(key) {
@@ -110,8 +110,8 @@ impl Family {
             .map(|(object, _)| object)
     }
 
-    /// The children that are deleted when they are no longer wanted: all but the retained ones, and
-    /// those that a retained one would go with.
+    /// The children that are deleted when they are no longer wanted. That excludes the retained children, and any
+    /// child whose deletion would destroy a retained one.
     pub fn removable(&self) -> impl Iterator<Item = &Object> {
         let is_kept = |child: &Object| child.is_retained() || self.containers.contains(&child.key);
         self.children().filter(move |child| !is_kept(child))
@@ -123,7 +123,8 @@ pub(super) fn is_container(kind: &GroupKind) -> bool {
     kind.is_namespace() || kind.is_crd() || kind.is_volume()
 }
 
-/// The objects that this one cannot outlive: its Namespace, its CRD and, for a PersistentVolumeClaim, its volume.
+/// The keys of the objects that this one cannot outlive: its Namespace, its CRD and, for a PersistentVolumeClaim, its
+/// volume. A key that does not apply is returned too, and matches no object.
 pub(super) fn containers_of(key: &ObjectKey, content: &Value, view: &dyn View) -> Vec<ObjectKey> {
     let of =
         |api_version, kind, name: &str| ObjectKey::new(GroupKind::new(api_version, kind), "", name);

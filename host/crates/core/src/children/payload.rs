@@ -23,7 +23,7 @@ impl Step {
         if let Some(content) = self.content.filter(|content| content.keeps_body()) {
             // An ownership patch in this reconcile may have given drifted fields back to the host, so use the
             // field set from before that.
-            let undrifted = self
+            let applied_before_patch = self
                 .existing
                 .as_ref()
                 .map(|before| before.applied_fields())
@@ -32,12 +32,12 @@ impl Step {
                 extra_fields: content.mutation_waits,
                 is_built_in: self.key.kind.is_built_in(),
             };
-            live_values.body(&undrifted, &mut payload, &live);
+            live_values.body(&applied_before_patch, &mut payload, &live);
             if !sharing::enforces_lists(&self.key.kind) && self.ownership_patch.is_none() {
                 sharing::keep_appended(&applied, &mut payload, &live);
             }
             if content.change == ContentChange::None {
-                live_values.metadata(&undrifted, &mut payload, &live);
+                live_values.metadata(&applied_before_patch, &mut payload, &live);
             }
         }
 
@@ -62,7 +62,8 @@ impl Step {
         let applied = object.applied_fields();
         let live = object.value();
         let covers = |manifest: &Value| fields::covers(&applied, manifest, &live);
-        // The first test settles nearly every child, and avoids the copy that the second makes.
+        // The child has drifted if the host no longer owns every field of the manifest, apart from those that are
+        // left to others. The first test is enough for nearly every child, and avoids the copy that the second makes.
         !covers(manifest)
             && !self
                 .without_others_values(&applied, &live)
@@ -124,7 +125,8 @@ fn omit_filled_blanks(applied: &Value, wanted: &mut Value, live: &Value) {
         Value::Object(fields) => fields.retain(|name, value| {
             let applied = &applied[format!("f:{name}")];
             if applied.is_null() && name != "metadata" {
-                return !omit_or_copy_filled(value, &live[name]);
+                let can_omit = omit_or_copy_filled(value, &live[name]);
+                return !can_omit;
             }
             // The host owns a leaf as a whole, so omitting a key from it would remove that key.
             if !fields::is_leaf(applied) {
@@ -143,9 +145,9 @@ fn omit_filled_blanks(applied: &Value, wanted: &mut Value, live: &Value) {
     }
 }
 
-/// Returns whether a value of which the host owns no part can be omitted. If it cannot, what others
-/// have filled in is copied into it, because it may be atomic and then the apply would replace it
-/// whole.
+/// Handles a `wanted` value of which the host owns no part. It copies into `wanted` what others have filled in,
+/// because the value may be atomic and the apply would then replace it whole. Returns true if the value can be left
+/// out instead: either it has only blanks that others have filled, or filling them makes it equal to `live`.
 fn omit_or_copy_filled(wanted: &mut Value, live: &Value) -> bool {
     if is_filled(wanted, live) {
         return true;

@@ -137,10 +137,10 @@ impl Plan {
 
         // The old controller's finalizer stays while that controller may still have children. A
         // create that has not been tried yet may turn out to collide with one of them.
-        let may_be_its_child =
+        let may_hit_old_child =
             |step: &Step| step.state == State::Taken || (step.creates() && step.due().is_none());
         plan.takes_over_parent = take_over::has_traces_on_parent(context.parent, context.grant)
-            && !plan.steps.iter().any(may_be_its_child);
+            && !plan.steps.iter().any(may_hit_old_child);
 
         // A decorated parent can be selected again in the middle of its teardown. Remove the record
         // that `finalize` is done, so that it runs at the next teardown.
@@ -150,16 +150,19 @@ impl Plan {
         plan
     }
 
-    /// Whether nothing would show that the parent is deleted with the orphan policy.
+    /// Whether the parent needs an [`Anchor`](crate::api::Anchor) and has none. The host can tell that a parent is
+    /// deleted with the orphan policy when a child loses its ownerReference. A parent with no lasting child that has
+    /// an ownerReference needs an anchor for that purpose.
     fn lacks_anchor(&self, context: PlanContext<'_>) -> bool {
-        // A child that is yet to be created may be refused, and a Job or a Pod may be gone by then.
-        let shows_it = |step: &Step| {
+        // Only a child that exists and will last counts. A create may be refused, and a Job or a `once` child may be
+        // gone by the time that the parent is deleted.
+        let would_show_orphaning = |step: &Step| {
             let exists =
                 step.existing.is_some() && !matches!(step.state, State::Taken | State::Leaving);
             let kind = &step.key.kind;
             step.owned && exists && !step.options.once && !kind.is_job() && !is_container(kind)
         };
-        !self.steps.iter().any(shows_it)
+        !self.steps.iter().any(would_show_orphaning)
             && !marks::has_anchor(context.parent, &context.grant.controller)
     }
 
@@ -250,7 +253,8 @@ impl Plan {
         }
     }
 
-    /// Has the parent marked with this attempt, if the plan runs a `once` child and the mark is not there yet.
+    /// Sets `add_attempt` if this reconcile creates or changes a `once` child, and the parent does not have this
+    /// attempt's mark yet.
     pub fn mark_attempt(&mut self, attempt: &Attempt, parent: &Object, controller: &str) {
         if self
             .steps

@@ -57,8 +57,9 @@ impl Plan {
         Some(held_problem(&parent.key, &cause))
     }
 
-    /// Takes back the confirmation of each child that the answer wants again, so that it cannot confirm
-    /// a later delete. A decorator may have no right to change its parent.
+    /// Removes from the parent's annotation [`marks::PRUNE`] each child that the answer wants again, so that an old
+    /// confirmation cannot allow a later delete. A decorator skips this, since it may have no right to change its
+    /// parent.
     pub(super) fn withdraw_confirmations(&mut self, context: PlanContext<'_>) {
         let mut uids = confirmed_uids(context.parent);
         let count = uids.len();
@@ -89,27 +90,29 @@ impl Plan {
     /// The left-out children to delete in this reconcile. There are none while a child of the answer
     /// cannot be written yet.
     ///
-    /// `stuck` holds the steps whose update can never succeed. Waiting for them would be waiting for
-    /// ever, so only what the live objects may still depend on stays.
+    /// `stuck` holds the indexes of the steps whose update can never succeed, because it changes an immutable field.
+    /// The prunes do not wait for those steps. But a left-out child stays if the live object of such a step may still
+    /// depend on it.
     pub fn due_prunes(&self, stuck: &[usize]) -> Vec<Object> {
-        let stuck = self.with_followers(stuck);
-        let is_in_the_way = |(index, step): (usize, &Step)| match stuck.contains(&index) {
-            // A child that is yet to be created may be meant to replace one that is left out.
-            true => step.creates() && !step.options.once,
-            false => matches!(
-                step.state,
-                State::Waiting(_) | State::Leaving | State::Taken
-            ),
-        };
+        let stuck_and_followers = self.with_followers(stuck);
+        let is_in_the_way =
+            |(index, step): (usize, &Step)| match stuck_and_followers.contains(&index) {
+                // A child that is yet to be created may be meant to replace one that is left out.
+                true => step.creates() && !step.options.once,
+                false => matches!(
+                    step.state,
+                    State::Waiting(_) | State::Leaving | State::Taken
+                ),
+            };
         if self.steps.iter().enumerate().any(is_in_the_way) {
             return Vec::new();
         }
-        let outdated = || {
-            stuck
+        let outdated_objects = || {
+            stuck_and_followers
                 .iter()
                 .filter_map(|index| self.steps[*index].existing.as_ref())
         };
-        let is_needed = |child: &&Object| outdated().any(|user| may_depend_on(user, child));
+        let is_needed = |child: &&Object| outdated_objects().any(|user| may_depend_on(user, child));
         let left_out = self.to_prune.iter().chain(&self.terminating);
         let unneeded: Vec<_> = left_out.filter(|child| !is_needed(child)).collect();
         let first = order::first_to_go(unneeded.iter().copied());
@@ -137,18 +140,20 @@ impl Plan {
     }
 }
 
-/// Whether the live object `user` may need `child`. It may if it has the child's name in it, or runs Pods
-/// and the child gives rights. Nothing depends on a Job or a CronJob.
+/// Guesses whether the live object `user` needs `child`. It may if it mentions the child's name outside its metadata,
+/// or if it runs Pods and the child is an RBAC object. Nothing depends on a Job or a CronJob.
 fn may_depend_on(user: &Object, child: &Object) -> bool {
     let kind = &child.key.kind;
     if *kind.group == *"batch" {
         return false;
     }
     let mut content = user.value();
+    // This removes the metadata, so that it is not searched.
     content["metadata"].take();
     let runs_pods = content["spec"]["template"].is_object() || user.key.kind.is_pod();
     let content = content.to_string();
     let mut words = content.split(|it: char| !it.is_ascii_alphanumeric() && it != '-');
+    // The split above also cuts names at `.` and `:`, so only the first part of the child's name is looked for.
     let first_word = child.key.name.split(['.', ':']).next();
     words.any(|word| Some(word) == first_word)
         || (runs_pods && *kind.group == *"rbac.authorization.k8s.io")

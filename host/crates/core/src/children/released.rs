@@ -1,4 +1,5 @@
-//! What the planner must know of a rollout: which deletes it has released.
+//! The deletes that a rollout has *released*, which means that its revision may make them. They are the deletes that
+//! the rehearsal found, and they take effect once the rollout has passed its gates.
 
 use std::sync::Arc;
 
@@ -7,9 +8,11 @@ use crate::model::{Object, UidHash, UidSet};
 /// The deletes that one revision's rollout has released.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Released {
+    /// The objects that the rehearsal found the revision would delete or recreate.
     pub(crate) deletes: Arc<UidSet>,
     /// Every delete is released, as when `maxDeletes` is 100%.
     pub(crate) is_unlimited: bool,
+    /// Whether a person has approved what the rehearsal found, and so each of `deletes`.
     pub(crate) is_approved: bool,
 }
 

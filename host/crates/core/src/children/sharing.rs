@@ -9,7 +9,8 @@ use serde_json::Value;
 use super::{Step, manifest::NOT_BODY};
 use crate::model::{GroupKind, fields, fields::items, marks};
 
-/// An item that is appended to one of these changes what runs, or who can reach it.
+/// The fields in which the host always reverts an appended item, since that item would change what runs or who can
+/// reach it.
 const ENFORCED_FIELDS: [&str; 7] = [
     "args",
     "command",
@@ -20,8 +21,8 @@ const ENFORCED_FIELDS: [&str; 7] = [
     "subjects",
 ];
 
-/// The live counterpart of an item of a manifest's list, and the host's set for it. In a list without keys, the
-/// counterpart is at the same index.
+/// Finds the item `wanted[index]` in the `live` list. Returns the host's field set for that item, and then the live
+/// item. In a list without keys, the set is null and the live item is the one at the same index.
 fn counterpart<'a>(
     applied: &'a Value,
     wanted: &[Value],
@@ -43,7 +44,8 @@ pub(super) fn ignore(pointer: &str, applied: &Value, wanted: &mut Value, live: &
         .collect();
     let part = |name: &str| ["labels", "annotations"].contains(&name);
     match &path[..] {
-        // The rest of the metadata, and the host's own marks, say whose child it is.
+        // Of the metadata, only labels and annotations can be ignored, and never the host's own marks. The rest says
+        // whose child the object is.
         [metadata, field, rest @ ..] if metadata == "metadata" && part(field) => {
             let pattern = rest.first().map_or("*", String::as_str);
             let applied = &applied["f:metadata"][format!("f:{field}")];
@@ -91,8 +93,8 @@ fn ignore_path(path: &[String], applied: &Value, wanted: &mut Value, live: &Valu
             }
         }
         Value::Object(map) if rest.is_empty() => {
-            // A map that may be atomic is replaced whole, so it must be sent with all that is to stay. From any
-            // other, a field that is not the host's can be left out.
+            // An ignored field is sent with its live value if the host owns it, or if the map may be atomic, since an
+            // apply replaces an atomic map whole. Any other ignored field is left out.
             let may_be_atomic = fields::is_leaf(applied);
             let is_sent = |name: &str| may_be_atomic || !applied[format!("f:{name}")].is_null();
             map.retain(|name, _| !matches(name));
@@ -122,10 +124,10 @@ pub(super) fn enforces_lists(kind: &GroupKind) -> bool {
 pub(super) fn keep_appended(applied: &Value, wanted: &mut Value, live: &Value) {
     match wanted {
         Value::Object(map) => {
-            let open = map
+            let unenforced = map
                 .iter_mut()
                 .filter(|(name, _)| !ENFORCED_FIELDS.contains(&name.as_str()));
-            for (name, wanted) in open {
+            for (name, wanted) in unenforced {
                 let (applied, live) = (&applied[format!("f:{name}")], &live[name]);
                 // A selector is atomic too, and platforms append to it to keep webhooks out of their namespaces.
                 if applied.is_null()
@@ -179,7 +181,8 @@ fn is_within(wanted: &Value, live: &Value) -> bool {
     }
 }
 
-/// The kind and name of the workload whose replicas this object scales, and whether it scales up from 0.
+/// If the object is an autoscaler, returns the kind and name of the workload that it scales, and whether it can scale
+/// up from 0, which only KEDA's can. `object` is called only for an autoscaler, since it makes a copy.
 pub(super) fn scale_target(
     kind: &GroupKind,
     object: impl FnOnce() -> Value,
@@ -220,7 +223,7 @@ impl Step {
                 metadata.retain(|name, _| ["labels", "annotations"].contains(&name.as_str()));
             }
             payload["apiVersion"].take();
-            differences(
+            collect_differences(
                 "",
                 &object.applied_fields(),
                 &payload,
@@ -232,7 +235,8 @@ impl Step {
     }
 }
 
-fn differences(
+/// Adds to `found` the JSON Pointer of each field at or below `pointer` in which `live` differs from `wanted`.
+fn collect_differences(
     pointer: &str,
     applied: &Value,
     wanted: &Value,
@@ -243,7 +247,7 @@ fn differences(
         Value::Object(map) if live.is_object() => {
             for (name, wanted) in map.iter().filter(|(name, _)| !marks::is_reserved(name)) {
                 let below = format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"));
-                differences(
+                collect_differences(
                     &below,
                     &applied[format!("f:{name}")],
                     wanted,
@@ -255,7 +259,7 @@ fn differences(
         Value::Array(list) if !fields::is_leaf(applied) || items(live).count() == list.len() => {
             for (index, wanted) in list.iter().enumerate() {
                 let (applied, live) = counterpart(applied, list, index, live);
-                differences(&format!("{pointer}/*"), applied, wanted, live, found);
+                collect_differences(&format!("{pointer}/*"), applied, wanted, live, found);
             }
         }
         _ if is_within(wanted, live) || found.iter().any(|it| it == pointer) => {}

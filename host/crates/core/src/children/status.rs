@@ -97,19 +97,21 @@ impl PluginStatus {
     }
 }
 
-/// The most important reason why the parent is not ready, if there is one. `failures` are the
-/// writes that failed in this reconcile.
+/// The most important reason why the parent is not ready, if there is one. `failures` are the writes that failed in
+/// this reconcile. `contended` is set if the parent's writes keep being undone or never settle; see
+/// [`crate::pacing`].
 pub fn obstacle(
     plan: &Plan,
     parent: &Object,
     failures: &[Problem],
     contended: Option<Problem>,
 ) -> Option<Problem> {
-    let from_plugin = |name: &str, met: bool, make: fn(&str, String) -> Problem| {
+    // Turns the plugin's condition `name` into a problem, if that condition has the expected status.
+    let from_plugin = |name: &str, expected_status: bool, make: fn(&str, String) -> Problem| {
         let condition = plan
             .plugin_status
             .condition(name)
-            .filter(|condition| condition.is_true() == met)?;
+            .filter(|condition| condition.is_true() == expected_status)?;
         Some(make(&condition.reason, condition.message.clone()))
     };
     let failed = || {
@@ -293,7 +295,7 @@ pub fn compose(
     now: jiff::Timestamp,
 ) -> Value {
     let old_conditions = stored_conditions(old);
-    let ready = match text::some_of(&plugin_status.suspended) {
+    let ready_text = match text::some_of(&plugin_status.suspended) {
         suspended if suspended.is_empty() => "every child is up to date and ready".to_owned(),
         suspended => {
             format!("every child is up to date, and ready or suspended: {suspended} is suspended")
@@ -301,7 +303,7 @@ pub fn compose(
     };
 
     let is_plugins = |condition: &&Condition| !HOST_CONDITIONS.contains(&&*condition.name);
-    let mut conditions = conditions(obstacle, &ready);
+    let mut conditions = conditions(obstacle, &ready_text);
     // The plugin's own `Ready` condition is used if it agrees with the host's.
     if let Some(ready) = plugin_status
         .condition("Ready")

@@ -112,8 +112,9 @@ pub(super) struct StepInputs {
 }
 
 impl StepInputs {
-    /// Whether the count of this workload is an autoscaler's. A count of 0 turns a HorizontalPodAutoscaler off, so
-    /// the plugin's count holds when it stops the workload, and when it starts it again.
+    /// Whether the host leaves this workload's `spec.replicas` to an autoscaler. It does not if the manifest's count
+    /// is 0, since the plugin is then stopping the workload. Nor does it if the live count is 0 and the autoscaler
+    /// cannot scale up from 0, since only the plugin's count can then start the workload again.
     fn leaves_replicas(&self, key: &ObjectKey, manifest: &Value, live: Option<&Object>) -> bool {
         if self.autoscaled.is_empty()
             || manifest["spec"]["replicas"]
@@ -172,7 +173,7 @@ impl Step {
     /// Plans one child without regard to order. `plan::wait_for_predecessors` applies the order
     /// afterwards.
     pub(super) fn new(wanted: &mut Wanted, context: PlanContext<'_>, inputs: &StepInputs) -> Self {
-        let mut step = Self::describe(wanted, context, inputs);
+        let mut step = Self::from_wanted(wanted, context, inputs);
         let membership = context
             .family
             .get(&step.key)
@@ -193,7 +194,7 @@ impl Step {
                 step.state = State::Taken
             }
             Some(object) if !object.deleting => {
-                step.update(&object, wanted, membership, context, inputs.resync)
+                step.choose_patch_and_write(&object, wanted, membership, context, inputs.resync)
             }
             _ if step.success.is_some() => step.state = State::Ready,
             Some(_) => step.state = State::Leaving,
@@ -208,8 +209,9 @@ impl Step {
         step
     }
 
-    /// Builds a step that has its manifest and marks, but no patch or write yet.
-    fn describe(wanted: &mut Wanted, context: PlanContext<'_>, inputs: &StepInputs) -> Self {
+    /// Builds a step that has its manifest and marks, but no patch or write yet. It moves the manifest out of
+    /// `wanted`.
+    fn from_wanted(wanted: &mut Wanted, context: PlanContext<'_>, inputs: &StepInputs) -> Self {
         let mut manifest = wanted.manifest.take();
         let key = &wanted.key;
         let member = context.family.get(key).map(|(object, _)| object);
@@ -225,6 +227,7 @@ impl Step {
         });
 
         let kept_marks = old.filter(|_| manifest.is_none());
+        // A Namespace that existed before it became a child may hold others' objects, so it is always retained.
         let is_taken_over = match member {
             Some(_) => old.is_some_and(|marks| marks.is_taken_over),
             None => key.kind.is_namespace() && existing.is_some(),
@@ -317,7 +320,7 @@ impl Step {
             .existing
             .as_ref()
             .filter(|_| is_member && is_up_to_date);
-        let succeeds = current.is_some_and(|object| ready.unwrap_or(object.has_succeeded));
+        let shows_success_now = current.is_some_and(|object| ready.unwrap_or(object.has_succeeded));
 
         // The child may have succeeded and been deleted since the last decision.
         let seen = context
@@ -325,7 +328,8 @@ impl Step {
             .succeeded
             .get(&self.key)
             .filter(|_| ready != Some(false));
-        let was_seen = seen.is_some_and(|seen| self.options.create_only || *seen == source);
+        let was_seen_to_succeed =
+            seen.is_some_and(|seen| self.options.create_only || *seen == source);
         let is_recorded = recorded.0.contains(&entry);
 
         let has_ttl = self
@@ -333,12 +337,12 @@ impl Step {
             .as_ref()
             .is_some_and(|manifest| once::has_ttl(&self.key, manifest));
         self.withholds_ttl = has_ttl && !is_recorded;
-        self.success = (is_recorded || succeeds || was_seen).then_some(entry);
+        self.success = (is_recorded || shows_success_now || was_seen_to_succeed).then_some(entry);
     }
 
     /// Chooses the ownership patch and the write for a child that exists and is the parent's or can be
     /// adopted.
-    fn update(
+    fn choose_patch_and_write(
         &mut self,
         object: &Object,
         wanted: &Wanted,
@@ -501,7 +505,8 @@ impl Step {
 fn patch_for_foreign(object: &Object, context: PlanContext<'_>) -> Option<OwnershipPatch> {
     let grant = context.grant;
     let is_free = object.owner.is_none() && object.marks.is_none();
-    // The answer's check also counted the Namespaces that it only asks for. These are the parent's.
+    // Only the namespaces that are already the parent's count here. `check` was less strict: it also counted the
+    // Namespaces that the answer merely asks for.
     let own_namespaces = &context.family.own_namespaces;
     let is_granted = grant.may_write(&object.key, own_namespaces);
     let ownership_patch = if is_granted && grant.take_over.covers(object, context.parent) {

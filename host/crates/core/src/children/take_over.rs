@@ -85,7 +85,8 @@ pub fn parent_patch(parent: &Object, managed_fields: &Value, grant: &Grant) -> V
         let (old_entries, others): (Vec<_>, Vec<_>) =
             items(managed_fields).partition(|entry| is_old_status(entry));
 
-        // While others write conditions too, only those in the annotation count as the plugin's.
+        // If a third party writes the status too, only the conditions that the annotation lists count as the
+        // plugin's. So the old controller's types are added to it. Otherwise the annotation is removed.
         let record = if others.iter().any(|entry| is_foreign_status(entry)) {
             let types = old_entries.iter().flat_map(|entry| condition_types(entry));
             Some(Vec::from_iter(types.chain(parent.annotation(marks::CONDITIONS))).join(","))
@@ -112,7 +113,8 @@ fn condition_types(entry: &Value) -> impl Iterator<Item = String> {
     })
 }
 
-/// What would let the host take over an object that is in a child's way, as a flag of `load`.
+/// The `--take-over` flag of `oarlock load` that would let the host take over an object that has a child's name.
+/// Returns `None` if no such flag would.
 pub fn flag_for(object: &Object, parent: &Object) -> Option<String> {
     let (flag, take_over) = match &object.owner {
         Some(owner) if owner.uid != parent.uid => {

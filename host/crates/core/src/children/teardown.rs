@@ -27,14 +27,14 @@ impl Stage {
         let finalizer = marks::finalizer(&grant.controller);
         let selected = grant.selects(parent);
         let has_finalizer = parent.has_finalizer(&finalizer);
-        let release = if has_finalizer {
+        let release_or_ignore = if has_finalizer {
             Self::Release
         } else {
             Self::Ignore
         };
 
         if !selected && !grant.decorates() {
-            return release;
+            return release_or_ignore;
         }
         if parent.paused || (parent.deleting && !has_finalizer) {
             return Self::Ignore;
@@ -45,7 +45,7 @@ impl Stage {
 
         // From here on, the parent is being deleted, or is decorated and no longer selected.
         if parent.deleting && is_orphaning(context) {
-            return release;
+            return release_or_ignore;
         }
         // While this finalizer is there, the garbage collector would also delete any clean-up
         // child.
@@ -61,14 +61,15 @@ impl Stage {
         if context.family.removable().next().is_some() {
             Self::Dismantle
         } else {
-            release
+            release_or_ignore
         }
     }
 }
 
-/// Whether the parent is deleted with the orphan policy. The `orphan` finalizer is easy to miss, so
-/// a child that has lost its ownerReference counts as evidence too. One that has contained a retained
-/// child never had it.
+/// Whether the parent is deleted with the orphan policy. The garbage collector removes the `orphan` finalizer so
+/// quickly that the host may miss it, so a child that has lost its ownerReference counts as evidence too. A
+/// Namespace, CRD or PersistentVolume does not count, since it gets no ownerReference while it holds a retained
+/// child.
 fn is_orphaning(context: PlanContext<'_>) -> bool {
     let lost_its_owner = |child: &Object| {
         child.owner.is_none()
@@ -108,12 +109,12 @@ impl Plan {
     /// created. A child that is ordered after one of them is impossible too.
     pub fn is_done_without(&self, impossible: &[ObjectKey]) -> bool {
         let is_listed = |index: &usize| impossible.contains(&self.steps[*index].key);
-        let impossible =
+        let skipped_steps =
             self.with_followers(&Vec::from_iter((0..self.steps.len()).filter(is_listed)));
         // A step that writes is not finished: the plugin is called again after each write, because
         // it may have more to do.
         let is_finished = |(index, step): (usize, &Step)| {
-            impossible.contains(&index) || (step.state == State::Ready && !step.acts())
+            skipped_steps.contains(&index) || (step.state == State::Ready && !step.acts())
         };
         self.deletes.is_empty() && self.steps.iter().enumerate().all(is_finished)
     }
@@ -176,5 +177,11 @@ impl ParentEdit {
     pub fn record_done(&mut self, controller: &str, parent: &Object) {
         self.annotations
             .insert(marks::finalizer(controller), Some(parent.uid.to_string()));
+    }
+
+    /// Takes out of the edit both the removal of the finalizer and any change to the record that `finalize` is done.
+    pub fn keep_finalizing(&mut self, controller: &str) {
+        self.remove_finalizer = false;
+        self.annotations.remove(&marks::finalizer(controller));
     }
 }

@@ -17,14 +17,15 @@ use crate::model::{
 const SOONEST: SignedDuration = SignedDuration::from_secs(2);
 const LATEST: SignedDuration = SignedDuration::from_secs(30);
 
-/// How the Pods are doing that a candidate has restarted for one parent.
+/// The state of the Pods that a rollout's candidate has restarted for one parent.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub enum NewPods {
     /// They have stayed up for `rollout.minReady`, or there are none.
     #[default]
     StayedUp,
     Starting,
-    /// None is starting, but a workload is not ready or has yet to be written. The plugin may call that ready.
+    /// No Pod is starting, but a workload is not ready or has yet to be written. The plugin may still report the
+    /// parent as ready.
     Unready,
     Failed(String),
 }
@@ -34,7 +35,7 @@ pub enum NewPods {
 pub struct Circumstances {
     /// The parent is served by a rollout's candidate.
     pub is_on_candidate: bool,
-    /// This host sees the parent for the first time, and the last one had found it not ready.
+    /// This host sees the parent for the first time, and the host before it had found the parent not ready.
     pub was_left_unready: bool,
     pub min_ready: Duration,
     pub now: Timestamp,
@@ -43,22 +44,23 @@ pub struct Circumstances {
 /// The workloads among one parent's children.
 #[derive(Clone, Default)]
 pub struct Workloads {
-    /// A hash of the UID and the content of each.
+    /// For each workload at the last [`Self::observe`], a hash of its UID and its content. A workload whose hash is
+    /// not here is new or has changed.
     known: Box<[u64]>,
     watches: Vec<Watch>,
     /// The revision that serves the parent.
     revision: Option<Arc<str>>,
-    /// When a Pod was last seen to fail by itself.
+    /// When a Pod was last seen to fail though neither a change to its workload nor a rollout was the cause.
     pub last_failure: Option<Timestamp>,
 }
 
 #[derive(Clone)]
 struct Watch {
-    /// Its latest version.
+    /// The latest version of the workload.
     workload: Object,
     since: Timestamp,
     ready_since: Option<Timestamp>,
-    /// The candidate has changed it.
+    /// The rollout's candidate has changed the workload, so the rollout is judged by its Pods.
     is_on_trial: bool,
     /// The watch has begun with no change to the workload, and outside a rollout.
     is_spontaneous: bool,
@@ -70,9 +72,11 @@ struct Watch {
 }
 
 impl Workloads {
-    /// Call this before [`Self::observe`]. A revision does not answer for what an earlier candidate has changed.
+    /// Records the revision that serves the parent. If that has changed, every trial ends, since a revision is not
+    /// judged by what an earlier candidate changed. Call this before [`Self::observe`].
     pub fn note_revision(&mut self, revision: &Arc<str>) {
-        if self.revision.replace(revision.clone()).as_ref() != Some(revision) {
+        let previous_revision = self.revision.replace(revision.clone());
+        if previous_revision.as_ref() != Some(revision) {
             for watch in &mut self.watches {
                 watch.is_on_trial = false;
             }
@@ -90,7 +94,7 @@ impl Workloads {
             let content = quick_hash((&workload.uid, workload.marks.as_ref().map(|it| it.digest)));
             let is_ready = workload.health == Health::Ready;
             let has_controller = pods::has_controller(workload);
-            // Until a controller has seen it, it stays new.
+            // A workload keeps counting as changed until its Kubernetes controller has acted on it.
             known.extend(has_controller.then_some(content));
             let is_changed = !self.known.contains(&content);
             let position = earlier
@@ -228,7 +232,8 @@ impl Watch {
         let has_ended =
             self.workload.key.kind.is_job() && matches!(self.workload.health, Health::Failed(_));
         if version != self.workload.version {
-            // It must not be reported as ready, or as failed, without what its Pods show.
+            // The workload has changed since the last look. If it is now ready or is a failed Job, the look is due at
+            // once, so that neither is reported without what its Pods show.
             return Some(if self.is_ready() || has_ended {
                 Timestamp::MIN
             } else {

@@ -39,7 +39,7 @@ pub struct CrdFacts {
     /// The ids of the stored revisions that can convert between all the versions that the CRD has
     /// or is about to get. It is empty if that is only one version.
     pub converters: Vec<String>,
-    /// The ids of the converters for which another converter knows all the same fields, and more.
+    /// The ids of the converters that another converter has outgrown: the other knows all of their fields, and more.
     pub outgrown: Vec<String>,
     /// Another controller owns the same kind and runs another module. Its parents have not been tried
     /// with this one's defaults and validation, so the CRD must not be settled yet.

@@ -143,6 +143,8 @@ pub fn decide(facts: &Facts<'_>) -> ControllerPlan {
     let unready = facts.unready();
     let reach = Reach::of(facts, &status);
 
+    // `may_write` is about the spec and the stored status, and `can_decide` is about what this host has loaded. The
+    // reconciler is open, and so reconciles parents, only if both hold and this host leads.
     let may_write = reach.is_stored && !spec.suspend && status.current.is_some();
     let can_decide =
         facts.caches.allow_reconciles && !facts.is_loading_stored() && facts.knows_policies;
@@ -152,7 +154,8 @@ pub fn decide(facts: &Facts<'_>) -> ControllerPlan {
         is_open,
     }];
 
-    actions.extend(reach.record(facts, &mut status));
+    let release_action = reach.record(facts, &mut status);
+    actions.extend(release_action);
 
     let has_finalizer = facts
         .controller
@@ -171,7 +174,7 @@ pub fn decide(facts: &Facts<'_>) -> ControllerPlan {
         .any(|action| matches!(action, Action::ReleaseParents { .. } | Action::AddFinalizer));
     let action_failure = facts.action_failure.clone().filter(|_| is_acting);
 
-    status.parents = facts.parents.map(count).or(status.parents);
+    status.parents = facts.parents.map(count_parents).or(status.parents);
     if let Some(parents) = facts.parents
         && spec.parent.role == Role::Decorate
     {
@@ -280,7 +283,9 @@ impl Facts<'_> {
     }
 }
 
-/// Chooses the converter, and the move to make on a managed CRD.
+/// Updates `status.crd`, including the choice of converter, and returns the move to make on a managed CRD.
+/// `has_finalizer` says that the WasmController has [`marks::RELEASE_PARENTS`]. A CRD must not call a converter
+/// without it, since the WasmController could then be deleted while the CRD still calls it.
 fn manage_crd(
     facts: &Facts<'_>,
     stored: &ControllerStatus,
@@ -296,7 +301,8 @@ fn manage_crd(
         return None;
     }
 
-    // Every replica must be able to find the converter before the API server calls it.
+    // Every replica must be able to find the converter before the API server calls it. So no move is made until the
+    // stored status names the converter.
     status.crd.converter = crd::converter(stored, crd_facts);
     if status.crd.converter != stored.crd.converter
         || (stored.crd.converter.is_some() && !has_finalizer)
@@ -305,6 +311,7 @@ fn manage_crd(
     }
 
     let wanted = crd::move_for(stored, crd_facts, facts.controller.spec.suspend);
+    // `widened` must be stored before the CRD is extended, so that a later host knows to restore the CRD.
     status.crd.widened |= wanted == CrdMove::Extend && stored.current.is_some();
     if wanted == CrdMove::Extend && status.crd.widened != stored.crd.widened {
         return None;
@@ -397,7 +404,7 @@ fn roll_out(
     actions
 }
 
-fn count(parents: &[ParentProgress]) -> ParentCounts {
+fn count_parents(parents: &[ParentProgress]) -> ParentCounts {
     let obstacles = || parents.iter().map(|parent| parent.obstacle.as_ref());
     ParentCounts {
         total: parents.len() as i64,

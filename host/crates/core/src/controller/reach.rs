@@ -8,9 +8,9 @@ use crate::{api::ControllerStatus, model::Namespaces};
 pub(super) struct Reach {
     /// The namespaces of the parents that the spec asks for.
     watched: Namespaces,
-    /// Those, and the ones in which parents may still have the finalizer.
+    /// The `watched` namespaces, and those that were watched earlier, where parents may still have the finalizer.
     reached: Namespaces,
-    /// The status has all of them, and every rule of the grant.
+    /// Whether the stored status already lists every `reached` namespace and every rule of `spec.children`.
     pub is_stored: bool,
 }
 
@@ -39,7 +39,9 @@ impl Reach {
         }
     }
 
-    /// Puts it in the status. A namespace leaves that only once its parents have been released.
+    /// Writes the child rules and the parents' namespaces into `status`. A namespace that is no longer watched stays
+    /// listed until the finalizer has been taken off its parents. Returns the action that takes it off, if that is
+    /// due.
     pub fn record(&self, facts: &Facts<'_>, status: &mut ControllerStatus) -> Option<Action> {
         let spec = &facts.controller.spec;
         let still_retired = facts

@@ -12,8 +12,9 @@ pub fn header() -> String {
     format!("{HEADER_START}{FORMAT}\n")
 }
 
-/// Brings the `expected` documents of a file with this `text` into today's format. Format 1 left out the null fields
-/// of children, so a child that equals its `actual` one but for those gets them.
+/// Brings the `expected` documents of a file with this `text` into today's format. A file without the header may be
+/// of format 1, which left out the null fields of children. So an expected child that differs from the `actual` one
+/// only by lacking its null fields is replaced with the actual one.
 pub fn of_expected(text: &str, expected: &mut [Value], actual: &[Value]) {
     if text.contains(HEADER_START) {
         return;

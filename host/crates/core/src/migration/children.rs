@@ -1,9 +1,9 @@
 //! Gives a child the [source mark](crate::model::marks::SOURCE), which format 1 did not write.
 //!
-//! An upgrade of the host writes to no child, so the mark is not added at once. While such a child is up to date,
-//! the plugin's answer shows what its source is, and the host remembers that. When a plan disagrees with it, the
-//! host stores the mark instead and plans again. Without the mark, a change by a mutating policy would look like
-//! one by the plugin, and a Job would run again.
+//! An upgrade of the host writes to no child, so the mark is not added at once. While an unmarked child is up to
+//! date, the plugin's answer shows what its source is, and the host remembers that source in memory. If a later plan
+//! would misjudge the child for lack of the mark, the host stores the remembered source as the mark and plans again.
+//! Without the mark, a change by a mutating policy would look like one by the plugin, and a Job would run again.
 
 use crate::{
     children::{Plan, Step},
@@ -24,7 +24,9 @@ impl UnmarkedChildren {
         let misjudged = |step: &'a Step| {
             let content = step.content?;
             let source = self.source_of(&step.key)?;
-            // Without the mark, a new mutation passes for new content, and a change of only nulls goes unseen.
+            // There are two ways to misjudge. The plan keeps the body though the source has changed, as when only
+            // null fields differ. Or the plan changes a `recreate` or `once` child though the source is the same, as
+            // when only a mutation is new.
             let is_written_once = step.options.recreate || step.options.once;
             let is_misjudged = match content.keeps_body() {
                 true => content.source != source,
@@ -46,7 +48,8 @@ impl UnmarkedChildren {
                 if content.keeps_body() {
                     step.manifest.iter_mut().for_each(nulls::remove_all);
                 }
-                // A body that differs from the child's shows nothing of what that was made from.
+                // The answer shows the child's source only if it gives the body that the child has. Otherwise the
+                // source that was remembered earlier is kept.
                 let source = match content.keeps_body() && !content.mutation_waits {
                     true => Some(content.source),
                     false => self.source_of(&step.key),

@@ -6,8 +6,8 @@
 //! | the marks on a child | the marks that it has | by [`children`], just before the child's next change |
 //! | the `expected.yaml` of a test case | its first line | by [`cases`], whenever it is read; `--update` stores the result |
 //!
-//! Formats 1 and 2 stored no number. Each migration leaves what is of today's format as it is, so it may run on
-//! anything that has none.
+//! Formats 1 and 2 stored no format number. Each migration leaves data that is already in today's format unchanged,
+//! so it is safe to run on anything that has no number.
 
 pub mod cases;
 pub mod children;

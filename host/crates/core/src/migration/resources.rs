@@ -13,7 +13,8 @@ use crate::{
 
 /// Brings a controller's status into today's format.
 pub fn of_controller(status: &mut ControllerStatus) {
-    if !take_on_format(&mut status.format) {
+    let was_earlier_format = set_current_format(&mut status.format);
+    if !was_earlier_format {
         return;
     }
     add_history(status);
@@ -34,7 +35,8 @@ pub fn of_controller(status: &mut ControllerStatus) {
 
 /// Brings a policy's status into today's format.
 pub fn of_policy(status: &mut PolicyStatus) {
-    if !take_on_format(&mut status.format) {
+    let was_earlier_format = set_current_format(&mut status.format);
+    if !was_earlier_format {
         return;
     }
     if let Some(rollout) = &mut status.rollout {
@@ -43,8 +45,9 @@ pub fn of_policy(status: &mut PolicyStatus) {
     }
 }
 
-/// If a status has been refused since Oarlock's CRDs are still those of format 1 or 2, returns it without the fields
-/// that those lack. The next reading works them out again. So a host that is upgraded before its CRDs can go on.
+/// `refusal` is the API server's error for a write of `status`. If it shows that Oarlock's CRDs are still those of
+/// format 1 or 2, returns the status without the fields that those CRDs lack. The next reading of the status works
+/// those fields out again. So a host that is upgraded before its CRDs keeps working.
 pub fn for_earlier_crd(status: &Value, refusal: &str) -> Option<Value> {
     refusal.contains("\"status.format\"").then(|| {
         let mut status = status.clone();
@@ -64,7 +67,7 @@ pub fn for_earlier_crd(status: &Value, refusal: &str) -> Option<Value> {
 
 /// Sets a status's format to today's, and returns whether it was an earlier one. A later format is lowered too: this
 /// host drops the fields that it does not know when it writes the status, so a later host must migrate it again.
-fn take_on_format(format: &mut i64) -> bool {
+fn set_current_format(format: &mut i64) -> bool {
     std::mem::replace(format, FORMAT) < FORMAT
 }
 

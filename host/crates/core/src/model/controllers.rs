@@ -47,8 +47,8 @@ pub struct OtherControllers {
     older_owners: Vec<Arc<ParentScope>>,
     peers: Vec<String>,
     recursive_kinds: Vec<GroupKind>,
-    /// The digests of the modules that the other owners of the parent kind run. Two are enough to show
-    /// that one of them differs from any given module.
+    /// The digests of the modules that the other owners of the parent kind run. At most two are kept: if there are
+    /// two, at least one differs from this controller's, which is all that [`Self::run_another_module_than`] asks.
     owners_modules: BTreeSet<Option<String>>,
     /// Another controller that manages the parent kind's CRD.
     pub other_crd_manager: Option<String>,

@@ -30,7 +30,8 @@ fn covers_field(set: &Value, name: &str, value: &Value, live: &Value) -> bool {
     match set.get(format!("f:{name}")) {
         Some(set) => covers_value(set, value, &live[name]),
         None if !is_blank(value) => false,
-        // The server records no field for a blank value, so only the live content can show an edit.
+        // The server records no field for a blank value, so only the live content can show an edit. The one edit that
+        // counts is a blank map that has been replaced with something other than a map.
         None => is_blank(&live[name]) || !value.is_object() || live[name].is_object(),
     }
 }
@@ -274,8 +275,8 @@ pub fn subtract(set: &mut Value, other: &Value) {
 /// Removes from `live` the fields of `dropped` that are not in `kept`, as an apply does with the
 /// fields that its manager no longer sets and nobody else owns.
 pub fn prune(live: &mut Value, dropped: &Value, kept: &Value) {
-    // Returns whether the value at `member` stays.
-    let stays = |value: &mut Value, member: &str| {
+    // Prunes inside the value at `member`, and returns whether that value stays.
+    let prune_and_keep = |value: &mut Value, member: &str| {
         let dropped = &dropped[member];
         let is_dropped_whole = is_leaf(dropped) || member.starts_with("k:");
         if kept[member].is_null() && is_dropped_whole {
@@ -289,13 +290,13 @@ pub fn prune(live: &mut Value, dropped: &Value, kept: &Value) {
     match live {
         Value::Object(fields) => fields.retain(|name, value| {
             let member = format!("f:{name}");
-            dropped[&member].is_null() || stays(value, &member)
+            dropped[&member].is_null() || prune_and_keep(value, &member)
         }),
         Value::Array(list) => list.retain_mut(|item| {
             let is_of_item =
                 |member: &&String| ItemId::parse(member).is_some_and(|id| id.is_of(item));
             let member = members(dropped).map(|(member, _)| member).find(is_of_item);
-            member.is_none_or(|member| stays(item, member))
+            member.is_none_or(|member| prune_and_keep(item, member))
         }),
         _ => {}
     }

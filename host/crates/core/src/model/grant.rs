@@ -191,7 +191,7 @@ impl Grant {
             && !self.older_owners.iter().any(|older| older.selects(parent))
     }
 
-    /// Whether a rule must name this namespace literally to reach it. No glob and no "." does.
+    /// Whether a rule must name this namespace literally to reach it. Neither a glob nor "." reaches it.
     pub fn is_protected(&self, namespace: &str) -> bool {
         namespace == self.host_namespace || namespace.starts_with("kube-")
     }
@@ -244,8 +244,8 @@ impl Grant {
                 .any(|rule| self.covers(rule, key, own_namespaces))
     }
 
-    /// Whether this child is pruned only on a person's word. If several rules cover it, one that says so is
-    /// enough. The retired rules count only if no other covers it.
+    /// Whether a person must confirm the pruning of this child. If several rules cover the child, one that asks for
+    /// confirmation is enough. The retired rules count only if no rule in the spec covers the child.
     pub fn confirms_prune(&self, key: &ObjectKey, own_namespaces: &OwnNamespaces) -> bool {
         let is_granted = self.may_write(key, own_namespaces);
         let rules = if is_granted {
@@ -291,8 +291,9 @@ impl Grant {
             && (key.namespace.is_empty() || self.may_read_in(rule, &key.namespace, own_namespaces))
     }
 
-    /// Whether a read rule reaches `namespace`. From a policy, only the credentials of the control plane and
-    /// of the host, and other plugins' modules, are protected.
+    /// Whether a read rule reaches `namespace`. A controller's rule must name any protected namespace literally. A
+    /// policy's rule must do so only for the Secrets in `kube-system`, and for the Secrets and ConfigMaps in the
+    /// host's namespace, which hold credentials and other plugins' modules.
     pub fn may_read_in(
         &self,
         rule: &ReadRule,

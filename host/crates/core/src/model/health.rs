@@ -325,8 +325,9 @@ fn volume_snapshot(object: &Value) -> Health {
     ready_if_no_status(object, Health::ready_if(status["readyToUse"] == true))
 }
 
-/// A Gateway API route reports its conditions separately for each Gateway that it attaches to. The entry of one that it has
-/// left may stay for good, since only that Gateway's controller may remove it.
+/// A Gateway API route has one entry of conditions for each Gateway that it attaches to. Only the entries for the
+/// Gateways in `spec.parentRefs` count. The entry for a Gateway that the route has left may stay for good, since only
+/// that Gateway's controller may remove it.
 fn route(object: &Value) -> Health {
     let identity = |reference: &Value| {
         let or = |field: &str, default: Value| {

@@ -96,7 +96,8 @@ pub fn anchor(controller: &str) -> String {
     format!("anchor.oarlock.dev/{controller}")
 }
 
-/// Whether the parent's own annotation [`anchor`] is on it. A copy of the parent has another UID.
+/// Whether the parent has the annotation [`anchor`] with its own UID as the value. A copy of the parent has the
+/// annotation too, but has another UID and so no anchor.
 pub fn has_anchor(parent: &super::Object, controller: &str) -> bool {
     parent.annotation(&anchor(controller)).as_deref() == Some(&parent.uid)
 }

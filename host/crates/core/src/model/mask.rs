@@ -185,17 +185,17 @@ impl Mask {
         let continues_name =
             |character: char| character.is_ascii_alphanumeric() || character == '-';
         let mut masked = String::new();
-        let mut copied = 0;
+        let mut copied_up_to = 0;
         for (start, _) in text.match_indices(secret) {
             let end = start + secret.len();
             if !text[..start].ends_with(continues_name) && !text[end..].starts_with(continues_name)
             {
-                masked.push_str(&text[copied..start]);
+                masked.push_str(&text[copied_up_to..start]);
                 masked.push_str(MASKED);
-                copied = end;
+                copied_up_to = end;
             }
         }
-        masked + &text[copied..]
+        masked + &text[copied_up_to..]
     }
 
     /// Masks the secrets in every string value of a JSON document. Returns whether it changed

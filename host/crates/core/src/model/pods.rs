@@ -103,7 +103,7 @@ fn owns(workload: &Object, pod: &Object) -> bool {
 }
 
 impl PodReport {
-    /// `pods` may include some that are not the workload's. A container that has crashed counts as well again once
+    /// `pods` may include some that are not the workload's. A container that has crashed counts as healthy again once
     /// it has been up for `min_ready`.
     pub fn of(workload: &Object, pods: &[Object], min_ready: Duration, now: Timestamp) -> Self {
         let is_job = workload.key.kind.is_job();
@@ -187,7 +187,7 @@ fn has_earlier_template(workload: &Object, pod: &Object) -> bool {
             "pod-template-generation",
             &whole["metadata"]["annotations"]["deprecated.daemonset.template.generation"],
         ),
-        // Only this message names its newest ReplicaSet, in quotes.
+        // Only the message of a Deployment's `Progressing` condition names its newest ReplicaSet, in quotes.
         "Deployment" => {
             let message = condition(&whole, "Progressing").and_then(|it| it["message"].as_str());
             let newest = message.and_then(|it| it.split('"').nth(1));
@@ -205,7 +205,8 @@ fn condition<'a>(pod: &'a Value, name: &str) -> Option<&'a Value> {
     items(&pod["status"]["conditions"]).find(|it| it["type"] == name)
 }
 
-/// The status of each container, and whether it may end.
+/// The status of each container, and whether it is normal for that container to exit. It is for an init container,
+/// and for any container of a Pod whose `restartPolicy` is not `Always`.
 fn containers(pod: &Value) -> impl Iterator<Item = (&Value, bool)> {
     let may_end = pod["spec"]["restartPolicy"] != "Always";
     let first = items(&pod["status"]["initContainerStatuses"]).map(|it| (it, true));
@@ -254,6 +255,8 @@ fn diagnose(pod: &Value, min_ready: Duration, now: Timestamp) -> Option<(Gravity
     containers(pod).filter_map(of_container).min()
 }
 
+/// Why the container cannot start, if it cannot. `is_late` says that it has been tried for [`START_GRACE`], after
+/// which even an error that could pass counts as a failure.
 fn cannot_start(container: &Value, is_late: bool) -> Option<(Gravity, String)> {
     let waiting = &container["state"]["waiting"];
     let image = container["image"].as_str().unwrap_or_default();
@@ -271,6 +274,8 @@ fn cannot_start(container: &Value, is_late: bool) -> Option<(Gravity, String)> {
     Some((gravity, format!("{what}: {}", explanation(waiting))))
 }
 
+/// Describes the container's last crash, unless it has been up for `min_ready` since. If `may_end` is set, an exit
+/// with code 0 is not a crash.
 fn crash(
     container: &Value,
     may_end: bool,
@@ -287,13 +292,16 @@ fn crash(
     let exit = [&state["terminated"], &container["lastState"]["terminated"]];
     let exit = exit.into_iter().find(|it| it.is_object())?;
 
-    let exits = container["restartCount"].as_i64().unwrap_or(0) + i64::from(started.is_none());
+    let exit_count = container["restartCount"].as_i64().unwrap_or(0) + i64::from(started.is_none());
     let run = time(&exit["finishedAt"]).zip(time(&exit["startedAt"]));
     let was_short = run.is_some_and(|(end, start)| end.duration_since(start) < SHORT_RUN);
-    // A kubelet shows that reason only while it waits, and the verdict must not change with each new try.
-    let is_looping = state["waiting"]["reason"] == "CrashLoopBackOff" || (exits >= 2 && was_short);
+    // A kubelet shows `CrashLoopBackOff` only between two tries. So a second exit after a short run counts as a loop
+    // too, or the verdict would change with each new try.
+    let is_looping =
+        state["waiting"]["reason"] == "CrashLoopBackOff" || (exit_count >= 2 && was_short);
 
-    // Any other message is written by the container, and may hold a secret.
+    // The exit's message is included only if the container never ran. Otherwise the container itself wrote the
+    // message, which may hold a secret.
     let reason = match exit["reason"].as_str() {
         Some("StartError" | "ContainerCannotRun") => explanation(exit),
         reason => reason.unwrap_or("no reason").into(),

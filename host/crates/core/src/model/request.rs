@@ -76,7 +76,7 @@ impl Request {
     }
 }
 
-/// The methods for the host. They record no reads.
+/// The methods for the host, and the private helpers. Only `record` adds to the parts that were read.
 impl Request {
     /// `children` must be sorted by key.
     pub fn new(parent: Object, children: Vec<Object>) -> Self {

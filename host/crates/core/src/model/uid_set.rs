@@ -7,8 +7,9 @@ use super::Digest;
 /// The most objects that are stored. This keeps a status far below the size limit of an object.
 pub const MOST_STORED: usize = 30_000;
 
-/// A hash of an object's UID. For a parent, it also decides at which percentage that moves to a candidate.
-/// The hash must stay the same in every release, or an upgrade would move parents between revisions.
+/// A hash of an object's UID. A parent's hash is also called its *bucket*, and decides at which percentage of a
+/// rollout the parent moves to the candidate. The hash must stay the same in every release, or an upgrade would move
+/// parents between revisions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct UidHash(pub(crate) u32);
 

@@ -49,9 +49,10 @@ pub struct Reconciled<'a> {
     pub parent: &'a Object,
     /// The children that the plan was made from.
     pub children: &'a [Object],
-    /// Those that someone else seems to have deleted since the last reconcile.
+    /// The children that someone else seems to have deleted since the last reconcile.
     pub vanished: &'a HashSet<ObjectKey>,
-    /// Whether it has used objects that no watch reports on.
+    /// Whether the reconcile used objects that no watch reports on. No event would show a change to them, so the
+    /// parent is retried on a timer.
     pub has_strays: bool,
     /// `None` if there is none, as when the plugin has failed.
     pub plan: Option<&'a Plan>,
@@ -73,7 +74,8 @@ pub struct Pacing {
     failures: u32,
     throttle: Throttle,
     repairs: Repairs,
-    /// A hash of the grant's `ignoreFields` when those two were last updated.
+    /// A hash of the grant's `ignoreFields` at the last call of [`Self::contention`]. When it changes, `throttle` and
+    /// `repairs` are reset.
     ignored_hash: u64,
     /// A hash of the resourceVersions of the parent and its children, as the last reconcile left them.
     versions_hash: u64,
@@ -99,14 +101,15 @@ impl Pacing {
         self.repairs = Repairs::default();
     }
 
-    /// The `Contended` problem, if the parent has it. A change to the grant's `ignoreFields` ends it, since that is
-    /// the remedy.
+    /// Forgets any contention that is over, and then returns the `Contended` problem if the parent still has it. A
+    /// change to the grant's `ignoreFields` ends the contention, since that is the remedy.
     pub fn contention(&mut self, grant: &Grant, now: Instant) -> Option<Problem> {
         self.throttle.expire(now);
         let ignored_hash = quick_hash(Vec::from_iter(
             grant.children.iter().map(|it| &it.ignore_fields),
         ));
-        if std::mem::replace(&mut self.ignored_hash, ignored_hash) != ignored_hash {
+        let previous_hash = std::mem::replace(&mut self.ignored_hash, ignored_hash);
+        if previous_hash != ignored_hash {
             self.forget_fights();
         }
         self.throttle.problem().or(self.repairs.problem(now))
@@ -145,7 +148,8 @@ impl Pacing {
             .collect();
         let follows_own_writes = self.note_versions(reconciled);
 
-        // A stale reconcile shows nothing, either way.
+        // A reconcile that planned from outdated objects shows neither that the parent converges nor that it does
+        // not.
         if !written.stale {
             let (since, count) = self.refusals.unwrap_or((now, 0));
             self.refusals = written.was_refused.then_some((since, count + 1));
@@ -163,8 +167,9 @@ impl Pacing {
         (self.requeue(reconciled), undone)
     }
 
-    /// Remembers the versions that the reconcile has left. Returns whether it had found just those that the reconcile
-    /// before it left, so that nobody else has changed anything in between.
+    /// Remembers the resourceVersions of the parent and its children after this reconcile's writes. Returns whether
+    /// this reconcile began with the versions that the previous one left, which means that nobody else changed
+    /// anything in between.
     fn note_versions(&mut self, reconciled: &Reconciled<'_>) -> bool {
         let seen = reconciled.children.iter().chain([reconciled.parent]);
         let mut versions: BTreeMap<_, _> = seen.map(|it| (&it.key, Some(it.version))).collect();
@@ -179,7 +184,8 @@ impl Pacing {
                 .iter()
                 .map(|(key, version)| (key, *version)),
         );
-        std::mem::replace(&mut self.versions_hash, hash_of(&versions)) == found
+        let left_by_previous = std::mem::replace(&mut self.versions_hash, hash_of(&versions));
+        left_by_previous == found
     }
 
     /// Works out when to run again, and updates the count of failures that sets the backoff.
@@ -197,11 +203,11 @@ impl Pacing {
         };
         let cache_may_be_wrong =
             written.stale || reconciled.has_strays || !written.stale_keys.is_empty();
-        let retries = cache_may_be_wrong
+        let should_retry = cache_may_be_wrong
             || !written.failures.is_empty()
             || obstacle.is_some_and(|it| it.retry);
-        let retry = retries.then(|| backoff(self.failures, first, longest, reconciled.jitter));
-        self.failures = if retries { self.failures + 1 } else { 0 };
+        let retry = should_retry.then(|| backoff(self.failures, first, longest, reconciled.jitter));
+        self.failures = if should_retry { self.failures + 1 } else { 0 };
 
         let hold = self.throttle.hold();
         let throttle_ends_in = hold.and(self.throttle.expires_in(now));

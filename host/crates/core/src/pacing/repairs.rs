@@ -21,7 +21,8 @@ const LONGEST_GAP: Duration = Duration::from_secs(600);
 pub struct Edit {
     pub key: ObjectKey,
     pub(super) manager: Option<Arc<str>>,
-    /// JSON Pointers, in words. Empty if only the object's ownership has changed.
+    /// The JSON Pointers of the changed fields, as a list for a message. Empty if only the object's ownership has
+    /// changed.
     pub(super) fields: String,
 }
 
@@ -33,7 +34,8 @@ impl Edit {
             .as_ref()
             .filter(|_| step.due() == Some(Write::Repair))?;
         let fields = text::some_of(step.edited_fields());
-        // Any other repair only shares a field with whoever has written it.
+        // A repair that changes no value and no ownership undoes nothing. It only makes the host a co-owner of a
+        // field that someone else has written too.
         (!fields.is_empty() || step.ownership_patch.is_some()).then(|| Self {
             key: step.key.clone(),
             manager: child.last_editor.clone(),
@@ -74,6 +76,7 @@ impl Edit {
 #[derive(Clone, Default)]
 pub struct Repairs(Vec<Series>);
 
+/// The repairs in a row of the same edit to one child.
 #[derive(Clone)]
 struct Series {
     edit: Edit,
@@ -96,7 +99,8 @@ impl Series {
 impl Repairs {
     pub fn record(&mut self, edit: &Edit, now: Instant) {
         self.0.retain(|series| now - series.last < LONGEST_GAP);
-        // A person sees the event, and needs no stalled parent.
+        // An edit with kubectl, or by an unknown manager, is taken to be a person's. The `Repaired` event tells that
+        // person enough, so the edit never counts towards stalling the parent.
         if edit
             .manager
             .as_ref()
@@ -104,6 +108,7 @@ impl Repairs {
         {
             return;
         }
+        // Each child has one series. It is taken out here, and its count carries on only if the edit is the same.
         let earlier = self
             .0
             .extract_if(.., |series| series.edit.key == edit.key)

@@ -16,12 +16,12 @@ const MOST_REVISIONS: usize = 64;
 pub(super) struct Hold {
     pub revision: String,
     /// All that the person would agree to. If any of it changes, that is another hold.
-    pub subject: String,
+    pub what_is_approved: String,
 }
 
 impl Hold {
     fn digest(&self) -> String {
-        Digest::of(format!("{}\n{}", self.revision, self.subject)).short()
+        Digest::of(format!("{}\n{}", self.revision, self.what_is_approved)).short()
     }
 }
 
@@ -29,27 +29,30 @@ impl Holds {
     /// Records the rollout's present hold, or that it has none. A new hold gets a new approval, which is
     /// never the value that the `annotation` has already: whoever wrote that had not seen this hold.
     pub(super) fn follow(&mut self, hold: Option<Hold>, annotation: Option<&str>) {
-        let subject = hold.as_ref().map(Hold::digest);
-        if subject == self.subject {
+        let digest = hold.as_ref().map(Hold::digest);
+        if digest == self.subject {
             return;
         }
-        self.subject = subject;
-        self.approval = hold.map(|hold| self.next_approval(&hold.revision, annotation));
+        self.subject = digest;
+        self.approval = hold.map(|hold| self.issue_approval(&hold.revision, annotation));
     }
 
-    fn next_approval(&mut self, revision: &str, annotation: Option<&str>) -> String {
-        // A resource that was made again, or restored, has lost its count. The annotation may have it.
+    fn issue_approval(&mut self, revision: &str, annotation: Option<&str>) -> String {
+        // A resource that was recreated or restored has lost its count of holds. So the count continues from the
+        // number in the annotation, if that is higher.
         let last_number = annotation.and_then(|value| value.split_once('-')?.1.parse::<u32>().ok());
         self.count = self.count.max(last_number.map_or(0, i64::from)) + 1;
         let is_annotated = annotation.is_some_and(|value| revision_of(value) == revision);
-        if self.note_held(revision) && !is_annotated {
+        let is_first_hold = self.note_held(revision);
+        if is_first_hold && !is_annotated {
             revision.to_owned()
         } else {
             format!("{revision}-{}", self.count)
         }
     }
 
-    /// Records that the revision has been held. Returns whether it is known never to have been before.
+    /// Records that the revision has been held. Returns true on its first hold, and always false once the list
+    /// is full.
     pub(crate) fn note_held(&mut self, revision: &str) -> bool {
         let is_new = self.revisions.len() < MOST_REVISIONS
             && !self.revisions.iter().any(|it| it == revision);
@@ -103,7 +106,7 @@ mod tests {
                 let revision = format!("r{}", random.u8(..100));
                 let hold = || Hold {
                     revision: revision.clone(),
-                    subject: subject.to_string(),
+                    what_is_approved: subject.to_string(),
                 };
                 if random.bool() {
                     let ahead = [revision.clone(), format!("{revision}-{}", holds.count + 1)];

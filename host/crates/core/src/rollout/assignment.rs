@@ -125,6 +125,7 @@ impl Cohort {
 
     pub(super) fn describe(&self) -> String {
         let share = (self.percent > 0).then(|| RolloutStep::of_percent(self.percent));
+        // A canary is named only until a percentage step has begun, and a step with a selector only until 100%.
         let is_worth_naming =
             |step: &&RolloutStep| self.percent < if step.canary { 1 } else { 100 };
         let selected = self.selected.iter().filter(is_worth_naming);
@@ -198,6 +199,7 @@ impl Assignment {
 
     /// The revision of the attempt that has run a `once` child for this parent, if there is one.
     pub fn stays_on(&self, parent: &Object) -> Option<&str> {
+        // With no attempts there is nothing to find, and reading an annotation is slow.
         self.attempts.first()?;
         let mark = parent.annotation(&self.attempt_mark)?;
         let attempt = self.attempts.iter().find(|it| it.mark() == mark)?;

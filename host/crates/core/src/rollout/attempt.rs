@@ -25,7 +25,8 @@ impl ControllerStatus {
     }
 }
 
-/// Lists the candidate once its first step has begun, and then drops the earlier attempts that no parent is on.
+/// Adds the candidate to `status.attempts` once its first step has begun. At that moment it also drops the earlier
+/// attempts that no parent is on. `parents` is `None` while they are not all known, and then none is dropped.
 pub(crate) fn record(
     status: &mut ControllerStatus,
     parents: Option<&[ParentProgress]>,
@@ -42,7 +43,8 @@ pub(crate) fn record(
         return;
     }
     if let Some(parents) = parents {
-        // A parent that it has just served may have a mark that this host has yet to see.
+        // The revision that last served a parent counts as in use too, since it may have just given the parent a mark
+        // that this host has yet to see.
         let revisions = || {
             parents
                 .iter()

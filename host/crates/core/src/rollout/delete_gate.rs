@@ -1,8 +1,8 @@
-//! Makes every parent meet a rollout's gate on deletes, also one that the rehearsal did not cover.
+//! Applies a rollout's limit on deletes to every parent, including a parent that the rehearsal did not cover.
 //!
-//! A parent has *met* a revision once that has planned for it and nothing was held. Until then, each
-//! delete in its plan must be one that the rollout released, or one that its *baseline*, the revision
-//! that served it before, would make too.
+//! A parent has *met* a revision once that revision has made a plan for the parent in which no delete was held. Until
+//! then, each delete in the parent's plan must be one that the rollout [released](Released), or one that the parent's
+//! *baseline* would make too. The baseline is the revision that served the parent before.
 //!
 //! During a rollout the baseline is the current revision. The parents that have not met the candidate
 //! when it completes are recorded in `status.behind`, with their baseline, until they do.
@@ -24,9 +24,11 @@ use crate::{
 pub struct DeleteGates {
     current: Option<String>,
     candidate: Option<String>,
-    /// That of the candidate if there is one, and otherwise that of the current revision.
+    /// The deletes that the latest rollout has released. They belong to the candidate if there is one, and otherwise
+    /// to the current revision.
     released: Released,
     allows_any_delete: bool,
+    /// Each entry of `status.behind`, with its `parents` parsed.
     behind: Vec<(Behind, UidSet)>,
 }
 
@@ -81,6 +83,8 @@ impl DeleteGates {
     }
 }
 
+/// Whether the parent is in a namespace that the entry's rollout did not watch. `entry.outside` lists the namespaces
+/// that it did watch, and is empty in an entry that lists its parents one by one.
 fn is_outside(entry: &Behind, parent: &ObjectKey) -> bool {
     let is_watched = entry.outside.iter().any(|name| **name == *parent.namespace);
     !entry.outside.is_empty() && !parent.namespace.is_empty() && !is_watched
@@ -93,6 +97,7 @@ pub fn baselines<'a>(spec: &ControllerSpec, status: &'a ControllerStatus) -> Vec
     needed.map(|entry| &*entry.revision).collect()
 }
 
+/// Whether the controller now watches a namespace that the entry's rollout did not.
 fn watches_more_than(entry: &Behind, spec: &ControllerSpec) -> bool {
     let watched = &spec.parent.watch_namespaces;
     !entry.outside.is_empty()
@@ -177,8 +182,9 @@ pub(crate) fn update_behind(
     next.behind = listed.chain(unwatched).collect();
 }
 
-/// The entries for the parents outside the `watched` namespaces, oldest first. Those of a namespace that
-/// has come to be watched are listed one by one from now on.
+/// The entries that stand for all the parents outside the `watched` namespaces, oldest first. `replaced` is the
+/// revision that a rollout has just replaced, if any. An entry stops covering a namespace once that is watched, since
+/// `update_behind` then lists its parents one by one.
 fn unwatched_entries(stored: &[Behind], watched: &[String], replaced: Option<&str>) -> Vec<Behind> {
     let earlier = stored.iter().filter(|entry| !entry.outside.is_empty());
     let earlier = earlier.map(|entry| (&*entry.revision, &entry.outside[..]));

@@ -116,7 +116,8 @@ pub(super) fn objection_to_step(
     facts: &Facts<'_>,
 ) -> Option<String> {
     let parents = facts.parents?;
-    // Steps that were empty at the rehearsal were approved then, so only a further one holds.
+    // A person has already approved the steps that selected no parent at the rehearsal. So an empty step holds the
+    // rollout only if more steps are empty now than were then.
     if let Some(objection) = steps::describe_if_empty(number, step, parents, facts)
         && steps::empty_steps(parents, facts).len() as i64 > rollout.empty_steps
     {

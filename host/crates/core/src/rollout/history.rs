@@ -65,13 +65,13 @@ pub(crate) fn update(
     now: Timestamp,
 ) {
     let id = |record: &Option<RevisionRecord>| record.as_ref().map(|it| it.revision.clone());
-    let has_other_candidate = id(&stored.candidate) != id(&next.candidate);
+    let has_candidate_changed = id(&stored.candidate) != id(&next.candidate);
     let now = format!("{now:.0}");
     let mut entries = entries(stored);
     if let Some(last) = entries.last_mut()
         && last.outcome == Outcome::Underway
     {
-        if !has_other_candidate {
+        if !has_candidate_changed {
             last.outcome = candidate_outcome(next);
         } else if id(&next.current) == id(&stored.candidate) {
             last.outcome = Outcome::Complete;
@@ -80,7 +80,7 @@ pub(crate) fn update(
         }
         last.ended = (last.outcome != Outcome::Underway).then(|| now.clone());
     }
-    if has_other_candidate && let Some(candidate) = &next.candidate {
+    if has_candidate_changed && let Some(candidate) = &next.candidate {
         entries.push(HistoryEntry {
             started: Some(now),
             ..entry(candidate, Outcome::Underway)
@@ -91,10 +91,12 @@ pub(crate) fn update(
     if let Some(parents) = parents {
         count_pins(&mut entries, parents);
     }
+    // If the configs would make the WasmController too large, the previous revision's record is dropped.
     if room_for_configs(controller, next).is_none() {
         next.previous = None;
     }
     for entry in &mut entries {
+        // A config that the status already has elsewhere is not stored twice. `entries` puts it back on reading.
         if let Some(record) = named_record(next, &entry.record.revision) {
             entry.record = record.clone();
             entry.record.config = Default::default();
@@ -163,7 +165,7 @@ fn named_record<'a>(status: &'a ControllerStatus, revision: &str) -> Option<&'a 
         .find(|record| record.revision == revision)
 }
 
-/// Of the entries with the same revision and the same outcome, keeps only the latest.
+/// Drops an earlier entry that has the same revision and the same outcome as the last entry.
 fn drop_repeats(entries: &mut Vec<HistoryEntry>) {
     let Some((last, earlier)) = entries.split_last() else {
         return;
@@ -187,7 +189,9 @@ fn count_pins(entries: &mut [HistoryEntry], parents: &[ParentProgress]) {
     }
 }
 
-/// Drops the oldest entries that are beyond the limits, except those that are still in use.
+/// Drops the oldest entries that are beyond the limits, except those that are still in use. Only [`MOST_ENTRIES`] can
+/// drop one that is in use. `knows_pins` is false while the parents are not all known, and any completed revision may
+/// then have a parent pinned to it.
 fn trim(
     entries: &mut Vec<HistoryEntry>,
     status: &ControllerStatus,

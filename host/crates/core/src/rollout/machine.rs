@@ -35,8 +35,8 @@ pub(super) enum Standing {
     Valid,
     /// What was rehearsed has changed since. No approval releases such a hold.
     Outdated,
-    /// An approval releases the hold. Without one, the gates judge the latest rehearsal, which may have found
-    /// something else, or have succeeded where an earlier one could not be made.
+    /// The hold is judged afresh at each sync. An approval releases it. Without one, the gates judge the latest
+    /// rehearsal, which may have found something else, or have succeeded where an earlier one failed to run.
     Provisional,
 }
 
@@ -55,7 +55,7 @@ pub(super) trait Subject {
     fn common_fields(&mut self) -> CommonFields<'_, Self::Status>;
 
     /// All that a person would agree to by approving the rollout as it is held now.
-    fn hold_subject(&self) -> String;
+    fn what_is_approved(&self) -> String;
 
     /// Records the result of the rehearsal, and returns the gates' objections. Returns `None` if there is no
     /// result yet.
@@ -122,7 +122,7 @@ pub(super) fn advance<S: Subject>(subject: &mut S, annotation: Option<&str>) {
     let is_approved = subject.common_fields().holds.is_approved(hold, annotation);
     let may_proceed = match subject.common_fields().phase() {
         None | Some(Phase::Complete | Phase::RolledBack) => false,
-        Some(Phase::Rehearsing) => passes_gates(subject),
+        Some(Phase::Rehearsing) => run_gates(subject),
         Some(Phase::Held) if !subject.has_passed_gates() => match subject.standing() {
             Standing::Valid => is_approved,
             Standing::Outdated => {
@@ -132,7 +132,7 @@ pub(super) fn advance<S: Subject>(subject: &mut S, annotation: Option<&str>) {
             Standing::Provisional if is_approved => true,
             Standing::Provisional => {
                 subject.common_fields().restart();
-                passes_gates(subject)
+                run_gates(subject)
             }
         },
         Some(Phase::Held | Phase::Progressing) => true,
@@ -145,8 +145,9 @@ pub(super) fn advance<S: Subject>(subject: &mut S, annotation: Option<&str>) {
     }
 }
 
-/// Returns whether the rehearsal has ended and no gate objects. If one does, the rollout is held.
-fn passes_gates(subject: &mut impl Subject) -> bool {
+/// Records the rehearsal's result, and holds the rollout if a gate objects. Returns whether the rehearsal has ended
+/// and no gate objects.
+fn run_gates(subject: &mut impl Subject) -> bool {
     let Some(objections) = subject.review() else {
         return false;
     };
@@ -174,7 +175,7 @@ fn hold_of(subject: &mut impl Subject) -> Option<Hold> {
             .filter(|_| is_held)?
             .revision
             .clone(),
-        subject: subject.hold_subject(),
+        what_is_approved: subject.what_is_approved(),
     })
 }
 

@@ -1,5 +1,6 @@
-//! The rollout of a WasmController. After the gates, each *step* moves more of the parents to the candidate. An
-//! *exempt* parent cannot roll the rollout back, and holds a step up only if that has no other parents.
+//! The rollout of a WasmController. After the gates, each *step* moves more of the parents to the candidate. A parent
+//! is *exempt* if its failure could not be blamed on the candidate, as when it was not ready before the step. An
+//! exempt parent cannot roll the rollout back, and delays a step only if the step has no other parents.
 //!
 //! If the host manages the CRD, a rollout is Progressing before its first step, while the CRD gets
 //! the candidate's new fields and versions.
@@ -29,7 +30,8 @@ pub fn propose(status: &mut ControllerStatus, wanted: &RevisionRecord) {
         status.attempts.clear();
         withdraw(status);
     } else if common_fields_of(status).propose(wanted) {
-        // It is rehearsed with its defaults, so it can keep them.
+        // A new rollout has started. Its rehearsal shows the parents to the revision with the defaults of the
+        // revision's own CRD, so the revision no longer needs to be served without them.
         status
             .crd
             .without_defaults
@@ -133,7 +135,7 @@ impl Subject for ControllerRollout<'_> {
         common_fields_of(self.status)
     }
 
-    fn hold_subject(&self) -> String {
+    fn what_is_approved(&self) -> String {
         let rollout = self.status.rollout.as_ref();
         serde_json::json!(rollout.map(|it| (it.rehearsed_for, &it.step_started, &it.message)))
             .to_string()
@@ -207,8 +209,8 @@ impl Subject for ControllerRollout<'_> {
         };
         let has_begun = !Cohort::of(rollout).is_empty();
         let may_go_on = match has_begun {
-            true => watch_step(rollout, &candidate.revision, is_approved, facts),
-            false => may_begin(rollout, facts),
+            true => judge_and_update_step(rollout, &candidate.revision, is_approved, facts),
+            false => hold_or_allow_first_step(rollout, facts),
         };
         let next = steps::next(rollout, facts.spec).filter(|_| takes_steps);
         let awaits_crd = !has_begun && facts.awaits_crd;
@@ -226,7 +228,8 @@ impl Subject for ControllerRollout<'_> {
             return Progress::Finished;
         };
 
-        // The gates have raised the objections to the first step.
+        // Only a later step is checked here, since the gates have already checked the first. If `awaits_approval` is
+        // set, this step's hold has just ended, so it is not held again.
         if has_begun
             && !rollout.awaits_approval
             && let Some(objection) = objection_to_step(rollout, number, &step, facts)
@@ -258,7 +261,7 @@ impl ControllerRollout<'_> {
 }
 
 /// Returns whether the first step may begin. If the CRD cannot get what the candidate needs, it holds the rollout.
-fn may_begin(rollout: &mut RolloutStatus, facts: &Facts<'_>) -> bool {
+fn hold_or_allow_first_step(rollout: &mut RolloutStatus, facts: &Facts<'_>) -> bool {
     // Each further try could disturb the kind's clients, so a person must ask for it.
     if rollout.phase == Phase::Progressing
         && let Some(failure) = facts.crd_failure.filter(|it| it.stalled)
@@ -276,7 +279,7 @@ fn has_failed_step(rollout: &RolloutStatus) -> bool {
 
 /// Returns whether the rollout may go on from the current step. If the step fails, it rolls the rollout back or
 /// holds it.
-fn watch_step(
+fn judge_and_update_step(
     rollout: &mut RolloutStatus,
     candidate: &str,
     approved: bool,
@@ -292,7 +295,8 @@ fn watch_step(
         state => state,
     };
     match state {
-        // A person has been asked, and only that person or a recovery ends the hold.
+        // The rollout is already held for a failed step. Only an approval, or the recovery of the step's parents,
+        // ends that hold.
         StepState::Failed(_) | StepState::NeedsPerson(_) | StepState::Waiting(_)
             if has_failed_step(rollout) =>
         {
@@ -316,7 +320,8 @@ fn watch_step(
             false
         }
         _ if rollout.phase == Phase::Held && approved => true,
-        // The hold also ends if its cause is gone.
+        // The rollout is held before its next step. That hold also ends, without an approval, once the objection to
+        // the step is gone.
         _ if rollout.awaits_approval => {
             let next = steps::next(rollout, facts.spec);
             let objection =

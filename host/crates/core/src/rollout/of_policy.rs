@@ -25,7 +25,8 @@ pub struct Facts<'a> {
 /// Records what the spec asks for, and moves the rollout on as far as the facts allow.
 pub fn advance(status: &mut PolicyStatus, facts: &Facts<'_>) {
     let mut rollout = PolicyRollout { status, facts };
-    if rollout.propose() {
+    let has_change_to_rehearse = rollout.propose();
+    if has_change_to_rehearse {
         machine::advance(&mut rollout, facts.approval);
     }
     machine::record_hold(&mut rollout, facts.approval);
@@ -96,7 +97,7 @@ impl Subject for PolicyRollout<'_> {
     }
 
     /// Any edit of the spec makes it another hold.
-    fn hold_subject(&self) -> String {
+    fn what_is_approved(&self) -> String {
         // The cause of a failed rehearsal is left out, since its words may differ from one try to the next.
         let rehearsed = self
             .status
@@ -127,6 +128,7 @@ impl Subject for PolicyRollout<'_> {
 
     fn standing(&self) -> Standing {
         match self.status.rollout.as_ref().and_then(|it| it.rehearsed_for) {
+            // The hold is for a rehearsal that failed to run, and the next try may succeed.
             None => Standing::Provisional,
             Some(_) if self.facts.rehearsed.is_some() => Standing::Provisional,
             generation if generation == self.facts.generation => Standing::Valid,
@@ -134,7 +136,8 @@ impl Subject for PolicyRollout<'_> {
         }
     }
 
-    /// A policy has no steps, so it is complete as soon as it has passed them.
+    /// A policy has no steps, so its rollout is complete as soon as it passes the gates. A rollout that is still
+    /// under way has therefore never passed them.
     fn has_passed_gates(&self) -> bool {
         false
     }

@@ -40,7 +40,8 @@ fn steps_of(spec: &RolloutSpec) -> Vec<(i64, RolloutStep)> {
             last.soak = soaks.reduce(|a, b| a + b).map(Period);
             continue;
         }
-        if std::mem::take(&mut needs_approval) {
+        let gets_manual_approval = std::mem::take(&mut needs_approval);
+        if gets_manual_approval {
             step.approval = Approval::Manual;
         }
         cohort.add(&step);
@@ -111,8 +112,9 @@ fn within_reach<'a>(
     reached
 }
 
-/// Chooses the parent for a canary step. One that an earlier attempt has left behind goes first, so that no further one is
-/// put at risk. Otherwise it is, if there is one, a ready parent that the rehearsal has found eligible.
+/// Chooses the parent for a canary step. In order of importance, it prefers a parent that would not be exempt, one
+/// that stays on an earlier attempt (so that no further parent is put at risk), one that is not stalled, and one that
+/// the rehearsal found eligible.
 fn choose_canary(
     rollout: &RolloutStatus,
     step: &RolloutStep,
@@ -137,8 +139,9 @@ fn choose_canary(
     chosen.map(|parent| parent.bucket)
 }
 
-/// `NotGranted` counts as ready. If the grant was narrowed for the candidate, that same edit is what has stalled the
-/// parent under the current revision. So does a parent that stays on an attempt, since the candidate is to be its fix.
+/// Whether the parent counts as ready before a step, so that the step may be judged by it. Two kinds of unready
+/// parent count too. One is stalled with `NotGranted`, since the edit that brought the candidate may have narrowed
+/// the grant. The other stays on an earlier attempt, since the candidate is meant to fix it.
 fn was_ready(parent: &ParentProgress) -> bool {
     let obstacle = parent.obstacle.as_ref();
     parent.stays_on.is_some() || obstacle.is_none_or(|it| it.reason == reason::NOT_GRANTED)
@@ -188,8 +191,9 @@ pub(super) fn begin(
     rollout.step_started = Some(facts.now.to_string());
 }
 
-/// Exempts the parents that are between two crashes, since the next would be blamed on the candidate. If that is most
-/// of them, something that they share has been down, and the candidate must not go unjudged.
+/// Exempts the parents whose Pods failed recently, since their next crash would be blamed on the candidate. If more
+/// than half of all parents are like that, none is exempted: something that they share has probably been down, and
+/// too few parents would be left to judge the candidate.
 fn exempt_flaky(rollout: &mut RolloutStatus, parents: &[ParentProgress], now: Timestamp) {
     let is_flaky = |parent: &&ParentProgress| {
         parent
@@ -249,7 +253,7 @@ pub(super) fn judge(
     parents: &[ParentProgress],
     facts: &Facts<'_>,
 ) -> StepState {
-    let started = time_until_now(&mut rollout.step_started, facts.now);
+    let started = get_or_start_time(&mut rollout.step_started, facts.now);
     let mut counted = members(&Cohort::of(rollout), parents, facts);
     counted.retain(|parent| parent.revision.is_some());
 
@@ -258,7 +262,7 @@ pub(super) fn judge(
         .iter()
         .filter(|parent| parent.edited >= Some(started));
     let exempt = add_exempt(rollout, edited.map(|parent| parent.bucket));
-    let (uncounted, mut counted): (Vec<_>, Vec<_>) = counted
+    let (exempt_parents, mut counted): (Vec<_>, Vec<_>) = counted
         .into_iter()
         .partition(|parent| exempt.contains(parent.bucket));
     // A parent whose delete waits for a person says nothing about the candidate's other parents.
@@ -278,12 +282,13 @@ pub(super) fn judge(
     let soak = rollout.step.as_ref().and_then(soak_of);
 
     if counted.is_empty()
-        && let Some(state) = judge_by_new_pods(&uncounted, candidate, facts)
+        && let Some(state) = judge_by_new_pods(&exempt_parents, candidate, facts)
     {
         rollout.ready_since = None;
         return state;
     }
 
+    // A step with a soak does not also wait for its new Pods to stay up for `minReady`.
     let is_starting =
         |parent: &ParentProgress| soak.is_none() && parent.new_pods == NewPods::Starting;
     let moved = counted.iter().filter(|parent| has_moved(parent));
@@ -313,7 +318,7 @@ pub(super) fn judge(
     let Some(soak) = soak else {
         return StepState::Passed;
     };
-    let ready_since = time_until_now(&mut rollout.ready_since, facts.now);
+    let ready_since = get_or_start_time(&mut rollout.ready_since, facts.now);
     if facts.now.duration_since(ready_since).as_secs_f64() < soak.0.as_secs_f64() {
         StepState::Soaking
     } else {
@@ -392,7 +397,7 @@ fn failure(parent: &ParentProgress, is_starting: bool, facts: &Facts<'_>) -> Opt
 }
 
 /// Reads a stored time. If there is none, or a clock that was ahead has written it, it becomes `now`.
-fn time_until_now(stored: &mut Option<String>, now: Timestamp) -> Timestamp {
+fn get_or_start_time(stored: &mut Option<String>, now: Timestamp) -> Timestamp {
     let time = stored.as_ref().and_then(|time| time.parse().ok());
     time.filter(|time| *time <= now).unwrap_or_else(|| {
         *stored = Some(now.to_string());

@@ -38,7 +38,8 @@ impl Terms {
         self
     }
 
-    /// Whether the spec has these terms, or only takes back reads, as `load` does after a rollout.
+    /// Whether the spec has these terms. A spec that differs only by having fewer `reads` counts too, since `oarlock
+    /// load` removes unneeded reads after a rollout.
     pub(super) fn are_those_of(&self, spec: &PolicySpec) -> bool {
         let with_its_reads = Self {
             reads: spec.reads.clone(),
@@ -83,6 +84,8 @@ pub fn spec_of(status: &PolicyStatus) -> Option<PolicySpec> {
     serde_json::from_value(spec).ok()
 }
 
+/// The terms that the status records, with the spec's loosening changes applied. If it records none, they are the
+/// spec's.
 pub(super) fn terms_in_force(spec: &PolicySpec, status: &PolicyStatus) -> Terms {
     let stored = status.terms.clone();
     stored.map_or_else(|| Terms::of(spec), |terms| terms.loosened_by(spec))

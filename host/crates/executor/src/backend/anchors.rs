@@ -59,7 +59,8 @@ impl Anchors {
         }
     }
 
-    /// Whether the parent has an Anchor from which the garbage collector has taken the ownerReference.
+    /// Whether the garbage collector has removed the ownerReference from the parent's Anchor. That shows that the
+    /// parent was deleted with `--cascade=orphan`.
     pub async fn is_orphaned(&self, parent: &Object) -> Result<bool, ApiError> {
         if !marks::has_anchor(parent, &self.controller) {
             return Ok(false);

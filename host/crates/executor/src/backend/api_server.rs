@@ -107,7 +107,9 @@ impl Backend for ApiServer<'_> {
     }
 }
 
-/// Only watched kinds are written, since the next reconcile would not see any other.
+/// Finds the resource through which to write a child. Returns `None` if the kind is not watched, since the next
+/// reconcile would not see such a child. Also returns `None`, and has the kind's cache retry at once, if the version
+/// is not served or the key's namespace does not fit the kind's scope.
 pub(super) async fn watched_resource(
     api: &Api,
     caches: &Caches,

@@ -51,9 +51,10 @@ impl<'a> DryRun<'a> {
             .await
     }
 
-    /// Tries an apply to an object that would be as `before`, which differs from the stored one in who owns it and its
-    /// fields. The API server removes only the fields that the stored one gives to `manager`, so the others are
-    /// removed here.
+    /// Tries an apply on top of earlier dry runs. `before` is the object as those would leave it, with other owners
+    /// and field managers than the stored object has. The API server knows only the stored object, so it does not
+    /// remove the fields that `manager` owns only in `before` and no longer applies. This function removes them
+    /// itself.
     async fn try_apply_to(
         &self,
         before: &Value,
@@ -75,13 +76,14 @@ impl<'a> DryRun<'a> {
         if let Some((owned_before, owned_after)) =
             applied_entry(before, manager).zip(applied_entry(&applied, manager))
         {
-            let mut kept = owned_after["fieldsV1"].clone();
+            // A field stays if `manager` still applies it, or if another field manager owns it.
+            let mut still_owned = owned_after["fieldsV1"].clone();
             for other in
                 items(&before["metadata"]["managedFields"]).filter(|it| *it != owned_before)
             {
-                fields::add(&mut kept, &other["fieldsV1"]);
+                fields::add(&mut still_owned, &other["fieldsV1"]);
             }
-            fields::prune(&mut after, &owned_before["fieldsV1"], &kept);
+            fields::prune(&mut after, &owned_before["fieldsV1"], &still_owned);
         }
         after["metadata"]["ownerReferences"] = before["metadata"]["ownerReferences"].clone();
         if let Some(Value::Array(finalizers)) = after["metadata"].get_mut("finalizers") {

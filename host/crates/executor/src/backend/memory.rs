@@ -32,6 +32,8 @@ impl InMemory {
         parent: &mut Object,
         children: &mut BTreeMap<ObjectKey, Object>,
     ) -> Written {
+        // The backend keeps all objects in one map, so the parent joins its children there and is taken out at the
+        // end.
         children.insert(parent.key.clone(), parent.clone());
         let memory = Self::new(std::mem::take(children));
         let resource = resource_of(&parent.key, &parent.api_version);
@@ -99,7 +101,8 @@ impl InMemory {
         }
         let mut after =
             Object::parse(after).map_err(|error| ApiError::new(422, error.to_string()))?;
-        // With no field managers, only this shows that the fields are still as they were applied.
+        // This backend has no managedFields. So carry over the record of what was last applied, which is the only way
+        // for the planner to tell that the child has not drifted.
         if let Some(before) = &before {
             after.learn_from(before);
         }

@@ -28,6 +28,7 @@ const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 /// Returns the `live` CRD, changed so that it accepts and keeps whatever either it or `own` does.
 /// Fails if the CRD could not later become `own` without losing values.
 pub fn extended(own: &Value, live: &Value, has_converter: bool) -> Result<Value> {
+    // Only the error matters here: it says that the later change to `own` would lose values.
     merged(own, live, has_converter)?;
     let converts = has_converter || versions::has_webhook(live);
 
@@ -113,8 +114,8 @@ fn widen_type(live: &mut Map<String, Value>, own: &Value) {
     }
 }
 
-/// Changes a CEL rule of the `live` ones so that it also accepts what the plugin's `own` rules do. Returns
-/// whether anything is left of it.
+/// Widens `rule`, one of the `live` CEL rules, to "`rule`, or all the rules that the plugin's `own` list adds".
+/// Returns whether to keep the rule. It is dropped if `own` neither has it nor adds any other.
 ///
 /// A rule about changes, such as `self == oldSelf`, stays as it is. It refuses no stored value, and a
 /// change that it would have refused could not be taken back by a rollback.
@@ -139,6 +140,8 @@ fn widen_rule(rule: &mut Value, own: &Value, live: &Value) -> bool {
     !added.is_empty()
 }
 
+/// Loosens each constraint of `live` until it also allows what `own` allows, and removes those that `own`
+/// lacks.
 fn widen_constraints(live: &mut Map<String, Value>, own: &Value) {
     let known_rules = live.get(RULES).cloned().unwrap_or_default();
     live.retain(|keyword, value| {

@@ -21,9 +21,13 @@ pub fn refuse_loss(crd: &Value, live: &Value, converts: bool) -> Result<()> {
     };
     for version in items(&crd["spec"]["versions"]) {
         let before = items(&live["spec"]["versions"]).find(|live| live["name"] == version["name"]);
+        // `role` is "served" or "storage". This is true if the version has that role in `crd` but not in
+        // `live`.
         let is_new =
             |role: &str| version[role] == true && before.is_none_or(|before| before[role] != true);
-        // Objects stored as any version will be read or rewritten through this version's schema.
+        // With no converter, objects stored as any version will be read or rewritten through the schema of a
+        // version that is newly served or stored. Otherwise a version is compared only with its own live
+        // schema.
         let holds_other_versions = !converts && (is_new("served") || is_new("storage"));
         for stored in items(&live["spec"]["versions"]).filter(is_stored) {
             if !holds_other_versions && stored["name"] != version["name"] {
@@ -126,14 +130,14 @@ fn collect_lost(stored: &Value, new: &Value, path: &str, lost: &mut Vec<String>)
     }
 
     let is_open = new[OPEN] == true;
-    let any_field = new
+    let new_map_values = new
         .get("additionalProperties")
         .filter(|schema| schema.is_object());
     for (name, field) in stored["properties"].as_object().into_iter().flatten() {
         if path.is_empty() && ["apiVersion", "kind", "metadata"].contains(&name.as_str()) {
             continue;
         }
-        match new["properties"].get(name).or(any_field) {
+        match new["properties"].get(name).or(new_map_values) {
             Some(new) => collect_lost(field, new, &path_of(name), lost),
             None if is_open => {}
             None => lost.push(path_of(name)),
@@ -150,7 +154,8 @@ fn collect_lost(stored: &Value, new: &Value, path: &str, lost: &mut Vec<String>)
         }
     }
 
-    match (stored.get("additionalProperties"), any_field) {
+    // Check the fields that `stored` allows without naming them, which are reported as `*`.
+    match (stored.get("additionalProperties"), new_map_values) {
         (Some(values), Some(new)) => collect_lost(values, new, &path_of("*"), lost),
         (Some(values), None) if *values == new["additionalProperties"] => {}
         (Some(_), None) if !is_open => lost.push(path_of("*")),

@@ -103,7 +103,7 @@ fn keep_versions(versions: &mut Value, live: &Value, converts: bool) {
                     &live["schema"]["openAPIV3Schema"],
                     true,
                 );
-                // Clients and ownerReferences may still name it.
+                // A version that is served stays served, since clients and ownerReferences may still name it.
                 if live["served"] == true {
                     version["served"] = true.into();
                 }
@@ -150,6 +150,7 @@ fn keep_fields(schema: &mut Value, live: &Value, is_root: bool) {
     // In an open schema, a field that is not named can hold anything at any depth.
     let anything = json!({OPEN: live[OPEN]});
     let live_part = |keyword: &str| live.get(keyword).unwrap_or(&anything);
+    // The `metadata` of a resource belongs to the API server, so its schema is not widened below.
     let is_resource = is_root || schema["x-kubernetes-embedded-resource"] == true;
     if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) {
         for (name, live) in live["properties"].as_object().into_iter().flatten() {

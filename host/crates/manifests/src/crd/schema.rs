@@ -151,6 +151,7 @@ pub fn apply_defaults(schema: &Value, value: &mut Value) -> bool {
         }
         Value::Object(map) if schema["type"] == "object" => {
             let length = map.len();
+            // A null stays if its field is nullable, or if the schema does not describe that field.
             map.retain(|name, value| {
                 !value.is_null()
                     || field_schema(schema, name).is_none_or(|it| it["nullable"] == true)

@@ -96,6 +96,7 @@ impl Document {
         }
     }
 
+    /// Adds this document to `into`. If it is a List, adds its items instead, and unwraps nested Lists too.
     fn unwrap_list(mut self, into: &mut Vec<Self>) {
         let is_list = self.value["kind"]
             .as_str()
@@ -186,8 +187,8 @@ pub fn objects(
     }
 }
 
-/// Reads the file of `--config`. An empty one is more often the work of a command that has failed than a wish
-/// for the defaults.
+/// Reads the file of `--config`. An empty file is refused, since it more often comes from a command that has
+/// failed than from a wish for the defaults.
 pub fn config(path: &Path) -> Result<Map<String, Value>> {
     let documents = documents(path)?;
     let name = if path == Path::new("-") {

@@ -30,6 +30,7 @@ pub struct Lines {
 }
 
 impl Lines {
+    /// Returns the line of the field at `path`, or of its nearest ancestor if that field is missing.
     pub fn find(&self, path: &[impl AsRef<str>]) -> usize {
         let field = path.first().and_then(|name| {
             self.fields
@@ -173,7 +174,7 @@ impl<'a> Reader<'a> {
                     .get(&id)
                     .ok_or((line, "this alias is inside its own anchor".into()))?;
                 self.size += size;
-                self.expand(size, line)?;
+                self.count_expansion(size, line)?;
                 return if depth + height > MAX_DEPTH {
                     Err(too_deep(line))
                 } else {
@@ -202,14 +203,15 @@ impl<'a> Reader<'a> {
             // Storing an anchor copies its value, and nested anchors copy it again, so this counts
             // towards the limit too.
             let size = self.size - before;
-            self.expand(size, line)?;
+            self.count_expansion(size, line)?;
             let node = (value.clone(), lines.clone());
             self.anchors.insert(id, (node, size, height(&value)));
         }
         Ok((value, lines))
     }
 
-    fn expand(&mut self, size: usize, line: usize) -> Result<(), Fault> {
+    /// Adds `size` to the bytes that anchors and aliases have copied, and fails if that exceeds the limit.
+    fn count_expansion(&mut self, size: usize, line: usize) -> Result<(), Fault> {
         self.expanded += size;
         if self.expanded > MAX_EXPANSION_BYTES {
             Err((
@@ -225,25 +227,26 @@ impl<'a> Reader<'a> {
     /// end of the collection.
     fn child(&mut self, depth: usize) -> Result<Option<(Node, bool)>, Fault> {
         let (event, line) = self.next()?;
-        let merges = event.scalar() == Some(("<<", ScalarStyle::Plain));
+        let is_merge_key = event.scalar() == Some(("<<", ScalarStyle::Plain));
         if !event.is_node() {
             return Ok(None);
         }
-        Ok(Some((self.node(event, line, depth + 1)?, merges)))
+        Ok(Some((self.node(event, line, depth + 1)?, is_merge_key)))
     }
 
     fn mapping(&mut self, lines: &mut Lines, depth: usize) -> Result<Map<String, Value>, Fault> {
         let mut map = Map::new();
         let mut written = HashSet::new();
-        while let Some(((key, Lines { line, .. }), merges)) = self.child(depth)? {
+        while let Some(((key, Lines { line, .. }), is_merge_key)) = self.child(depth)? {
             let ((value, below), _) = self.child(depth)?.unwrap_or_default();
-            if merges {
+            if is_merge_key {
                 let sources = if let Value::Array(sources) = value {
                     sources
                 } else {
                     vec![value]
                 };
-                // In kubectl a merge also overrides the keys above it.
+                // As in kubectl, merged keys override the keys written above the `<<`. The sources are applied
+                // in reverse, so that the first one wins.
                 for source in sources.into_iter().rev() {
                     let Value::Object(source) = source else {
                         return Err((line, "<< takes a map or a list of maps".into()));
@@ -262,7 +265,8 @@ impl<'a> Reader<'a> {
                     ));
                 }
             };
-            if !written.insert(key.clone()) {
+            let is_duplicate = !written.insert(key.clone());
+            if is_duplicate {
                 return Err((
                     line,
                     format!(

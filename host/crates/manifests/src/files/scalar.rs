@@ -42,6 +42,7 @@ fn integer(text: &str) -> Option<Value> {
             .filter(|rest| !rest.is_empty())?;
         Some((digits, *radix))
     })?;
+    // `from_str_radix` accepts a plus sign, but the number's one sign has been removed already.
     let magnitude = u64::from_str_radix(digits, radix)
         .ok()
         .filter(|_| !digits.starts_with('+'))?;
@@ -52,6 +53,7 @@ fn integer(text: &str) -> Option<Value> {
     }
 }
 
+/// A whole number that fits an `i64`, such as `1.0` or `1e3`, becomes an integer.
 fn float(text: &str) -> Option<Value> {
     let number = text
         .parse::<f64>()

@@ -39,7 +39,8 @@ pub fn set_aggregate(resource: &mut Draft, is_on: bool) -> Result<()> {
 }
 
 impl Install<'_> {
-    /// `admin` includes `edit`, and that includes `view`, so two roles serve all three.
+    /// Returns one ClusterRole that extends `view` and one that extends `edit`, or none if the controller does
+    /// not aggregate. `admin` needs no role of its own, since it includes `edit`.
     pub(super) fn aggregated_roles(
         &self,
         resource: &Draft,

@@ -134,8 +134,8 @@ impl Draft {
             .insert(key.into(), value);
     }
 
-    /// Whether the field of the spec at this JSON Pointer was written as `[]` or `{}`, which its type does not tell from
-    /// an absent one.
+    /// Whether the field of the spec at this JSON Pointer was written as `[]` or `{}`. The typed spec cannot
+    /// tell that apart from an absent field.
     pub(super) fn is_written_as_empty(&self, pointer: &str) -> bool {
         self.original.0["spec"]
             .pointer(pointer)
@@ -176,7 +176,9 @@ impl Draft {
     }
 }
 
-/// Returns `written` with the changes that lead from `before`, which is what its types made of it, to `after`.
+/// Applies a command's edits to the JSON as it was `written`. `before` and `after` are the typed fields,
+/// serialised before and after the edits. Only the keys in which they differ are changed or removed, so unknown
+/// fields and omitted defaults stay as they were written.
 fn with_changes(written: &Value, before: &Value, after: &Value) -> Value {
     let (Value::Object(written), Value::Object(before), Value::Object(after)) =
         (written, before, after)
@@ -184,6 +186,7 @@ fn with_changes(written: &Value, before: &Value, after: &Value) -> Value {
         return after.clone();
     };
     let mut changed = written.clone();
+    // Drop the keys that the edits have removed.
     changed.retain(|key, _| after.contains_key(key) || !before.contains_key(key));
     for (key, value) in after
         .iter()

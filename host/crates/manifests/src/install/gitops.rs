@@ -68,6 +68,7 @@ impl Base {
 
 /// Returns the CRD to print, given the plugin's `own` and the one in the `base`. While the rollout is
 /// pending, that is the base's CRD with only the additions, so that applying it changes no parent.
+/// `converts` says whether the plugin has a converter.
 pub fn crd_to_print(
     own: &Value,
     base: Option<&Value>,

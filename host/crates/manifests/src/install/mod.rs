@@ -82,6 +82,7 @@ impl Install<'_> {
 
     /// Returns the service account, roles and bindings that `resource` needs. `resource` is the
     /// WasmController or WasmPolicy as it will be stored.
+    /// `finalizes` says whether its plugin exports `finalizer`.
     pub fn rights(
         &self,
         resource: &Draft,

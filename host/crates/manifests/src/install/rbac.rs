@@ -98,6 +98,7 @@ impl Builder<'_> {
             .map(listing)
         {
             let rules = self.rules.entry(None).or_default();
+            // A rule that matches only subresources has nothing to list.
             if rule.resources != Some(Vec::new()) && !rules.contains(&rule) {
                 rules.push(rule);
             }
@@ -111,18 +112,20 @@ impl Builder<'_> {
 
         // A namespaced parent cannot own a child that is cluster-scoped or in another namespace, so
         // the host needs a finalizer on the parent to delete such a child.
-        let is_unowned = |rule: &ChildRule| {
+        let cannot_be_owned = |rule: &ChildRule| {
             !self.is_namespaced(&rule.group_kind())
                 || rule.namespaces.iter().any(|pattern| pattern != ".")
         };
-        let has_finalizers = controller
+        // The WasmController has this finalizer while its parents may still carry the controller's own.
+        let parents_may_have_finalizer = controller
             .metadata
             .finalizers
             .iter()
             .flatten()
             .any(|name| name == marks::RELEASE_PARENTS);
-        let needs_finalizer =
-            finalizes || has_finalizers || (namespaced && grant.children.iter().any(is_unowned));
+        let needs_finalizer = finalizes
+            || parents_may_have_finalizer
+            || (namespaced && grant.children.iter().any(cannot_be_owned));
 
         // Finalizers need cluster-wide rights. The host must be able to remove one in a namespace
         // that it has stopped watching, and in one that is being deleted with its RoleBindings.
@@ -133,13 +136,13 @@ impl Builder<'_> {
             true => Namespaces::All,
             false => Namespaces::listed(&parent.watch_namespaces),
         };
-        let edited_metadata = [
+        let editable_keys = [
             &parent.allow_labels,
             &parent.allow_annotations,
             &grant.take_over.finalizers,
         ];
         let patches_parents =
-            writes_everywhere || edited_metadata.iter().any(|keys| !keys.is_empty());
+            writes_everywhere || editable_keys.iter().any(|keys| !keys.is_empty());
         let mut verbs = READ.to_vec();
         if patches_parents {
             verbs.push("patch");

@@ -111,8 +111,9 @@ impl AccessRequest {
         resource.annotate(key, json!(self).to_string());
     }
 
-    /// Call this before an undo sets a policy's spec back to `restored`. What the recorded request has put into
-    /// the spec goes back with it. Otherwise the next `load` would take the undo for an administrator's edit.
+    /// Updates the recorded request for an undo. Call it before the undo sets the policy's spec back to
+    /// `restored`. Each recorded field that equals the present spec gets its restored value too. Otherwise the
+    /// next `load` would take the undo for an administrator's edit.
     pub fn follow_undo(policy: &mut Draft, restored: &PolicySpec) {
         let Some(mut record) = Self::last(policy) else {
             return;
@@ -131,6 +132,8 @@ impl AccessRequest {
 
     /// Updates the spec of `resource` to grant this request, and records it in the annotation.
     pub fn merge_into(&self, resource: &mut Draft, dropped: Dropped) -> Result<()> {
+        // `last` is the request that the previous load recorded, and `granted` is what the spec grants now.
+        // `record` is what this load will record: this request, and any dropped access that is kept.
         let last = Self::last(resource);
         let mut granted = Self::granted_by(resource);
         let mut record = self.clone();
@@ -206,7 +209,8 @@ pub(super) fn add_missing<T: Clone + PartialEq>(keys: &mut Vec<T>, others: &[T])
     keys.extend(missing);
 }
 
-/// Empties again each field that an administrator has written as empty. `load` never writes one so.
+/// Empties again each field that an administrator has written as `[]` or `{}`. `load` omits empty fields, so
+/// such a value is always an edit, and the merge must not fill it.
 fn keep_empty_fields(spec: &mut DraftSpec, before: &Draft) {
     fn keep<T: Default>(field: &mut T, before: &Draft, pointer: &str) {
         if before.is_written_as_empty(pointer) {
@@ -272,8 +276,8 @@ fn merge_match(matches: &mut Match, last: &Match, new: &Match) {
     );
 }
 
-/// The selectors are left as they are. A parent that stopped matching would be torn down, and no rehearsal would show
-/// that.
+/// Merges the parent's API version and what the plugin may do to the parent. The selectors are left as they
+/// are: a parent that stopped matching would be torn down, and no rehearsal would show that.
 fn merge_parent(parent: &mut ParentSpec, last: &ParentSpec, new: &ParentSpec) {
     merge_field(&mut parent.api_version, &last.api_version, &new.api_version);
     merge_field(

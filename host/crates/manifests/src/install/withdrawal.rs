@@ -26,11 +26,13 @@ impl AccessRequest {
         let before = resource.spec.clone();
         self.merge_into(resource, Dropped::Removed)?;
 
-        // The merge puts back a rule that an administrator has deleted.
+        // The merge may have put back a rule that an administrator has deleted, so remove all that it has
+        // added.
         remove_added_rules(&mut resource.spec, &before, &Self::default());
 
         if !self.covers(&last) {
-            // A rule that an administrator had edited or deleted was not granted as it was requested.
+            // Record only the rules that were in the spec exactly as requested, and are no longer asked for. An
+            // undo must not bring back a rule that an administrator had edited or deleted.
             let mut taken_back = last;
             taken_back
                 .children
@@ -51,12 +53,14 @@ impl AccessRequest {
     pub fn restore(&self, resource: &mut Draft) -> Result<bool> {
         let withdrawn = Self::withdrawn(resource);
         let last = Self::last(resource).unwrap_or_default();
+        // `known` is all that `load` has granted: the last request, and what has been withdrawn.
         let mut known = last.clone();
         known.add(&withdrawn);
 
         let before = resource.spec.clone();
         self.within(&known).merge_into(resource, Dropped::Kept)?;
-        // A rule that is in the last request but not in the spec was deleted by an administrator.
+        // The merge may add only withdrawn rules. A rule that is in the last request but not in the spec was
+        // deleted by an administrator, so it stays out.
         let mut restorable = withdrawn;
         restorable
             .children

@@ -97,7 +97,8 @@ impl Files {
 
         for (path, content) in found.by_path {
             let path = &path[prefix_length..];
-            // Whoever made the archive has applied its ignore file already.
+            // Hidden files at the top are left out. That includes an ignore file, since whoever made the
+            // archive has applied it already.
             if !path.starts_with('.') {
                 self.add(path, content)?;
             }
@@ -131,6 +132,7 @@ fn unpack(zipped: impl Read) -> Result<Files> {
     // The checksum comes after the last file, and is checked only when it is read.
     let mut rest = archive.into_inner();
     std::io::copy(&mut rest, &mut std::io::sink()).context(DAMAGED)?;
+    // If nothing is left of the limit, the archive was cut off at `LARGEST_ARCHIVE`.
     ensure!(rest.limit() > 0, DAMAGED);
     Ok(files)
 }

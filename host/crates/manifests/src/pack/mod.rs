@@ -74,6 +74,7 @@ impl Files {
         let mut read = || {
             let mut reader = BinaryReader::new(section, 0);
             let (_, mut payload) = next_section(&mut reader)?;
+            // Skip the section's name.
             payload.read_string()?;
             while !payload.eof() {
                 let path = payload.read_string()?;
@@ -115,14 +116,16 @@ pub fn split(module: &[u8]) -> (&[u8], &[u8]) {
         let Ok((id, mut payload)) = next_section(&mut reader) else {
             return (module, &[]);
         };
+        // A custom section has the id 0, and starts with its name.
         if id == 0 && payload.read_string().is_ok_and(|name| name == SECTION) {
             return module.split_at(start);
         }
     }
 }
 
-/// Reads one section of a core module or a component, and returns its id and its payload. The error
-/// is wasmparser's own, since every plain module ends in one, and anyhow's may capture a backtrace.
+/// Reads one section of a core module or a component, and returns its id and its payload. [`split`] reads every
+/// plain module until this fails. So the error is wasmparser's own, which is cheap, and not anyhow's, which may
+/// capture a backtrace.
 fn next_section<'a>(reader: &mut BinaryReader<'a>) -> wasmparser::Result<(u8, BinaryReader<'a>)> {
     Ok((reader.read_u8()?, reader.read_reader()?))
 }

@@ -13,6 +13,7 @@ use wasmtime::{
 
 use super::{INITIALIZE, SYSTEM, WASI, snapshot, snapshot::Snapshot};
 
+/// The time limit for `_initialize`.
 const LONGEST: Duration = Duration::from_secs(60);
 const MOST_MEMORY: usize = 256 << 20;
 /// How much of the module's output is kept, to explain a crash.
@@ -20,7 +21,8 @@ const MOST_OUTPUT: usize = 1024;
 
 struct State {
     limits: StoreLimits,
-    /// It imports the module's memory, so it can be made only after the module.
+    /// The instance of the WASI adapter. It imports the module's memory, so it is `None` until the module is
+    /// instantiated.
     adapter: Option<Instance>,
     memory: Option<wasmtime::Memory>,
     random: fastrand::Rng,
@@ -52,6 +54,7 @@ pub fn run(module: &[u8], adapter: &[u8]) -> Result<Snapshot> {
     };
     let mut store = Store::new(&engine, state);
     store.limiter(|state| &mut state.limits);
+    // The module traps when the epoch first advances, and the thread below advances it at the time limit.
     store.set_epoch_deadline(1);
     std::thread::spawn(move || {
         std::thread::sleep(LONGEST);
@@ -89,6 +92,8 @@ fn start(
     let mut linker = Linker::new(module.engine());
     // Go imports a function once for each package that uses it.
     linker.allow_shadowing(true);
+    // The adapter does not exist yet, so each import gets a function that looks it up when called. Only WASI's
+    // functions are forwarded, and any other import fails.
     for import in module.imports() {
         let Some(ty) = import.ty().func().cloned() else {
             continue;

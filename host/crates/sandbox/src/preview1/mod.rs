@@ -59,6 +59,7 @@ pub fn to_component(module: &[u8]) -> Result<Option<Vec<u8>>> {
     let mut encoder = ComponentEncoder::default();
     let component = encoder.module(&module)?.adapter(WASI, &adapter)?.encode();
     let component = component.with_context(|| format!("it does not fit {PACKAGE}@{VERSION}"))?;
+    // A module that uses the SDK's `preparer` is rewritten, so that its calls can start from saved memory.
     let Some(save) = exports.save else {
         return Ok(Some(component));
     };

@@ -63,6 +63,7 @@ fn memory_of(pages: usize) -> MemoryType {
 /// and with no core types.
 pub fn rewrite(component: &[u8], functions: Functions, snapshot: &Snapshot) -> Result<Vec<u8>> {
     let mut rewritten = Component::new();
+    // Put three sections in front: the type of the state module, its import, and an instance of it.
     let mut state_type = ModuleType::new();
     state_type.export("memory", EntityType::Memory(memory_of(0)));
     let mut types = CoreTypeSection::new();
@@ -71,6 +72,7 @@ pub fn rewrite(component: &[u8], functions: Functions, snapshot: &Snapshot) -> R
     rewritten.section(ComponentImportSection::new().import(STATE, ComponentTypeRef::Module(0)));
     rewritten.section(InstanceSection::new().instantiate(0, [] as [(&str, ModuleArg); 0]));
 
+    // Copy the original sections, changing Go's module and renumbering the references to core modules and instances.
     let mut reader = BinaryReader::new(&component[Component::HEADER.len()..], 0);
     let mut has_seen_module = false;
     while !reader.eof() {
@@ -166,6 +168,8 @@ fn importing_memory(module: &[u8], functions: Functions, snapshot: &Snapshot) ->
                     _ => code.raw(body.as_bytes()),
                 };
             }
+            // These are not copied. The memory is imported, and the data count, code and data are written after the
+            // loop.
             Payload::MemorySection(_)
             | Payload::DataCountSection { .. }
             | Payload::CodeSectionStart { .. }
@@ -183,6 +187,8 @@ fn importing_memory(module: &[u8], functions: Functions, snapshot: &Snapshot) ->
                         }
                     }
                     Payload::ExportSection(_) => {
+                        // The start section must follow the exports. It runs `restore`, which has `_initialize`'s
+                        // index.
                         let function_index = functions.initialize;
                         rewritten.section(&StartSection { function_index });
                     }
@@ -199,6 +205,7 @@ fn importing_memory(module: &[u8], functions: Functions, snapshot: &Snapshot) ->
     Ok(rewritten.finish())
 }
 
+/// The operand of a load or store that adds `offset` to the address on the stack.
 fn at(offset: u64) -> MemArg {
     MemArg {
         offset,

@@ -82,7 +82,7 @@ pub fn junit(policy: &str, verdicts: &[JudgedObject]) -> anyhow::Result<String> 
     Ok(String::from_utf8(writer.into_inner())?)
 }
 
-/// The element that says why a test case has not passed.
+/// The name of the XML element that says why a test case has not passed, or `None` if it has passed.
 fn outcome(verdict: &JudgedObject) -> Option<&'static str> {
     match &verdict.judgement {
         None => Some("skipped"),

@@ -132,7 +132,8 @@ impl Args {
     }
 }
 
-/// The resource of a plugin that is not loaded yet. A policy is then tried on all that it could deny.
+/// A blank resource for a plugin that is not loaded yet. A policy gets both places where it could deny something:
+/// children and admission.
 fn unloaded(target: &Target) -> Draft {
     let mut blank = Draft::blank(target);
     blank.spec.plugin = Some(Default::default());

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::cli::output::{DIM, GREEN, Output, PLAIN, RED, YELLOW, paint};
 
-/// How many parents or objects of a group are named.
+/// How many parents or objects of a group are named in JSON or YAML, and how many in text.
 const EXAMPLES: usize = 20;
 const SHOWN_EXAMPLES: usize = 5;
 
@@ -31,7 +31,8 @@ struct Example {
 
 #[derive(Default)]
 pub struct Groups {
-    /// The gravest changes come first.
+    /// The key is the new verdict, whether the group is of objects and not of parents, and the old verdict. That order
+    /// puts the gravest changes first.
     groups: BTreeMap<(VerdictKind, bool, VerdictKind), Group>,
     denied: Denied,
 }

@@ -36,9 +36,9 @@ impl Args {
         );
         let (mut resource, placement) = self.compose(install, opened, request, before.clone())?;
         raise_limits(&mut resource.spec, &plugin.description);
-        let is_pending = (&resource.spec.plugin, &resource.spec.config)
+        let has_rollout_ahead = (&resource.spec.plugin, &resource.spec.config)
             != (&before.spec.plugin, &before.spec.config);
-        if !is_pending {
+        if !has_rollout_ahead {
             request.narrow(&mut resource)?;
             let allows_pins = before
                 .controller()
@@ -57,7 +57,8 @@ impl Args {
                 parent.manage_crd = Some(true);
             }
             let base_crd = base.as_ref().and_then(|base| base.counterpart(&own));
-            let mut crd = gitops::crd_to_print(&own, base_crd, plugin.converts(), is_pending)?;
+            let mut crd =
+                gitops::crd_to_print(&own, base_crd, plugin.converts(), has_rollout_ahead)?;
             gitops::protect(&mut crd, is_managed);
             objects.push(crd);
         }
@@ -78,7 +79,7 @@ impl Args {
         objects.extend(install.rights(&resource, plugin.finalizes(), &kinds)?);
 
         let config_maps = placement.config_maps().to_vec();
-        if is_pending && let Some(base) = base.as_ref() {
+        if has_rollout_ahead && let Some(base) = base.as_ref() {
             let is_other = |old: &&Value| {
                 let name = &old["metadata"]["name"];
                 config_maps

@@ -138,12 +138,13 @@ impl Args {
         prerequisites::check_namespaces(&api, &rights, &global.host_namespace).await?;
 
         let take_over = &resource.spec.take_over;
-        let takes_more = |old: &Draft| take_over.is_some() && old.spec.take_over != *take_over;
+        let changes_take_over =
+            |old: &Draft| take_over.is_some() && old.spec.take_over != *take_over;
         match target.plugin_type {
             PluginType::Policy if resource.is_changed() => {
                 consent::preview_denials(global, &api, &resource, plugin.clone()).await
             }
-            PluginType::Reconciler if old.as_ref().is_none_or(takes_more) => {
+            PluginType::Reconciler if old.as_ref().is_none_or(changes_take_over) => {
                 consent::preview_changes(global, &api, &resource, plugin.clone()).await
             }
             _ => {}
@@ -169,8 +170,8 @@ impl Args {
             });
         }
         consent::confirm(&target, old.is_none(), &asked, self.yes)?;
-        // A loaded controller is only told of this. The host will make the same changes to the CRD that
-        // `load` would otherwise make without asking.
+        // For a controller that is already loaded, the user is told that the host now manages the CRD, and is not
+        // asked. The host will make the same changes to the CRD that `load` would otherwise make without asking.
         if old.as_ref().is_some_and(|old| !manages_crd(old)) && manages_crd(&resource) {
             note!(
                 "from now on the host updates the CRD with each rollout; spec.parent.manageCrd: false turns that off"

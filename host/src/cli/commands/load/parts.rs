@@ -74,7 +74,8 @@ impl Parts<'_> {
         self.put_back().await
     }
 
-    /// Removes what was written for a resource that could not be stored. A host deletes the parts of a copy.
+    /// Removes the RBAC and the module's ConfigMap that were written for a resource that could not be stored. A module
+    /// that is stored in several ConfigMaps is left for a host to delete.
     async fn take_back(&self, added: rights::Added) -> Result<()> {
         let PluginGrant { api, target, .. } = *self.grant;
         self.grant.take_back(added).await?;
@@ -88,7 +89,8 @@ impl Parts<'_> {
         Ok(())
     }
 
-    /// Writes again what another command has pruned, for which nothing needed it yet.
+    /// Writes the module's ConfigMaps and the RBAC again if they are missing. Another command may have pruned them
+    /// before the stored resource named them.
     async fn put_back(&self) -> Result<()> {
         let api = self.grant.api;
         for map in self.placement.config_maps() {
@@ -100,7 +102,8 @@ impl Parts<'_> {
         rights::widen(api, self.rights).await.map(drop)
     }
 
-    /// Follows the rollout of `resource`, and puts the parts back whenever the host misses one.
+    /// Follows the rollout of `resource`. Whenever the host reports that it lacks the RBAC or the module, this writes
+    /// them again.
     pub async fn follow(&self, resource: &Draft) -> Result<Option<Managed>> {
         let PluginGrant {
             api,

@@ -78,6 +78,7 @@ impl Args {
         let api = global.connect().await?;
         let (target, old) = Target::find(&api, &self.name).await?;
         let old = old.with_context(|| format!("{target} is not loaded"))?;
+        // If an undo adds RBAC for the earlier revision, this holds what was added, to take back if the store fails.
         let mut widened = None;
         let new = match (self.verb, &old) {
             (Verb::Status, _) => {

@@ -85,7 +85,8 @@ impl Args {
         Ok(Some(target))
     }
 
-    /// Prints the report. With the one that was `shown` before, it prints it as a change to that.
+    /// Prints the report. If an earlier report was `shown`, the text form prints only what has changed since. A failed
+    /// write is an error only then, so that --watch can stop when nobody reads its output.
     fn show(&self, report: &Report, shown: Option<&Report>) -> std::io::Result<()> {
         for command in &report.missing_hosts {
             if shown.is_none_or(|shown| !shown.missing_hosts.contains(command)) {

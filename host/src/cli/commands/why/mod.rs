@@ -74,15 +74,16 @@ impl Args {
             let (pods, health) = look_at_pods(&api, &live, &parent).await;
             let mut input = None;
             if let Some(revision) = revision {
-                let mut plain = live.input(&revision, parent.clone(), jiff::Timestamp::now());
+                let mut decision_input =
+                    live.input(&revision, parent.clone(), jiff::Timestamp::now());
                 // A case has no Pods, and no earlier revision to compare with.
                 if self.capture.is_some() {
-                    plain.trial = None;
+                    decision_input.trial = None;
                 } else {
-                    plain.gate = live.gate_for(&parent, &revision).await;
-                    plain.memory.health = health;
+                    decision_input.gate = live.gate_for(&parent, &revision).await;
+                    decision_input.memory.health = health;
                 }
-                input = Some(plain);
+                input = Some(decision_input);
             }
             // A case cannot hold someone else's object, so a capture decides without those.
             let strays = Strays::new(&api, &live.caches, live.controller.name());
@@ -143,7 +144,8 @@ impl Args {
     }
 }
 
-/// Returns what the Pods of each of the parent's workloads show, and the health of those that it changes.
+/// Returns a report on the Pods of each of the parent's workloads, and the health of each workload for which the Pods
+/// change the verdict.
 async fn look_at_pods(
     api: &Api,
     live: &LiveController,

@@ -45,10 +45,10 @@ impl Mover {
                 all_versions.join(", ")
             ));
         }
-        let is_known = |converter: &Revision| !lacks_fields_of(converter, revision);
+        let knows_all_fields = |converter: &Revision| !lacks_fields_of(converter, revision);
         if has_converter
             && lacks_what_it_needs(&live, revision)
-            && !revisions.converters(all_versions).any(is_known)
+            && !revisions.converters(all_versions).any(knows_all_fields)
         {
             return refuse("the plugin adds a field that the CRD's converter does not know, so another version would drop it; give the plugin a converter".into());
         }

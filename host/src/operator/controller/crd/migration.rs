@@ -39,8 +39,8 @@ pub(super) async fn list_all(
     Ok((resource, parents))
 }
 
-/// Fails unless every parent comes back the same from the version `to`. The rehearsal has not seen
-/// those that are paused, pinned, not selected or newer than it, and an approval can overrule it.
+/// Fails unless every parent is unchanged after a conversion to the version `to` and back. The rehearsal is not enough:
+/// it misses parents that are paused, pinned, not selected or created later, and an approval can overrule it.
 pub(super) async fn check_all(
     client: &CrdClient,
     crd: &Value,
@@ -114,6 +114,7 @@ pub(super) async fn migrate(client: &CrdClient, crd: &Value) -> Result<(), Probl
     if let Err(loss) = refuse_lossy_rewrite(crd) {
         return Err(Problem::stalled(FAILED, loss.to_string()));
     }
+    // Give the API servers time to start using the new storage version.
     tokio::time::sleep(timers().migration).await;
     rewrite_all(client, crd).await?;
 

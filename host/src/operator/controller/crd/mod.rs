@@ -37,7 +37,7 @@ pub struct ManagedCrd {
     /// changes.
     outline: Option<Outline>,
     job: Option<Job>,
-    /// Why the last attempt at the job's move has failed, and how many have in a row.
+    /// Why the last attempt at the job's move has failed, and how many attempts in a row have failed.
     failure: Option<(Problem, u32)>,
 }
 
@@ -113,6 +113,7 @@ impl ManagedCrd {
         self.outline.as_ref()?.storage.as_ref()
     }
 
+    /// Describes the CRD, and how the last move went for these `revisions`. `is_shared` is only passed on to the facts.
     pub fn facts(&self, revisions: &Revisions, is_shared: bool) -> CrdFacts {
         let Some(outline) = &self.outline else {
             let failure = match self.cache.loading() {
@@ -171,8 +172,11 @@ impl ManagedCrd {
         };
         let same_job = self.job.as_ref().filter(is_same);
         match same_job.map(|job| job.result.get()) {
+            // The same move is still under way.
             Some(None) => return,
+            // It has succeeded, and the CRD has not changed since.
             Some(Some((_, Ok(generation)))) if *generation >= outline.generation => return,
+            // It has failed, and is tried again once its backoff has passed.
             Some(Some((ended, Err(problem)))) => {
                 let failures = self.failure.as_ref().map_or(0, |(_, count)| *count);
                 let pause = backoff(

@@ -39,8 +39,8 @@ impl Revisions {
         self.slots().map(id).into()
     }
 
-    /// Those that can convert between all of the `live` versions and the versions that the serving
-    /// revisions add. There are none if that is only one version.
+    /// The revisions that can convert between all the needed API versions: the `live` ones, and those of the current
+    /// revision and the candidate. Returns none if only one version is needed.
     pub(super) fn converters(&self, live: Vec<String>) -> impl Iterator<Item = &Revision> {
         let mut needed = live;
         needed.extend(
@@ -119,7 +119,7 @@ impl Mover {
         CrdClient::new(&self.api, crd_key(&self.parents), &self.controller)
     }
 
-    /// Returns the generation that it has left the CRD with.
+    /// Makes the move, and returns the CRD's generation afterwards.
     pub(super) async fn make(&self, crd_move: CrdMove) -> Result<Option<i64>, Problem> {
         let Revisions {
             current, candidate, ..
@@ -210,6 +210,7 @@ impl Mover {
         }
     }
 
+    /// Gives the CRD the versions that it keeps once the rollout of `current` is complete; see [`settled`].
     async fn settle(&self, live: Value, current: &Revision) -> Result<Value, Problem> {
         let Some(own) = own_crd(current)? else {
             return Ok(live);

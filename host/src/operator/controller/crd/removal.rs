@@ -75,7 +75,7 @@ async fn forget_other_versions(
         if dropped.is_empty() {
             break;
         }
-        // An empty list would leave them as they are. One empty entry clears them.
+        // The API server takes an empty list to mean "leave managedFields as they are". One empty entry clears them.
         if kept.is_empty() {
             kept.push(json!({}));
         }

@@ -1,4 +1,4 @@
-//! Takes the actions that a controller's step has decided on.
+//! Takes the actions that a controller's sync has decided on.
 
 use std::sync::Arc;
 
@@ -45,6 +45,7 @@ impl Leadership {
         written
     }
 
+    /// Takes an action that needs no waiting: it configures the reconciler, or starts or ends background work.
     pub(super) fn act_in_memory(
         &mut self,
         action: &Action,

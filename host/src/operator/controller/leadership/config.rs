@@ -15,9 +15,12 @@ use crate::operator::{
 };
 
 impl Leadership {
-    /// Finds the resource through which the parents are watched, unless that of the last sync still
-    /// fits, and watches its CRD if the host manages that.
-    async fn parent_resource(&mut self, input: &SyncInput<'_>) -> Result<Arc<Resource>, Problem> {
+    /// Returns the API resource through which the parents are watched. If the spec or the CRD's storage version has
+    /// changed, it closes the reconciler, looks the resource up again, and starts or stops the watch on a managed CRD.
+    async fn refresh_parent_resource(
+        &mut self,
+        input: &SyncInput<'_>,
+    ) -> Result<Arc<Resource>, Problem> {
         self.crd.take_if(|crd| !crd.is_watched_by(&input.api));
         if let Some(crd) = &mut self.crd {
             crd.observe();
@@ -46,13 +49,14 @@ impl Leadership {
         Ok(self.parent_kind.insert(found).resource.clone())
     }
 
-    /// Starts the caches, unless those of the last sync still fit.
+    /// Builds the reconciler's config. It starts new caches if the service account, the grant or the parents' resource
+    /// has changed since the last sync.
     pub(super) async fn serving_config(
         &mut self,
         input: &SyncInput<'_>,
     ) -> Result<ServingConfig, Problem> {
         let spec = &input.controller.spec;
-        let resource = self.parent_resource(input).await?;
+        let resource = self.refresh_parent_resource(input).await?;
         let mut grant = input.grant.clone();
         grant.parent.api_version = resource.api_version.clone();
 

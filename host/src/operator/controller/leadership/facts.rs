@@ -17,6 +17,8 @@ use crate::operator::{
 };
 
 impl Leadership {
+    /// Describes the revision that the spec asks for, and checks that it fits the parent kind. A revision that fits is
+    /// remembered in `self.fitting`, so that it is not checked at every sync.
     pub(super) async fn wanted_revision(
         &mut self,
         input: &SyncInput<'_>,
@@ -76,8 +78,8 @@ impl Leadership {
         input.mover(&self.host, config).check(revision).await
     }
 
-    /// Gathers the facts and decides. Without `written`, only the sync's `Serve` action is of use,
-    /// and the parents are not counted.
+    /// Gathers the facts and decides. `written` says how this sync's writes went, and is the default before any write.
+    /// `None` asks for a quick decision that does not count the parents, of which only the `Serve` action may be used.
     pub(super) fn decide(
         &self,
         input: &SyncInput<'_>,
@@ -89,12 +91,12 @@ impl Leadership {
             .as_ref()
             .and_then(|_| self.reconciler.parent_states().all_progress());
         let written = written.unwrap_or_default();
-        let lists_namespaces = self
+        let is_listing_namespaces = self
             .namespaces
             .as_ref()
             .is_some_and(|it| it.loading() != Loading::Done);
         let namespaces_unready =
-            lists_namespaces.then(|| Problem::waiting(reason::LOADING, "listing Namespace"));
+            is_listing_namespaces.then(|| Problem::waiting(reason::LOADING, "listing Namespace"));
         let stored = |load: &Load| match &load.fault {
             Some(fault) => StoredRevision::Lost(fault.clone()),
             None if load.is_pending() => StoredRevision::Loading,
@@ -123,7 +125,7 @@ impl Leadership {
             caches: CacheFacts {
                 unready: config.caches.unready().or(namespaces_unready),
                 allow_reconciles: self.reconciler.can_decide_on(&config.caches)
-                    && !lists_namespaces,
+                    && !is_listing_namespaces,
                 refused: config.caches.refused(),
                 down_read: down_read(input, config),
             },
@@ -143,6 +145,8 @@ impl Leadership {
     }
 }
 
+/// The problem with a kind that the grant lets the plugin read, and that cannot be read now. Reads that are in the
+/// grant only for another revision are ignored.
 fn down_read(input: &SyncInput<'_>, config: &ServingConfig) -> Option<Problem> {
     let wanted = input.wanted.revision()?;
     let description = wanted.plugin.description();
@@ -151,6 +155,7 @@ fn down_read(input: &SyncInput<'_>, config: &ServingConfig) -> Option<Problem> {
         .down_read(|read| !description.is_left_over(read, &input.controller.metadata))
 }
 
+/// The parents that the controller does not select, but that still have children of this controller.
 fn unselected_with_children(config: &ServingConfig) -> Vec<Watched> {
     let mut parents = config.parents.all();
     parents.retain(|it| {

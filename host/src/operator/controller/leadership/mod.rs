@@ -40,7 +40,7 @@ pub struct Leadership {
     wake: Arc<Notify>,
     reconciler: Arc<Reconciler>,
     parent_kind: Option<ParentKind>,
-    /// The revision that was found to fit that.
+    /// The id of the revision that was last found to fit `parent_kind`.
     fitting: Option<Arc<str>>,
     crd: Option<ManagedCrd>,
     namespaces: Option<Arc<Cache>>,
@@ -120,7 +120,7 @@ impl Leadership {
         self.rehearsal.as_ref().filter(|it| it.subject == subject)
     }
 
-    /// Returns how long it is until the next resync.
+    /// Queues every parent for a resync if `period` has passed since the last one. Returns the time until the next.
     pub fn resync_if_due(&mut self, period: Duration) -> Duration {
         if self.last_resync.elapsed() >= period {
             self.last_resync = Instant::now();

@@ -41,7 +41,8 @@ impl PolicyTask {
         obstacle
     }
 
-    /// Returns why the policy is not ready, if it is not.
+    /// Follows a valid spec: loads its revision, moves the rollout on, puts a revision in force and keeps the audits
+    /// going. Returns why the policy is not ready, if it is not.
     fn follow_spec(
         &mut self,
         resource: &WasmPolicy,
@@ -66,7 +67,10 @@ impl PolicyTask {
             self.rehearsal = None;
         }
 
-        let mut of_current = None;
+        let mut current_obstacle = None;
+        // A spec with no rollout gates takes effect directly: `offer` puts it in force, and returns whether it can
+        // judge. Otherwise, or while the wanted revision cannot replace the current one, the status says what is in
+        // force.
         if spec.gates().is_none() && (usable.is_some() || status.current.is_none()) {
             if self.serving.offer(
                 resource.name(),
@@ -77,17 +81,17 @@ impl PolicyTask {
                 status.current = wanted.loaded.clone().map(|(_, record)| record);
             }
         } else {
-            of_current = self.serve_recorded(resource, status);
+            current_obstacle = self.serve_recorded(resource, status);
         }
 
         let is_held = status
             .rollout
             .as_ref()
             .is_some_and(|it| it.phase == Phase::Held);
-        let is_coming = self.serving.policy().is_none()
+        let is_first_revision_coming = self.serving.policy().is_none()
             && !is_held
             && (wanted.fault.is_none() || self.serving.is_young());
-        if is_coming
+        if is_first_revision_coming
             && spec.mode == Mode::Enforce
             && spec.applies_to.contains(&AppliesTo::Children)
             && self.serving.is_in_grace(spec.mode)
@@ -96,7 +100,7 @@ impl PolicyTask {
         }
 
         self.is_audited = spec.applies_to.contains(&AppliesTo::Audit);
-        let of_audit = self.audit(resource, leads, status);
+        let audit_obstacle = self.audit(resource, leads, status);
         let down_read = self.serving.policy().and_then(|policy| {
             self.inputs
                 .caches
@@ -108,10 +112,10 @@ impl PolicyTask {
             blocker,
             revision_of(&wanted).err().filter(|_| wanted.is_pending()),
             of_policy::obstacle(resource.name(), status),
-            of_current,
+            current_obstacle,
             down_read,
             self.why_not_called(resource),
-            of_audit,
+            audit_obstacle,
         ];
         obstacles.into_iter().flatten().next()
     }
@@ -146,7 +150,8 @@ impl PolicyTask {
         Some(Problem { message, ..down })
     }
 
-    /// Puts in force what the status says, as far as the spec has not loosened it. Returns what is in the way.
+    /// Puts in force the revision and the terms that the status records, except where the spec has since loosened those
+    /// terms. Returns what keeps that revision from judging.
     fn serve_recorded(&mut self, resource: &WasmPolicy, status: &PolicyStatus) -> Option<Problem> {
         let recorded = terms::recorded_spec(&resource.spec, status);
         let Some((spec, current)) = recorded.zip(status.current.as_ref()) else {
@@ -179,6 +184,7 @@ impl PolicyTask {
                            webhook.enabled, or pass --webhook-listen";
             return Some(Problem::stalled("NotCalled", message));
         };
+        // No webhook is expected until a spec that applies to admission is in force.
         self.serving.policy().filter(|it| is_admission(&it.spec))?;
         let registration = registrations
             .get(resource.name())

@@ -36,7 +36,8 @@ impl PolicyTask {
             rehearsed: self.rehearsal.as_ref().and_then(Rehearsal::result),
         };
         of_policy::advance(status, &facts);
-        // The result is kept until the status that follows from it has been stored.
+        // Drop the rehearsal only when the stored status has no candidate either. If the write of the new status fails,
+        // the next sync needs the rehearsal's result again.
         if !had_candidate && status.candidate.is_none() {
             self.rehearsal = None;
         }

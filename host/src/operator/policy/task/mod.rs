@@ -79,7 +79,8 @@ impl Task for PolicyTask {
         };
         self.object = object.clone();
         let leads = self.host.leads_policies();
-        if std::mem::take(&mut self.has_panicked) && leads {
+        let last_sync_panicked = std::mem::take(&mut self.has_panicked);
+        if last_sync_panicked && leads {
             self.reporter.write_problem(&object, &panicked()).await;
         }
         let stored = match StoredPolicy::parse(&object) {
@@ -178,8 +179,8 @@ impl PolicyTask {
         }
     }
 
-    /// For a sync that cannot go on. What is in force stays. Without that, the policy counts as one that has failed to
-    /// load, so its `failurePolicy` decides.
+    /// Handles a sync that cannot go on. A policy that is in force stays in force. If none is, the policy counts as one
+    /// that has failed to load, so its `failurePolicy` decides.
     fn fail_unless_serving(&mut self, problem: &Problem) {
         if self.serving.policy().is_none()
             && let Ok(resource) = StoredPolicy::parse_spec(&self.object)

@@ -50,7 +50,8 @@ impl Reconcile<'_> {
         }
     }
 
-    /// Whether an earlier reconcile, of this host or the last, had the same input and nothing to do.
+    /// Whether an earlier reconcile, of this host or the last, had the same input and nothing to do. If so, that
+    /// reconcile's events are marked as recorded.
     pub(super) async fn confirm_settled(&mut self, input: &DecisionInput) -> bool {
         // Only a full reconcile resets the backoff, deals with stale keys and plans a look at Pods. A pinned parent may need
         // a PinIgnored event although its input is the same.
@@ -71,22 +72,23 @@ impl Reconcile<'_> {
             return false;
         }
 
-        let holds = if settled.has_reads() {
+        let is_still_settled = if settled.has_reads() {
             let _permit = self.reconciler.plugin_permit(false).await;
             let input = input.clone();
             blocking(move || settled.holds(&input)).await == Some(true)
         } else {
             settled.holds(input)
         };
-        if holds {
+        if is_still_settled {
             self.state.recorded_events = Some(events);
         }
-        holds
+        is_still_settled
     }
 
     /// Call this if the reconcile has written nothing, and has found the parent ready.
     pub(super) fn record_settled(&self, parent: &Object, decision: Decision) {
-        // Only a full decision shows a new host the sources of the unmarked children.
+        // A parent with children that lack their source mark is not recorded. A new host would skip its decision, and
+        // so never learn the sources of those children.
         if self.state.unmarked.is_empty()
             && let Some((settled, events)) = decision.settled.zip(self.state.recorded_events)
         {

@@ -38,6 +38,7 @@ pub(super) async fn clean_up(
             budget: 0,
         };
         let plan = Plan::after_departure(context);
+        // No child is left to delete, so the clean-up ends. Warn if the plugin's `finalize` never got to run.
         if plan.leaving.as_ref().is_none_or(Vec::is_empty) {
             let finalizes = config
                 .revision_for(&parent)
@@ -72,6 +73,7 @@ pub(super) async fn clean_up(
             .collect();
     }
 
+    // Children were still to be deleted, or the cluster could not be read. Look again later.
     let unfinished = PendingWork {
         stale_keys,
         departed: Some(parent),

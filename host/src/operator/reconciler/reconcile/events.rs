@@ -20,6 +20,7 @@ impl Reconcile<'_> {
         let decorates = self.config.fleet.grant.decorates();
         let wrote = !written.changed.is_empty();
         let failure = obstacle.filter(|it| it.stalled || it.retry);
+        // A decorator does not own its parents' status, so it also reports retries and successes as events.
         let host_event = match failure {
             Some(it) if it.stalled || decorates => Some(Event {
                 warning: true,

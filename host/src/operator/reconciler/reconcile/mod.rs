@@ -56,6 +56,7 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
         return Requeue::default();
     }
 
+    // The parent's name, for the log.
     let parent = if key.namespace.is_empty() {
         key.name.to_string()
     } else {
@@ -79,6 +80,7 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
         .series
         .reconcile_ended(started.elapsed(), reconcile.error);
 
+    // Keep the successes of `once` children that this reconcile has not recorded on the parent.
     if !reconcile.pending.succeeded.is_empty() && next.is_some() {
         let unrecorded = PendingWork {
             succeeded: reconcile.pending.succeeded,
@@ -135,6 +137,7 @@ impl Reconcile<'_> {
             return Some(self.retry());
         }
         let old_status = parent.status();
+        // This host sees the parent for the first time, and the stored status says that it is not ready.
         let was_left_unready = self.state.uid != parent.uid
             && !config.fleet.grant.decorates()
             && status::reported_obstacle(&old_status).is_some();

@@ -19,6 +19,8 @@ use super::Reconcile;
 const CONCURRENT_LISTS: usize = 4;
 
 impl Reconcile<'_> {
+    /// Lists the Pods of each workload among `children` that is due for a look, and records how they are doing.
+    /// `was_left_unready` means that the parent is new to this host, and its stored status is not ready.
     pub(super) async fn look_at_pods(
         &mut self,
         children: &[Object],
@@ -41,7 +43,7 @@ impl Reconcile<'_> {
         while let Some((pods, workload)) = lists.next().await {
             let pods = match pods {
                 Ok(pods) => Some(pods),
-                // Without that right, the workload's own status is all that there is to go by.
+                // If the host may not list Pods, the workload's own status is all that there is to go by.
                 Err(error) if error.code == 403 => {
                     tracing::warn!(
                         "crashes of Pods go unseen; is the host's RBAC that of this release? {error}"
@@ -64,7 +66,8 @@ impl Reconcile<'_> {
         Some(remaining.unwrap_or_default())
     }
 
-    /// Records what a rollout needs to know besides the parent's obstacle, which must have been set.
+    /// Records in the parent's progress how its new Pods are doing, and since when a rollout has waited for it. Call
+    /// this after `set_progress`, since it reads the obstacle that is set there.
     pub(super) fn note_new_pods(&mut self, revision: &Revision, decision: &Decision) {
         let Some(progress) = &mut self.state.progress else {
             return;

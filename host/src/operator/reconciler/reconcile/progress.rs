@@ -12,9 +12,12 @@ use super::Reconcile;
 use crate::operator::reconciler::parent_states::ParentState;
 
 impl Reconcile<'_> {
-    /// Notices a new parent of the same name, or a new spec.
+    /// Starts a fresh state for a parent whose UID is new to this host, or records that a known parent's spec has
+    /// changed.
     pub(super) fn notice_edit(&mut self, parent: &Object, status: &Value) {
         if self.state.uid != parent.uid {
+            // Estimate when the spec last changed. For a decorator, that is the parent's creation. Otherwise the edit
+            // counts as made now if the status has yet to observe the spec.
             let edited = match self.config.fleet.grant.decorates() {
                 true => parent.value()["metadata"]["creationTimestamp"]
                     .as_str()
@@ -49,6 +52,7 @@ impl Reconcile<'_> {
         }
     }
 
+    /// Records that the parent has met `revision`: the revision has made a plan for it in which no delete was held.
     pub(super) fn note_met(&mut self, revision: &Revision) {
         if let Some(progress) = &mut self.state.progress {
             progress.met = Some(revision.id.clone());

@@ -32,7 +32,7 @@ impl Reconcile<'_> {
             was_stalled_by_refusals || self.state.pacing.refusals_have_lasted(Instant::now());
 
         if let Ok(plan) = &decision.plan {
-            // The parent then has the record of its `once` children that have succeeded.
+            // After a plan has been executed, the parent itself records which `once` children have succeeded.
             if executor.execute(plan, decision.stage).await.is_ok() {
                 self.pending.succeeded.clear();
             }
@@ -56,8 +56,9 @@ impl Reconcile<'_> {
         (executor.finish(), obstacle)
     }
 
-    /// Stores the marks without which the decision cannot be trusted. Returns whether the parent must be decided again.
-    /// If a mark is refused, that takes the place of the plan.
+    /// Writes the source mark on children that an earlier release wrote without one, if the plan cannot be trusted
+    /// until they have it. Returns whether the parent must be decided again. If such a write fails, the failure
+    /// replaces the decision's plan.
     pub(super) async fn migrate_marks(&mut self, decision: &mut Decision, parent: &Object) -> bool {
         let Ok(plan) = &mut decision.plan else {
             return false;
@@ -84,8 +85,9 @@ impl Reconcile<'_> {
         true
     }
 
-    /// Tells the next reconcile which objects to read from the API server. No watch reports on a
-    /// stray, so it is read again for as long as it claims this parent or the plan names it.
+    /// Tells the next reconcile which objects to read from the API server. A stray is an object that lacks the
+    /// controller's label, so no watch reports on it. It is read again for as long as it claims this parent or the plan
+    /// names it.
     pub(super) fn keep_stale_keys(
         &self,
         decision: &Decision,

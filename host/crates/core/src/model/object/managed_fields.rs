@@ -67,12 +67,14 @@ impl<'a> ManagedFields<'a> {
         })
     }
 
+    /// The entries of every manager that is not a [`marks::field_manager`].
     fn foreign(&self) -> impl Iterator<Item = &Entry<'a>> {
         let entries = self.0.iter();
         entries.filter(|entry| !marks::is_field_manager(&entry.manager))
     }
 
     pub fn others_write_conditions(&self) -> bool {
+        // A field set parses as `Set` only if it has `f:status` with `f:conditions` inside it.
         #[derive(Deserialize)]
         struct Set {
             #[serde(rename = "f:status")]

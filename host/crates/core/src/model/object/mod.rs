@@ -27,7 +27,7 @@ pub struct Object {
     /// the first version that was seen, which may already have drifted. The *baseline* is the
     /// fingerprint of the applied fields that the object is expected to have.
     is_baseline_applied: bool,
-    /// A hash of the fields that this apply has left to others.
+    /// A hash of the JSON Pointers of the fields that were left to others in the apply that gave the baseline.
     ignored: u32,
     /// The baseline, if this version's fingerprint differs from it. `None` means that they match.
     lost_baseline: Option<u64>,
@@ -61,7 +61,8 @@ pub struct Data {
     pub has_succeeded: bool,
     /// Whether a field manager other than Oarlock has written to `status.conditions`.
     pub shares_conditions: bool,
-    /// For a WasmController: nobody has chosen its rollout's steps, if it has any.
+    /// For a WasmController: no field manager has written `spec.rollout.steps`, so any steps there are the default of
+    /// an earlier CRD. See [`crate::migration::resources`].
     pub has_unchosen_steps: bool,
     /// The field manager that last changed anything but the status, not counting the object's own
     /// WasmController.
@@ -176,13 +177,13 @@ impl Object {
         self.lost_baseline.is_some()
     }
 
-    /// Whether this process applied the object without just these fields, and the applied fields still match that
-    /// reply.
+    /// Whether the object is still as this process last applied it, and that apply left the same `ignored` fields to
+    /// others.
     pub fn is_as_applied(&self, ignored: &[String]) -> bool {
         self.is_baseline_applied && !self.was_edited() && self.ignored == quick_hash(ignored) as u32
     }
 
-    /// A copy with another health, which is not `Ready`.
+    /// A copy with another health. `health` must not be `Ready`, since the copy never counts as having succeeded.
     pub fn with_health(&self, health: Health) -> Self {
         let data = Data {
             health,

@@ -75,8 +75,9 @@ impl Object {
             applied_owners,
         };
 
-        // A plugin seldom reads a whole child, so a child's keys are sorted only when one does. A
-        // child that may be nested too deeply is parsed now, so that the error is not lost.
+        // Parsing the JSON and printing it again sorts its keys. For a child, which has `applied` fields, that is put
+        // off until a plugin reads it whole, which is rare. But a child that may be nested too deeply is parsed now,
+        // so that the error is not lost.
         let mut json = joined(fields, &raw_metadata)?;
         let brackets = json.bytes().filter(|byte| matches!(byte, b'{' | b'['));
         let is_canonical = applied.is_none() || brackets.count() >= FEW_BRACKETS;
