@@ -240,6 +240,11 @@ fn todays_host_takes_over_the_first_releases_fleet_and_changes_nothing() {
     for index in 0..PUPPETS {
         world.holds(&format!("shop/p{index}"), "new");
     }
+    // The migration is stored with that write of the status.
+    let status = world.get("WasmController", "puppet")["status"].take();
+    assert_eq!(status["format"], 3);
+    let without_defaults = status["crd"]["withoutDefaults"].as_array().unwrap();
+    assert!(without_defaults.contains(&status["current"]["revision"]));
 
     // Jobs that the old host made under a mutating policy do not run again when that policy goes.
     world.oarlock(&["unload", "default-resources"]).ok();
@@ -260,6 +265,33 @@ fn todays_host_takes_over_the_first_releases_fleet_and_changes_nothing() {
     assert!(child_writes(&audit).contains(&"patch configmaps shop/p1-clean-up".to_owned()));
     assert!(!world.has("ClusterRole", "p1"));
     assert!(world.has("ConfigMap", "shop/p1-retained"));
+}
+
+#[test]
+fn a_host_that_is_upgraded_before_its_crds_still_rolls_a_change_out() {
+    let release = Release::build("37523d6");
+    let world = World::installed_from(&in_repo("deploy"));
+    let apply_crds = |deploy: &str| {
+        let crds = format!("{deploy}/chart/crds");
+        let apply = ["apply", "--server-side", "--force-conflicts", "-f", &crds];
+        world.kubectl(&apply).ok();
+    };
+    apply_crds(&format!("{}/source/deploy", release.folder));
+    let _host = world.host();
+    let giving =
+        |value: &str| json!({"config": {"all": {"children": [config_map("$name", value)]}}});
+    let format = || world.get("WasmController", "puppet")["status"]["format"].take();
+
+    world.controller(giving("first"));
+    world.plays("p", json!({}));
+    world.controller(giving("second"));
+    world.holds("shop/p", "second");
+    assert_eq!(format(), Value::Null);
+
+    apply_crds(&in_repo("deploy"));
+    world.controller(giving("third"));
+    world.holds("shop/p", "third");
+    eventually("the format is stored", || format() == 3);
 }
 
 /// Has the second release make a Helm release, a Gatekeeper pack, a converted kind, a pin and two held rollouts.

@@ -20,7 +20,7 @@ pub enum Converter {
     /// Every version has the same fields, so only the apiVersion changes.
     Identity,
     Plugin(Revision),
-    /// The module of the revision that converts cannot be loaded.
+    /// No loaded revision can convert: the converter's module cannot be loaded, or it does not know both versions.
     Lost,
 }
 

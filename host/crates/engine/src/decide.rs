@@ -14,8 +14,8 @@ use oarlock_core::{
 };
 
 use crate::{
-    Converter, Memo, Policies, Reuse, Revision, Settled, Trial, gate, gate::DeleteGate, policing,
-    presentation::present, reuse,
+    Converter, Memo, Policies, Reuse, Revision, Settled, Trial, delete_gate,
+    delete_gate::DeleteGate, policing, presentation::present, reuse,
 };
 
 /// Everything that a decision depends on.
@@ -244,9 +244,9 @@ impl Decision {
         events.extend(validated.events);
         if !finalizing {
             // If a new revision causes deletes that nobody has allowed, the whole plan is refused.
-            self.held = gate::unreleased(&plan, input, context);
+            self.held = delete_gate::deletes_to_hold(&plan, input, context);
             if !self.held.is_empty() {
-                return Err(gate::problem(input, &self.held));
+                return Err(delete_gate::problem(input, &self.held));
             }
             events.extend(plan.rerun_warning());
             if let Some(attempt) = input.trial.as_ref().and_then(|it| it.attempt.as_ref()) {

@@ -5,10 +5,10 @@
 pub mod audit;
 mod conversion;
 mod decide;
+mod delete_gate;
 pub mod diff;
 mod fleet;
 mod frozen;
-mod gate;
 mod policing;
 mod policy;
 pub mod policy_rehearsal;
@@ -23,9 +23,9 @@ mod tests;
 
 pub use conversion::Converter;
 pub use decide::{Decision, DecisionInput, decide};
+pub use delete_gate::{Baseline, DeleteGate};
 pub use fleet::rehearse_fleet;
 pub use frozen::FindStray;
-pub use gate::{Baseline, DeleteGate};
 pub use policy::{Judgement, Policies, Policy};
 pub use presentation::Trial;
 pub use rehearsal::{Change, Effect, Tally, Verb, rehearse};

@@ -30,7 +30,8 @@ const LARGEST_REVIEW: usize = 64 << 20;
 /// How long a request may take in all. The API server gives up after 30 s.
 const TIMEOUT: Duration = Duration::from_secs(25);
 
-struct Conversions {
+/// The state that all of the webhook's requests share.
+struct ConversionWebhook {
     host: Arc<HostContext>,
     /// The WasmControllers of every shard.
     controllers: Arc<Cache>,
@@ -39,7 +40,7 @@ struct Conversions {
 }
 
 /// What converts one controller's parents.
-struct Converters {
+struct ControllerConverters {
     /// The revision that `status.crd.converter` names.
     chosen: Option<Revision>,
     /// The candidate, for a parent on which the chosen one fails. Without it, such a parent would
@@ -51,12 +52,12 @@ struct Converters {
 
 pub fn routes(host: Arc<HostContext>) -> Router {
     let scope = Scope::all(API_VERSION, "WasmController");
-    let conversions = Arc::new(Conversions {
+    let conversions = Arc::new(ConversionWebhook {
         controllers: Cache::signalling(&host.api, scope, || {}),
         host,
         by_controller: Mutex::default(),
     });
-    let review = async |State(conversions): State<Arc<Conversions>>,
+    let review = async |State(conversions): State<Arc<ConversionWebhook>>,
                         Path(name): Path<String>,
                         body: Bytes| {
         let mut review: Value = serde_json::from_slice(&body).unwrap_or_default();
@@ -77,7 +78,7 @@ pub fn routes(host: Arc<HostContext>) -> Router {
         .with_state(conversions)
 }
 
-impl Conversions {
+impl ConversionWebhook {
     async fn answer(&self, name: &str, mut request: Value) -> Value {
         let uid = request["uid"].take();
         let to = request["desiredAPIVersion"]
@@ -142,7 +143,7 @@ impl Conversions {
     }
 
     /// Starts loading the controller's converters. Returns `None` until one is ready for use.
-    fn load_converters(&self, name: &str) -> Option<Converters> {
+    fn load_converters(&self, name: &str) -> Option<ControllerConverters> {
         let key_of = |name: &str| Resource::own(PluginType::Reconciler).key("", name);
         let controller: WasmController =
             StoredController::parse(&self.controllers.get(&key_of(name))?)
@@ -176,7 +177,7 @@ impl Conversions {
         let fallback = fallback
             .and_then(|load| load.revision())
             .filter(|it| it.plugin.converts() && is_other(it));
-        (chosen.is_some() || fallback.is_some()).then(|| Converters {
+        (chosen.is_some() || fallback.is_some()).then(|| ControllerConverters {
             chosen,
             fallback,
             limits: controller.spec.limits,
@@ -185,13 +186,14 @@ impl Conversions {
     }
 }
 
-impl Converters {
+impl ControllerConverters {
     fn convert(&self, parent: &Value, to: &str) -> Result<Value, Problem> {
         let from = parent["apiVersion"].as_str().unwrap_or_default();
         let converter_of = |revision: &Option<Revision>| {
             let knows_both = |it: &Revision| it.converts_between(&[from.into(), to.into()]);
             revision.clone().filter(knows_both).map(Converter::Plugin)
         };
+        // `Lost` always fails, so that the fallback is tried.
         let chosen = converter_of(&self.chosen).unwrap_or(Converter::Lost);
         chosen.convert(parent, to, self.limits).or_else(|problem| {
             // The candidate may not have been rehearsed, so each of its results is checked.

@@ -191,7 +191,7 @@ pub struct RolloutStatus {
     /// candidate too.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub selected: Vec<RolloutStep>,
-    /// Internal: hashes of some parents that would make good canaries.
+    /// Internal: hashes of the parents from which the host chooses the canary.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub eligible: String,
     /// Internal: hashes of the parents that were chosen as canaries.

@@ -45,8 +45,8 @@ pub struct ControllerStatus {
     /// The parents that the current revision has not yet reconciled, such as paused parents.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub behind: Vec<Behind>,
-    /// The revisions whose rollouts began after the current revision's, but did not complete. A parent stays on
-    /// such a revision if that revision has run a once child for it.
+    /// Revisions that were tried after the current one, but did not finish rolling out. A parent stays on such a
+    /// revision if that revision has already run a `once` child, such as a migration Job, for the parent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
     /// The latest rollouts, oldest first.

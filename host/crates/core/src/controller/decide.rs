@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// Everything that [`decide`] decides on.
-pub struct Facts<'a> {
+pub struct ControllerFacts<'a> {
     /// The WasmController, with its stored status.
     pub controller: &'a WasmController,
     /// The revision that the spec asks for.
@@ -136,7 +136,7 @@ pub struct ControllerPlan {
     pub actions: Vec<Action>,
 }
 
-pub fn decide(facts: &Facts<'_>) -> ControllerPlan {
+pub fn decide(facts: &ControllerFacts<'_>) -> ControllerPlan {
     let spec = &facts.controller.spec;
     let stored = facts.controller.status.clone().unwrap_or_default();
     let mut status = stored.clone();
@@ -247,7 +247,7 @@ fn plugin_is_loading() -> Problem {
     Problem::waiting(LOADING, "the plugin is being loaded")
 }
 
-impl Facts<'_> {
+impl ControllerFacts<'_> {
     fn stored_revisions(&self) -> impl Iterator<Item = &StoredRevision> {
         self.current
             .iter()
@@ -287,7 +287,7 @@ impl Facts<'_> {
 /// `has_finalizer` says that the WasmController has [`marks::RELEASE_PARENTS`]. A CRD must not call a converter
 /// without it, since the WasmController could then be deleted while the CRD still calls it.
 fn manage_crd(
-    facts: &Facts<'_>,
+    facts: &ControllerFacts<'_>,
     stored: &ControllerStatus,
     status: &mut ControllerStatus,
     has_finalizer: bool,
@@ -325,7 +325,7 @@ fn manage_crd(
 
 /// Records the spec's revision in the status, and advances the rollout by at most one transition.
 fn roll_out(
-    facts: &Facts<'_>,
+    facts: &ControllerFacts<'_>,
     status: &mut ControllerStatus,
     is_open: bool,
     may_rehearse: bool,
@@ -367,7 +367,7 @@ fn roll_out(
     // The facts are about the stored candidate, so a new one must be stored before it moves.
     let is_stored = stored_candidate == candidate_id(status) && !is_outdated;
     let rehearses = phase == Some(Phase::Rehearsing) && is_stored && may_rehearse;
-    let rollout_facts = facts::Facts {
+    let rollout_facts = facts::RolloutFacts {
         spec: &spec.rollout,
         generation: facts.controller.metadata.generation,
         suspended: spec.suspend,

@@ -1,5 +1,5 @@
 //! Plans for a WasmController itself, and not for one of its parents. A *sync* is one pass over it: the host gathers
-//! [`Facts`], [`decide`] turns them into the next status and a list of actions, and the host takes those.
+//! [`ControllerFacts`], [`decide`] turns them into the next status and a list of actions, and the host takes those.
 
 pub mod crd;
 mod decide;
@@ -7,5 +7,5 @@ mod reach;
 pub mod unready;
 
 pub use decide::{
-    Action, CacheFacts, ControllerPlan, Facts, StoredRevision, WantedRevision, decide,
+    Action, CacheFacts, ControllerFacts, ControllerPlan, StoredRevision, WantedRevision, decide,
 };

@@ -1,6 +1,6 @@
 //! Keeps the status's record of where a controller has parents and children.
 
-use super::decide::{Action, Facts};
+use super::decide::{Action, ControllerFacts};
 use crate::{api::ControllerStatus, model::Namespaces};
 
 /// Where the controller has parents and children. A later host needs that in order to clean up, so it is
@@ -15,7 +15,7 @@ pub(super) struct Reach {
 }
 
 impl Reach {
-    pub fn of(facts: &Facts<'_>, status: &ControllerStatus) -> Self {
+    pub fn of(facts: &ControllerFacts<'_>, status: &ControllerStatus) -> Self {
         let spec = &facts.controller.spec;
         let watched = if facts.parent_is_namespaced {
             Namespaces::listed(&spec.parent.watch_namespaces)
@@ -42,7 +42,11 @@ impl Reach {
     /// Writes the child rules and the parents' namespaces into `status`. A namespace that is no longer watched stays
     /// listed until the finalizer has been taken off its parents. Returns the action that takes it off, if that is
     /// due.
-    pub fn record(&self, facts: &Facts<'_>, status: &mut ControllerStatus) -> Option<Action> {
+    pub fn record(
+        &self,
+        facts: &ControllerFacts<'_>,
+        status: &mut ControllerStatus,
+    ) -> Option<Action> {
         let spec = &facts.controller.spec;
         let still_retired = facts
             .retired

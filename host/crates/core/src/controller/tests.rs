@@ -256,7 +256,7 @@ impl Simulation {
         let failed = i64::from(stored.candidate == Some(record(FAILS_REHEARSAL)));
         let parents: Option<Vec<_>> = self.parents.iter().cloned().collect();
         let revisions = [stored.current.clone(), stored.candidate.clone()];
-        let step = decide(&Facts {
+        let step = decide(&ControllerFacts {
             controller: &self.controller,
             wanted: WantedRevision {
                 record: Some(record(self.wanted)),

@@ -1,4 +1,5 @@
-//! The parent and the children that a reconciler is asked about, and which parts of them it reads.
+//! The parent and the children that a reconciler is asked about, and which parts of them it reads. The engine reuses a
+//! plugin's last answer while the parts that it read are unchanged; see `reuse.rs` in `oarlock_engine`.
 
 use std::collections::BTreeSet;
 
@@ -21,6 +22,7 @@ pub enum Part {
     ChildField(ObjectRef, String),
 }
 
+/// The input of one call of `reconcile` or `finalize`.
 pub struct Request {
     parent: Object,
     /// Sorted by key.

@@ -76,7 +76,7 @@ impl ParentProgress {
 }
 
 /// Everything that the rollout decides on, besides the status.
-pub struct Facts<'a> {
+pub struct RolloutFacts<'a> {
     pub spec: &'a RolloutSpec,
     pub generation: Option<i64>,
     pub suspended: bool,

@@ -4,7 +4,7 @@
 //! `api::RolloutSpec` or `api::PolicyRolloutSpec`, and what it judges into [`Rehearsed`] or [`Denied`].
 
 use super::{
-    facts::{Facts, Rehearsed},
+    facts::{Rehearsed, RolloutFacts},
     steps,
 };
 use crate::{
@@ -19,7 +19,7 @@ pub(super) struct Candidate<'a> {
     pub first_step: Option<(i64, RolloutStep)>,
     /// A description of each step that selects no parent.
     pub empty_steps: &'a [String],
-    pub facts: &'a Facts<'a>,
+    pub facts: &'a RolloutFacts<'a>,
 }
 
 type ControllerGate = fn(&Candidate<'_>) -> Option<String>;
@@ -113,7 +113,7 @@ pub(super) fn objection_to_step(
     rollout: &RolloutStatus,
     number: i64,
     step: &RolloutStep,
-    facts: &Facts<'_>,
+    facts: &RolloutFacts<'_>,
 ) -> Option<String> {
     let parents = facts.parents?;
     // A person has already approved the steps that selected no parent at the rehearsal. So an empty step holds the

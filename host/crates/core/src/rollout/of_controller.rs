@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use super::{
     assignment::Cohort,
-    facts::{Facts, ParentProgress},
+    facts::{ParentProgress, RolloutFacts},
     gates,
     gates::objection_to_step,
     machine,
@@ -45,12 +45,12 @@ pub fn withdraw(status: &mut ControllerStatus) {
 }
 
 /// Makes at most one transition.
-pub fn advance(status: &mut ControllerStatus, facts: &Facts<'_>) {
+pub fn advance(status: &mut ControllerStatus, facts: &RolloutFacts<'_>) {
     machine::advance(&mut ControllerRollout { status, facts }, facts.approval);
 }
 
 /// Gives a new hold its approval. Call it after every change to the rollout.
-pub fn record_hold(status: &mut ControllerStatus, facts: &Facts<'_>) {
+pub fn record_hold(status: &mut ControllerStatus, facts: &RolloutFacts<'_>) {
     machine::record_hold(&mut ControllerRollout { status, facts }, facts.approval);
 }
 
@@ -125,7 +125,7 @@ impl Phased for RolloutStatus {
 
 struct ControllerRollout<'a> {
     status: &'a mut ControllerStatus,
-    facts: &'a Facts<'a>,
+    facts: &'a RolloutFacts<'a>,
 }
 
 impl Subject for ControllerRollout<'_> {
@@ -261,7 +261,7 @@ impl ControllerRollout<'_> {
 }
 
 /// Returns whether the first step may begin. If the CRD cannot get what the candidate needs, it holds the rollout.
-fn hold_or_allow_first_step(rollout: &mut RolloutStatus, facts: &Facts<'_>) -> bool {
+fn hold_or_allow_first_step(rollout: &mut RolloutStatus, facts: &RolloutFacts<'_>) -> bool {
     // Each further try could disturb the kind's clients, so a person must ask for it.
     if rollout.phase == Phase::Progressing
         && let Some(failure) = facts.crd_failure.filter(|it| it.stalled)
@@ -283,7 +283,7 @@ fn judge_and_update_step(
     rollout: &mut RolloutStatus,
     candidate: &str,
     approved: bool,
-    facts: &Facts<'_>,
+    facts: &RolloutFacts<'_>,
 ) -> bool {
     let Some(parents) = facts.parents.filter(|_| !facts.suspended) else {
         return false;

@@ -56,7 +56,7 @@ fn fixture() -> Fixture {
 
 impl Fixture {
     fn advance(&mut self) -> (Phase, i64) {
-        let facts = Facts {
+        let facts = RolloutFacts {
             spec: &self.spec,
             generation: Some(1),
             suspended: false,

@@ -11,7 +11,7 @@ use crate::{
     model::{Problem, text},
 };
 
-pub struct Facts<'a> {
+pub struct PolicyRolloutFacts<'a> {
     pub spec: &'a PolicySpec,
     pub generation: Option<i64>,
     /// The value of the approval annotation.
@@ -23,7 +23,7 @@ pub struct Facts<'a> {
 }
 
 /// Records what the spec asks for, and moves the rollout on as far as the facts allow.
-pub fn advance(status: &mut PolicyStatus, facts: &Facts<'_>) {
+pub fn advance(status: &mut PolicyStatus, facts: &PolicyRolloutFacts<'_>) {
     let mut rollout = PolicyRollout { status, facts };
     let has_change_to_rehearse = rollout.propose();
     if has_change_to_rehearse {
@@ -45,13 +45,13 @@ impl Phased for PolicyRolloutStatus {
 
 struct PolicyRollout<'a> {
     status: &'a mut PolicyStatus,
-    facts: &'a Facts<'a>,
+    facts: &'a PolicyRolloutFacts<'a>,
 }
 
 impl PolicyRollout<'_> {
     /// Records the spec's revision and terms. Returns whether they differ from those in force, and must be rehearsed.
     fn propose(&mut self) -> bool {
-        let Facts { spec, wanted, .. } = *self.facts;
+        let PolicyRolloutFacts { spec, wanted, .. } = *self.facts;
         let status = &mut *self.status;
         if spec.gates().is_none() {
             // The terms are recorded even so, since a later edit may both turn rehearsals on and change them.
@@ -218,7 +218,7 @@ mod tests {
                 stalled_parents,
                 ..Denied::default()
             };
-            let facts = Facts {
+            let facts = PolicyRolloutFacts {
                 spec: &self.spec,
                 generation: Some(self.generation),
                 approval: self.approval.as_deref(),

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     assignment::Cohort,
-    facts::{Facts, ParentProgress},
+    facts::{ParentProgress, RolloutFacts},
 };
 use crate::{
     api::{Approval, Period, Phase, RolloutSpec, RolloutStatus, RolloutStep},
@@ -63,7 +63,7 @@ pub(super) fn next(rollout: &RolloutStatus, spec: &RolloutSpec) -> Option<(i64, 
 
 /// Describes each step with a selector that would try no parent. That is more likely a typo than a
 /// wish, and the step would pass at once.
-pub(super) fn empty_steps(parents: &[ParentProgress], facts: &Facts<'_>) -> Vec<String> {
+pub(super) fn empty_steps(parents: &[ParentProgress], facts: &RolloutFacts<'_>) -> Vec<String> {
     let steps = steps_of(facts.spec).into_iter();
     steps
         .filter_map(|(number, step)| describe_if_empty(number, &step, parents, facts))
@@ -74,7 +74,7 @@ pub(super) fn describe_if_empty(
     number: i64,
     step: &RolloutStep,
     parents: &[ParentProgress],
-    facts: &Facts<'_>,
+    facts: &RolloutFacts<'_>,
 ) -> Option<String> {
     if !step.has_selector() || parents.is_empty() {
         return None;
@@ -100,7 +100,7 @@ pub(super) fn describe_if_empty(
 fn within_reach<'a>(
     step: &RolloutStep,
     parents: &'a [ParentProgress],
-    facts: &Facts<'_>,
+    facts: &RolloutFacts<'_>,
 ) -> Vec<&'a ParentProgress> {
     let mut cohort = Cohort::default();
     cohort.add(&RolloutStep {
@@ -119,7 +119,7 @@ fn choose_canary(
     rollout: &RolloutStatus,
     step: &RolloutStep,
     parents: &[ParentProgress],
-    facts: &Facts<'_>,
+    facts: &RolloutFacts<'_>,
 ) -> Option<UidHash> {
     let [eligible, exempt] = [&rollout.eligible, &rollout.exempt].map(|it| UidSet::parse(it));
     let rank = |parent: &&ParentProgress| {
@@ -151,7 +151,7 @@ fn was_ready(parent: &ParentProgress) -> bool {
 fn members<'a>(
     cohort: &Cohort,
     parents: &'a [ParentProgress],
-    facts: &Facts<'_>,
+    facts: &RolloutFacts<'_>,
 ) -> Vec<&'a ParentProgress> {
     let is_member = |parent: &&ParentProgress| {
         parent.pin.is_none()
@@ -165,7 +165,7 @@ pub(super) fn begin(
     rollout: &mut RolloutStatus,
     step: RolloutStep,
     parents: &[ParentProgress],
-    facts: &Facts<'_>,
+    facts: &RolloutFacts<'_>,
 ) {
     let mut cohort = Cohort::of(rollout);
     if cohort.is_empty() {
@@ -214,7 +214,7 @@ fn exempt_flaky(rollout: &mut RolloutStatus, parents: &[ParentProgress], now: Ti
 pub(super) fn exempt_unproven(
     rollout: &mut RolloutStatus,
     parents: &[ParentProgress],
-    facts: &Facts<'_>,
+    facts: &RolloutFacts<'_>,
 ) {
     let mut unproven = members(&Cohort::of(rollout), parents, facts);
     unproven.retain(|parent| parent.obstacle.is_some() || parent.new_pods != NewPods::StayedUp);
@@ -251,7 +251,7 @@ pub(super) fn judge(
     rollout: &mut RolloutStatus,
     candidate: &str,
     parents: &[ParentProgress],
-    facts: &Facts<'_>,
+    facts: &RolloutFacts<'_>,
 ) -> StepState {
     let started = get_or_start_time(&mut rollout.step_started, facts.now);
     let mut counted = members(&Cohort::of(rollout), parents, facts);
@@ -331,7 +331,7 @@ pub(super) fn judge(
 fn judge_by_new_pods(
     parents: &[&ParentProgress],
     candidate: &str,
-    facts: &Facts<'_>,
+    facts: &RolloutFacts<'_>,
 ) -> Option<StepState> {
     let timeout = facts.spec.step_timeout;
     let mut state = None;
@@ -366,7 +366,7 @@ fn judge_by_new_pods(
 }
 
 /// Whether this host has waited for the parent for longer than this.
-fn has_waited(parent: &ParentProgress, longest: Duration, facts: &Facts<'_>) -> bool {
+fn has_waited(parent: &ParentProgress, longest: Duration, facts: &RolloutFacts<'_>) -> bool {
     let since = parent
         .awaited_since
         .map(|time| time.max(facts.serving_since));
@@ -375,7 +375,7 @@ fn has_waited(parent: &ParentProgress, longest: Duration, facts: &Facts<'_>) -> 
 
 /// How the candidate has failed a parent that it serves, if it has. `is_starting` says that the step waits for the
 /// parent's new Pods to stay up.
-fn failure(parent: &ParentProgress, is_starting: bool, facts: &Facts<'_>) -> Option<String> {
+fn failure(parent: &ParentProgress, is_starting: bool, facts: &RolloutFacts<'_>) -> Option<String> {
     let key = &parent.key;
     let timeout = facts.spec.step_timeout;
     let has_waited = |longest| has_waited(parent, longest, facts);

@@ -2,7 +2,7 @@
 
 use oarlock_core::{
     controller,
-    controller::{CacheFacts, ControllerPlan, Facts, StoredRevision, WantedRevision},
+    controller::{CacheFacts, ControllerFacts, ControllerPlan, StoredRevision, WantedRevision},
     model::{Object, Problem, UidHash, View, reason},
     rollout::delete_gate::Watched,
 };
@@ -108,7 +108,7 @@ impl Leadership {
                 retired::is_in_use(rule, &config.fleet.grant, &config.caches, &config.parents),
             )
         };
-        controller::decide(&Facts {
+        controller::decide(&ControllerFacts {
             controller: input.controller,
             wanted: wanted.clone(),
             current: input.current.as_ref().map(stored),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use oarlock_core::{
     api::{PolicyStatus, RevisionRecord, WasmPolicy},
     model::{Problem, marks},
-    rollout::{of_policy, of_policy::Facts, terms},
+    rollout::{of_policy, of_policy::PolicyRolloutFacts, terms},
 };
 use oarlock_engine::{Policy, Revision};
 
@@ -28,7 +28,7 @@ impl PolicyTask {
         let had_candidate = status.candidate.is_some();
         let annotations = resource.metadata.annotations.as_ref();
         let approval = annotations.and_then(|all| all.get(marks::APPROVE));
-        let facts = Facts {
+        let facts = PolicyRolloutFacts {
             spec: &resource.spec,
             generation,
             approval: approval.map(String::as_str),

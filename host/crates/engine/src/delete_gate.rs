@@ -1,6 +1,8 @@
 //! Holds back the deletes that a new revision causes and that no rehearsal has shown. A parent is checked until it
 //! has *met* the revision, that is, until the revision has planned for it with no delete held back. See
 //! [`oarlock_core::rollout::delete_gate`].
+//!
+//! This gate holds one parent. The gates in `oarlock_core::rollout::gates` are another thing: they hold a whole rollout.
 
 use oarlock_core::{
     children::{Plan, PlanContext, Released, held_problem},
@@ -27,7 +29,7 @@ pub enum Baseline {
 
 /// The objects that `plan` would delete only because of its revision. A delete is left out if the rollout has
 /// released it, a person has confirmed it, or the baseline revision would make it too.
-pub(crate) fn unreleased(
+pub(crate) fn deletes_to_hold(
     plan: &Plan,
     input: &DecisionInput,
     context: PlanContext<'_>,
@@ -63,11 +65,11 @@ pub(crate) fn unreleased(
     deletes
 }
 
-pub(crate) fn problem(input: &DecisionInput, unreleased: &[Object]) -> Problem {
+pub(crate) fn problem(input: &DecisionInput, held: &[Object]) -> Problem {
     let cause = format!(
         "the revision {} would delete or recreate {}, and no rehearsal has shown that",
         input.revision.id,
-        text::some_of(unreleased.iter().map(|object| &object.key))
+        text::some_of(held.iter().map(|object| &object.key))
     );
     held_problem(&input.parent.key, &cause)
 }
