@@ -15,6 +15,7 @@ use crate::cli::output::{DIM, paint};
 /// The most owners that are followed, since owner references can form a cycle.
 const MOST_LEVELS: usize = 16;
 
+/// What `why` and `prune` need in order to find the parent of an object.
 pub struct Ancestry<'a> {
     pub api: &'a Api,
     pub controllers: &'a [WasmController],

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 /// The name of the Service, of the Secret and of both webhook configurations.
 pub const NAME: &str = "oarlock-webhook";
 
+/// The webhook's address, as it is given to the API server in webhook configurations and CRDs.
 #[derive(Clone, PartialEq)]
 pub enum Address {
     /// Through the Service in the host's namespace.

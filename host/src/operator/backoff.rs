@@ -1,4 +1,5 @@
-//! How long to wait before another try.
+//! How long to wait before another try. This is for the host's tasks and their background work. A parent's backoff is
+//! in [`oarlock_core::pacing`].
 
 use std::time::Duration;
 

@@ -14,6 +14,7 @@ use tokio::sync::{Semaphore, watch};
 
 use super::{address::Address, fitness::Lacks, policy::PolicySet, telemetry::Series};
 
+/// Whether this host's webhook is serving, and if so how the API server can reach and trust it.
 #[derive(Clone, PartialEq)]
 pub enum WebhookState {
     Off,
@@ -26,6 +27,7 @@ pub enum WebhookState {
     },
 }
 
+/// What has come of registering one policy's webhooks with the API server.
 #[derive(Clone, PartialEq)]
 pub struct Registration {
     /// A hash of the spec that was registered.
@@ -34,6 +36,7 @@ pub struct Registration {
     pub refusal: Option<String>,
 }
 
+/// The clients, settings and channels of a running host. There is one, and every task holds it.
 pub struct HostContext {
     /// The client with the host's own identity. It sends no write while the fence is closed.
     pub api: Api,

@@ -28,7 +28,8 @@ use super::{
 /// How many packs are loaded at once.
 const CONCURRENT_LOADS: usize = 4;
 
-pub struct Options {
+/// What a host is started with. `oarlock run` builds it from its flags.
+pub struct HostOptions {
     pub api: Api,
     pub namespace: String,
     pub shard: Option<String>,
@@ -43,7 +44,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Task {
+enum HostPart {
     Probes,
     /// Asks the API server for the host's user name. This is the only task that may end by itself.
     WhoAmI,
@@ -55,23 +56,23 @@ enum Task {
 }
 
 #[derive(Default)]
-struct Tasks(JoinSet<(Task, Result<()>)>);
+struct Tasks(JoinSet<(HostPart, Result<()>)>);
 
 impl Tasks {
-    fn spawn(&mut self, task: Task, work: impl Future<Output = Result<()>> + Send + 'static) {
+    fn spawn(&mut self, task: HostPart, work: impl Future<Output = Result<()>> + Send + 'static) {
         self.0.spawn(async move { (task, work.await) });
     }
 
     /// Waits for the `expected` task to end after `asked` is cancelled. Fails if any task ends
     /// early.
-    async fn wait_for(&mut self, expected: Task, asked: &CancellationToken) -> Result<()> {
+    async fn wait_for(&mut self, expected: HostPart, asked: &CancellationToken) -> Result<()> {
         while let Some(ended) = self.0.join_next().await {
             let (task, result) = ended.context("a task of the host has panicked")?;
             result?;
             if task == expected && asked.is_cancelled() {
                 return Ok(());
             }
-            if task != Task::WhoAmI {
+            if task != HostPart::WhoAmI {
                 return Err(anyhow!("the host's task {task:?} has ended unasked"));
             }
         }
@@ -80,7 +81,7 @@ impl Tasks {
 }
 
 /// Serves until `stop` is cancelled.
-pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
+pub async fn run(mut options: HostOptions, stop: CancellationToken) -> Result<()> {
     let api = options.api.clone().observed_by(Series::of_host());
     let mut election = Election::new(api.clone(), &options.namespace, options.shard.as_deref());
     let host = Arc::new(host_context(&options, &api, &election)?);
@@ -92,12 +93,12 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
     let knows_user = readiness.gate("the API server has not said who the host is");
     // The other tasks do not wait for this one, since its request may have to go through the host's
     // own webhook.
-    tasks.spawn(Task::WhoAmI, learn_user(api, host.clone(), knows_user));
+    tasks.spawn(HostPart::WhoAmI, learn_user(api, host.clone(), knows_user));
     let policies = policy::supervise(
         host.clone(),
         host.lacks.reporter("the list of policies".into()),
     );
-    tasks.spawn(Task::Policies, async move {
+    tasks.spawn(HostPart::Policies, async move {
         policies.await;
         Ok(())
     });
@@ -107,7 +108,7 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
         readiness.gate("the WasmControllers are not listed"),
         host.lacks.reporter("the list of controllers".into()),
     );
-    tasks.spawn(Task::Controllers, async move {
+    tasks.spawn(HostPart::Controllers, async move {
         controllers.await;
         Ok(())
     });
@@ -116,19 +117,19 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
         &election,
         readiness.gate("the plugins are not loaded yet"),
     );
-    tasks.spawn(Task::Fitness, async move {
+    tasks.spawn(HostPart::Fitness, async move {
         fitness.await;
         Ok(())
     });
     let copies = copies::keep(host.clone());
-    tasks.spawn(Task::Copies, async move {
+    tasks.spawn(HostPart::Copies, async move {
         copies.await;
         Ok(())
     });
     if let Some((listener, address)) = options.webhook.take() {
         let has_certificate = readiness.gate("the webhook has no certificate yet");
         tasks.spawn(
-            Task::Webhook,
+            HostPart::Webhook,
             webhook::serve(host, listener, address, draining.clone(), has_certificate),
         );
     }
@@ -137,7 +138,7 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
     // The probes start last. Otherwise /readyz could succeed before all the gates exist.
     if let Some(listener) = options.probes.take() {
         let served = telemetry::serve(listener, readiness.clone());
-        tasks.spawn(Task::Probes, async move {
+        tasks.spawn(HostPart::Probes, async move {
             served.await.context("--listen has failed")
         });
     }
@@ -157,7 +158,7 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
         biased;
         never = report_stopping => never,
         () = election.run(report_lease) => Err(anyhow!("the election has ended unasked")),
-        ended = tasks.wait_for(Task::Controllers, &stop) => ended,
+        ended = tasks.wait_for(HostPart::Controllers, &stop) => ended,
     };
     // After a failure, writes may still be under way, so the lease is left to expire.
     result?;
@@ -165,7 +166,7 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
 
     if serves_webhook {
         draining.cancel();
-        let ended = tasks.wait_for(Task::Webhook, &draining);
+        let ended = tasks.wait_for(HostPart::Webhook, &draining);
         tokio::time::timeout(webhook::LONGEST_STOP, ended)
             .await
             .unwrap_or(Ok(()))?;
@@ -174,7 +175,7 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> Result<()> {
     Ok(())
 }
 
-fn host_context(options: &Options, api: &Api, election: &Election) -> Result<HostContext> {
+fn host_context(options: &HostOptions, api: &Api, election: &Election) -> Result<HostContext> {
     let namespaces = Namespaces::listed(std::slice::from_ref(&options.namespace));
     let module_config_maps = Scope {
         namespaces,
@@ -253,20 +254,26 @@ mod tests {
     async fn a_task_that_panics_or_ends_unasked_is_an_error() {
         let stop = CancellationToken::new();
         let mut tasks = Tasks::default();
-        tasks.spawn(Task::WhoAmI, async { Ok(()) });
-        tasks.spawn(Task::Controllers, async { Ok(()) });
-        let error = tasks.wait_for(Task::Controllers, &stop).await.unwrap_err();
+        tasks.spawn(HostPart::WhoAmI, async { Ok(()) });
+        tasks.spawn(HostPart::Controllers, async { Ok(()) });
+        let error = tasks
+            .wait_for(HostPart::Controllers, &stop)
+            .await
+            .unwrap_err();
         assert_eq!(
             error.to_string(),
             "the host's task Controllers has ended unasked"
         );
 
         stop.cancel();
-        tasks.spawn(Task::Policies, async { panic!("on purpose") });
-        let error = tasks.wait_for(Task::Controllers, &stop).await.unwrap_err();
+        tasks.spawn(HostPart::Policies, async { panic!("on purpose") });
+        let error = tasks
+            .wait_for(HostPart::Controllers, &stop)
+            .await
+            .unwrap_err();
         assert_eq!(error.to_string(), "a task of the host has panicked");
 
-        tasks.spawn(Task::Controllers, async { Ok(()) });
-        tasks.wait_for(Task::Controllers, &stop).await.unwrap();
+        tasks.spawn(HostPart::Controllers, async { Ok(()) });
+        tasks.wait_for(HostPart::Controllers, &stop).await.unwrap();
     }
 }

@@ -15,6 +15,7 @@ use tokio::time::Instant;
 
 use super::HostContext;
 
+/// What the task of a controller or a policy reports through: it writes the resource's status and its events.
 pub struct Reporter {
     api: Api,
     resource: Resource,

@@ -79,6 +79,7 @@ struct FollowedSpec {
     config: Arc<Map<String, Value>>,
 }
 
+/// Holds the revisions of one controller or policy, loaded or still loading, and wakes its task when a load ends.
 pub struct RevisionLoader {
     host: Arc<HostContext>,
     plugin_type: PluginType,

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use anyhow::{Result, ensure};
 use oarlock_core::{
     api::ControllerSpec,
-    children::{Family, State},
+    children::{ChildState, Family},
 };
 use oarlock_engine::{Decision, DecisionInput};
 use oarlock_manifests::files::documents_to_yaml;
@@ -26,7 +26,7 @@ pub fn save(
     );
     let steps = decision.plan.iter().flat_map(|plan| &plan.steps);
     let in_the_way = steps
-        .filter(|step| step.state == State::Taken)
+        .filter(|step| step.state == ChildState::Taken)
         .filter_map(|step| step.existing.as_ref());
     let mut children: Vec<_> = family
         .members()

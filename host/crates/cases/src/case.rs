@@ -20,10 +20,12 @@ use super::{Inputs, Misconduct, Options, Scenario, verdicts};
 const NOW: &str = "2026-01-01T00:00:00Z";
 const DEEPEST_FOLDER: usize = 8;
 
+/// One test case of `oarlock test`, known by its folder.
 pub struct Case {
     pub folder: PathBuf,
 }
 
+/// What running a [`Case`] has given.
 #[derive(Default)]
 pub struct CaseResult {
     /// What is compared with the case's expected.yaml.
@@ -33,6 +35,7 @@ pub struct CaseResult {
     pub remarks: Vec<Remark>,
 }
 
+/// A line that the plugin logged during a case, or a failure that the case ran into.
 pub enum Remark {
     Log(LogLine),
     Failure(Problem),

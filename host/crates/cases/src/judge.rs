@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 
 use super::{Inputs, as_stored, misspelling};
 
+/// One object from the files, with what the policy made of it.
 pub struct JudgedObject {
     pub key: ObjectKey,
     /// The object that was judged, or the old one of a delete.
@@ -43,7 +44,7 @@ pub fn verdicts(
     let mut view = inputs.take_snapshot(description)?;
     let mut subjects = Vec::new();
     for document in std::mem::take(&mut inputs.subjects) {
-        subjects.push(Subject::of(document, &view, &inputs.namespace)?);
+        subjects.push(ReviewedDocument::of(document, &view, &inputs.namespace)?);
     }
     add_namespaces(&mut view, &subjects)?;
 
@@ -114,7 +115,7 @@ fn as_requested(description: &Description, inputs: &Inputs) -> Result<PolicySpec
 
 /// Makes the Namespaces that are being judged readable too, since they would be applied first. Each
 /// Namespace gets the label that the API server gives it.
-fn add_namespaces(view: &mut Snapshot, subjects: &[Subject]) -> Result<()> {
+fn add_namespaces(view: &mut Snapshot, subjects: &[ReviewedDocument]) -> Result<()> {
     let objects = Arc::make_mut(&mut view.reads);
     let read = objects.values().filter(|it| it.key.kind.is_namespace());
     let judged = subjects.iter().filter(|it| it.key.kind.is_namespace());
@@ -135,7 +136,7 @@ fn label_with_name(namespace: &mut Value) {
     metadata["labels"]["kubernetes.io/metadata.name"] = metadata["name"].clone();
 }
 
-struct Subject {
+struct ReviewedDocument {
     key: ObjectKey,
     document: Document,
     review: Review,
@@ -143,7 +144,7 @@ struct Subject {
     is_request: bool,
 }
 
-impl Subject {
+impl ReviewedDocument {
     /// Makes the review for one document. For an AdmissionReview, `document` is narrowed to the request's object, or
     /// to its old object if it has no other.
     fn of(mut document: Document, view: &dyn View, default_namespace: &str) -> Result<Self> {

@@ -43,6 +43,7 @@ pub struct Options {
     pub cluster_scoped: Vec<String>,
 }
 
+/// The `grant` in a case's options.yaml: what the plugin may read and write in that case.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Granted {

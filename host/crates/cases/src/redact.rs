@@ -30,6 +30,7 @@ const CREDENTIAL_ENDINGS: [&str; 17] = [
 /// A placeholder is as long as its value, up to this, since a schema may ask for a least length.
 const LONGEST_PLACEHOLDER: usize = 64;
 
+/// Replaces the credentials of one captured case, and remembers which placeholder each value got.
 pub struct Redactor {
     mask: Mask,
     /// The values that have been replaced so far. A placeholder holds the index.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use oarlock_core::{
-    children::{Family, Stage, State, Step},
+    children::{ChildState, Family, Stage, Step},
     guest::Guest,
     model::{Grant, Object, Problem, Snapshot, View, marks, marks::unmarked},
 };
@@ -26,6 +26,7 @@ pub struct Scenario {
     written: Value,
 }
 
+/// What a plugin makes of a [`Scenario`]: the decision, and the objects that follow from it.
 pub struct Rendered {
     /// The children, then the parent with its status.
     pub objects: Vec<Value>,
@@ -201,7 +202,7 @@ impl Scenario {
             let Some(child) = step
                 .existing
                 .as_ref()
-                .filter(|child| lacks_digest(child) && step.state != State::Taken)
+                .filter(|child| lacks_digest(child) && step.state != ChildState::Taken)
             else {
                 continue;
             };
@@ -258,7 +259,7 @@ impl Scenario {
                     .filter(|_| step.manifest.is_none())
                     .map(|child| child.value());
                 objects.extend(stays.as_ref().or(step.manifest.as_ref()).map(unmarked));
-                if let State::Waiting(earlier) = &step.state {
+                if let ChildState::Waiting(earlier) = &step.state {
                     remarks.push(format!("{} waits for {earlier}", step.key));
                 }
             }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 /// Holds entries such as `lease=3s`, separated by commas. It is for Oarlock's own tests.
 pub const VARIABLE: &str = "OARLOCK_TEST_TIMERS";
 
+/// The length of each long wait.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Timers {
     /// How long a standby must see the leader's lease unchanged before it takes the lease.

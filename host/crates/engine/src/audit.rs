@@ -95,6 +95,7 @@ pub enum Severity {
     Warn,
 }
 
+/// One thing that an audit reports about an object, such as a denial or a warning.
 #[derive(Debug, Hash, serde::Serialize)]
 pub struct Finding {
     pub result: Severity,
@@ -103,12 +104,12 @@ pub struct Finding {
 
 /// Adds up the findings of one audit, and keeps the gravest as samples.
 #[derive(Default)]
-pub struct Tally {
+pub struct AuditTally {
     sum: AuditStatus,
     samples: Vec<(Severity, String)>,
 }
 
-impl Tally {
+impl AuditTally {
     /// `findings` come from [`Existing::audited_by`], which puts the gravest first.
     pub fn add(&mut self, key: &ObjectKey, findings: &[Finding]) {
         self.sum.objects += 1;

@@ -40,6 +40,7 @@ pub struct Group {
     pub is_unretained: bool,
 }
 
+/// One field that would change, with its value before and after.
 #[derive(Serialize)]
 pub struct Field {
     pub path: String,
@@ -58,7 +59,7 @@ struct GroupKey {
 }
 
 /// One failure or one change of one parent.
-struct Finding {
+struct GroupMember {
     /// `None` for a failure.
     verb: Option<Verb>,
     subject: String,
@@ -70,6 +71,7 @@ struct Finding {
     flag: Option<String>,
 }
 
+/// Sorts the effects on parents into [`Group`]s, one parent at a time, for the preview of `diff` and `load`.
 #[derive(Default)]
 pub struct Groups {
     all: BTreeMap<GroupKey, Group>,
@@ -91,7 +93,7 @@ impl Groups {
             && let Some(failure) = &effect.failure
             && !(is_blocked && failure.reason == reason::NAME_TAKEN)
         {
-            let finding = Finding {
+            let member = GroupMember {
                 verb: None,
                 subject: failure.reason.clone(),
                 example: failure.message.clone(),
@@ -99,7 +101,7 @@ impl Groups {
                 foreign_object: None,
                 flag: None,
             };
-            self.count(finding, effect);
+            self.count(member, effect);
         }
         for change in &effect.changes {
             let obstacle = change.live.as_ref().filter(|_| change.verb == Verb::Block);
@@ -116,7 +118,7 @@ impl Groups {
             }
 
             let is_foreign = matches!(change.verb, Verb::Block | Verb::Adopt);
-            let finding = Finding {
+            let member = GroupMember {
                 verb: Some(change.verb),
                 subject: change.key.kind.kind.to_string(),
                 example,
@@ -124,20 +126,20 @@ impl Groups {
                 foreign_object: is_foreign.then(|| change.key.to_string()),
                 flag,
             };
-            self.count(finding, effect);
+            self.count(member, effect);
         }
     }
 
-    /// Counts the effect's parent in the finding's group, which is created if need be.
-    fn count(&mut self, finding: Finding, effect: &Effect) {
-        let Finding {
+    /// Counts the effect's parent in the member's group, which is created if need be.
+    fn count(&mut self, member: GroupMember, effect: &Effect) {
+        let GroupMember {
             verb,
             subject,
             example,
             fields,
             foreign_object,
             flag,
-        } = finding;
+        } = member;
         let action = match verb {
             None => "fail",
             Some(Verb::Delete | Verb::Unretain) => "delete",

@@ -36,6 +36,7 @@ impl Default for Policies {
 /// Records metrics. It is called after each verdict with [`Judgement::word`] and the call's usage.
 pub type Observer = Arc<dyn Fn(&str, Option<Usage>) + Send + Sync>;
 
+/// A WasmPolicy with its plugin and the objects that it may read: all that is needed to judge a [`Review`].
 #[derive(Clone)]
 pub struct Policy {
     pub name: String,

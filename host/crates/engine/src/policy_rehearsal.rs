@@ -19,6 +19,7 @@ use crate::{
 
 const SAMPLES: usize = 10;
 
+/// A verdict without its messages, so that two can be compared. The variants are ordered with the gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum VerdictKind {

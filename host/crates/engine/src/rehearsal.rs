@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use oarlock_core::{
-    children::{OwnershipPatch, Plan, Stage, State, Step, Write, status},
+    children::{ChildState, OwnershipPatch, Plan, Stage, Step, Write, status},
     model::{Mask, Object, ObjectKey, Problem, marks, marks::unmarked, pods, reason, text},
     rollout::Rehearsed,
 };
@@ -30,6 +30,7 @@ pub enum Verb {
     Update,
 }
 
+/// What a candidate revision would do to one object.
 pub struct Change {
     pub verb: Verb,
     pub key: ObjectKey,
@@ -179,8 +180,8 @@ fn changes(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Change> {
     let mut all = Vec::new();
     for step in &plan.steps {
         let verb = match step.write {
-            _ if step.state == State::Taken => Verb::Block,
-            _ if step.state == State::Held => Verb::Recreate,
+            _ if step.state == ChildState::Taken => Verb::Block,
+            _ if step.state == ChildState::Held => Verb::Recreate,
             write if write != Some(Write::Recreate) && adopts(step) => Verb::Adopt,
             Some(Write::Create) => Verb::Create,
             Some(Write::Update) => Verb::Update,

@@ -31,9 +31,9 @@ pub struct Reuse {
 
 /// An answer, together with what its call read.
 #[derive(Clone)]
-pub struct Memo(Arc<Stored>);
+pub struct Memo(Arc<MemoContent>);
 
-struct Stored {
+struct MemoContent {
     /// See [`hash_inputs`].
     inputs: u128,
     /// A [`Recording`], as JSON.
@@ -121,7 +121,7 @@ impl Memo {
             answer,
         };
         let json = serde_json::to_string(&recording).ok()?;
-        let stored = Stored {
+        let stored = MemoContent {
             inputs: hash_inputs(input, request, finalizing, &recording.parts),
             recording: CompressedJson::new(&input.parent.key.kind, Category::Answer, &json),
         };

@@ -9,6 +9,7 @@ use oarlock_core::{
 };
 use serde_json::{Map, Value, json};
 
+/// A write for the policies to judge. It comes from the API server, or is made up for a child or an audited object.
 #[derive(Clone)]
 pub struct Review {
     /// Null for a delete.

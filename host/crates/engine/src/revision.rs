@@ -10,6 +10,7 @@ use oarlock_core::{
 use oarlock_manifests::crd::{Schema, versions};
 use serde_json::{Map, Value};
 
+/// A loaded plugin with its config. This is the unit that a rollout replaces.
 #[derive(Clone)]
 pub struct Revision {
     pub id: Arc<str>,

@@ -13,7 +13,7 @@ use tracing::Instrument;
 
 use crate::{
     ApiError, Fence, clock,
-    cluster_info::LastAnswer,
+    cluster_info::LastFetchedInfo,
     connections::Connections,
     resource::Discovery,
     retry_after::{LONGEST_WAIT, MOST_RETRIES, retry_after, wait_asked_for},
@@ -85,7 +85,7 @@ pub struct Api {
     pub(super) is_dry_run: bool,
     pub(super) observer: Arc<dyn Observer>,
     pub(super) discovery: Arc<Discovery>,
-    pub(super) cluster_info: Arc<LastAnswer>,
+    pub(super) cluster_info: Arc<LastFetchedInfo>,
     pub(super) served: Arc<ServedApis>,
 }
 

@@ -129,6 +129,7 @@ pub enum Origin {
     Reply,
 }
 
+/// What a [`Cache`] tells its listener: that an object has changed, or that its own state has.
 pub enum CacheEvent<'a> {
     Changed {
         old: Option<&'a Object>,
@@ -145,7 +146,7 @@ pub type Listener = Arc<dyn Fn(CacheEvent<'_>) + Send + Sync>;
 pub struct Cache {
     pub scope: Scope,
     api: Api,
-    state: Mutex<State>,
+    state: Mutex<CacheState>,
     /// When each large object was last read.
     read_at: Mutex<HashMap<ObjectKey, Instant>>,
     listener: Listener,
@@ -153,8 +154,9 @@ pub struct Cache {
     _task: AbortOnDropHandle<()>,
 }
 
+/// All that changes in a [`Cache`], behind one lock: its objects, and how its lists and watches are doing.
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct CacheState {
     pub store: Store,
     pub resource: Option<Arc<Resource>>,
     pub not_served: bool,
@@ -203,9 +205,9 @@ impl Cache {
         retry_now: Arc<Notify>,
         task: AbortOnDropHandle<()>,
     ) -> Self {
-        let state = State {
+        let state = CacheState {
             store: Store::indexed_by(scope.parent.clone()),
-            ..State::default()
+            ..CacheState::default()
         };
         Self {
             scope,
@@ -466,7 +468,7 @@ impl Cache {
     }
 
     /// Runs `change` under the lock, and then tells the listener what has changed.
-    pub(super) fn change(&self, change: impl FnOnce(&mut State) -> Vec<Transition>) {
+    pub(super) fn change(&self, change: impl FnOnce(&mut CacheState) -> Vec<Transition>) {
         let before = (self.loading(), self.fault(), self.is_down());
         let transitions = change(&mut self.state.lock());
         self.notify(transitions, Origin::List);

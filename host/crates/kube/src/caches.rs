@@ -11,6 +11,7 @@ use oarlock_core::model::{
 
 use crate::{Api, Cache, Listener, Loading, Resource, Scope, cluster_info::Follower};
 
+/// What one of a grant's [`Caches`] holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CacheRole {
     Parents,
@@ -18,6 +19,7 @@ pub enum CacheRole {
     Reads,
 }
 
+/// The watch caches of one controller or policy: of its parents, its children and the kinds that it reads.
 #[derive(Clone, Default)]
 pub struct Caches {
     pub parents: Option<Arc<Cache>>,

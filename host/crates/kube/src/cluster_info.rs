@@ -18,9 +18,9 @@ const POLL_EVERY: Duration = Duration::from_secs(5);
 /// The last answer of the API server. All clients of a process share it, so that many controllers
 /// poll no more than one does.
 #[derive(Default)]
-pub(super) struct LastAnswer(Mutex<Option<Answer>>);
+pub(super) struct LastFetchedInfo(Mutex<Option<FetchedInfo>>);
 
-struct Answer {
+struct FetchedInfo {
     at: Instant,
     api_versions: BTreeSet<String>,
     object: Object,
@@ -60,7 +60,7 @@ impl Api {
             None => api_versions.clone(),
         };
         let object = cluster_info::object(version, &shown, &unknown).map_err(ApiError::no_reply)?;
-        *last = Some(Answer {
+        *last = Some(FetchedInfo {
             at: Instant::now(),
             api_versions,
             object: object.clone(),

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+/// One client and its connections, which are given up together.
 pub(super) struct Pool {
     pub client: kube::Client,
     /// Cancelled once the pool's connections are known to be dead, so that requests stop waiting on
@@ -15,6 +16,7 @@ pub(super) struct Pool {
     pub dead: CancellationToken,
 }
 
+/// Holds the [`Pool`] that is in use, and the config from which its replacement is made.
 pub(super) struct Connections {
     config: kube::Config,
     current: Mutex<Arc<Pool>>,

@@ -12,6 +12,7 @@ const NAMESPACE_TERMINATING: &str = "NamespaceTerminating";
 /// The host's own cause for a 403 in a namespace that does not exist, and so has no RoleBindings.
 const NAMESPACE_MISSING: &str = "NamespaceMissing";
 
+/// Why a request to the API server has failed: the server's refusal, or the lack of a reply.
 #[derive(Clone, Debug, Default, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {

@@ -58,6 +58,7 @@ pub fn lease_of(namespace: &str, shard: Option<&str>) -> (Resource, ObjectKey) {
     (leases, key)
 }
 
+/// Where this host stands in the election.
 #[derive(Clone, Copy, PartialEq)]
 pub enum LeaseState {
     Leading,

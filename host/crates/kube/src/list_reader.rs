@@ -4,6 +4,7 @@
 /// The nesting depth inside the list's `items`, which is its only top-level array.
 const ITEMS: usize = 2;
 
+/// Takes the body of one list reply in chunks, and hands over each item as soon as it is complete.
 #[derive(Default)]
 pub(super) struct ListReader {
     /// The text that has been read, without the items.

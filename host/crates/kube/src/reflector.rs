@@ -14,7 +14,7 @@ use tokio::{sync::Notify, time::Instant};
 
 use crate::{
     Api, ApiError, Cache, Listener, Resource, Scope,
-    cache::{PartitionState, State, WatchState},
+    cache::{CacheState, PartitionState, WatchState},
     outage::Outage,
     store::Transition,
     watch::{Partition, WatchEvent},
@@ -75,7 +75,7 @@ struct Reflector {
 }
 
 impl Reflector {
-    fn change(&self, change: impl FnOnce(&mut State) -> Vec<Transition>) {
+    fn change(&self, change: impl FnOnce(&mut CacheState) -> Vec<Transition>) {
         if let Some(cache) = self.cache.upgrade() {
             cache.change(change);
         }

@@ -19,6 +19,7 @@ const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGrou
 const CONFIG_MAP: &str = "oarlock-apis";
 const KEY: &str = "apis.json";
 
+/// One API version that the cluster serves, such as `apps/v1`.
 pub(crate) struct ServedVersion {
     pub api_version: String,
     pub is_down: bool,

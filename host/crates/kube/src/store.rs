@@ -8,6 +8,7 @@ use oarlock_core::model::{GroupKind, Object, ObjectKey};
 /// The object under a key before and after a change.
 pub type Transition = (Option<Object>, Option<Object>);
 
+/// The objects inside one cache, by key and by the parent that they name.
 #[derive(Default)]
 pub struct Store {
     pub objects: BTreeMap<ObjectKey, Object>,

@@ -15,6 +15,7 @@ use crate::{Api, ApiError, Caches, Resource, caches::block_on};
 /// The hashes of the strays' names, for each kind and namespace that has been listed.
 type Names = HashMap<(GroupKind, Arc<str>), HashSet<u64>>;
 
+/// Looks up the strays of one controller, for a rehearsal, a preview or `why`.
 pub struct Strays {
     api: Api,
     caches: Arc<Caches>,

@@ -11,6 +11,7 @@ use crate::{
     resource::encode,
 };
 
+/// The body of a PATCH request, in one of the formats that the API server takes.
 #[derive(Clone, Copy)]
 pub enum Patch<'a> {
     /// Forced server-side apply.

@@ -18,6 +18,7 @@ use crate::managed;
 /// Returns the client with which to read for a service account.
 type ClientFor = Box<dyn Fn(&str) -> Result<Api> + Send + Sync>;
 
+/// The clients, the sources of modules and the runtime with which a command or a policy's rehearsal reads a cluster.
 pub struct LiveCluster {
     /// Reads Oarlock's own resources, and Namespaces.
     pub api: Api,

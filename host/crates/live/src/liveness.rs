@@ -1,4 +1,5 @@
-//! Tells whether a host is running, from its lease.
+//! Tells whether a host is running, from its lease. The commands use it to tell the user when no host is there to act
+//! on a resource.
 
 use jiff::Timestamp;
 use oarlock_core::{model::ObjectKey, timers::timers};
@@ -6,6 +7,7 @@ use oarlock_kube::{Api, Resource, clock, lease_of};
 use serde_json::Value;
 use tokio::time::Instant;
 
+/// What the lease says about whether a host is running.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Liveness {
     /// A holder has been seen to renew the lease. This is also the result if the lease cannot be read, so that a user

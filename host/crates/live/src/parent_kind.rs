@@ -1,4 +1,5 @@
-//! Looks up a controller's parent kind.
+//! Looks up a controller's parent kind. The host and the commands both use it, so that they read the parents in the
+//! same version.
 
 use std::sync::Arc;
 

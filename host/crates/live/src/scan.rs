@@ -22,6 +22,7 @@ const PAGE_BYTES: usize = 2 << 20;
 /// How often a page is asked for again, if there was no reply or the fault is the API server's.
 const RETRIES: u32 = 3;
 
+/// One pass over the objects that policies match, for an audit or a policy's rehearsal.
 pub struct Scan {
     api: Api,
     namespaces: Arc<dyn View>,

@@ -35,6 +35,7 @@ const KEPT_BUILDS: usize = 2;
 /// Each has the `sha256` of the code, and the `time` when it was stored.
 type Entries = BTreeMap<String, Value>;
 
+/// Uploads the code that this host has compiled, and downloads what other hosts have.
 pub struct SharedCode {
     sources: Sources,
     /// Identifies all that compiled code must match, except the processor's features.

@@ -35,6 +35,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 /// For each registry that has asked for a long wait, when that ends.
 pub type Pauses = Arc<Mutex<HashMap<String, Instant>>>;
 
+/// An HTTP client for one repository of a registry. It keeps the authorization between requests.
 pub(crate) struct Transport {
     client: Client,
     /// The URL of the repository, ending in a slash.

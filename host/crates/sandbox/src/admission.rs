@@ -7,16 +7,16 @@ use crate::{
     bindings::admission::{
         Review, Verdict, {self as wit},
     },
-    call::State,
+    call::CallState,
 };
 
 /// The most denials, and the most warnings, that are kept from one call. No user would be shown
 /// more.
 const MOST_REMARKS: usize = 256;
 
-impl wit::Host for State {}
+impl wit::Host for CallState {}
 
-impl wit::HostReview for State {
+impl wit::HostReview for CallState {
     fn object(&mut self, _: Resource<Review>) -> Result<Option<String>> {
         Ok(self.subject.object.clone())
     }
@@ -34,7 +34,7 @@ impl wit::HostReview for State {
     }
 }
 
-impl wit::HostVerdict for State {
+impl wit::HostVerdict for CallState {
     fn deny(&mut self, _: Resource<Verdict>, message: String, field: Option<String>) -> Result<()> {
         self.meter
             .count_item(message.len() + field.as_ref().map_or(0, String::len))?;

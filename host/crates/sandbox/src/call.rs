@@ -26,7 +26,7 @@ const SPARE_COPY_BYTES: usize = 1 << 20;
 
 /// The data that host functions read and fill in during one call. A reconciler uses `request`
 /// and `answer`. A policy uses `subject` and `verdict`.
-pub struct State {
+pub struct CallState {
     pub call: Call,
     pub files: Arc<Files>,
     pub meter: Meter,
@@ -41,7 +41,7 @@ pub struct State {
     pub handles_read_failures: bool,
 }
 
-impl State {
+impl CallState {
     /// Returns random bytes, and keeps the call's answer from being reused.
     pub fn random_bytes(&mut self, length: usize) -> wasmtime::Result<Vec<u8>> {
         self.call.reads.mark_unrepeatable();
@@ -75,14 +75,14 @@ impl State {
 /// that the plugin is shown.
 pub(crate) fn run<T>(
     call: Call,
-    pre: &InstancePre<State>,
+    pre: &InstancePre<CallState>,
     ticker: &Ticker,
     files: &Arc<Files>,
     observed: usize,
-    body: impl FnOnce(&mut Store<State>, Instance) -> wasmtime::Result<Result<T, Failure>>,
+    body: impl FnOnce(&mut Store<CallState>, Instance) -> wasmtime::Result<Result<T, Failure>>,
 ) -> CallResult<T> {
     let limits = call.limits;
-    let state = State {
+    let state = CallState {
         files: files.clone(),
         meter: Meter::start(limits),
         log: Log::default(),
@@ -145,7 +145,7 @@ fn failed(failure: Failure) -> Problem {
 }
 
 /// Explains a call that ended in a trap or in an error of a host function.
-fn crashed(error: &wasmtime::Error, state: &mut State) -> Problem {
+fn crashed(error: &wasmtime::Error, state: &mut CallState) -> Problem {
     if let Some(problem) = error.downcast_ref::<Problem>() {
         return problem.clone();
     }

@@ -11,7 +11,7 @@ use wasmtime::{
 
 use crate::{
     bindings::{PACKAGE, VERSION, admission, context, files, reconciliation, types},
-    call::State,
+    call::CallState,
     initial_memory,
     limits::Ticker,
     preview1,
@@ -23,7 +23,7 @@ use crate::{
 pub struct Code {
     /// The version of the WIT package that it was built for.
     pub interface_version: semver::Version,
-    pub pre: InstancePre<State>,
+    pub pre: InstancePre<CallState>,
     pub ticker: Ticker,
     pub describe: ComponentExportIndex,
     pub reconcile: Option<ComponentExportIndex>,
@@ -79,7 +79,7 @@ impl Code {
     }
 
     /// Links the code so that each instance starts from this [`resumable::state_module`].
-    pub fn starting_from(&self, state: &Module) -> Result<InstancePre<State>> {
+    pub fn starting_from(&self, state: &Module) -> Result<InstancePre<CallState>> {
         link(self.pre.component(), Some(state))
     }
 }
@@ -116,7 +116,7 @@ fn check_versions(component: &Component) -> Result<semver::Version> {
 
 /// Links a component to the host's functions. `state` is the module that holds the initial memory
 /// of a [`resumable`] component.
-fn link(component: &Component, state: Option<&Module>) -> Result<InstancePre<State>> {
+fn link(component: &Component, state: Option<&Module>) -> Result<InstancePre<CallState>> {
     let engine = component.engine();
     let mut linker = Linker::new(engine);
     types::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;

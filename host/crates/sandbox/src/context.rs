@@ -5,10 +5,10 @@ use wasmtime::Result;
 
 use crate::{
     bindings::{context, files, types, types::Failure},
-    call::State,
+    call::CallState,
 };
 
-impl State {
+impl CallState {
     /// Decides who handles a failed read. The outer error ends the call, and the inner error goes to the plugin. A
     /// read that the grant refuses goes to the plugin. A result that is too large for the plugin's memory ends the
     /// call. So does a read that the host could not make, so that no plugin mistakes it for an absent object, unless
@@ -25,9 +25,9 @@ impl State {
     }
 }
 
-impl types::Host for State {}
+impl types::Host for CallState {}
 
-impl context::Host for State {
+impl context::Host for CallState {
     fn config(&mut self) -> Result<String> {
         Ok(self.call.config.to_string())
     }
@@ -87,7 +87,7 @@ impl context::Host for State {
     }
 }
 
-impl files::Host for State {
+impl files::Host for CallState {
     fn paths(&mut self) -> Result<Vec<String>> {
         Ok(self.files.paths().cloned().collect())
     }

@@ -5,6 +5,7 @@ use oarlock_core::model::{Level, LogLine};
 const MOST_LINES: usize = 200;
 const MOST_BYTES: usize = 64 << 10;
 
+/// Collects the output of one call as lines, and counts those that it drops.
 #[derive(Default)]
 pub struct Log {
     lines: Vec<LogLine>,

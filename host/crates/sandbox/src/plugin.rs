@@ -22,19 +22,20 @@ use crate::{
         types::Failure,
     },
     call,
-    call::State,
+    call::CallState,
     code::Code,
 };
 
 /// The size limit for the memory that is saved after `describe`, for later calls to start from.
 const LARGEST_PREPARED: usize = 256 << 20;
 
+/// A plugin that is ready to be called. The engine calls it through [`Guest`].
 pub struct Plugin {
     pub digest: Digest,
     pub description: Description,
     pub(super) code: Arc<Code>,
     /// Set if calls start from the memory that `describe` has left.
-    pub(super) prepared: Option<InstancePre<State>>,
+    pub(super) prepared: Option<InstancePre<CallState>>,
     files: Arc<Files>,
 }
 
@@ -65,7 +66,7 @@ impl Plugin {
         &self,
         call: Call,
         observed: usize,
-        body: impl FnOnce(&mut Store<State>, Instance) -> wasmtime::Result<Result<T, Failure>>,
+        body: impl FnOnce(&mut Store<CallState>, Instance) -> wasmtime::Result<Result<T, Failure>>,
     ) -> CallResult<T> {
         let pre = self.prepared.as_ref().unwrap_or(&self.code.pre);
         call::run(call, pre, &self.code.ticker, &self.files, observed, body)
@@ -257,7 +258,7 @@ fn describe(code: &Code, files: &Arc<Files>) -> Result<(Description, Option<Vec<
 }
 
 fn saved_memory(
-    store: &mut Store<State>,
+    store: &mut Store<CallState>,
     instance: Instance,
     save: ComponentExportIndex,
 ) -> wasmtime::Result<Vec<u8>> {

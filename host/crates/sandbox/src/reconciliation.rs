@@ -19,13 +19,13 @@ use crate::{
         },
         types::ObjectRef,
     },
-    call::State,
+    call::CallState,
 };
 
 /// The most events that are kept from one call. More would not get through the rate limit anyway.
 const MOST_EVENTS: usize = 32;
 
-impl State {
+impl CallState {
     fn request(&self) -> Result<&model::Request> {
         let request = self.request.as_deref();
         request.ok_or_else(|| format_err!("this call has no parent"))
@@ -66,9 +66,9 @@ impl State {
     }
 }
 
-impl wit::Host for State {}
+impl wit::Host for CallState {}
 
-impl wit::HostObservedChild for State {
+impl wit::HostObservedChild for CallState {
     fn target(&mut self, child: Resource<ObservedChild>) -> Result<ObjectRef> {
         let target = self.observed(child, model::Request::child_target)?;
         Ok(ObjectRef {
@@ -98,7 +98,7 @@ impl wit::HostObservedChild for State {
     }
 }
 
-impl wit::HostRequest for State {
+impl wit::HostRequest for CallState {
     fn parent(&mut self, _: Resource<Request>) -> Result<String> {
         Ok(self.request()?.parent())
     }
@@ -127,7 +127,7 @@ impl wit::HostRequest for State {
     }
 }
 
-impl wit::HostChild for State {
+impl wit::HostChild for CallState {
     fn recreate(&mut self, child: Resource<Child>) -> Result<()> {
         self.options_mut(&child)?.recreate = true;
         Ok(())
@@ -172,7 +172,7 @@ impl wit::HostChild for State {
     }
 }
 
-impl wit::HostResponse for State {
+impl wit::HostResponse for CallState {
     fn add_child(&mut self, _: Resource<Response>, manifest: String) -> Result<Resource<Child>> {
         self.add(manifest.len(), Body::Manifest(manifest))
     }

@@ -37,6 +37,7 @@ struct Loaded {
     plugins: HashMap<Digest, Weak<Plugin>>,
 }
 
+/// The wasmtime engines and the compiled code that all plugins of a process share.
 pub struct Runtime {
     /// Runs optimised code without a pool of memory.
     ordinary: TimedEngine,

@@ -13,7 +13,7 @@ use wasmtime::{
     },
 };
 
-use crate::call::State;
+use crate::call::CallState;
 
 const PACKAGES: [&str; 7] = [
     "cli",
@@ -36,7 +36,7 @@ const MONOTONIC_TIME: u64 = 1 << 61;
 /// The one type behind every WASI handle.
 struct Inert;
 
-type Store<'a> = StoreContextMut<'a, State>;
+type Store<'a> = StoreContextMut<'a, CallState>;
 
 pub fn is_wasi(import: &str) -> bool {
     let parts = import
@@ -47,7 +47,7 @@ pub fn is_wasi(import: &str) -> bool {
 
 /// Defines a stub for every resource and function of one imported WASI interface.
 pub fn define(
-    linker: &mut Linker<State>,
+    linker: &mut Linker<CallState>,
     engine: &Engine,
     import: &str,
     instance: &ComponentInstance,
@@ -85,7 +85,7 @@ pub fn define(
 
 /// Runs one of the few functions that have an implementation. Returns `None` for any other.
 fn call_implemented(
-    state: &mut State,
+    state: &mut CallState,
     interface: &str,
     function: &str,
     params: &[Val],
@@ -99,7 +99,8 @@ fn call_implemented(
         ])
     };
 
-    let read_clock_of = |state: &mut State| state.call.read_clock().as_duration().unsigned_abs();
+    let read_clock_of =
+        |state: &mut CallState| state.call.read_clock().as_duration().unsigned_abs();
     let method = function
         .strip_prefix("[method]output-stream.")
         .unwrap_or(function);

@@ -10,7 +10,7 @@ use oarlock_core::{
 };
 use oarlock_engine::{
     Policy,
-    audit::{Finding, Severity, Tally},
+    audit::{AuditTally, Finding, Severity},
 };
 use oarlock_kube::Api;
 use oarlock_live::{Scan, ThreadPriority};
@@ -102,7 +102,7 @@ async fn audit(
     }
     let policy = Arc::new(policy.as_if_enforced());
     let mut scan = Scan::start(api.clone(), &[&policy], api, ThreadPriority::Low).await?;
-    let mut tally = Tally::default();
+    let mut tally = AuditTally::default();
     while let Some(page) = scan.next_audited(&policy).await {
         for (object, findings) in page {
             tally.add(&object.key, &findings);

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     cli::{CommandResult, Global},
-    operator::{manager, manager::Options, telemetry::logs, webhook::Address},
+    operator::{manager, manager::HostOptions, telemetry::logs, webhook::Address},
 };
 
 /// Run the host, the operator that runs every WasmController and WasmPolicy
@@ -125,7 +125,7 @@ impl Args {
 
         let stop = stop_on_signal()?;
         let webhook_address = Address::parse(self.webhook_url.as_deref())?;
-        let options = Options {
+        let options = HostOptions {
             api: global.connect_as_host().await?.0,
             namespace: global.host_namespace.clone(),
             shard: self.shard,

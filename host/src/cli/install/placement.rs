@@ -17,6 +17,7 @@ use crate::cli::{
     install::apply::{address, apply_all},
 };
 
+/// Where the host will find a module that `load` installs.
 pub enum Placement {
     /// The host pulls the module itself.
     Registry,

@@ -1,7 +1,7 @@
 //! Finds out what an object would look like once it has been adopted, by carrying the adoption out in a dry run.
 //! Comparing it with the plugin's manifest would miss the fields that are removed, and the defaults that return.
 
-use oarlock_core::children::{OwnershipPatch, Plan, Stage, State, Step};
+use oarlock_core::children::{ChildState, OwnershipPatch, Plan, Stage, Step};
 use oarlock_engine::{Change, Effect, Verb};
 use oarlock_executor::{Executor, backend::DryRun};
 use oarlock_kube::Api;
@@ -67,7 +67,7 @@ pub async fn predict(
 fn made_due(step: Step) -> Step {
     Step {
         ownership_patch: step.ownership_patch.or(Some(OwnershipPatch::Adopt)),
-        state: State::Progressing,
+        state: ChildState::Progressing,
         needs: Vec::new(),
         ..step
     }

@@ -29,6 +29,7 @@ use crate::cli::{
 /// How many parents' adoptions are tried at once.
 const CONCURRENT_DRY_RUNS: usize = 8;
 
+/// What a plugin would change on a controller's live parents, as `diff` and `load` show it.
 #[derive(Default)]
 pub struct Preview {
     pub(super) sum: Rehearsed,

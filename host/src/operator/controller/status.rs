@@ -26,6 +26,7 @@ pub struct SyncOutcome {
     pub load_fault: Option<Problem>,
 }
 
+/// Writes the status of one WasmController for its task, and remembers when it last did.
 pub struct StatusWriter {
     api: Api,
     pub reporter: Reporter,

@@ -1,4 +1,5 @@
-//! Removes a controller's finalizer from the parents that it no longer serves.
+//! Removes a controller's finalizer from the parents that it no longer serves. Otherwise nothing would take it off, and
+//! those parents could never be deleted.
 
 use futures::{StreamExt, TryStreamExt};
 use oarlock_core::{

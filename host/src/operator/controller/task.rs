@@ -32,6 +32,7 @@ use crate::operator::{
     telemetry::Series,
 };
 
+/// What the host keeps for one WasmController between its syncs. The driver runs it as a [`Task`].
 pub struct ControllerTask {
     host: Arc<HostContext>,
     controllers: Arc<Cache>,

@@ -6,7 +6,7 @@ use oarlock_core::{
     api::{AuditStatus, PolicySpec},
     model::{Problem, text},
 };
-use oarlock_engine::{Policy, audit::Tally};
+use oarlock_engine::{Policy, audit::AuditTally};
 use oarlock_kube::{Api, ApiError, clock};
 use oarlock_live::{Scan, ThreadPriority};
 use tokio::sync::Notify;
@@ -88,7 +88,7 @@ async fn audit(
     let mut scan = scan.map_err(cannot_start)?;
 
     let mut reports = Reports::open(&host.api, &policy.name).await;
-    let mut tally = Tally::default();
+    let mut tally = AuditTally::default();
     while let Some(page) = scan.next_audited(policy).await {
         for (object, findings) in page {
             tally.add(&object.key, &findings);

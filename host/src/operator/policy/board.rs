@@ -31,6 +31,7 @@ pub struct Posting {
     pub is_audited: bool,
 }
 
+/// Where each policy's task posts what it has in force. A host has one.
 pub struct Board {
     host: Arc<HostContext>,
     /// Wakes the supervisor, which then calls [`Self::set_policies`].
@@ -39,11 +40,11 @@ pub struct Board {
     startup: LackReporter,
     /// Counts the changes to the labels of Namespaces.
     label_changes: Arc<AtomicU64>,
-    state: Mutex<State>,
+    state: Mutex<BoardState>,
 }
 
 #[derive(Default)]
-struct State {
+struct BoardState {
     entries: Entries,
     /// Namespaces are watched only once a policy has a namespace selector.
     namespaces: Option<Arc<Cache>>,
@@ -52,12 +53,12 @@ struct State {
 /// The postings of all policies, by name.
 #[derive(Default)]
 struct Entries {
-    by_name: BTreeMap<Arc<str>, Entry>,
+    by_name: BTreeMap<Arc<str>, BoardEntry>,
     /// The WasmPolicies have been listed, and are being watched.
     is_listed: bool,
 }
 
-struct Entry {
+struct BoardEntry {
     uid: Box<str>,
     /// The latest posting, and the resourceVersion that it was worked out from.
     posted: Option<(Posting, u64)>,
@@ -83,7 +84,7 @@ impl Entries {
             }
             self.by_name.insert(
                 policy.key.name.clone(),
-                Entry {
+                BoardEntry {
                     uid: policy.uid.clone(),
                     posted,
                 },
@@ -164,10 +165,10 @@ impl Board {
 
     fn publish(
         &self,
-        State {
+        BoardState {
             entries,
             namespaces,
-        }: &mut State,
+        }: &mut BoardState,
     ) {
         let Some(postings) = entries.all() else {
             return;

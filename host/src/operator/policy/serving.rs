@@ -25,7 +25,7 @@ use crate::operator::{HostContext, context::plugin_threads, fitness::Lack, telem
 
 /// The caches of one spec's reads.
 #[derive(Clone, Default)]
-pub struct Inputs {
+pub struct ReadCaches {
     pub caches: Caches,
     /// The service account that they were started with.
     account: String,
@@ -33,13 +33,14 @@ pub struct Inputs {
     fault: Option<Problem>,
 }
 
-impl Inputs {
+impl ReadCaches {
     /// Why the caches must be waited for.
     pub fn unready(&self) -> Option<Problem> {
         self.fault.clone().or_else(|| self.caches.unready())
     }
 }
 
+/// Holds the policy that one task has in force, and decides whether an offered one may replace it.
 pub struct Serving {
     host: Arc<HostContext>,
     wake: Arc<Notify>,
@@ -51,7 +52,7 @@ pub struct Serving {
     /// The webhook's threads for the enforced rules, and those for the advisory rules.
     plugin_threads: [Arc<Semaphore>; 2],
     /// The policy in force, a hash of its spec, and the caches that it reads.
-    current: Option<(Arc<Policy>, u64, Inputs)>,
+    current: Option<(Arc<Policy>, u64, ReadCaches)>,
     /// No revision has served yet, on any host.
     pub is_new: bool,
 }
@@ -135,7 +136,12 @@ impl Serving {
 
     /// Starts the caches of a spec's reads. It keeps those of `old`, and of the policy in force, that still
     /// fit.
-    pub fn inputs_for(&self, resource: &WasmPolicy, spec: &PolicySpec, old: &[&Inputs]) -> Inputs {
+    pub fn inputs_for(
+        &self,
+        resource: &WasmPolicy,
+        spec: &PolicySpec,
+        old: &[&ReadCaches],
+    ) -> ReadCaches {
         let account = resource.service_account();
         let in_force = self.current.iter().map(|(_, _, inputs)| inputs);
         let usable = old
@@ -154,7 +160,7 @@ impl Serving {
             Err(problem) if !problem.stalled && spec.reads.is_empty() => (old, None),
             Err(problem) => (old, Some(problem)),
         };
-        Inputs {
+        ReadCaches {
             caches,
             account,
             fault,
@@ -179,7 +185,7 @@ impl Serving {
         name: &str,
         spec: &PolicySpec,
         revision: Result<Revision, Problem>,
-        inputs: Inputs,
+        inputs: ReadCaches,
     ) -> bool {
         let has_working_policy = self.policy().is_some_and(|it| it.revision.is_ok());
         // Whether the offered spec must wait for its caches. With another account, it waits until the caches are listed

@@ -9,6 +9,7 @@ use oarlock_core::{
 use oarlock_engine::{Policies, Policy};
 use tokio::sync::Semaphore;
 
+/// The policies that are in force on this host at one moment, as the board has published them.
 #[derive(Clone)]
 pub struct PolicySet {
     /// The policies of `in_force`.
@@ -36,6 +37,7 @@ pub struct InForce {
     pub(super) plugin_threads: [Arc<Semaphore>; 2],
 }
 
+/// Whether a policy can judge on this host, or is worth waiting for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum PolicyReadiness {
     /// This host is loading it for the first time.

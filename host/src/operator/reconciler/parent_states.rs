@@ -13,6 +13,7 @@ use oarlock_engine::Memo;
 use oarlock_executor::LastSent;
 use parking_lot::Mutex;
 
+/// What one reconcile of a parent leaves for the next. It is kept in memory only.
 #[derive(Clone, Default)]
 pub struct ParentState {
     pub uid: Box<str>,
@@ -28,6 +29,7 @@ pub struct ParentState {
     pub workloads: Workloads,
 }
 
+/// The [`ParentState`] of each of a controller's parents.
 #[derive(Default)]
 pub struct ParentStates(Mutex<Inner>);
 

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use oarlock_core::model::{Object, ObjectKey};
 use parking_lot::Mutex;
 
+/// What has been noted for the next reconcile of one parent. The queue holds only keys, so it cannot carry this.
 #[derive(Default)]
 pub struct PendingWork {
     /// The objects that the caches may be wrong about, and that are therefore read from the API
@@ -20,6 +21,7 @@ pub struct PendingWork {
     pub departed: Option<Object>,
 }
 
+/// The [`PendingWork`] of each of a controller's parents. A reconcile takes out that of its own parent.
 #[derive(Default)]
 pub struct PendingWorkByParent(Mutex<HashMap<ObjectKey, PendingWork>>);
 

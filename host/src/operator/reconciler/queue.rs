@@ -32,21 +32,23 @@ pub enum Priority {
     Backlog,
 }
 
+/// A parent that the [`Queue`] has handed to a worker, and how long it waited for that.
 pub struct WorkItem {
     pub key: ObjectKey,
     pub priority: Priority,
     pub waited: Duration,
 }
 
+/// The parents of one controller that are waiting for a reconcile, are in one, or have a timer for one.
 pub struct Queue {
-    state: Mutex<State>,
+    state: Mutex<QueueState>,
     changed: Notify,
     series: Arc<Series>,
 }
 
 #[derive(Default)]
-struct State {
-    entries: HashMap<ObjectKey, Entry>,
+struct QueueState {
+    entries: HashMap<ObjectKey, QueueEntry>,
     /// One list for each priority. A list may hold keys that have since moved to another one, which
     /// `pop` skips.
     lanes: [VecDeque<ObjectKey>; 3],
@@ -62,7 +64,7 @@ struct State {
 }
 
 #[derive(Default)]
-struct Entry {
+struct QueueEntry {
     /// The priority at which the key is waiting, and since when.
     wanted: Option<(Priority, Instant)>,
     /// The priority at which a worker has the key.
@@ -86,7 +88,7 @@ impl Queue {
 
     /// Changes the state and reports the new depth. The report is made under the lock, so that an
     /// older depth cannot overwrite a newer one.
-    fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+    fn update<T>(&self, change: impl FnOnce(&mut QueueState) -> T) -> T {
         let mut state = self.state.lock();
         let depth_before = state.depth;
         let result = change(&mut state);
@@ -148,7 +150,7 @@ impl Queue {
     }
 }
 
-impl State {
+impl QueueState {
     fn wake(&mut self, key: &ObjectKey, priority: Priority) {
         let now = Instant::now();
         let entry = self.entries.entry(key.clone()).or_default();

@@ -29,6 +29,7 @@ pub static BUILD: LazyLock<u64> = LazyLock::new(|| {
     quick_hash((env!("CARGO_PKG_VERSION"), program))
 });
 
+/// What is kept of one settled parent.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub settled: Settled,
@@ -36,6 +37,7 @@ pub struct Record {
     pub events: u64,
 }
 
+/// The [`Record`]s of one controller's settled parents, and the entry of the cache folder in which they are saved.
 pub struct SettledParents {
     cache: DiskCache,
     entry: String,

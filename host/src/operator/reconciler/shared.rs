@@ -29,6 +29,8 @@ use super::{
 };
 use crate::operator::{HostContext, context::plugin_threads, telemetry::Series};
 
+/// The reconciler of one controller: its queue, its config, and what it remembers of each parent. Only the leader has
+/// one.
 pub struct Reconciler {
     pub(super) name: String,
     pub(super) workers: usize,

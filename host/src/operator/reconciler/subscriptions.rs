@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use oarlock_core::model::{Object, ObjectKey, Query};
 
+/// The queries that each parent's plugin call has made, indexed both by parent and by what they ask for.
 #[derive(Default)]
 pub struct Subscriptions {
     /// For each [`topic`], its queries, each with the parents that have made it.

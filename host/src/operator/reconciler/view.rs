@@ -12,6 +12,7 @@ use oarlock_kube::{ApiError, Cache, Caches};
 
 use super::{Reconciler, ServingConfig};
 
+/// The [`View`] from which one reconcile of one parent decides.
 pub struct ReconcileView {
     reconciler: Arc<Reconciler>,
     caches: Arc<Caches>,

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 #[derive(Clone, Default)]
 pub struct Readiness(Arc<Mutex<BTreeMap<&'static str, Vec<String>>>>);
 
+/// One part's say in whether the host is ready.
 pub struct ReadinessGate {
     readiness: Readiness,
     reason: &'static str,

@@ -28,6 +28,7 @@ const SKEW: SignedDuration = SignedDuration::from_hours(24);
 const ROTATE_AFTER: &str = "oarlock.dev/rotate-after";
 const ISSUED_FOR: &str = "oarlock.dev/issued-for";
 
+/// The TLS config with which the webhook serves, and the certificates that the API server must trust for it.
 #[derive(Clone)]
 pub struct Identity {
     pub server: Arc<ServerConfig>,

@@ -48,12 +48,12 @@ struct Configuration {
     resource: Resource,
     purposes: &'static [Purpose],
     cache: Arc<Cache>,
-    applied: Option<Applied>,
+    applied: Option<AppliedWebhooks>,
     /// The policies of which the API server refuses a webhook, each with its message.
     refused: BTreeMap<String, String>,
 }
 
-struct Applied {
+struct AppliedWebhooks {
     wanted: Webhooks,
     /// The webhooks as the API server stored them.
     stored: Value,
@@ -191,7 +191,7 @@ impl Configuration {
 
         let reply = reply?;
         self.refused = refused;
-        self.applied = Some(Applied {
+        self.applied = Some(AppliedWebhooks {
             wanted,
             stored: reply["webhooks"].clone(),
             at: Instant::now(),

@@ -13,6 +13,7 @@ const API_VERSION: &str = "rbac.authorization.k8s.io/v1";
 const KIND: &str = "ClusterRole";
 const NAME: &str = "oarlock";
 
+/// The Helm release that installed the host, known by its ClusterRole.
 pub struct Release {
     api: Api,
     /// The UID that the ClusterRole was last seen to have. An uninstall may just have deleted it.

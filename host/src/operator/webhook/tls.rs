@@ -13,6 +13,7 @@ use super::certificates::Identity;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The webhook's socket. It hands a connection to the HTTP server once the handshake is done.
 pub struct Listener {
     tcp: TcpListener,
     identity: watch::Receiver<Option<Identity>>,

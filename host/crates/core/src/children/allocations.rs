@@ -1,4 +1,5 @@
 //! The node ports and cluster IPs that only one Service at a time can hold.
+//! The executor needs them when it recreates a Service, or when one child takes a port or an address from another.
 
 use serde_json::Value;
 

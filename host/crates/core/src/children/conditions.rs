@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::status::{HOST_CONDITIONS, PluginStatus};
 use crate::model::{Object, fields::items, marks};
 
+/// The conditions that others have put on a parent, which a write of its status must keep.
 pub struct SharedConditions {
     /// The conditions that are neither the host's nor the plugin's, as they were written.
     others: Vec<Value>,

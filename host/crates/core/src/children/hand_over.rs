@@ -18,6 +18,7 @@ const TOOLS: [&str; 4] = [
     "helm",
 ];
 
+/// The managedFields that an object must have once the host has taken it over. The executor writes them as a patch.
 pub struct HandOver {
     /// The host's entry. It has the fields that the plugin sets, and those of the earlier writers,
     /// which the next apply removes.

@@ -44,7 +44,7 @@ pub use ownership::Family;
 pub use plan::{ParentEdit, Plan};
 pub use pruning::held_problem;
 pub use released::Released;
-pub use step::{OwnershipPatch, State, Step, Write};
+pub use step::{ChildState, OwnershipPatch, Step, Write};
 pub use teardown::Stage;
 pub use written::Written;
 

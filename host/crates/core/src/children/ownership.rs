@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::model::{Grant, GroupKind, Health, Object, ObjectKey, OwnNamespaces, View, marks};
 
+/// How an observed object belongs to a parent.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Membership {
     Child,

@@ -12,7 +12,7 @@ use super::{
     ownership::{containers_of, is_container},
     sharing,
     status::PluginStatus,
-    step::{OwnershipPatch, State, Step, StepInputs, Write},
+    step::{ChildState, OwnershipPatch, Step, StepInputs, Write},
     take_over,
 };
 use crate::{
@@ -77,7 +77,7 @@ impl ParentEdit {
 
 /// Which of the plugin's functions an answer comes from.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Mode {
+pub(super) enum PlanMode {
     /// With `resync`, unchanged children are applied too.
     Serve { resync: bool },
     /// The answer need not name every child, so all the recorded successes of `once` children are kept.
@@ -99,7 +99,7 @@ impl Plan {
             };
         }
 
-        let mut plan = Self::for_named_children(checked, context, Mode::Serve { resync });
+        let mut plan = Self::for_named_children(checked, context, PlanMode::Serve { resync });
         let named = plan
             .steps
             .iter()
@@ -137,8 +137,9 @@ impl Plan {
 
         // The old controller's finalizer stays while that controller may still have children. A
         // create that has not been tried yet may turn out to collide with one of them.
-        let may_hit_old_child =
-            |step: &Step| step.state == State::Taken || (step.creates() && step.due().is_none());
+        let may_hit_old_child = |step: &Step| {
+            step.state == ChildState::Taken || (step.creates() && step.due().is_none())
+        };
         plan.takes_over_parent = take_over::has_traces_on_parent(context.parent, context.grant)
             && !plan.steps.iter().any(may_hit_old_child);
 
@@ -157,8 +158,8 @@ impl Plan {
         // Only a child that exists and will last counts. A create may be refused, and a Job or a `once` child may be
         // gone by the time that the parent is deleted.
         let would_show_orphaning = |step: &Step| {
-            let exists =
-                step.existing.is_some() && !matches!(step.state, State::Taken | State::Leaving);
+            let exists = step.existing.is_some()
+                && !matches!(step.state, ChildState::Taken | ChildState::Leaving);
             let kind = &step.key.kind;
             step.owned && exists && !step.options.once && !kind.is_job() && !is_container(kind)
         };
@@ -170,12 +171,12 @@ impl Plan {
     pub(super) fn for_named_children(
         checked: Checked,
         context: PlanContext<'_>,
-        mode: Mode,
+        mode: PlanMode,
     ) -> Self {
         let controller = &context.grant.controller;
         let recorded = Successes::recorded_on(context.parent, controller);
         let inputs = StepInputs {
-            resync: mode == Mode::Serve { resync: true },
+            resync: mode == PlanMode::Serve { resync: true },
             mutation_failed: checked.mutation_failed,
             successes: recorded,
             autoscaled: checked
@@ -223,7 +224,7 @@ impl Plan {
 
         let entries = steps.iter().filter_map(|step| step.success.clone());
         let mut successes = Successes(entries.collect());
-        if mode == Mode::Finalize {
+        if mode == PlanMode::Finalize {
             successes.0.extend(inputs.successes.0.iter().cloned());
         }
         if successes != inputs.successes {
@@ -234,7 +235,7 @@ impl Plan {
         let mut plugin_status = checked.plugin_status;
         plugin_status.suspended = steps
             .iter()
-            .filter(|step| step.state == State::Suspended)
+            .filter(|step| step.state == ChildState::Suspended)
             .map(|step| step.key.clone())
             .collect();
         let deletes = checked
@@ -242,7 +243,7 @@ impl Plan {
             .into_iter()
             .filter(|child| !child.deleting)
             .collect();
-        let held = steps.iter().filter(|step| step.state == State::Held);
+        let held = steps.iter().filter(|step| step.state == ChildState::Held);
         Self {
             held: held.filter_map(|step| step.existing.clone()).collect(),
             steps,
@@ -345,7 +346,7 @@ fn wait_for_predecessors(steps: &mut [Step], index: usize, wanted: &Wanted) {
         .iter()
         .find(|earlier| !steps[**earlier].lets_others_follow());
     if let Some(&blocker) = blocker {
-        steps[index].state = State::Waiting(steps[blocker].key.clone());
+        steps[index].state = ChildState::Waiting(steps[blocker].key.clone());
         if adopts {
             steps[index].ownership_patch = None;
         }

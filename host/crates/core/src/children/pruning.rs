@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Plan, PlanContext, State, Step, Write, order};
+use super::{ChildState, Plan, PlanContext, Step, Write, order};
 use crate::model::{Object, ObjectKey, Problem, marks, reason, text};
 
 impl PlanContext<'_> {
@@ -101,7 +101,7 @@ impl Plan {
                 true => step.creates() && !step.options.once,
                 false => matches!(
                     step.state,
-                    State::Waiting(_) | State::Leaving | State::Taken
+                    ChildState::Waiting(_) | ChildState::Leaving | ChildState::Taken
                 ),
             };
         if self.steps.iter().enumerate().any(is_in_the_way) {
@@ -125,7 +125,7 @@ impl Plan {
         loop {
             let follows = |step: &Step| {
                 let is_awaited = |index: &usize| match &step.state {
-                    State::Waiting(key) => self.steps[*index].key == *key,
+                    ChildState::Waiting(key) => self.steps[*index].key == *key,
                     _ => step.needs.contains(index),
                 };
                 all.iter().any(is_awaited)

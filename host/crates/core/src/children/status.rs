@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Plan, State, Step, manifest};
+use super::{ChildState, Plan, Step, manifest};
 use crate::{
     api::Condition,
     model::{Health, Mask, Object, ObjectKey, Problem, fields::items, reason, text},
@@ -116,7 +116,7 @@ pub fn obstacle(
     };
     let failed = || {
         plan.steps.iter().find_map(|step| match &step.state {
-            State::Failed(cause) => Some(Problem::stalled(
+            ChildState::Failed(cause) => Some(Problem::stalled(
                 reason::CHILD_FAILED,
                 format!("{} failed: {cause}", step.key),
             )),
@@ -144,7 +144,10 @@ pub fn obstacle(
 }
 
 fn name_taken(plan: &Plan, parent: &Object) -> Option<Problem> {
-    let step = plan.steps.iter().find(|step| step.state == State::Taken)?;
+    let step = plan
+        .steps
+        .iter()
+        .find(|step| step.state == ChildState::Taken)?;
     let key = &step.key;
     let kind = &parent.key.kind.kind;
     let existing = step.existing.as_ref();
@@ -179,17 +182,18 @@ fn waiting(plan: &Plan) -> Option<Problem> {
             || plan
                 .steps
                 .iter()
-                .any(|later| later.state == State::Waiting(step.key.clone()))
+                .any(|later| later.state == ChildState::Waiting(step.key.clone()))
     };
     let is_unready = |step: &&Step| {
-        step.state == State::Progressing || (step.state == State::Suspended && is_awaited(step))
+        step.state == ChildState::Progressing
+            || (step.state == ChildState::Suspended && is_awaited(step))
     };
     let unready = text::some_of(plan.steps.iter().filter(is_unready).map(describe_unready));
 
     let recreated = plan
         .steps
         .iter()
-        .filter(|step| step.state == State::Leaving)
+        .filter(|step| step.state == ChildState::Leaving)
         .map(|step| &step.key);
     let holds_back = plan.holds_back_prunes();
     let pruned = plan

@@ -51,7 +51,7 @@ pub struct Step {
     pub ownership_patch: Option<OwnershipPatch>,
     pub write: Option<Write>,
     /// The child's state once this reconcile has succeeded.
-    pub state: State,
+    pub state: ChildState,
     /// The indexes of the steps that must succeed in this reconcile before this one's write.
     pub needs: Vec<usize>,
 }
@@ -83,8 +83,9 @@ pub enum Write {
     Recreate,
 }
 
+/// Where one child of an answer stands in a plan. The parent's conditions follow from these states.
 #[derive(Clone, Debug, PartialEq)]
-pub enum State {
+pub enum ChildState {
     Ready,
     /// The child is up to date but not ready yet.
     Progressing,
@@ -139,7 +140,7 @@ impl Step {
     /// The write that this reconcile makes. It is `None` while the write waits for another child.
     pub fn due(&self) -> Option<Write> {
         self.write
-            .filter(|_| !matches!(self.state, State::Waiting(_)))
+            .filter(|_| !matches!(self.state, ChildState::Waiting(_)))
     }
 
     /// Whether this reconcile patches or writes the child.
@@ -157,17 +158,18 @@ impl Step {
 
     /// Whether the next object of this name will be a new one.
     pub fn creates(&self) -> bool {
-        matches!(self.write, Some(Write::Create | Write::Recreate)) || self.state == State::Leaving
+        matches!(self.write, Some(Write::Create | Write::Recreate))
+            || self.state == ChildState::Leaving
     }
 
     /// Whether the child is a PersistentVolumeClaim that stays unbound until a Pod uses it.
     pub fn awaits_consumer(&self) -> bool {
-        self.state == State::Progressing && matches!(self.storage_class, Some((_, true)))
+        self.state == ChildState::Progressing && matches!(self.storage_class, Some((_, true)))
     }
 
     /// Whether the children that are ordered after it may be written.
     pub fn lets_others_follow(&self) -> bool {
-        self.state == State::Ready || self.awaits_consumer()
+        self.state == ChildState::Ready || self.awaits_consumer()
     }
 
     /// Plans one child without regard to order. `plan::wait_for_predecessors` applies the order
@@ -191,17 +193,17 @@ impl Step {
             Some(object)
                 if membership.is_none() && patch_for_foreign(&object, context).is_none() =>
             {
-                step.state = State::Taken
+                step.state = ChildState::Taken
             }
             Some(object) if !object.deleting => {
                 step.choose_patch_and_write(&object, wanted, membership, context, inputs.resync)
             }
-            _ if step.success.is_some() => step.state = State::Ready,
-            Some(_) => step.state = State::Leaving,
+            _ if step.success.is_some() => step.state = ChildState::Ready,
+            Some(_) => step.state = ChildState::Leaving,
             None => step.write = Some(Write::Create),
         }
 
-        if step.state == State::Progressing {
+        if step.state == ChildState::Progressing {
             step.state = step.state_after(wanted.options.ready);
             let storage_class = step.look_up_storage_class(context);
             step.storage_class = storage_class.filter(|_| wanted.options.ready.is_none());
@@ -290,7 +292,7 @@ impl Step {
             storage_class: None,
             ownership_patch: None,
             write: None,
-            state: State::Progressing,
+            state: ChildState::Progressing,
             needs: Vec::new(),
         }
     }
@@ -354,7 +356,7 @@ impl Step {
         self.write = self.write_for(object, wanted, ownership_patch, resync);
         if self.write == Some(Write::Recreate) && context.holds_prune(object) {
             self.write = None;
-            self.state = State::Held;
+            self.state = ChildState::Held;
         }
 
         // An apply carries the marks. If there is no apply, outdated marks need their own patch.
@@ -459,20 +461,20 @@ impl Step {
 
     /// The state of the child after its write, if it has one. `ready` is the plugin's own
     /// judgement, which overrides the observed health.
-    fn state_after(&self, ready: Option<bool>) -> State {
+    fn state_after(&self, ready: Option<bool>) -> ChildState {
         let ready_if = |ready| {
             if ready {
-                State::Ready
+                ChildState::Ready
             } else {
-                State::Progressing
+                ChildState::Progressing
             }
         };
         match (self.write, &self.existing) {
-            (Some(Write::Recreate), _) => State::Leaving,
+            (Some(Write::Recreate), _) => ChildState::Leaving,
             (None | Some(Write::Resync), Some(object)) => match (ready, &object.health) {
                 (Some(ready), _) => ready_if(ready),
-                (None, Health::Failed(cause)) => State::Failed(cause.clone()),
-                (None, Health::Suspended) => State::Suspended,
+                (None, Health::Failed(cause)) => ChildState::Failed(cause.clone()),
+                (None, Health::Suspended) => ChildState::Suspended,
                 (None, health) => ready_if(*health == Health::Ready),
             },
             _ => ready_if(Health::is_immediate(&self.key.kind) && ready.unwrap_or(true)),
@@ -483,7 +485,7 @@ impl Step {
     fn look_up_storage_class(&self, context: PlanContext<'_>) -> Option<(Query, bool)> {
         let is_settled = matches!(self.write, None | Some(Write::Resync));
         let is_pending =
-            self.key.kind.is_volume_claim() && is_settled && self.state == State::Progressing;
+            self.key.kind.is_volume_claim() && is_settled && self.state == ChildState::Progressing;
         if !is_pending {
             return None;
         }

@@ -1,7 +1,8 @@
 //! Decides which stage of its life a parent is in, and plans its teardown.
 
 use super::{
-    Checked, ParentEdit, Plan, PlanContext, State, Step, order, ownership::is_container, plan::Mode,
+    Checked, ChildState, ParentEdit, Plan, PlanContext, Step, order, ownership::is_container,
+    plan::PlanMode,
 };
 use crate::model::{Object, ObjectKey, marks};
 
@@ -87,7 +88,7 @@ impl Plan {
             checked.children.clear();
         }
 
-        let mut plan = Self::for_named_children(checked, context, Mode::Finalize);
+        let mut plan = Self::for_named_children(checked, context, PlanMode::Finalize);
         let is_in_own_namespace =
             |key: &&ObjectKey| context.family.own_namespaces.contains(&key.namespace);
         plan.skippable_clean_up = plan
@@ -114,7 +115,7 @@ impl Plan {
         // A step that writes is not finished: the plugin is called again after each write, because
         // it may have more to do.
         let is_finished = |(index, step): (usize, &Step)| {
-            skipped_steps.contains(&index) || (step.state == State::Ready && !step.acts())
+            skipped_steps.contains(&index) || (step.state == ChildState::Ready && !step.acts())
         };
         self.deletes.is_empty() && self.steps.iter().enumerate().all(is_finished)
     }

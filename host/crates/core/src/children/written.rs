@@ -2,6 +2,7 @@
 
 use crate::model::{ObjectKey, Problem};
 
+/// How the writes of one plan went. The executor fills it in, and the parent's status and pacing follow from it.
 #[derive(Debug, Default)]
 pub struct Written {
     pub failures: Vec<Problem>,

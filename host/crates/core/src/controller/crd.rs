@@ -13,6 +13,7 @@ use crate::{
     rollout::assignment::Cohort,
 };
 
+/// A change that the host is to make to a managed CRD.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CrdMove {
     /// Add what the candidate needs, in a way that changes no parent: fields without their

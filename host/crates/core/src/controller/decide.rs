@@ -99,6 +99,7 @@ pub struct CacheFacts {
     pub down_read: Option<Problem>,
 }
 
+/// Something that the host must do for a WasmController, besides writing its status.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     /// Give the reconciler the stored revisions, with these parents for the candidate. Only while `is_open`

@@ -1,4 +1,5 @@
-//! Keeps the status's record of where a controller has parents and children.
+//! Keeps the status's record of where a controller has parents and children. A later host needs it in order to clean
+//! up, when the spec no longer says.
 
 use super::decide::{Action, ControllerFacts};
 use crate::{api::ControllerStatus, model::Namespaces};

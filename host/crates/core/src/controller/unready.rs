@@ -1,4 +1,5 @@
-//! Groups the parents that are not ready by their reason.
+//! Groups the parents that are not ready by their reason. The groups go into a controller's status, and `oarlock
+//! status` prints them.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -18,9 +19,9 @@ const RECORDED_PARENTS: usize = 5;
 const RECORDED_MESSAGE: usize = 512;
 
 #[derive(Default)]
-struct Groups(BTreeMap<(String, bool), Vec<UnreadyParent>>);
+struct UnreadyGroups(BTreeMap<(String, bool), Vec<UnreadyParent>>);
 
-impl Groups {
+impl UnreadyGroups {
     fn add(&mut self, key: &ObjectKey, obstacle: Problem, since: Option<String>) {
         let group = self.0.entry((obstacle.reason, obstacle.stalled));
         group.or_default().push(UnreadyParent {
@@ -56,7 +57,7 @@ fn order_of(parent: &UnreadyParent) -> impl Ord {
 
 /// Groups parents by what their own status reports.
 pub fn from_statuses(parents: &[Object], grant: &Grant) -> Vec<UnreadyGroup> {
-    let mut groups = Groups::default();
+    let mut groups = UnreadyGroups::default();
     for parent in parents {
         let status = parent.status();
         let is_outdated = status["observedGeneration"].as_i64() != parent.generation;
@@ -82,7 +83,7 @@ pub fn from_statuses(parents: &[Object], grant: &Grant) -> Vec<UnreadyGroup> {
 
 /// Groups parents by the result of their last reconcile, and keeps only as much as a status can hold.
 pub(super) fn from_progress(parents: &[ParentProgress]) -> Vec<UnreadyGroup> {
-    let mut groups = Groups::default();
+    let mut groups = UnreadyGroups::default();
     for parent in parents {
         if let Some(obstacle) = &parent.obstacle {
             groups.add(&parent.key, obstacle.clone(), None);

@@ -30,6 +30,7 @@ pub struct Answer {
     pub mutation_failed: bool,
 }
 
+/// One child in an [`Answer`], with the options that the plugin set for it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AnsweredChild {
     pub body: Body,
@@ -38,6 +39,7 @@ pub struct AnsweredChild {
     pub mutated: Option<String>,
 }
 
+/// What an answer says a child should be.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Body {
     /// The manifest to apply, as JSON.
@@ -75,6 +77,7 @@ pub struct ObjectRef {
     pub name: String,
 }
 
+/// A Kubernetes event to record on a parent.
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Event {
     pub warning: bool,
@@ -91,6 +94,7 @@ pub struct Verdict {
     pub replacement: Option<String>,
 }
 
+/// One reason why a policy refuses an object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Denial {
     pub message: String,
@@ -98,12 +102,14 @@ pub struct Denial {
     pub field: Option<String>,
 }
 
+/// One line that a plugin has logged or printed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LogLine {
     pub level: Level,
     pub text: String,
 }
 
+/// The severity of a [`LogLine`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Level {
     Debug,

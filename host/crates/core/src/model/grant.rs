@@ -8,6 +8,7 @@ use wildmatch::WildMatch;
 use super::{GroupKind, Object, ObjectKey, Selector};
 use crate::api::{Adoption, ChildRule, ParentSpec, Prune, ReadRule, Role, TakeOver};
 
+/// The access that one controller or policy has, with what the host needs to know of other controllers to enforce it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Grant {
     /// The name of the WasmController.

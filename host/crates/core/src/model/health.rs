@@ -12,6 +12,7 @@ use crate::timers::timers;
 const LONGEST_CAUSE: usize = 1024;
 const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
 
+/// Whether an observed object is ready, by the rule for its kind.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Health {
     Ready,

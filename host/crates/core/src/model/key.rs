@@ -5,6 +5,7 @@ use std::{fmt, ops::Deref, sync::Arc};
 
 use super::compact::{Interner, shared};
 
+/// A kind and its API group, such as `Deployment` in `apps`. The core group is empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupKind {
     pub group: Arc<str>,
@@ -100,10 +101,11 @@ impl fmt::Display for GroupKind {
 /// Identifies an object. Keys sort by group, kind, namespace and name. A key is a single pointer,
 /// because every index and queue holds copies of it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ObjectKey(Arc<Parts>);
+pub struct ObjectKey(Arc<KeyParts>);
 
+/// The fields of an [`ObjectKey`], which dereferences to them.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Parts {
+pub struct KeyParts {
     pub kind: GroupKind,
     /// Empty for a cluster-scoped object.
     pub namespace: Arc<str>,
@@ -111,16 +113,16 @@ pub struct Parts {
 }
 
 impl Deref for ObjectKey {
-    type Target = Parts;
+    type Target = KeyParts;
 
-    fn deref(&self) -> &Parts {
+    fn deref(&self) -> &KeyParts {
         &self.0
     }
 }
 
 impl ObjectKey {
     pub fn new(kind: GroupKind, namespace: &str, name: &str) -> Self {
-        Self(Arc::new(Parts {
+        Self(Arc::new(KeyParts {
             kind,
             namespace: shared(namespace),
             name: name.into(),
@@ -129,7 +131,7 @@ impl ObjectKey {
 
     /// Interns the key, so that equal keys share one allocation.
     pub(super) fn shared(self) -> Self {
-        static KEYS: Interner<Parts> = Interner::new();
+        static KEYS: Interner<KeyParts> = Interner::new();
         Self(KEYS.share(self.0))
     }
 

@@ -47,6 +47,7 @@ pub mod reason {
     }
 }
 
+/// A failure or an obstacle, as the reason and message of a condition, with what it takes to get past it.
 #[derive(Clone, Debug, PartialEq, Hash, thiserror::Error)]
 #[error("{reason}: {message}")]
 pub struct Problem {

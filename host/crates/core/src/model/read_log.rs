@@ -37,6 +37,7 @@ impl Read {
     }
 }
 
+/// The record of one call's reads. The engine replays it to learn whether an earlier answer still holds.
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 pub struct ReadLog {
     reads: Vec<Read>,

@@ -22,6 +22,7 @@ const SELECTOR_MEMORY_LIMIT: usize = 1 << 20;
 /// answer is not reused.
 const LOG_MEMORY_LIMIT: usize = 64 << 10;
 
+/// A plugin's access to other objects during one call, and the record of what it has read.
 pub struct Reads {
     log_bytes: usize,
     selector_bytes: usize,

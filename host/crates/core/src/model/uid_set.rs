@@ -1,4 +1,5 @@
-//! A set of objects that is small enough to be kept in a status.
+//! A set of objects that is small enough to be kept in a status. A rollout stores such sets, so that a new leader can
+//! carry on with the same objects.
 
 use std::collections::BTreeSet;
 

@@ -9,6 +9,7 @@ use std::{
 use super::{GroupKind, Object, ObjectKey, Problem, Selector, cluster_info};
 use crate::api::Description;
 
+/// The objects that a decision can see, whether they come from a cluster or from files.
 pub trait View: Send + Sync {
     /// Whether the kind is namespaced, or `None` if the kind is not known.
     fn is_namespaced(&self, kind: &GroupKind) -> Option<bool>;

@@ -73,12 +73,13 @@ impl Edit {
     }
 }
 
+/// The recent repairs of one parent's children, that is, the writes that undid someone else's edit.
 #[derive(Clone, Default)]
-pub struct Repairs(Vec<Series>);
+pub struct Repairs(Vec<RepairSeries>);
 
 /// The repairs in a row of the same edit to one child.
 #[derive(Clone)]
-struct Series {
+struct RepairSeries {
     edit: Edit,
     count: u32,
     last: Instant,
@@ -86,7 +87,7 @@ struct Series {
     gap: Duration,
 }
 
-impl Series {
+impl RepairSeries {
     /// How much longer it counts as contention. It is over once the next edit is well overdue.
     fn ends_in(&self, now: Instant) -> Option<Duration> {
         let quiet_period = timers().quiet.max(self.gap * 2);
@@ -114,7 +115,7 @@ impl Repairs {
             .extract_if(.., |series| series.edit.key == edit.key)
             .last();
         let earlier = earlier.filter(|series| series.edit == *edit);
-        self.0.push(Series {
+        self.0.push(RepairSeries {
             edit: edit.clone(),
             count: earlier.as_ref().map_or(0, |it| it.count) + 1,
             last: now,

@@ -24,6 +24,7 @@ pub enum ThrottleCause {
     Impatient,
 }
 
+/// One parent's streak of fruitless reconciles, if it has one. The streak decides how long the next must wait.
 #[derive(Clone, Default)]
 pub struct Throttle(Option<Box<Streak>>);
 

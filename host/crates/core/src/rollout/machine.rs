@@ -49,7 +49,7 @@ pub(super) enum Progress {
 }
 
 /// The status of a controller or of a policy, with the facts that its rollout is decided from.
-pub(super) trait Subject {
+pub(super) trait RolloutSubject {
     type Status: Phased;
 
     fn common_fields(&mut self) -> CommonFields<'_, Self::Status>;
@@ -117,7 +117,7 @@ pub(super) fn is_same(record: &Option<RevisionRecord>, other: &RevisionRecord) -
 
 /// Makes at most one transition, so that each is stored in the status before it is acted on. `annotation` is the
 /// value of the approval annotation.
-pub(super) fn advance<S: Subject>(subject: &mut S, annotation: Option<&str>) {
+pub(super) fn advance<S: RolloutSubject>(subject: &mut S, annotation: Option<&str>) {
     let hold = hold_of(subject);
     let is_approved = subject.common_fields().holds.is_approved(hold, annotation);
     let may_proceed = match subject.common_fields().phase() {
@@ -147,7 +147,7 @@ pub(super) fn advance<S: Subject>(subject: &mut S, annotation: Option<&str>) {
 
 /// Records the rehearsal's result, and holds the rollout if a gate objects. Returns whether the rehearsal has ended
 /// and no gate objects.
-fn run_gates(subject: &mut impl Subject) -> bool {
+fn run_gates(subject: &mut impl RolloutSubject) -> bool {
     let Some(objections) = subject.review() else {
         return false;
     };
@@ -160,12 +160,12 @@ fn run_gates(subject: &mut impl Subject) -> bool {
 }
 
 /// Gives a new hold its approval. Call it after every change to the rollout.
-pub(super) fn record_hold(subject: &mut impl Subject, annotation: Option<&str>) {
+pub(super) fn record_hold(subject: &mut impl RolloutSubject, annotation: Option<&str>) {
     let hold = hold_of(subject);
     subject.common_fields().holds.follow(hold, annotation);
 }
 
-fn hold_of(subject: &mut impl Subject) -> Option<Hold> {
+fn hold_of(subject: &mut impl RolloutSubject) -> Option<Hold> {
     let fields = subject.common_fields();
     let is_held = fields.phase() == Some(Phase::Held);
     Some(Hold {

@@ -13,7 +13,7 @@ use super::{
     gates,
     gates::objection_to_step,
     machine,
-    machine::{CommonFields, Phased, Progress, Standing, Subject},
+    machine::{CommonFields, Phased, Progress, RolloutSubject, Standing},
     steps,
     steps::StepState,
 };
@@ -128,7 +128,7 @@ struct ControllerRollout<'a> {
     facts: &'a RolloutFacts<'a>,
 }
 
-impl Subject for ControllerRollout<'_> {
+impl RolloutSubject for ControllerRollout<'_> {
     type Status = RolloutStatus;
 
     fn common_fields(&mut self) -> CommonFields<'_, RolloutStatus> {

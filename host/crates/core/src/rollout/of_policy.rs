@@ -3,7 +3,7 @@
 
 use super::{
     gates, machine,
-    machine::{CommonFields, Phased, Progress, Standing, Subject},
+    machine::{CommonFields, Phased, Progress, RolloutSubject, Standing},
     terms::terms_in_force,
 };
 use crate::{
@@ -11,6 +11,7 @@ use crate::{
     model::{Problem, text},
 };
 
+/// What a policy's rollout is decided from, besides its status.
 pub struct PolicyRolloutFacts<'a> {
     pub spec: &'a PolicySpec,
     pub generation: Option<i64>,
@@ -84,7 +85,7 @@ impl PolicyRollout<'_> {
     }
 }
 
-impl Subject for PolicyRollout<'_> {
+impl RolloutSubject for PolicyRollout<'_> {
     type Status = PolicyRolloutStatus;
 
     fn common_fields(&mut self) -> CommonFields<'_, PolicyRolloutStatus> {

@@ -7,6 +7,7 @@ use oarlock_core::{
 use oarlock_kube::{Api, ApiError, Resource};
 use serde_json::json;
 
+/// The client for the Anchors of one controller's parents.
 pub struct Anchors {
     api: Api,
     controller: String,

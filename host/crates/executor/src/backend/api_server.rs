@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{Anchors, Backend};
 
+/// The backend that really writes to the cluster.
 pub struct ApiServer<'a> {
     /// The client of the controller's service account.
     pub api: &'a Api,

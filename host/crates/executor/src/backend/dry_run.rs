@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 
 use super::{Backend, api_server::watched_resource};
 
+/// The backend that sends each write as a dry run, and remembers the replies.
 pub struct DryRun<'a> {
     api: Api,
     caches: &'a Caches,

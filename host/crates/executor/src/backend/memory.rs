@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 use super::Backend;
 use crate::{Executor, LastSent};
 
+/// The backend that writes to a map of objects.
 pub struct InMemory(Mutex<BTreeMap<ObjectKey, Object>>);
 
 impl InMemory {

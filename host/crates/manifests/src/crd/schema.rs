@@ -15,6 +15,7 @@ use crate::files::Document;
 /// not checked.
 const CHECKED_FORMATS: [&str; 5] = ["date", "date-time", "hostname", "ipv4", "ipv6"];
 
+/// The schema of one version of a CRD, compiled so that objects can be checked without an API server.
 pub struct Schema {
     open_api: Value,
     compiled: (boon::Schemas, boon::SchemaIndex),

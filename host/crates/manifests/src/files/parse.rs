@@ -56,7 +56,7 @@ pub fn parse(text: &str) -> Result<Vec<Node>, Fault> {
     let mut values = 0;
     for piece in json_values(text).unwrap_or_else(|| vec![text]) {
         let parser = Parser::new_from_str(piece);
-        let mut reader = Reader {
+        let mut reader = NodeReader {
             parser,
             text: piece,
             first_line,
@@ -97,7 +97,7 @@ fn json_values(text: &str) -> Option<Vec<&str>> {
     Some(pieces)
 }
 
-struct Reader<'a> {
+struct NodeReader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     text: &'a str,
     /// The number of lines in the file before `text`.
@@ -112,7 +112,7 @@ struct Reader<'a> {
     values: usize,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> NodeReader<'a> {
     fn next(&mut self) -> Result<(Event<'a>, usize), Fault> {
         loop {
             return match self.parser.next_event() {

@@ -1,4 +1,5 @@
-//! Describes a request or a grant in words, and marks the dangerous parts.
+//! Describes a request or a grant in words, and marks the dangerous parts. `load` and `inspect` show this, so that a
+//! person knows what a plugin would be allowed to do.
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use oarlock_core::{

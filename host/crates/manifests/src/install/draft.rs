@@ -18,6 +18,7 @@ use serde_json::{Map, Value, json};
 
 use super::ResourceName;
 
+/// The fields that a command may edit, with the resource as it was read, so that only the changes are written back.
 #[derive(Clone)]
 pub struct Draft {
     pub plugin_type: PluginType,

@@ -1,4 +1,5 @@
-//! Raises a resource's limits to those that its plugin asks for.
+//! Raises a resource's limits to those that its plugin asks for. It also describes what it has raised, since the user
+//! must agree to that.
 
 use oarlock_core::api::{Bytes, Description, Limits, Period};
 

@@ -5,6 +5,7 @@ use std::fmt;
 use anyhow::{Result, ensure};
 use oarlock_core::{guest::PluginType, model::text};
 
+/// Identifies a WasmController or a WasmPolicy by its type and its name.
 #[derive(Clone)]
 pub struct ResourceName {
     pub plugin_type: PluginType,

@@ -11,7 +11,7 @@ use wasmtime::{
     StoreLimitsBuilder, Strategy, Trap, Val, bail, format_err,
 };
 
-use super::{INITIALIZE, SYSTEM, WASI, snapshot, snapshot::Snapshot};
+use super::{INITIALIZE, SYSTEM, WASI, snapshot, snapshot::ModuleSnapshot};
 
 /// The time limit for `_initialize`.
 const LONGEST: Duration = Duration::from_secs(60);
@@ -19,7 +19,7 @@ const MOST_MEMORY: usize = 256 << 20;
 /// How much of the module's output is kept, to explain a crash.
 const MOST_OUTPUT: usize = 1024;
 
-struct State {
+struct InitializerState {
     limits: StoreLimits,
     /// The instance of the WASI adapter. It imports the module's memory, so it is `None` until the module is
     /// instantiated.
@@ -30,7 +30,7 @@ struct State {
 }
 
 /// `module` must come from [`snapshot::exposing_globals`].
-pub fn run(module: &[u8], adapter: &[u8]) -> Result<Snapshot> {
+pub fn run(module: &[u8], adapter: &[u8]) -> Result<ModuleSnapshot> {
     // This code runs once, so it is compiled as quickly as can be.
     let mut config = Config::new();
     config
@@ -45,7 +45,7 @@ pub fn run(module: &[u8], adapter: &[u8]) -> Result<Snapshot> {
     let limits = StoreLimitsBuilder::new()
         .memory_size(MOST_MEMORY)
         .trap_on_grow_failure(true);
-    let state = State {
+    let state = InitializerState {
         limits: limits.build(),
         adapter: None,
         memory: None,
@@ -77,7 +77,7 @@ pub fn run(module: &[u8], adapter: &[u8]) -> Result<Snapshot> {
         globals.push(global.get(&mut store));
     }
     let memory = store.data().memory.context("it exports no memory")?;
-    Ok(Snapshot {
+    Ok(ModuleSnapshot {
         globals,
         memory: memory.data(&store).to_vec(),
     })
@@ -85,7 +85,7 @@ pub fn run(module: &[u8], adapter: &[u8]) -> Result<Snapshot> {
 
 /// Instantiates the module and the adapter, and calls `_initialize`.
 fn start(
-    store: &mut Store<State>,
+    store: &mut Store<InitializerState>,
     module: &Module,
     adapter: &Module,
 ) -> wasmtime::Result<Instance> {
@@ -100,13 +100,14 @@ fn start(
         };
         let is_wasi = import.module() == WASI;
         let name = import.name().to_owned();
-        let forward = move |mut caller: Caller<'_, State>, params: &[Val], results: &mut [Val]| {
-            let adapter = caller.data().adapter.filter(|_| is_wasi);
-            match adapter.and_then(|adapter| adapter.get_func(&mut caller, &name)) {
-                Some(function) => function.call(caller, params, results),
-                None => bail!("it calls the host's {name}, which it may do only in a call"),
-            }
-        };
+        let forward =
+            move |mut caller: Caller<'_, InitializerState>, params: &[Val], results: &mut [Val]| {
+                let adapter = caller.data().adapter.filter(|_| is_wasi);
+                match adapter.and_then(|adapter| adapter.get_func(&mut caller, &name)) {
+                    Some(function) => function.call(caller, params, results),
+                    None => bail!("it calls the host's {name}, which it may do only in a call"),
+                }
+            };
         linker.func_new(import.module(), import.name(), ty, forward)?;
     }
     let instance = linker.instantiate(&mut *store, module)?;
@@ -117,11 +118,11 @@ fn start(
     linker.define(&*store, "env", "memory", Extern::Memory(memory))?;
     linker.func_wrap(SYSTEM, "now", || 0_u64)?;
     for name in ["random", "seed"] {
-        linker.func_wrap(SYSTEM, name, |mut caller: Caller<'_, State>| {
+        linker.func_wrap(SYSTEM, name, |mut caller: Caller<'_, InitializerState>| {
             caller.data_mut().random.u64(..)
         })?;
     }
-    let print = move |mut caller: Caller<'_, State>, start: u32, length: u32| {
+    let print = move |mut caller: Caller<'_, InitializerState>, start: u32, length: u32| {
         let (memory, state) = memory.data_and_store_mut(&mut caller);
         let room = MOST_OUTPUT - state.output.len();
         let printed = memory.iter().skip(start as usize);

@@ -18,7 +18,7 @@ use wit_parser::Resolve;
 
 use crate::{
     bindings::{PACKAGE, VERSION},
-    call::State,
+    call::CallState,
 };
 
 const WASI: &str = "wasi_snapshot_preview1";
@@ -156,8 +156,8 @@ fn world_of(exports: &Exports<'_>) -> Result<(Resolve, wit_parser::WorldId)> {
 }
 
 /// Defines [`SYSTEM`] for the calls of a plugin.
-pub fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> {
-    type Store<'a> = StoreContextMut<'a, State>;
+pub fn add_to_linker(linker: &mut Linker<CallState>) -> wasmtime::Result<()> {
+    type Store<'a> = StoreContextMut<'a, CallState>;
     let mut system = linker.instance(SYSTEM)?;
     system.func_wrap("now", |mut store: Store<'_>, ()| {
         let nanoseconds = store.data_mut().call.read_clock().as_nanosecond();

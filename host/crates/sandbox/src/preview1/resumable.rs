@@ -19,7 +19,7 @@ use wasmtime::Val;
 
 use super::{
     snapshot,
-    snapshot::{PAGE, Snapshot},
+    snapshot::{ModuleSnapshot, PAGE},
 };
 
 pub const STATE: &str = "oarlock-state";
@@ -61,7 +61,11 @@ fn memory_of(pages: usize) -> MemoryType {
 
 /// `component` must be as wit-component makes it: with Go's module as the first of its core modules,
 /// and with no core types.
-pub fn rewrite(component: &[u8], functions: Functions, snapshot: &Snapshot) -> Result<Vec<u8>> {
+pub fn rewrite(
+    component: &[u8],
+    functions: Functions,
+    snapshot: &ModuleSnapshot,
+) -> Result<Vec<u8>> {
     let mut rewritten = Component::new();
     // Put three sections in front: the type of the state module, its import, and an instance of it.
     let mut state_type = ModuleType::new();
@@ -144,7 +148,11 @@ impl ReencodeComponent for Renumberer {
 }
 
 /// Returns Go's module with the state's memory in place of its own.
-fn importing_memory(module: &[u8], functions: Functions, snapshot: &Snapshot) -> Result<Vec<u8>> {
+fn importing_memory(
+    module: &[u8],
+    functions: Functions,
+    snapshot: &ModuleSnapshot,
+) -> Result<Vec<u8>> {
     let mut rewritten = Module::new();
     let mut code = CodeSection::new();
     let mut imported_functions = 0;
@@ -222,7 +230,7 @@ fn place_of(global: u32) -> MemArg {
 
 /// Builds the start function. If the memory is empty, that function fills it with the snapshot.
 /// Otherwise it loads the globals that [`save`] has stored in the memory.
-fn restore(snapshot: &Snapshot, globals: &[(u32, Val)]) -> Result<Function> {
+fn restore(snapshot: &ModuleSnapshot, globals: &[(u32, Val)]) -> Result<Function> {
     let mut function = Function::new([]);
     let mut code = function.instructions();
     code.memory_size(0).i32_eqz().if_(BlockType::Empty);

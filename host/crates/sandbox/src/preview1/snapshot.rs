@@ -14,7 +14,8 @@ use super::INITIALIZE;
 
 pub const PAGE: usize = 64 << 10;
 
-pub struct Snapshot {
+/// The globals and the memory of a core module after its initialisation.
+pub struct ModuleSnapshot {
     pub globals: Vec<Val>,
     pub memory: Vec<u8>,
 }
@@ -49,7 +50,7 @@ pub fn exposing_globals(module: &[u8]) -> Result<Vec<u8>> {
 }
 
 /// Returns the module with the snapshot as its initial state, and with nothing left to initialise.
-pub fn starting_from(module: &[u8], snapshot: &Snapshot) -> Result<Vec<u8>> {
+pub fn starting_from(module: &[u8], snapshot: &ModuleSnapshot) -> Result<Vec<u8>> {
     let mut rewritten = Module::new();
     for payload in Parser::new(0).parse_all(module) {
         match payload? {

@@ -87,7 +87,7 @@ impl Args {
             "the plugin does not name the objects that it judges; add `match` to what it describes"
         );
 
-        let mut groups = verdicts::Groups::default();
+        let mut groups = verdicts::VerdictGroups::default();
         let add = |change| groups.add(change);
         preview::rehearse_policy(global, api, &resource, plugin, Extent::All, add).await?;
         groups.print(&self.output);

@@ -15,7 +15,7 @@ const SHOWN_EXAMPLES: usize = 5;
 
 /// The parents, or the objects, whose verdict changes in the same way.
 #[derive(Serialize)]
-struct Group {
+struct VerdictGroup {
     of: &'static str,
     before: VerdictKind,
     after: VerdictKind,
@@ -29,19 +29,20 @@ struct Example {
     messages: Vec<String>,
 }
 
+/// Collects the verdicts that would change, each in its [`VerdictGroup`], and prints them.
 #[derive(Default)]
-pub struct Groups {
+pub struct VerdictGroups {
     /// The key is the new verdict, whether the group is of objects and not of parents, and the old verdict. That order
     /// puts the gravest changes first.
-    groups: BTreeMap<(VerdictKind, bool, VerdictKind), Group>,
+    groups: BTreeMap<(VerdictKind, bool, VerdictKind), VerdictGroup>,
     denied: Denied,
 }
 
-impl Groups {
+impl VerdictGroups {
     pub fn add(&mut self, change: VerdictChange) {
         change.add_to(&mut self.denied);
         let key = (change.after, !change.is_parent, change.before);
-        let group = self.groups.entry(key).or_insert(Group {
+        let group = self.groups.entry(key).or_insert(VerdictGroup {
             of: if change.is_parent { "parent" } else { "object" },
             before: change.before,
             after: change.after,
@@ -82,7 +83,7 @@ impl Groups {
     }
 }
 
-fn print_group(group: &Group) {
+fn print_group(group: &VerdictGroup) {
     let style = match group.after {
         VerdictKind::Denied => RED,
         VerdictKind::Allowed => GREEN,

@@ -19,7 +19,7 @@ use oarlock_manifests::{
     install::{Access, AccessRequest, Draft, Dropped, Install, raise_limits, set_aggregate},
 };
 
-use self::parts::Parts;
+use self::parts::Dependencies;
 use crate::cli::{
     CommandResult, Global,
     context::Opened,
@@ -199,7 +199,7 @@ impl Args {
             host_namespace: &global.host_namespace,
             plugin: plugin.clone(),
         };
-        let parts = Parts {
+        let parts = Dependencies {
             grant: &grant,
             placement: &placement,
             module: &opened.module,

@@ -16,14 +16,14 @@ use crate::cli::{
 };
 
 /// What the resource depends on.
-pub struct Parts<'a> {
+pub struct Dependencies<'a> {
     pub grant: &'a PluginGrant<'a>,
     pub placement: &'a Placement,
     pub module: &'a [u8],
     pub rights: &'a [Value],
 }
 
-impl Parts<'_> {
+impl Dependencies<'_> {
     /// Writes the parts and then `resource`, which was worked out from `old`. If that cannot be stored, as when
     /// someone else has come first, nothing that is in use has changed.
     pub async fn store(

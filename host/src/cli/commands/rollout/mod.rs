@@ -32,7 +32,7 @@ const NO_HISTORY: &str = "a policy keeps no history; to go back, load its earlie
   oarlock rollout undo webapp --to 1e20af661eab")]
 pub struct Args {
     /// What to do; status, approve and undo wait until the rollout has ended or is held
-    verb: Verb,
+    verb: RolloutVerb,
     /// controller/NAME, policy/NAME or NAME
     name: String,
     /// For approve: refuse unless this revision is held; also takes the value of status.holds.approval. Without this
@@ -50,7 +50,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Verb {
+enum RolloutVerb {
     /// Follow the rollout, and exit with 1 if it is held or rolled back
     Status,
     /// Let a held rollout continue
@@ -64,15 +64,15 @@ enum Verb {
 impl Args {
     pub async fn run(self, global: &Global) -> CommandResult {
         ensure!(
-            self.verb == Verb::Undo || (self.to.is_none() && !self.yes),
+            self.verb == RolloutVerb::Undo || (self.to.is_none() && !self.yes),
             "--to and --yes go with undo"
         );
         ensure!(
-            self.verb == Verb::History || self.output.output.is_none(),
+            self.verb == RolloutVerb::History || self.output.output.is_none(),
             "--output goes with history"
         );
         ensure!(
-            self.verb == Verb::Approve || self.revision.is_none(),
+            self.verb == RolloutVerb::Approve || self.revision.is_none(),
             "--revision goes with approve"
         );
         let api = global.connect().await?;
@@ -81,18 +81,18 @@ impl Args {
         // If an undo adds RBAC for the earlier revision, this holds what was added, to take back if the store fails.
         let mut widened = None;
         let new = match (self.verb, &old) {
-            (Verb::Status, _) => {
+            (RolloutVerb::Status, _) => {
                 return Ok(target.follow(&api, &global.host_namespace).await?.is_some());
             }
-            (Verb::History, Managed::Controller(stored)) => {
+            (RolloutVerb::History, Managed::Controller(stored)) => {
                 self.print_history(&stored.status);
                 return Ok(true);
             }
-            (Verb::History, Managed::Policy(_)) => bail!(NO_HISTORY),
-            (Verb::Approve, _) => approved(&old, self.revision.as_deref())
+            (RolloutVerb::History, Managed::Policy(_)) => bail!(NO_HISTORY),
+            (RolloutVerb::Approve, _) => approved(&old, self.revision.as_deref())
                 .with_context(|| format!("{target} cannot be approved"))?,
-            (Verb::Undo, Managed::Policy(_)) if self.to.is_some() => bail!(NO_HISTORY),
-            (Verb::Undo, Managed::Policy(stored)) => {
+            (RolloutVerb::Undo, Managed::Policy(_)) if self.to.is_some() => bail!(NO_HISTORY),
+            (RolloutVerb::Undo, Managed::Policy(stored)) => {
                 let record = old
                     .current()
                     .context("no revision of it has served; `oarlock unload` removes it");
@@ -102,7 +102,7 @@ impl Args {
                 restore_terms(&mut new, &stored.status);
                 new
             }
-            (Verb::Undo, Managed::Controller(stored)) => {
+            (RolloutVerb::Undo, Managed::Controller(stored)) => {
                 let record = match &self.to {
                     Some(revision) => from_history(&stored.status, revision),
                     None => last_good(&old, &stored.status),

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use oarlock_kube::Api;
 use serde_json::json;
 
-use self::report::{Reader, Report};
+use self::report::{Report, ReportReader};
 use crate::cli::{
     CommandResult, Global,
     output::{Format, Output, warn},
@@ -43,7 +43,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, global: &Global) -> CommandResult {
         let api = global.connect().await?;
-        let mut reader = Reader::new(&api, &global.host_namespace, self.namespace.as_deref());
+        let mut reader = ReportReader::new(&api, &global.host_namespace, self.namespace.as_deref());
         let target = self.target(&api).await?;
         let mut shown = reader.read(target.as_ref()).await?;
         self.show(&shown, None)?;

@@ -6,7 +6,7 @@ use oarlock_core::{
     model::text,
 };
 
-use super::report::{Entry, Report};
+use super::report::{Report, StatusEntry};
 use crate::cli::{
     output::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, paint, serves, table},
     remedy,
@@ -47,7 +47,7 @@ pub fn changes(report: &Report, shown: &Report) -> Vec<String> {
             lines.push(line);
         }
     }
-    for name in shown.entries().map(Entry::full_name) {
+    for name in shown.entries().map(StatusEntry::full_name) {
         if !report.entries().any(|entry| entry.full_name() == name) {
             lines.push(paint(DIM, format!("{name} is unloaded")));
         }
@@ -59,7 +59,7 @@ pub fn changes(report: &Report, shown: &Report) -> Vec<String> {
 fn rows(report: &Report) -> Vec<String> {
     let mut rows = vec![HEADER.map(String::from)];
     rows.extend(report.entries().map(row));
-    let style = |entry: &Entry| if entry.needs_a_person() { RED } else { PLAIN };
+    let style = |entry: &StatusEntry| if entry.needs_a_person() { RED } else { PLAIN };
     let styles = [BOLD].into_iter().chain(report.entries().map(style));
     styles
         .zip(table(&rows))
@@ -67,7 +67,7 @@ fn rows(report: &Report) -> Vec<String> {
         .collect()
 }
 
-fn row(entry: &Entry) -> [String; 7] {
+fn row(entry: &StatusEntry) -> [String; 7] {
     let [total, ready, stalled] = match entry.parents {
         Some(counts) => [counts.total, counts.ready, counts.stalled].map(|count| count.to_string()),
         None => ["-"; 3].map(String::from),
@@ -102,7 +102,7 @@ fn violations(count: i64) -> String {
     )
 }
 
-fn state(entry: &Entry) -> (Style, &str) {
+fn state(entry: &StatusEntry) -> (Style, &str) {
     if entry.ready {
         (GREEN, "Ready")
     } else if entry.stalled {
@@ -125,7 +125,7 @@ pub fn details(report: &Report) -> Vec<String> {
 /// Like [`details`], but leaves out the parents unless a reason has come or gone. During a rollout they
 /// change all the time, and would push its progress off the screen.
 pub fn changed_details(report: &Report, shown: &Report) -> Vec<String> {
-    let reasons = |entry: &Entry| {
+    let reasons = |entry: &StatusEntry| {
         let groups = entry.unready.iter().flatten();
         let mut reasons = Vec::from_iter(groups.map(|it| (it.reason.clone(), it.stalled)));
         reasons.sort();
@@ -145,7 +145,7 @@ pub fn changed_details(report: &Report, shown: &Report) -> Vec<String> {
     lines
 }
 
-fn summary(entry: &Entry) -> Vec<String> {
+fn summary(entry: &StatusEntry) -> Vec<String> {
     let (style, state) = state(entry);
     let mut headline = format!(
         "{}  {}",
@@ -183,7 +183,7 @@ fn remedy_line(remedy: impl std::fmt::Display) -> String {
     format!("  {} {remedy}", paint(BOLD, "Remedy:"))
 }
 
-fn unready_parents(entry: &Entry) -> Vec<String> {
+fn unready_parents(entry: &StatusEntry) -> Vec<String> {
     let groups = entry.unready.as_deref().unwrap_or_default();
     let kind = entry.parent_kind.as_deref().unwrap_or_default();
     let (shown, others) = groups.split_at(groups.len().min(SHOWN_GROUPS));

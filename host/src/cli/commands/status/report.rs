@@ -19,10 +19,11 @@ use crate::cli::{follow::host_command, target::Target};
 /// With --watch, parents are listed again when their counts change, and otherwise after this long.
 const LIST_AGE: Duration = Duration::from_secs(10);
 
+/// All that `oarlock status` shows at one moment.
 #[derive(Clone, Default, PartialEq, Serialize)]
 pub struct Report {
-    pub controllers: Vec<Entry>,
-    pub policies: Vec<Entry>,
+    pub controllers: Vec<StatusEntry>,
+    pub policies: Vec<StatusEntry>,
     /// The command that would start each host that is not running.
     #[serde(skip)]
     pub missing_hosts: BTreeSet<String>,
@@ -30,7 +31,7 @@ pub struct Report {
 
 /// One controller or policy.
 #[derive(Clone, PartialEq, Serialize)]
-pub struct Entry {
+pub struct StatusEntry {
     pub name: String,
     /// Whether the revision that its spec asks for serves.
     pub ready: bool,
@@ -62,6 +63,7 @@ pub struct Entry {
     pub parent_kind: Option<String>,
 }
 
+/// How far the rollout of a [`StatusEntry`]'s candidate has come.
 #[derive(Clone, PartialEq, Serialize)]
 pub struct Rollout {
     pub phase: Phase,
@@ -72,16 +74,16 @@ pub struct Rollout {
 }
 
 impl Report {
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+    pub fn entries(&self) -> impl Iterator<Item = &StatusEntry> {
         self.controllers.iter().chain(&self.policies)
     }
 
     pub fn needs_a_person(&self) -> bool {
-        !self.missing_hosts.is_empty() || self.entries().any(Entry::needs_a_person)
+        !self.missing_hosts.is_empty() || self.entries().any(StatusEntry::needs_a_person)
     }
 }
 
-impl Entry {
+impl StatusEntry {
     fn of(resource: &Managed) -> Self {
         let unseen = || Problem::waiting(reason::LOADING, "no host has seen its latest spec yet");
         let obstacle = resource
@@ -136,7 +138,8 @@ impl Entry {
     }
 }
 
-pub struct Reader<'a> {
+/// Reads a [`Report`] from the cluster. It remembers its last list of parents, so that a repeated read can reuse it.
+pub struct ReportReader<'a> {
     api: &'a Api,
     host_namespace: &'a str,
     namespace: Option<&'a str>,
@@ -152,7 +155,7 @@ struct ParentList {
     unready: Vec<UnreadyGroup>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ReportReader<'a> {
     pub fn new(api: &'a Api, host_namespace: &'a str, namespace: Option<&'a str>) -> Self {
         Self {
             api,
@@ -180,7 +183,7 @@ impl<'a> Reader<'a> {
             if shards.insert(resource.shard()) && !host.look().await.seems_alive() {
                 report.missing_hosts.insert(host_command(resource));
             }
-            let mut entry = Entry::of(resource);
+            let mut entry = StatusEntry::of(resource);
             if entry.plugin_type == PluginType::Policy {
                 report.policies.push(entry);
                 continue;
@@ -195,7 +198,11 @@ impl<'a> Reader<'a> {
         Ok(report)
     }
 
-    async fn add_parents(&mut self, entry: &mut Entry, controller: &WasmController) -> Result<()> {
+    async fn add_parents(
+        &mut self,
+        entry: &mut StatusEntry,
+        controller: &WasmController,
+    ) -> Result<()> {
         // The host does not write a decorated parent's status, so it names a few of the unready ones in
         // the controller's status.
         if controller.spec.parent.role == Role::Decorate {

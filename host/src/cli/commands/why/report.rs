@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use oarlock_core::{
-    children::{Family, Stage, State, Step, Write, status::reported_obstacle},
+    children::{ChildState, Family, Stage, Step, Write, status::reported_obstacle},
     model::{Health, Object, ObjectKey, Query, marks, pods::PodReport},
 };
 use oarlock_engine::Decision;
@@ -171,19 +171,21 @@ fn section(title: &str, lines: &[String]) {
 
 fn describe_step(step: &Step, has_pod_rows: bool) -> String {
     match (&step.state, step.write) {
-        (State::Waiting(earlier), _) => paint(DIM, format!("waits for {earlier}")),
-        (State::Held, _) => paint(RED, "to be recreated, once that is confirmed"),
-        (State::Taken, _) => paint(RED, "its name is taken"),
+        (ChildState::Waiting(earlier), _) => paint(DIM, format!("waits for {earlier}")),
+        (ChildState::Held, _) => paint(RED, "to be recreated, once that is confirmed"),
+        (ChildState::Taken, _) => paint(RED, "its name is taken"),
         (_, Some(Write::Create)) => paint(YELLOW, "missing"),
         (_, Some(Write::Repair)) => paint(YELLOW, "drifted"),
         (_, Some(Write::Update | Write::Recreate)) => paint(YELLOW, "out of date"),
-        (State::Ready, _) if step.existing.is_none() => paint(GREEN, "has succeeded, and is gone"),
-        (State::Ready, _) => paint(GREEN, "ready"),
-        (State::Suspended, _) => paint(YELLOW, "suspended"),
-        (State::Progressing, _) => paint(YELLOW, "not ready"),
-        (State::Leaving, _) => paint(YELLOW, "being deleted"),
-        (State::Failed(_), _) if has_pod_rows => paint(RED, "failed"),
-        (State::Failed(cause), _) => paint(RED, format!("failed: {cause}")),
+        (ChildState::Ready, _) if step.existing.is_none() => {
+            paint(GREEN, "has succeeded, and is gone")
+        }
+        (ChildState::Ready, _) => paint(GREEN, "ready"),
+        (ChildState::Suspended, _) => paint(YELLOW, "suspended"),
+        (ChildState::Progressing, _) => paint(YELLOW, "not ready"),
+        (ChildState::Leaving, _) => paint(YELLOW, "being deleted"),
+        (ChildState::Failed(_), _) if has_pod_rows => paint(RED, "failed"),
+        (ChildState::Failed(cause), _) => paint(RED, format!("failed: {cause}")),
     }
 }
 

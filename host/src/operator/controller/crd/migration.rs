@@ -1,4 +1,5 @@
-//! Rewrites the stored parents in their CRD's storage version.
+//! Rewrites the stored parents in their CRD's storage version. An old version can leave the CRD only once no parent is
+//! stored in it.
 
 use futures::{StreamExt, TryStreamExt};
 use oarlock_core::{

@@ -26,6 +26,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::operator::backoff::backoff;
 
+/// The leader's watch on one managed CRD, and the move that it is making there, if any.
 pub struct ManagedCrd {
     cache: Arc<Cache>,
     key: ObjectKey,
@@ -36,7 +37,7 @@ pub struct ManagedCrd {
     /// The parts of the CRD that each sync needs. A CRD can be large, so it is parsed only when it
     /// changes.
     outline: Option<Outline>,
-    job: Option<Job>,
+    job: Option<MoveJob>,
     /// Why the last attempt at the job's move has failed, and how many attempts in a row have failed.
     failure: Option<(Problem, u32)>,
 }
@@ -53,7 +54,7 @@ struct Outline {
 type MoveResult = Result<Option<i64>, Problem>;
 
 /// A move that is under way or has ended. Dropping it gives the move up.
-struct Job {
+struct MoveJob {
     crd_move: CrdMove,
     revision_ids: Vec<Option<Arc<str>>>,
     client_config: Result<Value, Problem>,
@@ -165,7 +166,7 @@ impl ManagedCrd {
         mover: impl FnOnce() -> Mover,
     ) {
         let Some(outline) = &self.outline else { return };
-        let is_same = |job: &&Job| {
+        let is_same = |job: &&MoveJob| {
             job.crd_move == crd_move
                 && job.revision_ids == revisions.ids()
                 && job.client_config == *client_config
@@ -201,7 +202,7 @@ impl ManagedCrd {
             slot.get_or_init(|| (Instant::now(), made));
             wake.notify_one();
         });
-        self.job = Some(Job {
+        self.job = Some(MoveJob {
             crd_move,
             revision_ids: revisions.ids(),
             client_config: client_config.clone(),

@@ -80,6 +80,7 @@ pub(super) fn lacks_fields_of(this: &Revision, other: &Revision) -> bool {
     })
 }
 
+/// All that one [`CrdMove`] needs. It owns its data, since the move runs in the background.
 pub struct Mover {
     pub api: Api,
     pub controller: String,

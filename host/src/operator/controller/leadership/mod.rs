@@ -32,6 +32,7 @@ const GRACE: Duration = Duration::from_secs(2);
 /// A slow disk must not hold up the next leader.
 const SAVE_TIMEOUT: Duration = Duration::from_millis(500);
 
+/// The part of a controller's task that exists only on the leader. Dropping it stops the workers.
 pub struct Leadership {
     host: Arc<HostContext>,
     /// The cache of the WasmControllers.

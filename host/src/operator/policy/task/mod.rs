@@ -23,7 +23,7 @@ use crate::operator::{
         audit::Auditor,
         board::{Board, Posting},
         rehearsal::Rehearsal,
-        serving::{Inputs, Serving},
+        serving::{ReadCaches, Serving},
     },
     report::Reporter,
     revisions::RevisionLoader,
@@ -44,10 +44,10 @@ pub struct PolicyTask {
     registrations: watch::Receiver<Option<BTreeMap<String, Registration>>>,
     revisions: RevisionLoader,
     /// The caches of the spec's reads.
-    inputs: Inputs,
+    inputs: ReadCaches,
     /// The caches of the reads that the status has in force. They differ from `inputs` only while a change
     /// to `spec.reads` is held back.
-    recorded_inputs: Inputs,
+    recorded_inputs: ReadCaches,
     series: Arc<Series>,
     reporter: Reporter,
     lacks: LackReporter,
@@ -145,8 +145,8 @@ impl PolicyTask {
             leading: host.leading.clone(),
             registrations: host.registrations.subscribe(),
             revisions: RevisionLoader::new(host.clone(), PluginType::Policy, wake.clone()),
-            inputs: Inputs::default(),
-            recorded_inputs: Inputs::default(),
+            inputs: ReadCaches::default(),
+            recorded_inputs: ReadCaches::default(),
             serving: Serving::new(host, object, &series, &wake),
             wake,
             series,
@@ -189,7 +189,7 @@ impl PolicyTask {
                 resource.name(),
                 &resource.spec,
                 Err(problem.clone()),
-                Inputs::default(),
+                ReadCaches::default(),
             );
         }
         self.awaited = None;

@@ -17,7 +17,7 @@ use crate::model::{
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Entry<'a> {
+struct ManagedFieldsEntry<'a> {
     #[serde(borrow)]
     manager: Cow<'a, str>,
     #[serde(borrow)]
@@ -29,10 +29,11 @@ struct Entry<'a> {
     fields: Option<&'a RawValue>,
 }
 
-pub struct ManagedFields<'a>(Vec<Entry<'a>>);
+/// The entries of one object's `managedFields`, which say who has written which fields. They borrow from its JSON.
+pub struct ManagedFields<'a>(Vec<ManagedFieldsEntry<'a>>);
 
 /// The field set that one manager has applied, as JSON.
-pub struct Applied<'a> {
+pub struct AppliedFields<'a> {
     /// The ownerReferences are left out, so that many objects have the same text.
     pub without_owners: String,
     pub owners: Option<&'a str>,
@@ -45,12 +46,13 @@ impl<'a> ManagedFields<'a> {
         Self(entries.unwrap_or_default())
     }
 
-    pub fn applied_by(&self, manager: &str) -> Option<Applied<'a>> {
-        let is_its_apply = |it: &&Entry<'_>| it.manager == manager && it.operation == "Apply";
+    pub fn applied_by(&self, manager: &str) -> Option<AppliedFields<'a>> {
+        let is_its_apply =
+            |it: &&ManagedFieldsEntry<'_>| it.manager == manager && it.operation == "Apply";
         let entry = self.0.iter().find(is_its_apply)?;
         let set: Fields<'a> = serde_json::from_str(entry.fields?.get()).ok()?;
         let Some(metadata) = set.get("f:metadata").copied() else {
-            return Some(Applied {
+            return Some(AppliedFields {
                 without_owners: entry.fields?.get().into(),
                 owners: None,
             });
@@ -61,14 +63,14 @@ impl<'a> ManagedFields<'a> {
         let metadata = to_raw_value(&metadata).ok()?;
         let mut set: Fields<'_> = set;
         set.insert("f:metadata".into(), &metadata);
-        Some(Applied {
+        Some(AppliedFields {
             without_owners: serde_json::to_string(&set).ok()?,
             owners,
         })
     }
 
     /// The entries of every manager that is not a [`marks::field_manager`].
-    fn foreign(&self) -> impl Iterator<Item = &Entry<'a>> {
+    fn foreign(&self) -> impl Iterator<Item = &ManagedFieldsEntry<'a>> {
         let entries = self.0.iter();
         entries.filter(|entry| !marks::is_field_manager(&entry.manager))
     }

@@ -82,6 +82,7 @@ pub struct Data {
 
 type Label = (Arc<str>, Box<str>);
 
+/// The object that an ownerReference names.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Owner {
     pub api_version: Arc<str>,
@@ -90,6 +91,7 @@ pub struct Owner {
     pub uid: Box<str>,
 }
 
+/// A field manager that has written to an object.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Manager {
     pub name: Arc<str>,
@@ -292,10 +294,10 @@ impl Data {
 
     pub fn status(&self) -> Value {
         #[derive(serde::Deserialize)]
-        struct Parts {
+        struct StatusOnly {
             status: Value,
         }
-        serde_json::from_str(&self.json.unpack()).map_or(Value::Null, |parts: Parts| parts.status)
+        serde_json::from_str(&self.json.unpack()).map_or(Value::Null, |it: StatusOnly| it.status)
     }
 
     pub fn label(&self, name: &str) -> Option<&str> {
@@ -326,7 +328,7 @@ impl Data {
     /// Whether its annotations match. An object without its content matches only an empty selector.
     pub fn matches_annotations(&self, selector: &Selector) -> bool {
         #[derive(serde::Deserialize)]
-        struct Parts {
+        struct MetadataOnly {
             metadata: Metadata,
         }
         #[derive(serde::Deserialize)]
@@ -337,7 +339,7 @@ impl Data {
         if selector.is_empty() {
             return true;
         }
-        let Ok(Parts { metadata }) = serde_json::from_str(&self.json.unpack()) else {
+        let Ok(MetadataOnly { metadata }) = serde_json::from_str(&self.json.unpack()) else {
             return false;
         };
         let annotations = metadata.annotations.unwrap_or_default();
