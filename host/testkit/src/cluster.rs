@@ -8,7 +8,9 @@ use std::{
 
 use serde_json::json;
 
-use crate::{Audit, Client, Process, Scratch, control_plane::ControlPlane, free_port, pool::Loan};
+use crate::{
+    Audit, Client, Process, Scratch, Signal, control_plane::ControlPlane, free_port, pool::Loan,
+};
 
 pub struct Cluster {
     /// A client with administrator rights.
@@ -116,6 +118,14 @@ impl Cluster {
         ]}});
         self.apply(canary);
         self.wait_gone("ConfigMap", "default/canary");
+    }
+
+    /// Freezes kube-controller-manager while `action` runs.
+    pub fn without_controllers(&self, action: impl FnOnce()) {
+        let controllers = self.controllers.as_ref().unwrap();
+        controllers.signal(Signal::STOP);
+        action();
+        controllers.signal(Signal::CONT);
     }
 
     /// Writes a kubeconfig and returns its path. `user` is `admin`, `host`, or `root-host`, which

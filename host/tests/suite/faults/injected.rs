@@ -24,6 +24,19 @@ const KINDS: [&str; 11] = [
     "Service",
     "Job",
 ];
+/// The host deletes the Namespace and the clean-up Job together, and the namespace controller empties the Namespace 5 s
+/// later. On a busy machine, a host that crashes in between would be back too late to delete the Job itself.
+fn leave_the_job_to_the_host(world: &World) {
+    eventually("the Namespace is deleted", || {
+        !world.keeps("Namespace", "env-shop-pr")
+    });
+    world.without_controllers(|| {
+        eventually("the Job is deleted", || {
+            !world.keeps("Job", "env-shop-pr/clean-up-1")
+        })
+    });
+}
+
 /// Creates, updates and deletes the environment, and returns a record of each phase. During each
 /// phase `meanwhile` runs on another thread, and must return once its flag is set.
 fn run_lifecycle(
@@ -48,6 +61,9 @@ fn run_lifecycle(
         }
         std::thread::scope(|scope| {
             scope.spawn(|| meanwhile(&proxy, &is_over));
+            if spec.is_none() {
+                scope.spawn(|| leave_the_job_to_the_host(world));
+            }
             let is_done = |it: &Value| {
                 if spec.is_some() {
                     condition(it, "Ready")["status"] == "True"
