@@ -3,8 +3,8 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 SHELL := /usr/bin/env bash
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-# A cluster test waits for about a third of its time.
-export RUST_TEST_THREADS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) * 3 / 2)))
+# A cluster test waits for much of its time, so more run at once than there are cores.
+export RUST_TEST_THREADS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 3)))
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 # The processors that the image and the archives are for. Only rustup has Rust's library for arm64.
