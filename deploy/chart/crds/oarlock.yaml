@@ -651,8 +651,8 @@ spec:
             properties:
               attempts:
                 description: |-
-                  The revisions whose rollouts began after the current revision's, but did not complete. A parent stays on
-                  such a revision if that revision has run a once child for it.
+                  Revisions that were tried after the current one, but did not finish rolling out. A parent stays on such a
+                  revision if that revision has already run a `once` child, such as a migration Job, for the parent.
                 items:
                   description: A revision that has reached some parents, and has not completed.
                   properties:
@@ -1450,7 +1450,7 @@ spec:
                     description: "Internal: hashes of the objects that the candidate would delete or recreate, or \"*\" for any object."
                     type: string
                   eligible:
-                    description: "Internal: hashes of some parents that would make good canaries."
+                    description: "Internal: hashes of the parents from which the host chooses the canary."
                     type: string
                   emptySteps:
                     description: How many steps selected no parent when the revision was rehearsed.
