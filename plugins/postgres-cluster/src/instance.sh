@@ -104,7 +104,7 @@ follow "$PRIMARY"
 chmod 700 "$PGDATA"
 postgres -c "listen_addresses=${LISTEN:-*}" -c unix_socket_directories= -c wal_keep_size=1GB -c wal_retrieve_retry_interval=1s &
 server=$!
-trap 'stop_server; exit' INT TERM
+trap 'stop_server; exit 0' INT TERM
 
 refusals=0
 while kill -0 "$server" 2>/dev/null; do

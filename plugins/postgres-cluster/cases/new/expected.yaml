@@ -1,3 +1,4 @@
+# oarlock format 3
 apiVersion: v1
 data:
   password: eXMzcGlwZjR4ZHkyazVlYnllaHptYmMyM3g0aGg1NHA=
@@ -115,7 +116,7 @@ data:
     chmod 700 "$PGDATA"
     postgres -c "listen_addresses=${LISTEN:-*}" -c unix_socket_directories= -c wal_keep_size=1GB -c wal_retrieve_retry_interval=1s &
     server=$!
-    trap 'stop_server; exit' INT TERM
+    trap 'stop_server; exit 0' INT TERM
 
     refusals=0
     while kill -0 "$server" 2>/dev/null; do
