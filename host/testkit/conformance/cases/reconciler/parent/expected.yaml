@@ -1,3 +1,4 @@
+# oarlock format 3
 apiVersion: conformance.test/v1
 kind: Script
 metadata:
@@ -9,6 +10,7 @@ spec:
   - call: request.parent-without-status
   - call: request.parent
   - call: request.parent-without-status
+  - call: response.delete-parent
   - call: response.set-status
 status:
   conditions:
