@@ -268,7 +268,7 @@ fn todays_host_takes_over_the_first_releases_fleet_and_changes_nothing() {
 }
 
 #[test]
-fn a_host_that_is_upgraded_before_its_crds_still_rolls_a_change_out() {
+fn a_host_that_is_upgraded_before_its_crds_serves_and_rolls_out_once_they_are_applied() {
     let release = Release::build("37523d6");
     let world = World::installed_from(&in_repo("deploy"));
     let apply_crds = |deploy: &str| {
@@ -284,13 +284,17 @@ fn a_host_that_is_upgraded_before_its_crds_still_rolls_a_change_out() {
 
     world.controller(giving("first"));
     world.plays("p", json!({}));
-    world.controller(giving("second"));
-    world.holds("shop/p", "second");
+    world.holds("shop/p", "first");
     assert_eq!(format(), Value::Null);
 
+    // The earlier CRD has no room for a rollout's state.
+    world.declare("puppet", giving("second"));
+    world.event("StatusRefused", "Oarlock's CRDs");
+    world.reconciled_again("p");
+    world.holds("shop/p", "first");
+
     apply_crds(&in_repo("deploy"));
-    world.controller(giving("third"));
-    world.holds("shop/p", "third");
+    world.holds("shop/p", "second");
     eventually("the format is stored", || format() == 3);
 }
 
