@@ -127,11 +127,13 @@ impl Args {
         // If a host has to clean up, make sure that one is running before anything is deleted.
         let is_webhook = resource.may_have_webhook();
         let needs_host = is_webhook || resource.object().has_finalizer(marks::RELEASE_PARENTS);
-        while needs_host && !self.force {
-            match host.look().await {
-                Liveness::Renewing => break,
-                Liveness::Stopped => bail!(no_host()),
-                Liveness::Held | Liveness::Vacant => tokio::time::sleep(POLL).await,
+        if needs_host && !self.force {
+            loop {
+                match host.look().await {
+                    Liveness::Renewing => break,
+                    Liveness::Stopped => bail!(no_host()),
+                    Liveness::Held | Liveness::Vacant => tokio::time::sleep(POLL).await,
+                }
             }
         }
 
