@@ -60,6 +60,8 @@ type Child struct {
 	Retain bool
 	// Once does not create it again after it has succeeded, until its content changes.
 	Once bool
+	// NeededByFinalize keeps it until Finalize is done, even if its parent is deleted in the foreground.
+	NeededByFinalize bool
 	// Ready, if set, replaces the host's judgement of whether it is ready.
 	Ready *bool
 	// After holds back its creation and its changes until these children are up to date and ready.

@@ -6,7 +6,7 @@ import (
 	"oarlock.dev/sdk/internal/abi"
 )
 
-//go:wasmexport oarlock:plugin/policy@1.1.0#evaluate
+//go:wasmexport oarlock:plugin/policy@1.2.0#evaluate
 func evaluate(review, verdict uint32) unsafe.Pointer {
 	return abi.CallEvaluate(review, verdict)
 }

@@ -6,7 +6,7 @@ import (
 	"oarlock.dev/sdk/internal/abi"
 )
 
-//go:wasmexport oarlock:plugin/reconciler@1.1.0#reconcile
+//go:wasmexport oarlock:plugin/reconciler@1.2.0#reconcile
 func reconcile(request, response uint32) unsafe.Pointer {
 	return abi.CallAnswerer("reconciler", abi.Reconcile, request, response)
 }

@@ -7,10 +7,10 @@ pub mod imports {
     wit_bindgen::generate!({
         path: "wit",
         inline: "package oarlock:sdk; world imports {
-            import oarlock:plugin/context@1.1.0;
-            import oarlock:plugin/files@1.1.0;
-            import oarlock:plugin/reconciliation@1.1.0;
-            import oarlock:plugin/admission@1.1.0;
+            import oarlock:plugin/context@1.2.0;
+            import oarlock:plugin/files@1.2.0;
+            import oarlock:plugin/reconciliation@1.2.0;
+            import oarlock:plugin/admission@1.2.0;
         }",
         world: "oarlock:sdk/imports",
         generate_all,
@@ -29,7 +29,7 @@ macro_rules! exports {
                 path: "wit",
                 inline: $inline,
                 world: $world,
-                with: { "oarlock:plugin/types@1.1.0": crate::bindings::imports::oarlock::plugin::types, $($with)* },
+                with: { "oarlock:plugin/types@1.2.0": crate::bindings::imports::oarlock::plugin::types, $($with)* },
                 generate_all,
                 pub_export_macro: true,
                 export_macro_name: $export,
@@ -39,15 +39,15 @@ macro_rules! exports {
 }
 
 exports! {
-    metadata "export_metadata" "oarlock:sdk-metadata/with-metadata" "package oarlock:sdk-metadata; world with-metadata { export oarlock:plugin/metadata@1.1.0; }" {}
-    reconciler "export_reconciler" "oarlock:sdk-reconciler/with-reconciler" "package oarlock:sdk-reconciler; world with-reconciler { export oarlock:plugin/reconciler@1.1.0; }" {
-        "oarlock:plugin/reconciliation@1.1.0": crate::bindings::imports::oarlock::plugin::reconciliation,
+    metadata "export_metadata" "oarlock:sdk-metadata/with-metadata" "package oarlock:sdk-metadata; world with-metadata { export oarlock:plugin/metadata@1.2.0; }" {}
+    reconciler "export_reconciler" "oarlock:sdk-reconciler/with-reconciler" "package oarlock:sdk-reconciler; world with-reconciler { export oarlock:plugin/reconciler@1.2.0; }" {
+        "oarlock:plugin/reconciliation@1.2.0": crate::bindings::imports::oarlock::plugin::reconciliation,
     }
-    finalizer "export_finalizer" "oarlock:sdk-finalizer/with-finalizer" "package oarlock:sdk-finalizer; world with-finalizer { export oarlock:plugin/finalizer@1.1.0; }" {
-        "oarlock:plugin/reconciliation@1.1.0": crate::bindings::imports::oarlock::plugin::reconciliation,
+    finalizer "export_finalizer" "oarlock:sdk-finalizer/with-finalizer" "package oarlock:sdk-finalizer; world with-finalizer { export oarlock:plugin/finalizer@1.2.0; }" {
+        "oarlock:plugin/reconciliation@1.2.0": crate::bindings::imports::oarlock::plugin::reconciliation,
     }
-    converter "export_converter" "oarlock:sdk-converter/with-converter" "package oarlock:sdk-converter; world with-converter { export oarlock:plugin/converter@1.1.0; }" {}
-    policy "export_policy" "oarlock:sdk-policy/with-policy" "package oarlock:sdk-policy; world with-policy { export oarlock:plugin/policy@1.1.0; }" {
-        "oarlock:plugin/admission@1.1.0": crate::bindings::imports::oarlock::plugin::admission,
+    converter "export_converter" "oarlock:sdk-converter/with-converter" "package oarlock:sdk-converter; world with-converter { export oarlock:plugin/converter@1.2.0; }" {}
+    policy "export_policy" "oarlock:sdk-policy/with-policy" "package oarlock:sdk-policy; world with-policy { export oarlock:plugin/policy@1.2.0; }" {
+        "oarlock:plugin/admission@1.2.0": crate::bindings::imports::oarlock::plugin::admission,
     }
 }

@@ -29,6 +29,7 @@ pub struct Child {
     create_only: bool,
     retain: bool,
     once: bool,
+    needed_by_finalize: bool,
     ready: Option<bool>,
     after: Vec<ChildId>,
     update_after: Vec<ChildId>,
@@ -43,6 +44,7 @@ impl Child {
             create_only: false,
             retain: false,
             once: false,
+            needed_by_finalize: false,
             ready: None,
             after: Vec::new(),
             update_after: Vec::new(),
@@ -94,6 +96,13 @@ impl Child {
         self
     }
 
+    /// This child stays until `finalize` is done, even if its parent is deleted in the foreground.
+    /// The host deletes it afterwards, and prunes it like any other child.
+    pub fn needed_by_finalize(&mut self) -> &mut Self {
+        self.needed_by_finalize = true;
+        self
+    }
+
     /// Overrides the host's judgement of whether this child is ready. It takes effect once the
     /// child exists and is up to date.
     pub fn set_ready(&mut self, ready: bool) -> &mut Self {
@@ -129,6 +138,9 @@ impl Child {
         }
         if self.once {
             handle.once();
+        }
+        if self.needed_by_finalize {
+            handle.needed_by_finalize();
         }
         if let Some(ready) = self.ready {
             handle.set_ready(ready);

@@ -8,28 +8,28 @@ import (
 	"oarlock.dev/sdk"
 )
 
-//go:wasmimport oarlock:plugin/admission@1.1.0 [resource-drop]review
+//go:wasmimport oarlock:plugin/admission@1.2.0 [resource-drop]review
 func dropReview(review uint32)
 
-//go:wasmimport oarlock:plugin/admission@1.1.0 [resource-drop]verdict
+//go:wasmimport oarlock:plugin/admission@1.2.0 [resource-drop]verdict
 func dropVerdict(verdict uint32)
 
-//go:wasmimport oarlock:plugin/admission@1.1.0 [method]review.object
+//go:wasmimport oarlock:plugin/admission@1.2.0 [method]review.object
 func reviewObject(review uint32, result unsafe.Pointer)
 
-//go:wasmimport oarlock:plugin/admission@1.1.0 [method]review.old-object
+//go:wasmimport oarlock:plugin/admission@1.2.0 [method]review.old-object
 func reviewOldObject(review uint32, result unsafe.Pointer)
 
-//go:wasmimport oarlock:plugin/admission@1.1.0 [method]review.attributes
+//go:wasmimport oarlock:plugin/admission@1.2.0 [method]review.attributes
 func reviewAttributes(review uint32, result unsafe.Pointer)
 
-//go:wasmimport oarlock:plugin/admission@1.1.0 [method]verdict.deny
+//go:wasmimport oarlock:plugin/admission@1.2.0 [method]verdict.deny
 func deny(verdict uint32, message string, hasField bool, field string)
 
-//go:wasmimport oarlock:plugin/admission@1.1.0 [method]verdict.warn
+//go:wasmimport oarlock:plugin/admission@1.2.0 [method]verdict.warn
 func warn(verdict uint32, message string)
 
-//go:wasmimport oarlock:plugin/admission@1.1.0 [method]verdict.replace
+//go:wasmimport oarlock:plugin/admission@1.2.0 [method]verdict.replace
 func replace(verdict uint32, object string)
 
 // CallEvaluate is the body of the export evaluate.

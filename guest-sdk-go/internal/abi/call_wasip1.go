@@ -86,7 +86,7 @@ func notRegistered(name string) error {
 	return fmt.Errorf("the package %s is imported, but its Register is not called in init", name)
 }
 
-//go:wasmexport oarlock:plugin/metadata@1.1.0#describe
+//go:wasmexport oarlock:plugin/metadata@1.2.0#describe
 func describe() unsafe.Pointer {
 	var encoded []byte
 	err := guard(func() error {

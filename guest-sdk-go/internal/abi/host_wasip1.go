@@ -7,31 +7,31 @@ import (
 	"oarlock.dev/sdk"
 )
 
-//go:wasmimport oarlock:plugin/context@1.1.0 config
+//go:wasmimport oarlock:plugin/context@1.2.0 config
 func config(result unsafe.Pointer)
 
-//go:wasmimport oarlock:plugin/context@1.1.0 get
+//go:wasmimport oarlock:plugin/context@1.2.0 get
 func get(apiVersion, kind string, hasNamespace bool, namespace, name string, result unsafe.Pointer)
 
-//go:wasmimport oarlock:plugin/context@1.1.0 select
+//go:wasmimport oarlock:plugin/context@1.2.0 select
 func selectObjects(apiVersion, kind string, hasNamespace bool, namespace, selector string, result unsafe.Pointer)
 
-//go:wasmimport oarlock:plugin/context@1.1.0 cluster
+//go:wasmimport oarlock:plugin/context@1.2.0 cluster
 func cluster(result unsafe.Pointer)
 
-//go:wasmimport oarlock:plugin/context@1.1.0 now
+//go:wasmimport oarlock:plugin/context@1.2.0 now
 func now() int64
 
-//go:wasmimport oarlock:plugin/context@1.1.0 random-bytes
+//go:wasmimport oarlock:plugin/context@1.2.0 random-bytes
 func randomBytes(length uint32, result unsafe.Pointer)
 
-//go:wasmimport oarlock:plugin/context@1.1.0 log
+//go:wasmimport oarlock:plugin/context@1.2.0 log
 func log(level uint32, message string)
 
-//go:wasmimport oarlock:plugin/files@1.1.0 paths
+//go:wasmimport oarlock:plugin/files@1.2.0 paths
 func filePaths(result unsafe.Pointer)
 
-//go:wasmimport oarlock:plugin/files@1.1.0 read
+//go:wasmimport oarlock:plugin/files@1.2.0 read
 func readFile(path string, result unsafe.Pointer)
 
 // host is the real host, reached through the module's imports.

@@ -9,61 +9,64 @@ import (
 	"oarlock.dev/sdk"
 )
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [resource-drop]request
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [resource-drop]request
 func dropRequest(request uint32)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [resource-drop]response
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [resource-drop]response
 func dropResponse(response uint32)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]child.recreate
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]child.recreate
 func childRecreate(child uint32)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]child.create-only
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]child.create-only
 func childCreateOnly(child uint32)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]child.retain
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]child.retain
 func childRetain(child uint32)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]child.once
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]child.once
 func childOnce(child uint32)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]child.set-ready
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]child.needed-by-finalize
+func childNeededByFinalize(child uint32)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]child.set-ready
 func childSetReady(child uint32, ready bool)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]child.after
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]child.after
 func childAfter(child, other uint32)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]child.update-after
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]child.update-after
 func childUpdateAfter(child, other uint32)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.add-child
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]response.add-child
 func addChild(response uint32, manifest string) uint32
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.keep-child
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]response.keep-child
 func keepChild(response uint32, apiVersion, kind string, hasNamespace bool, namespace, name string) uint32
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.delete-child
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]response.delete-child
 func deleteChild(response uint32, apiVersion, kind string, hasNamespace bool, namespace, name string)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.set-status
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]response.set-status
 func setStatus(response uint32, status string)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.set-condition
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]response.set-condition
 func setCondition(response uint32, name string, status uint32, reason, message string)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.emit-event
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]response.emit-event
 func emitEvent(response uint32, isWarning bool, reason, message string)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.set-parent-label
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]response.set-parent-label
 func setParentLabel(response uint32, key, value string)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.set-parent-annotation
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]response.set-parent-annotation
 func setParentAnnotation(response uint32, key, value string)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.delete-parent
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]response.delete-parent
 func deleteParent(response uint32)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]response.requeue-after
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]response.requeue-after
 func requeueAfter(response uint32, milliseconds int64)
 
 // CallAnswerer is the body of the exports reconcile and finalize. name is the SDK package that has the
@@ -130,6 +133,9 @@ func sendOptions(handle uint32, child *oarlock.Child) {
 	}
 	if child.Once {
 		childOnce(handle)
+	}
+	if child.NeededByFinalize {
+		childNeededByFinalize(handle)
 	}
 	if child.Ready != nil {
 		childSetReady(handle, *child.Ready)

@@ -7,28 +7,28 @@ import (
 	"oarlock.dev/sdk"
 )
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]request.parent
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]request.parent
 func requestParent(request uint32, result unsafe.Pointer)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]request.parent-without-status
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]request.parent-without-status
 func requestParentWithoutStatus(request uint32, result unsafe.Pointer)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]request.child-field
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]request.child-field
 func requestChildField(request uint32, apiVersion, kind string, hasNamespace bool, namespace, name, pointer string, result unsafe.Pointer)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]request.children
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]request.children
 func requestChildren(request uint32, result unsafe.Pointer)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]observed-child.target
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]observed-child.target
 func observedTarget(observed uint32, result unsafe.Pointer)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]observed-child.object
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]observed-child.object
 func observedObject(observed uint32, result unsafe.Pointer)
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]observed-child.ready
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]observed-child.ready
 func observedReady(observed uint32) bool
 
-//go:wasmimport oarlock:plugin/reconciliation@1.1.0 [method]observed-child.failed
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]observed-child.failed
 func observedFailed(observed uint32) bool
 
 // hostRequest is the handle of the host's request.

@@ -174,6 +174,7 @@ impl Scenario {
                 }
                 if parent.key.can_own(&child.key)
                     && metadata["annotations"][marks::RETAIN] != "true"
+                    && metadata["annotations"][marks::NEEDED_BY_FINALIZE] != "true"
                 {
                     metadata["ownerReferences"] =
                         json!([oarlock_core::children::owner_reference(&parent)]);

@@ -251,16 +251,17 @@ fn replaces_finished_run(step: &Step) -> bool {
 /// rest. `today` is the current revision's plan, and `pending` holds that plan's changes.
 fn compare_with_current(changes: &mut Vec<Change>, today: &Plan, pending: &[Change]) {
     let wanted: HashMap<_, _> = today.steps.iter().map(|step| (&step.key, step)).collect();
+    let content = |change: &Change| change.after.as_ref().map(unmarked);
     let pending_after: BTreeMap<_, _> = pending
         .iter()
-        .map(|change| ((&change.key, change.verb, change.is_held), &change.after))
+        .map(|change| ((&change.key, change.verb, change.is_held), content(change)))
         .collect();
     // An adoption is never dropped. A new grant may be its cause, and both revisions were decided
     // under that grant.
     changes.retain(|change| {
         change.verb == Verb::Adopt
             || pending_after.get(&(&change.key, change.verb, change.is_held))
-                != Some(&&change.after)
+                != Some(&content(change))
     });
     // Set `before` on each change. Drop an update if the current revision ignores some of the child's fields and the
     // two manifests are equal apart from their marks.

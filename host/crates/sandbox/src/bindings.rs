@@ -4,10 +4,10 @@
 wasmtime::component::bindgen!({
     path: "wit",
     interfaces: "
-        import oarlock:plugin/context@1.1.0;
-        import oarlock:plugin/files@1.1.0;
-        import oarlock:plugin/reconciliation@1.1.0;
-        import oarlock:plugin/admission@1.1.0;
+        import oarlock:plugin/context@1.2.0;
+        import oarlock:plugin/files@1.2.0;
+        import oarlock:plugin/reconciliation@1.2.0;
+        import oarlock:plugin/admission@1.2.0;
     ",
     imports: { default: trappable },
 });
@@ -18,7 +18,7 @@ use wasmtime::component::{ComponentType, Lift};
 
 pub const PACKAGE: &str = "oarlock:plugin";
 /// Must equal the package's version in `wit/`. CONTRIBUTING.md says how to raise it.
-pub const VERSION: semver::Version = semver::Version::new(1, 1, 0);
+pub const VERSION: semver::Version = semver::Version::new(1, 2, 0);
 
 /// The result of `finalize`. It is declared here because no bindings are generated for exports.
 #[derive(Clone, Copy, PartialEq, ComponentType, Lift)]

@@ -162,6 +162,11 @@ impl wit::HostChild for CallState {
         Ok(())
     }
 
+    fn needed_by_finalize(&mut self, child: Resource<Child>) -> Result<()> {
+        self.options_mut(&child)?.needed_by_finalize = true;
+        Ok(())
+    }
+
     fn set_ready(&mut self, child: Resource<Child>, ready: bool) -> Result<()> {
         self.options_mut(&child)?.ready = Some(ready);
         Ok(())

@@ -2,9 +2,9 @@
 // They are plain functions: one that is async or a generator fails the call.
 
 // @ts-expect-error The host provides this module.
-import * as host from "oarlock:plugin/context@1.1.0";
+import * as host from "oarlock:plugin/context@1.2.0";
 // @ts-expect-error The host provides this module.
-import * as files from "oarlock:plugin/files@1.1.0";
+import * as files from "oarlock:plugin/files@1.2.0";
 
 /**
  * The sorted paths of the files that `oarlock pack` has put in the module. Call it in a function, not on import.
@@ -79,6 +79,7 @@ export function log(level, message) {
  * @property {boolean} [createOnly]
  * @property {boolean} [retain]
  * @property {boolean} [once] When it has succeeded, it is created again only for new content.
+ * @property {boolean} [neededByFinalize] It stays until `finalize` is done, however its parent is deleted.
  * @property {boolean} [ready]
  */
 
@@ -338,7 +339,7 @@ function answer(logic, request, out) {
     handles.set(it, it.keep ? out.keepChild(it.keep.target) : out.addChild(JSON.stringify(it.manifest)));
   }
   for (const [it, handle] of handles) {
-    for (const option of ["recreate", "createOnly", "retain", "once"]) {
+    for (const option of ["recreate", "createOnly", "retain", "once", "neededByFinalize"]) {
       if (it[option]) handle[option]();
     }
     for (const order of ["after", "updateAfter"]) {

@@ -176,11 +176,13 @@ class Child:
     kept: bool = False
     #: If it disappears after it has succeeded, it is created again only when its manifest changes.
     once: bool = False
+    #: It stays until `finalize` is done, even if its parent is deleted in the foreground.
+    needed_by_finalize: bool = False
 
     def _send_options(self, handles: dict["Child", Any]) -> None:
         """Passes the options to the host. `handles` has the host's handle of each child so far."""
         handle = handles[self]
-        for option in ("recreate", "create_only", "retain", "once"):
+        for option in ("recreate", "create_only", "retain", "once", "needed_by_finalize"):
             if getattr(self, option):
                 getattr(handle, option)()
         if self.ready is not None:

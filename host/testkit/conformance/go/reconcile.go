@@ -91,6 +91,8 @@ func setOption(children []*oarlock.Child, step Step) error {
 		child.UpdateAfter = append(child.UpdateAfter, children[step.Index])
 	case "child.retain":
 		child.Retain = true
+	case "child.needed-by-finalize":
+		child.NeededByFinalize = true
 	case "child.once":
 		child.Once = true
 	case "child.set-ready":

@@ -187,6 +187,8 @@ function option(child, children, step) {
       return { updateAfter: [...(child.updateAfter ?? []), children[step.index]] };
     case "child.retain":
       return { retain: true };
+    case "child.needed-by-finalize":
+      return { neededByFinalize: true };
     case "child.once":
       return { once: true };
     case "child.set-ready":

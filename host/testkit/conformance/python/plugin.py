@@ -125,6 +125,8 @@ def set_option(response: Response, step: Object) -> None:
             child.update_after = [*child.update_after, response.children[step["index"]]]
         case "child.retain":
             child.retain = True
+        case "child.needed-by-finalize":
+            child.needed_by_finalize = True
         case "child.once":
             child.once = True
         case "child.set-ready":

@@ -340,3 +340,127 @@ fn a_parent_that_goes_without_waiting_for_its_finalizer_takes_its_unretained_chi
         }
     });
 }
+
+fn needed(child: Value) -> Value {
+    with_option(child, "neededByFinalize")
+}
+
+#[test]
+fn a_child_that_finalize_needs_outlasts_a_foreground_deletion_and_goes_afterwards() {
+    let mut world = World::new();
+    world.start_controllers();
+    let _host = world.host();
+    let kinds = rules(&["ConfigMap", "Pod", "PersistentVolumeClaim"]);
+    world.controller(finalizing(json!({"children": kinds})));
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    let pod = merged(pod_spec("a"), json!({"spec": {"volumes": volumes}}));
+    let database = with_option(child("Pod", "database", pod), "ready");
+    let finalize =
+        json!({"children": [child("Pod", "clean-up", pod_spec("a"))], "until": "clean-up"});
+    let script = |first: Value, second: Value| json!({"children": [first, second, claim("data", "1Gi"), config_map("plain", "")], "finalize": finalize});
+    let is_owned =
+        |kind: &str, name: &str| world.get(kind, name)["metadata"]["ownerReferences"].is_array();
+
+    world.plays("p", script(database.clone(), needed(config_map("a", ""))));
+    assert!(is_owned("Pod", "shop/database") && !is_owned("ConfigMap", "shop/a"));
+    world.plays("p", script(needed(database), config_map("a", "")));
+    assert!(!is_owned("Pod", "shop/database") && is_owned("ConfigMap", "shop/a"));
+    let kept = json!({"keep": merged(rule("Pod"), json!({"name": "database"}))});
+    world.plays(
+        "p",
+        script(with_option(kept, "ready"), needed(config_map("b", ""))),
+    );
+    world.wait_gone("ConfigMap", "shop/a");
+
+    world.delete_with("Puppet", "shop/p", "Foreground");
+    world.unready("Puppet", "shop/p", "Deleting", "Pod shop/clean-up");
+    assert!(!world.has("ConfigMap", "shop/plain"));
+    let lasting = [
+        ("Pod", "shop/database"),
+        ("PersistentVolumeClaim", "shop/data"),
+        ("ConfigMap", "shop/b"),
+    ];
+    assert!(lasting.iter().all(|(kind, name)| world.keeps(kind, name)));
+    world.set_pod_ready("shop/clean-up");
+    world.wait_gone("Puppet", "shop/p");
+    assert!(!lasting.iter().any(|(kind, name)| world.has(kind, name)));
+}
+
+#[test]
+fn a_child_that_finalize_needs_is_pruned_and_deleted_as_usual_and_orphaned_even_with_no_host() {
+    let mut world = World::new();
+    world.start_controllers();
+    let mut host = world.host();
+    world.controller(json!({}));
+    let script = json!({"children": [needed(config_map("$name", ""))]});
+    for name in ["pruned", "hasty", "orphaned", "deleted"] {
+        world.plays(name, script.clone());
+        assert_eq!(
+            finalizers(&world, &format!("shop/{name}")),
+            json!([FINALIZER])
+        );
+    }
+    let retained = with_option(needed(config_map("retained", "")), "retain");
+    world.plays("pruned", json!({"children": [retained]}));
+    world.wait_gone("ConfigMap", "shop/pruned");
+    world.wait("Puppet", "shop/pruned", |it| {
+        it["metadata"]["finalizers"].is_null()
+    });
+
+    // A paused parent does not get its finalizer back.
+    let paused = |value: Value| json!({"metadata": {"annotations": {"oarlock.dev/paused": value}, "finalizers": ["example.com/hold"]}});
+    world.patch("Puppet", "shop/hasty", paused(json!("true")));
+    world.delete("Puppet", "shop/hasty");
+    world.patch("Puppet", "shop/hasty", paused(Value::Null));
+    world.patch(
+        "Puppet",
+        "shop/hasty",
+        json!({"metadata": {"finalizers": null}}),
+    );
+    world.wait_gone("ConfigMap", "shop/hasty");
+
+    host.process.stop();
+    world.delete_with("Puppet", "shop/orphaned", "Orphan");
+    world.delete("Puppet", "shop/deleted");
+    world.wait("Puppet", "shop/orphaned", |it| {
+        it["metadata"]["finalizers"] == json!([FINALIZER])
+    });
+    let _host = world.host();
+    world.wait_gone("Puppet", "shop/orphaned");
+    world.wait_gone("Puppet", "shop/deleted");
+    assert!(world.keeps("ConfigMap", "shop/orphaned") && !world.has("ConfigMap", "shop/deleted"));
+}
+
+#[test]
+fn a_child_with_an_operators_finalizer_goes_while_the_operator_is_still_there() {
+    let world = World::new();
+    let _host = world.host();
+    world.controller(finalizing(json!({"children": anywhere()})));
+    let operator = with_option(child("Pod", "$name", pod_spec("a")), "ready");
+    let set_finalizers = |name: &str, names: Value| {
+        world.patch(
+            "ConfigMap",
+            name,
+            json!({"metadata": {"finalizers": names}}),
+        )
+    };
+    for name in ["pruned", "deleted"] {
+        let key = format!("shop/{name}");
+        world.plays(
+            name,
+            json!({"children": [operator, config_map("$name", "")]}),
+        );
+        set_finalizers(&key, json!(["example.com/operator"]));
+        world.reconciled_again(name);
+        if name == "pruned" {
+            world.script(name, json!({}));
+        } else {
+            world.delete("Puppet", &key);
+        }
+        eventually("its deletion begins", || !world.keeps("ConfigMap", &key));
+        world.reconciled_again(name);
+        assert!(world.keeps("Pod", &key));
+        set_finalizers(&key, Value::Null);
+        world.wait_gone("Pod", &key);
+    }
+}

@@ -25,7 +25,7 @@ fn bad_modules() -> Vec<(Vec<u8>, &'static str)> {
         ),
         (
             importing("oarlock:plugin/context@1.7.0"),
-            "newer than this host's 1.1.0; upgrade Oarlock",
+            "newer than this host's 1.2.0; upgrade Oarlock",
         ),
         (vec![0x1f, 0x8b, 8, 0], "its gzip data is cut short"),
     ]

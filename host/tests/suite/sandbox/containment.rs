@@ -147,13 +147,13 @@ fn hoarder(pages: u32, slots: u32, imports: &str) -> Vec<u8> {
     ));
     let mut module = wat::parse_str(format!(
         r#"(module {imports}
-            (import "oarlock:plugin/reconciliation@1.1.0" "[resource-drop]request" (func $request (param i32)))
-            (import "oarlock:plugin/reconciliation@1.1.0" "[resource-drop]response" (func $response (param i32)))
+            (import "oarlock:plugin/reconciliation@1.2.0" "[resource-drop]request" (func $request (param i32)))
+            (import "oarlock:plugin/reconciliation@1.2.0" "[resource-drop]response" (func $response (param i32)))
             (memory (export "memory") 1) {declared}
             (data (i32.const 0) "\08\00\00\00\0c\00\00\00{{\"name\":\"h\"}}")
             (func (export "cabi_realloc") (param i32 i32 i32 i32) (result i32) i32.const 1024)
-            (func (export "oarlock:plugin/metadata@1.1.0#describe") (result i32) i32.const 0)
-            (func (export "oarlock:plugin/reconciler@1.1.0#reconcile") (param i32 i32) (result i32)
+            (func (export "oarlock:plugin/metadata@1.2.0#describe") (result i32) i32.const 0)
+            (func (export "oarlock:plugin/reconciler@1.2.0#reconcile") (param i32 i32) (result i32)
                 {grown} (call $request (local.get 0)) (call $response (local.get 1)) i32.const 64))"#
     ))
     .unwrap();

@@ -1,9 +1,9 @@
 //! The order among the children of one answer.
 
-use crate::model::Object;
+use crate::model::{Object, pods};
 
 /// Of the children that are to be deleted, returns those to delete first: the ones that come last
-/// in the creation order.
+/// in the creation order, and among these the ones that [await a controller](awaits_controller).
 ///
 /// A PersistentVolumeClaim or PersistentVolume that is being deleted does not hold back other
 /// children, because Kubernetes keeps it until the Pods that use it are gone.
@@ -13,12 +13,31 @@ pub fn first_to_go<'a>(
     let awaits_users = |child: &Object| {
         child.deleting && (child.key.kind.is_volume_claim() || child.key.kind.is_volume())
     };
-    let highest_order = children
+    let rank = |child: &Object| (child.order(), awaits_controller(child));
+    let highest_rank = children
         .clone()
         .filter(|child| !awaits_users(child))
-        .map(|child| child.order())
+        .map(rank)
         .max();
-    children.filter(move |child| Some(child.order()) == highest_order || awaits_users(child))
+    children.filter(move |child| Some(rank(child)) == highest_rank || awaits_users(child))
+}
+
+/// Whether the child cannot go until a controller that is no part of Kubernetes removes a finalizer. That controller,
+/// and its rights, may be among the other children. A workload does not count, since it may be that controller.
+fn awaits_controller(child: &Object) -> bool {
+    !pods::is_workload(&child.key.kind) && child.finalizers.iter().any(|it| !is_of_kubernetes(it))
+}
+
+/// Whether a finalizer has one of the names, or is in one of the domains, that Kubernetes reserves.
+fn is_of_kubernetes(finalizer: &str) -> bool {
+    let domain = finalizer.split('/').next().unwrap_or_default();
+    let is_within = |reserved: &str| {
+        let subdomain = domain.strip_suffix(reserved);
+        subdomain.is_some_and(|it| it.is_empty() || it.ends_with('.'))
+    };
+    matches!(finalizer, "kubernetes" | "orphan" | "foregroundDeletion")
+        || is_within("kubernetes.io")
+        || is_within("k8s.io")
 }
 
 /// For each node, the length of the longest chain before it. `before[n]` lists the nodes that come
@@ -64,7 +83,54 @@ pub fn depths(before: &[Vec<usize>]) -> Result<Vec<u32>, usize> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+    use crate::model::marks;
+
+    fn child(kind: &str, name: &str, order: u32, finalizers: &[&str]) -> Object {
+        let annotations = json!({
+            marks::IDENTITY: format!("{kind}/shop/{name}"),
+            marks::PARENT: "Thing.x.example/shop/p",
+            marks::ORDER: order.to_string(),
+        });
+        let metadata = json!({"namespace": "shop", "name": name, "annotations": annotations, "finalizers": finalizers});
+        Object::parse(json!({"apiVersion": "v1", "kind": kind, "metadata": metadata})).unwrap()
+    }
+
+    fn first(children: &[Object]) -> Vec<&str> {
+        let first = first_to_go(children.iter());
+        first.map(|child| &*child.key.name).collect()
+    }
+
+    #[test]
+    fn a_child_with_another_controllers_finalizer_goes_before_its_equals() {
+        for (finalizer, goes_first) in [
+            ("example.com/clean-up", true),
+            ("finalizers.fluxcd.io", true),
+            ("cluster.cluster.x-k8s.io", true),
+            ("example.com/kubernetes.io", true),
+            ("kubernetes.io/pvc-protection", false),
+            ("service.kubernetes.io/load-balancer-cleanup", false),
+            ("customresourcecleanup.apiextensions.k8s.io", false),
+            ("foregroundDeletion", false),
+        ] {
+            let children = [
+                child("ConfigMap", "a", 0, &[finalizer]),
+                child("ConfigMap", "b", 0, &[]),
+            ];
+            let expected = if goes_first { &["a"][..] } else { &["a", "b"] };
+            assert_eq!(first(&children), expected, "{finalizer}");
+        }
+    }
+
+    #[test]
+    fn a_finalizer_does_not_outrank_the_order_or_count_on_a_workload() {
+        let held = || child("ConfigMap", "held", 0, &["example.com/a"]);
+        assert_eq!(first(&[held(), child("Pod", "later", 1, &[])]), ["later"]);
+        let operator = child("Pod", "operator", 0, &["example.com/b"]);
+        assert_eq!(first(&[held(), operator]), ["held"]);
+    }
 
     #[test]
     fn depth_is_the_longest_chain() {

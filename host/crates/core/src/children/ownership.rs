@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
-use crate::model::{Grant, GroupKind, Health, Object, ObjectKey, OwnNamespaces, View, marks};
+use crate::model::{
+    Grant, GroupKind, Health, Object, ObjectKey, OwnNamespaces, View, fields::items, marks,
+};
 
 /// How an observed object belongs to a parent.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -142,6 +144,20 @@ pub(super) fn containers_of(key: &ObjectKey, content: &Value, view: &dyn View) -
         ),
         of("v1", "PersistentVolume", volume.unwrap_or_default()),
     ]
+}
+
+/// The keys of the PersistentVolumeClaims that a Pod, or the Pods of a workload, mount. A deletion in the foreground
+/// waits for such a claim, and the claim waits for those Pods.
+pub(super) fn claims_of(key: &ObjectKey, content: &Value) -> Vec<ObjectKey> {
+    let pod = match key.kind.is_pod() {
+        true => content,
+        false => &content["spec"]["template"],
+    };
+    let kind = GroupKind::new("v1", "PersistentVolumeClaim");
+    items(&pod["spec"]["volumes"])
+        .filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
+        .map(|name| ObjectKey::new(kind.clone(), &key.namespace, name))
+        .collect()
 }
 
 /// How the object belongs to the parent, if it does. A controller ownerReference decides. The marks

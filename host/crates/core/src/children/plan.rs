@@ -1,6 +1,6 @@
 //! Defines the [`Plan`], and builds it by comparing a checked answer with the observed children.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use super::{
     check::Wanted,
     once,
     once::Successes,
-    ownership::{containers_of, is_container},
+    ownership::{claims_of, containers_of, is_container},
     sharing,
     status::PluginStatus,
     step::{ChildState, OwnershipPatch, Step, StepInputs, Write},
@@ -120,16 +120,18 @@ impl Plan {
             }
         }
 
-        // The parent needs a finalizer if the plugin has clean-up to do, or if a child cannot have
-        // an ownerReference and so would be missed by the garbage collector.
-        let wanted = plan
-            .steps
-            .iter()
-            .filter(|step| !step.marks.retain)
-            .map(|step| &step.key);
-        let mut to_remove = wanted.chain(context.family.removable().map(|child| &child.key));
-        let needs_finalizer =
-            context.finalizes || to_remove.any(|key| !context.parent.key.can_own(key));
+        // The parent needs a finalizer if the plugin has clean-up to do, or if a child has no
+        // ownerReference and so would be missed by the garbage collector.
+        let parent = &context.parent.key;
+        let will_be_missed = |step: &Step| {
+            step.marks.needed_by_finalize || (!step.marks.retain && !parent.can_own(&step.key))
+        };
+        let needs_finalizer = context.finalizes
+            || plan.steps.iter().any(will_be_missed)
+            || context
+                .family
+                .removable()
+                .any(|child| !child.is_collected_with(parent));
         plan.add_finalizer = needs_finalizer && !has_finalizer;
         plan.edit.remove_finalizer = has_finalizer && !needs_finalizer;
         plan.add_anchor = needs_finalizer && plan.lacks_anchor(context);
@@ -197,6 +199,7 @@ impl Plan {
         };
         let mut children = checked.children;
         note_retained_contents(&mut children, context);
+        note_needs_of_finalize(&mut children, context);
         let mut steps: Vec<_> = children
             .iter_mut()
             .map(|wanted| Step::new(wanted, context, &inputs))
@@ -325,6 +328,38 @@ fn note_retained_contents(children: &mut [Wanted], context: PlanContext<'_>) {
         .collect();
     for child in children {
         child.contains_retained = containers.contains(&child.key);
+    }
+}
+
+/// Gives the option `needed_by_finalize` to each kept child that has its mark, and to each child without which a child
+/// with the option cannot last.
+fn note_needs_of_finalize(children: &mut [Wanted], context: PlanContext<'_>) {
+    let live = |child: &Wanted| context.family.get(&child.key).map(|(object, _)| object);
+    let is_needed = |child: &&Wanted| {
+        let is_kept_with_mark =
+            child.manifest.is_none() && live(child).is_some_and(|it| it.is_needed_by_finalize());
+        !child.options.retain && (child.options.needed_by_finalize || is_kept_with_mark)
+    };
+    let mut unvisited: Vec<_> = children.iter().filter(is_needed).collect();
+    if unvisited.is_empty() {
+        return;
+    }
+
+    let by_key: HashMap<_, _> = children.iter().map(|child| (&child.key, child)).collect();
+    let mut needed = HashSet::new();
+    while let Some(child) = unvisited.pop() {
+        if !needed.insert(child.key.clone()) {
+            continue;
+        }
+        let live_content = live(child).map(|object| object.value());
+        for content in child.manifest.iter().chain(&live_content) {
+            let mut keys = containers_of(&child.key, content, context.view);
+            keys.extend(claims_of(&child.key, content));
+            unvisited.extend(keys.iter().filter_map(|key| by_key.get(key)));
+        }
+    }
+    for child in children {
+        child.options.needed_by_finalize = needed.contains(&child.key);
     }
 }
 

@@ -235,23 +235,26 @@ impl Step {
             None => key.kind.is_namespace() && existing.is_some(),
         };
 
+        let retain =
+            wanted.options.retain || is_taken_over || kept_marks.is_some_and(|old| old.retain);
         let marks = Marks {
             parent: context.parent.key.clone(),
             parent_uid: context.parent.uid.clone(),
             digest: content.map(|content| content.digest_mark),
             source: content.and_then(|content| content.source_mark),
-            // A kept child stays retained, and keeps its place in the order unless the answer gives
-            // it one.
+            // A kept child keeps its place in the order unless the answer gives it one.
             order: kept_marks
                 .filter(|_| wanted.order == 0)
                 .map_or(wanted.order, |old| old.order),
-            retain: wanted.options.retain
-                || is_taken_over
-                || kept_marks.is_some_and(|old| old.retain),
+            retain,
+            needed_by_finalize: wanted.options.needed_by_finalize && !retain,
             is_taken_over,
             budget: wanted.budget,
         };
-        let owned = !marks.retain && !wanted.contains_retained && context.parent.key.can_own(key);
+        let owned = !marks.retain
+            && !marks.needed_by_finalize
+            && !wanted.contains_retained
+            && context.parent.key.can_own(key);
 
         if let Some(manifest) = &mut manifest {
             let mutation_waits = content.is_some_and(|content| content.mutation_waits);
@@ -408,8 +411,9 @@ impl Step {
                 .as_ref()
                 .is_some_and(|old| old.budget.is_some());
         let loses_mark = loses_budget || (object.order() > 0 && self.marks.order == 0);
-        let ownership_changes =
-            object.owner.is_some() != self.owned || object.is_retained() != self.marks.retain;
+        let ownership_changes = object.owner.is_some() != self.owned
+            || object.is_retained() != self.marks.retain
+            || object.is_needed_by_finalize() != self.marks.needed_by_finalize;
         // The garbage collector cannot follow a reference in a version that is no longer served, so
         // references follow the version in which a managed CRD stores its parents.
         let names_other_version = context.grant.parent.manages_crd()

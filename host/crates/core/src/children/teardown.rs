@@ -74,7 +74,7 @@ impl Stage {
 fn is_orphaning(context: PlanContext<'_>) -> bool {
     let lost_its_owner = |child: &Object| {
         child.owner.is_none()
-            && context.parent.key.can_own(&child.key)
+            && child.is_collected_with(&context.parent.key)
             && !is_container(&child.key.kind)
     };
     context.parent.orphaning || context.family.removable().any(lost_its_owner)
@@ -122,7 +122,7 @@ impl Plan {
 
     /// The plan for a parent that is already gone, given as it was last seen. A deletion that began
     /// before the finalizer was stored does not wait for the host. This plan deletes the children
-    /// that are left behind because they cannot have an ownerReference.
+    /// that are left behind because they have no ownerReference.
     pub fn after_departure(context: PlanContext<'_>) -> Self {
         let parent = context.parent;
         let was_served = context.grant.decorates() || context.grant.selects(parent);
@@ -130,7 +130,7 @@ impl Plan {
         let left_behind = context
             .family
             .removable()
-            .filter(|child| should_clean_up && !parent.key.can_own(&child.key));
+            .filter(|child| should_clean_up && !child.is_collected_with(&parent.key));
         Self::delete_last_first(left_behind.collect())
     }
 

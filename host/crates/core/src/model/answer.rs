@@ -59,6 +59,8 @@ pub struct ChildOptions {
     pub retain: bool,
     /// After the child has succeeded, create it again only if its content changes.
     pub once: bool,
+    /// Keep the child from the garbage collector, so that it is still there when `finalize` runs.
+    pub needed_by_finalize: bool,
     /// Overrides the host's own readiness check.
     pub ready: Option<bool>,
     /// The children that must be up to date and ready before this one is created or changed, as

@@ -26,6 +26,8 @@ pub const SOURCE: &str = "oarlock.dev/source";
 pub const ORDER: &str = "oarlock.dev/order";
 /// Annotation on a child that is kept when its parent is deleted or an answer leaves it out.
 pub const RETAIN: &str = "oarlock.dev/retain";
+/// Annotation on a child that has no ownerReference because it must last until `finalize` is done.
+pub const NEEDED_BY_FINALIZE: &str = "oarlock.dev/needed-by-finalize";
 /// Annotation on a Namespace that existed before its parent took it over. It is retained, whatever the
 /// plugin says, since it may hold what is not the parent's.
 pub const TAKEN_OVER: &str = "oarlock.dev/taken-over";
@@ -146,6 +148,7 @@ pub struct Marks {
     pub source: Option<u64>,
     pub order: u32,
     pub retain: bool,
+    pub needed_by_finalize: bool,
     pub is_taken_over: bool,
     pub budget: Option<u32>,
 }
@@ -167,6 +170,7 @@ impl Marks {
                 .and_then(|order| order.parse().ok())
                 .unwrap_or(0),
             retain: text(RETAIN) == Some("true"),
+            needed_by_finalize: text(NEEDED_BY_FINALIZE) == Some("true"),
             is_taken_over: text(TAKEN_OVER) == Some("true"),
             budget: text(BUDGET).and_then(|budget| budget.parse().ok()),
         })
@@ -182,6 +186,10 @@ impl Marks {
             (SOURCE, self.source.map(source_to_text)),
             (ORDER, (self.order > 0).then(|| self.order.to_string())),
             (RETAIN, self.retain.then(|| "true".to_owned())),
+            (
+                NEEDED_BY_FINALIZE,
+                self.needed_by_finalize.then(|| "true".to_owned()),
+            ),
             (TAKEN_OVER, self.is_taken_over.then(|| "true".to_owned())),
             (BUDGET, self.budget.map(|budget| budget.to_string())),
         ];
@@ -317,6 +325,7 @@ mod tests {
             "oarlock.dev/parent-uid": "u", "oarlock.dev/digest": "0000000000000001.00000000000000ff",
             "oarlock.dev/order": "2", "oarlock.dev/retain": "true", "oarlock.dev/budget": "3",
             "oarlock.dev/source": "00000000000000ab", "oarlock.dev/taken-over": "true",
+            "oarlock.dev/needed-by-finalize": "true",
         });
         let key = ObjectKey::of_namespace("env");
         assert_eq!(
@@ -339,6 +348,7 @@ mod tests {
             source: Some(4),
             order: 2,
             retain: true,
+            needed_by_finalize: true,
             is_taken_over: true,
             budget: Some(3),
         };

@@ -24,9 +24,9 @@ type Children = BTreeMap<ObjectKey, Object>;
 /// Indexes of a kind, a namespace and a name.
 type Place = (usize, usize, u8);
 
-/// A child's content, its label, its options `recreate`, `create_only`, `retain` and `once`, and the
-/// choices of an earlier child for `after` and `update_after`.
-type Traits = (u8, u8, [bool; 4], Option<usize>, Option<usize>);
+/// A child's content, its label, its options `recreate`, `create_only`, `retain`, `once` and
+/// `needed_by_finalize`, and the choices of an earlier child for `after` and `update_after`.
+type Traits = (u8, u8, [bool; 5], Option<usize>, Option<usize>);
 
 fn parent() -> Object {
     let metadata = json!({"name": "p", "namespace": "shop", "uid": "parent"});
@@ -56,7 +56,7 @@ fn answers(reach: usize, lasting: bool) -> impl Strategy<Value = Answer> {
     let child = (
         0..3u8,
         0..2u8,
-        any::<[bool; 4]>(),
+        any::<[bool; 5]>(),
         prop::option::of(any::<usize>()),
         prop::option::of(any::<usize>()),
     );
@@ -77,6 +77,7 @@ fn answers(reach: usize, lasting: bool) -> impl Strategy<Value = Answer> {
                     create_only: lasting && flags[1],
                     retain: lasting && flags[2],
                     once: lasting && flags[3],
+                    needed_by_finalize: flags[4],
                     ready: None,
                     after: earlier(after),
                     update_after: earlier(update_after),

@@ -73,7 +73,7 @@ pub fn to_component(module: &[u8]) -> Result<Option<Vec<u8>>> {
 }
 
 struct Exports<'a> {
-    /// The interfaces, such as `oarlock:plugin/policy@1.1.0`, of which the module exports functions.
+    /// The interfaces, such as `oarlock:plugin/policy@1.2.0`, of which the module exports functions.
     interfaces: BTreeSet<&'a str>,
     /// The index of the function `_initialize`.
     initialize: u32,

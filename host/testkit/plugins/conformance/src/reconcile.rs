@@ -75,6 +75,7 @@ fn set_options(child: &mut Child, options: &[Step], earlier: &[ChildId]) -> Resu
             "child.after" => child.after(earlier[step.index]),
             "child.update-after" => child.update_after(earlier[step.index]),
             "child.retain" => child.retain(),
+            "child.needed-by-finalize" => child.needed_by_finalize(),
             "child.once" => child.once(),
             "child.set-ready" => child.set_ready(step.met == Some(true)),
             _ => return Err(step.unknown()),

@@ -5,8 +5,8 @@ pub mod play;
 wit_bindgen::generate!({
     path: "../../../../wit",
     inline: "package test:puppet; world puppet {
-        include oarlock:plugin/reconcile-plugin@1.1.0;
-        export oarlock:plugin/policy@1.1.0;
+        include oarlock:plugin/reconcile-plugin@1.2.0;
+        export oarlock:plugin/policy@1.2.0;
     }",
     world: "test:puppet/puppet",
     generate_all,

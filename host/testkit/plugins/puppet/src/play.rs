@@ -179,6 +179,9 @@ pub fn play(script: &Value, request: &Request, response: &Response) -> Result<()
         if child["retain"] == true {
             handle.retain();
         }
+        if child["neededByFinalize"] == true {
+            handle.needed_by_finalize();
+        }
         if child["once"] == true {
             handle.once();
         }

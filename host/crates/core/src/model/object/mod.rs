@@ -358,6 +358,16 @@ impl Data {
         self.marks.as_ref().is_some_and(|marks| marks.retain)
     }
 
+    pub fn is_needed_by_finalize(&self) -> bool {
+        self.marks.as_ref().is_some_and(|it| it.needed_by_finalize)
+    }
+
+    /// Whether this child is meant to have an ownerReference to `parent`, unless it is retained. Otherwise the
+    /// garbage collector leaves it, and the host must delete it.
+    pub fn is_collected_with(&self, parent: &ObjectKey) -> bool {
+        parent.can_own(&self.key) && !self.is_needed_by_finalize()
+    }
+
     pub fn order(&self) -> u32 {
         self.marks.as_ref().map_or(0, |marks| marks.order)
     }
