@@ -51,6 +51,9 @@ func (Describer) Describe(context *oarlock.Context) (any, error) {
 	if err := addAccess(&description, files, chart); err != nil {
 		return nil, err
 	}
+	if settings.ValuesFrom {
+		allowValuesFrom(&description)
+	}
 	if settings.TakeOver {
 		allowTakeOver(&description)
 	}
@@ -107,11 +110,14 @@ func addAccess(description *oarlock.Description, files *render.Chart, chart *hel
 	if err := addDefaultObjects(children, files); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(calls, func(call call) bool { return generated.IsGenerator(call.function) }) {
-		children.add("v1", "Secret", ownNamespace, anyName)
-	}
 	if description.Children == nil {
+		if err := addOptionalNamespaces(children, files, chart); err != nil {
+			return err
+		}
 		description.Children = children.rules()
+	}
+	if mayHaveHooks(chart) || slices.ContainsFunc(calls, func(call call) bool { return generated.IsGenerator(call.function) }) {
+		description.Children = including(description.Children, ownSecrets())
 	}
 	if description.RBACRules == nil {
 		description.RBACRules = rbacRules(description.Children)
@@ -119,15 +125,24 @@ func addAccess(description *oarlock.Description, files *render.Chart, chart *hel
 	return nil
 }
 
+// A trial is a render for a release that does not exist.
+const trialName, trialNamespace = "oarlock-release", "oarlock-namespace"
+
+// asGlob makes a name from a trial fit any release.
+var asGlob = strings.NewReplacer(trialName, "*", trialNamespace, "*")
+
+func trialOptions() render.Options {
+	return render.Options{
+		Release:   common.ReleaseOptions{Name: trialName, Namespace: trialNamespace, Revision: 1, IsInstall: true},
+		Functions: generated.Placeholders(),
+		IsLenient: true,
+	}
+}
+
 // addDefaultObjects adds what the chart makes with its own values, which finds the kinds and the
 // namespaces that templates compute.
 func addDefaultObjects(children ruleSet, files *render.Chart) error {
-	const name, namespace = "oarlock-release", "oarlock-namespace"
-	output, err := files.Render(render.Options{
-		Release:   common.ReleaseOptions{Name: name, Namespace: namespace, Revision: 1, IsInstall: true},
-		Functions: generated.Placeholders(),
-		IsLenient: true,
-	})
+	output, err := files.Render(trialOptions())
 	if err != nil && strings.HasPrefix(err.Error(), "parse error") {
 		return err
 	}
@@ -136,7 +151,6 @@ func addDefaultObjects(children ruleSet, files *render.Chart) error {
 		return nil
 	}
 
-	asGlob := strings.NewReplacer(name, "*", namespace, "*")
 	for _, manifest := range output.All() {
 		ref := manifest.Ref()
 		if manifest.Is("", "Secret") && manifest.Text("type") == "kubernetes.io/service-account-token" {
@@ -146,7 +160,7 @@ func addDefaultObjects(children ruleSet, files *render.Chart) error {
 		switch {
 		case manifest.Is("", "Namespace"):
 			children.add(ref.APIVersion, ref.Kind, ownNamespace, asGlob.Replace(ref.Name))
-		case ref.Namespace == "" || ref.Namespace == namespace:
+		case ref.Namespace == "" || ref.Namespace == trialNamespace:
 			children.add(ref.APIVersion, ref.Kind, ownNamespace, anyName)
 		default:
 			children.add(ref.APIVersion, ref.Kind, asGlob.Replace(ref.Namespace), anyName)
@@ -178,20 +192,4 @@ func rbacRules(children []oarlock.Rule) []oarlock.RBACRule {
 		rules = append(rules, oarlock.RBACRule{APIGroups: []string{group}, Resources: slices.Compact(resources[verb]), Verbs: []string{verb}})
 	}
 	return rules
-}
-
-// allowTakeOver lets the controller read and adopt objects of its children's kinds, and Helm's records.
-func allowTakeOver(description *oarlock.Description) {
-	isSecrets := func(rule oarlock.Rule) bool { return rule.APIVersion == "v1" && rule.Kind == "Secret" }
-	if !slices.ContainsFunc(description.Children, isSecrets) {
-		names := []string{"generated.*", "sh.helm.release.v1.*"}
-		description.Children = append(description.Children, oarlock.Rule{APIVersion: "v1", Kind: "Secret", Names: names})
-	}
-	for index, rule := range description.Children {
-		if rule.Kind != "Namespace" {
-			description.Children[index].Adoption = "Uncontrolled"
-		}
-		rule.Adoption = ""
-		description.Reads = append(description.Reads, rule)
-	}
 }

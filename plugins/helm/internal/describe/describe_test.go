@@ -4,9 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"strings"
 	"testing"
 
+	"oarlock.dev/plugins/helm/internal/render"
 	"oarlock.dev/sdk"
 	"oarlock.dev/sdk/oarlocktest"
 )
@@ -40,7 +42,28 @@ func TestKindsThatOnlySomeValuesSwitchOnAreFound(t *testing.T) {
 		"apiVersion: v1\nkind: List\nitems:\n  - apiVersion: v1\n    kind: Service":           "v1 Service",
 		"apiVersion: v1\nkind: ConfigMap\nmetadata:\n  namespace: kube-system\n":              "v1 ConfigMap[. kube-system]",
 		"apiVersion: v1\nkind: Pod\nmetadata:\n  annotations:\n    helm.sh/hook: test\n":      "",
-		"{{ randAlpha 4 }}": "v1 Secret",
+		"{{ randAlpha 4 }}": "v1 Secret [generated.* release.*]",
+
+		"{apiVersion: v1, kind: Service, metadata: {name: {{ .Release.Name }}}}":                          "v1 Service",
+		"# it's on\n{metadata: {name: a, namespace: b}, kind: Service, apiVersion: v1}":                   "v1 Service[. b]",
+		"{apiVersion: a.io/v1, kind: A, spec: {ref: {apiVersion: v1, kind: Pod}, text: 'kind: B, }'}}":    "a.io/v1 A",
+		"--- {apiVersion: v1, kind: Service}\n---\n{apiVersion: batch/v1, kind: Job}":                     "batch/v1 Job ; v1 Service",
+		"{\n  \"apiVersion\": \"a.io/v1\",\n  \"kind\": \"A\",\n  \"spec\": {{ toJson .Values }}\n}":      "a.io/v1 A",
+		`{"apiVersion":"v1","kind":"List","items":[{"apiVersion":"a.io/v1","kind":"A"},{"kind":"Pod"}]}`:  "a.io/v1 A ; v1 Pod",
+		"apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Service}":                           "v1 Service",
+		"\"apiVersion\": v1\n\"kind\": Service\nmetadata: {name: a, namespace: kube-system}":              "v1 Service[. kube-system]",
+		"{apiVersion: v1, kind: Pod, metadata: {annotations: {helm.sh/hook: test, a: b}}}":                "",
+		"apiVersion: v1\nkind: ConfigMap\ndata:\n  a: |\n    {\"apiVersion\": \"v1\", \"kind\": \"Pod\"}": "v1 ConfigMap",
+		"{apiVersion: v1, kind: Service, a: [[{":                                                          "v1 Service",
+
+		"apiVersion: v1\nkind: Namespace\nmetadata:\n  name: jobs":                                           "v1 Namespace [jobs]",
+		"{apiVersion: v1, kind: Namespace, metadata: {name: {{ .Release.Name }}-jobs}}":                      "v1 Namespace [*-jobs]",
+		"{{ $n := .Values.a | default \"b\" }}\napiVersion: v1\nkind: Namespace\nmetadata: {name: {{ $n }}}": "v1 Namespace [b]",
+		"apiVersion: v1\nkind: Namespace\nmetadata:\n  name: {{ .Values.unset }}":                            "",
+
+		"kind: Job\nmetadata:\n  annotations:\n    \"helm.sh/hook\": test,pre-install": "batch/v1 Job ; v1 Secret [generated.* release.*]",
+		"kind: Secret\nmetadata:\n  annotations:\n    helm.sh/hook: post-delete":       "v1 Secret",
+		"kind: Job\nmetadata:\n  annotations:\n    helm.sh/hook-weight: '1'":           "batch/v1 Job",
 	} {
 		// Editors on Windows save the same template with other line ends.
 		for _, lineEnd := range []string{"\n", "\r\n"} {
@@ -95,6 +118,73 @@ func TestSettingsReplaceWhatTheyName(t *testing.T) {
 	}
 	if kind := kindOf("2048-game"); kind != "Chart2048Game" || pluralOf("Redis") != "redises" || pluralOf("Proxy") != "proxies" {
 		t.Errorf("a kind is %s", kind)
+	}
+}
+
+func TestANamespaceOfASubchartThatIsOffIsFound(t *testing.T) {
+	description, err := described(files{
+		"Chart.yaml":                   "{apiVersion: v2, name: a, version: 1.0.0, dependencies: [{name: b, version: 1.0.0, condition: b.enabled}]}",
+		"values.yaml":                  "b: {enabled: false, space: from-above}",
+		"charts/b/Chart.yaml":          "{apiVersion: v2, name: b, version: 1.0.0}",
+		"charts/b/templates/_a.tpl":    `{{ define "space" }}{{ .Values.space }}{{ end }}`,
+		"charts/b/templates/fail.yaml": "{{ .Values.no.such }}",
+		"charts/b/templates/a.yaml":    "{{- if .Values.create -}}\napiVersion: v1\nkind: Namespace\nmetadata:\n  name: {{ include \"space\" . }}\n{{- end }}",
+	})
+	if found := brief(description.Children); found != "v1 Namespace [from-above]" {
+		t.Errorf("it makes %q, %v", found, err)
+	}
+}
+
+// withHook has a hook that only its values make one.
+func withHook(settings string) files {
+	return files{
+		"values.yaml":      "annotations: {helm.sh/hook: pre-upgrade}",
+		"templates/a.yaml": "{apiVersion: batch/v1, kind: Job, metadata: {name: a, annotations: {{ toJson .Values.annotations }}}}",
+		"oarlock.yaml":     settings,
+	}
+}
+
+func TestSettingsAddTheAccessThatTheyNeed(t *testing.T) {
+	const own, records = "v1 Secret [generated.* release.*]", "v1 Secret[*] [sh.helm.release.v1.*]"
+	for settings, wanted := range map[string][2]string{
+		"":                 {"batch/v1 Job ; " + own, ""},
+		"valuesFrom: true": {"batch/v1 Job ; " + own, "v1 ConfigMap ; v1 Secret"},
+		"children: []":     {own, ""},
+		"children: [{apiVersion: v1, kind: Secret}]":                       {"v1 Secret", ""},
+		"children: [{apiVersion: v1, kind: Secret, namespaces: [a]}]":      {"v1 Secret[a] ; " + own, ""},
+		"children: [{apiVersion: v1, kind: Secret, names: [generated.*]}]": {"v1 Secret [generated.*]; " + own, ""},
+		"takeOver: true": {
+			"batch/v1 Job ; " + own + "; " + records,
+			"batch/v1 Job ; " + own + "; " + records + "; helm.toolkit.fluxcd.io/v2 HelmRelease[*]",
+		},
+	} {
+		description, err := described(withHook(settings))
+		if found := [2]string{brief(description.Children), brief(description.Reads)}; found != wanted {
+			t.Errorf("%q gives %q, %v", settings, found, err)
+		}
+		for _, rule := range description.Children {
+			if (rule.Adoption == "Uncontrolled") != (settings == "takeOver: true") {
+				t.Errorf("%q gives %+v", settings, rule)
+			}
+		}
+	}
+}
+
+func TestWhatInspectPrintsGivesTheSameDescription(t *testing.T) {
+	for _, settings := range []string{"", "valuesFrom: true", "takeOver: true", "{takeOver: true, valuesFrom: true}"} {
+		description, _ := described(withHook(settings))
+		first, _ := json.Marshal(description)
+		printed := `{"sha256": "00", "exports": ["reconcile"], "files": ["Chart.yaml"], "access": [{"text": "a"}], ` + string(first[1:])
+		description, err := described(withHook(printed))
+		var before, after any
+		second, _ := json.Marshal(description)
+		if json.Unmarshal(first, &before) != nil || json.Unmarshal(second, &after) != nil || !reflect.DeepEqual(before, after) {
+			t.Errorf("%q gives %s and then %s, %v", settings, first, second, err)
+		}
+		read, _ := render.ReadSettings(oarlocktest.Host{Files: withHook(printed)}.Context())
+		if read.TakeOver != strings.Contains(settings, "takeOver") {
+			t.Errorf("%q is read back with takeOver: %v", settings, read.TakeOver)
+		}
 	}
 }
 

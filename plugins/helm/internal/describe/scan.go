@@ -19,7 +19,7 @@ var (
 	versionLine   = regexp.MustCompile(`(?m)^apiVersion: *(.*)`)
 	namespaceLine = regexp.MustCompile(`(?m)^  namespace: *["']?([a-z0-9-]+)["']?\s*$`)
 	testHookLine  = regexp.MustCompile(`(?m)helm\.sh/hook["']?: *["']?test(-success|-failure)?["']?\s*$`)
-	listItem      = regexp.MustCompile(`(?m)^( *)- (apiVersion|kind):`)
+	listItem      = regexp.MustCompile(`(?m)^( *)- (apiVersion:|kind:|metadata:|\{[^{])`)
 
 	comment      = regexp.MustCompile(`(?s)\{\{-? ?/\*.*?\*/ ?-?\}\}`)
 	kindWord     = regexp.MustCompile(`\b[A-Z]\w*`)
@@ -64,6 +64,7 @@ type scanner struct {
 }
 
 func (s scanner) scan(document string) {
+	document = inBlockStyle(document)
 	if testHookLine.MatchString(document) {
 		return
 	}
@@ -75,7 +76,7 @@ func (s scanner) scan(document string) {
 	positions := kindLine.FindAllStringSubmatchIndex(document, -1)
 	for index, position := range positions {
 		expression := strings.TrimSpace(document[position[2]:position[3]])
-		if strings.HasSuffix(expression, "List") {
+		if strings.HasSuffix(strings.Trim(expression, `"'`), "List") {
 			s.scanItems(document[position[1]:])
 			continue
 		}
@@ -159,8 +160,8 @@ func (s scanner) kindsIn(expression, versionText, document string) []string {
 
 // versionsOf returns the API versions in which to ask for a kind.
 func versionsOf(kind, versionText string) []string {
-	// A release's own namespace exists already, and others are granted only by name. The rest are
-	// kinds that Kubernetes has removed.
+	// Namespaces are granted only by name, which addOptionalNamespaces finds. The rest are kinds that
+	// Kubernetes has removed.
 	if kind == "Namespace" || kind == "PodSecurityPolicy" || kind == "Config" {
 		return nil
 	}

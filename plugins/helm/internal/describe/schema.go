@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"oarlock.dev/plugins/helm/internal/object"
+	"oarlock.dev/plugins/helm/internal/values"
 )
 
 const (
@@ -67,6 +68,12 @@ func specSchema(text []byte) fields {
 		spec = fields{"type": "object", preserveUnknown: true}
 	}
 	delete(spec, "nullable")
+	properties := fields{}
+	if ofChart, has := spec["properties"].(fields); has {
+		properties = ofChart
+	}
+	properties[values.Key] = values.Schema()
+	spec["properties"] = properties
 	spec["description"] = "The release's values, which go over the controller's config and the chart's values.yaml."
 	return spec
 }

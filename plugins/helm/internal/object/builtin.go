@@ -51,7 +51,8 @@ func IsBuiltIn(group, kind string) bool {
 	return exists && (group == Group(known.apiVersion) || group == "extensions")
 }
 
-func isClusterScoped(group, kind string) bool {
+// IsClusterScoped reports whether the kind is one of Kubernetes' own that has no namespaces.
+func IsClusterScoped(group, kind string) bool {
 	return IsBuiltIn(group, kind) && builtIn[kind].isClusterScoped
 }
 

@@ -130,7 +130,7 @@ type Key struct {
 // namespaces, since a manifest does not say which kinds those are.
 func KeyOf(ref oarlock.Ref, releaseNamespace string) Key {
 	key := Key{Group: Group(ref.APIVersion), Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name}
-	if key.Namespace == "" || isClusterScoped(key.Group, key.Kind) {
+	if key.Namespace == "" || IsClusterScoped(key.Group, key.Kind) {
 		key.Namespace = releaseNamespace
 	}
 	return key

@@ -18,6 +18,7 @@ import (
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"oarlock.dev/plugins/helm/internal/object"
+	"oarlock.dev/plugins/helm/internal/patch"
 	"oarlock.dev/sdk"
 )
 
@@ -26,6 +27,8 @@ type Options struct {
 	Release common.ReleaseOptions
 	// Values go over the chart's own. They are not changed.
 	Values map[string]any
+	// Patches are applied in order to the objects and the hooks.
+	Patches []patch.Patch
 	// Cluster is nil if there is none, and Helm's defaults then apply.
 	Cluster *oarlock.ClusterInfo
 	// Functions replace those of Helm that have the same names.
@@ -70,6 +73,11 @@ func (c *Chart) Render(options Options) (*Output, error) {
 	if err != nil {
 		return nil, err
 	}
+	return Loaded(chart, options)
+}
+
+// Loaded renders what Chart.Load has returned, and changes it.
+func Loaded(chart *helmchart.Chart, options Options) (*Output, error) {
 	values, err := valuesFor(chart, options)
 	if err != nil {
 		return nil, err
@@ -90,6 +98,11 @@ func (c *Chart) Render(options Options) (*Output, error) {
 		return nil, err
 	}
 	nameGenerated(output.All(), options.Release.Name)
+	if len(options.Patches) > 0 {
+		if err := output.applyPatches(options.Patches, options.Release.Namespace); err != nil {
+			return nil, err
+		}
+	}
 	output.Chart = chart.Name() + "-" + chart.Metadata.Version
 	return output, nil
 }
