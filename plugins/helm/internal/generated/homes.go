@@ -7,149 +7,89 @@ import (
 	"strings"
 )
 
-// placeOf returns the place in a home. A home says where a generated result ends up, as "PLACE TAG".
-// The place names a field; see [places]. The tag tells apart several results in that field: it is a
-// digest of the text before the result on its line, or else a counter.
+// A reach says where the result of a call goes among the objects.
+type reach struct {
+	// home is "PLACE TAG", or "" if it is unknown. The place is the first that the result reaches. The
+	// tag tells apart several results in that field: it is a digest of the text before the result on its
+	// line, or a counter if a template has changed the result.
+	home string
+	// label is the place and the text before the result.
+	label string
+	// places are all that are known to hold the result.
+	places []string
+	// isVerbatim is set if a field holds the result as it is.
+	isVerbatim    bool
+	isPerRevision bool
+	isShared      bool
+}
+
 func placeOf(home string) string {
 	return home[:max(strings.LastIndexByte(home, ' '), 0)]
 }
 
-// homes finds where the result of each slot goes among the objects.
-func (r Renderer) homes(last *pass, state *State) map[string]string {
-	homes := map[string]string{}
-	var unseen []string
-	hasFresh := false
-	for _, slot := range slices.Sorted(maps.Keys(last.used)) {
-		value := state.Values[slot]
-		text := value.text()
-		if place := last.fields.find(text); place != "" {
-			before, _, _ := strings.Cut(last.fields[place].Text, text)
-			homes[slot] = place + " " + digest(before[strings.LastIndexByte(before, '\n')+1:])
-		} else if value.isToken() && !last.output.UnusedFiles[last.used[slot]] {
-			unseen = append(unseen, slot)
-			hasFresh = hasFresh || value.isFresh
-		}
+// findVerbatim sets the reach of each call whose result some field holds as it is.
+func (p *pass) findVerbatim() {
+	texts := make([]string, len(p.calls))
+	for index, call := range p.calls {
+		texts[index] = textOf(call.function, call.result)
 	}
-
-	// A result that a template changes, as with `lower`, is found by drawing another and seeing which
-	// field follows. That costs renders, so it is done only when results may have moved.
-	if len(unseen) == 0 || !(r.IsChanged || hasFresh) || r.placeThatFollows(last, state, unseen...) == "" {
-		return homes
-	}
-	counts := map[string]int{}
-	for _, slot := range unseen {
-		if place := r.placeThatFollows(last, state, slot); place != "" {
-			homes[slot] = place + " " + strconv.Itoa(counts[place])
-			counts[place]++
-		}
-	}
-	return homes
-}
-
-// placeThatFollows returns the first place that changes when these slots get new results, or "".
-func (r Renderer) placeThatFollows(last *pass, state *State, slots ...string) string {
-	trial := &State{Values: maps.Clone(state.Values)}
-	for _, slot := range slots {
-		delete(trial.Values, slot)
-	}
-	other, err := r.pass(trial, r.Now)
-	if err != nil {
-		return ""
-	}
-	return last.fields.first(func(place, text string) bool {
-		field, exists := other.fields[place]
-		return exists && field.Text != text
-	})
-}
-
-// find returns the first place that holds the text, or "".
-func (p places) find(text string) string {
-	return p.first(func(_, field string) bool {
-		return text != "" && strings.Contains(field, text)
-	})
-}
-
-// first returns the first place that matches, with Secrets before all else, or "".
-func (p places) first(matches func(place, text string) bool) string {
-	var inSecrets, inOthers []string
-	for place, field := range p {
-		switch {
-		case !matches(place, field.Text):
-		case strings.HasPrefix(place, "Secret "):
-			inSecrets = append(inSecrets, place)
-		default:
-			inOthers = append(inOthers, place)
-		}
-	}
-	for _, found := range [][]string{inSecrets, inOthers} {
-		if len(found) > 0 {
-			return slices.Min(found)
-		}
-	}
-	return ""
-}
-
-// sendHome gives each slot the value that was last seen where the slot's result now goes. It reports
-// whether any has moved.
-func (s *State) sendHome(homes map[string]string) bool {
-	hasMoved := false
-	slots := slices.Sorted(maps.Keys(s.Values))
-	isTaken := map[string]bool{}
-	for _, home := range homes {
-		isTaken[home] = true
-	}
-	for _, slot := range slots {
-		home, value := homes[slot], s.Values[slot]
-		if home == "" || home == value.Home {
+	found := p.fields.find(texts)
+	for index, call := range p.calls {
+		call.reach = reach{}
+		seen := found[texts[index]]
+		if seen == nil {
 			continue
 		}
-		find := func(isItsHome func(stored string) bool) int {
-			return slices.IndexFunc(slots, func(otherSlot string) bool {
-				other := s.Values[otherSlot]
-				return other.Function == value.Function && other.Arguments == value.Arguments && isItsHome(other.Home)
-			})
-		}
-		index := find(func(stored string) bool { return stored == home })
-		if index < 0 {
-			// Within a place, a result's tag may change with the text around it.
-			index = find(func(stored string) bool { return placeOf(stored) == placeOf(home) && !isTaken[stored] })
-		}
-		if index >= 0 {
-			otherSlot := slots[index]
-			isTaken[s.Values[otherSlot].Home] = true
-			s.Values[slot], s.Values[otherSlot] = s.Values[otherSlot], value
-			hasMoved = hasMoved || otherSlot != slot
+		before := p.fields[seen[0].place].Text[:seen[0].offset]
+		before = before[strings.LastIndexByte(before, '\n')+1:]
+		call.reach = reach{home: seen[0].place + " " + digest(before), label: seen[0].place + " " + before, isVerbatim: true}
+		for _, each := range seen {
+			call.places = append(call.places, each.place)
 		}
 	}
-	return hasMoved
 }
 
-// parkDisplaced takes a value out of its slot if it would go to a new place while other values of the
-// same call stay where they are. That happens when one item of a loop is replaced: a new user must not
-// get the password of the one who has left. If all the values go to new places, their object or field
-// has only been renamed, and they keep their slots. It reports whether it has parked any.
-func (s *State) parkDisplaced(homes map[string]string, fields places) bool {
-	callOf := func(slot string) string {
-		return slot[:strings.LastIndexByte(slot, ' ')]
+// isIdle reports whether a call is made only for the notes or a test.
+func (p *pass) isIdle(call *call) bool {
+	return p.output.UnusedFiles[call.file] && !call.isVerbatim
+}
+
+// locate sets the reach of every call. That costs renders, so it is done only when results may have moved.
+func (r *rendering) locate(base *pass) {
+	base.findVerbatim()
+	// A result that a template changes, as with `lower`, is found by giving the call another and seeing
+	// which fields follow. Only that can also show that a result reaches nothing else.
+	var followed []*call
+	for _, call := range base.calls {
+		if isCheap(call.function) && !base.isIdle(call) && (!call.isVerbatim || slices.ContainsFunc(call.places, base.isTransient)) {
+			followed = append(followed, call)
+		}
 	}
-	hasStayed := map[string]bool{}
-	for slot, home := range homes {
-		if home == s.Values[slot].Home {
-			hasStayed[callOf(slot)] = true
+	trails := map[*call][]spot{}
+	r.follow(base, followed, trails)
+
+	counts := map[string]int{}
+	for _, call := range slices.SortedFunc(maps.Keys(trails), func(a, b *call) int { return strings.Compare(a.slot, b.slot) }) {
+		trail := trails[call]
+		call.isPerRevision = len(trail) > 0 && !slices.ContainsFunc(trail, base.isLasting)
+		first, exists := firstOf(trail)
+		if call.isVerbatim || !exists {
+			continue
+		}
+		// Times are counted apart from random results.
+		counter := first.place + strconv.FormatBool(isToken(call.function))
+		call.home = first.place + " " + strconv.Itoa(counts[counter])
+		counts[counter]++
+		call.label = first.place + " " + first.text
+		for _, each := range trail {
+			call.places = append(call.places, each.place)
 		}
 	}
 
-	hasParked := false
-	for slot, home := range homes {
-		value := s.Values[slot]
-		oldPlace := placeOf(value.Home)
-		isStillThere := value.text() != "" && strings.Contains(fields[oldPlace].Text, value.text())
-		if value.Home != "" && oldPlace != placeOf(home) && !isStillThere && hasStayed[callOf(slot)] {
-			// No call has this slot, but sendHome finds the value there if its home comes back.
-			s.Values["parked "+digest(string(value.Result))] = value
-			delete(s.Values, slot)
-			hasParked = true
+	// A helper that keeps its result for later calls makes it for whichever item comes first.
+	for _, call := range base.calls {
+		if call.loop != nil && call.loop.length > 1 && call.loop.calls[call.kind] == 1 && call.home != "" {
+			call.isShared = len(lines(base.fields[placeOf(call.home)].Text)) <= len(lines(textOf(call.function, call.result)))
 		}
 	}
-	return hasParked
 }

@@ -53,8 +53,9 @@ func (p Pin) holdsIn(field object.Field) bool {
 	return holds && field.Set != nil
 }
 
-// applyPins ends each pin whose lines the chart now renders differently, and applies the others.
-func (s *State) applyPins(fields places) {
+// applyPins ends each pin whose lines the chart now renders differently, and applies the others. A pin
+// at a place that is spared does not end, since it holds again if an earlier revision is rendered.
+func (s *State) applyPins(fields places, isSpared func(place string) bool) {
 	losesCertificate := false
 	for place, pins := range s.Pins {
 		field, exists := fields[place]
@@ -67,12 +68,12 @@ func (s *State) applyPins(fields places) {
 		field, exists := fields[place]
 		pins = slices.DeleteFunc(pins, func(pin Pin) bool {
 			// A new certificate does not fit an old key or authority, so those end with it.
-			return (exists && !pin.holdsIn(field)) || (losesCertificate && hasPEM(string(pin.Text)))
+			return (exists && !pin.holdsIn(field) && !isSpared(place)) || (losesCertificate && hasPEM(string(pin.Text)))
 		})
 		s.Pins[place] = pins
 		if len(pins) == 0 {
 			delete(s.Pins, place)
-		} else if exists {
+		} else if exists && field.Set != nil {
 			setPinned(field, pins)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"oarlock.dev/plugins/helm/internal/object"
 	"oarlock.dev/plugins/helm/internal/render"
@@ -15,31 +14,38 @@ import (
 // Recover makes a state under which the chart gives the generated fields of existing objects. It is
 // for a release that Helm has made, and for one whose state is lost.
 func (r Renderer) Recover(existing []object.Object) (*State, *render.Output, error) {
-	previous := placesOf(existing, r.Options.Release.Namespace)
-	state := NewState()
-	first, err := r.pass(state, r.Now)
+	namespace := r.Options.Release.Namespace
+	work := &rendering{Renderer: r, state: NewState()}
+	state := work.state
+	first, err := work.passWith(false, false)
 	if err != nil {
 		return nil, nil, err
 	}
 
-	// Render again with other results, since a field that then differs is a generated one. The later
-	// time differs from now in every part, so that any date format shows a difference.
+	// Render again with other results, since a field that then differs is a generated one.
 	other := first
 	if !state.IsEmpty() {
-		later := r.Now.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second)
-		if other, err = r.pass(NewState(), later); err != nil {
+		again := &rendering{Renderer: r, state: NewState()}
+		again.Now = muchLater(r.Now)
+		if other, err = again.passWith(false, false); err != nil {
 			return nil, nil, err
 		}
 	}
+	// previousFor returns the existing fields under the names that a pass gives their objects.
+	previousFor := func(model *pass) places {
+		return placesUnderNames(existing, model.output.All(), placesLike(model.output.All(), other.output.All(), namespace), namespace)
+	}
 
-	state.learn(first.fields, previous)
-	output, err := r.Render(state)
+	state.learn(first.fields, previousFor(first))
+	last, err := work.render()
 	if err != nil {
 		return nil, nil, err
 	}
-	fields := placesOf(output.All(), r.Options.Release.Namespace)
+	objects := last.output.All()
+	fields, previous := placesOf(objects, namespace), previousFor(last)
+	ones, others := placesLike(objects, first.output.All(), namespace), placesLike(objects, other.output.All(), namespace)
 	state.pin(fields, previous, func(place, rendered, old string) []Pin {
-		one, another := first.fields[place].Text, other.fields[place].Text
+		one, another := ones[place].Text, others[place].Text
 		if one == another || isChecksum(place, rendered) {
 			return nil
 		}
@@ -48,7 +54,7 @@ func (r Renderer) Recover(existing []object.Object) (*State, *render.Output, err
 
 	// Helm draws new results for a checksum, so even one of recovered values differs from Helm's. A
 	// checksum that changes while the configuration does not would restart Pods for nothing.
-	if fields = placesOf(output.All(), r.Options.Release.Namespace); hasSameConfiguration(fields, previous) {
+	if hasSameConfiguration(placesOf(objects, namespace), previous) {
 		state.pin(fields, previous, func(place, rendered, old string) []Pin {
 			if !isChecksum(place, rendered) {
 				return nil
@@ -56,7 +62,49 @@ func (r Renderer) Recover(existing []object.Object) (*State, *render.Output, err
 			return []Pin{wholePin(rendered, old)}
 		})
 	}
-	return state, output, nil
+	state.keepRestarts(existing, namespace)
+	return state, last.output, work.renew(last)
+}
+
+// placesUnderNames returns the fields of existing objects. A Job or a Pod whose name is generated gets the
+// places of the rendered one, if it alone has such a name. others are the fields under other results.
+func placesUnderNames(existing, rendered []object.Object, others places, namespace string) places {
+	all := placesOf(existing, namespace)
+	isRendered := map[object.Key]bool{}
+	for _, each := range rendered {
+		isRendered[each.Key(namespace)] = true
+	}
+	for _, each := range rendered {
+		prefix := prefixOf(each, namespace)
+		otherName := others[prefix+"metadata.name"].Text
+		if !isInJobOrPod(prefix) || otherName == each.Name() {
+			continue
+		}
+		matches := slices.DeleteFunc(slices.Clone(existing), func(old object.Object) bool {
+			key := old.Key(namespace)
+			isLeft := !isRendered[key]
+			key.Name = each.Name()
+			return !isLeft || key != each.Key(namespace) || !isNamedLike(old.Name(), each.Name(), otherName)
+		})
+		if len(matches) == 1 {
+			all.add(prefix, matches[0])
+		}
+	}
+	return all
+}
+
+// isNamedLike reports whether a name has the words that two generated names have in common.
+func isNamedLike(name, one, another string) bool {
+	words, ones, others := strings.Split(name, "-"), strings.Split(one, "-"), strings.Split(another, "-")
+	if len(words) != len(ones) || len(others) != len(ones) {
+		return false
+	}
+	for index, word := range words {
+		if ones[index] == others[index] && word != ones[index] {
+			return false
+		}
+	}
+	return true
 }
 
 var hexDigest = regexp.MustCompile(`^[0-9a-f]{32,128}$`)
@@ -80,24 +128,31 @@ func hasSameConfiguration(fields, previous places) bool {
 func (s *State) learn(fields, previous places) {
 	tokens := map[string]*Value{}
 	for _, value := range s.Values {
-		if text := value.text(); value.isToken() && text != "" {
+		if text := textOf(value.Function, value.Result); isToken(value.Function) && text != "" {
 			tokens[text] = value
 		}
 	}
 
-	for token, value := range tokens {
-		place := fields.find(token)
-		if place == "" {
-			continue
+	found := fields.find(slices.Collect(maps.Keys(tokens)))
+	inPlace := map[string][]string{}
+	for _, token := range slices.Sorted(maps.Keys(found)) {
+		for _, each := range found[token] {
+			inPlace[each.place] = append(inPlace[each.place], token)
 		}
+	}
+
+	for token, seen := range found {
+		place, value := seen[0].place, tokens[token]
 		// The line that holds the token, with every token in it replaced by a wildcard of its length.
 		before, after, _ := strings.Cut(fields[place].Text, token)
 		after, _, _ = strings.Cut(after, "\n")
 		before = before[strings.LastIndexByte(before, '\n')+1:]
 		wildcards := func(text string) string {
 			pattern := regexp.QuoteMeta(text)
-			for _, other := range slices.Sorted(maps.Keys(tokens)) {
-				pattern = strings.ReplaceAll(pattern, regexp.QuoteMeta(other), ".{"+strconv.Itoa(len(other))+"}")
+			for _, other := range inPlace[place] {
+				if strings.Contains(text, other) {
+					pattern = strings.ReplaceAll(pattern, regexp.QuoteMeta(other), ".{"+strconv.Itoa(len(other))+"}")
+				}
 			}
 			return pattern
 		}

@@ -1,11 +1,15 @@
 // Package generated keeps the results of randAlphaNum, genCA, now and similar functions the same for
 // the life of a release. Each is made once, from the host's random bytes, and is stored in a Secret.
+//
+// A stored result never changes. Two things are laid over it: one that only restarts Pods or names a
+// Job is replaced in each revision (revisions.go), and a certificate is renewed (renew.go).
 package generated
 
 import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 
 	"oarlock.dev/plugins/helm/internal/object"
 )
@@ -21,6 +25,17 @@ type State struct {
 	IsTakenOver bool `json:"takenOver,omitempty"`
 	// IsRedacted is set in a case that `oarlock why --capture` has saved, which has none of the values.
 	IsRedacted bool `json:"-"`
+	// Revision is the one for which the values were last examined. It is 0 until a value is per revision.
+	Revision int `json:"revision,omitempty"`
+	// Renewals are by the lineage of their certificate; see [certificate.lineage].
+	Renewals map[string]*Renewal `json:"renewals,omitempty"`
+	// RenewAt is when the next step of a renewal is due.
+	RenewAt time.Time `json:"renewAt,omitzero"`
+	// Restarts has the [restartAnnotation] that each workload had when the state was recovered.
+	Restarts map[string]string `json:"restarts,omitempty"`
+
+	// renewed are the objects of the last render that hold a renewed certificate.
+	renewed []object.Key
 }
 
 // A Value is the result of one call.
@@ -32,8 +47,20 @@ type Value struct {
 	// Home is where the result was last seen among the objects. When an edit to the values or the
 	// templates gives a call another slot, its home says which result is its own.
 	Home string `json:"home,omitempty"`
+	// IsExamined is set once the fields below are known.
+	IsExamined bool `json:"examined,omitempty"`
+	// Items are those of the loops in which the call was made, with the outermost first.
+	Items []Item `json:"items,omitempty"`
+	// IsShared is set if a loop seems to have made it once for all its items.
+	IsShared bool `json:"shared,omitempty"`
+	// IsPerRevision is set if it reaches only fields that are meant to change with each revision.
+	// Result then belongs to Revision alone.
+	IsPerRevision bool `json:"perRevision,omitempty"`
+	Revision      int  `json:"revision,omitempty"`
+	// Times has the results of a `now` that is per revision, for the last revisions.
+	Times map[int]time.Time `json:"times,omitempty"`
 
-	// isFresh is set if this call of the plugin has made it.
+	// isFresh is set while the render that has made it lasts.
 	isFresh bool
 }
 
@@ -51,7 +78,7 @@ const secretKey = "state"
 
 // NewState returns a state with no values.
 func NewState() *State {
-	return &State{Values: map[string]*Value{}, Pins: map[string][]Pin{}}
+	return &State{Values: map[string]*Value{}, Pins: map[string][]Pin{}, Renewals: map[string]*Renewal{}}
 }
 
 // FromSecret reads what [State.Secret] has made.
@@ -69,7 +96,7 @@ func FromSecret(secret object.Object) (*State, error) {
 
 // IsEmpty reports whether there is nothing to store.
 func (s *State) IsEmpty() bool {
-	return len(s.Values) == 0 && len(s.Pins) == 0
+	return len(s.Values) == 0 && len(s.Pins) == 0 && len(s.Renewals) == 0 && len(s.Restarts) == 0
 }
 
 // Secret returns the manifest that stores the state.
@@ -84,22 +111,25 @@ func (s *State) Secret(name string) (object.Object, error) {
 	}, err
 }
 
-// text returns the part of the result that can be looked for in an object, or "" if there is none.
-func (v *Value) text() string {
-	// Anything shorter would also be found by chance.
-	const shortest = 4
-	var result any
-	_ = json.Unmarshal(v.Result, &result)
-	if certificate, is := result.(map[string]any); is {
-		result = certificate["Cert"]
+// textOf returns the part of a result that can be looked for in an object, or "" if there is none.
+func textOf(function string, result json.RawMessage) string {
+	var decoded any
+	_ = json.Unmarshal(result, &decoded)
+	if certificate, is := decoded.(map[string]any); is {
+		decoded = certificate["Cert"]
 	}
-	if text, _ := result.(string); len(text) >= shortest && v.Function != "now" {
+	if text, _ := decoded.(string); len(text) >= shortestText && function != "now" {
 		return text
 	}
 	return ""
 }
 
-// isToken reports whether the result is a random string or number, which takes no time to make.
-func (v *Value) isToken() bool {
-	return strings.HasPrefix(v.Function, "rand") || v.Function == "uuidv4"
+// isToken reports whether the result is a random string or number.
+func isToken(function string) bool {
+	return strings.HasPrefix(function, "rand") || function == "uuidv4"
+}
+
+// isCheap reports whether another result takes no time to make.
+func isCheap(function string) bool {
+	return isToken(function) || function == "now"
 }
