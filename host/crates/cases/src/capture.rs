@@ -44,12 +44,11 @@ pub fn save(
     for settings in parent.get_mut("spec").into_iter().chain([&mut config]) {
         redactor.settings(settings, false);
     }
-    for object in children
-        .iter_mut()
-        .chain(&mut reads)
-        .chain([&mut parent, &mut config])
-    {
+    for object in children.iter_mut().chain([&mut parent, &mut config]) {
         redactor.object(object);
+    }
+    for object in &mut reads {
+        redactor.read_object(object);
     }
 
     let kinds = spec

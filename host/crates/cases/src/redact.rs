@@ -4,7 +4,8 @@
 use std::{collections::BTreeSet, ops::Range};
 
 use base64::prelude::*;
-use oarlock_core::model::{Mask, marks};
+use oarlock_core::model::{Mask, Setting, marks};
+use oarlock_manifests::files;
 use serde_json::{Map, Value};
 
 /// A setting whose name ends in one of these holds a credential.
@@ -92,6 +93,14 @@ fn credentials_in(text: &str) -> Vec<Range<usize>> {
     }
     found.retain(|range| !range.is_empty());
     found
+}
+
+/// Whether a key in a Secret's document looks like the name of a setting. Any other may be a token, or the start of a
+/// password that only happens to parse as YAML.
+fn is_plain_key(key: &str) -> bool {
+    key.chars()
+        .all(|it| it.is_ascii_alphanumeric() || "-_./".contains(it))
+        && key.chars().filter(char::is_ascii_digit).count() <= 3
 }
 
 fn annotations_of(object: &mut Value) -> Option<&mut Map<String, Value>> {
@@ -194,6 +203,90 @@ impl Redactor {
 
     /// Replaces a Secret's values, and the copies of any credential in any object or config.
     pub fn object(&mut self, object: &mut Value) {
+        self.replace_in(object, |this, _, plain| this.placeholder(plain));
+    }
+
+    /// Like [`Self::object`], for an object that the plugin has read. Each value of a Secret keeps its form, so that
+    /// the plugin can still parse it.
+    pub fn read_object(&mut self, object: &mut Value) {
+        self.replace_in(object, |this, key, plain| {
+            let text = str::from_utf8(plain).ok();
+            text.and_then(|text| this.in_same_form(key, text))
+                .unwrap_or_else(|| this.placeholder(plain))
+        });
+    }
+
+    /// A stand-in for the value under a Secret's `key`, if that is a document, a quoted text, a number or a boolean.
+    fn in_same_form(&mut self, key: &str, text: &str) -> Option<String> {
+        let trimmed = text.trim();
+        for quote in ['"', '\''] {
+            let inner = trimmed
+                .strip_prefix(quote)
+                .and_then(|it| it.strip_suffix(quote));
+            if let Some(inner) = inner.filter(|it| !it.contains('\n')) {
+                return Some(format!(
+                    "{quote}{}{quote}",
+                    self.placeholder(inner.as_bytes())
+                ));
+            }
+        }
+        match trimmed {
+            _ if names_credential(key) => None,
+            "true" | "false" => Some(trimmed.into()),
+            _ if trimmed.parse::<u16>().is_ok() => Some("1".into()),
+            _ => self.document(Setting::of_document(key), text),
+        }
+    }
+
+    /// The text as JSON, which has no comments, with its credentials replaced. `None` if it is not a YAML or JSON map.
+    fn document(&mut self, setting: Setting, text: &str) -> Option<String> {
+        let documents = files::documents_in("", text).ok()?;
+        let mut printed = Vec::new();
+        for mut value in documents.into_iter().map(|it| it.value) {
+            value.as_object()?;
+            self.leaves(setting, &mut value);
+            printed.push(value.to_string());
+        }
+        (!printed.is_empty()).then(|| printed.join("\n---\n"))
+    }
+
+    /// Replaces each leaf that is masked elsewhere, and each that is too short for that and may be a credential.
+    fn leaves(&mut self, setting: Setting, value: &mut Value) {
+        let is_hidden = |mask: &Mask, text: &str| {
+            mask.text(&mut text.to_owned())
+                || (setting.may_be_credential() && !setting.is_harmless(text))
+        };
+        match value {
+            Value::Object(fields) => {
+                for (mut name, mut value) in std::mem::take(fields) {
+                    self.leaves(setting.within(&name), &mut value);
+                    if !is_plain_key(&name) {
+                        name = self.placeholder(name.as_bytes());
+                    }
+                    fields.insert(name, value);
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|it| self.leaves(setting, it)),
+            Value::String(text)
+                if !text.is_empty()
+                    && !self.names.contains(text)
+                    && is_hidden(&self.mask, text) =>
+            {
+                *text = self.placeholder(text.as_bytes());
+            }
+            Value::Number(number) if is_hidden(&self.mask, &number.to_string()) => {
+                *value = 1.into()
+            }
+            _ => {}
+        }
+    }
+
+    /// `stand_in` gives the text that replaces the value under a Secret's key.
+    fn replace_in(
+        &mut self,
+        object: &mut Value,
+        stand_in: impl Fn(&mut Self, &str, &[u8]) -> String,
+    ) {
         let is_secret = object["apiVersion"] == "v1" && object["kind"] == "Secret";
         if let Some(annotations) = annotations_of(object) {
             annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
@@ -204,14 +297,16 @@ impl Redactor {
         let data = object
             .get_mut("data")
             .filter(|_| is_secret)
-            .and_then(Value::as_object_mut);
-        for value in data.into_iter().flat_map(Map::values_mut) {
+            .map(Value::take);
+        self.replace_copies(object);
+        let Some(mut data) = data else { return };
+        for (key, value) in data.as_object_mut().into_iter().flatten() {
             let plain = BASE64_STANDARD
                 .decode(value.as_str().unwrap_or_default())
                 .unwrap_or_default();
-            *value = BASE64_STANDARD.encode(self.placeholder(&plain)).into();
+            *value = BASE64_STANDARD.encode(stand_in(self, key, &plain)).into();
         }
-        self.replace_copies(object);
+        object["data"] = data;
     }
 
     fn replace_copies(&mut self, value: &mut Value) {
@@ -262,6 +357,45 @@ mod tests {
         assert_eq!(config, expected);
         assert_eq!(secret["data"]["pw"], BASE64_STANDARD.encode("replaced-0"));
         assert_eq!(copy["data"]["conf"], "token ***, pin ***");
+    }
+
+    #[test]
+    fn a_secret_that_was_read_keeps_its_form_and_loses_its_credentials() {
+        let values = "# was hunter1\ndb: {password: hunter22, pin: abc, port: 5432, tls: true}\n\
+                      image: {tag: 1.27.3}\nroles: {sk-81f3a9c27: admin}\n";
+        let entries = [
+            ("values.yaml", values),
+            ("quoted", "'hunter22'"),
+            ("replicas", "3"),
+            ("password", "hun: ter"),
+        ];
+        let data: Value = entries
+            .into_iter()
+            .map(|(key, text)| (key, BASE64_STANDARD.encode(text)))
+            .collect();
+        let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "data": data});
+        let mut copy = json!({"env": "hunter22"});
+        let mut mask = Mask::default();
+        mask.learn_with_leaves(&secret);
+
+        let mut redactor = Redactor::new(mask, [].into_iter());
+        redactor.object(&mut copy);
+        redactor.read_object(&mut secret);
+        let text = |key: &str| {
+            let plain = BASE64_STANDARD.decode(secret["data"][key].as_str().unwrap());
+            String::from_utf8(plain.unwrap()).unwrap()
+        };
+        assert_eq!(copy["env"], "replaced-0");
+        assert_eq!(
+            ["password", "quoted", "replicas"].map(text),
+            ["replaced-1", "'replaced-0'", "1"]
+        );
+        let expected = json!({
+            "db": {"password": "replaced-0", "pin": "replaced-2", "port": 5432, "tls": true},
+            "image": {"tag": "1.27.3"},
+            "roles": {"replaced-3xx": "admin"},
+        });
+        assert_eq!(text("values.yaml"), expected.to_string());
     }
 
     #[test]

@@ -208,11 +208,12 @@ impl Decision {
         self.seen = called.reads.seen.into_values().collect();
         self.log = called.log;
         self.usage = called.usage;
-        let visible = self.seen.iter().chain(context.family.members());
-        for object in visible.chain([parent]) {
-            if object.key.kind.is_secret() {
-                self.mask.learn(&object.value());
-            }
+        let is_secret = |object: &&Object| object.key.kind.is_secret();
+        for read in self.seen.iter().chain([parent]).filter(is_secret) {
+            self.mask.learn_with_leaves(&read.value());
+        }
+        for child in context.family.members().filter(is_secret) {
+            self.mask.learn(&child.value());
         }
 
         let mut answer = called.result?;

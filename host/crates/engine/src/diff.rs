@@ -214,9 +214,20 @@ fn fields(change: &Change, mask: &Mask) -> Vec<Field> {
                 *value = "***".into();
             }
             mask.value(value);
+            hide_numbers(value, mask);
         }
     }
     fields
+}
+
+/// Hides each number that a Secret holds. Unlike a status, a diff has no schema that demands a number there.
+fn hide_numbers(value: &mut Value, mask: &Mask) {
+    match value {
+        Value::Number(number) if mask.is_secret(&number.to_string()) => *value = "***".into(),
+        Value::Array(items) => items.iter_mut().for_each(|it| hide_numbers(it, mask)),
+        Value::Object(fields) => fields.values_mut().for_each(|it| hide_numbers(it, mask)),
+        _ => {}
+    }
 }
 
 /// Adds to `fields` each value that differs. A key that only `old` has counts if `shows_removals` is set.

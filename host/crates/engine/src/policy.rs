@@ -271,11 +271,11 @@ impl Policy {
             reads,
         };
         let ran = revision.plugin.judge(call, subject);
-        mask.learn(&review.object);
-        mask.learn(&review.old_object);
+        mask.learn_with_leaves(&review.object);
+        mask.learn_with_leaves(&review.old_object);
         for seen in ran.reads.seen.values() {
             if seen.key.kind.is_secret() {
-                mask.learn(&seen.value());
+                mask.learn_with_leaves(&seen.value());
             }
         }
         judgement.log = ran.log;

@@ -145,3 +145,46 @@ fn names_and_words_from_a_secret_survive_in_status_and_masking_a_password_raises
         "Warning"
     );
 }
+
+#[test]
+fn the_leaves_of_a_document_in_a_secret_are_masked_wherever_they_go() {
+    let world = World::new();
+    let host = world.host();
+    world.controller(json!({"reads": rules(&["Secret"])}));
+    let values = "image: {tag: 1.27.3-alpine}\ndb: {phrase: \"hunter 22\"}\n";
+    let data = json!({"stringData": {"values.yaml": values}});
+    world.apply(object("Secret", "shop/values", data));
+    let reads = json!([merged(rule("Secret"), json!({"name": "values"}))]);
+    let words = "hunter 22 for 1.27.3-alpine";
+    let masked = "*** for 1.27.3-alpine";
+    let script = json!({"reads": reads, "children": [config_map("a", words)], "status": {"note": words}, "events": [words], "log": [words]});
+    assert_eq!(world.plays("p", script)["status"]["note"], masked);
+    world.event("Scripted", masked);
+
+    let module = plugin("puppet");
+    let config = json!({"all": {"children": [config_map("a", "other")]}});
+    let config = world.scratch.write("config.yaml", config.to_string());
+    let case = world.scratch.path("case");
+    let diff = world.oarlock(&["diff", "puppet", &module, "--config", &config]);
+    let why = world.oarlock(&["why", "puppet/p", "-n", "shop", "--capture", &case]);
+    let mut shown = [diff.exits(1, masked), why.exits(0, masked)]
+        .map(|it| it.out + &it.err)
+        .concat();
+    offline(&["test", &module, &case, "--update"]).ok();
+    for file in std::fs::read_dir(&case).unwrap() {
+        shown += &std::fs::read_to_string(file.unwrap().path()).unwrap();
+    }
+    let stand_in = r#"{"db":{"phrase":"replaced-0"},"image":{"tag":"1.27.3-alpine"}}"#;
+    assert!(shown.contains(&BASE64_STANDARD.encode(stand_in)), "{shown}");
+
+    // The API server quotes the label that it refuses.
+    let refused = child(
+        "ConfigMap",
+        "a",
+        json!({"metadata": {"labels": {"a": "hunter 22"}}}),
+    );
+    let script = json!({"reads": reads, "children": [refused]});
+    world.fails("p", script, "ApplyFailed", "\"***\"");
+    shown += &format!("{:?} {}", world.list("Event", ""), host.process.log());
+    assert!(!shown.contains("hunter"), "{shown}");
+}

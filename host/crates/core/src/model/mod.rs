@@ -39,7 +39,7 @@ pub use grant::{Grant, Namespaces, OwnNamespaces, ParentScope};
 pub use health::{Grace, Health};
 pub use key::{GroupKind, ObjectKey};
 pub use managed::{Managed, RolloutSummary, Stored, StoredController, StoredPolicy};
-pub use mask::Mask;
+pub use mask::{Mask, Setting};
 pub use object::Object;
 pub use problem::{Problem, reason};
 pub use read_log::{Read, ReadLog};

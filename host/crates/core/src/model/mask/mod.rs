@@ -4,45 +4,18 @@
 //! A Secret often holds a user name or a host name beside its password. Those are not hidden,
 //! because a plugin may store such a name in its status and read it back.
 
+mod document;
+mod setting;
+
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use base64::prelude::*;
 use serde_json::Value;
+pub use setting::Setting;
 
 /// Shorter values, such as `true` or `5432`, are not hidden, because they occur in unrelated text.
 const SHORTEST_SECRET: usize = 6;
-/// A longer run of letters is more likely a passphrase than a word.
-const LONGEST_WORD: usize = 12;
 const MASKED: &str = "***";
-/// If a Secret's key contains one of these, its value is hidden even if it is a plain word.
-/// [`NAME_ENDINGS`] takes precedence.
-const CREDENTIAL_PARTS: [&str; 11] = [
-    "auth", "cert", "cred", "key", "pass", "pin", "private", "pw", "secret", "token", "value",
-];
-/// If a Secret's key ends in one of these and its value looks like a name, the value is not hidden.
-/// See `is_ordinary` for the exceptions.
-const NAME_ENDINGS: [&str; 20] = [
-    "bucket",
-    "cluster",
-    "database",
-    "domain",
-    "driver",
-    "environment",
-    "host",
-    "mode",
-    "name",
-    "namespace",
-    "provider",
-    "region",
-    "role",
-    "schema",
-    "scheme",
-    "server",
-    "service",
-    "type",
-    "user",
-    "zone",
-];
 
 /// A set of secret values, and the means to replace them with `***`.
 #[derive(Clone, Default)]
@@ -68,6 +41,37 @@ impl Mask {
                     .for_each(|(key, value)| self.add_leaves(key, value, is_encoded)),
                 other => self.add_leaves(field, other, is_encoded),
             }
+        }
+    }
+
+    /// Like [`Self::learn`], for a Secret that a plugin has read and so may have taken apart. It also learns the leaves
+    /// of each value that is a YAML or JSON document, and what a quoted value has within its quotes.
+    pub fn learn_with_leaves(&mut self, object: &Value) {
+        if object["kind"] != "Secret" || object["apiVersion"] != "v1" {
+            return;
+        }
+        for (field, is_encoded) in [("data", true), ("stringData", false)] {
+            for (key, value) in object[field].as_object().into_iter().flatten() {
+                let text = value.as_str().and_then(|text| match is_encoded {
+                    true => String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok(),
+                    false => Some(text.to_owned()),
+                });
+                match text {
+                    Some(text) => self.add_with_leaves(key, &text),
+                    None => self.add_leaves(key, value, is_encoded),
+                }
+            }
+        }
+    }
+
+    fn add_with_leaves(&mut self, key: &str, text: &str) {
+        let whole = Setting::of_key(key);
+        let is_multi_line = text.trim().contains('\n');
+        self.add_unless(text.as_bytes(), |part| {
+            whole.is_ordinary(part) || (is_multi_line && is_bare_key(part))
+        });
+        for (setting, leaf) in document::leaves(Setting::of_document(key), text) {
+            self.add_unless(leaf.as_bytes(), |part| setting.is_harmless(part));
         }
     }
 
@@ -119,11 +123,16 @@ impl Mask {
         self.public_names.extend(other.public_names);
     }
 
-    /// Adds one value of a Secret in each form in which it may appear: base64, plain, escaped for
-    /// JSON, and line by line.
     fn add(&mut self, key: &str, plain: &[u8]) {
+        let setting = Setting::of_key(key);
+        self.add_unless(plain, |part| setting.is_ordinary(part));
+    }
+
+    /// Adds a value in each form in which it may appear: base64, plain, escaped for JSON or YAML, and
+    /// line by line. The value, or a line of it, is left out if it `is_spared`.
+    fn add_unless(&mut self, plain: &[u8], is_spared: impl Fn(&str) -> bool) {
         let text = str::from_utf8(plain).ok();
-        if plain.len() < SHORTEST_SECRET || text.is_some_and(|text| is_ordinary(key, text.trim())) {
+        if plain.len() < SHORTEST_SECRET || text.is_some_and(|text| is_spared(text.trim())) {
             return;
         }
 
@@ -136,10 +145,11 @@ impl Mask {
                 .replace('<', "\\u003c")
                 .replace('>', "\\u003e")
                 .replace('&', "\\u0026");
-            forms.extend([text.to_owned(), escaped.to_owned(), for_html]);
+            let for_yaml = text.replace('\'', "''");
+            forms.extend([text.to_owned(), escaped.to_owned(), for_html, for_yaml]);
             // A plugin's output is logged one line at a time, so each line must match by itself.
             for line in text.lines().map(str::trim) {
-                if !is_ordinary(key, line) {
+                if !is_spared(line) {
                     forms.push(line.to_owned());
                 }
             }
@@ -220,30 +230,10 @@ impl Mask {
     }
 }
 
-/// Whether the value under a Secret's `key` is a name or an ordinary word, and so need not be
-/// hidden.
-fn is_ordinary(key: &str, value: &str) -> bool {
-    let key = key.to_ascii_lowercase();
-    let is_surely_credential = ["pass", "secret", "token"]
-        .iter()
-        .any(|part| key.contains(part));
-    let is_name_character = |character: char| {
-        character.is_ascii_lowercase() || character.is_ascii_digit() || "-_.".contains(character)
-    };
-    if !is_surely_credential
-        && NAME_ENDINGS.iter().any(|ending| key.ends_with(ending))
-        && value.chars().all(is_name_character)
-    {
-        return true;
-    }
-
-    let mut letters = value.chars();
-    let is_word = letters
-        .next()
-        .is_some_and(|first| first.is_ascii_alphabetic())
-        && letters.all(|letter| letter.is_ascii_lowercase())
-        && value.len() <= LONGEST_WORD;
-    is_word && !CREDENTIAL_PARTS.iter().any(|part| key.contains(part))
+/// Whether a line of a YAML document is only a key, such as `image:`, which occurs in unrelated text too.
+fn is_bare_key(line: &str) -> bool {
+    let key = line.strip_suffix(':');
+    key.is_some_and(|key| key.chars().all(|it| it.is_ascii_alphabetic()))
 }
 
 #[cfg(test)]
@@ -299,6 +289,66 @@ mod tests {
                 "***"
             ])
         );
+    }
+
+    fn mask_of_read(key: &str, text: &str) -> Mask {
+        let mut mask = Mask::default();
+        let data = json!({key: BASE64_STANDARD.encode(text)});
+        mask.learn_with_leaves(&json!({"apiVersion": "v1", "kind": "Secret", "data": data}));
+        mask
+    }
+
+    #[test]
+    fn a_leaf_is_masked_however_its_document_spells_it() {
+        for (document, leaf) in [
+            ("db:\n  password: sesame # old\n", "sesame"),
+            ("{db: {passwords: [first-one, sesame]}}", "sesame"),
+            (r#"{"db":{"dsn":"a\u0026b \"c\" d"}}"#, r#"a&b "c" d"#),
+            ("a: 'it''s mine'", "it's mine"),
+            ("a: >\n  folded 1\n  line 2\nb: 1", "folded 1 line 2"),
+            ("a: \"broken 1\n  line 2\"", "broken 1 line 2"),
+            ("a: |\n  {\"token\": \"sesame\"}\n", "sesame"),
+            ("a: 1\n---\npin: 918273645", "918273645"),
+            ("greeting: &a sesame\npassword: *a", "sesame"),
+            ("env: [{name: A, value: sesame}]", "sesame"),
+            ("apiKeys: {ann: sesame}", "sesame"),
+            ("passwords: {registry: hunter22}", "hunter22"),
+            ("password: 1.2.3.4", "1.2.3.4"),
+            ("repository: ann:hunter22@db", "ann:hunter22@db"),
+            ("a: [\nb: }\npassword: sesame", "sesame"),
+            ("\u{feff}password: sesame\r\nb: 1\r\n", "sesame"),
+            ("\"hunter22\"\n", "hunter22"),
+            ("'it's mine'", "it's mine"),
+            ("{hunter22,hunter23}", "hunter23"),
+            (r"hunter\,22", "hunter,22"),
+        ] {
+            let mask = mask_of_read("values.yaml", document);
+            assert!(mask.is_secret(leaf), "{leaf} of {document}");
+        }
+        assert!(mask_of_read("passwords.json", r#"{"ann": "sesame"}"#).is_secret("sesame"));
+        assert!(mask_of_read("password", "'sesame'").is_secret("sesame"));
+    }
+
+    #[test]
+    fn the_harmless_leaves_of_a_document_survive() {
+        let document = "
+            image:
+              repository: registry.example/team/shop
+              tag: 7f3a9c1-Alpine
+              pullPolicy: IfNotPresent
+            keycloak: {release: v24.0.1-rc.1, log: {format: console}}
+            auth: {username: shop_user, existingSecret: shop-login}
+            imagePullSecrets: [{name: pull-shop}]
+            env: [{name: DB_PASSWORD}]
+            hosts: [shop.example.com]
+            resources: {memory: 1024Mi}
+        ";
+        let mut status = json!([
+            "cannot pull the image: registry.example/team/shop:7f3a9c1-Alpine, IfNotPresent",
+            "v24.0.1-rc.1 console shop_user shop-login pull-shop DB_PASSWORD shop.example.com 1024Mi",
+        ]);
+        let mask = mask_of_read("secret-values.yaml", document);
+        assert!(!mask.value(&mut status), "{status}");
     }
 
     #[test]
