@@ -453,7 +453,10 @@ spec:
                 properties:
                   allowPins:
                     default: false
-                    description: Whether the annotation oarlock.dev/revision can pin a parent to a revision in status.history.
+                    description: |-
+                      Whether the annotation oarlock.dev/revision can pin a parent to a revision in status.history, and the annotation
+                      oarlock.dev/version to a version of the plugin. `oarlock load` sets this field for a plugin that requests it, as a
+                      chart does.
                     type: boolean
                   approval:
                     default: Auto
@@ -1161,7 +1164,7 @@ spec:
                       - Abandoned
                       type: string
                     pinnedParents:
-                      description: The number of parents that are pinned to this revision.
+                      description: The number of parents that are pinned to this revision, by its id or by its version.
                       format: int64
                       type: integer
                     plugin:

@@ -23,6 +23,8 @@ type Description struct {
 	ChildCRDs []string `json:"childCrds,omitempty"`
 	// RBACRules are rights that the rest does not imply.
 	RBACRules []RBACRule `json:"rbacRules,omitempty"`
+	// AllowPins asks `oarlock load` to let each parent name the version that serves it.
+	AllowPins *bool `json:"allowPins,omitempty"`
 
 	// Match selects the objects that a policy judges.
 	Match *Match `json:"match,omitempty"`

@@ -74,6 +74,11 @@ impl Description {
         self.with("rbacRules", json!(rules))
     }
 
+    /// Asks `oarlock load` to let each parent name the version that serves it.
+    pub fn allow_pins(self, allow: bool) -> Self {
+        self.with("allowPins", allow.into())
+    }
+
     pub fn mutating(self, mutating: bool) -> Self {
         self.with("mutating", mutating.into())
     }

@@ -41,6 +41,9 @@ pub fn for_parent(reason: &str, message: &str) -> Option<&'static str> {
         reason::APPLY_FAILED => {
             "Correct what the API server refuses, in the parent's spec or in the plugin."
         }
+        reason::AWAITING_VERSION => {
+            "Load that version and let its rollout go on, or set the annotation and the spec back."
+        }
         reason::READ_FAILED => "Wait; the host tries again.",
         reason::CONTENDED => {
             "List the field in ignoreFields, stop the other writer, or take times and random values out of the plugin's answer."

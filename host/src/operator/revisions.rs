@@ -389,7 +389,7 @@ impl LoadJob {
         let record = RevisionRecord {
             revision: revision.id.to_string(),
             sha256: revision.plugin.digest().to_string(),
-            version: text::printable(&revision.plugin.description().version),
+            version: revision.version(),
             plugin: self.source.clone(),
             resolved_for: manifest.as_ref().and(self.generation),
             manifest,

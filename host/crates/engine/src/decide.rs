@@ -11,6 +11,7 @@ use oarlock_core::{
         Body, Event, Grant, LogLine, Mask, Object, Problem, Query, ReadLog, Reads, Request, View,
         text,
     },
+    rollout::versions::NamedVersion,
 };
 
 use crate::{
@@ -39,6 +40,8 @@ pub struct DecisionInput {
     /// Extra checks of the parent. Set if the revision is a candidate in a rollout or a rehearsal.
     pub trial: Option<Trial>,
     pub gate: DeleteGate,
+    /// The version that the parent names. The `reconcile` of a revision of another version is not called.
+    pub named_version: Option<NamedVersion>,
     /// Lets the parent's last answer be reused. If `None`, the plugin is always called.
     pub reuse: Option<Reuse>,
 }
@@ -67,8 +70,15 @@ impl DecisionInput {
             without_defaults: Arc::default(),
             trial: None,
             gate: DeleteGate::default(),
+            named_version: None,
             reuse: None,
         }
+    }
+
+    /// Why `revision` may not serve the parent, if the parent names another version.
+    pub fn version_obstacle(&self, revision: &Revision) -> Option<&Problem> {
+        let named = self.named_version.as_ref()?;
+        (*named.version != *revision.version()).then_some(&named.obstacle)
     }
 
     /// Whether the plugin is shown the parent with the defaults of its own CRD.
@@ -162,12 +172,16 @@ pub fn decide(input: &DecisionInput) -> Decision {
         mask: Mask::default(),
         now: input.now,
     };
-    match decision.stage {
-        Stage::Ignore => {}
-        Stage::Release => decision.plan = Ok(Plan::release(context)),
-        Stage::Dismantle => decision.plan = Ok(Plan::dismantle(context)),
-        Stage::Serve | Stage::Finalize => {
+    match (decision.stage, input.version_obstacle(revision)) {
+        (Stage::Ignore, _) => {}
+        (Stage::Release, _) => decision.plan = Ok(Plan::release(context)),
+        (Stage::Dismantle, _) => decision.plan = Ok(Plan::dismantle(context)),
+        (Stage::Serve, Some(obstacle)) => decision.plan = Err(obstacle.clone()),
+        (Stage::Serve | Stage::Finalize, version_obstacle) => {
             decision.plan = decision.call_plugin_and_plan(input, context);
+            if version_obstacle.is_some() {
+                decision.skip_stalled_finalize(context);
+            }
             decision.hide_secrets(context);
         }
     }
@@ -274,6 +288,24 @@ impl Decision {
         self.events = events;
         self.requeue_after = requeue_after;
         Ok(plan)
+    }
+
+    /// A parent that is deleted while it waits for a version is finalized by the revision that made its children. That
+    /// revision may never understand the parent's spec, and the parent must go even then.
+    fn skip_stalled_finalize(&mut self, context: PlanContext<'_>) {
+        if let Err(problem) = &self.plan
+            && problem.stalled
+            && !problem.retry
+        {
+            self.events.push(Event {
+                warning: true,
+                reason: "CleanUpSkipped".into(),
+                message: format!(
+                    "no revision has the version that this parent names, and the one that last served it fails: {problem}"
+                ),
+            });
+            self.plan = Ok(Plan::skip_finalize(context));
+        }
     }
 
     /// Adds the manifest's values to the mask if it is a Secret. The text search avoids parsing most other manifests.

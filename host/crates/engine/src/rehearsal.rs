@@ -94,7 +94,7 @@ pub struct Effect {
 }
 
 /// Compares the candidate, which is `input.revision`, with the current revision on one parent.
-/// Returns `None` if no plugin is called for the parent, as when it is paused.
+/// Returns `None` if no plugin is called for the parent, as when it is paused or names another version.
 pub fn rehearse(
     input: &DecisionInput,
     current: Option<&Revision>,
@@ -107,6 +107,9 @@ pub fn rehearse(
         gate: Default::default(),
         ..input.clone()
     };
+    if input.version_obstacle(&input.revision).is_some() {
+        return None;
+    }
     let candidate = input.decide_with_strays(find_stray);
     let children = input.view.claimants(&input.parent.key);
     let parent = &input.parent;
@@ -130,8 +133,11 @@ pub fn rehearse(
     if effect.failure.is_none() && effect.changes.is_empty() {
         return Some(effect);
     }
-    let Some(current) = current else {
-        effect.works = status::reported_obstacle(&parent.status()).is_none();
+    let Some(current) = current.filter(|it| input.version_obstacle(it).is_none()) else {
+        // A parent that waits for the candidate's version has worked until now, unless it is new.
+        effect.works = status::reported_obstacle(&parent.status())
+            .is_none_or(|it| it.reason == reason::AWAITING_VERSION && !children.is_empty());
+        effect.is_ready = effect.works;
         return Some(effect);
     };
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use oarlock_core::{
     guest::Guest,
-    model::{Digest, marks},
+    model::{Digest, marks, text},
 };
 use oarlock_manifests::crd::{Schema, versions};
 use serde_json::{Map, Value};
@@ -47,6 +47,11 @@ impl Revision {
             plugin,
             validator: Arc::default(),
         })
+    }
+
+    /// The version that the plugin gives itself, as a status records it.
+    pub fn version(&self) -> String {
+        text::printable(&self.plugin.description().version)
     }
 
     /// The API versions that the plugin's own CRD has.

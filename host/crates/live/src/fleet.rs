@@ -75,7 +75,8 @@ impl Fleet {
         self.candidate.as_deref() == Some(&revision.id)
     }
 
-    /// The id of the revision that serves this parent, if any does. `namespace` is the parent's.
+    /// The id of the revision that serves this parent, if any does. `namespace` is the parent's. For a parent that
+    /// waits for a version, it is a revision whose decision says so, or the one that is to finalize it.
     pub fn revision_id_for<'a>(
         &'a self,
         parent: &'a Object,
@@ -85,6 +86,8 @@ impl Fleet {
             Assigned::Current => self.current.as_deref(),
             Assigned::Candidate => self.candidate.as_deref(),
             Assigned::Earlier(id) => Some(id),
+            Assigned::Waiting if parent.deleting => self.gates.last_of(parent),
+            Assigned::Waiting => self.current.as_deref(),
         }
     }
 
@@ -98,12 +101,12 @@ impl Fleet {
     /// The id of the parent's baseline: the revision that served it before `revision`. A delete that the baseline
     /// would make too is not held back. Returns `None` if the parent's deletes need no check. `met` is the last
     /// revision that is known to have planned for this parent with no delete held back.
-    pub fn baseline_id_for(
-        &self,
+    pub fn baseline_id_for<'a>(
+        &'a self,
         parent: &Object,
         revision: &Revision,
-        met: Option<&str>,
-    ) -> Option<&str> {
+        met: Option<&'a str>,
+    ) -> Option<&'a str> {
         self.gates.baseline_of(parent, &revision.id, met)
     }
 
@@ -134,6 +137,7 @@ impl Fleet {
             converter: self.converter.clone(),
             without_defaults: self.without_defaults.clone(),
             trial: self.is_candidate(revision).then(|| self.trial()),
+            named_version: self.assignment.named_version(&parent),
             ..DecisionInput::new(revision.clone(), self.grant.clone(), parent, view, now)
         }
     }

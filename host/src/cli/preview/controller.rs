@@ -36,6 +36,8 @@ pub struct Preview {
     pub(super) groups: Vec<Group>,
     /// How many parents are not rehearsed, since they are paused or pinned.
     pub(super) skipped: usize,
+    /// How many of those name another version.
+    pub(super) of_other_versions: usize,
     /// For a first load: the finalizers that others have put on the parents and that would stay, each
     /// with the number of its parents.
     pub(super) finalizers: BTreeMap<String, usize>,
@@ -77,12 +79,18 @@ impl Preview {
         let live = Arc::new(live);
         let assignment = &live.fleet.assignment;
         let mut parents = live.parents();
+        let version = candidate.version();
         let is_skipped = |parent: &&Object| {
             live.fleet.grant.selects(parent)
-                && (parent.paused || assignment.pin_of(parent).is_some())
+                && (parent.paused || !assignment.takes_part(parent, &version))
         };
+        let names_another = |parent: &&Object| {
+            let named = assignment.version_of(parent);
+            is_skipped(parent) && named.is_some_and(|it| **it != *version)
+        };
+        let of_other_versions = parents.iter().filter(names_another).count();
         let skipped = parents.iter().filter(is_skipped).count();
-        parents.retain(|parent| assignment.pin_of(parent).is_none());
+        parents.retain(|parent| assignment.takes_part(parent, &version));
 
         let mut counter = Counter::default();
         let is_first = current_record.is_none();
@@ -129,6 +137,7 @@ impl Preview {
             groups: counter.groups.finish(),
             skipped,
             finalizers,
+            of_other_versions,
         })
     }
 

@@ -18,8 +18,18 @@ impl Preview {
             );
             lines.push(paint(YELLOW, words));
         }
-        if self.skipped > 0 {
-            let parents = text::count(self.skipped, "parent is", "parents are");
+        if self.of_other_versions > 0 {
+            let parents = text::count(self.of_other_versions, "parent names", "parents name");
+            let words =
+                format!("{parents} another version in oarlock.dev/version, and would not move");
+            lines.push(paint(YELLOW, words));
+        }
+        if self.skipped > self.of_other_versions {
+            let parents = text::count(
+                self.skipped - self.of_other_versions,
+                "parent is",
+                "parents are",
+            );
             let words = format!(
                 "{parents} paused or pinned, and not rehearsed; any delete there is held when the revision gets to it"
             );

@@ -37,7 +37,8 @@ pub fn subject_of(config: &ServingConfig) -> Option<(Arc<str>, Option<i64>)> {
 /// `None` if the host is shutting down.
 async fn rehearse(config: Arc<ServingConfig>, candidate: Revision) -> Option<Rehearsed> {
     let mut parents = config.parents.all();
-    parents.retain(|parent| config.fleet.assignment.pin_of(parent).is_none());
+    let version = candidate.version();
+    parents.retain(|parent| config.fleet.assignment.takes_part(parent, &version));
     let current = config.fleet.current().cloned();
     let now = clock::now();
     let strays = Strays::new(&config.api, &config.caches, &config.fleet.grant.controller);

@@ -8,6 +8,7 @@ use std::{
 use oarlock_core::{
     api::RolloutStep,
     model::{Object, ObjectKey, strong_hash},
+    rollout::assignment::Assigned,
 };
 use oarlock_engine::{Baseline, DeleteGate, Revision, hash_settings};
 use oarlock_kube::{Api, Cache, Caches, Resource};
@@ -50,10 +51,15 @@ pub struct ServingConfig {
 impl ServingConfig {
     /// The revision that serves this parent, or `None` if its module is not loaded.
     pub fn revision_for(&self, parent: &Object) -> Option<&Revision> {
-        let id = self
-            .fleet
-            .revision_id_for(parent, self.namespace_of(parent).as_ref())?;
-        self.fleet.revision(id)
+        let namespace = self.namespace_of(parent);
+        let id = self.fleet.revision_id_for(parent, namespace.as_ref())?;
+        self.fleet.revision(id).or_else(|| {
+            // A parent that waits for a version must go even if the revision that last served it is lost.
+            let waits = self.fleet.assignment.of(parent, namespace.as_ref()) == Assigned::Waiting;
+            self.fleet
+                .current()
+                .filter(|_| waits && !self.is_loading_baseline)
+        })
     }
 
     /// What the parent's deletes are checked against. Returns `None` if that needs an earlier revision, the baseline,
@@ -107,16 +113,21 @@ impl ServingConfig {
             || self.has_controller_finalizer != old.has_controller_finalizer
     }
 
-    /// The parents that another revision serves than under the `old` config, and all parents with a pin. Returns none
+    /// The parents that another revision serves than under the `old` config, and all parents with a pin or a
+    /// version. Returns none
     /// if both configs assign revisions alike.
     pub(super) fn moved_since(&self, old: &Self) -> Vec<Object> {
         let id = |revision: Option<&Revision>| revision.map(|revision| revision.id.clone());
-        if self.fleet.assigns_like(&old.fleet) {
+        if self.fleet.assigns_like(&old.fleet)
+            && self.is_loading_baseline == old.is_loading_baseline
+        {
             return Vec::new();
         }
         let mut parents = self.parents.all();
         parents.retain(|parent| {
-            id(self.revision_for(parent)) != id(old.revision_for(parent)) || parent.pin.is_some()
+            id(self.revision_for(parent)) != id(old.revision_for(parent))
+                || parent.pin.is_some()
+                || parent.plugin_version.is_some()
         });
         parents
     }

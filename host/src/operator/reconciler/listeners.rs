@@ -70,6 +70,7 @@ impl Reconciler {
                 || old.generation != new.generation
                 || old.deleting != new.deleting
                 || old.paused != new.paused
+                || old.plugin_version != new.plugin_version
         };
         match origin {
             // A parent that a list has found is bulk work. A `Reply` is the result of one of the host's own requests.

@@ -82,6 +82,7 @@ impl ParentStates {
                 progress.revision.clone(),
                 progress.met.clone(),
                 progress.pin.clone(),
+                progress.version.clone(),
                 progress.edited,
                 progress.stays_on.clone(),
                 quick_hash(&progress.new_pods),

@@ -8,3 +8,4 @@ mod gitops;
 mod puppets;
 mod restarts;
 mod swaps;
+mod versions;

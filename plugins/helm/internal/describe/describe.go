@@ -41,6 +41,8 @@ func (Describer) Describe(context *oarlock.Context) (any, error) {
 	description.Name = cmp.Or(description.Name, strings.Join(words(strings.ToLower(chart.Name())), "-"))
 	description.Version = cmp.Or(description.Version, chart.Metadata.Version)
 	description.Description = cmp.Or(description.Description, chart.Metadata.Description)
+	allowPins := true
+	description.AllowPins = cmp.Or(description.AllowPins, &allowPins)
 	description.Limits = cmp.Or(description.Limits, &oarlock.Limits{Memory: "512Mi", Timeout: "30s"})
 	if description.ChildCRDs == nil {
 		description.ChildCRDs = childCRDs(chart)

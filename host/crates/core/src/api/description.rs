@@ -36,6 +36,9 @@ pub struct Description {
     /// The limits that its calls need, where the defaults are too low.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limits: Option<Limits>,
+    /// It asks `load` to set `spec.rollout.allowPins`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_pins: bool,
     /// A policy's read that the host cannot make is returned to it as a failure, and does not end the call.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub handles_read_failures: bool,

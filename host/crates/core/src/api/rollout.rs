@@ -33,7 +33,9 @@ pub struct RolloutSpec {
     /// How many entries status.history keeps.
     #[schemars(range(min = 1, max = 50))]
     pub history_limit: i64,
-    /// Whether the annotation oarlock.dev/revision can pin a parent to a revision in status.history.
+    /// Whether the annotation oarlock.dev/revision can pin a parent to a revision in status.history, and the annotation
+    /// oarlock.dev/version to a version of the plugin. `oarlock load` sets this field for a plugin that requests it, as a
+    /// chart does.
     pub allow_pins: bool,
 }
 

@@ -217,7 +217,7 @@ pub struct HistoryEntry {
     /// changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requested_by: Option<String>,
-    /// The number of parents that are pinned to this revision.
+    /// The number of parents that are pinned to this revision, by its id or by its version.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pinned_parents: i64,
 }

@@ -106,6 +106,17 @@ impl Plan {
         plan
     }
 
+    /// The plan that takes `finalize` for done, though it is not.
+    pub fn skip_finalize(context: PlanContext<'_>) -> Self {
+        let mut plan = Self {
+            leaving: Some(Vec::new()),
+            ..Self::default()
+        };
+        plan.edit
+            .record_done(&context.grant.controller, context.parent);
+        plan
+    }
+
     /// Whether all possible clean-up is done, given that the `impossible` children cannot be
     /// created. A child that is ordered after one of them is impossible too.
     pub fn is_done_without(&self, impossible: &[ObjectKey]) -> bool {

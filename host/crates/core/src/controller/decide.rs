@@ -368,8 +368,10 @@ fn roll_out(
     // The facts are about the stored candidate, so a new one must be stored before it moves.
     let is_stored = stored_candidate == candidate_id(status) && !is_outdated;
     let rehearses = phase == Some(Phase::Rehearsing) && is_stored && may_rehearse;
+    let version = status.candidate.as_ref().map(|it| it.version.clone());
     let rollout_facts = facts::RolloutFacts {
         spec: &spec.rollout,
+        version: version.as_deref().unwrap_or_default(),
         generation: facts.controller.metadata.generation,
         suspended: spec.suspend,
         approval,

@@ -48,6 +48,9 @@ pub const WITHDRAWN: &str = "oarlock.dev/withdrawn";
 pub const AGGREGATE: &str = "oarlock.dev/aggregate";
 /// Annotation that users set on a parent, to keep it on one revision of its controller's history.
 pub const PIN: &str = "oarlock.dev/revision";
+/// Annotation that users set on a parent: the version of the plugin that its spec is written for. See
+/// [`crate::rollout::versions`].
+pub const VERSION: &str = "oarlock.dev/version";
 /// Label: the shard that serves a WasmController.
 pub const SHARD: &str = "oarlock.dev/shard";
 /// Annotation that users set to "true" on a parent, to stop the host from reconciling it.
@@ -107,7 +110,7 @@ pub fn has_anchor(parent: &super::Object, controller: &str) -> bool {
 /// Whether the key is one of Oarlock's annotations that the host or a user puts on a parent while
 /// it is served.
 pub fn is_only_for_parents(key: &str) -> bool {
-    [CONDITIONS, PIN, PAUSED, PRUNE].contains(&key)
+    [CONDITIONS, PIN, VERSION, PAUSED, PRUNE].contains(&key)
         || key.starts_with("once.oarlock.dev/")
         || key.starts_with("attempt.oarlock.dev/")
         || key.starts_with("anchor.oarlock.dev/")

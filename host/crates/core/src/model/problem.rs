@@ -16,6 +16,8 @@ pub mod reason {
     pub const READ_FAILED: &str = "ReadFailed";
     pub const INVALID_SPEC: &str = "InvalidSpec";
     pub const CONVERSION_FAILED: &str = "ConversionFailed";
+    /// No revision of the version that the parent names may serve it.
+    pub const AWAITING_VERSION: &str = "AwaitingVersion";
     pub const RECONCILED: &str = "Reconciled";
     pub const PROGRESSING: &str = "Progressing";
     pub const DELETING: &str = "Deleting";
@@ -39,6 +41,7 @@ pub mod reason {
             PRUNE_HELD,
             READ_FAILED,
             CONVERSION_FAILED,
+            AWAITING_VERSION,
         ];
         failures
             .into_iter()

@@ -1,8 +1,13 @@
 //! Says which revision serves which parent: the pinned one if the parent has a pin, the candidate
 //! if a rollout step has reached it, that of an [attempt](crate::rollout::attempt) that it stays on, and otherwise
-//! the current one.
+//! the current one. For a parent that names a [version](super::versions), only the revisions of that version count.
 
-use super::history;
+use std::sync::Arc;
+
+use super::{
+    history,
+    versions::{NamedVersion, Versions},
+};
 use crate::{
     api::{Attempt, ControllerStatus, Outcome, RolloutStatus, RolloutStep, WasmController},
     model::{Object, Selector, UidHash, UidSet, marks, text},
@@ -139,8 +144,10 @@ impl Cohort {
 pub enum Assigned<'a> {
     Current,
     Candidate,
-    /// The revision with this id, from the history.
+    /// The revision with this id, from the history. It may be the current one.
     Earlier(&'a str),
+    /// No revision of the version that the parent names may serve it.
+    Waiting,
 }
 
 /// Everything that decides which revision serves a parent, besides the parent itself.
@@ -155,6 +162,7 @@ pub struct Assignment {
     attempt_mark: String,
     attempts: Vec<Attempt>,
     candidate: Option<String>,
+    pub versions: Versions,
 }
 
 impl Assignment {
@@ -175,6 +183,7 @@ impl Assignment {
             attempt_mark: marks::attempt(controller.name()),
             attempts: status.attempts.clone(),
             candidate: status.candidate.as_ref().map(|it| it.revision.clone()),
+            versions: Versions::new(status),
         }
     }
 
@@ -183,18 +192,48 @@ impl Assignment {
             return Assigned::Earlier(pin);
         }
         let is_selected_by = |step: &RolloutStep| step.selects(parent, namespace);
+        let version = self.version_of(parent);
         if !self.cohort.is_empty()
+            && version.is_none_or(|it| self.versions.candidate_with(it).is_some())
             && self
                 .cohort
                 .contains(UidHash::of(&parent.uid), is_selected_by)
         {
             return Assigned::Candidate;
         }
-        match self.stays_on(parent) {
-            None => Assigned::Current,
-            revision if revision == self.candidate.as_deref() => Assigned::Candidate,
-            Some(revision) => Assigned::Earlier(revision),
+        match (self.stays_on(parent), version) {
+            (None, None) => Assigned::Current,
+            (None, Some(version)) => {
+                let newest = self.versions.newest_with(version);
+                newest.map_or(Assigned::Waiting, Assigned::Earlier)
+            }
+            (revision, _) if revision == self.candidate.as_deref() => Assigned::Candidate,
+            (Some(revision), _) => Assigned::Earlier(revision),
         }
+    }
+
+    /// The version that the parent names, if that is honoured.
+    pub fn version_of<'a>(&self, parent: &'a Object) -> Option<&'a Arc<str>> {
+        parent.plugin_version.as_ref().filter(|_| self.allows_pins)
+    }
+
+    /// Like [`Self::version_of`], for a decision about the parent.
+    pub fn named_version(&self, parent: &Object) -> Option<NamedVersion> {
+        self.version_of(parent).map(|version| NamedVersion {
+            version: version.clone(),
+            obstacle: self.versions.obstacle(version),
+        })
+    }
+
+    /// Whether the parent takes part in the rollout of a revision that has this version.
+    pub fn takes_part(&self, parent: &Object, version: &str) -> bool {
+        self.pin_of(parent).is_none() && self.version_of(parent).is_none_or(|it| **it == *version)
+    }
+
+    /// Whether the revision has the version that the parent names, if it names one.
+    fn suits(&self, parent: &Object, revision: &str) -> bool {
+        let version = self.version_of(parent);
+        version.is_none_or(|it| self.versions.of(revision) == Some(&**it))
     }
 
     /// The revision of the attempt that has run a `once` child for this parent, if there is one.
@@ -203,7 +242,7 @@ impl Assignment {
         self.attempts.first()?;
         let mark = parent.annotation(&self.attempt_mark)?;
         let attempt = self.attempts.iter().find(|it| it.mark() == mark)?;
-        Some(&attempt.revision)
+        Some(&*attempt.revision).filter(|revision| self.suits(parent, revision))
     }
 
     /// The candidate's attempt, once its steps have begun.
@@ -215,25 +254,27 @@ impl Assignment {
     /// The parent's pin, if it has one that is honoured.
     pub fn pin_of<'a>(&self, parent: &'a Object) -> Option<&'a str> {
         let pin = parent.pin.as_deref()?;
-        self.pinnable.iter().any(|id| id == pin).then_some(pin)
+        (self.pinnable.iter().any(|id| id == pin) && self.suits(parent, pin)).then_some(pin)
     }
 
-    /// Why the parent's pin is ignored. `None` if it has no pin, or the pin is honoured.
+    /// Why the parent's pin or version is ignored. `None` if it has neither, or they are honoured.
     pub fn ignored_pin(&self, parent: &Object) -> Option<String> {
-        let pin = parent.pin.as_deref()?;
+        let (key, pin) = match &parent.plugin_version {
+            Some(version) if !self.allows_pins => (marks::VERSION, &**version),
+            _ => (marks::PIN, parent.pin.as_deref()?),
+        };
         let cause = if !self.allows_pins {
             "spec.rollout.allowPins is not set".into()
-        } else if self.pin_of(parent).is_none() {
+        } else if !self.pinnable.iter().any(|id| id == pin) {
             let known = self.pinnable.join(", ");
             format!("no such revision has completed; the history has {known}")
+        } else if !self.suits(parent, pin) {
+            format!("that revision is not of the version in {}", marks::VERSION)
         } else {
             return None;
         };
         let pin = text::clipped(pin, 64);
-        Some(format!(
-            "the annotation {}={pin:?} is ignored: {cause}",
-            marks::PIN
-        ))
+        Some(format!("the annotation {key}={pin:?} is ignored: {cause}"))
     }
 }
 
@@ -274,6 +315,54 @@ mod tests {
         assert!(!step.selects(&plain, Some(&dev)));
         assert!(!step.selects(&canary, Some(&prod)));
         assert!(!step.selects(&canary, None));
+    }
+
+    #[test]
+    fn a_parent_that_names_a_version_gets_the_newest_revision_that_may_serve_it_or_none() {
+        let entry = |id: &str, outcome: &str| json!({"revision": id, "version": &id[..1], "sha256": "", "plugin": {}, "outcome": outcome});
+        let history = [
+            entry("1a", "Complete"),
+            entry("1b", "Complete"),
+            entry("2a", "Abandoned"),
+            entry("3a", "Complete"),
+            entry("4a", "Underway"),
+        ];
+        let spec = json!({"plugin": {}, "parent": {"apiVersion": "v1", "kind": "Pod"}, "rollout": {"allowPins": true}});
+        let mut controller = WasmController::new("pods", serde_json::from_value(spec).unwrap());
+        let at = |controller: &WasmController, percent: i64| {
+            let rollout = json!({"phase": "Progressing", "percent": percent});
+            let status = json!({"history": history, "current": history[3], "candidate": history[4], "rollout": rollout});
+            Assignment::new(controller, &serde_json::from_value(status).unwrap())
+        };
+        let parent = |version: &str, pin: Option<&str>| {
+            let annotations = json!({marks::VERSION: version, marks::PIN: pin});
+            object("Pod", json!({"name": "a", "annotations": annotations}))
+        };
+
+        for (version, pin, percent, expected) in [
+            ("1", None, 100, Assigned::Earlier("1b")),
+            ("1", Some("1a"), 100, Assigned::Earlier("1a")),
+            ("1", Some("3a"), 100, Assigned::Earlier("1b")),
+            ("2", None, 100, Assigned::Waiting),
+            ("3", None, 100, Assigned::Earlier("3a")),
+            ("4", None, 0, Assigned::Waiting),
+            ("4", Some("3a"), 0, Assigned::Waiting),
+            ("4", None, 100, Assigned::Candidate),
+            ("9", None, 100, Assigned::Waiting),
+        ] {
+            let (assignment, parent) = (at(&controller, percent), parent(version, pin));
+            assert_eq!(assignment.of(&parent, None), expected, "{version} {pin:?}");
+        }
+
+        controller.spec.rollout.allow_pins = false;
+        let (assignment, parent) = (at(&controller, 0), parent("9", None));
+        assert_eq!(assignment.of(&parent, None), Assigned::Current);
+        assert!(
+            assignment
+                .ignored_pin(&parent)
+                .unwrap()
+                .contains("allowPins")
+        );
     }
 
     #[test]

@@ -5,14 +5,15 @@
 //! *baseline* would make too. The baseline is the revision that served the parent before.
 //!
 //! During a rollout the baseline is the current revision. The parents that have not met the candidate
-//! when it completes are recorded in `status.behind`, with their baseline, until they do.
+//! when it completes are recorded in `status.behind`, with their baseline, until they do. So is each parent that names
+//! another [version](super::versions) than the current one, with the revision that it last met.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use super::facts::ParentProgress;
+use super::{facts::ParentProgress, versions::Versions};
 use crate::{
     api::{Behind, ControllerSpec, ControllerStatus, RolloutStatus},
     children::Released,
@@ -28,6 +29,8 @@ pub struct DeleteGates {
     /// to the current revision.
     released: Released,
     allows_any_delete: bool,
+    allows_pins: bool,
+    versions: Versions,
     /// Each entry of `status.behind`, with its `parents` parsed.
     behind: Vec<(Behind, UidSet)>,
 }
@@ -47,6 +50,8 @@ impl DeleteGates {
             released: released.unwrap_or_default(),
             allows_any_delete,
             behind: status.behind.iter().map(parse).collect(),
+            allows_pins: spec.rollout.allow_pins,
+            versions: Versions::new(status),
         }
     }
 
@@ -62,16 +67,36 @@ impl DeleteGates {
 
     /// The baseline of a parent that `revision` is about to serve, or `None` if the parent needs no
     /// check. `met` is the revision that the parent is known to have met last.
-    pub fn baseline_of(&self, parent: &Object, revision: &str, met: Option<&str>) -> Option<&str> {
+    pub fn baseline_of<'a>(
+        &'a self,
+        parent: &Object,
+        revision: &str,
+        met: Option<&'a str>,
+    ) -> Option<&'a str> {
         if met == Some(revision) {
             return None;
         }
         let current = self.current.as_deref()?;
         let recorded = self.recorded(&parent.key, UidHash::of(&parent.uid));
+        // A move to another version is checked in either direction.
+        let last = met.or(recorded).unwrap_or(current);
+        if self.allows_pins
+            && parent.plugin_version.is_some()
+            && self.versions.of(last) != self.versions.of(revision)
+        {
+            return Some(last);
+        }
         let baseline = recorded.filter(|_| met != Some(current)).unwrap_or(current);
         // A pin to an earlier revision is a person's own choice.
         let is_pin = revision != current && self.candidate.as_deref() != Some(revision);
         (baseline != revision && !is_pin).then_some(baseline)
+    }
+
+    /// The revision that last served the parent, as far as the status shows that and still names it.
+    pub fn last_of(&self, parent: &Object) -> Option<&str> {
+        let recorded = self.recorded(&parent.key, UidHash::of(&parent.uid));
+        let known = recorded.filter(|it| self.versions.of(it).is_some());
+        known.or(self.current.as_deref())
     }
 
     /// The revision that `status.behind` has for this parent.
@@ -111,6 +136,7 @@ pub struct Watched {
     /// See [`ParentProgress::met`].
     pub met: Option<Arc<str>>,
     pub pin: Option<Arc<str>>,
+    pub names_version: bool,
 }
 
 impl From<&ParentProgress> for Watched {
@@ -120,6 +146,7 @@ impl From<&ParentProgress> for Watched {
             hash: parent.bucket,
             met: parent.met.clone(),
             pin: parent.pin.clone(),
+            names_version: parent.version.is_some(),
         }
     }
 }
@@ -149,7 +176,10 @@ pub(crate) fn update_behind(
         .filter(|it| it.met.as_deref() != Some(current))
     {
         let recorded = gates.recorded(&parent.key, parent.hash);
-        let baseline = parent.pin.as_deref().or(recorded).or(replaced);
+        let is_of_other_version = |met: &&str| gates.versions.of(met) != gates.versions.of(current);
+        let met = parent.met.as_deref().filter(|_| parent.names_version);
+        let chosen = parent.pin.as_deref().or(met.filter(is_of_other_version));
+        let baseline = chosen.or(recorded).or(replaced);
         if let Some(baseline) = baseline.filter(|revision| *revision != current) {
             by_baseline
                 .entry(baseline)

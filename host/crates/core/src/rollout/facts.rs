@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::{
     api::{RolloutSpec, RolloutStep},
     children::workloads::NewPods,
-    model::{ObjectKey, Problem, UidHash},
+    model::{ObjectKey, Problem, UidHash, reason},
 };
 
 /// What a rehearsal found.
@@ -37,12 +37,14 @@ pub struct ParentProgress {
     pub key: ObjectKey,
     pub bucket: UidHash,
     /// The revision that served the parent. It is `None` if no plugin is called for the parent,
-    /// because it is paused or being torn down.
+    /// because it is paused, is being torn down or waits for a version.
     pub revision: Option<Arc<str>>,
     /// The revision that this host last saw it meet; see [`crate::rollout::delete_gate`].
     pub met: Option<Arc<str>>,
     /// The revision that the parent is pinned to. A pinned parent takes no part in a rollout.
     pub pin: Option<Arc<str>>,
+    /// The [version](crate::rollout::versions) that the parent names, if that is honoured.
+    pub version: Option<Arc<str>>,
     /// Why the parent is not ready, or `None` if it is.
     pub obstacle: Option<Problem>,
     /// When its spec was last seen to change.
@@ -65,6 +67,7 @@ impl ParentProgress {
             revision: None,
             met: None,
             pin: None,
+            version: None,
             obstacle: None,
             edited: None,
             stays_on: None,
@@ -73,11 +76,23 @@ impl ParentProgress {
             awaited_since: None,
         }
     }
+
+    pub(super) fn awaits_version(&self) -> bool {
+        let obstacle = self.obstacle.as_ref();
+        obstacle.is_some_and(|it| it.reason == reason::AWAITING_VERSION)
+    }
+
+    /// Whether a plugin is called for the parent, or will be once a revision of its version reaches it.
+    pub(super) fn is_active(&self) -> bool {
+        self.revision.is_some() || self.awaits_version()
+    }
 }
 
 /// Everything that the rollout decides on, besides the status.
 pub struct RolloutFacts<'a> {
     pub spec: &'a RolloutSpec,
+    /// The candidate's version.
+    pub version: &'a str,
     pub generation: Option<i64>,
     pub suspended: bool,
     /// The value of the approval annotation.

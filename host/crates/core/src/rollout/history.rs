@@ -1,5 +1,7 @@
 //! Keeps `status.history`, which has one entry for each recent rollout.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -179,12 +181,15 @@ fn drop_repeats(entries: &mut Vec<HistoryEntry>) {
 }
 
 fn count_pins(entries: &mut [HistoryEntry], parents: &[ParentProgress]) {
-    for entry in entries
-        .iter_mut()
-        .filter(|it| it.outcome == Outcome::Complete)
-    {
-        let is_pinned_here =
-            |parent: &&ParentProgress| parent.pin.as_deref() == Some(&entry.record.revision);
+    let mut versions = HashSet::new();
+    let newest_first = entries.iter_mut().rev();
+    for entry in newest_first.filter(|it| it.outcome == Outcome::Complete) {
+        let record = &entry.record;
+        let is_newest_of_version = versions.insert(record.version.clone());
+        let is_pinned_here = |parent: &&ParentProgress| match &parent.pin {
+            Some(pin) => **pin == *record.revision,
+            None => is_newest_of_version && parent.version.as_deref() == Some(&record.version),
+        };
         entry.pinned_parents = parents.iter().filter(is_pinned_here).count() as i64;
     }
 }
@@ -215,7 +220,13 @@ fn trim(
                 .current
                 .as_ref()
                 .is_some_and(|it| it.revision == entry.record.revision);
-            is_current || (spec.allow_pins && (entry.pinned_parents > 0 || !knows_pins))
+            // A parent that waits for a version must be able to return to the revision that last served it.
+            let has_served_last = status
+                .behind
+                .iter()
+                .any(|it| it.revision == entry.record.revision);
+            let is_wanted = entry.pinned_parents > 0 || has_served_last || !knows_pins;
+            is_current || (spec.allow_pins && is_wanted)
         }
         Outcome::RolledBack => status
             .candidate

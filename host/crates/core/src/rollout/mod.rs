@@ -11,6 +11,7 @@
 //! | [`delete_gate`] | checks the deletes of a parent that the rehearsal did not cover |
 //! | [`attempt`] | keeps a parent on a candidate that has run a `once` child for it |
 //! | [`assignment`] | says which revision serves which parent |
+//! | [`versions`] | finds the revisions of the version that a parent names |
 //! | [`history`] | keeps `status.history` |
 //! | [`terms`] | says what a policy enforces while a change to it waits |
 //! | [`approval`] | gives each hold the approval that releases it |
@@ -28,5 +29,6 @@ pub mod of_controller;
 pub mod of_policy;
 mod steps;
 pub mod terms;
+pub mod versions;
 
 pub use facts::{ParentProgress, Rehearsed};

@@ -58,6 +58,7 @@ impl Fixture {
     fn advance(&mut self) -> (Phase, i64) {
         let facts = RolloutFacts {
             spec: &self.spec,
+            version: "2.0.0",
             generation: Some(1),
             suspended: false,
             approval: self.approval.as_deref(),
@@ -430,4 +431,22 @@ fn a_parent_that_an_attempt_has_left_broken_is_the_next_canary_and_counts() {
     assert_eq!(fixture.rollout().canaries, "0000002a");
     fixture.parents[42].revision = Some("new".into());
     assert_eq!(fixture.advance(), (Phase::RolledBack, 0));
+}
+
+#[test]
+fn a_step_awaits_a_parent_that_names_the_candidates_version_and_none_that_names_another() {
+    let mut fixture = fixture();
+    fixture.spec.steps = Some(Vec::new());
+    fixture.parents.truncate(2);
+    fixture.parents[0].version = Some("1.0.0".into());
+    fixture.parents[1].version = Some("2.0.0".into());
+    fixture.parents[1].revision = None;
+    fixture.parents[1].obstacle =
+        Some(Problem::waiting(crate::model::reason::AWAITING_VERSION, ""));
+    for _ in 0..3 {
+        assert_eq!(fixture.advance(), (Phase::Progressing, 100));
+    }
+    fixture.parents[1].revision = Some("new".into());
+    fixture.parents[1].obstacle = None;
+    assert_eq!(fixture.advance().0, Phase::Complete);
 }

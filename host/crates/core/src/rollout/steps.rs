@@ -108,7 +108,7 @@ fn within_reach<'a>(
         ..step.clone()
     });
     let mut reached = members(&cohort, parents, facts);
-    reached.retain(|parent| parent.revision.is_some());
+    reached.retain(|parent| parent.is_active());
     reached
 }
 
@@ -139,15 +139,18 @@ fn choose_canary(
     chosen.map(|parent| parent.bucket)
 }
 
-/// Whether the parent counts as ready before a step, so that the step may be judged by it. Two kinds of unready
+/// Whether the parent counts as ready before a step, so that the step may be judged by it. Three kinds of unready
 /// parent count too. One is stalled with `NotGranted`, since the edit that brought the candidate may have narrowed
-/// the grant. The other stays on an earlier attempt, since the candidate is meant to fix it.
+/// the grant. One stays on an earlier attempt, since the candidate is meant to fix it. One waits for the candidate's
+/// version.
 fn was_ready(parent: &ParentProgress) -> bool {
     let obstacle = parent.obstacle.as_ref();
-    parent.stays_on.is_some() || obstacle.is_none_or(|it| it.reason == reason::NOT_GRANTED)
+    parent.stays_on.is_some()
+        || parent.awaits_version()
+        || obstacle.is_none_or(|it| it.reason == reason::NOT_GRANTED)
 }
 
-/// The parents in the cohort, without the pinned ones.
+/// The parents in the cohort, without those that are pinned or name another version.
 fn members<'a>(
     cohort: &Cohort,
     parents: &'a [ParentProgress],
@@ -155,6 +158,10 @@ fn members<'a>(
 ) -> Vec<&'a ParentProgress> {
     let is_member = |parent: &&ParentProgress| {
         parent.pin.is_none()
+            && parent
+                .version
+                .as_deref()
+                .is_none_or(|it| it == facts.version)
             && cohort.contains(parent.bucket, |step| (facts.selects)(step, &parent.key))
     };
     parents.iter().filter(is_member).collect()
@@ -255,7 +262,7 @@ pub(super) fn judge(
 ) -> StepState {
     let started = get_or_start_time(&mut rollout.step_started, facts.now);
     let mut counted = members(&Cohort::of(rollout), parents, facts);
-    counted.retain(|parent| parent.revision.is_some());
+    counted.retain(|parent| parent.is_active());
 
     // If a parent is edited during a step, the edit may be what breaks it, so it is exempt.
     let edited = counted

@@ -204,6 +204,7 @@ impl Cluster {
             without_defaults: Default::default(),
             trial: None,
             gate: Default::default(),
+            named_version: None,
             reuse: None,
         }
     }

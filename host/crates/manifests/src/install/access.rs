@@ -118,6 +118,10 @@ pub fn access(request: &AccessRequest, kinds: &dyn View) -> Vec<Access> {
     if let Some(matches) = &request.matches {
         all.extend(policy_access(matches, request.mutating));
     }
+    if request.allow_pins {
+        let words = "let each parent name the version or the revision that serves it";
+        all.push(Access::new(words.into(), &[]));
+    }
     all.extend(request.rbac_rules.iter().map(rbac_access));
     all
 }

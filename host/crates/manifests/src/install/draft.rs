@@ -52,6 +52,8 @@ pub struct DraftSpec {
     pub children: Vec<ChildRule>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub take_over: Option<TakeOver>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<DraftRollout>,
 
     // A policy's.
     #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
@@ -64,6 +66,13 @@ pub struct DraftSpec {
     pub mutating: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure_policy: Option<FailurePolicy>,
+}
+
+/// The field of `spec.rollout` that `load` may set.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DraftRollout {
+    pub allow_pins: bool,
 }
 
 #[derive(Serialize, Deserialize)]

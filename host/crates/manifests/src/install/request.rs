@@ -14,7 +14,7 @@ use oarlock_core::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Draft, DraftSpec};
+use super::{Draft, DraftSpec, draft::DraftRollout};
 
 /// The parts of a plugin's description that become a grant. It is stored in an annotation, so every
 /// later release must be able to read this format.
@@ -33,6 +33,8 @@ pub struct AccessRequest {
     pub mutating: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rbac_rules: Vec<PolicyRule>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_pins: bool,
 }
 
 /// What becomes of rules that the plugin no longer asks for.
@@ -60,6 +62,7 @@ impl AccessRequest {
                 children,
                 reads,
                 rbac_rules,
+                allow_pins: description.allow_pins,
                 ..Self::default()
             },
             PluginType::Policy => Self {
@@ -103,6 +106,7 @@ impl AccessRequest {
             matches: spec.matches.clone(),
             mutating: spec.mutating,
             rbac_rules: Self::last(resource).unwrap_or_default().rbac_rules,
+            allow_pins: spec.rollout.is_some_and(|it| it.allow_pins),
         }
     }
 
@@ -183,6 +187,12 @@ impl AccessRequest {
         let spec = &mut resource.spec;
         spec.children = granted.children;
         spec.reads = granted.reads;
+        // Pins are allowed when they are first asked for, so an administrator can forbid them again. No load forbids
+        // them, since each parent that names a version would then get the current revision.
+        if record.allow_pins && !old.allow_pins {
+            spec.rollout = Some(DraftRollout { allow_pins: true });
+        }
+        record.allow_pins |= old.allow_pins;
         merge_field(&mut spec.mutating, &old.mutating, &record.mutating);
         match (&mut spec.matches, &record.matches) {
             (Some(matches), Some(new)) => {
@@ -395,6 +405,25 @@ pub(super) mod tests {
         resource.spec.matches.as_mut().unwrap().rules[0].operations =
             serde_json::from_value(json!(["CREATE"])).unwrap();
         assert!(judging("secrets").has_overridden_rules(&resource));
+    }
+
+    #[test]
+    fn pins_are_allowed_on_request_until_an_administrator_forbids_them() {
+        let mut resource = draft(json!({"rollout": {"historyLimit": 9}}));
+        let load = |resource: &mut Draft, allow_pins: bool| {
+            let asked = AccessRequest {
+                allow_pins,
+                ..request(&[])
+            };
+            asked.merge_into(resource, Dropped::Removed).unwrap();
+            resource.to_json()["spec"]["rollout"].take()
+        };
+        assert_eq!(load(&mut resource, false), json!({"historyLimit": 9}));
+        let allowed = json!({"historyLimit": 9, "allowPins": true});
+        assert_eq!(load(&mut resource, true), allowed);
+        assert_eq!(load(&mut resource, false), allowed);
+        resource.spec.rollout = Some(DraftRollout::default());
+        assert_ne!(load(&mut resource, true)["allowPins"], true);
     }
 
     #[test]

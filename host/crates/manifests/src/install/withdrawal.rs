@@ -99,6 +99,7 @@ impl AccessRequest {
     /// This request without the access that `allowed` lacks.
     fn within(&self, allowed: &Self) -> Self {
         let mut request = self.clone();
+        request.allow_pins &= allowed.allow_pins;
         request
             .children
             .retain(|rule| allowed.children.contains(rule));

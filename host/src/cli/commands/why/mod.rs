@@ -4,7 +4,7 @@ mod report;
 
 use std::{collections::HashMap, path::PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use oarlock_cases::capture;
 use oarlock_core::{
     children::Family,
@@ -76,6 +76,23 @@ impl Args {
             if let Some(revision) = revision {
                 let mut decision_input =
                     live.input(&revision, parent.clone(), jiff::Timestamp::now());
+                if self.plugin.is_some() {
+                    decision_input.named_version = None;
+                }
+                match decision_input.version_obstacle(&revision) {
+                    Some(obstacle) if self.capture.is_some() => {
+                        bail!(
+                            "{}; give a module of that version with --plugin",
+                            obstacle.message
+                        )
+                    }
+                    None if decision_input.named_version.is_some() => note!(
+                        "it names the version {}, which the revision {} has",
+                        revision.version(),
+                        revision.id
+                    ),
+                    _ => {}
+                }
                 // A case has no Pods, and no earlier revision to compare with.
                 if self.capture.is_some() {
                     decision_input.trial = None;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use oarlock_core::{
     children::{ChildState, Family, Stage, Step, Write, status::reported_obstacle},
-    model::{Health, Object, ObjectKey, Query, marks, pods::PodReport},
+    model::{Health, Object, ObjectKey, Query, marks, pods::PodReport, reason},
 };
 use oarlock_engine::Decision;
 use oarlock_live::LiveController;
@@ -58,7 +58,7 @@ pub fn explain(
     }
     let blockers: Vec<_> = blockers.iter().map(|line| paint(PLAIN, line)).collect();
     section("Blocked by", &blockers);
-    let stall = obstacle.filter(|it| it.stalled);
+    let stall = obstacle.filter(|it| it.stalled || it.reason == reason::AWAITING_VERSION);
     let remedy = stall.and_then(|it| remedy::for_parent(&it.reason, &it.message));
     section("Remedy", &Vec::from_iter(remedy.map(str::to_owned)));
 

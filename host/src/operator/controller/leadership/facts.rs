@@ -166,6 +166,7 @@ fn unselected_with_children(config: &ServingConfig) -> Vec<Watched> {
         key: parent.key.clone(),
         met: None,
         pin: None,
+        names_version: false,
     };
     parents.into_iter().map(watched).collect()
 }

@@ -54,11 +54,12 @@ impl Reconcile<'_> {
     /// reconcile's events are marked as recorded.
     pub(super) async fn confirm_settled(&mut self, input: &DecisionInput) -> bool {
         // Only a full reconcile resets the backoff, deals with stale keys and plans a look at Pods. A pinned parent may need
-        // a PinIgnored event although its input is the same.
+        // a PinIgnored event, or have to wait for its version, although its input is the same.
         let needs_full_reconcile = self.state.pacing.is_retrying()
             || !self.pending.stale_keys.is_empty()
             || self.next_look_in().is_some()
-            || input.parent.pin.is_some();
+            || input.parent.pin.is_some()
+            || input.parent.plugin_version.is_some();
         let record = self.reconciler.settled.get(&input.parent);
         let Some(Record { settled, events }) = record.filter(|_| !needs_full_reconcile) else {
             return false;

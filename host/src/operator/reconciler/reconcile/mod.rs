@@ -144,6 +144,7 @@ impl Reconcile<'_> {
         self.notice_edit(&parent, &old_status);
         if let Some(progress) = &mut self.state.progress {
             progress.pin = config.fleet.assignment.pin_of(&parent).map(Arc::from);
+            progress.version = config.fleet.assignment.version_of(&parent).cloned();
             progress.stays_on = config.fleet.assignment.stays_on(&parent).map(Arc::from);
         }
         let Some(revision) = config.revision_for(&parent) else {
@@ -170,6 +171,7 @@ impl Reconcile<'_> {
         self.look_at_pods(&view.claimants, revision, was_left_unready)
             .await;
         let input = self.decision_input(revision, &parent, &view, gate);
+        let awaits_version = input.version_obstacle(revision).is_some();
         if self.confirm_settled(&input).await {
             self.note_met(revision);
             self.set_progress(Some(revision), None);
@@ -213,7 +215,7 @@ impl Reconcile<'_> {
                 .filter(|it| it.stalled || it.retry)
                 .map(|it| reason::metric_label(&it.reason));
             self.set_progress(
-                (decision.stage == Stage::Serve).then_some(revision),
+                (decision.stage == Stage::Serve && !awaits_version).then_some(revision),
                 obstacle.clone(),
             );
             self.note_new_pods(revision, &decision);

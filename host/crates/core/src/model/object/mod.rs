@@ -50,6 +50,8 @@ pub struct Data {
     pub paused: bool,
     /// The value of the annotation [`super::marks::PIN`].
     pub pin: Option<Box<str>>,
+    /// The value of the annotation [`super::marks::VERSION`].
+    pub plugin_version: Option<Arc<str>>,
     pub finalizers: Box<[Box<str>]>,
     /// The ownerReference that has `controller: true`.
     pub owner: Option<Arc<Owner>>,

@@ -100,6 +100,9 @@ impl Object {
             deleting: !metadata["deletionTimestamp"].is_null(),
             paused: metadata["annotations"][marks::PAUSED] == "true",
             pin: metadata["annotations"][marks::PIN].as_str().map(Box::from),
+            plugin_version: metadata["annotations"][marks::VERSION]
+                .as_str()
+                .map(Arc::from),
             finalizers: items(&metadata["finalizers"])
                 .map(|name| text(name).into())
                 .collect(),
