@@ -25,6 +25,9 @@ pub fn for_parent(reason: &str, message: &str) -> Option<&'static str> {
         reason::PLUGIN_TIMEOUT | reason::PLUGIN_OUT_OF_MEMORY => {
             "Fix the plugin, or raise spec.limits of the WasmController."
         }
+        reason::NOT_GRANTED if message.contains("`oarlock grant ") => {
+            "Run the `oarlock grant` command above, or change the spec so that the access is not needed."
+        }
         reason::NOT_GRANTED => {
             "Declare that access in the plugin and load it again, or change the spec so that it is not needed."
         }

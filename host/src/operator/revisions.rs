@@ -11,7 +11,7 @@ use std::{
 use oarlock_core::{
     api::{Condition, PluginSource, RevisionRecord, check_config_size},
     guest::PluginType,
-    model::{Problem, text},
+    model::Problem,
 };
 use oarlock_engine::Revision;
 use oarlock_modules::{Fetched, copies};

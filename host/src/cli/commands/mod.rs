@@ -8,6 +8,7 @@ mod check;
 mod completions;
 mod crds;
 mod diff;
+mod grant;
 mod inspect;
 mod load;
 mod new;
@@ -31,6 +32,7 @@ pub enum Command {
     Run(run::Args),
     Load(load::Args),
     Unload(unload::Args),
+    Grant(grant::Args),
     Diff(diff::Args),
     Rollout(rollout::Args),
     Status(status::Args),
@@ -54,6 +56,7 @@ impl Command {
             Self::Run(args) => args.run(global).await,
             Self::Load(args) => args.run(global).await,
             Self::Unload(args) => args.run(global).await,
+            Self::Grant(args) => args.run(global).await,
             Self::Diff(args) => args.run(global).await,
             Self::Rollout(args) => args.run(global).await,
             Self::Status(args) => args.run(global).await,

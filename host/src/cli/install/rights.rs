@@ -56,6 +56,15 @@ pub async fn widen(api: &Api, rights: &[Value]) -> Result<Added> {
     Ok(added)
 }
 
+/// Removes the `former` rights, as far as they are not among the `needed` ones.
+pub async fn narrow(api: &Api, former: Vec<Value>, needed: &[Value]) -> Result<()> {
+    let added = Added {
+        created: former,
+        extended: Vec::new(),
+    };
+    added.take_back(api, needed).await
+}
+
 impl Added {
     /// Removes what was added, as far as it is not among the `needed` rights.
     pub async fn take_back(self, api: &Api, needed: &[Value]) -> Result<()> {

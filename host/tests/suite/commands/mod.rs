@@ -5,6 +5,7 @@ mod bad_input;
 mod checking;
 mod connections;
 mod files;
+mod granting;
 mod loading;
 mod on_call;
 mod races;

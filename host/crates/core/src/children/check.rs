@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{PlanContext, manifest, order, status};
 use crate::model::{
-    Answer, AnsweredChild, Body, ChildOptions, GroupKind, Object, ObjectKey, ObjectRef,
+    Answer, AnsweredChild, Body, ChildOptions, Extension, GroupKind, Object, ObjectKey, ObjectRef,
     OwnNamespaces, Problem, marks, text,
 };
 
@@ -64,8 +64,24 @@ pub fn check(answer: Answer, context: PlanContext<'_>) -> Result<Checked, Proble
     share_budget(&mut children, context)?;
 
     let own_namespaces = own_namespaces(&children, context);
+    let mut lacking = Vec::new();
     for child in &children {
-        check_grant(child, &own_namespaces, context)?;
+        if !is_granted(child, &own_namespaces, context) {
+            let api_version = child
+                .manifest
+                .as_ref()
+                .and_then(|it| it["apiVersion"].as_str());
+            let kept = || {
+                context
+                    .family
+                    .get(&child.key)
+                    .map(|(it, _)| &*it.api_version)
+            };
+            lacking.push((
+                api_version.or_else(kept).unwrap_or_default(),
+                child.key.clone(),
+            ));
+        }
     }
 
     let mut deletes = BTreeMap::new();
@@ -81,11 +97,17 @@ pub fn check(answer: Answer, context: PlanContext<'_>) -> Result<Checked, Proble
             .may_prune(&key, &context.family.own_namespaces)
             && !context.grant.may_prune(&key, &own_namespaces)
         {
-            return Err(not_granted(&key, context));
-        }
-        if let Some((object, _)) = context.family.get(&key) {
+            lacking.push((&target.api_version, key));
+        } else if let Some((object, _)) = context.family.get(&key) {
             deletes.insert(key, object.clone());
         }
+    }
+    if let Some((_, first)) = lacking.first() {
+        let home = context.parent.key.default_namespace();
+        let extension = Extension::for_children(context.grant, home, &own_namespaces, &lacking);
+        let mut problem = not_granted(first, context);
+        problem.message += &extension.advice(context.grant);
+        return Err(problem);
     }
 
     let grant = context.grant;
@@ -311,19 +333,10 @@ fn own_namespaces(children: &[Wanted], context: PlanContext<'_>) -> OwnNamespace
 
 /// A child with a manifest must be one that the grant lets the host write. A kept child has no manifest, so the right
 /// to prune it is enough.
-fn check_grant(
-    child: &Wanted,
-    own_namespaces: &OwnNamespaces,
-    context: PlanContext<'_>,
-) -> Result<(), Problem> {
-    let granted = match child.manifest {
+fn is_granted(child: &Wanted, own_namespaces: &OwnNamespaces, context: PlanContext<'_>) -> bool {
+    match child.manifest {
         Some(_) => context.grant.may_write(&child.key, own_namespaces),
         None => context.grant.may_prune(&child.key, own_namespaces),
-    };
-    if granted {
-        Ok(())
-    } else {
-        Err(not_granted(&child.key, context))
     }
 }
 

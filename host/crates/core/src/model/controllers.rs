@@ -138,6 +138,7 @@ pub fn grant_of(
     Grant {
         controller: controller.name().into(),
         is_of_policy: false,
+        is_extensible: true,
         host_namespace: host_namespace.into(),
         parent: spec.parent.clone(),
         children: spec.children.clone(),

@@ -15,6 +15,8 @@ pub struct Grant {
     pub controller: String,
     /// The grant is a WasmPolicy's. It only reads, and must see all that it judges or compares with.
     pub is_of_policy: bool,
+    /// The grant is that of a WasmController in a cluster, so `oarlock grant` can extend it.
+    pub is_extensible: bool,
     pub host_namespace: String,
     pub parent: ParentSpec,
     pub children: Vec<ChildRule>,
@@ -145,7 +147,11 @@ fn matches_any(patterns: &[String], text: &str) -> bool {
 }
 
 /// Whether the patterns match `namespace`, protected or not. An empty list means ".".
-fn names_namespace(patterns: &[String], namespace: &str, own_namespaces: &OwnNamespaces) -> bool {
+pub(super) fn names_namespace(
+    patterns: &[String],
+    namespace: &str,
+    own_namespaces: &OwnNamespaces,
+) -> bool {
     let allows_own = patterns.is_empty() || patterns.iter().any(|pattern| pattern == ".");
     (allows_own && own_namespaces.contains(namespace)) || matches_any(patterns, namespace)
 }

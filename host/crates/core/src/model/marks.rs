@@ -44,6 +44,8 @@ pub const REQUESTED: &str = "oarlock.dev/requested";
 /// Annotation on a WasmController or WasmPolicy: the requests that earlier loads granted and later
 /// ones took back. `rollout undo` may grant these again without asking.
 pub const WITHDRAWN: &str = "oarlock.dev/withdrawn";
+/// Annotation on a WasmController: the rules that `oarlock grant` has added.
+pub const GRANTED: &str = "oarlock.dev/granted";
 /// Annotation on a WasmController: "true" if `load` lets the built-in roles use its parent kind.
 pub const AGGREGATE: &str = "oarlock.dev/aggregate";
 /// Annotation that users set on a parent, to keep it on one revision of its controller's history.

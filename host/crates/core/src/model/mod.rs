@@ -10,6 +10,7 @@ pub mod cluster_info;
 mod compact;
 mod controllers;
 mod digest;
+mod extension;
 pub mod fields;
 mod grant;
 mod health;
@@ -35,6 +36,7 @@ pub use answer::{
 pub use compact::{Category, CompressedJson};
 pub use controllers::{ControllerSummary, OtherControllers, grant_of};
 pub use digest::{Digest, quick_hash, strong_hash};
+pub use extension::{Extension, ObjectSet};
 pub use grant::{Grant, Namespaces, OwnNamespaces, ParentScope};
 pub use health::{Grace, Health};
 pub use key::{GroupKind, ObjectKey};

@@ -7,8 +7,8 @@ use std::{
 };
 
 use super::{
-    Grant, GroupKind, Object, ObjectKey, ObjectRef, OwnNamespaces, Problem, Query, Read, ReadLog,
-    Selector, View, cluster_info, reason,
+    Extension, Grant, GroupKind, Object, ObjectKey, ObjectRef, ObjectSet, OwnNamespaces, Problem,
+    Query, Read, ReadLog, Selector, View, cluster_info, reason,
 };
 use crate::api::ReadRule;
 
@@ -92,7 +92,10 @@ impl Reads {
     /// Reads one object. Fails if the grant does not allow its key. Returns `None` if it does not
     /// exist, or if the rules' label selectors hide it.
     pub fn get(&mut self, target: &ObjectRef) -> Result<Option<Object>, Problem> {
-        let found = self.get_granted(target);
+        let found = self.get_granted(target).map_err(|problem| {
+            let (namespace, name) = (target.namespace.as_deref(), Some(&*target.name));
+            self.with_advice(problem, &target.api_version, &target.kind, namespace, name)
+        });
         let result = found.as_ref().map(Option::as_slice);
         self.record(Read::Get(target.clone()), result);
         found
@@ -136,6 +139,7 @@ impl Reads {
         check_room: impl FnOnce(usize) -> Result<(), Problem>,
     ) -> Result<Vec<Object>, Problem> {
         let found = self.select_granted(api_version, kind, namespace, selector, check_room);
+        let found = found.map_err(|it| self.with_advice(it, api_version, kind, namespace, None));
         let read = Read::Select {
             api_version: api_version.into(),
             kind: kind.into(),
@@ -186,6 +190,30 @@ impl Reads {
             selector,
         };
         self.run_query(query, &rules, check_room)
+    }
+
+    /// If the problem is that this read is not granted, adds the command that grants it.
+    fn with_advice(
+        &self,
+        mut problem: Problem,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        name: Option<&str>,
+    ) -> Problem {
+        if problem.reason == reason::NOT_GRANTED && self.grant.is_extensible {
+            let namespace = self.resolve_namespace(&GroupKind::new(api_version, kind), namespace);
+            let set = ObjectSet {
+                api_version: api_version.into(),
+                kind: kind.into(),
+                namespace: Some(namespace.into()),
+                name: name.map(Into::into),
+            };
+            let home = &self.default_namespace;
+            let extension = Extension::for_read(&self.grant, home, &self.own_namespaces, set);
+            problem.message += &extension.advice(&self.grant);
+        }
+        problem
     }
 
     /// Reads the cluster's version and API versions. Kubernetes shows these to every authenticated

@@ -5,6 +5,7 @@ mod access;
 mod aggregate;
 mod draft;
 pub mod gitops;
+mod granted;
 mod limits;
 mod name;
 mod rbac;
@@ -16,6 +17,7 @@ pub use aggregate::{aggregates, set_aggregate};
 use anyhow::Result;
 use base64::prelude::*;
 pub use draft::{Draft, DraftSpec};
+pub use granted::Granted;
 use k8s_openapi::{
     api::{core::v1::ServiceAccount, rbac::v1::Subject},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,

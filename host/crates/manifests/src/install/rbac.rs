@@ -16,7 +16,7 @@ use oarlock_core::{
 };
 use serde_json::{Value, to_value};
 
-use super::{AccessRequest, Draft};
+use super::{AccessRequest, Draft, Granted};
 
 pub const API_VERSION: &str = "rbac.authorization.k8s.io/v1";
 const API_GROUP: &str = "rbac.authorization.k8s.io";
@@ -53,6 +53,11 @@ impl Builder<'_> {
             verbs: verbs.iter().map(|verb| (*verb).to_owned()).collect(),
             non_resource_urls: None,
         };
+        self.add(namespaces, kind, &rule);
+    }
+
+    /// Adds the rule wherever objects of this kind can be within `namespaces`.
+    fn add(&mut self, namespaces: &Namespaces, kind: &GroupKind, rule: &PolicyRule) {
         let scopes = if self.is_namespaced(kind) {
             namespaces.each()
         } else {
@@ -60,7 +65,7 @@ impl Builder<'_> {
         };
         for namespace in scopes {
             let rules = self.rules.entry(namespace.map(str::to_owned)).or_default();
-            if !rules.contains(&rule) {
+            if !rules.contains(rule) {
                 rules.push(rule.clone());
             }
         }
@@ -210,6 +215,11 @@ pub fn rules(
         let controller = resource.controller()?;
         let grant = grant_of(&controller, &OtherControllers::default(), host_namespace);
         builder.allow_controller(&controller, &grant, finalizes);
+        let parent_is_namespaced = builder.is_namespaced(&grant.parent.group_kind());
+        for (rule, right) in Granted::of(resource).role_rights() {
+            let span = grant.span(&rule.namespaces, parent_is_namespaced);
+            builder.add(&span, &rule.group_kind(), &right);
+        }
     } else {
         let grant = Grant {
             host_namespace: host_namespace.into(),

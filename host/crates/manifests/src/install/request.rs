@@ -14,7 +14,7 @@ use oarlock_core::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Draft, DraftSpec, draft::DraftRollout};
+use super::{Draft, DraftSpec, Granted, draft::DraftRollout};
 
 /// The parts of a plugin's description that become a grant. It is stored in an annotation, so every
 /// later release must be able to read this format.
@@ -181,6 +181,11 @@ impl AccessRequest {
                 add_missing(&mut new.allow_conditions, &old.allow_conditions);
             }
         }
+
+        // What `oarlock grant` has added stays, even if some version of the plugin has asked for the same.
+        let added = Granted::of(resource);
+        add_missing(&mut granted.children, &added.children);
+        add_missing(&mut granted.reads, &added.reads);
 
         let old = last.unwrap_or_default();
         let before = resource.clone();
