@@ -64,7 +64,7 @@ spec:
                     adoption:
                       description: |-
                         Whether the host adopts an existing object that has a child's name. Uncontrolled adopts an object that has
-                        no controller ownerReference. The default is Never.
+                        no controller ownerReference. An adopted Namespace is never deleted. The default is Never.
                       enum:
                       - Never
                       - Uncontrolled
@@ -121,8 +121,8 @@ spec:
                   x-kubernetes-validations:
                   - message: Oarlock's own kinds cannot be children
                     rule: "!self.apiVersion.startsWith('oarlock.dev/')"
-                  - message: Namespace children need names, and only spec.takeOver can take one that exists
-                    rule: self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0 && (!has(self.adoption) || self.adoption == 'Never'))
+                  - message: Namespace children need names
+                    rule: self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0)
                 maxItems: 128
                 type: array
               config:
@@ -810,7 +810,7 @@ spec:
                     adoption:
                       description: |-
                         Whether the host adopts an existing object that has a child's name. Uncontrolled adopts an object that has
-                        no controller ownerReference. The default is Never.
+                        no controller ownerReference. An adopted Namespace is never deleted. The default is Never.
                       enum:
                       - Never
                       - Uncontrolled
@@ -867,8 +867,8 @@ spec:
                   x-kubernetes-validations:
                   - message: Oarlock's own kinds cannot be children
                     rule: "!self.apiVersion.startsWith('oarlock.dev/')"
-                  - message: Namespace children need names, and only spec.takeOver can take one that exists
-                    rule: self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0 && (!has(self.adoption) || self.adoption == 'Never'))
+                  - message: Namespace children need names
+                    rule: self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0)
                 type: array
               conditions:
                 description: |-

@@ -15,8 +15,8 @@ import (
 
 func init() {
 	render.WarmUp(generated.Placeholders())
-	reconciler.Register(describe.Describer{}, release.Reconcile)
-	finalizer.Register(release.Finalize)
+	reconciler.RegisterLazy(describe.Describer{}, release.Reconcile)
+	finalizer.RegisterLazy(release.Finalize)
 }
 
 func main() {}

@@ -56,7 +56,7 @@ spec:
                     adoption:
                       description: |-
                         Whether the host adopts an existing object that has a child's name. Uncontrolled adopts an object that has
-                        no controller ownerReference. The default is Never.
+                        no controller ownerReference. An adopted Namespace is never deleted. The default is Never.
                       enum:
                       - Never
                       - Uncontrolled
@@ -113,8 +113,8 @@ spec:
                   x-kubernetes-validations:
                   - message: Oarlock's own kinds cannot be children
                     rule: "!self.apiVersion.startsWith('oarlock.dev/')"
-                  - message: Namespace children need names, and only spec.takeOver can take one that exists
-                    rule: self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0 && (!has(self.adoption) || self.adoption == 'Never'))
+                  - message: Namespace children need names
+                    rule: self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0)
                 maxItems: 128
                 type: array
               config:
@@ -802,7 +802,7 @@ spec:
                     adoption:
                       description: |-
                         Whether the host adopts an existing object that has a child's name. Uncontrolled adopts an object that has
-                        no controller ownerReference. The default is Never.
+                        no controller ownerReference. An adopted Namespace is never deleted. The default is Never.
                       enum:
                       - Never
                       - Uncontrolled
@@ -859,8 +859,8 @@ spec:
                   x-kubernetes-validations:
                   - message: Oarlock's own kinds cannot be children
                     rule: "!self.apiVersion.startsWith('oarlock.dev/')"
-                  - message: Namespace children need names, and only spec.takeOver can take one that exists
-                    rule: self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0 && (!has(self.adoption) || self.adoption == 'Never'))
+                  - message: Namespace children need names
+                    rule: self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0)
                 type: array
               conditions:
                 description: |-

@@ -4,6 +4,7 @@
 //!
 //! This gate holds one parent. The gates in `oarlock_core::rollout::gates` are another thing: they hold a whole rollout.
 
+use jiff::Timestamp;
 use oarlock_core::{
     children::{Plan, PlanContext, Released, held_problem},
     model::{Object, Problem, text},
@@ -40,6 +41,7 @@ pub(crate) fn deletes_to_hold(
     let children = Vec::from_iter(context.family.members().cloned());
     let mut deletes = deletes_of(plan, &input.parent, &children);
     deletes.retain(|it| !input.gate.released.allows(it) && !context.is_confirmed(it));
+    deletes.retain(|it| !is_own_scaffolding(it, plan, input));
     if let Baseline::Loaded(revision) = baseline
         && !deletes.is_empty()
     {
@@ -63,6 +65,24 @@ pub(crate) fn deletes_to_hold(
         }
     }
     deletes
+}
+
+/// Whether the plugin deletes, by `delete-child`, something without data that was created during this rollout, as a
+/// chart does its hooks. No rehearsal could have shown that delete. It gets here only if a host has restarted, and so
+/// has forgotten that the parent has met the revision.
+fn is_own_scaffolding(child: &Object, plan: &Plan, input: &DecisionInput) -> bool {
+    let Some(attempt) = input.trial.as_ref().and_then(|it| it.attempt.as_ref()) else {
+        return false;
+    };
+    let second_of = |time: &str| Some(time.parse::<Timestamp>().ok()?.as_second());
+    let created = child.field("/metadata/creationTimestamp");
+    let times = created
+        .as_str()
+        .and_then(second_of)
+        .zip(second_of(&attempt.started));
+    times.is_some_and(|(created, started)| created >= started)
+        && !child.key.kind.holds_data()
+        && plan.deletes.iter().any(|asked| asked.key == child.key)
 }
 
 pub(crate) fn problem(input: &DecisionInput, held: &[Object]) -> Problem {

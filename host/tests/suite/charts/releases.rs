@@ -4,29 +4,6 @@ use std::{collections::BTreeMap, process::Command};
 
 use crate::support::*;
 
-/// What the host has created or deleted, or has changed in a Deployment, in order.
-fn steps(audit: &Audit) -> Vec<String> {
-    let step = |write: &Entry| {
-        let verb = match (&*write.verb, write.code) {
-            ("delete", 200 | 202) => "delete",
-            (_, 201) => "create",
-            (_, 200) if write.resource == "deployments" => "update",
-            _ => return None,
-        };
-        Some(format!("{verb} {} {}", write.resource, write.name))
-    };
-    audit.writes().iter().filter_map(step).collect()
-}
-
-#[track_caller]
-fn assert_in_order(steps: &[String], wanted: &[&str]) {
-    let found: Vec<_> = steps
-        .iter()
-        .filter(|step| wanted.contains(&&***step))
-        .collect();
-    assert_eq!(found, wanted, "among {steps:#?}");
-}
-
 #[test]
 fn a_chart_gives_the_objects_that_helm_template_gives() {
     let scratch = Scratch::default();
@@ -74,7 +51,11 @@ fn a_chart_gives_the_objects_that_helm_template_gives() {
         let parent = scratch.write("parent.json", shop("main", values).to_string());
         let rendered = offline(&["render", &module, "-f", &parent, "-o", "json"]).json();
         let mut given = comparable(rendered["items"].as_array().unwrap().clone());
-        for own in ["Shop main", "Secret generated.shop.main"] {
+        for own in [
+            "Shop main",
+            "Secret generated.shop.main",
+            "Secret release.shop.main",
+        ] {
             given.remove(own).unwrap();
         }
         assert_eq!(given, wanted);
@@ -315,7 +296,9 @@ fn a_release_of_helms_is_taken_over_after_a_preview_with_nothing_replaced_or_res
         previewed["status"]["preview"],
         json!([
             "Deployment main changes in spec.replicas",
-            "Service main-cache is no longer rendered, and is left behind",
+            "Service main-cache is no longer rendered, and is deleted",
+            "the pre-upgrade hook Job main-migrate runs",
+            "the post-upgrade hook Job main-announce runs",
         ])
     );
     let values = json!({"owner": "ann", "cache": {"enabled": true}});

@@ -62,10 +62,7 @@ func allowTakeOver(description *oarlock.Description) {
 	}
 
 	for index, rule := range description.Children {
-		// The host lets no rule adopt a Namespace.
-		if rule.Kind != "Namespace" {
-			description.Children[index].Adoption = "Uncontrolled"
-		}
+		description.Children[index].Adoption = "Uncontrolled"
 		read := oarlock.Rule{APIVersion: rule.APIVersion, Kind: rule.Kind, Namespaces: rule.Namespaces, Names: rule.Names}
 		description.Reads = including(description.Reads, read)
 	}

@@ -3,78 +3,155 @@ package release
 import (
 	"slices"
 
-	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"oarlock.dev/plugins/helm/internal/object"
 	"oarlock.dev/plugins/helm/internal/render"
 	"oarlock.dev/sdk"
 )
 
 // Finalize does what `helm uninstall` does: the pre-delete hooks run, the objects go, and then the
-// post-delete hooks run. When it is done, the host removes what is left.
-func Finalize(request *oarlock.Request[Parent], response *oarlock.Response) (bool, error) {
-	// Nothing is rendered for most releases, so values that no longer render cannot hold them up.
-	if !request.Parent.Status.HasDeleteHooks {
-		return true, nil
-	}
+// post-delete hooks run. When it is done, the host removes what is left and is not retained.
+func Finalize(request *oarlock.LazyRequest[Parent], response *oarlock.Response) (bool, error) {
 	r, err := open(request)
 	if err != nil {
 		return false, err
 	}
-	// Some charts refuse an upgrade once their Secrets are gone.
-	renderer := r.renderer()
-	renderer.Options.Release.IsUpgrade = false
-	// Values that the chart refuses were never applied, and should not keep the parent from going.
-	renderer.Options.IsLenient = true
-	state, output, err := r.render(renderer)
+	a := r.newAnswer(response)
+	r.restoreStatus()
+	hooks, err := a.installedHooks()
 	if err != nil {
 		return false, err
 	}
-	sequence := r.newSequence(response)
-	if err := sequence.addState(state); err != nil {
-		return false, err
-	}
-	response.Status = &r.status
-
-	if !r.status.HasRunPreDelete {
-		// The next stage begins only in a call that sees this in the status. It may replace these hooks.
-		r.status.HasRunPreDelete = sequence.addDeleteHooks(output, helmrelease.HookPreDelete)
-		return r.status.HasRunPreDelete && len(hooksOf(output, helmrelease.HookPostDelete)) == 0, nil
-	}
-	if r.deleteObjects(response, output) {
+	// The host drops the children of an answer that is done.
+	if a.retainWhatIsKept() {
 		return false, nil
 	}
-	return sequence.addDeleteHooks(output, helmrelease.HookPostDelete), nil
-}
 
-func hasDeleteHooks(output *render.Output) bool {
-	return len(hooksOf(output, helmrelease.HookPreDelete))+len(hooksOf(output, helmrelease.HookPostDelete)) > 0
-}
-
-// addDeleteHooks reports whether they have all succeeded.
-func (s *sequence) addDeleteHooks(output *render.Output, event helmrelease.HookEvent) bool {
-	areDone := true
-	for _, hook := range hooksOf(output, event) {
-		// A finished Job must stay until the others have finished too. The host then removes it.
-		if hook.Is("batch", "Job") {
-			delete(hook.Map("spec"), "ttlSecondsAfterFinished")
+	if !r.status.Stage.isOfDeletion() {
+		if a.awaitsEarlierHook(event{}) {
+			return false, nil
 		}
-		s.addHook(hook, string(event))
-		areDone = areDone && s.hasStarted(hook, string(event)) && (!isJobOrPod(hook) || hasSucceeded(s.observedAs(hook)))
+		if hasDeleteHooks(hooks) {
+			a.announceDeletion(hooks)
+			return false, nil
+		}
+		r.status.Operation = Operation{Stage: stageDeleted}
 	}
-	return areDone
+
+	stage := r.status.Stage
+	before, after := r.events(hooks)
+	switch {
+	case stage == stagePreDeleteHooks:
+		if a.runHooks(before) {
+			r.status.HasRunPreDelete = true
+			r.status.enter(stageDeleting)
+		}
+	case stage == stageDeleting && len(after.hooks) > 0:
+		if !a.deleteObjects() {
+			r.status.enter(stagePostDeleteHooks)
+		}
+	case stage == stagePostDeleteHooks:
+		if a.runHooks(after) {
+			r.status.enter(stageDeleted)
+		}
+	default:
+		a.deleteLastHooks(hooks)
+		return true, nil
+	}
+	a.tidyHooks(nil)
+	return false, nil
 }
 
-// deleteObjects deletes the children that Helm would delete, and reports whether any is still there.
-func (r *release) deleteObjects(response *oarlock.Response, output *render.Output) bool {
-	lastHooks := hooksOf(output, helmrelease.HookPostDelete)
-	for _, manifest := range output.Objects {
-		observed := r.observedAs(manifest)
-		isHookToo := slices.ContainsFunc(lastHooks, func(hook object.Object) bool {
-			return r.observedAs(hook) == observed
-		})
-		if observed != nil && !isKept(manifest) && !isHookToo {
-			response.Deletes = append(response.Deletes, observed.Ref)
+func (a *answer) announceDeletion(hooks []render.Hook) {
+	a.status.Operation = Operation{Stage: stagePreDeleteHooks}
+	if a.status.HasRunPreDelete {
+		a.status.Stage = stageDeleting
+	}
+	a.chooseAttempt(hooks)
+}
+
+// installedHooks returns the hooks as the applied revision has rendered them. So values that no longer render, or that
+// have come from a Secret which is gone, cannot hold a deletion up.
+func (a *answer) installedHooks() ([]render.Hook, error) {
+	hooks, isRecorded, err := a.recordedHooks()
+	if err != nil || !a.status.HasDeleteHooks {
+		return hooks, err
+	}
+	// With a record, the inputs are needed only for the number of retries.
+	if err = a.readInputs(); isRecorded {
+		return hooks, nil
+	} else if err != nil {
+		return nil, err
+	}
+
+	// Some charts refuse an upgrade once their Secrets are gone.
+	renderer := a.renderer()
+	renderer.Options.Release.IsUpgrade = false
+	renderer.Options.IsLenient = true
+	state, output, err := a.render(renderer)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.addState(state, false); err != nil {
+		return nil, err
+	}
+	return output.Hooks, nil
+}
+
+// retainWhatIsKept retains the children that were annotated to be kept, and reports whether there were any to retain.
+func (a *answer) retainWhatIsKept() bool {
+	hasRetained := false
+	for _, each := range a.children {
+		if a.added[each.key] == nil && each.isKept() && !each.isRetained() && !each.isTerminating() {
+			a.keep(each).Retain = true
+			hasRetained = true
 		}
 	}
-	return len(response.Deletes) > 0
+	return hasRetained
+}
+
+// deleteObjects deletes the children that Helm would delete, and reports whether any is still there. The containers
+// are left to the host, which knows whether they hold something that must stay.
+func (a *answer) deleteObjects() bool {
+	var objects, operated []*child
+	for _, each := range a.children {
+		isOwn := each.key == a.stateKey() || each.key == a.recordKey()
+		if isOwn || isContainer(each.key) || each.isRetained() || each.isHook() {
+			continue
+		}
+		objects = append(objects, each)
+		if !object.IsBuiltIn(each.key.Group, each.key.Kind) && each.awaitsOperator() {
+			operated = append(operated, each)
+		}
+	}
+	// The operator that must remove a finalizer may be among the other objects.
+	if len(operated) > 0 {
+		objects = operated
+	}
+	for _, each := range objects {
+		a.delete(each)
+	}
+	if len(objects) > 0 {
+		a.report(oarlock.Condition{Type: "Reconciling", Reason: "Deleting", Message: "waiting for " + objects[0].key.String() + " to go"})
+	}
+	return len(objects) > 0
+}
+
+// deleteLastHooks deletes the hooks that would not last under Helm, or that would keep an object from going.
+func (a *answer) deleteLastHooks(all []render.Hook) {
+	manifests := map[object.Key]object.Object{}
+	for _, each := range all {
+		manifests[each.Key(a.namespace)] = each.Object
+	}
+	isGoing := func(key object.Key) bool { return a.observed[key] != nil && !a.observed[key].isRetained() }
+	for _, each := range a.children {
+		if !each.isHook() || a.added[each.key] != nil {
+			continue
+		}
+		namespace := object.Key{Kind: "Namespace", Namespace: a.namespace, Name: each.Namespace}
+		goesWithNamespace := isGoing(namespace) && !each.isKept()
+		holdsUpClaim := isJobOrPod(each.key) && slices.ContainsFunc(each.claims(), isGoing)
+		if isSpent(each) || hasTimeToLive(manifests[each.key]) || goesWithNamespace || holdsUpClaim {
+			a.delete(each)
+		}
+	}
 }

@@ -11,38 +11,31 @@ import (
 	"oarlock.dev/sdk"
 )
 
-// keepUnrendered keeps those of the children outside the sequence that must not be pruned.
-func (r *release) keepUnrendered(sequence *sequence, output *render.Output) {
+// keepUnrendered keeps those of the children outside the answer that must not be pruned.
+func (a *answer) keepUnrendered(output *render.Output) {
 	isHook := map[object.Key]bool{}
 	for _, hook := range output.Hooks {
-		isHook[hook.Key(r.namespace)] = true
+		isHook[hook.Key(a.namespace)] = true
 	}
 	lookedUp := map[object.Key]bool{}
-	for _, observed := range r.request.Children {
-		key := object.KeyOf(observed.Ref, r.namespace)
-		switch {
-		case sequence.children[key] != nil:
-		case isHook[key] || isLastingHook(observed):
-			// It belongs to another event, so its state says nothing about this revision.
-			sequence.response.Keep(observed).Ready = new(true)
-		case r.lookedUp[key] || groupServedBy(key) != "":
+	for _, each := range a.children {
+		switch key := each.key; {
+		case a.added[key] != nil || slices.Contains(a.response.Deletes, each.Ref) || each.isRetained():
+		case isHook[key] || each.isHook() || each.isKept():
+			// Helm leaves it alone from now on, so its state says nothing about the release.
+			kept := a.keep(each)
+			kept.Retain = true
+			kept.Ready = new(true)
+		case a.lookedUp[key] || groupServedBy(key) != "":
 			lookedUp[key] = true
 		}
 	}
 
 	// A child that the chart renders only while `lookup` does not find it, or while .Capabilities lacks
 	// the API that it brings, would otherwise come and go.
-	for _, key := range r.renderedWithout(lookedUp) {
-		sequence.response.Keep(r.observed[key])
+	for _, key := range a.renderedWithout(lookedUp) {
+		a.keep(a.observed[key])
 	}
-}
-
-// isLastingHook reports whether Helm would leave the child alone once the chart has stopped rendering
-// it, as it does a password that is made only at the install.
-func isLastingHook(observed *oarlock.Observed) bool {
-	live, _ := object.FromJSON(observed.Object())
-	isTransient := isJobOrPod(live) || strings.Contains(live.Annotation("helm.sh/hook-delete-policy"), "hook-succeeded")
-	return live.Annotation("helm.sh/hook") != "" && !isTransient
 }
 
 // groupServedBy returns the API group that a CRD or an APIService adds to the cluster, or "" for any
@@ -87,10 +80,10 @@ func (r *release) renderedWithout(objects map[object.Key]bool) []object.Key {
 		rendered = r.byKey(output.All())
 	}
 	var keys []object.Key
-	for _, observed := range r.request.Children {
+	for _, each := range r.children {
 		// If the chart cannot do without them, they stay too.
-		if key := object.KeyOf(observed.Ref, r.namespace); objects[key] && (err != nil || rendered[key] != nil) {
-			keys = append(keys, key)
+		if objects[each.key] && (err != nil || rendered[each.key] != nil) {
+			keys = append(keys, each.key)
 		}
 	}
 	return keys

@@ -2,6 +2,7 @@ package release
 
 import (
 	"errors"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"oarlock.dev/plugins/helm/internal/object"
@@ -19,7 +20,7 @@ func (r *release) lookup(apiVersion, kind, namespace, name string) (map[string]a
 
 // read decodes as Helm's client does, so that a whole number is an int64.
 func (r *release) read(target oarlock.Ref) (map[string]any, error) {
-	if r.hidden[object.KeyOf(target, r.namespace)] {
+	if r.hidden[object.KeyOf(target, r.namespace)] || (target.Name != "" && r.isOthersRelease(target)) {
 		return map[string]any{}, nil
 	}
 	if target.Name != "" {
@@ -34,9 +35,11 @@ func (r *release) read(target oarlock.Ref) (map[string]any, error) {
 	}
 	kind := oarlock.Kind[unstructured.Unstructured]{APIVersion: target.APIVersion, Kind: target.Kind}
 	found, err := kind.Select(r.request.Context, target.Namespace, "")
-	items := make([]any, len(found))
-	for index, item := range found {
-		items[index] = item.Object
+	items := []any{}
+	for _, item := range found {
+		if !r.isOthersRelease(object.Object(item.Object).Ref()) {
+			items = append(items, item.Object)
+		}
 	}
 	return map[string]any{
 		"apiVersion": target.APIVersion,
@@ -44,4 +47,14 @@ func (r *release) read(target oarlock.Ref) (map[string]any, error) {
 		"metadata":   map[string]any{},
 		"items":      items,
 	}, err
+}
+
+// isOthersRelease reports whether an object is Helm's or Flux's record of a release, in another namespace. A takeover
+// has the right to those, and they hold passwords. The chart must not reach them, since a release's values can make
+// it look up or render anything.
+func (r *release) isOthersRelease(target oarlock.Ref) bool {
+	key := object.KeyOf(target, r.namespace)
+	isRecord := isOneOf(key, "Secret") && strings.HasPrefix(key.Name, helmRecordPrefix)
+	isOfFlux := key.Group == object.Group(fluxReleases.APIVersion)
+	return r.settings.TakeOver && key.Namespace != r.namespace && (isRecord || isOfFlux)
 }

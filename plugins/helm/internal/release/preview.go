@@ -10,28 +10,59 @@ import (
 	"oarlock.dev/sdk"
 )
 
-// preview lists what taking over would change. It names fields and never values, which may be secret.
-func (r *release) preview(helm *helmRelease, manifests []object.Object) ([]string, error) {
-	var lines []string
+// A preview is what taking a release over would change.
+type preview struct {
+	// lines name fields and never values, which may be secret.
+	lines []string
+	// changesManifests is set if the chart renders something other than it did for Helm. A field that someone has edited
+	// by hand since is in the lines, but does not count here.
+	changesManifests bool
+}
+
+func (r *release) preview(earlier *earlierRelease, manifests []object.Object) (*preview, error) {
+	result := new(preview)
 	wanted := r.byKey(manifests)
 	for key, manifest := range wanted {
 		live, err := r.readLive(manifest)
 		if err != nil {
 			return nil, err
 		}
+		recorded := earlier.recorded[key]
 		if live == nil {
-			lines = append(lines, fmt.Sprintf("%s is created", key))
-		} else if paths := changedPaths(manifest, helm.recorded[key], live); len(paths) > 0 {
-			lines = append(lines, fmt.Sprintf("%s changes in %s", key, someOf(paths)))
+			result.lines = append(result.lines, fmt.Sprintf("%s is created", key))
+			result.changesManifests = result.changesManifests || recorded == nil
+		} else if paths := changedPaths(manifest, recorded, live); len(paths) > 0 {
+			result.lines = append(result.lines, fmt.Sprintf("%s changes in %s", key, someOf(paths)))
+			now, before := manifest.Fields(), recorded.Fields()
+			isNew := func(path string) bool { return now[path].Text != before[path].Text }
+			result.changesManifests = result.changesManifests || slices.ContainsFunc(paths, isNew)
 		}
 	}
-	for key := range helm.recorded {
-		if wanted[key] == nil {
-			lines = append(lines, fmt.Sprintf("%s is no longer rendered, and is left behind", key))
+	for key := range earlier.recorded {
+		live := earlier.live[key]
+		switch {
+		case wanted[key] != nil || r.lookedUp[key] || groupServedBy(key) != "":
+			continue
+		case live == nil || meansKeep(live.Annotation(resourcePolicyAnnotation)):
+			result.lines = append(result.lines, fmt.Sprintf("%s is no longer rendered, and is left behind", key))
+		default:
+			result.lines = append(result.lines, fmt.Sprintf("%s is no longer rendered, and is deleted", key))
+		}
+		result.changesManifests = true
+	}
+	slices.Sort(result.lines)
+	return result, nil
+}
+
+// hookLines says which hooks the operation would run.
+func hookLines(events ...event) []string {
+	var lines []string
+	for _, each := range events {
+		for _, hook := range each.hooks {
+			lines = append(lines, fmt.Sprintf("the %s hook %s runs", each.name, hook.key))
 		}
 	}
-	slices.Sort(lines)
-	return lines, nil
+	return lines
 }
 
 // changedPaths compares a manifest with the live object. The recorded manifest tells the fields that
@@ -46,13 +77,14 @@ func changedPaths(manifest, recorded, live object.Object) []string {
 		case exists && isSame(path, field.Text, now.Text):
 		// The server drops or fills in an empty value, and what is not in a kind's schema.
 		case wasRecorded && old.Text == field.Text && (!exists || field.Text == ""):
+		case recorded == nil && !exists && slices.Contains([]string{"", "0", "false"}, field.Text):
 		default:
 			paths = append(paths, path)
 		}
 	}
 	for path := range before {
 		_, isWanted := wanted[path]
-		if _, exists := current[path]; exists && !isWanted {
+		if _, exists := current[path]; exists && !isWanted && !strings.HasPrefix(path, "metadata.labels."+fluxLabelPrefix) {
 			paths = append(paths, path)
 		}
 	}
@@ -79,19 +111,14 @@ func someOf(paths []string) string {
 }
 
 // reportPreview leaves every child as it is, and says what the parent waits for.
-func (r *release) reportPreview(response *oarlock.Response) {
-	r.status.GeneratedValues = ""
-	for _, child := range r.request.Children {
-		response.Keep(child)
+func (a *answer) reportPreview(awaited string) {
+	a.status.GeneratedValues = a.parent.Status.GeneratedValues
+	for _, each := range a.children {
+		a.keep(each)
 	}
 	changes := "Nothing would change."
-	if len(r.status.Preview) > 0 {
-		changes = strings.Join(r.status.Preview, "; ") + "."
+	if len(a.status.Preview) > 0 {
+		changes = strings.Join(a.status.Preview, "; ") + "."
 	}
-	response.Conditions = append(response.Conditions, oarlock.Condition{
-		Type:    "Ready",
-		Status:  oarlock.ConditionFalse,
-		Reason:  "TakeOverPending",
-		Message: fmt.Sprintf("Helm has this release. To take it over, annotate the parent with %s=true. %s", TakeOverAnnotation, changes),
-	})
+	a.report(oarlock.Condition{Type: "Ready", Status: oarlock.ConditionFalse, Reason: "TakeOverPending", Message: awaited + " " + changes})
 }

@@ -1,120 +1,108 @@
 package release
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"io"
 	"strconv"
+	"strings"
 
-	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"oarlock.dev/plugins/helm/internal/object"
-	"oarlock.dev/sdk"
+	"oarlock.dev/plugins/helm/internal/render"
 )
 
-// A record is the Secret in which Helm stores one revision of a release. Its key "release" holds
-// JSON, gzipped and in base64.
-type record struct {
-	secret   object.Object
-	revision int
-	content  object.Object
-}
-
+// A release with hooks has a record, which is a Secret that is written after all the objects of a revision. So it
+// shows which revision has been applied, and the host prunes nothing while it waits to be written. It holds that
+// revision's hooks, which may have to run when the values that rendered them are gone.
+//
+// Every later version of this plugin must read this format.
 const (
-	statusDeployed    = "deployed"
-	statusUninstalled = "uninstalled"
+	recordRevision = "charts.oarlock.dev/revision"
+	recordDigest   = "charts.oarlock.dev/digest"
+	recordChart    = "charts.oarlock.dev/chart"
+	// recordHooks is the key of a gzipped list of recordedHooks.
+	recordHooks = "hooks"
 )
 
-// helmRecord returns the last record of a release that Helm still has, or that this parent is taking
-// over. It returns nil if there is none.
-func (r *release) helmRecord() (*record, error) {
-	secrets := oarlock.Kind[object.Object]{APIVersion: "v1", Kind: "Secret"}
-	found, err := secrets.Select(r.request.Context, "", "owner=helm,name="+r.name)
-	if len(found) == 0 || err != nil {
-		return nil, err
-	}
-	last := new(record)
-	for _, secret := range found {
-		if revision, _ := strconv.Atoi(secret.Text("metadata", "labels", "version")); revision >= last.revision {
-			last = &record{secret: secret, revision: revision}
-		}
-	}
-
-	switch status := last.status(); {
-	case status == statusUninstalled && r.observedAs(last.secret) == nil:
-		return nil, nil
-	case status != statusUninstalled && status != statusDeployed:
-		return nil, oarlock.Stalled("TakeOverFailed",
-			"Helm's release %s is %s; it can be taken over when `helm status` says %s", r.name, status, statusDeployed)
-	}
-	if last.content, err = decodeRecord(last.secret.Fields()["data.release"].Text); err != nil {
-		return nil, oarlock.Stalled("TakeOverFailed", "Helm's record %s cannot be read: %v", last.secret.Name(), err)
-	}
-	return last, nil
+type recordedHook struct {
+	Events   []helmrelease.HookEvent `json:"events"`
+	Manifest json.RawMessage         `json:"manifest"`
 }
 
-func (h *record) status() string {
-	return h.secret.Text("metadata", "labels", "status")
+func (r *release) recordKey() object.Key {
+	return r.ownSecret("release")
 }
 
-func decodeRecord(encoded string) (object.Object, error) {
-	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewBufferString(encoded)))
-	if err != nil {
-		return nil, err
-	}
-	data, err := io.ReadAll(unzipped)
-	if err != nil {
-		return nil, err
-	}
-	return object.FromJSON(data)
-}
-
-// manifests returns what Helm has rendered for this revision.
-func (h *record) manifests() (objects, hooks []object.Object, err error) {
-	for _, document := range releaseutil.SplitManifests(h.content.Text("manifest")) {
-		parsed, err := object.FromYAML(document)
+// newRecord returns the manifest of the record of the present revision.
+func (r *release) newRecord(hooks []render.Hook) (object.Object, error) {
+	recorded := make([]recordedHook, len(hooks))
+	for index, each := range hooks {
+		manifest, err := json.Marshal(each.Object)
 		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", h.secret.Name(), err)
+			return nil, err
 		}
-		objects = append(objects, parsed...)
+		recorded[index] = recordedHook{Events: each.Events, Manifest: manifest}
 	}
-	entries, _ := h.content["hooks"].([]any)
-	for _, entry := range entries {
-		fields, _ := entry.(map[string]any)
-		parsed, err := object.FromYAML(object.Object(fields).Text("manifest"))
-		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", h.secret.Name(), err)
-		}
-		hooks = append(hooks, parsed...)
+	zipped, err := zippedJSON(recorded)
+	annotations := map[string]any{
+		recordRevision: strconv.Itoa(r.status.Revision),
+		recordDigest:   r.status.Digest,
+		recordChart:    r.status.Chart,
 	}
-	return objects, hooks, nil
-}
-
-// uninstalled returns the record as `helm uninstall --keep-history` would leave it. Helm then refuses to
-// upgrade the release, and `helm uninstall` removes only its records.
-func (h *record) uninstalled(description string) (object.Object, error) {
-	info := h.content.Map("info")
-	info["status"] = statusUninstalled
-	info["description"] = description
-
-	var zipped bytes.Buffer
-	zipper := gzip.NewWriter(&zipped)
-	if err := json.NewEncoder(zipper).Encode(h.content); err != nil {
-		return nil, err
-	}
-	if err := zipper.Close(); err != nil {
-		return nil, err
-	}
-
-	labels := h.secret.Map("metadata", "labels")
-	labels["status"] = statusUninstalled
 	return object.Object{
 		"apiVersion": "v1",
 		"kind":       "Secret",
-		"metadata":   map[string]any{"name": h.secret.Name(), "labels": labels},
-		"type":       h.secret["type"],
-		"stringData": map[string]any{"release": base64.StdEncoding.EncodeToString(zipped.Bytes())},
-	}, nil
+		"metadata":   map[string]any{"name": r.recordKey().Name, "annotations": annotations},
+		"type":       "charts.oarlock.dev/release",
+		"data":       map[string]any{recordHooks: zipped},
+	}, err
+}
+
+// isRecorded reports whether the record is that of the present revision.
+func (r *release) isRecorded() bool {
+	record := r.observed[r.recordKey()]
+	return record != nil && record.annotation(recordRevision) == strconv.Itoa(r.status.Revision) &&
+		record.annotation(recordDigest) == r.status.Digest
+}
+
+// recordedHooks returns the hooks of the applied revision. exists is false if there is no record, or if it has no
+// hooks in it, as in a case that `oarlock why --capture` has saved.
+func (r *release) recordedHooks() (hooks []render.Hook, exists bool, err error) {
+	record := r.observed[r.recordKey()]
+	if record == nil {
+		return nil, false, nil
+	}
+	zipped := string(fieldOf[[]byte](record, "/data/"+recordHooks))
+	if strings.HasPrefix(zipped, "replaced-") {
+		return nil, false, nil
+	}
+	var recorded []recordedHook
+	data, err := unzipped(strings.NewReader(zipped))
+	if err == nil {
+		err = json.Unmarshal(data, &recorded)
+	}
+	if err != nil {
+		return nil, false, fmt.Errorf("the Secret %s is damaged; delete it, and the hooks are rendered anew: %w", record.Name, err)
+	}
+	for _, each := range recorded {
+		manifest, err := object.FromJSON(each.Manifest)
+		if err != nil {
+			return nil, false, err
+		}
+		hooks = append(hooks, render.Hook{Object: manifest, Events: each.Events})
+	}
+	return hooks, true, nil
+}
+
+// restoreStatus goes on from the record if the parent has no status, as after a restore from a backup. The release
+// would otherwise be installed again, with its install hooks.
+func (r *release) restoreStatus() {
+	record := r.observed[r.recordKey()]
+	if r.status.Revision > 0 || record == nil {
+		return
+	}
+	r.status.Revision, _ = strconv.Atoi(record.annotation(recordRevision))
+	r.status.AppliedRevision = r.status.Revision
+	r.status.Digest = record.annotation(recordDigest)
+	r.status.Chart = record.annotation(recordChart)
 }

@@ -1,21 +1,22 @@
 // Package release answers the host for one parent, which is one release of the chart.
+//
+// A release with no hooks is simply its rendered objects. One with hooks goes through the stages of an
+// [Operation], as Helm does. Each stage is stored in the status before anything is done for it, so a host
+// can stop at any moment.
 package release
 
 import (
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"strings"
 	"text/template"
 
 	"helm.sh/helm/v4/pkg/chart/common"
-	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"oarlock.dev/plugins/helm/internal/generated"
 	"oarlock.dev/plugins/helm/internal/object"
 	"oarlock.dev/plugins/helm/internal/render"
+	"oarlock.dev/plugins/helm/internal/values"
 	"oarlock.dev/sdk"
 )
 
@@ -31,39 +32,23 @@ type Parent struct {
 	Status Status         `json:"status"`
 }
 
-// Status is also the plugin's memory of a release. Every later version of this plugin must read these
-// fields.
-type Status struct {
-	Chart string `json:"chart,omitempty"`
-	// Revision is .Release.Revision. It goes up when Digest changes, once the release is installed.
-	Revision int `json:"revision,omitempty"`
-	// Digest is of the chart and the values.
-	Digest string `json:"digest,omitempty"`
-	// AppliedRevision is the last one whose objects all existed and whose hooks had all started.
-	AppliedRevision int `json:"appliedRevision,omitempty"`
-	// HelmRevision is the one at which the release was taken over. Helm has run its hooks.
-	HelmRevision int `json:"helmRevision,omitempty"`
-	// GeneratedValues is the name of the Secret that holds them, if there is one.
-	GeneratedValues string `json:"generatedValues,omitempty"`
-	// HasDeleteHooks is set if the release has been installed and has hooks to run when it is deleted.
-	HasDeleteHooks bool `json:"hasDeleteHooks,omitempty"`
-	// HasRunPreDelete is set when the pre-delete hooks have succeeded.
-	HasRunPreDelete bool `json:"hasRunPreDelete,omitempty"`
-	// Preview says what taking the release over would change, until that is allowed.
-	Preview []string `json:"preview,omitempty"`
-}
-
 // A release is the working state of one call.
 type release struct {
-	request   *oarlock.Request[Parent]
+	request   *oarlock.LazyRequest[Parent]
+	parent    *Parent
 	name      string
 	namespace string
-	chart     *render.Chart
-	values    map[string]any
-	cluster   *oarlock.ClusterInfo
 	// status starts as the parent's, and becomes the one to report.
 	status   Status
-	observed map[object.Key]*oarlock.Observed
+	children []*child
+	observed map[object.Key]*child
+
+	// These are set by [release.readInputs].
+	chart    *render.Chart
+	settings *render.Settings
+	inputs   *values.Resolved
+	cluster  *oarlock.ClusterInfo
+
 	// lookedUp are the objects that the chart has found by name with `lookup`.
 	lookedUp map[object.Key]bool
 	// hidden are the objects that `lookup` does not find although they exist.
@@ -72,46 +57,47 @@ type release struct {
 	lookupFailure *oarlock.Failure
 }
 
-func open(request *oarlock.Request[Parent]) (*release, error) {
-	parent := request.Parent
-	r := &release{
-		request:   request,
-		name:      parent.Metadata.Name,
-		namespace: parent.Metadata.Namespace,
-		status:    parent.Status,
-		observed:  map[object.Key]*oarlock.Observed{},
-		lookedUp:  map[object.Key]bool{},
-	}
-	if err := chartutil.ValidateReleaseName(r.name); err != nil {
-		return nil, oarlock.Stalled("InvalidSpec", "%s cannot name a release: %v", r.name, err)
-	}
-	for _, child := range request.Children {
-		r.observed[object.KeyOf(child.Ref, r.namespace)] = child
-	}
-
-	var config map[string]any
-	err := request.Config(&config)
+func open(request *oarlock.LazyRequest[Parent]) (*release, error) {
+	parent, err := request.Parent()
 	if err != nil {
 		return nil, err
 	}
-	r.values = loader.MergeMaps(config, parent.Spec)
-	if r.chart, err = render.Open(request.Context); err != nil {
-		return nil, err
+	r := &release{
+		request:   request,
+		parent:    parent,
+		name:      parent.Metadata.Name,
+		namespace: parent.Metadata.Namespace,
+		status:    parent.Status,
+		observed:  map[object.Key]*child{},
+		lookedUp:  map[object.Key]bool{},
 	}
-	r.cluster, err = request.Cluster()
-	return r, err
+	for _, observed := range request.Children() {
+		each := &child{Observed: observed, key: object.KeyOf(observed.Ref, r.namespace), request: request}
+		r.children = append(r.children, each)
+		r.observed[each.key] = each
+	}
+	return r, nil
 }
 
-// advance starts a new revision if the chart or the values have changed.
-func (r *release) advance() error {
-	values, err := json.Marshal(r.values)
-	digest := fmt.Sprintf("%.8x", sha256.Sum256(append(r.chart.Digest(), values...)))
-	isInstalled := r.status.AppliedRevision > 0
-	if r.status.Revision == 0 || (isInstalled && digest != r.status.Digest) {
-		r.status.Revision++
+// readInputs reads all that a render needs.
+func (r *release) readInputs() (err error) {
+	if err := chartutil.ValidateReleaseName(r.name); err != nil {
+		return oarlock.Stalled("InvalidSpec", "%s cannot name a release: %v", r.name, err)
 	}
-	r.status.Digest = digest
-	r.status.Preview = nil
+	var config map[string]any
+	if err := r.request.Config(&config); err != nil {
+		return err
+	}
+	if r.chart, err = render.Open(r.request.Context); err != nil {
+		return err
+	}
+	if r.settings, err = render.ReadSettings(r.request.Context); err != nil {
+		return err
+	}
+	if r.inputs, err = values.Resolve(r.request.Context, config, r.parent.Spec, r.settings); err != nil {
+		return err
+	}
+	r.cluster, err = r.request.Cluster()
 	return err
 }
 
@@ -119,7 +105,7 @@ func (r *release) renderer() generated.Renderer {
 	return generated.Renderer{
 		Chart:     r.chart,
 		Now:       r.request.Now(),
-		IsChanged: r.status.Digest != r.request.Parent.Status.Digest,
+		IsChanged: r.status.Digest != r.parent.Status.Digest,
 		Options: render.Options{
 			Release: common.ReleaseOptions{
 				Name:      r.name,
@@ -128,29 +114,31 @@ func (r *release) renderer() generated.Renderer {
 				IsInstall: r.status.Revision == 1,
 				IsUpgrade: r.status.Revision > 1,
 			},
-			Values:    r.values,
+			Values:    r.inputs.Values,
+			Patches:   r.inputs.Patches,
 			Cluster:   r.cluster,
 			Functions: template.FuncMap{"lookup": r.lookup},
 		},
 	}
 }
 
-// stateName is that of the Secret with the generated values.
-func (r *release) stateName() string {
-	return "generated." + strings.ToLower(r.request.Parent.Kind) + "." + r.name
+// ownSecret returns the key of one of the two Secrets that the plugin keeps for a release.
+func (r *release) ownSecret(prefix string) object.Key {
+	return object.Key{Kind: "Secret", Namespace: r.namespace, Name: prefix + "." + strings.ToLower(r.parent.Kind) + "." + r.name}
+}
+
+// stateKey is that of the Secret with the generated values.
+func (r *release) stateKey() object.Key {
+	return r.ownSecret("generated")
 }
 
 // storedState returns nil if the release has no Secret of generated values.
 func (r *release) storedState() (*generated.State, error) {
-	child := r.observed[object.Key{Kind: "Secret", Namespace: r.namespace, Name: r.stateName()}]
-	if child == nil {
+	secret := r.observed[r.stateKey()]
+	if secret == nil {
 		return nil, nil
 	}
-	secret, err := object.FromJSON(child.Object())
-	if err != nil {
-		return nil, err
-	}
-	return generated.FromSecret(secret)
+	return generated.FromSecret(secret.live())
 }
 
 // render renders with the stored values. If those may have been lost, it recovers them from the children.
@@ -163,13 +151,9 @@ func (r *release) render(renderer generated.Renderer) (*generated.State, *render
 		maps.Copy(renderer.Options.Functions, generated.StandIns(renderer.Now))
 	}
 	// A parent with children and no status has been restored or made again.
-	before := r.request.Parent.Status
-	if state == nil && len(r.observed) > 0 && (before.GeneratedValues != "" || before.Revision == 0) {
-		children, err := r.children()
-		if err != nil {
-			return nil, nil, err
-		}
-		state, output, err := renderer.Recover(children)
+	before := r.parent.Status
+	if state == nil && len(r.children) > 0 && (before.GeneratedValues != "" || before.Revision == 0) {
+		state, output, err := renderer.Recover(r.liveChildren())
 		return state, output, r.renderFailure(err)
 	}
 
@@ -180,16 +164,12 @@ func (r *release) render(renderer generated.Renderer) (*generated.State, *render
 	return state, output, r.renderFailure(err)
 }
 
-func (r *release) children() ([]object.Object, error) {
-	var children []object.Object
-	for _, child := range r.request.Children {
-		decoded, err := object.FromJSON(child.Object())
-		if err != nil {
-			return nil, err
-		}
-		children = append(children, decoded)
+func (r *release) liveChildren() []object.Object {
+	var all []object.Object
+	for _, each := range r.children {
+		all = append(all, each.live())
 	}
-	return children, nil
+	return all
 }
 
 func (r *release) renderFailure(err error) error {
@@ -207,6 +187,14 @@ func (r *release) renderFailure(err error) error {
 	return &failure
 }
 
-func (r *release) observedAs(manifest object.Object) *oarlock.Observed {
+func (r *release) observedAs(manifest object.Object) *child {
 	return r.observed[manifest.Key(r.namespace)]
+}
+
+func (r *release) byKey(objects []object.Object) map[object.Key]object.Object {
+	all := map[object.Key]object.Object{}
+	for _, each := range objects {
+		all[each.Key(r.namespace)] = each
+	}
+	return all
 }

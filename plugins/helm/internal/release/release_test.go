@@ -19,30 +19,40 @@ func parsed(t *testing.T, yaml string) object.Object {
 }
 
 // requestFor has a chart of one template. The children can also be looked up.
-func requestFor(template string, status Status, children ...object.Object) *oarlock.Request[Parent] {
+func requestFor(name, template string, status Status, children ...object.Object) *oarlock.LazyRequest[Parent] {
 	parent := &Parent{Kind: "C", Status: status}
-	parent.Metadata.Name = "r"
+	parent.Metadata.Name = name
 	parent.Metadata.Namespace = "default"
-	request := &oarlock.Request[Parent]{Parent: parent}
 	host := oarlocktest.Host{Files: map[string]string{
 		"Chart.yaml":       "{apiVersion: v2, name: c, version: 1.0.0}",
+		"oarlock.yaml":     "takeOver: true",
 		"templates/a.yaml": template,
 	}}
+	var observed []*oarlock.Observed
 	for _, child := range children {
 		host.Objects = append(host.Objects, child)
-		request.Children = append(request.Children, oarlocktest.Observed(child))
+		observed = append(observed, oarlocktest.Observed(child))
 	}
-	request.Context = host.Context()
-	return request
+	return oarlocktest.LazyRequest(host, parent, observed...)
 }
 
-func answered(t *testing.T, request *oarlock.Request[Parent]) []*oarlock.Child {
+func answered(t *testing.T, request *oarlock.LazyRequest[Parent]) *oarlock.Response {
 	t.Helper()
-	var response oarlock.Response
-	if err := Reconcile(request, &response); err != nil {
+	response := new(oarlock.Response)
+	if err := Reconcile(request, response); err != nil {
 		t.Fatal(err)
 	}
-	return response.Children
+	return response
+}
+
+func jobsIn(response *oarlock.Response) []string {
+	var names []string
+	for _, child := range response.Children {
+		if manifest, _ := child.Object.(object.Object); manifest.Kind() == "Job" {
+			names = append(names, manifest.Name())
+		}
+	}
+	return names
 }
 
 var installed = Status{Revision: 1, AppliedRevision: 1}
@@ -59,12 +69,12 @@ func TestAChildThatIsNoLongerRenderedStaysOnlyIfHelmWouldLeaveItOrItWouldComeBac
 	}{
 		{"", plain, false},
 		{"", hook("apiVersion: v1, kind: Secret", "before-hook-creation"), true},
-		{"", hook("apiVersion: v1, kind: Secret", "hook-succeeded"), false},
-		{"", hook("apiVersion: batch/v1, kind: Job", "before-hook-creation"), false},
+		{"", "{apiVersion: v1, kind: Secret, metadata: {name: s, annotations: {helm.sh/resource-policy: keep}}}", true},
+		{"", hook("apiVersion: batch/v1, kind: Job", "before-hook-creation"), true},
 		{"{{ if not " + lookup + " }}" + plain + "{{ end }}", plain, true},
 		{"{{ $old := " + lookup + " }}{{ if .Values.auth }}" + plain + "{{ end }}", plain, false},
 	} {
-		if children := answered(t, requestFor(it.template, installed, parsed(t, it.child))); (len(children) == 1) != it.stays {
+		if children := answered(t, requestFor("r", it.template, installed, parsed(t, it.child))).Children; (len(children) == 1) != it.stays {
 			t.Errorf("%+v gives %d children", it, len(children))
 		}
 	}
@@ -75,11 +85,7 @@ const generatedHook = "---\n{apiVersion: batch/v1, kind: Job, metadata: {generat
 func TestGeneratedNamesDifferWithinAReleaseAndBetweenReleases(t *testing.T) {
 	var names []string
 	for _, release := range []string{"one", "two"} {
-		request := requestFor(generatedHook+generatedHook, Status{})
-		request.Parent.Metadata.Name = release
-		for _, child := range answered(t, request) {
-			names = append(names, child.Object.(object.Object).Name())
-		}
+		names = append(names, jobsIn(answered(t, requestFor(release, generatedHook+generatedHook, Status{})))...)
 	}
 	if slices.Sort(names); len(slices.Compact(names)) != 4 {
 		t.Errorf("the names are %v", names)
@@ -87,26 +93,82 @@ func TestGeneratedNamesDifferWithinAReleaseAndBetweenReleases(t *testing.T) {
 }
 
 func TestInstallHooksRunIfHelmsReleaseGoesDuringThePreview(t *testing.T) {
-	if children := answered(t, requestFor(generatedHook, Status{Revision: 3, HelmRevision: 3})); len(children) != 1 {
-		t.Errorf("there are %d children", len(children))
+	if jobs := jobsIn(answered(t, requestFor("r", generatedHook, Status{Revision: 3, HelmRevision: 3}))); len(jobs) != 1 {
+		t.Errorf("the Jobs are %v", jobs)
 	}
 }
 
-func TestDeleteHooksRunAlthoughTheChartRefusesTheValues(t *testing.T) {
+func TestDeleteHooksRunWithoutARecordAlthoughTheChartRefusesTheValues(t *testing.T) {
 	template := `{{ required "no" .Values.a }}{apiVersion: batch/v1, kind: Job, metadata: {name: j, annotations: {helm.sh/hook: pre-delete}}}`
+	status := Status{Revision: 1, AppliedRevision: 1, HasDeleteHooks: true, Operation: Operation{Stage: stagePreDeleteHooks}}
 	var response oarlock.Response
-	done, err := Finalize(requestFor(template, Status{Revision: 1, AppliedRevision: 1, HasDeleteHooks: true}), &response)
+	done, err := Finalize(requestFor("r", template, status), &response)
 	if done || err != nil || len(response.Children) != 1 {
 		t.Errorf("it gives %v, %v and %d children", done, err, len(response.Children))
 	}
 }
 
-func TestAnObjectThatAnotherReleaseHasTakenIsNotAdopted(t *testing.T) {
+func TestATakeOverReachesNeitherAnotherReleasesObjectsNorItsRecord(t *testing.T) {
 	live := parsed(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: s, annotations: {meta.helm.sh/release-name: other}}}")
-	request := requestFor("", Status{}, live)
-	request.Children = nil
-	r, _ := open(request)
-	if r.refuseForeign([]object.Object{live}, r.byKey([]object.Object{live})) == nil {
-		t.Error("it is adopted")
+	record := parsed(t, "{apiVersion: v1, kind: Secret, metadata: {name: sh.helm.release.v1.other.v1, namespace: other}}")
+	r, _ := open(requestFor("r", "", Status{HelmRevision: 1}, live, record))
+	r.observed = nil
+	if err := r.readInputs(); err != nil {
+		t.Fatal(err)
+	}
+	for _, each := range []object.Object{live, record} {
+		if r.refuseForeign([]object.Object{each}, r.byKey([]object.Object{each})) == nil {
+			t.Errorf("%s is adopted", each.Name())
+		}
+	}
+	byName, _ := r.lookup("v1", "Secret", "other", record.Name())
+	listed, _ := r.lookup("v1", "Secret", "", "")
+	if len(byName) > 0 || len(listed["items"].([]any)) > 0 {
+		t.Errorf("lookup gives %v and %v", byName, listed)
+	}
+}
+
+func TestGoingBackToAnEarlierChartIsARollbackAndGoingOnAgainIsNot(t *testing.T) {
+	status := Status{}
+	for index, step := range []struct {
+		chart      string
+		isRollback bool
+	}{{"a", false}, {"b", false}, {"c", false}, {"a", true}, {"b", false}, {"a", true}} {
+		status = *answered(t, requestFor("r", generatedHook+"# "+step.chart, status)).Status.(*Status)
+		if status.Revision != index+1 || status.IsRollback != step.isRollback {
+			t.Errorf("step %d gives %+v", index, status)
+		}
+		status.AppliedRevision = status.Revision
+	}
+}
+
+func TestOnlyVersionsOfOneChartAreCompared(t *testing.T) {
+	for _, it := range []struct {
+		one, other string
+		order      int
+	}{
+		{"cert-manager-v1.9.0", "cert-manager-v1.10.0", -1},
+		{"app-2-1.0.0", "app-2-1.0.0-rc.1", 1},
+		{"app-1.0.0+a", "app-1.0.0+b", 0},
+		{"app-1.0.0", "other-2.0.0", 0},
+		{"app-1.0.0", "", 0},
+	} {
+		if order := compareVersions(it.one, it.other); order != it.order {
+			t.Errorf("%+v gives %d", it, order)
+		}
+	}
+}
+
+// The status is what the runtime of format 2 stored while its last hook was failing.
+func TestAStatusWithNoStageStartsNoRevisionAndStillReportsItsFailedHook(t *testing.T) {
+	const hook = "{apiVersion: v1, kind: Pod, metadata: {name: p, annotations: {helm.sh/hook: post-install}}"
+	digest := answered(t, requestFor("r", hook+"}", Status{})).Status.(*Status).Digest
+	stored := Status{Chart: "c-1.0.0", Revision: 1, AppliedRevision: 1, Digest: digest}
+	for phase, stage := range map[string]Stage{"Failed": stagePostHooks, "Succeeded": stageNone} {
+		response := answered(t, requestFor("r", hook+"}", stored, parsed(t, hook+", status: {phase: "+phase+"}}")))
+		status := response.Status.(*Status)
+		if status.Revision != 1 || status.Stage != stage || (status.Failure != nil) != (phase == "Failed") || len(response.Deletes) > 0 {
+			t.Errorf("%s gives %+v", phase, status)
+		}
 	}
 }

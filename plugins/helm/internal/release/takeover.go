@@ -1,7 +1,6 @@
 package release
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,95 +14,159 @@ import (
 // TakeOverAnnotation on a parent lets it take over the release of Helm's that has its name.
 const TakeOverAnnotation = "charts.oarlock.dev/take-over"
 
-// helmRelease is what Helm has made of a release.
-type helmRelease struct {
-	// recorded has the manifests that Helm has applied, and hooks those of its hooks.
-	recorded map[object.Key]object.Object
-	hooks    map[object.Key]object.Object
-	// live has those of both that exist.
-	live map[object.Key]object.Object
+// earlierDigest is the digest of a revision that was taken over, and whose chart or values were not the parent's.
+const earlierDigest = "earlier"
+
+// takeOver answers in place of an install while something else has a release of the parent's name, and reports whether
+// it has answered. It gives a preview until the parent is annotated. Then it adopts the objects, and last retires
+// Helm's record.
+//
+// If the parent's chart or values differ from Helm's, it leaves Helm's last revision in the status. The next call then
+// upgrades from that revision, with the hooks, and adopts each object as it writes it.
+func (a *answer) takeOver() (bool, error) {
+	earlier, err := a.findEarlierRelease()
+	if err != nil {
+		return false, err
+	}
+	if earlier == nil {
+		// Helm's release may have been uninstalled during the preview, so that this is an install after all.
+		if a.status.HelmRevision > 0 {
+			a.status = Status{}
+		}
+		return false, nil
+	}
+
+	a.status = Status{Revision: max(a.status.HelmRevision, 1)}
+	if record := earlier.record; record != nil {
+		a.status.Revision = record.revision
+		if record.namespace() != a.namespace {
+			a.status.HelmNamespace = record.namespace()
+		}
+	}
+	a.status.HelmRevision = a.status.Revision
+	if err := a.advance(); err != nil {
+		return false, err
+	}
+	state, output, err := a.renderOver(earlier)
+	if err != nil {
+		return false, err
+	}
+	a.status.Chart = output.Chart
+	if err := a.refuseForeign(output.Objects, earlier.recorded); err != nil {
+		return false, err
+	}
+	changes, err := a.preview(earlier, output.Objects)
+	if err != nil {
+		return false, err
+	}
+	isUpgrade := changes.changesManifests
+	earlierChart := output.Chart
+	if record := earlier.record; record != nil {
+		earlierChart = record.chart()
+		isUpgrade = isUpgrade || earlierChart != withoutBuild(output.Chart) || !record.hasValues(a.inputs.Values)
+	}
+
+	awaited, err := a.obstacleToTakeOver(earlier)
+	if awaited != "" || err != nil {
+		a.status.Preview = changes.lines
+		if isUpgrade {
+			a.status.Preview = append(a.status.Preview, a.hooksOfUpgrade(earlierChart, output)...)
+		}
+		a.reportPreview(awaited)
+		return true, err
+	}
+
+	isDone, err := a.adopt(earlier, state, output, isUpgrade)
+	if isDone {
+		a.noteApplied(output)
+	}
+	if isDone && isUpgrade {
+		a.status.Digest, a.status.Charts, a.status.Chart = earlierDigest, []string{earlierDigest}, earlierChart
+	}
+	a.report(oarlock.Condition{Type: "Ready", Status: oarlock.ConditionFalse, Reason: "TakingOver"})
+	return true, err
 }
 
-// takeOver answers in place of an install while Helm has a release of the parent's name. It reports a
-// preview until the parent is annotated. Then it adopts the objects, and last retires Helm's record.
-func (r *release) takeOver(record *record, response *oarlock.Response) error {
-	helm, err := r.readHelmRelease(record)
-	if err != nil {
-		return err
+// obstacleToTakeOver says what must happen first, or returns "".
+func (r *release) obstacleToTakeOver(earlier *earlierRelease) (string, error) {
+	if earlier.record != nil && earlier.record.status() == statusUninstalled {
+		return "", nil
 	}
-	r.status.Revision = record.revision
-	r.status.HelmRevision = record.revision
-	state, output, err := r.renderOver(helm)
-	if err != nil {
-		return err
+	holder := "Helm"
+	if earlier.record == nil {
+		holder = "Another tool"
 	}
-	if err := r.refuseForeign(output.Objects, helm.recorded); err != nil {
-		return err
-	}
-
-	if r.request.Parent.Metadata.Annotations[TakeOverAnnotation] != "true" && record.status() != statusUninstalled {
-		r.status.Preview, err = r.preview(helm, output.Objects)
-		r.reportPreview(response)
-		r.report(response, output, false)
-		return err
-	}
-
-	isAdopted, err := r.answer(response, state, output)
-	if err != nil {
-		return err
-	}
-	isAdopted = r.adoptHooks(response, helm, output) && isAdopted
-	isRetired := record.status() == statusUninstalled
-	if isAdopted && !isRetired {
-		secret, err := record.uninstalled(fmt.Sprintf("Taken over by the %s %s", r.request.Parent.Kind, r.name))
-		if err != nil {
-			return err
+	consent := fmt.Sprintf("annotate the parent with %s=true.", TakeOverAnnotation)
+	for _, key := range sortedKeys(earlier.recorded) {
+		// Flux would take a retired record for no release, and install again.
+		if _, stop, err := r.fluxReleaseOf(earlier.recorded[key]); stop != "" || err != nil {
+			return "Flux has this release. To take it over, run `" + stop + "`, and " + consent, err
 		}
+	}
+	switch {
+	case r.parent.Metadata.Annotations[TakeOverAnnotation] != "true":
+		return holder + " has this release. To take it over, " + consent, nil
+	case r.parent.Status.HelmRevision != r.status.HelmRevision:
+		// An adopted object no longer says whose it was, so the status must say where the release was found.
+		return "The takeover is about to begin.", nil
+	default:
+		return "", nil
+	}
+}
+
+// hooksOfUpgrade says which hooks the revision after the takeover would run.
+func (r *release) hooksOfUpgrade(earlierChart string, output *render.Output) []string {
+	next := *r
+	next.status.Revision++
+	next.status.IsRollback = compareVersions(output.Chart, earlierChart) < 0
+	return hookLines(next.events(output.Hooks))
+}
+
+// adopt adds what the takeover itself adopts, and reports whether that is done and Helm's record is retired.
+func (a *answer) adopt(earlier *earlierRelease, state *generated.State, output *render.Output, isUpgrade bool) (bool, error) {
+	if err := a.addState(state, len(output.Hooks) > 0); err != nil {
+		return false, err
+	}
+	if !isUpgrade {
+		a.addObjects(output.Objects)
+	}
+	isDone := a.isStateStored && a.areObjectsThere()
+
+	rendered := a.byKey(output.Objects)
+	for _, key := range sortedKeys(earlier.live) {
+		live := earlier.live[key]
+		isHook := live.Annotation(hookAnnotation) != ""
+		isOfRelease := a.isOfHelm(live) || a.isOfArgo(live) || (isHook && live.Annotation("oarlock.dev/parent") == "")
+		if a.observed[key] != nil || rendered[key] != nil || !isOfRelease {
+			continue
+		}
+		isDone = false
+		added := a.add(asItIs(live))
+		added.Retain = isHook || meansKeep(live.Annotation(resourcePolicyAnnotation))
+		added.Once = isHook && isJobOrPod(key)
+		// Only a hook that the host has written can be run again, or lose a field, when its content changes.
+		added.CreateOnly = !isHook || holdsData(key) || isOneOf(key, "Service")
+	}
+	// What is no longer rendered is pruned by the upgrade, after its hooks.
+	for _, each := range a.children {
+		if a.added[each.key] == nil && !each.isRetained() {
+			a.keep(each)
+		}
+	}
+
+	if earlier.record == nil || earlier.record.status() == statusUninstalled || !isDone {
+		return isDone, nil
+	}
+	secret, err := earlier.record.uninstalled(fmt.Sprintf("Taken over by the %s %s", a.parent.Kind, a.name))
+	if err == nil {
 		// Being retained, it stays when later answers leave it out.
-		response.Add(secret).Retain = true
+		a.add(secret).Retain = true
 	}
-	if !isRetired {
-		waiting := oarlock.Condition{Type: "Ready", Status: oarlock.ConditionFalse, Reason: "TakingOver"}
-		response.Conditions = append(response.Conditions, waiting)
-	}
-	r.report(response, output, isAdopted && isRetired)
-	return nil
+	return false, err
 }
 
-func (r *release) readHelmRelease(record *record) (*helmRelease, error) {
-	objects, hooks, err := record.manifests()
-	if err != nil {
-		return nil, err
-	}
-	helm := &helmRelease{recorded: r.byKey(objects), hooks: r.byKey(hooks), live: map[object.Key]object.Object{}}
-	for _, manifest := range slices.Concat(objects, hooks) {
-		// What the grant does not cover is not taken over, and the preview says that it stays behind.
-		if live, err := r.readLive(manifest); live != nil && err == nil {
-			helm.live[manifest.Key(r.namespace)] = live
-		}
-	}
-	return helm, nil
-}
-
-func (r *release) byKey(objects []object.Object) map[object.Key]object.Object {
-	all := map[object.Key]object.Object{}
-	for _, each := range objects {
-		all[each.Key(r.namespace)] = each
-	}
-	return all
-}
-
-// readLive returns nil if the object does not exist.
-func (r *release) readLive(manifest object.Object) (object.Object, error) {
-	var data json.RawMessage
-	if exists, err := r.request.Get(manifest.Ref(), &data); !exists {
-		return nil, err
-	}
-	return object.FromJSON(data)
-}
-
-// renderOver renders with the generated values of Helm's release.
-func (r *release) renderOver(helm *helmRelease) (*generated.State, *render.Output, error) {
+// renderOver renders with the generated values of the earlier release.
+func (r *release) renderOver(earlier *earlierRelease) (*generated.State, *render.Output, error) {
 	state, err := r.storedState()
 	if err != nil {
 		return nil, nil, err
@@ -115,7 +178,7 @@ func (r *release) renderOver(helm *helmRelease) (*generated.State, *render.Outpu
 	}
 
 	existing := map[object.Key]object.Object{}
-	for _, source := range []map[object.Key]object.Object{helm.hooks, helm.recorded, helm.live} {
+	for _, source := range []map[object.Key]object.Object{earlier.hooks, earlier.recorded, earlier.live} {
 		maps.Copy(existing, source)
 	}
 	state, output, err := r.renderer().Recover(slices.Collect(maps.Values(existing)))
@@ -126,47 +189,29 @@ func (r *release) renderOver(helm *helmRelease) (*generated.State, *render.Outpu
 	return state, output, nil
 }
 
-// refuseForeign fails if an object exists and belongs neither to this parent nor to Helm's release
+// refuseForeign fails if an object exists and belongs neither to this parent nor to the earlier release
 // of its name. The grant lets the host adopt any, and another release's would be stolen.
 func (r *release) refuseForeign(manifests []object.Object, recorded map[object.Key]object.Object) error {
+	isAllowed := r.parent.Metadata.Annotations[TakeOverAnnotation] == "true" || r.status.HelmRevision > 0
 	for _, manifest := range manifests {
-		if r.observedAs(manifest) != nil {
+		key := manifest.Key(r.namespace)
+		if r.isOthersRelease(manifest.Ref()) {
+			return oarlock.Stalled("NotGranted", "%s is the record of a release in another namespace", key)
+		}
+		if r.observed[key] != nil {
 			continue
 		}
 		// If it cannot be read it cannot be written either, and the host says so.
 		live, _ := r.readLive(manifest)
-		isOfThisRelease := live.Annotation("meta.helm.sh/release-name") == r.name &&
-			live.Annotation("meta.helm.sh/release-namespace") == r.namespace
-		if recorded[manifest.Key(r.namespace)] != nil && (isOfThisRelease || live.Annotation("meta.helm.sh/release-name") == "") {
-			continue
-		}
+		isUnmarked := recorded[key] != nil && live.Annotation("meta.helm.sh/release-name") == "" &&
+			live.Text("metadata", "namespace") == r.namespace
 		// Helm replaces a hook's object whoever has made it, and leaves no mark of the release on it.
-		isHook := live.Annotation("helm.sh/hook") != "" && live.Annotation("oarlock.dev/parent") == ""
-		isAllowed := r.request.Parent.Metadata.Annotations[TakeOverAnnotation] == "true"
-		if live != nil && !(isAllowed && (isOfThisRelease || isHook)) {
-			return oarlock.Stalled("NameTaken", "%s exists, and is not part of a running release %s", manifest.Key(r.namespace), r.name)
+		isHook := live.Annotation(hookAnnotation) != "" && live.Annotation("oarlock.dev/parent") == ""
+		if live != nil && !(isAllowed && (r.isOfHelm(live) || r.isOfArgo(live) || isUnmarked || isHook)) {
+			return oarlock.Stalled("NameTaken", "%s exists, and is not part of a running release %s", key, r.name)
 		}
 	}
 	return nil
-}
-
-// adoptHooks adopts what Helm's hooks have left, unchanged, and reports whether that is done.
-func (r *release) adoptHooks(response *oarlock.Response, helm *helmRelease, output *render.Output) bool {
-	isDone := true
-	seen := r.byKey(output.Objects)
-	for _, hook := range output.Hooks {
-		key := hook.Key(r.namespace)
-		if helm.live[key] != nil && seen[key] == nil && r.observed[key] == nil {
-			child := response.Add(asItIs(helm.live[key]))
-			child.Once = isJobOrPod(hook.Object)
-			// Only a child that the host has written can be run again when its content changes.
-			child.CreateOnly = !child.Once
-			child.Retain = isKept(hook.Object)
-			seen[key] = hook.Object
-			isDone = false
-		}
-	}
-	return isDone
 }
 
 // asItIs returns a manifest that changes nothing in a live object.

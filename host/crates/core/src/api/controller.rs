@@ -159,8 +159,8 @@ pub enum Role {
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "!self.apiVersion.startsWith('oarlock.dev/')", "message": "Oarlock's own kinds cannot be children"},
     {
-        "rule": "self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0 && (!has(self.adoption) || self.adoption == 'Never'))",
-        "message": "Namespace children need names, and only spec.takeOver can take one that exists",
+        "rule": "self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0)",
+        "message": "Namespace children need names",
     },
 ]))]
 pub struct ChildRule {
@@ -179,7 +179,7 @@ pub struct ChildRule {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub names: Vec<String>,
     /// Whether the host adopts an existing object that has a child's name. Uncontrolled adopts an object that has
-    /// no controller ownerReference. The default is Never.
+    /// no controller ownerReference. An adopted Namespace is never deleted. The default is Never.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adoption: Adoption,
     /// With Confirm, the host prunes or recreates a child only after someone runs `oarlock prune`, or approves a held

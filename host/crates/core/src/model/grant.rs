@@ -283,7 +283,7 @@ impl Grant {
         let adopts = |rule: &ChildRule| {
             rule.adoption == Adoption::Uncontrolled && self.covers(rule, key, own_namespaces)
         };
-        !key.kind.is_namespace() && self.children.iter().any(adopts)
+        self.children.iter().any(adopts)
     }
 
     /// Whether the rule lets the plugin ask for this key. The caller must check the kind, and the
@@ -434,11 +434,12 @@ mod tests {
     }
 
     #[test]
-    fn namespace_children_need_names_and_are_never_adopted() {
+    fn namespace_children_are_written_and_adopted_only_by_name() {
         let key = ObjectKey::of_namespace("env-a");
         let own_namespaces = OwnNamespaces::of(&secret("shop"));
         assert!(!grant("Namespace", &[], &[]).may_write(&key, &own_namespaces));
         assert!(grant("Namespace", &[], &["env-*"]).may_write(&key, &own_namespaces));
-        assert!(!grant("Namespace", &[], &["env-*"]).may_adopt(&key, &own_namespaces));
+        assert!(grant("Namespace", &[], &["env-*"]).may_adopt(&key, &own_namespaces));
+        assert!(!grant("Namespace", &[], &["dev-*"]).may_adopt(&key, &own_namespaces));
     }
 }

@@ -1,0 +1,190 @@
+package release
+
+import (
+	"slices"
+	"time"
+
+	"oarlock.dev/plugins/helm/internal/generated"
+	"oarlock.dev/plugins/helm/internal/object"
+	"oarlock.dev/plugins/helm/internal/render"
+	"oarlock.dev/sdk"
+)
+
+// addInStages is for a release that has hooks. last is its status before any new revision was started.
+//
+// In every stage the answer lists all of the revision's objects, though they may be held back. So a rehearsal, which
+// sees only one answer, sees all that the revision changes and deletes.
+func (a *answer) addInStages(last Status, state *generated.State, output *render.Output) error {
+	if err := a.addState(state, true); err != nil {
+		return err
+	}
+	a.addObjects(output.Objects)
+
+	isNew := a.status.Digest != last.Digest
+	if isNew || (a.status.Stage == stageNone && a.status.AppliedRevision < a.status.Revision) {
+		return a.announce(last, output)
+	}
+	if len(a.parent.Status.Charts) == 0 {
+		a.resumeUnstaged(output.Hooks)
+	}
+
+	before, after := a.events(output.Hooks)
+	switch a.status.Stage {
+	case stagePreHooks:
+		a.holdObjects()
+		if err := a.addRecordLast(output); err != nil || a.awaitsEarlierHook(before) {
+			return err
+		}
+		if a.runHooks(before) {
+			a.status.enter(stageApplying)
+			a.waitFor("the objects to be written")
+		}
+	case stageApplying:
+		if err := a.apply(output, after); err != nil {
+			return err
+		}
+	default:
+		if err := a.keepRecord(output); err != nil {
+			return err
+		}
+		if a.status.Stage == stagePostHooks && a.runHooks(after) {
+			a.status.enter(stageNone)
+			a.waitForTidying(after)
+		}
+		a.addRenewedHooks(state, output)
+	}
+	a.tidyHooks(output.Hooks)
+	return nil
+}
+
+// announce is the first answer for a revision. It only stores the revision in the status, and lists all its hooks,
+// behind the gate.
+func (a *answer) announce(last Status, output *render.Output) error {
+	a.holdObjects()
+	if err := a.addRecordLast(output); err != nil {
+		return err
+	}
+	if isFinishing, err := a.finishPostHooks(last); isFinishing || err != nil {
+		return err
+	}
+
+	a.status.enter(stagePreHooks)
+	if a.hasHostRecordOfHooks() {
+		a.status.Attempt = 1
+	}
+	a.chooseAttempt(output.Hooks)
+	before, after := a.events(output.Hooks)
+	for _, each := range slices.Concat(before.hooks, after.hooks) {
+		if a.added[each.key] == nil {
+			a.behindGate(a.addUnstartedHook(each))
+		}
+	}
+	a.waitFor("the " + string(before.name) + " hooks")
+	return nil
+}
+
+// finishPostHooks puts a new revision off until the last one's post- hooks have run, as Helm does. They run as they
+// were rendered for that revision. It reports whether it has put the revision off.
+func (a *answer) finishPostHooks(last Status) (bool, error) {
+	if last.Stage != stagePostHooks || last.Failure != nil {
+		return false, nil
+	}
+	hooks, exists, err := a.recordedHooks()
+	if !exists {
+		return false, err
+	}
+
+	next := a.status
+	a.status = last
+	a.status.GeneratedValues = next.GeneratedValues
+	if a.status.SupersededAt.IsZero() {
+		a.status.SupersededAt = a.request.Now().UTC().Truncate(time.Second)
+	}
+	_, after := a.events(hooks)
+	var unfinished *child
+	for _, each := range after.hooks {
+		if started := a.startedAs(each); started != nil && started.isUnfinished() {
+			unfinished = started
+		}
+	}
+	if !a.isWorthWaiting(unfinished, a.status.SupersededAt) {
+		a.status = next
+		return false, nil
+	}
+	if a.runHooks(after) {
+		a.status.enter(stageNone)
+		a.waitFor("the next revision")
+	}
+	return true, nil
+}
+
+// apply writes the objects and then the record, and goes on when it sees that record.
+func (a *answer) apply(output *render.Output, after event) error {
+	if a.isRecorded() {
+		a.noteApplied(output)
+		if len(after.hooks) == 0 {
+			a.status.enter(stageNone)
+		} else {
+			a.status.enter(stagePostHooks)
+			a.waitFor("the " + string(after.name) + " hooks")
+		}
+		return a.keepRecord(output)
+	}
+
+	// The record waits until the objects are up to date, and not until they are ready.
+	for _, added := range a.objects {
+		if !added.Once && !isPrerequisite(added.Object.(object.Object)) {
+			added.Ready = new(true)
+		}
+	}
+	a.report(oarlock.Condition{Type: "Reconciling", Reason: "Progressing", Message: "waiting for the objects to be written"})
+	return a.addRecordLast(output)
+}
+
+// addRecordLast adds the record of the present revision, to be written after its objects.
+func (a *answer) addRecordLast(output *render.Output) error {
+	manifest, err := a.newRecord(output.Hooks)
+	record := a.behindGate(a.add(manifest))
+	for _, added := range a.objects {
+		// A Job is ready only when it has succeeded, and Helm does not wait for that.
+		if !added.Once {
+			record.After = append(record.After, added)
+		}
+	}
+	return err
+}
+
+// keepRecord is for a revision that has been applied. Its record is written only if it is lost.
+func (a *answer) keepRecord(output *render.Output) error {
+	a.noteApplied(output)
+	if a.isRecorded() {
+		a.keep(a.observed[a.recordKey()])
+		return nil
+	}
+	manifest, err := a.newRecord(output.Hooks)
+	a.behindGate(a.add(manifest))
+	return err
+}
+
+// addRenewedHooks updates the lasting hooks, such as a Secret, that hold a certificate which has been renewed. A hook
+// is otherwise written only for its event, and there may be none before the certificate expires.
+func (a *answer) addRenewedHooks(state *generated.State, output *render.Output) {
+	for _, each := range output.Hooks {
+		key := each.Key(a.namespace)
+		existing := a.observed[key]
+		isLasting := existing != nil && isPassive(key) && !isSpent(existing) && !existing.isTerminating()
+		if isLasting && a.added[key] == nil && a.running.indexOf(key) < 0 && slices.Contains(state.RenewedObjects(), key) {
+			a.behindGate(a.addHook(hook{each.Object, key, existing.run()}))
+		}
+	}
+}
+
+// waitForTidying keeps the release from being ready before its last hooks have been deleted. That takes another call,
+// since the hooks must stay until their success is stored.
+func (a *answer) waitForTidying(finished event) {
+	for _, each := range finished.hooks {
+		if existing := a.observed[each.key]; existing != nil && isSpent(existing) {
+			a.waitFor("the hook " + each.key.String() + " to go")
+		}
+	}
+}
