@@ -77,7 +77,8 @@ fn set_flux_release(world: &World, suspend: bool) {
 fn a_release_of_fluxs_is_found_upgraded_with_its_hooks_and_given_back() {
     let (world, _kubelet, _host) = running_world();
     world.namespace("flux");
-    let mut kind = crd("HelmRelease", "Namespaced", false);
+    let mut kind = crd("Widget", "Namespaced", false);
+    kind["spec"]["names"] = json!({"kind": "HelmRelease", "plural": "helmreleases"});
     kind["metadata"]["name"] = "helmreleases.helm.toolkit.fluxcd.io".into();
     kind["spec"]["group"] = "helm.toolkit.fluxcd.io".into();
     kind["spec"]["versions"][0]["name"] = "v2".into();
