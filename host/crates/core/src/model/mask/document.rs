@@ -37,15 +37,21 @@ pub(super) fn leaves(whole: Setting, text: &str) -> Vec<Leaf> {
 /// The values that Helm's `--set` and Flux's `targetPath` make of a text with quotes, escapes or a list in braces.
 fn set_by(text: &str) -> Vec<String> {
     let unquoted = text.trim_matches(['"', '\'']);
-    let mut values = vec![unquoted.to_owned(), unquoted.replace('\\', "")];
+    let mut values = vec![unquoted.to_owned(), unescaped(unquoted)];
     let list = unquoted
         .strip_prefix('{')
         .and_then(|it| it.strip_suffix('}'));
     if let Some(list) = list.filter(|it| !it.contains(':')) {
-        values.extend(list.split(',').map(str::to_owned));
+        values.extend(list.split(',').map(unescaped));
     }
     values.retain(|value| value != text && !value.contains('\n'));
     values
+}
+
+/// Drops each backslash that escapes the character after it.
+fn unescaped(text: &str) -> String {
+    let parts: Vec<_> = text.split(r"\\").map(|it| it.replace('\\', "")).collect();
+    parts.join(r"\")
 }
 
 fn add_document(whole: Setting, text: &str, found: &mut Vec<Leaf>) {

@@ -320,7 +320,7 @@ mod tests {
             ("\"hunter22\"\n", "hunter22"),
             ("'it's mine'", "it's mine"),
             ("{hunter22,hunter23}", "hunter23"),
-            (r"hunter\,22", "hunter,22"),
+            (r"hunter\,2\\2", r"hunter,2\2"),
         ] {
             let mask = mask_of_read("values.yaml", document);
             assert!(mask.is_secret(leaf), "{leaf} of {document}");
