@@ -19,8 +19,11 @@ type Description struct {
 	Parent   *Parent `json:"parent,omitempty"`
 	Children []Rule  `json:"children,omitempty"`
 	Reads    []Rule  `json:"reads,omitempty"`
-	// ChildCRDs are CRDs in YAML, which `oarlock load` installs where they are missing.
+	// ChildCRDs are CRDs in YAML, which `oarlock load` installs where they are missing, and a rollout upgrades.
 	ChildCRDs []string `json:"childCrds,omitempty"`
+	// RenderedCRDs names the CRDs that the plugin may return as children, so that `oarlock pack` and `oarlock load`
+	// can warn of one that has the plural of the parent kind.
+	RenderedCRDs []string `json:"renderedCrds,omitempty"`
 	// RBACRules are rights that the rest does not imply.
 	RBACRules []RBACRule `json:"rbacRules,omitempty"`
 	// AllowPins asks `oarlock load` to let each parent name the version that serves it.

@@ -153,6 +153,15 @@ spec:
                     pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                     type: string
                 type: object
+              manageChildCrds:
+                additionalProperties:
+                  type: boolean
+                description: |-
+                  The CRDs that the plugin brings for its children, by name. With true, the host creates and upgrades the CRD
+                  during each rollout. With false, the host leaves the CRD alone. A rollout that adds or changes a CRD that is
+                  not listed is held. `oarlock load` lists the plugin's CRDs.
+                maxProperties: 1024
+                type: object
               parent:
                 description: The objects that the plugin reconciles.
                 properties:
@@ -896,8 +905,11 @@ spec:
                   type: object
                 type: array
               crd:
-                description: The state of the parent kind's CRD, if the host manages it.
+                description: The state of the CRDs that the host manages.
                 properties:
+                  childrenSettledFor:
+                    description: A digest of the modules and the names for which the CRDs of spec.manageChildCrds were last upgraded.
+                    type: string
                   converter:
                     description: The revision that converts parents between the CRD's versions.
                     nullable: true

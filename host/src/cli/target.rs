@@ -5,14 +5,13 @@ use std::{fmt, ops::Deref};
 use anyhow::{Result, bail, ensure};
 use oarlock_core::{
     guest::PluginType,
-    model::{Managed, Object, ObjectKey},
+    model::{Managed, Object, ObjectKey, marks},
 };
 use oarlock_kube::{Api, Patch, Resource};
 use oarlock_live::managed;
 use oarlock_manifests::install::{Draft, ResourceName};
 
-/// The field manager of everything that the commands write.
-pub const MANAGER: &str = "oarlock-cli";
+pub const MANAGER: &str = marks::COMMAND_MANAGER;
 
 /// The WasmController or WasmPolicy that a command acts on. It need not exist.
 pub struct Target(ResourceName);

@@ -37,7 +37,7 @@ const GROUPS: [(&str, &str); 17] = [
         "examples.oarlock.dev/v1",
         "WebApp BusRoute TestEnvironment PostgresCluster TeamQuota PublicRoute Memcached",
     ),
-    ("test.example/v1", "Puppet Giant Widget"),
+    ("test.example/v1", "Puppet Giant Widget Gadget Gizmo"),
 ];
 
 #[derive(Clone)]

@@ -239,6 +239,21 @@ impl Api {
         Ok((all, unknown))
     }
 
+    /// Returns every resource in each of its versions, with its short names.
+    pub async fn served_kinds(&self) -> Result<Vec<(Resource, Vec<String>)>, ApiError> {
+        let mut all = Vec::new();
+        for version in self.served_versions().await? {
+            for served in version.resources.into_iter().flatten() {
+                let resource = Resource {
+                    plural: served.plural,
+                    ..Resource::known(&version.api_version, &served.kind, served.is_namespaced)
+                };
+                all.push((resource, served.short_names));
+            }
+        }
+        Ok(all)
+    }
+
     /// Returns the entries of the discovery document of one group version.
     async fn entries(&self, api_version: &str) -> Result<Vec<Value>, ApiError> {
         match self

@@ -57,7 +57,11 @@ pub fn child_crds(description: &Description) -> Result<Vec<Value>> {
                 "the plugin brings {key} among its CRDs, which is no CustomResourceDefinition of apiextensions.k8s.io/v1"
             );
             ensure!(
-                crd["spec"]["group"] != GROUP,
+                crd["spec"]["group"] != GROUP
+                    && key
+                        .name
+                        .split_once('.')
+                        .is_none_or(|(_, group)| group != GROUP),
                 "the plugin brings {key}, and {GROUP} kinds are Oarlock's own"
             );
             if crds.iter().any(|it| it["metadata"]["name"] == *key.name) {

@@ -1,15 +1,15 @@
 //! `oarlock inspect` prints a plugin's description and the access that it asks for.
 
-use oarlock_core::{guest::Guest, model::Snapshot};
-use oarlock_manifests::{
-    description::child_crds,
-    install::{AccessRequest, DraftSpec, access, raise_limits},
+use oarlock_core::{
+    guest::{Guest, PluginType},
+    model::Snapshot,
 };
+use oarlock_manifests::install::{AccessRequest, DraftSpec, access, raise_limits};
 use serde_json::json;
 
 use crate::cli::{
     CommandResult, Global,
-    install::crd,
+    install::child_crds,
     output::{Output, PLAIN, access_lines, paint},
 };
 
@@ -36,7 +36,8 @@ impl Args {
         );
 
         access.extend(raise_limits(&mut DraftSpec::default(), description));
-        access.extend(crd::creation_of(&child_crds(description)?));
+        let is_controller = plugin.plugin_type() == PluginType::Reconciler;
+        access.extend(child_crds::access_for(description, is_controller)?);
 
         let mut report = json!(description);
         report["sha256"] = plugin.digest.to_string().into();

@@ -9,7 +9,7 @@ use oarlock_sandbox::Runtime;
 
 use crate::cli::{
     CommandResult, Global,
-    install::placement::write_atomically,
+    install::{kind_names, placement::write_atomically},
     output::{PLAIN, paint, spinner, warn},
 };
 
@@ -60,6 +60,7 @@ impl Args {
             )
         })?;
         drop(progress);
+        kind_names::warn_of_known_clashes(&plugin.description)?;
 
         let output = self.output.display();
         write_atomically(&self.output, &packed)

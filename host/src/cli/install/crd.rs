@@ -6,22 +6,21 @@ use anyhow::{Context, Result, bail};
 use oarlock_core::{
     api::Role,
     model::{
-        Health,
+        Health, Object,
         fields::{holds, items},
     },
 };
-use oarlock_kube::{Api, Patch};
+use oarlock_kube::{Api, Patch, Resource};
 use oarlock_live::managed::controllers;
 use oarlock_manifests::{
-    crd::{merged, versions},
-    install::{Access, Draft},
+    crd::{merged, refuse_retyped_values, versions, with_both_types},
+    install::Draft,
 };
 use serde_json::{Value, json};
 
 use crate::cli::{
     follow::POLL,
     install::apply::{address, apply_all},
-    output::warn,
     target::MANAGER,
 };
 
@@ -76,7 +75,11 @@ pub async fn plan(
         return Ok(CrdPlan::default());
     }
 
-    let crd = merged(own, &live, converts)?;
+    let untyped = with_both_types(own, &live, converts);
+    if untyped != live {
+        refuse_retyped_values(own, &live, &all_parents(api, &live).await?)?;
+    }
+    let crd = merged(own, &untyped, converts)?;
     let was_applied_by_load =
         items(&live["metadata"]["managedFields"]).any(|entry| entry["manager"] == MANAGER);
     let mut takes_over = false;
@@ -94,6 +97,21 @@ pub async fn plan(
         to_apply: (!is_left_to_host).then_some(crd),
         takes_over,
     })
+}
+
+/// The objects of the CRD's kind, in every namespace.
+async fn all_parents(api: &Api, crd: &Value) -> Result<Vec<Object>> {
+    let names = &crd["spec"]["names"];
+    let [kind, plural] = ["kind", "plural"].map(|it| names[it].as_str().unwrap_or_default());
+    let served = versions::served(crd);
+    let version = served.first().context("the live CRD serves no version")?;
+    let resource = Resource {
+        plural: plural.into(),
+        ..Resource::known(version, kind, crd["spec"]["scope"] == "Namespaced")
+    };
+    let parents = api.list(&resource, "", "").await;
+    parents
+        .context("the plugin's CRD changes the type of a field, and the parents cannot be listed")
 }
 
 /// Whether some controller has this CRD's kind as its parent, so that a change would affect it.
@@ -122,39 +140,6 @@ pub async fn update_names(api: &Api, own: &Value) -> Result<()> {
         patched.with_context(|| format!("{key} cannot be given its names"))?;
     }
     Ok(())
-}
-
-/// Returns those of the CRDs for a plugin's children that the cluster lacks. One that exists is left
-/// as it is, since others may rely on it and no rehearsal would try the change.
-pub async fn missing(api: &Api, child_crds: Vec<Value>) -> Result<Vec<Value>> {
-    let mut missing = Vec::new();
-    for crd in child_crds {
-        let (resource, key) = address(&crd)?;
-        match api.get(&resource, &key).await? {
-            None => missing.push(crd),
-            Some(live) if has_versions_of(&live, &crd) => {}
-            Some(_) => warn(format!(
-                "{key} differs from the plugin's, and stays as it is"
-            )),
-        }
-    }
-    Ok(missing)
-}
-
-fn has_versions_of(live: &Value, crd: &Value) -> bool {
-    let is_there = |version| items(&live["spec"]["versions"]).any(|it| holds(it, version));
-    items(&crd["spec"]["versions"]).all(is_there)
-}
-
-/// The creation of each of these CRDs, as an access that the user must agree to.
-pub fn creation_of(child_crds: &[Value]) -> impl Iterator<Item = Access> {
-    child_crds.iter().map(|crd| Access {
-        access: format!(
-            "have the CRD {} installed, for good",
-            crd["metadata"]["name"]
-        ),
-        dangers: Vec::new(),
-    })
 }
 
 /// Applies the CRD, and waits until the API server serves its kind.

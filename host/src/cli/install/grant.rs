@@ -10,7 +10,10 @@ use oarlock_core::{
     model::{Managed, Snapshot},
 };
 use oarlock_kube::Api;
-use oarlock_manifests::install::{AccessRequest, Draft, Dropped, Install};
+use oarlock_manifests::{
+    crd::child::ChildCrds,
+    install::{AccessRequest, Draft, Dropped, Install, withdraw_child_crds},
+};
 use oarlock_sandbox::Runtime;
 use serde_json::Value;
 
@@ -132,6 +135,8 @@ impl<'a> PluginGrant<'a> {
         };
         let mut narrowed = Draft::of(serving)?;
         self.request().narrow(&mut narrowed)?;
+        let crds = ChildCrds::of(self.plugin.description(), &self.target.name)?;
+        withdraw_child_crds(&mut narrowed, &crds);
         if narrowed.is_changed() && has_pins {
             note!(
                 "the grant stays wide for the parents that are pinned to earlier revisions; load again when none is"

@@ -2,8 +2,10 @@
 //! user's credentials. `oarlock_manifests::install` works out those objects.
 
 pub mod apply;
+pub mod child_crds;
 pub mod crd;
 pub mod grant;
+pub mod kind_names;
 pub mod placement;
 pub mod prerequisites;
 pub mod rights;

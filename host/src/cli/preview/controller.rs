@@ -16,11 +16,14 @@ use oarlock_engine::{
     rehearse_fleet,
 };
 use oarlock_kube::{Api, Strays};
-use oarlock_live::{LiveController, managed::controllers};
+use oarlock_live::{LiveController, child_crds::Plugins, managed::controllers};
 use oarlock_manifests::install::Draft;
 use serde_json::{Value, json};
 
-use super::adoption;
+use super::{
+    adoption, crds,
+    crds::{CrdAction, CrdPreview},
+};
 use crate::cli::{
     Global, live,
     output::{spinner, warn},
@@ -34,6 +37,7 @@ const CONCURRENT_DRY_RUNS: usize = 8;
 pub struct Preview {
     pub(super) sum: Rehearsed,
     pub(super) groups: Vec<Group>,
+    pub(super) crds: Vec<CrdPreview>,
     /// How many parents are not rehearsed, since they are paused or pinned.
     pub(super) skipped: usize,
     /// How many of those name another version.
@@ -52,10 +56,18 @@ impl Preview {
         plugin: Arc<dyn Guest>,
     ) -> Result<Self> {
         let mut controller = resource.controller()?;
-        let candidate = Revision::new(plugin, &controller.spec.config)?;
+        let candidate = Revision::new(plugin.clone(), &controller.spec.config)?;
+        let mut plugins = Plugins {
+            own: plugin,
+            replaced: None,
+            pinned: Vec::new(),
+        };
         if controller.metadata.uid.is_none() {
             if !may_have_parents(api, &controller).await? {
-                return Ok(Self::default());
+                return Ok(Self {
+                    crds: crds::preview(api, &controller, plugins).await?,
+                    ..Self::default()
+                });
             }
             // The controller does not exist yet. It will be the youngest, so any other controller that
             // owns the kind keeps its parents.
@@ -76,6 +88,15 @@ impl Preview {
                 Err(error) => warn(format!("comparing with the live children alone: {error:#}")),
             }
         }
+        plugins.replaced = current.as_ref().map(|it| it.plugin.clone());
+        if !plugins.own.description().child_crds.is_empty() {
+            let history = live.controller.status.clone().unwrap_or_default().history;
+            for entry in history.iter().filter(|it| it.pinned_parents > 0) {
+                let pinned = live.load(&entry.record.revision).await;
+                plugins.pinned.extend(pinned.map(|it| it.plugin));
+            }
+        }
+        let crds = crds::preview(api, &live.controller, plugins).await?;
         let live = Arc::new(live);
         let assignment = &live.fleet.assignment;
         let mut parents = live.parents();
@@ -135,10 +156,19 @@ impl Preview {
         Ok(Self {
             sum: counter.tally.finish(),
             groups: counter.groups.finish(),
+            crds,
             skipped,
             finalizers,
             of_other_versions,
         })
+    }
+
+    /// Records why `load` would refuse the parent's CRD.
+    pub fn add_refusal(&mut self, crd: &Value, cause: &anyhow::Error) {
+        let name = crd["metadata"]["name"].as_str().unwrap_or_default();
+        let message = format!("`oarlock load` would fail: {cause:#}");
+        self.crds
+            .push(CrdPreview::new(name, CrdAction::Fail, &message));
     }
 
     pub fn has_parents(&self) -> bool {
@@ -147,7 +177,7 @@ impl Preview {
 
     /// Whether nothing would change.
     pub fn is_empty(&self) -> bool {
-        self.groups.is_empty()
+        self.groups.is_empty() && self.crds.iter().all(|it| it.action == CrdAction::Keep)
     }
 
     pub fn report(&self) -> Value {
@@ -159,6 +189,7 @@ impl Preview {
             "failed": self.sum.failed,
             "skipped": self.skipped,
             "groups": self.groups,
+            "crds": self.crds,
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod adoption;
 mod controller;
+mod crds;
 mod policy;
 mod print;
 

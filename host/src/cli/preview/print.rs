@@ -1,16 +1,21 @@
 //! A preview as text.
 
 use oarlock_core::model::text;
-use oarlock_engine::diff::{Field, Group};
+use oarlock_engine::diff::Group;
+use serde_json::Value;
 
-use super::Preview;
+use super::{
+    Preview,
+    crds::{CrdAction, CrdPreview},
+};
 use crate::cli::output::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, paint};
 
 const SHOWN_FIELDS: usize = 20;
 
 impl Preview {
     pub fn lines(&self) -> Vec<String> {
-        let mut lines: Vec<_> = self.groups.iter().flat_map(group_lines).collect();
+        let mut lines: Vec<_> = self.crds.iter().flat_map(crd_lines).collect();
+        lines.extend(self.groups.iter().flat_map(group_lines));
         for (name, count) in &self.finalizers {
             let parents = text::count(count, "parent keeps", "parents keep");
             let words = format!(
@@ -35,14 +40,29 @@ impl Preview {
             );
             lines.push(paint(YELLOW, words));
         }
-        lines.push(self.summary());
+        lines.push(self.summary() + &self.crd_summary());
         lines
+    }
+
+    fn crd_summary(&self) -> String {
+        let mut words = String::new();
+        for (action, outcome) in [
+            (CrdAction::Create, "to create"),
+            (CrdAction::Update, "to update"),
+            (CrdAction::Fail, "failing"),
+        ] {
+            let count = self.crds.iter().filter(|it| it.action == action).count();
+            if count > 0 {
+                words += &format!("; {} {outcome}", text::count(count, "CRD", "CRDs"));
+            }
+        }
+        words
     }
 
     fn summary(&self) -> String {
         let sum = &self.sum;
         let parents = text::count(sum.parents, "parent", "parents");
-        if self.is_empty() {
+        if self.groups.is_empty() {
             return format!("{parents}: no change");
         }
         let objects = |action: &str| -> usize {
@@ -93,7 +113,67 @@ fn group_lines(group: &Group) -> Vec<String> {
         format!("  {}", paint(PLAIN, &group.example)),
     ];
 
-    for Field { path, old, new } in group.fields.iter().take(SHOWN_FIELDS) {
+    lines.extend(field_lines(
+        group.fields.iter().map(|it| (&*it.path, &it.old, &it.new)),
+    ));
+    if group.objects.len() > 1 {
+        let others = format!("and likewise {}", text::some_of(&group.objects[1..]));
+        lines.push(format!("  {}", paint(PLAIN, others)));
+    }
+    lines.push(String::new());
+    lines
+}
+
+fn crd_lines(crd: &CrdPreview) -> Vec<String> {
+    let (style, outcome) = match crd.action {
+        CrdAction::Create => (GREEN, "is created"),
+        CrdAction::Update => (YELLOW, "changes"),
+        CrdAction::Keep => (YELLOW, "differs from the plugin's, and stays as it is"),
+        CrdAction::Fail => (RED, "cannot be upgraded"),
+    };
+    let mut lines = vec![paint(
+        style.bold(),
+        format!("the CRD {} {outcome}", crd.name),
+    )];
+    if !crd.message.is_empty() {
+        lines.push(format!(
+            "  {}",
+            paint(PLAIN, text::clipped(&crd.message, 1024))
+        ));
+    }
+    let changes = &crd.changes;
+    lines.extend(field_lines(
+        changes
+            .fields
+            .iter()
+            .map(|it| (&*it.path, &it.old, &it.new)),
+    ));
+    if changes.descriptions > 0 {
+        let count = text::count(
+            changes.descriptions,
+            "description changes",
+            "descriptions change",
+        );
+        lines.push(format!("    {count}"));
+    }
+    if !changes.kept.is_empty() {
+        let kept = format!(
+            "it keeps what the plugin's CRD lacks: {}",
+            text::some_of(&changes.kept)
+        );
+        lines.push(format!("  {}", paint(PLAIN, kept)));
+    }
+    lines.push(String::new());
+    lines
+}
+
+/// Each field is a path, with its value before and after.
+fn field_lines<'a>(
+    fields: impl ExactSizeIterator<Item = (&'a str, &'a Value, &'a Value)>,
+) -> Vec<String> {
+    let more = fields.len().saturating_sub(SHOWN_FIELDS);
+    let mut lines = Vec::new();
+    for (path, old, new) in fields.take(SHOWN_FIELDS) {
         lines.push(format!("    {}", paint(BOLD, path)));
         for (style, sign, value) in [(RED, '-', old), (GREEN, '+', new)] {
             if !value.is_null() {
@@ -102,16 +182,10 @@ fn group_lines(group: &Group) -> Vec<String> {
             }
         }
     }
-    if group.fields.len() > SHOWN_FIELDS {
-        let more = group.fields.len() - SHOWN_FIELDS;
+    if more > 0 {
         lines.push(format!(
             "    and {more} more; `oarlock diff -o json` has them all"
         ));
     }
-    if group.objects.len() > 1 {
-        let others = format!("and likewise {}", text::some_of(&group.objects[1..]));
-        lines.push(format!("  {}", paint(PLAIN, others)));
-    }
-    lines.push(String::new());
     lines
 }

@@ -4,6 +4,7 @@
 //! gathers facts and passes them to [`oarlock_core::controller::decide`], which returns the
 //! next status and a list of actions. The task then takes those actions and writes the status.
 
+mod child_crds;
 pub mod crd;
 mod input;
 mod leadership;

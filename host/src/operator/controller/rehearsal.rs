@@ -7,20 +7,30 @@ use oarlock_engine::{Revision, Tally, rehearse_fleet};
 use oarlock_kube::{Strays, clock};
 use tokio::sync::Notify;
 
+use super::child_crds::ChildCrdWork;
 use crate::operator::{job::Job, reconciler::ServingConfig};
 
 /// Its subject is the candidate's id, and the generation of the spec.
 pub type Rehearsal = Job<(Arc<str>, Option<i64>), Rehearsed>;
 
 /// Starts rehearsing the config's candidate, if that is loaded. `wake` is notified when it has ended.
-pub fn start(config: &Arc<ServingConfig>, wake: &Arc<Notify>) -> Option<Rehearsal> {
+pub fn start(
+    config: &Arc<ServingConfig>,
+    crds: ChildCrdWork,
+    wake: &Arc<Notify>,
+) -> Option<Rehearsal> {
     let candidate = config.fleet.candidate()?.clone();
     let config = config.clone();
     Some(Job::start(subject_of(&config)?, wake, move |latest| {
         let rehearsed = rehearse(config.clone(), candidate.clone());
+        let crds = crds.clone();
         async move {
+            let crd_objections = crds.objections().await;
             if let Some(rehearsed) = rehearsed.await {
-                latest.set(rehearsed);
+                latest.set(Rehearsed {
+                    crd_objections,
+                    ..rehearsed
+                });
             }
         }
     }))

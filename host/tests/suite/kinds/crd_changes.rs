@@ -344,3 +344,76 @@ fn the_serving_revisions_validation_returns_after_a_rollback() {
             .is_err()
     });
 }
+
+#[test]
+fn a_field_changes_its_type_unless_a_parent_has_a_value_in_it() {
+    let world = World::new();
+    let _host = world.host();
+    let word = json!({"type": "string"});
+    let list = json!({"type": "array", "items": word});
+    let [old, new] = [json!({"type": "object", "properties": {"a": word}}), list]
+        .map(|extra| plugin_with(&world, json!({"value": word, "extra": extra}), json!({})));
+    let extra_type = || live_spec_schema(&world)["properties"]["extra"]["type"].take();
+    world.load_widgets(&old, json!({})).ok();
+    world.apply(widget("plain", json!({"value": "one"})));
+    world.ready("Widget", "shop/plain");
+    // No rehearsal looks at a paused parent.
+    let paused = json!({"metadata": {"annotations": {"oarlock.dev/paused": "true"}}});
+    world.apply(merged(widget("set", json!({"extra": {"a": "b"}})), paused));
+
+    let before = world.widget_crd();
+    let words = "cannot hold spec.extra as object, which is set in Widget shop/set";
+    world
+        .oarlock(&["diff", "widgets", &new])
+        .exits(1, words)
+        .exits(1, "1 CRD failing");
+    world.load_widgets(&new, json!({})).exits(2, words);
+    assert_eq!(world.widget_crd(), before);
+
+    world.patch("Widget", "shop/set", json!({"spec": {"extra": null}}));
+    world.oarlock(&["diff", "widgets", &new]).ok();
+    world.set_rollout("widgets", json!({"steps": []}));
+    world.load_widgets(&new, json!({})).ok();
+    assert_eq!(extra_type(), "array");
+
+    // A value of the outgoing type that is set after the check keeps the field open.
+    world.set_rollout("widgets", json!({"approval": "Manual"}));
+    world
+        .load_widgets(&old, json!({}))
+        .exits(1, "approval is Manual");
+    world.patch("Widget", "shop/set", json!({"spec": {"extra": ["late"]}}));
+    world.oarlock(&["rollout", "approve", "widgets"]).ok();
+    assert_eq!(extra_type(), Value::Null);
+    assert_eq!(
+        world.get("Widget", "shop/set")["spec"]["extra"],
+        json!(["late"])
+    );
+}
+
+#[test]
+fn load_says_when_kubectl_would_take_the_parent_kind_for_another_of_the_cluster() {
+    let world = World::new();
+    let _host = world.host();
+    let plain = world.widget_plugin("puppet", vec![plain_widget()], &["ConfigMap"]);
+    assert!(
+        !world
+            .oarlock(&["load", &plain])
+            .exits(2, "--yes")
+            .err
+            .contains("stands for")
+    );
+
+    let elsewhere =
+        json!({"metadata": {"name": "widgets.zoo.example"}, "spec": {"group": "zoo.example"}});
+    world.apply(merged(crd("Widget", "Namespaced", false), elsewhere));
+    let words = "the name widgets stands for both widgets.test.example and widgets.zoo.example";
+    eventually("the kind is discovered", || {
+        world.oarlock(&["load", &plain]).err.contains(words)
+    });
+    world
+        .load_widgets(&plain, json!({}))
+        .exits(0, "give the plugin another kind");
+    world
+        .load_widgets(&plain, json!({}))
+        .exits(0, "write the name with its group");
+}

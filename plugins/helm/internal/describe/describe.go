@@ -47,6 +47,7 @@ func (Describer) Describe(context *oarlock.Context) (any, error) {
 	if description.ChildCRDs == nil {
 		description.ChildCRDs = childCRDs(chart)
 	}
+	description.RenderedCRDs = renderedCRDs(chart)
 	if err := addParent(&description, chart); err != nil {
 		return nil, err
 	}

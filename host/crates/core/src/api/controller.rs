@@ -57,6 +57,12 @@ pub struct ControllerSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 128))]
     pub children: Vec<ChildRule>,
+    /// The CRDs that the plugin brings for its children, by name. With true, the host creates and upgrades the CRD
+    /// during each rollout. With false, the host leaves the CRD alone. A rollout that adds or changes a CRD that is
+    /// not listed is held. `oarlock load` lists the plugin's CRDs.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 1024))]
+    pub manage_child_crds: BTreeMap<String, bool>,
     /// The other objects that the plugin may read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 128))]
@@ -77,6 +83,14 @@ pub struct ControllerSpec {
     /// If true, the host loads and rehearses the plugin, but writes to no parent or child.
     #[serde(default)]
     pub suspend: bool,
+}
+
+impl ControllerSpec {
+    /// The names of the plugin's child CRDs that the host may create and upgrade.
+    pub fn managed_child_crds(&self) -> impl Iterator<Item = &str> {
+        let listed = self.manage_child_crds.iter();
+        listed.filter_map(|(name, is_managed)| is_managed.then_some(name.as_str()))
+    }
 }
 
 impl WasmController {

@@ -48,6 +48,9 @@ pub struct Description {
     /// The CRDs of its children's kinds, as YAML text, which takes far less memory than parsed values.
     #[serde(default, skip_serializing)]
     pub child_crds: Vec<String>,
+    /// The names of the CRDs that it may return as children.
+    #[serde(default, skip_serializing)]
+    pub rendered_crds: Vec<String>,
 }
 
 impl Description {

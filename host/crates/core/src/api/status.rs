@@ -53,7 +53,7 @@ pub struct ControllerStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100))]
     pub history: Vec<HistoryEntry>,
-    /// The state of the parent kind's CRD, if the host manages it.
+    /// The state of the CRDs that the host manages.
     #[serde(default, skip_serializing_if = "is_default")]
     pub crd: CrdStatus,
     /// The numbers of parents by state.
@@ -250,6 +250,13 @@ pub struct CrdStatus {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub without_defaults: Vec<String>,
+    /// A digest of the modules and the names for which the CRDs of spec.manageChildCrds were last upgraded.
+    #[serde(
+        default,
+        rename = "childrenSettledFor",
+        skip_serializing_if = "String::is_empty"
+    )]
+    pub children_settled_for: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

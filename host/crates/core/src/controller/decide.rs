@@ -7,6 +7,8 @@
 use jiff::Timestamp;
 
 use super::{
+    child_crds,
+    child_crds::{ChildCrdMove, ChildCrdProgress},
     crd,
     crd::{CrdFacts, CrdMove},
     reach::Reach,
@@ -37,6 +39,8 @@ pub struct ControllerFacts<'a> {
     pub pinned: Vec<StoredRevision>,
     /// `None` unless the host manages the parent kind's CRD.
     pub crd: Option<CrdFacts>,
+    /// How the move on the child CRDs is going that is due under the stored status.
+    pub child_crds: ChildCrdProgress,
     pub parent_is_namespaced: bool,
     pub caches: CacheFacts,
     /// Whether every policy that covers the controller's children is ready to judge them.
@@ -111,6 +115,9 @@ pub enum Action {
     /// Make this move on the CRD, unless it is under way or done. Without this action, a move that is
     /// under way is given up.
     MoveCrd(CrdMove),
+    /// Make the move on the child CRDs that is due, unless it is under way or done. Without this action, a move that
+    /// is under way is given up.
+    MoveChildCrds,
     /// Rehearse the stored candidate, unless that is under way or done.
     Rehearse,
     EndRehearsal,
@@ -183,7 +190,9 @@ pub fn decide(facts: &ControllerFacts<'_>) -> ControllerPlan {
     }
 
     actions.extend(manage_crd(facts, &stored, &mut status, has_finalizer));
+    actions.extend(manage_child_crds(facts, &stored, &mut status));
     let crd_failure = facts.crd.as_ref().and_then(|crd| crd.failure.clone());
+    let child_crd_failure = facts.child_crds.failure().cloned();
     // A rehearsal must see the parents with the defaults that they are about to get.
     let is_settling = facts
         .crd
@@ -226,11 +235,16 @@ pub fn decide(facts: &ControllerFacts<'_>) -> ControllerPlan {
         facts.caches.down_read.clone(),
         action_failure,
         crd_failure.clone().filter(|_| crd::is_extending(&stored)),
+        child_crd_failure
+            .clone()
+            .filter(|_| crd::is_extending(&stored)),
         facts.wanted.is_loading.then(plugin_is_loading),
         unready,
         of_controller::obstacle(facts.controller.name(), &status, facts.parents),
         // This comes after the rollout, whose candidate may be the fix for it.
         crd_failure,
+        child_crd_failure,
+        child_crds::unfinished_work(spec, &status),
         facts
             .crd
             .as_ref()
@@ -324,6 +338,30 @@ fn manage_crd(
     Some(Action::MoveCrd(wanted))
 }
 
+/// Returns the action for the move on the child CRDs that is due, and records when they have been settled.
+fn manage_child_crds(
+    facts: &ControllerFacts<'_>,
+    stored: &ControllerStatus,
+    status: &mut ControllerStatus,
+) -> Option<Action> {
+    let spec = &facts.controller.spec;
+    let due = child_crds::move_for(spec, stored);
+    let fingerprint = child_crds::fingerprint(spec, stored);
+    let has_settled =
+        due == Some(ChildCrdMove::Settle) && facts.child_crds == ChildCrdProgress::Finished;
+    if has_settled {
+        status.crd.children_settled_for = fingerprint;
+    } else if status.crd.children_settled_for != fingerprint {
+        // A move may change the CRDs and then be given up, because the earlier fingerprint is back.
+        status.crd.children_settled_for.clear();
+    }
+    // A file or a tag may hold another module by now, whose rehearsal must come first.
+    let [wanted, current] =
+        [&facts.wanted.record, &stored.current].map(|it| Some(&it.as_ref()?.sha256));
+    let is_superseded = due == Some(ChildCrdMove::Settle) && wanted != current;
+    (due.is_some() && !is_superseded && !facts.is_loading_stored()).then_some(Action::MoveChildCrds)
+}
+
 /// Records the spec's revision in the status, and advances the rollout by at most one transition.
 fn roll_out(
     facts: &ControllerFacts<'_>,
@@ -369,6 +407,9 @@ fn roll_out(
     let is_stored = stored_candidate == candidate_id(status) && !is_outdated;
     let rehearses = phase == Some(Phase::Rehearsing) && is_stored && may_rehearse;
     let version = status.candidate.as_ref().map(|it| it.version.clone());
+    let is_extended = crd::is_extending(status) && facts.child_crds == ChildCrdProgress::Finished;
+    let awaits_child_crds = child_crds::needs_extending(spec, status) && !is_extended;
+    let parent_crd_failure = facts.crd.as_ref().and_then(|crd| crd.failure.as_ref());
     let rollout_facts = facts::RolloutFacts {
         spec: &spec.rollout,
         version: version.as_deref().unwrap_or_default(),
@@ -378,11 +419,15 @@ fn roll_out(
         rehearsed: facts.rehearsed.as_ref().filter(|_| rehearses),
         parents: facts.parents.filter(|_| is_open),
         selects: facts.selects,
-        awaits_crd: facts
-            .crd
-            .as_ref()
-            .is_some_and(|crd| crd.finished != Some(CrdMove::Extend)),
-        crd_failure: facts.crd.as_ref().and_then(|crd| crd.failure.as_ref()),
+        awaits_crd: awaits_child_crds
+            || facts
+                .crd
+                .as_ref()
+                .is_some_and(|crd| crd.finished != Some(CrdMove::Extend)),
+        crd_failure: parent_crd_failure.or(facts
+            .child_crds
+            .failure()
+            .filter(|_| awaits_child_crds && crd::is_extending(status))),
         serving_since: facts.serving_since.unwrap_or(facts.now),
         now: facts.now,
     };

@@ -267,6 +267,7 @@ impl Simulation {
             converter: None,
             pinned: Vec::new(),
             crd: self.crd_facts(&revisions),
+            child_crds: Default::default(),
             unselected: &Vec::new,
             selects: &selects,
             parent_is_namespaced: true,

@@ -60,8 +60,14 @@ pub const PAUSED: &str = "oarlock.dev/paused";
 /// Annotation on a parent whose conditions have other writers too. It lists the condition types
 /// that belong to the plugin.
 pub const CONDITIONS: &str = "oarlock.dev/conditions";
+/// Annotation on a CRD that a plugin brings for its children: the controller, the plugin and the version whose schema
+/// it has, as JSON.
+pub const BROUGHT_BY: &str = "oarlock.dev/brought-by";
 /// Finalizer on a WasmController whose parents may carry its finalizer.
 pub const RELEASE_PARENTS: &str = "oarlock.dev/release-parents";
+
+/// The field manager of everything that the commands write.
+pub const COMMAND_MANAGER: &str = "oarlock-cli";
 
 /// The field manager under which a controller's server-side applies are made.
 pub fn field_manager(controller: &str) -> String {

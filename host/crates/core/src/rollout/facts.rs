@@ -29,6 +29,8 @@ pub struct Rehearsed {
     pub with_data: Vec<String>,
     /// The UIDs of some parents that would make good canaries.
     pub eligible: Vec<Box<str>>,
+    /// Why the CRDs that the candidate brings for its children cannot be upgraded.
+    pub crd_objections: Vec<String>,
 }
 
 /// The result of one parent's last reconcile.
@@ -103,9 +105,9 @@ pub struct RolloutFacts<'a> {
     pub parents: Option<&'a [ParentProgress]>,
     /// Whether a step's selectors match the parent with this key.
     pub selects: &'a dyn Fn(&RolloutStep, &ObjectKey) -> bool,
-    /// The host manages the CRD, and has not yet added to it what the candidate needs.
+    /// The host manages a CRD, and has not yet added to it what the candidate needs.
     pub awaits_crd: bool,
-    /// Why the last move on the CRD has failed.
+    /// Why the last move on a CRD has failed.
     pub crd_failure: Option<&'a Problem>,
     /// Since when this host has been reconciling without a break. No earlier time counts against a step.
     pub serving_since: Timestamp,

@@ -27,6 +27,7 @@ type PolicyGate = fn(&Denied, &PolicyRolloutSpec) -> Option<String>;
 
 /// In the order in which their objections are shown.
 const CONTROLLER_GATES: &[ControllerGate] = &[
+    cannot_have_its_crds,
     fails_parents,
     deletes_too_many,
     has_empty_steps,
@@ -58,6 +59,11 @@ pub(super) fn of_controller(candidate: &Candidate<'_>) -> Vec<String> {
 /// The objection to a policy's candidate, if there is one.
 pub(super) fn of_policy(denied: &Denied, settings: &PolicyRolloutSpec) -> Option<String> {
     POLICY_GATES.iter().find_map(|gate| gate(denied, settings))
+}
+
+fn cannot_have_its_crds(candidate: &Candidate<'_>) -> Option<String> {
+    let objections = &candidate.rehearsed.crd_objections;
+    (!objections.is_empty()).then(|| objections.join("; "))
 }
 
 fn fails_parents(candidate: &Candidate<'_>) -> Option<String> {

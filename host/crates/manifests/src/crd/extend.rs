@@ -5,7 +5,7 @@ use anyhow::Result;
 use oarlock_core::model::fields::items;
 use serde_json::{Map, Value, json};
 
-use super::{OPEN, merged, versions};
+use super::{INT_OR_STRING, OPEN, merged, versions, with_both_types};
 
 const LOWER_BOUNDS: [&str; 4] = ["minimum", "minLength", "minItems", "minProperties"];
 const UPPER_BOUNDS: [&str; 4] = ["maximum", "maxLength", "maxItems", "maxProperties"];
@@ -23,11 +23,12 @@ const OTHER_CONSTRAINTS: [&str; 9] = [
     "not",
 ];
 const RULES: &str = "x-kubernetes-validations";
-const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 
 /// Returns the `live` CRD, changed so that it accepts and keeps whatever either it or `own` does.
-/// Fails if the CRD could not later become `own` without losing values.
+/// Fails if the CRD could not later become `own` without losing values. A field whose type changes takes
+/// both types; [`super::refuse_retyped_values`] tells whether it can later get the new one.
 pub fn extended(own: &Value, live: &Value, has_converter: bool) -> Result<Value> {
+    let live = &with_both_types(own, live, has_converter);
     // Only the error matters here: it says that the later change to `own` would lose values.
     merged(own, live, has_converter)?;
     let converts = has_converter || versions::has_webhook(live);
@@ -102,13 +103,14 @@ fn widen_type(live: &mut Map<String, Value>, own: &Value) {
     if own["type"] == "number" && live.get("type").is_some_and(|it| it == "integer") {
         live.insert("type".into(), "number".into());
     }
+    let is_untyped = !live.contains_key("type") && live.get(OPEN).is_some_and(|it| it == true);
     if own[INT_OR_STRING] == true {
         live.remove("type");
     } else if own[OPEN] == true {
         live.remove(INT_OR_STRING);
     }
     for keyword in [INT_OR_STRING, OPEN, "nullable"] {
-        if own[keyword] == true {
+        if own[keyword] == true && !(is_untyped && keyword == INT_OR_STRING) {
             live.insert(keyword.into(), true.into());
         }
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use oarlock_core::model::{fields::items, text};
 use serde_json::Value;
 
-use super::{OPEN, versions};
+use super::{INT_OR_STRING, OPEN, versions};
 
 /// The most lost fields that an error message names.
 const MOST_NAMED: usize = 20;
@@ -15,22 +15,9 @@ const MOST_NAMED: usize = 20;
 /// Fails if applying `crd` would lose stored values. `live` is the CRD in the cluster, or null.
 /// `converts` says whether a webhook will convert between its versions.
 pub fn refuse_loss(crd: &Value, live: &Value, converts: bool) -> Result<()> {
-    let is_stored = |version: &&Value| {
-        version["storage"] == true
-            || items(&live["status"]["storedVersions"]).any(|name| *name == version["name"])
-    };
     for version in items(&crd["spec"]["versions"]) {
-        let before = items(&live["spec"]["versions"]).find(|live| live["name"] == version["name"]);
-        // `role` is "served" or "storage". This is true if the version has that role in `crd` but not in
-        // `live`.
-        let is_new =
-            |role: &str| version[role] == true && before.is_none_or(|before| before[role] != true);
-        // With no converter, objects stored as any version will be read or rewritten through the schema of a
-        // version that is newly served or stored. Otherwise a version is compared only with its own live
-        // schema.
-        let holds_other_versions = !converts && (is_new("served") || is_new("storage"));
-        for stored in items(&live["spec"]["versions"]).filter(is_stored) {
-            if !holds_other_versions && stored["name"] != version["name"] {
+        for stored in items(&live["spec"]["versions"]) {
+            if !holds_objects_of(version, stored, live, converts) {
                 continue;
             }
             let mut lost = Vec::new();
@@ -58,6 +45,35 @@ pub fn refuse_loss(crd: &Value, live: &Value, converts: bool) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether objects that are stored in `stored`, a version of the `live` CRD, will be read or rewritten through the schema
+/// of `version`, a version of the new CRD.
+pub(super) fn holds_objects_of(
+    version: &Value,
+    stored: &Value,
+    live: &Value,
+    converts: bool,
+) -> bool {
+    let has_objects = stored["storage"] == true
+        || items(&live["status"]["storedVersions"]).any(|name| *name == stored["name"]);
+    let before = items(&live["spec"]["versions"]).find(|live| live["name"] == version["name"]);
+    // `role` is "served" or "storage". This is true if the version has that role only in the new CRD.
+    let is_new =
+        |role: &str| version[role] == true && before.is_none_or(|before| before[role] != true);
+    // With no converter, a version that is newly served or stored holds the objects of every version.
+    let holds_other_versions = !converts && (is_new("served") || is_new("storage"));
+    has_objects && (holds_other_versions || stored["name"] == version["name"])
+}
+
+/// Whether the `new` schema of a field gives it a type that some values of its `stored` type do not have.
+pub(super) fn has_other_type(stored: &Value, new: &Value) -> bool {
+    let is_wider = stored["type"] == "integer" && new["type"] == "number";
+    let differs =
+        stored["type"].is_string() && new["type"].is_string() && stored["type"] != new["type"];
+    let is_only_scalar =
+        new[INT_OR_STRING] == true && (stored["type"] == "object" || stored["type"] == "array");
+    (differs && !is_wider) || is_only_scalar
 }
 
 /// Fails if rewriting the parents in the storage version would drop what their stored versions hold.
@@ -118,12 +134,7 @@ fn collect_lost(stored: &Value, new: &Value, path: &str, lost: &mut Vec<String>)
         }
     };
 
-    let is_wider = stored["type"] == "integer" && new["type"] == "number";
-    let has_other_type =
-        stored["type"].is_string() && new["type"].is_string() && stored["type"] != new["type"];
-    let is_only_scalar = new["x-kubernetes-int-or-string"] == true
-        && (stored["type"] == "object" || stored["type"] == "array");
-    if (has_other_type && !is_wider) || is_only_scalar {
+    if has_other_type(stored, new) {
         let stored_type = stored["type"].as_str().unwrap_or_default();
         lost.push(format!("{path} as {stored_type}"));
         return;

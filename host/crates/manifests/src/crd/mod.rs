@@ -1,7 +1,10 @@
 //! A plugin's CRD, and how it is merged with the live one so that no stored value is lost.
 
+pub mod child;
 mod extend;
 mod loss;
+pub mod names;
+mod retype;
 mod schema;
 pub mod versions;
 
@@ -13,12 +16,14 @@ use oarlock_core::{
     api::{Description, GROUP},
     model::fields::items,
 };
+pub use retype::{refuse_retyped_values, with_both_types, with_room_for};
 pub use schema::{Schema, Violation, apply_defaults, prune};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 /// A schema with this keyword is called *open* here: the API server keeps fields that it does not name.
 const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
+const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 
 /// Returns the CRD that a plugin brings, if any. `load` applies it with the user's own rights, so
 /// it is refused unless it defines the plugin's parent kind, and only its spec is used.

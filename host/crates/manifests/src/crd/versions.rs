@@ -32,6 +32,17 @@ pub fn storage(crd: &Value) -> Option<String> {
     matching(crd, |version| version["storage"] == true).pop()
 }
 
+/// The name and the schema of each version.
+pub(super) fn schemas_mut(crd: &mut Value) -> impl Iterator<Item = (String, &mut Value)> {
+    let versions = crd
+        .pointer_mut("/spec/versions")
+        .and_then(Value::as_array_mut);
+    versions.into_iter().flatten().filter_map(|version| {
+        let name = version["name"].as_str()?.to_owned();
+        Some((name, version.pointer_mut("/schema/openAPIV3Schema")?))
+    })
+}
+
 /// Whether etcd may still hold objects in a version other than the storage version.
 pub fn has_old_stored(crd: &Value) -> bool {
     items(&crd["status"]["storedVersions"]).count() > 1

@@ -3,6 +3,8 @@
 //! A command changes a few fields of a resource that people edit too, and may keep in Git. So a [`Draft`] has types
 //! for those fields, and leaves each field that is not changed exactly as it was written. A list is one field.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, anyhow};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use oarlock_core::{
@@ -50,6 +52,8 @@ pub struct DraftSpec {
     pub parent: Option<ParentSpec>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub children: Vec<ChildRule>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub manage_child_crds: BTreeMap<String, bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub take_over: Option<TakeOver>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -3,6 +3,7 @@
 
 mod access;
 mod aggregate;
+mod child_crds;
 mod draft;
 pub mod gitops;
 mod granted;
@@ -16,6 +17,7 @@ pub use access::{Access, access, take_over_access};
 pub use aggregate::{aggregates, set_aggregate};
 use anyhow::Result;
 use base64::prelude::*;
+pub use child_crds::{grant_child_crds, withdraw_child_crds};
 pub use draft::{Draft, DraftSpec};
 pub use granted::Granted;
 use k8s_openapi::{

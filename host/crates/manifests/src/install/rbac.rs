@@ -162,9 +162,14 @@ impl Builder<'_> {
         if !grant.decorates() || !parent.allow_conditions.is_empty() {
             self.allow(&reach, &kind, "/status", &["patch"], &[]);
         }
+        let crds = GroupKind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+        let child_crds = Vec::from_iter(controller.spec.managed_child_crds().map(str::to_owned));
+        if !child_crds.is_empty() {
+            let verbs = ["get", "create", "patch"];
+            self.allow(&Namespaces::All, &crds, "", &verbs, &child_crds);
+        }
         // Only a group with a dot in its name can be defined by a CRD.
         if kind.group.contains('.') {
-            let crds = GroupKind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
             let name = [format!("{}.{}", self.kinds.plural(&kind), kind.group)];
             if parent.manages_crd() {
                 self.allow(

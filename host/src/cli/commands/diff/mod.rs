@@ -6,7 +6,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, ensure};
 use oarlock_core::guest::{Guest, PluginType};
-use oarlock_kube::Api;
+use oarlock_kube::{Api, ApiError};
 use oarlock_live::Extent;
 use oarlock_manifests::{
     files,
@@ -18,7 +18,7 @@ use serde_json::json;
 use crate::cli::{
     CommandResult, Global,
     flags::{policy, take_over},
-    install::crd,
+    install::{child_crds, crd},
     output::{Output, warn},
     preview,
     preview::Preview,
@@ -44,6 +44,9 @@ pub struct Args {
     policy: policy::Flags,
     #[command(flatten)]
     take_over: take_over::Flags,
+    /// Leave out the upgrade of this CRD, as `load` would with the same flag; may be repeated
+    #[arg(long, value_name = "NAME")]
+    leave_crd: Vec<String>,
     #[command(flatten)]
     output: Output,
 }
@@ -103,26 +106,52 @@ impl Args {
     ) -> CommandResult {
         // Rehearse under the grant that `oarlock load` would store.
         let granted = json!(AccessRequest::granted_by(&resource));
+        let planned =
+            child_crds::plan(api, &plugin.description, &mut resource, &self.leave_crd).await;
+        let child_crds = match planned {
+            // The preview names each CRD that this user may not read.
+            Err(error)
+                if error
+                    .downcast_ref::<ApiError>()
+                    .is_some_and(|it| it.code == 403) =>
+            {
+                Default::default()
+            }
+            planned => planned?,
+        };
         AccessRequest::of(&plugin.description, PluginType::Reconciler)
             .merge_into(&mut resource, Dropped::Kept)?;
         let higher_limits = raise_limits(&mut resource.spec, &plugin.description);
         if resource.spec.parent.is_none() {
             plugin.description.required_parent()?;
         }
-        let asks_for_more =
-            higher_limits.is_some() || granted != json!(AccessRequest::granted_by(&resource));
+        let asks_for_more = higher_limits.is_some()
+            || !child_crds.asked.is_empty()
+            || granted != json!(AccessRequest::granted_by(&resource));
         if asks_for_more && resource.metadata.uid.is_some() {
             warn(
                 "it asks for more than is granted; this is what it would do once `oarlock load` has granted that",
             );
         }
+        let mut refusal = None;
         if let Some(own) = oarlock_manifests::crd::of_parent(&plugin.description)?
             && let Err(error) = crd::plan(api, &own, plugin.converts(), &mut resource).await
         {
-            warn(format!("`oarlock load` would fail: {error:#}"));
+            // A request may fail only because this user may do less than one who loads.
+            if error
+                .downcast_ref::<ApiError>()
+                .is_some_and(|it| !it.is_permanent())
+            {
+                warn(format!("`oarlock load` would fail: {error:#}"));
+            } else {
+                refusal = Some((own, error));
+            }
         }
 
-        let preview = Preview::of(global, api, &resource, plugin).await?;
+        let mut preview = Preview::of(global, api, &resource, plugin).await?;
+        if let Some((crd, error)) = refusal {
+            preview.add_refusal(&crd, &error);
+        }
         if !self.output.report(&preview.report()) {
             for line in preview.lines() {
                 say!("{line}");

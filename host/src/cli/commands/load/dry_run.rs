@@ -3,8 +3,12 @@
 use anyhow::Result;
 use oarlock_core::{api::Role, guest::Guest};
 use oarlock_manifests::{
-    description::{child_crds, own_kinds},
-    install::{AccessRequest, Draft, Install, gitops, gitops::Base, raise_limits},
+    crd::child::ChildCrds,
+    description::own_kinds,
+    install::{
+        AccessRequest, Draft, Install, gitops, gitops::Base, grant_child_crds, raise_limits,
+        withdraw_child_crds,
+    },
 };
 use serde_json::Value;
 
@@ -36,10 +40,18 @@ impl Args {
         );
         let (mut resource, placement) = self.compose(install, opened, request, before.clone())?;
         raise_limits(&mut resource.spec, &plugin.description);
+        let child_crds = ChildCrds::of(&plugin.description, resource.name())?;
+        grant_child_crds(
+            &mut resource,
+            &plugin.description,
+            &child_crds,
+            &self.leave_crd,
+        )?;
         let has_rollout_ahead = (&resource.spec.plugin, &resource.spec.config)
             != (&before.spec.plugin, &before.spec.config);
         if !has_rollout_ahead {
             request.narrow(&mut resource)?;
+            withdraw_child_crds(&mut resource, &child_crds);
             let allows_pins = before
                 .controller()
                 .is_ok_and(|it| it.spec.rollout.allow_pins);
@@ -63,7 +75,7 @@ impl Args {
             objects.push(crd);
         }
 
-        for mut crd in child_crds(&plugin.description)? {
+        for mut crd in child_crds.names().filter_map(|it| child_crds.get(it)) {
             gitops::protect(&mut crd, true);
             objects.push(
                 base.as_ref()

@@ -14,7 +14,6 @@ use oarlock_core::{
 };
 use oarlock_engine::Revision;
 use oarlock_manifests::{
-    description::child_crds,
     files,
     install::{Access, AccessRequest, Draft, Dropped, Install, raise_limits, set_aggregate},
 };
@@ -24,7 +23,10 @@ use crate::cli::{
     CommandResult, Global,
     context::Opened,
     flags::{policy, take_over},
-    install::{crd, crd::CrdPlan, grant::PluginGrant, placement::Placement, prerequisites},
+    install::{
+        child_crds, crd, crd::CrdPlan, grant::PluginGrant, kind_names, placement::Placement,
+        prerequisites,
+    },
     output,
     output::Output,
     target::Target,
@@ -60,6 +62,9 @@ pub struct Args {
     /// the existing setting]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     aggregate: Option<bool>,
+    /// Never let the host upgrade this CRD, which the plugin brings for its children; may be repeated
+    #[arg(long, value_name = "NAME")]
+    leave_crd: Vec<String>,
     /// Grant the access that the plugin requests, without asking for confirmation
     #[arg(short, long)]
     yes: bool,
@@ -112,6 +117,7 @@ impl Args {
             .filter(|_| target.plugin_type == PluginType::Reconciler);
 
         if self.dry_run {
+            kind_names::warn_of_known_clashes(description)?;
             self.output
                 .objects(&self.manifests(&install, &opened, &request, crd)?);
             return Ok(true);
@@ -125,10 +131,10 @@ impl Args {
             "{target} is being deleted; finish that with `oarlock unload {target}`"
         );
         let old = stored.as_ref().map(Draft::of).transpose()?;
-        let base = old.clone().unwrap_or_else(|| Draft::blank(&target));
+        let mut base = old.clone().unwrap_or_else(|| Draft::blank(&target));
+        let child_crds = child_crds::plan(&api, description, &mut base, &self.leave_crd).await?;
         let (mut resource, placement) = self.compose(&install, &opened, &request, base)?;
         let higher_limits = raise_limits(&mut resource.spec, description);
-        let missing_crds = crd::missing(&api, child_crds(description)?).await?;
         let crd_plan = match &crd {
             Some(crd) => crd::plan(&api, crd, plugin.converts(), &mut resource).await?,
             None => CrdPlan::default(),
@@ -150,10 +156,12 @@ impl Args {
             _ => {}
         }
 
+        kind_names::warn_of_clashes(&api, description, old.is_none()).await?;
+
         // Ask the user about any access that is not granted yet.
         let mut asked = consent::new_access(old.as_ref(), &resource, &kinds);
         asked.extend(higher_limits);
-        asked.extend(crd::creation_of(&missing_crds));
+        asked.extend(child_crds.asked);
         if let Some(crd) = &crd
             && crd_plan.takes_over
         {
@@ -205,7 +213,11 @@ impl Args {
             module: &opened.module,
             rights: &rights,
         };
-        let crds: Vec<_> = crd_plan.to_apply.iter().chain(&missing_crds).collect();
+        let crds: Vec<_> = crd_plan
+            .to_apply
+            .iter()
+            .chain(&child_crds.missing)
+            .collect();
         parts.store(stored.as_ref(), &resource, &crds).await?;
 
         // Wait until the host serves this module.

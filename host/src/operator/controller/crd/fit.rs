@@ -6,6 +6,7 @@ use oarlock_engine::Revision;
 use oarlock_live::parent_kind::INVALID;
 use oarlock_manifests::{crd, crd::versions};
 
+use super::migration;
 use super::moves::{
     Mover, Revisions, failed, lacks_fields_of, lacks_what_it_needs, own_crd, settled, unfit,
 };
@@ -36,6 +37,10 @@ impl Mover {
         };
         let has_converter = revisions.converters(versions::all(&live)).next().is_some();
         let mut extended = crd::extended(&own, &live, has_converter).map_err(unfit)?;
+        if crd::with_both_types(&own, &live, has_converter) != live {
+            let (_, parents) = migration::list_all(&client, &live).await?;
+            crd::refuse_retyped_values(&own, &live, &parents).map_err(unfit)?;
+        }
         let all_versions = versions::all(&extended);
         let needs_converter =
             all_versions.len() > 1 && (revision.plugin.converts() || versions::has_webhook(&live));

@@ -23,6 +23,7 @@ use oarlock_manifests::crd::versions;
 use serde_json::Value;
 use tokio::{sync::Notify, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
+pub(super) use write::TAKES_EFFECT_WITHIN;
 
 use crate::operator::backoff::backoff;
 

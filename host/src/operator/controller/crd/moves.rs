@@ -217,7 +217,8 @@ impl Mover {
             return Ok(live);
         };
         let converter = self.revisions.converter.clone();
-        let wanted = settled(&own, &live, converter.is_some())?;
+        let has_converter = converter.is_some();
+        let mut wanted = settled(&own, &live, has_converter)?;
         let old_storage = versions::storage(&live).unwrap_or_default();
         let new_storage = versions::storage(&wanted).unwrap_or_default();
 
@@ -235,6 +236,15 @@ impl Mover {
             schema_of(&wanted, &old_storage),
         ) {
             migration::rewrite_all(&client, &live).await?;
+        }
+        // During the steps, a field whose type changes has taken values of both types.
+        if !crd::has_same_spec(&live, &wanted) {
+            let (_, parents) = migration::list_all(&client, &live).await?;
+            wanted = settled(
+                &crd::with_room_for(&parents, &own, &live),
+                &live,
+                has_converter,
+            )?;
         }
         client.write(&live, &wanted).await.map_err(failed)
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 /// How long the API server is given to start using a changed CRD. Until it does, it refuses a status
 /// that has a new field.
-const TAKES_EFFECT_WITHIN: Duration = Duration::from_secs(1);
+pub const TAKES_EFFECT_WITHIN: Duration = Duration::from_secs(1);
 
 /// One CRD, and the client and field manager with which a controller changes it.
 pub struct CrdClient {

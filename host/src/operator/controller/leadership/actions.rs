@@ -9,7 +9,7 @@ use oarlock_core::{
 
 use super::Leadership;
 use crate::operator::{
-    controller::{input::SyncInput, rehearsal, sweep},
+    controller::{child_crds, child_crds::ChildCrdWork, input::SyncInput, rehearsal, sweep},
     reconciler::ServingConfig,
 };
 
@@ -64,8 +64,13 @@ impl Leadership {
                     input.mover(&self.host, config)
                 });
             }
+            Action::MoveChildCrds if self.child_crd_job_for(input).is_some() => {}
+            Action::MoveChildCrds => self.child_crds = child_crds::start(input, &self.wake),
             Action::Rehearse if self.rehearsal_for(config).is_some() => {}
-            Action::Rehearse => self.rehearsal = rehearsal::start(config, &self.wake),
+            Action::Rehearse => {
+                let crds = ChildCrdWork::for_candidate(input);
+                self.rehearsal = crds.and_then(|crds| rehearsal::start(config, crds, &self.wake));
+            }
             Action::EndRehearsal => self.rehearsal = None,
             // `write` takes these.
             Action::ReleaseParents { .. } | Action::AddFinalizer => {}

@@ -3,7 +3,7 @@
 use oarlock_core::{
     controller,
     controller::{CacheFacts, ControllerFacts, ControllerPlan, StoredRevision, WantedRevision},
-    model::{Object, Problem, UidHash, View, reason},
+    model::{GroupKind, Object, Problem, UidHash, View, reason},
     rollout::delete_gate::Watched,
 };
 use oarlock_engine::Revision;
@@ -121,6 +121,10 @@ impl Leadership {
                     input.others.run_another_module_than(input.controller),
                 )
             }),
+            child_crds: self
+                .child_crd_job_for(input)
+                .and_then(|job| job.result())
+                .unwrap_or_default(),
             parent_is_namespaced: config.resource.namespaced,
             caches: CacheFacts {
                 unready: config.caches.unready().or(namespaces_unready),
@@ -146,13 +150,19 @@ impl Leadership {
 }
 
 /// The problem with a kind that the grant lets the plugin read, and that cannot be read now. Reads that are in the
-/// grant only for another revision are ignored.
+/// grant only for another revision are ignored. So are those whose version the candidate may be about to add to a CRD.
 fn down_read(input: &SyncInput<'_>, config: &ServingConfig) -> Option<Problem> {
     let wanted = input.wanted.revision()?;
     let description = wanted.plugin.description();
-    config
-        .caches
-        .down_read(|read| !description.is_left_over(read, &input.controller.metadata))
+    let awaits_crd = |(api_version, kind): (&str, &str)| {
+        let kind = GroupKind::new(api_version, kind);
+        let mut managed = input.controller.spec.managed_child_crds();
+        input.stored.candidate.is_some()
+            && managed.any(|name| name.split_once('.').is_some_and(|it| *it.1 == *kind.group))
+    };
+    config.caches.down_read(|read| {
+        !description.is_left_over(read, &input.controller.metadata) && !awaits_crd(read)
+    })
 }
 
 /// The parents that the controller does not select, but that still have children of this controller.

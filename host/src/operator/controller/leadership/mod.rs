@@ -20,7 +20,12 @@ use tokio::{sync::Notify, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::actions::ActionResults;
-use super::{crd::ManagedCrd, input::SyncInput, rehearsal::Rehearsal};
+use super::{
+    child_crds::{ChildCrdJob, MoveSubject},
+    crd::ManagedCrd,
+    input::SyncInput,
+    rehearsal::Rehearsal,
+};
 use crate::operator::{
     HostContext,
     reconciler::{Reconciler, ServingConfig},
@@ -44,6 +49,7 @@ pub struct Leadership {
     /// The id of the revision that was last found to fit `parent_kind`.
     fitting: Option<Arc<str>>,
     crd: Option<ManagedCrd>,
+    child_crds: Option<ChildCrdJob>,
     namespaces: Option<Arc<Cache>>,
     caches: Arc<Caches>,
     /// The user that the caches were started as.
@@ -71,6 +77,7 @@ impl Leadership {
             parent_kind: None,
             fitting: None,
             crd: None,
+            child_crds: None,
             namespaces: None,
             caches: Arc::default(),
             user: None,
@@ -112,7 +119,16 @@ impl Leadership {
         if !moves_crd && let Some(crd) = &mut self.crd {
             crd.give_up_move();
         }
+        if !plan.actions.contains(&Action::MoveChildCrds) {
+            self.child_crds = None;
+        }
         Ok(plan)
+    }
+
+    /// The running or finished move on the child CRDs, unless another is due by now.
+    fn child_crd_job_for(&self, input: &SyncInput<'_>) -> Option<&ChildCrdJob> {
+        let job = self.child_crds.as_ref()?;
+        (MoveSubject::of(input)? == job.subject).then_some(job)
     }
 
     /// The running or finished rehearsal, unless it is of another candidate or another spec.
@@ -137,6 +153,7 @@ impl Leadership {
         self.parent_kind = None;
         self.rehearsal = None;
         self.crd = None;
+        self.child_crds = None;
     }
 
     /// Gives the running reconciles [`GRACE`] to finish, and saves which parents are settled.

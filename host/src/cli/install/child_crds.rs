@@ -1,0 +1,128 @@
+//! What `load` does about the CRDs that a plugin brings for its children. It creates those that are missing, and
+//! leaves their upgrades to the host.
+
+use anyhow::Result;
+use oarlock_core::{
+    api::Description,
+    model::fields::{holds, items},
+};
+use oarlock_kube::{Api, Resource};
+use oarlock_manifests::{
+    crd::{
+        child::{ChildCrds, is_installed_by_others},
+        versions,
+    },
+    install::{Access, AccessRequest, Draft, Dropped, grant_child_crds},
+};
+use serde_json::Value;
+
+use crate::cli::output::warn;
+
+/// What a load adds for a plugin's child CRDs.
+#[derive(Default)]
+pub struct ChildCrdPlan {
+    /// The CRDs that the cluster lacks.
+    pub missing: Vec<Value>,
+    /// What the user must agree to.
+    pub asked: Vec<Access>,
+}
+
+/// Grants the plugin's child CRDs in `resource`, except for those that are `left`. Call it before the plugin's request
+/// is merged into `resource`.
+pub async fn plan(
+    api: &Api,
+    description: &Description,
+    resource: &mut Draft,
+    left: &[String],
+) -> Result<ChildCrdPlan> {
+    let crds = ChildCrds::of(description, resource.name())?;
+    let granted = grant_child_crds(resource, description, &crds, left)?;
+    let request = AccessRequest::of(description, resource.plugin_type);
+    let mut interim = request.clone();
+
+    let mut plan = ChildCrdPlan::default();
+    let mut upgraded = Vec::new();
+    for (name, own) in crds
+        .names()
+        .filter_map(|it| Some((it, crds.to_create(it)?)))
+    {
+        let key = Resource::crds().key("", name);
+        let is_granted_now = granted.iter().any(|it| it == name);
+        let Some(live) = api.get(&Resource::crds(), &key).await? else {
+            plan.asked.push(creation_of(name));
+            plan.missing.push(own);
+            upgraded.extend(is_granted_now.then_some(name));
+            continue;
+        };
+        if resource.spec.manage_child_crds.get(name) == Some(&true) {
+            use_served_versions(&mut interim, &own, &live);
+        } else if !has_versions_of(&live, &own) {
+            warn(format!(
+                "{key} differs from the plugin's, and stays as it is"
+            ));
+        }
+        if is_granted_now && is_installed_by_others(&live) {
+            plan.asked.push(Access {
+                dangers: vec![
+                    "someone else has installed it; with --leave-crd NAME it stays as it is",
+                ],
+                ..upgrade_of(&[name])
+            });
+        } else if is_granted_now {
+            upgraded.push(name);
+        }
+    }
+    if !upgraded.is_empty() {
+        plan.asked.push(upgrade_of(&upgraded));
+    }
+
+    // The host watches a kind in the version of its first rule, and can rehearse nothing while that is not served. So
+    // rules for the served versions come first, as if an earlier plugin had asked for them, until the rollout has ended.
+    if interim.children != request.children {
+        interim.merge_into(resource, Dropped::Kept)?;
+    }
+    Ok(plan)
+}
+
+/// Changes each rule for a version that only the upgrade of the `live` CRD will serve into one for a served version.
+fn use_served_versions(request: &mut AccessRequest, own: &Value, live: &Value) {
+    let [upgraded, served] = [own, live].map(versions::served);
+    let stored = versions::storage(live).filter(|it| served.contains(it));
+    for rule in &mut request.children {
+        if own["spec"]["names"]["kind"] == *rule.kind
+            && upgraded.contains(&rule.api_version)
+            && !served.contains(&rule.api_version)
+            && let Some(version) = stored.as_ref().or(served.first())
+        {
+            rule.api_version = version.clone();
+        }
+    }
+}
+
+fn has_versions_of(live: &Value, crd: &Value) -> bool {
+    let is_there = |version| items(&live["spec"]["versions"]).any(|it| holds(it, version));
+    items(&crd["spec"]["versions"]).all(is_there)
+}
+
+/// All that a first load would ask for these CRDs, in a cluster that has none of them.
+pub fn access_for(description: &Description, is_upgraded: bool) -> Result<Vec<Access>> {
+    let crds = ChildCrds::of(description, &description.name)?;
+    let names = Vec::from_iter(crds.names());
+    let upgrade = (is_upgraded && !names.is_empty()).then(|| upgrade_of(&names));
+    Ok(crds.names().map(creation_of).chain(upgrade).collect())
+}
+
+fn creation_of(name: &str) -> Access {
+    Access {
+        access: format!("have the CRD {name:?} installed, for good"),
+        dangers: Vec::new(),
+    }
+}
+
+fn upgrade_of(names: &[&str]) -> Access {
+    let noun = if names.len() == 1 { "CRD" } else { "CRDs" };
+    Access {
+        access: format!("upgrade the {noun} {} with each rollout", names.join(", ")),
+        dangers: Vec::new(),
+    }
+}
