@@ -57,13 +57,10 @@ pub fn child_crds(description: &Description) -> Result<Vec<Value>> {
                 "the plugin brings {key} among its CRDs, which is no CustomResourceDefinition of apiextensions.k8s.io/v1"
             );
             ensure!(
-                crd["spec"]["group"] != GROUP
-                    && key
-                        .name
-                        .split_once('.')
-                        .is_none_or(|(_, group)| group != GROUP),
+                crd["spec"]["group"] != GROUP,
                 "the plugin brings {key}, and {GROUP} kinds are Oarlock's own"
             );
+            check_child_crd_name(&key.name).with_context(|| format!("the plugin brings {key}"))?;
             if crds.iter().any(|it| it["metadata"]["name"] == *key.name) {
                 continue;
             }
@@ -83,6 +80,16 @@ pub fn child_crds(description: &Description) -> Result<Vec<Value>> {
         }
     }
     Ok(crds)
+}
+
+/// Fails unless a plugin may be given a CRD with this name.
+pub fn check_child_crd_name(name: &str) -> Result<()> {
+    let is_valid = name.len() <= 253 && name.split('.').all(text::is_name_part);
+    let parts = name.split_once('.').filter(|_| is_valid);
+    let (_, group) = parts
+        .context("the name of a CRD is its plural and its group, such as widgets.example.com")?;
+    ensure!(group != GROUP, "{GROUP} kinds are Oarlock's own");
+    Ok(())
 }
 
 /// An empty snapshot that knows the scope and the plural of each kind whose CRD the plugin brings.

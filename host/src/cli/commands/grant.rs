@@ -7,12 +7,15 @@ use oarlock_core::{
     model::{Extension, Managed, ObjectSet, Snapshot, text},
 };
 use oarlock_kube::Api;
-use oarlock_manifests::install::{Draft, Granted, Install};
+use oarlock_manifests::{
+    description::check_child_crd_name,
+    install::{Access, Draft, Granted, Install},
+};
 use serde_json::Value;
 
 use crate::cli::{
     CommandResult, Global,
-    install::{prerequisites, rights},
+    install::{child_crds, prerequisites, rights},
     output,
     target::Target,
 };
@@ -25,6 +28,7 @@ use crate::cli::{
 #[command(after_help = "Examples:
   oarlock grant shop --child policy/v1/PodDisruptionBudget --child v1/ConfigMap@monitoring
   oarlock grant shop --child v1/Namespace=shop-jobs --read v1/Secret=db --yes
+  oarlock grant shop --crd widgets.example.com
   oarlock grant shop --parents-in kube-system
   oarlock grant shop --parents-in kube-system --revoke")]
 pub struct Args {
@@ -40,6 +44,9 @@ pub struct Args {
     /// Extend the rules for a parent's own namespace to this protected namespace, such as kube-system; may be repeated
     #[arg(long, value_name = "NAMESPACE", value_parser = namespace)]
     parents_in: Vec<String>,
+    /// Let the host create and upgrade this CRD, which the plugin brings for its children; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = crd_name, conflicts_with_all = ["child", "read", "parents_in"])]
+    crd: Vec<String>,
     /// Take back what the same flags have granted. With --parents-in, take back all that was granted in that namespace
     #[arg(long)]
     revoke: bool,
@@ -50,6 +57,11 @@ pub struct Args {
 
 fn namespace(name: &str) -> Result<String> {
     ensure!(text::is_label(name), "it is not the name of a namespace");
+    Ok(name.into())
+}
+
+fn crd_name(name: &str) -> Result<String> {
+    check_child_crd_name(name)?;
     Ok(name.into())
 }
 
@@ -84,10 +96,12 @@ impl Args {
             kinds,
             is_confirmed: self.yes,
         };
-        if extension == Extension::default() {
+        if !self.crd.is_empty() {
+            change.set_crds(&self.crd, !self.revoke).await?;
+        } else if extension == Extension::default() {
             ensure!(
                 !self.revoke,
-                "say what to take back, with --child, --read or --parents-in"
+                "say what to take back, with --child, --read, --parents-in or --crd"
             );
             change.list();
         } else if self.revoke {
@@ -172,10 +186,53 @@ impl GrantChange<'_> {
         Ok(())
     }
 
+    /// Lets the host upgrade these child CRDs, or makes it leave them alone.
+    async fn set_crds(&self, names: &[String], is_managed: bool) -> Result<()> {
+        let target = self.target;
+        let mut new = self.old.clone();
+        for name in names {
+            let was_listed = new
+                .spec
+                .manage_child_crds
+                .insert(name.clone(), is_managed)
+                .is_some();
+            ensure!(
+                is_managed || was_listed,
+                "{target} has no grant for the CRD {name}"
+            );
+        }
+        let names = Vec::from_iter(names.iter().map(String::as_str));
+        if is_managed {
+            let asked = child_crds::upgrade_access(self.api, &names).await?;
+            self.ask(&asked, "could also", "Grant this?")?;
+        } else {
+            let lost = [child_crds::upgrade_of(&names)];
+            self.ask(&lost, "would lose the grant to", "Take this back?")?;
+        }
+
+        let added_rights = rights::widen(self.api, &self.rights(&new)?).await?;
+        let stored = target.store(self.api, &self.stored, &new).await;
+        let needed = self.live_rights().await?;
+        if let Err(error) = stored {
+            added_rights.take_back(self.api, &needed).await?;
+            return Err(error);
+        }
+        rights::narrow(self.api, self.rights(&self.old)?, &needed).await?;
+        match is_managed {
+            true => say!("granted; the same command with --revoke takes it back"),
+            false => say!("revoked; the host leaves such a CRD alone"),
+        }
+        Ok(())
+    }
+
     fn confirm(&self, rules: &Granted, heading: &str, question: &str) -> Result<()> {
+        self.ask(&rules.access(&self.kinds), heading, question)
+    }
+
+    fn ask(&self, asked: &[Access], heading: &str, question: &str) -> Result<()> {
         note!("{} {heading}:", self.target);
-        for access in rules.access(&self.kinds) {
-            note!("{}", output::access_lines(&access));
+        for access in asked {
+            note!("{}", output::access_lines(access));
         }
         if !self.is_confirmed {
             ensure!(

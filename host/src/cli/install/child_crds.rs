@@ -62,12 +62,7 @@ pub async fn plan(
             ));
         }
         if is_granted_now && is_installed_by_others(&live) {
-            plan.asked.push(Access {
-                dangers: vec![
-                    "someone else has installed it; with --leave-crd NAME it stays as it is",
-                ],
-                ..upgrade_of(&[name])
-            });
+            plan.asked.push(take_over_of(name));
         } else if is_granted_now {
             upgraded.push(name);
         }
@@ -119,7 +114,30 @@ fn creation_of(name: &str) -> Access {
     }
 }
 
-fn upgrade_of(names: &[&str]) -> Access {
+/// What it would allow to let the host upgrade these CRDs, as the cluster has them.
+pub async fn upgrade_access(api: &Api, names: &[&str]) -> Result<Vec<Access>> {
+    let crds = Resource::crds();
+    let mut asked = Vec::new();
+    for name in names {
+        match api.get(&crds, &crds.key("", name)).await? {
+            None => asked.extend([creation_of(name), upgrade_of(&[name])]),
+            Some(live) if is_installed_by_others(&live) => asked.push(take_over_of(name)),
+            Some(_) => asked.push(upgrade_of(&[name])),
+        }
+    }
+    Ok(asked)
+}
+
+fn take_over_of(name: &str) -> Access {
+    Access {
+        dangers: vec![
+            "someone else has installed it; after `oarlock load --leave-crd NAME` it stays as it is",
+        ],
+        ..upgrade_of(&[name])
+    }
+}
+
+pub fn upgrade_of(names: &[&str]) -> Access {
     let noun = if names.len() == 1 { "CRD" } else { "CRDs" };
     Access {
         access: format!("upgrade the {noun} {} with each rollout", names.join(", ")),

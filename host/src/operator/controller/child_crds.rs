@@ -19,6 +19,8 @@ use crate::operator::{backoff::backoff, job::Job, revisions::Load};
 const FAILED: &str = "CrdFailed";
 /// How often a check repeats a request that has failed. New RBAC takes a moment to come into effect.
 const RETRIES: u32 = 5;
+/// The most CRDs that the command in a message names.
+const MOST_NAMED: usize = 20;
 
 /// A move that is under way or has ended.
 pub type ChildCrdJob = Job<MoveSubject, ChildCrdProgress>;
@@ -142,7 +144,7 @@ impl ChildCrdWork {
             match self.managed.get(name) {
                 Some(true) => objections.extend(check(&upgrader, name).await.err()),
                 Some(false) => {}
-                None => not_granted.push(text::clipped(name, 253)),
+                None => not_granted.push(name),
             }
         }
         if objections.len() > 3 {
@@ -155,10 +157,13 @@ impl ChildCrdWork {
 
         let goes_forward = replaced.is_some() && !self.is_previous && !crds.is_downgrade();
         if goes_forward && !not_granted.is_empty() {
+            // The next hold names the rest.
+            let named = not_granted.iter().take(MOST_NAMED).copied();
             objections.push(format!(
-                "it adds or changes {} that the host may not write: {}; `oarlock load` of its module grants that",
+                "it adds or changes {} that the host may not write; `oarlock grant {} --crd {}` grants that",
                 text::count(not_granted.len(), "CRD", "CRDs"),
-                text::some_of(not_granted),
+                self.controller,
+                Vec::from_iter(named).join(" --crd "),
             ));
         }
         if !objections.is_empty() {

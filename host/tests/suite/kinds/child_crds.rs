@@ -201,7 +201,7 @@ fn a_module_that_comes_with_no_command_upgrades_what_is_granted_and_is_held_for_
         "WasmController",
         "toys",
         "Held",
-        "may not write: gizmos.test.example; `oarlock load`",
+        "`oarlock grant toys --crd gizmos.test.example`",
     );
     assert_eq!(world.get(CRD, GADGETS), before);
     assert!(!world.has(CRD, "gizmos.test.example"));
@@ -209,7 +209,10 @@ fn a_module_that_comes_with_no_command_upgrades_what_is_granted_and_is_held_for_
     world
         .oarlock(&["diff", "toys", &module])
         .exits(1, "1 CRD to create; 1 CRD to update");
-    world.oarlock(&["load", &module, "--yes"]).ok();
+    let grant = ["grant", "toys", "--crd", "gizmos.test.example", "--yes"];
+    world.oarlock(&grant).ok();
+    serves("4.0.0");
+    assert!(world.keeps(CRD, "gizmos.test.example"));
     assert_eq!(live_fields(&world)["size"], sizes(4));
 
     // A plugin that drops a CRD loses the right to it, and the CRD stays.
@@ -223,17 +226,11 @@ fn a_module_that_comes_with_no_command_upgrades_what_is_granted_and_is_held_for_
     assert_eq!(granted, json!({"gizmos.test.example": true}));
     assert!(world.keeps(CRD, GADGETS));
 
-    // The host creates a granted CRD that is missing.
-    world.delete(CRD, "gizmos.test.example");
-    world.wait_gone(CRD, "gizmos.test.example");
-    push("6.0.0", &[&gizmos]);
-    world.patch(
-        "WasmController",
-        "toys",
-        json!({"spec": {"plugin": source}}),
-    );
-    serves("6.0.0");
-    assert!(world.keeps(CRD, "gizmos.test.example"));
+    world.oarlock(&[&grant[..], &["--revoke"]].concat()).ok();
+    let account = "system:serviceaccount:oarlock-system:controller-toys";
+    eventually("the right is gone", || {
+        !world.allows(&format!("patch crd/gizmos.test.example --as={account}"))
+    });
 }
 
 #[test]
