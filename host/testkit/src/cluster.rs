@@ -96,6 +96,11 @@ impl Cluster {
     /// Starts kube-controller-manager, in place of one that is running. Its garbage collector takes up to 30 s to
     /// notice a CRD that comes later, so call this after the CRD is there, or again then.
     pub fn start_controllers(&mut self) {
+        self.start_some_controllers("garbagecollector,namespace,serviceaccount,deployment,replicaset,statefulset,job,pvc-protection,clusterrole-aggregation,ttl-after-finished");
+    }
+
+    /// Like [`Self::start_controllers`], with only the controllers in this list. It must name `garbagecollector`.
+    pub fn start_some_controllers(&mut self, names: &str) {
         self.controllers = None;
         let mut command = Command::new("kube-controller-manager");
         command.args([
@@ -106,7 +111,7 @@ impl Cluster {
             "--kube-api-qps=500",
             "--kube-api-burst=500",
         ]);
-        command.arg("--controllers=garbagecollector,namespace,serviceaccount,deployment,replicaset,statefulset,job,pvc-protection,clusterrole-aggregation,ttl-after-finished");
+        command.arg(format!("--controllers={names}"));
         self.controllers = Some(Process::start(
             &mut command,
             self.scratch.path("kube-controller-manager.log").into(),
