@@ -331,19 +331,77 @@ spec:
                     required:
                     - path
                     type: object
+                  files:
+                    description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                    nullable: true
+                    properties:
+                      inline:
+                        additionalProperties:
+                          maxLength: 16384
+                          type: string
+                        description: |-
+                          The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                          a file of the same path.
+                        maxProperties: 16
+                        type: object
+                      oci:
+                        description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                        nullable: true
+                        properties:
+                          image:
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          pollInterval:
+                            description: |-
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
+                            nullable: true
+                            pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                            type: string
+                          publicKeys:
+                            description: Require a cosign signature by one of these PEM public keys.
+                            items:
+                              type: string
+                            type: array
+                          pullSecretRef:
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        required:
+                        - image
+                        type: object
+                    type: object
                   oci:
                     description: An artifact in an OCI registry.
                     nullable: true
                     properties:
                       image:
-                        description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                        description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                         maxLength: 1024
                         minLength: 1
                         type: string
                       pollInterval:
                         description: |-
-                          How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                          of the spec.
+                          How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                          unset, the host resolves the tag once for each change of the spec.
                         nullable: true
                         pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                         type: string
@@ -364,11 +422,21 @@ spec:
                         required:
                         - name
                         type: object
+                      semver:
+                        description: |-
+                          Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                          host moves to a lower version only when `image` or `semver` changes.
+                        maxLength: 512
+                        minLength: 1
+                        nullable: true
+                        type: string
                     required:
                     - image
                     type: object
                   sha256:
-                    description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                    description: |-
+                      If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                      `files`.
                     nullable: true
                     pattern: ^[0-9a-f]{64}$
                     type: string
@@ -714,6 +782,14 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                  filesManifest:
+                    description: The digest of the OCI manifest to which the files' reference resolved.
+                    nullable: true
+                    type: string
+                  filesTag:
+                    description: The tag that the files' `semver` chose.
+                    nullable: true
+                    type: string
                   manifest:
                     description: The digest of the OCI manifest to which the image reference resolved.
                     nullable: true
@@ -748,19 +824,77 @@ spec:
                         required:
                         - path
                         type: object
+                      files:
+                        description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                        nullable: true
+                        properties:
+                          inline:
+                            additionalProperties:
+                              maxLength: 16384
+                              type: string
+                            description: |-
+                              The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                              a file of the same path.
+                            maxProperties: 16
+                            type: object
+                          oci:
+                            description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                            nullable: true
+                            properties:
+                              image:
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              pollInterval:
+                                description: |-
+                                  How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                  unset, the host resolves the tag once for each change of the spec.
+                                nullable: true
+                                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                type: string
+                              publicKeys:
+                                description: Require a cosign signature by one of these PEM public keys.
+                                items:
+                                  type: string
+                                type: array
+                              pullSecretRef:
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              semver:
+                                description: |-
+                                  Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                  host moves to a lower version only when `image` or `semver` changes.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
+                                type: string
+                            required:
+                            - image
+                            type: object
+                        type: object
                       oci:
                         description: An artifact in an OCI registry.
                         nullable: true
                         properties:
                           image:
-                            description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                             maxLength: 1024
                             minLength: 1
                             type: string
                           pollInterval:
                             description: |-
-                              How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                              of the spec.
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
                             nullable: true
                             pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
@@ -781,11 +915,21 @@ spec:
                             required:
                             - name
                             type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
                         required:
                         - image
                         type: object
                       sha256:
-                        description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                        description: |-
+                          If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                          `files`.
                         nullable: true
                         pattern: ^[0-9a-f]{64}$
                         type: string
@@ -794,7 +938,7 @@ spec:
                     - message: set exactly one of oci, configMap and file
                       rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                   resolvedFor:
-                    description: The generation of the spec for which the image reference was resolved.
+                    description: The generation of the spec for which the references were resolved.
                     format: int64
                     nullable: true
                     type: integer
@@ -803,6 +947,10 @@ spec:
                     type: string
                   sha256:
                     description: The module's digest.
+                    type: string
+                  tag:
+                    description: The tag that the module's `semver` chose.
+                    nullable: true
                     type: string
                   version:
                     description: The version that the plugin gives itself.
@@ -927,6 +1075,14 @@ spec:
                         type: object
                         x-kubernetes-map-type: atomic
                         x-kubernetes-preserve-unknown-fields: true
+                      filesManifest:
+                        description: The digest of the OCI manifest to which the files' reference resolved.
+                        nullable: true
+                        type: string
+                      filesTag:
+                        description: The tag that the files' `semver` chose.
+                        nullable: true
+                        type: string
                       manifest:
                         description: The digest of the OCI manifest to which the image reference resolved.
                         nullable: true
@@ -961,19 +1117,77 @@ spec:
                             required:
                             - path
                             type: object
+                          files:
+                            description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                            nullable: true
+                            properties:
+                              inline:
+                                additionalProperties:
+                                  maxLength: 16384
+                                  type: string
+                                description: |-
+                                  The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                                  a file of the same path.
+                                maxProperties: 16
+                                type: object
+                              oci:
+                                description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                                nullable: true
+                                properties:
+                                  image:
+                                    description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    type: string
+                                  pollInterval:
+                                    description: |-
+                                      How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                      unset, the host resolves the tag once for each change of the spec.
+                                    nullable: true
+                                    pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                    type: string
+                                  publicKeys:
+                                    description: Require a cosign signature by one of these PEM public keys.
+                                    items:
+                                      type: string
+                                    type: array
+                                  pullSecretRef:
+                                    description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                    nullable: true
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  semver:
+                                    description: |-
+                                      Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                      host moves to a lower version only when `image` or `semver` changes.
+                                    maxLength: 512
+                                    minLength: 1
+                                    nullable: true
+                                    type: string
+                                required:
+                                - image
+                                type: object
+                            type: object
                           oci:
                             description: An artifact in an OCI registry.
                             nullable: true
                             properties:
                               image:
-                                description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                                 maxLength: 1024
                                 minLength: 1
                                 type: string
                               pollInterval:
                                 description: |-
-                                  How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                                  of the spec.
+                                  How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                  unset, the host resolves the tag once for each change of the spec.
                                 nullable: true
                                 pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                                 type: string
@@ -994,11 +1208,21 @@ spec:
                                 required:
                                 - name
                                 type: object
+                              semver:
+                                description: |-
+                                  Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                  host moves to a lower version only when `image` or `semver` changes.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
+                                type: string
                             required:
                             - image
                             type: object
                           sha256:
-                            description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                            description: |-
+                              If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                              `files`.
                             nullable: true
                             pattern: ^[0-9a-f]{64}$
                             type: string
@@ -1007,7 +1231,7 @@ spec:
                         - message: set exactly one of oci, configMap and file
                           rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                       resolvedFor:
-                        description: The generation of the spec for which the image reference was resolved.
+                        description: The generation of the spec for which the references were resolved.
                         format: int64
                         nullable: true
                         type: integer
@@ -1016,6 +1240,10 @@ spec:
                         type: string
                       sha256:
                         description: The module's digest.
+                        type: string
+                      tag:
+                        description: The tag that the module's `semver` chose.
+                        nullable: true
                         type: string
                       version:
                         description: The version that the plugin gives itself.
@@ -1048,6 +1276,14 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                  filesManifest:
+                    description: The digest of the OCI manifest to which the files' reference resolved.
+                    nullable: true
+                    type: string
+                  filesTag:
+                    description: The tag that the files' `semver` chose.
+                    nullable: true
+                    type: string
                   manifest:
                     description: The digest of the OCI manifest to which the image reference resolved.
                     nullable: true
@@ -1082,19 +1318,77 @@ spec:
                         required:
                         - path
                         type: object
+                      files:
+                        description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                        nullable: true
+                        properties:
+                          inline:
+                            additionalProperties:
+                              maxLength: 16384
+                              type: string
+                            description: |-
+                              The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                              a file of the same path.
+                            maxProperties: 16
+                            type: object
+                          oci:
+                            description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                            nullable: true
+                            properties:
+                              image:
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              pollInterval:
+                                description: |-
+                                  How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                  unset, the host resolves the tag once for each change of the spec.
+                                nullable: true
+                                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                type: string
+                              publicKeys:
+                                description: Require a cosign signature by one of these PEM public keys.
+                                items:
+                                  type: string
+                                type: array
+                              pullSecretRef:
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              semver:
+                                description: |-
+                                  Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                  host moves to a lower version only when `image` or `semver` changes.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
+                                type: string
+                            required:
+                            - image
+                            type: object
+                        type: object
                       oci:
                         description: An artifact in an OCI registry.
                         nullable: true
                         properties:
                           image:
-                            description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                             maxLength: 1024
                             minLength: 1
                             type: string
                           pollInterval:
                             description: |-
-                              How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                              of the spec.
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
                             nullable: true
                             pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
@@ -1115,11 +1409,21 @@ spec:
                             required:
                             - name
                             type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
                         required:
                         - image
                         type: object
                       sha256:
-                        description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                        description: |-
+                          If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                          `files`.
                         nullable: true
                         pattern: ^[0-9a-f]{64}$
                         type: string
@@ -1128,7 +1432,7 @@ spec:
                     - message: set exactly one of oci, configMap and file
                       rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                   resolvedFor:
-                    description: The generation of the spec for which the image reference was resolved.
+                    description: The generation of the spec for which the references were resolved.
                     format: int64
                     nullable: true
                     type: integer
@@ -1137,6 +1441,10 @@ spec:
                     type: string
                   sha256:
                     description: The module's digest.
+                    type: string
+                  tag:
+                    description: The tag that the module's `semver` chose.
+                    nullable: true
                     type: string
                   version:
                     description: The version that the plugin gives itself.
@@ -1161,6 +1469,14 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     ended:
                       description: When the rollout ended.
+                      nullable: true
+                      type: string
+                    filesManifest:
+                      description: The digest of the OCI manifest to which the files' reference resolved.
+                      nullable: true
+                      type: string
+                    filesTag:
+                      description: The tag that the files' `semver` chose.
                       nullable: true
                       type: string
                     manifest:
@@ -1209,19 +1525,77 @@ spec:
                           required:
                           - path
                           type: object
+                        files:
+                          description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                          nullable: true
+                          properties:
+                            inline:
+                              additionalProperties:
+                                maxLength: 16384
+                                type: string
+                              description: |-
+                                The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                                a file of the same path.
+                              maxProperties: 16
+                              type: object
+                            oci:
+                              description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                              nullable: true
+                              properties:
+                                image:
+                                  description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                  maxLength: 1024
+                                  minLength: 1
+                                  type: string
+                                pollInterval:
+                                  description: |-
+                                    How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                    unset, the host resolves the tag once for each change of the spec.
+                                  nullable: true
+                                  pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                  type: string
+                                publicKeys:
+                                  description: Require a cosign signature by one of these PEM public keys.
+                                  items:
+                                    type: string
+                                  type: array
+                                pullSecretRef:
+                                  description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                  nullable: true
+                                  properties:
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                semver:
+                                  description: |-
+                                    Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                    host moves to a lower version only when `image` or `semver` changes.
+                                  maxLength: 512
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
+                              required:
+                              - image
+                              type: object
+                          type: object
                         oci:
                           description: An artifact in an OCI registry.
                           nullable: true
                           properties:
                             image:
-                              description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                              description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                               maxLength: 1024
                               minLength: 1
                               type: string
                             pollInterval:
                               description: |-
-                                How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                                of the spec.
+                                How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                unset, the host resolves the tag once for each change of the spec.
                               nullable: true
                               pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                               type: string
@@ -1242,11 +1616,21 @@ spec:
                               required:
                               - name
                               type: object
+                            semver:
+                              description: |-
+                                Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                host moves to a lower version only when `image` or `semver` changes.
+                              maxLength: 512
+                              minLength: 1
+                              nullable: true
+                              type: string
                           required:
                           - image
                           type: object
                         sha256:
-                          description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                          description: |-
+                            If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                            `files`.
                           nullable: true
                           pattern: ^[0-9a-f]{64}$
                           type: string
@@ -1261,7 +1645,7 @@ spec:
                       nullable: true
                       type: string
                     resolvedFor:
-                      description: The generation of the spec for which the image reference was resolved.
+                      description: The generation of the spec for which the references were resolved.
                       format: int64
                       nullable: true
                       type: integer
@@ -1273,6 +1657,10 @@ spec:
                       type: string
                     started:
                       description: When the host first saw the revision.
+                      nullable: true
+                      type: string
+                    tag:
+                      description: The tag that the module's `semver` chose.
                       nullable: true
                       type: string
                     version:
@@ -1348,6 +1736,14 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                  filesManifest:
+                    description: The digest of the OCI manifest to which the files' reference resolved.
+                    nullable: true
+                    type: string
+                  filesTag:
+                    description: The tag that the files' `semver` chose.
+                    nullable: true
+                    type: string
                   manifest:
                     description: The digest of the OCI manifest to which the image reference resolved.
                     nullable: true
@@ -1382,19 +1778,77 @@ spec:
                         required:
                         - path
                         type: object
+                      files:
+                        description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                        nullable: true
+                        properties:
+                          inline:
+                            additionalProperties:
+                              maxLength: 16384
+                              type: string
+                            description: |-
+                              The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                              a file of the same path.
+                            maxProperties: 16
+                            type: object
+                          oci:
+                            description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                            nullable: true
+                            properties:
+                              image:
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              pollInterval:
+                                description: |-
+                                  How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                  unset, the host resolves the tag once for each change of the spec.
+                                nullable: true
+                                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                type: string
+                              publicKeys:
+                                description: Require a cosign signature by one of these PEM public keys.
+                                items:
+                                  type: string
+                                type: array
+                              pullSecretRef:
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              semver:
+                                description: |-
+                                  Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                  host moves to a lower version only when `image` or `semver` changes.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
+                                type: string
+                            required:
+                            - image
+                            type: object
+                        type: object
                       oci:
                         description: An artifact in an OCI registry.
                         nullable: true
                         properties:
                           image:
-                            description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                             maxLength: 1024
                             minLength: 1
                             type: string
                           pollInterval:
                             description: |-
-                              How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                              of the spec.
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
                             nullable: true
                             pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
@@ -1415,11 +1869,21 @@ spec:
                             required:
                             - name
                             type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
                         required:
                         - image
                         type: object
                       sha256:
-                        description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                        description: |-
+                          If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                          `files`.
                         nullable: true
                         pattern: ^[0-9a-f]{64}$
                         type: string
@@ -1428,7 +1892,7 @@ spec:
                     - message: set exactly one of oci, configMap and file
                       rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                   resolvedFor:
-                    description: The generation of the spec for which the image reference was resolved.
+                    description: The generation of the spec for which the references were resolved.
                     format: int64
                     nullable: true
                     type: integer
@@ -1437,6 +1901,10 @@ spec:
                     type: string
                   sha256:
                     description: The module's digest.
+                    type: string
+                  tag:
+                    description: The tag that the module's `semver` chose.
+                    nullable: true
                     type: string
                   version:
                     description: The version that the plugin gives itself.
@@ -2073,19 +2541,77 @@ spec:
                     required:
                     - path
                     type: object
+                  files:
+                    description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                    nullable: true
+                    properties:
+                      inline:
+                        additionalProperties:
+                          maxLength: 16384
+                          type: string
+                        description: |-
+                          The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                          a file of the same path.
+                        maxProperties: 16
+                        type: object
+                      oci:
+                        description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                        nullable: true
+                        properties:
+                          image:
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          pollInterval:
+                            description: |-
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
+                            nullable: true
+                            pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                            type: string
+                          publicKeys:
+                            description: Require a cosign signature by one of these PEM public keys.
+                            items:
+                              type: string
+                            type: array
+                          pullSecretRef:
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        required:
+                        - image
+                        type: object
+                    type: object
                   oci:
                     description: An artifact in an OCI registry.
                     nullable: true
                     properties:
                       image:
-                        description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                        description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                         maxLength: 1024
                         minLength: 1
                         type: string
                       pollInterval:
                         description: |-
-                          How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                          of the spec.
+                          How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                          unset, the host resolves the tag once for each change of the spec.
                         nullable: true
                         pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                         type: string
@@ -2106,11 +2632,21 @@ spec:
                         required:
                         - name
                         type: object
+                      semver:
+                        description: |-
+                          Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                          host moves to a lower version only when `image` or `semver` changes.
+                        maxLength: 512
+                        minLength: 1
+                        nullable: true
+                        type: string
                     required:
                     - image
                     type: object
                   sha256:
-                    description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                    description: |-
+                      If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                      `files`.
                     nullable: true
                     pattern: ^[0-9a-f]{64}$
                     type: string
@@ -2283,6 +2819,14 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                  filesManifest:
+                    description: The digest of the OCI manifest to which the files' reference resolved.
+                    nullable: true
+                    type: string
+                  filesTag:
+                    description: The tag that the files' `semver` chose.
+                    nullable: true
+                    type: string
                   manifest:
                     description: The digest of the OCI manifest to which the image reference resolved.
                     nullable: true
@@ -2317,19 +2861,77 @@ spec:
                         required:
                         - path
                         type: object
+                      files:
+                        description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                        nullable: true
+                        properties:
+                          inline:
+                            additionalProperties:
+                              maxLength: 16384
+                              type: string
+                            description: |-
+                              The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                              a file of the same path.
+                            maxProperties: 16
+                            type: object
+                          oci:
+                            description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                            nullable: true
+                            properties:
+                              image:
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              pollInterval:
+                                description: |-
+                                  How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                  unset, the host resolves the tag once for each change of the spec.
+                                nullable: true
+                                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                type: string
+                              publicKeys:
+                                description: Require a cosign signature by one of these PEM public keys.
+                                items:
+                                  type: string
+                                type: array
+                              pullSecretRef:
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              semver:
+                                description: |-
+                                  Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                  host moves to a lower version only when `image` or `semver` changes.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
+                                type: string
+                            required:
+                            - image
+                            type: object
+                        type: object
                       oci:
                         description: An artifact in an OCI registry.
                         nullable: true
                         properties:
                           image:
-                            description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                             maxLength: 1024
                             minLength: 1
                             type: string
                           pollInterval:
                             description: |-
-                              How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                              of the spec.
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
                             nullable: true
                             pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
@@ -2350,11 +2952,21 @@ spec:
                             required:
                             - name
                             type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
                         required:
                         - image
                         type: object
                       sha256:
-                        description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                        description: |-
+                          If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                          `files`.
                         nullable: true
                         pattern: ^[0-9a-f]{64}$
                         type: string
@@ -2363,7 +2975,7 @@ spec:
                     - message: set exactly one of oci, configMap and file
                       rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                   resolvedFor:
-                    description: The generation of the spec for which the image reference was resolved.
+                    description: The generation of the spec for which the references were resolved.
                     format: int64
                     nullable: true
                     type: integer
@@ -2372,6 +2984,10 @@ spec:
                     type: string
                   sha256:
                     description: The module's digest.
+                    type: string
+                  tag:
+                    description: The tag that the module's `semver` chose.
+                    nullable: true
                     type: string
                   version:
                     description: The version that the plugin gives itself.
@@ -2423,6 +3039,14 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                  filesManifest:
+                    description: The digest of the OCI manifest to which the files' reference resolved.
+                    nullable: true
+                    type: string
+                  filesTag:
+                    description: The tag that the files' `semver` chose.
+                    nullable: true
+                    type: string
                   manifest:
                     description: The digest of the OCI manifest to which the image reference resolved.
                     nullable: true
@@ -2457,19 +3081,77 @@ spec:
                         required:
                         - path
                         type: object
+                      files:
+                        description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                        nullable: true
+                        properties:
+                          inline:
+                            additionalProperties:
+                              maxLength: 16384
+                              type: string
+                            description: |-
+                              The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                              a file of the same path.
+                            maxProperties: 16
+                            type: object
+                          oci:
+                            description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                            nullable: true
+                            properties:
+                              image:
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              pollInterval:
+                                description: |-
+                                  How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                  unset, the host resolves the tag once for each change of the spec.
+                                nullable: true
+                                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                type: string
+                              publicKeys:
+                                description: Require a cosign signature by one of these PEM public keys.
+                                items:
+                                  type: string
+                                type: array
+                              pullSecretRef:
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              semver:
+                                description: |-
+                                  Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                  host moves to a lower version only when `image` or `semver` changes.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
+                                type: string
+                            required:
+                            - image
+                            type: object
+                        type: object
                       oci:
                         description: An artifact in an OCI registry.
                         nullable: true
                         properties:
                           image:
-                            description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                             maxLength: 1024
                             minLength: 1
                             type: string
                           pollInterval:
                             description: |-
-                              How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                              of the spec.
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
                             nullable: true
                             pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
@@ -2490,11 +3172,21 @@ spec:
                             required:
                             - name
                             type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
                         required:
                         - image
                         type: object
                       sha256:
-                        description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                        description: |-
+                          If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                          `files`.
                         nullable: true
                         pattern: ^[0-9a-f]{64}$
                         type: string
@@ -2503,7 +3195,7 @@ spec:
                     - message: set exactly one of oci, configMap and file
                       rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                   resolvedFor:
-                    description: The generation of the spec for which the image reference was resolved.
+                    description: The generation of the spec for which the references were resolved.
                     format: int64
                     nullable: true
                     type: integer
@@ -2512,6 +3204,10 @@ spec:
                     type: string
                   sha256:
                     description: The module's digest.
+                    type: string
+                  tag:
+                    description: The tag that the module's `semver` chose.
+                    nullable: true
                     type: string
                   version:
                     description: The version that the plugin gives itself.

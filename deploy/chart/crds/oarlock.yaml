@@ -323,19 +323,77 @@ spec:
                     required:
                     - path
                     type: object
+                  files:
+                    description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                    nullable: true
+                    properties:
+                      inline:
+                        additionalProperties:
+                          maxLength: 16384
+                          type: string
+                        description: |-
+                          The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                          a file of the same path.
+                        maxProperties: 16
+                        type: object
+                      oci:
+                        description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                        nullable: true
+                        properties:
+                          image:
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          pollInterval:
+                            description: |-
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
+                            nullable: true
+                            pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                            type: string
+                          publicKeys:
+                            description: Require a cosign signature by one of these PEM public keys.
+                            items:
+                              type: string
+                            type: array
+                          pullSecretRef:
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        required:
+                        - image
+                        type: object
+                    type: object
                   oci:
                     description: An artifact in an OCI registry.
                     nullable: true
                     properties:
                       image:
-                        description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                        description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                         maxLength: 1024
                         minLength: 1
                         type: string
                       pollInterval:
                         description: |-
-                          How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                          of the spec.
+                          How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                          unset, the host resolves the tag once for each change of the spec.
                         nullable: true
                         pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                         type: string
@@ -356,11 +414,21 @@ spec:
                         required:
                         - name
                         type: object
+                      semver:
+                        description: |-
+                          Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                          host moves to a lower version only when `image` or `semver` changes.
+                        maxLength: 512
+                        minLength: 1
+                        nullable: true
+                        type: string
                     required:
                     - image
                     type: object
                   sha256:
-                    description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                    description: |-
+                      If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                      `files`.
                     nullable: true
                     pattern: ^[0-9a-f]{64}$
                     type: string
@@ -706,6 +774,14 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                  filesManifest:
+                    description: The digest of the OCI manifest to which the files' reference resolved.
+                    nullable: true
+                    type: string
+                  filesTag:
+                    description: The tag that the files' `semver` chose.
+                    nullable: true
+                    type: string
                   manifest:
                     description: The digest of the OCI manifest to which the image reference resolved.
                     nullable: true
@@ -740,19 +816,77 @@ spec:
                         required:
                         - path
                         type: object
+                      files:
+                        description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                        nullable: true
+                        properties:
+                          inline:
+                            additionalProperties:
+                              maxLength: 16384
+                              type: string
+                            description: |-
+                              The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                              a file of the same path.
+                            maxProperties: 16
+                            type: object
+                          oci:
+                            description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                            nullable: true
+                            properties:
+                              image:
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              pollInterval:
+                                description: |-
+                                  How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                  unset, the host resolves the tag once for each change of the spec.
+                                nullable: true
+                                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                type: string
+                              publicKeys:
+                                description: Require a cosign signature by one of these PEM public keys.
+                                items:
+                                  type: string
+                                type: array
+                              pullSecretRef:
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              semver:
+                                description: |-
+                                  Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                  host moves to a lower version only when `image` or `semver` changes.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
+                                type: string
+                            required:
+                            - image
+                            type: object
+                        type: object
                       oci:
                         description: An artifact in an OCI registry.
                         nullable: true
                         properties:
                           image:
-                            description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                             maxLength: 1024
                             minLength: 1
                             type: string
                           pollInterval:
                             description: |-
-                              How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                              of the spec.
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
                             nullable: true
                             pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
@@ -773,11 +907,21 @@ spec:
                             required:
                             - name
                             type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
                         required:
                         - image
                         type: object
                       sha256:
-                        description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                        description: |-
+                          If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                          `files`.
                         nullable: true
                         pattern: ^[0-9a-f]{64}$
                         type: string
@@ -786,7 +930,7 @@ spec:
                     - message: set exactly one of oci, configMap and file
                       rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                   resolvedFor:
-                    description: The generation of the spec for which the image reference was resolved.
+                    description: The generation of the spec for which the references were resolved.
                     format: int64
                     nullable: true
                     type: integer
@@ -795,6 +939,10 @@ spec:
                     type: string
                   sha256:
                     description: The module's digest.
+                    type: string
+                  tag:
+                    description: The tag that the module's `semver` chose.
+                    nullable: true
                     type: string
                   version:
                     description: The version that the plugin gives itself.
@@ -919,6 +1067,14 @@ spec:
                         type: object
                         x-kubernetes-map-type: atomic
                         x-kubernetes-preserve-unknown-fields: true
+                      filesManifest:
+                        description: The digest of the OCI manifest to which the files' reference resolved.
+                        nullable: true
+                        type: string
+                      filesTag:
+                        description: The tag that the files' `semver` chose.
+                        nullable: true
+                        type: string
                       manifest:
                         description: The digest of the OCI manifest to which the image reference resolved.
                         nullable: true
@@ -953,19 +1109,77 @@ spec:
                             required:
                             - path
                             type: object
+                          files:
+                            description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                            nullable: true
+                            properties:
+                              inline:
+                                additionalProperties:
+                                  maxLength: 16384
+                                  type: string
+                                description: |-
+                                  The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                                  a file of the same path.
+                                maxProperties: 16
+                                type: object
+                              oci:
+                                description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                                nullable: true
+                                properties:
+                                  image:
+                                    description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    type: string
+                                  pollInterval:
+                                    description: |-
+                                      How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                      unset, the host resolves the tag once for each change of the spec.
+                                    nullable: true
+                                    pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                    type: string
+                                  publicKeys:
+                                    description: Require a cosign signature by one of these PEM public keys.
+                                    items:
+                                      type: string
+                                    type: array
+                                  pullSecretRef:
+                                    description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                    nullable: true
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  semver:
+                                    description: |-
+                                      Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                      host moves to a lower version only when `image` or `semver` changes.
+                                    maxLength: 512
+                                    minLength: 1
+                                    nullable: true
+                                    type: string
+                                required:
+                                - image
+                                type: object
+                            type: object
                           oci:
                             description: An artifact in an OCI registry.
                             nullable: true
                             properties:
                               image:
-                                description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                                 maxLength: 1024
                                 minLength: 1
                                 type: string
                               pollInterval:
                                 description: |-
-                                  How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                                  of the spec.
+                                  How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                  unset, the host resolves the tag once for each change of the spec.
                                 nullable: true
                                 pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                                 type: string
@@ -986,11 +1200,21 @@ spec:
                                 required:
                                 - name
                                 type: object
+                              semver:
+                                description: |-
+                                  Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                  host moves to a lower version only when `image` or `semver` changes.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
+                                type: string
                             required:
                             - image
                             type: object
                           sha256:
-                            description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                            description: |-
+                              If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                              `files`.
                             nullable: true
                             pattern: ^[0-9a-f]{64}$
                             type: string
@@ -999,7 +1223,7 @@ spec:
                         - message: set exactly one of oci, configMap and file
                           rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                       resolvedFor:
-                        description: The generation of the spec for which the image reference was resolved.
+                        description: The generation of the spec for which the references were resolved.
                         format: int64
                         nullable: true
                         type: integer
@@ -1008,6 +1232,10 @@ spec:
                         type: string
                       sha256:
                         description: The module's digest.
+                        type: string
+                      tag:
+                        description: The tag that the module's `semver` chose.
+                        nullable: true
                         type: string
                       version:
                         description: The version that the plugin gives itself.
@@ -1040,6 +1268,14 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                  filesManifest:
+                    description: The digest of the OCI manifest to which the files' reference resolved.
+                    nullable: true
+                    type: string
+                  filesTag:
+                    description: The tag that the files' `semver` chose.
+                    nullable: true
+                    type: string
                   manifest:
                     description: The digest of the OCI manifest to which the image reference resolved.
                     nullable: true
@@ -1074,19 +1310,77 @@ spec:
                         required:
                         - path
                         type: object
+                      files:
+                        description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                        nullable: true
+                        properties:
+                          inline:
+                            additionalProperties:
+                              maxLength: 16384
+                              type: string
+                            description: |-
+                              The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                              a file of the same path.
+                            maxProperties: 16
+                            type: object
+                          oci:
+                            description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                            nullable: true
+                            properties:
+                              image:
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              pollInterval:
+                                description: |-
+                                  How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                  unset, the host resolves the tag once for each change of the spec.
+                                nullable: true
+                                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                type: string
+                              publicKeys:
+                                description: Require a cosign signature by one of these PEM public keys.
+                                items:
+                                  type: string
+                                type: array
+                              pullSecretRef:
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              semver:
+                                description: |-
+                                  Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                  host moves to a lower version only when `image` or `semver` changes.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
+                                type: string
+                            required:
+                            - image
+                            type: object
+                        type: object
                       oci:
                         description: An artifact in an OCI registry.
                         nullable: true
                         properties:
                           image:
-                            description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                             maxLength: 1024
                             minLength: 1
                             type: string
                           pollInterval:
                             description: |-
-                              How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                              of the spec.
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
                             nullable: true
                             pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
@@ -1107,11 +1401,21 @@ spec:
                             required:
                             - name
                             type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
                         required:
                         - image
                         type: object
                       sha256:
-                        description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                        description: |-
+                          If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                          `files`.
                         nullable: true
                         pattern: ^[0-9a-f]{64}$
                         type: string
@@ -1120,7 +1424,7 @@ spec:
                     - message: set exactly one of oci, configMap and file
                       rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                   resolvedFor:
-                    description: The generation of the spec for which the image reference was resolved.
+                    description: The generation of the spec for which the references were resolved.
                     format: int64
                     nullable: true
                     type: integer
@@ -1129,6 +1433,10 @@ spec:
                     type: string
                   sha256:
                     description: The module's digest.
+                    type: string
+                  tag:
+                    description: The tag that the module's `semver` chose.
+                    nullable: true
                     type: string
                   version:
                     description: The version that the plugin gives itself.
@@ -1153,6 +1461,14 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     ended:
                       description: When the rollout ended.
+                      nullable: true
+                      type: string
+                    filesManifest:
+                      description: The digest of the OCI manifest to which the files' reference resolved.
+                      nullable: true
+                      type: string
+                    filesTag:
+                      description: The tag that the files' `semver` chose.
                       nullable: true
                       type: string
                     manifest:
@@ -1201,19 +1517,77 @@ spec:
                           required:
                           - path
                           type: object
+                        files:
+                          description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                          nullable: true
+                          properties:
+                            inline:
+                              additionalProperties:
+                                maxLength: 16384
+                                type: string
+                              description: |-
+                                The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                                a file of the same path.
+                              maxProperties: 16
+                              type: object
+                            oci:
+                              description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                              nullable: true
+                              properties:
+                                image:
+                                  description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                  maxLength: 1024
+                                  minLength: 1
+                                  type: string
+                                pollInterval:
+                                  description: |-
+                                    How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                    unset, the host resolves the tag once for each change of the spec.
+                                  nullable: true
+                                  pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                  type: string
+                                publicKeys:
+                                  description: Require a cosign signature by one of these PEM public keys.
+                                  items:
+                                    type: string
+                                  type: array
+                                pullSecretRef:
+                                  description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                  nullable: true
+                                  properties:
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                semver:
+                                  description: |-
+                                    Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                    host moves to a lower version only when `image` or `semver` changes.
+                                  maxLength: 512
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
+                              required:
+                              - image
+                              type: object
+                          type: object
                         oci:
                           description: An artifact in an OCI registry.
                           nullable: true
                           properties:
                             image:
-                              description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                              description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                               maxLength: 1024
                               minLength: 1
                               type: string
                             pollInterval:
                               description: |-
-                                How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                                of the spec.
+                                How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                unset, the host resolves the tag once for each change of the spec.
                               nullable: true
                               pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                               type: string
@@ -1234,11 +1608,21 @@ spec:
                               required:
                               - name
                               type: object
+                            semver:
+                              description: |-
+                                Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                host moves to a lower version only when `image` or `semver` changes.
+                              maxLength: 512
+                              minLength: 1
+                              nullable: true
+                              type: string
                           required:
                           - image
                           type: object
                         sha256:
-                          description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                          description: |-
+                            If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                            `files`.
                           nullable: true
                           pattern: ^[0-9a-f]{64}$
                           type: string
@@ -1253,7 +1637,7 @@ spec:
                       nullable: true
                       type: string
                     resolvedFor:
-                      description: The generation of the spec for which the image reference was resolved.
+                      description: The generation of the spec for which the references were resolved.
                       format: int64
                       nullable: true
                       type: integer
@@ -1265,6 +1649,10 @@ spec:
                       type: string
                     started:
                       description: When the host first saw the revision.
+                      nullable: true
+                      type: string
+                    tag:
+                      description: The tag that the module's `semver` chose.
                       nullable: true
                       type: string
                     version:
@@ -1340,6 +1728,14 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                  filesManifest:
+                    description: The digest of the OCI manifest to which the files' reference resolved.
+                    nullable: true
+                    type: string
+                  filesTag:
+                    description: The tag that the files' `semver` chose.
+                    nullable: true
+                    type: string
                   manifest:
                     description: The digest of the OCI manifest to which the image reference resolved.
                     nullable: true
@@ -1374,19 +1770,77 @@ spec:
                         required:
                         - path
                         type: object
+                      files:
+                        description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                        nullable: true
+                        properties:
+                          inline:
+                            additionalProperties:
+                              maxLength: 16384
+                              type: string
+                            description: |-
+                              The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                              a file of the same path.
+                            maxProperties: 16
+                            type: object
+                          oci:
+                            description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                            nullable: true
+                            properties:
+                              image:
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              pollInterval:
+                                description: |-
+                                  How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                  unset, the host resolves the tag once for each change of the spec.
+                                nullable: true
+                                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                type: string
+                              publicKeys:
+                                description: Require a cosign signature by one of these PEM public keys.
+                                items:
+                                  type: string
+                                type: array
+                              pullSecretRef:
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              semver:
+                                description: |-
+                                  Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                  host moves to a lower version only when `image` or `semver` changes.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
+                                type: string
+                            required:
+                            - image
+                            type: object
+                        type: object
                       oci:
                         description: An artifact in an OCI registry.
                         nullable: true
                         properties:
                           image:
-                            description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                             maxLength: 1024
                             minLength: 1
                             type: string
                           pollInterval:
                             description: |-
-                              How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                              of the spec.
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
                             nullable: true
                             pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
@@ -1407,11 +1861,21 @@ spec:
                             required:
                             - name
                             type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
                         required:
                         - image
                         type: object
                       sha256:
-                        description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                        description: |-
+                          If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                          `files`.
                         nullable: true
                         pattern: ^[0-9a-f]{64}$
                         type: string
@@ -1420,7 +1884,7 @@ spec:
                     - message: set exactly one of oci, configMap and file
                       rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                   resolvedFor:
-                    description: The generation of the spec for which the image reference was resolved.
+                    description: The generation of the spec for which the references were resolved.
                     format: int64
                     nullable: true
                     type: integer
@@ -1429,6 +1893,10 @@ spec:
                     type: string
                   sha256:
                     description: The module's digest.
+                    type: string
+                  tag:
+                    description: The tag that the module's `semver` chose.
+                    nullable: true
                     type: string
                   version:
                     description: The version that the plugin gives itself.
@@ -2065,19 +2533,77 @@ spec:
                     required:
                     - path
                     type: object
+                  files:
+                    description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                    nullable: true
+                    properties:
+                      inline:
+                        additionalProperties:
+                          maxLength: 16384
+                          type: string
+                        description: |-
+                          The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                          a file of the same path.
+                        maxProperties: 16
+                        type: object
+                      oci:
+                        description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                        nullable: true
+                        properties:
+                          image:
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          pollInterval:
+                            description: |-
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
+                            nullable: true
+                            pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                            type: string
+                          publicKeys:
+                            description: Require a cosign signature by one of these PEM public keys.
+                            items:
+                              type: string
+                            type: array
+                          pullSecretRef:
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        required:
+                        - image
+                        type: object
+                    type: object
                   oci:
                     description: An artifact in an OCI registry.
                     nullable: true
                     properties:
                       image:
-                        description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                        description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                         maxLength: 1024
                         minLength: 1
                         type: string
                       pollInterval:
                         description: |-
-                          How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                          of the spec.
+                          How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                          unset, the host resolves the tag once for each change of the spec.
                         nullable: true
                         pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                         type: string
@@ -2098,11 +2624,21 @@ spec:
                         required:
                         - name
                         type: object
+                      semver:
+                        description: |-
+                          Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                          host moves to a lower version only when `image` or `semver` changes.
+                        maxLength: 512
+                        minLength: 1
+                        nullable: true
+                        type: string
                     required:
                     - image
                     type: object
                   sha256:
-                    description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                    description: |-
+                      If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                      `files`.
                     nullable: true
                     pattern: ^[0-9a-f]{64}$
                     type: string
@@ -2275,6 +2811,14 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                  filesManifest:
+                    description: The digest of the OCI manifest to which the files' reference resolved.
+                    nullable: true
+                    type: string
+                  filesTag:
+                    description: The tag that the files' `semver` chose.
+                    nullable: true
+                    type: string
                   manifest:
                     description: The digest of the OCI manifest to which the image reference resolved.
                     nullable: true
@@ -2309,19 +2853,77 @@ spec:
                         required:
                         - path
                         type: object
+                      files:
+                        description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                        nullable: true
+                        properties:
+                          inline:
+                            additionalProperties:
+                              maxLength: 16384
+                              type: string
+                            description: |-
+                              The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                              a file of the same path.
+                            maxProperties: 16
+                            type: object
+                          oci:
+                            description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                            nullable: true
+                            properties:
+                              image:
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              pollInterval:
+                                description: |-
+                                  How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                  unset, the host resolves the tag once for each change of the spec.
+                                nullable: true
+                                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                type: string
+                              publicKeys:
+                                description: Require a cosign signature by one of these PEM public keys.
+                                items:
+                                  type: string
+                                type: array
+                              pullSecretRef:
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              semver:
+                                description: |-
+                                  Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                  host moves to a lower version only when `image` or `semver` changes.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
+                                type: string
+                            required:
+                            - image
+                            type: object
+                        type: object
                       oci:
                         description: An artifact in an OCI registry.
                         nullable: true
                         properties:
                           image:
-                            description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                             maxLength: 1024
                             minLength: 1
                             type: string
                           pollInterval:
                             description: |-
-                              How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                              of the spec.
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
                             nullable: true
                             pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
@@ -2342,11 +2944,21 @@ spec:
                             required:
                             - name
                             type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
                         required:
                         - image
                         type: object
                       sha256:
-                        description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                        description: |-
+                          If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                          `files`.
                         nullable: true
                         pattern: ^[0-9a-f]{64}$
                         type: string
@@ -2355,7 +2967,7 @@ spec:
                     - message: set exactly one of oci, configMap and file
                       rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                   resolvedFor:
-                    description: The generation of the spec for which the image reference was resolved.
+                    description: The generation of the spec for which the references were resolved.
                     format: int64
                     nullable: true
                     type: integer
@@ -2364,6 +2976,10 @@ spec:
                     type: string
                   sha256:
                     description: The module's digest.
+                    type: string
+                  tag:
+                    description: The tag that the module's `semver` chose.
+                    nullable: true
                     type: string
                   version:
                     description: The version that the plugin gives itself.
@@ -2415,6 +3031,14 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                  filesManifest:
+                    description: The digest of the OCI manifest to which the files' reference resolved.
+                    nullable: true
+                    type: string
+                  filesTag:
+                    description: The tag that the files' `semver` chose.
+                    nullable: true
+                    type: string
                   manifest:
                     description: The digest of the OCI manifest to which the image reference resolved.
                     nullable: true
@@ -2449,19 +3073,77 @@ spec:
                         required:
                         - path
                         type: object
+                      files:
+                        description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                        nullable: true
+                        properties:
+                          inline:
+                            additionalProperties:
+                              maxLength: 16384
+                              type: string
+                            description: |-
+                              The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                              a file of the same path.
+                            maxProperties: 16
+                            type: object
+                          oci:
+                            description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                            nullable: true
+                            properties:
+                              image:
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              pollInterval:
+                                description: |-
+                                  How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                  unset, the host resolves the tag once for each change of the spec.
+                                nullable: true
+                                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                type: string
+                              publicKeys:
+                                description: Require a cosign signature by one of these PEM public keys.
+                                items:
+                                  type: string
+                                type: array
+                              pullSecretRef:
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              semver:
+                                description: |-
+                                  Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                  host moves to a lower version only when `image` or `semver` changes.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
+                                type: string
+                            required:
+                            - image
+                            type: object
+                        type: object
                       oci:
                         description: An artifact in an OCI registry.
                         nullable: true
                         properties:
                           image:
-                            description: A reference by tag or by digest, such as registry.example/webapp:stable.
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
                             maxLength: 1024
                             minLength: 1
                             type: string
                           pollInterval:
                             description: |-
-                              How often the host checks the tag for a new module. If unset, the host resolves the tag once for each change
-                              of the spec.
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
                             nullable: true
                             pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                             type: string
@@ -2482,11 +3164,21 @@ spec:
                             required:
                             - name
                             type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
                         required:
                         - image
                         type: object
                       sha256:
-                        description: If set, the host refuses a module that does not have this SHA-256 after unzipping.
+                        description: |-
+                          If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                          `files`.
                         nullable: true
                         pattern: ^[0-9a-f]{64}$
                         type: string
@@ -2495,7 +3187,7 @@ spec:
                     - message: set exactly one of oci, configMap and file
                       rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
                   resolvedFor:
-                    description: The generation of the spec for which the image reference was resolved.
+                    description: The generation of the spec for which the references were resolved.
                     format: int64
                     nullable: true
                     type: integer
@@ -2504,6 +3196,10 @@ spec:
                     type: string
                   sha256:
                     description: The module's digest.
+                    type: string
+                  tag:
+                    description: The tag that the module's `semver` chose.
+                    nullable: true
                     type: string
                   version:
                     description: The version that the plugin gives itself.

@@ -2,13 +2,17 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use oarlock_core::{api::OciSource, guest::PluginType};
+use oarlock_core::{
+    api::{FilesSource, OciSource, PluginSource},
+    guest::PluginType,
+    model::Managed,
+};
 use oarlock_disk::DiskCache;
 use oarlock_kube::Api;
 use oarlock_manifests::module;
-use oarlock_modules::{Registries, Sources};
+use oarlock_modules::{Pick, Picks, Registries, Sources, with_files};
 use oarlock_sandbox::{Plugin, Runtime};
 
 use crate::cli::output::spinner;
@@ -48,12 +52,32 @@ pub struct Global {
     cache_dir: Option<PathBuf>,
 }
 
-/// The plugin that a PLUGIN argument names, compiled, with the bytes of its module.
+/// The plugin that a command is given, compiled.
 pub struct Opened {
     pub plugin: Arc<Plugin>,
+    /// The module that PLUGIN names, without the `files` of [`Given::Argument`].
     pub module: Vec<u8>,
-    /// The OCI reference, if the module came from a registry.
-    pub image: Option<String>,
+    pub given: Given,
+}
+
+/// How a command was given its plugin.
+pub enum Given {
+    Argument {
+        /// The module's place in a registry, if it has one, and the digest of its manifest there.
+        image: Option<(OciSource, String)>,
+        /// What the host is to pack with the module.
+        files: Option<FilesSource>,
+    },
+    /// It is the one that a spec names already.
+    Spec,
+}
+
+/// The artifact that an argument names, if it starts with oci://.
+pub fn oci_source(argument: &str) -> Option<OciSource> {
+    Some(OciSource {
+        image: argument.strip_prefix("oci://")?.to_owned(),
+        ..OciSource::default()
+    })
 }
 
 impl Global {
@@ -126,35 +150,126 @@ impl Global {
 
     /// Reads or pulls a PLUGIN argument.
     pub async fn read_module(&self, argument: &str) -> Result<Vec<u8>> {
-        let Some(image) = argument.strip_prefix("oci://") else {
-            return module::read(argument.as_ref());
+        match oci_source(argument) {
+            Some(oci) => Ok(self.pull_module(&oci).await?.0),
+            None => module::read(argument.as_ref()),
+        }
+    }
+
+    /// Returns the module, and the digest of its manifest.
+    async fn pull_module(&self, oci: &OciSource) -> Result<(Vec<u8>, String)> {
+        let repository = self.registries()?.open(oci, None)?;
+        let pulled = repository.pull(&Pick::default(), &self.cache()).await?;
+        Ok((pulled.bytes, pulled.artifact.manifest))
+    }
+
+    /// Pulls a gzipped archive, such as a chart.
+    pub async fn pull_files(&self, oci: &OciSource) -> Result<Vec<u8>> {
+        let repository = self.registries()?.open(oci, None)?;
+        Ok(repository.pull_files(&Pick::default()).await?.bytes)
+    }
+
+    /// Compiles a module, packed with these files as the host would pack it.
+    async fn compile(&self, module: &[u8], files: Option<&FilesSource>) -> Result<Arc<Plugin>> {
+        let runtime = Runtime::new(self.cache())?;
+        let Some(files) = files else {
+            return runtime.load(module).await;
         };
-        let source = OciSource {
-            image: image.to_owned(),
-            ..OciSource::default()
-        };
-        let repository = self.registries()?.open(&source, None)?;
-        Ok(repository.pull(None, &self.cache()).await?.module)
+        let mut archive = None;
+        if let Some(oci) = &files.oci {
+            let pulled = self.pull_files(oci).await;
+            archive = Some(pulled.with_context(|| format!("the files of {}", oci.image))?);
+        }
+        let packed = with_files(module.to_vec(), files, archive).await?;
+        runtime.load(&packed).await
     }
 
     /// Reads or pulls a PLUGIN argument and compiles it. Fails if it is not of `plugin_type`, when
     /// that is given.
     pub async fn open(&self, argument: &str, plugin_type: Option<PluginType>) -> Result<Opened> {
+        let opened = self.open_with(argument, oci_source(argument), None).await?;
+        if let Some(plugin_type) = plugin_type {
+            let required = opened.plugin.require(plugin_type);
+            required.with_context(|| format!("{argument} cannot be loaded"))?;
+        }
+        Ok(opened)
+    }
+
+    /// Like [`Self::open`], and packs the module with `files`. It is pulled from `oci`, if that is given.
+    pub async fn open_with(
+        &self,
+        argument: &str,
+        oci: Option<OciSource>,
+        files: Option<FilesSource>,
+    ) -> Result<Opened> {
         let _spinner = spinner(&format!("loading {argument}"));
-        let image = argument.strip_prefix("oci://").map(str::to_owned);
         let open = async {
-            let module = self.read_module(argument).await?;
-            let plugin = Runtime::new(self.cache())?.load(&module).await?;
-            if let Some(plugin_type) = plugin_type {
-                plugin.require(plugin_type)?;
-            }
+            let (module, image) = match oci {
+                Some(oci) => {
+                    let (module, manifest) = self.pull_module(&oci).await?;
+                    (module, Some((oci, manifest)))
+                }
+                None => (module::read(argument.as_ref())?, None),
+            };
             anyhow::Ok(Opened {
-                plugin,
+                plugin: self.compile(&module, files.as_ref()).await?,
                 module,
-                image,
+                given: Given::Argument { image, files },
             })
         };
         open.await
             .with_context(|| format!("{argument} cannot be loaded"))
+    }
+
+    /// Opens the plugin that a resource's spec asks for. That is the latest one that the host has found for the spec's
+    /// source, which needs no access to a registry.
+    pub async fn open_stored(&self, api: &Api, resource: &Managed) -> Result<Opened> {
+        let source = resource.plugin().context("its spec.plugin is invalid")?;
+        let _spinner = spinner(&format!("loading {source}"));
+        let sources = self.sources(api)?;
+        let latest = resource.candidate().or(resource.current());
+        let open = async {
+            let module = match latest.filter(|it| it.plugin == source) {
+                Some(record) => sources.recall(record).await?,
+                None => {
+                    sources
+                        .fetch(&source, &Picks::default(), async {})
+                        .await?
+                        .module
+                }
+            };
+            anyhow::Ok(Opened {
+                plugin: self.compile(&module, None).await?,
+                module,
+                given: Given::Spec,
+            })
+        };
+        open.await
+            .with_context(|| format!("{source} cannot be loaded"))
+    }
+
+    /// Like [`Self::open_stored`], with no cluster, and so only for a module in a registry.
+    pub async fn open_published(&self, source: &PluginSource) -> Result<Opened> {
+        let open = async {
+            let oci = source.oci.as_ref();
+            let oci = oci.context("it is not in a registry, so name the module as PLUGIN")?;
+            let (module, _) = self.pull_module(oci).await?;
+            let plugin = self.compile(&module, source.files.as_ref()).await?;
+            let digest = plugin.digest.to_string();
+            ensure!(
+                source
+                    .sha256
+                    .as_ref()
+                    .is_none_or(|pinned| *pinned == digest),
+                "its sha256 is {digest}, which is not that of spec.plugin.sha256"
+            );
+            Ok(Opened {
+                plugin,
+                module,
+                given: Given::Spec,
+            })
+        };
+        open.await
+            .with_context(|| format!("{source} cannot be loaded"))
     }
 }

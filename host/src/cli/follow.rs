@@ -48,9 +48,9 @@ impl Target {
         let mut waiting = None;
         let started = Instant::now();
         while let Some(resource) = self.get(api).await? {
-            let interval = resource
-                .plugin()
-                .and_then(|source| source.oci?.poll_interval);
+            let source = resource.plugin().unwrap_or_default();
+            let intervals = source.artifacts().filter_map(|oci| oci.polled_every());
+            let interval = intervals.max_by_key(|interval| interval.0);
             let is_seen = resource
                 .current()
                 .into_iter()
@@ -59,7 +59,10 @@ impl Target {
             // A standby may have to take over first.
             let is_poll_expected = interval
                 .is_some_and(|interval| started.elapsed() < interval.0 + timers().lease * 2);
-            if is_seen || !resource.is_observed() || !is_poll_expected {
+            let has_failed = resource
+                .obstacle()
+                .is_some_and(|it| it.reason == "SourceFailed");
+            if is_seen || has_failed || !resource.is_observed() || !is_poll_expected {
                 break;
             }
             waiting.get_or_insert_with(|| spinner("waiting for the host to poll the tag"));

@@ -9,7 +9,10 @@ use std::{
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use oarlock_core::model::{LogLine, text};
-use oarlock_manifests::{files::documents_to_yaml, install::Access};
+use oarlock_manifests::{
+    files::{documents_to_yaml, to_compact_yaml},
+    install::Access,
+};
 use serde_json::{Value, json};
 use similar::TextDiff;
 
@@ -129,6 +132,15 @@ impl Output {
                 yaml.strip_suffix('\n').unwrap_or(&yaml).into()
             }
         }
+    }
+
+    /// Like [`Self::objects`], but YAML takes as few lines as it can.
+    pub fn compact_objects(&self, objects: &[Value]) {
+        if matches!(self.output, Some(Format::Json)) {
+            return self.objects(objects);
+        }
+        let yaml = Vec::from_iter(objects.iter().map(to_compact_yaml)).join("---\n");
+        say!("{}", yaml.strip_suffix('\n').unwrap_or(&yaml));
     }
 
     pub fn objects(&self, objects: &[Value]) {

@@ -9,12 +9,12 @@ use std::{
 };
 
 use oarlock_core::{
-    api::{Condition, PluginSource, RevisionRecord, check_config_size},
+    api::{Condition, OciSource, PluginSource, RevisionRecord, check_config_size},
     guest::PluginType,
     model::Problem,
 };
 use oarlock_engine::Revision;
-use oarlock_modules::{Fetched, copies};
+use oarlock_modules::{Artifact, Fetched, Origin, Pick, Picks, copies};
 use oarlock_sandbox::compiler::Interrupted;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
@@ -77,6 +77,8 @@ struct FollowedSpec {
     generation: Option<i64>,
     source: PluginSource,
     config: Arc<Map<String, Value>>,
+    /// What the status last said that this spec has been resolved to.
+    recorded: Option<Origin>,
 }
 
 /// Holds the revisions of one controller or policy, loaded or still loading, and wakes its task when a load ends.
@@ -87,6 +89,8 @@ pub struct RevisionLoader {
     /// The spec that is being loaded and watched for a new module. Its generation alone does not
     /// identify it, since the same number can be used again after a restore of etcd.
     followed: Option<(FollowedSpec, LoadTask)>,
+    /// Keeps each of the spec's ranges from going below what the status records.
+    floors: Arc<Mutex<Picks>>,
     /// The revisions that the status records, by id.
     recalled: HashMap<String, LoadTask>,
 }
@@ -98,6 +102,7 @@ impl RevisionLoader {
             plugin_type,
             wake,
             followed: None,
+            floors: Arc::default(),
             recalled: HashMap::new(),
         }
     }
@@ -111,20 +116,35 @@ impl RevisionLoader {
         generation: Option<i64>,
         stored: &[&RevisionRecord],
     ) -> Load {
-        let is_followed = |(spec, _): &(FollowedSpec, LoadTask)| {
-            spec.generation == generation && spec.source == *source && *spec.config == *config
-        };
-        if !self.followed.as_ref().is_some_and(is_followed) {
+        *self.floors.lock() = Picks::not_below(source, stored.first().copied());
+        let resolved = stored.iter().find(|record| {
+            let is_same_spec = record.resolved_for == generation && record.plugin == *source;
+            is_same_spec && Origin::of(record) != Origin::default()
+        });
+        let recorded = resolved.map(|record| Origin::of(record));
+        let is_followed = self.followed.as_mut().is_some_and(|(spec, job)| {
+            // The leader may see a push before a standby does. The standby must then drop the module that it has, or
+            // it would roll that out again if it took over.
+            let before = std::mem::replace(&mut spec.recorded, recorded.clone());
+            let loaded = job
+                .load
+                .lock()
+                .loaded
+                .as_ref()
+                .map(|(_, it)| Origin::of(it));
+            let is_overtaken = recorded.is_some() && recorded != before && recorded != loaded;
+            let is_same_spec =
+                spec.generation == generation && spec.source == *source && *spec.config == *config;
+            is_same_spec && !is_overtaken
+        });
+        if !is_followed {
             let config = Arc::new(config.clone());
             let loader = self.loader(source, &config, generation);
-            let resolved = stored.iter().find(|record| {
-                let is_same_spec = record.resolved_for == generation && record.plugin == *source;
-                is_same_spec && record.manifest.is_some()
-            });
             let spec = FollowedSpec {
                 generation,
                 source: source.clone(),
                 config,
+                recorded,
             };
             let resolved = resolved.map(|record| (*record).clone());
             let known = stored.iter().map(|record| &*record.config);
@@ -197,6 +217,7 @@ impl RevisionLoader {
             source: source.clone(),
             config: config.clone(),
             generation,
+            floors: self.floors.clone(),
             load: Arc::default(),
         }
     }
@@ -217,6 +238,10 @@ fn next_check() -> Instant {
     *FIRST + CHECK_EVERY * (checks_so_far + 1)
 }
 
+fn poll_interval(oci: &OciSource) -> Option<Duration> {
+    oci.polled_every().map(|period| period.0.max(CHECK_EVERY))
+}
+
 struct LoadJob {
     host: Arc<HostContext>,
     plugin_type: PluginType,
@@ -224,35 +249,44 @@ struct LoadJob {
     source: PluginSource,
     config: Arc<Map<String, Value>>,
     generation: Option<i64>,
+    floors: Arc<Mutex<Picks>>,
     load: Arc<Mutex<Load>>,
 }
 
 impl LoadJob {
     /// Loads the spec's revision, and loads it again whenever its source changes. `resolved` is the
-    /// record that an earlier host stored for this same spec. With it, the tag is not resolved
-    /// again.
-    async fn follow(self, resolved: Option<RevisionRecord>) {
+    /// record that a leader has stored for this same spec. With it, no tag is resolved again until its
+    /// next poll.
+    async fn follow(self, mut resolved: Option<RevisionRecord>) {
         let sources = &self.host.sources;
-        let mut known = match &resolved {
-            Some(record) => sources.recall(record).await.ok().map(|module| Fetched {
-                module,
-                manifest: record.manifest.clone(),
-            }),
-            None => None,
-        };
-
+        // What was last fetched.
+        let mut origin = Origin::default();
         let mut failures = 0;
         loop {
-            let stamp = sources.stamp(&self.source);
-            let permit = self.module_permit().await;
-            let fetched = match known.take() {
-                Some(known) => Ok(known),
-                None => sources.fetch(&self.source, None).await,
+            let mut stamp = sources.stamp(&self.source);
+            let mut permit = None;
+            let recalled = match resolved.take() {
+                Some(record) => self.recall_module(&record, &mut permit).await.ok(),
+                None => None,
             };
-            let manifest = fetched
-                .as_ref()
-                .ok()
-                .and_then(|fetched| fetched.manifest.clone());
+            let fetched = match recalled {
+                Some(recalled) => {
+                    // A file or a ConfigMap may have changed since the record was stored, so it is read next.
+                    if !self.is_copy() {
+                        stamp = None;
+                    }
+                    Ok(recalled)
+                }
+                None => {
+                    permit = None;
+                    let take_permit = async { permit = self.module_permit().await };
+                    let picks = self.picks(&origin);
+                    sources.fetch(&self.source, &picks, take_permit).await
+                }
+            };
+            if let Ok(fetched) = &fetched {
+                origin = fetched.origin.clone();
+            }
             let result = match fetched {
                 Ok(fetched) => self.build(fetched).await,
                 Err(error) => {
@@ -273,18 +307,28 @@ impl LoadJob {
                 )
             });
             failures = if retries { failures + 1 } else { 0 };
-            self.until_changed(stamp, manifest, retry).await;
+            self.until_changed(stamp, &origin, retry).await;
+        }
+    }
+
+    /// What the next fetch is to pull. An artifact that is not polled stays as it was `last` fetched.
+    fn picks(&self, last: &Origin) -> Picks {
+        let floors = self.floors.lock().clone();
+        let pick = |oci: Option<&OciSource>, last: &Option<Artifact>, newest: Pick| {
+            let is_polled = oci.is_some_and(|it| it.polled_every().is_some());
+            let fixed = last.clone().filter(|_| !is_polled);
+            fixed.map_or(newest, Pick::Exactly)
+        };
+        Picks {
+            module: pick(self.source.oci.as_ref(), &last.module, floors.module),
+            files: pick(self.source.files_oci(), &last.files, floors.files),
         }
     }
 
     /// After a failed fetch, loads the module from the disk cache or the host's copy. That is allowed
     /// only if the spec pins its digest and asks for no signature check.
     async fn fall_back_to_kept_module(&self) {
-        let unsigned = self
-            .source
-            .oci
-            .as_ref()
-            .is_none_or(|oci| oci.public_keys.is_empty());
+        let unsigned = self.source.artifacts().all(|it| it.public_keys.is_empty());
         if let Some(sha256) = &self.source.sha256
             && unsigned
             && self.load.lock().loaded.is_none()
@@ -293,7 +337,7 @@ impl LoadJob {
             let loaded = self
                 .build(Fetched {
                     module,
-                    manifest: None,
+                    origin: Origin::default(),
                 })
                 .await
                 .ok();
@@ -302,50 +346,51 @@ impl LoadJob {
     }
 
     /// Waits until the source may hold another module, or until `retry` has passed.
-    async fn until_changed(
-        &self,
-        stamp: Option<u64>,
-        manifest: Option<String>,
-        retry: Option<Duration>,
-    ) {
-        let sources = &self.host.sources;
-        let started = Instant::now();
-        let Some(oci) = &self.source.oci else {
-            while sources.stamp(&self.source) == stamp
-                && retry.is_none_or(|retry| started.elapsed() < retry)
-            {
+    async fn until_changed(&self, stamp: Option<u64>, last: &Origin, retry: Option<Duration>) {
+        let source = &self.source;
+        let stamp_changes = async {
+            if source.oci.is_some() {
+                return std::future::pending().await;
+            }
+            while self.host.sources.stamp(source) == stamp {
                 tokio::time::sleep_until(next_check()).await;
             }
-            return;
         };
-
-        let poll_interval = oci.poll_interval.map(|period| period.0.max(CHECK_EVERY));
-        match (retry, poll_interval) {
-            (Some(retry), poll) => {
-                tokio::time::sleep(poll.map_or(retry, |poll| poll.min(retry))).await
+        let artifacts_may_change = async {
+            if let Some(retry) = retry {
+                let polls = source.artifacts().filter_map(poll_interval);
+                return tokio::time::sleep(polls.fold(retry, Duration::min)).await;
             }
-            (None, None) => std::future::pending().await,
-            (None, Some(poll)) => loop {
-                tokio::time::sleep(poll).await;
-                if sources.resolve(oci).await.ok() != manifest {
-                    return;
-                }
-            },
+            tokio::select! {
+                () = self.until_moved(source.oci.as_ref(), &last.module) => {}
+                () = self.until_moved(source.files_oci(), &last.files) => {}
+            }
+        };
+        tokio::select! {
+            () = stamp_changes => {}
+            () = artifacts_may_change => {}
+        }
+    }
+
+    /// Polls a registry until it fails, or has another artifact than the `last`. Never returns if `oci` is not polled.
+    async fn until_moved(&self, oci: Option<&OciSource>, last: &Option<Artifact>) {
+        let Some((oci, interval)) = oci.zip(oci.and_then(poll_interval)) else {
+            return std::future::pending().await;
+        };
+        loop {
+            tokio::time::sleep(interval).await;
+            if self.host.sources.resolve(oci, None).await.ok() != *last {
+                return;
+            }
         }
     }
 
     /// Loads a recorded revision, and retries for as long as the failure may be temporary.
     async fn recall(self, record: RevisionRecord) {
         for failures in 0.. {
-            let permit = self.module_permit().await;
-            let result = match self.host.sources.recall(&record).await {
-                Ok(module) => {
-                    self.build(Fetched {
-                        module,
-                        manifest: record.manifest.clone(),
-                    })
-                    .await
-                }
+            let mut permit = None;
+            let result = match self.recall_module(&record, &mut permit).await {
+                Ok(fetched) => self.build(fetched).await,
                 Err(error) => {
                     let what = format!(
                         "no longer gives the revision {}, whose parents are left untouched",
@@ -363,17 +408,48 @@ impl LoadJob {
         }
     }
 
-    /// Waits for a permit if the source is a module that is stored in parts, which is a pack or a large module. Any
-    /// other source needs none: a small module must not wait while those are compiled, and a slow registry must not
-    /// hold a permit.
+    /// Returns the module of a recorded revision. `permit` gets the permit that the caller must hold while it loads
+    /// that, if one is needed.
+    async fn recall_module<'a>(
+        &'a self,
+        record: &RevisionRecord,
+        permit: &mut Option<SemaphorePermit<'a>>,
+    ) -> anyhow::Result<Fetched> {
+        let sources = &self.host.sources;
+        if self.is_copy() || self.source.files.is_some() {
+            *permit = self.host.module_permits.acquire().await.ok();
+        }
+        let module = match sources.kept(&record.sha256).await {
+            Some(module) => module,
+            None => {
+                if self.source.artifacts().next().is_some() {
+                    *permit = None;
+                }
+                sources.fetch_again(record).await?
+            }
+        };
+        let origin = Origin::of(record);
+        Ok(Fetched { module, origin })
+    }
+
+    /// Whether the source is a module that is stored in parts, which is a pack or a large module. It never changes.
+    fn is_copy(&self) -> bool {
+        let map = self.source.config_map.as_ref();
+        map.and_then(copies::named_by).is_some()
+    }
+
+    /// Waits for a permit if the source is a copy. Any other source needs none: a small module must not wait while
+    /// those are compiled, and a slow registry must not hold a permit.
     async fn module_permit(&self) -> Option<SemaphorePermit<'_>> {
-        copies::named_by(self.source.config_map.as_ref()?)?;
+        if !self.is_copy() {
+            return None;
+        }
         self.host.module_permits.acquire().await.ok()
     }
 
     async fn build(
         &self,
-        Fetched { module, manifest }: Fetched,
+        Fetched { module, origin }: Fetched,
     ) -> Result<(Revision, RevisionRecord), Problem> {
         let plugin = compiled::load(&self.host, &module)
             .await
@@ -386,13 +462,19 @@ impl LoadJob {
 
         let revision = Revision::new(plugin, &self.config)
             .map_err(|error| Problem::stalled("InvalidConfig", error.to_string()))?;
+        let is_resolved = origin != Origin::default();
+        let [(manifest, tag), (files_manifest, files_tag)] = [origin.module, origin.files]
+            .map(|artifact| artifact.map_or((None, None), |it| (Some(it.manifest), it.tag)));
         let record = RevisionRecord {
             revision: revision.id.to_string(),
             sha256: revision.plugin.digest().to_string(),
             version: revision.version(),
             plugin: self.source.clone(),
-            resolved_for: manifest.as_ref().and(self.generation),
+            resolved_for: self.generation.filter(|_| is_resolved),
             manifest,
+            tag,
+            files_manifest,
+            files_tag,
             config: self.config.clone(),
         };
         Ok((revision, record))

@@ -9,13 +9,25 @@ use serde_json::{Map, Value, json};
 
 use crate::files;
 
+/// The cause that a plugin gives for having no description, as `helm.wasm` does while it has no chart.
+#[derive(Debug)]
+pub struct Declined(String);
+
+impl std::fmt::Display for Declined {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Declined {}
+
 pub fn parse(json: &str) -> Result<Description> {
     const MALFORMED: &str = "what its describe returns is malformed";
     let mut fields: Map<String, Value> = serde_json::from_str(json)
         .context("it is not a JSON object")
         .context(MALFORMED)?;
     if let Some(Value::String(cause)) = fields.get("error") {
-        bail!("{}", text::clipped(cause, 4096));
+        bail!(Declined(text::clipped(cause, 4096)));
     }
     parse_crd(&mut fields).context(MALFORMED)?;
     Description::from_fields(fields).context(MALFORMED)

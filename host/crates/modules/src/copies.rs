@@ -166,11 +166,14 @@ pub async fn list_and_prune(api: &Api, namespace: &str, unloaded: Option<&Manage
     Ok(prune(api, &parts, &resources, is_spared).await?)
 }
 
-/// The digests of the modules that a WasmController or WasmPolicy names in its status or pins in its spec.
-fn modules_of(resource: &Managed) -> impl Iterator<Item = String> {
-    let recorded = resource
-        .records()
-        .into_iter()
-        .map(|record| record.sha256.clone());
-    recorded.chain(resource.plugin().and_then(|source| source.sha256))
+/// The digests of the modules that a WasmController or WasmPolicy names in its status or pins in its spec, and of the
+/// copies that are its sources. A source's copy is another module if the host packs it with files.
+fn modules_of(resource: &Managed) -> Vec<String> {
+    let (records, source) = (resource.records(), resource.plugin());
+    let sources = records.iter().map(|record| &record.plugin).chain(&source);
+    let copies = sources.filter_map(|it| named_by(it.config_map.as_ref()?));
+    let recorded = records.iter().map(|record| record.sha256.as_str());
+    let pinned = source.as_ref().and_then(|it| it.sha256.as_deref());
+    let all = recorded.chain(pinned).chain(copies);
+    all.map(str::to_owned).collect()
 }

@@ -1,4 +1,4 @@
-//! Fetches a module from a file, a ConfigMap or a registry.
+//! Fetches a module from a file, a ConfigMap or a registry, and packs it with the files that its source names.
 
 use std::{
     os::unix::fs::MetadataExt,
@@ -9,20 +9,27 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::*;
 use oarlock_core::{
-    api::{ConfigMapSource, OciSource, PluginSource, RevisionRecord},
+    api::{ConfigMapSource, FilesSource, OciSource, PluginSource, RevisionRecord},
     model::{Digest, quick_hash},
 };
 use oarlock_disk::DiskCache;
 use oarlock_kube::{Api, Cache, Resource};
 use oarlock_manifests::{module, pack};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     copies,
-    oci::{Registries, is_sha256_hex},
+    oci::{Registries, Repository, is_sha256_hex},
+    origin::{Artifact, Origin, Pick, Picks},
     parts::config_maps,
-    pull::Fetched,
+    pull::Pulled,
 };
+
+/// A module as it was read from its source, packed with the source's files.
+pub struct Fetched {
+    pub module: Vec<u8>,
+    pub origin: Origin,
+}
 
 /// Everything that is needed to fetch a module from any kind of source.
 #[derive(Clone)]
@@ -45,50 +52,105 @@ fn check_pin(source: &PluginSource, digest: &str) -> Result<()> {
     }
 }
 
+/// Packs a module with the `archive` that was pulled for `source`, and with its inline files. The same inputs give the
+/// same bytes as in `oarlock pack`.
+pub async fn with_files(
+    module: Vec<u8>,
+    source: &FilesSource,
+    archive: Option<Vec<u8>>,
+) -> Result<Vec<u8>> {
+    ensure!(
+        source.inline_size() <= FilesSource::MOST_INLINE_BYTES,
+        "its inline files are larger than 16 KiB in all; publish them as an artifact, or use `oarlock pack`"
+    );
+    let inline = source.inline.clone();
+    let pack = move || {
+        let (code, carried) = pack::split(&module);
+        let mut files = pack::Files::parse(carried)?;
+        if let Some(archive) = archive {
+            files.add_archive(&archive[..]).context("its files")?;
+        }
+        for (path, text) in inline {
+            let added = files.replace(&path, text.into());
+            added.context("its inline files")?;
+        }
+        ensure!(!files.is_empty(), "there is no file to pack");
+        let packed = files.pack(code);
+        module::check_size(packed.len() as u64)?;
+        Ok(packed)
+    };
+    tokio::task::spawn_blocking(pack).await?
+}
+
 impl Sources {
-    /// Fetches the module and checks it against the source's `sha256`, if that is set. If
-    /// `manifest` is given, that digest is pulled in place of the image's tag.
-    pub async fn fetch(&self, source: &PluginSource, manifest: Option<&str>) -> Result<Fetched> {
-        let fetched = match (&source.oci, &source.config_map, &source.file) {
+    /// Fetches the module, packs it with the source's files, and checks it against the source's `sha256`, if that is
+    /// set. `before_module` is awaited once the files have been pulled, and before the module is read.
+    pub async fn fetch(
+        &self,
+        source: &PluginSource,
+        picks: &Picks,
+        before_module: impl Future<Output = ()>,
+    ) -> Result<Fetched> {
+        self.refuse_again(source, picks).await?;
+
+        let mut origin = Origin::default();
+        let mut archive = None;
+        if let Some(oci) = source.files_oci() {
+            let pull = async { self.open(oci).await?.pull_files(&picks.files).await };
+            let Pulled { bytes, artifact } = pull.await.context("its files")?;
+            (archive, origin.files) = (Some(bytes), Some(artifact));
+        }
+
+        before_module.await;
+        let mut module = match (&source.oci, &source.config_map, &source.file) {
             (Some(oci), _, _) => {
-                let repository = self.registries.open(oci, self.pull_secret(oci).await?)?;
-                // An earlier pull of this image may have failed the `sha256` check. If that module would fail
-                // it again, and a HEAD shows that the tag has not moved, fail without another download.
-                let refused = self.registries.refused.lock().get(&oci.image).cloned();
-                if let Some((refused_manifest, digest)) = refused.filter(|_| manifest.is_none())
-                    && let Err(mismatch) = check_pin(source, &digest)
-                    && repository.resolve().await? == refused_manifest
-                {
-                    return Err(mismatch);
-                }
-                repository.pull(manifest, &self.cache).await?
+                let repository = self.open(oci).await?;
+                let pulled = repository.pull(&picks.module, &self.cache).await?;
+                origin.module = Some(pulled.artifact);
+                pulled.bytes
             }
-            (_, Some(map), _) => Fetched {
-                module: self.read_config_map(map).await?,
-                manifest: None,
-            },
+            (_, Some(map), _) => self.read_config_map(map).await?,
             (_, _, Some(file)) => {
                 let path = self.locate(&file.path)?;
-                Fetched {
-                    module: tokio::task::spawn_blocking(move || module::read(&path)).await??,
-                    manifest: None,
-                }
+                tokio::task::spawn_blocking(move || module::read(&path)).await??
             }
             _ => bail!("it names no source"),
         };
-
-        let digest = Digest::of(&fetched.module).to_string();
-        let checked = check_pin(source, &digest);
-        // Remember the mismatch, so that the next fetch of this image can skip the download.
-        if checked.is_err()
-            && let Some((oci, manifest)) = source.oci.as_ref().zip(fetched.manifest.clone())
-        {
-            self.registries
-                .refused
-                .lock()
-                .insert(oci.image.clone(), (manifest, digest));
+        if let Some(files) = &source.files {
+            module = with_files(module, files, archive).await?;
         }
-        checked.map(|()| fetched)
+
+        let digest = Digest::of(&module).to_string();
+        let checked = check_pin(source, &digest);
+        // Remember the mismatch, so that the next fetch from these artifacts can skip the download.
+        if checked.is_err() && source.oci.is_some() {
+            let mut refused = self.registries.refused.lock();
+            refused.insert(json!(source).to_string(), (origin.clone(), digest));
+        }
+        checked.map(|()| Fetched { module, origin })
+    }
+
+    /// Fails, without another download, if an earlier fetch from this source has failed the `sha256` check, and
+    /// the registries show that nothing has moved since.
+    async fn refuse_again(&self, source: &PluginSource, picks: &Picks) -> Result<()> {
+        let key = json!(source).to_string();
+        let Some((origin, digest)) = self.registries.refused.lock().get(&key).cloned() else {
+            return Ok(());
+        };
+        for (oci, pick, refused) in [
+            (source.oci.as_ref(), &picks.module, origin.module),
+            (source.files_oci(), &picks.files, origin.files),
+        ] {
+            let wanted = match (oci, pick) {
+                (None, _) => continue,
+                (_, Pick::Exactly(artifact)) => artifact.clone(),
+                (Some(oci), Pick::Newest { floor }) => self.resolve(oci, floor.as_deref()).await?,
+            };
+            if Some(wanted) != refused {
+                return Ok(());
+            }
+        }
+        check_pin(source, &digest)
     }
 
     /// Stores a module that has loaded in the disk cache, where [`Self::recall`] can find it. A pack's
@@ -143,15 +205,17 @@ impl Sources {
         if let Some(module) = self.kept(&record.sha256).await {
             return Ok(module);
         }
+        self.fetch_again(record).await
+    }
 
+    /// Like [`Self::recall`], but always from the revision's source.
+    pub async fn fetch_again(&self, record: &RevisionRecord) -> Result<Vec<u8>> {
         let source = PluginSource {
             sha256: None,
             ..record.plugin.clone()
         };
-        let module = self
-            .fetch(&source, record.manifest.as_deref())
-            .await?
-            .module;
+        let picks = Picks::exactly(Origin::of(record));
+        let module = self.fetch(&source, &picks, async {}).await?.module;
         ensure!(
             Digest::of(&module).to_string() == record.sha256,
             "it holds another module now"
@@ -178,12 +242,14 @@ impl Sources {
         )))
     }
 
-    /// Asks the registry for the digest of the manifest that the image's reference points to.
-    pub async fn resolve(&self, oci: &OciSource) -> Result<String> {
-        self.registries
-            .open(oci, self.pull_secret(oci).await?)?
-            .resolve()
-            .await
+    /// Asks the registry what the image's reference or range points to. It fails if a range would go below the tag
+    /// `floor`.
+    pub async fn resolve(&self, oci: &OciSource, floor: Option<&str>) -> Result<Artifact> {
+        self.open(oci).await?.resolve(floor).await
+    }
+
+    async fn open(&self, oci: &OciSource) -> Result<Repository> {
+        self.registries.open(oci, self.pull_secret(oci).await?)
     }
 
     /// Resolves `path` below `--plugin-dir`. Refuses a path that leaves that folder, whether by

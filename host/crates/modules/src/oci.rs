@@ -15,12 +15,15 @@ use oarlock_core::{
 use oarlock_manifests::module;
 use oci_spec::distribution::Reference;
 use parking_lot::Mutex;
-use reqwest::{Client, Response, StatusCode};
+use reqwest::{Client, ClientBuilder, Response, StatusCode};
 use serde_json::{Value, json};
 
 use super::{
-    credentials, transport,
+    credentials,
+    origin::{Artifact, Origin},
+    transport,
     transport::{Pauses, Transport},
+    versions::{Range, Version},
 };
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
@@ -33,6 +36,10 @@ const ACCEPTED: [&str; 3] = [
 const LARGEST_MANIFEST: u64 = 4 << 20;
 const MOST_REFERRERS: usize = 50_000;
 const MOST_REFERRER_PAGES: usize = 1000;
+const MOST_TAGS: usize = 200_000;
+const MOST_TAG_PAGES: usize = 4000;
+/// Some registries send all of their tags in one page.
+const LARGEST_TAG_PAGE: u64 = 32 << 20;
 pub(crate) const NOT_THERE: &str = "the registry has no such repository, tag or digest";
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
 pub(crate) const LAYER: &str = "application/wasm";
@@ -47,15 +54,17 @@ pub struct Registries {
     /// Where there is no pull secret, use the Docker credentials of whoever runs the command.
     pub use_docker_config: bool,
     pub pauses: Pauses,
-    /// The images whose module did not match `spec.plugin.sha256`. Each value is the digest of the manifest,
+    /// The sources, as JSON, whose module did not match `spec.plugin.sha256`. Each value is what was pulled,
     /// and then the digest of the module.
-    pub refused: Arc<Mutex<HashMap<String, (String, String)>>>,
+    pub refused: Arc<Mutex<HashMap<String, (Origin, String)>>>,
 }
 
 /// A client for one image reference, with its credentials and the keys that may sign it.
 pub struct Repository {
     transport: Transport,
     pub(crate) image: Reference,
+    /// If it is set, the tag is chosen by it.
+    range: Option<Range>,
     pub(crate) public_keys: Vec<String>,
 }
 
@@ -67,6 +76,11 @@ impl Registries {
         let image: Reference = image.parse().map_err(|error| {
             anyhow!("it is not an OCI reference such as registry.example/name:tag: {error}")
         })?;
+        ensure!(
+            source.semver.is_none() || !source.names_a_version(),
+            "it has a range of versions, so its reference must have no tag and no digest"
+        );
+        let range = source.semver.as_deref().map(Range::parse).transpose()?;
 
         let credential = match docker_config {
             Some(config) => Some(credentials::in_pull_secret(&image, &config)?),
@@ -74,18 +88,22 @@ impl Registries {
             None => None,
         };
 
-        let client = Client::builder()
-            .tls_backend_preconfigured(super::trust::tls_config(&self.authorities)?)
-            .connect_timeout(Duration::from_secs(10))
-            .user_agent(concat!("oarlock/", env!("CARGO_PKG_VERSION")))
-            .build()?;
+        let client = self.client()?.build()?;
         let is_insecure = self.insecure.iter().any(|it| it == image.registry());
         let pauses = self.pauses.clone();
         Ok(Repository {
             transport: Transport::new(client, &image, is_insecure, credential, pauses)?,
             image,
+            range,
             public_keys: source.public_keys.clone(),
         })
+    }
+
+    pub(crate) fn client(&self) -> Result<ClientBuilder> {
+        Ok(Client::builder()
+            .tls_backend_preconfigured(super::trust::tls_config(&self.authorities)?)
+            .connect_timeout(Duration::from_secs(10))
+            .user_agent(concat!("oarlock/", env!("CARGO_PKG_VERSION"))))
     }
 }
 
@@ -105,16 +123,62 @@ impl Repository {
         self.transport.send(request).await
     }
 
-    /// Returns the digest of the manifest that the image's reference points to.
-    pub async fn resolve(&self) -> Result<String> {
+    /// Returns what the image's reference, or its range, points to now. See [`Self::choose`] for `floor`.
+    pub async fn resolve(&self, floor: Option<&str>) -> Result<Artifact> {
+        let (image, tag) = self.choose(floor).await?;
         // Registries that count pulls do not count a HEAD.
-        let reply = self.ask(Method::HEAD, &manifest_path(&self.image)?).await?;
+        let reply = self.ask(Method::HEAD, &manifest_path(&image)?).await?;
         let reply = reply.context(NOT_THERE)?;
-        if let Some(digest) = reply.headers().get("docker-content-digest") {
-            return Ok(digest.to_str()?.into());
+        let manifest = match reply.headers().get("docker-content-digest") {
+            Some(digest) => digest.to_str()?.into(),
+            None => self.manifest(&image).await?.context(NOT_THERE)?.1,
+        };
+        Ok(Artifact { manifest, tag })
+    }
+
+    /// Returns the reference to pull, and its tag if a range has chosen that. Fails if the range would choose a lower
+    /// version than that of the tag `floor`.
+    pub(crate) async fn choose(&self, floor: Option<&str>) -> Result<(Reference, Option<String>)> {
+        let Some(range) = &self.range else {
+            return Ok((self.image.clone(), None));
+        };
+        let tags = self.tags().await?;
+        let versions = tags
+            .iter()
+            .filter_map(|tag| Some((Version::of_tag(tag)?, tag)));
+        let (version, tag) = range.choose(versions)?;
+        if let Some(floor) = floor {
+            ensure!(
+                Version::of_tag(floor).is_none_or(|floor| !version.is_below(&floor)),
+                "the tag {floor} is gone, and the host does not go down to {tag} by itself; push a higher version, or change semver"
+            );
         }
-        let (_, digest) = self.manifest(&self.image).await?.context(NOT_THERE)?;
-        Ok(digest)
+        let (registry, repository) = (self.image.registry(), self.image.repository());
+        let image = Reference::with_tag(registry.into(), repository.into(), tag.clone());
+        Ok((image, Some(tag.clone())))
+    }
+
+    /// The repository's tags, from every page.
+    async fn tags(&self) -> Result<Vec<String>> {
+        let mut tags = Vec::new();
+        let mut path = String::from("tags/list");
+        for _ in 0..MOST_TAG_PAGES {
+            let request = self.transport.request(Method::GET, &path)?;
+            let reply = self.transport.send(request).await?.context(NOT_THERE)?;
+            let next = self.transport.next_page(&reply)?;
+            let page = transport::read(reply, LARGEST_TAG_PAGE).await?;
+            let page: Value =
+                serde_json::from_slice(&page).context("its list of tags is not JSON")?;
+            // The distribution specification allows no longer tag.
+            let listed = items(&page["tags"]).filter_map(Value::as_str);
+            tags.extend(listed.filter(|tag| tag.len() <= 128).map(str::to_owned));
+            ensure!(tags.len() <= MOST_TAGS, "it has more than {MOST_TAGS} tags");
+            match next {
+                Some(next) => path = next.into(),
+                None => return Ok(tags),
+            }
+        }
+        bail!("its tags take more than {MOST_TAG_PAGES} pages")
     }
 
     /// The entries of the manifests that refer to this digest, from every page. There are none if the registry
@@ -141,7 +205,7 @@ impl Repository {
                     .await
                     .context("its referrers cannot be listed"));
             }
-            let next = self.transport.next_page(&reply);
+            let next = self.transport.next_page(&reply)?;
             let index: Value =
                 serde_json::from_slice(&transport::read(reply, LARGEST_MANIFEST).await?)
                     .unwrap_or_default();

@@ -1,52 +1,47 @@
-//! Pulls a module from a registry, and checks its signature before the module is downloaded.
+//! Pulls a module or an archive of files from a registry, and checks its signature before it is downloaded.
 
 use anyhow::{Context, Result, bail};
 use oarlock_core::model::fields::items;
 use oarlock_disk::DiskCache;
 use oarlock_manifests::{module, pack};
+use serde_json::Value;
 
 use super::{
     cosign,
     oci::{LAYER, NOT_THERE, Repository, sha256_of},
+    origin::{Artifact, Pick},
 };
 
-const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
+/// How the media type of a gzipped tar archive ends, in what Helm, Flux and oras push.
+const ARCHIVE_LAYER: &str = "tar+gzip";
 
-/// A module as it was read from its source.
-pub struct Fetched {
-    pub module: Vec<u8>,
-    /// The digest of the OCI manifest, if the module came from a registry.
-    pub manifest: Option<String>,
+/// The content of an artifact's layer.
+pub struct Pulled {
+    pub bytes: Vec<u8>,
+    pub artifact: Artifact,
 }
 
 impl Repository {
-    /// Pulls the archive of a chart that `helm push` has published.
-    pub async fn pull_chart(&self) -> Result<Vec<u8>> {
-        let (manifest, _) = self
-            .manifest(&self.image)
-            .await?
-            .with_context(|| format!("{NOT_THERE}; a chart's tag is its version"))?;
-        let layer = items(&manifest["layers"]).find(|layer| layer["mediaType"] == CHART_LAYER);
-        let layer = layer.with_context(|| {
-            format!("it is not a Helm chart, which has a layer of the type {CHART_LAYER}")
-        })?;
-        self.blob(layer, pack::MOST_BYTES as u64).await
+    /// Pulls a gzipped tar archive, such as a chart that `helm push` has published.
+    pub async fn pull_files(&self, pick: &Pick) -> Result<Pulled> {
+        let (manifest, artifact) = self.signed_manifest(pick).await?;
+        let is_archive = |layer: &&Value| {
+            let media_type = layer["mediaType"].as_str();
+            media_type.is_some_and(|it| it.ends_with(ARCHIVE_LAYER))
+        };
+        let layers: Vec<_> = items(&manifest["layers"]).filter(is_archive).collect();
+        let [layer] = layers[..] else {
+            bail!(
+                "it is not a Helm chart, nor another artifact with one layer whose type ends in {ARCHIVE_LAYER}"
+            )
+        };
+        let bytes = self.blob(layer, pack::MOST_BYTES as u64).await?;
+        Ok(Pulled { bytes, artifact })
     }
 
-    /// Pulls the module of the manifest with the `pinned` digest, or else of the image's own
-    /// reference. The download is skipped if the module is in `cache`, but the signature check is
-    /// not.
-    pub async fn pull(&self, pinned: Option<&str>, cache: &DiskCache) -> Result<Fetched> {
-        let image = match pinned {
-            Some(digest) => self.image.clone_with_digest(digest.into()),
-            None => self.image.clone(),
-        };
-        let (manifest, digest) = self.manifest(&image).await?.context(NOT_THERE)?;
-
-        if !self.public_keys.is_empty() {
-            cosign::verify(self, &digest, &self.public_keys).await?;
-        }
-
+    /// Pulls a module. The download is skipped if the module is in `cache`, but the signature check is not.
+    pub async fn pull(&self, pick: &Pick, cache: &DiskCache) -> Result<Pulled> {
+        let (manifest, artifact) = self.signed_manifest(pick).await?;
         let layers: Vec<_> = items(&manifest["layers"])
             .filter(|layer| layer["mediaType"] == LAYER)
             .collect();
@@ -60,9 +55,26 @@ impl Repository {
             Some(module) => module,
             None => self.blob(layer, module::LARGEST).await?,
         };
-        Ok(Fetched {
-            module: tokio::task::spawn_blocking(|| module::unzip(module)).await??,
-            manifest: Some(digest),
-        })
+        let bytes = tokio::task::spawn_blocking(|| module::unzip(module)).await??;
+        Ok(Pulled { bytes, artifact })
+    }
+
+    /// Returns the picked manifest. If there are public keys, one of them has signed it.
+    async fn signed_manifest(&self, pick: &Pick) -> Result<(Value, Artifact)> {
+        let (image, tag) = match pick {
+            Pick::Newest { floor } => self.choose(floor.as_deref()).await?,
+            Pick::Exactly(Artifact { manifest, tag }) => {
+                (self.image.clone_with_digest(manifest.clone()), tag.clone())
+            }
+        };
+        let (content, manifest) = self.manifest(&image).await?.context(NOT_THERE)?;
+        if !self.public_keys.is_empty() {
+            let verified = cosign::verify(self, &manifest, &self.public_keys).await;
+            match &tag {
+                Some(tag) => verified.with_context(|| format!("the tag {tag}"))?,
+                None => verified?,
+            }
+        }
+        Ok((content, Artifact { manifest, tag }))
     }
 }

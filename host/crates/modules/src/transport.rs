@@ -26,7 +26,7 @@ const REFUSED: &str = "the registry refuses access; give the host a pullSecretRe
 /// The most bytes that are read of a token service's reply or of an error's body.
 const LARGEST_TOKEN_OR_ERROR: u64 = 1 << 20;
 /// How long to wait for a reply, or for the next part of one.
-const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+pub(crate) const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 /// In bytes per second.
 const SLOWEST_UPLOAD: u64 = 1000;
 /// The longest time for which a `Retry-After` can stop requests to a registry.
@@ -103,8 +103,9 @@ impl Transport {
         self.send_with_retries(self.authorized(&request)?).await
     }
 
-    /// The next page of a list, from the `Link` header. A link to another host is not followed.
-    pub fn next_page(&self, reply: &Response) -> Option<Url> {
+    /// The next page of a list, from the `Link` header. A link to another host is an error, since it is not
+    /// followed, and a part of a list must not be taken for the whole.
+    pub fn next_page(&self, reply: &Response) -> Result<Option<Url>> {
         let headers = reply
             .headers()
             .get_all(LINK)
@@ -113,8 +114,12 @@ impl Transport {
         let mut links = headers
             .flat_map(|it| it.split('<'))
             .filter_map(|it| it.split_once('>'));
-        let (target, _) = links.find(|(_, parameters)| parameters.contains("next"))?;
-        reply.url().join(target).ok().filter(|url| self.is_own(url))
+        let Some((target, _)) = links.find(|(_, parameters)| parameters.contains("next")) else {
+            return Ok(None);
+        };
+        let next = reply.url().join(target).ok().filter(|url| self.is_own(url));
+        next.map(Some)
+            .context("the registry says that the rest of a list is on another host")
     }
 
     fn is_own(&self, url: &Url) -> bool {
@@ -264,7 +269,7 @@ pub(crate) async fn read(reply: Response, limit: u64) -> Result<Vec<u8>> {
         bytes.extend_from_slice(&chunk);
         ensure!(
             bytes.len() as u64 <= limit,
-            "the registry sends more than the {limit} bytes expected"
+            "the server sends more than the {limit} bytes expected"
         );
     }
     Ok(bytes)

@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use oarlock_core::{api::OciSource, model::text};
+use oarlock_core::model::text;
 use oarlock_manifests::{crd, description, module, pack, pack::Files};
+use oarlock_modules::ChartRepository;
 use oarlock_sandbox::Runtime;
 
 use crate::cli::{
     CommandResult, Global,
+    flags::source::files_artifact,
     install::{kind_names, placement::write_atomically},
     output::{PLAIN, paint, spinner, warn},
 };
@@ -18,26 +20,54 @@ use crate::cli::{
 #[command(after_help = "Examples:
   oarlock pack helm.wasm ./podinfo -o podinfo.wasm
   oarlock pack helm.wasm podinfo-6.9.0.tgz oarlock.yaml -o podinfo.wasm
-  oarlock pack helm.wasm oci://registry.example/charts/podinfo:6.9.0 -o podinfo.wasm")]
+  oarlock pack helm.wasm oci://registry.example/charts/podinfo:6.9.0 -o podinfo.wasm
+  oarlock pack helm.wasm oci://registry.example/charts/podinfo --version 6.x -o podinfo.wasm
+  oarlock pack helm.wasm podinfo --repo https://charts.example --version '>=6.2 <7' -o podinfo.wasm")]
 pub struct Args {
     /// A .wasm file, or oci://REFERENCE
     plugin: String,
-    /// A folder, a file, a .tgz, or the oci://REFERENCE of a Helm chart
+    /// A folder, a file, a .tgz, or the oci://REFERENCE of a Helm chart; with --repo, the first is a chart's name
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<String>,
     /// The module to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
+    /// The URL of a Helm repository, which has an index.yaml
+    #[arg(long, value_name = "URL")]
+    repo: Option<String>,
+    /// Take the highest version in this range, written as for Helm, from --repo or from an oci:// chart with no tag
+    /// [default: the highest that is no pre-release]
+    #[arg(long, value_name = "RANGE")]
+    version: Option<String>,
+    /// The user for --repo
+    #[arg(long, requires = "repo", requires = "password", value_name = "NAME")]
+    username: Option<String>,
+    /// The password for --repo, which goes to no other server
+    #[arg(
+        long,
+        env = "OARLOCK_REPO_PASSWORD",
+        hide_env_values = true,
+        value_name = "TEXT"
+    )]
+    password: Option<String>,
 }
 
 impl Args {
     pub async fn run(self, global: &Global) -> CommandResult {
+        let is_open = |path: &String| files_artifact(path).is_some_and(|it| !it.names_a_version());
+        ensure!(
+            self.version.is_none() || self.repo.is_some() || self.paths.iter().any(is_open),
+            "--version is for a chart from --repo, or for an oci:// chart with no tag"
+        );
         let plugin = global.read_module(&self.plugin).await;
         let plugin = plugin.with_context(|| format!("{} cannot be loaded", self.plugin))?;
         let (code, carried) = pack::split(&plugin);
         let mut files = Files::parse(carried).with_context(|| self.plugin.clone())?;
-        for path in &self.paths {
-            let added = self.add(global, path, &mut files).await;
+        for (index, path) in self.paths.iter().enumerate() {
+            let added = match &self.repo {
+                Some(url) if index == 0 => self.download(global, url, path, &mut files).await,
+                _ => self.add(global, path, &mut files).await,
+            };
             added.with_context(|| format!("{path} cannot be packed"))?;
         }
         ensure!(!files.is_empty(), "there is no file to pack");
@@ -71,15 +101,38 @@ impl Args {
         Ok(true)
     }
 
+    /// As in Helm, an empty --version counts as none.
+    fn range(&self) -> &str {
+        let given = self.version.as_deref();
+        given.filter(|it| !it.is_empty()).unwrap_or("*")
+    }
+
+    /// Adds the chart `name` of a Helm repository.
+    async fn download(
+        &self,
+        global: &Global,
+        url: &str,
+        name: &str,
+        files: &mut Files,
+    ) -> Result<()> {
+        let login = self.username.as_deref().zip(self.password.as_deref());
+        let repository =
+            ChartRepository::new(global.registries()?, url, login).context("--repo")?;
+        let progress = spinner(&format!("downloading {name}"));
+        let chart = repository.download(name, self.range()).await?;
+        drop(progress);
+        if !chart.is_checked {
+            warn(format!(
+                "the index gives no digest for {name}, so the download is not checked"
+            ));
+        }
+        files.add_archive(&chart.archive[..])
+    }
+
     async fn add(&self, global: &Global, path: &str, files: &mut Files) -> Result<()> {
-        if path.starts_with("oci://") {
-            // A tag cannot hold the + of a chart's version, so Helm publishes it as _.
-            let source = OciSource {
-                image: path.replace('+', "_"),
-                ..OciSource::default()
-            };
-            let repository = global.registries()?.open(&source, None)?;
-            return files.add_archive(&repository.pull_chart().await?[..]);
+        if let Some(mut oci) = files_artifact(path) {
+            oci.semver = (!oci.names_a_version()).then(|| self.range().into());
+            return files.add_archive(&global.pull_files(&oci).await?[..]);
         }
 
         // An output inside a packed folder would become one of the files of the next pack.

@@ -1,7 +1,9 @@
 //! `oarlock push` publishes a plugin to an OCI registry.
 
-use anyhow::Context;
-use oarlock_core::api::OciSource;
+use anyhow::{Context, Result};
+use oarlock_core::api::{Description, OciSource};
+use oarlock_manifests::{description::Declined, pack};
+use oarlock_sandbox::Runtime;
 
 use crate::cli::{CommandResult, Global, output::spinner};
 
@@ -30,26 +32,45 @@ impl Args {
             .open(&target, None)
             .with_context(failed)?;
 
-        let opened = global.open(&self.plugin, None).await?;
-        let exports: Vec<_> = opened
-            .plugin
-            .exports()
-            .iter()
-            .map(|name| {
-                format!(
-                    "oarlock:plugin/{name}@{}",
-                    opened.plugin.interface_version()
-                )
-            })
-            .collect();
+        let loaded = self.load(global).await;
+        let (module, description, exports) =
+            loaded.with_context(|| format!("{} cannot be loaded", self.plugin))?;
 
         let spinner = spinner(&format!("pushing to {}", self.reference));
         let pushed = repository
-            .push(opened.module, &opened.plugin.description, &exports)
+            .push(module, &description, &exports)
             .await
             .with_context(failed)?;
         drop(spinner);
         say!("{pushed}");
         Ok(true)
+    }
+
+    /// Checks that the module loads, and returns it with its description and its exports.
+    async fn load(&self, global: &Global) -> Result<(Vec<u8>, Description, Vec<String>)> {
+        let _spinner = spinner(&format!("loading {}", self.plugin));
+        let module = global.read_module(&self.plugin).await?;
+        let (_, files) = pack::split(&module);
+        let plugin = match Runtime::new(global.cache())?.load(&module).await {
+            // A plugin such as helm.wasm describes itself only once the host has packed it with files.
+            Err(error) if error.is::<Declined>() && files.is_empty() => {
+                note!("it runs only with files, such as those of `oarlock load --files`: {error}");
+                let unnamed = Description {
+                    name: "plugin".into(),
+                    ..Description::default()
+                };
+                return Ok((module, unnamed, Vec::new()));
+            }
+            loaded => loaded?,
+        };
+        let exports = plugin.exports();
+        let exports = exports
+            .iter()
+            .map(|name| format!("oarlock:plugin/{name}@{}", plugin.interface_version()));
+        Ok((
+            module,
+            Description::clone(&plugin.description),
+            exports.collect(),
+        ))
     }
 }

@@ -2,4 +2,5 @@
 
 pub mod inputs;
 pub mod policy;
+pub mod source;
 pub mod take_over;

@@ -6,21 +6,27 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use oarlock_core::api::{ConfigMapSource, FileSource, OciSource, PluginSource};
+use oarlock_core::{
+    api::{ConfigMapSource, FileSource, OciSource, PluginSource},
+    model::Digest,
+};
 use oarlock_kube::Api;
-use oarlock_manifests::install::{DraftSpec, Install};
+use oarlock_manifests::{
+    install::{DraftSpec, Install},
+    pack,
+};
 use oarlock_modules::copies;
 use serde_json::Value;
 
 use crate::cli::{
-    context::Opened,
+    context::{Given, Opened},
     install::apply::{address, apply_all},
 };
 
 /// Where the host will find a module that `load` installs.
 pub enum Placement {
-    /// The host pulls the module itself.
-    Registry,
+    /// The host pulls the module itself, or has it already.
+    Nowhere,
     /// A file in the host's --plugin-dir.
     File(PathBuf),
     /// One ConfigMap, which belongs to the controller or policy.
@@ -37,31 +43,36 @@ impl Placement {
         plugin_dir: Option<&Path>,
         spec: &mut DraftSpec,
     ) -> Result<Self> {
-        let digest = opened.plugin.digest;
+        let Given::Argument { image, files } = &opened.given else {
+            return Ok(Self::Nowhere);
+        };
+        let old = spec.plugin.take().unwrap_or_default();
         let mut source = PluginSource {
-            sha256: Some(digest.to_string()),
+            files: files.clone(),
             ..PluginSource::default()
         };
-        let placement = if let Some(image) = &opened.image {
+        if let Some(oci) = source.files.as_mut().and_then(|it| it.oci.as_mut()) {
+            *oci = with_settings_of(old.files_oci(), oci);
+        }
+
+        let digest = Digest::of(&opened.module);
+        let placement = if let Some((oci, manifest)) = image {
             ensure!(
                 plugin_dir.is_none(),
                 "--plugin-dir is for a file; the host pulls an image itself"
             );
-            let old = spec.plugin.take().and_then(|it| it.oci).unwrap_or_default();
-            // A source that polls a tag must not be pinned to one digest.
-            if old.poll_interval.is_some() {
-                source.sha256 = None;
+            let mut oci = with_settings_of(old.oci.as_ref(), oci);
+            // While only the files are followed there is no `sha256`, so the reference must pin the module.
+            if source.is_polled() && oci.polled_every().is_none() && !oci.image.contains('@') {
+                oci.image += &format!("@{manifest}");
             }
-            source.oci = Some(OciSource {
-                image: image.clone(),
-                ..old
-            });
-            Self::Registry
+            source.oci = Some(oci);
+            Self::Nowhere
         } else if let Some(folder) = plugin_dir {
             let name = format!("{}-{}.wasm", install.target.account(), digest.short());
             source.file = Some(FileSource { path: name.clone() });
             Self::File(folder.join(name))
-        } else if let Some(map) = Self::own_config_map(install, opened)? {
+        } else if let Some(map) = Self::own_config_map(install, digest, &opened.module)? {
             let key = ConfigMapSource::default_key();
             let name = address(&map)?.1.name.to_string();
             source.config_map = Some(ConfigMapSource { name, key });
@@ -76,22 +87,29 @@ impl Placement {
             source.config_map = Some(copies::as_source(&digest.to_string()));
             Self::Parts(parts)
         };
+        // A source that follows a registry must not be pinned to one digest.
+        source.sha256 = (!source.is_polled()).then(|| opened.plugin.digest.to_string());
         spec.plugin = Some(source);
         Ok(placement)
     }
 
     /// Returns a ConfigMap that holds the whole module, if that fits. A pack gets none, since as a copy
     /// it shares its code with other packs.
-    fn own_config_map(install: &Install<'_>, opened: &Opened) -> Result<Option<Value>> {
-        if !opened.plugin.files().is_empty() {
+    fn own_config_map(
+        install: &Install<'_>,
+        digest: Digest,
+        module: &[u8],
+    ) -> Result<Option<Value>> {
+        let (_, files) = pack::split(module);
+        if !files.is_empty() {
             return Ok(None);
         }
-        install.config_map(opened.plugin.digest, &opened.module)
+        install.config_map(digest, module)
     }
 
     pub fn config_maps(&self) -> &[Value] {
         match self {
-            Self::Registry | Self::File(_) => &[],
+            Self::Nowhere | Self::File(_) => &[],
             Self::ConfigMap(map) => std::slice::from_ref(map),
             Self::Parts(parts) => parts,
         }
@@ -99,7 +117,7 @@ impl Placement {
 
     pub async fn store(&self, api: &Api, module: &[u8]) -> Result<()> {
         match self {
-            Self::Registry => Ok(()),
+            Self::Nowhere => Ok(()),
             Self::File(path) => write_atomically(path, module)
                 .with_context(|| format!("--plugin-dir: {} cannot be written", path.display())),
             Self::ConfigMap(map) => apply_all(api, [map]).await,
@@ -107,6 +125,15 @@ impl Placement {
                 .await
                 .context("the module cannot be stored"),
         }
+    }
+}
+
+/// The `given` reference and range, with the pull secret, the keys and the interval that an administrator has set.
+fn with_settings_of(old: Option<&OciSource>, given: &OciSource) -> OciSource {
+    OciSource {
+        image: given.image.clone(),
+        semver: given.semver.clone(),
+        ..old.cloned().unwrap_or_default()
     }
 }
 

@@ -13,6 +13,7 @@ use oarlock_core::{
     },
 };
 use oarlock_kube::{ApiError, Cache, Loading};
+use oarlock_manifests::install::{AccessRequest, Draft};
 use tokio::sync::{Notify, watch};
 
 use super::{
@@ -31,6 +32,25 @@ use crate::operator::{
     revisions::{Load, RevisionLoader},
     telemetry::Series,
 };
+
+/// Adds to the obstacle of a stopped rollout how to grant the access that its revision lacks, if it lacks any. Nobody
+/// was asked for that access if the revision came with a push.
+fn with_remedy(mut obstacle: Problem, controller: &Object, wanted: &Load) -> Problem {
+    if matches!(&*obstacle.reason, "Held" | "RolledBack")
+        && let Some((revision, record)) = &wanted.loaded
+        && record.plugin.is_polled()
+        && let Ok(granted) = Draft::parse(PluginType::Reconciler, controller.value())
+        && AccessRequest::of(revision.plugin.description(), PluginType::Reconciler)
+            .exceeds(&granted)
+    {
+        obstacle.message = format!(
+            "{}. The revision asks for more access than is granted; `oarlock load --name {}` lists and grants that",
+            obstacle.message.trim_end_matches('.'),
+            controller.key.name
+        );
+    }
+    obstacle
+}
 
 /// What the host keeps for one WasmController between its syncs. The driver runs it as a [`Task`].
 pub struct ControllerTask {
@@ -281,7 +301,8 @@ impl ControllerTask {
             next.poll();
         }
         next.retries |= plan.actions.contains(&Action::Retry);
-        Ok((plan.status, plan.obstacle))
+        let obstacle = plan.obstacle.map(|it| with_remedy(it, object, wanted));
+        Ok((plan.status, obstacle))
     }
 
     /// Handles a WasmController that is being deleted: takes its converter out of the CRD, removes its

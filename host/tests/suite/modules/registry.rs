@@ -71,6 +71,25 @@ impl Registry {
             .args(arguments))
     }
 
+    /// Publishes the chart in this folder with the real Helm, as `charts/NAME:VERSION` of a registry that is not private.
+    pub fn push_chart(&self, folder: &str, version: &str) {
+        let helm = |arguments: &[&str]| self.run(Command::new("helm"), arguments).ok();
+        let saved = helm(&["package", folder, "--version", version]);
+        let (_, archive) = saved.trim().rsplit_once(": ").unwrap();
+        helm(&[
+            "push",
+            archive,
+            &format!("oci://{}/charts", self.host),
+            "--plain-http",
+        ]);
+    }
+
+    pub fn delete_tag(&self, repository: &str, tag: &str) {
+        let folder =
+            format!("blobs/docker/registry/v2/repositories/{repository}/_manifests/tags/{tag}");
+        std::fs::remove_dir_all(self.scratch.path(&folder)).unwrap();
+    }
+
     pub fn push(&self, tag: u8, image: &str, flags: &[&str]) -> String {
         let module = self
             .scratch

@@ -1,46 +1,16 @@
 //! Registries that page, fail, ask for tokens in their own way, or are slow.
 
 use std::{
-    io::{BufRead, BufReader, Read, Write},
-    net::TcpListener,
     process::Command,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use super::registry::Registry;
+use super::{
+    registry::Registry,
+    server::{gate, serve},
+};
 use crate::support::*;
-
-/// Serves HTTP on loopback, and returns its address. `reply` is given the head of each request, and returns all of
-/// the reply after `HTTP/1.0 `.
-fn serve(reply: impl Fn(&str) -> String + Send + 'static) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    std::thread::spawn(move || {
-        for client in listener.incoming().flatten() {
-            let mut reader = BufReader::new(&client);
-            let lines = (&mut reader).lines().map_while(Result::ok);
-            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let length = head
-                .iter()
-                .find_map(|it| it.strip_prefix("content-length: ")?.parse().ok());
-            reader.read_exact(&mut vec![0; length.unwrap_or(0)]).ok();
-            write!(&client, "HTTP/1.0 {}", reply(&head.join("\n"))).ok();
-        }
-    });
-    address
-}
-
-/// Stands before a registry, and redirects there each request that `reply` leaves alone.
-fn gate(registry: &Registry, reply: impl Fn(&str) -> Option<String> + Send + 'static) -> String {
-    let behind = registry.host.clone();
-    serve(move |head| {
-        let path = head.split(' ').nth(1).unwrap_or_default();
-        reply(head).unwrap_or(format!(
-            "307 There\r\nlocation: http://{behind}{path}\r\n\r\n"
-        ))
-    })
-}
 
 #[test]
 fn a_signature_is_found_behind_pages_of_attestations_and_an_error_is_named() {

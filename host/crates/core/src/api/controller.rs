@@ -155,6 +155,14 @@ pub struct ParentSpec {
     pub manage_crd: Option<bool>,
 }
 
+impl ControllerSpec {
+    /// Whether the host creates the parent's CRD if that is missing. It does for published files, whose CRD changes
+    /// with each version, and so is better kept out of Git.
+    pub fn creates_crd(&self) -> bool {
+        self.parent.manages_crd() && self.plugin.files_oci().is_some()
+    }
+}
+
 impl ParentSpec {
     pub fn manages_crd(&self) -> bool {
         self.manage_crd == Some(true)

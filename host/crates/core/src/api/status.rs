@@ -188,7 +188,16 @@ pub struct RevisionRecord {
     /// The digest of the OCI manifest to which the image reference resolved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub manifest: Option<String>,
-    /// The generation of the spec for which the image reference was resolved.
+    /// The tag that the module's `semver` chose.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tag: Option<String>,
+    /// The digest of the OCI manifest to which the files' reference resolved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files_manifest: Option<String>,
+    /// The tag that the files' `semver` chose.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files_tag: Option<String>,
+    /// The generation of the spec for which the references were resolved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resolved_for: Option<i64>,
     /// The revision's config. A history entry omits a config that another field of the status already has.

@@ -98,6 +98,9 @@ fn record(revision: u8) -> RevisionRecord {
         version: String::new(),
         plugin: Default::default(),
         manifest: None,
+        tag: None,
+        files_manifest: None,
+        files_tag: None,
         resolved_for: None,
         config: serde_json::Map::from_iter([("revision".to_owned(), revision.into())]).into(),
     }

@@ -16,7 +16,7 @@ use crate::{
 
 /// The most entries that the CRD allows, whatever is pinned.
 const MOST_ENTRIES: usize = 100;
-/// The most bytes of config in the entries. Beyond it the oldest are dropped.
+/// The most bytes of config and inline files in the entries. Beyond it the oldest are dropped.
 const MOST_CONFIG_BYTES: usize = 256 << 10;
 /// The most bytes of config in a whole WasmController, which etcd limits to 1.5 MiB. That of the spec
 /// counts twice, since its managedFields or kubectl's annotation may be as large.
@@ -121,9 +121,10 @@ fn room_for_configs(spec: &ControllerSpec, status: &ControllerStatus) -> Option<
     let named: usize = named
         .into_iter()
         .flatten()
-        .map(|it| config_size(&it.config))
+        .map(|it| config_size(&it.config) + it.plugin.inline_size())
         .sum();
-    let room = MOST_CONFIG_BYTES_IN_ALL.checked_sub(named + 2 * config_size(&spec.config))?;
+    let in_spec = config_size(&spec.config) + spec.plugin.inline_size();
+    let room = MOST_CONFIG_BYTES_IN_ALL.checked_sub(named + 2 * in_spec)?;
     Some(room.min(MOST_CONFIG_BYTES))
 }
 
@@ -236,7 +237,9 @@ fn trim(
     };
     let is_too_long = |entries: &[HistoryEntry]| {
         let with_config = entries.iter().filter(|it| !it.record.config.is_empty());
-        let bytes: usize = with_config.map(|it| config_size(&it.record.config)).sum();
+        let configs = with_config.map(|it| config_size(&it.record.config));
+        let inline_files = entries.iter().map(|it| it.record.plugin.inline_size());
+        let bytes: usize = configs.chain(inline_files).sum();
         entries.len() as i64 > spec.history_limit || bytes > room
     };
     while is_too_long(entries)

@@ -3,17 +3,29 @@
 use oarlock_core::model::text::is_bidi_control;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
-use serde_saphyr::DoubleQuoted;
+use serde_saphyr::{DoubleQuoted, FlowMap, FlowSeq};
+
+/// The longest list or map, measured as JSON, that compact YAML has on one line.
+const LONGEST_ON_ONE_LINE: usize = 160;
 
 pub fn documents_to_yaml(values: &[Value]) -> String {
     values.iter().map(to_yaml).collect::<Vec<_>>().join("---\n")
 }
 
 pub fn to_yaml(value: &Value) -> String {
+    write(Node(value, Style::Block))
+}
+
+/// Like [`to_yaml`], but each short list or map below the top is on one line.
+pub fn to_compact_yaml(value: &Value) -> String {
+    write(Node(value, Style::CompactBelow))
+}
+
+fn write(node: Node<'_>) -> String {
     // A long line is not folded, so that it can be searched for and makes a one-line diff.
     let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
-    let yaml = serde_saphyr::to_string_with_options(&Node(value), options)
-        .expect("YAML can hold any JSON value");
+    let yaml =
+        serde_saphyr::to_string_with_options(&node, options).expect("YAML can hold any JSON value");
 
     // Bidi controls would reorder the text on a terminal, and the library does not escape them. So
     // `Text` puts a carriage return before each, which makes the library use double quotes and write
@@ -30,20 +42,54 @@ pub fn to_yaml(value: &Value) -> String {
     escaped
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Style {
+    Block,
+    /// On one line if it fits.
+    Compact,
+    /// A block whose parts are compact.
+    CompactBelow,
+}
+
 /// A JSON value whose strings are written as [`Text`].
-struct Node<'a>(&'a Value);
+struct Node<'a>(&'a Value, Style);
 
 impl Serialize for Node<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
+        let Self(value, style) = *self;
+        let is_one_line = style == Style::Compact && fits_one_line(value);
+        let below = match style {
+            Style::Block => Style::Block,
+            _ => Style::Compact,
+        };
+        match value {
             Value::String(text) => Text(text).serialize(serializer),
-            Value::Array(items) => serializer.collect_seq(items.iter().map(Node)),
+            Value::Array(_) if is_one_line => FlowSeq(value).serialize(serializer),
+            Value::Object(_) if is_one_line => FlowMap(value).serialize(serializer),
+            Value::Array(items) => serializer.collect_seq(items.iter().map(|it| Node(it, below))),
             Value::Object(map) => {
-                serializer.collect_map(map.iter().map(|(key, value)| (Text(key), Node(value))))
+                serializer.collect_map(map.iter().map(|(key, it)| (Text(key), Node(it, below))))
             }
             scalar => scalar.serialize(serializer),
         }
     }
+}
+
+/// Whether the value is short, and has only such text as every parser of YAML reads alike between brackets.
+fn fits_one_line(value: &Value) -> bool {
+    fn is_simple(value: &Value) -> bool {
+        let is_word = |text: &str| {
+            let is_plain = |c: char| c.is_ascii_alphanumeric() || "-./:*".contains(c);
+            text.chars().all(is_plain)
+        };
+        match value {
+            Value::String(text) => is_word(text),
+            Value::Array(items) => items.iter().all(is_simple),
+            Value::Object(map) => map.iter().all(|(key, it)| is_word(key) && is_simple(it)),
+            _ => true,
+        }
+    }
+    is_simple(value) && value.to_string().len() <= LONGEST_ON_ONE_LINE
 }
 
 /// A string that is double-quoted where the library's own choice of style would be unsafe.
@@ -82,6 +128,7 @@ mod tests {
         let text = || {
             prop_oneof![
                 "[-a0-9 :#\n.e_'\"\\\\\t\r\u{85}\u{202e}é<|]{0,8}",
+                "[-a0./:*]{0,4}",
                 "yes|on|0644|1e3|null|~|<<|---|a\n b\n|a\n\nb"
             ]
         };
@@ -107,9 +154,10 @@ mod tests {
         #[test]
         fn what_is_written_reads_back_unchanged(value in values()) {
             let value = serde_json::json!({"a": value, "k".repeat(1100): [1]});
-            let yaml = to_yaml(&value);
-            prop_assert!(!yaml.contains(is_bidi_control));
-            prop_assert_eq!(&super::super::parse::parse(&yaml).unwrap()[0].0, &value);
+            for yaml in [to_yaml(&value), to_compact_yaml(&value)] {
+                prop_assert!(!yaml.contains(is_bidi_control));
+                prop_assert_eq!(&super::super::parse::parse(&yaml).unwrap()[0].0, &value, "{}", yaml);
+            }
         }
     }
 }

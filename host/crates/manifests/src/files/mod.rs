@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-pub use emit::{documents_to_yaml, to_yaml};
+pub use emit::{documents_to_yaml, to_compact_yaml, to_yaml};
 use oarlock_core::model::Object;
 use parse::Lines;
 use serde_json::{Map, Value};

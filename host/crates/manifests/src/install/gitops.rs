@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use oarlock_core::model::fields::items;
 use serde_json::{Value, json};
 
-use super::{Draft, ResourceName};
+use super::{Draft, ResourceName, request::add_missing};
 use crate::{
     crd::{extended, merged, versions},
     files,
@@ -111,5 +112,55 @@ pub fn protect(crd: &mut Value, is_managed: bool) {
         if annotation.is_null() {
             *annotation = json!(value);
         }
+    }
+}
+
+/// Joins the rules of a role that differ only in their resources, or only in their verbs. The role allows the same as
+/// before. Any other object is left as it is.
+pub fn join_rules(object: &mut Value) {
+    let Some(rules) = object.get_mut("rules").and_then(Value::as_array_mut) else {
+        return;
+    };
+    for field in ["verbs", "resources"] {
+        let without_field = |rule: &Value| {
+            let mut rule = rule.clone();
+            rule[field].take().is_array().then_some(rule)
+        };
+        for rule in std::mem::take(rules) {
+            let rest = without_field(&rule);
+            let same = rules
+                .iter_mut()
+                .find(|it| rest.is_some() && without_field(it) == rest);
+            match same.and_then(|it| it[field].as_array_mut()) {
+                Some(list) => add_missing(list, &Vec::from_iter(items(&rule[field]).cloned())),
+                None => rules.push(rule),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rules_are_joined_only_where_that_allows_nothing_more() {
+        let rule = |resources: &[&str], verbs: &[&str]| json!({"apiGroups": [""], "resources": resources, "verbs": verbs});
+        let mut named = rule(&["secrets"], &["get"]);
+        named["resourceNames"] = json!(["one"]);
+        let mut role = json!({"rules": [
+            rule(&["pods"], &["get"]),
+            rule(&["services"], &["get"]),
+            rule(&["events"], &["get"]),
+            rule(&["events"], &["create"]),
+            named,
+        ]});
+        join_rules(&mut role);
+        let joined = [
+            rule(&["pods", "services"], &["get"]),
+            rule(&["events"], &["get", "create"]),
+            named,
+        ];
+        assert_eq!(role["rules"], json!(joined));
     }
 }

@@ -180,6 +180,9 @@ impl Builder<'_> {
                     &name,
                 );
                 self.allow(&Namespaces::All, &crds, "/status", &["patch"], &name);
+                if controller.spec.creates_crd() {
+                    self.allow(&Namespaces::All, &crds, "", &["create"], &name);
+                }
             } else {
                 self.allow(&Namespaces::All, &crds, "", &["get"], &name);
             }

@@ -75,6 +75,13 @@ impl AccessRequest {
         json!(other.within(self)) == json!(other)
     }
 
+    /// Whether this request has access that `resource` does not grant, and that no `load` has granted to it.
+    pub fn exceeds(&self, resource: &Draft) -> bool {
+        let mut known = Self::granted_by(resource);
+        known.add(&Self::last(resource).unwrap_or_default());
+        !known.covers(self)
+    }
+
     /// The access that [`Self::narrow`] has removed from this resource so far.
     fn withdrawn(resource: &Draft) -> Self {
         let annotation = resource.annotation(marks::WITHDRAWN);

@@ -4,6 +4,7 @@
 //! The section holds, for each file in the order of the paths, the path and then the content. Each of
 //! the two is preceded by its length in LEB128. Every later release must read this format.
 
+pub mod chart_index;
 pub mod gather;
 
 use std::collections::BTreeMap;
@@ -46,6 +47,12 @@ impl Files {
         self.bytes += content.len();
         self.by_path.insert(path.to_owned(), content);
         Ok(())
+    }
+
+    /// Like [`Self::add`], but takes the place of a file that has this path.
+    pub fn replace(&mut self, path: &str, content: Vec<u8>) -> Result<()> {
+        self.bytes -= self.by_path.remove(path).map_or(0, |old| old.len());
+        self.add(path, content)
     }
 
     /// How many more bytes of content fit.

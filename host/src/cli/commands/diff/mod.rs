@@ -4,7 +4,7 @@ mod verdicts;
 
 use std::{path::PathBuf, sync::Arc};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use oarlock_core::guest::{Guest, PluginType};
 use oarlock_kube::{Api, ApiError};
 use oarlock_live::Extent;
@@ -17,7 +17,7 @@ use serde_json::json;
 
 use crate::cli::{
     CommandResult, Global,
-    flags::{policy, take_over},
+    flags::{policy, source, take_over},
     install::{child_crds, crd},
     output::{Output, warn},
     preview,
@@ -30,13 +30,16 @@ use crate::cli::{
 #[command(after_help = "Examples:
   oarlock diff webapp target/wasm32-unknown-unknown/release/webapp.wasm
   oarlock diff webapp oci://registry.example/team/webapp:next -o json
+  oarlock diff podinfo helm.wasm --files oci://registry.example/charts/podinfo --version 7.x
   oarlock diff controller/webapp webapp.wasm --take-over manager=metacontroller
   oarlock diff policy/rules rules.wasm --mode enforce --applies-to children,admission")]
 pub struct Args {
     /// controller/NAME, policy/NAME or NAME
     name: String,
-    /// A .wasm file, or oci://REFERENCE
-    plugin: String,
+    /// A .wasm file, or oci://REFERENCE [default: the plugin that NAME already asks for, such as one that is held]
+    plugin: Option<String>,
+    #[command(flatten)]
+    source: source::Flags,
     /// A file with the plugin's config; `{}` removes the config [default: the existing config]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -53,12 +56,21 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, global: &Global) -> CommandResult {
-        let plugin = global.open(&self.plugin, None).await?.plugin;
+        let mut given = None;
+        if let Some(plugin) = &self.plugin {
+            given = Some(self.source.open(global, plugin).await?);
+        }
         let api = global.connect().await?;
         let (target, stored) = Target::find(&api, &self.name).await?;
-        plugin
-            .require(target.plugin_type)
-            .with_context(|| format!("{} cannot be loaded", self.plugin))?;
+        let plugin = match (given, &stored) {
+            (Some(opened), _) => opened.plugin,
+            (None, Some(stored)) => global.open_stored(&api, stored).await?.plugin,
+            (None, None) => bail!("there is no {target}, so name a PLUGIN"),
+        };
+        plugin.require(target.plugin_type).with_context(|| {
+            let name = self.plugin.as_deref().unwrap_or("its plugin");
+            format!("{name} cannot be loaded")
+        })?;
         let mut resource = stored
             .as_ref()
             .map_or_else(|| Ok(unloaded(&target)), Draft::of)?;

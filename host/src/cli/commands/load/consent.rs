@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use oarlock_core::{api::Denied, guest::Guest, model::View};
+use oarlock_core::{
+    api::{Denied, OciSource},
+    guest::Guest,
+    model::View,
+};
 use oarlock_engine::policy_rehearsal::VerdictChange;
 use oarlock_kube::Api;
 use oarlock_live::Extent;
@@ -93,14 +97,22 @@ pub fn new_access(old: Option<&Draft>, new: &Draft, kinds: &dyn View) -> Vec<Acc
         });
     }
 
-    let image = |resource: &Draft| resource.spec.plugin.clone()?.oci;
-    let required_signature = old
-        .and_then(image)
-        .is_some_and(|it| !it.public_keys.is_empty());
-    if required_signature && image(new).is_none() {
+    let [old, new] = [old, Some(new)]
+        .map(|it| it?.spec.plugin.clone())
+        .map(Option::unwrap_or_default);
+    let drops_keys = |old: Option<&OciSource>, new: Option<&OciSource>| {
+        old.is_some_and(|it| !it.public_keys.is_empty()) && new.is_none()
+    };
+    if drops_keys(old.oci.as_ref(), new.oci.as_ref()) {
         asked.push(Access {
             access: "run an unsigned module".into(),
             dangers: vec!["spec.plugin.oci.publicKeys is dropped"],
+        });
+    }
+    if drops_keys(old.files_oci(), new.files_oci()) {
+        asked.push(Access {
+            access: "run with unsigned files".into(),
+            dangers: vec!["spec.plugin.files.oci.publicKeys is dropped"],
         });
     }
     asked

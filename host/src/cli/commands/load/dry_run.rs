@@ -1,7 +1,10 @@
 //! `load --dry-run` prints what a load would apply, with no cluster.
 
-use anyhow::Result;
-use oarlock_core::{api::Role, guest::Guest};
+use anyhow::{Context, Result};
+use oarlock_core::{
+    api::{PluginSource, Role},
+    guest::{Guest, PluginType},
+};
 use oarlock_manifests::{
     crd::child::ChildCrds,
     description::own_kinds,
@@ -13,21 +16,35 @@ use oarlock_manifests::{
 use serde_json::Value;
 
 use super::Args;
-use crate::cli::{context::Opened, output};
+use crate::cli::{context::Opened, output, target::Target};
 
 impl Args {
-    /// Returns the objects that --dry-run prints.
+    /// The `spec.plugin` of the controller, or else the policy, that has this name in --base.
+    pub(super) fn source_in_base(&self, name: &str) -> Result<PluginSource> {
+        let path = self.base.as_ref();
+        let path = path.context("--dry-run needs a PLUGIN, or a --base that names one")?;
+        let read = |plugin_type| Base::read(path, &*Target::new(plugin_type, name)?);
+        let base = read(PluginType::Reconciler)
+            .or_else(|error| read(PluginType::Policy).map_err(|_| error))?;
+        base.resource
+            .spec
+            .plugin
+            .context("--base has no spec.plugin")
+    }
+
+    /// Prints the objects that a load would apply. For published files they take as few lines as they can, since
+    /// they are then all that Git holds.
     ///
     /// If --base holds another revision, a rollout is still to come, so they keep everything that the
     /// base's revision needs. If it holds this revision, the rollout is taken to be over, and the grant
-    /// is narrowed.
-    pub(super) fn manifests(
+    /// is narrowed. If the host follows a registry, it is not known which revision serves, so nothing is narrowed.
+    pub(super) fn print_manifests(
         &self,
         install: &Install<'_>,
         opened: &Opened,
         request: &AccessRequest,
         crd: Option<Value>,
-    ) -> Result<Vec<Value>> {
+    ) -> Result<()> {
         let plugin = &opened.plugin;
         let base = self
             .base
@@ -49,7 +66,10 @@ impl Args {
         )?;
         let has_rollout_ahead = (&resource.spec.plugin, &resource.spec.config)
             != (&before.spec.plugin, &before.spec.config);
-        if !has_rollout_ahead {
+        let source = resource.spec.plugin.clone().unwrap_or_default();
+        let may_have_rollout_ahead = has_rollout_ahead || source.is_polled();
+        let has_published_files = source.files_oci().is_some();
+        if !may_have_rollout_ahead {
             request.narrow(&mut resource)?;
             withdraw_child_crds(&mut resource, &child_crds);
             let allows_pins = before
@@ -69,10 +89,17 @@ impl Args {
                 parent.manage_crd = Some(true);
             }
             let base_crd = base.as_ref().and_then(|base| base.counterpart(&own));
-            let mut crd =
-                gitops::crd_to_print(&own, base_crd, plugin.converts(), has_rollout_ahead)?;
-            gitops::protect(&mut crd, is_managed);
-            objects.push(crd);
+            // The host creates the CRD of published files. One that Git holds already stays, lest it be pruned.
+            if !(has_published_files && is_managed) || base_crd.is_some() {
+                let mut crd = gitops::crd_to_print(
+                    &own,
+                    base_crd,
+                    plugin.converts(),
+                    may_have_rollout_ahead,
+                )?;
+                gitops::protect(&mut crd, is_managed);
+                objects.push(crd);
+            }
         }
 
         for mut crd in child_crds.names().filter_map(|it| child_crds.get(it)) {
@@ -102,6 +129,12 @@ impl Args {
         }
         objects.extend(config_maps);
         objects.push(resource.to_json());
-        Ok(objects)
+        if has_published_files {
+            objects.iter_mut().for_each(gitops::join_rules);
+            self.output.compact_objects(&objects);
+        } else {
+            self.output.objects(&objects);
+        }
+        Ok(())
     }
 }

@@ -22,7 +22,7 @@ use self::parts::Dependencies;
 use crate::cli::{
     CommandResult, Global,
     context::Opened,
-    flags::{policy, take_over},
+    flags::{policy, source, take_over},
     install::{
         child_crds, crd, crd::CrdPlan, grant::PluginGrant, kind_names, placement::Placement,
         prerequisites,
@@ -40,14 +40,19 @@ use crate::cli::{
 #[command(after_help = "Examples:
   oarlock load webapp.wasm
   oarlock load oci://registry.example/team/webapp:1.2.0 --config prod.yaml --yes
+  oarlock load helm.wasm --files oci://registry.example/charts/podinfo --version 6.x
+  oarlock load --name podinfo
   oarlock load rules.wasm --mode warn --applies-to admission,audit
   oarlock load webapp.wasm --take-over manager=metacontroller
   oarlock load webapp.wasm --dry-run > gitops/webapp.yaml
   oarlock load webapp.wasm --dry-run --base gitops/webapp.yaml > next.yaml
   oarlock load target/wasm32-unknown-unknown/release/webapp.wasm --watch")]
 pub struct Args {
-    /// A .wasm file, or oci://REFERENCE
-    plugin: String,
+    /// A .wasm file, or oci://REFERENCE [default: the plugin that --name already asks for, to grant it its access]
+    #[arg(required_unless_present = "name")]
+    plugin: Option<String>,
+    #[command(flatten)]
+    source: source::Flags,
     /// The name of the WasmController or WasmPolicy [default: the plugin's name]
     #[arg(long)]
     name: Option<String>,
@@ -76,10 +81,15 @@ pub struct Args {
     #[arg(long, value_name = "FILE", requires = "dry_run")]
     base: Option<PathBuf>,
     /// Load again whenever the file or the config changes
-    #[arg(long, conflicts_with = "dry_run")]
+    #[arg(long, conflicts_with = "dry_run", requires = "plugin")]
     watch: bool,
     /// Copy the module into this folder instead of a ConfigMap; the folder must be the host's --plugin-dir
-    #[arg(long, value_name = "DIR", conflicts_with = "dry_run")]
+    #[arg(
+        long,
+        value_name = "DIR",
+        conflicts_with = "dry_run",
+        requires = "plugin"
+    )]
     plugin_dir: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
@@ -91,21 +101,36 @@ impl Args {
             self.dry_run || self.output.output.is_none(),
             "--output goes with --dry-run"
         );
-        if self.watch {
-            self.watch(global).await
-        } else {
-            self.load(global).await
+        match &self.plugin {
+            Some(plugin) if self.watch => self.watch(global, plugin).await,
+            _ => self.load(global).await,
         }
     }
 
+    /// Opens PLUGIN, or else the plugin that the resource --name asks for, in the cluster or in --base. Also returns
+    /// the name that the user has given.
+    async fn open(&self, global: &Global) -> Result<(Opened, Option<String>)> {
+        if let Some(plugin) = &self.plugin {
+            return Ok((self.source.open(global, plugin).await?, self.name.clone()));
+        }
+        let name = self.name.as_deref().unwrap_or_default();
+        if self.dry_run {
+            let source = self.source_in_base(name)?;
+            return Ok((global.open_published(&source).await?, self.name.clone()));
+        }
+        let api = global.connect().await?;
+        let (target, stored) = Target::find(&api, name).await?;
+        let stored = stored.with_context(|| format!("there is no {target}"))?;
+        let opened = global.open_stored(&api, &stored).await?;
+        opened.plugin.require(target.plugin_type)?;
+        Ok((opened, Some(target.name.clone())))
+    }
+
     async fn load(&self, global: &Global) -> CommandResult {
-        let opened = global.open(&self.plugin, None).await?;
+        let (opened, name) = self.open(global).await?;
         let plugin = &opened.plugin;
         let description = &plugin.description;
-        let name = self
-            .name
-            .clone()
-            .unwrap_or_else(|| description.name.replace('_', "-"));
+        let name = name.unwrap_or_else(|| description.name.replace('_', "-"));
         let target =
             Target::new(plugin.plugin_type(), &name).context("choose another with --name")?;
         let install = Install {
@@ -118,8 +143,7 @@ impl Args {
 
         if self.dry_run {
             kind_names::warn_of_known_clashes(description)?;
-            self.output
-                .objects(&self.manifests(&install, &opened, &request, crd)?);
+            self.print_manifests(&install, &opened, &request, crd)?;
             return Ok(true);
         }
 

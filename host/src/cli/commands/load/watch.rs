@@ -12,9 +12,9 @@ use crate::cli::{CommandResult, Global, output};
 
 impl Args {
     /// Loads the plugin whenever its files change, abandoning any load that is still under way.
-    pub(super) async fn watch(&self, global: &Global) -> CommandResult {
+    pub(super) async fn watch(&self, global: &Global, plugin: &str) -> CommandResult {
         ensure!(
-            !self.plugin.starts_with("oci://"),
+            !plugin.starts_with("oci://"),
             "--watch follows a file; to follow a tag, set spec.plugin.oci.pollInterval"
         );
         loop {
@@ -23,7 +23,7 @@ impl Args {
                 if let Err(error) = self.load(global).await {
                     output::error(&error);
                 }
-                note!("watching {}", self.plugin);
+                note!("watching {plugin}");
                 std::future::pending::<()>().await;
             };
             tokio::select! {
@@ -33,13 +33,13 @@ impl Args {
         }
     }
 
-    /// The stamps of the module and then, if there is one, of the config file.
+    /// The stamps of the module, and then of the config file and the --files.
     fn file_stamps(&self) -> Vec<Option<FileStamp>> {
-        let mut stamps = vec![file_stamp(Path::new(&self.plugin))];
-        if let Some(config) = &self.config {
-            stamps.push(file_stamp(config));
-        }
-        stamps
+        let paths = self.plugin.iter().map(Path::new);
+        let paths = paths
+            .chain(self.config.as_deref())
+            .chain(self.source.paths());
+        paths.map(file_stamp).collect()
     }
 
     /// Waits until the files differ from `loaded` and have stopped changing, so that a build has

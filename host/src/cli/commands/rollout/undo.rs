@@ -8,6 +8,7 @@ use oarlock_core::{
     rollout::{history, terms::recorded_spec},
 };
 use oarlock_manifests::install::{AccessRequest, Draft};
+use oarlock_modules::{Artifact, Origin};
 use serde_json::Map;
 
 /// Resets a WasmPolicy's spec to the terms that its current revision serves under, from `status.terms`.
@@ -70,15 +71,26 @@ pub fn last_good(controller: &Managed, status: &ControllerStatus) -> Result<Revi
 pub fn pinned_to(resource: &Managed, record: &RevisionRecord) -> Result<Draft> {
     let mut source = record.plugin.clone();
     source.sha256 = Some(record.sha256.clone());
-    if let Some(oci) = &mut source.oci
-        && let Some(manifest) = &record.manifest
-    {
+    let origin = Origin::of(record);
+    let files = source.files.as_mut().and_then(|it| it.oci.as_mut());
+    for (field, oci, artifact) in [
+        ("spec.plugin.oci", source.oci.as_mut(), origin.module),
+        ("spec.plugin.files.oci", files, origin.files),
+    ] {
+        let Some((oci, Artifact { manifest, tag })) = oci.zip(artifact) else {
+            continue;
+        };
         let image = oci.image.split('@').next().unwrap_or_default();
-        oci.image = format!("{image}@{manifest}");
-        if oci.poll_interval.take().is_some() {
-            note!(
-                "it no longer follows its tag; to resume, restore spec.plugin.oci.image and pollInterval, and remove sha256"
-            );
+        let tag = tag.map(|tag| format!(":{tag}")).unwrap_or_default();
+        oci.image = format!("{image}{tag}@{manifest}");
+        match (oci.semver.take(), oci.poll_interval.take()) {
+            (Some(_), _) => note!(
+                "it no longer follows its range; to resume, restore {field}, and remove spec.plugin.sha256"
+            ),
+            (None, Some(_)) => note!(
+                "it no longer follows its tag; to resume, restore {field}.image and pollInterval, and remove sha256"
+            ),
+            (None, None) => {}
         }
     }
     let mut pinned = Draft::of(resource)?;

@@ -1,6 +1,7 @@
 //! A parent kind's CRD that the host manages. [`oarlock_core::controller::crd`] decides which move is due.
 //! This module watches the CRD, gathers the facts about it, and runs the move in the background.
 
+pub mod creation;
 mod fit;
 mod migration;
 mod moves;

@@ -9,7 +9,10 @@ use oarlock_live::{Fleet, namespaces_scope, parent_kind::ParentKind};
 
 use super::Leadership;
 use crate::operator::{
-    controller::{crd::ManagedCrd, input::SyncInput},
+    controller::{
+        crd::{ManagedCrd, creation},
+        input::SyncInput,
+    },
     reconciler::ServingConfig,
     revisions::Load,
 };
@@ -35,6 +38,7 @@ impl Leadership {
 
         // Stop reconciling first, so that the old grant is not used while this request is in flight.
         self.reconciler.close();
+        creation::create_if_missing(input).await?;
         let found = ParentKind::find(&input.api, input.controller).await?;
         if found.managed_storage.is_none() {
             self.crd = None;
