@@ -153,7 +153,7 @@ pub fn decide(input: &DecisionInput) -> Decision {
         memory: &input.memory,
         released: &input.gate.released,
         finalizes: revision.plugin.finalizes(),
-        budget: input.limits.children,
+        root_budget: input.limits.children,
     };
     let mut decision = Decision {
         stage: Stage::of(context),

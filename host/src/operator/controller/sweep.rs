@@ -1,5 +1,6 @@
-//! Removes a controller's finalizer from the parents that it no longer serves. Otherwise nothing would take it off, and
-//! those parents could never be deleted.
+//! Handles two finalizers. `marks::finalizer` is on parents, and [`sweep`] removes it from those that the controller no
+//! longer serves, which could otherwise never be deleted. `marks::RELEASE_PARENTS` is on the WasmController, and keeps
+//! it until that sweep is done.
 
 use futures::{StreamExt, TryStreamExt};
 use oarlock_core::{
@@ -77,7 +78,7 @@ pub async fn release_controller(api: &Api, controller: Object) -> Result<(), Api
 }
 
 /// Adds the finalizer that keeps a WasmController until its parents have been swept.
-pub(super) async fn add_controller_finalizer(
+pub(super) async fn add_release_parents_finalizer(
     api: &Api,
     controller: Object,
 ) -> Result<Option<Object>, ApiError> {

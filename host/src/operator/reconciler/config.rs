@@ -43,7 +43,7 @@ pub struct ServingConfig {
     pub namespaces: Option<Arc<Cache>>,
     /// The WasmController has the finalizer that makes it release its parents before it goes. Until
     /// it has, no parent may get the controller's finalizer.
-    pub has_controller_finalizer: bool,
+    pub has_release_parents_finalizer: bool,
     /// See [`Self::settings_hash`].
     pub settings_hash: OnceLock<u128>,
 }
@@ -110,7 +110,7 @@ impl ServingConfig {
             || self.fleet.grant != old.fleet.grant
             || self.fleet.limits != old.fleet.limits
             || self.min_ready != old.min_ready
-            || self.has_controller_finalizer != old.has_controller_finalizer
+            || self.has_release_parents_finalizer != old.has_release_parents_finalizer
     }
 
     /// The parents that another revision serves than under the `old` config, and all parents with a pin or a

@@ -47,7 +47,7 @@ pub struct Reconciler {
     open_since: Mutex<Option<Timestamp>>,
     parent_states: ParentStates,
     subscriptions: Mutex<Subscriptions>,
-    needs_controller_finalizer: AtomicBool,
+    needs_release_parents_finalizer: AtomicBool,
     /// Makes the controller's task sync.
     controller_wake: Arc<Notify>,
     counts_changed: Notify,
@@ -83,7 +83,7 @@ impl Reconciler {
             open_since: Mutex::default(),
             parent_states: ParentStates::default(),
             subscriptions: Mutex::default(),
-            needs_controller_finalizer: AtomicBool::new(false),
+            needs_release_parents_finalizer: AtomicBool::new(false),
             controller_wake,
             counts_changed: Notify::new(),
             plugin_threads: plugin_threads(),
@@ -106,8 +106,8 @@ impl Reconciler {
         &self.parent_states
     }
 
-    pub fn needs_controller_finalizer(&self) -> bool {
-        self.needs_controller_finalizer.load(Ordering::Relaxed)
+    pub fn needs_release_parents_finalizer(&self) -> bool {
+        self.needs_release_parents_finalizer.load(Ordering::Relaxed)
     }
 
     /// Replaces the config, and queues the parents whose decision it may change. They are
@@ -231,8 +231,8 @@ impl Reconciler {
         }
     }
 
-    pub(super) fn ask_for_controller_finalizer(&self) {
-        self.needs_controller_finalizer
+    pub(super) fn ask_for_release_parents_finalizer(&self) {
+        self.needs_release_parents_finalizer
             .store(true, Ordering::Relaxed);
         self.wake_controller();
     }

@@ -292,7 +292,8 @@ fn put_in_order(
 
 /// Limits recursion. A child of a recursive kind is a parent itself, and its descendants can be of
 /// this parent's kind. Each such child uses one unit of the parent's budget, and they split the
-/// rest equally. So all such descendants together are no more than one answer may hold.
+/// rest equally. A top-level parent's budget is `limits.children`, and any other parent has its share in the mark
+/// `oarlock.dev/budget`. So a whole tree has at most `limits.children` such descendants.
 fn share_budget(children: &mut [Wanted], context: PlanContext<'_>) -> Result<(), Problem> {
     let recursive: Vec<_> = children
         .iter_mut()
@@ -303,7 +304,7 @@ fn share_budget(children: &mut [Wanted], context: PlanContext<'_>) -> Result<(),
         .marks
         .as_ref()
         .and_then(|marks| marks.budget)
-        .unwrap_or(context.budget);
+        .unwrap_or(context.root_budget);
     let count = recursive.len() as u32;
     let Some(left) = budget.checked_sub(count) else {
         return Err(Problem::invalid_output(format!(

@@ -64,5 +64,5 @@ pub struct PlanContext<'a> {
     pub finalizes: bool,
     /// How many descendants that are themselves parents this parent may have. It applies only if
     /// the parent has no budget in its own marks.
-    pub budget: u32,
+    pub root_budget: u32,
 }

@@ -233,7 +233,7 @@ mod tests {
             memory: &Default::default(),
             released: &Default::default(),
             finalizes: false,
-            budget: 100,
+            root_budget: 100,
         };
         let plan = Plan::serve(check(answer, context).unwrap(), context, false);
         let claims: Vec<_> = plan.steps.iter().map(|step| step.ownership_patch).collect();

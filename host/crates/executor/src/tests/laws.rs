@@ -135,7 +135,7 @@ fn reconcile(answer: &Answer, children: &mut Children) -> Result<Vec<ObjectKey>,
         memory: &Default::default(),
         released: &Default::default(),
         finalizes: false,
-        budget: 100,
+        root_budget: 100,
     };
 
     let plan = Plan::serve(check(answer.clone(), context)?, context, false);

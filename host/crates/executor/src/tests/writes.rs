@@ -79,7 +79,7 @@ impl Cluster {
             memory: &Default::default(),
             released: &Default::default(),
             finalizes: false,
-            budget: 100,
+            root_budget: 100,
         };
         let answer = Answer {
             children: children.to_vec(),

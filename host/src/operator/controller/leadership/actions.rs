@@ -87,7 +87,7 @@ impl Leadership {
     ) -> Result<(), Problem> {
         // A reconcile that began under the earlier, wider spec could still add a finalizer.
         self.reconciler.wait_for_reconciles().await;
-        if config.has_controller_finalizer {
+        if config.has_release_parents_finalizer {
             let released = sweep::sweep(&input.api, input.controller, kept).await;
             released.map_err(|error| sweep::cannot_release(input.controller, &error))?;
         }
@@ -95,7 +95,7 @@ impl Leadership {
     }
 
     async fn add_finalizer(&self, object: &Object) -> Result<(), Problem> {
-        let patched = sweep::add_controller_finalizer(&self.host.api, object.clone()).await;
+        let patched = sweep::add_release_parents_finalizer(&self.host.api, object.clone()).await;
         let patched = patched.map_err(|error| {
             Problem::waiting(
                 reason::APPLY_FAILED,

@@ -141,7 +141,7 @@ impl Leadership {
             down_reads: self.caches.down_reads().len(),
             is_loading_baseline: input.baselines.iter().any(Load::is_pending),
             namespaces: self.namespaces.clone(),
-            has_controller_finalizer: input.object.has_finalizer(marks::RELEASE_PARENTS),
+            has_release_parents_finalizer: input.object.has_finalizer(marks::RELEASE_PARENTS),
             settings_hash: Default::default(),
         })
     }

@@ -136,7 +136,7 @@ impl Leadership {
             knows_policies: config.knows_policies,
             is_leading: self.host.fence.is_open(),
             retired: config.fleet.grant.retired.iter().map(with_use).collect(),
-            parents_need_finalizer: self.reconciler.needs_controller_finalizer(),
+            parents_need_finalizer: self.reconciler.needs_release_parents_finalizer(),
             has_released_parents: written.has_released_parents,
             action_failure: written.failure,
             parents: parents.as_deref(),

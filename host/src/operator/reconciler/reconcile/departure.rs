@@ -35,7 +35,7 @@ pub(super) async fn clean_up(
             memory: &memory,
             released: &Default::default(),
             finalizes: false,
-            budget: 0,
+            root_budget: 0,
         };
         let plan = Plan::after_departure(context);
         // No child is left to delete, so the clean-up ends. Warn if the plugin's `finalize` never got to run.

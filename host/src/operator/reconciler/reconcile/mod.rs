@@ -154,10 +154,10 @@ impl Reconcile<'_> {
         Span::current().record("revision", &*revision.id);
 
         // After a restore from a backup, the parents may have their finalizers already.
-        if !config.has_controller_finalizer
+        if !config.has_release_parents_finalizer
             && parent.has_finalizer(&marks::finalizer(&reconciler.name))
         {
-            reconciler.ask_for_controller_finalizer();
+            reconciler.ask_for_release_parents_finalizer();
         }
 
         let met = self
@@ -196,10 +196,10 @@ impl Reconcile<'_> {
         }
 
         // The WasmController needs its own finalizer before any parent gets one.
-        if !config.has_controller_finalizer
+        if !config.has_release_parents_finalizer
             && decision.plan.as_ref().is_ok_and(|plan| plan.add_finalizer)
         {
-            reconciler.ask_for_controller_finalizer();
+            reconciler.ask_for_release_parents_finalizer();
             return Some(self.wait());
         }
 
