@@ -554,8 +554,8 @@ spec:
                     default: 30s
                     description: |-
                       How long a container must stay up to count as healthy, after a step has restarted it or after it has
-                      crashed.
-                    pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                      crashed. With `0s`, it only has to be ready.
+                    pattern: ^[0-9]{1,6}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
                     type: string
                   onFailure:
                     default: RollBack

@@ -139,11 +139,13 @@ impl GrantChange<'_> {
         let target = self.target;
         let mut new = self.old.clone();
         let added = Granted::extend(&mut new, extension, &self.kinds)?;
-        let needed = self.rights(&new)?;
-        prerequisites::check_namespaces(self.api, &needed, self.host_namespace).await?;
-        if !added.is_empty() {
-            self.confirm(&added, "could also, for any of its parents", "Grant this?")?;
+        if added.is_empty() {
+            say!("{target} has that access already");
+            return Ok(());
         }
+        let needed = self.further_rights(&new).await?;
+        prerequisites::check_namespaces(self.api, &needed, self.host_namespace).await?;
+        self.confirm(&added, "could also, for any of its parents", "Grant this?")?;
 
         // The RBAC comes first, since the host starts to watch the new kinds at once.
         let added_rights = rights::widen(self.api, &needed).await?;
@@ -153,10 +155,7 @@ impl GrantChange<'_> {
                 .await?;
             return Err(error);
         }
-        match added.is_empty() {
-            true => say!("{target} has that access already"),
-            false => say!("granted; the same command with --revoke takes it back"),
-        }
+        say!("granted; the same command with --revoke takes it back");
         Ok(())
     }
 
@@ -210,7 +209,7 @@ impl GrantChange<'_> {
             self.ask(&lost, "would lose the grant to", "Take this back?")?;
         }
 
-        let added_rights = rights::widen(self.api, &self.rights(&new)?).await?;
+        let added_rights = rights::widen(self.api, &self.further_rights(&new).await?).await?;
         let stored = target.store(self.api, &self.stored, &new).await;
         let needed = self.live_rights().await?;
         if let Err(error) = stored {
@@ -252,6 +251,11 @@ impl GrantChange<'_> {
             host_namespace: self.host_namespace,
         };
         install.rights(resource, false, &self.kinds)
+    }
+
+    /// The RBAC that the user is asked about. What an administrator has taken from the earlier RBAC stays away.
+    async fn further_rights(&self, new: &Draft) -> Result<Vec<Value>> {
+        rights::beyond(self.api, self.rights(new)?, &self.rights(&self.old)?).await
     }
 
     /// The RBAC for the resource as it is now, which someone else may have changed.

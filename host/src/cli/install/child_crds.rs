@@ -3,16 +3,14 @@
 
 use anyhow::Result;
 use oarlock_core::{
-    api::Description,
+    api::{Description, WasmController},
     model::fields::{holds, items},
 };
 use oarlock_kube::{Api, Resource};
+use oarlock_live::managed::controllers;
 use oarlock_manifests::{
-    crd::{
-        child::{ChildCrds, is_installed_by_others},
-        versions,
-    },
-    install::{Access, AccessRequest, Draft, Dropped, grant_child_crds},
+    crd::child::{ChildCrds, is_installed_by_others},
+    install::{Access, Draft, grant_child_crds},
 };
 use serde_json::Value;
 
@@ -27,8 +25,7 @@ pub struct ChildCrdPlan {
     pub asked: Vec<Access>,
 }
 
-/// Grants the plugin's child CRDs in `resource`, except for those that are `left`. Call it before the plugin's request
-/// is merged into `resource`.
+/// Grants the plugin's child CRDs in `resource`, except for those that are `left`.
 pub async fn plan(
     api: &Api,
     description: &Description,
@@ -37,8 +34,6 @@ pub async fn plan(
 ) -> Result<ChildCrdPlan> {
     let crds = ChildCrds::of(description, resource.name())?;
     let granted = grant_child_crds(resource, description, &crds, left)?;
-    let request = AccessRequest::of(description, resource.plugin_type);
-    let mut interim = request.clone();
 
     let mut plan = ChildCrdPlan::default();
     let mut upgraded = Vec::new();
@@ -54,14 +49,13 @@ pub async fn plan(
             upgraded.extend(is_granted_now.then_some(name));
             continue;
         };
-        if resource.spec.manage_child_crds.get(name) == Some(&true) {
-            use_served_versions(&mut interim, &own, &live);
-        } else if !has_versions_of(&live, &own) {
+        let is_managed = resource.spec.manage_child_crds.get(name) == Some(&true);
+        if !is_managed && !has_versions_of(&live, &own) {
             warn(format!(
                 "{key} differs from the plugin's, and stays as it is"
             ));
         }
-        if is_granted_now && is_installed_by_others(&live) {
+        if is_granted_now && is_foreign(api, &live).await? {
             plan.asked.push(take_over_of(name));
         } else if is_granted_now {
             upgraded.push(name);
@@ -70,28 +64,7 @@ pub async fn plan(
     if !upgraded.is_empty() {
         plan.asked.push(upgrade_of(&upgraded));
     }
-
-    // The host watches a kind in the version of its first rule, and can rehearse nothing while that is not served. So
-    // rules for the served versions come first, as if an earlier plugin had asked for them, until the rollout has ended.
-    if interim.children != request.children {
-        interim.merge_into(resource, Dropped::Kept)?;
-    }
     Ok(plan)
-}
-
-/// Changes each rule for a version that only the upgrade of the `live` CRD will serve into one for a served version.
-fn use_served_versions(request: &mut AccessRequest, own: &Value, live: &Value) {
-    let [upgraded, served] = [own, live].map(versions::served);
-    let stored = versions::storage(live).filter(|it| served.contains(it));
-    for rule in &mut request.children {
-        if own["spec"]["names"]["kind"] == *rule.kind
-            && upgraded.contains(&rule.api_version)
-            && !served.contains(&rule.api_version)
-            && let Some(version) = stored.as_ref().or(served.first())
-        {
-            rule.api_version = version.clone();
-        }
-    }
 }
 
 fn has_versions_of(live: &Value, crd: &Value) -> bool {
@@ -121,11 +94,21 @@ pub async fn upgrade_access(api: &Api, names: &[&str]) -> Result<Vec<Access>> {
     for name in names {
         match api.get(&crds, &crds.key("", name)).await? {
             None => asked.extend([creation_of(name), upgrade_of(&[name])]),
-            Some(live) if is_installed_by_others(&live) => asked.push(take_over_of(name)),
+            Some(live) if is_foreign(api, &live).await? => asked.push(take_over_of(name)),
             Some(_) => asked.push(upgrade_of(&[name])),
         }
     }
     Ok(asked)
+}
+
+/// Whether another tool has installed the CRD, or it is that of a controller's parents.
+async fn is_foreign(api: &Api, live: &Value) -> Result<bool> {
+    let spec = &live["spec"];
+    let is_for = |controller: &WasmController| {
+        let parents = controller.spec.parent.group_kind();
+        spec["group"] == *parents.group && spec["names"]["kind"] == *parents.kind
+    };
+    Ok(is_installed_by_others(live) || controllers(api).await?.iter().any(is_for))
 }
 
 fn take_over_of(name: &str) -> Access {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use oarlock_core::{
     api::Role,
+    guest::Guest,
     model::{
         Health, Object,
         fields::{holds, items},
@@ -39,9 +40,11 @@ pub struct CrdPlan {
 pub async fn plan(
     api: &Api,
     own: &Value,
-    converts: bool,
+    plugin: &dyn Guest,
     controller: &mut Draft,
 ) -> Result<CrdPlan> {
+    let converts = plugin.converts();
+    let allows_pins = controller.spec.rollout.is_some_and(|it| it.allow_pins);
     let (resource, key) = address(own)?;
     let live = api.get(&resource, &key).await?.unwrap_or_default();
     let name = controller.name();
@@ -77,7 +80,8 @@ pub async fn plan(
 
     let untyped = with_both_types(own, &live, converts);
     if untyped != live {
-        refuse_retyped_values(own, &live, &all_parents(api, &live).await?)?;
+        let version = allows_pins.then_some(&*plugin.description().version);
+        refuse_retyped_values(own, version, &live, &all_parents(api, &live).await?)?;
     }
     let crd = merged(own, &untyped, converts)?;
     let was_applied_by_load =

@@ -56,6 +56,23 @@ pub async fn widen(api: &Api, rights: &[Value]) -> Result<Added> {
     Ok(added)
 }
 
+/// The `wanted` rights without the rules of the `former` ones, and without the accounts and bindings that exist.
+pub async fn beyond(api: &Api, wanted: Vec<Value>, former: &[Value]) -> Result<Vec<Value>> {
+    let mut further = Vec::new();
+    for mut object in wanted {
+        let (resource, key) = address(&object)?;
+        if let Some(Value::Array(rules)) = object.get_mut("rules") {
+            let has_same_key = |it: &&Value| address(it).is_ok_and(|(_, other)| other == key);
+            let old = former.iter().find(has_same_key).unwrap_or(&Value::Null);
+            rules.retain(|rule| items(&old["rules"]).all(|it| it != rule));
+        } else if api.get(&resource, &key).await?.is_some() {
+            continue;
+        }
+        further.push(object);
+    }
+    Ok(further)
+}
+
 /// Removes the `former` rights, as far as they are not among the `needed` ones.
 pub async fn narrow(api: &Api, former: Vec<Value>, needed: &[Value]) -> Result<()> {
     let added = Added {

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use oarlock_core::{
     controller::child_crds::{ChildCrdMove, ChildCrdProgress, fingerprint, move_for},
-    model::{Problem, text},
+    model::{Problem, command_for, text},
 };
 use oarlock_engine::Revision;
 use oarlock_kube::{Api, ApiError};
@@ -51,7 +51,7 @@ impl MoveSubject {
 pub fn start(input: &SyncInput<'_>, wake: &Arc<Notify>) -> Option<ChildCrdJob> {
     let subject = MoveSubject::of(input)?;
     let crd_move = subject.crd_move;
-    if input.pinned.iter().any(Load::is_pending) {
+    if input.earlier().any(Load::is_pending) {
         return None;
     }
     let work = match crd_move {
@@ -86,6 +86,8 @@ async fn wait_after(failures: u32) {
 pub struct ChildCrdWork {
     api: Api,
     controller: String,
+    /// The start of an `oarlock grant` for this controller.
+    grant_command: String,
     /// `spec.manageChildCrds`.
     managed: BTreeMap<String, bool>,
     plugins: Plugins,
@@ -96,13 +98,18 @@ pub struct ChildCrdWork {
 impl ChildCrdWork {
     fn new(input: &SyncInput<'_>, own: Revision, replaced: Option<Revision>) -> Self {
         let digest = own.plugin.digest();
-        let pinned = input.pinned.iter().filter_map(Load::revision);
+        let pinned = input.earlier().filter_map(Load::revision);
         let mut pinned: Vec<_> = pinned.map(|it| it.plugin).collect();
         pinned.retain(|it| it.digest() != digest);
         let previous = input.stored.previous.as_ref();
         Self {
             api: input.api.clone(),
             controller: input.controller.name().into(),
+            grant_command: command_for(
+                &input.grant.host_namespace,
+                "grant",
+                input.controller.name(),
+            ),
             managed: input.controller.spec.manage_child_crds.clone(),
             is_previous: previous.is_some_and(|it| it.sha256 == digest.to_string()),
             plugins: Plugins {
@@ -160,9 +167,9 @@ impl ChildCrdWork {
             // The next hold names the rest.
             let named = not_granted.iter().take(MOST_NAMED).copied();
             objections.push(format!(
-                "it adds or changes {} that the host may not write; `oarlock grant {} --crd {}` grants that",
+                "it adds or changes {} that the host may not write; `{} --crd {}` grants that",
                 text::count(not_granted.len(), "CRD", "CRDs"),
-                self.controller,
+                self.grant_command,
                 Vec::from_iter(named).join(" --crd "),
             ));
         }

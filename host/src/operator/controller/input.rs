@@ -42,6 +42,11 @@ impl SyncInput<'_> {
         }
     }
 
+    /// The earlier revisions whose children some parent still has.
+    pub fn earlier(&self) -> impl Iterator<Item = &Load> {
+        self.pinned.iter().chain(&self.baselines)
+    }
+
     /// Whether a rollout is under way that selects parents by the labels of their namespaces.
     pub fn needs_namespaces(&self) -> bool {
         let begun = self.stored.rollout.iter().flat_map(|it| &it.selected);
@@ -65,6 +70,7 @@ impl SyncInput<'_> {
             revisions: self.crd_revisions(),
             client_config: host.conversion_client(this.name()),
             limits: config.fleet.limits,
+            allows_pins: this.spec.rollout.allow_pins,
             other_manager: self.others.other_crd_manager.clone(),
         }
     }

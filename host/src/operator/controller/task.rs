@@ -9,7 +9,7 @@ use oarlock_core::{
     guest::PluginType,
     model::{
         Managed, Namespaces, Object, ObjectKey, OtherControllers, Problem, StoredController,
-        grant_of, marks,
+        command_for, grant_of, marks,
     },
 };
 use oarlock_kube::{ApiError, Cache, Loading};
@@ -35,7 +35,12 @@ use crate::operator::{
 
 /// Adds to the obstacle of a stopped rollout how to grant the access that its revision lacks, if it lacks any. Nobody
 /// was asked for that access if the revision came with a push.
-fn with_remedy(mut obstacle: Problem, controller: &Object, wanted: &Load) -> Problem {
+fn with_remedy(
+    mut obstacle: Problem,
+    controller: &Object,
+    wanted: &Load,
+    host_namespace: &str,
+) -> Problem {
     if matches!(&*obstacle.reason, "Held" | "RolledBack")
         && let Some((revision, record)) = &wanted.loaded
         && record.plugin.is_polled()
@@ -44,9 +49,13 @@ fn with_remedy(mut obstacle: Problem, controller: &Object, wanted: &Load) -> Pro
             .exceeds(&granted)
     {
         obstacle.message = format!(
-            "{}. The revision asks for more access than is granted; `oarlock load --name {}` lists and grants that",
+            "{}. The revision asks for more access than is granted; `{}` lists and grants that{}",
             obstacle.message.trim_end_matches('.'),
-            controller.key.name
+            command_for(host_namespace, "load --name", &controller.key.name),
+            match &*obstacle.reason {
+                "RolledBack" => ", for the next version or config",
+                _ => "",
+            }
         );
     }
     obstacle
@@ -301,7 +310,9 @@ impl ControllerTask {
             next.poll();
         }
         next.retries |= plan.actions.contains(&Action::Retry);
-        let obstacle = plan.obstacle.map(|it| with_remedy(it, object, wanted));
+        let obstacle = plan
+            .obstacle
+            .map(|it| with_remedy(it, object, wanted, &self.host.namespace));
         Ok((plan.status, obstacle))
     }
 

@@ -223,3 +223,99 @@ fn a_foreground_deletion_runs_the_installed_hook_first_and_spares_what_is_kept()
     );
     assert!(world.keeps("PersistentVolumeClaim", "shop/archive"));
 }
+
+#[test]
+fn a_canary_whose_hook_is_no_job_must_roll_its_pods_and_with_wait_so_must_any_release_before_its_hook()
+ {
+    let (world, kubelet, host) = running_world();
+    let hook = "---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .Release.Name }}-done
+  annotations: {helm.sh/hook: post-upgrade}
+";
+    let template = [OBJECTS, hook].concat();
+    load(&world, "1.0.0", &template).ok();
+    let canary = json!({"metadata": {"labels": {"first": "yes"}}});
+    world.apply(merged(shop("plain", json!({})), canary.clone()));
+    world.apply(merged(
+        shop("waiting", json!({"oarlock": {"wait": true}})),
+        canary,
+    ));
+    world.apply(shop("later", json!({})));
+    for name in ["shop/plain", "shop/waiting", "shop/later"] {
+        world.ready("Shop", name);
+    }
+    let steps = json!([{"selector": {"matchLabels": {"first": "yes"}}}]);
+    world.set_rollout("shop", json!({"steps": steps}));
+
+    kubelet.judge(|_| Fate::Pending);
+    std::thread::scope(|scope| {
+        scope.spawn(|| load(&world, "2.0.0", &template).ok());
+        world.wait_there("ConfigMap", "shop/plain-done");
+        world.wait("Shop", "shop/waiting", |it| {
+            it["status"]["stage"] == "PostHooks"
+        });
+        world.reconcile_all(&host, "Shop");
+        assert!(!world.has("ConfigMap", "shop/waiting-done"));
+        assert_eq!(
+            image_of(&world.get("Deployment", "shop/later")),
+            "shop:1.0.0"
+        );
+        kubelet.judge(|_| Fate::Ready);
+    });
+    assert!(
+        world.has("ConfigMap", "shop/waiting-done") && world.has("ConfigMap", "shop/later-done")
+    );
+}
+
+#[test]
+fn an_object_with_its_operators_finalizer_goes_before_that_operator() {
+    let (world, _kubelet, host) = running_world();
+    world.define(crd("Widget", "Namespaced", false));
+    let widget = "---
+apiVersion: test.example/v1
+kind: Widget
+metadata:
+  name: {{ .Release.Name }}
+";
+    let hook = hook_job(
+        "farewell",
+        "post-delete",
+        "before-hook-creation",
+        "farewell",
+    );
+    let template = [
+        OBJECTS,
+        widget,
+        "{{ if .Values.hook }}\n",
+        &hook,
+        "{{ end }}",
+    ]
+    .concat();
+    load(&world, "1.0.0", &template).ok();
+    let finalizers = |list: Value| json!({"metadata": {"finalizers": list}});
+    for (name, has_hook, propagation) in [
+        ("plain", false, "Foreground"),
+        ("hooked", true, "Background"),
+    ] {
+        world.apply(shop(name, json!({"hook": has_hook})));
+        let name = &format!("shop/{name}");
+        world.wait_there("Widget", name);
+        world.patch("Widget", name, finalizers(json!(["test.example/operator"])));
+        world.wait("Deployment", name, |it| {
+            it["metadata"]["ownerReferences"].is_null()
+        });
+
+        world.delete_with("Shop", name, propagation);
+        eventually("the Widget is being deleted", || {
+            !world.keeps("Widget", name)
+        });
+        world.reconcile_all(&host, "Shop");
+        assert!(world.keeps("Deployment", name));
+        world.patch("Widget", name, finalizers(Value::Null));
+        world.wait_gone("Shop", name);
+        world.wait_gone("Deployment", name);
+    }
+}

@@ -5,3 +5,4 @@ mod differential;
 mod hooks;
 mod moving_in;
 mod releases;
+mod values;

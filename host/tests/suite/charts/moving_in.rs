@@ -230,3 +230,52 @@ fn objects_that_argo_cd_has_applied_are_adopted_with_their_password_and_no_hook(
     );
     assert_eq!(world.list("Job", "shop"), [] as [Value; 0]);
 }
+
+#[test]
+fn a_takeover_with_a_new_login_changes_its_hash_and_owns_the_objects_though_its_hook_fails() {
+    let (world, kubelet, _host) = running_world();
+    let login = "---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ .Release.Name }}-login
+stringData: {htpasswd: {{ htpasswd \"ann\" .Values.login | quote }} }
+";
+    let hook = hook_job("migrate", "pre-upgrade", "before-hook-creation", "migrate");
+    let template = [TEMPLATE, login, &hook].concat();
+    let chart = small_chart(&world.scratch, "1.0.0", &template, "takeOver: true");
+    let install = [
+        "install",
+        "main",
+        &chart,
+        "-n",
+        "shop",
+        "--set",
+        "login=old",
+    ];
+    world.helm(&install).ok();
+    let data =
+        || ["shop/main", "shop/main-login"].map(|name| world.get("Secret", name)["data"].take());
+    let before = data();
+
+    kubelet.judge(|_| oarlock_testkit::Fate::Failed);
+    world.oarlock(&["load", &pack(&chart), "--yes"]).ok();
+    world.apply(shop("main", json!({"login": "new"})));
+    world.unready(
+        "Shop",
+        "shop/main",
+        "TakeOverPending",
+        "Secret main-login changes",
+    );
+    consent(&world, "shop/main");
+    world.unready("Shop", "shop/main", "ChildFailed", "main-migrate");
+    let labels = &world.get("Secret", "shop/main")["metadata"]["labels"];
+    assert_eq!(labels["oarlock.dev/controller"], "shop");
+    assert_eq!(data(), before);
+
+    kubelet.judge(|_| oarlock_testkit::Fate::Ready);
+    world.delete("Job", "shop/main-migrate");
+    world.ready("Shop", "shop/main");
+    assert_eq!(data()[0], before[0]);
+    assert_ne!(data()[1], before[1]);
+}

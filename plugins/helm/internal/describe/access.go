@@ -43,8 +43,10 @@ func mayHaveHooks(chart *helmchart.Chart) bool {
 	return false
 }
 
-// allowValuesFrom lets the controller read the Secrets and ConfigMaps of each release's namespace.
+// allowValuesFrom lets the controller read the Secrets and ConfigMaps of each release's namespace. A release with
+// values from a Secret stores a salt.
 func allowValuesFrom(description *oarlock.Description) {
+	description.Children = including(description.Children, ownSecrets())
 	for _, kind := range []string{"ConfigMap", "Secret"} {
 		description.Reads = including(description.Reads, oarlock.Rule{APIVersion: "v1", Kind: kind})
 	}

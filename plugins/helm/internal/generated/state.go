@@ -21,8 +21,10 @@ type State struct {
 	Values map[string]*Value `json:"values"`
 	// Pins are by the place of their field; see [places].
 	Pins map[string][]Pin `json:"pins,omitempty"`
-	// IsTakenOver is set if the values were recovered from a release of Helm's.
-	IsTakenOver bool `json:"takenOver,omitempty"`
+	// TakenOverBy is the UID of the parent that has recovered the values from a release of Helm's.
+	TakenOverBy string `json:"takenOverBy,omitempty"`
+	// Salt keeps values that have come from a Secret from being guessed by the digest in the release's status.
+	Salt string `json:"salt,omitempty"`
 	// IsRedacted is set in a case that `oarlock why --capture` has saved, which has none of the values.
 	IsRedacted bool `json:"-"`
 	// Revision is the one for which the values were last examined. It is 0 until a value is per revision.
@@ -96,7 +98,7 @@ func FromSecret(secret object.Object) (*State, error) {
 
 // IsEmpty reports whether there is nothing to store.
 func (s *State) IsEmpty() bool {
-	return len(s.Values) == 0 && len(s.Pins) == 0 && len(s.Renewals) == 0 && len(s.Restarts) == 0
+	return len(s.Values) == 0 && len(s.Pins) == 0 && len(s.Renewals) == 0 && len(s.Restarts) == 0 && s.Salt == ""
 }
 
 // Secret returns the manifest that stores the state.

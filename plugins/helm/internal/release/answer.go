@@ -68,6 +68,7 @@ func (a *answer) addState(state *generated.State, needsGate bool) error {
 		a.gate = a.keep(stored)
 		return nil
 	}
+	state.Salt = a.salt
 	a.status.GeneratedValues = ""
 	if !state.IsEmpty() {
 		a.status.GeneratedValues = a.stateKey().Name

@@ -99,12 +99,16 @@ func (c *child) isUnfinished() bool {
 	return !c.hasSucceeded() && !c.hasFailed() && !c.isTerminating()
 }
 
-// hasRunningPod is for a Job or a Pod.
-func (c *child) hasRunningPod() bool {
+// mayBeAtWork is for an unfinished Job or Pod. A Job's status does not show an init container that runs, so any Pod of
+// the Job counts. The host calls the Job failed if that Pod's containers cannot start.
+func (c *child) mayBeAtWork() bool {
 	if isJob(c.key) {
-		return fieldOf[int](c, "/status/ready") > 0
+		return fieldOf[int](c, "/status/active") > 0 || fieldOf[int](c, "/status/failed") > 0
 	}
-	return fieldOf[string](c, "/status/phase") == "Running"
+	type container struct{ State struct{ Running any } }
+	isRunning := func(each container) bool { return each.State.Running != nil }
+	return fieldOf[string](c, "/status/phase") == "Running" ||
+		slices.ContainsFunc(fieldOf[[]container](c, "/status/initContainerStatuses"), isRunning)
 }
 
 func (c *child) createdAt() time.Time {
@@ -118,6 +122,9 @@ func (c *child) causeOfFailure() string {
 		if condition.Type == "Failed" && condition.Status == "True" {
 			return cmp.Or(condition.Message, condition.Reason)
 		}
+	}
+	if isJob(c.key) {
+		return "its Pod cannot start"
 	}
 	return fieldOf[string](c, "/status/message")
 }

@@ -57,6 +57,7 @@ func (r *release) findEarlierRelease() (*earlierRelease, error) {
 
 	earlier := r.readUnrecorded()
 	isUnrecorded := r.status.HelmRevision > 0 && len(r.children) > 0
+	var ofHelm []object.Key
 	for _, key := range sortedKeys(earlier.live) {
 		live := earlier.live[key]
 		// An uninstall leaves the hooks and the kept objects.
@@ -71,14 +72,17 @@ func (r *release) findEarlierRelease() (*earlierRelease, error) {
 		}
 		if namespace, _, err := r.fluxReleaseOf(live); err != nil {
 			return nil, err
-		} else if namespace != "" && told == "" {
+		} else if namespace != "" && namespace != searched && told == "" {
 			searched = namespace
 			if earlier, err := r.readRecorded(searched); earlier != nil || err != nil {
 				return earlier, err
 			}
 		}
+		ofHelm = append(ofHelm, key)
+	}
+	if len(ofHelm) > 0 {
 		return nil, oarlock.Stalled("TakeOverFailed", "%s is part of Helm's release %s, whose record is not in the namespace %s; "+
-			"annotate the parent with %s=NAMESPACE, or with the value %s if there is no record", key, r.name, searched, RecordAnnotation, noRecord)
+			"annotate the parent with %s=NAMESPACE, or with the value %s if there is no record", ofHelm[0], r.name, searched, RecordAnnotation, noRecord)
 	}
 	if isUnrecorded {
 		return earlier, nil

@@ -1,10 +1,12 @@
 package release
 
 import (
+	"errors"
 	"slices"
 
 	"oarlock.dev/plugins/helm/internal/object"
 	"oarlock.dev/plugins/helm/internal/render"
+	"oarlock.dev/plugins/helm/internal/values"
 	"oarlock.dev/sdk"
 )
 
@@ -77,9 +79,17 @@ func (a *answer) installedHooks() ([]render.Hook, error) {
 		return hooks, err
 	}
 	// With a record, the inputs are needed only for the number of retries.
-	if err = a.readInputs(); isRecorded {
+	err = a.readInputs()
+	if isRecorded {
 		return hooks, nil
-	} else if err != nil {
+	}
+	// The deletion of a namespace takes the record and the sources, and nobody can make them again there.
+	if failure, isFailure := errors.AsType[*oarlock.Failure](err); isFailure && failure.Reason == values.NotFound {
+		message := "the delete hooks cannot run, since both their record and their values are gone: " + failure.Message
+		a.response.Events = append(a.response.Events, oarlock.Event{Warning: true, Reason: "HooksSkipped", Message: message})
+		return nil, nil
+	}
+	if err != nil {
 		return nil, err
 	}
 

@@ -3,7 +3,6 @@ package release
 import (
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"reflect"
 	"strconv"
@@ -74,15 +73,23 @@ func withoutBuild(chart string) string {
 	return plain
 }
 
+// values returns those that the release was given.
+func (h *helmRecord) values() map[string]any {
+	return decodedAnew(h.content["config"])
+}
+
 // hasValues reports whether the release was given exactly these values.
 func (h *helmRecord) hasValues(values map[string]any) bool {
-	var given map[string]any
-	recorded, _ := json.Marshal(h.content["config"])
-	wanted, _ := json.Marshal(values)
-	// Both are decoded alike, so that a number has one form.
-	values = nil
-	err := errors.Join(json.Unmarshal(recorded, &given), json.Unmarshal(wanted, &values))
-	return err == nil && (len(given)+len(values) == 0 || reflect.DeepEqual(given, values))
+	given := h.values()
+	return len(given)+len(values) == 0 || reflect.DeepEqual(given, decodedAnew(values))
+}
+
+// decodedAnew gives each number the form that it has in a values file.
+func decodedAnew(values any) (decoded map[string]any) {
+	// The values were decoded from JSON or YAML, so they can be encoded.
+	encoded, _ := json.Marshal(values)
+	_ = json.Unmarshal(encoded, &decoded)
+	return decoded
 }
 
 func (h *helmRecord) status() string {

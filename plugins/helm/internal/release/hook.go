@@ -48,12 +48,13 @@ func (r *release) events(all []render.Hook) (before, after event) {
 
 	before, after = event{name: names[0]}, event{name: names[1]}
 	for _, each := range all {
-		isBefore := slices.Contains(each.Events, before.name)
-		if isBefore {
+		if slices.Contains(each.Events, before.name) {
 			before.add(hook{each.Object, each.Key(r.namespace), r.runOf(false)})
 		}
-		if slices.Contains(each.Events, after.name) {
-			after.add(hook{each.Object, each.Key(r.namespace), r.runOf(isBefore)})
+	}
+	for _, each := range all {
+		if key := each.Key(r.namespace); slices.Contains(each.Events, after.name) {
+			after.add(hook{each.Object, key, r.runOf(before.indexOf(key) >= 0)})
 		}
 	}
 	return before, after

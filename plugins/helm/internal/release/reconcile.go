@@ -19,7 +19,9 @@ func Reconcile(request *oarlock.LazyRequest[Parent], response *oarlock.Response)
 		return err
 	}
 	a := r.newAnswer(response)
-	r.restoreStatus()
+	if !r.isBackWithHelm() {
+		r.restoreStatus()
+	}
 	if r.settings.TakeOver && r.status.AppliedRevision == 0 {
 		if isAnswered, err := a.takeOver(); isAnswered || err != nil {
 			return err
@@ -67,6 +69,7 @@ func (a *answer) addAtOnce(state *generated.State, output *render.Output) error 
 
 func (a *answer) noteApplied(output *render.Output) {
 	a.status.AppliedRevision = a.status.Revision
+	a.status.AppliedChart = output.Chart
 	a.status.HasDeleteHooks = hasDeleteHooks(output.Hooks)
 }
 

@@ -1,10 +1,11 @@
 package release
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"strconv"
-	"strings"
 
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"oarlock.dev/plugins/helm/internal/object"
@@ -33,8 +34,7 @@ func (r *release) recordKey() object.Key {
 	return r.ownSecret("release")
 }
 
-// newRecord returns the manifest of the record of the present revision.
-func (r *release) newRecord(hooks []render.Hook) (object.Object, error) {
+func zipHooks(hooks []render.Hook) ([]byte, error) {
 	recorded := make([]recordedHook, len(hooks))
 	for index, each := range hooks {
 		manifest, err := json.Marshal(each.Object)
@@ -43,7 +43,12 @@ func (r *release) newRecord(hooks []render.Hook) (object.Object, error) {
 		}
 		recorded[index] = recordedHook{Events: each.Events, Manifest: manifest}
 	}
-	zipped, err := zippedJSON(recorded)
+	return zippedJSON(recorded)
+}
+
+// newRecord returns the manifest of the record of the present revision.
+func (r *release) newRecord(hooks []render.Hook) (object.Object, error) {
+	zipped, err := zipHooks(hooks)
 	annotations := map[string]any{
 		recordRevision: strconv.Itoa(r.status.Revision),
 		recordDigest:   r.status.Digest,
@@ -58,26 +63,47 @@ func (r *release) newRecord(hooks []render.Hook) (object.Object, error) {
 	}, err
 }
 
-// isRecorded reports whether the record is that of the present revision.
-func (r *release) isRecorded() bool {
-	record := r.observed[r.recordKey()]
-	return record != nil && record.annotation(recordRevision) == strconv.Itoa(r.status.Revision) &&
-		record.annotation(recordDigest) == r.status.Digest
+// sealOf returns a digest of the hooks in a record. Whoever can edit the namespace's Secrets could otherwise have any
+// object written as a hook, with the controller's rights. The UID salts the digest, since hooks may hold passwords.
+func sealOf(record *child) string {
+	return fmt.Sprintf("%.16x", sha256.Sum256(append([]byte(fieldOf[string](record, "/metadata/uid")), zippedHooks(record)...)))
 }
 
-// recordedHooks returns the hooks of the applied revision. exists is false if there is no record, or if it has no
-// hooks in it, as in a case that `oarlock why --capture` has saved.
+func zippedHooks(record *child) []byte {
+	return fieldOf[[]byte](record, "/data/"+recordHooks)
+}
+
+// isRedacted reports whether the record is from a case that `oarlock why --capture` has saved.
+func isRedacted(record *child) bool {
+	return bytes.HasPrefix(zippedHooks(record), []byte("replaced-"))
+}
+
+// confirmRecord reports whether the record is that of the present revision, and seals it if it has just been written.
+func (r *release) confirmRecord(hooks []render.Hook) bool {
+	record := r.observed[r.recordKey()]
+	if record == nil || record.annotation(recordRevision) != strconv.Itoa(r.status.Revision) || record.annotation(recordDigest) != r.status.Digest {
+		return false
+	}
+	if isRedacted(record) || sealOf(record) == r.status.RecordSeal {
+		return true
+	}
+	wanted, err := zipHooks(hooks)
+	if err != nil || !bytes.Equal(wanted, zippedHooks(record)) {
+		return false
+	}
+	r.status.RecordSeal = sealOf(record)
+	return true
+}
+
+// recordedHooks returns the hooks of the applied revision. exists is false unless there is a record with the
+// status's seal.
 func (r *release) recordedHooks() (hooks []render.Hook, exists bool, err error) {
 	record := r.observed[r.recordKey()]
-	if record == nil {
-		return nil, false, nil
-	}
-	zipped := string(fieldOf[[]byte](record, "/data/"+recordHooks))
-	if strings.HasPrefix(zipped, "replaced-") {
+	if record == nil || sealOf(record) != r.status.RecordSeal {
 		return nil, false, nil
 	}
 	var recorded []recordedHook
-	data, err := unzipped(strings.NewReader(zipped))
+	data, err := unzipped(bytes.NewReader(zippedHooks(record)))
 	if err == nil {
 		err = json.Unmarshal(data, &recorded)
 	}
@@ -105,4 +131,5 @@ func (r *release) restoreStatus() {
 	r.status.AppliedRevision = r.status.Revision
 	r.status.Digest = record.annotation(recordDigest)
 	r.status.Chart = record.annotation(recordChart)
+	r.status.AppliedChart = r.status.Chart
 }

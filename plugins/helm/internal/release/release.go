@@ -24,6 +24,7 @@ import (
 type Parent struct {
 	Kind     string `json:"kind"`
 	Metadata struct {
+		UID         string            `json:"uid"`
 		Name        string            `json:"name"`
 		Namespace   string            `json:"namespace"`
 		Annotations map[string]string `json:"annotations"`
@@ -48,6 +49,8 @@ type release struct {
 	settings *render.Settings
 	inputs   *values.Resolved
 	cluster  *oarlock.ClusterInfo
+	// salt is empty unless values have come from a Secret; see [release.chooseSalt].
+	salt string
 
 	// lookedUp are the objects that the chart has found by name with `lookup`.
 	lookedUp map[object.Key]bool
@@ -95,6 +98,9 @@ func (r *release) readInputs() (err error) {
 		return err
 	}
 	if r.inputs, err = values.Resolve(r.request.Context, config, r.parent.Spec, r.settings); err != nil {
+		return err
+	}
+	if err := r.chooseSalt(); err != nil {
 		return err
 	}
 	r.cluster, err = r.request.Cluster()

@@ -3,8 +3,11 @@ package release
 import (
 	"slices"
 	"testing"
+	"time"
 
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"oarlock.dev/plugins/helm/internal/object"
+	"oarlock.dev/plugins/helm/internal/render"
 	"oarlock.dev/sdk"
 	"oarlock.dev/sdk/oarlocktest"
 )
@@ -169,6 +172,76 @@ func TestAStatusWithNoStageStartsNoRevisionAndStillReportsItsFailedHook(t *testi
 		status := response.Status.(*Status)
 		if status.Revision != 1 || status.Stage != stage || (status.Failure != nil) != (phase == "Failed") || len(response.Deletes) > 0 {
 			t.Errorf("%s gives %+v", phase, status)
+		}
+	}
+}
+
+func hookPod(name, event, rest string) string {
+	return "{apiVersion: v1, kind: Pod, metadata: {name: " + name + ", annotations: {helm.sh/hook: " + event + "}}" + rest + "}\n---\n"
+}
+
+func TestAStatusWithNoStageRunsNoHookAgainThatHasSucceeded(t *testing.T) {
+	template := hookPod("a", "pre-install", "") + hookPod("b", "pre-install", "")
+	digest := answered(t, requestFor("r", template, Status{})).Status.(*Status).Digest
+	stored := Status{Chart: "c-1.0.0", Revision: 1, Digest: digest}
+	running := parsed(t, hookPod("b", "pre-install", ", status: {phase: Running}"))
+	status := answered(t, requestFor("r", template, stored, running)).Status.(*Status)
+	if status.Stage != stagePreHooks || status.Attempt != 0 || len(status.HooksDone) != 1 {
+		t.Errorf("it gives %+v", status)
+	}
+}
+
+func TestARollbackIsJudgedAgainstTheChartThatWasApplied(t *testing.T) {
+	for _, it := range []struct {
+		applied, failed string
+		isRollback      bool
+	}{{"c-0.9.0", "c-2.0.0", false}, {"c-2.0.0", "c-1.0.0", true}} {
+		stored := Status{Revision: 2, AppliedRevision: 1, AppliedChart: it.applied, Chart: it.failed, Digest: "other"}
+		if status := answered(t, requestFor("r", generatedHook, stored)).Status.(*Status); status.IsRollback != it.isRollback {
+			t.Errorf("%+v gives %+v", it, status)
+		}
+	}
+}
+
+func TestTwoHooksOfOneNameBothRun(t *testing.T) {
+	manifest := parsed(t, hookPod("p", "any", ""))
+	r := &release{status: Status{Revision: 2}}
+	before, after := r.events([]render.Hook{
+		{Object: manifest, Events: []helmrelease.HookEvent{helmrelease.HookPostUpgrade}},
+		{Object: manifest, Events: []helmrelease.HookEvent{helmrelease.HookPreUpgrade}},
+	})
+	if before.hooks[0].run == after.hooks[0].run {
+		t.Errorf("both are the run %q", after.hooks[0].run)
+	}
+}
+
+func TestSupersededPostHooksGoOnWhileTheyGetOnAndNotAfterOneIsDeleted(t *testing.T) {
+	const initializing = "{phase: Pending, initContainerStatuses: [{state: {running: {}}}]}"
+	for _, it := range []struct {
+		first   string
+		goesOn  bool
+		minutes time.Duration
+	}{
+		{"{phase: Running}", true, 60},
+		{initializing, true, 60},
+		{"{phase: Succeeded}", true, 60},
+		{"{phase: Pending}", true, 4},
+		{"{phase: Pending}", false, 6},
+		{"", false, 0},
+	} {
+		var children []object.Object
+		if it.first != "" {
+			children = append(children, parsed(t, hookPod("a", "post-install", ", status: "+it.first)))
+		}
+		r, _ := open(requestFor("r", "", installed, children...))
+		var after event
+		for _, name := range []string{"a", "b"} {
+			manifest := parsed(t, hookPod(name, "post-install", ""))
+			after.add(hook{manifest: manifest, key: manifest.Key(r.namespace)})
+		}
+		r.status.SupersededAt, r.status.Awaited = r.request.Now().Add(-it.minutes*time.Minute), after.hooks[0].id()
+		if goesOn := r.newAnswer(new(oarlock.Response)).areWorthFinishing(after); goesOn != it.goesOn {
+			t.Errorf("%+v gives %v", it, goesOn)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -13,6 +14,21 @@ import (
 // mostCharts is how many of a release's charts its status remembers.
 const mostCharts = 10
 
+// chooseSalt is for values that have come from a Secret. Whoever can read the release must not be able to try passwords
+// against its digest. The salt comes from the Secrets' UIDs, which only their readers know. It is then stored, so that
+// a Secret that is made again with the same content starts no revision.
+func (r *release) chooseSalt() error {
+	if len(r.inputs.SecretUIDs) == 0 {
+		return nil
+	}
+	r.salt = fmt.Sprintf("%.16x", sha256.Sum256(fmt.Append(nil, r.inputs.SecretUIDs)))
+	state, err := r.storedState()
+	if state != nil && state.Salt != "" {
+		r.salt = state.Salt
+	}
+	return err
+}
+
 // digests returns the digest of the chart, and the one of all that makes a revision.
 func (r *release) digests() (chart, revision string, err error) {
 	content, err := json.Marshal(r.inputs.Values)
@@ -22,7 +38,7 @@ func (r *release) digests() (chart, revision string, err error) {
 		content = append(content, patches...)
 	}
 	ofChart := r.chart.Digest()
-	return fmt.Sprintf("%.4x", ofChart), fmt.Sprintf("%.8x", sha256.Sum256(append(ofChart, content...))), err
+	return fmt.Sprintf("%.4x", ofChart), fmt.Sprintf("%.8x", sha256.Sum256(slices.Concat(ofChart, content, []byte(r.salt)))), err
 }
 
 // advance starts a new revision if the chart or the values have changed. A release whose objects have never all been
@@ -52,12 +68,15 @@ func (r *release) advance() error {
 	return nil
 }
 
-// noteChart stores the name and the version of the rendered chart. The versions, where they differ, have the last
-// word on whether a new revision is a rollback. An older chart's upgrade hooks would migrate data that a newer one
+// noteChart stores the name and the version of the rendered chart. Where that version differs from the applied one, it
+// has the last word on whether a new revision is a rollback. An older chart's upgrade hooks would migrate data that a newer one
 // has migrated already.
 func (r *release) noteChart(chart string) {
-	if order := compareVersions(chart, r.status.Chart); order != 0 {
-		r.status.IsRollback = order < 0 && r.status.AppliedRevision > 0
+	if r.status.AppliedRevision > 0 {
+		r.status.AppliedChart = cmp.Or(r.status.AppliedChart, r.status.Chart)
+	}
+	if order := compareVersions(chart, r.status.AppliedChart); order != 0 {
+		r.status.IsRollback = order < 0
 	}
 	r.status.Chart = chart
 }

@@ -24,6 +24,12 @@ const (
 
 // runHooks takes the next step in running an event's hooks, one at a time. It reports whether all have succeeded.
 func (a *answer) runHooks(current event) bool {
+	// A Job whose Pod could not start goes on by itself when the cause ends.
+	if next, exists := a.nextRun(current); exists {
+		if started := a.startedAs(next); started != nil && started.hasSucceeded() {
+			a.status.Failure = nil
+		}
+	}
 	if a.status.Failure != nil {
 		a.awaitRetry(current)
 		return false
@@ -141,12 +147,18 @@ func (a *answer) awaitRetry(current event) {
 
 // wasDeletedByHand reports whether the failed hook is gone, though its policy does not delete it.
 func (a *answer) wasDeletedByHand(current event) bool {
+	failed, exists := a.nextRun(current)
+	return exists && a.observed[failed.key] == nil && !hasPolicy(failed.manifest.Annotation(deletePolicyAnnotation), helmrelease.HookFailed)
+}
+
+// nextRun returns the event's first Job or Pod that has not succeeded.
+func (a *answer) nextRun(current event) (hook, bool) {
 	for _, each := range current.hooks {
 		if isJobOrPod(each.key) && !slices.Contains(a.status.HooksDone, each.id()) {
-			return a.observed[each.key] == nil && !hasPolicy(each.manifest.Annotation(deletePolicyAnnotation), helmrelease.HookFailed)
+			return each, true
 		}
 	}
-	return false
+	return hook{}, false
 }
 
 // pauseLeft returns how long it is until the failed hook is tried again by itself, if it ever is.
@@ -188,9 +200,9 @@ func (a *answer) awaitsEarlierHook(current event) bool {
 	return false
 }
 
-// isWorthWaiting reports whether a hook has a running Pod, or has had less than its time to start one. The hook may be nil.
+// isWorthWaiting reports whether a hook may be at work, or has had less than its time to start. The hook may be nil.
 func (a *answer) isWorthWaiting(unfinished *child, since time.Time) bool {
-	if unfinished != nil && unfinished.hasRunningPod() {
+	if unfinished != nil && unfinished.mayBeAtWork() {
 		return true
 	}
 	left := since.Add(patience).Sub(a.request.Now())

@@ -21,11 +21,11 @@ func (a *answer) addInStages(last Status, state *generated.State, output *render
 	a.addObjects(output.Objects)
 
 	isNew := a.status.Digest != last.Digest
+	if !isNew && len(a.parent.Status.Charts) == 0 {
+		a.resumeUnstaged(output.Hooks)
+	}
 	if isNew || (a.status.Stage == stageNone && a.status.AppliedRevision < a.status.Revision) {
 		return a.announce(last, output)
-	}
-	if len(a.parent.Status.Charts) == 0 {
-		a.resumeUnstaged(output.Hooks)
 	}
 
 	before, after := a.events(output.Hooks)
@@ -47,7 +47,7 @@ func (a *answer) addInStages(last Status, state *generated.State, output *render
 		if err := a.keepRecord(output); err != nil {
 			return err
 		}
-		if a.status.Stage == stagePostHooks && a.runHooks(after) {
+		if a.status.Stage == stagePostHooks && !a.awaitsReadiness(after) && a.runHooks(after) {
 			a.status.enter(stageNone)
 			a.waitForTidying(after)
 		}
@@ -55,6 +55,17 @@ func (a *answer) addInStages(last Status, state *generated.State, output *render
 	}
 	a.tidyHooks(output.Hooks)
 	return nil
+}
+
+// awaitsReadiness reports whether the first post- hook must wait for an object to become ready. The host says for which.
+func (a *answer) awaitsReadiness(after event) bool {
+	if !a.inputs.Waits || len(after.hooks) == 0 || len(a.status.HooksDone) > 0 || a.status.Failure != nil || a.startedAs(after.hooks[0]) != nil {
+		return false
+	}
+	return slices.ContainsFunc(a.objects, func(added *oarlock.Child) bool {
+		existing := a.observedAs(added.Object.(object.Object))
+		return existing != nil && !existing.Ready()
+	})
 }
 
 // announce is the first answer for a revision. It only stores the revision in the status, and lists all its hooks,
@@ -97,17 +108,8 @@ func (a *answer) finishPostHooks(last Status) (bool, error) {
 	next := a.status
 	a.status = last
 	a.status.GeneratedValues = next.GeneratedValues
-	if a.status.SupersededAt.IsZero() {
-		a.status.SupersededAt = a.request.Now().UTC().Truncate(time.Second)
-	}
 	_, after := a.events(hooks)
-	var unfinished *child
-	for _, each := range after.hooks {
-		if started := a.startedAs(each); started != nil && started.isUnfinished() {
-			unfinished = started
-		}
-	}
-	if !a.isWorthWaiting(unfinished, a.status.SupersededAt) {
+	if !a.areWorthFinishing(after) {
 		a.status = next
 		return false, nil
 	}
@@ -118,9 +120,35 @@ func (a *answer) finishPostHooks(last Status) (bool, error) {
 	return true, nil
 }
 
+// areWorthFinishing reports whether the post- hooks of a superseded revision are still getting on.
+func (a *answer) areWorthFinishing(after event) bool {
+	now := a.request.Now().UTC().Truncate(time.Second)
+	if a.status.SupersededAt.IsZero() {
+		a.status.SupersededAt = now
+	}
+	for _, each := range after.hooks {
+		started := a.startedAs(each)
+		switch {
+		case slices.Contains(a.status.HooksDone, each.id()):
+			continue
+		case started != nil && started.hasSucceeded():
+			a.status.SupersededAt = now
+			continue
+		case started != nil && started.isUnfinished():
+			a.status.Awaited = each.id()
+			return a.isWorthWaiting(started, a.status.SupersededAt)
+		case a.status.Awaited == each.id():
+			// It has failed, or someone has given up on it by deleting it.
+			return false
+		}
+		break
+	}
+	return a.isWorthWaiting(nil, a.status.SupersededAt)
+}
+
 // apply writes the objects and then the record, and goes on when it sees that record.
 func (a *answer) apply(output *render.Output, after event) error {
-	if a.isRecorded() {
+	if a.confirmRecord(output.Hooks) {
 		a.noteApplied(output)
 		if len(after.hooks) == 0 {
 			a.status.enter(stageNone)
@@ -157,7 +185,7 @@ func (a *answer) addRecordLast(output *render.Output) error {
 // keepRecord is for a revision that has been applied. Its record is written only if it is lost.
 func (a *answer) keepRecord(output *render.Output) error {
 	a.noteApplied(output)
-	if a.isRecorded() {
+	if a.confirmRecord(output.Hooks) {
 		a.keep(a.observed[a.recordKey()])
 		return nil
 	}

@@ -15,6 +15,10 @@ type Status struct {
 	Digest string `json:"digest,omitempty"`
 	// AppliedRevision is the last one whose objects were all written.
 	AppliedRevision int `json:"appliedRevision,omitempty"`
+	// AppliedChart is the Chart of that revision.
+	AppliedChart string `json:"appliedChart,omitempty"`
+	// RecordSeal shows whether the record is as this plugin has written it; see [sealOf].
+	RecordSeal string `json:"recordSeal,omitempty"`
 	// GeneratedValues is the name of the Secret that holds them, if there are any.
 	GeneratedValues string `json:"generatedValues,omitempty"`
 	// HasDeleteHooks is set if the applied revision has hooks to run when the release is deleted.
@@ -45,8 +49,11 @@ type Operation struct {
 	Failure *HookFailure `json:"failure,omitempty"`
 	// Retries is how often a failed hook has been tried again by itself.
 	Retries int `json:"retries,omitempty"`
-	// SupersededAt is when the chart or the values changed again, while the post- hooks were still to run.
+	// These two are set if the chart or the values have changed again, while the post- hooks were still to run.
+	// SupersededAt is when that was, or when one of those hooks last succeeded since. Awaited is the id of the hook that
+	// was last seen at work.
 	SupersededAt time.Time `json:"supersededAt,omitzero"`
+	Awaited      string    `json:"awaited,omitempty"`
 }
 
 // A Stage is one part of an Operation.

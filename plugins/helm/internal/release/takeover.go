@@ -22,7 +22,7 @@ const earlierDigest = "earlier"
 // Helm's record.
 //
 // If the parent's chart or values differ from Helm's, it leaves Helm's last revision in the status. The next call then
-// upgrades from that revision, with the hooks, and adopts each object as it writes it.
+// upgrades from that revision, with the hooks.
 func (a *answer) takeOver() (bool, error) {
 	earlier, err := a.findEarlierRelease()
 	if err != nil {
@@ -52,7 +52,7 @@ func (a *answer) takeOver() (bool, error) {
 		return false, err
 	}
 	a.status.Chart = output.Chart
-	if err := a.refuseForeign(output.Objects, earlier.recorded); err != nil {
+	if err := a.refuseForeign(output.All(), earlier.recorded); err != nil {
 		return false, err
 	}
 	changes, err := a.preview(earlier, output.Objects)
@@ -81,10 +81,21 @@ func (a *answer) takeOver() (bool, error) {
 		a.noteApplied(output)
 	}
 	if isDone && isUpgrade {
-		a.status.Digest, a.status.Charts, a.status.Chart = earlierDigest, []string{earlierDigest}, earlierChart
+		a.status.Digest, a.status.Charts = earlierDigest, []string{earlierDigest}
+		a.status.Chart, a.status.AppliedChart = earlierChart, earlierChart
 	}
 	a.report(oarlock.Condition{Type: "Ready", Status: oarlock.ConditionFalse, Reason: "TakingOver"})
 	return true, err
+}
+
+// isBackWithHelm reports whether a new parent finds the record of an earlier one, which has since given the release to
+// Helm. That record is outdated.
+func (r *release) isBackWithHelm() bool {
+	if !r.settings.TakeOver || r.status.Revision > 0 || r.observed[r.recordKey()] == nil {
+		return false
+	}
+	earlier, err := r.findEarlierRelease()
+	return err != nil || (earlier != nil && earlier.record != nil && earlier.record.status() == statusDeployed)
 }
 
 // obstacleToTakeOver says what must happen first, or returns "".
@@ -137,7 +148,21 @@ func (a *answer) adopt(earlier *earlierRelease, state *generated.State, output *
 		live := earlier.live[key]
 		isHook := live.Annotation(hookAnnotation) != ""
 		isOfRelease := a.isOfHelm(live) || a.isOfArgo(live) || (isHook && live.Annotation("oarlock.dev/parent") == "")
-		if a.observed[key] != nil || rendered[key] != nil || !isOfRelease {
+		if a.observed[key] != nil || a.added[key] != nil {
+			continue
+		}
+		if wanted := rendered[key]; wanted != nil {
+			// It is adopted as Helm wrote it, so that it has an owner even if the upgrade's first hook fails. A Job or a Pod
+			// that was adopted so would be taken for changed.
+			if recorded := earlier.recorded[key]; recorded["apiVersion"] == wanted["apiVersion"] && !isJobOrPod(key) {
+				isDone = false
+				added := a.add(recorded)
+				added.CreateOnly = true
+				added.Retain = meansKeep(live.Annotation(resourcePolicyAnnotation))
+			}
+			continue
+		}
+		if !isOfRelease {
 			continue
 		}
 		isDone = false
@@ -172,7 +197,7 @@ func (r *release) renderOver(earlier *earlierRelease) (*generated.State, *render
 		return nil, nil, err
 	}
 	// A state from before the takeover was allowed has values of its own, which must not be used.
-	if state != nil && state.IsTakenOver {
+	if state != nil && state.TakenOverBy != "" && state.TakenOverBy == r.parent.Metadata.UID {
 		output, err := r.renderer().Render(state)
 		return state, output, r.renderFailure(err)
 	}
@@ -181,12 +206,26 @@ func (r *release) renderOver(earlier *earlierRelease) (*generated.State, *render
 	for _, source := range []map[object.Key]object.Object{earlier.hooks, earlier.recorded, earlier.live} {
 		maps.Copy(existing, source)
 	}
-	state, output, err := r.renderer().Recover(slices.Collect(maps.Values(existing)))
+	state, output, err := r.recoverFrom(earlier.record, slices.Collect(maps.Values(existing)))
 	if err != nil {
 		return nil, nil, r.renderFailure(err)
 	}
-	state.IsTakenOver = true
+	state.TakenOverBy = r.parent.Metadata.UID
 	return state, output, nil
+}
+
+// recoverFrom recovers under the values that Helm had, if the chart takes them. Under others, a field that follows from
+// both a generated value and a changed one, such as the hash of a new password, would be pinned to its old text.
+func (r *release) recoverFrom(record *helmRecord, existing []object.Object) (*generated.State, *render.Output, error) {
+	if record != nil && !record.hasValues(r.inputs.Values) {
+		asInHelm := r.renderer()
+		asInHelm.Options.Values = record.values()
+		if state, _, err := asInHelm.Recover(existing); err == nil {
+			output, err := r.renderer().Render(state)
+			return state, output, err
+		}
+	}
+	return r.renderer().Recover(existing)
 }
 
 // refuseForeign fails if an object exists and belongs neither to this parent nor to the earlier release

@@ -3,6 +3,7 @@ package release
 // This file migrates the status of a runtime that stored no stages. Such a status has no Charts.
 
 import (
+	"slices"
 	"strings"
 
 	"oarlock.dev/plugins/helm/internal/render"
@@ -19,20 +20,26 @@ func (r *release) hasHostRecordOfHooks() bool {
 	return false
 }
 
-// resumeUnstaged goes back to the post- hooks if one has not succeeded. That runtime called a revision applied once
-// its last hook had started.
+// resumeUnstaged finds the stage that such a release is in, by the last hook that has started. That runtime called a
+// revision applied once all its hooks had.
 func (a *answer) resumeUnstaged(all []render.Hook) {
 	if a.status.Stage != stageNone || a.status.Revision == a.status.HelmRevision || a.observed[a.recordKey()] != nil {
 		return
 	}
-	var done []string
-	_, after := a.events(all)
-	for _, each := range after.hooks {
-		if started := a.startedAs(each); started == nil || started.hasSucceeded() {
+	isApplied := a.status.AppliedRevision == a.status.Revision
+	resume := func(stage Stage, hooks []hook) {
+		var done []string
+		for _, each := range hooks {
+			started := a.startedAs(each)
+			if started != nil && (!isApplied || !started.hasSucceeded()) {
+				a.status.Operation = Operation{Stage: stage, HooksDone: slices.Clone(done)}
+			}
 			done = append(done, each.id())
 		}
 	}
-	if len(done) < len(after.hooks) {
-		a.status.Operation = Operation{Stage: stagePostHooks, HooksDone: done}
+	before, after := a.events(all)
+	if !isApplied {
+		resume(stagePreHooks, before.hooks)
 	}
+	resume(stagePostHooks, after.hooks)
 }

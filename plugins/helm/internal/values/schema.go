@@ -57,5 +57,6 @@ func Schema() map[string]any {
 			"type": "integer", "minimum": 0, "maximum": maxHookRetries,
 			"description": "How often a failed hook is tried again by itself. The default is 0.",
 		},
+		"wait": typed("boolean", "With true, the post- hooks wait until the objects are ready, as in Flux or with `helm --wait`."),
 	})
 }

@@ -26,6 +26,9 @@ type source struct {
 	Literal *bool `json:"literal"`
 }
 
+// NotFound is the reason of the failure for a source that is missing.
+const NotFound = "ValuesNotFound"
+
 // These are also the rules of the CRD.
 const (
 	maxNameLength = 253
@@ -65,9 +68,11 @@ func (s source) check() error {
 	return fmt.Errorf("targetPath must be a path as in `helm --set`, such as db.users[0].password, of at most %d characters", maxPathLength)
 }
 
-// read returns the text under the key. The release is rendered again when the object appears or changes.
-func (s source) read(context *oarlock.Context) (text string, exists bool, err error) {
+// read returns the text under the key, and notes a Secret in resolved. The release is rendered again when the object
+// appears or changes.
+func (s source) read(context *oarlock.Context, resolved *Resolved) (text string, exists bool, err error) {
 	var holder struct {
+		Metadata   struct{ UID string }
 		Data       map[string]string `json:"data"`
 		BinaryData map[string]string `json:"binaryData"`
 	}
@@ -79,16 +84,17 @@ func (s source) read(context *oarlock.Context) (text string, exists bool, err er
 	_, isBinary := holder.BinaryData[s.key()]
 	switch {
 	case exists && s.Kind == "Secret":
+		resolved.SecretUIDs = append(resolved.SecretUIDs, holder.Metadata.UID)
 		decoded, err := base64.StdEncoding.DecodeString(text)
 		return string(decoded), err == nil, err
 	case exists || s.Optional:
 		return text, exists, nil
 	case !isFound:
-		return "", false, oarlock.Stalled("ValuesNotFound", "the %s does not exist", s.Kind)
+		return "", false, oarlock.Stalled(NotFound, "the %s does not exist", s.Kind)
 	case isBinary:
-		return "", false, oarlock.Stalled("ValuesNotFound", "the key is in binaryData, and only data is read")
+		return "", false, oarlock.Stalled(NotFound, "the key is in binaryData, and only data is read")
 	default:
-		return "", false, oarlock.Stalled("ValuesNotFound", "the %s has no such key", s.Kind)
+		return "", false, oarlock.Stalled(NotFound, "the %s has no such key", s.Kind)
 	}
 }
 

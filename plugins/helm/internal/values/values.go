@@ -33,6 +33,10 @@ type Resolved struct {
 	Patches []patch.Patch
 	// HookRetries is how often a failed hook is tried again by itself.
 	HookRetries int
+	// Waits is set if the post- hooks wait until the objects are ready.
+	Waits bool
+	// SecretUIDs are those of the Secrets that values have come from.
+	SecretUIDs []string
 }
 
 // reserved is what Key holds.
@@ -44,6 +48,7 @@ type reserved struct {
 	} `json:"patches"`
 	Images      []patch.Image `json:"images"`
 	HookRetries *int          `json:"hookRetries"`
+	Wait        *bool         `json:"wait"`
 }
 
 // A layer is the config or the spec.
@@ -79,7 +84,10 @@ func Resolve(context *oarlock.Context, config, spec map[string]any, settings *re
 		if own.HookRetries != nil {
 			resolved.HookRetries = *own.HookRetries
 		}
-		if resolved.Values, err = layer.mergeOver(resolved.Values, own.ValuesFrom, context); err != nil {
+		if own.Wait != nil {
+			resolved.Waits = *own.Wait
+		}
+		if resolved.Values, err = layer.mergeOver(resolved, own.ValuesFrom, context); err != nil {
 			return nil, err
 		}
 	}
@@ -163,12 +171,13 @@ func (l layer) patches(own *reserved) ([]patch.Patch, error) {
 	return patches, nil
 }
 
-// mergeOver merges the sources in order over base, and then the layer's own values.
+// mergeOver merges the sources in order over the values that are resolved so far, and then the layer's own values.
 //
 // It gives what Flux gives even where that is an accident. The layer's values are merged in before each
 // targetPath as well, and a map that only they have is then shared, not copied. A targetPath inside such
 // a map thus changes the layer's values, and wins. Any other loses to a value that the layer has there.
-func (l layer) mergeOver(base map[string]any, sources []source, context *oarlock.Context) (map[string]any, error) {
+func (l layer) mergeOver(resolved *Resolved, sources []source, context *oarlock.Context) (map[string]any, error) {
+	base := resolved.Values
 	inline := maps.Clone(l.values)
 	delete(inline, Key)
 	if len(sources) == 0 {
@@ -178,7 +187,7 @@ func (l layer) mergeOver(base map[string]any, sources []source, context *oarlock
 	inline = deepCopy(inline)
 	merged := map[string]any{}
 	for index, source := range sources {
-		text, exists, err := source.read(context)
+		text, exists, err := source.read(context, resolved)
 		if exists && source.TargetPath != "" {
 			merged = loader.MergeMaps(merged, inline)
 			err = source.set(merged, text)

@@ -20,7 +20,8 @@ pub struct RolloutSpec {
     /// How long a parent may take to become ready on a new revision. If a parent takes longer, the step fails.
     pub step_timeout: Period,
     /// How long a container must stay up to count as healthy, after a step has restarted it or after it has
-    /// crashed.
+    /// crashed. With `0s`, it only has to be ready.
+    #[schemars(extend("pattern" = "^[0-9]{1,6}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$"))]
     pub min_ready: Period,
     /// What happens when a step stalls a parent, crashes its Pods or times out. RollBack moves the parents back to
     /// the current revision. Hold moves no parent back, and holds the rollout.

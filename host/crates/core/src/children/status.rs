@@ -138,9 +138,23 @@ pub fn obstacle(
         .or_else(|| plan.held_prunes(parent))
         .or(contended)
         .or_else(|| failures.first().cloned())
-        .or_else(|| from_plugin("Reconciling", true, Problem::waiting))
+        .or_else(|| {
+            from_plugin("Reconciling", true, Problem::waiting).map(|it| with_job_cause(it, plan))
+        })
         .or_else(|| from_plugin("Ready", false, Problem::waiting))
         .or_else(|| waiting(plan).filter(|_| !plugin_reports_ready))
+}
+
+/// Adds what keeps a Job from running, which a plugin that waits for that Job cannot see.
+fn with_job_cause(mut problem: Problem, plan: &Plan) -> Problem {
+    let existing = plan.steps.iter().filter_map(|step| step.existing.as_ref());
+    for job in existing.filter(|it| it.key.kind.is_job()) {
+        if let Health::Waiting(cause) = &job.health {
+            problem.message += &format!(" ({cause})");
+            break;
+        }
+    }
+    problem
 }
 
 fn name_taken(plan: &Plan, parent: &Object) -> Option<Problem> {

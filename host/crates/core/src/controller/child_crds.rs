@@ -14,6 +14,7 @@ use super::crd::is_extending;
 use crate::{
     api::{ControllerSpec, ControllerStatus},
     model::{Digest, Problem, reason::UPDATING_CRD},
+    rollout::history,
 };
 
 /// A change that the host is to make to the child CRDs that it manages.
@@ -96,13 +97,11 @@ fn manages_any(spec: &ControllerSpec) -> bool {
     spec.managed_child_crds().next().is_some()
 }
 
-/// The digests of the modules, other than the current one, that parents are pinned to or stay on.
+/// The digests of the modules, other than the current one, that parents are pinned to, stay on or were last served by.
 fn pinned_modules(status: &ControllerStatus) -> BTreeSet<&str> {
     let current = status.current.as_ref().map(|it| &*it.sha256);
-    let entries = status.history.iter();
-    entries
-        .filter(|it| it.pinned_parents > 0 || status.is_attempted(&it.record.revision))
-        .map(|it| &*it.record.sha256)
+    history::with_parents(status)
+        .map(|it| &*it.sha256)
         .filter(|it| Some(*it) != current)
         .collect()
 }

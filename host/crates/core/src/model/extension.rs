@@ -7,6 +7,15 @@ use crate::api::{ChildRule, ReadRule};
 
 const USUAL_HOST_NAMESPACE: &str = "oarlock-system";
 
+/// A command that changes a controller's RBAC, as a message advises it. With another host's namespace, the command would
+/// bind the rights to the wrong service account.
+pub fn command_for(host_namespace: &str, verb: &str, controller: &str) -> String {
+    match host_namespace {
+        USUAL_HOST_NAMESPACE => format!("oarlock {verb} {controller}"),
+        other => format!("oarlock {verb} {controller} --host-namespace {other}"),
+    }
+}
+
 /// Some objects of one kind, written as `APIVERSION/KIND[@NAMESPACE][=NAME]`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ObjectSet {
@@ -204,10 +213,7 @@ impl Extension {
     /// The end of a `NotGranted` message, which has the command. It is empty if there is no cluster to run the command
     /// in, or if the plugin has chosen a name that would mean something else there.
     pub(crate) fn advice(&self, grant: &Grant) -> String {
-        let mut command = format!("oarlock grant {}", grant.controller);
-        if grant.host_namespace != USUAL_HOST_NAMESPACE {
-            command += &format!(" --host-namespace {}", grant.host_namespace);
-        }
+        let mut command = command_for(&grant.host_namespace, "grant", &grant.controller);
         for namespace in &self.parents_in {
             command += &format!(" --parents-in {namespace}");
         }

@@ -36,7 +36,7 @@ pub use answer::{
 pub use compact::{Category, CompressedJson};
 pub use controllers::{ControllerSummary, OtherControllers, grant_of};
 pub use digest::{Digest, quick_hash, strong_hash};
-pub use extension::{Extension, ObjectSet};
+pub use extension::{Extension, ObjectSet, command_for};
 pub use grant::{Grant, Namespaces, OwnNamespaces, ParentScope};
 pub use health::{Grace, Health};
 pub use key::{GroupKind, ObjectKey};

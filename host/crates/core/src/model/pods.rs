@@ -14,6 +14,8 @@ pub const SHORT_RUN: SignedDuration = SignedDuration::from_mins(10);
 /// How long a container may be kept from starting by something that can pass, such as a registry's error. By
 /// then a kubelet has tried three times.
 const START_GRACE: SignedDuration = SignedDuration::from_secs(60);
+/// How long a Job's Pod may be unable to start before the Job counts as failed. Kubernetes never counts that.
+const JOB_START_GRACE: SignedDuration = SignedDuration::from_mins(5);
 /// How many of a workload's Pods are named.
 const MOST_TROUBLES: usize = 5;
 const LONGEST_CAUSE: usize = 512;
@@ -132,7 +134,7 @@ impl PodReport {
                 }
                 report.troubles.push(Trouble {
                     // A Job counts its own failures, and an old Pod says nothing about what replaces it.
-                    gravity: if is_job || is_old {
+                    gravity: if (is_job && !has_never_started(&pod, now)) || is_old {
                         Gravity::Waiting
                     } else {
                         gravity
@@ -255,6 +257,15 @@ fn diagnose(pod: &Value, min_ready: Duration, now: Timestamp) -> Option<(Gravity
     containers(pod).filter_map(of_container).min()
 }
 
+/// Whether the Pod has been unable to start a container for [`JOB_START_GRACE`], and runs none.
+fn has_never_started(pod: &Value, now: Timestamp) -> bool {
+    let is_late = time(&pod["status"]["startTime"])
+        .is_some_and(|since| now.duration_since(since) >= JOB_START_GRACE);
+    is_late
+        && containers(pod).any(|(it, _)| cannot_start(it, true).is_some())
+        && containers(pod).all(|(it, _)| it["state"]["running"].is_null())
+}
+
 /// Why the container cannot start, if it cannot. `is_late` says that it has been tried for [`START_GRACE`], after
 /// which even an error that could pass counts as a failure.
 fn cannot_start(container: &Value, is_late: bool) -> Option<(Gravity, String)> {
@@ -353,6 +364,33 @@ mod tests {
     fn report(pod: Object, second: i64) -> PodReport {
         let now = Timestamp::from_second(second).unwrap();
         PodReport::of(&deployment(), &[pod], Duration::from_secs(30), now)
+    }
+
+    #[test]
+    fn a_job_fails_only_when_its_pod_has_long_been_unable_to_start_and_runs_nothing() {
+        let metadata = json!({"namespace": "shop", "name": "j", "uid": "j"});
+        let job =
+            Object::parse(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata}))
+                .unwrap();
+        let waiting = |reason: &str| json!({"name": "c", "state": {"waiting": {"reason": reason}}});
+        let running = json!({"name": "d", "state": {"running": {"startedAt": at(0)}}});
+        for (containers, second, has_failed) in [
+            (json!([waiting("ImagePullBackOff")]), 299, false),
+            (json!([waiting("ImagePullBackOff")]), 300, true),
+            (json!([waiting("ImagePullBackOff"), running]), 999, false),
+            (json!([waiting("CrashLoopBackOff")]), 999, false),
+        ] {
+            let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "j", "uid": "j", "controller": true});
+            let metadata = json!({"namespace": "shop", "name": "p", "ownerReferences": [owner]});
+            let status =
+                json!({"phase": "Pending", "startTime": at(0), "containerStatuses": containers});
+            let pod =
+                json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "status": status});
+            let now = Timestamp::from_second(second).unwrap();
+            let report = PodReport::of(&job, &[Object::parse(pod).unwrap()], Duration::ZERO, now);
+            let is_failed = matches!(report.health_of(&job), Some(Health::Failed(_)));
+            assert_eq!(is_failed, has_failed, "{containers} after {second} s");
+        }
     }
 
     #[test]

@@ -71,10 +71,21 @@ pub fn with_both_types(own: &Value, live: &Value, has_converter: bool) -> Value 
     crd
 }
 
-/// Fails if one of the `parents` has a value in a field to which `own` gives another type than `live` does.
-pub fn refuse_retyped_values(own: &Value, live: &Value, parents: &[Object]) -> Result<()> {
+/// Fails if one of the `parents` has a value in a field to which `own` gives another type than `live` does. If parents
+/// may name the plugin's version, `own_version` is that of `own`. One that names another does not move, and its field
+/// stays untyped.
+pub fn refuse_retyped_values(
+    own: &Value,
+    own_version: Option<&str>,
+    live: &Value,
+    parents: &[Object],
+) -> Result<()> {
+    let would_move = |parent: &&Object| {
+        let versions = parent.plugin_version.as_deref().zip(own_version);
+        versions.is_none_or(|(named, own)| named == own)
+    };
     let mut holders = BTreeMap::<_, Vec<_>>::new();
-    for parent in parents {
+    for parent in parents.iter().filter(would_move) {
         for misfit in misfits(own, live, parent) {
             if misfit.is_retyped {
                 let keys = holders.entry((misfit.version, misfit.field)).or_default();
@@ -249,14 +260,14 @@ mod tests {
             "whole",
             json!({"plain": 1, "list": [2], "map": {"a": null}}),
         );
-        refuse_retyped_values(&own, &live, std::slice::from_ref(&whole)).unwrap();
+        refuse_retyped_values(&own, None, &live, std::slice::from_ref(&whole)).unwrap();
 
         let halves = parent(
             "halves",
             json!({"list": [1, 0.5, 1.5], "map": {"a/b": 0.5}}),
         );
         let parents = [whole, halves];
-        let error = refuse_retyped_values(&own, &live, &parents).unwrap_err();
+        let error = refuse_retyped_values(&own, None, &live, &parents).unwrap_err();
         for field in ["spec.list[]", "spec.map.a/b"] {
             let words = format!("cannot hold {field} as number, which is set in A halves");
             assert_eq!(error.to_string().matches(&words).count(), 1, "{error}");

@@ -3,6 +3,8 @@
 //! The rules are also recorded in an annotation. That tells them from the plugin's own, so that no `load` or undo
 //! removes them, and so that they can be revoked.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use oarlock_core::{
@@ -19,8 +21,11 @@ const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 /// Rules that `oarlock grant` has added. They are stored in an annotation, so every later release must be able to read
 /// this format.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Granted {
+    /// The namespaces for which some of the rules are copies of the plugin's.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    parents_in: BTreeSet<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) children: Vec<ChildRule>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -44,7 +49,7 @@ impl Granted {
     }
 
     pub fn is_empty(&self) -> bool {
-        *self == Self::default()
+        self.children.is_empty() && self.reads.is_empty()
     }
 
     /// Adds the extension to the resource, and returns the rules that are new.
@@ -86,6 +91,7 @@ impl Granted {
                 added.reads.push(rule);
             }
         }
+        all.parents_in.extend(extension.parents_in.clone());
         add_missing(&mut all.children, &added.children);
         add_missing(&mut all.reads, &added.reads);
         all.record_in(resource);
@@ -119,7 +125,9 @@ impl Granted {
         let revoked = Self {
             children: children.collect(),
             reads: reads.collect(),
+            ..Self::default()
         };
+        kept.parents_in = &kept.parents_in - &extension.parents_in;
 
         let requested = AccessRequest::last(resource).unwrap_or_default();
         let spec = &mut resource.spec;
@@ -129,6 +137,52 @@ impl Granted {
             .retain(|it| !revoked.reads.contains(it) || requested.reads.contains(it));
         kept.record_in(resource);
         revoked
+    }
+
+    /// Puts the rules back into the `merged` grant of a load. A copy of a plugin's rule
+    /// changes or goes with that rule, so that it keeps no access that the plugin has given up.
+    pub(super) fn carry_over(resource: &mut Draft, merged: &mut AccessRequest) {
+        let mut granted = Self::of(resource);
+        add_missing(&mut merged.children, &granted.children);
+        add_missing(&mut merged.reads, &granted.reads);
+
+        let (old_children, old_reads) =
+            granted.copies(&resource.spec.children, &resource.spec.reads);
+        let (children, reads) = granted.copies(&merged.children, &merged.reads);
+        replace_copies(
+            &mut granted.children,
+            &mut merged.children,
+            &old_children,
+            children,
+            ChildRule::group_kind,
+        );
+        replace_copies(
+            &mut granted.reads,
+            &mut merged.reads,
+            &old_reads,
+            reads,
+            ReadRule::group_kind,
+        );
+        granted.record_in(resource);
+    }
+
+    /// What `--parents-in` would add to these rules, apart from what it has added already.
+    fn copies(
+        &self,
+        children: &[ChildRule],
+        reads: &[ReadRule],
+    ) -> (Vec<ChildRule>, Vec<ReadRule>) {
+        let is_there =
+            |namespaces: &[String]| matches!(namespaces, [only] if self.parents_in.contains(only));
+        let mut children = children.to_vec();
+        children.retain(|it| !(is_there(&it.namespaces) && self.children.contains(it)));
+        let mut reads = reads.to_vec();
+        reads.retain(|it| !(is_there(&it.namespaces) && self.reads.contains(it)));
+        let extension = Extension {
+            parents_in: self.parents_in.clone(),
+            ..Extension::default()
+        };
+        extension.rules(&children, &reads)
     }
 
     fn record_in(&self, resource: &mut Draft) {
@@ -187,9 +241,30 @@ impl Granted {
     }
 }
 
+/// Replaces the `old` copies among the `recorded` rules, and in the `spec`, by the `new` copies for the same kinds.
+fn replace_copies<T: Clone + PartialEq>(
+    recorded: &mut Vec<T>,
+    spec: &mut Vec<T>,
+    old: &[T],
+    mut new: Vec<T>,
+    kind_of: fn(&T) -> GroupKind,
+) {
+    let copies = Vec::from_iter(recorded.iter().filter(|it| old.contains(it)).cloned());
+    new.retain(|rule| copies.iter().any(|it| kind_of(it) == kind_of(rule)));
+    let stays = |rule: &T| !copies.contains(rule) || new.contains(rule);
+    recorded.retain(stays);
+    spec.retain(stays);
+    for rule in new {
+        if !spec.contains(&rule) {
+            spec.push(rule.clone());
+            recorded.push(rule);
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use oarlock_core::model::Snapshot;
+    use oarlock_core::{api::Adoption, model::Snapshot};
 
     use super::*;
     use crate::install::{
@@ -217,5 +292,28 @@ mod tests {
         assert!(!Granted::revoke(&mut resource, &extension).is_empty());
         assert_eq!(kinds(&resource), ["B"]);
         assert_eq!(resource.annotation(marks::GRANTED), None);
+    }
+
+    #[test]
+    fn the_copies_for_a_protected_namespace_lose_what_the_plugin_gives_up() {
+        let load = |resource: &mut Draft, asked: AccessRequest| {
+            asked.merge_into(resource, Dropped::Kept).unwrap();
+            asked.narrow(resource).unwrap();
+        };
+        let mut taking_over = request(&["A", "B"]);
+        taking_over.children[0].adoption = Adoption::Uncontrolled;
+        let extension = Extension {
+            parents_in: ["kube-system".into()].into(),
+            ..Extension::default()
+        };
+        let mut resource = draft(json!({}));
+        load(&mut resource, taking_over);
+        Granted::extend(&mut resource, &extension, &Snapshot::default()).unwrap();
+        load(&mut resource, request(&["A"]));
+
+        let mut expected = request(&["A", "A"]).children;
+        expected[1].namespaces = vec!["kube-system".into()];
+        assert_eq!(resource.spec.children, expected);
+        assert_eq!(Granted::of(&resource).children, expected[1..]);
     }
 }

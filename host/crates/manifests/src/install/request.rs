@@ -183,9 +183,7 @@ impl AccessRequest {
         }
 
         // What `oarlock grant` has added stays, even if some version of the plugin has asked for the same.
-        let added = Granted::of(resource);
-        add_missing(&mut granted.children, &added.children);
-        add_missing(&mut granted.reads, &added.reads);
+        Granted::carry_over(resource, &mut granted);
 
         let old = last.unwrap_or_default();
         let before = resource.clone();

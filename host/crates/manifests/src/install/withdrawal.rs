@@ -94,6 +94,7 @@ impl AccessRequest {
         add_missing(&mut self.children, &other.children);
         add_missing(&mut self.reads, &other.reads);
         add_missing(&mut self.rbac_rules, &other.rbac_rules);
+        self.allow_pins |= other.allow_pins;
         if let Some(other) = &other.parent {
             let parent = self.parent.get_or_insert_with(|| other.clone());
             parent.allow_delete |= other.allow_delete;

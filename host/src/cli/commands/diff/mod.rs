@@ -5,7 +5,7 @@ mod verdicts;
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, bail, ensure};
-use oarlock_core::guest::{Guest, PluginType};
+use oarlock_core::guest::PluginType;
 use oarlock_kube::{Api, ApiError};
 use oarlock_live::Extent;
 use oarlock_manifests::{
@@ -147,7 +147,7 @@ impl Args {
         }
         let mut refusal = None;
         if let Some(own) = oarlock_manifests::crd::of_parent(&plugin.description)?
-            && let Err(error) = crd::plan(api, &own, plugin.converts(), &mut resource).await
+            && let Err(error) = crd::plan(api, &own, &*plugin, &mut resource).await
         {
             // A request may fail only because this user may do less than one who loads.
             if error

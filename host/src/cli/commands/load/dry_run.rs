@@ -6,7 +6,10 @@ use oarlock_core::{
     guest::{Guest, PluginType},
 };
 use oarlock_manifests::{
-    crd::child::ChildCrds,
+    crd::{
+        child::{ChildCrds, CrdUpgrade},
+        merged,
+    },
     description::own_kinds,
     install::{
         AccessRequest, Draft, Install, gitops, gitops::Base, grant_child_crds, raise_limits,
@@ -89,6 +92,10 @@ impl Args {
                 parent.manage_crd = Some(true);
             }
             let base_crd = base.as_ref().and_then(|base| base.counterpart(&own));
+            // Only the host can check that no parent has a value in a field whose type changes.
+            if !is_managed && let Some(base_crd) = base_crd {
+                merged(&own, base_crd, plugin.converts())?;
+            }
             // The host creates the CRD of published files. One that Git holds already stays, lest it be pruned.
             if !(has_published_files && is_managed) || base_crd.is_some() {
                 let mut crd = gitops::crd_to_print(
@@ -102,14 +109,26 @@ impl Args {
             }
         }
 
-        for mut crd in child_crds.names().filter_map(|it| child_crds.get(it)) {
-            gitops::protect(&mut crd, true);
-            objects.push(
-                base.as_ref()
-                    .and_then(|base| base.counterpart(&crd))
-                    .cloned()
-                    .unwrap_or(crd),
-            );
+        let upgrade = CrdUpgrade {
+            own: child_crds,
+            replaced: None,
+            pinned: Vec::new(),
+        };
+        for name in upgrade.own.names() {
+            let mut crd = upgrade.own.get(name).unwrap_or_default();
+            let is_managed = resource.spec.manage_child_crds.get(name) == Some(&true);
+            match base.as_ref().and_then(|base| base.counterpart(&crd)) {
+                // Git follows the host, so that applying the file again takes no field away.
+                Some(old) if is_managed && !may_have_rollout_ahead => {
+                    let mut settled = upgrade.of(name, old)?.settled(old)?;
+                    crd = old.clone();
+                    crd["spec"]["versions"] = settled["spec"]["versions"].take();
+                }
+                Some(old) => crd = old.clone(),
+                None if is_managed && has_published_files => continue,
+                None => gitops::protect(&mut crd, true),
+            }
+            objects.push(crd);
         }
 
         // The host may still have to prune children of the kinds that have just left the grant.

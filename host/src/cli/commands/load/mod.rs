@@ -160,7 +160,7 @@ impl Args {
         let (mut resource, placement) = self.compose(&install, &opened, &request, base)?;
         let higher_limits = raise_limits(&mut resource.spec, description);
         let crd_plan = match &crd {
-            Some(crd) => crd::plan(&api, crd, plugin.converts(), &mut resource).await?,
+            Some(crd) => crd::plan(&api, crd, &**plugin, &mut resource).await?,
             None => CrdPlan::default(),
         };
         let kinds = prerequisites::discover_kinds(&api, description, &resource).await?;

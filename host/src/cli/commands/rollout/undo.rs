@@ -1,6 +1,6 @@
 //! Works out the revision that `rollout undo` returns to, and the spec that asks for it.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use oarlock_core::{
     api,
     api::{ControllerStatus, PolicyStatus, RevisionRecord},
@@ -56,6 +56,19 @@ pub fn last_good(controller: &Managed, status: &ControllerStatus) -> Result<Revi
     let spec_is_current = status.current.as_ref().is_some_and(|it| {
         controller.plugin().as_ref() == Some(&it.plugin) && *it.config == controller.config()
     });
+    // The tag of the current revision may have been deleted because that revision is bad.
+    let has_lost_range = status
+        .conditions
+        .first()
+        .is_some_and(|it| it.reason == "SourceFailed")
+        && controller
+            .plugin()
+            .is_some_and(|it| it.artifacts().any(|oci| oci.semver.is_some()));
+    ensure!(
+        !(has_lost_range && spec_is_current && status.candidate.is_none()),
+        "its source has failed, so it is not clear whether the current revision is to stay; pass --to with a revision \
+         from `oarlock rollout history`"
+    );
     // If a change is pending or has failed, return to the revision that serves. Otherwise return
     // to the one before it.
     let record = if spec_is_current && !is_refused && status.candidate.is_none() {

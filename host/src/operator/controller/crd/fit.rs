@@ -39,7 +39,10 @@ impl Mover {
         let mut extended = crd::extended(&own, &live, has_converter).map_err(unfit)?;
         if crd::with_both_types(&own, &live, has_converter) != live {
             let (_, parents) = migration::list_all(&client, &live).await?;
-            crd::refuse_retyped_values(&own, &live, &parents).map_err(unfit)?;
+            let version = self
+                .allows_pins
+                .then_some(&*revision.plugin.description().version);
+            crd::refuse_retyped_values(&own, version, &live, &parents).map_err(unfit)?;
         }
         let all_versions = versions::all(&extended);
         let needs_converter =

@@ -91,6 +91,7 @@ pub struct Mover {
     /// Where the CRD must send its conversions, or why there is no such place.
     pub client_config: Result<Value, Problem>,
     pub limits: Limits,
+    pub allows_pins: bool,
     /// The name of another controller that manages the same CRD.
     pub other_manager: Option<String>,
 }

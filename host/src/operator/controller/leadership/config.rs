@@ -119,8 +119,7 @@ impl Leadership {
             .current
             .iter()
             .chain(&input.candidate)
-            .chain(&input.pinned)
-            .chain(&input.baselines);
+            .chain(input.earlier());
         for revision in loads.filter_map(Load::revision) {
             fleet.add(revision);
         }

@@ -241,7 +241,8 @@ impl<'a> Script<'a> {
             return Some(Command::Install);
         };
         // Oarlock sees no change in equal values, and takes a lower version for a rollback.
-        if last.target == *target || target.version < last.target.version {
+        let applied = self.applied.as_ref().map_or(0, |it| it.version);
+        if last.target == *target || target.version < last.target.version.max(applied) {
             return None;
         }
         // The allowance "after-a-failure": a release that was never written is installed by its next change.
@@ -258,8 +259,9 @@ impl<'a> Script<'a> {
         let index = self.history.iter().rposition(is_it)?;
         // Helm applies the old manifest, with the old revision's number in it. Oarlock renders the chart again.
         let has_number = |&part: &usize| self.family.parts[part].content == Content::Revision;
-        (target.version < current && !target.parts.iter().any(has_number))
-            .then_some(Command::RollBack(index + 1))
+        // A version above the applied one is an upgrade, even if a still higher one has failed in between.
+        let is_back = target.version < current && target.version <= self.applied.as_ref()?.version;
+        (is_back && !target.parts.iter().any(has_number)).then_some(Command::RollBack(index + 1))
     }
 
     fn add_fault(&self, step: &mut Step, target: &Target) -> Option<()> {

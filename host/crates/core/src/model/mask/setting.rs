@@ -31,6 +31,8 @@ const NAME_ENDINGS: [&str; 20] = [
     "user",
     "zone",
 ];
+/// In a map of credentials, a key such as `database` says what its value is for. Only these say that it is a name.
+const NAME_ENDINGS_AMONG_CREDENTIALS: [&str; 3] = ["host", "name", "user"];
 /// A setting whose name contains one of these holds a credential, even if the name ends like that of a name.
 const SURE_CREDENTIAL_PARTS: [&str; 3] = ["pass", "secret", "token"];
 /// In a document, a setting whose name ends in one of these says what to run, or how.
@@ -97,7 +99,10 @@ impl Setting {
             is_surely_credential: self.is_surely_credential || has_any(&SURE_CREDENTIAL_PARTS),
             suggests_credential: has_any(&CREDENTIAL_PARTS),
             is_among_credentials: self.suggests_credential,
-            holds_name: ends_in(&name, &NAME_ENDINGS),
+            holds_name: match self.suggests_credential {
+                true => ends_in(&name, &NAME_ENDINGS_AMONG_CREDENTIALS),
+                false => ends_in(&name, &NAME_ENDINGS),
+            },
             holds_names: ends_in(singular, &NAME_ENDINGS),
             is_reference: name == "name" || ends_in(&name, &["existingsecret", "secretname"]),
             is_descriptive: ends_in(&name, &DESCRIPTIVE_ENDINGS)
@@ -120,8 +125,7 @@ impl Setting {
     /// of which a status may well repeat an image or a version.
     pub fn is_harmless(self, value: &str) -> bool {
         let is_variable = value.chars().all(|it| it.is_ascii_uppercase() || it == '_');
-        let is_descriptive =
-            self.is_descriptive && !self.suggests_credential && !self.is_among_credentials;
+        let is_descriptive = self.is_descriptive && !self.may_be_credential();
         self.is_ordinary(value)
             || (self.holds_names && !self.may_be_credential() && is_name(value))
             || (self.is_reference && (is_name(value) || is_variable))
