@@ -66,7 +66,7 @@ pub enum Given {
         /// The module's place in a registry, if it has one, and the digest of its manifest there.
         image: Option<(OciSource, String)>,
         /// What the host is to pack with the module.
-        files: Option<FilesSource>,
+        files: Option<Box<FilesSource>>,
     },
     /// It is the one that a spec names already.
     Spec,
@@ -214,7 +214,10 @@ impl Global {
             anyhow::Ok(Opened {
                 plugin: self.compile(&module, files.as_ref()).await?,
                 module,
-                given: Given::Argument { image, files },
+                given: Given::Argument {
+                    image,
+                    files: files.map(Box::new),
+                },
             })
         };
         open.await

@@ -48,7 +48,7 @@ impl Placement {
         };
         let old = spec.plugin.take().unwrap_or_default();
         let mut source = PluginSource {
-            files: files.clone(),
+            files: files.as_deref().cloned(),
             ..PluginSource::default()
         };
         if let Some(oci) = source.files.as_mut().and_then(|it| it.oci.as_mut()) {

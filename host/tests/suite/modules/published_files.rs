@@ -58,9 +58,11 @@ fn a_push_of_a_chart_is_rehearsed_and_rolled_out_and_git_holds_one_screen() {
     let files = format!("oci://{}/charts/shop", registry.host);
     let flags = ["--files", &files, "--version", "1.x", "--files", &settings];
     let manifests = oarlock(&[&["load", &runtime, "--dry-run"], &flags[..]].concat()).ok();
-    let in_git = manifests.replace("semver: 1.x\n", "semver: 1.x\n        pollInterval: 1s\n")
-        + "  rollout: {minReady: 0s}\n";
-    assert!(in_git.lines().count() <= 90, "{in_git}");
+    assert!(manifests.lines().count() <= 65, "{manifests}");
+    let in_git = manifests
+        .replace("semver: 1.x}", "semver: 1.x, pollInterval: 1s}")
+        .replace("{allowPins: true}", "{allowPins: true, minReady: 0s}");
+    assert!(in_git.contains("pollInterval") && in_git.contains("minReady"));
     commit(&in_git);
     world.ready("WasmController", "store");
     world.apply(shop("main", json!({"owner": "ann"})));
