@@ -19,6 +19,10 @@ type Response struct {
 	Conditions []Condition
 	Events     []Event
 
+	// Incomplete, if not empty, says what the plugin waits for before it can work out all of the children. The host
+	// then prunes nothing, and the parent is not ready.
+	Incomplete string
+
 	// ParentLabels need [Parent.AllowLabels], and stay until someone else removes them.
 	ParentLabels map[string]string
 	// ParentAnnotations need [Parent.AllowAnnotations], and stay likewise.
@@ -56,6 +60,9 @@ type Child struct {
 	Recreate bool
 	// CreateOnly never changes it once it exists, as generated passwords need.
 	CreateOnly bool
+	// RenewOn, if not empty, is an epoch. The child is like a CreateOnly one until the epoch changes, and is then
+	// updated, as a certificate needs. The epoch is stored in an annotation, so it must be no secret.
+	RenewOn string
 	// Retain lets it outlive its parent, and its absence from later responses.
 	Retain bool
 	// Once does not create it again after it has succeeded, until its content changes.

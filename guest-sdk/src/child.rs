@@ -27,6 +27,7 @@ pub struct Child {
     pub(crate) body: Body,
     recreate: bool,
     create_only: bool,
+    epoch: Option<String>,
     retain: bool,
     once: bool,
     needed_by_finalize: bool,
@@ -42,6 +43,7 @@ impl Child {
             body,
             recreate: false,
             create_only: false,
+            epoch: None,
             retain: false,
             once: false,
             needed_by_finalize: false,
@@ -83,6 +85,14 @@ impl Child {
         self
     }
 
+    /// Like [`create_only`](Self::create_only), until `epoch` changes. The host then updates this
+    /// child. Use this for a certificate, or a password that is rotated. The epoch is stored in an
+    /// annotation, so it must be no secret, and may have 256 bytes.
+    pub fn renew_on(&mut self, epoch: impl ToString) -> &mut Self {
+        self.epoch = Some(epoch.to_string());
+        self
+    }
+
     /// The host keeps this child when its parent is deleted, and when later responses leave it out.
     pub fn retain(&mut self) -> &mut Self {
         self.retain = true;
@@ -118,6 +128,11 @@ impl Child {
         }
     }
 
+    /// What was passed to [`renew_on`](Self::renew_on).
+    pub fn epoch(&self) -> Option<&str> {
+        self.epoch.as_deref()
+    }
+
     /// Whether `other` was passed to this child's [`after`](Self::after) or
     /// [`update_after`](Self::update_after).
     pub fn follows(&self, other: &Self) -> bool {
@@ -132,6 +147,9 @@ impl Child {
         }
         if self.create_only {
             handle.create_only();
+        }
+        if let Some(epoch) = &self.epoch {
+            handle.renew_on(epoch);
         }
         if self.retain {
             handle.retain();

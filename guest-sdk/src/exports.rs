@@ -198,6 +198,9 @@ fn send_response<P>(response: &Response<P>, out: &wit::Response) {
     for (key, value) in &response.annotations {
         out.set_parent_annotation(key, value);
     }
+    if let Some(message) = &response.incomplete {
+        out.incomplete(message);
+    }
     if response.delete_parent {
         out.delete_parent();
     }

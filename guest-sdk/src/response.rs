@@ -19,6 +19,7 @@ use crate::{
 pub struct Response<P> {
     pub(crate) children: Vec<Child>,
     pub(crate) deletes: Vec<Target>,
+    pub(crate) incomplete: Option<String>,
     pub(crate) status: Option<String>,
     pub(crate) conditions: Vec<Condition>,
     pub(crate) events: Vec<Event>,
@@ -62,6 +63,7 @@ impl<P> Response<P> {
         Self {
             children: Vec::new(),
             deletes: Vec::new(),
+            incomplete: None,
             status: None,
             conditions: Vec::new(),
             events: Vec::new(),
@@ -153,6 +155,12 @@ impl<P> Response<P> {
         self.annotations.insert(key.into(), value.into());
     }
 
+    /// Says that this response lacks children that cannot be worked out yet. The host then prunes
+    /// nothing, and the parent is not ready. `message` says what the plugin waits for.
+    pub fn incomplete(&mut self, message: impl Into<String>) {
+        self.incomplete = Some(message.into());
+    }
+
     /// Deletes the parent, which needs `allow_delete` in `plugin!`. The rest of this response then
     /// changes no child.
     pub fn delete_parent(&mut self) {
@@ -205,6 +213,11 @@ impl<P> Response<P> {
             .iter()
             .rfind(|condition| condition.name == name)
             .map(|condition| (condition.met, condition.reason.as_str()))
+    }
+
+    /// Whether [`incomplete`](Self::incomplete) was called.
+    pub fn is_incomplete(&self) -> bool {
+        self.incomplete.is_some()
     }
 
     /// Whether [`delete_parent`](Self::delete_parent) was called.

@@ -21,6 +21,9 @@ func childRecreate(child uint32)
 //go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]child.create-only
 func childCreateOnly(child uint32)
 
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]child.renew-on
+func childRenewOn(child uint32, epoch string)
+
 //go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]child.retain
 func childRetain(child uint32)
 
@@ -47,6 +50,9 @@ func keepChild(response uint32, apiVersion, kind string, hasNamespace bool, name
 
 //go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]response.delete-child
 func deleteChild(response uint32, apiVersion, kind string, hasNamespace bool, namespace, name string)
+
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]response.incomplete
+func incomplete(response uint32, message string)
 
 //go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]response.set-status
 func setStatus(response uint32, status string)
@@ -128,6 +134,9 @@ func sendOptions(handle uint32, child *oarlock.Child) {
 	if child.CreateOnly {
 		childCreateOnly(handle)
 	}
+	if child.RenewOn != "" {
+		childRenewOn(handle, valid(child.RenewOn))
+	}
 	if child.Retain {
 		childRetain(handle)
 	}
@@ -156,6 +165,9 @@ func sendOrder(handle uint32, earlier []*oarlock.Child, handles map[*oarlock.Chi
 func sendRest(out uint32, response *oarlock.Response) error {
 	for _, ref := range response.Deletes {
 		deleteChild(out, ref.APIVersion, ref.Kind, ref.Namespace != "", ref.Namespace, ref.Name)
+	}
+	if response.Incomplete != "" {
+		incomplete(out, valid(response.Incomplete))
 	}
 	if response.Status != nil {
 		status, err := json.Marshal(response.Status)

@@ -35,7 +35,7 @@ const GROUPS: [(&str, &str); 17] = [
     ("oarlock.dev/v1alpha1", "WasmController WasmPolicy Anchor"),
     (
         "examples.oarlock.dev/v1",
-        "WebApp BusRoute TestEnvironment PostgresCluster TeamQuota PublicRoute Memcached",
+        "WebApp BusRoute TestEnvironment PostgresCluster TeamQuota PublicRoute Memcached SelfSignedCertificate",
     ),
     ("test.example/v1", "Puppet Giant Widget Gadget Gizmo"),
 ];

@@ -253,13 +253,17 @@ impl Scenario {
         }
         if let Ok(plan) = &decision.plan {
             for step in &plan.steps {
-                // A step without a manifest keeps its child unchanged, so the existing child is shown.
+                // A kept child stays unchanged, and so does one whose renewal is not due. Both are shown as they are.
+                let awaits_renewal = step.options.epoch.is_some() && !step.renews;
                 let stays = step
                     .existing
                     .as_ref()
-                    .filter(|_| step.manifest.is_none())
+                    .filter(|_| step.manifest.is_none() || awaits_renewal)
                     .map(|child| child.value());
                 objects.extend(stays.as_ref().or(step.manifest.as_ref()).map(unmarked));
+                if step.renews {
+                    remarks.push(format!("{} would be renewed", step.key));
+                }
                 if let ChildState::Waiting(earlier) = &step.state {
                     remarks.push(format!("{} waits for {earlier}", step.key));
                 }
@@ -412,6 +416,7 @@ fn with_marks_of_step(
     let new_marks = marks::Marks {
         digest,
         source,
+        epoch: step.epoch_before_write(),
         ..step.marks.clone()
     };
     annotations.extend(new_marks.annotations(&step.key));

@@ -6,7 +6,7 @@ use oarlock_core::{
     model::{marks::unmarked, text},
 };
 use oarlock_executor::backend::InMemory;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Rendered, Scenario};
 
@@ -36,7 +36,7 @@ impl Scenario {
         let other = repeatable_part(&self.reseeded().render());
         if one != other {
             let mut misconduct = Misconduct::new(
-                "two runs give different answers; random values belong in create-only children",
+                "two runs give different answers; random values belong in create-only or renew-on children",
             );
             misconduct.answers = Some([one, other]);
             return Some(misconduct);
@@ -97,15 +97,18 @@ impl Scenario {
     }
 }
 
-/// What must be the same in every run. A create-only child may hold random values, so only its name
-/// is included.
+/// What must be the same in every run. Of a child that may hold random values, only its name and its epoch
+/// are included.
 fn repeatable_part(rendered: &Rendered) -> Vec<Value> {
     let steps = rendered.decision.plan.iter().flat_map(|plan| &plan.steps);
     let children = steps.map(|step| {
         step.manifest
             .as_ref()
-            .filter(|_| !step.options.create_only)
-            .map_or(step.key.to_string().into(), unmarked)
+            .filter(|_| !step.options.may_be_random())
+            .map_or_else(
+                || json!({"child": step.key.to_string(), "epoch": step.options.epoch}),
+                unmarked,
+            )
     });
     children
         .chain(rendered.objects.last().cloned())

@@ -272,7 +272,8 @@ fn compare_with_current(changes: &mut Vec<Change>, today: &Plan, pending: &[Chan
     // Set `before` on each change. Drop an update if the current revision ignores some of the child's fields and the
     // two manifests are equal apart from their marks.
     changes.retain_mut(|change| {
-        let step = wanted.get(&change.key);
+        // If the current revision leaves the child's content alone, its manifest does not say what the child holds.
+        let step = wanted.get(&change.key).filter(|it| !it.ignores_manifest());
         change.before = step.and_then(|step| step.manifest_in_effect());
         let changes_only_ignored = step.is_some_and(|it| !it.ignored.is_empty())
             && change.before.as_ref().map(unmarked) == change.after.as_ref().map(unmarked);

@@ -74,12 +74,13 @@ impl Executor<'_> {
             owners.push(owner_reference(&self.parent));
         }
 
-        // The digest and the source describe the content that was last applied. This patch applies no
+        // The digest, the source and the epoch describe the content that was last applied. This patch applies no
         // content, so it keeps the old ones.
         let old_marks = seen.marks.as_ref();
         let marks = Marks {
             digest: old_marks.and_then(|old| old.digest),
             source: old_marks.and_then(|old| old.source),
+            epoch: step.epoch_before_write(),
             ..step.marks.clone()
         };
         let mut metadata = json!({

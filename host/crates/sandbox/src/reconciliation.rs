@@ -138,6 +138,12 @@ impl wit::HostChild for CallState {
         Ok(())
     }
 
+    fn renew_on(&mut self, child: Resource<Child>, epoch: String) -> Result<()> {
+        self.meter.count_output(epoch.len())?;
+        self.options_mut(&child)?.epoch = Some(epoch);
+        Ok(())
+    }
+
     fn after(&mut self, child: Resource<Child>, other: Resource<Child>) -> Result<()> {
         self.meter.count_output(size_of::<usize>())?;
         self.options_mut(&child)?.after.push(other.rep() as usize);
@@ -189,6 +195,12 @@ impl wit::HostResponse for CallState {
     fn delete_child(&mut self, _: Resource<Response>, target: ObjectRef) -> Result<()> {
         self.meter.count_item(target.size())?;
         self.answer.deletes.push(target.into());
+        Ok(())
+    }
+
+    fn incomplete(&mut self, _: Resource<Response>, message: String) -> Result<()> {
+        self.meter.count_item(message.len())?;
+        self.answer.incomplete = Some(message);
         Ok(())
     }
 

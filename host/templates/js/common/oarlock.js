@@ -77,6 +77,7 @@ export function log(level, message) {
  * @property {Child[]} [updateAfter]
  * @property {boolean} [recreate]
  * @property {boolean} [createOnly]
+ * @property {string} [renewOn] An epoch. It is like `createOnly` until the epoch changes, and is then updated.
  * @property {boolean} [retain]
  * @property {boolean} [once] When it has succeeded, it is created again only for new content.
  * @property {boolean} [neededByFinalize] It stays until `finalize` is done, however its parent is deleted.
@@ -88,6 +89,7 @@ export function log(level, message) {
  * @typedef {object} Answer
  * @property {Child[]} [children]
  * @property {Observed[]} [deletes]
+ * @property {string} [incomplete] What the plugin waits for, if it cannot work out all of the children yet. Nothing is pruned.
  * @property {Json} [status]
  * @property {{type: string, met?: boolean, reason: string, message: string}[]} [conditions]
  * @property {{warning?: boolean, reason: string, message: string}[]} [events]
@@ -102,7 +104,7 @@ export function log(level, message) {
 
 /** @typedef {{denials?: {field?: string, message: string}[], warnings?: string[], replacement?: Json}} Verdict */
 
-const ANSWER_KEYS = ["children", "deletes", "status", "conditions", "events", "parentLabels", "parentAnnotations", "deleteParent", "requeueAfter", "done"];
+const ANSWER_KEYS = ["children", "deletes", "incomplete", "status", "conditions", "events", "parentLabels", "parentAnnotations", "deleteParent", "requeueAfter", "done"];
 const VERDICT_KEYS = ["denials", "warnings", "replacement"];
 
 /**
@@ -345,9 +347,11 @@ function answer(logic, request, out) {
     for (const order of ["after", "updateAfter"]) {
       for (const other of it[order] ?? []) handle[order](handles.get(other));
     }
+    if (it.renewOn !== undefined) handle.renewOn(String(it.renewOn));
     if (it.ready !== undefined) handle.setReady(it.ready);
   }
   given.deletes?.forEach((it) => out.deleteChild(it.target));
+  if (given.incomplete) out.incomplete(given.incomplete);
   if (given.status) out.setStatus(JSON.stringify(given.status));
   for (const { type, met, reason, message } of given.conditions ?? []) {
     out.setCondition(type, met === undefined ? "unknown" : met ? "met" : "unmet", reason, message);

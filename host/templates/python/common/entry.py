@@ -104,6 +104,8 @@ def answer(function: Callable[[oarlock.Request, oarlock.Response], T], asked: An
     for gone in response.deletes:
         target = gone.target
         out.delete_child(types.ObjectRef(target.api_version, target.kind, target.namespace, target.name))
+    if response.incomplete is not None:
+        out.incomplete(response.incomplete)
     if response.status is not None:
         out.set_status(json.dumps(response.status))
     statuses = {True: wit.ConditionStatus.MET, False: wit.ConditionStatus.UNMET, None: wit.ConditionStatus.UNKNOWN}

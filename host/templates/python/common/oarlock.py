@@ -178,6 +178,8 @@ class Child:
     once: bool = False
     #: It stays until `finalize` is done, even if its parent is deleted in the foreground.
     needed_by_finalize: bool = False
+    #: An epoch. The child is like a `create_only` one until the epoch changes, and is then updated.
+    renew_on: str | None = None
 
     def _send_options(self, handles: dict["Child", Any]) -> None:
         """Passes the options to the host. `handles` has the host's handle of each child so far."""
@@ -185,6 +187,8 @@ class Child:
         for option in ("recreate", "create_only", "retain", "once", "needed_by_finalize"):
             if getattr(self, option):
                 getattr(handle, option)()
+        if self.renew_on is not None:
+            handle.renew_on(str(self.renew_on))
         if self.ready is not None:
             handle.set_ready(self.ready)
         for other in self.after:
@@ -209,6 +213,8 @@ class Response:
     parent_annotations: dict[str, str] = field(default_factory=dict)
     delete_parent: bool = False
     requeue_after: timedelta | None = None
+    #: What the plugin waits for, if it cannot work out all of the children yet. Nothing is pruned then.
+    incomplete: str | None = None
 
     def add(self, manifest: Object, **options: Any) -> Child:
         """The options are the fields of Child."""

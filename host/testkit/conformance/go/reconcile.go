@@ -40,6 +40,8 @@ func reconcile(request *Request, response *oarlock.Response) error {
 			response.ParentLabels[step.Name] = step.Value
 		case "response.set-parent-annotation":
 			response.ParentAnnotations[step.Name] = step.Value
+		case "response.incomplete":
+			response.Incomplete = step.Message
 		case "response.delete-parent":
 			response.DeleteParent = true
 		case "response.requeue-after":
@@ -85,6 +87,8 @@ func setOption(children []*oarlock.Child, step Step) error {
 		child.Recreate = true
 	case "child.create-only":
 		child.CreateOnly = true
+	case "child.renew-on":
+		child.RenewOn = step.Value
 	case "child.after":
 		child.After = append(child.After, children[step.Index])
 	case "child.update-after":

@@ -181,6 +181,8 @@ function option(child, children, step) {
       return { recreate: true };
     case "child.create-only":
       return { createOnly: true };
+    case "child.renew-on":
+      return { renewOn: step.value };
     case "child.after":
       return { after: [...(child.after ?? []), children[step.index]] };
     case "child.update-after":
@@ -232,6 +234,9 @@ function play(request) {
         break;
       case "response.set-parent-annotation":
         answer.parentAnnotations = { ...answer.parentAnnotations, [step.name]: step.value };
+        break;
+      case "response.incomplete":
+        answer.incomplete = step.message;
         break;
       case "response.delete-parent":
         answer.deleteParent = true;

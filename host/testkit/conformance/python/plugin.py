@@ -119,6 +119,8 @@ def set_option(response: Response, step: Object) -> None:
             child.recreate = True
         case "child.create-only":
             child.create_only = True
+        case "child.renew-on":
+            child.renew_on = step["value"]
         case "child.after":
             child.after = [*child.after, response.children[step["index"]]]
         case "child.update-after":
@@ -158,6 +160,8 @@ def reconcile(request: Request, response: Response) -> None:
                 response.parent_labels[step["name"]] = step["value"]
             case "response.set-parent-annotation":
                 response.parent_annotations[step["name"]] = step["value"]
+            case "response.incomplete":
+                response.incomplete = step["message"]
             case "response.delete-parent":
                 response.delete_parent = True
             case "response.requeue-after":

@@ -4,8 +4,9 @@ use std::process::{Command, Stdio};
 
 use crate::support::*;
 
-const RUST_EXAMPLES: [&str; 9] = [
+const RUST_EXAMPLES: [&str; 10] = [
     "webapp",
+    "certificate",
     "scheduled-route",
     "scheduled-route-v2",
     "secret-mirror",

@@ -10,12 +10,16 @@ use crate::model::{
     OwnNamespaces, Problem, marks, text,
 };
 
+/// The most bytes in the epoch of a `renew-on` child.
+const LONGEST_EPOCH: usize = 256;
+
 /// An answer that is well-formed and within the grant.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Checked {
     pub children: Vec<Wanted>,
     pub deletes: Vec<Object>,
+    pub incomplete: Option<String>,
     pub plugin_status: status::PluginStatus,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
@@ -146,6 +150,7 @@ pub fn check(answer: Answer, context: PlanContext<'_>) -> Result<Checked, Proble
     Ok(Checked {
         children,
         deletes: deletes.into_values().collect(),
+        incomplete: answer.incomplete,
         plugin_status,
         labels: answer.labels,
         annotations: answer.annotations,
@@ -184,6 +189,7 @@ fn parse(index: usize, child: AnsweredChild, context: PlanContext<'_>) -> Result
             "{key} cannot be its own child"
         )));
     }
+    check_epoch(&key, &child.options)?;
     Ok(Wanted {
         key,
         manifest,
@@ -193,6 +199,21 @@ fn parse(index: usize, child: AnsweredChild, context: PlanContext<'_>) -> Result
         budget: None,
         contains_retained: false,
     })
+}
+
+fn check_epoch(key: &ObjectKey, options: &ChildOptions) -> Result<(), Problem> {
+    let fault = match &options.epoch {
+        Some(epoch) if epoch.len() > LONGEST_EPOCH => format!(
+            "has an epoch of {} bytes, and renew-on takes at most {LONGEST_EPOCH}",
+            epoch.len()
+        ),
+        Some(_) if options.once => {
+            "has both once and renew-on; to run it once for each epoch, put the epoch in its manifest"
+                .into()
+        }
+        _ => return Ok(()),
+    };
+    Err(Problem::invalid_output(format!("{key} {fault}")))
 }
 
 fn parse_manifest(

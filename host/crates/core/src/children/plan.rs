@@ -38,6 +38,9 @@ pub struct Plan {
     pub terminating: Vec<Object>,
     /// The children that would be pruned or recreated, if a person confirmed it.
     pub held: Vec<Object>,
+    /// What the plugin waits for, if its answer lacks children that it cannot work out yet. No child then counts as
+    /// left out.
+    pub incomplete: Option<String>,
     /// Whether to remove what the old controller has left on the parent, if every step succeeds.
     pub takes_over_parent: bool,
     pub edit: ParentEdit,
@@ -109,7 +112,7 @@ impl Plan {
         let left_out = context
             .family
             .removable()
-            .filter(|child| !named.contains(&child.key));
+            .filter(|child| plan.incomplete.is_none() && !named.contains(&child.key));
         for child in left_out.cloned() {
             if child.deleting {
                 plan.terminating.push(child);
@@ -143,6 +146,7 @@ impl Plan {
             step.state == ChildState::Taken || (step.creates() && step.due().is_none())
         };
         plan.takes_over_parent = take_over::has_traces_on_parent(context.parent, context.grant)
+            && plan.incomplete.is_none()
             && !plan.steps.iter().any(may_hit_old_child);
 
         // A decorated parent can be selected again in the middle of its teardown. Remove the record
@@ -227,7 +231,7 @@ impl Plan {
 
         let entries = steps.iter().filter_map(|step| step.success.clone());
         let mut successes = Successes(entries.collect());
-        if mode == PlanMode::Finalize {
+        if mode == PlanMode::Finalize || checked.incomplete.is_some() {
             successes.0.extend(inputs.successes.0.iter().cloned());
         }
         if successes != inputs.successes {
@@ -251,6 +255,7 @@ impl Plan {
             held: held.filter_map(|step| step.existing.clone()).collect(),
             steps,
             deletes,
+            incomplete: checked.incomplete,
             edit,
             plugin_status,
             ..Self::default()

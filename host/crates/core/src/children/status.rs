@@ -142,6 +142,12 @@ pub fn obstacle(
             from_plugin("Reconciling", true, Problem::waiting).map(|it| with_job_cause(it, plan))
         })
         .or_else(|| from_plugin("Ready", false, Problem::waiting))
+        .or_else(|| {
+            Some(Problem::waiting(
+                reason::INCOMPLETE,
+                plan.incomplete.clone()?,
+            ))
+        })
         .or_else(|| waiting(plan).filter(|_| !plugin_reports_ready))
 }
 

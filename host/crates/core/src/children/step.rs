@@ -35,6 +35,9 @@ pub struct Step {
     pub owned: bool,
     /// What the plugin has asked for this child.
     pub options: ChildOptions,
+    /// Whether the child was written for another epoch than the one that the plugin now gives to `renew-on`. A child
+    /// that has no epoch yet is not renewed, since that would replace a password that is in use. It is only marked.
+    pub renews: bool,
     /// For a `once` child that has succeeded: its entry in the parent's record.
     pub success: Option<String>,
     /// Whether to leave `ttlSecondsAfterFinished` out of the payload. A `once` Job gets that field
@@ -148,6 +151,19 @@ impl Step {
         self.ownership_patch.is_some() || self.due().is_some()
     }
 
+    /// Whether an existing child keeps its content, whatever the manifest says.
+    pub fn ignores_manifest(&self) -> bool {
+        self.options.may_be_random() && !self.renews
+    }
+
+    /// The epoch that the child's marks should have until its content has been written.
+    pub fn epoch_before_write(&self) -> Option<Box<str>> {
+        match self.renews {
+            true => self.existing.as_ref()?.marks.as_ref()?.epoch.clone(),
+            false => self.marks.epoch.clone(),
+        }
+    }
+
     /// Whether the child is to be created or changed, and not merely repaired.
     pub fn has_new_content(&self) -> bool {
         matches!(
@@ -235,6 +251,13 @@ impl Step {
             None => key.kind.is_namespace() && existing.is_some(),
         };
 
+        let old_epoch = old.and_then(|old| old.epoch.clone());
+        let epoch = match manifest {
+            Some(_) => wanted.options.epoch.as_deref().map(Into::into),
+            None => old_epoch.clone(),
+        };
+        let renews = old_epoch.is_some() && epoch.is_some() && old_epoch != epoch;
+
         let retain =
             wanted.options.retain || is_taken_over || kept_marks.is_some_and(|old| old.retain);
         let marks = Marks {
@@ -242,6 +265,7 @@ impl Step {
             parent_uid: context.parent.uid.clone(),
             digest: content.map(|content| content.digest_mark),
             source: content.and_then(|content| content.source_mark),
+            epoch,
             // A kept child keeps its place in the order unless the answer gives it one.
             order: kept_marks
                 .filter(|_| wanted.order == 0)
@@ -290,6 +314,7 @@ impl Step {
             marks,
             owned,
             options: wanted.options.clone(),
+            renews,
             success: None,
             withholds_ttl: false,
             storage_class: None,
@@ -373,13 +398,14 @@ impl Step {
         }
     }
 
-    /// Whether the object has this step's marks, ignoring the digest and the source.
+    /// Whether the object has this step's marks, ignoring those that change only with its content.
     fn has_marks(&self, object: &Object) -> bool {
         let Marks { digest, source, .. } = self.marks;
         object.marks.as_ref().is_some_and(|marks| {
             Marks {
                 digest,
                 source,
+                epoch: if self.renews { &self.marks } else { marks }.epoch.clone(),
                 ..marks.clone()
             } == self.marks
         })
@@ -405,12 +431,11 @@ impl Step {
             return Some(OwnershipPatch::Transfer);
         }
 
-        let loses_budget = self.marks.budget.is_none()
-            && object
-                .marks
-                .as_ref()
-                .is_some_and(|old| old.budget.is_some());
-        let loses_mark = loses_budget || (object.order() > 0 && self.marks.order == 0);
+        let loses_mark = object.marks.as_ref().is_some_and(|old| {
+            (old.budget.is_some() && self.marks.budget.is_none())
+                || (old.epoch.is_some() && self.marks.epoch.is_none())
+                || (old.order > 0 && self.marks.order == 0)
+        });
         let ownership_changes = object.owner.is_some() != self.owned
             || object.is_retained() != self.marks.retain
             || object.is_needed_by_finalize() != self.marks.needed_by_finalize;
@@ -442,14 +467,18 @@ impl Step {
                 .as_ref()
                 .is_some_and(|manifest| once::has_ttl(&self.key, manifest))
             && !once::has_ttl(&self.key, &object.value());
-        if options.create_only {
+        if self.ignores_manifest() {
             return (lacks_ttl && content.change == ContentChange::None).then_some(Write::Resync);
         }
 
         // A Job or a Pod cannot run again in place.
         let recreates = options.recreate
             || (options.once && (self.key.kind.is_job() || self.key.kind.is_pod()));
-        match content.change {
+        let change = match self.renews {
+            true => ContentChange::Body,
+            false => content.change,
+        };
+        match change {
             ContentChange::Body if recreates => Some(Write::Recreate),
             ContentChange::Body | ContentChange::InPlace | ContentChange::Metadata => {
                 Some(Write::Update)

@@ -13,6 +13,8 @@ pub struct Answer {
     pub children: Vec<AnsweredChild>,
     /// Children to delete at once, even if others are waiting or failing.
     pub deletes: Vec<ObjectRef>,
+    /// What the plugin waits for, if the answer lacks children that it cannot work out yet.
+    pub incomplete: Option<String>,
     /// The parent's status, as JSON. `None` leaves the status as it is.
     pub status: Option<String>,
     pub conditions: Vec<Condition>,
@@ -55,6 +57,8 @@ pub struct ChildOptions {
     pub recreate: bool,
     /// Create the child, and never change it.
     pub create_only: bool,
+    /// Create the child, and change it only when this differs from the epoch in its marks. It overrides `create_only`.
+    pub epoch: Option<String>,
     /// Keep the child when its parent is deleted or a later answer leaves it out.
     pub retain: bool,
     /// After the child has succeeded, create it again only if its content changes.
@@ -68,6 +72,13 @@ pub struct ChildOptions {
     pub after: Vec<usize>,
     /// Like `after`, but this child is still created at once if it is missing.
     pub update_after: Vec<usize>,
+}
+
+impl ChildOptions {
+    /// Whether a new manifest alone never changes the child, so that the manifest may hold random values.
+    pub fn may_be_random(&self) -> bool {
+        self.create_only || self.epoch.is_some()
+    }
 }
 
 /// An object as a plugin names it. Without a namespace, the parent's is meant.

@@ -21,6 +21,8 @@ pub const DIGEST: &str = "oarlock.dev/digest";
 /// Annotation on a child: a digest of what the plugin returned, before any policy changed it. See
 /// `children::content`.
 pub const SOURCE: &str = "oarlock.dev/source";
+/// Annotation on a child with the option `renew-on`: the epoch for which its content was written.
+pub const EPOCH: &str = "oarlock.dev/epoch";
 /// Annotation on a child: the length of the longest chain of children that come before it. It is
 /// left out when that is 0.
 pub const ORDER: &str = "oarlock.dev/order";
@@ -157,6 +159,7 @@ pub struct Marks {
     pub parent_uid: Box<str>,
     pub digest: Option<ContentDigest>,
     pub source: Option<u64>,
+    pub epoch: Option<Box<str>>,
     pub order: u32,
     pub retain: bool,
     pub needed_by_finalize: bool,
@@ -177,6 +180,7 @@ impl Marks {
             parent_uid: text(PARENT_UID).unwrap_or_default().into(),
             digest: text(DIGEST).and_then(ContentDigest::parse),
             source: text(SOURCE).and_then(|source| u64::from_str_radix(source, 16).ok()),
+            epoch: text(EPOCH).map(Into::into),
             order: text(ORDER)
                 .and_then(|order| order.parse().ok())
                 .unwrap_or(0),
@@ -195,6 +199,7 @@ impl Marks {
             (IDENTITY, Some(key.to_mark())),
             (DIGEST, self.digest.map(|digest| digest.to_string())),
             (SOURCE, self.source.map(source_to_text)),
+            (EPOCH, self.epoch.as_deref().map(Into::into)),
             (ORDER, (self.order > 0).then(|| self.order.to_string())),
             (RETAIN, self.retain.then(|| "true".to_owned())),
             (
@@ -336,7 +341,7 @@ mod tests {
             "oarlock.dev/parent-uid": "u", "oarlock.dev/digest": "0000000000000001.00000000000000ff",
             "oarlock.dev/order": "2", "oarlock.dev/retain": "true", "oarlock.dev/budget": "3",
             "oarlock.dev/source": "00000000000000ab", "oarlock.dev/taken-over": "true",
-            "oarlock.dev/needed-by-finalize": "true",
+            "oarlock.dev/needed-by-finalize": "true", "oarlock.dev/epoch": "2027-01",
         });
         let key = ObjectKey::of_namespace("env");
         assert_eq!(
@@ -357,6 +362,7 @@ mod tests {
             parent_uid: "u".into(),
             digest,
             source: Some(4),
+            epoch: Some("2027-01".into()),
             order: 2,
             retain: true,
             needed_by_finalize: true,

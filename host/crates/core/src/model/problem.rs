@@ -20,6 +20,8 @@ pub mod reason {
     pub const AWAITING_VERSION: &str = "AwaitingVersion";
     pub const RECONCILED: &str = "Reconciled";
     pub const PROGRESSING: &str = "Progressing";
+    /// The plugin cannot work out all of the children yet.
+    pub const INCOMPLETE: &str = "Incomplete";
     pub const DELETING: &str = "Deleting";
     /// A controller's CRD, or its stored parents, are being changed.
     pub const UPDATING_CRD: &str = "UpdatingCrd";

@@ -25,8 +25,8 @@ type Children = BTreeMap<ObjectKey, Object>;
 type Place = (usize, usize, u8);
 
 /// A child's content, its label, its options `recreate`, `create_only`, `retain`, `once` and
-/// `needed_by_finalize`, and the choices of an earlier child for `after` and `update_after`.
-type Traits = (u8, u8, [bool; 5], Option<usize>, Option<usize>);
+/// `needed_by_finalize`, its epoch, and the choices of an earlier child for `after` and `update_after`.
+type Traits = (u8, u8, [bool; 5], Option<u8>, Option<usize>, Option<usize>);
 
 fn parent() -> Object {
     let metadata = json!({"name": "p", "namespace": "shop", "uid": "parent"});
@@ -51,43 +51,48 @@ fn manifest((kind, namespace, name): Place) -> Value {
 }
 
 /// Generates answers that use the first `reach` kinds and namespaces. With 2 every child is
-/// granted, and with 3 some are not. With `lasting`, children may be create-only, retained or `once`.
+/// granted, and with 3 some are not. With `lasting`, children may be create-only, renewed, retained or `once`.
 fn answers(reach: usize, lasting: bool) -> impl Strategy<Value = Answer> {
     let child = (
         0..3u8,
         0..2u8,
         any::<[bool; 5]>(),
+        prop::option::of(0..2u8),
         prop::option::of(any::<usize>()),
         prop::option::of(any::<usize>()),
     );
     prop::collection::btree_map((0..reach, 0..reach, 0..3u8), child, 0..7).prop_map(
         move |children| {
-            let child = |(index, (place, (content, label, flags, after, update_after))): (
-                usize,
-                (Place, Traits),
-            )| {
-                let mut manifest = manifest(place);
-                manifest["data"] = json!({"content": content});
-                manifest["metadata"]["labels"] = json!({"label": label.to_string()});
-                let earlier = |pick: Option<usize>| {
-                    Vec::from_iter(pick.and_then(|pick| pick.checked_rem(index)))
+            let child =
+                |(index, (place, (content, label, flags, epoch, after, update_after))): (
+                    usize,
+                    (Place, Traits),
+                )| {
+                    let mut manifest = manifest(place);
+                    manifest["data"] = json!({"content": content});
+                    manifest["metadata"]["labels"] = json!({"label": label.to_string()});
+                    let earlier = |pick: Option<usize>| {
+                        Vec::from_iter(pick.and_then(|pick| pick.checked_rem(index)))
+                    };
+                    let options = ChildOptions {
+                        recreate: flags[0],
+                        create_only: lasting && flags[1],
+                        epoch: epoch
+                            .filter(|_| lasting && !flags[3])
+                            .map(|it| it.to_string()),
+                        retain: lasting && flags[2],
+                        once: lasting && flags[3],
+                        needed_by_finalize: flags[4],
+                        ready: None,
+                        after: earlier(after),
+                        update_after: earlier(update_after),
+                    };
+                    AnsweredChild {
+                        body: Body::Manifest(manifest.to_string()),
+                        options,
+                        mutated: None,
+                    }
                 };
-                let options = ChildOptions {
-                    recreate: flags[0],
-                    create_only: lasting && flags[1],
-                    retain: lasting && flags[2],
-                    once: lasting && flags[3],
-                    needed_by_finalize: flags[4],
-                    ready: None,
-                    after: earlier(after),
-                    update_after: earlier(update_after),
-                };
-                AnsweredChild {
-                    body: Body::Manifest(manifest.to_string()),
-                    options,
-                    mutated: None,
-                }
-            };
             Answer {
                 children: children.into_iter().enumerate().map(child).collect(),
                 ..Answer::default()
@@ -205,6 +210,15 @@ proptest! {
                 prop_assert!(*key.kind.kind != *KINDS[2] && *key.namespace != *NAMESPACES[2], "{key} is not granted");
             }
         }
+    }
+
+    #[test]
+    fn an_incomplete_answer_deletes_no_child_that_it_leaves_out(first in answers(2, true), second in answers(2, true)) {
+        let mut children = Children::new();
+        settle(&first, &mut children);
+        let before: Vec<_> = children.keys().cloned().collect();
+        settle(&Answer { incomplete: Some("waiting".into()), ..second }, &mut children);
+        prop_assert!(before.iter().all(|key| children.contains_key(key)));
     }
 
     #[test]

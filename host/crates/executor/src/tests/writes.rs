@@ -234,3 +234,40 @@ fn a_child_of_format_1_gets_its_source_mark_before_a_changed_policy_could_recrea
     });
     assert!(!cluster.plan(&answer(None)).writes());
 }
+
+fn renewed(value: &str, epoch: &str) -> AnsweredChild {
+    let mut child = config_map("password", value);
+    child.options.epoch = Some(epoch.into());
+    child
+}
+
+#[test]
+fn a_child_gets_new_content_only_with_a_new_epoch_and_never_with_its_first() {
+    let mut cluster = Cluster::with(&[config_map("password", "in use")]);
+    for (value, epoch, expected) in [
+        ("a", "1", "password=in use"),
+        ("b", "1", "password=in use"),
+        ("c", "2", "password=c"),
+        ("d", "2", "password=c"),
+    ] {
+        cluster.carry_out(&cluster.plan(&[renewed(value, epoch)]));
+        assert_eq!(cluster.contents(), [expected]);
+    }
+}
+
+#[test]
+fn a_renewal_that_waits_stays_due_though_the_childs_other_marks_are_patched() {
+    let mut cluster = Cluster::with(&[renewed("old", "1")]);
+    let mut first = config_map("first", "new");
+    first.options.ready = Some(false);
+    let mut password = renewed("new", "2");
+    password.options.after = vec![0];
+    password.options.retain = true;
+    cluster.carry_out(&cluster.plan(&[first.clone(), password.clone()]));
+    assert!(cluster.child("password").is_retained());
+    assert_eq!(cluster.contents(), ["first=new", "password=old"]);
+
+    first.options.ready = None;
+    cluster.carry_out(&cluster.plan(&[first, password]));
+    assert_eq!(cluster.contents(), ["first=new", "password=new"]);
+}

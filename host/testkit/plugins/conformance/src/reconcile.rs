@@ -46,6 +46,7 @@ impl Reconcile for Conformance {
                 "response.set-parent-annotation" => {
                     response.set_parent_annotation(&step.name, &step.value);
                 }
+                "response.incomplete" => response.incomplete(&step.message),
                 "response.delete-parent" => response.delete_parent(),
                 "response.requeue-after" => {
                     response.requeue_after(Duration::from_millis(step.milliseconds));
@@ -72,6 +73,7 @@ fn set_options(child: &mut Child, options: &[Step], earlier: &[ChildId]) -> Resu
         match &*step.call {
             "child.recreate" => child.recreate(),
             "child.create-only" => child.create_only(),
+            "child.renew-on" => child.renew_on(&step.value),
             "child.after" => child.after(earlier[step.index]),
             "child.update-after" => child.update_after(earlier[step.index]),
             "child.retain" => child.retain(),

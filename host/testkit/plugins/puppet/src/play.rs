@@ -176,6 +176,9 @@ pub fn play(script: &Value, request: &Request, response: &Response) -> Result<()
         if child["createOnly"] == true {
             handle.create_only();
         }
+        if let Some(epoch) = child["renewOn"].as_str() {
+            handle.renew_on(epoch);
+        }
         if child["retain"] == true {
             handle.retain();
         }
@@ -233,6 +236,9 @@ pub fn play(script: &Value, request: &Request, response: &Response) -> Result<()
     }
     for pair in list(&script["annotations"]) {
         response.set_parent_annotation(text(&pair[0]), text(&pair[1]));
+    }
+    if let Some(message) = script["incomplete"].as_str() {
+        response.incomplete(message);
     }
     if script["deleteParent"] == true {
         response.delete_parent();
