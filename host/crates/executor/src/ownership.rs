@@ -16,6 +16,12 @@ use serde_json::{Value, json};
 
 use crate::executor::{Executor, Failed, conditional};
 
+/// Whether the step's manifest is tried in a dry run. That of an adopted create-only child is tried too, though it is not
+/// applied. The host must still take over the earlier writer's fields, or no later manifest could remove them.
+fn is_tried(step: &Step) -> bool {
+    step.write.is_some() || step.ownership_patch == Some(OwnershipPatch::Adopt)
+}
+
 impl Executor<'_> {
     /// Sends a single patch, so that a crash leaves the object either untouched or fully the parent's. An object
     /// that is not the parent's yet is patched only if the step's apply can succeed.
@@ -30,7 +36,7 @@ impl Executor<'_> {
         let manifest = step
             .manifest
             .as_ref()
-            .filter(|_| ownership_patch != OwnershipPatch::Mark && step.write.is_some());
+            .filter(|_| ownership_patch != OwnershipPatch::Mark && is_tried(step));
         let api_version = manifest.and_then(|it| it["apiVersion"].as_str());
         let resource = self
             .resource(key, api_version.unwrap_or(&seen.api_version))
@@ -124,7 +130,10 @@ impl Executor<'_> {
 
         // Do not adopt an object whose apply was refused, unless handing over its fields would make the apply valid.
         let is_new_child = seen.marks.is_none() && !is_owned_already;
-        if is_new_child && let Some(Err(refusal)) = dry_run {
+        if is_new_child
+            && step.write.is_some()
+            && let Some(Err(refusal)) = dry_run
+        {
             let mut handed_over = live.clone();
             if let Some(entries) = metadata.get("managedFields") {
                 handed_over["metadata"]["managedFields"] = entries.clone();
@@ -149,15 +158,15 @@ impl Executor<'_> {
         Ok(reply)
     }
 
-    /// Returns the object as the step's apply would leave it, or `None` if the step applies nothing to
-    /// this version of it.
+    /// Returns the object as the step's apply would leave it, or `None` if no apply is tried on this
+    /// version of it.
     async fn try_apply(
         &self,
         resource: &Resource,
         step: &Step,
         seen: &Object,
     ) -> Option<Result<Value, ApiError>> {
-        let payload = step.write.and_then(|_| step.payload(Some(seen), false))?;
+        let payload = step.payload(Some(seen), false).filter(|_| is_tried(step))?;
         if payload["apiVersion"] != *resource.api_version {
             return None;
         }

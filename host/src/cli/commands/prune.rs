@@ -1,9 +1,9 @@
 //! `oarlock prune` confirms the deletes for which a parent is stalled with `PruneHeld`.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use oarlock_core::model::{Object, marks, text};
 use oarlock_engine::{DecisionInput, decide};
-use oarlock_kube::Patch;
+use oarlock_kube::{Api, Patch, Resource};
 use oarlock_live::{managed::controllers, parent_kind::parent_resource};
 use serde_json::json;
 
@@ -14,6 +14,9 @@ use crate::cli::{
     output::{PLAIN, ask, is_interactive, paint},
     target::MANAGER,
 };
+
+/// How often the parent is annotated before a stream of conflicts ends the command.
+const MOST_TRIES: usize = 10;
 
 /// Confirm the deletion of children, for a parent that is stalled with PruneHeld
 ///
@@ -105,29 +108,8 @@ impl Args {
             "nothing was changed"
         );
 
-        let earlier = parent.annotation(marks::PRUNE);
-        let uids = earlier
-            .as_deref()
-            .into_iter()
-            .chain(held.iter().map(|child| &*child.uid));
-        // The parent must still be the one that was shown, with the same confirmations.
-        let patch = json!({"metadata": {
-            "resourceVersion": parent.version.to_string(),
-            "annotations": {marks::PRUNE: Vec::from_iter(uids).join(",")},
-        }});
         let resource = parent_resource(&api, &first).await?;
-        match api
-            .patch(&resource, &parent.key, MANAGER, Patch::Merge(&patch))
-            .await
-        {
-            Err(error) if error.is_conflict() => {
-                anyhow::bail!(
-                    "{} has just changed, so nothing is confirmed; try again",
-                    parent.key
-                )
-            }
-            patched => patched.with_context(|| format!("{} cannot be annotated", parent.key))?,
-        };
+        confirm(&api, &resource, &parent, &held).await?;
         let when = if is_all_or_nothing && held.len() < total_held {
             ", once its other deletes are confirmed or no longer asked for"
         } else {
@@ -139,4 +121,38 @@ impl Args {
         );
         Ok(true)
     }
+}
+
+/// Adds the children to the confirmations on the parent. The host goes on writing a stalled parent's status and marks, so
+/// a conflict is no reason to give up while the parent has the spec for which the deletes were `shown`.
+async fn confirm(api: &Api, resource: &Resource, shown: &Object, held: &[Object]) -> Result<()> {
+    let mut parent = shown.clone();
+    for _ in 0..MOST_TRIES {
+        let earlier = parent.annotation(marks::PRUNE);
+        let uids = earlier
+            .as_deref()
+            .into_iter()
+            .chain(held.iter().map(|child| &*child.uid));
+        let patch = json!({"metadata": {
+            "resourceVersion": parent.version.to_string(),
+            "annotations": {marks::PRUNE: Vec::from_iter(uids).join(",")},
+        }});
+        match api
+            .patch(resource, &shown.key, MANAGER, Patch::Merge(&patch))
+            .await
+        {
+            Ok(_) => return Ok(()),
+            Err(error) if error.is_conflict() => {}
+            Err(error) => bail!("{} cannot be annotated: {error}", shown.key),
+        }
+        let latest = api.get(resource, &shown.key).await?;
+        parent = Object::parse(latest.with_context(|| format!("{} is gone", shown.key))?)?;
+        if parent.uid != shown.uid || parent.generation != shown.generation {
+            break;
+        }
+    }
+    bail!(
+        "{} has just changed, so nothing is confirmed; try again",
+        shown.key
+    )
 }

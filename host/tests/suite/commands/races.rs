@@ -217,3 +217,23 @@ fn a_controller_of_a_shard_that_no_host_serves_is_not_ready() {
             .exits(1, "oarlock run --shard nowhere");
     }
 }
+
+#[test]
+fn prune_outlasts_a_write_to_the_parent_but_not_a_change_of_its_spec() {
+    let world = World::new();
+    let _host = world.host();
+    let rule = merged(rule("ConfigMap"), json!({"prune": "Confirm"}));
+    world.controller(json!({"children": [rule]}));
+    world.plays("p", json!({"children": [config_map("data", "1")]}));
+    world.fails("p", json!({"children": []}), "PruneHeld", "data");
+    let prune = |patch: Value| {
+        let rival = || _ = world.patch("Puppet", "shop/p", patch);
+        let arguments = ["prune", "puppet/p", "-n", "shop"];
+        overtaken(&world, &arguments, is_write_of("/puppets/"), rival)
+    };
+
+    prune(json!({"spec": {"log": ["edited"]}})).exits(2, "has just changed");
+    assert!(world.keeps("ConfigMap", "shop/data"));
+    prune(json!({"metadata": {"annotations": {"note": "added"}}})).exits(0, "confirmed");
+    world.wait_gone("ConfigMap", "shop/data");
+}

@@ -4,7 +4,6 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use rustls::{
     RootCertStore,
     client::{WebPkiServerVerifier, danger::ServerCertVerifier},
-    crypto::ring::default_provider,
     pki_types::{CertificateDer, PrivateKeyDer, UnixTime, pem::PemObject},
     sign::CertifiedKey,
 };
@@ -13,6 +12,8 @@ use crate::support::*;
 
 /// Whether a client that trusts the Secret's certificate accepts it for this name.
 fn is_valid_for(secret: &Value, name: &'static str) -> bool {
+    #[allow(deprecated, reason = "it is the provider that the host is built with")]
+    let provider = rustls::crypto::ring::default_provider();
     let pem = |key: &str| {
         STANDARD
             .decode(secret["data"][key].as_str().unwrap())
@@ -20,13 +21,12 @@ fn is_valid_for(secret: &Value, name: &'static str) -> bool {
     };
     let certificate = CertificateDer::from_pem_slice(&pem("tls.crt")).unwrap();
     let key = PrivateKeyDer::from_pem_slice(&pem("tls.key")).unwrap();
-    CertifiedKey::from_der(vec![certificate.clone()], key, &default_provider())
+    CertifiedKey::from_der(vec![certificate.clone()], key, &provider)
         .expect("the key is not the certificate's");
 
     let mut roots = RootCertStore::empty();
     roots.add(certificate.clone()).unwrap();
-    let builder =
-        WebPkiServerVerifier::builder_with_provider(roots.into(), default_provider().into());
+    let builder = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.into());
     let name = name.try_into().unwrap();
     (builder.build().unwrap())
         .verify_server_cert(&certificate, &[], &name, &[], UnixTime::now())

@@ -47,6 +47,8 @@ func Finalize(request *oarlock.LazyRequest[Parent], response *oarlock.Response) 
 			r.status.HasRunPreDelete = true
 			r.status.enter(stageDeleting)
 		}
+	case stage == stageDeleting && slices.ContainsFunc(a.children, isSpentHook):
+		// The pre-delete hooks go before the objects do.
 	case stage == stageDeleting && len(after.hooks) > 0:
 		if !a.deleteObjects() {
 			r.status.enter(stagePostDeleteHooks)

@@ -50,7 +50,8 @@ func (r *release) lastHelmRecord(namespace string) (*helmRecord, error) {
 	case last.content.Text("namespace") != r.namespace:
 		// It is stored here for a release in another namespace.
 		return nil, nil
-	case status == statusUninstalled && r.observedAs(last.secret) == nil:
+	case status == statusUninstalled && (r.observedAs(last.secret) == nil || r.parent.Status.HelmRevision == 0):
+		// Helm has uninstalled the release, or an earlier parent of this name has taken it over.
 		return nil, nil
 	case status != statusUninstalled && status != statusDeployed:
 		return nil, oarlock.Stalled("TakeOverFailed",

@@ -66,6 +66,7 @@ func (a *answer) start(h hook) {
 	switch {
 	case !a.isStateStored:
 		// The hook may hold a generated value.
+	case old == nil && a.adoptsLeftOverOf(h):
 	case old != nil && mustBeDeletedFirst(h, old):
 		a.delete(old)
 	default:

@@ -146,31 +146,15 @@ func (a *answer) adopt(earlier *earlierRelease, state *generated.State, output *
 	rendered := a.byKey(output.Objects)
 	for _, key := range sortedKeys(earlier.live) {
 		live := earlier.live[key]
-		isHook := live.Annotation(hookAnnotation) != ""
-		isOfRelease := a.isOfHelm(live) || a.isOfArgo(live) || (isHook && live.Annotation("oarlock.dev/parent") == "")
+		isOfRelease := a.isOfHelm(live) || a.isOfArgo(live) || isLeftOverHook(live)
 		if a.observed[key] != nil || a.added[key] != nil {
 			continue
 		}
-		if wanted := rendered[key]; wanted != nil {
-			// It is adopted as Helm wrote it, so that it has an owner even if the upgrade's first hook fails. A Job or a Pod
-			// that was adopted so would be taken for changed.
-			if recorded := earlier.recorded[key]; recorded["apiVersion"] == wanted["apiVersion"] && !isJobOrPod(key) {
-				isDone = false
-				added := a.add(recorded)
-				added.CreateOnly = true
-				added.Retain = meansKeep(live.Annotation(resourcePolicyAnnotation))
-			}
-			continue
+		// An object that the upgrade changes is adopted first too, so that it has an owner even if a hook fails.
+		if isOfRelease || rendered[key] != nil {
+			isDone = false
+			a.adoptUnchanged(live, earlier.recorded[key])
 		}
-		if !isOfRelease {
-			continue
-		}
-		isDone = false
-		added := a.add(asItIs(live))
-		added.Retain = isHook || meansKeep(live.Annotation(resourcePolicyAnnotation))
-		added.Once = isHook && isJobOrPod(key)
-		// Only a hook that the host has written can be run again, or lose a field, when its content changes.
-		added.CreateOnly = !isHook || holdsData(key) || isOneOf(key, "Service")
 	}
 	// What is no longer rendered is pruned by the upgrade, after its hooks.
 	for _, each := range a.children {
@@ -244,22 +228,9 @@ func (r *release) refuseForeign(manifests []object.Object, recorded map[object.K
 		live, _ := r.readLive(manifest)
 		isUnmarked := recorded[key] != nil && live.Annotation("meta.helm.sh/release-name") == "" &&
 			live.Text("metadata", "namespace") == r.namespace
-		// Helm replaces a hook's object whoever has made it, and leaves no mark of the release on it.
-		isHook := live.Annotation(hookAnnotation) != "" && live.Annotation("oarlock.dev/parent") == ""
-		if live != nil && !(isAllowed && (r.isOfHelm(live) || r.isOfArgo(live) || isUnmarked || isHook)) {
+		if live != nil && !(isAllowed && (r.isOfHelm(live) || r.isOfArgo(live) || isUnmarked || isLeftOverHook(live))) {
 			return oarlock.Stalled("NameTaken", "%s exists, and is not part of a running release %s", key, r.name)
 		}
 	}
 	return nil
-}
-
-// asItIs returns a manifest that changes nothing in a live object.
-func asItIs(live object.Object) object.Object {
-	manifest := maps.Clone(live)
-	metadata := map[string]any{}
-	for _, name := range []string{"name", "namespace", "labels", "annotations"} {
-		metadata[name] = live.At("metadata", name)
-	}
-	manifest["metadata"] = metadata
-	return manifest
 }

@@ -23,6 +23,10 @@ func (a *answer) tidyHooks(all []render.Hook) {
 	}
 }
 
+func isSpentHook(existing *child) bool {
+	return existing.isHook() && isSpent(existing)
+}
+
 // isSpent reports whether Helm would have deleted a hook whose event is over, or has failed.
 func isSpent(existing *child) bool {
 	policy := existing.annotation(deletePolicyAnnotation)

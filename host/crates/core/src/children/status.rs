@@ -23,7 +23,7 @@ pub struct PluginStatus {
 }
 
 impl PluginStatus {
-    pub(super) fn check(status: Option<&str>, conditions: Vec<Condition>) -> Result<Self, Problem> {
+    pub(crate) fn check(status: Option<&str>, conditions: Vec<Condition>) -> Result<Self, Problem> {
         let parse = |json| {
             manifest::parse_object(json)
                 .map_err(|e| Problem::invalid_output(format!("the status {e}")))
@@ -87,6 +87,13 @@ impl PluginStatus {
         fields
             .chain(conditions.map(|condition| format!("the condition {}", condition.name)))
             .collect()
+    }
+
+    /// Whether the plugin itself says that it has more to do.
+    pub fn reports_work_left(&self) -> bool {
+        self.condition("Reconciling")
+            .is_some_and(Condition::is_true)
+            || self.condition("Ready").is_some_and(|it| !it.is_true())
     }
 
     fn condition(&self, name: &str) -> Option<&Condition> {

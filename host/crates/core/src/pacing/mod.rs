@@ -28,6 +28,9 @@ const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// Refusals count as permanent once they have lasted for `Timers::patience` and there have been this many.
 /// Time alone is not enough, since the API server may have been down for most of it.
 const FEWEST_REFUSALS: u32 = 4;
+/// A plugin that says that it has more to do may go through stages, as a chart does with its hooks. Each stage writes in
+/// answer to the one before. So this many such reconciles in a row are not taken for unstable output.
+const MOST_STAGES: u16 = 256;
 
 /// When a parent should be reconciled again.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -73,6 +76,8 @@ pub struct Pacing {
     /// How many reconciles in a row have asked for a retry. It sets the backoff.
     failures: u32,
     throttle: Throttle,
+    /// How many stages the plugin has gone through since it last had nothing to do. See [`MOST_STAGES`].
+    stages: u16,
     repairs: Repairs,
     /// A hash of the grant's `ignoreFields` at the last call of [`Self::contention`]. When it changes, `throttle` and
     /// `repairs` are reset.
@@ -98,6 +103,7 @@ impl Pacing {
 
     fn forget_fights(&mut self) {
         self.throttle = Throttle::default();
+        self.stages = 0;
         self.repairs = Repairs::default();
     }
 
@@ -153,9 +159,17 @@ impl Pacing {
         if !written.stale {
             let (since, count) = self.refusals.unwrap_or((now, 0));
             self.refusals = written.was_refused.then_some((since, count + 1));
+            let is_staged =
+                (reconciled.plan).is_some_and(|plan| plan.plugin_status.reports_work_left());
             match why_fruitless(reconciled, undone.first(), follows_own_writes) {
+                Some(ThrottleCause::Unstable(_)) if is_staged && self.stages < MOST_STAGES => {
+                    self.stages += 1;
+                }
                 Some(cause) => self.throttle.record_fruitless(cause, now),
-                None if written.changed.is_empty() => self.throttle.record_idle(now),
+                None if written.changed.is_empty() => {
+                    self.stages = 0;
+                    self.throttle.record_idle(now);
+                }
                 None => {}
             }
         }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::children::status::PluginStatus;
 
 /// A parent whose reconciles are made up by the test.
 struct Run {
@@ -10,6 +11,7 @@ struct Run {
     version: u64,
     now: Instant,
     requeue_after: Option<Duration>,
+    plan: Plan,
 }
 
 impl Run {
@@ -19,6 +21,7 @@ impl Run {
             version: 2,
             now: Instant::now(),
             requeue_after: None,
+            plan: Plan::default(),
         }
     }
 
@@ -34,7 +37,7 @@ impl Run {
             children: &[],
             vanished: &HashSet::new(),
             has_strays: false,
-            plan: Some(&Plan::default()),
+            plan: Some(&self.plan),
             written: &written,
             obstacle: None,
             requeue_after: self.requeue_after,
@@ -126,6 +129,16 @@ fn a_status_that_changes_at_every_call_is_slowed_down_until_the_spec_is_edited()
     );
     run.pacing.note_edit();
     assert_eq!(run.contention(), None);
+}
+
+#[test]
+fn a_plugin_that_says_that_it_has_more_to_do_gets_many_stages_but_not_endless_ones() {
+    let mut run = Run::new();
+    let condition = json!({"type": "Reconciling", "status": "True", "reason": "RunningHooks"});
+    let conditions = vec![serde_json::from_value(condition).unwrap()];
+    run.plan.plugin_status = PluginStatus::check(None, conditions).unwrap();
+    let first_slowed = (0..1000).position(|_| run.write_status().hold.is_some());
+    assert_eq!(first_slowed, Some(usize::from(MOST_STAGES) + 8));
 }
 
 #[test]

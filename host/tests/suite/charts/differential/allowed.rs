@@ -9,17 +9,18 @@ use super::{
     actions::{Deed, Remedy},
     chart::{Family, Hook, Kind, Target},
     compare::Difference,
-    observe::{Account, Identity, KEEP, Key, Objects, Record},
+    observe::{Account, Change, Identity, KEEP, Key, Object, Objects, Record},
     script::{Command, Step},
 };
 
 /// The names of the allowances, as the manual lists them.
 ///
 /// The sequences cannot show the last two. Both sides share one copy of `crds/`, and nobody runs `helm test`.
-pub const NAMES: [&str; 9] = [
+pub const NAMES: [&str; 10] = [
     "generated-values",
     "confirmed-pruning",
     "kept-objects",
+    "containers-last",
     "hooks-in-place",
     "hooks-anew",
     "after-a-failure",
@@ -76,7 +77,7 @@ impl Allowances {
         }
         ignored.extend(self.spared.clone());
 
-        let [mut helm, mut oarlock] = [played.helm, played.oarlock].map(|record| {
+        let [mut helm, mut oarlock] = [&containers_last(played), played.oarlock].map(|record| {
             let mut fates = record.fates();
             fates.retain(|key, _| !self.spared.contains(key));
             Account {
@@ -112,6 +113,24 @@ impl Allowances {
             return Err(Difference::new(kind, lost.to_string()));
         }
         self.spared.extend(spared);
+
+        // A kept hook that holds data is not deleted by its policy.
+        let after = played.oarlock.after();
+        for Change { key, object } in &played.oarlock.changes {
+            let has_policy = |it: &Object| {
+                it.hook
+                    .as_ref()
+                    .is_some_and(|it| it.contains("hook-succeeded"))
+            };
+            let is_spared = |it: &Object| has_policy(it) && it.fields.contains_key(KEEP);
+            if key.kind.holds_data() && object.as_deref().is_some_and(is_spared) {
+                if !after.contains_key(key) {
+                    let kind = format!("a hook's {:?} is not spared", key.kind);
+                    return Err(Difference::new(kind, key.to_string()));
+                }
+                self.spared.insert(key.clone());
+            }
+        }
         Ok(())
     }
 
@@ -157,6 +176,27 @@ impl Allowances {
                 .iter_mut()
                 .for_each(|edit| _ = edit.remove(FOUND));
         }
+    }
+}
+
+/// "containers-last": at a deletion, a Namespace goes after the post-delete hooks, and so do the hooks that are in it.
+/// Returns Helm's record with those changes moved to its end.
+fn containers_last(played: &Played) -> Record {
+    let is_deletion = played.step.command == Command::Uninstall && !played.step.is_under_helm;
+    let mut deleted = BTreeSet::new();
+    let goes_last = |change: &Change| {
+        let key = &change.key;
+        let is_hook = (played.helm.before.get(key)).is_none_or(|it| it.hook.is_some());
+        if key.kind == Kind::Namespace && change.object.is_none() && !is_hook {
+            deleted.insert(key.name.clone());
+            return is_deletion;
+        }
+        is_deletion && is_hook && deleted.contains(&key.namespace)
+    };
+    let (last, first): (Vec<_>, Vec<_>) = played.helm.changes.iter().cloned().partition(goes_last);
+    Record {
+        before: played.helm.before.clone(),
+        changes: [first, last].concat(),
     }
 }
 

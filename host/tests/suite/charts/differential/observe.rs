@@ -134,6 +134,7 @@ fn flatten(value: &Value, path: &str, side: &str, fields: &mut Fields) {
 pub type Objects = BTreeMap<Key, Arc<Object>>;
 
 /// One write or deletion.
+#[derive(Clone)]
 pub struct Change {
     pub key: Key,
     /// It is `None` once the object is being deleted.
