@@ -46,10 +46,14 @@ func (r Renderer) Recover(existing []object.Object) (*State, *render.Output, err
 	ones, others := placesLike(objects, first.output.All(), namespace), placesLike(objects, other.output.All(), namespace)
 	state.pin(fields, previous, func(place, rendered, old string) []Pin {
 		one, another := ones[place].Text, others[place].Text
-		if one == another || isChecksum(place, rendered) {
+		switch {
+		case one == another && differsInFinalNewlines(rendered, old):
+			return []Pin{wholePin(rendered, old)}
+		case one == another || isChecksum(place, rendered):
 			return nil
+		default:
+			return pinsFor(rendered, old, one, another)
 		}
-		return pinsFor(rendered, old, one, another)
 	})
 
 	// Helm draws new results for a checksum, so even one of recovered values differs from Helm's. A
@@ -105,6 +109,14 @@ func isNamedLike(name, one, another string) bool {
 		}
 	}
 	return true
+}
+
+// differsInFinalNewlines is for a block scalar at the end of a template. How many newlines it gets depends on the version
+// of Helm, and on whether a post-renderer has run, as one does under Flux. A certificate is left out, since the end of
+// its pin would renew the others.
+func differsInFinalNewlines(rendered, old string) bool {
+	text := strings.TrimRight(rendered, "\n")
+	return text != "" && text != rendered && text != old && text == strings.TrimRight(old, "\n") && !hasPEM(old)
 }
 
 var hexDigest = regexp.MustCompile(`^[0-9a-f]{32,128}$`)

@@ -143,6 +143,21 @@ func TestARecoveredFileKeepsItsPasswordAndFollowsTheValues(t *testing.T) {
 	}
 }
 
+func TestARecoveredFileKeepsItsFinalNewlinesUntilItChanges(t *testing.T) {
+	templates := map[string]string{"s.yaml": secretHead + "  file: {{ .Values.file | quote }}"}
+	with := func(file string) Renderer { return renderer(t, templates, map[string]any{"file": file}) }
+	original, _ := with("level=info\n").Render(NewState())
+	for rendered, wanted := range map[string]string{"level=info\n\n": "level=info\n", "level=info": "level=info"} {
+		state, _, _ := with(rendered).Recover(original.Objects)
+		if file := secretData(t, with(rendered), stored(t, state))["file"]; file != wanted {
+			t.Errorf("%q is recovered as %q", rendered, file)
+		}
+		if file := secretData(t, with("level=warn\n\n"), stored(t, state))["file"]; file != "level=warn\n\n" {
+			t.Errorf("it then gives %q", file)
+		}
+	}
+}
+
 func TestAChecksumIsKeptOnlyWhileItsSecretIs(t *testing.T) {
 	chart := renderer(t, map[string]string{
 		"s.yaml": secretHead + "  password: {{ randAlpha 9 }}",

@@ -235,6 +235,24 @@ fn generated_values(played: &Played, helm: &mut Account, oarlock: &mut Account) 
             }
         }
 
+        // A new release recovers `rollme` from such an object, as it does a password.
+        if step.command == Command::Install
+            && let Some(found) = oarlock.fates.get_mut(key)
+        {
+            for edit in fate.edits.iter_mut().chain(&mut found.edits) {
+                edit.retain(|path| !path.ends_with("/rollme"));
+            }
+        }
+        // A takeover that also changes a Secret or a ConfigMap cannot tell what Helm's checksum has covered.
+        if is_changed_by_helm
+            && matches!(step.action.deed, Deed::TakeOver(_))
+            && let Some(found) = oarlock.fates.get_mut(key)
+        {
+            for edit in &mut found.edits {
+                edit.retain(|path| !path.ends_with("/checksum"));
+            }
+        }
+
         let is_rolled_back = matches!(step.command, Command::RollBack(_))
             && step
                 .action

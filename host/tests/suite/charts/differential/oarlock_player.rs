@@ -31,7 +31,14 @@ impl OarlockPlayer<'_> {
         let mut remedy = step.action.fault.map_or(Remedy::None, |it| it.remedy);
         let mut written = match (&step.action.deed, step.action.target()) {
             (_, Some(target)) => self.apply(target, remedy),
-            (Deed::Delete(policy), _) => self.delete(policy),
+            (Deed::Delete(policy), _) => {
+                // An earlier action may have asked for retries.
+                if remedy != Remedy::Automatic && self.has_hook_retries() {
+                    let patch = json!({"spec": {"oarlock": null}});
+                    world.patch("Shop", &self.name(), patch);
+                }
+                self.delete(policy)
+            }
             _ => return (Ending::Done, Objects::new()),
         };
 
@@ -55,6 +62,10 @@ impl OarlockPlayer<'_> {
                     old_failure = token.clone();
                     remedy = Remedy::None;
                 }
+                // The failure is reported in place of a held delete.
+                Ending::HookFailed if step.action.target().is_some() && at_prune.is_empty() => {
+                    return (ending, self.prune_if_held());
+                }
                 Ending::Refused => {
                     self.wait_gone(&self.delete("Background"));
                     return (ending, at_prune);
@@ -62,6 +73,28 @@ impl OarlockPlayer<'_> {
                 _ => return (ending, at_prune),
             }
         }
+    }
+
+    /// Confirms any held deletes, and waits for them. Returns the objects that were there before.
+    fn prune_if_held(&self) -> Objects {
+        let (world, journal) = (&self.stage.world, &self.stage.journal);
+        let before = journal.side(self.side).live.clone();
+        if before.keys().any(|key| key.kind.holds_data()) {
+            let parent = format!("shop/{RELEASE}");
+            let ran = world.oarlock(&["prune", &parent, "-n", self.side, "--yes"]);
+            assert_ne!(ran.code, 2, "{ran:?}");
+            let parent = world.get("Shop", &self.name());
+            let confirmed = parent["metadata"]["annotations"]["oarlock.dev/prune"].to_string();
+            eventually("the confirmed objects are gone", || {
+                (journal.side(self.side).live.values()).all(|it| !confirmed.contains(&it.uid))
+            });
+        }
+        before
+    }
+
+    fn has_hook_retries(&self) -> bool {
+        self.parent()
+            .is_some_and(|it| !it["spec"]["oarlock"].is_null())
     }
 
     fn name(&self) -> String {

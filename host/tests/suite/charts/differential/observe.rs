@@ -218,14 +218,21 @@ impl Record {
         for change in &self.changes {
             let key = &change.key;
             let old = objects.get(key).cloned();
+            let count_compared = |objects: &Objects| {
+                let others = objects.iter().filter(|(_, it)| it.hook.is_none());
+                others.filter(|(key, _)| !ignored.contains(key)).count()
+            };
+            let compared_before = count_compared(&objects);
             change.apply_to(&mut objects);
+            // An ignored Namespace may take objects with it that are not ignored.
+            let is_ignored = ignored.contains(key) && count_compared(&objects) == compared_before;
             let state = |object: &Option<Arc<Object>>| object.as_ref().map(|it| it.state());
             let Some(object) = change.object.as_ref().or(old.as_ref()) else {
                 continue;
             };
             let is_changed = state(&old) != state(&change.object);
             let is_hook = object.hook.is_some();
-            if ignored.contains(key) || !is_changed {
+            if is_ignored || !is_changed {
                 continue;
             }
 
