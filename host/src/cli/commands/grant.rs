@@ -169,6 +169,8 @@ impl GrantChange<'_> {
             target.name
         );
         self.confirm(&revoked, "would lose the grant to", "Take this back?")?;
+        // The rules that let it prune the existing children replace those that let it write them.
+        rights::widen(self.api, &self.further_rights(&new).await?).await?;
         target.store(self.api, &self.stored, &new).await?;
         rights::narrow(
             self.api,

@@ -1,7 +1,10 @@
 //! `oarlock prune` confirms the deletes for which a parent is stalled with `PruneHeld`.
 
 use anyhow::{Context, Result, bail, ensure};
-use oarlock_core::model::{Object, marks, text};
+use oarlock_core::{
+    api::WasmController,
+    model::{Object, ObjectKey, marks, text},
+};
 use oarlock_engine::{DecisionInput, decide};
 use oarlock_kube::{Api, Patch, Resource};
 use oarlock_live::{managed::controllers, parent_kind::parent_resource};
@@ -17,6 +20,8 @@ use crate::cli::{
 
 /// How often the parent is annotated before a stream of conflicts ends the command.
 const MOST_TRIES: usize = 10;
+/// How often the plugin is called before its failure is taken to mean that no delete is held.
+const MOST_DECISIONS: usize = 4;
 
 /// Confirm the deletion of children, for a parent that is stalled with PruneHeld
 ///
@@ -48,35 +53,21 @@ impl Args {
             host_namespace: &global.host_namespace,
         };
         let namespace = self.namespace.as_deref().unwrap_or(&default_namespace);
-        let (named, serving) = ancestry.find(&self.object, namespace).await?;
-        let (first, parent) = serving
-            .first()
-            .cloned()
-            .context("no controller serves it")?;
-
-        // The children whose deletion waits for confirmation.
-        let mut held = Vec::<Object>::new();
-        let mut children = Vec::new();
-        // If the held deletes keep a parent from getting any plan, the host writes nothing for that parent until all of
-        // them are confirmed.
-        let mut is_all_or_nothing = false;
-        for (mut controller, parent) in serving {
-            if !parent.key.namespace.is_empty() {
-                controller.spec.parent.watch_namespaces = vec![parent.key.namespace.to_string()];
+        // The cluster is not read in one instant. While the host writes, a plugin can fail on a mix of old and new objects.
+        let mut found = Found::of(global, &ancestry, &self.object, namespace).await?;
+        for _ in 1..MOST_DECISIONS {
+            if found.held.is_empty() && found.is_all_or_nothing {
+                found = Found::of(global, &ancestry, &self.object, namespace).await?;
             }
-            let mut live = live::open(global, &api, controller, &all).await?;
-            let served = live.by_revision(vec![parent.clone()]).await?.pop();
-            let (id, _) = served.context("no revision of its controller serves yet")?;
-            let revision = live.load(&id).await?;
-            let input = DecisionInput {
-                gate: live.gate_for(&parent, &revision).await,
-                ..live.input(&revision, parent, jiff::Timestamp::now())
-            };
-            let decision = decide(&input);
-            is_all_or_nothing |= decision.plan.is_err();
-            held.extend(decision.held);
-            children.extend(input.view.claimants(&input.parent.key));
         }
+        let Found {
+            named,
+            controller,
+            parent,
+            mut held,
+            children,
+            is_all_or_nothing,
+        } = found;
         let total_held = held.len();
         // Naming the parent confirms all the held deletes. Naming a child confirms only that child's.
         held.retain(|child| named == parent.key || named == child.key);
@@ -108,7 +99,7 @@ impl Args {
             "nothing was changed"
         );
 
-        let resource = parent_resource(&api, &first).await?;
+        let resource = parent_resource(&api, &controller).await?;
         confirm(&api, &resource, &parent, &held).await?;
         let when = if is_all_or_nothing && held.len() < total_held {
             ", once its other deletes are confirmed or no longer asked for"
@@ -120,6 +111,60 @@ impl Args {
             paint(PLAIN, &parent.key)
         );
         Ok(true)
+    }
+}
+
+/// The held deletes of the parent that a command line names, by itself or by one of its children.
+struct Found {
+    named: ObjectKey,
+    /// One of the controllers that serve the parent.
+    controller: WasmController,
+    parent: Object,
+    /// The children whose deletion waits for confirmation.
+    held: Vec<Object>,
+    children: Vec<Object>,
+    /// Whether the parent gets no plan. If held deletes are the cause, the host writes nothing for that parent until all
+    /// of them are confirmed.
+    is_all_or_nothing: bool,
+}
+
+impl Found {
+    async fn of(
+        global: &Global,
+        ancestry: &Ancestry<'_>,
+        object: &str,
+        namespace: &str,
+    ) -> Result<Self> {
+        let (named, serving) = ancestry.find(object, namespace).await?;
+        let first = serving.first().cloned();
+        let (controller, parent) = first.context("no controller serves it")?;
+        let mut found = Self {
+            named,
+            controller,
+            parent,
+            held: Vec::new(),
+            children: Vec::new(),
+            is_all_or_nothing: false,
+        };
+        for (mut controller, parent) in serving {
+            if !parent.key.namespace.is_empty() {
+                controller.spec.parent.watch_namespaces = vec![parent.key.namespace.to_string()];
+            }
+            let mut live =
+                live::open(global, ancestry.api, controller, ancestry.controllers).await?;
+            let served = live.by_revision(vec![parent.clone()]).await?.pop();
+            let (id, _) = served.context("no revision of its controller serves yet")?;
+            let revision = live.load(&id).await?;
+            let input = DecisionInput {
+                gate: live.gate_for(&parent, &revision).await,
+                ..live.input(&revision, parent, jiff::Timestamp::now())
+            };
+            let decision = decide(&input);
+            found.is_all_or_nothing |= decision.plan.is_err();
+            found.held.extend(decision.held);
+            (found.children).extend(input.view.claimants(&input.parent.key));
+        }
+        Ok(found)
     }
 }
 

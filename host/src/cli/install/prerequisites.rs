@@ -78,6 +78,8 @@ pub async fn look_up_kinds(
             None => unserved.push(format!("{kind} in {version}")),
         }
     }
+    unserved.sort();
+    unserved.dedup();
     Ok((kinds, unserved))
 }
 

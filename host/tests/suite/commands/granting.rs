@@ -78,6 +78,7 @@ fn the_command_in_a_message_grants_what_is_lacking_until_it_is_revoked() {
     eventually("its rights are gone", || {
         !may("create roles -n default") && !may("escalate roles -n default")
     });
+    assert!(may("delete roles -n default") && may("watch roles -n default"));
     assert!(world.keeps("Namespace", "jobs") && may("get secrets/db -n kube-system"));
 
     for (arguments, words) in [

@@ -47,7 +47,7 @@ func (a *answer) addInStages(last Status, state *generated.State, output *render
 		if err := a.keepRecord(output); err != nil {
 			return err
 		}
-		if a.status.Stage == stagePostHooks && !a.awaitsReadiness(after) && a.runHooks(after) {
+		if a.status.Stage == stagePostHooks && !a.awaitsObjects(after, output) && a.runHooks(after) {
 			a.status.enter(stageNone)
 			a.waitForTidying(after)
 		}
@@ -57,11 +57,38 @@ func (a *answer) addInStages(last Status, state *generated.State, output *render
 	return nil
 }
 
-// awaitsReadiness reports whether the first post- hook must wait for an object to become ready. The host says for which.
-func (a *answer) awaitsReadiness(after event) bool {
-	if !a.inputs.Waits || len(after.hooks) == 0 || len(a.status.HooksDone) > 0 || a.status.Failure != nil || a.startedAs(after.hooks[0]) != nil {
+// awaitsObjects reports whether the first post- hook must wait for an object to go or to become ready.
+func (a *answer) awaitsObjects(after event, output *render.Output) bool {
+	if len(after.hooks) == 0 || len(a.status.HooksDone) > 0 || a.status.Failure != nil || a.startedAs(after.hooks[0]) != nil {
 		return false
 	}
+	return a.awaitsPruning(output) || (a.inputs.Waits && a.awaitsReadiness())
+}
+
+// awaitsPruning reports whether the host is still pruning, which it does in several rounds. Like Helm, it does not wait
+// for a finalizer. Nor does it wait for an object whose deletion needs a person.
+func (a *answer) awaitsPruning(output *render.Output) bool {
+	rendered := a.byKey(output.All())
+	var next *child
+	for _, each := range a.children {
+		key := each.key
+		mayStay := rendered[key] != nil || a.added[key] != nil || a.lookedUp[key] || groupServedBy(key) != ""
+		switch {
+		case mayStay || holdsData(key) || each.Kind == "VolumeSnapshot" || each.isRetained() || each.isKept() || each.isHook():
+		case each.isTerminating():
+			return false
+		default:
+			next = each
+		}
+	}
+	if next != nil {
+		a.waitFor(next.key.String() + " to go")
+	}
+	return next != nil
+}
+
+// awaitsReadiness reports whether an object is not ready yet. The host says which.
+func (a *answer) awaitsReadiness() bool {
 	return slices.ContainsFunc(a.objects, func(added *oarlock.Child) bool {
 		existing := a.observedAs(added.Object.(object.Object))
 		return existing != nil && !existing.Ready()

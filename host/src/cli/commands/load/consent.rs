@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use oarlock_core::{
-    api::{Denied, OciSource},
+    api::{Adoption, Denied, OciSource},
     guest::Guest,
     model::View,
 };
@@ -69,7 +69,12 @@ pub fn new_access(old: Option<&Draft>, new: &Draft, kinds: &dyn View) -> Vec<Acc
     if let Some((before, after)) = before.parent.as_mut().zip(after.parent.as_ref()) {
         before.api_version = after.api_version.clone();
     }
-    let granted = access(&before, kinds);
+    let mut granted = access(&before, kinds);
+    // A rule that allows adoption allows all that the same rule without it does.
+    for rule in &mut before.children {
+        rule.adoption = Adoption::Never;
+    }
+    granted.extend(access(&before, kinds));
     let mut asked = access(&after, kinds);
     asked.retain(|access| !granted.contains(access));
 

@@ -10,7 +10,7 @@ use super::{
     chart::{Family, Hook, Kind, Target},
     compare::Difference,
     observe::{Account, Change, Identity, KEEP, Key, Object, Objects, Record},
-    script::{Command, Step},
+    script::{Command, Ending, Step},
 };
 
 /// The names of the allowances, as the manual lists them.
@@ -180,7 +180,7 @@ impl Allowances {
 }
 
 /// "containers-last": at a deletion, a Namespace goes after the post-delete hooks, and so do the hooks that are in it.
-/// Returns Helm's record with those changes moved to its end.
+/// Returns Helm's record with those changes moved to its end, or left out if a hook has failed.
 fn containers_last(played: &Played) -> Record {
     let is_deletion = played.step.command == Command::Uninstall && !played.step.is_under_helm;
     let mut deleted = BTreeSet::new();
@@ -193,7 +193,11 @@ fn containers_last(played: &Played) -> Record {
         }
         is_deletion && is_hook && deleted.contains(&key.namespace)
     };
-    let (last, first): (Vec<_>, Vec<_>) = played.helm.changes.iter().cloned().partition(goes_last);
+    let changes = played.helm.changes.iter().cloned();
+    let (mut last, first): (Vec<_>, Vec<_>) = changes.partition(goes_last);
+    if played.step.ending == Ending::HookFailed {
+        last.clear();
+    }
     Record {
         before: played.helm.before.clone(),
         changes: [first, last].concat(),

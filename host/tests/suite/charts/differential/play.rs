@@ -1,7 +1,7 @@
 //! Plays one sequence on both sides, and compares them after each action.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
@@ -12,7 +12,7 @@ use super::{
     compare::{Difference, compare},
     helm_player::HelmPlayer,
     oarlock_player::OarlockPlayer,
-    observe::Objects,
+    observe::{KEEP, Key, Objects, Record},
     script::{Command, Ending, Script, Step},
     stage::Stage,
     stand_in::Failure,
@@ -27,7 +27,33 @@ pub struct Finding {
     pub difference: Difference,
 }
 
+/// Ends the kind of a difference that may be due to a race within Helm; see [`has_lost_hook`].
+const LOST_BY_HELM: &str = ", and Helm has lost a hook";
+
+/// A sequence in which Helm has lost a hook is played again, twice at most.
 pub fn play(stage: &Stage, sequence: &Sequence) -> Result<(), Finding> {
+    for _ in 0..2 {
+        match play_once(stage, sequence) {
+            Err(finding) if finding.difference.kind.ends_with(LOST_BY_HELM) => {}
+            result => return result,
+        }
+    }
+    play_once(stage, sequence)
+}
+
+/// Whether Helm has deleted a hook in order to make it again, and has then not made it. On a busy machine it now and then
+/// applies the new Namespace or claim to the old one, which is still terminating.
+fn has_lost_hook(record: &Record) -> bool {
+    let after = record.after();
+    let written = (record.changes.iter()).filter_map(|it| Some((&it.key, it.object.as_ref()?)));
+    let last_seen = BTreeMap::from_iter(record.before.iter().chain(written));
+    last_seen.into_iter().any(|(key, object)| {
+        let is_lasting = (object.hook.as_ref()).is_some_and(|it| !it.contains("hook-succeeded"));
+        key.kind.holds_data() && is_lasting && !after.contains_key(key)
+    })
+}
+
+fn play_once(stage: &Stage, sequence: &Sequence) -> Result<(), Finding> {
     let script = Script::of(&stage.family, sequence).unwrap();
     let mut play = Play::new(stage, sequence);
     let result = script
@@ -123,7 +149,12 @@ impl<'a> Play<'a> {
             oarlock: &oarlock,
             at_prune: &at_prune,
         })?;
-        compare(&expected, &found)
+        compare(&expected, &found).map_err(|mut difference| {
+            if has_lost_hook(&helm) || (step.is_under_helm && has_lost_hook(&oarlock)) {
+                difference.kind += LOST_BY_HELM;
+            }
+            difference
+        })
     }
 
     /// Oarlock stores a failure before it deletes the hooks that their policy is done with.
@@ -133,7 +164,10 @@ impl<'a> Play<'a> {
         until("Oarlock has deleted the hooks that Helm has", || {
             let [helm, oarlock] = [0, 1].map(|it| journal.side(&self.sides[it]).live.clone());
             let mut hooks = oarlock.iter().filter(|(_, object)| object.hook.is_some());
-            let left = hooks.find(|(key, _)| !helm.contains_key(key));
+            // See the allowance "kept-objects".
+            let is_spared =
+                |key: &Key| key.kind.holds_data() && oarlock[key].fields.contains_key(KEEP);
+            let left = hooks.find(|(key, _)| !helm.contains_key(key) && !is_spared(key));
             left.map_or(Ok(()), |(key, _)| Err(key.clone()))
         });
     }

@@ -6,6 +6,7 @@
 
 mod document;
 mod setting;
+mod spellings;
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
@@ -70,8 +71,22 @@ impl Mask {
         self.add_unless(text.as_bytes(), |part| {
             whole.is_ordinary(part) || (is_multi_line && is_bare_key(part))
         });
+        self.add_fragments(text);
         for (setting, leaf) in document::leaves(Setting::of_document(key), text) {
             self.add_unless(leaf.as_bytes(), |part| setting.is_harmless(part));
+            self.add_fragments(&leaf);
+        }
+    }
+
+    /// Adds the parts of a learned value that a parser's error may quote by themselves.
+    fn add_fragments(&mut self, value: &str) {
+        if self
+            .secrets
+            .contains(&(Reverse(value.len()), value.to_owned()))
+        {
+            for fragment in spellings::fragments(value) {
+                self.add_unless(fragment.as_bytes(), |_| false);
+            }
         }
     }
 
@@ -128,7 +143,7 @@ impl Mask {
         self.add_unless(plain, |part| setting.is_ordinary(part));
     }
 
-    /// Adds a value in each form in which it may appear: base64, plain, escaped for JSON or YAML, and
+    /// Adds a value in each form in which it may appear: base64, each of its [`spellings`], and
     /// line by line. The value, or a line of it, is left out if it `is_spared`.
     fn add_unless(&mut self, plain: &[u8], is_spared: impl Fn(&str) -> bool) {
         let text = str::from_utf8(plain).ok();
@@ -138,15 +153,7 @@ impl Mask {
 
         let mut forms = vec![BASE64_STANDARD.encode(plain)];
         if let Some(text) = text {
-            let quoted = Value::from(text).to_string();
-            let escaped = &quoted[1..quoted.len() - 1];
-            // Go's JSON, and so the API server's, escapes these too.
-            let for_html = escaped
-                .replace('<', "\\u003c")
-                .replace('>', "\\u003e")
-                .replace('&', "\\u0026");
-            let for_yaml = text.replace('\'', "''");
-            forms.extend([text.to_owned(), escaped.to_owned(), for_html, for_yaml]);
+            forms.extend(spellings::of(text));
             // A plugin's output is logged one line at a time, so each line must match by itself.
             for line in text.lines().map(str::trim) {
                 if !is_spared(line) {
@@ -330,6 +337,24 @@ mod tests {
         }
         assert!(mask_of_read("passwords.json", r#"{"ann": "sesame"}"#).is_secret("sesame"));
         assert!(mask_of_read("password", "'sesame'").is_secret("sesame"));
+    }
+
+    #[test]
+    fn a_password_is_masked_as_a_template_a_url_or_a_parsers_error_spells_it() {
+        for (password, shown, masked) in [
+            (r#"Zq9"Xw<7&Kp\Lm4"#, r#"'Zq9"Xw<7&Kp\\Lm4'"#, "'***'"),
+            ("#it'is'mine", r"'#it\'is\'mine'", "'***'"),
+            ("S3/p@s *w~\"", "u:S3%2Fp%40s+%2Aw~%22@db", "u:***@db"),
+            ("48151623420", "4.815162342e%2B10", "***e%2B10"),
+            ("*Zq9Anchor77", "anchor 'Zq9Anchor77'", "anchor '***'"),
+            ("ab{{Zq9Tail88}}", "function Zq9Tail88", "function ***"),
+            ("{Zq9Brace55: x}", r#"{"Zq9Brace55":"x"}"#, r#"{"***":"x"}"#),
+            ("pg://u:pw@db01prod/shop", "db01prod", "db01prod"),
+        ] {
+            let mut text = shown.to_owned();
+            mask_of_read("a", password).text(&mut text);
+            assert_eq!(text, masked, "{password}");
+        }
     }
 
     #[test]
