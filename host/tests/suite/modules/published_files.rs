@@ -199,11 +199,22 @@ fn a_range_never_goes_down_by_itself_and_an_undo_pins_it() {
         "SourceFailed",
         "does not go down to 1.0.0",
     );
+    // The tag may have been deleted because its revision is bad, so an undo must be told where to go.
+    world
+        .oarlock(&["rollout", "undo", "puppet"])
+        .exits(2, "pass --to with a revision");
     assert_unchanged();
     load("~1.0");
     wait_serving(&world, "1.0.0");
 
-    // An undo needs neither the tag nor the registry.
+    // An undo needs neither the tag nor the registry. No poll may fail meanwhile, or the undo would ask for `--to`.
+    let files = json!({"oci": {"pollInterval": "1h"}});
+    world.patch(
+        "WasmController",
+        "puppet",
+        json!({"spec": {"plugin": {"files": files}}}),
+    );
+    world.ready("WasmController", "puppet");
     registry.process = None;
     world
         .oarlock(&["rollout", "undo", "puppet"])
