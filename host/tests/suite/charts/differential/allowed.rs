@@ -9,8 +9,9 @@ use super::{
     actions::{Deed, Remedy},
     chart::{Family, Hook, Kind, Target},
     compare::Difference,
-    observe::{Account, Change, Identity, KEEP, Key, Object, Objects, Record},
+    observe::{Account, Change, Identity, KEEP, Key, Object, Objects, Record, SIDE},
     script::{Command, Ending, Step},
+    templates::name_of,
 };
 
 /// The names of the allowances, as the manual lists them.
@@ -48,6 +49,8 @@ pub fn is_updated_in_place(kind: Kind) -> bool {
 pub struct Allowances {
     /// The objects that Oarlock has rightly kept where Helm deleted them. They are not compared again.
     spared: BTreeSet<Key>,
+    /// The objects that had `keep` in the last revision to render them, whether or not that revision was written.
+    kept_by_chart: BTreeSet<Key>,
     /// The UIDs of the objects that Helm made on Oarlock's side.
     made_by_helm: BTreeSet<String>,
     /// What `lookup` finds.
@@ -73,6 +76,7 @@ impl Allowances {
             self.made_by_helm.extend(made.map(|it| it.uid.clone()));
         } else {
             self.kept_objects(played)?;
+            self.note_what_the_chart_keeps(played);
             ignored = self.confirmed_pruning(played)?;
         }
         ignored.extend(self.spared.clone());
@@ -98,7 +102,8 @@ impl Allowances {
     /// object, or was taken over.
     fn kept_objects(&mut self, played: &Played) -> Result<(), Difference> {
         let objects = &played.oarlock.before;
-        let is_kept = |key: &Key| objects[key].fields.contains_key(KEEP);
+        let is_kept =
+            |key: &Key| objects[key].fields.contains_key(KEEP) || self.kept_by_chart.contains(key);
         let is_spared = |key: &Key| {
             let holds_kept = |inner: &Key| inner.namespace == key.name && is_kept(inner);
             is_kept(key)
@@ -132,6 +137,26 @@ impl Allowances {
             }
         }
         Ok(())
+    }
+
+    /// "kept-objects": `keep` in a new revision protects an object at once, even if a hook keeps that revision from
+    /// being written.
+    fn note_what_the_chart_keeps(&mut self, played: &Played) {
+        let is_refused = played.step.ending == Ending::Refused;
+        let Some(target) = played.step.action.target().filter(|_| !is_refused) else {
+            return;
+        };
+        let parts = &played.family.parts;
+        for key in played.oarlock.after().into_keys() {
+            let part = parts.iter().position(|it| name_of(it, SIDE) == key.name);
+            match part.and_then(|it| played.family.shape(it, target)) {
+                Some(shape) if shape.is_kept && shape.hook.is_none() => {
+                    self.kept_by_chart.insert(key);
+                }
+                Some(_) => _ = self.kept_by_chart.remove(&key),
+                None => {}
+            }
+        }
     }
 
     /// "confirmed-pruning": an object that holds data waits for `oarlock prune`. Returns those that did, since they go
@@ -179,15 +204,16 @@ impl Allowances {
     }
 }
 
-/// "containers-last": at a deletion, a Namespace goes after the post-delete hooks, and so do the hooks that are in it.
-/// Returns Helm's record with those changes moved to its end, or left out if a hook has failed.
+/// "containers-last": at a deletion, a Namespace or a CRD goes after the post-delete hooks, and so do the hooks that
+/// are in the Namespace. Returns Helm's record with those changes moved to its end, or left out if a hook has failed.
 fn containers_last(played: &Played) -> Record {
     let is_deletion = played.step.command == Command::Uninstall && !played.step.is_under_helm;
     let mut deleted = BTreeSet::new();
     let goes_last = |change: &Change| {
         let key = &change.key;
         let is_hook = (played.helm.before.get(key)).is_none_or(|it| it.hook.is_some());
-        if key.kind == Kind::Namespace && change.object.is_none() && !is_hook {
+        let is_container = matches!(key.kind, Kind::Namespace | Kind::CustomResourceDefinition);
+        if is_container && change.object.is_none() && !is_hook {
             deleted.insert(key.name.clone());
             return is_deletion;
         }

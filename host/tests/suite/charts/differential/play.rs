@@ -30,11 +30,16 @@ pub struct Finding {
 /// Ends the kind of a difference that may be due to a race within Helm; see [`has_lost_hook`].
 const LOST_BY_HELM: &str = ", and Helm has lost a hook";
 
-/// A sequence in which Helm has lost a hook is played again, twice at most.
+/// Is in the kind of a difference when Helm itself has failed, as it does when a busy cluster is slow to delete a Namespace.
+const HELM_HAS_FAILED: &str = "Helm ends with an error";
+
+/// A sequence in which Helm has lost a hook or has failed gives no verdict. It is played again, five times at most.
 pub fn play(stage: &Stage, sequence: &Sequence) -> Result<(), Finding> {
-    for _ in 0..2 {
+    let has_no_verdict =
+        |kind: &str| kind.ends_with(LOST_BY_HELM) || kind.contains(HELM_HAS_FAILED);
+    for _ in 0..5 {
         match play_once(stage, sequence) {
-            Err(finding) if finding.difference.kind.ends_with(LOST_BY_HELM) => {}
+            Err(finding) if has_no_verdict(&finding.difference.kind) => {}
             result => return result,
         }
     }
