@@ -148,7 +148,8 @@ impl Allowances {
         };
         let parts = &played.family.parts;
         for key in played.oarlock.after().into_keys() {
-            let part = parts.iter().position(|it| name_of(it, SIDE) == key.name);
+            let part =
+                (parts.iter()).position(|it| it.kind == key.kind && name_of(it, SIDE) == key.name);
             match part.and_then(|it| played.family.shape(it, target)) {
                 Some(shape) if shape.is_kept && shape.hook.is_none() => {
                     self.kept_by_chart.insert(key);
