@@ -267,10 +267,11 @@ fn under_pressure(stage: &Stage, mut host: Host, parents: usize, figures: &mut F
         });
     });
     figures.add("rehearsal, s", rehearsal / 1000.0);
+    // With no steps every parent moves at once, which makes the backlog.
     stage.0.patch(
         "WasmController",
         "webapp",
-        json!({"spec": {"rollout": {"approval": "Auto"}}}),
+        json!({"spec": {"rollout": {"approval": "Auto", "steps": []}}}),
     );
     eventually("every parent has a Deployment to update", || {
         host.metric("oarlock_queue_depth", "webapp") > parents as f64 / 2.0

@@ -175,15 +175,10 @@ impl Stage {
     /// Waits until the contender has made almost no requests for two seconds. It checks only the
     /// size of the audit log, so it puts no load on the API server.
     pub fn wait_for_quiet(&self) {
-        let size = || {
-            std::fs::metadata(self.0.scratch.path("audit.log"))
-                .unwrap()
-                .len()
-        };
         loop {
-            let before = size();
+            let audit = self.0.audit();
             std::thread::sleep(Duration::from_secs(2));
-            if size() - before < 8000 {
+            if audit.bytes() < 8000 {
                 return;
             }
         }

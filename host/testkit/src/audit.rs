@@ -55,6 +55,11 @@ impl Audit {
         }
     }
 
+    /// How much the log has grown since this was made.
+    pub fn bytes(&self) -> u64 {
+        std::fs::metadata(&self.path).unwrap().len() - self.start
+    }
+
     pub fn entries(&self) -> Vec<Entry> {
         let mut file = std::fs::File::open(&self.path).unwrap();
         file.seek(SeekFrom::Start(self.start)).unwrap();
