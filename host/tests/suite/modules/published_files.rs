@@ -110,6 +110,15 @@ fn a_range_never_goes_down_by_itself_and_an_undo_pins_it() {
         .write("puppet.wasm", described("puppet", &description));
     let note = world.scratch.write("note", "inline");
     let site = format!("oci://{address}/charts/site");
+    let poll_every = |interval: &str| {
+        let files = json!({"oci": {"pollInterval": interval}});
+        world.patch(
+            "WasmController",
+            "puppet",
+            json!({"spec": {"plugin": {"files": files}}}),
+        );
+        world.ready("WasmController", "puppet");
+    };
     let load = |range: &str| {
         oarlock(&[
             "load",
@@ -123,13 +132,7 @@ fn a_range_never_goes_down_by_itself_and_an_undo_pins_it() {
             "--yes",
         ])
         .exits(0, "is Ready");
-        let files = json!({"oci": {"pollInterval": "1s"}});
-        world.patch(
-            "WasmController",
-            "puppet",
-            json!({"spec": {"plugin": {"files": files}}}),
-        );
-        world.ready("WasmController", "puppet");
+        poll_every("1s");
     };
 
     for version in ["1.0.0", "2.0.0"] {
@@ -208,13 +211,7 @@ fn a_range_never_goes_down_by_itself_and_an_undo_pins_it() {
     wait_serving(&world, "1.0.0");
 
     // An undo needs neither the tag nor the registry. No poll may fail meanwhile, or the undo would ask for `--to`.
-    let files = json!({"oci": {"pollInterval": "1h"}});
-    world.patch(
-        "WasmController",
-        "puppet",
-        json!({"spec": {"plugin": {"files": files}}}),
-    );
-    world.ready("WasmController", "puppet");
+    poll_every("1h");
     registry.process = None;
     world
         .oarlock(&["rollout", "undo", "puppet"])
