@@ -582,7 +582,7 @@ spec:
                   steps:
                     description: |-
                       The stages of a rollout. Each step moves more parents to the new revision, and after the last step all
-                      remaining parents move. The default steps are a canary, 10% and 50%. An empty list moves all parents at
+                      remaining parents move. The default steps are one canary for each kind of change, 10% and 50%. An empty list moves all parents at
                       once.
                     items:
                       properties:
@@ -1940,6 +1940,10 @@ spec:
                   deletes:
                     description: "Internal: hashes of the objects that the candidate would delete or recreate, or \"*\" for any object."
                     type: string
+                  editedParents:
+                    description: The number of parents whose own labels, annotations, finalizers or status the candidate would change.
+                    format: int64
+                    type: integer
                   eligible:
                     description: "Internal: hashes of the parents from which the host chooses the canary."
                     type: string
@@ -1987,8 +1991,15 @@ spec:
                     format: int64
                     nullable: true
                     type: integer
+                  representatives:
+                    description: "Internal: hashes of parents that between them have every kind of change. The first default step moves those."
+                    type: string
+                  restart:
+                    description: The number of workloads whose Pods the candidate would restart.
+                    format: int64
+                    type: integer
                   samples:
-                    description: Examples of the failures and deletions that the rehearsal found.
+                    description: Examples of the failures and deletions that the rehearsal found, and of the changes that it could not try.
                     items:
                       type: string
                     type: array
@@ -2191,6 +2202,10 @@ spec:
                     description: When the step began.
                     nullable: true
                     type: string
+                  untried:
+                    description: The number of changes that could not be tried in a dry run. The API server may yet refuse those.
+                    format: int64
+                    type: integer
                   update:
                     default: 0
                     description: The number of children that the candidate would update in place.

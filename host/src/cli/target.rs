@@ -5,11 +5,12 @@ use std::{fmt, ops::Deref};
 use anyhow::{Result, bail, ensure};
 use oarlock_core::{
     guest::PluginType,
-    model::{Managed, Object, ObjectKey, marks},
+    model::{Managed, Object, ObjectKey, marks, nulls},
 };
 use oarlock_kube::{Api, Patch, Resource};
 use oarlock_live::managed;
 use oarlock_manifests::install::{Draft, ResourceName};
+use serde_json::{Value, json};
 
 pub const MANAGER: &str = marks::COMMAND_MANAGER;
 
@@ -95,24 +96,19 @@ impl Target {
             return Ok(old.clone());
         }
         let (resource, key) = self.address();
-        let mut version = old.object().version;
+        let mut latest = old.object().clone();
         loop {
-            match api
-                .patch_object(
-                    &resource,
-                    &key,
-                    MANAGER,
-                    Patch::Merge(&new.to_patch(version)),
-                )
-                .await
-            {
+            let merge = new.to_patch(latest.version);
+            let exact = keeping_nulls(&latest, &merge, new);
+            let patch = exact.as_ref().map_or(Patch::Merge(&merge), Patch::Json);
+            match api.patch_object(&resource, &key, MANAGER, patch).await {
                 // The conflict is usually with a status write by the host, so read and try again.
                 Err(error) if error.code == 409 => {}
                 stored => return Ok(Managed::parse(&stored?)?),
             }
             let live = self.get(api).await?;
             self.check_unchanged(Some(old), live.as_ref())?;
-            version = live.map_or(version, |it| it.object().version);
+            latest = live.map_or(latest, |it| it.object().clone());
         }
     }
 
@@ -128,4 +124,25 @@ impl Target {
         );
         Ok(())
     }
+}
+
+/// The `merge` patch as a JSON Patch, if the new config has a null. A merge patch would drop that, and the host would then
+/// run another config than the one that was previewed.
+fn keeping_nulls(stored: &Object, merge: &Value, new: &Draft) -> Option<Value> {
+    let config = Some(Value::from(new.spec.config.clone())).filter(nulls::has_any)?;
+    let mut wanted = stored.value();
+    json_patch::merge(&mut wanted, merge);
+    let mut operations = vec![
+        json!({"op": "replace", "path": "/metadata/resourceVersion", "value": merge["metadata"]["resourceVersion"]}),
+    ];
+    // The config is set as a whole, below.
+    let mut before = stored.value();
+    before["spec"]["config"] = wanted["spec"]["config"].clone();
+    operations.extend(
+        json_patch::diff(&before, &wanted)
+            .iter()
+            .map(|it| json!(it)),
+    );
+    operations.push(json!({"op": "add", "path": "/spec/config", "value": config}));
+    Some(operations.into())
 }

@@ -69,12 +69,8 @@ impl Inputs {
     }
 
     fn now(&self) -> Result<jiff::Timestamp> {
-        let Some(now) = &self.options.now else {
-            return Ok(jiff::Timestamp::now());
-        };
-        now.parse()
-            .ok()
-            .with_context(|| format!("{now:?} is not a time such as 2026-01-01T00:00:00Z"))
+        let now = self.options.now.as_deref();
+        now.map_or_else(|| Ok(jiff::Timestamp::now()), parse_time)
     }
 
     fn limits(&self, description: &Description) -> Limits {
@@ -153,4 +149,10 @@ fn as_stored(document: &mut Document, view: &dyn View, namespace: &str) -> Resul
         folded.map_err(|fault| document.fault(&["stringData"], format!("{key} {fault}")))?;
     }
     document.object()
+}
+
+/// Parses a time that a user has given.
+pub fn parse_time(text: &str) -> Result<jiff::Timestamp> {
+    let time = text.parse().ok();
+    time.with_context(|| format!("{text:?} is not a time such as 2026-01-01T00:00:00Z"))
 }

@@ -6,11 +6,11 @@
 
 use jiff::Timestamp;
 use oarlock_core::{
-    children::{Plan, PlanContext, Released, held_problem},
+    children::{Plan, PlanContext, Released, Step, Write, held_problem},
     model::{Object, Problem, text},
 };
 
-use crate::{DecisionInput, Revision, decide, rehearsal::deletes_of};
+use crate::{DecisionInput, Revision, decide};
 
 /// What a parent's deletes are checked against.
 #[derive(Clone, Default)]
@@ -65,6 +65,29 @@ pub(crate) fn deletes_to_hold(
         }
     }
     deletes
+}
+
+/// The objects that count against `maxDeletes`, including those whose delete still waits for another child.
+fn deletes_of(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Object> {
+    let is_lost = |step: &&Step| {
+        let recreates = step.write == Some(Write::Recreate) && !step.replaces_finished_run();
+        recreates || step.loses_retention()
+    };
+    let of_steps = plan
+        .steps
+        .iter()
+        .filter(is_lost)
+        .flat_map(|step| &step.existing);
+    let mut all: Vec<_> = of_steps
+        .chain(&plan.deletes)
+        .chain(&plan.to_prune)
+        .chain(&plan.held)
+        .collect();
+    if plan.delete_parent {
+        all.push(parent);
+        all.extend(children.iter().filter(|child| !child.is_retained()));
+    }
+    all.into_iter().cloned().collect()
 }
 
 /// Whether the plugin deletes, by `delete-child`, something without data that was created during this rollout, as a

@@ -21,7 +21,7 @@ pub struct Trial {
     pub checks_rules: bool,
     /// Whether to convert the parent to each of the candidate's versions and back.
     pub checks_conversion: bool,
-    /// What the parent is marked with before a `once` child is run. `None` in a rehearsal.
+    /// What the parent is marked with before a `once` child is run. `None` until the rollout's steps begin.
     pub attempt: Option<oarlock_core::api::Attempt>,
 }
 

@@ -7,15 +7,19 @@
 use std::sync::Arc;
 
 use oarlock_core::{
+    children::Family,
     guest::{Call, Usage},
     model::{
         Answer, Category, CompressedJson, LogLine, Part, Problem, ReadLog, Reads, Request,
         strong_hash,
     },
 };
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
-use crate::DecisionInput;
+use crate::{DecisionInput, presentation::present};
 
 /// The most memory that one parent's answer may take between its reconciles.
 const LARGEST_MEMO: usize = 32 << 10;
@@ -106,6 +110,25 @@ pub(crate) fn answer(
     }
 }
 
+impl DecisionInput {
+    /// Whether a decision would get the answer of the memo in `self.reuse` again, without a call of the plugin.
+    pub fn would_reuse_answer(&self) -> bool {
+        let Some(memo) = self.reuse.as_ref().and_then(|it| it.memo.as_ref()) else {
+            return false;
+        };
+        let mut family = Family::of(&self.parent, &self.grant, &*self.view);
+        family.allow_grace(&*self.view, self.now);
+        family.take_health(&self.memory.health);
+        let Ok(presented) = present(self, false) else {
+            return false;
+        };
+        let request = Request::new(presented.parent, family.members().cloned().collect());
+        let recalled =
+            memo.recall::<IgnoredAny>(self, &request, false, &mut self.new_reads(&family));
+        recalled.is_some()
+    }
+}
+
 impl Memo {
     /// Returns `None` if it would be too large.
     fn new(
@@ -133,14 +156,14 @@ impl Memo {
 
     /// Returns the answer if the plugin would read the same again. Its reads of other objects are made
     /// again through `reads`, and so under today's grant.
-    fn recall(
+    fn recall<A: DeserializeOwned>(
         &self,
         input: &DecisionInput,
         request: &Request,
         finalizing: bool,
         reads: &mut Reads,
-    ) -> Option<Answer> {
-        let recording: Recording<Answer> = serde_json::from_str(&self.0.recording.unpack()).ok()?;
+    ) -> Option<A> {
+        let recording: Recording<A> = serde_json::from_str(&self.0.recording.unpack()).ok()?;
         let holds = self.0.inputs == hash_inputs(input, request, finalizing, &recording.parts)
             && recording.log.holds_in(reads, input.limits.memory.get());
         holds.then_some(recording.answer)

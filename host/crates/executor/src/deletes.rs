@@ -78,7 +78,9 @@ impl Executor<'_> {
         let reply = self.backend.delete(resource, object).await;
         // A delete whose reply is lost may have happened, and no later reconcile would know of it.
         if reply.as_ref().err().is_none_or(ApiError::is_ambiguous) {
-            tracing::info!("deleting {}: {}", object.key, cause.describe());
+            if self.backend.is_real() {
+                tracing::info!("deleting {}: {}", object.key, cause.describe());
+            }
             self.findings
                 .lock()
                 .deleted

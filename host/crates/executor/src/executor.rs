@@ -36,6 +36,8 @@ pub(crate) struct Findings {
     /// The failures of writes into a namespace that is being deleted.
     pub in_terminating_namespace: Vec<(ObjectKey, Problem)>,
     pub notices: Notices,
+    /// The reply to the first request that has failed for any cause but a conflict.
+    pub first_error: Option<ApiError>,
 }
 
 /// Makes the writes of one reconcile of one parent.
@@ -94,6 +96,11 @@ impl<'a> Executor<'a> {
             deletes: deletes::events_for(std::mem::take(&mut findings.deleted)),
             ..std::mem::take(&mut findings.notices)
         }
+    }
+
+    /// The reply behind the first failure, unless that was not the failure of a request.
+    pub fn first_error(&self) -> Option<ApiError> {
+        self.findings.lock().first_error.clone()
     }
 
     /// Returns how all the writes went.
@@ -213,6 +220,8 @@ impl<'a> Executor<'a> {
         if error.is_conflict() || (error.is_not_found() && *key == self.parent.key) {
             return self.mark_stale(key);
         }
+        let mut findings = self.findings.lock();
+        findings.first_error.get_or_insert_with(|| error.clone());
         let mut written = self.written.lock();
         written.was_refused |= error.is_permanent_if_it_lasts();
         if error.is_ambiguous() {
@@ -230,8 +239,7 @@ impl<'a> Executor<'a> {
             .retried()
         };
         if error.is_namespace_terminating() {
-            self.findings
-                .lock()
+            findings
                 .in_terminating_namespace
                 .push((key.clone(), problem.clone()));
         }

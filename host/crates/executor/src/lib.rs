@@ -1,6 +1,6 @@
 //! Carries out a [`Plan`](oarlock_core::children::Plan) for one parent, and writes the parent's status.
 //!
-//! The running host, the previews and the offline cases all use the one [`Executor`], so they cannot disagree on what a
+//! The running host, the rehearsals and the offline cases all use the one [`Executor`], so they cannot disagree on what a
 //! plan does. They differ only in their [`Backend`]: the API server, its dry run, or memory.
 //!
 //! | file | writes |

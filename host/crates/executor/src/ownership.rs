@@ -61,7 +61,9 @@ impl Executor<'_> {
         if step.owned && !is_owned_already {
             self.confirm_parent().await?;
         }
-        tracing::debug!(child = %key, "{ownership_patch:?}");
+        if self.backend.is_real() {
+            tracing::debug!(child = %key, "{ownership_patch:?}");
+        }
 
         // Keep every ownerReference except a controller's, the parent's own, and those of the kinds that the
         // take-over lists. The parent's reference is then added afresh if the child should have one.

@@ -215,7 +215,9 @@ impl Executor<'_> {
         };
         let api_version = manifest["apiVersion"].as_str().unwrap_or_default();
         let resource = self.resource(&step.key, api_version).await?;
-        tracing::debug!(child = %step.key, "{write:?}");
+        if self.backend.is_real() {
+            tracing::debug!(child = %step.key, "{write:?}");
+        }
         match (write, &existing) {
             (Write::Recreate, Some(old)) => self.recreate(step, &resource, old).await,
             _ => self.apply(plan, step, &resource, existing.as_ref()).await,

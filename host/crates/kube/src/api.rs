@@ -141,9 +141,14 @@ impl Api {
         service_account: &str,
         observer: Arc<dyn Observer>,
     ) -> Self {
+        self.acting_as(namespace, service_account)
+            .observed_by(observer)
+    }
+
+    /// Like [`Self::impersonating`], with the same observer.
+    pub fn acting_as(&self, namespace: &str, service_account: &str) -> Self {
         Self {
             user: Some(format!("system:serviceaccount:{namespace}:{service_account}").into()),
-            observer,
             ..self.clone()
         }
     }

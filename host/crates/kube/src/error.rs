@@ -137,6 +137,12 @@ impl ApiError {
         self.has_cause(NAMESPACE_TERMINATING)
     }
 
+    /// Whether a create is refused because its namespace does not exist.
+    pub fn is_namespace_missing(&self) -> bool {
+        self.has_cause(NAMESPACE_MISSING)
+            || (self.is_not_found() && self.message.starts_with("namespaces "))
+    }
+
     /// The namespace is being deleted, or does not exist.
     pub(super) fn is_namespace_gone(&self) -> bool {
         self.is_namespace_terminating() || self.has_cause(NAMESPACE_MISSING)
@@ -146,6 +152,18 @@ impl ApiError {
     /// it.
     pub fn is_over_quota(&self) -> bool {
         self.code == 403 && self.message.contains("exceeded quota")
+    }
+
+    /// Whether RBAC has refused the request, and not admission. Only the message tells the two apart.
+    pub fn lacks_rights(&self) -> bool {
+        let says = |words| self.message.contains(words);
+        self.code == 403
+            && (says("is forbidden: User ") || says("is attempting to grant RBAC permissions"))
+    }
+
+    /// Whether the client may not act as the user that it has named.
+    pub fn may_not_impersonate(&self) -> bool {
+        self.lacks_rights() && self.message.contains("cannot impersonate")
     }
 
     /// Whether an update is refused because it changes what cannot change in this way, such as a volume that
@@ -179,6 +197,17 @@ impl ApiError {
     /// etcd.
     pub fn is_unexplained(&self) -> bool {
         self.code == 500 && self.reason.is_empty()
+    }
+
+    /// Whether an [unexplained](Self::is_unexplained) error is about the object, and not about etcd's health.
+    pub fn is_misfit(&self) -> bool {
+        let causes = [
+            "failed to create typed",
+            "failed to convert",
+            "too large",
+            "larger than max",
+        ];
+        self.is_unexplained() && causes.iter().any(|it| self.message.contains(it))
     }
 
     /// The same request will fail again until a person changes something.

@@ -1,6 +1,6 @@
 //! Tries and makes the upgrade of a plugin's child CRDs on a cluster. The host and `diff` both use it.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use oarlock_core::{guest::Guest, model::marks};
 use oarlock_kube::{Api, ApiError, Patch, Resource};
@@ -13,6 +13,44 @@ pub struct Plugins {
     pub own: Arc<dyn Guest>,
     pub replaced: Option<Arc<dyn Guest>>,
     pub pinned: Vec<Arc<dyn Guest>>,
+}
+
+impl Plugins {
+    async fn parsed(&self, controller: &str) -> anyhow::Result<CrdUpgrade> {
+        let (plugins, name) = (self.clone(), controller.to_owned());
+        let parse = move || {
+            let of = |plugin: &Arc<dyn Guest>| ChildCrds::of(plugin.description(), &name);
+            Ok(CrdUpgrade {
+                own: of(&plugins.own)?,
+                replaced: plugins.replaced.as_ref().and_then(|it| of(it).ok()),
+                pinned: plugins.pinned.iter().filter_map(|it| of(it).ok()).collect(),
+            })
+        };
+        tokio::task::spawn_blocking(parse).await?
+    }
+
+    /// The names of the CRDs that the rollout changes, the parent's among them. `managed` is `spec.manageChildCrds`.
+    pub async fn changing_crds(
+        &self,
+        controller: &str,
+        managed: &BTreeMap<String, bool>,
+    ) -> Vec<String> {
+        let own = self.own.description();
+        let replaced = self.replaced.as_ref().map(|it| it.description());
+        let mut names = Vec::new();
+        if own.crd.as_ref() != replaced.and_then(|it| it.crd.as_ref())
+            && let Ok(Some(crd)) = oarlock_manifests::crd::of_parent(own)
+        {
+            names.extend(crd["metadata"]["name"].as_str().map(String::from));
+        }
+        if own.child_crds != replaced.map(|it| &it.child_crds[..]).unwrap_or_default()
+            && let Ok(crds) = self.parsed(controller).await
+        {
+            let is_changed = |name: &&str| managed.get(*name) == Some(&true) && crds.changes(name);
+            names.extend(crds.own.names().filter(is_changed).map(String::from));
+        }
+        names
+    }
 }
 
 /// Why a CRD has not been upgraded.
@@ -58,19 +96,10 @@ pub struct Upgrader {
 
 impl Upgrader {
     pub async fn new(api: &Api, controller: &str, plugins: Plugins) -> anyhow::Result<Self> {
-        let name = controller.to_owned();
-        let parse = move || {
-            let of = |plugin: &Arc<dyn Guest>| ChildCrds::of(plugin.description(), &name);
-            anyhow::Ok(CrdUpgrade {
-                own: of(&plugins.own)?,
-                replaced: plugins.replaced.as_ref().and_then(|it| of(it).ok()),
-                pinned: plugins.pinned.iter().filter_map(|it| of(it).ok()).collect(),
-            })
-        };
         Ok(Self {
             api: api.clone(),
             manager: marks::field_manager(controller),
-            crds: tokio::task::spawn_blocking(parse).await??,
+            crds: plugins.parsed(controller).await?,
         })
     }
 

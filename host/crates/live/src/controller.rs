@@ -1,10 +1,13 @@
 //! One controller's parents and children, as they are now.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
 use oarlock_core::{
-    api::WasmController,
+    api::{RolloutStep, WasmController},
     model::{Object, ObjectKey, OtherControllers, grant_of},
     rollout::history,
 };
@@ -63,25 +66,34 @@ impl LiveController {
         parents.map(|cache| cache.all()).unwrap_or_default()
     }
 
+    /// The Namespaces of these parents by name, if one of the steps selects by their labels.
+    pub async fn namespaces_for(
+        &self,
+        steps: &[RolloutStep],
+        parents: &[Object],
+    ) -> Result<HashMap<Arc<str>, Object>> {
+        let mut namespaces = HashMap::new();
+        if steps.iter().all(|step| step.namespace_selector.is_empty()) {
+            return Ok(namespaces);
+        }
+        let resource = Resource::known("v1", "Namespace", false);
+        let names: HashSet<_> = parents.iter().map(|it| &it.key.namespace).collect();
+        for name in names.into_iter().filter(|it| !it.is_empty()) {
+            let key = ObjectKey::of_namespace(name);
+            if let Some(found) = self.cluster.api.get(&resource, &key).await? {
+                namespaces.insert(name.clone(), Object::parse(found)?);
+            }
+        }
+        Ok(namespaces)
+    }
+
     /// Groups parents by the id of the revision that serves them. One that no revision serves is left out.
     pub async fn by_revision(&self, parents: Vec<Object>) -> Result<Vec<(String, Vec<Object>)>> {
-        let mut steps = self.fleet.assignment.cohort.selected.iter();
-        let selects_namespaces = steps.any(|step| !step.namespace_selector.is_empty());
-
-        let mut namespaces = HashMap::new();
+        let steps = &self.fleet.assignment.cohort.selected;
+        let namespaces = self.namespaces_for(steps, &parents).await?;
         let mut groups = Vec::<(String, Vec<Object>)>::new();
         for parent in parents {
-            let name = &parent.key.namespace;
-            if selects_namespaces && !name.is_empty() && !namespaces.contains_key(name) {
-                let resource = Resource::known("v1", "Namespace", false);
-                let found = self
-                    .cluster
-                    .api
-                    .get(&resource, &ObjectKey::of_namespace(name))
-                    .await?;
-                namespaces.insert(name.clone(), found.map(Object::parse).transpose()?);
-            }
-            let namespace = namespaces.get(name).and_then(Option::as_ref);
+            let namespace = namespaces.get(&parent.key.namespace);
             let Some(id) = self.fleet.revision_id_for(&parent, namespace) else {
                 continue;
             };

@@ -1,27 +1,23 @@
-//! Rehearses a controller's plugin on the live parents, with the user's credentials.
+//! Rehearses a controller's plugin on the live parents. It reads with the user's credentials.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
-use futures::StreamExt;
+use jiff::Timestamp;
 use oarlock_core::{
     api::WasmController,
     guest::Guest,
     model::{Grant, Object, marks},
-    rollout::Rehearsed,
 };
-use oarlock_engine::{
-    DecisionInput, Effect, Revision, Tally, Trial, Verb,
-    diff::{Group, Groups},
-    rehearse_fleet,
-};
+use oarlock_engine::{DecisionInput, Revision, Trial};
 use oarlock_kube::{Api, Strays};
 use oarlock_live::{LiveController, child_crds::Plugins, managed::controllers};
 use oarlock_manifests::install::Draft;
+use oarlock_rehearsal::{DryRunner, Rehearsal, Report};
 use serde_json::{Value, json};
 
 use super::{
-    adoption, crds,
+    Outlook, crds,
     crds::{CrdAction, CrdPreview},
 };
 use crate::cli::{
@@ -29,14 +25,25 @@ use crate::cli::{
     output::{spinner, warn},
 };
 
-/// How many parents' adoptions are tried at once.
-const CONCURRENT_DRY_RUNS: usize = 8;
+/// For how long a dry run is repeated whose error may pass. A person is waiting.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// How a preview is made.
+#[derive(Default)]
+pub struct PreviewOptions {
+    /// The time that the plugins are told, if that is not the present.
+    pub at: Option<Timestamp>,
+    /// Whether the controller's service account has the rights for the previewed grant already.
+    pub is_granted: bool,
+}
 
 /// What a plugin would change on a controller's live parents, as `diff` and `load` show it.
 #[derive(Default)]
 pub struct Preview {
-    pub(super) sum: Rehearsed,
-    pub(super) groups: Vec<Group>,
+    pub outlook: Outlook,
+    pub(super) report: Report,
+    /// Whether no revision serves yet.
+    is_first: bool,
     pub(super) crds: Vec<CrdPreview>,
     /// How many parents are not rehearsed, since they are paused or pinned.
     pub(super) skipped: usize,
@@ -45,6 +52,8 @@ pub struct Preview {
     /// For a first load: the finalizers that others have put on the parents and that would stay, each
     /// with the number of its parents.
     pub(super) finalizers: BTreeMap<String, usize>,
+    /// What else the preview could not find out, and why.
+    pub unknown: Vec<String>,
 }
 
 impl Preview {
@@ -54,50 +63,86 @@ impl Preview {
         api: &Api,
         resource: &Draft,
         plugin: Arc<dyn Guest>,
+        options: PreviewOptions,
     ) -> Result<Self> {
         let mut controller = resource.controller()?;
         let candidate = Revision::new(plugin.clone(), &controller.spec.config)?;
-        let mut plugins = Plugins {
-            own: plugin,
-            replaced: None,
-            pinned: Vec::new(),
-        };
+        let mut preview = Self::default();
         if controller.metadata.uid.is_none() {
             if !may_have_parents(api, &controller).await? {
-                return Ok(Self {
-                    crds: crds::preview(api, &controller, plugins).await?,
-                    ..Self::default()
-                });
+                let plugins = Plugins {
+                    own: plugin,
+                    replaced: None,
+                    pinned: Vec::new(),
+                };
+                preview.crds =
+                    crds::preview(api, &controller, plugins, &mut preview.unknown).await?;
+                preview.outlook = Outlook::of_objections(crds::objections(&preview.crds));
+                return Ok(preview);
             }
             // The controller does not exist yet. It will be the youngest, so any other controller that
             // owns the kind keeps its parents.
-            controller.metadata.creation_timestamp = Some(jiff::Timestamp::now().into());
+            controller.metadata.creation_timestamp = Some(Timestamp::now().into());
         }
         let all = controllers(api).await?;
         let mut live = live::open(global, api, controller, &all).await?;
+        let (current, plugins) = load_revisions(&mut live, plugin).await;
+        let changing_crds = plugins
+            .changing_crds(
+                live.controller.name(),
+                &live.controller.spec.manage_child_crds,
+            )
+            .await;
+        preview.crds = crds::preview(api, &live.controller, plugins, &mut preview.unknown).await?;
 
-        let current_record = live
-            .controller
-            .status
-            .as_ref()
-            .and_then(|it| it.current.clone());
-        let mut current = None;
-        if let Some(record) = &current_record {
-            match live.load(&record.revision).await {
-                Ok(revision) => current = Some(revision),
-                Err(error) => warn(format!("comparing with the live children alone: {error:#}")),
-            }
-        }
-        plugins.replaced = current.as_ref().map(|it| it.plugin.clone());
-        if !plugins.own.description().child_crds.is_empty() {
-            let history = live.controller.status.clone().unwrap_or_default().history;
-            for entry in history.iter().filter(|it| it.pinned_parents > 0) {
-                let pinned = live.load(&entry.record.revision).await;
-                plugins.pinned.extend(pinned.map(|it| it.plugin));
-            }
-        }
-        let crds = crds::preview(api, &live.controller, plugins).await?;
         let live = Arc::new(live);
+        let parents = preview.choose_parents(&live, &candidate);
+        preview.is_first = (live.controller.status.as_ref()).is_none_or(|it| it.current.is_none());
+        if preview.is_first && !live.fleet.grant.decorates() {
+            preview.finalizers = foreign_finalizers(&parents, &live.fleet.grant);
+        }
+        let strays = Strays::new(api, &live.caches, live.controller.name());
+        let progress = spinner("rehearsing");
+        let total = parents.len();
+        let rehearsal = Rehearsal {
+            parents,
+            input_for: inputs(
+                &live,
+                &candidate,
+                current.clone(),
+                options.at.unwrap_or_else(Timestamp::now),
+            ),
+            current,
+            find_stray: strays.finder(),
+            dry_runner: DryRunner {
+                account: api.acting_as(&global.host_namespace, &live.controller.service_account()),
+                user: Some(api.clone()),
+                is_granted: options.is_granted,
+                caches: live.caches.clone(),
+                grant: live.fleet.grant.clone(),
+                parent_resource: live.parent_resource.clone(),
+                changing_crds,
+                patience: PATIENCE,
+            },
+            // On a first load there is no revision to compare with.
+            shows_every_failure: preview.is_first,
+            tries_each_adoption: true,
+            has_live_work: Box::new(|| false),
+            on_progress: Box::new(move |done| {
+                progress.set_message(format!("rehearsing: {done} of {total} parents"))
+            }),
+        };
+        preview.report = rehearsal.run().await?;
+        preview.unknown.extend(strays.fault());
+
+        let mut judged = preview.report.sum.clone();
+        judged.crd_objections = crds::objections(&preview.crds);
+        preview.outlook = Outlook::of(&live, &candidate, &judged).await?;
+        Ok(preview)
+    }
+
+    /// Returns the parents that take part in the candidate's rollout, and counts those that are not rehearsed.
+    fn choose_parents(&mut self, live: &LiveController, candidate: &Revision) -> Vec<Object> {
         let assignment = &live.fleet.assignment;
         let mut parents = live.parents();
         let version = candidate.version();
@@ -109,102 +154,110 @@ impl Preview {
             let named = assignment.version_of(parent);
             is_skipped(parent) && named.is_some_and(|it| **it != *version)
         };
-        let of_other_versions = parents.iter().filter(names_another).count();
-        let skipped = parents.iter().filter(is_skipped).count();
+        self.of_other_versions = parents.iter().filter(names_another).count();
+        self.skipped = parents.iter().filter(is_skipped).count();
         parents.retain(|parent| assignment.takes_part(parent, &version));
-
-        let mut counter = Counter::default();
-        let is_first = current_record.is_none();
-        // An effect with an adoption is kept, and counted after its dry run below. Any other is counted at once.
-        let adopting = rehearse(
-            api,
-            &live,
-            parents.clone(),
-            candidate,
-            current,
-            |mut effect| {
-                // On a first load there is no revision to compare with, so every failure counts.
-                effect.works |= is_first;
-                if effect.changes.iter().any(|it| it.verb == Verb::Adopt) {
-                    return Some(effect);
-                }
-                counter.add(&effect);
-                None
-            },
-        );
-        let adopting = adopting.await?;
-
-        let _spinner = spinner("trying the adoptions");
-        let mut predicted = futures::stream::iter(adopting)
-            .map(|effect| adoption::predict(api, &live, effect))
-            .buffered(CONCURRENT_DRY_RUNS);
-        let mut faults = Vec::new();
-        while let Some((effect, fault)) = predicted.next().await {
-            counter.add(&effect);
-            faults.extend(fault);
-        }
-        if let Some(fault) = faults.first() {
-            warn(format!(
-                "fields that an adoption would remove may be missing here: {fault}"
-            ));
-        }
-
-        let mut finalizers = BTreeMap::new();
-        if is_first && !live.fleet.grant.decorates() {
-            finalizers = foreign_finalizers(&parents, &live.fleet.grant);
-        }
-        Ok(Self {
-            sum: counter.tally.finish(),
-            groups: counter.groups.finish(),
-            crds,
-            skipped,
-            finalizers,
-            of_other_versions,
-        })
+        parents
     }
 
     /// Records why `load` would refuse the parent's CRD.
     pub fn add_refusal(&mut self, crd: &Value, cause: &anyhow::Error) {
         let name = crd["metadata"]["name"].as_str().unwrap_or_default();
         let message = format!("`oarlock load` would fail: {cause:#}");
+        self.crds.retain(|it| it.name != name);
         self.crds
             .push(CrdPreview::new(name, CrdAction::Fail, &message));
+        self.outlook = Outlook::Refused(vec![format!("the CRD {name} cannot be upgraded")]);
+    }
+
+    /// How many parents would fail. Those that fail with the current revision too are left out.
+    pub(super) fn failed(&self) -> i64 {
+        match self.is_first {
+            true => self.report.sum.failing.len() as i64,
+            false => self.report.sum.failed,
+        }
     }
 
     pub fn has_parents(&self) -> bool {
-        self.sum.parents > 0
+        self.report.sum.parents > 0
     }
 
     /// Whether nothing would change.
     pub fn is_empty(&self) -> bool {
-        self.groups.is_empty() && self.crds.iter().all(|it| it.action == CrdAction::Keep)
+        self.shown_groups().next().is_none()
+            && self.crds.iter().all(|it| it.action == CrdAction::Keep)
     }
 
-    pub fn report(&self) -> Value {
+    pub fn to_json(&self) -> Value {
+        let Report { sum, groups, .. } = &self.report;
         json!({
-            "parents": self.sum.parents,
-            "create": self.sum.create,
-            "update": self.sum.update,
-            "delete": self.sum.delete,
-            "failed": self.sum.failed,
-            "skipped": self.skipped,
-            "groups": self.groups,
+            "verdict": self.outlook,
+            "parents": sum.parents,
+            "create": sum.create,
+            "update": sum.update,
+            "delete": sum.delete,
+            "restart": sum.restart,
+            "editedParents": sum.edited_parents,
+            "failed": self.failed(),
+            "skipped": self.skipped + self.report.unplayed,
+            "tried": self.report.tried,
+            "untried": self.report.untried,
+            "unknown": self.unknown,
+            "groups": groups,
             "crds": self.crds,
         })
     }
 }
 
-#[derive(Default)]
-struct Counter {
-    tally: Tally,
-    groups: Groups,
+/// Loads the current revision, and those whose CRDs have a part in the rollout of `own`.
+async fn load_revisions(
+    live: &mut LiveController,
+    own: Arc<dyn Guest>,
+) -> (Option<Revision>, Plugins) {
+    let status = live.controller.status.clone().unwrap_or_default();
+    let mut current = None;
+    if let Some(record) = &status.current {
+        match live.load(&record.revision).await {
+            Ok(revision) => current = Some(revision),
+            Err(error) => warn(format!("comparing with the live children alone: {error:#}")),
+        }
+    }
+    let mut pinned = Vec::new();
+    if !own.description().child_crds.is_empty() {
+        for entry in status.history.iter().filter(|it| it.pinned_parents > 0) {
+            let revision = live.load(&entry.record.revision).await;
+            pinned.extend(revision.map(|it| it.plugin));
+        }
+    }
+    let replaced = current.as_ref().map(|it| it.plugin.clone());
+    (
+        current,
+        Plugins {
+            own,
+            replaced,
+            pinned,
+        },
+    )
 }
 
-impl Counter {
-    fn add(&mut self, effect: &Effect) {
-        self.tally.add(effect);
-        self.groups.add(effect);
-    }
+/// Returns the function that builds each parent's input, with the checks of a trial.
+fn inputs(
+    live: &Arc<LiveController>,
+    candidate: &Revision,
+    current: Option<Revision>,
+    now: Timestamp,
+) -> Arc<dyn Fn(Object) -> DecisionInput + Send + Sync> {
+    let trial = Trial {
+        attempt: None,
+        current,
+        checks_rules: true,
+        checks_conversion: true,
+    };
+    let (live, candidate) = (live.clone(), candidate.clone());
+    Arc::new(move |parent| DecisionInput {
+        trial: Some(trial.clone()),
+        ..live.input(&candidate, parent, now)
+    })
 }
 
 /// False if the kind is not served or has no object, so that there is nothing to rehearse.
@@ -219,47 +272,6 @@ async fn may_have_parents(api: &Api, controller: &WasmController) -> Result<bool
     // A user who may not list all namespaces may still list those that the controller watches.
     let first = api.list_page(&resource, 1, "").await;
     Ok(!first.is_ok_and(|(parents, _)| parents.is_empty()))
-}
-
-/// Passes each parent's effect to `count_or_keep`, and collects those that it returns.
-async fn rehearse(
-    api: &Api,
-    live: &Arc<LiveController>,
-    parents: Vec<Object>,
-    candidate: Revision,
-    current: Option<Revision>,
-    mut count_or_keep: impl FnMut(Effect) -> Option<Effect>,
-) -> Result<Vec<Effect>> {
-    let strays = Strays::new(api, &live.caches, live.controller.name());
-    let trial = Trial {
-        attempt: None,
-        current: current.clone(),
-        checks_rules: true,
-        checks_conversion: true,
-    };
-    let live = live.clone();
-    let now = jiff::Timestamp::now();
-    let input_for = move |parent| DecisionInput {
-        trial: Some(trial.clone()),
-        ..live.input(&candidate, parent, now)
-    };
-
-    let progress = spinner("rehearsing");
-    let total = parents.len();
-    let mut done = 0;
-    let mut kept = Vec::new();
-    let on_effect = |effect| {
-        kept.extend(count_or_keep(effect));
-        done += 1;
-        progress.set_message(format!("rehearsing: {done} of {total} parents"));
-    };
-    rehearse_fleet(parents, input_for, current, strays.finder(), on_effect).await?;
-    drop(progress);
-
-    if let Some(fault) = strays.fault() {
-        warn(fault);
-    }
-    Ok(kept)
 }
 
 fn foreign_finalizers(parents: &[Object], grant: &Grant) -> BTreeMap<String, usize> {

@@ -1,13 +1,14 @@
-//! What a rollout would do to the CRDs that a plugin brings for its children.
+//! What a rollout would do to the CRDs that a plugin brings: its parent's, and those of its children.
 
 use anyhow::Result;
 use oarlock_core::api::WasmController;
 use oarlock_kube::Api;
 use oarlock_live::child_crds::{Plugins, UpgradeError, Upgrader};
-use oarlock_manifests::crd::child::{CrdChanges, Treatment, has_same_versions};
+use oarlock_manifests::crd::{
+    child::{CrdChanges, Treatment, has_same_versions},
+    of_parent,
+};
 use serde::Serialize;
-
-use crate::cli::output::warn;
 
 /// What would become of one CRD.
 #[derive(Serialize)]
@@ -44,14 +45,23 @@ impl CrdPreview {
     }
 }
 
-/// Leaves out the CRDs that are as the plugin has them.
+/// Why the host would hold a rollout with these previews.
+pub fn objections(previews: &[CrdPreview]) -> Vec<String> {
+    let failing = previews.iter().filter(|it| it.action == CrdAction::Fail);
+    failing
+        .map(|it| format!("the CRD {} cannot be upgraded", it.name))
+        .collect()
+}
+
+/// Leaves out the CRDs that are as the plugin has them. Those that the user may not read are named in `unknown`.
 pub async fn preview(
     api: &Api,
     controller: &WasmController,
     plugins: Plugins,
+    unknown: &mut Vec<String>,
 ) -> Result<Vec<CrdPreview>> {
+    let mut previews = Vec::from_iter(preview_parents(controller, &plugins)?);
     let upgrader = Upgrader::new(api, controller.name(), plugins).await?;
-    let mut previews = Vec::new();
     for name in upgrader.crds.own.names() {
         let is_managed = controller.spec.manage_child_crds.get(name) == Some(&true);
         match preview_one(&upgrader, name, is_managed).await {
@@ -66,7 +76,7 @@ pub async fn preview(
                 previews.push(CrdPreview::new(name, action, &cause));
             }
             Err(UpgradeError::Request(error)) if error.code == 403 => {
-                warn(format!(
+                unknown.push(format!(
                     "what would become of the CRD {name} is not known: {error}"
                 ));
             }
@@ -74,6 +84,28 @@ pub async fn preview(
         }
     }
     Ok(previews)
+}
+
+/// How the plugin's CRD for its parents differs from that of the current revision, if the host manages it.
+fn preview_parents(controller: &WasmController, plugins: &Plugins) -> Result<Option<CrdPreview>> {
+    let Some(replaced) = plugins
+        .replaced
+        .as_ref()
+        .filter(|_| controller.spec.parent.manages_crd())
+    else {
+        return Ok(None);
+    };
+    let Some((old, new)) =
+        of_parent(replaced.description())?.zip(of_parent(plugins.own.description())?)
+    else {
+        return Ok(None);
+    };
+    let name = new["metadata"]["name"].as_str().unwrap_or_default();
+    let changes = CrdChanges::of(&old, &new, &new);
+    Ok((!changes.is_empty()).then(|| CrdPreview {
+        changes,
+        ..CrdPreview::new(name, CrdAction::Update, "")
+    }))
 }
 
 async fn preview_one(

@@ -1,10 +1,25 @@
-//! Shows what a plugin would change, for `diff` and `load`. It writes nothing.
+//! Shows what a plugin would change, for `diff`, `rollout diff` and `load`. It writes nothing.
+//!
+//! | file | job |
+//! |---|---|
+//! | `controller`, `policy` | rehearse a plugin on what is live |
+//! | `crds` | finds what would become of the CRDs that a plugin brings |
+//! | `outlook` | says whether the host would hold the rollout |
+//! | `print`, `verdicts` | put a controller's preview, and a policy's, into words |
+//! | `values` | shows how one field would change |
+//! | `page` | prints those words, for a terminal or as Markdown |
 
-mod adoption;
 mod controller;
 mod crds;
+mod outlook;
+mod page;
 mod policy;
 mod print;
+mod values;
+mod verdicts;
 
-pub use controller::Preview;
+pub use controller::{Preview, PreviewOptions};
+pub use outlook::Outlook;
+pub use page::PageOutput;
 pub use policy::rehearse_policy;
+pub use verdicts::VerdictGroups;

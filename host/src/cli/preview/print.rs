@@ -1,145 +1,293 @@
-//! A preview as text.
+//! A controller's preview in words, for a person who must decide: the verdict, then what would be deleted, what would
+//! restart and what would fail, then what is not known, and then the rest.
 
 use oarlock_core::model::text;
-use oarlock_engine::diff::Group;
-use serde_json::Value;
+use oarlock_rehearsal::{Action, Group, Verb, When};
 
 use super::{
     Preview,
     crds::{CrdAction, CrdPreview},
+    page::{Line, Page, Section},
+    values::field_lines,
 };
-use crate::cli::output::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, paint};
+use crate::cli::output::{DIM, GREEN, PLAIN, RED, YELLOW};
 
-const SHOWN_FIELDS: usize = 20;
+/// The sections of the page, in order.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Deleted,
+    Restarted,
+    Failing,
+    Unknown,
+    Rest,
+}
+
+impl Part {
+    fn of(group: &Group) -> Self {
+        match group.action {
+            Action::Change(verb) if verb.is_loss() => Self::Deleted,
+            _ if group.restarts => Self::Restarted,
+            Action::Fail | Action::Change(Verb::Block) => Self::Failing,
+            Action::Wait => Self::Unknown,
+            Action::Change(_) => Self::Rest,
+        }
+    }
+}
 
 impl Preview {
-    pub fn lines(&self) -> Vec<String> {
-        let mut lines: Vec<_> = self.crds.iter().flat_map(crd_lines).collect();
-        lines.extend(self.groups.iter().flat_map(group_lines));
-        for (name, count) in &self.finalizers {
-            let parents = text::count(count, "parent keeps", "parents keep");
-            let words = format!(
-                "{parents} the finalizer {name}; if its controller is gone, pass --take-over finalizer={name}"
-            );
-            lines.push(paint(YELLOW, words));
-        }
-        if self.of_other_versions > 0 {
-            let parents = text::count(self.of_other_versions, "parent names", "parents name");
-            let words =
-                format!("{parents} another version in oarlock.dev/version, and would not move");
-            lines.push(paint(YELLOW, words));
-        }
-        if self.skipped > self.of_other_versions {
-            let parents = text::count(
-                self.skipped - self.of_other_versions,
-                "parent is",
-                "parents are",
-            );
-            let words = format!(
-                "{parents} paused or pinned, and not rehearsed; any delete there is held when the revision gets to it"
-            );
-            lines.push(paint(YELLOW, words));
-        }
-        lines.push(self.summary() + &self.crd_summary());
-        lines
-    }
-
-    fn crd_summary(&self) -> String {
-        let mut words = String::new();
-        for (action, outcome) in [
-            (CrdAction::Create, "to create"),
-            (CrdAction::Update, "to update"),
-            (CrdAction::Fail, "failing"),
-        ] {
-            let count = self.crds.iter().filter(|it| it.action == action).count();
-            if count > 0 {
-                words += &format!("; {} {outcome}", text::count(count, "CRD", "CRDs"));
+    pub fn page(&self) -> Page {
+        let section = |title, part| {
+            let of_part = |crd: &&CrdPreview| match crd.action {
+                CrdAction::Fail => part == Part::Failing,
+                _ => part == Part::Rest,
+            };
+            let mut lines: Vec<_> = self
+                .crds
+                .iter()
+                .filter(of_part)
+                .flat_map(crd_lines)
+                .collect();
+            let groups = self.shown_groups().filter(|it| Part::of(it) == part);
+            lines.extend(groups.flat_map(group_lines));
+            match part {
+                Part::Unknown => lines.extend(self.unknown_lines()),
+                Part::Rest => lines.extend(self.finalizer_lines()),
+                _ => {}
             }
+            Section {
+                title,
+                lines,
+                is_folded: part == Part::Rest,
+            }
+        };
+        let mut summary = self.outlook.lines();
+        summary.push(Line::new(0, PLAIN, self.counts()));
+        summary.extend(self.dry_run_counts().map(|it| Line::new(0, PLAIN, it)));
+        Page {
+            title: self.outlook.title(),
+            summary,
+            sections: vec![
+                section("What would be deleted", Part::Deleted),
+                section("What would restart", Part::Restarted),
+                section("What would fail", Part::Failing),
+                section("What is not known", Part::Unknown),
+                section("What else would change", Part::Rest),
+            ],
         }
-        words
     }
 
-    fn summary(&self) -> String {
-        let sum = &self.sum;
-        let parents = text::count(sum.parents, "parent", "parents");
-        if self.groups.is_empty() {
-            return format!("{parents}: no change");
-        }
-        let objects = |action: &str| -> usize {
-            let groups = self.groups.iter().filter(|group| group.action == action);
+    pub(super) fn shown_groups(&self) -> impl Iterator<Item = &Group> {
+        self.report.groups.iter().filter(|it| !it.is_bookkeeping())
+    }
+
+    fn counts(&self) -> String {
+        let sum = &self.report.sum;
+        let objects = |verb| -> usize {
+            let groups = self.report.groups.iter();
+            let groups =
+                groups.filter(|it| it.action == Action::Change(verb) && it.when != When::Requeue);
             groups.map(|group| group.objects.len()).sum()
         };
-        let adopted = objects("adopt");
-        let blocked = objects("block");
+        let (adopted, blocked) = (objects(Verb::Adopt), objects(Verb::Block));
 
-        let mut line = format!("{parents}: ");
+        let mut line = format!("{}: ", text::count(sum.parents, "parent", "parents"));
         if adopted + blocked > 0 {
             line += &format!("{adopted} to adopt, {blocked} in the way, ");
         }
         let updated = sum.update - adopted as i64;
-        line + &format!(
-            "{} to create, {updated} to update, {} to delete or recreate, {} failing",
-            sum.create, sum.delete, sum.failed
-        )
+        line += &match self.shown_groups().next().is_none() {
+            true => "no change".into(),
+            false => format!(
+                "{} to create, {updated} to update, {} to delete or recreate, {} failing",
+                sum.create,
+                sum.delete,
+                self.failed()
+            ),
+        };
+
+        let crds = |action| self.crds.iter().filter(|it| it.action == action).count() as i64;
+        let failing_today = sum.failing.len() as i64 - self.failed();
+        for (count, one, many) in [
+            (sum.restart, "workload restarts", "workloads restart"),
+            (
+                sum.edited_parents,
+                "parent itself changes",
+                "parents themselves change",
+            ),
+            (
+                failing_today,
+                "parent fails with either revision",
+                "parents fail with either revision",
+            ),
+            (crds(CrdAction::Create), "CRD to create", "CRDs to create"),
+            (crds(CrdAction::Update), "CRD to update", "CRDs to update"),
+            (crds(CrdAction::Fail), "CRD failing", "CRDs failing"),
+        ] {
+            if count > 0 {
+                line += &format!("; {}", text::count(count, one, many));
+            }
+        }
+        line
+    }
+
+    fn dry_run_counts(&self) -> Option<String> {
+        let report = &self.report;
+        if report.tried == 0 && report.untried.is_empty() {
+            return None;
+        }
+        let mut line = format!(
+            "{} tried in a dry run",
+            text::count(report.tried, "change was", "changes were")
+        );
+        if report.has_used_own_credentials {
+            line += ", with your credentials in place of the controller's";
+        }
+        if report.alike > 0 {
+            line += &format!(
+                "; {} like those",
+                text::count(report.alike, "more is", "more are")
+            );
+        }
+        if report.sum.untried > 0 {
+            line += &format!(
+                "; {} not be tried",
+                text::count(report.sum.untried, "could", "could")
+            );
+        }
+        Some(line)
+    }
+
+    fn unknown_lines(&self) -> Vec<Line> {
+        let mut all: Vec<_> = self.report.untried.iter().map(|it| it.describe()).collect();
+        all.extend(self.unknown.iter().cloned());
+        let others = self.of_other_versions;
+        for (count, one, many, words) in [
+            (
+                self.report.unplayed,
+                "parent is",
+                "parents are",
+                "not rehearsed, since ten others have timed out or never settled",
+            ),
+            (
+                others,
+                "parent names",
+                "parents name",
+                "another version in oarlock.dev/version, and would not move",
+            ),
+            (
+                self.skipped - others,
+                "parent is",
+                "parents are",
+                "paused or pinned, and not rehearsed; any delete there is held when the revision gets to it",
+            ),
+        ] {
+            if count > 0 {
+                all.push(format!("{} {words}", text::count(count, one, many)));
+            }
+        }
+        all.iter().map(|it| Line::new(0, YELLOW, it)).collect()
+    }
+
+    fn finalizer_lines(&self) -> impl Iterator<Item = Line> {
+        self.finalizers.iter().map(|(name, count)| {
+            let parents = text::count(count, "parent keeps", "parents keep");
+            let words = format!(
+                "{parents} the finalizer {name}; if its controller is gone, pass --take-over finalizer={name}"
+            );
+            Line::new(0, YELLOW, words)
+        })
     }
 }
 
-fn group_lines(group: &Group) -> Vec<String> {
+fn headline(group: &Group) -> Line {
     let count = text::count(group.parents, "parent", "parents");
     let subject = &group.subject;
-    let (style, headline) = match group.action {
-        "fail" => (RED, format!("{count} would fail: {subject}")),
-        "block" => (RED, format!("{count}: a {subject} is in the way")),
-        _ if group.is_unretained => (RED, format!("{count}: a {subject} can now be deleted")),
-        "adopt" if group.fields.is_empty() => {
-            (GREEN, format!("{count}: a {subject} is adopted as it is"))
-        }
-        "adopt" => (
+    let one = format!("{count}: a {subject}");
+    let (style, mut words) = match group.action {
+        Action::Fail => (RED, format!("{count} would fail: {subject}")),
+        Action::Wait => (
             YELLOW,
-            format!("{count}: a {subject} is adopted, and changes"),
+            format!("{count} would wait, and what comes after that is not known: {subject}"),
         ),
-        "update" => (YELLOW, format!("{count}: a {subject} changes")),
-        "create" => (GREEN, format!("{count}: a {subject} is created")),
-        action => (RED, format!("{count}: a {subject} is {action}d")),
+        Action::Change(verb) => match verb {
+            Verb::Block => (RED, format!("{one} is in the way")),
+            Verb::Delete => (RED, format!("{one} is deleted")),
+            Verb::Recreate => (RED, format!("{one} is recreated")),
+            Verb::Unretain => (RED, format!("{one} can now be deleted")),
+            Verb::Adopt if group.fields.is_empty() => (GREEN, format!("{one} is adopted as it is")),
+            Verb::Adopt => (YELLOW, format!("{one} is adopted, and changes")),
+            Verb::Create => (GREEN, format!("{one} is created")),
+            Verb::CreateBriefly => (GREEN, format!("{one} is created, and deleted again")),
+            Verb::Update => (YELLOW, format!("{one} changes")),
+            Verb::Edit => (
+                YELLOW,
+                format!("{count}: the {subject}'s own metadata changes"),
+            ),
+            Verb::Status => (
+                YELLOW,
+                format!("{count}: the {subject}'s own status changes"),
+            ),
+            Verb::Mark => (
+                PLAIN,
+                format!("{count}: only Oarlock's marks on a {subject} change"),
+            ),
+        },
     };
+    if group.restarts {
+        words += ", and its Pods restart";
+    }
+    match (group.when, &group.at) {
+        (When::Waiting, _) => words += ", once the parent has stopped waiting",
+        (When::Requeue, Some(time)) => words += &format!(", at the next requeue ({time})"),
+        (When::Requeue, None) => words += ", at the next requeue",
+        (When::Rollout, _) => {}
+    }
+    if group.needs_confirmation {
+        words += ", if a person approves the rollout or runs `oarlock prune`";
+    }
+    Line::new(0, style.bold(), words)
+}
 
+fn group_lines(group: &Group) -> Vec<Line> {
     let mut names = group.names.join(", ");
     if group.parents > group.names.len() {
         names += ", …";
     }
-    let mut lines = vec![
-        paint(style.bold(), headline),
-        format!("  {}", paint(DIM, names)),
-        format!("  {}", paint(PLAIN, &group.example)),
-    ];
-
+    let mut lines = vec![headline(group), Line::new(2, DIM, &names)];
+    if group.names.first() != Some(&group.example) || !group.fields.is_empty() && group.parents > 1
+    {
+        lines.push(Line::new(2, PLAIN, &group.example));
+    }
     lines.extend(field_lines(
         group.fields.iter().map(|it| (&*it.path, &it.old, &it.new)),
     ));
-    if group.objects.len() > 1 {
-        let others = format!("and likewise {}", text::some_of(&group.objects[1..]));
-        lines.push(format!("  {}", paint(PLAIN, others)));
+
+    // The parents' names do not tell the others if a parent has several, or they are someone else's.
+    let is_foreign = matches!(group.action, Action::Change(Verb::Block | Verb::Adopt));
+    let names_others =
+        is_foreign || group.objects.len() > group.parents || Part::of(group) == Part::Deleted;
+    if names_others && group.objects.len() > 1 {
+        let others = text::some_of(&group.objects[1..]);
+        lines.push(Line::new(2, PLAIN, format!("and likewise {others}")));
     }
-    lines.push(String::new());
+    lines.push(Line::blank());
     lines
 }
 
-fn crd_lines(crd: &CrdPreview) -> Vec<String> {
+fn crd_lines(crd: &CrdPreview) -> Vec<Line> {
     let (style, outcome) = match crd.action {
         CrdAction::Create => (GREEN, "is created"),
         CrdAction::Update => (YELLOW, "changes"),
         CrdAction::Keep => (YELLOW, "differs from the plugin's, and stays as it is"),
         CrdAction::Fail => (RED, "cannot be upgraded"),
     };
-    let mut lines = vec![paint(
+    let mut lines = vec![Line::new(
+        0,
         style.bold(),
         format!("the CRD {} {outcome}", crd.name),
     )];
     if !crd.message.is_empty() {
-        lines.push(format!(
-            "  {}",
-            paint(PLAIN, text::clipped(&crd.message, 1024))
-        ));
+        lines.push(Line::new(2, PLAIN, text::clipped(&crd.message, 1024)));
     }
     let changes = &crd.changes;
     lines.extend(field_lines(
@@ -154,38 +302,16 @@ fn crd_lines(crd: &CrdPreview) -> Vec<String> {
             "description changes",
             "descriptions change",
         );
-        lines.push(format!("    {count}"));
+        lines.push(Line::new(4, PLAIN, count));
     }
     if !changes.kept.is_empty() {
-        let kept = format!(
-            "it keeps what the plugin's CRD lacks: {}",
-            text::some_of(&changes.kept)
-        );
-        lines.push(format!("  {}", paint(PLAIN, kept)));
-    }
-    lines.push(String::new());
-    lines
-}
-
-/// Each field is a path, with its value before and after.
-fn field_lines<'a>(
-    fields: impl ExactSizeIterator<Item = (&'a str, &'a Value, &'a Value)>,
-) -> Vec<String> {
-    let more = fields.len().saturating_sub(SHOWN_FIELDS);
-    let mut lines = Vec::new();
-    for (path, old, new) in fields.take(SHOWN_FIELDS) {
-        lines.push(format!("    {}", paint(BOLD, path)));
-        for (style, sign, value) in [(RED, '-', old), (GREEN, '+', new)] {
-            if !value.is_null() {
-                let line = text::clipped(&format!("{sign} {value}"), 400);
-                lines.push(format!("      {}", paint(style, line)));
-            }
-        }
-    }
-    if more > 0 {
-        lines.push(format!(
-            "    and {more} more; `oarlock diff -o json` has them all"
+        let kept = text::some_of(&changes.kept);
+        lines.push(Line::new(
+            2,
+            PLAIN,
+            format!("it keeps what the plugin's CRD lacks: {kept}"),
         ));
     }
+    lines.push(Line::blank());
     lines
 }

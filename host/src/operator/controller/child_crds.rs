@@ -132,6 +132,13 @@ impl ChildCrdWork {
         made.map_err(|error| format!("{error:#}"))
     }
 
+    /// The names of the CRDs that the rollout changes.
+    pub async fn changing(&self) -> Vec<String> {
+        self.plugins
+            .changing_crds(&self.controller, &self.managed)
+            .await
+    }
+
     /// The reasons to hold the candidate. Only the CRDs that it changes count, so that each is objected to once.
     pub async fn objections(&self) -> Vec<String> {
         let Plugins { own, replaced, .. } = &self.plugins;

@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
-use oarlock_core::{model::Object, rollout::Rehearsed};
-use oarlock_engine::{Revision, Tally, rehearse_fleet};
+use oarlock_core::{model::Object, rollout::Rehearsed, timers::timers};
+use oarlock_engine::{DecisionInput, Reuse, Revision};
 use oarlock_kube::{Strays, clock};
+use oarlock_rehearsal::DryRunner;
 use tokio::sync::Notify;
 
 use super::child_crds::ChildCrdWork;
-use crate::operator::{job::Job, reconciler::ServingConfig};
+use crate::operator::{
+    job::Job,
+    reconciler::{Reconciler, ServingConfig},
+};
 
 /// Its subject is the candidate's id, and the generation of the spec.
 pub type Rehearsal = Job<(Arc<str>, Option<i64>), Rehearsed>;
@@ -16,21 +20,22 @@ pub type Rehearsal = Job<(Arc<str>, Option<i64>), Rehearsed>;
 /// Starts rehearsing the config's candidate, if that is loaded. `wake` is notified when it has ended.
 pub fn start(
     config: &Arc<ServingConfig>,
+    reconciler: &Arc<Reconciler>,
     crds: ChildCrdWork,
     wake: &Arc<Notify>,
 ) -> Option<Rehearsal> {
     let candidate = config.fleet.candidate()?.clone();
-    let config = config.clone();
+    let (config, reconciler) = (config.clone(), reconciler.clone());
     Some(Job::start(subject_of(&config)?, wake, move |latest| {
-        let rehearsed = rehearse(config.clone(), candidate.clone());
-        let crds = crds.clone();
+        let rehearsed = rehearse(
+            config.clone(),
+            reconciler.clone(),
+            candidate.clone(),
+            crds.clone(),
+        );
         async move {
-            let crd_objections = crds.objections().await;
             if let Some(rehearsed) = rehearsed.await {
-                latest.set(Rehearsed {
-                    crd_objections,
-                    ..rehearsed
-                });
+                latest.set(rehearsed);
             }
         }
     }))
@@ -45,34 +50,66 @@ pub fn subject_of(config: &ServingConfig) -> Option<(Arc<str>, Option<i64>)> {
 }
 
 /// `None` if the host is shutting down.
-async fn rehearse(config: Arc<ServingConfig>, candidate: Revision) -> Option<Rehearsed> {
+async fn rehearse(
+    config: Arc<ServingConfig>,
+    reconciler: Arc<Reconciler>,
+    candidate: Revision,
+    crds: ChildCrdWork,
+) -> Option<Rehearsed> {
+    let crd_objections = crds.objections().await;
     let mut parents = config.parents.all();
     let version = candidate.version();
     parents.retain(|parent| config.fleet.assignment.takes_part(parent, &version));
-    let current = config.fleet.current().cloned();
-    let now = clock::now();
     let strays = Strays::new(&config.api, &config.caches, &config.fleet.grant.controller);
-    let find_stray = strays.finder();
-    let input_for = move |listed: Object| {
-        // Take the latest parent, so that a long rehearsal does not compare an old spec with new
-        // children.
-        let parent = config.parents.get(&listed.key).unwrap_or(listed);
-        config
-            .fleet
-            .input(&candidate, parent, config.caches.clone(), now)
+    let rehearsal = oarlock_rehearsal::Rehearsal {
+        parents,
+        current: config.fleet.current().cloned(),
+        find_stray: strays.finder(),
+        dry_runner: DryRunner {
+            account: config.api.clone(),
+            user: None,
+            is_granted: true,
+            caches: config.caches.clone(),
+            grant: config.fleet.grant.clone(),
+            parent_resource: config.resource.clone(),
+            changing_crds: crds.changing().await,
+            patience: timers().patience,
+        },
+        input_for: inputs(config, reconciler.clone(), candidate),
+        shows_every_failure: false,
+        tries_each_adoption: false,
+        has_live_work: Box::new(move || reconciler.is_busy_with_edits()),
+        on_progress: Box::new(|_| {}),
     };
-    let mut tally = Tally::default();
-    match rehearse_fleet(parents, input_for, current, find_stray, |effect| {
-        tally.add(&effect)
-    })
-    .await
-    {
-        Ok(()) => {
-            if let Some(fault) = strays.fault() {
-                tracing::warn!("in the rehearsal, {fault}");
-            }
-            Some(tally.finish())
-        }
+    let report = match rehearsal.run().await {
+        Ok(report) => report,
         Err(error) => std::panic::resume_unwind(error.try_into_panic().ok()?),
+    };
+    if let Some(fault) = strays.fault() {
+        tracing::warn!("in the rehearsal, {fault}");
     }
+    Some(Rehearsed {
+        crd_objections,
+        ..report.sum
+    })
+}
+
+/// Returns the function that builds each parent's input.
+fn inputs(
+    config: Arc<ServingConfig>,
+    reconciler: Arc<Reconciler>,
+    candidate: Revision,
+) -> Arc<dyn Fn(Object) -> DecisionInput + Send + Sync> {
+    Arc::new(move |listed| {
+        // Take the latest parent, so that a long rehearsal does not compare an old spec with new children.
+        let parent = config.parents.get(&listed.key).unwrap_or(listed);
+        let reuse = Reuse {
+            settings: 0,
+            memo: reconciler.parent_states().memo_of(&parent.key),
+        };
+        DecisionInput {
+            reuse: Some(reuse),
+            ..(config.fleet).input(&candidate, parent, config.caches.clone(), clock::now())
+        }
+    })
 }

@@ -60,6 +60,11 @@ impl ParentStates {
         Some(states.filter_map(|state| state.progress.clone()).collect())
     }
 
+    /// The plugin's last answer for this parent, if that is kept.
+    pub fn memo_of(&self, key: &ObjectKey) -> Option<Memo> {
+        self.0.lock().states.get(key)?.memo.clone()
+    }
+
     pub(super) fn keys(&self) -> Vec<ObjectKey> {
         self.0.lock().states.keys().cloned().collect()
     }

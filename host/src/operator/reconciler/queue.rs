@@ -17,7 +17,7 @@ use crate::operator::telemetry::Series;
 const YIELD_EVERY: u32 = 8;
 /// For this long after an edit is handed out, the backlog is limited to
 /// [`BACKLOG_WORKERS_AFTER_EDIT`]. Its writes would otherwise delay further edits at the API
-/// server.
+/// server. A rehearsal is slowed down for as long.
 const BACKLOG_LIMITED_FOR: Duration = Duration::from_secs(1);
 const BACKLOG_WORKERS_AFTER_EDIT: usize = 2;
 
@@ -108,6 +108,11 @@ impl Queue {
         self.state.lock().open
     }
 
+    /// Whether an edit has been handed out within [`BACKLOG_LIMITED_FOR`].
+    pub fn has_edits(&self) -> bool {
+        self.state.lock().has_edits(Instant::now())
+    }
+
     pub fn wake(&self, key: &ObjectKey, priority: Priority) {
         self.update(|state| state.wake(key, priority));
         self.changed.notify_one();
@@ -151,6 +156,11 @@ impl Queue {
 }
 
 impl QueueState {
+    fn has_edits(&self, now: Instant) -> bool {
+        self.last_edit
+            .is_some_and(|at| now - at < BACKLOG_LIMITED_FOR)
+    }
+
     fn wake(&mut self, key: &ObjectKey, priority: Priority) {
         let now = Instant::now();
         let entry = self.entries.entry(key.clone()).or_default();
@@ -221,10 +231,8 @@ impl QueueState {
             self.wake(&key, Priority::Event);
         }
 
-        let is_backlog_full = self
-            .last_edit
-            .is_some_and(|at| now - at < BACKLOG_LIMITED_FOR)
-            && self.backlog_active >= BACKLOG_WORKERS_AFTER_EDIT;
+        let is_backlog_full =
+            self.has_edits(now) && self.backlog_active >= BACKLOG_WORKERS_AFTER_EDIT;
         let least_urgent = if is_backlog_full {
             least_urgent.min(Priority::Event)
         } else {

@@ -102,6 +102,11 @@ impl Reconciler {
         *self.open_since.lock()
     }
 
+    /// Whether people are editing parents, so that work in the background should give way.
+    pub fn is_busy_with_edits(&self) -> bool {
+        self.queue.has_edits()
+    }
+
     pub fn parent_states(&self) -> &ParentStates {
         &self.parent_states
     }

@@ -148,7 +148,7 @@ fn a_first_load_says_what_it_would_take_and_takes_only_what_was_asked_for_with_n
     assert_eq!(
         groups(&diff, "adopt"),
         [
-            json!([["ConfigMap shop/loose", "ConfigMap shop/fixed"], []]),
+            json!([["ConfigMap shop/fixed", "ConfigMap shop/loose"], []]),
             json!([["ConfigMap shop/legacy"], ["data.key"]]),
             json!([
                 ["Deployment shop/web"],

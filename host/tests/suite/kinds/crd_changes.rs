@@ -327,8 +327,7 @@ fn the_serving_revisions_validation_returns_after_a_rollback() {
     world.ready("Widget", "shop/w");
     let before = world.widget_crd()["spec"].take();
 
-    // The API server refuses this child, which no rehearsal sees.
-    let failing = json!({"all": {"children": [child("ConfigMap", "$name", json!({"data": {"not a key": ""}}))]}});
+    let failing = json!({"all": stalling_unforeseen(&[config_map("$name", "$value")])});
     world
         .load_widgets(&plugin("self == oldSelf || oldSelf == 'one'"), failing)
         .exits(1, "RolledBack");
@@ -371,7 +370,10 @@ fn a_field_changes_its_type_unless_a_parent_has_a_value_in_it() {
     assert_eq!(world.widget_crd(), before);
 
     world.patch("Widget", "shop/set", json!({"spec": {"extra": null}}));
-    world.oarlock(&["diff", "widgets", &new]).ok();
+    world.oarlock(&["diff", "widgets", &new]).exits(
+        1,
+        "v1 spec.extra: type\n      - \"object\"\n      + \"array\"",
+    );
     world.set_rollout("widgets", json!({"steps": []}));
     world.load_widgets(&new, json!({})).ok();
     assert_eq!(extra_type(), "array");

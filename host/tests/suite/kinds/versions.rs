@@ -192,7 +192,7 @@ fn any_replica_converts_and_a_deleted_controller_leaves_its_parents_usable() {
     let v2 = plugin("scheduled-route-v2");
     world
         .oarlock(&["diff", ROUTES.1, &v2])
-        .exits(0, "1 parent: no change");
+        .exits(1, "1 parent: no change; 1 CRD to update");
     let load = Process::start(
         world.command().args(["load", &v2]),
         world.scratch.path("load.log").into(),

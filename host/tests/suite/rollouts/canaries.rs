@@ -176,11 +176,8 @@ fn the_history_says_who_asked_for_each_revision_and_undo_returns_to_any_of_them(
         );
         world.ready(CONTROLLER.0, CONTROLLER.1);
     }
-    let invalid = child("ConfigMap", "$name", json!({"data": {"no spaces": ""}}));
-    world.declare(
-        "puppet",
-        json!({"config": {"all": {"children": [invalid]}}}),
-    );
+    let stalling = stalling_unforeseen(&[config_map("$name", "third")]);
+    world.declare("puppet", json!({"config": {"all": stalling}}));
     world.unready(CONTROLLER.0, CONTROLLER.1, "RolledBack", "");
 
     let history = world

@@ -80,3 +80,21 @@ fn diff_counts_failures_and_deletions_and_masks_secrets() {
         json!([["fail", 1, []], ["delete", 1, []], ["update", 3, [{"path": "data.pin", "old": "***", "new": "***"}]]])
     );
 }
+
+#[test]
+fn a_null_in_a_config_is_stored_as_it_was_previewed() {
+    let world = World::new();
+    let _host = world.host();
+    let module = world.widget_plugin("puppet", vec![plain_widget()], &["ConfigMap"]);
+    world.load_widgets(&module, json!({})).ok();
+    let config = json!({"unset": null, "all": {"children": [], "status": null}});
+    let file = world.scratch.write("nulls.json", config.to_string());
+    world.oarlock(&["load", &module, "--config", &file]).ok();
+    assert_eq!(
+        world.get("WasmController", "widgets")["status"]["current"]["config"],
+        config
+    );
+    world
+        .oarlock(&["diff", "widgets", &module, "--config", &file])
+        .exits(0, "this revision serves already");
+}

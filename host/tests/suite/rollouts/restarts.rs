@@ -55,8 +55,8 @@ fn a_rollout_resumes_where_it_was_after_a_kill_in_each_phase() {
 
     let defaults = json!({"spec": {"rollout": {"stepTimeout": null, "onFailure": null}}});
     world.patch(CONTROLLER.0, CONTROLLER.1, defaults);
-    let invalid = json!({"all": {"children": [child("ConfigMap", "$name", json!({"data": {"no spaces": ""}}))]}});
-    world.declare("puppet", json!({"config": invalid}));
+    let stalling = stalling_unforeseen(&[config_map("$name", "old")]);
+    world.declare("puppet", json!({"config": {"all": stalling}}));
     wait_phase(&world, "RolledBack");
     wait_all_ready(&world, 40);
     for phase in ["RolledBack", "Complete"] {

@@ -73,17 +73,12 @@ fn a_parent_moves_only_with_the_rollout_of_its_version_and_keeps_what_the_old_on
         .oarlock(&["diff", "puppet", &module])
         .exits(1, "1 parent names another version");
 
-    // The API server refuses this child, which no rehearsal shows.
-    let refused = child("ConfigMap", "$name", json!({"data": {"not a key": ""}}));
-    let children = [refused, config_map("$name-data", "")];
-    propose(
-        &world,
-        "2",
-        json!({"config": {"moving": {"children": children}}}),
-    );
+    let stalling = stalling_unforeseen(&[config_map("$name", "1"), config_map("$name-data", "")]);
+    propose(&world, "2", json!({"config": {"moving": stalling}}));
     wait_phase(&world, "RolledBack");
     waits(&world, "moving", "was rolled back");
     world.holds("shop/moving", "1");
+    world.delete("ConfigMap", "shop/moving-stalls");
 
     propose(&world, "2", json!({}));
     assert_eq!(wait_phase(&world, "Complete")["parents"], 1);

@@ -31,6 +31,13 @@ pub fn in_repo(path: &str) -> String {
     root().join(path).display().to_string()
 }
 
+/// The number in this environment variable, for a seeded test.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| {
+        (value.parse()).unwrap_or_else(|_| panic!("{name} must be a number, and is {value:?}"))
+    })
+}
+
 /// Returns the module with a custom section appended: the same plugin with a different digest.
 pub fn variant(module: &str, tag: u8) -> Vec<u8> {
     [std::fs::read(module).unwrap(), vec![0, 3, 1, b'v', tag]].concat()

@@ -37,6 +37,12 @@ pub fn with_option(child: Value, option: &str) -> Value {
     merged(child, json!({option: true}))
 }
 
+/// A script that passes a rehearsal, and stalls its parent in a cluster. It has these children, and one more.
+pub fn stalling_unforeseen(children: &[Value]) -> Value {
+    let children = [children, &[config_map("$name-stalls", "")]].concat();
+    json!({"children": children, "stallOnReal": "$name-stalls"})
+}
+
 /// The part of a controller's spec that picks the puppet with a finalizer, and `more`.
 pub fn finalizing(more: Value) -> Value {
     merged(

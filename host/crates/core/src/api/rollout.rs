@@ -12,7 +12,7 @@ use super::{LabelSelector, Period, controller::is_default};
 #[serde(default, rename_all = "camelCase")]
 pub struct RolloutSpec {
     /// The stages of a rollout. Each step moves more parents to the new revision, and after the last step all
-    /// remaining parents move. The default steps are a canary, 10% and 50%. An empty list moves all parents at
+    /// remaining parents move. The default steps are one canary for each kind of change, 10% and 50%. An empty list moves all parents at
     /// once.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 20))]
@@ -180,9 +180,18 @@ pub struct RolloutStatus {
     pub update: i64,
     /// The number of children that the candidate would delete or recreate.
     pub delete: i64,
+    /// The number of workloads whose Pods the candidate would restart.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restart: i64,
+    /// The number of parents whose own labels, annotations, finalizers or status the candidate would change.
+    #[serde(skip_serializing_if = "is_default")]
+    pub edited_parents: i64,
+    /// The number of changes that could not be tried in a dry run. The API server may yet refuse those.
+    #[serde(skip_serializing_if = "is_default")]
+    pub untried: i64,
     /// The number of parents that work today and would fail on the candidate.
     pub failed: i64,
-    /// Examples of the failures and deletions that the rehearsal found.
+    /// Examples of the failures and deletions that the rehearsal found, and of the changes that it could not try.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub samples: Vec<String>,
     /// The generation of the spec that was rehearsed.
@@ -197,6 +206,9 @@ pub struct RolloutStatus {
     /// Internal: hashes of the parents from which the host chooses the canary.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub eligible: String,
+    /// Internal: hashes of parents that between them have every kind of change. The first default step moves those.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub representatives: String,
     /// Internal: hashes of the parents that were chosen as canaries.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub canaries: String,

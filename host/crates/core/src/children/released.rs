@@ -17,6 +17,15 @@ pub struct Released {
 }
 
 impl Released {
+    /// The deletes of a rollout in which a person has approved those of the objects with these UIDs.
+    pub fn approving(uids: &[Box<str>]) -> Self {
+        Self {
+            deletes: Arc::new(UidSet::of(uids)),
+            is_unlimited: false,
+            is_approved: true,
+        }
+    }
+
     /// Whether the revision may cause this delete.
     pub fn allows(&self, object: &Object) -> bool {
         self.is_unlimited || self.lists(object)

@@ -178,6 +178,30 @@ impl Step {
             || self.state == ChildState::Leaving
     }
 
+    /// Whether the step replaces a `once` Job or Pod that has succeeded. That loses nothing, so it counts
+    /// as the create that it would be if Kubernetes had collected the old one.
+    pub fn replaces_finished_run(&self) -> bool {
+        self.write == Some(Write::Recreate)
+            && self.options.once
+            && (self.key.kind.is_job() || self.key.kind.is_pod())
+            && self.existing.as_ref().is_some_and(|old| old.has_succeeded)
+    }
+
+    /// The step as it will be once the children that it waits for are ready.
+    pub fn made_due(self) -> Self {
+        // An adoption that waits has lost its patch; see `plan::wait_for_predecessors`.
+        let adopts = matches!(self.state, ChildState::Waiting(_))
+            && (self.existing.as_ref()).is_some_and(|it| it.marks.is_none() && it.owner.is_none());
+        Self {
+            ownership_patch: self
+                .ownership_patch
+                .or(adopts.then_some(OwnershipPatch::Adopt)),
+            state: ChildState::Progressing,
+            needs: Vec::new(),
+            ..self
+        }
+    }
+
     /// Whether the child is a PersistentVolumeClaim that stays unbound until a Pod uses it.
     pub fn awaits_consumer(&self) -> bool {
         self.state == ChildState::Progressing && matches!(self.storage_class, Some((_, true)))

@@ -62,6 +62,23 @@ pub fn is_workload(kind: &GroupKind) -> bool {
     )
 }
 
+/// Whether Kubernetes restarts a workload's containers when the workload is changed in place from `before` to `after`.
+pub fn are_replaced(kind: &GroupKind, before: &Value, after: &Value) -> bool {
+    let [before, after] = [before, after].map(|it| &it["spec"]);
+    let images =
+        |spec: &Value| Vec::from_iter(items(&spec["containers"]).map(|it| it["image"].clone()));
+    match &*kind.kind {
+        "Pod" => images(before) != images(after),
+        "Deployment" | "StatefulSet" | "DaemonSet" => {
+            before["template"] != after["template"]
+                && before["replicas"] != 0
+                && after["paused"] != true
+                && after["updateStrategy"]["type"] != "OnDelete"
+        }
+        _ => false,
+    }
+}
+
 /// Whether a workload's status shows that it has Pods, or has had some that failed.
 pub fn has_pods(workload: &Object) -> bool {
     if workload.key.kind.is_pod() {

@@ -134,7 +134,11 @@ impl Cohort {
         let is_worth_naming =
             |step: &&RolloutStep| self.percent < if step.canary { 1 } else { 100 };
         let selected = self.selected.iter().filter(is_worth_naming);
-        let parts: Vec<_> = selected.chain(&share).map(RolloutStep::describe).collect();
+        let describe = |step: &RolloutStep| match self.canaries.iter().count() {
+            count @ 2.. if step.canary && !step.has_selector() => format!("{count} of the parents"),
+            _ => step.describe(),
+        };
+        let parts: Vec<_> = selected.chain(&share).map(describe).collect();
         parts.join(" and ")
     }
 }

@@ -19,7 +19,15 @@ pub struct Rehearsed {
     /// The children that would be changed in place, or adopted.
     pub update: i64,
     pub delete: i64,
+    /// The workloads whose running Pods would be replaced.
+    pub restart: i64,
+    /// The parents whose own metadata or status would change.
+    pub edited_parents: i64,
     pub failed: i64,
+    /// The changes of which no dry run could show whether they will succeed.
+    pub untried: i64,
+    /// An error that has kept the API server from judging a dry run.
+    pub outage: Option<String>,
     pub samples: Vec<String>,
     /// The UIDs of the parents that the candidate fails, whether or not they work today.
     pub failing: Vec<Box<str>>,
@@ -29,6 +37,8 @@ pub struct Rehearsed {
     pub with_data: Vec<String>,
     /// The UIDs of some parents that would make good canaries.
     pub eligible: Vec<Box<str>>,
+    /// The UIDs of ready parents that between them have a change of every group, up to a tenth of all parents.
+    pub representatives: Vec<Box<str>>,
     /// Why the CRDs that the candidate brings for its children cannot be upgraded.
     pub crd_objections: Vec<String>,
 }

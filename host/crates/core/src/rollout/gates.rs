@@ -30,6 +30,7 @@ const CONTROLLER_GATES: &[ControllerGate] = &[
     cannot_have_its_crds,
     fails_parents,
     deletes_too_many,
+    could_not_be_tried,
     has_empty_steps,
     needs_manual_approval,
     first_step_needs_approval,
@@ -82,6 +83,11 @@ fn deletes_too_many(
     (rehearsed.delete > allowed).then(|| {
         format!("{children} would be deleted or recreated, and maxDeletes allows {allowed}")
     })
+}
+
+fn could_not_be_tried(candidate: &Candidate<'_>) -> Option<String> {
+    let error = candidate.rehearsed.outage.as_ref()?;
+    Some(format!("its writes could not be tried: {error}"))
 }
 
 fn has_empty_steps(candidate: &Candidate<'_>) -> Option<String> {

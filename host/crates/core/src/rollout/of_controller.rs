@@ -54,6 +54,26 @@ pub fn record_hold(status: &mut ControllerStatus, facts: &RolloutFacts<'_>) {
     machine::record_hold(&mut ControllerRollout { status, facts }, facts.approval);
 }
 
+/// The gates' objections to the rehearsed candidate, or `None` while the facts do not suffice to judge it. A first
+/// revision takes no steps.
+pub fn objections(facts: &RolloutFacts<'_>, takes_steps: bool) -> Option<Vec<String>> {
+    Some(gates::of_controller(&gates::Candidate {
+        rehearsed: facts.rehearsed?,
+        first_step: steps::next(&RolloutStatus::default(), facts.spec).filter(|_| takes_steps),
+        empty_steps: &empty_steps(facts, takes_steps)?,
+        facts,
+    }))
+}
+
+/// Describes each step that selects no parent. Returns `None` if that is not known yet.
+fn empty_steps(facts: &RolloutFacts<'_>, takes_steps: bool) -> Option<Vec<String>> {
+    let has_selectors = takes_steps && facts.spec.steps().iter().any(RolloutStep::has_selector);
+    Some(match has_selectors && !facts.suspended {
+        true => steps::empty_steps(facts.parents?, facts),
+        false => Vec::new(),
+    })
+}
+
 /// Why the candidate has not become the current revision, or `None` if there is no candidate.
 pub fn obstacle(
     name: &str,
@@ -145,24 +165,24 @@ impl RolloutSubject for ControllerRollout<'_> {
         let facts = self.facts;
         let rehearsed = facts.rehearsed?;
         let takes_steps = self.takes_steps();
-        let has_selectors = takes_steps && facts.spec.steps().iter().any(RolloutStep::has_selector);
-        let empty_steps = match has_selectors && !facts.suspended {
-            true => steps::empty_steps(facts.parents?, facts),
-            false => Vec::new(),
-        };
-
+        let empty_steps = empty_steps(facts, takes_steps)?;
         let deleted = rehearsed.deleted.iter().take(uid_set::MOST_STORED);
         let rollout = self.status.rollout.insert(RolloutStatus {
             parents: rehearsed.parents,
             create: rehearsed.create,
             update: rehearsed.update,
             delete: rehearsed.delete,
+            restart: rehearsed.restart,
+            edited_parents: rehearsed.edited_parents,
+            untried: rehearsed.untried,
             failed: rehearsed.failed,
             samples: rehearsed.samples.clone(),
             rehearsed_for: facts.generation,
             empty_steps: empty_steps.len() as i64,
             deletes: UidSet::of(deleted).to_stored(),
             eligible: UidSet::of(rehearsed.eligible.iter().filter(|_| takes_steps)).to_stored(),
+            representatives: UidSet::of(rehearsed.representatives.iter().filter(|_| takes_steps))
+                .to_stored(),
             ..Default::default()
         });
         steps::add_exempt(
@@ -170,12 +190,7 @@ impl RolloutSubject for ControllerRollout<'_> {
             rehearsed.failing.iter().map(|uid| UidHash::of(uid)),
         );
 
-        Some(gates::of_controller(&gates::Candidate {
-            rehearsed,
-            first_step: steps::next(rollout, facts.spec).filter(|_| takes_steps),
-            empty_steps: &empty_steps,
-            facts,
-        }))
+        objections(facts, takes_steps)
     }
 
     /// The rehearsal is outdated if the spec has changed, or a step that was empty has got a parent.

@@ -33,6 +33,11 @@ pub fn advance(status: &mut PolicyStatus, facts: &PolicyRolloutFacts<'_>) {
     machine::record_hold(&mut rollout, facts.approval);
 }
 
+/// Why the gates of a policy with this spec would hold a change that denies so much, if they would.
+pub fn objection(denied: &Denied, spec: &PolicySpec) -> Option<String> {
+    gates::of_policy(denied, &spec.gates()?)
+}
+
 impl Phased for PolicyRolloutStatus {
     fn phase(&self) -> Phase {
         self.phase

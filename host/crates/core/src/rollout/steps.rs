@@ -112,7 +112,31 @@ fn within_reach<'a>(
     reached
 }
 
-/// Chooses the parent for a canary step. In order of importance, it prefers a parent that would not be exempt, one
+/// Chooses the parents for a canary step. The default step takes the rehearsal's representatives that can judge the
+/// candidate. Any other takes one parent, and so does the default step if a parent stays on an earlier attempt.
+fn choose_canaries(
+    rollout: &RolloutStatus,
+    step: &RolloutStep,
+    parents: &[ParentProgress],
+    facts: &RolloutFacts<'_>,
+) -> Vec<UidHash> {
+    let [representatives, exempt] =
+        [&rollout.representatives, &rollout.exempt].map(|it| UidSet::parse(it));
+    let mut chosen = within_reach(step, parents, facts);
+    let takes_several = facts.spec.steps.is_none() && chosen.iter().all(|it| it.stays_on.is_none());
+    chosen.retain(|it| {
+        takes_several
+            && representatives.contains(it.bucket)
+            && was_ready(it)
+            && !exempt.contains(it.bucket)
+    });
+    if chosen.len() < 2 {
+        return Vec::from_iter(choose_canary(rollout, step, parents, facts));
+    }
+    chosen.iter().map(|parent| parent.bucket).collect()
+}
+
+/// Chooses a single canary. In order of importance, it prefers a parent that would not be exempt, one
 /// that stays on an earlier attempt (so that no further parent is put at risk), one that is not stalled, and one that
 /// the rehearsal found eligible.
 fn choose_canary(
@@ -182,7 +206,7 @@ pub(super) fn begin(
     if step.canary {
         cohort
             .canaries
-            .extend(choose_canary(rollout, &step, parents, facts));
+            .extend(choose_canaries(rollout, &step, parents, facts));
     }
 
     let mut unready = members(&cohort, parents, facts);

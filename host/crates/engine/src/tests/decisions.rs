@@ -8,7 +8,7 @@ use oarlock_core::{
 };
 use serde_json::json;
 
-use super::fake::{Cluster, config_map, reconciler, wanting};
+use super::cluster::{Cluster, config_map, reconciler, wanting};
 use crate::{DecisionInput, decide};
 
 fn secret_named(name: &str) -> ObjectRef {

@@ -1,7 +1,7 @@
 //! Tests of the engine with closures in place of WebAssembly plugins.
 
+mod cluster;
 mod decisions;
-mod fake;
+
 mod policies;
-mod rehearsals;
 mod reuse;

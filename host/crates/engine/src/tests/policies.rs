@@ -3,7 +3,7 @@
 use oarlock_core::model::{Denial, Problem, Verdict, reason};
 use serde_json::{Value, json};
 
-use super::fake::{Cluster, config_map, policy, wanting};
+use super::cluster::{Cluster, config_map, policy, wanting};
 use crate::decide;
 
 fn require_safe(object: Value) -> Result<Verdict, Problem> {

@@ -10,7 +10,7 @@ use oarlock_core::{
 };
 use serde_json::{Map, Value, json};
 
-use super::fake::{Cluster, answered, config_map, configured_reconciler, policy_with_call};
+use super::cluster::{Cluster, answered, config_map, configured_reconciler, policy_with_call};
 use crate::{Decision, DecisionInput, Memo, Reuse, Revision, Settled, decide, hash_settings};
 
 const SOURCES: [&str; 12] = [

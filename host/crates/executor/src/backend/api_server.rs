@@ -19,6 +19,10 @@ pub struct ApiServer<'a> {
 
 #[async_trait]
 impl Backend for ApiServer<'_> {
+    fn is_real(&self) -> bool {
+        true
+    }
+
     async fn resource(
         &self,
         key: &ObjectKey,

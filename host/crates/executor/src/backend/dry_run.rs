@@ -1,4 +1,4 @@
-//! The backend of previews: writes go through the API server's validation and admission, and are not stored.
+//! The backend of a rehearsal's dry runs: writes go through the API server's validation and admission, and are not stored.
 //!
 //! The API server forgets a dry run at once, though an executor's next write may build on it. So this backend keeps
 //! each reply, and answers from that.
@@ -146,7 +146,7 @@ impl Backend for DryRun<'_> {
                     resource,
                     key,
                     manager,
-                    super::memory::patched(before, patch)?,
+                    super::memory::patched(before, manager, patch)?,
                 )
                 .await
             }

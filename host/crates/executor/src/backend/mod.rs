@@ -4,6 +4,7 @@ mod anchors;
 mod api_server;
 mod dry_run;
 mod memory;
+mod merge;
 
 use std::sync::Arc;
 
@@ -20,6 +21,11 @@ use serde_json::Value;
 /// only one kind of error.
 #[async_trait]
 pub trait Backend: Sync {
+    /// Whether the writes reach the cluster. Only then are they logged.
+    fn is_real(&self) -> bool {
+        false
+    }
+
     /// The resource through which a child is written in this version, or `None` if it cannot be written in that.
     async fn resource(
         &self,

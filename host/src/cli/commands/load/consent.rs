@@ -52,8 +52,8 @@ pub async fn preview_denials(global: &Global, api: &Api, resource: &Draft, plugi
 
 /// Says what a controller would do to the objects that exist. It is only advice, so it cannot fail.
 pub async fn preview_changes(global: &Global, api: &Api, resource: &Draft, plugin: Arc<dyn Guest>) {
-    match Preview::of(global, api, resource, plugin).await {
-        Ok(preview) if preview.has_parents() => note!("{}", preview.lines().join("\n")),
+    match Preview::of(global, api, resource, plugin, Default::default()).await {
+        Ok(preview) if preview.has_parents() => note!("{}", preview.page().to_text()),
         Ok(_) => {}
         Err(error) => output::warn(format!(
             "what it would do to the objects that exist is not known: {error:#}"

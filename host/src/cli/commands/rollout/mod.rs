@@ -1,6 +1,7 @@
-//! `oarlock rollout` follows a rollout, after approving or reverting it if asked to, or lists the
-//! recent ones.
+//! `oarlock rollout` follows a rollout, after approving or reverting it if asked to, shows what it has yet to change,
+//! or lists the recent ones.
 
+mod diff;
 mod undo;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -18,15 +19,17 @@ use crate::cli::{
     CommandResult, Global,
     install::grant::PluginGrant,
     output::{Output, PLAIN, ask, is_interactive, paint, table, warn},
+    preview::PageOutput,
     target::Target,
 };
 
 const NO_HISTORY: &str = "a policy keeps no history; to go back, load its earlier module";
 
-/// Follow, approve, undo or list rollouts
+/// Follow, preview, approve, undo or list rollouts
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock rollout status webapp
+  oarlock rollout diff webapp
   oarlock rollout approve webapp --revision d5669926f9b3
   oarlock rollout history webapp
   oarlock rollout undo webapp --to 1e20af661eab")]
@@ -46,13 +49,15 @@ pub struct Args {
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
-    output: Output,
+    output: PageOutput,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum RolloutVerb {
     /// Follow the rollout, and exit with 1 if it is held or rolled back
     Status,
+    /// Show what the candidate would change, such as one that is held
+    Diff,
     /// Let a held rollout continue
     Approve,
     /// Abandon the candidate if there is one, or else return to the previous revision
@@ -68,8 +73,9 @@ impl Args {
             "--to and --yes go with undo"
         );
         ensure!(
-            self.verb == RolloutVerb::History || self.output.output.is_none(),
-            "--output goes with history"
+            matches!(self.verb, RolloutVerb::History | RolloutVerb::Diff)
+                || self.output.output.is_none(),
+            "--output goes with diff and history"
         );
         ensure!(
             self.verb == RolloutVerb::Approve || self.revision.is_none(),
@@ -84,8 +90,15 @@ impl Args {
             (RolloutVerb::Status, _) => {
                 return Ok(target.follow(&api, &global.host_namespace).await?.is_some());
             }
+            (RolloutVerb::Diff, _) => {
+                return diff::of_candidate(global, &api, &target, &old, &self.output).await;
+            }
             (RolloutVerb::History, Managed::Controller(stored)) => {
-                self.print_history(&stored.status);
+                let output = self
+                    .output
+                    .for_data()
+                    .context("-o markdown goes with diff")?;
+                Self::print_history(&stored.status, &output);
                 return Ok(true);
             }
             (RolloutVerb::History, Managed::Policy(_)) => bail!(NO_HISTORY),
@@ -146,9 +159,9 @@ impl Args {
         Ok(true)
     }
 
-    fn print_history(&self, status: &ControllerStatus) {
+    fn print_history(status: &ControllerStatus, output: &Output) {
         let entries = history::entries(status);
-        if self.output.report(&json!({"history": entries})) {
+        if output.report(&json!({"history": entries})) {
             return;
         }
         let header = [

@@ -69,7 +69,8 @@ impl Leadership {
             Action::Rehearse if self.rehearsal_for(config).is_some() => {}
             Action::Rehearse => {
                 let crds = ChildCrdWork::for_candidate(input);
-                self.rehearsal = crds.and_then(|crds| rehearsal::start(config, crds, &self.wake));
+                self.rehearsal = crds
+                    .and_then(|crds| rehearsal::start(config, &self.reconciler, crds, &self.wake));
             }
             Action::EndRehearsal => self.rehearsal = None,
             // `write` takes these.

@@ -11,7 +11,7 @@ use crate::{
     exports::oarlock::plugin::{metadata, reconciler},
     oarlock::plugin::{
         context, files,
-        reconciliation::{ConditionStatus, EventType, Request, Response},
+        reconciliation::{ConditionStatus, EventType, ObservedChild, Request, Response},
         types::{Failure, ObjectRef},
     },
 };
@@ -82,7 +82,18 @@ pub fn script(request: &Request) -> Value {
         let random: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
         script = script.replace("$random", &random);
     }
-    parse(&script)
+    let mut script = parse(&script);
+    // From the time `later.from` on, in milliseconds, `later.script` is laid over the rest.
+    let later = script["later"].take();
+    if later["from"]
+        .as_u64()
+        .is_some_and(|from| context::now() >= from)
+    {
+        for (key, value) in later["script"].as_object().into_iter().flatten() {
+            script[key] = value.clone();
+        }
+    }
+    script
 }
 
 /// Each packed file as `PATH=SIZE`.
@@ -161,6 +172,23 @@ pub fn begin(script: &Value) -> Result<Vec<Value>, Failure> {
 
 pub fn play(script: &Value, request: &Request, response: &Response) -> Result<(), Failure> {
     let found = begin(script)?;
+    // A rehearsal gives each child that it creates a UID that begins with zeros.
+    let is_real = |child: &ObservedChild| {
+        !text(&parse(&child.object())["metadata"]["uid"]).starts_with("00000000-")
+    };
+    if let Some(name) = script["stallOnReal"].as_str()
+        && request
+            .children()
+            .iter()
+            .any(|it| it.target().name == name && is_real(it))
+    {
+        response.set_condition(
+            "Stalled",
+            ConditionStatus::Met,
+            "Scripted",
+            "the child is real",
+        );
+    }
     let add = |child: &Value| match (child.get("keep"), child["raw"].as_str()) {
         (Some(kept), _) => response.keep_child(&target(kept)),
         (_, Some(raw)) => response.add_child(raw),

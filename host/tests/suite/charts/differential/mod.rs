@@ -35,12 +35,6 @@ const AT_ONCE: usize = 8;
 /// The seeds that showed each kind of difference.
 type Findings = Mutex<BTreeMap<String, Vec<u64>>>;
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| {
-        (value.parse()).unwrap_or_else(|_| panic!("{name} must be a number, and is {value:?}"))
-    })
-}
-
 #[test]
 fn generated_sequences_go_as_they_do_under_helm() {
     let first = setting("OARLOCK_TEST_SEED", 0);

@@ -200,6 +200,31 @@ impl Object {
         }
     }
 
+    /// The object after a write of its status, which gives it this resourceVersion. Its field managers stay as they are.
+    pub fn with_status(&self, status: Value, version: u64) -> anyhow::Result<Self> {
+        let mut value = self.value();
+        value["status"] = status;
+        value["metadata"]["resourceVersion"] = version.to_string().into();
+        let written = Self::parse(value)?;
+        let data = Data {
+            version,
+            health: written.health.clone(),
+            grace: written.grace.clone(),
+            has_succeeded: written.has_succeeded,
+            hashes: Hashes {
+                status: written.hashes.status,
+                ..self.hashes
+            },
+            json: written.json.clone(),
+            is_canonical: written.is_canonical,
+            ..Data::clone(&self.data)
+        };
+        Ok(Self {
+            data: Arc::new(data),
+            ..self.clone()
+        })
+    }
+
     /// A copy that keeps the parsed fields and drops the JSON, to save memory.
     pub fn without_content(&self) -> Self {
         Self {

@@ -1,7 +1,5 @@
 //! `oarlock diff` rehearses a plugin on what is live, and prints what would change.
 
-mod verdicts;
-
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, bail, ensure};
@@ -19,17 +17,19 @@ use crate::cli::{
     CommandResult, Global,
     flags::{policy, source, take_over},
     install::{child_crds, crd},
-    output::{Output, warn},
+    output::warn,
     preview,
-    preview::Preview,
+    preview::{PageOutput, Preview, PreviewOptions, VerdictGroups},
     target::Target,
 };
 
-/// Show what a plugin would change: the children of all parents, or a policy's verdicts; writes nothing
+/// Show what a plugin would change, and whether its rollout would be held; writes nothing
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock diff webapp target/wasm32-unknown-unknown/release/webapp.wasm
   oarlock diff webapp oci://registry.example/team/webapp:next -o json
+  oarlock diff webapp webapp.wasm -o markdown > comment.md
+  oarlock diff certificates certificate.wasm --at 2030-01-01T00:00:00Z
   oarlock diff podinfo helm.wasm --files oci://registry.example/charts/podinfo --version 7.x
   oarlock diff controller/webapp webapp.wasm --take-over manager=metacontroller
   oarlock diff policy/rules rules.wasm --mode enforce --applies-to children,admission")]
@@ -50,12 +50,20 @@ pub struct Args {
     /// Leave out the upgrade of this CRD, as `load` would with the same flag; may be repeated
     #[arg(long, value_name = "NAME")]
     leave_crd: Vec<String>,
+    /// For a controller: rehearse as if this were the time, such as 2026-01-01T00:00:00Z [default: the present]
+    #[arg(long, value_name = "TIME")]
+    at: Option<String>,
     #[command(flatten)]
-    output: Output,
+    output: PageOutput,
 }
 
 impl Args {
     pub async fn run(self, global: &Global) -> CommandResult {
+        let at = self
+            .at
+            .as_deref()
+            .map(oarlock_cases::parse_time)
+            .transpose()?;
         let mut given = None;
         if let Some(plugin) = &self.plugin {
             given = Some(self.source.open(global, plugin).await?);
@@ -81,9 +89,10 @@ impl Args {
             resource.spec.config = files::config(path)?;
         }
         if target.plugin_type == PluginType::Policy {
+            ensure!(at.is_none(), "--at is for a controller");
             self.of_policy(global, &api, resource, plugin).await
         } else {
-            self.of_controller(global, &api, resource, plugin).await
+            self.of_controller(global, &api, resource, plugin, at).await
         }
     }
 
@@ -102,10 +111,10 @@ impl Args {
             "the plugin does not name the objects that it judges; add `match` to what it describes"
         );
 
-        let mut groups = verdicts::VerdictGroups::default();
+        let mut groups = VerdictGroups::default();
         let add = |change| groups.add(change);
         preview::rehearse_policy(global, api, &resource, plugin, Extent::All, add).await?;
-        groups.print(&self.output);
+        groups.print(&groups.outlook(&resource.policy()?.spec), &self.output);
         Ok(groups.is_empty())
     }
 
@@ -115,6 +124,7 @@ impl Args {
         api: &Api,
         mut resource: Draft,
         plugin: Arc<Plugin>,
+        at: Option<jiff::Timestamp>,
     ) -> CommandResult {
         // Rehearse under the grant that `oarlock load` would store.
         let granted = json!(AccessRequest::granted_by(&resource));
@@ -145,30 +155,31 @@ impl Args {
                 "it asks for more than is granted; this is what it would do once `oarlock load` has granted that",
             );
         }
-        let mut refusal = None;
+        let mut crd_error = None;
         if let Some(own) = oarlock_manifests::crd::of_parent(&plugin.description)?
             && let Err(error) = crd::plan(api, &own, &*plugin, &mut resource).await
         {
-            // A request may fail only because this user may do less than one who loads.
-            if error
-                .downcast_ref::<ApiError>()
-                .is_some_and(|it| !it.is_permanent())
-            {
-                warn(format!("`oarlock load` would fail: {error:#}"));
-            } else {
-                refusal = Some((own, error));
-            }
+            crd_error = Some((own, error));
         }
 
-        let mut preview = Preview::of(global, api, &resource, plugin).await?;
-        if let Some((crd, error)) = refusal {
-            preview.add_refusal(&crd, &error);
-        }
-        if !self.output.report(&preview.report()) {
-            for line in preview.lines() {
-                say!("{line}");
+        let options = PreviewOptions {
+            at,
+            is_granted: !asks_for_more && resource.metadata.uid.is_some(),
+        };
+        let mut preview = Preview::of(global, api, &resource, plugin, options).await?;
+        if let Some((crd, error)) = crd_error {
+            // A request may fail only because this user may do less than one who loads.
+            match error
+                .downcast_ref::<ApiError>()
+                .filter(|it| !it.is_permanent())
+            {
+                Some(cause) => preview
+                    .unknown
+                    .push(format!("the parent's CRD could not be checked: {cause}")),
+                None => preview.add_refusal(&crd, &error),
             }
         }
+        self.output.print(&preview.page(), &preview.to_json());
         Ok(preview.is_empty())
     }
 }

@@ -2,12 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use oarlock_core::{api::Denied, model::text};
+use oarlock_core::{
+    api::{Denied, PolicySpec},
+    model::text,
+    rollout::of_policy,
+};
 use oarlock_engine::policy_rehearsal::{VerdictChange, VerdictKind};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::output::{DIM, GREEN, Output, PLAIN, RED, YELLOW, paint};
+use super::{
+    Outlook, PageOutput,
+    page::{Line, Page, Section},
+};
+use crate::cli::output::{DIM, GREEN, PLAIN, RED, YELLOW};
 
 /// How many parents or objects of a group are named in JSON or YAML, and how many in text.
 const EXAMPLES: usize = 20;
@@ -62,28 +70,45 @@ impl VerdictGroups {
         self.groups.is_empty()
     }
 
-    pub fn print(&self, output: &Output) {
+    /// What the gates of a policy with this spec would make of the changes.
+    pub fn outlook(&self, spec: &PolicySpec) -> Outlook {
+        Outlook::of_objections(Vec::from_iter(of_policy::objection(&self.denied, spec)))
+    }
+
+    pub fn print(&self, outlook: &Outlook, output: &PageOutput) {
         let changed: usize = self.groups.values().map(|group| group.count).sum();
         let report = json!({
+            "verdict": outlook,
             "changed": changed,
             "stalledParents": self.denied.stalled_parents,
             "deniedObjects": self.denied.denied_objects,
             "groups": Vec::from_iter(self.groups.values()),
         });
-        if output.report(&report) {
-            return;
-        }
-        self.groups.values().for_each(print_group);
-        if self.is_empty() {
-            say!("no verdict would change");
-        } else {
-            let changed = text::count(changed, "verdict", "verdicts");
-            say!("{changed} would change: {}", self.denied.describe());
-        }
+        let counts = match changed {
+            0 => "no verdict would change".into(),
+            _ => format!(
+                "{} would change: {}",
+                text::count(changed, "verdict", "verdicts"),
+                self.denied.describe()
+            ),
+        };
+        let mut summary = outlook.lines();
+        summary.push(Line::new(0, PLAIN, counts));
+        let section = Section {
+            title: "Which verdicts would change",
+            lines: self.groups.values().flat_map(group_lines).collect(),
+            is_folded: false,
+        };
+        let page = Page {
+            title: outlook.title(),
+            summary,
+            sections: vec![section],
+        };
+        output.print(&page, &report);
     }
 }
 
-fn print_group(group: &VerdictGroup) {
+fn group_lines(group: &VerdictGroup) -> Vec<Line> {
     let style = match group.after {
         VerdictKind::Denied => RED,
         VerdictKind::Allowed => GREEN,
@@ -92,15 +117,15 @@ fn print_group(group: &VerdictGroup) {
     let word = |verdict: VerdictKind| format!("{verdict:?}").to_lowercase();
     let count = text::count(group.count, group.of, &format!("{}s", group.of));
     let headline = format!("{count}: {} -> {}", word(group.before), word(group.after));
-    say!("{}", paint(style.bold(), headline));
+    let mut lines = vec![Line::new(0, style.bold(), headline)];
     for example in group.examples.iter().take(SHOWN_EXAMPLES) {
-        say!("  {}", paint(PLAIN, &example.name));
-        for message in &example.messages {
-            say!("    {}", paint(DIM, message));
-        }
+        lines.push(Line::new(2, PLAIN, &example.name));
+        lines.extend(example.messages.iter().map(|it| Line::new(4, DIM, it)));
     }
     if group.count > SHOWN_EXAMPLES {
-        say!("  and {} more", group.count - SHOWN_EXAMPLES);
+        let more = format!("and {} more", group.count - SHOWN_EXAMPLES);
+        lines.push(Line::new(2, PLAIN, more));
     }
-    say!();
+    lines.push(Line::blank());
+    lines
 }

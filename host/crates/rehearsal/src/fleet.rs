@@ -1,0 +1,258 @@
+//! Rehearses a candidate on all of a controller's parents.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use futures::{StreamExt, stream::FuturesOrdered};
+use oarlock_core::{
+    model::{Object, reason, text},
+    rollout::Rehearsed,
+};
+use oarlock_engine::{DecisionInput, FindStray, Revision};
+use tokio::task::JoinError;
+
+use crate::{
+    change::Verb,
+    dry_run::{DryRunner, DryRuns, Outcome, Sample},
+    effect::{Effect, rehearse},
+    groups::{Group, Groups},
+    sampling::{Findings, Member, Sampling, Untried},
+    tally::Tally,
+};
+
+/// How many parents one blocking task rehearses.
+const CHUNK: usize = 8;
+/// The rehearsal ends early once this many parents have timed out or have never settled, and its dry runs once this
+/// many have had no answer. Each of those takes long, and the candidate is held anyway.
+const MOST_SLOW_FAILURES: usize = 10;
+const CONCURRENT_DRY_RUNS: usize = 4;
+/// The most adoptions that are tried one by one; see [`Rehearsal::tries_each_adoption`].
+const MOST_ADOPTIONS: usize = 5000;
+/// While there is live work, the rehearsal does one thing at a time, and pauses for this long before each.
+const PAUSE_FOR_LIVE_WORK: Duration = Duration::from_millis(20);
+/// How many of the changes that could not be tried are named in the status.
+const UNTRIED_SAMPLES: usize = 3;
+
+/// A rehearsal that is ready to run.
+pub struct Rehearsal {
+    pub parents: Vec<Object>,
+    /// Builds one parent's input, with the candidate as its revision.
+    pub input_for: Arc<dyn Fn(Object) -> DecisionInput + Send + Sync>,
+    pub current: Option<Revision>,
+    pub find_stray: Arc<FindStray<'static>>,
+    pub dry_runner: DryRunner,
+    /// Puts every failure into a group, even that of a parent which is not known to work today.
+    pub shows_every_failure: bool,
+    /// Tries each adoption before it is put into a group. Only a dry run shows the fields that an adoption removes, and
+    /// the defaults that return.
+    pub tries_each_adoption: bool,
+    /// Whether the host has work that must not wait for the rehearsal.
+    pub has_live_work: Box<dyn Fn() -> bool + Send + Sync>,
+    /// Is told how many parents have been played.
+    pub on_progress: Box<dyn Fn(usize) + Send + Sync>,
+}
+
+/// All that a rehearsal has found.
+#[derive(Default)]
+pub struct Report {
+    pub sum: Rehearsed,
+    pub groups: Vec<Group>,
+    /// How many changes the API server has judged in a dry run of their own.
+    pub tried: usize,
+    /// How many more are taken to go as those did, since they are like them.
+    pub alike: usize,
+    pub untried: Vec<Untried>,
+    /// Whether some dry runs were made as the user, and not as the controller's account.
+    pub has_used_own_credentials: bool,
+    /// How many parents were not played, since the rehearsal ended early.
+    pub unplayed: usize,
+}
+
+/// The counts of a rehearsal that is under way.
+#[derive(Default)]
+pub(crate) struct Counts {
+    tally: Tally,
+    groups: Groups,
+    pub sampling: Sampling,
+    findings: Findings,
+    slow_failures: usize,
+    adoptions: usize,
+}
+
+impl Rehearsal {
+    /// Fails if a plugin's thread has panicked, or the runtime is shutting down.
+    pub async fn run(self) -> Result<Report, JoinError> {
+        let dry_runs = DryRuns::new(&self.dry_runner);
+        let mut counts = Counts::default();
+        counts.groups.shows_every_failure = self.shows_every_failure;
+        let played = self.play_all(&dry_runs, &mut counts).await?;
+        self.try_samples(&dry_runs, &mut counts).await;
+        Ok(Report {
+            has_used_own_credentials: dry_runs.has_used_own_credentials.load(Ordering::Relaxed),
+            unplayed: self.parents.len() - played,
+            ..counts.finish()
+        })
+    }
+
+    /// Returns how many parents it has played.
+    async fn play_all(
+        &self,
+        dry_runs: &DryRuns<'_>,
+        counts: &mut Counts,
+    ) -> Result<usize, JoinError> {
+        let current = self.current.clone().map(Arc::new);
+        let spawn = |chunk: &[Object]| {
+            let (input_for, find_stray) = (self.input_for.clone(), self.find_stray.clone());
+            let (chunk, current) = (chunk.to_vec(), current.clone());
+            let play = move |parent| rehearse(input_for(parent), current.as_deref(), &*find_stray);
+            tokio::task::spawn_blocking(move || Vec::from_iter(chunk.into_iter().map(play)))
+        };
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let mut chunks = self.parents.chunks(CHUNK);
+        let mut running = FuturesOrdered::new();
+        let mut played = 0;
+        while counts.slow_failures < MOST_SLOW_FAILURES {
+            if !(self.has_live_work)() {
+                running.extend(chunks.by_ref().take(threads - running.len()).map(spawn));
+            } else if running.is_empty() {
+                tokio::time::sleep(PAUSE_FOR_LIVE_WORK).await;
+                running.extend(chunks.next().map(spawn));
+            }
+            let Some(chunk) = running.next().await else {
+                break;
+            };
+            let chunk = chunk?;
+            played += chunk.len();
+            let mut effects: Vec<_> = chunk.into_iter().flatten().collect();
+            let outcomes = self.try_adoptions(&mut effects, dry_runs, counts).await;
+            for (effect, outcomes) in effects.into_iter().zip(outcomes) {
+                counts.add(effect, outcomes, self.current.is_some());
+            }
+            (self.on_progress)(played);
+        }
+        Ok(played)
+    }
+
+    /// Returns, for each effect, the outcome of each adoption that has been tried, with the index of its change.
+    async fn try_adoptions(
+        &self,
+        effects: &mut [Effect],
+        dry_runs: &DryRuns<'_>,
+        counts: &mut Counts,
+    ) -> Vec<Vec<(usize, Outcome)>> {
+        let is_due = self.tries_each_adoption
+            && counts.adoptions < MOST_ADOPTIONS
+            && counts.findings.outage.is_none();
+        let of_one = async |effect: &mut Effect| {
+            let mut outcomes = Vec::new();
+            for index in 0..effect.changes.len() {
+                let is_adoption = is_due && effect.changes[index].verb == Verb::Adopt;
+                if let Some(mut sample) = is_adoption.then(|| Sample::of(effect, index)).flatten() {
+                    outcomes.push((index, dry_runs.try_change(&mut sample).await));
+                }
+            }
+            outcomes
+        };
+        let outcomes = futures::future::join_all(effects.iter_mut().map(of_one)).await;
+        counts.adoptions += outcomes.iter().map(Vec::len).sum::<usize>();
+        outcomes
+    }
+
+    async fn try_samples(&self, dry_runs: &DryRuns<'_>, counts: &mut Counts) {
+        let mut waiting = counts.sampling.choose().into_iter();
+        let mut outcomes = Vec::new();
+        let mut unanswered = Vec::new();
+        loop {
+            let mut width = CONCURRENT_DRY_RUNS;
+            if (self.has_live_work)() {
+                tokio::time::sleep(PAUSE_FOR_LIVE_WORK).await;
+                width = 1;
+            }
+            let mut batch: Vec<_> = waiting.by_ref().take(width).collect();
+            if batch.is_empty() {
+                break;
+            }
+            let mut tries = Vec::new();
+            for chosen in &mut batch {
+                tries.push(dry_runs.try_change(&mut chosen.sample));
+            }
+            for (outcome, chosen) in futures::future::join_all(tries)
+                .await
+                .into_iter()
+                .zip(batch)
+            {
+                if let Outcome::Unanswered(error) = &outcome {
+                    unanswered.push(error.clone());
+                }
+                outcomes.push((chosen, outcome));
+            }
+            if unanswered.len() >= MOST_SLOW_FAILURES {
+                outcomes.extend(
+                    waiting
+                        .by_ref()
+                        .map(|it| (it, Outcome::Unanswered(unanswered[0].clone()))),
+                );
+            }
+        }
+        std::mem::take(&mut counts.sampling).conclude(outcomes, &mut counts.findings);
+    }
+}
+
+impl Counts {
+    /// `tried` has the outcomes of those of the effect's changes that have been tried already, each with its index.
+    pub fn add(&mut self, mut effect: Effect, tried: Vec<(usize, Outcome)>, has_current: bool) {
+        let is_slow = |reason: &str| [reason::PLUGIN_TIMEOUT, reason::CONTENDED].contains(&reason);
+        let fails_slowly = effect
+            .failure
+            .as_ref()
+            .is_some_and(|it| is_slow(&it.reason));
+        self.slow_failures += usize::from(fails_slowly && (effect.works || !has_current));
+
+        let parent = self.tally.next_number();
+        for (index, outcome) in tried {
+            self.findings.tried += usize::from(outcome.is_judged());
+            let member = Member::new(parent, &effect, &effect.changes[index]);
+            self.findings.add(&member, &outcome);
+            let change = &mut effect.changes[index];
+            change.plan = None;
+            if let Outcome::Accepted(Some(after)) = &outcome {
+                change.take_result(after);
+            }
+        }
+
+        self.tally.check_names(&mut effect);
+        let groups = self.groups.add(&effect);
+        self.tally.add(&effect, &groups);
+        self.sampling.add(parent, &effect, &groups);
+    }
+
+    pub fn finish(mut self) -> Report {
+        // A group counts a parent once only if its members come one parent after another.
+        self.findings
+            .refusals
+            .sort_by_key(|(change, _)| change.parent);
+        for (change, problem) in &self.findings.refusals {
+            self.tally.fail(change.parent, change.counts, problem);
+            if change.counts || self.groups.shows_every_failure {
+                let parent = self.tally.key_of(change.parent);
+                self.groups.add_refusal(parent, change, problem);
+            }
+        }
+        let untried: Vec<_> = self.findings.untried.into_values().collect();
+        let mut sum = self.tally.finish();
+        sum.untried = untried.iter().map(|it| it.changes as i64).sum();
+        sum.samples
+            .extend(untried.iter().take(UNTRIED_SAMPLES).map(Untried::describe));
+        sum.outage = self.findings.outage.map(|it| text::clipped(&it, 512));
+        Report {
+            sum,
+            groups: self.groups.finish(),
+            tried: self.findings.tried,
+            alike: self.findings.alike,
+            untried,
+            ..Report::default()
+        }
+    }
+}

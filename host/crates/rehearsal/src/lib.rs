@@ -1,0 +1,38 @@
+//! Finds out what a candidate revision would do that the current one would not. Nothing is written.
+//!
+//! The host's rehearsal and `oarlock diff` both run a [`Rehearsal`].
+//!
+//! | file | job |
+//! |---|---|
+//! | `fleet` | runs all of the below on a controller's parents |
+//! | `play` | plays one parent forward: it decides and executes in memory, until nothing changes |
+//! | `journal` | the executor's backend in a play, which records every write |
+//! | `reaction` | what the cluster is taken to do after a write: above all, the child becomes ready |
+//! | `effect` | compares a play of the candidate with a play of the current revision |
+//! | `change`, `parent_change` | say what the recorded writes do to a child, and to the parent |
+//! | `field` | finds the fields in which two objects differ |
+//! | `groups`, `tally` | add the effects up: for a person, and for the rollout |
+//! | `sampling` | chooses the changes to try |
+//! | `dry_run` | tries one change on the API server |
+
+mod change;
+mod dry_run;
+mod effect;
+mod field;
+mod fleet;
+mod groups;
+mod journal;
+mod parent_change;
+mod play;
+mod reaction;
+mod sampling;
+mod tally;
+#[cfg(test)]
+mod tests;
+
+pub use change::{Verb, When};
+pub use dry_run::DryRunner;
+pub use field::Field;
+pub use fleet::{Rehearsal, Report};
+pub use groups::{Action, Group};
+pub use sampling::Untried;

@@ -1,0 +1,194 @@
+//! Adds up the effects on all of a controller's parents, for the gates and the steps of its rollout.
+
+use std::collections::{HashMap, HashSet};
+
+use oarlock_core::{
+    model::{ObjectKey, Problem, reason, text},
+    rollout::Rehearsed,
+};
+
+use crate::{
+    change::{Change, Verb, When},
+    effect::Effect,
+};
+
+/// How many failures, and how many deletes, are named in the status.
+const SAMPLES: usize = 5;
+/// How many parents are kept to choose a single canary from.
+const ELIGIBLE: usize = 32;
+
+/// One parent that has been counted.
+struct Counted {
+    key: ObjectKey,
+    uid: Box<str>,
+    fails: bool,
+    /// Whether its failure counts against the candidate.
+    is_blamed: bool,
+}
+
+/// The counts so far. A parent's *number* says how many were added before it.
+#[derive(Default)]
+pub struct Tally {
+    sum: Rehearsed,
+    parents: Vec<Counted>,
+    /// The parent that would create each new object.
+    creators: HashMap<ObjectKey, ObjectKey>,
+    /// Samples of the deletes. Index 0 is for objects that hold data or whose delete is held, and index 1 for the
+    /// rest.
+    deletions: [Vec<String>; 2],
+    /// The UIDs for [`Rehearsed::deleted`] that come after those of the objects that hold data.
+    deleted_without_data: Vec<Box<str>>,
+    /// Some ready parents whose children would change without starting new Pods. They are offered as canaries only if
+    /// no eligible parent would start Pods.
+    changed_without_pods: Vec<Box<str>>,
+    /// The numbers of the groups that have a parent in [`Rehearsed::representatives`].
+    represented: HashSet<usize>,
+}
+
+impl Tally {
+    /// Fails the parent if an earlier one would create an object of the same name. Each was played without the other.
+    pub fn check_names(&mut self, effect: &mut Effect) {
+        let parent = &effect.parent.key;
+        effect.changes.retain(|change| {
+            if change.verb != Verb::Create || change.when == When::Requeue {
+                return true;
+            }
+            let creator = self.creators.entry(change.key.clone());
+            let creator = creator.or_insert_with(|| parent.clone());
+            if creator != parent {
+                let message = format!("{} would be created for {creator} too", change.key);
+                effect
+                    .failure
+                    .get_or_insert(Problem::stalled(reason::NAME_TAKEN, message));
+            }
+            creator == parent
+        });
+    }
+
+    pub fn next_number(&self) -> usize {
+        self.parents.len()
+    }
+
+    /// `groups` has the number of each change's group.
+    pub fn add(&mut self, effect: &Effect, groups: &[usize]) {
+        let number = self.next_number();
+        self.parents.push(Counted {
+            key: effect.parent.key.clone(),
+            uid: effect.parent.uid.clone(),
+            fails: false,
+            is_blamed: false,
+        });
+        self.sum.parents += 1;
+        self.sum.children += effect.children as i64;
+        match &effect.failure {
+            Some(failure) => self.fail(number, effect.works, failure),
+            None if effect.is_ready => self.offer_as_canary(effect, groups),
+            None => {}
+        }
+        for change in &effect.changes {
+            self.count(change, &effect.parent.key);
+        }
+        let edits_parent =
+            |it: &Change| matches!(it.verb, Verb::Edit | Verb::Status) && it.when != When::Requeue;
+        self.sum.edited_parents += i64::from(effect.changes.iter().any(edits_parent));
+    }
+
+    pub fn key_of(&self, parent: usize) -> &ObjectKey {
+        &self.parents[parent].key
+    }
+
+    /// Counts the parent with this number as failing, once. `is_blamed` says that it works without the candidate.
+    pub fn fail(&mut self, parent: usize, is_blamed: bool, failure: &Problem) {
+        let parent = &mut self.parents[parent];
+        if !std::mem::replace(&mut parent.fails, true) {
+            self.sum.failing.push(parent.uid.clone());
+        }
+        if is_blamed && !std::mem::replace(&mut parent.is_blamed, true) {
+            self.sum.failed += 1;
+            if self.sum.samples.len() < SAMPLES {
+                let sample = format!("{}: {failure}", parent.key);
+                self.sum.samples.push(text::clipped(&sample, 512));
+            }
+        }
+    }
+
+    fn offer_as_canary(&mut self, effect: &Effect, groups: &[usize]) {
+        let changes = effect.changes.iter().zip(groups);
+        let changes: Vec<_> = changes
+            .filter(|(it, _)| it.when != When::Requeue && it.verb != Verb::Mark)
+            .collect();
+        if changes.is_empty() {
+            return;
+        }
+        let uid = &effect.parent.uid;
+        let starts_pods = changes.iter().any(|(it, _)| it.starts_pods);
+        let eligible = match starts_pods {
+            true => &mut self.sum.eligible,
+            false => &mut self.changed_without_pods,
+        };
+        if eligible.len() < ELIGIBLE {
+            eligible.push(uid.clone());
+        }
+
+        let known = self.represented.len();
+        self.represented
+            .extend(changes.iter().map(|(_, group)| **group));
+        if self.represented.len() > known {
+            let place = if starts_pods {
+                0
+            } else {
+                self.sum.representatives.len()
+            };
+            self.sum.representatives.insert(place, uid.clone());
+        }
+    }
+
+    fn count(&mut self, change: &Change, parent: &ObjectKey) {
+        let sum = &mut self.sum;
+        let is_part_of_rollout = i64::from(change.when != When::Requeue);
+        sum.restart += i64::from(change.restarts) * is_part_of_rollout;
+        let fate = match change.verb {
+            Verb::Create | Verb::CreateBriefly => return sum.create += is_part_of_rollout,
+            Verb::Adopt | Verb::Update => return sum.update += is_part_of_rollout,
+            // A blocked child makes its parent fail, and the changes to a parent are counted once for all.
+            Verb::Block | Verb::Edit | Verb::Status | Verb::Mark => return,
+            Verb::Delete => "would be deleted",
+            Verb::Recreate => "would be recreated",
+            Verb::Unretain => "would no longer be retained",
+        };
+        // Nothing that exists today is lost if the candidate later deletes what it has created.
+        let Some(live) = &change.live else { return };
+
+        sum.delete += 1;
+        let holds_data = change.key.kind.holds_data() || change.is_held;
+        if holds_data && change.verb != Verb::Unretain {
+            sum.with_data.push(change.key.to_string());
+        }
+        match holds_data {
+            true => sum.deleted.push(live.uid.clone()),
+            false => self.deleted_without_data.push(live.uid.clone()),
+        }
+        let samples = &mut self.deletions[usize::from(!holds_data)];
+        if samples.len() < SAMPLES {
+            let time = if change.when == When::Requeue {
+                " at its next requeue"
+            } else {
+                ""
+            };
+            samples.push(format!("{parent}: {} {fate}{time}", change.key));
+        }
+    }
+
+    pub fn finish(mut self) -> Rehearsed {
+        let sum = &mut self.sum;
+        sum.samples
+            .extend(self.deletions.concat().into_iter().take(SAMPLES));
+        sum.deleted.append(&mut self.deleted_without_data);
+        if sum.eligible.is_empty() {
+            sum.eligible = self.changed_without_pods;
+        }
+        sum.representatives
+            .truncate((self.parents.len() / 10).max(1));
+        self.sum
+    }
+}
