@@ -8,6 +8,7 @@ mod controllers;
 mod languages;
 mod policies;
 mod race;
+mod rehearsal;
 mod releases;
 mod report;
 mod stage;
@@ -15,10 +16,11 @@ mod workload;
 
 use oarlock_testkit::target_dir;
 
-const PARTS: [&str; 7] = [
+const PARTS: [&str; 8] = [
     "1000",
     "10000",
     "alone",
+    "rehearsal",
     "controllers",
     "releases",
     "languages",
@@ -88,6 +90,7 @@ fn measure(part: &str, is_quick: bool, figures: &mut Figures) {
     match part {
         "controllers" => controllers::many(if is_quick { 10 } else { 1000 }, figures),
         "releases" => releases::beside_helm(if is_quick { 50 } else { 1000 }, figures),
+        "rehearsal" => rehearsal::of_fleet(if is_quick { 1000 } else { 10_000 }, figures),
         "policies" => policies::gatekeeper(figures),
         "languages" => {
             languages::go(figures);

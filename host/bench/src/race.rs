@@ -12,7 +12,7 @@ use crate::{
     workload,
 };
 
-const EDITS: usize = 300;
+pub const EDITS: usize = 300;
 
 /// A name, its program, and the metric that counts its reconciles.
 pub const OPERATORS: [(&str, &str, &str); 3] = [
@@ -38,7 +38,7 @@ fn writes(audit: &Audit) -> Vec<oarlock_testkit::Entry> {
 
 /// Calls `start`, waits until every parent has its status, and records what that took. Also returns
 /// the time in seconds.
-fn converge<T>(
+pub fn converge<T>(
     stage: &Stage,
     parents: usize,
     figures: &mut Figures,
@@ -192,7 +192,7 @@ fn calls(host: &Host) -> f64 {
 }
 
 /// Makes every Deployment ready, and returns the seconds until the last parent has said so.
-fn become_ready(stage: &Stage) -> f64 {
+pub fn become_ready(stage: &Stage) -> f64 {
     let audit = stage.0.audit();
     let started = jiff::Timestamp::now();
     stage.roll_out_deployments();
@@ -224,7 +224,7 @@ fn time_edits(stage: &Stage, figures: &mut Figures) {
     }
 }
 
-fn until_seen(edits: &[Edit], percent: usize) -> f64 {
+pub fn until_seen(edits: &[Edit], percent: usize) -> f64 {
     let times: Vec<_> = edits.iter().map(|edit| edit.until_seen).collect();
     percentile(&times, percent)
 }

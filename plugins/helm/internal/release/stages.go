@@ -12,8 +12,8 @@ import (
 
 // addInStages is for a release that has hooks. last is its status before any new revision was started.
 //
-// In every stage the answer lists all of the revision's objects, though they may be held back. So a rehearsal, which
-// sees only one answer, sees all that the revision changes and deletes.
+// In every stage the answer lists all of the revision's objects, though they may be held back. So the host, which checks
+// only the first answer for deletes that no rehearsal has shown, sees all that the revision deletes.
 func (a *answer) addInStages(last Status, state *generated.State, output *render.Output) error {
 	if err := a.addState(state, true); err != nil {
 		return err
