@@ -188,8 +188,8 @@ pub fn decide(input: &DecisionInput) -> Decision {
     if let Ok(plan) = &decision.plan {
         decision.held = plan.held.clone();
     }
-    // Only a running host sets `reuse`, and only it keeps the evidence that a parent is settled.
-    if input.reuse.is_some()
+    // Only a running host keeps the evidence that a parent is settled.
+    if input.reuse.as_ref().is_some_and(|it| it.settings.is_some())
         && let Some(plugin_reads) = decision.read_log.take()
     {
         decision.settled = Settled::of(&decision, input, plugin_reads);

@@ -68,7 +68,7 @@ pub(crate) fn deletes_to_hold(
 }
 
 /// The objects that count against `maxDeletes`, including those whose delete still waits for another child.
-fn deletes_of(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Object> {
+pub fn deletes_of(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Object> {
     let is_lost = |step: &&Step| {
         let recreates = step.write == Some(Write::Recreate) && !step.replaces_finished_run();
         recreates || step.loses_retention()

@@ -22,7 +22,7 @@ mod tests;
 
 pub use conversion::Converter;
 pub use decide::{Decision, DecisionInput, decide};
-pub use delete_gate::{Baseline, DeleteGate};
+pub use delete_gate::{Baseline, DeleteGate, deletes_of};
 pub use frozen::FindStray;
 pub use policy::{Judgement, Policies, Policy};
 pub use presentation::Trial;

@@ -24,13 +24,23 @@ use crate::{DecisionInput, presentation::present};
 /// The most memory that one parent's answer may take between its reconciles.
 const LARGEST_MEMO: usize = 32 << 10;
 
-/// What a running host adds to a [`DecisionInput`], so that work is not done twice.
+/// What a running host or a rehearsal adds to a [`DecisionInput`], so that work is not done twice.
 #[derive(Clone)]
 pub struct Reuse {
-    /// The result of [`crate::hash_settings`].
-    pub settings: u128,
+    /// The result of [`crate::hash_settings`]. Without it, no evidence is made that the parent is settled.
+    pub settings: Option<u128>,
     /// From the parent's last decision.
     pub memo: Option<Memo>,
+}
+
+impl Reuse {
+    /// Lets only the plugin's answer be reused. With no memo, the decision makes the first.
+    pub fn of_answer(memo: Option<Memo>) -> Self {
+        Self {
+            settings: None,
+            memo,
+        }
+    }
 }
 
 /// An answer, together with what its call read.

@@ -134,7 +134,7 @@ fn may_quote_a_secret(log: &ReadLog, decision: &Decision, input: &DecisionInput)
 /// Hashes the settings, the revision, the parent and every object that claims to be its child.
 /// Returns `None` if the decision also rests on what the host remembers.
 fn hash_inputs(input: &DecisionInput) -> Option<u128> {
-    let settings = input.reuse.as_ref()?.settings;
+    let settings = input.reuse.as_ref()?.settings?;
     let memory = &input.memory;
     if !memory.succeeded.is_empty() || !memory.health.is_empty() {
         return None;

@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Arc, OnceLock,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
     time::{Duration, Instant},
@@ -14,6 +14,7 @@ use oarlock_core::{
 };
 use oarlock_executor::{Executor, LastSent, backend::DryRun};
 use oarlock_kube::{Api, ApiError, Caches, Resource, clock};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::{change::Verb, effect::Effect};
@@ -23,7 +24,7 @@ const MOST_CONFLICTS: usize = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 
 /// One change that is to be tried, with what is needed to judge a refusal.
-pub(crate) struct Sample {
+pub(crate) struct Probe {
     pub parent: Object,
     pub verb: Verb,
     pub key: ObjectKey,
@@ -33,7 +34,7 @@ pub(crate) struct Sample {
     mask: Mask,
 }
 
-impl Sample {
+impl Probe {
     /// `None` if the change at this index has nothing to try.
     pub fn of(effect: &Effect, index: usize) -> Option<Self> {
         let change = &effect.changes[index];
@@ -80,21 +81,22 @@ pub struct DryRunner {
     pub parent_resource: Arc<Resource>,
     /// The names of the CRDs that the rollout changes before its first step.
     pub changing_crds: Vec<String>,
-    /// For how long, from the first such error, a request is repeated whose error may pass.
+    /// For how long requests are repeated whose error may pass. Each is repeated at least twice.
     pub patience: Duration,
 }
 
 /// What the dry runs of one rehearsal have in common.
 pub(crate) struct DryRuns<'a> {
     runner: &'a DryRunner,
-    first_error: OnceLock<Instant>,
+    /// Since when requests have been repeated without one succeeding on a repeat.
+    failing_since: Mutex<Option<Instant>>,
     may_not_impersonate: AtomicBool,
     /// Whether the user's client has had a dry run judged.
     pub has_used_own_credentials: AtomicBool,
 }
 
-/// How one execution of a sample's plan has ended.
-enum Attempt {
+/// How one execution of a probe's plan has ended.
+enum Execution {
     Succeeded(Option<Value>),
     Conflicted,
     /// The error is `None` if no request has failed, as when the kind is not served.
@@ -105,13 +107,13 @@ impl<'a> DryRuns<'a> {
     pub fn new(runner: &'a DryRunner) -> Self {
         Self {
             runner,
-            first_error: OnceLock::new(),
+            failing_since: Mutex::default(),
             may_not_impersonate: AtomicBool::new(false),
             has_used_own_credentials: AtomicBool::new(false),
         }
     }
 
-    pub async fn try_change(&self, sample: &mut Sample) -> Outcome {
+    pub async fn try_change(&self, probe: &mut Probe) -> Outcome {
         let runner = self.runner;
         let mut user =
             (runner.user.as_ref()).filter(|_| self.may_not_impersonate.load(Ordering::Relaxed));
@@ -119,23 +121,29 @@ impl<'a> DryRuns<'a> {
         let mut pause = FIRST_PAUSE;
         loop {
             let api = user.unwrap_or(&runner.account);
-            let outcome = match self.execute(api, sample).await {
-                Attempt::Succeeded(after) => Outcome::Accepted(after),
-                Attempt::Conflicted => {
+            let outcome = match self.execute(api, probe).await {
+                Execution::Succeeded(after) => {
+                    self.failing_since.lock().take_if(|_| pause > FIRST_PAUSE);
+                    Outcome::Accepted(after)
+                }
+                Execution::Conflicted => {
                     conflicts += 1;
-                    if conflicts <= MOST_CONFLICTS && self.read_again(api, sample).await.is_some() {
+                    if conflicts <= MOST_CONFLICTS && self.read_again(api, probe).await.is_some() {
                         continue;
                     }
                     Outcome::Untried("it has changed since it was rehearsed")
                 }
-                Attempt::Failed(problem, None) if problem.stalled => {
-                    self.refusal(sample, problem, None)
+                // No CRD will ever serve a version that Kubernetes has dropped.
+                Execution::Failed(problem, None)
+                    if problem.stalled || probe.key.kind.is_built_in() =>
+                {
+                    self.refusal(probe, problem, None)
                 }
-                Attempt::Failed(_, None) => Outcome::Untried("its CRD does not exist yet"),
-                Attempt::Failed(_, Some(error)) if user.is_some() && error.lacks_rights() => {
+                Execution::Failed(_, None) => Outcome::Untried("its CRD does not exist yet"),
+                Execution::Failed(_, Some(error)) if user.is_some() && error.lacks_rights() => {
                     Outcome::Untried("your credentials do not allow a dry run of it")
                 }
-                Attempt::Failed(_, Some(error))
+                Execution::Failed(_, Some(error))
                     if runner.user.is_some()
                         && (error.may_not_impersonate()
                             || (error.lacks_rights() && !runner.is_granted)) =>
@@ -145,18 +153,18 @@ impl<'a> DryRuns<'a> {
                     user = runner.user.as_ref();
                     continue;
                 }
-                Attempt::Failed(_, Some(error))
+                Execution::Failed(_, Some(error))
                     if may_pass(&error) && self.has_patience_for(pause) =>
                 {
                     tokio::time::sleep(pause).await;
                     pause *= 2;
                     continue;
                 }
-                Attempt::Failed(problem, Some(error)) if is_outage(&error) => {
+                Execution::Failed(problem, Some(error)) if is_outage(&error) => {
                     Outcome::Unanswered(problem.message)
                 }
-                Attempt::Failed(problem, Some(error)) => {
-                    self.refusal(sample, problem, Some(&error))
+                Execution::Failed(problem, Some(error)) => {
+                    self.refusal(probe, problem, Some(&error))
                 }
             };
             self.has_used_own_credentials
@@ -166,58 +174,59 @@ impl<'a> DryRuns<'a> {
     }
 
     fn has_patience_for(&self, pause: Duration) -> bool {
-        self.first_error.get_or_init(Instant::now).elapsed() + pause < self.runner.patience
+        let since = *self.failing_since.lock().get_or_insert_with(Instant::now);
+        pause <= FIRST_PAUSE * 2 || since.elapsed() + pause < self.runner.patience
     }
 
-    async fn execute(&self, api: &Api, sample: &Sample) -> Attempt {
+    async fn execute(&self, api: &Api, probe: &Probe) -> Execution {
         let runner = self.runner;
         let backend = DryRun::new(api, &runner.caches);
         let mut executor = Executor::new(
             &backend,
             &runner.grant,
             &runner.parent_resource,
-            &sample.parent,
+            &probe.parent,
         );
         let mut misfit = None;
-        if sample.verb == Verb::Status {
+        if probe.verb == Verb::Status {
             let conclusion = Conclusion {
                 stage: Stage::Serve,
-                plan: Ok(&sample.plan),
-                mask: &sample.mask,
+                plan: Ok(&probe.plan),
+                mask: &probe.mask,
                 now: clock::now(),
             };
-            let (old, mut last_sent) = (sample.parent.status(), LastSent::default());
+            let (old, mut last_sent) = (probe.parent.status(), LastSent::default());
             let obstacle = executor.write_status(conclusion, &old, None, &mut last_sent);
             misfit = obstacle
                 .await
                 .filter(|it| it.reason == reason::INVALID_OUTPUT);
         } else {
-            executor.execute(&sample.plan, Stage::Serve).await.ok();
+            executor.execute(&probe.plan, Stage::Serve).await.ok();
         }
 
         let error = executor.first_error();
         let written = executor.finish();
         match written.failures.into_iter().next().or(misfit) {
             Some(mut problem) => {
-                sample.mask.text(&mut problem.message);
-                Attempt::Failed(problem, error)
+                probe.mask.text(&mut problem.message);
+                Execution::Failed(problem, error)
             }
-            None if written.stale => Attempt::Conflicted,
-            None => Attempt::Succeeded(backend.after(&sample.key)),
+            None if written.stale => Execution::Conflicted,
+            None => Execution::Succeeded(backend.after(&probe.key)),
         }
     }
 
-    /// Puts the latest versions of the parent and the child into the sample. Returns `None` if one of them is another
+    /// Puts the latest versions of the parent and the child into the probe. Returns `None` if one of them is another
     /// object by now.
-    async fn read_again(&self, api: &Api, sample: &mut Sample) -> Option<()> {
+    async fn read_again(&self, api: &Api, probe: &mut Probe) -> Option<()> {
         let update = async |resource: &Resource, seen: &mut Object| {
             let live = Object::parse(api.get(resource, &seen.key).await.ok()??).ok()?;
             (live.uid == seen.uid).then(|| *seen = live)
         };
-        update(&self.runner.parent_resource, &mut sample.parent).await?;
-        let child = match sample.plan.steps.first_mut() {
+        update(&self.runner.parent_resource, &mut probe.parent).await?;
+        let child = match probe.plan.steps.first_mut() {
             Some(step) => Some(step.existing.as_mut()?),
-            None => sample.plan.deletes.first_mut(),
+            None => probe.plan.deletes.first_mut(),
         };
         if let Some(child) = child {
             let resource = self.runner.caches.children(&child.key.kind)?.resource()?;
@@ -227,19 +236,19 @@ impl<'a> DryRuns<'a> {
     }
 
     /// The API server has refused the change. That counts, unless the rollout itself may remove the cause.
-    fn refusal(&self, sample: &Sample, problem: Problem, error: Option<&ApiError>) -> Outcome {
+    fn refusal(&self, probe: &Probe, problem: Problem, error: Option<&ApiError>) -> Outcome {
         let runner = self.runner;
-        let kind = &sample.key.kind;
+        let kind = &probe.key.kind;
         let plural = runner.caches.plural(kind);
         let crd = format!("{plural}.{}", kind.group);
         let is_its_crd = |(_, key): &(Verb, ObjectKey)| key.kind.is_crd() && *key.name == crd;
-        if runner.changing_crds.contains(&crd) || sample.others.iter().any(is_its_crd) {
+        if runner.changing_crds.contains(&crd) || probe.others.iter().any(is_its_crd) {
             let is_about_schema = error.is_none_or(|it| it.code != 403);
-            if is_about_schema && (sample.key != sample.parent.key || sample.verb == Verb::Status) {
+            if is_about_schema && (probe.key != probe.parent.key || probe.verb == Verb::Status) {
                 return Outcome::Untried("its CRD is changed first");
             }
         }
-        match error.and_then(|error| excuse(sample, error)) {
+        match error.and_then(|error| excuse(probe, error)) {
             Some(cause) => Outcome::Untried(cause),
             None => Outcome::Refused(Problem::stalled(&problem.reason, problem.message)),
         }
@@ -257,11 +266,11 @@ fn is_outage(error: &ApiError) -> bool {
 }
 
 /// Why a refused write may succeed in the rollout all the same.
-fn excuse(sample: &Sample, error: &ApiError) -> Option<&'static str> {
-    let key = &sample.key;
+fn excuse(probe: &Probe, error: &ApiError) -> Option<&'static str> {
+    let key = &probe.key;
     let says = |words: &str| error.message.contains(words);
     let any_other = |test: &dyn Fn(Verb, &ObjectKey) -> bool| {
-        sample.others.iter().any(|(verb, other)| test(*verb, other))
+        probe.others.iter().any(|(verb, other)| test(*verb, other))
     };
     let is_beside = |other: &ObjectKey, kind: &GroupKind| {
         other.kind == *kind && other.namespace == key.namespace
@@ -269,12 +278,17 @@ fn excuse(sample: &Sample, error: &ApiError) -> Option<&'static str> {
     let [quota, limits] = ["ResourceQuota", "LimitRange"].map(|it| GroupKind::new("v1", it));
 
     let is_its_namespace = |other: &ObjectKey| *other == ObjectKey::of_namespace(&key.namespace);
+    let message = error.message.to_lowercase();
     let is_missed = |verb: Verb, other: &ObjectKey| {
-        let message = error.message.to_lowercase();
-        verb.is_create()
-            && (message.contains("not found") || message.contains("was found"))
-            && message.contains(&other.kind.kind.to_lowercase())
-            && message.contains(&*other.name)
+        let (kind, name) = (other.kind.kind.to_lowercase(), &other.name);
+        // A binding whose role is missing is refused under the binding's own resource.
+        let is_role = kind.ends_with("role") && key.kind.group == other.kind.group;
+        let kind = if is_role { "k8s.io" } else { &kind };
+        let phrases = [
+            format!("{kind} \"{name}\" not found"),
+            format!("no {kind} with name {name} was found"),
+        ];
+        verb.is_create() && phrases.iter().any(|it| message.contains(it))
     };
     let makes_room = |verb: Verb, other: &ObjectKey| {
         is_beside(other, &quota) || (verb == Verb::Update && is_beside(other, &key.kind))
@@ -283,8 +297,10 @@ fn excuse(sample: &Sample, error: &ApiError) -> Option<&'static str> {
 
     if error.is_namespace_terminating() {
         Some("its Namespace is being deleted")
-    } else if error.is_namespace_missing() {
+    } else if error.is_namespace_missing() && any_other(&|_, other| is_its_namespace(other)) {
         Some("its Namespace does not exist yet")
+    } else if error.is_namespace_missing() {
+        Some("its Namespace does not exist, and is not among its parent's children")
     } else if says("does not support dry run") {
         Some("an admission webhook does not take dry runs")
     } else if any_other(&is_missed) {

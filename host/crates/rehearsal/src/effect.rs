@@ -3,25 +3,19 @@
 use jiff::{SignedDuration, Timestamp};
 use oarlock_core::{
     api::Attempt,
-    children::{ChildState, Write, status},
-    model::{Grant, Mask, Object, ObjectKey, Problem, reason},
+    children::{ChildState, status},
+    model::{Grant, Health, Mask, Object, ObjectKey, Problem, reason},
 };
 use oarlock_engine::{DecisionInput, FindStray, Reuse, Revision};
 
 use crate::{
     change::{Change, Verb, When},
-    parent_change,
-    play::{Play, Played},
+    child_change, parent_change,
+    play::{Play, Run, Trace},
 };
 
 /// A plugin is called a little after the time that it has asked for, and never before.
 const LATENESS: SignedDuration = SignedDuration::from_secs(1);
-
-/// Has a play's first decision keep its answer, which may spare the play its second.
-const NOTHING_TO_REUSE: Reuse = Reuse {
-    settings: 0,
-    memo: None,
-};
 
 /// What the candidate would do to one parent.
 pub struct Effect {
@@ -30,7 +24,7 @@ pub struct Effect {
     pub failure: Option<Problem>,
     /// Whether the failure comes only at `requeue_at`.
     pub fails_later: bool,
-    /// Whether the parent works with the current revision. Only then does a failure count against the candidate.
+    /// Whether the parent works with the current revision. Only then is the candidate blamed for a failure.
     pub works: bool,
     /// Whether it is ready today. That is worked out only if the candidate would change something.
     pub is_ready: bool,
@@ -39,7 +33,7 @@ pub struct Effect {
     /// When the changes of [`When::Requeue`] would be made.
     pub requeue_at: Option<Timestamp>,
     pub changes: Vec<Change>,
-    /// The objects whose writes the API server refuses already, as far as the parent shows that.
+    /// The objects that the current revision has not got written, since the API server refuses that.
     refused_today: Vec<ObjectKey>,
     pub mask: Mask,
 }
@@ -54,38 +48,14 @@ pub fn rehearse(
     if input.version_obstacle(&input.revision).is_some() {
         return None;
     }
-    let input = DecisionInput {
-        resync: false,
-        reuse: input.reuse.clone().or(Some(NOTHING_TO_REUSE)),
-        gate: Default::default(),
-        ..input
-    };
     let (parent, grant, now) = (input.parent.clone(), input.grant.clone(), input.now);
-    let current = current.filter(|it| input.version_obstacle(it).is_none());
-    let current = current.map(|revision| DecisionInput {
-        revision: revision.clone(),
-        trial: None,
-        ..input.clone()
-    });
-    let mut input = DecisionInput {
-        reuse: Some(NOTHING_TO_REUSE),
-        ..input
-    };
-    // A rollout that has steps marks each parent for which it runs a `once` child.
-    if let Some(trial) = input.trial.as_mut().filter(|it| it.current.is_some()) {
-        trial.attempt.get_or_insert(Attempt {
-            revision: input.revision.id.to_string(),
-            started: now.to_string(),
-        });
-    }
-    let mut candidate = Play::new(input, find_stray);
-    let mut current = current.map(|input| candidate.with_input(input));
+    let (mut candidate, mut current) = plays(input, current, find_stray);
     let children = candidate.children();
 
-    let first = candidate.settle(now)?;
+    let first = candidate.run(now)?;
     let requeue_at = first.requeue_at.filter(|_| first.failure.is_none());
     let requeue_at = requeue_at.and_then(|it| it.checked_add(LATENESS).ok());
-    let later = requeue_at.and_then(|time| candidate.settle(time));
+    let later = requeue_at.and_then(|time| candidate.run(time));
     let later = later.filter(|it| has_effect(it, &parent, &grant));
     let mut effect = Effect {
         parent: parent.clone(),
@@ -104,11 +74,25 @@ pub fn rehearse(
         return Some(effect);
     }
 
-    let today = current.as_mut().and_then(|play| play.settle(now));
-    effect.add(first, today.as_ref(), When::Rollout, &grant);
+    // An unready child that the candidate writes may never become ready under the current revision. Whatever waits for
+    // that child is then the candidate's doing.
+    if let Some(play) = &mut current {
+        let is_unready = |it: &Trace| {
+            it.before
+                .as_ref()
+                .is_some_and(|it| it.health != Health::Ready)
+        };
+        let stuck = first
+            .traces
+            .iter()
+            .filter(|(key, it)| **key != parent.key && is_unready(it));
+        play.stuck = stuck.map(|(key, _)| key.clone()).collect();
+    }
+    let today = current.as_mut().and_then(|play| play.run(now));
+    effect.add_rollout(first, today.as_ref(), &grant);
     if let Some((later, time)) = later.zip(requeue_at) {
-        let then = current.as_mut().and_then(|play| play.settle(time));
-        effect.add(later, then.as_ref(), When::Requeue, &grant);
+        let then = current.as_mut().and_then(|play| play.run(time));
+        effect.add_requeue(later, then.as_ref(), &grant);
     }
     effect
         .mask
@@ -116,15 +100,45 @@ pub fn rehearse(
     Some(effect)
 }
 
-fn has_effect(played: &Played, parent: &Object, grant: &Grant) -> bool {
-    let mut traces = played.traces.iter();
-    played.failure.is_some()
+/// The candidate's play, and that of the current revision if that may serve the parent.
+fn plays<'a>(
+    mut input: DecisionInput,
+    current: Option<&Revision>,
+    find_stray: &'a FindStray<'a>,
+) -> (Play<'a>, Option<Play<'a>>) {
+    let last_answer = input
+        .reuse
+        .replace(Reuse::of_answer(None))
+        .and_then(|it| it.memo);
+    let current = current.filter(|it| input.version_obstacle(it).is_none());
+    let current = current.map(|revision| DecisionInput {
+        revision: revision.clone(),
+        trial: None,
+        reuse: Some(Reuse::of_answer(last_answer)),
+        ..input.clone()
+    });
+    // A rollout that has steps marks each parent for which it runs a `once` child.
+    if let Some(trial) = input.trial.as_mut().filter(|it| it.current.is_some()) {
+        trial.attempt.get_or_insert(Attempt {
+            revision: input.revision.id.to_string(),
+            started: input.now.to_string(),
+        });
+    }
+    let candidate = Play::new(input, find_stray);
+    let current = current.map(|input| candidate.with_input(input));
+    (candidate, current)
+}
+
+fn has_effect(run: &Run, parent: &Object, grant: &Grant) -> bool {
+    let mut traces = run.traces.iter();
+    run.failure.is_some()
+        || !run.first_deletes.is_empty()
         || traces.any(|(key, trace)| *key != parent.key || parent_change::is_changed(trace, grant))
 }
 
 impl Effect {
     /// Whether the candidate is to blame if the API server refuses its write of this object.
-    pub fn counts_refusal_of(&self, key: &ObjectKey) -> bool {
+    pub fn is_blamed_for(&self, key: &ObjectKey) -> bool {
         self.works && !self.refused_today.contains(key)
     }
 
@@ -134,111 +148,119 @@ impl Effect {
         Some(format!("{time:.0}"))
     }
 
-    /// Adds what the `candidate` does at one time, and the `current` revision does not.
-    fn add(&mut self, candidate: Played, current: Option<&Played>, when: When, grant: &Grant) {
-        if when == When::Rollout || candidate.failure.is_some() {
-            self.works &= self.works_with(current, candidate.failure.as_ref());
+    /// Adds what the `candidate` does as the rollout reaches the parent, and the `current` revision would not.
+    fn add_rollout(&mut self, mut candidate: Run, current: Option<&Run>, grant: &Grant) {
+        self.failure = candidate.failure.take();
+        self.works = self.works_with(current);
+        self.is_ready = current.map_or(self.works, |it| it.was_ready);
+        // A decorated parent has no status that could show a refusal. So any write that is still to be made counts as one.
+        let shows_refusal =
+            || grant.decorates() || self.reported_reason().as_deref() == Some(reason::APPLY_FAILED);
+        if let Some(current) = current.filter(|it| !it.traces.is_empty() && shows_refusal()) {
+            self.refused_today = current.traces.keys().cloned().collect();
         }
-        if let Some(failure) = candidate.failure {
-            self.failure = Some(failure);
-            self.fails_later = when == When::Requeue;
-        }
-        let mut changes = Vec::new();
-        for (key, trace) in candidate.traces {
-            changes.extend(match key == self.parent.key {
-                true => parent_change::changes(&trace, &candidate.plan, when, current, grant),
-                false => Change::of_child(&key, trace, when, current),
-            });
-        }
-        let is_taken_in = |played: &Played, key: &ObjectKey| {
-            let mut steps = played.plan.steps.iter();
-            steps.any(|step| step.key == *key && step.state == ChildState::Taken)
-        };
-        for step in &candidate.plan.steps {
-            if step.state == ChildState::Taken
-                && !current.is_some_and(|it| is_taken_in(it, &step.key))
-            {
-                changes.push(Change::new(
-                    Verb::Block,
-                    when,
-                    &step.key,
-                    step.existing.as_ref(),
-                ));
+
+        // The host's delete gate holds a parent whose first plan has a delete that the current revision's lacks, unless
+        // the rehearsal has counted it. So those count, whatever the later rounds of either play make of them.
+        let mut gated = std::mem::take(&mut candidate.first_deletes);
+        let deleted_today = current.map_or(&[][..], |it| &it.first_deletes);
+        gated.retain(|it| deleted_today.iter().all(|other| other.key != it.key));
+        let obstacle = candidate.obstacle.take();
+        self.changes = self.changes_of(candidate, current, When::Rollout, &gated, grant);
+        for object in gated {
+            if !(self.changes.iter()).any(|it| it.key == object.key && it.verb.is_loss()) {
+                let change = Change::new(Verb::Delete, When::Maybe, &object.key, Some(&object));
+                self.changes.push(change);
             }
-        }
-        if when == When::Requeue {
-            return self.add_later(changes);
         }
 
         let waits_today = |obstacle: &Problem| {
             let today = current.and_then(|it| it.obstacle.as_ref());
             today.is_some_and(|it| it.reason == obstacle.reason)
         };
-        let is_of_note =
-            |it: &Problem| self.failure.is_none() && (!changes.is_empty() || !waits_today(it));
-        self.waits_for = candidate.obstacle.filter(is_of_note);
-        self.changes = changes;
-        self.is_ready = current.map_or(self.works, |it| it.was_ready);
-        if let Some(current) = current.filter(|it| !it.traces.is_empty())
-            && (grant.decorates()
-                || self.reported_reason().as_deref() == Some(reason::APPLY_FAILED))
-        {
-            self.refused_today = current.traces.keys().cloned().collect();
-        }
+        self.waits_for = obstacle
+            .filter(|it| self.failure.is_none() && !(self.changes.is_empty() && waits_today(it)));
     }
 
-    /// Adds the changes at the time of the requeue. They were made to objects that the play had changed by then, so
-    /// this relates them to the live objects.
-    fn add_later(&mut self, changes: Vec<Change>) {
-        for mut change in changes {
-            let earlier = || {
-                self.changes
-                    .iter()
-                    .filter(|it| it.key == change.key && it.when != When::Requeue)
-            };
-            if earlier().any(|it| it.when == When::Waiting) {
-                continue;
-            }
-            if let Some(first) = earlier().next() {
-                let is_replaced = first.verb == Verb::Recreate || first.verb.is_create();
-                change.live = first.live.clone();
-                change.plan = change
-                    .plan
-                    .take()
-                    .filter(|it| !is_replaced || it.deletes.is_empty());
-                for step in change.plan.iter_mut().flat_map(|plan| &mut plan.steps) {
-                    step.existing = first.live.clone();
-                    step.content = None;
-                    if is_replaced {
-                        step.write = Some(
-                            step.existing
-                                .as_ref()
-                                .map_or(Write::Create, |_| Write::Recreate),
-                        );
-                    }
-                }
-                // What a later delete takes is then not the object that exists today.
-                change
-                    .live
-                    .take_if(|_| is_replaced && change.verb.is_loss());
-            }
-            self.changes.push(change);
+    /// Adds what the `candidate` does at its requeue, and the `current` revision would not do at that time.
+    fn add_requeue(&mut self, mut candidate: Run, current: Option<&Run>, grant: &Grant) {
+        if let Some(failure) = candidate.failure.take() {
+            self.failure = Some(failure);
+            self.fails_later = true;
+            self.works &= self.works_with(current);
         }
+        let mut changes = self.changes_of(candidate, current, When::Requeue, &[], grant);
+        // A change that was waiting before the requeue may be waiting still.
+        changes.retain(|later| {
+            let mut waiting = self.changes.iter().filter(|it| it.when == When::Waiting);
+            !waiting.any(|it| (&it.key, it.verb) == (&later.key, later.verb))
+        });
+        self.changes.extend(changes);
     }
 
-    /// Whether the parent counts as working with the current revision, given the candidate's `failure`.
-    fn works_with(&self, current: Option<&Played>, failure: Option<&Problem>) -> bool {
+    /// The changes of the `candidate`'s run, without those that the `current` revision makes too. The changes to the
+    /// `gated` objects are kept even then.
+    fn changes_of(
+        &self,
+        candidate: Run,
+        current: Option<&Run>,
+        when: When,
+        gated: &[Object],
+        grant: &Grant,
+    ) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for (key, trace) in candidate.traces {
+            let is_gated = gated.iter().any(|it| it.key == key);
+            let compared = current.filter(|_| !is_gated);
+            if key == self.parent.key {
+                changes.extend(parent_change::changes(
+                    &trace,
+                    &candidate.plan,
+                    when,
+                    compared,
+                    grant,
+                ));
+            } else if !compared.is_some_and(|it| child_change::is_pending(&key, &trace, it)) {
+                changes.extend(child_change::changes(&key, trace, when, current));
+            }
+        }
+
+        let is_taken_today = |key: &ObjectKey| {
+            let mut steps = current.iter().flat_map(|it| &it.plan.steps);
+            steps.any(|step| step.key == *key && step.state == ChildState::Taken)
+        };
+        let taken = candidate
+            .plan
+            .steps
+            .iter()
+            .filter(|it| it.state == ChildState::Taken);
+        for step in taken.filter(|it| !is_taken_today(&it.key)) {
+            changes.push(Change::new(
+                Verb::Block,
+                when,
+                &step.key,
+                step.existing.as_ref(),
+            ));
+        }
+        changes
+    }
+
+    /// Whether the parent counts as working in the current revision's run.
+    fn works_with(&self, current: Option<&Run>) -> bool {
         let Some(current) = current else {
             // A parent that waits for the candidate's version has worked until now, unless it is new.
             let reason = self.reported_reason();
             return reason.is_none_or(|it| it == reason::AWAITING_VERSION && self.children > 0);
         };
-        // If a read has failed, the candidate has not really been tried on this parent. And the grant may have been
-        // narrowed together with the change of plugin, which alone then makes the current revision fail.
-        let is_only_narrowed =
-            |it: &Problem| it.reason == reason::NOT_GRANTED && Some(it) != failure;
-        failure.is_some_and(|it| it.reason == reason::READ_FAILED)
-            || current.failure.as_ref().is_none_or(is_only_narrowed)
+        match (&current.failure, &self.failure) {
+            (None, _) => true,
+            // The candidate has not really been tried on this parent, so it must not pass.
+            (_, Some(own)) if own.reason == reason::READ_FAILED => true,
+            // The grant may have been narrowed together with the change of plugin, and that alone is the fault.
+            (Some(today), own) => {
+                today.reason == reason::NOT_GRANTED && Some(today) != own.as_ref()
+            }
+        }
     }
 
     fn reported_reason(&self) -> Option<String> {

@@ -14,22 +14,21 @@ use oarlock_engine::{DecisionInput, FindStray, Revision};
 use tokio::task::JoinError;
 
 use crate::{
-    change::Verb,
-    dry_run::{DryRunner, DryRuns, Outcome, Sample},
+    dry_run::{DryRunner, DryRuns, Outcome, Probe},
     effect::{Effect, rehearse},
     groups::{Group, Groups},
-    sampling::{Findings, Member, Sampling, Untried},
+    sampling::{DryRunResults, Member, Sampling, Untried},
     tally::Tally,
 };
 
 /// How many parents one blocking task rehearses.
 const CHUNK: usize = 8;
 /// The rehearsal ends early once this many parents have timed out or have never settled, and its dry runs once this
-/// many have had no answer. Each of those takes long, and the candidate is held anyway.
+/// many have had no answer. Each of those takes long. An early end holds the rollout.
 const MOST_SLOW_FAILURES: usize = 10;
 const CONCURRENT_DRY_RUNS: usize = 4;
-/// The most adoptions that are tried one by one; see [`Rehearsal::tries_each_adoption`].
-const MOST_ADOPTIONS: usize = 5000;
+/// The most changes that are tried one by one; see [`Rehearsal::tries_each_estimate`].
+const MOST_ESTIMATES: usize = 5000;
 /// While there is live work, the rehearsal does one thing at a time, and pauses for this long before each.
 const PAUSE_FOR_LIVE_WORK: Duration = Duration::from_millis(20);
 /// How many of the changes that could not be tried are named in the status.
@@ -45,9 +44,8 @@ pub struct Rehearsal {
     pub dry_runner: DryRunner,
     /// Puts every failure into a group, even that of a parent which is not known to work today.
     pub shows_every_failure: bool,
-    /// Tries each adoption before it is put into a group. Only a dry run shows the fields that an adoption removes, and
-    /// the defaults that return.
-    pub tries_each_adoption: bool,
+    /// Tries each change whose fields are only an estimate, such as an adoption, before it is put into a group.
+    pub tries_each_estimate: bool,
     /// Whether the host has work that must not wait for the rehearsal.
     pub has_live_work: Box<dyn Fn() -> bool + Send + Sync>,
     /// Is told how many parents have been played.
@@ -66,33 +64,31 @@ pub struct Report {
     pub untried: Vec<Untried>,
     /// Whether some dry runs were made as the user, and not as the controller's account.
     pub has_used_own_credentials: bool,
-    /// How many parents were not played, since the rehearsal ended early.
-    pub unplayed: usize,
 }
 
 /// The counts of a rehearsal that is under way.
 #[derive(Default)]
-pub(crate) struct Counts {
+pub(crate) struct Totals {
     tally: Tally,
     groups: Groups,
     pub sampling: Sampling,
-    findings: Findings,
+    results: DryRunResults,
     slow_failures: usize,
-    adoptions: usize,
+    /// How many estimates have been tried.
+    estimates: usize,
 }
 
 impl Rehearsal {
     /// Fails if a plugin's thread has panicked, or the runtime is shutting down.
     pub async fn run(self) -> Result<Report, JoinError> {
         let dry_runs = DryRuns::new(&self.dry_runner);
-        let mut counts = Counts::default();
-        counts.groups.shows_every_failure = self.shows_every_failure;
-        let played = self.play_all(&dry_runs, &mut counts).await?;
-        self.try_samples(&dry_runs, &mut counts).await;
+        let mut totals = Totals::default();
+        totals.groups.shows_every_failure = self.shows_every_failure;
+        let played = self.play_all(&dry_runs, &mut totals).await?;
+        self.try_probes(&dry_runs, &mut totals).await;
         Ok(Report {
             has_used_own_credentials: dry_runs.has_used_own_credentials.load(Ordering::Relaxed),
-            unplayed: self.parents.len() - played,
-            ..counts.finish()
+            ..totals.finish(self.parents.len() - played)
         })
     }
 
@@ -100,20 +96,26 @@ impl Rehearsal {
     async fn play_all(
         &self,
         dry_runs: &DryRuns<'_>,
-        counts: &mut Counts,
+        totals: &mut Totals,
     ) -> Result<usize, JoinError> {
         let current = self.current.clone().map(Arc::new);
+        // A blocking task goes on after its future has been dropped. So each looks whether it is still wanted.
+        let wanted = Arc::new(());
         let spawn = |chunk: &[Object]| {
             let (input_for, find_stray) = (self.input_for.clone(), self.find_stray.clone());
-            let (chunk, current) = (chunk.to_vec(), current.clone());
-            let play = move |parent| rehearse(input_for(parent), current.as_deref(), &*find_stray);
+            let (chunk, current, wanted) =
+                (chunk.to_vec(), current.clone(), Arc::downgrade(&wanted));
+            let play = move |parent| {
+                wanted.upgrade()?;
+                rehearse(input_for(parent), current.as_deref(), &*find_stray)
+            };
             tokio::task::spawn_blocking(move || Vec::from_iter(chunk.into_iter().map(play)))
         };
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         let mut chunks = self.parents.chunks(CHUNK);
         let mut running = FuturesOrdered::new();
         let mut played = 0;
-        while counts.slow_failures < MOST_SLOW_FAILURES {
+        while totals.slow_failures < MOST_SLOW_FAILURES {
             if !(self.has_live_work)() {
                 running.extend(chunks.by_ref().take(threads - running.len()).map(spawn));
             } else if running.is_empty() {
@@ -126,42 +128,42 @@ impl Rehearsal {
             let chunk = chunk?;
             played += chunk.len();
             let mut effects: Vec<_> = chunk.into_iter().flatten().collect();
-            let outcomes = self.try_adoptions(&mut effects, dry_runs, counts).await;
+            let outcomes = self.try_estimates(&mut effects, dry_runs, totals).await;
             for (effect, outcomes) in effects.into_iter().zip(outcomes) {
-                counts.add(effect, outcomes, self.current.is_some());
+                totals.add(effect, outcomes, self.current.is_some());
             }
             (self.on_progress)(played);
         }
         Ok(played)
     }
 
-    /// Returns, for each effect, the outcome of each adoption that has been tried, with the index of its change.
-    async fn try_adoptions(
+    /// Returns, for each effect, the outcome of each estimate that has been tried, with the index of its change.
+    async fn try_estimates(
         &self,
         effects: &mut [Effect],
         dry_runs: &DryRuns<'_>,
-        counts: &mut Counts,
+        totals: &mut Totals,
     ) -> Vec<Vec<(usize, Outcome)>> {
-        let is_due = self.tries_each_adoption
-            && counts.adoptions < MOST_ADOPTIONS
-            && counts.findings.outage.is_none();
+        let is_due = self.tries_each_estimate
+            && totals.estimates < MOST_ESTIMATES
+            && totals.results.outage.is_none();
         let of_one = async |effect: &mut Effect| {
             let mut outcomes = Vec::new();
             for index in 0..effect.changes.len() {
-                let is_adoption = is_due && effect.changes[index].verb == Verb::Adopt;
-                if let Some(mut sample) = is_adoption.then(|| Sample::of(effect, index)).flatten() {
-                    outcomes.push((index, dry_runs.try_change(&mut sample).await));
+                let is_tried = is_due && effect.changes[index].is_estimate;
+                if let Some(mut probe) = is_tried.then(|| Probe::of(effect, index)).flatten() {
+                    outcomes.push((index, dry_runs.try_change(&mut probe).await));
                 }
             }
             outcomes
         };
         let outcomes = futures::future::join_all(effects.iter_mut().map(of_one)).await;
-        counts.adoptions += outcomes.iter().map(Vec::len).sum::<usize>();
+        totals.estimates += outcomes.iter().map(Vec::len).sum::<usize>();
         outcomes
     }
 
-    async fn try_samples(&self, dry_runs: &DryRuns<'_>, counts: &mut Counts) {
-        let mut waiting = counts.sampling.choose().into_iter();
+    async fn try_probes(&self, dry_runs: &DryRuns<'_>, totals: &mut Totals) {
+        let mut waiting = totals.sampling.choose().into_iter();
         let mut outcomes = Vec::new();
         let mut unanswered = Vec::new();
         loop {
@@ -176,7 +178,7 @@ impl Rehearsal {
             }
             let mut tries = Vec::new();
             for chosen in &mut batch {
-                tries.push(dry_runs.try_change(&mut chosen.sample));
+                tries.push(dry_runs.try_change(&mut chosen.probe));
             }
             for (outcome, chosen) in futures::future::join_all(tries)
                 .await
@@ -196,11 +198,11 @@ impl Rehearsal {
                 );
             }
         }
-        std::mem::take(&mut counts.sampling).conclude(outcomes, &mut counts.findings);
+        std::mem::take(&mut totals.sampling).conclude(outcomes, &mut totals.results);
     }
 }
 
-impl Counts {
+impl Totals {
     /// `tried` has the outcomes of those of the effect's changes that have been tried already, each with its index.
     pub fn add(&mut self, mut effect: Effect, tried: Vec<(usize, Outcome)>, has_current: bool) {
         let is_slow = |reason: &str| [reason::PLUGIN_TIMEOUT, reason::CONTENDED].contains(&reason);
@@ -212,9 +214,9 @@ impl Counts {
 
         let parent = self.tally.next_number();
         for (index, outcome) in tried {
-            self.findings.tried += usize::from(outcome.is_judged());
+            self.results.tried += usize::from(outcome.is_judged());
             let member = Member::new(parent, &effect, &effect.changes[index]);
-            self.findings.add(&member, &outcome);
+            self.results.add(&member, &outcome);
             let change = &mut effect.changes[index];
             change.plan = None;
             if let Outcome::Accepted(Some(after)) = &outcome {
@@ -228,29 +230,31 @@ impl Counts {
         self.sampling.add(parent, &effect, &groups);
     }
 
-    pub fn finish(mut self) -> Report {
+    /// `unplayed` is how many parents an early end has left out.
+    pub fn finish(mut self, unplayed: usize) -> Report {
         // A group counts a parent once only if its members come one parent after another.
-        self.findings
+        self.results
             .refusals
             .sort_by_key(|(change, _)| change.parent);
-        for (change, problem) in &self.findings.refusals {
-            self.tally.fail(change.parent, change.counts, problem);
-            if change.counts || self.groups.shows_every_failure {
+        for (change, problem) in &self.results.refusals {
+            self.tally.fail(change.parent, change.is_blamed, problem);
+            if change.is_blamed || self.groups.shows_every_failure {
                 let parent = self.tally.key_of(change.parent);
                 self.groups.add_refusal(parent, change, problem);
             }
         }
-        let untried: Vec<_> = self.findings.untried.into_values().collect();
+        let untried: Vec<_> = self.results.untried.into_values().collect();
         let mut sum = self.tally.finish();
+        sum.unplayed = unplayed as i64;
         sum.untried = untried.iter().map(|it| it.changes as i64).sum();
         sum.samples
             .extend(untried.iter().take(UNTRIED_SAMPLES).map(Untried::describe));
-        sum.outage = self.findings.outage.map(|it| text::clipped(&it, 512));
+        sum.outage = self.results.outage.map(|it| text::clipped(&it, 512));
         Report {
             sum,
             groups: self.groups.finish(),
-            tried: self.findings.tried,
-            alike: self.findings.alike,
+            tried: self.results.tried,
+            alike: self.results.alike,
             untried,
             ..Report::default()
         }

@@ -35,7 +35,7 @@ impl Serialize for Action {
             Self::Change(Verb::Recreate) => "recreate",
             Self::Change(Verb::Adopt) => "adopt",
             Self::Change(Verb::Create | Verb::CreateBriefly) => "create",
-            Self::Change(Verb::Update) => "update",
+            Self::Change(Verb::Update | Verb::UpdateBriefly) => "update",
             Self::Change(Verb::Edit) => "edit",
             Self::Change(Verb::Status) => "status",
             Self::Change(Verb::Mark) => "mark",

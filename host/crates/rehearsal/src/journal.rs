@@ -19,8 +19,6 @@ use crate::reaction;
 /// One write that has changed something.
 pub struct Entry {
     pub key: ObjectKey,
-    /// The object before the write.
-    pub before: Option<Object>,
     pub is_delete: bool,
 }
 
@@ -61,10 +59,9 @@ impl Journal {
     ) -> Result<Object, ApiError> {
         let before = self.memory.object(key);
         let after = write.await?;
-        if before.as_ref().is_none_or(|it| it.version != after.version) {
+        if before.is_none_or(|it| it.version != after.version) {
             self.entries.lock().push(Entry {
                 key: key.clone(),
-                before,
                 is_delete: false,
             });
         }
@@ -124,7 +121,6 @@ impl Backend for Journal {
         };
         self.entries.lock().push(Entry {
             key: seen.key.clone(),
-            before: Some(seen.clone()),
             is_delete: true,
         });
         Ok(terminating)

@@ -9,13 +9,14 @@
 //! | `journal` | the executor's backend in a play, which records every write |
 //! | `reaction` | what the cluster is taken to do after a write: above all, the child becomes ready |
 //! | `effect` | compares a play of the candidate with a play of the current revision |
-//! | `change`, `parent_change` | say what the recorded writes do to a child, and to the parent |
+//! | `child_change`, `parent_change` | say what the recorded writes come to for a child, and for the parent, as a `change` |
 //! | `field` | finds the fields in which two objects differ |
 //! | `groups`, `tally` | add the effects up: for a person, and for the rollout |
 //! | `sampling` | chooses the changes to try |
 //! | `dry_run` | tries one change on the API server |
 
 mod change;
+mod child_change;
 mod dry_run;
 mod effect;
 mod field;

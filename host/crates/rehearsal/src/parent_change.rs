@@ -9,11 +9,17 @@ use serde_json::{Map, Value, json};
 use crate::{
     change::{Change, Verb, When},
     field::{Field, Removals},
-    play::{Played, Trace},
+    play::{Run, Trace},
 };
 
 /// The parts of a parent that can change, each in the form in which it is compared and shown.
-const PARTS: [Verb; 3] = [Verb::Edit, Verb::Status, Verb::Mark];
+#[derive(PartialEq)]
+struct Parts {
+    /// The labels, the annotations and the finalizers.
+    metadata: Value,
+    status: Value,
+    marks: Value,
+}
 
 /// Whether the writes change more than what the host itself reports on the parent.
 pub fn is_changed(trace: &Trace, grant: &Grant) -> bool {
@@ -29,7 +35,7 @@ pub fn changes(
     trace: &Trace,
     plan: &Plan,
     when: When,
-    current: Option<&Played>,
+    current: Option<&Run>,
     grant: &Grant,
 ) -> Vec<Change> {
     let Some(before) = &trace.before else {
@@ -54,34 +60,33 @@ pub fn changes(
 
     let today = pending.and_then(|it| it.after.as_ref()).unwrap_or(before);
     let [old, today, new] = [before, today, after].map(|it| parts_of(it, grant));
-    let mut changes = Vec::new();
-    for (index, verb) in PARTS.into_iter().enumerate() {
-        let written = Field::all_between(&old[index], &new[index], Removals::Shown);
-        let mut fields = Field::all_between(&today[index], &new[index], Removals::Shown);
+    // A field counts if the candidate writes it, and leaves it otherwise than the current revision would.
+    let changed = |part: fn(&Parts) -> &Value| {
+        let written = Field::all_between(part(&old), part(&new), Removals::Shown);
+        let mut fields = Field::all_between(part(&today), part(&new), Removals::Shown);
         fields.retain(|field| written.iter().any(|it| it.overlaps(&field.path)));
-        if fields.is_empty() {
-            continue;
-        }
-        let plan = match verb {
-            Verb::Edit => Some(edit_between(&old[index], &new[index])),
-            Verb::Status => Some(Plan {
-                plugin_status: plan.plugin_status.clone(),
-                ..Plan::default()
-            }),
-            _ => None,
+        Some(fields).filter(|it| !it.is_empty())
+    };
+    let edit = changed(|it| &it.metadata).map(|fields| Change {
+        fields,
+        ..change(Verb::Edit, Some(edit_between(&old.metadata, &new.metadata)))
+    });
+    let status = changed(|it| &it.status).map(|fields| {
+        let plan = Plan {
+            plugin_status: plan.plugin_status.clone(),
+            ..Plan::default()
         };
-        // The values of a parent's marks are hashes.
-        fields.retain(|_| verb != Verb::Mark);
-        changes.push(Change {
+        Change {
             fields,
-            ..change(verb, plan)
-        });
-    }
-    changes
+            ..change(Verb::Status, Some(plan))
+        }
+    });
+    // The values of a parent's marks are hashes, so no field is shown.
+    let mark = changed(|it| &it.marks).map(|_| change(Verb::Mark, None));
+    [edit, status, mark].into_iter().flatten().collect()
 }
 
-/// One value for each of [`PARTS`].
-fn parts_of(parent: &Object, grant: &Grant) -> [Value; 3] {
+fn parts_of(parent: &Object, grant: &Grant) -> Parts {
     let mut object = parent.value();
     let mut entries = |name: &str| match object["metadata"][name].take() {
         Value::Object(entries) => entries,
@@ -107,14 +112,14 @@ fn parts_of(parent: &Object, grant: &Grant) -> [Value; 3] {
     }
     status.insert("conditions".into(), conditions.into());
     status.remove("observedGeneration");
-    [
-        json!({"metadata": metadata}),
-        json!({"status": status}),
-        own_marks.into(),
-    ]
+    Parts {
+        metadata: json!({"metadata": metadata}),
+        status: json!({"status": status}),
+        marks: own_marks.into(),
+    }
 }
 
-/// The plan that makes the one part for [`Verb::Edit`] into the other.
+/// The plan that makes the one [`Parts::metadata`] into the other.
 fn edit_between(old: &Value, new: &Value) -> Plan {
     let [old, new] = [old, new].map(|it| &it["metadata"]);
     let changed = |part: &'static str| {

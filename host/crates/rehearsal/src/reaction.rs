@@ -7,6 +7,18 @@ use serde_json::{Value, json};
 
 /// Stands for the address that a new Service is given. It is from a range that is kept for documentation.
 const CLUSTER_IP: &str = "192.0.2.1";
+/// The start of every UID that a new child is given.
+const UID_PREFIX: &str = "00000000-0000-4000-8000-";
+
+/// Whether a plugin has copied an address or a UID into this manifest that no cluster has given out.
+pub fn has_made_up_value(manifest: &Value) -> bool {
+    match manifest {
+        Value::String(text) => text.contains(CLUSTER_IP) || text.contains(UID_PREFIX),
+        Value::Array(items) => items.iter().any(has_made_up_value),
+        Value::Object(fields) => fields.values().any(has_made_up_value),
+        _ => false,
+    }
+}
 
 /// Changes a child that has just been written at the time `now`. `before` is `None` if it has been created.
 pub fn after_write(key: &ObjectKey, before: Option<&Object>, child: &mut Value, now: Timestamp) {
@@ -26,7 +38,7 @@ pub fn after_write(key: &ObjectKey, before: Option<&Object>, child: &mut Value, 
 fn fill_in_new(key: &ObjectKey, child: &mut Value, now: Timestamp) {
     let digits = Digest::of(format!("{key} {now}")).short();
     let metadata = &mut child["metadata"];
-    metadata["uid"] = format!("00000000-0000-4000-8000-{digits}").into();
+    metadata["uid"] = format!("{UID_PREFIX}{digits}").into();
     metadata["creationTimestamp"] = format!("{now:.0}").into();
     metadata["generation"] = 1.into();
 

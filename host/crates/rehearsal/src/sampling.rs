@@ -1,6 +1,6 @@
 //! Chooses the changes that are tried in dry runs, and works out what those show about the rest.
 //!
-//! A *class* holds changes that the API server is likely to judge alike: they are in one group, have the same place in
+//! A *class* holds changes that the API server is likely to judge alike: they are in one group, have the same ordinal in
 //! it among their parent's changes, and create objects with the same fields. The first of each class is tried, and
 //! then others until [`FEW`] have been.
 
@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::{
     change::{Change, When},
-    dry_run::{Outcome, Sample},
+    dry_run::{Outcome, Probe},
     effect::Effect,
 };
 
@@ -33,7 +33,7 @@ enum Merit {
     LongestName,
     /// No earlier change of its class is in its namespace. Quota and admission differ between namespaces.
     NewNamespace,
-    None,
+    Ordinary,
 }
 
 /// One change of one parent.
@@ -44,7 +44,7 @@ pub struct Member {
     pub key: ObjectKey,
     pub when: When,
     /// Whether a refusal would be the candidate's fault.
-    pub counts: bool,
+    pub is_blamed: bool,
 }
 
 impl Member {
@@ -53,7 +53,7 @@ impl Member {
             parent,
             key: change.key.clone(),
             when: change.when,
-            counts: effect.counts_refusal_of(&change.key),
+            is_blamed: effect.is_blamed_for(&change.key),
         }
     }
 }
@@ -67,7 +67,7 @@ struct Class {
 
 /// A change that may be tried.
 pub struct Chosen {
-    pub sample: Sample,
+    pub probe: Probe,
     merit: Merit,
     /// The indexes of its class, and of its member in that.
     place: (usize, usize),
@@ -95,7 +95,7 @@ impl Untried {
 
 /// What the dry runs of a rehearsal have shown.
 #[derive(Default)]
-pub struct Findings {
+pub struct DryRunResults {
     /// How many changes have been accepted or refused in a dry run of their own.
     pub tried: usize,
     /// How many others are taken to go as those did.
@@ -108,7 +108,7 @@ pub struct Findings {
     pub outage: Option<String>,
 }
 
-impl Findings {
+impl DryRunResults {
     /// Takes note of what is known about one change.
     pub fn add(&mut self, member: &Member, outcome: &Outcome) {
         let key = &member.key;
@@ -147,22 +147,22 @@ pub struct Sampling {
 impl Sampling {
     /// `groups` has the number of each change's group, and `parent` is the parent's number in the tally.
     pub fn add(&mut self, parent: usize, effect: &Effect, groups: &[usize]) {
-        let mut places = HashMap::<usize, usize>::new();
+        let mut ordinals = HashMap::<usize, usize>::new();
         for (index, (change, group)) in effect.changes.iter().zip(groups).enumerate() {
             if change.plan.is_none() {
                 continue;
             }
             let member = Member::new(parent, effect, change);
-            let place = places.entry(*group).or_default();
-            *place += 1;
+            let ordinal = ordinals.entry(*group).or_default();
+            *ordinal += 1;
             let mut hasher = DefaultHasher::new();
-            (group, *place, member.counts).hash(&mut hasher);
+            (group, *ordinal, member.is_blamed).hash(&mut hasher);
             hash_new_fields(change, &mut hasher);
-            self.add_member(hasher.finish(), member, || Sample::of(effect, index));
+            self.add_member(hasher.finish(), member, || Probe::of(effect, index));
         }
     }
 
-    fn add_member(&mut self, class_hash: u64, member: Member, sample: impl Fn() -> Option<Sample>) {
+    fn add_member(&mut self, class_hash: u64, member: Member, probe: impl Fn() -> Option<Probe>) {
         let index = *self.indexes.entry(class_hash).or_insert(self.classes.len());
         if index == self.classes.len() {
             self.classes.push(Class {
@@ -179,25 +179,25 @@ impl Sampling {
             _ if class.members.is_empty() => (Merit::FirstOfClass, MOST_CLASSES),
             length if length > class.longest_name && index < FEW => (Merit::LongestName, FEW),
             _ if is_in_new_namespace => (Merit::NewNamespace, FEW),
-            _ => (Merit::None, FEW),
+            _ => (Merit::Ordinary, FEW),
         };
         let place = (index, class.members.len());
         class.longest_name = class.longest_name.max(member.key.name.len());
         class.members.push(member);
 
         let choose = || {
-            sample().map(|sample| Chosen {
-                sample,
+            probe().map(|probe| Chosen {
+                probe,
                 merit,
                 place,
             })
         };
         if merit == Merit::LongestName {
             let shorter = std::mem::replace(&mut class.longest, choose());
-            let rest = self.kept.entry(Merit::None).or_default();
+            let rest = self.kept.entry(Merit::Ordinary).or_default();
             let shorter = shorter.filter(|_| rest.len() < FEW);
             rest.extend(shorter.map(|it| Chosen {
-                merit: Merit::None,
+                merit: Merit::Ordinary,
                 ..it
             }));
         } else {
@@ -225,10 +225,10 @@ impl Sampling {
     }
 
     /// Adds what the `outcomes` of the chosen changes show about every change.
-    pub fn conclude(self, outcomes: Vec<(Chosen, Outcome)>, findings: &mut Findings) {
+    pub fn conclude(self, outcomes: Vec<(Chosen, Outcome)>, results: &mut DryRunResults) {
         let mut by_class = HashMap::<usize, BTreeMap<usize, Outcome>>::new();
         for (Chosen { place, .. }, outcome) in outcomes {
-            findings.tried += usize::from(outcome.is_judged());
+            results.tried += usize::from(outcome.is_judged());
             by_class
                 .entry(place.0)
                 .or_default()
@@ -244,10 +244,9 @@ impl Sampling {
                 .or(outcomes.values().next())
                 .unwrap_or(&too_many);
             for (index, member) in class.members.iter().enumerate() {
-                findings.alike +=
-                    usize::from(typical.is_judged() && !outcomes.contains_key(&index));
+                results.alike += usize::from(typical.is_judged() && !outcomes.contains_key(&index));
                 let outcome = outcomes.get(&index).unwrap_or(typical);
-                findings.add(member, outcome);
+                results.add(member, outcome);
             }
         }
     }

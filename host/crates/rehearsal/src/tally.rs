@@ -26,6 +26,12 @@ struct Counted {
     is_blamed: bool,
 }
 
+#[derive(Default)]
+struct Deletes {
+    uids: Vec<Box<str>>,
+    samples: Vec<String>,
+}
+
 /// The counts so far. A parent's *number* says how many were added before it.
 #[derive(Default)]
 pub struct Tally {
@@ -33,11 +39,9 @@ pub struct Tally {
     parents: Vec<Counted>,
     /// The parent that would create each new object.
     creators: HashMap<ObjectKey, ObjectKey>,
-    /// Samples of the deletes. Index 0 is for objects that hold data or whose delete is held, and index 1 for the
-    /// rest.
-    deletions: [Vec<String>; 2],
-    /// The UIDs for [`Rehearsed::deleted`] that come after those of the objects that hold data.
-    deleted_without_data: Vec<Box<str>>,
+    /// The deletes of objects that hold data or whose delete is held. They are named, and stored, ahead of the others.
+    grave_deletes: Deletes,
+    other_deletes: Deletes,
     /// Some ready parents whose children would change without starting new Pods. They are offered as canaries only if
     /// no eligible parent would start Pods.
     changed_without_pods: Vec<Box<str>>,
@@ -147,43 +151,49 @@ impl Tally {
         let sum = &mut self.sum;
         let is_part_of_rollout = i64::from(change.when != When::Requeue);
         sum.restart += i64::from(change.restarts) * is_part_of_rollout;
-        let fate = match change.verb {
-            Verb::Create | Verb::CreateBriefly => return sum.create += is_part_of_rollout,
-            Verb::Adopt | Verb::Update => return sum.update += is_part_of_rollout,
+        match change.verb {
+            Verb::Create | Verb::CreateBriefly => sum.create += is_part_of_rollout,
+            Verb::Adopt | Verb::Update | Verb::UpdateBriefly => sum.update += is_part_of_rollout,
+            Verb::Delete => self.count_delete(change, parent, "would be deleted"),
+            Verb::Recreate => self.count_delete(change, parent, "would be recreated"),
+            Verb::Unretain => self.count_delete(change, parent, "would no longer be retained"),
             // A blocked child makes its parent fail, and the changes to a parent are counted once for all.
-            Verb::Block | Verb::Edit | Verb::Status | Verb::Mark => return,
-            Verb::Delete => "would be deleted",
-            Verb::Recreate => "would be recreated",
-            Verb::Unretain => "would no longer be retained",
-        };
+            Verb::Block | Verb::Edit | Verb::Status | Verb::Mark => {}
+        }
+    }
+
+    fn count_delete(&mut self, change: &Change, parent: &ObjectKey, fate: &str) {
         // Nothing that exists today is lost if the candidate later deletes what it has created.
         let Some(live) = &change.live else { return };
-
-        sum.delete += 1;
-        let holds_data = change.key.kind.holds_data() || change.is_held;
-        if holds_data && change.verb != Verb::Unretain {
-            sum.with_data.push(change.key.to_string());
+        self.sum.delete += 1;
+        let is_grave = change.key.kind.holds_data() || change.is_held;
+        if is_grave && change.verb != Verb::Unretain {
+            self.sum.with_data.push(change.key.to_string());
         }
-        match holds_data {
-            true => sum.deleted.push(live.uid.clone()),
-            false => self.deleted_without_data.push(live.uid.clone()),
-        }
-        let samples = &mut self.deletions[usize::from(!holds_data)];
-        if samples.len() < SAMPLES {
-            let time = if change.when == When::Requeue {
-                " at its next requeue"
-            } else {
-                ""
+        let deletes = if is_grave {
+            &mut self.grave_deletes
+        } else {
+            &mut self.other_deletes
+        };
+        deletes.uids.push(live.uid.clone());
+        if deletes.samples.len() < SAMPLES {
+            let time = match change.when {
+                When::Requeue => " at its next requeue",
+                When::Maybe => ", unless a later response wants it again in time",
+                When::Rollout | When::Waiting => "",
             };
-            samples.push(format!("{parent}: {} {fate}{time}", change.key));
+            deletes
+                .samples
+                .push(format!("{parent}: {} {fate}{time}", change.key));
         }
     }
 
     pub fn finish(mut self) -> Rehearsed {
         let sum = &mut self.sum;
+        let (grave, other) = (self.grave_deletes, self.other_deletes);
         sum.samples
-            .extend(self.deletions.concat().into_iter().take(SAMPLES));
-        sum.deleted.append(&mut self.deleted_without_data);
+            .extend(grave.samples.into_iter().chain(other.samples).take(SAMPLES));
+        sum.deleted = [grave.uids, other.uids].concat();
         if sum.eligible.is_empty() {
             sum.eligible = self.changed_without_pods;
         }

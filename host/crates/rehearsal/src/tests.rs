@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use oarlock_core::{
     guest::Call,
-    model::{Answer, Grant, Object, ObjectKey, Problem, Request, Snapshot, reason},
+    model::{Answer, Grant, Object, ObjectKey, ObjectRef, Problem, Request, Snapshot, reason},
 };
 use oarlock_engine::{
     DecisionInput, Revision, decide,
@@ -14,7 +14,7 @@ use oarlock_engine::{
 use oarlock_executor::backend::InMemory;
 use serde_json::{Map, Value, json};
 
-use crate::{Report, effect::rehearse, fleet::Counts};
+use crate::{Report, effect::rehearse, fleet::Totals};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -53,6 +53,7 @@ fn input(
 ) -> DecisionInput {
     let kinds = [
         ("v1", "ConfigMap"),
+        ("batch/v1", "Job"),
         ("apps/v1", "Deployment"),
         ("v1", "PersistentVolumeClaim"),
     ];
@@ -84,7 +85,7 @@ fn report_after(
     current: &Revision,
     candidate: &Revision,
 ) -> Report {
-    let mut counts = Counts::default();
+    let mut totals = Totals::default();
     for index in 0..parents {
         let metadata = json!({"namespace": "shop", "name": format!("p{index}"), "uid": index.to_string(), "generation": 1});
         let mut parent = Object::parse(
@@ -104,9 +105,9 @@ fn report_after(
         let effect = rehearse(input(candidate, &parent, &children), Some(current), &|_| {
             None
         });
-        counts.add(effect.unwrap(), Vec::new(), true);
+        totals.add(effect.unwrap(), Vec::new(), true);
     }
-    counts.finish()
+    totals.finish(0)
 }
 
 fn report(current: &Revision, candidate: &Revision) -> Report {
@@ -366,4 +367,142 @@ fn each_group_has_a_representative_up_to_a_tenth_of_the_parents() {
             .len()
     };
     assert_eq!([chosen(5), chosen(20), chosen(100)], [1, 2, 3]);
+}
+
+/// Whether the request has a child of this kind that is ready.
+fn has_ready(request: &Request, kind: &str) -> bool {
+    let is_it = |index| {
+        request.child_target(index).unwrap().kind == kind && request.child_health(index).unwrap().0
+    };
+    (0..request.child_count()).any(is_it)
+}
+
+fn field_of_deployment(request: &Request, pointer: &str) -> Option<String> {
+    let target = ObjectRef {
+        api_version: "apps/v1".into(),
+        kind: "Deployment".into(),
+        namespace: None,
+        name: "web".into(),
+    };
+    request.child_field(target, pointer.into())
+}
+
+#[test]
+fn a_job_that_has_not_succeeded_is_lost_when_it_is_replaced_even_after_a_wait() {
+    let migrating = |image: &str| {
+        let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "migrate"}, "spec": {"template": image}});
+        let mut answer = answer(&[deployment(image, 1), job]);
+        answer.children[1].options.once = true;
+        answer.children[1].options.update_after = vec![0];
+        always(answer)
+    };
+    let found = groups(&report(&migrating("1"), &migrating("2")));
+    assert_eq!(found[0], "recreate Job shop/migrate spec.template");
+}
+
+#[test]
+fn a_child_that_only_the_first_answer_leaves_out_counts_as_the_delete_gate_would_count_it() {
+    let returning = revision("returning", |_, request| {
+        let mut manifests = vec![deployment("app:1", 1), config_map("behind", "1")];
+        manifests.extend(has_ready(request, "Deployment").then(|| config_map("old", "1")));
+        let mut answer = answer(&manifests);
+        answer.children[1].options.after = vec![0];
+        Ok(answer)
+    });
+    let report = report(&always(answer(&[config_map("old", "1")])), &returning);
+    assert_eq!(
+        (&*groups(&report)[0], report.sum.deleted.len()),
+        ("delete maybe ConfigMap shop/old", 1)
+    );
+}
+
+#[test]
+fn a_delete_that_waits_for_a_child_which_the_candidate_mends_is_the_candidates() {
+    let moving = |image: &'static str| {
+        revision(image, move |_, request| {
+            let old = (!has_ready(request, "Deployment")).then(|| config_map("old", "1"));
+            Ok(answer(&Vec::from_iter(
+                [deployment(image, 1)].into_iter().chain(old),
+            )))
+        })
+    };
+    assert_eq!(
+        groups(&report(&moving("broken"), &moving("mended")))[0],
+        "delete ConfigMap shop/old"
+    );
+}
+
+#[test]
+fn a_workload_that_is_stopped_and_started_again_restarts() {
+    let migrating = revision("migrating", |_, request| {
+        let is_done = has_ready(request, "ConfigMap");
+        Ok(answer(&[
+            deployment("app:1", i64::from(is_done)),
+            config_map("done", "1"),
+        ]))
+    });
+    let report = report(&always(answer(&[deployment("app:1", 1)])), &migrating);
+    assert_eq!(
+        (&*groups(&report)[1], report.sum.restart),
+        ("update Deployment shop/web spec.replicas", 1)
+    );
+}
+
+#[test]
+fn a_field_that_leaves_the_pod_template_restarts_though_the_current_revision_fails() {
+    let mut placed = deployment("app:1", 1);
+    placed["spec"]["template"]["spec"]["nodeName"] = "big".into();
+    let fails_once_placed = revision("placing", move |_, request| match request.child_count() {
+        0 => Ok(answer(&[placed.clone()])),
+        _ => Err(broken()),
+    });
+    let report = report(
+        &fails_once_placed,
+        &always(answer(&[deployment("app:1", 1)])),
+    );
+    assert_eq!(
+        groups(&report),
+        ["update Deployment shop/web spec.template.spec.nodeName"]
+    );
+    assert_eq!(report.sum.restart, 1);
+}
+
+#[test]
+fn a_plugin_may_take_many_steps_but_not_go_round_in_a_circle() {
+    let scaling = |name: &str, next: fn(i64) -> i64| {
+        revision(name, move |_, request| {
+            let replicas = field_of_deployment(request, "/spec/replicas").unwrap();
+            Ok(answer(&[deployment(
+                "app:1",
+                next(replicas.parse().unwrap()),
+            )]))
+        })
+    };
+    let current = always(answer(&[deployment("app:1", 1)]));
+    assert_eq!(
+        report(&current, &scaling("walk", |it| (it + 1).min(100)))
+            .sum
+            .failed,
+        0
+    );
+    for (next, words) in [
+        ((|it| 3 - it) as fn(i64) -> i64, "in a circle"),
+        (|it| it + 1, "calls for another"),
+    ] {
+        let samples = report(&current, &scaling(words, next)).sum.samples;
+        assert!(samples[0].contains(words), "{samples:?}");
+    }
+}
+
+#[test]
+fn each_parent_gets_other_random_bytes() {
+    let naming = revision("naming", |call, request| {
+        call.reads.mark_unrepeatable();
+        let name = request
+            .child_target(0)
+            .map_or(format!("c{}", call.seed.unwrap()), |it| it.name);
+        Ok(answer(&[config_map(&name, "1")]))
+    });
+    let sum = report_after(1, 3, &always(answer(&[])), &naming).sum;
+    assert_eq!((sum.create, sum.failed), (3, 0));
 }

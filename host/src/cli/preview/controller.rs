@@ -126,7 +126,7 @@ impl Preview {
             },
             // On a first load there is no revision to compare with.
             shows_every_failure: preview.is_first,
-            tries_each_adoption: true,
+            tries_each_estimate: true,
             has_live_work: Box::new(|| false),
             on_progress: Box::new(move |done| {
                 progress.set_message(format!("rehearsing: {done} of {total} parents"))
@@ -199,7 +199,7 @@ impl Preview {
             "restart": sum.restart,
             "editedParents": sum.edited_parents,
             "failed": self.failed(),
-            "skipped": self.skipped + self.report.unplayed,
+            "skipped": self.skipped as i64 + sum.unplayed,
             "tried": self.report.tried,
             "untried": self.report.untried,
             "unknown": self.unknown,

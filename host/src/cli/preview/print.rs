@@ -163,7 +163,7 @@ impl Preview {
         let others = self.of_other_versions;
         for (count, one, many, words) in [
             (
-                self.report.unplayed,
+                self.report.sum.unplayed as usize,
                 "parent is",
                 "parents are",
                 "not rehearsed, since ten others have timed out or never settled",
@@ -219,6 +219,7 @@ fn headline(group: &Group) -> Line {
             Verb::Create => (GREEN, format!("{one} is created")),
             Verb::CreateBriefly => (GREEN, format!("{one} is created, and deleted again")),
             Verb::Update => (YELLOW, format!("{one} changes")),
+            Verb::UpdateBriefly => (YELLOW, format!("{one} changes, and changes back")),
             Verb::Edit => (
                 YELLOW,
                 format!("{count}: the {subject}'s own metadata changes"),
@@ -240,6 +241,7 @@ fn headline(group: &Group) -> Line {
         (When::Waiting, _) => words += ", once the parent has stopped waiting",
         (When::Requeue, Some(time)) => words += &format!(", at the next requeue ({time})"),
         (When::Requeue, None) => words += ", at the next requeue",
+        (When::Maybe, _) => words += ", unless a later response wants it again in time",
         (When::Rollout, _) => {}
     }
     if group.needs_confirmation {

@@ -77,7 +77,7 @@ async fn rehearse(
         },
         input_for: inputs(config, reconciler.clone(), candidate),
         shows_every_failure: false,
-        tries_each_adoption: false,
+        tries_each_estimate: false,
         has_live_work: Box::new(move || reconciler.is_busy_with_edits()),
         on_progress: Box::new(|_| {}),
     };
@@ -103,10 +103,7 @@ fn inputs(
     Arc::new(move |listed| {
         // Take the latest parent, so that a long rehearsal does not compare an old spec with new children.
         let parent = config.parents.get(&listed.key).unwrap_or(listed);
-        let reuse = Reuse {
-            settings: 0,
-            memo: reconciler.parent_states().memo_of(&parent.key),
-        };
+        let reuse = Reuse::of_answer(reconciler.parent_states().memo_of(&parent.key));
         DecisionInput {
             reuse: Some(reuse),
             ..(config.fleet).input(&candidate, parent, config.caches.clone(), clock::now())

@@ -257,6 +257,47 @@ fn a_revision_that_fails_only_when_a_certificate_is_due_is_held() {
 }
 
 #[test]
+fn a_version_that_kubernetes_has_dropped_is_refused_and_a_missing_account_is_excused_only_if_it_is_coming()
+ {
+    let world = World::new();
+    let kinds = rules(&[
+        "ConfigMap",
+        "Pod",
+        "Service",
+        "ServiceAccount",
+        "Deployment",
+    ]);
+    let _host = world.fleet(1, json!({"children": kinds}));
+    let with = |more: &[Value]| with_children(&[&[config_map("$name", "1")], more].concat());
+    let old = merged(
+        deployment_spec(pod_spec("app")),
+        json!({"apiVersion": "apps/v1beta2"}),
+    );
+    world
+        .diff(&with(&[child("Deployment", "web", old)]))
+        .exits(1, "1 parent would fail: ApplyFailed");
+
+    let pod = child(
+        "Pod",
+        "job",
+        merged(
+            pod_spec("app"),
+            json!({"spec": {"serviceAccountName": "web"}}),
+        ),
+    );
+    let service = service("web", json!({"ports": [{"port": 80}]}));
+    world
+        .diff(&with(&[pod.clone(), service]))
+        .exits(1, "1 parent would fail: ApplyFailed");
+    world
+        .diff(&with(&[pod, child("ServiceAccount", "web", json!({}))]))
+        .exits(
+            1,
+            "Pod shop/job not tried: an object that it needs does not exist yet",
+        );
+}
+
+#[test]
 fn a_revision_that_never_settles_is_held() {
     let world = World::new();
     let _host = world.fleet(2, json!({}));

@@ -72,11 +72,23 @@ pub fn are_replaced(kind: &GroupKind, before: &Value, after: &Value) -> bool {
         "Deployment" | "StatefulSet" | "DaemonSet" => {
             before["template"] != after["template"]
                 && before["replicas"] != 0
+                && after["replicas"] != 0
                 && after["paused"] != true
                 && after["updateStrategy"]["type"] != "OnDelete"
         }
         _ => false,
     }
+}
+
+/// Whether the change lets a workload's update reach Pods that it was kept from, by a pause or a partition.
+pub fn is_resumed(before: &Value, after: &Value) -> bool {
+    let [before, after] = [before, after].map(|it| &it["spec"]);
+    let partition = |spec: &Value| {
+        spec["updateStrategy"]["rollingUpdate"]["partition"]
+            .as_i64()
+            .unwrap_or(0)
+    };
+    (before["paused"] == true && after["paused"] != true) || partition(after) < partition(before)
 }
 
 /// Whether a workload's status shows that it has Pods, or has had some that failed.

@@ -26,6 +26,8 @@ pub struct Rehearsed {
     pub failed: i64,
     /// The changes of which no dry run could show whether they will succeed.
     pub untried: i64,
+    /// The parents that were left out, since the rehearsal ended early.
+    pub unplayed: i64,
     /// An error that has kept the API server from judging a dry run.
     pub outage: Option<String>,
     pub samples: Vec<String>,

@@ -30,6 +30,7 @@ const CONTROLLER_GATES: &[ControllerGate] = &[
     cannot_have_its_crds,
     fails_parents,
     deletes_too_many,
+    ended_early,
     could_not_be_tried,
     has_empty_steps,
     needs_manual_approval,
@@ -83,6 +84,13 @@ fn deletes_too_many(
     (rehearsed.delete > allowed).then(|| {
         format!("{children} would be deleted or recreated, and maxDeletes allows {allowed}")
     })
+}
+
+fn ended_early(candidate: &Candidate<'_>) -> Option<String> {
+    let unplayed = candidate.rehearsed.unplayed;
+    let parents = text::count(unplayed, "parent was", "parents were");
+    (unplayed > 0)
+        .then(|| format!("{parents} not rehearsed, since ten others timed out or never settled"))
 }
 
 fn could_not_be_tried(candidate: &Candidate<'_>) -> Option<String> {

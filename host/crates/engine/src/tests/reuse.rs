@@ -282,7 +282,7 @@ impl World {
             &input.converter,
         );
         input.reuse = Some(Reuse {
-            settings,
+            settings: Some(settings),
             memo: self.memo.clone(),
         });
 

@@ -1,6 +1,10 @@
-//! Plays one parent forward under one revision, as if every write succeeded and every child became ready. A *round* is
-//! one reconcile: a decision, which the executor carries out in memory.
+//! Plays one parent forward under one revision, as if every write succeeded and every child became ready.
+//!
+//! A *round* is one reconcile: a decision, which the executor carries out in memory. A *run* is all the rounds from one
+//! time on, until nothing changes.
 
+mod settling;
+mod trace;
 mod view;
 
 use std::{
@@ -11,48 +15,29 @@ use std::{
 use jiff::{SignedDuration, Timestamp};
 use oarlock_core::{
     children::{ChildState, Conclusion, Plan, Released, Stage, Step, Write},
-    model::{Health, Mask, Object, ObjectKey, Problem, marks, reason, text},
+    model::{Health, Mask, Object, ObjectKey, Problem, marks, quick_hash, reason},
 };
-use oarlock_engine::{Decision, DecisionInput, FindStray, Reuse};
+use oarlock_engine::{Decision, DecisionInput, FindStray, Memo, Reuse, deletes_of};
 use oarlock_executor::backend::InMemory;
 
-use self::view::PlayView;
+pub use self::trace::Trace;
+use self::{settling::Settling, view::PlayView};
 use crate::{journal::Journal, reaction};
-
-/// A round makes progress if it writes a child that has been written in fewer rounds than this. A chart's hook may be
-/// deleted and created before an upgrade, and again after it.
-const MOST_WRITES_OF_A_CHILD: usize = 6;
-/// A parent does not settle if it goes through this many rounds in a row with no progress, or `MOST_ROUNDS` in all.
-const MOST_ROUNDS_WITHOUT_PROGRESS: usize = 16;
-const MOST_ROUNDS: usize = 1000;
 
 /// How far the clock moves on after a round in which a child had to become ready, and after any other. So a plugin that
 /// writes the time into a child settles here only if it does in a cluster.
 const TIME_TO_BECOME_READY: SignedDuration = SignedDuration::from_secs(1);
 const TIME_OF_A_ROUND: SignedDuration = SignedDuration::from_millis(1);
 
-/// All that was written to one object while a parent settled.
+/// What one run has done, and how it has ended.
 #[derive(Default)]
-pub struct Trace {
-    pub before: Option<Object>,
-    /// `None` if the object is gone.
-    pub after: Option<Object>,
-    pub was_deleted: bool,
-    /// The steps of the rounds that have written it, in order.
-    pub steps: Vec<Step>,
-    /// Its delete would wait for `oarlock prune`, or for the approval of the rollout.
-    pub is_held: bool,
-    /// It is written only once something happens that a play cannot bring about.
-    pub waits: bool,
-    rounds: usize,
-}
-
-/// How a parent has settled, or has failed to.
-pub struct Played {
+pub struct Run {
     pub traces: BTreeMap<ObjectKey, Trace>,
     pub failure: Option<Problem>,
     /// Whether the first round found the parent ready.
     pub was_ready: bool,
+    /// What the first round's plan would delete, at once or after a wait. That is what the host's delete gate judges.
+    pub first_deletes: Vec<Object>,
     /// What the parent still waits for at the end.
     pub obstacle: Option<Problem>,
     /// The last plan that was made. Its steps that have written a child are in the traces.
@@ -66,29 +51,36 @@ pub struct Play<'a> {
     input: DecisionInput,
     view: PlayView,
     find_stray: &'a FindStray<'a>,
-    /// The objects whose delete would wait for a person. The play goes on as it would after their approval.
+    /// The objects as they are in the cluster, and as they were when this run began.
+    live: BTreeMap<ObjectKey, Object>,
+    at_start: BTreeMap<ObjectKey, Object>,
+    /// The UIDs of the objects whose delete would wait for a person.
     held: Vec<Box<str>>,
+    /// The children that become ready only if this play writes them.
+    pub stuck: BTreeSet<ObjectKey>,
     pub mask: Mask,
 }
 
 impl<'a> Play<'a> {
     pub fn new(input: DecisionInput, find_stray: &'a FindStray<'a>) -> Self {
-        Self {
-            view: PlayView::new(&input.parent, input.view.clone()),
-            input,
-            find_stray,
-            held: Vec::new(),
-            mask: Mask::default(),
-        }
+        let view = PlayView::new(&input.parent, input.view.clone());
+        Self::of_view(input, view, find_stray)
     }
 
     /// A play of the same objects with another input. The host goes on writing meanwhile, so they are not read again.
     pub fn with_input(&self, input: DecisionInput) -> Self {
+        Self::of_view(input, self.view.clone(), self.find_stray)
+    }
+
+    fn of_view(input: DecisionInput, view: PlayView, find_stray: &'a FindStray<'a>) -> Self {
         Self {
             input,
-            view: self.view.clone(),
-            find_stray: self.find_stray,
+            live: view.objects.clone(),
+            at_start: BTreeMap::new(),
+            view,
+            find_stray,
             held: Vec::new(),
+            stuck: BTreeSet::new(),
             mask: Mask::default(),
         }
     }
@@ -99,95 +91,97 @@ impl<'a> Play<'a> {
 
     /// Plays from the time `start` until nothing changes. Returns `None` if no plugin is called for the parent, as when
     /// it is paused or gone.
-    pub fn settle(&mut self, start: Timestamp) -> Option<Played> {
+    pub fn run(&mut self, start: Timestamp) -> Option<Run> {
         self.input.now = start;
         self.input.parent = self.view.objects.get(&self.view.parent)?.clone();
-        let mut decision = self.decide(start.as_second() as u64);
+        self.at_start = self.view.objects.clone();
+        let decision = self.decide(self.seed_of(start, 1));
         if !matches!(decision.stage, Stage::Serve | Stage::Finalize) {
             return None;
         }
+        let mut run = Run {
+            was_ready: decision.obstacle(&self.input.parent).is_none(),
+            ..Run::default()
+        };
+        if let (Ok(plan), Stage::Serve) = (&decision.plan, decision.stage) {
+            let children = Vec::from_iter(self.view.children().cloned());
+            run.first_deletes = deletes_of(plan, &self.input.parent, &children);
+        }
+        self.play_rounds(decision, start, &mut run);
+        self.complete_traces(&mut run);
+        Some(run)
+    }
+
+    fn play_rounds(&mut self, mut decision: Decision, start: Timestamp, run: &mut Run) {
         // Someone has deleted such a parent, so what follows its clean-up is not the revision's doing.
         let was_leaving = decision.stage == Stage::Finalize;
-        let mut played = Played {
-            traces: BTreeMap::new(),
-            failure: None,
-            was_ready: decision.obstacle(&self.input.parent).is_none(),
-            obstacle: None,
-            plan: Plan::default(),
-            requeue_at: None,
-        };
-
-        let mut rounds_without_progress = 0;
+        let mut settling = Settling::default();
         for round in 1.. {
-            played.obstacle = decision.obstacle(&self.input.parent);
-            let failure = played
-                .obstacle
-                .clone()
-                .filter(|it| is_failure(it, &decision, round));
-            played.failure = played.failure.take().or(failure);
-            played.requeue_at = decision
-                .requeue_after
-                .and_then(|it| self.input.now.checked_add(it).ok());
+            self.note_outcome(&decision, round, run);
             if decision.plan.is_err() {
-                break;
+                return;
             }
-
-            let written = self.execute(decision.conclusion(), &mut played);
-            let have_become_ready = self.let_children_become_ready();
             let is_complete = decision.plan.as_ref().is_ok_and(is_complete);
-            let memo = decision.memo.take();
-            played.plan = decision.plan.unwrap_or_default();
-            file_steps(&mut played, &written);
+            let written = self.execute(decision.conclusion(), run);
+            let have_become_ready = self.let_children_become_ready();
+            run.plan = decision.plan.unwrap_or_default();
+            move_steps_to_traces(run, &written);
             if self.is_parent_gone() || (written.is_empty() && !have_become_ready) {
-                break;
+                return;
+            }
+            if let Err(failure) = settling.check(round, &self.view.objects, &written) {
+                run.failure.get_or_insert(failure);
+                return;
             }
 
-            let is_progress = |key: &ObjectKey| {
-                *key != self.view.parent && played.traces[key].rounds < MOST_WRITES_OF_A_CHILD
-            };
-            rounds_without_progress = match written.iter().any(is_progress) {
-                true => 0,
-                false => rounds_without_progress + 1,
-            };
-            if rounds_without_progress == MOST_ROUNDS_WITHOUT_PROGRESS || round == MOST_ROUNDS {
-                played.failure.get_or_insert(never_settles(round, &written));
-                break;
-            }
-
-            let takes_time =
-                |key: &ObjectKey| *key != self.view.parent && !Health::is_immediate(&key.kind);
-            self.input.now += match written.iter().any(takes_time) {
-                true => TIME_TO_BECOME_READY,
-                false => TIME_OF_A_ROUND,
-            };
-            self.input.parent = self.view.objects[&self.view.parent].clone();
-            self.input.reuse = Some(Reuse { settings: 0, memo });
+            self.prepare_next_round(&written, decision.memo);
             // The same answer again would find nothing left to do, but to report that the children are ready.
-            if is_complete && self.input_with_view().would_reuse_answer() {
-                played.obstacle.take_if(|it| {
-                    it.reason == reason::PROGRESSING
-                        && !played.plan.plugin_status.reports_work_left()
-                });
-                break;
+            if is_complete && self.stuck.is_empty() && self.input_with_view().would_reuse_answer() {
+                let plugin_waits = run.plan.plugin_status.reports_work_left();
+                run.obstacle
+                    .take_if(|it| it.reason == reason::PROGRESSING && !plugin_waits);
+                return;
             }
-            decision = self.decide((start.as_second() as u64).wrapping_add(round as u64));
+            decision = self.decide(self.seed_of(start, round + 1));
             if decision.stage == Stage::Ignore || (was_leaving && decision.stage != Stage::Finalize)
             {
-                played.obstacle = None;
-                break;
+                run.obstacle = None;
+                return;
             }
+            settling.note_decision(round + 1, &decision, || self.decide_otherwise());
         }
+    }
 
-        // What follows is added to the traces, and is not kept for a later time of this play.
-        let settled = self.view.clone();
-        self.execute_what_waits(&mut played);
-        self.collect_garbage(&mut played);
-        for (key, trace) in &mut played.traces {
-            trace.after = self.view.objects.get(key).cloned();
-            trace.is_held = (trace.before.as_ref()).is_some_and(|it| self.held.contains(&it.uid));
+    /// Keeps what a round's decision says about the parent. Of the failures, the first counts.
+    fn note_outcome(&self, decision: &Decision, round: usize, run: &mut Run) {
+        run.obstacle = decision.obstacle(&self.input.parent);
+        if run.failure.is_none() {
+            run.failure = run
+                .obstacle
+                .clone()
+                .filter(|it| is_failure(it, decision, round));
         }
-        self.view = settled;
-        Some(played)
+        let requeue_at = decision
+            .requeue_after
+            .map(|it| self.input.now.checked_add(it));
+        run.requeue_at = requeue_at.and_then(Result::ok);
+    }
+
+    fn prepare_next_round(&mut self, written: &BTreeSet<ObjectKey>, memo: Option<Memo>) {
+        let takes_time =
+            |key: &ObjectKey| *key != self.view.parent && !Health::is_immediate(&key.kind);
+        let time = match written.iter().any(takes_time) {
+            true => TIME_TO_BECOME_READY,
+            false => TIME_OF_A_ROUND,
+        };
+        self.input.now = self.input.now.checked_add(time).unwrap_or(self.input.now);
+        self.input.parent = self.view.objects[&self.view.parent].clone();
+        self.input.reuse = Some(Reuse::of_answer(memo));
+    }
+
+    /// The seed of a plugin's random bytes. It is the same in the same round of the other revision's play.
+    fn seed_of(&self, start: Timestamp, round: usize) -> u64 {
+        quick_hash((&self.view.parent, start.as_second(), round))
     }
 
     fn input_with_view(&self) -> DecisionInput {
@@ -197,7 +191,8 @@ impl<'a> Play<'a> {
         }
     }
 
-    /// The plugin's random bytes follow from `seed`, so that they are the same in the same round of another play.
+    /// Makes a round's decision. If that holds deletes back for a person, it is made again as if they were approved, so
+    /// that the play shows what an approval would do.
     fn decide(&mut self, seed: u64) -> Decision {
         self.input.seed = Some(seed);
         loop {
@@ -208,49 +203,57 @@ impl<'a> Play<'a> {
             let mut decision = self.input_with_view().decide_with_strays(&find_stray);
             let steps = decision.plan.iter().flat_map(|plan| &plan.steps);
             for found in steps.filter_map(|step| step.existing.as_ref()) {
-                self.view
-                    .objects
-                    .entry(found.key.clone())
-                    .or_insert_with(|| found.clone());
+                if !self.view.objects.contains_key(&found.key) {
+                    for objects in [&mut self.view.objects, &mut self.at_start, &mut self.live] {
+                        objects.insert(found.key.clone(), found.clone());
+                    }
+                }
             }
 
-            let count = self.held.len();
             let held = decision.held.iter().map(|it| it.uid.clone());
             let newly_held: Vec<_> = held.filter(|uid| !self.held.contains(uid)).collect();
-            self.held.extend(newly_held);
-            if self.held.len() == count {
+            if newly_held.is_empty() {
                 self.mask.extend(std::mem::take(&mut decision.mask));
                 decision.mask = self.mask.clone();
                 return decision;
             }
+            self.held.extend(newly_held);
             self.input.gate.released = Released::approving(&self.held);
         }
     }
 
+    /// The round's decision as it would be a moment later, and with other random bytes.
+    fn decide_otherwise(&self) -> Decision {
+        let now = self.input.now;
+        oarlock_engine::decide(&DecisionInput {
+            now: now.checked_add(TIME_TO_BECOME_READY).unwrap_or(now),
+            seed: self.input.seed.map(|it| !it),
+            ..self.input_with_view()
+        })
+    }
+
     /// Has the executor carry the decision out, and adds its writes to the traces. Returns what it has written.
-    fn execute(&mut self, conclusion: Conclusion<'_>, played: &mut Played) -> BTreeSet<ObjectKey> {
+    fn execute(&mut self, conclusion: Conclusion<'_>, run: &mut Run) -> BTreeSet<ObjectKey> {
         let objects = std::mem::take(&mut self.view.objects);
         let parent = objects[&self.view.parent].clone();
         let journal = Journal::new(objects, &parent.key, self.input.now);
         let outcome = InMemory::execute(&journal, conclusion, &self.input.grant, &parent);
-        played.failure = played
-            .failure
-            .take()
-            .or(outcome.failures.into_iter().next());
+        if let Some(mut failure) = outcome.failures.into_iter().next() {
+            self.mask.text(&mut failure.message);
+            run.failure.get_or_insert(failure);
+        }
         let (objects, entries) = journal.finish();
         self.view.objects = objects;
 
         let mut written = BTreeSet::new();
         for entry in entries {
-            let trace = played
-                .traces
-                .entry(entry.key.clone())
-                .or_insert_with(|| Trace {
-                    before: entry.before,
-                    ..Trace::default()
-                });
+            let trace = run.traces.entry(entry.key.clone()).or_default();
             trace.was_deleted |= entry.is_delete;
-            trace.rounds += usize::from(written.insert(entry.key));
+            if written.insert(entry.key.clone()) {
+                trace
+                    .versions
+                    .extend(self.view.objects.get(&entry.key).cloned());
+            }
         }
         self.view.written.extend(written.iter().cloned());
         written
@@ -259,7 +262,11 @@ impl<'a> Play<'a> {
     /// Makes the children ready that no write has made so, and removes those that were being deleted. Returns whether
     /// there were any.
     fn let_children_become_ready(&mut self) -> bool {
-        let (leaving, staying): (Vec<_>, Vec<_>) = self.view.children().partition(|it| it.deleting);
+        let children = self
+            .view
+            .children()
+            .filter(|it| !self.stuck.contains(&it.key));
+        let (leaving, staying): (Vec<_>, Vec<_>) = children.partition(|it| it.deleting);
         let gone: Vec<_> = leaving.into_iter().map(|it| it.key.clone()).collect();
         let ready: Vec<_> = staying
             .into_iter()
@@ -284,20 +291,32 @@ impl<'a> Play<'a> {
         parent.is_none_or(|it| it.deleting && !it.has_finalizer(&finalizer))
     }
 
-    /// Makes the writes of the last plan that still wait, as for a child that the plugin itself calls unready.
-    fn execute_what_waits(&mut self, played: &mut Played) {
-        if self.is_parent_gone() {
-            return;
+    /// Adds to the traces what would follow the last round, and fills in their objects. A later run begins with the
+    /// objects as the last round has left them.
+    fn complete_traces(&mut self, run: &mut Run) {
+        let after_last_round = self.view.clone();
+        self.execute_what_waits(run);
+        self.collect_garbage(run);
+        for (key, trace) in &mut run.traces {
+            trace.live = self.live.get(key).cloned();
+            trace.before = self.at_start.get(key).cloned();
+            trace.after = self.view.objects.get(key).cloned();
+            trace.is_held = (trace.before.as_ref()).is_some_and(|it| self.held.contains(&it.uid));
         }
+        self.view = after_last_round;
+    }
+
+    /// Makes the writes of the last plan that still wait, as for a child that the plugin itself calls unready.
+    fn execute_what_waits(&mut self, run: &mut Run) {
         let is_unchanged = |child: &&Object| {
             let now = self.view.objects.get(&child.key);
             now.is_some_and(|now| now.version == child.version)
         };
         let waits = |step: &&Step| matches!(step.state, ChildState::Waiting(_));
-        let steps = played.plan.steps.iter().filter(waits).cloned();
+        let steps = run.plan.steps.iter().filter(waits).cloned();
         let plan = Plan {
             steps: steps.map(Step::made_due).collect(),
-            deletes: played
+            deletes: run
                 .plan
                 .to_prune
                 .iter()
@@ -306,11 +325,11 @@ impl<'a> Play<'a> {
                 .collect(),
             ..Plan::default()
         };
-        if !plan.writes() {
+        if !plan.writes() || self.is_parent_gone() {
             return;
         }
 
-        let earlier: BTreeSet<_> = played.traces.keys().cloned().collect();
+        let earlier: BTreeSet<_> = run.traces.keys().cloned().collect();
         let conclusion = Conclusion {
             // In this stage no status is written.
             stage: Stage::Ignore,
@@ -318,30 +337,26 @@ impl<'a> Play<'a> {
             mask: &Mask::default(),
             now: self.input.now,
         };
-        self.execute(conclusion, played);
+        self.execute(conclusion, run);
         for step in plan.steps {
-            if let Some(trace) = played.traces.get_mut(&step.key) {
+            if let Some(trace) = run.traces.get_mut(&step.key) {
                 trace.steps.push(step);
             }
         }
-        for (key, trace) in &mut played.traces {
+        for (key, trace) in &mut run.traces {
             trace.waits = !earlier.contains(key);
         }
     }
 
     /// Deletes what is left of the children of a parent that the plugin has deleted.
-    fn collect_garbage(&mut self, played: &mut Played) {
-        if !(played.traces.get(&self.view.parent)).is_some_and(|it| it.was_deleted) {
+    fn collect_garbage(&mut self, run: &mut Run) {
+        if !(run.traces.get(&self.view.parent)).is_some_and(|it| it.was_deleted) {
             return;
         }
         let children = self.view.children().filter(|it| !it.is_retained());
-        for child in Vec::from_iter(children.cloned()) {
-            self.view.objects.remove(&child.key);
-            let trace = played.traces.entry(child.key.clone()).or_insert(Trace {
-                before: Some(child),
-                ..Trace::default()
-            });
-            trace.was_deleted = true;
+        for key in Vec::from_iter(children.map(|it| it.key.clone())) {
+            self.view.objects.remove(&key);
+            run.traces.entry(key).or_default().was_deleted = true;
         }
     }
 }
@@ -370,22 +385,15 @@ fn is_complete(plan: &Plan) -> bool {
         && plan.to_prune.is_empty()
         && plan.terminating.is_empty()
         && plan.leaving.is_none()
+        && !plan.delete_parent
 }
 
 /// Moves each step that has written its child from the last plan to the child's trace.
-fn file_steps(played: &mut Played, written: &BTreeSet<ObjectKey>) {
+fn move_steps_to_traces(run: &mut Run, written: &BTreeSet<ObjectKey>) {
     let has_written = |step: &mut Step| step.acts() && written.contains(&step.key);
-    for step in played.plan.steps.extract_if(.., has_written) {
-        if let Some(trace) = played.traces.get_mut(&step.key) {
+    for step in run.plan.steps.extract_if(.., has_written) {
+        if let Some(trace) = run.traces.get_mut(&step.key) {
             trace.steps.push(step);
         }
     }
-}
-
-fn never_settles(rounds: usize, written: &BTreeSet<ObjectKey>) -> Problem {
-    let message = format!(
-        "it never settles: after {rounds} reconciles it still changes {}; keep the time and random values out of what it writes",
-        text::some_of(written)
-    );
-    Problem::stalled(reason::CONTENDED, message)
 }

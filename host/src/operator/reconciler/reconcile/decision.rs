@@ -41,7 +41,7 @@ impl Reconcile<'_> {
                 health: self.state.workloads.health(),
             },
             reuse: Some(Reuse {
-                settings: config.settings_hash(),
+                settings: Some(config.settings_hash()),
                 memo: self.state.memo.clone(),
             }),
             ..config

@@ -1,0 +1,46 @@
+//! The record of all that one run of a play has written to one object.
+
+use oarlock_core::{
+    children::Step,
+    model::{Object, marks::Marks},
+};
+
+/// All that was written to one object in one run.
+#[derive(Default)]
+pub struct Trace {
+    /// The object in the cluster. It differs from `before` if an earlier run has changed it.
+    pub live: Option<Object>,
+    /// The object when the run began.
+    pub before: Option<Object>,
+    /// The object after each round that has written it and not deleted it.
+    pub versions: Vec<Object>,
+    /// The object when the run ended, or `None` if it is gone.
+    pub after: Option<Object>,
+    pub was_deleted: bool,
+    /// The steps that have written it, in order.
+    pub steps: Vec<Step>,
+    /// Its delete would wait for `oarlock prune`, or for the approval of the rollout.
+    pub is_held: bool,
+    /// It is written only once something happens that a play cannot bring about.
+    pub waits: bool,
+}
+
+impl Trace {
+    /// The steps that have applied a manifest, or have deleted the child to make way for one.
+    pub fn writes(&self) -> impl DoubleEndedIterator<Item = &Step> {
+        self.steps.iter().filter(|step| step.write.is_some())
+    }
+
+    /// The marks that the steps have given the child, which cover its content and its options.
+    pub fn marks(&self) -> Vec<&Marks> {
+        let mut marks: Vec<_> = self.steps.iter().map(|step| &step.marks).collect();
+        marks.dedup();
+        marks
+    }
+
+    /// Whether the run began with the object that is in the cluster, and not with one that the play has created.
+    pub fn begins_with_live(&self) -> bool {
+        let both = self.live.as_ref().zip(self.before.as_ref());
+        both.is_some_and(|(live, before)| live.uid == before.uid)
+    }
+}
