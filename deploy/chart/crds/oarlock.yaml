@@ -1916,6 +1916,9 @@ spec:
                   awaitsApproval:
                     description: Whether the step has passed and the next step is waiting for approval.
                     type: boolean
+                  awaitsDryRuns:
+                    description: Whether an outage has kept the dry runs from being made. The host goes on trying while the rollout is held.
+                    type: boolean
                   canaries:
                     description: "Internal: hashes of the parents that were chosen as canaries."
                     type: string

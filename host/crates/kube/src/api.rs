@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::{Method, Request, Response, header};
 use kube::client::Body;
 use oarlock_core::model::Object;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Notify;
 use tracing::Instrument;
@@ -83,6 +84,8 @@ pub struct Api {
     /// How many times a throttled request is repeated.
     retries: usize,
     pub(super) is_dry_run: bool,
+    /// Where the warnings in replies go, if anyone wants them.
+    warnings: Option<Arc<Mutex<Vec<String>>>>,
     pub(super) observer: Arc<dyn Observer>,
     pub(super) discovery: Arc<Discovery>,
     pub(super) cluster_info: Arc<LastFetchedInfo>,
@@ -106,6 +109,7 @@ impl Api {
             fence: None,
             retries: 0,
             is_dry_run: false,
+            warnings: None,
             observer: Arc::new(Unobserved),
             discovery: Arc::default(),
             cluster_info: Arc::default(),
@@ -126,6 +130,14 @@ impl Api {
     pub fn dry_run(&self) -> Self {
         Self {
             is_dry_run: true,
+            ..self.clone()
+        }
+    }
+
+    /// Returns a client that adds the API server's warnings to `warnings`.
+    pub fn keeping_warnings(&self, warnings: &Arc<Mutex<Vec<String>>>) -> Self {
+        Self {
+            warnings: Some(warnings.clone()),
             ..self.clone()
         }
     }
@@ -227,6 +239,19 @@ impl Api {
             }
             retries_left -= 1;
         };
+        if let Some(warnings) = &self.warnings {
+            // The API server writes each as `299 - "TEXT"`, and quotes the text as JSON does.
+            let text = |it: &http::HeaderValue| {
+                serde_json::from_slice::<String>(it.as_bytes().strip_prefix(b"299 - ")?).ok()
+            };
+            warnings.lock().extend(
+                reply
+                    .headers()
+                    .get_all(header::WARNING)
+                    .iter()
+                    .filter_map(text),
+            );
+        }
         if reply.status().is_success() {
             return Ok(reply);
         }

@@ -36,6 +36,14 @@ impl Api {
         }
     }
 
+    /// Reads a Namespace with the process's own rights, whomever this client acts as.
+    pub async fn namespace(&self, name: &str) -> Result<Option<Value>, ApiError> {
+        let resource = Resource::known("v1", "Namespace", false);
+        self.unimpersonated()
+            .get(&resource, &ObjectKey::of_namespace(name))
+            .await
+    }
+
     /// Like [`Self::get`], but fetches only the metadata.
     pub async fn exists(&self, resource: &Resource, key: &ObjectKey) -> Result<bool, ApiError> {
         match self

@@ -29,27 +29,33 @@ impl Plugins {
         tokio::task::spawn_blocking(parse).await?
     }
 
-    /// The names of the CRDs that the rollout changes, the parent's among them. `managed` is `spec.manageChildCrds`.
+    /// The CRDs that the rollout changes, the parent's among them, each by its name and as JSON.
+    /// `managed` is `spec.manageChildCrds`.
     pub async fn changing_crds(
         &self,
         controller: &str,
         managed: &BTreeMap<String, bool>,
-    ) -> Vec<String> {
+    ) -> BTreeMap<String, String> {
         let own = self.own.description();
         let replaced = self.replaced.as_ref().map(|it| it.description());
-        let mut names = Vec::new();
+        let mut changing = BTreeMap::new();
         if own.crd.as_ref() != replaced.and_then(|it| it.crd.as_ref())
             && let Ok(Some(crd)) = oarlock_manifests::crd::of_parent(own)
         {
-            names.extend(crd["metadata"]["name"].as_str().map(String::from));
+            changing.extend(
+                crd["metadata"]["name"]
+                    .as_str()
+                    .map(|name| (name.into(), crd.to_string())),
+            );
         }
         if own.child_crds != replaced.map(|it| &it.child_crds[..]).unwrap_or_default()
             && let Ok(crds) = self.parsed(controller).await
         {
             let is_changed = |name: &&str| managed.get(*name) == Some(&true) && crds.changes(name);
-            names.extend(crds.own.names().filter(is_changed).map(String::from));
+            let entry = |name: &str| Some((name.into(), crds.own.get(name)?.to_string()));
+            changing.extend(crds.own.names().filter(is_changed).filter_map(entry));
         }
-        names
+        changing
     }
 }
 

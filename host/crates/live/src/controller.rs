@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use oarlock_core::{
     api::{RolloutStep, WasmController},
-    model::{Object, ObjectKey, OtherControllers, grant_of},
+    model::{Object, OtherControllers, grant_of},
     rollout::history,
 };
 use oarlock_engine::{Converter, DecisionInput, DeleteGate, Policies, Revision};
@@ -76,11 +76,9 @@ impl LiveController {
         if steps.iter().all(|step| step.namespace_selector.is_empty()) {
             return Ok(namespaces);
         }
-        let resource = Resource::known("v1", "Namespace", false);
         let names: HashSet<_> = parents.iter().map(|it| &it.key.namespace).collect();
         for name in names.into_iter().filter(|it| !it.is_empty()) {
-            let key = ObjectKey::of_namespace(name);
-            if let Some(found) = self.cluster.api.get(&resource, &key).await? {
+            if let Some(found) = self.cluster.api.namespace(name).await? {
                 namespaces.insert(name.clone(), Object::parse(found)?);
             }
         }

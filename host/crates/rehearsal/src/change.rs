@@ -21,6 +21,8 @@ pub enum Verb {
     /// It exists, and becomes the parent's.
     Adopt,
     Create,
+    /// A `once` Job or Pod that has succeeded makes way for its next run. That counts as a create.
+    RunAgain,
     /// It is created, and deleted again before the parent has settled, as a chart's hook may be.
     CreateBriefly,
     Update,
@@ -41,7 +43,7 @@ impl Verb {
     }
 
     pub fn is_create(self) -> bool {
-        matches!(self, Self::Create | Self::CreateBriefly)
+        matches!(self, Self::Create | Self::RunAgain | Self::CreateBriefly)
     }
 }
 
@@ -65,6 +67,8 @@ pub enum When {
 pub struct Change {
     pub verb: Verb,
     pub when: When,
+    /// The round of its first write.
+    pub round: usize,
     pub key: ObjectKey,
     /// The object as it is in the cluster.
     pub live: Option<Object>,
@@ -76,6 +80,10 @@ pub struct Change {
     pub is_held: bool,
     /// It replaces Pods that are running.
     pub restarts: bool,
+    /// It leaves a workload with no Pods.
+    pub stops: bool,
+    /// Kubernetes makes it, because of a change to another object. The object may exist though `live` is `None`.
+    pub is_indirect: bool,
     /// It replaces Pods or starts new ones.
     pub starts_pods: bool,
     /// A plan that makes this change alone, and at once. `None` if there is nothing for the API server to judge.
@@ -87,12 +95,15 @@ impl Change {
         Self {
             verb,
             when,
+            round: 0,
             key: key.clone(),
             live: live.cloned(),
             fields: Vec::new(),
             is_estimate: false,
             is_held: false,
             restarts: false,
+            stops: false,
+            is_indirect: false,
             starts_pods: false,
             plan: None,
         }

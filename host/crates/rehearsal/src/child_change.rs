@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     change::{Change, Verb, When},
+    claims,
     field::{Field, Removals},
     play::{Run, Trace},
     reaction,
@@ -19,10 +20,13 @@ pub fn is_pending(key: &ObjectKey, trace: &Trace, current: &Run) -> bool {
     let pending = current.traces.get(key);
     // An adoption is never pending. A new grant may be its cause, and both revisions are played under that grant.
     verb_of(trace) != Verb::Adopt
-        && pending.is_some_and(|it| summary(it) == summary(trace) && it.marks() == trace.marks())
+        && pending.is_some_and(|it| {
+            summary(it) == summary(trace)
+                && (verb_of(it) == Verb::Delete || it.marks() == trace.marks())
+        })
 }
 
-/// What the candidate's `trace` does to a child. It is one change, and one more if the child also loses its retention.
+/// What the candidate's `trace` does to a child. It is one change, with more if the child loses its retention or its claims.
 pub fn changes(
     key: &ObjectKey,
     mut trace: Trace,
@@ -36,6 +40,7 @@ pub fn changes(
     let live = trace.live.clone().filter(|_| trace.begins_with_live());
     let (verb, fields) = verb_and_fields(&trace, current.and_then(|it| wanted_by(it, key)));
     let mut change = Change {
+        round: trace.first_round,
         is_held: trace.is_held,
         is_estimate: verb == Verb::Adopt
             || (verb == Verb::Update && current.is_none_or(|it| step_of(it, key).is_none())),
@@ -46,16 +51,23 @@ pub fn changes(
 
     let retention = [&trace.before, &trace.after].map(|it| it.as_ref().map(|it| it.is_retained()));
     let is_unretained = !trace.was_deleted && retention == [Some(true), Some(false)];
+    let claims = claims::lost_with(key, &trace);
     change.plan = plan_of(&mut trace, verb).map(Box::new);
+
     let unretain = || Change::new(Verb::Unretain, when, key, live.as_ref());
-    match verb {
+    let mut all = match verb {
         _ if !is_unretained => vec![change],
         Verb::Mark => vec![Change {
             plan: change.plan,
             ..unretain()
         }],
         _ => vec![unretain(), change],
-    }
+    };
+    all.extend(claims.iter().map(|claim| Change {
+        is_indirect: true,
+        ..Change::new(Verb::Delete, when, claim, None)
+    }));
+    all
 }
 
 /// The verb as far as the kinds of the writes tell it. An update may yet turn out to change no content.
@@ -68,7 +80,9 @@ fn verb_of(trace: &Trace) -> Verb {
     // The step may have seen the Job after the play had made it succeed.
     let runs_again = trace.steps.first().is_some_and(Step::replaces_finished_run)
         && trace.before.as_ref().is_some_and(|it| it.has_succeeded);
-    if trace.before.is_none() || runs_again {
+    if runs_again {
+        Verb::RunAgain
+    } else if trace.before.is_none() {
         if stays {
             Verb::Create
         } else {
@@ -97,7 +111,7 @@ fn verb_and_fields(trace: &Trace, wanted_today: Option<Value>) -> (Verb, Vec<Fie
             .unwrap_or_default()
     };
     match verb {
-        Verb::Recreate | Verb::Adopt => (verb, last_fields()),
+        Verb::Recreate | Verb::RunAgain | Verb::Adopt => (verb, last_fields()),
         Verb::Update => {
             let lasting = last_fields();
             if !lasting.is_empty() {
@@ -200,7 +214,7 @@ fn note_pods(change: &mut Change, trace: &Trace) {
                 "spec.template"
             };
             let has_new_template =
-                trace.writes().count() > 1 || change.fields.iter().any(|it| it.overlaps(part));
+                trace.writes().count() > 1 || changes_live(&change.fields, part, trace);
             let versions: Vec<_> = [before]
                 .into_iter()
                 .chain(&trace.versions)
@@ -222,7 +236,37 @@ fn note_pods(change: &mut Change, trace: &Trace) {
         .next_back()
         .and_then(|it| it.manifest.as_ref());
     let has_pods = last_manifest.is_some_and(|it| it["spec"]["replicas"] != 0);
+    let had_pods = || {
+        trace
+            .before
+            .as_ref()
+            .is_some_and(|it| it.field("/spec/replicas") != 0)
+    };
+    change.stops = change.verb == Verb::Update && !has_pods && had_pods();
     change.starts_pods = change.restarts || (change.verb.is_create() && has_pods);
+}
+
+/// Whether one of the `fields` within `part` changes the child itself. A field may only spell out what it has already.
+fn changes_live(fields: &[Field], part: &str, trace: &Trace) -> bool {
+    let mut fields = fields.iter().filter(|it| it.overlaps(part)).peekable();
+    let manifest = trace
+        .writes()
+        .next_back()
+        .and_then(|it| it.manifest.as_ref());
+    let Some((before, manifest)) = fields.peek().and(trace.before.as_ref().zip(manifest)) else {
+        return false;
+    };
+    let differing = Field::all_between(
+        &before.value()["spec"],
+        &manifest["spec"],
+        Removals::Ignored,
+    );
+    let differs = |field: &Field| {
+        differing
+            .iter()
+            .any(|it| field.overlaps(&format!("spec.{}", it.path)))
+    };
+    fields.any(|it| it.new.is_null() || differs(it))
 }
 
 /// The plan that makes the change to the live object in one step. It takes that step out of the trace.

@@ -1,6 +1,7 @@
 //! Tries one change on the API server, by way of the executor, and says what the reply means.
 
 use std::{
+    collections::BTreeMap,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -10,17 +11,23 @@ use std::{
 
 use oarlock_core::{
     children::{Conclusion, Plan, Stage},
-    model::{Grant, GroupKind, Mask, Object, ObjectKey, Problem, View, reason},
+    model::{Grant, Mask, Object, ObjectKey, Problem, View, reason},
 };
 use oarlock_executor::{Executor, LastSent, backend::DryRun};
 use oarlock_kube::{Api, ApiError, Caches, Resource, clock};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::{change::Verb, effect::Effect};
+use crate::{
+    change::{Change, Verb},
+    effect::Effect,
+    refusal,
+};
 
 /// How often a change is tried again with objects that have been read afresh.
 const MOST_CONFLICTS: usize = 4;
+/// The cause of a change that only the host can try.
+pub const NOT_ALLOWED: &str = "your credentials do not allow a dry run of it";
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 
 /// One change that is to be tried, with what is needed to judge a refusal.
@@ -29,20 +36,32 @@ pub(crate) struct Probe {
     pub verb: Verb,
     pub key: ObjectKey,
     plan: Plan,
-    /// The parent's other changes. A dry run is made without them.
-    others: Vec<(Verb, ObjectKey)>,
-    mask: Mask,
+    starts_pods: bool,
+    /// The parent's other changes that begin no later than this one. A dry run is made without them.
+    pub others: Vec<(Verb, ObjectKey)>,
+    pub mask: Mask,
 }
 
 impl Probe {
+    pub fn manifest(&self) -> Option<&Value> {
+        self.plan.steps.first()?.manifest.as_ref()
+    }
+
     /// `None` if the change at this index has nothing to try.
     pub fn of(effect: &Effect, index: usize) -> Option<Self> {
         let change = &effect.changes[index];
-        let others = effect.changes.iter().filter(|it| it.key != change.key);
+        let time = |it: &Change| (it.when, it.round);
+        // The parent's own metadata is written last, and a refused write is tried again after that.
+        let is_in_time = |it: &Change| time(it) <= time(change) || it.key == effect.parent.key;
+        let others = effect
+            .changes
+            .iter()
+            .filter(|it| it.key != change.key && is_in_time(it));
         Some(Self {
             plan: Plan::clone(change.plan.as_ref()?),
             parent: effect.parent.clone(),
             verb: change.verb,
+            starts_pods: change.starts_pods,
             key: change.key.clone(),
             others: others.map(|it| (it.verb, it.key.clone())).collect(),
             mask: effect.mask.clone(),
@@ -52,8 +71,11 @@ impl Probe {
 
 /// What a dry run has shown.
 pub(crate) enum Outcome {
-    /// It holds the object as the change would leave it, unless that is gone.
-    Accepted(Option<Value>),
+    Accepted {
+        /// The object as the change would leave it, unless that is gone.
+        after: Option<Value>,
+        warnings: Vec<String>,
+    },
     Refused(Problem),
     /// A dry run cannot show whether the write will succeed, for this cause.
     Untried(&'static str),
@@ -63,7 +85,7 @@ pub(crate) enum Outcome {
 
 impl Outcome {
     pub fn is_judged(&self) -> bool {
-        matches!(self, Self::Accepted(_) | Self::Refused(_))
+        matches!(self, Self::Accepted { .. } | Self::Refused(_))
     }
 }
 
@@ -79,8 +101,8 @@ pub struct DryRunner {
     pub caches: Arc<Caches>,
     pub grant: Arc<Grant>,
     pub parent_resource: Arc<Resource>,
-    /// The names of the CRDs that the rollout changes before its first step.
-    pub changing_crds: Vec<String>,
+    /// The CRDs that the rollout creates or changes before its first step, by name. Each is the plugin's own, as JSON.
+    pub changing_crds: BTreeMap<String, String>,
     /// For how long requests are repeated whose error may pass. Each is repeated at least twice.
     pub patience: Duration,
 }
@@ -97,7 +119,8 @@ pub(crate) struct DryRuns<'a> {
 
 /// How one execution of a probe's plan has ended.
 enum Execution {
-    Succeeded(Option<Value>),
+    /// It holds the object as it would be, and the API server's warnings.
+    Succeeded(Option<Value>, Vec<String>),
     Conflicted,
     /// The error is `None` if no request has failed, as when the kind is not served.
     Failed(Problem, Option<ApiError>),
@@ -122,9 +145,9 @@ impl<'a> DryRuns<'a> {
         loop {
             let api = user.unwrap_or(&runner.account);
             let outcome = match self.execute(api, probe).await {
-                Execution::Succeeded(after) => {
+                Execution::Succeeded(after, warnings) => {
                     self.failing_since.lock().take_if(|_| pause > FIRST_PAUSE);
-                    Outcome::Accepted(after)
+                    self.acceptance(probe, after, warnings).await
                 }
                 Execution::Conflicted => {
                     conflicts += 1;
@@ -133,15 +156,9 @@ impl<'a> DryRuns<'a> {
                     }
                     Outcome::Untried("it has changed since it was rehearsed")
                 }
-                // No CRD will ever serve a version that Kubernetes has dropped.
-                Execution::Failed(problem, None)
-                    if problem.stalled || probe.key.kind.is_built_in() =>
-                {
-                    self.refusal(probe, problem, None)
-                }
-                Execution::Failed(_, None) => Outcome::Untried("its CRD does not exist yet"),
+                Execution::Failed(problem, None) => self.refusal(probe, problem, None),
                 Execution::Failed(_, Some(error)) if user.is_some() && error.lacks_rights() => {
-                    Outcome::Untried("your credentials do not allow a dry run of it")
+                    Outcome::Untried(NOT_ALLOWED)
                 }
                 Execution::Failed(_, Some(error))
                     if runner.user.is_some()
@@ -180,7 +197,8 @@ impl<'a> DryRuns<'a> {
 
     async fn execute(&self, api: &Api, probe: &Probe) -> Execution {
         let runner = self.runner;
-        let backend = DryRun::new(api, &runner.caches);
+        let warnings = Arc::default();
+        let backend = DryRun::new(&api.keeping_warnings(&warnings), &runner.caches);
         let mut executor = Executor::new(
             &backend,
             &runner.grant,
@@ -212,7 +230,10 @@ impl<'a> DryRuns<'a> {
                 Execution::Failed(problem, error)
             }
             None if written.stale => Execution::Conflicted,
-            None => Execution::Succeeded(backend.after(&probe.key)),
+            None => Execution::Succeeded(
+                backend.after(&probe.key),
+                std::mem::take(&mut warnings.lock()),
+            ),
         }
     }
 
@@ -235,23 +256,29 @@ impl<'a> DryRuns<'a> {
         Some(())
     }
 
-    /// The API server has refused the change. That counts, unless the rollout itself may remove the cause.
     fn refusal(&self, probe: &Probe, problem: Problem, error: Option<&ApiError>) -> Outcome {
-        let runner = self.runner;
         let kind = &probe.key.kind;
-        let plural = runner.caches.plural(kind);
-        let crd = format!("{plural}.{}", kind.group);
-        let is_its_crd = |(_, key): &(Verb, ObjectKey)| key.kind.is_crd() && *key.name == crd;
-        if runner.changing_crds.contains(&crd) || probe.others.iter().any(is_its_crd) {
-            let is_about_schema = error.is_none_or(|it| it.code != 403);
-            if is_about_schema && (probe.key != probe.parent.key || probe.verb == Verb::Status) {
-                return Outcome::Untried("its CRD is changed first");
-            }
+        let crd = format!("{}.{}", self.runner.caches.plural(kind), kind.group);
+        refusal::judge(probe, problem, error, &crd, &self.runner.changing_crds)
+    }
+
+    /// The API server has accepted the change, with these warnings.
+    async fn acceptance(
+        &self,
+        probe: &Probe,
+        after: Option<Value>,
+        mut warnings: Vec<String>,
+    ) -> Outcome {
+        warnings.iter_mut().for_each(|it| _ = probe.mask.text(it));
+        if probe.starts_pods
+            && warnings.iter().any(|it| it.contains("PodSecurity"))
+            && let Ok(Some(namespace)) = self.runner.account.namespace(&probe.key.namespace).await
+            && let Some(warning) = enforced_warning(&warnings, &namespace)
+        {
+            let message = format!("the Pods of {} would be refused: {warning}", probe.key);
+            return Outcome::Refused(Problem::stalled(reason::CHILD_FAILED, message));
         }
-        match error.and_then(|error| excuse(probe, error)) {
-            Some(cause) => Outcome::Untried(cause),
-            None => Outcome::Refused(Problem::stalled(&problem.reason, problem.message)),
-        }
+        Outcome::Accepted { after, warnings }
     }
 }
 
@@ -265,55 +292,19 @@ fn is_outage(error: &ApiError) -> bool {
     matches!(error.code, 0 | 401 | 408 | 429 | 500..) && !error.is_misfit()
 }
 
-/// Why a refused write may succeed in the rollout all the same.
-fn excuse(probe: &Probe, error: &ApiError) -> Option<&'static str> {
-    let key = &probe.key;
-    let says = |words: &str| error.message.contains(words);
-    let any_other = |test: &dyn Fn(Verb, &ObjectKey) -> bool| {
-        probe.others.iter().any(|(verb, other)| test(*verb, other))
+/// The warning, if it says that the Pods of a workload break the level of Pod Security that their Namespace enforces. The
+/// API server accepts such a workload, and then refuses its Pods.
+fn enforced_warning<'a>(warnings: &'a [String], namespace: &Value) -> Option<&'a String> {
+    let enforced = &namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"];
+    let broken_levels: &[&str] = match enforced.as_str()? {
+        "restricted" => &["restricted", "baseline"],
+        "baseline" => &["baseline"],
+        _ => &[],
     };
-    let is_beside = |other: &ObjectKey, kind: &GroupKind| {
-        other.kind == *kind && other.namespace == key.namespace
+    let breaks = |warning: &str, level: &str| {
+        warning.contains(&format!("would violate PodSecurity \"{level}:"))
     };
-    let [quota, limits] = ["ResourceQuota", "LimitRange"].map(|it| GroupKind::new("v1", it));
-
-    let is_its_namespace = |other: &ObjectKey| *other == ObjectKey::of_namespace(&key.namespace);
-    let message = error.message.to_lowercase();
-    let is_missed = |verb: Verb, other: &ObjectKey| {
-        let (kind, name) = (other.kind.kind.to_lowercase(), &other.name);
-        // A binding whose role is missing is refused under the binding's own resource.
-        let is_role = kind.ends_with("role") && key.kind.group == other.kind.group;
-        let kind = if is_role { "k8s.io" } else { &kind };
-        let phrases = [
-            format!("{kind} \"{name}\" not found"),
-            format!("no {kind} with name {name} was found"),
-        ];
-        verb.is_create() && phrases.iter().any(|it| message.contains(it))
-    };
-    let makes_room = |verb: Verb, other: &ObjectKey| {
-        is_beside(other, &quota) || (verb == Verb::Update && is_beside(other, &key.kind))
-    };
-    let frees_address = |verb: Verb, other: &ObjectKey| other.kind == key.kind && !verb.is_create();
-
-    if error.is_namespace_terminating() {
-        Some("its Namespace is being deleted")
-    } else if error.is_namespace_missing() && any_other(&|_, other| is_its_namespace(other)) {
-        Some("its Namespace does not exist yet")
-    } else if error.is_namespace_missing() {
-        Some("its Namespace does not exist, and is not among its parent's children")
-    } else if says("does not support dry run") {
-        Some("an admission webhook does not take dry runs")
-    } else if any_other(&is_missed) {
-        Some("an object that it needs does not exist yet")
-    } else if error.is_over_quota() && any_other(&makes_room) {
-        Some("another of its parent's changes may make room in the quota")
-    } else if says("already allocated") && any_other(&frees_address) {
-        Some("another of its parent's changes may free its node port or address")
-    } else if error.code == 403
-        && any_other(&|_, other| is_its_namespace(other) || is_beside(other, &limits))
-    {
-        Some("the rules of its Namespace change too")
-    } else {
-        None
-    }
+    warnings
+        .iter()
+        .find(|warning| broken_levels.iter().any(|level| breaks(warning, level)))
 }

@@ -1,4 +1,5 @@
-//! Compares a play of the candidate with a play of the current revision, for one parent.
+//! Compares a play of the candidate with a play of the current revision, for one parent. In this crate the *current*
+//! revision is the one that serves the parent today, which may be the candidate of a rollout that did not complete.
 
 use jiff::{SignedDuration, Timestamp};
 use oarlock_core::{
@@ -21,6 +22,8 @@ const LATENESS: SignedDuration = SignedDuration::from_secs(1);
 pub struct Effect {
     pub parent: Object,
     pub children: usize,
+    /// Whether a revision serves the parent today.
+    pub has_current: bool,
     pub failure: Option<Problem>,
     /// Whether the failure comes only at `requeue_at`.
     pub fails_later: bool,
@@ -60,6 +63,7 @@ pub fn rehearse(
     let mut effect = Effect {
         parent: parent.clone(),
         children,
+        has_current: current.is_some(),
         failure: None,
         fails_later: false,
         works: true,
@@ -190,10 +194,25 @@ impl Effect {
             self.works &= self.works_with(current);
         }
         let mut changes = self.changes_of(candidate, current, When::Requeue, &[], grant);
-        // A change that was waiting before the requeue may be waiting still.
-        changes.retain(|later| {
-            let mut waiting = self.changes.iter().filter(|it| it.when == When::Waiting);
-            !waiting.any(|it| (&it.key, it.verb) == (&later.key, later.verb))
+        changes.retain_mut(|later| {
+            let earlier = || self.changes.iter().filter(|it| it.key == later.key);
+            // A change that was waiting before the requeue may be waiting still.
+            if earlier().any(|it| (it.when, it.verb) == (When::Waiting, later.verb)) {
+                return false;
+            }
+            // The two revisions' manifests still differ in all that the rollout has changed. If the current revision
+            // writes the child now too, only a further difference is news.
+            let is_shown = |path: &str| {
+                earlier()
+                    .flat_map(|it| &it.fields)
+                    .any(|it| it.path == path)
+            };
+            let is_written_anyway = current.is_some_and(|it| it.traces.contains_key(&later.key));
+            if later.verb == Verb::Update && is_written_anyway {
+                later.fields.retain(|it| !is_shown(&it.path));
+                return !later.fields.is_empty();
+            }
+            true
         });
         self.changes.extend(changes);
     }

@@ -34,12 +34,14 @@ const PAUSE_FOR_LIVE_WORK: Duration = Duration::from_millis(20);
 /// How many of the changes that could not be tried are named in the status.
 const UNTRIED_SAMPLES: usize = 3;
 
+/// Builds one parent's input, with the candidate as its revision. It also returns the revision that serves the parent
+/// today, if there is one. That may be an earlier candidate.
+pub type InputFor = dyn Fn(Object) -> (DecisionInput, Option<Revision>) + Send + Sync;
+
 /// A rehearsal that is ready to run.
 pub struct Rehearsal {
     pub parents: Vec<Object>,
-    /// Builds one parent's input, with the candidate as its revision.
-    pub input_for: Arc<dyn Fn(Object) -> DecisionInput + Send + Sync>,
-    pub current: Option<Revision>,
+    pub input_for: Arc<InputFor>,
     pub find_stray: Arc<FindStray<'static>>,
     pub dry_runner: DryRunner,
     /// Puts every failure into a group, even that of a parent which is not known to work today.
@@ -62,6 +64,8 @@ pub struct Report {
     /// How many more are taken to go as those did, since they are like them.
     pub alike: usize,
     pub untried: Vec<Untried>,
+    /// What the API server has warned of in the dry runs.
+    pub warnings: Vec<String>,
     /// Whether some dry runs were made as the user, and not as the controller's account.
     pub has_used_own_credentials: bool,
 }
@@ -98,16 +102,15 @@ impl Rehearsal {
         dry_runs: &DryRuns<'_>,
         totals: &mut Totals,
     ) -> Result<usize, JoinError> {
-        let current = self.current.clone().map(Arc::new);
         // A blocking task goes on after its future has been dropped. So each looks whether it is still wanted.
         let wanted = Arc::new(());
         let spawn = |chunk: &[Object]| {
             let (input_for, find_stray) = (self.input_for.clone(), self.find_stray.clone());
-            let (chunk, current, wanted) =
-                (chunk.to_vec(), current.clone(), Arc::downgrade(&wanted));
+            let (chunk, wanted) = (chunk.to_vec(), Arc::downgrade(&wanted));
             let play = move |parent| {
                 wanted.upgrade()?;
-                rehearse(input_for(parent), current.as_deref(), &*find_stray)
+                let (input, current) = input_for(parent);
+                rehearse(input, current.as_ref(), &*find_stray)
             };
             tokio::task::spawn_blocking(move || Vec::from_iter(chunk.into_iter().map(play)))
         };
@@ -130,7 +133,7 @@ impl Rehearsal {
             let mut effects: Vec<_> = chunk.into_iter().flatten().collect();
             let outcomes = self.try_estimates(&mut effects, dry_runs, totals).await;
             for (effect, outcomes) in effects.into_iter().zip(outcomes) {
-                totals.add(effect, outcomes, self.current.is_some());
+                totals.add(effect, outcomes);
             }
             (self.on_progress)(played);
         }
@@ -204,14 +207,15 @@ impl Rehearsal {
 
 impl Totals {
     /// `tried` has the outcomes of those of the effect's changes that have been tried already, each with its index.
-    pub fn add(&mut self, mut effect: Effect, tried: Vec<(usize, Outcome)>, has_current: bool) {
+    pub fn add(&mut self, mut effect: Effect, tried: Vec<(usize, Outcome)>) {
         let is_slow = |reason: &str| [reason::PLUGIN_TIMEOUT, reason::CONTENDED].contains(&reason);
         let fails_slowly = effect
             .failure
             .as_ref()
             .is_some_and(|it| is_slow(&it.reason));
-        self.slow_failures += usize::from(fails_slowly && (effect.works || !has_current));
+        self.slow_failures += usize::from(fails_slowly && (effect.works || !effect.has_current));
 
+        self.tally.check_node_ports(&mut effect);
         let parent = self.tally.next_number();
         for (index, outcome) in tried {
             self.results.tried += usize::from(outcome.is_judged());
@@ -219,7 +223,10 @@ impl Totals {
             self.results.add(&member, &outcome);
             let change = &mut effect.changes[index];
             change.plan = None;
-            if let Outcome::Accepted(Some(after)) = &outcome {
+            if let Outcome::Accepted {
+                after: Some(after), ..
+            } = &outcome
+            {
                 change.take_result(after);
             }
         }
@@ -256,6 +263,9 @@ impl Totals {
             tried: self.results.tried,
             alike: self.results.alike,
             untried,
+            warnings: (self.results.warnings.iter())
+                .map(|(warning, key)| text::clipped(&format!("{key}: {warning}"), 1024))
+                .collect(),
             ..Report::default()
         }
     }

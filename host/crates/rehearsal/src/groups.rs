@@ -34,7 +34,7 @@ impl Serialize for Action {
             Self::Change(Verb::Delete | Verb::Unretain) => "delete",
             Self::Change(Verb::Recreate) => "recreate",
             Self::Change(Verb::Adopt) => "adopt",
-            Self::Change(Verb::Create | Verb::CreateBriefly) => "create",
+            Self::Change(Verb::Create | Verb::RunAgain | Verb::CreateBriefly) => "create",
             Self::Change(Verb::Update | Verb::UpdateBriefly) => "update",
             Self::Change(Verb::Edit) => "edit",
             Self::Change(Verb::Status) => "status",
@@ -56,6 +56,8 @@ pub struct Group {
     pub at: Option<String>,
     /// Whether the change replaces running Pods.
     pub restarts: bool,
+    /// Whether it scales a workload to no Pods.
+    pub stops: bool,
     /// Whether the delete waits for a person, unless one has approved the rollout.
     #[serde(rename = "needsConfirmation")]
     pub needs_confirmation: bool,
@@ -92,6 +94,7 @@ struct GroupKey {
     subject: String,
     paths: Vec<String>,
     restarts: bool,
+    stops: bool,
     needs_confirmation: bool,
     /// For an object that is in the way: the flag that would take it over. For a refused write: its kind.
     detail: Option<String>,
@@ -105,6 +108,7 @@ impl GroupKey {
             subject: subject.into(),
             paths: Vec::new(),
             restarts: false,
+            stops: false,
             needs_confirmation: false,
             detail: None,
         }
@@ -179,6 +183,7 @@ impl Groups {
                 .map(|field| field.path.clone())
                 .collect(),
             restarts: change.restarts,
+            stops: change.stops,
             needs_confirmation: change.is_held,
             detail: flag.clone(),
             ..GroupKey::new(
@@ -190,6 +195,9 @@ impl Groups {
         let (number, group) = self.count(key, &effect.parent.key, |group| {
             group.at = effect.time_of(change.when);
             group.example = change.key.to_string();
+            if change.is_indirect {
+                group.example += ", by its StatefulSet's persistentVolumeClaimRetentionPolicy";
+            }
             if change.verb == Verb::Unretain {
                 group.example += " is no longer retained";
             }
@@ -223,6 +231,7 @@ impl Groups {
                 when: key.when,
                 at: None,
                 restarts: key.restarts,
+                stops: key.stops,
                 needs_confirmation: key.needs_confirmation,
                 parents: 0,
                 names: Vec::new(),

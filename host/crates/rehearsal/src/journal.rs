@@ -90,6 +90,9 @@ impl Backend for Journal {
         manager: &str,
         patch: Patch<'_>,
     ) -> Result<Object, ApiError> {
+        if let Patch::Apply(manifest) = patch {
+            reaction::check_mutable(self.memory.object(key).as_ref(), manifest)?;
+        }
         let write = self.memory.patch(resource, key, manager, patch);
         self.record(key, write).await
     }

@@ -10,13 +10,15 @@
 //! | `reaction` | what the cluster is taken to do after a write: above all, the child becomes ready |
 //! | `effect` | compares a play of the candidate with a play of the current revision |
 //! | `child_change`, `parent_change` | say what the recorded writes come to for a child, and for the parent, as a `change` |
+//! | `claims` | finds the PersistentVolumeClaims that Kubernetes deletes when a StatefulSet changes |
 //! | `field` | finds the fields in which two objects differ |
 //! | `groups`, `tally` | add the effects up: for a person, and for the rollout |
 //! | `sampling` | chooses the changes to try |
-//! | `dry_run` | tries one change on the API server |
+//! | `dry_run`, `refusal` | try one change on the API server, and judge its failure |
 
 mod change;
 mod child_change;
+mod claims;
 mod dry_run;
 mod effect;
 mod field;
@@ -26,6 +28,7 @@ mod journal;
 mod parent_change;
 mod play;
 mod reaction;
+mod refusal;
 mod sampling;
 mod tally;
 #[cfg(test)]
@@ -34,6 +37,6 @@ mod tests;
 pub use change::{Verb, When};
 pub use dry_run::DryRunner;
 pub use field::Field;
-pub use fleet::{Rehearsal, Report};
+pub use fleet::{InputFor, Rehearsal, Report};
 pub use groups::{Action, Group};
 pub use sampling::Untried;

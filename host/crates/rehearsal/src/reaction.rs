@@ -2,7 +2,11 @@
 //! own controller makes it ready. A status here is the least that [`Health`] calls ready.
 
 use jiff::Timestamp;
-use oarlock_core::model::{Digest, GroupKind, Health, Object, ObjectKey, fields::items};
+use oarlock_core::model::{
+    Digest, GroupKind, Health, Object, ObjectKey,
+    fields::{holds, items},
+};
+use oarlock_kube::ApiError;
 use serde_json::{Value, json};
 
 /// Stands for the address that a new Service is given. It is from a range that is kept for documentation.
@@ -32,6 +36,26 @@ pub fn after_write(key: &ObjectKey, before: Option<&Object>, child: &mut Value, 
     }
     if let Some(status) = ready_status(&key.kind, child) {
         child["status"] = status;
+    }
+}
+
+/// Fails if the manifest changes the data of an immutable Secret or ConfigMap. A dry run cannot show that if it is the
+/// play that has made the object immutable.
+pub fn check_mutable(child: Option<&Object>, manifest: &Value) -> Result<(), ApiError> {
+    let has_data = |it: &&Object| it.key.kind.is_secret() || it.key.kind.is("", "ConfigMap");
+    let Some(child) = child
+        .filter(|_| manifest["immutable"] == true)
+        .filter(has_data)
+    else {
+        return Ok(());
+    };
+    let child = child.value();
+    match child["immutable"] == true && !holds(&child["data"], &manifest["data"]) {
+        true => Err(ApiError::new(
+            422,
+            "data: field is immutable when `immutable` is set",
+        )),
+        false => Ok(()),
     }
 }
 

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::{
     change::{Change, When},
-    dry_run::{Outcome, Probe},
+    dry_run::{NOT_ALLOWED, Outcome, Probe},
     effect::Effect,
 };
 
@@ -24,6 +24,7 @@ use crate::{
 const FEW: usize = 50;
 /// No class is tried after this many.
 const MOST_CLASSES: usize = 1000;
+const MOST_WARNINGS: usize = 10;
 
 /// Why a change is worth trying. The variants are ordered with the worthiest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,6 +85,11 @@ pub struct Untried {
 }
 
 impl Untried {
+    /// Whether the host will try these changes, though this user could not.
+    pub fn is_left_to_host(&self) -> bool {
+        self.cause == NOT_ALLOWED
+    }
+
     pub fn describe(&self) -> String {
         let others = match self.changes - 1 {
             0 => String::new(),
@@ -104,6 +110,8 @@ pub struct DryRunResults {
     pub refusals: Vec<(Member, Problem)>,
     /// By kind and cause.
     pub untried: BTreeMap<(String, String), Untried>,
+    /// The API server's warnings, each with the first object that it was given for.
+    pub warnings: BTreeMap<String, ObjectKey>,
     /// The first error that an outage has caused.
     pub outage: Option<String>,
 }
@@ -113,7 +121,16 @@ impl DryRunResults {
     pub fn add(&mut self, member: &Member, outcome: &Outcome) {
         let key = &member.key;
         let cause = match outcome {
-            Outcome::Accepted(_) => return,
+            Outcome::Accepted { warnings, .. } => {
+                for warning in warnings {
+                    if self.warnings.len() < MOST_WARNINGS {
+                        self.warnings
+                            .entry(warning.clone())
+                            .or_insert_with(|| key.clone());
+                    }
+                }
+                return;
+            }
             Outcome::Refused(problem) => {
                 return self.refusals.push((member.clone(), problem.clone()));
             }
@@ -239,7 +256,7 @@ impl Sampling {
             let outcomes = by_class.remove(&index).unwrap_or_default();
             // If any change of the class is accepted, a refusal has its cause in that one parent or its namespace.
             let find = |test: fn(&Outcome) -> bool| outcomes.values().find(|it| test(it));
-            let typical = find(|it| matches!(it, Outcome::Accepted(_)))
+            let typical = find(|it| matches!(it, Outcome::Accepted { .. }))
                 .or(find(Outcome::is_judged))
                 .or(outcomes.values().next())
                 .unwrap_or(&too_many);

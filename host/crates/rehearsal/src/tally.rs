@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use oarlock_core::{
-    model::{ObjectKey, Problem, reason, text},
+    model::{ObjectKey, Problem, fields::items, reason, text},
     rollout::Rehearsed,
 };
 
@@ -39,6 +39,8 @@ pub struct Tally {
     parents: Vec<Counted>,
     /// The parent that would create each new object.
     creators: HashMap<ObjectKey, ObjectKey>,
+    /// The Service that would have each node port.
+    node_ports: HashMap<i64, ObjectKey>,
     /// The deletes of objects that hold data or whose delete is held. They are named, and stored, ahead of the others.
     grave_deletes: Deletes,
     other_deletes: Deletes,
@@ -67,6 +69,39 @@ impl Tally {
             }
             creator == parent
         });
+    }
+
+    /// Fails the parent if a Service of its own asks for a node port that an earlier one asks for too.
+    pub fn check_node_ports(&mut self, effect: &mut Effect) {
+        let services = effect
+            .changes
+            .iter()
+            .filter(|it| it.key.kind.is("", "Service") && it.when != When::Requeue);
+        for step in services
+            .flat_map(|it| &it.plan)
+            .flat_map(|plan| &plan.steps)
+        {
+            let ports = step
+                .manifest
+                .iter()
+                .flat_map(|it| items(&it["spec"]["ports"]));
+            for port in ports
+                .filter_map(|it| it["nodePort"].as_i64())
+                .filter(|it| *it != 0)
+            {
+                let first = self
+                    .node_ports
+                    .entry(port)
+                    .or_insert_with(|| step.key.clone());
+                if *first != step.key {
+                    let message =
+                        format!("{} and {first} both ask for the node port {port}", step.key);
+                    effect
+                        .failure
+                        .get_or_insert(Problem::stalled(reason::APPLY_FAILED, message));
+                }
+            }
+        }
     }
 
     pub fn next_number(&self) -> usize {
@@ -152,7 +187,7 @@ impl Tally {
         let is_part_of_rollout = i64::from(change.when != When::Requeue);
         sum.restart += i64::from(change.restarts) * is_part_of_rollout;
         match change.verb {
-            Verb::Create | Verb::CreateBriefly => sum.create += is_part_of_rollout,
+            Verb::Create | Verb::RunAgain | Verb::CreateBriefly => sum.create += is_part_of_rollout,
             Verb::Adopt | Verb::Update | Verb::UpdateBriefly => sum.update += is_part_of_rollout,
             Verb::Delete => self.count_delete(change, parent, "would be deleted"),
             Verb::Recreate => self.count_delete(change, parent, "would be recreated"),
@@ -164,7 +199,9 @@ impl Tally {
 
     fn count_delete(&mut self, change: &Change, parent: &ObjectKey, fate: &str) {
         // Nothing that exists today is lost if the candidate later deletes what it has created.
-        let Some(live) = &change.live else { return };
+        if change.live.is_none() && !change.is_indirect {
+            return;
+        }
         self.sum.delete += 1;
         let is_grave = change.key.kind.holds_data() || change.is_held;
         if is_grave && change.verb != Verb::Unretain {
@@ -175,7 +212,9 @@ impl Tally {
         } else {
             &mut self.other_deletes
         };
-        deletes.uids.push(live.uid.clone());
+        deletes
+            .uids
+            .extend(change.live.iter().map(|it| it.uid.clone()));
         if deletes.samples.len() < SAMPLES {
             let time = match change.when {
                 When::Requeue => " at its next requeue",

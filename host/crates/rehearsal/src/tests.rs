@@ -105,7 +105,7 @@ fn report_after(
         let effect = rehearse(input(candidate, &parent, &children), Some(current), &|_| {
             None
         });
-        totals.add(effect.unwrap(), Vec::new(), true);
+        totals.add(effect.unwrap(), Vec::new());
     }
     totals.finish(0)
 }
@@ -505,4 +505,44 @@ fn each_parent_gets_other_random_bytes() {
     });
     let sum = report_after(1, 3, &always(answer(&[])), &naming).sum;
     assert_eq!((sum.create, sum.failed), (3, 0));
+}
+
+/// A revision whose one child is `manifest`'s result, which changes after a day.
+fn daily(name: &str, manifest: impl Fn(bool) -> Value + Send + Sync + 'static) -> Revision {
+    revision(name, move |call, _| {
+        call.reads.mark_unrepeatable();
+        Ok(Answer {
+            requeue_after: Some(DAY),
+            ..answer(&[manifest(call.now > Timestamp::UNIX_EPOCH + DAY)])
+        })
+    })
+}
+
+#[test]
+fn a_change_is_not_shown_again_at_the_requeue() {
+    let with_replicas = |count: i64| {
+        daily(&count.to_string(), move |is_due| {
+            deployment(&is_due.to_string(), count)
+        })
+    };
+    assert_eq!(
+        groups(&report(&with_replicas(1), &with_replicas(2))),
+        ["update Deployment shop/web spec.replicas"]
+    );
+}
+
+#[test]
+fn a_child_that_is_made_immutable_fails_when_it_is_due_to_change() {
+    let renewing = |is_immutable: bool| {
+        daily(&is_immutable.to_string(), move |is_due| {
+            let mut manifest = config_map("certificate", &is_due.to_string());
+            manifest["immutable"] = is_immutable.into();
+            manifest
+        })
+    };
+    let found = groups(&report(&renewing(false), &renewing(true)));
+    assert!(
+        found[0].starts_with("fail requeue ConfigMap shop/certificate cannot be changed"),
+        "{found:?}"
+    );
 }

@@ -1,19 +1,23 @@
 //! Rehearses a controller's plugin on the live parents. It reads with the user's credentials.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Result;
 use jiff::Timestamp;
 use oarlock_core::{
     api::WasmController,
     guest::Guest,
-    model::{Grant, Object, marks},
+    model::{Grant, Object, ObjectKey, marks, text},
 };
 use oarlock_engine::{DecisionInput, Revision, Trial};
 use oarlock_kube::{Api, Strays};
 use oarlock_live::{LiveController, child_crds::Plugins, managed::controllers};
 use oarlock_manifests::install::Draft;
-use oarlock_rehearsal::{DryRunner, Rehearsal, Report};
+use oarlock_rehearsal::{DryRunner, InputFor, Rehearsal, Report, Untried};
 use serde_json::{Value, json};
 
 use super::{
@@ -95,8 +99,15 @@ impl Preview {
             .await;
         preview.crds = crds::preview(api, &live.controller, plugins, &mut preview.unknown).await?;
 
-        let live = Arc::new(live);
         let parents = preview.choose_parents(&live, &candidate);
+        let mut serving = preview
+            .load_serving(&mut live, &parents, &candidate)
+            .await?;
+        // A revision never differs from itself. So at another time, all that it would have done by then is shown.
+        let is_forecast =
+            options.at.is_some() && current.as_ref().is_some_and(|it| it.id == candidate.id);
+        serving.retain(|_, _| !is_forecast);
+        let live = Arc::new(live);
         preview.is_first = (live.controller.status.as_ref()).is_none_or(|it| it.current.is_none());
         if preview.is_first && !live.fleet.grant.decorates() {
             preview.finalizers = foreign_finalizers(&parents, &live.fleet.grant);
@@ -109,10 +120,10 @@ impl Preview {
             input_for: inputs(
                 &live,
                 &candidate,
-                current.clone(),
+                current,
+                serving,
                 options.at.unwrap_or_else(Timestamp::now),
             ),
-            current,
             find_stray: strays.finder(),
             dry_runner: DryRunner {
                 account: api.acting_as(&global.host_namespace, &live.controller.service_account()),
@@ -137,7 +148,12 @@ impl Preview {
 
         let mut judged = preview.report.sum.clone();
         judged.crd_objections = crds::objections(&preview.crds);
-        preview.outlook = Outlook::of(&live, &candidate, &judged).await?;
+        preview.outlook = Outlook::of(&live, &candidate, &judged, resource.is_changed()).await?;
+        if preview.report.untried.iter().any(Untried::is_left_to_host)
+            && matches!(preview.outlook, Outlook::Proceeds)
+        {
+            preview.outlook = Outlook::Unknown;
+        }
         Ok(preview)
     }
 
@@ -158,6 +174,31 @@ impl Preview {
         self.skipped = parents.iter().filter(is_skipped).count();
         parents.retain(|parent| assignment.takes_part(parent, &version));
         parents
+    }
+
+    /// Returns the revision that serves each parent, as far as that can be loaded.
+    async fn load_serving(
+        &mut self,
+        live: &mut LiveController,
+        parents: &[Object],
+        candidate: &Revision,
+    ) -> Result<HashMap<ObjectKey, Revision>> {
+        let mut serving = HashMap::new();
+        for (id, parents) in live.by_revision(parents.to_vec()).await? {
+            let Ok(revision) = live.load(&id).await else {
+                continue;
+            };
+            let moves_back = |it: &&Object| live.fleet.assignment.stays_on(it).is_none();
+            let moved_back = parents.iter().filter(moves_back).count();
+            if live.fleet.is_candidate(&revision) && revision.id != candidate.id && moved_back > 0 {
+                self.unknown.push(format!(
+                    "{} on the candidate {id}; a load moves those back to the current revision at once, and nothing holds that move",
+                    text::count(moved_back, "parent is", "parents are")
+                ));
+            }
+            serving.extend(parents.iter().map(|it| (it.key.clone(), revision.clone())));
+        }
+        Ok(serving)
     }
 
     /// Records why `load` would refuse the parent's CRD.
@@ -202,6 +243,7 @@ impl Preview {
             "skipped": self.skipped as i64 + sum.unplayed,
             "tried": self.report.tried,
             "untried": self.report.untried,
+            "warnings": self.report.warnings,
             "unknown": self.unknown,
             "groups": groups,
             "crds": self.crds,
@@ -245,8 +287,9 @@ fn inputs(
     live: &Arc<LiveController>,
     candidate: &Revision,
     current: Option<Revision>,
+    serving: HashMap<ObjectKey, Revision>,
     now: Timestamp,
-) -> Arc<dyn Fn(Object) -> DecisionInput + Send + Sync> {
+) -> Arc<InputFor> {
     let trial = Trial {
         attempt: None,
         current,
@@ -254,9 +297,13 @@ fn inputs(
         checks_conversion: true,
     };
     let (live, candidate) = (live.clone(), candidate.clone());
-    Arc::new(move |parent| DecisionInput {
-        trial: Some(trial.clone()),
-        ..live.input(&candidate, parent, now)
+    Arc::new(move |parent| {
+        let serving = serving.get(&parent.key).cloned();
+        let input = DecisionInput {
+            trial: Some(trial.clone()),
+            ..live.input(&candidate, parent, now)
+        };
+        (input, serving)
     })
 }
 

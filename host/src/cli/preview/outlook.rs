@@ -3,7 +3,7 @@
 use anyhow::Result;
 use jiff::Timestamp;
 use oarlock_core::{
-    api::RolloutStep,
+    api::{Phase, RevisionRecord, RolloutStep},
     model::{Object, ObjectKey, UidHash},
     rollout::{ParentProgress, Rehearsed, facts::RolloutFacts, of_controller},
 };
@@ -12,7 +12,7 @@ use oarlock_live::LiveController;
 use serde::Serialize;
 
 use super::page::Line;
-use crate::cli::output::{GREEN, RED};
+use crate::cli::output::{GREEN, RED, YELLOW};
 
 /// What would become of a change once it is loaded. It is the verdict of a preview.
 #[derive(Default, Serialize)]
@@ -20,6 +20,10 @@ use crate::cli::output::{GREEN, RED};
 pub enum Outlook {
     /// The revision serves already.
     None,
+    /// It is the current revision, so the rollout of another would be given up.
+    Reverts,
+    /// Nothing that was tried would hold it, but the host will try more than this user could.
+    Unknown,
     #[default]
     Proceeds,
     Held(Vec<String>),
@@ -37,20 +41,33 @@ impl Outlook {
         }
     }
 
-    /// The outlook of a controller's rehearsed candidate.
+    /// The outlook of a controller's rehearsed candidate. `is_edited` says that a load would change the spec.
     pub(super) async fn of(
         live: &LiveController,
         candidate: &Revision,
         rehearsed: &Rehearsed,
+        is_edited: bool,
     ) -> Result<Self> {
         let spec = &live.controller.spec;
-        let current = live
-            .controller
-            .status
+        let status = live.controller.status.clone().unwrap_or_default();
+        let is_it = |record: &Option<RevisionRecord>| {
+            record
+                .as_ref()
+                .is_some_and(|it| *it.revision == *candidate.id)
+        };
+        let is_held = status
+            .rollout
             .as_ref()
-            .and_then(|it| it.current.as_ref());
-        if current.is_some_and(|it| *it.revision == *candidate.id) {
-            return Ok(Self::None);
+            .is_some_and(|it| it.phase == Phase::Held);
+        match &status.candidate {
+            None if is_it(&status.current) => return Ok(Self::None),
+            Some(_) if is_it(&status.current) => return Ok(Self::Reverts),
+            // A load starts no new rollout of it. Only a held one is rehearsed again, if the spec changes.
+            stored if is_it(stored) && !(is_held && is_edited) => {
+                let obstacle = of_controller::obstacle(live.controller.name(), &status, None);
+                return Ok(Self::Begun(Vec::from_iter(obstacle.map(|it| it.message))));
+            }
+            _ => {}
         }
         let mut parents = live.parents();
         parents.retain(|it| live.fleet.grant.selects(it));
@@ -80,23 +97,31 @@ impl Outlook {
             serving_since: Timestamp::UNIX_EPOCH,
             now: Timestamp::UNIX_EPOCH,
         };
-        let objections = of_controller::objections(&facts, current.is_some());
+        let objections = of_controller::objections(&facts, status.current.is_some());
         Ok(Self::of_objections(objections.unwrap_or_default()))
     }
 
     pub(super) fn title(&self) -> &'static str {
         match self {
             Self::None => "this revision serves already",
+            Self::Reverts => {
+                "this is the current revision, so the other one's rollout would be undone"
+            }
+            Self::Unknown => {
+                "whether the rollout would be held is not known, since not all of its changes were tried"
+            }
             Self::Proceeds => "the rollout would go ahead",
             Self::Held(_) => "the rollout would be held",
             Self::Refused(_) => "`oarlock load` would fail",
-            Self::Begun(_) => "the rollout has not completed",
+            Self::Begun(_) => "this revision's rollout has begun, and has not completed",
         }
     }
 
     pub(super) fn lines(&self) -> Vec<Line> {
         let (Self::Held(causes) | Self::Refused(causes) | Self::Begun(causes)) = self else {
-            return vec![Line::new(0, GREEN.bold(), self.title())];
+            let is_plain = matches!(self, Self::None | Self::Proceeds);
+            let style = if is_plain { GREEN } else { YELLOW };
+            return vec![Line::new(0, style.bold(), self.title())];
         };
         let mut lines = vec![Line::new(0, RED.bold(), format!("{}:", self.title()))];
         lines.extend(causes.iter().map(|cause| Line::new(2, RED, cause)));

@@ -26,7 +26,7 @@ impl Part {
     fn of(group: &Group) -> Self {
         match group.action {
             Action::Change(verb) if verb.is_loss() => Self::Deleted,
-            _ if group.restarts => Self::Restarted,
+            _ if group.restarts || group.stops => Self::Restarted,
             Action::Fail | Action::Change(Verb::Block) => Self::Failing,
             Action::Wait => Self::Unknown,
             Action::Change(_) => Self::Rest,
@@ -106,9 +106,16 @@ impl Preview {
         };
 
         let crds = |action| self.crds.iter().filter(|it| it.action == action).count() as i64;
+        let stopping = self
+            .report
+            .groups
+            .iter()
+            .filter(|it| it.stops && it.when != When::Requeue);
+        let stopped: usize = stopping.map(|it| it.objects.len()).sum();
         let failing_today = sum.failing.len() as i64 - self.failed();
         for (count, one, many) in [
             (sum.restart, "workload restarts", "workloads restart"),
+            (stopped as i64, "workload stops", "workloads stop"),
             (
                 sum.edited_parents,
                 "parent itself changes",
@@ -160,6 +167,8 @@ impl Preview {
     fn unknown_lines(&self) -> Vec<Line> {
         let mut all: Vec<_> = self.report.untried.iter().map(|it| it.describe()).collect();
         all.extend(self.unknown.iter().cloned());
+        let warnings = self.report.warnings.iter();
+        all.extend(warnings.map(|it| format!("the API server warns of {it}")));
         let others = self.of_other_versions;
         for (count, one, many, words) in [
             (
@@ -217,6 +226,7 @@ fn headline(group: &Group) -> Line {
             Verb::Adopt if group.fields.is_empty() => (GREEN, format!("{one} is adopted as it is")),
             Verb::Adopt => (YELLOW, format!("{one} is adopted, and changes")),
             Verb::Create => (GREEN, format!("{one} is created")),
+            Verb::RunAgain => (GREEN, format!("{one} runs again")),
             Verb::CreateBriefly => (GREEN, format!("{one} is created, and deleted again")),
             Verb::Update => (YELLOW, format!("{one} changes")),
             Verb::UpdateBriefly => (YELLOW, format!("{one} changes, and changes back")),
@@ -236,6 +246,9 @@ fn headline(group: &Group) -> Line {
     };
     if group.restarts {
         words += ", and its Pods restart";
+    }
+    if group.stops {
+        words += ", and its Pods stop";
     }
     match (group.when, &group.at) {
         (When::Waiting, _) => words += ", once the parent has stopped waiting",

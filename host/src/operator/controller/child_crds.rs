@@ -132,8 +132,8 @@ impl ChildCrdWork {
         made.map_err(|error| format!("{error:#}"))
     }
 
-    /// The names of the CRDs that the rollout changes.
-    pub async fn changing(&self) -> Vec<String> {
+    /// See [`Plugins::changing_crds`].
+    pub async fn changing(&self) -> BTreeMap<String, String> {
         self.plugins
             .changing_crds(&self.controller, &self.managed)
             .await

@@ -1,18 +1,22 @@
 //! The rehearsal of a controller's candidate, which runs in the background.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use oarlock_core::{model::Object, rollout::Rehearsed, timers::timers};
+use oarlock_core::{rollout::Rehearsed, timers::timers};
 use oarlock_engine::{DecisionInput, Reuse, Revision};
 use oarlock_kube::{Strays, clock};
-use oarlock_rehearsal::DryRunner;
+use oarlock_rehearsal::{DryRunner, InputFor};
 use tokio::sync::Notify;
 
 use super::child_crds::ChildCrdWork;
 use crate::operator::{
+    backoff::backoff,
     job::Job,
     reconciler::{Reconciler, ServingConfig},
 };
+
+/// The longest time between two rehearsals during an outage.
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 /// Its subject is the candidate's id, and the generation of the spec.
 pub type Rehearsal = Job<(Arc<str>, Option<i64>), Rehearsed>;
@@ -27,15 +31,26 @@ pub fn start(
     let candidate = config.fleet.candidate()?.clone();
     let (config, reconciler) = (config.clone(), reconciler.clone());
     Some(Job::start(subject_of(&config)?, wake, move |latest| {
-        let rehearsed = rehearse(
-            config.clone(),
-            reconciler.clone(),
-            candidate.clone(),
-            crds.clone(),
-        );
+        let (config, reconciler) = (config.clone(), reconciler.clone());
+        let (candidate, crds) = (candidate.clone(), crds.clone());
         async move {
-            if let Some(rehearsed) = rehearsed.await {
+            // A rehearsal that an outage has cut short is made again, until the outage is over.
+            for outages in 0.. {
+                let rehearsed = rehearse(
+                    config.clone(),
+                    reconciler.clone(),
+                    candidate.clone(),
+                    crds.clone(),
+                );
+                let Some(rehearsed) = rehearsed.await else {
+                    return;
+                };
+                let is_whole = rehearsed.outage.is_none();
                 latest.set(rehearsed);
+                if is_whole {
+                    return;
+                }
+                tokio::time::sleep(backoff(outages, timers().patience, LONGEST_PAUSE)).await;
             }
         }
     }))
@@ -63,7 +78,6 @@ async fn rehearse(
     let strays = Strays::new(&config.api, &config.caches, &config.fleet.grant.controller);
     let rehearsal = oarlock_rehearsal::Rehearsal {
         parents,
-        current: config.fleet.current().cloned(),
         find_stray: strays.finder(),
         dry_runner: DryRunner {
             account: config.api.clone(),
@@ -99,14 +113,19 @@ fn inputs(
     config: Arc<ServingConfig>,
     reconciler: Arc<Reconciler>,
     candidate: Revision,
-) -> Arc<dyn Fn(Object) -> DecisionInput + Send + Sync> {
+) -> Arc<InputFor> {
     Arc::new(move |listed| {
         // Take the latest parent, so that a long rehearsal does not compare an old spec with new children.
         let parent = config.parents.get(&listed.key).unwrap_or(listed);
         let reuse = Reuse::of_answer(reconciler.parent_states().memo_of(&parent.key));
-        DecisionInput {
+        let serving = config
+            .revision_for(&parent)
+            .or(config.fleet.current())
+            .cloned();
+        let input = DecisionInput {
             reuse: Some(reuse),
             ..(config.fleet).input(&candidate, parent, config.caches.clone(), clock::now())
-        }
+        };
+        (input, serving)
     })
 }

@@ -94,6 +94,14 @@ fn a_child_crd_is_extended_before_the_first_step_and_settled_at_the_end_and_serv
         .exits(1, "v1 spec.size: maximum\n      - 9\n      + 5")
         .exits(1, "it keeps what the plugin's CRD lacks: v1 spec.old")
         .exits(1, "1 parent: no change; 1 CRD to update");
+    // The live CRD refuses both of these Gadgets, and the new one only the second.
+    let diff_with = |spec: Value| {
+        let config = config(&world, json!({"spec": spec}));
+        world.oarlock(&["diff", "toys", &new, "--config", &config])
+    };
+    diff_with(json!({"new": "b"})).exits(1, "not tried: its CRD is changed first");
+    diff_with(json!({"size": 80}))
+        .exits(1, "does not fit the plugin's own CRD: spec.size is invalid");
     let steps = json!([{"canary": true}, {"approval": "Manual"}]);
     world.set_rollout(
         "toys",

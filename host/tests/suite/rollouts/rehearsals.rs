@@ -191,7 +191,7 @@ fn a_create_in_a_namespace_that_the_revision_makes_is_named_as_untried_and_is_no
 }
 
 #[test]
-fn a_rollout_whose_writes_cannot_be_tried_since_a_webhook_is_down_is_held() {
+fn a_rollout_whose_writes_cannot_be_tried_is_held_while_a_webhook_is_down() {
     let world = World::new().with_timers("patience=2s");
     let _host = world.fleet(2, json!({}));
     let webhook = json!({
@@ -225,7 +225,7 @@ fn a_rollout_whose_writes_cannot_be_tried_since_a_webhook_is_down_is_held() {
     );
 
     world.delete("ValidatingWebhookConfiguration", "down");
-    world.oarlock(&["rollout", "approve", "puppet"]).ok();
+    assert_eq!(wait_phase(&world, "Complete")["untried"], Value::Null);
     assert_eq!(count(&world, "2"), 2);
 }
 
@@ -435,5 +435,148 @@ fn a_user_who_may_only_read_gets_the_diff_and_is_told_what_was_not_tried() {
             .contains("0 changes were tried in a dry run; 1 could not be tried"),
         "{ran:?}"
     );
+    assert!(
+        ran.out
+            .starts_with("whether the rollout would be held is not known"),
+        "{ran:?}"
+    );
     assert!(!format!("{ran:?}").contains("would fail"), "{ran:?}");
+}
+
+#[test]
+fn a_parent_that_stays_on_a_candidate_is_compared_with_that_candidate() {
+    let world = World::new();
+    let _host = world.fleet(1, json!({}));
+    let migration = with_option(config_map("$name-migrated", "1"), "once");
+    let attempt = json!({"all": stalling_unforeseen(&[config_map("$name", "1"), migration])});
+    world.configure(&attempt, "RolledBack");
+    world
+        .diff(&attempt)
+        .exits(0, "was rolled back: it stalled Puppet shop/p0");
+
+    let deletes = "1 parent: a ConfigMap is deleted";
+    world
+        .diff(&logic("1"))
+        .exits(1, deletes)
+        .exits(1, "the other one's rollout would be undone");
+    world
+        .diff(&logic("2"))
+        .exits(1, deletes)
+        .exits(1, "the rollout would be held");
+    assert_eq!(world.configure(&logic("2"), "Held")["delete"], 2);
+}
+
+#[test]
+fn pods_that_the_namespace_would_refuse_hold_the_rollout_and_other_warnings_are_shown() {
+    let world = World::new();
+    let workload = |on_host: bool| {
+        let pod = merged(pod_spec("app"), json!({"spec": {"hostNetwork": on_host}}));
+        with_children(&[with_option(
+            child("Deployment", "$name", deployment_spec(pod)),
+            "ready",
+        )])
+    };
+    let _host = world.fleet(
+        1,
+        json!({"children": rules(&["Deployment"]), "config": workload(false)}),
+    );
+    let set = |mode: &str| {
+        let labels = json!({format!("pod-security.kubernetes.io/{mode}"): "baseline"});
+        world.patch("Namespace", "shop", json!({"metadata": {"labels": labels}}));
+    };
+    set("warn");
+    let warning =
+        "the API server warns of Deployment shop/p0: would violate PodSecurity \"baseline:latest\"";
+    world
+        .diff(&workload(true))
+        .exits(1, warning)
+        .exits(1, "the rollout would go ahead");
+    set("enforce");
+    let rollout = world.configure(&workload(true), "Held");
+    assert!(
+        mentions(
+            &rollout["samples"][0],
+            "the Pods of Deployment shop/p0 would be refused"
+        ),
+        "{rollout}"
+    );
+}
+
+#[test]
+fn the_claims_that_go_with_a_smaller_stateful_set_count_as_deletes() {
+    let world = World::new();
+    let database = |replicas: i64| {
+        let policy = json!({"whenScaled": "Delete"});
+        let spec = json!({"replicas": replicas, "persistentVolumeClaimRetentionPolicy": policy, "volumeClaimTemplates": [claim("data", "1Gi")["manifest"]]});
+        let fields = merged(deployment_spec(pod_spec("db")), json!({"spec": spec}));
+        with_children(&[with_option(child("StatefulSet", "db", fields), "ready")])
+    };
+    let _host = world.fleet(
+        1,
+        json!({"children": rules(&["StatefulSet"]), "config": database(2)}),
+    );
+    world
+        .diff(&database(3))
+        .exits(1, "the rollout would go ahead");
+    world.diff(&database(0)).exits(1, "1 workload stops");
+    let rollout = world.configure(&database(1), "Held");
+    assert!(
+        mentions(
+            &rollout["message"],
+            "the data of PersistentVolumeClaim shop/data-db-1 would be lost"
+        ),
+        "{rollout}"
+    );
+}
+
+#[test]
+fn two_parents_cannot_have_one_node_port_and_a_write_is_not_excused_by_a_later_one() {
+    let world = World::new();
+    let kinds = rules(&["ConfigMap", "Service", "Pod", "ServiceAccount"]);
+    let _host = world.fleet(2, json!({"children": kinds}));
+    let with = |more: &[Value]| with_children(&[more, &[config_map("$name", "1")]].concat());
+    let exposed = service(
+        "$name",
+        json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": 30080}]}),
+    );
+    world
+        .diff(&with(&[exposed]))
+        .exits(1, "both ask for the node port 30080");
+
+    let pod = child(
+        "Pod",
+        "$name",
+        merged(
+            pod_spec("app"),
+            json!({"spec": {"serviceAccountName": "$name"}}),
+        ),
+    );
+    let account = merged(
+        child("ServiceAccount", "$name", json!({})),
+        json!({"after": [0]}),
+    );
+    world
+        .diff(&with(&[pod, account]))
+        .exits(1, "2 parents would fail: ApplyFailed");
+}
+
+#[test]
+fn the_renewal_of_a_certificate_is_shown_at_a_later_time() {
+    let world = World::new();
+    let _host = world.host();
+    world.load("certificate");
+    let spec = json!({"dnsNames": ["a.example"], "days": 90});
+    world.apply(object(
+        "SelfSignedCertificate",
+        "shop/tls",
+        json!({"spec": spec}),
+    ));
+    world.ready("SelfSignedCertificate", "shop/tls");
+    world
+        .oarlock(&["diff", "certificate"])
+        .exits(0, "no change");
+    let later = (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(70 * 24)).to_string();
+    world
+        .oarlock(&["diff", "certificate", "--at", &later])
+        .exits(1, "data.tls.key\n      - \"***\"");
 }

@@ -189,6 +189,9 @@ pub struct RolloutStatus {
     /// The number of changes that could not be tried in a dry run. The API server may yet refuse those.
     #[serde(skip_serializing_if = "is_default")]
     pub untried: i64,
+    /// Whether an outage has kept the dry runs from being made. The host goes on trying while the rollout is held.
+    #[serde(skip_serializing_if = "is_default")]
+    pub awaits_dry_runs: bool,
     /// The number of parents that work today and would fail on the candidate.
     pub failed: i64,
     /// Examples of the failures and deletions that the rehearsal found, and of the changes that it could not try.

@@ -405,7 +405,10 @@ fn roll_out(
         .map(|rollout| rollout.phase);
     // The facts are about the stored candidate, so a new one must be stored before it moves.
     let is_stored = stored_candidate == candidate_id(status) && !is_outdated;
-    let rehearses = phase == Some(Phase::Rehearsing) && is_stored && may_rehearse;
+    let awaits_dry_runs =
+        phase == Some(Phase::Held) && status.rollout.as_ref().is_some_and(|it| it.awaits_dry_runs);
+    let rehearses =
+        (phase == Some(Phase::Rehearsing) || awaits_dry_runs) && is_stored && may_rehearse;
     let version = status.candidate.as_ref().map(|it| it.version.clone());
     let is_extended = crd::is_extending(status) && facts.child_crds == ChildCrdProgress::Finished;
     let awaits_child_crds = child_crds::needs_extending(spec, status) && !is_extended;

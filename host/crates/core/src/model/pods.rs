@@ -74,20 +74,23 @@ pub fn are_replaced(kind: &GroupKind, before: &Value, after: &Value) -> bool {
                 && before["replicas"] != 0
                 && after["replicas"] != 0
                 && after["paused"] != true
+                && partition(after) < after["replicas"].as_i64().unwrap_or(1)
                 && after["updateStrategy"]["type"] != "OnDelete"
         }
         _ => false,
     }
 }
 
+/// The lowest ordinal that a StatefulSet with this spec updates.
+fn partition(spec: &Value) -> i64 {
+    spec["updateStrategy"]["rollingUpdate"]["partition"]
+        .as_i64()
+        .unwrap_or(0)
+}
+
 /// Whether the change lets a workload's update reach Pods that it was kept from, by a pause or a partition.
 pub fn is_resumed(before: &Value, after: &Value) -> bool {
     let [before, after] = [before, after].map(|it| &it["spec"]);
-    let partition = |spec: &Value| {
-        spec["updateStrategy"]["rollingUpdate"]["partition"]
-            .as_i64()
-            .unwrap_or(0)
-    };
     (before["paused"] == true && after["paused"] != true) || partition(after) < partition(before)
 }
 

@@ -175,6 +175,7 @@ impl RolloutSubject for ControllerRollout<'_> {
             restart: rehearsed.restart,
             edited_parents: rehearsed.edited_parents,
             untried: rehearsed.untried,
+            awaits_dry_runs: rehearsed.outage.is_some(),
             failed: rehearsed.failed,
             samples: rehearsed.samples.clone(),
             rehearsed_for: facts.generation,
@@ -193,7 +194,8 @@ impl RolloutSubject for ControllerRollout<'_> {
         objections(facts, takes_steps)
     }
 
-    /// The rehearsal is outdated if the spec has changed, or a step that was empty has got a parent.
+    /// The rehearsal is outdated if the spec has changed, a step that was empty has got a parent, or the outage that cut
+    /// it short is over.
     fn standing(&self) -> Standing {
         let facts = self.facts;
         let is_outdated = |rollout: &RolloutStatus| {
@@ -202,6 +204,8 @@ impl RolloutSubject for ControllerRollout<'_> {
                     && (steps::empty_steps(parents, facts).len() as i64) < rollout.empty_steps
             };
             rollout.rehearsed_for != facts.generation
+                || (rollout.awaits_dry_runs
+                    && facts.rehearsed.is_some_and(|it| it.outage.is_none()))
                 || facts.parents.is_some_and(has_fewer_empty_steps)
         };
         match self.status.rollout.as_ref().is_none_or(is_outdated) {
@@ -234,6 +238,7 @@ impl RolloutSubject for ControllerRollout<'_> {
             return Progress::Underway;
         }
 
+        rollout.awaits_dry_runs = false;
         rollout.approved |= is_approved && !has_begun;
         if awaits_crd {
             rollout.enter(Phase::Progressing, String::new());

@@ -33,6 +33,8 @@ const TIME_OF_A_ROUND: SignedDuration = SignedDuration::from_millis(1);
 #[derive(Default)]
 pub struct Run {
     pub traces: BTreeMap<ObjectKey, Trace>,
+    /// How many plans have been carried out.
+    rounds: usize,
     pub failure: Option<Problem>,
     /// Whether the first round found the parent ready.
     pub was_ready: bool,
@@ -245,9 +247,16 @@ impl<'a> Play<'a> {
         let (objects, entries) = journal.finish();
         self.view.objects = objects;
 
+        run.rounds += 1;
         let mut written = BTreeSet::new();
         for entry in entries {
-            let trace = run.traces.entry(entry.key.clone()).or_default();
+            let trace = run
+                .traces
+                .entry(entry.key.clone())
+                .or_insert_with(|| Trace {
+                    first_round: run.rounds,
+                    ..Trace::default()
+                });
             trace.was_deleted |= entry.is_delete;
             if written.insert(entry.key.clone()) {
                 trace

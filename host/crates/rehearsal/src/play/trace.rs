@@ -16,6 +16,8 @@ pub struct Trace {
     pub versions: Vec<Object>,
     /// The object when the run ended, or `None` if it is gone.
     pub after: Option<Object>,
+    /// The round in which it was first written.
+    pub first_round: usize,
     pub was_deleted: bool,
     /// The steps that have written it, in order.
     pub steps: Vec<Step>,

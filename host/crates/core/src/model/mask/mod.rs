@@ -152,6 +152,7 @@ impl Mask {
         }
 
         let mut forms = vec![BASE64_STANDARD.encode(plain)];
+        forms.extend(spellings::within_base64(plain));
         if let Some(text) = text {
             forms.extend(spellings::of(text));
             // A plugin's output is logged one line at a time, so each line must match by itself.
@@ -394,5 +395,15 @@ mod tests {
         let mut status = json!(["postgres-1", "db://u:postgres@postgres-0"]);
         mask.value(&mut status);
         assert_eq!(status, json!(["postgres-1", "db://u:***@postgres-0"]));
+    }
+
+    #[test]
+    fn a_value_within_a_longer_text_in_base64_is_hidden_wherever_it_begins() {
+        let mut mask = Mask::default();
+        mask.learn_credential("Tr0ub4dor&3");
+        for user in ["a", "ab", "abc"] {
+            let mut header = BASE64_STANDARD.encode(format!("{user}:Tr0ub4dor&3@host"));
+            assert!(mask.text(&mut header) && header.len() < 18, "{header}");
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! The ways in which templates, serializers and parsers' errors spell a secret value.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+
 /// A longer value is no password, and is not taken apart.
 const LONGEST_PASSWORD: usize = 128;
 
@@ -32,6 +34,15 @@ pub fn of(text: &str) -> Vec<String> {
         all.push(format!("{first}.{}", rest.trim_end_matches('0')));
     }
     all
+}
+
+/// How the value appears within a longer text in base64, such as a header for basic authentication. That depends on
+/// where it begins in a group of three bytes. The characters at its edges also depend on its neighbours, and are left out.
+pub fn within_base64(value: &[u8]) -> [String; 3] {
+    [0, 1, 2].map(|offset: usize| {
+        let text = BASE64_STANDARD.encode([&[0; 2][..offset], value].concat());
+        text[(offset * 8).div_ceil(6)..(offset + value.len()) * 8 / 6].to_owned()
+    })
 }
 
 /// The words of a password that mix letters and digits. A parser that takes the password's punctuation for syntax
