@@ -73,8 +73,8 @@ pub struct Change {
     /// The object as it is in the cluster.
     pub live: Option<Object>,
     pub fields: Vec<Field>,
-    /// No manifest of the current revision says what the child holds. Only a dry run then shows all the fields that go,
-    /// and the defaults that return.
+    /// Only a dry run can show which fields really change. That is so if no manifest of the current revision says what
+    /// the child holds, or if all the new values are blanks that the API server may drop.
     pub is_estimate: bool,
     /// Its delete waits for a person, or for the approval of this rollout.
     pub is_held: bool,

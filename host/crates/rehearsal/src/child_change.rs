@@ -48,6 +48,8 @@ pub fn changes(
         ..Change::new(verb, when, key, live.as_ref())
     };
     note_pods(&mut change, &trace);
+    change.is_estimate |=
+        change.restarts && verb == Verb::Update && change.fields.iter().all(gains_blank);
 
     let retention = [&trace.before, &trace.after].map(|it| it.as_ref().map(|it| it.is_retained()));
     let is_unretained = !trace.was_deleted && retention == [Some(true), Some(false)];
@@ -152,11 +154,16 @@ fn changed_fields(trace: &Trace, step: &Step, wanted_today: Option<&Value>) -> V
     let Some((before, manifest)) = trace.before.as_ref().zip(step.manifest_in_effect()) else {
         return Vec::new();
     };
+    let (before, manifest) = (unmarked(&before.value()), unmarked(&manifest));
+    let mut fields = Field::all_between(&before, &manifest, Removals::Ignored);
     if let Some(today) = wanted_today {
-        return Field::all_between(&unmarked(today), &unmarked(&manifest), Removals::Shown);
+        let mut changed = Field::all_between(&unmarked(today), &manifest, Removals::Shown);
+        // A field may only spell out what the child has already, such as a default.
+        let is_new_to_child =
+            |it: &Field| it.new.is_null() || fields.iter().any(|live| live.overlaps(&it.path));
+        changed.retain(|it| trace.was_deleted || is_new_to_child(it));
+        return changed;
     }
-    let before = unmarked(&before.value());
-    let mut fields = Field::all_between(&before, &unmarked(&manifest), Removals::Ignored);
     // Of the fields that the manifest lacks, only the apply shows which go.
     if let Some(after) = trace
         .after
@@ -172,11 +179,20 @@ fn changed_fields(trace: &Trace, step: &Step, wanted_today: Option<&Value>) -> V
     fields
 }
 
-/// Whether an update has changed more of the child than its marks, as when it also undoes someone's edit.
+/// Whether an update gives the child anything that it does not have, as when it also undoes someone's edit.
 fn has_new_content(trace: &Trace) -> bool {
-    let content = |it: &Option<Object>| it.as_ref().map(|it| unmarked(&it.value()));
-    trace.writes().any(|it| it.write == Some(Write::Update))
-        && content(&trace.before) != content(&trace.after)
+    let step = trace.writes().rfind(|it| it.write == Some(Write::Update));
+    let differs = |(before, manifest): (&Object, Value)| {
+        !Field::all_between(
+            &unmarked(&before.value()),
+            &unmarked(&manifest),
+            Removals::Ignored,
+        )
+        .is_empty()
+    };
+    (trace.before.as_ref())
+        .zip(step.and_then(Step::manifest_in_effect))
+        .is_some_and(differs)
 }
 
 /// The marks that change, without the digests, which tell a reader nothing.
@@ -214,7 +230,7 @@ fn note_pods(change: &mut Change, trace: &Trace) {
                 "spec.template"
             };
             let has_new_template =
-                trace.writes().count() > 1 || changes_live(&change.fields, part, trace);
+                trace.writes().count() > 1 || change.fields.iter().any(|it| it.overlaps(part));
             let versions: Vec<_> = [before]
                 .into_iter()
                 .chain(&trace.versions)
@@ -246,27 +262,10 @@ fn note_pods(change: &mut Change, trace: &Trace) {
     change.starts_pods = change.restarts || (change.verb.is_create() && has_pods);
 }
 
-/// Whether one of the `fields` within `part` changes the child itself. A field may only spell out what it has already.
-fn changes_live(fields: &[Field], part: &str, trace: &Trace) -> bool {
-    let mut fields = fields.iter().filter(|it| it.overlaps(part)).peekable();
-    let manifest = trace
-        .writes()
-        .next_back()
-        .and_then(|it| it.manifest.as_ref());
-    let Some((before, manifest)) = fields.peek().and(trace.before.as_ref().zip(manifest)) else {
-        return false;
-    };
-    let differing = Field::all_between(
-        &before.value()["spec"],
-        &manifest["spec"],
-        Removals::Ignored,
-    );
-    let differs = |field: &Field| {
-        differing
-            .iter()
-            .any(|it| field.overlaps(&format!("spec.{}", it.path)))
-    };
-    fields.any(|it| it.new.is_null() || differs(it))
+/// Whether the field gains a value that the API server may drop, or may take for one that is set.
+fn gains_blank(field: &Field) -> bool {
+    field.old.is_null()
+        && [json!(false), json!(0), json!(""), json!([]), json!({})].contains(&field.new)
 }
 
 /// The plan that makes the change to the live object in one step. It takes that step out of the trace.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use oarlock_core::{
     children::take_over,
-    model::{Object, ObjectKey, Problem, reason},
+    model::{Object, ObjectKey, Problem, marks::unmarked, reason},
 };
 use serde::{Serialize, Serializer};
 
@@ -66,7 +66,7 @@ pub struct Group {
     pub names: Vec<String>,
     /// The first parent's changed object, or the message of its failure.
     pub example: String,
-    /// The changed fields of the object in `example`.
+    /// The changed fields of the object in `example`, or all of its fields if it is new.
     pub fields: Vec<Field>,
     /// Every object that changes.
     #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "as_names")]
@@ -207,7 +207,13 @@ impl Groups {
             if let Some(flag) = &flag {
                 group.example += &format!("; {flag} would take it");
             }
-            let fields = change.fields.iter();
+            let step = change.plan.as_ref().and_then(|plan| plan.steps.first());
+            let created =
+                step.filter(|_| matches!(change.verb, Verb::Create | Verb::CreateBriefly));
+            let content = created
+                .and_then(|it| it.manifest.as_ref())
+                .map(|it| Field::all_of(&unmarked(it)));
+            let fields = content.as_ref().unwrap_or(&change.fields).iter();
             group.fields = fields
                 .map(|it| it.masked(&change.key.kind, &effect.mask))
                 .collect();

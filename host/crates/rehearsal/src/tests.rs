@@ -118,10 +118,12 @@ fn report(current: &Revision, candidate: &Revision) -> Report {
 fn groups(report: &Report) -> Vec<String> {
     let describe = |group: &crate::Group| {
         let group = json!(group);
+        let is_create = group["action"] == "create";
         let paths = group["fields"]
             .as_array()
             .unwrap()
             .iter()
+            .filter(|_| !is_create)
             .map(|it| &it["path"]);
         let parts = [&group["action"], &group["when"], &group["example"]]
             .into_iter()

@@ -8,16 +8,14 @@ use oarlock_kube::{Api, ApiError};
 use oarlock_live::Extent;
 use oarlock_manifests::{
     files,
-    install::{AccessRequest, Draft, Dropped, raise_limits},
+    install::{Access, AccessRequest, Draft, Dropped, raise_limits},
 };
 use oarlock_sandbox::Plugin;
-use serde_json::json;
 
 use crate::cli::{
     CommandResult, Global,
     flags::{policy, source, take_over},
-    install::{child_crds, crd},
-    output::warn,
+    install::{access::new_access, child_crds, crd, prerequisites::look_up_kinds},
     preview,
     preview::{PageOutput, Preview, PreviewOptions, VerdictGroups},
     target::Target,
@@ -103,15 +101,17 @@ impl Args {
         mut resource: Draft,
         plugin: Arc<Plugin>,
     ) -> CommandResult {
+        let before = resource.clone();
         AccessRequest::of(&plugin.description, PluginType::Policy)
             .merge_into(&mut resource, Dropped::Kept)?;
-        raise_limits(&mut resource.spec, &plugin.description);
+        let higher_limits = raise_limits(&mut resource.spec, &plugin.description);
         ensure!(
             resource.spec.matches.is_some(),
             "the plugin does not name the objects that it judges; add `match` to what it describes"
         );
 
         let mut groups = VerdictGroups::default();
+        groups.asked = asked_for(api, &plugin, &before, &resource, higher_limits).await?;
         let add = |change| groups.add(change);
         preview::rehearse_policy(global, api, &resource, plugin, Extent::All, add).await?;
         groups.print(&groups.outlook(&resource.policy()?.spec), &self.output);
@@ -127,7 +127,7 @@ impl Args {
         at: Option<jiff::Timestamp>,
     ) -> CommandResult {
         // Rehearse under the grant that `oarlock load` would store.
-        let granted = json!(AccessRequest::granted_by(&resource));
+        let before = resource.clone();
         let planned =
             child_crds::plan(api, &plugin.description, &mut resource, &self.leave_crd).await;
         let child_crds = match planned {
@@ -147,14 +147,8 @@ impl Args {
         if resource.spec.parent.is_none() {
             plugin.description.required_parent()?;
         }
-        let asks_for_more = higher_limits.is_some()
-            || !child_crds.asked.is_empty()
-            || granted != json!(AccessRequest::granted_by(&resource));
-        if asks_for_more && resource.metadata.uid.is_some() {
-            warn(
-                "it asks for more than is granted; this is what it would do once `oarlock load` has granted that",
-            );
-        }
+        let more = higher_limits.into_iter().chain(child_crds.asked);
+        let asked = asked_for(api, &plugin, &before, &resource, more).await?;
         let mut crd_error = None;
         if let Some(own) = oarlock_manifests::crd::of_parent(&plugin.description)?
             && let Err(error) = crd::plan(api, &own, &*plugin, &mut resource).await
@@ -164,9 +158,10 @@ impl Args {
 
         let options = PreviewOptions {
             at,
-            is_granted: !asks_for_more && resource.metadata.uid.is_some(),
+            is_granted: asked.is_empty() && resource.metadata.uid.is_some(),
         };
         let mut preview = Preview::of(global, api, &resource, plugin, options).await?;
+        preview.asked = asked;
         if let Some((crd, error)) = crd_error {
             // A request may fail only because this user may do less than one who loads.
             match error
@@ -182,6 +177,24 @@ impl Args {
         self.output.print(&preview.page(), &preview.to_json());
         Ok(preview.is_empty())
     }
+}
+
+/// The access that `load` would ask to add to a resource that exists, together with `more`.
+async fn asked_for(
+    api: &Api,
+    plugin: &Plugin,
+    before: &Draft,
+    after: &Draft,
+    more: impl IntoIterator<Item = Access>,
+) -> anyhow::Result<Vec<Access>> {
+    if before.metadata.uid.is_none() {
+        return Ok(Vec::new());
+    }
+    let (kinds, _) = look_up_kinds(api, &plugin.description, after).await?;
+    Ok(new_access(Some(before), after, &kinds)
+        .into_iter()
+        .chain(more)
+        .collect())
 }
 
 /// A blank resource for a plugin that is not loaded yet. A policy gets both places where it could deny something:

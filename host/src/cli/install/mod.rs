@@ -1,6 +1,7 @@
 //! Creates, changes and deletes what a plugin needs in a cluster besides its WasmController or WasmPolicy, with the
 //! user's credentials. `oarlock_manifests::install` works out those objects.
 
+pub mod access;
 pub mod apply;
 pub mod child_crds;
 pub mod crd;

@@ -16,7 +16,7 @@ use oarlock_core::{
 use oarlock_engine::{DecisionInput, Revision, Trial};
 use oarlock_kube::{Api, Strays};
 use oarlock_live::{LiveController, child_crds::Plugins, managed::controllers};
-use oarlock_manifests::install::Draft;
+use oarlock_manifests::install::{Access, Draft};
 use oarlock_rehearsal::{DryRunner, InputFor, Rehearsal, Report, Untried};
 use serde_json::{Value, json};
 
@@ -56,6 +56,8 @@ pub struct Preview {
     /// For a first load: the finalizers that others have put on the parents and that would stay, each
     /// with the number of its parents.
     pub(super) finalizers: BTreeMap<String, usize>,
+    /// The access that the controller lacks, and `load` would ask for.
+    pub asked: Vec<Access>,
     /// What else the preview could not find out, and why.
     pub unknown: Vec<String>,
 }
@@ -225,7 +227,8 @@ impl Preview {
 
     /// Whether nothing would change.
     pub fn is_empty(&self) -> bool {
-        self.shown_groups().next().is_none()
+        self.asked.is_empty()
+            && self.shown_groups().next().is_none()
             && self.crds.iter().all(|it| it.action == CrdAction::Keep)
     }
 
@@ -243,6 +246,7 @@ impl Preview {
             "skipped": self.skipped as i64 + sum.unplayed,
             "tried": self.report.tried,
             "untried": self.report.untried,
+            "asks": self.asked,
             "warnings": self.report.warnings,
             "unknown": self.unknown,
             "groups": groups,

@@ -2,6 +2,7 @@
 
 use anstyle::Style;
 use oarlock_core::model::text;
+use oarlock_manifests::install::Access;
 use serde_json::Value;
 
 use crate::cli::output::{BOLD, Format, GREEN, Output, RED, paint};
@@ -104,6 +105,35 @@ pub struct Section {
     pub lines: Vec<Line>,
     /// Whether Markdown shows it only on a click.
     pub is_folded: bool,
+}
+
+impl Section {
+    /// The access that `load` would ask for. The rest of the page takes it as granted.
+    pub fn of_access(asked: &[Access]) -> Self {
+        let lines_of = |it: &Access| {
+            let dangers = it
+                .dangers
+                .iter()
+                .map(|it| Line::new(2, RED, format!("danger: {it}")));
+            Vec::from_iter([Line::new(0, BOLD, &it.access)].into_iter().chain(dangers))
+        };
+        Self {
+            title: "What more `oarlock load` would ask to allow",
+            lines: asked.iter().flat_map(lines_of).collect(),
+            is_folded: false,
+        }
+    }
+}
+
+/// The line of a summary that says that a plugin asks for more access, if it does.
+pub fn access_summary(asked: &[Access]) -> Option<Line> {
+    (!asked.is_empty()).then(|| {
+        Line::new(
+            0,
+            RED,
+            "it asks for more than is granted; this is what it would do once that is",
+        )
+    })
 }
 
 /// All that a preview says.

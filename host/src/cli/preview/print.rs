@@ -1,16 +1,20 @@
 //! A controller's preview in words, for a person who must decide: the verdict, then what would be deleted, what would
 //! restart and what would fail, then what is not known, and then the rest.
 
-use oarlock_core::model::text;
-use oarlock_rehearsal::{Action, Group, Verb, When};
+use oarlock_core::model::{ObjectKey, text};
+use oarlock_rehearsal::{Action, Field, Group, Verb, When};
 
 use super::{
     Preview,
     crds::{CrdAction, CrdPreview},
-    page::{Line, Page, Section},
+    page::{Line, Page, Section, access_summary},
     values::field_lines,
 };
 use crate::cli::output::{DIM, GREEN, PLAIN, RED, YELLOW};
+
+/// Up to this many labels and annotations are shown beside a child's other changes.
+const FEW_LABELS: usize = 2;
+const FIELDS_OF_A_NEW_OBJECT: usize = 8;
 
 /// The sections of the page, in order.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,14 +45,11 @@ impl Preview {
                 CrdAction::Fail => part == Part::Failing,
                 _ => part == Part::Rest,
             };
-            let mut lines: Vec<_> = self
-                .crds
-                .iter()
-                .filter(of_part)
-                .flat_map(crd_lines)
-                .collect();
             let groups = self.shown_groups().filter(|it| Part::of(it) == part);
-            lines.extend(groups.flat_map(group_lines));
+            let (minor, major): (Vec<_>, Vec<_>) = groups.partition(|it| is_minor(it));
+            let mut lines: Vec<_> = major.into_iter().flat_map(group_lines).collect();
+            lines.extend(self.crds.iter().filter(of_part).flat_map(crd_lines));
+            lines.extend(minor_lines(&minor));
             match part {
                 Part::Unknown => lines.extend(self.unknown_lines()),
                 Part::Rest => lines.extend(self.finalizer_lines()),
@@ -63,6 +64,7 @@ impl Preview {
         let mut summary = self.outlook.lines();
         summary.push(Line::new(0, PLAIN, self.counts()));
         summary.extend(self.dry_run_counts().map(|it| Line::new(0, PLAIN, it)));
+        summary.extend(access_summary(&self.asked));
         Page {
             title: self.outlook.title(),
             summary,
@@ -70,6 +72,7 @@ impl Preview {
                 section("What would be deleted", Part::Deleted),
                 section("What would restart", Part::Restarted),
                 section("What would fail", Part::Failing),
+                Section::of_access(&self.asked),
                 section("What is not known", Part::Unknown),
                 section("What else would change", Part::Rest),
             ],
@@ -211,7 +214,12 @@ impl Preview {
 fn headline(group: &Group) -> Line {
     let count = text::count(group.parents, "parent", "parents");
     let subject = &group.subject;
-    let one = format!("{count}: a {subject}");
+    let article = if subject.starts_with(['A', 'E', 'I', 'O']) {
+        "an"
+    } else {
+        "a"
+    };
+    let one = format!("{count}: {article} {subject}");
     let (style, mut words) = match group.action {
         Action::Fail => (RED, format!("{count} would fail: {subject}")),
         Action::Wait => (
@@ -240,11 +248,11 @@ fn headline(group: &Group) -> Line {
             ),
             Verb::Mark => (
                 PLAIN,
-                format!("{count}: only Oarlock's marks on a {subject} change"),
+                format!("{count}: only Oarlock's marks on {article} {subject} change"),
             ),
         },
     };
-    if group.restarts {
+    if group.restarts && subject != "Pod" {
         words += ", and its Pods restart";
     }
     if group.stops {
@@ -273,9 +281,7 @@ fn group_lines(group: &Group) -> Vec<Line> {
     {
         lines.push(Line::new(2, PLAIN, &group.example));
     }
-    lines.extend(field_lines(
-        group.fields.iter().map(|it| (&*it.path, &it.old, &it.new)),
-    ));
+    lines.extend(telling_lines(group));
 
     // The parents' names do not tell the others if a parent has several, or they are someone else's.
     let is_foreign = matches!(group.action, Action::Change(Verb::Block | Verb::Adopt));
@@ -283,9 +289,82 @@ fn group_lines(group: &Group) -> Vec<Line> {
         is_foreign || group.objects.len() > group.parents || Part::of(group) == Part::Deleted;
     if names_others && group.objects.len() > 1 {
         let others = text::some_of(&group.objects[1..]);
-        lines.push(Line::new(2, PLAIN, format!("and likewise {others}")));
+        let is_create = matches!(group.action, Action::Change(verb) if verb.is_create());
+        // Their values may be quite different.
+        let words = match group.fields.is_empty() || is_create {
+            true => format!("and likewise {others}"),
+            false => format!("the same fields change in {others}"),
+        };
+        lines.push(Line::new(2, PLAIN, words));
     }
     lines.push(Line::blank());
+    lines
+}
+
+/// The group's fields, with those first that say most. Labels and annotations are only counted if there is more to see.
+fn telling_lines(group: &Group) -> Vec<Line> {
+    let is_create = matches!(group.action, Action::Change(verb) if verb.is_create());
+    let (mut metadata, mut shown): (Vec<_>, Vec<_>) =
+        group.fields.iter().partition(|it| it.is_metadata());
+    if !is_create
+        && (shown.is_empty()
+            || metadata.len() <= FEW_LABELS
+            || group.action != Action::Change(Verb::Update))
+    {
+        shown.append(&mut metadata);
+    }
+    shown.sort_by_key(|it| !it.path.ends_with(".image"));
+    let more = match is_create {
+        true => shown
+            .split_off(shown.len().min(FIELDS_OF_A_NEW_OBJECT))
+            .len(),
+        false => 0,
+    };
+    let mut lines = field_lines(shown.iter().map(|it| (&*it.path, &it.old, &it.new)));
+    let rest = match (more, metadata.len()) {
+        (0, 0) => return lines,
+        (0, count) => text::count(count, "label or annotation", "labels and annotations"),
+        (more, count) => text::count(more + count, "more field", "more fields"),
+    };
+    lines.push(Line::new(
+        4,
+        DIM,
+        format!("and {rest}, which `-o json` shows"),
+    ));
+    lines
+}
+
+/// Whether the group changes nothing but the labels and annotations of children, and so restarts nothing.
+fn is_minor(group: &Group) -> bool {
+    let is_own_metadata = |it: &Field| it.path.starts_with("metadata.") && it.is_metadata();
+    (group.action, group.when) == (Action::Change(Verb::Update), When::Rollout)
+        && !group.fields.is_empty()
+        && group.fields.iter().all(is_own_metadata)
+}
+
+/// Shows the groups together whose examples have the same changes, as when a chart's version is a label of every object.
+fn minor_lines(groups: &[&Group]) -> Vec<Line> {
+    let mut alike = Vec::<(&[Field], Vec<&ObjectKey>)>::new();
+    for group in groups {
+        match alike.iter_mut().find(|(fields, _)| *fields == group.fields) {
+            Some((_, objects)) => objects.extend(&group.objects),
+            None => alike.push((&group.fields, group.objects.iter().collect())),
+        }
+    }
+    let mut lines = Vec::new();
+    for (fields, objects) in alike {
+        let count = text::count(objects.len(), "child", "children");
+        lines.push(Line::new(
+            0,
+            YELLOW.bold(),
+            format!("{count}: only labels or annotations change"),
+        ));
+        lines.push(Line::new(2, PLAIN, text::some_of(objects)));
+        lines.extend(field_lines(
+            fields.iter().map(|it| (&*it.path, &it.old, &it.new)),
+        ));
+        lines.push(Line::blank());
+    }
     lines
 }
 

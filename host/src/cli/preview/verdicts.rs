@@ -8,12 +8,13 @@ use oarlock_core::{
     rollout::of_policy,
 };
 use oarlock_engine::policy_rehearsal::{VerdictChange, VerdictKind};
+use oarlock_manifests::install::Access;
 use serde::Serialize;
 use serde_json::json;
 
 use super::{
     Outlook, PageOutput,
-    page::{Line, Page, Section},
+    page::{Line, Page, Section, access_summary},
 };
 use crate::cli::output::{DIM, GREEN, PLAIN, RED, YELLOW};
 
@@ -44,6 +45,8 @@ pub struct VerdictGroups {
     /// puts the gravest changes first.
     groups: BTreeMap<(VerdictKind, bool, VerdictKind), VerdictGroup>,
     denied: Denied,
+    /// The access that the policy lacks, and `load` would ask for.
+    pub asked: Vec<Access>,
 }
 
 impl VerdictGroups {
@@ -67,7 +70,7 @@ impl VerdictGroups {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.groups.is_empty()
+        self.groups.is_empty() && self.asked.is_empty()
     }
 
     /// What the gates of a policy with this spec would make of the changes.
@@ -79,6 +82,7 @@ impl VerdictGroups {
         let changed: usize = self.groups.values().map(|group| group.count).sum();
         let report = json!({
             "verdict": outlook,
+            "asks": self.asked,
             "changed": changed,
             "stalledParents": self.denied.stalled_parents,
             "deniedObjects": self.denied.denied_objects,
@@ -94,6 +98,7 @@ impl VerdictGroups {
         };
         let mut summary = outlook.lines();
         summary.push(Line::new(0, PLAIN, counts));
+        summary.extend(access_summary(&self.asked));
         let section = Section {
             title: "Which verdicts would change",
             lines: self.groups.values().flat_map(group_lines).collect(),
@@ -102,7 +107,7 @@ impl VerdictGroups {
         let page = Page {
             title: outlook.title(),
             summary,
-            sections: vec![section],
+            sections: vec![section, Section::of_access(&self.asked)],
         };
         output.print(&page, &report);
     }

@@ -98,3 +98,49 @@ fn a_null_in_a_config_is_stored_as_it_was_previewed() {
         .oarlock(&["diff", "widgets", &module, "--config", &file])
         .exits(0, "this revision serves already");
 }
+
+#[test]
+fn diff_names_new_access_shows_a_new_child_and_takes_no_default_for_a_restart() {
+    let world = World::new();
+    let _host = world.host();
+    let module = world.widget_plugin("puppet", vec![plain_widget()], &["Deployment"]);
+    let with = |pod: Value, more: &[Value]| {
+        let workload = child(
+            "Deployment",
+            "web",
+            deployment_spec(merged(pod_spec("app:1"), json!({"spec": pod}))),
+        );
+        json!({"all": {"children": ([&[with_option(workload, "ready")], more].concat())}})
+    };
+    world.load_widgets(&module, with(json!({}), &[])).ok();
+    world.apply(widget("a", json!({})));
+    world.ready("Widget", "shop/a");
+    let diff = |module: &str, config| {
+        world.oarlock(&[
+            "diff",
+            "widgets",
+            module,
+            "--config",
+            &world.widget_config(config),
+        ])
+    };
+
+    let defaults = json!({"dnsPolicy": "ClusterFirst", "hostNetwork": false, "tolerations": []});
+    let told = diff(&module, with(defaults, &[]));
+    assert!(told.code < 2 && !told.out.contains("restart"), "{told:?}");
+    diff(
+        &module,
+        with(json!({"automountServiceAccountToken": false}), &[]),
+    )
+    .exits(1, "1 workload restarts");
+
+    let wider = world.widget_plugin("puppet", vec![plain_widget()], &["Deployment", "Secret"]);
+    diff(&wider, with(json!({}), &[])).exits(1, "would ask to allow\n\nwrite Secret");
+    let secret = child(
+        "Secret",
+        "login",
+        json!({"type": "Opaque", "stringData": {"pin": "1234"}}),
+    );
+    diff(&wider, with(json!({}), &[secret]))
+        .exits(1, "data.pin\n      + \"***\"\n    type\n      + \"Opaque\"");
+}

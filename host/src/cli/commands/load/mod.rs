@@ -24,8 +24,8 @@ use crate::cli::{
     context::Opened,
     flags::{policy, source, take_over},
     install::{
-        child_crds, crd, crd::CrdPlan, grant::PluginGrant, kind_names, placement::Placement,
-        prerequisites,
+        access, child_crds, crd, crd::CrdPlan, grant::PluginGrant, kind_names,
+        placement::Placement, prerequisites,
     },
     output,
     output::Output,
@@ -183,7 +183,7 @@ impl Args {
         kind_names::warn_of_clashes(&api, description, old.is_none()).await?;
 
         // Ask the user about any access that is not granted yet.
-        let mut asked = consent::new_access(old.as_ref(), &resource, &kinds);
+        let mut asked = access::new_access(old.as_ref(), &resource, &kinds);
         asked.extend(higher_limits);
         asked.extend(child_crds.asked);
         if let Some(crd) = &crd
