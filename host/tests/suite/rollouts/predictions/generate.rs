@@ -215,7 +215,8 @@ impl Design {
         if kind == "Job" {
             // A Job cannot be changed in place.
             child[if self.happens(75) { "once" } else { "recreate" }] = true.into();
-        } else if self.happens(15) {
+        } else if self.happens(15) && child["once"] == false {
+            // The host refuses a child that has both `once` and `renew-on`.
             child["renewOn"] = self.random.u8(..2).to_string().into();
         }
         // Without the option, the host judges the child's readiness.
