@@ -44,6 +44,11 @@ fn with_children(children: &[Value]) -> Value {
     json!({"all": {"children": children}})
 }
 
+fn pod_with_account(name: &str, account: &str) -> Value {
+    let account = json!({"spec": {"serviceAccountName": account}});
+    child("Pod", name, merged(pod_spec("app"), account))
+}
+
 fn dry_runs(audit: &Audit) -> Vec<Entry> {
     let mut entries = audit.entries();
     entries.retain(|it| it.uri.contains("dryRun"));
@@ -277,14 +282,7 @@ fn a_version_that_kubernetes_has_dropped_is_refused_and_a_missing_account_is_exc
         .diff(&with(&[child("Deployment", "web", old)]))
         .exits(1, "1 parent would fail: ApplyFailed");
 
-    let pod = child(
-        "Pod",
-        "job",
-        merged(
-            pod_spec("app"),
-            json!({"spec": {"serviceAccountName": "web"}}),
-        ),
-    );
+    let pod = pod_with_account("job", "web");
     let service = service("web", json!({"ports": [{"port": 80}]}));
     world
         .diff(&with(&[pod.clone(), service]))
@@ -543,14 +541,7 @@ fn two_parents_cannot_have_one_node_port_and_a_write_is_not_excused_by_a_later_o
         .diff(&with(&[exposed]))
         .exits(1, "both ask for the node port 30080");
 
-    let pod = child(
-        "Pod",
-        "$name",
-        merged(
-            pod_spec("app"),
-            json!({"spec": {"serviceAccountName": "$name"}}),
-        ),
-    );
+    let pod = pod_with_account("$name", "$name");
     let account = merged(
         child("ServiceAccount", "$name", json!({})),
         json!({"after": [0]}),
