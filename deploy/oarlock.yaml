@@ -131,6 +131,235 @@ spec:
                   rollout.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              endpoints:
+                description: The HTTP APIs that the plugin may read, and in which it may have externals.
+                items:
+                  description: An HTTP API, and what the plugin may ask of it.
+                  properties:
+                    adoption:
+                      description: |-
+                        Whether a parent adopts an external that exists already. Uncontrolled adopts an external that is no other
+                        parent's. The default is Never.
+                      enum:
+                      - Never
+                      - Uncontrolled
+                      type: string
+                    allowHeaders:
+                      description: The headers that the plugin may set, besides Accept, Content-Type, If-Match, If-None-Match and Idempotency-Key.
+                      items:
+                        type: string
+                      maxItems: 32
+                      type: array
+                    auth:
+                      description: How the host logs in. The plugin never sees the login.
+                      properties:
+                        basic:
+                          description: Sends the Secret's keys username and password.
+                          nullable: true
+                          properties:
+                            secretRef:
+                              description: A Secret of the host's namespace.
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          required:
+                          - secretRef
+                          type: object
+                        bearer:
+                          description: Sends a token in the header Authorization.
+                          nullable: true
+                          properties:
+                            secretRef:
+                              description: The token, in a Secret of the host's namespace.
+                              properties:
+                                key:
+                                  description: The key in the Secret. The default is token.
+                                  nullable: true
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          required:
+                          - secretRef
+                          type: object
+                        header:
+                          description: Sends a token in a header of its own.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The header's name, such as X-Vault-Token.
+                              maxLength: 128
+                              type: string
+                            secretRef:
+                              description: The header's value, in a Secret of the host's namespace.
+                              properties:
+                                key:
+                                  description: The key in the Secret. The default is token.
+                                  nullable: true
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          required:
+                          - name
+                          - secretRef
+                          type: object
+                        oauth2:
+                          description: Gets a token with OAuth's client credentials, which are the Secret's keys client-id and client-secret.
+                          nullable: true
+                          properties:
+                            parameters:
+                              additionalProperties:
+                                type: string
+                              description: More parameters for the token request, such as audience.
+                              type: object
+                            scopes:
+                              description: The scopes to ask for.
+                              items:
+                                type: string
+                              type: array
+                            secretRef:
+                              description: A Secret of the host's namespace.
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            tokenUrl:
+                              description: The URL at which the host asks for a token.
+                              maxLength: 2048
+                              type: string
+                          required:
+                          - secretRef
+                          - tokenUrl
+                          type: object
+                        tls:
+                          description: Presents the client certificate in the Secret's keys tls.crt and tls.key. It can be combined with another login.
+                          nullable: true
+                          properties:
+                            secretRef:
+                              description: A Secret of the host's namespace.
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          required:
+                          - secretRef
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give only one of bearer, basic, header and oauth2
+                        rule: "[has(self.bearer), has(self.basic), has(self.header), has(self.oauth2)].filter(it, it).size() <= 1"
+                    caBundle:
+                      description: Certificate authorities to trust besides the system's, as PEM or as PEM in base64.
+                      type: string
+                    headers:
+                      additionalProperties:
+                        type: string
+                      description: Headers that the host adds to every request, such as an API version.
+                      maxProperties: 32
+                      type: object
+                    insecure:
+                      description: Allows an http:// URL that is not on loopback, over which the login travels unencrypted.
+                      type: boolean
+                    loginCheck:
+                      description: A path that answers a GET with success only if the login is valid. Only the host sees the reply.
+                      maxLength: 1024
+                      nullable: true
+                      type: string
+                    methods:
+                      description: The methods that the plugin may use.
+                      items:
+                        enum:
+                        - GET
+                        - PUT
+                        - POST
+                        - PATCH
+                        - DELETE
+                        type: string
+                      maxItems: 8
+                      type: array
+                    name:
+                      description: The name by which the plugin refers to the endpoint.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    paths:
+                      description: |-
+                        Globs for the paths that the plugin may use. {namespace} and {name} are the parent's. A * matches within one
+                        segment, and a final /** matches one or more segments. A query may have only the parameters that the glob lists.
+                      items:
+                        maxLength: 1024
+                        type: string
+                      maxItems: 128
+                      type: array
+                    pollInterval:
+                      description: How often the host reads each path again that a parent depends on. The default is 1m.
+                      nullable: true
+                      pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                      type: string
+                    prune:
+                      description: |-
+                        With Confirm, the host deletes an external of a parent that stays only after someone runs `oarlock prune`, or
+                        approves a held rollout that warned of the loss. The default is Confirm.
+                      enum:
+                      - Auto
+                      - Confirm
+                      - null
+                      nullable: true
+                      type: string
+                    requestsPerSecond:
+                      description: The most requests that the host sends in a second. The default is 20.
+                      format: uint32
+                      maximum: 100000.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    sameAs:
+                      description: |-
+                        The URL under which the host records this system's externals. If the system moves, set this field to the URL
+                        that it had first. The default is url.
+                      maxLength: 2048
+                      nullable: true
+                      type: string
+                    url:
+                      description: The URL to which the plugin's paths are appended. It has no user name, query or fragment.
+                      maxLength: 2048
+                      type: string
+                  required:
+                  - name
+                  - url
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               limits:
                 default:
                   children: 2000
@@ -141,7 +370,7 @@ spec:
                 properties:
                   children:
                     default: 2000
-                    description: The number of children in one response.
+                    description: The number of children, externals and patches in one response.
                     format: uint32
                     minimum: 0.0
                     type: integer
@@ -301,6 +530,98 @@ spec:
                   rule: self.kind == oldSelf.kind && self.role == oldSelf.role && self.apiVersion.find('^.*/') == oldSelf.apiVersion.find('^.*/')
                 - message: Oarlock's own kinds cannot be parents
                   rule: "!self.apiVersion.startsWith('oarlock.dev/')"
+              patches:
+                description: The fields that the plugin may set on objects that are someone else's.
+                items:
+                  description: Fields that the plugin may set on objects that are someone else's.
+                  properties:
+                    apiVersion:
+                      description: The group and version in which the objects are patched.
+                      maxLength: 317
+                      pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    fields:
+                      description: |-
+                        JSON Pointers to the fields that the plugin may set, with all that is below them. A * matches any key, and any
+                        item of a list. Of the metadata, only labels and annotations can be patched.
+                      items:
+                        maxLength: 1024
+                        pattern: ^(/([^/~]|~[01])+)+$
+                        type: string
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                    kind:
+                      description: The objects' kind.
+                      maxLength: 63
+                      pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                      type: string
+                    names:
+                      description: Globs for the names that the objects may have. The default is every name.
+                      items:
+                        type: string
+                      type: array
+                    namespaces:
+                      description: |-
+                        Globs for the namespaces that the objects may be in. The default is ".", the parent's namespace. kube-* and the
+                        host's namespace must be named literally.
+                      items:
+                        type: string
+                      type: array
+                    onRelease:
+                      description: |-
+                        What becomes of a field when its patch leaves the plugin's response, or the parent goes. Restore puts back the
+                        earlier value, Remove removes the field, and Keep leaves it. A field that someone has changed since is always
+                        left. The default is Restore.
+                      enum:
+                      - Restore
+                      - Remove
+                      - Keep
+                      type: string
+                    selector:
+                      description: Only objects with these labels.
+                      properties:
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          items:
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                              operator:
+                                description: How the label must relate to the values.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: The values for the operators In and NotIn.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that must have these values.
+                          type: object
+                      type: object
+                  required:
+                  - apiVersion
+                  - fields
+                  - kind
+                  type: object
+                  x-kubernetes-validations:
+                  - message: Oarlock's own kinds cannot be patched
+                    rule: "!self.apiVersion.startsWith('oarlock.dev/')"
+                maxItems: 128
+                type: array
               plugin:
                 description: Where the module comes from.
                 properties:
@@ -1454,6 +1775,11 @@ spec:
                 - revision
                 - sha256
                 type: object
+              externals:
+                description: The number of externals that the parents own.
+                format: int64
+                nullable: true
+                type: integer
               format:
                 description: The version of the format that this status is stored in. The host migrates a status of an earlier format.
                 format: int64
@@ -1727,6 +2053,11 @@ spec:
                 - stalled
                 - total
                 type: object
+              patches:
+                description: The number of patches that the parents have set.
+                format: int64
+                nullable: true
+                type: integer
               previous:
                 description: The revision that was current before the current one.
                 nullable: true
@@ -2360,7 +2691,7 @@ spec:
                 properties:
                   children:
                     default: 2000
-                    description: The number of children in one response.
+                    description: The number of children, externals and patches in one response.
                     format: uint32
                     minimum: 0.0
                     type: integer
@@ -3588,6 +3919,234 @@ spec:
     served: true
     storage: true
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: externals.oarlock.dev
+spec:
+  group: oarlock.dev
+  names:
+    kind: External
+    plural: externals
+    singular: external
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.endpoint
+      name: Endpoint
+      type: string
+    - jsonPath: .spec.name
+      name: External
+      type: string
+    - jsonPath: .metadata.annotations.oarlock\.dev/parent
+      name: Parent
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The host's record of something outside the cluster that a parent owns. Deleting the record makes the host forget the thing, and leaves the thing as it is.
+        properties:
+          spec:
+            description: What the host knows about the external.
+            properties:
+              delete:
+                description: The request that deletes the external.
+                nullable: true
+                properties:
+                  body:
+                    description: The body, in base64.
+                    type: string
+                  headers:
+                    description: The headers that the plugin has set.
+                    items:
+                      properties:
+                        name:
+                          description: The header's name, in lower case.
+                          type: string
+                        value:
+                          description: The header's value.
+                          type: string
+                      required:
+                      - name
+                      - value
+                      type: object
+                    type: array
+                  method:
+                    description: The request's method.
+                    enum:
+                    - GET
+                    - PUT
+                    - POST
+                    - PATCH
+                    - DELETE
+                    type: string
+                  path:
+                    description: The path and the query, which follow the endpoint's URL.
+                    type: string
+                required:
+                - method
+                - path
+                type: object
+              endpoint:
+                description: The endpoint's name.
+                type: string
+              lookup:
+                description: How to find the value for {id} in the delete's path.
+                nullable: true
+                properties:
+                  fields:
+                    description: The fields by which the external is known in the list, as JSON.
+                    type: string
+                  id:
+                    description: A JSON Pointer to the id in an item.
+                    type: string
+                  items:
+                    default: ""
+                    description: A JSON Pointer to the list in that reply.
+                    type: string
+                  path:
+                    description: The path that answers a GET with a JSON list.
+                    type: string
+                required:
+                - fields
+                - id
+                - path
+                type: object
+              name:
+                description: The name that the plugin gives the external.
+                type: string
+              reply:
+                description: The reply to the last write, if that succeeded.
+                nullable: true
+                properties:
+                  plain:
+                    description: The JSON, if it is known to hold no secret.
+                    nullable: true
+                    type: string
+                  sealed:
+                    description: The JSON, encrypted with the key in the Secret oarlock-records.
+                    nullable: true
+                    type: string
+                type: object
+              unconfirmed:
+                description: The last write, until the plugin asks for no more.
+                nullable: true
+                properties:
+                  digest:
+                    default: ""
+                    description: A digest of the request.
+                    type: string
+                  generation:
+                    default: 0
+                    description: The generation of the parent at that time.
+                    format: int64
+                    type: integer
+                  isNew:
+                    description: Whether the external has been created, and the plugin has not been content with it since.
+                    type: boolean
+                  successes:
+                    default: 0
+                    description: How many writes have succeeded for that generation.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  time:
+                    default: ""
+                    description: When the host decided to send the request.
+                    type: string
+                type: object
+              url:
+                default: ""
+                description: The endpoint's URL, or its sameAs, when the record was made.
+                type: string
+            required:
+            - endpoint
+            - name
+            type: object
+        required:
+        - spec
+        title: ExternalRecord
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: patches.oarlock.dev
+spec:
+  group: oarlock.dev
+  names:
+    kind: Patch
+    plural: patches
+    singular: patch
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.name
+      name: Target
+      type: string
+    - jsonPath: .metadata.annotations.oarlock\.dev/parent
+      name: Parent
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The host's record of the fields that a parent sets on someone else's object. Deleting the record makes the host forget what the fields held before.
+        properties:
+          spec:
+            description: What the host knows about the patch.
+            properties:
+              apiVersion:
+                description: The group and version of the patched object.
+                type: string
+              fields:
+                description: Each field, with its value and what it held before.
+                properties:
+                  plain:
+                    description: The JSON, if it is known to hold no secret.
+                    nullable: true
+                    type: string
+                  sealed:
+                    description: The JSON, encrypted with the key in the Secret oarlock-records.
+                    nullable: true
+                    type: string
+                type: object
+              kind:
+                description: The patched object's kind.
+                type: string
+              name:
+                description: The patched object's name.
+                type: string
+              namespace:
+                description: The patched object's namespace.
+                type: string
+              uid:
+                description: The patched object's UID.
+                type: string
+            required:
+            - apiVersion
+            - fields
+            - kind
+            - name
+            - uid
+            type: object
+        required:
+        - spec
+        title: PatchRecord
+        type: object
+    served: true
+    storage: true
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -3668,14 +4227,14 @@ rules:
   resources: [configmaps]
   resourceNames: [oarlock-apis]
   verbs: [patch]
-# Pull secrets.
+# Pull secrets, and the logins of endpoints.
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get]
-# The digests of the compiled code that the hosts share.
+# The digests of the compiled code that the hosts share, and the key that encrypts the private parts of records.
 - apiGroups: [""]
   resources: [secrets]
-  resourceNames: [oarlock-code]
+  resourceNames: [oarlock-code, oarlock-records]
   verbs: [create, patch]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]

@@ -69,14 +69,14 @@ rules:
   resources: [configmaps]
   resourceNames: [oarlock-apis]
   verbs: [patch]
-# Pull secrets.
+# Pull secrets, and the logins of endpoints.
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get]
-# The digests of the compiled code that the hosts share.
+# The digests of the compiled code that the hosts share, and the key that encrypts the private parts of records.
 - apiGroups: [""]
   resources: [secrets]
-  resourceNames: [oarlock-code]
+  resourceNames: [oarlock-code, oarlock-records]
   verbs: [create, patch]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]

@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::{Context, Result, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use oarlock_core::{
-    api::{FilesSource, OciSource, PluginSource},
+    api::{Endpoint, FilesSource, OciSource, PluginSource},
     guest::PluginType,
     model::Managed,
 };
@@ -47,6 +47,9 @@ pub struct Global {
     /// Also trust the PEM certificates in this file for registries
     #[arg(long, global = true, env = "OARLOCK_REGISTRY_CA", value_name = "FILE")]
     registry_ca: Option<PathBuf>,
+    /// Reach this endpoint by another URL, such as that of a port-forward; may be repeated
+    #[arg(long, global = true, env = "OARLOCK_VIA", value_delimiter = ',', value_name = "ENDPOINT=URL", value_parser = parse_via)]
+    via: Vec<(String, String)>,
     /// Where modules and their compiled code are kept [default: ~/.cache/oarlock]
     #[arg(long, global = true, env = "OARLOCK_CACHE_DIR", value_name = "DIR")]
     cache_dir: Option<PathBuf>,
@@ -80,7 +83,22 @@ pub fn oci_source(argument: &str) -> Option<OciSource> {
     })
 }
 
+fn parse_via(argument: &str) -> Result<(String, String)> {
+    let (name, url) = argument.split_once('=').context("it takes ENDPOINT=URL")?;
+    Ok((name.into(), url.into()))
+}
+
 impl Global {
+    /// The endpoint as this command reaches it. It is still the same system, whatever --via says.
+    pub fn as_reached(&self, endpoint: &Endpoint) -> Endpoint {
+        let mut reached = endpoint.clone();
+        if let Some((_, url)) = self.via.iter().find(|it| it.0 == endpoint.name) {
+            reached.same_as = Some(endpoint.identity());
+            reached.url = url.clone();
+        }
+        reached
+    }
+
     async fn kube_config(&self) -> Result<kube::Config> {
         let options = KubeConfigOptions {
             context: self.context.clone(),

@@ -29,10 +29,13 @@ pub fn cluster(global: &Global, api: &Api) -> Result<Arc<LiveCluster>> {
 pub async fn open(
     global: &Global,
     api: &Api,
-    controller: WasmController,
+    mut controller: WasmController,
     all: &[WasmController],
 ) -> Result<LiveController> {
     let _spinner = spinner("reading the cluster");
+    for endpoint in &mut controller.spec.endpoints {
+        *endpoint = global.as_reached(endpoint);
+    }
     let cluster = cluster(global, api)?;
     let policies = cluster.policies(|policy| policy.spec.applies_to.contains(&AppliesTo::Children));
     let policies = policies.await.unwrap_or_else(|error| {

@@ -7,7 +7,20 @@ const RENEW_RBAC: &str =
 
 /// The remedy for a parent's obstacle. A reason that the plugin has made up has none.
 pub fn for_parent(reason: &str, message: &str) -> Option<&'static str> {
+    let is_about_endpoint = message.contains(" at the endpoint ");
     Some(match reason {
+        reason::APPLY_FAILED | reason::READ_FAILED if is_about_endpoint => {
+            "If the login is refused or the URL is wrong, correct the Secret or `oarlock load --endpoint`. Otherwise correct the parent's spec or the plugin."
+        }
+        reason::NAME_TAKEN if message.starts_with("External ") => {
+            "Rename the parent. If nothing else manages that external, `oarlock load --endpoint` with adoption=Uncontrolled takes it."
+        }
+        reason::NAME_TAKEN if message.ends_with(" to another value") => {
+            "Make the two parents agree on that field, or delete one of them."
+        }
+        reason::CONTENDED if message.contains(" of External ") => {
+            "Make the plugin compare only what the server stores, or stop the other writer."
+        }
         reason::PROGRESSING | reason::DELETING => {
             "If this lasts, correct what holds that child up; `kubectl describe` it for more."
         }
@@ -63,6 +76,9 @@ pub fn for_plugin(reason: &str, name: &str) -> Option<String> {
         ),
         "RolledBack" => format!(
             "Load a fixed plugin, or give the revision up with `oarlock rollout undo {name}`."
+        ),
+        reason::ENDPOINT_FAILED => format!(
+            "Correct the endpoint's Secret, or its URL with `oarlock load --name {name} --endpoint`. The host goes on trying."
         ),
         "Forbidden" => RENEW_RBAC.into(),
         "SourceFailed" | "RevisionLost" => "Correct spec.plugin, or load the plugin again.".into(),

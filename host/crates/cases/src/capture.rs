@@ -1,17 +1,20 @@
 //! Saves a live decision as a case for `oarlock test`, with its credentials replaced.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use anyhow::{Result, ensure};
 use oarlock_core::{
-    api::ControllerSpec,
+    api::{ControllerSpec, Endpoint},
     children::{ChildState, Family},
 };
 use oarlock_engine::{Decision, DecisionInput};
 use oarlock_manifests::files::documents_to_yaml;
 use serde_json::{Value, json};
 
-use super::{Granted, Options, redact::Redactor};
+use super::{Granted, Options, redact::Redactor, replies};
 
 pub fn save(
     folder: &Path,
@@ -31,9 +34,14 @@ pub fn save(
     let mut children: Vec<_> = family
         .members()
         .chain(in_the_way)
+        .filter(|it| !it.key.kind.is_record())
         .map(|it| it.value())
         .collect();
-    let mut reads: Vec<_> = decision.seen.iter().map(|it| it.value()).collect();
+    let seen = decision.seen.iter().chain(&decision.targets);
+    let seen: BTreeMap<_, _> = seen.map(|it| (&it.key, it.value())).collect();
+    let mut reads = Vec::from_iter(seen.into_values());
+    let externals = family.members().filter(|it| it.key.kind.is_external());
+    let mut replies = replies::entries_of(decision, input, externals)?;
     let mut parent = input.parent.value();
     let mut config: Value = serde_json::from_str(&input.revision.config)?;
 
@@ -44,6 +52,8 @@ pub fn save(
     for settings in parent.get_mut("spec").into_iter().chain([&mut config]) {
         redactor.settings(settings, false);
     }
+    let stores_secrets = spec.children.iter().any(|it| it.group_kind().is_secret());
+    redactor.replies(&mut replies, [&parent, &config], stores_secrets);
     for object in children.iter_mut().chain([&mut parent, &mut config]) {
         redactor.object(object);
     }
@@ -55,7 +65,8 @@ pub fn save(
         .children
         .iter()
         .map(|rule| rule.group_kind())
-        .chain(spec.reads.iter().map(|rule| rule.group_kind()));
+        .chain(spec.reads.iter().map(|rule| rule.group_kind()))
+        .chain(spec.patches.iter().map(|rule| rule.targets().group_kind()));
     let cluster_scoped_kinds: BTreeSet<_> = kinds
         .chain([spec.parent.group_kind()])
         .filter(|kind| input.view.is_namespaced(kind) == Some(false))
@@ -69,6 +80,8 @@ pub fn save(
             parent: Some(spec.parent.clone()),
             children: spec.children.clone(),
             reads: spec.reads.clone(),
+            endpoints: spec.endpoints.iter().map(Endpoint::as_request).collect(),
+            patches: spec.patches.clone(),
         }),
         cluster_scoped: cluster_scoped_kinds
             .iter()
@@ -82,6 +95,7 @@ pub fn save(
         ("input", vec![parent]),
         ("children", children),
         ("reads", reads),
+        ("replies", replies),
         ("config", config),
         ("options", vec![json!(options)]),
     ] {

@@ -147,6 +147,9 @@ impl Case {
             subjects,
             children: objects("children")?,
             reads: objects("reads")?,
+            replies: self
+                .file("replies")
+                .map_or(Ok(Vec::new()), |path| files::documents(&path))?,
             config: self.settings("config")?,
             options,
             namespace: "default".into(),

@@ -6,6 +6,7 @@ pub mod case;
 mod judge;
 mod misspelling;
 mod redact;
+mod replies;
 mod scenario;
 mod settle;
 
@@ -14,7 +15,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 pub use judge::{JudgedObject, verdicts};
 use oarlock_core::{
-    api::{ChildRule, Description, Limits, ParentSpec, ReadRule},
+    api::{ChildRule, Description, Endpoint, Limits, ParentSpec, PatchRule, ReadRule},
     guest::Guest,
     model::{GroupKind, Object, Snapshot, View},
 };
@@ -50,6 +51,10 @@ pub struct Granted {
     pub parent: Option<ParentSpec>,
     pub children: Vec<ChildRule>,
     pub reads: Vec<ReadRule>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub endpoints: Vec<Endpoint>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<PatchRule>,
 }
 
 /// All that one offline run is given.
@@ -58,6 +63,8 @@ pub struct Inputs {
     pub subjects: Vec<Document>,
     pub children: Vec<Document>,
     pub reads: Vec<Document>,
+    /// See [`replies`].
+    pub replies: Vec<Document>,
     pub config: Map<String, Value>,
     pub options: Options,
     pub namespace: String,
@@ -83,12 +90,16 @@ impl Inputs {
             parent,
             children,
             reads,
+            endpoints,
+            patches,
             ..
         } = description.clone();
         let granted = self.options.grant.clone().unwrap_or(Granted {
             parent: None,
             children,
             reads,
+            endpoints,
+            patches,
         });
         Granted {
             parent: granted.parent.or(parent),

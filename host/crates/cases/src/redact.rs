@@ -103,6 +103,15 @@ fn is_plain_key(key: &str) -> bool {
         && key.chars().filter(char::is_ascii_digit).count() <= 3
 }
 
+fn add_texts(value: &Value, texts: &mut BTreeSet<String>) {
+    match value {
+        Value::Object(fields) => fields.values().for_each(|it| add_texts(it, texts)),
+        Value::Array(items) => items.iter().for_each(|it| add_texts(it, texts)),
+        Value::String(text) => _ = texts.insert(text.clone()),
+        _ => {}
+    }
+}
+
 fn annotations_of(object: &mut Value) -> Option<&mut Map<String, Value>> {
     object.pointer_mut("/metadata/annotations")?.as_object_mut()
 }
@@ -192,6 +201,27 @@ impl Redactor {
             }
             _ => {}
         }
+    }
+
+    /// Replaces the credentials in the entries of a replies.yaml. If the plugin `stores_secrets`, any text in a body may
+    /// be bound for a Secret, so only that is kept which is `public` too.
+    pub fn replies(&mut self, entries: &mut [Value], public: [&Value; 2], stores_secrets: bool) {
+        let names = self.names.clone();
+        public
+            .into_iter()
+            .for_each(|it| add_texts(it, &mut self.names));
+        for entry in entries.iter_mut().filter_map(Value::as_object_mut) {
+            for (name, value) in entry.iter_mut() {
+                match name.as_str() {
+                    "json" | "text" => self.settings(value, stores_secrets),
+                    "headers" => self.settings(value, false),
+                    "base64" => *value = "".into(),
+                    _ => {}
+                }
+            }
+        }
+        self.names = names;
+        entries.iter_mut().for_each(|it| self.replace_copies(it));
     }
 
     /// Adds the credential to the mask, so that its copies are found later, and returns its placeholder.

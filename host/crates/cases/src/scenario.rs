@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use oarlock_core::{
     children::{ChildState, Family, Stage, Step},
     guest::Guest,
@@ -12,7 +12,7 @@ use oarlock_engine::{Converter, Decision, DecisionInput, Trial, decide};
 use oarlock_manifests::{crd::Schema, files::Document};
 use serde_json::{Value, json};
 
-use super::{Inputs, as_stored};
+use super::{Inputs, as_stored, replies::Replies};
 
 const UID: &str = "00000000-0000-0000-0000-000000000000";
 
@@ -63,6 +63,8 @@ impl Scenario {
                 .map_or_else(|| description.required_parent().cloned(), Ok)?,
             children: granted.children,
             reads: granted.reads,
+            endpoints: granted.endpoints,
+            patches: granted.patches,
             ..Grant::default()
         });
         let revision = inputs.revision(plugin)?;
@@ -89,6 +91,12 @@ impl Scenario {
         let limits = inputs.limits(description);
         let mut snapshot = inputs.take_snapshot(description)?;
         let is_only_parent = inputs.subjects.len() == 1;
+        let Replies { reads, records } = Replies::parse(&inputs.replies, &grant)?;
+        ensure!(
+            is_only_parent || records.is_empty(),
+            "the replies name an external, so there can be only one parent"
+        );
+        let outside = Arc::new(reads);
         // With several parents, the children are grouped by their parent's name. A single parent gets all of them.
         let mut families = BTreeMap::new();
         if !is_only_parent {
@@ -127,6 +135,7 @@ impl Scenario {
                 let input = DecisionInput {
                     limits,
                     seed: inputs.options.seed,
+                    outside: outside.clone(),
                     converter: converter.clone(),
                     trial: trial.clone(),
                     ..DecisionInput::new(
@@ -145,9 +154,39 @@ impl Scenario {
                 let family = families
                     .get_mut(&*found.key.name)
                     .map_or(&mut inputs.children, |family| family);
+                for record in &records {
+                    let record = scenario.as_own(record)?;
+                    scenario
+                        .snapshot
+                        .children
+                        .insert(record.key.clone(), record);
+                }
                 scenario.add_existing_children(family)?;
                 Ok(scenario)
             }))
+    }
+
+    /// The object with the marks and the ownerReference that make it this parent's.
+    fn as_own(&self, object: &Object) -> Result<Object> {
+        let parent = &self.input.parent;
+        let mut value = object.value();
+        let metadata = &mut value["metadata"];
+        metadata["labels"][marks::CONTROLLER] = self.input.grant.controller.as_str().into();
+        for (name, mark) in [
+            (marks::PARENT, parent.key.to_mark()),
+            (marks::PARENT_UID, parent.uid.to_string()),
+            (marks::IDENTITY, object.key.to_mark()),
+        ] {
+            metadata["annotations"][name] = mark.into();
+        }
+        if parent.key.can_own(&object.key)
+            && !object.key.kind.is_record()
+            && metadata["annotations"][marks::RETAIN] != "true"
+            && metadata["annotations"][marks::NEEDED_BY_FINALIZE] != "true"
+        {
+            metadata["ownerReferences"] = json!([oarlock_core::children::owner_reference(parent)]);
+        }
+        Object::parse(value)
     }
 
     /// Adds the existing children to the snapshot. A child that names no parent is given to this
@@ -162,24 +201,7 @@ impl Scenario {
                 if child.key == parent.key {
                     continue;
                 }
-                let mut value = child.value();
-                let metadata = &mut value["metadata"];
-                metadata["labels"][marks::CONTROLLER] = controller.as_str().into();
-                for (name, mark) in [
-                    (marks::PARENT, parent.key.to_mark()),
-                    (marks::PARENT_UID, parent.uid.to_string()),
-                    (marks::IDENTITY, child.key.to_mark()),
-                ] {
-                    metadata["annotations"][name] = mark.into();
-                }
-                if parent.key.can_own(&child.key)
-                    && metadata["annotations"][marks::RETAIN] != "true"
-                    && metadata["annotations"][marks::NEEDED_BY_FINALIZE] != "true"
-                {
-                    metadata["ownerReferences"] =
-                        json!([oarlock_core::children::owner_reference(&parent)]);
-                }
-                child = Object::parse(value)?;
+                child = self.as_own(&child)?;
             }
             self.snapshot
                 .children
@@ -258,9 +280,13 @@ impl Scenario {
                 let stays = step
                     .existing
                     .as_ref()
-                    .filter(|_| step.manifest.is_none() || awaits_renewal)
+                    .filter(|_| {
+                        step.record.is_none() && (step.manifest.is_none() || awaits_renewal)
+                    })
                     .map(|child| child.value());
                 objects.extend(stays.as_ref().or(step.manifest.as_ref()).map(unmarked));
+                objects.extend(show_record(step));
+                remarks.extend(step.record_obstacle().map(|it| it.message.clone()));
                 if step.renews {
                     remarks.push(format!("{} would be renewed", step.key));
                 }
@@ -322,6 +348,30 @@ impl Scenario {
             decision,
         }
     }
+}
+
+/// How an external or a patch is printed, and is written in expected.yaml.
+fn show_record(step: &Step) -> Option<Value> {
+    if let Some(external) = step.external() {
+        let spec = &external.spec;
+        let mut shown = json!({"endpoint": spec.endpoint, "external": spec.name});
+        for (name, request) in [("write", &external.write), ("delete", &spec.delete)] {
+            if let Some(request) = request {
+                shown[name] = request.to_value();
+            }
+        }
+        if let Some(lookup) = &spec.lookup {
+            shown["lookUpId"] = json!(lookup);
+            shown["lookUpId"]["fields"] = serde_json::from_str(&lookup.fields).ok()?;
+        }
+        return Some(shown);
+    }
+    let patch = step.patch()?;
+    let wanted = patch.fields.iter().filter(|it| !it.is_released);
+    let fields: Value = wanted
+        .map(|it| (it.path.to_string(), it.value.clone()))
+        .collect();
+    Some(json!({"patch": patch.target.as_ref()?.key.to_string(), "fields": fields}))
 }
 
 /// Sorts the children of several parents by their parent's name, so that each parent looks only at its own.

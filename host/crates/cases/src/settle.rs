@@ -1,6 +1,8 @@
 //! The two checks that `oarlock test` makes of every reconciler. It must give the same answer to
 //! the same input, and it must stop making changes when it is shown its own children.
 
+use std::sync::Arc;
+
 use oarlock_core::{
     children::Stage,
     model::{marks::unmarked, text},
@@ -72,12 +74,23 @@ impl Scenario {
             let Scenario {
                 input, snapshot, ..
             } = &mut scenario;
+            // The objects that are patched are among the reads, and the executor must find them with the children.
+            let parent = input.parent.key.clone();
+            let targets = decision.targets.iter().filter(|it| it.key != parent);
+            snapshot
+                .children
+                .extend(targets.clone().map(|it| (it.key.clone(), it.clone())));
             let written = InMemory::carry_out(
                 decision.conclusion(),
                 &input.grant,
                 &mut input.parent,
                 &mut snapshot.children,
             );
+            let patched = targets.filter_map(|it| snapshot.children.remove_entry(&it.key));
+            Arc::make_mut(&mut snapshot.reads).extend(patched);
+            for (external, request) in &written.sent {
+                input.memory.presumed_writes.add(external, request);
+            }
             if let Some(failure) = written.failures.first() {
                 return Some(Misconduct::new(format!(
                     "its answer cannot be carried out: {failure}"

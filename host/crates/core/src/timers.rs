@@ -37,6 +37,10 @@ pub struct Timers {
     /// How long every API server is given to learn of a new storage version. It is what Kubernetes itself allows for
     /// a new CRD when there are several servers.
     pub migration: Duration,
+    /// How long a request to an endpoint may take, with all of its reply.
+    pub reply: Duration,
+    /// How often the Secrets of an endpoint are read again.
+    pub login: Duration,
 }
 
 const DEFAULTS: Timers = Timers {
@@ -52,6 +56,8 @@ const DEFAULTS: Timers = Timers {
     watch: Duration::from_secs(30),
     refused_webhook: Duration::from_secs(10),
     migration: Duration::from_secs(5),
+    reply: Duration::from_secs(30),
+    login: Duration::from_secs(30),
 };
 
 static OVERRIDDEN: OnceLock<Timers> = OnceLock::new();
@@ -88,6 +94,8 @@ impl Timers {
                 "watch" => &mut timers.watch,
                 "refused-webhook" => &mut timers.refused_webhook,
                 "migration" => &mut timers.migration,
+                "reply" => &mut timers.reply,
+                "login" => &mut timers.login,
                 _ => bail!("no timer is named {name:?}"),
             };
             *timer = humantime::parse_duration(length).with_context(|| entry.to_owned())?;

@@ -5,18 +5,20 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use oarlock_core::{
     api::Limits,
     children,
-    children::{Conclusion, Family, Memory, Plan, PlanContext, Stage, decoration},
+    children::{
+        Conclusion, Family, Memory, Plan, PlanContext, Stage, decoration, records::WantedRecord,
+    },
     guest::Usage,
     model::{
-        Body, Event, Grant, LogLine, Mask, Object, Problem, Query, ReadLog, Reads, Request, View,
-        text,
+        Body, Event, Grant, HttpReads, LogLine, Mask, Object, Outside, Problem, Query, ReadLog,
+        Reads, Recorded, Request, View, text,
     },
     rollout::versions::NamedVersion,
 };
 
 use crate::{
     Converter, Memo, Policies, Reuse, Revision, Settled, Trial, delete_gate,
-    delete_gate::DeleteGate, policing, presentation::present, reuse,
+    delete_gate::DeleteGate, externals, policing, presentation::present, reuse,
 };
 
 /// Everything that a decision depends on.
@@ -28,6 +30,7 @@ pub struct DecisionInput {
     pub limits: Limits,
     pub parent: Object,
     pub view: Arc<dyn View>,
+    pub outside: Arc<dyn Outside>,
     pub now: jiff::Timestamp,
     /// Makes the plugin's random bytes repeatable.
     pub seed: Option<u64>,
@@ -62,6 +65,7 @@ impl DecisionInput {
             limits: Limits::default(),
             parent,
             view,
+            outside: Arc::new(Recorded::default()),
             now,
             seed: None,
             resync: false,
@@ -90,12 +94,17 @@ impl DecisionInput {
     }
 
     pub(crate) fn new_reads(&self, family: &Family) -> Reads {
-        Reads::new(
+        let mut reads = Reads::new(
             self.view.clone(),
             self.grant.clone(),
             family.own_namespaces.clone(),
             self.parent.key.default_namespace(),
-        )
+        );
+        reads.http = Some(HttpReads::new(
+            self.outside.clone(),
+            self.parent.key.clone(),
+        ));
+        reads
     }
 }
 
@@ -108,12 +117,16 @@ pub struct Decision {
     pub held: Vec<Object>,
     pub events: Vec<Event>,
     pub requeue_after: Option<Duration>,
-    /// After this long a child counts as ready or failed though nothing about it has changed.
-    pub grace_ends_in: Option<Duration>,
+    /// After this long the decision may differ though nothing has changed, as when a child's grace period ends.
+    pub expires_in: Option<Duration>,
     /// The reads on which the decision depends.
     pub queries: HashSet<Query>,
     /// What those reads gave the plugin.
     pub seen: Vec<Object>,
+    /// The objects that the answer patches.
+    pub targets: Vec<Object>,
+    /// The reads of endpoints on which the decision depends.
+    pub http: Option<HttpReads>,
     pub log: Vec<LogLine>,
     /// `None` if the plugin was not called.
     pub usage: Option<Usage>,
@@ -132,6 +145,24 @@ pub struct Decision {
 
 /// Decides what to do about `input.parent`. It writes nothing, and blocks while plugins run.
 pub fn decide(input: &DecisionInput) -> Decision {
+    let mut decision = decide_once(input);
+    let mut rounds = 1;
+    while let Some(http) = decision.http.as_ref().filter(|it| !it.awaited.is_empty()) {
+        if rounds == HttpReads::MOST_ROUNDS {
+            decision.plan = Err(HttpReads::too_many_rounds());
+            break;
+        }
+        if !input.outside.wait_for(&http.awaited) {
+            break;
+        }
+        decision = decide_once(input);
+        rounds += 1;
+    }
+    decision
+}
+
+/// Decides with the replies that have arrived so far.
+fn decide_once(input: &DecisionInput) -> Decision {
     let DecisionInput {
         grant,
         parent,
@@ -150,6 +181,8 @@ pub fn decide(input: &DecisionInput) -> Decision {
         parent,
         family: &family,
         view: &**view,
+        outside: &*input.outside,
+        now: input.now,
         memory: &input.memory,
         released: &input.gate.released,
         finalizes: revision.plugin.finalizes(),
@@ -161,9 +194,11 @@ pub fn decide(input: &DecisionInput) -> Decision {
         held: Vec::new(),
         events: Vec::new(),
         requeue_after: None,
-        grace_ends_in: grace_ends.map(|end| end.duration_since(input.now).unsigned_abs()),
+        expires_in: grace_ends.map(|end| end.duration_since(input.now).unsigned_abs()),
         queries: HashSet::new(),
         seen: Vec::new(),
+        targets: Vec::new(),
+        http: None,
         log: Vec::new(),
         usage: None,
         memo: None,
@@ -187,6 +222,11 @@ pub fn decide(input: &DecisionInput) -> Decision {
     }
     if let Ok(plan) = &decision.plan {
         decision.held = plan.held.clone();
+        let of_records = plan
+            .steps
+            .iter()
+            .filter_map(|it| it.record.as_ref()?.look_again_in);
+        decision.expires_in = of_records.chain(decision.expires_in).min();
     }
     // Only a running host keeps the evidence that a parent is settled.
     if input.reuse.as_ref().is_some_and(|it| it.settings.is_some())
@@ -216,7 +256,11 @@ impl Decision {
         let children = context.family.members().cloned().collect();
         let request = Request::new(presented.parent.clone(), children);
         let new_reads = || input.new_reads(context.family);
-        let called = reuse::answer(input, request, finalizing, new_reads);
+        let mut called = reuse::answer(input, request, finalizing, new_reads);
+        if let Ok(answer) = &mut called.result {
+            externals::look_before_creating(answer, &mut called.reads, context);
+        }
+        self.http = called.reads.http;
 
         self.queries = called.reads.queries;
         self.seen = called.reads.seen.into_values().collect();
@@ -228,6 +272,20 @@ impl Decision {
         }
         for child in context.family.members().filter(is_secret) {
             self.mask.learn(&child.value());
+        }
+
+        externals::learn_credentials(
+            &mut self.mask,
+            self.http.as_ref(),
+            called.result.as_mut().ok(),
+        );
+        if let Some(http) = &self.http {
+            // The plugin is called again when the replies are there, so this call has not happened for anyone else.
+            if !http.awaited.is_empty() {
+                self.log.clear();
+                self.memo = input.reuse.as_ref().and_then(|it| it.memo.clone());
+            }
+            http.check()?;
         }
 
         let mut answer = called.result?;
@@ -248,6 +306,7 @@ impl Decision {
             self.learn_if_secret(json);
         }
         let checked = children::check(answer, context)?;
+        self.note_patches(&checked);
         let manifests = policing::to_validate(&checked, input);
         let mut plan = if finalizing {
             Plan::finalize(checked, context)
@@ -288,6 +347,21 @@ impl Decision {
         self.events = events;
         self.requeue_after = requeue_after;
         Ok(plan)
+    }
+
+    /// Makes the decision depend on the objects that it patches, and adds the values of those that are Secrets to the mask.
+    fn note_patches(&mut self, checked: &children::Checked) {
+        for child in &checked.children {
+            let Some(WantedRecord::Patch(patch)) = &child.record else {
+                continue;
+            };
+            self.queries.extend(patch.queries());
+            if let Some(secret) = patch.target.as_ref().filter(|it| it.key.kind.is_secret()) {
+                self.mask.learn(&secret.value());
+                self.mask.learn(&patch.patched());
+            }
+            self.targets.extend(patch.target.clone());
+        }
     }
 
     /// A parent that is deleted while it waits for a version is finalized by the revision that made its children. That

@@ -7,7 +7,7 @@
 use jiff::Timestamp;
 use oarlock_core::{
     children::{Plan, PlanContext, Released, Step, Write, held_problem},
-    model::{Object, Problem, text},
+    model::{Object, Problem, record, text},
 };
 
 use crate::{DecisionInput, Revision, decide};
@@ -71,23 +71,20 @@ pub(crate) fn deletes_to_hold(
 pub fn deletes_of(plan: &Plan, parent: &Object, children: &[Object]) -> Vec<Object> {
     let is_lost = |step: &&Step| {
         let recreates = step.write == Some(Write::Recreate) && !step.replaces_finished_run();
-        recreates || step.loses_retention()
+        recreates || (step.loses_retention() && step.patch().is_none())
     };
     let of_steps = plan
         .steps
         .iter()
         .filter(is_lost)
         .flat_map(|step| &step.existing);
-    let mut all: Vec<_> = of_steps
-        .chain(&plan.deletes)
-        .chain(&plan.to_prune)
-        .chain(&plan.held)
-        .collect();
+    let mut all: Vec<_> = (plan.deletes.iter()).chain(&plan.to_prune).collect();
     if plan.delete_parent {
         all.push(parent);
         all.extend(children.iter().filter(|child| !child.is_retained()));
     }
-    all.into_iter().cloned().collect()
+    all.retain(|it| record::is_lost_if_deleted(it));
+    of_steps.chain(&plan.held).chain(all).cloned().collect()
 }
 
 /// Whether the plugin deletes, by `delete-child`, something without data that was created during this rollout, as a
@@ -105,6 +102,7 @@ fn is_own_scaffolding(child: &Object, plan: &Plan, input: &DecisionInput) -> boo
         .zip(second_of(&attempt.started));
     times.is_some_and(|(created, started)| created >= started)
         && !child.key.kind.holds_data()
+        && !child.key.kind.is_record()
         && plan.deletes.iter().any(|asked| asked.key == child.key)
 }
 

@@ -6,6 +6,7 @@ pub mod audit;
 mod conversion;
 mod decide;
 mod delete_gate;
+mod externals;
 #[cfg(any(test, feature = "fake"))]
 pub mod fake;
 mod frozen;

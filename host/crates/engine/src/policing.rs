@@ -91,7 +91,6 @@ pub(super) fn validate(
     context: PlanContext<'_>,
 ) -> Result<PolicyOutcome, Problem> {
     let mut run = PolicyRun::new(input, context);
-    let policies: Vec<_> = run.policies().collect();
     run.note_namespaces(
         plan.steps
             .iter()
@@ -100,6 +99,11 @@ pub(super) fn validate(
     );
     for (step, manifest) in plan.steps.iter().zip(manifests) {
         let key = &step.key;
+        if let Some(patch) = step.patch()
+            && let Some((target, patched)) = patch.target.as_ref().zip(patch.patched.clone())
+        {
+            run.validate(&target.key, patched, target.value())?;
+        }
         // A `once` child that has succeeded and no longer exists is not written again, so it is not judged.
         let is_done_and_gone = step.success.is_some() && step.existing.is_none();
         let Some(manifest) = manifest.filter(|_| !is_done_and_gone) else {
@@ -111,12 +115,7 @@ pub(super) fn validate(
             .get(key)
             .filter(|_| !step.creates())
             .map_or(Value::Null, |(object, _)| object.value());
-        let review = run.review(key, manifest, old);
-        for policy in &policies {
-            if let Some(judgement) = run.judge(policy, key, &review, &[review.operation()]) {
-                run.enforce(key, judgement)?;
-            }
-        }
+        run.validate(key, manifest, old)?;
     }
     Ok(run.outcome)
 }
@@ -161,6 +160,17 @@ impl<'a> PolicyRun<'a> {
             old,
             &user,
         )
+    }
+
+    /// Fails if any policy denies writing `new` over `old`.
+    fn validate(&mut self, key: &ObjectKey, new: Value, old: Value) -> Result<(), Problem> {
+        let review = self.review(key, new, old);
+        for policy in self.policies() {
+            if let Some(judgement) = self.judge(policy, key, &review, &[review.operation()]) {
+                self.enforce(key, judgement)?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns `None` if the policy does not apply to this child.

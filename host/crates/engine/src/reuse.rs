@@ -84,9 +84,16 @@ pub(crate) fn answer(
     let last = input.reuse.as_ref().and_then(|reuse| reuse.memo.as_ref());
     if let Some(memo) = last {
         let mut reads = new_reads();
-        if let Some(answer) = memo.recall(input, &request, finalizing, &mut reads) {
+        let recalled = memo.recall(input, &request, finalizing, &mut reads).map(Ok);
+        // The memo may yet hold when the missing replies are there, so the plugin is not called before that.
+        let waiting = reads.http.as_ref().filter(|it| !it.awaited.is_empty());
+        if let Some(result) = waiting
+            .and_then(|it| it.check().err())
+            .map(Err)
+            .or(recalled)
+        {
             return Answered {
-                result: Ok(answer),
+                result,
                 reads,
                 log: Vec::new(),
                 usage: None,

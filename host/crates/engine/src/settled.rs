@@ -57,19 +57,24 @@ impl Settled {
     pub(crate) fn of(decision: &Decision, input: &DecisionInput, log: ReadLog) -> Option<Self> {
         let plan = decision.plan.as_ref().ok()?;
         // The hash covers only the parent's own children. It would miss another object that takes
-        // an absent child's name, and a change to a StorageClass.
+        // an absent child's name, a change to a StorageClass, and whatever a record stands for.
         let is_covered_by_hash = |step: &Step| {
             step.existing
                 .as_ref()
                 .is_some_and(|child| child.claims(&input.parent.key))
                 && step.storage_class.is_none()
+                && step.record.is_none()
         };
         let is_settled = decision.stage == Stage::Serve
             && !plan.writes()
             && plan.held.is_empty()
             && plan.steps.iter().all(is_covered_by_hash)
             && decision.requeue_after.is_none()
-            && decision.grace_ends_in.is_none()
+            && decision.expires_in.is_none()
+            && decision
+                .http
+                .as_ref()
+                .is_none_or(|it| it.replies.is_empty())
             && decision.obstacle(&input.parent).is_none();
         // A decorator has no status to show its warnings in, so each new host records them again.
         let is_decorator_with_warnings =
@@ -118,7 +123,7 @@ fn may_quote_a_secret(log: &ReadLog, decision: &Decision, input: &DecisionInput)
                 && *found.key.name == *target.name
                 && namespace.is_none_or(|given| *found.key.namespace == *given)
         }),
-        Read::Select { .. } => false,
+        Read::Select { .. } | Read::Http(_) => false,
         Read::ClusterInfo => true,
     };
     // A harmless read names no object, or names one that was found. Any other read is a risk only if the plugin could

@@ -34,15 +34,34 @@ impl Executor<'_> {
         child: &Object,
         cause: DeleteCause,
     ) -> Result<(), Failed> {
-        let may_delete = self
-            .may_delete
-            .get_or_init(|| self.is_parent_as_planned())
-            .await;
-        if !*may_delete {
-            return Err(Failed);
-        }
+        self.confirm_delete().await?;
         let resource = self.resource(&child.key, &child.api_version).await?;
         self.delete_as(&resource, child, cause).await
+    }
+
+    /// Undoes what a record stands for, and then deletes the record.
+    pub(crate) async fn delete_record(
+        &self,
+        record: &Object,
+        cause: DeleteCause,
+    ) -> Result<(), Failed> {
+        self.confirm_delete().await?;
+        let record = self.undo(record).await?;
+        let _permit = self.write_permit().await;
+        self.delete_child(&record, cause).await
+    }
+
+    /// Fails unless the parent is still what the plan was made from. The backend is asked only once.
+    pub(crate) async fn confirm_delete(&self) -> Result<(), Failed> {
+        let may_delete = self.may_delete.get_or_init(|| self.is_parent_as_planned());
+        may_delete.await.then_some(()).ok_or(Failed)
+    }
+
+    pub(crate) fn note_delete(&self, key: &ObjectKey, cause: DeleteCause) {
+        if self.backend.is_real() {
+            tracing::info!("deleting {key}: {}", cause.describe());
+        }
+        self.findings.lock().deleted.push((cause, key.clone()));
     }
 
     /// Asks the backend whether the parent is still what the plan was made from, or is still absent if
@@ -78,13 +97,7 @@ impl Executor<'_> {
         let reply = self.backend.delete(resource, object).await;
         // A delete whose reply is lost may have happened, and no later reconcile would know of it.
         if reply.as_ref().err().is_none_or(ApiError::is_ambiguous) {
-            if self.backend.is_real() {
-                tracing::info!("deleting {}: {}", object.key, cause.describe());
-            }
-            self.findings
-                .lock()
-                .deleted
-                .push((cause, object.key.clone()));
+            self.note_delete(&object.key, cause);
         }
         // `Some` holds an error, or the object if it is still terminating. `None` means that the object is gone.
         match reply.transpose() {

@@ -5,10 +5,11 @@
 //!
 //! | file | writes |
 //! |---|---|
-//! | `plan` | all of a plan, in order, by way of the next four |
+//! | `plan` | all of a plan, in order, by way of the next five |
 //! | `ownership` | the patch that makes an existing object a child |
 //! | `apply` | a child's content |
 //! | `obstructions` | the patch that lets an apply remove the fields in its way |
+//! | `records` | externals and patches, with their records |
 //! | `deletes` | the deletes |
 //! | `status` | the parent's status, or a decorator's conditions |
 //!
@@ -22,6 +23,7 @@ mod executor;
 mod obstructions;
 mod ownership;
 mod plan;
+mod records;
 mod status;
 #[cfg(test)]
 mod tests;

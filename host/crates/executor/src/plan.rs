@@ -204,6 +204,9 @@ impl Executor<'_> {
     }
 
     async fn run_step(&self, plan: &Plan, step: &Step) -> Result<(), Failed> {
+        if let Some(record) = &step.record {
+            return self.run_record_step(step, &record.work).await;
+        }
         let _permit = self.write_permit().await;
         let mut existing = step.existing.clone();
         if let Some((ownership_patch, object)) = step.ownership_patch.zip(existing.as_ref()) {
@@ -227,6 +230,9 @@ impl Executor<'_> {
     /// Tries every delete, and returns whether all succeeded.
     async fn delete_all(&self, children: &[Object], cause: DeleteCause) -> bool {
         let delete = async |child: &Object| {
+            if child.key.kind.is_record() {
+                return self.delete_record(child, cause).await;
+            }
             let _permit = self.write_permit().await;
             self.delete_child(child, cause).await
         };

@@ -322,6 +322,10 @@ impl Cache {
         self.state.lock().store.objects.values().cloned().collect()
     }
 
+    pub fn count(&self) -> usize {
+        self.state.lock().store.objects.len()
+    }
+
     pub fn in_namespace(&self, namespace: &str) -> Vec<ObjectKey> {
         let state = self.state.lock();
         let keys = state.store.objects.keys();

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, TryStreamExt};
+use oarlock_core::api::{API_VERSION, PatchRule};
 use oarlock_core::model::{
     Grant, GroupKind, Namespaces, Object, ObjectKey, ParentScope, Problem, Query, Selector, View,
     marks,
@@ -89,7 +90,27 @@ impl Caches {
                 .union(grant.span(&rule.namespaces, parent_is_namespaced));
         }
 
-        let read_scopes = grant.reads.iter().map(|rule| Scope {
+        let of_records = |kind: &GroupKind| Scope {
+            namespaces: Namespaces::Only([grant.host_namespace.clone()].into()),
+            ..Scope::all(API_VERSION, &kind.kind)
+        };
+        for kind in grant.record_kinds() {
+            let scope = Scope {
+                labels: Selector::equals(marks::CONTROLLER, &grant.controller),
+                parent: Some((grant.parent.group_kind(), parent_is_namespaced)),
+                ..of_records(&kind)
+            };
+            child_scopes.insert(kind, scope);
+        }
+        let mut read_rules = grant.reads.clone();
+        for targets in grant.patches.iter().map(PatchRule::targets) {
+            if !read_rules.contains(&targets) {
+                read_rules.push(targets);
+            }
+        }
+        // A patch depends on every controller's patches of the same object.
+        let all_patches = grant.record_kinds().filter(GroupKind::is_patch);
+        let read_scopes = read_rules.iter().map(|rule| Scope {
             namespaces: grant.span(&rule.namespaces, parent_is_namespaced),
             names: rule.literal_names().unwrap_or_default().to_vec(),
             labels: (&rule.selector).into(),
@@ -108,8 +129,9 @@ impl Caches {
             None
         };
 
-        let is_granted =
-            |kind: &GroupKind| grant.children.iter().any(|rule| rule.group_kind() == *kind);
+        let is_granted = |kind: &GroupKind| {
+            kind.is_record() || grant.children.iter().any(|rule| rule.group_kind() == *kind)
+        };
         let retired = child_scopes
             .keys()
             .filter(|kind| !is_granted(kind))
@@ -124,6 +146,7 @@ impl Caches {
             children.insert(kind, cache);
         }
         let reads = read_scopes
+            .chain(all_patches.map(|kind| of_records(&kind)))
             .map(|scope| reuse_or_start(CacheRole::Reads, scope, &mut old.reads.iter()))
             .collect();
 
@@ -435,6 +458,6 @@ impl View for Caches {
 
 /// Runs a request from synchronous code, and blocks the thread meanwhile. [`View`] needs this, since it
 /// is used from inside a plugin call.
-pub(super) fn block_on<T>(request: impl Future<Output = T>) -> T {
+pub fn block_on<T>(request: impl Future<Output = T>) -> T {
     tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(request))
 }

@@ -28,7 +28,7 @@ mod watch;
 
 pub use api::{Api, Observer};
 pub use cache::{Cache, CacheEvent, Listener, Loading, Origin, Scope};
-pub use caches::{CacheRole, Caches};
+pub use caches::{CacheRole, Caches, block_on};
 pub use error::ApiError;
 pub use events::Recorder;
 pub use lease::{Candidacy, Election, Fence, LeaseState, lease_of};

@@ -28,6 +28,8 @@ pub struct Resource {
     pub has_status: bool,
     /// It has the scale subresource, through which an autoscaler sets its replicas.
     pub has_scale: bool,
+    /// Requests for an object go to its status subresource.
+    pub is_status: bool,
 }
 
 impl Resource {
@@ -42,6 +44,7 @@ impl Resource {
             namespaced,
             has_status: true,
             has_scale: false,
+            is_status: false,
         }
     }
 
@@ -52,6 +55,13 @@ impl Resource {
     /// Describes WasmController or WasmPolicy.
     pub fn own(plugin_type: PluginType) -> Self {
         Self::known(oarlock_core::api::API_VERSION, plugin_type.kind(), false)
+    }
+
+    pub fn status(&self) -> Self {
+        Self {
+            is_status: true,
+            ..self.clone()
+        }
     }
 
     pub fn key(&self, namespace: &str, name: &str) -> ObjectKey {
@@ -72,7 +82,12 @@ impl Resource {
     }
 
     pub(super) fn path(&self, key: &ObjectKey) -> String {
-        format!("{}/{}", self.collection(&key.namespace), encode(&key.name))
+        let subresource = if self.is_status { "/status" } else { "" };
+        format!(
+            "{}/{}{subresource}",
+            self.collection(&key.namespace),
+            encode(&key.name)
+        )
     }
 }
 
@@ -284,6 +299,7 @@ fn parse_entry(api_version: &str, entry: &Value, all: &[Value]) -> Option<Arc<Re
         namespaced: entry["namespaced"] == true,
         has_status: has_subresource("status"),
         has_scale: has_subresource("scale"),
+        is_status: false,
     }))
 }
 

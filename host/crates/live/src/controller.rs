@@ -11,6 +11,7 @@ use oarlock_core::{
     model::{Object, OtherControllers, grant_of},
     rollout::history,
 };
+use oarlock_endpoints::{Endpoints, Surroundings};
 use oarlock_engine::{Converter, DecisionInput, DeleteGate, Policies, Revision};
 use oarlock_kube::{Caches, Resource};
 
@@ -52,8 +53,10 @@ impl LiveController {
                 .map_or(Converter::Lost, Converter::Plugin),
             None => Converter::Identity,
         };
+        let surroundings = Surroundings::read_only(&cluster.api, &cluster.sources.namespace);
+        let endpoints = Endpoints::new(surroundings).with(&grant.endpoints)?;
         Ok(Self {
-            fleet: Fleet::new(&controller, grant, policies, converter),
+            fleet: Fleet::new(&controller, grant, policies, converter, endpoints),
             controller,
             caches,
             parent_resource,

@@ -10,6 +10,7 @@ use oarlock_core::{
         delete_gate::DeleteGates,
     },
 };
+use oarlock_endpoints::Endpoints;
 use oarlock_engine::{Baseline, Converter, DecisionInput, DeleteGate, Policies, Revision, Trial};
 
 /// All that the decisions about one controller's parents have in common.
@@ -19,6 +20,7 @@ pub struct Fleet {
     pub limits: Limits,
     pub policies: Policies,
     pub converter: Converter,
+    pub endpoints: Endpoints,
     pub assignment: Assignment,
     gates: DeleteGates,
     without_defaults: Arc<[String]>,
@@ -35,6 +37,7 @@ impl Fleet {
         grant: Grant,
         policies: Policies,
         converter: Converter,
+        endpoints: Endpoints,
     ) -> Self {
         let no_status = Default::default();
         let status = controller.status.as_ref().unwrap_or(&no_status);
@@ -43,6 +46,7 @@ impl Fleet {
             limits: controller.spec.limits,
             policies,
             converter,
+            endpoints,
             assignment: Assignment::new(controller, status),
             gates: DeleteGates::new(&controller.spec, status),
             without_defaults: status.crd.without_defaults.clone().into(),
@@ -134,6 +138,7 @@ impl Fleet {
         DecisionInput {
             policies: self.policies.clone(),
             limits: self.limits,
+            outside: Arc::new(self.endpoints.clone()),
             converter: self.converter.clone(),
             without_defaults: self.without_defaults.clone(),
             trial: self.is_candidate(revision).then(|| self.trial()),

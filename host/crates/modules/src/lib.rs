@@ -28,3 +28,4 @@ pub use oci::Registries;
 pub use origin::{Artifact, Origin, Pick, Picks};
 pub use pull::Pulled;
 pub use shared_code::SharedCode;
+pub use trust::tls_config;

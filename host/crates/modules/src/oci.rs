@@ -101,7 +101,9 @@ impl Registries {
 
     pub(crate) fn client(&self) -> Result<ClientBuilder> {
         Ok(Client::builder()
-            .tls_backend_preconfigured(super::trust::tls_config(&self.authorities)?)
+            .tls_backend_preconfigured(
+                super::trust::tls_config(&self.authorities, None).context("--registry-ca")?,
+            )
             .connect_timeout(Duration::from_secs(10))
             .user_agent(concat!("oarlock/", env!("CARGO_PKG_VERSION"))))
     }

@@ -1,4 +1,4 @@
-//! Decides which certificates of registries to trust.
+//! Decides which certificates of registries and endpoints to trust.
 
 use std::sync::Arc;
 
@@ -10,27 +10,38 @@ use rustls::{
         verify_server_name,
     },
     crypto::CryptoProvider,
-    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
 };
 
-/// Trusts the system's roots, and those in these PEM files.
-pub(crate) fn tls_config(authorities: &[Vec<u8>]) -> Result<ClientConfig> {
+/// Trusts the system's roots, and those in these PEM files. `identity` is a client's certificates and its key, as PEM.
+pub fn tls_config(authorities: &[Vec<u8>], identity: Option<(&str, &str)>) -> Result<ClientConfig> {
     let roots = authorities
         .iter()
         .flat_map(|pem| CertificateDer::pem_slice_iter(pem));
     let roots: Vec<_> = roots
         .collect::<Result<_, _>>()
-        .context("--registry-ca is not PEM")?;
+        .context("the certificate authority is not PEM")?;
     let provider =
         CryptoProvider::get_default().context("no provider of cryptography is installed")?;
     let usual =
         rustls_platform_verifier::Verifier::new_with_extra_roots(roots.clone(), provider.clone())?;
-    Ok(ClientConfig::builder_with_provider(provider.clone())
+    let builder = ClientConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Verifier { usual, roots }))
-        .with_no_client_auth())
+        .with_custom_certificate_verifier(Arc::new(Verifier { usual, roots }));
+    let Some((certificates, key)) = identity else {
+        return Ok(builder.with_no_client_auth());
+    };
+    let certificates =
+        CertificateDer::pem_slice_iter(certificates.as_bytes()).collect::<Result<_, _>>();
+    // The parser's error may quote a line of the key.
+    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).ok();
+    let key = key.context("the client's key is not PEM")?;
+    Ok(builder.with_client_auth_cert(
+        certificates.context("the client's certificate is not PEM")?,
+        key,
+    )?)
 }
 
 /// Also accepts a server whose own certificate is a trusted root, as Go and OpenSSL do. `openssl req -x509`

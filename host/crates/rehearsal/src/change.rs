@@ -26,6 +26,8 @@ pub enum Verb {
     /// It is created, and deleted again before the parent has settled, as a chart's hook may be.
     CreateBriefly,
     Update,
+    /// It is someone else's, and some of its fields are set or released.
+    Patch,
     /// It is changed, and changed back before the parent has settled, as a workload that stops for a migration is.
     UpdateBriefly,
     /// The parent's labels, annotations or finalizers change.
@@ -88,6 +90,10 @@ pub struct Change {
     pub starts_pods: bool,
     /// A plan that makes this change alone, and at once. `None` if there is nothing for the API server to judge.
     pub plan: Option<Box<Plan>>,
+    /// For an external: the method and the path of each request.
+    pub requests: Vec<String>,
+    /// For [`Verb::Patch`]: the object as it would be.
+    pub patched: Option<Value>,
 }
 
 impl Change {
@@ -106,6 +112,8 @@ impl Change {
             is_indirect: false,
             starts_pods: false,
             plan: None,
+            requests: Vec::new(),
+            patched: None,
         }
     }
 

@@ -33,10 +33,7 @@ pub fn changes(
     when: When,
     current: Option<&Run>,
 ) -> Vec<Change> {
-    let when = match when {
-        When::Rollout if trace.waits => When::Waiting,
-        when => when,
-    };
+    let when = trace.when(when);
     let live = trace.live.clone().filter(|_| trace.begins_with_live());
     let (verb, fields) = verb_and_fields(&trace, current.and_then(|it| wanted_by(it, key)));
     let mut change = Change {

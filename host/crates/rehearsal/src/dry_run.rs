@@ -11,7 +11,7 @@ use std::{
 
 use oarlock_core::{
     children::{Conclusion, Plan, Stage},
-    model::{Grant, Mask, Object, ObjectKey, Problem, View, reason},
+    model::{Grant, Mask, Object, ObjectKey, Problem, View, fields::merge_patch, reason},
 };
 use oarlock_executor::{Executor, LastSent, backend::DryRun};
 use oarlock_kube::{Api, ApiError, Caches, Resource, clock};
@@ -36,6 +36,8 @@ pub(crate) struct Probe {
     pub verb: Verb,
     pub key: ObjectKey,
     plan: Plan,
+    /// For a patch: the object, and what it should become.
+    patch: Option<(Object, Value)>,
     starts_pods: bool,
     /// The parent's other changes that begin no later than this one. A dry run is made without them.
     pub others: Vec<(Verb, ObjectKey)>,
@@ -59,6 +61,7 @@ impl Probe {
             .filter(|it| it.key != change.key && is_in_time(it));
         Some(Self {
             plan: Plan::clone(change.plan.as_ref()?),
+            patch: change.live.clone().zip(change.patched.clone()),
             parent: effect.parent.clone(),
             verb: change.verb,
             starts_pods: change.starts_pods,
@@ -218,6 +221,8 @@ impl<'a> DryRuns<'a> {
             misfit = obstacle
                 .await
                 .filter(|it| it.reason == reason::INVALID_OUTPUT);
+        } else if let Some((target, patched)) = &probe.patch {
+            executor.write_fields(target, patched).await.ok();
         } else {
             executor.execute(&probe.plan, Stage::Serve).await.ok();
         }
@@ -245,6 +250,16 @@ impl<'a> DryRuns<'a> {
             (live.uid == seen.uid).then(|| *seen = live)
         };
         update(&self.runner.parent_resource, &mut probe.parent).await?;
+        if let Some((target, patched)) = &mut probe.patch {
+            let fields = merge_patch(&target.value(), patched);
+            let resource = api
+                .find(&target.api_version, &target.key.kind.kind)
+                .await
+                .ok()??;
+            update(&resource, target).await?;
+            *patched = target.value();
+            json_patch::merge(patched, &fields);
+        }
         let child = match probe.plan.steps.first_mut() {
             Some(step) => Some(step.existing.as_mut()?),
             None => probe.plan.deletes.first_mut(),

@@ -13,6 +13,7 @@ use crate::{
     change::{Change, Verb, When},
     child_change, parent_change,
     play::{Play, Run, Trace},
+    record_change,
 };
 
 /// A plugin is called a little after the time that it has asked for, and never before.
@@ -25,6 +26,8 @@ pub struct Effect {
     /// Whether a revision serves the parent today.
     pub has_current: bool,
     pub failure: Option<Problem>,
+    /// Why the parent could not be played: an endpoint that it reads is down. That is no failure of the candidate's.
+    pub outage: Option<Problem>,
     /// Whether the failure comes only at `requeue_at`.
     pub fails_later: bool,
     /// Whether the parent works with the current revision. Only then is the candidate blamed for a failure.
@@ -65,6 +68,7 @@ pub fn rehearse(
         children,
         has_current: current.is_some(),
         failure: None,
+        outage: None,
         fails_later: false,
         works: true,
         is_ready: false,
@@ -74,6 +78,10 @@ pub fn rehearse(
         refused_today: Vec::new(),
         mask: candidate.mask,
     };
+    if first.has_outage {
+        effect.outage = first.failure;
+        return Some(effect);
+    }
     if later.is_none() && first.obstacle.is_none() && !has_effect(&first, &parent, &grant) {
         return Some(effect);
     }
@@ -137,7 +145,11 @@ fn has_effect(run: &Run, parent: &Object, grant: &Grant) -> bool {
     let mut traces = run.traces.iter();
     run.failure.is_some()
         || !run.first_deletes.is_empty()
-        || traces.any(|(key, trace)| *key != parent.key || parent_change::is_changed(trace, grant))
+        || traces.any(|(key, trace)| {
+            *key != parent.key
+                || !trace.patches.is_empty()
+                || parent_change::is_changed(trace, grant)
+        })
 }
 
 impl Effect {
@@ -231,6 +243,7 @@ impl Effect {
         for (key, trace) in candidate.traces {
             let is_gated = gated.iter().any(|it| it.key == key);
             let compared = current.filter(|_| !is_gated);
+            changes.extend(record_change::of_target(&key, &trace, when, current));
             if key == self.parent.key {
                 changes.extend(parent_change::changes(
                     &trace,
@@ -239,6 +252,10 @@ impl Effect {
                     compared,
                     grant,
                 ));
+            } else if key.kind.is_external() {
+                changes.extend(record_change::of_external(&key, &trace, when, compared));
+            } else if key.kind.is_patch() || !trace.patches.is_empty() {
+                // A patch shows in its target.
             } else if !compared.is_some_and(|it| child_change::is_pending(&key, &trace, it)) {
                 changes.extend(child_change::changes(&key, trace, when, current));
             }
@@ -252,7 +269,7 @@ impl Effect {
             .plan
             .steps
             .iter()
-            .filter(|it| it.state == ChildState::Taken);
+            .filter(|it| it.state == ChildState::Taken && it.record.is_none());
         for step in taken.filter(|it| !is_taken_today(&it.key)) {
             changes.push(Change::new(
                 Verb::Block,

@@ -215,6 +215,10 @@ impl Totals {
             .is_some_and(|it| is_slow(&it.reason));
         self.slow_failures += usize::from(fails_slowly && (effect.works || !effect.has_current));
 
+        if let Some(outage) = effect.outage.take() {
+            self.slow_failures += 1;
+            self.results.outage.get_or_insert(outage.message);
+        }
         self.tally.check_node_ports(&mut effect);
         let parent = self.tally.next_number();
         for (index, outcome) in tried {

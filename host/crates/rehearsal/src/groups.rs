@@ -36,6 +36,7 @@ impl Serialize for Action {
             Self::Change(Verb::Adopt) => "adopt",
             Self::Change(Verb::Create | Verb::RunAgain | Verb::CreateBriefly) => "create",
             Self::Change(Verb::Update | Verb::UpdateBriefly) => "update",
+            Self::Change(Verb::Patch) => "patch",
             Self::Change(Verb::Edit) => "edit",
             Self::Change(Verb::Status) => "status",
             Self::Change(Verb::Mark) => "mark",
@@ -96,7 +97,8 @@ struct GroupKey {
     restarts: bool,
     stops: bool,
     needs_confirmation: bool,
-    /// For an object that is in the way: the flag that would take it over. For a refused write: its kind.
+    /// For an object that is in the way: the flag that would take it over. For a refused write: its kind. For an
+    /// external: see [`methods_of`].
     detail: Option<String>,
 }
 
@@ -185,7 +187,7 @@ impl Groups {
             restarts: change.restarts,
             stops: change.stops,
             needs_confirmation: change.is_held,
-            detail: flag.clone(),
+            detail: flag.clone().or_else(|| methods_of(change)),
             ..GroupKey::new(
                 Action::Change(change.verb),
                 change.when,
@@ -197,6 +199,10 @@ impl Groups {
             group.example = change.key.to_string();
             if change.is_indirect {
                 group.example += ", by its StatefulSet's persistentVolumeClaimRetentionPolicy";
+            }
+            if !change.requests.is_empty() {
+                group.example += &format!(", by {}", change.requests.join(" and "));
+                effect.mask.text(&mut group.example);
             }
             if change.verb == Verb::Unretain {
                 group.example += " is no longer retained";
@@ -258,6 +264,12 @@ impl Groups {
         }
         entry
     }
+}
+
+/// The methods of the requests for an external.
+fn methods_of(change: &Change) -> Option<String> {
+    let methods = change.requests.iter().filter_map(|it| it.split(' ').next());
+    Some(methods.collect()).filter(|it: &String| !it.is_empty())
 }
 
 /// Says who owns an existing object that has the name of a wanted child.

@@ -4,12 +4,19 @@
 //! through [`Backend`], so whatever is added to a plan is counted. A new method of that trait must be written here too,
 //! and must leave an [`Entry`].
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use oarlock_core::model::{Object, ObjectKey};
-use oarlock_executor::{Backend, backend::InMemory};
+use oarlock_core::model::{HttpFailure, HttpReply, HttpRequest, Object, ObjectKey, Outside};
+use oarlock_engine::DecisionInput;
+use oarlock_executor::{
+    Backend,
+    backend::{EndpointBackend, InMemory},
+};
 use oarlock_kube::{ApiError, Patch, Resource};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -19,7 +26,16 @@ use crate::reaction;
 /// One write that has changed something.
 pub struct Entry {
     pub key: ObjectKey,
-    pub is_delete: bool,
+    pub kind: EntryKind,
+}
+
+pub enum EntryKind {
+    Write,
+    Delete,
+    /// A request to the named endpoint. The entry's key is that of the external's record.
+    Request(String, HttpRequest),
+    /// A merge patch of someone else's object.
+    Patch(Value),
 }
 
 /// The objects of one play, during the execution of one plan.
@@ -27,21 +43,28 @@ pub struct Journal {
     memory: InMemory,
     parent: ObjectKey,
     now: Timestamp,
+    outside: Arc<dyn Outside>,
     entries: Mutex<Vec<Entry>>,
 }
 
 impl Journal {
-    pub fn new(objects: BTreeMap<ObjectKey, Object>, parent: &ObjectKey, now: Timestamp) -> Self {
-        let parent_key = parent.clone();
+    /// `targets` are those among the objects that are someone else's, and are there to be patched.
+    pub fn new(
+        objects: BTreeMap<ObjectKey, Object>,
+        targets: &BTreeSet<ObjectKey>,
+        input: &DecisionInput,
+    ) -> Self {
+        let (parent, targets, now) = (input.parent.key.clone(), targets.clone(), input.now);
         let react = move |key: &ObjectKey, before: Option<&Object>, object: &mut Value| {
-            if *key != parent_key {
+            if *key != parent && !key.kind.is_record() && !targets.contains(key) {
                 reaction::after_write(key, before, object, now);
             }
         };
         Self {
             memory: InMemory::reacting(objects, react),
-            parent: parent.clone(),
+            parent: input.parent.key.clone(),
             now,
+            outside: input.outside.clone(),
             entries: Mutex::default(),
         }
     }
@@ -55,6 +78,7 @@ impl Journal {
     async fn record(
         &self,
         key: &ObjectKey,
+        kind: EntryKind,
         write: impl Future<Output = Result<Object, ApiError>>,
     ) -> Result<Object, ApiError> {
         let before = self.memory.object(key);
@@ -62,7 +86,7 @@ impl Journal {
         if before.is_none_or(|it| it.version != after.version) {
             self.entries.lock().push(Entry {
                 key: key.clone(),
-                is_delete: false,
+                kind,
             });
         }
         Ok(after)
@@ -94,7 +118,7 @@ impl Backend for Journal {
             reaction::check_mutable(self.memory.object(key).as_ref(), manifest)?;
         }
         let write = self.memory.patch(resource, key, manager, patch);
-        self.record(key, write).await
+        self.record(key, EntryKind::Write, write).await
     }
 
     async fn try_patch(
@@ -124,7 +148,7 @@ impl Backend for Journal {
         };
         self.entries.lock().push(Entry {
             key: seen.key.clone(),
-            is_delete: true,
+            kind: EntryKind::Delete,
         });
         Ok(terminating)
     }
@@ -137,7 +161,7 @@ impl Backend for Journal {
         status: &Value,
     ) -> Result<Object, ApiError> {
         let write = self.memory.set_status(resource, seen, manager, status);
-        self.record(&seen.key, write).await
+        self.record(&seen.key, EntryKind::Write, write).await
     }
 
     async fn set_conditions(
@@ -150,7 +174,35 @@ impl Backend for Journal {
         let write = self
             .memory
             .set_conditions(resource, seen, manager, conditions);
-        self.record(&seen.key, write).await
+        self.record(&seen.key, EntryKind::Write, write).await
+    }
+
+    async fn target_resource(
+        &self,
+        key: &ObjectKey,
+        api_version: &str,
+    ) -> Result<Option<Resource>, ApiError> {
+        self.memory.target_resource(key, api_version).await
+    }
+
+    async fn patch_target(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+        manager: &str,
+        patch: &Value,
+    ) -> Result<Object, ApiError> {
+        let write = self.memory.patch_target(resource, key, manager, patch);
+        self.record(key, EntryKind::Patch(patch.clone()), write)
+            .await
+    }
+
+    async fn patches_like(&self, key: &ObjectKey) -> Result<Vec<Object>, ApiError> {
+        self.memory.patches_like(key).await
+    }
+
+    fn endpoints(&self) -> &dyn EndpointBackend {
+        self
     }
 
     /// An Anchor is one of the parent's marks. It is made and removed only with an annotation of the parent, whose write
@@ -169,5 +221,25 @@ impl Backend for Journal {
 
     fn forget(&self, deleted: &Object) {
         self.memory.forget(deleted);
+    }
+}
+
+#[async_trait]
+impl EndpointBackend for Journal {
+    async fn send(
+        &self,
+        record: &ObjectKey,
+        endpoint: &str,
+        request: &HttpRequest,
+    ) -> Result<Option<HttpReply>, HttpFailure> {
+        self.entries.lock().push(Entry {
+            key: record.clone(),
+            kind: EntryKind::Request(endpoint.into(), request.clone()),
+        });
+        Ok(None)
+    }
+
+    fn outside(&self) -> &dyn Outside {
+        &*self.outside
     }
 }

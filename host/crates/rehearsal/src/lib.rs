@@ -10,6 +10,7 @@
 //! | `reaction` | what the cluster is taken to do after a write: above all, the child becomes ready |
 //! | `effect` | compares a play of the candidate with a play of the current revision |
 //! | `child_change`, `parent_change` | say what the recorded writes come to for a child, and for the parent, as a `change` |
+//! | `record_change` | does the same for an external, and for an object that is patched |
 //! | `claims` | finds the PersistentVolumeClaims that Kubernetes deletes when a StatefulSet changes |
 //! | `field` | finds the fields in which two objects differ |
 //! | `groups`, `tally` | add the effects up: for a person, and for the rollout |
@@ -28,6 +29,7 @@ mod journal;
 mod parent_change;
 mod play;
 mod reaction;
+mod record_change;
 mod refusal;
 mod sampling;
 mod tally;

@@ -188,7 +188,9 @@ impl Tally {
         sum.restart += i64::from(change.restarts) * is_part_of_rollout;
         match change.verb {
             Verb::Create | Verb::RunAgain | Verb::CreateBriefly => sum.create += is_part_of_rollout,
-            Verb::Adopt | Verb::Update | Verb::UpdateBriefly => sum.update += is_part_of_rollout,
+            Verb::Adopt | Verb::Update | Verb::Patch | Verb::UpdateBriefly => {
+                sum.update += is_part_of_rollout
+            }
             Verb::Delete => self.count_delete(change, parent, "would be deleted"),
             Verb::Recreate => self.count_delete(change, parent, "would be recreated"),
             Verb::Unretain => self.count_delete(change, parent, "would no longer be retained"),
@@ -203,7 +205,8 @@ impl Tally {
             return;
         }
         self.sum.delete += 1;
-        let is_grave = change.key.kind.holds_data() || change.is_held;
+        let is_grave =
+            change.key.kind.holds_data() || change.key.kind.is_external() || change.is_held;
         if is_grave && change.verb != Verb::Unretain {
             self.sum.with_data.push(change.key.to_string());
         }

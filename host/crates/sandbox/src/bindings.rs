@@ -6,13 +6,14 @@ wasmtime::component::bindgen!({
     interfaces: "
         import oarlock:plugin/context@1.2.0;
         import oarlock:plugin/files@1.2.0;
+        import oarlock:plugin/http@1.2.0;
         import oarlock:plugin/reconciliation@1.2.0;
         import oarlock:plugin/admission@1.2.0;
     ",
     imports: { default: trappable },
 });
 
-pub use oarlock::plugin::{admission, context, files, reconciliation, types};
+pub use oarlock::plugin::{admission, context, files, http, reconciliation, types};
 use oarlock_core::model::{ObjectRef, Problem};
 use wasmtime::component::{ComponentType, Lift};
 

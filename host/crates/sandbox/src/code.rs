@@ -10,7 +10,7 @@ use wasmtime::{
 };
 
 use crate::{
-    bindings::{PACKAGE, VERSION, admission, context, files, reconciliation, types},
+    bindings::{PACKAGE, VERSION, admission, context, files, http, reconciliation, types},
     call::CallState,
     initial_memory,
     limits::Ticker,
@@ -122,6 +122,7 @@ fn link(component: &Component, state: Option<&Module>) -> Result<InstancePre<Cal
     types::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
     context::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
     files::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    http::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
     preview1::add_to_linker(&mut linker)?;
     reconciliation::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
     admission::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;

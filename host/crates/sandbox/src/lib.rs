@@ -10,6 +10,7 @@ mod call;
 mod code;
 pub mod compiler;
 mod context;
+mod http;
 mod initial_memory;
 mod limits;
 mod log;

@@ -8,12 +8,13 @@ use std::time::Duration;
 use oarlock_core::{
     api::Condition,
     model,
-    model::{AnsweredChild, Body, ChildOptions, Event, Problem},
+    model::{AnsweredChild, AnsweredExternal, Body, ChildOptions, Event, IdLookup, Problem},
 };
 use wasmtime::{Result, component::Resource, format_err};
 
 use crate::{
     bindings::{
+        http::{HttpReply, HttpRequest},
         reconciliation::{
             Child, ConditionStatus, EventType, ObservedChild, Request, Response, {self as wit},
         },
@@ -122,6 +123,32 @@ impl wit::HostRequest for CallState {
         Ok(self.request()?.child_field(target.into(), pointer))
     }
 
+    fn owns_external(
+        &mut self,
+        _: Resource<Request>,
+        endpoint: String,
+        name: String,
+    ) -> Result<bool> {
+        self.meter.count_item(endpoint.len() + name.len())?;
+        let record = self.call.reads.key_of_external(&endpoint, &name)?;
+        Ok(self.request()?.owns_external(&record))
+    }
+
+    fn last_reply(
+        &mut self,
+        _: Resource<Request>,
+        endpoint: String,
+        name: String,
+    ) -> Result<Option<HttpReply>> {
+        self.meter.count_item(endpoint.len() + name.len())?;
+        let record = self.call.reads.key_of_external(&endpoint, &name)?;
+        let stored = self.request()?.last_reply(&record);
+        let Some((stored, http)) = stored.zip(self.call.reads.http.as_mut()) else {
+            return Ok(None);
+        };
+        Ok(http.open(&stored)?.map(HttpReply::from))
+    }
+
     fn drop(&mut self, _: Resource<Request>) -> Result<()> {
         Ok(())
     }
@@ -178,6 +205,29 @@ impl wit::HostChild for CallState {
         Ok(())
     }
 
+    fn look_up_id(
+        &mut self,
+        child: Resource<Child>,
+        path: String,
+        items: String,
+        fields: String,
+        id: String,
+    ) -> Result<()> {
+        self.meter
+            .count_output(path.len() + items.len() + fields.len() + id.len())?;
+        let child = self.answer.children.get_mut(child.rep() as usize);
+        let Some(Body::External(external)) = child.map(|it| &mut it.body) else {
+            return Err(Problem::invalid_output("look-up-id is only for an external").into());
+        };
+        external.lookup = Some(IdLookup {
+            path,
+            items,
+            fields,
+            id,
+        });
+        Ok(())
+    }
+
     fn drop(&mut self, _: Resource<Child>) -> Result<()> {
         Ok(())
     }
@@ -196,6 +246,50 @@ impl wit::HostResponse for CallState {
         self.meter.count_item(target.size())?;
         self.answer.deletes.push(target.into());
         Ok(())
+    }
+
+    fn add_external(
+        &mut self,
+        _: Resource<Response>,
+        endpoint: String,
+        name: String,
+        write: Option<HttpRequest>,
+        delete: Option<HttpRequest>,
+    ) -> Result<Resource<Child>> {
+        let requests: usize = write.iter().chain(&delete).map(HttpRequest::size).sum();
+        let size = endpoint.len() + name.len() + requests;
+        let external = AnsweredExternal {
+            endpoint,
+            name,
+            write: write.map(HttpRequest::parse).transpose()?,
+            delete: delete.map(HttpRequest::parse).transpose()?,
+            lookup: None,
+            is_found: false,
+        };
+        self.add(size, Body::External(external))
+    }
+
+    fn delete_external(
+        &mut self,
+        _: Resource<Response>,
+        endpoint: String,
+        name: String,
+    ) -> Result<()> {
+        self.meter.count_item(endpoint.len() + name.len())?;
+        self.answer.external_deletes.push((endpoint, name));
+        Ok(())
+    }
+
+    fn add_patch(
+        &mut self,
+        _: Resource<Response>,
+        target: ObjectRef,
+        fields: String,
+    ) -> Result<Resource<Child>> {
+        self.add(
+            target.size() + fields.len(),
+            Body::Patch(target.into(), fields),
+        )
     }
 
     fn incomplete(&mut self, _: Resource<Response>, message: String) -> Result<()> {

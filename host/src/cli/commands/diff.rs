@@ -14,7 +14,7 @@ use oarlock_sandbox::Plugin;
 
 use crate::cli::{
     CommandResult, Global,
-    flags::{policy, source, take_over},
+    flags::{endpoint, policy, source, take_over},
     install::{access::new_access, child_crds, crd, prerequisites::look_up_kinds},
     preview,
     preview::{PageOutput, Preview, PreviewOptions, VerdictGroups},
@@ -45,6 +45,8 @@ pub struct Args {
     policy: policy::Flags,
     #[command(flatten)]
     take_over: take_over::Flags,
+    #[command(flatten)]
+    endpoint: endpoint::Flags,
     /// Leave out the upgrade of this CRD, as `load` would with the same flag; may be repeated
     #[arg(long, value_name = "NAME")]
     leave_crd: Vec<String>,
@@ -144,6 +146,7 @@ impl Args {
         AccessRequest::of(&plugin.description, PluginType::Reconciler)
             .merge_into(&mut resource, Dropped::Kept)?;
         let higher_limits = raise_limits(&mut resource.spec, &plugin.description);
+        self.endpoint.set_in(&mut resource.spec)?;
         if resource.spec.parent.is_none() {
             plugin.description.required_parent()?;
         }

@@ -16,7 +16,8 @@ use crate::cli::{
 #[command(after_help = "Examples:
   oarlock render webapp.wasm -f shop.yaml
   kubectl get webapp shop -o yaml | oarlock render webapp.wasm -f - -o json
-  oarlock render webapp.wasm -f shop.yaml --children deployment.yaml")]
+  oarlock render webapp.wasm -f shop.yaml --children deployment.yaml
+  oarlock render queue.wasm -f orders.yaml --replies replies.yaml")]
 pub struct Args {
     /// A .wasm file, or oci://REFERENCE
     plugin: String,
@@ -25,13 +26,19 @@ pub struct Args {
     /// The children that exist already; may be repeated
     #[arg(long, value_name = "FILE")]
     children: Vec<PathBuf>,
+    /// What the plugin's endpoints answer, as in a case's replies.yaml [default: 404 for every path]
+    #[arg(long, value_name = "FILE")]
+    replies: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
 }
 
 impl Args {
     pub async fn run(self, global: &Global) -> CommandResult {
-        let inputs = self.flags.read(&self.children)?;
+        let mut inputs = self.flags.read(&self.children)?;
+        if let Some(path) = &self.replies {
+            inputs.replies = oarlock_manifests::files::documents(path)?;
+        }
         let plugin: Arc<dyn Guest> = global
             .open(&self.plugin, Some(PluginType::Reconciler))
             .await?

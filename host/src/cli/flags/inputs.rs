@@ -67,6 +67,7 @@ impl Flags {
             subjects,
             children: objects(children)?,
             reads: objects(&self.reads)?,
+            replies: Vec::new(),
             config: self
                 .config
                 .as_deref()

@@ -1,5 +1,6 @@
 //! The flags that several commands have.
 
+pub mod endpoint;
 pub mod inputs;
 pub mod policy;
 pub mod source;

@@ -5,6 +5,7 @@ pub mod access;
 pub mod apply;
 pub mod child_crds;
 pub mod crd;
+pub mod endpoints;
 pub mod grant;
 pub mod kind_names;
 pub mod placement;

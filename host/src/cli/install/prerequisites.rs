@@ -61,6 +61,10 @@ pub async fn look_up_kinds(
         wanted.push((&rule.api_version, &rule.kind, false));
     }
 
+    for rule in &granted.patches {
+        wanted.push((&rule.api_version, &rule.kind, false));
+    }
+
     let mut unserved = Vec::new();
     for (version, kind, is_parent) in wanted {
         match api.find(version, kind).await? {

@@ -178,7 +178,7 @@ impl Preview {
                 self.report.sum.unplayed as usize,
                 "parent is",
                 "parents are",
-                "not rehearsed, since ten others have timed out or never settled",
+                "not rehearsed, since ten others have timed out, never settled or lacked a reply",
             ),
             (
                 others,
@@ -237,6 +237,7 @@ fn headline(group: &Group) -> Line {
             Verb::RunAgain => (GREEN, format!("{one} runs again")),
             Verb::CreateBriefly => (GREEN, format!("{one} is created, and deleted again")),
             Verb::Update => (YELLOW, format!("{one} changes")),
+            Verb::Patch => (YELLOW, format!("{one} is patched")),
             Verb::UpdateBriefly => (YELLOW, format!("{one} changes, and changes back")),
             Verb::Edit => (
                 YELLOW,

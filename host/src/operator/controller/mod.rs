@@ -8,6 +8,7 @@ mod child_crds;
 pub mod crd;
 mod input;
 mod leadership;
+mod logins;
 mod parent_fit;
 mod rehearsal;
 mod retired;

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use crate::operator::{HostContext, driver::NextSync, report::Reporter, telemetry::Series};
 
-/// The least time between two writes that change only the counts of parents.
+/// The least time between two writes that change only the counts.
 const COUNT_EVERY: Duration = Duration::from_secs(1);
 
 /// What a sync has worked out.
@@ -86,6 +86,8 @@ impl StatusWriter {
 
         let changes_only_counts = ControllerStatus {
             parents: old.parents,
+            externals: old.externals,
+            patches: old.patches,
             ..status.clone()
         } == *old;
         let next_count_in = self.last_write.map_or(Duration::ZERO, |at| {
@@ -160,6 +162,11 @@ fn update_metrics(series: &Series, status: &ControllerStatus) {
         series.set_parents(state, count);
     }
 
+    for (kind, count) in [("external", status.externals), ("patch", status.patches)] {
+        if let Some(count) = count {
+            series.set_records(kind, count);
+        }
+    }
     for phase in [
         Phase::Rehearsing,
         Phase::Held,

@@ -1,13 +1,44 @@
-//! Turns changes in the caches into parents in the queue.
+//! Turns changes in the caches and at the endpoints into parents in the queue.
 
-use std::sync::Arc;
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use oarlock_core::model::{Object, ObjectKey};
+use oarlock_endpoints::Observer;
 use oarlock_kube::{CacheEvent, CacheRole, Listener, Origin, Resource};
 
 use super::{Reconciler, queue::Priority};
 
+struct EndpointListener(Weak<Reconciler>);
+
+impl Observer for EndpointListener {
+    fn requested(&self, endpoint: &str, method: &str, code: u16, took: Duration) {
+        if let Some(reconciler) = self.0.upgrade() {
+            reconciler
+                .series
+                .requested_endpoint(endpoint, method, code, took);
+        }
+    }
+
+    fn wake(&self, parent: &ObjectKey, is_urgent: bool) {
+        if let Some(reconciler) = self.0.upgrade() {
+            let priority = if is_urgent {
+                Priority::Event
+            } else {
+                Priority::Backlog
+            };
+            reconciler.queue.wake(parent, priority);
+        }
+    }
+}
+
 impl Reconciler {
+    pub fn endpoint_listener(self: &Arc<Self>) -> Arc<dyn Observer> {
+        Arc::new(EndpointListener(Arc::downgrade(self)))
+    }
+
     /// Makes the listener for one cache. `role` says whether that cache holds parents, children, or
     /// objects that the plugin may read.
     pub fn listener(self: &Arc<Self>, role: CacheRole, parent_kind: &Arc<Resource>) -> Listener {
@@ -90,6 +121,10 @@ impl Reconciler {
     ) {
         let parent_of =
             |child: &Object| child.claimed_parent(&parent_kind.kind, parent_kind.namespaced);
+        let is_record = new.or(old).is_some_and(|it| it.key.kind.is_record());
+        if is_record && old.is_some() != new.is_some() {
+            self.recount();
+        }
         for child in old.into_iter().chain(new) {
             let Some(parent) = parent_of(child) else {
                 continue;

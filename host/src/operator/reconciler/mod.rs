@@ -15,6 +15,7 @@ mod reconcile;
 mod settled;
 mod shared;
 mod subscriptions;
+mod turns;
 mod view;
 mod workers;
 

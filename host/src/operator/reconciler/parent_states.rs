@@ -13,6 +13,8 @@ use oarlock_engine::Memo;
 use oarlock_executor::LastSent;
 use parking_lot::Mutex;
 
+use super::reconcile::Pass;
+
 /// What one reconcile of a parent leaves for the next. It is kept in memory only.
 #[derive(Clone, Default)]
 pub struct ParentState {
@@ -27,6 +29,7 @@ pub struct ParentState {
     /// The plugin's last answer, for reuse.
     pub memo: Option<Memo>,
     pub workloads: Workloads,
+    pub pass: Option<Box<Pass>>,
 }
 
 /// The [`ParentState`] of each of a controller's parents.

@@ -5,6 +5,8 @@ use std::collections::{HashMap, HashSet};
 use oarlock_core::model::{Object, ObjectKey};
 use parking_lot::Mutex;
 
+use super::turns::Turn;
+
 /// What has been noted for the next reconcile of one parent. The queue holds only keys, so it cannot carry this.
 #[derive(Default)]
 pub struct PendingWork {
@@ -19,6 +21,8 @@ pub struct PendingWork {
     pub succeeded: HashMap<ObjectKey, u64>,
     /// The last known state of the parent, if it has been removed from the cache.
     pub departed: Option<Object>,
+    /// The parent's turn to send requests. [`PendingWorkByParent::put_back`] gives it up.
+    pub turn: Option<Turn>,
 }
 
 /// The [`PendingWork`] of each of a controller's parents. A reconcile takes out that of its own parent.

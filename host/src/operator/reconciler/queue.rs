@@ -148,6 +148,18 @@ impl Queue {
         }
     }
 
+    /// Stops counting a key that is being reconciled against the backlog's share of the workers.
+    pub fn step_aside(&self, key: &ObjectKey) {
+        self.update(|state| {
+            let active = state.entries.get_mut(key).and_then(|it| it.active.as_mut());
+            if let Some(active @ Priority::Backlog) = active {
+                *active = Priority::Event;
+                state.backlog_active -= 1;
+            }
+        });
+        self.changed.notify_one();
+    }
+
     /// Ends the work on a key that `pop` handed out, and queues it again if it was woken meanwhile.
     pub fn done(&self, key: &ObjectKey, next: Requeue) {
         self.update(|state| state.done(key, next));

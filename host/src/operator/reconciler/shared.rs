@@ -26,6 +26,7 @@ use super::{
     queue::{Priority, Queue},
     settled::SettledParents,
     subscriptions::Subscriptions,
+    turns::Turns,
 };
 use crate::operator::{HostContext, context::plugin_threads, telemetry::Series};
 
@@ -42,6 +43,7 @@ pub struct Reconciler {
     pub(super) anchors: Anchors,
     pub(super) series: Arc<Series>,
     pub(super) settled: SettledParents,
+    pub(super) turns: Turns,
     config: Mutex<Option<Arc<ServingConfig>>>,
     /// Since when the queue has been open without a break, if it is.
     open_since: Mutex<Option<Timestamp>>,
@@ -79,6 +81,7 @@ impl Reconciler {
             anchors: Anchors::new(&host.api, name, &host.namespace),
             series,
             settled: SettledParents::new(host.sources.cache.clone(), name),
+            turns: Turns::default(),
             config: Mutex::default(),
             open_since: Mutex::default(),
             parent_states: ParentStates::default(),
@@ -260,6 +263,7 @@ impl Reconciler {
             api: &config.api,
             caches: &config.caches,
             anchors: &self.anchors,
+            endpoints: &config.fleet.endpoints,
         }
     }
 
@@ -305,6 +309,9 @@ impl Reconciler {
     pub(super) fn remember(&self, key: &ObjectKey, state: Option<ParentState>) {
         if state.is_none() {
             self.keep_subscriptions(key, &HashSet::new());
+            if let Some(config) = self.config() {
+                config.fleet.endpoints.keep_only(key, None);
+            }
         }
         let concerns_controller = self.parent_states.set(key, state);
         if !concerns_controller {
@@ -317,8 +324,13 @@ impl Reconciler {
         {
             self.wake_controller();
         } else {
-            self.counts_changed.notify_one();
+            self.recount();
         }
+    }
+
+    /// Has the controller's task count the parents and the records again soon.
+    pub(super) fn recount(&self) {
+        self.counts_changed.notify_one();
     }
 
     /// Wakes the controller's task to count the parents when their states change. Never returns.

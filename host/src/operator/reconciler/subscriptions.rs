@@ -16,7 +16,7 @@ pub struct Subscriptions {
 /// namespace if it covers all namespaces.
 fn topic(query: &Query) -> ObjectKey {
     match query {
-        Query::Get(key) => key.clone(),
+        Query::Get(key) | Query::Patches(key) => key.clone(),
         Query::Select {
             kind, namespace, ..
         } => ObjectKey::new(kind.clone(), namespace.as_deref().unwrap_or_default(), ""),
@@ -71,8 +71,13 @@ impl Subscriptions {
             ObjectKey::new(key.kind.clone(), &key.namespace, ""),
             ObjectKey::new(key.kind.clone(), "", ""),
         ];
+        let of_patch = key
+            .kind
+            .is_patch()
+            .then(|| topic(&Query::patches_like(key)));
         let queries = topics
             .iter()
+            .chain(&of_patch)
             .filter_map(|topic| self.by_topic.get(topic))
             .flatten();
         queries

@@ -1,17 +1,10 @@
 //! Takes parents from the queue and reconciles several at once.
 
-use std::{
-    panic::AssertUnwindSafe,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
-    time::Duration,
-};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use oarlock_core::pacing::Requeue;
-use tokio::task::JoinSet;
+use tokio::{sync::Semaphore, task::JoinSet};
 
 use super::{Reconciler, queue::Priority, reconcile};
 
@@ -36,34 +29,22 @@ impl Reconciler {
     }
 
     async fn run_workers(self: &Arc<Self>) {
-        let mut workers = JoinSet::new();
-        let busy = Arc::new(AtomicUsize::new(0));
+        let mut reconciles = JoinSet::new();
+        let idle = Arc::new(Semaphore::new(self.workers));
         // The last worker is kept for edits, so that one never waits for a backlog.
-        let least_priority = || {
-            let is_last_worker =
-                self.workers > 1 && busy.load(Ordering::Relaxed) + 1 >= self.workers;
-            if is_last_worker {
-                Priority::Edit
-            } else {
-                Priority::Backlog
-            }
+        let least_priority = || match idle.available_permits() {
+            0 if self.workers > 1 => Priority::Edit,
+            _ => Priority::Backlog,
         };
-        loop {
-            while workers.try_join_next().is_some() {}
-            if workers.len() >= self.workers {
-                workers.join_next().await;
-            }
-
+        while let Ok(worker) = idle.clone().acquire_owned().await {
+            while reconciles.try_join_next().is_some() {}
             let item = self.queue.pop(least_priority).await;
-            busy.fetch_add(1, Ordering::Relaxed);
             let reconciler = self.clone();
-            let busy = busy.clone();
-            workers.spawn(async move {
+            reconciles.spawn(async move {
                 let _under_way = reconciler.begin_reconcile().await;
-                let requeue = AssertUnwindSafe(reconcile::run(&reconciler, &item))
+                let requeue = AssertUnwindSafe(reconcile::run(&reconciler, &item, worker))
                     .catch_unwind()
                     .await;
-                busy.fetch_sub(1, Ordering::Relaxed);
                 reconciler
                     .queue
                     .done(&item.key, requeue.unwrap_or(AFTER_A_PANIC));

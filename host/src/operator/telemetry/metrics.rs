@@ -31,6 +31,9 @@ struct Metrics {
     reconciles: Family<Labels, Counter>,
     errors: Family<Labels, Counter>,
     requests: Family<Labels, Counter>,
+    endpoint_requests: Family<Labels, Counter>,
+    endpoint_duration: Histograms,
+    records: Family<Labels, Gauge>,
     verdicts: Family<Labels, Counter>,
     depth: Family<Labels, Gauge>,
     parents: Family<Labels, Gauge>,
@@ -91,6 +94,24 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
             r,
             "api_requests",
             "Requests to the API server, by method and status code",
+            Family::default(),
+        ),
+        endpoint_requests: add(
+            r,
+            "endpoint_requests",
+            "Requests to an endpoint, by method and status code",
+            Family::default(),
+        ),
+        endpoint_duration: add(
+            r,
+            "endpoint_request_duration_seconds",
+            "How long an endpoint takes to reply",
+            seconds(),
+        ),
+        records: add(
+            r,
+            "records",
+            "Externals and patches that parents have",
             Family::default(),
         ),
         verdicts: add(
@@ -239,6 +260,24 @@ impl Series {
         }
     }
 
+    pub fn requested_endpoint(&self, endpoint: &str, method: &str, code: u16, took: Duration) {
+        let endpoint = ("endpoint", endpoint);
+        let labels = self.labels_with(&[endpoint, ("method", method), ("code", &code.to_string())]);
+        METRICS.endpoint_requests.get_or_create(&labels).inc();
+        let labels = self.labels_with(&[endpoint]);
+        METRICS
+            .endpoint_duration
+            .get_or_create(&labels)
+            .observe(took.as_secs_f64());
+    }
+
+    pub fn set_records(&self, kind: &str, count: i64) {
+        METRICS
+            .records
+            .get_or_create(&self.labels_with(&[("kind", kind)]))
+            .set(count);
+    }
+
     pub fn set_depth(&self, depth: usize) {
         METRICS.depth.get_or_create(&self.owner).set(depth as i64);
     }
@@ -287,16 +326,23 @@ impl Drop for Series {
                 &m.reconciles,
                 &m.errors,
                 &m.requests,
+                &m.endpoint_requests,
                 &m.verdicts,
                 &m.watch_timeouts,
                 &m.skipped_cleanups,
             ] {
                 family.remove(labels);
             }
-            for family in [&m.depth, &m.parents, &m.phase, &m.ready] {
+            for family in [&m.depth, &m.records, &m.parents, &m.phase, &m.ready] {
                 family.remove(labels);
             }
-            for family in [&m.duration, &m.wait, &m.plugin_time, &m.plugin_memory] {
+            for family in [
+                &m.duration,
+                &m.endpoint_duration,
+                &m.wait,
+                &m.plugin_time,
+                &m.plugin_memory,
+            ] {
                 family.remove(labels);
             }
         }

@@ -7,13 +7,15 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Bytes, ControllerStatus, Period, PluginSource, RolloutSpec, TakeOver};
+use super::{
+    Bytes, ControllerStatus, Endpoint, PatchRule, Period, PluginSource, RolloutSpec, TakeOver,
+};
 
-const API_VERSION_PATTERN: &str =
+pub(super) const API_VERSION_PATTERN: &str =
     r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
-const POINTER_PATTERN: &str = r"^(/([^/~]|~[01])+)+$";
-const KIND_PATTERN: &str = r"^[A-Za-z][-A-Za-z0-9]*$";
-const LABEL_PATTERN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+pub(super) const POINTER_PATTERN: &str = r"^(/([^/~]|~[01])+)+$";
+pub(super) const KIND_PATTERN: &str = r"^[A-Za-z][-A-Za-z0-9]*$";
+pub(super) const LABEL_PATTERN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 pub(super) const SUBDOMAIN_PATTERN: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 
 /// The plugin, the parents that it reconciles, and what it may read and write.
@@ -67,6 +69,14 @@ pub struct ControllerSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 128))]
     pub reads: Vec<ReadRule>,
+    /// The HTTP APIs that the plugin may read, and in which it may have externals.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub endpoints: Vec<Endpoint>,
+    /// The fields that the plugin may set on objects that are someone else's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 128))]
+    pub patches: Vec<PatchRule>,
     /// Identifies a stopped controller whose children this controller may adopt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub take_over: TakeOver,
@@ -294,7 +304,7 @@ pub struct Limits {
     pub memory: Bytes,
     /// The CPU time of one call. Wall-clock time does not count, so other load on the host cannot cause a timeout.
     pub timeout: Period,
-    /// The number of children in one response.
+    /// The number of children, externals and patches in one response.
     pub children: u32,
     /// The total size of everything that one call returns.
     pub output: Bytes,

@@ -6,7 +6,7 @@ use k8s_openapi::{api::rbac::v1::PolicyRule, apimachinery::pkg::apis::meta::v1::
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{ChildRule, Limits, Match, ParentSpec, ReadRule};
+use super::{ChildRule, Endpoint, Limits, Match, ParentSpec, PatchRule, ReadRule};
 use crate::model::marks;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -23,6 +23,10 @@ pub struct Description {
     pub children: Vec<ChildRule>,
     #[serde(default)]
     pub reads: Vec<ReadRule>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub endpoints: Vec<Endpoint>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<PatchRule>,
     #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
     pub matches: Option<Match>,
     #[serde(default)]
@@ -70,6 +74,11 @@ impl Description {
         // Only an administrator may set `manageCrd`, so a plugin's request for it is ignored.
         if let Some(parent) = &mut description.parent {
             parent.manage_crd = None;
+        }
+        // Nor may a plugin choose where a login is sent.
+        for endpoint in &mut description.endpoints {
+            *endpoint = endpoint.as_request();
+            endpoint.check_request().map_err(|it| anyhow!(it.message))?;
         }
         ensure!(!description.name.is_empty(), "its name is empty");
         ensure!(

@@ -7,7 +7,10 @@
 mod anchor;
 mod controller;
 mod description;
+mod endpoint;
+mod patch;
 mod policy;
+mod record;
 mod rollout;
 mod source;
 mod status;
@@ -17,7 +20,10 @@ mod units;
 pub use anchor::Anchor;
 pub use controller::*;
 pub use description::{Description, compile_schema, schema_of};
+pub use endpoint::*;
+pub use patch::{OnRelease, PatchRule};
 pub use policy::*;
+pub use record::*;
 pub use rollout::*;
 pub use source::*;
 pub use status::*;
@@ -35,5 +41,7 @@ pub fn crds() -> Vec<serde_json::Value> {
         serde_json::json!(WasmController::crd()),
         serde_json::json!(WasmPolicy::crd()),
         serde_json::json!(Anchor::crd()),
+        serde_json::json!(ExternalRecord::crd()),
+        serde_json::json!(PatchRecord::crd()),
     ]
 }

@@ -59,6 +59,12 @@ pub struct ControllerStatus {
     /// The numbers of parents by state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parents: Option<ParentCounts>,
+    /// The number of externals that the parents own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub externals: Option<i64>,
+    /// The number of patches that the parents have set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patches: Option<i64>,
     /// For a decorator, which does not write its parents' status: the parents that are not ready, in up to 10
     /// groups by reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -4,7 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 
-use super::{PlanContext, manifest, order, status};
+use super::{
+    PlanContext, manifest, order, records,
+    records::{WantedExternal, WantedPatch, WantedRecord},
+    status,
+};
 use crate::model::{
     Answer, AnsweredChild, Body, ChildOptions, Extension, GroupKind, Object, ObjectKey, ObjectRef,
     OwnNamespaces, Problem, marks, text,
@@ -36,6 +40,8 @@ pub struct Wanted {
     pub manifest: Option<Value>,
     /// The plugin's own manifest, if a policy has changed it.
     pub unmutated: Option<Value>,
+    /// Set for an external or a patch, whose `key` is that of its record.
+    pub record: Option<WantedRecord>,
     pub options: ChildOptions,
     /// The length of the longest chain of children that come before this one.
     pub order: u32,
@@ -88,9 +94,16 @@ pub fn check(answer: Answer, context: PlanContext<'_>) -> Result<Checked, Proble
         }
     }
 
-    let mut deletes = BTreeMap::new();
+    let mut deleted = Vec::new();
     for target in &answer.deletes {
-        let key = resolve(target, context)?;
+        deleted.push((&*target.api_version, resolve(target, context)?));
+    }
+    for (endpoint, name) in &answer.external_deletes {
+        let endpoint = context.grant.endpoint(endpoint)?;
+        deleted.push(("", context.grant.key_of_external(endpoint, name)));
+    }
+    let mut deletes = BTreeMap::new();
+    for (api_version, key) in deleted {
         if indexes.contains_key(&key) {
             return Err(Problem::invalid_output(format!(
                 "{key} is both wanted and deleted"
@@ -101,7 +114,7 @@ pub fn check(answer: Answer, context: PlanContext<'_>) -> Result<Checked, Proble
             .may_prune(&key, &context.family.own_namespaces)
             && !context.grant.may_prune(&key, &own_namespaces)
         {
-            lacking.push((&target.api_version, key));
+            lacking.push((api_version, key));
         } else if let Some((object, _)) = context.family.get(&key) {
             deletes.insert(key, object.clone());
         }
@@ -112,6 +125,18 @@ pub fn check(answer: Answer, context: PlanContext<'_>) -> Result<Checked, Proble
         let mut problem = not_granted(first, context);
         problem.message += &extension.advice(context.grant);
         return Err(problem);
+    }
+
+    records::refuse_shared_deletes(&children, &deletes.keys().collect(), context)?;
+    for child in &children {
+        if let Some(WantedRecord::Patch(patch)) = &child.record
+            && indexes.contains_key(&patch.target_key)
+        {
+            let target = &patch.target_key;
+            return Err(Problem::invalid_output(format!(
+                "{target} is both a child and patched; put the fields into its manifest"
+            )));
+        }
     }
 
     let grant = context.grant;
@@ -162,6 +187,7 @@ pub fn check(answer: Answer, context: PlanContext<'_>) -> Result<Checked, Proble
 
 fn parse(index: usize, child: AnsweredChild, context: PlanContext<'_>) -> Result<Wanted, Problem> {
     let mut unmutated = None;
+    let mut record = None;
     let (key, manifest) = match child.body {
         Body::Keep(target) => {
             let key = resolve(&target, context)?;
@@ -183,6 +209,16 @@ fn parse(index: usize, child: AnsweredChild, context: PlanContext<'_>) -> Result
             }
             (key, Some(manifest))
         }
+        Body::External(answered) => {
+            let (key, external) = WantedExternal::check(answered, context)?;
+            record = Some(WantedRecord::External(external.into()));
+            (key, None)
+        }
+        Body::Patch(target, fields) => {
+            let (key, patch) = WantedPatch::check(&target, &fields, context)?;
+            record = Some(WantedRecord::Patch(patch));
+            (key, None)
+        }
     };
     if key == context.parent.key {
         return Err(Problem::invalid_output(format!(
@@ -190,10 +226,18 @@ fn parse(index: usize, child: AnsweredChild, context: PlanContext<'_>) -> Result
         )));
     }
     check_epoch(&key, &child.options)?;
+    if record.is_some() {
+        records::check_options(&key, &child.options)?;
+    } else if key.kind.is_record() {
+        return Err(Problem::not_granted(format!(
+            "{key} is the host's own record"
+        )));
+    }
     Ok(Wanted {
         key,
         manifest,
         unmutated,
+        record,
         options: child.options,
         order: 0,
         budget: None,
@@ -240,7 +284,7 @@ pub fn key_of(manifest: &Value, context: PlanContext<'_>) -> Option<ObjectKey> {
 
 /// Validates a reference and turns it into a key. The namespace defaults to the parent's, and is
 /// dropped for a cluster-scoped kind.
-fn resolve(target: &ObjectRef, context: PlanContext<'_>) -> Result<ObjectKey, Problem> {
+pub(super) fn resolve(target: &ObjectRef, context: PlanContext<'_>) -> Result<ObjectKey, Problem> {
     let kind = GroupKind::new(&target.api_version, &target.kind);
     let invalid = |fault: &str| {
         Problem::invalid_output(format!(

@@ -26,6 +26,7 @@ pub struct Memory {
     pub succeeded: HashMap<ObjectKey, u64>,
     /// The health of each workload whose Pods show more than its own status does.
     pub health: HashMap<ObjectKey, Health>,
+    pub presumed_writes: super::records::PresumedWrites,
 }
 
 /// How a wanted manifest differs from the one that was last written.

@@ -43,7 +43,8 @@ fn too_deep() -> String {
     format!("is nested more than {MAX_DEPTH} levels deep, the recursion limit for an object")
 }
 
-fn parse(json: &str) -> Result<Value, String> {
+/// Parses a JSON object, and keeps its nulls.
+pub(super) fn parse(json: &str) -> Result<Value, String> {
     let mut value: Value = serde_json::from_str(json).map_err(|error| {
         // Parsing into `IgnoredAny` checks the syntax without a limit on depth. If that succeeds,
         // the JSON is valid and was probably refused for its depth.

@@ -9,7 +9,8 @@
 //!
 //! A *mark* is one of the annotations or labels that the host stores on a child; see
 //! [`crate::model::marks`]. A *kept* child is one that the answer names without giving a manifest,
-//! so its content is left as it is. A [`Step`] is the plan for one child.
+//! so its content is left as it is. A [`Step`] is the plan for one child. An external or a patch counts as a
+//! child too; see [`records`].
 
 pub mod allocations;
 mod check;
@@ -26,6 +27,7 @@ mod ownership;
 mod payload;
 mod plan;
 mod pruning;
+pub mod records;
 mod released;
 mod sharing;
 pub mod status;
@@ -48,7 +50,7 @@ pub use step::{ChildState, OwnershipPatch, Step, Write};
 pub use teardown::Stage;
 pub use written::Written;
 
-use crate::model::{Grant, Object, View};
+use crate::model::{Grant, Object, Outside, View};
 
 /// Everything that a plan for one parent is made from, besides the answer.
 #[derive(Clone, Copy)]
@@ -57,6 +59,8 @@ pub struct PlanContext<'a> {
     pub parent: &'a Object,
     pub family: &'a Family,
     pub view: &'a dyn View,
+    pub outside: &'a dyn Outside,
+    pub now: jiff::Timestamp,
     pub memory: &'a Memory,
     /// The deletes that the rollout of the parent's revision allows.
     pub released: &'a Released,

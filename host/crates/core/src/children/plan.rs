@@ -288,6 +288,26 @@ impl Plan {
             || self.steps.iter().any(Step::acts)
     }
 
+    /// Whether the plan must not rest on an old reply. That is so if it writes or deletes an external, even if that is not
+    /// due yet, and if it decides whose an external is.
+    pub fn needs_fresh_replies(&self) -> bool {
+        let needs_them = |step: &Step| {
+            let has_write = step.external().map(|it| it.write.is_some());
+            let writes = has_write == Some(true) && step.state != ChildState::Taken;
+            writes || (has_write.is_some() && step.existing.is_none())
+        };
+        let mut deleted = self.deletes.iter().chain(&self.to_prune);
+        self.steps.iter().any(needs_them) || deleted.any(|it| it.key.kind.is_external())
+    }
+
+    /// The records of the externals for which this reconcile may send a request.
+    pub fn due_externals(&self) -> impl Iterator<Item = &ObjectKey> {
+        let written = self.steps.iter().filter(|it| it.due().is_some());
+        let deleted = self.deletes.iter().chain(&self.to_prune);
+        let keys = written.map(|it| &it.key).chain(deleted.map(|it| &it.key));
+        keys.filter(|it| it.kind.is_external())
+    }
+
     /// The steps that create a workload or give one new content, whether or not that is due yet.
     pub fn workload_changes(&self) -> impl Iterator<Item = &Step> {
         let steps = self.steps.iter();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{ChildState, Plan, PlanContext, Step, Write, order};
-use crate::model::{Object, ObjectKey, Problem, marks, reason, text};
+use crate::model::{Object, ObjectKey, Problem, marks, reason, record, text};
 
 impl PlanContext<'_> {
     /// Whether a person has named this object in the parent's annotation [`marks::PRUNE`].
@@ -13,6 +13,11 @@ impl PlanContext<'_> {
 
     /// Whether pruning or recreating this child must wait for a person.
     pub(super) fn holds_prune(&self, child: &Object) -> bool {
+        self.awaits_confirmation(child) && record::is_lost_if_deleted(child)
+    }
+
+    /// Whether the grant asks a person to confirm this child's deletion, and nobody has.
+    pub(super) fn awaits_confirmation(&self, child: &Object) -> bool {
         !child.deleting
             && self
                 .grant
@@ -66,7 +71,10 @@ impl Plan {
         if count == 0 || context.grant.decorates() {
             return;
         }
-        let stays = |step: &&Step| !step.creates() && !step.loses_retention();
+        let is_deleted_by_write =
+            |step: &Step| step.external().is_some_and(|it| it.write.is_some());
+        let stays =
+            |step: &&Step| !step.creates() && !step.loses_retention() && !is_deleted_by_write(step);
         let staying = self.steps.iter().filter(stays);
         for child in staying.filter_map(|step| step.existing.as_ref()) {
             uids.remove(&*child.uid);

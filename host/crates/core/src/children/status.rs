@@ -139,6 +139,13 @@ pub fn obstacle(
 
     // The first of these that applies is reported.
     from_plugin("Stalled", true, Problem::stalled)
+        .or_else(|| {
+            plan.steps
+                .iter()
+                .filter_map(Step::record_obstacle)
+                .find(|it| it.stalled)
+                .cloned()
+        })
         .or_else(|| name_taken(plan, parent))
         .or_else(|| failures.iter().find(|failure| failure.stalled).cloned())
         .or_else(|| failed().filter(|_| !plugin_reports_ready))
@@ -192,6 +199,7 @@ fn name_taken(plan: &Plan, parent: &Object) -> Option<Problem> {
 fn describe_unready(step: &Step) -> String {
     let unchanged = step.existing.as_ref().filter(|_| step.due().is_none());
     let cause = match unchanged.map(|child| &child.health) {
+        _ if let Some(obstacle) = step.record_obstacle() => &obstacle.message,
         _ if step.awaits_consumer() => "it is bound only once a Pod uses it",
         Some(Health::Waiting(cause)) => cause,
         Some(Health::Suspended) => "it is suspended",

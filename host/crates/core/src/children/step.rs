@@ -13,6 +13,7 @@ use super::{
     manifest, once,
     once::Successes,
     ownership::Membership,
+    records::RecordStep,
 };
 use crate::model::{
     ChildOptions, GroupKind, Health, Object, ObjectKey, Query, marks, marks::Marks,
@@ -29,6 +30,8 @@ pub struct Step {
     pub manifest: Option<Value>,
     /// How the manifest differs from the existing object, or `None` for a kept child.
     pub content: Option<Content>,
+    /// Set for an external or a patch. The step is then about its record, and has no manifest.
+    pub record: Option<Box<RecordStep>>,
     /// The marks that the child should have.
     pub marks: Marks,
     /// Whether the child should have an ownerReference to the parent.
@@ -190,8 +193,11 @@ impl Step {
     /// The step as it will be once the children that it waits for are ready.
     pub fn made_due(self) -> Self {
         // An adoption that waits has lost its patch; see `plan::wait_for_predecessors`.
-        let adopts = matches!(self.state, ChildState::Waiting(_))
-            && (self.existing.as_ref()).is_some_and(|it| it.marks.is_none() && it.owner.is_none());
+        let is_free = match &self.existing {
+            Some(object) => object.marks.is_none() && object.owner.is_none(),
+            None => self.external().is_some() && self.write.is_none(),
+        };
+        let adopts = matches!(self.state, ChildState::Waiting(_)) && is_free;
         Self {
             ownership_patch: self
                 .ownership_patch
@@ -216,6 +222,10 @@ impl Step {
     /// afterwards.
     pub(super) fn new(wanted: &mut Wanted, context: PlanContext<'_>, inputs: &StepInputs) -> Self {
         let mut step = Self::from_wanted(wanted, context, inputs);
+        if let Some(record) = wanted.record.take() {
+            step.plan_record(record, context);
+            return step;
+        }
         let membership = context
             .family
             .get(&step.key)
@@ -268,7 +278,7 @@ impl Step {
             Content::compare(wanted, manifest, comparable_marks, inputs.mutation_failed)
         });
 
-        let kept_marks = old.filter(|_| manifest.is_none());
+        let kept_marks = old.filter(|_| manifest.is_none() && wanted.record.is_none());
         // A Namespace that existed before it became a child may hold others' objects, so it is always retained.
         let is_taken_over = match member {
             Some(_) => old.is_some_and(|marks| marks.is_taken_over),
@@ -335,6 +345,7 @@ impl Step {
             existing,
             manifest,
             content,
+            record: None,
             marks,
             owned,
             options: wanted.options.clone(),
@@ -423,7 +434,7 @@ impl Step {
     }
 
     /// Whether the object has this step's marks, ignoring those that change only with its content.
-    fn has_marks(&self, object: &Object) -> bool {
+    pub(super) fn has_marks(&self, object: &Object) -> bool {
         let Marks { digest, source, .. } = self.marks;
         object.marks.as_ref().is_some_and(|marks| {
             Marks {

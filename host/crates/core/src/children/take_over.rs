@@ -226,6 +226,8 @@ mod tests {
 
         let parent = object("App", json!({"namespace": "shop", "uid": "parent"}));
         let context = PlanContext {
+            outside: &crate::model::Recorded::default(),
+            now: jiff::Timestamp::UNIX_EPOCH,
             grant: &grant,
             parent: &parent,
             family: &Family::of(&parent, &grant, &view),

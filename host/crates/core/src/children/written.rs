@@ -1,6 +1,6 @@
 //! How the writes of a plan went.
 
-use crate::model::{ObjectKey, Problem};
+use crate::model::{HttpRequest, ObjectKey, Problem};
 
 /// How the writes of one plan went. The executor fills it in, and the parent's status and pacing follow from it.
 #[derive(Debug, Default)]
@@ -12,6 +12,8 @@ pub struct Written {
     pub stale_keys: Vec<ObjectKey>,
     /// Each object that a write changed, with its new version unless it is gone.
     pub changed: Vec<(ObjectKey, Option<u64>)>,
+    /// Each request that was tried for an external, whatever came of it.
+    pub sent: Vec<(ObjectKey, HttpRequest)>,
     /// A write was refused with an error that counts as permanent only if it keeps happening.
     pub was_refused: bool,
     /// A decorator had to write the same conditions as last time, so someone may have removed them.

@@ -101,6 +101,9 @@ pub struct CacheFacts {
     /// A read of the spec's revision is down. It fails only the parents that make it, but no rehearsal could
     /// cover those.
     pub down_read: Option<Problem>,
+    /// The numbers of externals and of patches, if the controller may have any and they have been listed.
+    pub externals: Option<i64>,
+    pub patches: Option<i64>,
 }
 
 /// Something that the host must do for a WasmController, besides writing its status.
@@ -183,6 +186,9 @@ pub fn decide(facts: &ControllerFacts<'_>) -> ControllerPlan {
     let action_failure = facts.action_failure.clone().filter(|_| is_acting);
 
     status.parents = facts.parents.map(count_parents).or(status.parents);
+    if facts.caches.unready.is_none() {
+        (status.externals, status.patches) = (facts.caches.externals, facts.caches.patches);
+    }
     if let Some(parents) = facts.parents
         && spec.parent.role == Role::Decorate
     {

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
+use super::{HttpRequest, IdLookup};
 use crate::api::Condition;
 
 /// The desired state that a plugin returned from `reconcile` or `finalize`.
@@ -13,6 +14,8 @@ pub struct Answer {
     pub children: Vec<AnsweredChild>,
     /// Children to delete at once, even if others are waiting or failing.
     pub deletes: Vec<ObjectRef>,
+    /// Externals to delete at once, each as its endpoint and its name.
+    pub external_deletes: Vec<(String, String)>,
     /// What the plugin waits for, if the answer lacks children that it cannot work out yet.
     pub incomplete: Option<String>,
     /// The parent's status, as JSON. `None` leaves the status as it is.
@@ -48,6 +51,21 @@ pub enum Body {
     Manifest(String),
     /// An existing child to leave as it is.
     Keep(ObjectRef),
+    External(AnsweredExternal),
+    /// Someone else's object, and the fields that it should have, as JSON.
+    Patch(ObjectRef, String),
+}
+
+/// Something outside the cluster that should exist.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AnsweredExternal {
+    pub endpoint: String,
+    pub name: String,
+    pub write: Option<HttpRequest>,
+    pub delete: Option<HttpRequest>,
+    pub lookup: Option<IdLookup>,
+    /// Set by the host if what `delete` would delete exists, and the parent has no record of it.
+    pub is_found: bool,
 }
 
 /// How one child is managed. Each field is set by a method of `child` in the WIT interface.

@@ -75,6 +75,8 @@ pub enum Category {
     OtherObject,
     /// A plugin's answer for a parent of the kind.
     Answer,
+    /// An endpoint's reply.
+    Reply,
 }
 
 impl CompressedJson {

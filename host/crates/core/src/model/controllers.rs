@@ -147,6 +147,8 @@ pub fn grant_of(
             .cloned()
             .collect(),
         reads: spec.reads.clone(),
+        endpoints: spec.endpoints.clone(),
+        patches: spec.patches.clone(),
         take_over: spec.take_over.clone(),
         older_owners: other_controllers.older_owners.clone(),
         peers: other_controllers.peers.clone(),

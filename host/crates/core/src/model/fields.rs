@@ -82,6 +82,26 @@ pub fn holds(live: &Value, wanted: &Value) -> bool {
     }
 }
 
+/// Returns the JSON merge patch that turns `old` into `new`.
+pub fn merge_patch(old: &Value, new: &Value) -> Value {
+    let (Value::Object(old), Value::Object(new)) = (old, new) else {
+        return new.clone();
+    };
+    let changed = new
+        .iter()
+        .filter(|(key, value)| old.get(*key) != Some(value));
+    let changed = changed.map(|(key, value)| {
+        (
+            key,
+            merge_patch(old.get(key).unwrap_or(&Value::Null), value),
+        )
+    });
+    let removed = old.keys().filter(|key| !new.contains_key(*key));
+    changed
+        .chain(removed.map(|key| (key, Value::Null)))
+        .collect()
+}
+
 /// Identifies an item of a list, either by its key fields (`k:`) or by its whole value (`v:`).
 pub enum ItemId {
     Keys(Map<String, Value>),

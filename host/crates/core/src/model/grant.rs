@@ -6,7 +6,9 @@ use std::{collections::BTreeSet, sync::Arc};
 use wildmatch::WildMatch;
 
 use super::{GroupKind, Object, ObjectKey, Selector};
-use crate::api::{Adoption, ChildRule, ParentSpec, Prune, ReadRule, Role, TakeOver};
+use crate::api::{
+    Adoption, ChildRule, Endpoint, ParentSpec, PatchRule, Prune, ReadRule, Role, TakeOver,
+};
 
 /// The access that one controller or policy has, with what the host needs to know of other controllers to enforce it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,6 +26,8 @@ pub struct Grant {
     /// never created or updated.
     pub retired: Vec<ChildRule>,
     pub reads: Vec<ReadRule>,
+    pub endpoints: Vec<Endpoint>,
+    pub patches: Vec<PatchRule>,
     pub take_over: TakeOver,
     /// The scopes of older controllers that own the same parent kind. A parent that one of them
     /// selects is left to it.
@@ -244,6 +248,9 @@ impl Grant {
 
     /// Whether the host may delete this child. Unlike writing, a retired rule is enough.
     pub fn may_prune(&self, key: &ObjectKey, own_namespaces: &OwnNamespaces) -> bool {
+        if key.kind.is_record() {
+            return *key.namespace == *self.host_namespace;
+        }
         self.may_write(key, own_namespaces)
             || self
                 .retired
@@ -254,6 +261,10 @@ impl Grant {
     /// Whether a person must confirm the pruning of this child. If several rules cover the child, one that asks for
     /// confirmation is enough. The retired rules count only if no rule in the spec covers the child.
     pub fn confirms_prune(&self, key: &ObjectKey, own_namespaces: &OwnNamespaces) -> bool {
+        if key.kind.is_external() {
+            let mut endpoints = self.endpoints_of(key).peekable();
+            return endpoints.peek().is_none() || endpoints.any(Endpoint::confirms_prunes);
+        }
         let is_granted = self.may_write(key, own_namespaces);
         let rules = if is_granted {
             &self.children

@@ -1,7 +1,13 @@
 //! The identity of kinds and objects. It never includes the API version, since one object can be
 //! served in several.
 
-use std::{fmt, ops::Deref, sync::Arc};
+use std::{
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+    ops::Deref,
+    sync::Arc,
+};
 
 use super::compact::{Interner, shared};
 
@@ -110,6 +116,35 @@ pub struct KeyParts {
     /// Empty for a cluster-scoped object.
     pub namespace: Arc<str>,
     pub name: Arc<str>,
+    title: Title,
+}
+
+/// How a [record](super::record) is called in messages, since its name is only a digest. It is no part of the identity.
+#[derive(Debug, Default)]
+struct Title(Option<Box<str>>);
+
+impl PartialEq for Title {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Title {}
+
+impl PartialOrd for Title {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Title {
+    fn cmp(&self, _: &Self) -> Ordering {
+        Ordering::Equal
+    }
+}
+
+impl Hash for Title {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 impl Deref for ObjectKey {
@@ -126,7 +161,22 @@ impl ObjectKey {
             kind,
             namespace: shared(namespace),
             name: name.into(),
+            title: Title::default(),
         }))
+    }
+
+    /// The key of a record, which is shown as its kind and this title.
+    pub(super) fn titled(kind: GroupKind, namespace: &str, name: &str, title: String) -> Self {
+        Self(Arc::new(KeyParts {
+            kind,
+            namespace: shared(namespace),
+            name: name.into(),
+            title: Title(Some(title.into())),
+        }))
+    }
+
+    pub fn title(&self) -> Option<&str> {
+        self.title.0.as_deref()
     }
 
     /// Interns the key, so that equal keys share one allocation.
@@ -159,9 +209,10 @@ impl ObjectKey {
         ))
     }
 
-    /// Whether Kubernetes lets `child` have an ownerReference to this object.
+    /// Whether `child` can have an ownerReference to this object. A record never has one, since the garbage collector
+    /// would delete the record and leave what it stands for.
     pub fn can_own(&self, child: &Self) -> bool {
-        self.namespace.is_empty() || self.namespace == child.namespace
+        (self.namespace.is_empty() || self.namespace == child.namespace) && !child.kind.is_record()
     }
 
     /// For a parent, the namespace that is meant when its plugin gives none: the parent's
@@ -177,6 +228,9 @@ impl ObjectKey {
 
 impl fmt::Display for ObjectKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(title) = self.title() {
+            return write!(f, "{} {title}", self.kind.kind);
+        }
         match &*self.namespace {
             "" => write!(f, "{} {}", self.kind.kind, self.name),
             namespace => write!(f, "{} {namespace}/{}", self.kind.kind, self.name),

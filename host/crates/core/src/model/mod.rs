@@ -14,6 +14,7 @@ mod extension;
 pub mod fields;
 mod grant;
 mod health;
+mod http;
 mod key;
 mod managed;
 pub mod marks;
@@ -24,6 +25,7 @@ pub mod pods;
 mod problem;
 mod read_log;
 mod reads;
+pub mod record;
 mod request;
 mod selector;
 pub mod text;
@@ -31,7 +33,8 @@ pub mod uid_set;
 mod view;
 
 pub use answer::{
-    Answer, AnsweredChild, Body, ChildOptions, Denial, Event, Level, LogLine, ObjectRef, Verdict,
+    Answer, AnsweredChild, AnsweredExternal, Body, ChildOptions, Denial, Event, Level, LogLine,
+    ObjectRef, Verdict,
 };
 pub use compact::{Category, CompressedJson};
 pub use controllers::{ControllerSummary, OtherControllers, grant_of};
@@ -39,6 +42,10 @@ pub use digest::{Digest, quick_hash, strong_hash};
 pub use extension::{Extension, ObjectSet, command_for};
 pub use grant::{Grant, Namespaces, OwnNamespaces, ParentScope};
 pub use health::{Grace, Health};
+pub use http::{
+    Header, HttpFailure, HttpRead, HttpReads, HttpReply, HttpRequest, ID_PLACEHOLDER, IdLookup,
+    Outside, PackedReply, Recorded, carries_login,
+};
 pub use key::{GroupKind, ObjectKey};
 pub use managed::{Managed, RolloutSummary, Stored, StoredController, StoredPolicy};
 pub use mask::{Mask, Setting};

@@ -14,6 +14,8 @@ pub mod reason {
     pub const CONTENDED: &str = "Contended";
     pub const PRUNE_HELD: &str = "PruneHeld";
     pub const READ_FAILED: &str = "ReadFailed";
+    /// An endpoint cannot be reached, or refuses the login.
+    pub const ENDPOINT_FAILED: &str = "EndpointFailed";
     pub const INVALID_SPEC: &str = "InvalidSpec";
     pub const CONVERSION_FAILED: &str = "ConversionFailed";
     /// No revision of the version that the parent names may serve it.

@@ -1,9 +1,11 @@
 //! The reads of one plugin call, in their order, with a hash of what each returned. Making the same
 //! reads again shows whether the plugin would get the same results.
 
+use std::hash::Hash;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Object, ObjectRef, Problem, Reads, reason, strong_hash};
+use super::{HttpRead, ObjectRef, Problem, Reads, reason, strong_hash};
 
 /// One read, with the arguments that the plugin passed. It is checked against the grant each time
 /// that it is made.
@@ -17,6 +19,7 @@ pub enum Read {
         selector: String,
     },
     ClusterInfo,
+    Http(HttpRead),
 }
 
 impl Read {
@@ -30,6 +33,8 @@ impl Read {
                 namespace,
                 selector,
             } => ([api_version, kind, selector], namespace),
+            // The cache of replies holds the path anyway.
+            Self::Http(_) => return size_of::<HttpRead>(),
             Self::ClusterInfo => return size_of::<Self>(),
         };
         let lengths = texts.into_iter().chain(namespace).map(String::len);
@@ -51,7 +56,7 @@ impl ReadLog {
     }
 
     /// Appends a read. An error is hashed like any other result, since the plugin can act on it.
-    pub(super) fn add(&mut self, read: Read, result: Result<&[Object], &Problem>) {
+    pub(super) fn add(&mut self, read: Read, result: Result<impl Hash, &Problem>) {
         let result = result.map_err(|problem| (&problem.reason, &problem.message));
         self.results = strong_hash((self.results, result));
         self.reads.push(read);
@@ -86,6 +91,7 @@ impl ReadLog {
                     )
                 }
                 Read::ClusterInfo => _ = reads.cluster_info(),
+                Read::Http(read) => _ = reads.http_get(read),
             }
         }
         reads.log.as_ref() == Some(self)

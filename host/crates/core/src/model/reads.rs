@@ -7,8 +7,9 @@ use std::{
 };
 
 use super::{
-    Extension, Grant, GroupKind, Object, ObjectKey, ObjectRef, ObjectSet, OwnNamespaces, Problem,
-    Query, Read, ReadLog, Selector, View, cluster_info, reason,
+    Extension, Grant, GroupKind, HttpRead, HttpReads, Object, ObjectKey, ObjectRef, ObjectSet,
+    OwnNamespaces, PackedReply, Problem, Query, Read, ReadLog, Selector, View, cluster_info,
+    reason,
 };
 use crate::api::ReadRule;
 
@@ -39,6 +40,8 @@ pub struct Reads {
     pub log: Option<ReadLog>,
     /// The reads that the host could not make.
     pub failures: Vec<Problem>,
+    /// `None` unless the call is a reconciler's.
+    pub http: Option<HttpReads>,
 }
 
 impl Reads {
@@ -63,6 +66,7 @@ impl Reads {
             seen: BTreeMap::new(),
             log: Some(ReadLog::default()),
             failures: Vec::new(),
+            http: None,
         }
     }
 
@@ -72,7 +76,7 @@ impl Reads {
         self.log = None;
     }
 
-    fn record(&mut self, read: Read, result: Result<&[Object], &Problem>) {
+    fn record(&mut self, read: Read, result: Result<impl std::hash::Hash, &Problem>) {
         if let Err(problem) = result
             && problem.reason == reason::READ_FAILED
             && self.failures.len() < Self::MOST_QUERIES
@@ -226,6 +230,26 @@ impl Reads {
             self.seen.insert(object.key.clone(), object.clone());
         }
         found
+    }
+
+    /// Reads one path of an endpoint. See [`HttpReads`] for what becomes of the call if that fails or takes time.
+    pub fn http_get(&mut self, read: &HttpRead) -> Result<PackedReply, Problem> {
+        let Some(http) = &mut self.http else {
+            return Err(Problem::not_granted(
+                "only reconcile and finalize can read an endpoint",
+            ));
+        };
+        let reply = http.get(&self.grant, read);
+        let result = reply.as_ref().map(PackedReply::content_hash);
+        self.record(Read::Http(read.clone()), result);
+        reply
+    }
+
+    /// The key that the record of an external has. Fails if the endpoint is not granted.
+    pub fn key_of_external(&self, endpoint: &str, name: &str) -> Result<ObjectKey, Problem> {
+        Ok(self
+            .grant
+            .key_of_external(self.grant.endpoint(endpoint)?, name))
     }
 
     /// The namespace to read from: "" for a cluster-scoped kind, and otherwise the given one or the

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{GroupKind, Health, Object, ObjectKey, ObjectRef, strong_hash};
+use crate::api::Private;
 
 /// Something that a plugin can read of a [`Request`]. A child is given by its index.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -20,6 +21,10 @@ pub enum Part {
     ChildHealth(usize),
     /// The value at a JSON Pointer, in a child that need not exist.
     ChildField(ObjectRef, String),
+    /// Whether the parent has the record of an external that has this name.
+    OwnsExternal(String),
+    /// The reply in that record.
+    LastReply(String),
 }
 
 /// The input of one call of `reconcile` or `finalize`.
@@ -27,6 +32,8 @@ pub struct Request {
     parent: Object,
     /// Sorted by key.
     children: Vec<Object>,
+    /// The records of the parent's externals, sorted by name.
+    externals: Vec<Object>,
     read: Mutex<BTreeSet<Part>>,
 }
 
@@ -76,15 +83,29 @@ impl Request {
         self.record(Part::ChildField(target, pointer));
         field
     }
+
+    pub fn owns_external(&self, record: &ObjectKey) -> bool {
+        self.record(Part::OwnsExternal(record.name.to_string()));
+        self.external(&record.name).is_some()
+    }
+
+    pub fn last_reply(&self, record: &ObjectKey) -> Option<Private> {
+        self.record(Part::LastReply(record.name.to_string()));
+        self.reply(&record.name)
+    }
 }
 
 /// The methods for the host, and the private helpers. Only `record` adds to the parts that were read.
 impl Request {
-    /// `children` must be sorted by key.
-    pub fn new(parent: Object, children: Vec<Object>) -> Self {
+    /// `members` are the parent's children and records, sorted by key.
+    pub fn new(parent: Object, members: Vec<Object>) -> Self {
+        let (mut externals, children): (Vec<_>, _) =
+            members.into_iter().partition(|it| it.key.kind.is_record());
+        externals.retain(|it| it.key.kind.is_external());
         Self {
             parent,
             children,
+            externals,
             read: Mutex::default(),
         }
     }
@@ -110,12 +131,25 @@ impl Request {
             Part::ChildObject(index) => strong_hash(self.children.get(*index)),
             Part::ChildHealth(index) => strong_hash(self.health(*index)),
             Part::ChildField(target, pointer) => strong_hash(self.field(target, pointer)),
+            Part::OwnsExternal(name) => strong_hash(self.external(name).is_some()),
+            Part::LastReply(name) => strong_hash(self.reply(name)),
         };
         strong_hash(Vec::from_iter(parts.iter().map(hash_of_part)))
     }
 
     fn record(&self, part: Part) {
         self.read.lock().insert(part);
+    }
+
+    fn external(&self, name: &str) -> Option<&Object> {
+        let index = self
+            .externals
+            .binary_search_by(|it| (*it.key.name).cmp(name));
+        Some(&self.externals[index.ok()?])
+    }
+
+    fn reply(&self, name: &str) -> Option<Private> {
+        serde_json::from_value(self.external(name)?.field("/spec/reply")).ok()
     }
 
     fn health(&self, index: usize) -> Option<(bool, bool)> {

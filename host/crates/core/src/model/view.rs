@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{GroupKind, Object, ObjectKey, Problem, Selector, cluster_info};
+use super::{GroupKind, Object, ObjectKey, Problem, Selector, cluster_info, record};
 use crate::api::Description;
 
 /// The objects that a decision can see, whether they come from a cluster or from files.
@@ -61,12 +61,24 @@ pub enum Query {
         namespace: Option<Arc<str>>,
         selector: Selector,
     },
+    /// The records of all patches of one object. The key has the first part of their names; see [`record`].
+    Patches(ObjectKey),
 }
 
 impl Query {
+    /// The query for the record with this key, and for every other record of the same patched object.
+    pub fn patches_like(key: &ObjectKey) -> Self {
+        Self::Patches(ObjectKey::new(
+            key.kind.clone(),
+            &key.namespace,
+            record::prefix_of(key),
+        ))
+    }
+
     pub fn matches(&self, object: &Object) -> bool {
         match self {
             Self::Get(key) => *key == object.key,
+            Self::Patches(_) => *self == Self::patches_like(&object.key),
             Self::Select {
                 kind,
                 namespace,
@@ -85,6 +97,13 @@ impl Query {
     pub fn find_in(&self, objects: &BTreeMap<ObjectKey, Object>) -> Vec<Object> {
         let (kind, namespace) = match self {
             Self::Get(key) => return Vec::from_iter(objects.get(key).cloned()),
+            Self::Patches(first) => {
+                let following = objects.range(first..).map(|(_, object)| object);
+                return following
+                    .take_while(|it| self.matches(it))
+                    .cloned()
+                    .collect();
+            }
             Self::Select {
                 kind, namespace, ..
             } => (kind, namespace.as_deref()),

@@ -146,7 +146,11 @@ impl Pacing {
     /// Takes note of a reconcile. Returns when to run again, and the edits by others that it has undone.
     pub fn record(&mut self, reconciled: &Reconciled<'_>) -> (Requeue, Vec<Edit>) {
         let Reconciled { written, now, .. } = *reconciled;
-        let was_written = |step: &&Step| written.changed.iter().any(|(key, _)| *key == step.key);
+        let was_written = |step: &&Step| {
+            let target = step.patch().and_then(|it| it.target.as_ref());
+            let key = target.map_or(&step.key, |it| &it.key);
+            written.changed.iter().any(|(changed, _)| changed == key)
+        };
         let steps = reconciled.plan.iter().flat_map(|plan| &plan.steps);
         let mut undone: Vec<_> = steps
             .filter(was_written)
@@ -225,9 +229,11 @@ impl Pacing {
 
         let hold = self.throttle.hold();
         let throttle_ends_in = hold.and(self.throttle.expires_in(now));
-        // A plugin call that timed out is too expensive to repeat for every event.
-        let timeout_hold =
-            retry.filter(|_| obstacle.is_some_and(|it| it.reason == reason::PLUGIN_TIMEOUT));
+        // A plugin call that timed out is too expensive to repeat for every event. And a request to an endpoint writes
+        // its record even if it fails, and that event must not cut the backoff short.
+        let has_timed_out = obstacle.is_some_and(|it| it.reason == reason::PLUGIN_TIMEOUT);
+        let has_failed_request = !written.sent.is_empty() && !written.failures.is_empty();
+        let failure_hold = retry.filter(|_| has_timed_out || has_failed_request);
         let delays = [
             retry,
             reconciled.requeue_after,
@@ -237,7 +243,7 @@ impl Pacing {
         ];
         Requeue {
             after: delays.into_iter().flatten().min(),
-            hold: hold.max(timeout_hold),
+            hold: hold.max(failure_hold),
         }
     }
 }
@@ -248,7 +254,9 @@ fn why_fruitless(
     undone: Option<&Edit>,
     follows_own_writes: bool,
 ) -> Option<ThrottleCause> {
-    if let Some((first_changed, _)) = reconciled.written.changed.first() {
+    // The writes of an external are slowed down by its record.
+    let written = reconciled.written;
+    if let Some((first_changed, _)) = written.changed.first().filter(|_| written.sent.is_empty()) {
         if let Some(fight) = fight_in(reconciled, undone) {
             return Some(fight);
         }

@@ -24,6 +24,8 @@ pub struct Edit {
     /// The JSON Pointers of the changed fields, as a list for a message. Empty if only the object's ownership has
     /// changed.
     pub(super) fields: String,
+    /// Whether the plugin patches the object, which is not its child.
+    pub(super) is_patched: bool,
 }
 
 impl Edit {
@@ -33,6 +35,15 @@ impl Edit {
             .existing
             .as_ref()
             .filter(|_| step.due() == Some(Write::Repair))?;
+        if let Some(patch) = step.patch() {
+            let target = patch.target.as_ref()?;
+            return Some(Self {
+                key: target.key.clone(),
+                manager: target.last_editor.clone(),
+                fields: text::some_of(&patch.drifted),
+                is_patched: true,
+            });
+        }
         let fields = text::some_of(step.edited_fields());
         // A repair that changes no value and no ownership undoes nothing. It only makes the host a co-owner of a
         // field that someone else has written too.
@@ -40,6 +51,7 @@ impl Edit {
             key: step.key.clone(),
             manager: child.last_editor.clone(),
             fields,
+            is_patched: false,
         })
     }
 
@@ -53,10 +65,16 @@ impl Edit {
             key,
             manager,
             fields,
+            is_patched,
         } = self;
         let manager = manager.as_deref().unwrap_or("someone");
         if !self.is_of_fields() {
             return format!("{manager} {verb} {key}; only one of the two should manage it");
+        }
+        if *is_patched {
+            return format!(
+                "{manager} {verb} {fields} of {key}, which the plugin patches and the host puts back"
+            );
         }
         format!(
             "{manager} {verb} {fields} of {key}, which the plugin sets and the host puts back; to leave that to \

@@ -105,6 +105,7 @@ mod tests {
         for _ in 0..FRUITLESS_LIMIT {
             assert!(throttle.problem().is_none());
             let edit = Edit {
+                is_patched: false,
                 key: ObjectKey::of_namespace("a"),
                 manager: Some("rival".into()),
                 fields: "/spec".into(),

@@ -89,8 +89,11 @@ fn deletes_too_many(
 fn ended_early(candidate: &Candidate<'_>) -> Option<String> {
     let unplayed = candidate.rehearsed.unplayed;
     let parents = text::count(unplayed, "parent was", "parents were");
-    (unplayed > 0)
-        .then(|| format!("{parents} not rehearsed, since ten others timed out or never settled"))
+    (unplayed > 0).then(|| {
+        format!(
+            "{parents} not rehearsed, since ten others timed out, never settled or lacked a reply"
+        )
+    })
 }
 
 fn could_not_be_tried(candidate: &Candidate<'_>) -> Option<String> {

@@ -46,6 +46,7 @@ impl Cluster {
             ..Grant::default()
         };
         DecisionInput {
+            outside: Arc::new(oarlock_core::model::Recorded::default()),
             revision: revision.clone(),
             policies: Policies {
                 all: self.policies.clone().into(),

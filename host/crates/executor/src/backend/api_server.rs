@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use oarlock_core::model::{Object, ObjectKey};
+use oarlock_core::{
+    api::API_VERSION,
+    model::{Object, ObjectKey, record},
+};
 use oarlock_kube::{Api, ApiError, Caches, Patch, Resource};
 use serde_json::Value;
 
-use super::{Anchors, Backend};
+use super::{Anchors, Backend, EndpointBackend};
 
 /// The backend that really writes to the cluster.
 pub struct ApiServer<'a> {
@@ -15,6 +18,7 @@ pub struct ApiServer<'a> {
     pub api: &'a Api,
     pub caches: &'a Caches,
     pub anchors: &'a Anchors,
+    pub endpoints: &'a dyn EndpointBackend,
 }
 
 #[async_trait]
@@ -93,6 +97,48 @@ impl Backend for ApiServer<'_> {
         self.api
             .set_conditions(resource, seen, manager, conditions)
             .await
+    }
+
+    async fn target_resource(
+        &self,
+        key: &ObjectKey,
+        api_version: &str,
+    ) -> Result<Option<Resource>, ApiError> {
+        Ok(self
+            .api
+            .find(api_version, &key.kind.kind)
+            .await?
+            .as_deref()
+            .cloned())
+    }
+
+    /// A namespace that is being deleted may lose the controller's RoleBinding before it loses the object.
+    async fn get_target(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+    ) -> Result<Option<Object>, ApiError> {
+        match self.api.get(resource, key).await {
+            Err(error) if error.lacks_rights() && resource.namespaced => {
+                let namespace = self.api.namespace(&key.namespace).await?;
+                let stays =
+                    namespace.is_some_and(|it| it["metadata"]["deletionTimestamp"].is_null());
+                if stays { Err(error) } else { Ok(None) }
+            }
+            live => live?
+                .map(|it| Object::parse(it).map_err(ApiError::malformed))
+                .transpose(),
+        }
+    }
+
+    async fn patches_like(&self, key: &ObjectKey) -> Result<Vec<Object>, ApiError> {
+        let labels = format!("{}={}", record::TARGET_LABEL, record::prefix_of(key));
+        let records = Resource::known(API_VERSION, &key.kind.kind, true);
+        self.api.list(&records, &key.namespace, &labels).await
+    }
+
+    fn endpoints(&self) -> &dyn EndpointBackend {
+        self.endpoints
     }
 
     async fn create_anchor(&self, parent: &Object) -> Result<(), ApiError> {

@@ -185,6 +185,24 @@ impl Backend for DryRun<'_> {
             .await
     }
 
+    async fn target_resource(
+        &self,
+        key: &ObjectKey,
+        api_version: &str,
+    ) -> Result<Option<Resource>, ApiError> {
+        Ok(self
+            .api
+            .find(api_version, &key.kind.kind)
+            .await?
+            .as_deref()
+            .cloned())
+    }
+
+    /// No record is tried in a dry run.
+    async fn patches_like(&self, _: &ObjectKey) -> Result<Vec<Object>, ApiError> {
+        Ok(Vec::new())
+    }
+
     async fn create_anchor(&self, _: &Object) -> Result<(), ApiError> {
         Ok(())
     }

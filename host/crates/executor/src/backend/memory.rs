@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use oarlock_core::{
     children::{Conclusion, Written},
-    model::{Grant, Object, ObjectKey, marks, marks::Marks},
+    model::{Grant, Object, ObjectKey, Query, marks, marks::Marks},
 };
 use oarlock_kube::{ApiError, Patch, Resource};
 use parking_lot::Mutex;
@@ -256,6 +256,18 @@ impl Backend for InMemory {
         let patch =
             json!({"metadata": {"resourceVersion": version}, "status": {"conditions": conditions}});
         self.write(&seen.key, manager, Patch::Merge(&patch))
+    }
+
+    async fn target_resource(
+        &self,
+        key: &ObjectKey,
+        api_version: &str,
+    ) -> Result<Option<Resource>, ApiError> {
+        Ok(Some(resource_of(key, api_version)))
+    }
+
+    async fn patches_like(&self, key: &ObjectKey) -> Result<Vec<Object>, ApiError> {
+        Ok(Query::patches_like(key).find_in(&self.objects.lock()))
     }
 
     async fn create_anchor(&self, _: &Object) -> Result<(), ApiError> {

@@ -3,6 +3,7 @@
 mod anchors;
 mod api_server;
 mod dry_run;
+mod endpoints;
 mod memory;
 mod merge;
 
@@ -12,6 +13,7 @@ pub use anchors::Anchors;
 pub use api_server::ApiServer;
 use async_trait::async_trait;
 pub use dry_run::DryRun;
+pub use endpoints::EndpointBackend;
 pub use memory::InMemory;
 use oarlock_core::model::{Object, ObjectKey};
 use oarlock_kube::{ApiError, Patch, Resource};
@@ -78,6 +80,43 @@ pub trait Backend: Sync {
         manager: &str,
         conditions: &[Value],
     ) -> Result<Object, ApiError>;
+
+    /// The resource through which an object is patched, or `None` if its kind is not served in this version.
+    async fn target_resource(
+        &self,
+        key: &ObjectKey,
+        api_version: &str,
+    ) -> Result<Option<Resource>, ApiError>;
+
+    /// Like [`Self::get`], for an object that a patch is released from.
+    async fn get_target(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+    ) -> Result<Option<Object>, ApiError> {
+        let live = self.get(resource, key).await?;
+        live.map(|it| Object::parse(it).map_err(ApiError::malformed))
+            .transpose()
+    }
+
+    /// Sends a merge patch for an object that is someone else's.
+    async fn patch_target(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+        manager: &str,
+        patch: &Value,
+    ) -> Result<Object, ApiError> {
+        self.patch(resource, key, manager, Patch::Merge(patch))
+            .await
+    }
+
+    /// The records of all patches of the object that the record with this key is for.
+    async fn patches_like(&self, key: &ObjectKey) -> Result<Vec<Object>, ApiError>;
+
+    fn endpoints(&self) -> &dyn EndpointBackend {
+        &endpoints::NO_ENDPOINTS
+    }
 
     /// Gives the parent its [`Anchor`](oarlock_core::api::Anchor), unless it has one.
     async fn create_anchor(&self, parent: &Object) -> Result<(), ApiError>;

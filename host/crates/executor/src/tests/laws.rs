@@ -133,6 +133,8 @@ fn reconcile(answer: &Answer, children: &mut Children) -> Result<Vec<ObjectKey>,
     };
     let family = Family::of(&parent, &grant, &view);
     let context = PlanContext {
+        outside: &oarlock_core::model::Recorded::default(),
+        now: Default::default(),
         grant: &grant,
         parent: &parent,
         family: &family,

@@ -72,6 +72,8 @@ impl Cluster {
             ..Snapshot::default()
         };
         let context = PlanContext {
+            outside: &oarlock_core::model::Recorded::default(),
+            now: Default::default(),
             grant: &grant,
             parent: &self.parent,
             family: &Family::of(&self.parent, &grant, &view),

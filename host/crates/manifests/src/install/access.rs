@@ -3,7 +3,10 @@
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use oarlock_core::{
-    api::{Adoption, ChildRule, Match, ParentSpec, ReadRule, Role, TakeOver},
+    api::{
+        Adoption, ChildRule, Endpoint, Match, Method, ParentSpec, PatchRule, ReadRule, Role,
+        TakeOver,
+    },
     model::{GroupKind, Selector, View},
 };
 use serde::Serialize;
@@ -115,6 +118,10 @@ pub fn access(request: &AccessRequest, kinds: &dyn View) -> Vec<Access> {
     for rule in &request.reads {
         all.push(read_access(rule, kinds));
     }
+    for rule in &request.patches {
+        all.push(patch_access(rule, kinds));
+    }
+    all.extend(request.endpoints.iter().flat_map(endpoint_access));
     if let Some(matches) = &request.matches {
         all.extend(policy_access(matches, request.mutating));
     }
@@ -226,6 +233,99 @@ fn read_access(rule: &ReadRule, kinds: &dyn View) -> Access {
         format!("read {objects}{}", labelled(&rule.selector)),
         &[danger_of_reading(&rule.group_kind()), danger_of_reach],
     )
+}
+
+fn patch_access(rule: &PatchRule, kinds: &dyn View) -> Access {
+    let (objects, danger_of_reach) = reach(
+        &rule.api_version,
+        &rule.kind,
+        &rule.namespaces,
+        &rule.names,
+        kinds,
+    );
+    let is_harmless = |field: &String| {
+        [
+            "/metadata/annotations",
+            "/spec/replicas",
+            "/spec/suspend",
+            "/spec/template/metadata/annotations",
+            "/status",
+        ]
+        .iter()
+        .any(|it| field == it || field.starts_with(&format!("{it}/")))
+    };
+    let kind = rule.targets().group_kind();
+    let dangers = [
+        danger_of_writing(&kind).filter(|_| !rule.fields.iter().all(is_harmless)),
+        rule.reaches("/metadata/labels")
+            .then_some("labels decide which selectors and policies match"),
+        rule.reaches("/spec/replicas")
+            .then_some("it can stop what others run"),
+        rule.reaches("/spec/template")
+            .then_some("it can restart what others run"),
+        danger_of_reach,
+    ];
+    let (fields, labels) = (rule.fields.join(", "), labelled(&rule.selector));
+    Access::new(format!("patch {fields} of {objects}{labels}"), &dangers)
+}
+
+/// Why a glob lets a parent reach what another namespace's parent has made, if it does.
+fn danger_of_path(glob: &str) -> Option<&'static str> {
+    // A namespace's name can have a hyphen, but no dot.
+    let is_delimited = |(_, rest): (&str, &str)| {
+        !rest.starts_with(|it: char| it.is_alphanumeric() || "-*{".contains(it))
+    };
+    match glob.split_once("{namespace}") {
+        None if glob.contains(['*', '{']) => {
+            Some("the parents of every namespace reach the same paths")
+        }
+        Some(parts) if !is_delimited(parts) || parts.0.ends_with('*') => {
+            Some("a namespace with a longer name has paths that match too")
+        }
+        _ => None,
+    }
+}
+
+fn endpoint_access(endpoint: &Endpoint) -> Vec<Access> {
+    let name = &endpoint.name;
+    let mut methods = endpoint.methods.clone();
+    methods.sort();
+    let methods = Vec::from_iter(methods.into_iter().map(Method::as_str)).join(", ");
+
+    let mut all = Vec::new();
+    for path in &endpoint.paths {
+        let words = format!("{methods} {path} at the endpoint {name}");
+        all.push(Access::new(words, &[danger_of_path(path)]));
+    }
+    if endpoint.methods.contains(&Method::Delete) && !endpoint.paths.is_empty() {
+        let danger = "it can delete data outside the cluster";
+        all.push(Access::new(
+            format!("delete at the endpoint {name}"),
+            &[Some(danger)],
+        ));
+    }
+    for header in &endpoint.allow_headers {
+        let danger = "a header may choose another user or tenant";
+        all.push(Access::new(
+            format!("set the header {header} at the endpoint {name}"),
+            &[Some(danger)],
+        ));
+    }
+    if endpoint.adoption != Adoption::Never {
+        let danger = "it can take over, and then delete, what others made";
+        all.push(Access::new(
+            format!("adopt what exists at the endpoint {name}"),
+            &[Some(danger)],
+        ));
+    }
+    if !endpoint.confirms_prunes() {
+        let danger = "prune: Auto deletes data with no confirmation";
+        all.push(Access::new(
+            format!("prune at the endpoint {name}"),
+            &[Some(danger)],
+        ));
+    }
+    all
 }
 
 fn policy_access(matches: &Match, mutating: bool) -> Vec<Access> {

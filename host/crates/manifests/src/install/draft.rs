@@ -9,11 +9,11 @@ use anyhow::{Result, anyhow};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use oarlock_core::{
     api::{
-        API_VERSION, AppliesTo, ChildRule, FailurePolicy, Limits, Match, Mode, ParentSpec,
-        PluginSource, ReadRule, TakeOver, WasmController, WasmPolicy,
+        API_VERSION, AppliesTo, ChildRule, Endpoint, FailurePolicy, Limits, Match, Mode,
+        ParentSpec, PatchRule, PluginSource, ReadRule, TakeOver, WasmController, WasmPolicy,
     },
     guest::PluginType,
-    model::{Managed, Object, StoredController, StoredPolicy},
+    model::{Managed, Object, StoredController, StoredPolicy, fields::merge_patch},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -52,6 +52,10 @@ pub struct DraftSpec {
     pub parent: Option<ParentSpec>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub children: Vec<ChildRule>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub endpoints: Vec<Endpoint>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<PatchRule>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub manage_child_crds: BTreeMap<String, bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -210,29 +214,6 @@ fn with_changes(written: &Value, before: &Value, after: &Value) -> Value {
         changed.insert(key.clone(), with_changes(written, before, value));
     }
     changed.into()
-}
-
-/// Returns the JSON merge patch that turns `old` into `new`.
-fn merge_patch(old: &Value, new: &Value) -> Value {
-    let (Value::Object(old), Value::Object(new)) = (old, new) else {
-        return new.clone();
-    };
-    let mut patch = serde_json::Map::new();
-    for (key, value) in new {
-        let before = old.get(key);
-        if before != Some(value) {
-            patch.insert(
-                key.clone(),
-                merge_patch(before.unwrap_or(&Value::Null), value),
-            );
-        }
-    }
-    for key in old.keys() {
-        if !new.contains_key(key) {
-            patch.insert(key.clone(), Value::Null);
-        }
-    }
-    patch.into()
 }
 
 #[cfg(test)]

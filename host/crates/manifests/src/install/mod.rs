@@ -5,6 +5,7 @@ mod access;
 mod aggregate;
 mod child_crds;
 mod draft;
+mod endpoints;
 pub mod gitops;
 mod granted;
 mod limits;

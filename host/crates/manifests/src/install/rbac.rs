@@ -130,6 +130,7 @@ impl Builder<'_> {
             .any(|name| name == marks::RELEASE_PARENTS);
         let needs_finalizer = finalizes
             || parents_may_have_finalizer
+            || grant.record_kinds().next().is_some()
             || (namespaced && grant.children.iter().any(cannot_be_owned));
 
         // Finalizers need cluster-wide rights. The host must be able to remove one in a namespace
@@ -203,6 +204,24 @@ impl Builder<'_> {
             }
         }
         self.allow_reads(grant, namespaced);
+
+        let of_host = Namespaces::listed(std::slice::from_ref(&grant.host_namespace));
+        for kind in grant.record_kinds() {
+            let verbs = [&READ[..], &["create", "patch", "delete"]].concat();
+            self.allow(&of_host, &kind, "", &verbs, &[]);
+        }
+        for rule in &grant.patches {
+            let targets = rule.targets();
+            let (span, kind) = (
+                grant.span(&rule.namespaces, namespaced),
+                targets.group_kind(),
+            );
+            let names = targets.literal_names().unwrap_or_default();
+            self.allow(&span, &kind, "", &[&READ[..], &["patch"]].concat(), names);
+            if rule.reaches("/status") {
+                self.allow(&span, &kind, "/status", &["patch"], names);
+            }
+        }
     }
 }
 

@@ -7,14 +7,14 @@
 use anyhow::{Result, ensure};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use oarlock_core::{
-    api::{ChildRule, Description, Match, ParentSpec, PolicySpec, ReadRule},
+    api::{ChildRule, Description, Endpoint, Match, ParentSpec, PatchRule, PolicySpec, ReadRule},
     guest::PluginType,
     model::{ParentScope, marks},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Draft, DraftSpec, Granted, draft::DraftRollout};
+use super::{Draft, DraftSpec, Granted, draft::DraftRollout, endpoints};
 
 /// The parts of a plugin's description that become a grant. It is stored in an annotation, so every
 /// later release must be able to read this format.
@@ -27,6 +27,10 @@ pub struct AccessRequest {
     pub children: Vec<ChildRule>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reads: Vec<ReadRule>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub endpoints: Vec<Endpoint>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<PatchRule>,
     #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
     pub matches: Option<Match>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -62,6 +66,8 @@ impl AccessRequest {
                 children,
                 reads,
                 rbac_rules,
+                endpoints: description.endpoints.clone(),
+                patches: description.patches.clone(),
                 allow_pins: description.allow_pins,
                 ..Self::default()
             },
@@ -103,6 +109,8 @@ impl AccessRequest {
             parent: spec.parent.clone(),
             children: spec.children.clone(),
             reads: spec.reads.clone(),
+            endpoints: spec.endpoints.iter().map(Endpoint::as_request).collect(),
+            patches: spec.patches.clone(),
             matches: spec.matches.clone(),
             mutating: spec.mutating,
             rbac_rules: Self::last(resource).unwrap_or_default().rbac_rules,
@@ -166,6 +174,19 @@ impl AccessRequest {
             dropped,
             |it| (it.api_version.clone(), it.kind.clone()),
         );
+        merge_rules(
+            &mut granted.patches,
+            last.as_ref().map(|it| &it.patches[..]),
+            &mut record.patches,
+            dropped,
+            |it| it.targets().group_kind(),
+        );
+        endpoints::merge(
+            &mut resource.spec.endpoints,
+            last.as_ref().map(|it| &it.endpoints[..]),
+            &mut record.endpoints,
+            dropped,
+        );
         if dropped == Dropped::Kept {
             for rule in &granted.rbac_rules {
                 if !self.rbac_rules.contains(rule) {
@@ -190,6 +211,7 @@ impl AccessRequest {
         let spec = &mut resource.spec;
         spec.children = granted.children;
         spec.reads = granted.reads;
+        spec.patches = granted.patches;
         // Pins are allowed when they are first asked for, so an administrator can forbid them again. No load forbids
         // them, since each parent that names a version would then get the current revision.
         if record.allow_pins && !old.allow_pins {
@@ -263,7 +285,7 @@ fn keep_empty_fields(spec: &mut DraftSpec, before: &Draft) {
 }
 
 /// Gives the field the `new` value, unless someone has edited it since it had the `last` one.
-fn merge_field<T: Clone + PartialEq>(field: &mut T, last: &T, new: &T) {
+pub(super) fn merge_field<T: Clone + PartialEq>(field: &mut T, last: &T, new: &T) {
     if field == last {
         *field = new.clone();
     }
@@ -317,7 +339,7 @@ fn merge_parent(parent: &mut ParentSpec, last: &ParentSpec, new: &ParentSpec) {
 
 /// Merges the requested rules, `new`, into `granted`. If dropped rules are kept, they are also
 /// added to `new`, which the caller records so that a later merge can remove them.
-fn merge_rules<R: Clone + PartialEq, K: PartialEq>(
+pub(super) fn merge_rules<R: Clone + PartialEq, K: PartialEq>(
     granted: &mut Vec<R>,
     last: Option<&[R]>,
     new: &mut Vec<R>,

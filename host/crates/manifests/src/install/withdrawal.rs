@@ -5,7 +5,7 @@ use anyhow::Result;
 use oarlock_core::model::marks;
 use serde_json::json;
 
-use super::{AccessRequest, Draft, DraftSpec, Dropped, request::add_missing};
+use super::{AccessRequest, Draft, DraftSpec, Dropped, endpoints, request::add_missing};
 
 impl AccessRequest {
     /// Whether `load` has recorded a request in this resource. If not, its grant was written by hand,
@@ -41,6 +41,10 @@ impl AccessRequest {
                 .reads
                 .retain(|rule| before.reads.contains(rule) && !self.reads.contains(rule));
 
+            taken_back
+                .patches
+                .retain(|rule| before.patches.contains(rule) && !self.patches.contains(rule));
+            endpoints::keep_within(&mut taken_back.endpoints, &before.endpoints);
             let mut withdrawn = Self::withdrawn(resource);
             withdrawn.add(&taken_back);
             withdrawn.record_in(resource, marks::WITHDRAWN);
@@ -66,6 +70,9 @@ impl AccessRequest {
             .children
             .retain(|rule| !last.children.contains(rule));
         restorable.reads.retain(|rule| !last.reads.contains(rule));
+        restorable
+            .patches
+            .retain(|rule| !last.patches.contains(rule));
         remove_added_rules(&mut resource.spec, &before, &restorable);
         Ok(known.covers(self))
     }
@@ -93,6 +100,8 @@ impl AccessRequest {
     fn add(&mut self, other: &Self) {
         add_missing(&mut self.children, &other.children);
         add_missing(&mut self.reads, &other.reads);
+        add_missing(&mut self.patches, &other.patches);
+        endpoints::add(&mut self.endpoints, &other.endpoints);
         add_missing(&mut self.rbac_rules, &other.rbac_rules);
         self.allow_pins |= other.allow_pins;
         if let Some(other) = &other.parent {
@@ -113,6 +122,10 @@ impl AccessRequest {
             .retain(|rule| allowed.children.contains(rule));
         request.reads.retain(|rule| allowed.reads.contains(rule));
         request
+            .patches
+            .retain(|rule| allowed.patches.contains(rule));
+        endpoints::keep_within(&mut request.endpoints, &allowed.endpoints);
+        request
             .rbac_rules
             .retain(|rule| allowed.rbac_rules.contains(rule));
         if let Some(parent) = &mut request.parent {
@@ -132,12 +145,20 @@ impl AccessRequest {
     }
 }
 
-/// Removes from the spec each child or read rule that is in neither `before` nor `allowed`.
+/// Removes from the spec each rule and each path that is in neither `before` nor `allowed`.
 fn remove_added_rules(spec: &mut DraftSpec, before: &DraftSpec, allowed: &AccessRequest) {
     spec.children
         .retain(|rule| before.children.contains(rule) || allowed.children.contains(rule));
     spec.reads
         .retain(|rule| before.reads.contains(rule) || allowed.reads.contains(rule));
+    spec.patches
+        .retain(|rule| before.patches.contains(rule) || allowed.patches.contains(rule));
+    let mut known = before.endpoints.clone();
+    endpoints::add(&mut known, &allowed.endpoints);
+    endpoints::keep_within(&mut spec.endpoints, &known);
+    // An endpoint that an administrator has removed has no URL.
+    spec.endpoints
+        .retain(|it| before.endpoints.iter().any(|old| old.name == it.name));
 }
 
 #[cfg(test)]

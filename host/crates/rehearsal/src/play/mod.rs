@@ -4,6 +4,7 @@
 //! time on, until nothing changes.
 
 mod settling;
+mod targets;
 mod trace;
 mod view;
 
@@ -15,14 +16,17 @@ use std::{
 use jiff::{SignedDuration, Timestamp};
 use oarlock_core::{
     children::{ChildState, Conclusion, Plan, Released, Stage, Step, Write},
-    model::{Health, Mask, Object, ObjectKey, Problem, marks, quick_hash, reason},
+    model::{Health, HttpReads, Mask, Object, ObjectKey, Problem, marks, quick_hash, reason},
 };
 use oarlock_engine::{Decision, DecisionInput, FindStray, Memo, Reuse, deletes_of};
 use oarlock_executor::backend::InMemory;
 
 pub use self::trace::Trace;
 use self::{settling::Settling, view::PlayView};
-use crate::{journal::Journal, reaction};
+use crate::{
+    journal::{EntryKind, Journal},
+    reaction,
+};
 
 /// How far the clock moves on after a round in which a child had to become ready, and after any other. So a plugin that
 /// writes the time into a child settles here only if it does in a cluster.
@@ -36,6 +40,8 @@ pub struct Run {
     /// How many plans have been carried out.
     rounds: usize,
     pub failure: Option<Problem>,
+    /// Whether the failure is that an endpoint is down.
+    pub has_outage: bool,
     /// Whether the first round found the parent ready.
     pub was_ready: bool,
     /// What the first round's plan would delete, at once or after a wait. That is what the host's delete gate judges.
@@ -58,6 +64,8 @@ pub struct Play<'a> {
     at_start: BTreeMap<ObjectKey, Object>,
     /// The UIDs of the objects whose delete would wait for a person.
     held: Vec<Box<str>>,
+    /// The objects of others that have been brought into the play, to be patched.
+    targets: BTreeSet<ObjectKey>,
     /// The children that become ready only if this play writes them.
     pub stuck: BTreeSet<ObjectKey>,
     pub mask: Mask,
@@ -82,6 +90,7 @@ impl<'a> Play<'a> {
             view,
             find_stray,
             held: Vec::new(),
+            targets: BTreeSet::new(),
             stuck: BTreeSet::new(),
             mask: Mask::default(),
         }
@@ -124,7 +133,7 @@ impl<'a> Play<'a> {
                 return;
             }
             let is_complete = decision.plan.as_ref().is_ok_and(is_complete);
-            let written = self.execute(decision.conclusion(), run);
+            let written = self.execute(decision.conclusion(), decision.http.as_ref(), run);
             let have_become_ready = self.let_children_become_ready();
             run.plan = decision.plan.unwrap_or_default();
             move_steps_to_traces(run, &written);
@@ -162,6 +171,11 @@ impl<'a> Play<'a> {
                 .obstacle
                 .clone()
                 .filter(|it| is_failure(it, decision, round));
+            let has_failed_read = decision
+                .http
+                .as_ref()
+                .is_some_and(|it| !it.failed.is_empty());
+            run.has_outage = has_failed_read && run.failure.as_ref().is_some_and(|it| !it.stalled);
         }
         let requeue_at = decision
             .requeue_after
@@ -235,10 +249,18 @@ impl<'a> Play<'a> {
     }
 
     /// Has the executor carry the decision out, and adds its writes to the traces. Returns what it has written.
-    fn execute(&mut self, conclusion: Conclusion<'_>, run: &mut Run) -> BTreeSet<ObjectKey> {
+    fn execute(
+        &mut self,
+        conclusion: Conclusion<'_>,
+        reads: Option<&HttpReads>,
+        run: &mut Run,
+    ) -> BTreeSet<ObjectKey> {
+        if let Ok(plan) = conclusion.plan {
+            self.bring_in_targets(plan);
+        }
         let objects = std::mem::take(&mut self.view.objects);
         let parent = objects[&self.view.parent].clone();
-        let journal = Journal::new(objects, &parent.key, self.input.now);
+        let journal = Journal::new(objects, &self.targets, &self.input);
         let outcome = InMemory::execute(&journal, conclusion, &self.input.grant, &parent);
         if let Some(mut failure) = outcome.failures.into_iter().next() {
             self.mask.text(&mut failure.message);
@@ -257,7 +279,18 @@ impl<'a> Play<'a> {
                     first_round: run.rounds,
                     ..Trace::default()
                 });
-            trace.was_deleted |= entry.is_delete;
+            match entry.kind {
+                EntryKind::Write => {}
+                EntryKind::Delete => trace.was_deleted = true,
+                EntryKind::Patch(patch) => trace.patches.push(patch),
+                EntryKind::Request(endpoint, request) => {
+                    let read = reads.and_then(|it| it.reply_at(&endpoint, &request.path));
+                    let read = read.filter(|it| it.is_success());
+                    trace.last_read = read.and_then(|it| serde_json::from_slice(&it.body).ok());
+                    self.input.memory.presumed_writes.add(&entry.key, &request);
+                    trace.requests.push(request);
+                }
+            }
             if written.insert(entry.key.clone()) {
                 trace
                     .versions
@@ -274,7 +307,7 @@ impl<'a> Play<'a> {
         let children = self
             .view
             .children()
-            .filter(|it| !self.stuck.contains(&it.key));
+            .filter(|it| !self.stuck.contains(&it.key) && !it.key.kind.is_record());
         let (leaving, staying): (Vec<_>, Vec<_>) = children.partition(|it| it.deleting);
         let gone: Vec<_> = leaving.into_iter().map(|it| it.key.clone()).collect();
         let ready: Vec<_> = staying
@@ -346,7 +379,7 @@ impl<'a> Play<'a> {
             mask: &Mask::default(),
             now: self.input.now,
         };
-        self.execute(conclusion, run);
+        self.execute(conclusion, None, run);
         for step in plan.steps {
             if let Some(trace) = run.traces.get_mut(&step.key) {
                 trace.steps.push(step);
@@ -387,6 +420,8 @@ fn is_complete(plan: &Plan) -> bool {
             && step.ownership_patch.is_none()
             && step.options.ready != Some(false)
             && !step.options.once
+            && step.record_obstacle().is_none()
+            && !(step.patch().is_some() && step.acts())
             && matches!(step.write, None | Some(Write::Create | Write::Update))
     };
     plan.steps.iter().all(is_done)

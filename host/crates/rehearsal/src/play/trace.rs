@@ -2,8 +2,11 @@
 
 use oarlock_core::{
     children::Step,
-    model::{Object, marks::Marks},
+    model::{HttpRequest, Object, marks::Marks},
 };
+use serde_json::Value;
+
+use crate::When;
 
 /// All that was written to one object in one run.
 #[derive(Default)]
@@ -25,9 +28,23 @@ pub struct Trace {
     pub is_held: bool,
     /// It is written only once something happens that a play cannot bring about.
     pub waits: bool,
+    /// For the record of an external: the requests that were taken for sent, in order.
+    pub requests: Vec<HttpRequest>,
+    /// The JSON that the plugin has read at the path of the last of those.
+    pub last_read: Option<Value>,
+    /// For an object that is patched: the merge patches, in order.
+    pub patches: Vec<Value>,
 }
 
 impl Trace {
+    /// When the writes would be made, if the run is played for the time `of_run`.
+    pub fn when(&self, of_run: When) -> When {
+        match of_run {
+            When::Rollout if self.waits => When::Waiting,
+            when => when,
+        }
+    }
+
     /// The steps that have applied a manifest, or have deleted the child to make way for one.
     pub fn writes(&self) -> impl DoubleEndedIterator<Item = &Step> {
         self.steps.iter().filter(|step| step.write.is_some())

@@ -27,9 +27,10 @@ const INITIALIZE: &str = "_initialize";
 pub const SYSTEM: &str = "oarlock:preview1/system";
 /// The adapter's source. Compiled code includes the adapter, so the disk cache's keys depend on it.
 pub const ADAPTER: &str = include_str!("adapter.wat");
-const PLUGIN_WIT: [&str; 4] = [
+const PLUGIN_WIT: [&str; 5] = [
     include_str!("../../wit/world.wit"),
     include_str!("../../wit/common.wit"),
+    include_str!("../../wit/http.wit"),
     include_str!("../../wit/reconcile.wit"),
     include_str!("../../wit/policy.wit"),
 ];
@@ -138,7 +139,7 @@ fn world_of(exports: &Exports<'_>) -> Result<(Resolve, wit_parser::WorldId)> {
     resolve.push_source("plugin.wit", &plugin_wit)?;
 
     let mut world = String::from("package oarlock:module; world module {");
-    for import in ["context", "files", "reconciliation", "admission"] {
+    for import in ["context", "files", "http", "reconciliation", "admission"] {
         world += &format!("import {PACKAGE}/{import}@{version};");
     }
     for export in interfaces {

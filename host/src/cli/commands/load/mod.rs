@@ -22,9 +22,9 @@ use self::parts::Dependencies;
 use crate::cli::{
     CommandResult, Global,
     context::Opened,
-    flags::{policy, source, take_over},
+    flags::{endpoint, policy, source, take_over},
     install::{
-        access, child_crds, crd, crd::CrdPlan, grant::PluginGrant, kind_names,
+        access, child_crds, crd, crd::CrdPlan, endpoints, grant::PluginGrant, kind_names,
         placement::Placement, prerequisites,
     },
     output,
@@ -42,6 +42,7 @@ use crate::cli::{
   oarlock load oci://registry.example/team/webapp:1.2.0 --config prod.yaml --yes
   oarlock load helm.wasm --files oci://registry.example/charts/podinfo --version 6.x
   oarlock load --name podinfo
+  oarlock load queue.wasm --endpoint broker=https://rabbit.example/api,basic=rabbit-admin
   oarlock load rules.wasm --mode warn --applies-to admission,audit
   oarlock load webapp.wasm --take-over manager=metacontroller
   oarlock load webapp.wasm --dry-run > gitops/webapp.yaml
@@ -63,6 +64,8 @@ pub struct Args {
     policy: policy::Flags,
     #[command(flatten)]
     take_over: take_over::Flags,
+    #[command(flatten)]
+    endpoint: endpoint::Flags,
     /// Let the built-in roles admin, edit and view use the parent kind; --aggregate=false revokes that [default:
     /// the existing setting]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -166,6 +169,7 @@ impl Args {
         let kinds = prerequisites::discover_kinds(&api, description, &resource).await?;
         let rights = install.rights(&resource, plugin.finalizes(), &kinds)?;
         prerequisites::check_namespaces(&api, &rights, &global.host_namespace).await?;
+        endpoints::check(global, &api, old.as_ref(), &resource).await?;
 
         let take_over = &resource.spec.take_over;
         let changes_take_over =
@@ -300,6 +304,7 @@ impl Args {
 
         self.policy.set_in(spec, target.plugin_type)?;
         self.take_over.set_in(spec, target.plugin_type)?;
+        self.endpoint.set_in(spec)?;
         if let Some(path) = &self.config {
             let config = files::config(path)?;
             check_config_size(&config, [&spec.config].into_iter())?;

@@ -175,6 +175,12 @@ fn summary(entry: &StatusEntry) -> Vec<String> {
         let waiting = text::count(waiting, "waiting", "waiting");
         lines.push(format!("{total}: {ready}, {waiting}, {stalled}"));
     }
+    lines.extend(
+        entry
+            .externals
+            .map(|it| text::count(it, "external", "externals")),
+    );
+    lines.extend(entry.patches.map(|it| text::count(it, "patch", "patches")));
     lines.extend(entry.violations.map(violations));
     lines
 }

@@ -50,6 +50,10 @@ pub struct StatusEntry {
     pub rollout: Option<Rollout>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parents: Option<ParentCounts>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub externals: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patches: Option<i64>,
     /// What a policy's last audit found.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub violations: Option<i64>,
@@ -106,6 +110,7 @@ impl StatusEntry {
                 stored.status.audit.as_ref().map(|audit| audit.violations),
             ),
         };
+        let status = resource.controller().and_then(|it| it.status.as_ref());
         let ready = obstacle.is_none();
         let obstacle = obstacle.unwrap_or_else(|| Problem::waiting("", ""));
         Self {
@@ -118,6 +123,8 @@ impl StatusEntry {
             version,
             rollout,
             parents,
+            externals: status.and_then(|it| it.externals),
+            patches: status.and_then(|it| it.patches),
             violations,
             unready: None,
             plugin_type: resource.plugin_type(),

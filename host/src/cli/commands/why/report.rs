@@ -63,22 +63,32 @@ pub fn explain(
     section("Remedy", &Vec::from_iter(remedy.map(str::to_owned)));
 
     if let Some(decision) = decision {
-        // The host reads a PersistentVolumeClaim's StorageClass for itself.
+        // The host reads a PersistentVolumeClaim's StorageClass for itself, and likewise an object that is patched.
         let steps = || decision.plan.iter().flat_map(|plan| &plan.steps);
         let is_the_hosts = |query: &Query| {
-            steps().any(|step| {
+            let is_class_of = |step: &Step| {
                 step.storage_class
                     .as_ref()
                     .is_some_and(|(it, _)| it == query)
-            })
+            };
+            let is_only_patched = |key: &ObjectKey| {
+                decision.targets.iter().any(|it| it.key == *key)
+                    && decision.seen.iter().all(|it| it.key != *key)
+            };
+            steps().any(is_class_of) || matches!(query, Query::Get(key) if is_only_patched(key))
         };
         let mut reads: Vec<_> = decision
             .queries
             .iter()
             .filter(|query| !is_the_hosts(query))
-            .map(|query| paint(PLAIN, describe_query(query, &decision.seen)))
+            .filter_map(|query| Some(paint(PLAIN, describe_query(query, &decision.seen)?)))
             .collect();
         reads.sort();
+        for (read, reply) in decision.http.iter().flat_map(|it| &it.replies) {
+            let mut line = format!("{read} ({})", reply.unpack().status);
+            decision.mask.text(&mut line);
+            reads.push(paint(PLAIN, line));
+        }
         section("Read", &reads);
         let log: Vec<_> = decision.log.iter().map(log_line).collect();
         section("Log", &log);
@@ -119,7 +129,9 @@ fn print_children(
         let state = match &child.health {
             _ if is_held => paint(RED, "to be deleted, once that is confirmed"),
             _ if child.deleting => paint(YELLOW, "being deleted"),
+            _ if will_be_deleted && child.key.kind.is_patch() => paint(YELLOW, "to be released"),
             _ if will_be_deleted => paint(YELLOW, "to be deleted"),
+            _ if child.key.kind.is_record() && !child.is_retained() => paint(DIM, "not checked"),
             Health::Ready if child.is_retained() => paint(GREEN, "ready, retained"),
             Health::Ready => paint(GREEN, "ready"),
             Health::Progressing => paint(YELLOW, "not ready"),
@@ -170,6 +182,13 @@ fn section(title: &str, lines: &[String]) {
 }
 
 fn describe_step(step: &Step, has_pod_rows: bool) -> String {
+    if let Some(obstacle) = step
+        .record_obstacle()
+        .filter(|_| step.state != ChildState::Taken)
+    {
+        let style = if obstacle.stalled { RED } else { YELLOW };
+        return paint(style, format!("not ready: {}", obstacle.reason));
+    }
     match (&step.state, step.write) {
         (ChildState::Waiting(earlier), _) => paint(DIM, format!("waits for {earlier}")),
         (ChildState::Held, _) => paint(RED, "to be recreated, once that is confirmed"),
@@ -189,9 +208,10 @@ fn describe_step(step: &Step, has_pod_rows: bool) -> String {
     }
 }
 
-fn describe_query(query: &Query, seen: &[Object]) -> String {
+fn describe_query(query: &Query, seen: &[Object]) -> Option<String> {
     let found = seen.iter().filter(|object| query.matches(object)).count();
-    match query {
+    Some(match query {
+        Query::Patches(_) => return None,
         Query::Get(key) => format!("{key}{}", if found == 0 { " (absent)" } else { "" }),
         Query::Select {
             kind,
@@ -202,5 +222,5 @@ fn describe_query(query: &Query, seen: &[Object]) -> String {
             kind.kind,
             namespace.as_deref().unwrap_or("any namespace")
         ),
-    }
+    })
 }

@@ -32,6 +32,7 @@ pub(super) async fn list_all(
         namespaced: crd["spec"]["scope"] == "Namespaced",
         has_status: false,
         has_scale: false,
+        is_status: false,
     };
     let parents = client.api.list(&resource, "", "").await;
     let parents = parents.map_err(|error| {

@@ -12,6 +12,7 @@ use crate::operator::{
     controller::{
         crd::{ManagedCrd, creation},
         input::SyncInput,
+        logins::LoginTrial,
     },
     reconciler::ServingConfig,
     revisions::Load,
@@ -114,7 +115,15 @@ impl Leadership {
             .as_ref()
             .map(|set| set.policies.clone())
             .unwrap_or_default();
-        let mut fleet = Fleet::new(input.controller, grant, in_force, converter);
+        self.endpoints = self.endpoints.with(&grant.endpoints)?;
+        self.logins = LoginTrial::of(
+            self.logins.take(),
+            &grant.endpoints,
+            &self.endpoints,
+            &self.wake,
+        );
+        let endpoints = self.endpoints.clone();
+        let mut fleet = Fleet::new(input.controller, grant, in_force, converter, endpoints);
         let loads = input
             .current
             .iter()

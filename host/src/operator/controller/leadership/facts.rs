@@ -11,7 +11,7 @@ use oarlock_kube::{Loading, clock};
 
 use super::{Leadership, actions::ActionResults};
 use crate::operator::{
-    controller::{input::SyncInput, parent_fit, rehearsal::Rehearsal, retired},
+    controller::{input::SyncInput, logins::LoginTrial, parent_fit, rehearsal::Rehearsal, retired},
     reconciler::ServingConfig,
     revisions::Load,
 };
@@ -37,6 +37,7 @@ impl Leadership {
             }
             if wanted.misfit.is_none() {
                 self.fitting = Some(revision.id.clone());
+                wanted.misfit = self.logins.as_ref().and_then(LoginTrial::obstacle);
             }
         }
         wanted
@@ -108,6 +109,7 @@ impl Leadership {
                 retired::is_in_use(rule, &config.fleet.grant, &config.caches, &config.parents),
             )
         };
+        let count = |kind| Some(config.caches.children(&kind)?.count() as i64);
         controller::decide(&ControllerFacts {
             controller: input.controller,
             wanted: wanted.clone(),
@@ -132,6 +134,8 @@ impl Leadership {
                     && !is_listing_namespaces,
                 refused: config.caches.refused(),
                 down_read: down_read(input, config),
+                externals: count(GroupKind::of_externals()),
+                patches: count(GroupKind::of_patches()),
             },
             knows_policies: config.knows_policies,
             is_leading: self.host.fence.is_open(),

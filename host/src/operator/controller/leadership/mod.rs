@@ -14,6 +14,7 @@ use oarlock_core::{
     controller::{Action, ControllerPlan, WantedRevision},
     model::Problem,
 };
+use oarlock_endpoints::{Endpoints, Surroundings};
 use oarlock_kube::{Cache, Caches};
 use oarlock_live::parent_kind::ParentKind;
 use tokio::{sync::Notify, time::Instant};
@@ -24,6 +25,7 @@ use super::{
     child_crds::{ChildCrdJob, MoveSubject},
     crd::ManagedCrd,
     input::SyncInput,
+    logins::LoginTrial,
     rehearsal::Rehearsal,
 };
 use crate::operator::{
@@ -52,6 +54,8 @@ pub struct Leadership {
     child_crds: Option<ChildCrdJob>,
     namespaces: Option<Arc<Cache>>,
     caches: Arc<Caches>,
+    endpoints: Endpoints,
+    logins: Option<LoginTrial>,
     /// The user that the caches were started as.
     user: Option<String>,
     rehearsal: Option<Rehearsal>,
@@ -68,7 +72,15 @@ impl Leadership {
         wake: Arc<Notify>,
     ) -> Self {
         let reconciler = Reconciler::new(&host, name, series, wake.clone());
+        let endpoints = Endpoints::new(Surroundings {
+            api: host.api.clone(),
+            namespace: host.namespace.clone(),
+            fence: host.fence.clone(),
+            observer: reconciler.endpoint_listener(),
+        });
         Self {
+            endpoints,
+            logins: None,
             _workers: oarlock_kube::task::spawn("hands out parents", reconciler.clone().run()),
             host,
             controllers,

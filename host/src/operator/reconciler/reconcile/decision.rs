@@ -6,6 +6,7 @@ use oarlock_core::{
     children::Memory,
     model::{Object, reason},
 };
+use oarlock_endpoints::Reader;
 use oarlock_engine::{Decision, DecisionInput, DeleteGate, Reuse, Revision, decide};
 use oarlock_kube::clock;
 
@@ -29,16 +30,19 @@ impl Reconcile<'_> {
         revision: &Revision,
         parent: &Object,
         view: &Arc<ReconcileView>,
+        reader: &Arc<Reader>,
         gate: DeleteGate,
     ) -> DecisionInput {
         let config = self.config;
         let now = clock::now();
         DecisionInput {
             gate,
+            outside: reader.clone(),
             resync: self.pending.resync,
             memory: Memory {
                 succeeded: self.pending.succeeded.clone(),
                 health: self.state.workloads.health(),
+                ..Memory::default()
             },
             reuse: Some(Reuse {
                 settings: Some(config.settings_hash()),

@@ -32,6 +32,8 @@ pub(super) async fn clean_up(
             parent: &parent,
             family: &family,
             view: &view,
+            outside: &config.fleet.endpoints,
+            now: oarlock_kube::clock::now(),
             memory: &memory,
             released: &Default::default(),
             finalizes: false,

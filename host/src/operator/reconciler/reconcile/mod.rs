@@ -3,6 +3,7 @@
 
 mod decision;
 mod departure;
+mod endpoints;
 mod events;
 mod pods;
 mod progress;
@@ -17,15 +18,24 @@ use oarlock_core::{
 };
 use oarlock_engine::Decision;
 use oarlock_kube::{ApiError, Loading};
-use tokio::time::Instant;
+use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 use tracing::{Instrument, Span};
 
+pub(super) use self::endpoints::Pass;
 use super::{
-    Reconciler, ServingConfig, parent_states::ParentState, pending::PendingWork, queue::WorkItem,
+    Reconciler, ServingConfig,
+    parent_states::ParentState,
+    pending::PendingWork,
+    queue::{Priority, WorkItem},
     view::ReconcileView,
 };
 
-pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
+/// `worker` is one of the controller's workers. A reconcile gives it up early if it is about to wait for an endpoint.
+pub async fn run(
+    reconciler: &Arc<Reconciler>,
+    item: &WorkItem,
+    worker: OwnedSemaphorePermit,
+) -> Requeue {
     let key = &item.key;
     let Some(config) = reconciler.config_to_reconcile_by() else {
         // Put the parent back and close the queue. The controller's task reopens it when it can.
@@ -49,6 +59,10 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
         && listed.is_none()
     {
         reconciler.remember(key, None);
+        if !config.fleet.grant.endpoints.is_empty() {
+            drop(worker);
+            reconciler.queue.step_aside(key);
+        }
         return departure::clean_up(reconciler, &config, departed, pending).await;
     }
     if !listed.is_some_and(|parent| is_ours(&config, &parent)) {
@@ -71,6 +85,8 @@ pub async fn run(reconciler: &Arc<Reconciler>, item: &WorkItem) -> Requeue {
         pending,
         state,
         is_listing,
+        priority: item.priority,
+        worker: Some(worker),
         error: None,
     };
     reconciler.series.reconcile_began(item.waited);
@@ -108,6 +124,8 @@ struct Reconcile<'a> {
     state: ParentState,
     /// The parents are still being listed, so no watch reports on them yet.
     is_listing: bool,
+    priority: Priority,
+    worker: Option<OwnedSemaphorePermit>,
     /// The reason of the failure, if any, for the metrics.
     error: Option<&'static str>,
 }
@@ -170,14 +188,19 @@ impl Reconcile<'_> {
         };
         self.look_at_pods(&view.claimants, revision, was_left_unready)
             .await;
-        let input = self.decision_input(revision, &parent, &view, gate);
+        let reader = self.reader();
+        let input = self.decision_input(revision, &parent, &view, &reader, gate);
         let awaits_version = input.version_obstacle(revision).is_some();
         if self.confirm_settled(&input).await {
+            self.state.pass = None;
             self.note_met(revision);
             self.set_progress(Some(revision), None);
             return Some(Requeue::default());
         }
         let mut decision = self.decide(input).await?;
+        if let Some(requeue) = self.await_endpoints(&reader, &mut decision) {
+            return Some(requeue);
+        }
 
         if self.needs_live_parent(&decision) {
             self.pending.stale_keys.insert(self.key.clone());
@@ -204,6 +227,7 @@ impl Reconcile<'_> {
         }
 
         let (written, obstacle) = self.write(&decision, &parent, &old_status).await;
+        self.end_pass(&written);
         self.keep_stale_keys(&decision, &view, &written);
         if !written.stale {
             if decision.stage == Stage::Serve && decision.plan.is_ok() {

@@ -122,7 +122,7 @@ impl Reconcile<'_> {
         obstacle: Option<&Problem>,
     ) -> Requeue {
         let look_again_in = decision
-            .grace_ends_in
+            .expires_in
             .into_iter()
             .chain(self.next_look_in())
             .min();

@@ -121,6 +121,20 @@ impl Mask {
         self.add("password", plain.as_bytes());
     }
 
+    /// Learns the credentials in the body of a request or a reply: the values of the settings whose names say that they
+    /// are a password, a secret or a token.
+    pub fn learn_credentials_in(&mut self, body: &[u8]) {
+        let text = String::from_utf8_lossy(body);
+        // Most bodies have none, and a search is much quicker than a parse.
+        if Setting::of_key(&text).is_surely_credential() {
+            for (setting, leaf) in document::leaves(Setting::default(), &text) {
+                if setting.is_surely_credential() {
+                    self.add_unless(leaf.as_bytes(), |part| setting.is_harmless(part));
+                }
+            }
+        }
+    }
+
     /// Exempts an object's name from masking even if it contains a secret, as `postgres-0` contains
     /// the password `postgres`. Call it after the secrets have been learned.
     pub fn spare(&mut self, name: &str) {

@@ -110,6 +110,10 @@ impl Setting {
         }
     }
 
+    pub(super) fn is_surely_credential(self) -> bool {
+        self.is_surely_credential
+    }
+
     /// Whether the names give any reason to take the value for a credential.
     pub fn may_be_credential(self) -> bool {
         self.is_surely_credential || self.suggests_credential || self.is_among_credentials

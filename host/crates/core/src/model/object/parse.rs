@@ -16,7 +16,7 @@ use crate::model::{
     fields::items,
     marks,
     marks::Marks,
-    quick_hash,
+    quick_hash, record,
 };
 
 /// The members of a JSON object, whose values stay text.
@@ -58,7 +58,12 @@ impl Object {
         let name = metadata["name"]
             .as_str()
             .context("it has no metadata.name")?;
-        let key = ObjectKey::new(kind, text(&metadata["namespace"]), name);
+        let namespace = text(&metadata["namespace"]);
+        let spec = || tree(&members(fields.get("spec").copied())).unwrap_or_default();
+        let key = match record::title(&kind, spec) {
+            Some(title) => ObjectKey::titled(kind, namespace, name, title),
+            None => ObjectKey::new(kind, namespace, name),
+        };
 
         let manager = marks::field_manager(text(&metadata["labels"][marks::CONTROLLER]));
         let applied = managed_fields.applied_by(&manager);

@@ -1,0 +1,72 @@
+//! Checks a controller's endpoints before `load` stores them.
+
+use anyhow::{Result, bail};
+use oarlock_core::{
+    api::{API_VERSION, ExternalSpec},
+    model::{Grant, marks, record, text},
+};
+use oarlock_endpoints::{Client, Surroundings};
+use oarlock_kube::{Api, Resource};
+use oarlock_manifests::install::Draft;
+
+use crate::cli::{Global, output::spinner};
+
+/// Fails if an endpoint that has changed refuses its login, or if the change would strand externals. An endpoint that
+/// cannot be reached from here is left to the host, which tries every login before it serves.
+pub async fn check(global: &Global, api: &Api, old: Option<&Draft>, new: &Draft) -> Result<()> {
+    let known = old.map_or(&[][..], |it| &it.spec.endpoints);
+    if new.spec.endpoints == known {
+        return Ok(());
+    }
+    check_records(global, api, new).await?;
+
+    let surroundings = Surroundings::read_only(api, &global.host_namespace);
+    for endpoint in new
+        .spec
+        .endpoints
+        .iter()
+        .filter(|it| !known.contains(it) && !it.paths.is_empty())
+    {
+        let _spinner = spinner(&format!("trying the endpoint {}", endpoint.name));
+        match Client::new(&global.as_reached(endpoint), &surroundings)?
+            .try_login()
+            .await
+        {
+            Ok(()) => note!("the endpoint {} accepts its login", endpoint.name),
+            Err(problem) if problem.stalled => bail!("{}", text::printable(&problem.message)),
+            Err(problem) => note!(
+                "{}; the host will try that itself",
+                text::printable(&problem.message)
+            ),
+        }
+    }
+    Ok(())
+}
+
+async fn check_records(global: &Global, api: &Api, resource: &Draft) -> Result<()> {
+    let (namespace, labels) = (
+        &global.host_namespace,
+        format!("{}={}", marks::CONTROLLER, resource.name()),
+    );
+    let records = Resource::known(API_VERSION, "External", true);
+    // The kind may not be served yet. The host never sends a delete to another system, whatever is found here.
+    let mut stranded = api
+        .list(&records, namespace, &labels)
+        .await
+        .unwrap_or_default();
+    let grant = Grant {
+        endpoints: resource.spec.endpoints.clone(),
+        ..Grant::default()
+    };
+    stranded.retain(|it| grant.endpoints_of(&it.key).next().is_none());
+    let Some(first) = stranded.first() else {
+        return Ok(());
+    };
+    let ExternalSpec { endpoint, url, .. } = record::spec_of(first)?;
+    bail!(
+        "{} made at {url}, which the endpoint {endpoint} no longer names; if that system has only moved, add \
+         same-as={url} to --endpoint. To leave them there and start afresh, first run \
+         `kubectl delete externals.oarlock.dev -n {namespace} -l {labels}`",
+        text::count(stranded.len(), "external was", "externals were")
+    )
+}
