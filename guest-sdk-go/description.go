@@ -16,9 +16,11 @@ type Description struct {
 	// controller-gen has made, or a value that encodes as one.
 	CRD any `json:"crd,omitempty"`
 	// Parent defaults to the stored version of a CRD that is given as YAML.
-	Parent   *Parent `json:"parent,omitempty"`
-	Children []Rule  `json:"children,omitempty"`
-	Reads    []Rule  `json:"reads,omitempty"`
+	Parent    *Parent     `json:"parent,omitempty"`
+	Children  []Rule      `json:"children,omitempty"`
+	Reads     []Rule      `json:"reads,omitempty"`
+	Endpoints []Endpoint  `json:"endpoints,omitempty"`
+	Patches   []PatchRule `json:"patches,omitempty"`
 	// ChildCRDs are CRDs in YAML, which `oarlock load` installs where they are missing, and a rollout upgrades.
 	ChildCRDs []string `json:"childCrds,omitempty"`
 	// RenderedCRDs names the CRDs that the plugin may return as children, so that `oarlock pack` and `oarlock load`
@@ -86,6 +88,35 @@ type Rule struct {
 	IgnoreFields []string `json:"ignoreFields,omitempty"`
 	// Selector is for reads, and encodes as a metav1.LabelSelector.
 	Selector any `json:"selector,omitempty"`
+}
+
+// An Endpoint asks for access to an HTTP API. An administrator gives its URL and its login.
+type Endpoint struct {
+	Name string `json:"name"`
+	// Paths are globs, in which {namespace} and {name} are the parent's.
+	Paths   []string `json:"paths"`
+	Methods []string `json:"methods"`
+	// LoginCheck is a path that answers a GET with success only if the login is valid.
+	LoginCheck   string   `json:"loginCheck,omitempty"`
+	AllowHeaders []string `json:"allowHeaders,omitempty"`
+	// Adoption is "Never", the default, or "Uncontrolled".
+	Adoption string `json:"adoption,omitempty"`
+	// Prune is "Confirm", the default, or "Auto".
+	Prune string `json:"prune,omitempty"`
+}
+
+// A PatchRule asks to set fields of objects that are someone else's.
+type PatchRule struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	// Fields are JSON Pointers.
+	Fields []string `json:"fields"`
+	// Namespaces, Names and Selector are as in a [Rule].
+	Namespaces []string `json:"namespaces,omitempty"`
+	Names      []string `json:"names,omitempty"`
+	Selector   any      `json:"selector,omitempty"`
+	// OnRelease is "Restore", the default, "Remove" or "Keep".
+	OnRelease string `json:"onRelease,omitempty"`
 }
 
 // An RBACRule is granted cluster-wide.

@@ -5,6 +5,7 @@ package oarlock
 // [LazyRequest.ParentWithoutStatus] and [LazyRequest.ChildField].
 type LazyRequest[P any] struct {
 	*Context
+	Endpoints
 	asked         HostRequest
 	parent        *P
 	withoutStatus *P
@@ -13,7 +14,7 @@ type LazyRequest[P any] struct {
 
 // NewLazyRequest is for the packages of this module. A plugin is given its LazyRequest.
 func NewLazyRequest[P any](host Host, asked HostRequest) *LazyRequest[P] {
-	return &LazyRequest[P]{Context: NewContext(host), asked: asked}
+	return &LazyRequest[P]{Context: NewContext(host), Endpoints: asked, asked: asked}
 }
 
 // Parent returns the whole parent.

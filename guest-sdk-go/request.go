@@ -8,6 +8,7 @@ import (
 // HostRequest mirrors the WIT resource request. Objects are JSON, and nil if they are absent.
 // It is implemented by this module alone, and may gain methods.
 type HostRequest interface {
+	Endpoints
 	Parent() []byte
 	ParentWithoutStatus() []byte
 	Children() []*Observed
@@ -18,6 +19,7 @@ type HostRequest interface {
 // its children are read to fill it in, so a change to either costs a call. A [LazyRequest] reads less.
 type Request[P any] struct {
 	*Context
+	Endpoints
 	Parent *P
 	// Children are those that exist, sorted by group, kind, namespace and name.
 	Children []*Observed
@@ -26,7 +28,7 @@ type Request[P any] struct {
 // NewRequest is for the packages of this module. A plugin is given its Request.
 func NewRequest[P any](host Host, asked HostRequest) (*Request[P], error) {
 	parent, err := decodeParent[P](asked.Parent())
-	return &Request[P]{Context: NewContext(host), Parent: parent, Children: asked.Children()}, err
+	return &Request[P]{Context: NewContext(host), Endpoints: asked, Parent: parent, Children: asked.Children()}, err
 }
 
 func decodeParent[P any](data []byte) (*P, error) {

@@ -12,6 +12,8 @@ type Response struct {
 	Children []*Child
 	// Deletes are children to delete now, whatever else is waiting or failing.
 	Deletes []Ref
+	// ExternalDeletes are externals to delete likewise.
+	ExternalDeletes []ExternalRef
 
 	// Status is the parent's status, less conditions and observedGeneration. If nil, it stays as it is.
 	Status any
@@ -48,6 +50,21 @@ func (r *Response) Keep(observed *Observed) *Child {
 	return child
 }
 
+// AddExternal adds something outside the cluster that should exist.
+func (r *Response) AddExternal(external External) *Child {
+	child := &Child{External: &external}
+	r.Children = append(r.Children, child)
+	return child
+}
+
+// AddPatch sets some fields of someone else's object. They are a part of that object, in which null removes a field.
+// When a later response leaves the patch out, the fields get their earlier values back.
+func (r *Response) AddPatch(target Ref, fields any) *Child {
+	child := &Child{Ref: target, Patch: fields}
+	r.Children = append(r.Children, child)
+	return child
+}
+
 // A Child should exist. By default it is created at once and changed in place.
 type Child struct {
 	// Object is the manifest, unless the child is Kept.
@@ -55,6 +72,9 @@ type Child struct {
 	// Ref names a Kept child. For another, it may supply the manifest's apiVersion and kind.
 	Ref  Ref
 	Kept bool
+	// External is set for an external, and Patch for a patch of the object that Ref names. Neither has an Object.
+	External *External
+	Patch    any
 
 	// Recreate deletes it and creates it again when more than its labels and annotations change.
 	Recreate bool

@@ -16,6 +16,7 @@ mypy scripts/*.py host/testkit/node/*.py plugins/team-quota/*.py
 for role in reconciler policy; do
     MYPYPATH=host/templates/python/common mypy "host/templates/python/$role/plugin.py"
 done
+mypy host/templates/python/common/oarlock_*.py
 MYPYPATH=host/templates/python/common mypy host/testkit/conformance/python/plugin.py
 
 npm ci --silent --prefix scripts/js

@@ -29,6 +29,8 @@ type Host struct {
 	Namespace string
 	Files     map[string]string
 	Cluster   *oarlock.ClusterInfo
+	// Endpoints is for a [LazyRequest]. An [oarlock.Request] is given its own.
+	Endpoints Endpoints
 	// Now defaults to the start of 2026.
 	Now time.Time
 	// Log is given each line that the plugin logs. By default, lines go to standard error.

@@ -5,10 +5,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
-	"strconv"
 	"strings"
 
 	"oarlock.dev/sdk"
+	"oarlock.dev/sdk/internal/pointer"
 )
 
 // LazyRequest returns the request for a parent that has these children; see [Observed]. A child or a read that
@@ -23,10 +23,11 @@ func LazyRequest[P any](host Host, parent *P, children ...*oarlock.Observed) *oa
 			cmp.Compare(a.Name, b.Name),
 		)
 	})
-	return oarlock.NewLazyRequest[P](fake, fakeRequest{encode(parent), children, fake.given.Namespace})
+	return oarlock.NewLazyRequest[P](fake, fakeRequest{host.Endpoints, encode(parent), children, fake.given.Namespace})
 }
 
 type fakeRequest struct {
+	Endpoints
 	parent    []byte
 	children  []*oarlock.Observed
 	namespace string
@@ -48,41 +49,18 @@ func (r fakeRequest) Children() []*oarlock.Observed {
 	return r.children
 }
 
-func (r fakeRequest) ChildField(target oarlock.Ref, pointer string) []byte {
+func (r fakeRequest) ChildField(target oarlock.Ref, path string) []byte {
 	for _, child := range r.children {
 		isOfKind := child.Kind == target.Kind && group(child.APIVersion) == group(target.APIVersion)
 		isThere := child.Namespace == "" || child.Namespace == cmp.Or(target.Namespace, r.namespace)
 		if !isOfKind || !isThere || child.Name != target.Name {
 			continue
 		}
-		if field := fieldAt(decode(child.Object()), pointer); field != nil {
+		if field := pointer.Get(decode(child.Object()), path); field != nil {
 			return encode(field)
 		}
 	}
 	return nil
-}
-
-// fieldAt returns the value at a JSON Pointer, or nil.
-func fieldAt(value any, pointer string) any {
-	steps := strings.Split(pointer, "/")
-	if steps[0] != "" {
-		return nil
-	}
-	for _, step := range steps[1:] {
-		switch container := value.(type) {
-		case map[string]any:
-			value = container[strings.NewReplacer("~1", "/", "~0", "~").Replace(step)]
-		case []any:
-			index, err := strconv.Atoi(step)
-			if err != nil || index < 0 || index >= len(container) {
-				return nil
-			}
-			value = container[index]
-		default:
-			return nil
-		}
-	}
-	return value
 }
 
 // decode keeps numbers as text, since a large integer would lose digits as a float.

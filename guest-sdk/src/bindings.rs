@@ -9,6 +9,7 @@ pub mod imports {
         inline: "package oarlock:sdk; world imports {
             import oarlock:plugin/context@1.2.0;
             import oarlock:plugin/files@1.2.0;
+            import oarlock:plugin/http@1.2.0;
             import oarlock:plugin/reconciliation@1.2.0;
             import oarlock:plugin/admission@1.2.0;
         }",
@@ -41,9 +42,11 @@ macro_rules! exports {
 exports! {
     metadata "export_metadata" "oarlock:sdk-metadata/with-metadata" "package oarlock:sdk-metadata; world with-metadata { export oarlock:plugin/metadata@1.2.0; }" {}
     reconciler "export_reconciler" "oarlock:sdk-reconciler/with-reconciler" "package oarlock:sdk-reconciler; world with-reconciler { export oarlock:plugin/reconciler@1.2.0; }" {
+        "oarlock:plugin/http@1.2.0": crate::bindings::imports::oarlock::plugin::http,
         "oarlock:plugin/reconciliation@1.2.0": crate::bindings::imports::oarlock::plugin::reconciliation,
     }
     finalizer "export_finalizer" "oarlock:sdk-finalizer/with-finalizer" "package oarlock:sdk-finalizer; world with-finalizer { export oarlock:plugin/finalizer@1.2.0; }" {
+        "oarlock:plugin/http@1.2.0": crate::bindings::imports::oarlock::plugin::http,
         "oarlock:plugin/reconciliation@1.2.0": crate::bindings::imports::oarlock::plugin::reconciliation,
     }
     converter "export_converter" "oarlock:sdk-converter/with-converter" "package oarlock:sdk-converter; world with-converter { export oarlock:plugin/converter@1.2.0; }" {}

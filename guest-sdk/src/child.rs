@@ -4,14 +4,22 @@ use serde_json::Value;
 
 #[cfg(target_family = "wasm")]
 use crate::bindings::imports::oarlock::plugin::reconciliation as wit;
-use crate::host::Target;
+use crate::{error::to_json, host::Target, http::HttpRequest};
 
-/// The content of a desired child: a manifest as JSON text, or an existing object to leave as it
-/// is.
+/// The content of a desired child: a manifest as JSON text, an existing object to leave as it is,
+/// an external, or the fields of a patch as JSON text.
 #[derive(Debug)]
+#[cfg_attr(not(target_family = "wasm"), allow(dead_code))]
 pub(crate) enum Body {
     Manifest(String),
     Keep(Target),
+    External {
+        endpoint: String,
+        name: String,
+        write: Option<HttpRequest>,
+        delete: Option<HttpRequest>,
+    },
+    Patch(Target, String),
 }
 
 /// Identifies a child within one response, so that other children can be ordered after it.
@@ -32,6 +40,8 @@ pub struct Child {
     once: bool,
     needed_by_finalize: bool,
     ready: Option<bool>,
+    /// The arguments of `look-up-id`.
+    id_lookup: Option<[String; 4]>,
     after: Vec<ChildId>,
     update_after: Vec<ChildId>,
 }
@@ -48,6 +58,7 @@ impl Child {
             once: false,
             needed_by_finalize: false,
             ready: None,
+            id_lookup: None,
             after: Vec::new(),
             update_after: Vec::new(),
         }
@@ -120,11 +131,36 @@ impl Child {
         self
     }
 
-    /// The manifest that was added, or null for a kept child.
+    /// For an external whose id the server assigns. Before the host sends the delete, it reads the
+    /// JSON list at `path`, finds the item that has `fields`, and puts that item's id in place of
+    /// `{id}` in the delete's path. `items` and `id` are JSON Pointers.
+    pub fn look_up_id(
+        &mut self,
+        path: &str,
+        items: &str,
+        fields: impl serde::Serialize,
+        id: &str,
+    ) -> &mut Self {
+        self.id_lookup = Some([path.into(), items.into(), to_json(&fields), id.into()]);
+        self
+    }
+
+    /// The manifest that was added, or the fields of a patch. It is null for a kept child and for
+    /// an external.
     pub fn manifest(&self) -> Value {
         match &self.body {
-            Body::Manifest(json) => serde_json::from_str(json).unwrap_or_default(),
-            Body::Keep(_) => Value::Null,
+            Body::Manifest(json) | Body::Patch(_, json) => {
+                serde_json::from_str(json).unwrap_or_default()
+            }
+            Body::Keep(_) | Body::External { .. } => Value::Null,
+        }
+    }
+
+    /// The write of an external, if it needs one.
+    pub fn write(&self) -> Option<&HttpRequest> {
+        match &self.body {
+            Body::External { write, .. } => write.as_ref(),
+            _ => None,
         }
     }
 
@@ -162,6 +198,9 @@ impl Child {
         }
         if let Some(ready) = self.ready {
             handle.set_ready(ready);
+        }
+        if let Some([path, items, fields, id]) = &self.id_lookup {
+            handle.look_up_id(path, items, fields, id);
         }
         for other in &self.after {
             handle.after(&handles[other.0]);

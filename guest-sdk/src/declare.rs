@@ -53,6 +53,16 @@ pub trait Reads<K> {
     fn known() -> Known;
 }
 
+/// The plugin has declared that it patches the kind `K`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not declare that it patches `{K}`",
+    note = "add it to `patches` in `plugin!`"
+)]
+pub trait Patches<K> {
+    #[doc(hidden)]
+    fn known() -> Known;
+}
+
 /// The API version and kind of a Rust type that is named in `plugin!`.
 #[allow(missing_docs)]
 pub struct Known {

@@ -66,6 +66,14 @@ impl Description {
         self.with("reads", rules.into_iter().map(|rule| rule.0).collect())
     }
 
+    pub fn endpoints(self, rules: impl IntoIterator<Item = EndpointRule>) -> Self {
+        self.with("endpoints", rules.into_iter().map(|rule| rule.0).collect())
+    }
+
+    pub fn patches(self, rules: impl IntoIterator<Item = PatchRule>) -> Self {
+        self.with("patches", rules.into_iter().map(|rule| rule.0).collect())
+    }
+
     pub fn config(self, schema: impl Serialize) -> Self {
         self.with("configSchema", json!(schema))
     }
@@ -174,8 +182,8 @@ macro_rules! rule {
         pub struct $rule(Value);
 
         impl $rule {
-            pub fn new(known: Known) -> Self {
-                Self(json!({"apiVersion": known.api_version, "kind": known.kind}))
+            pub fn new(subject: impl Into<Value>) -> Self {
+                Self(subject.into())
             }
 
             $(pub fn $method(mut self, $value: $type) -> Self {
@@ -184,6 +192,12 @@ macro_rules! rule {
             })*
         }
     };
+}
+
+impl From<Known> for Value {
+    fn from(known: Known) -> Self {
+        json!({"apiVersion": known.api_version, "kind": known.kind})
+    }
 }
 
 fn match_labels(labels: impl IntoIterator<Item = (&'static str, &'static str)>) -> Value {
@@ -216,4 +230,21 @@ rule!(ReadRule {
     namespaces(globs: impl IntoIterator<Item = &'static str>) "namespaces" = globs.into_iter().collect();
     names(globs: impl IntoIterator<Item = &'static str>) "names" = globs.into_iter().collect();
     labelled(labels: impl IntoIterator<Item = (&'static str, &'static str)>) "selector" = match_labels(labels);
+});
+
+rule!(PatchRule {
+    fields(pointers: impl IntoIterator<Item = &'static str>) "fields" = pointers.into_iter().collect();
+    namespaces(globs: impl IntoIterator<Item = &'static str>) "namespaces" = globs.into_iter().collect();
+    names(globs: impl IntoIterator<Item = &'static str>) "names" = globs.into_iter().collect();
+    labelled(labels: impl IntoIterator<Item = (&'static str, &'static str)>) "selector" = match_labels(labels);
+    on_release(what: &str) "onRelease" = what.into();
+});
+
+rule!(EndpointRule {
+    paths(globs: impl IntoIterator<Item = &'static str>) "paths" = globs.into_iter().collect();
+    methods(names: impl IntoIterator<Item = &'static str>) "methods" = names.into_iter().collect();
+    allow_headers(names: impl IntoIterator<Item = &'static str>) "allowHeaders" = names.into_iter().collect();
+    login_check(path: &str) "loginCheck" = path.into();
+    adopt(adopt: bool) "adoption" = if adopt { "Uncontrolled" } else { "Never" }.into();
+    confirm_prunes(confirm: bool) "prune" = if confirm { "Confirm" } else { "Auto" }.into();
 });

@@ -8,7 +8,7 @@ use crate::{
     bindings::{
         converter::exports::oarlock::plugin::converter,
         finalizer::exports::oarlock::plugin::finalizer,
-        imports::oarlock::plugin::{admission, context, reconciliation as wit, types},
+        imports::oarlock::plugin::{admission, context, http, reconciliation as wit, types},
         metadata::exports::oarlock::plugin::metadata,
         policy::exports::oarlock::plugin::policy,
         reconciler::exports::oarlock::plugin::reconciler,
@@ -18,6 +18,7 @@ use crate::{
     declare::Plugin,
     error::{Error, Result, parse},
     host::{Host, HostChild, HostRequest, Target},
+    http::{HttpReply, HttpRequest},
     logging::{Level, log},
     policy::{Policy, Review, Verdict},
     reconcile::{Finalize, Progress, Reconcile},
@@ -141,6 +142,18 @@ impl HostRequest for WasmRequest {
     fn child_field(&self, target: Target, pointer: &str) -> Option<String> {
         self.0.child_field(&to_object_ref(target), pointer)
     }
+
+    fn owns_external(&self, endpoint: &str, name: &str) -> bool {
+        self.0.owns_external(endpoint, name)
+    }
+
+    fn last_reply(&self, endpoint: &str, name: &str) -> Option<HttpReply> {
+        self.0.last_reply(endpoint, name).map(to_reply)
+    }
+
+    fn http_get(&self, endpoint: &str, path: &str) -> Result<HttpReply> {
+        http::get(endpoint, path).map(to_reply).map_err(to_error)
+    }
 }
 
 impl HostChild for wit::ObservedChild {
@@ -167,6 +180,9 @@ fn send_response<P>(response: &Response<P>, out: &wit::Response) {
         out.delete_child(&to_object_ref(target.clone()));
     }
 
+    for (endpoint, name) in &response.external_deletes {
+        out.delete_external(endpoint, name);
+    }
     if let Some(status) = &response.status {
         out.set_status(status);
     }
@@ -215,6 +231,16 @@ fn send_children(children: &[Child], out: &wit::Response) {
         .iter()
         .map(|child| match &child.body {
             Body::Manifest(json) => out.add_child(json),
+            Body::Patch(target, fields) => out.add_patch(&to_object_ref(target.clone()), fields),
+            Body::External {
+                endpoint,
+                name,
+                write,
+                delete,
+            } => {
+                let [write, delete] = [write, delete].map(|it| it.clone().map(to_wit_request));
+                out.add_external(endpoint, name, write.as_ref(), delete.as_ref())
+            }
             Body::Keep(target) => out.keep_child(&to_object_ref(target.clone())),
         })
         .collect();
@@ -252,6 +278,23 @@ fn to_target(object: types::ObjectRef) -> Target {
         kind: object.kind,
         namespace: object.namespace,
         name: object.name,
+    }
+}
+
+fn to_wit_request(request: HttpRequest) -> http::HttpRequest {
+    http::HttpRequest {
+        method: request.method,
+        path: request.path,
+        headers: request.headers,
+        body: request.body,
+    }
+}
+
+fn to_reply(reply: http::HttpReply) -> HttpReply {
+    HttpReply {
+        status: reply.status,
+        headers: reply.headers,
+        body: reply.body,
     }
 }
 

@@ -1,17 +1,28 @@
 //! The request that a [`Scenario`](crate::testing::Scenario) gives a plugin in place of the host's.
 
-use std::rc::Rc;
+use std::{collections::BTreeMap, rc::Rc};
 
 use serde_json::Value;
 
 use crate::{
     declare::Known,
+    error::Result,
     host::{HostChild, HostRequest, Target},
+    http::HttpReply,
 };
 
 pub(crate) struct FakeRequest {
     pub parent: Value,
     pub children: Vec<FakeChild>,
+    pub endpoints: FakeEndpoints,
+}
+
+/// Both maps are by endpoint, and then by path or by name.
+#[derive(Clone, Default)]
+pub(crate) struct FakeEndpoints {
+    pub replies: BTreeMap<(String, String), HttpReply>,
+    /// The parent's externals, with their last replies.
+    pub externals: BTreeMap<(String, String), Option<HttpReply>>,
 }
 
 #[derive(Clone)]
@@ -40,6 +51,27 @@ impl HostRequest for FakeRequest {
     fn children(&self) -> Vec<Rc<dyn HostChild>> {
         let children = self.children.iter().cloned();
         children.map(|child| Rc::new(child) as _).collect()
+    }
+
+    fn owns_external(&self, endpoint: &str, name: &str) -> bool {
+        self.endpoints
+            .externals
+            .contains_key(&(endpoint.into(), name.into()))
+    }
+
+    fn last_reply(&self, endpoint: &str, name: &str) -> Option<HttpReply> {
+        self.endpoints
+            .externals
+            .get(&(endpoint.into(), name.into()))?
+            .clone()
+    }
+
+    fn http_get(&self, endpoint: &str, path: &str) -> Result<HttpReply> {
+        let reply = self.endpoints.replies.get(&(endpoint.into(), path.into()));
+        Ok(reply.cloned().unwrap_or(HttpReply {
+            status: 404,
+            ..HttpReply::default()
+        }))
     }
 
     fn child_field(&self, target: Target, pointer: &str) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::error::Result;
+use crate::{error::Result, http::HttpReply};
 
 /// Identifies one Kubernetes object.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +23,10 @@ pub(crate) trait HostRequest {
     fn children(&self) -> Vec<Rc<dyn HostChild>>;
 
     fn child_field(&self, target: Target, pointer: &str) -> Option<String>;
+    fn owns_external(&self, endpoint: &str, name: &str) -> bool;
+    fn last_reply(&self, endpoint: &str, name: &str) -> Option<HttpReply>;
+    /// This is the WIT's `http.get`, which only a reconciler may call.
+    fn http_get(&self, endpoint: &str, path: &str) -> Result<HttpReply>;
 }
 
 /// Mirrors the WIT resource `observed-child`.

@@ -47,8 +47,11 @@ mod bindings;
 mod error;
 
 mod files;
-mod host;
 mod logging;
+
+mod http;
+
+mod host;
 
 mod declare;
 
@@ -63,6 +66,7 @@ mod request;
 mod child;
 mod response;
 
+mod json_external;
 mod reconcile;
 
 #[cfg(target_family = "wasm")]
@@ -74,9 +78,11 @@ pub mod testing;
 pub use child::{Child, ChildId};
 pub use context::{ClusterInfo, Context};
 pub use convert::{Convert, move_field};
-pub use declare::{Parented, Plugin, Reads, Writes};
+pub use declare::{Parented, Patches, Plugin, Reads, Writes};
 pub use error::{Error, Result};
 pub use files::{file_paths, read_file};
+pub use http::{HttpReply, HttpRequest, escape};
+pub use json_external::JsonExternal;
 pub use logging::{Level, log};
 pub use policy::{Denial, Policy, Review, Verdict};
 pub use reconcile::{Finalize, Progress, Reconcile};
@@ -93,6 +99,6 @@ pub mod __private {
     pub use crate::{bindings::*, exports::Exported};
     pub use crate::{
         declare::Known,
-        describe::{ChildRule, Description, ParentRule, ReadRule},
+        describe::{ChildRule, Description, EndpointRule, ParentRule, PatchRule, ReadRule},
     };
 }

@@ -31,6 +31,8 @@
 /// | `decorates` | someone else's kind, in place of `parent` | the same, and `allow_conditions` |
 /// | `children` | kinds | `namespaces`, `names`, `adopt`, `confirm_prunes`, `ignore_fields` (JSON Pointers) |
 /// | `reads` | kinds | `namespaces`, `names`, `labelled` |
+/// | `patches` | kinds whose objects are someone else's | `fields` (JSON Pointers), `namespaces`, `names`, `labelled`, `on_release` (`"Restore"`, `"Remove"` or `"Keep"`) |
+/// | `endpoints` | names of HTTP APIs, as `"broker"` | `paths`, `methods`, `login_check`, `allow_headers`, `adopt`, `confirm_prunes` |
 /// | `config` | a type with `Deserialize` and `JsonSchema` | |
 /// | `finalizer` | `true`, with an `impl` of [`Finalize`](crate::Finalize) | |
 /// | `versions` | the types of the parent's other versions, which are served but not stored | |
@@ -110,6 +112,15 @@ macro_rules! __declare {
         })*
         $crate::__declare!($plugin $config [$($calls)* .reads([$($crate::__rule!(ReadRule $kind { $($($options)*)? })),*])] $($($rest)*)?);
     };
+    ($plugin:ident $config:tt [$($calls:tt)*] patches: [$($kind:ty { $($options:tt)* }),* $(,)?] $(, $($rest:tt)*)?) => {
+        $(impl $crate::Patches<$kind> for $plugin {
+            fn known() -> $crate::__private::Known { $crate::__rule!($kind) }
+        })*
+        $crate::__declare!($plugin $config [$($calls)* .patches([$($crate::__rule!(PatchRule $kind { $($options)* })),*])] $($($rest)*)?);
+    };
+    ($plugin:ident $config:tt [$($calls:tt)*] endpoints: [$($name:literal { $($option:ident: $value:expr),* $(,)? }),* $(,)?] $(, $($rest:tt)*)?) => {
+        $crate::__declare!($plugin $config [$($calls)* .endpoints([$($crate::__private::EndpointRule::new($crate::json!({"name": $name})) $(.$option($value))*),*])] $($($rest)*)?);
+    };
     ($plugin:ident $default:tt [$($calls:tt)*] config: $config:ty $(, $($rest:tt)*)?) => {
         $crate::__declare!($plugin [$config] [$($calls)* .config(::schemars::schema_for!($config))] $($($rest)*)?);
     };
@@ -142,7 +153,7 @@ macro_rules! __declare {
     };
 }
 
-/// Builds a `ParentRule`, `ChildRule` or `ReadRule` from a kind and the options in its braces.
+/// Builds a `ParentRule`, `ChildRule`, `ReadRule` or `PatchRule` from a kind and the options in its braces.
 /// Given only a kind, it builds that kind's `Known`.
 #[doc(hidden)]
 #[macro_export]

@@ -11,6 +11,7 @@ use crate::{
     declare::{Known, Parented, Writes},
     error::{Result, parse},
     host::{Host, HostChild, HostRequest, Target},
+    http::HttpReply,
 };
 
 /// One existing child. `Observed` is the typed, public view of it.
@@ -199,6 +200,23 @@ impl<P: Parented> Request<P> {
         field
             .and_then(|json| serde_json::from_str(&json).ok())
             .unwrap_or_default()
+    }
+
+    /// Reads a path of an endpoint. The host polls it, and calls the plugin again when the reply
+    /// changes. A 404 is a reply. If the read fails, the host uses nothing of this call's response.
+    pub fn http_get(&self, endpoint: &str, path: &str) -> Result<HttpReply> {
+        self.host.http_get(endpoint, path)
+    }
+
+    /// Whether this parent has made or adopted the external.
+    pub fn owns_external(&self, endpoint: &str, name: &str) -> bool {
+        self.host.owns_external(endpoint, name)
+    }
+
+    /// The reply to the external's last write, if that succeeded. The host has stored it, so it can
+    /// hold what a server tells only once, such as a new token.
+    pub fn last_reply(&self, endpoint: &str, name: &str) -> Option<HttpReply> {
+        self.host.last_reply(endpoint, name)
     }
 
     /// Returns a password that is generated only once. This is the value under `key` in the child

@@ -8,9 +8,11 @@ use serde_json::Value;
 
 use crate::{
     child::{Body, Child, ChildId},
-    declare::Writes,
+    context::non_empty,
+    declare::{Known, Patches, Writes},
     error::to_json,
     host::Target,
+    http::HttpRequest,
     request::Observed,
 };
 
@@ -19,6 +21,8 @@ use crate::{
 pub struct Response<P> {
     pub(crate) children: Vec<Child>,
     pub(crate) deletes: Vec<Target>,
+    /// Each is an endpoint and an external's name.
+    pub(crate) external_deletes: Vec<(String, String)>,
     pub(crate) incomplete: Option<String>,
     pub(crate) status: Option<String>,
     pub(crate) conditions: Vec<Condition>,
@@ -63,6 +67,7 @@ impl<P> Response<P> {
         Self {
             children: Vec::new(),
             deletes: Vec::new(),
+            external_deletes: Vec::new(),
             incomplete: None,
             status: None,
             conditions: Vec::new(),
@@ -87,6 +92,60 @@ impl<P> Response<P> {
     /// Leaves an existing child as it is, neither changed nor deleted.
     pub fn keep<K>(&mut self, child: &Observed<'_, K>) -> &mut Child {
         self.push(Body::Keep(child.state.target.clone()))
+    }
+
+    /// Declares that something outside the cluster should exist. `write` is the request that makes
+    /// it as it should be, or `None` if it is so already. After a write the host reads afresh and
+    /// calls the plugin again. It sends `delete` when the external is pruned, or the parent goes.
+    /// [`JsonExternal`](crate::JsonExternal) does all this for the usual API.
+    pub fn add_external(
+        &mut self,
+        endpoint: &str,
+        name: &str,
+        write: Option<HttpRequest>,
+        delete: Option<HttpRequest>,
+    ) -> &mut Child {
+        self.push(Body::External {
+            endpoint: endpoint.into(),
+            name: name.into(),
+            write,
+            delete,
+        })
+    }
+
+    /// Like [`delete`](Self::delete), for an external.
+    pub fn delete_external(&mut self, endpoint: &str, name: &str) {
+        self.external_deletes.push((endpoint.into(), name.into()));
+    }
+
+    /// Sets some fields of someone else's object in the parent's namespace. `fields` is a part of
+    /// that object, in which null removes a field. When a later response leaves the patch out, the
+    /// fields get their earlier values back.
+    pub fn add_patch<K>(&mut self, name: &str, fields: impl Serialize) -> &mut Child
+    where
+        P: Patches<K>,
+    {
+        self.add_patch_in::<K>("", name, fields)
+    }
+
+    /// Like [`add_patch`](Self::add_patch), in another namespace.
+    pub fn add_patch_in<K>(
+        &mut self,
+        namespace: &str,
+        name: &str,
+        fields: impl Serialize,
+    ) -> &mut Child
+    where
+        P: Patches<K>,
+    {
+        let Known { api_version, kind } = <P as Patches<K>>::known();
+        let target = Target {
+            api_version,
+            kind,
+            namespace: non_empty(namespace).map(Into::into),
+            name: name.into(),
+        };
+        self.push(Body::Patch(target, to_json(&fields)))
     }
 
     fn push(&mut self, body: Body) -> &mut Child {
@@ -176,7 +235,7 @@ impl<P> Response<P> {
         );
     }
 
-    /// The children that were added or kept, in the order of those calls.
+    /// The children, externals and patches that were added or kept, in the order of those calls.
     pub fn children(&self) -> &[Child] {
         &self.children
     }
@@ -185,11 +244,30 @@ impl<P> Response<P> {
     pub fn child(&self, kind: &str, name: &str) -> Option<&Child> {
         self.children.iter().find(|child| match &child.body {
             Body::Keep(target) => target.kind == kind && target.name == name,
+            Body::External { .. } | Body::Patch(..) => false,
             Body::Manifest(_) => {
                 let manifest = child.manifest();
                 manifest["kind"] == kind && manifest["metadata"]["name"] == name
             }
         })
+    }
+
+    /// The added external of this name.
+    pub fn external(&self, name: &str) -> Option<&Child> {
+        let is_it =
+            |it: &&Child| matches!(&it.body, Body::External { name: own, .. } if own == name);
+        self.children.iter().find(is_it)
+    }
+
+    /// The added patch of the object of this kind and name.
+    pub fn patch(&self, kind: &str, name: &str) -> Option<&Child> {
+        let is_it = |it: &&Child| matches!(&it.body, Body::Patch(own, _) if own.kind == kind && own.name == name);
+        self.children.iter().find(is_it)
+    }
+
+    /// Whether [`delete_external`](Self::delete_external) was called for this name.
+    pub fn deletes_external(&self, name: &str) -> bool {
+        self.external_deletes.iter().any(|it| it.1 == name)
     }
 
     /// Whether [`delete`](Self::delete) was called for this child.

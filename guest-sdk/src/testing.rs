@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 
 use crate::{
     error::Result,
-    fake_request::{FakeChild, FakeRequest},
+    fake_request::{FakeChild, FakeEndpoints, FakeRequest},
     host::{Host, Target},
+    http::HttpReply,
     policy::{Policy, Review, Verdict},
     reconcile::{Finalize, Progress, Reconcile},
     request::Request,
@@ -236,6 +237,7 @@ macro_rules! host_setters {
 pub struct Scenario<P> {
     host: FakeHost,
     children: Vec<FakeChild>,
+    endpoints: FakeEndpoints,
     plugin: PhantomData<P>,
 }
 
@@ -245,6 +247,7 @@ impl<P: Reconcile> Scenario<P> {
         Self {
             host: FakeHost::new(json!(parent)),
             children: Vec::new(),
+            endpoints: FakeEndpoints::default(),
             plugin: PhantomData,
         }
     }
@@ -264,6 +267,22 @@ impl<P: Reconcile> Scenario<P> {
     /// Adds a child that has failed.
     pub fn failed_child(self, child: impl Serialize) -> Self {
         self.observe(json!(child), false, true)
+    }
+
+    /// Sets what an endpoint answers at a path, query included. Any other path is not found.
+    pub fn reply(mut self, endpoint: &str, path: &str, reply: HttpReply) -> Self {
+        self.endpoints
+            .replies
+            .insert((endpoint.into(), path.into()), reply);
+        self
+    }
+
+    /// Adds an external that the parent owns, with the reply to its last write if there is one.
+    pub fn external(mut self, endpoint: &str, name: &str, last_reply: Option<HttpReply>) -> Self {
+        self.endpoints
+            .externals
+            .insert((endpoint.into(), name.into()), last_reply);
+        self
     }
 
     fn observe(mut self, child: Value, ready: bool, failed: bool) -> Self {
@@ -296,6 +315,7 @@ impl<P: Reconcile> Scenario<P> {
         let request = FakeRequest {
             parent: self.host.subject.clone(),
             children: self.children.clone(),
+            endpoints: self.endpoints.clone(),
         };
         let request = Request::new(self.host.start(), Box::new(request))?;
         let mut response = Response::new();

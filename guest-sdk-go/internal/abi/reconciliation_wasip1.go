@@ -51,6 +51,9 @@ func keepChild(response uint32, apiVersion, kind string, hasNamespace bool, name
 //go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]response.delete-child
 func deleteChild(response uint32, apiVersion, kind string, hasNamespace bool, namespace, name string)
 
+//go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]response.add-patch
+func addPatch(response uint32, apiVersion, kind string, hasNamespace bool, namespace, name, fields string) uint32
+
 //go:wasmimport oarlock:plugin/reconciliation@1.2.0 [method]response.incomplete
 func incomplete(response uint32, message string)
 
@@ -103,17 +106,12 @@ func sendChildren(out uint32, children []*oarlock.Child) error {
 	// Give no size hint, so that a small map stays on the stack.
 	handles := map[*oarlock.Child]uint32{}
 	for _, child := range children {
-		if ref := child.Ref; child.Kept {
-			handles[child] = keepChild(out, ref.APIVersion, ref.Kind, ref.Namespace != "", ref.Namespace, ref.Name)
-			continue
-		}
-		manifest, err := child.Manifest()
+		handle, err := sendChild(out, child)
 		if err != nil {
 			return err
 		}
-		handles[child] = addChild(out, view(manifest))
+		handles[child] = handle
 	}
-
 	for _, child := range children {
 		handle := handles[child]
 		sendOptions(handle, child)
@@ -125,6 +123,27 @@ func sendChildren(out uint32, children []*oarlock.Child) error {
 		}
 	}
 	return nil
+}
+
+// sendChild returns the child's handle.
+func sendChild(out uint32, child *oarlock.Child) (uint32, error) {
+	switch ref := child.Ref; {
+	case child.Kept:
+		return keepChild(out, ref.APIVersion, ref.Kind, ref.Namespace != "", ref.Namespace, ref.Name), nil
+	case child.External != nil:
+		return sendExternal(out, child.External)
+	case child.Patch != nil:
+		fields, err := json.Marshal(child.Patch)
+		if err != nil {
+			return 0, fmt.Errorf("a patch cannot be encoded: %w", err)
+		}
+		return addPatch(out, ref.APIVersion, ref.Kind, ref.Namespace != "", valid(ref.Namespace), valid(ref.Name), view(fields)), nil
+	}
+	manifest, err := child.Manifest()
+	if err != nil {
+		return 0, err
+	}
+	return addChild(out, view(manifest)), nil
 }
 
 func sendOptions(handle uint32, child *oarlock.Child) {
@@ -165,6 +184,9 @@ func sendOrder(handle uint32, earlier []*oarlock.Child, handles map[*oarlock.Chi
 func sendRest(out uint32, response *oarlock.Response) error {
 	for _, ref := range response.Deletes {
 		deleteChild(out, ref.APIVersion, ref.Kind, ref.Namespace != "", ref.Namespace, ref.Name)
+	}
+	for _, ref := range response.ExternalDeletes {
+		deleteExternal(out, valid(ref.Endpoint), valid(ref.Name))
 	}
 	if response.Incomplete != "" {
 		incomplete(out, valid(response.Incomplete))

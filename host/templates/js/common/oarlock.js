@@ -5,6 +5,8 @@
 import * as host from "oarlock:plugin/context@1.2.0";
 // @ts-expect-error The host provides this module.
 import * as files from "oarlock:plugin/files@1.2.0";
+// @ts-expect-error The host provides this module.
+import * as http from "oarlock:plugin/http@1.2.0";
 
 /**
  * The sorted paths of the files that `oarlock pack` has put in the module. Call it in a function, not on import.
@@ -66,13 +68,39 @@ export function log(level, message) {
  *   The value at a JSON Pointer, such as `/status/readyReplicas`. Null if there is no such child or field.
  */
 
-/** @typedef {Context & Family} Request */
+/** @typedef {{method: string, path: string, headers?: [string, string][], body?: Uint8Array}} HttpRequest */
+/** @typedef {{status: number, headers: [string, string][], body: Uint8Array}} HttpReply */
 
 /**
- * A child that should exist: a manifest, or an observed one that is kept as it is.
+ * The HTTP APIs that a reconciler has been granted.
+ * @typedef {object} Endpoints
+ * @property {(endpoint: string, path: string) => HttpReply} httpGet The host polls the path, and calls the plugin again
+ *   when the reply changes. A 404 is a reply.
+ * @property {(endpoint: string, name: string) => boolean} ownsExternal Whether this parent has made or adopted it.
+ * @property {(endpoint: string, name: string) => HttpReply | undefined} lastReply The reply to the external's last write,
+ *   if that succeeded. It can hold what is told only once.
+ */
+
+/**
+ * Something outside the cluster that should exist. `jsonExternal` in oarlock-http.js makes one for the usual API.
+ * @typedef {object} External
+ * @property {string} endpoint
+ * @property {string} name
+ * @property {HttpRequest} [write] Makes it as it should be, unless it is so already. The host then reads afresh and calls again.
+ * @property {HttpRequest} [delete] Is sent when the external is pruned, or the parent goes.
+ * @property {{path: string, items: string, fields: Json, id: string}} [lookUpId] Has the host find the item with `fields` in
+ *   the list at `path`, and put its id in place of {id} in the delete's path. `items` and `id` are JSON Pointers.
+ */
+
+/** @typedef {Context & Family & Endpoints} Request */
+
+/**
+ * A child that should exist: a manifest, an observed one that is kept as it is, an external, or a patch.
  * @typedef {object} Child
  * @property {Json} [manifest]
  * @property {Observed} [keep]
+ * @property {External} [external]
+ * @property {{target: Observed["target"], fields: Json}} [patch] Sets some fields of someone else's object.
  * @property {Child[]} [after]
  * @property {Child[]} [updateAfter]
  * @property {boolean} [recreate]
@@ -89,6 +117,7 @@ export function log(level, message) {
  * @typedef {object} Answer
  * @property {Child[]} [children]
  * @property {Observed[]} [deletes]
+ * @property {{endpoint: string, name: string}[]} [externalDeletes]
  * @property {string} [incomplete] What the plugin waits for, if it cannot work out all of the children yet. Nothing is pruned.
  * @property {Json} [status]
  * @property {{type: string, met?: boolean, reason: string, message: string}[]} [conditions]
@@ -104,7 +133,7 @@ export function log(level, message) {
 
 /** @typedef {{denials?: {field?: string, message: string}[], warnings?: string[], replacement?: Json}} Verdict */
 
-const ANSWER_KEYS = ["children", "deletes", "incomplete", "status", "conditions", "events", "parentLabels", "parentAnnotations", "deleteParent", "requeueAfter", "done"];
+const ANSWER_KEYS = ["children", "deletes", "externalDeletes", "incomplete", "status", "conditions", "events", "parentLabels", "parentAnnotations", "deleteParent", "requeueAfter", "done"];
 const VERDICT_KEYS = ["denials", "warnings", "replacement"];
 
 /**
@@ -137,6 +166,7 @@ export const describes = (description) => ({
  * @param {(request: Request) => Answer} logic
  */
 export const reconciles = (logic) => ({
+  logic,
   reconcile: guarded((request, response) => void answer(logic, request, response)),
 });
 
@@ -145,6 +175,7 @@ export const reconciles = (logic) => ({
  * @param {(request: Request) => Answer} logic
  */
 export const finalizes = (logic) => ({
+  logic,
   finalize: guarded((request, response) => (answer(logic, request, response).done ? "done" : "pending")),
 });
 
@@ -307,8 +338,11 @@ function requested(handle) {
     name: () => (parts.parent ?? request.parentWithoutStatus).metadata.name,
     children: () => handle.children().map(observed),
   };
-  /** @type {Pick<Family, "child" | "childField">} */
+  /** @type {Pick<Family, "child" | "childField"> & Endpoints} */
   const lookups = {
+    httpGet: (endpoint, path) => read(() => http.get(endpoint, path)),
+    ownsExternal: (endpoint, name) => handle.ownsExternal(endpoint, name),
+    lastReply: (endpoint, name) => handle.lastReply(endpoint, name),
     child: (kind, name) => request.children.find(({ target }) => target.kind === kind && target.name === name),
     childField: (apiVersion, kind, name, pointer, namespace) => parse(handle.childField({ apiVersion, kind, name, namespace }, pointer)),
   };
@@ -326,6 +360,23 @@ function requested(handle) {
 }
 
 /**
+ * Sends a child, an external or a patch to `out`, and returns its handle.
+ * @param {Child} child
+ * @param {any} out
+ */
+function add({ keep, manifest, patch, external }, out) {
+  if (keep) return out.keepChild(keep.target);
+  if (manifest) return out.addChild(JSON.stringify(manifest));
+  if (patch) return out.addPatch(patch.target, JSON.stringify(patch.fields));
+  if (!external) throw new TypeError("each child must be {manifest: …}, {keep: …}, {external: …} or {patch: …}");
+  const requests = [external.write, external.delete].map((it) => (it ? { headers: [], body: new Uint8Array(), ...it } : undefined));
+  const handle = out.addExternal(external.endpoint, external.name, ...requests);
+  const lookup = external.lookUpId;
+  if (lookup) handle.lookUpId(lookup.path, lookup.items, JSON.stringify(lookup.fields), lookup.id);
+  return handle;
+}
+
+/**
  * Calls `logic` with the host's request, sends its answer to `out`, and returns that answer.
  * @param {(request: Request) => Answer} logic
  * @param {any} request
@@ -335,11 +386,8 @@ function answer(logic, request, out) {
   const given = logic(requested(request));
   checkShape(given, ANSWER_KEYS);
 
-  const handles = new Map();
-  for (const it of given.children ?? []) {
-    if (!it.keep && !it.manifest) throw new TypeError("each child must be {manifest: …} or {keep: …}");
-    handles.set(it, it.keep ? out.keepChild(it.keep.target) : out.addChild(JSON.stringify(it.manifest)));
-  }
+  /** @type {Map<any, any>} */
+  const handles = new Map((given.children ?? []).map((it) => [it, add(it, out)]));
   for (const [it, handle] of handles) {
     for (const option of ["recreate", "createOnly", "retain", "once", "neededByFinalize"]) {
       if (it[option]) handle[option]();
@@ -351,6 +399,7 @@ function answer(logic, request, out) {
     if (it.ready !== undefined) handle.setReady(it.ready);
   }
   given.deletes?.forEach((it) => out.deleteChild(it.target));
+  given.externalDeletes?.forEach((it) => out.deleteExternal(it.endpoint, it.name));
   if (given.incomplete) out.incomplete(given.incomplete);
   if (given.status) out.setStatus(JSON.stringify(given.status));
   for (const { type, met, reason, message } of given.conditions ?? []) {

@@ -11,7 +11,7 @@ import oarlock
 import plugin
 from componentize_py_types import Err
 from wit_world import exports
-from wit_world.imports import context, files, types
+from wit_world.imports import context, files, http, types
 
 try:
     from wit_world.imports import reconciliation as wit
@@ -90,20 +90,37 @@ def reference(manifest: oarlock.Object) -> Any:
     return types.ObjectRef(manifest["apiVersion"], manifest["kind"], metadata.get("namespace"), metadata["name"])
 
 
+def object_ref(target: oarlock.Target) -> Any:
+    return types.ObjectRef(target.api_version, target.kind, target.namespace, target.name)
+
+
+def add(child: oarlock.Child, out: Any) -> Any:
+    """Sends a child, an external or a patch to `out`, and returns its handle."""
+    if child.patched is not None:
+        return out.add_patch(object_ref(child.patched), json.dumps(child.manifest))
+    if (external := child.external) is None:
+        return out.keep_child(reference(child.manifest)) if child.kept else out.add_child(json.dumps(child.manifest))
+    requests = (external.write, external.delete)
+    write, delete = (it and http.HttpRequest(it.method, it.path, list(it.headers), it.body) for it in requests)
+    handle = out.add_external(external.endpoint, external.name, write, delete)
+    if lookup := external.look_up_id:
+        handle.look_up_id(lookup.path, lookup.items, json.dumps(lookup.fields), lookup.id)
+    return handle
+
+
 def answer(function: Callable[[oarlock.Request, oarlock.Response], T], asked: Any, out: Any) -> T:
     """Calls `function` with the host's request, and sends the response that it fills in to `out`."""
     response = oarlock.Response()
-    result = function(oarlock.Request(context, types, asked), response)
+    result = function(oarlock.Request(context, types, asked, http), response)
 
     handles = {}
     for child in response.children:
-        manifest = child.manifest
-        handle = out.keep_child(reference(manifest)) if child.kept else out.add_child(json.dumps(manifest))
-        handles[child] = handle
+        handles[child] = add(child, out)
         child._send_options(handles)
     for gone in response.deletes:
-        target = gone.target
-        out.delete_child(types.ObjectRef(target.api_version, target.kind, target.namespace, target.name))
+        out.delete_child(object_ref(gone.target))
+    for endpoint, name in response.external_deletes:
+        out.delete_external(endpoint, name)
     if response.incomplete is not None:
         out.incomplete(response.incomplete)
     if response.status is not None:

@@ -128,10 +128,70 @@ class Observed:
 
 
 @dataclass
+class HttpRequest:
+    """A request that the host sends for the plugin. The host adds the endpoint's URL and its login."""
+
+    method: str
+    #: It begins with "/", is percent-encoded, and may have a query.
+    path: str
+    headers: list[tuple[str, str]] = field(default_factory=list)
+    body: bytes = b""
+
+
+@dataclass
+class HttpReply:
+    """An endpoint's reply. The names of its headers are in lower case, and none carries a login."""
+
+    status: int
+    headers: list[tuple[str, str]] = field(default_factory=list)
+    body: bytes = b""
+
+    @property
+    def is_success(self) -> bool:
+        return self.status // 100 == 2
+
+    @property
+    def is_not_found(self) -> bool:
+        return self.status in (404, 410)
+
+    def json(self) -> Any:
+        """The body, or None if that is empty."""
+        return json.loads(self.body or b"null")
+
+
+@dataclass
+class IdLookup:
+    """Has the host read the JSON list at `path` before it sends a delete.
+
+    It finds the item that has `fields`, and puts that item's id in place of {id} in the delete's path. `items` and `id`
+    are JSON Pointers.
+    """
+
+    path: str
+    items: str
+    fields: Object
+    id: str
+
+
+@dataclass
+class External:
+    """Something outside the cluster that should exist. `oarlock_http.JsonExternal` makes one for the usual API."""
+
+    endpoint: str
+    name: str
+    #: Makes it as it should be, or is None if it is so already. After a write the host reads afresh and calls again.
+    write: HttpRequest | None = None
+    #: Is sent when the external is pruned, or the parent goes.
+    delete: HttpRequest | None = None
+    look_up_id: IdLookup | None = None
+
+
+@dataclass
 class Request(Context):
     """A parent and its children. Each part is fetched when the plugin first reads it."""
 
     _handle: Any
+    _http: Any
 
     @cached_property
     def parent(self) -> Object:
@@ -161,6 +221,20 @@ class Request(Context):
         found = self._handle.child_field(self._types.ObjectRef(api_version, kind, namespace, name), pointer)
         return None if found is None else json.loads(found)
 
+    def http_get(self, endpoint: str, path: str) -> HttpReply:
+        """Reads a path. The host polls it, and calls the plugin again when the reply changes. A 404 is a reply."""
+        reply = _read(self._http.get, endpoint, path)
+        return HttpReply(reply.status, list(reply.headers), bytes(reply.body))
+
+    def owns_external(self, endpoint: str, name: str) -> bool:
+        """Whether this parent has made or adopted the external."""
+        return bool(self._handle.owns_external(endpoint, name))
+
+    def last_reply(self, endpoint: str, name: str) -> HttpReply | None:
+        """The reply to the external's last write, if that succeeded. It can hold what is told only once."""
+        reply = self._handle.last_reply(endpoint, name)
+        return None if reply is None else HttpReply(reply.status, list(reply.headers), bytes(reply.body))
+
 
 @dataclass(eq=False)
 class Child:
@@ -180,6 +254,10 @@ class Child:
     needed_by_finalize: bool = False
     #: An epoch. The child is like a `create_only` one until the epoch changes, and is then updated.
     renew_on: str | None = None
+    #: Set for an external, whose `manifest` is empty.
+    external: External | None = None
+    #: Set for a patch. `manifest` then has the fields to set.
+    patched: Target | None = None
 
     def _send_options(self, handles: dict["Child", Any]) -> None:
         """Passes the options to the host. `handles` has the host's handle of each child so far."""
@@ -215,11 +293,20 @@ class Response:
     requeue_after: timedelta | None = None
     #: What the plugin waits for, if it cannot work out all of the children yet. Nothing is pruned then.
     incomplete: str | None = None
+    #: The externals to delete now, each as its endpoint and its name.
+    external_deletes: list[tuple[str, str]] = field(default_factory=list)
 
     def add(self, manifest: Object, **options: Any) -> Child:
         """The options are the fields of Child."""
         self.children.append(Child(manifest, **options))
         return self.children[-1]
+
+    def add_external(self, external: External, **options: Any) -> Child:
+        return self.add({}, external=external, **options)
+
+    def add_patch(self, target: Target, fields: Object, **options: Any) -> Child:
+        """Sets some fields of someone else's object. They get their earlier values back when the patch is left out."""
+        return self.add(fields, patched=target, **options)
 
     def keep(self, child: Observed, **options: Any) -> Child:
         """Leaves a child as it is, and does not read it."""

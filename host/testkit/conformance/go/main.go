@@ -30,11 +30,18 @@ type Script struct {
 
 // A Step is one call, with the arguments of any call.
 type Step struct {
-	Call, Name, Namespace, Selector, Pointer, Field, Value, Level, Reason, Message string
-	Length, Index, Milliseconds                                                    int
-	Retry, Catch, Warning                                                          bool
-	Met                                                                            *bool
-	Manifest                                                                       any
+	Call, Name, Namespace, Selector, Pointer, Field, Value, Level, Reason, Message, Path string
+	Length, Index, Milliseconds                                                          int
+	Retry, Catch, Warning                                                                bool
+	Met                                                                                  *bool
+	Manifest                                                                             any
+	Write, Delete                                                                        *Sent
+}
+
+// A Sent is a request in a step.
+type Sent struct {
+	Method, Path string
+	JSON         any
 }
 
 type ConfigMap struct {
@@ -57,13 +64,15 @@ func (describer) Describe(context *oarlock.Context) (any, error) {
 	marks := []string{"example.com/*"}
 	scripts := oarlock.MatchRule{APIGroups: []string{"conformance.test"}, Resources: []string{"scripts"}, Operations: []string{"*"}}
 	return oarlock.Description{
-		Name:     string(name),
-		CRD:      crd,
-		Parent:   &oarlock.Parent{APIVersion: "conformance.test/v1", Kind: "Script", AllowLabels: marks, AllowAnnotations: marks, AllowDelete: true},
-		Children: []oarlock.Rule{configMaps.Rule(".", "other"), {APIVersion: "batch/v1", Kind: "Job"}},
-		Reads:    []oarlock.Rule{configMaps.Rule(".", "other")},
-		Match:    &oarlock.Match{Rules: []oarlock.MatchRule{scripts}},
-		Mutating: true,
+		Name:      string(name),
+		CRD:       crd,
+		Parent:    &oarlock.Parent{APIVersion: "conformance.test/v1", Kind: "Script", AllowLabels: marks, AllowAnnotations: marks, AllowDelete: true},
+		Children:  []oarlock.Rule{configMaps.Rule(".", "other"), {APIVersion: "batch/v1", Kind: "Job"}},
+		Reads:     []oarlock.Rule{configMaps.Rule(".", "other")},
+		Patches:   []oarlock.PatchRule{{APIVersion: "v1", Kind: "ConfigMap", Fields: []string{"/data"}, Namespaces: []string{".", "other"}}},
+		Endpoints: []oarlock.Endpoint{{Name: endpoint, Paths: []string{"/**?page=*"}, Methods: []string{"GET", "PUT", "POST", "PATCH", "DELETE"}}},
+		Match:     &oarlock.Match{Rules: []oarlock.MatchRule{scripts}},
+		Mutating:  true,
 	}, nil
 }
 

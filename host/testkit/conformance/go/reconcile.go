@@ -29,6 +29,14 @@ func reconcile(request *Request, response *oarlock.Response) error {
 			if child := findChild(request, step); child != nil {
 				response.Deletes = append(response.Deletes, child.Ref)
 			}
+		case "response.add-external":
+			response.AddExternal(oarlock.External{Endpoint: endpoint, Name: step.Name, Write: requestOf(step.Write), Delete: requestOf(step.Delete)})
+		case "json-external":
+			err = addJSONExternal(request, response, step)
+		case "response.delete-external":
+			response.ExternalDeletes = append(response.ExternalDeletes, oarlock.ExternalRef{Endpoint: endpoint, Name: step.Name})
+		case "response.add-patch":
+			response.AddPatch(configMaps.Ref(step.Namespace, step.Name), step.Manifest)
 		case "response.set-status":
 			response.Status = map[string]any{"results": results}
 		case "response.set-condition":
@@ -97,6 +105,8 @@ func setOption(children []*oarlock.Child, step Step) error {
 		child.Retain = true
 	case "child.needed-by-finalize":
 		child.NeededByFinalize = true
+	case "child.look-up-id":
+		child.External.LookUpID = &oarlock.IDLookup{Path: step.Path, Items: step.Pointer, Fields: step.Manifest, ID: step.Field}
 	case "child.once":
 		child.Once = true
 	case "child.set-ready":
@@ -134,6 +144,13 @@ func askRequest(request *Request, step Step) (any, error) {
 			names = append(names, child.Name)
 		}
 		return names, nil
+	case "http.get":
+		reply, err := request.HTTPGet(endpoint, step.Path)
+		return summaryOf(reply), err
+	case "request.owns-external":
+		return request.OwnsExternal(endpoint, step.Name), nil
+	case "request.last-reply":
+		return summaryOf(request.LastReply(endpoint, step.Name)), nil
 	case "request.child-field":
 		var value any
 		_, err := request.ChildField(configMaps.Ref(step.Namespace, step.Name), step.Pointer, &value)

@@ -3,8 +3,9 @@
 /* global TextDecoder */
 
 import { Failure, converts, describes, filePaths, finalizes, judges, log, parent, readFile, reconciles } from "./oarlock.js";
+import { jsonExternal, jsonRequest } from "./oarlock-http.js";
 
-/** @import { Answer, Child, Context, Json, Request, Review, Verdict } from "./oarlock.js" */
+/** @import { Answer, Child, Context, HttpReply, Json, Request, Review, Verdict } from "./oarlock.js" */
 
 export const metadata = describes(() => {
   const kind = parent("conformance.test/v1", "Script", "scripts", { type: "object", "x-kubernetes-preserve-unknown-fields": true });
@@ -17,6 +18,8 @@ export const metadata = describes(() => {
     parent: { ...kind.parent, allowLabels: ["example.com/*"], allowAnnotations: ["example.com/*"], allowDelete: true },
     children: [configMaps, { apiVersion: "batch/v1", kind: "Job" }],
     reads: [configMaps],
+    patches: [{ ...configMaps, fields: ["/data"] }],
+    endpoints: [{ name: "api", paths: ["/**?page=*"], methods: ["GET", "PUT", "POST", "PATCH", "DELETE"] }],
     match: { rules: [{ apiGroups: ["conformance.test"], resources: ["scripts"], operations: ["*"] }] },
     mutating: true,
   };
@@ -59,6 +62,16 @@ export const policy = judges((review) => {
   }
   return verdict;
 });
+
+/** @param {Json | undefined} given */
+function requestOf(given) {
+  return given && (given.json ? jsonRequest(given.method, given.path, given.json) : { method: given.method, path: given.path });
+}
+
+/** @param {HttpReply | undefined} reply */
+function summaryOf(reply) {
+  return reply && [reply.status, reply.headers, new TextDecoder().decode(reply.body)];
+}
 
 /** @param {string} path */
 function textOf(path) {
@@ -136,6 +149,12 @@ function askRequest(request, step) {
       return request.children.map(({ target }) => target.name);
     case "request.child-field":
       return request.childField("v1", "ConfigMap", step.name, step.pointer, step.namespace);
+    case "http.get":
+      return summaryOf(request.httpGet("api", step.path));
+    case "request.owns-external":
+      return request.ownsExternal("api", step.name);
+    case "request.last-reply":
+      return summaryOf(request.lastReply("api", step.name));
     case "observed-child.target": {
       const target = findChild(request, step)?.target;
       return target && [target.apiVersion, target.kind, target.namespace, target.name];
@@ -191,6 +210,8 @@ function option(child, children, step) {
       return { retain: true };
     case "child.needed-by-finalize":
       return { neededByFinalize: true };
+    case "child.look-up-id":
+      return { external: child.external && { ...child.external, lookUpId: { path: step.path, items: step.pointer, fields: step.manifest, id: step.field } } };
     case "child.once":
       return { once: true };
     case "child.set-ready":
@@ -220,6 +241,18 @@ function play(request) {
         if (child) answer.deletes.push(child);
         break;
       }
+      case "response.add-external":
+        answer.children.push({ external: { endpoint: "api", name: step.name, write: requestOf(step.write), delete: requestOf(step.delete) } });
+        break;
+      case "json-external":
+        answer.children.push(jsonExternal(request, { endpoint: "api", ...step.manifest }));
+        break;
+      case "response.delete-external":
+        answer.externalDeletes = [...(answer.externalDeletes ?? []), { endpoint: "api", name: step.name }];
+        break;
+      case "response.add-patch":
+        answer.children.push({ patch: { target: { apiVersion: "v1", kind: "ConfigMap", name: step.name, namespace: step.namespace }, fields: step.manifest } });
+        break;
       case "response.set-status":
         answer.status = { results: [...results] };
         break;

@@ -1,23 +1,30 @@
 """The conformance plugin in Python. ../README.md says what each step does."""
 
 import json
+import re
 from datetime import timedelta
 from typing import Any
 
 from oarlock import (
     Context,
+    External,
     Failure,
+    HttpReply,
+    HttpRequest,
+    IdLookup,
     Object,
     Observed,
     Request,
     Response,
     Review,
+    Target,
     Verdict,
     file_paths,
     log,
     parent,
     read_file,
 )
+from oarlock_http import JsonExternal, json_request
 
 
 def describe() -> Object:
@@ -33,6 +40,8 @@ def describe() -> Object:
         **kind,
         "children": [config_maps, {"apiVersion": "batch/v1", "kind": "Job"}],
         "reads": [config_maps],
+        "patches": [{**config_maps, "fields": ["/data"]}],
+        "endpoints": [{"name": "api", "paths": ["/**?page=*"], "methods": ["GET", "PUT", "POST", "PATCH", "DELETE"]}],
         "match": {"rules": [{"apiGroups": ["conformance.test"], "resources": ["scripts"], "operations": ["*"]}]},
         "mutating": True,
     }
@@ -83,6 +92,17 @@ def summary(name: str, script: Object) -> list[str | None]:
     return [name, script["metadata"].get("resourceVersion"), script.get("status", {}).get("note")]
 
 
+def request_of(given: Object | None) -> HttpRequest | None:
+    if given is None:
+        return None
+    method, path = given["method"], given["path"]
+    return json_request(method, path, given["json"]) if "json" in given else HttpRequest(method, path)
+
+
+def summary_of(reply: HttpReply | None) -> list[Any] | None:
+    return None if reply is None else [reply.status, reply.headers, reply.body.decode()]
+
+
 def find_child(request: Request, step: Object) -> Observed | None:
     return request.child("ConfigMap", step["name"]) or request.child("Job", step["name"])
 
@@ -97,6 +117,12 @@ def ask_request(request: Request, step: Object) -> Any:
             return [it.target.name for it in request.children]
         case "request.child-field":
             return request.child_field("v1", "ConfigMap", step["name"], step["pointer"], step.get("namespace"))
+        case "http.get":
+            return summary_of(request.http_get("api", step["path"]))
+        case "request.owns-external":
+            return request.owns_external("api", step["name"])
+        case "request.last-reply":
+            return summary_of(request.last_reply("api", step["name"]))
         case "observed-child.target":
             child = find_child(request, step)
             return child and [child.target.api_version, child.target.kind, child.target.namespace, child.target.name]
@@ -129,6 +155,8 @@ def set_option(response: Response, step: Object) -> None:
             child.retain = True
         case "child.needed-by-finalize":
             child.needed_by_finalize = True
+        case "child.look-up-id" if child.external:
+            child.external.look_up_id = IdLookup(step["path"], step["pointer"], step["manifest"], step["field"])
         case "child.once":
             child.once = True
         case "child.set-ready":
@@ -149,6 +177,16 @@ def reconcile(request: Request, response: Response) -> None:
             case "response.delete-child":
                 if child := find_child(request, step):
                     response.deletes.append(child)
+            case "response.add-external":
+                write, delete = request_of(step.get("write")), request_of(step.get("delete"))
+                response.add_external(External("api", step["name"], write, delete))
+            case "json-external":
+                given = {re.sub("([A-Z])", r"_\1", name).lower(): value for name, value in step["manifest"].items()}
+                JsonExternal("api", **given).add_to(request, response)
+            case "response.delete-external":
+                response.external_deletes.append(("api", step["name"]))
+            case "response.add-patch":
+                response.add_patch(Target("v1", "ConfigMap", step.get("namespace"), step["name"]), step["manifest"])
             case "response.set-status":
                 response.status = {"results": list(results)}
             case "response.set-condition":

@@ -81,6 +81,7 @@ impl Case {
         for [flag, file] in [
             ["--children", "children.yaml"],
             ["--reads", "reads.yaml"],
+            ["--replies", "replies.yaml"],
             ["--config", "config.yaml"],
         ] {
             if self.folder.join(file).exists() {

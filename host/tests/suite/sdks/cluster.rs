@@ -6,6 +6,7 @@ use crate::support::*;
 /// A cluster on which a conformance plugin is loaded.
 pub struct Served {
     _host: Host,
+    _api: OutsideApi,
     world: World,
 }
 
@@ -22,10 +23,23 @@ impl Served {
         let port = free_port();
         let host = world.host_with_webhook(port, port);
         let plugins = world.scratch.path("plugins");
+        let api = world.outside_api();
         world
-            .oarlock(&["load", module, "--plugin-dir", &plugins, "--yes"])
+            .oarlock(&[
+                "load",
+                module,
+                "--plugin-dir",
+                &plugins,
+                "--endpoint",
+                &endpoint_flag(&api),
+                "--yes",
+            ])
             .exits(0, "is Ready");
-        Self { _host: host, world }
+        Self {
+            _host: host,
+            _api: api,
+            world,
+        }
     }
 
     pub fn assert_passes(&self) {

@@ -1,6 +1,7 @@
 //! The conformance plugin in Rust. host/testkit/conformance/README.md says what each step does.
 
 mod context;
+mod externals;
 mod policy;
 mod reconcile;
 mod script;
@@ -25,6 +26,8 @@ plugin!(Conformance {
     versions: [v0::Script],
     children: [ConfigMap { namespaces: [".", "other"] }, Job],
     reads: [ConfigMap { namespaces: [".", "other"] }],
+    patches: [ConfigMap { fields: ["/data"], namespaces: [".", "other"] }],
+    endpoints: ["api" { paths: ["/**?page=*"], methods: ["GET", "PUT", "POST", "PATCH", "DELETE"] }],
     finalizer: true,
     converter: true,
     judges: ["scripts.conformance.test"] { operations: ["*"] },

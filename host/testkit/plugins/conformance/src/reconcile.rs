@@ -10,6 +10,7 @@ use serde::Deserialize;
 use crate::{
     ConfigMap, Conformance,
     context::ask_context,
+    externals::{ENDPOINT, json_external, request_of, summary_of},
     script::{Script, Step},
 };
 
@@ -35,6 +36,24 @@ impl Reconcile for Conformance {
                     if let Some(child) = find_child(request, step) {
                         response.delete(&child);
                     }
+                }
+                "response.add-external" => {
+                    let [write, delete] = [&step.write, &step.delete].map(request_of);
+                    set_options(
+                        response.add_external(ENDPOINT, &step.name, write, delete),
+                        options,
+                        &earlier,
+                    )?;
+                }
+                "json-external" => _ = json_external(&step.manifest).add_to(request, response)?,
+                "response.delete-external" => response.delete_external(ENDPOINT, &step.name),
+                "response.add-patch" => {
+                    let patch = response.add_patch_in::<ConfigMap>(
+                        &step.namespace,
+                        &step.name,
+                        &step.manifest,
+                    );
+                    set_options(patch, options, &earlier)?;
                 }
                 "response.set-status" => response.set_status(json!({"results": results})),
                 "response.set-condition" => {
@@ -78,6 +97,9 @@ fn set_options(child: &mut Child, options: &[Step], earlier: &[ChildId]) -> Resu
             "child.update-after" => child.update_after(earlier[step.index]),
             "child.retain" => child.retain(),
             "child.needed-by-finalize" => child.needed_by_finalize(),
+            "child.look-up-id" => {
+                child.look_up_id(&step.path, &step.pointer, &step.manifest, &step.field)
+            }
             "child.once" => child.once(),
             "child.set-ready" => child.set_ready(step.met == Some(true)),
             _ => return Err(step.unknown()),
@@ -108,6 +130,12 @@ fn ask_request(request: &Request<Conformance>, step: &Step) -> Result<Value> {
         "request.child-field" => {
             request.child_field_in::<ConfigMap>(&step.namespace, &step.name, &step.pointer)
         }
+        "http.get" => summary_of(request.http_get(ENDPOINT, &step.path)?),
+        "request.owns-external" => request.owns_external(ENDPOINT, &step.name).into(),
+        "request.last-reply" => request
+            .last_reply(ENDPOINT, &step.name)
+            .map(summary_of)
+            .into(),
         "observed-child.target" => {
             json!(child().map(|it| [it.api_version(), it.kind(), it.namespace(), it.name()]))
         }

@@ -61,6 +61,9 @@ pub struct Step {
     pub warning: bool,
     pub met: Option<bool>,
     pub manifest: Value,
+    pub path: String,
+    pub write: Value,
+    pub delete: Value,
 }
 
 impl Step {

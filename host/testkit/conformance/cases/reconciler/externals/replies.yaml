@@ -1,0 +1,3 @@
+- {endpoint: api, external: settled}
+- {endpoint: api, external: unwanted, delete: {method: DELETE, path: /unwanted}}
+- {endpoint: api, external: left-out, delete: {method: DELETE, path: /left-out}}

@@ -1,0 +1,4 @@
+- {endpoint: api, path: /a, headers: {ETag: one, x-count: "2"}, text: grüße}
+- {endpoint: api, path: "/a?page=2", status: 204}
+- {endpoint: api, external: mine, status: 201, json: {id: 7}}
+- {endpoint: api, external: unanswered}

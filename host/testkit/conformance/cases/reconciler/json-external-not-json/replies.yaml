@@ -1,0 +1,1 @@
+- {endpoint: api, path: /a, text: <html>}

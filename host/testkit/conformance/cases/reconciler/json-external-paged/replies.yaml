@@ -1,0 +1,1 @@
+- {endpoint: api, path: /list, headers: {link: '</list?page=2>; rel="next"'}, json: []}

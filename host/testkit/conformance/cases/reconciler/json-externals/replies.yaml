@@ -1,0 +1,14 @@
+- {endpoint: api, path: /current, json: {id: 1, size: 1.0, ratio: 2.5, tags: [a], deep: {is: true, added: 1}}}
+- {endpoint: api, external: /current}
+- {endpoint: api, path: /differs, json: {tags: [a, b]}}
+- {endpoint: api, external: /differs}
+- {endpoint: api, path: /hidden, status: 204}
+- {endpoint: api, external: /hidden}
+- {endpoint: api, path: /list, json: [{id: 6, name: a b/c, type: 2}, {id: 7, name: a b/c, type: 1, size: 1}]}
+- {endpoint: api, external: "/list?name=a%20b%2Fc&type=1"}
+- {endpoint: api, path: /wrapped, json: {result: [{key: k 1, name: lost}, {key: k2, name: told}]}}
+- {endpoint: api, external: "/wrapped?name=lost"}
+- {endpoint: api, external: "/wrapped?name=told", status: 201}
+- {endpoint: api, path: /foreign, json: {size: 2}}
+- {endpoint: api, path: /replaced, json: {size: 2}}
+- {endpoint: api, external: /replaced, status: 201}
