@@ -36,6 +36,8 @@ suitable() {
     postgres) have postgres initdb pg_ctl pg_basebackup pg_isready psql ;;
     lint) have actionlint shellcheck ruff mypy && ruff --version >/dev/null 2>&1 && mypy --version >/dev/null 2>&1 ;;
     helm) have helm ;;
+    rabbitmq) have rabbitmq-server epmd curl ;;
+    gitea) have gitea git ;;
     registry) have oras cosign-2 cosign-3 docker-registry ;;
     prometheus) have prometheus promtool ;;
     python) have componentize-py ;;
@@ -120,6 +122,17 @@ for group in "$@"; do
         folder=$cache
         [ "$(id -u)" != 0 ] || folder=/var/cache/oarlock-tools
         cache=$folder provide "postgresql=18" postgres initdb pg_ctl pg_basebackup pg_isready psql
+        ;;
+    rabbitmq)
+        provide "rabbitmq-server=4.2" epmd
+        # Its scripts look for Erlang on PATH.
+        printf '#!/bin/sh\nPATH="%s/bin:%s" exec "%s/bin/rabbitmq-server" "$@"\n' "$prefix" "\$PATH" "$prefix" >"$bin/rabbitmq-server"
+        chmod +x "$bin/rabbitmq-server"
+        have curl || provide curl curl
+        ;;
+    gitea)
+        provide "gitea=1.25 git" gitea
+        have git || ln -sf "$prefix/bin/git" "$bin/git"
         ;;
     helm) provide "kubernetes-helm=4.2" helm ;;
     prometheus)

@@ -32,10 +32,13 @@ const GROUPS: [(&str, &str); 17] = [
         "snapshot.storage.k8s.io/v1",
         "VolumeSnapshot VolumeSnapshotContent",
     ),
-    ("oarlock.dev/v1alpha1", "WasmController WasmPolicy Anchor"),
+    (
+        "oarlock.dev/v1alpha1",
+        "WasmController WasmPolicy Anchor External Patch",
+    ),
     (
         "examples.oarlock.dev/v1",
-        "WebApp BusRoute TestEnvironment PostgresCluster TeamQuota PublicRoute Memcached SelfSignedCertificate",
+        "WebApp BusRoute TestEnvironment PostgresCluster TeamQuota PublicRoute Memcached SelfSignedCertificate Queue Repository Reloader Downtime",
     ),
     ("test.example/v1", "Puppet Giant Widget Gadget Gizmo"),
 ];
@@ -67,6 +70,8 @@ impl Client {
         let version = Self::api_version(kind);
         let plural = format!("{}s", kind.to_lowercase())
             .replace("cys", "cies")
+            .replace("rys", "ries")
+            .replace("chs", "ches")
             .replace("sss", "sses");
         let (namespace, name) = name
             .split_once('/')

@@ -2,7 +2,8 @@
 //!
 //! A [`Cluster`] is etcd and kube-apiserver, and on request kube-controller-manager. A [`Pool`] lets one test after
 //! another use the same ones. A [`Kubelet`] stands in for the nodes, and a [`Proxy`] or a [`Nat`] injects faults between
-//! a host and the API server. A [`Node`] is a cluster in which Pods really run.
+//! a host and the API server. A [`Node`] is a cluster in which Pods really run. An [`OutsideApi`] stands in for a system
+//! outside the cluster.
 //!
 //! Calls block, and panic on failure or on what they cannot find. No [`Process`] outlives the program that started it.
 
@@ -17,6 +18,7 @@ mod loopback;
 mod metrics;
 mod nat;
 mod node;
+mod outside_api;
 mod pki;
 mod pool;
 mod process;
@@ -41,6 +43,7 @@ pub use loopback::http_get;
 pub use metrics::Metrics;
 pub use nat::Nat;
 pub use node::Node;
+pub use outside_api::{OutsideApi, Received, Treatment};
 pub use pki::Pki;
 pub use pool::Pool;
 pub use process::{Process, Scratch, free_port};

@@ -223,7 +223,9 @@ impl Shared {
         {
             return refusal(code, retry_after);
         }
+        let is_dry_run = head.uri.query().is_some_and(|it| it.contains("dryRun="));
         let is_write = head.method != Method::GET
+            && !is_dry_run
             && !["/leases", "/events", "/selfsubjectreviews"]
                 .iter()
                 .any(|part| path.contains(part));

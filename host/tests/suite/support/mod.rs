@@ -3,6 +3,7 @@
 mod charts;
 mod commands;
 mod examples;
+mod externals;
 mod hosts;
 mod image;
 mod manual;
@@ -10,6 +11,7 @@ mod objects;
 pub mod oracle;
 mod puppets;
 mod rights;
+mod servers;
 mod widgets;
 mod world;
 
@@ -18,12 +20,14 @@ use std::process::Command;
 pub use charts::*;
 pub use commands::*;
 pub use examples::*;
+pub use externals::*;
 pub use image::Image;
 pub use manual::*;
 pub use oarlock_testkit::*;
 pub use objects::*;
 pub use puppets::*;
 pub use serde_json::{Value, json};
+pub use servers::Server;
 pub use widgets::*;
 pub use world::{World, dry_run};
 

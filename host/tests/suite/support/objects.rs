@@ -60,3 +60,9 @@ pub fn crd(kind: &str, scope: &str, has_status: bool) -> Value {
 pub fn uid(object: &Value) -> String {
     object["metadata"]["uid"].as_str().unwrap().into()
 }
+
+/// The text under a key of a Secret.
+pub fn secret_value(secret: &Value, key: &str) -> String {
+    use base64::prelude::*;
+    String::from_utf8(BASE64_STANDARD.decode(text(&secret["data"][key])).unwrap()).unwrap()
+}

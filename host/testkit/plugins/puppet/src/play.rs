@@ -2,6 +2,8 @@
 //! parent. In its text, `$name`, `$now`, `$random`, `$files` and `$value`, which is the parent's
 //! `spec.value`, are filled in.
 
+#[path = "externals.rs"]
+mod externals;
 #[path = "mischief.rs"]
 mod mischief;
 
@@ -171,7 +173,8 @@ pub fn begin(script: &Value) -> Result<Vec<Value>, Failure> {
 }
 
 pub fn play(script: &Value, request: &Request, response: &Response) -> Result<(), Failure> {
-    let found = begin(script)?;
+    let mut found = begin(script)?;
+    found.extend(externals::play(script, request, response)?);
     // A rehearsal gives each child that it creates a UID that begins with zeros.
     let is_real = |child: &ObservedChild| {
         !text(&parse(&child.object())["metadata"]["uid"]).starts_with("00000000-")
@@ -191,6 +194,10 @@ pub fn play(script: &Value, request: &Request, response: &Response) -> Result<()
     }
     let add = |child: &Value| match (child.get("keep"), child["raw"].as_str()) {
         (Some(kept), _) => response.keep_child(&target(kept)),
+        _ if child["external"].is_object() => externals::add(&child["external"], request, response),
+        _ if child["patch"].is_object() => {
+            response.add_patch(&target(&child["patch"]), &child["fields"].to_string())
+        }
         (_, Some(raw)) => response.add_child(raw),
         _ if child["raw"].is_object() => response.add_child(text(&repeated(child)["raw"])),
         _ => response.add_child(&child["manifest"].to_string()),

@@ -1,0 +1,6 @@
+apiVersion: examples.oarlock.dev/v1
+kind: Queue
+metadata: {name: orders, namespace: shop}
+spec:
+  maxLength: 10000
+  users: {checkout: Write, billing: Read}
