@@ -96,7 +96,7 @@ type Endpoint struct {
 	// Paths are globs, in which {namespace} and {name} are the parent's.
 	Paths   []string `json:"paths"`
 	Methods []string `json:"methods"`
-	// LoginCheck is a path that answers a GET with success only if the login is valid.
+	// LoginCheck is a path that answers a GET with success only if the login is valid. DELETE needs one.
 	LoginCheck   string   `json:"loginCheck,omitempty"`
 	AllowHeaders []string `json:"allowHeaders,omitempty"`
 	// Adoption is "Never", the default, or "Uncontrolled".

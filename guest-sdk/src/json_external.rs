@@ -20,7 +20,7 @@ use crate::{
 /// # use oarlock_sdk::{testing::Scenario, *};
 /// plugin!(Vhosts {
 ///     decorates: Namespace,
-///     endpoints: ["broker" { paths: ["/vhosts/{name}"], methods: ["GET", "PUT", "DELETE"] }],
+///     endpoints: ["broker" { paths: ["/vhosts/{name}"], methods: ["GET", "PUT", "DELETE"], login_check: "/whoami" }],
 /// });
 ///
 /// impl Reconcile for Vhosts {

@@ -280,7 +280,9 @@ spec:
                       description: Allows an http:// URL that is not on loopback, over which the login travels unencrypted.
                       type: boolean
                     loginCheck:
-                      description: A path that answers a GET with success only if the login is valid. Only the host sees the reply.
+                      description: |-
+                        A path that answers a GET with success only if the login is valid. Only the host sees the reply.
+                        An endpoint that allows DELETE needs one.
                       maxLength: 1024
                       nullable: true
                       type: string
@@ -4054,6 +4056,19 @@ spec:
                 default: ""
                 description: The endpoint's URL, or its sameAs, when the record was made.
                 type: string
+              wholeDelete:
+                description: The same with its headers and its body, if it has any. They may hold a secret.
+                nullable: true
+                properties:
+                  plain:
+                    description: The JSON, if it is known to hold no secret.
+                    nullable: true
+                    type: string
+                  sealed:
+                    description: The JSON, encrypted with the key in the Secret oarlock-records.
+                    nullable: true
+                    type: string
+                type: object
             required:
             - endpoint
             - name

@@ -15,7 +15,7 @@ pub fn for_parent(reason: &str, message: &str) -> Option<&'static str> {
         reason::NAME_TAKEN if message.starts_with("External ") => {
             "Rename the parent. If nothing else manages that external, `oarlock load --endpoint` with adoption=Uncontrolled takes it."
         }
-        reason::NAME_TAKEN if message.ends_with(" to another value") => {
+        reason::NAME_TAKEN if message.contains(" to another value;") => {
             "Make the two parents agree on that field, or delete one of them."
         }
         reason::CONTENDED if message.contains(" of External ") => {

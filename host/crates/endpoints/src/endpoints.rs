@@ -29,6 +29,8 @@ pub struct Endpoints {
     pollers: Arc<BTreeMap<String, Arc<Poller>>>,
     sealer: Arc<Sealer>,
     surroundings: Surroundings,
+    /// How it reads as an [`Outside`].
+    demand: Demand,
 }
 
 /// The settings on which an endpoint's client depends.
@@ -50,6 +52,7 @@ impl Endpoints {
             pollers: Arc::default(),
             sealer: Arc::new(Sealer::new(&surroundings)),
             surroundings,
+            demand: Demand::default(),
         }
     }
 
@@ -75,6 +78,13 @@ impl Endpoints {
         })
     }
 
+    /// The same for a rehearsal that begins now. It shares the replies that are being polled, and reads the rest afresh.
+    pub fn for_rehearsal(&self) -> Self {
+        let mut endpoints = self.clone();
+        endpoints.demand.unpolled_not_before = Some(Instant::now());
+        endpoints
+    }
+
     fn poller(&self, endpoint: &str) -> Result<&Poller, HttpFailure> {
         let poller = self.pollers.get(endpoint).map(|it| &**it);
         poller.ok_or_else(|| HttpFailure::permanent("the controller has no such endpoint"))
@@ -97,6 +107,7 @@ impl Endpoints {
                 parent: Some(parent.clone()),
                 not_before,
                 is_urgent,
+                ..Demand::default()
             },
             oldest: Mutex::default(),
             is_waiting: AtomicBool::new(false),
@@ -131,13 +142,13 @@ impl Endpoints {
 /// For a rehearsal or a command, which waits for replies and has nothing polled.
 impl Outside for Endpoints {
     fn reply(&self, read: &HttpRead) -> Option<Result<PackedReply, Problem>> {
-        self.get(read, &Demand::default()).map(|it| it.1)
+        self.get(read, &self.demand).map(|it| it.1)
     }
 
     fn wait_for(&self, reads: &[HttpRead]) -> bool {
         for read in reads {
             if let Ok(poller) = self.poller(read.endpoint()) {
-                block_on(poller.wait_for(read, &Demand::default())).ok();
+                block_on(poller.wait_for(read, &self.demand)).ok();
             }
         }
         true
@@ -195,11 +206,16 @@ impl EndpointBackend for Endpoints {
         endpoint: &str,
         request: &HttpRequest,
     ) -> Result<Option<HttpReply>, HttpFailure> {
-        let client = self.poller(endpoint)?.client();
-        let reply = client.send(request).await?;
-        if request.method == Method::Delete && reply.is_not_found() {
-            client.confirm_not_found().await?;
-            return Ok(Some(reply));
+        let poller = self.poller(endpoint)?;
+        let reply = poller.client().send(request).await?;
+        if request.method == Method::Delete {
+            // The parent no longer reads the list that had it, but others may.
+            let (list, _) = request.path.rsplit_once('/').unwrap_or_default();
+            poller.poll_soon(&HttpRead::new(endpoint, list));
+            if reply.is_not_found() {
+                poller.client().confirm_not_found().await?;
+                return Ok(Some(reply));
+            }
         }
         reply.require_success().map(Some)
     }

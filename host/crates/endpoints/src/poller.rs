@@ -71,6 +71,12 @@ impl Poller {
         }
     }
 
+    /// See [`Replies::poll_soon`].
+    pub fn poll_soon(&self, read: &HttpRead) {
+        self.shared.replies.lock().poll_soon(read);
+        self.shared.queued.notify_one();
+    }
+
     /// See [`Replies::keep_only`].
     pub fn keep_only(&self, parent: &ObjectKey, is_kept: impl Fn(&HttpRead) -> bool) {
         self.shared.replies.lock().keep_only(parent, is_kept);

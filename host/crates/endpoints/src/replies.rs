@@ -22,6 +22,8 @@ pub struct Demand {
     pub parent: Option<ObjectKey>,
     /// Only the reply to a request that began at this time or later will do.
     pub not_before: Option<Instant>,
+    /// Like `not_before`, for a path that no parent depends on. Nothing keeps the reply to such a path up to date.
+    pub unpolled_not_before: Option<Instant>,
     /// Whether it goes ahead of the backlog from a restart or a rollout.
     pub is_urgent: bool,
 }
@@ -30,7 +32,6 @@ pub struct Demand {
 enum Fetch {
     Idle,
     Queued { is_urgent: bool },
-
     Underway,
 }
 
@@ -94,10 +95,11 @@ impl Replies {
                 .or_default()
                 .insert(read.clone());
         }
-        let fresh = entry
-            .outcome
-            .as_ref()
-            .filter(|it| Some(it.0) >= demand.not_before);
+        let unpolled = demand
+            .unpolled_not_before
+            .filter(|_| entry.readers.is_empty());
+        let not_before = demand.not_before.max(unpolled);
+        let fresh = entry.outcome.as_ref().filter(|it| Some(it.0) >= not_before);
         if fresh.is_some() {
             return fresh.cloned();
         }
@@ -114,6 +116,14 @@ impl Replies {
             _ => self.queue(&read, demand.is_urgent),
         }
         None
+    }
+
+    /// Fetches the path ahead of its poll, if a parent depends on it.
+    pub fn poll_soon(&mut self, read: &HttpRead) {
+        let is_polled = |it: &Entry| it.fetch == Fetch::Idle && !it.readers.is_empty();
+        if self.entries.get(read).is_some_and(|it| is_polled(it)) {
+            self.queue(read, false);
+        }
     }
 
     fn queue(&mut self, read: &HttpRead, is_urgent: bool) {
@@ -280,7 +290,7 @@ mod tests {
         Demand {
             parent: Some(ObjectKey::new(GroupKind::new("v1", "ConfigMap"), "a", name)),
             not_before,
-            is_urgent: false,
+            ..Demand::default()
         }
     }
 
@@ -333,6 +343,21 @@ mod tests {
         assert!(replies.get(&read, &writer).is_none());
         assert_eq!(answer(&mut replies, written, 200), ["writer"]);
         assert!(replies.get(&read, &writer).is_some());
+    }
+
+    #[test]
+    fn a_rehearsal_is_not_given_an_old_reply_that_nothing_polls() {
+        let (mut replies, start) = (Replies::new(MINUTE), Instant::now());
+        let (read, parent) = (HttpRead::new("a", "/a"), demand("one", None));
+        let rehearsal = Demand {
+            unpolled_not_before: Some(start + Duration::from_secs(1)),
+            ..Demand::default()
+        };
+        replies.get(&read, &parent);
+        answer(&mut replies, start, 200);
+        assert!(replies.get(&read, &rehearsal).is_some());
+        replies.keep_only(&parent.parent.unwrap(), |_| false);
+        assert!(replies.get(&read, &rehearsal).is_none());
     }
 
     #[test]

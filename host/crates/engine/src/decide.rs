@@ -258,7 +258,7 @@ impl Decision {
         let new_reads = || input.new_reads(context.family);
         let mut called = reuse::answer(input, request, finalizing, new_reads);
         if let Ok(answer) = &mut called.result {
-            externals::look_before_creating(answer, &mut called.reads, context);
+            externals::look_before_claiming(answer, &mut called.reads, context);
         }
         self.http = called.reads.http;
 

@@ -1,9 +1,12 @@
 //! What a decision does about externals besides planning them.
 
 use oarlock_core::{
-    api::Method,
+    api::{Endpoint, ExternalSpec, Method},
     children::PlanContext,
-    model::{Answer, AnsweredExternal, Body, HttpRead, HttpReads, HttpRequest, Mask, Reads},
+    model::{
+        Answer, AnsweredExternal, Body, HttpRead, HttpReads, HttpReply, HttpRequest, Mask, Reads,
+        record,
+    },
 };
 
 fn externals_of(answer: &mut Answer) -> impl Iterator<Item = &mut AnsweredExternal> {
@@ -16,36 +19,61 @@ fn externals_of(answer: &mut Answer) -> impl Iterator<Item = &mut AnsweredExtern
         })
 }
 
-/// Sets `is_found` on each external that the parent is about to create, if what its delete names exists already. So a
-/// plugin that overwrites without looking cannot make someone else's thing the parent's, to be deleted with it.
-pub(crate) fn look_before_creating(
+/// Reads the path that each external's delete names, if the parent has not owned that so far. So a plugin that
+/// overwrites without looking cannot make someone else's thing the parent's, to be deleted with it.
+pub(crate) fn look_before_claiming(
     answer: &mut Answer,
     reads: &mut Reads,
     context: PlanContext<'_>,
 ) {
-    for external in externals_of(answer).filter(|it| it.write.is_some()) {
+    for external in externals_of(answer) {
         let Ok(endpoint) = context.grant.endpoint(&external.endpoint) else {
             continue;
         };
-        let Some(delete) = external
-            .delete
-            .as_ref()
-            .filter(|it| it.method == Method::Delete)
-        else {
+        let mut look = |path: &str| look_at(path, endpoint, reads, context);
+        let path = external.delete.as_ref().and_then(deleted_path);
+        let key = context.grant.key_of_external(endpoint, &external.name);
+        let Some((record, _)) = context.family.get(&key) else {
+            let found = path.filter(|_| external.write.is_some()).and_then(look);
+            external.is_found = found.is_some_and(|it| it.is_success());
             continue;
         };
-        let key = context.grant.key_of_external(endpoint, &external.name);
-        let get = HttpRequest::new(Method::Get, &delete.path);
-        if context.family.get(&key).is_some() || endpoint.permit(&get, &context.parent.key).is_err()
-        {
+        let Ok(stored) = record::spec_of::<ExternalSpec>(record) else {
             continue;
+        };
+        if let (Some(old), Some(new)) = (&stored.lookup, &external.lookup) {
+            external.is_another_thing = old.fields != new.fields;
+        } else if let (Some(old), Some(new)) = (stored.delete.as_ref().and_then(deleted_path), path)
+            && old != new
+            && let (Some(old), Some(new)) = (look(old), look(new))
+        {
+            external.is_another_thing = match old.is_success() {
+                // One thing may have two paths, as in two versions of an API.
+                true => old.body != new.body,
+                // A thing that the parent has just made again may have another id.
+                false => new.is_success() && stored.unconfirmed.is_none(),
+            };
         }
-        // The plugin's own read of that path will do, whatever its query.
-        let own = (reads.http.as_ref()).and_then(|it| it.reply_at(&endpoint.name, &delete.path));
-        let read = HttpRead::new(&endpoint.name, &delete.path);
-        let reply = own.or_else(|| reads.http_get(&read).ok().map(|it| it.unpack()));
-        external.is_found = reply.is_some_and(|it| it.is_success());
     }
+}
+
+fn deleted_path(request: &HttpRequest) -> Option<&str> {
+    (request.path.split('?').next()).filter(|_| request.method == Method::Delete)
+}
+
+/// Returns `None` if the path may not be read, or if the read fails.
+fn look_at(
+    path: &str,
+    endpoint: &Endpoint,
+    reads: &mut Reads,
+    context: PlanContext<'_>,
+) -> Option<HttpReply> {
+    let get = HttpRequest::new(Method::Get, path);
+    endpoint.permit(&get, &context.parent.key).ok()?;
+    // The plugin's own read of that path will do, whatever its query.
+    let own = (reads.http.as_ref()).and_then(|it| it.reply_at(&endpoint.name, path));
+    let read = HttpRead::new(&endpoint.name, path);
+    own.or_else(|| reads.http_get(&read).ok().map(|it| it.unpack()))
 }
 
 /// Adds to the mask the credentials that replies and requests have under telling names.

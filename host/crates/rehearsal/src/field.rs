@@ -80,6 +80,10 @@ impl Field {
             mask.value(value);
             hide_numbers(value, mask);
         }
+        // What an endpoint has in the place of a secret is a secret too, though no Secret holds it any more.
+        if kind.is_external() && masked.new != self.new && !self.old.is_null() {
+            masked.old = "***".into();
+        }
         masked
     }
 }

@@ -265,6 +265,7 @@ impl wit::HostResponse for CallState {
             delete: delete.map(HttpRequest::parse).transpose()?,
             lookup: None,
             is_found: false,
+            is_another_thing: false,
         };
         self.add(size, Body::External(external))
     }

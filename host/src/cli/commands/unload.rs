@@ -81,7 +81,9 @@ impl Args {
         if target.plugin_type == PluginType::Policy {
             say!("{target} is unloaded");
         } else {
-            say!("{target} is unloaded; its CRD, parents and children stay");
+            say!(
+                "{target} is unloaded; its CRD, parents and children stay, and so does all that they own"
+            );
         }
         Ok(true)
     }

@@ -8,12 +8,11 @@ use serde_json::{Value, json};
 #[derive(clap::Args)]
 #[group(id = "endpoint_flags")]
 pub struct Flags {
-    /// Give an endpoint its URL and its login, as in broker=https://rabbit.example/api,basic=rabbit-admin; may be
-    /// repeated [default: the existing settings]
-    ///
-    /// A login is in a Secret of the host's namespace: bearer=SECRET[/KEY], basic=SECRET, header=NAME:SECRET[/KEY],
+    /// Give an endpoint its URL and its login, as in broker=https://rabbit.example/api,basic=rabbit-admin. May be
+    /// repeated. A login is in a Secret of the host's namespace: bearer=SECRET[/KEY], basic=SECRET, header=NAME:SECRET[/KEY],
     /// oauth2=SECRET with token-url=URL and any scope=SCOPE, or tls=SECRET. The other settings are ca=FILE, insecure,
-    /// same-as=URL, poll=DURATION, rate=REQUESTS_PER_SECOND, adoption=Never|Uncontrolled and prune=Confirm|Auto.
+    /// check=PATH, same-as=URL, poll=DURATION, rate=REQUESTS_PER_SECOND, adoption=Never|Uncontrolled and prune=Confirm|Auto
+    /// [default: the existing settings]
     #[arg(long, value_name = "NAME=URL[,SETTING...]")]
     endpoint: Vec<String>,
 }
@@ -76,6 +75,7 @@ fn with_settings(endpoint: &Endpoint, flag: &str) -> Result<Endpoint> {
             }
             "insecure" => fields[name] = true.into(),
             "same-as" => fields["sameAs"] = value.into(),
+            "check" => fields["loginCheck"] = value.into(),
             "poll" => fields["pollInterval"] = value.into(),
             "rate" => {
                 let rate: std::num::NonZeroU32 =

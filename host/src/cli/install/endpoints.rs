@@ -32,6 +32,9 @@ pub async fn check(global: &Global, api: &Api, old: Option<&Draft>, new: &Draft)
             .try_login()
             .await
         {
+            Ok(()) if endpoint.login_check.is_none() => {
+                note!("the endpoint {} answers", endpoint.name)
+            }
             Ok(()) => note!("the endpoint {} accepts its login", endpoint.name),
             Err(problem) if problem.stalled => bail!("{}", text::printable(&problem.message)),
             Err(problem) => note!(

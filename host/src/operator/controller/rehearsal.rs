@@ -114,6 +114,7 @@ fn inputs(
     reconciler: Arc<Reconciler>,
     candidate: Revision,
 ) -> Arc<InputFor> {
+    let endpoints = Arc::new(config.fleet.endpoints.for_rehearsal());
     Arc::new(move |listed| {
         // Take the latest parent, so that a long rehearsal does not compare an old spec with new children.
         let parent = config.parents.get(&listed.key).unwrap_or(listed);
@@ -124,6 +125,7 @@ fn inputs(
             .cloned();
         let input = DecisionInput {
             reuse: Some(reuse),
+            outside: endpoints.clone(),
             ..(config.fleet).input(&candidate, parent, config.caches.clone(), clock::now())
         };
         (input, serving)

@@ -129,6 +129,7 @@ function update(request, external, found, path) {
   if (external.listedAt) {
     const id = valueAt(found, external.id ?? "/id") ?? null;
     if (id === null) throw unexpected(external, "lists it with no id");
+    if (typeof id === "number" && !Number.isSafeInteger(id)) throw unexpected(external, "lists it with an id that JavaScript would round");
     path = path.replaceAll("{id}", escape(id));
   }
   // The round trip drops what is undefined, as the request's body will.

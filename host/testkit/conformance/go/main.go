@@ -70,7 +70,7 @@ func (describer) Describe(context *oarlock.Context) (any, error) {
 		Children:  []oarlock.Rule{configMaps.Rule(".", "other"), {APIVersion: "batch/v1", Kind: "Job"}},
 		Reads:     []oarlock.Rule{configMaps.Rule(".", "other")},
 		Patches:   []oarlock.PatchRule{{APIVersion: "v1", Kind: "ConfigMap", Fields: []string{"/data"}, Namespaces: []string{".", "other"}}},
-		Endpoints: []oarlock.Endpoint{{Name: endpoint, Paths: []string{"/**?page=*"}, Methods: []string{"GET", "PUT", "POST", "PATCH", "DELETE"}}},
+		Endpoints: []oarlock.Endpoint{{Name: endpoint, Paths: []string{"/**?page=*"}, Methods: []string{"GET", "PUT", "POST", "PATCH", "DELETE"}, LoginCheck: "/whoami"}},
 		Match:     &oarlock.Match{Rules: []oarlock.MatchRule{scripts}},
 		Mutating:  true,
 	}, nil

@@ -19,7 +19,7 @@ export const metadata = describes(() => {
     children: [configMaps, { apiVersion: "batch/v1", kind: "Job" }],
     reads: [configMaps],
     patches: [{ ...configMaps, fields: ["/data"] }],
-    endpoints: [{ name: "api", paths: ["/**?page=*"], methods: ["GET", "PUT", "POST", "PATCH", "DELETE"] }],
+    endpoints: [{ name: "api", paths: ["/**?page=*"], methods: ["GET", "PUT", "POST", "PATCH", "DELETE"], loginCheck: "/whoami" }],
     match: { rules: [{ apiGroups: ["conformance.test"], resources: ["scripts"], operations: ["*"] }] },
     mutating: true,
   };

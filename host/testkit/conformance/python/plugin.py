@@ -41,7 +41,14 @@ def describe() -> Object:
         "children": [config_maps, {"apiVersion": "batch/v1", "kind": "Job"}],
         "reads": [config_maps],
         "patches": [{**config_maps, "fields": ["/data"]}],
-        "endpoints": [{"name": "api", "paths": ["/**?page=*"], "methods": ["GET", "PUT", "POST", "PATCH", "DELETE"]}],
+        "endpoints": [
+            {
+                "name": "api",
+                "paths": ["/**?page=*"],
+                "methods": ["GET", "PUT", "POST", "PATCH", "DELETE"],
+                "loginCheck": "/whoami",
+            }
+        ],
         "match": {"rules": [{"apiGroups": ["conformance.test"], "resources": ["scripts"], "operations": ["*"]}]},
         "mutating": True,
     }

@@ -4,6 +4,7 @@ mod faults;
 mod lifecycle;
 mod limits;
 mod logins;
+mod ownership;
 mod rollouts;
 
 use crate::support::*;

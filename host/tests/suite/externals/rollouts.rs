@@ -48,6 +48,28 @@ fn a_revision_that_would_delete_a_thousand_queues_is_held_with_no_write() {
 }
 
 #[test]
+fn a_diff_hides_what_an_endpoint_has_in_the_place_of_a_secret() {
+    let world = World::new();
+    let (api, _host) = (world.outside_api(), world.host());
+    let flag = endpoint_flag(&api);
+    world
+        .oarlock(&["load", &loadable(&world), "--endpoint", &flag, "--yes"])
+        .ok();
+    let storing = |dsn: &str| merged(thing("a", 1), json!({"external": {"body": {"dsn": dsn}}}));
+    world.plays("p", children(&[storing("the-old-value-4711")]));
+
+    let new = "the-new-value-4711";
+    let secret = child("Secret", "dsn", json!({"stringData": {"dsn": new}}));
+    let diff = with_config(
+        &world,
+        &["diff", "puppet"],
+        children(&[storing(new), secret]),
+    );
+    let diff = diff.exits(1, "body.dsn");
+    assert!(!diff.out.contains("value-4711"), "{}", diff.out);
+}
+
+#[test]
 fn a_diff_shows_the_request_and_a_rollout_waits_out_an_outage() {
     let world = World::new().with_timers("patience=3s");
     let (api, _host) = (world.outside_api(), world.host());

@@ -54,6 +54,7 @@ pub struct Endpoint {
     #[schemars(length(max = 32))]
     pub allow_headers: Vec<String>,
     /// A path that answers a GET with success only if the login is valid. Only the host sees the reply.
+    /// An endpoint that allows DELETE needs one.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub login_check: Option<String>,

@@ -35,6 +35,9 @@ pub struct ExternalSpec {
     /// The request that deletes the external.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delete: Option<HttpRequest>,
+    /// The same with its headers and its body, if it has any. They may hold a secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub whole_delete: Option<Private>,
     /// How to find the value for {id} in the delete's path.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lookup: Option<IdLookup>,

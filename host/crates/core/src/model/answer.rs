@@ -66,6 +66,8 @@ pub struct AnsweredExternal {
     pub lookup: Option<IdLookup>,
     /// Set by the host if what `delete` would delete exists, and the parent has no record of it.
     pub is_found: bool,
+    /// Set by the host if `delete` would delete another thing than the delete in the parent's record.
+    pub is_another_thing: bool,
 }
 
 /// How one child is managed. Each field is set by a method of `child` in the WIT interface.

@@ -135,6 +135,15 @@ pub fn grant_of(
         .status
         .iter()
         .flat_map(|status| &status.child_kinds);
+    let counts = controller
+        .status
+        .as_ref()
+        .map(|it| (it.externals, it.patches));
+    let (externals, patches) = counts.unwrap_or_default();
+    let retired_records = [
+        (spec.endpoints.is_empty() && externals > Some(0)).then(GroupKind::of_externals),
+        (spec.patches.is_empty() && patches > Some(0)).then(GroupKind::of_patches),
+    ];
     Grant {
         controller: controller.name().into(),
         is_of_policy: false,
@@ -149,6 +158,7 @@ pub fn grant_of(
         reads: spec.reads.clone(),
         endpoints: spec.endpoints.clone(),
         patches: spec.patches.clone(),
+        retired_records: retired_records.into_iter().flatten().collect(),
         take_over: spec.take_over.clone(),
         older_owners: other_controllers.older_owners.clone(),
         peers: other_controllers.peers.clone(),

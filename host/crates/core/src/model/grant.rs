@@ -28,6 +28,8 @@ pub struct Grant {
     pub reads: Vec<ReadRule>,
     pub endpoints: Vec<Endpoint>,
     pub patches: Vec<PatchRule>,
+    /// The kinds of record that parents still have, though the spec no longer has an endpoint or a patch rule.
+    pub retired_records: Vec<GroupKind>,
     pub take_over: TakeOver,
     /// The scopes of older controllers that own the same parent kind. A parent that one of them
     /// selects is left to it.

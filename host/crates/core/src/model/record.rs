@@ -128,6 +128,6 @@ impl Grant {
     pub fn record_kinds(&self) -> impl Iterator<Item = GroupKind> {
         let externals = (!self.endpoints.is_empty()).then(GroupKind::of_externals);
         let patches = (!self.patches.is_empty()).then(GroupKind::of_patches);
-        externals.into_iter().chain(patches)
+        (externals.into_iter().chain(patches)).chain(self.retired_records.clone())
     }
 }

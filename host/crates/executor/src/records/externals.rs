@@ -5,12 +5,10 @@ use std::time::{Duration, Instant};
 use oarlock_core::{
     api::{Endpoint, ExternalSpec, Method, Private},
     children::{Step, Write, records::ExternalStep},
-    model::{
-        Event, HttpReply, HttpRequest, ID_PLACEHOLDER, Object, ObjectKey, Problem, reason, record,
-    },
+    model::{Event, HttpReply, HttpRequest, ID_PLACEHOLDER, Object, ObjectKey, Problem, reason},
 };
 use oarlock_kube::clock;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::resource_of;
 use crate::{
@@ -31,7 +29,8 @@ impl Executor<'_> {
     ) -> Result<(), Failed> {
         let (key, spec) = (&step.key, &external.spec);
         let store = async |spec: &ExternalSpec, seen: Option<&Object>| {
-            self.store_record(key, &step.marks, json!(spec), seen).await
+            self.store_record(key, &step.marks, self.sealed(spec).await?, seen)
+                .await
         };
         let Some(request) = external.write.as_ref().filter(|_| step.due().is_some()) else {
             return store(spec, step.existing.as_ref()).await.map(drop);
@@ -58,8 +57,10 @@ impl Executor<'_> {
                 // A request that has had no effect has made nothing this parent's.
                 match &step.existing {
                     _ if is_ambiguous => {}
-                    Some(_) => _ = store(spec, Some(&record)).await,
-                    None => self.take_back(&record).await,
+                    Some(_) if !external.repeats_vain_creation(clock::now()) => {
+                        _ = store(spec, Some(&record)).await
+                    }
+                    _ => self.take_back(&record).await,
                 }
                 return Err(self.fail_with(problem));
             }
@@ -70,7 +71,26 @@ impl Executor<'_> {
         let Some(reply) = reply else { return Ok(()) };
         announced.reply = Some(self.seal_reply(key, reply).await?);
         announced.unconfirmed.get_or_insert_default().successes += 1;
-        self.insist_on_storing(step, &announced, record).await
+        self.insist_on_storing(step, self.sealed(&announced).await?, record)
+            .await
+    }
+
+    /// The spec as it is stored. See [`ExternalSpec::open`].
+    async fn sealed(&self, spec: &ExternalSpec) -> Result<Value, Failed> {
+        let mut spec = spec.clone();
+        if let Some(delete) = &mut spec.delete {
+            let bare = HttpRequest::new(delete.method, &delete.path);
+            let whole = std::mem::replace(delete, bare);
+            if whole != *delete {
+                let sealed = self
+                    .backend
+                    .endpoints()
+                    .seal(json!(whole).to_string())
+                    .await;
+                spec.whole_delete = Some(sealed.map_err(|it| self.fail_with(it))?);
+            }
+        }
+        Ok(json!(spec))
     }
 
     /// The error says also whether the server may have carried the request out.
@@ -119,13 +139,13 @@ impl Executor<'_> {
     async fn insist_on_storing(
         &self,
         step: &Step,
-        spec: &ExternalSpec,
+        spec: Value,
         mut seen: Object,
     ) -> Result<(), Failed> {
         let (key, started) = (&step.key, Instant::now());
         loop {
             let error = match self
-                .send_record(key, &step.marks, json!(spec), Some(&seen))
+                .send_record(key, &step.marks, spec.clone(), Some(&seen))
                 .await
             {
                 Ok(reply) => {
@@ -157,7 +177,7 @@ impl Executor<'_> {
     pub(super) async fn delete_external(&self, record: &Object) -> Result<(), Failed> {
         let key = &record.key;
         let fail = |problem| self.fail_to_undo(key, problem);
-        let spec: ExternalSpec = record::spec_of(record).map_err(fail)?;
+        let spec = ExternalSpec::open(record, self.backend.endpoints().outside()).map_err(fail)?;
         let Some(mut request) = spec.delete.clone() else {
             return Ok(());
         };
@@ -179,8 +199,14 @@ impl Executor<'_> {
             let Some(id) = found.map_err(|it| fail(it.of_write(&endpoint.name, &get)))? else {
                 return Ok(());
             };
+            // The rest of the path was granted when it was stored. The id must not lead out of it.
+            let as_stored = Endpoint {
+                paths: vec![request.path.replace(ID_PLACEHOLDER, "*")],
+                ..endpoint.clone()
+            };
             request.path = request.path.replace(ID_PLACEHOLDER, &id);
-            endpoint.permit(&request, &self.parent.key).map_err(fail)?;
+            let bare = HttpRequest::new(request.method, &request.path);
+            as_stored.permit(&bare, &self.parent.key).map_err(fail)?;
         }
         let sent = self.send(key, &endpoint.name, &request).await;
         sent.map(drop).map_err(|(problem, _)| fail(problem))

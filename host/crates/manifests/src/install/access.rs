@@ -272,14 +272,20 @@ fn patch_access(rule: &PatchRule, kinds: &dyn View) -> Access {
 /// Why a glob lets a parent reach what another namespace's parent has made, if it does.
 fn danger_of_path(glob: &str) -> Option<&'static str> {
     // A namespace's name can have a hyphen, but no dot.
-    let is_delimited = |(_, rest): (&str, &str)| {
-        !rest.starts_with(|it: char| it.is_alphanumeric() || "-*{".contains(it))
+    let is_in_name = |it: char| it.is_alphanumeric() || "-*{}".contains(it);
+    let is_delimited = |(before, after): (&str, &str)| {
+        let before = before.rsplit(|it| !is_in_name(it)).next();
+        let after = after.split(|it| !is_in_name(it)).next();
+        !before
+            .into_iter()
+            .chain(after)
+            .any(|it| it.contains(['*', '{']))
     };
     match glob.split_once("{namespace}") {
         None if glob.contains(['*', '{']) => {
             Some("the parents of every namespace reach the same paths")
         }
-        Some(parts) if !is_delimited(parts) || parts.0.ends_with('*') => {
+        Some(parts) if !is_delimited(parts) => {
             Some("a namespace with a longer name has paths that match too")
         }
         _ => None,
@@ -296,6 +302,14 @@ fn endpoint_access(endpoint: &Endpoint) -> Vec<Access> {
     for path in &endpoint.paths {
         let words = format!("{methods} {path} at the endpoint {name}");
         all.push(Access::new(words, &[danger_of_path(path)]));
+    }
+    if let Some(path) = endpoint
+        .login_check
+        .as_ref()
+        .filter(|_| !endpoint.paths.is_empty())
+    {
+        let words = format!("have the host try the login with GET {path} at the endpoint {name}");
+        all.push(Access::new(words, &[]));
     }
     if endpoint.methods.contains(&Method::Delete) && !endpoint.paths.is_empty() {
         let danger = "it can delete data outside the cluster";
@@ -390,4 +404,30 @@ fn rbac_access(rule: &PolicyRule) -> Access {
     );
     let danger = "rbacRules: rights beyond those that the grant implies";
     Access::new(words, &[Some(danger)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_dangerous_unless_it_keeps_namespaces_apart() {
+        for glob in [
+            "/q/{namespace}/*",
+            "/q/*/{namespace}.*",
+            "/q/team-{namespace}",
+            "/whoami",
+        ] {
+            assert_eq!(danger_of_path(glob), None, "{glob}");
+        }
+        for glob in [
+            "/q/*",
+            "/q/{name}",
+            "/q/{namespace}-*",
+            "/q/*-{namespace}",
+            "/q/{name}-{namespace}",
+        ] {
+            assert!(danger_of_path(glob).is_some(), "{glob}");
+        }
+    }
 }

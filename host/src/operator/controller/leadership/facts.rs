@@ -1,6 +1,7 @@
 //! Gathers the facts that a controller's sync is decided from.
 
 use oarlock_core::{
+    api::RevisionRecord,
     controller,
     controller::{CacheFacts, ControllerFacts, ControllerPlan, StoredRevision, WantedRevision},
     model::{GroupKind, Object, Problem, UidHash, View, reason},
@@ -37,7 +38,12 @@ impl Leadership {
             }
             if wanted.misfit.is_none() {
                 self.fitting = Some(revision.id.clone());
-                wanted.misfit = self.logins.as_ref().and_then(LoginTrial::obstacle);
+                // An endpoint that is down must not stand in the way of an undo.
+                let is_it = |it: &RevisionRecord| *it.revision == *revision.id;
+                let is_undo = input.stored.history.iter().any(|it| is_it(&it.record))
+                    && !input.stored.current.iter().any(is_it);
+                let logins = self.logins.as_ref().filter(|_| !is_undo);
+                wanted.misfit = logins.and_then(LoginTrial::obstacle);
             }
         }
         wanted

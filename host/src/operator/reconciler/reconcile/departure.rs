@@ -6,6 +6,7 @@ use oarlock_core::{
     children::{Family, Memory, Plan, PlanContext, Stage},
     model::{Object, marks},
     pacing::Requeue,
+    timers::timers,
 };
 
 use crate::operator::reconciler::{
@@ -24,6 +25,7 @@ pub(super) async fn clean_up(
 ) -> Requeue {
     let key = parent.key.clone();
     let mut stale_keys = pending.stale_keys;
+    let mut hold = None;
     if let Ok(view) = ReconcileView::new(reconciler, config, &key, &stale_keys).await {
         let family = Family::of(&parent, &config.fleet.grant, &view);
         let memory = Memory::default();
@@ -68,6 +70,7 @@ pub(super) async fn clean_up(
         for failure in &written.failures {
             tracing::warn!(controller = %reconciler.name, "{key} is gone, and {failure}");
         }
+        hold = (written.failures.iter().any(|it| it.stalled)).then(|| timers().patience);
         stale_keys = written
             .stale_keys
             .into_iter()
@@ -83,7 +86,7 @@ pub(super) async fn clean_up(
     };
     reconciler.pending.put_back(&key, unfinished);
     Requeue {
-        after: Some(RETRY),
-        hold: None,
+        after: hold.or(Some(RETRY)),
+        hold,
     }
 }

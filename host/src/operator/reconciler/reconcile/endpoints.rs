@@ -19,8 +19,9 @@ use crate::operator::reconciler::{queue::Priority, turns::Systems};
 /// What is remembered of a parent's requests between its reconciles. It is absent while nothing is under way.
 #[derive(Clone)]
 pub struct Pass {
-    /// No request is sent unless every reply that the plan rests on was asked for after this time.
-    began: Instant,
+    /// No request is sent unless every reply that the plan rests on was asked for after this time. It is set by the first
+    /// reconcile of the pass, which may come after a long backoff.
+    began: Option<Instant>,
     /// Whether older replies are not even shown to the plugin.
     needs_fresh_replies: bool,
     /// How many reconciles of the pass have lacked a reply.
@@ -30,7 +31,7 @@ pub struct Pass {
 impl Pass {
     fn new(needs_fresh_replies: bool) -> Box<Self> {
         Box::new(Self {
-            began: Instant::now(),
+            began: None,
             needs_fresh_replies,
             waits: 0,
         })
@@ -42,7 +43,8 @@ impl Reconcile<'_> {
         let mut not_before = None;
         if !self.config.fleet.grant.endpoints.is_empty() {
             let pass = self.state.pass.get_or_insert_with(|| Pass::new(false));
-            not_before = pass.needs_fresh_replies.then_some(pass.began);
+            let began = *pass.began.get_or_insert_with(Instant::now);
+            not_before = pass.needs_fresh_replies.then_some(began);
         }
         // A parent that has a turn keeps others waiting.
         let is_urgent = self.priority != Priority::Backlog || self.pending.turn.is_some();
@@ -83,7 +85,9 @@ impl Reconcile<'_> {
             return Some(self.put_off());
         }
         let pass = self.state.pass.as_mut()?;
-        if plan.is_some_and(Plan::needs_fresh_replies) && reader.has_given_older_than(pass.began) {
+        if plan.is_some_and(Plan::needs_fresh_replies)
+            && pass.began.is_some_and(|it| reader.has_given_older_than(it))
+        {
             pass.needs_fresh_replies = true;
             self.reconciler.queue.follow_up(self.key);
             return Some(self.put_off());

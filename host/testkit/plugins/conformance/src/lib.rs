@@ -27,7 +27,7 @@ plugin!(Conformance {
     children: [ConfigMap { namespaces: [".", "other"] }, Job],
     reads: [ConfigMap { namespaces: [".", "other"] }],
     patches: [ConfigMap { fields: ["/data"], namespaces: [".", "other"] }],
-    endpoints: ["api" { paths: ["/**?page=*"], methods: ["GET", "PUT", "POST", "PATCH", "DELETE"] }],
+    endpoints: ["api" { paths: ["/**?page=*"], methods: ["GET", "PUT", "POST", "PATCH", "DELETE"], login_check: "/whoami" }],
     finalizer: true,
     converter: true,
     judges: ["scripts.conformance.test"] { operations: ["*"] },

@@ -42,7 +42,7 @@ pub fn add(given: &Value, request: &Request, response: &Response) -> Child {
             format!("{path}/{}", text(&body["name"])),
             format!("{path}/{{id}}"),
         ),
-        None => (read.into(), read.into()),
+        None => (given["name"].as_str().unwrap_or(read).into(), read.into()),
     };
 
     let reply = (given["blind"] != true)
@@ -71,7 +71,7 @@ pub fn add(given: &Value, request: &Request, response: &Response) -> Child {
         }
     };
 
-    let delete = http_request("DELETE", &path, &Value::Null);
+    let delete = http_request("DELETE", &path, &given["delete"]);
     let child = response.add_external(endpoint, &name, write.as_ref(), Some(&delete));
     if list_path.is_some() {
         child.look_up_id(read, "", &json!({"name": body["name"]}).to_string(), "/id");

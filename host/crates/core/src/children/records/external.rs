@@ -16,8 +16,8 @@ use crate::{
     api::{Adoption, Endpoint, ExternalSpec, Method, UnconfirmedWrite},
     children::{ChildState, OwnershipPatch, PlanContext, Step, Write, check::Wanted},
     model::{
-        AnsweredExternal, HttpRequest, ID_PLACEHOLDER, IdLookup, ObjectKey, Problem, quick_hash,
-        reason, record, text,
+        AnsweredExternal, HttpRequest, ID_PLACEHOLDER, IdLookup, Object, ObjectKey, Outside,
+        Problem, quick_hash, reason, record, text,
     },
     timers::timers,
 };
@@ -73,6 +73,17 @@ pub struct ExternalStep {
     pub unconfirmed: UnconfirmedWrite,
 }
 
+impl ExternalStep {
+    /// Whether the write repeats a creation that has had no reply, and has had no effect in all the time since.
+    pub fn repeats_vain_creation(&self, now: Timestamp) -> bool {
+        let last = self.spec.unconfirmed.as_ref();
+        last.is_some_and(|it| {
+            it.is_new && it.successes == 0 && it.digest == self.unconfirmed.digest
+        }) && self.spec.reply.is_none()
+            && !self.spec.may_be_underway_at(now)
+    }
+}
+
 impl WantedExternal {
     pub fn check(
         answered: AnsweredExternal,
@@ -89,8 +100,17 @@ impl WantedExternal {
         let key = context.grant.key_of_external(endpoint, &answered.name);
         check_requests(&key, &answered, endpoint, &context.parent.key)?;
         let stored = context.family.get(&key);
+        let stored = stored
+            .map(|(it, _)| ExternalSpec::open(it, context.outside))
+            .transpose()?;
+        if let Some(stored) = stored.as_ref().filter(|_| answered.is_another_thing) {
+            let [old, new] = [&stored.delete, &answered.delete].map(text::some_of);
+            return Err(Problem::invalid_output(format!(
+                "{key} has been what {old} deletes, and would now be what {new} deletes; another thing needs another name"
+            )));
+        }
         let wanted = Self {
-            stored: stored.map(|(it, _)| record::spec_of(it)).transpose()?,
+            stored,
             exists: answered.is_found || answered.write.as_ref().is_none_or(is_delete),
             adoption: endpoint.adoption,
             write: answered.write,
@@ -191,6 +211,22 @@ fn longest_underway() -> Duration {
 }
 
 impl ExternalSpec {
+    /// The spec of a record, with the whole of its delete.
+    pub fn open(record: &Object, outside: &dyn Outside) -> Result<Self, Problem> {
+        let mut spec: Self = record::spec_of(record)?;
+        if let Some(whole) = spec.whole_delete.take() {
+            // The parser's error could quote a secret.
+            spec.delete = serde_json::from_str(&whole.open(outside)?).map_err(|_| {
+                let message = format!(
+                    "the delete in the record {} cannot be read",
+                    record.key.name
+                );
+                Problem::stalled(reason::READ_FAILED, message)
+            })?;
+        }
+        Ok(spec)
+    }
+
     /// Whether the last write has had no reply, and may still take effect.
     pub fn may_be_underway_at(&self, now: Timestamp) -> bool {
         let sent = self
@@ -302,14 +338,15 @@ fn check_requests(
 fn fault_of(lookup: &IdLookup) -> Option<&'static str> {
     let is_pointer = |it: &str| (it.is_empty() || it.starts_with('/')) && it.len() <= LONGEST_NAME;
     let fields: Value = serde_json::from_str(&lookup.fields).unwrap_or_default();
+    let is_scalar = |it: &Value| it.is_string() || it.is_number() || it.is_boolean();
     let is_telling = fields
         .as_object()
-        .is_some_and(|it| !it.is_empty() && !it.values().any(Value::is_null));
+        .is_some_and(|it| !it.is_empty() && it.values().all(is_scalar));
     if !is_pointer(&lookup.items) || !is_pointer(&lookup.id) {
         Some("has a look-up-id whose items or id is not a JSON Pointer")
     } else if !is_telling || lookup.fields.len() > LARGEST_DELETE {
         Some(
-            "has a look-up-id whose fields are not a JSON object of 1 or more values and at most 16 KiB",
+            "has a look-up-id whose fields are not a JSON object of 1 or more strings, numbers or booleans, in at most 16 KiB",
         )
     } else {
         None
@@ -338,7 +375,7 @@ pub fn refuse_shared_deletes(
             && !deleted.contains(&record.key)
             && !specs.contains_key(&record.key)
         {
-            specs.insert(&record.key, record::spec_of(record)?);
+            specs.insert(&record.key, ExternalSpec::open(record, context.outside)?);
         }
     }
     let identify = |spec: &ExternalSpec| {

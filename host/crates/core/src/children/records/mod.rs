@@ -67,6 +67,12 @@ pub(super) fn check_options(key: &ObjectKey, options: &ChildOptions) -> Result<(
     }
 }
 
+/// The end of a message about another parent's record. A parent that is deleted as an orphan leaves its records behind.
+fn how_to_free(record: &ObjectKey) -> String {
+    let command = crate::model::record::command_to_forget(record);
+    format!("; if that parent is gone, run `{command}`")
+}
+
 impl Step {
     pub fn external(&self) -> Option<&ExternalStep> {
         match &self.record.as_ref()?.work {
@@ -108,7 +114,7 @@ impl Step {
         if let Some(other) = self.existing.as_ref().filter(|_| membership.is_none()) {
             let owner = other.marks.as_ref().map(|it| it.parent.to_string());
             let owner = owner.unwrap_or("another parent".into());
-            let message = format!("{} belongs to {owner}", self.key);
+            let message = format!("{} belongs to {owner}{}", self.key, how_to_free(&self.key));
             record.obstacle = Some(self.take_name(message));
         }
         if self.state == ChildState::Ready && self.options.ready == Some(false) {

@@ -134,7 +134,9 @@ impl WantedPatch {
             let path = &field.path;
             if let Some(rival) = self.state.rival_for(field) {
                 let owner = text::some_of(rival.record.marks.as_ref().map(|it| &it.parent));
-                let message = format!("{owner} has set {path} of {target} to another value");
+                let advice = super::how_to_free(&rival.record.key);
+                let message =
+                    format!("{owner} has set {path} of {target} to another value{advice}");
                 return Some(step.take_name(message));
             }
             if !field.value.is_null() && path.adds_item_above(*depth, &self.state.object) {

@@ -81,6 +81,12 @@ impl Endpoint {
     /// Fails if any setting is invalid. Returns the URL.
     pub fn check(&self) -> Result<Url, Problem> {
         self.check_request()?;
+        if self.login_check.is_none() && self.methods.contains(&Method::Delete) {
+            return Err(self.invalid(
+                "it allows DELETE, and so needs a loginCheck: a path that a valid login can always read, such as /whoami. \
+                 That tells a thing that is gone from a wrong URL. The plugin can name one, or add check=PATH to --endpoint",
+            ));
+        }
         if let Some(url) = &self.same_as {
             parse_url(url, true).map_err(|it| self.invalid(&format!("its sameAs {it}")))?;
         }

@@ -66,10 +66,14 @@ impl HttpReply {
             401 | 403 | 407 => {
                 HttpFailure::permanent(format!("the login is refused; {}", answers()))
             }
-            300..=399 => HttpFailure::permanent(format!(
-                "it answers {} with a redirect, and none is followed; check the endpoint's URL",
-                self.status
-            )),
+            300..=399 => HttpFailure {
+                // These two may point to what a POST has just made.
+                is_ambiguous: matches!(self.status, 302 | 303),
+                ..HttpFailure::permanent(format!(
+                    "it answers {} with a redirect, and none is followed; check the endpoint's URL",
+                    self.status
+                ))
+            },
             408 | 425 | 429 => HttpFailure::passing(answers()),
             500.. => HttpFailure::ambiguous(answers()),
             _ => return None,
