@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn the_tutorial_works_as_written() {
-    let world = World::new();
+    let (world, broker) = (World::new(), Server::rabbitmq());
     let _host = world.host();
     // This only saves later runs time. With `target` linked to a shared folder, Cargo need not rebuild the dependencies.
     // With no paths in it, a Go module is the same in every run, and so is in the compile cache.
@@ -15,9 +15,15 @@ fn the_tutorial_works_as_written() {
     shell(
         &world,
         &world.scratch.path(""),
-        &(reuse + &commands(&in_repo("docs/tutorial.md"))),
+        &format!(
+            "BROKER={}\n{reuse}{}",
+            broker.url,
+            commands(&in_repo("docs/tutorial.md"))
+        ),
     )
     .exits(0, "Good morning, world!")
+    .exits(0, r#""description":"Orders""#)
+    .exits(0, "Object Not Found")
     .exits(0, "Good evening, world!");
 }
 
@@ -45,6 +51,12 @@ fn starts_anew(language: &str, source: &str, broken: &str, example: &str, case: 
     };
     shell(&world, &world.scratch.path("greeter"), &follow("greeter"))
         .exits(0, "ConfigMap default/sample  ready");
+    let unit_tests = if language == "python" {
+        "python3 -B -m unittest"
+    } else {
+        "node --test"
+    };
+    shell(&world, &world.scratch.path("greeter"), unit_tests).ok();
     // Python's runtime takes random bytes in every call.
     assert_eq!(
         reuses_answers(&world, &host, "greeter"),
