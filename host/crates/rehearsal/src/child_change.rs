@@ -33,7 +33,7 @@ pub fn changes(
     when: When,
     current: Option<&Run>,
 ) -> Vec<Change> {
-    let when = trace.when(when);
+    let (when, when_marked) = (trace.when(when), trace.when_marked(when));
     let live = trace.live.clone().filter(|_| trace.begins_with_live());
     let (verb, fields) = verb_and_fields(&trace, current.and_then(|it| wanted_by(it, key)));
     let mut change = Change {
@@ -53,8 +53,14 @@ pub fn changes(
     let claims = claims::lost_with(key, &trace);
     change.plan = plan_of(&mut trace, verb).map(Box::new);
 
-    let unretain = || Change::new(Verb::Unretain, when, key, live.as_ref());
+    let unretain = || Change::new(Verb::Unretain, when_marked, key, live.as_ref());
     let mut all = match verb {
+        _ if !is_unretained && when_marked != when => {
+            vec![
+                Change::new(Verb::Mark, when_marked, key, live.as_ref()),
+                change,
+            ]
+        }
         _ if !is_unretained => vec![change],
         Verb::Mark => vec![Change {
             plan: change.plan,

@@ -36,11 +36,19 @@ pub fn of_external(
     let live = trace.live.as_ref().filter(|_| trace.begins_with_live());
     let change = |verb| Change::new(verb, trace.when(when), key, live);
     let retention = [&trace.before, &trace.after].map(|it| it.as_ref().map(|it| it.is_retained()));
-    let unretain = (retention == [Some(true), Some(false)]).then(|| change(Verb::Unretain));
+    let unretain = (retention == [Some(true), Some(false)])
+        .then(|| Change::new(Verb::Unretain, trace.when_marked(when), key, live));
     let verb = verb_of(trace);
     let fields = match (verb, trace.requests.last()) {
         (Verb::Delete, _) => Vec::new(),
-        (_, Some(request)) => fields_of(request.to_value(), trace.last_read.as_ref()),
+        // A list into which a POST adds it is not its earlier content.
+        (_, Some(request)) => {
+            let read = trace
+                .last_read
+                .as_ref()
+                .filter(|it| verb != Verb::Create && !it.is_array());
+            fields_of(request.to_value(), read)
+        }
         (Verb::Adopt, None) => Vec::new(),
         (_, None) => Field::all_between(
             &kept_parts(&trace.before),

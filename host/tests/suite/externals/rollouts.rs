@@ -81,6 +81,11 @@ fn a_diff_shows_the_request_and_a_rollout_waits_out_an_outage() {
     world.plays("p", children(&[thing("a", 1)]));
     api.take_writes();
 
+    let listed = children(&[thing("a", 1), item("new", 1)]);
+    let diff = with_config(&world, &["diff", "puppet", "-o", "json"], listed).json();
+    let fields = diff["groups"][0]["fields"].as_array().unwrap();
+    assert!(fields.iter().all(|it| it["old"].is_null()), "{diff}");
+
     let next = children(&[thing("a", 2), thing("b", 1)]);
     let diff = with_config(&world, &["diff", "puppet", "-o", "json"], next.clone()).json();
     let update = &diff["groups"][1];

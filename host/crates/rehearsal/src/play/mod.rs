@@ -15,7 +15,7 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use oarlock_core::{
-    children::{ChildState, Conclusion, Plan, Released, Stage, Step, Write},
+    children::{ChildState, Conclusion, OwnershipPatch, Plan, Released, Stage, Step, Write},
     model::{Health, HttpReads, Mask, Object, ObjectKey, Problem, marks, quick_hash, reason},
 };
 use oarlock_engine::{Decision, DecisionInput, FindStray, Memo, Reuse, deletes_of};
@@ -382,11 +382,16 @@ impl<'a> Play<'a> {
         self.execute(conclusion, None, run);
         for step in plan.steps {
             if let Some(trace) = run.traces.get_mut(&step.key) {
+                let only_marks = |it: &Step| {
+                    it.due().is_none() && it.ownership_patch == Some(OwnershipPatch::Mark)
+                };
+                trace.is_marked_first =
+                    !trace.steps.is_empty() && trace.steps.iter().all(only_marks);
                 trace.steps.push(step);
             }
         }
         for (key, trace) in &mut run.traces {
-            trace.waits = !earlier.contains(key);
+            trace.waits = trace.is_marked_first || !earlier.contains(key);
         }
     }
 

@@ -28,6 +28,8 @@ pub struct Trace {
     pub is_held: bool,
     /// It is written only once something happens that a play cannot bring about.
     pub waits: bool,
+    /// Its marks are written before that wait.
+    pub is_marked_first: bool,
     /// For the record of an external: the requests that were taken for sent, in order.
     pub requests: Vec<HttpRequest>,
     /// The JSON that the plugin has read at the path of the last of those.
@@ -42,6 +44,15 @@ impl Trace {
         match of_run {
             When::Rollout if self.waits => When::Waiting,
             when => when,
+        }
+    }
+
+    /// Like [`Self::when`], for the write of its marks.
+    pub fn when_marked(&self, of_run: When) -> When {
+        if self.is_marked_first {
+            of_run
+        } else {
+            self.when(of_run)
         }
     }
 

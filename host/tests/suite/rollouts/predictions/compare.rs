@@ -1,4 +1,4 @@
-//! Compares what `diff -o json` has predicted with the audit log, and with the objects before and after.
+//! Compares what `diff -o json` has predicted with the audit log and the outside API's requests, and with the objects before and after.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,11 +8,11 @@ use crate::support::*;
 /// For each object, as `Kind shop/name`: all that happens to it.
 type Events = BTreeMap<String, BTreeSet<&'static str>>;
 
-/// The parents and the children, each by the name that `diff` gives it.
-pub struct Snapshot(BTreeMap<String, Value>);
+/// The parents and the other objects, each by the name that `diff` gives it, and the outside API's documents.
+pub struct Snapshot(BTreeMap<String, Value>, BTreeMap<String, Value>);
 
 impl Snapshot {
-    pub fn take(world: &World) -> Self {
+    pub fn take(world: &World, api: &OutsideApi) -> Self {
         let of_kind = |kind: &'static str| {
             let objects = world.list(kind, "shop").into_iter();
             objects.map(move |it| (format!("{kind} {}", Client::name_of(&it)), it))
@@ -23,6 +23,7 @@ impl Snapshot {
                 .chain(["Widget"])
                 .flat_map(of_kind)
                 .collect(),
+            api.documents(),
         )
     }
 
@@ -48,13 +49,14 @@ impl Snapshot {
 /// Says where the prediction is wrong.
 pub fn differences(
     predicted: &Value,
-    writes: &[Entry],
+    (writes, requests): (&[Entry], &[Received]),
     before: &Snapshot,
     after: &Snapshot,
     decorates: bool,
 ) -> Vec<String> {
     let mut wanted = predicted_events(predicted, before);
     let mut found = real_events(writes, before, after);
+    found.extend(external_events(requests, before));
     let mut differences = Vec::new();
 
     // A parent that fails is left with only some of its writes. Of those it is checked that it does fail.
@@ -80,7 +82,8 @@ pub fn differences(
         }
     }
     let is_judged = |name: &String| {
-        let name = name.split(['/', '-']).nth(1).unwrap_or_default();
+        let name = name.rsplit('/').next().and_then(|it| it.split('-').next());
+        let name = name.unwrap_or_default();
         !failing.contains(&*format!("Widget shop/{name}"))
     };
     let refused = writes
@@ -115,17 +118,21 @@ fn predicted_events(predicted: &Value, before: &Snapshot) -> Events {
     for group in groups.filter(|it| it["when"] == "rollout") {
         for name in group["objects"].as_array().into_iter().flatten().map(text) {
             let has_fields = group["fields"] != json!([]);
+            let is_unretained = text(&group["example"]).ends_with("is no longer retained");
+            let is_record = name.starts_with("External") || name.starts_with("Patch");
             let happening: &[&str] = match text(&group["action"]) {
-                "delete" if text(&group["example"]).ends_with("is no longer retained") => {
-                    &["write"]
-                }
+                // These change only the host's record.
+                "mark" if is_record => &[],
+                "delete" if is_record && is_unretained => &[],
+                "adopt" if is_record && !has_fields => &[],
+                "delete" if is_unretained => &["write"],
                 "delete" => &["delete"],
                 // A Job that has succeeded makes way for its next run.
                 "create" if before.0.contains_key(name) => &["delete", "create"],
                 "create" => &["create"],
                 "recreate" => &["delete", "create"],
                 "adopt" if !has_fields => &["write"],
-                "adopt" | "update" | "edit" => &["write", "new content"],
+                "adopt" | "update" | "edit" | "patch" => &["write", "new content"],
                 "mark" => &["write"],
                 "status" => &["new status"],
                 _ => &[],
@@ -179,6 +186,28 @@ fn real_events(writes: &[Entry], before: &Snapshot, after: &Snapshot) -> Events 
         );
         events.extend((name.starts_with("Deployment") && has_new_pods).then_some("restart"));
         events.extend((is_parent && status(old) != status(new)).then_some("new status"));
+    }
+    events
+}
+
+/// What the writes at the outside API have done to each external.
+fn external_events(requests: &[Received], before: &Snapshot) -> Events {
+    let mut events = Events::new();
+    for request in requests {
+        let old = before.1.get(&request.path);
+        let body: Value = serde_json::from_str(&request.body).unwrap_or_default();
+        let path = match old.unwrap_or(&body)["name"].as_str() {
+            Some(name) => &format!("/lists/shop/all/{name}"),
+            None => &request.path,
+        };
+        let happening: &[&str] = match old {
+            _ if request.method == "DELETE" => &["delete"],
+            None => &["create"],
+            Some(old) if old["size"] == body["size"] => &["write"],
+            Some(_) => &["write", "new content"],
+        };
+        let events = events.entry(format!("External api:{path}")).or_default();
+        events.extend(happening);
     }
     events
 }

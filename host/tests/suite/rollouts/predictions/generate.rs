@@ -12,8 +12,10 @@ pub const KINDS: [&str; 6] = [
     "Deployment",
     "Job",
 ];
+/// A patch is of a ConfigMap that is there from the start.
+const RECORD_KINDS: [&str; 2] = ["External", "Patch"];
 /// How many children a parent may have. Each has a number, and one kind in all versions.
-const SLOTS: usize = 6;
+const SLOTS: usize = 9;
 
 /// What stays the same through one seed's changes.
 pub struct Design {
@@ -38,11 +40,12 @@ pub struct Version {
 impl Design {
     pub fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
+        let kinds = [&KINDS[..], &RECORD_KINDS, &RECORD_KINDS].concat();
         Self {
             decorates: seed % 3 == 1,
             size: random.usize(2..=5),
             kinds: (0..SLOTS)
-                .map(|_| KINDS[random.usize(..KINDS.len())])
+                .map(|_| kinds[random.usize(..kinds.len())])
                 .collect(),
             random,
         }
@@ -70,10 +73,32 @@ impl Design {
         (0..self.size).map(parent).collect()
     }
 
-    /// Does what people do between two rollouts: it may put an object where a child could be, and pause a parent.
-    pub fn disturb(&mut self, world: &World) {
+    fn slots_of(&self, kind: &str) -> Vec<usize> {
+        Vec::from_iter((0..SLOTS).filter(|slot| self.kinds[*slot] == kind))
+    }
+
+    /// The objects that are there to be patched.
+    pub fn targets(&self) -> Vec<Value> {
+        let slots = self.slots_of("Patch");
+        let names = (0..self.size)
+            .flat_map(|it| slots.iter().map(move |slot| format!("shop/p{it}-{slot}")));
+        Vec::from_iter(names.map(|name| object("ConfigMap", &name, json!({"data": {"key": "a"}}))))
+    }
+
+    /// Does what people do between two rollouts: it may put something where a child could be, and pause a parent.
+    pub fn disturb(&mut self, world: &World, api: &OutsideApi) {
         let parent = format!("shop/p{}", self.random.usize(..self.size));
-        for slot in (0..SLOTS).filter(|slot| self.kinds[*slot] == "ConfigMap") {
+        for slot in self
+            .slots_of("External")
+            .into_iter()
+            .filter(|it| it % 2 == 0)
+        {
+            let path = format!("/things/{parent}-{slot}");
+            if !api.paths().contains(&path) {
+                api.set(&path, Some(json!({"size": 1})));
+            }
+        }
+        for slot in self.slots_of("ConfigMap") {
             let name = format!("{parent}-{slot}");
             if !world.has("ConfigMap", &name) {
                 world.apply(object(
@@ -96,6 +121,8 @@ impl Design {
         children[0]["adoption"] = "Uncontrolled".into();
         children[0]["ignoreFields"] = json!(["/data/ignored"]);
         let mut description = json!({"name": "widgets", "version": format!("1.0.{}", version.number), "children": children});
+        description["endpoints"] = json!([endpoint_request()]);
+        description["patches"] = json!([merged(rule("ConfigMap"), json!({"fields": ["/data"]}))]);
         if self.decorates {
             parent["role"] = "Decorate".into();
             parent["allowConditions"] = json!(["Checked"]);
@@ -175,8 +202,8 @@ impl Design {
             let other = self.child(slot);
             *child = match (child.take(), self.random.u8(..4)) {
                 (Some(_), 0) => None,
-                (Some(old), 1) => Some(with_manifest_of(&old, other)),
-                (Some(old), 2) => Some(with_manifest_of(&other, old)),
+                (Some(old), 1) => Some(with_content_of(&old, other)),
+                (Some(old), 2) => Some(with_content_of(&other, old)),
                 _ => Some(other),
             };
         }
@@ -188,6 +215,7 @@ impl Design {
         let word = ["a", "b", "c$value"][self.random.usize(..3)];
         let number = self.random.u8(1..=2);
         let mut fields = match kind {
+            "External" | "Patch" => return self.record(slot, word, number),
             "ConfigMap" => json!({"data": {"key": word, "ignored": number.to_string()}}),
             "Secret" => json!({"stringData": {"key": word}}),
             "Service" => json!({"spec": {"selector": {"app": word}, "ports": [{"port": number}]}}),
@@ -226,16 +254,29 @@ impl Design {
         child
     }
 
+    /// An external or a patch. The server assigns the id of an external in an odd slot.
+    fn record(&mut self, slot: usize, word: &str, number: u8) -> Value {
+        let name = format!("$name-{slot}");
+        let mut child = match self.kinds[slot] {
+            "Patch" => {
+                let key = ["key", "added"][usize::from(number - 1)];
+                patch_of("ConfigMap", &name, json!({"data": {key: word}}))
+            }
+            _ if slot.is_multiple_of(2) => thing(&name, number.into()),
+            _ => item(&name, number.into()),
+        };
+        child["retain"] = self.happens(15).into();
+        child
+    }
+
     fn script(&mut self, slots: &[Option<Value>], is_last: bool) -> Value {
         let mut children = Vec::new();
         let mut deletes = Vec::new();
         for (slot, child) in slots.iter().enumerate() {
-            let target = merged(
-                rule(self.kinds[slot]),
-                json!({"name": format!("$name-{slot}")}),
-            );
+            let kind = Some(self.kinds[slot]).filter(|it| KINDS.contains(it));
+            let target = kind.map(|it| merged(rule(it), json!({"name": format!("$name-{slot}")})));
             let Some(mut child) = child.clone() else {
-                deletes.extend(self.happens(20).then_some(target));
+                deletes.extend(target.filter(|_| self.happens(20)));
                 continue;
             };
             for order in ["after", "updateAfter"] {
@@ -245,6 +286,7 @@ impl Design {
             }
             match is_last.then(|| self.random.u8(..25)) {
                 Some(0 | 1) => child["ready"] = false.into(),
+                _ if target.is_none() => {}
                 Some(2) => child = json!({"keep": target}),
                 Some(3) => child["manifest"]["metadata"]["labels"]["extra"] = "not a label".into(),
                 _ => {}
@@ -278,8 +320,13 @@ impl Design {
     }
 }
 
-/// The `child` with its own options, and the manifest of the `other`.
-fn with_manifest_of(other: &Value, mut child: Value) -> Value {
-    child["manifest"] = other["manifest"].clone();
+/// The `child` with its own options, and the content of the `other`.
+fn with_content_of(other: &Value, mut child: Value) -> Value {
+    for part in ["manifest", "external", "fields"]
+        .into_iter()
+        .filter(|it| !other[it].is_null())
+    {
+        child[part] = other[part].clone();
+    }
     child
 }

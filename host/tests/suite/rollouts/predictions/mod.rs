@@ -1,12 +1,12 @@
 //! What `diff` says is what happens. Each seed makes a fleet and a few random changes to its module, its config and its
-//! CRD. Each change is previewed and then rolled out, and the API server's audit log must show exactly the writes that
-//! were predicted.
+//! CRD. Each change is previewed and then rolled out, and the API server's audit log and the outside API's
+//! requests must show exactly the writes that were predicted.
 
 mod compare;
 mod generate;
 mod stand_in;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::mpsc};
 
 use self::{
     compare::Snapshot,
@@ -35,15 +35,25 @@ fn the_audit_log_shows_exactly_the_writes_that_diff_has_predicted() {
 /// Adds to `seen` how many groups of each action were predicted.
 fn play(design: &mut Design, seen: &mut BTreeMap<String, usize>) {
     let world = World::new();
-    let host = world.host();
+    let (host, api) = (world.host(), world.outside_api());
+    world.apply_all(design.targets());
     let _stand_in = StandIn::start(&world);
     if design.decorates {
         world.define(crd("Widget", "Namespaced", true));
     }
     let mut version = design.first_version();
     let files = write(&world, design, &version);
+    let endpoint = format!("{},poll=1h,adoption=Uncontrolled", endpoint_flag(&api));
     world
-        .oarlock(&["load", &files.0, "--config", &files.1, "--yes"])
+        .oarlock(&[
+            "load",
+            &files.0,
+            "--config",
+            &files.1,
+            "--endpoint",
+            &endpoint,
+            "--yes",
+        ])
         .ok();
     world.set_rollout(CONTROLLER.1, design.rollout());
     world.apply_all(design.parents());
@@ -52,7 +62,7 @@ fn play(design: &mut Design, seen: &mut BTreeMap<String, usize>) {
     });
 
     for number in 1..=CHANGES {
-        design.disturb(&world);
+        design.disturb(&world, &api);
         come_to_rest(&world, &host);
         version = design.next_version(&version, number == CHANGES);
         let (module, config) = write(&world, design, &version);
@@ -70,15 +80,15 @@ fn play(design: &mut Design, seen: &mut BTreeMap<String, usize>) {
             "json",
         ]);
         let predicted = diff.json();
-        let before = Snapshot::take(&world);
-        let audit = world.audit();
+        let before = Snapshot::take(&world, &api);
+        let (audit, requests) = (world.audit(), record_writes(&api));
         roll_out(&world, &module, &config, &predicted);
         come_to_rest(&world, &host);
 
-        let after = Snapshot::take(&world);
+        let after = Snapshot::take(&world, &api);
         let differences = compare::differences(
             &predicted,
-            &audit.writes(),
+            (&audit.writes(), &Vec::from_iter(requests.try_iter())),
             &before,
             &after,
             design.decorates,
@@ -93,8 +103,13 @@ fn play(design: &mut Design, seen: &mut BTreeMap<String, usize>) {
         for group in predicted["groups"].as_array().unwrap() {
             *seen
                 .entry(format!(
-                    "{} {}",
+                    "{} {}{}",
                     text(&group["action"]),
+                    if group["subject"] == "External" {
+                        "external "
+                    } else {
+                        ""
+                    },
                     text(&group["when"])
                 ))
                 .or_default() += 1;
@@ -104,6 +119,18 @@ fn play(design: &mut Design, seen: &mut BTreeMap<String, usize>) {
         }
         after.collect_garbage(&world);
     }
+}
+
+/// Every request from now on that is not a read.
+fn record_writes(api: &OutsideApi) -> mpsc::Receiver<Received> {
+    let (sender, receiver) = mpsc::channel();
+    api.treat(move |request| {
+        if request.method != "GET" {
+            _ = sender.send(request.clone());
+        }
+        Treatment::Serve
+    });
+    receiver
 }
 
 /// Returns the paths of the module and of the config.
