@@ -26,14 +26,19 @@ pub fn declare(stage: &Stage, name: &str, module: Vec<u8>, mut spec: Value) {
     wait_ready(stage, "WasmController", name);
 }
 
-/// Installs the scripted test plugin as the controller of a cluster-scoped Puppet kind.
-pub fn puppets(stage: &Stage) {
+/// Adds a cluster-scoped Puppet kind, and lets its controller do anything.
+pub fn define_puppets(stage: &Stage) {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
     let spec = json!({"group": "test.example", "scope": "Cluster", "names": {"kind": "Puppet", "plural": "puppets"}, "versions": [version]});
     stage.0.apply(json!({"kind": "CustomResourceDefinition", "metadata": {"name": "puppets.test.example"}, "spec": spec}));
     let subject = json!({"kind": "ServiceAccount", "name": "controller-puppet", "namespace": "oarlock-system"});
     stage.0.apply(json!({"kind": "ClusterRoleBinding", "metadata": {"name": "puppet"}, "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": [subject]}));
+}
+
+/// Installs the scripted test plugin as the controller of Puppets.
+pub fn puppets(stage: &Stage) {
+    define_puppets(stage);
     let spec = json!({"parent": {"apiVersion": "test.example/v1", "kind": "Puppet"}, "children": [{"apiVersion": "v1", "kind": "ConfigMap", "namespaces": ["default"]}]});
     declare(
         stage,

@@ -5,6 +5,7 @@
 
 mod alone;
 mod controllers;
+mod externals;
 mod languages;
 mod policies;
 mod race;
@@ -16,11 +17,12 @@ mod workload;
 
 use oarlock_testkit::target_dir;
 
-const PARTS: [&str; 8] = [
+const PARTS: [&str; 9] = [
     "1000",
     "10000",
     "alone",
     "rehearsal",
+    "externals",
     "controllers",
     "releases",
     "languages",
@@ -91,6 +93,7 @@ fn measure(part: &str, is_quick: bool, figures: &mut Figures) {
         "controllers" => controllers::many(if is_quick { 10 } else { 1000 }, figures),
         "releases" => releases::beside_helm(if is_quick { 50 } else { 1000 }, figures),
         "rehearsal" => rehearsal::of_fleet(if is_quick { 1000 } else { 10_000 }, figures),
+        "externals" => externals::settled(if is_quick { 1000 } else { 10_000 }, figures),
         "policies" => policies::gatekeeper(figures),
         "languages" => {
             languages::go(figures);
