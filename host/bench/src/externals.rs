@@ -81,9 +81,17 @@ pub fn settled(externals: usize, figures: &mut Figures) {
     figures.add("plugin calls", calls() - calls_before);
     figures.add("writes to the endpoint", (requests.len() - reads) as f64);
     figures.add("writes to the cluster", audit.writes().len() as f64);
-    let growth = host.process.memory("RssAnon") - memory_before;
+
+    let memory_with_all = host.process.memory("RssAnon");
+    give_each(FOR_EACH_PARENT * 2);
+    rest();
+    let for_each = |mebibytes: f64| mebibytes * 1024.0 / externals as f64;
     figures.add(
-        "memory for an external with its reply, KiB",
-        growth * 1024.0 / externals as f64,
+        "memory for an external with its replies, KiB",
+        for_each(memory_with_all - memory_before),
+    );
+    figures.add(
+        "the same for as many again, KiB",
+        for_each(host.process.memory("RssAnon") - memory_with_all),
     );
 }

@@ -10,13 +10,16 @@ pub fn for_parent(reason: &str, message: &str) -> Option<&'static str> {
     let is_about_endpoint = message.contains(" at the endpoint ");
     Some(match reason {
         reason::APPLY_FAILED | reason::READ_FAILED if is_about_endpoint => {
-            "If the login is refused or the URL is wrong, correct the Secret or `oarlock load --endpoint`. Otherwise correct the parent's spec or the plugin."
+            "The host goes on trying. The message says whether the cause is at the endpoint, in its Secret or URL, or in what the parent asks for."
         }
         reason::NAME_TAKEN if message.starts_with("External ") => {
             "Rename the parent. If nothing else manages that external, `oarlock load --endpoint` with adoption=Uncontrolled takes it."
         }
         reason::NAME_TAKEN if message.contains(" to another value;") => {
             "Make the two parents agree on that field, or delete one of them."
+        }
+        reason::CONTENDED if message.contains("which the plugin patches") => {
+            "Stop the other writer. If the object is another controller's child, list the field in that controller's ignoreFields."
         }
         reason::CONTENDED if message.contains(" of External ") => {
             "Make the plugin compare only what the server stores, or stop the other writer."

@@ -61,6 +61,22 @@ fn a_patch_owns_only_its_fields_and_puts_back_what_was_there() {
 }
 
 #[test]
+fn a_released_field_can_be_applied_again_with_no_conflict() {
+    let (world, _host) = stage(json!({}));
+    let owns_fields = || {
+        let entries = world.get("ConfigMap", MAP)["metadata"]["managedFields"].take();
+        mentions(&entries.to_string().into(), "oarlock/puppet")
+    };
+    world.plays("p", setting(json!({"key": "new", "other": "new"})));
+    assert!(owns_fields());
+    world.plays("p", setting(json!({"other": "new"})));
+    assert!(!owns_fields());
+    world.plays("p", setting(json!({"other": "newer"})));
+    delete_parent(&world, "p");
+    assert!(!owns_fields());
+}
+
+#[test]
 fn the_value_that_someone_else_has_set_last_is_the_one_that_stays() {
     let (world, host) = stage(json!({}));
     world.plays("p", setting(json!({"key": "new", "other": "new"})));

@@ -75,10 +75,11 @@ impl Reconcile for Reloaders {
                 .iter()
                 .any(|(name, digest)| seen.get(*name).is_some_and(|old| old != digest))
             {
-                // The generation is never the same twice, even if a ConfigMap gets earlier content back.
+                // This is never the same twice, even if a ConfigMap gets earlier content back.
+                let generation = deployment.metadata.generation.unwrap_or_default();
                 let cause = format!(
-                    "generation {}",
-                    deployment.metadata.generation.unwrap_or_default()
+                    "generation {generation} of {}",
+                    deployment.uid().unwrap_or_default()
                 );
                 fields["spec"]["template"]["metadata"]["annotations"][RESTARTED_FOR] = cause.into();
                 response.event(

@@ -9,9 +9,12 @@ use oarlock_manifests::files;
 use serde_json::{Map, Value};
 
 /// A setting whose name ends in one of these holds a credential.
-const CREDENTIAL_ENDINGS: [&str; 17] = [
+const CREDENTIAL_ENDINGS: [&str; 20] = [
     "accesskey",
     "apikey",
+    "authheader",
+    "authorization",
+    "authorizationheader",
     "connectionstring",
     "credential",
     "credentials",
@@ -439,6 +442,7 @@ mod tests {
             "--db-password=hunter2",
             "user: app\npassword: \"hunter 2\"\n",
             r#"{"apiKey": "hunter2"}"#,
+            r#"{"authorization_header": "Bearer hunter2"}"#,
         ] {
             let mut settings = json!({"value": text, "args": ["--token", "hunter2"]});
             Redactor::new(Mask::default(), [].into_iter()).settings(&mut settings, false);

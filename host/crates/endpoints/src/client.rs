@@ -15,6 +15,7 @@ use oarlock_core::{
 use oarlock_kube::retry_after::retry_after;
 use parking_lot::Mutex;
 use reqwest::Url;
+use tokio::sync::Semaphore;
 use tracing::Instrument;
 
 use crate::{
@@ -23,6 +24,8 @@ use crate::{
 };
 
 const LARGEST_REPLY: usize = 8 << 20;
+/// Each needs a connection, which costs memory at both ends.
+pub(crate) const MOST_REQUESTS_AT_ONCE: u32 = 32;
 /// How often a request is repeated that the server has throttled.
 const MOST_THROTTLES: usize = 3;
 /// The pause after a 429 that has no `Retry-After`, and the longest that one can ask for.
@@ -47,6 +50,7 @@ pub struct Client {
     base: String,
     logins: Logins,
     rate: DefaultDirectRateLimiter,
+    connections: Semaphore,
     /// Until when the server has asked for no requests.
     paused_until: Mutex<Option<Instant>>,
     surroundings: Surroundings,
@@ -63,6 +67,7 @@ impl Client {
             base: url.as_str().trim_end_matches('/').into(),
             logins: Logins::new(endpoint, surroundings),
             rate: RateLimiter::direct(Quota::per_second(per_second).allow_burst(burst)),
+            connections: Semaphore::new(MOST_REQUESTS_AT_ONCE as usize),
             paused_until: Mutex::default(),
             surroundings: surroundings.clone(),
         })
@@ -148,6 +153,7 @@ impl Client {
 
     /// Repeats the request if the server has throttled it, or has refused a login that has changed since.
     async fn exchange(&self, request: &HttpRequest) -> Result<HttpReply, HttpFailure> {
+        let _connection = self.connections.acquire().await;
         let mut throttles = 0;
         let mut has_renewed_login = false;
         loop {

@@ -237,6 +237,7 @@ impl Logins {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(timers().reply / 3)
             .timeout(timers().reply)
+            .pool_max_idle_per_host(crate::client::MOST_REQUESTS_AT_ONCE as usize)
             .user_agent(concat!("oarlock/", env!("CARGO_PKG_VERSION")));
         // A proxy would see the login of an unencrypted request.
         if !self.endpoint.url.to_ascii_lowercase().starts_with("https:") {

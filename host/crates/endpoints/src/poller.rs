@@ -13,11 +13,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     Client, Observer,
+    client::MOST_REQUESTS_AT_ONCE,
     replies::{Demand, Outcome, Replies},
 };
 
 /// A write or an urgent read waits behind at most this many reads for its turn in the endpoint's rate.
-const MOST_CONCURRENT_READS: u32 = 32;
+const MOST_CONCURRENT_READS: u32 = MOST_REQUESTS_AT_ONCE / 2;
 
 /// One endpoint's client and replies. Its polls end when it is dropped.
 pub struct Poller {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use oarlock_core::{
     guest::PluginType,
-    model::{Managed, Namespaces, Object, marks},
+    model::{Managed, Namespaces, Object, marks, text},
 };
 use oarlock_kube::{Api, Patch, Resource};
 use oarlock_live::{HostWatch, Liveness};
@@ -81,9 +81,10 @@ impl Args {
         if target.plugin_type == PluginType::Policy {
             say!("{target} is unloaded");
         } else {
-            say!(
-                "{target} is unloaded; its CRD, parents and children stay, and so does all that they own"
-            );
+            say!("{target} is unloaded; its CRD, parents and children stay");
+            if let Some(resource) = &resource {
+                note_records(resource.object());
+            }
         }
         Ok(true)
     }
@@ -239,4 +240,21 @@ async fn remove_webhooks(api: &Api, policy: &str) -> Result<bool> {
         }
     }
     Ok(had_any)
+}
+
+/// Says what a parent would leave behind if it were deleted now.
+fn note_records(controller: &Object) {
+    let count = |field: &str, one: &str| {
+        let count = controller.field(&format!("/status/{field}")).as_u64();
+        count
+            .filter(|it| *it > 0)
+            .map(|it| text::count(it as usize, one, field))
+    };
+    let counts = [count("externals", "external"), count("patches", "patch")];
+    let counts = Vec::from_iter(counts.into_iter().flatten()).join(" and ");
+    if !counts.is_empty() {
+        warn(format!(
+            "its parents have {counts}, which deleting a parent no longer undoes; to undo them, load it again first"
+        ));
+    }
 }

@@ -228,6 +228,7 @@ impl Preview {
     /// Whether nothing would change.
     pub fn is_empty(&self) -> bool {
         self.asked.is_empty()
+            && self.report.sum.outage.is_none()
             && self.shown_groups().next().is_none()
             && self.crds.iter().all(|it| it.action == CrdAction::Keep)
     }

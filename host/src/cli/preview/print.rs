@@ -99,6 +99,7 @@ impl Preview {
         }
         let updated = sum.update - adopted as i64;
         line += &match self.shown_groups().next().is_none() {
+            true if sum.outage.is_some() => "the changes are not known".into(),
             true => "no change".into(),
             false => format!(
                 "{} to create, {updated} to update, {} to delete or recreate, {} failing",

@@ -110,7 +110,12 @@ fn a_parent_that_is_deleted_as_an_orphan_or_unloaded_leaves_its_externals() {
 
     world.delete_with("Puppet", "shop/orphaned", "Orphan");
     world.wait_gone("Puppet", "shop/orphaned");
-    world.oarlock(&["unload", "puppet"]).ok();
+    world.wait("WasmController", "puppet", |it| {
+        it["status"]["externals"] == 2
+    });
+    world
+        .oarlock(&["unload", "puppet"])
+        .exits(0, "its parents have 2 externals");
     delete_parent(&world, "unloaded");
     assert_eq!(api.paths(), ["/things/shop/a", "/things/shop/b"]);
 }

@@ -102,6 +102,11 @@ fn a_diff_shows_the_request_and_a_rollout_waits_out_an_outage() {
         true => Treatment::Drop,
         false => Treatment::Serve,
     });
+    with_config(&world, &["diff", "puppet"], next.clone()).exits(1, "the changes are not known");
+    api.treat(|request| match request.path.ends_with("/b") {
+        true => Treatment::Answer(401, String::new(), String::new()),
+        false => Treatment::Serve,
+    });
     with_config(&world, &["load", &module], next)
         .exits(1, "GET /things/shop/b at the endpoint api failed");
     assert_eq!(api.take_writes(), NONE);

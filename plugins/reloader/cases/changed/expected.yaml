@@ -1,7 +1,7 @@
 # oarlock format 3
 fields:
   /metadata/annotations/reloader.example.com~1seen: "{\"settings\":\"57e69b1d493a6c1a\"}"
-  /spec/template/metadata/annotations/reloader.example.com~1restarted-for: generation 4
+  /spec/template/metadata/annotations/reloader.example.com~1restarted-for: generation 4 of 5d1c0b2e
 patch: Deployment shop/web
 ---
 apiVersion: examples.oarlock.dev/v1

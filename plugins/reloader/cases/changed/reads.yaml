@@ -4,6 +4,7 @@ metadata:
   name: web
   namespace: shop
   generation: 4
+  uid: 5d1c0b2e
   annotations: {reloader.example.com/seen: '{"settings":"0123456789abcdef"}'}
 spec:
   replicas: 3

@@ -39,7 +39,8 @@ impl Edit {
             let target = patch.target.as_ref()?;
             return Some(Self {
                 key: target.key.clone(),
-                manager: target.last_editor.clone(),
+                // The last editor of an object that has several may have changed some other field.
+                manager: None,
                 fields: text::some_of(&patch.drifted),
                 is_patched: true,
             });

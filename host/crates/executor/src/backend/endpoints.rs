@@ -27,7 +27,7 @@ pub trait EndpointBackend: Sync {
         _endpoint: &str,
         _lookup: &IdLookup,
     ) -> Result<Option<String>, HttpFailure> {
-        Ok(Some("0".into()))
+        Ok(Some("ID".into()))
     }
 
     /// Makes JSON that may hold a secret fit for a record.

@@ -97,10 +97,8 @@ impl Executor<'_> {
 
     /// Like [`Self::fail_with`], for a record that cannot be undone. The message says how a person can give up.
     fn fail_to_undo(&self, record: &ObjectKey, mut problem: Problem) -> Failed {
-        if problem.stalled {
-            let command = record::command_to_forget(record);
-            problem.message += &format!("; to leave {record} as it is, run `{command}`");
-        }
+        let command = record::command_to_forget(record);
+        problem.message += &format!("; to leave {record} as it is, run `{command}`");
         self.fail_with(problem)
     }
 }

@@ -41,10 +41,49 @@ impl Executor<'_> {
             }
             store(self.spec_for(target, &fields).await?).await?;
         }
-        match &patch.patched {
-            Some(patched) => self.write_fields(target, patched).await,
-            None => Ok(()),
+        let Some(patched) = &patch.patched else {
+            return Ok(());
+        };
+        self.write_fields(target, patched).await?;
+        if patch.fields.iter().any(|it| it.is_released) {
+            self.disown_fields(target).await?;
         }
+        Ok(())
+    }
+
+    /// Takes the host's patches out of the object's managedFields. Otherwise whoever applies a released field next
+    /// would get a conflict. The host does not need that entry, since it knows a patch's fields from its record.
+    async fn disown_fields(&self, target: &Object) -> Result<(), Failed> {
+        let key = &target.key;
+        let resource = self.target_resource(key, &target.api_version).await?;
+        let Some(resource) = resource.filter(|_| self.backend.is_real()) else {
+            return Ok(());
+        };
+        let live = self.backend.get(&resource, key).await;
+        let live = live.map_err(|error| self.failed_on_target(key, &error))?;
+        let metadata = &live.unwrap_or_default()["metadata"];
+        let mut entries = metadata["managedFields"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
+        let is_own = |it: &mut Value| it["manager"] == *self.manager && it["operation"] == "Update";
+        if entries.extract_if(.., is_own).count() == 0 {
+            return Ok(());
+        }
+        // The API server ignores an empty list, and takes one empty entry to mean none.
+        let entries = if entries.is_empty() {
+            json!([{}])
+        } else {
+            entries.into()
+        };
+        let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "managedFields": entries}});
+        let reply = self
+            .backend
+            .patch_target(&resource, key, &self.manager, &patch)
+            .await;
+        self.backend
+            .learn(&reply.map_err(|error| self.failed_on_target(key, &error))?);
+        Ok(())
     }
 
     /// Fails unless the other records for the object are as the plan saw them. Another controller may have written
@@ -202,6 +241,7 @@ impl Executor<'_> {
         let records = self.list_records(key).await?;
         let state = PatchState::new(key, Some(&record), &target, records, outside).map_err(fail)?;
         self.write_fields(&target, &state.advance(&[]).1).await?;
+        self.disown_fields(&target).await?;
         Ok(record)
     }
 

@@ -40,7 +40,7 @@ pub struct Run {
     /// How many plans have been carried out.
     rounds: usize,
     pub failure: Option<Problem>,
-    /// Whether the failure is that an endpoint is down.
+    /// Whether the failure is that an endpoint is down, or refuses its login.
     pub has_outage: bool,
     /// Whether the first round found the parent ready.
     pub was_ready: bool,
@@ -175,7 +175,11 @@ impl<'a> Play<'a> {
                 .http
                 .as_ref()
                 .is_some_and(|it| !it.failed.is_empty());
-            run.has_outage = has_failed_read && run.failure.as_ref().is_some_and(|it| !it.stalled);
+            run.has_outage = has_failed_read
+                && run
+                    .failure
+                    .as_ref()
+                    .is_some_and(|it| it.reason == reason::READ_FAILED);
         }
         let requeue_at = decision
             .requeue_after

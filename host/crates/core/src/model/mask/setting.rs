@@ -34,7 +34,7 @@ const NAME_ENDINGS: [&str; 20] = [
 /// In a map of credentials, a key such as `database` says what its value is for. Only these say that it is a name.
 const NAME_ENDINGS_AMONG_CREDENTIALS: [&str; 3] = ["host", "name", "user"];
 /// A setting whose name contains one of these holds a credential, even if the name ends like that of a name.
-const SURE_CREDENTIAL_PARTS: [&str; 3] = ["pass", "secret", "token"];
+const SURE_CREDENTIAL_PARTS: [&str; 4] = ["authorization", "pass", "secret", "token"];
 /// In a document, a setting whose name ends in one of these says what to run, or how.
 const DESCRIPTIVE_ENDINGS: [&str; 19] = [
     "class",
