@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use oarlock_testkit::{OutsideApi, plugin};
+use oarlock_testkit::{Host, OutsideApi, plugin};
 use serde_json::json;
 
 use crate::{
     Figures,
     alone::{declare, define_puppets},
-    stage::{Stage, timed},
+    stage::Stage,
 };
 
 const FOR_EACH_PARENT: usize = 10;
@@ -36,7 +36,7 @@ pub fn settled(externals: usize, figures: &mut Figures) {
         std::fs::read(plugin("puppet")).unwrap(),
         spec,
     );
-    let give_each = |count: usize| {
+    let give_each = |count: usize, host: &Host| {
         stage.0.apply_all((0..parents).map(|index| {
             let spec = json!({"manyExternals": {"prefix": "/things/$name-", "count": count}});
             json!({"kind": "Puppet", "metadata": {"name": format!("p{index}")}, "spec": spec})
@@ -46,18 +46,47 @@ pub fn settled(externals: usize, figures: &mut Figures) {
         });
         host.settle(parents);
     };
-    // The allocator gives freed pages back only after a while.
-    let rest = || std::thread::sleep(POLL_INTERVAL);
+    let restart = |host: Host| {
+        drop(host);
+        stage.0.delete("Lease", "oarlock-system/oarlock");
+        let host = stage.start("oarlock", &[]);
+        host.settle(parents);
+        host
+    };
 
-    give_each(0);
-    rest();
-    let memory_before = host.process.memory("RssAnon");
-    figures.add(
-        "creating them, s",
-        timed(|| give_each(FOR_EACH_PARENT)) / 1000.0,
-    );
-    rest();
+    give_each(0, &host);
+    let host = restart(host);
+    let with_none = memory_at_rest(&host);
+    give_each(FOR_EACH_PARENT, &host);
+    let with_all = memory_at_rest(&host);
+    count_polls(externals, &stage, &host, &api, figures);
+    give_each(FOR_EACH_PARENT * 2, &host);
+    let with_twice_as_many = memory_at_rest(&host);
+    let after_restart = memory_at_rest(&restart(host));
 
+    for (measure, growth) in [
+        ("just created", with_all - with_none),
+        ("of as many again", with_twice_as_many - with_all),
+        ("after a restart", (after_restart - with_none) / 2.0),
+    ] {
+        let measure = format!("memory for an external {measure}, KiB");
+        figures.add(&measure, growth * 1024.0 / externals as f64);
+    }
+}
+
+/// In MiB, once every path has been polled.
+fn memory_at_rest(host: &Host) -> f64 {
+    std::thread::sleep(POLL_INTERVAL);
+    host.process.memory("RssAnon")
+}
+
+fn count_polls(
+    externals: usize,
+    stage: &Stage,
+    host: &Host,
+    api: &OutsideApi,
+    figures: &mut Figures,
+) {
     let calls = || host.metric("oarlock_plugin_cpu_seconds_count", "puppet");
     let (audit, calls_before, cpu_before) = (stage.0.audit(), calls(), host.process.cpu_time());
     api.take_requests();
@@ -81,17 +110,4 @@ pub fn settled(externals: usize, figures: &mut Figures) {
     figures.add("plugin calls", calls() - calls_before);
     figures.add("writes to the endpoint", (requests.len() - reads) as f64);
     figures.add("writes to the cluster", audit.writes().len() as f64);
-
-    let memory_with_all = host.process.memory("RssAnon");
-    give_each(FOR_EACH_PARENT * 2);
-    rest();
-    let for_each = |mebibytes: f64| mebibytes * 1024.0 / externals as f64;
-    figures.add(
-        "memory for an external with its replies, KiB",
-        for_each(memory_with_all - memory_before),
-    );
-    figures.add(
-        "the same for as many again, KiB",
-        for_each(host.process.memory("RssAnon") - memory_with_all),
-    );
 }

@@ -38,7 +38,8 @@ enum Fetch {
 struct Entry {
     /// With the time at which its request began.
     outcome: Option<(Instant, Outcome)>,
-    readers: BTreeSet<ObjectKey>,
+    /// Sorted. Most paths have one, for which a set would take a whole node.
+    readers: Vec<ObjectKey>,
     fetch: Fetch,
     /// Its time in `Replies::polls`, if it is there.
     poll_at: Option<Instant>,
@@ -80,7 +81,7 @@ impl Replies {
         let entry = self.entries.entry(read.clone()).or_insert_with(|| {
             Box::new(Entry {
                 outcome: None,
-                readers: BTreeSet::new(),
+                readers: Vec::with_capacity(1),
                 fetch: Fetch::Idle,
                 poll_at: None,
                 failures: 0,
@@ -88,8 +89,9 @@ impl Replies {
             })
         });
         if let Some(parent) = &demand.parent
-            && entry.readers.insert(parent.clone())
+            && let Err(place) = entry.readers.binary_search(parent)
         {
+            entry.readers.insert(place, parent.clone());
             self.by_parent
                 .entry(parent.clone())
                 .or_default()
@@ -144,8 +146,10 @@ impl Replies {
             return;
         };
         for read in reads.extract_if(.., |it| !is_kept(it)) {
-            if let Some(entry) = self.entries.get_mut(&read) {
-                entry.readers.remove(parent);
+            if let Some(entry) = self.entries.get_mut(&read)
+                && let Ok(place) = entry.readers.binary_search(parent)
+            {
+                entry.readers.remove(place);
             }
         }
         if reads.is_empty() {

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use oarlock_core::{
+    api::API_VERSION,
     guest::PluginType,
     model::{Managed, Namespaces, Object, marks, text},
 };
@@ -82,9 +83,7 @@ impl Args {
             say!("{target} is unloaded");
         } else {
             say!("{target} is unloaded; its CRD, parents and children stay");
-            if let Some(resource) = &resource {
-                note_records(resource.object());
-            }
+            note_records(&api, &global.host_namespace, &target.name).await;
         }
         Ok(true)
     }
@@ -243,18 +242,24 @@ async fn remove_webhooks(api: &Api, policy: &str) -> Result<bool> {
 }
 
 /// Says what a parent would leave behind if it were deleted now.
-fn note_records(controller: &Object) {
-    let count = |field: &str, one: &str| {
-        let count = controller.field(&format!("/status/{field}")).as_u64();
-        count
-            .filter(|it| *it > 0)
-            .map(|it| text::count(it as usize, one, field))
-    };
-    let counts = [count("externals", "external"), count("patches", "patch")];
-    let counts = Vec::from_iter(counts.into_iter().flatten()).join(" and ");
+async fn note_records(api: &Api, namespace: &str, controller: &str) {
+    let labels = format!("{}={controller}", marks::CONTROLLER);
+    let mut counts = Vec::new();
+    for (kind, one, many) in [
+        ("External", "external", "externals"),
+        ("Patch", "patch", "patches"),
+    ] {
+        let records = Resource::known(API_VERSION, kind, true);
+        let count = api
+            .list(&records, namespace, &labels)
+            .await
+            .map_or(0, |it| it.len());
+        counts.extend((count > 0).then(|| text::count(count, one, many)));
+    }
     if !counts.is_empty() {
         warn(format!(
-            "its parents have {counts}, which deleting a parent no longer undoes; to undo them, load it again first"
+            "its parents have {}, which deleting a parent no longer undoes unless you load it again first",
+            counts.join(" and ")
         ));
     }
 }

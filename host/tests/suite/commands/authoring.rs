@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use crate::support::*;
 
-const RUST_EXAMPLES: [&str; 10] = [
+const RUST_EXAMPLES: [&str; 14] = [
     "webapp",
     "certificate",
     "scheduled-route",
@@ -15,6 +15,10 @@ const RUST_EXAMPLES: [&str; 10] = [
     "postgres-cluster",
     "pod-security",
     "default-resources",
+    "rabbitmq-queue",
+    "gitea-repository",
+    "reloader",
+    "downtime",
 ];
 
 #[test]

@@ -110,9 +110,6 @@ fn a_parent_that_is_deleted_as_an_orphan_or_unloaded_leaves_its_externals() {
 
     world.delete_with("Puppet", "shop/orphaned", "Orphan");
     world.wait_gone("Puppet", "shop/orphaned");
-    world.wait("WasmController", "puppet", |it| {
-        it["status"]["externals"] == 2
-    });
     world
         .oarlock(&["unload", "puppet"])
         .exits(0, "its parents have 2 externals");

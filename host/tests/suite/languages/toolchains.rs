@@ -9,7 +9,7 @@ fn the_tutorial_works_as_written() {
     // This only saves later runs time. With `target` linked to a shared folder, Cargo need not rebuild the dependencies.
     // With no paths in it, a Go module is the same in every run, and so is in the compile cache.
     let reuse = format!(
-        "cd() {{ builtin cd \"$1\"; mkdir -p {0}; ln -s {0} target; }}; unset CARGO_TARGET_DIR; export GOFLAGS=-trimpath\n",
+        "cd() {{ builtin cd \"$1\"; mkdir -p {0}; ln -sfn {0} target; }}; unset CARGO_TARGET_DIR; export GOFLAGS=-trimpath\n",
         target_dir().join("tutorial").display()
     );
     shell(
