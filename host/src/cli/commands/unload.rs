@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use oarlock_core::{
-    api::API_VERSION,
     guest::PluginType,
     model::{Managed, Namespaces, Object, marks, text},
 };
@@ -19,7 +18,7 @@ use crate::{
     cli::{
         CommandResult, Global,
         follow::POLL,
-        install::{grant::PluginGrant, prerequisites::prune_installed},
+        install::{endpoints::list_records, grant::PluginGrant, prerequisites::prune_installed},
         output::{spinner, warn},
         target::{MANAGER, Target},
     },
@@ -83,7 +82,7 @@ impl Args {
             say!("{target} is unloaded");
         } else {
             say!("{target} is unloaded; its CRD, parents and children stay");
-            note_records(&api, &global.host_namespace, &target.name).await;
+            note_records(global, &api, &target.name).await;
         }
         Ok(true)
     }
@@ -242,18 +241,13 @@ async fn remove_webhooks(api: &Api, policy: &str) -> Result<bool> {
 }
 
 /// Says what a parent would leave behind if it were deleted now.
-async fn note_records(api: &Api, namespace: &str, controller: &str) {
-    let labels = format!("{}={controller}", marks::CONTROLLER);
+async fn note_records(global: &Global, api: &Api, controller: &str) {
     let mut counts = Vec::new();
     for (kind, one, many) in [
         ("External", "external", "externals"),
         ("Patch", "patch", "patches"),
     ] {
-        let records = Resource::known(API_VERSION, kind, true);
-        let count = api
-            .list(&records, namespace, &labels)
-            .await
-            .map_or(0, |it| it.len());
+        let count = list_records(global, api, kind, controller).await.len();
         counts.extend((count > 0).then(|| text::count(count, one, many)));
     }
     if !counts.is_empty() {

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use oarlock_core::{
     api::{API_VERSION, ExternalSpec},
-    model::{Grant, marks, record, text},
+    model::{Grant, Object, marks, record, text},
 };
 use oarlock_endpoints::{Client, Surroundings};
 use oarlock_kube::{Api, Resource};
@@ -46,17 +46,23 @@ pub async fn check(global: &Global, api: &Api, old: Option<&Draft>, new: &Draft)
     Ok(())
 }
 
-async fn check_records(global: &Global, api: &Api, resource: &Draft) -> Result<()> {
-    let (namespace, labels) = (
-        &global.host_namespace,
-        format!("{}={}", marks::CONTROLLER, resource.name()),
+fn labels_of_records(controller: &str) -> String {
+    format!("{}={controller}", marks::CONTROLLER)
+}
+
+/// A controller's records of one kind. It is empty if they cannot be listed, as when the kind is not served yet.
+pub async fn list_records(global: &Global, api: &Api, kind: &str, controller: &str) -> Vec<Object> {
+    let (records, labels) = (
+        Resource::known(API_VERSION, kind, true),
+        labels_of_records(controller),
     );
-    let records = Resource::known(API_VERSION, "External", true);
-    // The kind may not be served yet. The host never sends a delete to another system, whatever is found here.
-    let mut stranded = api
-        .list(&records, namespace, &labels)
-        .await
-        .unwrap_or_default();
+    let listed = api.list(&records, &global.host_namespace, &labels).await;
+    listed.unwrap_or_default()
+}
+
+async fn check_records(global: &Global, api: &Api, resource: &Draft) -> Result<()> {
+    // The host never sends a delete to another system, whatever is found here.
+    let mut stranded = list_records(global, api, "External", resource.name()).await;
     let grant = Grant {
         endpoints: resource.spec.endpoints.clone(),
         ..Grant::default()
@@ -66,6 +72,7 @@ async fn check_records(global: &Global, api: &Api, resource: &Draft) -> Result<(
         return Ok(());
     };
     let ExternalSpec { endpoint, url, .. } = record::spec_of(first)?;
+    let (namespace, labels) = (&global.host_namespace, labels_of_records(resource.name()));
     bail!(
         "{} made at {url}, which the endpoint {endpoint} no longer names; if that system has only moved, add \
          same-as={url} to --endpoint. To leave them there and start afresh, first run \

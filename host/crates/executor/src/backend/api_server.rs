@@ -3,10 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use oarlock_core::{
-    api::API_VERSION,
-    model::{Object, ObjectKey, record},
-};
+use oarlock_core::model::{Object, ObjectKey, record};
 use oarlock_kube::{Api, ApiError, Caches, Patch, Resource};
 use serde_json::Value;
 
@@ -133,7 +130,7 @@ impl Backend for ApiServer<'_> {
 
     async fn patches_like(&self, key: &ObjectKey) -> Result<Vec<Object>, ApiError> {
         let labels = format!("{}={}", record::TARGET_LABEL, record::prefix_of(key));
-        let records = Resource::known(API_VERSION, &key.kind.kind, true);
+        let records = crate::records::resource_of(key);
         self.api.list(&records, &key.namespace, &labels).await
     }
 

@@ -39,11 +39,7 @@ impl Executor<'_> {
             self.confirm_delete().await?;
         }
         // The reply may come only once, so the key must be at hand before the request is sent.
-        let endpoints = self.backend.endpoints();
-        endpoints
-            .seal(String::new())
-            .await
-            .map_err(|it| self.fail_with(it))?;
+        self.seal(String::new()).await?;
         let mut announced = ExternalSpec {
             unconfirmed: Some(external.unconfirmed.clone()),
             reply: None,
@@ -82,12 +78,7 @@ impl Executor<'_> {
             let bare = HttpRequest::new(delete.method, &delete.path);
             let whole = std::mem::replace(delete, bare);
             if whole != *delete {
-                let sealed = self
-                    .backend
-                    .endpoints()
-                    .seal(json!(whole).to_string())
-                    .await;
-                spec.whole_delete = Some(sealed.map_err(|it| self.fail_with(it))?);
+                spec.whole_delete = Some(self.seal(json!(whole).to_string()).await?);
             }
         }
         Ok(json!(spec))
@@ -131,8 +122,7 @@ impl Executor<'_> {
                 message: format!("the reply to the write of {key} is larger than 256 KiB, so its body is not kept"),
             });
         }
-        let sealed = self.backend.endpoints().seal(reply.to_json()).await;
-        sealed.map_err(|it| self.fail_with(it))
+        self.seal(reply.to_json()).await
     }
 
     /// Stores the reply to a write, which would be lost with this reconcile.

@@ -7,7 +7,7 @@ mod externals;
 mod patches;
 
 use oarlock_core::{
-    api::API_VERSION,
+    api::{API_VERSION, Private},
     children::{Step, records::Work},
     model::{Object, ObjectKey, Problem, marks, marks::Marks, nulls, record},
 };
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::executor::{Executor, Failed, conditional};
 
-fn resource_of(record: &ObjectKey) -> Resource {
+pub(crate) fn resource_of(record: &ObjectKey) -> Resource {
     Resource::known(API_VERSION, &record.kind.kind, true)
 }
 
@@ -88,6 +88,12 @@ impl Executor<'_> {
         self.backend
             .patch(&resource_of(key), key, record::MANAGER, patch)
             .await
+    }
+
+    /// Makes JSON that may hold a secret fit for a record.
+    async fn seal(&self, json: String) -> Result<Private, Failed> {
+        let sealed = self.backend.endpoints().seal(json).await;
+        sealed.map_err(|it| self.fail_with(it))
     }
 
     fn fail_with(&self, problem: Problem) -> Failed {

@@ -142,7 +142,7 @@ impl Executor<'_> {
     async fn spec_for(&self, target: &Object, fields: &[PatchedField]) -> Result<Value, Failed> {
         let json = json!(fields).to_string();
         let fields = match target.key.kind.is_secret() {
-            true => (self.backend.endpoints().seal(json).await).map_err(|it| self.fail_with(it))?,
+            true => self.seal(json).await?,
             false => Private::plain(json),
         };
         Ok(json!(PatchSpec {
