@@ -1,7 +1,10 @@
 //! An enforced policy under a stream of requests, through seeded edits, loads, restarts and outages.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -153,4 +156,30 @@ fn slow_an_enforced_policy_is_never_off_under_other_seeds() {
     for seed in 1..=3 {
         an_enforced_policy_is_never_off(seed, 80);
     }
+}
+
+/// Otherwise an edit that makes the write of the status fail would turn the policy off again.
+#[test]
+fn a_revision_takes_effect_only_once_the_status_names_it() {
+    let Stage { world, proxy, .. } = &Stage::new();
+    let refusals = Arc::new(AtomicUsize::new(0));
+    let count = refusals.clone();
+    proxy.intercept(move |request| {
+        let names_it =
+            request.uri.contains("/rules/status") && request.body.contains(r#""current":{"#);
+        count.fetch_add(names_it.into(), Ordering::Relaxed);
+        names_it.then_some((409, 1))
+    });
+    world.policy(
+        "rules",
+        json!({"when": "wicked", "deny": ["not this"]}),
+        json!({"appliesTo": ["Admission"]}),
+    );
+    eventually("the host has tried several times", || {
+        refusals.load(Ordering::Relaxed) >= 4
+    });
+    assert_eq!(world.dry_run(&map("shop/wicked")), Ok(()));
+
+    proxy.intercept(|_| None);
+    until_denied(world, &map("shop/wicked"), "not this");
 }

@@ -25,7 +25,7 @@ impl PolicyTask {
         self.serving.is_new = status.current.is_none();
         self.awaited = None;
         let obstacle = match &stored.resource {
-            Ok(resource) => self.follow_spec(resource, leads, status),
+            Ok(resource) => self.follow_spec(resource, leads, &stored.status, status),
             Err(problem) => {
                 if let Some(mut spec) = terms::spec_of(status) {
                     spec.service_account_name = stored.service_account_name();
@@ -47,6 +47,7 @@ impl PolicyTask {
         &mut self,
         resource: &WasmPolicy,
         leads: bool,
+        stored_status: &PolicyStatus,
         status: &mut PolicyStatus,
     ) -> Option<Problem> {
         let spec = &resource.spec;
@@ -69,8 +70,8 @@ impl PolicyTask {
 
         let mut current_obstacle = None;
         // A spec with no rollout gates takes effect directly: `offer` puts it in force, and returns whether it can
-        // judge. Otherwise, or while the wanted revision cannot replace the current one, the status says what is in
-        // force.
+        // judge. Otherwise, or while the wanted revision cannot replace the current one, the stored status says what
+        // is in force. The next status does not, since its write may fail, and the policy would then have to step back.
         if spec.gates().is_none() && (usable.is_some() || status.current.is_none()) {
             if self.serving.offer(
                 resource.name(),
@@ -81,7 +82,7 @@ impl PolicyTask {
                 status.current = wanted.loaded.clone().map(|(_, record)| record);
             }
         } else {
-            current_obstacle = self.serve_recorded(resource, status);
+            current_obstacle = self.serve_recorded(resource, stored_status);
         }
 
         let is_held = status

@@ -6,7 +6,7 @@ mod leading;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use oarlock_core::{
-    api::{Match, PolicyStatus},
+    api::{Match, Phase, PolicyStatus},
     guest::PluginType,
     model::{Object, Problem, StoredPolicy},
 };
@@ -95,7 +95,11 @@ impl Task for PolicyTask {
         };
 
         let mut status = stored.status.clone();
-        let obstacle = self.follow(&stored, leads, &mut status);
+        let mut obstacle = self.follow(&stored, leads, &mut status);
+        if is_taking_effect(&stored.status, &status) {
+            let message = "the change has passed its gates, and is taking effect";
+            obstacle = Some(Problem::waiting("Progressing", message));
+        }
         // The board comes first, so that a slow write of the status delays no verdict.
         let mut next = self.post();
         if leads && !self.write_status(&stored, status, obstacle).await? {
@@ -119,6 +123,12 @@ impl Task for PolicyTask {
         self.has_panicked = true;
         self.fail_unless_serving(&panicked());
     }
+}
+
+/// Whether the next status completes a rollout. The change takes effect at the sync that finds this status stored.
+fn is_taking_effect(stored: &PolicyStatus, next: &PolicyStatus) -> bool {
+    let is_complete = (next.rollout.as_ref()).is_some_and(|it| it.phase == Phase::Complete);
+    is_complete && (stored.current != next.current || stored.terms != next.terms)
 }
 
 fn panicked() -> Problem {
