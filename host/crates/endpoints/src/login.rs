@@ -214,7 +214,7 @@ impl Logins {
             header: header
                 .map(|(name, value)| sensitive_header(name, &value))
                 .transpose()?,
-            scrubber: Scrubber::new(&secrets),
+            scrubber: Scrubber::new(&secrets, values.get("username")),
             values,
             expires,
         })

@@ -4,22 +4,23 @@ use base64::prelude::*;
 use oarlock_core::model::HttpReply;
 
 const HIDDEN: &[u8] = b"***";
-/// A shorter text is hidden only where it stands by itself, since it may be part of an unrelated word.
+/// A shorter text is hidden only where it stands by itself, since it may be part of an unrelated word, and not where it
+/// is the name of a JSON field.
 const LONG: usize = 12;
 
 /// The spellings of one login, the longest first.
 pub struct Scrubber(Vec<String>);
 
 impl Scrubber {
-    pub fn new(secrets: &[String]) -> Self {
+    pub fn new(secrets: &[String], user: &str) -> Self {
         let mut spellings = Vec::new();
         for secret in secrets.iter().filter(|it| it.len() >= 4) {
             let encoded = BASE64_STANDARD.encode(secret);
             let json = serde_json::json!(secret).to_string();
             let json = &json[1..json.len() - 1];
             spellings.extend([encoded.replace('/', "\\/"), encoded]);
-            // A test server's password may be a word such as "guest" or "secret", which its replies are full of.
-            if secret.len() >= LONG || !secret.chars().all(|it| it.is_ascii_lowercase()) {
+            // Replies name the user, so a password that equals the user's name cannot be kept from anyone.
+            if secret != user {
                 let escaped = oarlock_kube::encode(secret).to_string();
                 spellings.extend([
                     secret.clone(),
@@ -53,7 +54,8 @@ fn without(text: &[u8], secret: &str) -> Vec<u8> {
     for start in memchr::memmem::find_iter(text, secret) {
         let end = start + secret.len();
         let stands_alone = !continues_word(text[..start].last()) && !continues_word(text.get(end));
-        if secret.len() >= LONG || stands_alone {
+        let is_field_name = text[end..].starts_with(b"\":");
+        if secret.len() >= LONG || (stands_alone && !is_field_name) {
             scrubbed.extend([&text[copied_up_to..start], HIDDEN].concat());
             copied_up_to = end;
         }
@@ -71,7 +73,7 @@ mod tests {
             body: body.into(),
             ..HttpReply::empty(200)
         };
-        Scrubber::new(&[secret.into()]).scrub(&mut reply);
+        Scrubber::new(&[secret.into()], "guest").scrub(&mut reply);
         String::from_utf8(reply.body).unwrap()
     }
 
@@ -91,8 +93,12 @@ mod tests {
     }
 
     #[test]
-    fn a_password_that_is_a_word_does_not_spoil_replies() {
-        let body = r#"{"name":"guest","password_hash":"x"}"#;
+    fn a_password_that_is_a_word_is_hidden_but_not_as_the_name_of_the_user_or_of_a_field() {
+        assert_eq!(
+            scrubbed("hunter", r#"{"got":"hunter"}"#),
+            r#"{"got":"***"}"#
+        );
+        let body = r#"{"name":"guest","password":"x","password_hash":"x"}"#;
         assert_eq!(scrubbed("guest", body), body);
         assert_eq!(scrubbed("password", body), body);
     }
