@@ -2016,6 +2016,23 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              leftBehind:
+                description: The externals and patches whose parent no longer exists. The host leaves them as they are.
+                nullable: true
+                properties:
+                  count:
+                    description: How many there are.
+                    format: int64
+                    type: integer
+                  samples:
+                    description: Up to 5 of them, each with its parent and the name of its record.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - count
+                - samples
+                type: object
               observedGeneration:
                 description: The generation of the spec that this status is about.
                 format: int64

@@ -88,6 +88,7 @@ impl StatusWriter {
             parents: old.parents,
             externals: old.externals,
             patches: old.patches,
+            left_behind: old.left_behind.clone(),
             ..status.clone()
         } == *old;
         let next_count_in = self.last_write.map_or(Duration::ZERO, |at| {

@@ -195,3 +195,32 @@ fn a_capture_replays_with_no_endpoint() {
     );
     assert!(!(read("replies") + &read("children") + &expected).contains("once-only-token"));
 }
+
+#[test]
+fn status_names_what_a_parent_has_left_behind_while_no_host_ran() {
+    let (world, host, api) = stage(World::new(), json!({}));
+    world.plays("gone", children(&[thing("a", 1)]));
+    world.plays("here", children(&[thing("b", 1)]));
+    drop(host);
+    world.delete("Puppet", "shop/gone");
+    world.patch(
+        "Puppet",
+        "shop/gone",
+        json!({"metadata": {"finalizers": []}}),
+    );
+    world.forget_leader();
+
+    let _host = world.host();
+    world.wait("WasmController", "puppet", |it| {
+        it["status"]["leftBehind"]["count"] == 1
+    });
+    let words = "External api:/things/shop/a, of Puppet shop/gone";
+    world.oarlock(&["status", "puppet"]).exits(0, words);
+
+    world.plays("gone", children(&[thing("a", 1)]));
+    world.wait("WasmController", "puppet", |it| {
+        it["status"]["leftBehind"].is_null()
+    });
+    delete_parent(&world, "gone");
+    assert_eq!(api.paths(), ["/things/shop/b"]);
+}

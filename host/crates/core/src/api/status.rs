@@ -65,6 +65,9 @@ pub struct ControllerStatus {
     /// The number of patches that the parents have set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patches: Option<i64>,
+    /// The externals and patches whose parent no longer exists. The host leaves them as they are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub left_behind: Option<LeftBehind>,
     /// For a decorator, which does not write its parents' status: the parents that are not ready, in up to 10
     /// groups by reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -282,6 +285,14 @@ pub struct ParentCounts {
     pub ready: i64,
     /// The number of parents that are stalled.
     pub stalled: i64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LeftBehind {
+    /// How many there are.
+    pub count: i64,
+    /// Up to 5 of them, each with its parent and the name of its record.
+    pub samples: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

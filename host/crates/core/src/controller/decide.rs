@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     api::{
-        ChildRule, ControllerStatus, ParentCounts, Phase, RevisionRecord, Role, RolloutStep,
-        WasmController,
+        ChildRule, ControllerStatus, LeftBehind, ParentCounts, Phase, RevisionRecord, Role,
+        RolloutStep, WasmController,
     },
     model::{Namespaces, ObjectKey, Problem, marks, reason::LOADING},
     rollout::{
@@ -104,6 +104,8 @@ pub struct CacheFacts {
     /// The numbers of externals and of patches, if the controller may have any and they have been listed.
     pub externals: Option<i64>,
     pub patches: Option<i64>,
+    /// Those of them whose parent is not in the cache.
+    pub left_behind: Option<LeftBehind>,
 }
 
 /// Something that the host must do for a WasmController, besides writing its status.
@@ -188,6 +190,9 @@ pub fn decide(facts: &ControllerFacts<'_>) -> ControllerPlan {
     status.parents = facts.parents.map(count_parents).or(status.parents);
     if facts.caches.unready.is_none() {
         (status.externals, status.patches) = (facts.caches.externals, facts.caches.patches);
+        if facts.parents.is_some() {
+            status.left_behind = facts.caches.left_behind.clone();
+        }
     }
     if let Some(parents) = facts.parents
         && spec.parent.role == Role::Decorate

@@ -181,6 +181,17 @@ fn summary(entry: &StatusEntry) -> Vec<String> {
             .map(|it| text::count(it, "external", "externals")),
     );
     lines.extend(entry.patches.map(|it| text::count(it, "patch", "patches")));
+    if let Some(left) = &entry.left_behind {
+        let count = text::count(left.count, "has", "have");
+        lines.push(format!(
+            "{count} no parent; a new parent of the same name would take over:"
+        ));
+        lines.extend(
+            left.samples
+                .iter()
+                .map(|it| format!("  {}", paint(PLAIN, it))),
+        );
+    }
     lines.extend(entry.violations.map(violations));
     lines
 }

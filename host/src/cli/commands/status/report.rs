@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result};
 use oarlock_core::{
-    api::{ParentCounts, Phase, Role, UnreadyGroup, WasmController},
+    api::{LeftBehind, ParentCounts, Phase, Role, UnreadyGroup, WasmController},
     controller::unready,
     guest::PluginType,
     model::{Managed, Namespaces, OtherControllers, Problem, grant_of, reason},
@@ -54,6 +54,8 @@ pub struct StatusEntry {
     pub externals: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patches: Option<i64>,
+    #[serde(rename = "leftBehind", skip_serializing_if = "Option::is_none")]
+    pub left_behind: Option<LeftBehind>,
     /// What a policy's last audit found.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub violations: Option<i64>,
@@ -125,6 +127,7 @@ impl StatusEntry {
             parents,
             externals: status.and_then(|it| it.externals),
             patches: status.and_then(|it| it.patches),
+            left_behind: status.and_then(|it| it.left_behind.clone()),
             violations,
             unready: None,
             plugin_type: resource.plugin_type(),

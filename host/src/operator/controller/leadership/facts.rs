@@ -1,10 +1,10 @@
 //! Gathers the facts that a controller's sync is decided from.
 
 use oarlock_core::{
-    api::RevisionRecord,
+    api::{LeftBehind, RevisionRecord},
     controller,
     controller::{CacheFacts, ControllerFacts, ControllerPlan, StoredRevision, WantedRevision},
-    model::{GroupKind, Object, Problem, UidHash, View, reason},
+    model::{GroupKind, Object, ObjectKey, Problem, UidHash, View, reason, text},
     rollout::delete_gate::Watched,
 };
 use oarlock_engine::Revision;
@@ -142,6 +142,7 @@ impl Leadership {
                 down_read: down_read(input, config),
                 externals: count(GroupKind::of_externals()),
                 patches: count(GroupKind::of_patches()),
+                left_behind: left_behind(config),
             },
             knows_policies: config.knows_policies,
             is_leading: self.host.fence.is_open(),
@@ -189,4 +190,23 @@ fn unselected_with_children(config: &ServingConfig) -> Vec<Watched> {
         names_version: false,
     };
     parents.into_iter().map(watched).collect()
+}
+
+/// The records whose parent does not exist, if there are any.
+fn left_behind(config: &ServingConfig) -> Option<LeftBehind> {
+    const SAMPLES: usize = 5;
+    let kinds = config.fleet.grant.record_kinds();
+    let records = kinds.filter_map(|kind| config.caches.children(&kind));
+    let mut left: Vec<_> = (records.flat_map(|cache| cache.all()))
+        .filter_map(|record| Some((record.marks.as_ref()?.parent.clone(), record.key.clone())))
+        .filter(|(parent, _)| config.parents.get(parent).is_none())
+        .collect();
+    left.sort();
+    let describe = |(parent, key): &(ObjectKey, ObjectKey)| {
+        text::clipped(&format!("{key}, of {parent} (record {})", key.name), 512)
+    };
+    (!left.is_empty()).then(|| LeftBehind {
+        count: left.len() as i64,
+        samples: left.iter().take(SAMPLES).map(describe).collect(),
+    })
 }
