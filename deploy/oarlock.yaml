@@ -2693,6 +2693,91 @@ spec:
                   rollout.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              exceptions:
+                description: |-
+                  Rules that are waived for some objects, and for the Pods that those objects own. A new exception takes effect at
+                  once, and the removal of one is rehearsed.
+                items:
+                  properties:
+                    expires:
+                      description: The time from which the exception no longer applies, such as 2027-06-01T00:00:00Z.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    kinds:
+                      description: Only objects of these kinds, such as DaemonSet.
+                      items:
+                        type: string
+                      maxItems: 256
+                      type: array
+                    names:
+                      description: Only objects with these names.
+                      items:
+                        type: string
+                      maxItems: 256
+                      type: array
+                    namespaces:
+                      description: The namespaces of the objects. "*" is every namespace, and also covers cluster-scoped objects.
+                      items:
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                    reason:
+                      description: Why the exception is made. Logs and reports repeat it.
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    rules:
+                      description: The names of the rules to waive, as `oarlock inspect` lists them. "*" is every rule.
+                      items:
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                    selector:
+                      description: |-
+                        Only objects with these labels. A Pod template is selected by its own labels. To put the labels on an object in
+                        these namespaces, a user then needs the verb exempt on the WasmPolicy.
+                      properties:
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          items:
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                              operator:
+                                description: How the label must relate to the values.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: The values for the operators In and NotIn.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that must have these values.
+                          type: object
+                      type: object
+                  required:
+                  - namespaces
+                  - reason
+                  - rules
+                  type: object
+                maxItems: 256
+                type: array
               failurePolicy:
                 default: Fail
                 description: What happens when the plugin fails or is not loaded. Fail denies the object, and Ignore allows it.
@@ -2819,6 +2904,11 @@ spec:
                         description: Labels that must have these values.
                         type: object
                     type: object
+                  podTemplates:
+                    description: |-
+                      If true, a policy on Pods also evaluates the Pod that each Deployment, StatefulSet, DaemonSet, ReplicaSet,
+                      ReplicationController, Job and CronJob would make.
+                    type: boolean
                   rules:
                     description: The policy evaluates an object that matches any of these rules.
                     items:
@@ -3162,14 +3252,38 @@ spec:
                     default: ""
                     description: The revision that the audit used.
                     type: string
+                  rules:
+                    description: The number of objects by rule and by action.
+                    items:
+                      properties:
+                        action:
+                          description: deny, warn, log, or skip if an exception waives the rule.
+                          type: string
+                        objects:
+                          description: The number of objects that break the rule.
+                          format: int64
+                          type: integer
+                        rule:
+                          description: The rule's name.
+                          type: string
+                      required:
+                      - action
+                      - objects
+                      - rule
+                      type: object
+                    type: array
                   samples:
                     description: Up to 20 examples of violations, warnings and failures. Violations come first.
                     items:
                       type: string
                     type: array
+                  skipped:
+                    description: The number of objects for which an exception waives a rule that they break.
+                    format: int64
+                    type: integer
                   violations:
                     default: 0
-                    description: The number of objects that the policy would deny if it were enforced.
+                    description: The number of objects that break a rule, whatever its action.
                     format: int64
                     type: integer
                   warnings:
@@ -3589,6 +3703,547 @@ spec:
                 description: The version of the format that this status is stored in. The host migrates a status of an earlier format.
                 format: int64
                 type: integer
+              history:
+                description: The recent changes, oldest first.
+                items:
+                  properties:
+                    config:
+                      description: The revision's config. A history entry omits a config that another field of the status already has.
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
+                    ended:
+                      description: When the rollout ended.
+                      nullable: true
+                      type: string
+                    filesManifest:
+                      description: The digest of the OCI manifest to which the files' reference resolved.
+                      nullable: true
+                      type: string
+                    filesTag:
+                      description: The tag that the files' `semver` chose.
+                      nullable: true
+                      type: string
+                    manifest:
+                      description: The digest of the OCI manifest to which the image reference resolved.
+                      nullable: true
+                      type: string
+                    outcome:
+                      description: How the rollout ended.
+                      enum:
+                      - Underway
+                      - Complete
+                      - RolledBack
+                      - Abandoned
+                      type: string
+                    pinnedParents:
+                      description: The number of parents that are pinned to this revision, by its id or by its version.
+                      format: int64
+                      type: integer
+                    plugin:
+                      description: Where to get the module again.
+                      properties:
+                        configMap:
+                          description: A key of a ConfigMap in the host's namespace. The module may be gzipped.
+                          nullable: true
+                          properties:
+                            key:
+                              default: plugin.wasm
+                              description: The key in the ConfigMap's binaryData.
+                              type: string
+                            name:
+                              description: The ConfigMap's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        file:
+                          description: A file below the host's --plugin-dir.
+                          nullable: true
+                          properties:
+                            path:
+                              description: The path, relative to --plugin-dir.
+                              minLength: 1
+                              type: string
+                          required:
+                          - path
+                          type: object
+                        files:
+                          description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                          nullable: true
+                          properties:
+                            inline:
+                              additionalProperties:
+                                maxLength: 16384
+                                type: string
+                              description: |-
+                                The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                                a file of the same path.
+                              maxProperties: 16
+                              type: object
+                            oci:
+                              description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                              nullable: true
+                              properties:
+                                image:
+                                  description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                  maxLength: 1024
+                                  minLength: 1
+                                  type: string
+                                pollInterval:
+                                  description: |-
+                                    How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                    unset, the host resolves the tag once for each change of the spec.
+                                  nullable: true
+                                  pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                  type: string
+                                publicKeys:
+                                  description: Require a cosign signature by one of these PEM public keys.
+                                  items:
+                                    type: string
+                                  type: array
+                                pullSecretRef:
+                                  description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                  nullable: true
+                                  properties:
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                semver:
+                                  description: |-
+                                    Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                    host moves to a lower version only when `image` or `semver` changes.
+                                  maxLength: 512
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
+                              required:
+                              - image
+                              type: object
+                          type: object
+                        oci:
+                          description: An artifact in an OCI registry.
+                          nullable: true
+                          properties:
+                            image:
+                              description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                              maxLength: 1024
+                              minLength: 1
+                              type: string
+                            pollInterval:
+                              description: |-
+                                How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                unset, the host resolves the tag once for each change of the spec.
+                              nullable: true
+                              pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                              type: string
+                            publicKeys:
+                              description: Require a cosign signature by one of these PEM public keys.
+                              items:
+                                type: string
+                              type: array
+                            pullSecretRef:
+                              description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            semver:
+                              description: |-
+                                Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                host moves to a lower version only when `image` or `semver` changes.
+                              maxLength: 512
+                              minLength: 1
+                              nullable: true
+                              type: string
+                          required:
+                          - image
+                          type: object
+                        sha256:
+                          description: |-
+                            If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                            `files`.
+                          nullable: true
+                          pattern: ^[0-9a-f]{64}$
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of oci, configMap and file
+                        rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
+                    requestedBy:
+                      description: |-
+                        The field manager that put this revision in the spec. Absent if only the module's file, ConfigMap or tag
+                        changed.
+                      nullable: true
+                      type: string
+                    resolvedFor:
+                      description: The generation of the spec for which the references were resolved.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    revision:
+                      description: Identifies the module together with its config.
+                      type: string
+                    sha256:
+                      description: The module's digest.
+                      type: string
+                    started:
+                      description: When the host first saw the revision.
+                      nullable: true
+                      type: string
+                    tag:
+                      description: The tag that the module's `semver` chose.
+                      nullable: true
+                      type: string
+                    terms:
+                      description: The policy's settings with this change.
+                      properties:
+                        appliesTo:
+                          description: The value of spec.appliesTo that is in force, without Audit.
+                          items:
+                            enum:
+                            - Children
+                            - Admission
+                            - Audit
+                            type: string
+                          type: array
+                        exceptions:
+                          description: The exceptions that are in force.
+                          items:
+                            properties:
+                              expires:
+                                description: The time from which the exception no longer applies, such as 2027-06-01T00:00:00Z.
+                                format: date-time
+                                nullable: true
+                                type: string
+                              kinds:
+                                description: Only objects of these kinds, such as DaemonSet.
+                                items:
+                                  type: string
+                                maxItems: 256
+                                type: array
+                              names:
+                                description: Only objects with these names.
+                                items:
+                                  type: string
+                                maxItems: 256
+                                type: array
+                              namespaces:
+                                description: The namespaces of the objects. "*" is every namespace, and also covers cluster-scoped objects.
+                                items:
+                                  type: string
+                                maxItems: 256
+                                minItems: 1
+                                type: array
+                              reason:
+                                description: Why the exception is made. Logs and reports repeat it.
+                                maxLength: 512
+                                minLength: 1
+                                type: string
+                              rules:
+                                description: The names of the rules to waive, as `oarlock inspect` lists them. "*" is every rule.
+                                items:
+                                  type: string
+                                maxItems: 256
+                                minItems: 1
+                                type: array
+                              selector:
+                                description: |-
+                                  Only objects with these labels. A Pod template is selected by its own labels. To put the labels on an object in
+                                  these namespaces, a user then needs the verb exempt on the WasmPolicy.
+                                properties:
+                                  matchExpressions:
+                                    description: Requirements that must all hold.
+                                    items:
+                                      properties:
+                                        key:
+                                          description: The label's key.
+                                          type: string
+                                        operator:
+                                          description: How the label must relate to the values.
+                                          enum:
+                                          - In
+                                          - NotIn
+                                          - Exists
+                                          - DoesNotExist
+                                          type: string
+                                        values:
+                                          description: The values for the operators In and NotIn.
+                                          items:
+                                            type: string
+                                          type: array
+                                      required:
+                                      - key
+                                      - operator
+                                      type: object
+                                    type: array
+                                  matchLabels:
+                                    additionalProperties:
+                                      type: string
+                                    description: Labels that must have these values.
+                                    type: object
+                                type: object
+                            required:
+                            - namespaces
+                            - reason
+                            - rules
+                            type: object
+                          type: array
+                        failurePolicy:
+                          description: The value of spec.failurePolicy that is in force.
+                          enum:
+                          - Fail
+                          - Ignore
+                          type: string
+                        match:
+                          description: The value of spec.match that is in force.
+                          properties:
+                            matchConditions:
+                              description: |-
+                                Only API requests for which all of these CEL conditions are true. Children, audits and `oarlock check`
+                                ignore the conditions.
+                              items:
+                                properties:
+                                  expression:
+                                    description: A CEL expression over object, oldObject, request and authorizer, as in an admission webhook.
+                                    type: string
+                                  name:
+                                    description: The condition's name, for error messages.
+                                    type: string
+                                required:
+                                - expression
+                                - name
+                                type: object
+                              maxItems: 61
+                              type: array
+                            namespaceSelector:
+                              description: Only objects in namespaces with these labels.
+                              properties:
+                                matchExpressions:
+                                  description: Requirements that must all hold.
+                                  items:
+                                    properties:
+                                      key:
+                                        description: The label's key.
+                                        type: string
+                                      operator:
+                                        description: How the label must relate to the values.
+                                        enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                        type: string
+                                      values:
+                                        description: The values for the operators In and NotIn.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that must have these values.
+                                  type: object
+                              type: object
+                            objectSelector:
+                              description: Only objects whose new or old version has these labels.
+                              properties:
+                                matchExpressions:
+                                  description: Requirements that must all hold.
+                                  items:
+                                    properties:
+                                      key:
+                                        description: The label's key.
+                                        type: string
+                                      operator:
+                                        description: How the label must relate to the values.
+                                        enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                        type: string
+                                      values:
+                                        description: The values for the operators In and NotIn.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that must have these values.
+                                  type: object
+                              type: object
+                            podTemplates:
+                              description: |-
+                                If true, a policy on Pods also evaluates the Pod that each Deployment, StatefulSet, DaemonSet, ReplicaSet,
+                                ReplicationController, Job and CronJob would make.
+                              type: boolean
+                            rules:
+                              description: The policy evaluates an object that matches any of these rules.
+                              items:
+                                properties:
+                                  advisory:
+                                    description: |-
+                                      If true, the plugin evaluates these objects in a separate call that can only warn. The rule denies nothing,
+                                      even if the plugin fails or no host is running.
+                                    type: boolean
+                                  apiGroups:
+                                    description: The API groups to match. "" is the core group, and "*" is every group.
+                                    items:
+                                      type: string
+                                    minItems: 1
+                                    type: array
+                                  apiVersions:
+                                    default:
+                                    - "*"
+                                    description: The API versions to match. "*" is every version.
+                                    items:
+                                      type: string
+                                    minItems: 1
+                                    type: array
+                                  operations:
+                                    default:
+                                    - CREATE
+                                    - UPDATE
+                                    description: "The operations to match: CREATE, UPDATE, DELETE, CONNECT or \"*\"."
+                                    items:
+                                      pattern: ^(CREATE|UPDATE|DELETE|CONNECT|\*)$
+                                      type: string
+                                    minItems: 1
+                                    type: array
+                                  resources:
+                                    description: The resources to match, such as pods or pods/ephemeralcontainers. "*" is every resource.
+                                    items:
+                                      type: string
+                                    minItems: 1
+                                    type: array
+                                required:
+                                - apiGroups
+                                - resources
+                                type: object
+                              maxItems: 128
+                              minItems: 1
+                              type: array
+                          required:
+                          - rules
+                          type: object
+                        mode:
+                          description: The value of spec.mode that is in force.
+                          enum:
+                          - Enforce
+                          - Warn
+                          type: string
+                        mutating:
+                          description: The value of spec.mutating that is in force.
+                          type: boolean
+                        reads:
+                          description: The value of spec.reads that is in force.
+                          items:
+                            properties:
+                              apiVersion:
+                                description: The group and version that the plugin reads.
+                                maxLength: 317
+                                pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                type: string
+                              kind:
+                                description: The kind that the plugin reads.
+                                maxLength: 63
+                                pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                                type: string
+                              names:
+                                description: Globs for the names that the objects may have. The default is every name.
+                                items:
+                                  type: string
+                                type: array
+                              namespaces:
+                                description: |-
+                                  Globs for the namespaces that the plugin may read. The default is ".", the namespace of the parent or of the
+                                  object that a policy evaluates.
+                                items:
+                                  type: string
+                                type: array
+                              selector:
+                                description: Only objects with these labels.
+                                properties:
+                                  matchExpressions:
+                                    description: Requirements that must all hold.
+                                    items:
+                                      properties:
+                                        key:
+                                          description: The label's key.
+                                          type: string
+                                        operator:
+                                          description: How the label must relate to the values.
+                                          enum:
+                                          - In
+                                          - NotIn
+                                          - Exists
+                                          - DoesNotExist
+                                          type: string
+                                        values:
+                                          description: The values for the operators In and NotIn.
+                                          items:
+                                            type: string
+                                          type: array
+                                      required:
+                                      - key
+                                      - operator
+                                      type: object
+                                    type: array
+                                  matchLabels:
+                                    additionalProperties:
+                                      type: string
+                                    description: Labels that must have these values.
+                                    type: object
+                                type: object
+                            required:
+                            - apiVersion
+                            - kind
+                            type: object
+                          type: array
+                      required:
+                      - appliesTo
+                      - failurePolicy
+                      - match
+                      - mode
+                      - mutating
+                      type: object
+                    version:
+                      description: The version that the plugin gives itself.
+                      type: string
+                  required:
+                  - outcome
+                  - plugin
+                  - revision
+                  - sha256
+                  - terms
+                  type: object
+                maxItems: 10
+                type: array
               holds:
                 description: The record of held rollouts, including the value that approves the present hold.
                 properties:
@@ -3672,6 +4327,88 @@ spec:
                       - Admission
                       - Audit
                       type: string
+                    type: array
+                  exceptions:
+                    description: The exceptions that are in force.
+                    items:
+                      properties:
+                        expires:
+                          description: The time from which the exception no longer applies, such as 2027-06-01T00:00:00Z.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        kinds:
+                          description: Only objects of these kinds, such as DaemonSet.
+                          items:
+                            type: string
+                          maxItems: 256
+                          type: array
+                        names:
+                          description: Only objects with these names.
+                          items:
+                            type: string
+                          maxItems: 256
+                          type: array
+                        namespaces:
+                          description: The namespaces of the objects. "*" is every namespace, and also covers cluster-scoped objects.
+                          items:
+                            type: string
+                          maxItems: 256
+                          minItems: 1
+                          type: array
+                        reason:
+                          description: Why the exception is made. Logs and reports repeat it.
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                        rules:
+                          description: The names of the rules to waive, as `oarlock inspect` lists them. "*" is every rule.
+                          items:
+                            type: string
+                          maxItems: 256
+                          minItems: 1
+                          type: array
+                        selector:
+                          description: |-
+                            Only objects with these labels. A Pod template is selected by its own labels. To put the labels on an object in
+                            these namespaces, a user then needs the verb exempt on the WasmPolicy.
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: How the label must relate to the values.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values for the operators In and NotIn.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must have these values.
+                              type: object
+                          type: object
+                      required:
+                      - namespaces
+                      - reason
+                      - rules
+                      type: object
                     type: array
                   failurePolicy:
                     description: The value of spec.failurePolicy that is in force.
@@ -3768,6 +4505,11 @@ spec:
                             description: Labels that must have these values.
                             type: object
                         type: object
+                      podTemplates:
+                        description: |-
+                          If true, a policy on Pods also evaluates the Pod that each Deployment, StatefulSet, DaemonSet, ReplicaSet,
+                          ReplicationController, Job and CronJob would make.
+                        type: boolean
                       rules:
                         description: The policy evaluates an object that matches any of these rules.
                         items:

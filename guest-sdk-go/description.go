@@ -33,6 +33,8 @@ type Description struct {
 
 	// Match selects the objects that a policy judges.
 	Match *Match `json:"match,omitempty"`
+	// Rules names each rule that a policy may pass to [Verdict.Report].
+	Rules []string `json:"rules,omitempty"`
 	// Mutating lets a policy set [Verdict.Replacement].
 	Mutating bool `json:"mutating,omitempty"`
 
@@ -43,6 +45,10 @@ type Description struct {
 	// SeparatesAdvice says that the policy leaves its enforced rules out of an advisory call. The host then puts
 	// it in force only if the WasmPolicy matches those rules' objects in the other call too.
 	SeparatesAdvice bool `json:"separatesAdvice,omitempty"`
+
+	// FixedClock makes time.Now return the start of 1970, so that neither a library nor the collector keeps the host
+	// from reusing a result. [Context.Now] still gives the time.
+	FixedClock bool `json:"fixedClock,omitempty"`
 
 	// ConfigSchema is a JSON Schema for the plugin's config.
 	ConfigSchema any     `json:"configSchema,omitempty"`
@@ -132,6 +138,8 @@ type Match struct {
 	Rules             []MatchRule `json:"rules"`
 	NamespaceSelector any         `json:"namespaceSelector,omitempty"`
 	ObjectSelector    any         `json:"objectSelector,omitempty"`
+	// PodTemplates has a policy on Pods also judge the Pod that each workload would make.
+	PodTemplates bool `json:"podTemplates,omitempty"`
 }
 
 // A MatchRule is like an admission webhook's. The default is every version, on CREATE and UPDATE.

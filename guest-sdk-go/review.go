@@ -52,10 +52,11 @@ func NewReview[T any](host Host, object, oldObject, attributes []byte) (*Review[
 	return review, decode(attributes, &review.Attributes, "PluginFailed", "the request")
 }
 
-// A Verdict with no denials accepts the object.
+// A Verdict with no denials, and no report with the action [Deny], accepts the object.
 type Verdict struct {
 	Denials  []Denial
 	Warnings []string
+	Reports  []Report
 	// Replacement is stored in place of the object, and needs [Description.Mutating]. A struct drops
 	// the fields that it does not know, so review a map[string]any in a mutating policy.
 	Replacement any
@@ -70,4 +71,29 @@ type Denial struct {
 // Deny adds a violation.
 func (v *Verdict) Deny(field, message string) {
 	v.Denials = append(v.Denials, Denial{Field: field, Message: message})
+}
+
+// An Action is what follows when a rule is broken.
+type Action uint8
+
+const (
+	// Deny rejects the object.
+	Deny Action = iota
+	// Warn accepts it, and shows the message to whoever made the request.
+	Warn
+	// Log accepts it, and shows the message only in the host's log and in audits.
+	Log
+)
+
+// A Report is one violation of a rule that [Description.Rules] names.
+type Report struct {
+	Rule    string
+	Action  Action
+	Field   string
+	Message string
+}
+
+// Report adds a violation of a named rule. Exceptions, metrics and audits go by that name.
+func (v *Verdict) Report(rule string, action Action, field, message string) {
+	v.Reports = append(v.Reports, Report{Rule: rule, Action: action, Field: field, Message: message})
 }

@@ -43,13 +43,14 @@ chart_and_manifest() {
 
 plugins() {
     local examples=oarlock-examples-$version cases name
-    cp "$target"/plugins/{helm,gatekeeper}.wasm "$dist"
+    cp "$target"/plugins/{helm,gatekeeper,gatekeeper-cel,cel}.wasm "$dist"
     for cases in plugins/*/cases; do
         name=$(basename "$(dirname "$cases")")
         install -D -m 644 "$target/plugins/$name.wasm" "$stage/$examples/$name/$name.wasm"
         cp -R "$cases" "$stage/$examples/$name"
     done
     cp -R plugins/gatekeeper/testdata/rules "$stage/$examples"
+    cp -R plugins/cel/testdata/policies "$stage/$examples"
     archive "$examples"
 }
 
@@ -78,8 +79,8 @@ for crate in json.load(sys.stdin)["packages"]:
     if crate["source"]:
         print(crate["name"] + "-" + crate["version"], os.path.dirname(crate["manifest_path"]))'
     for module in plugins/*/go.mod; do
-        CGO_ENABLED=0 GOOS=wasip1 GOARCH=wasm go list -C "$(dirname "$module")" -deps \
-            -f '{{with .Module}}{{if .Version}}{{.Path}}@{{.Version}} {{.Dir}}{{end}}{{end}}'
+        CGO_ENABLED=0 GOOS=wasip1 GOARCH=wasm go list -C "$(dirname "$module")" -tags=cel -deps \
+            -f '{{with .Module}}{{if .Version}}{{.Path}}@{{.Version}} {{.Dir}}{{end}}{{end}}' ./...
     done
     echo "go $(go env GOROOT)"
 }

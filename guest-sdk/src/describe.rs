@@ -87,6 +87,10 @@ impl Description {
         self.with("allowPins", allow.into())
     }
 
+    pub fn rules(self, names: impl IntoIterator<Item = &'static str>) -> Self {
+        self.with("rules", names.into_iter().collect())
+    }
+
     pub fn mutating(self, mutating: bool) -> Self {
         self.with("mutating", mutating.into())
     }

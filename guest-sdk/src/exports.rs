@@ -258,6 +258,15 @@ fn send_verdict(verdict: &Verdict, out: &admission::Verdict) {
     for warning in verdict.warnings() {
         out.warn(warning);
     }
+    for report in verdict.reports() {
+        let action = match report.action {
+            crate::Action::Deny => admission::Action::Deny,
+            crate::Action::Warn => admission::Action::Warn,
+            crate::Action::Log => admission::Action::Log,
+        };
+        let field = Some(&*report.field).filter(|field| !field.is_empty());
+        out.report(&report.rule, action, &report.message, field);
+    }
     if let Some(json) = &verdict.replacement {
         out.replace(json);
     }

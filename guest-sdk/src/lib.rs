@@ -84,7 +84,7 @@ pub use files::{file_paths, read_file};
 pub use http::{HttpReply, HttpRequest, escape};
 pub use json_external::JsonExternal;
 pub use logging::{Level, log};
-pub use policy::{Denial, Policy, Review, Verdict};
+pub use policy::{Action, Denial, Policy, Report, Review, Verdict};
 pub use reconcile::{Finalize, Progress, Reconcile};
 pub use request::{Observed, Request};
 pub use response::Response;

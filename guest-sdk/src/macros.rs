@@ -38,6 +38,7 @@
 /// | `versions` | the types of the parent's other versions, which are served but not stored | |
 /// | `converter` | `true`, with an `impl` of [`Convert`](crate::Convert) | |
 /// | `judges` | for a [`Policy`](crate::Policy): resources, as `"pods"` or `"deployments.apps"` | `operations`, by default `["CREATE", "UPDATE"]` |
+/// | `rules` | the names that a policy passes to [`Verdict::report`](crate::Verdict::report) | |
 /// | `mutating` | `true`, for a policy that replaces objects | |
 /// | `rbac_rules` | RBAC rules that the rest does not imply, as a `json!` list | |
 /// | `name` | a name other than the crate's | |

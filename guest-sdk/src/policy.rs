@@ -108,6 +108,7 @@ impl<P: Plugin> Review<P> {
 pub struct Verdict {
     denials: Vec<Denial>,
     warnings: Vec<String>,
+    reports: Vec<Report>,
     pub(crate) replacement: Option<String>,
 }
 
@@ -130,11 +131,37 @@ impl Denial {
     }
 }
 
+/// What follows when a rule is broken.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    /// The object is rejected.
+    Deny,
+    /// The object is accepted, and the message is shown to whoever made the request.
+    Warn,
+    /// The object is accepted, and the message is shown only in the host's log and in audits.
+    Log,
+}
+
+/// One violation of a named rule.
+#[derive(Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Report {
+    /// The rule's name.
+    pub rule: String,
+    /// What follows from the violation.
+    pub action: Action,
+    /// The path of the offending field, or an empty string.
+    pub field: String,
+    /// What is wrong.
+    pub message: String,
+}
+
 impl Verdict {
     pub(crate) fn new() -> Self {
         Self {
             denials: Vec::new(),
             warnings: Vec::new(),
+            reports: Vec::new(),
             replacement: None,
         }
     }
@@ -153,13 +180,35 @@ impl Verdict {
         self.warnings.push(message.into());
     }
 
+    /// Like [`deny`](Self::deny) and [`warn`](Self::warn), for a policy of several rules. Exceptions, metrics and audits
+    /// go by the rule's name, which must be among the `rules` in `plugin!`.
+    pub fn report(
+        &mut self,
+        rule: impl Into<String>,
+        action: Action,
+        field: impl Into<String>,
+        message: impl Into<String>,
+    ) {
+        self.reports.push(Report {
+            rule: rule.into(),
+            action,
+            field: field.into(),
+            message: message.into(),
+        });
+    }
+
     /// Has `object` stored in place of the reviewed one. This needs `mutating: true` in `plugin!`.
     /// Edit the object as a [`Value`], since a struct drops the fields that it does not know.
     pub fn replace(&mut self, object: impl Serialize) {
         self.replacement = Some(to_json(&object));
     }
 
-    /// The violations. The list is empty if the object is accepted.
+    /// What [`report`](Self::report) was given.
+    pub fn reports(&self) -> &[Report] {
+        &self.reports
+    }
+
+    /// What [`deny`](Self::deny) was given.
     pub fn denials(&self) -> &[Denial] {
         &self.denials
     }

@@ -1,7 +1,7 @@
 // The Gatekeeper runtime. `oarlock pack` adds ConstraintTemplates and their Constraints to it, and
 // together they are one policy.
 //
-// Package document reads the files, template compiles Rego with OPA, constraint checks parameters and
+// Package template compiles Rego with OPA, cel runs the templates that have no Rego, constraint checks parameters and
 // matches requests, inventory serves data.inventory, and library joins those and answers the host.
 package main
 

@@ -29,6 +29,9 @@ func deny(verdict uint32, message string, hasField bool, field string)
 //go:wasmimport oarlock:plugin/admission@1.2.0 [method]verdict.warn
 func warn(verdict uint32, message string)
 
+//go:wasmimport oarlock:plugin/admission@1.2.0 [method]verdict.report
+func report(verdict uint32, rule string, action uint32, message string, hasField bool, field string)
+
 //go:wasmimport oarlock:plugin/admission@1.2.0 [method]verdict.replace
 func replace(verdict uint32, object string)
 
@@ -63,6 +66,9 @@ func sendVerdict(out uint32, verdict *oarlock.Verdict) error {
 	}
 	for _, warning := range verdict.Warnings {
 		warn(out, valid(warning))
+	}
+	for _, each := range verdict.Reports {
+		report(out, valid(each.Rule), uint32(each.Action), valid(each.Message), each.Field != "", valid(each.Field))
 	}
 	if verdict.Replacement != nil {
 		object, err := json.Marshal(verdict.Replacement)

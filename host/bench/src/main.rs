@@ -17,7 +17,7 @@ mod workload;
 
 use oarlock_testkit::target_dir;
 
-const PARTS: [&str; 9] = [
+const PARTS: [&str; 10] = [
     "1000",
     "10000",
     "alone",
@@ -26,7 +26,8 @@ const PARTS: [&str; 9] = [
     "controllers",
     "releases",
     "languages",
-    "policies",
+    "rego",
+    "cel",
 ];
 
 /// Each measure with the value from each run.
@@ -94,7 +95,8 @@ fn measure(part: &str, is_quick: bool, figures: &mut Figures) {
         "releases" => releases::beside_helm(if is_quick { 50 } else { 1000 }, figures),
         "rehearsal" => rehearsal::of_fleet(if is_quick { 1000 } else { 10_000 }, figures),
         "externals" => externals::settled(if is_quick { 1000 } else { 10_000 }, figures),
-        "policies" => policies::gatekeeper(figures),
+        "rego" => policies::measure(&policies::REGO, figures),
+        "cel" => policies::measure(&policies::CEL, figures),
         "languages" => {
             languages::go(figures);
             languages::charts(figures);

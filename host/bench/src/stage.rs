@@ -72,7 +72,8 @@ impl Webhook {
     /// How many milliseconds a policy takes to refuse a new Pod.
     pub fn time_refusal(&self, policy: &str, pod: &Value) -> f64 {
         let kind = json!({"group": "", "version": "v1", "kind": "Pod"});
-        let request = json!({"uid": "u", "kind": kind, "operation": "CREATE", "namespace": "shop", "object": pod});
+        let resource = json!({"group": "", "version": "v1", "resource": "pods"});
+        let request = json!({"uid": "u", "kind": kind, "resource": resource, "operation": "CREATE", "namespace": "shop", "object": pod});
         let review = json!({"request": request});
         let path = format!("/validate/{policy}");
         timed(|| {

@@ -15,7 +15,7 @@ const GROUPS: [(&str, &str); 17] = [
     ("storage.k8s.io/v1", "StorageClass"),
     ("networking.k8s.io/v1", "NetworkPolicy"),
     ("gateway.networking.k8s.io/v1", "Gateway HTTPRoute"),
-    ("apps/v1", "DaemonSet Deployment StatefulSet"),
+    ("apps/v1", "DaemonSet Deployment ReplicaSet StatefulSet"),
     ("batch/v1", "Job CronJob"),
     ("coordination.k8s.io/v1", "Lease"),
     (

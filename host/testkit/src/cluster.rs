@@ -105,7 +105,7 @@ impl Cluster {
         let mut command = Command::new("kube-controller-manager");
         command.args([
             "--kubeconfig",
-            &self.kubeconfig,
+            &self.kubeconfig_for("controllers", &self.url),
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=500",

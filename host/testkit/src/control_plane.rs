@@ -40,6 +40,11 @@ impl ControlPlane {
             .collect();
         let users = [
             ("admin", "admin", "system:masters"),
+            (
+                "controllers",
+                "system:kube-controller-manager",
+                "system:masters",
+            ),
             ("host", HOST_USER, "system:serviceaccounts"),
             ("root-host", HOST_USER, "system:masters"),
         ];

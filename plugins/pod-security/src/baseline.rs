@@ -1,6 +1,9 @@
 //! The baseline standard, which forbids the known ways to escalate privileges.
 
-use crate::pod::{Field, Pod};
+use crate::{
+    pod::{Field, Pod},
+    rules,
+};
 
 const CAPABILITIES: [&str; 13] = [
     "AUDIT_WRITE",
@@ -41,8 +44,14 @@ const SYSCTLS: [(&str, u32); 14] = [
 ];
 
 pub fn check(pod: &mut Pod<'_>) {
-    for field in ["hostNetwork", "hostPID", "hostIPC"].map(|name| pod.spec.get(name)) {
+    for (rule, name) in [
+        (rules::HOST_NETWORK, "hostNetwork"),
+        (rules::HOST_PID, "hostPID"),
+        (rules::HOST_IPC, "hostIPC"),
+    ] {
+        let field = pod.spec.get(name);
         pod.deny_if(
+            rule,
             *field.value == true,
             &field,
             "sharing the node's namespaces is not allowed",
@@ -50,10 +59,15 @@ pub fn check(pod: &mut Pod<'_>) {
     }
     for volume in pod.spec.get("volumes").items() {
         let path = volume.get("hostPath");
-        pod.deny_if(path.is_set(), &path, "hostPath volumes are not allowed");
+        pod.deny_if(
+            rules::HOST_PATH,
+            path.is_set(),
+            &path,
+            "hostPath volumes are not allowed",
+        );
     }
     for sysctl in pod.spec.get("securityContext").get("sysctls").items() {
-        pod.allow_only(&sysctl.get("name"), &pod.allowed(&SYSCTLS));
+        pod.allow_only(rules::SYSCTLS, &sysctl.get("name"), &pod.allowed(&SYSCTLS));
     }
 
     let annotations = pod.metadata.get("annotations");
@@ -62,13 +76,17 @@ pub fn check(pod: &mut Pod<'_>) {
         if key.starts_with("container.apparmor.security.beta.kubernetes.io/")
             && !profile.text().starts_with("localhost/")
         {
-            pod.allow_only(&profile, &["runtime/default"]);
+            pod.allow_only(rules::APP_ARMOR, &profile, &["runtime/default"]);
         }
         // Before 1.19, seccomp was set by annotations.
         let is_seccomp = key == "seccomp.security.alpha.kubernetes.io/pod"
             || key.starts_with("container.seccomp.security.alpha.kubernetes.io/");
         if pod.minor < 19 && is_seccomp && !profile.text().starts_with("localhost/") {
-            pod.allow_only(&profile, &["runtime/default", "docker/default"]);
+            pod.allow_only(
+                rules::SECCOMP,
+                &profile,
+                &["runtime/default", "docker/default"],
+            );
         }
     }
 
@@ -83,18 +101,23 @@ pub fn check(pod: &mut Pod<'_>) {
 fn check_context(pod: &mut Pod<'_>, context: &Field<'_>) {
     let host_process = context.get("windowsOptions").get("hostProcess");
     pod.deny_if(
+        rules::HOST_PROCESS,
         *host_process.value == true,
         &host_process,
         "Windows host processes are not allowed",
     );
 
-    for name in ["appArmorProfile", "seccompProfile"] {
+    for (rule, name) in [
+        (rules::APP_ARMOR, "appArmorProfile"),
+        (rules::SECCOMP, "seccompProfile"),
+    ] {
         let profile = context.get(name);
         if !profile.is_set() || (name == "seccompProfile" && pod.minor < 19) {
             continue;
         }
         let kind = profile.get("type");
         pod.deny_if(
+            rule,
             !["RuntimeDefault", "Localhost"].contains(&kind.text()),
             &kind,
             "must be RuntimeDefault or Localhost",
@@ -102,29 +125,35 @@ fn check_context(pod: &mut Pod<'_>, context: &Field<'_>) {
     }
 
     let selinux = context.get("seLinuxOptions");
-    pod.allow_only(&selinux.get("type"), &pod.allowed(&SELINUX_TYPES));
-    pod.allow_only(&selinux.get("user"), &[]);
-    pod.allow_only(&selinux.get("role"), &[]);
+    pod.allow_only(
+        rules::SELINUX,
+        &selinux.get("type"),
+        &pod.allowed(&SELINUX_TYPES),
+    );
+    pod.allow_only(rules::SELINUX, &selinux.get("user"), &[]);
+    pod.allow_only(rules::SELINUX, &selinux.get("role"), &[]);
 }
 
 fn check_container(pod: &mut Pod<'_>, container: &Field<'_>) {
     let context = container.get("securityContext");
     let privileged = context.get("privileged");
     pod.deny_if(
+        rules::PRIVILEGED,
         *privileged.value == true,
         &privileged,
         "privileged containers are not allowed",
     );
     if !pod.has_own_users() {
-        pod.allow_only(&context.get("procMount"), &["Default"]);
+        pod.allow_only(rules::PROC_MOUNT, &context.get("procMount"), &["Default"]);
     }
     for capability in context.get("capabilities").get("add").items() {
-        pod.allow_only(&capability, &CAPABILITIES);
+        pod.allow_only(rules::CAPABILITIES, &capability, &CAPABILITIES);
     }
 
     for port in container.get("ports").items() {
         let host_port = port.get("hostPort");
         pod.deny_if(
+            rules::HOST_PORTS,
             host_port.is_set() && *host_port.value != 0,
             &host_port,
             "host ports are not allowed",
@@ -147,7 +176,7 @@ fn check_handlers(pod: &mut Pod<'_>, container: &Field<'_>) {
         .filter(|handler| handler.is_set())
     {
         for action in ["httpGet", "tcpSocket"] {
-            pod.allow_only(&handler.get(action).get("host"), &[]);
+            pod.allow_only(rules::PROBE_HOSTS, &handler.get(action).get("host"), &[]);
         }
     }
 }

@@ -3,8 +3,9 @@
 mod baseline;
 mod pod;
 mod restricted;
+mod rules;
 
-use oarlock_sdk::{Policy, Result, Review, Value, Verdict, plugin};
+use oarlock_sdk::{Action, Policy, Result, Review, Value, Verdict, plugin};
 use pod::{Field, Pod};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -73,6 +74,7 @@ plugin!(PodSecurity {
         "jobs.batch",
         "cronjobs.batch",
     ],
+    rules: rules::ALL,
     config: Config,
 });
 
@@ -130,8 +132,13 @@ impl Policy for PodSecurity {
             }
         }
 
-        for (field, message) in found {
-            verdict.deny(&field, &message);
+        for violation in found {
+            verdict.report(
+                violation.rule,
+                Action::Deny,
+                violation.path,
+                violation.message,
+            );
         }
         Ok(())
     }
@@ -184,15 +191,15 @@ mod tests {
             Trial::<PodSecurity>::update(pod("a"), pod("a"))
                 .evaluate()
                 .unwrap()
-                .denials(),
+                .reports(),
             []
         );
         assert_eq!(
             Trial::<PodSecurity>::update(pod("a"), pod("b"))
                 .evaluate()
                 .unwrap()
-                .denials()[0]
-                .field(),
+                .reports()[0]
+                .field,
             "spec.hostPID"
         );
     }

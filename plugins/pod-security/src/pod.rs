@@ -64,8 +64,14 @@ pub struct Pod<'a> {
     pub spec: Field<'a>,
     /// The minor version of Kubernetes 1 whose standards apply.
     pub minor: u32,
-    /// Each is a field's path and a message.
-    pub violations: Vec<(String, String)>,
+    pub violations: Vec<Violation>,
+}
+
+#[derive(PartialEq)]
+pub struct Violation {
+    pub rule: &'static str,
+    pub path: String,
+    pub message: String,
 }
 
 impl<'a> Pod<'a> {
@@ -105,19 +111,39 @@ impl<'a> Pod<'a> {
         allowed.map(|(name, _)| *name).collect()
     }
 
-    /// Records a violation if `violates` is true. Each field is reported only once, even if it
+    /// Records a violation if `violates` is true. Each field is reported only once for a rule, even if it
     /// breaks both standards.
-    pub fn deny_if(&mut self, violates: bool, field: &Field<'_>, message: &str) {
-        if violates && self.violations.iter().all(|(path, _)| *path != field.path) {
-            self.violations.push((field.path.clone(), message.into()));
+    pub fn deny_if(
+        &mut self,
+        rule: &'static str,
+        violates: bool,
+        field: &Field<'_>,
+        message: &str,
+    ) {
+        if violates
+            && self
+                .violations
+                .iter()
+                .all(|it| (it.rule, &it.path) != (rule, &field.path))
+        {
+            self.violations.push(Violation {
+                rule,
+                path: field.path.clone(),
+                message: message.into(),
+            });
         }
     }
 
     /// Records a violation if the field is a string that is not in `allowed`. An empty string
     /// counts as unset, and is accepted.
-    pub fn allow_only(&mut self, field: &Field<'_>, allowed: &[&str]) {
+    pub fn allow_only(&mut self, rule: &'static str, field: &Field<'_>, allowed: &[&str]) {
         if !field.text().is_empty() && !allowed.contains(&field.text()) {
-            self.deny_if(true, field, &format!("{:?} is not allowed", field.text()));
+            self.deny_if(
+                rule,
+                true,
+                field,
+                &format!("{:?} is not allowed", field.text()),
+            );
         }
     }
 }

@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use oarlock_core::{
     api::{AppliesTo, Description, Match, PolicySpec, WasmPolicy},
     guest::Guest,
-    model::{GroupKind, ObjectKey, Snapshot, View},
+    model::{GroupKind, ObjectKey, RuleAction, Snapshot, View},
 };
 use oarlock_engine::{
-    Judgement, Policy, Review,
+    Finding, Judgement, Policy, Review,
     audit::{CHECKER, WRITES},
 };
 use oarlock_manifests::files::Document;
@@ -39,6 +39,9 @@ pub fn verdicts(
         Some(resource) => (resource.name(), resource.spec.clone()),
         None => (&*description.name, as_requested(description, &inputs)?),
     };
+    spec.check()
+        .and_then(|()| spec.check_rules(description))
+        .map_err(|cause| anyhow!("the WasmPolicy is invalid: {cause}"))?;
     let custom_kinds = cluster_scoped_kinds(&inputs);
     inputs.options.cluster_scoped.extend(custom_kinds);
     let mut view = inputs.take_snapshot(description)?;
@@ -53,7 +56,10 @@ pub fn verdicts(
     let grant = Policy::grant(name, &spec, host_namespace);
     let policy = Policy::new(grant, spec, Ok(inputs.revision(plugin)?), view.clone());
     let mut verdicts = Vec::new();
-    for subject in subjects {
+    for mut subject in subjects {
+        if !subject.is_request {
+            subject.review.confirm_owners(&*view);
+        }
         let applies = subject.is_matched_by(&policy, &*view, resource.is_some())?;
         verdicts.push(JudgedObject {
             judgement: applies.then(|| policy.judge(&subject.review, now, inputs.options.seed)),
@@ -225,7 +231,7 @@ impl ReviewedDocument {
         // The webhook's exemptions do not apply to children, so an exempt object is still judged if it may be one.
         let may_be_child = !self.is_request && spec.applies_to.contains(&AppliesTo::Children);
         let escapes = is_exact && self.review.escapes_admission(policy.host_namespace());
-        if !self.review.fits(&spec.matches, operations) || (escapes && !may_be_child) {
+        if !policy.fits(&self.review, operations) || (escapes && !may_be_child) {
             return Ok(false);
         }
 
@@ -251,12 +257,15 @@ impl JudgedObject {
         self.judgement.as_ref().map_or("skipped", Judgement::word)
     }
 
-    /// The file and the line that one of the judgement's denials or warnings is about.
-    pub fn place_of(&self, message: &str) -> (&str, usize) {
-        let field = self
-            .judgement
-            .as_ref()
-            .and_then(|it| it.fields.get(message));
+    pub fn findings(&self, action: RuleAction) -> impl Iterator<Item = &Finding> {
+        self.judgement
+            .iter()
+            .flat_map(move |it| it.with_action(action))
+    }
+
+    /// The file and the line that a finding is about. Without a finding, those of the object.
+    pub fn place_of(&self, finding: Option<&Finding>) -> (&str, usize) {
+        let field = finding.and_then(|it| it.field.as_ref());
         let steps = field.into_iter().flat_map(|it| it.split(['.', '[', ']']));
         let path: Vec<_> = steps.filter(|step| !step.is_empty()).collect();
         self.document.place(&path)
@@ -266,17 +275,13 @@ impl JudgedObject {
     pub fn to_value(&self) -> Value {
         let key = &self.key;
         let mut value = json!({"kind": *key.kind.kind, "namespace": *key.namespace, "name": *key.name, "verdict": self.word()});
-        if let Some(Judgement {
-            denials,
-            warnings,
-            replacement,
-            ..
-        }) = &self.judgement
-        {
+        if let Some(judgement) = &self.judgement {
             let parts = [
-                ("denials", json!(denials)),
-                ("warnings", json!(warnings)),
-                ("object", json!(replacement)),
+                ("denials", json!(judgement.messages(RuleAction::Deny))),
+                ("warnings", json!(judgement.messages(RuleAction::Warn))),
+                ("logged", json!(judgement.messages(RuleAction::Log))),
+                ("skipped", json!(judgement.messages(RuleAction::Skip))),
+                ("object", json!(judgement.replacement)),
             ];
             for (name, part) in parts {
                 if !part.is_null() && part != json!([]) {

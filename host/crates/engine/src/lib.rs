@@ -25,7 +25,7 @@ pub use conversion::Converter;
 pub use decide::{Decision, DecisionInput, decide};
 pub use delete_gate::{Baseline, DeleteGate, deletes_of};
 pub use frozen::FindStray;
-pub use policy::{Judgement, Policies, Policy};
+pub use policy::{Finding, Judgement, Part, Policies, Policy, Round, Severity};
 pub use presentation::Trial;
 pub use reuse::{Memo, Reuse};
 pub use review::Review;

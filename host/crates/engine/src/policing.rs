@@ -5,11 +5,11 @@ use oarlock_core::{
     api::AppliesTo,
     children,
     children::{Checked, Plan, PlanContext},
-    model::{Answer, Body, Event, ObjectKey, Problem, Query, Selector, reason, text},
+    model::{Answer, Body, Event, ObjectKey, Problem, Query, RuleAction, Selector, reason, text},
 };
 use serde_json::{Value, json};
 
-use crate::{DecisionInput, Judgement, Policy, Review, review::has_labels};
+use crate::{DecisionInput, Judgement, Policy, Review, Round, audit::WRITES, review::has_labels};
 
 /// The reason of the event that carries a policy's warnings about a child.
 pub(super) const POLICY_WARNING: &str = "PolicyWarning";
@@ -55,7 +55,7 @@ pub(super) fn mutate(
         // the child has come to exist.
         let mut review = run.review(&key, manifest, Value::Null);
         for policy in &mutating {
-            let Some(judgement) = run.judge(policy, &key, &review, &["CREATE", "UPDATE"]) else {
+            let Some(judgement) = run.judge(policy, &key, &review, Round::Mutating) else {
                 continue;
             };
             if judgement.failed {
@@ -166,7 +166,7 @@ impl<'a> PolicyRun<'a> {
     fn validate(&mut self, key: &ObjectKey, new: Value, old: Value) -> Result<(), Problem> {
         let review = self.review(key, new, old);
         for policy in self.policies() {
-            if let Some(judgement) = self.judge(policy, key, &review, &[review.operation()]) {
+            if let Some(judgement) = self.judge(policy, key, &review, Round::Validating) {
                 self.enforce(key, judgement)?;
             }
         }
@@ -179,10 +179,14 @@ impl<'a> PolicyRun<'a> {
         policy: &Policy,
         key: &ObjectKey,
         review: &Review,
-        operations: &[&str],
+        round: Round,
     ) -> Option<Judgement> {
         let matches = &policy.spec.matches;
-        if !review.fits(matches, operations) {
+        let fits = match round {
+            Round::Mutating => review.fits(matches, &WRITES),
+            Round::Validating => policy.fits(review, &[review.operation()]),
+        };
+        if !fits {
             return None;
         }
         let selector = Selector::from(&matches.namespace_selector);
@@ -193,7 +197,8 @@ impl<'a> PolicyRun<'a> {
         }
 
         let judgement = policy.judge(review, self.input.now, self.input.seed);
-        self.outcome.is_unrepeatable |= !judgement.is_repeatable;
+        self.outcome.is_unrepeatable |= !judgement.is_repeatable();
+        policy.record(review, &judgement, round);
         Some(judgement)
     }
 
@@ -233,18 +238,19 @@ impl<'a> PolicyRun<'a> {
         if let Some(problem) = judgement.read_failure {
             return Err(problem);
         }
-        if !judgement.denials.is_empty() {
+        if judgement.denies() {
             let message = format!(
                 "{key} is denied by the policy {}",
-                text::some_of(&judgement.denials)
+                text::some_of(judgement.messages(RuleAction::Deny))
             );
             return Err(Problem {
                 retry: judgement.failed,
                 ..Problem::stalled(reason::POLICY_DENIED, message)
             });
         }
-        if !judgement.warnings.is_empty() && self.outcome.events.len() < MOST_WARNINGS {
-            let message = format!("{key}: the policy {}", text::some_of(&judgement.warnings));
+        let warnings = judgement.messages(RuleAction::Warn);
+        if !warnings.is_empty() && self.outcome.events.len() < MOST_WARNINGS {
+            let message = format!("{key}: the policy {}", text::some_of(warnings));
             self.outcome.events.push(Event {
                 warning: true,
                 reason: POLICY_WARNING.into(),

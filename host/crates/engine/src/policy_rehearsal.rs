@@ -6,7 +6,7 @@ use std::sync::Arc;
 use oarlock_core::{
     api::{AppliesTo, Denied},
     children::Stage,
-    model::{ObjectKey, reason, text},
+    model::{ObjectKey, RuleAction, reason, text},
 };
 use serde::Serialize;
 
@@ -54,8 +54,7 @@ pub struct Comparison {
 impl Comparison {
     pub fn new(today: &Policies, candidate: Policy) -> Self {
         let candidate = Arc::new(candidate);
-        let unobserved = today.all.iter().map(|policy| Arc::new(policy.unobserved()));
-        let all: Arc<[_]> = unobserved.collect();
+        let all = today.unobserved().all;
         let (current, mut others): (Vec<_>, Vec<_>) = all
             .iter()
             .cloned()
@@ -175,14 +174,25 @@ fn verdict_on(existing: &Existing<'_>, policy: Option<&Policy>) -> (VerdictKind,
         None => applies_to(AppliesTo::Audit).and_then(|policy| existing.judged_by(policy, AUDITOR)),
     };
     let judgement = judgement.unwrap_or_default();
+    let mut findings = judgement
+        .findings
+        .iter()
+        .filter(|it| it.action != RuleAction::Skip)
+        .peekable();
     let verdict = match judgement.word() {
-        "allowed" => VerdictKind::Allowed,
+        "allowed" if findings.peek().is_none() => VerdictKind::Allowed,
+        "allowed" => VerdictKind::Reported,
         _ if !runs_at_admission => VerdictKind::Reported,
-        _ if !judgement.denials.is_empty() => VerdictKind::Denied,
+        _ if judgement.denies() => VerdictKind::Denied,
         "mutated" => VerdictKind::Mutated,
         _ => VerdictKind::Warned,
     };
-    (verdict, [judgement.denials, judgement.warnings].concat())
+    let mut findings: Vec<_> = findings.collect();
+    findings.sort_by_key(|it| it.action);
+    (
+        verdict,
+        findings.iter().map(|it| it.message.clone()).collect(),
+    )
 }
 
 impl VerdictChange {

@@ -5,9 +5,11 @@ use std::borrow::Cow;
 use oarlock_core::{
     api::{Match, MatchRule},
     guest::Subject,
-    model::{ObjectKey, Query, Selector, View, marks},
+    model::{ObjectKey, Query, Selector, View, Workload, marks},
 };
 use serde_json::{Map, Value, json};
+
+use crate::policy::ownership;
 
 /// A write for the policies to judge. It comes from the API server, or is made up for a child or an audited object.
 #[derive(Clone)]
@@ -18,9 +20,32 @@ pub struct Review {
     pub old_object: Value,
     /// The other fields of an AdmissionRequest.
     pub attributes: Value,
+    /// How many of the workloads that the object says it is made by are known to have made it.
+    pub(crate) confirmed_makers: usize,
 }
 
 impl Review {
+    pub(crate) fn new(object: Value, old_object: Value, attributes: Value) -> Self {
+        Self {
+            object,
+            old_object,
+            attributes,
+            confirmed_makers: 0,
+        }
+    }
+
+    /// Lets an existing object have the exceptions of those of its owners that `workloads` bear out.
+    pub fn confirm_owners(&mut self, workloads: &dyn View) {
+        self.confirmed_makers = ownership::count_confirmed(self, workloads);
+    }
+
+    /// The request that would create the old object.
+    pub(crate) fn before(&self) -> Self {
+        let mut attributes = self.attributes.clone();
+        attributes["operation"] = "CREATE".into();
+        Self::new(self.old_object.clone(), Value::Null, attributes)
+    }
+
     /// The request that would write `object`, over `old_object` if that is not null.
     pub fn of_write(
         key: &ObjectKey,
@@ -42,21 +67,15 @@ impl Review {
             "userInfo": {"username": user},
             "dryRun": false,
         });
-        Self {
-            object,
-            old_object,
-            attributes,
-        }
+        Self::new(object, old_object, attributes)
     }
 
     /// Splits the `request` of an AdmissionReview. Returns `None` if it is not a map.
     pub fn of_request(mut request: Value) -> Option<Self> {
         let fields = request.as_object_mut()?;
-        Some(Self {
-            object: fields.remove("object").unwrap_or_default(),
-            old_object: fields.remove("oldObject").unwrap_or_default(),
-            attributes: request,
-        })
+        let [object, old_object] =
+            ["object", "oldObject"].map(|it| fields.remove(it).unwrap_or_default());
+        Some(Self::new(object, old_object, request))
     }
 
     /// The namespaces whose API requests no policy judges, so that none can keep the host or the
@@ -72,12 +91,7 @@ impl Review {
 
     /// Whether the webhook is never asked about this request, or always allows it.
     pub fn escapes_admission(&self, host_namespace: &str) -> bool {
-        let namespace = if self.is_of_namespace() {
-            self.text("/name")
-        } else {
-            self.namespace()
-        };
-        Self::exempt_namespaces(host_namespace).contains(&namespace)
+        Self::exempt_namespaces(host_namespace).contains(&self.namespace_or_own_name())
             || self.text("/resource/group") == oarlock_core::api::GROUP
             || self.is_exempt()
     }
@@ -113,6 +127,42 @@ impl Review {
 
     pub fn namespace(&self) -> &str {
         self.text("/namespace")
+    }
+
+    /// The name of a Namespace, and the namespace of any other object.
+    pub(crate) fn namespace_or_own_name(&self) -> &str {
+        match self.is_of_namespace() {
+            true => self.name(),
+            false => self.namespace(),
+        }
+    }
+
+    /// A request that creates an object with a generated name has that name only in the object.
+    pub fn name(&self) -> &str {
+        self.object["metadata"]["name"]
+            .as_str()
+            .unwrap_or(self.text("/name"))
+    }
+
+    pub fn kind(&self) -> &str {
+        self.text("/kind/kind")
+    }
+
+    pub fn user(&self) -> &str {
+        self.text("/userInfo/username")
+    }
+
+    pub(crate) fn is_of_pod(&self) -> bool {
+        self.text("/kind/group").is_empty() && self.kind() == "Pod"
+    }
+
+    /// The object's kind, if that is a workload.
+    pub(crate) fn workload(&self) -> Option<&'static Workload> {
+        Workload::find(self.text("/kind/group"), self.kind())
+    }
+
+    pub(crate) fn is_from_api_server(&self) -> bool {
+        !self.attributes["uid"].is_null()
     }
 
     /// Whether the request matches a policy's rules and object selector. The rules are compared

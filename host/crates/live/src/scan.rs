@@ -1,17 +1,22 @@
 //! Goes through the objects that policies match, a page at a time.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Result;
 use oarlock_core::{
     api::GROUP,
-    model::{GroupKind, Object, View},
+    model::{GroupKind, Object, Snapshot, View, Workload},
 };
 use oarlock_engine::{
-    Policy, audit,
-    audit::{Existing, Finding},
+    Finding, Policy, audit,
+    audit::{AuditMemory, Existing},
 };
-use oarlock_kube::{Api, ApiError, Resource};
+use oarlock_kube::{Api, ApiError, Resource, clock};
+use parking_lot::Mutex;
 
 use crate::{ThreadPriority, background::Background, cluster::namespaces_for};
 
@@ -26,6 +31,7 @@ const RETRIES: u32 = 3;
 pub struct Scan {
     api: Api,
     namespaces: Arc<dyn View>,
+    workloads: Arc<Snapshot>,
     background: Background,
     /// The resources that are left. The first is under way.
     resources: VecDeque<Resource>,
@@ -52,7 +58,7 @@ impl Scan {
             let group = GroupKind::new(api_version, "").group;
             let mut rules = policies
                 .iter()
-                .flat_map(|policy| &policy.spec.matches.rules);
+                .flat_map(|policy| policy.spec.matches.rules_with_workloads());
             rules.any(|rule| rule.api_groups.iter().any(|it| it == "*" || **it == *group))
         });
         for resource in stored {
@@ -77,6 +83,7 @@ impl Scan {
             }
         }
         Ok(Self {
+            workloads: Arc::new(workloads_with_exceptions(&api, policies).await?),
             api,
             namespaces: namespaces_for(for_namespaces, policies).await?,
             background: Background::start(priority),
@@ -94,9 +101,11 @@ impl Scan {
     pub async fn next_audited(
         &mut self,
         policy: &Arc<Policy>,
+        memory: &Arc<Mutex<AuditMemory>>,
     ) -> Option<Vec<(Object, Vec<Finding>)>> {
-        let policy = policy.clone();
-        self.next(move |object| object.audited_by(&policy)).await
+        let (policy, memory) = (policy.clone(), memory.clone());
+        self.next(move |object| object.audited_by(&policy, &mut memory.lock()))
+            .await
     }
 
     async fn read_page(&self, resource: &Resource) -> Result<(Vec<Object>, String), ApiError> {
@@ -138,15 +147,49 @@ impl Scan {
             self.limit = (PAGE_BYTES / largest).clamp(SMALLEST_PAGE, LARGEST_PAGE);
         }
 
-        let namespaces = self.namespaces.clone();
+        let (namespaces, workloads) = (self.namespaces.clone(), self.workloads.clone());
         let judged = self.background.filter_map(objects, move |object| {
             let found = judge(&Existing {
                 object: &object,
                 plural: &resource.plural,
                 namespaces: &*namespaces,
+                workloads: &*workloads,
+                now: clock::now(),
             })?;
             Some((object, found))
         });
         Some(judged.await)
     }
+}
+
+/// The workloads that can show a Pod to be under an exception.
+async fn workloads_with_exceptions(api: &Api, policies: &[&Policy]) -> Result<Snapshot> {
+    let on_pods = policies.iter().filter(|it| it.spec.matches.judges_pods());
+    let exceptions: Vec<_> = on_pods.flat_map(|it| &it.spec.exceptions).collect();
+    let mut found = BTreeMap::new();
+    for workload in Workload::ALL {
+        let makers = Workload::ALL
+            .iter()
+            .filter(|it| it.makes == Some(workload.kind));
+        let kinds: Vec<_> = makers.chain([workload]).map(|it| it.kind).collect();
+        let naming = exceptions
+            .iter()
+            .filter(|it| kinds.iter().any(|kind| it.is_for_kind(kind)));
+        let mut namespaces: BTreeSet<&str> = naming
+            .flat_map(|it| &it.namespaces)
+            .map(String::as_str)
+            .collect();
+        if namespaces.contains("*") {
+            namespaces = [""].into();
+        }
+        let resource = Resource::known(&workload.api_version(), workload.kind, true);
+        for namespace in namespaces {
+            let listed = api.list(&resource, namespace, "").await?;
+            found.extend(listed.into_iter().map(|it| (it.key.clone(), it)));
+        }
+    }
+    Ok(Snapshot {
+        reads: Arc::new(found),
+        ..Snapshot::default()
+    })
 }

@@ -1,6 +1,6 @@
 //! The `admission` interface: the review that a policy reads and the verdict it fills in.
 
-use oarlock_core::model::Denial;
+use oarlock_core::model::{Report, RuleAction};
 use wasmtime::{Result, component::Resource};
 
 use crate::{
@@ -10,9 +10,20 @@ use crate::{
     call::CallState,
 };
 
-/// The most denials, and the most warnings, that are kept from one call. No user would be shown
-/// more.
-const MOST_REMARKS: usize = 256;
+impl CallState {
+    /// Every report is kept, as far as the limit on output allows. Otherwise those that an exception waives could crowd
+    /// out one that denies.
+    fn add_report(&mut self, report: Report) -> Result<()> {
+        let texts = report
+            .rule
+            .iter()
+            .chain(&report.field)
+            .chain([&report.message]);
+        self.meter.count_item(texts.map(String::len).sum())?;
+        self.verdict.reports.push(report);
+        Ok(())
+    }
+}
 
 impl wit::Host for CallState {}
 
@@ -36,20 +47,42 @@ impl wit::HostReview for CallState {
 
 impl wit::HostVerdict for CallState {
     fn deny(&mut self, _: Resource<Verdict>, message: String, field: Option<String>) -> Result<()> {
-        self.meter
-            .count_item(message.len() + field.as_ref().map_or(0, String::len))?;
-        if self.verdict.denials.len() < MOST_REMARKS {
-            self.verdict.denials.push(Denial { message, field });
-        }
-        Ok(())
+        self.add_report(Report {
+            rule: None,
+            action: RuleAction::Deny,
+            message,
+            field,
+        })
     }
 
     fn warn(&mut self, _: Resource<Verdict>, message: String) -> Result<()> {
-        self.meter.count_item(message.len())?;
-        if self.verdict.warnings.len() < MOST_REMARKS {
-            self.verdict.warnings.push(message);
-        }
-        Ok(())
+        self.add_report(Report {
+            rule: None,
+            action: RuleAction::Warn,
+            message,
+            field: None,
+        })
+    }
+
+    fn report(
+        &mut self,
+        _: Resource<Verdict>,
+        rule: String,
+        action: wit::Action,
+        message: String,
+        field: Option<String>,
+    ) -> Result<()> {
+        let action = match action {
+            wit::Action::Deny => RuleAction::Deny,
+            wit::Action::Warn => RuleAction::Warn,
+            wit::Action::Log => RuleAction::Log,
+        };
+        self.add_report(Report {
+            rule: Some(rule),
+            action,
+            message,
+            field,
+        })
     }
 
     fn replace(&mut self, _: Resource<Verdict>, object: String) -> Result<()> {

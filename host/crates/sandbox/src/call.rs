@@ -39,6 +39,7 @@ pub struct CallState {
     seeded: Option<fastrand::Rng>,
     /// Whether a read that the host could not make is returned to the plugin as an error, instead of ending the call.
     pub handles_read_failures: bool,
+    pub has_fixed_clock: bool,
 }
 
 impl CallState {
@@ -57,6 +58,14 @@ impl CallState {
                 .map_err(|error| wasmtime::format_err!("no randomness: {error}"))?,
         }
         Ok(bytes)
+    }
+
+    /// The time as WASI gives it.
+    pub fn read_wall_clock(&mut self) -> jiff::Timestamp {
+        match self.has_fixed_clock {
+            true => jiff::Timestamp::UNIX_EPOCH,
+            false => self.call.read_clock(),
+        }
     }
 
     pub fn random_u64(&mut self) -> wasmtime::Result<u64> {
@@ -92,6 +101,7 @@ pub(crate) fn run<T>(
         verdict: Verdict::default(),
         seeded: call.seed.map(fastrand::Rng::with_seed),
         handles_read_failures: false,
+        has_fixed_clock: false,
         call,
     };
 

@@ -69,7 +69,17 @@ impl Plugin {
         body: impl FnOnce(&mut Store<CallState>, Instance) -> wasmtime::Result<Result<T, Failure>>,
     ) -> CallResult<T> {
         let pre = self.prepared.as_ref().unwrap_or(&self.code.pre);
-        call::run(call, pre, &self.code.ticker, &self.files, observed, body)
+        call::run(
+            call,
+            pre,
+            &self.code.ticker,
+            &self.files,
+            observed,
+            |store, instance| {
+                store.data_mut().has_fixed_clock = self.description.fixed_clock;
+                body(store, instance)
+            },
+        )
     }
 
     /// The version of the WIT package that it was built for.

@@ -100,7 +100,7 @@ fn call_implemented(
     };
 
     let read_clock_of =
-        |state: &mut CallState| state.call.read_clock().as_duration().unsigned_abs();
+        |state: &mut CallState| state.read_wall_clock().as_duration().unsigned_abs();
     let method = function
         .strip_prefix("[method]output-stream.")
         .unwrap_or(function);

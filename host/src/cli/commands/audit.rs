@@ -4,21 +4,18 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use oarlock_core::{
-    api::{AuditStatus, WasmPolicy},
+    api::{AuditStatus, RuleCount, WasmPolicy},
     guest::PluginType,
-    model::{ObjectKey, text},
+    model::{ObjectKey, RuleAction, text},
 };
-use oarlock_engine::{
-    Policy,
-    audit::{AuditTally, Finding, Severity},
-};
+use oarlock_engine::{Finding, Policy, Severity, audit::AuditTally};
 use oarlock_kube::Api;
 use oarlock_live::{Scan, ThreadPriority};
 use serde_json::{Value, json};
 
 use crate::cli::{
     CommandResult, Global, live,
-    output::{Output, PLAIN, RED, YELLOW, paint},
+    output::{DIM, Output, PLAIN, RED, YELLOW, paint, table},
     target::Target,
 };
 
@@ -74,6 +71,8 @@ impl Args {
                 "violations": summary.violations,
                 "warnings": summary.warnings,
                 "failures": summary.failures,
+                "skipped": summary.skipped,
+                "rules": summary.rules,
                 "results": results,
             }));
         }
@@ -103,7 +102,7 @@ async fn audit(
     let policy = Arc::new(policy.as_if_enforced());
     let mut scan = Scan::start(api.clone(), &[&policy], api, ThreadPriority::Low).await?;
     let mut tally = AuditTally::default();
-    while let Some(page) = scan.next_audited(&policy).await {
+    while let Some(page) = scan.next_audited(&policy, &Arc::default()).await {
         for (object, findings) in page {
             tally.add(&object.key, &findings);
             if !findings.is_empty() {
@@ -128,7 +127,10 @@ fn print_findings(key: &ObjectKey, findings: &[Finding]) {
     say!("{}", paint(PLAIN, key));
     for finding in findings {
         let (style, word) = match finding.result {
+            Severity::Fail if finding.action == RuleAction::Warn => (RED, "violation (warn)"),
+            Severity::Fail if finding.action == RuleAction::Log => (RED, "violation (log)"),
             Severity::Fail => (RED, "violation"),
+            Severity::Skip => (DIM, "skipped"),
             Severity::Error => (RED, "failure"),
             Severity::Warn => (YELLOW, "warning"),
         };
@@ -141,6 +143,19 @@ fn print_findings(key: &ObjectKey, findings: &[Finding]) {
 }
 
 fn print_summary(name: &str, summary: &AuditStatus) {
+    if summary
+        .rules
+        .iter()
+        .any(|it| it.rule != summary.rules[0].rule || it.action != "deny")
+    {
+        let row = |it: &RuleCount| [it.rule.clone(), it.action.clone(), it.objects.to_string()];
+        let header = ["RULE", "ACTION", "OBJECTS"].map(String::from);
+        for line in table(&Vec::from_iter(
+            [header].into_iter().chain(summary.rules.iter().map(row)),
+        )) {
+            say!("{}", paint(PLAIN, line));
+        }
+    }
     say!(
         "policy/{name}: {}: {} in violation, {} with warnings, {} with no verdict",
         text::count(summary.objects, "object", "objects"),

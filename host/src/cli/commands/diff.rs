@@ -82,7 +82,6 @@ impl Args {
         let mut resource = stored
             .as_ref()
             .map_or_else(|| Ok(unloaded(&target)), Draft::of)?;
-        self.policy.set_in(&mut resource.spec, target.plugin_type)?;
         self.take_over
             .set_in(&mut resource.spec, target.plugin_type)?;
         if let Some(path) = &self.config {
@@ -92,6 +91,7 @@ impl Args {
             ensure!(at.is_none(), "--at is for a controller");
             self.of_policy(global, &api, resource, plugin).await
         } else {
+            self.policy.set_in(&mut resource.spec, target.plugin_type)?;
             self.of_controller(global, &api, resource, plugin, at).await
         }
     }
@@ -111,6 +111,9 @@ impl Args {
             resource.spec.matches.is_some(),
             "the plugin does not name the objects that it judges; add `match` to what it describes"
         );
+
+        self.policy.set_in(&mut resource.spec, PluginType::Policy)?;
+        policy::check(&resource, &plugin.description)?;
 
         let mut groups = VerdictGroups::default();
         groups.asked = asked_for(api, &plugin, &before, &resource, higher_limits).await?;

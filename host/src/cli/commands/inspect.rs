@@ -39,7 +39,15 @@ impl Args {
         let is_controller = plugin.plugin_type() == PluginType::Reconciler;
         access.extend(child_crds::access_for(description, is_controller)?);
 
+        let rules = if is_controller {
+            &[]
+        } else {
+            description.rule_names()
+        };
         let mut report = json!(description);
+        if !is_controller {
+            report["rules"] = json!(rules);
+        }
         report["sha256"] = plugin.digest.to_string().into();
         report["exports"] = json!(plugin.exports());
         report["access"] = json!(access);
@@ -60,6 +68,7 @@ impl Args {
             ("About:", description.description.clone()),
             ("Digest:", format!("sha256:{}", plugin.digest)),
             ("Exports:", plugin.exports().join(", ")),
+            ("Rules:", rules.join(", ")),
             ("Config:", settings.collect::<Vec<_>>().join(", ")),
         ] {
             if !text.is_empty() {

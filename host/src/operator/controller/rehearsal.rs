@@ -115,6 +115,7 @@ fn inputs(
     candidate: Revision,
 ) -> Arc<InputFor> {
     let endpoints = Arc::new(config.fleet.endpoints.for_rehearsal());
+    let policies = config.fleet.policies.unobserved();
     Arc::new(move |listed| {
         // Take the latest parent, so that a long rehearsal does not compare an old spec with new children.
         let parent = config.parents.get(&listed.key).unwrap_or(listed);
@@ -126,6 +127,7 @@ fn inputs(
         let input = DecisionInput {
             reuse: Some(reuse),
             outside: endpoints.clone(),
+            policies: policies.clone(),
             ..(config.fleet).input(&candidate, parent, config.caches.clone(), clock::now())
         };
         (input, serving)

@@ -11,6 +11,7 @@ mod serving;
 mod set;
 mod supervisor;
 mod task;
+pub mod trail;
 
 pub use set::{InForce, PolicyReadiness, PolicySet};
 pub use supervisor::supervise;

@@ -4,7 +4,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use oarlock_core::model::{Digest, Object, ObjectKey, marks};
-use oarlock_engine::audit::{Finding, REPORT_KINDS, Severity};
+use oarlock_engine::{Finding, Severity, audit::REPORT_KINDS};
 use oarlock_kube::{Api, ApiError, Patch, Resource, clock};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
@@ -86,7 +86,7 @@ impl Reports {
 
     /// Writes the object's reports, unless it has no findings or they are unchanged.
     pub async fn write(&mut self, object: &Object, findings: &[Finding]) {
-        if findings.is_empty() {
+        if findings.is_empty() || self.resources.is_empty() {
             return;
         }
         let is_namespaced = !object.key.namespace.is_empty();
@@ -130,6 +130,8 @@ impl Reports {
             json!({
                 "source": "oarlock",
                 "policy": self.policy,
+                "rule": finding.rule,
+                "properties": {"action": finding.action},
                 "result": finding.result,
                 "message": finding.message,
                 "timestamp": timestamp,
@@ -144,7 +146,7 @@ impl Reports {
             "scope": scope,
             "summary": {
                 "pass": 0,
-                "skip": 0,
+                "skip": count(Severity::Skip),
                 "fail": count(Severity::Fail),
                 "warn": count(Severity::Warn),
                 "error": count(Severity::Error),

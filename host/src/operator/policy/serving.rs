@@ -14,13 +14,13 @@ use oarlock_core::{
     model::{Object, Problem, quick_hash, reason::LOADING},
 };
 use oarlock_engine::{NotLoaded, Policy, Revision};
-use oarlock_kube::{CacheEvent, Caches, Listener};
+use oarlock_kube::{CacheEvent, Caches, Listener, clock};
 use tokio::{
     sync::{Notify, Semaphore},
     time::Instant,
 };
 
-use super::{InForce, PolicyReadiness};
+use super::{InForce, PolicyReadiness, trail};
 use crate::operator::{HostContext, context::plugin_threads, fitness::Lack, telemetry::Series};
 
 /// The caches of one spec's reads.
@@ -85,6 +85,16 @@ impl Serving {
         self.current.as_ref().map(|(_, hash, _)| *hash)
     }
 
+    /// How long it is until the next exception in force expires.
+    pub fn until_next_expiry(&self) -> Option<Duration> {
+        let (now, exceptions) = (clock::now(), self.policy()?.spec.exceptions.iter());
+        let next = exceptions
+            .filter_map(|it| it.expiry())
+            .filter(|it| *it > now)
+            .min()?;
+        Some(next.duration_since(now).unsigned_abs())
+    }
+
     /// What keeps the policy in force from judging. `revision` is the one that its status names.
     pub fn lack(&self, revision: &str, conditions: &[Condition]) -> Option<Lack> {
         Some(match self.policy()?.revision.as_ref().err()? {
@@ -127,7 +137,13 @@ impl Serving {
         Some(InForce {
             policy: policy.clone(),
             spec_hash: *spec_hash,
-            fingerprint: quick_hash((&self.uid, spec_hash, revision, reads)),
+            fingerprint: quick_hash((
+                &self.uid,
+                spec_hash,
+                revision,
+                reads,
+                policy.spec.expired_exceptions(clock::now()),
+            )),
             readiness,
             is_new: self.is_new,
             plugin_threads: self.plugin_threads.clone(),
@@ -221,9 +237,9 @@ impl Serving {
             revision,
             Arc::new(inputs.caches.clone()),
         );
-        let series = self.series.clone();
-        let policy = policy.observed_by(Arc::new(move |verdict, usage| {
-            series.judged(verdict, usage)
+        let (series, name) = (self.series.clone(), name.to_owned());
+        let policy = policy.observed_by(Arc::new(move |review, judgement, round| {
+            trail::record(&series, &name, review, judgement, round)
         }));
         self.current = Some((
             Arc::new(policy),

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use oarlock_core::guest::Usage;
+use oarlock_core::{api::RuleCount, guest::Usage};
 use oarlock_kube::Observer;
 use parking_lot::Mutex;
 use prometheus_client::{
@@ -35,6 +35,9 @@ struct Metrics {
     endpoint_duration: Histograms,
     records: Family<Labels, Gauge>,
     verdicts: Family<Labels, Counter>,
+    findings: Family<Labels, Counter>,
+    audited: Family<Labels, Gauge>,
+    audit_duration: Histograms,
     depth: Family<Labels, Gauge>,
     parents: Family<Labels, Gauge>,
     phase: Family<Labels, Gauge>,
@@ -119,6 +122,24 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
             "policy_verdicts",
             "Objects that a policy judged, by verdict",
             Family::default(),
+        ),
+        findings: add(
+            r,
+            "policy_findings",
+            "Times that an object broke a policy's rule, by rule and action",
+            Family::default(),
+        ),
+        audited: add(
+            r,
+            "policy_audit_findings",
+            "Objects that break a rule in the latest audit, by rule and action",
+            Family::default(),
+        ),
+        audit_duration: add(
+            r,
+            "policy_audit_duration_seconds",
+            "How long an audit takes",
+            seconds(),
         ),
         depth: add(
             r,
@@ -250,13 +271,40 @@ impl Series {
             .observe(memory as f64);
     }
 
-    pub fn judged(&self, verdict: &str, usage: Option<Usage>) {
+    pub fn judged(&self, verdict: &str, usage: &[Usage]) {
         METRICS
             .verdicts
             .get_or_create(&self.labels_with(&[("verdict", verdict)]))
             .inc();
-        if let Some(usage) = usage {
+        for usage in usage {
             self.called(usage.time, usage.memory);
+        }
+    }
+
+    pub fn found(&self, rule: &str, action: &str) {
+        let labels = self.labels_with(&[("rule", rule), ("action", action)]);
+        METRICS.findings.get_or_create(&labels).inc();
+    }
+
+    pub fn audit_ended(&self, took: Duration) {
+        METRICS
+            .audit_duration
+            .get_or_create(&self.owner)
+            .observe(took.as_secs_f64());
+    }
+
+    /// Replaces the counts of the audit before.
+    pub fn set_audit(&self, counts: &[RuleCount]) {
+        let labels_of =
+            |it: &RuleCount| self.labels_with(&[("rule", &it.rule), ("action", &it.action)]);
+        let mut latest = HashSet::new();
+        for count in counts {
+            let labels = labels_of(count);
+            METRICS.audited.get_or_create(&labels).set(count.objects);
+            latest.insert(labels);
+        }
+        for labels in self.used.lock().difference(&latest) {
+            METRICS.audited.remove(labels);
         }
     }
 
@@ -328,16 +376,20 @@ impl Drop for Series {
                 &m.requests,
                 &m.endpoint_requests,
                 &m.verdicts,
+                &m.findings,
                 &m.watch_timeouts,
                 &m.skipped_cleanups,
             ] {
                 family.remove(labels);
             }
-            for family in [&m.depth, &m.records, &m.parents, &m.phase, &m.ready] {
+            for family in [
+                &m.audited, &m.depth, &m.records, &m.parents, &m.phase, &m.ready,
+            ] {
                 family.remove(labels);
             }
             for family in [
                 &m.duration,
+                &m.audit_duration,
                 &m.endpoint_duration,
                 &m.wait,
                 &m.plugin_time,

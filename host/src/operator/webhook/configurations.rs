@@ -30,10 +30,7 @@ pub const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 /// The kind of each webhook configuration, and what its webhooks are for.
 pub const KINDS: [(&str, &[Purpose]); 2] = [
     ("MutatingWebhookConfiguration", &[Purpose::Mutate]),
-    (
-        "ValidatingWebhookConfiguration",
-        &[Purpose::Validate, Purpose::Advise, Purpose::Guard],
-    ),
+    ("ValidatingWebhookConfiguration", &Purpose::VALIDATING),
 ];
 
 /// The longest wait before someone else's change to a configuration is undone. The wait grows while

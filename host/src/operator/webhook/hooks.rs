@@ -1,10 +1,15 @@
 //! The webhooks through which the API server calls one policy.
 
-use oarlock_core::api::{AppliesTo, LabelSelector, Mode, Operator, Requirement};
-use oarlock_engine::{Policy, Review};
+use std::collections::BTreeSet;
+
+use oarlock_core::api::{
+    AppliesTo, LabelSelector, MatchRule, Mode, Operator, PolicySpec, Requirement,
+};
+use oarlock_core::model::Workload;
+use oarlock_engine::{Part, Policy, Review};
 use serde_json::{Value, json};
 
-use super::Address;
+use super::{Address, guards};
 
 /// The label that the API server gives each Namespace. Nobody can change it.
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -29,20 +34,43 @@ pub enum Purpose {
     Validate,
     /// The policy's advisory rules.
     Advise,
-    /// Refuses the labels that would take a Namespace out of the policy's `namespaceSelector`.
-    Guard,
+    /// The Pod templates of workloads. They have their own webhooks, since the policy's selector and conditions are for Pods.
+    ValidateTemplate,
+    AdviseTemplate,
+    /// See [`guards::of_namespaces`].
+    GuardNamespaces,
+    /// See [`guards::of_exceptions`].
+    GuardExceptions,
 }
 
 impl Purpose {
-    pub const ALL: [Self; 4] = [Self::Mutate, Self::Validate, Self::Advise, Self::Guard];
+    /// Those of the validating webhook configuration.
+    pub const VALIDATING: [Self; 6] = [
+        Self::Validate,
+        Self::Advise,
+        Self::ValidateTemplate,
+        Self::AdviseTemplate,
+        Self::GuardNamespaces,
+        Self::GuardExceptions,
+    ];
+
+    pub fn of_verb(verb: &str) -> Option<Self> {
+        Self::VALIDATING
+            .into_iter()
+            .chain([Self::Mutate])
+            .find(|it| it.verb() == verb)
+    }
 
     /// The first segment of the webhook's URL path.
-    pub fn verb(self) -> &'static str {
+    fn verb(self) -> &'static str {
         match self {
             Self::Mutate => "mutate",
             Self::Validate => "validate",
             Self::Advise => "advise",
-            Self::Guard => "guard",
+            Self::ValidateTemplate => "validate-template",
+            Self::AdviseTemplate => "advise-template",
+            Self::GuardNamespaces => "guard",
+            Self::GuardExceptions => "guard-exceptions",
         }
     }
 
@@ -50,9 +78,23 @@ impl Purpose {
         let group = match self {
             Self::Mutate | Self::Validate => "policy",
             Self::Advise => "advisory",
-            Self::Guard => "exemption",
+            Self::ValidateTemplate => "template",
+            Self::AdviseTemplate => "template-advisory",
+            Self::GuardNamespaces => "exemption",
+            Self::GuardExceptions => "exception",
         };
         format!("{policy}.{group}.oarlock.dev")
+    }
+
+    pub fn is_advisory(self) -> bool {
+        matches!(self, Self::Advise | Self::AdviseTemplate)
+    }
+
+    pub fn part(self) -> Part {
+        match self {
+            Self::ValidateTemplate | Self::AdviseTemplate => Part::PodTemplate,
+            _ => Part::Object,
+        }
     }
 }
 
@@ -70,12 +112,13 @@ pub fn webhook(policy: &Policy, purpose: Purpose, endpoint: &Endpoint<'_>) -> Op
     }
     let mut webhook = match purpose {
         Purpose::Mutate if !policy.spec.mutating => return None,
-        Purpose::Guard => guard_webhook(policy)?,
+        Purpose::GuardNamespaces => guards::of_namespaces(policy)?,
+        Purpose::GuardExceptions => guards::of_exceptions(policy)?,
         _ => judging_webhook(policy, purpose)?,
     };
 
     let mut namespaces = match purpose {
-        Purpose::Guard => LabelSelector::default(),
+        Purpose::GuardNamespaces => LabelSelector::default(),
         _ => policy.spec.matches.namespace_selector.clone(),
     };
     namespaces.match_expressions.push(Requirement {
@@ -100,15 +143,26 @@ pub fn webhook(policy: &Policy, purpose: Purpose, endpoint: &Endpoint<'_>) -> Op
 /// The webhook that sends the policy the requests that it matches, or `None` if it has no rules for this purpose.
 fn judging_webhook(policy: &Policy, purpose: Purpose) -> Option<Value> {
     let spec = &policy.spec;
-    let advisory = purpose == Purpose::Advise;
+    let advisory = purpose.is_advisory();
     let mut rules: Vec<_> = spec.matches.rules_with(advisory).cloned().collect();
+    let mut object_selector = spec.matches.object_selector.clone();
+    let mut own: Vec<_> = spec
+        .matches
+        .match_conditions
+        .iter()
+        .map(|it| json!(it))
+        .collect();
+    if purpose.part() == Part::PodTemplate {
+        rules.iter().find(|it| it.is_for_new_pods())?;
+        (rules, own) = template_match(spec, advisory);
+        object_selector = LabelSelector::default();
+    }
     rules.first()?;
     // The API server does not know the field `advisory`. Setting it to false leaves it out of the JSON.
     rules.iter_mut().for_each(|rule| rule.advisory = false);
 
     let exemptions =
         EXEMPTIONS.map(|(name, expression)| json!({"name": name, "expression": expression}));
-    let own = spec.matches.match_conditions.iter().map(|it| json!(it));
     let seconds = spec.limits.timeout.0.as_secs();
     let timeout = if advisory || spec.mode == Mode::Warn {
         // What cannot deny must not keep a request waiting until its client gives up.
@@ -119,7 +173,7 @@ fn judging_webhook(policy: &Policy, purpose: Purpose) -> Option<Value> {
     };
     let mut webhook = json!({
         "rules": rules,
-        "objectSelector": spec.matches.object_selector,
+        "objectSelector": object_selector,
         "matchConditions": Vec::from_iter(exemptions.into_iter().chain(own)),
         "failurePolicy": if spec.fails_closed() && !advisory { "Fail" } else { "Ignore" },
         "timeoutSeconds": timeout,
@@ -130,51 +184,43 @@ fn judging_webhook(policy: &Policy, purpose: Purpose) -> Option<Value> {
     Some(webhook)
 }
 
-/// The webhook for [`Purpose::Guard`]. Its match condition makes the API server check whether the user may exempt a
-/// Namespace, so the webhook is called only for a request that must be denied. Other requests therefore pass even while
-/// no host runs.
-fn guard_webhook(policy: &Policy) -> Option<Value> {
-    let selector = &policy.spec.matches.namespace_selector;
-    let equalities = selector
-        .match_labels
-        .iter()
-        .map(|(key, value)| Requirement {
-            key: key.clone(),
-            operator: Operator::In,
-            values: vec![value.clone()],
-        });
-    let requirements = equalities.chain(selector.match_expressions.iter().cloned());
-    let escapes: Vec<_> = requirements.map(|it| escapes(&it)).collect();
-    if escapes.is_empty() || policy.spec.mode != Mode::Enforce {
-        return None;
+/// The rules and the match conditions for the workloads whose Pod templates are judged. Without `podTemplates`, those are only
+/// the ReplicaSets and Jobs that could pass on the exception of a Deployment or a CronJob.
+fn template_match(spec: &PolicySpec, advisory: bool) -> (Vec<MatchRule>, Vec<Value>) {
+    // An update that leaves the template alone is allowed, so it need not wait for a host.
+    let template = |object| {
+        format!(
+            "(request.kind.kind == 'CronJob' ? {object}.spec.jobTemplate : {object}).spec.?template"
+        )
+    };
+    let changes = format!(
+        "oldObject == null || {} != {}",
+        template("object"),
+        template("oldObject")
+    );
+    let mut conditions = vec![json!({"name": "changes-template", "expression": changes})];
+    if spec.matches.pod_templates {
+        return (MatchRule::for_workloads(|_| true), conditions);
     }
 
-    let may_not = format!(
-        "!authorizer.group('oarlock.dev').resource('wasmpolicies').name({}).check('exempt').allowed()",
-        json!(policy.name)
-    );
-    // Labels can also be written through the subresources.
-    let resources = ["namespaces", "namespaces/status", "namespaces/finalize"];
-    Some(json!({
-        "rules": [{"apiGroups": [""], "apiVersions": ["*"], "resources": resources, "operations": ["CREATE", "UPDATE"]}],
-        "matchConditions": [{"name": "exempts", "expression": format!("({}) && {may_not}", escapes.join(" || "))}],
-        "failurePolicy": "Fail",
-        "timeoutSeconds": 5,
-    }))
-}
-
-/// CEL for "the Namespace met this requirement, and no longer does". A new one is taken to have had no labels.
-fn escapes(requirement: &Requirement) -> String {
-    let [key, values] = [json!(requirement.key), json!(requirement.values)];
-    let is_met_by = |object: &str| {
-        let labels = format!("{object}.metadata.labels");
-        let exists = format!("{object} != null && has({labels}) && {key} in {labels}");
-        match requirement.operator {
-            Operator::Exists => format!("({exists})"),
-            Operator::DoesNotExist => format!("!({exists})"),
-            Operator::In => format!("({exists} && {labels}[{key}] in {values})"),
-            Operator::NotIn => format!("!({exists} && {labels}[{key}] in {values})"),
-        }
+    let exceptions_of = |workload: &Workload| {
+        let maker = Workload::ALL
+            .iter()
+            .find(|it| it.makes == Some(workload.kind));
+        spec.exceptions
+            .iter()
+            .filter(move |it| !advisory && maker.is_some_and(|maker| it.is_for_kind(maker.kind)))
     };
-    format!("({} && !({}))", is_met_by("oldObject"), is_met_by("object"))
+    let namespaces: BTreeSet<_> = Workload::ALL
+        .iter()
+        .flat_map(exceptions_of)
+        .flat_map(|it| &it.namespaces)
+        .collect();
+    if !namespaces.iter().any(|it| *it == "*") {
+        conditions.push(json!({"name": "has-exceptions", "expression": format!("request.namespace in {}", json!(namespaces))}));
+    }
+    (
+        MatchRule::for_workloads(|it| exceptions_of(it).next().is_some()),
+        conditions,
+    )
 }

@@ -5,6 +5,7 @@ mod certificates;
 mod configurations;
 mod conversions;
 mod drain;
+mod guards;
 mod hooks;
 mod release;
 mod reviews;

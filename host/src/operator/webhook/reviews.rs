@@ -10,15 +10,15 @@ use axum::{
 use base64::prelude::*;
 use bytes::Bytes;
 use http::{StatusCode, header::CONTENT_TYPE};
-use oarlock_core::model::text;
-use oarlock_engine::{Judgement, Review};
+use oarlock_core::model::{RuleAction, text};
+use oarlock_engine::{Judgement, Review, Round};
 use oarlock_kube::clock;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::Purpose;
 use crate::operator::{
-    policy::{PolicyReadiness, PolicySet},
+    policy::{PolicyReadiness, PolicySet, trail},
     telemetry::logs,
 };
 
@@ -55,10 +55,7 @@ async fn answer(
     name: &str,
     body: &[u8],
 ) -> Result<Value, (StatusCode, &'static str)> {
-    let purpose = Purpose::ALL
-        .into_iter()
-        .find(|it| it.verb() == verb)
-        .ok_or((StatusCode::NOT_FOUND, "no such path"))?;
+    let purpose = Purpose::of_verb(verb).ok_or((StatusCode::NOT_FOUND, "no such path"))?;
 
     let request = serde_json::from_slice::<Value>(body)
         .ok()
@@ -74,11 +71,16 @@ async fn answer(
         return Ok(json!({"uid": uid, "allowed": true}));
     }
 
-    if purpose == Purpose::Guard {
+    let guarded = match purpose {
+        Purpose::GuardNamespaces => Some("exempt the Namespace from this policy"),
+        Purpose::GuardExceptions => Some("bring the object under an exception to this policy"),
+        _ => None,
+    };
+    if let Some(effect) = guarded {
         let message = format!(
-            "{name}: these labels would exempt the Namespace from this policy, which needs the verb exempt on \
-                 the WasmPolicy {name}"
+            "{name}: these labels would {effect}, which needs the verb exempt on the WasmPolicy {name}"
         );
+        trail::log(name, "", RuleAction::Deny.word(), &review, &message);
         return Ok(
             json!({"uid": uid, "allowed": false, "status": {"code": 403, "message": message}}),
         );
@@ -97,7 +99,7 @@ async fn answer(
     })
     .await
     .ok();
-    let advisory = purpose == Purpose::Advise;
+    let advisory = purpose.is_advisory();
     let (policy, threads) = {
         let set = policies.borrow();
         match set.as_ref().map(|set| (set.get(name), set.is_stale())) {
@@ -141,14 +143,20 @@ async fn answer(
         name = review.attributes["name"].as_str()
     );
     let judge = move || {
-        let judgement = policy.judge_for(advisory, &review, clock::now(), None);
+        let round = if purpose == Purpose::Mutate {
+            Round::Mutating
+        } else {
+            Round::Validating
+        };
+        let judgement = policy.judge_part(purpose.part(), advisory, &review, clock::now(), None);
+        policy.record(&review, &judgement, round);
         span.in_scope(|| {
             for line in &judgement.log {
                 logs::relay(line);
             }
         });
         drop(permit);
-        respond(judgement, &review, purpose == Purpose::Mutate)
+        respond(judgement, &review, round == Round::Mutating)
     };
     let mut response = tokio::task::spawn_blocking(judge)
         .await
@@ -162,22 +170,22 @@ fn respond(judgement: Judgement, review: &Review, mutates: bool) -> Value {
     let mut response = json!({"allowed": true});
     // In the mutating phase, only a policy that has failed denies. Any other denial waits for the
     // validating phase, where the policy is called again on the final object.
-    if !judgement.denials.is_empty() && (!mutates || judgement.failed) {
-        let message = text::clipped(&judgement.denials.join("; "), 8192);
+    if judgement.denies() && (!mutates || judgement.failed) {
+        let message = text::clipped(&judgement.messages(RuleAction::Deny).join("; "), 8192);
         response = json!({"allowed": false, "status": {"code": 403, "message": message}});
     }
-    match judgement.replacement {
+    match &judgement.replacement {
         Some(replacement) if mutates => {
             response["patchType"] = "JSONPatch".into();
             response["patch"] = BASE64_STANDARD
-                .encode(json_patch::diff(&review.object, &replacement).to_string())
+                .encode(json_patch::diff(&review.object, replacement).to_string())
                 .into();
         }
         _ if mutates => {}
         _ => {
             let mut room = ALL_WARNINGS;
             let mut warnings = Vec::new();
-            for warning in &judgement.warnings {
+            for warning in judgement.messages(RuleAction::Warn) {
                 let warning = text::clipped(warning, LONGEST_WARNING);
                 if warning.len() > room {
                     break;

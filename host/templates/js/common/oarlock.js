@@ -131,10 +131,20 @@ export function log(level, message) {
 
 /** @typedef {Context & {object: Json | null, oldObject: Json | null, attributes: Json}} Review */
 
-/** @typedef {{denials?: {field?: string, message: string}[], warnings?: string[], replacement?: Json}} Verdict */
+/**
+ * A violation of one of the description's `rules`. Exceptions, metrics and audits go by the rule's name.
+ * @typedef {{rule: string, action: "deny" | "warn" | "log", field?: string, message: string}} Report
+ */
+/**
+ * @typedef {object} Verdict
+ * @property {{field?: string, message: string}[]} [denials]
+ * @property {string[]} [warnings]
+ * @property {Report[]} [reports]
+ * @property {Json} [replacement]
+ */
 
 const ANSWER_KEYS = ["children", "deletes", "externalDeletes", "incomplete", "status", "conditions", "events", "parentLabels", "parentAnnotations", "deleteParent", "requeueAfter", "done"];
-const VERDICT_KEYS = ["denials", "warnings", "replacement"];
+const VERDICT_KEYS = ["denials", "warnings", "reports", "replacement"];
 
 /**
  * Throw it to fail the call. The host then changes no child, and with `retry` calls again after a delay.
@@ -203,6 +213,7 @@ export const judges = (logic) => ({
     if (![undefined, null, true].some((accepts) => accepts === verdict)) checkShape(verdict, VERDICT_KEYS);
     verdict?.denials?.forEach(({ field, message }) => out.deny(message, field));
     verdict?.warnings?.forEach((warning) => out.warn(warning));
+    verdict?.reports?.forEach(({ rule, action, field, message }) => out.report(rule, action, message, field));
     if (verdict?.replacement) out.replace(JSON.stringify(verdict.replacement));
   }),
 });

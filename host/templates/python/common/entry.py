@@ -17,6 +17,10 @@ try:
     from wit_world.imports import reconciliation as wit
 except ImportError:
     pass  # A policy has no such import.
+try:
+    from wit_world.imports import admission
+except ImportError:
+    pass  # Only a policy has this import.
 
 T = TypeVar("T")
 
@@ -174,5 +178,7 @@ class Policy:
             out.deny(message, field or None)
         for warning in verdict.warnings:
             out.warn(warning)
+        for rule, action, field, message in verdict.reports:
+            out.report(rule, admission.Action[action.upper()], message, field or None)
         if verdict.replacement is not None:
             out.replace(json.dumps(verdict.replacement))

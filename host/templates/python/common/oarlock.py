@@ -333,9 +333,16 @@ class Verdict:
     denials: list[tuple[str, str]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     replacement: Object | None = None
+    reports: list[tuple[str, str, str, str]] = field(default_factory=list)
 
     def deny(self, path: str, message: str) -> None:
         self.denials.append((path, message))
+
+    def report(self, rule: str, action: Literal["deny", "warn", "log"], path: str, message: str) -> None:
+        """A violation of one of the description's `rules`. Exceptions, metrics and audits go by the rule's name."""
+        if action not in ("deny", "warn", "log"):
+            raise ValueError(f"the action {action!r} is not deny, warn or log")
+        self.reports.append((rule, action, path, message))
 
 
 def parent(api_version: str, kind: str, plural: str, spec: Object) -> Object:

@@ -73,6 +73,7 @@ func (describer) Describe(context *oarlock.Context) (any, error) {
 		Endpoints: []oarlock.Endpoint{{Name: endpoint, Paths: []string{"/**?page=*"}, Methods: []string{"GET", "PUT", "POST", "PATCH", "DELETE"}, LoginCheck: "/whoami"}},
 		Match:     &oarlock.Match{Rules: []oarlock.MatchRule{scripts}},
 		Mutating:  true,
+		Rules:     []string{"first", "second"},
 	}, nil
 }
 

@@ -15,6 +15,9 @@ func evaluate(review *oarlock.Review[Script], verdict *oarlock.Verdict) error {
 			verdict.Deny(step.Field, step.Message)
 		case "verdict.warn":
 			verdict.Warnings = append(verdict.Warnings, step.Message)
+		case "verdict.report":
+			action := map[string]oarlock.Action{"deny": oarlock.Deny, "warn": oarlock.Warn, "log": oarlock.Log}[step.Value]
+			verdict.Report(step.Name, action, step.Field, step.Message)
 		case "verdict.replace":
 			verdict.Replacement = map[string]any{
 				"apiVersion": "conformance.test/v1",

@@ -22,6 +22,7 @@ export const metadata = describes(() => {
     endpoints: [{ name: "api", paths: ["/**?page=*"], methods: ["GET", "PUT", "POST", "PATCH", "DELETE"], loginCheck: "/whoami" }],
     match: { rules: [{ apiGroups: ["conformance.test"], resources: ["scripts"], operations: ["*"] }] },
     mutating: true,
+    rules: ["first", "second"],
   };
 });
 
@@ -43,8 +44,8 @@ export const converter = converts((script, apiVersion, config) => {
 
 export const policy = judges((review) => {
   const script = review.object ?? review.oldObject ?? {};
-  /** @type {Verdict & Required<Pick<Verdict, "denials" | "warnings">>} */
-  const verdict = { denials: [], warnings: [] };
+  /** @type {Verdict & Required<Pick<Verdict, "denials" | "warnings" | "reports">>} */
+  const verdict = { denials: [], warnings: [], reports: [] };
   for (const step of script.spec.steps) {
     switch (step.call) {
       case "verdict.deny":
@@ -52,6 +53,9 @@ export const policy = judges((review) => {
         break;
       case "verdict.warn":
         verdict.warnings.push(step.message);
+        break;
+      case "verdict.report":
+        verdict.reports.push({ rule: step.name, action: step.value, field: step.field, message: step.message });
         break;
       case "verdict.replace":
         verdict.replacement = { ...script, spec: { note: step.value } };

@@ -51,6 +51,7 @@ def describe() -> Object:
         ],
         "match": {"rules": [{"apiGroups": ["conformance.test"], "resources": ["scripts"], "operations": ["*"]}]},
         "mutating": True,
+        "rules": ["first", "second"],
     }
 
 
@@ -252,6 +253,8 @@ def evaluate(review: Review, verdict: Verdict) -> None:
                 verdict.deny(step.get("field", ""), step["message"])
             case "verdict.warn":
                 verdict.warnings.append(step["message"])
+            case "verdict.report":
+                verdict.report(step["name"], step["value"], step.get("field", ""), step["message"])
             case "verdict.replace":
                 verdict.replacement = {**script, "spec": {"note": step["value"]}}
             case call:

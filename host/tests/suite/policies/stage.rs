@@ -61,3 +61,50 @@ pub fn until_denied(world: &World, object: &Value, words: &str) {
         other => Err(format!("{other:?}")),
     });
 }
+
+/// The kinds that make Pods.
+pub const WORKLOADS: [&str; 7] = [
+    "CronJob",
+    "DaemonSet",
+    "Deployment",
+    "Job",
+    "ReplicaSet",
+    "ReplicationController",
+    "StatefulSet",
+];
+
+/// A workload of this kind whose Pods are like `pod`, and have the label `app` with the workload's name.
+pub fn workload(kind: &str, name: &str, pod: Value) -> Value {
+    let labels = json!({"app": name.rsplit('/').next()});
+    let template = merged(json!({"metadata": {"labels": labels}}), pod);
+    let job =
+        json!({"template": merged(template.clone(), json!({"spec": {"restartPolicy": "Never"}}))});
+    let spec = match kind {
+        "Job" => job,
+        "CronJob" => json!({"schedule": "* * * * *", "jobTemplate": {"spec": job}}),
+        "ReplicationController" => json!({"selector": labels, "template": template}),
+        _ => json!({"selector": {"matchLabels": labels}, "template": template}),
+    };
+    object(kind, name, json!({"spec": spec}))
+}
+
+/// A Pod's fields that break the rule `no-host-pid` of pod-security.
+pub fn sharing_pids(image: &str) -> Value {
+    merged(pod_spec(image), json!({"spec": {"hostPID": true}}))
+}
+
+/// Loads pod-security for children, admission and audits, with these exceptions.
+pub fn load_pod_security(world: &World, exceptions: Value) -> Ran {
+    let file = world
+        .scratch
+        .write("exceptions.json", exceptions.to_string());
+    let targets = "--applies-to=children,admission,audit";
+    world.oarlock(&[
+        "load",
+        &plugin("pod-security"),
+        "--yes",
+        targets,
+        "--exceptions",
+        &file,
+    ])
+}

@@ -9,8 +9,9 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
-	"oarlock.dev/plugins/gatekeeper/internal/document"
+	"oarlock.dev/plugins/gatekeeper/internal/cel"
 	"oarlock.dev/plugins/gatekeeper/internal/template"
+	"oarlock.dev/plugins/internal/document"
 )
 
 // An Action is what follows from a violation. A greater one is stricter.
@@ -32,6 +33,8 @@ type Constraint struct {
 	Template   *template.Template
 	Match      Match
 	Parameters *ast.Term
+	// CEL is set if the template has no Rego.
+	CEL cel.Check
 	// AtAdmission also holds for children and for `oarlock check`.
 	AtAdmission Action
 	InAudit     Action
@@ -86,6 +89,13 @@ func New(source *document.Document, template *template.Template) (*Constraint, e
 	}
 	var err error
 	constraint.Parameters, err = parametersOf(source, template, spec.Parameters)
+	if err != nil || template.CEL == nil {
+		return constraint, err
+	}
+	parameters, err := ast.JSON(constraint.Parameters.Value)
+	if err == nil {
+		constraint.CEL, err = template.CEL.Bind(source.Name, parameters)
+	}
 	return constraint, err
 }
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"oarlock.dev/plugins/gatekeeper/internal/document"
+	"oarlock.dev/plugins/internal/document"
 )
 
 var matchPath = []string{"spec", "match"}

@@ -10,8 +10,8 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"oarlock.dev/plugins/gatekeeper/internal/document"
 	"oarlock.dev/plugins/gatekeeper/internal/template"
+	"oarlock.dev/plugins/internal/document"
 )
 
 var (

@@ -25,6 +25,12 @@ func (l *Library) Describe(*oarlock.Context) (any, error) {
 	description.Match.Rules = l.matchRules(description.Match.Rules)
 	description.HandlesReadFailures = true
 	description.SeparatesAdvice = true
+	description.FixedClock = true
+	description.Rules = nil
+	for _, each := range l.constraints {
+		description.Rules = append(description.Rules, each.Name)
+		description.FixedClock = description.FixedClock && !each.Template.ReadsTime
+	}
 	if description.Limits == nil {
 		description.Limits = &oarlock.Limits{Memory: "256Mi"}
 	}

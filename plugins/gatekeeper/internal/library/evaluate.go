@@ -2,15 +2,19 @@ package library
 
 import (
 	"encoding/json"
-	"fmt"
-	"log/slog"
 
 	"oarlock.dev/plugins/gatekeeper/internal/constraint"
 	"oarlock.dev/plugins/gatekeeper/internal/inventory"
 	"oarlock.dev/sdk"
 )
 
-// Evaluate gives each violation in Gatekeeper's words: "[constraint] message".
+var actions = map[constraint.Action]oarlock.Action{
+	constraint.DryRun: oarlock.Log,
+	constraint.Warn:   oarlock.Warn,
+	constraint.Deny:   oarlock.Deny,
+}
+
+// Evaluate reports each violation under the name of its constraint.
 func (l *Library) Evaluate(review *oarlock.Review[json.RawMessage], verdict *oarlock.Verdict) error {
 	request, err := newRequest(review)
 	if err != nil {
@@ -28,7 +32,6 @@ func (l *Library) Evaluate(review *oarlock.Review[json.RawMessage], verdict *oar
 		Context:    review.Context,
 		IsExcluded: func(namespace string) bool { return l.excludes("sync", namespace) },
 	}
-	now := review.Now()
 	for _, each := range l.constraints {
 		action := each.AtAdmission
 		if request.isAudit() {
@@ -40,21 +43,12 @@ func (l *Library) Evaluate(review *oarlock.Review[json.RawMessage], verdict *oar
 		}
 
 		// As in Gatekeeper, a constraint that fails counts as violated, so one that only warns denies nothing.
-		messages, err := request.violationsOf(each, inventory.Store{Reader: reader, Kinds: l.inventories[each.Template]}, now)
+		messages, err := request.violationsOf(each, inventory.Store{Reader: reader, Kinds: l.inventories[each.Template]})
 		if err != nil {
 			messages = append(messages, err.Error())
 		}
 		for _, message := range messages {
-			message = fmt.Sprintf("[%s] %s", each.Name, message)
-			switch {
-			// An audit denies nothing, and Gatekeeper's counts the violations of every action.
-			case action == constraint.Deny || request.isAudit():
-				verdict.Deny("", message)
-			case action == constraint.Warn:
-				verdict.Warnings = append(verdict.Warnings, message)
-			default:
-				slog.Info("dryrun: " + message)
-			}
+			verdict.Report(each.Name, actions[action], "", message)
 		}
 	}
 	return nil

@@ -10,20 +10,11 @@ import (
 	"strings"
 
 	"oarlock.dev/plugins/gatekeeper/internal/constraint"
-	"oarlock.dev/plugins/gatekeeper/internal/document"
 	"oarlock.dev/plugins/gatekeeper/internal/inventory"
 	"oarlock.dev/plugins/gatekeeper/internal/template"
+	"oarlock.dev/plugins/internal/document"
 	"oarlock.dev/sdk"
 )
-
-// settingsFile holds parts of a description, which replace those that are worked out.
-const settingsFile = "oarlock.yaml"
-
-// Files are those of a pack.
-type Files interface {
-	FilePaths() []string
-	ReadFile(path string) (content []byte, exists bool)
-}
 
 // A Library is templates and their constraints, compiled.
 type Library struct {
@@ -41,29 +32,19 @@ type Library struct {
 }
 
 // Load reports the faults of all files together. Objects that are not Gatekeeper's are passed over.
-func (l *Library) Load(files Files) error {
+func (l *Library) Load(files document.Files) error {
 	l.inventories = map[*template.Template][]inventory.Kind{}
 	l.excluded = map[string][]constraint.Glob{}
-	var faults []error
-	var documents []*document.Document
-	for _, file := range files.FilePaths() {
-		content, _ := files.ReadFile(file)
-		if !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(file))) {
-			faults = append(faults, refuseUnreadRules(file, content))
-			continue
-		}
-		parsed, err := document.Parse(file, content)
-		if file != settingsFile {
-			documents = append(documents, parsed...)
-		} else if len(parsed) > 0 {
-			err = l.addSettings(parsed[0])
-		}
-		faults = append(faults, err)
+	isRule := func(source *document.Document) bool {
+		return source.Group == constraintsGroup || source.Kind == "ConstraintTemplate"
 	}
+	pack, err := document.ReadPack(files, isRule)
+	faults := []error{err}
+	l.useSettings(pack.Settings)
 
 	templates := map[string]*template.Template{}
 	var constraints, others []*document.Document
-	for _, source := range documents {
+	for _, source := range pack.Documents {
 		switch {
 		case source.Group == constraintsGroup:
 			constraints = append(constraints, source)
@@ -92,7 +73,24 @@ func (l *Library) Load(files Files) error {
 	if len(constraints) == 0 {
 		return errors.New("it has no Constraint; add templates and constraints with `oarlock pack gatekeeper.wasm FOLDER -o FILE`")
 	}
-	return errors.Join(faults...)
+	if err := errors.Join(faults...); err != nil {
+		return err
+	}
+	l.nameRules()
+	return nil
+}
+
+// nameRules puts the kind in front where constraints have one name, so that an exception waives only one of them.
+func (l *Library) nameRules() {
+	counts := map[string]int{}
+	for _, each := range l.constraints {
+		counts[each.Name]++
+	}
+	for _, each := range l.constraints {
+		if counts[each.Name] > 1 {
+			each.Name = each.Template.Kind + "/" + each.Name
+		}
+	}
 }
 
 func addTemplate(templates map[string]*template.Template, source *document.Document) error {
@@ -122,15 +120,12 @@ func (l *Library) addConstraint(source *document.Document, template *template.Te
 	return err
 }
 
-func (l *Library) addSettings(source *document.Document) error {
-	if err := source.DecodeStrictly(source.Content(), nil, &l.settings); err != nil {
-		return err
-	}
+func (l *Library) useSettings(settings oarlock.Description) {
+	l.settings = settings
 	for _, rule := range l.settings.Reads {
 		group, version := path.Split(rule.APIVersion)
 		l.granted = inventory.AddStablest(l.granted, inventory.Kind{Group: strings.TrimSuffix(group, "/"), Version: version, Kind: rule.Kind})
 	}
-	return nil
 }
 
 // addOther takes what a Config or a SyncSet says, and refuses the rest of Gatekeeper's kinds.

@@ -82,7 +82,7 @@ func reviewOf(subject object, user string) *oarlock.Review[json.RawMessage] {
 	return review
 }
 
-// expect compares the denials, and then the warnings after "warn ".
+// expect compares the reports. One that does not deny begins with its action.
 func expect(t *testing.T, library *Library, review *oarlock.Review[json.RawMessage], wanted ...string) {
 	t.Helper()
 	var verdict oarlock.Verdict
@@ -90,11 +90,9 @@ func expect(t *testing.T, library *Library, review *oarlock.Review[json.RawMessa
 		t.Fatal(err)
 	}
 	var found []string
-	for _, denial := range verdict.Denials {
-		found = append(found, denial.Message)
-	}
-	for _, warning := range verdict.Warnings {
-		found = append(found, "warn "+warning)
+	for _, report := range verdict.Reports {
+		prefix := map[oarlock.Action]string{oarlock.Warn: "warn ", oarlock.Log: "log "}[report.Action]
+		found = append(found, prefix+"["+report.Rule+"] "+report.Message)
 	}
 	if !slices.Equal(found, wanted) {
 		t.Errorf("got %q, want %q", found, wanted)
@@ -134,8 +132,8 @@ func TestAMissingNamespaceIsNeverASilentPass(t *testing.T) {
 func TestEnforcementActionsAndExcludedNamespaces(t *testing.T) {
 	scoped := "enforcementAction: scoped\n  scopedEnforcementActions: [{action: deny, enforcementPoints: [{name: audit.gatekeeper.sh}]}]"
 	for setting, wanted := range map[string][2][]string{
-		"enforcementAction: warn":   {{unowned, "warn " + untrusted}, {untrusted, unowned}},
-		"enforcementAction: dryrun": {{unowned}, {untrusted, unowned}},
+		"enforcementAction: warn":   {{"warn " + untrusted, unowned}, {"warn " + untrusted, unowned}},
+		"enforcementAction: dryrun": {{"log " + untrusted, unowned}, {"log " + untrusted, unowned}},
 		scoped:                      {{unowned}, {untrusted, unowned}},
 	} {
 		library := load(t, rules(t, "images.yaml", "  match:", "  "+setting+"\n  match:"))
@@ -213,7 +211,7 @@ func TestWhatCannotBeHonouredFailsWithItsFileAndLine(t *testing.T) {
 		{"labels.yaml", "label := input", `http.send({}); label := input`, "labels.yaml:25: ConstraintTemplate musthavelabels: http.send needs a network"},
 		{"labels.yaml", "input.parameters.labels", "data.settings.labels", "it reads data.settings.labels"},
 		{"labels.yaml", "violation[", "deny[", "labels.yaml:22: ConstraintTemplate musthavelabels: it has no rule named violation"},
-		{"images.yaml", "engine: Rego", "engine: K8sNativeValidation", "images.yaml:19: ConstraintTemplate trustedimages: it has no Rego"},
+		{"images.yaml", "engine: Rego", "engine: Lua", "images.yaml:19: ConstraintTemplate trustedimages: it has no code for"},
 		{"labels.yaml", "labels: [owner]", "labels:\n    - owner\n    - 7", "labels.yaml:43: MustHaveLabels owner: spec.parameters.labels.1 does not fit its template: got number, want string"},
 		{"labels.yaml", "labels: [owner]", "labels: [Owner]", "labels.yaml:41: MustHaveLabels owner: spec.parameters.labels.0 does not fit"},
 		{"labels.yaml", "labels: [owner]", "label: [owner]", "labels.yaml:41: MustHaveLabels owner: its template has no field spec.parameters.label"},
@@ -259,5 +257,6 @@ func BenchmarkVerdict(b *testing.B) {
 		times = append(times, time.Since(started))
 	}
 	slices.Sort(times)
+	b.ReportMetric(times[len(times)/2].Seconds()*1000, "p50-ms")
 	b.ReportMetric(times[len(times)*99/100].Seconds()*1000, "p99-ms")
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/util"
 
+	"oarlock.dev/plugins/gatekeeper/internal/cel"
 	"oarlock.dev/plugins/gatekeeper/internal/constraint"
 	"oarlock.dev/plugins/gatekeeper/internal/inventory"
 	"oarlock.dev/sdk"
@@ -28,7 +29,8 @@ type request struct {
 	// objects are the object and the old one, as far as they exist. A constraint may match either.
 	objects []*constraint.Object
 	// input is made from fields when the first constraint matches.
-	input *ast.Term
+	input  *ast.Term
+	forCEL cel.Request
 
 	hasReadNamespace bool
 	// namespace is nil if there is none, or if it cannot be read.
@@ -38,7 +40,7 @@ type request struct {
 }
 
 func newRequest(review *oarlock.Review[json.RawMessage]) (*request, error) {
-	r := &request{review: review}
+	r := &request{review: review, forCEL: cel.NewRequest(review)}
 	if err := util.UnmarshalJSON(review.RawAttributes, &r.fields); err != nil {
 		return nil, err
 	}
@@ -118,7 +120,7 @@ func (r *request) isChild() bool {
 }
 
 // violationsOf returns nothing if the constraint does not match.
-func (r *request) violationsOf(each *constraint.Constraint, store inventory.Store, now time.Time) ([]string, error) {
+func (r *request) violationsOf(each *constraint.Constraint, store inventory.Store) ([]string, error) {
 	if matches, err := r.isMatchedBy(&each.Match); !matches {
 		return nil, err
 	}
@@ -129,6 +131,9 @@ func (r *request) violationsOf(each *constraint.Constraint, store inventory.Stor
 	if each.Template.ReadsNamespace && r.namespaceFailure != nil {
 		return nil, r.namespaceFailure
 	}
+	if each.CEL != nil {
+		return each.CEL(r.forCEL, r.namespace)
+	}
 	if r.input == nil {
 		value, err := ast.InterfaceToValue(r.fields)
 		if err != nil {
@@ -137,6 +142,11 @@ func (r *request) violationsOf(each *constraint.Constraint, store inventory.Stor
 		r.input = ast.NewTerm(value)
 	}
 	input := ast.ObjectTerm(ast.Item(reviewKey, r.input), ast.Item(parametersKey, each.Parameters))
+	// The host cannot reuse the verdict of a call that has asked for the time.
+	now := time.Unix(0, 0)
+	if each.Template.ReadsTime {
+		now = r.review.Now()
+	}
 	return each.Template.Violations(input, store, now)
 }
 

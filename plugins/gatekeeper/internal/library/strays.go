@@ -1,12 +1,11 @@
 package library
 
 import (
-	"bytes"
 	"encoding/json"
 	"strings"
 
-	"oarlock.dev/plugins/gatekeeper/internal/document"
 	"oarlock.dev/plugins/gatekeeper/internal/template"
+	"oarlock.dev/plugins/internal/document"
 )
 
 const constraintsGroup = "constraints.gatekeeper.sh"
@@ -33,23 +32,10 @@ func refuseStrayRule(source *document.Document, templates map[string]*template.T
 		return nil
 	case strings.Contains(apiVersion, "gatekeeper") || spec.EnforcementAction != nil || (spec.Match != nil && spec.Parameters != nil):
 		return source.Fault(place, "it looks like Gatekeeper's, but its apiVersion %q is not", parsed.APIVersion)
+	case source.Kind == "ValidatingAdmissionPolicy":
+		return source.Fault([]string{"kind"}, "it is a rule for another engine; pack it with cel.wasm")
 	case strings.HasSuffix(source.Group, "kyverno.io") || strings.HasSuffix(source.Kind, "AdmissionPolicy"):
 		return source.Fault([]string{"kind"}, "it is a rule for another engine, and would not be enforced; take it out")
-	}
-	return nil
-}
-
-// refuseUnreadRules fails if a file that is not read because of its name holds a template or a constraint.
-func refuseUnreadRules(file string, content []byte) error {
-	if !bytes.Contains(content, []byte(".gatekeeper.sh/")) {
-		return nil
-	}
-	// A file that is not YAML at all, such as a README, has no documents.
-	documents, _ := document.Parse(file, content)
-	for _, source := range documents {
-		if source.Group == constraintsGroup || source.Kind == "ConstraintTemplate" {
-			return source.Fault(nil, "only .yaml, .yml and .json files are read; rename this one, or take it out")
-		}
 	}
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
-	"oarlock.dev/plugins/gatekeeper/internal/document"
+	"oarlock.dev/plugins/internal/document"
 )
 
 const resultVariable ast.Var = "result"
@@ -20,6 +20,8 @@ var (
 	libraryRoot   = ast.MustParseRef("data.lib")
 	// needNetwork are the functions that Gatekeeper has and a plugin cannot.
 	needNetwork = []string{"http.send", "net.lookup_ip_addr", "external_data"}
+	// needTime are the functions that look at the time, which for a token or a certificate is to check its expiry.
+	needTime = []string{"time.now_ns", "io.jwt.decode_verify", "crypto.x509.parse_and_verify_certificates", "crypto.x509.parse_and_verify_certificates_with_options"}
 )
 
 // compile gives the template a compiler of its own, so that two templates can have libraries of the
@@ -49,7 +51,7 @@ func (t *Template) compile(code code, path []string) error {
 		if name != mainName && !module.Package.Path.HasPrefix(libraryRoot) {
 			return t.faultAt(module.Package.Location, "the package of a library must begin with lib")
 		}
-		if err := t.refuseNetwork(module); err != nil {
+		if err := t.checkFunctions(module); err != nil {
 			return err
 		}
 		modules[name] = module
@@ -80,9 +82,12 @@ func (t *Template) compile(code code, path []string) error {
 	return nil
 }
 
-func (t *Template) refuseNetwork(module *ast.Module) (err error) {
+// checkFunctions refuses those that need a network, and notes those that need the time.
+func (t *Template) checkFunctions(module *ast.Module) (err error) {
 	ast.WalkRefs(module, func(ref ast.Ref) bool {
-		if name := ref.String(); err == nil && slices.Contains(needNetwork, name) {
+		name := ref.String()
+		t.ReadsTime = t.ReadsTime || slices.Contains(needTime, name)
+		if err == nil && slices.Contains(needNetwork, name) {
 			err = t.faultAt(ref[0].Location, name+" needs a network, which a plugin does not have")
 		}
 		return false

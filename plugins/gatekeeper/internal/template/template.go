@@ -3,7 +3,7 @@ package template
 
 import (
 	"context"
-
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,8 +14,9 @@ import (
 	"github.com/open-policy-agent/opa/v1/storage"
 	"github.com/open-policy-agent/opa/v1/topdown"
 
-	"oarlock.dev/plugins/gatekeeper/internal/document"
+	"oarlock.dev/plugins/gatekeeper/internal/cel"
 	"oarlock.dev/plugins/gatekeeper/internal/inventory"
+	"oarlock.dev/plugins/internal/document"
 )
 
 const admissionTarget = "admission.k8s.gatekeeper.sh"
@@ -37,8 +38,12 @@ type Template struct {
 	ReadsAnyKind bool
 	// ReadsNamespace says that it may refer to input.review.namespaceObject.
 	ReadsNamespace bool
+	// ReadsTime says that it calls a function whose result depends on the time.
+	ReadsTime bool
 	// Synced are the kinds that its annotation asks for.
 	Synced []inventory.Kind
+	// CEL is set if it has no Rego.
+	CEL *cel.Program
 
 	compiler      *ast.Compiler
 	queryCompiler ast.QueryCompiler
@@ -67,7 +72,7 @@ type target struct {
 	code
 	Code []struct {
 		Engine string
-		Source code
+		Source json.RawMessage
 	}
 }
 
@@ -109,11 +114,7 @@ func Compile(source *document.Document) (*Template, error) {
 	if template.Synced, err = inventory.Required(parsed.Metadata.Annotations[inventory.Annotation]); err != nil {
 		return nil, source.Fault([]string{"metadata", "annotations", inventory.Annotation}, "%v", err)
 	}
-	code, path, err := regoOf(source, targets[0])
-	if err != nil {
-		return nil, err
-	}
-	return template, template.compile(code, path)
+	return template, template.compileCode(targets[0])
 }
 
 var targetPath = []string{"spec", "targets", "0"}
@@ -131,18 +132,30 @@ func operationsOf(source *document.Document, target target) ([]string, error) {
 	return target.Operations, nil
 }
 
-// regoOf returns the target's Rego, and the path of the map that holds it.
-func regoOf(source *document.Document, target target) (code, []string, error) {
+// compileCode prefers Rego, in which a template can also read the inventory.
+func (t *Template) compileCode(target target) (err error) {
 	if target.Rego != "" {
-		return code{Rego: target.Rego, Libs: target.Libs}, targetPath, nil
+		return t.compile(code{Rego: target.Rego, Libs: target.Libs}, targetPath)
 	}
-	for index, entry := range target.Code {
-		if entry.Engine == "Rego" {
-			return entry.Source, document.Below(targetPath, "code", strconv.Itoa(index), "source"), nil
+	for _, engine := range []string{"Rego", "K8sNativeValidation"} {
+		for index, entry := range target.Code {
+			if entry.Engine != engine {
+				continue
+			}
+			path := document.Below(targetPath, "code", strconv.Itoa(index), "source")
+			if engine != "Rego" {
+				t.CEL, err = cel.Compile(t.Source, path, entry.Source)
+				t.ReadsNamespace = err == nil && t.CEL.ReadsNamespace()
+				return err
+			}
+			var rego code
+			if err := json.Unmarshal(entry.Source, &rego); err != nil {
+				return t.Source.Fault(path, "%v", err)
+			}
+			return t.compile(rego, path)
 		}
 	}
-	cause := "it has no Rego, and only Rego runs here; for CEL, use a ValidatingAdmissionPolicy"
-	return code{}, nil, source.Fault(document.Below(targetPath, "code"), "%s", cause)
+	return t.Source.Fault(document.Below(targetPath, "code"), "it has no code for the engine Rego or K8sNativeValidation")
 }
 
 // Violations returns the message of each violation, sorted. The input has review and parameters.

@@ -1,13 +1,16 @@
 //! What a plugin's `describe` function returns. The access that it lists is only a request: the
 //! plugin gets what its `WasmController` or `WasmPolicy` grants.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use k8s_openapi::{api::rbac::v1::PolicyRule, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{ChildRule, Endpoint, Limits, Match, ParentSpec, PatchRule, ReadRule};
-use crate::model::marks;
+use crate::model::{marks, text};
+
+/// Each rule is a value of a metric's label.
+const MOST_RULES: usize = 1024;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,6 +34,12 @@ pub struct Description {
     pub matches: Option<Match>,
     #[serde(default)]
     pub mutating: bool,
+    /// The rules that a policy may pass to `report`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<String>,
+    /// WASI's wall clock stands still for it, so a language's runtime that reads that clock prevents no reuse.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fixed_clock: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_schema: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -85,7 +94,33 @@ impl Description {
             description.version.len() <= 128,
             "its version is longer than 128 characters"
         );
+        ensure!(
+            description.rules.len() <= MOST_RULES,
+            "it has more than {MOST_RULES} rules"
+        );
+        let is_name = |rule: &&String| {
+            let is_allowed = |it: char| it.is_ascii_alphanumeric() || "-_./:".contains(it);
+            (1..=320).contains(&rule.len()) && rule.chars().all(is_allowed)
+        };
+        if let Some(rule) = description.rules.iter().find(|it| !is_name(it)) {
+            bail!(
+                "the name of its rule {:?} is not 1 to 320 letters, digits and -_./:",
+                text::clipped(rule, 320)
+            );
+        }
         Ok(description)
+    }
+
+    /// The rules that an exception can name. A policy that lists none is one rule, which has the plugin's name.
+    pub fn rule_names(&self) -> &[String] {
+        match self.rules.is_empty() {
+            true => std::slice::from_ref(&self.name),
+            false => &self.rules,
+        }
+    }
+
+    pub fn has_rule(&self, name: &str) -> bool {
+        self.rule_names().iter().any(|it| it == name)
     }
 
     /// The parent kind that the plugin was written for, or an error if it names none.

@@ -1,14 +1,18 @@
 //! The spec of a `WasmPolicy`. The doc comments here are the CRD's field descriptions.
 
+use std::sync::LazyLock;
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Approval, LabelSelector, Limits, Period, PluginSource, PolicyStatus, ReadRule,
+    Approval, Description, Exception, LabelSelector, Limits, Period, PluginSource, PolicyStatus,
+    ReadRule,
     controller::{SUBDOMAIN_PATTERN, free_form},
 };
+use crate::model::Workload;
 
 /// The plugin, the objects that it evaluates, and how its verdicts are enforced.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -53,6 +57,11 @@ pub struct PolicySpec {
     /// The objects that the plugin evaluates, in the form that an admission webhook uses.
     #[serde(rename = "match")]
     pub matches: Match,
+    /// Rules that are waived for some objects, and for the Pods that those objects own. A new exception takes effect at
+    /// once, and the removal of one is rehearsed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub exceptions: Vec<Exception>,
     /// Where the policy runs. Children: on the children of every controller, before they are written. Admission: on
     /// API requests. Audit: on existing objects, where it only reports.
     #[serde(default = "default_applies_to")]
@@ -109,6 +118,9 @@ pub struct Terms {
     /// The value of spec.reads that is in force.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reads: Vec<ReadRule>,
+    /// The exceptions that are in force.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exceptions: Vec<Exception>,
 }
 
 impl WasmPolicy {
@@ -142,6 +154,74 @@ impl PolicySpec {
         self.applies_to.contains(&AppliesTo::Audit) || (self.gates().is_some() && may_admit)
     }
 
+    /// Says what is wrong with the spec that its schema cannot show.
+    pub fn check(&self) -> Result<(), String> {
+        if self.matches.pod_templates && !self.matches.judges_pods() {
+            return Err(
+                "spec.match.podTemplates: no rule of spec.match.rules is for the creation of pods"
+                    .into(),
+            );
+        }
+        if self.exceptions.len() > Exception::MOST {
+            return Err(format!(
+                "spec.exceptions: it has more than {} entries",
+                Exception::MOST
+            ));
+        }
+        for (index, exception) in self.exceptions.iter().enumerate() {
+            (exception.check())
+                .map_err(|(field, cause)| format!("spec.exceptions[{index}].{field}: {cause}"))?;
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::check`], and also says why the spec cannot be enforced on a cluster.
+    pub fn check_for_cluster(&self) -> Result<(), String> {
+        self.check()?;
+        let is_unguarded = self.mode == Mode::Enforce
+            && self.applies_to.contains(&AppliesTo::Children)
+            && !self.applies_to.contains(&AppliesTo::Admission);
+        match self
+            .exceptions
+            .iter()
+            .position(|it| !it.selector.is_empty())
+        {
+            Some(index) if is_unguarded => Err(format!(
+                "spec.exceptions[{index}].selector: only admission can keep a tenant from writing those labels; add \
+                 Admission to spec.appliesTo, or name the objects"
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails if an exception names a rule that the plugin does not have.
+    pub fn check_rules(&self, plugin: &Description) -> Result<(), String> {
+        for (index, exception) in self.exceptions.iter().enumerate() {
+            if let Some(rule) = exception
+                .rules
+                .iter()
+                .find(|it| *it != "*" && !plugin.has_rule(it))
+            {
+                let names = plugin.rule_names();
+                let nearest = names.iter().min_by_key(|it| strsim::osa_distance(it, rule));
+                return Err(format!(
+                    "spec.exceptions[{index}].rules: the policy has no rule {rule:?}; the nearest is {:?}, and `oarlock \
+                     inspect` lists them all",
+                    nearest.unwrap_or(&plugin.name)
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// How many exceptions have expired. Verdicts change only when this does.
+    pub fn expired_exceptions(&self, now: jiff::Timestamp) -> usize {
+        self.exceptions
+            .iter()
+            .filter(|it| it.has_expired(now))
+            .count()
+    }
+
     /// Whether an object is denied when the plugin fails or is not loaded.
     pub fn fails_closed(&self) -> bool {
         self.mode == Mode::Enforce && self.failure_policy == FailurePolicy::Fail
@@ -170,6 +250,10 @@ pub struct Match {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 61))]
     pub match_conditions: Vec<MatchCondition>,
+    /// If true, a policy on Pods also evaluates the Pod that each Deployment, StatefulSet, DaemonSet, ReplicaSet,
+    /// ReplicationController, Job and CronJob would make.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pod_templates: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -217,18 +301,57 @@ impl Match {
     pub fn has_advisory_rules(&self) -> bool {
         self.rules_with(true).next().is_some()
     }
+
+    /// Whether any rule is for the creation of Pods.
+    pub fn judges_pods(&self) -> bool {
+        self.rules.iter().any(MatchRule::is_for_new_pods)
+    }
+
+    /// The rules, and with `podTemplates` those for the workloads.
+    pub fn rules_with_workloads(&self) -> impl Iterator<Item = &MatchRule> {
+        static WORKLOADS: LazyLock<Vec<MatchRule>> =
+            LazyLock::new(|| MatchRule::for_workloads(|_| true));
+        self.rules
+            .iter()
+            .chain(WORKLOADS.iter().filter(|_| self.pod_templates))
+    }
+
     /// Whether any rule is for this resource or one of its subresources, in any version.
     pub fn may_cover(&self, group: &str, plural: &str) -> bool {
         let listed = |list: &[String], name: &str| {
             list.iter()
                 .any(|it| [Some("*"), Some(name)].contains(&it.split('/').next()))
         };
-        let mut rules = self.rules.iter();
+        let mut rules = self.rules_with_workloads();
         rules.any(|rule| listed(&rule.api_groups, group) && listed(&rule.resources, plural))
     }
 }
 
 impl MatchRule {
+    /// One rule for each API group of the workloads for which `is_wanted` returns true.
+    pub fn for_workloads(is_wanted: impl Fn(&Workload) -> bool) -> Vec<Self> {
+        let wanted: Vec<_> = Workload::ALL.iter().filter(|it| is_wanted(it)).collect();
+        let rule = |workloads: &[&Workload]| Self {
+            api_groups: vec![workloads[0].group.into()],
+            api_versions: vec!["v1".into()],
+            resources: workloads.iter().map(|it| it.plural.into()).collect(),
+            operations: default_operations(),
+            advisory: false,
+        };
+        wanted
+            .chunk_by(|one, other| one.group == other.group)
+            .map(rule)
+            .collect()
+    }
+
+    pub fn is_for_new_pods(&self) -> bool {
+        let listed = |list: &[String], wanted| list.iter().any(|it| it == "*" || it == wanted);
+        listed(&self.api_groups, "")
+            && listed(&self.api_versions, "v1")
+            && listed(&self.operations, "CREATE")
+            && listed(&self.whole_resources(), "pods")
+    }
+
     /// The resources, or `*`, whose objects themselves are matched and not just a subresource.
     pub fn whole_resources(&self) -> Vec<String> {
         let whole = |entry: &String| match entry.split_once('/') {

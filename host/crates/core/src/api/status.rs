@@ -110,6 +110,10 @@ pub struct PolicyStatus {
     /// The record of held rollouts, including the value that approves the present hold.
     #[serde(default, skip_serializing_if = "is_default")]
     pub holds: Holds,
+    /// The recent changes, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 10))]
+    pub history: Vec<PolicyHistoryEntry>,
     /// The latest audit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub audit: Option<AuditStatus>,
@@ -161,12 +165,18 @@ impl Denied {
 pub struct AuditStatus {
     /// The number of objects that were evaluated.
     pub objects: i64,
-    /// The number of objects that the policy would deny if it were enforced.
+    /// The number of objects that break a rule, whatever its action.
     pub violations: i64,
     /// The number of objects that the policy only warns about, or would mutate.
     pub warnings: i64,
     /// The number of objects on which the plugin failed.
     pub failures: i64,
+    /// The number of objects for which an exception waives a rule that they break.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped: i64,
+    /// The number of objects by rule and by action.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<RuleCount>,
     /// Up to 20 examples of violations, warnings and failures. Violations come first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub samples: Vec<String>,
@@ -180,6 +190,16 @@ pub struct AuditStatus {
     pub observed_generation: Option<i64>,
     /// When the audit ended.
     pub ended: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RuleCount {
+    /// The rule's name.
+    pub rule: String,
+    /// deny, warn, log, or skip if an exception waives the rule.
+    pub action: String,
+    /// The number of objects that break the rule.
+    pub objects: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -238,6 +258,14 @@ pub struct HistoryEntry {
     /// The number of parents that are pinned to this revision, by its id or by its version.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pinned_parents: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PolicyHistoryEntry {
+    #[serde(flatten)]
+    pub rollout: HistoryEntry,
+    /// The policy's settings with this change.
+    pub terms: Terms,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

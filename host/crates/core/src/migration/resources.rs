@@ -56,6 +56,13 @@ pub fn for_earlier_crd(status: &Value, refusal: &str) -> Option<Value> {
         }
         if let Value::Object(fields) = &mut status {
             fields.remove("format");
+            // Only a policy's status has terms.
+            if fields.contains_key("terms") || fields.contains_key("audit") {
+                fields.remove("history");
+            }
+            if let Some(Value::Object(audit)) = fields.get_mut("audit") {
+                audit.remove("rules");
+            }
             // Format 1 has no `crd` at all.
             if fields.get("crd") == Some(&serde_json::json!({})) {
                 fields.remove("crd");

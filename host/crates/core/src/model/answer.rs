@@ -118,21 +118,47 @@ pub struct Event {
     pub message: String,
 }
 
-/// A policy's result for one object. With no denials, the object is accepted.
+/// A policy's result for one object. With no report that denies, the object is accepted.
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
-    pub denials: Vec<Denial>,
-    pub warnings: Vec<String>,
+    pub reports: Vec<Report>,
     /// The object to store in place of the reviewed one, as JSON.
     pub replacement: Option<String>,
 }
 
-/// One reason why a policy refuses an object.
+/// One call of a verdict's `deny`, `warn` or `report`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Denial {
+pub struct Report {
+    /// `None` for `deny` and `warn`.
+    pub rule: Option<String>,
+    pub action: RuleAction,
     pub message: String,
     /// The path of the offending field, such as `spec.containers[0].image`.
     pub field: Option<String>,
+}
+
+/// What follows when a policy's rule is broken.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum RuleAction {
+    Deny,
+    Warn,
+    Log,
+    /// An exception waives the rule. Only the host gives this action.
+    Skip,
+}
+
+impl RuleAction {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Deny => "deny",
+            Self::Warn => "warn",
+            Self::Log => "log",
+            Self::Skip => "skip",
+        }
+    }
 }
 
 /// One line that a plugin has logged or printed.

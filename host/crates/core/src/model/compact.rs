@@ -77,6 +77,8 @@ pub enum Category {
     Answer,
     /// An endpoint's reply.
     Reply,
+    /// What an audit has found on an object of the kind.
+    Findings,
 }
 
 impl CompressedJson {

@@ -88,7 +88,8 @@ impl StoredController {
 impl StoredPolicy {
     /// Fails only if the status cannot be read.
     pub fn parse(object: &Object) -> Result<Self, Problem> {
-        let (mut resource, mut status) = parse::<WasmPolicy, PolicyStatus>(object)?;
+        let (resource, mut status) = parse::<WasmPolicy, PolicyStatus>(object)?;
+        let mut resource = resource.and_then(checked);
         migration::resources::of_policy(&mut status);
         if let Ok(policy) = &mut resource {
             policy.status = Some(status.clone());
@@ -102,8 +103,14 @@ impl StoredPolicy {
 
     /// The policy without its status, which need not be readable.
     pub fn parse_spec(object: &Object) -> Result<WasmPolicy, Problem> {
-        parse::<WasmPolicy, Value>(object)?.0
+        parse::<WasmPolicy, Value>(object)?.0.and_then(checked)
     }
+}
+
+fn checked(policy: WasmPolicy) -> Result<WasmPolicy, Problem> {
+    let fault = |cause| Problem::stalled("InvalidSpec", cause);
+    policy.spec.check_for_cluster().map_err(fault)?;
+    Ok(policy)
 }
 
 impl<R, S> Stored<R, S> {
@@ -263,10 +270,15 @@ impl Managed {
     /// Every revision that the status names. One may come twice, and those of the history may lack their config.
     pub fn records(&self) -> Vec<&RevisionRecord> {
         let mut records: Vec<_> = self.current().into_iter().chain(self.candidate()).collect();
-        if let Self::Controller(stored) = self {
-            let status = &stored.status;
-            records.extend(status.previous.iter().chain(&status.crd.converter));
-            records.extend(status.history.iter().map(|entry| &entry.record));
+        match self {
+            Self::Controller(stored) => {
+                let status = &stored.status;
+                records.extend(status.previous.iter().chain(&status.crd.converter));
+                records.extend(status.history.iter().map(|entry| &entry.record));
+            }
+            Self::Policy(stored) => {
+                records.extend(stored.status.history.iter().map(|it| &it.rollout.record));
+            }
         }
         records
     }

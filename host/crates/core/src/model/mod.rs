@@ -31,10 +31,11 @@ mod selector;
 pub mod text;
 pub mod uid_set;
 mod view;
+mod workload;
 
 pub use answer::{
-    Answer, AnsweredChild, AnsweredExternal, Body, ChildOptions, Denial, Event, Level, LogLine,
-    ObjectRef, Verdict,
+    Answer, AnsweredChild, AnsweredExternal, Body, ChildOptions, Event, Level, LogLine, ObjectRef,
+    Report, RuleAction, Verdict,
 };
 pub use compact::{Category, CompressedJson};
 pub use controllers::{ControllerSummary, OtherControllers, grant_of};
@@ -57,3 +58,4 @@ pub use request::{Part, Request};
 pub use selector::Selector;
 pub use uid_set::{UidHash, UidSet};
 pub use view::{Query, Snapshot, View};
+pub use workload::Workload;

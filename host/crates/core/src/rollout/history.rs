@@ -17,7 +17,7 @@ use crate::{
 /// The most entries that the CRD allows, whatever is pinned.
 const MOST_ENTRIES: usize = 100;
 /// The most bytes of config and inline files in the entries. Beyond it the oldest are dropped.
-const MOST_CONFIG_BYTES: usize = 256 << 10;
+pub(super) const MOST_CONFIG_BYTES: usize = 256 << 10;
 /// The most bytes of config in a whole WasmController, which etcd limits to 1.5 MiB. That of the spec
 /// counts twice, since its managedFields or kubectl's annotation may be as large.
 const MOST_CONFIG_BYTES_IN_ALL: usize = 1200 << 10;

@@ -27,6 +27,7 @@ pub mod history;
 mod machine;
 pub mod of_controller;
 pub mod of_policy;
+pub mod policy_history;
 mod steps;
 pub mod terms;
 pub mod versions;

@@ -1,7 +1,7 @@
 //! A policy's *terms* are the parts of its spec that say what it enforces. While a change to them waits, the status
 //! has those that are in force.
 
-use crate::api::{AppliesTo, FailurePolicy, Mode, PolicySpec, PolicyStatus, Terms};
+use crate::api::{AppliesTo, Exception, FailurePolicy, Mode, PolicySpec, PolicyStatus, Terms};
 
 impl Terms {
     pub fn of(spec: &PolicySpec) -> Self {
@@ -15,6 +15,7 @@ impl Terms {
             mutating: spec.mutating,
             failure_policy: spec.failure_policy,
             reads: spec.reads.clone(),
+            exceptions: spec.exceptions.clone(),
         }
     }
 
@@ -35,17 +36,25 @@ impl Terms {
         if spec.mode == Mode::Warn {
             self.mode = Mode::Warn;
         }
+        self.exceptions.retain(|it| !spec.exceptions.contains(it));
+        // An exception that the spec no longer has stays until its removal has been rehearsed.
+        self.exceptions.truncate(Exception::MOST);
+        self.exceptions.splice(..0, spec.exceptions.iter().cloned());
         self
     }
 
     /// Whether the spec has these terms. A spec that differs only by having fewer `reads` counts too, since `oarlock
     /// load` removes unneeded reads after a rollout.
-    pub(super) fn are_those_of(&self, spec: &PolicySpec) -> bool {
+    pub fn are_those_of(&self, spec: &PolicySpec) -> bool {
+        self.differ_at_most_by_dropped_reads(&Self::of(spec))
+    }
+
+    pub(super) fn differ_at_most_by_dropped_reads(&self, later: &Self) -> bool {
         let with_its_reads = Self {
-            reads: spec.reads.clone(),
+            reads: later.reads.clone(),
             ..self.clone()
         };
-        with_its_reads == Self::of(spec) && spec.reads.iter().all(|rule| self.reads.contains(rule))
+        with_its_reads == *later && later.reads.iter().all(|rule| self.reads.contains(rule))
     }
 }
 
@@ -71,6 +80,7 @@ pub fn recorded_spec(spec: &PolicySpec, status: &PolicyStatus) -> Option<PolicyS
         mutating: terms.mutating,
         failure_policy: terms.failure_policy,
         reads: terms.reads,
+        exceptions: terms.exceptions,
         ..spec.clone()
     })
 }

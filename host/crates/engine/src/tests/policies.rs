@@ -1,6 +1,6 @@
 //! What policies do to an answer.
 
-use oarlock_core::model::{Denial, Problem, Verdict, reason};
+use oarlock_core::model::{Problem, Report, RuleAction, Verdict, reason};
 use serde_json::{Value, json};
 
 use super::cluster::{Cluster, config_map, policy, wanting};
@@ -9,7 +9,9 @@ use crate::decide;
 fn require_safe(object: Value) -> Result<Verdict, Problem> {
     let mut verdict = Verdict::default();
     if object["data"]["key"] != "safe" {
-        verdict.denials.push(Denial {
+        verdict.reports.push(Report {
+            rule: None,
+            action: RuleAction::Deny,
             message: "it must be safe".into(),
             field: Some("data.key".into()),
         });

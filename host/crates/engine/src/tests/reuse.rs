@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use oarlock_core::{
     guest::Call,
-    model::{Answer, Denial, Object, ObjectRef, Problem, Request, Verdict, quick_hash},
+    model::{Answer, Object, ObjectRef, Problem, Report, Request, RuleAction, Verdict, quick_hash},
 };
 use serde_json::{Map, Value, json};
 
@@ -103,7 +103,9 @@ fn judge(module: u8, call: &mut Call, mut object: Value) -> Result<Verdict, Prob
     let mut verdict = Verdict::default();
     let denies = module == 1 || (module == 2 && call.read_clock().as_second() % 2 == 1);
     if denies {
-        verdict.denials.push(Denial {
+        verdict.reports.push(Report {
+            rule: None,
+            action: RuleAction::Deny,
             message: "not now".into(),
             field: None,
         });

@@ -386,6 +386,12 @@ fn policy_access(matches: &Match, mutating: bool) -> Vec<Access> {
         ];
         all.push(Access::new(words, &dangers));
     }
+    if matches.pod_templates {
+        all.push(Access::new(
+            "judge the Pod templates of workloads".into(),
+            &[],
+        ));
+    }
     all
 }
 

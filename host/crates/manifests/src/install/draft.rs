@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use oarlock_core::{
     api::{
-        API_VERSION, AppliesTo, ChildRule, Endpoint, FailurePolicy, Limits, Match, Mode,
+        API_VERSION, AppliesTo, ChildRule, Endpoint, Exception, FailurePolicy, Limits, Match, Mode,
         ParentSpec, PatchRule, PluginSource, ReadRule, TakeOver, WasmController, WasmPolicy,
     },
     guest::PluginType,
@@ -74,6 +74,8 @@ pub struct DraftSpec {
     pub mutating: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure_policy: Option<FailurePolicy>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub exceptions: Vec<Exception>,
 }
 
 /// The field of `spec.rollout` that `load` may set.

@@ -94,14 +94,16 @@ impl Builder<'_> {
             verbs: vec!["list".into()],
             ..PolicyRule::default()
         };
-        for rule in policy
+        // An edit can turn on `podTemplates`, or add an exception for a workload's Pods, at any time.
+        let workloads = MatchRule::for_workloads(|_| policy.spec.matches.judges_pods());
+        let matched = policy
             .spec
             .matches
             .rules
             .iter()
             .chain(in_force)
-            .map(listing)
-        {
+            .chain(&workloads);
+        for rule in matched.map(listing) {
             let rules = self.rules.entry(None).or_default();
             // A rule that matches only subresources has nothing to list.
             if rule.resources != Some(Vec::new()) && !rules.contains(&rule) {

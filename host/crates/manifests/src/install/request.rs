@@ -7,7 +7,7 @@
 use anyhow::{Result, ensure};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use oarlock_core::{
-    api::{ChildRule, Description, Endpoint, Match, ParentSpec, PatchRule, PolicySpec, ReadRule},
+    api::{ChildRule, Description, Endpoint, Match, ParentSpec, PatchRule, ReadRule, Terms},
     guest::PluginType,
     model::{ParentScope, marks},
 };
@@ -126,7 +126,7 @@ impl AccessRequest {
     /// Updates the recorded request for an undo. Call it before the undo sets the policy's spec back to
     /// `restored`. Each recorded field that equals the present spec gets its restored value too. Otherwise the
     /// next `load` would take the undo for an administrator's edit.
-    pub fn follow_undo(policy: &mut Draft, restored: &PolicySpec) {
+    pub fn follow_undo(policy: &mut Draft, restored: &Terms) {
         let Some(mut record) = Self::last(policy) else {
             return;
         };
@@ -294,6 +294,11 @@ pub(super) fn merge_field<T: Clone + PartialEq>(field: &mut T, last: &T, new: &T
 /// Merges field by field, so that an administrator who adds a selector or a condition still gets the plugin's new rules.
 fn merge_match(matches: &mut Match, last: &Match, new: &Match) {
     merge_field(&mut matches.rules, &last.rules, &new.rules);
+    merge_field(
+        &mut matches.pod_templates,
+        &last.pod_templates,
+        &new.pod_templates,
+    );
     merge_field(
         &mut matches.namespace_selector,
         &last.namespace_selector,

@@ -161,7 +161,7 @@ pub fn add_to_linker(linker: &mut Linker<CallState>) -> wasmtime::Result<()> {
     type Store<'a> = StoreContextMut<'a, CallState>;
     let mut system = linker.instance(SYSTEM)?;
     system.func_wrap("now", |mut store: Store<'_>, ()| {
-        let nanoseconds = store.data_mut().call.read_clock().as_nanosecond();
+        let nanoseconds = store.data_mut().read_wall_clock().as_nanosecond();
         Ok((u64::try_from(nanoseconds).unwrap_or(0),))
     })?;
     system.func_wrap("random", |mut store: Store<'_>, ()| {

@@ -1,7 +1,8 @@
 //! Verdicts in the formats that CI systems read.
 
 use oarlock_cases::JudgedObject;
-use oarlock_core::model::text;
+use oarlock_core::model::{RuleAction, text};
+use oarlock_engine::Finding;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use quick_xml::{
     Writer,
@@ -16,26 +17,25 @@ const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'/');
 
-/// SARIF 2.1.0, with one result for each denial and warning.
+/// SARIF 2.1.0, with one result for each finding that no exception waives.
 pub fn sarif(policy: &str, verdicts: &[JudgedObject]) -> Value {
     let mut results = Vec::new();
     for verdict in verdicts {
-        let Some(judgement) = &verdict.judgement else {
-            continue;
-        };
-        for (level, messages) in [
-            ("error", &judgement.denials),
-            ("warning", &judgement.warnings),
+        for (level, action) in [
+            ("error", RuleAction::Deny),
+            ("warning", RuleAction::Warn),
+            ("note", RuleAction::Log),
         ] {
-            for message in messages {
-                let (file, line) = verdict.place_of(message);
+            for finding in verdict.findings(action) {
+                let (file, line) = verdict.place_of(Some(finding));
                 let uri = utf8_percent_encode(file.trim_start_matches("./"), UNSAFE).to_string();
                 let place =
                     json!({"artifactLocation": {"uri": uri}, "region": {"startLine": line}});
                 results.push(json!({
                     "ruleId": policy,
                     "level": level,
-                    "message": {"text": format!("{}: {message}", verdict.key)},
+                    "message": {"text": format!("{}: {}", verdict.key, finding.message)},
+                    "properties": {"rule": finding.rule},
                     "locations": [{"physicalLocation": place}],
                 }));
             }
@@ -86,7 +86,7 @@ pub fn junit(policy: &str, verdicts: &[JudgedObject]) -> anyhow::Result<String> 
 fn outcome(verdict: &JudgedObject) -> Option<&'static str> {
     match &verdict.judgement {
         None => Some("skipped"),
-        Some(judgement) if judgement.denials.is_empty() => None,
+        Some(judgement) if !judgement.denies() => None,
         Some(judgement) if judgement.failed => Some("error"),
         Some(_) => Some("failure"),
     }
@@ -97,20 +97,18 @@ fn test_case(
     policy: &str,
     verdict: &JudgedObject,
 ) -> std::io::Result<()> {
-    let (denials, warnings) = match &verdict.judgement {
-        Some(judgement) => (&judgement.denials[..], &judgement.warnings[..]),
-        None => Default::default(),
-    };
-    let placed = |messages: &[String]| {
-        let line = |message: &String| {
-            let (file, line) = verdict.place_of(message);
-            text::printable(&format!("{file}:{line}: {message}"))
+    let placed = |actions: &[RuleAction]| {
+        let line = |finding: &Finding| {
+            let (file, line) = verdict.place_of(Some(finding));
+            text::printable(&format!("{file}:{line}: {}", finding.message))
         };
-        Vec::from_iter(messages.iter().map(line)).join("\n")
+        let findings = actions.iter().flat_map(|it| verdict.findings(*it));
+        Vec::from_iter(findings.map(line)).join("\n")
     };
 
-    let first = denials.first().map_or("", String::as_str);
+    let first = verdict.findings(RuleAction::Deny).next();
     let (file, line) = verdict.place_of(first);
+    let first = first.map_or("", |it| &it.message);
     let case = writer.create_element("testcase").with_attributes([
         ("classname", policy),
         ("name", &text::printable(&verdict.key.to_string())),
@@ -122,11 +120,12 @@ fn test_case(
             writer
                 .create_element(name)
                 .with_attribute(("message", &*text::printable(first)))
-                .write_text_content(BytesText::new(&placed(denials)))?;
+                .write_text_content(BytesText::new(&placed(&[RuleAction::Deny])))?;
         }
-        if !warnings.is_empty() {
+        let others = placed(&[RuleAction::Warn, RuleAction::Log, RuleAction::Skip]);
+        if !others.is_empty() {
             let element = writer.create_element("system-out");
-            element.write_text_content(BytesText::new(&placed(warnings)))?;
+            element.write_text_content(BytesText::new(&others))?;
         }
         Ok(())
     })

@@ -13,7 +13,7 @@ use oarlock_cases::{JudgedObject, verdicts};
 use oarlock_core::{
     api::WasmPolicy,
     guest::{Guest, PluginType},
-    model::text,
+    model::{RuleAction, text},
 };
 use oarlock_manifests::{files, files::to_yaml};
 use serde_json::json;
@@ -36,7 +36,7 @@ pub struct Args {
     plugin: String,
     #[command(flatten)]
     flags: Flags,
-    /// Use the name, match, config, mode, reads and limits of the WasmPolicy in this file
+    /// Use the name, match, exceptions, config, mode, reads and limits of the WasmPolicy in this file
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// Print in this format
@@ -96,7 +96,7 @@ impl Args {
             Some(Format::Junit) => say!("{}", formats::junit(name, &verdicts)?),
         }
         warn_of_skipped(&verdicts);
-        Ok(judgements().all(|judgement| judgement.denials.is_empty()))
+        Ok(judgements().all(|judgement| !judgement.denies()))
     }
 }
 
@@ -133,11 +133,15 @@ fn print_verdict(verdict: &JudgedObject) {
     let Some(judgement) = &verdict.judgement else {
         return;
     };
-    for denial in &judgement.denials {
-        say!("  {denial}");
-    }
-    for warning in &judgement.warnings {
-        say!("  warning: {warning}");
+    for (action, label) in [
+        (RuleAction::Deny, ""),
+        (RuleAction::Warn, "warning: "),
+        (RuleAction::Log, "logged: "),
+        (RuleAction::Skip, "skipped: "),
+    ] {
+        for message in judgement.messages(action) {
+            say!("  {label}{message}");
+        }
     }
     if let Some(replacement) = &judgement.replacement {
         for line in difference(&to_yaml(&verdict.document.value), &to_yaml(replacement)) {

@@ -318,6 +318,9 @@ impl Args {
         if let Some(is_on) = self.aggregate {
             set_aggregate(&mut resource, is_on)?;
         }
+        if target.plugin_type == PluginType::Policy {
+            policy::check(&resource, &plugin.description)?;
+        }
         Ok((resource, placement))
     }
 }

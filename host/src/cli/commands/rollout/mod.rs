@@ -2,28 +2,27 @@
 //! or lists the recent ones.
 
 mod diff;
+mod history;
 mod undo;
+mod undo_policy;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use oarlock_core::{
-    api::{ControllerStatus, Phase},
-    model::{Managed, marks, text},
-    rollout::{approval::revision_of, history},
+    api::{Phase, RevisionRecord},
+    model::{Managed, marks},
+    rollout::approval::revision_of,
 };
 use oarlock_kube::Api;
 use oarlock_manifests::install::{AccessRequest, Draft};
-use serde_json::json;
 
-use self::undo::{from_history, last_good, pinned_to, restore_terms};
+use self::undo::{from_history, last_good, pinned_to};
 use crate::cli::{
     CommandResult, Global,
     install::grant::PluginGrant,
-    output::{Output, PLAIN, ask, is_interactive, paint, table, warn},
+    output::{PLAIN, ask, is_interactive, paint, warn},
     preview::PageOutput,
     target::Target,
 };
-
-const NO_HISTORY: &str = "a policy keeps no history; to go back, load its earlier module";
 
 /// Follow, preview, approve, undo or list rollouts
 #[derive(clap::Args)]
@@ -62,7 +61,7 @@ enum RolloutVerb {
     Approve,
     /// Abandon the candidate if there is one, or else return to the previous revision
     Undo,
-    /// List a controller's recent rollouts
+    /// List the recent rollouts
     History,
 }
 
@@ -86,42 +85,27 @@ impl Args {
         let old = old.with_context(|| format!("{target} is not loaded"))?;
         // If an undo adds RBAC for the earlier revision, this holds what was added, to take back if the store fails.
         let mut widened = None;
-        let new = match (self.verb, &old) {
-            (RolloutVerb::Status, _) => {
+        let new = match self.verb {
+            RolloutVerb::Status => {
                 return Ok(target.follow(&api, &global.host_namespace).await?.is_some());
             }
-            (RolloutVerb::Diff, _) => {
+            RolloutVerb::Diff => {
                 return diff::of_candidate(global, &api, &target, &old, &self.output).await;
             }
-            (RolloutVerb::History, Managed::Controller(stored)) => {
+            RolloutVerb::History => {
                 let output = self
                     .output
                     .for_data()
                     .context("-o markdown goes with diff")?;
-                Self::print_history(&stored.status, &output);
+                history::print(&old, &output);
                 return Ok(true);
             }
-            (RolloutVerb::History, Managed::Policy(_)) => bail!(NO_HISTORY),
-            (RolloutVerb::Approve, _) => approved(&old, self.revision.as_deref())
+
+            RolloutVerb::Approve => approved(&old, self.revision.as_deref())
                 .with_context(|| format!("{target} cannot be approved"))?,
-            (RolloutVerb::Undo, Managed::Policy(_)) if self.to.is_some() => bail!(NO_HISTORY),
-            (RolloutVerb::Undo, Managed::Policy(stored)) => {
-                let record = old
-                    .current()
-                    .context("no revision of it has served; `oarlock unload` removes it");
-                let record = record.with_context(|| format!("{target} cannot be reverted"))?;
-                ensure!(old.obstacle().is_some() || !old.is_observed(), NO_HISTORY);
-                let mut new = pinned_to(&old, record)?;
-                restore_terms(&mut new, &stored.status);
-                new
-            }
-            (RolloutVerb::Undo, Managed::Controller(stored)) => {
-                let record = match &self.to {
-                    Some(revision) => from_history(&stored.status, revision),
-                    None => last_good(&old, &stored.status),
-                };
-                let record = record.with_context(|| format!("{target} cannot be reverted"))?;
-                let mut new = pinned_to(&old, &record)?;
+            RolloutVerb::Undo => {
+                let (mut new, record) = undone(&old, self.to.as_deref())
+                    .with_context(|| format!("{target} cannot be reverted"))?;
                 if AccessRequest::is_recorded_in(&new) {
                     let widen = async {
                         let grant =
@@ -158,43 +142,19 @@ impl Args {
         }
         Ok(true)
     }
+}
 
-    fn print_history(status: &ControllerStatus, output: &Output) {
-        let entries = history::entries(status);
-        if output.report(&json!({"history": entries})) {
-            return;
-        }
-        let header = [
-            "REVISION",
-            "VERSION",
-            "SHA256",
-            "STARTED",
-            "ENDED",
-            "OUTCOME",
-            "REQUESTED BY",
-        ];
-        let mut rows = vec![header.map(String::from)];
-        for entry in entries {
-            let mut outcome = format!("{:?}", entry.outcome);
-            if entry.pinned_parents > 0 {
-                outcome += &format!(", {} pinned", entry.pinned_parents);
-            }
-            let or_dash =
-                |value: Option<String>| value.map_or("-".into(), |it| text::printable(&it));
-            rows.push([
-                entry.record.revision,
-                or_dash(Some(entry.record.version).filter(|it| !it.is_empty())),
-                entry.record.sha256.chars().take(12).collect(),
-                or_dash(entry.started),
-                or_dash(entry.ended),
-                outcome,
-                or_dash(entry.requested_by),
-            ]);
-        }
-        for line in table(&rows) {
-            say!("{line}");
-        }
-    }
+/// The resource as an undo leaves it, and the revision that it then asks for. `to` is the value of --to.
+fn undone(resource: &Managed, to: Option<&str>) -> Result<(Draft, RevisionRecord)> {
+    let status = match resource {
+        Managed::Controller(stored) => &stored.status,
+        Managed::Policy(stored) => return undo_policy::undone(resource, &stored.status, to),
+    };
+    let record = match to {
+        Some(revision) => from_history(status, revision)?,
+        None => last_good(resource, status)?,
+    };
+    Ok((pinned_to(resource, &record)?, record))
 }
 
 /// Takes out of the grant what `load` put there for revisions that no longer serve.

@@ -2,37 +2,13 @@
 
 use anyhow::{Context, Result, ensure};
 use oarlock_core::{
-    api,
-    api::{ControllerStatus, PolicyStatus, RevisionRecord},
+    api::{ControllerStatus, RevisionRecord},
     model::Managed,
-    rollout::{history, terms::recorded_spec},
+    rollout::history,
 };
-use oarlock_manifests::install::{AccessRequest, Draft};
+use oarlock_manifests::install::Draft;
 use oarlock_modules::{Artifact, Origin};
 use serde_json::Map;
-
-/// Resets a WasmPolicy's spec to the terms that its current revision serves under, from `status.terms`.
-pub fn restore_terms(policy: &mut Draft, status: &PolicyStatus) {
-    let Some(mut in_force) = policy
-        .policy()
-        .ok()
-        .and_then(|it| recorded_spec(&it.spec, status))
-    else {
-        return;
-    };
-    // The terms leave Audit out, so a policy with no target in them was only audited.
-    if in_force.applies_to.is_empty() {
-        in_force.applies_to.push(api::AppliesTo::Audit);
-    }
-    AccessRequest::follow_undo(policy, &in_force);
-    let spec = &mut policy.spec;
-    spec.matches = Some(in_force.matches);
-    spec.applies_to = in_force.applies_to;
-    spec.mode = Some(in_force.mode);
-    spec.mutating = in_force.mutating;
-    spec.failure_policy = Some(in_force.failure_policy);
-    spec.reads = in_force.reads;
-}
 
 pub fn from_history(status: &ControllerStatus, revision: &str) -> Result<RevisionRecord> {
     let found = history::find(status, revision);
@@ -41,18 +17,23 @@ pub fn from_history(status: &ControllerStatus, revision: &str) -> Result<Revisio
     })
 }
 
+/// The spec may be unchanged while its tag or file holds a module that does not load.
+pub fn is_source_refused(resource: &Managed) -> bool {
+    let reasons = [
+        "SourceFailed",
+        "InvalidPlugin",
+        "InvalidConfig",
+        "InvalidParent",
+    ];
+    resource
+        .conditions()
+        .first()
+        .is_some_and(|it| reasons.contains(&&*it.reason))
+}
+
 /// The revision that an undo without --to returns to.
 pub fn last_good(controller: &Managed, status: &ControllerStatus) -> Result<RevisionRecord> {
-    // The spec may be unchanged while its tag or file holds a module that does not load.
-    let is_refused = status.conditions.first().is_some_and(|it| {
-        [
-            "SourceFailed",
-            "InvalidPlugin",
-            "InvalidConfig",
-            "InvalidParent",
-        ]
-        .contains(&&*it.reason)
-    });
+    let is_refused = is_source_refused(controller);
     let spec_is_current = status.current.as_ref().is_some_and(|it| {
         controller.plugin().as_ref() == Some(&it.plugin) && *it.config == controller.config()
     });

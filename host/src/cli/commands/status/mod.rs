@@ -96,6 +96,22 @@ impl Args {
             }
         }
 
+        for entry in report.entries() {
+            let earlier = || {
+                shown
+                    .iter()
+                    .flat_map(|it| it.entries())
+                    .flat_map(|it| &it.warnings)
+            };
+            for warning in entry
+                .warnings
+                .iter()
+                .filter(|it| earlier().all(|old| old != *it))
+            {
+                warn(format!("{}: {warning}", entry.full_name()));
+            }
+        }
+
         let text = match self.output.output {
             Some(Format::Yaml) if shown.is_some() => {
                 format!("---\n{}", self.output.text(&[json!(report)]))

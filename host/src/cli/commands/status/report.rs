@@ -4,12 +4,12 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result};
 use oarlock_core::{
-    api::{LeftBehind, ParentCounts, Phase, Role, UnreadyGroup, WasmController},
+    api::{Exception, LeftBehind, ParentCounts, Phase, Role, UnreadyGroup, WasmController},
     controller::unready,
     guest::PluginType,
-    model::{Managed, Namespaces, OtherControllers, Problem, grant_of, reason},
+    model::{Managed, Namespaces, OtherControllers, Problem, grant_of, reason, text},
 };
-use oarlock_kube::Api;
+use oarlock_kube::{Api, clock};
 use oarlock_live::{HostWatch, managed::controllers, parent_kind::parent_resource};
 use serde::Serialize;
 use tokio::time::Instant;
@@ -18,6 +18,9 @@ use crate::cli::{follow::host_command, target::Target};
 
 /// With --watch, parents are listed again when their counts change, and otherwise after this long.
 const LIST_AGE: Duration = Duration::from_secs(10);
+
+/// How long before an exception expires `status` warns of that.
+const EXPIRY_NOTICE: jiff::SignedDuration = jiff::SignedDuration::from_hours(7 * 24);
 
 /// All that `oarlock status` shows at one moment.
 #[derive(Clone, Default, PartialEq, Serialize)]
@@ -59,6 +62,9 @@ pub struct StatusEntry {
     /// What a policy's last audit found.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub violations: Option<i64>,
+    /// A policy's exceptions that have expired, or will within a week.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// Set only for the controller that was named.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unready: Option<Vec<UnreadyGroup>>,
@@ -129,6 +135,10 @@ impl StatusEntry {
             patches: status.and_then(|it| it.patches),
             left_behind: status.and_then(|it| it.left_behind.clone()),
             violations,
+            warnings: resource
+                .policy()
+                .map(|it| expiring(&it.spec.exceptions))
+                .unwrap_or_default(),
             unready: None,
             plugin_type: resource.plugin_type(),
             parent_kind: resource.controller().map(|it| it.spec.parent.kind.clone()),
@@ -146,6 +156,34 @@ impl StatusEntry {
             PluginType::Policy => format!("policy/{}", self.name),
         }
     }
+}
+
+fn expiring(exceptions: &[Exception]) -> Vec<String> {
+    let now = clock::now();
+    let describe = |exception: &Exception| {
+        let expiry = exception
+            .expiry()
+            .filter(|it| it.duration_since(now) <= EXPIRY_NOTICE)?;
+        let verb = if exception.has_expired(now) {
+            "expired"
+        } else {
+            "expires"
+        };
+        let lists = [&exception.kinds, &exception.names]
+            .into_iter()
+            .filter(|it| !it.is_empty());
+        let objects = match Vec::from_iter(lists.map(text::some_of)).join(" ") {
+            named if named.is_empty() => "objects".into(),
+            named => named,
+        };
+        Some(format!(
+            "the exception from {} for {objects} in {} {verb} at {expiry:.0} ({})",
+            text::some_of(&exception.rules),
+            text::some_of(&exception.namespaces),
+            exception.reason
+        ))
+    };
+    exceptions.iter().filter_map(describe).collect()
 }
 
 /// Reads a [`Report`] from the cluster. It remembers its last list of parents, so that a repeated read can reuse it.

@@ -6,9 +6,10 @@ use oarlock_core::{
         Problem, StoredPolicy,
         reason::{INVALID_SPEC, LOADING},
     },
-    rollout::{of_policy, terms},
+    rollout::{of_policy, policy_history, terms},
 };
 use oarlock_engine::{NotLoaded, Policy, Revision};
+use oarlock_kube::clock;
 
 use super::PolicyTask;
 use crate::operator::revisions::Load;
@@ -85,6 +86,11 @@ impl PolicyTask {
             current_obstacle = self.serve_recorded(resource, stored_status);
         }
 
+        if leads && usable.is_some() {
+            let editor = self.object.last_editor.as_deref();
+            policy_history::update(stored_status, status, spec, editor, clock::now());
+        }
+
         let is_held = status
             .rollout
             .as_ref()
@@ -136,6 +142,9 @@ impl PolicyTask {
                 revision.id
             );
             return Some(Problem::stalled(INVALID_SPEC, message));
+        }
+        if let Err(cause) = resource.spec.check_rules(description) {
+            return Some(Problem::stalled(INVALID_SPEC, cause));
         }
         let down = self.inputs.caches.down_read(|read| {
             let is_old = self

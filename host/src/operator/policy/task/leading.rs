@@ -9,6 +9,8 @@ use oarlock_core::{
 };
 use oarlock_engine::{Policy, Revision};
 
+use oarlock_kube::clock;
+
 use super::PolicyTask;
 use crate::operator::policy::{audit, rehearsal, rehearsal::Rehearsal};
 
@@ -82,6 +84,7 @@ impl PolicyTask {
             revision: policy.revision.as_ref().ok()?.id.to_string(),
             generation: resource.metadata.generation,
             spec: policy.spec.clone(),
+            expired_exceptions: policy.spec.expired_exceptions(clock::now()),
         };
 
         let auditor = match running.filter(|auditor| auditor.subject == subject) {
@@ -94,6 +97,7 @@ impl PolicyTask {
                 audit::start(
                     self.host.clone(),
                     api.ok()?,
+                    self.series.clone(),
                     policy,
                     subject,
                     stored,

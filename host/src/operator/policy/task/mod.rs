@@ -94,6 +94,8 @@ impl Task for PolicyTask {
             }
         };
 
+        // This comes first, so that an exception which expires during the sync is followed by another sync.
+        let until_next_expiry = self.serving.until_next_expiry();
         let mut status = stored.status.clone();
         let mut obstacle = self.follow(&stored, leads, &mut status);
         if is_taking_effect(&stored.status, &status) {
@@ -102,6 +104,14 @@ impl Task for PolicyTask {
         }
         // The board comes first, so that a slow write of the status delays no verdict.
         let mut next = self.post();
+        for time in until_next_expiry
+            .into_iter()
+            .chain(self.serving.until_next_expiry())
+        {
+            next.within(time);
+        }
+        let audit = status.audit.as_ref().filter(|_| leads);
+        self.series.set_audit(audit.map_or(&[], |it| &it.rules));
         if leads && !self.write_status(&stored, status, obstacle).await? {
             next.poll();
         }

@@ -32,6 +32,7 @@ plugin!(Conformance {
     converter: true,
     judges: ["scripts.conformance.test"] { operations: ["*"] },
     mutating: true,
+    rules: ["first", "second"],
 });
 
 impl Convert for Conformance {

@@ -1,6 +1,6 @@
 //! The steps of a policy.
 
-use oarlock_sdk::{Policy, Result, Review, Value, Verdict, json};
+use oarlock_sdk::{Action, Policy, Result, Review, Value, Verdict, json};
 use serde::Deserialize;
 
 use crate::{Conformance, context::ask_context, script::Step};
@@ -15,6 +15,14 @@ impl Policy for Conformance {
             match &*step.call {
                 "verdict.deny" => verdict.deny(step.field, step.message),
                 "verdict.warn" => verdict.warn(step.message),
+                "verdict.report" => {
+                    let action = match &*step.value {
+                        "deny" => Action::Deny,
+                        "warn" => Action::Warn,
+                        _ => Action::Log,
+                    };
+                    verdict.report(step.name, action, step.field, step.message);
+                }
                 "verdict.replace" => {
                     let mut replacement = script.clone();
                     replacement["spec"] = json!({"note": step.value});

@@ -36,6 +36,15 @@ impl policy::Guest for Puppet {
         for message in list(&script["warn"]) {
             verdict.warn(text(message));
         }
+        for report in list(&script["report"]) {
+            let (rule, action) = (text(&report[0]), text(&report[1]));
+            let parsed = match action {
+                "deny" => admission::Action::Deny,
+                "warn" => admission::Action::Warn,
+                _ => admission::Action::Log,
+            };
+            verdict.report(rule, parsed, &format!("a {action}"), None);
+        }
         if let Some((old, new)) = script["replace"][0]
             .as_str()
             .zip(script["replace"][1].as_str())

@@ -148,6 +148,10 @@ impl Object {
             return;
         }
         self.orphaning |= earlier.orphaning && self.deleting;
+        // Indexes keep the key of the first version that they met.
+        if self.key.title() == earlier.key.title() {
+            Arc::make_mut(&mut self.data).key = earlier.key.clone();
+        }
 
         // If the marks have changed, the host applied this version and the reply was lost. The
         // earlier baseline is then out of date.

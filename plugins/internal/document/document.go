@@ -95,7 +95,7 @@ func appendObjects(all []*Document, file string, content json.RawMessage, node *
 		Metadata   struct{ Name string }
 		Items      []json.RawMessage
 	}
-	// What does not fit is left empty, and matters only if the object turns out to be Gatekeeper's.
+	// What does not fit is left empty, and matters only if the object turns out to be a rule.
 	_ = json.Unmarshal(content, &head)
 	if strings.HasSuffix(head.Kind, "List") && head.Items != nil {
 		for index, item := range head.Items {
@@ -108,6 +108,8 @@ func appendObjects(all []*Document, file string, content json.RawMessage, node *
 	if group, version, hasGroup := strings.Cut(head.APIVersion, "/"); hasGroup {
 		document.Group = group
 		document.Version = version
+	} else {
+		document.Version = group
 	}
 	return append(all, document)
 }
