@@ -2,9 +2,10 @@
 
 /// The metrics that [`Metrics::sum_or_zero`] may be asked for. A page leaves out a metric that has no series yet, so
 /// only this list tells such a metric from a misspelt one. For each, some test expects a value above zero.
-const SOMETIMES_ABSENT: [&str; 10] = [
+const SOMETIMES_ABSENT: [&str; 11] = [
     "oarlock_api_requests_total",
     "oarlock_plugin_cpu_seconds_count",
+    "oarlock_policy_audit_duration_seconds_count",
     "oarlock_queue_depth",
     "oarlock_queue_wait_seconds_count",
     "oarlock_ready",

@@ -91,6 +91,7 @@ func addToTemplate(template object) {
 	var typed core.PodSpec
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(child(template, "spec"), &typed) == nil {
 		if stored, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&typed); err == nil {
+			dropNulls(stored)
 			template["spec"] = stored
 		}
 	}

@@ -209,10 +209,10 @@ impl Review {
     /// Whether this is an update that only removes finalizers or lets go of owners, or records that a plugin's
     /// clean-up is done. Denying it would keep the object, or its owner, from ever being deleted.
     fn only_releases(&self) -> bool {
-        let Some(new) = ReleaseParts::of(&self.object) else {
+        let Some(old) = ReleaseParts::of(&self.old_object) else {
             return false;
         };
-        let Some(old) = ReleaseParts::of(&self.old_object) else {
+        let Some(new) = ReleaseParts::of(&self.object) else {
             return false;
         };
         let adds_finalizer = new

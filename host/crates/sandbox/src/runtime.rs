@@ -201,7 +201,7 @@ impl Runtime {
         Ok(in_memory)
     }
 
-    /// Identifies the architecture, wasmtime's version, the settings and the adapter that compiled code must match.
+    /// Identifies the architecture, wasmtime's version, the settings and the rewrites of Go that compiled code must match.
     /// It leaves out Cranelift's own settings and the processor's features. Code that needs a
     /// feature which this processor lacks fails to map, and is compiled again.
     pub fn engine_hash(&self) -> u64 {
@@ -210,7 +210,12 @@ impl Runtime {
             .engine
             .precompile_compatibility_hash()
             .hash(&mut hasher);
-        (std::env::consts::ARCH, preview1::ADAPTER).hash(&mut hasher);
+        (
+            std::env::consts::ARCH,
+            preview1::ADAPTER,
+            preview1::jumps::VERSION,
+        )
+            .hash(&mut hasher);
         hasher.finish()
     }
 }

@@ -5,6 +5,7 @@
 //! state. The WIT world follows from the module's exports, and `adapter.wat` stands in for WASI.
 
 mod initialize;
+pub mod jumps;
 pub mod resumable;
 mod snapshot;
 
@@ -49,7 +50,7 @@ pub fn to_component(module: &[u8]) -> Result<Option<Vec<u8>>> {
     let mut adapter = wat::parse_str(ADAPTER)?;
 
     let state = initialize::run(&snapshot::exposing_globals(module)?, &adapter)?;
-    let mut module = snapshot::starting_from(module, &state)?;
+    let mut module = jumps::straighten(&snapshot::starting_from(module, &state)?)?;
     embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8, false)?;
 
     let mut resolve = Resolve::default();
