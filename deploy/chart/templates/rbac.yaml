@@ -27,6 +27,13 @@ rules:
 - apiGroups: [""]
   resources: [pods]
   verbs: [list]
+# To tell whether a new Pod has the exception of a Deployment or a CronJob.
+- apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [get]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get]
 # To tell whether a claim is bound only once a Pod uses it.
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses]

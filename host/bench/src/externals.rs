@@ -64,14 +64,18 @@ pub fn settled(externals: usize, figures: &mut Figures) {
     let with_twice_as_many = memory_at_rest(&host);
     let after_restart = memory_at_rest(&restart(host));
 
-    for (measure, growth) in [
-        ("just created", with_all - with_none),
-        ("of as many again", with_twice_as_many - with_all),
+    let for_each = [
+        ("that is created", with_twice_as_many - with_all),
         ("after a restart", (after_restart - with_none) / 2.0),
-    ] {
+    ];
+    for (measure, growth) in for_each {
         let measure = format!("memory for an external {measure}, KiB");
         figures.add(&measure, growth * 1024.0 / externals as f64);
     }
+    figures.add(
+        "memory that the first burst of writes leaves besides, MiB",
+        (with_all - with_none) - (with_twice_as_many - with_all),
+    );
 }
 
 /// In MiB, once every path has been polled.

@@ -117,6 +117,13 @@ fn its_files_alone_install_the_host_run_a_chart_and_enforce_a_policy() {
         is_denied.then_some(()).ok_or(ran.out + &ran.err)
     });
 
+    user.runs(
+        "oarlock pack cel.wasm oarlock-examples-$VERSION/policies -o policies.wasm
+        echo '{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: web, image: nginx}]}}' >pod.yaml
+        oarlock check policies.wasm -f pod.yaml",
+    )
+    .exits(1, "the image nginx is not trusted");
+
     user.runs("cd oarlock-examples-$VERSION/webapp && oarlock test webapp.wasm cases")
         .exits(0, "passed");
 }

@@ -131,6 +131,11 @@ func addToPod(spec object) {
 		for name, limit := range limits {
 			setDefault(child(container, "resources", "requests"), name, limit)
 		}
+		for _, port := range objectsIn(container["ports"]) {
+			if spec["hostNetwork"] == true {
+				setDefault(port, "hostPort", port["containerPort"])
+			}
+		}
 	}
 }
 

@@ -22,6 +22,8 @@ pub struct Review {
     pub attributes: Value,
     /// How many of the workloads that the object says it is made by are known to have made it.
     pub(crate) confirmed_makers: usize,
+    /// At admission: the object that [`crate::Policy::owner_to_read`] has named, or null.
+    pub owner: Value,
 }
 
 impl Review {
@@ -31,6 +33,7 @@ impl Review {
             old_object,
             attributes,
             confirmed_makers: 0,
+            owner: Value::Null,
         }
     }
 
@@ -70,6 +73,15 @@ impl Review {
         Self::new(object, old_object, attributes)
     }
 
+    /// The object, or for a delete the old one.
+    pub(crate) fn subject(&self) -> &Value {
+        if self.object.is_null() {
+            &self.old_object
+        } else {
+            &self.object
+        }
+    }
+
     /// Splits the `request` of an AdmissionReview. Returns `None` if it is not a map.
     pub fn of_request(mut request: Value) -> Option<Self> {
         let fields = request.as_object_mut()?;
@@ -92,7 +104,8 @@ impl Review {
     /// Whether the webhook is never asked about this request, or always allows it.
     pub fn escapes_admission(&self, host_namespace: &str) -> bool {
         Self::exempt_namespaces(host_namespace).contains(&self.namespace_or_own_name())
-            || self.text("/resource/group") == oarlock_core::api::GROUP
+            || [oarlock_core::api::GROUP, "admissionregistration.k8s.io"]
+                .contains(&self.text("/resource/group"))
             || self.is_exempt()
     }
 

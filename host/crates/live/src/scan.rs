@@ -164,8 +164,10 @@ impl Scan {
 
 /// The workloads that can show a Pod to be under an exception.
 async fn workloads_with_exceptions(api: &Api, policies: &[&Policy]) -> Result<Snapshot> {
-    let on_pods = policies.iter().filter(|it| it.spec.matches.judges_pods());
-    let exceptions: Vec<_> = on_pods.flat_map(|it| &it.spec.exceptions).collect();
+    let inheriting = policies
+        .iter()
+        .filter(|it| it.spec.matches.judges_made_objects());
+    let exceptions: Vec<_> = inheriting.flat_map(|it| &it.spec.exceptions).collect();
     let mut found = BTreeMap::new();
     for workload in Workload::ALL {
         let makers = Workload::ALL

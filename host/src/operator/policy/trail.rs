@@ -42,7 +42,7 @@ pub fn log(policy: &str, rule: &str, action: &str, review: &Review, message: &st
         namespace = review.namespace(),
         name = review.name(),
         dry_run = review.attributes["dryRun"] == true,
-        "{}",
-        text::printable(message)
+        finding = text::printable(message),
+        "judged"
     );
 }

@@ -21,14 +21,17 @@ const LABELS: [&str; 4] = [
 /// Refuses the labels that would bring an object under one of the policy's exceptions.
 pub fn of_exceptions(policy: &Policy) -> Option<Value> {
     let spec = &policy.spec;
-    let selecting = spec.exceptions.iter().filter(|it| !it.selector.is_empty());
-    let earns: Vec<_> = selecting.map(earns).collect();
-    if earns.is_empty() || spec.mode != Mode::Enforce {
+    let selecting = Vec::from_iter(spec.exceptions.iter().filter(|it| !it.selector.is_empty()));
+    let earns_any =
+        |new, old| Vec::from_iter(selecting.iter().map(|it| earns(it, new, old))).join(" || ");
+    if selecting.is_empty() || spec.mode != Mode::Enforce {
         return None;
     }
 
     let enforced = || spec.matches.rules_with(false);
-    let workloads = MatchRule::for_workloads(|_| enforced().any(MatchRule::is_for_new_pods));
+    enforced().next()?;
+    // Workloads pass their labels on to Pods, Jobs, claims and more, so they are guarded whatever the policy matches.
+    let workloads = MatchRule::for_workloads(|_| true);
     let rule = |rule: &MatchRule| {
         let mut resources = rule.whole_resources();
         // Labels can also be written through the status.
@@ -41,7 +44,6 @@ pub fn of_exceptions(policy: &Policy) -> Option<Value> {
         (!resources.is_empty()).then_some(rule)
     };
     let rules: Vec<_> = enforced().chain(&workloads).filter_map(rule).collect();
-    rules.first()?;
 
     let labels_of = |object: &str| {
         let is_workload = "request.resource.group in ['', 'apps', 'batch']";
@@ -56,21 +58,30 @@ pub fn of_exceptions(policy: &Policy) -> Option<Value> {
             Vec::from_iter(LABELS.iter().enumerate().map(at)).join(", ")
         )
     };
-    // Kubernetes' controllers only copy labels from templates, which have passed this guard.
-    let expression = format!(
-        "!(request.userInfo.username in {}) && [{}].exists(new, [{}].exists(old, {}.exists(i, {}))) && {}",
-        json!(Workload::CONTROLLERS),
+    let in_templates = format!(
+        "[{}].exists(new, [{}].exists(old, {}.exists(i, {})))",
         labels_of("object"),
         labels_of("oldObject"),
         json!(Vec::from_iter(0..LABELS.len())),
-        earns.join(" || "),
+        earns_any("new[i]", Some("old[i]")),
+    );
+    // A StatefulSet's claim templates cannot change.
+    let in_claims = format!(
+        "oldObject == null && request.resource.resource == 'statefulsets' && \
+         object.?spec.?volumeClaimTemplates.orValue([]).map(it, dyn(it.?metadata.?labels.orValue({{}}))).exists(claim, {})",
+        earns_any("claim", None),
+    );
+    // Kubernetes' controllers only copy labels from templates, which have passed this guard.
+    let expression = format!(
+        "!(request.userInfo.username in {}) && ({in_templates} || {in_claims}) && {}",
+        json!(Workload::CONTROLLERS),
         may_not_exempt(policy),
     );
     Some(guard(json!(rules), &expression))
 }
 
-/// CEL for "the labels `new[i]` fit the exception, and `old[i]` did not".
-fn earns(exception: &Exception) -> String {
+/// CEL for "the labels `new` fit the exception, and the labels `old` did not".
+fn earns(exception: &Exception, new: &str, old: Option<&str>) -> String {
     let fit = |labels: &str| {
         Vec::from_iter(requirements(&exception.selector).map(|it| is_met(&it, labels))).join(" && ")
     };
@@ -83,8 +94,8 @@ fn earns(exception: &Exception) -> String {
     };
     format!(
         "({is_in_namespace} && {} && !({}))",
-        fit("new[i]"),
-        fit("old[i]")
+        fit(new),
+        old.map_or("false".into(), fit)
     )
 }
 

@@ -32,8 +32,7 @@ pub async fn serve(
     has_certificate: ReadinessGate,
 ) -> Result<()> {
     let (identity, identities) = watch::channel(None);
-    let routes =
-        reviews::routes(host.policies.subscribe()).merge(conversions::routes(host.clone()));
+    let routes = reviews::routes(host.clone()).merge(conversions::routes(host.clone()));
     let (routes, drained) = drain::drainable(routes, draining);
     let release = release::Release::new(host.api.clone());
     let server = axum::serve(tls::Listener::new(listener, identities.clone()), routes)

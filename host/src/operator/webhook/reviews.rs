@@ -1,6 +1,6 @@
 //! Answers AdmissionReviews.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -12,12 +12,12 @@ use bytes::Bytes;
 use http::{StatusCode, header::CONTENT_TYPE};
 use oarlock_core::model::{RuleAction, text};
 use oarlock_engine::{Judgement, Review, Round};
-use oarlock_kube::clock;
+use oarlock_kube::{Resource, clock};
 use serde_json::{Value, json};
-use tokio::sync::watch;
 
 use super::Purpose;
 use crate::operator::{
+    HostContext,
     policy::{PolicyReadiness, PolicySet, trail},
     telemetry::logs,
 };
@@ -33,24 +33,25 @@ const LONGEST_WARNING: usize = 256;
 /// The most bytes of warnings in one response.
 const ALL_WARNINGS: usize = 4096;
 
-type Policies = watch::Receiver<Option<PolicySet>>;
+/// How long a request waits for the owner of its Pod to be read.
+const OWNER_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub fn routes(policies: Policies) -> Router {
-    let review = async |State(policies),
+pub fn routes(host: Arc<HostContext>) -> Router {
+    let review = async |State(host): State<Arc<HostContext>>,
                         Path((verb, name)): Path<(String, String)>,
                         body: Bytes| {
-        let response = answer(policies, &verb, &name, &body).await?;
+        let response = answer(&host, &verb, &name, &body).await?;
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
         Ok::<_, (StatusCode, &str)>(([(CONTENT_TYPE, "application/json")], review.to_string()))
     };
     Router::new()
         .route("/{verb}/{name}", post(review))
         .layer(DefaultBodyLimit::max(LARGEST_REVIEW))
-        .with_state(policies)
+        .with_state(host)
 }
 
 async fn answer(
-    mut policies: Policies,
+    host: &HostContext,
     verb: &str,
     name: &str,
     body: &[u8],
@@ -60,7 +61,7 @@ async fn answer(
     let request = serde_json::from_slice::<Value>(body)
         .ok()
         .and_then(|mut review| Some(review.get_mut("request")?.take()));
-    let review = request
+    let mut review = request
         .and_then(Review::of_request)
         .ok_or((StatusCode::BAD_REQUEST, "this is not an AdmissionReview"))?;
     let uid = review.attributes["uid"].clone();
@@ -80,13 +81,14 @@ async fn answer(
         let message = format!(
             "{name}: these labels would {effect}, which needs the verb exempt on the WasmPolicy {name}"
         );
-        trail::log(name, "", RuleAction::Deny.word(), &review, &message);
+        trail::log(name, "exempt", RuleAction::Deny.word(), &review, &message);
         return Ok(
             json!({"uid": uid, "allowed": false, "status": {"code": 403, "message": message}}),
         );
     }
 
     // Wait until the policy has finished loading, or an up-to-date set shows that there is no such policy.
+    let mut policies = host.policies.subscribe();
     let is_known = |set: &Option<PolicySet>| {
         set.as_ref().is_some_and(|set| {
             set.get(name).map_or(!set.is_stale(), |it| {
@@ -117,10 +119,9 @@ async fn answer(
             // The API server may go on calling for a moment after a policy, or such rules of it, are gone.
             Some((_, false)) => return Ok(json!({"uid": uid, "allowed": true})),
             _ => {
-                return Err((
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    "the policies are not known yet",
-                ));
+                let cause = "the policies are not known yet";
+                trail::log(name, "", "error", &review, cause);
+                return Err((StatusCode::SERVICE_UNAVAILABLE, cause));
             }
         }
     };
@@ -133,6 +134,19 @@ async fn answer(
         && started.elapsed() < NAMESPACE_TIMEOUT
     {
         tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+
+    if let Some((api_version, key)) = policy.owner_to_read(&review) {
+        let resource = Resource::known(&api_version, &key.kind.kind, true);
+        let read = async {
+            anyhow::Ok(tokio::time::timeout(OWNER_TIMEOUT, host.api.get(&resource, &key)).await??)
+        };
+        match read.await {
+            Ok(owner) => review.owner = owner.unwrap_or_default(),
+            Err(error) => tracing::warn!(
+                "{key} cannot be read, so its Pod gets no exception from it: {error}"
+            ),
+        }
     }
 
     let permit = threads.acquire_owned().await;

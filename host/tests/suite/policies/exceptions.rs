@@ -150,6 +150,53 @@ fn the_pods_of_a_workload_have_its_exception_and_a_forged_owner_earns_nothing() 
             .is_ok()
     });
 
+    // This one has had its name since before the exception, and is not the Deployment's.
+    let earlier = workload(
+        "ReplicaSet",
+        "shop/deployment-earlier",
+        sharing_pids("theirs"),
+    );
+    let exceptions = world.get(POLICY, "pod-security")["spec"]["exceptions"].take();
+    for (exceptions, is_admitted) in [(json!([]), true), (exceptions, false)] {
+        world.patch(
+            POLICY,
+            "pod-security",
+            json!({"spec": {"exceptions": exceptions}}),
+        );
+        world.ready(POLICY, "pod-security");
+        eventually("the webhook follows", || {
+            world
+                .dry_run(&merged(
+                    earlier.clone(),
+                    json!({"metadata": {"name": "deployment-probe"}}),
+                ))
+                .is_ok()
+                == is_admitted
+        });
+        if is_admitted {
+            world.apply(earlier.clone());
+        }
+    }
+    let owner = world.get("ReplicaSet", "shop/deployment-earlier");
+    let reference = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "deployment-earlier", "uid": uid(&owner), "controller": true});
+    let pod = object(
+        "Pod",
+        "shop/deployment-earlier-a",
+        merged(
+            sharing_pids("theirs"),
+            json!({"metadata": {"ownerReferences": [reference]}}),
+        ),
+    );
+    let file = world.scratch.write("earlier.json", pod.to_string());
+    let as_controller = [
+        "--as=system:kube-controller-manager",
+        "--as-group=system:masters",
+    ];
+    world
+        .kubectl(&[&["create", "-f", &file], &as_controller[..]].concat())
+        .exits(1, HOST_PID);
+    world.delete("ReplicaSet", "shop/deployment-earlier");
+
     for kind in kinds {
         world.apply(workload(
             kind,
@@ -260,6 +307,15 @@ fn only_a_user_who_may_exempt_can_write_the_labels_of_a_selector() {
     for kind in WORKLOADS {
         apply_as_tenant(world, &workload(kind, "shop/agent", labelled.clone())).exits(1, refusal);
     }
+    let claim = merged(
+        labels.clone(),
+        json!({"metadata": {"name": "data"}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}}),
+    );
+    let with_claim = merged(
+        workload("StatefulSet", "shop/agent", pod_spec("a")),
+        json!({"spec": {"volumeClaimTemplates": [claim]}}),
+    );
+    apply_as_tenant(world, &with_claim).exits(1, refusal);
     // The labels cannot be put on in two steps either.
     apply_as_tenant(world, &object("Pod", "shop/harmless", pod_spec("a"))).ok();
     apply_as_tenant(
@@ -334,6 +390,11 @@ fn a_new_exception_takes_effect_during_a_hold_and_its_removal_is_held() {
     });
     world.unready(POLICY, "pod-security", "Held", "deny 1 object");
     world.oarlock(&["audit"]).exits(0, "skipped");
+
+    // One that came during the hold goes at once.
+    world.patch(POLICY, "pod-security", json!({"spec": {"exceptions": []}}));
+    until_denied(world, &pod("shop/second"), HOST_PID);
+    world.unready(POLICY, "pod-security", "Held", "deny 1 object");
 
     world.oarlock(&["rollout", "approve", "pod-security"]).ok();
     world.oarlock(&["audit"]).exits(1, HOST_PID);

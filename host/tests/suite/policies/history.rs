@@ -100,3 +100,23 @@ fn undo_returns_to_the_change_before_or_to_any_revision() {
         ]
     );
 }
+
+#[test]
+fn undo_takes_back_a_change_of_the_limits_and_not_the_change_before_it() {
+    let Stage { world, .. } = &Stage::new();
+    load(world, "first", &["--mode=warn"]).ok();
+    load(world, "first", &["--mode=enforce"]).ok();
+    let before = world.get(POLICY, "rules")["spec"].take();
+    world.patch(
+        POLICY,
+        "rules",
+        json!({"spec": {"limits": {"timeout": "1s"}}}),
+    );
+    world.ready(POLICY, "rules");
+    world.oarlock(&["rollout", "undo", "rules"]).ok();
+    let after = world.get(POLICY, "rules")["spec"].take();
+    assert_eq!(
+        [&after["mode"], &after["limits"]],
+        [&before["mode"], &before["limits"]]
+    );
+}

@@ -2,6 +2,7 @@ package library
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -22,6 +23,11 @@ type request struct {
 	namespace func() (object, error)
 }
 
+// A readError fails the whole call, so that the WasmPolicy's failurePolicy decides, and the failure is reported.
+type readError struct{ error }
+
+func (e readError) Unwrap() error { return e.error }
+
 // Evaluate reports each violation under the name of its ValidatingAdmissionPolicy, with the API server's message.
 func (l *Library) Evaluate(review *oarlock.Review[json.RawMessage], verdict *oarlock.Verdict) error {
 	request, err := newRequest(review)
@@ -33,6 +39,9 @@ func (l *Library) Evaluate(review *oarlock.Review[json.RawMessage], verdict *oar
 			continue
 		}
 		messages, err := request.violationsOf(each)
+		if errors.As(err, new(readError)) {
+			return err
+		}
 		if err != nil && !each.policy.program.IgnoresFailures {
 			messages = append(messages, err.Error())
 		}
@@ -136,8 +145,11 @@ func wrap(context string, err error) error {
 func (r *request) readNamespace() (object, error) {
 	var content json.RawMessage
 	exists, err := r.review.Get(oarlock.Ref{APIVersion: "v1", Kind: "Namespace", Name: r.subject.Namespace}, &content)
-	if err != nil || !exists && r.values.IsChild {
-		return nil, err
+	if err != nil {
+		return nil, readError{err}
+	}
+	if !exists && r.values.IsChild {
+		return nil, nil
 	}
 	if !exists {
 		return nil, fmt.Errorf("it needs the Namespace %s, which is not among what the policy reads", r.subject.Namespace)

@@ -108,7 +108,7 @@ func (p *params) find(context *oarlock.Context, namespace string) ([]object, err
 	if p.packed == nil {
 		var err error
 		if found, err = p.read(context, namespace); err != nil {
-			return nil, err
+			return nil, readError{err}
 		}
 	}
 	if len(found) == 0 && p.ParameterNotFoundAction != "Allow" {

@@ -56,6 +56,11 @@ func newPolicy(source *document.Document) (*policy, error) {
 	if err := parsed.MatchConstraints.Check(source, path); err != nil {
 		return nil, err
 	}
+	for _, rule := range parsed.MatchConstraints.ResourceRules {
+		if slices.Contains(rule.APIGroups, admissionGroup) {
+			return nil, source.Fault(path, "the API server asks no webhook about %s; leave this policy with the API server", admissionGroup)
+		}
+	}
 	if kind := parsed.ParamKind; kind != nil && (kind.APIVersion == "" || kind.Kind == "") {
 		return nil, source.Fault(document.Below(specPath, "paramKind"), "its paramKind needs an apiVersion and a kind")
 	}

@@ -178,9 +178,7 @@ impl PolicySpec {
     /// Like [`Self::check`], and also says why the spec cannot be enforced on a cluster.
     pub fn check_for_cluster(&self) -> Result<(), String> {
         self.check()?;
-        let is_unguarded = self.mode == Mode::Enforce
-            && self.applies_to.contains(&AppliesTo::Children)
-            && !self.applies_to.contains(&AppliesTo::Admission);
+        let is_unguarded = Terms::of(self).leaves_labels_unguarded();
         match self
             .exceptions
             .iter()
@@ -305,6 +303,13 @@ impl Match {
     /// Whether any rule is for the creation of Pods.
     pub fn judges_pods(&self) -> bool {
         self.rules.iter().any(MatchRule::is_for_new_pods)
+    }
+
+    /// Whether any rule is for a kind that workloads make, and whose objects can so have a workload's exception.
+    pub fn judges_made_objects(&self) -> bool {
+        let made = [("", "pods"), ("apps", "replicasets"), ("batch", "jobs")];
+        made.iter()
+            .any(|(group, plural)| self.may_cover(group, plural))
     }
 
     /// The rules, and with `podTemplates` those for the workloads.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Attempt, Behind, ChildRule, Holds, Phase, PluginSource, RolloutStatus, Terms,
+    Attempt, Behind, ChildRule, Holds, Limits, Phase, PluginSource, RolloutStatus, Terms,
     controller::{atomic_free_form, is_default},
 };
 use crate::model::text;
@@ -264,8 +264,23 @@ pub struct HistoryEntry {
 pub struct PolicyHistoryEntry {
     #[serde(flatten)]
     pub rollout: HistoryEntry,
-    /// The policy's settings with this change.
+    /// The policy's settings with this change, of those that are rehearsed.
     pub terms: Terms,
+    /// Its settings that take effect at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<ImmediateSettings>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ImmediateSettings {
+    /// The resource limits of one call of the plugin.
+    pub limits: Limits,
+    /// The service account, if the spec named one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_account_name: Option<String>,
+    /// Whether appliesTo had Audit.
+    pub audits: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

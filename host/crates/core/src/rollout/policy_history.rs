@@ -1,9 +1,12 @@
-//! Keeps a policy's `status.history`. It has one entry for each recent change to the revision or to the terms.
+//! Keeps a policy's `status.history`. It has one entry for each recent change to the revision or to the settings.
 
 use jiff::Timestamp;
 
 use super::history::{MOST_CONFIG_BYTES, entry};
-use crate::api::{Outcome, PolicyHistoryEntry, PolicySpec, PolicyStatus, RevisionRecord, Terms};
+use crate::api::{
+    AppliesTo, ImmediateSettings, Outcome, PolicyHistoryEntry, PolicySpec, PolicyStatus,
+    RevisionRecord, Terms,
+};
 
 const MOST_ENTRIES: usize = 10;
 
@@ -14,7 +17,11 @@ pub fn entries(status: &PolicyStatus) -> Vec<PolicyHistoryEntry> {
         && let Some((current, terms)) = status.current.as_ref().zip(status.terms.clone())
     {
         let rollout = entry(current, Outcome::Complete);
-        entries.push(PolicyHistoryEntry { rollout, terms });
+        entries.push(PolicyHistoryEntry {
+            rollout,
+            terms,
+            settings: None,
+        });
     }
     for entry in &mut entries {
         if let Some(record) = named_record(status, &entry.rollout.record.revision) {
@@ -48,9 +55,15 @@ pub fn update(
         (None, None) => return,
     };
     let terms = Terms::of(spec);
+    let settings = Some(ImmediateSettings {
+        limits: spec.limits,
+        service_account_name: spec.service_account_name.clone(),
+        audits: spec.applies_to.contains(&AppliesTo::Audit),
+    });
     let is_wanted = |it: &PolicyHistoryEntry| {
         it.rollout.record.revision == wanted.revision
             && it.terms.differ_at_most_by_dropped_reads(&terms)
+            && (it.settings.is_none() || it.settings == settings)
     };
 
     if let Some(last) = entries.last_mut()
@@ -69,6 +82,7 @@ pub fn update(
         Some(latest) if is_wanted(latest) => {
             latest.rollout.record = wanted.clone();
             latest.terms = terms;
+            latest.settings = settings;
         }
         _ => {
             let mut rollout = entry(wanted, outcome);
@@ -77,11 +91,16 @@ pub fn update(
             // With an unchanged spec, it is the module's file, ConfigMap or tag that has changed.
             let is_edit = entries.last().is_none_or(|it| {
                 it.terms != terms
+                    || it.settings != settings
                     || it.rollout.record.plugin != wanted.plugin
                     || it.rollout.record.config != wanted.config
             });
             rollout.requested_by = editor.filter(|_| is_edit).map(String::from);
-            entries.push(PolicyHistoryEntry { rollout, terms });
+            entries.push(PolicyHistoryEntry {
+                rollout,
+                terms,
+                settings,
+            });
         }
     }
 

@@ -1,7 +1,9 @@
 //! A policy's *terms* are the parts of its spec that say what it enforces. While a change to them waits, the status
 //! has those that are in force.
 
-use crate::api::{AppliesTo, Exception, FailurePolicy, Mode, PolicySpec, PolicyStatus, Terms};
+use crate::api::{
+    AppliesTo, Exception, FailurePolicy, Mode, Outcome, PolicySpec, PolicyStatus, Terms,
+};
 
 impl Terms {
     pub fn of(spec: &PolicySpec) -> Self {
@@ -40,7 +42,16 @@ impl Terms {
         // An exception that the spec no longer has stays until its removal has been rehearsed.
         self.exceptions.truncate(Exception::MOST);
         self.exceptions.splice(..0, spec.exceptions.iter().cloned());
+        // `Admission` may have yet to take effect, or have gone before the exception has.
+        if self.leaves_labels_unguarded() {
+            self.exceptions.retain(|it| it.selector.is_empty());
+        }
         self
+    }
+
+    /// Whether a tenant could earn an exception that has a selector, since only admission guards its labels.
+    pub fn leaves_labels_unguarded(&self) -> bool {
+        self.mode == Mode::Enforce && self.applies_to == [AppliesTo::Children]
     }
 
     /// Whether the spec has these terms. A spec that differs only by having fewer `reads` counts too, since `oarlock
@@ -97,6 +108,13 @@ pub fn spec_of(status: &PolicyStatus) -> Option<PolicySpec> {
 /// The terms that the status records, with the spec's loosening changes applied. If it records none, they are the
 /// spec's.
 pub(super) fn terms_in_force(spec: &PolicySpec, status: &PolicyStatus) -> Terms {
-    let stored = status.terms.clone();
-    stored.map_or_else(|| Terms::of(spec), |terms| terms.loosened_by(spec))
+    let Some(mut stored) = status.terms.clone() else {
+        return Terms::of(spec);
+    };
+    // An exception that has come and gone during one hold has no removal to rehearse.
+    let mut newest_first = status.history.iter().rev();
+    if let Some(completed) = newest_first.find(|it| it.rollout.outcome == Outcome::Complete) {
+        stored.exceptions = completed.terms.exceptions.clone();
+    }
+    stored.loosened_by(spec)
 }

@@ -2,7 +2,7 @@
 
 use oarlock_core::{
     api::Exception,
-    model::{RuleAction, Selector, text},
+    model::{GroupKind, ObjectKey, RuleAction, Selector, Workload, text},
 };
 
 use super::{Finding, Judgement, Part, Policy, Severity, call::Question, ownership};
@@ -21,10 +21,7 @@ impl Policy {
             return;
         }
         let makers = ownership::makers(review);
-        let confirmed = match ownership::is_created_by_kubernetes(review) {
-            true => makers.len(),
-            false => review.confirmed_makers,
-        };
+        let confirmed = ownership::count_believed(review);
         // The judgement on the old object, which is made only if it is needed.
         let mut before = None;
 
@@ -67,6 +64,24 @@ impl Policy {
         }
     }
 
+    /// The Pod's ReplicaSet or Job with its API version, if that may pass on an exception. The caller puts it in
+    /// [`Review::owner`].
+    pub fn owner_to_read(&self, review: &Review) -> Option<(String, ObjectKey)> {
+        let [(owner, name), (maker, maker_name)] = ownership::makers(review)[..] else {
+            return None;
+        };
+        let mut exceptions = self.spec.exceptions.iter();
+        let is_needed = Workload::CONTROLLERS.contains(&review.user())
+            && exceptions.any(|it| it.is_for(review.namespace(), maker.kind, maker_name));
+        let kind = GroupKind::new(&owner.api_version(), owner.kind);
+        is_needed.then(|| {
+            (
+                owner.api_version(),
+                ObjectKey::new(kind, review.namespace(), name),
+            )
+        })
+    }
+
     /// Whether this is a ReplicaSet or a Job whose name would get its Pods the exception of a Deployment or a CronJob. Its
     /// Pod template is judged at admission even without `podTemplates`, since anyone can choose such a name.
     pub(super) fn may_pass_on_exception(&self, review: &Review) -> bool {
@@ -83,7 +98,7 @@ impl Policy {
 /// whole call is never waived, since it says nothing of the other rules.
 fn waives(exception: &Exception, finding: &Finding, plugin: &str, review: &Review) -> bool {
     let is_failed_call = finding.result == Severity::Error && finding.rule == plugin;
-    let object = [&review.object, &review.old_object][usize::from(review.object.is_null())];
+    let object = review.subject();
     let labelled = match review.workload() {
         Some(workload) if is_in_pod_template(finding, review) => workload.template_of(object),
         _ => object,

@@ -25,11 +25,11 @@ fn controller_of(object: &Value) -> Option<(Maker<'_>, &str)> {
 
 /// The workloads that the object says it is made by, the nearest first.
 ///
-/// A Pod does not name its Deployment or its CronJob, but the name of its ReplicaSet or Job does. That is safer than the
-/// reference which that object has, since a Deployment adopts any ReplicaSet with the right labels. Nobody can use such a
+/// A Pod does not name its Deployment or its CronJob, but the name of its ReplicaSet or Job does. The reference which that
+/// object has would not do alone, since a Deployment adopts any ReplicaSet with the right labels. Nobody can take such a
 /// name to make Pods that break a rule; see [`super::Policy::may_pass_on_exception`].
 pub(super) fn makers(review: &Review) -> Vec<Maker<'_>> {
-    let Some((owner @ (workload, name), _)) = controller_of(&review.object) else {
+    let Some((owner @ (workload, name), _)) = controller_of(review.subject()) else {
         return Vec::new();
     };
     match review.workload() {
@@ -42,8 +42,17 @@ pub(super) fn makers(review: &Review) -> Vec<Maker<'_>> {
     }
 }
 
-pub(super) fn is_created_by_kubernetes(review: &Review) -> bool {
-    review.operation() == "CREATE" && Workload::CONTROLLERS.contains(&review.user())
+/// How many of the [`makers`] can be believed. Kubernetes' own controller vouches for the nearest. A Pod's ReplicaSet or Job
+/// may have had its name since before the exception, so that object must also name the workload as its controller.
+pub(super) fn count_believed(review: &Review) -> usize {
+    if !Workload::CONTROLLERS.contains(&review.user()) {
+        return review.confirmed_makers;
+    }
+    match makers(review)[..] {
+        [] => 0,
+        [_, maker] if controller_of(&review.owner).is_some_and(|it| it.0 == maker) => 2,
+        _ => 1,
+    }
 }
 
 /// Whether this is an update after which the same images run.

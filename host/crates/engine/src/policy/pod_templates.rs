@@ -49,15 +49,9 @@ impl Policy {
                 workload,
                 question,
             );
-            let was_broken = |rule: &str| {
-                before
-                    .findings
-                    .iter()
-                    .any(|it| it.rule == rule && it.result != Severity::Error)
-            };
             judgement
                 .findings
-                .retain(|it| it.result == Severity::Error || !was_broken(&it.rule));
+                .retain(|it| it.result == Severity::Error || !before.findings.contains(it));
             judgement.depend_on(before);
         }
         judgement
@@ -123,6 +117,9 @@ fn add_claims(spec: &mut Value, workload: &Value, name: &str) {
 
 /// Adds what the API server gives a Pod and not a template.
 fn add_pod_defaults(spec: &mut Value) {
+    if spec["enableServiceLinks"].is_null() {
+        spec["enableServiceLinks"] = true.into();
+    }
     if spec["serviceAccountName"].is_null() {
         spec["serviceAccountName"] = spec["serviceAccount"].as_str().unwrap_or("default").into();
     }
@@ -153,8 +150,9 @@ fn add_pod_defaults(spec: &mut Value) {
 fn is_within(manifest: &Value, stored: &Value) -> bool {
     match manifest {
         Value::Object(fields) => fields.iter().all(|(name, value)| match &**name {
-            // The API server has its own spelling of a quantity, so those are not compared.
-            "resources" => true,
+            // The API server has its own spelling of a quantity.
+            "limits" | "requests" => (value.as_object().into_iter().flatten())
+                .all(|(resource, it)| amount(it) == amount(&stored[name][resource])),
             _ => is_within(value, &stored[name]),
         }),
         Value::Array(list) => {
@@ -165,5 +163,39 @@ fn is_within(manifest: &Value, stored: &Value) -> bool {
                     .all(|(it, stored)| is_within(it, stored))
         }
         _ => oarlock_core::model::fields::holds(stored, manifest),
+    }
+}
+
+/// A quantity such as `1.5Gi`, in thousandths.
+fn amount(quantity: &Value) -> Option<i128> {
+    let text = quantity
+        .as_str()
+        .map_or_else(|| quantity.to_string(), String::from);
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let power = |letter: &str| Some(1 + "KMGTPE".find(letter)? as i32);
+    let unit = match &text[number.len()..] {
+        "" => 1.0,
+        "m" => 1e-3,
+        "k" => 1e3,
+        suffix => match suffix.strip_suffix('i') {
+            Some(letter) => 1024f64.powi(power(letter)?),
+            None => 1000f64.powi(power(suffix)?),
+        },
+    };
+    Some((number.parse::<f64>().ok()? * unit * 1000.0).round() as i128)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantities_are_compared_by_their_amounts() {
+        let limits =
+            |cpu: Value, memory| json!({"resources": {"limits": {"cpu": cpu, "memory": memory}}});
+        let stored = limits("500m".into(), "1536Mi");
+        assert!(is_within(&limits(0.5.into(), "1.5Gi"), &stored));
+        assert!(!is_within(&limits(64.into(), "1.5Gi"), &stored));
+        assert!(!is_within(&limits(0.5.into(), "1.5G"), &stored));
     }
 }

@@ -95,7 +95,7 @@ impl Builder<'_> {
             ..PolicyRule::default()
         };
         // An edit can turn on `podTemplates`, or add an exception for a workload's Pods, at any time.
-        let workloads = MatchRule::for_workloads(|_| policy.spec.matches.judges_pods());
+        let workloads = MatchRule::for_workloads(|_| policy.spec.matches.judges_made_objects());
         let matched = policy
             .spec
             .matches

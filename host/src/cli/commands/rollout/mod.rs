@@ -6,7 +6,7 @@ mod history;
 mod undo;
 mod undo_policy;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use oarlock_core::{
     api::{Phase, RevisionRecord},
     model::{Managed, marks},
@@ -106,6 +106,7 @@ impl Args {
             RolloutVerb::Undo => {
                 let (mut new, record) = undone(&old, self.to.as_deref())
                     .with_context(|| format!("{target} cannot be reverted"))?;
+                check_exceptions(global, &api, &target, &new, &record).await?;
                 if AccessRequest::is_recorded_in(&new) {
                     let widen = async {
                         let grant =
@@ -155,6 +156,29 @@ fn undone(resource: &Managed, to: Option<&str>) -> Result<(Draft, RevisionRecord
         None => last_good(resource, status)?,
     };
     Ok((pinned_to(resource, &record)?, record))
+}
+
+/// Fails if a policy's exceptions name a rule that the revision lacks, since the host would refuse that undo.
+async fn check_exceptions(
+    global: &Global,
+    api: &Api,
+    target: &Target,
+    undone: &Draft,
+    record: &RevisionRecord,
+) -> Result<()> {
+    if !undone.spec.exceptions.is_empty()
+        && let Ok(grant) = PluginGrant::of_revision(global, api, target, record).await
+        && let Err(cause) = undone
+            .policy()?
+            .spec
+            .check_rules(grant.plugin.description())
+    {
+        bail!(
+            "{target} cannot be reverted until its exceptions fit the revision {}: {cause}",
+            record.revision
+        );
+    }
+    Ok(())
 }
 
 /// Takes out of the grant what `load` put there for revisions that no longer serve.

@@ -33,6 +33,7 @@ pub fn undone(
         && !has_invalid_spec(policy);
 
     let mut completed = policy_history::completed(status);
+    let mut settings = None;
     let (record, terms) = if let Some(revision) = to {
         let found = completed.find(|it| it.rollout.record.revision == revision);
         let entry = found.with_context(|| {
@@ -56,6 +57,7 @@ pub fn undone(
         )
     } else if is_in_force {
         let entry = completed.nth(1).context("it has no earlier change")?;
+        settings = entry.settings;
         (entry.rollout.record, entry.terms)
     } else {
         let exceptions = completed
@@ -77,6 +79,14 @@ pub fn undone(
         false => pinned_to(policy, &record)?,
     };
     restore(&mut draft, terms);
+    if let Some(settings) = settings {
+        let spec = &mut draft.spec;
+        spec.limits = Some(settings.limits);
+        spec.service_account_name = settings.service_account_name;
+        spec.applies_to.retain(|it| *it != AppliesTo::Audit);
+        spec.applies_to
+            .extend(settings.audits.then_some(AppliesTo::Audit));
+    }
     Ok((draft, record))
 }
 
