@@ -14,3 +14,9 @@ import (
 func Register(prepare func(context *oarlock.Context) error) {
 	abi.Prepare = prepare
 }
+
+// Warm must be called in init. work runs once, after prepare. Have it do what a typical call does, on made-up input, so that
+// every call finds its stack grown and the caches of Go and of its libraries filled. It must not call the host.
+func Warm(work func()) {
+	abi.Warm = work
+}

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 
 	"oarlock.dev/plugins/cel/internal/library"
+	"oarlock.dev/plugins/internal/sample"
 	"oarlock.dev/sdk"
 	"oarlock.dev/sdk/policy"
 	"oarlock.dev/sdk/preparer"
@@ -20,6 +21,7 @@ func init() {
 	preparer.Register(func(context *oarlock.Context) error {
 		return packed.Load(context)
 	})
+	preparer.Warm(func() { sample.Judge(packed.Evaluate) })
 	policy.Register[json.RawMessage](packed, packed.Evaluate)
 }
 

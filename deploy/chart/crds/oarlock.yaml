@@ -3889,6 +3889,46 @@ spec:
                     revision:
                       description: Identifies the module together with its config.
                       type: string
+                    settings:
+                      description: Its settings that take effect at once.
+                      nullable: true
+                      properties:
+                        audits:
+                          description: Whether appliesTo had Audit.
+                          type: boolean
+                        limits:
+                          description: The resource limits of one call of the plugin.
+                          properties:
+                            children:
+                              default: 2000
+                              description: The number of children, externals and patches in one response.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            memory:
+                              default: 128Mi
+                              description: The total size of the plugin's WebAssembly memories and tables.
+                              pattern: ^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$
+                              type: string
+                            output:
+                              default: 16Mi
+                              description: The total size of everything that one call returns.
+                              pattern: ^[1-9][0-9]{0,9}(Ki|Mi|Gi|k|M|G)?$
+                              type: string
+                            timeout:
+                              default: 2s
+                              description: The CPU time of one call. Wall-clock time does not count, so other load on the host cannot cause a timeout.
+                              pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                              type: string
+                          type: object
+                        serviceAccountName:
+                          description: The service account, if the spec named one.
+                          nullable: true
+                          type: string
+                      required:
+                      - audits
+                      - limits
+                      type: object
                     sha256:
                       description: The module's digest.
                       type: string
@@ -3901,7 +3941,7 @@ spec:
                       nullable: true
                       type: string
                     terms:
-                      description: The policy's settings with this change.
+                      description: The policy's settings with this change, of those that are rehearsed.
                       properties:
                         appliesTo:
                           description: The value of spec.appliesTo that is in force, without Audit.

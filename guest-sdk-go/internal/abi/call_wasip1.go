@@ -51,9 +51,14 @@ func prepareOnce() error {
 		return nil
 	}
 	Prepare = nil
-	// Collect now. If the saved heap were close to its next collection, every call would pay for one.
-	defer runtime.GC()
-	return prepare(oarlock.NewContext(host{}))
+	err := prepare(oarlock.NewContext(host{}))
+	// Collect now. If the saved heap were close to its next collection, every call would pay for one. A collection
+	// shrinks the stack and empties pools, so the warming comes after it.
+	runtime.GC()
+	if err == nil && Warm != nil {
+		Warm()
+	}
+	return err
 }
 
 func placeOfPanic() string {

@@ -11,6 +11,7 @@ type Answerer func(host oarlock.Host, asked oarlock.HostRequest, response *oarlo
 var (
 	Describer oarlock.Describer
 	Prepare   func(context *oarlock.Context) error
+	Warm      func()
 	Reconcile Answerer
 	Finalize  Answerer
 	Convert   func(context *oarlock.Context, parent map[string]any, apiVersion string) error

@@ -74,7 +74,7 @@ impl Review {
     }
 
     /// The object, or for a delete the old one.
-    pub(crate) fn subject(&self) -> &Value {
+    pub(crate) fn latest_object(&self) -> &Value {
         if self.object.is_null() {
             &self.old_object
         } else {

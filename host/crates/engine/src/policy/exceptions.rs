@@ -98,7 +98,7 @@ impl Policy {
 /// whole call is never waived, since it says nothing of the other rules.
 fn waives(exception: &Exception, finding: &Finding, plugin: &str, review: &Review) -> bool {
     let is_failed_call = finding.result == Severity::Error && finding.rule == plugin;
-    let object = review.subject();
+    let object = review.latest_object();
     let labelled = match review.workload() {
         Some(workload) if is_in_pod_template(finding, review) => workload.template_of(object),
         _ => object,

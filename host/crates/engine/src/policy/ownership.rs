@@ -29,7 +29,7 @@ fn controller_of(object: &Value) -> Option<(Maker<'_>, &str)> {
 /// object has would not do alone, since a Deployment adopts any ReplicaSet with the right labels. Nobody can take such a
 /// name to make Pods that break a rule; see [`super::Policy::may_pass_on_exception`].
 pub(super) fn makers(review: &Review) -> Vec<Maker<'_>> {
-    let Some((owner @ (workload, name), _)) = controller_of(review.subject()) else {
+    let Some((owner @ (workload, name), _)) = controller_of(review.latest_object()) else {
         return Vec::new();
     };
     match review.workload() {
