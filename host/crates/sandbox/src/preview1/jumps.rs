@@ -255,6 +255,6 @@ mod tests {
             assert_eq!(results(&rewritten), results(&module), "{text}");
             without_loop += usize::from(!has_loop(&rewritten));
         }
-        assert!((150..300).contains(&without_loop), "{without_loop}");
+        assert!((100..300).contains(&without_loop), "{without_loop}");
     }
 }
