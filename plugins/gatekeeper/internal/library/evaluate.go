@@ -5,6 +5,7 @@ import (
 
 	"oarlock.dev/plugins/gatekeeper/internal/constraint"
 	"oarlock.dev/plugins/gatekeeper/internal/inventory"
+	"oarlock.dev/plugins/gatekeeper/internal/template"
 	"oarlock.dev/sdk"
 )
 
@@ -16,10 +17,16 @@ var actions = map[constraint.Action]oarlock.Action{
 
 // Evaluate reports each violation under the name of its constraint.
 func (l *Library) Evaluate(review *oarlock.Review[json.RawMessage], verdict *oarlock.Verdict) error {
+	return l.evaluate(review, verdict, template.SharedValues{})
+}
+
+// evaluate with nil for shared evaluates each constraint by itself, as OPA alone would.
+func (l *Library) evaluate(review *oarlock.Review[json.RawMessage], verdict *oarlock.Verdict, shared template.SharedValues) error {
 	request, err := newRequest(review)
 	if err != nil {
 		return err
 	}
+	request.shared = shared
 	process := "webhook"
 	if request.isAudit() {
 		process = "audit"

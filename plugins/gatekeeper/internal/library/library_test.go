@@ -251,7 +251,7 @@ func BenchmarkVerdict(b *testing.B) {
 	var times []time.Duration
 	for b.Loop() {
 		started := time.Now()
-		if err := library.Evaluate(review, new(oarlock.Verdict)); err != nil {
+		if err := library.evaluate(review, new(oarlock.Verdict), nil); err != nil {
 			b.Fatal(err)
 		}
 		times = append(times, time.Since(started))

@@ -13,6 +13,7 @@ import (
 	"oarlock.dev/plugins/gatekeeper/internal/cel"
 	"oarlock.dev/plugins/gatekeeper/internal/constraint"
 	"oarlock.dev/plugins/gatekeeper/internal/inventory"
+	"oarlock.dev/plugins/gatekeeper/internal/template"
 	"oarlock.dev/sdk"
 )
 
@@ -29,7 +30,9 @@ type request struct {
 	// objects are the object and the old one, as far as they exist. A constraint may match either.
 	objects []*constraint.Object
 	// input is made from fields when the first constraint matches.
-	input  *ast.Term
+	input *ast.Term
+	// shared is nil if no values are to be shared.
+	shared template.SharedValues
 	forCEL cel.Request
 
 	hasReadNamespace bool
@@ -127,6 +130,7 @@ func (r *request) violationsOf(each *constraint.Constraint, store inventory.Stor
 	if each.Template.ReadsNamespace && r.fields["namespaceObject"] == nil && r.readNamespace() != nil {
 		r.fields["namespaceObject"] = r.namespace
 		r.input = nil
+		clear(r.shared)
 	}
 	if each.Template.ReadsNamespace && r.namespaceFailure != nil {
 		return nil, r.namespaceFailure
@@ -147,7 +151,7 @@ func (r *request) violationsOf(each *constraint.Constraint, store inventory.Stor
 	if each.Template.ReadsTime {
 		now = r.review.Now()
 	}
-	return each.Template.Violations(input, store, now)
+	return each.Template.Violations(input, r.shared, store, now)
 }
 
 func (r *request) isMatchedBy(match *constraint.Match) (bool, error) {

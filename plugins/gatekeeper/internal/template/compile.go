@@ -12,7 +12,8 @@ import (
 	"oarlock.dev/plugins/internal/document"
 )
 
-const resultVariable ast.Var = "result"
+// resultVariable has a name that no rule would give a variable of its own.
+const resultVariable ast.Var = "__oarlock_violation__"
 
 var (
 	messageKey    = ast.StringTerm("msg")
@@ -78,8 +79,24 @@ func (t *Template) compile(code code, path []string) error {
 	if err != nil {
 		return t.faultAt(main.Package.Location, fmt.Sprintf("violation must be a set: %v", err))
 	}
-	t.query = query
+	t.query, t.shortQuery = query, query
+	if rules := t.compiler.GetRules(violation[:len(violation)-1]); len(rules) == 1 {
+		t.useBodyOf(rules[0])
+	}
+	t.findSharedRules(main.Package.Path)
 	return nil
+}
+
+// useBodyOf makes the body of the only rule of violation the short query. That spares OPA finding the rule, and building and
+// caching its set.
+func (t *Template) useBodyOf(rule *ast.Rule) {
+	if rule.Head.RuleKind() != ast.MultiValue || len(rule.Head.Ref()) > 1 {
+		return
+	}
+	result := ast.Equality.Expr(ast.NewTerm(resultVariable), rule.Head.Key)
+	result.Index = len(rule.Body)
+	// The compiler knows comprehensions by their addresses, so the expressions must not be copied.
+	t.shortQuery = append(slices.Clone(rule.Body), result)
 }
 
 // checkFunctions refuses those that need a network, and notes those that need the time.

@@ -48,6 +48,9 @@ type Template struct {
 	compiler      *ast.Compiler
 	queryCompiler ast.QueryCompiler
 	query         ast.Body
+	// shortQuery has the same results as query, but may repeat one.
+	shortQuery ast.Body
+	shared     []sharedRule
 }
 
 type manifest struct {
@@ -158,31 +161,47 @@ func (t *Template) compileCode(target target) (err error) {
 	return t.Source.Fault(document.Below(targetPath, "code"), "it has no code for the engine Rego or K8sNativeValidation")
 }
 
-// Violations returns the message of each violation, sorted. The input has review and parameters.
-func (t *Template) Violations(input *ast.Term, store storage.Store, now time.Time) ([]string, error) {
-	query := topdown.NewQuery(t.query).
+// Violations returns the message of each violation, sorted. The input has review and parameters. If shared is nil, it takes
+// no short cut, and asks OPA as Gatekeeper does.
+func (t *Template) Violations(input *ast.Term, shared SharedValues, store storage.Store, now time.Time) ([]string, error) {
+	body := t.shortQuery
+	if shared == nil {
+		body = t.query
+	}
+	query := topdown.NewQuery(body).
 		WithCompiler(t.compiler).
 		WithQueryCompiler(t.queryCompiler).
 		WithStore(store).
 		WithTransaction(inventory.Transaction{}).
 		WithInput(input).
+		WithVirtualCache(&sharingCache{VirtualCache: topdown.NewVirtualCache(), rules: t.shared, values: shared}).
 		WithMetrics(metrics.NoOp()).
 		WithTime(now)
 
-	var messages []string
+	var violations []*ast.Term
 	err := query.Iter(context.Background(), func(result topdown.QueryResult) error {
-		message := result[resultVariable].Get(messageKey)
+		violations = append(violations, result[resultVariable])
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(violations, ast.TermValueCompare)
+
+	var messages []string
+	for _, violation := range slices.CompactFunc(violations, (*ast.Term).Equal) {
+		message := violation.Get(messageKey)
 		// Gatekeeper reads the msg of each, and so finds no violation where that is undefined.
 		if message == nil {
-			return nil
+			continue
 		}
 		text, isText := message.Value.(ast.String)
 		if !isText {
-			return fmt.Errorf("the msg of a violation is %v, which is not a string", message)
+			err = fmt.Errorf("the msg of a violation is %v, which is not a string", message)
+			break
 		}
 		messages = append(messages, string(text))
-		return nil
-	})
+	}
 	slices.Sort(messages)
 	return messages, err
 }
