@@ -1,6 +1,6 @@
 //! Runs one call on a fresh instance, and turns a failure or a trap into a [`Problem`].
 
-use std::sync::Arc;
+use std::{cell::RefCell, sync::Arc};
 
 use oarlock_core::{
     guest::{Call, CallResult, Subject},
@@ -23,6 +23,33 @@ const SPARE_HANDLES: usize = 10_000;
 /// How many bytes beyond `limits.output` one host call may copy out of the plugin. It lets a plugin
 /// log a line however small that limit is.
 const SPARE_COPY_BYTES: usize = 1 << 20;
+
+thread_local! {
+    /// Set within [`resetting_afterwards`], where it holds the instance of the last call.
+    static SPENT: RefCell<Option<Option<Store<CallState>>>> = const { RefCell::new(None) };
+}
+
+/// Runs `work`, and only then resets the memory of its last call. So `work` can send its reply without waiting for that.
+pub fn resetting_afterwards(work: impl FnOnce()) {
+    struct Reset;
+    impl Drop for Reset {
+        fn drop(&mut self) {
+            SPENT.take();
+        }
+    }
+    let _reset = Reset;
+    SPENT.set(Some(None));
+    work();
+}
+
+/// Drops the instance that was kept, and keeps this one in its place. Outside [`resetting_afterwards`] it drops both.
+fn keep_spent(store: Option<Store<CallState>>) {
+    SPENT.with_borrow_mut(|spent| {
+        if let Some(kept) = spent {
+            *kept = store;
+        }
+    });
+}
 
 /// The data that host functions read and fill in during one call. A reconciler uses `request`
 /// and `answer`. A policy uses `subject` and `verdict`.
@@ -90,6 +117,7 @@ pub(crate) fn run<T>(
     observed: usize,
     body: impl FnOnce(&mut Store<CallState>, Instance) -> wasmtime::Result<Result<T, Failure>>,
 ) -> CallResult<T> {
+    keep_spent(None);
     let limits = call.limits;
     let state = CallState {
         files: files.clone(),
@@ -122,17 +150,19 @@ pub(crate) fn run<T>(
         .instantiate(&mut store)
         .and_then(|instance| body(&mut store, instance));
 
-    let mut state = store.into_data();
+    let state = store.data_mut();
     let result = match ended {
         Ok(result) => result.map_err(failed),
-        Err(error) => Err(crashed(&error, &mut state)),
+        Err(error) => Err(crashed(&error, state)),
     };
-    CallResult {
+    let ended = CallResult {
         result,
         usage: state.meter.usage(),
-        reads: state.call.reads,
-        log: state.log.finish(),
-    }
+        reads: state.call.reads.take(),
+        log: std::mem::take(&mut state.log).finish(),
+    };
+    keep_spent(Some(store));
+    ended
 }
 
 /// Converts a failure that the plugin returned. A reason that is not valid moves into the message.

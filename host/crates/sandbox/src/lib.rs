@@ -22,6 +22,7 @@ mod reconciliation;
 mod runtime;
 mod wasi;
 
+pub use call::resetting_afterwards;
 pub use memory_cap::container_limit;
 pub use plugin::Plugin;
 pub use runtime::Runtime;

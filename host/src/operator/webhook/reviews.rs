@@ -156,6 +156,7 @@ async fn answer(
         namespace = review.namespace(),
         name = review.attributes["name"].as_str()
     );
+    let (responded, response) = tokio::sync::oneshot::channel();
     let judge = move || {
         let round = if purpose == Purpose::Mutate {
             Round::Mutating
@@ -163,16 +164,18 @@ async fn answer(
             Round::Validating
         };
         let judgement = policy.judge_part(purpose.part(), advisory, &review, clock::now(), None);
+        // The request need not wait for its trail.
+        responded
+            .send(respond(&judgement, &review, round == Round::Mutating))
+            .ok();
         policy.record(&review, &judgement, round);
-        span.in_scope(|| {
-            for line in &judgement.log {
-                logs::relay(line);
-            }
-        });
-        drop(permit);
-        respond(judgement, &review, round == Round::Mutating)
+        span.in_scope(|| judgement.log.iter().for_each(logs::relay));
     };
-    let mut response = tokio::task::spawn_blocking(judge)
+    tokio::task::spawn_blocking(move || {
+        oarlock_sandbox::resetting_afterwards(judge);
+        drop(permit);
+    });
+    let mut response = response
         .await
         .map_err(|_| (StatusCode::INTERNAL_SERVER_ERROR, "the host failed"))?;
     response["uid"] = uid;
@@ -180,7 +183,7 @@ async fn answer(
 }
 
 /// Builds the response to an AdmissionReview. `mutates` is set if the request came to the mutating webhook.
-fn respond(judgement: Judgement, review: &Review, mutates: bool) -> Value {
+fn respond(judgement: &Judgement, review: &Review, mutates: bool) -> Value {
     let mut response = json!({"allowed": true});
     // In the mutating phase, only a policy that has failed denies. Any other denial waits for the
     // validating phase, where the policy is called again on the final object.

@@ -34,6 +34,10 @@ fn each_finding_has_one_log_line_and_one_count_by_its_rule_and_action() {
             &format!(r#"rule="{rule}",action="{action}""#),
         )
     };
+    let last_finding = r#"rule="second",action="log""#;
+    eventually("it is counted", || {
+        host.metric_or_zero("oarlock_policy_findings_total", last_finding) > 0.0
+    });
     let before = count("first", "deny");
 
     let file = world
@@ -53,6 +57,10 @@ fn each_finding_has_one_log_line_and_one_count_by_its_rule_and_action() {
         "{}",
         ran.err
     );
+    // The trail is written after the reply.
+    eventually("the last finding is counted", || {
+        host.process.log().contains(r#"action="log" user="line"#) && count("second", "log") > before
+    });
     let log = host.process.log();
     let lines: Vec<_> = log
         .lines()

@@ -49,6 +49,22 @@ impl Reads {
     /// them, so their number has to be bounded.
     pub const MOST_QUERIES: usize = 4096;
 
+    /// Moves the record out, at the end of a call.
+    pub fn take(&mut self) -> Self {
+        Self {
+            view: self.view.clone(),
+            grant: self.grant.clone(),
+            own_namespaces: self.own_namespaces.clone(),
+            default_namespace: self.default_namespace.clone(),
+            queries: std::mem::take(&mut self.queries),
+            seen: std::mem::take(&mut self.seen),
+            log: self.log.take(),
+            failures: std::mem::take(&mut self.failures),
+            http: self.http.take(),
+            ..*self
+        }
+    }
+
     pub fn new(
         view: Arc<dyn View>,
         grant: Arc<Grant>,
