@@ -16,15 +16,15 @@ groups:
   - alert: OarlockNotReady
     expr: >-
       max by (controller, policy) (oarlock_ready) == 0
-      unless on (controller) oarlock_rollout_phase{phase=~"Held|Progressing|RolledBack"} == 1
+      unless on (controller, policy) oarlock_rollout_phase{phase=~"Held|Progressing|RolledBack"} == 1
     for: 15m
     labels: {severity: warning}
     annotations: {summary: "{{ $labels.controller }}{{ $labels.policy }} does not serve what its spec names"}
   - alert: OarlockRolloutStopped
-    expr: max by (controller, phase) (oarlock_rollout_phase{phase=~"Held|RolledBack"}) == 1
+    expr: max by (controller, policy, phase) (oarlock_rollout_phase{phase=~"Held|RolledBack"}) == 1
     for: 30m
     labels: {severity: warning}
-    annotations: {summary: "The rollout of {{ $labels.controller }} is {{ $labels.phase }}"}
+    annotations: {summary: "The rollout of {{ $labels.controller }}{{ $labels.policy }} is {{ $labels.phase }}"}
   - alert: OarlockParentsStalled
     expr: max by (controller) (oarlock_parents{state="stalled"}) > 0
     for: 30m

@@ -152,9 +152,25 @@ impl Review {
 
     /// A request that creates an object with a generated name has that name only in the object.
     pub fn name(&self) -> &str {
-        self.object["metadata"]["name"]
+        self.latest_object()["metadata"]["name"]
             .as_str()
             .unwrap_or(self.text("/name"))
+    }
+
+    /// The kind of the object that the request is about. For a workload's scale or a Pod's eviction, it is not [`Self::kind`].
+    pub(crate) fn own_kind(&self) -> &str {
+        let (group, plural) = (
+            self.text("/resource/group"),
+            self.text("/resource/resource"),
+        );
+        match Workload::ALL
+            .iter()
+            .find(|it| (it.group, it.plural) == (group, plural))
+        {
+            Some(workload) => workload.kind,
+            None if (group, plural) == ("", "pods") => "Pod",
+            None => self.kind(),
+        }
     }
 
     pub fn kind(&self) -> &str {

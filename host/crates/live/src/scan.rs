@@ -97,6 +97,12 @@ impl Scan {
         })
     }
 
+    /// Also finds the workloads that the exceptions of these policies are for, since their verdicts are to be compared.
+    pub async fn knowing_exceptions_of(mut self, policies: &[&Policy]) -> Result<Self> {
+        self.workloads = Arc::new(workloads_with_exceptions(&self.api, policies).await?);
+        Ok(self)
+    }
+
     /// The findings on each object of the next page that the policy matches.
     pub async fn next_audited(
         &mut self,

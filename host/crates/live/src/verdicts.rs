@@ -102,7 +102,10 @@ impl LiveCluster {
             return Ok(());
         }
         let api = (self.client_for)(account)?;
-        let mut scan = Scan::start(api, &of_objects, &self.api, ThreadPriority::Low).await?;
+        let scan = Scan::start(api, &of_objects, &self.api, ThreadPriority::Low).await?;
+        let mut scan = scan
+            .knowing_exceptions_of(&Vec::from_iter(comparison.both()))
+            .await?;
         loop {
             let comparison = comparison.clone();
             let Some(changes) = scan.next(move |it| comparison.on_object(it)).await else {

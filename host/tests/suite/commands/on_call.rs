@@ -96,7 +96,7 @@ fn status_leads_from_a_fleet_to_each_cause_and_its_remedy() {
         ("the script says to", "--capture"),
         ("cannot patch resource \"services\"", "renew the RBAC"),
         (
-            "denied by the policy pod-security: spec.template.spec.hostPID",
+            "denied by the policy pod-security: [no-host-pid] spec.template.spec.hostPID",
             "change the policy",
         ),
         ("waiting for Deployment shop/stuck", "kubectl describe"),

@@ -76,7 +76,7 @@ fn kubectl_is_denied_warned_and_mutated_as_the_policies_say() {
     eventually("it is denied", || {
         pod("shop", &["--privileged"])
             .err
-            .contains("pod-security: spec.containers[0].securityContext.privileged")
+            .contains("pod-security: [no-privileged] spec.containers[0].securityContext.privileged")
     });
     eventually("it is mutated", || {
         pod("shop", &[]).json()["spec"]["containers"][0]["resources"]["requests"]["cpu"] == "100m"

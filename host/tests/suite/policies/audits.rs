@@ -54,7 +54,10 @@ fn an_audit_reports_what_exists_and_a_report_goes_with_its_object_or_its_policy(
     });
     let found = &policy["status"]["audit"];
     assert_eq!([&found["objects"], &found["violations"]], [30, 3]);
-    assert!(text(&found["samples"][0]).starts_with("Pod shop/p17: pod-security: spec.hostPID"));
+    assert!(
+        text(&found["samples"][0])
+            .starts_with("Pod shop/p17: pod-security: [no-host-pid] spec.hostPID")
+    );
     assert_eq!(
         reports(&world, "PolicyReport"),
         ["p17 fail", "p27 fail", "p7 fail"]

@@ -219,6 +219,18 @@ fn the_pods_of_a_workload_have_its_exception_and_a_forged_owner_earns_nothing() 
         [5, 0]
     );
 
+    // The rehearsal knows that those Pods pass today.
+    let exceptions = world.get(POLICY, "pod-security")["spec"]["exceptions"].take();
+    world.patch(POLICY, "pod-security", json!({"spec": {"exceptions": []}}));
+    world.unready(POLICY, "pod-security", "Held", "deny 5 objects");
+    world
+        .oarlock(&["rollout", "undo", "pod-security"])
+        .exits(0, "this undoes a change of exceptions");
+    assert_eq!(
+        world.get(POLICY, "pod-security")["spec"]["exceptions"],
+        exceptions
+    );
+
     world.without_controllers(|| {
         for real in world.list("Pod", "shop") {
             let metadata = &real["metadata"];
@@ -415,6 +427,7 @@ fn an_exception_that_is_wrong_is_refused_with_its_cause() {
         ),
         (json!({"namespaces": []}), "namespaces: it is empty"),
         (json!({"names": ["agent-*"]}), "is a pattern"),
+        (json!({"names": []}), "names is empty"),
         (json!({"kinds": ["daemonsets"]}), "is not a kind"),
         (json!({"selector": negative}), "by leaving a label out"),
         (json!({"expires": "June"}), "is not a time"),
@@ -475,4 +488,42 @@ fn a_policy_that_names_no_rules_is_one_rule_and_many_waived_findings_hide_no_oth
     );
     let spec = json!({"exceptions": [exception(json!({"rules": ["no-host-path"]}))]});
     check(&plugin("pod-security"), spec, pod).exits(1, "[no-privileged]");
+}
+
+#[test]
+fn an_exception_covers_a_workloads_scale_and_the_delete_of_a_collection() {
+    let Stage { world, .. } = &Stage::new();
+    world.apply_all(
+        ["web", "other"].map(|it| workload("Deployment", &format!("shop/{it}"), pod_spec("a"))),
+    );
+    let rule = json!({"apiGroups": ["apps"], "resources": ["deployments", "deployments/scale"], "operations": ["UPDATE", "DELETE"]});
+    let exceptions = [exception(
+        json!({"rules": ["*"], "kinds": ["Deployment"], "names": ["web"]}),
+    )];
+    let spec = json!({"appliesTo": ["Admission"], "match": {"rules": [rule]}, "exceptions": exceptions, "rollout": {"rehearse": false}});
+    world.policy("rules", json!({"deny": ["frozen"]}), spec);
+    let scale = |name| {
+        world.kubectl(&[
+            "scale",
+            "-n",
+            "shop",
+            "deployment",
+            name,
+            "--replicas=4",
+            "--dry-run=server",
+        ])
+    };
+    eventually("it is in force", || scale("other").err.contains("frozen"));
+    scale("web").ok();
+    let delete = |name| {
+        world.kubectl(&[
+            "delete",
+            "--raw",
+            &format!(
+                "/apis/apps/v1/namespaces/shop/deployments?fieldSelector=metadata.name%3D{name}"
+            ),
+        ])
+    };
+    delete("other").exits(1, "frozen");
+    delete("web").ok();
 }

@@ -22,7 +22,7 @@ fn a_denied_answer_names_policy_object_and_field_and_removes_no_running_child() 
         "p",
         json!({"children": [pod]}),
         "PolicyDenied",
-        "Pod shop/rogue is denied by the policy pod-security: spec.hostPID",
+        "Pod shop/rogue is denied by the policy pod-security: [no-host-pid] spec.hostPID",
     );
     assert_eq!(child_writes(&audit), NONE);
 

@@ -17,11 +17,11 @@ pub struct Exception {
     pub namespaces: Vec<String>,
     /// Only objects of these kinds, such as DaemonSet.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 256))]
+    #[schemars(length(min = 1, max = 256))]
     pub kinds: Vec<String>,
     /// Only objects with these names.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 256))]
+    #[schemars(length(min = 1, max = 256))]
     pub names: Vec<String>,
     /// Only objects with these labels. A Pod template is selected by its own labels. To put the labels on an object in
     /// these namespaces, a user then needs the verb exempt on the WasmPolicy.

@@ -111,7 +111,7 @@ fn waives(exception: &Exception, finding: &Finding, plugin: &str, review: &Revie
 /// An exception for all Pods of a namespace is also for the templates that they are made from.
 fn is_for_object(exception: &Exception, finding: &Finding, review: &Review) -> bool {
     let namespace = review.namespace_or_own_name();
-    exception.is_for(namespace, review.kind(), review.name())
+    exception.is_for(namespace, review.own_kind(), review.name())
         || is_in_pod_template(finding, review) && exception.is_for(namespace, "Pod", "")
 }
 

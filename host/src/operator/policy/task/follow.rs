@@ -36,6 +36,11 @@ impl PolicyTask {
             }
         };
         self.series.set_ready(obstacle.is_none());
+        let is_held = status
+            .rollout
+            .as_ref()
+            .is_some_and(|it| it.phase == oarlock_core::api::Phase::Held);
+        self.series.set_phase("Held", is_held);
         let current = status.current.as_ref();
         let lack = current.and_then(|it| self.serving.lack(&it.revision, &status.conditions));
         self.lacks.report(Vec::from_iter(lack));
