@@ -131,6 +131,20 @@ spec:
                   rollout.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              delegate:
+                description: |-
+                  Lets a team choose the module and the config, and approve rollouts, through the WasmRollout of the same name in its
+                  namespace. spec.plugin and spec.config are then only where that WasmRollout starts from.
+                nullable: true
+                properties:
+                  namespace:
+                    description: The team's namespace. It cannot be the host's.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - namespace
+                type: object
               endpoints:
                 description: The HTTP APIs that the plugin may read, and in which it may have externals.
                 items:
@@ -689,7 +703,7 @@ spec:
                               type: string
                             type: array
                           pullSecretRef:
-                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                             nullable: true
                             properties:
                               name:
@@ -712,6 +726,10 @@ spec:
                         - image
                         type: object
                     type: object
+                  namespace:
+                    description: "Internal: the team's namespace, if the ConfigMap and the pull secrets are there and not in the host's."
+                    nullable: true
+                    type: string
                   oci:
                     description: An artifact in an OCI registry.
                     nullable: true
@@ -734,7 +752,7 @@ spec:
                           type: string
                         type: array
                       pullSecretRef:
-                        description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                        description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                         nullable: true
                         properties:
                           name:
@@ -1182,7 +1200,7 @@ spec:
                                   type: string
                                 type: array
                               pullSecretRef:
-                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                                 nullable: true
                                 properties:
                                   name:
@@ -1205,6 +1223,10 @@ spec:
                             - image
                             type: object
                         type: object
+                      namespace:
+                        description: "Internal: the team's namespace, if the ConfigMap and the pull secrets are there and not in the host's."
+                        nullable: true
+                        type: string
                       oci:
                         description: An artifact in an OCI registry.
                         nullable: true
@@ -1227,7 +1249,7 @@ spec:
                               type: string
                             type: array
                           pullSecretRef:
-                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                             nullable: true
                             properties:
                               name:
@@ -1475,7 +1497,7 @@ spec:
                                       type: string
                                     type: array
                                   pullSecretRef:
-                                    description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                    description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                                     nullable: true
                                     properties:
                                       name:
@@ -1498,6 +1520,10 @@ spec:
                                 - image
                                 type: object
                             type: object
+                          namespace:
+                            description: "Internal: the team's namespace, if the ConfigMap and the pull secrets are there and not in the host's."
+                            nullable: true
+                            type: string
                           oci:
                             description: An artifact in an OCI registry.
                             nullable: true
@@ -1520,7 +1546,7 @@ spec:
                                   type: string
                                 type: array
                               pullSecretRef:
-                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                                 nullable: true
                                 properties:
                                   name:
@@ -1676,7 +1702,7 @@ spec:
                                   type: string
                                 type: array
                               pullSecretRef:
-                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                                 nullable: true
                                 properties:
                                   name:
@@ -1699,6 +1725,10 @@ spec:
                             - image
                             type: object
                         type: object
+                      namespace:
+                        description: "Internal: the team's namespace, if the ConfigMap and the pull secrets are there and not in the host's."
+                        nullable: true
+                        type: string
                       oci:
                         description: An artifact in an OCI registry.
                         nullable: true
@@ -1721,7 +1751,7 @@ spec:
                               type: string
                             type: array
                           pullSecretRef:
-                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                             nullable: true
                             properties:
                               name:
@@ -1776,6 +1806,47 @@ spec:
                 - plugin
                 - revision
                 - sha256
+                type: object
+              delegated:
+                description: "For a delegated controller: its WasmRollout as the host has last read it."
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Those of its annotations that the host acts on.
+                    type: object
+                  changes:
+                    default: 0
+                    description: How often the spec has changed.
+                    format: int64
+                    type: integer
+                  fault:
+                    description: Why the spec is not recorded.
+                    type: string
+                  generation:
+                    default: 0
+                    description: The WasmRollout's generation.
+                    format: int64
+                    type: integer
+                  namespace:
+                    default: ""
+                    description: The WasmRollout's namespace.
+                    type: string
+                  spec:
+                    default: {}
+                    description: The WasmRollout's spec.
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
+                  start:
+                    default: ""
+                    description: "Internal: a digest of the WasmController's own spec.plugin at that time."
+                    type: string
+                  uid:
+                    default: ""
+                    description: The WasmRollout's UID.
+                    type: string
                 type: object
               externals:
                 description: The number of externals that the parents own.
@@ -1888,7 +1959,7 @@ spec:
                                     type: string
                                   type: array
                                 pullSecretRef:
-                                  description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                  description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                                   nullable: true
                                   properties:
                                     name:
@@ -1911,6 +1982,10 @@ spec:
                               - image
                               type: object
                           type: object
+                        namespace:
+                          description: "Internal: the team's namespace, if the ConfigMap and the pull secrets are there and not in the host's."
+                          nullable: true
+                          type: string
                         oci:
                           description: An artifact in an OCI registry.
                           nullable: true
@@ -1933,7 +2008,7 @@ spec:
                                 type: string
                               type: array
                             pullSecretRef:
-                              description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                              description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                               nullable: true
                               properties:
                                 name:
@@ -2163,7 +2238,7 @@ spec:
                                   type: string
                                 type: array
                               pullSecretRef:
-                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                                 nullable: true
                                 properties:
                                   name:
@@ -2186,6 +2261,10 @@ spec:
                             - image
                             type: object
                         type: object
+                      namespace:
+                        description: "Internal: the team's namespace, if the ConfigMap and the pull secrets are there and not in the host's."
+                        nullable: true
+                        type: string
                       oci:
                         description: An artifact in an OCI registry.
                         nullable: true
@@ -2208,7 +2287,7 @@ spec:
                               type: string
                             type: array
                           pullSecretRef:
-                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                             nullable: true
                             properties:
                               name:
@@ -2567,7 +2646,7 @@ spec:
                 type: object
               unready:
                 description: |-
-                  For a decorator, which does not write its parents' status: the parents that are not ready, in up to 10
+                  For a decorator, which does not write its parents' status, and for a delegated controller: the parents that are not ready, in up to 10
                   groups by reason.
                 items:
                   properties:
@@ -2709,12 +2788,14 @@ spec:
                       items:
                         type: string
                       maxItems: 256
+                      minItems: 1
                       type: array
                     names:
                       description: Only objects with these names.
                       items:
                         type: string
                       maxItems: 256
+                      minItems: 1
                       type: array
                     namespaces:
                       description: The namespaces of the objects. "*" is every namespace, and also covers cluster-scoped objects.
@@ -3034,7 +3115,7 @@ spec:
                               type: string
                             type: array
                           pullSecretRef:
-                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                             nullable: true
                             properties:
                               name:
@@ -3057,6 +3138,10 @@ spec:
                         - image
                         type: object
                     type: object
+                  namespace:
+                    description: "Internal: the team's namespace, if the ConfigMap and the pull secrets are there and not in the host's."
+                    nullable: true
+                    type: string
                   oci:
                     description: An artifact in an OCI registry.
                     nullable: true
@@ -3079,7 +3164,7 @@ spec:
                           type: string
                         type: array
                       pullSecretRef:
-                        description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                        description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                         nullable: true
                         properties:
                           name:
@@ -3378,7 +3463,7 @@ spec:
                                   type: string
                                 type: array
                               pullSecretRef:
-                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                                 nullable: true
                                 properties:
                                   name:
@@ -3401,6 +3486,10 @@ spec:
                             - image
                             type: object
                         type: object
+                      namespace:
+                        description: "Internal: the team's namespace, if the ConfigMap and the pull secrets are there and not in the host's."
+                        nullable: true
+                        type: string
                       oci:
                         description: An artifact in an OCI registry.
                         nullable: true
@@ -3423,7 +3512,7 @@ spec:
                               type: string
                             type: array
                           pullSecretRef:
-                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                             nullable: true
                             properties:
                               name:
@@ -3598,7 +3687,7 @@ spec:
                                   type: string
                                 type: array
                               pullSecretRef:
-                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                                 nullable: true
                                 properties:
                                   name:
@@ -3621,6 +3710,10 @@ spec:
                             - image
                             type: object
                         type: object
+                      namespace:
+                        description: "Internal: the team's namespace, if the ConfigMap and the pull secrets are there and not in the host's."
+                        nullable: true
+                        type: string
                       oci:
                         description: An artifact in an OCI registry.
                         nullable: true
@@ -3643,7 +3736,7 @@ spec:
                               type: string
                             type: array
                           pullSecretRef:
-                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                             nullable: true
                             properties:
                               name:
@@ -3805,7 +3898,7 @@ spec:
                                     type: string
                                   type: array
                                 pullSecretRef:
-                                  description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                                  description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                                   nullable: true
                                   properties:
                                     name:
@@ -3828,6 +3921,10 @@ spec:
                               - image
                               type: object
                           type: object
+                        namespace:
+                          description: "Internal: the team's namespace, if the ConfigMap and the pull secrets are there and not in the host's."
+                          nullable: true
+                          type: string
                         oci:
                           description: An artifact in an OCI registry.
                           nullable: true
@@ -3850,7 +3947,7 @@ spec:
                                 type: string
                               type: array
                             pullSecretRef:
-                              description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+                              description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
                               nullable: true
                               properties:
                                 name:
@@ -3974,12 +4071,14 @@ spec:
                                 items:
                                   type: string
                                 maxItems: 256
+                                minItems: 1
                                 type: array
                               names:
                                 description: Only objects with these names.
                                 items:
                                   type: string
                                 maxItems: 256
+                                minItems: 1
                                 type: array
                               namespaces:
                                 description: The namespaces of the objects. "*" is every namespace, and also covers cluster-scoped objects.
@@ -4382,12 +4481,14 @@ spec:
                           items:
                             type: string
                           maxItems: 256
+                          minItems: 1
                           type: array
                         names:
                           description: Only objects with these names.
                           items:
                             type: string
                           maxItems: 256
+                          minItems: 1
                           type: array
                         namespaces:
                           description: The namespaces of the objects. "*" is every namespace, and also covers cluster-scoped objects.
@@ -4688,6 +4789,2237 @@ spec:
         x-kubernetes-validations:
         - message: the name must be at most 63 characters
           rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: wasmrollouts.oarlock.dev
+spec:
+  group: oarlock.dev
+  names:
+    categories:
+    - oarlock
+    kind: WasmRollout
+    plural: wasmrollouts
+    singular: wasmrollout
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.current.version
+      name: Version
+      type: string
+    - jsonPath: .status.rollout.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.parents.total
+      name: Parents
+      type: integer
+    - jsonPath: .status.parents.stalled
+      name: Stalled
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Chooses the module and the config of the WasmController of the same name, which is delegated to this namespace.
+        properties:
+          spec:
+            description: The module and the config that the team asks for.
+            properties:
+              config:
+                description: The plugin's own settings. At most 256 KiB as JSON.
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
+              plugin:
+                description: Where the module comes from. The default is the WasmController's own spec.plugin.
+                nullable: true
+                properties:
+                  configMap:
+                    description: A key of a ConfigMap in this namespace. It needs sha256.
+                    nullable: true
+                    properties:
+                      key:
+                        default: plugin.wasm
+                        description: The key in the ConfigMap's binaryData.
+                        type: string
+                      name:
+                        description: The ConfigMap's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  files:
+                    description: Files, such as a published Helm chart, that the host packs with the module.
+                    nullable: true
+                    properties:
+                      inline:
+                        additionalProperties:
+                          maxLength: 16384
+                          type: string
+                        description: |-
+                          The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                          a file of the same path.
+                        maxProperties: 16
+                        type: object
+                      oci:
+                        description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                        nullable: true
+                        properties:
+                          image:
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          pollInterval:
+                            description: |-
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
+                            nullable: true
+                            pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                            type: string
+                          publicKeys:
+                            description: Require a cosign signature by one of these PEM public keys.
+                            items:
+                              type: string
+                            type: array
+                          pullSecretRef:
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        required:
+                        - image
+                        type: object
+                    type: object
+                  oci:
+                    description: An artifact in an OCI registry. The WasmController's publicKeys replace any that are given here.
+                    nullable: true
+                    properties:
+                      image:
+                        description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      pollInterval:
+                        description: |-
+                          How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                          unset, the host resolves the tag once for each change of the spec.
+                        nullable: true
+                        pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                        type: string
+                      publicKeys:
+                        description: Require a cosign signature by one of these PEM public keys.
+                        items:
+                          type: string
+                        type: array
+                      pullSecretRef:
+                        description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
+                        nullable: true
+                        properties:
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      semver:
+                        description: |-
+                          Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                          host moves to a lower version only when `image` or `semver` changes.
+                        maxLength: 512
+                        minLength: 1
+                        nullable: true
+                        type: string
+                    required:
+                    - image
+                    type: object
+                  sha256:
+                    description: The SHA-256 that the module must have. Alone, it names a module in status.history.
+                    nullable: true
+                    pattern: ^[0-9a-f]{64}$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of oci and configMap, or only sha256
+                  rule: has(self.oci) != has(self.configMap) || !has(self.oci) && !has(self.files) && has(self.sha256)
+              rollout:
+                description: Stricter settings than those of the WasmController's spec.rollout. The host refuses looser ones.
+                properties:
+                  approval:
+                    description: Manual, or the WasmController's.
+                    enum:
+                    - Auto
+                    - Manual
+                    - null
+                    nullable: true
+                    type: string
+                  maxDeletes:
+                    description: At most the WasmController's.
+                    minimum: 0.0
+                    nullable: true
+                    pattern: ^(100|[1-9]?[0-9])%$
+                    x-kubernetes-int-or-string: true
+                  minReady:
+                    description: At least the WasmController's.
+                    nullable: true
+                    pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                    type: string
+                  stepTimeout:
+                    description: At most the WasmController's.
+                    nullable: true
+                    pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                    type: string
+                  steps:
+                    description: |-
+                      The WasmController's steps in their order, each with the same or a longer soak and the same or a manual approval.
+                      More steps may follow.
+                    items:
+                      properties:
+                        approval:
+                          description: With Manual, the host holds the rollout before this step, until it is approved.
+                          enum:
+                          - Auto
+                          - Manual
+                          type: string
+                        canary:
+                          description: Move only one parent. The host picks a ready parent that the revision changes.
+                          type: boolean
+                        namespaceSelector:
+                          description: Only parents in namespaces with these labels.
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: How the label must relate to the values.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values for the operators In and NotIn.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must have these values.
+                              type: object
+                          type: object
+                        percent:
+                          description: Only this share of the parents, chosen by a hash of their UIDs.
+                          format: int64
+                          maximum: 100.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        selector:
+                          description: Only parents with these labels.
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: How the label must relate to the values.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values for the operators In and NotIn.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must have these values.
+                              type: object
+                          type: object
+                        soak:
+                          description: How long the moved parents must stay ready before the step passes. The soak replaces minReady for this step.
+                          nullable: true
+                          pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                          type: string
+                      type: object
+                    maxItems: 20
+                    nullable: true
+                    type: array
+                type: object
+            type: object
+          status:
+            description: A copy of the WasmController's status. The host never reads it.
+            nullable: true
+            properties:
+              attempts:
+                description: |-
+                  Revisions that were tried after the current one, but did not finish rolling out. A parent stays on such a
+                  revision if that revision has already run a `once` child, such as a migration Job, for the parent.
+                items:
+                  description: A revision that has reached some parents, and has not completed.
+                  properties:
+                    revision:
+                      default: ""
+                      description: The revision.
+                      type: string
+                    started:
+                      default: ""
+                      description: When the first step of the revision's rollout began.
+                      type: string
+                  type: object
+                type: array
+              behind:
+                description: The parents that the current revision has not yet reconciled, such as paused parents.
+                items:
+                  description: Parents that a completed rollout did not reach, such as paused ones.
+                  properties:
+                    outside:
+                      description: If set, the rollout watched only these namespaces, so it also missed every parent outside them.
+                      items:
+                        type: string
+                      type: array
+                    parents:
+                      description: "Internal: hashes of the parents in this entry."
+                      type: string
+                    revision:
+                      default: ""
+                      description: The revision that last reconciled the parents in this entry.
+                      type: string
+                  type: object
+                type: array
+              candidate:
+                description: The revision that is being rolled out, or that was rolled back.
+                nullable: true
+                properties:
+                  config:
+                    description: The revision's config. A history entry omits a config that another field of the status already has.
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
+                  filesManifest:
+                    description: The digest of the OCI manifest to which the files' reference resolved.
+                    nullable: true
+                    type: string
+                  filesTag:
+                    description: The tag that the files' `semver` chose.
+                    nullable: true
+                    type: string
+                  manifest:
+                    description: The digest of the OCI manifest to which the image reference resolved.
+                    nullable: true
+                    type: string
+                  plugin:
+                    description: Where to get the module again.
+                    properties:
+                      configMap:
+                        description: A key of a ConfigMap in the host's namespace. The module may be gzipped.
+                        nullable: true
+                        properties:
+                          key:
+                            default: plugin.wasm
+                            description: The key in the ConfigMap's binaryData.
+                            type: string
+                          name:
+                            description: The ConfigMap's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      file:
+                        description: A file below the host's --plugin-dir.
+                        nullable: true
+                        properties:
+                          path:
+                            description: The path, relative to --plugin-dir.
+                            minLength: 1
+                            type: string
+                        required:
+                        - path
+                        type: object
+                      files:
+                        description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                        nullable: true
+                        properties:
+                          inline:
+                            additionalProperties:
+                              maxLength: 16384
+                              type: string
+                            description: |-
+                              The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                              a file of the same path.
+                            maxProperties: 16
+                            type: object
+                          oci:
+                            description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                            nullable: true
+                            properties:
+                              image:
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              pollInterval:
+                                description: |-
+                                  How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                  unset, the host resolves the tag once for each change of the spec.
+                                nullable: true
+                                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                type: string
+                              publicKeys:
+                                description: Require a cosign signature by one of these PEM public keys.
+                                items:
+                                  type: string
+                                type: array
+                              pullSecretRef:
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              semver:
+                                description: |-
+                                  Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                  host moves to a lower version only when `image` or `semver` changes.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
+                                type: string
+                            required:
+                            - image
+                            type: object
+                        type: object
+                      namespace:
+                        description: "Internal: the team's namespace, if the ConfigMap and the pull secrets are there and not in the host's."
+                        nullable: true
+                        type: string
+                      oci:
+                        description: An artifact in an OCI registry.
+                        nullable: true
+                        properties:
+                          image:
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          pollInterval:
+                            description: |-
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
+                            nullable: true
+                            pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                            type: string
+                          publicKeys:
+                            description: Require a cosign signature by one of these PEM public keys.
+                            items:
+                              type: string
+                            type: array
+                          pullSecretRef:
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        required:
+                        - image
+                        type: object
+                      sha256:
+                        description: |-
+                          If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                          `files`.
+                        nullable: true
+                        pattern: ^[0-9a-f]{64}$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of oci, configMap and file
+                      rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
+                  resolvedFor:
+                    description: The generation of the spec for which the references were resolved.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  revision:
+                    description: Identifies the module together with its config.
+                    type: string
+                  sha256:
+                    description: The module's digest.
+                    type: string
+                  tag:
+                    description: The tag that the module's `semver` chose.
+                    nullable: true
+                    type: string
+                  version:
+                    description: The version that the plugin gives itself.
+                    type: string
+                required:
+                - plugin
+                - revision
+                - sha256
+                type: object
+              ceiling:
+                description: The WasmController's spec, without its config and its endpoints' logins.
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
+              childKinds:
+                description: The rules of spec.children, and removed rules whose kinds still have children.
+                items:
+                  properties:
+                    adoption:
+                      description: |-
+                        Whether the host adopts an existing object that has a child's name. Uncontrolled adopts an object that has
+                        no controller ownerReference. An adopted Namespace is never deleted. The default is Never.
+                      enum:
+                      - Never
+                      - Uncontrolled
+                      type: string
+                    apiVersion:
+                      description: The children's API group, and the version in which the plugin sees them.
+                      maxLength: 317
+                      pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    ignoreFields:
+                      description: |-
+                        JSON Pointers to fields that the host sets only when it creates a child, so that others can change them. A *
+                        matches any index or key.
+                      items:
+                        maxLength: 1024
+                        pattern: ^(/([^/~]|~[01])+)+$
+                        type: string
+                      maxItems: 64
+                      type: array
+                    kind:
+                      description: The children's kind.
+                      maxLength: 63
+                      pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                      type: string
+                    names:
+                      description: Globs for the names that the objects may have. The default is every name.
+                      items:
+                        type: string
+                      type: array
+                    namespaces:
+                      description: |-
+                        Globs for the namespaces that the children may be in. The default is ".", which means the parent's
+                        namespace, the parent itself if it is a Namespace, and Namespaces that are its children. kube-* and the
+                        host's namespace must be named literally.
+                      items:
+                        type: string
+                      type: array
+                    prune:
+                      description: |-
+                        With Confirm, the host prunes or recreates a child only after someone runs `oarlock prune`, or approves a held
+                        rollout that warned of the loss. The default is Confirm for
+                        PersistentVolumeClaim, PersistentVolume, VolumeSnapshot, Namespace and CustomResourceDefinition,
+                        and Auto for other kinds.
+                      enum:
+                      - Auto
+                      - Confirm
+                      - null
+                      nullable: true
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  type: object
+                  x-kubernetes-validations:
+                  - message: Oarlock's own kinds cannot be children
+                    rule: "!self.apiVersion.startsWith('oarlock.dev/')"
+                  - message: Namespace children need names
+                    rule: self.apiVersion != 'v1' || self.kind != 'Namespace' || (has(self.names) && size(self.names) > 0)
+                type: array
+              conditions:
+                description: |-
+                  Ready is true when the revision that the spec names is in use. Stalled parents do not affect Ready. Reconciling
+                  and Stalled are present only while they are true.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      default: ""
+                      description: When the status last changed.
+                      type: string
+                    message:
+                      default: ""
+                      description: A human-readable explanation.
+                      type: string
+                    observedGeneration:
+                      description: The generation that the condition is about.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      default: ""
+                      description: The cause, as one CamelCase word.
+                      type: string
+                    status:
+                      default: ""
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      default: ""
+                      description: What the condition is about.
+                      type: string
+                  type: object
+                type: array
+              crd:
+                description: The state of the CRDs that the host manages.
+                properties:
+                  childrenSettledFor:
+                    description: A digest of the modules and the names for which the CRDs of spec.manageChildCrds were last upgraded.
+                    type: string
+                  converter:
+                    description: The revision that converts parents between the CRD's versions.
+                    nullable: true
+                    properties:
+                      config:
+                        description: The revision's config. A history entry omits a config that another field of the status already has.
+                        type: object
+                        x-kubernetes-map-type: atomic
+                        x-kubernetes-preserve-unknown-fields: true
+                      filesManifest:
+                        description: The digest of the OCI manifest to which the files' reference resolved.
+                        nullable: true
+                        type: string
+                      filesTag:
+                        description: The tag that the files' `semver` chose.
+                        nullable: true
+                        type: string
+                      manifest:
+                        description: The digest of the OCI manifest to which the image reference resolved.
+                        nullable: true
+                        type: string
+                      plugin:
+                        description: Where to get the module again.
+                        properties:
+                          configMap:
+                            description: A key of a ConfigMap in the host's namespace. The module may be gzipped.
+                            nullable: true
+                            properties:
+                              key:
+                                default: plugin.wasm
+                                description: The key in the ConfigMap's binaryData.
+                                type: string
+                              name:
+                                description: The ConfigMap's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          file:
+                            description: A file below the host's --plugin-dir.
+                            nullable: true
+                            properties:
+                              path:
+                                description: The path, relative to --plugin-dir.
+                                minLength: 1
+                                type: string
+                            required:
+                            - path
+                            type: object
+                          files:
+                            description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                            nullable: true
+                            properties:
+                              inline:
+                                additionalProperties:
+                                  maxLength: 16384
+                                  type: string
+                                description: |-
+                                  The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                                  a file of the same path.
+                                maxProperties: 16
+                                type: object
+                              oci:
+                                description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                                nullable: true
+                                properties:
+                                  image:
+                                    description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    type: string
+                                  pollInterval:
+                                    description: |-
+                                      How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                      unset, the host resolves the tag once for each change of the spec.
+                                    nullable: true
+                                    pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                    type: string
+                                  publicKeys:
+                                    description: Require a cosign signature by one of these PEM public keys.
+                                    items:
+                                      type: string
+                                    type: array
+                                  pullSecretRef:
+                                    description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
+                                    nullable: true
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  semver:
+                                    description: |-
+                                      Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                      host moves to a lower version only when `image` or `semver` changes.
+                                    maxLength: 512
+                                    minLength: 1
+                                    nullable: true
+                                    type: string
+                                required:
+                                - image
+                                type: object
+                            type: object
+                          namespace:
+                            description: "Internal: the team's namespace, if the ConfigMap and the pull secrets are there and not in the host's."
+                            nullable: true
+                            type: string
+                          oci:
+                            description: An artifact in an OCI registry.
+                            nullable: true
+                            properties:
+                              image:
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              pollInterval:
+                                description: |-
+                                  How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                  unset, the host resolves the tag once for each change of the spec.
+                                nullable: true
+                                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                type: string
+                              publicKeys:
+                                description: Require a cosign signature by one of these PEM public keys.
+                                items:
+                                  type: string
+                                type: array
+                              pullSecretRef:
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              semver:
+                                description: |-
+                                  Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                  host moves to a lower version only when `image` or `semver` changes.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
+                                type: string
+                            required:
+                            - image
+                            type: object
+                          sha256:
+                            description: |-
+                              If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                              `files`.
+                            nullable: true
+                            pattern: ^[0-9a-f]{64}$
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of oci, configMap and file
+                          rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
+                      resolvedFor:
+                        description: The generation of the spec for which the references were resolved.
+                        format: int64
+                        nullable: true
+                        type: integer
+                      revision:
+                        description: Identifies the module together with its config.
+                        type: string
+                      sha256:
+                        description: The module's digest.
+                        type: string
+                      tag:
+                        description: The tag that the module's `semver` chose.
+                        nullable: true
+                        type: string
+                      version:
+                        description: The version that the plugin gives itself.
+                        type: string
+                    required:
+                    - plugin
+                    - revision
+                    - sha256
+                    type: object
+                  pending:
+                    description: Whether the CRD has yet to get the current revision's defaults, validation and storage version.
+                    type: boolean
+                  widened:
+                    description: Whether the CRD's validation has been loosened for a candidate.
+                    type: boolean
+                  withoutDefaults:
+                    description: |-
+                      The revisions that Oarlock's first release rolled out. The host gives such a revision its parents without adding
+                      the defaults of the plugin's own CRD. A revision leaves the list when it is rolled out again.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              current:
+                description: "The current revision: the last one whose rollout completed."
+                nullable: true
+                properties:
+                  config:
+                    description: The revision's config. A history entry omits a config that another field of the status already has.
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
+                  filesManifest:
+                    description: The digest of the OCI manifest to which the files' reference resolved.
+                    nullable: true
+                    type: string
+                  filesTag:
+                    description: The tag that the files' `semver` chose.
+                    nullable: true
+                    type: string
+                  manifest:
+                    description: The digest of the OCI manifest to which the image reference resolved.
+                    nullable: true
+                    type: string
+                  plugin:
+                    description: Where to get the module again.
+                    properties:
+                      configMap:
+                        description: A key of a ConfigMap in the host's namespace. The module may be gzipped.
+                        nullable: true
+                        properties:
+                          key:
+                            default: plugin.wasm
+                            description: The key in the ConfigMap's binaryData.
+                            type: string
+                          name:
+                            description: The ConfigMap's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      file:
+                        description: A file below the host's --plugin-dir.
+                        nullable: true
+                        properties:
+                          path:
+                            description: The path, relative to --plugin-dir.
+                            minLength: 1
+                            type: string
+                        required:
+                        - path
+                        type: object
+                      files:
+                        description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                        nullable: true
+                        properties:
+                          inline:
+                            additionalProperties:
+                              maxLength: 16384
+                              type: string
+                            description: |-
+                              The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                              a file of the same path.
+                            maxProperties: 16
+                            type: object
+                          oci:
+                            description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                            nullable: true
+                            properties:
+                              image:
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              pollInterval:
+                                description: |-
+                                  How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                  unset, the host resolves the tag once for each change of the spec.
+                                nullable: true
+                                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                type: string
+                              publicKeys:
+                                description: Require a cosign signature by one of these PEM public keys.
+                                items:
+                                  type: string
+                                type: array
+                              pullSecretRef:
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              semver:
+                                description: |-
+                                  Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                  host moves to a lower version only when `image` or `semver` changes.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
+                                type: string
+                            required:
+                            - image
+                            type: object
+                        type: object
+                      namespace:
+                        description: "Internal: the team's namespace, if the ConfigMap and the pull secrets are there and not in the host's."
+                        nullable: true
+                        type: string
+                      oci:
+                        description: An artifact in an OCI registry.
+                        nullable: true
+                        properties:
+                          image:
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          pollInterval:
+                            description: |-
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
+                            nullable: true
+                            pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                            type: string
+                          publicKeys:
+                            description: Require a cosign signature by one of these PEM public keys.
+                            items:
+                              type: string
+                            type: array
+                          pullSecretRef:
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        required:
+                        - image
+                        type: object
+                      sha256:
+                        description: |-
+                          If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                          `files`.
+                        nullable: true
+                        pattern: ^[0-9a-f]{64}$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of oci, configMap and file
+                      rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
+                  resolvedFor:
+                    description: The generation of the spec for which the references were resolved.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  revision:
+                    description: Identifies the module together with its config.
+                    type: string
+                  sha256:
+                    description: The module's digest.
+                    type: string
+                  tag:
+                    description: The tag that the module's `semver` chose.
+                    nullable: true
+                    type: string
+                  version:
+                    description: The version that the plugin gives itself.
+                    type: string
+                required:
+                - plugin
+                - revision
+                - sha256
+                type: object
+              delegated:
+                description: "For a delegated controller: its WasmRollout as the host has last read it."
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Those of its annotations that the host acts on.
+                    type: object
+                  changes:
+                    default: 0
+                    description: How often the spec has changed.
+                    format: int64
+                    type: integer
+                  fault:
+                    description: Why the spec is not recorded.
+                    type: string
+                  generation:
+                    default: 0
+                    description: The WasmRollout's generation.
+                    format: int64
+                    type: integer
+                  namespace:
+                    default: ""
+                    description: The WasmRollout's namespace.
+                    type: string
+                  spec:
+                    default: {}
+                    description: The WasmRollout's spec.
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
+                  start:
+                    default: ""
+                    description: "Internal: a digest of the WasmController's own spec.plugin at that time."
+                    type: string
+                  uid:
+                    default: ""
+                    description: The WasmRollout's UID.
+                    type: string
+                type: object
+              externals:
+                description: The number of externals that the parents own.
+                format: int64
+                nullable: true
+                type: integer
+              format:
+                description: The version of the format that this status is stored in. The host migrates a status of an earlier format.
+                format: int64
+                type: integer
+              history:
+                description: The latest rollouts, oldest first.
+                items:
+                  properties:
+                    config:
+                      description: The revision's config. A history entry omits a config that another field of the status already has.
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
+                    ended:
+                      description: When the rollout ended.
+                      nullable: true
+                      type: string
+                    filesManifest:
+                      description: The digest of the OCI manifest to which the files' reference resolved.
+                      nullable: true
+                      type: string
+                    filesTag:
+                      description: The tag that the files' `semver` chose.
+                      nullable: true
+                      type: string
+                    manifest:
+                      description: The digest of the OCI manifest to which the image reference resolved.
+                      nullable: true
+                      type: string
+                    outcome:
+                      description: How the rollout ended.
+                      enum:
+                      - Underway
+                      - Complete
+                      - RolledBack
+                      - Abandoned
+                      type: string
+                    pinnedParents:
+                      description: The number of parents that are pinned to this revision, by its id or by its version.
+                      format: int64
+                      type: integer
+                    plugin:
+                      description: Where to get the module again.
+                      properties:
+                        configMap:
+                          description: A key of a ConfigMap in the host's namespace. The module may be gzipped.
+                          nullable: true
+                          properties:
+                            key:
+                              default: plugin.wasm
+                              description: The key in the ConfigMap's binaryData.
+                              type: string
+                            name:
+                              description: The ConfigMap's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        file:
+                          description: A file below the host's --plugin-dir.
+                          nullable: true
+                          properties:
+                            path:
+                              description: The path, relative to --plugin-dir.
+                              minLength: 1
+                              type: string
+                          required:
+                          - path
+                          type: object
+                        files:
+                          description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                          nullable: true
+                          properties:
+                            inline:
+                              additionalProperties:
+                                maxLength: 16384
+                                type: string
+                              description: |-
+                                The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                                a file of the same path.
+                              maxProperties: 16
+                              type: object
+                            oci:
+                              description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                              nullable: true
+                              properties:
+                                image:
+                                  description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                  maxLength: 1024
+                                  minLength: 1
+                                  type: string
+                                pollInterval:
+                                  description: |-
+                                    How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                    unset, the host resolves the tag once for each change of the spec.
+                                  nullable: true
+                                  pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                  type: string
+                                publicKeys:
+                                  description: Require a cosign signature by one of these PEM public keys.
+                                  items:
+                                    type: string
+                                  type: array
+                                pullSecretRef:
+                                  description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
+                                  nullable: true
+                                  properties:
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                semver:
+                                  description: |-
+                                    Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                    host moves to a lower version only when `image` or `semver` changes.
+                                  maxLength: 512
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
+                              required:
+                              - image
+                              type: object
+                          type: object
+                        namespace:
+                          description: "Internal: the team's namespace, if the ConfigMap and the pull secrets are there and not in the host's."
+                          nullable: true
+                          type: string
+                        oci:
+                          description: An artifact in an OCI registry.
+                          nullable: true
+                          properties:
+                            image:
+                              description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                              maxLength: 1024
+                              minLength: 1
+                              type: string
+                            pollInterval:
+                              description: |-
+                                How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                unset, the host resolves the tag once for each change of the spec.
+                              nullable: true
+                              pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                              type: string
+                            publicKeys:
+                              description: Require a cosign signature by one of these PEM public keys.
+                              items:
+                                type: string
+                              type: array
+                            pullSecretRef:
+                              description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            semver:
+                              description: |-
+                                Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                host moves to a lower version only when `image` or `semver` changes.
+                              maxLength: 512
+                              minLength: 1
+                              nullable: true
+                              type: string
+                          required:
+                          - image
+                          type: object
+                        sha256:
+                          description: |-
+                            If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                            `files`.
+                          nullable: true
+                          pattern: ^[0-9a-f]{64}$
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of oci, configMap and file
+                        rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
+                    requestedBy:
+                      description: |-
+                        The field manager that put this revision in the spec. Absent if only the module's file, ConfigMap or tag
+                        changed.
+                      nullable: true
+                      type: string
+                    resolvedFor:
+                      description: The generation of the spec for which the references were resolved.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    revision:
+                      description: Identifies the module together with its config.
+                      type: string
+                    sha256:
+                      description: The module's digest.
+                      type: string
+                    started:
+                      description: When the host first saw the revision.
+                      nullable: true
+                      type: string
+                    tag:
+                      description: The tag that the module's `semver` chose.
+                      nullable: true
+                      type: string
+                    version:
+                      description: The version that the plugin gives itself.
+                      type: string
+                  required:
+                  - outcome
+                  - plugin
+                  - revision
+                  - sha256
+                  type: object
+                maxItems: 100
+                type: array
+              holds:
+                description: The record of held rollouts, including the value that approves the present hold.
+                properties:
+                  approval:
+                    description: "While a rollout is held: the value of the annotation oarlock.dev/approve that releases the hold."
+                    nullable: true
+                    type: string
+                  count:
+                    default: 0
+                    description: How many holds there have been.
+                    format: int64
+                    type: integer
+                  revisions:
+                    description: The revisions that have been held, up to 64.
+                    items:
+                      type: string
+                    type: array
+                  subject:
+                    description: "While a rollout is held: a digest of what is held, and why."
+                    nullable: true
+                    type: string
+                type: object
+              leftBehind:
+                description: The externals and patches whose parent no longer exists. The host leaves them as they are.
+                nullable: true
+                properties:
+                  count:
+                    description: How many there are.
+                    format: int64
+                    type: integer
+                  samples:
+                    description: Up to 5 of them, each with its parent and the name of its record.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - count
+                - samples
+                type: object
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                nullable: true
+                type: integer
+              parentNamespaces:
+                description: The namespaces in which parents may have this controller's finalizer. "*" is every namespace.
+                items:
+                  type: string
+                type: array
+              parents:
+                description: The numbers of parents by state.
+                nullable: true
+                properties:
+                  ready:
+                    description: The number of parents that are ready.
+                    format: int64
+                    type: integer
+                  stalled:
+                    description: The number of parents that are stalled.
+                    format: int64
+                    type: integer
+                  total:
+                    description: The number of parents that this controller reconciles.
+                    format: int64
+                    type: integer
+                required:
+                - ready
+                - stalled
+                - total
+                type: object
+              patches:
+                description: The number of patches that the parents have set.
+                format: int64
+                nullable: true
+                type: integer
+              previous:
+                description: The revision that was current before the current one.
+                nullable: true
+                properties:
+                  config:
+                    description: The revision's config. A history entry omits a config that another field of the status already has.
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
+                  filesManifest:
+                    description: The digest of the OCI manifest to which the files' reference resolved.
+                    nullable: true
+                    type: string
+                  filesTag:
+                    description: The tag that the files' `semver` chose.
+                    nullable: true
+                    type: string
+                  manifest:
+                    description: The digest of the OCI manifest to which the image reference resolved.
+                    nullable: true
+                    type: string
+                  plugin:
+                    description: Where to get the module again.
+                    properties:
+                      configMap:
+                        description: A key of a ConfigMap in the host's namespace. The module may be gzipped.
+                        nullable: true
+                        properties:
+                          key:
+                            default: plugin.wasm
+                            description: The key in the ConfigMap's binaryData.
+                            type: string
+                          name:
+                            description: The ConfigMap's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      file:
+                        description: A file below the host's --plugin-dir.
+                        nullable: true
+                        properties:
+                          path:
+                            description: The path, relative to --plugin-dir.
+                            minLength: 1
+                            type: string
+                        required:
+                        - path
+                        type: object
+                      files:
+                        description: Files, such as a published Helm chart, that the host packs with the module, as `oarlock pack` would.
+                        nullable: true
+                        properties:
+                          inline:
+                            additionalProperties:
+                              maxLength: 16384
+                              type: string
+                            description: |-
+                              The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                              a file of the same path.
+                            maxProperties: 16
+                            type: object
+                          oci:
+                            description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                            nullable: true
+                            properties:
+                              image:
+                                description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              pollInterval:
+                                description: |-
+                                  How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                                  unset, the host resolves the tag once for each change of the spec.
+                                nullable: true
+                                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                                type: string
+                              publicKeys:
+                                description: Require a cosign signature by one of these PEM public keys.
+                                items:
+                                  type: string
+                                type: array
+                              pullSecretRef:
+                                description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              semver:
+                                description: |-
+                                  Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                                  host moves to a lower version only when `image` or `semver` changes.
+                                maxLength: 512
+                                minLength: 1
+                                nullable: true
+                                type: string
+                            required:
+                            - image
+                            type: object
+                        type: object
+                      namespace:
+                        description: "Internal: the team's namespace, if the ConfigMap and the pull secrets are there and not in the host's."
+                        nullable: true
+                        type: string
+                      oci:
+                        description: An artifact in an OCI registry.
+                        nullable: true
+                        properties:
+                          image:
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          pollInterval:
+                            description: |-
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
+                            nullable: true
+                            pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                            type: string
+                          publicKeys:
+                            description: Require a cosign signature by one of these PEM public keys.
+                            items:
+                              type: string
+                            type: array
+                          pullSecretRef:
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        required:
+                        - image
+                        type: object
+                      sha256:
+                        description: |-
+                          If set, the host refuses a module that does not have this SHA-256 after unzipping, and after packing it with
+                          `files`.
+                        nullable: true
+                        pattern: ^[0-9a-f]{64}$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of oci, configMap and file
+                      rule: "[has(self.oci), has(self.configMap), has(self.file)].filter(set, set).size() == 1"
+                  resolvedFor:
+                    description: The generation of the spec for which the references were resolved.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  revision:
+                    description: Identifies the module together with its config.
+                    type: string
+                  sha256:
+                    description: The module's digest.
+                    type: string
+                  tag:
+                    description: The tag that the module's `semver` chose.
+                    nullable: true
+                    type: string
+                  version:
+                    description: The version that the plugin gives itself.
+                    type: string
+                required:
+                - plugin
+                - revision
+                - sha256
+                type: object
+              rollout:
+                description: The latest rollout.
+                nullable: true
+                properties:
+                  approved:
+                    description: Whether a person has approved what the rehearsal found.
+                    type: boolean
+                  awaitsApproval:
+                    description: Whether the step has passed and the next step is waiting for approval.
+                    type: boolean
+                  awaitsDryRuns:
+                    description: Whether an outage has kept the dry runs from being made. The host goes on trying while the rollout is held.
+                    type: boolean
+                  canaries:
+                    description: "Internal: hashes of the parents that were chosen as canaries."
+                    type: string
+                  create:
+                    default: 0
+                    description: The number of children that the candidate would create.
+                    format: int64
+                    type: integer
+                  delete:
+                    default: 0
+                    description: The number of children that the candidate would delete or recreate.
+                    format: int64
+                    type: integer
+                  deletes:
+                    description: "Internal: hashes of the objects that the candidate would delete or recreate, or \"*\" for any object."
+                    type: string
+                  editedParents:
+                    description: The number of parents whose own labels, annotations, finalizers or status the candidate would change.
+                    format: int64
+                    type: integer
+                  eligible:
+                    description: "Internal: hashes of the parents from which the host chooses the canary."
+                    type: string
+                  emptySteps:
+                    description: How many steps selected no parent when the revision was rehearsed.
+                    format: int64
+                    type: integer
+                  exempt:
+                    description: "Internal: hashes of the parents that cannot fail a step, such as those that were already not ready."
+                    type: string
+                  failed:
+                    default: 0
+                    description: The number of parents that work today and would fail on the candidate.
+                    format: int64
+                    type: integer
+                  message:
+                    description: Why the rollout is held or was rolled back, or what its step is waiting for.
+                    type: string
+                  parents:
+                    default: 0
+                    description: The number of parents that were rehearsed.
+                    format: int64
+                    type: integer
+                  percent:
+                    default: 0
+                    description: The percentage of all parents that have been moved to the candidate.
+                    format: int64
+                    type: integer
+                  phase:
+                    default: Rehearsing
+                    description: The phase of the rollout.
+                    enum:
+                    - Rehearsing
+                    - Held
+                    - Progressing
+                    - Complete
+                    - RolledBack
+                    type: string
+                  readySince:
+                    description: "During a soak: the time since which all of the step's parents have been ready."
+                    nullable: true
+                    type: string
+                  rehearsedFor:
+                    description: The generation of the spec that was rehearsed.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  representatives:
+                    description: "Internal: hashes of parents that between them have every kind of change. The first default step moves those."
+                    type: string
+                  restart:
+                    description: The number of workloads whose Pods the candidate would restart.
+                    format: int64
+                    type: integer
+                  samples:
+                    description: Examples of the failures and deletions that the rehearsal found, and of the changes that it could not try.
+                    items:
+                      type: string
+                    type: array
+                  selected:
+                    description: |-
+                      The steps with a selector or a canary that have begun. The parents that those steps selected are on the
+                      candidate too.
+                    items:
+                      properties:
+                        approval:
+                          description: With Manual, the host holds the rollout before this step, until it is approved.
+                          enum:
+                          - Auto
+                          - Manual
+                          type: string
+                        canary:
+                          description: Move only one parent. The host picks a ready parent that the revision changes.
+                          type: boolean
+                        namespaceSelector:
+                          description: Only parents in namespaces with these labels.
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: How the label must relate to the values.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values for the operators In and NotIn.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must have these values.
+                              type: object
+                          type: object
+                        percent:
+                          description: Only this share of the parents, chosen by a hash of their UIDs.
+                          format: int64
+                          maximum: 100.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        selector:
+                          description: Only parents with these labels.
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: How the label must relate to the values.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values for the operators In and NotIn.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must have these values.
+                              type: object
+                          type: object
+                        soak:
+                          description: How long the moved parents must stay ready before the step passes. The soak replaces minReady for this step.
+                          nullable: true
+                          pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                          type: string
+                      type: object
+                    type: array
+                  spentApproval:
+                    description: The last approval that was used, in a status of format 1 or 2. The host moves it to status.holds.
+                    nullable: true
+                    type: string
+                  step:
+                    description: The step that is under way.
+                    nullable: true
+                    properties:
+                      approval:
+                        description: With Manual, the host holds the rollout before this step, until it is approved.
+                        enum:
+                        - Auto
+                        - Manual
+                        type: string
+                      canary:
+                        description: Move only one parent. The host picks a ready parent that the revision changes.
+                        type: boolean
+                      namespaceSelector:
+                        description: Only parents in namespaces with these labels.
+                        properties:
+                          matchExpressions:
+                            description: Requirements that must all hold.
+                            items:
+                              properties:
+                                key:
+                                  description: The label's key.
+                                  type: string
+                                operator:
+                                  description: How the label must relate to the values.
+                                  enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                  type: string
+                                values:
+                                  description: The values for the operators In and NotIn.
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: Labels that must have these values.
+                            type: object
+                        type: object
+                      percent:
+                        description: Only this share of the parents, chosen by a hash of their UIDs.
+                        format: int64
+                        maximum: 100.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      selector:
+                        description: Only parents with these labels.
+                        properties:
+                          matchExpressions:
+                            description: Requirements that must all hold.
+                            items:
+                              properties:
+                                key:
+                                  description: The label's key.
+                                  type: string
+                                operator:
+                                  description: How the label must relate to the values.
+                                  enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                  type: string
+                                values:
+                                  description: The values for the operators In and NotIn.
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: Labels that must have these values.
+                            type: object
+                        type: object
+                      soak:
+                        description: How long the moved parents must stay ready before the step passes. The soak replaces minReady for this step.
+                        nullable: true
+                        pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                        type: string
+                    type: object
+                  stepStarted:
+                    description: When the step began.
+                    nullable: true
+                    type: string
+                  untried:
+                    description: The number of changes that could not be tried in a dry run. The API server may yet refuse those.
+                    format: int64
+                    type: integer
+                  update:
+                    default: 0
+                    description: The number of children that the candidate would update in place.
+                    format: int64
+                    type: integer
+                type: object
+              shard:
+                description: The shard that serves the WasmController.
+                nullable: true
+                type: string
+              unready:
+                description: |-
+                  For a decorator, which does not write its parents' status, and for a delegated controller: the parents that are not ready, in up to 10
+                  groups by reason.
+                items:
+                  properties:
+                    count:
+                      default: 0
+                      description: The number of parents that have this reason.
+                      format: int64
+                      type: integer
+                    parents:
+                      default: []
+                      description: Up to 5 of the parents in this group.
+                      items:
+                        properties:
+                          message:
+                            default: ""
+                            description: A human-readable explanation.
+                            type: string
+                          name:
+                            default: ""
+                            description: The parent's name.
+                            type: string
+                          namespace:
+                            description: The parent's namespace. Absent if the parent is cluster-scoped.
+                            type: string
+                          since:
+                            description: The time since which the parent has not been ready. Only the output of `oarlock status` has this field.
+                            nullable: true
+                            type: string
+                        type: object
+                      type: array
+                    reason:
+                      default: ""
+                      description: Why the parents in this group are not ready.
+                      type: string
+                    stalled:
+                      default: false
+                      description: Whether the parents in this group are stalled.
+                      type: boolean
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: WasmRollout
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: wasmpreviews.oarlock.dev
+spec:
+  group: oarlock.dev
+  names:
+    categories:
+    - oarlock
+    kind: WasmPreview
+    plural: wasmpreviews
+    singular: wasmpreview
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.controller
+      name: Controller
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Has the host rehearse a module, once, for a WasmController that is delegated to this namespace. The host deletes it after an hour.
+        properties:
+          spec:
+            description: The module and the config to rehearse.
+            properties:
+              at:
+                description: Rehearse as if this were the time, such as 2026-01-01T00:00:00Z.
+                nullable: true
+                type: string
+              code:
+                description: The SHA-256 of the current revision's code, such as helm.wasm, which then need not be sent.
+                nullable: true
+                pattern: ^[0-9a-f]{64}$
+                type: string
+              config:
+                description: The plugin's own settings. The default is the WasmRollout's config.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              controller:
+                description: The WasmController's name.
+                maxLength: 63
+                minLength: 1
+                type: string
+              files:
+                description: Files that the host packs with module or code.
+                nullable: true
+                properties:
+                  inline:
+                    additionalProperties:
+                      maxLength: 16384
+                      type: string
+                    description: |-
+                      The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                      a file of the same path.
+                    maxProperties: 16
+                    type: object
+                  oci:
+                    description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                    nullable: true
+                    properties:
+                      image:
+                        description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      pollInterval:
+                        description: |-
+                          How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                          unset, the host resolves the tag once for each change of the spec.
+                        nullable: true
+                        pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                        type: string
+                      publicKeys:
+                        description: Require a cosign signature by one of these PEM public keys.
+                        items:
+                          type: string
+                        type: array
+                      pullSecretRef:
+                        description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
+                        nullable: true
+                        properties:
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      semver:
+                        description: |-
+                          Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                          host moves to a lower version only when `image` or `semver` changes.
+                        maxLength: 512
+                        minLength: 1
+                        nullable: true
+                        type: string
+                    required:
+                    - image
+                    type: object
+                type: object
+              module:
+                description: The module itself, gzipped and in base64. With code, only the files of a pack.
+                maxLength: 1048576
+                nullable: true
+                type: string
+              plugin:
+                description: Where the module comes from. If neither this nor module nor code is set, it is the one that the WasmRollout asks for.
+                nullable: true
+                properties:
+                  configMap:
+                    description: A key of a ConfigMap in this namespace. It needs sha256.
+                    nullable: true
+                    properties:
+                      key:
+                        default: plugin.wasm
+                        description: The key in the ConfigMap's binaryData.
+                        type: string
+                      name:
+                        description: The ConfigMap's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  files:
+                    description: Files, such as a published Helm chart, that the host packs with the module.
+                    nullable: true
+                    properties:
+                      inline:
+                        additionalProperties:
+                          maxLength: 16384
+                          type: string
+                        description: |-
+                          The text of further files by their paths, such as a chart's oarlock.yaml, of up to 16 KiB in all. Each replaces
+                          a file of the same path.
+                        maxProperties: 16
+                        type: object
+                      oci:
+                        description: A Helm chart in an OCI registry, or another artifact with one layer that is a gzipped tar archive.
+                        nullable: true
+                        properties:
+                          image:
+                            description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          pollInterval:
+                            description: |-
+                              How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                              unset, the host resolves the tag once for each change of the spec.
+                            nullable: true
+                            pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                            type: string
+                          publicKeys:
+                            description: Require a cosign signature by one of these PEM public keys.
+                            items:
+                              type: string
+                            type: array
+                          pullSecretRef:
+                            description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          semver:
+                            description: |-
+                              Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                              host moves to a lower version only when `image` or `semver` changes.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        required:
+                        - image
+                        type: object
+                    type: object
+                  oci:
+                    description: An artifact in an OCI registry. The WasmController's publicKeys replace any that are given here.
+                    nullable: true
+                    properties:
+                      image:
+                        description: A reference by tag or by digest, such as registry.example/webapp:stable. With `semver` it has neither.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      pollInterval:
+                        description: |-
+                          How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is
+                          unset, the host resolves the tag once for each change of the spec.
+                        nullable: true
+                        pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)([0-9]{1,6}(ms|s|m)){0,3}$
+                        type: string
+                      publicKeys:
+                        description: Require a cosign signature by one of these PEM public keys.
+                        items:
+                          type: string
+                        type: array
+                      pullSecretRef:
+                        description: A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
+                        nullable: true
+                        properties:
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      semver:
+                        description: |-
+                          Follow the highest tag in this range of versions, which is written as for Helm, such as 6.x or ">=1.2 <2". The
+                          host moves to a lower version only when `image` or `semver` changes.
+                        maxLength: 512
+                        minLength: 1
+                        nullable: true
+                        type: string
+                    required:
+                    - image
+                    type: object
+                  sha256:
+                    description: The SHA-256 that the module must have. Alone, it names a module in status.history.
+                    nullable: true
+                    pattern: ^[0-9a-f]{64}$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of oci and configMap, or only sha256
+                  rule: has(self.oci) != has(self.configMap) || !has(self.oci) && !has(self.files) && has(self.sha256)
+            required:
+            - controller
+            type: object
+          status:
+            description: The result.
+            nullable: true
+            properties:
+              hasChanges:
+                description: Whether anything would change.
+                type: boolean
+              message:
+                description: The verdict, or why there is none.
+                type: string
+              page:
+                description: "Internal: the lines that `oarlock diff` prints."
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
+              phase:
+                default: Queued
+                description: How far the host has come. UnknownCode is a failure, for a spec.code that is not the current revision's.
+                enum:
+                - Queued
+                - Rehearsing
+                - Complete
+                - Failed
+                - UnknownCode
+                type: string
+              report:
+                description: What `oarlock diff -o json` prints.
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+        required:
+        - spec
+        title: WasmPreview
+        type: object
     served: true
     storage: true
     subresources:
@@ -5021,6 +7353,43 @@ rules:
   resources: [policyreports, clusterpolicyreports, reports, clusterreports]
   verbs: [list, create, patch, delete]
 ---
+# For people. Nobody is bound to these roles, but a namespace's administrators have the team's.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: oarlock-reader
+rules:
+- apiGroups: [oarlock.dev]
+  resources: [wasmcontrollers, wasmpolicies, wasmrollouts]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: oarlock-team
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+- apiGroups: [oarlock.dev]
+  resources: [wasmrollouts, wasmpreviews]
+  verbs: [get, list, watch, create, update, patch, delete]
+# Modules that are not in a registry.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, create, delete]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: oarlock-previewer
+rules:
+- apiGroups: [oarlock.dev]
+  resources: [wasmpreviews]
+  verbs: [create, get]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
@@ -5061,6 +7430,17 @@ rules:
   resources: [leases]
   verbs: [get, create, patch]
 ---
+# Lets every user's commands tell whether a host is running. A lease holds a Pod's name and a time.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: oarlock-liveness
+  namespace: oarlock-system
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
@@ -5069,6 +7449,15 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: oarlock}
 subjects:
 - {kind: ServiceAccount, name: oarlock, namespace: oarlock-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: oarlock-liveness
+  namespace: oarlock-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: oarlock-liveness}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 ---
 apiVersion: apps/v1
 kind: Deployment

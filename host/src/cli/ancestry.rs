@@ -9,11 +9,12 @@ use oarlock_core::{
 };
 use oarlock_kube::{Api, Resource};
 use oarlock_live::parent_kind::parent_resource;
+use serde_json::Value;
 
-use crate::cli::output::{DIM, paint};
+use crate::output::{DIM, paint};
 
 /// The most owners that are followed, since owner references can form a cycle.
-const MOST_LEVELS: usize = 16;
+pub const MOST_LEVELS: usize = 16;
 
 /// What `why` and `prune` need in order to find the parent of an object.
 pub struct Ancestry<'a> {
@@ -30,11 +31,7 @@ impl Ancestry<'_> {
     /// first object that a controller owns as a parent, and goes on above one that is only decorated. Returns the key
     /// of the named object, and each controller that serves an object on the way, with that object.
     pub async fn find(&self, argument: &str, namespace: &str) -> Result<(ObjectKey, Vec<Served>)> {
-        let (kind, name) = argument
-            .split_once('/')
-            .with_context(|| format!("{argument} is not KIND/NAME, such as webapp/shop"))?;
-        let resource = self.resolve(kind).await?;
-        let mut object = self.get(&resource, &resource.key(namespace, name)).await?;
+        let mut object = Object::parse(self.read_named(argument, namespace).await?)?;
         let first = object.key.clone();
 
         let mut serving = Vec::new();
@@ -54,8 +51,8 @@ impl Ancestry<'_> {
             if serving.iter().any(owns) {
                 break;
             }
-            let owner = match self.owner_of(&object).await {
-                Ok(Some(owner)) => owner,
+            let owner = match self.read_owner(&object).await {
+                Ok(Some(owner)) => Object::parse(owner)?,
                 Err(error) if serving.is_empty() => return Err(error),
                 _ => break,
             };
@@ -78,6 +75,15 @@ impl Ancestry<'_> {
         Ok((first, serving))
     }
 
+    /// The object that `argument` names as KIND/NAME.
+    pub async fn read_named(&self, argument: &str, namespace: &str) -> Result<Value> {
+        let (kind, name) = argument
+            .split_once('/')
+            .with_context(|| format!("{argument} is not KIND/NAME, such as webapp/shop"))?;
+        let resource = self.resolve(kind).await?;
+        self.read(&resource, &resource.key(namespace, name)).await
+    }
+
     /// Finds the resource that the user means by `kind`. A controller's parent kind is preferred to a
     /// kind of the same name in another group.
     async fn resolve(&self, kind: &str) -> Result<Arc<Resource>> {
@@ -98,9 +104,9 @@ impl Ancestry<'_> {
         found.with_context(|| format!("the cluster serves no kind named {kind}"))
     }
 
-    async fn get(&self, resource: &Resource, key: &ObjectKey) -> Result<Object> {
+    async fn read(&self, resource: &Resource, key: &ObjectKey) -> Result<Value> {
         let found = self.api.get(resource, key).await?;
-        Object::parse(found.with_context(|| format!("there is no {key}"))?)
+        found.with_context(|| format!("there is no {key}"))
     }
 
     /// The object in the version in which this controller reads it, if it is of its parent kind.
@@ -116,7 +122,7 @@ impl Ancestry<'_> {
         if resource.api_version == *object.api_version {
             return Ok(Some(object.clone()));
         }
-        self.get(&resource, &object.key).await.map(Some)
+        Object::parse(self.read(&resource, &object.key).await?).map(Some)
     }
 
     fn serves(&self, controller: &WasmController, parent: &Object) -> bool {
@@ -126,7 +132,7 @@ impl Ancestry<'_> {
     }
 
     /// The object's controller or, if it has none, the parent that its marks name.
-    async fn owner_of(&self, object: &Object) -> Result<Option<Object>> {
+    pub async fn read_owner(&self, object: &Object) -> Result<Option<Value>> {
         let (resource, key) = match (&object.owner, &object.marks) {
             (Some(owner), _) => {
                 let found = self
@@ -151,7 +157,7 @@ impl Ancestry<'_> {
             }
             (None, None) => return Ok(None),
         };
-        let owner = self.get(&resource, &key).await;
+        let owner = self.read(&resource, &key).await;
         owner
             .with_context(|| format!("{} belongs to {key}", object.key))
             .map(Some)

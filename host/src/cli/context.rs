@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use oarlock_core::{
     api::{Endpoint, FilesSource, OciSource, PluginSource},
@@ -11,13 +11,14 @@ use oarlock_core::{
 };
 use oarlock_disk::DiskCache;
 use oarlock_kube::Api;
+use oarlock_live::LiveCluster;
 use oarlock_manifests::module;
 use oarlock_modules::{Pick, Picks, Registries, Sources, with_files};
 use oarlock_sandbox::{Plugin, Runtime};
 
-use crate::cli::output::spinner;
+use crate::{output::spinner, reader, reader::ClusterReader};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the Pod's service account]
@@ -91,12 +92,19 @@ fn parse_via(argument: &str) -> Result<(String, String)> {
 impl Global {
     /// The endpoint as this command reaches it. It is still the same system, whatever --via says.
     pub fn as_reached(&self, endpoint: &Endpoint) -> Endpoint {
-        let mut reached = endpoint.clone();
-        if let Some((_, url)) = self.via.iter().find(|it| it.0 == endpoint.name) {
-            reached.same_as = Some(endpoint.identity());
-            reached.url = url.clone();
-        }
-        reached
+        reader::as_reached(endpoint, &self.via)
+    }
+
+    /// Reads the cluster with the credentials of `api`.
+    pub fn reader(&self, api: &Api) -> Result<ClusterReader> {
+        let own = api.clone();
+        let cluster = LiveCluster {
+            api: api.clone(),
+            client_for: Box::new(move |_| Ok(own.clone())),
+            sources: self.sources(api)?,
+            runtime: Arc::new(Runtime::new(self.cache())?),
+        };
+        Ok(ClusterReader::of_user(Arc::new(cluster), self.via.clone()))
     }
 
     async fn kube_config(&self) -> Result<kube::Config> {
@@ -160,6 +168,7 @@ impl Global {
             api: api.clone(),
             namespace: self.host_namespace.clone(),
             plugin_dir,
+            team_api: None,
             registries: self.registries()?,
             cache: self.cache(),
             config_maps: None,
@@ -177,7 +186,9 @@ impl Global {
     /// Returns the module, and the digest of its manifest.
     async fn pull_module(&self, oci: &OciSource) -> Result<(Vec<u8>, String)> {
         let repository = self.registries()?.open(oci, None)?;
-        let pulled = repository.pull(&Pick::default(), &self.cache()).await?;
+        let pulled = repository
+            .pull(&Pick::default(), Some(&self.cache()))
+            .await?;
         Ok((pulled.bytes, pulled.artifact.manifest))
     }
 
@@ -245,12 +256,16 @@ impl Global {
     /// Opens the plugin that a resource's spec asks for. That is the latest one that the host has found for the spec's
     /// source, which needs no access to a registry.
     pub async fn open_stored(&self, api: &Api, resource: &Managed) -> Result<Opened> {
+        if let Managed::Controller(stored) = resource
+            && let Some(refusal) = stored.refusal.as_ref().filter(|it| it.stalled)
+        {
+            bail!("{}", refusal.message);
+        }
         let source = resource.plugin().context("its spec.plugin is invalid")?;
         let _spinner = spinner(&format!("loading {source}"));
         let sources = self.sources(api)?;
-        let latest = resource.candidate().or(resource.current());
         let open = async {
-            let module = match latest.filter(|it| it.plugin == source) {
+            let module = match resource.record_of_spec() {
                 Some(record) => sources.recall(record).await?,
                 None => {
                     sources

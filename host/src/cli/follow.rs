@@ -12,9 +12,9 @@ use oarlock_live::{HostWatch, Liveness};
 use oarlock_manifests::install::{Draft, DraftSpec};
 use tokio::time::Instant;
 
-use crate::cli::{
+use crate::{
+    cli::target::Target,
     output::{GREEN, PLAIN, RED, paint, serves, spinner},
-    target::Target,
 };
 
 /// The pause between requests while a command waits for the cluster.
@@ -76,7 +76,7 @@ impl Target {
     pub async fn follow(&self, api: &Api, host_namespace: &str) -> Result<Option<Managed>> {
         let spinner = spinner("waiting for the host");
         let mut host = None;
-        let mut last_obstacle = None;
+        let mut last_obstacle = None::<Problem>;
         let mut since = Instant::now();
         loop {
             let Some(resource) = self.get(api).await? else {
@@ -84,7 +84,15 @@ impl Target {
             };
             let host =
                 host.get_or_insert_with(|| HostWatch::new(api, host_namespace, resource.shard()));
-            let liveness = host.look().await;
+            let mut liveness = host.look().await;
+            // If a team may not read the lease, only silence tells it that no host runs.
+            let is_silent = !resource.is_observed()
+                || last_obstacle
+                    .as_ref()
+                    .is_some_and(|it| is_approved(&resource, it));
+            if self.team.is_some() && is_silent && since.elapsed() > timers().lease * 4 / 3 {
+                liveness = Liveness::Stopped;
+            }
             match resource.obstacle() {
                 _ if !resource.is_observed() => {}
                 // Without a live host, Ready proves nothing: a host that has stopped, or one of another shard, wrote
@@ -104,9 +112,10 @@ impl Target {
                             spinner.suspend(|| note!("{}", paint(PLAIN, &obstacle.message)));
                         }
                     }
-                    let may_be_temporary = ["Forbidden", "InvalidParent", "SourceFailed"]
-                        .contains(&&*obstacle.reason)
-                        && since.elapsed() < GRACE_PERIOD;
+                    let may_be_temporary =
+                        ["Forbidden", "InvalidParent", "SourceFailed", "NotGranted"]
+                            .contains(&&*obstacle.reason)
+                            && since.elapsed() < GRACE_PERIOD;
                     if obstacle.stalled && !may_be_temporary && !is_approved(&resource, &obstacle) {
                         drop(spinner);
                         self.report_stalled(&resource, &obstacle);
@@ -117,10 +126,15 @@ impl Target {
 
             if liveness == Liveness::Stopped {
                 drop(spinner);
-                say!(
-                    "{self} is stored, but no host is running; start one with `{}`",
-                    host_command(&resource)
-                );
+                match self.team {
+                    Some(_) => say!(
+                        "{self} is stored, but no host has seen that; ask an administrator whether one is running"
+                    ),
+                    None => say!(
+                        "{self} is stored, but no host is running; start one with `{}`",
+                        host_command(&resource)
+                    ),
+                }
                 return Ok(None);
             }
             tokio::time::sleep(POLL).await;

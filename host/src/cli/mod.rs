@@ -4,12 +4,8 @@
 //! - [`context`] has the global flags, and [`flags`] has others.
 //! - [`target`] finds and changes a WasmController or WasmPolicy, and [`follow`] waits for the host to act on it.
 //! - [`install`] creates and deletes the other objects that a plugin needs.
-//! - [`live`] reads a cluster to call a plugin on its objects, [`preview`] rehearses one there, and [`ancestry`] goes from
-//!   any object up to its parent.
-//! - [`output`] prints, and [`remedy`] says what to do about a reason.
-
-#[macro_use]
-mod output;
+//! - [`ancestry`] goes from any object up to its parent, and [`server_preview`] has the host rehearse a plugin.
+//! - [`remedy`] says what to do about a reason.
 
 mod ancestry;
 mod commands;
@@ -17,9 +13,8 @@ mod context;
 mod flags;
 mod follow;
 mod install;
-mod live;
-mod preview;
 mod remedy;
+mod server_preview;
 mod target;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -31,7 +26,7 @@ use context::Global;
 use oarlock_core::timers;
 use oarlock_sandbox::compiler;
 
-use crate::operator::telemetry::logs;
+use crate::{operator::telemetry::logs, output};
 
 const ABOUT: &str = "\
 PLUGIN is a .wasm file or oci://REFERENCE. NAME is controller/x, policy/x, or x if that is unambiguous.

@@ -83,6 +83,12 @@ pub fn for_plugin(reason: &str, name: &str) -> Option<String> {
         reason::ENDPOINT_FAILED => format!(
             "Correct the endpoint's Secret, or its URL with `oarlock load --name {name} --endpoint`. The host goes on trying."
         ),
+        reason::NOT_GRANTED => format!(
+            "Ask an administrator to run that command, or give the revision up with `oarlock rollout undo {name}`."
+        ),
+        oarlock_core::delegation::REFUSED => {
+            "Correct the WasmRollout. The current revision serves meanwhile.".into()
+        }
         "Forbidden" => RENEW_RBAC.into(),
         "SourceFailed" | "RevisionLost" => "Correct spec.plugin, or load the plugin again.".into(),
         "InvalidPlugin" | "InvalidConfig" => {

@@ -2,10 +2,11 @@
 
 use std::{fmt, ops::Deref};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use oarlock_core::{
+    delegation::ROLLOUT_KIND,
     guest::PluginType,
-    model::{Managed, Object, ObjectKey, marks, nulls},
+    model::{Managed, Object, ObjectKey, marks, nulls, text},
 };
 use oarlock_kube::{Api, Patch, Resource};
 use oarlock_live::managed;
@@ -15,25 +16,73 @@ use serde_json::{Value, json};
 pub const MANAGER: &str = marks::COMMAND_MANAGER;
 
 /// The WasmController or WasmPolicy that a command acts on. It need not exist.
-pub struct Target(ResourceName);
+pub struct Target {
+    resource: ResourceName,
+    /// If set, the command acts on the controller's WasmRollout in this namespace.
+    pub team: Option<String>,
+}
 
 impl Deref for Target {
     type Target = ResourceName;
 
     fn deref(&self) -> &ResourceName {
-        &self.0
+        &self.resource
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.resource.fmt(f)
     }
 }
 
 impl Target {
     pub fn new(plugin_type: PluginType, name: &str) -> Result<Self> {
-        ResourceName::new(plugin_type, name).map(Self)
+        Ok(Self {
+            resource: ResourceName::new(plugin_type, name)?,
+            team: None,
+        })
+    }
+
+    /// The WasmRollout of the controller that a NAME argument names.
+    pub fn of_team(argument: &str, namespace: &str) -> Result<Self> {
+        let name = match argument.split_once('/') {
+            None => argument,
+            Some(("controller" | "wasmcontroller" | "wasmrollout", name)) => name,
+            Some(_) => bail!(
+                "{argument} is not controller/NAME or NAME; only a controller can be delegated"
+            ),
+        };
+        ensure!(
+            text::is_label(namespace),
+            "{namespace:?} is not the name of a namespace"
+        );
+        Ok(Self {
+            team: Some(namespace.into()),
+            ..Self::new(PluginType::Reconciler, name)?
+        })
+    }
+
+    /// Like [`Self::find`], for a resource that must exist. With a `team`, it is the WasmRollout in that namespace.
+    pub async fn find_loaded(
+        api: &Api,
+        argument: &str,
+        team: Option<&str>,
+    ) -> Result<(Self, Managed)> {
+        let Some(namespace) = team else {
+            let (target, found) = Self::find(api, argument).await?;
+            let found = found.with_context(|| format!("{target} is not loaded"))?;
+            return Ok((target, found));
+        };
+        let target = Self::of_team(argument, namespace)?;
+        match target
+            .get(api)
+            .await?
+            .filter(|it| it.controller().is_some())
+        {
+            Some(found) => Ok((target, found)),
+            None => bail!("{}", not_delegated(&target.name, namespace)),
+        }
     }
 
     /// Resolves a NAME argument, and fetches the object. A missing object is an error for a bare
@@ -45,10 +94,17 @@ impl Target {
             Some(("policy" | "wasmpolicy", name)) => (vec![PluginType::Policy], name),
             Some(_) => bail!("{argument} is not controller/NAME, policy/NAME or NAME"),
         };
-        let mut found = Vec::new();
+        let (mut found, mut refusal) = (Vec::new(), None);
         for plugin_type in &plugin_types {
             let target = Self::new(*plugin_type, name)?;
-            let object = target.get(api).await?;
+            let object = match target.get(api).await {
+                // The right to read one of the two kinds will do.
+                Err(error) if is_forbidden(&error) => {
+                    refusal.get_or_insert(error);
+                    continue;
+                }
+                object => object?,
+            };
             if object.is_some() || plugin_types.len() == 1 {
                 found.push((target, object));
             }
@@ -57,14 +113,21 @@ impl Target {
             found.len() < 2,
             "both a controller and a policy are named {name}; say controller/{name} or policy/{name}"
         );
-        found.pop().ok_or_else(|| {
-            anyhow::anyhow!("no controller or policy is named {name}; `oarlock status` lists them")
-        })
+        match (found.pop(), refusal) {
+            (Some(found), _) => Ok(found),
+            (None, Some(refusal)) => Err(with_hint_for_teams(refusal)),
+            (None, None) => {
+                bail!("no controller or policy is named {name}; `oarlock status` lists them")
+            }
+        }
     }
 
     pub fn address(&self) -> (Resource, ObjectKey) {
-        let resource = Resource::own(self.plugin_type);
-        let key = resource.key("", &self.name);
+        let resource = match self.team {
+            Some(_) => Resource::of_teams(ROLLOUT_KIND),
+            None => Resource::own(self.plugin_type),
+        };
+        let key = resource.key(self.team.as_deref().unwrap_or_default(), &self.name);
         (resource, key)
     }
 
@@ -75,7 +138,10 @@ impl Target {
     }
 
     pub async fn get(&self, api: &Api) -> Result<Option<Managed>> {
-        managed::get(api, self.plugin_type, &self.name).await
+        match &self.team {
+            Some(namespace) => managed::get_rollout(api, namespace, &self.name).await,
+            None => managed::get(api, self.plugin_type, &self.name).await,
+        }
     }
 
     /// Creates the resource, unless someone else has come first. Returns it as it is stored.
@@ -123,6 +189,30 @@ impl Target {
             self.lost_race()
         );
         Ok(())
+    }
+}
+
+pub fn not_delegated(name: &str, namespace: &str) -> String {
+    format!(
+        "no controller {name} is delegated to {namespace}, or no host is running; an administrator delegates one with `oarlock \
+         load PLUGIN --name {name} --delegate {namespace}`"
+    )
+}
+
+/// Whether RBAC has refused the user something. A cache reports that only in words.
+pub fn is_forbidden(error: &anyhow::Error) -> bool {
+    error
+        .chain()
+        .any(|it| it.to_string().contains("is forbidden: User "))
+}
+
+/// Adds the way in for a team, if the user may not read what is cluster-wide.
+pub fn with_hint_for_teams(error: anyhow::Error) -> anyhow::Error {
+    match is_forbidden(&error) {
+        true => anyhow::anyhow!(
+            "{error:#}; for a controller that is delegated to your namespace, pass -n NAMESPACE"
+        ),
+        false => error,
     }
 }
 

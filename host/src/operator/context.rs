@@ -6,7 +6,9 @@ use std::{
 };
 
 use oarlock_core::model::{Problem, reason};
+use oarlock_engine::Policies;
 use oarlock_kube::{Api, Fence};
+use oarlock_live::LiveCluster;
 use oarlock_manifests::crd::versions::CONVERT_PATH;
 use oarlock_modules::{SharedCode, Sources};
 use oarlock_sandbox::Runtime;
@@ -54,6 +56,8 @@ pub struct HostContext {
     pub shared_code: Option<Arc<SharedCode>>,
     /// Limits how many packs are loaded at once, since each takes some 30 MiB while it loads.
     pub module_permits: Semaphore,
+    /// Limits how many WasmPreviews are rehearsed at once, since each reads a whole fleet.
+    pub preview_permits: Semaphore,
     /// The revisions and lists that this host has yet to load, or has failed to load; see `fitness.rs`.
     pub lacks: Lacks,
     pub leading: watch::Receiver<bool>,
@@ -89,6 +93,25 @@ impl HostContext {
         };
         let message = format!("the plugin's converter needs the host's webhook; {remedy}");
         Err(Problem::stalled("InvalidParent", message))
+    }
+
+    /// Reads the cluster afresh, as the service account of each controller and policy.
+    pub fn live_cluster(self: &Arc<Self>, sources: Sources) -> Arc<LiveCluster> {
+        let (host, series) = (self.clone(), Series::of_host());
+        Arc::new(LiveCluster {
+            api: self.api.clone(),
+            client_for: Box::new(move |account| Ok(host.impersonate(account, &series)?)),
+            sources,
+            runtime: self.runtime.clone(),
+        })
+    }
+
+    /// Waits until the policies have loaded. One that is still loading denies everything.
+    pub async fn policies_for_children(&self) -> anyhow::Result<Policies> {
+        let is_known =
+            |set: &Option<PolicySet>| set.as_ref().is_some_and(PolicySet::can_judge_children);
+        let set = self.policies.subscribe().wait_for(is_known).await?.clone();
+        Ok(set.map(|it| it.policies).unwrap_or_default())
     }
 
     /// Whether this host writes the policies' status, and so audits and rehearses them.

@@ -186,6 +186,7 @@ fn host_context(options: &HostOptions, api: &Api, election: &Election) -> Result
         api: api.clone(),
         namespace: options.namespace.clone(),
         plugin_dir: options.plugin_dir.clone(),
+        team_api: None,
         // Whoever writes a WasmController must not borrow the credentials of whoever runs the host.
         registries: Registries {
             use_docker_config: false,
@@ -211,6 +212,7 @@ fn host_context(options: &HostOptions, api: &Api, election: &Election) -> Result
         sources,
         shared_code: options.shares_code.then(|| Arc::new(shared_code)),
         module_permits: Semaphore::new(CONCURRENT_LOADS),
+        preview_permits: Semaphore::new(1),
         lacks: Default::default(),
         leading: election.leading.subscribe(),
         policies: watch::Sender::new(None),

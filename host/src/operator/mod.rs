@@ -29,6 +29,7 @@ pub mod policy;
 pub mod reconciler;
 mod report;
 mod revisions;
+mod team;
 pub mod telemetry;
 pub mod webhook;
 

@@ -9,12 +9,12 @@ use std::{
 };
 
 use oarlock_core::{
-    api::{Condition, OciSource, PluginSource, RevisionRecord, check_config_size},
+    api::{Condition, Delegate, OciSource, PluginSource, RevisionRecord, check_config_size},
     guest::PluginType,
-    model::Problem,
+    model::{Problem, StoredController},
 };
 use oarlock_engine::Revision;
-use oarlock_modules::{Artifact, Fetched, Origin, Pick, Picks, copies};
+use oarlock_modules::{Artifact, Fetched, Origin, Pick, Picks, Sources};
 use oarlock_sandbox::compiler::Interrupted;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
@@ -84,6 +84,9 @@ struct FollowedSpec {
 /// Holds the revisions of one controller or policy, loaded or still loading, and wakes its task when a load ends.
 pub struct RevisionLoader {
     host: Arc<HostContext>,
+    sources: Sources,
+    /// The digests of the modules that a delegated controller's status names. Its team may use the host's copies of those.
+    own_modules: Vec<String>,
     plugin_type: PluginType,
     wake: Arc<Notify>,
     /// The spec that is being loaded and watched for a new module. Its generation alone does not
@@ -98,6 +101,8 @@ pub struct RevisionLoader {
 impl RevisionLoader {
     pub fn new(host: Arc<HostContext>, plugin_type: PluginType, wake: Arc<Notify>) -> Self {
         Self {
+            sources: host.sources.clone(),
+            own_modules: Vec::new(),
             host,
             plugin_type,
             wake,
@@ -105,6 +110,20 @@ impl RevisionLoader {
             floors: Arc::default(),
             recalled: HashMap::new(),
         }
+    }
+
+    /// Prepares for the sources of a delegated controller, which are read as its team's account.
+    pub fn serve_team(&mut self, controller: &StoredController) {
+        let account = Delegate::account(&controller.object.key.name);
+        self.sources.team_api = Some(self.host.api.acting_as(&self.host.namespace, &account));
+        let history = controller.status.history.iter();
+        self.own_modules = history.map(|it| it.record.sha256.clone()).collect();
+    }
+
+    /// Stops loading the spec's revision. Takes `stored` as [`Self::follow`] does.
+    pub fn unfollow(&mut self, stored: &[&RevisionRecord]) {
+        self.followed = None;
+        self.keep_only(stored);
     }
 
     /// Returns the state of the spec's revision, and starts loading it if the spec has changed.
@@ -212,6 +231,12 @@ impl RevisionLoader {
     ) -> LoadJob {
         LoadJob {
             host: self.host.clone(),
+            sources: self.sources.clone(),
+            may_use_kept: source.namespace.is_none()
+                || source
+                    .sha256
+                    .as_ref()
+                    .is_some_and(|it| self.own_modules.contains(it)),
             plugin_type: self.plugin_type,
             wake: self.wake.clone(),
             source: source.clone(),
@@ -244,6 +269,9 @@ fn poll_interval(oci: &OciSource) -> Option<Duration> {
 
 struct LoadJob {
     host: Arc<HostContext>,
+    sources: Sources,
+    /// Whether the host's own copy may stand in for a source that fails.
+    may_use_kept: bool,
     plugin_type: PluginType,
     wake: Arc<Notify>,
     source: PluginSource,
@@ -258,7 +286,7 @@ impl LoadJob {
     /// record that a leader has stored for this same spec. With it, no tag is resolved again until its
     /// next poll.
     async fn follow(self, mut resolved: Option<RevisionRecord>) {
-        let sources = &self.host.sources;
+        let sources = &self.sources;
         // What was last fetched.
         let mut origin = Origin::default();
         let mut failures = 0;
@@ -331,8 +359,9 @@ impl LoadJob {
         let unsigned = self.source.artifacts().all(|it| it.public_keys.is_empty());
         if let Some(sha256) = &self.source.sha256
             && unsigned
+            && self.may_use_kept
             && self.load.lock().loaded.is_none()
-            && let Some(module) = self.host.sources.kept(sha256).await
+            && let Some(module) = self.sources.kept(sha256).await
         {
             let loaded = self
                 .build(Fetched {
@@ -349,10 +378,10 @@ impl LoadJob {
     async fn until_changed(&self, stamp: Option<u64>, last: &Origin, retry: Option<Duration>) {
         let source = &self.source;
         let stamp_changes = async {
-            if source.oci.is_some() {
+            if source.oci.is_some() || source.namespace.is_some() {
                 return std::future::pending().await;
             }
-            while self.host.sources.stamp(source) == stamp {
+            while self.sources.stamp(source) == stamp {
                 tokio::time::sleep_until(next_check()).await;
             }
         };
@@ -379,7 +408,7 @@ impl LoadJob {
         };
         loop {
             tokio::time::sleep(interval).await;
-            if self.host.sources.resolve(oci, None).await.ok() != *last {
+            if self.sources.resolve(&self.source, oci, None).await.ok() != *last {
                 return;
             }
         }
@@ -415,7 +444,7 @@ impl LoadJob {
         record: &RevisionRecord,
         permit: &mut Option<SemaphorePermit<'a>>,
     ) -> anyhow::Result<Fetched> {
-        let sources = &self.host.sources;
+        let sources = &self.sources;
         if self.is_copy() || self.source.files.is_some() {
             *permit = self.host.module_permits.acquire().await.ok();
         }
@@ -435,7 +464,7 @@ impl LoadJob {
     /// Whether the source is a module that is stored in parts, which is a pack or a large module. It never changes.
     fn is_copy(&self) -> bool {
         let map = self.source.config_map.as_ref();
-        map.and_then(copies::named_by).is_some()
+        map.is_some_and(|it| it.copied_module().is_some())
     }
 
     /// Waits for a permit if the source is a copy. Any other source needs none: a small module must not wait while
@@ -458,7 +487,7 @@ impl LoadJob {
             retry: error.is::<Interrupted>(),
             ..self.problem("InvalidPlugin", "cannot be loaded", &error)
         })?;
-        self.host.sources.keep(plugin.digest, module).await;
+        self.sources.keep(plugin.digest, module).await;
 
         let revision = Revision::new(plugin, &self.config)
             .map_err(|error| Problem::stalled("InvalidConfig", error.to_string()))?;

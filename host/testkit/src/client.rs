@@ -34,7 +34,7 @@ const GROUPS: [(&str, &str); 17] = [
     ),
     (
         "oarlock.dev/v1alpha1",
-        "WasmController WasmPolicy Anchor External Patch",
+        "WasmController WasmPolicy WasmRollout WasmPreview Anchor External Patch",
     ),
     (
         "examples.oarlock.dev/v1",

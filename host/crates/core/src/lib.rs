@@ -14,6 +14,7 @@
 pub mod api;
 pub mod children;
 pub mod controller;
+pub mod delegation;
 pub mod guest;
 pub mod migration;
 pub mod model;

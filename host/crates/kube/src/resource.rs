@@ -57,6 +57,11 @@ impl Resource {
         Self::known(oarlock_core::api::API_VERSION, plugin_type.kind(), false)
     }
 
+    /// Describes WasmRollout or WasmPreview.
+    pub fn of_teams(kind: &str) -> Self {
+        Self::known(oarlock_core::api::API_VERSION, kind, true)
+    }
+
     pub fn status(&self) -> Self {
         Self {
             is_status: true,

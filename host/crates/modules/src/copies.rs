@@ -46,12 +46,6 @@ pub fn as_source(sha256: &str) -> ConfigMapSource {
     }
 }
 
-/// The digest of the module, if this source names a copy.
-pub fn named_by(source: &ConfigMapSource) -> Option<&str> {
-    let sha256 = source.name.strip_prefix(PARTS.prefix)?.strip_suffix("-0")?;
-    (source.key == KEY && super::oci::is_sha256_hex(sha256)).then_some(sha256)
-}
-
 /// Whether these ConfigMaps include every part of the module's copy and, for a pack, of its code's.
 pub fn is_among(sha256: &str, config_maps: &[Object]) -> bool {
     PARTS.complete(sha256, config_maps).is_some_and(|part| {
@@ -151,6 +145,15 @@ pub async fn list_and_prune(api: &Api, namespace: &str, unloaded: Option<&Manage
             resources.push(Managed::parse(&object)?);
         }
     }
+    Ok(prune_sparing_uploads(api, &parts, &resources, unloaded).await?)
+}
+
+async fn prune_sparing_uploads(
+    api: &Api,
+    parts: &[Object],
+    resources: &[Managed],
+    unloaded: Option<&Managed>,
+) -> Result<(), ApiError> {
     // `own` collects the digests of the unloaded resource's modules and, for packs, of their code.
     let mut own: HashSet<_> = unloaded.into_iter().flat_map(modules_of).collect();
     let is_part_of_any =
@@ -163,17 +166,29 @@ pub async fn list_and_prune(api: &Api, namespace: &str, unloaded: Option<&Manage
     own.extend(code);
     let now = oarlock_kube::clock::now();
     let is_spared = |part: &Object| is_being_uploaded(part, now) && !is_part_of_any(&own, part);
-    Ok(prune(api, &parts, &resources, is_spared).await?)
+    prune(api, parts, resources, is_spared).await
+}
+
+/// Like [`list_and_prune`], for the parts in a team's namespace and its `rollouts`.
+pub async fn prune_team(
+    api: &Api,
+    namespace: &str,
+    rollouts: &[Managed],
+    unloaded: Option<&Managed>,
+) -> Result<(), ApiError> {
+    let parts = api.list(&config_maps(), namespace, PARTS_LABEL).await?;
+    prune_sparing_uploads(api, &parts, rollouts, unloaded).await
 }
 
 /// The digests of the modules that a WasmController or WasmPolicy names in its status or pins in its spec, and of the
 /// copies that are its sources. A source's copy is another module if the host packs it with files.
 fn modules_of(resource: &Managed) -> Vec<String> {
-    let (records, source) = (resource.records(), resource.plugin());
-    let sources = records.iter().map(|record| &record.plugin).chain(&source);
-    let copies = sources.filter_map(|it| named_by(it.config_map.as_ref()?));
+    let (records, sources) = (resource.records(), resource.sources());
+    let copies = sources
+        .iter()
+        .filter_map(|it| it.config_map.as_ref()?.copied_module());
     let recorded = records.iter().map(|record| record.sha256.as_str());
-    let pinned = source.as_ref().and_then(|it| it.sha256.as_deref());
+    let pinned = sources.iter().filter_map(|it| it.sha256.as_deref());
     let all = recorded.chain(pinned).chain(copies);
     all.map(str::to_owned).collect()
 }

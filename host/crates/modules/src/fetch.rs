@@ -36,6 +36,8 @@ pub struct Fetched {
 pub struct Sources {
     pub api: Api,
     pub namespace: String,
+    /// The client for a source in a team's namespace, if that is not `api`.
+    pub team_api: Option<Api>,
     pub plugin_dir: Option<PathBuf>,
     pub registries: Registries,
     pub cache: DiskCache,
@@ -92,24 +94,24 @@ impl Sources {
         before_module: impl Future<Output = ()>,
     ) -> Result<Fetched> {
         self.refuse_again(source, picks).await?;
+        // A team's source must hold the module itself. With the cache, a digest would do to get another team's.
+        let cache = source.namespace.is_none().then_some(&self.cache);
 
         let mut origin = Origin::default();
         let mut archive = None;
-        if let Some(oci) = source.files_oci() {
-            let pull = async { self.open(oci).await?.pull_files(&picks.files).await };
-            let Pulled { bytes, artifact } = pull.await.context("its files")?;
+        if let Some(Pulled { bytes, artifact }) = self.pull_files(source, &picks.files).await? {
             (archive, origin.files) = (Some(bytes), Some(artifact));
         }
 
         before_module.await;
         let mut module = match (&source.oci, &source.config_map, &source.file) {
             (Some(oci), _, _) => {
-                let repository = self.open(oci).await?;
-                let pulled = repository.pull(&picks.module, &self.cache).await?;
+                let repository = self.open(source, oci).await?;
+                let pulled = repository.pull(&picks.module, cache).await?;
                 origin.module = Some(pulled.artifact);
                 pulled.bytes
             }
-            (_, Some(map), _) => self.read_config_map(map).await?,
+            (_, Some(map), _) => self.read_config_map(source, map).await?,
             (_, _, Some(file)) => {
                 let path = self.locate(&file.path)?;
                 tokio::task::spawn_blocking(move || module::read(&path)).await??
@@ -144,7 +146,9 @@ impl Sources {
             let wanted = match (oci, pick) {
                 (None, _) => continue,
                 (_, Pick::Exactly(artifact)) => artifact.clone(),
-                (Some(oci), Pick::Newest { floor }) => self.resolve(oci, floor.as_deref()).await?,
+                (Some(oci), Pick::Newest { floor }) => {
+                    self.resolve(source, oci, floor.as_deref()).await?
+                }
             };
             if Some(wanted) != refused {
                 return Ok(());
@@ -226,6 +230,9 @@ impl Sources {
     /// Returns a number that changes whenever a file or ConfigMap source does. It makes no request,
     /// so it is cheap to poll.
     pub fn stamp(&self, source: &PluginSource) -> Option<u64> {
+        if source.namespace.is_some() {
+            return None;
+        }
         if let Some((map, cache)) = source.config_map.as_ref().zip(self.config_maps.as_ref()) {
             return cache
                 .get(&config_maps().key(&self.namespace, &map.name))
@@ -244,12 +251,36 @@ impl Sources {
 
     /// Asks the registry what the image's reference or range points to. It fails if a range would go below the tag
     /// `floor`.
-    pub async fn resolve(&self, oci: &OciSource, floor: Option<&str>) -> Result<Artifact> {
-        self.open(oci).await?.resolve(floor).await
+    pub async fn resolve(
+        &self,
+        source: &PluginSource,
+        oci: &OciSource,
+        floor: Option<&str>,
+    ) -> Result<Artifact> {
+        self.open(source, oci).await?.resolve(floor).await
     }
 
-    async fn open(&self, oci: &OciSource) -> Result<Repository> {
-        self.registries.open(oci, self.pull_secret(oci).await?)
+    /// `oci` is one of the source's artifacts.
+    async fn open(&self, source: &PluginSource, oci: &OciSource) -> Result<Repository> {
+        self.registries
+            .open(oci, self.pull_secret(source, oci).await?)
+    }
+
+    /// Pulls the source's archive of files, if it names one.
+    pub async fn pull_files(&self, source: &PluginSource, pick: &Pick) -> Result<Option<Pulled>> {
+        let Some(oci) = source.files_oci() else {
+            return Ok(None);
+        };
+        let pull = async { self.open(source, oci).await?.pull_files(pick).await };
+        pull.await.map(Some).context("its files")
+    }
+
+    /// The client and the namespace for the source's ConfigMap and pull secrets.
+    fn home_of<'a>(&'a self, source: &'a PluginSource) -> (&'a Api, &'a str) {
+        match &source.namespace {
+            Some(team) => (self.team_api.as_ref().unwrap_or(&self.api), team),
+            None => (&self.api, &self.namespace),
+        }
     }
 
     /// Resolves `path` below `--plugin-dir`. Refuses a path that leaves that folder, whether by
@@ -280,25 +311,33 @@ impl Sources {
         Ok(path)
     }
 
-    async fn read_config_map(&self, source: &ConfigMapSource) -> Result<Vec<u8>> {
-        if let Some(sha256) = copies::named_by(source) {
-            return self.cached_or_copied(sha256).await;
+    async fn read_config_map(
+        &self,
+        source: &PluginSource,
+        named: &ConfigMapSource,
+    ) -> Result<Vec<u8>> {
+        match (named.copied_module(), &source.namespace) {
+            (Some(sha256), None) => return self.cached_or_copied(sha256).await,
+            (Some(sha256), Some(team)) => {
+                return copies::read(self.home_of(source).0, team, sha256).await;
+            }
+            (None, _) => {}
         }
-        let map = self.get(&config_maps(), &source.name).await?;
-        let encoded = map["binaryData"][&source.key]
+        let map = self.get(source, &config_maps(), &named.name).await?;
+        let encoded = map["binaryData"][&named.key]
             .as_str()
-            .with_context(|| format!("it has no binaryData with the key {}", source.key))?;
+            .with_context(|| format!("it has no binaryData with the key {}", named.key))?;
         let bytes = BASE64_STANDARD.decode(encoded)?;
         tokio::task::spawn_blocking(|| module::unzip(bytes)).await?
     }
 
-    async fn pull_secret(&self, oci: &OciSource) -> Result<Option<Vec<u8>>> {
+    async fn pull_secret(&self, source: &PluginSource, oci: &OciSource) -> Result<Option<Vec<u8>>> {
         let Some(name) = oci.pull_secret_ref.as_ref().map(|secret| &secret.name) else {
             return Ok(None);
         };
         let read = async {
             let secret = self
-                .get(&Resource::known("v1", "Secret", true), name)
+                .get(source, &Resource::known("v1", "Secret", true), name)
                 .await?;
             let encoded = secret["data"][".dockerconfigjson"]
                 .as_str()
@@ -309,11 +348,9 @@ impl Sources {
             .with_context(|| format!("its pull secret {name}"))
     }
 
-    async fn get(&self, resource: &Resource, name: &str) -> Result<Value> {
-        let found = self
-            .api
-            .get(resource, &resource.key(&self.namespace, name))
-            .await?;
-        found.with_context(|| format!("it is not in the namespace {}", self.namespace))
+    async fn get(&self, source: &PluginSource, resource: &Resource, name: &str) -> Result<Value> {
+        let (api, namespace) = self.home_of(source);
+        let found = api.get(resource, &resource.key(namespace, name)).await?;
+        found.with_context(|| format!("it is not in the namespace {namespace}"))
     }
 }

@@ -40,7 +40,7 @@ impl Repository {
     }
 
     /// Pulls a module. The download is skipped if the module is in `cache`, but the signature check is not.
-    pub async fn pull(&self, pick: &Pick, cache: &DiskCache) -> Result<Pulled> {
+    pub async fn pull(&self, pick: &Pick, cache: Option<&DiskCache>) -> Result<Pulled> {
         let (manifest, artifact) = self.signed_manifest(pick).await?;
         let layers: Vec<_> = items(&manifest["layers"])
             .filter(|layer| layer["mediaType"] == LAYER)
@@ -51,7 +51,11 @@ impl Repository {
             )
         };
 
-        let module = match cache.get(&format!("{}.wasm", sha256_of(layer)?)).await {
+        let cached = match cache {
+            Some(cache) => cache.get(&format!("{}.wasm", sha256_of(layer)?)).await,
+            None => None,
+        };
+        let module = match cached {
             Some(module) => module,
             None => self.blob(layer, module::LARGEST).await?,
         };

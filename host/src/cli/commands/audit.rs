@@ -13,10 +13,9 @@ use oarlock_kube::Api;
 use oarlock_live::{Scan, ThreadPriority};
 use serde_json::{Value, json};
 
-use crate::cli::{
-    CommandResult, Global, live,
+use crate::{
+    cli::{CommandResult, Global, target::Target},
     output::{DIM, Output, PLAIN, RED, YELLOW, paint, table},
-    target::Target,
 };
 
 /// Evaluate existing objects against the loaded policies, with your credentials; writes nothing
@@ -40,7 +39,7 @@ impl Args {
         };
         let is_wanted =
             |policy: &WasmPolicy| target.as_ref().is_none_or(|it| it.name == policy.name());
-        let policies = live::cluster(global, &api)?.policies(is_wanted).await?;
+        let policies = global.reader(&api)?.cluster.policies(is_wanted).await?;
         if policies.all.is_empty() {
             match target {
                 Some(target) => {
@@ -91,7 +90,7 @@ fn policy_named(argument: &str) -> Result<Target> {
 }
 
 /// Calls `show` with each object that has findings.
-async fn audit(
+pub(super) async fn audit(
     api: &Api,
     policy: &Policy,
     mut show: impl FnMut(&ObjectKey, &[Finding]),
@@ -114,7 +113,7 @@ async fn audit(
     Ok(tally.finish())
 }
 
-fn result(key: &ObjectKey, findings: &[Finding]) -> Value {
+pub(super) fn result(key: &ObjectKey, findings: &[Finding]) -> Value {
     json!({
         "kind": *key.kind.kind,
         "namespace": *key.namespace,

@@ -1,6 +1,6 @@
 //! `oarlock crds` prints Oarlock's own CRDs.
 
-use crate::cli::{CommandResult, output::Output};
+use crate::{cli::CommandResult, output::Output};
 
 /// Print Oarlock's CustomResourceDefinitions
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, bail, ensure};
-use oarlock_core::guest::PluginType;
+use oarlock_core::{api::PreviewSpec, guest::PluginType};
 use oarlock_kube::{Api, ApiError};
 use oarlock_live::Extent;
 use oarlock_manifests::{
@@ -12,13 +12,16 @@ use oarlock_manifests::{
 };
 use oarlock_sandbox::Plugin;
 
-use crate::cli::{
-    CommandResult, Global,
-    flags::{endpoint, policy, source, take_over},
-    install::{access::new_access, child_crds, crd, prerequisites::look_up_kinds},
+use crate::{
+    cli::{
+        CommandResult, Global,
+        flags::{endpoint, policy, source, take_over},
+        install::{access::new_access, child_crds, crd, prerequisites::look_up_kinds},
+        server_preview::ServerPreview,
+        target::Target,
+    },
     preview,
     preview::{PageOutput, Preview, PreviewOptions, VerdictGroups},
-    target::Target,
 };
 
 /// Show what a plugin would change, and whether its rollout would be held; writes nothing
@@ -27,6 +30,7 @@ use crate::cli::{
   oarlock diff webapp target/wasm32-unknown-unknown/release/webapp.wasm
   oarlock diff webapp oci://registry.example/team/webapp:next -o json
   oarlock diff webapp webapp.wasm -o markdown > comment.md
+  oarlock diff webapp webapp.wasm --server -n payments
   oarlock diff certificates certificate.wasm --at 2030-01-01T00:00:00Z
   oarlock diff podinfo helm.wasm --files oci://registry.example/charts/podinfo --version 7.x
   oarlock diff controller/webapp webapp.wasm --take-over manager=metacontroller
@@ -53,6 +57,13 @@ pub struct Args {
     /// For a controller: rehearse as if this were the time, such as 2026-01-01T00:00:00Z [default: the present]
     #[arg(long, value_name = "TIME")]
     at: Option<String>,
+    /// Have the host rehearse it, for a delegated controller; needs only the rights to create and to get a WasmPreview
+    #[arg(long, conflicts_with_all = ["policy-flags", "take_over", "endpoint", "leave_crd"])]
+    server: bool,
+    /// The namespace that the controller is delegated to; implies --server [default: the controller's, if you may read that,
+    /// or else that of the kubeconfig context]
+    #[arg(short, long, value_name = "NAME", conflicts_with_all = ["policy-flags", "take_over", "endpoint", "leave_crd"])]
+    namespace: Option<String>,
     #[command(flatten)]
     output: PageOutput,
 }
@@ -64,6 +75,9 @@ impl Args {
             .as_deref()
             .map(oarlock_cases::parse_time)
             .transpose()?;
+        if self.server || self.namespace.is_some() {
+            return self.on_server(global).await;
+        }
         let mut given = None;
         if let Some(plugin) = &self.plugin {
             given = Some(self.source.open(global, plugin).await?);
@@ -81,7 +95,7 @@ impl Args {
         })?;
         let mut resource = stored
             .as_ref()
-            .map_or_else(|| Ok(unloaded(&target)), Draft::of)?;
+            .map_or_else(|| Ok(unloaded(&target)), Draft::with_config_of)?;
         self.take_over
             .set_in(&mut resource.spec, target.plugin_type)?;
         if let Some(path) = &self.config {
@@ -93,6 +107,43 @@ impl Args {
         } else {
             self.policy.set_in(&mut resource.spec, target.plugin_type)?;
             self.of_controller(global, &api, resource, plugin, at).await
+        }
+    }
+
+    async fn on_server(self, global: &Global) -> CommandResult {
+        let (api, mut namespace) = global.connect_with_namespace().await?;
+        if let Some(given) = &self.namespace {
+            namespace = given.clone();
+        } else if let Ok((target, Some(stored))) = Target::find(&api, &self.name).await {
+            namespace = stored
+                .team()
+                .with_context(|| {
+                    format!("--server is for a delegated controller, and {target} is none")
+                })?
+                .into();
+        }
+        let spec = PreviewSpec {
+            controller: Target::of_team(&self.name, &namespace)?.name.clone(),
+            config: self.config.as_deref().map(files::config).transpose()?,
+            at: self.at,
+            ..PreviewSpec::default()
+        };
+        let preview = ServerPreview {
+            api: &api,
+            namespace: &namespace,
+            spec,
+            output: &self.output,
+        };
+        let Some(plugin) = &self.plugin else {
+            return preview.of_requested().await;
+        };
+        match self.source.sources(plugin)? {
+            (Some(image), files) => preview.of_image(image, files).await,
+            (None, files) => {
+                preview
+                    .of_file(&global.read_module(plugin).await?, files)
+                    .await
+            }
         }
     }
 
@@ -118,8 +169,9 @@ impl Args {
         let mut groups = VerdictGroups::default();
         groups.asked = asked_for(api, &plugin, &before, &resource, higher_limits).await?;
         let add = |change| groups.add(change);
-        preview::rehearse_policy(global, api, &resource, plugin, Extent::All, add).await?;
-        groups.print(&groups.outlook(&resource.policy()?.spec), &self.output);
+        preview::rehearse_policy(&global.reader(api)?, &resource, plugin, Extent::All, add).await?;
+        let (page, report) = groups.shown(&groups.outlook(&resource.policy()?.spec));
+        self.output.print(&page, &report);
         Ok(groups.is_empty())
     }
 
@@ -166,7 +218,7 @@ impl Args {
             at,
             is_granted: asked.is_empty() && resource.metadata.uid.is_some(),
         };
-        let mut preview = Preview::of(global, api, &resource, plugin, options).await?;
+        let mut preview = Preview::of(&global.reader(api)?, &resource, plugin, options).await?;
         preview.asked = asked;
         if let Some((crd, error)) = crd_error {
             // A request may fail only because this user may do less than one who loads.

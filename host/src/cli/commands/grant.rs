@@ -13,11 +13,13 @@ use oarlock_manifests::{
 };
 use serde_json::Value;
 
-use crate::cli::{
-    CommandResult, Global,
-    install::{child_crds, prerequisites, rights},
+use crate::{
+    cli::{
+        CommandResult, Global,
+        install::{child_crds, prerequisites, rights},
+        target::Target,
+    },
     output,
-    target::Target,
 };
 
 /// Let a controller write or read more than its plugin requests, for a parent that is stalled with NotGranted

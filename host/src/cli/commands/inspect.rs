@@ -7,9 +7,8 @@ use oarlock_core::{
 use oarlock_manifests::install::{AccessRequest, DraftSpec, access, raise_limits};
 use serde_json::json;
 
-use crate::cli::{
-    CommandResult, Global,
-    install::child_crds,
+use crate::{
+    cli::{CommandResult, Global, install::child_crds},
     output::{Output, PLAIN, access_lines, paint},
 };
 

@@ -8,10 +8,12 @@ use oarlock_manifests::{crd, description, module, pack, pack::Files};
 use oarlock_modules::ChartRepository;
 use oarlock_sandbox::Runtime;
 
-use crate::cli::{
-    CommandResult, Global,
-    flags::source::files_artifact,
-    install::{kind_names, placement::write_atomically},
+use crate::{
+    cli::{
+        CommandResult, Global,
+        flags::source::files_artifact,
+        install::{kind_names, placement::write_atomically},
+    },
     output::{PLAIN, paint, spinner, warn},
 };
 

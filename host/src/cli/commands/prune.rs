@@ -10,12 +10,9 @@ use oarlock_kube::{Api, Patch, Resource};
 use oarlock_live::{managed::controllers, parent_kind::parent_resource};
 use serde_json::json;
 
-use crate::cli::{
-    CommandResult, Global,
-    ancestry::Ancestry,
-    live,
+use crate::{
+    cli::{CommandResult, Global, ancestry::Ancestry, target::MANAGER},
     output::{PLAIN, ask, is_interactive, paint},
-    target::MANAGER,
 };
 
 /// How often the parent is annotated before a stream of conflicts ends the command.
@@ -150,8 +147,10 @@ impl Found {
             if !parent.key.namespace.is_empty() {
                 controller.spec.parent.watch_namespaces = vec![parent.key.namespace.to_string()];
             }
-            let mut live =
-                live::open(global, ancestry.api, controller, ancestry.controllers).await?;
+            let mut live = global
+                .reader(ancestry.api)?
+                .open(controller, ancestry.controllers)
+                .await?;
             let served = live.by_revision(vec![parent.clone()]).await?.pop();
             let (id, _) = served.context("no revision of its controller serves yet")?;
             let revision = live.load(&id).await?;

@@ -5,7 +5,10 @@ use oarlock_core::api::{Description, OciSource};
 use oarlock_manifests::{description::Declined, pack};
 use oarlock_sandbox::Runtime;
 
-use crate::cli::{CommandResult, Global, output::spinner};
+use crate::{
+    cli::{CommandResult, Global},
+    output::spinner,
+};
 
 /// Publish a plugin as a Wasm OCI artifact, and print its reference by digest
 #[derive(clap::Args)]

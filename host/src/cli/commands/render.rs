@@ -5,9 +5,8 @@ use std::{path::PathBuf, sync::Arc};
 use oarlock_cases::Scenario;
 use oarlock_core::guest::{Guest, PluginType};
 
-use crate::cli::{
-    CommandResult, Global,
-    flags::inputs::Flags,
+use crate::{
+    cli::{CommandResult, Global, flags::inputs::Flags},
     output::{DIM, Output, RED, log_line, paint},
 };
 

@@ -7,8 +7,9 @@ use oarlock_cases::case::{Case, CaseResult, Remark};
 use oarlock_core::{guest::Guest, model::text};
 use oarlock_manifests::files::documents_to_yaml;
 
-use crate::cli::{
-    CommandResult, Global, output,
+use crate::{
+    cli::{CommandResult, Global},
+    output,
     output::{GREEN, PLAIN, RED, YELLOW, difference, log_line, paint},
 };
 

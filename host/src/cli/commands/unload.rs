@@ -19,7 +19,6 @@ use crate::{
         CommandResult, Global,
         follow::POLL,
         install::{endpoints::list_records, grant::PluginGrant, prerequisites::prune_installed},
-        output::{spinner, warn},
         target::{MANAGER, Target},
     },
     operator::{
@@ -29,6 +28,7 @@ use crate::{
         },
         webhook,
     },
+    output::{spinner, warn},
 };
 
 /// Remove a plugin with its RBAC and modules; its CRD, parents and children stay
@@ -57,6 +57,26 @@ impl Args {
         } else if self.force && target.plugin_type == PluginType::Policy {
             // The policy may have been deleted while no host ran to remove its webhooks.
             had_webhooks = remove_webhooks(&api, &target.name).await?;
+        }
+        if let Some(namespace) = resource.as_ref().and_then(Managed::team) {
+            let (rollouts, key) = Target::of_team(&target.name, namespace)?.address();
+            if let Err(error) = api.delete(&rollouts, &key, None).await {
+                warn(format!("{key} stays: {error}"));
+            }
+            let prune = async {
+                anyhow::Ok(
+                    copies::prune_team(
+                        &api,
+                        namespace,
+                        &oarlock_live::managed::rollouts(&api, namespace).await?,
+                        resource.as_ref(),
+                    )
+                    .await?,
+                )
+            };
+            if let Err(error) = prune.await {
+                warn(format!("its modules stay in {namespace}: {error:#}"));
+            }
         }
         // The RBAC goes last, because the host needs it to take its finalizer off the parents.
         let removed = prune_installed(&api, &target, &global.host_namespace, &[], None).await?;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use oarlock_cases::{Inputs, Options};
 use oarlock_manifests::files;
 
-use crate::cli::output::warn;
+use crate::output::warn;
 
 /// What `render` and `check` have in common.
 #[derive(clap::Args)]

@@ -102,6 +102,17 @@ fn read_exceptions(path: &Path) -> Result<Vec<Exception>> {
             format!("an exception has no field {}", path[1..].join(".")),
         ));
     }
+    for (index, exception) in document.value.as_array().into_iter().flatten().enumerate() {
+        if let Some(field) = ["kinds", "names"]
+            .into_iter()
+            .find(|it| exception[it].as_array().is_some_and(Vec::is_empty))
+        {
+            return Err(document.fault(
+                &[index.to_string().as_str(), field],
+                format!("{field} is empty; leave it out to waive the rules for all"),
+            ));
+        }
+    }
     exceptions.map_err(|error| {
         let path: Vec<_> = error
             .path()

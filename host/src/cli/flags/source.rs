@@ -31,6 +31,12 @@ pub fn files_artifact(argument: &str) -> Option<OciSource> {
 impl Flags {
     /// Opens a PLUGIN argument, as the host would load it with these flags.
     pub async fn open(&self, global: &Global, plugin: &str) -> Result<Opened> {
+        let (image, files) = self.sources(plugin)?;
+        global.open_with(plugin, image, files).await
+    }
+
+    /// The PLUGIN argument's place in a registry, if it has one, and what the host is to pack it with.
+    pub fn sources(&self, plugin: &str) -> Result<(Option<OciSource>, Option<FilesSource>)> {
         let mut image = oci_source(plugin);
         let mut files = self.files()?;
         let chart = files.as_mut().and_then(|it| it.oci.as_mut());
@@ -48,7 +54,7 @@ impl Flags {
             };
             only.semver = Some(range.clone());
         }
-        global.open_with(plugin, image, files).await
+        Ok((image, files))
     }
 
     /// The --files that are on this machine.

@@ -49,6 +49,21 @@ pub fn new_access(old: Option<&Draft>, new: &Draft, kinds: &dyn View) -> Vec<Acc
         });
     }
 
+    if let Some(team) = new
+        .spec
+        .delegate
+        .as_ref()
+        .filter(|it| old.is_none_or(|old| old.spec.delegate.as_ref() != Some(it)))
+    {
+        asked.push(Access {
+            access: format!(
+                "take its module, its config and its approvals from the namespace {}",
+                team.namespace
+            ),
+            dangers: vec!["whoever may write its WasmRollout there can use the whole grant"],
+        });
+    }
+
     let [old, new] = [old, Some(new)]
         .map(|it| it?.spec.plugin.clone())
         .map(Option::unwrap_or_default);

@@ -14,7 +14,7 @@ use oarlock_manifests::{
 };
 use serde_json::Value;
 
-use crate::cli::output::warn;
+use crate::output::warn;
 
 /// What a load adds for a plugin's child CRDs.
 #[derive(Default)]

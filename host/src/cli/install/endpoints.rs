@@ -9,7 +9,7 @@ use oarlock_endpoints::{Client, Surroundings};
 use oarlock_kube::{Api, Resource};
 use oarlock_manifests::install::Draft;
 
-use crate::cli::{Global, output::spinner};
+use crate::{cli::Global, output::spinner};
 
 /// Fails if an endpoint that has changed refuses its login, or if the change would strand externals. An endpoint that
 /// cannot be reached from here is left to the host, which tries every login before it serves.

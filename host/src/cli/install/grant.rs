@@ -17,11 +17,13 @@ use oarlock_manifests::{
 use oarlock_sandbox::Runtime;
 use serde_json::Value;
 
-use crate::cli::{
-    Global,
-    install::{apply::apply_all, prerequisites, rights, rights::Added},
+use crate::{
+    cli::{
+        Global,
+        install::{apply::apply_all, prerequisites, rights, rights::Added},
+        target::Target,
+    },
     output::warn,
-    target::Target,
 };
 
 /// The grant of one controller or policy, as one plugin needs it.

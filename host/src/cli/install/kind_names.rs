@@ -10,7 +10,7 @@ use oarlock_manifests::crd::{
     names::{KindNames, built_in_kinds, kinds_used_by},
 };
 
-use crate::cli::output::warn;
+use crate::output::warn;
 
 const RENAME: &str = "to avoid that, give the plugin another kind before its first load; for a chart, pack it with an \
                       oarlock.yaml that has `parent: {kind: NAME}`";

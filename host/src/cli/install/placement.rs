@@ -36,12 +36,14 @@ pub enum Placement {
 }
 
 impl Placement {
-    /// Chooses the place, and sets `spec.plugin` to it.
+    /// Chooses the place, and sets `spec.plugin` to it. A team's module is always stored as a copy, and `install` then has
+    /// the team's namespace.
     pub fn choose(
         install: &Install<'_>,
         opened: &Opened,
         plugin_dir: Option<&Path>,
         spec: &mut DraftSpec,
+        is_for_team: bool,
     ) -> Result<Self> {
         let Given::Argument { image, files } = &opened.given else {
             return Ok(Self::Nowhere);
@@ -72,7 +74,9 @@ impl Placement {
             let name = format!("{}-{}.wasm", install.target.account(), digest.short());
             source.file = Some(FileSource { path: name.clone() });
             Self::File(folder.join(name))
-        } else if let Some(map) = Self::own_config_map(install, digest, &opened.module)? {
+        } else if !is_for_team
+            && let Some(map) = Self::own_config_map(install, digest, &opened.module)?
+        {
             let key = ConfigMapSource::default_key();
             let name = address(&map)?.1.name.to_string();
             source.config_map = Some(ConfigMapSource { name, key });

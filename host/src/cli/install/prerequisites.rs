@@ -15,13 +15,15 @@ use oarlock_manifests::{
 };
 use serde_json::{Value, json};
 
-use crate::cli::{
-    install::{
-        apply::{address, apply_all},
-        crd,
+use crate::{
+    cli::{
+        install::{
+            apply::{address, apply_all},
+            crd,
+        },
+        target::Target,
     },
     output::warn,
-    target::Target,
 };
 
 /// Looks up the scope and the plural of each kind in the grant, which RBAC rules depend on.
@@ -148,12 +150,9 @@ pub async fn prepare(api: &Api, host_namespace: &str) -> Result<()> {
 
 /// Whether the resource's spec or status takes a module from the ConfigMap with this name.
 pub fn takes_module_from(resource: &Managed, config_map: &str) -> bool {
-    let recorded = resource
-        .records()
+    resource
+        .sources()
         .into_iter()
-        .map(|record| record.plugin.clone());
-    recorded
-        .chain(resource.plugin())
         .any(|source| source.config_map.is_some_and(|it| it.name == config_map))
 }
 

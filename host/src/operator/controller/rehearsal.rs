@@ -58,10 +58,7 @@ pub fn start(
 
 /// The subject of a [`Rehearsal`] under this config, or `None` if no candidate is loaded.
 pub fn subject_of(config: &ServingConfig) -> Option<(Arc<str>, Option<i64>)> {
-    Some((
-        config.fleet.candidate()?.id.clone(),
-        config.controller.generation,
-    ))
+    Some((config.fleet.candidate()?.id.clone(), config.generation))
 }
 
 /// `None` if the host is shutting down.

@@ -3,15 +3,17 @@
 use std::{sync::Arc, time::Duration};
 
 use oarlock_core::{
-    api::{ControllerStatus, ParentCounts, Phase, RevisionRecord},
+    api::{ControllerStatus, ParentCounts, Phase, RevisionRecord, TeamRequest},
     guest::PluginType,
-    model::{ObjectKey, Problem, StoredController},
+    model::{ObjectKey, Problem, StoredController, reason},
     rollout::history,
 };
 use oarlock_kube::{Api, ApiError, Cache, Resource};
 use tokio::time::Instant;
 
-use crate::operator::{HostContext, driver::NextSync, report::Reporter, telemetry::Series};
+use crate::operator::{
+    HostContext, driver::NextSync, report::Reporter, team::Team, telemetry::Series,
+};
 
 /// The least time between two writes that change only the counts.
 const COUNT_EVERY: Duration = Duration::from_secs(1);
@@ -48,6 +50,7 @@ impl StatusWriter {
         &mut self,
         stored: &StoredController,
         outcome: SyncOutcome,
+        team: Option<&Team>,
         series: &Series,
         next: &mut NextSync,
     ) -> Result<(), ApiError> {
@@ -61,10 +64,11 @@ impl StatusWriter {
             .current
             .as_ref()
             .map_or("", |current| &current.revision);
-        let ready = match &load_fault {
+        let mut ready = match &load_fault {
             Some(fault) => format!("the revision {serving} serves, though {}", fault.message),
             None => format!("the revision {serving} serves"),
         };
+        ready.extend(stored.unfollowed().map(|it| format!("; {it}")));
         let is_short_load = self
             .reporter
             .is_short_load(object, &old.conditions, obstacle.as_ref());
@@ -89,6 +93,7 @@ impl StatusWriter {
             externals: old.externals,
             patches: old.patches,
             left_behind: old.left_behind.clone(),
+            unready: old.unready.clone(),
             ..status.clone()
         } == *old;
         let next_count_in = self.last_write.map_or(Duration::ZERO, |at| {
@@ -100,7 +105,8 @@ impl StatusWriter {
         }
 
         self.last_write = Some(Instant::now());
-        self.record_requester(&object.key, old, &mut status).await?;
+        self.record_requester(&object.key, team, old, &mut status)
+            .await?;
         let warning = obstacle.or(load_fault);
         self.reporter
             .write(object, &status, warning.as_ref())
@@ -116,11 +122,33 @@ impl StatusWriter {
         Ok(())
     }
 
+    /// Stores a team's new request, which takes effect in the next sync. If its spec has changed, the old conditions no
+    /// longer hold.
+    pub async fn write_request(
+        &mut self,
+        stored: &StoredController,
+        request: TeamRequest,
+    ) -> Result<(), ApiError> {
+        let mut status = stored.status.clone();
+        if status
+            .delegated
+            .as_ref()
+            .is_none_or(|it| it.changes != request.changes)
+        {
+            let loading = Problem::waiting(reason::LOADING, "the plugin is being loaded");
+            status.conditions =
+                Reporter::conditions(&stored.object, &status.conditions, Some(&loading), "");
+        }
+        status.delegated = Some(request);
+        self.reporter.write(&stored.object, &status, None).await
+    }
+
     /// If the status has a new candidate, records in the history who has put it in the spec. The cache
     /// drops managedFields, so this takes a request.
     async fn record_requester(
         &self,
         key: &ObjectKey,
+        team: Option<&Team>,
         stored: &ControllerStatus,
         status: &mut ControllerStatus,
     ) -> Result<(), ApiError> {
@@ -137,10 +165,14 @@ impl StatusWriter {
             changed.push("config");
         }
 
-        let live = self
-            .api
-            .get(&Resource::own(PluginType::Reconciler), key)
-            .await?;
+        let live = match team {
+            Some(team) => team.read_rollout().await,
+            None => {
+                self.api
+                    .get(&Resource::own(PluginType::Reconciler), key)
+                    .await?
+            }
+        };
         if let Some((entry, live)) = status.history.last_mut().zip(live) {
             entry.requested_by =
                 history::last_manager_of(&live["metadata"]["managedFields"], &changed);

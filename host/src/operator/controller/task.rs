@@ -30,6 +30,7 @@ use crate::operator::{
     fitness::LackReporter,
     policy::PolicySet,
     revisions::{Load, RevisionLoader},
+    team::Team,
     telemetry::Series,
 };
 
@@ -74,6 +75,8 @@ pub struct ControllerTask {
     status_writer: StatusWriter,
     lacks: LackReporter,
     leadership: Option<Leadership>,
+    /// Set while this host leads a delegated controller.
+    team: Option<Team>,
     leading: watch::Receiver<bool>,
     policies: watch::Receiver<Option<PolicySet>>,
     webhook: watch::Receiver<WebhookState>,
@@ -99,6 +102,13 @@ impl Task for ControllerTask {
             }
         };
 
+        let mut next = NextSync::IDLE;
+        let (stored, team_fault) = match is_leading {
+            true => self.sync_team(stored, &mut next).await,
+            false => (stored, None),
+        };
+        let object = stored.object.clone();
+
         // A standby loads the revisions too, so that it can take over at once.
         let (wanted, earlier) = self.load_revisions(&stored);
         if !is_leading {
@@ -109,7 +119,6 @@ impl Task for ControllerTask {
             return Ok(NextSync::IDLE);
         }
 
-        let mut next = NextSync::IDLE;
         let served = match &stored.resource {
             Ok(controller) if object.deleting => match self.release(&object, controller).await {
                 Ok(()) => return Ok(next),
@@ -134,11 +143,17 @@ impl Task for ControllerTask {
         }
         let outcome = SyncOutcome {
             status,
-            obstacle,
+            obstacle: team_fault.or(obstacle),
             load_fault: wanted.fault,
         };
         self.status_writer
-            .write(&stored, outcome, &self.series, &mut next)
+            .write(
+                &stored,
+                outcome,
+                self.team.as_ref(),
+                &self.series,
+                &mut next,
+            )
             .await?;
         Ok(next)
     }
@@ -161,6 +176,12 @@ impl Task for ControllerTask {
     }
 
     async fn stop(&mut self) {
+        if let Some(team) = self
+            .team
+            .take_if(|_| self.controllers.get(&self.key).is_none())
+        {
+            team.report_end().await;
+        }
         self.stop_serving().await;
     }
 }
@@ -187,10 +208,45 @@ impl ControllerTask {
             other_controllers,
             wake,
             leadership: None,
+            team: None,
         }
     }
 
+    /// For a delegated controller: records what its team asks for, and tells the team how it is doing. Returns the controller
+    /// as it is stored now, and why its team cannot be heard. Nothing that a team does keeps the rest of a sync from running.
+    async fn sync_team(
+        &mut self,
+        stored: StoredController,
+        next: &mut NextSync,
+    ) -> (StoredController, Option<Problem>) {
+        Team::follow(&mut self.team, &self.host, &stored, &self.wake).await;
+        let Some(team) = &self.team else {
+            return (stored, None);
+        };
+        let Some(request) = team.new_request(&stored) else {
+            let fault = team.sync(&stored).await.err();
+            next.retries |= fault.is_some();
+            return (stored, fault.filter(|it| it.stalled));
+        };
+        next.retries |= self
+            .status_writer
+            .write_request(&stored, request)
+            .await
+            .is_err();
+        let latest = self
+            .controllers
+            .get(&self.key)
+            .filter(|it| it.uid == stored.object.uid);
+        (
+            latest
+                .and_then(|it| StoredController::parse(&it).ok())
+                .unwrap_or(stored),
+            None,
+        )
+    }
+
     async fn stop_serving(&mut self) {
+        self.team = None;
         if let Some(leadership) = self.leadership.take() {
             leadership.stop().await;
         }
@@ -243,13 +299,23 @@ impl ControllerTask {
             .chain(&earlier.pinned)
             .chain(&earlier.baselines)
             .collect();
-        let wanted = controller.map(|WasmController { spec, .. }| {
-            self.revisions.follow(
-                &spec.plugin,
-                &spec.config,
-                stored.object.generation,
-                &records,
-            )
+        if stored.delegate().is_some() {
+            self.revisions.serve_team(stored);
+        }
+        let wanted = controller.map(|WasmController { metadata, spec, .. }| {
+            let Some(refusal) = &stored.refusal else {
+                return self.revisions.follow(
+                    &spec.plugin,
+                    &spec.config,
+                    metadata.generation,
+                    &records,
+                );
+            };
+            self.revisions.unfollow(&records);
+            Load {
+                loaded: None,
+                fault: refusal.stalled.then(|| refusal.clone()),
+            }
         });
 
         let lacks = records.iter().filter_map(|it| {

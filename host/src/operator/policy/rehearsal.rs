@@ -2,14 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use oarlock_core::api::Denied;
 use oarlock_engine::Policy;
-use oarlock_live::{Extent, LiveCluster};
+use oarlock_live::Extent;
 use tokio::sync::Notify;
 
-use super::PolicySet;
-use crate::operator::{HostContext, backoff::backoff, job::Job, telemetry::Series};
+use crate::operator::{HostContext, backoff::backoff, job::Job};
 
 /// This many failures in a row are not reported, since new RBAC takes a moment to come into effect.
 pub(super) const QUIET_FAILURES: u32 = 2;
@@ -46,21 +45,8 @@ pub fn start(
 }
 
 async fn rehearse(host: &Arc<HostContext>, candidate: Policy, account: &str) -> Result<Denied> {
-    // A policy that is still loading denies everything, and would hide what the candidate denies.
-    let is_known =
-        |set: &Option<PolicySet>| set.as_ref().is_some_and(PolicySet::can_judge_children);
-    let mut policies = host.policies.subscribe();
-    let set = policies.wait_for(is_known).await?.clone();
-    let today = set.context("the policies are not known")?.policies;
-
-    let series = Series::of_host();
-    let impersonator = host.clone();
-    let cluster = Arc::new(LiveCluster {
-        api: host.api.clone(),
-        client_for: Box::new(move |account| Ok(impersonator.impersonate(account, &series)?)),
-        sources: host.sources.clone(),
-        runtime: host.runtime.clone(),
-    });
+    let today = host.policies_for_children().await?;
+    let cluster = host.live_cluster(host.sources.clone());
     let mut denied = Denied::default();
     let count =
         |change: oarlock_engine::policy_rehearsal::VerdictChange| change.add_to(&mut denied);

@@ -123,7 +123,7 @@ impl PolicySet {
     }
 
     /// Whether every policy that judges children can do so.
-    pub(super) fn can_judge_children(&self) -> bool {
+    pub fn can_judge_children(&self) -> bool {
         let judges_children =
             |it: &&InForce| it.policy.spec.applies_to.contains(&AppliesTo::Children);
         !self.is_stale

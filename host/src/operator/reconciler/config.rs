@@ -21,6 +21,8 @@ use super::settled::BUILD;
 pub struct ServingConfig {
     /// The WasmController.
     pub controller: Object,
+    /// The generation of its spec, which for a delegated controller counts the team's changes too.
+    pub generation: Option<i64>,
     /// The client that impersonates the controller's service account.
     pub api: Api,
     pub fleet: Fleet,

@@ -6,7 +6,7 @@ mod compiler;
 mod packs;
 mod published_files;
 mod registries;
-mod registry;
+pub mod registry;
 mod registry_faults;
 mod repositories;
 mod server;

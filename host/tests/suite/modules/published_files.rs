@@ -215,7 +215,7 @@ fn a_range_never_goes_down_by_itself_and_an_undo_pins_it() {
     registry.process = None;
     world
         .oarlock(&["rollout", "undo", "puppet"])
-        .exits(0, "no longer follows its range");
+        .exits(0, "no longer follows its tag");
     wait_serving(&world, "1.1.0");
     let source = &world.get("WasmController", "puppet")["spec"]["plugin"];
     let image = format!(

@@ -106,6 +106,33 @@ impl World {
         }
     }
 
+    /// Makes a service account in `namespace` that has these ClusterRoles there alone, and returns its kubeconfig.
+    pub fn user_with(&self, namespace: &str, name: &str, roles: &[&str]) -> String {
+        self.apply(object(
+            "ServiceAccount",
+            &format!("{namespace}/{name}"),
+            json!({}),
+        ));
+        for role in roles {
+            let subject = json!({"kind": "ServiceAccount", "name": name, "namespace": namespace});
+            let binding =
+                json!({"roleRef": {"kind": "ClusterRole", "name": role}, "subjects": [subject]});
+            self.apply(object(
+                "RoleBinding",
+                &format!("{namespace}/{name}-{role}"),
+                binding,
+            ));
+        }
+        let token = self
+            .kubectl(&["create", "token", "-n", namespace, name])
+            .ok();
+        self.kubeconfig_for(token.trim(), &self.url)
+    }
+
+    pub fn oarlock_as(&self, kubeconfig: &str, arguments: &[&str]) -> Ran {
+        run(self.command().env("KUBECONFIG", kubeconfig).args(arguments))
+    }
+
     /// Asks `kubectl auth can-i`, with these arguments. Panics if it gives no answer or does not know the resource.
     #[track_caller]
     pub fn allows(&self, arguments: &str) -> bool {

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Bytes, ControllerStatus, Endpoint, PatchRule, Period, PluginSource, RolloutSpec, TakeOver,
+    Bytes, ControllerStatus, Delegate, Endpoint, PatchRule, Period, PluginSource, RolloutSpec,
+    TakeOver,
 };
 
 pub(super) const API_VERSION_PATTERN: &str =
@@ -48,6 +49,10 @@ pub struct ControllerSpec {
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "free_form")]
     pub config: Map<String, Value>,
+    /// Lets a team choose the module and the config, and approve rollouts, through the WasmRollout of the same name in its
+    /// namespace. spec.plugin and spec.config are then only where that WasmRollout starts from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delegate: Option<Delegate>,
     /// The service account, in the host's namespace, that the host impersonates for this controller. The host's own
     /// service account is not allowed. The default is controller-NAME.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -106,6 +111,14 @@ impl ControllerSpec {
 impl WasmController {
     pub fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    /// The words that name it in a command such as `oarlock rollout approve`.
+    pub fn name_in_commands(&self) -> String {
+        match &self.spec.delegate {
+            Some(team) => format!("{} -n {}", self.name(), team.namespace),
+            None => self.name().into(),
+        }
     }
 
     pub fn service_account(&self) -> String {

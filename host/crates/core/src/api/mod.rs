@@ -16,6 +16,7 @@ mod rollout;
 mod source;
 mod status;
 mod take_over;
+mod team;
 mod units;
 
 pub use anchor::Anchor;
@@ -30,6 +31,7 @@ pub use rollout::*;
 pub use source::*;
 pub use status::*;
 pub use take_over::TakeOver;
+pub use team::*;
 pub use units::{Bytes, Period};
 
 /// The API group of Oarlock's own kinds.
@@ -42,6 +44,8 @@ pub fn crds() -> Vec<serde_json::Value> {
     vec![
         serde_json::json!(WasmController::crd()),
         serde_json::json!(WasmPolicy::crd()),
+        serde_json::json!(WasmRollout::crd()),
+        serde_json::json!(WasmPreview::crd()),
         serde_json::json!(Anchor::crd()),
         serde_json::json!(ExternalRecord::crd()),
         serde_json::json!(PatchRecord::crd()),

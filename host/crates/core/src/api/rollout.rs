@@ -38,6 +38,9 @@ pub struct RolloutSpec {
     /// oarlock.dev/version to a version of the plugin. `oarlock load` sets this field for a plugin that requests it, as a
     /// chart does.
     pub allow_pins: bool,
+    // Set where a team's steps add to the default ones.
+    #[serde(skip)]
+    pub keeps_default_canaries: bool,
 }
 
 impl Default for RolloutSpec {
@@ -51,6 +54,7 @@ impl Default for RolloutSpec {
             approval: Approval::Auto,
             history_limit: 5,
             allow_pins: false,
+            keeps_default_canaries: false,
         }
     }
 }

@@ -31,6 +31,9 @@ pub struct PluginSource {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(pattern("^[0-9a-f]{64}$"))]
     pub sha256: Option<String>,
+    /// Internal: the team's namespace, if the ConfigMap and the pull secrets are there and not in the host's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
 }
 
 impl PluginSource {
@@ -94,6 +97,16 @@ impl ConfigMapSource {
     pub fn default_key() -> String {
         "plugin.wasm".into()
     }
+
+    /// The module's digest, if this names the first part of a copy.
+    pub fn copied_module(&self) -> Option<&str> {
+        let sha256 = self.name.strip_prefix("module-")?.strip_suffix("-0")?;
+        let is_digest = sha256.len() == 64
+            && sha256
+                .bytes()
+                .all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'));
+        (self.key == "part" && is_digest).then_some(sha256)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -114,7 +127,7 @@ pub struct OciSource {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512))]
     pub semver: Option<String>,
-    /// A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace.
+    /// A Secret of the type kubernetes.io/dockerconfigjson, in the host's namespace, or for a team in its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pull_secret_ref: Option<SecretRef>,
     /// How often the host checks the registry for a new push. With `semver` the default is 5m. Otherwise, if this is

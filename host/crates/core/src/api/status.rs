@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Attempt, Behind, ChildRule, Holds, Limits, Phase, PluginSource, RolloutStatus, Terms,
+    Attempt, Behind, ChildRule, Holds, Limits, Phase, PluginSource, RolloutStatus, TeamRequest,
+    Terms,
     controller::{atomic_free_form, is_default},
 };
 use crate::model::text;
@@ -68,7 +69,7 @@ pub struct ControllerStatus {
     /// The externals and patches whose parent no longer exists. The host leaves them as they are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub left_behind: Option<LeftBehind>,
-    /// For a decorator, which does not write its parents' status: the parents that are not ready, in up to 10
+    /// For a decorator, which does not write its parents' status, and for a delegated controller: the parents that are not ready, in up to 10
     /// groups by reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unready: Vec<UnreadyGroup>,
@@ -78,6 +79,9 @@ pub struct ControllerStatus {
     /// The namespaces in which parents may have this controller's finalizer. "*" is every namespace.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parent_namespaces: Vec<String>,
+    /// For a delegated controller: its WasmRollout as the host has last read it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delegated: Option<TeamRequest>,
 }
 
 /// The state that the host reports.
@@ -153,9 +157,13 @@ pub struct Denied {
 impl Denied {
     pub fn describe(&self) -> String {
         format!(
-            "it would stall {} and deny {} that pass today",
+            "it would stall {} and deny {} today",
             text::count(self.stalled_parents, "parent", "parents"),
-            text::count(self.denied_objects, "object", "objects")
+            text::count(
+                self.denied_objects,
+                "object that passes",
+                "objects that pass"
+            )
         )
     }
 }
@@ -234,6 +242,30 @@ pub struct RevisionRecord {
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "atomic_free_form")]
     pub config: Arc<Map<String, Value>>,
+}
+
+impl RevisionRecord {
+    /// A source that gives this very module, though a tag or a file may have changed since.
+    pub fn pinned_source(&self) -> PluginSource {
+        let mut source = self.plugin.clone();
+        source.sha256 = Some(self.sha256.clone());
+        let files = source.files.as_mut().and_then(|it| it.oci.as_mut());
+        for (oci, manifest, tag) in [
+            (source.oci.as_mut(), &self.manifest, &self.tag),
+            (files, &self.files_manifest, &self.files_tag),
+        ] {
+            if let Some((oci, manifest)) = oci.zip(manifest.as_ref()) {
+                let image = oci.image.split('@').next().unwrap_or_default();
+                let tag = tag
+                    .as_ref()
+                    .map(|tag| format!(":{tag}"))
+                    .unwrap_or_default();
+                oci.image = format!("{image}{tag}@{manifest}");
+                (oci.semver, oci.poll_interval) = (None, None);
+            }
+        }
+        source
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

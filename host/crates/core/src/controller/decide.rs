@@ -194,11 +194,20 @@ pub fn decide(facts: &ControllerFacts<'_>) -> ControllerPlan {
             status.left_behind = facts.caches.left_behind.clone();
         }
     }
-    if let Some(parents) = facts.parents
-        && spec.parent.role == Role::Decorate
-    {
+    // A team may not be able to read the parents' own status.
+    if spec.parent.role != Role::Decorate && spec.delegate.is_none() {
+        status.unready.clear();
+    } else if let Some(parents) = facts.parents {
         status.unready = super::unready::from_progress(parents);
     }
+    let serves_spec = status
+        .current
+        .as_ref()
+        .zip(facts.wanted.record.as_ref())
+        .is_some_and(|(current, wanted)| current.revision == wanted.revision);
+    status
+        .delegated
+        .take_if(|_| spec.delegate.is_none() && serves_spec);
 
     actions.extend(manage_crd(facts, &stored, &mut status, has_finalizer));
     actions.extend(manage_child_crds(facts, &stored, &mut status));
@@ -251,7 +260,7 @@ pub fn decide(facts: &ControllerFacts<'_>) -> ControllerPlan {
             .filter(|_| crd::is_extending(&stored)),
         facts.wanted.is_loading.then(plugin_is_loading),
         unready,
-        of_controller::obstacle(facts.controller.name(), &status, facts.parents),
+        of_controller::obstacle(&facts.controller.name_in_commands(), &status, facts.parents),
         // This comes after the rollout, whose candidate may be the fix for it.
         crd_failure,
         child_crd_failure,

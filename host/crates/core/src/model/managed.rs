@@ -1,16 +1,18 @@
 //! A WasmController or a WasmPolicy as it is stored in a cluster. This is where their JSON becomes types, and where
 //! an earlier format is [migrated](crate::migration).
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::{Object, Problem, marks};
+use super::{Object, Problem, marks, reason};
 use crate::{
     api::{
-        AppliesTo, Condition, ControllerStatus, Holds, Phase, PluginSource, PolicyStatus,
+        AppliesTo, Condition, ControllerStatus, Delegate, Holds, Phase, PluginSource, PolicyStatus,
         RevisionRecord, WasmController, WasmPolicy,
     },
     children::{status, status::obstacle_in},
+    delegation,
     guest::PluginType,
     migration,
     rollout::history,
@@ -31,6 +33,8 @@ pub struct Stored<R, S> {
     pub resource: Result<R, Problem>,
     /// In today's format. A resource that has no status yet gets an empty one.
     pub status: S,
+    /// For a delegated controller: why its spec names no module to load. See [`delegation::apply`].
+    pub refusal: Option<Problem>,
 }
 
 pub type StoredController = Stored<WasmController, ControllerStatus>;
@@ -49,9 +53,8 @@ pub struct RolloutSummary<'a> {
 
 /// Parses the resource without its status, and the status. Fails only if the status cannot be read.
 fn parse<R: DeserializeOwned, S: DeserializeOwned + Default>(
-    object: &Object,
+    mut value: Value,
 ) -> Result<(Result<R, Problem>, S), Problem> {
-    let mut value = object.value();
     let status: Option<S> = serde_path_to_error::deserialize(value["status"].take()).map_err(|error| {
         let message = format!("its status cannot be read, so nothing moves on; has a later release written it? {error}");
         Problem::stalled("InvalidStatus", message)
@@ -62,21 +65,45 @@ fn parse<R: DeserializeOwned, S: DeserializeOwned + Default>(
 }
 
 impl StoredController {
-    /// Fails only if the status cannot be read.
+    /// Takes a WasmController, or a WasmRollout that describes one. Fails only if the status cannot be read.
     pub fn parse(object: &Object) -> Result<Self, Problem> {
-        let (mut resource, mut status) = parse::<WasmController, ControllerStatus>(object)?;
+        let is_rollout = *object.key.kind.kind == *delegation::ROLLOUT_KIND;
+        let value = if is_rollout {
+            delegation::controller_of(object)
+        } else {
+            object.value()
+        };
+        let is_unknown = is_rollout && value["spec"].is_null();
+        let (mut resource, mut status) = parse::<WasmController, ControllerStatus>(value)?;
+        if is_unknown {
+            resource = Err(Problem::stalled(
+                "NotDelegated",
+                "no controller of this name is delegated to its namespace",
+            ));
+        }
         migration::resources::of_controller(&mut status);
+        let mut refusal = None;
         if let Ok(controller) = &mut resource {
             controller.status = Some(status.clone());
-            if object.has_unchosen_steps {
+            if object.has_unchosen_steps && !is_rollout {
                 migration::resources::drop_unchosen_steps(&mut controller.spec);
             }
+            refusal = delegation::apply(controller, object).err();
         }
         Ok(Self {
             object: object.clone(),
             resource,
             status,
+            refusal,
         })
+    }
+
+    /// `spec.delegate`, even if another field of the spec is invalid.
+    pub fn delegate(&self) -> Option<Delegate> {
+        match &self.resource {
+            Ok(controller) => controller.spec.delegate.clone(),
+            Err(_) => spec_field(&self.object, "delegate"),
+        }
     }
 
     /// The digest of a WasmController's current module. It is much cheaper than [`Self::parse`].
@@ -88,13 +115,14 @@ impl StoredController {
 impl StoredPolicy {
     /// Fails only if the status cannot be read.
     pub fn parse(object: &Object) -> Result<Self, Problem> {
-        let (resource, mut status) = parse::<WasmPolicy, PolicyStatus>(object)?;
+        let (resource, mut status) = parse::<WasmPolicy, PolicyStatus>(object.value())?;
         let mut resource = resource.and_then(checked);
         migration::resources::of_policy(&mut status);
         if let Ok(policy) = &mut resource {
             policy.status = Some(status.clone());
         }
         Ok(Self {
+            refusal: None,
             object: object.clone(),
             resource,
             status,
@@ -103,8 +131,48 @@ impl StoredPolicy {
 
     /// The policy without its status, which need not be readable.
     pub fn parse_spec(object: &Object) -> Result<WasmPolicy, Problem> {
-        parse::<WasmPolicy, Value>(object)?.0.and_then(checked)
+        parse::<WasmPolicy, Value>(object.value())?
+            .0
+            .and_then(checked)
     }
+}
+
+impl StoredController {
+    /// See [`Managed::unfollowed`].
+    pub fn unfollowed(&self) -> Option<String> {
+        let controller = self.resource.as_ref().ok()?;
+        unfollowed(
+            &controller.metadata,
+            &controller.spec.plugin,
+            &controller.name_in_commands(),
+        )
+    }
+}
+
+impl StoredPolicy {
+    /// See [`Managed::unfollowed`].
+    pub fn unfollowed(&self) -> Option<String> {
+        let policy = self.resource.as_ref().ok()?;
+        unfollowed(
+            &policy.metadata,
+            &policy.spec.plugin,
+            &format!("policy/{}", policy.name()),
+        )
+    }
+}
+
+fn unfollowed(metadata: &ObjectMeta, source: &PluginSource, name: &str) -> Option<String> {
+    let annotation = metadata
+        .annotations
+        .as_ref()?
+        .get(marks::UNFOLLOWED)
+        .filter(|_| !source.is_polled())?;
+    let followed: PluginSource = serde_json::from_str(annotation).unwrap_or_default();
+    let polled = followed.artifacts().find(|it| it.polled_every().is_some());
+    Some(format!(
+        "{} is no longer followed since an undo; `oarlock rollout follow {name}` follows it again",
+        polled.map_or("its tag", |it| &it.image)
+    ))
 }
 
 fn checked(policy: WasmPolicy) -> Result<WasmPolicy, Problem> {
@@ -187,7 +255,15 @@ impl Managed {
     /// The shard that serves it. Policies are served by the hosts that have none.
     pub fn shard(&self) -> Option<&str> {
         match self {
-            Self::Controller(stored) => stored.object.label(marks::SHARD),
+            Self::Controller(stored) => match &stored.resource {
+                Ok(controller) => controller
+                    .metadata
+                    .labels
+                    .as_ref()?
+                    .get(marks::SHARD)
+                    .map(String::as_str),
+                Err(_) => stored.object.label(marks::SHARD),
+            },
             Self::Policy(_) => None,
         }
     }
@@ -200,9 +276,39 @@ impl Managed {
         })
     }
 
+    /// Every source that the spec or the status names. A delegated controller's own `spec.plugin` is among them.
+    pub fn sources(&self) -> Vec<PluginSource> {
+        let recorded = self.records().into_iter().map(|it| it.plugin.clone());
+        recorded
+            .chain(self.plugin())
+            .chain(self.written_plugin())
+            .collect()
+    }
+
+    /// `spec.plugin` as this very object has it, whatever a team asks for.
+    pub fn written_plugin(&self) -> Option<PluginSource> {
+        spec_field(self.object(), "plugin")
+    }
+
     /// `spec.config`, even if another field of the spec is invalid.
     pub fn config(&self) -> Map<String, Value> {
-        spec_field(self.object(), "config").unwrap_or_default()
+        match self.controller() {
+            Some(controller) => controller.spec.config.clone(),
+            None => spec_field(self.object(), "config").unwrap_or_default(),
+        }
+    }
+
+    /// The namespace of the team that it is delegated to.
+    pub fn team(&self) -> Option<&str> {
+        Some(&self.controller()?.spec.delegate.as_ref()?.namespace)
+    }
+
+    /// Says that `rollout undo` has ended the following of a tag, if it has.
+    pub fn unfollowed(&self) -> Option<String> {
+        match self {
+            Self::Controller(stored) => stored.unfollowed(),
+            Self::Policy(stored) => stored.unfollowed(),
+        }
     }
 
     /// Whether it is a policy that applies to admission, even if another field of the spec is invalid.
@@ -240,6 +346,16 @@ impl Managed {
 
     pub fn candidate(&self) -> Option<&RevisionRecord> {
         either!(self, it => it.status.candidate.as_ref())
+    }
+
+    /// The latest revision that the host has found for the spec's source, if the status records it. A team's revision that is
+    /// held for the lack of a grant is not recorded.
+    pub fn record_of_spec(&self) -> Option<&RevisionRecord> {
+        let is_recorded = self
+            .obstacle()
+            .is_none_or(|it| it.reason != reason::NOT_GRANTED);
+        let latest = self.candidate().or(self.current());
+        latest.filter(|it| is_recorded && Some(&it.plugin) == self.plugin().as_ref())
     }
 
     pub fn holds(&self) -> &Holds {

@@ -41,6 +41,9 @@ pub const PRUNE: &str = "oarlock.dev/prune";
 pub const BUDGET: &str = "oarlock.dev/budget";
 /// Annotation that releases the held rollout of a WasmController or WasmPolicy.
 pub const APPROVE: &str = "oarlock.dev/approve";
+/// Annotation on a WasmController, a WasmPolicy or a WasmRollout: the `spec.plugin` that followed a tag until `rollout undo`
+/// pinned it, as JSON.
+pub const UNFOLLOWED: &str = "oarlock.dev/unfollowed";
 /// Annotation on a WasmController or WasmPolicy: what its plugin asked for at the last `load`.
 pub const REQUESTED: &str = "oarlock.dev/requested";
 /// Annotation on a WasmController or WasmPolicy: the requests that earlier loads granted and later

@@ -60,7 +60,7 @@ impl RolloutStep {
     }
 
     /// The step without its `soak` and `approval`, which say nothing about its parents.
-    pub(super) fn scope(&self) -> Self {
+    pub(crate) fn scope(&self) -> Self {
         Self {
             canary: self.canary,
             percent: self.percent.filter(|percent| *percent < 100),

@@ -28,8 +28,11 @@ mod machine;
 pub mod of_controller;
 pub mod of_policy;
 pub mod policy_history;
+mod progress;
 mod steps;
 pub mod terms;
 pub mod versions;
 
 pub use facts::{ParentProgress, Rehearsed};
+pub use progress::{StepProgress, progress};
+pub(crate) use steps::steps_of;

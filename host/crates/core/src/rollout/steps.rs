@@ -16,7 +16,7 @@ use crate::{
 
 /// The steps in the order in which they are taken, each with its number in the spec. The last has
 /// all the parents.
-fn steps_of(spec: &RolloutSpec) -> Vec<(i64, RolloutStep)> {
+pub(crate) fn steps_of(spec: &RolloutSpec) -> Vec<(i64, RolloutStep)> {
     let listed = spec
         .steps()
         .into_iter()
@@ -123,7 +123,8 @@ fn choose_canaries(
     let [representatives, exempt] =
         [&rollout.representatives, &rollout.exempt].map(|it| UidSet::parse(it));
     let mut chosen = within_reach(step, parents, facts);
-    let takes_several = facts.spec.steps.is_none() && chosen.iter().all(|it| it.stays_on.is_none());
+    let takes_several = (facts.spec.steps.is_none() || facts.spec.keeps_default_canaries)
+        && chosen.iter().all(|it| it.stays_on.is_none());
     chosen.retain(|it| {
         takes_several
             && representatives.contains(it.bucket)

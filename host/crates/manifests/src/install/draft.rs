@@ -9,8 +9,9 @@ use anyhow::{Result, anyhow};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use oarlock_core::{
     api::{
-        API_VERSION, AppliesTo, ChildRule, Endpoint, Exception, FailurePolicy, Limits, Match, Mode,
-        ParentSpec, PatchRule, PluginSource, ReadRule, TakeOver, WasmController, WasmPolicy,
+        API_VERSION, AppliesTo, ChildRule, Delegate, Endpoint, Exception, FailurePolicy, Limits,
+        Match, Mode, ParentSpec, PatchRule, PluginSource, ReadRule, TakeOver, WasmController,
+        WasmPolicy,
     },
     guest::PluginType,
     model::{Managed, Object, StoredController, StoredPolicy, fields::merge_patch},
@@ -48,6 +49,8 @@ pub struct DraftSpec {
     pub limits: Option<Limits>,
 
     // A controller's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delegate: Option<Delegate>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<ParentSpec>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -125,6 +128,23 @@ impl Draft {
         Ok(draft)
     }
 
+    /// Like [`Self::of`], with the config that a delegated controller's team has chosen.
+    pub fn with_config_of(stored: &Managed) -> Result<Self> {
+        let mut draft = Self::of(stored)?;
+        draft.spec.config = stored.config();
+        Ok(draft)
+    }
+
+    /// Like [`Self::of`], for an administrator's load. A delegated controller gets the config that serves, since what its team
+    /// asks for may be held or refused.
+    pub fn to_load_into(stored: &Managed) -> Result<Self> {
+        let mut draft = Self::of(stored)?;
+        if let Some(current) = stored.current().filter(|_| stored.team().is_some()) {
+            draft.spec.config = Map::clone(&current.config);
+        }
+        Ok(draft)
+    }
+
     fn new(plugin_type: PluginType, resource: Value, typed: Typed) -> Self {
         Self {
             plugin_type,
@@ -152,6 +172,12 @@ impl Draft {
             .annotations
             .get_or_insert_default()
             .insert(key.into(), value);
+    }
+
+    pub fn remove_annotation(&mut self, key: &str) {
+        if let Some(annotations) = &mut self.metadata.annotations {
+            annotations.remove(key);
+        }
     }
 
     /// Whether the field of the spec at this JSON Pointer was written as `[]` or `{}`. The typed spec cannot
@@ -186,8 +212,17 @@ impl Draft {
     /// The WasmController that would be stored, with its defaults. Fails if it would be invalid.
     pub fn controller(&self) -> Result<WasmController> {
         let mut controller = StoredController::parse(&Object::parse(self.to_json())?)?.resource?;
+        // A team's request does not override the draft.
+        controller.spec.plugin = self.spec.plugin.clone().unwrap_or_default();
+        controller.spec.config = self.spec.config.clone();
         controller.status.get_or_insert_default().child_kinds = self.recorded_children.clone();
         Ok(controller)
+    }
+
+    /// Fails if the host would refuse this WasmRollout.
+    pub fn check_allowed(&self) -> Result<()> {
+        let refusal = StoredController::parse(&Object::parse(self.to_json())?)?.refusal;
+        refusal.map_or(Ok(()), |it| Err(anyhow!(it.message)))
     }
 
     /// The WasmPolicy that would be stored, with its defaults. Fails if it would be invalid.

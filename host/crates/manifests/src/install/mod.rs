@@ -12,6 +12,7 @@ mod limits;
 mod name;
 mod rbac;
 mod request;
+mod team;
 mod withdrawal;
 
 pub use access::{Access, access, take_over_access};
@@ -33,6 +34,7 @@ use oarlock_core::{
 };
 pub use request::{AccessRequest, Dropped};
 use serde_json::{Value, json};
+pub use team::beyond_grant;
 
 use crate::module;
 
@@ -123,6 +125,9 @@ impl Install<'_> {
             objects.extend(rbac::role_and_binding(metadata, rules, subject.clone())?);
         }
         objects.extend(self.aggregated_roles(resource, &role_name, kinds)?);
+        if let Some(team) = &resource.spec.delegate {
+            objects.extend(self.team_rights(team)?);
+        }
         Ok(objects)
     }
 }

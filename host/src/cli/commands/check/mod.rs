@@ -18,9 +18,8 @@ use oarlock_core::{
 use oarlock_manifests::{files, files::to_yaml};
 use serde_json::json;
 
-use crate::cli::{
-    CommandResult, Global,
-    flags::inputs::Flags,
+use crate::{
+    cli::{CommandResult, Global, flags::inputs::Flags},
     output,
     output::{DIM, GREEN, Output, PLAIN, RED, YELLOW, difference, log_line, paint, warn},
 };

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use oarlock_core::{api::Denied, guest::Guest};
 use oarlock_engine::policy_rehearsal::VerdictChange;
-use oarlock_kube::Api;
 use oarlock_live::Extent;
 use oarlock_manifests::install::{Access, Draft};
 
-use crate::cli::{Global, output, preview, preview::Preview, target::Target};
+use crate::{cli::target::Target, output, preview, preview::Preview, reader::ClusterReader};
 
 /// Prints the access that is asked for, and asks the user to grant it unless `is_granted` is set, as
 /// by --yes. Fails if it is not granted.
@@ -34,10 +33,10 @@ pub fn confirm(target: &Target, is_first: bool, asked: &[Access], is_granted: bo
 }
 
 /// Says how much a policy would deny that passes today. It is only advice, so it cannot fail.
-pub async fn preview_denials(global: &Global, api: &Api, resource: &Draft, plugin: Arc<dyn Guest>) {
+pub async fn preview_denials(reader: &ClusterReader, resource: &Draft, plugin: Arc<dyn Guest>) {
     let mut denied = Denied::default();
     let count = |change: VerdictChange| change.add_to(&mut denied);
-    match preview::rehearse_policy(global, api, resource, plugin, Extent::Denials, count).await {
+    match preview::rehearse_policy(reader, resource, plugin, Extent::Denials, count).await {
         Ok(()) if denied == Denied::default() => note!("it would deny nothing that passes today"),
         Ok(()) => output::warn(format!("{}; `oarlock diff` names them", denied.describe())),
         Err(error) => output::warn(format!("what it would deny is not known: {error:#}")),
@@ -45,8 +44,8 @@ pub async fn preview_denials(global: &Global, api: &Api, resource: &Draft, plugi
 }
 
 /// Says what a controller would do to the objects that exist. It is only advice, so it cannot fail.
-pub async fn preview_changes(global: &Global, api: &Api, resource: &Draft, plugin: Arc<dyn Guest>) {
-    match Preview::of(global, api, resource, plugin, Default::default()).await {
+pub async fn preview_changes(reader: &ClusterReader, resource: &Draft, plugin: Arc<dyn Guest>) {
+    match Preview::of(reader, resource, plugin, Default::default()).await {
         Ok(preview) if preview.has_parents() => note!("{}", preview.page().to_text()),
         Ok(_) => {}
         Err(error) => output::warn(format!(

@@ -19,7 +19,10 @@ use oarlock_manifests::{
 use serde_json::Value;
 
 use super::Args;
-use crate::cli::{context::Opened, output, target::Target};
+use crate::{
+    cli::{context::Opened, target::Target},
+    output,
+};
 
 impl Args {
     /// The `spec.plugin` of the controller, or else the policy, that has this name in --base.
@@ -40,7 +43,7 @@ impl Args {
     ///
     /// If --base holds another revision, a rollout is still to come, so they keep everything that the
     /// base's revision needs. If it holds this revision, the rollout is taken to be over, and the grant
-    /// is narrowed. If the host follows a registry, it is not known which revision serves, so nothing is narrowed.
+    /// is narrowed. If the host follows a registry or a team, it is not known which revision serves, so nothing is narrowed.
     pub(super) fn print_manifests(
         &self,
         install: &Install<'_>,
@@ -70,7 +73,13 @@ impl Args {
         let has_rollout_ahead = (&resource.spec.plugin, &resource.spec.config)
             != (&before.spec.plugin, &before.spec.config);
         let source = resource.spec.plugin.clone().unwrap_or_default();
-        let may_have_rollout_ahead = has_rollout_ahead || source.is_polled();
+        let is_delegated = resource.spec.delegate.is_some();
+        if has_rollout_ahead && before.spec.delegate.is_some() && is_delegated {
+            output::warn(
+                "this grants what the module needs; what serves is still chosen by the team's WasmRollout",
+            );
+        }
+        let may_have_rollout_ahead = has_rollout_ahead || source.is_polled() || is_delegated;
         let has_published_files = source.files_oci().is_some();
         if !may_have_rollout_ahead {
             request.narrow(&mut resource)?;

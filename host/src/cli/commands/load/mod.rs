@@ -3,6 +3,7 @@
 mod consent;
 mod dry_run;
 mod parts;
+mod team;
 mod watch;
 
 use std::path::PathBuf;
@@ -19,17 +20,19 @@ use oarlock_manifests::{
 };
 
 use self::parts::Dependencies;
-use crate::cli::{
-    CommandResult, Global,
-    context::Opened,
-    flags::{endpoint, policy, source, take_over},
-    install::{
-        access, child_crds, crd, crd::CrdPlan, endpoints, grant::PluginGrant, kind_names,
-        placement::Placement, prerequisites,
+use crate::{
+    cli::{
+        CommandResult, Global,
+        context::Opened,
+        flags::{endpoint, policy, source, take_over},
+        install::{
+            access, child_crds, crd, crd::CrdPlan, endpoints, grant::PluginGrant, kind_names,
+            placement::Placement, prerequisites,
+        },
+        target::{Target, with_hint_for_teams},
     },
     output,
     output::Output,
-    target::Target,
 };
 
 /// Install or update a plugin with your credentials, and wait for its rollout
@@ -42,6 +45,8 @@ use crate::cli::{
   oarlock load oci://registry.example/team/webapp:1.2.0 --config prod.yaml --yes
   oarlock load helm.wasm --files oci://registry.example/charts/podinfo --version 6.x
   oarlock load --name podinfo
+  oarlock load webapp.wasm --delegate payments
+  oarlock load webapp.wasm -n payments
   oarlock load queue.wasm --endpoint broker=https://rabbit.example/api,basic=rabbit-admin
   oarlock load rules.wasm --mode warn --applies-to admission,audit
   oarlock load webapp.wasm --take-over manager=metacontroller
@@ -57,6 +62,15 @@ pub struct Args {
     /// The name of the WasmController or WasmPolicy [default: the plugin's name]
     #[arg(long)]
     name: Option<String>,
+    /// Let the team in this namespace ship the controller's later versions; --delegate="" ends that [default: the existing
+    /// setting]
+    #[arg(long, value_name = "NAMESPACE")]
+    delegate: Option<String>,
+    /// Ship a controller that is delegated to this namespace, with rights there alone; grants nothing
+    #[arg(short, long, value_name = "NAME", conflicts_with_all = [
+        "delegate", "policy-flags", "take_over", "endpoint", "aggregate", "leave_crd", "dry_run", "plugin_dir",
+    ])]
+    namespace: Option<String>,
     /// A file with the plugin's config; `{}` removes the config [default: the existing config]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -130,6 +144,9 @@ impl Args {
     }
 
     async fn load(&self, global: &Global) -> CommandResult {
+        if let Some(namespace) = &self.namespace {
+            return self.ship(global, namespace).await;
+        }
         let (opened, name) = self.open(global).await?;
         let plugin = &opened.plugin;
         let description = &plugin.description;
@@ -152,12 +169,12 @@ impl Args {
 
         // Work out and check everything before the first write.
         let api = global.connect().await?;
-        let stored = target.get(&api).await?;
+        let stored = target.get(&api).await.map_err(with_hint_for_teams)?;
         ensure!(
             stored.as_ref().is_none_or(|it| !it.object().deleting),
             "{target} is being deleted; finish that with `oarlock unload {target}`"
         );
-        let old = stored.as_ref().map(Draft::of).transpose()?;
+        let old = stored.as_ref().map(Draft::to_load_into).transpose()?;
         let mut base = old.clone().unwrap_or_else(|| Draft::blank(&target));
         let child_crds = child_crds::plan(&api, description, &mut base, &self.leave_crd).await?;
         let (mut resource, placement) = self.compose(&install, &opened, &request, base)?;
@@ -176,10 +193,10 @@ impl Args {
             |old: &Draft| take_over.is_some() && old.spec.take_over != *take_over;
         match target.plugin_type {
             PluginType::Policy if resource.is_changed() => {
-                consent::preview_denials(global, &api, &resource, plugin.clone()).await
+                consent::preview_denials(&global.reader(&api)?, &resource, plugin.clone()).await
             }
             PluginType::Reconciler if old.as_ref().is_none_or(changes_take_over) => {
-                consent::preview_changes(global, &api, &resource, plugin.clone()).await
+                consent::preview_changes(&global.reader(&api)?, &resource, plugin.clone()).await
             }
             _ => {}
         }
@@ -246,7 +263,10 @@ impl Args {
             .iter()
             .chain(&child_crds.missing)
             .collect();
+        let hand_over = self.hand_over(stored.as_ref(), &resource)?;
+        hand_over.before_storing(&api, &target).await?;
         parts.store(stored.as_ref(), &resource, &crds).await?;
+        hand_over.after_storing(&api, &target).await?;
 
         // Wait until the host serves this module.
         let digest = plugin.digest.to_string();
@@ -311,10 +331,16 @@ impl Args {
             spec.config = config;
         }
         // This checks the config against the plugin's schema.
-        Revision::new(plugin.clone(), &spec.config)
-            .map_err(|error| anyhow!("{error}; set it with --config"))?;
+        let checked = Revision::new(plugin.clone(), &spec.config);
+        // A team's module comes with the team's config, which the host checks.
+        if self.plugin.is_some() || self.config.is_some() || spec.delegate.is_none() {
+            checked.map_err(|error| anyhow!("{error}; set it with --config"))?;
+        }
 
-        let placement = Placement::choose(install, opened, self.plugin_dir.as_deref(), spec)?;
+        let placement =
+            Placement::choose(install, opened, self.plugin_dir.as_deref(), spec, false)?;
+        self.set_delegate(&mut resource)?;
+        self.forget_followed_tag(&mut resource);
         if let Some(is_on) = self.aggregate {
             set_aggregate(&mut resource, is_on)?;
         }

@@ -8,8 +8,8 @@ use oarlock_core::model::Managed;
 use oarlock_manifests::install::Draft;
 use serde_json::Value;
 
-use crate::cli::{
-    install::{
+use crate::{
+    cli::install::{
         apply::address, crd, grant::PluginGrant, placement::Placement, prerequisites, rights,
     },
     output::warn,

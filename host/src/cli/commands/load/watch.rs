@@ -8,7 +8,10 @@ use std::{
 use anyhow::ensure;
 
 use super::Args;
-use crate::cli::{CommandResult, Global, output};
+use crate::{
+    cli::{CommandResult, Global},
+    output,
+};
 
 impl Args {
     /// Loads the plugin whenever its files change, abandoning any load that is still under way.

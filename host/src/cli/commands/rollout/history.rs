@@ -7,7 +7,7 @@ use oarlock_core::{
 };
 use serde_json::json;
 
-use crate::cli::output::{Output, table};
+use crate::output::{Output, table};
 
 const HEADER: [&str; 7] = [
     "REVISION",

@@ -1,27 +1,28 @@
 //! `oarlock rollout` follows a rollout, after approving or reverting it if asked to, shows what it has yet to change,
 //! or lists the recent ones.
 
-mod diff;
+pub(super) mod diff;
 mod history;
 mod undo;
 mod undo_policy;
 
 use anyhow::{Context, Result, bail, ensure};
 use oarlock_core::{
-    api::{Phase, RevisionRecord},
-    model::{Managed, marks},
+    api::{Phase, PreviewSpec, RevisionRecord},
+    model::{Managed, marks, reason},
     rollout::approval::revision_of,
 };
 use oarlock_kube::Api;
 use oarlock_manifests::install::{AccessRequest, Draft};
 
-use self::undo::{from_history, last_good, pinned_to};
-use crate::cli::{
-    CommandResult, Global,
-    install::grant::PluginGrant,
+use self::undo::{followed_again, pinned_to};
+use crate::{
+    cli::{
+        CommandResult, Global, install::grant::PluginGrant, server_preview::ServerPreview,
+        target::Target,
+    },
     output::{PLAIN, ask, is_interactive, paint, warn},
     preview::PageOutput,
-    target::Target,
 };
 
 /// Follow, preview, approve, undo or list rollouts
@@ -30,13 +31,17 @@ use crate::cli::{
   oarlock rollout status webapp
   oarlock rollout diff webapp
   oarlock rollout approve webapp --revision d5669926f9b3
+  oarlock rollout approve webapp -n payments
   oarlock rollout history webapp
   oarlock rollout undo webapp --to 1e20af661eab")]
 pub struct Args {
-    /// What to do; status, approve and undo wait until the rollout has ended or is held
+    /// What to do; status, approve, undo and follow wait until the rollout has ended or is held
     verb: RolloutVerb,
     /// controller/NAME, policy/NAME or NAME
     name: String,
+    /// Act on a controller that is delegated to this namespace, with rights there alone
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
     /// For approve: refuse unless this revision is held; also takes the value of status.holds.approval. Without this
     /// flag and without a terminal, approve releases whatever is held
     #[arg(long, value_name = "REVISION")]
@@ -61,6 +66,8 @@ enum RolloutVerb {
     Approve,
     /// Abandon the candidate if there is one, or else return to the previous revision
     Undo,
+    /// Follow the tag or the range again that an undo has pinned
+    Follow,
     /// List the recent rollouts
     History,
 }
@@ -81,8 +88,22 @@ impl Args {
             "--revision goes with approve"
         );
         let api = global.connect().await?;
-        let (target, old) = Target::find(&api, &self.name).await?;
-        let old = old.with_context(|| format!("{target} is not loaded"))?;
+        let (mut target, mut old) =
+            Target::find_loaded(&api, &self.name, self.namespace.as_deref()).await?;
+        // A delegated controller takes these changes from its WasmRollout alone.
+        let is_change = matches!(
+            self.verb,
+            RolloutVerb::Approve | RolloutVerb::Undo | RolloutVerb::Follow
+        );
+        if let Some(team) = old.team().filter(|_| is_change && target.team.is_none()) {
+            let rollout = Target::find_loaded(&api, &target.name, Some(team)).await?;
+            if self.verb == RolloutVerb::Undo
+                && let Err(error) = self.restore_grant(global, &api, &target, &old).await
+            {
+                warn(format!("the grant stays as it is: {error:#}"));
+            }
+            (target, old) = rollout;
+        }
         // If an undo adds RBAC for the earlier revision, this holds what was added, to take back if the store fails.
         let mut widened = None;
         let new = match self.verb {
@@ -90,7 +111,7 @@ impl Args {
                 return Ok(target.follow(&api, &global.host_namespace).await?.is_some());
             }
             RolloutVerb::Diff => {
-                return diff::of_candidate(global, &api, &target, &old, &self.output).await;
+                return self.diff(global, &api, &target, &old).await;
             }
             RolloutVerb::History => {
                 let output = self
@@ -103,11 +124,17 @@ impl Args {
 
             RolloutVerb::Approve => approved(&old, self.revision.as_deref())
                 .with_context(|| format!("{target} cannot be approved"))?,
+            RolloutVerb::Follow => followed_again(&old)
+                .with_context(|| format!("{target} cannot follow a tag again"))?,
             RolloutVerb::Undo => {
                 let (mut new, record) = undone(&old, self.to.as_deref())
                     .with_context(|| format!("{target} cannot be reverted"))?;
+                if target.team.is_some() {
+                    new.check_allowed()
+                        .with_context(|| format!("{target} cannot be reverted"))?;
+                }
                 check_exceptions(global, &api, &target, &new, &record).await?;
-                if AccessRequest::is_recorded_in(&new) {
+                if target.team.is_none() && AccessRequest::is_recorded_in(&new) {
                     let widen = async {
                         let grant =
                             PluginGrant::of_revision(global, &api, &target, &record).await?;
@@ -143,6 +170,62 @@ impl Args {
         }
         Ok(true)
     }
+
+    /// Gives a delegated controller back the access of the revision that an undo returns to.
+    async fn restore_grant(
+        &self,
+        global: &Global,
+        api: &Api,
+        target: &Target,
+        controller: &Managed,
+    ) -> Result<()> {
+        let mut widened = Draft::of(controller)?;
+        if let Managed::Controller(stored) = controller
+            && let Ok(record) = undo::record_for(controller, &stored.status, self.to.as_deref())
+            && AccessRequest::is_recorded_in(&widened)
+        {
+            let grant = PluginGrant::of_revision(global, api, target, &record).await?;
+            grant.widen(&mut widened, self.yes).await?;
+            target.store(api, controller, &widened).await?;
+        }
+        Ok(())
+    }
+
+    async fn diff(
+        &self,
+        global: &Global,
+        api: &Api,
+        target: &Target,
+        stored: &Managed,
+    ) -> CommandResult {
+        if let Some(namespace) = &target.team {
+            let lacks_grant = stored
+                .obstacle()
+                .is_some_and(|it| it.reason == reason::NOT_GRANTED);
+            ensure!(
+                stored.candidate().is_some() || lacks_grant,
+                "{target}: {}",
+                diff::NO_CANDIDATE
+            );
+            let spec = PreviewSpec {
+                controller: target.name.clone(),
+                ..PreviewSpec::default()
+            };
+            return ServerPreview {
+                api,
+                namespace,
+                spec,
+                output: &self.output,
+            }
+            .of_requested()
+            .await;
+        }
+        let found = diff::of_candidate(&global.reader(api)?, stored)
+            .await
+            .with_context(|| target.to_string())?;
+        self.output.print(&found.page, &found.report);
+        Ok(found.is_empty)
+    }
 }
 
 /// The resource as an undo leaves it, and the revision that it then asks for. `to` is the value of --to.
@@ -151,10 +234,7 @@ fn undone(resource: &Managed, to: Option<&str>) -> Result<(Draft, RevisionRecord
         Managed::Controller(stored) => &stored.status,
         Managed::Policy(stored) => return undo_policy::undone(resource, &stored.status, to),
     };
-    let record = match to {
-        Some(revision) => from_history(status, revision)?,
-        None => last_good(resource, status)?,
-    };
+    let record = undo::record_for(resource, status, to)?;
     Ok((pinned_to(resource, &record)?, record))
 }
 
@@ -184,7 +264,7 @@ async fn check_exceptions(
 /// Takes out of the grant what `load` put there for revisions that no longer serve.
 async fn narrow(global: &Global, api: &Api, target: &Target, serving: &Managed) -> Result<()> {
     let wide = Draft::of(serving)?;
-    if !AccessRequest::is_recorded_in(&wide) {
+    if target.team.is_some() || !AccessRequest::is_recorded_in(&wide) {
         return Ok(());
     }
     let current = serving.current().context("no revision of it serves")?;
@@ -199,6 +279,12 @@ async fn narrow(global: &Global, api: &Api, target: &Target, serving: &Managed) 
 
 /// The resource with the annotation that releases its present hold. `reviewed` is the value of --revision.
 fn approved(resource: &Managed, reviewed: Option<&str>) -> Result<Draft> {
+    if let Some(obstacle) = resource
+        .obstacle()
+        .filter(|it| it.reason == reason::NOT_GRANTED)
+    {
+        anyhow::bail!("{}", obstacle.message);
+    }
     let rollout = resource.rollout().context("it has no rollout under way")?;
     let phase = rollout.phase;
     ensure!(phase == Phase::Held, "its rollout is {phase:?}, not Held");

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use oarlock_core::{
-    api::{AppliesTo, PolicyStatus, RevisionRecord, Terms},
+    api::{AppliesTo, Exception, PolicyStatus, RevisionRecord, Terms},
     model::Managed,
     rollout::policy_history,
 };
@@ -60,14 +60,20 @@ pub fn undone(
         settings = entry.settings;
         (entry.rollout.record, entry.terms)
     } else {
-        let exceptions = completed
-            .next()
-            .filter(|_| has_invalid_spec(policy))
-            .map(|it| it.terms.exceptions);
+        let earlier = completed.next().map(|it| it.terms.exceptions);
+        let mut exceptions = in_force.exceptions.clone();
+        if let Some(earlier) = earlier {
+            // A new exception stays, unless it is an edit of an earlier one or may be what is invalid.
+            let is_new = |it: &Exception| {
+                !has_invalid_spec(policy) && earlier.iter().all(|old| old.reason != it.reason)
+            };
+            exceptions.retain(is_new);
+            exceptions.splice(..0, earlier);
+        }
         (
             current.clone(),
             Terms {
-                exceptions: exceptions.unwrap_or(in_force.exceptions),
+                exceptions,
                 ..in_force
             },
         )
@@ -87,6 +93,7 @@ pub fn undone(
         spec.applies_to
             .extend(settings.audits.then_some(AppliesTo::Audit));
     }
+    note_changes(policy, &draft);
     Ok((draft, record))
 }
 
@@ -111,4 +118,23 @@ fn restore(policy: &mut Draft, terms: Terms) {
     spec.failure_policy = Some(terms.failure_policy);
     spec.reads = terms.reads;
     spec.exceptions = terms.exceptions;
+}
+
+/// Names the settings that the undo changes, since it may loosen them.
+fn note_changes(policy: &Managed, undone: &Draft) {
+    let [old, new] = [policy.object().value(), undone.to_json()].map(|mut it| it["spec"].take());
+    let fields = [
+        "mode",
+        "appliesTo",
+        "failurePolicy",
+        "match",
+        "exceptions",
+        "reads",
+        "limits",
+        "config",
+    ];
+    let changed = Vec::from_iter(fields.into_iter().filter(|it| old[it] != new[it]));
+    if !changed.is_empty() {
+        note!("this undoes a change of {}", changed.join(", "));
+    }
 }

@@ -1,19 +1,21 @@
 //! `oarlock status` shows how every controller and policy is doing, or why one's parents are not ready.
 
 mod print;
-mod report;
+pub(super) mod report;
 
 use std::{io::Write, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use oarlock_kube::Api;
 use serde_json::json;
 
 use self::report::{Report, ReportReader};
-use crate::cli::{
-    CommandResult, Global,
+use crate::{
+    cli::{
+        CommandResult, Global,
+        target::{Target, is_forbidden},
+    },
     output::{Format, Output, warn},
-    target::Target,
 };
 
 /// The pause between two readings with --watch.
@@ -25,13 +27,15 @@ const INTERVAL: Duration = Duration::from_millis(500);
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   oarlock status
+  oarlock status -n payments
   oarlock status webapp --watch
   oarlock status webapp -n team-a -o json")]
 pub struct Args {
     /// controller/NAME, policy/NAME or NAME [default: all]
     name: Option<String>,
-    /// With a NAME: only the parents in this namespace [default: all]
-    #[arg(short, long, value_name = "NAME", requires = "name")]
+    /// Only the controllers that are delegated to this namespace. With a NAME that you may read cluster-wide: only its parents
+    /// in this namespace [default: all]
+    #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
     /// Keep running, and print each change
     #[arg(short, long)]
@@ -80,8 +84,12 @@ impl Args {
         let Some(name) = &self.name else {
             return Ok(None);
         };
-        let (target, object) = Target::find(api, name).await?;
-        ensure!(object.is_some(), "{target} is not loaded");
+        let (target, _) = match Target::find_loaded(api, name, None).await {
+            Err(error) if is_forbidden(&error) && self.namespace.is_some() => {
+                Target::find_loaded(api, name, self.namespace.as_deref()).await?
+            }
+            found => found?,
+        };
         Ok(Some(target))
     }
 
@@ -119,6 +127,9 @@ impl Args {
             Some(_) => self.output.text(&[json!(report)]),
             None => {
                 let lines = match (&self.name, shown) {
+                    (None, None) if self.namespace.is_some() && report.controllers.is_empty() => {
+                        vec!["no controller is delegated to that namespace; an administrator's `oarlock load --delegate` does that".into()]
+                    }
                     (None, None) => print::overview(report),
                     (None, Some(shown)) => print::changes(report, shown),
                     (Some(_), None) => print::details(report),

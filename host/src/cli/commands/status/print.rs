@@ -7,9 +7,9 @@ use oarlock_core::{
 };
 
 use super::report::{Report, StatusEntry};
-use crate::cli::{
+use crate::{
+    cli::remedy,
     output::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, paint, serves, table},
-    remedy,
 };
 
 /// These limits keep the details of any fleet to about one screen.
@@ -32,7 +32,7 @@ pub fn overview(report: &Report) -> Vec<String> {
     if let Some(entry) = report.entries().find(|entry| entry.needs_a_person()) {
         let hint = format!(
             "`oarlock status {}` shows the causes and remedies.",
-            entry.full_name()
+            entry.name_in_commands()
         );
         lines.extend([String::new(), paint(DIM, hint)]);
     }
@@ -156,6 +156,10 @@ fn summary(entry: &StatusEntry) -> Vec<String> {
         headline += &format!("  {}", paint(DIM, serves(&entry.revision, &entry.version)));
     }
 
+    if let Some(team) = &entry.delegate {
+        headline += &format!("  {}", paint(DIM, format!("delegated to {team}")));
+    }
+
     let mut lines = vec![headline];
     if !entry.ready {
         lines.push(format!("  {}", paint(PLAIN, &entry.message)));
@@ -165,7 +169,7 @@ fn summary(entry: &StatusEntry) -> Vec<String> {
         for sample in samples.take(SHOWN_SAMPLES) {
             lines.push(format!("    {}", text::clipped(sample, LONGEST_MESSAGE)));
         }
-        lines.extend(remedy::for_plugin(&entry.reason, &entry.full_name()).map(remedy_line));
+        lines.extend(entry.remedy().map(remedy_line));
     }
     if let Some(counts) = entry.parents {
         let total = text::count(counts.total, "parent", "parents");

@@ -7,14 +7,18 @@ use oarlock_core::{
     api::{Exception, LeftBehind, ParentCounts, Phase, Role, UnreadyGroup, WasmController},
     controller::unready,
     guest::PluginType,
-    model::{Managed, Namespaces, OtherControllers, Problem, grant_of, reason, text},
+    model::{Managed, Namespaces, Object, OtherControllers, Problem, grant_of, reason, text},
 };
 use oarlock_kube::{Api, clock};
-use oarlock_live::{HostWatch, managed::controllers, parent_kind::parent_resource};
+use oarlock_live::{HostWatch, managed, parent_kind::parent_resource};
 use serde::Serialize;
 use tokio::time::Instant;
 
-use crate::cli::{follow::host_command, target::Target};
+use crate::cli::{
+    follow::host_command,
+    remedy,
+    target::{Target, is_forbidden, with_hint_for_teams},
+};
 
 /// With --watch, parents are listed again when their counts change, and otherwise after this long.
 const LIST_AGE: Duration = Duration::from_secs(10);
@@ -48,6 +52,9 @@ pub struct StatusEntry {
     pub revision: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub version: String,
+    /// The namespace that a controller is delegated to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delegate: Option<String>,
     /// Set while there is a candidate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
@@ -62,7 +69,7 @@ pub struct StatusEntry {
     /// What a policy's last audit found.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub violations: Option<i64>,
-    /// A policy's exceptions that have expired, or will within a week.
+    /// Exceptions that have expired or soon will, a tag that is no longer followed, and what this user may not read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     /// Set only for the controller that was named.
@@ -73,6 +80,9 @@ pub struct StatusEntry {
     /// The parent's kind, for a controller whose spec is valid.
     #[serde(skip)]
     pub parent_kind: Option<String>,
+    /// Whether it was read from a WasmRollout.
+    #[serde(skip)]
+    is_seen_as_team: bool,
 }
 
 /// How far the rollout of a [`StatusEntry`]'s candidate has come.
@@ -96,7 +106,7 @@ impl Report {
 }
 
 impl StatusEntry {
-    fn of(resource: &Managed) -> Self {
+    pub fn of(resource: &Managed) -> Self {
         let unseen = || Problem::waiting(reason::LOADING, "no host has seen its latest spec yet");
         let obstacle = resource
             .obstacle()
@@ -135,10 +145,12 @@ impl StatusEntry {
             patches: status.and_then(|it| it.patches),
             left_behind: status.and_then(|it| it.left_behind.clone()),
             violations,
-            warnings: resource
-                .policy()
-                .map(|it| expiring(&it.spec.exceptions))
-                .unwrap_or_default(),
+            warnings: expiring(resource.policy().map_or(&[], |it| &it.spec.exceptions))
+                .into_iter()
+                .chain(resource.unfollowed())
+                .collect(),
+            delegate: resource.team().map(Into::into),
+            is_seen_as_team: !resource.object().key.namespace.is_empty(),
             unready: None,
             plugin_type: resource.plugin_type(),
             parent_kind: resource.controller().map(|it| it.spec.parent.kind.clone()),
@@ -147,6 +159,18 @@ impl StatusEntry {
 
     pub fn needs_a_person(&self) -> bool {
         self.stalled || self.parents.is_some_and(|counts| counts.stalled > 0)
+    }
+
+    pub fn remedy(&self) -> Option<String> {
+        remedy::for_plugin(&self.reason, &self.name_in_commands())
+    }
+
+    /// Its name, with the flag that this user needs to act on it.
+    pub fn name_in_commands(&self) -> String {
+        match self.delegate.as_ref().filter(|_| self.is_seen_as_team) {
+            Some(team) => format!("{} -n {team}", self.full_name()),
+            None => self.full_name(),
+        }
     }
 
     /// Its name as the commands take it.
@@ -187,10 +211,11 @@ fn expiring(exceptions: &[Exception]) -> Vec<String> {
 }
 
 /// Reads a [`Report`] from the cluster. It remembers its last list of parents, so that a repeated read can reuse it.
-pub struct ReportReader<'a> {
-    api: &'a Api,
-    host_namespace: &'a str,
-    namespace: Option<&'a str>,
+pub struct ReportReader {
+    api: Api,
+    host_namespace: String,
+    /// The value of --namespace.
+    namespace: Option<String>,
     last_list: Option<ParentList>,
 }
 
@@ -201,33 +226,58 @@ struct ParentList {
     reported: Option<ParentCounts>,
     counts: ParentCounts,
     unready: Vec<UnreadyGroup>,
+    parents: Vec<Object>,
 }
 
-impl<'a> ReportReader<'a> {
-    pub fn new(api: &'a Api, host_namespace: &'a str, namespace: Option<&'a str>) -> Self {
+impl ReportReader {
+    pub fn new(api: &Api, host_namespace: &str, namespace: Option<&str>) -> Self {
         Self {
-            api,
-            host_namespace,
-            namespace,
+            api: api.clone(),
+            host_namespace: host_namespace.into(),
+            namespace: namespace.map(Into::into),
             last_list: None,
         }
     }
 
-    pub async fn read(&mut self, target: Option<&Target>) -> Result<Report> {
-        let mut resources = Vec::new();
-        if let Some(target) = target {
-            let found = target.get(self.api).await?;
-            resources.push(found.with_context(|| format!("{target} is not loaded"))?);
-        } else {
-            for plugin_type in PluginType::ALL {
-                resources.extend(oarlock_live::managed::list(self.api, plugin_type).await?);
-            }
-        }
+    /// The parents of the controller that was last read, if they were listed.
+    pub fn parents(&self) -> Option<&[Object]> {
+        Some(&self.last_list.as_ref()?.parents)
+    }
 
+    /// Reads the target, or else all that this user may read.
+    pub async fn read(&mut self, target: Option<&Target>) -> Result<Report> {
+        let Some(target) = target else {
+            let resources = self.list_resources().await?;
+            return self.report_on(&resources, false).await;
+        };
+        let found = target.get(&self.api).await?;
+        self.report_on(
+            &[found.with_context(|| format!("{target} is not loaded"))?],
+            true,
+        )
+        .await
+    }
+
+    async fn list_resources(&self) -> Result<Vec<Managed>> {
+        if let Some(namespace) = &self.namespace {
+            return managed::rollouts(&self.api, namespace).await;
+        }
+        let mut resources = Vec::new();
+        for plugin_type in PluginType::ALL {
+            resources.extend(
+                managed::list(&self.api, plugin_type)
+                    .await
+                    .map_err(with_hint_for_teams)?,
+            );
+        }
+        Ok(resources)
+    }
+
+    pub async fn report_on(&mut self, resources: &[Managed], with_parents: bool) -> Result<Report> {
         let mut report = Report::default();
         let mut shards = BTreeSet::new();
-        for resource in &resources {
-            let mut host = HostWatch::new(self.api, self.host_namespace, resource.shard());
+        for resource in resources {
+            let mut host = HostWatch::new(&self.api, &self.host_namespace, resource.shard());
             if shards.insert(resource.shard()) && !host.look().await.seems_alive() {
                 report.missing_hosts.insert(host_command(resource));
             }
@@ -236,9 +286,7 @@ impl<'a> ReportReader<'a> {
                 report.policies.push(entry);
                 continue;
             }
-            if target.is_some()
-                && let Some(controller) = resource.controller()
-            {
+            if with_parents && let Some(controller) = resource.controller() {
                 self.add_parents(&mut entry, controller).await?;
             }
             report.controllers.push(entry);
@@ -251,6 +299,13 @@ impl<'a> ReportReader<'a> {
         entry: &mut StatusEntry,
         controller: &WasmController,
     ) -> Result<()> {
+        if entry.is_seen_as_team {
+            entry.unready = controller
+                .status
+                .as_ref()
+                .map(|status| status.unready.clone());
+            return Ok(());
+        }
         // The host does not write a decorated parent's status, so it names a few of the unready ones in
         // the controller's status.
         if controller.spec.parent.role == Role::Decorate {
@@ -273,6 +328,16 @@ impl<'a> ReportReader<'a> {
                 Ok(list) => list,
                 // The kind may not be served, and then the controller's own obstacle says so.
                 Err(_) if entry.reason == "InvalidParent" => return Ok(()),
+                Err(error) if is_forbidden(&error) => {
+                    entry
+                        .warnings
+                        .push(format!("its parents are only counted: {error:#}"));
+                    entry.unready = controller
+                        .status
+                        .as_ref()
+                        .map(|status| status.unready.clone());
+                    return Ok(());
+                }
                 Err(error) => return Err(error.context("its parents cannot be listed")),
             },
         };
@@ -283,10 +348,10 @@ impl<'a> ReportReader<'a> {
     }
 
     async fn list_parents(&self, controller: &WasmController) -> Result<ParentList> {
-        let others = OtherControllers::of(controller, &controllers(self.api).await?);
-        let grant = grant_of(controller, &others, self.host_namespace);
-        let resource = parent_resource(self.api, controller).await?;
-        let namespaces = match self.namespace {
+        let others = OtherControllers::of(controller, &managed::controllers(&self.api).await?);
+        let grant = grant_of(controller, &others, &self.host_namespace);
+        let resource = parent_resource(&self.api, controller).await?;
+        let namespaces = match &self.namespace {
             _ if !resource.namespaced => Namespaces::All,
             Some(only) => Namespaces::Only([only.to_owned()].into()),
             None => Namespaces::listed(&grant.parent.watch_namespaces),
@@ -314,6 +379,7 @@ impl<'a> ReportReader<'a> {
             reported: controller.status.as_ref().and_then(|status| status.parents),
             counts,
             unready,
+            parents,
         })
     }
 }

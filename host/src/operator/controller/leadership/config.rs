@@ -31,7 +31,7 @@ impl Leadership {
         }
         let storage = self.crd.as_ref().and_then(ManagedCrd::storage);
         if let Some(known) = &self.parent_kind
-            && known.generation == input.object.generation
+            && known.generation == input.controller.metadata.generation
             && storage.is_none_or(|storage| known.managed_storage.as_ref() == Some(storage))
         {
             return Ok(known.resource.clone());
@@ -134,6 +134,7 @@ impl Leadership {
         }
         Ok(ServingConfig {
             controller: input.object.clone(),
+            generation: input.controller.metadata.generation,
             api: input.api.clone(),
             fleet,
             min_ready: spec.rollout.min_ready.0,

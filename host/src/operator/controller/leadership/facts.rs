@@ -15,6 +15,7 @@ use crate::operator::{
     controller::{input::SyncInput, logins::LoginTrial, parent_fit, rehearsal::Rehearsal, retired},
     reconciler::ServingConfig,
     revisions::Load,
+    team,
 };
 
 impl Leadership {
@@ -49,7 +50,8 @@ impl Leadership {
         wanted
     }
 
-    /// Fails if the revision was written for another kind, or cannot have the CRD that it needs.
+    /// Fails if the revision was written for another kind, cannot have the CRD that it needs, or is a team's and needs
+    /// more than is granted.
     async fn check_fit(
         &self,
         input: &SyncInput<'_>,
@@ -57,17 +59,20 @@ impl Leadership {
         revision: &Revision,
     ) -> Result<(), Problem> {
         let description = revision.plugin.description();
-        parent_fit::check_kind(&config.resource, description)?;
-        if self.crd.is_none() || description.crd.is_none() {
-            let spec = &input.controller.spec.parent;
-            return parent_fit::check_fields(&input.api, spec, &config.resource, description).await;
-        }
-
         let is_current = input
             .stored
             .current
             .as_ref()
             .is_some_and(|it| *it.revision == *revision.id);
+        parent_fit::check_kind(&config.resource, description)?;
+        if input.controller.spec.delegate.is_some() && !is_current {
+            team::check_grant(input.object, revision, &self.host.namespace)?;
+        }
+        if self.crd.is_none() || description.crd.is_none() {
+            let spec = &input.controller.spec.parent;
+            return parent_fit::check_fields(&input.api, spec, &config.resource, description).await;
+        }
+
         if is_current {
             return Ok(());
         }

@@ -98,7 +98,7 @@ impl Task for PolicyTask {
         let until_next_expiry = self.serving.until_next_expiry();
         let mut status = stored.status.clone();
         let mut obstacle = self.follow(&stored, leads, &mut status);
-        if is_taking_effect(&stored.status, &status) {
+        if is_taking_effect(&stored, &status) {
             let message = "the change has passed its gates, and is taking effect";
             obstacle = Some(Problem::waiting("Progressing", message));
         }
@@ -136,9 +136,14 @@ impl Task for PolicyTask {
 }
 
 /// Whether the next status completes a rollout. The change takes effect at the sync that finds this status stored.
-fn is_taking_effect(stored: &PolicyStatus, next: &PolicyStatus) -> bool {
+fn is_taking_effect(policy: &StoredPolicy, next: &PolicyStatus) -> bool {
     let is_complete = (next.rollout.as_ref()).is_some_and(|it| it.phase == Phase::Complete);
-    is_complete && (stored.current != next.current || stored.terms != next.terms)
+    // A part of an edit can take effect before its rehearsal has begun.
+    let terms = policy.resource.as_ref().ok().zip(next.terms.as_ref());
+    let is_whole = terms.is_none_or(|(resource, terms)| terms.are_those_of(&resource.spec));
+    is_complete
+        && is_whole
+        && (policy.status.current != next.current || policy.status.terms != next.terms)
 }
 
 fn panicked() -> Problem {
@@ -235,7 +240,8 @@ impl PolicyTask {
             .current
             .as_ref()
             .map_or("", |current| &current.revision);
-        let ready = format!("the revision {serving} serves");
+        let mut ready = format!("the revision {serving} serves");
+        ready.extend(stored.unfollowed().map(|it| format!("; {it}")));
         status.conditions = Reporter::conditions(object, old, obstacle.as_ref(), &ready);
         status.observed_generation = object.generation;
         if status != stored.status {

@@ -13,10 +13,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    Outlook, PageOutput,
+    Outlook,
     page::{Line, Page, Section, access_summary},
 };
-use crate::cli::output::{DIM, GREEN, PLAIN, RED, YELLOW};
+use crate::output::{DIM, GREEN, PLAIN, RED, YELLOW};
 
 /// How many parents or objects of a group are named in JSON or YAML, and how many in text.
 const EXAMPLES: usize = 20;
@@ -78,7 +78,8 @@ impl VerdictGroups {
         Outlook::of_objections(Vec::from_iter(of_policy::objection(&self.denied, spec)))
     }
 
-    pub fn print(&self, outlook: &Outlook, output: &PageOutput) {
+    /// The page and the report.
+    pub fn shown(&self, outlook: &Outlook) -> (Page, serde_json::Value) {
         let changed: usize = self.groups.values().map(|group| group.count).sum();
         let report = json!({
             "verdict": outlook,
@@ -100,16 +101,16 @@ impl VerdictGroups {
         summary.push(Line::new(0, PLAIN, counts));
         summary.extend(access_summary(&self.asked));
         let section = Section {
-            title: "Which verdicts would change",
+            title: "Which verdicts would change".into(),
             lines: self.groups.values().flat_map(group_lines).collect(),
             is_folded: false,
         };
         let page = Page {
-            title: outlook.title(),
+            title: outlook.title().into(),
             summary,
             sections: vec![section, Section::of_access(&self.asked)],
         };
-        output.print(&page, &report);
+        (page, report)
     }
 }
 

@@ -45,6 +45,65 @@ pub fn paint(style: Style, words: impl Display) -> String {
     format!("{style}{}{style:#}", text::printable(&words.to_string()))
 }
 
+/// Words with their style, for a result that both a terminal and the web view show.
+#[derive(Clone, serde::Serialize)]
+pub struct Phrase {
+    #[serde(with = "style_names")]
+    pub style: Style,
+    pub words: String,
+}
+
+impl Phrase {
+    pub fn new(style: Style, words: impl Display) -> Self {
+        Self {
+            style,
+            words: words.to_string(),
+        }
+    }
+}
+
+impl Display for Phrase {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&paint(self.style, &self.words))
+    }
+}
+
+/// Serializes a style as names such as `red bold`, which are the web view's classes.
+pub mod style_names {
+    use anstyle::Style;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::{BOLD, DIM, GREEN, RED, YELLOW};
+
+    const NAMES: [(&str, Style); 5] = [
+        ("red", RED),
+        ("green", GREEN),
+        ("yellow", YELLOW),
+        ("bold", BOLD),
+        ("dim", DIM),
+    ];
+
+    pub fn serialize<S: Serializer>(style: &Style, serializer: S) -> Result<S::Ok, S::Error> {
+        let is_part = |part: &Style| match part.get_fg_color() {
+            Some(colour) => style.get_fg_color() == Some(colour),
+            None => style.get_effects().contains(part.get_effects()),
+        };
+        let names = NAMES.iter().filter(|it| is_part(&it.1)).map(|it| it.0);
+        serializer.serialize_str(&Vec::from_iter(names).join(" "))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Style, D::Error> {
+        let names = String::deserialize(deserializer)?;
+        let parts = NAMES
+            .iter()
+            .filter(|it| names.split(' ').any(|name| name == it.0));
+        let add = |style: Style, part: Style| {
+            style.fg_color(part.get_fg_color().or(style.get_fg_color())) | part.get_effects()
+        };
+        Ok(parts.map(|it| it.1).fold(Style::new(), add))
+    }
+}
+
 /// Prints a warning to standard error.
 pub fn warn(words: impl Display) {
     note!("{}", paint(YELLOW, words));
@@ -55,9 +114,13 @@ pub fn error(error: &anyhow::Error) {
     note!("{} {}", paint(RED.bold(), "error:"), lines.join("\n"));
 }
 
-pub fn log_line(line: &LogLine) -> String {
+pub fn log_words(line: &LogLine) -> String {
     let level = format!("{:?}", line.level).to_lowercase();
-    paint(DIM, format!("{level}: {}", line.text))
+    format!("{level}: {}", line.text)
+}
+
+pub fn log_line(line: &LogLine) -> String {
+    paint(DIM, log_words(line))
 }
 
 /// Starts a spinner. It shows only on a terminal, and is erased when it is dropped.

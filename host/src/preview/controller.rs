@@ -1,4 +1,4 @@
-//! Rehearses a controller's plugin on the live parents. It reads with the user's credentials.
+//! Rehearses a controller's plugin on the live parents.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -24,10 +24,7 @@ use super::{
     Outlook, crds,
     crds::{CrdAction, CrdPreview},
 };
-use crate::cli::{
-    Global, live,
-    output::{spinner, warn},
-};
+use crate::reader::ClusterReader;
 
 /// For how long a dry run is repeated whose error may pass. A person is waiting.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -65,13 +62,13 @@ pub struct Preview {
 impl Preview {
     /// `resource` is the WasmController as `load` would store it. It need not exist.
     pub async fn of(
-        global: &Global,
-        api: &Api,
+        reader: &ClusterReader,
         resource: &Draft,
         plugin: Arc<dyn Guest>,
         options: PreviewOptions,
     ) -> Result<Self> {
         let mut controller = resource.controller()?;
+        let api = &(reader.cluster.client_for)(&controller.service_account())?;
         let candidate = Revision::new(plugin.clone(), &controller.spec.config)?;
         let mut preview = Self::default();
         if controller.metadata.uid.is_none() {
@@ -90,9 +87,9 @@ impl Preview {
             // owns the kind keeps its parents.
             controller.metadata.creation_timestamp = Some(Timestamp::now().into());
         }
-        let all = controllers(api).await?;
-        let mut live = live::open(global, api, controller, &all).await?;
-        let (current, plugins) = load_revisions(&mut live, plugin).await;
+        let all = controllers(&reader.cluster.api).await?;
+        let mut live = reader.open(controller, &all).await?;
+        let (current, plugins) = load_revisions(reader, &mut live, plugin).await;
         let changing_crds = plugins
             .changing_crds(
                 live.controller.name(),
@@ -115,7 +112,7 @@ impl Preview {
             preview.finalizers = foreign_finalizers(&parents, &live.fleet.grant);
         }
         let strays = Strays::new(api, &live.caches, live.controller.name());
-        let progress = spinner("rehearsing");
+        let progress = reader.spinner("rehearsing");
         let total = parents.len();
         let rehearsal = Rehearsal {
             parents,
@@ -128,8 +125,8 @@ impl Preview {
             ),
             find_stray: strays.finder(),
             dry_runner: DryRunner {
-                account: api.acting_as(&global.host_namespace, &live.controller.service_account()),
-                user: Some(api.clone()),
+                account: api.acting_as(reader.host_namespace(), &live.controller.service_account()),
+                user: reader.user().cloned(),
                 is_granted: options.is_granted,
                 caches: live.caches.clone(),
                 grant: live.fleet.grant.clone(),
@@ -147,6 +144,7 @@ impl Preview {
         };
         preview.report = rehearsal.run().await?;
         preview.unknown.extend(strays.fault());
+        preview.unknown.extend(reader.take_warnings());
 
         let mut judged = preview.report.sum.clone();
         judged.crd_objections = crds::objections(&preview.crds);
@@ -258,6 +256,7 @@ impl Preview {
 
 /// Loads the current revision, and those whose CRDs have a part in the rollout of `own`.
 async fn load_revisions(
+    reader: &ClusterReader,
     live: &mut LiveController,
     own: Arc<dyn Guest>,
 ) -> (Option<Revision>, Plugins) {
@@ -266,7 +265,7 @@ async fn load_revisions(
     if let Some(record) = &status.current {
         match live.load(&record.revision).await {
             Ok(revision) => current = Some(revision),
-            Err(error) => warn(format!("comparing with the live children alone: {error:#}")),
+            Err(error) => reader.warn(format!("comparing with the live children alone: {error:#}")),
         }
     }
     let mut pinned = Vec::new();

@@ -3,9 +3,10 @@
 use anstyle::Style;
 use oarlock_core::model::text;
 use oarlock_manifests::install::Access;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::cli::output::{BOLD, Format, GREEN, Output, RED, paint};
+use crate::output::{BOLD, Format, GREEN, Output, RED, paint};
 
 /// GitHub takes comments of up to 65,536 characters, and other forges take more.
 const LONGEST_MARKDOWN: usize = 60_000;
@@ -46,10 +47,13 @@ impl PageOutput {
 }
 
 /// One line of a page. Its words may come from a cluster or a plugin.
+#[derive(Serialize, Deserialize)]
 pub struct Line {
+    #[serde(with = "crate::output::style_names")]
     style: Style,
     indent: usize,
     /// `-` for what is removed, and `+` for what is added.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     sign: Option<char>,
     words: String,
 }
@@ -100,8 +104,10 @@ impl Line {
 }
 
 /// A part of a page. It is left out if it has no lines.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Section {
-    pub title: &'static str,
+    pub title: String,
     pub lines: Vec<Line>,
     /// Whether Markdown shows it only on a click.
     pub is_folded: bool,
@@ -118,7 +124,7 @@ impl Section {
             Vec::from_iter([Line::new(0, BOLD, &it.access)].into_iter().chain(dangers))
         };
         Self {
-            title: "What more `oarlock load` would ask to allow",
+            title: "What more `oarlock load` would ask to allow".into(),
             lines: asked.iter().flat_map(lines_of).collect(),
             is_folded: false,
         }
@@ -137,9 +143,10 @@ pub fn access_summary(asked: &[Access]) -> Option<Line> {
 }
 
 /// All that a preview says.
+#[derive(Serialize, Deserialize)]
 pub struct Page {
     /// The verdict in a few words, none of which come from a cluster.
-    pub title: &'static str,
+    pub title: String,
     /// The verdict in full, and the counts.
     pub summary: Vec<Line>,
     pub sections: Vec<Section>,
@@ -150,10 +157,25 @@ impl Page {
         self.sections.iter().filter(|it| !it.lines.is_empty())
     }
 
+    /// Keeps as many of the sections' first lines as take about `room` bytes in JSON, and says how many more there are.
+    pub fn shorten(&mut self, mut room: usize) {
+        for Section { lines, .. } in &mut self.sections {
+            let fits = |line: &&Line| {
+                room = room.saturating_sub(serde_json::json!(line).to_string().len());
+                room > 0
+            };
+            let dropped = lines.split_off(lines.iter().take_while(fits).count());
+            if !dropped.is_empty() {
+                let more = text::count(dropped.len(), "more line", "more lines");
+                lines.push(Line::new(0, BOLD, format!("and {more}")));
+            }
+        }
+    }
+
     pub fn to_text(&self) -> String {
         let mut text = Vec::from_iter(self.summary.iter().map(Line::to_text)).join("\n");
         for section in self.sections() {
-            let title = paint(BOLD.underline(), section.title);
+            let title = paint(BOLD.underline(), &section.title);
             let lines =
                 Vec::from_iter(without_last_blank(&section.lines).iter().map(Line::to_text));
             text += &format!("\n\n{title}\n\n{}", lines.join("\n"));
@@ -171,7 +193,7 @@ impl Page {
         );
         for section in self.sections() {
             let (title, block) = (
-                section.title,
+                &section.title,
                 code_block(without_last_blank(&section.lines), &mut room),
             );
             text += &match section.is_folded {
@@ -211,16 +233,16 @@ fn code_block(lines: &[Line], room: &mut usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cli::output::PLAIN;
+    use crate::output::PLAIN;
 
     fn markdown(lines: Vec<Line>) -> String {
         let section = Section {
-            title: "What would fail",
+            title: "What would fail".into(),
             lines,
             is_folded: false,
         };
         let page = Page {
-            title: "held",
+            title: "held".into(),
             summary: vec![Line::new(0, PLAIN, "1 parent")],
             sections: vec![section],
         };

@@ -12,7 +12,7 @@ use oarlock_live::LiveController;
 use serde::Serialize;
 
 use super::page::Line;
-use crate::cli::output::{GREEN, RED, YELLOW};
+use crate::output::{GREEN, RED, YELLOW};
 
 /// What would become of a change once it is loaded. It is the verdict of a preview.
 #[derive(Default, Serialize)]
@@ -64,7 +64,8 @@ impl Outlook {
             Some(_) if is_it(&status.current) => return Ok(Self::Reverts),
             // A load starts no new rollout of it. Only a held one is rehearsed again, if the spec changes.
             stored if is_it(stored) && !(is_held && is_edited) => {
-                let obstacle = of_controller::obstacle(live.controller.name(), &status, None);
+                let obstacle =
+                    of_controller::obstacle(&live.controller.name_in_commands(), &status, None);
                 return Ok(Self::Begun(Vec::from_iter(obstacle.map(|it| it.message))));
             }
             _ => {}
@@ -99,6 +100,13 @@ impl Outlook {
         };
         let objections = of_controller::objections(&facts, status.current.is_some());
         Ok(Self::of_objections(objections.unwrap_or_default()))
+    }
+
+    /// Keeps only the verdict, since its causes may quote the plugin.
+    pub fn drop_causes(&mut self) {
+        if let Self::Held(causes) | Self::Refused(causes) | Self::Begun(causes) = self {
+            *causes = vec!["the causes are not shown".into()];
+        }
     }
 
     pub(super) fn title(&self) -> &'static str {

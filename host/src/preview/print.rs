@@ -10,7 +10,7 @@ use super::{
     page::{Line, Page, Section, access_summary},
     values::field_lines,
 };
-use crate::cli::output::{DIM, GREEN, PLAIN, RED, YELLOW};
+use crate::output::{DIM, GREEN, PLAIN, RED, YELLOW};
 
 /// Up to this many labels and annotations are shown beside a child's other changes.
 const FEW_LABELS: usize = 2;
@@ -40,7 +40,7 @@ impl Part {
 
 impl Preview {
     pub fn page(&self) -> Page {
-        let section = |title, part| {
+        let section = |title: &'static str, part| {
             let of_part = |crd: &&CrdPreview| match crd.action {
                 CrdAction::Fail => part == Part::Failing,
                 _ => part == Part::Rest,
@@ -56,7 +56,7 @@ impl Preview {
                 _ => {}
             }
             Section {
-                title,
+                title: title.into(),
                 lines,
                 is_folded: part == Part::Rest,
             }
@@ -66,7 +66,7 @@ impl Preview {
         summary.extend(self.dry_run_counts().map(|it| Line::new(0, PLAIN, it)));
         summary.extend(access_summary(&self.asked));
         Page {
-            title: self.outlook.title(),
+            title: self.outlook.title().into(),
             summary,
             sections: vec![
                 section("What would be deleted", Part::Deleted),
@@ -83,7 +83,7 @@ impl Preview {
         self.report.groups.iter().filter(|it| !it.is_bookkeeping())
     }
 
-    fn counts(&self) -> String {
+    pub(super) fn counts(&self) -> String {
         let sum = &self.report.sum;
         let objects = |verb| -> usize {
             let groups = self.report.groups.iter();

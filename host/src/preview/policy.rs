@@ -8,26 +8,24 @@ use oarlock_core::{
     guest::Guest,
 };
 use oarlock_engine::{Revision, policy_rehearsal::VerdictChange};
-use oarlock_kube::Api;
 use oarlock_live::Extent;
 use oarlock_manifests::install::Draft;
 
-use crate::cli::{Global, live, output::spinner};
+use crate::reader::ClusterReader;
 
 /// Calls `on_change` for each verdict that would change if this WasmPolicy were stored, with `plugin` as
 /// its module.
 pub async fn rehearse_policy(
-    global: &Global,
-    api: &Api,
+    reader: &ClusterReader,
     resource: &Draft,
     plugin: Arc<dyn Guest>,
     extent: Extent,
     on_change: impl FnMut(VerdictChange),
 ) -> Result<()> {
-    let _spinner = spinner("rehearsing");
+    let _spinner = reader.spinner("rehearsing");
     let resource = resource.policy()?;
     let revision = Revision::new(plugin, &resource.spec.config)?;
-    let cluster = live::cluster(global, api)?;
+    let cluster = &reader.cluster;
     let is_relevant = |other: &WasmPolicy| {
         other.name() == resource.name() || other.spec.applies_to.contains(&AppliesTo::Children)
     };

@@ -7,7 +7,7 @@ use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
 use super::page::Line;
-use crate::cli::output::{BOLD, DIM, PLAIN};
+use crate::output::{BOLD, DIM, PLAIN};
 
 const SHOWN_FIELDS: usize = 20;
 /// The most lines that are shown of the difference between two texts.
