@@ -43,7 +43,7 @@ dist: image plugins
 
 # The cluster tests come last, so that a log ends with the cause of their failures.
 test: build
-	scripts/tools.sh kubernetes kubectl helm postgres prometheus rabbitmq gitea registry python node go
+	scripts/tools.sh kubernetes kubectl helm postgres prometheus rabbitmq gitea registry python node go browser
 	scripts/go.sh test ./...
 	cargo test --workspace --locked --no-fail-fast --lib --bins -- $(TESTS)
 	cargo test --workspace --locked --doc -- $(TESTS)
@@ -91,5 +91,5 @@ manifests: build
 	scripts/manifests.sh $(TARGET)/debug/oarlock deploy
 
 bench:
-	scripts/tools.sh rust kubernetes kubectl helm go python node
+	scripts/tools.sh rust kubernetes kubectl helm go python node browser
 	host/bench/run.sh $(BENCH)

@@ -23,6 +23,7 @@ npm ci --silent --prefix scripts/js
 scripts/js/node_modules/.bin/eslint --config scripts/js/eslint.config.js .
 scripts/js/node_modules/.bin/tsc --project scripts/js
 scripts/js/node_modules/.bin/tsc --project host/testkit/conformance/js
+scripts/js/node_modules/.bin/tsc --project host/src/cli/commands/ui
 
 test -z "$(gofmt -l guest-sdk-go plugins host)"
 scripts/go.sh vet ./...

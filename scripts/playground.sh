@@ -13,6 +13,7 @@ It is running until you press Ctrl-C. No container runs, but Pods are reported r
   export PATH=$target/debug:$root/.tools/bin:\$PATH
   kubectl apply -f $root/plugins/webapp/cases/new/input.yaml
   oarlock why webapp/shop
+  oarlock ui                 # then open http://127.0.0.1:7700/
 
 The example plugins are in $PLUGINS.
 The host's --plugin-dir is $scratch/plugins, and its log is $scratch/host.log.

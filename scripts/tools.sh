@@ -48,6 +48,7 @@ suitable() {
     image) have python3 patchelf && [ -e "$bin/cacert.pem" ] ;;
     container) have bwrap skopeo ;;
     sbom) have syft ;;
+    browser) have chromium chromedriver ;;
     *) echo "tools.sh: unknown group '$1'" >&2 && exit 2 ;;
   esac
 }
@@ -84,6 +85,7 @@ provide() {
 }
 
 # provide_from_debian "PACKAGES" TOOL...: unpacks the packages without installing them, and links the tools.
+# If `with_dependencies` is set, it also unpacks those that they need and this machine lacks.
 provide_from_debian() {
     local packages package folder tool
     read -ra packages <<<"$1"
@@ -95,7 +97,13 @@ provide_from_debian() {
         fi
         local apt=(apt-get -qq -o "Dir::State::Lists=$folder/lists" -o "Dir::Cache=$folder" -o "APT::Sandbox::User=$(id -un)")
         mkdir -p "$folder/lists/partial"
-        (cd "$folder" && "${apt[@]}" update && "${apt[@]}" download "${packages[@]}") >&2
+        "${apt[@]}" update >&2
+        if [ -n "${with_dependencies:-}" ]; then
+            mapfile -t -O "${#packages[@]}" packages < <(
+                "${apt[@]}" --simulate --no-install-recommends install "${packages[@]}" | sed -n 's/^Inst \([^ ]*\).*/\1/p'
+            )
+        fi
+        (cd "$folder" && "${apt[@]}" download "${packages[@]}") >&2
         for package in "$folder"/*.deb; do dpkg -x "$package" "$folder"; done
     fi
     for tool in "${@:2}"; do ln -sf "$(find "$folder" -path "*/bin/$tool" -print -quit)" "$bin/$tool"; done
@@ -164,5 +172,16 @@ for group in "$@"; do
         ;;
     container) provide "bubblewrap=0.11 skopeo=1.22" bwrap skopeo ;;
     sbom) provide "syft=1.44" syft ;;
+    browser)
+        with_dependencies=yes provide_from_debian "chromium chromium-driver fonts-dejavu-core"
+        folder=$cache/debian-chromium
+        echo "<fontconfig><dir>$folder/usr/share/fonts</dir><cachedir>$folder/font-cache</cachedir></fontconfig>" >"$folder/fonts.conf"
+        libraries=$(printf '%s:' "$folder"/{,usr/}lib/*-linux-gnu{,/pulseaudio})
+        for program in lib/chromium/chromium bin/chromedriver; do
+            printf '#!/bin/sh\nFONTCONFIG_FILE="%s" LD_LIBRARY_PATH="%s" exec "%s" "$@"\n' \
+                "$folder/fonts.conf" "${libraries%:}" "$folder/usr/$program" >"$bin/${program##*/}"
+            chmod +x "$bin/${program##*/}"
+        done
+        ;;
   esac
 done

@@ -13,11 +13,12 @@ mod rehearsal;
 mod releases;
 mod report;
 mod stage;
+mod web_view;
 mod workload;
 
 use oarlock_testkit::target_dir;
 
-const PARTS: [&str; 10] = [
+const PARTS: [&str; 11] = [
     "1000",
     "10000",
     "alone",
@@ -28,6 +29,7 @@ const PARTS: [&str; 10] = [
     "languages",
     "rego",
     "cel",
+    "web",
 ];
 
 /// Each measure with the value from each run.
@@ -97,6 +99,7 @@ fn measure(part: &str, is_quick: bool, figures: &mut Figures) {
         "externals" => externals::settled(if is_quick { 1000 } else { 10_000 }, figures),
         "rego" => policies::measure(&policies::REGO, figures),
         "cel" => policies::measure(&policies::CEL, figures),
+        "web" => web_view::beside_status(if is_quick { 1000 } else { 10_000 }, figures),
         "languages" => {
             languages::go(figures);
             languages::charts(figures);

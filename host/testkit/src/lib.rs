@@ -3,11 +3,12 @@
 //! A [`Cluster`] is etcd and kube-apiserver, and on request kube-controller-manager. A [`Pool`] lets one test after
 //! another use the same ones. A [`Kubelet`] stands in for the nodes, and a [`Proxy`] or a [`Nat`] injects faults between
 //! a host and the API server. A [`Node`] is a cluster in which Pods really run. An [`OutsideApi`] stands in for a system
-//! outside the cluster.
+//! outside the cluster, and a [`Browser`] opens the web view.
 //!
 //! Calls block, and panic on failure or on what they cannot find. No [`Process`] outlives the program that started it.
 
 mod audit;
+mod browser;
 mod client;
 mod cluster;
 mod control_plane;
@@ -34,6 +35,7 @@ use std::{
 };
 
 pub use audit::{Audit, Entry};
+pub use browser::Browser;
 pub use client::{Client, condition, mentions, text};
 pub use cluster::Cluster;
 pub use control_plane::HOST_USER;

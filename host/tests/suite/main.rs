@@ -22,5 +22,7 @@ mod release;
 mod rollouts;
 mod sandbox;
 mod sdks;
+mod teams;
 mod testkit;
 mod upgrade;
+mod web_view;

@@ -20,6 +20,7 @@ mod rollout;
 mod run;
 mod status;
 mod test;
+mod ui;
 mod unload;
 mod why;
 
@@ -37,6 +38,7 @@ pub enum Command {
     Rollout(rollout::Args),
     Status(status::Args),
     Why(why::Args),
+    Ui(ui::Args),
     Prune(prune::Args),
     Audit(audit::Args),
     New(new::Args),
@@ -61,6 +63,7 @@ impl Command {
             Self::Rollout(args) => args.run(global).await,
             Self::Status(args) => args.run(global).await,
             Self::Why(args) => args.run(global).await,
+            Self::Ui(args) => args.run(global).await,
             Self::Prune(args) => args.run(global).await,
             Self::Audit(args) => args.run(global).await,
             Self::New(args) => args.run(),
