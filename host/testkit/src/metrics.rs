@@ -2,10 +2,11 @@
 
 /// The metrics that [`Metrics::sum_or_zero`] may be asked for. A page leaves out a metric that has no series yet, so
 /// only this list tells such a metric from a misspelt one. For each, some test expects a value above zero.
-const SOMETIMES_ABSENT: [&str; 11] = [
+const SOMETIMES_ABSENT: [&str; 12] = [
     "oarlock_api_requests_total",
     "oarlock_plugin_cpu_seconds_count",
     "oarlock_policy_audit_duration_seconds_count",
+    "oarlock_policy_findings_total",
     "oarlock_queue_depth",
     "oarlock_queue_wait_seconds_count",
     "oarlock_ready",
