@@ -175,7 +175,8 @@ for group in "$@"; do
     browser)
         with_dependencies=yes provide_from_debian "chromium chromium-driver fonts-dejavu-core"
         folder=$cache/debian-chromium
-        echo "<fontconfig><dir>$folder/usr/share/fonts</dir><cachedir>$folder/font-cache</cachedir></fontconfig>" >"$folder/fonts.conf"
+        echo "<fontconfig><include ignore_missing='yes'>/etc/fonts/fonts.conf</include>
+            <dir>$folder/usr/share/fonts</dir><cachedir>$folder/font-cache</cachedir></fontconfig>" >"$folder/fonts.conf"
         libraries=$(printf '%s:' "$folder"/{,usr/}lib/*-linux-gnu{,/pulseaudio})
         for program in lib/chromium/chromium bin/chromedriver; do
             printf '#!/bin/sh\nFONTCONFIG_FILE="%s" LD_LIBRARY_PATH="%s" exec "%s" "$@"\n' \
