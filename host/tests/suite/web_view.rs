@@ -145,6 +145,17 @@ fn every_view_is_reached_by_keyboard_and_follows_the_cluster() {
     follow(&browser, "Audit now, and see every finding");
     browser.shows("ConfigMap shop/p1");
     look(&browser, "findings");
+    world.patch(
+        "WasmPolicy",
+        "rules",
+        json!({"spec": {"appliesTo": ["Audit", "Children"]}}),
+    );
+    follow(&browser, "rules");
+    browser.shows("is in the phase Held");
+    follow(&browser, "See what it would change");
+    browser.shows("allowed -> denied");
+    browser.shows("oarlock rollout approve policy/rules --revision");
+    look(&browser, "policy-diff");
     assert_eq!(browser.evaluate("window.isSamePage"), true);
 
     // Each view has its own URL, and the picture leads to its parents.
