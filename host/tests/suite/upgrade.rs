@@ -385,7 +385,7 @@ fn todays_host_takes_over_the_second_releases_fleet_and_changes_nothing() {
             json!([
                 status["current"],
                 status["candidate"],
-                status["history"],
+                (it["kind"] == "WasmController").then_some(&status["history"]),
                 status["terms"],
                 status["rollout"]["phase"],
                 status["crd"]
@@ -405,6 +405,23 @@ fn todays_host_takes_over_the_second_releases_fleet_and_changes_nothing() {
     }
     assert_eq!(brief(&audit.writes()), NONE);
     assert_eq!((children(&world), rollouts()), before);
+
+    // That release kept no history for a policy, so it begins with the revisions that the policy has.
+    for (name, role, outcome) in [
+        ("gatekeeper", "current", "Complete"),
+        ("staged", "candidate", "Underway"),
+    ] {
+        let status = world.get("WasmPolicy", name)["status"].take();
+        let history = status["history"].as_array().unwrap();
+        assert_eq!(
+            Vec::from_iter(
+                history
+                    .iter()
+                    .map(|entry| (&entry["revision"], &entry["outcome"]))
+            ),
+            [(&status[role]["revision"], &json!(outcome))]
+        );
+    }
 
     let refusal = world
         .dry_run(&object("Pod", "shop/bad", pod_spec("nginx")))
