@@ -3,6 +3,17 @@
 use super::stage::*;
 use crate::{modules::registry::Registry, support::*};
 
+/// Has the team load version 2, with a config that gives each parent a ConfigMap of this value.
+fn ship_second(stage: &Stage, value: &str) -> Ran {
+    let world = &stage.world;
+    stage.team(&[
+        "load",
+        &module(world, "2", json!({})),
+        "--config",
+        &config(world, &[config_map("$name", value)]),
+    ])
+}
+
 #[test]
 fn a_team_loads_a_version_sees_it_held_reads_the_diff_approves_it_and_undoes_it() {
     let stage = Stage::new();
@@ -103,14 +114,7 @@ fn the_teams_version_outlasts_a_restart_the_wasmrollouts_deletion_and_the_namesp
 fn an_administrators_load_replaces_the_teams_module_and_can_end_the_delegation() {
     let stage = Stage::new();
     let world = &stage.world;
-    stage
-        .team(&[
-            "load",
-            &module(world, "2", json!({})),
-            "--config",
-            &config(world, &[config_map("$name", "two")]),
-        ])
-        .ok();
+    ship_second(&stage, "two").ok();
     world
         .oarlock(&["load", &module(world, "3", json!({}))])
         .exits(0, "version 3");
@@ -162,14 +166,7 @@ fn an_administrators_load_replaces_the_teams_module_and_can_end_the_delegation()
 fn a_delegation_that_is_moved_or_ended_by_hand_does_not_bring_the_first_module_back() {
     let stage = Stage::new();
     let world = &stage.world;
-    stage
-        .team(&[
-            "load",
-            &module(world, "2", json!({})),
-            "--config",
-            &config(world, &[config_map("$name", "two")]),
-        ])
-        .ok();
+    ship_second(&stage, "two").ok();
 
     let mut moved = world.get("WasmController", "puppet");
     moved["spec"]["delegate"]["namespace"] = "shop".into();
@@ -262,14 +259,7 @@ fn taking_a_controller_back_never_ships_what_is_held_and_an_unload_leaves_the_te
             ROLLOUT.1,
             json!({"spec": {"rollout": {"approval": "Manual"}}}),
         );
-        stage
-            .team(&[
-                "load",
-                &module(world, "2", json!({})),
-                "--config",
-                &config(world, &[config_map("$name", "held")]),
-            ])
-            .exits(1, "is held");
+        ship_second(&stage, "held").exits(1, "is held");
     };
     let first = module(world, "1", json!({}));
     for flags in [&[][..], &["--delegate="]] {
